@@ -1,0 +1,164 @@
+"""The driver: it serves a method's requests, keeps the budget, and alone judges success."""
+
+from collections.abc import Generator, Hashable, Sequence
+from decimal import Decimal
+from itertools import islice
+from typing import Any, TypeVar
+
+from seqfool.attacks.gradients import take_gradient
+from seqfool.attacks.pool import Call
+from seqfool.attacks.protocol import (
+    Gradient,
+    Method,
+    Probe,
+    Request,
+    Score,
+    Search,
+    Sweep,
+)
+from seqfool.core.edits import Input
+from seqfool.core.errors import InputError
+from seqfool.core.goals import Verdict
+from seqfool.core.model import Differentiable, Model
+from seqfool.core.space import Candidate, EditSpace
+
+MAX_SWEEP = 10_000_000
+REMEMBERED_CHARACTERS = 2_000_000
+"""Scores are remembered for this much candidate text, so that memory stays bounded."""
+CHARACTERS_A_ROUND = 200_000
+
+Out = TypeVar("Out")
+Calls = Generator[Call, Any, Out]
+
+
+class _BudgetSpentError(Exception):
+    pass
+
+
+def require_sweepable(space: EditSpace, distance: int, budget: float) -> None:
+    size = min(space.size(distance), budget)
+    if size > MAX_SWEEP:
+        raise InputError(
+            f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} strings, and "
+            f"the limit is {MAX_SWEEP:,}. Lower --max-edits, or give --position, --neighbours "
+            "or --max-queries."
+        )
+
+
+class Driver:
+    """One search of one example."""
+
+    def __init__(self, model: Model, search: Search) -> None:
+        self.model, self.search, self.goal = model, search, search.goal
+        self.best: tuple[Candidate, Verdict] | None = None
+        self.cleared = 0
+        """No candidate of this many edits or fewer succeeds."""
+        self._scores: dict[Hashable, Score] = {}
+        original = search.space.original
+        self._length = len(original.seen()) + len(original.pair or "")
+
+    def run(self, method: Method) -> Calls[None]:
+        original = self.search.space.original
+        (clean,) = yield from self._screen([original], proving=False)
+        self.search.clean_objective = clean.objective
+        self._scores[self.model.keys([original])[0]] = Score(clean.objective, False)
+        steps, response = method(self.search), None
+        try:
+            while True:
+                response = yield from self._serve(steps.send(response))
+        except (StopIteration, _BudgetSpentError):
+            steps.close()
+
+    def _serve(self, request: Request) -> Calls[Any]:
+        if isinstance(request, Sweep):
+            return (yield from self._sweep(request.distance))
+        if self.search.remaining <= 0:
+            raise _BudgetSpentError
+        if isinstance(request, Gradient):
+            assert isinstance(self.model, Differentiable)
+            slope = take_gradient(self.model, self.goal.answer, request)
+            self.search.gradients += len(slope.values)
+            if not slope.gradients.any():
+                self.search.note("A gradient was zero, and so gave no guidance. Try charmer too.")
+            return slope
+        if isinstance(request, Probe):
+            scores = yield from self._score(request.inputs, proving=False)
+            if len(scores) < len(request.inputs):
+                raise _BudgetSpentError
+            return [Score(score.objective, False) for score in scores]
+        return (yield from self._try(request.candidates, proving=False))
+
+    def _sweep(self, distance: int) -> Calls[bool]:
+        require_sweepable(self.search.space, distance, self.search.remaining)
+        largest = max(8, min(1024, CHARACTERS_A_ROUND // self._length))
+        waiting, size = self.search.space.at_distance(distance), 16
+        # Small rounds waste few queries on an early success, and large ones run faster.
+        while candidates := list(islice(waiting, size := min(2 * size, largest))):
+            scores = yield from self._try(candidates, proving=True)
+            if any(score.broken for score in scores):
+                return True
+        if self.cleared == distance - 1:
+            self.cleared = distance
+        return False
+
+    def _try(self, candidates: Sequence[Candidate], proving: bool) -> Calls[list[Score]]:
+        scores = yield from self._score([each.input for each in candidates], proving)
+        suspects = [number for number, score in enumerate(scores) if score.broken]
+        suspects.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
+        for number in suspects:
+            candidate = candidates[number]
+            if self.best and len(self.best[0].moves) <= len(candidate.moves):
+                break
+            self._require_legal(candidate)
+            if verdict := self.goal.confirm(candidate.input):
+                self.best = (candidate, verdict)
+            else:
+                scores[number] = Score(scores[number].objective, False)
+        if len(scores) < len(candidates):
+            raise _BudgetSpentError
+        return scores
+
+    def _require_legal(self, candidate: Candidate) -> None:
+        space, limit = self.search.space, self.search.settings.max_edits or 0
+        if len(candidate.moves) > limit or not space.contains(candidate):
+            raise RuntimeError(f"The method proposed edits outside its space: {candidate.edits}")
+
+    def _score(self, inputs: Sequence[Input], proving: bool) -> Calls[list[Score]]:
+        """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
+        keys = self.model.keys(inputs) if inputs else []
+        # A screen that can miss a success is no ground for a proof.
+        known = {} if proving and not self.goal.screen_is_complete else self._scores
+        fresh: dict[Hashable, Input] = {}
+        for number, key in enumerate(keys):
+            if key not in known and key not in fresh:
+                if len(fresh) >= self.search.remaining:
+                    del keys[number:]
+                    break
+                fresh[key] = inputs[number]
+        self.search.queries += len(fresh)
+        scored = yield from self._screen(list(fresh.values()), proving)
+        new = dict(zip(fresh, scored, strict=True))
+        if len(self._scores) * self._length < REMEMBERED_CHARACTERS:
+            self._scores.update(new)
+        return [new.get(key) or known[key] for key in keys]
+
+    def _screen(self, inputs: list[Input], proving: bool) -> Calls[list[Score]]:
+        """One forced pass for every input, then decoding only for those that need it."""
+        goal, model = self.goal, self.model
+        objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
+        trusted = model.decodes_greedily and (goal.screen_is_complete or not proving)
+        if inputs and model.gives_ratings:
+            ratings = yield Call(inputs, goal.answer)
+            objectives = goal.objective(ratings, inputs).tolist()
+            if trusted:
+                suspects = goal.suspects(ratings).tolist()
+        if not (model.gives_ratings and trusted and goal.screen_decides):
+            original = self.search.space.original
+            unsure = [n for n, each in enumerate(inputs) if suspects[n] and each != original]
+            replies = (yield Call([inputs[number] for number in unsure])) if unsure else []
+            decoded = dict(zip(unsure, replies, strict=True))
+            for number, strings in enumerate(inputs):
+                reply = decoded.get(number, goal.clean)
+                suspects[number] = number in decoded and goal.is_met(strings, reply)
+                objectives[number] += goal.progress(reply)
+        return [Score(*score) for score in zip(objectives, suspects, strict=True)]

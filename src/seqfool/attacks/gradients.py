@@ -1,0 +1,21 @@
+"""Answering a request for gradients."""
+
+import torch
+
+from seqfool.attacks.protocol import Gradient, Slope
+from seqfool.core.model import Answer, Differentiable
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()  # type: ignore[no-untyped-call]
+def take_gradient(model: Differentiable, answer: Answer, request: Gradient) -> Slope:
+    """`autograd.grad` leaves the `.grad` of the model's weights as it was."""
+    tokens = model.tokenise(request.input)
+    vectors = model.vectors(tokens.ids)
+    vectors = (vectors if request.offset is None else vectors + request.offset).requires_grad_()
+    values = request.measure(model.forced_logits(tokens, vectors, answer))
+    gradients = [
+        torch.autograd.grad(value, vectors, retain_graph=True, materialize_grads=True)[0]
+        for value in values
+    ]
+    return Slope(values.detach().cpu(), torch.stack(gradients).nan_to_num(), tokens, model)

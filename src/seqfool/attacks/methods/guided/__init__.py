@@ -1,0 +1,192 @@
+"""The default search: estimates rank the moves, and small rounds of real queries decide."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import combinations
+from statistics import NormalDist
+
+import numpy as np
+
+from seqfool.attacks.climb import Step, shrink
+from seqfool.attacks.methods.guided.belief import Belief, Moves
+from seqfool.attacks.methods.guided.estimates import (
+    Option,
+    from_gradients,
+    from_probes,
+    probe_words,
+    regions_of,
+)
+from seqfool.attacks.protocol import Search, Steps, Sweep, Try
+from seqfool.core.space import Candidate
+
+OPTIMISM = 1.5
+MOST_CHOSEN_ONE_BY_ONE = 400
+
+
+@dataclass(frozen=True)
+class Effort:
+    words: int
+    moves_a_word: int
+    round: int
+    least: int
+    """Queries for each edit, however poor the prospects."""
+    most: int
+    worth: float
+    """Between the two, an edit is sought while a query's chance of success is above this."""
+    beam: int
+    """How many other starting points are tried for a success with one edit fewer."""
+
+
+EFFORTS = {
+    "low": Effort(words=6, moves_a_word=24, round=4, least=8, most=12, worth=0.05, beam=0),
+    "medium": Effort(words=10, moves_a_word=48, round=4, least=12, most=48, worth=0.004, beam=1),
+    "high": Effort(words=16, moves_a_word=96, round=8, least=48, most=200, worth=0.0003, beam=3),
+    "max": Effort(words=24, moves_a_word=128, round=8, least=96, most=400, worth=0.0, beam=6),
+}
+
+
+@dataclass
+class Node:
+    """A candidate, and the search for one more edit on top of it."""
+
+    base: Candidate
+    objective: float
+    options: list[Option]
+    moves: Moves
+    untried: list[int]
+    scored: list[tuple[float, Candidate]] = field(default_factory=list)
+
+
+def guided(search: Search) -> Steps[None]:
+    return _Guided(search).run()
+
+
+class _Guided:
+    def __init__(self, search: Search) -> None:
+        self.search, self.effort = search, EFFORTS[search.settings.effort]
+        self.max_edits = search.settings.max_edits or 1
+        self.belief = Belief()
+        self.nodes: dict[Candidate, Node] = {}
+        self.probed: dict[Hashable, float] | None = None
+        self.scale = 0.1 * max(-search.clean_objective, 1.0)
+
+    def run(self) -> Steps[None]:
+        found = yield from self._descend()
+        smallest = None
+        while found:
+            smallest = yield from shrink(self.search, found)
+            found = yield from self._with_one_fewer(smallest)
+        if smallest and len(smallest.moves) == 1:
+            return
+        if self.search.settings.effort == "max":
+            yield Sweep(1)
+        if not smallest and self.search.settings.max_queries:
+            yield from self._spend_the_rest()
+
+    def _descend(self) -> Steps[Candidate | None]:
+        """Add the best edit found, again and again, until one succeeds."""
+        objective, base = self.search.clean_objective, self.search.space.clean
+        for edits_left in range(self.max_edits, 0, -1):
+            node = yield from self._node(base, objective)
+            share = max(1, self.search.remaining // min(edits_left, 3))
+            # With no edit to follow, giving up is failing, so poorer prospects are worth a try.
+            least = self.effort.most if edits_left == 1 else self.effort.least
+            most = 2 * self.effort.most if edits_left == 1 else self.effort.most
+            found = yield from self._explore(node, min(least, share), min(most, share))
+            if found or not node.scored:
+                return found
+            objective, base = max(node.scored, key=lambda pair: pair[0])
+        return None
+
+    def _with_one_fewer(self, found: Candidate) -> Steps[Candidate | None]:
+        """Search again from the best strings that are two edits short of `found`."""
+        size = len(found.moves) - 2
+        if size < 0 or not self.effort.beam:
+            return None
+        starts = [(self.search.clean_objective, self.search.space.clean)]
+        if size:
+            parts = list(
+                filter(None, map(self.search.space.build, combinations(found.moves, size)))
+            )
+            parts = parts[-2 * self.effort.round :]
+            starts = [
+                (s.objective, part) for s, part in zip((yield Try(parts)), parts, strict=True)
+            ]
+            earlier = (node for node in self.nodes.values() if len(node.base.moves) == size - 1)
+            starts += [pair for node in earlier for pair in node.scored]
+            starts = [pair for pair in dict.fromkeys(starts) if pair[1] not in self.nodes]
+        for objective, base in _varied(starts)[: self.effort.beam]:
+            node = yield from self._node(base, objective)
+            least = self.effort.round if size else 0
+            if smaller := (yield from self._explore(node, least, self.effort.most // 2)):
+                return smaller
+        return None
+
+    def _spend_the_rest(self) -> Steps[None]:
+        """A budget that the user set is not left unspent while there is no success."""
+        node = max(self.nodes.values(), key=lambda each: (bool(each.options), each.objective))
+        found = yield from self._explore(node, MOST_CHOSEN_ONE_BY_ONE, MOST_CHOSEN_ONE_BY_ONE)
+        if not found:
+            step = Step.within_share(self.search, node.base, 1)
+            slots = self.search.space.open_slots(node.base)
+            self.search.random.shuffle(slots)
+            yield from step.attempt(move for slot in slots for move in slot.edits())
+            found = step.best if step.score.broken else None
+        if found:
+            yield from shrink(self.search, found)
+
+    def _node(self, base: Candidate, objective: float) -> Steps[Node]:
+        if base not in self.nodes:
+            options = yield from self._options(base)
+            number = self.belief.number
+            moves = Moves(
+                np.full(len(options), number(base)),
+                np.array([[number(trait) for trait in option.traits] for option in options]),
+                np.array([option.features for option in options]),
+                np.array([option.prior for option in options]),
+            )
+            self.nodes[base] = Node(base, objective, options, moves, list(range(len(options))))
+        return self.nodes[base]
+
+    def _options(self, base: Candidate) -> Steps[list[Option]]:
+        search, size = self.search, (self.effort.words, self.effort.moves_a_word)
+        if search.has_gradients:
+            return (yield from from_gradients(search, base, *size))
+        if self.probed is None:
+            self.probed = yield from probe_words(search, regions_of(search, base), base)
+        return from_probes(search, base, self.probed, *size)
+
+    def _explore(self, node: Node, least: float, most: float) -> Steps[Candidate | None]:
+        needed = self._squash(max(-node.objective, 0.0))
+        first_query = self.search.queries
+        while node.untried and (spent := self.search.queries - first_query) < most:
+            count = int(min(self.effort.round, most - spent))
+            picks = self.belief.choose(node.moves, node.untried, count, OPTIMISM)
+            chance = max(NormalDist().cdf((mean - needed) / spread) for _, mean, spread in picks)
+            if spent >= least and chance < self.effort.worth:
+                break
+            rows = [row for row, _, _ in picks]
+            candidates = [node.options[row].candidate for row in rows]
+            scores = yield Try(candidates)
+            gains = [self._squash(score.objective - node.objective) for score in scores]
+            self.belief.observe(node.moves[rows], np.array(gains))
+            node.untried = [row for row in node.untried if row not in rows]
+            broken = [(s.objective, c) for s, c in zip(scores, candidates, strict=True) if s.broken]
+            if broken:
+                return max(broken, key=lambda pair: pair[0])[1]
+            node.scored += [(s.objective, c) for s, c in zip(scores, candidates, strict=True)]
+        return None
+
+    def _squash(self, gain: float) -> float:
+        """Gains have a heavy tail. On this scale, the effects of word and of move add up."""
+        return min(max(math.asinh(gain / self.scale), -1.0), 4.0)
+
+
+def _varied(starts: list[tuple[float, Candidate]]) -> list[tuple[float, Candidate]]:
+    """Best first, with one string for each rough set of places edited."""
+    best: dict[Hashable, tuple[float, Candidate]] = {}
+    for objective, candidate in sorted(starts, key=lambda pair: -pair[0]):
+        places = tuple((move.field, move.start // 4) for move in candidate.moves)
+        best.setdefault(places, (objective, candidate))
+    return list(best.values())

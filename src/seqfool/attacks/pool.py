@@ -1,0 +1,98 @@
+"""Running many examples' searches side by side, with their model calls merged into one batch."""
+
+import time
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
+
+from seqfool.core.edits import Input
+from seqfool.core.model import Answer, Model
+from seqfool.core.ratings import Ratings
+from seqfool.core.result import Result
+
+
+class Call(NamedTuple):
+    """Rate `answer` for each input or, with no answer, predict."""
+
+    inputs: Sequence[Input]
+    answer: Answer | None = None
+
+
+Drive = Generator[Call, Any, Result]
+
+
+@dataclass
+class _Running:
+    drive: Drive
+    call: Call | None = None
+    response: Any = None
+    seconds: float = 0.0
+
+
+def run_pooled(model: Model, drives: Iterable[Drive], width: int) -> Generator[Result, None, None]:
+    """Results as they finish, with `width` searches under way at a time."""
+    waiting = iter(drives)
+    running: list[_Running] = []
+    while running := running + [_Running(each) for each in islice(waiting, width - len(running))]:
+        unfinished = []
+        for each in running:
+            result = _advance(each)
+            if result is None:
+                unfinished.append(each)
+            else:
+                yield replace(result, seconds=round(each.seconds, 4))
+        running = unfinished
+        for rating in (True, False):
+            _serve(model, [r for r in running if r.call and (r.call.answer is not None) == rating])
+
+
+def _advance(running: _Running) -> Result | None:
+    started = time.perf_counter()
+    try:
+        if isinstance(running.response, Exception):
+            running.call = running.drive.throw(running.response)
+        else:
+            running.call = running.drive.send(running.response)
+    except StopIteration as finished:
+        result: Result = finished.value
+        return result
+    finally:
+        running.seconds += time.perf_counter() - started
+    return None
+
+
+def _serve(model: Model, group: list[_Running]) -> None:
+    calls = [each.call for each in group if each.call]
+    if not calls:
+        return
+    started = time.perf_counter()
+    responses: list[Any]
+    try:
+        responses = _merged(model, calls)
+    except Exception as error:
+        if len(group) > 1:
+            # Only the search that caused the error should hear of it.
+            for each in group:
+                _serve(model, [each])
+            return
+        responses = [error]
+    a_row = (time.perf_counter() - started) / sum(len(call.inputs) for call in calls)
+    for each, call, response in zip(group, calls, responses, strict=True):
+        each.response = response
+        each.seconds += a_row * len(call.inputs)
+
+
+def _merged(model: Model, calls: list[Call]) -> list[Any]:
+    inputs = [strings for call in calls for strings in call.inputs]
+    ends = accumulate(len(call.inputs) for call in calls)
+    rows = [slice(end - len(call.inputs), end) for call, end in zip(calls, ends, strict=True)]
+    answers = [call.answer for call in calls if call.answer for _ in call.inputs]
+    if not answers:
+        replies = model.predict(inputs)
+        return [replies[own] for own in rows]
+    ratings = model.rate(inputs, answers)
+    return [
+        Ratings(*(tensor[own, : len(answers[own.start].tokens)] for tensor in ratings))
+        for own in rows
+    ]

@@ -1,0 +1,14 @@
+"""The errors that seqfool raises on purpose. Each message names a cause and a remedy."""
+
+
+class SeqfoolError(Exception):
+    """A job could not be finished. The command exits with status 1."""
+
+
+class InputError(SeqfoolError, ValueError):
+    """The user's text, file, model or options cannot be used. The command exits with status 2."""
+
+
+def describe_error(error: BaseException) -> str:
+    """One of ours speaks for itself; any other needs its kind."""
+    return str(error) if isinstance(error, SeqfoolError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,39 @@
+"""One row of input."""
+
+from dataclasses import dataclass
+
+from seqfool.core.errors import InputError
+
+MAX_CHARACTERS = 100_000
+
+Label = str | int | float
+
+
+@dataclass(frozen=True)
+class Example:
+    id: int
+    text: str
+    pair: str | None = None
+    label: Label | None = None
+    reference: str | None = None
+    target: str | None = None
+    problem: str | None = None
+    """Why the row could not be read, if so."""
+
+    def check(self) -> None:
+        if self.problem:
+            raise InputError(self.problem)
+        if not self.text.strip():
+            raise InputError("The text is empty. Give at least one character that is not a space.")
+        for text in (self.text, self.pair or ""):
+            if len(text) > MAX_CHARACTERS:
+                raise InputError(
+                    f"The text has {len(text):,} characters, and the limit is "
+                    f"{MAX_CHARACTERS:,}. Split it into shorter rows."
+                )
+            try:
+                text.encode()
+            except UnicodeEncodeError as error:
+                raise InputError(
+                    f"Character {error.start} is not valid Unicode. Save the text as UTF-8."
+                ) from error

@@ -1,0 +1,77 @@
+"""The records that commands give back."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, TypedDict
+
+from seqfool.core.edits import Edit
+from seqfool.core.errors import InputError
+from seqfool.core.example import Label
+
+FORMAT_VERSION = 1
+
+Status = Literal["success", "failed", "robust", "skipped", "error"]
+STATUSES: tuple[Status, ...] = ("success", "failed", "robust", "skipped", "error")
+
+
+class Likely(TypedDict):
+    answer: str
+    probability: float
+
+
+def require_readable(version: object, what: str) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(
+            f"{what} has format version {version}, and this seqfool reads up to "
+            f"{FORMAT_VERSION}. Upgrade seqfool."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """A model's answer to one row."""
+
+    id: int
+    text: str
+    pair: str | None = None
+    output: str | None = None
+    top: list[Likely] | None = None
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Prediction):
+    """What an attack found for one row. The fields are described in docs/runs.md."""
+
+    label: Label | None = None
+    reference: str | None = None
+    target: str | None = None
+    method: str
+    status: Status
+    correct: bool | None = None
+    adversarial: str | None = None
+    adversarial_pair: str | None = None
+    adversarial_output: str | None = None
+    adversarial_top: list[Likely] | None = None
+    edits: list[Edit] = field(default_factory=list)
+    distance: int | None = None
+    levenshtein: int | None = None
+    minimal: bool = False
+    outcome: str | None = None
+    measures: dict[str, float] = field(default_factory=dict)
+    queries: int = 0
+    gradients: int = 0
+    seconds: float = 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        edits = [edit._asdict() for edit in self.edits]
+        return {"format_version": FORMAT_VERSION, **vars(self), "edits": edits}
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Result":
+        require_readable(record["format_version"], "A result")
+        known = {each.name: record[each.name] for each in fields(cls) if each.name in record}
+        return cls(**{**known, "edits": [Edit(**edit) for edit in record["edits"]]})

@@ -1,0 +1,122 @@
+"""Everything that decides an attack's results."""
+
+import hashlib
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from seqfool.core.alphabets import ALPHABETS, KINDS
+from seqfool.core.edits import FIELDS
+from seqfool.core.errors import InputError
+
+UNITS = ("char", "word")
+EFFORTS = ("low", "medium", "high", "max")
+MAX_EDITS = 1000
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if value is not None and (not isinstance(value, int) or value < least):
+        raise InputError(f"{flag(name)} must be a whole number of at least {least}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """An attack's options, described in docs/attacks.md. None means the default for the model."""
+
+    method: str = "guided"
+    effort: str = "medium"
+    epsilon: float | None = None
+    max_edits: int | None = None
+    max_queries: int | None = None
+    seed: int = 0
+
+    unit: str | None = None
+    edits: Sequence[str] | None = None
+    alphabet: str = "letters"
+    position: int | None = None
+    field: str | None = None
+    prefix: str = ""
+    neighbours: int | None = None
+    vocabulary: Sequence[str] | None = None
+
+    protect: Sequence[str] = ()
+    protect_pattern: Sequence[str] = ()
+    keep_stop_words: bool = False
+    keep_ends: bool = False
+    one_per_word: bool = False
+    non_word: bool | None = None
+    word_list: Sequence[str] | None = None
+
+    target: str | None = None
+    remove: str | None = None
+    chrf: float | None = None
+    damage: bool = False
+    continuation: str | None = None
+    perplexity_ratio: float = 2.0
+
+    def __post_init__(self) -> None:
+        self._normalise()
+        require_choice("effort", self.effort, EFFORTS)
+        require_choice("alphabet", self.alphabet, ALPHABETS)
+        require_choice("unit", self.unit or UNITS[0], UNITS)
+        require_choice("field", self.field or FIELDS[0], FIELDS)
+        for name in ("max_edits", "max_queries", "neighbours"):
+            require_count(name, getattr(self, name))
+        require_count("seed", self.seed, least=0)
+        if (self.max_edits or 0) > MAX_EDITS:
+            raise InputError(f"--max-edits can be at most {MAX_EDITS}.")
+        if not isinstance(self.position, int | None):
+            raise InputError(f"--position must be a whole number, not {self.position!r}.")
+        self._check_range("epsilon", 0, math.inf)
+        self._check_range("chrf", 0, 100)
+        self._check_range("perplexity_ratio", 1, math.inf)
+        for name in ("target", "remove", "continuation"):
+            if (value := getattr(self, name)) is not None and not value.strip():
+                raise InputError(f"{flag(name)} is blank. Give it some text, or leave it out.")
+        for pattern in self.protect_pattern:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise InputError(
+                    f"--protect-pattern {pattern!r} is not a regular expression: {error}."
+                ) from error
+
+    def _normalise(self) -> None:
+        """Accept one string for a list, and a number for a label."""
+        for name in ("protect", "protect_pattern", "vocabulary", "word_list"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        if self.target is not None:
+            object.__setattr__(self, "target", str(self.target))
+        if self.edits is not None:
+            listed = self.edits.split(",") if isinstance(self.edits, str) else self.edits
+            kinds = [kind.strip() for kind in listed] or [""]
+            for kind in kinds:
+                require_choice("kind of edit", kind, KINDS)
+            object.__setattr__(self, "edits", tuple(kind for kind in KINDS if kind in kinds))
+
+    def _check_range(self, name: str, above: float, at_most: float) -> None:
+        value = getattr(self, name)
+        if value is not None and not (above < value <= at_most and math.isfinite(value)):
+            limit = f" and at most {at_most}" if math.isfinite(at_most) else ""
+            raise InputError(f"{flag(name)} must be a number above {above}{limit}, not {value}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON would hold it, with each long word list replaced by its checksum."""
+        fields = asdict(self)
+        for name in ("vocabulary", "word_list"):
+            if fields[name] is not None:
+                digest = hashlib.sha256("\n".join(fields[name]).encode()).hexdigest()
+                fields[name] = f"sha256:{digest}"
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in fields.items()}

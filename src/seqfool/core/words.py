@@ -1,0 +1,74 @@
+"""Finding words in text, and the bundled word lists."""
+
+import gzip
+import re
+import unicodedata
+from collections.abc import Collection
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+LETTER_RUN = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)*")
+_CLITIC = re.compile(r"['\u2019](?:s|re|ve|ll|d|m|em)\b", re.IGNORECASE)
+_ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
+
+
+class Word(NamedTuple):
+    """A run between white space, and within it the word without the punctuation around it."""
+
+    run_start: int
+    start: int
+    end: int
+    run_end: int
+
+
+def find_words(text: str) -> list[Word]:
+    words = []
+    for run in re.finditer(r"\S+", text):
+        start, end = run.span()
+        while start < end and _is_punctuation(text[start]) and not _CLITIC.match(text, start):
+            start += 1
+        while start < end and _is_punctuation(text[end - 1]):
+            end -= 1
+        if start == end:
+            start, end = run.span()
+        words.append(Word(run.start(), start, end, run.end()))
+    return words
+
+
+def _is_punctuation(character: str) -> bool:
+    return unicodedata.category(character).startswith("P")
+
+
+def occurrences(word: str, text: str) -> list[tuple[int, int]]:
+    """The spans where `word` stands whole in `text`, in any letter case."""
+    pattern = rf"(?<!\w){re.escape(word)}(?!\w)"
+    return [found.span() for found in re.finditer(pattern, text, re.IGNORECASE)]
+
+
+def is_non_word(typed: str, known: Collection[str]) -> bool:
+    """Whether some part of `typed` is missing from `known`. A name counts only if capitalised."""
+    parts = (part.strip("'") for part in _ASCII_SEPARATORS.split(typed.replace("\u2019", "'")))
+    stems = (part.removesuffix("'s") for part in parts if part)
+    return any(stem not in known and stem.lower() not in known for stem in stems)
+
+
+def _bundled(name: str) -> list[str]:
+    content = (files("seqfool") / "assets" / name).read_bytes()
+    return (gzip.decompress(content) if name.endswith(".gz") else content).decode().split()
+
+
+@cache
+def english_words() -> frozenset[str]:
+    return frozenset(_bundled("english-words.txt.gz"))
+
+
+@cache
+def common_words() -> tuple[str, ...]:
+    """What word edits put in, where the model has no vocabulary of whole words."""
+    return tuple(_bundled("common-words.txt"))
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    return frozenset(_bundled("stop-words.txt"))

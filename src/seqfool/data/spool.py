@@ -1,0 +1,57 @@
+"""Input set aside in a temporary file: counted, fingerprinted and readable twice, in flat memory."""
+
+import hashlib
+import json
+import logging
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.settings import require_count
+from seqfool.data.reading import read
+
+log = logging.getLogger("seqfool")
+
+Inputs = str | os.PathLike[str] | Iterable[Any]
+"""One text, the path of a file, or anything that `read` takes or gives."""
+BYTES_IN_MEMORY = 1 << 20
+
+
+class Spool:
+    def __init__(self, inputs: Inputs, limit: int | None = None) -> None:
+        require_count("limit", limit)
+        self.is_single_text = isinstance(inputs, str | Mapping)
+        if isinstance(inputs, str):
+            Example(0, inputs).check()
+            if os.path.isfile(inputs):
+                log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
+            inputs = [inputs]
+        self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.rows = unreadable = 0
+        digest, first_problem = hashlib.sha256(), None
+        for example in islice(read(inputs), limit):
+            line = json.dumps(vars(example)).encode() + b"\n"
+            self._file.write(line)
+            digest.update(_identity(example))
+            self.rows += 1
+            unreadable += example.problem is not None
+            first_problem = first_problem or example.problem
+        if self.rows == unreadable:
+            raise InputError(first_problem or "The input has no rows. Give at least one text.")
+        self.fingerprint = digest.hexdigest()
+
+    def __iter__(self) -> Iterator[Example]:
+        self._file.seek(0)
+        return (Example(**json.loads(line)) for line in self._file)
+
+
+def _identity(example: Example) -> bytes:
+    """Run folders keep a hash of this, so its form must never change."""
+    given = [example.text, example.pair, example.label, example.reference, example.target]
+    return json.dumps(given).encode()

@@ -1,0 +1,69 @@
+"""Checkpoints: one safetensors file that carries its configuration, version and checksum."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from seqfool.core.errors import InputError
+from seqfool.core.files import write_atomically
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    kind: str
+    config: dict[str, Any]
+    tensors: dict[str, Tensor]
+    checksum: str
+
+
+def _checksum(kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps([kind, config], sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def save_checkpoint(
+    path: Path, kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
+) -> None:
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "config": config,
+        "sha256": _checksum(kind, config, stored),
+    }
+    write_atomically(path, safetensors.torch.save(stored, {"seqfool": json.dumps(header)}))
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    remedy = "Restore it from a copy, or train the model again."
+    try:
+        with safe_open(path, framework="pt") as file:
+            header = json.loads((file.metadata() or {})["seqfool"])
+            version = header["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has checkpoint format {version}, and this seqfool reads up to "
+                    f"{FORMAT_VERSION}. Upgrade seqfool."
+                )
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        checkpoint = Checkpoint(header["kind"], header["config"], tensors, header["sha256"])
+    except InputError:
+        raise
+    except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged or is not a seqfool checkpoint. {remedy}") from error
+    if _checksum(checkpoint.kind, checkpoint.config, tensors) != checkpoint.checksum:
+        raise InputError(f"{path} is damaged: its checksum does not match. {remedy}")
+    return checkpoint

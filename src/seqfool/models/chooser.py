@@ -1,0 +1,108 @@
+"""Models whose answer is one choice from a fixed list: a label, or a word of a vocabulary."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqfool.core.edits import Input
+from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.core.model import TOP, Answer, Model, Reply
+from seqfool.core.ratings import Ratings
+from seqfool.core.result import Likely
+from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.tensors import top_margin
+
+Row = tuple[Any, ...]
+
+
+class Chooser(Model):
+    pads = True
+    """False if a batch must hold rows of one length."""
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        """All that the network reads of each input."""
+
+    @abstractmethod
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        """[row, step, choice], at the last `steps` tokens. A classifier has one step."""
+
+    def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
+        with torch.no_grad():
+            logits = self.logits(rows, steps).float()
+        if not logits.amax(dim=-1).isfinite().all():
+            raise SeqfoolError(f"{self.name} gave scores that are not numbers for this text.")
+        return logits
+
+    def _batch_group(self, row: Row) -> Hashable:
+        return None if self.pads else len(row)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self.encode(inputs))
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return settle_near_ties(
+            self.encode(inputs),
+            lambda rows: run_in_batches(self, rows, self._predict_batch, len, self._batch_group),
+            self.tolerance,
+        )
+
+    def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
+        logits = self._checked_logits(rows, 1)[:, 0]
+        best = logits.softmax(dim=1).topk(min(TOP, logits.shape[1]))
+        replies = []
+        for choice, choices, probabilities in zip(
+            logits.argmax(dim=1).tolist(), best.indices.tolist(), best.values.tolist(), strict=True
+        ):
+            ranked = sorted(zip(choices, probabilities, strict=True), key=lambda c: c[0] != choice)
+            top = [Likely(answer=self.labels[each], probability=p) for each, p in ranked]
+            replies.append(Reply(Answer(self.labels[choice], (choice,)), top))
+        return list(zip(replies, top_margin(logits).tolist(), strict=True))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[tuple[Row, tuple[int, ...]]]) -> list[Ratings]:
+            rows = [row + forced[:-1] for row, forced in batch]
+            forced = torch.tensor([forced for _, forced in batch])
+            ratings = Ratings.of(self._checked_logits(rows, forced.shape[1]), forced)
+            return [Ratings(*row) for row in zip(*ratings, strict=True)]
+
+        pairs = list(zip(self.encode(inputs), (answer.tokens for answer in answers), strict=True))
+        return Ratings.join(
+            run_in_batches(
+                self,
+                pairs,
+                run,
+                # Logits over a vocabulary take far more memory than a token does.
+                lambda pair: len(pair[0]) + 8 * (len(pair[1]) - 1),
+                lambda pair: (self._batch_group(pair[0]), len(pair[1])),
+            )
+        )
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
+    def answer(self, text: str) -> Answer:
+        choice = self.index.get(text)
+        if choice is None:
+            choice = self._choice_spelt_loosely(text.strip())
+        return Answer(self.labels[choice], (choice,))
+
+    def _choice_spelt_loosely(self, text: str) -> int:
+        for number, label in enumerate(self.labels):
+            if label.casefold() == text.casefold():
+                return number
+        if self.task != "classification":
+            raise InputError(
+                f"{text!r} is not a word in the vocabulary of {self.name}. Choose one that is; "
+                "`seqfool predict` lists likely ones."
+            )
+        number_text = text.removesuffix(".0")
+        if number_text.isdecimal() and int(number_text) < len(self.labels):
+            return int(number_text)
+        listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
+        raise InputError(f"{text!r} is not a label of {self.name}. Its labels are: {listed}.")

@@ -1,0 +1,154 @@
+"""The adapter of the character spell corrector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from seqfool.core.edits import Input
+from seqfool.core.model import Answer, Place, Reply, Span, Tokens
+from seqfool.core.ratings import Ratings
+from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.char_seq2seq import MAX_GROWTH, STOP, CharSeq2Seq, character_of, encode
+from seqfool.models.network import Network
+from seqfool.models.segments import find_segments, split_text
+from seqfool.models.tensors import borrowed, pad
+
+
+@dataclass(frozen=True)
+class Correction(Answer):
+    """Each segment's characters and its STOP are the steps."""
+
+    segments: tuple[str, ...] = ()
+    between: tuple[str, ...] = ()
+
+
+def _correction(segments: Sequence[str], between: tuple[str, ...]) -> Correction:
+    text, tokens = between[0], []
+    spans: list[Span] = []
+    for segment, after in zip(segments, between[1:], strict=True):
+        tokens += encode(segment)
+        spans += [(at, at + 1) for at in range(len(text), len(text) + len(segment) + 1)]
+        text += segment + after
+    return Correction(
+        text, tuple(tokens) or (STOP,), tuple(spans) or ((0, 0),), tuple(segments), between
+    )
+
+
+class Corrector(Network):
+    task = "seq2seq"
+    corrects_spelling = True
+    batch_size = 192
+    is_small = True
+
+    def __init__(self, name: str, network: CharSeq2Seq) -> None:
+        super().__init__(name, network, network.source)
+        self.network = network
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        texts = [split_text(strings.seen()) for strings in inputs]
+        distinct = list(dict.fromkeys(each for segments, _ in texts for each in segments))
+        outputs = settle_near_ties(
+            distinct, lambda rows: run_in_batches(self, rows, self._decode, len), self.tolerance
+        )
+        corrected = dict(zip(distinct, outputs, strict=True))
+        return [
+            Reply(_correction([corrected[each] for each in segments], between))
+            for segments, between in texts
+        ]
+
+    def _decode(self, segments: list[str]) -> list[tuple[str, float]]:
+        with torch.no_grad(), borrowed(self.network):
+            return self.network.decode(*pad([encode(each) for each in segments], STOP, self.device))
+
+    def answer(self, text: str) -> Correction:
+        return _correction(*split_text(text))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        """Each distinct segment is forced once, so text that no edit touched costs little."""
+        rows = [self._pairs(strings, a) for strings, a in zip(inputs, answers, strict=True)]
+        distinct = list(dict.fromkeys(pair for pairs in rows for pair in pairs))
+        forced = run_in_batches(self, distinct, self._force, lambda pair: len(pair[0]))
+        rated = dict(zip(distinct, forced, strict=True))
+
+        def whole(pairs: list[tuple[str, str]], steps: int) -> Ratings:
+            if not pairs:
+                # Nothing lines up with the answer: a tie, which only decoding can settle.
+                return Ratings(torch.full((steps,), -1 / steps), torch.zeros(steps))
+            log_probs, margins = zip(*(rated[pair] for pair in pairs), strict=True)
+            return Ratings(torch.cat(log_probs), torch.cat(margins))
+
+        return Ratings.join([whole(p, len(a.tokens)) for p, a in zip(rows, answers, strict=True)])
+
+    def _pairs(self, strings: Input, answer: Answer) -> list[tuple[str, str]]:
+        assert isinstance(answer, Correction)
+        segments, between = split_text(strings.seen())
+        if between != answer.between:
+            return []
+        pairs = list(zip(segments, answer.segments, strict=True))
+        too_long = any(len(output) >= len(source) + MAX_GROWTH for source, output in pairs)
+        return [] if too_long else pairs
+
+    def _force(self, pairs: list[tuple[str, str]]) -> list[Ratings]:
+        sources, lengths = pad([encode(source) for source, _ in pairs], STOP, self.device)
+        outputs = [output for _, output in pairs]
+        # Candidates for one text share their output, and so the decoder's states.
+        outputs = outputs[:1] if len(set(outputs)) == 1 else outputs
+        targets, _ = pad([encode(output) for output in outputs], STOP, self.device)
+        with torch.no_grad(), borrowed(self.network):
+            memory = self.network.remember(self.embedding(sources), lengths)
+            logits, _ = self.network.attend(memory, self.network.decoder_states(targets))
+        log_probs, margins = Ratings.of(logits, targets)
+        return [
+            Ratings(log_probs[row, : len(output) + 1], margins[row, : len(output) + 1])
+            for row, (_, output) in enumerate(pairs)
+        ]
+
+    def tokenise(self, strings: Input) -> Tokens:
+        text = strings.seen()
+        ids: list[int] = []
+        places: list[Place | None] = []
+        for start, end in find_segments(text):
+            ids += encode(text[start:end])
+            places += [*(Place("text", at, at + 1) for at in range(start, end)), None]
+        return Tokens(strings, ids or [STOP], places or [None])
+
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        return [encode("".join(c for c in each if " " <= c <= "~"))[:-1] for each in fragments]
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        return torch.cat([logits[0] for logits, _ in self._attend(tokens, vectors, answer)])
+
+    def _attend(
+        self, tokens: Tokens, vectors: Tensor, answer: Answer
+    ) -> list[tuple[Tensor, Tensor]]:
+        assert isinstance(answer, Correction)
+        ends = [at + 1 for at, symbol in enumerate(tokens.ids) if symbol == STOP]
+        sources = vectors[None].to(self.device).tensor_split(ends[:-1], dim=1)
+        attended = []
+        with borrowed(self.network):
+            for number, output in enumerate(answer.segments or ("",)):
+                source = sources[min(number, len(sources) - 1)]
+                lengths = torch.tensor([source.shape[1]], device=self.device)
+                hidden = self.network.decoder_states(
+                    torch.tensor([encode(output)], device=self.device)
+                )
+                attended.append(self.network.attend(self.network.remember(source, lengths), hidden))
+        return attended
+
+    def attention(self, strings: Input, offset: int) -> tuple[str, str, list[list[float]]] | None:
+        """The segment nearest `offset`, its correction, and the weights [output, source]."""
+        text = strings.seen()
+        spans = find_segments(text)
+        if not spans:
+            return None
+        start, end = next((span for span in spans if offset <= span[1]), spans[-1])
+        source = Input(text[start:end])
+        answer, tokens = self.predict([source])[0].answer, self.tokenise(source)
+        with torch.no_grad():
+            _, log_weights = self._attend(tokens, self.vectors(tokens.ids), answer)[0]
+        return source.text, answer.text, log_weights[0].exp().tolist()
+
+    def choice_name(self, choice: int) -> str:
+        return character_of(choice) or "<end>"

@@ -1,0 +1,90 @@
+"""Tokenising for every kind of Hugging Face model."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from seqfool.core.edits import FIELDS, Input
+from seqfool.core.model import Place, Span, Tokens
+from seqfool.models.network import Network, places_by_word
+from seqfool.models.tensors import weights_digest
+
+DEFAULT_WINDOW = 2048
+
+
+class Transformer(Network):
+    module: Any
+    batch_size = 32
+
+    def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
+        reader = module.base_model.get_encoder() if module.config.is_encoder_decoder else module
+        super().__init__(name, module, reader.get_input_embeddings())
+        self.tokenizer = tokenizer
+        self.padding = tokenizer.pad_token_id or 0
+        positions = getattr(module.config, "max_position_embeddings", None) or 0
+        # RoBERTa numbers its positions from just after the padding index.
+        positions -= 2 * ("roberta" in module.config.model_type)
+        limits = [limit for limit in (tokenizer.model_max_length, positions) if 0 < limit < 10**7]
+        self.window: int = min(limits, default=DEFAULT_WINDOW)
+        specials = sorted(tokenizer.all_special_tokens, key=len, reverse=True)
+        self.reserved = re.compile("|".join(map(re.escape, specials))) if specials else None
+
+    def _tokenize(self, inputs: Sequence[Input], **options: Any) -> list[dict[str, Any]]:
+        rows = [each.seen() if each.pair is None else (each.seen(), each.pair) for each in inputs]
+        options = {"truncation": True, "max_length": self.window, "verbose": False, **options}
+        batch = self.tokenizer(rows, return_attention_mask=False, **options)
+        encoded = [{name: batch[name][row] for name in batch} for row in range(len(rows))]
+        if options.get("return_offsets_mapping"):
+            for row, each in enumerate(encoded):
+                each["fields"] = batch.sequence_ids(row)
+        return encoded
+
+    def tokenise(self, strings: Input, **options: Any) -> Tokens:
+        fast = self.tokenizer.is_fast
+        (encoded,) = self._tokenize([strings], return_offsets_mapping=fast, **options)
+        ids = encoded["input_ids"]
+        if fast:
+            places = [
+                None if number is None else Place(FIELDS[number], *span)
+                for number, span in zip(encoded["fields"], encoded["offset_mapping"], strict=True)
+            ]
+        else:
+            places = places_by_word(
+                strings.seen(),
+                ids,
+                lambda text: self._tokenize([Input(text)], **options)[0]["input_ids"],
+            )
+        return Tokens(strings, ids, places, {"types": encoded.get("token_type_ids", [])})
+
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        if not fragments:
+            return []
+        plain = dict.fromkeys(
+            ("add_special_tokens", "return_attention_mask", "return_token_type_ids", "verbose"),
+            False,
+        )
+        return list(self.tokenizer(list(fragments), **plain)["input_ids"])
+
+    def visible(self, strings: Input) -> dict[str, Span]:
+        spans = super().visible(strings)
+        tokens = self.tokenise(strings)
+        if len(tokens.ids) < self.window:
+            return spans
+        for name, (_, length) in spans.items():
+            shift = strings.offset(name)
+            own = [p for p in tokens.places if p and p.field == name and p.end > shift]
+            start = max(own[0].start - shift, 0) if own else 0
+            end = own[-1].end - shift if own else 0
+            text = strings.field(name)
+            spans[name] = (
+                start if text[:start].strip() else 0,
+                end if text[end:].strip() else length,
+            )
+        return spans
+
+    def choice_name(self, choice: int) -> str:
+        return str(self.tokenizer.decode([choice]))
+
+    def fingerprint(self) -> str:
+        vocabulary = sorted(self.tokenizer.get_vocab().items())
+        return weights_digest(self.module, list(self.labels), vocabulary, self.window)

@@ -1,0 +1,210 @@
+"""The adapter of Hugging Face causal language models, whose answer is a whole word."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqfool.core.edits import Input
+from seqfool.core.errors import InputError
+from seqfool.core.model import TOP, Answer, Reply, Tokens
+from seqfool.core.ratings import Ratings
+from seqfool.core.result import Likely
+from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.huggingface.base import Transformer
+from seqfool.models.huggingface.decoder import Decoder, Ids
+from seqfool.models.network import perplexity_of
+from seqfool.models.tensors import replacing, top_margin
+
+MAX_WORD_TOKENS = 8
+# U+FFFD is how part of a character's bytes decodes.
+_OPEN_END = re.compile(r"(?:[^\W_]|\ufffd)$")
+_GOES_ON = re.compile(r"['\u2019]?[^\W_]|\ufffd")
+
+
+@dataclass(frozen=True)
+class Word(Answer):
+    closed: bool = False
+    """Whether the last step stands for any token that ends the word."""
+
+
+class CausalModel(Transformer):
+    task = "next_word"
+
+    def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
+        super().__init__(name, module, tokenizer)
+        self.decoder = Decoder(module, self.device, self.tolerance)
+        self.special_outputs = frozenset(tokenizer.all_special_tokens)
+        self.positions = self.window
+        self.window -= MAX_WORD_TOKENS
+
+    def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
+        """Which tokens the model sees: the prefix, and as much of the text's end as fits."""
+        end = len(ids) - (
+            len(ids) > 1 and self._appends_end and ids[-1] == self.tokenizer.eos_token_id
+        )
+        if end <= self.window:
+            return list(range(end))
+        head = len(self.tokenizer(prefix.rstrip(), verbose=False)["input_ids"]) - self._appends_end
+        head = min(head, self.window // 2)
+        return [*range(head), *range(end - self.window + head, end)]
+
+    @cached_property
+    def _appends_end(self) -> bool:
+        return bool(self.tokenizer("a")["input_ids"][-1] == self.tokenizer.eos_token_id)
+
+    def _contexts(self, inputs: Sequence[Input]) -> list[Ids]:
+        rows = [
+            row["input_ids"] for row in self._tokenize(inputs, truncation=False, max_length=None)
+        ]
+        return [
+            tuple(ids[at] for at in self._fit(ids, strings.prefix))
+            for ids, strings in zip(rows, inputs, strict=True)
+        ]
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self._contexts(inputs))
+
+    def tokenise(self, strings: Input, **options: Any) -> Tokens:
+        whole = super().tokenise(strings, truncation=False, max_length=None)
+        kept = self._fit(whole.ids, strings.prefix)
+        return Tokens(strings, [whole.ids[at] for at in kept], [whole.places[at] for at in kept])
+
+    @cached_property
+    def _ends_a_word(self) -> Tensor:
+        """For each token, whether it closes the word before it."""
+        anchor = list(self.pieces(["a"])[0])
+        lead = len(self.tokenizer.decode(anchor))
+        count = self.module.get_output_embeddings().weight.shape[0]
+        known = min(count, len(self.tokenizer))
+        texts = self.tokenizer.batch_decode([[*anchor, token] for token in range(known)])
+        ends = [not _GOES_ON.match(text, lead) for text in texts] + [True] * (count - known)
+        return torch.tensor(ends, device=self.device)
+
+    @cached_property
+    def _any_end(self) -> int:
+        return int(self._ends_a_word.long().argmax())
+
+    def _pool_endings(self, logits: Tensor) -> Tensor:
+        """Let one column stand for every token that ends the word."""
+        best = logits.masked_fill(~self._ends_a_word, -torch.inf).amax(dim=-1)
+        pooled = logits.masked_fill(self._ends_a_word, -torch.inf)
+        pooled[..., self._any_end] = best
+        return pooled
+
+    def _text(self, tokens: Sequence[int]) -> str:
+        text: str = self.tokenizer.decode(list(tokens))
+        return text.strip() or text
+
+    def _finish_words(self, starts: Sequence[tuple[Ids, Ids]]) -> list[tuple[Word, float]]:
+        """Greedily write on from each (context, tokens so far) until a word is whole."""
+        written = [tokens for _, tokens in starts]
+        margins, closed = [float("inf")] * len(starts), [False] * len(starts)
+        active = [row for row, tokens in enumerate(written) if self._is_unfinished(tokens)]
+        while active:
+            rows = [starts[row][0] + written[row] for row in active]
+            with torch.no_grad():
+                step = self.decoder.last_logits(rows, [1] * len(rows))
+            for row, logits in zip(active, step, strict=True):
+                in_word = bool(self._text(written[row]).strip())
+                logits = self._pool_endings(logits) if in_word else logits
+                choice = int(logits.argmax())
+                written[row] += (choice,)
+                closed[row] = in_word and choice == self._any_end
+                margins[row] = min(margins[row], float(top_margin(logits)))
+            active = [r for r in active if not closed[r] and self._is_unfinished(written[r])]
+        words = [
+            Word(self._text(tokens[: len(tokens) - shut]), tokens, closed=shut)
+            for tokens, shut in zip(written, closed, strict=True)
+        ]
+        return list(zip(words, margins, strict=True))
+
+    def _is_unfinished(self, tokens: Ids) -> bool:
+        """Leading white space is passed over, and punctuation is a word by itself."""
+        text = self._text(tokens).strip()
+        return len(tokens) < MAX_WORD_TOKENS and (not text or bool(_OPEN_END.search(text)))
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        def run(contexts: Sequence[Ids]) -> list[tuple[Word, float]]:
+            starts: list[tuple[Ids, Ids]] = [(context, ()) for context in contexts]
+            return run_in_batches(self, starts, self._finish_words, lambda start: len(start[0]))
+
+        return [
+            Reply(word) for word in settle_near_ties(self._contexts(inputs), run, self.tolerance)
+        ]
+
+    def describe(self, strings: Input) -> Reply:
+        """With the words that the likeliest first tokens lead to, at those tokens' probabilities."""
+        (context,) = self._contexts([strings])
+        with torch.no_grad():
+            logits = self.decoder.padded([context], [1])[0]
+        best = logits.softmax(dim=0).topk(min(TOP, len(logits)))
+        first = int(logits.argmax())
+        shares = dict(zip(best.indices.tolist(), best.values.tolist(), strict=True))
+        tokens = sorted(shares, key=lambda token: token != first)
+        words = self._finish_words([(context, (token,)) for token in tokens])
+        if words[0][1] < self.tolerance:
+            words[0] = self._finish_words([(context, (first,))])[0]
+        top: dict[str, float] = {}
+        for token, (word, _) in zip(tokens, words, strict=True):
+            top[word.text] = top.get(word.text, 0.0) + shares[token]
+        return Reply(words[0][0], [Likely(answer=w, probability=p) for w, p in top.items()])
+
+    def answer(self, text: str) -> Word:
+        word = text.strip()
+        tokens = tuple(self.pieces([f" {word}"])[0])
+        broken_up = any(
+            self._ends_a_word[token] for token in tokens[1:] if self._text(tokens[:1]).strip()
+        )
+        if broken_up or len(tokens) >= MAX_WORD_TOKENS or self._text(tokens) != word:
+            raise InputError(f"{text!r} is not one word that {self.name} can write. Give one word.")
+        closed = bool(_OPEN_END.search(word))
+        return Word(word, tokens + (self._any_end,) * closed, closed=closed)
+
+    def continuation(self, text: str) -> Word:
+        tokens = tuple(self.pieces([f" {text}" if text[0].isalnum() else text])[0])
+        if not 0 < len(tokens) <= self.window // 2:
+            raise InputError(f"The continuation must have from 1 to {self.window // 2} tokens.")
+        return Word(text, tokens)
+
+    def _forced_row(self, context: Ids, answer: Answer) -> Ids:
+        return (context + answer.tokens[:-1])[-self.positions :]
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[tuple[Ids, Answer]]) -> list[Ratings]:
+            steps = [len(answer.tokens) for _, answer in batch]
+            with torch.no_grad():
+                logits = self.decoder.last_logits([row for row, _ in batch], steps)
+            closed = [isinstance(answer, Word) and answer.closed for _, answer in batch]
+            endings = (torch.tensor(steps).cumsum(0) - 1)[torch.tensor(closed)]
+            logits[endings] = self._pool_endings(logits[endings])
+            forced = torch.tensor([token for _, answer in batch for token in answer.tokens])
+            return Ratings.of(logits, forced).split(steps)
+
+        contexts = self._contexts(inputs)
+        rows = [(self._forced_row(c, a), a) for c, a in zip(contexts, answers, strict=True)]
+        return Ratings.join(run_in_batches(self, rows, run, lambda row: len(row[0])))
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        row = self._forced_row(tuple(tokens.ids), answer)
+        written = self.vectors(answer.tokens)[:-1]
+        with replacing(self.embedding, torch.cat([vectors, written])[-len(row) :]):
+            logits = self.decoder.padded([row], [len(answer.tokens)])
+        if isinstance(answer, Word) and answer.closed:
+            return torch.cat([logits[:-1], self._pool_endings(logits[-1:])])
+        return logits
+
+    def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
+        """Per token, each row by itself, from its second token on."""
+        return perplexity_of(self._read_rows(inputs))
+
+    def _read_rows(self, inputs: Iterable[Input]) -> Iterator[tuple[Tensor, Ids]]:
+        for strings in inputs:
+            ids = tuple(self.tokenizer(strings.seen(), verbose=False)["input_ids"])
+            for start in range(0, len(ids) - 1, self.window):
+                part = ids[start : start + self.window + 1]
+                yield self.decoder.padded([part[:-1]], [len(part) - 1]), part[1:]

@@ -1,0 +1,133 @@
+"""Finding a model from its name, its folder or an object."""
+
+import difflib
+import importlib
+import inspect
+import os
+import re
+import sys
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from seqfool.core.errors import InputError
+from seqfool.core.model import Model
+from seqfool.models.black_box import from_function
+from seqfool.models.char_seq2seq import CharSeq2Seq
+from seqfool.models.checkpoint import MODEL_FILE, Checkpoint, load_checkpoint
+from seqfool.models.classifier import BiLSTMClassifier, Classifier
+from seqfool.models.corrector import Corrector
+from seqfool.models.tensors import choose_device
+from seqfool.models.word_lstm import WordLSTM
+from seqfool.models.word_model import WordModel
+
+BUNDLED = ("ptb-lstm", "spell-lstm")
+KINDS_OF_NAME = (
+    "MODEL is ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
+)
+_FACTORY = re.compile(r"[\w.]+:[\w.]+")
+
+Net = TypeVar("Net", bound=nn.Module)
+
+
+def load(model: Any, *, tokenizer: Any = None, device: str = "auto") -> Model:
+    """A model that every seqfool function takes.
+
+    `model` is a name, a folder, a function, or a Hugging Face model, pipeline or
+    (model, tokenizer) pair. An object stays on the device where it is.
+    """
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return _load_by_name(os.fspath(model), device)
+    if isinstance(model, tuple) and len(model) == 2:
+        model, tokenizer = model
+    if any(kind.__module__.startswith("transformers.") for kind in type(model).__mro__):
+        from seqfool.models.huggingface import adapt
+
+        return adapt(model, tokenizer)
+    if isinstance(model, nn.Module):
+        raise InputError(
+            "A PyTorch module needs its tokeniser: wrap it with seqfool.from_torch(module, tokenize)."
+        )
+    if callable(model):
+        return from_function(model)
+    raise InputError(f"A {type(model).__name__} is not a model. {KINDS_OF_NAME}")
+
+
+def _load_by_name(name: str, device_name: str) -> Model:
+    device = choose_device(device_name)
+    if name in BUNDLED:
+        return _from_checkpoint(name, Path(str(files("seqfool") / "assets" / name)), device)
+    path = Path(name).expanduser()
+    if os.path.isfile(path) or (os.path.isdir(path) and not (path / "config.json").exists()):
+        return _from_checkpoint(name, path, device)
+    if _FACTORY.fullmatch(name):
+        return load(_from_factory(name), device=device_name)
+    if not os.path.isdir(path):
+        if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
+            raise InputError(f"Unknown model {name!r}. Did you mean {close[0]}?")
+        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+            raise InputError(f"Unknown model {name!r}: there is no such folder. {KINDS_OF_NAME}")
+    if find_spec("transformers") is None:
+        raise InputError(
+            f"Unknown model {name!r}. {KINDS_OF_NAME} Hugging Face models need the hf extra: "
+            "pip install '.[hf]' in the seqfool checkout."
+        )
+    from seqfool.models.huggingface import from_pretrained
+
+    return from_pretrained(str(path) if os.path.isdir(path) else name, device)
+
+
+def _from_factory(name: str) -> Any:
+    module_name, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found: Any = importlib.import_module(module_name)
+        for part in attribute.split("."):
+            found = getattr(found, part)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"Cannot load {name}: {error}. Run from the folder that holds the module, or put "
+            "that folder on PYTHONPATH."
+        ) from error
+    if not inspect.isroutine(found):
+        return found
+    try:
+        inspect.signature(found).bind()
+    except (TypeError, ValueError):
+        return found  # It needs an argument, so it is the model itself and not a factory.
+    return found()
+
+
+def _from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
+    file = path / MODEL_FILE if path.is_dir() else path
+    if not file.exists():
+        raise InputError(
+            f"{path} holds no {MODEL_FILE}. Give a folder that `seqfool train` or "
+            "transformers' save_pretrained wrote."
+        )
+    checkpoint = load_checkpoint(file)
+    config = checkpoint.config
+    # Building a network draws initial weights, which must not move the caller's random state.
+    with torch.random.fork_rng(devices=[]):
+        if checkpoint.kind == "lm":
+            lstm = WordLSTM(len(config["words"]), config["width"], config["layers"])
+            return WordModel(name, _filled(lstm, checkpoint, device), config["words"])
+        if checkpoint.kind == "corrector":
+            return Corrector(name, _filled(CharSeq2Seq(**config), checkpoint, device))
+        if checkpoint.kind == "classifier":
+            words, labels = config["words"], config["labels"]
+            network = BiLSTMClassifier(len(words), len(labels), config["width"])
+            return Classifier(name, _filled(network, checkpoint, device), words, labels)
+    raise InputError(f"{file} holds {checkpoint.kind} state, not a model. Give its folder.")
+
+
+def _filled(network: Net, checkpoint: Checkpoint, device: torch.device) -> Net:
+    network.load_state_dict(checkpoint.tensors)
+    return network.to(device).eval().requires_grad_(False)

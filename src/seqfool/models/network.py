@@ -1,0 +1,85 @@
+"""What adapters around a PyTorch module have in common."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from seqfool.core.errors import InputError
+from seqfool.core.model import Answer, Differentiable, Place, Tokens
+from seqfool.models.chooser import Chooser, Row
+from seqfool.models.tensors import borrowed, replacing, shared_start, weights_digest
+
+HALF_PRECISION_TOLERANCE = 0.5
+ROWS_ON_A_GPU = 8
+"""How many times larger batches are on an accelerator."""
+
+
+class Network(Differentiable):
+    def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
+        self.name, self.module, self.embedding = name, module, embedding
+        weight = next(embedding.parameters())
+        self.device = weight.device
+        if self.device.type != "cpu":
+            self.batch_size *= ROWS_ON_A_GPU
+        if weight.dtype in (torch.float16, torch.bfloat16):
+            self.tolerance = HALF_PRECISION_TOLERANCE
+
+    def vectors(self, ids: Sequence[int]) -> Tensor:
+        with torch.no_grad(), borrowed(self.embedding):
+            batch = torch.tensor([ids], dtype=torch.long, device=self.device)
+            vectors: Tensor = self.embedding(batch)[0]
+        return vectors.float().cpu()
+
+    def fingerprint(self) -> str:
+        return weights_digest(self.module, list(self.labels))
+
+
+class ChoosingNetwork(Network, Chooser):
+    """A classifier, or a language model over a closed vocabulary, whose rows are token ids."""
+
+    def row_of(self, tokens: Tokens) -> Row:
+        return tuple(tokens.ids)
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        written = answer.tokens[:-1]
+        if written:
+            vectors = torch.cat([vectors, self.vectors(written)])
+        with replacing(self.embedding, vectors):
+            return self.logits([self.row_of(tokens) + written], len(answer.tokens))[0]
+
+    def continuation(self, text: str) -> Answer:
+        ids = self.pieces([f" {text.strip()}"])[0]
+        if not ids:
+            raise InputError(f"{self.name} reads no words in {text!r}. Give another continuation.")
+        return Answer(text, tuple(ids))
+
+
+def places_by_word(
+    text: str, ids: Sequence[int], tokenize: Callable[[str], Sequence[int]]
+) -> list[Place | None]:
+    """For a tokeniser without offsets: a word owns the tokens that writing it adds."""
+    places: list[Place | None] = [None] * len(ids)
+    done = shared_start([list(ids), list(tokenize(""))])
+    closing = len(tokenize("")) - done
+    for word in re.finditer(r"\s*\S+", text):
+        reached = min(len(tokenize(text[: word.end()])), len(ids)) - closing
+        places[done:reached] = [Place("text", *word.span())] * (reached - done)
+        done = max(done, reached)
+    return places
+
+
+@torch.no_grad()
+def perplexity_of(passes: Iterable[tuple[Tensor, Sequence[int]]]) -> dict[str, float]:
+    """From pairs of logits [token, choice] and the tokens that really followed."""
+    loss, right, count = 0.0, 0, 0
+    for logits, following in passes:
+        ids = torch.tensor(following, dtype=torch.long, device=logits.device)
+        loss += nn.functional.cross_entropy(logits.float(), ids, reduction="sum").item()
+        right += int((logits.argmax(dim=1) == ids).sum())
+        count += len(following)
+    if not count:
+        raise InputError("There is no token to predict. Give rows of at least two words.")
+    return {"perplexity": math.exp(loss / count), "accuracy": right / count, "tokens": count}

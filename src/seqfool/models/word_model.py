@@ -1,0 +1,101 @@
+"""The adapter of the word-level LSTM language model."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import torch
+from torch import Tensor
+
+from seqfool.core.edits import Input
+from seqfool.core.model import Place, Span, Tokens
+from seqfool.models.chooser import Row
+from seqfool.models.network import ChoosingNetwork, perplexity_of
+from seqfool.models.tensors import borrowed, pad, shared_start
+from seqfool.models.treebank import END, SPECIAL, UNKNOWN, Token, split_run, split_text
+from seqfool.models.word_lstm import WordLSTM
+
+TOKENS_A_PASS = 512
+
+
+class WordModel(ChoosingNetwork):
+    task = "next_word"
+    default_unit = "word"
+    special_outputs = SPECIAL
+    reserved = re.compile(r"<unk>|<eos>|\bN\b")
+    batch_size = 256
+    is_small = True
+
+    def __init__(self, name: str, network: WordLSTM, words: Sequence[str]) -> None:
+        super().__init__(name, network, network.embedding)
+        self.network, self.labels = network, words
+        self.words = tuple(word for word in words if word not in SPECIAL)
+
+    def _split(self, run: str) -> tuple[Token, ...]:
+        return split_run(run, self.index)
+
+    def _id(self, word: str) -> int:
+        return self.index.get(word, self.index[UNKNOWN])
+
+    def _ids(self, text: str) -> tuple[int, ...]:
+        if "\n" in text:
+            return tuple(self._id(token.word) for token in split_text(text, self._split))
+        return tuple(chain.from_iterable(map(self._ids_of_run, text.split())))
+
+    def _ids_of_run(self, run: str) -> tuple[int, ...]:
+        known = self.index.get(run)
+        return (known,) if known is not None else tuple(self._id(t.word) for t in self._split(run))
+
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        # The context starts as a sentence does in training: just after an end of sentence.
+        return [(self.index[END], *self._ids(strings.seen())) for strings in inputs]
+
+    def tokenise(self, strings: Input) -> Tokens:
+        places = [Place("text", t.start, t.end) for t in split_text(strings.seen(), self._split)]
+        return Tokens(strings, list(self.encode([strings])[0]), [None, *places])
+
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        return [self._ids(fragment) for fragment in fragments]
+
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        """The rows' shared start is read once, and only the last steps reach the output layer."""
+        shared, state = 0, None
+        if len(rows) > 1 and not torch.is_grad_enabled():
+            shared = min(shared_start(rows), min(map(len, rows)) - steps)
+        with borrowed(self.network):
+            if shared:
+                start = self.embedding(torch.tensor([rows[0][:shared]], device=self.device))
+                hidden, cell = self.network.read(start)[1]
+                state = (hidden.repeat(1, len(rows), 1), cell.repeat(1, len(rows), 1))
+            ids, lengths = pad([row[shared:] for row in rows], 0, self.device)
+            outputs = self.network.read(self.embedding(ids), state)[0]
+        last = lengths[:, None] + torch.arange(-steps, 0, device=self.device)
+        return self.network.logits(outputs.take_along_dim(last[:, :, None], dim=1))
+
+    def protected(self, text: str) -> list[Span]:
+        # Here <unk> and N stand for ordinary words, which an edit may replace.
+        return [found.span() for found in re.finditer(END, text)]
+
+    def remarks(self, strings: Input) -> list[str]:
+        text = strings.seen()
+        tokens = list(split_text(text, self._split))
+        unknown = dict.fromkeys(text[t.start : t.end] for t in tokens if t.word not in self.index)
+        if not tokens:
+            return ["The text holds no words that this model reads: punctuation is dropped."]
+        listed = ", ".join(islice(unknown, 20)) + (", ..." if len(unknown) > 20 else "")
+        return [f"Outside the vocabulary, and read as {UNKNOWN}: {listed}"] if unknown else []
+
+    def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
+        """One stream, with an end of sentence after each line and the state carried over."""
+        return perplexity_of(self._read_stream(inputs))
+
+    def _read_stream(self, inputs: Iterable[Input]) -> Iterator[tuple[Tensor, list[int]]]:
+        end = self.index[END]
+        stream = chain.from_iterable((*self._ids(strings.seen()), end) for strings in inputs)
+        previous, state = end, None
+        while window := list(islice(stream, TOKENS_A_PASS)):
+            with borrowed(self.network):
+                ids = torch.tensor([[previous, *window[:-1]]], device=self.device)
+                logits, state = self.network(ids, state)
+            yield logits[0], window
+            previous = window[-1]

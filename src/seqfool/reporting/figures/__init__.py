@@ -1,0 +1,48 @@
+"""Drawing a figure from its data."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import matplotlib as mpl
+
+from seqfool.reporting.figures import answers, geometry, rates
+from seqfool.reporting.figures.style import SETTINGS, Data, Drawing
+
+KINDS: dict[str, Callable[[Data], Drawing]] = {
+    "top": answers.top,
+    "confidence": answers.confidence,
+    "attention": answers.attention,
+    "fragility": answers.fragility,
+    "gradient": geometry.gradient,
+    "steps": geometry.steps,
+    "plane": geometry.plane,
+    "methods": rates.methods,
+    "curves": rates.curves,
+}
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    files: dict[str, bytes]
+
+
+def draw(data: Data, formats: tuple[str, ...]) -> Picture:
+    with mpl.rc_context(SETTINGS), warnings.catch_warnings():
+        # The bundled font lacks many scripts. The page's own text shows them.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, title, caption = KINDS[data["kind"]](data)
+        files = {}
+        for format in formats:
+            content = io.BytesIO()
+            figure.savefig(
+                content,
+                format=format,
+                dpi=140,
+                metadata={"Date": None} if format == "svg" else None,
+            )
+            figure.set_layout_engine("none")  # The first layout serves every format.
+            files[format] = content.getvalue()
+    return Picture(title, caption, files)

@@ -1,0 +1,115 @@
+"""Figures of a model's answers before and after an edit."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.ticker import PercentFormatter
+
+from seqfool.reporting.figures.style import AFTER, BEFORE, NEUTRAL, Data, Drawing, canvas, label
+
+CHARACTERS_A_LINE = 40
+
+
+def top(data: Data) -> Drawing:
+    sides = [("Before", data["before"], BEFORE), ("After", data["after"], AFTER)][
+        : 1 + bool(data["after"])
+    ]
+    figure, axes = canvas(1.0 + 0.24 * len(data["before"]), len(sides), sharex=True, squeeze=False)
+    for axis, (title, likely, colour) in zip(axes[0], sides, strict=True):
+        places = range(len(likely))
+        bars = axis.barh(places, [each["probability"] for each in likely], color=colour)
+        axis.bar_label(bars, fmt="%.3f", padding=3, fontsize=8)
+        axis.set_yticks(places, [label(each["answer"]) for each in likely])
+        axis.invert_yaxis()
+        axis.margins(x=0.18)
+        axis.set(title=title, xlabel="probability")
+    caption = "Before and after the edit." if data["after"] else "No edit changed the answer."
+    return Drawing(figure, f"The likeliest {data['what']}", caption)
+
+
+def confidence(data: Data) -> Drawing:
+    rows = [(name, row) for name, group in data["groups"].items() for row in group]
+    figure, axis = canvas(1.3 + 0.42 * len(rows))
+    for side, colour, marker, shift in (
+        ("before", BEFORE, "o", -0.18),
+        ("after", AFTER, "D", 0.18),
+    ):
+        places = np.arange(len(rows)) + shift
+        values = [row[side]["probability"] for _, row in rows]
+        axis.hlines(places, 0, values, color=colour, linewidth=1.5)
+        axis.plot(values, places, marker, color=colour, markersize=5, label=side)
+        for place, value, (_, row) in zip(places, values, rows, strict=True):
+            text = f"{label(row[side]['answer'], 14)}  {value:.2f}"
+            axis.annotate(
+                text, (value, place), (6, 0), textcoords="offset points", va="center", fontsize=8
+            )
+    several = len(data["groups"]) > 1
+    names = [f"{name}: " * several + label(row["edit"], 34) for name, row in rows]
+    axis.set_yticks(range(len(rows)), names)
+    axis.set(xlim=(0, 1.22), xticks=np.linspace(0, 1, 6), ylim=(len(rows) - 0.4, -0.6))
+    axis.set_xlabel("probability of the likeliest answer")
+    figure.legend(loc="outside upper right", ncols=2)
+    caption = (
+        "The likeliest answer and its probability, for edits that succeeded. For a corrector, "
+        "it is the output character at the edit."
+    )
+    return Drawing(figure, "Top-1 confidence before and after", caption)
+
+
+def attention(data: Data) -> Drawing:
+    weights = np.array(data["weights"])
+    figure, axis = canvas(min(7.2, 2.5 + 0.12 * len(weights)))
+    image = axis.imshow(weights, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for ticks, text, count in (
+        (axis.set_xticks, data["source"], weights.shape[1]),
+        (axis.set_yticks, data["output"], len(weights)),
+    ):
+        ticks(
+            range(count),
+            [*text.ljust(count - 1)[: count - 1], "\u25a0"],
+            family="monospace",
+            fontsize=min(10, 440 / count),
+        )
+    axis.tick_params(length=0)
+    axis.set(xlabel="input", ylabel="output")
+    figure.colorbar(image, label="attention", shrink=0.6)
+    caption = "Where the corrector looks as it writes each character. The square marks the end."
+    return Drawing(figure, "The attention map", caption)
+
+
+def fragility(data: Data) -> Drawing:
+    text, lines = data["text"], -(-len(data["text"]) // CHARACTERS_A_LINE)
+    shares = np.full(lines * CHARACTERS_A_LINE, np.nan)
+    shares[: len(text)] = np.array(data["shares"], dtype=float)
+    figure, axis = canvas(1.0 + 0.4 * lines)
+    colours = colormaps["Oranges"].with_extremes(bad="white")
+    cells = axis.pcolormesh(
+        shares.reshape(lines, -1), cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=1
+    )
+    for at, character in enumerate(text):
+        row, column = divmod(at, CHARACTERS_A_LINE)
+        ink = NEUTRAL if np.isnan(shares[at]) else "white" if shares[at] > 0.6 else "black"
+        shown = character if character.isprintable() else "\ufffd"
+        axis.text(
+            column + 0.5,
+            row + 0.5,
+            shown,
+            ha="center",
+            va="center",
+            family="monospace",
+            color=ink,
+            fontsize=12,
+        )
+    axis.invert_yaxis()
+    axis.set_axis_off()
+    figure.colorbar(
+        cells,
+        location="bottom",
+        shrink=0.5,
+        aspect=30,
+        format=PercentFormatter(1),
+        label="substitutions that change the output",
+    )
+    caption = (
+        "Every allowed letter was tried at every character. Grey characters may not be edited."
+    )
+    return Drawing(figure, "Which characters are fragile", caption)

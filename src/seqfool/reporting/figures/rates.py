@@ -1,0 +1,82 @@
+"""Figures of success rates."""
+
+from itertools import cycle
+
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+
+from seqfool.reporting.figures.style import (
+    AFTER,
+    BEFORE,
+    NEUTRAL,
+    THIRD,
+    Data,
+    Drawing,
+    canvas,
+    label,
+)
+from seqfool.reporting.marks import counted
+
+
+def methods(data: Data) -> Drawing:
+    names = list(dict.fromkeys(row["method"] for row in data["rows"]))
+    figure, axis = canvas(1.2 + 0.42 * len(names))
+    budgets = list(dict.fromkeys(row["queries"] for row in data["rows"]))
+    for budget, colour, shift in zip(
+        budgets, (BEFORE, AFTER, NEUTRAL), (-0.2, 0.2, 0), strict=False
+    ):
+        rows = [row for row in data["rows"] if row["queries"] == budget]
+        places, rates = (
+            [names.index(row["method"]) + shift for row in rows],
+            [row["rate"] for row in rows],
+        )
+        errors = [[abs(row["interval"][end] - row["rate"]) for row in rows] for end in (0, 1)]
+        name = counted(budget, "query") if budget else "no limit"
+        axis.barh(
+            places,
+            rates,
+            0.38,
+            xerr=errors,
+            color=colour,
+            hatch="//" * (colour == AFTER),
+            edgecolor="white",
+            label=name,
+            error_kw={"linewidth": 0.8},
+        )
+        for place, rate in zip(places, rates, strict=True):
+            axis.text(1.09, place, f"{rate:.0%}", ha="right", va="center", fontsize=8)
+    axis.set_yticks(range(len(names)), names)
+    axis.set(xlim=(0, 1.1), ylim=(len(names) - 0.5, -0.5), xlabel="broken with one edit")
+    axis.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper right", ncols=3)
+    caption = (
+        f"On {counted(data['examples'], 'text')}, with 95% intervals. Random is chance, and "
+        "exhaustive is the most that any method could reach."
+    )
+    return Drawing(figure, "The methods side by side", caption)
+
+
+def curves(data: Data) -> Drawing:
+    figure, (by_edits, by_queries) = canvas(3.2, 2, sharey=True)
+    looks = zip(
+        cycle((BEFORE, AFTER, THIRD, NEUTRAL, "#AA3377")), cycle("os^D"), cycle(("-", "--", ":"))
+    )
+    for run, (colour, marker, dashes) in zip(data["runs"], looks, strict=False):
+        style = {"color": colour, "linestyle": dashes}
+        by_edits.plot(
+            *zip(*run["edits"], strict=True), marker=marker, label=label(run["name"]), **style
+        )
+        by_queries.step(*zip(*run["queries"], strict=True), where="post", **style)
+    by_edits.set(xlabel="edits allowed", ylabel="rows broken", ylim=(0, 1.03))
+    by_edits.xaxis.set_major_locator(MaxNLocator(integer=True))
+    by_edits.yaxis.set_major_formatter(PercentFormatter(1))
+    by_queries.set(xlabel="queries spent on the row (log scale)", xscale="log")
+    by_queries.xaxis.set_major_formatter("{x:g}")
+    by_queries.xaxis.set_minor_formatter(NullFormatter())
+    for axis in (by_edits, by_queries):
+        axis.grid(axis="y")
+    if len(data["runs"]) > 1:
+        figure.legend(loc="outside upper right", ncols=min(3, len(data["runs"])))
+    caption = (
+        "The share of attacked rows that were broken within each number of edits, and of queries."
+    )
+    return Drawing(figure, "Success against edits and queries", caption)

@@ -1,0 +1,42 @@
+"""What all figures share."""
+
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from seqfool.reporting.marks import conspicuous
+
+Data = dict[str, Any]
+
+# From Paul Tol's colour-blind safe schemes. Shapes and labels repeat what colours say.
+BEFORE, AFTER, NEUTRAL, THIRD = "#4477AA", "#EE7733", "#999999", "#228833"
+WIDTH = 8.0
+SETTINGS: Any = {
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#E4E4E4",
+    "legend.frameon": False,
+    "svg.hashsalt": "seqfool",
+    # A `$` in users' text must not start a formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+class Drawing(NamedTuple):
+    figure: Figure
+    title: str
+    caption: str
+
+
+def canvas(height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, figure.subplots(1, columns, **options)
+
+
+def label(text: str, longest: int = 28) -> str:
+    shown = conspicuous(text)
+    return shown if len(shown) <= longest else shown[: longest - 1] + "\u2026"

@@ -1,0 +1,55 @@
+"""Progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+SECONDS_BETWEEN_LINES = 20
+
+
+class Meter:
+    def __init__(self, title: str, total: int, shown: bool) -> None:
+        self.title, self.total, self._shown = title, total, shown and total > 1
+        console = Console(stderr=True)
+        self._live = self._shown and console.is_terminal
+        self._bar = Progress(
+            TextColumn(title),
+            BarColumn(bar_width=20),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        self._task = self._bar.add_task("", total=total)
+        self._first: tuple[float, int] | None = None
+        self._printed_at = time.monotonic()
+
+    def __enter__(self) -> "Meter":
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def update(self, done: int, detail: str = "") -> None:
+        now = time.monotonic()
+        # Timed from the first update, so that resumed work does not count as speed.
+        since, already = self._first = self._first or (now, done)
+        if done > already:
+            left = (now - since) / (done - already) * (self.total - done)
+            detail = f"{timedelta(seconds=round(left))} left  {detail}"
+        if self._live:
+            self._bar.update(self._task, completed=done, description=detail)
+        elif now - self._printed_at > SECONDS_BETWEEN_LINES:
+            self.say(f"{self.title}: {done}/{self.total}  {detail}")
+            self._printed_at = now
+
+    def say(self, line: str) -> None:
+        if self._shown:
+            print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,91 @@
+"""The sentences about results that the terminal and the page share."""
+
+from typing import Any
+
+from seqfool.core.result import Likely, Result
+from seqfool.reporting.marks import OUTCOMES, counted, shortened, visible
+
+_STATUSES = {
+    "failed": "no edit found within the budget",
+    "robust": "every edit within the budget was tried",
+    "skipped": "not attacked",
+}
+
+
+def answer_text(output: str | None, top: list[Likely] | None) -> str:
+    return shortened(output or "") + (f"  ({top[0]['probability']:.3f})" if top else "")
+
+
+def outcome_text(result: Result) -> str:
+    if result.status == "error":
+        return visible(result.error or "")
+    parts = [_STATUSES.get(result.status) or counted(result.distance or 0, "edit")]
+    if result.minimal:
+        parts[0] += " (minimal)"
+    if result.outcome:
+        parts.append(OUTCOMES.get(result.outcome, result.outcome))
+    parts += [
+        f"{name.replace('_', ' ').replace('chrf', 'chrF')} {value:.1f}"
+        for name, value in result.measures.items()
+    ]
+    if result.status != "skipped":
+        parts += [
+            counted(result.queries, "query"),
+            counted(result.gradients, "gradient"),
+            f"{result.seconds:.2f} s",
+        ]
+    return ", ".join(parts)
+
+
+def percent(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{rate:.1%}"
+
+
+def verdict_text(summary: dict[str, Any]) -> str:
+    successes, attacked = summary["counts"]["success"], summary["attacked"]
+    if not attacked:
+        return "No row could be attacked."
+    verdict = f"The attack broke {successes:,} of {counted(attacked, 'row')}"
+    if attacked > 1:
+        verdict += f" ({percent(summary['success_rate'])})"
+    if successes:
+        verdict += f", with {summary['mean_edits']:.3g} edit{'s' * (summary['mean_edits'] != 1)}"
+        verdict += " on average" * (successes > 1)
+    return verdict + "."
+
+
+def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    counts = ", ".join(
+        f"{count:,} {status}" for status, count in summary["counts"].items() if count
+    )
+    unlabelled = "" if summary["labelled"] else " (no labels: the clean answer is taken as right)"
+    rows = [
+        ("Rows", f"{summary['rows']:,}: {counts}"),
+        ("Clean accuracy", percent(summary["clean_accuracy"]) + unlabelled),
+        ("Accuracy under attack", percent(summary["accuracy_under_attack"])),
+    ]
+    if summary["attacked"]:
+        low, high = map(percent, summary["success_interval"])
+        rows.append(
+            ("Success rate", f"{percent(summary['success_rate'])} (95% interval {low} to {high})")
+        )
+    if summary["success_by_edits"]:
+        within = list(summary["success_by_edits"].items())[:10]
+        rows += [
+            ("Success by edit budget", ", ".join(f"{n}: {percent(rate)}" for n, rate in within)),
+            (
+                "Edits a success",
+                f"{summary['mean_edits']:.2f} (Levenshtein {summary['mean_levenshtein']:.2f})",
+            ),
+        ]
+    for outcome, count in summary["outcomes"].items():
+        rows.append(("Of the successes", f"{count:,}: {OUTCOMES.get(outcome, outcome)}"))
+    if summary["attacked"]:
+        rows += [
+            (
+                "Cost a row",
+                f"{summary['mean_queries']:.1f} queries, {summary['mean_gradients']:.1f} gradients, {summary['mean_seconds']:.2f} s",
+            ),
+            ("Search time", f"{summary['seconds']:.1f} s"),
+        ]
+    return rows

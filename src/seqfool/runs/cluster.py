@@ -1,0 +1,161 @@
+"""Attacking on Dask workers. They only compute: the driver alone writes."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+from distributed import (
+    Client,
+    KilledWorker,
+    LocalCluster,
+    WorkerPlugin,
+    as_completed,
+    get_client,
+    get_worker,
+)
+from distributed.client import FutureCancelledError
+
+from seqfool.attacks.example import attack_examples, default_pool, error_result
+from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Result
+from seqfool.core.settings import Settings
+from seqfool.models.loading import load
+
+log = logging.getLogger("seqfool")
+
+TASKS_A_WORKER = 3
+SECONDS_TO_CONNECT = 10
+SECONDS_BETWEEN_HEAD_COUNTS = 5
+# One search at a time in a process: a model's hooks and modes are not safe across threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass
+class Assignment(WorkerPlugin):  # type: ignore[misc]
+    """What a worker needs. As a plugin, it also reaches workers that join or restart later."""
+
+    source: Model | str
+    fingerprint: str
+    settings: Settings
+    device: str
+    batch_size: int | None
+    pool: int | None
+    threads: int | None
+    model: Model | None = None
+
+    def ready_model(self) -> Model:
+        if self.model is None:
+            rank, peers = _place_on_host()
+            torch.set_num_threads(self.threads or max(1, _usable_cores() // peers))
+            device = self.device
+            if device in ("auto", "cuda") and torch.cuda.is_available():
+                device = f"cuda:{rank % torch.cuda.device_count()}"
+            model = load(self.source, device=device)
+            if model.fingerprint() != self.fingerprint:
+                raise InputError(
+                    f"A worker has another {model.name} than the driver. Make them the same."
+                )
+            model.batch_size = self.batch_size or model.batch_size
+            self.model = model
+        return self.model
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _place_on_host() -> tuple[int, int]:
+    """This worker's rank among those on its machine, and their number."""
+    own, workers = get_worker(), get_client().scheduler_info(n_workers=-1)["workers"]
+    host = workers[own.address]["host"]
+    names = sorted(str(worker["name"]) for worker in workers.values() if worker["host"] == host)
+    return names.index(str(workers[own.address]["name"])), len(names)
+
+
+def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], int]:
+    """The results, and how many rows this worker would like at a time."""
+    assignment = get_worker().plugins[plugin]
+    with _ONE_AT_A_TIME:
+        model = assignment.ready_model()
+        pool = assignment.pool or default_pool(model)
+        return list(attack_examples(model, examples, assignment.settings, pool)), pool
+
+
+@contextmanager
+def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    with ExitStack() as stack:
+        address = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {scheduler}. Check the address, such as "
+                "tcp://127.0.0.1:8786, and that the scheduler runs."
+            ) from error
+        yield stack.enter_context(client)
+
+
+def attack_on_cluster(
+    assignment: Assignment, examples: Iterable[Example], workers: int | None, scheduler: str | None
+) -> Generator[Result, None, None]:
+    plugin = f"seqfool-{uuid.uuid4().hex}"
+    with _connect(workers, scheduler) as client:
+        if not client.nthreads():
+            log.warning("The scheduler has no workers yet. Waiting for one.")
+        client.register_plugin(assignment, name=plugin)
+        try:
+            yield from _stream(client, plugin, iter(examples), assignment.settings)
+        except FutureCancelledError as error:
+            raise SeqfoolError(
+                "The scheduler went away. Repeat the command; with --out it resumes."
+            ) from error
+        finally:
+            if scheduler and client.status == "running":
+                with suppress(OSError):
+                    client.unregister_worker_plugin(plugin)
+
+
+def _stream(
+    client: Any, plugin: str, waiting: Iterator[Example], settings: Settings
+) -> Iterator[Result]:
+    finished: Any = as_completed(loop=client.loop)
+    in_flight: dict[Any, list[Example]] = {}
+    rows_a_task, capacity, counted_at = 1, 0, -float("inf")
+    while True:
+        if time.monotonic() - counted_at > SECONDS_BETWEEN_HEAD_COUNTS:
+            capacity, counted_at = TASKS_A_WORKER * max(1, len(client.nthreads())), time.monotonic()
+        while len(in_flight) < capacity and (rows := list(islice(waiting, rows_a_task))):
+            future = client.submit(_attack_rows, plugin, rows, pure=False)
+            in_flight[future] = rows
+            finished.add(future)
+        if not in_flight:
+            return
+        future = next(finished)
+        rows = in_flight.pop(future)
+        try:
+            results, rows_a_task = future.result()
+        except KilledWorker:
+            # Dask has already run these rows again on other workers, which died as well.
+            message = "Every worker that took this row died. Give them more memory."
+            results = [error_result(row, settings, message) for row in rows]
+        yield from results

@@ -1,0 +1,79 @@
+"""Where and how a job runs. None of this changes its results."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Result
+from seqfool.core.settings import Settings, require_count
+from seqfool.models.loading import BUNDLED, load
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute:
+    device: str = "auto"
+    batch_size: int | None = None
+    pool: int | None = None
+    threads: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "pool", "threads", "workers"):
+            require_count(name, getattr(self, name))
+        if self.workers and self.scheduler:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
+        if self.is_distributed and find_spec("distributed") is None:
+            raise InputError(
+                "Workers need the cluster extra: pip install '.[cluster]' in the seqfool checkout."
+            )
+
+    @property
+    def is_distributed(self) -> bool:
+        return bool(self.scheduler) or (self.workers or 1) > 1
+
+    def load(self, model: Any) -> Model:
+        # The workers attack, so the driver's copy need not take room on a GPU.
+        loaded = load(model, device="cpu" if self.is_distributed else self.device)
+        loaded.batch_size = self.batch_size or loaded.batch_size
+        return loaded
+
+    @contextmanager
+    def threads_set(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads or before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    def on_cluster(
+        self, given: Any, loaded: Model, examples: Iterable[Example], settings: Settings
+    ) -> Generator[Result, None, None]:
+        from seqfool.runs.cluster import Assignment, attack_on_cluster
+
+        source: Model | str = loaded
+        if isinstance(given, str | os.PathLike):
+            source = (
+                os.path.abspath(given)
+                if os.path.exists(given) and loaded.name not in BUNDLED
+                else os.fspath(given)
+            )
+        assignment = Assignment(
+            source,
+            loaded.fingerprint(),
+            settings,
+            self.device,
+            self.batch_size,
+            self.pool,
+            self.threads,
+        )
+        return attack_on_cluster(assignment, examples, self.workers, self.scheduler)

@@ -1,0 +1,127 @@
+"""The `demo` command: both classic experiments on the bundled models, offline."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+
+from seqfool.attacks.example import attack_examples
+from seqfool.attacks.methods import resolve
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Result
+from seqfool.core.settings import Settings
+from seqfool.models.loading import load
+from seqfool.reporting.page import Section, example_rows, write_page
+from seqfool.reporting.progress import Meter
+from seqfool.runs.folder import REPORT_FILE, RUN_FILE
+from seqfool.runs.locking import exclusive
+from seqfool.runs.studies import compare_methods, confidence_rows, figures_of
+
+CONFIDENCE_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Experiment:
+    model: str
+    title: str
+    introduction: str
+    text: str
+    attacks: tuple[Settings, ...]
+    """The figures look at the first that succeeds."""
+    samples: str
+    compared: Settings
+
+
+EXPERIMENTS = (
+    Experiment(
+        "ptb-lstm",
+        "FGSM on a word-level language model",
+        "The embedding of \u201cwas\u201d is stepped along the gradient of the next-word loss, and "
+        "the nearest word takes its place: first with the classic step of 0.01, then with a step "
+        "that grows until the word changes. The methods are compared at the second-to-last word.",
+        "no it was n't",
+        (
+            Settings(method="fgsm", position=2, max_edits=1, epsilon=0.01),
+            Settings(method="fgsm", position=2, max_edits=1),
+        ),
+        "demo-contexts.txt",
+        Settings(position=-2),
+    ),
+    Experiment(
+        "spell-lstm",
+        "DeepFool on a spell corrector",
+        "The \u201cs\u201d of the first \u201cis\u201d is stepped towards the rival output "
+        "characters, and the nearest letter that makes no real word takes its place. The methods "
+        "are compared on one substitution anywhere in the sentence.",
+        "Spellin is difficult, whch is wyh you need to study everyday.",
+        (
+            Settings(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
+            Settings(method="deepfool", position=9, max_edits=1, edits="substitute"),
+            Settings(method="guided", max_edits=1, edits="substitute"),
+        ),
+        "demo-sentences.txt",
+        Settings(edits="substitute"),
+    ),
+)
+
+
+def demo(
+    out: str | os.PathLike[str] = "seqfool-demo",
+    *,
+    device: str = "auto",
+    progress: bool = False,
+    on_result: Callable[[Result], object] | None = None,
+) -> Path:
+    """Run both experiments, and write a report with its figures into `out`. Returns its path."""
+    folder = Path(out)
+    if (folder / RUN_FILE).exists():
+        raise InputError(f"{folder} holds a run, whose report would be lost. Choose another --out.")
+    models = [load(each.model, device=device) for each in EXPERIMENTS]
+    with exclusive(folder), Meter("Demo", len(models) + 1, shown=progress) as meter:
+        sections, confidence = [], {}
+        for experiment, model in zip(EXPERIMENTS, models, strict=True):
+            meter.update(len(sections), experiment.title)
+            section, confidence[model.name] = _run(experiment, model, on_result)
+            sections.append(section)
+        meter.update(len(sections), "drawing")
+        sections.append(
+            Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
+        )
+        write_page(
+            folder / REPORT_FILE,
+            "Two classic attacks on text models",
+            sections,
+            figures_beside=True,
+        )
+    return folder / REPORT_FILE
+
+
+def _run(
+    experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
+) -> tuple[Section, list[dict[str, object]]]:
+    attempts = []
+    for settings in (resolve(each, model) for each in experiment.attacks):
+        (result,) = attack_examples(model, [Example(0, experiment.text)], settings, 1, strict=True)
+        attempts.append((result, settings))
+        if on_result:
+            on_result(result)
+    subject, settings = next((each for each in attempts if each[0].edits), attempts[-1])
+    lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
+    samples = [Example(number, line) for number, line in enumerate(lines)]
+    figures = [
+        *figures_of(model, subject, settings),
+        compare_methods(model, samples, experiment.compared),
+    ]
+    on_samples = resolve(replace(experiment.compared, method=settings.method, max_edits=1), model)
+    more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
+    section = Section(
+        experiment.title,
+        introduction=experiment.introduction,
+        headline=example_rows(result for result, _ in attempts),
+        figures=figures,
+        file_prefix=f"{model.name}-",
+    )
+    return section, confidence_rows(model, [subject, *more], settings)

@@ -1,0 +1,148 @@
+"""The training loop that every model shares: schedule, validation, checkpoints and resume."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.models.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint
+
+STATE_FILE = "training.safetensors"
+SECONDS_BETWEEN_CHECKPOINTS = 60.0
+VALIDATIONS = 12
+WARM_UP_SHARE = 0.02
+DECAY_SHARE = 0.7
+
+
+class Job(ABC):
+    """One model and its data. A step's batch depends on the seed and the step alone."""
+
+    kind: str
+    network: nn.Module
+    config: dict[str, Any]
+    steps: int
+    seed: int
+    data_fingerprint: str
+    carried: dict[str, Tensor]
+    """Tensors that pass from one step to the next, and so belong in a checkpoint."""
+
+    @abstractmethod
+    def optimizers(self) -> list[Optimizer]: ...
+
+    @abstractmethod
+    def loss(self, step: int) -> Tensor: ...
+
+    @abstractmethod
+    def validate(self) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    steps: int
+    loss: float
+    validation: dict[str, float] | None
+
+
+def learning_rate_share(step: int, steps: int) -> float:
+    """Warm up, hold, then fall linearly to zero."""
+    return min(1.0, (step + 1) / (WARM_UP_SHARE * steps), (steps - step) / (DECAY_SHARE * steps))
+
+
+def fit(job: Job, out: Path, watch: Callable[[Progress], None]) -> dict[str, float]:
+    """Train `job` into the folder `out`, from its checkpoint if it has one."""
+    optimizers = job.optimizers()
+    first_step = _resume(job, optimizers, out)
+    groups = [(group, group["lr"]) for each in optimizers for group in each.param_groups]
+    out.mkdir(parents=True, exist_ok=True)
+    validation = None
+    saved_at = time.monotonic()
+    for step in range(first_step, job.steps):
+        # Seeding each step makes dropout the same whether or not the run was resumed.
+        torch.manual_seed(job.seed * 1_000_003 + step)
+        for group, peak in groups:
+            group["lr"] = peak * learning_rate_share(step, job.steps)
+        loss = _take_step(job, optimizers, step)
+        done = step + 1
+        due = done % math.ceil(job.steps / VALIDATIONS) == 0 or done == job.steps
+        validation = _validate(job) if due else None
+        if due or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+            _save(job, optimizers, out, done)
+            saved_at = time.monotonic()
+        watch(Progress(done, job.steps, loss, validation))
+    if validation is None:
+        _save(job, optimizers, out, job.steps)
+    return validation or _validate(job)
+
+
+def _take_step(job: Job, optimizers: list[Optimizer], step: int) -> float:
+    job.network.train()
+    job.network.zero_grad()
+    loss = job.loss(step)
+    if not loss.isfinite():
+        raise SeqfoolError(f"Training diverged at step {step}. Try another --seed.")
+    torch.autograd.backward(loss)
+    nn.utils.clip_grad_norm_(job.network.parameters(), 1.0)
+    for optimizer in optimizers:
+        optimizer.step()
+    return loss.item()
+
+
+def _validate(job: Job) -> dict[str, float]:
+    job.network.eval()
+    with torch.no_grad():
+        return job.validate()
+
+
+def _identity(job: Job) -> dict[str, Any]:
+    return {"model": job.config, "steps": job.steps, "seed": job.seed, "data": job.data_fingerprint}
+
+
+def _save(job: Job, optimizers: list[Optimizer], out: Path, done: int) -> None:
+    weights = job.network.state_dict()
+    tensors = {f"network/{name}": value for name, value in weights.items()}
+    tensors |= {f"carried/{name}": value for name, value in job.carried.items()}
+    for number, optimizer in enumerate(optimizers):
+        for parameter, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer{number}/{parameter}/{key}": state[key] for key in state}
+    progress = {"job": _identity(job), "done": done}
+    save_checkpoint(out / STATE_FILE, f"{job.kind}-training", progress, tensors)
+    # Half precision halves the file; the weights are widened again on loading.
+    halved = {name: value.half() for name, value in weights.items()}
+    save_checkpoint(out / MODEL_FILE, job.kind, job.config, halved)
+
+
+def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
+    if not (out / STATE_FILE).exists():
+        if (out / MODEL_FILE).exists():
+            raise InputError(f"{out} already holds a model. Choose another --out folder.")
+        return 0
+    saved = load_checkpoint(out / STATE_FILE)
+    differing = [key for key, value in _identity(job).items() if saved.config["job"][key] != value]
+    if differing:
+        raise InputError(
+            f"{out} holds another training run (it differs in: {', '.join(differing)}). "
+            "Repeat its command to resume it, or choose another --out folder."
+        )
+
+    def section(name: str) -> dict[str, Tensor]:
+        found = (key for key in saved.tensors if key.startswith(f"{name}/"))
+        return {key.removeprefix(f"{name}/"): saved.tensors[key] for key in found}
+
+    job.network.load_state_dict(section("network"))
+    job.carried = section("carried")
+    for number, optimizer in enumerate(optimizers):
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in section(f"optimizer{number}").items():
+            parameter, name = key.split("/")
+            state.setdefault(int(parameter), {})[name] = value
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    return int(saved.config["done"])
