@@ -23,7 +23,7 @@ class Step:
 
     @classmethod
     def within_share(cls, search: Search, base: Candidate, shares: int) -> "Step":
-        return cls(search, base, search.queries + max(1, search.remaining // shares))
+        return cls(search, base, search.queries + search.share(shares))
 
     @property
     def is_over(self) -> bool:

@@ -148,7 +148,8 @@ class Driver:
         objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
         trusted = model.decodes_greedily and (goal.screen_is_complete or not proving)
         if inputs and model.gives_ratings:
-            ratings = yield Call(inputs, goal.answer)
+            is_clean = inputs == [goal.original] and goal.answer is goal.clean.answer
+            ratings = (is_clean and goal.clean.ratings) or (yield Call(inputs, goal.answer))
             objectives = goal.objective(ratings, inputs).tolist()
             if trusted:
                 suspects = goal.suspects(ratings).tolist()

@@ -12,6 +12,8 @@ def take_gradient(model: Differentiable, answer: Answer, request: Gradient) -> S
     """`autograd.grad` leaves the `.grad` of the model's weights as it was."""
     tokens = model.tokenise(request.input)
     vectors = model.vectors(tokens.ids)
+    if request.fade:
+        vectors = vectors + request.fade * model.towards_average(tokens)
     vectors = (vectors if request.offset is None else vectors + request.offset).requires_grad_()
     values = request.measure(model.forced_logits(tokens, vectors, answer))
     gradients = [

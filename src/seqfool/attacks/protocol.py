@@ -53,6 +53,8 @@ class Gradient(NamedTuple):
     measure: Callable[[Tensor], Tensor]
     offset: Tensor | None = None
     """Added to the embeddings first."""
+    fade: float = 0.0
+    """How far the text's embeddings are first moved towards the average embedding."""
 
 
 class Lexicon(Protocol):
@@ -61,6 +63,11 @@ class Lexicon(Protocol):
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]: ...
 
     def vectors(self, ids: Sequence[int]) -> Tensor: ...
+
+    def towards_average(self, tokens: Tokens) -> Tensor: ...
+
+    @property
+    def average_vector(self) -> Tensor: ...
 
 
 class Slope(NamedTuple):
@@ -92,6 +99,10 @@ class Search:
     @property
     def remaining(self) -> float:
         return (self.settings.max_queries or float("inf")) - self.queries
+
+    def share(self, parts: int) -> float:
+        """One of `parts` equal shares of the remaining queries, and never less than one."""
+        return max(1, self.remaining // parts) if self.settings.max_queries else self.remaining
 
     def note(self, remark: str) -> None:
         if remark not in self.notes:

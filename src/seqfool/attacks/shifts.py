@@ -6,9 +6,13 @@ token replaces one, that is just the difference of their embeddings.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from seqfool.attacks.protocol import Slope
@@ -20,17 +24,6 @@ from seqfool.core.space import Candidate, EditSpace
 MAX_MOVES = 250_000
 """A long text's moves are estimated only at its most sensitive tokens, up to this many."""
 MAX_WORD_CONTEXT = 32
-
-
-@cache
-def _stretch(old: int, new: int) -> list[tuple[int, int, float]]:
-    """(old token, new token, the share of the old that the new covers)."""
-    overlaps = (
-        (a, b, min((a + 1) * new, (b + 1) * old) - max(a * new, b * old))
-        for a in range(old)
-        for b in range(new)
-    )
-    return [(a, b, overlap / new) for a, b, overlap in overlaps if overlap > 0]
 
 
 def span_now(base: Candidate, slot: Slot) -> tuple[int, int]:
@@ -66,47 +59,67 @@ class Shifts:
     """The displacement that each move of some slots makes. Moves that make none are left out."""
 
     def __init__(self, slots: Sequence[Slot], base: Candidate, slope: Slope) -> None:
-        self.moves: list[tuple[Slot, int]] = []
-        self.changes: list[tuple[int, int, Sequence[int]]] = []
-        """For each move: the range of old tokens, and the new ones."""
+        self.slots: list[Slot] = []
+        """The slot of each move."""
+        self._choices: list[int] = []
+        self._firsts: list[int] = []
+        self._lasts: list[int] = []
+        self._news: list[Sequence[int]] = []
         self._tokens, self._lexicon = slope.tokens, slope.lexicon
         for slot in slots:
             self._add(slot, base)
-        entries = [
-            (move, first + a, new[b], share)
-            for move, (first, last, new) in enumerate(self.changes)
-            for a, b, share in _stretch(last - first, len(new))
-        ]
-        owners, places, ids, shares = zip(*entries, strict=True) if entries else ((), (), (), ())
-        self._owners, self._shares = torch.tensor(owners, dtype=torch.long), torch.tensor(shares)
-        self._used, self._places = torch.tensor(places, dtype=torch.long).unique(
-            return_inverse=True
-        )
-        distinct, self._ids = torch.tensor(ids, dtype=torch.long).unique(return_inverse=True)
+        self._olds = np.subtract(self._lasts, self._firsts).astype(np.int64)
+        self._counts = np.fromiter(map(len, self._news), np.int64)
+        owners, places, ids, shares = map(torch.from_numpy, self._stretched())
+        self._owners, self._shares = owners, shares.float()
+        self._used, self._places = places.unique(return_inverse=True)
+        distinct, self._ids = ids.unique(return_inverse=True)
         self._new = self._lexicon.vectors(distinct.tolist())
         self._old = self._lexicon.vectors([self._tokens.ids[at] for at in self._used.tolist()])
 
     def _add(self, slot: Slot, base: Candidate) -> None:
-        shift = base.input.offset(slot.field)
+        shift, ids = base.input.offset(slot.field), self._tokens.ids
         text = base.input.seen(slot.field)
         start, end = (edge + shift for edge in span_now(base, slot))
         left, right = _whole_words(text, start, end)
         first, last = self._tokens.covering(slot.field, left - shift, right - shift)
         head, tail = text[left:start], text[end:right]
-        fragments = [head + replacement + tail for replacement in slot.replacements]
-        for choice, new in enumerate(self._lexicon.pieces(fragments)):
-            if change := _difference(self._tokens.ids, first, last, new):
-                self.moves.append((slot, choice))
-                self.changes.append(change)
+        pieces = self._lexicon.pieces([head + each + tail for each in slot.replacements])
+        for choice, new in enumerate(pieces):
+            one_for_one = last - first == 1 == len(new) and new[0] != ids[first]
+            if change := (first, last, new) if one_for_one else _difference(ids, first, last, new):
+                self.slots.append(slot)
+                self._choices.append(choice)
+                self._firsts.append(change[0])
+                self._lasts.append(change[1])
+                self._news.append(change[2])
+
+    def _stretched(self) -> tuple[NDArray[Any], ...]:
+        """For each overlap: the move, the old token's place, the new token, and its share."""
+        pairs = self._olds * self._counts
+        owners = np.repeat(np.arange(len(pairs)), pairs)
+        olds, counts = self._olds[owners], self._counts[owners]
+        a, b = np.divmod(np.arange(len(owners)) - (pairs.cumsum() - pairs)[owners], counts)
+        overlaps = np.minimum((a + 1) * counts, (b + 1) * olds) - np.maximum(a * counts, b * olds)
+        flat = np.fromiter(chain.from_iterable(self._news), np.int64)
+        ids = flat[(self._counts.cumsum() - self._counts)[owners] + b]
+        places = np.array(self._firsts, np.int64)[owners] + a
+        return tuple(each[overlaps > 0] for each in (owners, places, ids, overlaps / counts))
+
+    def __len__(self) -> int:
+        return len(self.slots)
 
     def edit(self, move: int) -> Edit:
-        slot, choice = self.moves[move]
-        return slot.edit(choice)
+        return self.slots[move].edit(self._choices[move])
+
+    def change(self, move: int) -> tuple[Sequence[int], Sequence[int]]:
+        """The tokens that a move takes out, and those that it puts in."""
+        return self._tokens.ids[self._firsts[move] : self._lasts[move]], self._news[move]
 
     def _total(self, table: Tensor) -> Tensor:
         """Sum a value for each (old token, new token) over each move."""
         values = table[self._places, self._ids] * self._shares
-        return torch.zeros(len(self.moves)).index_add_(0, self._owners, values)
+        return torch.zeros(len(self)).index_add_(0, self._owners, values)
 
     def along(self, direction: Tensor) -> Tensor:
         """Each displacement's dot product with `direction` [token, width]."""
@@ -117,14 +130,9 @@ class Shifts:
     def squared_lengths(self) -> Tensor:
         return self._total(torch.cdist(self._old, self._new).square())
 
-    @property
-    def centre(self) -> Tensor:
-        """The average of the tokens that the moves put in."""
-        return self._new.mean(dim=0)
-
     def new_tokens_along(self, vector: Tensor, origin: Tensor) -> Tensor:
         """For each move, the sum over its new tokens of (embedding - origin) . vector."""
-        counts = torch.tensor([len(new) / (last - first) for first, last, new in self.changes])
+        counts = torch.from_numpy(self._counts / self._olds).float()
         return counts * self._total(((self._new - origin) @ vector).expand(len(self._used), -1))
 
     def covered(self, weights: Tensor) -> Tensor:
@@ -132,10 +140,10 @@ class Shifts:
         return self._total(weights[self._used, None].expand(-1, len(self._new)))
 
     def has_legal(self, space: EditSpace, base: Candidate) -> bool:
-        return any(space.extensions(base, map(self.edit, range(len(self.moves)))))
+        return any(space.extensions(base, map(self.edit, range(len(self)))))
 
     def nearest(self, step: Tensor, legal: Callable[[Edit], object]) -> Edit | None:
-        """The legal move nearest the embeddings plus `step`; None if no move is nearer than none."""
+        """The legal move nearest the embeddings plus `step`, if any is nearer than no move."""
         gains = 2 * self.along(step) - self.squared_lengths
         for move in gains.argsort(descending=True, stable=True)[: int((gains > 0).sum())].tolist():
             if legal(self.edit(move)):
@@ -145,7 +153,7 @@ class Shifts:
     def ray(
         self, direction: Tensor, legal: Callable[[Edit], object]
     ) -> Iterator[tuple[float, Edit]]:
-        """Each legal move that becomes the nearest as a step along `direction` grows, and when.
+        """Each legal move that becomes nearest as a step along `direction` grows, and when.
 
         A move's squared distance is linear in the step, but for a term that all moves share.
         So the nearest follows the lower envelope of lines, and no step size is ever skipped.

@@ -114,6 +114,7 @@ def train(
             "PATH",
         ),
     ] = None,
+    start_from: Annotated[str | None, option("Carry on from this corrector, such as spell-lstm.", None, "MODEL", "--from")] = None,
     steps: Annotated[
         int | None, option("Batches to train on. Default: the bundled model's recipe.", None, "N")
     ] = None,
@@ -140,7 +141,7 @@ def train(
                 kind,
                 source,
                 out=out,
-                steps=steps,
+                start_from=start_from, steps=steps,
                 seed=seed,
                 device=device,
                 encoding=encoding,

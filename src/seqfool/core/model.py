@@ -38,6 +38,8 @@ class Reply:
 
     answer: Answer
     top: list[Likely] | None = None
+    ratings: Ratings | None = None
+    """Of its own answer, where the pass that made it gave them for nothing."""
 
     @property
     def output(self) -> str:
@@ -185,6 +187,15 @@ class Differentiable(Model):
     @abstractmethod
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         """Differentiable logits [step, choice] from embeddings [token, width]."""
+
+    @property
+    @abstractmethod
+    def average_vector(self) -> Tensor: ...
+
+    def towards_average(self, tokens: Tokens) -> Tensor:
+        """From each token of the text to the average embedding; zero for added tokens."""
+        is_text = torch.tensor([place is not None for place in tokens.places])
+        return (self.average_vector - self.vectors(tokens.ids)) * is_text[:, None]
 
     def choice_name(self, choice: int) -> str:
         """What a column of the logits stands for."""

@@ -44,15 +44,20 @@ def character_slots(text: str, field: str, alphabet: Alphabet) -> Iterator[Slot]
             yield Slot("swap", at, field, at, at + 2, (text[at + 1] + text[at],))
 
 
+@lru_cache(maxsize=2)
+def _spaced(vocabulary: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    return [f"{word} " for word in vocabulary], [f" {word}" for word in vocabulary]
+
+
 def word_slots(
-    text: str, field: str, vocabulary: Sequence[str], substitutes: Callable[[str], Sequence[str]]
+    text: str, field: str, vocabulary: Sequence[str], substitutes: Callable[[str, int], Sequence[str]]
 ) -> Iterator[Slot]:
     words = find_words(text)
-    before_a_word = [f"{new} " for new in vocabulary]
+    before_a_word, after_the_last = _spaced(tuple(vocabulary))
     for at, word in enumerate(words):
         old = text[word.start : word.end]
         yield Slot("insert", at, field, word.run_start, word.run_start, before_a_word)
-        yield Slot("substitute", at, field, word.start, word.end, substitutes(old))
+        yield Slot("substitute", at, field, word.start, word.end, substitutes(old, at))
         yield Slot("delete", at, field, word.start, word.end, ("",))
         if at + 1 < len(words):
             after = words[at + 1]
@@ -61,7 +66,7 @@ def word_slots(
                 yield Slot("swap", at, field, word.start, after.end, (swapped,))
     if words:
         end = words[-1].run_end
-        yield Slot("insert", len(words), field, end, end, [f" {new}" for new in vocabulary])
+        yield Slot("insert", len(words), field, end, end, after_the_last)
 
 
 def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:
@@ -69,12 +74,11 @@ def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:
     closed: list[Edit] = []
     for edit in edits:
         taken = closed[-1].end if closed else 0
+        start, end = edit.start, edit.end
         if not edit.replacement:
-            if edit.start > taken and text[edit.start - 1] == " ":
-                edit = edit._replace(start=edit.start - 1)
-            elif text[edit.end : edit.end + 1] == " " and not any(
-                other.start == edit.end for other in edits
-            ):
-                edit = edit._replace(end=edit.end + 1)
-        closed.append(edit)
+            if start > taken and text[start - 1] == " ":
+                start -= 1
+            elif text[end : end + 1] == " " and all(other.start != end for other in edits):
+                end += 1
+        closed.append(Edit(edit.field, start, end, edit.replacement))
     return closed

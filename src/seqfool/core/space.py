@@ -1,7 +1,7 @@
 """The edit space of one example: which strings an attack may try."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate, pairwise
 from random import Random
 from typing import NamedTuple
@@ -49,7 +49,7 @@ class EditSpace:
         text, settings = self.original.field(name), self.settings
         position = resolve_position(text, settings)
         if settings.unit == "word":
-            slots = word_slots(text, name, self._vocabulary, cache(self._substitutes))
+            slots = word_slots(text, name, self._vocabulary, lambda word, at: self._substitutes(word) if position in (None, at) else ())
         else:
             slots = character_slots(text, name, ALPHABETS[settings.alphabet])
         first, last = self.visible[name]
@@ -70,7 +70,7 @@ class EditSpace:
     def _substitutes(self, word: str) -> Sequence[str]:
         if self.settings.neighbours and isinstance(self._model, Differentiable):
             return self._model.nearest_words(word, self._vocabulary, self.settings.neighbours)
-        return [other for other in self._vocabulary if other != word]
+        return self._vocabulary  # One list for every slot; `build` refuses a word for itself.
 
     def _count_reserved(self, strings: Input) -> int:
         pattern = self._model.reserved
@@ -84,7 +84,7 @@ class EditSpace:
         edits: list[Edit] = []
         for name, rules in self._rules.items():
             own = [move for move in ordered if move.field == name]
-            if not rules.allows(own):
+            if any(rules.text[m.start : m.end] == m.replacement for m in own) or not rules.allows(own):
                 return None
             edits += close_gaps(rules.text, own) if self.settings.unit == "word" else own
         strings = self.original.edited(edits)

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from seqfool.models.bilstm import BiLSTM
 from seqfool.models.tensors import top_margin
-from seqfool.models.word_lstm import State
 
 START, STOP = 0, 1
 SYMBOLS = 97
@@ -88,12 +87,13 @@ class CharSeq2Seq(nn.Module):
         memory = self.remember(self.source(sources), lengths)
         previous = torch.full_like(sources[:, :1], START)
         finished = torch.zeros_like(lengths, dtype=torch.bool)
-        state: State | None = None
+        state = (memory.keys.new_zeros(len(sources), self.decoder.hidden_size),) * 2
         written: list[Tensor] = []
         margins = []
         while not finished.all():
-            hidden, state = self.decoder(self.target(previous), state)
-            logits = self.attend(memory, hidden, len(written))[0]
+            # The bare cell: for one step, the fused kernel spends longer repacking its weights.
+            state = torch.lstm_cell(self.target(previous[:, 0]), state, *self.decoder.parameters())
+            logits = self.attend(memory, state[0][:, None], len(written))[0]
             previous = logits.argmax(dim=2)
             written.append(previous[:, 0].masked_fill(finished, STOP))
             margins.append(top_margin(logits[:, 0]).masked_fill(finished, torch.inf))

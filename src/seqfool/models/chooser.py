@@ -54,13 +54,15 @@ class Chooser(Model):
     def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
         logits = self._checked_logits(rows, 1)[:, 0]
         best = logits.softmax(dim=1).topk(min(TOP, logits.shape[1]))
+        chosen = logits.argmax(dim=1)
+        ratings = Ratings.of(logits[:, None], chosen[:, None]) if len(rows) == 1 else None
         replies = []
         for choice, choices, probabilities in zip(
-            logits.argmax(dim=1).tolist(), best.indices.tolist(), best.values.tolist(), strict=True
+            chosen.tolist(), best.indices.tolist(), best.values.tolist(), strict=True
         ):
             ranked = sorted(zip(choices, probabilities, strict=True), key=lambda c: c[0] != choice)
             top = [Likely(answer=self.labels[each], probability=p) for each, p in ranked]
-            replies.append(Reply(Answer(self.labels[choice], (choice,)), top))
+            replies.append(Reply(Answer(self.labels[choice], (choice,)), top, ratings))
         return list(zip(replies, top_margin(logits).tolist(), strict=True))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from seqfool.models.chooser import Chooser, Row
 from seqfool.models.tensors import borrowed, replacing, shared_start, weights_digest
 
 HALF_PRECISION_TOLERANCE = 0.5
+AVERAGED_TOKENS = 2000
 ROWS_ON_A_GPU = 8
 """How many times larger batches are on an accelerator."""
 
@@ -32,6 +34,11 @@ class Network(Differentiable):
             batch = torch.tensor([ids], dtype=torch.long, device=self.device)
             vectors: Tensor = self.embedding(batch)[0]
         return vectors.float().cpu()
+
+    @cached_property
+    def average_vector(self) -> Tensor:
+        count = len(next(self.embedding.parameters()))
+        return self.vectors(range(0, count, count // AVERAGED_TOKENS + 1)).mean(dim=0)
 
     def fingerprint(self) -> str:
         return weights_digest(self.module, list(self.labels))

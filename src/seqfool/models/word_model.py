@@ -30,6 +30,8 @@ class WordModel(ChoosingNetwork):
         super().__init__(name, network, network.embedding)
         self.network, self.labels = network, words
         self.words = tuple(word for word in words if word not in SPECIAL)
+        # Every step of a word attack asks for the whole vocabulary again.
+        self._fragment_ids: dict[str, Sequence[int]] = {f" {w}": (n,) for w, n in self.index.items()}
 
     def _split(self, run: str) -> tuple[Token, ...]:
         return split_run(run, self.index)
@@ -55,7 +57,7 @@ class WordModel(ChoosingNetwork):
         return Tokens(strings, list(self.encode([strings])[0]), [None, *places])
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return [self._ids(fragment) for fragment in fragments]
+        return [self._fragment_ids.get(each) or self._ids(each) for each in fragments]
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         """The rows' shared start is read once, and only the last steps reach the output layer."""

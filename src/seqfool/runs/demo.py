@@ -60,7 +60,6 @@ EXPERIMENTS = (
         (
             Settings(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
             Settings(method="deepfool", position=9, max_edits=1, edits="substitute"),
-            Settings(method="guided", max_edits=1, edits="substitute"),
         ),
         "demo-sentences.txt",
         Settings(edits="substitute"),

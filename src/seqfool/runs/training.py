@@ -13,6 +13,7 @@ from seqfool.core.settings import require_choice, require_count
 from seqfool.data.reading import read
 from seqfool.data.spool import Spool
 from seqfool.data.text import read_text
+from seqfool.models.loading import load
 from seqfool.models.tensors import choose_device
 from seqfool.reporting.progress import Meter
 from seqfool.runs.locking import exclusive
@@ -32,6 +33,7 @@ def train(
     data: str | os.PathLike[str] | Iterable[Any] | None = None,
     *,
     out: str | os.PathLike[str],
+    start_from: Any = None,
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -42,15 +44,20 @@ def train(
 
     For `lm` and `corrector`, `data` is a text file, a folder of them, or a list of either; `lm`
     without it downloads the Penn Treebank. For `classifier` it is anything that `read` takes.
+    `start_from` is a corrector whose weights a corrector's training carries on from.
     """
     require_choice("kind of model", kind, KINDS)
     require_count("steps", steps)
     require_count("seed", seed, least=0)
     if data is None and kind != "lm":
         raise InputError(f"Training a {kind} needs data. Give it with --data.")
+    if start_from is not None and kind != "corrector":
+        raise InputError("--from is for a corrector; the other models build a new vocabulary.")
     folder = Path(out)
     with torch.random.fork_rng(devices=[]):
         job = _make_job(kind, data, encoding, (steps, seed, choose_device(device)))
+        if isinstance(job, CorrectorJob) and start_from is not None:
+            job.start_from(load(start_from, device="cpu"))
         with exclusive(folder), Meter("Training", job.steps, shown=progress) as meter:
 
             def watch(state: Progress) -> None:

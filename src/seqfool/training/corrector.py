@@ -10,8 +10,10 @@ from torch.nn.functional import cross_entropy, nll_loss
 from torch.optim import AdamW, Optimizer
 
 from seqfool.core.errors import InputError
+from seqfool.core.model import Model
 from seqfool.core.spelling import correction_rates
 from seqfool.models.char_seq2seq import STOP, SYMBOLS, CharSeq2Seq, encode
+from seqfool.models.corrector import Corrector
 from seqfool.models.tensors import pad
 from seqfool.training.muon import Muon
 from seqfool.training.noise import add_typos
@@ -24,13 +26,14 @@ CHARACTERS_A_STEP = 2400
 LENGTHS = (8, 16, 24, 32, 40, 48, 48, 56, 56, 64, 64, 72, 72, 80)
 MIN_CHARACTERS = 1000
 VALIDATION_SHARE = 0.01
-LEARNING_RATE = 3e-3
+SHARE_WHEN_CONTINUING = 0.25
 IGNORED = -100
 
 
 class CorrectorJob(Job):
     kind = "corrector"
     network: CharSeq2Seq
+    learning_rate = 3e-3
 
     def __init__(
         self, documents: list[str], steps: int | None, seed: int, device: torch.device
@@ -55,12 +58,20 @@ class CorrectorJob(Job):
         torch.manual_seed(seed)
         self.network = CharSeq2Seq(**SIZES).to(device)
 
+    def start_from(self, model: Model) -> None:
+        """Carry on from a trained corrector's weights, more gently than from scratch."""
+        if not isinstance(model, Corrector):
+            raise InputError(f"{model.name} is not a corrector. Give --from one, such as spell-lstm.")
+        self.network.load_state_dict(model.network.state_dict())
+        self.learning_rate *= SHARE_WHEN_CONTINUING
+        self.data_fingerprint += model.fingerprint()
+
     def optimizers(self) -> list[Optimizer]:
         large = [p for p in self.network.parameters() if p.ndim == 2 and min(p.shape) > SYMBOLS]
         rest = [p for p in self.network.parameters() if all(p is not other for other in large)]
         return [
-            Muon(large, LEARNING_RATE, weight_decay=0.05),
-            AdamW(rest, LEARNING_RATE, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+            Muon(large, self.learning_rate, weight_decay=0.05),
+            AdamW(rest, self.learning_rate, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
 
     def loss(self, step: int) -> Tensor:

@@ -71,6 +71,11 @@ def _restyle(text: str, random: Random) -> str:
     """Forms that books lack and users have: tokenised, one letter case, numbers and symbols."""
     if random.random() < 0.15:
         text = " ".join(_CLITIC_OR_PUNCTUATION.sub(r" \g<0> ", text).split())
+    # Any word may open a sentence. Without this, a capital letter is taken to mean a name.
+    text = " ".join(
+        word.capitalize() if word.islower() and random.random() < (0.03 if place else 0.5) else word
+        for place, word in enumerate(text.split(" "))
+    )
     case = random.random()
     if case < 0.1:
         text = text.upper() if case < 0.015 else text.lower()

@@ -1,19 +1,24 @@
 """The adapter of Hugging Face sequence classifiers."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from itertools import zip_longest
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import Tokens
+from seqfool.core.model import Reply, Tokens
 from seqfool.models.chooser import Row
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.network import ChoosingNetwork
 from seqfool.models.tensors import borrowed, length_mask, pad
+
+
+def _first_token(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
+    return (inputs[0][:, :1],)
 
 
 class SequenceClassifier(Transformer, ChoosingNetwork):
@@ -33,7 +38,36 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
         self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
         if len(self.labels) == 1:
             self.labels = [f"not {self.labels[0]}", self.labels[0]]
+        self.last_widening: nn.Module | None = None
         self.pads = self._ignores_padding()
+        self._try_first_token_shortcut()
+
+    def _try_first_token_shortcut(self) -> None:
+        """BERT's head reads one token, so its last feed-forward layer can skip the others.
+
+        That layer's output is then broadcast over the tokens. A model that pools them all, or
+        cannot broadcast, shows it on a probe and keeps the plain path.
+        """
+        linears = (part for part in self.module.base_model.modules() if isinstance(part, nn.Linear))
+        widening = [part for part in linears if part.out_features > part.in_features]
+        rows = self.encode([Input("a somewhat longer test than that one")])
+        with torch.no_grad():
+            plain = self.logits(rows, 1)
+            self.last_widening = widening[-1] if widening else None
+            try:
+                agrees = torch.allclose(self.logits(rows, 1), plain, rtol=1e-5, atol=1e-5)
+            except (RuntimeError, IndexError):
+                agrees = False
+        if not agrees:
+            self.last_widening = None
+
+    def describe(self, strings: Input) -> Reply:
+        """The clean answer and the final check take no shortcut."""
+        shortcut, self.last_widening = self.last_widening, None
+        try:
+            return super().describe(strings)
+        finally:
+            self.last_widening = shortcut
 
     def _ignores_padding(self) -> bool:
         if self.tokenizer.pad_token_id is None or self.module.config.pad_token_id is None:
@@ -62,7 +96,9 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
             arguments["token_type_ids"] = pad(
                 [[t for _, t in row] for row in rows], 0, self.device
             )[0]
-        with borrowed(self.module):
+        with borrowed(self.module), ExitStack() as stack:
+            if self.last_widening:
+                stack.enter_context(self.last_widening.register_forward_pre_hook(_first_token))
             logits = self.module(**arguments).logits
         return torch.nn.functional.pad(logits, (len(self.labels) - logits.shape[1], 0))[:, None]
 

@@ -21,6 +21,7 @@ def top(data: Data) -> Drawing:
         axis.set_yticks(places, [label(each["answer"]) for each in likely])
         axis.invert_yaxis()
         axis.margins(x=0.18)
+        axis.locator_params(axis="x", nbins=5)
         axis.set(title=title, xlabel="probability")
     caption = "Before and after the edit." if data["after"] else "No edit changed the answer."
     return Drawing(figure, f"The likeliest {data['what']}", caption)

@@ -54,7 +54,7 @@ def _sizes(axis: Any, sizes: dict[str, float | None], title: str) -> None:
     axis.set(xscale="log", xlim=(min(known) / 4, max(known) * 12), title=title, xlabel="log scale")
     axis.xaxis.set_major_formatter("{x:g}")
     axis.xaxis.set_minor_formatter(NullFormatter())
-    axis.locator_params(axis="x", numticks=4)
+    axis.locator_params(axis="x", numticks=3)
     axis.set_yticks(range(len(sizes)), list(sizes))
     axis.invert_yaxis()
 

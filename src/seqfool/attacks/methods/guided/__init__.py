@@ -10,40 +10,15 @@ import numpy as np
 
 from seqfool.attacks.climb import Step, shrink
 from seqfool.attacks.methods.guided.belief import Belief, Moves
-from seqfool.attacks.methods.guided.estimates import (
-    Option,
-    from_gradients,
-    from_probes,
-    probe_words,
-    regions_of,
-)
+from seqfool.attacks.methods.guided.by_gradient import from_gradients
+from seqfool.attacks.methods.guided.by_probe import Shares, from_probes, probe_words
+from seqfool.attacks.methods.guided.efforts import EFFORTS
+from seqfool.attacks.methods.guided.options import Option
 from seqfool.attacks.protocol import Search, Steps, Sweep, Try
 from seqfool.core.space import Candidate
 
 OPTIMISM = 1.5
 MOST_CHOSEN_ONE_BY_ONE = 400
-
-
-@dataclass(frozen=True)
-class Effort:
-    words: int
-    moves_a_word: int
-    round: int
-    least: int
-    """Queries for each edit, however poor the prospects."""
-    most: int
-    worth: float
-    """Between the two, an edit is sought while a query's chance of success is above this."""
-    beam: int
-    """How many other starting points are tried for a success with one edit fewer."""
-
-
-EFFORTS = {
-    "low": Effort(words=6, moves_a_word=24, round=4, least=8, most=12, worth=0.05, beam=0),
-    "medium": Effort(words=10, moves_a_word=48, round=4, least=12, most=48, worth=0.004, beam=1),
-    "high": Effort(words=16, moves_a_word=96, round=8, least=48, most=200, worth=0.0003, beam=3),
-    "max": Effort(words=24, moves_a_word=128, round=8, least=96, most=400, worth=0.0, beam=6),
-}
 
 
 @dataclass
@@ -68,7 +43,7 @@ class _Guided:
         self.max_edits = search.settings.max_edits or 1
         self.belief = Belief()
         self.nodes: dict[Candidate, Node] = {}
-        self.probed: dict[Hashable, float] | None = None
+        self.probed: Shares | None = None
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
 
     def run(self) -> Steps[None]:
@@ -89,11 +64,12 @@ class _Guided:
         objective, base = self.search.clean_objective, self.search.space.clean
         for edits_left in range(self.max_edits, 0, -1):
             node = yield from self._node(base, objective)
-            share = max(1, self.search.remaining // min(edits_left, 3))
-            # With no edit to follow, giving up is failing, so poorer prospects are worth a try.
-            least = self.effort.most if edits_left == 1 else self.effort.least
-            most = 2 * self.effort.most if edits_left == 1 else self.effort.most
-            found = yield from self._explore(node, min(least, share), min(most, share))
+            share = self.search.share(min(edits_left, 3))
+            least, most, worth = self.effort.least, self.effort.most, self.effort.worth
+            if edits_left == 1:
+                # With no edit to follow, giving up is failing: poorer prospects are worth a try.
+                most, worth = 4 * most, worth / 25
+            found = yield from self._explore(node, min(least, share), min(most, share), worth)
             if found or not node.scored:
                 return found
             objective, base = max(node.scored, key=lambda pair: pair[0])
@@ -119,14 +95,14 @@ class _Guided:
         for objective, base in _varied(starts)[: self.effort.beam]:
             node = yield from self._node(base, objective)
             least = self.effort.round if size else 0
-            if smaller := (yield from self._explore(node, least, self.effort.most // 2)):
+            if smaller := (yield from self._explore(node, least, self.effort.most // 2, self.effort.worth)):
                 return smaller
         return None
 
     def _spend_the_rest(self) -> Steps[None]:
         """A budget that the user set is not left unspent while there is no success."""
         node = max(self.nodes.values(), key=lambda each: (bool(each.options), each.objective))
-        found = yield from self._explore(node, MOST_CHOSEN_ONE_BY_ONE, MOST_CHOSEN_ONE_BY_ONE)
+        found = yield from self._explore(node, 0, MOST_CHOSEN_ONE_BY_ONE, 0)
         if not found:
             step = Step.within_share(self.search, node.base, 1)
             slots = self.search.space.open_slots(node.base)
@@ -150,21 +126,21 @@ class _Guided:
         return self.nodes[base]
 
     def _options(self, base: Candidate) -> Steps[list[Option]]:
-        search, size = self.search, (self.effort.words, self.effort.moves_a_word)
+        search = self.search
         if search.has_gradients:
-            return (yield from from_gradients(search, base, *size))
+            return (yield from from_gradients(search, base, self.effort))
         if self.probed is None:
-            self.probed = yield from probe_words(search, regions_of(search, base), base)
-        return from_probes(search, base, self.probed, *size)
+            self.probed = yield from probe_words(search)
+        return from_probes(search, base, self.probed, self.effort)
 
-    def _explore(self, node: Node, least: float, most: float) -> Steps[Candidate | None]:
+    def _explore(self, node: Node, least: float, most: float, worth: float) -> Steps[Candidate | None]:
         needed = self._squash(max(-node.objective, 0.0))
         first_query = self.search.queries
         while node.untried and (spent := self.search.queries - first_query) < most:
             count = int(min(self.effort.round, most - spent))
             picks = self.belief.choose(node.moves, node.untried, count, OPTIMISM)
             chance = max(NormalDist().cdf((mean - needed) / spread) for _, mean, spread in picks)
-            if spent >= least and chance < self.effort.worth:
+            if spent >= least and chance < worth:
                 break
             rows = [row for row, _, _ in picks]
             candidates = [node.options[row].candidate for row in rows]

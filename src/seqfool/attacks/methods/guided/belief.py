@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-TRAIT_VARIANCES = np.array([0.40, 0.15, 0.12, 0.05, 0.05, 0.15])
+TRAIT_VARIANCES = np.array([0.52, 0.04, 0.04, 0.035, 0.03, 0.04])
 """For sharing: the word, its first token, its last, the position, the last token anywhere, all."""
-SLOPE_VARIANCE = 0.004
-OFFSET_VARIANCE = 0.15
+SLOPE_VARIANCE = 0.01
+OFFSET_VARIANCE = 0.18
 CARRY_OVER = 0.6
 NOISE = 0.02
 REMEMBERED = 300

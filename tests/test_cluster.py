@@ -1,0 +1,73 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import os
+import signal
+
+import psutil
+import pytest
+import toys
+from distributed import Client, LocalCluster
+
+import seqfool
+
+ROWS = [f"the company said {n} times that it" for n in range(24)]
+OPTIONS = {"method": "random", "max_queries": 30, "figures": False}
+
+
+def found(run):
+    return [(r.id, r.status, r.adversarial, r.queries) for r in run]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return found(seqfool.attack("ptb-lstm", ROWS, **OPTIONS))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+def test_local_workers_give_the_same_answers_and_listen_on_loopback(tmp_path, expected):
+    addresses = set()
+
+    def note_listeners(_result):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            addresses.update(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN")
+
+    run = seqfool.attack("ptb-lstm", ROWS, workers=2, out=tmp_path, on_result=note_listeners, **OPTIONS)
+    assert found(run) == expected
+    assert addresses == {"127.0.0.1"}
+
+
+def test_a_killed_worker_costs_no_rows(client, expected):
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill_one(result):
+        if result.id == 3:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    address = client.scheduler.address
+    run = seqfool.attack("ptb-lstm", ROWS, scheduler=address, on_result=kill_one, **OPTIONS)
+    assert not victims
+    assert found(run) == expected
+
+
+def test_a_model_object_is_sent_and_the_work_in_flight_is_bounded(client):
+    model = seqfool.from_function(lambda texts: [[0.5, "good" in text] for text in texts])
+    rows, tasks = [f"good {n}" for n in range(40)], []
+
+    def count_tasks(_result):
+        tasks.append(len(client.cluster.scheduler.tasks))
+
+    run = seqfool.attack(model, rows, scheduler=client.scheduler.address, on_result=count_tasks)
+    assert toys.without_time(run) == toys.without_time(seqfool.attack(model, rows))
+    assert max(tasks) < 20
+
+
+def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
+    monkeypatch.setattr("seqfool.runs.cluster.SECONDS_TO_CONNECT", 1)
+    outcome = cli("attack", "toys:count_good", "good", "--scheduler", f"tcp://127.0.0.1:{unused_port}")
+    assert (outcome.status, "No Dask scheduler answers" in outcome.err) == (2, True)

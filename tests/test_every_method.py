@@ -1,0 +1,164 @@
+"""One table: every method on every kind of model."""
+
+import pytest
+import toys
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rapidfuzz.distance import OSA, Levenshtein
+from sacrebleu import sentence_chrf
+
+import seqfool
+from seqfool.attacks.methods import METHODS
+
+TEXT = "the film is good"
+TARGETS = {
+    "ptb-lstm": "the",
+    "spell-lstm": "in",
+    "bert": "good",
+    "gpt": "the",
+    "t5": "bad",
+    "module": "1",
+    "scores": "0",
+    "strings": "IS",
+}
+TABLE = [
+    (name, method)
+    for name in toys.NAMES
+    for method, entry in METHODS.items()
+    if not (entry.needs_gradients and name in toys.BLACK_BOXES)
+]
+
+
+def check(model, result, max_edits, max_queries):
+    assert result.status != "error", result.error
+    assert result.queries <= max_queries
+    assert result.output == toys.outputs(model, [result.text])[0]
+    if result.status != "success":
+        assert (result.adversarial, result.adversarial_output, result.edits) == (None, None, [])
+        return
+    assert toys.applied(result.text, result.edits) == result.adversarial
+    assert all(a.end <= b.start for a, b in zip(result.edits, result.edits[1:], strict=False))
+    assert 1 <= result.distance == len(result.edits) <= max_edits
+    assert result.levenshtein == Levenshtein.distance(result.text, result.adversarial)
+    (again,) = toys.outputs(model, [result.adversarial])
+    assert again == result.adversarial_output != result.output
+    if result.target:
+        assert result.target.lower() in again.lower().split()
+    elif model.task == "seq2seq" and not model.corrects_spelling:
+        assert sentence_chrf(again, [result.output]).score < 50
+
+
+@pytest.mark.parametrize(("name", "method"), TABLE)
+def test_untargeted_attack_succeeds_and_holds(name, method):
+    model = toys.model(name)
+    max_edits = 1 if method == "exhaustive" else 4
+    text = "good" if name == "strings" else TEXT
+    (result,) = seqfool.attack(model, text, method=method, max_edits=max_edits, max_queries=3000)
+    assert result.status == "success"
+    check(model, result, max_edits, 3000)
+    assert (result.gradients > 0) == (
+        METHODS[method].needs_gradients or (method == "guided" and name not in toys.BLACK_BOXES)
+    )
+
+
+@pytest.mark.parametrize(("name", "method"), TABLE)
+def test_targeted_attack_reaches_only_its_target(name, method):
+    model = toys.model(name)
+    options = {"target": TARGETS[name], "max_edits": 2, "max_queries": 24}
+    text = "he iz good" if name == "strings" else TEXT
+    (result,) = seqfool.attack(model, text, method=method, position=-1, **options)
+    assert result.status != "skipped"
+    check(model, result, 2, 24)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_guided_reaches_a_target(name):
+    text = "he iz good" if name == "strings" else TEXT
+    options = {"target": TARGETS[name], "max_queries": 2000, "max_edits": 6}
+    (result,) = seqfool.attack(toys.model(name), text, **options)
+    assert result.status == "success"
+    check(toys.model(name), result, 6, 2000)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+@pytest.mark.parametrize("unit", ["char", "word"])
+@pytest.mark.parametrize("kind", ["substitute", "insert", "delete", "swap"])
+def test_every_kind_of_edit_on_every_model(name, unit, kind):
+    model = toys.model(name)
+    (result,) = seqfool.attack(model, TEXT, unit=unit, edits=kind, max_edits=2, max_queries=12)
+    check(model, result, 2, 12)
+    assert result.queries > 0
+    if result.status == "success":
+        before, after = (t.split() if unit == "word" else t for t in (TEXT, result.adversarial))
+        growth = {"insert": 1, "delete": -1}.get(kind, 0)
+        assert len(after) - len(before) == growth * result.distance
+        assert OSA.distance(before, after) <= result.distance
+
+
+ODD = ["x", "?!", "\u4f60\u597d\u4e16\u754c", "one\ntwo  three ", "e\u0301a \U0001f600 ok", "[b]=1+1", "\u200b", "he said the theme"]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "method"), TABLE)
+def test_odd_text_is_ordinary_input(name, method):
+    model = toys.model(name)
+    position = 0 if method.startswith("deepfool") else None
+    options = {"max_edits": 1, "max_queries": 3, "position": position}
+    for result in seqfool.attack(model, ODD, method=method, **options):
+        check(model, result, 1, 3)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+@settings(max_examples=12)
+@given(
+    text=st.text("abot hg,.\n\u00e9\U0001f600", min_size=1, max_size=14).filter(str.strip),
+    method=st.sampled_from(list(METHODS)),
+    unit=st.sampled_from(["char", "word"]),
+    max_queries=st.integers(1, 20),
+)
+def test_budgets_hold_and_nothing_beats_a_proof(name, text, method, unit, max_queries):
+    model = toys.model(name)
+    method = method if (name, method) in TABLE else "guided"
+    space = {"unit": unit, "position": -1, "edits": "substitute,insert,delete,swap"}
+    space |= {"vocabulary": ["the", "good", "cat"]} if unit == "word" else {"alphabet": "keyboard"}
+    (result,) = seqfool.attack(model, text, method=method, max_edits=2, max_queries=max_queries, **space)
+    check(model, result, 2, max_queries)
+    (proof,) = seqfool.attack(model, text, method="exhaustive", max_edits=2, **space)
+    assert proof.status in ("success", "robust")
+    if result.status == "success":
+        assert proof.minimal
+        assert proof.distance <= result.distance
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_exhaustive_agrees_with_brute_force(name):
+    model = toys.model(name)
+    for text in ["is good", "good good"]:
+        (clean,) = toys.outputs(model, [text])
+        deletions = {text[:at] + text[at + 1 :] for at in range(len(text))}
+        options = {"chrf": 100} if model.task == "seq2seq" else {}
+        (result,) = seqfool.attack(
+            model, text, method="exhaustive", unit="char", edits="delete", non_word=False, **options
+        )
+        changed = [out for out in toys.outputs(model, deletions) if out != clean]
+        if model.task == "seq2seq":
+            changed = [out for out in changed if sentence_chrf(out, [clean]).score < 100]
+        assert result.status == ("success" if changed else "robust")
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+@pytest.mark.parametrize("method", ["guided", "random"])
+def test_answers_do_not_depend_on_order_batch_size_or_pooling(name, method):
+    model, texts = toys.model(name), [TEXT, "a bad dull story", "good", "the cat sat on a good mat"]
+    options = {"method": method, "max_queries": 16, "max_edits": 2, "seed": 3}
+
+    def found(rows, **compute):
+        results = seqfool.attack(model, rows, **options, **compute)
+        return {r.text: (r.status, r.adversarial, r.queries) for r in results}
+
+    assert found(texts) == found(texts[::-1], pool=3) == found(texts, batch_size=1)
+
+
+@pytest.mark.parametrize("method", [m for m, entry in METHODS.items() if entry.needs_gradients])
+def test_a_gradient_method_on_a_black_box_names_one_that_works(method):
+    with pytest.raises(seqfool.InputError, match=r"black box.*guided"):
+        seqfool.attack(toys.count_good, TEXT, method=method)
