@@ -43,13 +43,17 @@ def treebank(data: Path, rows: int | None) -> None:
         if budget and not epsilon:
             cells[2] = success_rate(with_more_queries(model, first, max_queries=8, **options))
         if not epsilon:
-            cells[3] = success_rate(attacked(model, contexts, max_queries=budget, neighbours=10, **options))
+            cells[3] = success_rate(
+                attacked(model, contexts, max_queries=budget, neighbours=10, **options)
+            )
         row(f"`{method}`" + f", epsilon {epsilon}" * bool(epsilon), *cells)
 
 
 def corrector(data: Path, rows: int | None) -> None:
     model, sentences = seqfool.load("spell-lstm"), short_sentences(data, rows or 200)
-    header("Method", "Queries allowed", "Broken", "Queries", "Backward passes", "Seconds", "Outcomes")
+    header(
+        "Method", "Queries allowed", "Broken", "Queries", "Backward passes", "Seconds", "Outcomes"
+    )
     for method in [*METHODS, "charmer", "exhaustive"]:
         options = {"method": method, "edits": "substitute", "max_edits": 1}
         results: list[seqfool.Result] = []
@@ -58,9 +62,18 @@ def corrector(data: Path, rows: int | None) -> None:
                 results = with_more_queries(model, results, max_queries=budget, **options)
             else:
                 results = attacked(model, sentences, max_queries=budget, **options)
-            costs = (f"{mean(results, n):.{d}f}" for n, d in [("queries", 1), ("gradients", 1), ("seconds", 2)])
+            costs = (
+                f"{mean(results, n):.{d}f}"
+                for n, d in [("queries", 1), ("gradients", 1), ("seconds", 2)]
+            )
             outcomes = dict(Counter(each.outcome for each in results if each.outcome))
-            row(f"`{method}`", "any" if budget == UNLIMITED else budget, success_rate(results), *costs, outcomes)
+            row(
+                f"`{method}`",
+                "any" if budget == UNLIMITED else budget,
+                success_rate(results),
+                *costs,
+                outcomes,
+            )
 
 
 def embeddings(data: Path, rows: int | None) -> None:
@@ -75,11 +88,29 @@ def embeddings(data: Path, rows: int | None) -> None:
         for name in names:
             flips = rate(sum(bool(each[name]) for each in records), len(records))
             shorter = sum(each["deepfool"] < each[name] for each in all_flip) / len(all_flip)
-            row(model, name, flips, f"{median(each[name] for each in all_flip):.2f}", f"{shorter:.0%}")
+            row(
+                model,
+                name,
+                flips,
+                f"{median(each[name] for each in all_flip):.2f}",
+                f"{shorter:.0%}",
+            )
         small = sum((each["fgsm_sign_epsilon"] or 1) <= 0.01 for each in records)
         row(model, "sign, epsilon 0.01", rate(small, len(records)), "", "")
-        row(model, "to the nearest symbol", "", f"{median(e['nearest'] for e in records if e['nearest']):.2f}", "")
-        row(model, "cosine of DeepFool and FGSM", "", f"{median(e['cosine'] for e in all_flip):.2f}", "")
+        row(
+            model,
+            "to the nearest symbol",
+            "",
+            f"{median(e['nearest'] for e in records if e['nearest']):.2f}",
+            "",
+        )
+        row(
+            model,
+            "cosine of DeepFool and FGSM",
+            "",
+            f"{median(e['cosine'] for e in all_flip):.2f}",
+            "",
+        )
 
 
 if __name__ == "__main__":

@@ -37,9 +37,19 @@ if __name__ == "__main__":
         name, rows_of, options = CASES[part]
         model, rows, budget = seqfool.load(name), rows_of(given.data)[: given.rows], None
         for method in ("guided", "random"):
-            results = attacked(model, rows, method=method, max_edits=10, max_queries=budget, **options)
+            results = attacked(
+                model, rows, method=method, max_edits=10, max_queries=budget, **options
+            )
             passes = mean(results, "queries") + 2 * mean(results, "gradients")
             sizes = (f"{mean(results, field):.2f}" for field in ("distance", "levenshtein"))
             limit = f", at most {budget}" if budget else ""
-            row(part, len(results), f"`{method}`{limit}", success_rate(results), *sizes, f"{passes:.1f}", f"{mean(results, 'seconds'):.2f}")
+            row(
+                part,
+                len(results),
+                f"`{method}`{limit}",
+                success_rate(results),
+                *sizes,
+                f"{passes:.1f}",
+                f"{mean(results, 'seconds'):.2f}",
+            )
             budget = math.ceil(passes)

@@ -34,7 +34,9 @@ def measure(model: Differentiable, text: str) -> dict[str, float]:
     lower_case = torch.tensor([text[edit.start].islower() for edit in edits])
     measured = {
         "Random place, random letter": float(broken.mean()),
-        "Random place, gradient's letter": fmean(float(broken[at][gains[at].argmax()]) for at in at_each_place),
+        "Random place, gradient's letter": fmean(
+            float(broken[at][gains[at].argmax()]) for at in at_each_place
+        ),
         "Gradient's place, random letter": float(broken[places == places[gains.argmax()]].mean()),
         "Gradient's place and letter": float(broken[gains.argmax()]),
         "Random, capitals left alone": float(broken[lower_case].mean()),
@@ -45,7 +47,10 @@ def measure(model: Differentiable, text: str) -> dict[str, float]:
     moved = [model.vectors(model.tokenise(inputs[n]).ids) - vectors for n in sample]
     for fraction in FRACTIONS:
         with torch.no_grad():
-            logits = [model.forced_logits(slope.tokens, vectors + fraction * m, goal.answer) for m in moved]
+            logits = [
+                model.forced_logits(slope.tokens, vectors + fraction * m, goal.answer)
+                for m in moved
+            ]
         objectives = goal.objective(goal.rate(torch.stack(logits)), [inputs[n] for n in sample])
         name = f"Rank correlation, {fraction:.0%} of the way"
         measured[name] = spearmanr(gains[sample], objectives).statistic

@@ -58,7 +58,9 @@ def test_the_top_ten_are_the_plain_networks():
     model, best = toys.model("ptb-lstm"), plain_log_probs(["the", "company"])[-1].exp().topk(10)
     (prediction,) = seqfool.predict(model, "the company")
     assert [each["answer"] for each in prediction.top] == [model.labels[n] for n in best.indices]
-    assert [each["probability"] for each in prediction.top] == pytest.approx(best.values.tolist(), rel=1e-4)
+    assert [each["probability"] for each in prediction.top] == pytest.approx(
+        best.values.tolist(), rel=1e-4
+    )
 
 
 def test_the_cached_prefix_agrees_with_the_plain_network():
@@ -77,12 +79,14 @@ def test_perplexity_is_that_of_one_stream(monkeypatch):
     words = " <eos> ".join([*lines, ""]).split()
     plain, ids = plain_log_probs(words)[:-1], torch.tensor([model.index[word] for word in words])
     scores = seqfool.evaluate(model, lines)
-    assert scores["perplexity"] == pytest.approx(math.exp(-plain[range(len(ids)), ids].mean()), rel=1e-4)
+    assert scores["perplexity"] == pytest.approx(
+        math.exp(-plain[range(len(ids)), ids].mean()), rel=1e-4
+    )
     assert scores["accuracy"] == pytest.approx(float((plain.argmax(dim=1) == ids).float().mean()))
 
 
 def test_flips_to_special_tokens_are_counted_apart():
-    run = seqfool.attack("ptb-lstm", ["it rose to", "he said it was"] , method="random", target="N")
+    run = seqfool.attack("ptb-lstm", ["it rose to", "he said it was"], method="random", target="N")
     successes = [r for r in run if r.status == "success"]
     assert successes
     assert run.summary["outcomes"] == {"special": len(successes)}
@@ -95,7 +99,9 @@ def test_the_classic_sentence_is_corrected():
 
 
 def test_other_characters_pass_through_the_corrector():
-    text = " Caf\u00e9 \u201cwhch one\u201d \u4f60\u597d\t\U0001f600  don\u2019t\r\n" + "x" * 90 + "\n"
+    text = (
+        " Caf\u00e9 \u201cwhch one\u201d \u4f60\u597d\t\U0001f600  don\u2019t\r\n" + "x" * 90 + "\n"
+    )
     assert toys.outputs("spell-lstm", [text]) == [text.replace("whch", "which")]
 
 

@@ -14,7 +14,9 @@ def test_help_imports_nothing_heavy():
         "try: main(['attack', '--help'])\n"
         "except SystemExit: print(sorted({'torch', 'numpy', 'matplotlib'} & set(sys.modules)))"
     )
-    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    output = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
     assert "--max-edits" in output.stdout
     assert output.stdout.endswith("[]\n")
 

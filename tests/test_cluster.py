@@ -37,7 +37,9 @@ def test_local_workers_give_the_same_answers_and_listen_on_loopback(tmp_path, ex
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             addresses.update(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN")
 
-    run = seqfool.attack("ptb-lstm", ROWS, workers=2, out=tmp_path, on_result=note_listeners, **OPTIONS)
+    run = seqfool.attack(
+        "ptb-lstm", ROWS, workers=2, out=tmp_path, on_result=note_listeners, **OPTIONS
+    )
     assert found(run) == expected
     assert addresses == {"127.0.0.1"}
 
@@ -69,5 +71,7 @@ def test_a_model_object_is_sent_and_the_work_in_flight_is_bounded(client):
 
 def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
     monkeypatch.setattr("seqfool.runs.cluster.SECONDS_TO_CONNECT", 1)
-    outcome = cli("attack", "toys:count_good", "good", "--scheduler", f"tcp://127.0.0.1:{unused_port}")
+    outcome = cli(
+        "attack", "toys:count_good", "good", "--scheduler", f"tcp://127.0.0.1:{unused_port}"
+    )
     assert (outcome.status, "No Dask scheduler answers" in outcome.err) == (2, True)

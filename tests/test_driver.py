@@ -87,7 +87,11 @@ def test_minimal_needs_a_proof():
     text = "good a a good"
     found = [
         seqfool.attack(toys.count_good, text, **options)[0]
-        for options in ({}, {"effort": "max"}, {"method": "exhaustive", "max_edits": 2, "edits": "delete"})
+        for options in (
+            {},
+            {"effort": "max"},
+            {"method": "exhaustive", "max_edits": 2, "edits": "delete"},
+        )
     ]
     assert [(r.distance, r.minimal) for r in found] == [(2, False), (2, True), (2, True)]
 
@@ -118,7 +122,9 @@ def test_running_out_of_memory_halves_the_batch():
             raise RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")
         return toys.count_good(texts)
 
-    results = [seqfool.attack(m, "good a good", method="exhaustive") for m in (cramped, toys.count_good)]
+    results = [
+        seqfool.attack(m, "good a good", method="exhaustive") for m in (cramped, toys.count_good)
+    ]
     assert toys.without_time(results[0]) == toys.without_time(results[1])
 
 
@@ -135,7 +141,11 @@ def test_one_rows_exception_spares_the_rows_pooled_with_it():
 
 
 def test_rows_already_wrong_or_on_target_are_skipped():
-    rows = [{"text": "good", "label": 0}, {"text": "good", "target": 1}, {"text": "good", "label": 1}]
+    rows = [
+        {"text": "good", "label": 0},
+        {"text": "good", "target": 1},
+        {"text": "good", "label": 1},
+    ]
     run = seqfool.attack(toys.count_good, rows)
     assert [r.status for r in run] == ["skipped", "skipped", "success"]
     assert run.summary["success_rate"] == 1

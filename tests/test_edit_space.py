@@ -1,3 +1,5 @@
+import re
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -52,7 +54,7 @@ def test_edits_are_sorted_apart_and_give_the_string(text, unit, distance, seed):
     random = Random(seed)
     for candidate in filter(None, (space.draw(distance, random) for _ in range(20))):
         edits = candidate.edits
-        assert all(a.end <= b.start for a, b in zip(edits, edits[1:], strict=False))
+        assert all(a.end <= b.start for a, b in pairwise(edits))
         assert toys.applied(text, edits) == candidate.input.text
 
 
@@ -89,7 +91,9 @@ def test_any_two_words_can_be_deleted():
 )
 @pytest.mark.parametrize("unit", ["char", "word"])
 def test_protected_words_stay_whole(options, word, unit):
-    edited = strings("see the good 42 films", unit=unit, edits="substitute,insert,delete,swap", **options)
+    edited = strings(
+        "see the good 42 films", unit=unit, edits="substitute,insert,delete,swap", **options
+    )
     assert edited
     assert all(word in text.split() for text in edited)
 
@@ -98,7 +102,16 @@ def test_first_and_last_letters_are_kept():
     edited = strings("a word, ok", 2, keep_ends=True, alphabet="keyboard")
     assert edited
     for text in edited:
-        assert [(w[0], w.rstrip(",")[-1]) for w in text.split()] == [("a", "a"), ("w", "d"), ("o", "k")]
+        assert [(w[0], w.rstrip(",")[-1]) for w in text.split()] == [
+            ("a", "a"),
+            ("w", "d"),
+            ("o", "k"),
+        ]
+
+
+def test_edits_can_be_kept_within_words():
+    edited = strings("ab, 12 cd", within_words=True)
+    assert {re.sub("[a-z]+", "w", text) for text in edited} == {"w, 12 w"}
 
 
 def test_at_most_one_edit_a_word():

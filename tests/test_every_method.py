@@ -95,7 +95,16 @@ def test_every_kind_of_edit_on_every_model(name, unit, kind):
         assert OSA.distance(before, after) <= result.distance
 
 
-ODD = ["x", "?!", "\u4f60\u597d\u4e16\u754c", "one\ntwo  three ", "e\u0301a \U0001f600 ok", "[b]=1+1", "\u200b", "he said the theme"]  # fmt: skip
+ODD = [
+    "x",
+    "?!",
+    "\u4f60\u597d\u4e16\u754c",
+    "one\ntwo  three ",
+    "e\u0301a \U0001f600 ok",
+    "[b]=1+1",
+    "\u200b",
+    "he said the theme",
+]
 
 
 @pytest.mark.parametrize(("name", "method"), TABLE)
@@ -120,7 +129,9 @@ def test_budgets_hold_and_nothing_beats_a_proof(name, text, method, unit, max_qu
     method = method if (name, method) in TABLE else "guided"
     space = {"unit": unit, "position": -1, "edits": "substitute,insert,delete,swap"}
     space |= {"vocabulary": ["the", "good", "cat"]} if unit == "word" else {"alphabet": "keyboard"}
-    (result,) = seqfool.attack(model, text, method=method, max_edits=2, max_queries=max_queries, **space)
+    (result,) = seqfool.attack(
+        model, text, method=method, max_edits=2, max_queries=max_queries, **space
+    )
     check(model, result, 2, max_queries)
     (proof,) = seqfool.attack(model, text, method="exhaustive", max_edits=2, **space)
     assert proof.status in ("success", "robust")

@@ -30,7 +30,9 @@ def test_gradients_match_finite_differences(name):
     model = toys.model(name)
     search = search_of(model)
     answer = search.goal.answer
-    request = Gradient(search.space.original, lambda logits: logits[0, :2] - logits[0, answer.tokens[0]] / 2)
+    request = Gradient(
+        search.space.original, lambda logits: logits[0, :2] - logits[0, answer.tokens[0]] / 2
+    )
     slope = take_gradient(model, answer, request)
     for value, gradient in enumerate(slope.gradients):
         step = 3e-3 * gradient / gradient.norm()

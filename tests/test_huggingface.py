@@ -52,8 +52,12 @@ def test_only_a_model_that_reads_one_token_skips_the_others():
     assert toys.model("bert").last_widening
     tokenizer = toys.byte_pair_tokenizer()
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=1, initializer_range=0.4, **sizes)
-    assert not seqfool.load((transformers.LlamaForSequenceClassification(config), tokenizer)).last_widening
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer), num_hidden_layers=1, initializer_range=0.4, **sizes
+    )
+    assert not seqfool.load(
+        (transformers.LlamaForSequenceClassification(config), tokenizer)
+    ).last_widening
 
 
 def test_a_classifier_without_a_padding_token():
@@ -80,12 +84,16 @@ def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
 def test_a_model_that_the_shortcut_does_not_fit_takes_the_plain_path():
     tokenizer = toys.byte_pair_tokenizer()
     torch.manual_seed(0)
-    config = transformers.BloomConfig(vocab_size=len(tokenizer), hidden_size=16, n_layer=1, n_head=2)
+    config = transformers.BloomConfig(
+        vocab_size=len(tokenizer), hidden_size=16, n_layer=1, n_head=2
+    )
     model = seqfool.load((transformers.BloomForCausalLM(config), tokenizer))
     inputs, answer = variants(TEXT, 5), model.continuation("and")
     together = model.rate(inputs, [answer] * 5).log_probs
     assert not model.decoder.takes_trees
-    assert torch.allclose(together, torch.cat([model.rate([i], [answer]).log_probs for i in inputs]), atol=1e-4)
+    assert torch.allclose(
+        together, torch.cat([model.rate([i], [answer]).log_probs for i in inputs]), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["gpt", "t5"])
@@ -116,7 +124,9 @@ def test_raising_the_perplexity_of_a_continuation():
         labels[0, : len(model.tokenizer(text)["input_ids"])] = -100
         return math.exp(copy.deepcopy(model.module).eval()(ids, labels=labels).loss.item())
 
-    assert result.measures["adversarial_perplexity"] == pytest.approx(perplexity(result.adversarial), rel=1e-3)
+    assert result.measures["adversarial_perplexity"] == pytest.approx(
+        perplexity(result.adversarial), rel=1e-3
+    )
     assert perplexity(result.adversarial) >= 3 * perplexity(TEXT)
 
 
@@ -129,7 +139,9 @@ def test_a_word_can_be_made_to_disappear():
 @pytest.mark.parametrize(("name", "seen"), [("bert", "start"), ("t5", "start"), ("gpt", "end")])
 def test_long_text_is_attacked_where_the_model_sees_it(name, seen):
     text = "the film is good " * 60
-    (result,) = seqfool.attack(toys.model(name), text, method="random", chrf=100 if name == "t5" else None)
+    (result,) = seqfool.attack(
+        toys.model(name), text, method="random", chrf=100 if name == "t5" else None
+    )
     first, last = map(int, re.search(r"characters (\d+) to (\d+)", result.notes[0]).groups())
     assert (first == 0, last == len(text)) == (seen == "start", seen == "end")
     assert all(first <= edit.start <= edit.end <= last for edit in result.edits)
@@ -154,9 +166,17 @@ def test_the_users_model_comes_back_unchanged(build):
     tokenizer.padding_side = "left"
 
     def state():
-        parts = [(p.training, len(p._forward_hooks), len(p._forward_pre_hooks)) for p in module.modules()]
+        parts = [
+            (p.training, len(p._forward_hooks), len(p._forward_pre_hooks)) for p in module.modules()
+        ]
         weights = [(p.requires_grad, p.grad, p.sum().item()) for p in module.parameters()]
-        return parts, weights, tokenizer.padding_side, tokenizer.backend_tokenizer.to_str(), module.config.to_dict()
+        return (
+            parts,
+            weights,
+            tokenizer.padding_side,
+            tokenizer.backend_tokenizer.to_str(),
+            module.config.to_dict(),
+        )
 
     before = state()
     with torch.inference_mode():
@@ -176,7 +196,9 @@ def saved(tmp_path):
 def test_a_folder_and_a_pipeline_load(saved):
     pipeline = transformers.pipeline("text-classification", model=str(saved), device="cpu")
     label = pipeline(TEXT)[0]["label"]
-    assert [toys.outputs(each, [TEXT]) for each in (saved, pipeline, pipeline.model)] == [[label]] * 3
+    assert [toys.outputs(each, [TEXT]) for each in (saved, pipeline, pipeline.model)] == [
+        [label]
+    ] * 3
 
 
 def test_pickled_weights_are_never_loaded(saved):
@@ -215,7 +237,9 @@ def test_distilbert(method):
 def test_distilgpt2():
     model = toys.pretrained("distilbert/distilgpt2")
     texts = ["The president of the United", "He lives in Rio de", "Arnold Schwar"]
-    assert toys.outputs(model, texts) == [plain_next_word(model.module, model.tokenizer, t) for t in texts]
+    assert toys.outputs(model, texts) == [
+        plain_next_word(model.module, model.tokenizer, t) for t in texts
+    ]
     assert model.decoder.takes_trees
     (result,) = seqfool.attack(model, texts[0], target="Kingdom")
     assert result.output == "States"

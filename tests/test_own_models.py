@@ -27,7 +27,9 @@ def test_a_model_is_found_by_module_and_name(name, cli, monkeypatch):
 
 
 def test_a_factory_is_called_and_its_printing_stays_out_of_the_json(cli, tmp_path, monkeypatch):
-    (tmp_path / "noisy_factory.py").write_text("def make():\n    print('hi')\n    return str.upper\n")
+    (tmp_path / "noisy_factory.py").write_text(
+        "def make():\n    print('hi')\n    return str.upper\n"
+    )
     monkeypatch.chdir(tmp_path)
     assert cli("predict", "noisy_factory:make", "abc", "--json").records[0]["output"] == "ABC"
 
@@ -40,7 +42,12 @@ def positive(text):
     ("function", "labels", "expected", "probability"),
     [
         (lambda ts: [[1 - positive(t), positive(t)] for t in ts], None, "1", 0.9),
-        (lambda ts: np.log([[1 - positive(t), positive(t)] for t in ts]) + 3, ["no", "yes"], "yes", 0.9),
+        (
+            lambda ts: np.log([[1 - positive(t), positive(t)] for t in ts]) + 3,
+            ["no", "yes"],
+            "yes",
+            0.9,
+        ),
         (lambda ts: torch.tensor([positive(t) for t in ts]), None, "1", 0.9),
         (lambda t: positive(t.lower()), None, "1", 0.9),
         (positive, ["no", "yes"], "yes", 0.9),

@@ -13,7 +13,12 @@ from hypothesis import strategies as st
 
 import seqfool
 
-ROWS = [("caf\u00e9 \u2013 it\u2019s good", "1"), ("NA", "0"), ('a "b", c; d', "1"), ("two\nlines", "0")]
+ROWS = [
+    ("caf\u00e9 \u2013 it\u2019s good", "1"),
+    ("NA", "0"),
+    ('a "b", c; d', "1"),
+    ("two\nlines", "0"),
+]
 
 
 def table(rows=ROWS, header=("text", "label"), **dialect):
@@ -51,7 +56,10 @@ SAME = {
     "empty rows": ("a.csv", "\n" + table([ROWS[0], ("", ""), (), *ROWS[1:], (" ", "")])),
     "all quoted": ("a.tsv", table(delimiter="\t", quoting=csv.QUOTE_ALL)),
     "letter case": ("a.csv", table(header=(" Sentence", "LABEL "))),
-    "more columns": ("a.csv", table([(n, b, a, "") for n, (a, b) in enumerate(ROWS)], ("", "label", "text", ""))),
+    "more columns": (
+        "a.csv",
+        table([(n, b, a, "") for n, (a, b) in enumerate(ROWS)], ("", "label", "text", "")),
+    ),
     "no extension": ("a", table()),
     "json lines": ("a.jsonl", "\n\n".join(json.dumps({"Text": t, "label": n}) for t, n in ROWS)),
     "json list": ("a.json", json.dumps([{"text": t, "label": n} for t, n in ROWS], indent=1)),
@@ -67,7 +75,12 @@ def test_variants_read_the_same(variant, read):
 
 @pytest.mark.parametrize(
     "texts",
-    [['"Great" film', "fine"], ['"opens', "between", 'closes"'], ['"whole"', "b"], ['a 5" nail', '"x, y"']],
+    [
+        ['"Great" film', "fine"],
+        ['"opens', "between", 'closes"'],
+        ['"whole"', "b"],
+        ['a 5" nail', '"x, y"'],
+    ],
 )
 def test_a_quote_in_an_unquoted_tsv_is_text(texts, read):
     content = "text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts)
@@ -75,7 +88,11 @@ def test_a_quote_in_an_unquoted_tsv_is_text(texts, read):
 
 
 @given(
-    st.lists(st.text('ab ,;\t"\n\u00e9', min_size=1, max_size=8).filter(str.strip), min_size=1, max_size=4),
+    st.lists(
+        st.text('ab ,;\t"\n\u00e9', min_size=1, max_size=8).filter(str.strip),
+        min_size=1,
+        max_size=4,
+    ),
     st.sampled_from(",;"),
 )
 def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, delimiter):
@@ -90,12 +107,20 @@ def test_a_text_file_is_never_split(read):
 
 
 def test_one_column_keeps_its_commas(read):
-    assert [e.text for e in read("a.csv", 'text\nyes, good\n"no, bad"\n')] == ["yes, good", "no, bad"]
+    assert [e.text for e in read("a.csv", 'text\nyes, good\n"no, bad"\n')] == [
+        "yes, good",
+        "no, bad",
+    ]
 
 
 def test_columns_by_name_number_and_usual_pairs(read):
-    assert pairs(read("a.csv", "Body,Stars\nhi,5\n", columns={"text": "body", "label": 2})) == [("hi", "5")]
-    assert pairs(read("a.tsv", "hi\t1\nho\t0\n", header=False, columns={"label": 2})) == [("hi", "1"), ("ho", "0")]
+    assert pairs(read("a.csv", "Body,Stars\nhi,5\n", columns={"text": "body", "label": 2})) == [
+        ("hi", "5")
+    ]
+    assert pairs(read("a.tsv", "hi\t1\nho\t0\n", header=False, columns={"label": 2})) == [
+        ("hi", "1"),
+        ("ho", "0"),
+    ]
     (row,) = read("a.csv", "hypothesis,premise,gold_label\nb,a,x\n")
     assert (row.text, row.pair, row.label) == ("a", "b", "x")
     assert read("a.csv", "source,target\na,b\n")[0].reference == "b"
@@ -103,7 +128,9 @@ def test_columns_by_name_number_and_usual_pairs(read):
 
 
 def test_the_encoding_can_be_named(read):
-    assert read("a.txt", "\u0434\u0430".encode("cp1251"), encoding="cp1251")[0].text == "\u0434\u0430"
+    assert (
+        read("a.txt", "\u0434\u0430".encode("cp1251"), encoding="cp1251")[0].text == "\u0434\u0430"
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,7 +158,9 @@ def test_bad_rows_become_errors_and_the_run_goes_on(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(["{torn", *map(json.dumps, rows)]))
     run = seqfool.attack(toys.count_good, tmp_path / "a.jsonl", out=tmp_path / "run")
     assert [r.status for r in run] == ["error"] * 8 + ["success"]
-    assert ("Line 1" in run[0].error, "not a label" in run[1].error, "100,000" in run[6].error) == (True,) * 3
+    assert ("Line 1" in run[0].error, "not a label" in run[1].error, "100,000" in run[6].error) == (
+        True,
+    ) * 3
 
 
 def test_a_row_with_too_many_fields_is_not_misread(read):
@@ -148,7 +177,9 @@ def test_python_objects():
 @pytest.mark.parametrize("content", ["good\n", '{"text": "good"}\n', "label\ttext\n1\tgood\n"])
 def test_standard_input(content, cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
-    assert [r["text"] for r in cli("predict", "toys:count_good", "--input", "-", "--json").records] == ["good"]
+    assert [
+        r["text"] for r in cli("predict", "toys:count_good", "--input", "-", "--json").records
+    ] == ["good"]
 
 
 def test_labels_in_the_wrong_order_get_a_warning_and_a_remedy(cli, tmp_path):

@@ -30,7 +30,12 @@ def test_the_demo_runs_offline_from_a_wheel(tmp_path):
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+        [sys.executable, "-c", code],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert "did not move" in done.stdout
     assert "Spelling is difficult, which is why" in done.stdout
@@ -66,8 +71,13 @@ def test_several_runs_are_compared(tmp_path, cli):
     for method in ("guided", "random"):
         rows = ["good", "so good"]
         seqfool.attack(toys.count_good, rows, method=method, out=tmp_path / method, figures=False)
-    assert cli("report", tmp_path / "guided", tmp_path / "random", "--out", tmp_path / "a.html").status == 0
-    assert re.findall(r"<tr><td>(\w+)</td><td>2</td><td>100.0%", (tmp_path / "a.html").read_text()) == ["guided", "random"]
+    assert (
+        cli("report", tmp_path / "guided", tmp_path / "random", "--out", tmp_path / "a.html").status
+        == 0
+    )
+    assert re.findall(
+        r"<tr><td>(\w+)</td><td>2</td><td>100.0%", (tmp_path / "a.html").read_text()
+    ) == ["guided", "random"]
 
 
 USE_THE_PAGE = """<script>
@@ -90,10 +100,9 @@ def test_the_page_searches_filters_and_sorts_in_a_browser(tmp_path):
     seqfool.attack(toys.count_good, rows, out=tmp_path, figures=False)
     page = tmp_path / "report.html"
     page.write_text(page.read_text("utf-8") + USE_THE_PAGE, "utf-8")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --dump-dom"
-    ).split() + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["--headless", "--no-first-run", "--dump-dom", *(f"--disable-{each}" for each in quiet)]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "SEEN 0 | 17 | 0,1,2,3,4,5,6,7,8,9 | 1 | 2 | true" in dom

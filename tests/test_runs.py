@@ -22,7 +22,9 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def attack(folder, rows=ROWS, model=toys.count_good, **options):
-    return seqfool.attack(model, rows, out=folder, **{"method": "random", "figures": False, **options})
+    return seqfool.attack(
+        model, rows, out=folder, **{"method": "random", "figures": False, **options}
+    )
 
 
 def snapshot(folder):
@@ -101,7 +103,16 @@ def test_a_stopped_command_resumes(stop, tmp_path, expected, cli, monkeypatch):
     Path("slow_model.py").write_text(SLOW_MODEL)
     Path("rows.txt").write_text("\n".join(ROWS))
     Path("hold").touch()
-    command = ["attack", "slow_model:model", "--input", "rows.txt", "--method", "random", "--out", "run"]
+    command = [
+        "attack",
+        "slow_model:model",
+        "--input",
+        "rows.txt",
+        "--method",
+        "random",
+        "--out",
+        "run",
+    ]
     with subprocess.Popen(
         [sys.executable, "-m", "seqfool", *command],
         stderr=subprocess.PIPE,

@@ -41,7 +41,10 @@ def test_a_language_model_learns_the_users_text(prose, tmp_path, cli):
 
 
 def test_a_classifier_learns_and_can_be_attacked(tmp_path):
-    assert seqfool.train("classifier", reviews(), out=tmp_path, steps=40)["validation"]["accuracy"] == 1
+    assert (
+        seqfool.train("classifier", reviews(), out=tmp_path, steps=40)["validation"]["accuracy"]
+        == 1
+    )
     assert seqfool.evaluate(tmp_path, reviews())["accuracy"] == 1
     for method in ("guided", "fgsm", "deepfool"):
         (result,) = seqfool.attack(tmp_path, "the film was good", unit="word", method=method)
@@ -72,7 +75,9 @@ def test_resuming_gives_the_same_weights(kind, prose, tmp_path, monkeypatch):
         train(out=tmp_path / "resumed")
     train(out=tmp_path / "resumed")
     assert taken == [0, 1, 2, 3, 2, 3]
-    whole, resumed = (load_checkpoint(tmp_path / n / "training.safetensors") for n in ("whole", "resumed"))
+    whole, resumed = (
+        load_checkpoint(tmp_path / n / "training.safetensors") for n in ("whole", "resumed")
+    )
     assert whole.checksum == resumed.checksum
     with pytest.raises(seqfool.InputError, match="differs in: seed"):
         train(out=tmp_path / "whole", seed=1)
@@ -92,7 +97,9 @@ def test_the_download_is_checksummed(intact, tmp_path, monkeypatch):
     for name in names:
         (tmp_path / name).write_text(PROSE if intact else PROSE + "!")
     digest = hashlib.sha256(PROSE.encode()).hexdigest()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setattr(corpora, "TREEBANK_URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setattr(corpora, "TREEBANK_FILES", dict.fromkeys(names, f"sha256:{digest}"))

@@ -39,9 +39,9 @@ def require_sweepable(space: EditSpace, distance: int, budget: float) -> None:
     size = min(space.size(distance), budget)
     if size > MAX_SWEEP:
         raise InputError(
-            f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} strings, and "
-            f"the limit is {MAX_SWEEP:,}. Lower --max-edits, or give --position, --neighbours "
-            "or --max-queries."
+            f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} "
+            f"strings, and the limit is {MAX_SWEEP:,}. Lower --max-edits, or give --position, "
+            "--neighbours or --max-queries."
         )
 
 

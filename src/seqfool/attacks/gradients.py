@@ -7,7 +7,7 @@ from seqfool.core.model import Answer, Differentiable
 
 
 @torch.inference_mode(False)
-@torch.enable_grad()  # type: ignore[no-untyped-call]
+@torch.enable_grad()
 def take_gradient(model: Differentiable, answer: Answer, request: Gradient) -> Slope:
     """`autograd.grad` leaves the `.grad` of the model's weights as it was."""
     tokens = model.tokenise(request.input)

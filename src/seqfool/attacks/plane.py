@@ -9,7 +9,7 @@ from torch import Tensor
 from seqfool.attacks.embedding_steps import answered, deepfool, smallest_crossing
 
 EXTENT = 3.0
-GRID = 61
+GRID = 31
 jacobian: Any = torch.autograd.functional.jacobian
 
 Classifier = Callable[[Tensor], Tensor]

@@ -72,8 +72,8 @@ class Shifts:
         self._counts = np.fromiter(map(len, self._news), np.int64)
         owners, places, ids, shares = map(torch.from_numpy, self._stretched())
         self._owners, self._shares = owners, shares.float()
-        self._used, self._places = places.unique(return_inverse=True)
-        distinct, self._ids = ids.unique(return_inverse=True)
+        self._used, self._places = torch.unique(places, return_inverse=True)
+        distinct, self._ids = torch.unique(ids, return_inverse=True)
         self._new = self._lexicon.vectors(distinct.tolist())
         self._old = self._lexicon.vectors([self._tokens.ids[at] for at in self._used.tolist()])
 

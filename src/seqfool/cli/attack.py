@@ -26,7 +26,8 @@ def attack(
     method: Annotated[
         str | None,
         option(
-            "guided (the default), fgsm, fgsm-sign, deepfool, deepfool-top5, hotflip, charmer, random or exhaustive.",
+            "guided (the default), fgsm, fgsm-sign, deepfool, "
+            "deepfool-top5, hotflip, charmer, random or exhaustive.",
             "Search",
             "M",
         ),
@@ -73,7 +74,8 @@ def attack(
     edits: Annotated[
         str | None,
         option(
-            "Any of substitute, insert, delete and swap, joined by commas. Default: all for characters, substitute for words.",
+            "Any of substitute, insert, delete and swap, joined by commas. "
+            "Default: all for characters, substitute for words.",
             "Edits",
             "KINDS",
         ),
@@ -101,6 +103,12 @@ def attack(
     ] = None,
     keep_stop_words: Annotated[
         bool, option("Leave stop words alone.", "Constraints", None, "--keep-stop-words")
+    ] = False,
+    within_words: Annotated[
+        bool,
+        option(
+            "Leave spaces, digits and punctuation alone.", "Constraints", None, "--within-words"
+        ),
     ] = False,
     keep_ends: Annotated[
         bool, option("Keep each word's first and last letter.", "Constraints", None, "--keep-ends")

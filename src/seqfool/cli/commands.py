@@ -109,12 +109,16 @@ def train(
     data: Annotated[
         list[Path] | None,
         option(
-            "Text files or folders (repeatable), or a classifier's labelled file. lm without it downloads the Penn Treebank.",
+            "Text files or folders (repeatable), or a classifier's labelled file. "
+            "lm without it downloads the Penn Treebank.",
             None,
             "PATH",
         ),
     ] = None,
-    start_from: Annotated[str | None, option("Carry on from this corrector, such as spell-lstm.", None, "MODEL", "--from")] = None,
+    start_from: Annotated[
+        str | None,
+        option("Carry on from this corrector, such as spell-lstm.", None, "MODEL", "--from"),
+    ] = None,
     steps: Annotated[
         int | None, option("Batches to train on. Default: the bundled model's recipe.", None, "N")
     ] = None,
@@ -141,7 +145,8 @@ def train(
                 kind,
                 source,
                 out=out,
-                start_from=start_from, steps=steps,
+                start_from=start_from,
+                steps=steps,
                 seed=seed,
                 device=device,
                 encoding=encoding,

@@ -18,7 +18,7 @@ def changed_words(before: str, after: str) -> set[int]:
 
 
 def classify_failure(original: str, clean_output: str, typed: str, output: str) -> str:
-    """How a corrector failed: `damaged` an untouched word, let the typo stand, or mended it wrongly."""
+    """Whether a corrector damaged an untouched word, let the typo stand, or mended it wrongly."""
     if changed_words(clean_output, output) - touched_output_words(original, clean_output, typed):
         return "damaged"
     typed_words = typed.split()
@@ -29,7 +29,7 @@ def classify_failure(original: str, clean_output: str, typed: str, output: str) 
 
 
 def touched_output_words(original: str, clean_output: str, typed: str) -> set[int]:
-    """The numbers of the clean output's words that stand for words of `original` that were edited."""
+    """The numbers of the clean output's words that stand for edited words of `original`."""
     edited = changed_words(original, typed)
     source_words, output_words = original.split(), clean_output.split()
     if len(source_words) == len(output_words):

@@ -56,7 +56,7 @@ class Constraints:
         # A character put next to a word, or a space taken from beside it, changes that word.
         if any(self.protected[max(slot.start - 1, 0) : slot.end + 1]):
             return False
-        if self.settings.keep_ends or self.settings.non_word:
+        if self.settings.within_words or self.settings.keep_ends or self.settings.non_word:
             margin = int(self.settings.keep_ends)
             return self.letter_runs.around(slot.start, slot.end, margin) is not None
         return True

@@ -146,8 +146,8 @@ class Model(ABC):
             return output.casefold() == str(label).strip().casefold()
         return output == self.answer(str(label)).text
 
-    def describe(self, strings: Input) -> Reply:
-        """`predict` for one input, with any detail that is too costly to give for every one."""
+    def describe(self, strings: Input, in_full: bool = False) -> Reply:
+        """`predict` for one input, with its likeliest answers even where those cost extra."""
         return self.predict([strings])[0]
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:

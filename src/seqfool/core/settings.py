@@ -53,6 +53,7 @@ class Settings:
     protect: Sequence[str] = ()
     protect_pattern: Sequence[str] = ()
     keep_stop_words: bool = False
+    within_words: bool = False
     keep_ends: bool = False
     one_per_word: bool = False
     non_word: bool | None = None

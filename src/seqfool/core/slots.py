@@ -50,7 +50,10 @@ def _spaced(vocabulary: tuple[str, ...]) -> tuple[list[str], list[str]]:
 
 
 def word_slots(
-    text: str, field: str, vocabulary: Sequence[str], substitutes: Callable[[str, int], Sequence[str]]
+    text: str,
+    field: str,
+    vocabulary: Sequence[str],
+    substitutes: Callable[[str, int], Sequence[str]],
 ) -> Iterator[Slot]:
     words = find_words(text)
     before_a_word, after_the_last = _spaced(tuple(vocabulary))

@@ -49,7 +49,12 @@ class EditSpace:
         text, settings = self.original.field(name), self.settings
         position = resolve_position(text, settings)
         if settings.unit == "word":
-            slots = word_slots(text, name, self._vocabulary, lambda word, at: self._substitutes(word) if position in (None, at) else ())
+            slots = word_slots(
+                text,
+                name,
+                self._vocabulary,
+                lambda word, at: self._substitutes(word) if position in (None, at) else (),
+            )
         else:
             slots = character_slots(text, name, ALPHABETS[settings.alphabet])
         first, last = self.visible[name]
@@ -84,7 +89,9 @@ class EditSpace:
         edits: list[Edit] = []
         for name, rules in self._rules.items():
             own = [move for move in ordered if move.field == name]
-            if any(rules.text[m.start : m.end] == m.replacement for m in own) or not rules.allows(own):
+            if any(rules.text[m.start : m.end] == m.replacement for m in own) or not rules.allows(
+                own
+            ):
                 return None
             edits += close_gaps(rules.text, own) if self.settings.unit == "word" else own
         strings = self.original.edited(edits)

@@ -133,8 +133,8 @@ def _named_column(role: str, name: str, plain: Sequence[str], listed: str) -> in
     if name.isdecimal() and 1 <= int(name) <= len(plain):
         return int(name) - 1
     raise InputError(
-        f"--{role}-column {name!r} matches {plain.count(plain_name(name))} of the columns {listed}. "
-        "Give one column's name, or its number from 1."
+        f"--{role}-column {name!r} matches {plain.count(plain_name(name))} of the columns "
+        f"{listed}. Give one column's name, or its number from 1."
     )
 
 

@@ -1,4 +1,4 @@
-"""Input set aside in a temporary file: counted, fingerprinted and readable twice, in flat memory."""
+"""Input set aside in a temporary file: counted, fingerprinted and reread in flat memory."""
 
 import hashlib
 import json

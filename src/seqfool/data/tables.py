@@ -92,8 +92,12 @@ def read_table(file: TextIO, usual_delimiter: str, columns: Columns, header: boo
     quoted = _is_quoted(body, delimiter, padded, first_line, start + header)
 
     def rows() -> Iterator[tuple[int, list[str]]]:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(body(), delimiter=delimiter, quoting=quoting, skipinitialspace=padded)
+        reader = csv.reader(
+            body(),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=padded,
+        )
         for cells in reader:
             if _trimmed(cells[:]) and not (header and len(names) > 1 and cells == names):
                 # A table of one column has no delimiters: they are part of its text.

@@ -39,7 +39,8 @@ def run_in_batches(
     for number in sorted(range(len(rows)), key=lengths.__getitem__):
         groups.setdefault(group(rows[number]), []).append(number)
     results: dict[int, Out] = {}
-    for waiting in groups.values():
+    while groups:
+        _, waiting = groups.popitem()
         while waiting:
             batch = waiting[
                 : _rows_that_fit(model, [lengths[n] for n in waiting[: model.batch_size]])

@@ -52,7 +52,8 @@ def load(model: Any, *, tokenizer: Any = None, device: str = "auto") -> Model:
         return adapt(model, tokenizer)
     if isinstance(model, nn.Module):
         raise InputError(
-            "A PyTorch module needs its tokeniser: wrap it with seqfool.from_torch(module, tokenize)."
+            "A PyTorch module needs its tokeniser: wrap it with "
+            "seqfool.from_torch(module, tokenize)."
         )
     if callable(model):
         return from_function(model)

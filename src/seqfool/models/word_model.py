@@ -31,7 +31,9 @@ class WordModel(ChoosingNetwork):
         self.network, self.labels = network, words
         self.words = tuple(word for word in words if word not in SPECIAL)
         # Every step of a word attack asks for the whole vocabulary again.
-        self._fragment_ids: dict[str, Sequence[int]] = {f" {w}": (n,) for w, n in self.index.items()}
+        self._fragment_ids: dict[str, Sequence[int]] = {
+            f" {w}": (n,) for w, n in self.index.items()
+        }
 
     def _split(self, run: str) -> tuple[Token, ...]:
         return split_run(run, self.index)

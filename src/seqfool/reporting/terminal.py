@@ -50,8 +50,8 @@ def print_result(result: Result) -> None:
         lines.append(_line("output", answer_text(result.output, result.top)))
     if result.edits:
         changes = (
-            f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 {conspicuous(e.replacement)}] "
-            f"at {e.start}{' of the pair' * (e.field == 'pair')}"
+            f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 "
+            f"{conspicuous(e.replacement)}] at {e.start}{' of the pair' * (e.field == 'pair')}"
             for e in result.edits
         )
         lines.append(_line("edits", ", ".join(changes)))

@@ -84,7 +84,8 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows += [
             (
                 "Cost a row",
-                f"{summary['mean_queries']:.1f} queries, {summary['mean_gradients']:.1f} gradients, {summary['mean_seconds']:.2f} s",
+                f"{summary['mean_queries']:.1f} queries, "
+                f"{summary['mean_gradients']:.1f} gradients, {summary['mean_seconds']:.2f} s",
             ),
             ("Search time", f"{summary['seconds']:.1f} s"),
         ]

@@ -7,7 +7,7 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-from sacrebleu.metrics import CHRF
+from sacrebleu.metrics.chrf import CHRF
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError, describe_error
@@ -42,7 +42,7 @@ def stream_predictions(
         given: dict[str, Any] = {"id": example.id, "text": example.text, "pair": example.pair}
         try:
             strings = loaded.input_of(example, prefix)
-            reply, notes = loaded.describe(strings), loaded.remarks(strings)
+            reply, notes = loaded.describe(strings, in_full=True), loaded.remarks(strings)
             yield Prediction(**given, output=reply.output, top=reply.top, notes=notes)
         except Exception as error:
             if examples.is_single_text:

@@ -80,7 +80,8 @@ def demo(
         raise InputError(f"{folder} holds a run, whose report would be lost. Choose another --out.")
     models = [load(each.model, device=device) for each in EXPERIMENTS]
     with exclusive(folder), Meter("Demo", len(models) + 1, shown=progress) as meter:
-        sections, confidence = [], {}
+        sections: list[Section] = []
+        confidence = {}
         for experiment, model in zip(EXPERIMENTS, models, strict=True):
             meter.update(len(sections), experiment.title)
             section, confidence[model.name] = _run(experiment, model, on_result)

@@ -4,6 +4,7 @@ import json
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ FIGURES_FILE = "figures.json"
 REPORT_FILE = "report.html"
 
 
+@cache
 def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("seqfool", "torch", "transformers", "tokenizers", "sacrebleu"):
@@ -30,8 +32,8 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps(content, indent=2) + "\n")
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
+    write_atomically(path, json.dumps(content, indent=indent) + "\n")
 
 
 def read_json(path: Path, *required: str) -> dict[str, Any]:

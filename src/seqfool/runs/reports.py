@@ -27,9 +27,8 @@ def write_run_report(folder: Path, run: Run, model: Model | None, settings: Sett
     if model and not (folder / FIGURES_FILE).exists():
         try:
             figures = _study(model, run, settings)
-            write_json(
-                folder / FIGURES_FILE, {"format_version": FORMAT_VERSION, "figures": figures}
-            )
+            content = {"format_version": FORMAT_VERSION, "figures": figures}
+            write_json(folder / FIGURES_FILE, content, indent=None)
         except OSError:
             raise
         except Exception as error:

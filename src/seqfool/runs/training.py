@@ -83,5 +83,6 @@ def _make_job(
     paths: Sequence[Any] = download_treebank() if data is None else [data] if is_path else data
     files = text_files([Path(path) for path in paths])
     if kind == "lm":
-        return LanguageModelJob(*word_streams(files, encoding), *plan)
+        training, validation = word_streams(files, encoding)
+        return LanguageModelJob(training, validation, *plan)
     return CorrectorJob([read_text(file, encoding) for file in files], *plan)

@@ -61,7 +61,9 @@ class CorrectorJob(Job):
     def start_from(self, model: Model) -> None:
         """Carry on from a trained corrector's weights, more gently than from scratch."""
         if not isinstance(model, Corrector):
-            raise InputError(f"{model.name} is not a corrector. Give --from one, such as spell-lstm.")
+            raise InputError(
+                f"{model.name} is not a corrector. Give --from one, such as spell-lstm."
+            )
         self.network.load_state_dict(model.network.state_dict())
         self.learning_rate *= SHARE_WHEN_CONTINUING
         self.data_fingerprint += model.fingerprint()

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections import Counter
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -65,7 +66,10 @@ class LanguageModelJob(Job):
     def optimizers(self) -> list[Optimizer]:
         matrices = [p for p in self.network.parameters() if p.ndim > 1]
         biases = [p for p in self.network.parameters() if p.ndim == 1]
-        groups = [{"params": matrices}, {"params": biases, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": biases, "weight_decay": 0.0},
+        ]
         return [AdamW(groups, lr=6e-3, betas=(0.9, 0.99), weight_decay=0.1, fused=True)]
 
     def loss(self, step: int) -> Tensor:

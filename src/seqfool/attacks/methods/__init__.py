@@ -85,7 +85,10 @@ def _check_method(settings: Settings, entry: Entry, model: Model) -> None:
 
 
 def _check_unit(settings: Settings) -> None:
-    given = {"char": ["non_word", "keep_ends"], "word": ["neighbours", "vocabulary"]}
+    given = {
+        "char": ["non_word", "within_words", "keep_ends"],
+        "word": ["neighbours", "vocabulary"],
+    }
     for unit, names in given.items():
         for name in names:
             if getattr(settings, name) and unit != settings.unit:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 from rapidfuzz.distance import Levenshtein
-from sacrebleu.metrics import CHRF
+from sacrebleu.metrics.chrf import CHRF
 from torch import Tensor
 
 from seqfool.core.alignment import aligned_offset, classify_failure, touched_output_words

@@ -1,8 +1,9 @@
 """The adapter of Hugging Face causal language models, whose answer is a whole word."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,7 @@ from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
 from seqfool.models.network import perplexity_of
-from seqfool.models.tensors import replacing, top_margin
+from seqfool.models.tensors import replacing
 
 MAX_WORD_TOKENS = 8
 # U+FFFD is how part of a character's bytes decodes.
@@ -30,6 +31,17 @@ _GOES_ON = re.compile(r"['\u2019]?[^\W_]|\ufffd")
 class Word(Answer):
     closed: bool = False
     """Whether the last step stands for any token that ends the word."""
+
+
+@dataclass
+class _Draft:
+    """A word that is being written, with the logits of each step so far."""
+
+    context: Ids
+    tokens: Ids = ()
+    steps: list[Tensor] = field(default_factory=list)
+    closed: bool = False
+    finished: bool = False
 
 
 class CausalModel(Transformer):
@@ -100,28 +112,34 @@ class CausalModel(Transformer):
         text: str = self.tokenizer.decode(list(tokens))
         return text.strip() or text
 
-    def _finish_words(self, starts: Sequence[tuple[Ids, Ids]]) -> list[tuple[Word, float]]:
-        """Greedily write on from each (context, tokens so far) until a word is whole."""
-        written = [tokens for _, tokens in starts]
-        margins, closed = [float("inf")] * len(starts), [False] * len(starts)
-        active = [row for row, tokens in enumerate(written) if self._is_unfinished(tokens)]
-        while active:
-            rows = [starts[row][0] + written[row] for row in active]
+    def _write_on(self, drafts: Sequence[_Draft], while_any_of: Sequence[_Draft]) -> None:
+        """Add each draft's likeliest token, for as long as one of `while_any_of` is unfinished."""
+        while not all(draft.finished for draft in while_any_of):
+            active = [draft for draft in drafts if not draft.finished]
             with torch.no_grad():
-                step = self.decoder.last_logits(rows, [1] * len(rows))
-            for row, logits in zip(active, step, strict=True):
-                in_word = bool(self._text(written[row]).strip())
-                logits = self._pool_endings(logits) if in_word else logits
-                choice = int(logits.argmax())
-                written[row] += (choice,)
-                closed[row] = in_word and choice == self._any_end
-                margins[row] = min(margins[row], float(top_margin(logits)))
-            active = [r for r in active if not closed[r] and self._is_unfinished(written[r])]
-        words = [
-            Word(self._text(tokens[: len(tokens) - shut]), tokens, closed=shut)
-            for tokens, shut in zip(written, closed, strict=True)
-        ]
-        return list(zip(words, margins, strict=True))
+                rows = [draft.context + draft.tokens for draft in active]
+                for draft, logits in zip(
+                    active, self.decoder.last_logits(rows, [1] * len(rows)), strict=True
+                ):
+                    self._extend(draft, logits)
+
+    def _extend(self, draft: _Draft, logits: Tensor, token: int | None = None) -> None:
+        in_word = bool(self._text(draft.tokens).strip())
+        logits = self._pool_endings(logits) if in_word else logits
+        token = int(logits.argmax()) if token is None else token
+        draft.tokens += (token,)
+        draft.steps.append(logits)
+        draft.closed = in_word and token == self._any_end
+        draft.finished = draft.closed or not self._is_unfinished(draft.tokens)
+
+    def _reply(self, draft: _Draft) -> tuple[Reply, float]:
+        """With the smallest margin on the way."""
+        ratings = Ratings.of(torch.stack(draft.steps)[None], torch.tensor(draft.tokens))
+        word = Word(self._word(draft), draft.tokens, closed=draft.closed)
+        return Reply(word, ratings=ratings), float(ratings.margins.min())
+
+    def _word(self, draft: _Draft) -> str:
+        return self._text(draft.tokens[: len(draft.tokens) - draft.closed])
 
     def _is_unfinished(self, tokens: Ids) -> bool:
         """Leading white space is passed over, and punctuation is a word by itself."""
@@ -129,30 +147,37 @@ class CausalModel(Transformer):
         return len(tokens) < MAX_WORD_TOKENS and (not text or bool(_OPEN_END.search(text)))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        def run(contexts: Sequence[Ids]) -> list[tuple[Word, float]]:
-            starts: list[tuple[Ids, Ids]] = [(context, ()) for context in contexts]
-            return run_in_batches(self, starts, self._finish_words, lambda start: len(start[0]))
+        def write(contexts: list[Ids]) -> list[tuple[Reply, float]]:
+            drafts = [_Draft(context) for context in contexts]
+            self._write_on(drafts, drafts)
+            return [self._reply(draft) for draft in drafts]
 
-        return [
-            Reply(word) for word in settle_near_ties(self._contexts(inputs), run, self.tolerance)
-        ]
+        return settle_near_ties(
+            self._contexts(inputs),
+            lambda rows: run_in_batches(self, rows, write, len),
+            self.tolerance,
+        )
 
-    def describe(self, strings: Input) -> Reply:
-        """With the words that the likeliest first tokens lead to, at those tokens' probabilities."""
+    def describe(self, strings: Input, in_full: bool = False) -> Reply:
+        """With the words that the likeliest first tokens lead to, at those tokens' probabilities.
+
+        Unless `in_full`, a rival that takes more tokens than the answer is cut short.
+        """
         (context,) = self._contexts([strings])
         with torch.no_grad():
             logits = self.decoder.padded([context], [1])[0]
-        best = logits.softmax(dim=0).topk(min(TOP, len(logits)))
-        first = int(logits.argmax())
-        shares = dict(zip(best.indices.tolist(), best.values.tolist(), strict=True))
-        tokens = sorted(shares, key=lambda token: token != first)
-        words = self._finish_words([(context, (token,)) for token in tokens])
-        if words[0][1] < self.tolerance:
-            words[0] = self._finish_words([(context, (first,))])[0]
-        top: dict[str, float] = {}
-        for token, (word, _) in zip(tokens, words, strict=True):
-            top[word.text] = top.get(word.text, 0.0) + shares[token]
-        return Reply(words[0][0], [Likely(answer=w, probability=p) for w, p in top.items()])
+        likeliest = [int(logits.argmax()), *logits.topk(min(TOP, len(logits))).indices.tolist()]
+        drafts = {token: _Draft(context) for token in likeliest}
+        for token, draft in drafts.items():
+            self._extend(draft, logits, token)
+        rows = list(drafts.values())
+        self._write_on(rows, rows if in_full else rows[:1])
+        reply, margin = self._reply(rows[0])
+        probabilities, top = logits.softmax(dim=0), defaultdict[str, float](float)
+        for token, draft in drafts.items():
+            top[self._word(draft) + "\u2026" * (not draft.finished)] += float(probabilities[token])
+        reply = self.predict([strings])[0] if margin < self.tolerance else reply
+        return replace(reply, top=[Likely(answer=word, probability=p) for word, p in top.items()])
 
     def answer(self, text: str) -> Word:
         word = text.strip()

@@ -61,7 +61,7 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
         if not agrees:
             self.last_widening = None
 
-    def describe(self, strings: Input) -> Reply:
+    def describe(self, strings: Input, in_full: bool = False) -> Reply:
         """The clean answer and the final check take no shortcut."""
         shortcut, self.last_widening = self.last_widening, None
         try:

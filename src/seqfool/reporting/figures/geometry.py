@@ -70,9 +70,9 @@ def steps(data: Data) -> Drawing:
     if data["nearest"]:
         right.axvline(data["nearest"], color="black", linestyle=":", linewidth=1)
     caption = (
-        f"Steps from the embedding of \u201c{label(data['token'])}\u201d. One that flips the answer "
-        "in embedding space is no attack on text: only a step long enough to come nearer another "
-        "word or character changes what is typed."
+        f"Steps from the embedding of \u201c{label(data['token'])}\u201d. One that flips the "
+        "answer in embedding space is no attack on text: only a step long enough to come "
+        "nearer another word or character changes what is typed."
     )
     return Drawing(figure, "Step sizes against the embeddings", caption)
 

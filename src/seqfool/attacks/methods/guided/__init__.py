@@ -95,7 +95,9 @@ class _Guided:
         for objective, base in _varied(starts)[: self.effort.beam]:
             node = yield from self._node(base, objective)
             least = self.effort.round if size else 0
-            if smaller := (yield from self._explore(node, least, self.effort.most // 2, self.effort.worth)):
+            if smaller := (
+                yield from self._explore(node, least, self.effort.most // 2, self.effort.worth)
+            ):
                 return smaller
         return None
 
@@ -133,7 +135,9 @@ class _Guided:
             self.probed = yield from probe_words(search)
         return from_probes(search, base, self.probed, self.effort)
 
-    def _explore(self, node: Node, least: float, most: float, worth: float) -> Steps[Candidate | None]:
+    def _explore(
+        self, node: Node, least: float, most: float, worth: float
+    ) -> Steps[Candidate | None]:
         needed = self._squash(max(-node.objective, 0.0))
         first_query = self.search.queries
         while node.untried and (spent := self.search.queries - first_query) < most:

@@ -2,7 +2,8 @@
 
 One is at the text, and one with its most sensitive words faded out. A confident model is flat
 around the text. With those words faded it is not, and its gradient there tells which tokens
-would push furthest in their place. The lowest effort makes do with one, with every word half faded.
+would push furthest in their place. The lowest effort makes do with one, with every word
+half faded.
 """
 
 from collections.abc import Iterator
@@ -15,12 +16,12 @@ from torch import Tensor
 from seqfool.attacks.methods.guided.belief import Floats
 from seqfool.attacks.methods.guided.efforts import Effort
 from seqfool.attacks.methods.guided.options import (
-    swap_penalty,
     Guess,
     Option,
     Region,
     best_options,
     regions_of,
+    swap_penalty,
 )
 from seqfool.attacks.protocol import Search, Slope, Steps
 from seqfool.attacks.shifts import Shifts, span_now
@@ -45,7 +46,9 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Steps[lis
     spans = [(region, _token_span(region, base, slope)) for region in regions_of(space, base)]
     spans.sort(key=lambda pair: -float(gradient[pair[1]].norm()))
     shifted = ((region, span, Shifts(region.slots, base, slope)) for region, span in spans)
-    chosen = list(islice((word for word in shifted if word[2].has_legal(space, base)), effort.words))
+    chosen = list(
+        islice((word for word in shifted if word[2].has_legal(space, base)), effort.words)
+    )
     if not chosen:
         return []
 
@@ -96,7 +99,9 @@ def _move_features(shifts: Shifts, gradient: Tensor, faded: Tensor, centre: Tens
     return standardised
 
 
-def _guesses(shifts: Shifts, of_word: Floats, of_moves: Floats, for_a_swap: float) -> Iterator[Guess]:
+def _guesses(
+    shifts: Shifts, of_word: Floats, of_moves: Floats, for_a_swap: float
+) -> Iterator[Guess]:
     """Best first."""
     priors = BASE_GAIN + of_word @ WORD_WEIGHTS + of_moves @ MOVE_WEIGHTS
     priors -= for_a_swap * np.array([slot.kind == "swap" for slot in shifts.slots])

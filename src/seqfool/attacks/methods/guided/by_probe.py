@@ -9,12 +9,12 @@ import numpy as np
 
 from seqfool.attacks.methods.guided.efforts import Effort
 from seqfool.attacks.methods.guided.options import (
-    swap_penalty,
     Guess,
     Option,
     Region,
     best_options,
     regions_of,
+    swap_penalty,
 )
 from seqfool.attacks.protocol import Probe, Search, Steps
 from seqfool.core.edits import Edit, Input, in_order
@@ -59,7 +59,9 @@ def from_probes(search: Search, base: Candidate, shares: Shares, effort: Effort)
     for region in regions:
         prior = GAIN_OF_THE_BEST_WORD * shares.get(region.identity(base), 0)
         guesses = _guesses(region, prior, swap_penalty(search, base), search.random)
-        options += filter(None, [best_options(search.space, base, region, guesses, effort.moves_a_word)])
+        options += filter(
+            None, [best_options(search.space, base, region, guesses, effort.moves_a_word)]
+        )
         if len(options) == effort.words:
             break
     return list(chain(*options))
@@ -67,7 +69,9 @@ def from_probes(search: Search, base: Candidate, shares: Shares, effort: Effort)
 
 def _guesses(region: Region, prior: float, for_a_swap: float, random: Random) -> Iterator[Guess]:
     """One move of each slot in turn, so that the few deletions are not lost among the rest."""
-    orders = [(s, random.sample(range(len(s.replacements)), len(s.replacements))) for s in region.slots]
+    orders = [
+        (s, random.sample(range(len(s.replacements)), len(s.replacements))) for s in region.slots
+    ]
     random.shuffle(orders)
     for turn in range(max(len(order) for _, order in orders)):
         for slot, order in orders:

@@ -18,7 +18,7 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "low": Effort(1, words=6, moves_a_word=24, round=3, least=6, most=12, worth=0.05, beam=0),
+    "low": Effort(1, words=6, moves_a_word=24, round=3, least=9, most=12, worth=0.05, beam=0),
     "medium": Effort(2, words=10, moves_a_word=48, round=4, least=32, most=88, worth=1e-4, beam=1),
     "high": Effort(2, words=16, moves_a_word=96, round=8, least=96, most=240, worth=1e-6, beam=3),
     "max": Effort(2, words=24, moves_a_word=128, round=8, least=192, most=400, worth=0, beam=6),

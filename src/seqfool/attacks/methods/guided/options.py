@@ -27,7 +27,9 @@ class Region:
 
     def identity(self, base: Candidate) -> Hashable:
         """Once a word has been edited, what was learnt of it no longer holds."""
-        inside = (m for m in base.moves if m.field == self.field and self.start <= m.start <= self.end)
+        inside = (
+            m for m in base.moves if m.field == self.field and self.start <= m.start <= self.end
+        )
         return (self.field, self.start, *inside)
 
 

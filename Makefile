@@ -1,0 +1,39 @@
+PYTHON ?= python3
+DATA ?= data
+BIN := .venv/bin
+PEER := .venv-textattack
+
+.PHONY: demo test bench
+
+demo: .venv/installed
+	$(BIN)/seqfool demo
+
+test: .venv/installed-with-extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+bench: .venv/installed-with-extras $(PEER)/installed
+	NLTK_DATA=$${NLTK_DATA:-$(PEER)/nltk_data} $(BIN)/python benchmarks/side_by_side.py --data $(DATA)
+	$(BIN)/python benchmarks/shortcuts.py --data $(DATA)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/installed-with-extras: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,cluster,dev]'
+	touch $@ .venv/installed
+
+# torch goes first, or pip backtracks for minutes. Set NLTK_DATA if you have NLTK's stop words.
+$(PEER)/installed: benchmarks/textattack_requirements.txt
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install --quiet $$(grep '^torch' $<)
+	$(PEER)/bin/pip install --quiet -r $<
+	test -n "$$NLTK_DATA" || $(PEER)/bin/python -m nltk.downloader -e -d $(PEER)/nltk_data stopwords
+	touch $@

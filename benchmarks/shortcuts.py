@@ -1,0 +1,141 @@
+"""What seqfool's shortcuts save, and how its time and memory grow. All as ratios within one run."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import (
+    DISTILBERT,
+    DISTILGPT2,
+    arguments,
+    book_sentences,
+    captions,
+    header,
+    row,
+    short_sentences,
+    treebank_contexts,
+)
+from versus.plain import Plain
+
+import seqfool
+from seqfool.attacks.methods import resolve
+from seqfool.core.edits import Input
+from seqfool.core.goals import Goal
+from seqfool.core.settings import Settings
+from seqfool.core.space import EditSpace
+from seqfool.models.tensors import pad
+
+BATCH = 64
+
+
+def seconds(function: Callable[..., Any], *given: Any, **options: Any) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = function(*given, **options)
+    return time.perf_counter() - started, result
+
+
+def in_batches(predict: Callable[[list[str]], Any], texts: Sequence[str]) -> None:
+    for at in range(0, len(texts), BATCH):
+        predict(list(texts[at : at + BATCH]))
+
+
+def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
+    """The network as its authors would call it: no cache, no screen, padded to the longest."""
+    if name == DISTILGPT2:
+        return Plain("distilgpt2")
+
+    def encoded(texts: list[str]) -> list[Any]:
+        return model.encode([Input(text) for text in texts])
+
+    if name == "ptb-lstm":
+        return lambda texts: model.network(pad(encoded(texts), 0, model.device)[0])[0][
+            :, -1
+        ].argmax(1)
+    if name == DISTILBERT:
+        return Plain("distilbert")
+    return lambda texts: model.predict([Input(text) for text in texts])
+
+
+def sweep(model: Any, text: str, **options: Any) -> seqfool.Result:
+    """An exhaustive search whose goal is never confirmed, so that it cannot stop early."""
+    suspects, Goal.suspects = Goal.suspects, lambda goal, ratings: suspects(goal, ratings) & False
+    try:
+        return seqfool.attack(model, text, method="exhaustive", **options)[0]
+    finally:
+        Goal.suspects = suspects
+
+
+def exhaustive(data: Path) -> None:
+    header("Model", "Strings", "Plain, s", "Exhaustive, s", "Speed")
+    for name, texts, options in (
+        (
+            DISTILGPT2,
+            [t.rsplit(maxsplit=1)[0] for t in captions(data, 2)],
+            {"alphabet": "keyboard"},
+        ),
+        ("spell-lstm", short_sentences(data, 3), {}),
+        (
+            "ptb-lstm",
+            treebank_contexts(data, 3),
+            {"vocabulary": seqfool.load("ptb-lstm").words[:500]},
+        ),
+    ):
+        model = seqfool.load(name, device="cpu")
+        predict, totals = plain_prediction(name, model), [0, 0.0, 0.0]
+        sweep(model, texts[0], max_queries=8, **options)
+        for text in texts:
+            space = EditSpace(model, Input(text), resolve(Settings(**options), model))
+            strings = list(dict.fromkeys(each.input.text for each in space.at_distance(1)))
+            totals[0] += len(strings)
+            totals[1] += seconds(in_batches, predict, strings)[0]
+            totals[2] += seconds(sweep, model, text, **options)[0]
+        row(name, totals[0], f"{totals[1]:.1f}", f"{totals[2]:.1f}", f"{totals[1] / totals[2]:.1f}")
+
+
+def length(data: Path) -> None:
+    header("Model", "Words", "The model's cost a string grows", "Time a pass grows")
+    words = " ".join(islice(book_sentences(data), 100, 200)).split()
+    for name in (DISTILBERT, DISTILGPT2, "spell-lstm", "ptb-lstm"):
+        model = seqfool.load(name, device="cpu")
+        predict, own, ours = plain_prediction(name, model), [], []
+        seqfool.attack(model, "warm up", max_queries=4)
+        for count in (15, 150):
+            texts = [" ".join(words[at : at + count]) for at in range(0, 600, 150)]
+            own.append(min(seconds(predict, texts)[0] for _ in range(2)))
+            results = seqfool.attack(model, texts[:3], max_queries=24)
+            ours.append(
+                sum(r.seconds for r in results) / sum(r.queries + 2 * r.gradients for r in results)
+            )
+        row(name, "15 to 150", f"{own[1] / own[0]:.1f}", f"{ours[1] / ours[0]:.1f}")
+
+
+SWEEP_MEMORY = """
+import resource, sys, seqfool
+model = seqfool.from_function(lambda texts: [[0, 1]] * len(texts))
+budget = {"max_edits": 2, "max_queries": int(sys.argv[1])}
+seqfool.attack(model, "a short line of text to edit", method="exhaustive", **budget)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
+"""
+
+
+def memory(_data: Path) -> None:
+    header("Candidates scored", "Peak MB")
+    for count in (5_000, 125_000, 500_000):
+        command = [sys.executable, "-c", SWEEP_MEMORY, str(count)]
+        row(
+            count,
+            subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip(),
+        )
+
+
+if __name__ == "__main__":
+    PARTS = {each.__name__: each for each in (exhaustive, length, memory)}
+    given = arguments(__doc__, list(PARTS))
+    torch.set_grad_enabled(False)
+    for part in given.parts:
+        PARTS[part](given.data)
