@@ -126,7 +126,8 @@ def plot(saved: dict[str, Records], path: Path) -> None:
         axis.set(title=case, xscale="log", xlabel="seconds on the row", ylim=(0, 1.02))
         axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         axis.yaxis.set_major_formatter(PercentFormatter(1))
-        axis.legend(fontsize=7, loc="lower right")
+        if axis.lines:
+            axis.legend(fontsize=7, loc="lower right")
     axes["distilbert"].set_ylabel("rows broken within that time")
     figure.savefig(path, dpi=120)
 

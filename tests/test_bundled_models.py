@@ -117,6 +117,14 @@ def test_segments_and_the_text_between_them_make_the_whole(text):
     assert all(each.isascii() and each.isprintable() and len(each) <= 88 for each in segments)
 
 
+def test_the_gradient_path_rates_a_long_text_as_the_screen_does():
+    model, strings = toys.model("spell-lstm"), Input(f"{MISSPELT}\nGo \u00e9 on. {MISSPELT * 2}")
+    answer, tokens = model.predict([strings])[0].answer, model.tokenise(strings)
+    logits = model.forced_logits(tokens, model.vectors(tokens.ids), answer)
+    forced = logits.log_softmax(dim=1)[range(len(logits)), list(answer.tokens)]
+    assert torch.allclose(forced, model.rate([strings], [answer]).log_probs[0], atol=1e-4)
+
+
 def test_batching_and_the_screen_agree_with_decoding_alone():
     model, random = toys.model("spell-lstm"), Random(0)
     text = "The old man walked home slowly, and nobody in the quiet village saw him go."

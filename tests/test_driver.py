@@ -72,6 +72,21 @@ def test_a_success_that_only_a_batch_gives_is_not_one():
     assert seqfool.attack(model, "good", method="exhaustive")[0].status == "robust"
 
 
+def test_sparing_decoding_checks_only_the_best_candidate(attack_with, monkeypatch):
+    model, decoded = toys.model("t5"), []
+    predict = model.predict
+    monkeypatch.setattr(model, "predict", lambda inputs: decoded.extend(inputs) or predict(inputs))
+
+    def method(search):
+        candidates = list(search.space.at_distance(1))[::9]
+        scores = yield Try(candidates, decode_above=float("inf"))
+        assert (len(decoded), any(score.broken for score in scores)) == (1, False)
+        yield Try(candidates, decode_above=-float("inf"))
+        assert decoded[1:] == [candidates[scores.index(max(scores))].input]
+
+    assert attack_with(method, model=model).error is None
+
+
 def test_robust_needs_the_whole_space():
     def attack(**options):
         return seqfool.attack(toys.count_good, "good a a good", **options)[0]

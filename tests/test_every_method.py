@@ -72,6 +72,14 @@ def test_targeted_attack_reaches_only_its_target(name, method):
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
+@pytest.mark.parametrize("effort", ["low", "high", "max"])
+def test_every_effort_succeeds(name, effort):
+    (result,) = seqfool.attack(toys.model(name), TEXT, effort=effort)
+    assert result.status == "success"
+    check(toys.model(name), result, 10, 5000)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
 def test_guided_reaches_a_target(name):
     text = "he iz good" if name == "strings" else TEXT
     options = {"target": TARGETS[name], "max_queries": 2000, "max_edits": 6}

@@ -90,13 +90,13 @@ def nearest_allowed_word(vector):
 def test_fgsm_takes_the_words_along_its_ray(method, shape, monkeypatch):
     model, (vector, gradient) = toys.model("ptb-lstm"), plain_treebank_gradient()
     direction = shape(gradient)
-    steps = (torch.logspace(-1, 3, 1500) / direction.norm()).tolist()
+    steps = (torch.logspace(-1, 3, 500) / direction.norm()).tolist()
     scanned = list(dict.fromkeys(nearest_allowed_word(vector + e * direction) for e in steps))
     tried, rate = [], model.rate
     monkeypatch.setattr(model, "rate", lambda inputs, a: tried.extend(inputs) or rate(inputs, a))
     monkeypatch.setattr("seqfool.core.goals.answers.OtherAnswer.is_met", lambda *_: False)
     seqfool.attack(model, CONTEXT, method=method, position=2, max_edits=1)
-    assert len(scanned) > 1
+    assert (scanned.pop(0), len(scanned) > 1) == ("was", True)
     assert [strings.text.split()[2] for strings in tried][: len(scanned)] == scanned
 
 

@@ -60,6 +60,8 @@ SAME = {
         "a.csv",
         table([(n, b, a, "") for n, (a, b) in enumerate(ROWS)], ("", "label", "text", "")),
     ),
+    "1.0 for 1": ("a.csv", table([(text, f"{n}.0") for text, n in ROWS])),
+    "exponents": ("a.csv", table([(text, f" {n}.00E+00") for text, n in ROWS])),
     "no extension": ("a", table()),
     "json lines": ("a.jsonl", "\n\n".join(json.dumps({"Text": t, "label": n}) for t, n in ROWS)),
     "json list": ("a.json", json.dumps([{"text": t, "label": n} for t, n in ROWS], indent=1)),

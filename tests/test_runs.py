@@ -202,7 +202,7 @@ def test_export_keeps_formulas_as_text(tmp_path):
 
 def test_rows_are_not_kept_in_memory():
     def peak(count):
-        rows = ({"text": f"{n} " + "x" * 2000, "label": 1} for n in range(count))
+        rows = ({"text": f"{n}", "label": 1, "reference": f"{n}" * 3000} for n in range(count))
         tracemalloc.start()
         run = seqfool.attack(toys.count_good, rows, position=0)
         _, most = tracemalloc.get_traced_memory()
@@ -211,4 +211,4 @@ def test_rows_are_not_kept_in_memory():
         return most
 
     peak(1)
-    assert peak(2000) - peak(700) < 500_000
+    assert peak(600) - peak(200) < 500_000

@@ -1,5 +1,6 @@
 """The driver: it serves a method's requests, keeps the budget, and alone judges success."""
 
+from collections import deque
 from collections.abc import Generator, Hashable, Sequence
 from decimal import Decimal
 from itertools import islice
@@ -54,6 +55,7 @@ class Driver:
         self.cleared = 0
         """No candidate of this many edits or fewer succeeds."""
         self._scores: dict[Hashable, Score] = {}
+        self._refuted: deque[Candidate] = deque(maxlen=64)
         original = search.space.original
         self._length = len(original.seen()) + len(original.pair or "")
 
@@ -86,7 +88,7 @@ class Driver:
             if len(scores) < len(request.inputs):
                 raise _BudgetSpentError
             return [Score(score.objective, False) for score in scores]
-        return (yield from self._try(request.candidates, proving=False))
+        return (yield from self._try(request.candidates, False, request.decode_above))
 
     def _sweep(self, distance: int) -> Calls[bool]:
         require_sweepable(self.search.space, distance, self.search.remaining)
@@ -101,18 +103,26 @@ class Driver:
             self.cleared = distance
         return False
 
-    def _try(self, candidates: Sequence[Candidate], proving: bool) -> Calls[list[Score]]:
-        scores = yield from self._score([each.input for each in candidates], proving)
+    def _try(
+        self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None = None
+    ) -> Calls[list[Score]]:
+        scores = yield from self._score(
+            [each.input for each in candidates], proving, decode_above is None
+        )
         suspects = [number for number, score in enumerate(scores) if score.broken]
         suspects.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
+        if decode_above is not None:
+            suspects = [n for n in suspects[:1] if scores[n].objective > decode_above]
+            scores = [Score(score.objective, n in suspects) for n, score in enumerate(scores)]
         for number in suspects:
             candidate = candidates[number]
             if self.best and len(self.best[0].moves) <= len(candidate.moves):
                 break
             self._require_legal(candidate)
-            if verdict := self.goal.confirm(candidate.input):
+            if candidate not in self._refuted and (verdict := self.goal.confirm(candidate.input)):
                 self.best = (candidate, verdict)
             else:
+                self._refuted.append(candidate)
                 scores[number] = Score(scores[number].objective, False)
         if len(scores) < len(candidates):
             raise _BudgetSpentError
@@ -123,7 +133,9 @@ class Driver:
         if len(candidate.moves) > limit or not space.contains(candidate):
             raise RuntimeError(f"The method proposed edits outside its space: {candidate.edits}")
 
-    def _score(self, inputs: Sequence[Input], proving: bool) -> Calls[list[Score]]:
+    def _score(
+        self, inputs: Sequence[Input], proving: bool, decode: bool = True
+    ) -> Calls[list[Score]]:
         """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
         keys = self.model.keys(inputs) if inputs else []
         # A screen that can miss a success is no ground for a proof.
@@ -136,13 +148,15 @@ class Driver:
                     break
                 fresh[key] = inputs[number]
         self.search.queries += len(fresh)
-        scored = yield from self._screen(list(fresh.values()), proving)
+        scored = yield from self._screen(list(fresh.values()), proving, decode)
         new = dict(zip(fresh, scored, strict=True))
         if len(self._scores) * self._length < REMEMBERED_CHARACTERS:
             self._scores.update(new)
         return [new.get(key) or known[key] for key in keys]
 
-    def _screen(self, inputs: list[Input], proving: bool) -> Calls[list[Score]]:
+    def _screen(
+        self, inputs: list[Input], proving: bool, decode: bool = True
+    ) -> Calls[list[Score]]:
         """One forced pass for every input, then decoding only for those that need it."""
         goal, model = self.goal, self.model
         objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
@@ -153,7 +167,9 @@ class Driver:
             objectives = goal.objective(ratings, inputs).tolist()
             if trusted:
                 suspects = goal.suspects(ratings).tolist()
-        if not (model.gives_ratings and trusted and goal.screen_decides):
+        if not decode:
+            objectives = [objective + goal.progress(goal.clean) for objective in objectives]
+        elif not (model.gives_ratings and trusted and goal.screen_decides):
             original = self.search.space.original
             unsure = [n for n, each in enumerate(inputs) if suspects[n] and each != original]
             replies = (yield Call([inputs[number] for number in unsure])) if unsure else []

@@ -29,6 +29,8 @@ class Try(NamedTuple):
     """Score candidates. Answered with a Score for each."""
 
     candidates: Sequence[Candidate]
+    decode_above: float | None = None
+    """To spare decoding: only the best candidate can succeed, and only above this objective."""
 
 
 class Probe(NamedTuple):

@@ -104,9 +104,8 @@ class Columns:
         cells = {
             role: _cell(values[at]) for role, at in self.locate(names).items() if at < len(values)
         }
-        label = cells.pop("label", None)
-        label = label.strip() if isinstance(label, str) else label
-        mapped = self.label_map.get(str(label).removesuffix(".0").casefold(), label)
+        label = _tidy_label(cells.pop("label", None))
+        mapped = self.label_map.get(str(label).casefold(), label)
         strings = {role: str(cell) for role, cell in cells.items() if cell not in (None, "")}
         return make_example(
             number,
@@ -136,6 +135,15 @@ def _named_column(role: str, name: str, plain: Sequence[str], listed: str) -> in
         f"--{role}-column {name!r} matches {plain.count(plain_name(name))} of the columns "
         f"{listed}. Give one column's name, or its number from 1."
     )
+
+
+def _tidy_label(label: Label | None) -> Label | None:
+    """Spreadsheets and pandas write the label 1 as 1.0 or 1.00E+00."""
+    if isinstance(label, str):
+        label = label.strip()
+        if re.fullmatch(r"\d{1,9}(\.\d+(e\+?0?\d)?|e\+?0?\d)", label, re.IGNORECASE):
+            return str(_tidy_label(float(label)))
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _cell(value: Any) -> Label | None:

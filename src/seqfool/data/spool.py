@@ -48,7 +48,8 @@ class Spool:
 
     def __iter__(self) -> Iterator[Example]:
         self._file.seek(0)
-        return (Example(**json.loads(line)) for line in self._file)
+        for line in self._file:
+            yield Example(**json.loads(line))
 
 
 def _identity(example: Example) -> bytes:

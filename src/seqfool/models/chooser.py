@@ -103,7 +103,7 @@ class Chooser(Model):
                 f"{text!r} is not a word in the vocabulary of {self.name}. Choose one that is; "
                 "`seqfool predict` lists likely ones."
             )
-        number_text = text.removesuffix(".0")
+        number_text = {"false": "0", "true": "1"}.get(text.lower(), text)
         if number_text.isdecimal() and int(number_text) < len(self.labels):
             return int(number_text)
         listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))

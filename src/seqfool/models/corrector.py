@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from seqfool.core.edits import Input
 from seqfool.core.model import Answer, Place, Reply, Span, Tokens
@@ -13,7 +15,7 @@ from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.char_seq2seq import MAX_GROWTH, STOP, CharSeq2Seq, character_of, encode
 from seqfool.models.network import Network
 from seqfool.models.segments import find_segments, split_text
-from seqfool.models.tensors import borrowed, pad
+from seqfool.models.tensors import borrowed, length_mask, pad
 
 
 @dataclass(frozen=True)
@@ -118,24 +120,24 @@ class Corrector(Network):
         return [encode("".join(c for c in each if " " <= c <= "~"))[:-1] for each in fragments]
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        return torch.cat([logits[0] for logits, _ in self._attend(tokens, vectors, answer)])
+        logits, _, steps = self._attend(tokens, vectors, answer)
+        return logits[steps]
 
     def _attend(
         self, tokens: Tokens, vectors: Tensor, answer: Answer
-    ) -> list[tuple[Tensor, Tensor]]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """With a row a segment: the logits, the log attention, and which steps are not padding."""
         assert isinstance(answer, Correction)
         ends = [at + 1 for at, symbol in enumerate(tokens.ids) if symbol == STOP]
-        sources = vectors[None].to(self.device).tensor_split(ends[:-1], dim=1)
-        attended = []
+        sources = vectors.to(self.device).split_with_sizes([b - a for a, b in pairwise([0, *ends])])
+        targets, steps = pad([encode(each) for each in answer.segments or ("",)], STOP, self.device)
+        # An earlier edit may have changed the number of segments; the gradient is then a hint.
+        rows = [sources[min(number, len(sources) - 1)] for number in range(len(targets))]
+        lengths = torch.tensor([len(row) for row in rows], device=self.device)
         with borrowed(self.network):
-            for number, output in enumerate(answer.segments or ("",)):
-                source = sources[min(number, len(sources) - 1)]
-                lengths = torch.tensor([source.shape[1]], device=self.device)
-                hidden = self.network.decoder_states(
-                    torch.tensor([encode(output)], device=self.device)
-                )
-                attended.append(self.network.attend(self.network.remember(source, lengths), hidden))
-        return attended
+            memory = self.network.remember(pad_sequence(rows, batch_first=True), lengths)
+            logits, log_weights = self.network.attend(memory, self.network.decoder_states(targets))
+        return logits, log_weights, length_mask(targets, steps).bool()
 
     def attention(self, strings: Input, offset: int) -> tuple[str, str, list[list[float]]] | None:
         """The segment nearest `offset`, its correction, and the weights [output, source]."""
@@ -147,7 +149,7 @@ class Corrector(Network):
         source = Input(text[start:end])
         answer, tokens = self.predict([source])[0].answer, self.tokenise(source)
         with torch.no_grad():
-            _, log_weights = self._attend(tokens, self.vectors(tokens.ids), answer)[0]
+            _, log_weights, _ = self._attend(tokens, self.vectors(tokens.ids), answer)
         return source.text, answer.text, log_weights[0].exp().tolist()
 
     def choice_name(self, choice: int) -> str:

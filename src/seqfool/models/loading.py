@@ -34,6 +34,7 @@ _FACTORY = re.compile(r"[\w.]+:[\w.]+")
 Net = TypeVar("Net", bound=nn.Module)
 
 
+@torch.inference_mode(False)  # Weights made in inference mode could give no gradients.
 def load(model: Any, *, tokenizer: Any = None, device: str = "auto") -> Model:
     """A model that every seqfool function takes.
 

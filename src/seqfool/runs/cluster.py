@@ -61,7 +61,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             if device in ("auto", "cuda") and torch.cuda.is_available():
                 device = f"cuda:{rank % torch.cuda.device_count()}"
             model = load(self.source, device=device)
-            if model.fingerprint() != self.fingerprint:
+            if model is not self.source and model.fingerprint() != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )

@@ -26,6 +26,8 @@ class Goal(ABC):
 
     screen_decides = True
     """Whether a suspect is broken, near-ties apart. If not, suspects must be decoded."""
+    decoding_is_costly = False
+    """Whether a search does better to decode only the candidates that rank best."""
     screen_is_complete = True
     """Whether every broken candidate is a suspect. If not, a proof must decode them all."""
 

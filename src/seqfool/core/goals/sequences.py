@@ -65,16 +65,16 @@ class LowChrf(OtherOutput):
     def __init__(self, model: Model, original: Input, clean: Reply, threshold: float) -> None:
         super().__init__(model, original, clean)
         self.threshold = threshold
+        self.decoding_is_costly = model.gives_ratings and not model.is_small
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
         return chrf(reply.output, self.clean.output) < self.threshold
 
     def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
-        # With the 10 that `progress` spans, the sum is near zero at the threshold.
-        return self.loss(ratings).log1p() - 3 - (100 - self.threshold) / 10
+        return self.loss(ratings).log1p() - 3
 
     def progress(self, reply: Reply) -> float:
-        return (100 - chrf(reply.output, self.clean.output)) / 10
+        return (self.threshold - chrf(reply.output, self.clean.output)) / 10
 
 
 class DamagedWord(OtherOutput):

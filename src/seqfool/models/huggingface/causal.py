@@ -87,6 +87,7 @@ class CausalModel(Transformer):
         return Tokens(strings, [whole.ids[at] for at in kept], [whole.places[at] for at in kept])
 
     @cached_property
+    @torch.inference_mode(False)
     def _ends_a_word(self) -> Tensor:
         """For each token, whether it closes the word before it."""
         anchor = list(self.pieces(["a"])[0])

@@ -11,13 +11,20 @@ import numpy as np
 from seqfool.attacks.climb import Step, shrink
 from seqfool.attacks.methods.guided.belief import Belief, Moves
 from seqfool.attacks.methods.guided.by_gradient import from_gradients
-from seqfool.attacks.methods.guided.by_probe import Shares, from_probes, probe_words
+from seqfool.attacks.methods.guided.by_probe import (
+    Shares,
+    from_probes,
+    last_word_options,
+    probe_words,
+)
 from seqfool.attacks.methods.guided.efforts import EFFORTS
 from seqfool.attacks.methods.guided.options import Option
 from seqfool.attacks.protocol import Search, Steps, Sweep, Try
+from seqfool.core.goals.answers import OtherAnswer
 from seqfool.core.space import Candidate
 
 OPTIMISM = 1.5
+NEAR_THE_BEST = 0.3
 MOST_CHOSEN_ONE_BY_ONE = 400
 
 
@@ -47,7 +54,7 @@ class _Guided:
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
 
     def run(self) -> Steps[None]:
-        found = yield from self._descend()
+        found = (yield from self._try_the_last_word()) or (yield from self._descend())
         smallest = None
         while found:
             smallest = yield from shrink(self.search, found)
@@ -58,6 +65,16 @@ class _Guided:
             yield Sweep(1)
         if not smallest and self.search.settings.max_queries:
             yield from self._spend_the_rest()
+
+    def _try_the_last_word(self) -> Steps[Candidate | None]:
+        """Most edits of the last word change the next, so a gradient can often be spared."""
+        search = self.search
+        goal_fits = search.goal.model.task == "next_word" and isinstance(search.goal, OtherAnswer)
+        if self.effort.gradients > 1 or not goal_fits or search.remaining < 4 * self.effort.round:
+            return None
+        options = last_word_options(search, self.effort.round)
+        scores = yield Try([option.candidate for option in options])
+        return next((o.candidate for o, s in zip(options, scores, strict=True) if s.broken), None)
 
     def _descend(self) -> Steps[Candidate | None]:
         """Add the best edit found, again and again, until one succeeds."""
@@ -148,7 +165,7 @@ class _Guided:
                 break
             rows = [row for row, _, _ in picks]
             candidates = [node.options[row].candidate for row in rows]
-            scores = yield Try(candidates)
+            scores = yield Try(candidates, self._worth_decoding(node))
             gains = [self._squash(score.objective - node.objective) for score in scores]
             self.belief.observe(node.moves[rows], np.array(gains))
             node.untried = [row for row in node.untried if row not in rows]
@@ -156,7 +173,17 @@ class _Guided:
             if broken:
                 return max(broken, key=lambda pair: pair[0])[1]
             node.scored += [(s.objective, c) for s, c in zip(scores, candidates, strict=True)]
+        if node.scored and self._worth_decoding(node) is not None:
+            _, best = max(node.scored, key=lambda pair: pair[0])
+            return best if (yield Try([best], decode_above=-math.inf))[0].broken else None
         return None
+
+    def _worth_decoding(self, node: Node) -> float | None:
+        if not self.search.goal.decoding_is_costly or self.effort.decodes == "all":
+            return None
+        if self.effort.decodes == "last":
+            return math.inf
+        return max((objective for objective, _ in node.scored), default=-math.inf) - NEAR_THE_BEST
 
     def _squash(self, gain: float) -> float:
         """Gains have a heavy tail. On this scale, the effects of word and of move add up."""

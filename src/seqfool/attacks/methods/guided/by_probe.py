@@ -67,6 +67,13 @@ def from_probes(search: Search, base: Candidate, shares: Shares, effort: Effort)
     return list(chain(*options))
 
 
+def last_word_options(search: Search, count: int) -> list[Option]:
+    space = search.space
+    region = regions_of(space, space.clean)[-1]
+    guesses = _guesses(region, 0, swap_penalty(search, space.clean), search.random)
+    return best_options(space, space.clean, region, (g for g in guesses if not g.prior), count)
+
+
 def _guesses(region: Region, prior: float, for_a_swap: float, random: Random) -> Iterator[Guess]:
     """One move of each slot in turn, so that the few deletions are not lost among the rest."""
     orders = [
