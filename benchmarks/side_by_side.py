@@ -87,12 +87,12 @@ def print_table(name: str, records: Records) -> None:
     reference = next(iter(records.values()))
     for attack, own in records.items():
         broken, seconds = [r for r in own if r["holds"]], fmean(r["seconds"] for r in own)
-        shared = sum(a["holds"] and b["holds"] for a, b in zip(own, reference, strict=True))
+        shared = [a for a, b in zip(own, reference, strict=True) if a["holds"] and b["holds"]]
         row(
             name,
             attack,
             f"{len(broken)} of {len(own)}",
-            shared,
+            f"{len(shared)}, with {fmean([r['edits'] for r in shared] or [0]):.2f} edits",
             sum(bool(r["adversarial"]) for r in own) - len(broken),
             f"{fmean([r['edits'] for r in broken] or [0]):.2f}",
             f"{fmean(r['queries'] for r in own):.0f}",

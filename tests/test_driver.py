@@ -131,6 +131,13 @@ def test_a_huge_exhaustive_search_is_refused_before_it_starts():
         seqfool.attack("ptb-lstm", "no it was n't", method="exhaustive", max_edits=2)
 
 
+def test_the_top_effort_keeps_its_success_when_a_proof_is_out_of_reach(monkeypatch):
+    monkeypatch.setattr("seqfool.attacks.methods.guided.MAX_SWEEP", 10)
+    (result,) = seqfool.attack(toys.count_good, "good a a good", effort="max")
+    assert (result.distance, result.minimal) == (2, False)
+    assert "too many" in result.notes[0]
+
+
 def test_running_out_of_memory_halves_the_batch():
     def cramped(texts):
         if len(texts) > 5:

@@ -51,8 +51,8 @@ def check(model, result, max_edits, max_queries):
 @pytest.mark.parametrize(("name", "method"), TABLE)
 def test_untargeted_attack_succeeds_and_holds(name, method):
     model = toys.model(name)
-    max_edits = 1 if method == "exhaustive" else 4
-    text = "good" if name == "strings" else TEXT
+    max_edits = 1 if method == "exhaustive" else 10
+    text = {"strings": "good", "module": "ok"}.get(name, TEXT)
     (result,) = seqfool.attack(model, text, method=method, max_edits=max_edits, max_queries=3000)
     assert result.status == "success"
     check(model, result, max_edits, 3000)

@@ -79,7 +79,7 @@ def test_resuming_gives_the_same_weights(kind, prose, tmp_path, monkeypatch):
         load_checkpoint(tmp_path / n / "training.safetensors") for n in ("whole", "resumed")
     )
     assert whole.checksum == resumed.checksum
-    with pytest.raises(seqfool.InputError, match="differs in: .*seed"):
+    with pytest.raises(seqfool.InputError, match=r"differs in: .*seed"):
         train(out=tmp_path / "whole", seed=1)
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from seqfool.attacks.gradients import take_gradient
 from seqfool.attacks.pool import Call
 from seqfool.attacks.protocol import (
+    MAX_SWEEP,
     Gradient,
     Method,
     Probe,
@@ -23,7 +24,6 @@ from seqfool.core.goals import Verdict
 from seqfool.core.model import Differentiable, Model
 from seqfool.core.space import Candidate, EditSpace
 
-MAX_SWEEP = 10_000_000
 REMEMBERED_CHARACTERS = 2_000_000
 """Scores are remembered for this much candidate text, so that memory stays bounded."""
 CHARACTERS_A_ROUND = 200_000

@@ -17,6 +17,8 @@ from seqfool.core.model import Tokens
 from seqfool.core.settings import Settings
 from seqfool.core.space import Candidate, EditSpace
 
+MAX_SWEEP = 10_000_000
+
 Item = TypeVar("Item")
 
 

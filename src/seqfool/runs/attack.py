@@ -58,7 +58,7 @@ def attack(
     opened = (
         open_for_writing(folder, description) if folder else nullcontext(ResultStore(examples.rows))
     )
-    with compute.threads_set(), opened as store:
+    with compute.applied_to(loaded), opened as store:
         waiting = (example for example in examples if example.id not in store)
         if store.count:
             log.info("Resuming: %d of %d rows are done.", store.count, examples.rows)

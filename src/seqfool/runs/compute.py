@@ -42,18 +42,19 @@ class Compute:
 
     def load(self, model: Any) -> Model:
         # The workers attack, so the driver's copy need not take room on a GPU.
-        loaded = load(model, device="cpu" if self.is_distributed else self.device)
-        loaded.batch_size = self.batch_size or loaded.batch_size
-        return loaded
+        return load(model, device="cpu" if self.is_distributed else self.device)
 
     @contextmanager
-    def threads_set(self) -> Iterator[None]:
-        before = torch.get_num_threads()
-        torch.set_num_threads(self.threads or before)
+    def applied_to(self, model: Model) -> Iterator[None]:
+        """For one run only: the caller's model and thread count are put back afterwards."""
+        threads, batch_size = torch.get_num_threads(), model.batch_size
+        torch.set_num_threads(self.threads or threads)
+        model.batch_size = self.batch_size or batch_size
         try:
             yield
         finally:
-            torch.set_num_threads(before)
+            torch.set_num_threads(threads)
+            model.batch_size = batch_size
 
     def on_cluster(
         self, given: Any, loaded: Model, examples: Iterable[Example], settings: Settings

@@ -57,13 +57,14 @@ class Transformer(Network):
         return Tokens(strings, ids, places, {"types": encoded.get("token_type_ids", [])})
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        if not fragments:
-            return []
-        plain = dict.fromkeys(
-            ("add_special_tokens", "return_attention_mask", "return_token_type_ids", "verbose"),
-            False,
-        )
-        return list(self.tokenizer(list(fragments), **plain)["input_ids"])
+        if self.tokenizer.is_fast:
+            # Thousands of fragments a step: the Python wrapper would take longer than the work.
+            backend = self.tokenizer.backend_tokenizer
+            backend.no_padding()
+            backend.no_truncation()
+            encoded = backend.encode_batch_fast(list(fragments), add_special_tokens=False)
+            return [each.ids for each in encoded]
+        return [self.tokenizer.encode(each, add_special_tokens=False) for each in fragments]
 
     def visible(self, strings: Input) -> dict[str, Span]:
         spans = super().visible(strings)

@@ -19,12 +19,14 @@ from seqfool.attacks.methods.guided.by_probe import (
 )
 from seqfool.attacks.methods.guided.efforts import EFFORTS
 from seqfool.attacks.methods.guided.options import Option
-from seqfool.attacks.protocol import Search, Steps, Sweep, Try
+from seqfool.attacks.protocol import MAX_SWEEP, Search, Steps, Sweep, Try
 from seqfool.core.goals.answers import OtherAnswer
 from seqfool.core.space import Candidate
 
 OPTIMISM = 1.5
 NEAR_THE_BEST = 0.3
+EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
+"""Few rows get this far, so searching them harder costs little and leaves few unbroken."""
 MOST_CHOSEN_ONE_BY_ONE = 400
 
 
@@ -62,7 +64,10 @@ class _Guided:
         if smallest and len(smallest.moves) == 1:
             return
         if self.search.settings.effort == "max":
-            yield Sweep(1)
+            if min(self.search.space.size(1), self.search.remaining) <= MAX_SWEEP:
+                yield Sweep(1)
+            else:
+                self.search.note("There are too many single edits to try them all for a proof.")
         if not smallest and self.search.settings.max_queries:
             yield from self._spend_the_rest()
 
@@ -83,6 +88,8 @@ class _Guided:
             node = yield from self._node(base, objective)
             share = self.search.share(min(edits_left, 3))
             least, most, worth = self.effort.least, self.effort.most, self.effort.worth
+            if len(base.moves) >= EDITS_OF_A_HARD_ROW:
+                least, most = max(least, HARD_ROW_QUERIES), max(most, HARD_ROW_QUERIES)
             if edits_left == 1:
                 # With no edit to follow, giving up is failing: poorer prospects are worth a try.
                 most, worth = 4 * most, worth / 25

@@ -21,7 +21,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "low": Effort(
-        1, words=6, moves_a_word=24, round=3, least=9, most=12, worth=0.05, beam=0, decodes="last"
+        1, words=6, moves_a_word=24, round=4, least=8, most=12, worth=0.05, beam=0, decodes="last"
     ),
     "medium": Effort(
         2,
