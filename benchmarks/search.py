@@ -24,8 +24,8 @@ import seqfool
 
 CASES = {
     "distilbert": (DISTILBERT, sst2_rows, {}),
-    "distilgpt2": (DISTILGPT2, lambda data: caption_contexts(data, 100), {}),
-    "t5-small": (T5, lambda data: captions(data, 30), {"prefix": T5_PREFIX}),
+    "distilgpt2": (DISTILGPT2, lambda data: caption_contexts(data, 60), {}),
+    "t5-small": (T5, lambda data: captions(data, 20), {"prefix": T5_PREFIX}),
     "ptb-lstm": ("ptb-lstm", lambda data: treebank_contexts(data, 100), {}),
     "spell-lstm": ("spell-lstm", lambda data: short_sentences(data, 100), {}),
 }

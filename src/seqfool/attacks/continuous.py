@@ -90,7 +90,7 @@ class TokenStudy:
 
     def nearest_distance(self) -> float | None:
         """To the nearest embedding that an edit could put here."""
-        return float(self._shifts.squared_lengths.min().sqrt()) if self._shifts else None
+        return self._shifts.nearest_distance()
 
     def epsilon_that_moves(self, direction: Tensor) -> float | None:
         """The least step after which another symbol is the nearest."""

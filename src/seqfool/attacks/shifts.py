@@ -130,6 +130,15 @@ class Shifts:
     def squared_lengths(self) -> Tensor:
         return self._total(torch.cdist(self._old, self._new).square())
 
+    @cached_property
+    def _distances(self) -> Tensor:
+        """Squared lengths for projecting. Doubling a letter displaces nothing, so is never near."""
+        lengths = self.squared_lengths
+        return lengths.masked_fill(lengths < 1e-4 * lengths.mean(), torch.inf)
+
+    def nearest_distance(self) -> float | None:
+        return float(self._distances.min().sqrt()) if self and self._distances.any() else None
+
     def new_tokens_along(self, vector: Tensor, origin: Tensor) -> Tensor:
         """For each move, the sum over its new tokens of (embedding - origin) . vector."""
         counts = torch.from_numpy(self._counts / self._olds).float()
@@ -144,7 +153,7 @@ class Shifts:
 
     def nearest(self, step: Tensor, legal: Callable[[Edit], object]) -> Edit | None:
         """The legal move nearest the embeddings plus `step`, if any is nearer than no move."""
-        gains = 2 * self.along(step) - self.squared_lengths
+        gains = 2 * self.along(step) - self._distances
         for move in gains.argsort(descending=True, stable=True)[: int((gains > 0).sum())].tolist():
             if legal(self.edit(move)):
                 return self.edit(move)
@@ -158,8 +167,8 @@ class Shifts:
         A move's squared distance is linear in the step, but for a term that all moves share.
         So the nearest follows the lower envelope of lines, and no step size is ever skipped.
         """
-        lengths, rates = self.squared_lengths.double(), 2 * self.along(direction).double()
-        usable = rates > 0
+        lengths, rates = self._distances.double(), 2 * self.along(direction).double()
+        usable = (rates > 0) & lengths.isfinite()
         length = rate = 0.0
         while usable.any():
             crossings = ((lengths - length) / (rates - rate)).masked_fill(~usable, torch.inf)

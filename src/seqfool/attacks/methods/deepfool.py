@@ -27,7 +27,9 @@ def token_by_token(search: Search, attack_token: AtToken) -> Steps[None]:
             if not shifts.has_legal(search.space, step.base):
                 continue
             mask = torch.zeros_like(slope.gradients[0])
-            mask[token] = 1
+            # A tokeniser without offsets gives all the tokens of a word one place.
+            places = slope.tokens.places
+            mask[[at for at, place in enumerate(places) if place == places[token]]] = 1
             yield from attack_token(step, shifts, mask, slots[0].start)
             tried += 1
             if step.is_over or (tried == TOKENS_AN_EDIT and not step.is_last):

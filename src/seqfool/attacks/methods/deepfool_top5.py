@@ -21,7 +21,7 @@ def deepfool_top5(search: Search) -> Steps[None]:
 
 def _attack_token(step: Step, shifts: Shifts, mask: Tensor, place: int) -> Steps[None]:
     search, epsilon = step.search, step.search.settings.epsilon
-    stride = STRIDE * shifts.squared_lengths.min().sqrt()
+    stride = STRIDE * (shifts.nearest_distance() or 0.0)
     offset = torch.zeros_like(mask)
     tried: set[Edit] = set()
 
