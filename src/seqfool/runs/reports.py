@@ -25,6 +25,7 @@ LONGEST_COMPARED = 160
 def write_run_report(folder: Path, run: Run, model: Model | None, settings: Settings) -> None:
     """With a model, also measure the figures that look closely at the first results."""
     if model and not (folder / FIGURES_FILE).exists():
+        log.info("Measuring the report's figures. --no-figures skips this.")
         try:
             figures = _study(model, run, settings)
             content = {"format_version": FORMAT_VERSION, "figures": figures}
@@ -52,8 +53,10 @@ def _study(model: Model, run: Run, settings: Settings) -> list[Figure]:
     if rows := confidence_rows(model, successes, settings):
         figures.append({"kind": "confidence", "groups": {model.name: rows}})
     short = [example_of(each) for each in attacked if len(each.text) <= LONGEST_COMPARED]
+    # A chosen goal can keep the exhaustive search busy for a minute a row.
+    is_hard = subject.target or settings.remove or settings.chrf or settings.damage
     if model.is_small and short:
-        figures.append(compare_methods(model, short, settings))
+        figures.append(compare_methods(model, short[:1] if is_hard else short, settings))
     return figures
 
 
