@@ -127,7 +127,7 @@ def plot(saved: dict[str, Records], path: Path) -> None:
         axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         axis.yaxis.set_major_formatter(PercentFormatter(1))
         if axis.lines:
-            axis.legend(fontsize=7, loc="lower right")
+            axis.legend(fontsize=7, loc="upper left")
     axes["distilbert"].set_ylabel("rows broken within that time")
     figure.savefig(path, dpi=120)
 
