@@ -149,7 +149,12 @@ def attack(
         str | None, option("A Dask scheduler to send the rows to.", "Compute", "ADDRESS")
     ] = None,
     threads: Annotated[
-        int | None, option("Threads a process. Default: its share of the cores.", "Compute", "N")
+        int | None,
+        option(
+            "Threads a process. Default: its share of the cores; 1 for a small model.",
+            "Compute",
+            "N",
+        ),
     ] = None,
     batch_size: Annotated[
         int | None, option("The most strings in one pass of the model.", "Compute", "N")

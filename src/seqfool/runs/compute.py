@@ -17,6 +17,17 @@ from seqfool.core.settings import Settings, require_count
 from seqfool.models.loading import BUNDLED, load
 
 
+@contextmanager
+def limited_threads(count: int | None) -> Iterator[None]:
+    """Small models gain little from threads, and on a busy machine wait long for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Compute:
     device: str = "auto"
@@ -47,13 +58,12 @@ class Compute:
     @contextmanager
     def applied_to(self, model: Model) -> Iterator[None]:
         """For one run only: the caller's model and thread count are put back afterwards."""
-        threads, batch_size = torch.get_num_threads(), model.batch_size
-        torch.set_num_threads(self.threads or threads)
+        batch_size = model.batch_size
         model.batch_size = self.batch_size or batch_size
         try:
-            yield
+            with limited_threads(self.threads or (1 if model.is_small else None)):
+                yield
         finally:
-            torch.set_num_threads(threads)
             model.batch_size = batch_size
 
     def on_cluster(

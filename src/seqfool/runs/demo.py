@@ -16,6 +16,7 @@ from seqfool.core.settings import Settings
 from seqfool.models.loading import load
 from seqfool.reporting.page import Section, example_rows, write_page
 from seqfool.reporting.progress import Meter
+from seqfool.runs.compute import limited_threads
 from seqfool.runs.folder import REPORT_FILE, RUN_FILE
 from seqfool.runs.locking import exclusive
 from seqfool.runs.studies import compare_methods, confidence_rows, figures_of
@@ -79,7 +80,11 @@ def demo(
     if (folder / RUN_FILE).exists():
         raise InputError(f"{folder} holds a run, whose report would be lost. Choose another --out.")
     models = [load(each.model, device=device) for each in EXPERIMENTS]
-    with exclusive(folder), Meter("Demo", len(models) + 1, shown=progress) as meter:
+    with (
+        exclusive(folder),
+        limited_threads(1),
+        Meter("Demo", len(models) + 1, shown=progress) as meter,
+    ):
         sections: list[Section] = []
         confidence = {}
         for experiment, model in zip(EXPERIMENTS, models, strict=True):
