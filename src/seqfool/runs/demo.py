@@ -21,7 +21,7 @@ from seqfool.runs.folder import REPORT_FILE, RUN_FILE
 from seqfool.runs.locking import exclusive
 from seqfool.runs.studies import compare_methods, confidence_rows, figures_of
 
-CONFIDENCE_ROWS = 5
+CONFIDENCE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _run(
     samples = [Example(number, line) for number, line in enumerate(lines)]
     figures = [
         *figures_of(model, subject, settings),
-        compare_methods(model, samples, experiment.compared),
+        compare_methods(model, samples, experiment.compared, queries=[1]),
     ]
     on_samples = resolve(replace(experiment.compared, method=settings.method, max_edits=1), model)
     more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))

@@ -173,11 +173,16 @@ def _word_at(text: str, offset: int) -> str:
     return text[start:end]
 
 
-def compare_methods(model: Model, examples: Sequence[Example], settings: Settings) -> Figure:
-    """Every method with one edit: at one query, at a few, and the searches that take no budget."""
+def compare_methods(
+    model: Model,
+    examples: Sequence[Example],
+    settings: Settings,
+    queries: Sequence[int] = (1, FEW_QUERIES),
+) -> Figure:
+    """Every method with one edit: at each budget of `queries`, but for those that take none."""
     rows = []
     for method in METHODS:
-        budgets = [None] if method in UNBUDGETED else [1, FEW_QUERIES]
+        budgets: Sequence[int | None] = [None] if method in UNBUDGETED else list(queries)
         waiting, attacked, successes = list(examples), None, 0
         for budget in budgets:
             chosen = replace(

@@ -21,9 +21,10 @@ def methods(data: Data) -> Drawing:
     names = list(dict.fromkeys(row["method"] for row in data["rows"]))
     figure, axis = canvas(1.2 + 0.42 * len(names))
     budgets = list(dict.fromkeys(row["queries"] for row in data["rows"]))
-    for budget, colour, shift in zip(
-        budgets, (BEFORE, AFTER, NEUTRAL), (-0.2, 0.2, 0), strict=False
-    ):
+    paired = len(budgets) > 2
+    for number, budget in enumerate(budgets):
+        colour = (BEFORE, AFTER)[number] if budget else NEUTRAL
+        shift = (-0.2, 0.2)[number] if budget and paired else 0
         rows = [row for row in data["rows"] if row["queries"] == budget]
         places, rates = (
             [names.index(row["method"]) + shift for row in rows],
