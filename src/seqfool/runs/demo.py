@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
@@ -85,12 +86,13 @@ def demo(
         limited_threads(1),
         Meter("Demo", len(models) + 1, shown=progress) as meter,
     ):
-        sections: list[Section] = []
-        confidence = {}
-        for experiment, model in zip(EXPERIMENTS, models, strict=True):
-            meter.update(len(sections), experiment.title)
-            section, confidence[model.name] = _run(experiment, model, on_result)
-            sections.append(section)
+        attempts = [_attempt(*each, on_result) for each in zip(EXPERIMENTS, models, strict=True)]
+        meter.update(0, "comparing the methods")
+        # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
+        with ThreadPoolExecutor(len(models)) as threads:
+            studied = list(threads.map(_study, EXPERIMENTS, models, attempts))
+        sections = [section for section, _ in studied]
+        confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
         meter.update(len(sections), "drawing")
         sections.append(
             Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
@@ -104,15 +106,21 @@ def demo(
     return folder / REPORT_FILE
 
 
-def _run(
+def _attempt(
     experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
-) -> tuple[Section, list[dict[str, object]]]:
+) -> list[tuple[Result, Settings]]:
     attempts = []
     for settings in (resolve(each, model) for each in experiment.attacks):
         (result,) = attack_examples(model, [Example(0, experiment.text)], settings, 1, strict=True)
         attempts.append((result, settings))
         if on_result:
             on_result(result)
+    return attempts
+
+
+def _study(
+    experiment: Experiment, model: Model, attempts: list[tuple[Result, Settings]]
+) -> tuple[Section, list[dict[str, object]]]:
     subject, settings = next((each for each in attempts if each[0].edits), attempts[-1])
     lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
     samples = [Example(number, line) for number, line in enumerate(lines)]
