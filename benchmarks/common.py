@@ -18,6 +18,7 @@ DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DISTILGPT2 = "distilbert/distilgpt2"
 T5 = "google-t5/t5-small"
 T5_PREFIX = "translate English to German: "
+MODELS, RUNS = Path("build/models"), Path("build/runs")
 TUNING_ROWS = 200
 HELD_OUT_BOOK = "prose/the-picture-of-dorian-gray_174.txt"
 
@@ -38,12 +39,17 @@ def arguments(description: str | None, parts: Sequence[str]) -> argparse.Namespa
     return given
 
 
-def treebank_contexts(data: Path, count: int) -> list[str]:
-    """The first 4 to 20 words of test sentences drawn at random."""
+def treebank_rows(data: Path, count: int) -> list[dict[str, str]]:
+    """The first 4 to 20 words of test sentences drawn at random, and the word that follows."""
     random = Random(0)
     lines = [line.split() for line in (data / "ptb/ptb.test.txt").read_text().splitlines()]
     chosen = random.sample([words for words in lines if len(words) > 4], 500)[:count]
-    return [" ".join(words[: random.randint(4, min(20, len(words) - 1))]) for words in chosen]
+    cuts = [(words, random.randint(4, min(20, len(words) - 1))) for words in chosen]
+    return [{"text": " ".join(words[:cut]), "label": words[cut]} for words, cut in cuts]
+
+
+def treebank_contexts(data: Path, count: int) -> list[str]:
+    return [each["text"] for each in treebank_rows(data, count)]
 
 
 def book_sentences(data: Path) -> list[str]:
@@ -60,6 +66,26 @@ def sst2_rows(data: Path) -> list[dict[str, Any]]:
     """The rows that nothing was tuned on."""
     rows = list(seqfool.read(data / "sst2/dev.tsv"))[TUNING_ROWS:]
     return [{"text": row.text, "label": row.label} for row in rows]
+
+
+def bilstm(data: Path) -> str:
+    """The folder of a BiLSTM classifier trained on SST-2, made on first use."""
+    if not (MODELS / "bilstm/model.safetensors").exists():
+        seqfool.train("classifier", data / "sst2/train.tsv", out=MODELS / "bilstm")
+    return str(MODELS / "bilstm")
+
+
+def saved_attack(name: str, model: Any, rows: Sequence[Any], **options: Any) -> seqfool.Run:
+    """Kept under build/runs, so that a benchmark resumes and others can use the run."""
+    run = seqfool.attack(model, rows, out=RUNS / name, figures=False, **options)
+    if errors := [each.error for each in run if each.error]:
+        raise RuntimeError(errors[0])
+    return run
+
+
+def distilbert_run(data: Path) -> Path:
+    saved_attack("DistilBERT", DISTILBERT, sst2_rows(data)[:100], effort="low")
+    return RUNS / "DistilBERT"
 
 
 def captions(data: Path, count: int) -> list[str]:

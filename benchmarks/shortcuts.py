@@ -14,7 +14,7 @@ from common import (
     DISTILGPT2,
     arguments,
     book_sentences,
-    captions,
+    caption_contexts,
     header,
     row,
     short_sentences,
@@ -47,7 +47,10 @@ def in_batches(predict: Callable[[list[str]], Any], texts: Sequence[str]) -> Non
 def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
     """The network as its authors would call it: no cache, no screen, padded to the longest."""
     if name == DISTILGPT2:
-        return Plain("distilgpt2")
+        plain = Plain("distilgpt2")
+        return lambda texts: plain.model(
+            **plain.tokenizer(texts, padding=True, return_tensors="pt")
+        )
 
     def encoded(texts: list[str]) -> list[Any]:
         return model.encode([Input(text) for text in texts])
@@ -71,13 +74,10 @@ def sweep(model: Any, text: str, **options: Any) -> seqfool.Result:
 
 
 def exhaustive(data: Path) -> None:
-    header("Model", "Strings", "Plain, s", "Exhaustive, s", "Speed")
+    """For distilgpt2, one plain pass gives only a first token, so `generate` is timed as well."""
+    header("Model", "Strings", "Plain, s", "Exhaustive, s", "Speed", "Speed against generate")
     for name, texts, options in (
-        (
-            DISTILGPT2,
-            [t.rsplit(maxsplit=1)[0] for t in captions(data, 2)],
-            {"alphabet": "keyboard"},
-        ),
+        (DISTILGPT2, caption_contexts(data, 6)[::2], {"alphabet": "keyboard"}),
         ("spell-lstm", short_sentences(data, 3), {}),
         (
             "ptb-lstm",
@@ -86,7 +86,8 @@ def exhaustive(data: Path) -> None:
         ),
     ):
         model = seqfool.load(name, device="cpu")
-        predict, totals = plain_prediction(name, model), [0, 0.0, 0.0]
+        predict, totals = plain_prediction(name, model), [0, 0.0, 0.0, 0.0]
+        generate = Plain("distilgpt2") if name == DISTILGPT2 else None
         sweep(model, texts[0], max_queries=8, **options)
         for text in texts:
             space = EditSpace(model, Input(text), resolve(Settings(**options), model))
@@ -94,7 +95,10 @@ def exhaustive(data: Path) -> None:
             totals[0] += len(strings)
             totals[1] += seconds(in_batches, predict, strings)[0]
             totals[2] += seconds(sweep, model, text, **options)[0]
-        row(name, totals[0], f"{totals[1]:.1f}", f"{totals[2]:.1f}", f"{totals[1] / totals[2]:.1f}")
+            totals[3] += seconds(in_batches, generate, strings)[0] if generate else 0
+        count, plain, ours, generating = totals
+        speeds = (f"{other / ours:.1f}" if other else "" for other in (plain, generating))
+        row(name, count, f"{plain:.1f}", f"{ours:.1f}", *speeds)
 
 
 def length(data: Path) -> None:
@@ -115,11 +119,12 @@ def length(data: Path) -> None:
 
 
 SWEEP_MEMORY = """
-import resource, sys, seqfool
+import sys, seqfool
+from versus.serving import peak_megabytes
 model = seqfool.from_function(lambda texts: [[0, 1]] * len(texts))
 budget = {"max_edits": 2, "max_queries": int(sys.argv[1])}
 seqfool.attack(model, "a short line of text to edit", method="exhaustive", **budget)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
+print(round(peak_megabytes()))
 """
 
 
@@ -127,10 +132,8 @@ def memory(_data: Path) -> None:
     header("Candidates scored", "Peak MB")
     for count in (5_000, 125_000, 500_000):
         command = [sys.executable, "-c", SWEEP_MEMORY, str(count)]
-        row(
-            count,
-            subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip(),
-        )
+        done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, check=True)
+        row(count, int(done.stdout))
 
 
 if __name__ == "__main__":

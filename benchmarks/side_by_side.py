@@ -25,7 +25,7 @@ PEERS = ("DeepWordBug", "Pruthi")
 RECORDS = Path("build/side-by-side")
 CONTESTS = {
     "deepwordbug": ("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
-    "pruthi": ("distilbert", 50, ["Pruthi", "low, as Pruthi"]),
+    "pruthi": ("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
     "charmer": ("distilbert", 30, ["charmer", "medium"]),
     "distilgpt2": ("distilgpt2", 50, ["DeepWordBug", "low"]),
     "t5-small": ("t5-small", 30, ["DeepWordBug", "low"]),

@@ -8,16 +8,23 @@ if TYPE_CHECKING:
     from seqfool.core.errors import InputError, SeqfoolError
     from seqfool.core.result import Prediction, Result
     from seqfool.data.reading import read
+    from seqfool.defences.pipeline import defend
     from seqfool.models.black_box import from_function
     from seqfool.models.loading import load
     from seqfool.models.torch_module import from_torch
     from seqfool.runs.answers import evaluate, predict
     from seqfool.runs.attack import attack
+    from seqfool.runs.audit import audit
+    from seqfool.runs.certification import certify
     from seqfool.runs.continuous import continuous
     from seqfool.runs.demo import demo
+    from seqfool.runs.detection import detect, measure_detection
+    from seqfool.runs.hardening import harden
+    from seqfool.runs.quality import quality
     from seqfool.runs.reports import report
     from seqfool.runs.run import Run, export, load_run
     from seqfool.runs.training import train
+    from seqfool.runs.transfer import transfer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,18 +35,26 @@ __all__ = [
     "Run",
     "SeqfoolError",
     "attack",
+    "audit",
+    "certify",
     "continuous",
+    "defend",
     "demo",
+    "detect",
     "evaluate",
     "export",
     "from_function",
     "from_torch",
+    "harden",
     "load",
     "load_run",
+    "measure_detection",
     "predict",
+    "quality",
     "read",
     "report",
     "train",
+    "transfer",
 ]
 
 # Imported on first use, so that `seqfool --help` does not wait for PyTorch.
@@ -58,6 +73,13 @@ _HOMES = {
     "runs.reports": ["report"],
     "runs.run": ["Run", "export", "load_run"],
     "runs.training": ["train"],
+    "defences.pipeline": ["defend"],
+    "runs.hardening": ["harden"],
+    "runs.audit": ["audit"],
+    "runs.certification": ["certify"],
+    "runs.detection": ["detect", "measure_detection"],
+    "runs.quality": ["quality"],
+    "runs.transfer": ["transfer"],
 }
 
 

@@ -41,9 +41,9 @@ class Step:
 
     def score_all(self, candidates: Iterable[Candidate]) -> Steps[None]:
         """In order, until one succeeds or the share is spent. Rounds start small and grow."""
-        waiting, first_query = iter(candidates), self.search.queries
+        waiting, earlier = iter(candidates), self.search.work
         while not self.is_over:
-            spent, left = self.search.queries - first_query, self.stop_at - self.search.queries
+            spent, left = self.search.work - earlier, self.stop_at - self.search.queries
             batch = list(islice(waiting, int(min(max(spent, 1), LARGEST_ROUND, left))))
             if not batch:
                 return
@@ -65,12 +65,12 @@ def climb(search: Search, propose: Callable[[Step], Steps[None]]) -> Steps[None]
         base = step.best
 
 
-def shrink(search: Search, found: Candidate) -> Steps[Candidate]:
+def shrink(search: Search, found: Candidate, decode_above: float | None = None) -> Steps[Candidate]:
     """Drop the edits that a success turns out not to need."""
     for move in found.moves:
         moves = list(found.moves)
         moves.remove(move)
         smaller = search.space.build(moves) if moves else None
-        if smaller and (yield Try([smaller]))[0].broken:
+        if smaller and (yield Try([smaller], decode_above))[0].broken:
             found = smaller
     return found

@@ -10,6 +10,7 @@ from seqfool.attacks.gradients import take_gradient
 from seqfool.attacks.pool import Call
 from seqfool.attacks.protocol import (
     MAX_SWEEP,
+    REFUSED,
     Gradient,
     Method,
     Probe,
@@ -27,6 +28,8 @@ from seqfool.core.space import Candidate, EditSpace
 REMEMBERED_CHARACTERS = 2_000_000
 """Scores are remembered for this much candidate text, so that memory stays bounded."""
 CHARACTERS_A_ROUND = 200_000
+MAX_REFUSALS = 5000
+ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
 Out = TypeVar("Out")
 Calls = Generator[Call, Any, Out]
@@ -52,6 +55,8 @@ class Driver:
     def __init__(self, model: Model, search: Search) -> None:
         self.model, self.search, self.goal = model, search, search.goal
         self.best: tuple[Candidate, Verdict] | None = None
+        self.strongest: tuple[Score, Candidate] = (REFUSED, search.space.clean)
+        """The candidate nearest to success."""
         self.cleared = 0
         """No candidate of this many edits or fewer succeeds."""
         self._scores: dict[Hashable, Score] = {}
@@ -74,14 +79,14 @@ class Driver:
     def _serve(self, request: Request) -> Calls[Any]:
         if isinstance(request, Sweep):
             return (yield from self._sweep(request.distance))
-        if self.search.remaining <= 0:
+        if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
             raise _BudgetSpentError
         if isinstance(request, Gradient):
             assert isinstance(self.model, Differentiable)
             slope = take_gradient(self.model, self.goal.answer, request)
             self.search.gradients += len(slope.values)
             if not slope.gradients.any():
-                self.search.note("A gradient was zero, and so gave no guidance. Try charmer too.")
+                self.search.note(ZERO_GRADIENT)
             return slope
         if isinstance(request, Probe):
             scores = yield from self._score(request.inputs, proving=False)
@@ -106,9 +111,28 @@ class Driver:
     def _try(
         self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None = None
     ) -> Calls[list[Score]]:
+        # A candidate that no edit can follow matters only if it succeeds, and is checked then.
+        last = self.search.settings.max_edits
+        early = [n for n, each in enumerate(candidates) if not proving and len(each.moves) != last]
+        refused = self._refused(candidates, early)
+        allowed = [number for number in range(len(candidates)) if number not in refused]
+        scores = yield from self._judge([candidates[n] for n in allowed], proving, decode_above)
+        by_number = dict(zip(allowed, scores, strict=True))
+        return [by_number.get(number, REFUSED) for number in range(len(candidates))]
+
+    def _refused(self, candidates: Sequence[Candidate], numbers: Sequence[int]) -> set[int]:
+        kept = self.search.space.within_limits([candidates[number] for number in numbers])
+        self.search.refusals += len(numbers) - len(kept)
+        return set(numbers) - {numbers[at] for at in kept}
+
+    def _judge(
+        self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None
+    ) -> Calls[list[Score]]:
         scores = yield from self._score(
             [each.input for each in candidates], proving, decode_above is None
         )
+        scored = zip(scores, candidates, strict=False)
+        self.strongest = max([self.strongest, *scored], key=lambda pair: pair[0].objective)
         suspects = [number for number, score in enumerate(scores) if score.broken]
         suspects.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
         if decode_above is not None:
@@ -119,7 +143,9 @@ class Driver:
             if self.best and len(self.best[0].moves) <= len(candidate.moves):
                 break
             self._require_legal(candidate)
-            if candidate not in self._refuted and (verdict := self.goal.confirm(candidate.input)):
+            if self._refused(candidates, [number]):
+                scores[number] = REFUSED
+            elif candidate not in self._refuted and (verdict := self.goal.confirm(candidate.input)):
                 self.best = (candidate, verdict)
             else:
                 self._refuted.append(candidate)

@@ -1,7 +1,7 @@
 """From one example to its result."""
 
 import math
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -12,14 +12,15 @@ from seqfool.attacks.driver import Calls, Driver, require_sweepable
 from seqfool.attacks.methods import METHODS
 from seqfool.attacks.pool import Drive, run_pooled
 from seqfool.attacks.protocol import Search
-from seqfool.core.edits import FIELDS
+from seqfool.core.aids import NO_AIDS, Aids
+from seqfool.core.edits import FIELDS, Input
 from seqfool.core.errors import describe_error
 from seqfool.core.example import Example
-from seqfool.core.goals import Goal, check_goal, make_goal
+from seqfool.core.goals import Verdict, check_goal, make_goal
 from seqfool.core.model import Differentiable, Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings
-from seqfool.core.space import EditSpace
+from seqfool.core.space import Candidate, EditSpace
 
 ROWS_POOLED_ON_A_GPU = 32
 
@@ -28,11 +29,30 @@ def default_pool(model: Model) -> int:
     return 1 if model.device.type == "cpu" else ROWS_POOLED_ON_A_GPU
 
 
+Attack = Callable[[Model, Example, Settings, Aids], Calls[Result]]
+
+
 def attack_examples(
-    model: Model, examples: Iterable[Example], settings: Settings, pool: int, strict: bool = False
+    model: Model,
+    examples: Iterable[Example],
+    settings: Settings,
+    pool: int,
+    *,
+    aids: Aids = NO_AIDS,
+    attack: Attack | None = None,
+    strict: bool = False,
 ) -> Generator[Result, None, None]:
     """Results as they finish. A row that fails becomes an `error` record, unless `strict`."""
-    return run_pooled(model, (_drive(model, each, settings, strict) for each in examples), pool)
+
+    def drive(example: Example) -> Drive:
+        try:
+            return (yield from (attack or _attack)(model, example, settings, aids))
+        except Exception as error:
+            if strict:
+                raise
+            return error_result(example, settings, describe_error(error))
+
+    return run_pooled(model, map(drive, examples), pool)
 
 
 def error_result(example: Example, settings: Settings, message: str) -> Result:
@@ -46,11 +66,13 @@ def check_example(model: Model, example: Example, settings: Settings) -> None:
         require_sweepable(space, settings.max_edits or 1, settings.max_queries or math.inf)
 
 
-def start_search(model: Model, example: Example, settings: Settings) -> Search:
+def start_search(
+    model: Model, example: Example, settings: Settings, aids: Aids = NO_AIDS
+) -> Search:
     original = model.input_of(example, settings.prefix)
     settings = replace(settings, target=settings.target or example.target)
     check_goal(model, settings)
-    space = EditSpace(model, original, settings)
+    space = EditSpace(model, original, settings, aids)
     goal = make_goal(model, original, model.describe(original), settings)
     # From the row's text, not its number, so that the order of rows does not matter.
     random = Random(f"{settings.seed}\0{example.text}\0{example.pair}")
@@ -62,48 +84,61 @@ def _given(example: Example, settings: Settings) -> dict[str, Any]:
     return given | {"target": settings.target or example.target, "method": settings.method}
 
 
-def _drive(model: Model, example: Example, settings: Settings, strict: bool) -> Drive:
-    try:
-        return (yield from _attack(model, example, settings))
-    except Exception as error:
-        if strict:
-            raise
-        return error_result(example, settings, describe_error(error))
-
-
-def _attack(model: Model, example: Example, settings: Settings) -> Calls[Result]:
-    search = start_search(model, example, settings)
-    goal, original = search.goal, search.space.original
+def clean_result(example: Example, search: Search) -> Result:
+    """The row before any search: `failed` so far, or `skipped` if there is nothing to break."""
+    goal, model = search.goal, search.goal.model
     result = Result(
-        **_given(example, settings),
+        **_given(example, search.settings),
         status="failed",
         output=goal.clean.output,
         top=goal.clean.top,
         correct=model.is_right(goal.clean.output, example.label),
-        notes=model.remarks(original),
+        notes=model.remarks(goal.original),
     )
     if result.correct is False:
         return _noted(result, "The model is already wrong.", status="skipped")
-    if goal.is_met(original, goal.clean):
+    if goal.is_met(goal.original, goal.clean):
         return _noted(result, "The clean answer already meets the goal.", status="skipped")
+    return result
+
+
+def _attack(model: Model, example: Example, settings: Settings, aids: Aids) -> Calls[Result]:
+    search = start_search(model, example, settings, aids)
+    result = clean_result(example, search)
+    return result if result.status == "skipped" else (yield from run_search(search, result))
+
+
+def run_search(search: Search, clean: Result) -> Calls[Result]:
     if not search.space.slots:
-        return _noted(result, "The options and constraints allow no edit here.", status="robust")
-    driver = Driver(model, search)
-    yield from driver.run(METHODS[settings.method].run)
-    result = _noted(result, *search.notes, queries=search.queries, gradients=search.gradients)
+        return _noted(clean, "The options and constraints allow no edit here.", status="robust")
+    driver = Driver(search.goal.model, search)
+    yield from driver.run(METHODS[search.settings.method].run)
+    result = _noted(clean, *search.notes, queries=search.queries, gradients=search.gradients)
     if driver.best:
-        return _success(result, driver, goal)
-    return replace(result, status="robust") if driver.cleared == settings.max_edits else result
+        return success(result, *driver.best, driver.cleared)
+    return (
+        replace(result, status="robust") if driver.cleared == search.settings.max_edits else result
+    )
+
+
+def strongest_edit(model: Model, example: Example, settings: Settings, aids: Aids) -> Calls[Result]:
+    """For training: `adversarial` is the string nearest to success, even if it falls short."""
+    search = start_search(model, example, settings, aids)
+    driver = Driver(model, search)
+    if search.space.slots:
+        yield from driver.run(METHODS[settings.method].run)
+    text, pair, _ = (driver.best[0] if driver.best else driver.strongest[1]).input
+    given = _given(example, settings)
+    return Result(**given, status="failed", adversarial=text, adversarial_pair=pair)
 
 
 def _noted(result: Result, *notes: str, **changes: Any) -> Result:
     return replace(result, notes=[*result.notes, *notes], **changes)
 
 
-def _success(result: Result, driver: Driver, goal: Goal) -> Result:
-    assert driver.best
-    candidate, verdict = driver.best
-    before, after = goal.original, candidate.input
+def success(result: Result, candidate: Candidate, verdict: Verdict, cleared: int = 0) -> Result:
+    """`cleared` is the number of edits up to which no candidate succeeds."""
+    before, after = Input(result.text, result.pair), candidate.input
     return replace(
         result,
         status="success",
@@ -114,7 +149,7 @@ def _success(result: Result, driver: Driver, goal: Goal) -> Result:
         edits=list(candidate.edits),
         distance=len(candidate.moves),
         levenshtein=sum(Levenshtein.distance(before.field(n), after.field(n)) for n in FIELDS),
-        minimal=driver.cleared >= len(candidate.moves) - 1,
+        minimal=cleared >= len(candidate.moves) - 1,
         outcome=verdict.outcome,
         measures=verdict.measures,
     )

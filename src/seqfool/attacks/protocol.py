@@ -4,6 +4,7 @@ A method is a generator. It yields requests and is sent the answers. It never ru
 counts its own queries or declares its own success.
 """
 
+import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -25,6 +26,12 @@ Item = TypeVar("Item")
 class Score(NamedTuple):
     objective: float
     broken: bool
+
+
+REFUSED = Score(-math.inf, False)
+"""The answer for a candidate that breaks a limit, such as `--min-similarity`."""
+REFUSALS_A_QUERY = 3
+"""Refusals are not charged, but each costs a judge's time, so methods weigh them in."""
 
 
 class Try(NamedTuple):
@@ -98,11 +105,16 @@ class Search:
     clean_objective: float = 0.0
     queries: int = 0
     gradients: int = 0
+    refusals: int = 0
     notes: list[str] = field(default_factory=list)
 
     @property
     def remaining(self) -> float:
         return (self.settings.max_queries or float("inf")) - self.queries
+
+    @property
+    def work(self) -> int:
+        return self.queries + self.refusals // REFUSALS_A_QUERY
 
     def share(self, parts: int) -> float:
         """One of `parts` equal shares of the remaining queries, and never less than one."""

@@ -10,14 +10,20 @@ from typing import Annotated
 import typer
 
 import seqfool
-from seqfool.cli import attack, commands
+from seqfool.cli import attack, commands, defending, judging
 from seqfool.cli.output import StandardErrorHandler, say
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     commands.demo,
+    judging.audit,
     attack.attack,
+    judging.quality,
+    judging.transfer,
+    defending.harden,
+    defending.detect,
+    defending.certify,
     commands.predict,
     commands.evaluate,
     commands.train,
@@ -51,7 +57,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="seqfool")
+        app(
+            judging.with_each_receiver_flagged(sys.argv[1:] if arguments is None else arguments),
+            prog_name="seqfool",
+        )
     except Exception as error:
         if os.environ.get("SEQFOOL_DEBUG"):
             raise

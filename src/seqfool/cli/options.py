@@ -1,25 +1,26 @@
-"""The options that several commands share."""
+"""Giving commands their shared options, and reading the input that those name."""
 
-from pathlib import Path
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 import seqfool
+from seqfool.cli.catalogue import Catalogue
 from seqfool.core.errors import InputError
 
+Command = TypeVar("Command", bound=Callable[..., None])
+
 ROLES = ("text", "pair", "label", "reference", "target")
-
-
-def option(help: str, panel: str | None = None, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(
-        *names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False
-    )
-
-
-def _column(role: str) -> Any:
-    return option(f"The {role} column: its name, its number from 1, or none.", "Input", "NAME")
-
+TABLE = "text_column pair_column no_header format encoding"
+LABELS = "label_column label_map"
+ROWS = f"input_file prefix limit {TABLE}"
+EDIT_SPACE = (
+    "unit edits alphabet position field neighbours vocabulary protect protect_pattern "
+    "keep_stop_words within_words keep_ends one_per_word non_word word_list"
+)
+CLUSTER = "threads workers scheduler"
 
 ModelName = Annotated[
     str,
@@ -31,62 +32,65 @@ ModelName = Annotated[
 Text = Annotated[
     str | None, typer.Argument(metavar="[TEXT]", help="One text, in place of --input.")
 ]
-Pair = Annotated[str | None, option("A second sentence for TEXT.", "Input", "TEXT")]
-InputFile = Annotated[
-    Path | None,
-    option("Text, CSV, TSV or JSON Lines; - is standard input.", "Input", "FILE", "--input"),
-]
-Limit = Annotated[int | None, option("Use only the first N rows.", "Input", "N")]
-Format = Annotated[
-    str | None, option("txt, csv, tsv or jsonl, if the name does not say.", "Input", "KIND")
-]
-Encoding = Annotated[
-    str | None, option("The file's encoding, if detection fails.", "Input", "NAME")
-]
-NoHeader = Annotated[bool, option("The table's first row is data.", "Input", None, "--no-header")]
-TextColumn = Annotated[str | None, _column("text")]
-PairColumn = Annotated[str | None, _column("pair")]
-LabelColumn = Annotated[str | None, _column("label")]
-ReferenceColumn = Annotated[str | None, _column("reference")]
-TargetColumn = Annotated[str | None, _column("target")]
-LabelMap = Annotated[
-    str | None, option("Rename the file's labels, as in 0=NEGATIVE,1=POSITIVE.", "Input", "MAP")
-]
-Prefix = Annotated[
-    str, option("Text put before each input, which no edit touches.", "Input", "TEXT")
-]
-Unit = Annotated[
-    str | None, option("char or word. Default: word for ptb-lstm, else char.", "Edits", "UNIT")
-]
-Position = Annotated[
-    int | None, option("Only this unit, from 0, or from the end if negative.", "Edits", "N")
-]
-Target = Annotated[str | None, option("The label or word that the model must give.", "Goal", "T")]
-Seed = Annotated[int, option("The source of all randomness. Default: 0.", None, "S")]
-Device = Annotated[str, option("auto (the default), cpu, cuda or mps.", "Compute", "NAME")]
-Json = Annotated[bool, option("Print JSON Lines, and nothing else.", None, None, "--json")]
 
 
-def take_inputs(given: dict[str, Any]) -> Any:
-    """Remove the options that say what to read from `given`, and return what they name."""
-    text, pair, path = given.pop("text", None), given.pop("pair", None), given.pop("input_file")
-    columns = {role: name for role in ROLES if (name := given.pop(f"{role}_column", None))}
+def takes(*groups: str) -> Callable[[Command], Command]:
+    """Add options of the catalogue, by name, to a command that gathers them in `**shared`."""
+
+    def add_to(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        shared = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=getattr(Catalogue, name),
+                annotation=Catalogue.__annotations__[name],
+            )
+            for name in (*" ".join(groups).split(), "as_json")
+        ]
+        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in own + shared}
+        return command
+
+    return add_to
+
+
+def gathered(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's own arguments and its `shared` ones, from its `locals()`."""
+    given = {**arguments, **arguments["shared"]}
+    del given["shared"]
+    return given
+
+
+def take_reader(given: dict[str, Any]) -> Callable[[Any], Any]:
+    """Remove the options that say how to read a file from `given`, and return such a reader."""
     reading = {
+        "columns": {role: name for role in ROLES if (name := given.pop(f"{role}_column", None))},
         "format": given.pop("format", None),
         "encoding": given.pop("encoding", None),
         "header": not given.pop("no_header", False),
-        "label_map": _parse_label_map(given.pop("label_map", None)),
+        "label_map": parse_label_map(given.pop("label_map", None)),
     }
+    return lambda path: path and seqfool.read(path, **reading)
+
+
+def take_inputs(given: dict[str, Any], read: Callable[[Any], Any] | None = None) -> Any:
+    """Remove the options that say what to read from `given`, and return what they name."""
+    if "text" not in given and given["input_file"] is None:
+        raise InputError("Give the rows with --input FILE.")
+    text, pair, path = given.pop("text", None), given.pop("pair", None), given.pop("input_file")
+    read = read or take_reader(given)
     if (text is None) == (path is None):
         raise InputError("Give either a TEXT in quotes or --input FILE.")
     if path is None:
         return text if pair is None else {"text": text, "pair": pair}
     if pair is not None:
         raise InputError("--pair goes with TEXT. For a file, use --pair-column.")
-    return seqfool.read(path, columns=columns, **reading)
+    return read(path)
 
 
-def _parse_label_map(written: str | None) -> dict[str, str]:
+def parse_label_map(written: str | None) -> dict[str, str]:
     entries = [entry.partition("=") for entry in written.split(",")] if written else []
     if not all(old.strip() and new.strip() for old, _, new in entries):
         raise InputError(f"Cannot read --label-map {written!r}. Write it as 0=NEGATIVE,1=POSITIVE.")

@@ -5,17 +5,23 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from seqfool.core.result import Prediction, Result
 from seqfool.reporting.marks import visible
 
+ROWS_PRINTED = 20
+"""When a folder holds them all."""
+
 
 @contextmanager
-def printer(as_json: bool) -> Iterator[Callable[[Any], None]]:
+def printer(
+    as_json: bool, for_a_person: Callable[[Any], None] | None = None
+) -> Iterator[Callable[[Any], None]]:
     """A function that prints one record. With JSON, whatever a model prints goes to stderr."""
     if not as_json:
-        yield _print_for_a_person
+        yield for_a_person or _print_for_a_person
         return
     stdout = sys.stdout
 
@@ -27,6 +33,13 @@ def printer(as_json: bool) -> Iterator[Callable[[Any], None]]:
         yield print_json
 
 
+def printouts() -> Any:
+    """Imported on first use, so that `--help` stays quick."""
+    from seqfool.reporting import printouts
+
+    return printouts
+
+
 def _print_for_a_person(record: Any) -> None:
     from seqfool.reporting import terminal
 
@@ -36,6 +49,19 @@ def _print_for_a_person(record: Any) -> None:
         terminal.print_prediction(record)
     else:
         terminal.print_record(record)
+
+
+@contextmanager
+def resumable(out: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(
+            f"Stopped. The work so far is in {out}: repeat the command to resume."
+            if out
+            else "Stopped."
+        )
+        raise
 
 
 def say(message: str) -> None:

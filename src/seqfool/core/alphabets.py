@@ -21,6 +21,7 @@ _LOOK_ALIKES = {
     "M": "\u041c\u039c", "N": "\u039d", "O": "\u041e\u039f", "P": "\u0420\u03a1",
     "S": "\u0405", "T": "\u0422\u03a4", "X": "\u0425\u03a7", "Y": "\u03a5", "Z": "\u0396",
 }  # fmt: skip
+LATIN_OF = {twin: letter for letter, twins in _LOOK_ALIKES.items() for twin in twins}
 
 
 @dataclass(frozen=True)

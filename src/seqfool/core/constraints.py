@@ -7,7 +7,14 @@ from collections.abc import Collection, Sequence
 from seqfool.core.edits import Edit, apply_edits
 from seqfool.core.settings import Settings
 from seqfool.core.slots import Slot
-from seqfool.core.words import LETTER_RUN, find_words, is_non_word, occurrences, stop_words
+from seqfool.core.words import (
+    LETTER_RUN,
+    count_negations,
+    find_words,
+    is_non_word,
+    occurrences,
+    stop_words,
+)
 
 
 class _Spans:
@@ -44,6 +51,7 @@ class Constraints:
         if settings.keep_stop_words:
             plain = text.replace("\u2019", "'")
             spans += [(a, b) for _, a, b, _ in words if plain[a:b].lower() in stop_words()]
+        self._negations = count_negations(text)
         self.protected = bytearray(len(text))
         for start, end in spans:
             self.protected[start:end] = b"\1" * (end - start)
@@ -67,7 +75,15 @@ class Constraints:
             touched = [word for e in edits for word in self.words.touching(e.start, e.end)]
             if len(touched) != len(set(touched)):
                 return False
+        if self.settings.keep_negations and not self._keeps_negations(edits):
+            return False
         return not self.settings.non_word or self._makes_non_words(edits)
+
+    def _keeps_negations(self, edits: Sequence[Edit]) -> bool:
+        """Each edit is checked alone too, so that a negation cannot move elsewhere."""
+        groups = [edits, *([edit] for edit in edits if len(edits) > 1)]
+        counts = (count_negations(apply_edits(self.text, g, g[0].field)) for g in groups if g)
+        return all(count == self._negations for count in counts)
 
     def _makes_non_words(self, edits: Sequence[Edit]) -> bool:
         by_word: dict[int, list[Edit]] = {}

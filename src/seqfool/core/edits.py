@@ -24,6 +24,10 @@ class Input(NamedTuple):
         """Where `field(name)` starts within `seen(name)`."""
         return len(self.prefix) if name == "text" else 0
 
+    def joined(self) -> str:
+        """Both fields as one text, without the prefix, as a reader would judge them."""
+        return self.text if self.pair is None else f"{self.text} {self.pair}"
+
     def edited(self, edits: Iterable["Edit"]) -> "Input":
         pair = None if self.pair is None else apply_edits(self.pair, edits, "pair")
         return Input(apply_edits(self.text, edits), pair, self.prefix)

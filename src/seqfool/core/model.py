@@ -54,6 +54,14 @@ class Place(NamedTuple):
     end: int
 
 
+class Surprisal(NamedTuple):
+    """What one token of a text costs a language model."""
+
+    start: int
+    end: int
+    bits: float
+
+
 @dataclass(frozen=True)
 class Tokens:
     input: Input
@@ -132,6 +140,9 @@ class Model(ABC):
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         raise InputError(f"{self.name} gives no perplexity. Add a label column for its accuracy.")
+
+    def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
+        raise InputError(f"{self.name} is no language model. Give one, such as ptb-lstm.")
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         example.check()

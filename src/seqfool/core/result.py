@@ -8,6 +8,9 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Label
 
 FORMAT_VERSION = 1
+AUDIT = "audit"
+"""The method of a run that `audit` made."""
+AUDITED_EDITS = 3
 
 Status = Literal["success", "failed", "robust", "skipped", "error"]
 STATUSES: tuple[Status, ...] = ("success", "failed", "robust", "skipped", "error")
@@ -41,6 +44,11 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def _repr_html_(self) -> str:
+        from seqfool.reporting.notebook import record_html
+
+        return record_html(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Prediction):
@@ -65,6 +73,7 @@ class Result(Prediction):
     queries: int = 0
     gradients: int = 0
     seconds: float = 0.0
+    battery: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]

@@ -2,9 +2,10 @@
 
 import hashlib
 import math
+import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from seqfool.core.alphabets import ALPHABETS, KINDS
@@ -30,6 +31,24 @@ def require_count(name: str, value: object, least: int = 1) -> None:
         raise InputError(f"{flag(name)} must be a whole number of at least {least}, not {value!r}.")
 
 
+def require_rate(name: str, value: object, ends_allowed: bool = True) -> None:
+    if value is not None and not (
+        isinstance(value, int | float) and (0 < value < 1 or (ends_allowed and value in (0, 1)))
+    ):
+        raise InputError(f"{flag(name)} must be a fraction between 0 and 1, not {value!r}.")
+
+
+def require_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+        raise InputError(f"{flag(name)} must be a number above 0, not {value!r}.")
+
+
+def listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """From names in a list, joined by commas, or both."""
+    groups = [names] if isinstance(names, str) else names or ()
+    return tuple(name.strip() for group in groups for name in str(group).split(","))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """An attack's options, described in docs/attacks.md. None means the default for the model."""
@@ -40,6 +59,7 @@ class Settings:
     max_edits: int | None = None
     max_queries: int | None = None
     seed: int = 0
+    defence: Sequence[str] = ()
 
     unit: str | None = None
     edits: Sequence[str] | None = None
@@ -49,6 +69,7 @@ class Settings:
     prefix: str = ""
     neighbours: int | None = None
     vocabulary: Sequence[str] | None = None
+    masked_lm: str | None = None
 
     protect: Sequence[str] = ()
     protect_pattern: Sequence[str] = ()
@@ -58,11 +79,18 @@ class Settings:
     one_per_word: bool = False
     non_word: bool | None = None
     word_list: Sequence[str] | None = None
+    keep_negations: bool | None = None
+    min_similarity: float | None = None
+    max_perplexity_ratio: float | None = None
+    encoder: str | None = None
+    judge: str | None = None
+    evade: str | None = None
 
     target: str | None = None
     remove: str | None = None
     chrf: float | None = None
     damage: bool = False
+    any_change: bool = False
     continuation: str | None = None
     perplexity_ratio: float = 2.0
 
@@ -81,6 +109,8 @@ class Settings:
             raise InputError(f"--position must be a whole number, not {self.position!r}.")
         self._check_range("epsilon", 0, math.inf)
         self._check_range("chrf", 0, 100)
+        self._check_range("min_similarity", 0, 1)
+        self._check_range("max_perplexity_ratio", 0, math.inf)
         self._check_range("perplexity_ratio", 1, math.inf)
         for name in ("target", "remove", "continuation"):
             if (value := getattr(self, name)) is not None and not value.strip():
@@ -98,11 +128,15 @@ class Settings:
         for name in ("protect", "protect_pattern", "vocabulary", "word_list"):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        object.__setattr__(self, "defence", listed(self.defence))
+        for name in ("masked_lm", "encoder", "judge", "evade"):
+            if not isinstance(value := getattr(self, name), str | os.PathLike | None):
+                raise InputError(f"{flag(name)} is a name or a path, not a {type(value).__name__}.")
+            object.__setattr__(self, name, value and os.fspath(value))
         if self.target is not None:
             object.__setattr__(self, "target", str(self.target))
         if self.edits is not None:
-            listed = self.edits.split(",") if isinstance(self.edits, str) else self.edits
-            kinds = [kind.strip() for kind in listed] or [""]
+            kinds = listed(self.edits) or ("",)
             for kind in kinds:
                 require_choice("kind of edit", kind, KINDS)
             object.__setattr__(self, "edits", tuple(kind for kind in KINDS if kind in kinds))
@@ -115,9 +149,15 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it, with each long word list replaced by its checksum."""
-        fields = asdict(self)
+        values = asdict(self)
         for name in ("vocabulary", "word_list"):
-            if fields[name] is not None:
-                digest = hashlib.sha256("\n".join(fields[name]).encode()).hexdigest()
-                fields[name] = f"sha256:{digest}"
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in fields.items()}
+            if values[name] is not None:
+                digest = hashlib.sha256("\n".join(values[name]).encode()).hexdigest()
+                values[name] = f"sha256:{digest}"
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Settings":
+        """Without the word lists, of which only checksums are saved."""
+        known = {each.name for each in fields(cls)} - {"vocabulary", "word_list"}
+        return cls(**{name: value for name, value in saved.items() if name in known})

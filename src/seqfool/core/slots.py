@@ -1,7 +1,7 @@
 """The places where one unit of a string can be edited, before any constraint."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from seqfool.core.alphabets import Alphabet
@@ -49,18 +49,14 @@ def _spaced(vocabulary: tuple[str, ...]) -> tuple[list[str], list[str]]:
     return [f"{word} " for word in vocabulary], [f" {word}" for word in vocabulary]
 
 
-def word_slots(
-    text: str,
-    field: str,
-    vocabulary: Sequence[str],
-    substitutes: Callable[[str, int], Sequence[str]],
-) -> Iterator[Slot]:
+def word_slots(text: str, field: str, vocabulary: Sequence[str]) -> Iterator[Slot]:
+    """Every slot shares one list of words; `EditSpace.build` refuses a word for itself."""
     words = find_words(text)
     before_a_word, after_the_last = _spaced(tuple(vocabulary))
     for at, word in enumerate(words):
         old = text[word.start : word.end]
         yield Slot("insert", at, field, word.run_start, word.run_start, before_a_word)
-        yield Slot("substitute", at, field, word.start, word.end, substitutes(old, at))
+        yield Slot("substitute", at, field, word.start, word.end, vocabulary)
         yield Slot("delete", at, field, word.start, word.end, ("",))
         if at + 1 < len(words):
             after = words[at + 1]
@@ -70,6 +66,14 @@ def word_slots(
     if words:
         end = words[-1].run_end
         yield Slot("insert", len(words), field, end, end, after_the_last)
+
+
+def with_words(slot: Slot, words: Sequence[str]) -> Slot:
+    """A word slot that offers `words`, spaced as an insertion there needs."""
+    if slot.kind == "insert":
+        is_last = slot.replacements[0].startswith(" ")
+        words = [f" {word}" if is_last else f"{word} " for word in words]
+    return replace(slot, replacements=words)
 
 
 def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from random import Random
 from typing import NamedTuple
 
+from seqfool.core.aids import NO_AIDS, Admits, Aids
 from seqfool.core.alphabets import ALPHABETS
 from seqfool.core.constraints import Constraints
 from seqfool.core.edits import FIELDS, Edit, Input, in_order
 from seqfool.core.errors import InputError
 from seqfool.core.model import Differentiable, Model
 from seqfool.core.settings import Settings
-from seqfool.core.slots import Slot, character_slots, close_gaps, word_slots
+from seqfool.core.slots import Slot, character_slots, close_gaps, with_words, word_slots
 from seqfool.core.words import common_words, english_words, find_words
+
+DRAWS = 200
 
 
 class Candidate(NamedTuple):
@@ -27,8 +30,10 @@ class Candidate(NamedTuple):
 class EditSpace:
     """Every string made by unit edits of the original that do not overlap and keep the rules."""
 
-    def __init__(self, model: Model, original: Input, settings: Settings) -> None:
-        self.original, self.settings, self._model = original, settings, model
+    def __init__(
+        self, model: Model, original: Input, settings: Settings, aids: Aids = NO_AIDS
+    ) -> None:
+        self.original, self.settings, self._model, self._aids = original, settings, model, aids
         self.clean = Candidate((), (), original)
         self.fields = [name for name in FIELDS if name == "text" or original.pair is not None]
         if settings.field and settings.field not in self.fields:
@@ -45,37 +50,56 @@ class EditSpace:
         self._reserved = self._count_reserved(original)
         self.slots = [slot for name in self.fields for slot in self._slots_of(name)]
 
-    def _slots_of(self, name: str) -> Iterator[Slot]:
+    def _slots_of(self, name: str) -> list[Slot]:
         text, settings = self.original.field(name), self.settings
         position = resolve_position(text, settings)
         if settings.unit == "word":
-            slots = word_slots(
-                text,
-                name,
-                self._vocabulary,
-                lambda word, at: self._substitutes(word) if position in (None, at) else (),
-            )
+            slots = word_slots(text, name, self._vocabulary)
         else:
             slots = character_slots(text, name, ALPHABETS[settings.alphabet])
         first, last = self.visible[name]
-        for slot in slots:
-            if (
-                slot.kind in (settings.edits or ())
-                and position in (None, slot.position)
-                and slot.replacements
-                and first <= slot.start <= slot.end <= last
-                and self._rules[name].allows_slot(slot)
-            ):
-                yield slot
+        allowed = [
+            slot
+            for slot in slots
+            if slot.kind in (settings.edits or ())
+            and position in (None, slot.position)
+            and first <= slot.start <= slot.end <= last
+            and self._rules[name].allows_slot(slot)
+        ]
+        return [slot for slot in self._narrowed(text, allowed) if slot.replacements]
 
     @cached_property
     def _vocabulary(self) -> Sequence[str]:
         return self.settings.vocabulary or self._model.words or common_words()
 
-    def _substitutes(self, word: str) -> Sequence[str]:
-        if self.settings.neighbours and isinstance(self._model, Differentiable):
-            return self._model.nearest_words(word, self._vocabulary, self.settings.neighbours)
-        return self._vocabulary  # One list for every slot; `build` refuses a word for itself.
+    def _narrowed(self, text: str, slots: list[Slot]) -> list[Slot]:
+        """Offer only the words that fit each place, or that are near the one there."""
+        count, words = self.settings.neighbours, {}
+        if self._aids.filler:
+            open_ones = [slot for slot in slots if slot.kind in ("substitute", "insert")]
+            fitting = self._aids.filler(text, [(slot.start, slot.end) for slot in open_ones])
+            words = dict(zip(open_ones, fitting, strict=True))
+        elif count and isinstance(self._model, Differentiable):
+            words = {
+                slot: self._model.nearest_words(
+                    text[slot.start : slot.end], self._vocabulary, count
+                )
+                for slot in slots
+                if slot.kind == "substitute"
+            }
+        return [with_words(slot, words[slot]) if slot in words else slot for slot in slots]
+
+    @cached_property
+    def _limits(self) -> list[Admits]:
+        return [limit(self.original) for limit in self._aids.limits]
+
+    def within_limits(self, candidates: Sequence[Candidate]) -> list[int]:
+        """The numbers of the candidates that keep the limits which other models judge."""
+        kept = list(range(len(candidates)))
+        for admits in self._limits:
+            verdicts = admits([candidates[number].input for number in kept]) if kept else []
+            kept = list(compress(kept, verdicts))
+        return kept
 
     def _count_reserved(self, strings: Input) -> int:
         pattern = self._model.reserved
@@ -158,6 +182,11 @@ class EditSpace:
         """Moves picked uniformly at random, or None if they happen to be illegal together."""
         slots = random.choices(self.slots, cum_weights=self._cumulative_sizes, k=distance)
         return self.build(slot.edit(random.randrange(len(slot.replacements))) for slot in slots)
+
+    def sample(self, distance: int, random: Random) -> Candidate | None:
+        """A legal draw, or None if there seems to be none."""
+        draws = (self.draw(distance, random) for _ in range(DRAWS if self.slots else 0))
+        return next(filter(None, draws), None)
 
 
 def unit_spans(text: str, unit: str | None) -> list[tuple[int, int]]:

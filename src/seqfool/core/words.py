@@ -8,8 +8,15 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from rapidfuzz.distance import Levenshtein
+
 LETTER_RUN = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)*")
 _CLITIC = re.compile(r"['\u2019](?:s|re|ve|ll|d|m|em)\b", re.IGNORECASE)
+_NEGATION = re.compile(
+    r"\b(?:not?|non|never|none|nor|neither|nobody|nothing|nowhere|cannot|without|hardly|scarcely"
+    r"|barely|rarely|seldom)\b|n['\u2019]t\b",
+    re.IGNORECASE,
+)
 _ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
 
 
@@ -51,6 +58,21 @@ def is_non_word(typed: str, known: Collection[str]) -> bool:
     parts = (part.strip("'") for part in _ASCII_SEPARATORS.split(typed.replace("\u2019", "'")))
     stems = (part.removesuffix("'s") for part in parts if part)
     return any(stem not in known and stem.lower() not in known for stem in stems)
+
+
+def count_negations(text: str) -> int:
+    return len(_NEGATION.findall(text))
+
+
+def is_plain_typo(original: str, typed: str) -> bool:
+    """Whether every change leaves only non-words, which a reader would see as slips."""
+    words = typed.split()
+    changes = (b for b in Levenshtein.opcodes(original.split(), words) if b.tag != "equal")
+    return all(
+        block.dest_end > block.dest_start
+        and all(is_non_word(w, english_words()) for w in words[block.dest_start : block.dest_end])
+        for block in changes
+    )
 
 
 def _bundled(name: str) -> list[str]:

@@ -9,13 +9,15 @@ from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.files import write_atomically
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
+OWN_WEIGHTS = "weights"
+"""The kind of a checkpoint that needs the user's own module to run."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,12 @@ def _checksum(kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor
 def save_checkpoint(
     path: Path, kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
-    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    stored, seen = {}, set()
+    for name, tensor in tensors.items():
+        # safetensors refuses tied weights that share their memory.
+        memory = tensor.untyped_storage().data_ptr()
+        stored[name] = (tensor.clone() if memory in seen else tensor).detach().cpu().contiguous()
+        seen.add(memory)
     header = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
@@ -45,6 +52,12 @@ def save_checkpoint(
         "sha256": _checksum(kind, config, stored),
     }
     write_atomically(path, safetensors.torch.save(stored, {"seqfool": json.dumps(header)}))
+
+
+def save_model(folder: Path, kind: str, config: Mapping[str, Any], network: nn.Module) -> None:
+    """Half precision halves the file; the weights are widened again on loading."""
+    halved = {name: value.half() for name, value in network.state_dict().items()}
+    save_checkpoint(folder / MODEL_FILE, kind, config, halved)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

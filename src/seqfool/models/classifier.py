@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from seqfool.core.edits import Input
 from seqfool.core.model import Place, Tokens
 from seqfool.models.bilstm import BiLSTM
+from seqfool.models.checkpoint import save_model
 from seqfool.models.chooser import Row
 from seqfool.models.network import ChoosingNetwork
 from seqfool.models.tensors import borrowed, length_mask, pad
@@ -49,6 +51,7 @@ class Classifier(ChoosingNetwork):
     takes_pairs = True
     batch_size = 256
     is_small = True
+    learning_rate = 2e-3
 
     def __init__(
         self, name: str, network: BiLSTMClassifier, words: Sequence[str], labels: Sequence[str]
@@ -75,3 +78,8 @@ class Classifier(ChoosingNetwork):
         with borrowed(self.module):
             logits: Tensor = self.module(*pad(rows, UNKNOWN, self.device))
         return logits[:, None]
+
+    def save(self, folder: Path) -> None:
+        words, labels = list(self.word_index), list(self.labels)
+        config = {"words": words, "labels": labels, "width": self.embedding.embedding_dim}
+        save_model(folder, "classifier", config, self.module)

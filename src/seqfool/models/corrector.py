@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -13,9 +14,10 @@ from seqfool.core.model import Answer, Place, Reply, Span, Tokens
 from seqfool.core.ratings import Ratings
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.char_seq2seq import MAX_GROWTH, STOP, CharSeq2Seq, character_of, encode
-from seqfool.models.network import Network
+from seqfool.models.checkpoint import save_model
+from seqfool.models.network import Network, cross_entropies
 from seqfool.models.segments import find_segments, split_text
-from seqfool.models.tensors import borrowed, length_mask, pad
+from seqfool.models.tensors import IGNORED, borrowed, length_mask, pad
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Corrector(Network):
     corrects_spelling = True
     batch_size = 192
     is_small = True
+    learning_rate = 1e-4
 
     def __init__(self, name: str, network: CharSeq2Seq) -> None:
         super().__init__(name, network, network.source)
@@ -106,6 +109,27 @@ class Corrector(Network):
             Ratings(log_probs[row, : len(output) + 1], margins[row, : len(output) + 1])
             for row, (_, output) in enumerate(pairs)
         ]
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        """An input whose segments do not line up with its answer's teaches nothing."""
+        pairs = [p for i, a in zip(inputs, answers, strict=True) for p in self._pairs(i, a)]
+        if not pairs:
+            return torch.zeros(0, device=self.device)
+        sources, lengths = pad([encode(source) for source, _ in pairs], STOP, self.device)
+        targets, _ = pad([encode(output) for _, output in pairs], IGNORED, self.device)
+        memory = self.network.remember(self.embedding(sources), lengths)
+        hidden = self.network.decoder_states(targets.clamp(min=STOP))
+        return cross_entropies(self.network.attend(memory, hidden)[0], targets)
+
+    def save(self, folder: Path) -> None:
+        network = self.network
+        config = {
+            "embedding": network.source.embedding_dim,
+            "encoder": network.value.out_features,
+            "decoder": network.decoder.hidden_size,
+            "attention": network.key.out_features,
+        }
+        save_model(folder, "corrector", config, network)
 
     def tokenise(self, strings: Input) -> Tokens:
         text = strings.seen()

@@ -1,5 +1,6 @@
 """Finding a model from its name, its folder or an object."""
 
+import copy
 import difflib
 import importlib
 import inspect
@@ -18,9 +19,10 @@ from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.models.black_box import from_function
 from seqfool.models.char_seq2seq import CharSeq2Seq
-from seqfool.models.checkpoint import MODEL_FILE, Checkpoint, load_checkpoint
+from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, Checkpoint, load_checkpoint
 from seqfool.models.classifier import BiLSTMClassifier, Classifier
 from seqfool.models.corrector import Corrector
+from seqfool.models.network import Network
 from seqfool.models.tensors import choose_device
 from seqfool.models.word_lstm import WordLSTM
 from seqfool.models.word_model import WordModel
@@ -29,18 +31,27 @@ BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
     "MODEL is ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 )
-_FACTORY = re.compile(r"[\w.]+:[\w.]+")
+_FACTORY = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
 
 Net = TypeVar("Net", bound=nn.Module)
 
 
 @torch.inference_mode(False)  # Weights made in inference mode could give no gradients.
-def load(model: Any, *, tokenizer: Any = None, device: str = "auto") -> Model:
+def load(
+    model: Any,
+    *,
+    tokenizer: Any = None,
+    device: str = "auto",
+    weights: str | os.PathLike[str] | None = None,
+) -> Model:
     """A model that every seqfool function takes.
 
     `model` is a name, a folder, a function, or a Hugging Face model, pipeline or
-    (model, tokenizer) pair. An object stays on the device where it is.
+    (model, tokenizer) pair. An object stays on the device where it is. `weights` is a
+    folder that `harden` wrote for a module of your own, and goes into a copy of the module.
     """
+    if weights is not None:
+        return _with_weights(load(model, tokenizer=tokenizer, device=device), Path(weights))
     if isinstance(model, Model):
         return model
     if isinstance(model, str | os.PathLike):
@@ -68,8 +79,8 @@ def _load_by_name(name: str, device_name: str) -> Model:
     path = Path(name).expanduser()
     if os.path.isfile(path) or (os.path.isdir(path) and not (path / "config.json").exists()):
         return _from_checkpoint(name, path, device)
-    if _FACTORY.fullmatch(name):
-        return load(_from_factory(name), device=device_name)
+    if factory := _FACTORY.fullmatch(name):
+        return load(_from_factory(factory[1]), device=device_name, weights=factory[2])
     if not os.path.isdir(path):
         if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
             raise InputError(f"Unknown model {name!r}. Did you mean {close[0]}?")
@@ -127,7 +138,30 @@ def _from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
             words, labels = config["words"], config["labels"]
             network = BiLSTMClassifier(len(words), len(labels), config["width"])
             return Classifier(name, _filled(network, checkpoint, device), words, labels)
+    if checkpoint.kind == OWN_WEIGHTS:
+        raise InputError(
+            f"{path} holds weights for a module of your own. Name it as "
+            f"package.module:factory@{path}, or pass it to seqfool.load as `weights`."
+        )
     raise InputError(f"{file} holds {checkpoint.kind} state, not a model. Give its folder.")
+
+
+def _with_weights(model: Model, folder: Path) -> Model:
+    file = folder.expanduser() / MODEL_FILE
+    if not isinstance(model, Network) or not file.is_file():
+        raise InputError(
+            f"Cannot put weights from {folder} into {model.name}. Give a model from "
+            "seqfool.from_torch, and the folder that `seqfool harden` wrote for it."
+        )
+    own = copy.deepcopy(model)
+    try:
+        own.module.load_state_dict(load_checkpoint(file).tensors)
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights in {folder} do not fit {model.name}. Give the module that was hardened."
+        ) from error
+    own.name = f"{model.name}@{folder}"
+    return own
 
 
 def _filled(network: Net, checkpoint: Checkpoint, device: torch.device) -> Net:

@@ -2,16 +2,19 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import Answer, Differentiable, Place, Tokens
+from seqfool.core.model import Answer, Differentiable, Place, Surprisal, Tokens
 from seqfool.models.chooser import Chooser, Row
-from seqfool.models.tensors import borrowed, replacing, shared_start, weights_digest
+from seqfool.models.tensors import IGNORED, borrowed, replacing, shared_start, weights_digest
 
 HALF_PRECISION_TOLERANCE = 0.5
 AVERAGED_TOKENS = 2000
@@ -20,6 +23,13 @@ ROWS_ON_A_GPU = 8
 
 
 class Network(Differentiable):
+    learning_rate = 1e-3
+    """For fine-tuning."""
+    line_end = ""
+    """What a language model should write after a row of its training text."""
+    longest_answer = 256
+    """In tokens, for fine-tuning a language model."""
+
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
         weight = next(embedding.parameters())
@@ -43,6 +53,13 @@ class Network(Differentiable):
     def fingerprint(self) -> str:
         return weights_digest(self.module, list(self.labels))
 
+    @abstractmethod
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        """The cross-entropy of each step of the answers, in any order, with its gradients."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
 
 class ChoosingNetwork(Network, Chooser):
     """A classifier, or a language model over a closed vocabulary, whose rows are token ids."""
@@ -62,6 +79,43 @@ class ChoosingNetwork(Network, Chooser):
         if not ids:
             raise InputError(f"{self.name} reads no words in {text!r}. Give another continuation.")
         return Answer(text, tuple(ids))
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        groups: dict[Hashable, list[tuple[Row, tuple[int, ...]]]] = {}
+        for row, answer in zip(self.encode(inputs), answers, strict=True):
+            whole = row + answer.tokens[:-1]
+            key = (self._batch_group(whole), len(answer.tokens))
+            groups.setdefault(key, []).append((whole, answer.tokens))
+        parts = []
+        for group in groups.values():
+            forced = torch.tensor([tokens for _, tokens in group])
+            logits = self.logits([row for row, _ in group], forced.shape[1])
+            parts.append(cross_entropies(logits, forced))
+        return torch.cat(parts)
+
+    def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
+        if self.task != "next_word":
+            return super().surprisals(texts)
+        return [self._surprisals_of(self.tokenise(Input(text))) for text in texts]
+
+    @torch.no_grad()
+    def _surprisals_of(self, tokens: Tokens) -> list[Surprisal]:
+        if len(tokens.ids) < 2:
+            return []
+        logits = self.logits([tuple(tokens.ids[:-1])], len(tokens.ids) - 1)
+        return placed(tokens.places[1:], cross_entropies(logits, torch.tensor(tokens.ids[1:])))
+
+
+def cross_entropies(logits: Tensor, forced: Tensor) -> Tensor:
+    """From logits [..., choice] and choices [...], one loss for each that is not IGNORED."""
+    forced = forced.flatten().to(logits.device)
+    each = nn.functional.cross_entropy(logits.flatten(0, -2).float(), forced, reduction="none")
+    return each[forced != IGNORED]
+
+
+def placed(places: Sequence[Place | None], losses: Tensor) -> list[Surprisal]:
+    bits = (losses / math.log(2)).tolist()
+    return [Surprisal(p.start, p.end, b) for p, b in zip(places, bits, strict=True) if p]
 
 
 def places_by_word(

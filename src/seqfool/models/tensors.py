@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from seqfool.core.errors import InputError
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
+IGNORED = -100
+"""The target that PyTorch's losses pass over."""
+_IS_LEARNING = ContextVar("is_learning", default=False)
 
 
 def choose_device(name: str) -> torch.device:
@@ -53,9 +57,19 @@ def top_margin(logits: Tensor) -> Tensor:
 
 
 @contextmanager
+def learning() -> Iterator[None]:
+    """Within this, `borrowed` leaves dropout on."""
+    token = _IS_LEARNING.set(True)
+    try:
+        yield
+    finally:
+        _IS_LEARNING.reset(token)
+
+
+@contextmanager
 def borrowed(module: nn.Module) -> Iterator[None]:
     """Run `module` with dropout off, and hand it back in the mode that each part had."""
-    training = [part for part in module.modules() if part.training]
+    training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
     with ExitStack() as stack:
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             # cuDNN refuses an RNN's backward pass in eval mode, and by default rounds to TF32.

@@ -1,6 +1,7 @@
 """The adapter of a user's own PyTorch module."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model, Tokens
+from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
 from seqfool.models.chooser import Row
 from seqfool.models.network import ChoosingNetwork, perplexity_of, places_by_word
 from seqfool.models.tensors import borrowed, shared_start
@@ -99,3 +101,6 @@ class TorchModule(ChoosingNetwork):
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         rows = (self.encode([strings])[0] for strings in inputs)
         return perplexity_of((self._forward([row])[0, :-1], row[1:]) for row in rows)
+
+    def save(self, folder: Path) -> None:
+        save_checkpoint(folder / MODEL_FILE, OWN_WEIGHTS, {}, self.module.state_dict())

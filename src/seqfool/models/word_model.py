@@ -1,21 +1,25 @@
 """The adapter of the word-level LSTM language model."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from seqfool.core.edits import Input
-from seqfool.core.model import Place, Span, Tokens
+from seqfool.core.model import Answer, Place, Span, Surprisal, Tokens
+from seqfool.models.checkpoint import save_model
 from seqfool.models.chooser import Row
-from seqfool.models.network import ChoosingNetwork, perplexity_of
-from seqfool.models.tensors import borrowed, pad, shared_start
+from seqfool.models.network import ChoosingNetwork, cross_entropies, perplexity_of, placed
+from seqfool.models.tensors import IGNORED, borrowed, pad, shared_start
 from seqfool.models.treebank import END, SPECIAL, UNKNOWN, Token, split_run, split_text
 from seqfool.models.word_lstm import WordLSTM
 
 TOKENS_A_PASS = 512
+BITS_A_LETTER = math.log2(26)
 
 
 class WordModel(ChoosingNetwork):
@@ -25,6 +29,8 @@ class WordModel(ChoosingNetwork):
     reserved = re.compile(r"<unk>|<eos>|\bN\b")
     batch_size = 256
     is_small = True
+    learning_rate = 3e-4
+    line_end = f" {END}"
 
     def __init__(self, name: str, network: WordLSTM, words: Sequence[str]) -> None:
         super().__init__(name, network, network.embedding)
@@ -76,6 +82,35 @@ class WordModel(ChoosingNetwork):
         last = lengths[:, None] + torch.arange(-steps, 0, device=self.device)
         return self.network.logits(outputs.take_along_dim(last[:, :, None], dim=1))
 
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        pairs = list(zip(self.encode(inputs), (each.tokens for each in answers), strict=True))
+        ids, _ = pad([row + forced[:-1] for row, forced in pairs], 0, self.device)
+        following = [(IGNORED,) * (len(row) - 1) + forced for row, forced in pairs]
+        targets, _ = pad(following, IGNORED, self.device)
+        with borrowed(self.network):
+            outputs = self.network.read(self.embedding(ids))[0]
+        wanted = targets != IGNORED
+        return cross_entropies(self.network.logits(outputs[wanted]), targets[wanted])
+
+    def save(self, folder: Path) -> None:
+        lstm = self.network.lstm
+        config = {"words": list(self.labels), "width": lstm.hidden_size, "layers": lstm.num_layers}
+        save_model(folder, "lm", config, self.network)
+
+    @torch.no_grad()
+    def _surprisals_of(self, tokens: Tokens) -> list[Surprisal]:
+        """An unknown word must also be spelt out, or every typo would cost as little as <unk>."""
+        ids, text = tokens.ids[1:], tokens.input.text
+        losses = [cross_entropies(out, torch.tensor(true)) for out, true in self._read_ids(ids)]
+        return [
+            each._replace(bits=each.bits + BITS_A_LETTER * (each.end - each.start))
+            if token == self.index[UNKNOWN] and text[each.start : each.end] != UNKNOWN
+            else each
+            for token, each in zip(
+                ids, placed(tokens.places[1:], torch.cat(losses or [torch.zeros(0)])), strict=True
+            )
+        ]
+
     def protected(self, text: str) -> list[Span]:
         # Here <unk> and N stand for ordinary words, which an edit may replace.
         return [found.span() for found in re.finditer(END, text)]
@@ -91,15 +126,15 @@ class WordModel(ChoosingNetwork):
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         """One stream, with an end of sentence after each line and the state carried over."""
-        return perplexity_of(self._read_stream(inputs))
-
-    def _read_stream(self, inputs: Iterable[Input]) -> Iterator[tuple[Tensor, list[int]]]:
         end = self.index[END]
         stream = chain.from_iterable((*self._ids(strings.seen()), end) for strings in inputs)
-        previous, state = end, None
+        return perplexity_of(self._read_ids(stream))
+
+    def _read_ids(self, ids: Iterable[int]) -> Iterator[tuple[Tensor, list[int]]]:
+        stream, previous, state = iter(ids), self.index[END], None
         while window := list(islice(stream, TOKENS_A_PASS)):
             with borrowed(self.network):
-                ids = torch.tensor([[previous, *window[:-1]]], device=self.device)
-                logits, state = self.network(ids, state)
+                read = torch.tensor([[previous, *window[:-1]]], device=self.device)
+                logits, state = self.network(read, state)
             yield logits[0], window
             previous = window[-1]

@@ -4,35 +4,52 @@ from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.result import Prediction, Result
 from seqfool.reporting.marks import conspicuous, pieces, shortened, visible
-from seqfool.reporting.wording import answer_text, outcome_text, summary_rows
+from seqfool.reporting.wording import Table, answer_text, outcome_text, summary_rows
 
 _STYLES = {"same": "", "removed": "bold red underline", "added": "bold green underline"}
 _STATUS_STYLES = {"success": "green", "error": "red", "robust": "cyan"}
 
 
-def _print(*lines: Text) -> None:
+def print_lines(*lines: Text) -> None:
     console = Console(highlight=False, soft_wrap=True)
     for line in lines:
         console.print(line)
 
 
-def _line(label: str, content: str | Text) -> Text:
+def labelled(label: str, content: str | Text) -> Text:
     return Text.assemble((f"  {label:<8}", "dim"), content)
 
 
-def print_table(rows: Iterable[tuple[str, str]]) -> None:
-    table = Table.grid(padding=(0, 2))
+def print_facts(rows: Iterable[tuple[str, str]]) -> None:
+    table = Grid.grid(padding=(0, 2))
     table.add_column(style="dim")
     table.add_column(overflow="fold")
     for name, value in rows:
-        table.add_row(Text(name), Text(value))
+        table.add_row(Text(name), Text(visible(value)))
     Console(highlight=False).print(table)
+
+
+def print_table(table: Table) -> None:
+    grid = Grid(box=None, pad_edge=False)
+    for number, name in enumerate(table.header):
+        grid.add_column(
+            name, justify="left" if number < table.text_columns else "right", overflow="fold"
+        )
+    for row in table.rows:
+        grid.add_row(*(Text(visible(cell)) for cell in row))
+    print_prose(table.title, "bold")
+    Console(highlight=False).print(grid)
+    print_prose(f"{table.note}\n", "dim")
+
+
+def print_prose(text: str, style: str = "") -> None:
+    Console(highlight=False).print(Text("\n".join(map(visible, text.split("\n"))), style))
 
 
 def print_result(result: Result) -> None:
@@ -45,29 +62,29 @@ def print_result(result: Result) -> None:
         cut = pieces(original.field(name), result.edits, name)
         return Text.assemble(*((text, _STYLES[kind]) for kind, text in cut if kind != without))
 
-    lines += [_line(name, marked(name, "added")) for name in fields]
+    lines += [labelled(name, marked(name, "added")) for name in fields]
     if result.output is not None:
-        lines.append(_line("output", answer_text(result.output, result.top)))
+        lines.append(labelled("output", answer_text(result.output, result.top)))
     if result.edits:
         changes = (
             f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 "
             f"{conspicuous(e.replacement)}] at {e.start}{' of the pair' * (e.field == 'pair')}"
             for e in result.edits
         )
-        lines.append(_line("edits", ", ".join(changes)))
-        lines += [_line("edited", marked(name, "removed")) for name in fields]
+        lines.append(labelled("edits", ", ".join(changes)))
+        lines += [labelled("edited", marked(name, "removed")) for name in fields]
         lines.append(
-            _line("output", answer_text(result.adversarial_output, result.adversarial_top))
+            labelled("output", answer_text(result.adversarial_output, result.adversarial_top))
         )
-    _print(*lines, *(_line("note", visible(note)) for note in result.notes), Text())
+    print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 
 
 def print_prediction(prediction: Prediction) -> None:
     lines = [Text(shortened(prediction.text), "bold")]
     if prediction.pair is not None:
-        lines.append(_line("pair", shortened(prediction.pair)))
+        lines.append(labelled("pair", shortened(prediction.pair)))
     if prediction.error:
-        lines.append(_line("error", visible(prediction.error)))
+        lines.append(labelled("error", visible(prediction.error)))
     elif prediction.top:
         width = max(len(visible(each["answer"])) for each in prediction.top)
         lines += [
@@ -76,15 +93,15 @@ def print_prediction(prediction: Prediction) -> None:
         ]
     else:
         lines.append(Text("\n".join(map(visible, (prediction.output or "").split("\n")))))
-    _print(*lines, *(_line("note", visible(note)) for note in prediction.notes), Text())
+    print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Text())
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    print_table(summary_rows(summary))
+    print_facts(summary_rows(summary))
 
 
 def print_record(record: dict[str, Any]) -> None:
     def shown(value: Any) -> str:
         return f"{value:.5g}" if isinstance(value, float) else shortened(str(value))
 
-    print_table((name, shown(value)) for name, value in record.items() if value is not None)
+    print_facts((name, shown(value)) for name, value in record.items() if value is not None)

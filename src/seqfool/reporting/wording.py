@@ -1,15 +1,25 @@
 """The sentences about results that the terminal and the page share."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from seqfool.core.result import Likely, Result
 from seqfool.reporting.marks import OUTCOMES, counted, shortened, visible
 
+BRACKETS = "Brackets hold 95% intervals."
 _STATUSES = {
     "failed": "no edit found within the budget",
     "robust": "every edit within the budget was tried",
     "skipped": "not attacked",
 }
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    text_columns: int = 1
 
 
 def answer_text(output: str | None, top: list[Likely] | None) -> str:
@@ -22,6 +32,10 @@ def outcome_text(result: Result) -> str:
     parts = [_STATUSES.get(result.status) or counted(result.distance or 0, "edit")]
     if result.minimal:
         parts[0] += " (minimal)"
+    if result.battery and result.distance:
+        parts.append(
+            "plain typos" if result.battery["typo_edits"] == result.distance else "not a plain typo"
+        )
     if result.outcome:
         parts.append(OUTCOMES.get(result.outcome, result.outcome))
     parts += [
@@ -39,6 +53,12 @@ def outcome_text(result: Result) -> str:
 
 def percent(rate: float | None) -> str:
     return "n/a" if rate is None else f"{rate:.1%}"
+
+
+def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
+    return percent(rate) + (
+        f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
+    )
 
 
 def verdict_text(summary: dict[str, Any]) -> str:

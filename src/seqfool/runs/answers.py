@@ -3,12 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from random import Random
 from typing import Any
 
 from sacrebleu.metrics.chrf import CHRF
 
+from seqfool.core.batches import in_batches
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.example import Example
@@ -16,7 +16,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import Prediction
 from seqfool.core.spelling import correction_rates
 from seqfool.data.spool import Inputs, Spool
-from seqfool.models.loading import load
+from seqfool.defences.pipeline import Defences, defend
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.summary import label_order_warning
 from seqfool.training.noise import add_typos
@@ -28,16 +28,22 @@ DEFAULT_TYPOS = 0.15
 
 
 def predict(
-    model: Any, inputs: Inputs, *, prefix: str = "", limit: int | None = None, device: str = "auto"
+    model: Any,
+    inputs: Inputs,
+    *,
+    prefix: str = "",
+    limit: int | None = None,
+    device: str = "auto",
+    defence: Defences = None,
 ) -> list[Prediction]:
     """The model's answer to each text, with its likeliest answers where it gives them."""
-    return list(stream_predictions(model, inputs, prefix, limit, device))
+    return list(stream_predictions(model, inputs, prefix, limit, device, defence))
 
 
 def stream_predictions(
-    model: Any, inputs: Inputs, prefix: str, limit: int | None, device: str
+    model: Any, inputs: Inputs, prefix: str, limit: int | None, device: str, defence: Defences
 ) -> Iterator[Prediction]:
-    examples, loaded = Spool(inputs, limit), load(model, device=device)
+    examples, loaded = Spool(inputs, limit), defend(model, defence, device=device)
     for example in examples:
         given: dict[str, Any] = {"id": example.id, "text": example.text, "pair": example.pair}
         try:
@@ -59,13 +65,14 @@ def evaluate(
     typos: float | None = None,
     seed: int = 0,
     device: str = "auto",
+    defence: Defences = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Perplexity, accuracy, or chrF with a corrector's `corrected` and `kept`, as fits.
 
     A corrector given text without references gets a typo in a share `typos` of its words.
     """
-    examples, loaded = Spool(inputs, limit), load(model, device=device)
+    examples, loaded = Spool(inputs, limit), defend(model, defence, device=device)
     if typos is not None and not (loaded.corrects_spelling and 0 <= typos <= 1):
         raise InputError("--typos is for a spell corrector, and is a share from 0 to 1.")
     has_labels = any(example.label is not None for example in examples)
@@ -105,8 +112,7 @@ class _Rows:
 
 
 def _outputs(model: Model, rows: Iterable[tuple[Any, Input]]) -> Iterator[tuple[Any, Input, str]]:
-    waiting = iter(rows)
-    while batch := list(islice(waiting, ROWS_A_CALL)):
+    for batch in in_batches(rows, ROWS_A_CALL):
         replies = model.predict([strings for _, strings in batch])
         yield from ((*row, reply.output) for row, reply in zip(batch, replies, strict=True))
 

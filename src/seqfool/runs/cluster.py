@@ -23,13 +23,15 @@ from distributed import (
 )
 from distributed.client import FutureCancelledError
 
-from seqfool.attacks.example import attack_examples, default_pool, error_result
+from seqfool.attacks.example import Attack, attack_examples, default_pool, error_result
+from seqfool.core.aids import NO_AIDS, Aids
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings
-from seqfool.models.loading import load
+from seqfool.defences.pipeline import defend
+from seqfool.runs.aids import aids_for
 
 log = logging.getLogger("seqfool")
 
@@ -51,7 +53,9 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     batch_size: int | None
     pool: int | None
     threads: int | None
+    attack: Attack | None = None
     model: Model | None = None
+    aids: Aids = NO_AIDS
 
     def ready_model(self) -> Model:
         if self.model is None:
@@ -60,13 +64,16 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             device = self.device
             if device in ("auto", "cuda") and torch.cuda.is_available():
                 device = f"cuda:{rank % torch.cuda.device_count()}"
-            model = load(self.source, device=device)
+            # An object arrives with its defences already in place.
+            model = self.source
+            if isinstance(model, str):
+                model = defend(model, self.settings.defence, device=device)
             if model is not self.source and model.fingerprint() != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )
             model.batch_size = self.batch_size or model.batch_size
-            self.model = model
+            self.aids, self.model = aids_for(self.settings, device), model
         return self.model
 
 
@@ -88,7 +95,8 @@ def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], in
     with _ONE_AT_A_TIME:
         model = assignment.ready_model()
         pool = assignment.pool or default_pool(model)
-        return list(attack_examples(model, examples, assignment.settings, pool)), pool
+        how = {"aids": assignment.aids, "attack": assignment.attack}
+        return list(attack_examples(model, examples, assignment.settings, pool, **how)), pool
 
 
 @contextmanager

@@ -1,20 +1,22 @@
 """Where and how a job runs. None of this changes its results."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 
+from seqfool.attacks.example import Attack
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings, require_count
-from seqfool.models.loading import BUNDLED, load
+from seqfool.defences.pipeline import defend
+from seqfool.models.loading import BUNDLED
 
 
 @contextmanager
@@ -51,9 +53,19 @@ class Compute:
     def is_distributed(self) -> bool:
         return bool(self.scheduler) or (self.workers or 1) > 1
 
-    def load(self, model: Any) -> Model:
-        # The workers attack, so the driver's copy need not take room on a GPU.
-        return load(model, device="cpu" if self.is_distributed else self.device)
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> "Compute":
+        return cls(
+            **{each.name: options[each.name] for each in fields(cls) if each.name in options}
+        )
+
+    @property
+    def own_device(self) -> str:
+        """Where workers attack, this process's copies need not take room on a GPU."""
+        return "cpu" if self.is_distributed else self.device
+
+    def load(self, model: Any, settings: Settings) -> Model:
+        return defend(model, settings.defence, device=self.own_device)
 
     @contextmanager
     def applied_to(self, model: Model) -> Iterator[None]:
@@ -67,7 +79,12 @@ class Compute:
             model.batch_size = batch_size
 
     def on_cluster(
-        self, given: Any, loaded: Model, examples: Iterable[Example], settings: Settings
+        self,
+        given: Any,
+        loaded: Model,
+        examples: Iterable[Example],
+        settings: Settings,
+        attack: Attack | None,
     ) -> Generator[Result, None, None]:
         from seqfool.runs.cluster import Assignment, attack_on_cluster
 
@@ -75,7 +92,7 @@ class Compute:
         if isinstance(given, str | os.PathLike):
             source = (
                 os.path.abspath(given)
-                if os.path.exists(given) and loaded.name not in BUNDLED
+                if os.path.exists(given) and given not in BUNDLED
                 else os.fspath(given)
             )
         assignment = Assignment(
@@ -86,5 +103,6 @@ class Compute:
             self.batch_size,
             self.pool,
             self.threads,
+            attack,
         )
         return attack_on_cluster(assignment, examples, self.workers, self.scheduler)

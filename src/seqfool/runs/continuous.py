@@ -11,7 +11,7 @@ from seqfool.core.errors import InputError, describe_error
 from seqfool.core.model import Differentiable
 from seqfool.core.settings import Settings
 from seqfool.data.spool import Inputs, Spool
-from seqfool.models.loading import load
+from seqfool.defences.pipeline import Defences, defend
 from seqfool.reporting.progress import Meter
 
 
@@ -25,6 +25,7 @@ def continuous(
     prefix: str = "",
     limit: int | None = None,
     device: str = "auto",
+    defence: Defences = None,
     progress: bool = False,
 ) -> list[dict[str, Any]]:
     """For each text, the L2 length of the least FGSM and DeepFool steps that flip the answer.
@@ -32,7 +33,7 @@ def continuous(
     These are not attacks on text: no string has the stepped embedding. A length is None where
     the method found no flip.
     """
-    examples, loaded = Spool(inputs, limit), load(model, device=device)
+    examples, loaded = Spool(inputs, limit), defend(model, defence, device=device)
     if not isinstance(loaded, Differentiable):
         raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")
     settings = resolve(Settings(position=position, unit=unit, target=target, prefix=prefix), loaded)

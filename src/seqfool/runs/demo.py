@@ -15,8 +15,10 @@ from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings
 from seqfool.models.loading import load
-from seqfool.reporting.page import Section, example_rows, write_page
+from seqfool.reporting.examples import example_rows
+from seqfool.reporting.page import write_page
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.section import Section
 from seqfool.runs.compute import limited_threads
 from seqfool.runs.folder import REPORT_FILE, RUN_FILE
 from seqfool.runs.locking import exclusive

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
@@ -20,6 +20,8 @@ RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 SUMMARY_FILE = "summary.json"
 FIGURES_FILE = "figures.json"
+QUALITY_FILE = "quality.json"
+AUDIT_FILE = "audit.json"
 REPORT_FILE = "report.html"
 
 
@@ -71,7 +73,14 @@ def open_for_writing(folder: Path, description: dict[str, Any]) -> Iterator[Resu
 
 def _require_same_run(folder: Path, description: dict[str, Any]) -> None:
     if not (folder / RUN_FILE).exists():
-        for name in (RESULTS_FILE, SUMMARY_FILE, FIGURES_FILE, REPORT_FILE):
+        for name in (
+            RESULTS_FILE,
+            SUMMARY_FILE,
+            FIGURES_FILE,
+            QUALITY_FILE,
+            AUDIT_FILE,
+            REPORT_FILE,
+        ):
             if (folder / name).exists():
                 raise InputError(
                     f"{folder} holds a {name} of something else. Choose another --out."
@@ -94,3 +103,16 @@ def _require_same_run(folder: Path, description: dict[str, Any]) -> None:
             f"{folder} holds another run ({'; '.join(differences)}). Repeat that run's command "
             "to resume it, or choose another --out."
         )
+
+
+def require_own(folder: Path, marker: str, *others: str) -> None:
+    """Refuse to write over files of the names `others`, unless `marker` shows them to be ours."""
+    taken = [name for name in others if (folder / name).exists()]
+    if taken and not (folder / marker).exists():
+        raise InputError(f"{folder} holds a {taken[0]} of something else. Choose another --out.")
+
+
+def folder_names(folders: Sequence[Path]) -> list[str]:
+    """Their last parts, unless two would be the same."""
+    names = [folder.resolve().name for folder in folders]
+    return names if len(set(names)) == len(names) else [str(folder) for folder in folders]

@@ -55,6 +55,11 @@ class Run(Sequence[Result]):
         method, model = self.description["settings"]["method"], self.description["model"]["name"]
         return f"<Run of {method} on {model}: {counts}>"
 
+    def _repr_html_(self) -> str:
+        from seqfool.reporting.notebook import run_html
+
+        return run_html(self, self.summary)
+
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Open a folder that `attack` wrote, finished or not. Nothing in it is changed."""

@@ -14,7 +14,7 @@ from seqfool.core.model import Model
 from seqfool.core.spelling import correction_rates
 from seqfool.models.char_seq2seq import STOP, SYMBOLS, CharSeq2Seq, encode
 from seqfool.models.corrector import Corrector
-from seqfool.models.tensors import pad
+from seqfool.models.tensors import IGNORED, pad
 from seqfool.training.muon import Muon
 from seqfool.training.noise import add_typos
 from seqfool.training.spelling_examples import SpellingExamples, plain_ascii
@@ -27,7 +27,6 @@ LENGTHS = (8, 16, 24, 32, 40, 48, 48, 56, 56, 64, 64, 72, 72, 80)
 MIN_CHARACTERS = 1000
 VALIDATION_SHARE = 0.01
 SHARE_WHEN_CONTINUING = 0.25
-IGNORED = -100
 
 
 class CorrectorJob(Job):

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.models.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint
+from seqfool.models.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint, save_model
 
 STATE_FILE = "training.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
-VALIDATIONS = 12
+MOST_TIME_ON_CHECKPOINTS = 0.04
 WARM_UP_SHARE = 0.02
 DECAY_SHARE = 0.7
 
@@ -33,6 +33,7 @@ class Job(ABC):
     data_fingerprint: str
     carried: dict[str, Tensor]
     """Tensors that pass from one step to the next, and so belong in a checkpoint."""
+    validations = 12
 
     @abstractmethod
     def optimizers(self) -> list[Optimizer]: ...
@@ -42,6 +43,9 @@ class Job(ABC):
 
     @abstractmethod
     def validate(self) -> dict[str, float]: ...
+
+    def save_model(self, out: Path) -> None:
+        save_model(out, self.kind, self.config, self.network)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def fit(job: Job, out: Path, watch: Callable[[Progress], None]) -> dict[str, flo
     groups = [(group, group["lr"]) for each in optimizers for group in each.param_groups]
     out.mkdir(parents=True, exist_ok=True)
     validation = None
-    saved_at = time.monotonic()
+    next_save = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     for step in range(first_step, job.steps):
         # Seeding each step makes dropout the same whether or not the run was resumed.
         torch.manual_seed(job.seed * 1_000_003 + step)
@@ -72,11 +76,12 @@ def fit(job: Job, out: Path, watch: Callable[[Progress], None]) -> dict[str, flo
             group["lr"] = peak * learning_rate_share(step, job.steps)
         loss = _take_step(job, optimizers, step)
         done = step + 1
-        due = done % math.ceil(job.steps / VALIDATIONS) == 0 or done == job.steps
+        due = done % math.ceil(job.steps / job.validations) == 0 or done == job.steps
         validation = _validate(job) if due else None
-        if due or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+        if (started := time.monotonic()) > next_save or due:
             _save(job, optimizers, out, done)
-            saved_at = time.monotonic()
+            pause = (time.monotonic() - started) / MOST_TIME_ON_CHECKPOINTS
+            next_save = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, pause)
         watch(Progress(done, job.steps, loss, validation))
     if validation is None:
         _save(job, optimizers, out, job.steps)
@@ -115,14 +120,12 @@ def _save(job: Job, optimizers: list[Optimizer], out: Path, done: int) -> None:
             tensors |= {f"optimizer{number}/{parameter}/{key}": state[key] for key in state}
     progress = {"job": _identity(job), "done": done}
     save_checkpoint(out / STATE_FILE, f"{job.kind}-training", progress, tensors)
-    # Half precision halves the file; the weights are widened again on loading.
-    halved = {name: value.half() for name, value in weights.items()}
-    save_checkpoint(out / MODEL_FILE, job.kind, job.config, halved)
+    job.save_model(out)
 
 
 def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
     if not (out / STATE_FILE).exists():
-        if (out / MODEL_FILE).exists():
+        if (out / MODEL_FILE).exists() or (out / "config.json").exists():
             raise InputError(f"{out} already holds a model. Choose another --out folder.")
         return 0
     saved = load_checkpoint(out / STATE_FILE)

@@ -49,12 +49,16 @@ def resolve(settings: Settings, model: Model) -> Settings:
     """Fill in every default, and refuse options that do not fit each other or the model."""
     require_choice("method", settings.method, METHODS)
     entry, unit = METHODS[settings.method], settings.unit or model.default_unit
+    unit = "word" if settings.masked_lm and not settings.unit else unit
     default_kinds = (
         ALPHABETS[settings.alphabet].default_kinds if unit == "char" else ("substitute",)
     )
     non_words_by_default = model.corrects_spelling and unit == "char"
+    natural = settings.masked_lm or settings.min_similarity or settings.max_perplexity_ratio
+    keep_negations = True if natural and settings.keep_negations is None else None
     settings = replace(
         settings,
+        keep_negations=keep_negations or settings.keep_negations,
         unit=unit,
         edits=settings.edits or default_kinds,
         non_word=non_words_by_default if settings.non_word is None else settings.non_word,
@@ -74,7 +78,7 @@ def _check_method(settings: Settings, entry: Entry, model: Model) -> None:
                 f"{settings.method} needs gradients, and {model.name} is a black box. "
                 "Use --method guided, or charmer, random or exhaustive."
             )
-        if settings.neighbours:
+        if settings.neighbours and not settings.masked_lm:
             raise InputError(
                 f"--neighbours needs embeddings, and {model.name} is a black box. "
                 "Give the allowed words with --vocabulary."
@@ -87,11 +91,13 @@ def _check_method(settings: Settings, entry: Entry, model: Model) -> None:
 def _check_unit(settings: Settings) -> None:
     given = {
         "char": ["non_word", "within_words", "keep_ends"],
-        "word": ["neighbours", "vocabulary"],
+        "word": ["neighbours", "vocabulary", "masked_lm"],
     }
     for unit, names in given.items():
         for name in names:
             if getattr(settings, name) and unit != settings.unit:
                 raise InputError(f"{flag(name)} is for {unit} edits. Add --unit {unit}.")
+    if settings.masked_lm and settings.vocabulary:
+        raise InputError("--masked-lm and --vocabulary both choose the words. Give one.")
     if settings.alphabet != "letters" and settings.unit != "char":
         raise InputError("--alphabet is for char edits. Add --unit char.")

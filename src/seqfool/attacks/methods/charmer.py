@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from seqfool.attacks.protocol import Probe, Search, Steps, Try
+from seqfool.attacks.protocol import REFUSED, Probe, Search, Steps, Try
 from seqfool.core.edits import Edit, Input, in_order
 from seqfool.core.slots import Slot
 from seqfool.core.space import Candidate
@@ -32,7 +32,7 @@ def charmer(search: Search) -> Steps[None]:
         moves = (m for slots in groups for slot in slots for m in slot.edits()[:WORDS_A_POSITION])
         candidates = list(space.extensions(base, moves))
         scores = yield Try(candidates)
-        if not scores or any(score.broken for score in scores):
+        if all(score == REFUSED for score in scores) or any(score.broken for score in scores):
             return
         base = candidates[max(range(len(scores)), key=lambda number: scores[number].objective)]
 

@@ -26,6 +26,7 @@ def check_goal(model: Model, settings: Settings) -> None:
         "remove": (model.task == "seq2seq", "a sequence-to-sequence model"),
         "chrf": (model.task == "seq2seq", "a sequence-to-sequence model"),
         "damage": (model.corrects_spelling, "a spell corrector"),
+        "any_change": (True, ""),
         "continuation": (model.task == "next_word", "a language model"),
     }
     asked = [name for name in needs if getattr(settings, name)]
@@ -53,6 +54,6 @@ def make_goal(model: Model, original: Input, clean: Reply, settings: Settings) -
         return WordDisappears(*fixed, settings.remove)
     if settings.damage:
         return DamagedWord(*fixed)
-    if model.corrects_spelling and settings.chrf is None:
+    if settings.any_change or (model.corrects_spelling and settings.chrf is None):
         return OtherOutput(*fixed)
     return LowChrf(*fixed, settings.chrf or DEFAULT_CHRF)

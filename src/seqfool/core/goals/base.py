@@ -1,5 +1,6 @@
 """What counts as broken: a smooth objective to rank by, and a separate test of success."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class Goal(ABC):
     """Whether a suspect is broken, near-ties apart. If not, suspects must be decoded."""
     decoding_is_costly = False
     """Whether a search does better to decode only the candidates that rank best."""
+    promising = -math.inf
+    """Where decoding is costly, the objective under which a success is unlikely."""
     screen_is_complete = True
     """Whether every broken candidate is a suspect. If not, a proof must decode them all."""
 

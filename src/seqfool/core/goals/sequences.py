@@ -1,5 +1,6 @@
 """Goals for sequence-to-sequence models."""
 
+import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from seqfool.core.ratings import CERTAIN, Ratings
 from seqfool.core.words import find_words, occurrences
 
 PLACES_FOR_A_TARGET = 32
+LOSS_OF_A_LOST_STEP = 4.0
+"""On t5-small, chrF halves when the clean output's loss is about half of this a step."""
 
 
 def chrf(output: str, reference: str) -> float:
@@ -66,6 +69,8 @@ class LowChrf(OtherOutput):
         super().__init__(model, original, clean)
         self.threshold = threshold
         self.decoding_is_costly = model.gives_ratings and not model.is_small
+        lost_steps = len(self.answer.tokens) * (1 - threshold / 100)
+        self.promising = math.log1p(LOSS_OF_A_LOST_STEP * lost_steps) - 3 + self.progress(clean)
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
         return chrf(reply.output, self.clean.output) < self.threshold

@@ -2,30 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.model import Place, Span, Tokens
+from seqfool.models.huggingface.hub import window_of, without_progress_bars
 from seqfool.models.network import Network, places_by_word
 from seqfool.models.tensors import weights_digest
 
-DEFAULT_WINDOW = 2048
+REMEMBERED_FRAGMENTS = 30_000
 
 
 class Transformer(Network):
     module: Any
     batch_size = 32
+    learning_rate = 3e-5
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         reader = module.base_model.get_encoder() if module.config.is_encoder_decoder else module
         super().__init__(name, module, reader.get_input_embeddings())
         self.tokenizer = tokenizer
+        self._pieces: dict[str, Sequence[int]] = {}
         self.padding = tokenizer.pad_token_id or 0
-        positions = getattr(module.config, "max_position_embeddings", None) or 0
-        # RoBERTa numbers its positions from just after the padding index.
-        positions -= 2 * ("roberta" in module.config.model_type)
-        limits = [limit for limit in (tokenizer.model_max_length, positions) if 0 < limit < 10**7]
-        self.window: int = min(limits, default=DEFAULT_WINDOW)
+        self.window = window_of(module, tokenizer)
         specials = sorted(tokenizer.all_special_tokens, key=len, reverse=True)
         self.reserved = re.compile("|".join(map(re.escape, specials))) if specials else None
 
@@ -57,6 +57,14 @@ class Transformer(Network):
         return Tokens(strings, ids, places, {"types": encoded.get("token_type_ids", [])})
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        """Each edit of a search asks again for the variants of the same words."""
+        if len(self._pieces) > REMEMBERED_FRAGMENTS:
+            self._pieces = {}
+        if fresh := [each for each in fragments if each not in self._pieces]:
+            self._pieces.update(zip(fresh, self._split(fresh), strict=True))
+        return [self._pieces[each] for each in fragments]
+
+    def _split(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         if self.tokenizer.is_fast:
             # Thousands of fragments a step: the Python wrapper would take longer than the work.
             backend = self.tokenizer.backend_tokenizer
@@ -85,6 +93,13 @@ class Transformer(Network):
 
     def choice_name(self, choice: int) -> str:
         return str(self.tokenizer.decode([choice]))
+
+    def save(self, folder: Path) -> None:
+        if self.tokenizer.is_fast:
+            self.tokenizer.backend_tokenizer.no_truncation()  # Or the last call's would be saved.
+        with without_progress_bars():
+            self.module.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
 
     def fingerprint(self) -> str:
         vocabulary = sorted(self.tokenizer.get_vocab().items())

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import TOP, Answer, Reply, Tokens
+from seqfool.core.model import TOP, Answer, Place, Reply, Surprisal, Tokens
 from seqfool.core.ratings import Ratings
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
-from seqfool.models.network import perplexity_of
+from seqfool.models.network import cross_entropies, perplexity_of, placed
 from seqfool.models.tensors import replacing
 
 MAX_WORD_TOKENS = 8
@@ -53,6 +53,7 @@ class CausalModel(Transformer):
         self.special_outputs = frozenset(tokenizer.all_special_tokens)
         self.positions = self.window
         self.window -= MAX_WORD_TOKENS
+        self.longest_answer = min(self.longest_answer, self.window // 2)
 
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
         """Which tokens the model sees: the prefix, and as much of the text's end as fits."""
@@ -223,6 +224,43 @@ class CausalModel(Transformer):
         if isinstance(answer, Word) and answer.closed:
             return torch.cat([logits[:-1], self._pool_endings(logits[-1:])])
         return logits
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        # The step that closes a word stands for many tokens, and is none to learn.
+        forced = [a.tokens[: len(a.tokens) - (isinstance(a, Word) and a.closed)] for a in answers]
+        contexts = self._contexts(inputs)
+        rows = [self._forced_row(c, Answer("", f)) for c, f in zip(contexts, forced, strict=True)]
+        logits = self.decoder.padded(rows, [len(each) for each in forced])
+        return cross_entropies(logits, torch.tensor([token for each in forced for token in each]))
+
+    def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
+        """Each text follows a start token, if the model has one. Long text is read in windows."""
+        opening, parts = self.tokenizer.bos_token_id or self.tokenizer.eos_token_id, []
+        for number, text in enumerate(texts):
+            whole = super().tokenise(Input(text), truncation=False, max_length=None)
+            ids, places = whole.ids, whole.places
+            if opening is not None and ids[:1] != [opening]:
+                ids, places = [opening, *ids], [None, *places]
+            parts += [
+                (number, tuple(ids[at - 1 : at + self.window]), places[at : at + self.window])
+                for at in range(1, len(ids), self.window)
+            ]
+        found: list[list[Surprisal]] = [[] for _ in texts]
+        # Logits over a vocabulary take far more memory than a token does.
+        read = run_in_batches(self, parts, self._read_along, lambda part: 4 * len(part[1]))
+        for (number, _, _), surprisals in zip(parts, read, strict=True):
+            found[number] += surprisals
+        return found
+
+    @torch.no_grad()
+    def _read_along(
+        self, parts: list[tuple[int, Ids, list[Place | None]]]
+    ) -> list[list[Surprisal]]:
+        steps = [len(places) for _, _, places in parts]
+        logits = self.decoder.last_logits([ids[:-1] for _, ids, _ in parts], steps)
+        losses = cross_entropies(logits, torch.tensor([t for _, ids, _ in parts for t in ids[1:]]))
+        rows = zip(parts, losses.split_with_sizes(steps), strict=True)
+        return [placed(places, own) for (_, _, places), own in rows]
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         """Per token, each row by itself, from its second token on."""

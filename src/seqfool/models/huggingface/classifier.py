@@ -1,7 +1,7 @@
 """The adapter of Hugging Face sequence classifiers."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import Reply, Tokens
+from seqfool.core.model import Answer, Reply, Tokens
 from seqfool.models.chooser import Row
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.network import ChoosingNetwork
@@ -61,13 +61,22 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
         if not agrees:
             self.last_widening = None
 
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        """The clean answer and the final check take no shortcut."""
+    @contextmanager
+    def _plain(self) -> Iterator[None]:
         shortcut, self.last_widening = self.last_widening, None
         try:
-            return super().describe(strings)
+            yield
         finally:
             self.last_widening = shortcut
+
+    def describe(self, strings: Input, in_full: bool = False) -> Reply:
+        """The clean answer and the final check take no shortcut."""
+        with self._plain():
+            return super().describe(strings)
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        with self._plain():
+            return super().losses(inputs, answers)
 
     def _ignores_padding(self) -> bool:
         if self.tokenizer.pad_token_id is None or self.module.config.pad_token_id is None:

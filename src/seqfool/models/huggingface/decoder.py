@@ -1,7 +1,7 @@
 """Logits of a causal model at a few last positions, with shared prefixes computed once."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from seqfool.models.tensors import borrowed, length_mask, pad
 
 Ids = tuple[int, ...]
-BRANCH_TOKENS = 384
+BRANCH_TOKENS = 256
 """Tokens packed beside the longest row. Attention over the pack grows with its square."""
 
 
@@ -50,12 +50,37 @@ class Decoder:
         dtype = self.module.dtype
         mask = torch.zeros(len(tree.tokens), len(tree.tokens), dtype=dtype)
         mask.masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
-        return self._run(
-            tree.wanted,
-            input_ids=torch.tensor([tree.tokens], device=self.device),
-            position_ids=torch.tensor([tree.depths], device=self.device),
-            attention_mask=mask[None, None].to(self.device),
-        )
+        with self._last_mlp_reading_only(tree.wanted):
+            return self._run(
+                tree.wanted,
+                input_ids=torch.tensor([tree.tokens], device=self.device),
+                position_ids=torch.tensor([tree.depths], device=self.device),
+                attention_mask=mask[None, None].to(self.device),
+            )
+
+    @cached_property
+    def _last_mlp(self) -> Any:
+        """None for a mixture of experts, which gives more than one tensor."""
+        found = [part for name, part in self.module.named_modules() if name.endswith(".mlp")]
+        return found[-1] if found and not hasattr(found[-1], "experts") else None
+
+    @contextmanager
+    def _last_mlp_reading_only(self, wanted: list[int]) -> Iterator[None]:
+        """No later layer attends to its output, so the other positions can do without it."""
+        index, shapes = torch.tensor(sorted(set(wanted)), device=self.device), []
+
+        def narrow(_mlp: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            shapes.append(inputs[0].shape)
+            return tuple(each[:, index] for each in inputs)
+
+        def widen(_mlp: object, _inputs: object, output: Tensor) -> Tensor:
+            return output.new_zeros(shapes.pop()).index_copy(1, index, output)
+
+        with ExitStack() as stack:
+            if self._last_mlp:
+                stack.enter_context(self._last_mlp.register_forward_pre_hook(narrow))
+                stack.enter_context(self._last_mlp.register_forward_hook(widen))
+            yield
 
     @cached_property
     def takes_trees(self) -> bool:

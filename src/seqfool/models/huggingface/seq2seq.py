@@ -16,11 +16,12 @@ from seqfool.core.ratings import Ratings
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Ids
-from seqfool.models.tensors import borrowed, length_mask, pad, replacing, top_margin
+from seqfool.models.network import cross_entropies
+from seqfool.models.tensors import IGNORED, borrowed, length_mask, pad, replacing, top_margin
 
 # Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
 _GREEDY_SETTINGS = frozenset(
-    "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "  # noqa: SIM905
+    "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
     "use_cache transformers_version _from_model_config do_sample temperature top_k top_p "
     "output_attentions output_hidden_states".split()
 )
@@ -58,22 +59,23 @@ class Seq2SeqModel(Transformer):
         return self._answer(self.tokenizer(text_target=text, verbose=False)["input_ids"])
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        def run(sources: Sequence[Ids]) -> list[tuple[Answer, float]]:
+        def run(sources: Sequence[Ids]) -> list[tuple[Reply, float]]:
             return run_in_batches(self, sources, self._generate, len, self._output_limit)
 
-        return [
-            Reply(each) for each in settle_near_ties(self._sources(inputs), run, self.tolerance)
-        ]
+        return settle_near_ties(self._sources(inputs), run, self.tolerance)
 
-    def _generate(self, sources: list[Ids]) -> list[tuple[Answer, float]]:
+    def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
         ids, lengths = pad(sources, self.padding, self.device)
         config = copy.deepcopy(self.module.generation_config)
         config.do_sample, config.max_new_tokens = False, None
         config.max_length = self._output_limit(sources[0]) + 1
         margins: list[Tensor] = []
+        steps: list[Ratings] = []
 
         def record_margin(_written: Tensor, scores: Tensor) -> Tensor:
             margins.append(top_margin(scores).view(len(sources), -1).amin(dim=1))
+            if len(sources) == 1 and self.decodes_greedily:
+                steps.append(Ratings.of(scores.float(), scores.argmax(dim=1)))
             return scores
 
         with torch.no_grad(), borrowed(self.module):
@@ -90,7 +92,14 @@ class Seq2SeqModel(Transformer):
             count = next(
                 (n + 1 for n, token in enumerate(tokens) if token in self.stops), len(tokens)
             )
-            results.append((self._answer(tokens[:count]), float(row_margins[:count].min())))
+            ended = steps and tokens[count - 1] in self.stops
+            ratings = (
+                Ratings(*(torch.stack(each, 1) for each in zip(*steps[:count], strict=True)))
+                if ended
+                else None
+            )
+            reply = Reply(self._answer(tokens[:count]), ratings=ratings)
+            results.append((reply, float(row_margins[:count].min())))
         return results
 
     def _force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
@@ -128,6 +137,11 @@ class Seq2SeqModel(Transformer):
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         with replacing(self.embedding, vectors):
             return self._force([tuple(tokens.ids)], [answer.tokens])[0]
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        outputs = [answer.tokens[: self.window] for answer in answers]
+        logits = self._force(self._sources(inputs), outputs)
+        return cross_entropies(logits, pad(outputs, IGNORED, self.device)[0])
 
     def remarks(self, strings: Input) -> list[str]:
         tasks = getattr(self.module.config, "task_specific_params", None) or {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import matplotlib as mpl
 
-from seqfool.reporting.figures import answers, geometry, rates
+from seqfool.reporting.figures import answers, geometry, rates, robustness
 from seqfool.reporting.figures.style import SETTINGS, Data, Drawing
 
 KINDS: dict[str, Callable[[Data], Drawing]] = {
@@ -20,6 +20,10 @@ KINDS: dict[str, Callable[[Data], Drawing]] = {
     "plane": geometry.plane,
     "methods": rates.methods,
     "curves": rates.curves,
+    "accuracy": robustness.accuracy,
+    "certified": robustness.certified,
+    "roc": robustness.roc,
+    "transfer": robustness.transfer,
 }
 
 

@@ -1,18 +1,16 @@
 """Figures of success rates."""
 
-from itertools import cycle
-
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
 from seqfool.reporting.figures.style import (
     AFTER,
     BEFORE,
     NEUTRAL,
-    THIRD,
     Data,
     Drawing,
     canvas,
     label,
+    looks,
 )
 from seqfool.reporting.marks import counted
 
@@ -58,15 +56,9 @@ def methods(data: Data) -> Drawing:
 
 def curves(data: Data) -> Drawing:
     figure, (by_edits, by_queries) = canvas(3.2, 2, sharey=True)
-    looks = zip(
-        cycle((BEFORE, AFTER, THIRD, NEUTRAL, "#AA3377")), cycle("os^D"), cycle(("-", "--", ":"))
-    )
-    for run, (colour, marker, dashes) in zip(data["runs"], looks, strict=False):
-        style = {"color": colour, "linestyle": dashes}
-        by_edits.plot(
-            *zip(*run["edits"], strict=True), marker=marker, label=label(run["name"]), **style
-        )
-        by_queries.step(*zip(*run["queries"], strict=True), where="post", **style)
+    for run, look in zip(data["runs"], looks(), strict=False):
+        by_edits.plot(*zip(*run["edits"], strict=True), label=label(run["name"]), **look)
+        by_queries.step(*zip(*run["queries"], strict=True), where="post", **look | {"marker": ""})
     by_edits.set(xlabel="edits allowed", ylabel="rows broken", ylim=(0, 1.03))
     by_edits.xaxis.set_major_locator(MaxNLocator(integer=True))
     by_edits.yaxis.set_major_formatter(PercentFormatter(1))

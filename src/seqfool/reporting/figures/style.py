@@ -1,5 +1,7 @@
 """What all figures share."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
@@ -35,6 +37,13 @@ class Drawing(NamedTuple):
 def canvas(height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, figure.subplots(1, columns, **options)
+
+
+def looks() -> Iterator[dict[str, Any]]:
+    """Line styles that differ without colour too."""
+    colours = cycle((BEFORE, AFTER, THIRD, NEUTRAL, "#AA3377"))
+    for colour, marker, dashes in zip(colours, cycle("os^D"), cycle(("-", "--", ":"))):
+        yield {"color": colour, "marker": marker, "linestyle": dashes}
 
 
 def label(text: str, longest: int = 28) -> str:

@@ -1,6 +1,7 @@
 """The default search: estimates rank the moves, and small rounds of real queries decide."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -19,7 +20,7 @@ from seqfool.attacks.methods.guided.by_probe import (
 )
 from seqfool.attacks.methods.guided.efforts import EFFORTS
 from seqfool.attacks.methods.guided.options import Option
-from seqfool.attacks.protocol import MAX_SWEEP, Search, Steps, Sweep, Try
+from seqfool.attacks.protocol import MAX_SWEEP, REFUSED, Score, Search, Steps, Sweep, Try
 from seqfool.core.goals.answers import OtherAnswer
 from seqfool.core.space import Candidate
 
@@ -28,6 +29,7 @@ NEAR_THE_BEST = 0.3
 EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
 """Few rows get this far, so searching them harder costs little and leaves few unbroken."""
 MOST_CHOSEN_ONE_BY_ONE = 400
+PILE = 3
 
 
 @dataclass
@@ -53,13 +55,15 @@ class _Guided:
         self.belief = Belief()
         self.nodes: dict[Candidate, Node] = {}
         self.probed: Shares | None = None
+        self.spares_decoding = search.goal.decoding_is_costly and self.effort.decodes == "last"
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
 
     def run(self) -> Steps[None]:
         found = (yield from self._try_the_last_word()) or (yield from self._descend())
         smallest = None
         while found:
-            smallest = yield from shrink(self.search, found)
+            bar = self.search.goal.promising if self.spares_decoding else None
+            smallest = yield from shrink(self.search, found, bar)
             found = yield from self._with_one_fewer(smallest)
         if smallest and len(smallest.moves) == 1:
             return
@@ -84,11 +88,13 @@ class _Guided:
     def _descend(self) -> Steps[Candidate | None]:
         """Add the best edit found, again and again, until one succeeds."""
         objective, base = self.search.clean_objective, self.search.space.clean
-        for edits_left in range(self.max_edits, 0, -1):
+        while edits_left := self.max_edits - len(base.moves):
             node = yield from self._node(base, objective)
             share = self.search.share(min(edits_left, 3))
             least, most, worth = self.effort.least, self.effort.most, self.effort.worth
-            if len(base.moves) >= EDITS_OF_A_HARD_ROW:
+            if self.spares_decoding:
+                most = least
+            elif len(base.moves) >= EDITS_OF_A_HARD_ROW:
                 least, most = max(least, HARD_ROW_QUERIES), max(most, HARD_ROW_QUERIES)
             if edits_left == 1:
                 # With no edit to follow, giving up is failing: poorer prospects are worth a try.
@@ -97,7 +103,33 @@ class _Guided:
             if found or not node.scored:
                 return found
             objective, base = max(node.scored, key=lambda pair: pair[0])
+            if self.spares_decoding:
+                score, base = yield from self._stack(node)
+                if score.broken:
+                    return base
+                objective = score.objective
         return None
+
+    def _stack(self, node: Node) -> Steps[tuple[Score, Candidate]]:
+        """Pile up the best edit of each word, decoding only once success looks likely.
+
+        To ruin a long output takes several words anyway, so one round can find them all.
+        """
+        word_of = {option.candidate: option.traits[0] for option in node.options}
+        best: dict[Hashable, Candidate] = {}
+        for _, candidate in sorted(node.scored, key=lambda pair: -pair[0]):
+            best.setdefault(word_of[candidate], candidate)
+        score, pile = REFUSED, node.base
+        for candidate in list(best.values())[: min(PILE, self.max_edits - len(pile.moves))]:
+            added = Counter(candidate.moves) - Counter(node.base.moves)
+            if higher := self.search.space.build((*pile.moves, *added)):
+                is_last = len(higher.moves) == self.max_edits
+                (new,) = yield Try([higher], -math.inf if is_last else self.search.goal.promising)
+                if new.broken or new.objective > score.objective:
+                    score, pile = new, higher
+                if new.broken:
+                    break
+        return score, pile
 
     def _with_one_fewer(self, found: Candidate) -> Steps[Candidate | None]:
         """Search again from the best strings that are two edits short of `found`."""
@@ -110,9 +142,8 @@ class _Guided:
                 filter(None, map(self.search.space.build, combinations(found.moves, size)))
             )
             parts = parts[-2 * self.effort.round :]
-            starts = [
-                (s.objective, part) for s, part in zip((yield Try(parts)), parts, strict=True)
-            ]
+            tried = zip((yield Try(parts)), parts, strict=True)
+            starts = [(score.objective, part) for score, part in tried if score != REFUSED]
             earlier = (node for node in self.nodes.values() if len(node.base.moves) == size - 1)
             starts += [pair for node in earlier for pair in node.scored]
             starts = [pair for pair in dict.fromkeys(starts) if pair[1] not in self.nodes]
@@ -128,6 +159,7 @@ class _Guided:
     def _spend_the_rest(self) -> Steps[None]:
         """A budget that the user set is not left unspent while there is no success."""
         node = max(self.nodes.values(), key=lambda each: (bool(each.options), each.objective))
+        self.spares_decoding = False
         found = yield from self._explore(node, 0, MOST_CHOSEN_ONE_BY_ONE, 0)
         if not found:
             step = Step.within_share(self.search, node.base, 1)
@@ -163,8 +195,8 @@ class _Guided:
         self, node: Node, least: float, most: float, worth: float
     ) -> Steps[Candidate | None]:
         needed = self._squash(max(-node.objective, 0.0))
-        first_query = self.search.queries
-        while node.untried and (spent := self.search.queries - first_query) < most:
+        earlier = self.search.work
+        while node.untried and (spent := self.search.work - earlier) < most:
             count = int(min(self.effort.round, most - spent))
             picks = self.belief.choose(node.moves, node.untried, count, OPTIMISM)
             chance = max(NormalDist().cdf((mean - needed) / spread) for _, mean, spread in picks)
@@ -179,8 +211,9 @@ class _Guided:
             broken = [(s.objective, c) for s, c in zip(scores, candidates, strict=True) if s.broken]
             if broken:
                 return max(broken, key=lambda pair: pair[0])[1]
-            node.scored += [(s.objective, c) for s, c in zip(scores, candidates, strict=True)]
-        if node.scored and self._worth_decoding(node) is not None:
+            tried = zip(scores, candidates, strict=True)
+            node.scored += [(s.objective, c) for s, c in tried if s != REFUSED]
+        if node.scored and not self.spares_decoding and self._worth_decoding(node) is not None:
             _, best = max(node.scored, key=lambda pair: pair[0])
             return best if (yield Try([best], decode_above=-math.inf))[0].broken else None
         return None
@@ -188,7 +221,7 @@ class _Guided:
     def _worth_decoding(self, node: Node) -> float | None:
         if not self.search.goal.decoding_is_costly or self.effort.decodes == "all":
             return None
-        if self.effort.decodes == "last":
+        if self.spares_decoding:
             return math.inf
         return max((objective for objective, _ in node.scored), default=-math.inf) - NEAR_THE_BEST
 

@@ -105,7 +105,8 @@ def _guesses(
     """Best first."""
     priors = BASE_GAIN + of_word @ WORD_WEIGHTS + of_moves @ MOVE_WEIGHTS
     priors -= for_a_swap * np.array([slot.kind == "swap" for slot in shifts.slots])
+    features = np.hstack([np.tile(of_word, (len(of_moves), 1)), of_moves])
     for move in np.argsort(-priors, kind="stable").tolist():
         old, new = shifts.change(move)
-        features = np.concatenate([of_word, of_moves[move]])
-        yield Guess(shifts.edit(move), new[0], new[-1], (*old, None, *new), features, priors[move])
+        whole = (*old, None, *new)
+        yield Guess(shifts.edit(move), new[0], new[-1], whole, features[move], priors[move])

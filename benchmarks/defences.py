@@ -1,0 +1,300 @@
+"""Each defence against an attack that is blind to it, and against one that knows about it.
+
+The parts keep their models and runs in build/defences, and resume.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from common import (
+    DISTILBERT,
+    DISTILGPT2,
+    TUNING_ROWS,
+    arguments,
+    bilstm,
+    distilbert_run,
+    header,
+    rate,
+    row,
+    saved_attack,
+    sst2_rows,
+    treebank_rows,
+)
+
+import seqfool
+from seqfool.core.edits import Input
+from seqfool.defences.detector import SLIP_BITS, Detector
+from seqfool.reporting.certificates import summarise_certificates
+from seqfool.reporting.detection import roc_figures
+from seqfool.reporting.figures import draw
+
+WORK = Path("build/defences")
+RECIPES: dict[str, dict[str, Any]] = {
+    "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
+    "distilbert": {"steps": 160, "rows_a_step": 8},
+    "ptb-lstm": {"steps": 400},
+}
+ROWS = {"bilstm": 150, "distilbert": 80, "ptb-lstm": 500}
+UNSEEN: dict[str, dict[str, Any]] = {
+    "look-alike": {"unit": "char", "alphabet": "homoglyph"},
+    "near word": {"unit": "word", "neighbours": 10},
+}
+SHORTEST_TRAINING_ROW = 8
+"""In words. SST-2's training set is mostly fragments, which one edit can empty of sentiment."""
+
+
+def base(name: str, data: Path) -> str:
+    return {"distilbert": DISTILBERT, "ptb-lstm": name}.get(name) or bilstm(data)
+
+
+def remembered(name: str, measure: Callable[[], Any]) -> Any:
+    path = WORK / f"{name}.json"
+    if not path.exists():
+        content = json.dumps(measure())
+        path.write_text(content)
+    return json.loads(path.read_text())
+
+
+def hardened(name: str, method: str, data: Path, **options: Any) -> tuple[str, float]:
+    """The model's folder, and the minutes of CPU that it took."""
+    folder = WORK / "-".join([name, method, *options])
+
+    def train() -> float:
+        rows: Any = data / "ptb/ptb.train.txt"
+        if name != "ptb-lstm":
+            phrases = seqfool.read(data / "sst2/train.tsv")
+            rows = [each for each in phrases if len(each.text.split()) >= SHORTEST_TRAINING_ROW]
+        model, started = base(name, data), time.process_time()
+        recipe = RECIPES[name] | options | {"method": method, "audit_rows": 0, "progress": True}
+        seqfool.harden(model, rows, out=folder, **recipe)
+        return (time.process_time() - started) / 60
+
+    return str(folder), remembered(folder.name, train)
+
+
+def calibration(data: Path) -> Path:
+    path = WORK / "calibration.json"
+    if not path.exists():
+        clean = list(seqfool.read(data / "sst2/dev.tsv"))[:TUNING_ROWS]
+        seqfool.detect(DISTILGPT2, "a test", clean=clean, calibration=path)
+    return path
+
+
+def accuracy(model: Any, rows: list[dict[str, Any]]) -> int:
+    return round(seqfool.evaluate(model, rows)["accuracy"] * len(rows))
+
+
+def unbroken(run: seqfool.Run) -> int:
+    return sum(result.status in ("failed", "robust") for result in run)
+
+
+def seconds_a_row(answer: Callable[[list[str]], Any], rows: list[dict[str, Any]]) -> float:
+    texts = [each["text"] for each in rows]
+    answer(texts[:5])
+    started = time.process_time()
+    answer(texts[5:])
+    return (time.process_time() - started) / len(texts[5:])
+
+
+class Victim:
+    """A model, its test rows, and the one-edit attack on it undefended."""
+
+    def __init__(self, name: str, data: Path) -> None:
+        self.name, self.data, self.model = name, data, base(name, data)
+        self.all_rows = treebank_rows(data, 500) if name == "ptb-lstm" else sst2_rows(data)
+        self.rows = self.all_rows[: ROWS[name]]
+        self.blind_rows = [
+            {"text": each.adversarial or each.text, "label": each.label}
+            for each in self.attack("none", self.model)
+        ]
+
+    def attack(self, title: str, model: Any, **options: Any) -> seqfool.Run:
+        return saved_attack(f"{self.name}, {title}", model, self.rows, max_edits=1, **options)
+
+    def share(self, count: int) -> str:
+        return f"{count / len(self.rows):.0%}"
+
+    def row(self, title: str, model: Any, defence: str | None = None, cost: str = "") -> None:
+        def measure() -> list[str]:
+            pipeline = seqfool.defend(model, defence)
+            times = [
+                seconds_a_row(lambda texts, m=m: m.predict(list(map(Input, texts))), self.all_rows)
+                for m in (pipeline, seqfool.load(model))
+                if defence
+            ]
+            adaptive = self.attack(title, pipeline)
+            # A careful attacker tries the blind edit as well.
+            blind = [p.output for p in seqfool.predict(pipeline, self.blind_rows)]
+            holds = [
+                pipeline.is_right(o, r["label"]) for o, r in zip(blind, self.rows, strict=True)
+            ]
+            both = (
+                h and r.status in ("failed", "robust") for h, r in zip(holds, adaptive, strict=True)
+            )
+            unseen = [
+                self.share(
+                    unbroken(self.attack(f"{title}, {kind}", pipeline, effort="low", **space))
+                )
+                if not defence or (kind == "look-alike" and "unicode" in defence)
+                else ""
+                for kind, space in UNSEEN.items()
+            ]
+            return [
+                f"{accuracy(pipeline, self.all_rows) / len(self.all_rows):.1%}",
+                self.share(accuracy(pipeline, self.rows)),
+                self.share(sum(holds)),
+                rate(sum(both), len(self.rows)),
+                *unseen,
+                ", ".join(filter(None, [cost, times and f"{times[0] / times[1]:.1f} times a row"])),
+            ]
+
+        row(self.name, title, *remembered(f"row {self.name}, {title}", measure))
+
+    def trained(self, *methods: str) -> None:
+        self.row("none", self.model)
+        for method in methods:
+            folder, minutes = hardened(self.name, method, self.data)
+            self.row(f"harden {method}", folder, cost=f"{minutes:.0f} min")
+
+    def behind_the_detector(self) -> None:
+        """A flagged row is turned away: a loss if it is clean, and a catch if it is attacked."""
+        saved = calibration(self.data)
+
+        def judged(rows: list[dict[str, Any]]) -> list[tuple[bool, bool]]:
+            model = seqfool.load(self.model)
+            found = zip(seqfool.detect(model, rows, calibration=saved), rows, strict=True)
+            return [(model.is_right(d["output"], r["label"]), d["flagged"]) for d, r in found]
+
+        def measure() -> list[str]:
+            started = time.process_time()
+            served = [right and not flagged for right, flagged in judged(self.all_rows)]
+            seconds = (time.process_time() - started) / len(served)
+            blind = [
+                clean and (right or flagged)
+                for clean, (right, flagged) in zip(served, judged(self.blind_rows), strict=False)
+            ]
+            adaptive = self.attack("detect", self.model, evade=saved)
+            both = (
+                h and r.status in ("failed", "robust") for h, r in zip(blind, adaptive, strict=True)
+            )
+            figures = [self.share(sum(served[: len(blind)])), self.share(sum(blind))]
+            return [
+                f"{fmean(served):.1%}",
+                *figures,
+                rate(sum(both), len(self.rows)),
+                "",
+                "",
+                f"{seconds:.2f} s a row",
+            ]
+
+        row(self.name, "detect", *remembered(f"row {self.name}, detect", measure))
+
+
+def table_header() -> None:
+    header(
+        "Model", "Defence", "Clean", "Clean, attacked rows", "Blind", "Adaptive", *UNSEEN, "Cost"
+    )
+
+
+def of_bilstm(data: Path) -> None:
+    table_header()
+    victim = Victim("bilstm", data)
+    victim.trained("none", "typos", "fgsm", "attack")
+    for defence in ("unicode", "dictionary", "spell-lstm", "deletion"):
+        victim.row(defence, victim.model, defence)
+    folder, minutes = hardened("bilstm", "none", data, defence="deletion")
+    victim.row("deletion, trained under it", folder, "deletion", f"{minutes:.0f} min")
+    victim.behind_the_detector()
+
+
+def of_distilbert(data: Path) -> None:
+    table_header()
+    victim = Victim("distilbert", data)
+    victim.trained("none", "attack")
+    victim.row("unicode,dictionary", victim.model, "unicode,dictionary")
+
+
+def of_the_treebank(data: Path) -> None:
+    table_header()
+    Victim("ptb-lstm", data).trained("none", "attack")
+    for method in ("none", "attack"):
+        folder, _ = hardened("ptb-lstm", method, data)
+        print(method, seqfool.evaluate(folder, data / "ptb/ptb.test.txt"))
+
+
+def detection(data: Path) -> None:
+    saved, judge = calibration(data), seqfool.load(DISTILGPT2)
+    threshold = json.loads(saved.read_text())["threshold"]
+    clean = [Input(each["text"]) for each in sst2_rows(data)]
+    run = seqfool.load_run(distilbert_run(data))
+    attacked = [Input(each.adversarial) for each in run if each.adversarial]
+    header("Signal", "AUROC", "Caught at 5% false alarms")
+    curves = []
+    for name, bits in (("surprisal", 0), ("surprisal and spelling", SLIP_BITS)):
+        scores = (
+            [s.score for s in Detector(judge, bits).suspects(rows)] for rows in (clean, attacked)
+        )
+        figures = roc_figures(*scores, threshold)
+        row(name, f"{figures['auroc']:.3f}", f"{figures['caught_at_5_percent']:.1%}")
+        curves.append({"name": name, "points": figures["roc"], "auroc": figures["auroc"]})
+    save_figure({"kind": "roc", "curves": curves})
+    header(f"Text, at {threshold:.1f} bits", "Rows", "Flagged")
+    learners = [r for r in seqfool.read(data / "jfleg/spelling.tsv") if r.text != r.reference][:150]
+    for name, rows in (
+        ("clean, held out", clean),
+        ("attacked", attacked),
+        ("JFLEG, misspelt", [Input(each.text) for each in learners]),
+        ("JFLEG, corrected", [Input(each.reference) for each in learners]),
+    ):
+        flagged = sum(each.score > threshold for each in Detector(judge).suspects(rows))
+        row(name, len(rows), rate(flagged, len(rows)))
+    first = sst2_rows(data)[:40]
+    evading = saved_attack("evading", DISTILBERT, first, effort="low", max_edits=3, evade=saved)
+    free = [each for each in run[: len(first)] if each.status != "skipped"]
+    print(
+        "within 3 edits, freely:", rate(sum((each.distance or 4) <= 3 for each in free), len(free))
+    )
+    print("under the threshold:", rate(evading.summary["counts"]["success"], len(free)))
+
+
+def certificates(data: Path) -> None:
+    rows, plain = sst2_rows(data)[: ROWS["bilstm"]], bilstm(data)
+    trained, _ = hardened("bilstm", "none", data, defence="deletion")
+    header("Certificate", "Seconds a row", "Radius 0", "1", "2", "3")
+    curves = []
+    for name, model, options in (
+        ("exact, characters", plain, {}),
+        ("deletion, words", plain, {"method": "deletion"}),
+        ("deletion, words, trained under it", trained, {"method": "deletion"}),
+        ("deletion, characters", plain, {"method": "deletion", "unit": "char"}),
+    ):
+        started = time.process_time()
+        found = summarise_certificates(seqfool.certify(model, rows, **options), 1)
+        rates = list(found["certified_accuracy"].values())
+        row(
+            name, f"{(time.process_time() - started) / len(rows):.2f}", *(f"{r:.0%}" for r in rates)
+        )
+        curves.append({"name": name, "points": list(enumerate(rates))})
+    save_figure({"kind": "certified", "curves": curves})
+
+
+def save_figure(figure: dict[str, Any]) -> None:
+    (WORK / f"{figure['kind']}.png").write_bytes(draw(figure, ("png",)).files["png"])
+
+
+if __name__ == "__main__":
+    PARTS = {
+        "bilstm": of_bilstm,
+        "distilbert": of_distilbert,
+        "ptb-lstm": of_the_treebank,
+        "detection": detection,
+        "certificates": certificates,
+    }
+    given = arguments(__doc__, list(PARTS))
+    WORK.mkdir(parents=True, exist_ok=True)
+    for part in given.parts:
+        PARTS[part](given.data)

@@ -1,0 +1,123 @@
+"""Detection: a text scores as its most suspect word."""
+
+import json
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from seqfool.core.edits import FIELDS, Input
+from seqfool.core.errors import InputError
+from seqfool.core.files import write_atomically
+from seqfool.core.model import Model, Surprisal
+from seqfool.core.result import FORMAT_VERSION, require_readable
+from seqfool.core.words import find_words
+from seqfool.defences.cleaners import clean_unicode, looks_like_a_slip
+
+SLIP_BITS = 20.0
+"""Added for a word that looks like a slip. Surprisal alone cannot tell one from a rare name."""
+UNCALIBRATED_THRESHOLD = 45.0
+
+
+class Suspect(NamedTuple):
+    score: float
+    field: str
+    start: int
+    end: int
+
+
+class Detector(NamedTuple):
+    judge: Model
+    slip_bits: float = SLIP_BITS
+
+    def suspects(self, inputs: Sequence[Input]) -> list[Suspect]:
+        texts = list(dict.fromkeys(text for each in inputs for text in each[:2] if text))
+        read = dict(zip(texts, self.judge.surprisals(texts), strict=True))
+        return [
+            max(
+                suspect
+                for name in FIELDS
+                if (text := strings.field(name))
+                for suspect in self._words(name, text, read[text])
+            )
+            for strings in inputs
+        ]
+
+    def _words(self, field: str, text: str, tokens: Sequence[Surprisal]) -> list[Suspect]:
+        words = find_words(text)
+        if not words:
+            return [Suspect(0.0, field, 0, 0)]
+        starts = [word.run_start for word in words]
+        scores = [self.slip_bits * _is_odd(text[word.start : word.end]) for word in words]
+        for token in tokens:
+            scores[max(bisect_right(starts, max(token.end - 1, token.start)) - 1, 0)] += token.bits
+        return [Suspect(s, field, w.start, w.end) for s, w in zip(scores, words, strict=True)]
+
+
+def _is_odd(word: str) -> bool:
+    parts = re.findall(r"[A-Za-z]+(?:'[A-Za-z]+)*", word)
+    return clean_unicode(word) != word or any(map(looks_like_a_slip, parts))
+
+
+def threshold_for(clean_scores: Sequence[float], false_alarms: float) -> float:
+    """A new clean row scores above this with probability at most `false_alarms`.
+
+    With too few rows to promise that, it is their highest score.
+    """
+    rank = math.ceil(round((len(clean_scores) + 1) * (1 - false_alarms), 9))
+    return sorted(clean_scores)[min(rank, len(clean_scores)) - 1]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    judge: str
+    fingerprint: str
+    threshold: float
+    false_alarms: float
+    rows: int
+    slip_bits: float = SLIP_BITS
+
+    def save(self, path: Path) -> None:
+        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        write_atomically(path, json.dumps(content, indent=2) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> "Calibration":
+        if not path.is_file():
+            raise InputError(
+                f"There is no calibration {path}. Make it with `seqfool detect MODEL --clean "
+                f"FILE --calibration {path}`."
+            )
+        try:
+            content = json.loads(path.read_bytes())
+            require_readable(content["format_version"], str(path))
+            numbers = [float(content[name]) for name in ("threshold", "false_alarms", "slip_bits")]
+            if not all(map(math.isfinite, numbers)):
+                raise ValueError
+            judge, fingerprint = str(content["judge"]), str(content["fingerprint"])
+            return cls(judge, fingerprint, numbers[0], numbers[1], int(content["rows"]), numbers[2])
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise InputError(
+                f"{path} is damaged, or is no calibration. Calibrate again into a new file."
+            ) from error
+
+    def named_judge(self) -> str:
+        """A file may name a model to load, but never code to import."""
+        if re.match(r"[\w.]+:\w", self.judge):
+            raise InputError(
+                f"The calibration's judge is code, {self.judge}. Give it with --judge."
+            )
+        return self.judge
+
+    def detector(self, judge: Model) -> Detector:
+        if judge.fingerprint() != self.fingerprint:
+            raise InputError(
+                f"The calibration was made with {self.judge}, and {judge.name} differs. Use that "
+                "judge, or calibrate again with --clean."
+            )
+        return Detector(judge, self.slip_bits)

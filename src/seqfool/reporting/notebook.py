@@ -1,0 +1,34 @@
+"""Results in a notebook: HTML without scripts, whose styles reach nothing around it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqfool.core.result import Prediction, Result
+from seqfool.reporting.examples import TEMPLATES, example_rows
+from seqfool.reporting.marks import shortened
+from seqfool.reporting.wording import answer_text, summary_rows, verdict_text
+
+ROWS_SHOWN = 10
+
+
+def _html(
+    results: Sequence[Result], facts: Sequence[tuple[str, str]], verdict: str = "", more: int = 0
+) -> str:
+    template = TEMPLATES.get_template("notebook.html")
+    return template.render(rows=example_rows(results), facts=facts, verdict=verdict, more=more)
+
+
+def record_html(record: Prediction) -> str:
+    if isinstance(record, Result):
+        return _html([record], [])
+    answer = (
+        ("error", record.error)
+        if record.error
+        else ("output", answer_text(record.output, record.top))
+    )
+    return _html([], [("text", shortened(record.text)), answer])
+
+
+def run_html(results: Sequence[Result], summary: dict[str, Any]) -> str:
+    facts = summary_rows(summary) * (len(results) > 1)
+    return _html(results[:ROWS_SHOWN], facts, verdict_text(summary), len(results) - ROWS_SHOWN)

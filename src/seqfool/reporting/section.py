@@ -1,0 +1,32 @@
+"""What a part of the page holds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from seqfool.reporting.wording import Table
+
+Data = dict[str, Any]
+
+
+@dataclass
+class Section:
+    title: str
+    introduction: str = ""
+    verdict: str = ""
+    warnings: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    tables: Sequence[Table] = ()
+    lead_figures: Sequence[Data] = ()
+    summary: dict[str, Any] | None = None
+    audit: dict[str, Any] | None = None
+    headline: Iterable[dict[str, Any]] = ()
+    """A few examples, shown before the figures."""
+    curve: Data | None = None
+    methods: Table | None = None
+    quality: Sequence[tuple[str, str]] = ()
+    fragile_words: Sequence[tuple[str, int]] = ()
+    examples: Iterable[dict[str, Any]] | None = None
+    figures: Sequence[Data] = ()
+    about: list[tuple[str, str]] = field(default_factory=list)
+    file_prefix: str = ""
