@@ -106,3 +106,14 @@ def test_the_page_searches_filters_and_sorts_in_a_browser(tmp_path):
     command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "SEEN 0 | 17 | 0,1,2,3,4,5,6,7,8,9 | 1 | 2 | true" in dom
+
+
+def test_results_display_in_a_notebook_as_text():
+    markup = "good <script>hacked=1</script>\u200b"
+    run = seqfool.attack(toys.count_good, [markup, *["good"] * 11], edits="substitute")
+    for shown in (run, run[0], seqfool.predict(toys.count_good, markup)[0]):
+        html = shown._repr_html_()
+        assert "<script" not in html
+        assert "&lt;script&gt;hacked=1&lt;/script&gt;&lt;U+200B&gt;" in html
+    assert run._repr_html_().count("<ins>") == 10
+    assert "And 2 more." in run._repr_html_()

@@ -130,6 +130,10 @@ def to_bytes(text):
     return list(text.encode())
 
 
+def bag():
+    return seqfool.from_torch(Bag(classes=2), to_bytes)
+
+
 def count_good(texts):
     """Two classes: positive while any `good` is left."""
     return [[0.5, float(text.split().count("good"))] for text in texts]
@@ -145,7 +149,7 @@ _BUILDERS = {
     "bert": tiny_bert,
     "gpt": tiny_gpt,
     "t5": tiny_t5,
-    "module": lambda: seqfool.from_torch(Bag(classes=2), to_bytes),
+    "module": bag,
     "scores": lambda: count_good,
     "strings": lambda: shout,
 }

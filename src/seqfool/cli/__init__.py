@@ -47,7 +47,7 @@ def _seqfool(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find the smallest edit that breaks a text model. Start with: seqfool demo"""
+    """Find the smallest edit that breaks a text model. Start with demo, or with audit."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

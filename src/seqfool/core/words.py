@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -67,12 +68,13 @@ def count_negations(text: str) -> int:
 def is_plain_typo(original: str, typed: str) -> bool:
     """Whether every change leaves only non-words, which a reader would see as slips."""
     words = typed.split()
-    changes = (b for b in Levenshtein.opcodes(original.split(), words) if b.tag != "equal")
-    return all(
-        block.dest_end > block.dest_start
-        and all(is_non_word(w, english_words()) for w in words[block.dest_start : block.dest_end])
-        for block in changes
+    blocks = Levenshtein.opcodes(original.split(), words)
+    changes = (
+        [word for block in run for word in words[block.dest_start : block.dest_end]]
+        for is_same, run in groupby(blocks, key=lambda block: block.tag == "equal")
+        if not is_same
     )
+    return all(left and all(is_non_word(w, english_words()) for w in left) for left in changes)
 
 
 def _bundled(name: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from seqfool.core.alphabets import LATIN_OF
 from seqfool.core.edits import Input
 from seqfool.core.model import Model
-from seqfool.core.words import common_words, english_words, is_non_word
+from seqfool.core.words import english_words, is_non_word
 from seqfool.models.loading import load
 
 MOST_EDITS = 2
@@ -58,13 +58,13 @@ def _symspell() -> Any:
 
 
 @lru_cache(maxsize=1 << 17)
-def nearest_real_word(word: str, most_edits: int = MOST_EDITS) -> str:
+def nearest_real_word(word: str) -> str:
     """The commonest of the nearest words, or `word` itself if it is real or far from any."""
     from symspellpy import Verbosity
 
     if not 1 < len(word) <= LONGEST_CORRECTED or not is_non_word(word, english_words()):
         return word
-    limit = 1 if len(word) <= SHORT_WORD else most_edits
+    limit = 1 if len(word) <= SHORT_WORD else MOST_EDITS
     found = _symspell().lookup(word.lower(), Verbosity.TOP, limit)
     if not found or found[0].term == word.lower():
         return word
@@ -72,20 +72,6 @@ def nearest_real_word(word: str, most_edits: int = MOST_EDITS) -> str:
     return (
         mended.upper() if word.isupper() else mended.capitalize() if word[0].isupper() else mended
     )
-
-
-def looks_like_a_slip(word: str) -> bool:
-    """Whether `word` is a non-word one edit from a real word, or two words run together."""
-    if "'" in word or len(word) > LONGEST_CORRECTED or not is_non_word(word, english_words()):
-        return False
-    common, lower = _common_words(), word.lower()
-    is_joined = any(lower[:at] in common and lower[at:] in common for at in range(1, len(lower)))
-    return is_joined or nearest_real_word(word, 1) != word
-
-
-@cache
-def _common_words() -> frozenset[str]:
-    return frozenset(common_words())
 
 
 def correct_by_dictionary(text: str) -> str:

@@ -6,20 +6,24 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from seqfool.core.alphabets import ALPHABETS
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.errors import InputError
 from seqfool.core.files import write_atomically
 from seqfool.core.model import Model, Surprisal
 from seqfool.core.result import FORMAT_VERSION, require_readable
-from seqfool.core.words import find_words
-from seqfool.defences.cleaners import clean_unicode, looks_like_a_slip
+from seqfool.core.slots import character_slots
+from seqfool.core.words import common_words, english_words, find_words, is_non_word
+from seqfool.defences.cleaners import clean_unicode
 
 SLIP_BITS = 20.0
 """Added for a word that looks like a slip. Surprisal alone cannot tell one from a rare name."""
 UNCALIBRATED_THRESHOLD = 45.0
+LONGEST_SLIP = 30
 
 
 class Suspect(NamedTuple):
@@ -60,6 +64,25 @@ class Detector(NamedTuple):
 def _is_odd(word: str) -> bool:
     parts = re.findall(r"[A-Za-z]+(?:'[A-Za-z]+)*", word)
     return clean_unicode(word) != word or any(map(looks_like_a_slip, parts))
+
+
+@lru_cache(maxsize=4096)
+def looks_like_a_slip(word: str) -> bool:
+    """Whether `word` is a non-word one edit from a real word, or two words run together."""
+    known, lower = english_words(), word.lower()
+    if len(word) > LONGEST_SLIP or not is_non_word(word, known):
+        return False
+    common = _common_words()
+    return any(lower[:at] in common and lower[at:] in common for at in range(len(lower))) or any(
+        lower[: slot.start] + new + lower[slot.end :] in known
+        for slot in character_slots(lower, "text", ALPHABETS["letters"])
+        for new in slot.replacements
+    )
+
+
+@cache
+def _common_words() -> frozenset[str]:
+    return frozenset(common_words())
 
 
 def threshold_for(clean_scores: Sequence[float], false_alarms: float) -> float:

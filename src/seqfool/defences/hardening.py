@@ -1,6 +1,5 @@
 """Adversarial training: each step teaches clean rows, and the same rows under attack."""
 
-import copy
 import hashlib
 import math
 from collections.abc import Sequence
@@ -59,7 +58,7 @@ class HardeningJob(Job):
     ) -> None:
         """`settings` are those of the attack that finds the edits."""
         self.teacher, self.plan, self.settings = original, plan, settings
-        self.student = copy.deepcopy(original)
+        self.student = original.copied()
         self.network = self.student.module.float()
         if not any(weight.requires_grad for weight in self.network.parameters()):
             self.network.requires_grad_(True)

@@ -1,6 +1,5 @@
 """Finding a model from its name, its folder or an object."""
 
-import copy
 import difflib
 import importlib
 import inspect
@@ -153,7 +152,7 @@ def _with_weights(model: Model, folder: Path) -> Model:
             f"Cannot put weights from {folder} into {model.name}. Give a model from "
             "seqfool.from_torch, and the folder that `seqfool harden` wrote for it."
         )
-    own = copy.deepcopy(model)
+    own = model.copied()
     try:
         own.module.load_state_dict(load_checkpoint(file).tensors)
     except RuntimeError as error:

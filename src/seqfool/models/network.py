@@ -1,11 +1,13 @@
 """What adapters around a PyTorch module have in common."""
 
+import copy
 import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -49,6 +51,12 @@ class Network(Differentiable):
     def average_vector(self) -> Tensor:
         count = len(next(self.embedding.parameters()))
         return self.vectors(range(0, count, count // AVERAGED_TOKENS + 1)).mean(dim=0)
+
+    def copied(self) -> Self:
+        """A copy whose weights may change."""
+        own = copy.deepcopy(self)
+        vars(own).pop("average_vector", None)
+        return own
 
     def fingerprint(self) -> str:
         return weights_digest(self.module, list(self.labels))

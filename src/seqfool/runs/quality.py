@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 ROWS_A_CALL = 16
 NONE = "none"
 BLIND_TO_MEANING = (
-    "Similarity misses reversed meaning: good and bad score as near synonyms. Read the examples."
+    "Similarity misses reversed meaning: good changed to bad still scores high. Read the examples."
 )
 
 

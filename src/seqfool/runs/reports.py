@@ -91,5 +91,6 @@ def report(
         raise InputError("Give at least one run folder, and an --out file that ends in .html.")
     titles = folder_names(folders)
     sections = [_section(load_run(f), f, title) for f, title in zip(folders, titles, strict=True)]
-    write_page(path, ", ".join(titles), sections, figures_beside=False)
+    title = " against ".join(titles) if len(titles) == 2 else ", ".join(titles)
+    write_page(path, title, sections, figures_beside=False)
     return path

@@ -74,5 +74,7 @@ def transfer(data: Data) -> Drawing:
     axis.set(xlabel="replayed on", ylabel="run")
     axis.spines[:].set_visible(False)
     figure.colorbar(image, format=PercentFormatter(1))
-    caption = "The share of each run's edits that fool each model, above that of random edits."
+    caption = (
+        "Each cell has the share of a run's edits that fool a model, and that of random edits."
+    )
     return Drawing(figure, "The transfer matrix", caption)

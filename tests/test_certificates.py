@@ -1,0 +1,132 @@
+"""Certificates against brute force and closed forms."""
+
+import json
+import math
+import zlib
+from functools import cache
+from itertools import compress, product
+
+import pytest
+import toys
+from scipy.stats import beta
+
+import seqfool
+from seqfool.defences.smoothing import certified_radius
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_an_exact_certificate_agrees_with_brute_force(name):
+    model, text = toys.model(name), "is good"
+    (record,) = seqfool.certify(model, text, unit="char", edits="delete,swap")
+    near = sorted(toys.one_edit_away(text, letters=""))
+    clean, *others = toys.outputs(model, [text, *near])
+    breaking = {each for each, output in zip(near, others, strict=True) if output != clean}
+    assert (record["certified"], record["radius"]) == (not breaking, int(not breaking))
+    assert not breaking or record["counterexample"]["text"] in breaking
+    assert "character edits" in record["covers"]
+    assert "(delete, swap)" in record["covers"]
+
+
+def test_the_radius_is_what_was_proved():
+    rows = ["good a b good", "a good", " "]
+    found = seqfool.certify(toys.count_good, rows, radius=2, edits="delete")
+    assert [(r["certified"], r["radius"]) for r in found] == [(False, 1), (False, 0), (False, 0)]
+    assert found[2]["error"]
+    assert seqfool.certify(toys.count_good, rows[0])[0]["certified"]
+
+
+def test_a_wrong_answer_is_certified_but_not_counted(tmp_path, cli):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("text,label\ngood a b good,1\ngood b a good,0\ngood,1\nbad,0\n")
+    outcome = cli("certify", "toys:count_good", "--input", rows, "--out", tmp_path / "c", "--json")
+    assert [r["certified"] for r in outcome.records] == [True, True, False, True]
+    summary = json.loads((tmp_path / "c/summary.json").read_text())
+    assert summary["certified_accuracy"] == {"0": 0.75, "1": 0.5}
+    assert (tmp_path / "c/certified.png").exists()
+
+
+def test_the_radius_formula():
+    assert certified_radius(0.99, 0.01, 0.9) == math.floor(math.log(0.51) / math.log(0.9)) == 6
+    assert certified_radius(0.6, 0.4, 0.8) == 0
+    assert certified_radius(0.5, 0.5, 0.9) is None
+
+
+def test_the_bounds_are_clopper_pearson_on_fresh_samples():
+    options = {"method": "deletion", "samples": 200, "alpha": 0.1}
+    (record,) = seqfool.certify(lambda text: [0.0, 1.0], "a b c", **options)
+    assert record["bounds"]["lower"] == pytest.approx(beta.ppf(0.05, 200, 1))
+    assert record["bounds"]["upper"] == pytest.approx(beta.ppf(0.95, 1, 200))
+
+
+def test_an_even_vote_is_an_abstention():
+    (record,) = seqfool.certify(toys.count_good, "good", method="deletion", deletion_rate=0.5)
+    assert (record["abstained"], record["certified"], record["output"]) == (True, False, None)
+
+
+def lookup(text):
+    """An arbitrary classifier of three classes, which leans on `a`."""
+    return 0 if "a" in text and "b" not in text else zlib.crc32(text.encode()) % 3
+
+
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_deletion_certificates_are_sound_by_brute_force(unit):
+    rate, glue = 0.7, " " * (unit == "word")
+    model = seqfool.from_function(lookup, labels=["0", "1", "2"], batched=False)
+
+    @cache
+    def smoothed(units):
+        shares = [0.0] * 3
+        for kept in product((0, 1), repeat=len(units)):
+            chance = (1 - rate) ** sum(kept) * rate ** (len(units) - sum(kept))
+            shares[lookup(glue.join(compress(units, kept)) or ".")] += chance
+        return str(shares.index(max(shares)))
+
+    def one_away(units):
+        cuts = [(units[:at], units[at:]) for at in range(len(units) + 1)]
+        return {a + new + b[skip:] for a, b in cuts for new in ("", *"abc") for skip in (0, 1)}
+
+    texts = ["aaaaaa", "aacaca", "aaaa", "acb", "bbbb", "ab", "cccc", "aaaab"]
+    options = {"method": "deletion", "unit": unit, "deletion_rate": rate, "samples": 3000}
+    found = seqfool.certify(model, [glue.join(text) for text in texts], alpha=0.001, **options)
+    assert {record["radius"] for record in found} >= {0, 1}
+    for text, record in zip(texts, found, strict=True):
+        ball = {text} - {text * record["abstained"]}
+        for _ in range(record["radius"]):
+            ball = set().union(*map(one_away, ball))
+        assert all(smoothed(each) == record["output"] for each in ball), text
+
+
+def test_the_deletion_defence_is_the_majority_and_never_wavers():
+    model = seqfool.defend(toys.count_good, "deletion:word:0.5:400")
+    texts = ["good good good x", "x y z", "good x"]
+    found = seqfool.predict(model, texts)
+    assert [each.output for each in found[:2]] == ["1", "0"]
+    assert found[0].top[0]["probability"] == pytest.approx(1 - 0.5**3, abs=0.05)
+    again = seqfool.predict(toys.count_good, texts[::-1], defence="deletion:word:0.5:400")
+    assert [each.top for each in again[::-1]] == [each.top for each in found]
+
+
+def test_the_smoothed_classifier_can_be_attacked():
+    options = {"defence": "deletion:word:0.3:20"}
+    (result,) = seqfool.attack(toys.model("module"), "the film is good", **options)
+    outputs = toys.outputs(toys.model("module"), [result.text, result.adversarial], **options)
+    assert outputs == [result.output, result.adversarial_output]
+    assert result.gradients
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ptb-lstm", "--method", "deletion"], "for classifiers"),
+        (["ptb-lstm", "--radius", "3"], "the limit is"),
+        (["toys:count_good", "--radius", "0"], "at least 1"),
+        (["toys:count_good", "--samples", "9"], "not for --method exact"),
+        (["toys:count_good", "--method", "deletion", "--alphabet", "ascii"], "not for --method"),
+        (["toys:count_good", "--method", "deletion", "--alpha", "0"], "between 0 and 1"),
+        (["toys:count_good", "--method", "deletion", "--defence", "unicode,deletion"], "first"),
+    ],
+)
+def test_bad_options_are_explained(arguments, message, cli):
+    outcome = cli("certify", arguments[0], "it is good", *arguments[1:])
+    assert outcome.status == 2
+    assert message in outcome.err
