@@ -118,3 +118,8 @@ def test_the_gate_and_the_page(tmp_path, cli):
     ]
     places = [page.index(part, page.index("<main>")) for part in parts]
     assert places == sorted(places)
+
+
+def test_a_target_column_does_not_soften_the_audit():
+    audit = seqfool.audit(toys.count_good, [{"text": "good", "target": "1"}])
+    assert audit["accuracy"]["typos"]["1"] == 0

@@ -75,3 +75,12 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
         "attack", "toys:count_good", "good", "--scheduler", f"tcp://127.0.0.1:{unused_port}"
     )
     assert (outcome.status, "No Dask scheduler answers" in outcome.err) == (2, True)
+
+
+def test_workers_audit_through_a_defence_and_keep_limits(client):
+    places = ({}, {"scheduler": client.scheduler.address})
+    here, there = (seqfool.audit("ptb-lstm", ROWS[:2], defence="unicode", **p) for p in places)
+    assert here | {"seconds": 0} == there | {"seconds": 0}
+    limits = {"max_perplexity_ratio": 1.0, "judge": "ptb-lstm", "defence": "unicode"}
+    here, there = (seqfool.attack(toys.model("ptb-lstm"), ROWS[:2], **p, **limits) for p in places)
+    assert toys.without_time(here) == toys.without_time(there)

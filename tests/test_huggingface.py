@@ -7,6 +7,7 @@ import re
 from random import Random
 
 import pytest
+import sacrebleu
 import torch
 import toys
 import transformers
@@ -72,6 +73,7 @@ def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
     monkeypatch.setattr("seqfool.models.huggingface.decoder.BRANCH_TOKENS", branch_tokens)
     model = toys.model("gpt")
     assert model.decoder.takes_trees
+    assert model.decoder._last_mlp is model.module.transformer.h[-1].mlp
     inputs = [each._replace(prefix="he sa") for each in variants("id the theme")]
     answer = model.continuation("of the film")
     module = copy.deepcopy(model.module).eval()
@@ -103,6 +105,28 @@ def test_the_screen_agrees_with_decoding(name):
     same = [reply.answer.tokens == clean.tokens for reply in model.predict(inputs)]
     assert 0 < sum(same) < 60
     assert (model.rate(inputs, [clean] * 60).margins.amin(dim=1) > 0).tolist() == same
+
+
+def test_decoding_rates_its_answer_as_a_forced_pass_does():
+    model = toys.model("t5")
+    reply = model.describe(Input(TEXT))
+    for free, forced in zip(reply.ratings, model.rate([Input(TEXT)], [reply.answer]), strict=True):
+        assert torch.allclose(free, forced, atol=1e-4)
+
+
+@pytest.mark.parametrize("max_edits", [2, 10])
+def test_edits_piled_up_without_decoding_still_break_the_plain_model(max_edits):
+    model = toys.model("t5")
+    texts = [TEXT, "a bad dull story", "the cat sat on", "he said the theme"]
+    run = seqfool.attack(model, texts, effort="low", chrf=30, max_edits=max_edits)
+    broken = [result for result in run if result.adversarial]
+    assert broken
+    for result in broken:
+        output = plain_generation(
+            copy.deepcopy(model.module), model.tokenizer, result.adversarial, 32
+        )
+        assert sacrebleu.sentence_chrf(output, [result.output]).score < 30
+        assert result.distance <= max_edits
 
 
 def test_beam_search_is_respected_and_never_screened():

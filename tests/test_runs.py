@@ -212,3 +212,12 @@ def test_rows_are_not_kept_in_memory():
 
     peak(1)
     assert peak(600) - peak(200) < 500_000
+
+
+def test_released_audits_and_calibrations_still_open(tmp_path):
+    page = seqfool.report(FIXTURES / "audit-format-1", tmp_path / "audit.html").read_text()
+    assert "from 100.0% to 50.0%" in page
+    assert "Quality of the successes" in page
+    saved = FIXTURES / "calibration-format-1.json"
+    found = seqfool.detect("ptb-lstm", ["the company", "the compnay"], calibration=saved)
+    assert [each["flagged"] for each in found] == [False, True]

@@ -50,6 +50,7 @@ STAGES = (
 
 def audit_row(model: Model, example: Example, settings: Settings, _aids: Aids) -> Calls[Result]:
     """The smallest success of any stage, with what each stage did in `battery`."""
+    example = replace(example, target=None)  # The threat model has no chosen answer.
     first = start_search(model, example, _settings_of(STAGES[0], AUDITED_EDITS, settings, model))
     row = _Row(first, replace(clean_result(example, first), method=settings.method))
     unstable = _differ(first.goal.clean, model.describe(first.goal.original))

@@ -22,7 +22,9 @@ class Likely(TypedDict):
 
 
 def require_readable(version: object, what: str) -> None:
-    if not isinstance(version, int) or version > FORMAT_VERSION:
+    if not isinstance(version, int):
+        raise InputError(f"{what} has the format version {version!r}. Restore it from a copy.")
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{what} has format version {version}, and this seqfool reads up to "
             f"{FORMAT_VERSION}. Upgrade seqfool."

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from tempfile import SpooledTemporaryFile
 from typing import Any
@@ -50,6 +50,23 @@ class Spool:
         self._file.seek(0)
         for line in self._file:
             yield Example(**json.loads(line))
+
+    def usable(self, check: Callable[[Example], object] = Example.check) -> list[Example]:
+        """The rows that pass `check`, with a warning if others do not."""
+        kept, first_problem = [], ""
+        for example in self:
+            try:
+                check(example)
+                kept.append(example)
+            except InputError as error:
+                first_problem = first_problem or f"Row {example.id}: {error}"
+        if not kept:
+            raise InputError(f"No row can be used. {first_problem}")
+        if first_problem:
+            log.warning(
+                "Left out %d of %d rows. %s", self.rows - len(kept), self.rows, first_problem
+            )
+        return kept
 
 
 def _identity(example: Example) -> bytes:

@@ -1,9 +1,6 @@
 """The `detect` command, and measuring how well it does."""
 
-import logging
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +10,20 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, Result
-from seqfool.core.settings import require_rate
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import (
-    UNCALIBRATED_THRESHOLD,
-    Calibration,
-    Detector,
     Suspect,
-    threshold_for,
 )
 from seqfool.defences.pipeline import Defences, defend
-from seqfool.defences.wrapper import stages_of
-from seqfool.models.judges import has_hf, load_judge
 from seqfool.reporting.detection import detection_section, roc_figures
 from seqfool.reporting.page import write_page
 from seqfool.reporting.progress import Meter
 from seqfool.runs.folder import REPORT_FILE, require_own, write_json
+from seqfool.runs.gate import ROWS_A_CALL, Gate, GateMaker, PathLike, suspects_of, usable_inputs
 from seqfool.runs.locking import exclusive
 from seqfool.runs.run import Run, load_run
 
-log = logging.getLogger("seqfool")
-
 DETECTION_FILE = "detection.json"
-FALSE_ALARMS = 0.05
-ROWS_A_CALL = 32
-PathLike = str | os.PathLike[str]
 
 
 def detect(
@@ -61,7 +47,7 @@ def detect(
     model judges the text itself, and any other model has a `judge` do it.
     """
     examples, loaded = Spool(inputs, limit), defend(model, defence, device=device)
-    gate = _Choices(model, loaded, judge, device).gate(clean, calibration, false_alarms, progress)
+    gate = GateMaker(model, loaded, judge, device).gate(clean, calibration, false_alarms, progress)
     records: list[dict[str, Any]] = []
     with Meter("Detecting", examples.rows, shown=progress) as meter:
         for batch in in_batches(examples, ROWS_A_CALL):
@@ -81,7 +67,7 @@ def calibrate(
     device: str,
 ) -> dict[str, Any]:
     loaded = defend(model, None, device=device)
-    gate = _Choices(model, loaded, judge, device).gate(clean, calibration, false_alarms, True)
+    gate = GateMaker(model, loaded, judge, device).gate(clean, calibration, false_alarms, True)
     return {
         "calibration": str(calibration),
         "judge": gate.detector.judge.name,
@@ -113,12 +99,12 @@ def measure_detection(
         raise InputError("The run holds no success to detect. Give another with --against.")
     if out is not None:
         require_own(Path(out), DETECTION_FILE, REPORT_FILE)
-    negatives = _usable(Spool(inputs, limit))
-    choices = _Choices(model, defend(model, None, device=device), judge, device)
+    negatives = usable_inputs(Spool(inputs, limit))
+    choices = GateMaker(model, defend(model, None, device=device), judge, device)
     gate = choices.gate(clean, calibration, false_alarms, progress)
     edited = [Input(each.adversarial or "", each.adversarial_pair) for each in successes]
-    suspects = _suspects(gate.detector, edited, progress)
-    clean_scores = [each.score for each in _suspects(gate.detector, negatives, progress)]
+    suspects = suspects_of(gate.detector, edited, progress)
+    clean_scores = [each.score for each in suspects_of(gate.detector, negatives, progress)]
     record = {
         "format_version": FORMAT_VERSION,
         "judge": gate.detector.judge.name,
@@ -142,98 +128,8 @@ def _is_on_an_edit(suspect: Suspect, result: Result) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class _Gate:
-    detector: Detector
-    threshold: float
-    is_calibrated: bool
-
-
-@dataclass(frozen=True)
-class _Choices:
-    """What the user gave that decides which model judges."""
-
-    given: Any
-    model: Model
-    judge: Any
-    device: str
-
-    def _judge(self, saved: Calibration | None) -> tuple[Model, Any]:
-        """The judge, and what named it."""
-        if self.judge is None and self.model.task == "next_word":
-            return stages_of(self.model)[1], self.given
-        name = self.judge
-        if name is None and saved:
-            name = saved.named_judge()
-        elif name is None and not has_hf():
-            log.warning("Without the hf extra, the weak ptb-lstm is the judge.")
-            name = "ptb-lstm"
-        return load_judge(name, self.device), name
-
-    def gate(
-        self, clean: Inputs | None, calibration: PathLike | None, rate: float | None, progress: bool
-    ) -> _Gate:
-        require_rate("false_alarms", rate, ends_allowed=False)
-        path = None if calibration is None else Path(calibration)
-        if clean is not None:
-            return self._calibrated(clean, path, rate or FALSE_ALARMS, progress)
-        if rate:
-            raise InputError(
-                "--false-alarms is reached on clean text. Give some with --clean FILE."
-            )
-        if path:
-            saved = Calibration.read(path)
-            return _Gate(saved.detector(self._judge(saved)[0]), saved.threshold, True)
-        log.warning("The threshold is a guess. Set it on your own text with --clean FILE.")
-        return _Gate(Detector(self._judge(None)[0]), UNCALIBRATED_THRESHOLD, False)
-
-    def _calibrated(self, clean: Inputs, path: Path | None, rate: float, progress: bool) -> _Gate:
-        if path and path.exists():
-            Calibration.read(path)  # Only a calibration may be written over.
-        inputs = _usable(Spool(clean))
-        judge, name = self._judge(None)
-        scores = [each.score for each in _suspects(Detector(judge), inputs, progress)]
-        if (len(scores) + 1) * rate < 1:
-            log.warning(
-                "With %d clean rows, false alarms may reach %.0f%%. Give at least %d.",
-                len(scores),
-                100 / (len(scores) + 1),
-                round(1 / rate),
-            )
-        threshold = threshold_for(scores, rate)
-        if path:
-            name = os.fspath(name) if isinstance(name, str | os.PathLike) else judge.name
-            name = os.path.abspath(name) if os.path.isdir(name) else name
-            Calibration(name, judge.fingerprint(), threshold, rate, len(scores)).save(path)
-        return _Gate(Detector(judge), threshold, True)
-
-
-def _usable(examples: Spool) -> list[Input]:
-    inputs, problem = [], None
-    for example in examples:
-        try:
-            example.check()
-            inputs.append(Input(example.text, example.pair))
-        except InputError as error:
-            problem = problem or f"Row {example.id}: {error}"
-    if not inputs:
-        raise InputError(f"No clean row can be read. {problem}")
-    if problem:
-        log.warning("Left out %d clean rows. %s", examples.rows - len(inputs), problem)
-    return inputs
-
-
-def _suspects(detector: Detector, inputs: Sequence[Input], progress: bool) -> list[Suspect]:
-    found: list[Suspect] = []
-    with Meter("Scoring", len(inputs), shown=progress) as meter:
-        for batch in in_batches(inputs, ROWS_A_CALL):
-            found += detector.suspects(batch)
-            meter.update(len(found))
-    return found
-
-
 def _records(
-    model: Model, gate: _Gate, examples: Iterable[Example], prefix: str
+    model: Model, gate: Gate, examples: Iterable[Example], prefix: str
 ) -> Iterator[dict[str, Any]]:
     records, readable = [], []
     for example in examples:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -89,7 +90,8 @@ def harden(
             "Face model, or one from seqfool.from_torch, and name any defence with --defence."
         )
     settings = resolve(settings, defend(original, defence))
-    training, audited = _split(_usable(original, examples), held_out, audit_rows, seed)
+    rows = examples.usable(partial(_require_teachable, original))
+    training, audited = _split(rows, held_out, audit_rows, seed)
     with torch.random.fork_rng(devices=[]), compute.applied_to(original), exclusive(folder):
         job = HardeningJob(original, training, plan, settings)
         with Meter("Hardening", job.steps, shown=progress) as meter:
@@ -115,21 +117,10 @@ def harden(
     return record
 
 
-def _usable(model: Network, examples: Spool) -> list[Example]:
-    usable, first_problem = [], ""
-    for example in examples:
-        try:
-            model.input_of(example)
-            if example.label is not None and model.task != "seq2seq":
-                model.answer(str(example.label))
-            usable.append(example)
-        except InputError as error:
-            first_problem = first_problem or f"Row {example.id}: {error}"
-    if not usable:
-        raise InputError(f"No row can be trained on. {first_problem}")
-    if first_problem:
-        log.warning("Leaving out %d rows. %s", examples.rows - len(usable), first_problem)
-    return usable
+def _require_teachable(model: Network, example: Example) -> None:
+    model.input_of(example)
+    if example.label is not None and model.task != "seq2seq":
+        model.answer(str(example.label))
 
 
 def _split(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,14 @@ from torch import Tensor
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import TOP, Answer, Place, Reply, Surprisal, Tokens
+from seqfool.core.model import TOP, Answer, Reply, Surprisal, Tokens
 from seqfool.core.ratings import Ratings
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
-from seqfool.models.network import cross_entropies, perplexity_of, placed
+from seqfool.models.huggingface.running_text import read_along, read_rows
+from seqfool.models.network import cross_entropies, perplexity_of
 from seqfool.models.tensors import replacing
 
 MAX_WORD_TOKENS = 8
@@ -234,41 +235,10 @@ class CausalModel(Transformer):
         return cross_entropies(logits, torch.tensor([token for each in forced for token in each]))
 
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
-        """Each text follows a start token, if the model has one. Long text is read in windows."""
-        opening, parts = self.tokenizer.bos_token_id or self.tokenizer.eos_token_id, []
-        for number, text in enumerate(texts):
-            whole = super().tokenise(Input(text), truncation=False, max_length=None)
-            ids, places = whole.ids, whole.places
-            if opening is not None and ids[:1] != [opening]:
-                ids, places = [opening, *ids], [None, *places]
-            parts += [
-                (number, tuple(ids[at - 1 : at + self.window]), places[at : at + self.window])
-                for at in range(1, len(ids), self.window)
-            ]
-        found: list[list[Surprisal]] = [[] for _ in texts]
-        # Logits over a vocabulary take far more memory than a token does.
-        read = run_in_batches(self, parts, self._read_along, lambda part: 4 * len(part[1]))
-        for (number, _, _), surprisals in zip(parts, read, strict=True):
-            found[number] += surprisals
-        return found
-
-    @torch.no_grad()
-    def _read_along(
-        self, parts: list[tuple[int, Ids, list[Place | None]]]
-    ) -> list[list[Surprisal]]:
-        steps = [len(places) for _, _, places in parts]
-        logits = self.decoder.last_logits([ids[:-1] for _, ids, _ in parts], steps)
-        losses = cross_entropies(logits, torch.tensor([t for _, ids, _ in parts for t in ids[1:]]))
-        rows = zip(parts, losses.split_with_sizes(steps), strict=True)
-        return [placed(places, own) for (_, _, places), own in rows]
+        tokenise = super().tokenise
+        rows = [tokenise(Input(text), truncation=False, max_length=None) for text in texts]
+        return read_along(self, self.decoder, rows)
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         """Per token, each row by itself, from its second token on."""
-        return perplexity_of(self._read_rows(inputs))
-
-    def _read_rows(self, inputs: Iterable[Input]) -> Iterator[tuple[Tensor, Ids]]:
-        for strings in inputs:
-            ids = tuple(self.tokenizer(strings.seen(), verbose=False)["input_ids"])
-            for start in range(0, len(ids) - 1, self.window):
-                part = ids[start : start + self.window + 1]
-                yield self.decoder.padded([part[:-1]], [len(part) - 1]), part[1:]
+        return perplexity_of(read_rows(self, self.decoder, inputs))
