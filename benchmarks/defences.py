@@ -36,7 +36,7 @@ WORK = Path("build/defences")
 RECIPES: dict[str, dict[str, Any]] = {
     "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
     "distilbert": {"steps": 160, "rows_a_step": 8},
-    "ptb-lstm": {"steps": 400},
+    "ptb-lstm": {"steps": 200},
 }
 ROWS = {"bilstm": 150, "distilbert": 80, "ptb-lstm": 500}
 UNSEEN: dict[str, dict[str, Any]] = {
