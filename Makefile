@@ -16,7 +16,8 @@ test: .venv/installed-with-extras
 	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
 
 bench: .venv/installed-with-extras $(PEER)/installed
-	NLTK_DATA=$${NLTK_DATA:-$(PEER)/nltk_data} $(BIN)/python benchmarks/side_by_side.py --data $(DATA)
+	PEER_PYTHON=$(PEER)/bin/python NLTK_DATA=$${NLTK_DATA:-$(PEER)/nltk_data} \
+	    $(BIN)/python benchmarks/side_by_side.py --data $(DATA) $(CONTESTS)
 	$(BIN)/python benchmarks/shortcuts.py --data $(DATA)
 
 $(BIN)/python:

@@ -15,7 +15,7 @@ from typing import Any
 
 from common import arguments, caption_contexts, captions, header, row, sst2_rows
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from rapidfuzz.distance import Levenshtein
 from versus.plain import Plain
 
@@ -103,7 +103,7 @@ def print_table(name: str, records: Records) -> None:
 
 
 def plot(saved: dict[str, Records], path: Path) -> None:
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
     axes = dict(
         zip(
             ("distilbert", "distilgpt2", "t5-small"),
@@ -126,8 +126,8 @@ def plot(saved: dict[str, Records], path: Path) -> None:
         axis.set(title=case, xscale="log", xlabel="seconds on the row", ylim=(0, 1.02))
         axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         axis.yaxis.set_major_formatter(PercentFormatter(1))
-        if axis.lines:
-            axis.legend(fontsize=7, loc="upper left")
+        axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    figure.legend(handles=axes["distilbert"].lines, loc="outside lower center", ncols=4, fontsize=8)
     axes["distilbert"].set_ylabel("rows broken within that time")
     figure.savefig(path, dpi=120)
 

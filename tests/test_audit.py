@@ -123,3 +123,11 @@ def test_the_gate_and_the_page(tmp_path, cli):
 def test_a_target_column_does_not_soften_the_audit():
     audit = seqfool.audit(toys.count_good, [{"text": "good", "target": "1"}])
     assert audit["accuracy"]["typos"]["1"] == 0
+
+
+@pytest.mark.parametrize(("unit", "breaking"), [("word", "qqqq film"), ("char", "goodfilm")])
+def test_only_slips_within_a_word_count_as_typos(unit, breaking):
+    model = seqfool.from_function(lambda text: [float(text == breaking), 0.5])
+    model.default_unit, model.words, model.is_small = unit, ("qqqq",), True
+    accuracy = seqfool.audit(model, ["good film"])["accuracy"]
+    assert (accuracy["typos"]["1"], accuracy["any_edit"]["1"]) == (1, 0)

@@ -59,7 +59,7 @@ def test_a_corrector_carries_on_from_another(prose, tmp_path):
 @pytest.mark.parametrize("kind", ["lm", "corrector", "classifier"])
 def test_resuming_gives_the_same_weights(kind, prose, tmp_path, monkeypatch):
     monkeypatch.setattr("seqfool.training.corrector.CHARACTERS_A_STEP", 160)
-    monkeypatch.setattr(trainer, "VALIDATIONS", 2)
+    monkeypatch.setattr(trainer.Job, "validations", 2)
     train = partial(seqfool.train, kind, reviews() if kind == "classifier" else prose, steps=4)
     train(out=tmp_path / "whole")
     take_step, taken = trainer._take_step, []

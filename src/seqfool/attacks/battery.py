@@ -11,13 +11,11 @@ from seqfool.attacks.methods import resolve
 from seqfool.attacks.pool import Call
 from seqfool.attacks.protocol import Search
 from seqfool.core.aids import Aids
-from seqfool.core.edits import FIELDS, Input
 from seqfool.core.example import Example
 from seqfool.core.model import Model, Reply
 from seqfool.core.result import AUDITED_EDITS, Result
 from seqfool.core.settings import Settings
-from seqfool.core.space import EditSpace
-from seqfool.core.words import is_plain_typo
+from seqfool.core.space import Candidate, EditSpace
 
 RANDOM_DRAWS = 3
 LARGEST_SWEEP = 20_000
@@ -120,10 +118,9 @@ class _Row:
             self.notes = [*self.notes, ZERO_GRADIENT]
         self.stages[stage.name] = {"edits": result.distance, "queries": result.queries}
         if result.status == "success":
-            before = self.first.goal.original
-            after = Input(result.adversarial or "", result.adversarial_pair)
-            plain = all(is_plain_typo(before.field(name), after.field(name)) for name in FIELDS)
-            self._keep(result, stage.typos_only or plain)
+            # A search of any edits may still come upon plain typos.
+            edits, edited = tuple(result.edits), search.goal.original.edited(result.edits)
+            self._keep(result, self.first.space.contains(Candidate(edits, edits, edited)))
 
     def _keep(self, result: Result, is_typo: bool) -> None:
         if is_typo and _edits(result) < _edits(self.typo):

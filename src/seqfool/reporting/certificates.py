@@ -37,11 +37,13 @@ def exact_covers(description: dict[str, Any], options: Mapping[str, Any]) -> str
         for name in _NARROWING
         if (value := settings[name]) not in (None, []) and value is not False
     ]
+    puts_in = bool({"insert", "substitute"} & set(settings["edits"]))
+    terms = [f", putting in {put_in}"] * puts_in + [f", under {each}" for each in narrowing]
     claim = f"a chrF of at least {settings['chrf']:g}" if settings["chrf"] else "the same answer"
     return (
         f"{description['model']['name']} gives {claim} for every string within the radius in "
-        f"{_UNITS[settings['unit']]} edits that do not overlap ({', '.join(settings['edits'])}), "
-        f"putting in {', under '.join([put_in, *narrowing])}. Not covered: edits outside the "
+        f"{_UNITS[settings['unit']]} edits that do not overlap ({', '.join(settings['edits'])})"
+        f"{''.join(terms)}. Not covered: edits outside the "
         "model's window, on or beside its special tokens, or that spell one or leave the text "
         "blank."
     )
