@@ -12,6 +12,7 @@ import transformers
 import seqfool
 from seqfool.core.words import is_plain_typo
 from seqfool.reporting.quality import michel_score
+from seqfool.runs import aids
 
 TEXT = "the film is good and the cast is fine"
 
@@ -115,6 +116,18 @@ def test_a_search_keeps_its_limits(method, judges):
     )
     assert plain_similarity(judges["masked"], TEXT, result.adversarial) >= 0.9
     assert plain_loss(result.adversarial)[0] - plain_loss(TEXT)[0] <= math.log(5)
+
+
+def test_a_search_that_is_always_refused_ends_early(judges, monkeypatch):
+    judged, fluencies = [], aids.fluencies
+    monkeypatch.setattr(
+        aids, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
+    )
+    limits = {"max_perplexity_ratio": 1e-9, "judge": judges["judge"]}
+    for max_edits in (1, 3):
+        run = seqfool.attack(toys.model("t5"), TEXT, effort="low", max_edits=max_edits, **limits)
+        assert run[0].status == "failed"
+    assert len(judged) < 100
 
 
 def test_a_limit_is_part_of_a_proof(judges):

@@ -105,8 +105,8 @@ class _Guided:
             objective, base = max(node.scored, key=lambda pair: pair[0])
             if self.spares_decoding:
                 score, base = yield from self._stack(node)
-                if score.broken:
-                    return base
+                if score.broken or score == REFUSED:
+                    return base if score.broken else None
                 objective = score.objective
         return None
 
