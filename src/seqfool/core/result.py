@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, TypedDict
 
-from seqfool.core.edits import Edit
+from seqfool.core.edits import Edit, Input
 from seqfool.core.errors import InputError
 from seqfool.core.example import Label
 
@@ -86,3 +86,7 @@ class Result(Prediction):
         require_readable(record["format_version"], "A result")
         known = {each.name: record[each.name] for each in fields(cls) if each.name in record}
         return cls(**{**known, "edits": [Edit(**edit) for edit in record["edits"]]})
+
+
+def edited_input(success: Result, prefix: str = "") -> Input:
+    return Input(success.adversarial or "", success.adversarial_pair, prefix)

@@ -156,3 +156,8 @@ def _cell(value: Any) -> Label | None:
     if isinstance(value, Real):
         return float(value) if math.isfinite(value) else None
     raise InputError(f"A {type(value).__name__} is neither text nor a label. Give a string.")
+
+
+def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
+    """With keys that match a label in any letter case."""
+    return {str(old).strip().casefold(): str(new).strip() for old, new in (given or {}).items()}

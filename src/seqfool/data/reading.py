@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.settings import require_choice
-from seqfool.data.columns import Columns, make_example
+from seqfool.data.columns import Columns, make_example, normal_label_map
 from seqfool.data.tables import read_table, starts_like_a_table
 from seqfool.data.text import open_text
 
@@ -39,7 +39,7 @@ def read(
         require_choice("format", format, FORMATS)
     finder = Columns(
         {role: str(name) for role, name in (columns or {}).items()},
-        {str(old).strip().casefold(): str(new).strip() for old, new in (label_map or {}).items()},
+        normal_label_map(label_map),
     )
     if isinstance(source, str | os.PathLike):
         return _from_file(Path(source), format, encoding, header, finder)

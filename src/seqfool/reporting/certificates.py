@@ -8,7 +8,7 @@ from seqfool.core.settings import flag
 from seqfool.reporting.marks import counted
 from seqfool.reporting.section import Section
 from seqfool.reporting.summary import wilson_interval
-from seqfool.reporting.wording import Table, percent, with_interval
+from seqfool.reporting.wording import BRACKETS, Table, percent, with_interval
 
 _UNITS = {"char": "character", "word": "word"}
 _ALPHABETS = {
@@ -82,7 +82,7 @@ def certificate_table(summary: dict[str, Any]) -> Table:
     rows = [[radius, with_interval(rate, summary["intervals"][radius])] for radius, rate in rates]
     note = (
         f"Of {counted(summary['rows'], 'row')}, with {summary['abstained']:,} abstained on. A row "
-        "without a label counts as right. Brackets hold 95% intervals."
+        f"without a label counts as right. {BRACKETS}"
     )
     return Table("Certified accuracy", ["Radius", "Right and certified"], rows, note)
 

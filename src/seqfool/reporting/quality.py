@@ -10,7 +10,7 @@ from sacrebleu.metrics.chrf import CHRF
 
 from seqfool.core.edits import Input
 from seqfool.core.goals.sequences import chrf
-from seqfool.core.result import Result
+from seqfool.core.result import Result, edited_input
 from seqfool.core.words import count_negations, is_plain_typo
 from seqfool.reporting.wording import percent
 
@@ -31,8 +31,7 @@ def signatures() -> dict[str, str]:
 
 
 def texts_of(result: Result) -> tuple[str, str]:
-    edited = Input(result.adversarial or "", result.adversarial_pair)
-    return Input(result.text, result.pair).joined(), edited.joined()
+    return Input(result.text, result.pair).joined(), edited_input(result).joined()
 
 
 def michel_score(source_chrf: float, clean_chrf: float, attacked_chrf: float) -> float:
@@ -43,7 +42,7 @@ def michel_score(source_chrf: float, clean_chrf: float, attacked_chrf: float) ->
 
 def measure(result: Result, task: str) -> dict[str, Any]:
     before, after = texts_of(result)
-    row = {"id": result.id, **dict.fromkeys(MEASURES)} | {
+    row: dict[str, Any] = {"id": result.id, **dict.fromkeys(MEASURES)} | {
         "character_distance": Levenshtein.distance(before, after),
         "word_distance": Levenshtein.distance(before.split(), after.split()),
         "input_bleu": _BLEU.sentence_score(after, [before]).score,
@@ -55,7 +54,7 @@ def measure(result: Result, task: str) -> dict[str, Any]:
         return row
     output, attacked = result.output or "", result.adversarial_output or ""
     reference = output if result.reference is None else result.reference
-    score = michel_score(chrf(after, before), chrf(output, reference), chrf(attacked, reference))
+    score = michel_score(row["input_chrf"], chrf(output, reference), chrf(attacked, reference))
     return row | {
         "output_bleu": _BLEU.sentence_score(attacked, [output]).score,
         "output_chrf": chrf(attacked, output),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqfool.reporting.section import Section
-from seqfool.reporting.wording import Table, percent, with_interval
+from seqfool.reporting.wording import BRACKETS, Table, percent, with_interval
 
 
 def transfer_table(cells: Sequence[dict[str, Any]]) -> Table:
@@ -20,7 +20,7 @@ def transfer_table(cells: Sequence[dict[str, Any]]) -> Table:
     ]
     note = (
         "Only successes whose clean text the receiving model gets right are counted. Random edits "
-        "are of the same number, on the same rows. Brackets hold 95% intervals."
+        f"are of the same number, on the same rows. {BRACKETS}"
     )
     header = ["Run", "Replayed on", "Counted", "Fooled", "By random edits"]
     return Table("Transfer", header, rows, note, text_columns=2)

@@ -31,12 +31,12 @@ from seqfool.reporting.certificates import (
     exact_covers,
     summarise_certificates,
 )
-from seqfool.reporting.page import write_page
 from seqfool.reporting.progress import Meter
 from seqfool.runs.attack import attack
 from seqfool.runs.compute import Compute
-from seqfool.runs.folder import REPORT_FILE, SUMMARY_FILE, require_own, write_json
+from seqfool.runs.folder import REPORT_FILE, SUMMARY_FILE, require_own
 from seqfool.runs.locking import exclusive
+from seqfool.runs.reports import write_findings
 
 CERTIFICATES_FILE = "certificates.jsonl"
 SAMPLES, ALPHA = 1000, 0.05
@@ -99,9 +99,7 @@ def certify(
                 folder / CERTIFICATES_FILE, "".join(json.dumps(r) + "\n" for r in records)
             )
             summary = summarise_certificates(records, radius)
-            write_json(folder / SUMMARY_FILE, summary)
-            section = certificate_section(summary)
-            write_page(folder / REPORT_FILE, section.title, [section], figures_beside=True)
+            write_findings(folder / SUMMARY_FILE, summary, certificate_section(summary))
     return records
 
 

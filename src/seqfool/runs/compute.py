@@ -92,7 +92,7 @@ class Compute:
         if isinstance(given, str | os.PathLike):
             source = (
                 os.path.abspath(given)
-                if os.path.exists(given) and given not in BUNDLED
+                if os.path.exists(given) and os.fspath(given) not in BUNDLED
                 else os.fspath(given)
             )
         assignment = Assignment(

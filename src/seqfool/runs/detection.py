@@ -1,26 +1,27 @@
 """The `detect` command, and measuring how well it does."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from seqfool.core.batches import in_batches
-from seqfool.core.edits import Input, offset_after
+from seqfool.core.edits import offset_after
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import FORMAT_VERSION, Result
+from seqfool.core.result import FORMAT_VERSION, Result, edited_input
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import (
     Suspect,
 )
 from seqfool.defences.pipeline import Defences, defend
+from seqfool.models.loading import load
 from seqfool.reporting.detection import detection_section, roc_figures
-from seqfool.reporting.page import write_page
 from seqfool.reporting.progress import Meter
-from seqfool.runs.folder import REPORT_FILE, require_own, write_json
+from seqfool.runs.folder import REPORT_FILE, require_own
 from seqfool.runs.gate import ROWS_A_CALL, Gate, GateMaker, PathLike, suspects_of, usable_inputs
 from seqfool.runs.locking import exclusive
+from seqfool.runs.reports import write_findings
 from seqfool.runs.run import Run, load_run
 
 DETECTION_FILE = "detection.json"
@@ -66,7 +67,7 @@ def calibrate(
     judge: Any,
     device: str,
 ) -> dict[str, Any]:
-    loaded = defend(model, None, device=device)
+    loaded = load(model, device=device)
     gate = GateMaker(model, loaded, judge, device).gate(clean, calibration, false_alarms, True)
     return {
         "calibration": str(calibration),
@@ -100,9 +101,9 @@ def measure_detection(
     if out is not None:
         require_own(Path(out), DETECTION_FILE, REPORT_FILE)
     negatives = usable_inputs(Spool(inputs, limit))
-    choices = GateMaker(model, defend(model, None, device=device), judge, device)
+    choices = GateMaker(model, load(model, device=device), judge, device)
     gate = choices.gate(clean, calibration, false_alarms, progress)
-    edited = [Input(each.adversarial or "", each.adversarial_pair) for each in successes]
+    edited = [edited_input(each) for each in successes]
     suspects = suspects_of(gate.detector, edited, progress)
     clean_scores = [each.score for each in suspects_of(gate.detector, negatives, progress)]
     record = {
@@ -113,9 +114,7 @@ def measure_detection(
     }
     if out is not None:
         with exclusive(Path(out)):
-            write_json(Path(out, DETECTION_FILE), record)
-            section = detection_section(record)
-            write_page(Path(out, REPORT_FILE), section.title, [section], figures_beside=True)
+            write_findings(Path(out, DETECTION_FILE), record, detection_section(record))
     return record
 
 
@@ -130,7 +129,7 @@ def _is_on_an_edit(suspect: Suspect, result: Result) -> bool:
 
 def _records(
     model: Model, gate: Gate, examples: Iterable[Example], prefix: str
-) -> Iterator[dict[str, Any]]:
+) -> list[dict[str, Any]]:
     records, readable = [], []
     for example in examples:
         record: dict[str, Any] = {"id": example.id, "text": example.text, "pair": example.pair}
@@ -148,4 +147,4 @@ def _records(
         score, field, start, end = suspect
         span = {"field": field, "start": start, "end": end, "text": strings.field(field)[start:end]}
         record.update(output=reply.output, flagged=score > gate.threshold, score=score, span=span)
-    yield from records
+    return records

@@ -72,19 +72,9 @@ def open_for_writing(folder: Path, description: dict[str, Any]) -> Iterator[Resu
 
 
 def _require_same_run(folder: Path, description: dict[str, Any]) -> None:
+    written = (RESULTS_FILE, SUMMARY_FILE, FIGURES_FILE, QUALITY_FILE, AUDIT_FILE, REPORT_FILE)
+    require_own(folder, RUN_FILE, *written)
     if not (folder / RUN_FILE).exists():
-        for name in (
-            RESULTS_FILE,
-            SUMMARY_FILE,
-            FIGURES_FILE,
-            QUALITY_FILE,
-            AUDIT_FILE,
-            REPORT_FILE,
-        ):
-            if (folder / name).exists():
-                raise InputError(
-                    f"{folder} holds a {name} of something else. Choose another --out."
-                )
         return
     saved = read_description(folder)
     # A setting that is newer than the folder had its default then.

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.model import Model
@@ -49,6 +50,12 @@ def write_folder_page(folder: Path, run: Run) -> None:
     method, model = run.description["settings"]["method"], run.description["model"]["name"]
     title = f"Audit of {model}" if method == AUDIT else f"{method} on {model}"
     write_page(folder / REPORT_FILE, title, [_section(run, folder, "")], figures_beside=True)
+
+
+def write_findings(path: Path, record: dict[str, Any], section: Section) -> None:
+    """A command's record as JSON, and beside it a page of one section."""
+    write_json(path, record)
+    write_page(path.with_name(REPORT_FILE), section.title, [section], figures_beside=True)
 
 
 def _study(model: Model, run: Run, settings: Settings) -> list[Figure]:

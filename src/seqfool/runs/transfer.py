@@ -9,20 +9,20 @@ from typing import Any
 
 from seqfool.attacks.example import clean_result, start_search
 from seqfool.attacks.methods import resolve
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Differentiable, Model
-from seqfool.core.result import AUDIT, FORMAT_VERSION, Result
+from seqfool.core.result import AUDIT, FORMAT_VERSION, Result, edited_input
 from seqfool.core.settings import Settings, require_count, require_rate
+from seqfool.data.columns import normal_label_map
 from seqfool.defences.pipeline import Defences, defend
-from seqfool.reporting.page import write_page
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.summary import wilson_interval
 from seqfool.reporting.transfer import transfer_section
 from seqfool.runs.compute import Compute
-from seqfool.runs.folder import REPORT_FILE, folder_names, require_own, write_json
+from seqfool.runs.folder import REPORT_FILE, folder_names, require_own
 from seqfool.runs.locking import exclusive
+from seqfool.runs.reports import write_findings
 from seqfool.runs.run import Run, load_run
 
 log = logging.getLogger("seqfool")
@@ -64,9 +64,7 @@ def transfer(
     )
     if out is not None:
         require_own(Path(out), TRANSFER_FILE, REPORT_FILE)
-    renamed = {
-        str(old).strip().casefold(): str(new).strip() for old, new in (label_map or {}).items()
-    }
+    renamed = normal_label_map(label_map)
     columns = []
     for receiver in receivers:
         model = defend(receiver, defence, device=device)
@@ -81,9 +79,10 @@ def transfer(
         cell["passed"] = None if fail_under is None else reached
     if out is not None:
         with exclusive(Path(out)):
-            write_json(Path(out, TRANSFER_FILE), {"format_version": FORMAT_VERSION, "cells": cells})
-            section = transfer_section(cells, len(receivers))
-            write_page(Path(out, REPORT_FILE), section.title, [section], figures_beside=True)
+            record = {"format_version": FORMAT_VERSION, "cells": cells}
+            write_findings(
+                Path(out, TRANSFER_FILE), record, transfer_section(cells, len(receivers))
+            )
     return cells
 
 
@@ -162,7 +161,7 @@ class _Replay:
         miscorrects = self.model.corrects_spelling and reference not in (None, goal.clean.output)
         if miscorrects or clean_result(example, search).status == "skipped":
             return None
-        edited = Input(result.adversarial or "", result.adversarial_pair, settings.prefix)
+        edited = edited_input(result, settings.prefix)
         draws = (
             search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)
         )
