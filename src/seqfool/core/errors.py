@@ -9,6 +9,14 @@ class InputError(SeqfoolError, ValueError):
     """The user's text, file, model or options cannot be used. The command exits with status 2."""
 
 
+class ReadingError(InputError):
+    """A model's output contradicts the way it is being read, so no verdict of the job holds."""
+
+
+class NoAnswerError(SeqfoolError):
+    """A model gave NaN or nothing for an input. If an edit caused it, the edit broke the model."""
+
+
 def describe_error(error: BaseException) -> str:
     """One of ours speaks for itself; any other needs its kind."""
     return str(error) if isinstance(error, SeqfoolError) else f"{type(error).__name__}: {error}"

@@ -17,7 +17,7 @@ from seqfool.core.example import Example, Label
 from seqfool.core.ratings import Ratings
 from seqfool.core.result import Likely
 
-Task = Literal["next_word", "seq2seq", "classification"]
+Task = Literal["next_word", "seq2seq", "classification", "regression"]
 Span = tuple[int, int]
 TOP = 10
 
@@ -102,6 +102,8 @@ class Model(ABC):
 
     name: str
     task: Task
+    reading: str | None = None
+    """How the output is read, where there is a choice. It completes "The output is read as"."""
     labels: Sequence[str] = ()
     words: Sequence[str] = ()
     """The words that edits may put in, for a model with a vocabulary of whole words."""
