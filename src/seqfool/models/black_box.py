@@ -13,10 +13,12 @@ from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.model import Answer, Model, Reply
 from seqfool.core.ratings import Ratings
+from seqfool.core.settings import require_choice
 from seqfool.models.batching import run_in_batches
 from seqfool.models.chooser import Chooser, Row
 
 PROBES = ("this is a short test", "and here is another one")
+RETURNS = ("probabilities", "logits", "label", "text", "number")
 
 
 def from_function(
@@ -25,6 +27,7 @@ def from_function(
     *,
     batched: bool | None = None,
     pairs: bool = False,
+    returns: str | None = None,
 ) -> Model:
     """Wrap a function of a list of strings, or of one string, as a model without gradients.
 
@@ -32,12 +35,21 @@ def from_function(
     number for two classes), or a string: a label if `labels` is given, else output text.
     With `pairs`, it gets (text, pair) tuples in place of strings. The function is called on
     two short test sentences to learn its form; `batched` settles whether it takes a list.
+    `returns` says outright what it gives: probabilities, logits, label, text or number.
     """
+    if returns in ("multilabel", "spans", "number"):
+        raise InputError(f"seqfool cannot test a function that returns {returns} yet.")
+    if returns is not None:
+        require_choice("returns", returns, RETURNS)
     call = _Call(function, batched, pairs)
     sample = call([Input(text, text) for text in PROBES])[0]
-    if isinstance(sample, str) and labels is None:
+    if returns == "text" or (returns is None and isinstance(sample, str) and labels is None):
         return TextFunction(call)
-    return ScoreFunction(call, sample, labels)
+    model = ScoreFunction(call, sample, labels)
+    if returns is not None:
+        model._gives_labels = returns == "label"
+        model._gives_probabilities = returns == "probabilities"
+    return model
 
 
 class _Call:
