@@ -1,0 +1,135 @@
+"""What version 0.1.0 stored opens, and resumes to the results of a fresh job."""
+
+import json
+import tarfile
+
+import pytest
+import torch
+from released import jobs, models
+from released.surface import read
+from safetensors.torch import load_file
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+import seqfool
+
+RUNS = [jobs.run, jobs.function_run, jobs.text_function_run, jobs.defended_run, jobs.smoothed_run]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with tarfile.open(jobs.FIXTURES / "folders.tar.xz") as archive:
+        archive.extractall(tmp_path / "stored", filter="data")
+    return tmp_path / "stored"
+
+
+def named(job):
+    return job.__name__
+
+
+def whole_rows(folder):
+    *lines, _torn_or_empty = (folder / "results.jsonl").read_text().split("\n")
+    return [json.loads(line) for line in lines]
+
+
+def assert_holds(now, then, path=""):
+    """`now` has every value of `then`, but for times. It may have gained fields."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            if "seconds" not in name:
+                assert_holds(now[name], value, f"{path}.{name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), path
+        for number, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{path}[{number}]")
+    elif isinstance(then, float):
+        assert now == pytest.approx(then, rel=1e-3, abs=1e-6), path
+    else:
+        assert now == then, path
+
+
+def assert_resumed(folder, before, fresh):
+    after = whole_rows(folder)
+    assert len(after) == 2 * len(before)
+    assert_holds(after[: len(before)], before)
+    assert_holds(whole_rows(fresh), after)
+    # A row that was searched again would have taken another time.
+    assert [row["seconds"] for row in after[: len(before)]] == [row["seconds"] for row in before]
+
+
+@pytest.mark.parametrize("job", [*RUNS, jobs.audit], ids=named)
+def test_a_half_finished_folder_opens(job, stored, tmp_path):
+    folder = stored / job.__name__
+    run = seqfool.load_run(folder)
+    assert len(run) == run.description["input"]["rows"] // 2
+    assert_holds([result.to_dict() for result in run], whole_rows(folder))
+    page = seqfool.report(folder, tmp_path / "page.html").read_text()
+    assert run.description["model"]["name"] in page
+
+
+@pytest.mark.parametrize("job", RUNS, ids=named)
+def test_a_half_finished_run_resumes(job, stored, tmp_path):
+    folder = stored / job.__name__
+    before = whole_rows(folder)
+    resumed, fresh = job(folder), job(tmp_path / "fresh")
+    assert_resumed(folder, before, tmp_path / "fresh")
+    assert resumed.summary["counts"] == fresh.summary["counts"]
+
+
+def test_a_half_finished_audit_resumes(stored, tmp_path):
+    before = whole_rows(stored / "audit")
+    resumed, fresh = jobs.audit(stored / "audit"), jobs.audit(tmp_path / "fresh")
+    assert_resumed(stored / "audit", before, tmp_path / "fresh")
+    assert (resumed["rows"], resumed["accuracy"]) == (fresh["rows"], fresh["accuracy"])
+
+
+def test_half_finished_exact_certificates_resume(stored, tmp_path):
+    folder = stored / "exact_certificates"
+    before = whole_rows(folder / "search")
+    assert jobs.exact_certificates(folder) == jobs.exact_certificates(tmp_path / "fresh")
+    assert_resumed(folder / "search", before, tmp_path / "fresh" / "search")
+
+
+@pytest.mark.parametrize("job", [jobs.function_run, jobs.exact_certificates], ids=named)
+def test_resuming_does_not_search_stored_rows_again(job, stored):
+    models.ASKED.clear()
+    job(stored / job.__name__)
+    # Both texts are of rows that no edit breaks, so a search asks about many strings near them.
+    stored_row, missing_row = (
+        {text for text in models.ASKED if thing in text} for thing in ("cow", "pug")
+    )
+    assert len(stored_row) < 5
+    assert len(missing_row) > 50
+
+
+@pytest.mark.parametrize(
+    ("job", "name", "file"),
+    [
+        (jobs.exact_certificates, "finished_exact_certificates", "certificates.jsonl"),
+        (jobs.deletion_certificates, "deletion_certificates", "certificates.jsonl"),
+        (jobs.transfer, "transfer", "transfer.json"),
+    ],
+)
+def test_a_finished_folder_takes_its_own_job_again(job, name, file, stored):
+    before = read(stored / name / file)
+    records = before["cells"] if job is jobs.transfer else before
+    assert_holds(job(stored / name), records)
+    assert_holds(read(stored / name / file), before)
+    assert_holds(job(stored / "fresh"), records)
+
+
+@pytest.mark.parametrize("job", [jobs.training, jobs.hardening], ids=named)
+def test_half_finished_training_takes_only_the_remaining_steps(job, stored, tmp_path):
+    folder, steps = stored / job.__name__, []
+    with register_optimizer_step_pre_hook(lambda *_: steps.append(1)):
+        job(folder)
+    assert len(steps) == jobs.STEPS // 2
+    job(tmp_path / "fresh")
+    resumed, fresh = (load_file(f / "training.safetensors") for f in (folder, tmp_path / "fresh"))
+    torch.testing.assert_close(resumed, fresh, rtol=1e-3, atol=1e-5)
+
+
+def test_half_trained_models_load(stored):
+    hardened = seqfool.load(models.bag(), weights=stored / "hardening")
+    for model in (stored / "training", hardened):
+        (prediction,) = seqfool.predict(model, "good ox")
+        assert {each["answer"] for each in prediction.top} == {"bad", "good"}
