@@ -1,9 +1,11 @@
 """Files as people save them read the same as clean ones."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
+import tracemalloc
 
 import pandas as pd
 import pytest
@@ -191,3 +193,34 @@ def test_labels_in_the_wrong_order_get_a_warning_and_a_remedy(cli, tmp_path):
         assert "--label-map 0=1,1=0" in cli(command, "toys:count_good", "--input", path).err
     mapped = cli("evaluate", "toys:count_good", "--input", path, "--label-map", "0=1,1=0", "--json")
     assert (mapped.records[0]["accuracy"], mapped.err) == (1, "")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv", "a.jsonl", "a"])
+def test_an_over_long_line_is_refused_without_being_held(name, tmp_path):
+    with (tmp_path / name).open("wb") as file:
+        file.write(b"text\n" + b"a" * 11_000_000)
+        file.truncate(1_000_000_000)
+    rows = seqfool.read(tmp_path / name)
+    tracemalloc.start()
+    try:
+        with pytest.raises(seqfool.InputError, match=r"more than 10 MB\. Put each row on a line"):
+            next(rows)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_json_list_may_be_on_one_long_line(read):
+    assert len(read("a.json", json.dumps(["a" * 100_000] * 110))) == 110
+
+
+@pytest.mark.parametrize(
+    "job", ["attack", "audit", "certify", "continuous", "detect", "evaluate", "harden", "predict"]
+)
+def test_a_file_s_name_given_as_text_gets_a_warning(job, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.txt").write_text("good\n")
+    options = {"out": "out"} if job == "harden" else {}
+    with contextlib.suppress(seqfool.InputError):  # Some of the jobs refuse so plain a model.
+        getattr(seqfool, job)(toys.count_good, "rows.txt", **options)
+    assert any("'rows.txt'" in message and "Path" in message for message in caplog.messages)

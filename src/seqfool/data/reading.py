@@ -12,7 +12,7 @@ from seqfool.core.example import Example
 from seqfool.core.settings import require_choice
 from seqfool.data.columns import Columns, make_example, normal_label_map
 from seqfool.data.tables import read_table, starts_like_a_table
-from seqfool.data.text import open_text
+from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, open_text
 
 FORMATS = ("txt", "csv", "tsv", "jsonl", "json")
 _OTHER_SUFFIXES = {"tab": "tsv", "ndjson": "jsonl", "text": "txt"}
@@ -73,7 +73,8 @@ def _from_object(number: int, row: Any, columns: Columns) -> Example:
 def _from_file(
     path: Path, format: str | None, encoding: str | None, header: bool, columns: Columns
 ) -> Iterator[Example]:
-    with open_text(path, encoding) as file:
+    is_json = (format or path.suffix.lower().lstrip(".")) == "json"
+    with open_text(path, encoding, LONGEST_DOCUMENT if is_json else LONGEST_LINE) as file:
         format = format or _format_of(path, file, columns)
         file.seek(0)
         if format in ("csv", "tsv"):

@@ -10,10 +10,10 @@ from typing import TextIO
 
 from seqfool.core.errors import InputError
 from seqfool.data.columns import KNOWN_NAMES, TEXT_NAMES, Columns, plain_name
+from seqfool.data.text import LONGEST_LINE
 
 DELIMITERS = ",\t;|"
 LINES_SEARCHED = 50
-LARGEST_FIELD = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _first_lines(file: TextIO) -> list[str]:
-    csv.field_size_limit(LARGEST_FIELD)
+    csv.field_size_limit(2 * LONGEST_LINE)  # A quotation that never closes ends here.
     file.seek(0)
     return list(islice(file, LINES_SEARCHED))
 

@@ -25,10 +25,14 @@ _MARKS = (
 )
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-", b"\x89PNG")
 _BLOCK = 1 << 16
+LONGEST_LINE = 10_000_000
+"""In bytes, where a line is a row."""
+LONGEST_DOCUMENT = 500_000_000
+"""In bytes, where a whole file may be on one line, as JSON and prose may."""
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str | None, longest_line: int) -> Iterator[TextIO]:
     """A seekable text stream, with every kind of line ending read as a line feed."""
     with ExitStack() as stack:
         try:
@@ -40,6 +44,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
         if path == STANDARD_INPUT or not raw.seekable():
             stream, raw = raw, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, raw)
+        _require_short_lines(raw, longest_line, path)
         chosen = _checked(raw, encoding, path) if encoding else _detect(raw, path)
         raw.seek(0)
         yield io.TextIOWrapper(
@@ -48,8 +53,21 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding, LONGEST_DOCUMENT) as file:
         return file.read()
+
+
+def _require_short_lines(raw: IO[bytes], longest: int, path: Path) -> None:
+    raw.seek(0)
+    length = 0
+    while block := raw.read(_BLOCK):
+        last_break = max(block.rfind(b"\n"), block.rfind(b"\r"))
+        length = length + len(block) if last_break < 0 else len(block) - last_break - 1
+        if length > longest:
+            raise InputError(
+                f"{path} has a line of more than {longest // 1_000_000} MB. Put each row on a "
+                "line of its own."
+            )
 
 
 def _decodes(raw: IO[bytes], encoding: str) -> bool:
