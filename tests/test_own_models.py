@@ -1,6 +1,7 @@
 """Users' own modules and functions, and the examples that show them."""
 
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -118,3 +119,63 @@ def test_a_module_that_is_a_language_model():
 def test_a_bare_module_is_told_what_it_needs():
     with pytest.raises(seqfool.InputError, match="from_torch"):
         seqfool.attack(toys.Bag(), "text")
+
+
+class Headed(nn.Module):
+    def __init__(self, classes, head):
+        super().__init__()
+        self.bag, self.head = toys.Bag(classes), head
+
+    def forward(self, ids):
+        return self.head(self.bag(ids))
+
+
+@pytest.mark.parametrize(
+    ("head", "reading"),
+    [
+        (nn.Identity(), "one logit: above 0 is class 1"),
+        (lambda x: x * torch.sigmoid(x.abs()), "one logit: above 0 is class 1"),
+        (nn.Sigmoid(), "the probability of class 1 (it ends in a sigmoid)"),
+        (lambda x: x.sigmoid().squeeze(-1), "the probability of class 1 (it ends in a sigmoid)"),
+    ],
+)
+def test_a_module_with_one_output_states_its_reading(head, reading):
+    module, texts = Headed(1, head).eval(), sorted(toys.one_edit_away("it"))
+    model = seqfool.from_torch(module, toys.to_bytes)
+    assert model.reading == reading
+    plain = [str(int(module.bag(torch.tensor([toys.to_bytes(t)])) > 0)) for t in texts]
+    assert toys.outputs(model, texts) == plain
+    assert set(plain) == {"0", "1"}
+    assert seqfool.attack(model, "it", method="hotflip")[0].status == "success"
+
+
+def test_a_module_that_gives_a_rating_is_warned_of(caplog):
+    seqfool.from_torch(Headed(1, lambda x: 3 + 2 * x.tanh()), toys.to_bytes)
+    assert "never crossed 0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("classes", "head", "message"),
+    [(3, nn.Sigmoid(), "multi-label"), (384, nn.Identity(), "embedding")],
+)
+def test_a_module_of_another_task_is_refused(classes, head, message):
+    with pytest.raises(seqfool.InputError, match=message):
+        seqfool.from_torch(Headed(classes, head), toys.to_bytes)
+
+
+def test_a_module_that_exits_is_an_error():
+    with pytest.raises(seqfool.SeqfoolError, match=r"sys\.exit"):
+        seqfool.from_torch(Headed(2, lambda x: sys.exit(0)), toys.to_bytes)
+
+
+@pytest.mark.parametrize("method", ["guided", "hotflip"])
+def test_a_tokeniser_may_refuse_fragments(method):
+    def tokenize(text):
+        if len(text) < 7:
+            raise ValueError("Too short.")
+        return [1, *toys.to_bytes(text), 2]
+
+    model = seqfool.from_torch(toys.Bag(classes=2), tokenize)
+    (result,) = seqfool.attack(model, "a finer film", method=method, max_edits=3)
+    assert result.status == "success"
+    assert toys.outputs(model, [result.adversarial]) != [result.output]

@@ -1,6 +1,7 @@
 """Randomised smoothing by deletion (RS-Del, Huang et al. 2023; CERT-ED, Huang et al. 2024)."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -9,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.model import Answer, Model, Reply, Span
+from seqfool.core.model import TOP, Answer, Model, Reply, Span
 from seqfool.core.ratings import Ratings
+from seqfool.core.result import Likely
 from seqfool.core.settings import UNITS, require_choice, require_count, require_rate
 from seqfool.defences.cleaned import NOTHING_LEFT
-from seqfool.defences.wrapper import Wrapper
-from seqfool.models.chooser import Chooser, Row
+from seqfool.defences.wrapper import Wrapper, stages_of
+from seqfool.models.black_box.labels import LabelFunction
 
 MAX_SAMPLES = 1_000_000
 SAMPLES_A_CALL = 256
@@ -87,7 +88,14 @@ def require_classifier(model: Model) -> None:
         )
 
 
-class Smoothed(Wrapper, Chooser):
+def _in_order(model: Model, met: Iterable[str]) -> list[str]:
+    """The model's labels, then any others that were met. A tie goes to the earlier."""
+    bare = stages_of(model)[1]
+    listed = bare.first_labels if isinstance(bare, LabelFunction) else bare.labels
+    return list(dict.fromkeys([*listed, *sorted(set(met))]))
+
+
+class Smoothed(Wrapper):
     """The majority over a fixed set of deletions, so that a text always gets one answer."""
 
     def __init__(self, inner: Model, deletion: Deletion) -> None:
@@ -101,14 +109,7 @@ class Smoothed(Wrapper, Chooser):
         draws = np.random.default_rng(random.getrandbits(64))
         return [self.deletion.thinned(strings, 1, draws)[0] for strings in inputs]
 
-    def encode(self, inputs: Sequence[Input]) -> list[Row]:
-        return [(strings,) for strings in inputs]
-
-    def logits(self, rows: list[Row], steps: int) -> Tensor:
-        return torch.stack([self._shares(strings).log() for (strings,) in rows])[:, None]
-
-    def _shares(self, strings: Input) -> Tensor:
-        """Each label's votes. Its mean probability, worth under one vote, breaks ties."""
+    def _replies_to_samples(self, strings: Input) -> list[Reply]:
         samples = self.deletion.thinned(strings, self.deletion.samples, np.random.default_rng(0))
         if self._remembered > REMEMBERED_CHARACTERS:
             self._replies, self._remembered = {}, 0
@@ -116,21 +117,36 @@ class Smoothed(Wrapper, Chooser):
         fresh = [each for each in dict.fromkeys(samples) if each not in self._replies]
         self._replies.update(zip(fresh, self.inner.predict(fresh) if fresh else [], strict=True))
         self._remembered += sum(len(each.text) + 200 for each in fresh)
-        votes = [1e-6] * len(self.labels)
-        for reply in map(self._replies.__getitem__, samples):
-            votes[reply.answer.tokens[0]] += 1
+        return [self._replies[each] for each in samples]
+
+    def _log_shares(self, replies: list[Reply], *wanted: str) -> tuple[list[str], Tensor]:
+        """Each label's votes. Its mean probability, worth under one vote, breaks ties."""
+        votes = dict.fromkeys(_in_order(self, [*wanted, *(r.output for r in replies)]), 1e-6)
+        for reply in replies:
+            votes[reply.output] += 1
             for likely in reply.top or ():
-                votes[self.index[likely["answer"]]] += likely["probability"] / (len(samples) + 1)
-        return torch.tensor(votes) / sum(votes)
+                votes[likely["answer"]] += likely["probability"] / (len(replies) + 1)
+        return list(votes), (torch.tensor(list(votes.values())) / sum(votes.values())).log()
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return Chooser.predict(self, inputs)
+        return [self.describe(strings) for strings in inputs]
 
     def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.predict([strings])[0]
+        labels, logits = self._log_shares(self._replies_to_samples(strings))
+        shares = logits.softmax(dim=0).tolist()
+        ranked = logits.argsort(descending=True, stable=True)[:TOP].tolist()
+        top = [Likely(answer=labels[each], probability=shares[each]) for each in ranked]
+        return Reply(self.answer(labels[ranked[0]]), top)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        return Chooser.rate(self, inputs, answers)
+        rows = []
+        for strings, answer in zip(inputs, answers, strict=True):
+            replies = self._replies_to_samples(strings)
+            # By now a function may have shown how it spells a label that was asked for.
+            wanted = self.answer(answer.text).text
+            labels, logits = self._log_shares(replies, wanted)
+            rows.append(Ratings.of(logits[None], torch.tensor([labels.index(wanted)])))
+        return Ratings.join(rows)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return list(inputs)
@@ -144,6 +160,7 @@ class Smoothed(Wrapper, Chooser):
 
 class Certificate(NamedTuple):
     choice: int
+    """A place in the model's `labels`."""
     lower: float
     """A bound under the probability of `choice`."""
     upper: float
@@ -164,24 +181,27 @@ def certify_by_deletion(
     """Wrong with probability at most `alpha`."""
     from scipy.stats import binomtest
 
-    choice = int(_votes(model, strings, deletion, SAMPLES_TO_CHOOSE, random).argmax())
+    votes = _votes(model, strings, deletion, SAMPLES_TO_CHOOSE, random)
+    label = max(_in_order(model, votes), key=votes.__getitem__)
     votes = _votes(model, strings, deletion, deletion.samples, random)
+    own_votes = votes.pop(label, 0)
     # The bound grows with the count, so that of the most voted rival covers the likeliest one.
     own, rival = (
-        binomtest(int(count), deletion.samples).proportion_ci(1 - alpha, method="exact")
-        for count in (votes[choice], np.delete(votes, choice).max())
+        binomtest(count, deletion.samples).proportion_ci(1 - alpha, method="exact")
+        for count in (own_votes, max(votes.values(), default=0))
     )
     lower, upper = float(own.low), float(rival.high)
-    return Certificate(choice, lower, upper, certified_radius(lower, upper, deletion.rate))
+    radius = certified_radius(lower, upper, deletion.rate)
+    return Certificate(model.labels.index(label), lower, upper, radius)
 
 
 def _votes(
     model: Model, strings: Input, deletion: Deletion, count: int, random: np.random.Generator
-) -> NDArray[np.int64]:
-    votes = np.zeros(len(model.labels), np.int64)
+) -> Counter[str]:
+    votes: Counter[str] = Counter()
     for done in range(0, count, SAMPLES_A_CALL):
         samples = deletion.thinned(strings, min(SAMPLES_A_CALL, count - done), random)
         distinct = list(dict.fromkeys(samples))
         replies = dict(zip(distinct, model.predict(distinct), strict=True))
-        np.add.at(votes, [replies[each].answer.tokens[0] for each in samples], 1)
+        votes.update(replies[each].output for each in samples)
     return votes

@@ -1,0 +1,72 @@
+"""Adapters of plain functions from strings to scores, labels, text or a number."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.core.model import Model
+from seqfool.core.settings import require_choice
+from seqfool.models.black_box.calling import Call
+from seqfool.models.black_box.inference import infer_kind, refuse_sentence_encoder
+from seqfool.models.black_box.labels import LabelFunction
+from seqfool.models.black_box.probes import PROBES
+from seqfool.models.black_box.scores import ScoreFunction
+from seqfool.models.black_box.unscored import NumberFunction, TextFunction
+
+__all__ = ["PROBES", "RETURNS", "ScoreFunction", "TextFunction", "from_function"]
+
+RETURNS = ("probabilities", "logits", "label", "text", "number")
+NOT_YET = {
+    "multilabel": 'Return the score of one label, with returns="probabilities".',
+    "spans": 'Return the spans as one string, with returns="label".',
+}
+
+
+def from_function(
+    function: Callable[..., Any],
+    labels: Sequence[str] | None = None,
+    *,
+    batched: bool | None = None,
+    pairs: bool = False,
+    returns: str | None = None,
+) -> Model:
+    """Wrap a function of a list of strings, or of one string, as a model without gradients.
+
+    Args:
+        function: For each string it gives scores (a list, a mapping from labels, or one number
+            for two classes), a label, text or a number.
+        labels: The names of the classes, in order.
+        batched: Whether the function takes a list. By default, seqfool tries it.
+        pairs: Pass (text, pair) tuples in place of strings.
+        returns: "probabilities", "logits", "label", "text" or "number". By default it is
+            inferred from a dozen test sentences. A later output that contradicts it is an error.
+
+    Example:
+        model = seqfool.from_function(classifier.predict_proba, ["ham", "spam"])
+    """
+    _check_returns(returns, labels)
+    refuse_sentence_encoder(function)
+    call = Call(function, batched, pairs)
+    samples = call.samples()
+    names = None if labels is None else [str(label) for label in labels]
+    kind = returns or infer_kind(call.name, samples, has_labels=names is not None)
+    inferred = returns is None
+    if kind == "text":
+        return TextFunction(call, samples, inferred)
+    if kind == "number":
+        return NumberFunction(call, samples)
+    if kind == "label":
+        return LabelFunction(call, samples, names, inferred)
+    return ScoreFunction(call, samples, names, returns)
+
+
+def _check_returns(returns: str | None, labels: Sequence[str] | None) -> None:
+    if returns is None:
+        return
+    if isinstance(returns, str) and returns in NOT_YET:
+        raise InputError(
+            f"seqfool cannot test a function that returns {returns} yet. {NOT_YET[returns]}"
+        )
+    require_choice("kind of output", returns, RETURNS)
+    if labels is not None and returns in ("text", "number"):
+        raise InputError(f'A function with returns="{returns}" has no classes. Leave out `labels`.')

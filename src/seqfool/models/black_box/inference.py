@@ -1,0 +1,121 @@
+"""Telling from the test sentences whether a function gives scores, labels or text."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+from unicodedata import east_asian_width
+
+from seqfool.core.errors import InputError, ReadingError
+from seqfool.models.black_box.labels import LONGEST_LABEL
+from seqfool.models.black_box.outputs import (
+    Sample,
+    as_label,
+    as_scores,
+    contradiction,
+    gave,
+    has_label,
+    is_missing,
+    say_outright,
+    unwrapped,
+)
+
+log = logging.getLogger("seqfool")
+
+WORDS_IN_A_LABEL = 3
+
+
+def refuse_sentence_encoder(function: Callable[..., Any]) -> None:
+    owner = type(getattr(function, "__self__", None))
+    is_theirs = any(kind.__module__.startswith("sentence_transformers") for kind in owner.__mro__)
+    if is_theirs and getattr(function, "__name__", "").startswith("encode"):
+        raise InputError(
+            f"{owner.__name__}.{function.__name__} gives embeddings, which seqfool cannot test "
+            "yet. Wrap the decision that you make from them, such as the nearest document's id."
+        )
+
+
+def infer_kind(
+    name: str, samples: Sequence[Sample], has_labels: bool
+) -> Literal["scores", "label", "text"]:
+    answered = [sample for sample in samples if not is_missing(sample.output)]
+    if not answered:
+        raise ReadingError(
+            f"{gave(name, samples[0])}, and no answer for any other test sentence. It must give "
+            "one score for each label, a label or text. If it does so for your texts, "
+            f"{say_outright('probabilities', 'logits', 'label', 'text', 'number')}."
+        )
+    for sample in answered:
+        _refuse_other_tasks(name, sample)
+    outputs = [unwrapped(sample.output) for sample in answered]
+    if all(isinstance(output, str) for output in outputs):
+        return "label" if has_labels or _are_labels(name, answered) else "text"
+    if all(map(_is_plainly_a_label, outputs)):
+        return "label"
+    if all(map(_may_be_label_and_score, outputs)):
+        problem = "which could be a label with its score, or two scores"
+        raise contradiction(name, answered[0], problem, "label", "logits")
+    return "scores"
+
+
+def _refuse_other_tasks(name: str, sample: Sample) -> None:
+    output = sample.output
+    items = list(output) if isinstance(output, list | tuple | set | frozenset) else None
+    records = [each for each in items or [output] if isinstance(each, dict)]
+    if any({"start", "end"} <= record.keys() for record in records):
+        raise ReadingError(
+            f"{gave(name, sample)}. These look like spans, which seqfool cannot test yet. Return "
+            f"them as one string, and {say_outright('label')}."
+        )
+    if any({"labels", "scores"} <= record.keys() for record in records):
+        raise ReadingError(
+            f"{gave(name, sample)}. This looks like a zero-shot model, which seqfool cannot test "
+            "yet. To test it on fixed labels, return a mapping from each label to its score."
+        )
+    if items is not None and all(isinstance(each, str) for each in items) and not as_scores(output):
+        raise ReadingError(
+            f"{gave(name, sample)}. A list of labels is multi-label output, which seqfool cannot "
+            f"test yet. If there is always exactly one, {say_outright('label')}."
+        )
+
+
+def _is_plainly_a_label(output: Any) -> bool:
+    """A float, or a pair of numbers, is a label only if the user says so."""
+    if isinstance(output, str | int) or has_label(output):
+        return True
+    labelled = as_label(output)
+    return labelled is not None and (isinstance(labelled.label, str) or not as_scores(output))
+
+
+def _may_be_label_and_score(output: Any) -> bool:
+    match output:
+        case tuple((int(), float(score))):
+            return 0 < score <= 1
+    return False
+
+
+def _are_labels(name: str, samples: Sequence[Sample]) -> bool:
+    """Whether the strings are short and come from a small set."""
+    strings = [unwrapped(sample.output) for sample in samples]
+    repeat = len(set(strings)) <= len(strings) / 2
+    if max(map(len, strings)) > LONGEST_LABEL:
+        if repeat:
+            log.warning(
+                "%s gives the same few long strings. They are read as text, so a small change "
+                "does not count. If they are labels, %s.",
+                name,
+                say_outright("label"),
+            )
+        return False
+    if repeat:
+        return True
+    echoes = sum(
+        string.strip().casefold() in sample.text.casefold()
+        for string, sample in zip(strings, samples, strict=True)
+    )
+    return max(map(_count_words, strings)) <= WORDS_IN_A_LABEL and echoes <= len(strings) / 2
+
+
+def _count_words(string: str) -> float:
+    # Chinese and Japanese have no spaces, and about two characters a word.
+    wide = sum(east_asian_width(character) == "W" for character in string)
+    return max(len(string.split()), wide / 2)

@@ -1,0 +1,153 @@
+"""Taking one output of a user's function apart: its label, its scores, or nothing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqfool.core.errors import NoAnswerError, ReadingError
+
+LABEL_KEYS = ("label", "prediction", "class")
+SCORE_KEYS = ("score", "confidence", "probability")
+SHOWN_CHARACTERS = 80
+
+
+class Sample(NamedTuple):
+    text: str
+    output: Any
+    """In Python's own types: see `plain`."""
+
+
+class Labelled(NamedTuple):
+    label: str | int
+    confidence: float | None = None
+
+
+class Scores(NamedTuple):
+    values: list[float]
+    names: tuple[str, ...] | None = None
+
+
+def plain(output: Any) -> Any:
+    """Arrays, tensors and their scalars as Python's own lists, numbers and strings."""
+    if isinstance(output, Enum):
+        return plain(output.value)
+    if hasattr(output, "tolist"):
+        return output.tolist()
+    if isinstance(output, Mapping):
+        return {str(key): plain(value) for key, value in output.items()}
+    if isinstance(output, tuple):
+        return tuple(map(plain, output))
+    if isinstance(output, list):
+        return list(map(plain, output))
+    return None if type(output).__name__ == "NAType" else output  # The missing value of pandas.
+
+
+def unwrapped(output: Any) -> Any:
+    """The item of a list of one, which is what `predict([text])` gives."""
+    while isinstance(output, list | tuple) and len(output) == 1:
+        output = output[0]
+    return output
+
+
+def is_missing(output: Any) -> bool:
+    output = unwrapped(output)
+    if isinstance(output, dict) and (key := _key_among(output, LABEL_KEYS)):
+        return is_missing(output[key])
+    return output is None or (isinstance(output, float) and math.isnan(output))
+
+
+def as_label(output: Any) -> Labelled | None:
+    """From a string, an integer, a bool, `{"label": ..., "score": ...}` or `(label, score)`."""
+    output, score = unwrapped(output), None
+    if isinstance(output, dict) and (key := _key_among(output, LABEL_KEYS)):
+        output, score = unwrapped(output[key]), output.get(_key_among(output, SCORE_KEYS))
+    elif _is_label_and_score(output):
+        output, score = unwrapped(output[0]), output[1]
+    if isinstance(output, str):
+        return Labelled(output, _confidence(score))
+    if isinstance(output, int) or (isinstance(output, float) and output.is_integer()):
+        return Labelled(int(output), _confidence(score))
+    return None
+
+
+def as_scores(output: Any) -> Scores | None:
+    """From a number, numbers, a mapping to numbers, or a record for each class."""
+    output = unwrapped(output)
+    if isinstance(output, str) or has_label(output):
+        return None
+    if _is_records(output):
+        # Records come best first, so only their names give a steady order.
+        by_name = {str(record["label"]): record["score"] for record in output}
+        if len(by_name) < len(output):
+            return None
+        output = dict(sorted(by_name.items()))
+    names = tuple(output) if isinstance(output, dict) else None
+    try:
+        values = np.asarray(list(output.values()) if names else output, dtype=float).squeeze()
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if values.ndim > 1 or not values.size or (names and values.size != len(names)):
+        return None
+    return Scores(values.reshape(-1).tolist(), names)
+
+
+def has_label(output: Any) -> bool:
+    """Whether it is a record with a field for the label, and no mapping from classes."""
+    if not isinstance(output, dict) or not (key := _key_among(output, LABEL_KEYS)):
+        return False
+    return not isinstance(output[key], float) or _key_among(output, SCORE_KEYS) is not None
+
+
+def _key_among(record: dict[str, Any], keys: Sequence[str]) -> str | None:
+    return next((key for key in keys if key in record), None)
+
+
+def _is_records(output: Any) -> bool:
+    return isinstance(output, list | tuple) and all(
+        isinstance(each, dict) and "label" in each and "score" in each for each in output
+    )
+
+
+def _is_label_and_score(output: Any) -> bool:
+    if not isinstance(output, list | tuple) or len(output) != 2:
+        return False
+    label, score = output
+    return isinstance(unwrapped(label), str | int) and isinstance(score, float | list | tuple)
+
+
+def _confidence(score: Any) -> float | None:
+    """The probability that came with a label, if it is one."""
+    scores = None if score is None else as_scores(score)
+    if scores and all(0 <= value <= 1 for value in scores.values):
+        return max(scores.values)
+    return None
+
+
+def shown(value: Any) -> str:
+    written = repr(value)
+    return written if len(written) <= SHOWN_CHARACTERS else f"{written[:SHOWN_CHARACTERS]}..."
+
+
+def gave(name: str, sample: Sample) -> str:
+    return f"{name} gave {shown(sample.output)} for {shown(sample.text)}"
+
+
+def say_outright(*kinds: str) -> str:
+    """The remedy, for Python and for the command line."""
+    in_python = " or ".join(f'returns="{kind}"' for kind in kinds)
+    return f"give {in_python} (--returns on the command line)"
+
+
+def contradiction(name: str, sample: Sample, problem: str, *kinds: str) -> ReadingError:
+    """`kinds` are the values of `returns` that might fit."""
+    return ReadingError(
+        f"{gave(name, sample)}, {problem}. To say how its output is read, {say_outright(*kinds)}."
+    )
+
+
+def require_answer(name: str, sample: Sample) -> None:
+    if is_missing(sample.output):
+        raise NoAnswerError(f"{gave(name, sample)}, which is no answer.")

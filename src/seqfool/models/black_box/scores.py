@@ -1,0 +1,202 @@
+"""A function that gives probabilities or logits."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from seqfool.core.edits import Input
+from seqfool.core.errors import InputError, NoAnswerError, ReadingError
+from seqfool.models.black_box.calling import Call
+from seqfool.models.black_box.outputs import (
+    Sample,
+    Scores,
+    as_scores,
+    contradiction,
+    gave,
+    is_missing,
+    require_answer,
+    say_outright,
+)
+from seqfool.models.black_box.vectors import (
+    MultiLabelSigns,
+    Vector,
+    are_embeddings,
+    is_in_unit_range,
+    sums_to_one,
+)
+from seqfool.models.chooser import Chooser, Row
+
+log = logging.getLogger("seqfool")
+
+LEAST_PROBABILITY = 1e-30
+GREATEST_LOGIT = 1e30
+"""An infinite logit is cut to this, which single precision holds."""
+
+
+class ScoreFunction(Chooser):
+    task = "classification"
+
+    def __init__(
+        self, call: Call, samples: Sequence[Sample], labels: list[str] | None, returns: str | None
+    ) -> None:
+        self.call, self.name, self.takes_pairs = call, call.name, call.pairs
+        answered = [sample for sample in samples if not is_missing(sample.output)]
+        self._set_labels(answered, labels)
+        self._are_probabilities = returns == "probabilities"
+        self._must_be_in_range = self._are_probabilities
+        self._must_sum_to_one = False
+        self._multi_label: MultiLabelSigns | None = None
+        evidence = [sample for sample in answered if _are_numbers(self._values(sample))]
+        if returns is None and self._width == 1:
+            self._infer_from_numbers(evidence)
+        elif returns is None and evidence:
+            self._infer_from_vectors(evidence, are_named=bool(labels or self._keys))
+        for sample in evidence:
+            self._checked_values(sample)
+        self.reading = self._phrase(inferred=returns is None)
+
+    def _set_labels(self, samples: Sequence[Sample], labels: list[str] | None) -> None:
+        # With no answer to go by, the labels give the width; two classes may share one number.
+        unseen = Scores([0.0] * (len(labels) if labels and len(labels) > 2 else 1))
+        first = self._scores(samples[0]) if samples else unseen
+        self._width, self._keys = len(first.values), first.names
+        classes = max(2, self._width)
+        if labels is None and self._keys:
+            labels = [f"not {self._keys[0]}", *self._keys] if self._width == 1 else [*self._keys]
+        elif labels is None:
+            labels = [str(number) for number in range(classes)]
+        elif self._keys and sorted(labels) == sorted(self._keys):
+            self._keys = tuple(labels)
+        if len(labels) != classes:
+            source = gave(self.name, samples[0]) if samples else f"{self.name} gave no scores"
+            raise InputError(
+                f"{source}. It must give one score for each of {len(labels)} labels. If that is "
+                f"a label's number, {say_outright('label')}."
+            )
+        self.labels = labels
+
+    def _infer_from_numbers(self, samples: Sequence[Sample]) -> None:
+        numbers = [self._values(sample)[0] for sample in samples]
+        if is_in_unit_range(numbers):
+            self._are_probabilities = self._must_be_in_range = bool(numbers)
+        elif min(numbers) >= 0 or max(numbers) <= 0:
+            log.warning(
+                "%s gives one number, which is read as a logit, but it never crossed 0 on the "
+                "test sentences. If it cannot, no edit can change the class. For a rating or "
+                "another score, %s.",
+                self.name,
+                say_outright("number"),
+            )
+
+    def _infer_from_vectors(self, samples: Sequence[Sample], are_named: bool) -> None:
+        rows = [self._values(sample) for sample in samples]
+        self._are_probabilities = all(map(sums_to_one, rows))
+        if self._are_probabilities and any(row != rows[0] for row in rows):
+            self._must_be_in_range = self._must_sum_to_one = True
+        elif not self._are_probabilities and not are_named and are_embeddings(rows):
+            raise ReadingError(
+                f"{gave(self.name, samples[0])}. These {self._width} numbers look like an "
+                "embedding, which seqfool cannot test yet. If they are the scores of classes, "
+                f"{say_outright('logits')}."
+            )
+        elif not self._are_probabilities and _are_flags(samples):
+            raise self._multi_label_error(samples[0])
+        elif all(map(is_in_unit_range, rows)):
+            # The evidence is weak: the same row every time, or small logits.
+            self._multi_label = MultiLabelSigns()
+
+    def _phrase(self, inferred: bool) -> str:
+        if self._width > 1:
+            kind = "probabilities" if self._are_probabilities else "logits"
+            phrase = f"the {kind} of {self._width} classes"
+        elif self._are_probabilities:
+            phrase = f"the probability of class {self.labels[1]}"
+        else:
+            phrase = f"one logit: above 0 is class {self.labels[1]}"
+            if inferred:
+                return f'{phrase} (inferred; for a rating, give returns="number")'
+        return f"{phrase} (inferred)" if inferred else phrase
+
+    def _scores(self, sample: Sample) -> Scores:
+        scores = as_scores(sample.output)
+        if scores is None:
+            problem = "but it must give one score for each label, or always a label or text"
+            raise contradiction(self.name, sample, problem, "label", "text")
+        return scores
+
+    def _values(self, sample: Sample) -> list[float]:
+        """The scores, in the order of the labels."""
+        values, names = self._scores(sample)
+        if len(values) != self._width or set(names or ()) != set(self._keys or ()):
+            if not _are_numbers(values):
+                return [math.nan] * self._width
+            before = ", ".join(self._keys[:10]) if self._keys else f"{self._width} scores"
+            raise ReadingError(
+                f"{gave(self.name, sample)}, but {before} for another text. It must give one "
+                "score for each of the same labels every time. Or return the best label alone, "
+                f"and {say_outright('label')}."
+            )
+        if names and self._keys:
+            by_name = dict(zip(names, values, strict=True))
+            return [by_name[key] for key in self._keys]
+        return values
+
+    def _checked_values(self, sample: Sample) -> list[float]:
+        require_answer(self.name, sample)
+        row = self._values(sample)
+        if not _are_numbers(row):
+            raise NoAnswerError(f"{gave(self.name, sample)}: scores that are not numbers.")
+        if self._must_be_in_range and not is_in_unit_range(row):
+            problem = "but it is read as giving probabilities, which lie from 0 to 1"
+            kinds = ("logits", "number") if self._width == 1 else ("logits",)
+            raise contradiction(self.name, sample, problem, *kinds)
+        if self._must_sum_to_one and not sums_to_one(row):
+            problem = "but it is read as giving probabilities that sum to 1"
+            raise contradiction(self.name, sample, problem, "probabilities", "logits")
+        if self._multi_label and self._multi_label.found_in(row):
+            raise self._multi_label_error(sample)
+        return row
+
+    def _multi_label_error(self, sample: Sample) -> ReadingError:
+        return ReadingError(
+            f"{gave(self.name, sample)}. It seems to score each label by itself, and seqfool "
+            "cannot test multi-label models yet. Return the score of one label to test that one. "
+            f"If only the highest score counts, {say_outright('probabilities', 'logits')}."
+        )
+
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        return [(strings,) for strings in inputs]
+
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        samples = self.call([strings for (strings,) in rows])
+        values = [self._checked_values(sample) for sample in samples]
+        scores = torch.tensor(values, dtype=torch.float64).clamp(max=GREATEST_LOGIT)
+        if self._width == 1:
+            other = 1 - scores if self._are_probabilities else torch.zeros_like(scores)
+            scores = torch.cat([other, scores], dim=1)
+        if self._are_probabilities:
+            logs = scores.clamp(min=LEAST_PROBABILITY).log()
+            # On weak evidence a row may be logits after all. Its highest place is the same.
+            are_logits = (scores < 0).any(dim=1, keepdim=True) & (not self._must_be_in_range)
+            scores = torch.where(are_logits, scores, logs)
+        return scores[:, None]
+
+    def fingerprint(self) -> str:
+        return self.call.fingerprint()
+
+
+def _are_numbers(row: Vector) -> bool:
+    """Minus infinity rules a class out, so it cannot stand for every class."""
+    rules_out_all = len(row) > 1 and max(row) == -math.inf
+    return not rules_out_all and not any(map(math.isnan, row))
+
+
+def _are_flags(samples: Sequence[Sample]) -> bool:
+    """Whether every output maps its labels to True or False."""
+    return all(
+        isinstance(output, dict) and all(isinstance(value, bool) for value in output.values())
+        for _, output in samples
+    )

@@ -1,0 +1,59 @@
+"""Telling the scores of rival classes from multi-label scores and from embeddings."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+Vector = Sequence[float]
+
+SUM_TOLERANCE = 0.02
+"""Probabilities that were rounded, or made in half precision, miss 1 by about this much."""
+ROUNDING = 1e-6
+
+
+def is_in_unit_range(row: Vector) -> bool:
+    return all(-ROUNDING <= value <= 1 + ROUNDING for value in row)
+
+
+def sums_to_one(row: Vector) -> bool:
+    return is_in_unit_range(row) and abs(sum(row) - 1) <= SUM_TOLERANCE
+
+
+def is_embedding_wide(width: int) -> bool:
+    """Few classifiers have so many classes, or a number of them that is so round."""
+    return width >= 256 or (width >= 64 and width % 32 == 0)
+
+
+def are_embeddings(rows: Sequence[Vector]) -> bool:
+    """For rows that are no probabilities: whether they are too wide, or all of length 1."""
+    width = len(rows[0])
+    are_log_probabilities = all(abs(np.logaddexp.reduce(row)) <= SUM_TOLERANCE for row in rows)
+    if is_embedding_wide(width):
+        return not are_log_probabilities
+    # A row such as [0, -1] has length 1 too, so one row alone proves little.
+    spread = {tuple(row) for row in rows if np.count_nonzero(row) > 1}
+    return len(spread) > 1 and all(abs(math.hypot(*row) - 1) < 2e-3 for row in rows)
+
+
+class MultiLabelSigns:
+    """Watches rows of scores from 0 to 1 for signs that each label is scored by itself."""
+
+    def __init__(self) -> None:
+        self._saw_no_label = self._saw_first_label = False
+
+    def found_in(self, row: Vector) -> bool:
+        if not is_in_unit_range(row):
+            return False
+        # These two rows have the same highest place, so a change between them would be missed.
+        self._saw_no_label |= not any(row)
+        self._saw_first_label |= row[0] > 0
+        if self._saw_no_label and self._saw_first_label:
+            return True
+        if sums_to_one(row):
+            return False
+        if len(row) == 2 and 0.5 in row:
+            return False  # One score beside its threshold.
+        fractions = sum(0 < value < 1 for value in row)
+        ones = sum(value == 1 for value in row)
+        return fractions > 1 or ones > 1
