@@ -3,12 +3,13 @@
 import gzip
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import groupby
 from typing import NamedTuple
 
+from icu4py.breakers import WordBreaker
 from rapidfuzz.distance import Levenshtein
 
 LETTER_RUN = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)*")
@@ -19,10 +20,23 @@ _NEGATION = re.compile(
     re.IGNORECASE,
 )
 _ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
+_UNSPACED = (
+    "\u0e00-\u0eff"  # Thai and Lao
+    "\u1000-\u109f\u1780-\u17ff"  # Burmese and Khmer
+    "\u3005-\u3007\u3041-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # Kana and marks of repetition
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters
+)
+_UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
+_SPACED_LETTER = rf"[^\W{_UNSPACED}]"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Word(NamedTuple):
-    """A run between white space, and within it the word without the punctuation around it."""
+    """A word with the punctuation around it, which is its run, and the word without it.
+
+    Runs end at white space. In a script without spaces, such as Chinese, they also end where
+    ICU's dictionary ends a word, so one run may touch the next.
+    """
 
     run_start: int
     start: int
@@ -32,16 +46,36 @@ class Word(NamedTuple):
 
 def find_words(text: str) -> list[Word]:
     words = []
-    for run in re.finditer(r"\S+", text):
-        start, end = run.span()
+    for run_start, run_end in _runs(text):
+        start, end = run_start, run_end
         while start < end and _is_punctuation(text[start]) and not _CLITIC.match(text, start):
             start += 1
         while start < end and _is_punctuation(text[end - 1]):
             end -= 1
         if start == end:
-            start, end = run.span()
-        words.append(Word(run.start(), start, end, run.end()))
+            start, end = run_start, run_end
+        words.append(Word(run_start, start, end, run_end))
     return words
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether `text` has a letter of a script that puts no spaces between its words."""
+    return _UNSPACED_LETTER.search(text) is not None
+
+
+def _runs(text: str) -> Iterator[tuple[int, int]]:
+    for run in re.finditer(r"\S+", text):
+        start = at = run.start()
+        if is_unspaced(run[0]):
+            has_word = False
+            for piece in WordBreaker(_SURROGATE.sub("\ufffd", run[0]), "und"):
+                if not all(map(_is_punctuation, piece)):
+                    if has_word:
+                        yield start, at
+                        start = at
+                    has_word = True
+                at += len(piece)
+        yield start, run.end()
 
 
 def _is_punctuation(character: str) -> bool:
@@ -49,8 +83,13 @@ def _is_punctuation(character: str) -> bool:
 
 
 def occurrences(word: str, text: str) -> list[tuple[int, int]]:
-    """The spans where `word` stands whole in `text`, in any letter case."""
-    pattern = rf"(?<!\w){re.escape(word)}(?!\w)"
+    """The spans where `word` stands whole in `text`, in any letter case.
+
+    A script without spaces may end a word anywhere, since dictionaries differ on where.
+    """
+    before = "" if is_unspaced(word[:1]) else f"(?<!{_SPACED_LETTER})"
+    after = "" if is_unspaced(word[-1:]) else f"(?!{_SPACED_LETTER})"
+    pattern = before + re.escape(word) + after
     return [found.span() for found in re.finditer(pattern, text, re.IGNORECASE)]
 
 
