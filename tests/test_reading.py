@@ -157,7 +157,7 @@ def test_a_file_that_cannot_be_read_names_the_cause(name, content, message, tmp_
 
 
 def test_bad_rows_become_errors_and_the_run_goes_on(tmp_path):
-    rows = [{"text": "good", "label": -1}, {"text": " "}, {"text": None}, {"text": ["a"]}, 7]
+    rows = [{"text": "good", "label": 7}, {"text": " "}, {"text": None}, {"text": ["a"]}, 7]
     rows += [{"text": "x" * 100_001}, {"text": "\ud800"}, {"text": "good", "label": 1.0}]
     (tmp_path / "a.jsonl").write_text("\n".join(["{torn", *map(json.dumps, rows)]))
     run = seqfool.attack(toys.count_good, tmp_path / "a.jsonl", out=tmp_path / "run")
@@ -192,7 +192,8 @@ def test_labels_in_the_wrong_order_get_a_warning_and_a_remedy(cli, tmp_path):
     for command in ("attack", "evaluate"):
         assert "--label-map 0=1,1=0" in cli(command, "toys:count_good", "--input", path).err
     mapped = cli("evaluate", "toys:count_good", "--input", path, "--label-map", "0=1,1=0", "--json")
-    assert (mapped.records[0]["accuracy"], mapped.err) == (1, "")
+    assert mapped.records[0]["accuracy"] == 1
+    assert "--label-map" not in mapped.err
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv", "a.jsonl", "a"])
@@ -215,12 +216,15 @@ def test_a_json_list_may_be_on_one_long_line(read):
 
 
 @pytest.mark.parametrize(
-    "job", ["attack", "audit", "certify", "continuous", "detect", "evaluate", "harden", "predict"]
+    "job",
+    "attack audit certify continuous detect evaluate harden measure_detection predict".split(),
 )
 def test_a_file_s_name_given_as_text_gets_a_warning(job, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rows.txt").write_text("good\n")
     options = {"out": "out"} if job == "harden" else {}
+    if job == "measure_detection":
+        options = {"attacks": seqfool.attack(toys.count_good, "good")}
     with contextlib.suppress(seqfool.InputError):  # Some of the jobs refuse so plain a model.
         getattr(seqfool, job)(toys.count_good, "rows.txt", **options)
     assert any("'rows.txt'" in message and "Path" in message for message in caplog.messages)

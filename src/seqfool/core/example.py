@@ -1,12 +1,24 @@
 """One row of input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.errors import InputError
 
 MAX_CHARACTERS = 100_000
 
-Label = str | int | float
+
+class LabelledSpan(TypedDict):
+    """Characters `start` to `end`: an entity in the text, or an answer in the pair."""
+
+    start: int
+    end: int
+    text: NotRequired[str]
+    label: NotRequired[str]
+
+
+SingleLabel = str | int | float
+Label = SingleLabel | list[SingleLabel] | list[LabelledSpan]
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,10 @@ class Example:
     target: str | None = None
     problem: str | None = None
     """Why the row could not be read, if so."""
+    columns: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Every column of the row by its name, as values that JSON can hold."""
+    ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
+    """The -1 that stood in the data, where it was read as no label."""
 
     def check(self) -> None:
         if self.problem:

@@ -1,17 +1,17 @@
 """Which column holds what."""
 
 import logging
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import MAX_CHARACTERS, Example, Label
+from seqfool.core.example import MAX_CHARACTERS, Example
+from seqfool.data.cells import as_label, json_value, single_value
+from seqfool.data.labels import renamed
 
-log = logging.getLogger("seqfool")
+log = logging.getLogger("seqfool.data")
 
 PAIRS = (
     ("text", "pair"), ("text", "textpair"), ("text1", "text2"), ("texta", "textb"),
@@ -31,10 +31,16 @@ USUAL_NAMES = {
 TEXT_NAMES = frozenset([*USUAL_NAMES["text"], *(first for first, _ in PAIRS)])
 KNOWN_NAMES = TEXT_NAMES.union(*USUAL_NAMES.values(), *PAIRS)
 NO_COLUMN = "none"
+MOST_LISTED = 12
 
 
 def plain_name(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def listed(names: Sequence[Any]) -> str:
+    shown = ", ".join(repr(str(name)[:30]) for name in names[:MOST_LISTED])
+    return shown if len(names) <= MOST_LISTED else f"{shown} and {len(names) - MOST_LISTED} more"
 
 
 @dataclass
@@ -44,9 +50,18 @@ class Columns:
     named: Mapping[str, str] = field(default_factory=dict)
     """From role to the name, or number from 1, that the user gave."""
     label_map: Mapping[str, str] = field(default_factory=dict)
-    _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict)
+    _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
+
+    def finds_text(self, names: Sequence[Any]) -> bool:
+        """Whether any of `names` is the text's, without settling the other columns."""
+        plain = set(map(plain_name, names))
+        named = self.named.get("text")
+        if named is None:
+            return not plain.isdisjoint(TEXT_NAMES)
+        return named.isdecimal() or plain_name(named) in plain
 
     def locate(self, names: Sequence[Any]) -> dict[str, int]:
+        """From each role to the place of its column."""
         key = tuple(names)
         if key not in self._found:
             self._found[key] = self._locate(names)
@@ -54,12 +69,17 @@ class Columns:
 
     def _locate(self, names: Sequence[Any]) -> dict[str, int]:
         plain = [plain_name(name) for name in names]
-        listed = ", ".join(repr(str(name)[:30]) for name in names[:12])
         found = {
-            role: _named_column(role, name, plain, listed)
+            role: _named_column(role, name, plain, names)
             for role, name in self.named.items()
             if name != NO_COLUMN
         }
+        answers = next((name for name in ("answers", "answer") if name in plain), None)
+        if answers and {"question", "context"} <= set(plain) and "text" not in (*plain, *found):
+            for role, name in (("text", "question"), ("pair", "context"), ("label", answers)):
+                is_taken = role in self.named or plain.index(name) in found.values()
+                if not is_taken and role not in plain:
+                    found[role] = plain.index(name)
         for first, second in PAIRS:
             if (
                 first in plain
@@ -80,9 +100,11 @@ class Columns:
                         f"{either} could each be the {role}. Choose with --{role}-column."
                     )
                 found[role] = free[0]
+        if "text" not in found and "question" in plain:
+            found["text"] = plain.index("question")
         if "text" not in found:
             raise InputError(
-                f"No text column among {listed}. Name it with --text-column, and add "
+                f"No text column among {listed(names)}. Name it with --text-column, and add "
                 "--no-header if the first row is data."
             )
         self._settle_target(found, plain)
@@ -101,17 +123,16 @@ class Columns:
             )
 
     def example(self, number: int, names: Sequence[Any], values: Sequence[Any]) -> Example:
-        cells = {
-            role: _cell(values[at]) for role, at in self.locate(names).items() if at < len(values)
-        }
-        label = _tidy_label(cells.pop("label", None))
-        mapped = self.label_map.get(str(label).casefold(), label)
-        strings = {role: str(cell) for role, cell in cells.items() if cell not in (None, "")}
+        cells = {role: values[at] for role, at in self.locate(names).items() if at < len(values)}
+        label = renamed(as_label(cells.pop("label", None)), self.label_map)
+        singles = {role: single_value(cell) for role, cell in cells.items()}
+        strings = {role: str(cell) for role, cell in singles.items() if cell not in (None, "")}
+        columns: dict[str, Any] = {}
+        for at, name in enumerate(names):
+            value = json_value(values[at]) if at < len(values) else None
+            columns.setdefault(str(name).strip() or str(at + 1), value)
         return make_example(
-            number,
-            strings.pop("text", ""),
-            label=None if label in (None, "") else mapped,
-            **strings,
+            number, strings.pop("text", ""), label=label, columns=columns, **strings
         )
 
 
@@ -126,38 +147,20 @@ def make_example(number: int, text: str, **rest: Any) -> Example:
     return example
 
 
-def _named_column(role: str, name: str, plain: Sequence[str], listed: str) -> int:
+def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
+    """With keys that match a label in any letter case, and "" for no label."""
+    return {
+        str(old).strip().casefold(): "" if new is None else str(new).strip()
+        for old, new in (given or {}).items()
+    }
+
+
+def _named_column(role: str, name: str, plain: Sequence[str], names: Sequence[Any]) -> int:
     if plain.count(plain_name(name)) == 1:
         return plain.index(plain_name(name))
     if name.isdecimal() and 1 <= int(name) <= len(plain):
         return int(name) - 1
     raise InputError(
         f"--{role}-column {name!r} matches {plain.count(plain_name(name))} of the columns "
-        f"{listed}. Give one column's name, or its number from 1."
+        f"{listed(names)}. Give one column's name, or its number from 1."
     )
-
-
-def _tidy_label(label: Label | None) -> Label | None:
-    """Spreadsheets and pandas write the label 1 as 1.0 or 1.00E+00."""
-    if isinstance(label, str):
-        label = label.strip()
-        if re.fullmatch(r"\d{1,9}(\.\d+(e\+?0?\d)?|e\+?0?\d)", label, re.IGNORECASE):
-            return str(_tidy_label(float(label)))
-    return int(label) if isinstance(label, float) and label.is_integer() else label
-
-
-def _cell(value: Any) -> Label | None:
-    if value is None or isinstance(value, str):
-        return value
-    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
-        return None
-    if isinstance(value, Integral) or type(value).__name__ in ("bool", "bool_"):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value) if math.isfinite(value) else None
-    raise InputError(f"A {type(value).__name__} is neither text nor a label. Give a string.")
-
-
-def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
-    """With keys that match a label in any letter case."""
-    return {str(old).strip().casefold(): str(new).strip() for old, new in (given or {}).items()}

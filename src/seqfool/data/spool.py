@@ -4,22 +4,20 @@ import hashlib
 import json
 import logging
 import os
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.settings import require_count
-from seqfool.data.reading import read
+from seqfool.data.reading import Reading, read
+from seqfool.data.row_file import RowFile
 
-log = logging.getLogger("seqfool")
+log = logging.getLogger("seqfool.data")
 
 Inputs = str | os.PathLike[str] | Iterable[Any]
 """One text, the path of a file, or anything that `read` takes or gives."""
-BYTES_IN_MEMORY = 1 << 20
 
 
 class Spool:
@@ -31,13 +29,11 @@ class Spool:
             if os.path.isfile(inputs):
                 log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
             inputs = [inputs]
-        self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file, reading = RowFile(), read(inputs)
         self.rows = unreadable = 0
         digest, first_problem = hashlib.sha256(), None
-        for example in islice(read(inputs), limit):
-            line = json.dumps(vars(example)).encode() + b"\n"
-            self._file.write(line)
+        for example in islice(reading, limit):
+            self._file.append(example)
             digest.update(_identity(example))
             self.rows += 1
             unreadable += example.problem is not None
@@ -45,11 +41,11 @@ class Spool:
         if self.rows == unreadable:
             raise InputError(first_problem or "The input has no rows. Give at least one text.")
         self.fingerprint = digest.hexdigest()
+        self.description = (inputs if isinstance(inputs, Reading) else reading).description
+        """The sentence that says what was read. None for plain strings and for one text."""
 
     def __iter__(self) -> Iterator[Example]:
-        self._file.seek(0)
-        for line in self._file:
-            yield Example(**json.loads(line))
+        return iter(self._file)
 
     def usable(self, check: Callable[[Example], object] = Example.check) -> list[Example]:
         """The rows that pass `check`, with a warning if others do not."""
@@ -71,5 +67,6 @@ class Spool:
 
 def _identity(example: Example) -> bytes:
     """Run folders keep a hash of this, so its form must never change."""
-    given = [example.text, example.pair, example.label, example.reference, example.target]
+    label = example.label if example.ignored_label is None else example.ignored_label
+    given = [example.text, example.pair, label, example.reference, example.target]
     return json.dumps(given).encode()

@@ -2,118 +2,110 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
 
 from seqfool.core.errors import InputError
+from seqfool.data.cells import is_number
 from seqfool.data.columns import KNOWN_NAMES, TEXT_NAMES, Columns, plain_name
+from seqfool.data.contents import Contents, Fields, Unreadable
+from seqfool.data.headers import ROWS_SEARCHED, find_layout, trimmed
 from seqfool.data.text import LONGEST_LINE
 
-DELIMITERS = ",\t;|"
-LINES_SEARCHED = 50
-
-
-@dataclass(frozen=True)
-class Table:
-    names: list[str]
-    rows: Iterator[tuple[int, list[str]]]
-    """Each row with the number of its last line."""
+KINDS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
+DELIMITERS = "".join(KINDS)
+LONGEST_SEARCHED = 1_000_000
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _first_lines(file: TextIO) -> list[str]:
     csv.field_size_limit(2 * LONGEST_LINE)  # A quotation that never closes ends here.
     file.seek(0)
-    return list(islice(file, LINES_SEARCHED))
+    return [line[:LONGEST_SEARCHED] for line in islice(file, ROWS_SEARCHED)]
+
+
+def _as_tables(file: TextIO) -> Iterator[list[list[str]]]:
+    """The first lines that are not empty, as each delimiter splits them."""
+    lines = [line for line in _first_lines(file) if line.strip()]
+    return ([_cells(line, each) for line in lines] for each in DELIMITERS if lines)
 
 
 def starts_like_a_table(file: TextIO) -> bool:
-    """For input without a file name: whether its first line is a header of two known names."""
-    first = next((line for line in _first_lines(file) if line.strip()), "")
-    headers = ({plain_name(cell) for cell in _cells(first, each)} for each in DELIMITERS)
-    return any(names & TEXT_NAMES and len(names & KNOWN_NAMES) > 1 for names in headers)
+    """Whether the first line names the text, and names more or stands over even columns."""
+    for rows in _as_tables(file):
+        names = set(map(plain_name, rows[0]))
+        is_even = len(rows) > 2 and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+        is_bare = not any(" " in cell.strip() for cell in rows[0])
+        if names & TEXT_NAMES and (len(names & KNOWN_NAMES) > 1 or (is_even and is_bare)):
+            return True
+    return False
 
 
-def _find_start(lines: list[str], usual: str, columns: Columns, header: bool) -> tuple[int, str]:
-    """The line where the table starts, under any title, and its delimiter."""
-    delimiters = usual + DELIMITERS.replace(usual, "")
-    parsed = {each: [_cells(line, each) for line in lines] for each in delimiters}
-    named = {plain_name(name) for name in columns.named.values() if not name.isdecimal()}
-    wanted = {plain_name(columns.named["text"])} & named if "text" in columns.named else TEXT_NAMES
-    headers = [
-        (-len(names & (KNOWN_NAMES | named)), -min(len(cells), 2), number, rank)
-        for rank, rows in enumerate(parsed.values())
-        for number, cells in enumerate(rows)
-        if header and (names := set(map(plain_name, cells))) & wanted
-    ]
-    if headers:
-        earliest = min(number for _, _, number, _ in headers)
-        # A title may happen to be a column's name, but data far below is never the header.
-        *_, number, rank = min(each for each in headers if each[0] < -1 or each[2] == earliest)
-        return number, delimiters[rank]
-
-    def regularity(delimiter: str) -> tuple[int, int]:
-        widths = Counter(len(cells) for cells in parsed[delimiter] if len(cells) > 1)
-        width, count = widths.most_common(1)[0] if widths else (1, 0)
-        return (count, width) if 2 * count > sum(map(bool, parsed[delimiter])) else (0, 1)
-
-    delimiter = max(delimiters, key=lambda each: regularity(each)[0])
-    least = regularity(delimiter)[1] if header else 1
-    return next(
-        (n for n, cells in enumerate(parsed[delimiter]) if len(cells) >= least), 0
-    ), delimiter
+def has_a_column_of_numbers(file: TextIO) -> bool:
+    """Whether the lines under any header all start, or all end, with a number in a field."""
+    return any(
+        all(len(cells) > 1 and is_number(cells[end]) for cells in rows[1:])
+        for rows in _as_tables(file)
+        for end in (0, -1)
+        if len(rows) > 1
+    )
 
 
-def read_table(file: TextIO, usual_delimiter: str, columns: Columns, header: bool) -> Table:
+def read_table(file: TextIO, usual_delimiter: str, columns: Columns, header: bool) -> Contents:
     lines = _first_lines(file)
-    start, delimiter = _find_start(lines, usual_delimiter, columns, header)
-    first_line = lines[start] if lines else ""
-    names = _cells(first_line, delimiter)
+    delimiters = usual_delimiter + DELIMITERS.replace(usual_delimiter, "")
+    parsed = {each: [_cells(line, each) for line in lines] for each in delimiters}
+    layout = find_layout(parsed, columns, header)
+    delimiter, names, skipped = layout.delimiter, layout.names, layout.first_data_row
     if not names:
-        return Table(["text"], iter(()))
-    padded = header and f"{delimiter} " in first_line
+        return Contents(KINDS[delimiter], (), columns)
+    first_line = lines[layout.start]
+    padded = layout.has_header and f"{delimiter} " in first_line
 
     def body() -> Iterator[str]:
         file.seek(0)
-        return islice(file, start + header, None)
+        return islice(file, skipped, None)
 
-    quoted = _is_quoted(body, delimiter, padded, first_line, start + header)
+    quoted = _is_quoted(body, delimiter, padded, first_line, len(names), skipped)
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
+    def rows() -> Iterator[Fields | Unreadable]:
         reader = csv.reader(
             body(),
             delimiter=delimiter,
             quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
             skipinitialspace=padded,
         )
-        for cells in reader:
-            if _trimmed(cells[:]) and not (header and len(names) > 1 and cells == names):
+        for cells in filter(layout.is_data, reader):
+            if len(names) == 1:
                 # A table of one column has no delimiters: they are part of its text.
-                joined = [delimiter.join(_trimmed(cells))] if len(names) == 1 else cells
-                yield start + header + reader.line_num, joined
+                yield Fields(names, [delimiter.join(trimmed(cells))])
+            elif len(trimmed(cells)) > len(names):
+                yield Unreadable(
+                    f"Line {skipped + reader.line_num} has {len(cells)} fields, and the table has "
+                    f"{len(names)} columns. Put quotes around text that holds the delimiter.",
+                    cells[0],
+                )
+            else:
+                yield Fields(names, cells)
 
-    return Table(names if header else [str(n + 1) for n in range(len(names))], rows())
+    return Contents(KINDS[delimiter], rows(), layout.columns, layout.details(), names)
 
 
 def _is_quoted(
-    body: Callable[[], Iterable[str]], delimiter: str, padded: bool, first_line: str, skipped: int
+    body: Callable[[], Iterable[str]],
+    delimiter: str,
+    padded: bool,
+    first_line: str,
+    width: int,
+    skipped: int,
 ) -> bool:
     """Whether a `"` that opens a field quotes it. In many TSV files it is just text."""
-    width = len(_cells(first_line, delimiter))
     splits_plainly = all(
-        len(_trimmed(cells := line.split(delimiter))) <= width <= len(cells)
+        len(trimmed(cells := line.split(delimiter))) <= width <= len(cells)
         for line in body()
         if line.replace(delimiter, "").strip()
     )

@@ -2,110 +2,111 @@
 
 import codecs
 import io
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import logging
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO
 
-import charset_normalizer
+import chardet
 
 from seqfool.core.errors import InputError
+from seqfool.data.files import name_of, open_bytes
 
-STANDARD_INPUT = Path("-")
-# UTF-32's marks begin with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-", b"\x89PNG")
-_BLOCK = 1 << 16
+log = logging.getLogger("seqfool.data")
+
 LONGEST_LINE = 10_000_000
 """In bytes, where a line is a row."""
 LONGEST_DOCUMENT = 500_000_000
 """In bytes, where a whole file may be on one line, as JSON and prose may."""
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None, longest_line: int) -> Iterator[TextIO]:
-    """A seekable text stream, with every kind of line ending read as a line feed."""
-    with ExitStack() as stack:
-        try:
-            raw = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
-            )
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        if path == STANDARD_INPUT or not raw.seekable():
-            stream, raw = raw, stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, raw)
-        _require_short_lines(raw, longest_line, path)
-        chosen = _checked(raw, encoding, path) if encoding else _detect(raw, path)
-        raw.seek(0)
-        yield io.TextIOWrapper(
-            raw, "utf-8-sig" if codecs.lookup(chosen).name == "utf-8" else chosen
-        )
+# Each further code page is mistaken for Windows-1252 in some files that have few accents.
+USUAL_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
+    "cp1252", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "euc-jp", "cp949",
+)  # fmt: skip
+_BLOCK = 1 << 16
+_SAMPLE_BYTES = 200_000
+_PLAIN_BYTES = 48
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    with open_text(path, encoding, LONGEST_DOCUMENT) as file:
-        return file.read()
+    with open_bytes(path) as raw:
+        return as_text(raw, name_of(path), encoding, LONGEST_DOCUMENT).read()
 
 
-def _require_short_lines(raw: IO[bytes], longest: int, path: Path) -> None:
+def as_text(raw: IO[bytes], name: str, encoding: str | None, longest_line: int) -> io.TextIOWrapper:
+    """A seekable text stream, with every kind of line ending read as a line feed."""
+    _require_short_lines(raw, longest_line, name)
+    chosen = encoding or _detect(raw, name)
+    _require_valid(raw, chosen, name)
+    chosen = codecs.lookup(chosen).name
+    if not encoding and not chosen.startswith("utf"):
+        log.warning(
+            "%s is not UTF-8, and its encoding seems to be %s. If the text looks wrong, name the "
+            "right one with --encoding.",
+            name,
+            chosen,
+        )
+    raw.seek(0)
+    return io.TextIOWrapper(raw, "utf-8-sig" if chosen == "utf-8" else chosen)
+
+
+def _require_short_lines(raw: IO[bytes], longest: int, name: str) -> None:
     raw.seek(0)
     length = 0
     while block := raw.read(_BLOCK):
         last_break = max(block.rfind(b"\n"), block.rfind(b"\r"))
         length = length + len(block) if last_break < 0 else len(block) - last_break - 1
         if length > longest:
+            or_json = ", or add --format json for a JSON list" if longest == LONGEST_LINE else ""
             raise InputError(
-                f"{path} has a line of more than {longest // 1_000_000} MB. Put each row on a "
-                "line of its own."
+                f"{name} has a line of more than {longest // 1_000_000} MB. Put each row on a "
+                f"line of its own{or_json}."
             )
 
 
-def _decodes(raw: IO[bytes], encoding: str) -> bool:
+def _detect(raw: IO[bytes], name: str) -> str:
+    found = chardet.detect(
+        _telling_lines(raw),
+        include_encodings=USUAL_ENCODINGS,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    if found["encoding"] is None:
+        raise InputError(
+            f"{name} is not a text file in a usual encoding. Save it as UTF-8 text, CSV, TSV or "
+            "JSON Lines, or name its encoding with --encoding."
+        )
+    return found["encoding"]
+
+
+def _telling_lines(raw: IO[bytes]) -> bytes:
+    """The lines that are not plain ASCII, wherever they are, after a little that is.
+
+    Much ASCII hides a few words of Russian, and with none `clichés` may pass for Russian.
+    """
     raw.seek(0)
-    try:
-        for _ in codecs.iterdecode(iter(lambda: raw.read(_BLOCK), b""), encoding):
-            pass
-    except UnicodeError:
-        return False
-    return True
+    plain, telling = bytearray(), bytearray()
+    while len(telling) < _SAMPLE_BYTES and (line := raw.readline(_BLOCK)):
+        if not line.isascii() or b"\0" in line:
+            telling += line
+        elif not telling and len(plain) < _PLAIN_BYTES:
+            plain += line
+    return bytes(plain[:_PLAIN_BYTES] + telling) if telling else b""
 
 
-def _checked(raw: IO[bytes], encoding: str, path: Path) -> str:
+def _require_valid(raw: IO[bytes], encoding: str, name: str) -> None:
     try:
         "".encode(encoding)
     except LookupError as error:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8 or cp1252.") from error
-    if not _decodes(raw, encoding):
-        raise InputError(f"{path} is not valid {encoding}. Name its encoding with --encoding.")
-    return encoding
-
-
-def _detect(raw: IO[bytes], path: Path) -> str:
-    """Detectors misread short files, so guessing comes last."""
     raw.seek(0)
-    start = raw.read(_BLOCK)
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return _checked(raw, encoding, path)
-    if not start.startswith(_NOT_TEXT):
-        # UTF-16 without a mark is valid UTF-8, but is full of zero bytes.
-        for encoding in ("utf-8", "cp1252") if start.count(0) * 8 <= len(start) else ():
-            if _decodes(raw, encoding):
-                return encoding
-        guess = charset_normalizer.from_bytes(start).best()
-        if guess and _decodes(raw, guess.encoding):
-            return guess.encoding
-    raise InputError(
-        f"{path} is not a text file. Save it as UTF-8 text, CSV, TSV or JSON Lines, or name "
-        "its encoding with --encoding."
-    )
+    line = 1
+    try:
+        for text in codecs.iterdecode(iter(lambda: raw.read(_BLOCK), b""), encoding):
+            line += text.count("\n")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise InputError(
+            f"{name} is not valid {encoding} at line {line}. If it is cut short or damaged there, "
+            "mend that line. Otherwise name its encoding with --encoding."
+        ) from error

@@ -1,0 +1,51 @@
+"""What the reader of each format gives, before its rows become examples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.data.columns import Columns, listed
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A row of a table. Unlike a mapping's keys, its names may repeat."""
+
+    names: Sequence[Any]
+    values: Sequence[Any]
+    made_from: Mapping[str, str] = field(default_factory=dict)
+    """For a field that the reader made, such as the text of tokens, the column that it is of."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    problem: str
+    start: str = ""
+    """The start of what stood there, to recognise it by."""
+
+
+@dataclass
+class Contents:
+    kind: str
+    """The format's name, such as "CSV"."""
+    rows: Iterable[Any]
+    """Strings, mappings, `Fields` or `Unreadable`s."""
+    columns: Columns
+    details: list[str] = field(default_factory=list)
+    """What else was decided about the file, such as "header on line 3"."""
+    names: Sequence[Any] | None = None
+    """The columns' names, where every row has the same ones."""
+
+
+def choose_part(what: str, parts: Sequence[str], likely: Sequence[str], part: str | None) -> str:
+    """The sheet, split or key that the user named, or else the only likely one."""
+    if part is not None:
+        if part not in parts:
+            raise InputError(f"There is no {what} {part!r}. Give --part one of {listed(parts)}.")
+        return part
+    if len(likely) > 1:
+        raise InputError(f"The {what}s {listed(likely)} each hold rows. Choose one with --part.")
+    if not likely:
+        raise InputError(f"No {what} holds any rows. Give at least one text.")
+    return likely[0]

@@ -1,0 +1,35 @@
+"""The one sentence that says what was read."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from seqfool.core.errors import InputError
+from seqfool.data.columns import NO_COLUMN, listed
+from seqfool.data.contents import Contents, Fields
+from seqfool.data.doubts import warn_of_unused_label
+from seqfool.data.options import ROLES
+
+
+def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> str | None:
+    """`name` is the file's, if any. None for plain strings in Python, or if no text was found."""
+    used: dict[str, dict[str, None]] = {role: {} for role in ROLES}
+    seen: dict[str, None] = {}
+    for row in sample:
+        with suppress(InputError):  # Such a row becomes an error of its own.
+            names = [row.made_from.get(each, str(each)) for each in row.names]
+            for role, at in contents.columns.locate(row.names).items():
+                used[role][names[at]] = None
+            seen |= dict.fromkeys(filter(str.strip, names))
+    if not used["text"] and (name is None or sample):
+        return None
+    start = f"Read {name} as {contents.kind}" if name else f"Read {contents.kind}"
+    if contents.details:
+        start += f" ({', '.join(contents.details)})"
+    parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
+    unused = [each for each in seen if not any(each in names for names in used.values())]
+    if not (used["label"] or used["reference"]):
+        parts.append("no labels")
+        if contents.columns.named.get("label") != NO_COLUMN:
+            warn_of_unused_label(unused)
+    ending = f"; not used: {listed(unused)}." if unused else "."
+    return f"{start}: {', '.join(parts)}{ending}"

@@ -1,0 +1,165 @@
+"""Finding a file's format, and handing the file to that format's reader."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TextIO
+
+from seqfool.core.errors import InputError
+from seqfool.data import lines
+from seqfool.data.columnar import read_columnar, read_saved_data_set
+from seqfool.data.columns import Columns
+from seqfool.data.conll import looks_like_conll, read_conll
+from seqfool.data.contents import Contents
+from seqfool.data.files import COMPRESSED_SUFFIXES, first_bytes, name_of, open_bytes
+from seqfool.data.json_rows import read_json, starts_like_json
+from seqfool.data.options import ReadOptions
+from seqfool.data.tables import has_a_column_of_numbers, read_table, starts_like_a_table
+from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, as_text
+from seqfool.data.workbooks import read_workbook
+
+log = logging.getLogger("seqfool.data")
+
+SUFFIXES = {
+    "txt": (".txt", ".text"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "jsonl": (".jsonl", ".ndjson"),
+    "json": (".json",),
+    "parquet": (".parquet",),
+    "arrow": (".arrow", ".feather"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".ods"),  # Programs also save plain tables as .xls.
+    "conll": (".conll", ".conllu", ".iob", ".iob2", ".bio"),
+}
+FIRST_BYTES = {
+    "parquet": (b"PAR1\x15",),
+    "arrow": (b"ARROW1\0\0", b"\xff\xff\xff\xff"),
+    "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+}
+NOT_DATA = {
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"version https://": "a Git LFS pointer, which `git lfs pull` replaces with the data",
+}
+
+
+@contextmanager
+def open_contents(path: Path, columns: Columns, options: ReadOptions) -> Iterator[Contents]:
+    name, part = name_of(path), options.get("part")
+    if path.is_dir():
+        yield read_saved_data_set(path, columns, part)
+        return
+    with open_bytes(path) as raw:
+        format = options.get("format") or _format_by_bytes(raw, name) or _format_by_suffix(path)
+        if format == "excel":
+            yield read_workbook(raw, name, columns, options.get("header", True), part)
+        elif format in ("parquet", "arrow"):
+            _require_no_part(name, part)
+            yield read_columnar(raw, name, format, columns)
+        else:
+            longest_line = LONGEST_DOCUMENT if format == "json" else LONGEST_LINE
+            with as_text(raw, name, options.get("encoding"), longest_line) as file:
+                if format is None:
+                    format = _format_by_text(file, name, columns, options.get("header", True))
+                elif format == "txt" and not options.get("format") and not columns.named:
+                    _warn_if_not_plain(file, name)
+                contents = _read_text_format(file, name, format, columns, options)
+                if file.encoding != "utf-8-sig":
+                    contents.details.insert(0, f"encoding {file.encoding}")
+                yield contents
+
+
+def _read_text_format(
+    file: TextIO, name: str, format: str, columns: Columns, options: ReadOptions
+) -> Contents:
+    file.seek(0)
+    if format in ("json", "jsonl"):
+        return read_json(file, name, columns, options.get("part"))
+    _require_no_part(name, options.get("part"))
+    if format in ("csv", "tsv"):
+        delimiter = "," if format == "csv" else "\t"
+        return read_table(file, delimiter, columns, options.get("header", True))
+    if format == "conll":
+        return read_conll(file, columns)
+    if format == "fasttext":
+        return lines.read_fasttext(file, columns)
+    if format == "label-first":
+        return lines.read_label_first(file, columns)
+    if columns.named:
+        raise InputError(f"{name} is plain text, with no columns. Add --format csv or tsv.")
+    return lines.read_plain(file, columns)
+
+
+def _require_no_part(name: str, part: str | None) -> None:
+    if part is not None:
+        raise InputError(f"{name} has no sheets, splits or keys to choose from. Leave out --part.")
+
+
+def _format_by_bytes(raw: IO[bytes], name: str) -> str | None:
+    start = first_bytes(raw)
+    for mark, what in NOT_DATA.items():
+        if start.startswith(mark):
+            raise InputError(f"{name} is not a text file of rows: it is {what}. Give the rows.")
+    return next((format for format, marks in FIRST_BYTES.items() if start.startswith(marks)), None)
+
+
+def _format_by_suffix(path: Path) -> str | None:
+    if path.suffix.lower() in COMPRESSED_SUFFIXES:
+        path = path.with_suffix("")
+    return next((format for format, ends in SUFFIXES.items() if path.suffix.lower() in ends), None)
+
+
+def _evident_format(file: TextIO) -> str | None:
+    """The format that the content leaves no doubt of."""
+    if starts_like_json(next(lines.filled_lines(file), "").strip()):
+        return "json"
+    if starts_like_a_table(file):
+        return "csv"
+    if lines.looks_like_fasttext(file):
+        return "fasttext"
+    if looks_like_conll(file):
+        return "conll"
+    return "label-first" if lines.starts_with_labels(file) == "yes" else None
+
+
+def _format_by_text(file: TextIO, name: str, columns: Columns, header: bool) -> str:
+    evident = _evident_format(file)
+    if columns.named and evident not in ("json", "fasttext", "conll"):
+        return "csv"
+    if evident:
+        return evident
+    if lines.has_tabbed_columns(file):
+        if not header:
+            return "tsv"
+        raise InputError(
+            f"Every line of {name} has columns with tabs between them. Add --format label-first "
+            "if the first is the label, --format tsv for a table, or --format txt for whole lines."
+        )
+    _warn_if_not_plain(file, name)
+    return "txt"
+
+
+def _warn_if_not_plain(file: TextIO, name: str) -> None:
+    """A file that is named as text is never split, even where it seems to be something else."""
+    format = _evident_format(file)
+    if format is None and lines.starts_with_labels(file) != "no":
+        format = "label-first"
+    if format in (None, "csv") and lines.has_tabbed_columns(file):
+        format = "tsv"
+    if format is None and has_a_column_of_numbers(file):
+        format = "csv"
+    if format is None:
+        return
+    if format in ("label-first", "fasttext"):
+        sign = "its lines seem to start with a label"
+    else:
+        sign = f"it looks like {'CoNLL' if format == 'conll' else format.upper()}"
+    log.warning(
+        "Each whole line of %s is read as a text, but %s. Add --format %s to read it so, or "
+        "--format txt to keep the lines whole.",
+        name,
+        sign,
+        format,
+    )

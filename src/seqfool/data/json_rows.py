@@ -1,0 +1,172 @@
+"""JSON Lines, and JSON documents with their rows at the top or under a key."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from seqfool.core.errors import InputError
+from seqfool.data.columns import PAIRS, USUAL_NAMES, Columns, plain_name
+from seqfool.data.contents import Contents, Fields, Unreadable, choose_part
+from seqfool.data.doubts import SURE_NAMES
+
+DEEPEST_KEY = 4
+USUAL_KEYS = ("data", "rows", "examples", "records", "items", "results", "instances")
+_ROW_NAMES = frozenset(SURE_NAMES).union(USUAL_NAMES["label"], *PAIRS)
+
+
+def parse(text: str) -> Any:
+    """The JSON value, or the error."""
+    try:
+        return json.loads(text.lstrip("\ufeff"), strict=False)
+    except (ValueError, RecursionError) as error:
+        return error
+
+
+def starts_like_json(first_line: str) -> bool:
+    if first_line in ("[", "{") or first_line.startswith(('{"', '[{"')):
+        return True
+    return first_line.startswith(("{", '["', "[{", "[ ")) and isinstance(
+        parse(first_line), dict | list
+    )
+
+
+def read_json(file: TextIO, name: str, columns: Columns, part: str | None) -> Contents:
+    """The content decides between the two kinds, since each is often named as the other."""
+    lines = (line.strip() for line in file if line.strip())
+    first, second = next(lines, ""), next(lines, "")
+    file.seek(0)
+    if _is_one_document(first, second):
+        document = parse(file.read())
+        if isinstance(document, Exception):
+            raise InputError(_why_not_json(name, document))
+        return _from_document(document, columns, part)
+    if part is not None:
+        raise InputError(f"{name} has a row on each line, and no parts. Leave out --part.")
+    return Contents("JSON Lines", _lines(file), columns)
+
+
+def _is_one_document(first: str, second: str) -> bool:
+    """From the first two lines. In JSON Lines, either of them may be torn."""
+    if not second:
+        return first.startswith(("[", "{"))
+    if not isinstance(parse(first), Exception):
+        return False
+    if first.startswith("[") or first.endswith("[") or second in ("[", "{"):
+        return True
+    goes_on = first.startswith("{") and first.endswith(("{", ",", ":"))
+    return goes_on and not isinstance(parse(second), dict)
+
+
+def _why_not_json(name: str, error: Exception) -> str:
+    cause = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+    return f"{name} is not valid JSON: {cause}. Mend it there, or write one object a line."
+
+
+def _lines(file: TextIO) -> Iterator[Any]:
+    for line, text in enumerate(file, 1):
+        if not text.strip():
+            continue
+        row = parse(text)
+        if isinstance(row, Exception):
+            problem = f"Line {line} is not valid JSON. Write one object a line, with a text field."
+            yield Unreadable(problem, text.rstrip("\n"))
+        else:
+            yield row
+
+
+def _from_document(document: Any, columns: Columns, part: str | None) -> Contents:
+    if isinstance(document, list):
+        if part is not None:
+            raise InputError("The JSON is a list of rows, with no parts. Leave out --part.")
+        return _from_list(document, columns, [])
+    if part is None and (table := _as_table(document, columns)) is not None:
+        return Contents("JSON", table, columns)
+    lists = dict(_lists_in(document))
+    likely = _likely_keys(document, lists, columns)
+    if part is None and not likely:
+        return Contents("JSON", [document], columns)
+    key = choose_part("key", list(lists), likely, part)
+    return _from_list(lists[key], columns, [f"rows under {key!r}"])
+
+
+def _from_list(rows: list[Any], columns: Columns, details: list[str]) -> Contents:
+    if _is_squad(rows):
+        return Contents("JSON in SQuAD's layout", _questions(rows), columns, details)
+    return Contents("JSON", rows, columns, details)
+
+
+def _lists_in(document: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each list that could be rows, with the keys that lead to it joined by dots."""
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict | str):
+            yield ".".join((*above, key)), value
+        elif isinstance(value, dict) and len(above) < DEEPEST_KEY:
+            yield from _lists_in(value, (*above, key))
+
+
+def _likely_keys(document: dict[str, Any], lists: dict[str, Any], columns: Columns) -> list[str]:
+    """The keys that may hold the rows. There are none if the document is itself one row."""
+    own_names = [name for name, value in document.items() if not isinstance(value, list | dict)]
+    has_text = columns.finds_text(own_names)
+    is_sure = "text" in columns.named or not _ROW_NAMES.isdisjoint(map(plain_name, own_names))
+    usual = [key for key in lists if key.rpartition(".")[2] in USUAL_KEYS]
+    records = [key for key, rows in lists.items() if isinstance(rows[0], dict)]
+    with_text = [
+        key for key in records if columns.finds_text(list(lists[key][0])) or _is_squad(lists[key])
+    ]
+    if has_text and is_sure:
+        return [key for key in with_text if key in usual]
+    if has_text:
+        return with_text or usual
+    return with_text or usual or records or list(lists)
+
+
+def _as_table(document: dict[str, Any], columns: Columns) -> list[Any] | None:
+    """The rows of a table as pandas writes one: split, by column, or by index."""
+    values = list(document.values())
+    names, data = document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(data, list):
+        if all(isinstance(row, list) for row in data) and all(isinstance(n, str) for n in names):
+            return [Fields(names, row) for row in data]
+        return None
+    if values and all(isinstance(value, dict) for value in values):
+        if columns.finds_text(list(values[0])):
+            return values if all(columns.finds_text(list(each)) for each in values) else None
+        if columns.finds_text(list(document)) and _is_an_index(values):
+            return [{name: cells.get(at) for name, cells in document.items()} for at in values[0]]
+    is_by_column = all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
+    if is_by_column and columns.finds_text(list(document)) and not _holds_rows(values, columns):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    return None
+
+
+def _is_an_index(columns: list[dict[str, Any]]) -> bool:
+    return all(cells.keys() == columns[0].keys() for cells in columns) and (
+        len(columns) > 1 or all(key.isdecimal() for key in columns[0])
+    )
+
+
+def _holds_rows(lists: list[list[Any]], columns: Columns) -> bool:
+    firsts = (rows[0] for rows in lists if rows)
+    return any(isinstance(first, dict) and columns.finds_text(list(first)) for first in firsts)
+
+
+def _is_squad(rows: list[Any]) -> bool:
+    paragraphs = rows[0].get("paragraphs") if rows and isinstance(rows[0], dict) else None
+    return isinstance(paragraphs, list) and any(
+        isinstance(paragraph, dict) and "qas" in paragraph for paragraph in paragraphs
+    )
+
+
+def _questions(articles: list[Any]) -> Iterator[dict[str, Any] | Unreadable]:
+    for number, article in enumerate(articles, 1):
+        try:
+            title = {"title": article["title"]} if "title" in article else {}
+            for paragraph in article["paragraphs"]:
+                for asked in paragraph["qas"]:
+                    yield {"answers": None, **asked, "context": paragraph["context"], **title}
+        except (KeyError, TypeError):
+            yield Unreadable(
+                f"Article {number} is not in SQuAD's layout. Give it paragraphs, each with a "
+                "context and qas."
+            )

@@ -1,0 +1,97 @@
+"""Renaming labels, and telling a class named -1 from a row without a label."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from seqfool.core.example import Example, Label
+from seqfool.data.cells import is_number
+from seqfool.data.row_file import RowFile
+
+log = logging.getLogger("seqfool.data")
+
+
+def renamed(label: Label | None, label_map: Mapping[str, str]) -> Label | None:
+    if label is None or not label_map:
+        return label
+    if isinstance(label, list):
+        items = (_renamed_item(item, label_map) for item in label)
+        return [item for item in items if item is not None]
+    key = str(label).casefold()
+    if key not in label_map and _number(label) == -1:
+        key = "-1"
+    return (label_map[key] or None) if key in label_map else label
+
+
+def _renamed_item(item: Any, label_map: Mapping[str, str]) -> Any:
+    if not isinstance(item, dict):
+        return renamed(item, label_map)
+    if "label" not in item:
+        return item
+    label = renamed(item["label"], label_map)
+    return None if label is None else {**item, "label": label}
+
+
+def _number(label: object) -> float | None:
+    return float(str(label).replace(",", ".")) if is_number(label) else None
+
+
+def names_minus_one(label_map: Mapping[str, str]) -> bool:
+    return any(_number(label) == -1 for label in (*label_map, *label_map.values()))
+
+
+def settle_minus_one(examples: Iterator[Example], look_ahead: int | None) -> Iterator[Example]:
+    """Take away each label of -1, unless the other labels show it to be a class or a score.
+
+    From the first -1 on, `look_ahead` rows (None is all of them) are read before that is decided.
+    """
+    others = _OtherLabels()
+    for example in examples:
+        if _number(example.label) == -1:
+            break
+        others.add(example.label)
+        yield example
+    else:
+        return
+    waiting = RowFile()
+    for each in chain([example], islice(examples, look_ahead)):
+        others.add(each.label)
+        waiting.append(each)
+    rest = chain(waiting, examples)
+    if others.are_scores or others.classes == {1}:
+        yield from rest
+    elif others.classes and others.classes <= {0, 1}:
+        log.warning(
+            "Reading the label -1 as a class, as in -1, 0 and 1. If it marks a row without a "
+            "label, add --label-map=-1= (with nothing after the sign)."
+        )
+        yield from rest
+    else:
+        log.warning("Reading the label -1 as no label. If it is a class, add --label-map=-1=-1.")
+        yield from map(_without_minus_one, rest)
+
+
+def _without_minus_one(example: Example) -> Example:
+    if isinstance(example.label, list) or _number(example.label) != -1:
+        return example
+    return replace(example, label=None, ignored_label=example.label)
+
+
+class _OtherLabels:
+    """What the labels other than -1 are like."""
+
+    def __init__(self) -> None:
+        self.are_scores = False
+        self.classes: set[int] = set()
+        """0, 1, and 2 for any other class."""
+
+    def add(self, label: Label | None) -> None:
+        number = _number(label)
+        if label is None or number == -1:
+            return
+        if number is not None and (number < 0 or not number.is_integer()):
+            self.are_scores = True
+        else:
+            self.classes.add(int(number) if number is not None and number < 2 else 2)

@@ -1,0 +1,110 @@
+"""Files with one row on each line: plain text, fastText, and lines that start with a label."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Literal, TextIO
+
+from seqfool.data.columns import Columns
+from seqfool.data.contents import Contents, Unreadable
+
+LINES_SEARCHED = 100
+MOST_CLASSES = 1000
+USUAL_LABELS = frozenset(
+    "0 1 -1 +1 positive negative neutral pos neg spam ham entailment contradiction".split()
+)
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+_BEFORE_A_SPACE = re.compile(r"[-+]?\d{1,3}|[A-Z]+:[a-z]+")
+"""What may be a label with no tab after it: a small number, or TREC's DESC:manner."""
+
+
+def filled_lines(file: TextIO) -> Iterator[str]:
+    file.seek(0)
+    return (line.removesuffix("\n") for line in file if line.strip())
+
+
+def read_plain(file: TextIO, columns: Columns) -> Contents:
+    return Contents("plain text", filled_lines(file), columns, ["a row on each line"])
+
+
+def looks_like_fasttext(file: TextIO) -> bool:
+    first = islice(filled_lines(file), LINES_SEARCHED)
+    labelled = [_FASTTEXT_LABEL.search(line) is not None for line in first]
+    return 2 * sum(labelled) > len(labelled)
+
+
+def read_fasttext(file: TextIO, columns: Columns) -> Contents:
+    """If any line has several labels, every label is a list."""
+    has_several = any(len(_FASTTEXT_LABEL.findall(line)) > 1 for line in filled_lines(file))
+
+    def row(line: str) -> dict[str, Any]:
+        labels, text = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line).strip()
+        return {"label": labels if has_several else next(iter(labels), None), "text": text}
+
+    return Contents("fastText lines", map(row, filled_lines(file)), columns)
+
+
+def _uses_tabs(file: TextIO) -> bool:
+    """Whether tabs follow the labels. A tab in only a few lines is part of their text."""
+    tabbed = ["\t" in line.strip() for line in islice(filled_lines(file), LINES_SEARCHED)]
+    return 2 * sum(tabbed) > len(tabbed)
+
+
+def _split(line: str, uses_tabs: bool) -> list[str]:
+    return line.rstrip("\t").split("\t") if uses_tabs else line.split(maxsplit=1)
+
+
+def starts_with_labels(file: TextIO) -> Literal["yes", "perhaps", "no"]:
+    """It is only "perhaps" if a few lines do not, or if the labels hardly repeat, as ids don't."""
+    labels: set[str] = set()
+    labelled, others, uses_tabs = 0, 0, _uses_tabs(file)
+    for line in filled_lines(file):
+        label, *texts = _split(line, uses_tabs)
+        if 1 <= len(texts) <= 2 and _may_be_label(label.strip(), uses_tabs):
+            labels.add(label.strip().lower())
+            labelled += 1
+        else:
+            others += 1
+        if others > 2 + labelled / 10 or len(labels) > MOST_CLASSES:
+            return "no"
+    if labelled < 2 + others:
+        return "no"
+    are_classes = labels <= USUAL_LABELS or 2 <= len(labels) <= labelled / 2
+    return "yes" if are_classes and not others else "perhaps"
+
+
+def _may_be_label(start: str, uses_tabs: bool) -> bool:
+    if uses_tabs:
+        return len(start.split()) == 1
+    return start in USUAL_LABELS or _BEFORE_A_SPACE.fullmatch(start) is not None
+
+
+def has_tabbed_columns(file: TextIO) -> bool:
+    """Whether there are several lines, and tabs split each into the same number of fields."""
+    widths, lines = set(), 0
+    for line in filled_lines(file):
+        widths.add(line.strip().count("\t") + 1)
+        lines += 1
+        if 1 in widths or len(widths) > 1:
+            return False
+    return lines > 1
+
+
+def read_label_first(file: TextIO, columns: Columns) -> Contents:
+    """A label and a text. Where tabs part them, a pair may follow."""
+
+    def rows() -> Iterator[dict[str, str] | Unreadable]:
+        uses_tabs = _uses_tabs(file)
+        file.seek(0)
+        for number, line in enumerate(file, 1):
+            cells = _split(line.removesuffix("\n"), uses_tabs) if line.strip() else []
+            if len(cells) in (2, 3):
+                yield dict(zip(("label", "text", "pair"), cells, strict=False))
+            elif cells:
+                yield Unreadable(
+                    f"Line {number} is not a label and a text, or a label, a text and a pair with "
+                    "tabs between them. For other columns, use --format tsv --no-header.",
+                    line.strip(),
+                )
+
+    return Contents("lines that start with a label", rows(), columns)
