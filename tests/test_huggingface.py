@@ -50,15 +50,15 @@ def test_padding_does_not_change_a_classifiers_scores():
 
 
 def test_only_a_model_that_reads_one_token_skips_the_others():
-    assert toys.model("bert").last_widening
+    assert not toys.model("bert").shortcuts.refuted
     tokenizer = toys.byte_pair_tokenizer()
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     config = transformers.LlamaConfig(
         vocab_size=len(tokenizer), num_hidden_layers=1, initializer_range=0.4, **sizes
     )
-    assert not seqfool.load(
-        (transformers.LlamaForSequenceClassification(config), tokenizer)
-    ).last_widening
+    tokenizer.pad_token, config.pad_token_id = tokenizer.eos_token, tokenizer.eos_token_id
+    model = seqfool.load((transformers.LlamaForSequenceClassification(config), tokenizer))
+    assert model.shortcuts.refuted == {"first token"}
 
 
 def test_a_classifier_without_a_padding_token():
@@ -72,7 +72,6 @@ def test_a_classifier_without_a_padding_token():
 def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
     monkeypatch.setattr("seqfool.models.huggingface.decoder.BRANCH_TOKENS", branch_tokens)
     model = toys.model("gpt")
-    assert model.decoder.takes_trees
     assert model.decoder._last_mlp is model.module.transformer.h[-1].mlp
     inputs = [each._replace(prefix="he sa") for each in variants("id the theme")]
     answer = model.continuation("of the film")
@@ -81,6 +80,7 @@ def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
         ids = model.tokenizer(strings.seen())["input_ids"] + list(answer.tokens)
         plain = module(torch.tensor([ids])).logits[0, -len(answer.tokens) - 1 : -1].log_softmax(1)
         assert torch.allclose(rated, plain[range(len(plain)), list(answer.tokens)], atol=1e-4)
+    assert not model.shortcuts.refuted
 
 
 def test_a_model_that_the_shortcut_does_not_fit_takes_the_plain_path():
@@ -92,7 +92,7 @@ def test_a_model_that_the_shortcut_does_not_fit_takes_the_plain_path():
     model = seqfool.load((transformers.BloomForCausalLM(config), tokenizer))
     inputs, answer = variants(TEXT, 5), model.continuation("and")
     together = model.rate(inputs, [answer] * 5).log_probs
-    assert not model.decoder.takes_trees
+    assert model.shortcuts.refuted == {"trees"}
     assert torch.allclose(
         together, torch.cat([model.rate([i], [answer]).log_probs for i in inputs]), atol=1e-4
     )
@@ -225,13 +225,6 @@ def test_a_folder_and_a_pipeline_load(saved):
     ] * 3
 
 
-def test_pickled_weights_are_never_loaded(saved):
-    (saved / "model.safetensors").unlink()
-    torch.save(toys.tiny_bert()[0].state_dict(), saved / "pytorch_model.bin")
-    with pytest.raises(seqfool.InputError, match="safetensors"):
-        seqfool.load(saved)
-
-
 def test_a_models_own_code_is_never_run(saved):
     marker = saved / "ran"
     (saved / "custom.py").write_text(f"open({str(marker)!r}, 'w')")
@@ -264,10 +257,10 @@ def test_distilgpt2():
     assert toys.outputs(model, texts) == [
         plain_next_word(model.module, model.tokenizer, t) for t in texts
     ]
-    assert model.decoder.takes_trees
     (result,) = seqfool.attack(model, texts[0], target="Kingdom")
     assert result.output == "States"
     assert plain_next_word(model.module, model.tokenizer, result.adversarial) == "Kingdom"
+    assert not model.shortcuts.refuted
 
 
 @pytest.mark.hub

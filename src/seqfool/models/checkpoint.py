@@ -71,7 +71,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
                     f"{path} has checkpoint format {version}, and this seqfool reads up to "
                     f"{FORMAT_VERSION}. Upgrade seqfool."
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, or the file would stay mapped, and Windows refuses to replace such a file.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         checkpoint = Checkpoint(header["kind"], header["config"], tensors, header["sha256"])
     except InputError:
         raise

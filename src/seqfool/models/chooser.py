@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from seqfool.core.edits import Input
-from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.core.errors import InputError
 from seqfool.core.model import TOP, Answer, Model, Reply
 from seqfool.core.ratings import Ratings
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.tensors import top_margin
+from seqfool.models.tensors import require_numbers, top_margin
 
 Row = tuple[Any, ...]
 
@@ -31,12 +31,13 @@ class Chooser(Model):
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         """[row, step, choice], at the last `steps` tokens. A classifier has one step."""
 
+    def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
+        """`logits`, where no gradient is wanted."""
+        return self.logits(rows, steps)
+
     def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
         with torch.no_grad():
-            logits = self.logits(rows, steps).float()
-        if not logits.amax(dim=-1).isfinite().all():
-            raise SeqfoolError(f"{self.name} gave scores that are not numbers for this text.")
-        return logits
+            return require_numbers(self._logits_to_rate(rows, steps).float(), self.name)
 
     def _batch_group(self, row: Row) -> Hashable:
         return None if self.pads else len(row)

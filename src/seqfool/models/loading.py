@@ -21,6 +21,8 @@ from seqfool.models.char_seq2seq import CharSeq2Seq
 from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, Checkpoint, load_checkpoint
 from seqfool.models.classifier import BiLSTMClassifier, Classifier
 from seqfool.models.corrector import Corrector
+from seqfool.models.foreign_files import refuse_foreign_file, refuse_foreign_folder
+from seqfool.models.load_options import LoadOptions
 from seqfool.models.network import Network
 from seqfool.models.tensors import choose_device
 from seqfool.models.word_lstm import WordLSTM
@@ -30,6 +32,7 @@ BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
     "MODEL is ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 )
+_HUGGING_FACE_FILES = ("config.json", "adapter_config.json", "modules.json")
 _FACTORY = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
 
 Net = TypeVar("Net", bound=nn.Module)
@@ -42,44 +45,98 @@ def load(
     tokenizer: Any = None,
     device: str = "auto",
     weights: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    returns: str | None = None,
 ) -> Model:
     """A model that every seqfool function takes.
 
     `model` is a name, a folder, a function, or a Hugging Face model, pipeline or
     (model, tokenizer) pair. An object stays on the device where it is. `weights` is a
     folder that `harden` wrote for a module of your own, and goes into a copy of the module.
+
+    `revision` is a branch, tag or commit of a Hugging Face name. `source_language` and
+    `target_language` are the codes that a multilingual translator uses, such as NLLB's
+    "fra_Latn". `returns` says what a function gives, as in `from_function`; for a Hugging Face
+    head with one output it is "logits" or "number".
     """
+    options = LoadOptions(revision, source_language, target_language, returns)
+    try:
+        loaded = _load(model, tokenizer, device, options)
+    except SystemExit as stop:
+        # Left alone, it would end the command with a status that may pass for success.
+        raise InputError(
+            f"The model's code called sys.exit({stop.code!r}) while it was loaded. Put a script's "
+            "own work under `if __name__ == '__main__':`."
+        ) from stop
     if weights is not None:
-        return _with_weights(load(model, tokenizer=tokenizer, device=device), Path(weights))
+        loaded = _with_weights(loaded, Path(weights))
+    if isinstance(loaded, Network):
+        loaded.measure_noise()
+    return loaded
+
+
+def _load(model: Any, tokenizer: Any, device: str, options: LoadOptions) -> Model:
     if isinstance(model, Model):
+        options.allow_only(f"{model.name}, which is already loaded")
         return model
     if isinstance(model, str | os.PathLike):
-        return _load_by_name(os.fspath(model), device)
+        return _load_by_name(os.fspath(model), device, options)
     if isinstance(model, tuple) and len(model) == 2:
         model, tokenizer = model
-    if any(kind.__module__.startswith("transformers.") for kind in type(model).__mro__):
+    _refuse_sentence_transformers(model)
+    uncompiled = getattr(model, "_orig_mod", model) if isinstance(model, nn.Module) else model
+    if _comes_from(uncompiled, "transformers") or _comes_from(uncompiled, "peft"):
         from seqfool.models.huggingface import adapt
 
-        return adapt(model, tokenizer)
+        return adapt(uncompiled, tokenizer, options)
     if isinstance(model, nn.Module):
         raise InputError(
             "A PyTorch module needs its tokeniser: wrap it with "
             "seqfool.from_torch(module, tokenize)."
         )
     if callable(model):
-        return from_function(model)
+        options.allow_only("a function", "returns")
+        return from_function(model, returns=options.returns)
     raise InputError(f"A {type(model).__name__} is not a model. {KINDS_OF_NAME}")
 
 
-def _load_by_name(name: str, device_name: str) -> Model:
+def _comes_from(thing: object, package: str) -> bool:
+    return any(kind.__module__.startswith(f"{package}.") for kind in type(thing).__mro__)
+
+
+def _refuse_sentence_transformers(model: Any) -> None:
+    """The object itself, or one of its `encode` methods."""
+    if inspect.ismethod(model) and model.__name__.startswith("encode"):
+        model = model.__self__
+    if not _comes_from(model, "sentence_transformers"):
+        return
+    if any(kind.__name__ == "CrossEncoder" for kind in type(model).__mro__):
+        raise InputError(
+            "This is a sentence-transformers CrossEncoder. Give its name or folder instead, or "
+            "pass (encoder.model, encoder.tokenizer)."
+        )
+    raise InputError(
+        "This is a sentence-transformers embedding model, which gives vectors and no answer to "
+        "break. Wrap the decision that you make from them with seqfool.from_function."
+    )
+
+
+def _load_by_name(name: str, device_name: str, options: LoadOptions) -> Model:
     device = choose_device(device_name)
     if name in BUNDLED:
+        options.allow_only(name)
         return _from_checkpoint(name, Path(str(files("seqfool") / "assets" / name)), device)
     path = Path(name).expanduser()
-    if os.path.isfile(path) or (os.path.isdir(path) and not (path / "config.json").exists()):
-        return _from_checkpoint(name, path, device)
+    is_hugging_face = any(os.path.isfile(path / each) for each in _HUGGING_FACE_FILES)
+    if os.path.exists(path) and not is_hugging_face:
+        model = _from_checkpoint(name, path, device)
+        options.allow_only(name)
+        return model
     if factory := _FACTORY.fullmatch(name):
-        return load(_from_factory(factory[1]), device=device_name, weights=factory[2])
+        made = _load(_from_factory(factory[1]), None, device_name, options)
+        return _with_weights(made, Path(factory[2])) if factory[2] else made
     if not os.path.isdir(path):
         if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
             raise InputError(f"Unknown model {name!r}. Did you mean {close[0]}?")
@@ -92,7 +149,7 @@ def _load_by_name(name: str, device_name: str) -> Model:
         )
     from seqfool.models.huggingface import from_pretrained
 
-    return from_pretrained(str(path) if os.path.isdir(path) else name, device)
+    return from_pretrained(str(path) if os.path.isdir(path) else name, device, options)
 
 
 def _from_factory(name: str) -> Any:
@@ -120,11 +177,16 @@ def _from_factory(name: str) -> Any:
 def _from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
     file = path / MODEL_FILE if path.is_dir() else path
     if not file.exists():
+        refuse_foreign_folder(path)
         raise InputError(
             f"{path} holds no {MODEL_FILE}. Give a folder that `seqfool train` or "
             "transformers' save_pretrained wrote."
         )
-    checkpoint = load_checkpoint(file)
+    try:
+        checkpoint = load_checkpoint(file)
+    except InputError:
+        refuse_foreign_file(file)
+        raise
     config = checkpoint.config
     # Building a network draws initial weights, which must not move the caller's random state.
     with torch.random.fork_rng(devices=[]):

@@ -15,10 +15,18 @@ from torch import Tensor, nn
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.model import Answer, Differentiable, Place, Surprisal, Tokens
+from seqfool.models import noise
 from seqfool.models.chooser import Chooser, Row
-from seqfool.models.tensors import IGNORED, borrowed, replacing, shared_start, weights_digest
+from seqfool.models.shortcuts import Shortcut, Shortcuts
+from seqfool.models.tensors import (
+    IGNORED,
+    borrowed,
+    device_of,
+    replacing,
+    shared_start,
+    weights_digest,
+)
 
-HALF_PRECISION_TOLERANCE = 0.5
 AVERAGED_TOKENS = 2000
 ROWS_ON_A_GPU = 8
 """How many times larger batches are on an accelerator."""
@@ -34,12 +42,44 @@ class Network(Differentiable):
 
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
-        weight = next(embedding.parameters())
-        self.device = weight.device
+        self.device = device_of(embedding)
         if self.device.type != "cpu":
             self.batch_size *= ROWS_ON_A_GPU
-        if weight.dtype in (torch.float16, torch.bfloat16):
-            self.tolerance = HALF_PRECISION_TOLERANCE
+        self.shortcuts = Shortcuts()
+        self._measured_as_coarse: bool | None = None
+
+    def measure_noise(self) -> None:
+        """Set `tolerance` from probes, unless that was done in the precision now in force."""
+        coarse = noise.rounds_coarsely(self.module, self.device)
+        if coarse == self._measured_as_coarse:
+            return
+        try:
+            with self.shortcuts.measuring():
+                seen = noise.batch_noise(self, [self._probe_answer(text) for text in noise.PROBES])
+        except Exception:  # A model that fails on a probe may still read the user's own rows.
+            seen = math.inf
+        self._measured_as_coarse = coarse
+        self.tolerance = noise.LEAST_COARSE_TOLERANCE if coarse else noise.LEAST_TOLERANCE
+        is_rounding = math.isfinite(seen) and (coarse or seen <= noise.MOST_ROUNDING_NOISE)
+        if is_rounding and not noise.scales_by_batch(self.module):
+            self.tolerance = max(self.tolerance, noise.SAFETY * seen)
+            self._probe_shortcuts()
+        else:
+            self.shortcuts.allowed = False
+            # Forcing an answer of several steps makes its steps share one pass, too.
+            self.decodes_greedily = self.task == "classification"
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether two ways to compute one answer may differ by more than single precision does."""
+        return bool(self._measured_as_coarse) or not self.shortcuts.allowed
+
+    def _probe_answer(self, text: str) -> Answer:
+        """Any answer that the model could be forced to give for a probe."""
+        return Answer(self.labels[0], (0,)) if self.labels else self.answer(text)
+
+    def _probe_shortcuts(self) -> None:
+        """Try the shortcuts on harder batches than a search may bring."""
 
     def vectors(self, ids: Sequence[int]) -> Tensor:
         with torch.no_grad(), borrowed(self.embedding):
@@ -54,6 +94,11 @@ class Network(Differentiable):
 
     def copied(self) -> Self:
         """A copy whose weights may change."""
+        if any(weight.is_meta for weight in self.module.parameters()):
+            raise InputError(
+                f"Some weights of {self.name} are offloaded, so it cannot be trained. Load it "
+                "whole on one device."
+            )
         own = copy.deepcopy(self)
         vars(own).pop("average_vector", None)
         return own
@@ -74,6 +119,19 @@ class ChoosingNetwork(Network, Chooser):
 
     def row_of(self, tokens: Tokens) -> Row:
         return tuple(tokens.ids)
+
+    def _shortcuts_for(self, rows: list[Row], steps: int) -> dict[str, Shortcut[Row]]:
+        return {"batches": lambda batch: self.logits(batch, steps)}
+
+    def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
+        logits = self.shortcuts.run(
+            rows,
+            [len(row) for row in rows],
+            self._shortcuts_for(rows, steps),
+            lambda row: self.logits([row], steps)[0],
+            self.tolerance,
+        )
+        return logits if isinstance(logits, Tensor) else torch.stack(list(logits))
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         written = answer.tokens[:-1]

@@ -1,6 +1,7 @@
 """PyTorch helpers that the adapters share."""
 
 import hashlib
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -8,7 +9,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, NoAnswerError
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 IGNORED = -100
@@ -51,6 +52,17 @@ def shared_start(rows: Sequence[Sequence[int]]) -> int:
     return next(differing, len(first))
 
 
+def require_numbers(logits: Tensor, model_name: str) -> Tensor:
+    """`logits` [..., choice] as they are. An argmax would pass NaN off as an answer."""
+    if not logits.amax(dim=-1).isfinite().all():
+        raise no_answer(model_name)
+    return logits
+
+
+def no_answer(model_name: str) -> NoAnswerError:
+    return NoAnswerError(f"{model_name} gave scores that are not numbers for this text.")
+
+
 def top_margin(logits: Tensor) -> Tensor:
     best = logits.topk(2, dim=-1).values
     return best[..., 0] - best[..., 1]
@@ -72,10 +84,10 @@ def borrowed(module: nn.Module) -> Iterator[None]:
     training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
     with ExitStack() as stack:
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            # cuDNN refuses an RNN's backward pass in eval mode, and by default rounds to TF32.
-            stack.enter_context(
-                torch.backends.cudnn.flags(enabled=not torch.is_grad_enabled(), allow_tf32=False)
-            )
+            stack.enter_context(_exact_cudnn())
+        if "torch._dynamo" in sys.modules:
+            # Compiled code would pass over our hooks, and be compiled anew for many shapes.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
         try:
             for part in training:
                 part.training = False
@@ -85,13 +97,41 @@ def borrowed(module: nn.Module) -> Iterator[None]:
                 part.training = True
 
 
+def cudnn_precision_is_chosen() -> bool:
+    """Whether the user set an `fp32_precision`, with which PyTorch refuses the older TF32 flag."""
+    if getattr(torch.backends.cudnn, "fp32_precision", "none") != "none":
+        return True
+    try:
+        _ = torch.backends.cudnn.allow_tf32
+    except RuntimeError:
+        return True
+    return False
+
+
+@contextmanager
+def _exact_cudnn() -> Iterator[None]:
+    """cuDNN refuses an RNN's backward pass in eval mode, and by default rounds to TF32."""
+    cudnn = torch.backends.cudnn
+    with ExitStack() as stack:
+        stack.callback(setattr, cudnn, "enabled", cudnn.enabled)
+        cudnn.enabled = cudnn.enabled and not torch.is_grad_enabled()
+        if not cudnn_precision_is_chosen() and cudnn.allow_tf32:
+            stack.callback(setattr, cudnn, "allow_tf32", True)
+            cudnn.allow_tf32 = False
+        yield
+
+
 @contextmanager
 def replacing(embedding: nn.Module, vectors: Tensor) -> Iterator[None]:
     """Make `embedding` give one row of `vectors` when first called; a decoder may call it again."""
     waiting = [vectors]
 
     def replace(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-        return waiting.pop().to(output).view(output.shape) if waiting else output
+        if not waiting:
+            return output
+        # Longformer and its like pad the tokens further before they look them up.
+        padding = output.flatten(0, -2)[len(vectors) :]
+        return torch.cat([waiting.pop().to(output), padding]).view(output.shape)
 
     hook = embedding.register_forward_hook(replace)
     try:
@@ -105,10 +145,28 @@ def replacing(embedding: nn.Module, vectors: Tensor) -> Iterator[None]:
         )
 
 
+def device_of(module: nn.Module) -> torch.device:
+    """Where `module` computes. Weights that accelerate offloaded are elsewhere until then."""
+    device = next(module.parameters()).device
+    hook = getattr(module, "_hf_hook", None)
+    return torch.device(hook.execution_device) if device.type == "meta" and hook else device
+
+
 def weights_digest(module: nn.Module, *more: object) -> str:
     digest = hashlib.sha256(repr(more).encode())
-    for name, tensor in module.state_dict().items():
-        if isinstance(tensor, Tensor):
+    for name, value in module.state_dict().items():
+        if isinstance(value, Tensor):
+            tensor = _offloaded_weight(module, name) if value.is_meta else value
             digest.update(name.encode())
             digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def _offloaded_weight(module: nn.Module, name: str) -> Tensor:
+    from accelerate.utils import align_module_device  # type: ignore[import-untyped]
+
+    path, _, own_name = name.rpartition(".")
+    owner = module.get_submodule(path)
+    with align_module_device(owner, "cpu"):
+        weight: Tensor = getattr(owner, own_name).detach()
+    return weight

@@ -1,6 +1,8 @@
 """Hugging Face models, by name, folder or object, with the task detected."""
 
 import copy
+import os
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,52 +10,118 @@ import transformers
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
+from seqfool.models.huggingface import hub
+from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.causal import CausalModel
 from seqfool.models.huggingface.classifier import SequenceClassifier
-from seqfool.models.huggingface.hub import config_of, module_of, tokenizer_of
+from seqfool.models.huggingface.kinds import (
+    EMBEDDING_MODEL,
+    LOADERS,
+    Kind,
+    check_pipeline,
+    kind_of,
+    refuse,
+)
+from seqfool.models.huggingface.languages import language_tokens
+from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
+from seqfool.models.huggingface.number import NumberHead
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
+from seqfool.models.load_options import LoadOptions
 
 __all__ = ["adapt", "from_pretrained"]
 
-_KINDS: tuple[tuple[Any, Any], ...] = (
-    (SequenceClassifier, transformers.AutoModelForSequenceClassification),
-    (Seq2SeqModel, transformers.AutoModelForSeq2SeqLM),
-    (CausalModel, transformers.AutoModelForCausalLM),
-)
+
+def from_pretrained(name: str, device: torch.device, options: LoadOptions) -> Model:
+    revision = options.revision
+    if os.path.isdir(name):
+        LoadOptions(revision=revision).allow_only(f"the folder {name}")
+    if _is_adapter(name, revision):
+        kind, module, tokenizer = load_lora(name, device, revision)
+    else:
+        kind = _kind_by_files(name, revision)
+        module = hub.module_of(name, LOADERS[kind], device, revision)
+        tokenizer = hub.tokenizer_of(name, revision)
+    options = replace(options, revision=None)
+    return _as_asked(_adapter(name, kind, module, tokenizer, options), options)
 
 
-def _kind_of(name: str, architectures: list[str], config: Any) -> tuple[Any, Any]:
-    classifier, seq2seq, causal = _KINDS
-    for architecture in architectures:
-        if architecture.endswith("ForSequenceClassification"):
-            return classifier
-        if architecture.endswith(
-            ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MTModel")
-        ):
-            return seq2seq if config.is_encoder_decoder else causal
-    raise InputError(
-        f"{name} is a {architectures[0] if architectures else 'model without a task'}. seqfool "
-        "takes sequence classifiers, causal language models and sequence-to-sequence models."
-    )
+def _is_adapter(name: str, revision: str | None) -> bool:
+    if hub.file_of(name, ADAPTER_FILE, revision) is None:
+        return False
+    return not any(hub.file_of(name, weights, revision) for weights in hub.SAFE_WEIGHTS)
 
 
-def from_pretrained(name: str, device: torch.device) -> Model:
-    config = config_of(name)
+def _kind_by_files(name: str, revision: str | None) -> Kind:
+    embeds = f"a sentence-transformers model: {EMBEDDING_MODEL}"
+    is_sentence_model = hub.file_of(name, "modules.json", revision) is not None
+    if is_sentence_model and hub.file_of(name, "config.json", revision) is None:
+        refuse(name, embeds)
+    config = hub.config_of(name, revision)
+    architectures = list(config.architectures or [])
+    # Its cross-encoders are ordinary classifiers; any other head is only there to be pooled.
+    if is_sentence_model and not any("SequenceClassification" in each for each in architectures):
+        refuse(name, embeds)
     # Some checkpoints name only the bare encoder-decoder, though they generate.
-    bare = ["ForConditionalGeneration"] if config.is_encoder_decoder else []
-    adapter, loader = _kind_of(name, [*(config.architectures or []), *bare], config)
-    model: Model = adapter(name, module_of(name, loader, device), tokenizer_of(name))
-    return model
+    if config.is_encoder_decoder and not any("EncoderModel" in each for each in architectures):
+        architectures.append("ForConditionalGeneration")
+    return kind_of(name, architectures, config)
 
 
-def adapt(module: Any, tokenizer: Any) -> Model:
+def adapt(module: Any, tokenizer: Any, options: LoadOptions) -> Model:
     if isinstance(module, transformers.Pipeline):
+        check_pipeline("This", module)
         module, tokenizer = module.model, tokenizer or module.tokenizer
+        module = getattr(module, "_orig_mod", module)  # Inside what torch.compile gives.
+    peft_model = None
+    if hasattr(module, "active_peft_config"):
+        require_lora("This", module.active_peft_config.peft_type)
+        peft_model, module = module, module.get_base_model()
+    if not isinstance(module, transformers.PreTrainedModel):
+        raise InputError(f"A {type(module).__name__} is not a model. Pass (model, tokenizer).")
     name = module.config.name_or_path or type(module).__name__
-    adapter, _ = _kind_of(name, [kind.__name__ for kind in type(module).__mro__], module.config)
+    kind = kind_of(name, [each.__name__ for each in type(module).__mro__], module.config)
     if tokenizer is None and not module.config.name_or_path:
         raise InputError(f"This {name} names no tokeniser. Pass (model, tokenizer).")
     # A copy, since calling a fast tokeniser changes its truncation settings.
-    own = tokenizer_of(name) if tokenizer is None else copy.deepcopy(tokenizer)
-    model: Model = adapter(name, module, own)
+    own = hub.tokenizer_of(name) if tokenizer is None else copy.deepcopy(tokenizer)
+    model = _adapter(name, kind, module, own, options)
+    model.peft_model = peft_model
+    return _as_asked(model, options)
+
+
+def _adapter(
+    name: str, kind: Kind, module: Any, tokenizer: Any, options: LoadOptions
+) -> Transformer:
+    if module.main_input_name != "input_ids":
+        refuse(name, "a model of sound or images")
+    if kind == "seq2seq":
+        languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
+        options.allow_only(name, *languages)
+        return Seq2SeqModel(
+            name, module, tokenizer, options.source_language, options.target_language
+        )
+    if kind == "causal":
+        options.allow_only(name)
+        return CausalModel(name, module, tokenizer)
+    _check_head(name, module.config, options)
+    return SequenceClassifier(name, module, tokenizer)
+
+
+def _check_head(name: str, config: Any, options: LoadOptions) -> None:
+    if config.num_labels > 1:
+        if config.problem_type == "regression":
+            refuse(name, f"a regression model that gives {config.num_labels} numbers")
+        options.allow_only(name)
+        return
+    options.allow_only(name, "returns")
+    choices = "Give --returns number, or --returns logits if above 0 means yes."
+    if options.returns is None and config.problem_type == "regression":
+        raise InputError(f"{name} gives a number, not a label. {choices}")
+    if options.returns not in (None, "logits", "number"):
+        raise InputError(f"{name} has one output, which is not {options.returns}. {choices}")
+
+
+def _as_asked(model: Transformer, options: LoadOptions) -> Model:
+    if isinstance(model, SequenceClassifier) and options.returns == "number":
+        return NumberHead(model)
     return model

@@ -1,33 +1,61 @@
 """Tokenising for every kind of Hugging Face model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from torch import nn
 
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.model import Place, Span, Tokens
-from seqfool.models.huggingface.hub import window_of, without_progress_bars
+from seqfool.models.huggingface.hub import without_progress_bars
+from seqfool.models.huggingface.limits import stated_window, window_of
 from seqfool.models.network import Network, places_by_word
-from seqfool.models.tensors import weights_digest
+from seqfool.models.tensors import borrowed, weights_digest
 
 REMEMBERED_FRAGMENTS = 30_000
+ANCHOR = "a"
+"""A word to put before a fragment, so that the tokeniser takes it for the middle of a text."""
 
 
 class Transformer(Network):
     module: Any
     batch_size = 32
     learning_rate = 3e-5
+    peft_model: Any = None
+    """The PEFT model around `module`, if the user gave one."""
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
-        reader = module.base_model.get_encoder() if module.config.is_encoder_decoder else module
-        super().__init__(name, module, reader.get_input_embeddings())
+        super().__init__(name, module, self._embedding_of(module))
         self.tokenizer = tokenizer
         self._pieces: dict[str, Sequence[int]] = {}
         self.padding = tokenizer.pad_token_id or 0
         self.window = window_of(module, tokenizer)
         specials = sorted(tokenizer.all_special_tokens, key=len, reverse=True)
         self.reserved = re.compile("|".join(map(re.escape, specials))) if specials else None
+        self._fingerprinted_window = stated_window(module.config, tokenizer)
+        self._switching_parts = [
+            part for part in module.modules() if hasattr(part, "set_attention_type")
+        ]
+
+    def _embedding_of(self, module: Any) -> nn.Module:
+        reader = module.base_model.get_encoder() if module.config.is_encoder_decoder else module
+        embedding: nn.Module = reader.get_input_embeddings()
+        return embedding
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """`borrowed`, and more: on a short text, BigBird gives up sparse attention for good."""
+        before = [(part, part.attention_type) for part in self._switching_parts]
+        try:
+            with borrowed(self.module):
+                yield
+        finally:
+            for part, attention_type in before:
+                part.set_attention_type(attention_type)
 
     def _tokenize(self, inputs: Sequence[Input], **options: Any) -> list[dict[str, Any]]:
         rows = [each.seen() if each.pair is None else (each.seen(), each.pair) for each in inputs]
@@ -65,6 +93,22 @@ class Transformer(Network):
         return [self._pieces[each] for each in fragments]
 
     def _split(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        if not self._adds_a_space:
+            return self._encode(fragments)
+        return self._encode([each.removeprefix(" ") for each in fragments])
+
+    @cached_property
+    def _adds_a_space(self) -> bool:
+        """Llama 2's tokeniser puts a space before any text, even one that starts with a space."""
+        first, spaced, both = self._encode([ANCHOR, f" {ANCHOR}", f"{ANCHOR} {ANCHOR}"])
+        return [*first, *spaced] != list(both) and [*first, *first] == list(both)
+
+    def following(self, text: str) -> Sequence[int]:
+        """The tokens of `text` where it comes straight after a word."""
+        anchor, joined = self._encode([ANCHOR, ANCHOR + text])
+        return joined[len(anchor) :] if joined[: len(anchor)] == anchor else self.pieces([text])[0]
+
+    def _encode(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         if self.tokenizer.is_fast:
             # Thousands of fragments a step: the Python wrapper would take longer than the work.
             backend = self.tokenizer.backend_tokenizer
@@ -94,6 +138,15 @@ class Transformer(Network):
     def choice_name(self, choice: int) -> str:
         return str(self.tokenizer.decode([choice]))
 
+    def copied(self) -> Self:
+        own = super().copied()
+        if own.peft_model is not None:
+            # A model with adapters inside would be saved as a folder that nothing can load.
+            own.module, own.peft_model = own.peft_model.merge_and_unload(), None
+            own.module.requires_grad_(True)
+            own.embedding = own._embedding_of(own.module)
+        return own
+
     def save(self, folder: Path) -> None:
         if self.tokenizer.is_fast:
             self.tokenizer.backend_tokenizer.no_truncation()  # Or the last call's would be saved.
@@ -103,4 +156,6 @@ class Transformer(Network):
 
     def fingerprint(self) -> str:
         vocabulary = sorted(self.tokenizer.get_vocab().items())
-        return weights_digest(self.module, list(self.labels), vocabulary, self.window)
+        return weights_digest(
+            self.module, list(self.labels), vocabulary, self._fingerprinted_window
+        )

@@ -18,11 +18,14 @@ from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
+from seqfool.models.huggingface.limits import crosses_rope_switch
 from seqfool.models.huggingface.running_text import read_along, read_rows
 from seqfool.models.network import cross_entropies, perplexity_of
-from seqfool.models.tensors import replacing
+from seqfool.models.shortcuts import margin_error
+from seqfool.models.tensors import replacing, require_numbers
 
 MAX_WORD_TOKENS = 8
+_BRANCHING_PROBES = [(5, 6, 7, 8, 9, 10), (5, 6, 11, 12, 13), (5, 14, 15, 16), (17, 6)]
 # U+FFFD is how part of a character's bytes decodes.
 _OPEN_END = re.compile(r"(?:[^\W_]|\ufffd)$")
 _GOES_ON = re.compile(r"['\u2019]?[^\W_]|\ufffd")
@@ -50,11 +53,23 @@ class CausalModel(Transformer):
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, tokenizer)
-        self.decoder = Decoder(module, self.device, self.tolerance)
+        self.decoder = Decoder(self)
         self.special_outputs = frozenset(tokenizer.all_special_tokens)
         self.positions = self.window
         self.window -= MAX_WORD_TOKENS
+        self._fingerprinted_window -= MAX_WORD_TOKENS
         self.longest_answer = min(self.longest_answer, self.window // 2)
+
+    def _probe_answer(self, text: str) -> Answer:
+        return self.continuation("and the")
+
+    @torch.no_grad()
+    def _probe_shortcuts(self) -> None:
+        self.decoder.last_logits(_BRANCHING_PROBES, [2] * len(_BRANCHING_PROBES))
+        # If a token sees later ones, one forced pass says nothing of what decoding would write.
+        row = _BRANCHING_PROBES[0]
+        forced, stepwise = self.decoder.plain(row, 4)[:1], self.decoder.plain(row[:-3], 1)
+        self.decodes_greedily = margin_error(forced, stepwise) < self.tolerance / 2
 
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
         """Which tokens the model sees: the prefix, and as much of the text's end as fits."""
@@ -94,7 +109,8 @@ class CausalModel(Transformer):
         """For each token, whether it closes the word before it."""
         anchor = list(self.pieces(["a"])[0])
         lead = len(self.tokenizer.decode(anchor))
-        count = self.module.get_output_embeddings().weight.shape[0]
+        with torch.no_grad():
+            count = self.decoder.plain(tuple(anchor), 1).shape[1]
         known = min(count, len(self.tokenizer))
         texts = self.tokenizer.batch_decode([[*anchor, token] for token in range(known)])
         ends = [not _GOES_ON.match(text, lead) for text in texts] + [True] * (count - known)
@@ -115,16 +131,27 @@ class CausalModel(Transformer):
         text: str = self.tokenizer.decode(list(tokens))
         return text.strip() or text
 
-    def _write_on(self, drafts: Sequence[_Draft], while_any_of: Sequence[_Draft]) -> None:
-        """Add each draft's likeliest token, for as long as one of `while_any_of` is unfinished."""
-        while not all(draft.finished for draft in while_any_of):
-            active = [draft for draft in drafts if not draft.finished]
-            with torch.no_grad():
-                rows = [draft.context + draft.tokens for draft in active]
-                for draft, logits in zip(
-                    active, self.decoder.last_logits(rows, [1] * len(rows)), strict=True
-                ):
-                    self._extend(draft, logits)
+    def _write_on(self, drafts: Sequence[_Draft], most_tokens: int = MAX_WORD_TOKENS) -> None:
+        """Add each draft's likeliest token until it is finished, or has `most_tokens`."""
+        while active := [d for d in drafts if not d.finished and len(d.tokens) < most_tokens]:
+            rows = [draft.context + draft.tokens for draft in active]
+            logits = self.decoder.last_logits(rows, [1] * len(rows))
+            for draft, own in zip(active, logits, strict=True):
+                self._extend(draft, own)
+
+    def _write_alone(self, context: Ids) -> _Draft:
+        """Where the model is noisy, a cache changes its answer, and users get `generate`'s."""
+        draft = _Draft(context)
+
+        def choose(logits: Tensor) -> int | None:
+            if not draft.finished:
+                self._extend(draft, logits)
+            return None if draft.finished else draft.tokens[-1]
+
+        if self.is_noisy and self.module.can_generate():
+            self.decoder.generate(context, MAX_WORD_TOKENS, choose)
+        self._write_on([draft])
+        return draft
 
     def _extend(self, draft: _Draft, logits: Tensor, token: int | None = None) -> None:
         in_word = bool(self._text(draft.tokens).strip())
@@ -137,7 +164,8 @@ class CausalModel(Transformer):
 
     def _reply(self, draft: _Draft) -> tuple[Reply, float]:
         """With the smallest margin on the way."""
-        ratings = Ratings.of(torch.stack(draft.steps)[None], torch.tensor(draft.tokens))
+        logits = require_numbers(torch.stack(draft.steps), self.name)
+        ratings = Ratings.of(logits[None], torch.tensor(draft.tokens))
         word = Word(self._word(draft), draft.tokens, closed=draft.closed)
         return Reply(word, ratings=ratings), float(ratings.margins.min())
 
@@ -151,8 +179,10 @@ class CausalModel(Transformer):
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def write(contexts: list[Ids]) -> list[tuple[Reply, float]]:
+            if len(contexts) == 1 or not self.shortcuts.allowed:
+                return [self._reply(self._write_alone(context)) for context in contexts]
             drafts = [_Draft(context) for context in contexts]
-            self._write_on(drafts, drafts)
+            self._write_on(drafts)
             return [self._reply(draft) for draft in drafts]
 
         return settle_near_ties(
@@ -164,22 +194,22 @@ class CausalModel(Transformer):
     def describe(self, strings: Input, in_full: bool = False) -> Reply:
         """With the words that the likeliest first tokens lead to, at those tokens' probabilities.
 
-        Unless `in_full`, a rival that takes more tokens than the answer is cut short.
+        The answer is written alone, by the plain model. Unless `in_full`, a rival that takes more
+        tokens than the answer is cut short.
         """
         (context,) = self._contexts([strings])
-        with torch.no_grad():
-            logits = self.decoder.padded([context], [1])[0]
-        likeliest = [int(logits.argmax()), *logits.topk(min(TOP, len(logits))).indices.tolist()]
-        drafts = {token: _Draft(context) for token in likeliest}
-        for token, draft in drafts.items():
+        own = self._write_alone(context)
+        reply, _ = self._reply(own)
+        logits = own.steps[0]
+        likeliest = logits.topk(min(TOP, len(logits))).indices.tolist()
+        rivals = {token: _Draft(context) for token in likeliest if token != own.tokens[0]}
+        for token, draft in rivals.items():
             self._extend(draft, logits, token)
-        rows = list(drafts.values())
-        self._write_on(rows, rows if in_full else rows[:1])
-        reply, margin = self._reply(rows[0])
+        self._write_on(list(rivals.values()), MAX_WORD_TOKENS if in_full else len(own.tokens))
+        drafts = {own.tokens[0]: own, **rivals}
         probabilities, top = logits.softmax(dim=0), defaultdict[str, float](float)
         for token, draft in drafts.items():
             top[self._word(draft) + "\u2026" * (not draft.finished)] += float(probabilities[token])
-        reply = self.predict([strings])[0] if margin < self.tolerance else reply
         return replace(reply, top=[Likely(answer=word, probability=p) for word, p in top.items()])
 
     def answer(self, text: str) -> Word:
@@ -194,7 +224,7 @@ class CausalModel(Transformer):
         return Word(word, tokens + (self._any_end,) * closed, closed=closed)
 
     def continuation(self, text: str) -> Word:
-        tokens = tuple(self.pieces([f" {text}" if text[0].isalnum() else text])[0])
+        tokens = tuple(self.following(f" {text}" if text[0].isalnum() else text))
         if not 0 < len(tokens) <= self.window // 2:
             raise InputError(f"The continuation must have from 1 to {self.window // 2} tokens.")
         return Word(text, tokens)
@@ -205,13 +235,18 @@ class CausalModel(Transformer):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         def run(batch: list[tuple[Ids, Answer]]) -> list[Ratings]:
             steps = [len(answer.tokens) for _, answer in batch]
-            with torch.no_grad():
-                logits = self.decoder.last_logits([row for row, _ in batch], steps)
+            logits = self.decoder.last_logits([row for row, _ in batch], steps)
+            require_numbers(logits, self.name)
             closed = [isinstance(answer, Word) and answer.closed for _, answer in batch]
             endings = (torch.tensor(steps).cumsum(0) - 1)[torch.tensor(closed)]
             logits[endings] = self._pool_endings(logits[endings])
             forced = torch.tensor([token for _, answer in batch for token in answer.tokens])
-            return Ratings.of(logits, forced).split(steps)
+            ratings = Ratings.of(logits, forced).split(steps)
+            for (row, _), count, own in zip(batch, steps, ratings, strict=True):
+                if crosses_rope_switch(self.module.config, [len(row) - count + 1, len(row)]):
+                    # Decoding would take the first steps at another scale, so it must decide.
+                    own.margins.zero_()
+            return ratings
 
         contexts = self._contexts(inputs)
         rows = [(self._forced_row(c, a), a) for c, a in zip(contexts, answers, strict=True)]
@@ -221,7 +256,7 @@ class CausalModel(Transformer):
         row = self._forced_row(tuple(tokens.ids), answer)
         written = self.vectors(answer.tokens)[:-1]
         with replacing(self.embedding, torch.cat([vectors, written])[-len(row) :]):
-            logits = self.decoder.padded([row], [len(answer.tokens)])
+            logits = self.decoder.plain(row, len(answer.tokens))
         if isinstance(answer, Word) and answer.closed:
             return torch.cat([logits[:-1], self._pool_endings(logits[-1:])])
         return logits

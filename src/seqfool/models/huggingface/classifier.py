@@ -1,7 +1,6 @@
 """The adapter of Hugging Face sequence classifiers."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Hashable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -9,16 +8,34 @@ import torch
 from torch import Tensor, nn
 
 from seqfool.core.edits import Input
-from seqfool.core.errors import InputError
-from seqfool.core.model import Answer, Reply, Tokens
+from seqfool.core.model import Tokens
 from seqfool.models.chooser import Row
 from seqfool.models.huggingface.base import Transformer
+from seqfool.models.huggingface.limits import crosses_rope_switch
 from seqfool.models.network import ChoosingNetwork
-from seqfool.models.tensors import borrowed, length_mask, pad
+from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
+from seqfool.models.tensors import length_mask, pad
+
+UNEVEN_PROBES = ("a test", "a somewhat longer test than that one")
 
 
 def _first_token(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
     return (inputs[0][:, :1],)
+
+
+class _HashedCharacters(nn.Module):
+    """CANINE's embeddings as one layer. It has no table of tokens, and hashes each code point."""
+
+    def __init__(self, embeddings: Any) -> None:
+        super().__init__()
+        self.embeddings = embeddings
+
+    def forward(self, ids: Tensor) -> Tensor:
+        config = self.embeddings.config
+        vectors: Tensor = self.embeddings._embed_hash_buckets(
+            ids, config.hidden_size, config.num_hash_functions, config.num_hash_buckets
+        )
+        return vectors
 
 
 class SequenceClassifier(Transformer, ChoosingNetwork):
@@ -30,61 +47,50 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, tokenizer)
         config = module.config
-        if config.problem_type == "regression":
-            raise InputError(
-                f"{name} gives a number, not a label. Choose a threshold, and wrap that with "
-                "seqfool.from_function."
-            )
         self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
         if len(self.labels) == 1:
+            self.reading = f"one logit: above 0 is {self.labels[0]}"
             self.labels = [f"not {self.labels[0]}", self.labels[0]]
-        self.last_widening: nn.Module | None = None
-        self.pads = self._ignores_padding()
-        self._try_first_token_shortcut()
+        # A decoder finds its last token by the padding token, and without one takes no batch.
+        self._takes_batches = getattr(config.get_text_config(), "pad_token_id", None) is not None
+        self.pads = self._takes_batches and tokenizer.pad_token_id is not None
 
-    def _try_first_token_shortcut(self) -> None:
+    def _embedding_of(self, module: Any) -> nn.Module:
+        if module.config.model_type == "canine":
+            return _HashedCharacters(module.base_model.char_embeddings)
+        return super()._embedding_of(module)
+
+    def _probe_shortcuts(self) -> None:
+        if not self.pads:
+            return
+        rows = self.encode([Input(text) for text in UNEVEN_PROBES])
+        with torch.no_grad():
+            self._logits_to_rate(rows, 1)
+        self.pads = "padding" not in self.shortcuts.refuted
+
+    def _shortcuts_for(self, rows: list[Row], steps: int) -> dict[str, Shortcut[Row]]:
+        lengths = [len(row) for row in rows]
+
+        def padded(batch: list[Row]) -> Logits:
+            return self.logits(batch, steps)
+
+        shortcuts: dict[str, Shortcut[Row]] = {}
+        if self.pads and not crosses_rope_switch(self.module.config, lengths):
+            shortcuts = {"first token": self._first_token_logits, "padding": padded}
+        return shortcuts | {"batches": lambda batch: by_equal_lengths(batch, lengths, padded)}
+
+    def _first_token_logits(self, rows: list[Row]) -> Tensor:
         """BERT's head reads one token, so its last feed-forward layer can skip the others.
 
         That layer's output is then broadcast over the tokens. A model that pools them all, or
-        cannot broadcast, shows it on a probe and keeps the plain path.
+        cannot broadcast, fails the check.
         """
+        with self._last_widening().register_forward_pre_hook(_first_token):
+            return self.logits(rows, 1)
+
+    def _last_widening(self) -> nn.Module:
         linears = (part for part in self.module.base_model.modules() if isinstance(part, nn.Linear))
-        widening = [part for part in linears if part.out_features > part.in_features]
-        rows = self.encode([Input("a somewhat longer test than that one")])
-        with torch.no_grad():
-            plain = self.logits(rows, 1)
-            self.last_widening = widening[-1] if widening else None
-            try:
-                agrees = torch.allclose(self.logits(rows, 1), plain, rtol=1e-5, atol=1e-5)
-            except (RuntimeError, IndexError):
-                agrees = False
-        if not agrees:
-            self.last_widening = None
-
-    @contextmanager
-    def _plain(self) -> Iterator[None]:
-        shortcut, self.last_widening = self.last_widening, None
-        try:
-            yield
-        finally:
-            self.last_widening = shortcut
-
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        """The clean answer and the final check take no shortcut."""
-        with self._plain():
-            return super().describe(strings)
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        with self._plain():
-            return super().losses(inputs, answers)
-
-    def _ignores_padding(self) -> bool:
-        if self.tokenizer.pad_token_id is None or self.module.config.pad_token_id is None:
-            return False
-        short, long = self.encode([Input("a test"), Input("a somewhat longer test than that one")])
-        with torch.no_grad():
-            alone, padded = self.logits([short], 1)[0], self.logits([short, long], 1)[0]
-        return bool((alone - padded).abs().max() < self.tolerance / 10)
+        return [part for part in linears if part.out_features > part.in_features][-1]
 
     def encode(self, inputs: Sequence[Input]) -> list[Row]:
         return [
@@ -100,17 +106,18 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         ids, lengths = pad([[token for token, _ in row] for row in rows], self.padding, self.device)
-        arguments = {"input_ids": ids, "attention_mask": length_mask(ids, lengths)}
+        arguments = {"input_ids": ids}
+        if self.module.config.model_type != "fnet":  # It has no attention to mask.
+            arguments["attention_mask"] = length_mask(ids, lengths)
         if rows[0][0][1] is not None:
             arguments["token_type_ids"] = pad(
                 [[t for _, t in row] for row in rows], 0, self.device
             )[0]
-        with borrowed(self.module), ExitStack() as stack:
-            if self.last_widening:
-                stack.enter_context(self.last_widening.register_forward_pre_hook(_first_token))
-            logits = self.module(**arguments).logits
+        if isinstance(self.embedding, _HashedCharacters) and torch.is_grad_enabled():
+            arguments["inputs_embeds"] = self.embedding(arguments.pop("input_ids"))
+        with self.running():
+            logits = self.module(**arguments, return_dict=True).logits
         return torch.nn.functional.pad(logits, (len(self.labels) - logits.shape[1], 0))[:, None]
 
     def _batch_group(self, row: Row) -> Hashable:
-        # A decoder finds its last token by the padding token, and without one takes no batch.
-        return object() if self.module.config.pad_token_id is None else super()._batch_group(row)
+        return super()._batch_group(row) if self._takes_batches else object()

@@ -1,33 +1,116 @@
 """Logits of a causal model at a few last positions, with shared prefixes computed once."""
 
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
-from seqfool.models.tensors import borrowed, length_mask, pad
+from seqfool.models.huggingface.base import Transformer
+from seqfool.models.huggingface.limits import crosses_rope_switch, most_packed_tokens
+from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
+from seqfool.models.tensors import length_mask, pad
 
 Ids = tuple[int, ...]
 BRANCH_TOKENS = 256
 """Tokens packed beside the longest row. Attention over the pack grows with its square."""
 
 
-class Decoder:
-    def __init__(self, module: Any, device: torch.device, tolerance: float) -> None:
-        self.module, self.device, self.tolerance = module, device, tolerance
+class _Row(NamedTuple):
+    ids: Ids
+    steps: int
+    """At how many of its last tokens the logits are wanted."""
 
+
+class Decoder:
+    def __init__(self, model: Transformer) -> None:
+        self.model, self.device = model, model.device
+        self._most_packed = min(most_packed_tokens(self.module), model.window)
+        self._keeps_logits = "logits_to_keep" in inspect.signature(self.module.forward).parameters
+
+    @property
+    def module(self) -> Any:
+        return self.model.module
+
+    @torch.no_grad()
     def last_logits(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
         """The logits at the last `steps[i]` tokens of each row i, end to end."""
-        local_window = getattr(self.module.config, "sliding_window", None) or float("inf")
-        if len(rows) > 1 and max(map(len, rows)) < local_window and self.takes_trees:
-            return self._as_trees(rows, steps)
-        return self.padded(rows, steps)
+        lengths = [len(row) for row in rows]
+        shortcuts: dict[str, Shortcut[_Row]] = {}
+        if not crosses_rope_switch(self.module.config, lengths):
+            if max(lengths) < self._most_packed:
+                shortcuts["trees"] = self._as_trees
+            shortcuts["padding"] = self._padded_rows
+        shortcuts["batches"] = lambda batch: by_equal_lengths(batch, lengths, self._padded_rows)
+        logits = self.model.shortcuts.run(
+            list(map(_Row, rows, steps)),
+            lengths,
+            shortcuts,
+            lambda row: self.plain(*row),
+            self.model.tolerance,
+        )
+        return torch.cat(list(logits))
+
+    def plain(self, row: Ids, steps: int) -> Tensor:
+        """One row, as transformers itself would run it: no padding, hook or mask of ours."""
+        ids = torch.tensor([row], device=self.device)
+        kept = {"logits_to_keep": steps} if self._keeps_logits else {}
+        with self.model.running():
+            output = self.module(
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                use_cache=False,
+                return_dict=True,
+                **kept,
+            )
+        # A copy, or this would keep the logits of every other token in memory.
+        logits: Tensor = output.logits[0, -steps:].to(torch.float32, copy=True)
+        return logits
+
+    @torch.no_grad()
+    def generate(self, row: Ids, most_tokens: int, choose: Callable[[Tensor], int | None]) -> None:
+        """Decode with transformers' own `generate`, and so with its cache.
+
+        `choose` gets each step's raw logits, and gives the next token, or None to stop.
+        """
+        ids = torch.tensor([row], device=self.device)
+        chosen: list[int | None] = []
+
+        def read(_module: object, _inputs: object, output: Any) -> None:
+            chosen.append(choose(output.logits[0, -1].to(torch.float32, copy=True)))
+
+        def impose(_written: Tensor, scores: Tensor) -> Tensor:
+            imposed = torch.full_like(scores, -torch.inf)
+            imposed[:, chosen[-1] or 0] = 0
+            return imposed
+
+        def stop(_written: Tensor, _scores: Tensor) -> Tensor:
+            return torch.tensor([chosen[-1] is None], device=self.device)
+
+        with self.model.running(), self.module.register_forward_hook(read):
+            self.module.generate(
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                do_sample=False,
+                num_beams=1,
+                num_return_sequences=1,
+                max_new_tokens=None,
+                max_length=len(row) + most_tokens,
+                pad_token_id=self.model.padding,
+                logits_processor=LogitsProcessorList([impose]),
+                stopping_criteria=StoppingCriteriaList([stop]),
+            )
+
+    def _padded_rows(self, rows: list[_Row]) -> Logits:
+        steps = [row.steps for row in rows]
+        return self.padded([row.ids for row in rows], steps).split_with_sizes(steps)
 
     def padded(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
-        """The plain path. Padding on the right comes after every token that matters."""
+        """Unchecked, and with gradients. Padding comes after every token that matters."""
         ids, lengths = pad(rows, 0, self.device)
         wanted = [
             number * ids.shape[1] + at
@@ -36,15 +119,17 @@ class Decoder:
         ]
         return self._run(wanted, input_ids=ids, attention_mask=length_mask(ids, lengths))
 
-    def _as_trees(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
+    def _as_trees(self, rows: list[_Row]) -> Logits:
         """Pack the rows into one sequence, as a tree in which each token sees its ancestors."""
-        logits, tree = [], _Tree()
-        for row, count in zip(rows, steps, strict=True):
-            if len(tree.tokens) > len(row) + BRANCH_TOKENS:
-                logits.append(self._run_tree(tree))
+        logits: list[Tensor] = []
+        tree = _Tree()
+        for ids, steps in rows:
+            is_full = len(tree.tokens) > len(ids) + BRANCH_TOKENS
+            if is_full or len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
+                logits += self._run_tree(tree).split_with_sizes(tree.steps)
                 tree = _Tree()
-            tree.add(row, count)
-        return torch.cat([*logits, self._run_tree(tree)])
+            tree.add(ids, steps)
+        return [*logits, *self._run_tree(tree).split_with_sizes(tree.steps)]
 
     def _run_tree(self, tree: "_Tree") -> Tensor:
         dtype = self.module.dtype
@@ -82,24 +167,11 @@ class Decoder:
                 stack.enter_context(self._last_mlp.register_forward_hook(widen))
             yield
 
-    @cached_property
-    def takes_trees(self) -> bool:
-        """Some models ignore a custom mask or positions, so the shortcut must prove itself."""
-        rows = [(5, 6, 7, 8, 9, 10), (5, 6, 11, 12, 13), (5, 14, 15, 16), (17, 6)]
-        if "local" in getattr(self.module.config, "attention_layers", ()):
-            return False
-        with torch.no_grad():
-            try:
-                packed = self._as_trees(rows, [2] * len(rows))
-            except (RuntimeError, ValueError, TypeError, IndexError, AssertionError):
-                return False
-            difference = packed.log_softmax(1) - self.padded(rows, [2] * len(rows)).log_softmax(1)
-        return bool(difference.abs().max() < self.tolerance / 2)
-
     def _run(self, wanted: list[int], **arguments: Tensor) -> Tensor:
         index = torch.tensor(wanted, device=self.device)
-        with borrowed(self.module), self._head_reading_only(index) as narrowed:
-            logits: Tensor = self.module(**arguments, use_cache=False).logits.flatten(0, 1)
+        with self.model.running(), self._head_reading_only(index) as narrowed:
+            output = self.module(**arguments, use_cache=False, return_dict=True)
+        logits: Tensor = output.logits.flatten(0, 1)
         return (logits if narrowed else logits[index]).float()
 
     @contextmanager
@@ -123,8 +195,18 @@ class _Tree:
         self.tokens: list[int] = []
         self.depths: list[int] = []
         self.wanted: list[int] = []
+        self.steps: list[int] = []
         self._paths: list[tuple[list[int], int]] = []
         self._nodes: dict[tuple[int, int], int] = {}
+
+    def new_tokens(self, row: Ids) -> int:
+        """How many tokens adding `row` would add."""
+        node = -1
+        for depth, token in enumerate(row):
+            if (node, token) not in self._nodes:
+                return len(row) - depth
+            node = self._nodes[node, token]
+        return 0
 
     def add(self, row: Ids, steps: int) -> None:
         first_new, node, path = len(self.tokens), -1, []
@@ -135,6 +217,7 @@ class _Tree:
                 self.depths.append(depth)
             path.append(node)
         self.wanted += path[len(path) - steps :]
+        self.steps.append(steps)
         self._paths.append((path, len(self.tokens) - first_new))
 
     def ancestry(self) -> Tensor:

@@ -7,7 +7,8 @@ import transformers
 from torch import Tensor
 
 from seqfool.core.errors import InputError
-from seqfool.models.huggingface.hub import module_of, tokenizer_of, window_of
+from seqfool.models.huggingface.hub import module_of, tokenizer_of
+from seqfool.models.huggingface.limits import window_of
 
 ROWS_A_PASS = 16
 
@@ -15,7 +16,7 @@ ROWS_A_PASS = 16
 class Encoder:
     def __init__(self, name: str, device: torch.device) -> None:
         self.module, self.tokenizer = (
-            module_of(name, transformers.AutoModel, device),
+            module_of(name, transformers.AutoModel, device, unused="pooler."),
             tokenizer_of(name),
         )
         if self.module.config.is_encoder_decoder or self.tokenizer.pad_token_id is None:

@@ -1,16 +1,34 @@
-"""Loading from a Hugging Face name or folder: safetensors only, and none of the model's code."""
+"""Loading from a Hugging Face name or folder, with none of the model's own code."""
 
-from collections.abc import Iterator
+import json
+import os
+import pickle
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 from safetensors import SafetensorError
 
 from seqfool.core.errors import InputError
+from seqfool.models.foreign_files import refuse_foreign_folder
 
-DEFAULT_WINDOW = 2048
+SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+PICKLED_WEIGHTS, PICKLED_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.json"
+LONGEST_CAUSE = 400
+_LOAD_ERRORS = (
+    OSError,
+    ValueError,
+    KeyError,
+    ImportError,
+    RuntimeError,
+    EOFError,
+    SafetensorError,
+    pickle.UnpicklingError,
+)
 
 
 @contextmanager
@@ -26,45 +44,144 @@ def without_progress_bars() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """Turn the library's load errors into one line."""
+def loading(name: str) -> Iterator[None]:
+    """Turn the library's load errors into a short message with a remedy."""
     try:
         with without_progress_bars():
             yield
-    except (OSError, ValueError, KeyError, ImportError, SafetensorError) as error:
-        cause = str(error).strip().split("\n")[0][:200]
-        raise InputError(
-            f"Unknown or unreadable model {name!r}: {cause}\nMODEL is ptb-lstm, spell-lstm, a "
-            "folder, package.module:factory, or a Hugging Face model that has safetensors "
-            "weights and needs no code of its own."
-        ) from error
+    except InputError:
+        raise
+    except _LOAD_ERRORS as error:
+        raise InputError(_explained(name, error)) from error
 
 
-def config_of(name: str) -> Any:
-    with _loading(name):
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+def _explained(name: str, error: BaseException) -> str:
+    message = " ".join(str(error).split())
+    causes = (error, error.__cause__)
+    if any(isinstance(each, GatedRepoError) for each in causes):
+        return (
+            f"{name} is a gated model. Ask for access at https://huggingface.co/{name}, then run "
+            "`hf auth login` or set HF_TOKEN."
+        )
+    if any(isinstance(each, RevisionNotFoundError) for each in causes):
+        return f"{name} has no such revision. Give --revision one of its branches, tags or commits."
+    is_bad_pickle = any(isinstance(each, pickle.UnpicklingError) for each in causes)
+    if is_bad_pickle or "Unable to load weights from pytorch checkpoint" in message:
+        return (
+            f"The weights of {name} are damaged, or are a pickle of more than tensors, which could "
+            "run code. If you trust them, load the model yourself and pass (model, tokenizer)."
+        )
+    # Without them, transformers may blame tiktoken, or say that it knows no such tokeniser.
+    signs = ("sentencepiece", "protobuf", "tiktoken", "to build an autotokenizer")
+    if any(sign in message.lower() for sign in signs) and not _reads_sentencepiece():
+        return (
+            f"The tokeniser of {name} seems to need packages that are missing: "
+            "pip install sentencepiece protobuf"
+        )
+    if "trust_remote_code" in message:
+        return (
+            f"seqfool loads only a model that needs no code of its own, and {name} does. If you "
+            "trust that code, load the model yourself and pass (model, tokenizer)."
+        )
+    if "ignore_mismatched_sizes" in message or "size mismatch" in message:
+        return (
+            f"The weights of {name} have other shapes than its config.json gives, as when the "
+            "number of labels was changed. Save the model again with save_pretrained."
+        )
+    return (
+        f"Unknown or unreadable model {name!r}: {message[:LONGEST_CAUSE]}\nMODEL is ptb-lstm, "
+        "spell-lstm, a folder, package.module:factory, or a Hugging Face model."
+    )
 
 
-def tokenizer_of(name: str) -> Any:
-    with _loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+def _reads_sentencepiece() -> bool:
+    utils = transformers.utils
+    return bool(utils.is_sentencepiece_available() and utils.is_protobuf_available())
+
+
+def file_of(name: str, filename: str, revision: str | None = None) -> Path | None:
+    """One of a model's files, downloaded if need be, or None if it has no such file."""
+    if os.path.isdir(name):
+        return Path(name, filename) if Path(name, filename).is_file() else None
+    with loading(name):
+        found = transformers.utils.cached_file(
+            name,
+            filename,
+            revision=revision,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
+    return Path(found) if found else None
+
+
+def config_of(name: str, revision: str | None = None) -> Any:
+    with loading(name):
+        return transformers.AutoConfig.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
+
+
+def tokenizer_of(name: str, revision: str | None = None) -> Any:
+    with loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} holds no tokeniser. Save one there with save_pretrained.")
     return tokenizer
 
 
-def module_of(name: str, loader: Any, device: torch.device) -> Any:
-    with _loading(name):
-        module = loader.from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-        )
+def module_of(
+    name: str,
+    loader: Any,
+    device: torch.device,
+    revision: str | None = None,
+    unused: str | None = None,
+) -> Any:
+    """A whole model. Only weights whose names start with `unused` may be missing."""
+    module, missing = read_weights(name, loader, config_of(name, revision), revision)
+    require_weights(name, (key for key in missing if not (unused and key.startswith(unused))))
     return module.to(device).eval().requires_grad_(False)
 
 
-def window_of(module: Any, tokenizer: Any) -> int:
-    """The most tokens that the model reads."""
-    positions = getattr(module.config, "max_position_embeddings", None) or 0
-    # RoBERTa numbers its positions from just after the padding index.
-    positions -= 2 * ("roberta" in module.config.model_type)
-    limits = [limit for limit in (tokenizer.model_max_length, positions) if 0 < limit < 10**7]
-    return int(min(limits, default=DEFAULT_WINDOW))
+def read_weights(name: str, loader: Any, config: Any, revision: str | None) -> tuple[Any, set[str]]:
+    """The model, and the names of the weights that its files lack and that are therefore random."""
+    is_safe = hasattr(config, "transformers_weights") or any(
+        file_of(name, filename, revision) for filename in SAFE_WEIGHTS
+    )
+    with loading(name), torch.random.fork_rng(devices=[]):
+        module, report = loader.from_pretrained(
+            name if is_safe else _folder_of_pickled_weights(name, revision),
+            config=config,
+            revision=revision,
+            use_safetensors=is_safe,
+            weights_only=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    return module, set(report["missing_keys"])
+
+
+def _folder_of_pickled_weights(name: str, revision: str | None) -> str:
+    """Download them first: given a name, transformers asks a public service to convert them."""
+    weights = file_of(name, PICKLED_WEIGHTS, revision)
+    if weights is None and (weights := file_of(name, PICKLED_INDEX, revision)):
+        for shard in sorted(set(json.loads(weights.read_bytes())["weight_map"].values())):
+            file_of(name, shard, revision)
+    if weights is None:
+        refuse_foreign_folder(Path(name))
+        raise InputError(
+            f"Found neither {SAFE_WEIGHTS[0]} nor {PICKLED_WEIGHTS} for {name}. Give a model with "
+            "PyTorch weights, or wrap this one with seqfool.from_function."
+        )
+    file_of(name, "generation_config.json", revision)
+    return str(weights.parent)
+
+
+def require_weights(name: str, missing: Iterable[str]) -> None:
+    if keys := sorted(missing):
+        raise InputError(
+            f"{name} lacks {len(keys)} of its weights, such as {keys[0]}, so its answers would be "
+            "random. Give a checkpoint that was trained for this task and saved with its head."
+        )

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Span
-from seqfool.models.huggingface.hub import config_of, module_of, tokenizer_of, window_of
+from seqfool.models.huggingface.hub import config_of, module_of, tokenizer_of
+from seqfool.models.huggingface.limits import window_of
 
 ROWS_A_PASS = 16
 CHARACTERS_OF_CONTEXT = 150

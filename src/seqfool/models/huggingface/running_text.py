@@ -25,7 +25,9 @@ def read_along(
     model: Transformer, decoder: Decoder, rows: Sequence[Tokens]
 ) -> list[list[Surprisal]]:
     """Each row follows a start token, if the model has one."""
-    opening, windows = model.tokenizer.bos_token_id or model.tokenizer.eos_token_id, []
+    opening, windows = model.tokenizer.bos_token_id, []
+    if opening is None:
+        opening = model.tokenizer.eos_token_id
     for number, tokens in enumerate(rows):
         ids, places, size = tokens.ids, tokens.places, model.window
         if opening is not None and ids[:1] != [opening]:
@@ -58,4 +60,4 @@ def read_rows(
         ids = tuple(model.tokenizer(strings.seen(), verbose=False)["input_ids"])
         for start in range(0, len(ids) - 1, model.window):
             part = ids[start : start + model.window + 1]
-            yield decoder.padded([part[:-1]], [len(part) - 1]), part[1:]
+            yield decoder.plain(part[:-1], len(part) - 1), part[1:]

@@ -1,9 +1,11 @@
 """The adapter of Hugging Face sequence-to-sequence models."""
 
 import copy
+import hashlib
 import math
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,28 +18,55 @@ from seqfool.core.ratings import Ratings
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Ids
+from seqfool.models.huggingface.languages import Languages
+from seqfool.models.huggingface.limits import output_window_of
 from seqfool.models.network import cross_entropies
-from seqfool.models.tensors import IGNORED, borrowed, length_mask, pad, replacing, top_margin
+from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
+from seqfool.models.tensors import (
+    IGNORED,
+    length_mask,
+    no_answer,
+    pad,
+    replacing,
+    require_numbers,
+    top_margin,
+)
 
 # Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
 _GREEDY_SETTINGS = frozenset(
     "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
     "use_cache transformers_version _from_model_config do_sample temperature top_k top_p "
-    "output_attentions output_hidden_states".split()
+    "output_attentions output_hidden_states output_scores output_logits num_return_sequences "
+    "return_dict_in_generate".split()
 )
+_Pair = tuple[Ids, Ids]
+"""A source, and the output that is forced."""
 
 
 class Seq2SeqModel(Transformer):
     task = "seq2seq"
 
-    def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        module: Any,
+        tokenizer: Any,
+        source_language: str | None = None,
+        target_language: str | None = None,
+    ) -> None:
         super().__init__(name, module, tokenizer)
-        config = module.generation_config
+        self.languages = Languages(name, tokenizer, source_language, target_language)
+        self.generation = config = copy.deepcopy(module.generation_config)
+        self.languages.steer(config)
+        self.output_window = min(self.window, output_window_of(module))
         self.decodes_greedily = set(config.to_diff_dict()) <= _GREEDY_SETTINGS
         starts = (config.decoder_start_token_id, config.bos_token_id, self.padding)
         self.start = next(token for token in starts if token is not None)
         stops = config.eos_token_id
         self.stops = set(stops) if isinstance(stops, list) else {stops}
+
+    def _probe_answer(self, text: str) -> Answer:
+        return Answer(text, tuple(self.pieces([text])[0]))
 
     def _sources(self, inputs: Sequence[Input]) -> list[Ids]:
         return [tuple(row["input_ids"]) for row in self._tokenize(inputs)]
@@ -47,8 +76,8 @@ class Seq2SeqModel(Transformer):
 
     def _output_limit(self, source: Ids) -> int:
         """Over twice the input's length, in steps, so that like inputs can share a batch."""
-        wanted = 2 * len(source) + 8 + (self.module.generation_config.min_length or 0)
-        return min(32 * math.ceil(wanted / 32), self.window - 1)
+        wanted = 2 * len(source) + 8 + (self.generation.min_length or 0)
+        return min(32 * math.ceil(wanted / 32), self.output_window - 1)
 
     def _answer(self, tokens: Sequence[int]) -> Answer:
         starts = [list(tokens[:count]) for count in range(1, len(tokens) + 1)]
@@ -56,7 +85,7 @@ class Seq2SeqModel(Transformer):
         return Answer(texts[-1], tuple(tokens), tuple(pairwise([0, *map(len, texts)])))
 
     def answer(self, text: str) -> Answer:
-        return self._answer(self.tokenizer(text_target=text, verbose=False)["input_ids"])
+        return self._answer(self.languages.output_ids(text))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def run(sources: Sequence[Ids]) -> list[tuple[Reply, float]]:
@@ -64,25 +93,44 @@ class Seq2SeqModel(Transformer):
 
         return settle_near_ties(self._sources(inputs), run, self.tolerance)
 
+    def _may_share_a_batch(self, sources: list[Ids]) -> bool:
+        """Whether padded batches hold at these lengths, as the first step of decoding shows."""
+        if (self.generation.num_beams or 1) > 1 and self.is_noisy:
+            return False  # Rounding may reorder the beams, and no margin would show it.
+        lengths = [len(source) for source in sources]
+        if not self.shortcuts.is_confirmed("padding", lengths):
+            self._checked_force([(source, (self.start,)) for source in sources])
+        return self.shortcuts.is_confirmed("padding", lengths)
+
     def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
+        if len(sources) > 1 and not self._may_share_a_batch(sources):
+            return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
-        config = copy.deepcopy(self.module.generation_config)
-        config.do_sample, config.max_new_tokens = False, None
-        config.max_length = self._output_limit(sources[0]) + 1
         margins: list[Tensor] = []
         steps: list[Ratings] = []
 
         def record_margin(_written: Tensor, scores: Tensor) -> Tensor:
-            margins.append(top_margin(scores).view(len(sources), -1).amin(dim=1))
+            best = scores.amax(dim=1)
+            margin = top_margin(scores).masked_fill(best.isnan() | best.isposinf(), torch.nan)
+            # A beam whose every token is banned has no margin, and is no fault.
+            margin = margin.masked_fill(best.isneginf(), torch.inf)
+            margins.append(margin.view(len(sources), -1).amin(dim=1))
             if len(sources) == 1 and self.decodes_greedily:
                 steps.append(Ratings.of(scores.float(), scores.argmax(dim=1)))
             return scores
 
-        with torch.no_grad(), borrowed(self.module):
+        with torch.no_grad(), self.running():
             written = self.module.generate(
                 input_ids=ids,
                 attention_mask=length_mask(ids, lengths),
-                generation_config=config,
+                # As keywords: in a config, transformers 4 puts the model's own over any default.
+                do_sample=False,
+                num_return_sequences=1,
+                return_dict_in_generate=False,
+                max_new_tokens=None,
+                max_length=self._output_limit(sources[0]) + 1,
+                decoder_start_token_id=self.start,
+                forced_bos_token_id=self.generation.forced_bos_token_id,
                 logits_processor=LogitsProcessorList([record_margin]),
             )
         results = []
@@ -92,6 +140,8 @@ class Seq2SeqModel(Transformer):
             count = next(
                 (n + 1 for n, token in enumerate(tokens) if token in self.stops), len(tokens)
             )
+            if row_margins[:count].isnan().any():
+                raise no_answer(self.name)
             ended = steps and tokens[count - 1] in self.stops
             ratings = (
                 Ratings(*(torch.stack(each, 1) for each in zip(*steps[:count], strict=True)))
@@ -107,23 +157,37 @@ class Seq2SeqModel(Transformer):
         written, _ = pad(
             [(self.start, *output[:-1]) for output in outputs], self.padding, self.device
         )
-        with borrowed(self.module):
+        with self.running():
             logits: Tensor = self.module(
                 input_ids=ids,
                 attention_mask=length_mask(ids, lengths),
                 decoder_input_ids=written,
                 use_cache=False,
+                return_dict=True,
             ).logits
         return logits.float()
 
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        def run(batch: list[tuple[Ids, Ids]]) -> list[Ratings]:
+    @torch.no_grad()
+    def _checked_force(self, pairs: list[_Pair]) -> Logits:
+        def padded(batch: list[_Pair]) -> Logits:
             sources, outputs = zip(*batch, strict=True)
-            with torch.no_grad():
-                logits = self._force(sources, outputs)
+            logits = self._force(sources, outputs)
+            return [own[: len(output)] for own, output in zip(logits, outputs, strict=True)]
+
+        lengths = [len(source) for source, _ in pairs]
+        shortcuts: dict[str, Shortcut[_Pair]] = {
+            "padding": padded,
+            "batches": lambda batch: by_equal_lengths(batch, lengths, padded),
+        }
+        return self.shortcuts.run(
+            pairs, lengths, shortcuts, lambda pair: padded([pair])[0], self.tolerance
+        )
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[_Pair]) -> list[Ratings]:
             rows = []
-            for source, output, own in zip(sources, outputs, logits, strict=True):
-                row = Ratings.of(own[: len(output)], torch.tensor(output))
+            for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
+                row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
                 limit = self._output_limit(source)
                 if len(output) > limit or (output[-1] not in self.stops and len(output) < limit):
                     # The output would be cut at another length, whatever the scores say.
@@ -139,14 +203,25 @@ class Seq2SeqModel(Transformer):
             return self._force([tuple(tokens.ids)], [answer.tokens])[0]
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        outputs = [answer.tokens[: self.window] for answer in answers]
+        outputs = [answer.tokens[: self.output_window] for answer in answers]
         logits = self._force(self._sources(inputs), outputs)
         return cross_entropies(logits, pad(outputs, IGNORED, self.device)[0])
+
+    def fingerprint(self) -> str:
+        own = super().fingerprint()
+        if not any(self.languages.given):
+            return own
+        return hashlib.sha256(repr((own, self.languages.given)).encode()).hexdigest()
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        if any(self.languages.given):
+            self.generation.save_pretrained(folder)
 
     def remarks(self, strings: Input) -> list[str]:
         tasks = getattr(self.module.config, "task_specific_params", None) or {}
         prefixes = [task["prefix"] for task in tasks.values() if "prefix" in task]
-        remarks = super().remarks(strings)
+        remarks = super().remarks(strings) + self.languages.remarks()
         if prefixes and not strings.prefix:
             remarks.append(
                 f"This model expects a task prefix. Give it with --prefix, which no edit "

@@ -1,0 +1,104 @@
+"""Faster ways to run many rows, each used only at lengths where it agrees with the plain model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from seqfool.models.batching import is_out_of_memory
+
+Row = TypeVar("Row")
+Logits = Sequence[Tensor] | Tensor
+"""One tensor [step, choice] for each row."""
+Shortcut = Callable[[list[Row]], Logits]
+
+
+class Shortcuts:
+    """What is known of one model's shortcuts. Even sharing a batch counts as one."""
+
+    def __init__(self) -> None:
+        self.allowed = True
+        """False for a model whose every row must run alone."""
+        self.refuted: set[str] = set()
+        self._confirmed: set[tuple[str, int, bool]] = set()
+        self._is_measuring = False
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Forget all checks, and within this run plain batches unchecked, to show their noise."""
+        self.allowed, self.refuted, self._confirmed = True, set(), set()
+        self._is_measuring = True
+        try:
+            yield
+        finally:
+            self._is_measuring = False
+
+    def is_confirmed(self, name: str, lengths: Sequence[int]) -> bool:
+        return name not in self.refuted and _shape(name, lengths) in self._confirmed
+
+    def run(
+        self,
+        rows: list[Row],
+        lengths: Sequence[int],
+        shortcuts: Mapping[str, Shortcut[Row]],
+        plain: Callable[[Row], Tensor],
+        tolerance: float,
+    ) -> Logits:
+        """The rows' logits by the first shortcut that holds, or else by `plain`, one at a time.
+
+        `shortcuts` go from the fastest to the plainest. The first batch of each length is checked
+        against `plain`, and a shortcut that once disagrees is dropped. One row is always plain.
+        """
+        if len(rows) == 1 or not self.allowed:
+            return [plain(row) for row in rows]
+        if self._is_measuring:
+            return list(shortcuts.values())[-1](rows)
+        for name, shortcut in shortcuts.items():
+            if name in self.refuted:
+                continue
+            try:
+                logits = shortcut(rows)
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
+                # If this raises too, a row is to blame and not the shortcut.
+                logits = [plain(row) for row in rows]
+                self.refuted.add(name)
+                return logits
+            if self.is_confirmed(name, lengths):
+                return logits
+            # The shortest row has the most padding, and the last longest is deepest in a pack.
+            by_length = sorted(range(len(rows)), key=lengths.__getitem__)
+            checked = (by_length[0], by_length[-1])
+            if all(margin_error(logits[n], plain(rows[n])) < tolerance / 2 for n in checked):
+                self._confirmed.add(_shape(name, lengths))
+                return logits
+            self.refuted.add(name)
+        return [plain(row) for row in rows]
+
+
+def _shape(name: str, lengths: Sequence[int]) -> tuple[str, int, bool]:
+    """A check speaks for batches as long as its own, and as evenly or unevenly filled."""
+    return name, max(lengths), min(lengths) < max(lengths)
+
+
+def margin_error(one: Tensor, other: Tensor) -> float:
+    """The most that a gap between two choices differs in two sets of logits [step, choice]."""
+    if one.shape != other.shape:
+        return torch.inf
+    one, other = one.float(), other.float()
+    # A banned choice is -inf in both, and NaN in both is the model's own answer.
+    same = (one == other) | (one.isnan() & other.isnan())
+    difference = (one - other).masked_fill(same, 0)
+    return float((difference.amax(dim=-1) - difference.amin(dim=-1)).max())
+
+
+def by_equal_lengths(rows: list[Row], lengths: Sequence[int], run: Shortcut[Row]) -> Logits:
+    """`run` once for each length, so that nothing is padded."""
+    found: dict[int, Tensor] = {}
+    for length in dict.fromkeys(lengths):
+        numbers = [number for number, own in enumerate(lengths) if own == length]
+        found.update(zip(numbers, run([rows[number] for number in numbers]), strict=True))
+    return [found[number] for number in range(len(rows))]
