@@ -1,10 +1,10 @@
 """What an edit must leave alone, in one field of one example."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 
 from seqfool.core.edits import Edit, apply_edits
+from seqfool.core.patterns import find_spans
 from seqfool.core.settings import Settings
 from seqfool.core.slots import Slot
 from seqfool.core.words import (
@@ -47,7 +47,7 @@ class Constraints:
         self.words = _Spans([(word.run_start, word.run_end) for word in words])
         spans = [*protected, *(s for word in settings.protect for s in occurrences(word, text))]
         for pattern in settings.protect_pattern:
-            spans += [found.span() for found in re.finditer(pattern, text)]
+            spans += find_spans(pattern, text)
         if settings.keep_stop_words:
             plain = text.replace("\u2019", "'")
             spans += [(a, b) for _, a, b, _ in words if plain[a:b].lower() in stop_words()]
