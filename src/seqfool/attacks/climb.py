@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from seqfool.attacks.protocol import Score, Search, Steps, Try
@@ -33,8 +34,9 @@ class Step:
     def is_last(self) -> bool:
         return len(self.base.moves) + 1 == self.search.settings.max_edits
 
-    def extend(self, move: Edit) -> Candidate | None:
-        return self.search.space.build((*self.base.moves, move))
+    @cached_property
+    def extend(self) -> Callable[[Edit], Candidate | None]:
+        return self.search.space.extender(self.base)
 
     def attempt(self, moves: Iterable[Edit]) -> Steps[None]:
         return self.score_all(self.search.space.extensions(self.base, moves))

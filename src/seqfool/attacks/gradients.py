@@ -16,8 +16,10 @@ def take_gradient(model: Differentiable, answer: Answer, request: Gradient) -> S
         vectors = vectors + request.fade * model.towards_average(tokens)
     vectors = (vectors if request.offset is None else vectors + request.offset).requires_grad_()
     values = request.measure(model.forced_logits(tokens, vectors, answer))
-    gradients = [
-        torch.autograd.grad(value, vectors, retain_graph=True, materialize_grads=True)[0]
-        for value in values
-    ]
-    return Slope(values.detach().cpu(), torch.stack(gradients).nan_to_num(), tokens, model)
+    # Filled in place: for a long text, each copy of this takes hundreds of megabytes.
+    gradients = vectors.new_empty(len(values), *vectors.shape)
+    for number, value in enumerate(values):
+        gradients[number] = torch.autograd.grad(
+            value, vectors, retain_graph=True, materialize_grads=True
+        )[0]
+    return Slope(values.detach().cpu(), gradients.nan_to_num_(), tokens, model)

@@ -1,8 +1,11 @@
 """Lining up a corrector's input with its output."""
 
+from functools import lru_cache
+
 from rapidfuzz.distance import Levenshtein
 
 
+@lru_cache(maxsize=1)  # Asked again at every step in embedding space, and slow on long text.
 def aligned_offset(source: str, output: str, offset: int) -> int:
     """The offset in `output` of what became of the character at `offset` in `source`."""
     for block in Levenshtein.opcodes(source, output):

@@ -1,6 +1,7 @@
 """The edit space of one example: which strings an attack may try."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, compress, pairwise
 from random import Random
@@ -119,10 +120,45 @@ class EditSpace:
                 return None
             edits += close_gaps(rules.text, own) if self.settings.unit == "word" else own
         strings = self.original.edited(edits)
-        blanked = any(not strings.field(edit.field).strip() for edit in edits)
-        if blanked or self._count_reserved(strings) > self._reserved:
+        if not self._is_readable(strings, {edit.field for edit in edits}):
             return None
         return Candidate(ordered, tuple(edits), strings)
+
+    def _is_readable(self, strings: Input, edited_fields: Iterable[str]) -> bool:
+        """Whether the edits left no field blank, and spelt no special token."""
+        if any(not strings.field(name).strip() for name in edited_fields):
+            return False
+        return self._count_reserved(strings) <= self._reserved
+
+    def extender(self, base: Candidate) -> Callable[[Edit], Candidate | None]:
+        """`build` for the moves of `base` and one more, without going through them all again."""
+        if self.settings.unit == "word":
+            # Which space goes with a deleted word depends on the other moves.
+            return lambda move: self.build((*base.moves, move))
+        places = [(move.field != "text", move.start, move.end) for move in base.moves]
+        growth = [0, *accumulate(move.growth for move in base.moves)]
+        in_text = bisect_left(places, (True, 0, 0))
+
+        def extend(move: Edit) -> Candidate | None:
+            first, last = (0, in_text) if move.field == "text" else (in_text, len(places))
+            at = bisect_right(places, (move.field != "text", move.start, move.end))
+            if at > first and base.moves[at - 1].end > move.start:
+                return None
+            if at < last and move.end > base.moves[at].start:
+                return None
+            moves, rules = (*base.moves[:at], move, *base.moves[at:]), self._rules[move.field]
+            if rules.text[move.start : move.end] == move.replacement:
+                return None
+            if not rules.allows(moves[first : last + 1]):
+                return None
+            old, shift = base.input.field(move.field), growth[at] - growth[first]
+            new = old[: move.start + shift] + move.replacement + old[move.end + shift :]
+            strings = base.input._replace(**{move.field: new})
+            if not self._is_readable(strings, [move.field]):
+                return None
+            return Candidate(moves, moves, strings)
+
+        return extend
 
     def contains(self, candidate: Candidate) -> bool:
         def is_offered(move: Edit) -> bool:
@@ -136,18 +172,18 @@ class EditSpace:
 
     def extensions(self, base: Candidate, moves: Iterable[Edit]) -> Iterator[Candidate]:
         """`base` with each of `moves` in turn, where that is legal."""
-        return filter(None, (self.build((*base.moves, move)) for move in moves))
+        return filter(None, map(self.extender(base), moves))
 
     def open_slots(self, base: Candidate) -> list[Slot]:
         """The slots that the moves of `base` leave free."""
-        return [
-            slot
-            for slot in self.slots
-            if not any(
-                move.field == slot.field and move.start < slot.end and slot.start < move.end
-                for move in base.moves
-            )
-        ]
+        open_ones = self.slots
+        for name, start, end in {move[:3] for move in base.moves}:
+            open_ones = [
+                slot
+                for slot in open_ones
+                if slot.end <= start or end <= slot.start or slot.field != name
+            ]
+        return list(open_ones)
 
     def at_distance(self, distance: int) -> Iterator[Candidate]:
         """Every legal candidate of exactly `distance` moves."""

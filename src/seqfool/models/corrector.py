@@ -1,7 +1,8 @@
 """The adapter of the character spell corrector."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.char_seq2seq import MAX_GROWTH, STOP, CharSeq2Seq, character_of, encode
 from seqfool.models.checkpoint import save_model
 from seqfool.models.network import Network, cross_entropies
+from seqfool.models.recomputing import SEGMENTS_A_PASS, Remembered, logits_in_passes
 from seqfool.models.segments import find_segments, split_text
-from seqfool.models.tensors import IGNORED, borrowed, length_mask, pad
+from seqfool.models.tensors import IGNORED, borrowed, pad
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,20 @@ class Correction(Answer):
 
     segments: tuple[str, ...] = ()
     between: tuple[str, ...] = ()
+    # A search forces one answer many times, on texts that share most of their segments. What it
+    # learns of a long text is kept here, so that it ends with the search.
+    rated: dict[tuple[str, str], Ratings] = field(default_factory=dict, compare=False, repr=False)
+    forced: Remembered = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.segments) > SEGMENTS_A_PASS
+
+
+@cache
+def _span_at(offset: int) -> Span:
+    """Shared between answers, whose spans would otherwise take 120 bytes a character."""
+    return offset, offset + 1
 
 
 def _correction(segments: Sequence[str], between: tuple[str, ...]) -> Correction:
@@ -33,7 +49,7 @@ def _correction(segments: Sequence[str], between: tuple[str, ...]) -> Correction
     spans: list[Span] = []
     for segment, after in zip(segments, between[1:], strict=True):
         tokens += encode(segment)
-        spans += [(at, at + 1) for at in range(len(text), len(text) + len(segment) + 1)]
+        spans += map(_span_at, range(len(text), len(text) + len(segment) + 1))
         text += segment + after
     return Correction(
         text, tuple(tokens) or (STOP,), tuple(spans) or ((0, 0),), tuple(segments), between
@@ -73,9 +89,7 @@ class Corrector(Network):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         """Each distinct segment is forced once, so text that no edit touched costs little."""
         rows = [self._pairs(strings, a) for strings, a in zip(inputs, answers, strict=True)]
-        distinct = list(dict.fromkeys(pair for pairs in rows for pair in pairs))
-        forced = run_in_batches(self, distinct, self._force, lambda pair: len(pair[0]))
-        rated = dict(zip(distinct, forced, strict=True))
+        rated = self._rate_segments(rows, answers)
 
         def whole(pairs: list[tuple[str, str]], steps: int) -> Ratings:
             if not pairs:
@@ -85,6 +99,26 @@ class Corrector(Network):
             return Ratings(torch.cat(log_probs), torch.cat(margins))
 
         return Ratings.join([whole(p, len(a.tokens)) for p, a in zip(rows, answers, strict=True)])
+
+    def _rate_segments(
+        self, rows: list[list[tuple[str, str]]], answers: Sequence[Answer]
+    ) -> dict[tuple[str, str], Ratings]:
+        long_rows = [
+            (pairs, answer)
+            for pairs, answer in zip(rows, answers, strict=True)
+            if pairs and isinstance(answer, Correction) and answer.is_long
+        ]
+        rated: dict[tuple[str, str], Ratings] = {}
+        for _, answer in long_rows:
+            rated.update(answer.rated)
+        fresh = list(dict.fromkeys(pair for pairs in rows for pair in pairs if pair not in rated))
+        forced = run_in_batches(self, fresh, self._force, lambda pair: len(pair[0]))
+        rated.update(zip(fresh, forced, strict=True))
+        for pairs, answer in long_rows:
+            # Only the latest text is kept, so that memory does not grow with the queries.
+            answer.rated.clear()
+            answer.rated.update((pair, rated[pair]) for pair in pairs)
+        return rated
 
     def _pairs(self, strings: Input, answer: Answer) -> list[tuple[str, str]]:
         assert isinstance(answer, Correction)
@@ -144,24 +178,33 @@ class Corrector(Network):
         return [encode("".join(c for c in each if " " <= c <= "~"))[:-1] for each in fragments]
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        logits, _, steps = self._attend(tokens, vectors, answer)
-        return logits[steps]
-
-    def _attend(
-        self, tokens: Tokens, vectors: Tensor, answer: Answer
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """With a row a segment: the logits, the log attention, and which steps are not padding."""
         assert isinstance(answer, Correction)
+        outputs = answer.segments or ("",)
+        sources = self._sources(tokens, vectors, len(outputs))
+
+        def run(numbers: Sequence[int], own: Sequence[Tensor]) -> list[Tensor]:
+            written = [outputs[number] for number in numbers]
+            logits, _ = self._attend(own, written)
+            return [row[: len(text) + 1] for row, text in zip(logits, written, strict=True)]
+
+        if answer.is_long:
+            return logits_in_passes(run, sources, answer.forced)
+        return torch.cat(run(range(len(outputs)), sources))
+
+    def _sources(self, tokens: Tokens, vectors: Tensor, count: int) -> list[Tensor]:
+        """The embeddings of each of `count` segments."""
         ends = [at + 1 for at, symbol in enumerate(tokens.ids) if symbol == STOP]
         sources = vectors.to(self.device).split_with_sizes([b - a for a, b in pairwise([0, *ends])])
-        targets, steps = pad([encode(each) for each in answer.segments or ("",)], STOP, self.device)
         # An earlier edit may have changed the number of segments; the gradient is then a hint.
-        rows = [sources[min(number, len(sources) - 1)] for number in range(len(targets))]
-        lengths = torch.tensor([len(row) for row in rows], device=self.device)
+        return [sources[min(number, len(sources) - 1)] for number in range(count)]
+
+    def _attend(self, sources: Sequence[Tensor], outputs: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """The logits and the log attention, with a padded row a segment."""
+        targets, _ = pad([encode(each) for each in outputs], STOP, self.device)
+        lengths = torch.tensor([len(source) for source in sources], device=self.device)
         with borrowed(self.network):
-            memory = self.network.remember(pad_sequence(rows, batch_first=True), lengths)
-            logits, log_weights = self.network.attend(memory, self.network.decoder_states(targets))
-        return logits, log_weights, length_mask(targets, steps).bool()
+            memory = self.network.remember(pad_sequence(list(sources), batch_first=True), lengths)
+            return self.network.attend(memory, self.network.decoder_states(targets))
 
     def attention(self, strings: Input, offset: int) -> tuple[str, str, list[list[float]]] | None:
         """The segment nearest `offset`, its correction, and the weights [output, source]."""
@@ -172,8 +215,10 @@ class Corrector(Network):
         start, end = next((span for span in spans if offset <= span[1]), spans[-1])
         source = Input(text[start:end])
         answer, tokens = self.predict([source])[0].answer, self.tokenise(source)
+        assert isinstance(answer, Correction)
+        sources = self._sources(tokens, self.vectors(tokens.ids), 1)
         with torch.no_grad():
-            _, log_weights, _ = self._attend(tokens, self.vectors(tokens.ids), answer)
+            _, log_weights = self._attend(sources, answer.segments[:1])
         return source.text, answer.text, log_weights[0].exp().tolist()
 
     def choice_name(self, choice: int) -> str:

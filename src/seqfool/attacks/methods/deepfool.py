@@ -53,7 +53,7 @@ def _attack_token(step: Step, shifts: Shifts, mask: Tensor, place: int) -> Steps
                 lambda logits: goal.gaps(logits, place, embedding_steps.RIVALS),
                 offset,
             )
-            offset = walk.send((slope.values, slope.gradients * mask))
+            offset = walk.send((slope.values, slope.gradients.mul_(mask)))
     except StopIteration:
         pass
     # The boundary is usually nearer than any other symbol, so carry on in the same direction.

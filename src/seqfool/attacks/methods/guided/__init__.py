@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice
 from statistics import NormalDist
 
 import numpy as np
@@ -21,6 +21,7 @@ from seqfool.attacks.methods.guided.by_probe import (
 from seqfool.attacks.methods.guided.efforts import EFFORTS
 from seqfool.attacks.methods.guided.options import Option
 from seqfool.attacks.protocol import MAX_SWEEP, REFUSED, Score, Search, Steps, Sweep, Try
+from seqfool.core.edits import Edit
 from seqfool.core.goals.answers import OtherAnswer
 from seqfool.core.space import Candidate
 
@@ -30,6 +31,9 @@ EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
 """Few rows get this far, so searching them harder costs little and leaves few unbroken."""
 MOST_CHOSEN_ONE_BY_ONE = 400
 PILE = 3
+
+Scored = tuple[float, tuple[Edit, ...]]
+"""The objective that some moves reached together."""
 
 
 @dataclass
@@ -41,7 +45,7 @@ class Node:
     options: list[Option]
     moves: Moves
     untried: list[int]
-    scored: list[tuple[float, Candidate]] = field(default_factory=list)
+    scored: list[Scored] = field(default_factory=list)
 
 
 def guided(search: Search) -> Steps[None]:
@@ -53,7 +57,7 @@ class _Guided:
         self.search, self.effort = search, EFFORTS[search.settings.effort]
         self.max_edits = search.settings.max_edits or 1
         self.belief = Belief()
-        self.nodes: dict[Candidate, Node] = {}
+        self.nodes: dict[tuple[Edit, ...], Node] = {}
         self.probed: Shares | None = None
         self.spares_decoding = search.goal.decoding_is_costly and self.effort.decodes == "last"
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
@@ -82,8 +86,15 @@ class _Guided:
         if self.effort.gradients > 1 or not goal_fits or search.remaining < 4 * self.effort.round:
             return None
         options = last_word_options(search, self.effort.round)
-        scores = yield Try([option.candidate for option in options])
-        return next((o.candidate for o, s in zip(options, scores, strict=True) if s.broken), None)
+        candidates = [self._candidate(option.moves) for option in options]
+        scores = yield Try(candidates)
+        return next((c for c, s in zip(candidates, scores, strict=True) if s.broken), None)
+
+    def _candidate(self, moves: tuple[Edit, ...]) -> Candidate:
+        """Of moves that are known to be legal together."""
+        candidate = self.search.space.build(moves)
+        assert candidate
+        return candidate
 
     def _descend(self) -> Steps[Candidate | None]:
         """Add the best edit found, again and again, until one succeeds."""
@@ -102,7 +113,8 @@ class _Guided:
             found = yield from self._explore(node, min(least, share), min(most, share), worth)
             if found or not node.scored:
                 return found
-            objective, base = max(node.scored, key=lambda pair: pair[0])
+            objective, moves = max(node.scored, key=lambda pair: pair[0])
+            base = self._candidate(moves)
             if self.spares_decoding:
                 score, base = yield from self._stack(node)
                 if score.broken or score == REFUSED:
@@ -115,13 +127,13 @@ class _Guided:
 
         To ruin a long output takes several words anyway, so one round can find them all.
         """
-        word_of = {option.candidate: option.traits[0] for option in node.options}
-        best: dict[Hashable, Candidate] = {}
-        for _, candidate in sorted(node.scored, key=lambda pair: -pair[0]):
-            best.setdefault(word_of[candidate], candidate)
+        word_of = {option.moves: option.traits[0] for option in node.options}
+        best: dict[Hashable, tuple[Edit, ...]] = {}
+        for _, moves in sorted(node.scored, key=lambda pair: -pair[0]):
+            best.setdefault(word_of[moves], moves)
         score, pile = REFUSED, node.base
-        for candidate in list(best.values())[: min(PILE, self.max_edits - len(pile.moves))]:
-            added = Counter(candidate.moves) - Counter(node.base.moves)
+        for moves in list(best.values())[: min(PILE, self.max_edits - len(pile.moves))]:
+            added = Counter(moves) - Counter(node.base.moves)
             if higher := self.search.space.build((*pile.moves, *added)):
                 is_last = len(higher.moves) == self.max_edits
                 (new,) = yield Try([higher], -math.inf if is_last else self.search.goal.promising)
@@ -136,19 +148,17 @@ class _Guided:
         size = len(found.moves) - 2
         if size < 0 or not self.effort.beam:
             return None
-        starts = [(self.search.clean_objective, self.search.space.clean)]
+        starts: list[Scored] = [(self.search.clean_objective, ())]
         if size:
-            parts = list(
-                filter(None, map(self.search.space.build, combinations(found.moves, size)))
-            )
-            parts = parts[-2 * self.effort.round :]
+            legal = filter(None, map(self.search.space.build, _without_two(found.moves)))
+            parts = list(islice(legal, 2 * self.effort.round))[::-1]
             tried = zip((yield Try(parts)), parts, strict=True)
-            starts = [(score.objective, part) for score, part in tried if score != REFUSED]
+            starts = [(score.objective, part.moves) for score, part in tried if score != REFUSED]
             earlier = (node for node in self.nodes.values() if len(node.base.moves) == size - 1)
             starts += [pair for node in earlier for pair in node.scored]
             starts = [pair for pair in dict.fromkeys(starts) if pair[1] not in self.nodes]
-        for objective, base in _varied(starts)[: self.effort.beam]:
-            node = yield from self._node(base, objective)
+        for objective, moves in _varied(starts)[: self.effort.beam]:
+            node = yield from self._node(self._candidate(moves), objective)
             least = self.effort.round if size else 0
             if smaller := (
                 yield from self._explore(node, least, self.effort.most // 2, self.effort.worth)
@@ -171,17 +181,18 @@ class _Guided:
             yield from shrink(self.search, found)
 
     def _node(self, base: Candidate, objective: float) -> Steps[Node]:
-        if base not in self.nodes:
+        if base.moves not in self.nodes:
             options = yield from self._options(base)
             number = self.belief.number
             moves = Moves(
-                np.full(len(options), number(base)),
+                np.full(len(options), number(base.moves)),
                 np.array([[number(trait) for trait in option.traits] for option in options]),
                 np.array([option.features for option in options]),
                 np.array([option.prior for option in options]),
             )
-            self.nodes[base] = Node(base, objective, options, moves, list(range(len(options))))
-        return self.nodes[base]
+            untried = list(range(len(options)))
+            self.nodes[base.moves] = Node(base, objective, options, moves, untried)
+        return self.nodes[base.moves]
 
     def _options(self, base: Candidate) -> Steps[list[Option]]:
         search = self.search
@@ -203,7 +214,7 @@ class _Guided:
             if spent >= least and chance < worth:
                 break
             rows = [row for row, _, _ in picks]
-            candidates = [node.options[row].candidate for row in rows]
+            candidates = [self._candidate(node.options[row].moves) for row in rows]
             scores = yield Try(candidates, self._worth_decoding(node))
             gains = [self._squash(score.objective - node.objective) for score in scores]
             self.belief.observe(node.moves[rows], np.array(gains))
@@ -212,9 +223,10 @@ class _Guided:
             if broken:
                 return max(broken, key=lambda pair: pair[0])[1]
             tried = zip(scores, candidates, strict=True)
-            node.scored += [(s.objective, c) for s, c in tried if s != REFUSED]
+            node.scored += [(s.objective, c.moves) for s, c in tried if s != REFUSED]
         if node.scored and not self.spares_decoding and self._worth_decoding(node) is not None:
-            _, best = max(node.scored, key=lambda pair: pair[0])
+            _, moves = max(node.scored, key=lambda pair: pair[0])
+            best = self._candidate(moves)
             return best if (yield Try([best], decode_above=-math.inf))[0].broken else None
         return None
 
@@ -230,10 +242,16 @@ class _Guided:
         return min(max(math.asinh(gain / self.scale), -1.0), 4.0)
 
 
-def _varied(starts: list[tuple[float, Candidate]]) -> list[tuple[float, Candidate]]:
+def _without_two(moves: tuple[Edit, ...]) -> Iterator[tuple[Edit, ...]]:
+    """Each way to leave out two of `moves`, the earliest two first."""
+    for first, second in combinations(range(len(moves)), 2):
+        yield moves[:first] + moves[first + 1 : second] + moves[second + 1 :]
+
+
+def _varied(starts: list[Scored]) -> list[Scored]:
     """Best first, with one string for each rough set of places edited."""
-    best: dict[Hashable, tuple[float, Candidate]] = {}
-    for objective, candidate in sorted(starts, key=lambda pair: -pair[0]):
-        places = tuple((move.field, move.start // 4) for move in candidate.moves)
-        best.setdefault(places, (objective, candidate))
+    best: dict[Hashable, Scored] = {}
+    for objective, moves in sorted(starts, key=lambda pair: -pair[0]):
+        places = tuple((move.field, move.start // 4) for move in moves)
+        best.setdefault(places, (objective, moves))
     return list(best.values())

@@ -45,7 +45,9 @@ class Guess(NamedTuple):
 
 
 class Option(NamedTuple):
-    candidate: Candidate
+    """It holds moves and no string, since a search keeps thousands and a text may be long."""
+
+    moves: tuple[Edit, ...]
     traits: tuple[Hashable, ...]
     features: Floats
     prior: float
@@ -78,10 +80,10 @@ def best_options(
     space: EditSpace, base: Candidate, region: Region, guesses: Iterable[Guess], count: int
 ) -> list[Option]:
     """The first `count` guesses that are legal, and that the model can tell apart."""
-    word = region.identity(base)
+    word, extend = region.identity(base), space.extender(base)
     kept: dict[Hashable, Option] = {}
     for move, first, last, whole, features, prior in guesses:
-        if whole not in kept and (candidate := space.build((*base.moves, move))):
+        if whole not in kept and (candidate := extend(move)):
             traits = (
                 word,
                 (word, "first", first),
@@ -90,7 +92,7 @@ def best_options(
                 ("last", last),
                 (word, "whole", whole),
             )
-            kept[whole] = Option(candidate, traits, features, prior)
+            kept[whole] = Option(candidate.moves, traits, features, prior)
             if len(kept) == count:
                 break
     return list(kept.values())
