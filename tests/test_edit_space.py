@@ -52,7 +52,9 @@ def test_edits_are_sorted_apart_and_give_the_string(text, unit, distance, seed):
     words = {"vocabulary": ["x", "yy"]} if unit == "word" else {}
     space = space_of(text, unit=unit, edits="substitute,insert,delete,swap", **words)
     random = Random(seed)
-    for candidate in filter(None, (space.draw(distance, random) for _ in range(20))):
+    drawn = [space.sample(1, random), *(space.draw(distance, random) for _ in range(20))]
+    assert drawn[0]
+    for candidate in filter(None, drawn):
         edits = candidate.edits
         assert all(a.end <= b.start for a, b in pairwise(edits))
         assert toys.applied(text, edits) == candidate.input.text

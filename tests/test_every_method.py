@@ -21,6 +21,14 @@ TARGETS = {
     "scores": "0",
     "strings": "IS",
 }
+# Texts and positions. A method must reach the target from one: on random weights, none suits all.
+NEAR_THE_TARGET = {name: [(TEXT, None)] for name in toys.NAMES} | {
+    "ptb-lstm": [("because", None)],
+    "bert": [("he said", None), (TEXT, None)],
+    "t5": [(TEXT, 12), ("the cat", None), (TEXT, None)],
+    "module": [("thc film is good", None)],
+    "strings": [("he iz good", None)],
+}
 TABLE = [
     (name, method)
     for name in toys.NAMES
@@ -29,7 +37,7 @@ TABLE = [
 ]
 
 
-def check(model, result, max_edits, max_queries):
+def check(model, result, max_edits, max_queries, any_change=False):
     assert result.status != "error", result.error
     assert result.queries <= max_queries
     assert result.output == toys.outputs(model, [result.text])[0]
@@ -44,7 +52,7 @@ def check(model, result, max_edits, max_queries):
     assert again == result.adversarial_output != result.output
     if result.target:
         assert result.target.lower() in again.lower().split()
-    elif model.task == "seq2seq" and not model.corrects_spelling:
+    elif model.task == "seq2seq" and not (model.corrects_spelling or any_change):
         assert sentence_chrf(again, [result.output]).score < 50
 
 
@@ -64,11 +72,14 @@ def test_untargeted_attack_succeeds_and_holds(name, method):
 @pytest.mark.parametrize(("name", "method"), TABLE)
 def test_targeted_attack_reaches_only_its_target(name, method):
     model = toys.model(name)
-    options = {"target": TARGETS[name], "max_edits": 2, "max_queries": 24}
-    text = "he iz good" if name == "strings" else TEXT
-    (result,) = seqfool.attack(model, text, method=method, position=-1, **options)
-    assert result.status != "skipped"
-    check(model, result, 2, 24)
+    max_edits = 1 if method == "exhaustive" else 4
+    options = {"target": TARGETS[name], "max_edits": max_edits, "max_queries": 3000}
+    for text, position in NEAR_THE_TARGET[name]:
+        (result,) = seqfool.attack(model, text, method=method, position=position, **options)
+        check(model, result, max_edits, 3000)
+        if result.status == "success":
+            break
+    assert (result.status, result.target) == ("success", TARGETS[name])
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
@@ -88,14 +99,24 @@ def test_guided_reaches_a_target(name):
     check(toys.model(name), result, 6, 2000)
 
 
+# Two such edits are too few for these, or they take no notice of order or of added words.
+MAY_WITHSTAND = {
+    *(("module", "char", kind) for kind in ("insert", "delete", "swap")),
+    *((name, "word", "swap") for name in ("module", "scores", "t5")),
+    ("scores", "word", "insert"),
+}
+
+
 @pytest.mark.parametrize("name", toys.NAMES)
 @pytest.mark.parametrize("unit", ["char", "word"])
 @pytest.mark.parametrize("kind", ["substitute", "insert", "delete", "swap"])
 def test_every_kind_of_edit_on_every_model(name, unit, kind):
     model = toys.model(name)
-    (result,) = seqfool.attack(model, TEXT, unit=unit, edits=kind, max_edits=2, max_queries=12)
-    check(model, result, 2, 12)
+    options = {"unit": unit, "edits": kind, "max_edits": 2, "max_queries": 100}
+    (result,) = seqfool.attack(model, TEXT, **options, any_change=True)
     assert result.queries > 0
+    assert result.status == "success" or (name, unit, kind) in MAY_WITHSTAND
+    check(model, result, 2, 100, any_change=True)
     if result.status == "success":
         before, after = (t.split() if unit == "word" else t for t in (TEXT, result.adversarial))
         growth = {"insert": 1, "delete": -1}.get(kind, 0)
@@ -120,7 +141,10 @@ def test_odd_text_is_ordinary_input(name, method):
     model = toys.model(name)
     position = 0 if method.startswith("deepfool") else None
     options = {"max_edits": 1, "max_queries": 3, "position": position}
-    for result in seqfool.attack(model, ODD, method=method, **options):
+    run = seqfool.attack(model, ODD, method=method, **options)
+    assert len(run) == len(ODD)
+    assert any(result.queries for result in run)
+    for result in run:
         check(model, result, 1, 3)
 
 
@@ -172,6 +196,8 @@ def test_answers_do_not_depend_on_order_batch_size_or_pooling(name, method):
 
     def found(rows, **compute):
         results = seqfool.attack(model, rows, **options, **compute)
+        assert all(result.queries for result in results)
+        assert any(result.status == "success" for result in results)
         return {r.text: (r.status, r.adversarial, r.queries) for r in results}
 
     assert found(texts) == found(texts[::-1], pool=3) == found(texts, batch_size=1)

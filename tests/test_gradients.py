@@ -61,12 +61,13 @@ def test_shifts_name_the_tokens_that_really_change(name):
     base = search.space.build([search.space.slots[0].edit(0)])
     slope = take_gradient(model, search.goal.answer, search.objective_gradient(base))
     shifts = Shifts(search.space.open_slots(base), base, slope)
-    assert len(shifts) > 20
-    for move in range(0, len(shifts), 7):
-        if candidate := search.space.build([*base.moves, shifts.edit(move)]):
-            ids = list(slope.tokens.ids)
-            ids[shifts._firsts[move] : shifts._lasts[move]] = shifts.change(move)[1]
-            assert ids == model.tokenise(candidate.input).ids
+    built = {n: search.space.build([*base.moves, shifts.edit(n)]) for n in range(len(shifts))}
+    legal = [move for move, candidate in built.items() if candidate]
+    assert len(legal) > 10
+    for move in legal[::5]:
+        ids = list(slope.tokens.ids)
+        ids[shifts._firsts[move] : shifts._lasts[move]] = shifts.change(move)[1]
+        assert ids == model.tokenise(built[move].input).ids
 
 
 def plain_treebank_gradient():
