@@ -5,21 +5,20 @@ from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
-from seqfool.attacks.driver import ZERO_GRADIENT, Calls
+from seqfool.attacks.driver import ZERO_GRADIENT
 from seqfool.attacks.example import clean_result, run_search, start_search, success
 from seqfool.attacks.methods import resolve
-from seqfool.attacks.pool import Call
+from seqfool.attacks.pool import Calls, replies_to
 from seqfool.attacks.protocol import Search
 from seqfool.core.aids import Aids
 from seqfool.core.example import Example
 from seqfool.core.model import Model, Reply
-from seqfool.core.result import AUDITED_EDITS, Result
+from seqfool.core.result import AUDITED_EDITS, NO_LEGAL_EDIT, RANDOM_STAGE, Battery, Result, StageRecord
 from seqfool.core.settings import Settings
 from seqfool.core.space import Candidate, EditSpace
 
 RANDOM_DRAWS = 3
 LARGEST_SWEEP = 20_000
-RANDOM_STAGE = "random typos"
 
 
 def _can_be_swept(search: Search, _notes: list[str]) -> bool:
@@ -61,16 +60,22 @@ def audit_row(model: Model, example: Example, settings: Settings, _aids: Aids) -
             if stage.applies(search, row.notes):
                 yield from row.run(stage, search)
     shares, by_chance = yield from row.try_random_typos()
-    battery = {
+    battery: Battery = {
         "unstable": unstable,
         "typo_edits": row.typo and row.typo.distance,
+        "no_typo_possible": not row.has_tried_a_typo,
         "random_broken": shares,
         "random_did_better": by_chance,
         "zero_gradient": ZERO_GRADIENT in row.notes,
         "stages": row.stages,
     }
+    if not row.has_tried_an_edit:
+        return replace(
+            row.clean, status="untested", notes=[*row.notes, NO_LEGAL_EDIT], battery=battery
+        )
     return replace(
         row.best or row.clean,
+        fell_short=row.fell_short and row.typo is None,
         minimal=_edits(row.best) == 1,
         notes=row.notes,
         queries=sum(stage["queries"] for stage in row.stages.values()),
@@ -108,12 +113,17 @@ class _Row:
         self.first, self.clean, self.notes = first, clean, clean.notes
         self.typo: Result | None = None
         self.best: Result | None = None
-        self.stages: dict[str, dict[str, Any]] = {}
+        self.stages: dict[str, StageRecord] = {}
         self.gradients = 0
+        self.has_tried_a_typo = self.has_tried_an_edit = self.fell_short = False
 
     def run(self, stage: Stage, search: Search) -> Calls[None]:
         result = yield from run_search(search, self.clean)
         self.gradients += result.gradients
+        self.fell_short |= result.fell_short
+        if result.status != "untested":
+            self.has_tried_an_edit = True
+            self.has_tried_a_typo |= stage.typos_only
         if ZERO_GRADIENT in result.notes and ZERO_GRADIENT not in self.notes:
             self.notes = [*self.notes, ZERO_GRADIENT]
         self.stages[stage.name] = {"edits": result.distance, "queries": result.queries}
@@ -137,8 +147,12 @@ class _Row:
             space.sample(size, self.first.random) for size in sizes for _ in range(RANDOM_DRAWS)
         )
         drawn = list(filter(None, draws))
-        replies = (yield Call([each.input for each in drawn])) if drawn else []
-        broken = [c for c, reply in zip(drawn, replies, strict=True) if goal.is_met(c.input, reply)]
+        replies = yield from replies_to([each.input for each in drawn])
+        broken = [
+            candidate
+            for candidate, reply in zip(drawn, replies, strict=True)
+            if reply is None or goal.is_met(candidate.input, reply)
+        ]
         smallest = len(broken[0].moves) if broken else None
         self.stages[RANDOM_STAGE] = {"edits": smallest, "queries": len(drawn)}
         did_better = bool(smallest and smallest < _edits(self.typo))

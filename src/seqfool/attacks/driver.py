@@ -1,13 +1,14 @@
 """The driver: it serves a method's requests, keeps the budget, and alone judges success."""
 
+import math
 from collections import deque
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from seqfool.attacks.gradients import take_gradient
-from seqfool.attacks.pool import Call
+from seqfool.attacks.pool import Call, Calls, CrashError, ask
 from seqfool.attacks.protocol import (
     MAX_SWEEP,
     REFUSED,
@@ -19,6 +20,7 @@ from seqfool.attacks.protocol import (
     Search,
     Sweep,
 )
+from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.goals import Verdict
@@ -30,9 +32,6 @@ REMEMBERED_CHARACTERS = 2_000_000
 CHARACTERS_A_ROUND = 200_000
 MAX_REFUSALS = 5000
 ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
-
-Out = TypeVar("Out")
-Calls = Generator[Call, Any, Out]
 
 
 class _BudgetSpentError(Exception):
@@ -59,6 +58,10 @@ class Driver:
         """The candidate nearest to success."""
         self.cleared = 0
         """No candidate of this many edits or fewer succeeds."""
+        self.tried = 0
+        """The legal candidates that were scored, counting those the model cannot tell apart."""
+        self.saw_a_change = False
+        """Whether some legal candidate was seen to change the output."""
         self._scores: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
         original = search.space.original
@@ -131,6 +134,8 @@ class Driver:
         scores = yield from self._score(
             [each.input for each in candidates], proving, decode_above is None
         )
+        self.tried += len(scores)
+        self.saw_a_change |= any(score.changed for score in scores)
         scored = zip(scores, candidates, strict=False)
         self.strongest = max([self.strongest, *scored], key=lambda pair: pair[0].objective)
         suspects = [number for number, score in enumerate(scores) if score.broken]
@@ -163,7 +168,7 @@ class Driver:
         self, inputs: Sequence[Input], proving: bool, decode: bool = True
     ) -> Calls[list[Score]]:
         """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
-        keys = self.model.keys(inputs) if inputs else []
+        keys = self._keys(inputs) if inputs else []
         # A screen that can miss a success is no ground for a proof.
         known = {} if proving and not self.goal.screen_is_complete else self._scores
         fresh: dict[Hashable, Input] = {}
@@ -180,16 +185,45 @@ class Driver:
             self._scores.update(new)
         return [new.get(key) or known[key] for key in keys]
 
+    def _keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        try:
+            return self.model.keys(inputs)
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            return list(inputs)  # Scoring them will find the one that crashes the tokeniser.
+
     def _screen(
         self, inputs: list[Input], proving: bool, decode: bool = True
+    ) -> Calls[list[Score]]:
+        """Score a batch. If the model raises, halve it until the inputs at fault are found."""
+        try:
+            return (yield from self._screen_together(inputs, proving, decode))
+        except CrashError as crash:
+            if inputs == [self.goal.original]:
+                raise crash.__cause__ or crash from None
+        if len(inputs) == 1:
+            return [self._crashed]
+        half = len(inputs) // 2
+        first = yield from self._screen(inputs[:half], proving, decode)
+        return first + (yield from self._screen(inputs[half:], proving, decode))
+
+    @property
+    def _crashed(self) -> Score:
+        """A suspect, which says nothing about where to search. The final check decides."""
+        return Score(self.search.clean_objective, True)
+
+    def _screen_together(
+        self, inputs: list[Input], proving: bool, decode: bool
     ) -> Calls[list[Score]]:
         """One forced pass for every input, then decoding only for those that need it."""
         goal, model = self.goal, self.model
         objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
+        changed = [False] * len(inputs)
         trusted = model.decodes_greedily and (goal.screen_is_complete or not proving)
         if inputs and model.gives_ratings:
             is_clean = inputs == [goal.original] and goal.answer is goal.clean.answer
-            ratings = (is_clean and goal.clean.ratings) or (yield Call(inputs, goal.answer))
+            ratings = (is_clean and goal.clean.ratings) or (yield from ask(Call(inputs, goal.answer)))
             objectives = goal.objective(ratings, inputs).tolist()
             if trusted:
                 suspects = goal.suspects(ratings).tolist()
@@ -198,10 +232,12 @@ class Driver:
         elif not (model.gives_ratings and trusted and goal.screen_decides):
             original = self.search.space.original
             unsure = [n for n, each in enumerate(inputs) if suspects[n] and each != original]
-            replies = (yield Call([inputs[number] for number in unsure])) if unsure else []
+            replies = (yield from ask(Call([inputs[n] for n in unsure]))) if unsure else []
             decoded = dict(zip(unsure, replies, strict=True))
             for number, strings in enumerate(inputs):
                 reply = decoded.get(number, goal.clean)
                 suspects[number] = number in decoded and goal.is_met(strings, reply)
                 objectives[number] += goal.progress(reply)
-        return [Score(*score) for score in zip(objectives, suspects, strict=True)]
+                changed[number] = reply.output != goal.clean.output
+        scores = map(Score, objectives, suspects, changed)
+        return [self._crashed if math.isnan(score.objective) else score for score in scores]

@@ -8,17 +8,17 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.attacks.driver import Calls, Driver, require_sweepable
+from seqfool.attacks.driver import Driver, require_sweepable
 from seqfool.attacks.methods import METHODS
-from seqfool.attacks.pool import Drive, run_pooled
+from seqfool.attacks.pool import Calls, Drive, run_pooled
 from seqfool.attacks.protocol import Search
 from seqfool.core.aids import NO_AIDS, Aids
 from seqfool.core.edits import FIELDS, Input
-from seqfool.core.errors import describe_error
+from seqfool.core.errors import JobError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.goals import Verdict, check_goal, make_goal
 from seqfool.core.model import Differentiable, Model
-from seqfool.core.result import Result
+from seqfool.core.result import NO_LEGAL_EDIT, Result
 from seqfool.core.settings import Settings
 from seqfool.core.space import Candidate, EditSpace
 
@@ -48,7 +48,7 @@ def attack_examples(
         try:
             return (yield from (attack or _attack)(model, example, settings, aids))
         except Exception as error:
-            if strict:
+            if strict or isinstance(error, JobError):
                 raise
             return error_result(example, settings, describe_error(error))
 
@@ -110,15 +110,38 @@ def _attack(model: Model, example: Example, settings: Settings, aids: Aids) -> C
 
 def run_search(search: Search, clean: Result) -> Calls[Result]:
     if not search.space.slots:
-        return _noted(clean, "The options and constraints allow no edit here.", status="robust")
+        return _noted(clean, NO_LEGAL_EDIT, status="untested")
     driver = Driver(search.goal.model, search)
     yield from driver.run(METHODS[search.settings.method].run)
     result = _noted(clean, *search.notes, queries=search.queries, gradients=search.gradients)
     if driver.best:
         return success(result, *driver.best, driver.cleared)
-    return (
-        replace(result, status="robust") if driver.cleared == search.settings.max_edits else result
-    )
+    if not driver.tried and (search.refusals or next(search.space.at_distance(1), None) is None):
+        return _noted(result, NO_LEGAL_EDIT, status="untested")
+    result = _noted(result, *_kinds_left_out(search), fell_short=_fell_short(driver))
+    if driver.cleared == search.settings.max_edits:
+        return replace(result, status="robust")
+    return result
+
+
+def _kinds_left_out(search: Search) -> list[str]:
+    """A note if nothing could be put in, as when a Latin keyboard meets Russian text."""
+    offered = {slot.kind for slot in search.space.slots}
+    asked = [kind for kind in ("substitute", "insert") if kind in (search.settings.edits or ())]
+    if not asked or offered.intersection(asked):
+        return []
+    return [f"No edit here can {' or '.join(asked)}, so only the other kinds were tried."]
+
+
+def _fell_short(driver: Driver) -> bool:
+    """Whether some edit changed the output, though none met the goal."""
+    goal, (_, nearest) = driver.goal, driver.strongest
+    if driver.saw_a_change or not nearest.moves:
+        return driver.saw_a_change
+    if not driver.search.space.within_limits([nearest]):
+        return False
+    # A screen rules candidates out without seeing their outputs, so look at the best of them.
+    return goal.model.describe(nearest.input).output != goal.clean.output
 
 
 def strongest_edit(model: Model, example: Example, settings: Settings, aids: Aids) -> Calls[Result]:
@@ -144,8 +167,9 @@ def success(result: Result, candidate: Candidate, verdict: Verdict, cleared: int
         status="success",
         adversarial=after.text,
         adversarial_pair=after.pair,
-        adversarial_output=verdict.reply.output,
-        adversarial_top=verdict.reply.top,
+        adversarial_output=verdict.reply.output if verdict.reply else None,
+        adversarial_top=verdict.reply.top if verdict.reply else None,
+        crash=verdict.crash,
         edits=list(candidate.edits),
         distance=len(candidate.moves),
         levenshtein=sum(Levenshtein.distance(before.field(n), after.field(n)) for n in FIELDS),

@@ -4,10 +4,11 @@ import time
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Model
+from seqfool.core.model import Answer, Model, Reply
 from seqfool.core.ratings import Ratings
 from seqfool.core.result import Result
 
@@ -19,7 +20,52 @@ class Call(NamedTuple):
     answer: Answer | None = None
 
 
-Drive = Generator[Call, Any, Result]
+Out = TypeVar("Out")
+Calls = Generator[Call, Any, Out]
+Drive = Calls[Result]
+
+
+class CrashError(Exception):
+    """The model raised on a call, and one of its inputs may be why."""
+
+
+def ask(call: Call) -> Calls[Any]:
+    """The model's response to `call`."""
+    try:
+        return (yield call)
+    except Exception as error:
+        if may_be_the_text(error):
+            raise CrashError from error
+        raise
+
+
+def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
+    """The model's reply to each input, or None where that input crashes it."""
+    if not inputs:
+        return []
+    try:
+        return list((yield from ask(Call(inputs))))
+    except CrashError:
+        if len(inputs) == 1:
+            return [None]
+    half = len(inputs) // 2
+    return (yield from replies_to(inputs[:half])) + (yield from replies_to(inputs[half:]))
+
+
+def run_alone(model: Model, calls: Calls[Out]) -> Out:
+    """Serve one generator's calls as they come."""
+    try:
+        call = next(calls)
+        while True:
+            try:
+                (response,) = _merged(model, [call])
+            except Exception as error:
+                call = calls.throw(error)
+            else:
+                call = calls.send(response)
+    except StopIteration as finished:
+        result: Out = finished.value
+        return result
 
 
 @dataclass

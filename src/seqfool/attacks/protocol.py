@@ -26,6 +26,8 @@ Item = TypeVar("Item")
 class Score(NamedTuple):
     objective: float
     broken: bool
+    changed: bool = False
+    """Whether the output was seen to differ from the clean one."""
 
 
 REFUSED = Score(-math.inf, False)

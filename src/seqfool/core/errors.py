@@ -9,7 +9,11 @@ class InputError(SeqfoolError, ValueError):
     """The user's text, file, model or options cannot be used. The command exits with status 2."""
 
 
-class ReadingError(InputError):
+class JobError(InputError):
+    """A fault of the whole job. It stops the job, where any other error spoils only its row."""
+
+
+class ReadingError(JobError):
     """A model's output contradicts the way it is being read, so no verdict of the job holds."""
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 def replacing_file(path: Path) -> Iterator[BinaryIO]:
     """Replace `path` in one step, so that a crash leaves the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(f".{path.name}.seqfool-partial")
     try:
         with partial.open("wb") as file:
             yield file

@@ -153,7 +153,7 @@ class Model(ABC):
         return Input(example.text, example.pair, prefix)
 
     def is_right(self, output: str, label: Label | None) -> bool | None:
-        if label is None or self.task == "seq2seq":
+        if label is None or self.task in ("seq2seq", "regression"):
             return None
         if self.task == "next_word":
             return output.casefold() == str(label).strip().casefold()

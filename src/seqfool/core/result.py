@@ -1,7 +1,7 @@
 """The records that commands give back."""
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from seqfool.core.edits import Edit, Input
 from seqfool.core.errors import InputError
@@ -12,13 +12,33 @@ AUDIT = "audit"
 """The method of a run that `audit` made."""
 AUDITED_EDITS = 3
 
-Status = Literal["success", "failed", "robust", "skipped", "error"]
-STATUSES: tuple[Status, ...] = ("success", "failed", "robust", "skipped", "error")
+NO_LEGAL_EDIT = "The options and constraints allow no edit here."
+RANDOM_STAGE = "random typos"
+
+Status = Literal["success", "failed", "robust", "untested", "skipped", "error"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Likely(TypedDict):
     answer: str
     probability: float
+
+
+class StageRecord(TypedDict):
+    edits: int | None
+    queries: int
+
+
+class Battery(TypedDict, total=False):
+    """What an audit did on one row. A skipped row has only `unstable`."""
+
+    unstable: bool
+    typo_edits: int | None
+    no_typo_possible: bool
+    random_broken: list[float]
+    random_did_better: bool
+    zero_gradient: bool
+    stages: dict[str, StageRecord]
 
 
 def require_readable(version: object, what: str) -> None:
@@ -75,7 +95,9 @@ class Result(Prediction):
     queries: int = 0
     gradients: int = 0
     seconds: float = 0.0
-    battery: dict[str, Any] | None = None
+    battery: Battery | None = None
+    fell_short: bool = False
+    crash: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]
@@ -85,7 +107,10 @@ class Result(Prediction):
     def from_dict(cls, record: dict[str, Any]) -> "Result":
         require_readable(record["format_version"], "A result")
         known = {each.name: record[each.name] for each in fields(cls) if each.name in record}
-        return cls(**{**known, "edits": [Edit(**edit) for edit in record["edits"]]})
+        known["edits"] = [Edit(**edit) for edit in record["edits"]]
+        if known["status"] == "robust" and NO_LEGAL_EDIT in known["notes"]:
+            known["status"] = "untested"  # The first release called such a row robust.
+        return cls(**known)
 
 
 def edited_input(success: Result, prefix: str = "") -> Input:

@@ -93,6 +93,7 @@ class Settings:
     any_change: bool = False
     continuation: str | None = None
     perplexity_ratio: float = 2.0
+    min_change: float | None = None
 
     def __post_init__(self) -> None:
         self._normalise()
@@ -109,6 +110,7 @@ class Settings:
             raise InputError(f"--position must be a whole number, not {self.position!r}.")
         self._check_range("epsilon", 0, math.inf)
         self._check_range("chrf", 0, 100)
+        self._check_range("min_change", 0, math.inf)
         self._check_range("min_similarity", 0, 1)
         self._check_range("max_perplexity_ratio", 0, math.inf)
         self._check_range("perplexity_ratio", 1, math.inf)
@@ -150,6 +152,8 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it, with each long word list replaced by its checksum."""
         values = asdict(self)
+        if self.min_change is None:
+            del values["min_change"]  # A hardening's checkpoint compares this whole dict.
         for name in ("vocabulary", "word_list"):
             if values[name] is not None:
                 digest = hashlib.sha256("\n".join(values[name]).encode()).hexdigest()

@@ -10,6 +10,9 @@ from seqfool.core.goals.base import Goal, TowardsAnswer, Verdict
 from seqfool.core.model import Model, Reply
 from seqfool.core.ratings import Ratings
 
+NUMBER_NOISE = 1e-6
+"""A relative change this small is rounding."""
+
 
 class OtherAnswer(Goal):
     """Any other label or next word."""
@@ -31,6 +34,29 @@ class ChosenAnswer(TowardsAnswer):
         return reply.output == self.answer.text
 
 
+class MovedNumber(Goal):
+    """The model's number moves by at least `least` or, without that, at all."""
+
+    def __init__(self, model: Model, original: Input, clean: Reply, least: float | None) -> None:
+        super().__init__(model, original, clean)
+        self.least = least
+
+    def _change(self, reply: Reply) -> float:
+        return abs(float(reply.output) - float(self.clean.output))
+
+    def is_met(self, strings: Input, reply: Reply) -> bool:
+        change = self._change(reply)
+        if self.least is None:
+            return change > NUMBER_NOISE * max(1.0, abs(float(self.clean.output)))
+        return change >= self.least * (1 - 1e-9)  # 0.3 - 0.1 is a change of 0.2.
+
+    def progress(self, reply: Reply) -> float:
+        return self._change(reply) / (self.least or 1.0) - 1
+
+    def verdict(self, strings: Input, reply: Reply) -> Verdict:
+        return Verdict(reply, measures={"change": self._change(reply)})
+
+
 class RaisedPerplexity(Goal):
     """The perplexity of a fixed continuation grows by at least `ratio` times."""
 
@@ -49,7 +75,8 @@ class RaisedPerplexity(Goal):
         return float(self._entropy(self.model.rate([strings], [self.answer])))
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
-        return self._entropy_alone(strings) >= self.needed
+        entropy = self._entropy_alone(strings)
+        return entropy >= self.needed or math.isnan(entropy)
 
     def verdict(self, strings: Input, reply: Reply) -> Verdict:
         measures = {

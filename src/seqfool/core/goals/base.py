@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from seqfool.core.crashes import CRASHED, may_be_the_text
 from seqfool.core.edits import Input
+from seqfool.core.errors import describe_error
 from seqfool.core.model import Answer, Model, Reply
 from seqfool.core.ratings import Ratings
 
@@ -17,9 +19,11 @@ from seqfool.core.ratings import Ratings
 class Verdict:
     """A candidate that met the goal when run alone."""
 
-    reply: Reply
+    reply: Reply | None
+    """None if the model crashed."""
     outcome: str | None = None
     measures: dict[str, float] = field(default_factory=dict)
+    crash: str | None = None
 
 
 class Goal(ABC):
@@ -44,7 +48,14 @@ class Goal(ABC):
 
     def confirm(self, strings: Input) -> Verdict | None:
         """The final check: the model's ordinary prediction, for this input alone."""
-        reply = self.model.describe(strings)
+        try:
+            reply = self.model.describe(strings)
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            # If the clean text fails too, the model is down, and that raises here.
+            self.model.describe(self.original)
+            return Verdict(None, CRASHED, crash=describe_error(error))
         return self.verdict(strings, reply) if self.is_met(strings, reply) else None
 
     def verdict(self, strings: Input, reply: Reply) -> Verdict:
