@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 import seqfool
-from seqfool.reporting.summary import wilson_interval
+from seqfool.metrics.intervals import wilson_interval
 from seqfool.training.spelling_examples import plain_ascii
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

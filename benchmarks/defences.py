@@ -28,8 +28,8 @@ from common import (
 import seqfool
 from seqfool.core.edits import Input
 from seqfool.defences.detector import SLIP_BITS, Detector
-from seqfool.reporting.certificates import summarise_certificates
-from seqfool.reporting.detection import roc_figures
+from seqfool.metrics.certificates import summarise_certificates
+from seqfool.metrics.detection import roc_figures
 from seqfool.reporting.figures import draw
 
 WORK = Path("build/defences")

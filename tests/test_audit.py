@@ -87,7 +87,7 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     rows = [f"good {n}" for n in range(12)]
     whole = seqfool.audit(toys.count_good, rows)
     clock = type("Clock", (), {"monotonic": count(step=10).__next__})
-    monkeypatch.setattr("seqfool.runs.audit.time", clock)
+    monkeypatch.setattr("seqfool.runs.pacing.time", clock)
     with caplog.at_level("INFO", "seqfool"):
         part = seqfool.audit(toys.count_good, rows, minutes=1, out=tmp_path)
     assert "About 5 fit in the time given" in caplog.text

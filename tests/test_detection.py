@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import seqfool
 from seqfool.defences.detector import threshold_for
-from seqfool.reporting.detection import roc_figures
+from seqfool.metrics.detection import roc_figures
 
 CLEAN = [
     f"the {who} {did} a good {what}"
@@ -125,5 +125,5 @@ def test_a_calibration_that_does_not_fit_is_refused(calibration):
     refused("Upgrade")
     calibration.write_text("someone's notes")
     refused("no calibration")
-    refused("no calibration", clean=CLEAN)
+    refused("not a calibration", clean=CLEAN)
     assert calibration.read_text() == "someone's notes"

@@ -153,13 +153,13 @@ def test_running_out_of_memory_halves_the_batch():
 def test_one_rows_exception_spares_the_rows_pooled_with_it():
     def touchy(texts):
         if any("z" in text and "bomb" in text for text in texts):
-            raise ValueError("boom")
+            raise ConnectionError("boom")
         return toys.count_good(texts)
 
     rows = ["good a good", "good bomb good", "good"]
     results = seqfool.attack(touchy, rows, method="exhaustive", pool=3)
     assert [r.status for r in results] == ["robust", "error", "success"]
-    assert results[1].error == "ValueError: boom"
+    assert results[1].error == "ConnectionError: boom"
 
 
 def test_rows_already_wrong_or_on_target_are_skipped():

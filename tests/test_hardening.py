@@ -140,6 +140,7 @@ def test_fgsm_steps_uphill(tmp_path, monkeypatch):
 def test_deletion_noise_reaches_the_network(tmp_path):
     read = []
     model = seqfool.from_torch(toys.Bag(classes=2), lambda t: read.append(t) or toys.to_bytes(t))
+    seqfool.load(model)  # This measures its noise, on sentences of its own.
     read.clear()
     rows = [{"text": "a b c d e f g h i j", "label": 1}]
     record = seqfool.harden(model, rows, out=tmp_path, defence="deletion:word:0.6", **QUICK)

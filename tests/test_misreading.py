@@ -203,3 +203,11 @@ def test_unlabelled_rows_are_attacked_and_keep_their_identity():
     assert (run[0].status, run[0].label) == ("success", None)
     as_written = json.dumps(["good", None, -1, None, None]).encode()
     assert run.description["input"]["fingerprint"] == hashlib.sha256(as_written).hexdigest()
+
+
+def test_the_command_takes_a_part_and_a_label_mapped_to_nothing(cli, tmp_path):
+    rows = [{"text": "good", "label": label} for label in (-1, 0, 1)]
+    (tmp_path / "a.json").write_text(json.dumps({"train": rows[:1], "test": rows}))
+    given = ["--input", tmp_path / "a.json", "--part", "test", "--label-map=-1=", "--json"]
+    records = cli("attack", "toys:count_good", *given).records
+    assert [each["label"] for each in records[:3]] == [None, 0, 1]

@@ -11,7 +11,7 @@ import transformers
 
 import seqfool
 from seqfool.core.words import is_plain_typo
-from seqfool.reporting.quality import michel_score
+from seqfool.metrics.quality import michel_score
 from seqfool.runs import aids
 
 TEXT = "the film is good and the cast is fine"
@@ -126,7 +126,7 @@ def test_a_search_that_is_always_refused_ends_early(judges, monkeypatch):
     limits = {"max_perplexity_ratio": 1e-9, "judge": judges["judge"]}
     for max_edits in (1, 3):
         run = seqfool.attack(toys.model("t5"), TEXT, effort="low", max_edits=max_edits, **limits)
-        assert run[0].status == "failed"
+        assert run[0].status == "untested"
     assert len(judged) < 100
 
 
@@ -171,9 +171,11 @@ def test_negations_are_kept(text, edits):
     if edits == "substitute":
         options["vocabulary"] = ["is"]
     assert seqfool.attack(negated, text, **options)[0].status == "success"
-    assert seqfool.attack(negated, text, keep_negations=True, **options)[0].status == "robust"
+    # Only the insertion has another word to put in.
+    status = "robust" if edits == "insert" else "untested"
+    assert seqfool.attack(negated, text, keep_negations=True, **options)[0].status == status
     guarded = seqfool.attack(negated, text, max_perplexity_ratio=1e9, judge="ptb-lstm", **options)
-    assert guarded[0].status == "robust"
+    assert guarded[0].status == status
 
 
 @pytest.mark.parametrize(

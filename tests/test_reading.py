@@ -228,3 +228,10 @@ def test_a_file_s_name_given_as_text_gets_a_warning(job, tmp_path, monkeypatch, 
     with contextlib.suppress(seqfool.InputError):  # Some of the jobs refuse so plain a model.
         getattr(seqfool, job)(toys.count_good, "rows.txt", **options)
     assert any("'rows.txt'" in message and "Path" in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize("command", ["attack", "audit", "evaluate"])
+def test_labels_that_count_from_one_get_the_whole_map(command, cli, tmp_path):
+    (tmp_path / "a.csv").write_text(table([("good", 2)] * 3 + [("bad", 1)] * 3))
+    outcome = cli(command, "toys:count_good", "--input", tmp_path / "a.csv")
+    assert "--label-map 1=0,2=1 " in outcome.err

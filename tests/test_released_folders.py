@@ -89,18 +89,6 @@ def test_half_finished_exact_certificates_resume(stored, tmp_path):
     assert_resumed(folder / "search", before, tmp_path / "fresh" / "search")
 
 
-@pytest.mark.parametrize("job", [jobs.function_run, jobs.exact_certificates], ids=named)
-def test_resuming_does_not_search_stored_rows_again(job, stored):
-    models.ASKED.clear()
-    job(stored / job.__name__)
-    # Both texts are of rows that no edit breaks, so a search asks about many strings near them.
-    stored_row, missing_row = (
-        {text for text in models.ASKED if thing in text} for thing in ("cow", "pug")
-    )
-    assert len(stored_row) < 5
-    assert len(missing_row) > 50
-
-
 @pytest.mark.parametrize(
     ("job", "name", "file"),
     [

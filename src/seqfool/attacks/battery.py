@@ -13,7 +13,14 @@ from seqfool.attacks.protocol import Search
 from seqfool.core.aids import Aids
 from seqfool.core.example import Example
 from seqfool.core.model import Model, Reply
-from seqfool.core.result import AUDITED_EDITS, NO_LEGAL_EDIT, RANDOM_STAGE, Battery, Result, StageRecord
+from seqfool.core.result import (
+    AUDITED_EDITS,
+    NO_LEGAL_EDIT,
+    RANDOM_STAGE,
+    Battery,
+    Result,
+    StageRecord,
+)
 from seqfool.core.settings import Settings
 from seqfool.core.space import Candidate, EditSpace
 
@@ -51,7 +58,7 @@ def audit_row(model: Model, example: Example, settings: Settings, _aids: Aids) -
     first = start_search(model, example, _settings_of(STAGES[0], AUDITED_EDITS, settings, model))
     row = _Row(first, replace(clean_result(example, first), method=settings.method))
     unstable = _differ(first.goal.clean, model.describe(first.goal.original))
-    if row.clean.status == "skipped":
+    if row.clean.status != "failed":
         return replace(row.clean, battery={"unstable": unstable})
     for stage in STAGES:
         fewer = min(stage.most_edits, _edits(row.typo if stage.typos_only else row.best) - 1)
@@ -62,7 +69,7 @@ def audit_row(model: Model, example: Example, settings: Settings, _aids: Aids) -
     shares, by_chance = yield from row.try_random_typos()
     battery: Battery = {
         "unstable": unstable,
-        "typo_edits": row.typo and row.typo.distance,
+        "typo_edits": row.typo.distance if row.typo else None,
         "no_typo_possible": not row.has_tried_a_typo,
         "random_broken": shares,
         "random_did_better": by_chance,

@@ -223,7 +223,9 @@ class Driver:
         trusted = model.decodes_greedily and (goal.screen_is_complete or not proving)
         if inputs and model.gives_ratings:
             is_clean = inputs == [goal.original] and goal.answer is goal.clean.answer
-            ratings = (is_clean and goal.clean.ratings) or (yield from ask(Call(inputs, goal.answer)))
+            ratings = (is_clean and goal.clean.ratings) or (
+                yield from ask(Call(inputs, goal.answer))
+            )
             objectives = goal.objective(ratings, inputs).tolist()
             if trusted:
                 suspects = goal.suspects(ratings).tolist()

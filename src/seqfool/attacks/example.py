@@ -14,7 +14,7 @@ from seqfool.attacks.pool import Calls, Drive, run_pooled
 from seqfool.attacks.protocol import Search
 from seqfool.core.aids import NO_AIDS, Aids
 from seqfool.core.edits import FIELDS, Input
-from seqfool.core.errors import JobError, describe_error
+from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.goals import Verdict, check_goal, make_goal
 from seqfool.core.model import Differentiable, Model
@@ -46,11 +46,14 @@ def attack_examples(
 
     def drive(example: Example) -> Drive:
         try:
-            return (yield from (attack or _attack)(model, example, settings, aids))
+            result = yield from (attack or _attack)(model, example, settings, aids)
         except Exception as error:
             if strict or isinstance(error, JobError):
                 raise
             return error_result(example, settings, describe_error(error))
+        if strict and result.error:
+            raise InputError(result.error)
+        return result
 
     return run_pooled(model, map(drive, examples), pool)
 
@@ -85,16 +88,22 @@ def _given(example: Example, settings: Settings) -> dict[str, Any]:
 
 
 def clean_result(example: Example, search: Search) -> Result:
-    """The row before any search: `failed` so far, or `skipped` if there is nothing to break."""
+    """The row before any search. It is `failed` so far, if there is anything to break."""
     goal, model = search.goal, search.goal.model
     result = Result(
         **_given(example, search.settings),
         status="failed",
         output=goal.clean.output,
         top=goal.clean.top,
-        correct=model.is_right(goal.clean.output, example.label),
         notes=model.remarks(goal.original),
     )
+    try:
+        result = replace(result, correct=model.is_right(goal.clean.output, example.label))
+    except JobError:
+        raise
+    except InputError as error:
+        # The record keeps the output, from which a label map can be advised.
+        return replace(result, status="error", error=str(error))
     if result.correct is False:
         return _noted(result, "The model is already wrong.", status="skipped")
     if goal.is_met(goal.original, goal.clean):
@@ -105,7 +114,7 @@ def clean_result(example: Example, search: Search) -> Result:
 def _attack(model: Model, example: Example, settings: Settings, aids: Aids) -> Calls[Result]:
     search = start_search(model, example, settings, aids)
     result = clean_result(example, search)
-    return result if result.status == "skipped" else (yield from run_search(search, result))
+    return (yield from run_search(search, result)) if result.status == "failed" else result
 
 
 def run_search(search: Search, clean: Result) -> Calls[Result]:

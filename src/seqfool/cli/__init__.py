@@ -11,6 +11,7 @@ import typer
 
 import seqfool
 from seqfool.cli import attack, commands, defending, judging
+from seqfool.cli.flags import with_flags
 from seqfool.cli.output import StandardErrorHandler, say
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
 
@@ -31,7 +32,7 @@ for command in (
     commands.report,
     commands.export,
 ):
-    app.command()(command)
+    app.command()(with_flags(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -6,135 +6,122 @@ from typing import Annotated, Any
 import typer
 
 import seqfool
-from seqfool.cli.catalogue import option
-from seqfool.cli.options import LABELS, ROWS, TABLE, ModelName, Text, gathered, take_inputs, takes
-from seqfool.cli.output import printer, say
+from seqfool.cli.flags import AsJson, ModelName, Text
+from seqfool.cli.inputs import read_file, rows_of, text_or_rows
+from seqfool.cli.output import printer, require_a_usable_row, resumable, say
 from seqfool.core.errors import InputError
+from seqfool.options.commands import (
+    ContinuousOptions,
+    DemoOptions,
+    EvaluateOptions,
+    PredictOptions,
+    TrainOptions,
+)
+from seqfool.options.files import FileOptions, TableOptions
+
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that attack wrote.")]
+RunFolders = Annotated[
+    list[Path], typer.Argument(metavar="RUN_DIR...", help="Folders that attack wrote.")
+]
 
 
-@takes("device")
 def demo(
-    out: Annotated[
-        Path, option("Where the report goes. Default: seqfool-demo.", None, "DIR")
-    ] = Path("seqfool-demo"),
-    **shared: Any,
+    *,
+    out: Annotated[Path, typer.Option(help="Where the report goes.", metavar="DIR")] = Path(
+        "seqfool-demo"
+    ),
+    options: DemoOptions,
+    as_json: AsJson = False,
 ) -> None:
     """Run the two classic experiments on the bundled models, and write a report."""
-    with printer(shared["as_json"]) as show:
-        say(f"Report: {seqfool.demo(out, device=shared['device'], progress=True, on_result=show)}")
+    from seqfool.reporting.terminal import print_result
+
+    with printer(as_json, print_result) as show:
+        options["on_result"] = show
+        say(f"Report: {seqfool.demo(out, **options)}")
 
 
-@takes(f"defence pair {ROWS} device")
 def predict(
     model: ModelName,
     text: Text = None,
-    **shared: Any,
+    *,
+    options: PredictOptions,
+    file: FileOptions,
+    as_json: AsJson = False,
 ) -> None:
     """Show the model's answer, and its likeliest answers."""
-    given = gathered(locals())
-    inputs = take_inputs(given)
-    from seqfool.runs.answers import stream_predictions
+    from seqfool.api.predict import store_predictions
+    from seqfool.reporting.terminal import print_prediction
 
-    with printer(given.pop("as_json")) as show:
-        for prediction in stream_predictions(inputs=inputs, **given):
-            show(prediction)
+    with printer(as_json, print_prediction) as show:
+        predictions = store_predictions(model, text_or_rows(text, file), options, show)
+    require_a_usable_row(each.error for each in predictions)
 
 
-@takes(f"seed defence {ROWS} {LABELS} reference_column device")
 def evaluate(
-    model: ModelName,
-    typos: Annotated[
-        float | None,
-        option(
-            "For a corrector: the share of words given a typo. Default: 0.15 without references.",
-            None,
-            "RATE",
-        ),
-    ] = None,
-    **shared: Any,
+    model: ModelName, *, options: EvaluateOptions, file: FileOptions, as_json: AsJson = False
 ) -> None:
     """Measure the model on clean data: perplexity, accuracy, or words corrected and kept."""
-    given = gathered(locals())
-    with printer(given.pop("as_json")) as show:
-        show(seqfool.evaluate(inputs=take_inputs(given), progress=True, **given))
+    with printer(as_json) as show:
+        show(seqfool.evaluate(model, rows_of(file), **options))
 
 
-@takes(f"defence position unit target pair {ROWS} device")
 def continuous(
     model: ModelName,
     text: Text = None,
-    **shared: Any,
+    *,
+    options: ContinuousOptions,
+    file: FileOptions,
+    as_json: AsJson = False,
 ) -> None:
     """A diagnostic: the smallest FGSM and DeepFool steps of one embedding that flip the answer."""
-    given = gathered(locals())
-    with printer(given.pop("as_json")) as show:
-        for record in seqfool.continuous(inputs=take_inputs(given), progress=True, **given):
+    with printer(as_json) as show:
+        records = seqfool.continuous(model, text_or_rows(text, file), **options)
+        for record in records:
             show(record)
+    require_a_usable_row(record["error"] for record in records)
 
 
-@takes(f"seed {TABLE} {LABELS} device")
 def train(
     kind: Annotated[str, typer.Argument(metavar="KIND", help="lm, corrector or classifier.")],
-    out: Annotated[Path, option("The model's folder. Repeat the command to resume.", None, "DIR")],
+    *,
     data: Annotated[
         list[Path] | None,
-        option(
-            "Text files or folders (repeatable), or a classifier's labelled file. "
+        typer.Option(
+            help="Text files or folders (repeatable), or a classifier's labelled file. "
             "lm without it downloads the Penn Treebank.",
-            None,
-            "PATH",
+            metavar="PATH",
         ),
     ] = None,
-    start_from: Annotated[
-        str | None,
-        option("Carry on from this corrector, such as spell-lstm.", None, "MODEL", "--from"),
-    ] = None,
-    steps: Annotated[
-        int | None, option("Batches to train on. Default: the bundled model's recipe.", None, "N")
-    ] = None,
-    **shared: Any,
+    options: TrainOptions,
+    table: TableOptions,
+    as_json: AsJson = False,
 ) -> None:
     """Train a language model, a spell corrector or a classifier."""
-    given, source = gathered(locals()), data or None
+    source: Any = data or None
     if kind == "classifier" and data:
         if len(data) > 1:
             raise InputError("A classifier trains on one file. Give --data once.")
-        source = take_inputs(given | {"input_file": data[0]})
-    with printer(shared["as_json"]) as show:
-        show(
-            seqfool.train(
-                kind,
-                source,
-                out=out,
-                start_from=start_from,
-                steps=steps,
-                seed=shared["seed"],
-                device=shared["device"],
-                encoding=shared["encoding"],
-                progress=True,
-            )
-        )
+        source = read_file(data[0], table)
+    with printer(as_json) as show, resumable(options["out"]):
+        show(seqfool.train(kind, source, **options))
 
 
-@takes()
 def report(
-    runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN_DIR...", help="Folders that attack wrote.")
-    ],
-    out: Annotated[Path, option("The page to write.", None, "FILE.html")],
-    **shared: Any,
+    runs: RunFolders,
+    out: Annotated[Path, typer.Option(help="The page to write.", metavar="FILE.html")],
+    as_json: AsJson = False,
 ) -> None:
     """Write one page from saved runs, and compare them."""
-    with printer(shared["as_json"]) as show:
+    with printer(as_json) as show:
         show({"report": str(seqfool.report(runs, out))})
 
 
-@takes()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that attack wrote.")],
-    out: Annotated[Path, option("The file to write.", None, "FILE.csv")],
-    **shared: Any,
+    run: RunFolder,
+    out: Annotated[Path, typer.Option(help="The file to write.", metavar="FILE.csv")],
+    as_json: AsJson = False,
 ) -> None:
     """Write a saved run's results as CSV."""
-    with printer(shared["as_json"]) as show:
+    with printer(as_json) as show:
         show({"export": str(seqfool.export(run, out))})

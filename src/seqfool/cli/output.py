@@ -1,14 +1,16 @@
-"""Printing, as JSON Lines or for a person."""
+"""Printing, as JSON Lines or for a person, and ending with the right status."""
 
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from seqfool.core.result import Prediction, Result
+import typer
+
+from seqfool.options.shared import PathLike
 from seqfool.reporting.marks import visible
 
 ROWS_PRINTED = 20
@@ -21,46 +23,29 @@ def printer(
 ) -> Iterator[Callable[[Any], None]]:
     """A function that prints one record. With JSON, whatever a model prints goes to stderr."""
     if not as_json:
-        yield for_a_person or _print_for_a_person
+        from seqfool.reporting.terminal import print_record
+
+        yield for_a_person or print_record
         return
     stdout = sys.stdout
 
     def print_json(record: Any) -> None:
-        content = record if isinstance(record, dict) else record.to_dict()
+        content = record if isinstance(record, Mapping) else record.to_dict()
         print(json.dumps(content), file=stdout, flush=True)
 
     with redirect_stdout(sys.stderr):
         yield print_json
 
 
-def printouts() -> Any:
-    """Imported on first use, so that `--help` stays quick."""
-    from seqfool.reporting import printouts
-
-    return printouts
-
-
-def _print_for_a_person(record: Any) -> None:
-    from seqfool.reporting import terminal
-
-    if isinstance(record, Result):
-        terminal.print_result(record)
-    elif isinstance(record, Prediction):
-        terminal.print_prediction(record)
-    else:
-        terminal.print_record(record)
-
-
 @contextmanager
-def resumable(out: Path | None) -> Iterator[None]:
+def resumable(out: PathLike | None) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        say(
-            f"Stopped. The work so far is in {out}: repeat the command to resume."
-            if out
-            else "Stopped."
-        )
+        if out:
+            say(f"Stopped. The work so far is in {out}: repeat the command to resume.")
+        else:
+            say("Stopped.")
         raise
 
 
@@ -68,6 +53,27 @@ def say(message: str) -> None:
     print("\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
 
 
+def say_report(out: PathLike | None) -> None:
+    if out:
+        say(f"Report: {Path(out, 'report.html')}")
+
+
+def fail(reason: str) -> NoReturn:
+    say(f"Failed: {reason}.")
+    raise typer.Exit(1)
+
+
+def require_a_usable_row(problems: Iterable[str | None]) -> None:
+    """Exit with 1 unless some row's problem is None."""
+    first = None
+    for problem in problems:
+        if not problem:
+            return
+        first = first or problem
+    fail(f"no row could be used. The first: {(first or 'there is none').rstrip('.')}")
+
+
 class StandardErrorHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        is_warning = record.levelno >= logging.WARNING
+        say(f"Warning: {record.getMessage()}" if is_warning else record.getMessage())

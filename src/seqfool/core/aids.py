@@ -1,7 +1,7 @@
 """What other models than the victim add to an edit space."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from seqfool.core.edits import Input
 from seqfool.core.model import Span
@@ -17,6 +17,8 @@ Filler = Callable[[str, Sequence[Span]], list[Sequence[str]]]
 class Aids:
     limits: Sequence[Limit] = ()
     filler: Filler | None = None
+    fingerprints: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    """Of each model and calibration. They are slow to find, and only a saved run needs them."""
 
 
 NO_AIDS = Aids()

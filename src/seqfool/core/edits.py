@@ -13,6 +13,10 @@ class Input(NamedTuple):
     pair: str | None = None
     prefix: str = ""
 
+    @property
+    def fields(self) -> dict[str, str]:
+        return {"text": self.text} if self.pair is None else {"text": self.text, "pair": self.pair}
+
     def field(self, name: str) -> str:
         return self.text if name == "text" else self.pair or ""
 

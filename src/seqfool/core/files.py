@@ -1,10 +1,14 @@
-"""File writing that survives an interruption."""
+"""Reading seqfool's own JSON files, and writing files so that an interruption loses nothing."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from seqfool.core.errors import InputError
+from seqfool.core.result import require_readable
 
 
 @contextmanager
@@ -27,3 +31,23 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         file.write(
             content.encode(errors="backslashreplace") if isinstance(content, str) else content
         )
+
+
+def write_json(path: Path, content: Mapping[str, object], indent: int | None = 2) -> None:
+    write_atomically(path, json.dumps(content, indent=indent) + "\n")
+
+
+def read_json(path: Path, *required: str) -> dict[str, Any]:
+    """A file with a format version, and with a mapping under each of the `required` names."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        require_readable(content["format_version"], str(path))
+        if not all(isinstance(content[name], dict) for name in required):
+            raise TypeError
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not seqfool's. Restore it, or run again into a new folder."
+        ) from error
+    return content

@@ -11,14 +11,11 @@ from typing import Any
 from seqfool.core.alphabets import ALPHABETS, KINDS
 from seqfool.core.edits import FIELDS
 from seqfool.core.errors import InputError
+from seqfool.options.declaring import flag as flag
 
 UNITS = ("char", "word")
 EFFORTS = ("low", "medium", "high", "max")
 MAX_EDITS = 1000
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -55,7 +55,8 @@ def _rows(raw: IO[bytes], name: str, format: str) -> Iterator[dict[str, Any]]:
         import pyarrow  # type: ignore[import-untyped]
     except ImportError as error:
         raise InputError(
-            f"Reading {KINDS[format]} needs PyArrow. Run: pip install 'seqfool[arrow]'"
+            f"Reading {KINDS[format]} needs the arrow extra: pip install '.[arrow]' in the "
+            "seqfool checkout."
         ) from error
     try:
         for batch in _batches(raw, format):

@@ -7,7 +7,7 @@ from seqfool.core.batches import in_batches
 from seqfool.core.edits import Input
 from seqfool.core.model import Answer, Model, Reply, Span
 from seqfool.core.ratings import Ratings
-from seqfool.defences.cleaners import CLEANERS
+from seqfool.defences.cleaners import Cleaner
 from seqfool.defences.wrapper import Wrapper, raw_offsets
 from seqfool.reporting.marks import shortened
 
@@ -17,9 +17,9 @@ ROWS_A_CALL = 256
 
 
 class Cleaned(Wrapper):
-    def __init__(self, inner: Model, name: str) -> None:
+    def __init__(self, inner: Model, name: str, cleaner: Cleaner) -> None:
         super().__init__(inner, name)
-        self._cleaner = CLEANERS[name]
+        self._cleaner = cleaner
         self.is_small &= bool(self._cleaner.by_word)
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:

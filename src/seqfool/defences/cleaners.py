@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from seqfool.core.alphabets import LATIN_OF
 from seqfool.core.edits import Input
+from seqfool.core.errors import JobError
 from seqfool.core.model import Model
 from seqfool.core.words import english_words, is_non_word
 from seqfool.models.loading import load
@@ -98,6 +99,22 @@ class Cleaner(NamedTuple):
             return [self.by_word(text) for text in texts]
         assert self.in_batches
         return self.in_batches(texts)
+
+
+def cleaner_of(function: Callable[[str], str]) -> Cleaner:
+    """A function of the user's may read the whole text, so it is never given a fragment."""
+
+    def clean(texts: Sequence[str]) -> list[str]:
+        cleaned = [function(text) for text in texts]
+        for text, result in zip(texts, cleaned, strict=True):
+            if not isinstance(result, str):
+                raise JobError(
+                    f"The defence gave {str(result)[:60]} for {text[:60]!r}. It must take one "
+                    "string and give one."
+                )
+        return cleaned
+
+    return Cleaner(in_batches=clean)
 
 
 CLEANERS = {

@@ -1,5 +1,6 @@
 """Detection: a text scores as its most suspect word."""
 
+import hashlib
 import json
 import math
 import re
@@ -103,6 +104,11 @@ class Calibration:
     rows: int
     slip_bits: float = SLIP_BITS
 
+    def digest(self) -> str:
+        """Of all that decides which texts are flagged."""
+        deciding = [self.fingerprint, self.threshold, self.slip_bits]
+        return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
+
     def save(self, path: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
         write_atomically(path, json.dumps(content, indent=2) + "\n")
@@ -141,6 +147,6 @@ class Calibration:
         if judge.fingerprint() != self.fingerprint:
             raise InputError(
                 f"The calibration was made with {self.judge}, and {judge.name} differs. Use that "
-                "judge, or calibrate again with --clean."
+                "judge, or calibrate into a new file with --clean."
             )
         return Detector(judge, self.slip_bits)

@@ -23,6 +23,7 @@ from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.network import Network
 from seqfool.models.tensors import learning
+from seqfool.options.shared import Defences
 from seqfool.training.trainer import Job
 
 METHODS = ("attack", "typos", "fgsm", "none")
@@ -54,10 +55,16 @@ class HardeningJob(Job):
     validations = 1
 
     def __init__(
-        self, original: Network, examples: Sequence[Example], plan: Plan, settings: Settings
+        self,
+        original: Network,
+        examples: Sequence[Example],
+        plan: Plan,
+        settings: Settings,
+        defence: Defences,
     ) -> None:
         """`settings` are those of the attack that finds the edits."""
         self.teacher, self.plan, self.settings = original, plan, settings
+        self.defence = defence
         self.student = original.copied()
         self.network = self.student.module.float()
         if not any(weight.requires_grad for weight in self.network.parameters()):
@@ -96,7 +103,7 @@ class HardeningJob(Job):
         pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
         clean, to_edit = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         # Made afresh, so that it remembers no answers of the earlier weights.
-        pipeline = defend(self.student, self.settings.defence)
+        pipeline = defend(self.student, self.defence)
         loss = self._mean_loss(_through(pipeline, clean, random))
         if self.plan.method == "fgsm":
             return (loss + self._loss_after_fgsm(_through(pipeline, to_edit, random))) / 2

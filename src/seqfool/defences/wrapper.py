@@ -9,11 +9,12 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from seqfool.core.edits import FIELDS, Input
+from seqfool.core.example import Label
 from seqfool.core.model import Answer, Differentiable, Model, Place, Reply, Span, Tokens
 from seqfool.core.ratings import Ratings
 
 _INHERITED = (
-    "task labels words default_unit takes_pairs corrects_spelling is_small gives_ratings "
+    "task reading labels words default_unit takes_pairs corrects_spelling is_small gives_ratings "
     "decodes_greedily tolerance reserved special_outputs device"
 ).split()
 
@@ -63,6 +64,9 @@ class Wrapper(Model):
 
     def answer(self, text: str) -> Answer:
         return self.inner.answer(text)
+
+    def is_right(self, output: str, label: Label | None) -> bool | None:
+        return self.inner.is_right(output, label)
 
     def continuation(self, text: str) -> Answer:
         return self.inner.continuation(text)

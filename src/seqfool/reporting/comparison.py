@@ -1,12 +1,13 @@
 """What a page of several runs starts with."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from seqfool.reporting.audit import SIZES
-from seqfool.reporting.marks import counted
+from seqfool.core.phrases import counted, percent
+from seqfool.metrics.audit import SIZES, Audit
+from seqfool.metrics.summary import Summary
 from seqfool.reporting.section import Section
-from seqfool.reporting.wording import Table, percent
+from seqfool.reporting.wording import Table
 
 
 class Comparison(NamedTuple):
@@ -26,7 +27,7 @@ def _verdict(what: str, rates: Mapping[str, float | None]) -> str:
     return f"{what}: {', '.join(f'{title} {percent(rate)}' for title, rate in rates.items())}."
 
 
-def _of_audits(audits: Mapping[str, dict[str, Any]]) -> Comparison:
+def _of_audits(audits: Mapping[str, Audit]) -> Comparison:
     header = ["Audit", "Clean", *(counted(size, "typo") for size in SIZES), "Any 1 edit"]
     rows = [
         [
@@ -42,16 +43,21 @@ def _of_audits(audits: Mapping[str, dict[str, Any]]) -> Comparison:
     return Comparison(_verdict("Accuracy under one typo", rates), table)
 
 
-def _of_runs(summaries: Mapping[str, dict[str, Any]]) -> Comparison:
+def _figure(mean: float | None) -> str:
+    return "n/a" if mean is None else f"{mean:.2f}"
+
+
+def _of_runs(summaries: Mapping[str, Summary]) -> Comparison:
     header = ["Run", "Attacked", "Broken", "95% interval", "Edits", "Queries", "Seconds"]
-    means = ("mean_edits", "mean_queries", "mean_seconds")
     rows = [
         [
             title,
             str(summary["attacked"]),
             percent(summary["success_rate"]),
             " to ".join(map(percent, summary["success_interval"] or ())),
-            *("n/a" if summary[name] is None else f"{summary[name]:.2f}" for name in means),
+            _figure(summary["mean_edits"]),
+            _figure(summary["mean_queries"]),
+            _figure(summary["mean_seconds"]),
         ]
         for title, summary in summaries.items()
     ]

@@ -1,41 +1,12 @@
-"""How well scores tell attacked text from clean."""
+"""A detector's figures as facts and as a page."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-
+from seqfool.core.phrases import percent
+from seqfool.metrics.detection import DetectionFigures
 from seqfool.reporting.section import Section
-from seqfool.reporting.summary import wilson_interval
-from seqfool.reporting.wording import percent, with_interval
-
-USUAL_FALSE_ALARMS = 0.05
+from seqfool.reporting.wording import with_interval
 
 
-def roc_figures(
-    clean: Sequence[float], attacked: Sequence[float], threshold: float
-) -> dict[str, Any]:
-    cuts = [*np.unique([*clean, *attacked])[::-1], -np.inf]
-    alarms, catches = (
-        (len(scores) - np.searchsorted(np.sort(scores), cuts, side="right")) / len(scores)
-        for scores in (clean, attacked)
-    )
-    flagged, caught = (sum(score > threshold for score in scores) for scores in (clean, attacked))
-    return {
-        "clean_rows": len(clean),
-        "attacked_rows": len(attacked),
-        "auroc": float((np.diff(alarms) * (catches[1:] + catches[:-1]) / 2).sum()),
-        "caught_at_5_percent": float(catches[alarms <= USUAL_FALSE_ALARMS].max()),
-        "threshold": threshold,
-        "false_alarms": flagged / len(clean),
-        "false_alarms_interval": wilson_interval(flagged, len(clean)),
-        "caught": caught / len(attacked),
-        "caught_interval": wilson_interval(caught, len(attacked)),
-        "roc": np.stack([alarms, catches], axis=1).tolist(),
-    }
-
-
-def detection_rows(record: dict[str, Any]) -> list[tuple[str, str]]:
+def detection_rows(record: DetectionFigures) -> list[tuple[str, str]]:
     return [
         ("Rows", f"{record['clean_rows']:,} clean, {record['attacked_rows']:,} attacked"),
         ("AUROC", f"{record['auroc']:.3f}"),
@@ -50,7 +21,7 @@ def detection_rows(record: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def detection_section(record: dict[str, Any]) -> Section:
+def detection_section(record: DetectionFigures) -> Section:
     verdict = (
         f"The detector catches {percent(record['caught'])} of these attacks, and flags "
         f"{percent(record['false_alarms'])} of clean rows."

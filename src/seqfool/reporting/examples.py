@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.result import Result
 from seqfool.reporting.marks import pieces, visible
-from seqfool.reporting.wording import answer_text, outcome_text
+from seqfool.reporting.wording import answer_text, edited_answer_text, outcome_text
 
 MAX_EXAMPLES = 10_000
 
@@ -33,7 +33,7 @@ def example_rows(
                 pieces(original.field(n), result.edits, n) for n in FIELDS if original.field(n)
             ],
             "before": answer_text(result.output, result.top),
-            "after": answer_text(result.adversarial_output, result.adversarial_top),
+            "after": edited_answer_text(result),
             "outcome": outcome_text(result),
             "quality": (quality or {}).get(result.id),
         }

@@ -1,9 +1,9 @@
 """Results in a notebook: HTML without scripts, whose styles reach nothing around it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from seqfool.core.result import Prediction, Result
+from seqfool.metrics.summary import Summary
 from seqfool.reporting.examples import TEMPLATES, example_rows
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.wording import answer_text, summary_rows, verdict_text
@@ -29,6 +29,6 @@ def record_html(record: Prediction) -> str:
     return _html([], [("text", shortened(record.text)), answer])
 
 
-def run_html(results: Sequence[Result], summary: dict[str, Any]) -> str:
-    facts = summary_rows(summary) * (len(results) > 1)
+def run_html(results: Sequence[Result], summary: Summary) -> str:
+    facts = summary_rows(summary) if len(results) > 1 else []
     return _html(results[:ROWS_SHOWN], facts, verdict_text(summary), len(results) - ROWS_SHOWN)

@@ -4,11 +4,25 @@ import base64
 from collections.abc import Sequence
 from pathlib import Path
 
+from markupsafe import escape
+
 from seqfool.core.files import replacing_file, write_atomically
 from seqfool.reporting.comparison import comparison
 from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES
 from seqfool.reporting.figures import draw
+from seqfool.reporting.marks import visible
 from seqfool.reporting.section import Data, Section
+
+BYTES_BEFORE_THE_TITLE = 2000
+
+
+def has_title(path: Path, title: str) -> bool:
+    """Whether `path` is a page that `write_page` wrote with this title."""
+    tag = f"<title>seqfool: {escape(visible(title))}</title>".encode(errors="backslashreplace")
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return tag in file.read(len(tag) + BYTES_BEFORE_THE_TITLE)
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section], figures_beside: bool) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from rich.console import Console
@@ -11,7 +12,11 @@ SECONDS_BETWEEN_LINES = 20
 
 
 class Meter:
-    def __init__(self, title: str, total: int, shown: bool) -> None:
+    def __init__(
+        self, title: str, total: int, shown: bool, status: Callable[[], str] | None = None
+    ) -> None:
+        """`status` gives the words beside the bar, where `update` is given none."""
+        self._status = status
         self.title, self.total, self._shown = title, total, shown and total > 1
         console = Console(stderr=True)
         self._live = self._shown and console.is_terminal
@@ -39,6 +44,8 @@ class Meter:
 
     def update(self, done: int, detail: str = "") -> None:
         now = time.monotonic()
+        if self._status and not detail:
+            detail = self._status()
         # Timed from the first update, so that resumed work does not count as speed.
         since, already = self._first = self._first or (now, done)
         if done > already:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from seqfool.metrics.audit import Audit
+from seqfool.metrics.summary import Summary
 from seqfool.reporting.wording import Table
 
 Data = dict[str, Any]
@@ -18,8 +20,8 @@ class Section:
     facts: Sequence[tuple[str, str]] = ()
     tables: Sequence[Table] = ()
     lead_figures: Sequence[Data] = ()
-    summary: dict[str, Any] | None = None
-    audit: dict[str, Any] | None = None
+    summary: Summary | None = None
+    audit: Audit | None = None
     headline: Iterable[dict[str, Any]] = ()
     """A few examples, shown before the figures."""
     curve: Data | None = None

@@ -1,6 +1,6 @@
 """Results in a terminal. Users' text goes through `Text` objects, never through markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -9,8 +9,15 @@ from rich.text import Text
 
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.result import Prediction, Result
+from seqfool.metrics.summary import Summary
 from seqfool.reporting.marks import conspicuous, pieces, shortened, visible
-from seqfool.reporting.wording import Table, answer_text, outcome_text, summary_rows
+from seqfool.reporting.wording import (
+    Table,
+    answer_text,
+    edited_answer_text,
+    outcome_text,
+    summary_rows,
+)
 
 _STYLES = {"same": "", "removed": "bold red underline", "added": "bold green underline"}
 _STATUS_STYLES = {"success": "green", "error": "red", "robust": "cyan"}
@@ -73,9 +80,7 @@ def print_result(result: Result) -> None:
         )
         lines.append(labelled("edits", ", ".join(changes)))
         lines += [labelled("edited", marked(name, "removed")) for name in fields]
-        lines.append(
-            labelled("output", answer_text(result.adversarial_output, result.adversarial_top))
-        )
+        lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 
 
@@ -96,11 +101,11 @@ def print_prediction(prediction: Prediction) -> None:
     print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Text())
 
 
-def print_summary(summary: dict[str, Any]) -> None:
+def print_summary(summary: Summary) -> None:
     print_facts(summary_rows(summary))
 
 
-def print_record(record: dict[str, Any]) -> None:
+def print_record(record: Mapping[str, object]) -> None:
     def shown(value: Any) -> str:
         return f"{value:.5g}" if isinstance(value, float) else shortened(str(value))
 

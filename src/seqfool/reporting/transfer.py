@@ -1,13 +1,14 @@
 """Transfer between models, as a table and as a page."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from seqfool.core.phrases import percent
+from seqfool.metrics.transfer import TransferCell, overall_transfer
 from seqfool.reporting.section import Section
-from seqfool.reporting.wording import BRACKETS, Table, percent, with_interval
+from seqfool.reporting.wording import BRACKETS, Table, with_interval
 
 
-def transfer_table(cells: Sequence[dict[str, Any]]) -> Table:
+def transfer_table(cells: Sequence[TransferCell]) -> Table:
     rows = [
         [
             cell["run"],
@@ -20,24 +21,21 @@ def transfer_table(cells: Sequence[dict[str, Any]]) -> Table:
     ]
     note = (
         "Only successes whose clean text the receiving model gets right are counted. Random edits "
-        f"are of the same number, on the same rows. {BRACKETS}"
+        f"are of the same number, on the same rows. {BRACKETS} "
+        + " ".join(dict.fromkeys(cell["basis"] for cell in cells))
     )
     header = ["Run", "Replayed on", "Counted", "Fooled", "By random edits"]
     return Table("Transfer", header, rows, note, text_columns=2)
 
 
-def transfer_section(cells: Sequence[dict[str, Any]], models: int) -> Section:
+def transfer_section(cells: Sequence[TransferCell], models: int) -> Section:
     """`cells` go run by run, with `models` of them for each."""
-    others = [cell for cell in cells if cell["model"] != cell["source"] and cell["rows"]]
-    counted = others or [cell for cell in cells if cell["rows"]]
-    rows = sum(cell["rows"] for cell in counted)
     verdict = "No row could be counted."
-    if rows:
-        fooled = sum(cell["transferred"] for cell in counted) / rows
-        by_chance = sum(cell["random_rate"] * cell["rows"] for cell in counted) / rows
+    if overall := overall_transfer(cells):
         verdict = (
-            f"Replayed on {'another' if others else 'the same'} model, {percent(fooled)} of the "
-            f"edits work. Random edits of the same size work {percent(by_chance)} of the time."
+            f"Replayed on {'another' if overall.is_across_models else 'the same'} model, "
+            f"{percent(overall.fooled)} of the edits work. Random edits of the same size work "
+            f"{percent(overall.by_chance)} of the time."
         )
     matrix = [cells[at : at + models] for at in range(0, len(cells), models)]
     return Section(

@@ -1,15 +1,19 @@
 """The sentences about results that the terminal and the page share."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from seqfool.core.crashes import CRASHED
+from seqfool.core.phrases import counted, percent
 from seqfool.core.result import Likely, Result
-from seqfool.reporting.marks import OUTCOMES, counted, shortened, visible
+from seqfool.metrics.summary import Summary
+from seqfool.reporting.marks import OUTCOMES, shortened, visible
 
 BRACKETS = "Brackets hold 95% intervals."
 _STATUSES = {
     "failed": "no edit found within the budget",
     "robust": "every edit within the budget was tried",
+    "untested": "no edit was possible",
     "skipped": "not attacked",
 }
 
@@ -26,6 +30,16 @@ def answer_text(output: str | None, top: list[Likely] | None) -> str:
     return shortened(output or "") + (f"  ({top[0]['probability']:.3f})" if top else "")
 
 
+def edited_answer_text(result: Result) -> str:
+    if result.crash:
+        return shortened(result.crash)
+    return answer_text(result.adversarial_output, result.adversarial_top)
+
+
+def outcome_name(outcome: str) -> str:
+    return "the model crashed" if outcome == CRASHED else OUTCOMES.get(outcome, outcome)
+
+
 def outcome_text(result: Result) -> str:
     if result.status == "error":
         return visible(result.error or "")
@@ -37,7 +51,9 @@ def outcome_text(result: Result) -> str:
             "plain typos" if result.battery["typo_edits"] == result.distance else "not a plain typo"
         )
     if result.outcome:
-        parts.append(OUTCOMES.get(result.outcome, result.outcome))
+        parts.append(outcome_name(result.outcome))
+    if result.fell_short:
+        parts.append("the output changed, but too little")
     parts += [
         f"{name.replace('_', ' ').replace('chrf', 'chrF')} {value:.1f}"
         for name, value in result.measures.items()
@@ -51,17 +67,13 @@ def outcome_text(result: Result) -> str:
     return ", ".join(parts)
 
 
-def percent(rate: float | None) -> str:
-    return "n/a" if rate is None else f"{rate:.1%}"
-
-
 def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
     return percent(rate) + (
         f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
     )
 
 
-def verdict_text(summary: dict[str, Any]) -> str:
+def verdict_text(summary: Summary) -> str:
     successes, attacked = summary["counts"]["success"], summary["attacked"]
     if not attacked:
         return "No row could be attacked."
@@ -69,12 +81,14 @@ def verdict_text(summary: dict[str, Any]) -> str:
     if attacked > 1:
         verdict += f" ({percent(summary['success_rate'])})"
     if successes:
-        verdict += f", with {summary['mean_edits']:.3g} edit{'s' * (summary['mean_edits'] != 1)}"
-        verdict += " on average" * (successes > 1)
+        edits = summary["mean_edits"]
+        verdict += ", with 1 edit" if edits == 1 else f", with {edits:.3g} edits"
+    if successes > 1:
+        verdict += " on average"
     return verdict + "."
 
 
-def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def summary_rows(summary: Summary) -> list[tuple[str, str]]:
     counts = ", ".join(
         f"{count:,} {status}" for status, count in summary["counts"].items() if count
     )
@@ -85,7 +99,7 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Accuracy under attack", percent(summary["accuracy_under_attack"])),
     ]
     if summary["attacked"]:
-        low, high = map(percent, summary["success_interval"])
+        low, high = map(percent, summary["success_interval"] or ())
         rows.append(
             ("Success rate", f"{percent(summary['success_rate'])} (95% interval {low} to {high})")
         )
@@ -99,7 +113,14 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
             ),
         ]
     for outcome, count in summary["outcomes"].items():
-        rows.append(("Of the successes", f"{count:,}: {OUTCOMES.get(outcome, outcome)}"))
+        rows.append(("Of the successes", f"{count:,}: {outcome_name(outcome)}"))
+    if summary["fell_short"]:
+        rows.append(
+            (
+                "Fell short",
+                f"{summary['fell_short']:,}: edits changed the output, but none met the goal",
+            )
+        )
     if summary["attacked"]:
         rows += [
             (

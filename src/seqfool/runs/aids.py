@@ -1,8 +1,9 @@
 """Loading the other models that an attack's settings ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from seqfool.core.aids import Admits, Aids, Limit
 from seqfool.core.edits import Input
@@ -11,6 +12,10 @@ from seqfool.core.model import Model
 from seqfool.core.settings import Settings
 from seqfool.defences.detector import Calibration
 from seqfool.models.judges import fluencies, load_encoder, load_judge, load_masked
+from seqfool.models.tensors import weights_digest
+
+if TYPE_CHECKING:
+    from seqfool.models.huggingface.encoder import Encoder
 
 WORDS_A_PLACE = 20
 
@@ -21,22 +26,28 @@ def aids_for(settings: Settings, device: str) -> Aids:
     if settings.judge and not (settings.max_perplexity_ratio or settings.evade):
         raise InputError("--judge is for --max-perplexity-ratio or --evade. Give one of them.")
     limits, filler = [], None
+    fingerprints: dict[str, Callable[[], str]] = {}
     # The cheapest judge goes first, and spares the others what it refuses.
     if settings.min_similarity:
-        limits.append(_similar(settings.encoder, settings.min_similarity, device))
+        encoder = load_encoder(settings.encoder, device)
+        limits.append(_similar(encoder, settings.min_similarity))
+        fingerprints["encoder"] = partial(weights_digest, encoder.module, [])
     if settings.max_perplexity_ratio:
-        limits.append(_fluent(load_judge(settings.judge, device), settings.max_perplexity_ratio))
+        judge = load_judge(settings.judge, device)
+        limits.append(_fluent(judge, settings.max_perplexity_ratio))
+        fingerprints["judge"] = judge.fingerprint
     if settings.evade:
-        limits.append(_unflagged(Calibration.read(Path(settings.evade)), settings.judge, device))
+        calibration = Calibration.read(Path(settings.evade))
+        limits.append(_unflagged(calibration, settings.judge, device))
+        fingerprints["calibration"] = calibration.digest
     if settings.masked_lm:
         masked = load_masked(settings.masked_lm, device)
         filler = partial(masked.fill, count=settings.neighbours or WORDS_A_PLACE)
-    return Aids(limits, filler)
+        fingerprints["masked language model"] = partial(weights_digest, masked.module, [])
+    return Aids(limits, filler, fingerprints)
 
 
-def _similar(name: str | None, least: float, device: str) -> Limit:
-    encoder = load_encoder(name, device)
-
+def _similar(encoder: "Encoder", least: float) -> Limit:
     def limit(original: Input) -> Admits:
         (clean,) = encoder.embed([original.joined()])
         return lambda inputs: (encoder.embed(_texts(inputs)) @ clean >= least).tolist()

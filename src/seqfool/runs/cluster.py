@@ -30,8 +30,9 @@ from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings
-from seqfool.defences.pipeline import defend
+from seqfool.options.shared import ComputeOptions, ModelOptions
 from seqfool.runs.aids import aids_for
+from seqfool.runs.loading import load_defended
 
 log = logging.getLogger("seqfool")
 
@@ -49,10 +50,8 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     source: Model | str
     fingerprint: str
     settings: Settings
-    device: str
-    batch_size: int | None
-    pool: int | None
-    threads: int | None
+    loading: ModelOptions
+    compute: ComputeOptions
     attack: Attack | None = None
     model: Model | None = None
     aids: Aids = NO_AIDS
@@ -60,19 +59,19 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     def ready_model(self) -> Model:
         if self.model is None:
             rank, peers = _place_on_host()
-            torch.set_num_threads(self.threads or max(1, _usable_cores() // peers))
-            device = self.device
+            torch.set_num_threads(self.compute["threads"] or max(1, _usable_cores() // peers))
+            device = self.compute["device"]
             if device in ("auto", "cuda") and torch.cuda.is_available():
                 device = f"cuda:{rank % torch.cuda.device_count()}"
             # An object arrives with its defences already in place.
             model = self.source
             if isinstance(model, str):
-                model = defend(model, self.settings.defence, device=device)
+                model = load_defended(model, self.loading, device)
             if model is not self.source and model.fingerprint() != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )
-            model.batch_size = self.batch_size or model.batch_size
+            model.batch_size = self.compute["batch_size"] or model.batch_size
             self.aids, self.model = aids_for(self.settings, device), model
         return self.model
 
@@ -94,7 +93,7 @@ def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], in
     assignment = get_worker().plugins[plugin]
     with _ONE_AT_A_TIME:
         model = assignment.ready_model()
-        pool = assignment.pool or default_pool(model)
+        pool = assignment.compute["pool"] or default_pool(model)
         how = {"aids": assignment.aids, "attack": assignment.attack}
         return list(attack_examples(model, examples, assignment.settings, pool, **how)), pool
 
@@ -124,10 +123,11 @@ def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
 
 def attack_on_cluster(
-    assignment: Assignment, examples: Iterable[Example], workers: int | None, scheduler: str | None
+    assignment: Assignment, examples: Iterable[Example]
 ) -> Generator[Result, None, None]:
     plugin = f"seqfool-{uuid.uuid4().hex}"
-    with _connect(workers, scheduler) as client:
+    scheduler = assignment.compute["scheduler"]
+    with _connect(assignment.compute["workers"], scheduler) as client:
         if not client.nthreads():
             log.warning("The scheduler has no workers yet. Waiting for one.")
         client.register_plugin(assignment, name=plugin)

@@ -1,28 +1,36 @@
 """A run's folder: what identifies the run, and whether a command may resume it."""
 
-import json
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from seqfool.core.description import Description
 from seqfool.core.errors import InputError
-from seqfool.core.files import write_atomically
-from seqfool.core.result import require_readable
-from seqfool.core.settings import Settings, flag
-from seqfool.runs.locking import exclusive
-from seqfool.runs.store import ResultStore
+from seqfool.core.files import read_json, write_json
+from seqfool.core.result import AUDIT, Result
+from seqfool.core.settings import Settings
+from seqfool.options.declaring import flag
+from seqfool.runs.outputs import (
+    REPORT_FILE,
+    SUMMARY_FILE,
+    Claim,
+    claimed,
+    pictures,
+    require_claimable,
+    require_writable,
+)
+from seqfool.runs.store import RESULTS, Store
 
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
-SUMMARY_FILE = "summary.json"
 FIGURES_FILE = "figures.json"
 QUALITY_FILE = "quality.json"
 AUDIT_FILE = "audit.json"
-REPORT_FILE = "report.html"
+STUDIES = ("top", "confidence", "attention", "fragility", "gradient", "steps", "plane", "methods")
 
 
 @cache
@@ -34,72 +42,66 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
-    write_atomically(path, json.dumps(content, indent=indent) + "\n")
-
-
-def read_json(path: Path, *required: str) -> dict[str, Any]:
-    try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
-        require_readable(content["format_version"], str(path))
-        if not all(isinstance(content[name], dict) for name in required):
-            raise TypeError
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not seqfool's. Restore it, or run again into a new folder."
-        ) from error
-    return content
-
-
-def read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> Description:
     if not (folder / RUN_FILE).is_file():
         raise InputError(f"{folder} holds no run. Give a folder that `seqfool attack --out` wrote.")
-    return read_json(folder / RUN_FILE, "settings", "model", "input")
+    return cast(Description, read_json(folder / RUN_FILE, "settings", "model", "input"))
+
+
+def claim_of(description: Description) -> Claim:
+    files = [RUN_FILE, RESULTS_FILE, SUMMARY_FILE, QUALITY_FILE, REPORT_FILE, *pictures("curves")]
+    if description["settings"]["method"] == AUDIT:
+        files += [AUDIT_FILE, *pictures("accuracy")]
+    else:
+        files += [FIGURES_FILE, *pictures(*STUDIES)]
+    return Claim("run", files, recognises=lambda folder: (folder / RUN_FILE).exists())
+
+
+def require_same_run(folder: Path, description: Description) -> None:
+    """Refuse a folder that holds another run, or files of someone else's."""
+    if (folder / RUN_FILE).exists():
+        if differences := _differences(read_description(folder), description):
+            raise InputError(
+                f"{folder} holds another run ({'; '.join(differences)}). Repeat that run's "
+                "command to resume it, or choose another --out."
+            )
+    elif (folder / RESULTS_FILE).exists():
+        raise InputError(
+            f"{folder} holds a {RESULTS_FILE} of something else. Choose another --out."
+        )
+    require_claimable(folder, claim_of(description))
+    require_writable(folder / RUN_FILE)
 
 
 @contextmanager
-def open_for_writing(folder: Path, description: dict[str, Any]) -> Iterator[ResultStore]:
-    # Checked before the lock too, so that a refused folder gains no lock file.
-    _require_same_run(folder, description)
-    with exclusive(folder):
-        _require_same_run(folder, description)
+def open_for_writing(folder: Path, description: Description) -> Iterator[Store[Result]]:
+    require_same_run(folder, description)
+    with claimed(folder, claim_of(description)):
+        require_same_run(folder, description)  # Another run may have come before the lock.
         if not (folder / RUN_FILE).exists():
             write_json(folder / RUN_FILE, description)
-        (folder / RESULTS_FILE).open("ab").close()
-        yield ResultStore(description["input"]["rows"], folder / RESULTS_FILE)
+        yield Store.for_writing(RESULTS, description["input"]["rows"], folder / RESULTS_FILE)
 
 
-def _require_same_run(folder: Path, description: dict[str, Any]) -> None:
-    written = (RESULTS_FILE, SUMMARY_FILE, FIGURES_FILE, QUALITY_FILE, AUDIT_FILE, REPORT_FILE)
-    require_own(folder, RUN_FILE, *written)
-    if not (folder / RUN_FILE).exists():
-        return
-    saved = read_description(folder)
+def _differences(saved: Description, new: Description) -> list[str]:
     # A setting that is newer than the folder had its default then.
     settings = Settings().to_dict() | saved["settings"]
-    differences = [
-        f"{flag(name)} was {settings[name]!r}"
-        for name, value in description["settings"].items()
-        if settings[name] != value
-    ] + [
-        f"another {part}"
-        for part in ("model", "input")
-        if saved[part].get("fingerprint") != description[part]["fingerprint"]
+    found = [
+        f"{flag(name)} was {settings.get(name)!r}"
+        for name in settings | new["settings"]
+        if settings.get(name) != new["settings"].get(name)
     ]
-    if differences:
-        raise InputError(
-            f"{folder} holds another run ({'; '.join(differences)}). Repeat that run's command "
-            "to resume it, or choose another --out."
-        )
-
-
-def require_own(folder: Path, marker: str, *others: str) -> None:
-    """Refuse to write over files of the names `others`, unless `marker` shows them to be ours."""
-    taken = [name for name in others if (folder / name).exists()]
-    if taken and not (folder / marker).exists():
-        raise InputError(f"{folder} holds a {taken[0]} of something else. Choose another --out.")
+    if saved["model"].get("fingerprint") != new["model"]["fingerprint"]:
+        found.append("another model")
+    elif saved["model"]["task"] != new["model"]["task"]:
+        found.append("the model's output was read in another way")
+    if saved["input"].get("fingerprint") != new["input"]["fingerprint"]:
+        found.append("another input")
+    parts = new.get("parts", {})
+    for name, fingerprint in saved.get("parts", {}).items():
+        if parts.get(name, fingerprint) != fingerprint:
+            found.append(f"another {name}")
+    return found
 
 
 def folder_names(folders: Sequence[Path]) -> list[str]:

@@ -1,33 +1,28 @@
 """A run's results, as Python sees them."""
 
-import csv
-import io
+import hashlib
 import json
 import logging
 import os
 from array import array
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
-from seqfool.core.errors import InputError
-from seqfool.core.files import replacing_file
+from seqfool.core.description import Description
 from seqfool.core.result import Result
-from seqfool.reporting.summary import summarise
+from seqfool.metrics.summary import Summary, summarise
 from seqfool.runs.folder import RESULTS_FILE, read_description
-from seqfool.runs.store import ResultStore
+from seqfool.runs.store import RESULTS, Store
 
 log = logging.getLogger("seqfool")
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Run(Sequence[Result]):
     """Results in the order of the rows, read from disk as they are asked for."""
 
-    def __init__(self, store: ResultStore, description: dict[str, Any]) -> None:
+    def __init__(self, store: Store[Result], description: Description) -> None:
         self._store = store
         self._numbers = array("q", store.numbers())
         self.description = description
@@ -46,7 +41,7 @@ class Run(Sequence[Result]):
         return self._store.get(self._numbers[index])
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """What `summary.json` holds."""
         return summarise(self, self.description["model"]["task"])
 
@@ -62,11 +57,23 @@ class Run(Sequence[Result]):
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Open a folder that `attack` wrote, finished or not. Nothing in it is changed."""
+    """Open a folder that `attack` wrote, finished or not. Nothing in it is changed.
+
+    Args:
+        folder: The `out` of `attack` or `audit`.
+
+    Returns:
+        The run. Its results are read from disk as they are asked for.
+
+    Example:
+        >>> _ = seqfool.attack("ptb-lstm", "no it was n't", out="run", figures=False)
+        >>> seqfool.load_run("run")[0].status
+        'success'
+    """
     folder = Path(folder)
     description = read_description(folder)
     rows, path = description["input"]["rows"], folder / RESULTS_FILE
-    store = ResultStore(rows, path if path.exists() else None)
+    store = Store(RESULTS, rows, path if path.exists() else None)
     if store.count < rows:
         log.warning(
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
@@ -74,28 +81,17 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     return Run(store, description)
 
 
-def export(run: Run | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
-    """Write a run's results as CSV that a spreadsheet opens safely."""
-    path, results = Path(out), run if isinstance(run, Run) else load_run(run)
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"The export is a CSV file. Give a name that ends in .csv, not {path}.")
-    names = [each.name for each in fields(Result)]
-    with replacing_file(path) as raw:
-        # Without a byte-order mark, Excel reads UTF-8 as Windows-1252.
-        file = io.TextIOWrapper(raw, "utf-8-sig", errors="backslashreplace", newline="")
-        writer = csv.writer(file)
-        writer.writerow(names)
-        for record in map(Result.to_dict, results):
-            writer.writerow([_cell(record[name]) for name in names])
-        file.detach()
-    return path
+def run_from(given: Run | str | os.PathLike[str]) -> Run:
+    return given if isinstance(given, Run) else load_run(given)
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False) if value else ""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")
-    ):
-        return f"'{value}"
-    return value
+def successes_of(run: Run) -> Iterator[Result]:
+    return (result for result in run if result.status == "success")
+
+
+def digest_of(run: Run) -> str:
+    """Of the settings and the successes, to tell this run from another."""
+    digest = hashlib.sha256(json.dumps(run.description["settings"], sort_keys=True).encode())
+    for result in successes_of(run):
+        digest.update(json.dumps([result.id, result.text, result.label, result.edits]).encode())
+    return digest.hexdigest()

@@ -10,6 +10,7 @@ from seqfool.attacks.continuous import TokenStudy
 from seqfool.attacks.example import attack_examples, start_search
 from seqfool.attacks.methods import METHODS, resolve
 from seqfool.attacks.plane import plane_problems
+from seqfool.attacks.step_sizes import step_sizes
 from seqfool.core.alignment import aligned_offset
 from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
@@ -18,9 +19,8 @@ from seqfool.core.model import TOP, Differentiable, Model
 from seqfool.core.result import Likely, Result
 from seqfool.core.settings import Settings
 from seqfool.core.space import resolve_position, unit_spans
+from seqfool.metrics.intervals import wilson_interval
 from seqfool.models.corrector import Corrector
-from seqfool.reporting.summary import wilson_interval
-from seqfool.runs.continuous import step_sizes
 
 Figure = dict[str, Any]
 
@@ -194,7 +194,9 @@ def compare_methods(
                 effort="medium",
             )
             results = list(attack_examples(model, waiting, resolve(chosen, model), pool=1))
-            results = [each for each in results if each.status not in ("skipped", "error")]
+            results = [
+                each for each in results if each.status not in ("skipped", "error", "untested")
+            ]
             attacked = len(results) if attacked is None else attacked
             successes += sum(each.status == "success" for each in results)
             waiting = [example_of(each) for each in results if each.status != "success"]

@@ -23,7 +23,10 @@ def check_goal(model: Model, settings: Settings) -> None:
     """Refuse a goal that does not fit the model, before any row is attacked."""
     needs = {
         "target": (model.task != "regression", "a model that gives labels or words"),
-        "min_change": (model.task == "regression", "a model that gives a number (--returns number)"),
+        "min_change": (
+            model.task == "regression",
+            "a model that gives a number (--returns number)",
+        ),
         "remove": (model.task == "seq2seq", "a sequence-to-sequence model"),
         "chrf": (model.task == "seq2seq", "a sequence-to-sequence model"),
         "damage": (model.corrects_spelling, "a spell corrector"),
@@ -83,4 +86,6 @@ def broken_when(task: str, corrects_spelling: bool, settings: Settings) -> str:
         return "the corrected text changes"
     if settings.any_change:
         return "the output changes"
-    return f"the output's chrF against the clean output falls under {settings.chrf or DEFAULT_CHRF:g}"
+    return (
+        f"the output's chrF against the clean output falls under {settings.chrf or DEFAULT_CHRF:g}"
+    )

@@ -31,6 +31,8 @@ class ChosenAnswer(TowardsAnswer):
         self.screen_is_complete = model.task == "classification" or bool(model.words)
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
+        if self.model.task == "classification":
+            return bool(self.model.is_right(reply.output, self.answer.text))
         return reply.output == self.answer.text
 
 

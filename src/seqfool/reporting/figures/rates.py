@@ -2,6 +2,7 @@
 
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
+from seqfool.core.phrases import counted
 from seqfool.reporting.figures.style import (
     AFTER,
     BEFORE,
@@ -12,7 +13,6 @@ from seqfool.reporting.figures.style import (
     label,
     looks,
 )
-from seqfool.reporting.marks import counted
 
 
 def methods(data: Data) -> Drawing:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from seqfool.core.phrases import percent
 from seqfool.reporting.audit import TRACKS
 from seqfool.reporting.figures.style import Data, Drawing, canvas, label, looks
-from seqfool.reporting.wording import percent
 
 
 def accuracy(data: Data) -> Drawing:

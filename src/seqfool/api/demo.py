@@ -6,25 +6,28 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Unpack
 
 from seqfool.attacks.example import attack_examples
 from seqfool.attacks.methods import resolve
-from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.core.settings import Settings
 from seqfool.models.loading import load
+from seqfool.options.commands import DemoOptions
+from seqfool.options.functions import with_options
 from seqfool.reporting.examples import example_rows
-from seqfool.reporting.page import write_page
+from seqfool.reporting.page import has_title, write_page
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.section import Section
 from seqfool.runs.compute import limited_threads
-from seqfool.runs.folder import REPORT_FILE, RUN_FILE
-from seqfool.runs.locking import exclusive
+from seqfool.runs.folder import STUDIES
+from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
 from seqfool.runs.studies import compare_methods, confidence_rows, figures_of
 
 CONFIDENCE_ROWS = 3
+TITLE = "Two classic attacks on text models"
 
 
 @dataclass(frozen=True)
@@ -71,22 +74,32 @@ EXPERIMENTS = (
 )
 
 
-def demo(
-    out: str | os.PathLike[str] = "seqfool-demo",
-    *,
-    device: str = "auto",
-    progress: bool = False,
-    on_result: Callable[[Result], object] | None = None,
-) -> Path:
-    """Run both experiments, and write a report with its figures into `out`. Returns its path."""
-    folder = Path(out)
-    if (folder / RUN_FILE).exists():
-        raise InputError(f"{folder} holds a run, whose report would be lost. Choose another --out.")
-    models = [load(each.model, device=device) for each in EXPERIMENTS]
+@with_options
+def demo(out: str | os.PathLike[str] = "seqfool-demo", **options: Unpack[DemoOptions]) -> Path:
+    """Run both classic experiments on the bundled models, offline, and write a report.
+
+    Args:
+        out: The folder for the report and its figures.
+
+    Returns:
+        The path of the report.
+
+    Example:
+        >>> seqfool.demo("demo").name  # doctest: +SKIP
+        'report.html'
+    """
+    folder, on_result = Path(out), options["on_result"]
+    figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in STUDIES]
+    claim = Claim(
+        "demo",
+        [REPORT_FILE, *pictures("confidence", *figures)],
+        recognises=lambda place: has_title(place / REPORT_FILE, TITLE),
+    )
+    models = [load(each.model, device=options["device"]) for each in EXPERIMENTS]
     with (
-        exclusive(folder),
+        claimed(folder, claim),
         limited_threads(1),
-        Meter("Demo", len(models) + 1, shown=progress) as meter,
+        Meter("Demo", len(models) + 1, options["progress"]) as meter,
     ):
         attempts = [_attempt(*each, on_result) for each in zip(EXPERIMENTS, models, strict=True)]
         meter.update(0, "comparing the methods")
@@ -99,12 +112,7 @@ def demo(
         sections.append(
             Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
         )
-        write_page(
-            folder / REPORT_FILE,
-            "Two classic attacks on text models",
-            sections,
-            figures_beside=True,
-        )
+        write_page(folder / REPORT_FILE, TITLE, sections, figures_beside=True)
     return folder / REPORT_FILE
 
 

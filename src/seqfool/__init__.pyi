@@ -1,0 +1,54 @@
+from .api.attack import attack
+from .api.audit import audit
+from .api.certify import certify
+from .api.continuous import continuous
+from .api.demo import demo
+from .api.detect import detect
+from .api.evaluate import evaluate
+from .api.harden import harden
+from .api.measure_detection import measure_detection
+from .api.predict import predict
+from .api.quality import quality
+from .api.saved_runs import export, report
+from .api.train import train
+from .api.transfer import transfer
+from .core.edits import Edit
+from .core.errors import InputError, SeqfoolError
+from .core.result import Prediction, Result
+from .data.reading import read
+from .defences.pipeline import defend
+from .models.black_box import from_function
+from .models.loading import load
+from .models.torch_module import from_torch
+from .runs.run import Run, load_run
+
+__version__: str
+__all__ = [
+    "Edit",
+    "InputError",
+    "Prediction",
+    "Result",
+    "Run",
+    "SeqfoolError",
+    "attack",
+    "audit",
+    "certify",
+    "continuous",
+    "defend",
+    "demo",
+    "detect",
+    "evaluate",
+    "export",
+    "from_function",
+    "from_torch",
+    "harden",
+    "load",
+    "load_run",
+    "measure_detection",
+    "predict",
+    "quality",
+    "read",
+    "report",
+    "train",
+    "transfer",
+]

@@ -1,0 +1,66 @@
+"""The `report` and `export` functions, which show saved runs in other forms."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from seqfool.core.errors import InputError
+from seqfool.options.shared import PathLike
+from seqfool.reporting.page import has_title, write_page
+from seqfool.reporting.spreadsheet import is_export_of, write_csv
+from seqfool.runs.folder import folder_names
+from seqfool.runs.outputs import require_replaceable
+from seqfool.runs.pages import section_of, title_of
+from seqfool.runs.run import Run, load_run, run_from
+
+
+def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
+    """Write one offline page from run folders. With several, it starts by comparing them.
+
+    Args:
+        runs: One or more folders that `attack` or `audit` wrote.
+        out: The page. If it exists, it must be an earlier report of the same runs.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> _ = seqfool.attack("ptb-lstm", "no it was n't", out="run", figures=False)
+        >>> seqfool.report("run", "run.html").exists()
+        True
+    """
+    folders = [Path(each) for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    path = Path(out)
+    if path.suffix.lower() not in (".html", ".htm") or not folders:
+        raise InputError("Give at least one run folder, and an --out file that ends in .html.")
+    loaded, names = [load_run(folder) for folder in folders], folder_names(folders)
+    title = " against ".join(names) if len(names) == 2 else ", ".join(names)
+    is_the_runs_own = [path.resolve().parent] == [folder.resolve() for folder in folders]
+    titles = [title, title_of(loaded[0])] if is_the_runs_own else [title]
+    require_replaceable(
+        path, "a report of these runs", lambda page: any(has_title(page, each) for each in titles)
+    )
+    write_page(path, title, list(map(section_of, loaded, folders, names)), figures_beside=False)
+    return path
+
+
+def export(run: Run | PathLike, out: PathLike) -> Path:
+    """Write a run's results as CSV that a spreadsheet opens safely.
+
+    Args:
+        run: A run, or its folder.
+        out: The file. If it exists, it must be an earlier export of the same run.
+
+    Returns:
+        The path of the file.
+
+    Example:
+        >>> seqfool.export(seqfool.attack("ptb-lstm", "no it was n't"), "results.csv").name
+        'results.csv'
+    """
+    path, results = Path(out), run_from(run)
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The export is a CSV file. Give a name that ends in .csv, not {path}.")
+    require_replaceable(path, "an export of this run", lambda file: is_export_of(file, results))
+    write_csv(path, results)
+    return path

@@ -1,0 +1,26 @@
+"""The record of a detection."""
+
+from typing import TypedDict
+
+
+class SuspectSpan(TypedDict):
+    field: str
+    start: int
+    end: int
+    text: str
+
+
+class Detection(TypedDict):
+    """The fields are described in docs/defences.md."""
+
+    id: int
+    text: str
+    pair: str | None
+    output: str | None
+    flagged: bool | None
+    score: float | None
+    span: SuspectSpan | None
+    error: str | None
+    threshold: float
+    calibrated: bool
+    format_version: int

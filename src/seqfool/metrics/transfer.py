@@ -1,0 +1,110 @@
+"""How often a run's edits fool another model, beside random edits."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypedDict
+
+from seqfool.metrics.gate import gate_failure
+from seqfool.metrics.intervals import Interval, rate, wilson_interval
+
+
+class Replay(TypedDict):
+    """One success of a run, replayed on one model."""
+
+    format_version: int
+    id: int
+    error: str | None
+    output: str | None
+    counted: bool
+    """False if the model is wrong on the clean text, which makes the row no test."""
+    fooled: bool
+    by_chance: float
+    """The share of random edits of the same size that fool it."""
+
+
+class TransferCell(TypedDict):
+    """One run on one model. The fields are described in docs/judging.md."""
+
+    run: str
+    source: str
+    model: str
+    basis: str
+    successes: int
+    rows: int
+    errors: int
+    transferred: int
+    transfer_rate: float | None
+    transfer_interval: Interval
+    random_rate: float | None
+    random_interval: Interval
+    accuracy: float | None
+    transferred_ids: list[int]
+    passed: bool | None
+    failure: str | None
+
+
+def summarise_replays(
+    replays: Iterable[Replay],
+    fail_under: float | None,
+    *,
+    run: str,
+    source: str,
+    model: str,
+    basis: str,
+) -> TransferCell:
+    successes = rows = errors = 0
+    by_chance, fooled = 0.0, []
+    for replay in replays:
+        successes += 1
+        if replay["error"]:
+            errors += 1
+        elif replay["counted"]:
+            rows += 1
+            by_chance += replay["by_chance"]
+            if replay["fooled"]:
+                fooled.append(replay["id"])
+    withstood, failure = rows - len(fooled), None
+    if fail_under is not None:
+        what = f"the share of {run} that {model} withstands"
+        failure = gate_failure(
+            what, fail_under, withstood=withstood, failed=len(fooled), errors=errors
+        )
+    return TransferCell(
+        run=run,
+        source=source,
+        model=model,
+        basis=basis,
+        successes=successes,
+        rows=rows,
+        errors=errors,
+        transferred=len(fooled),
+        transfer_rate=rate(len(fooled), rows),
+        transfer_interval=wilson_interval(len(fooled), rows),
+        random_rate=rate(by_chance, rows),
+        # A row's draws are alike, so they count as one trial.
+        random_interval=wilson_interval(round(by_chance), rows),
+        accuracy=rate(withstood, rows),
+        transferred_ids=fooled,
+        passed=None if fail_under is None else failure is None,
+        failure=failure,
+    )
+
+
+class Overall(NamedTuple):
+    fooled: float
+    by_chance: float
+    is_across_models: bool
+
+
+def overall_transfer(cells: Sequence[TransferCell]) -> Overall | None:
+    """Over the cells of two different models or, if there are none, over all."""
+    counted = [cell for cell in cells if cell["rows"]]
+    across = [cell for cell in counted if cell["model"] != cell["source"]]
+    chosen = across or counted
+    if not chosen:
+        return None
+    rows = sum(cell["rows"] for cell in chosen)
+    return Overall(
+        sum(cell["transferred"] for cell in chosen) / rows,
+        sum((cell["random_rate"] or 0) * cell["rows"] for cell in chosen) / rows,
+        bool(across),
+    )

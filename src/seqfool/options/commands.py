@@ -1,0 +1,242 @@
+"""The options of each command."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Required, TypedDict
+
+from seqfool.core.result import Result
+from seqfool.options.declaring import Option
+from seqfool.options.shared import (
+    INPUT,
+    JUDGES,
+    Alphabet,
+    Chrf,
+    ClusterOptions,
+    CommandOptions,
+    ComputeOptions,
+    Edits,
+    Encoder,
+    Limit,
+    LoadOptions,
+    MinChange,
+    ModelOptions,
+    PathLike,
+    Position,
+    RowOptions,
+    SearchOptions,
+    Seed,
+    SpaceOptions,
+    Target,
+    TextOptions,
+    Threads,
+    Unit,
+)
+
+TRAINING, AUDIT, THRESHOLD, DELETION = "Training", "Audit", "Threshold", "Deletion"
+
+OnResult = Annotated[
+    Callable[[Result], object] | None,
+    Option("Called with each result, in the order of the rows.", python_only=True),
+]
+AnyJudge = Annotated[
+    Any, Option("The language model that judges text. Default: distilgpt2.", JUDGES, "MODEL")
+]
+
+
+class AttackOptions(
+    CommandOptions, ModelOptions, TextOptions, SearchOptions, ComputeOptions, total=False
+):
+    out: Annotated[
+        PathLike | None, Option("Save the run and its report here. Repeat to resume.", None, "DIR")
+    ]
+    figures: Annotated[
+        bool,
+        Option("Study the first results for the report's figures. Default: yes.", default=True),
+    ]
+    on_result: OnResult
+
+
+class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, total=False):
+    out: Annotated[
+        PathLike | None,
+        Option("Save the audit and its report here. Repeat to resume.", None, "DIR"),
+    ]
+    minutes: Annotated[
+        float | None, Option("A time budget: rows are taken at random until it is up.", None, "M")
+    ]
+    fail_under: Annotated[
+        float | None,
+        Option("Fail unless this fraction of the rows is right under one typo.", None, "RATE"),
+    ]
+    seed: Seed
+    min_change: MinChange
+
+
+class ExactOptions(SpaceOptions, ClusterOptions, total=False):
+    chrf: Chrf
+    min_change: MinChange
+
+
+class DeletionOptions(TypedDict, total=False):
+    deletion_rate: Annotated[
+        float | None, Option("The chance that a unit is deleted. Default: 0.8.", DELETION, "P")
+    ]
+    samples: Annotated[int | None, Option("For the bounds. Default: 1000.", DELETION, "N")]
+    alpha: Annotated[
+        float | None, Option("The chance of a false certificate. Default: 0.05.", DELETION, "A")
+    ]
+
+
+class CertifyOptions(
+    CommandOptions,
+    ModelOptions,
+    TextOptions,
+    ExactOptions,
+    DeletionOptions,
+    ComputeOptions,
+    total=False,
+):
+    method: Annotated[
+        str,
+        Option(
+            "exact (the default) tries every string; deletion smooths a classifier.",
+            None,
+            "M",
+            "exact",
+        ),
+    ]
+    radius: Annotated[
+        int,
+        Option(
+            "The edits to certify against. Default: 1.", None, "K", 1, ("--radius", "--max-edits")
+        ),
+    ]
+    out: Annotated[
+        PathLike | None,
+        Option("Save the certificates and their plot here. Repeat to resume.", None, "DIR"),
+    ]
+    unit: Unit
+    seed: Seed
+
+
+class PredictOptions(CommandOptions, ModelOptions, TextOptions, total=False):
+    pass
+
+
+class EvaluateOptions(CommandOptions, ModelOptions, RowOptions, total=False):
+    typos: Annotated[
+        float | None,
+        Option(
+            "For a corrector: the share of words given a typo. Default: 0.15 without references.",
+            None,
+            "RATE",
+        ),
+    ]
+    seed: Seed
+
+
+class ContinuousOptions(CommandOptions, ModelOptions, TextOptions, total=False):
+    position: Position
+    unit: Unit
+    target: Target
+
+
+class ThresholdOptions(CommandOptions, LoadOptions, total=False):
+    clean: Annotated[
+        Any, Option("Clean text of your own, to set the threshold on.", THRESHOLD, "FILE")
+    ]
+    false_alarms: Annotated[
+        float | None, Option("The share of such text to flag. Default: 0.05.", THRESHOLD, "RATE")
+    ]
+    calibration: Annotated[
+        PathLike | None,
+        Option("The saved threshold: written with clean text, else read.", THRESHOLD, "FILE.json"),
+    ]
+    judge: AnyJudge
+
+
+class DetectOptions(ThresholdOptions, ModelOptions, TextOptions, total=False):
+    out: Annotated[
+        PathLike | None, Option("Save the findings here. Repeat to resume.", None, "DIR")
+    ]
+
+
+class MeasureDetectionOptions(ThresholdOptions, total=False):
+    out: Annotated[PathLike | None, Option("Save the ROC curve here.", None, "DIR")]
+    limit: Limit
+
+
+class QualityOptions(CommandOptions, total=False):
+    judge: AnyJudge
+    encoder: Encoder
+
+
+class TransferOptions(CommandOptions, ModelOptions, total=False):
+    out: Annotated[
+        PathLike | None,
+        Option("Save the matrix and its heat map here. Repeat to resume.", None, "DIR"),
+    ]
+    fail_under: Annotated[
+        float | None, Option("Fail unless each model withstands this fraction.", None, "RATE")
+    ]
+    prefix: Annotated[str | None, Option("In place of each run's own prefix.", INPUT, "TEXT")]
+    label_map: Annotated[
+        str | Mapping[Any, Any] | None,
+        Option("Rename the runs' labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
+    ]
+    seed: Seed
+
+
+class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
+    out: Required[
+        Annotated[PathLike, Option("The new model's folder. Repeat to resume.", None, "DIR")]
+    ]
+    method: Annotated[
+        str | None,
+        Option(
+            "attack (the default), the cheaper typos or fgsm, or none for a control.", TRAINING, "M"
+        ),
+    ]
+    steps: Annotated[
+        int | None, Option("Default: one pass over the rows, within 30 to 300.", TRAINING, "N")
+    ]
+    rows_a_step: Annotated[int, Option("Default: 16.", TRAINING, "N", 16)]
+    learning_rate: Annotated[
+        float | None, Option("Default: by the kind of model; 3e-5 for Hugging Face.", TRAINING, "R")
+    ]
+    epsilon: Annotated[
+        float | None, Option("fgsm's step. Default: a fifth of a mean coordinate.", TRAINING, "E")
+    ]
+    max_edits: Annotated[int | None, Option("Edits a training row. Default: 1.", TRAINING, "K")]
+    max_queries: Annotated[
+        int | None, Option("Strings scored a training row. Default: 8 an edit.", TRAINING, "N")
+    ]
+    unit: Unit
+    edits: Edits
+    alphabet: Alphabet
+    held_out: Annotated[
+        Any, Option("Rows for the audits. Default: some of the input's.", AUDIT, "FILE")
+    ]
+    audit_rows: Annotated[int, Option("Default: 50. With 0 there is no audit.", AUDIT, "N", 50)]
+    seed: Seed
+    threads: Threads
+
+
+class TrainOptions(CommandOptions, total=False):
+    out: Required[Annotated[PathLike, Option("The model's folder. Repeat to resume.", None, "DIR")]]
+    start_from: Annotated[
+        Any,
+        Option(
+            "Carry on from this corrector, such as spell-lstm.", None, "MODEL", flags=("--from",)
+        ),
+    ]
+    steps: Annotated[
+        int | None, Option("Batches to train on. Default: the bundled model's recipe.", None, "N")
+    ]
+    seed: Seed
+    encoding: Annotated[
+        str | None, Option("The files' encoding, if detection fails.", python_only=True)
+    ]
+
+
+class DemoOptions(CommandOptions, total=False):
+    on_result: OnResult

@@ -1,0 +1,269 @@
+"""The options that several commands share. docs/attacks.md explains those of a search."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypedDict
+
+from seqfool.options.declaring import Option
+
+PathLike = str | os.PathLike[str]
+Words = PathLike | Sequence[str]
+"""A file with one word a line, or the words themselves."""
+Defences = str | Callable[[str], str] | Sequence[str | Callable[[str], str]] | None
+"""In the order in which text passes through them. Names may be joined by commas."""
+
+MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
+CONSTRAINTS, NATURAL, JUDGES, COMPUTE = "Constraints", "Natural edits", "Judges", "Compute"
+
+Seed = Annotated[int, Option("The source of all randomness. Default: 0.", None, "S", 0)]
+Limit = Annotated[int | None, Option("Use only the first N rows.", INPUT, "N")]
+Prefix = Annotated[
+    str, Option("Text put before each input, which no edit touches.", INPUT, "TEXT", "")
+]
+Target = Annotated[
+    str | int | None, Option("The label or word that the model must give.", GOAL, "T")
+]
+Chrf = Annotated[
+    float | None,
+    Option(
+        "The output's chrF must fall under this. Default: 50; any change for a corrector.",
+        GOAL,
+        "N",
+    ),
+]
+MinChange = Annotated[
+    float | None, Option("How far a model's number must move. Default: any change.", GOAL, "D")
+]
+Unit = Annotated[
+    str | None, Option("char or word. Default: word for ptb-lstm, else char.", EDITS, "UNIT")
+]
+Edits = Annotated[
+    str | Sequence[str] | None,
+    Option(
+        "Any of substitute, insert, delete and swap, joined by commas. "
+        "Default: all for characters, substitute for words.",
+        EDITS,
+        "KINDS",
+    ),
+]
+Alphabet = Annotated[
+    str | None,
+    Option("letters (the default), keyboard, ascii, homoglyph or invisible.", EDITS, "NAME"),
+]
+Position = Annotated[
+    int | None, Option("Only this unit, from 0, or from the end if negative.", EDITS, "N")
+]
+Judge = Annotated[
+    PathLike | None,
+    Option("The language model that judges text. Default: distilgpt2.", JUDGES, "MODEL"),
+]
+Encoder = Annotated[
+    PathLike | None,
+    Option("The sentence encoder for similarity. Default: all-MiniLM-L6-v2.", JUDGES, "MODEL"),
+]
+Threads = Annotated[
+    int | None,
+    Option(
+        "Threads a process. Default: its share of the cores; 1 for a small model.", COMPUTE, "N"
+    ),
+]
+
+
+class DeviceOptions(TypedDict, total=False):
+    device: Annotated[str, Option("auto (the default), cpu, cuda or mps.", COMPUTE, "NAME", "auto")]
+
+
+class CommandOptions(DeviceOptions, total=False):
+    """What every command that runs a model takes."""
+
+    config: Annotated[
+        PathLike | None,
+        Option("Options from a TOML file, or from a run's run.json. Others win.", None, "FILE"),
+    ]
+    progress: Annotated[
+        bool, Option("Show progress on standard error.", default=False, python_only=True)
+    ]
+
+
+class LoadOptions(TypedDict, total=False):
+    returns: Annotated[
+        str | None,
+        Option(
+            "What a function gives: probabilities, logits, label, text or number. "
+            "Default: what a few test sentences show.",
+            MODEL,
+            "KIND",
+        ),
+    ]
+    revision: Annotated[
+        str | None, Option("The branch, tag or commit of a Hugging Face model.", MODEL, "REV")
+    ]
+    source_language: Annotated[
+        str | None, Option("A translator's code for the input, such as eng_Latn.", MODEL, "CODE")
+    ]
+    target_language: Annotated[
+        str | None, Option("A translator's code for the output, such as deu_Latn.", MODEL, "CODE")
+    ]
+
+
+class ModelOptions(LoadOptions, DeviceOptions, total=False):
+    defence: Annotated[
+        Defences,
+        Option(
+            "Put unicode, dictionary, spell-lstm or deletion before the model. "
+            "Join several with commas.",
+            MODEL,
+            "D",
+            repeatable=True,
+        ),
+    ]
+
+
+class RowOptions(TypedDict, total=False):
+    prefix: Prefix
+    limit: Limit
+
+
+class TextOptions(RowOptions, total=False):
+    """For commands that take one text, or many rows."""
+
+    pair: Annotated[str | None, Option("A second sentence for one text.", INPUT, "TEXT")]
+
+
+class ClusterOptions(TypedDict, total=False):
+    workers: Annotated[int | None, Option("Worker processes on this machine.", COMPUTE, "N")]
+    scheduler: Annotated[
+        str | None, Option("A Dask scheduler to send the rows to.", COMPUTE, "ADDRESS")
+    ]
+    pool: Annotated[
+        int | None,
+        Option("Rows whose candidates share batches. Default: 1; 32 on a GPU.", COMPUTE, "N"),
+    ]
+
+
+class ComputeOptions(ClusterOptions, DeviceOptions, total=False):
+    """Where and how a search runs. None of this changes its results."""
+
+    threads: Threads
+    batch_size: Annotated[
+        int | None, Option("The most strings in one pass of the model.", COMPUTE, "N")
+    ]
+
+
+class MethodOptions(TypedDict, total=False):
+    method: Annotated[
+        str,
+        Option(
+            "guided (the default), fgsm, fgsm-sign, deepfool, deepfool-top5, hotflip, charmer, "
+            "random or exhaustive.",
+            SEARCH,
+            "M",
+            "guided",
+        ),
+    ]
+    effort: Annotated[
+        str,
+        Option("For guided: low, medium (the default), high or max.", SEARCH, "LEVEL", "medium"),
+    ]
+    epsilon: Annotated[
+        float | None, Option("A fixed step for fgsm, fgsm-sign and deepfool-top5.", SEARCH, "E")
+    ]
+    max_edits: Annotated[
+        int | None, Option("Default: 10 characters or 3 words; 1 for exhaustive.", SEARCH, "K")
+    ]
+    max_queries: Annotated[
+        int | None,
+        Option(
+            "Strings scored a row. Default: 1000; no cap for guided, charmer and exhaustive.",
+            SEARCH,
+            "N",
+        ),
+    ]
+
+
+class GoalOptions(TypedDict, total=False):
+    target: Target
+    remove: Annotated[str | None, Option("A word that must leave the output.", GOAL, "WORD")]
+    chrf: Chrf
+    damage: Annotated[
+        bool, Option("A corrector must damage an untouched word.", GOAL, default=False)
+    ]
+    any_change: Annotated[bool, Option("Any change in a sequence will do.", GOAL, default=False)]
+    continuation: Annotated[
+        str | None, Option("Raise the perplexity of this continuation.", GOAL, "TEXT")
+    ]
+    perplexity_ratio: Annotated[float, Option("By how many times. Default: 2.", GOAL, "R", 2.0)]
+    min_change: MinChange
+
+
+class SpaceOptions(TypedDict, total=False):
+    """Which edits are allowed, whatever their unit."""
+
+    edits: Edits
+    alphabet: Alphabet
+    position: Position
+    field: Annotated[str | None, Option("Edit only the text, or only the pair.", EDITS, "NAME")]
+    neighbours: Annotated[int | None, Option("Substitute only the K nearest words.", EDITS, "K")]
+    vocabulary: Annotated[
+        Words | None, Option("The words that word edits may put in.", EDITS, "FILE")
+    ]
+    protect: Annotated[
+        str | Sequence[str],
+        Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),
+    ]
+    protect_pattern: Annotated[
+        str | Sequence[str],
+        Option(
+            "Leave what this matches alone. Repeatable.", CONSTRAINTS, "REGEX", (), repeatable=True
+        ),
+    ]
+    keep_stop_words: Annotated[bool, Option("Leave stop words alone.", CONSTRAINTS, default=False)]
+    within_words: Annotated[
+        bool, Option("Leave spaces, digits and punctuation alone.", CONSTRAINTS, default=False)
+    ]
+    keep_ends: Annotated[
+        bool, Option("Keep each word's first and last letter.", CONSTRAINTS, default=False)
+    ]
+    one_per_word: Annotated[bool, Option("At most one edit a word.", CONSTRAINTS, default=False)]
+    non_word: Annotated[
+        bool | None,
+        Option("Allow only edits that make non-words. The default for a corrector.", CONSTRAINTS),
+    ]
+    word_list: Annotated[
+        Words | None, Option("The real words, in place of the bundled list.", CONSTRAINTS, "FILE")
+    ]
+
+
+class NaturalOptions(TypedDict, total=False):
+    """Keeping edits natural, with the help of other models."""
+
+    masked_lm: Annotated[
+        PathLike | None,
+        Option("Take the words to put in from this masked language model.", NATURAL, "MODEL"),
+    ]
+    min_similarity: Annotated[
+        float | None,
+        Option("The least sentence similarity to the original, up to 1.", NATURAL, "S"),
+    ]
+    max_perplexity_ratio: Annotated[
+        float | None,
+        Option("The most that the text's perplexity may grow, in times.", NATURAL, "R"),
+    ]
+    keep_negations: Annotated[
+        bool | None,
+        Option("Add or drop no negation. The default with any of the three above.", NATURAL),
+    ]
+    evade: Annotated[
+        PathLike | None,
+        Option("Stay under the threshold of this calibration from detect.", NATURAL, "FILE"),
+    ]
+    judge: Judge
+    encoder: Encoder
+
+
+class SearchOptions(MethodOptions, GoalOptions, SpaceOptions, NaturalOptions, total=False):
+    """Everything but the model that decides a search's results."""
+
+    unit: Unit
+    seed: Seed
+    prefix: Prefix

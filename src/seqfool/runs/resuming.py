@@ -1,0 +1,58 @@
+"""Checking, before a job resumes, that the model still gives the answers that are stored."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from seqfool.core.crashes import may_be_the_text
+from seqfool.core.edits import Input
+from seqfool.core.errors import InputError
+from seqfool.core.model import Model
+from seqfool.core.result import Likely
+from seqfool.runs.store import Record, Store
+
+ROWS_CHECKED = 32
+SMALLEST_SLACK = 0.01
+"""A probability may differ by this much, or by the model's own noise, as on another device."""
+
+
+def spread(numbers: Sequence[int], most: int) -> Sequence[int]:
+    """At most `most` of `numbers`, evenly spaced."""
+    return numbers[:: math.ceil(len(numbers) / most)] if numbers else numbers
+
+
+def require_reproduced(
+    store: Store[Record],
+    reproduces: Callable[[Record], bool],
+    numbers: Sequence[int] | None = None,
+) -> None:
+    """Refuse to resume unless the stored rows `numbers`, by default a sample, come out the same."""
+    if numbers is None:
+        numbers = spread([n for n in store.numbers() if store.is_done(n)], ROWS_CHECKED)
+    for number in numbers:
+        if not reproduces(store.get(number)):
+            raise InputError(
+                f"The model now answers row {number} otherwise than {store.path} says, so the "
+                "stored rows no longer hold. If the model has changed, choose another --out."
+            )
+
+
+def answers_as_before(
+    model: Model, strings: Input, output: str | None, top: list[Likely] | None = None
+) -> bool:
+    """Whether the model still gives `output` or, if that is None, still crashes."""
+    try:
+        reply = model.describe(strings)
+    except Exception as error:
+        if not may_be_the_text(error):
+            raise
+        return output is None
+    if output is None:
+        return False
+    if model.task == "regression":
+        return math.isclose(float(reply.output), float(output), rel_tol=1e-4, abs_tol=1e-6)
+    if not (top and reply.top):
+        return reply.output == output
+    # A near-tie may fall the other way.
+    slack = max(SMALLEST_SLACK, model.tolerance)
+    now = next((each["probability"] for each in reply.top if each["answer"] == output), -1.0)
+    return abs(now - top[0]["probability"]) <= slack and reply.top[0]["probability"] - now <= slack
