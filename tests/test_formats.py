@@ -289,7 +289,7 @@ def test_a_workbook_that_unpacks_too_far_is_refused(tmp_path):
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     FRAME.to_parquet(tmp_path / "a.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(seqfool.InputError, match=r"seqfool\[arrow\]"):
+    with pytest.raises(seqfool.InputError, match="the arrow extra"):
         pairs(tmp_path / "a.parquet")
 
 

@@ -124,10 +124,17 @@ def test_a_search_that_is_always_refused_ends_early(judges, monkeypatch):
         aids, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
     )
     limits = {"max_perplexity_ratio": 1e-9, "judge": judges["judge"]}
-    for max_edits in (1, 3):
+    # With one edit, a string is scored first and judged only if it succeeds.
+    for max_edits, status in ((1, "failed"), (3, "untested")):
         run = seqfool.attack(toys.model("t5"), TEXT, effort="low", max_edits=max_edits, **limits)
-        assert run[0].status == "untested"
+        assert run[0].status == status
     assert len(judged) < 100
+
+
+def test_a_proof_within_limits_that_no_edit_keeps_is_untested():
+    limits = {"max_perplexity_ratio": 1e-9, "judge": "ptb-lstm", "edits": "delete"}
+    (result,) = seqfool.attack(lambda text: 1, "the film", method="exhaustive", **limits)
+    assert result.status == "untested"
 
 
 def test_a_limit_is_part_of_a_proof(judges):

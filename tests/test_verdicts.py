@@ -216,9 +216,18 @@ def test_untested_rows_do_not_pass_an_audit():
     assert seqfool.audit(steady, ["12 345"], fail_under=0)["passed"] is False
 
 
-def test_a_stored_row_that_allowed_no_edit_opens_as_untested():
-    stored = seqfool.attack(steady, "good", protect="good")[0].to_dict() | {"status": "robust"}
-    assert seqfool.Result.from_dict(stored).status == "untested"
+def test_a_row_that_was_stored_as_robust_without_an_edit_is_flagged_and_redone(tmp_path, caplog):
+    def attack():
+        return seqfool.attack(steady, ["good", "fine"], protect="good", out=tmp_path, figures=False)
+
+    attack()
+    path = tmp_path / "results.jsonl"
+    stored = path.read_text().replace('"untested"', '"robust"')
+    path.write_text(stored.replace('"fell_short": false, ', ""))
+    assert seqfool.load_run(tmp_path)[0].status == "robust"
+    assert "calls 1 row robust on which no edit was possible" in caplog.text
+    assert "They are untested" in seqfool.report(tmp_path, tmp_path / "page.html").read_text()
+    assert attack()[0].status == "untested"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """From one example to its result."""
 
 import math
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -13,6 +13,7 @@ from seqfool.attacks.methods import METHODS
 from seqfool.attacks.pool import Calls, Drive, run_pooled
 from seqfool.attacks.protocol import Search
 from seqfool.core.aids import NO_AIDS, Aids
+from seqfool.core.batches import in_batches
 from seqfool.core.edits import FIELDS, Input
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
@@ -23,6 +24,7 @@ from seqfool.core.settings import Settings
 from seqfool.core.space import Candidate, EditSpace
 
 ROWS_POOLED_ON_A_GPU = 32
+CANDIDATES_JUDGED_AT_ONCE = 16
 
 
 def default_pool(model: Model) -> int:
@@ -128,9 +130,18 @@ def run_search(search: Search, clean: Result) -> Calls[Result]:
     if not driver.tried and (search.refusals or next(search.space.at_distance(1), None) is None):
         return _noted(result, NO_LEGAL_EDIT, status="untested")
     result = _noted(result, *_kinds_left_out(search), fell_short=_fell_short(driver))
-    if driver.cleared == search.settings.max_edits:
-        return replace(result, status="robust")
-    return result
+    if driver.cleared != search.settings.max_edits:
+        return result
+    # A sweep asks the costly limits only about its successes, and they may allow nothing.
+    batches = in_batches(_every_candidate(search), CANDIDATES_JUDGED_AT_ONCE)
+    if not any(map(search.space.within_limits, batches)):
+        return _noted(result, NO_LEGAL_EDIT, status="untested", fell_short=False)
+    return replace(result, status="robust")
+
+
+def _every_candidate(search: Search) -> Iterator[Candidate]:
+    for distance in range(1, (search.settings.max_edits or 1) + 1):
+        yield from search.space.at_distance(distance)
 
 
 def _kinds_left_out(search: Search) -> list[str]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import regex
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import JobError
 
 SECONDS_A_TEXT = 2
 
@@ -38,7 +38,7 @@ _PART = r"""
 """
 
 
-class RunawayPatternError(InputError):
+class RunawayPatternError(JobError):
     """A pattern takes too long. It would on later rows too, so the whole job should stop."""
 
 

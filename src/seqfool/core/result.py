@@ -107,10 +107,12 @@ class Result(Prediction):
     def from_dict(cls, record: dict[str, Any]) -> "Result":
         require_readable(record["format_version"], "A result")
         known = {each.name: record[each.name] for each in fields(cls) if each.name in record}
-        known["edits"] = [Edit(**edit) for edit in record["edits"]]
-        if known["status"] == "robust" and NO_LEGAL_EDIT in known["notes"]:
-            known["status"] = "untested"  # The first release called such a row robust.
-        return cls(**known)
+        return cls(**{**known, "edits": [Edit(**edit) for edit in record["edits"]]})
+
+
+def is_robust_untested(result: Result) -> bool:
+    """The first release called a row robust if it allowed no edit."""
+    return result.status == "robust" and NO_LEGAL_EDIT in result.notes
 
 
 def edited_input(success: Result, prefix: str = "") -> Input:

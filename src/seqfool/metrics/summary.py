@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
 from seqfool.core.phrases import counted
-from seqfool.core.result import FORMAT_VERSION, STATUSES, Result
+from seqfool.core.result import FORMAT_VERSION, STATUSES, Result, is_robust_untested
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import MAX_CONFUSIONS, Confusion, label_order_warning
 
@@ -146,6 +146,17 @@ class Tally:
             seconds=self.seconds,
             warnings=self.reading_warnings() + self.crash_warnings(),
         )
+
+
+def stale_warnings(results: Iterable[Result]) -> list[str]:
+    """For a run that an earlier version stored, and that has not been resumed since."""
+    count = sum(map(is_robust_untested, results))
+    if not count:
+        return []
+    return [
+        f"This run calls {counted(count, 'row')} robust on which no edit was possible. They are "
+        "untested. Repeat the run's command to mark them so."
+    ]
 
 
 def summarise(results: Iterable[Result], task: str) -> Summary:

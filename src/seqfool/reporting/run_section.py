@@ -9,7 +9,7 @@ from seqfool.core.settings import Settings
 from seqfool.metrics.audit import Audit, summarise_audit
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.successes import fragile_words, success_curves
-from seqfool.metrics.summary import Summary
+from seqfool.metrics.summary import Summary, stale_warnings
 from seqfool.options.declaring import flag
 from seqfool.reporting.audit import accuracy_table, audit_verdict, stage_table
 from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
@@ -33,7 +33,8 @@ def run_section(
     if description["settings"]["method"] == AUDIT:
         _lead_with_the_audit(section, summarise_audit(results, description))
     else:
-        section.verdict, section.warnings = verdict_text(summary), summary["warnings"]
+        section.verdict = verdict_text(summary)
+        section.warnings = [*summary["warnings"], *stale_warnings(results)]
         section.facts = summary_rows(summary) if summary["rows"] > 1 else []
         section.introduction = basis_of(description)
     judged = {}

@@ -12,7 +12,7 @@ from typing import overload
 
 from seqfool.core.description import Description
 from seqfool.core.result import Result
-from seqfool.metrics.summary import Summary, summarise
+from seqfool.metrics.summary import Summary, stale_warnings, summarise
 from seqfool.runs.folder import RESULTS_FILE, read_description
 from seqfool.runs.store import RESULTS, Store
 
@@ -78,7 +78,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         log.warning(
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
         )
-    return Run(store, description)
+    run = Run(store, description)
+    for warning in stale_warnings(map(store.get, store.to_retry)):
+        log.warning("%s", warning)
+    return run
 
 
 def run_from(given: Run | str | os.PathLike[str]) -> Run:
