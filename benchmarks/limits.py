@@ -143,7 +143,7 @@ def refusals(given: argparse.Namespace, scratch: Path) -> bool:
             ["--input", rows, "--protect-pattern", r"^(\w|\w\w|\s)+$"],
             "--protect-pattern",
         ),
-        "A line of 1 GB": (["--input", line], "100,000"),
+        "A line of 1 GB": (["--input", line], "10 MB"),
     }
     header("Input", "Outcome", "Peak MB", "Seconds")
     held = True
