@@ -152,6 +152,13 @@ def test_a_runaway_pattern_is_refused(monkeypatch, cli):
     assert "Simplify" in outcome.err
 
 
+@pytest.mark.parametrize("command", [seqfool.attack, seqfool.certify])
+def test_a_runaway_pattern_stops_the_job_and_not_just_its_row(command, monkeypatch):
+    monkeypatch.setattr(patterns, "SECONDS_A_TEXT", 0.05)
+    with pytest.raises(seqfool.InputError, match="Simplify"):
+        command(toys.count_good, ["a" * 80 + "!", "good"], protect_pattern=r"^(\w|\w\w)+$")
+
+
 PARTS = r"""
     \w \W \s \S \d \D \b \B . ^ $ a s e i ss + * ? +? {2} {1,} {,2} {e} {i} {} { } | - & ~ \\ \[ \]
     [\w] [^\w] [\W\d] [^\Sa] [a-e] []a] [^]a] [[:alpha:]] [a||s] [a&&s] [a~~s] [+--] [\b] [{] (a|s)

@@ -39,7 +39,7 @@ _PART = r"""
 
 
 class RunawayPatternError(JobError):
-    """A pattern takes too long. It would on later rows too, so the whole job should stop."""
+    """A pattern takes too long. It would on later rows too, so it stops the whole job."""
 
 
 def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
