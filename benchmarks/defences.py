@@ -26,7 +26,10 @@ from common import (
 )
 
 import seqfool
-from seqfool.core.edits import Input
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.core.observation import observed
+from seqfool.core.replies import Answer, Reply
 from seqfool.defences.detector import SLIP_BITS, Detector
 from seqfool.metrics.certificates import summarise_certificates
 from seqfool.metrics.detection import roc_figures
@@ -88,6 +91,12 @@ def accuracy(model: Any, rows: list[dict[str, Any]]) -> int:
     return round(seqfool.evaluate(model, rows)["accuracy"] * len(rows))
 
 
+def is_correct(model: seqfool.Model, output: str, labelled: dict[str, Any]) -> bool:
+    example = Example(0, labelled["text"], label=labelled["label"])
+    prediction = observed(model, 0, model.input_of(example), Reply(Answer(output, ())))
+    return bool(model.task.is_correct(prediction, example))
+
+
 def unbroken(run: seqfool.Run) -> int:
     return sum(result.status in ("failed", "robust") for result in run)
 
@@ -122,16 +131,16 @@ class Victim:
         def measure() -> list[str]:
             pipeline = seqfool.defend(model, defence)
             times = [
-                seconds_a_row(lambda texts, m=m: m.predict(list(map(Input, texts))), self.all_rows)
+                seconds_a_row(
+                    lambda texts, m=m: m.predict(list(map(Input.of, texts))), self.all_rows
+                )
                 for m in (pipeline, seqfool.load(model))
                 if defence
             ]
             adaptive = self.attack(title, pipeline)
             # A careful attacker tries the blind edit as well.
             blind = [p.output for p in seqfool.predict(pipeline, self.blind_rows)]
-            holds = [
-                pipeline.is_right(o, r["label"]) for o, r in zip(blind, self.rows, strict=True)
-            ]
+            holds = [is_correct(pipeline, o, r) for o, r in zip(blind, self.rows, strict=True)]
             both = (
                 h and r.status in ("failed", "robust") for h, r in zip(holds, adaptive, strict=True)
             )
@@ -167,7 +176,7 @@ class Victim:
         def judged(rows: list[dict[str, Any]]) -> list[tuple[bool, bool]]:
             model = seqfool.load(self.model)
             found = zip(seqfool.detect(model, rows, calibration=saved), rows, strict=True)
-            return [(model.is_right(d["output"], r["label"]), d["flagged"]) for d, r in found]
+            return [(is_correct(model, d["output"], r), d["flagged"]) for d, r in found]
 
         def measure() -> list[str]:
             started = time.process_time()
@@ -229,9 +238,9 @@ def of_the_treebank(data: Path) -> None:
 def detection(data: Path) -> None:
     saved, judge = calibration(data), seqfool.load(DISTILGPT2)
     threshold = json.loads(saved.read_text())["threshold"]
-    clean = [Input(each["text"]) for each in sst2_rows(data)]
+    clean = [Input.of(each["text"]) for each in sst2_rows(data)]
     run = seqfool.load_run(distilbert_run(data))
-    attacked = [Input(each.adversarial) for each in run if each.adversarial]
+    attacked = [Input.of(each.adversarial) for each in run if each.adversarial]
     header("Signal", "AUROC", "Caught at 5% false alarms")
     curves = []
     for name, bits in (("surprisal", 0), ("surprisal and spelling", SLIP_BITS)):
@@ -247,8 +256,8 @@ def detection(data: Path) -> None:
     for name, rows in (
         ("clean, held out", clean),
         ("attacked", attacked),
-        ("JFLEG, misspelt", [Input(each.text) for each in learners]),
-        ("JFLEG, corrected", [Input(each.reference) for each in learners]),
+        ("JFLEG, misspelt", [Input.of(each.text) for each in learners]),
+        ("JFLEG, corrected", [Input.of(each.reference) for each in learners]),
     ):
         flagged = sum(each.score > threshold for each in Detector(judge).suspects(rows))
         row(name, len(rows), rate(flagged, len(rows)))

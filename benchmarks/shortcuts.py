@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from common import (
@@ -23,12 +24,13 @@ from common import (
 from versus.plain import Plain
 
 import seqfool
-from seqfool.attacks.methods import resolve
-from seqfool.core.edits import Input
-from seqfool.core.goals import Goal
-from seqfool.core.settings import Settings
-from seqfool.core.space import EditSpace
+from seqfool.core.inputs import Input
+from seqfool.edits.space import EditSpace
 from seqfool.models.tensors import pad
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.search.plan import make_plan
+from seqfool.tasks.screens import AwayFromAnswer
 
 BATCH = 64
 
@@ -53,7 +55,7 @@ def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
         )
 
     def encoded(texts: list[str]) -> list[Any]:
-        return model.encode([Input(text) for text in texts])
+        return model.encode([Input.of(text) for text in texts])
 
     if name == "ptb-lstm":
         return lambda texts: model.network(pad(encoded(texts), 0, model.device)[0])[0][
@@ -61,16 +63,14 @@ def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
         ].argmax(1)
     if name == DISTILBERT:
         return Plain("distilbert")
-    return lambda texts: model.predict([Input(text) for text in texts])
+    return lambda texts: model.predict([Input.of(text) for text in texts])
 
 
 def sweep(model: Any, text: str, **options: Any) -> seqfool.Result:
     """An exhaustive search whose goal is never confirmed, so that it cannot stop early."""
-    suspects, Goal.suspects = Goal.suspects, lambda goal, ratings: suspects(goal, ratings) & False
-    try:
+    suspects = AwayFromAnswer.suspects
+    with patch.object(AwayFromAnswer, "suspects", lambda *given: suspects(*given) & False):
         return seqfool.attack(model, text, method="exhaustive", **options)[0]
-    finally:
-        Goal.suspects = suspects
 
 
 def exhaustive(data: Path) -> None:
@@ -89,8 +89,9 @@ def exhaustive(data: Path) -> None:
         predict, totals = plain_prediction(name, model), [0, 0.0, 0.0, 0.0]
         generate = Plain("distilgpt2") if name == DISTILGPT2 else None
         sweep(model, texts[0], max_queries=8, **options)
+        rules = make_plan(picked(SearchOptions, options), model).rules
         for text in texts:
-            space = EditSpace(model, Input(text), resolve(Settings(**options), model))
+            space = EditSpace(model, Input.of(text), rules)
             strings = list(dict.fromkeys(each.input.text for each in space.at_distance(1)))
             totals[0] += len(strings)
             totals[1] += seconds(in_batches, predict, strings)[0]

@@ -8,27 +8,28 @@ from common import arguments, header, row, short_sentences
 from scipy.stats import spearmanr
 
 import seqfool
-from seqfool.attacks.example import start_search
-from seqfool.attacks.gradients import take_gradient
-from seqfool.attacks.methods import resolve
-from seqfool.attacks.shifts import Shifts
 from seqfool.core.example import Example
-from seqfool.core.model import Differentiable
-from seqfool.core.settings import Settings
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.search.attack import start_search
+from seqfool.search.embedding_deltas import EmbeddingDeltas
+from seqfool.search.gradients import take_gradient
+from seqfool.search.plan import make_plan
 
 FRACTIONS = (0.01, 0.1, 0.3, 1.0)
 MOVES_STEPPED = 24
 
 
-def measure(model: Differentiable, text: str) -> dict[str, float]:
-    search = start_search(model, Example(0, text), resolve(Settings(edits="substitute"), model))
-    space, goal = search.space, search.goal
-    slope = take_gradient(model, goal.answer, search.objective_gradient(space.clean))
-    shifts, gradient = Shifts(space.slots, space.clean, slope), slope.gradients[0]
+def measure(model: seqfool.Model, text: str) -> dict[str, float]:
+    plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
+    search = start_search(model, Example(0, text), plan).search
+    space, screen = search.space, search.screen
+    slope = take_gradient(model, screen.answer, search.objective_gradient(space.clean))
+    shifts, gradient = EmbeddingDeltas(space.slots, space.clean, slope), slope.gradients[0]
     legal = [move for move in range(len(shifts)) if space.build([shifts.edit(move)])]
     edits = [shifts.edit(move) for move in legal]
     inputs = [space.original.edited([edit]) for edit in edits]
-    broken = goal.suspects(model.rate(inputs, [goal.answer] * len(inputs))).float()
+    broken = screen.suspects(model.rate(inputs, [screen.answer] * len(inputs))).float()
     gains, places = shifts.along(gradient)[legal], torch.tensor([edit.start for edit in edits])
     at_each_place = [places == place for place in places.unique()]
     lower_case = torch.tensor([text[edit.start].islower() for edit in edits])
@@ -48,10 +49,10 @@ def measure(model: Differentiable, text: str) -> dict[str, float]:
     for fraction in FRACTIONS:
         with torch.no_grad():
             logits = [
-                model.forced_logits(slope.tokens, vectors + fraction * m, goal.answer)
+                model.forced_logits(slope.tokens, vectors + fraction * m, screen.answer)
                 for m in moved
             ]
-        objectives = goal.objective(goal.rate(torch.stack(logits)), [inputs[n] for n in sample])
+        objectives = screen.objective(screen.rate(torch.stack(logits)), [inputs[n] for n in sample])
         name = f"Rank correlation, {fraction:.0%} of the way"
         measured[name] = spearmanr(gains[sample], objectives).statistic
     return measured

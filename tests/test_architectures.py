@@ -11,8 +11,8 @@ import toys
 from architectures import CAUSAL, CLASSIFIERS, SEQ2SEQ, SETTINGS, build
 
 import seqfool
-from seqfool.core.edits import Input
 from seqfool.core.errors import NoAnswerError
+from seqfool.core.inputs import Input
 
 TEXT = "the film is good and fine"
 BERT = "BertForSequenceClassification"
@@ -88,7 +88,7 @@ def deletions(text):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_classifiers_batches_agree_with_the_plain_model(name):
     model, plain, texts = loaded(name), Plain(*build(name)), mixed_lengths()
-    rated = model.rate([Input(text) for text in texts], [model.answer("0")] * len(texts))
+    rated = model.rate([Input.of(text) for text in texts], [model.answer("0")] * len(texts))
     logits = torch.stack([plain.class_logits(text) for text in texts])
     assert model.tolerance == 1e-3
     assert torch.allclose(rated.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
@@ -98,18 +98,18 @@ def test_a_classifiers_batches_agree_with_the_plain_model(name):
 def test_a_language_models_batches_agree_with_the_plain_model(name):
     model, plain, texts = loaded(name), Plain(*build(name)), mixed_lengths()
     answer = model.continuation("a")
-    rated = model.rate([Input(text) for text in texts], [answer] * len(texts))
+    rated = model.rate([Input.of(text) for text in texts], [answer] * len(texts))
     for text, log_probs in zip(texts, rated.log_probs, strict=True):
         logits = plain.logits(plain.ids(text + " "))[-2:].log_softmax(dim=1)
         assert torch.allclose(log_probs, logits[[0, 1], list(answer.tokens)], atol=1e-4)
-    replies = model.predict([Input(text) for text in texts[::2]])
+    replies = model.predict([Input.of(text) for text in texts[::2]])
     assert [reply.output for reply in replies] == [plain.next_word(text) for text in texts[::2]]
 
 
 @pytest.mark.parametrize("name", SEQ2SEQ)
 def test_a_translators_batches_agree_with_the_plain_model(name):
     model, plain, texts = loaded(name), Plain(*build(name)), mixed_lengths()[::2]
-    for text, reply in zip(texts, model.predict([Input(text) for text in texts]), strict=True):
+    for text, reply in zip(texts, model.predict([Input.of(text) for text in texts]), strict=True):
         assert reply.output == plain.sequence(text, len(reply.answer.tokens) + 1)
 
 
@@ -132,9 +132,9 @@ def test_an_exhaustive_attack_agrees_with_brute_force(name):
 
 @pytest.mark.parametrize("name", CAUSAL)
 def test_a_screen_that_is_trusted_rates_a_word_as_decoding_does(name):
-    model, inputs = loaded(name), [Input(text) for text in mixed_lengths()[::3]]
+    model, inputs = loaded(name), [Input.of(text) for text in mixed_lengths()[::3]]
     assert model.decodes_greedily == (name != "BertLMHeadModel")
-    replies = [model.describe(strings) for strings in inputs]
+    replies = [model.reply(strings) for strings in inputs]
     rated = model.rate(inputs, [reply.answer for reply in replies])
     agrees = []
     for reply, margins in zip(replies, rated.margins, strict=True):
@@ -159,7 +159,7 @@ def test_a_window_that_the_config_hides_is_found_at_its_length(name, monkeypatch
     model, plain = seqfool.load(build(name)), Plain(*build(name))
     assert "trees" not in model.shortcuts.refuted
     texts = deletions(TEXT)[:6]
-    replies = model.predict([Input(text) for text in texts])
+    replies = model.predict([Input.of(text) for text in texts])
     assert [reply.output for reply in replies] == [plain.next_word(text) for text in texts]
     assert "trees" in model.shortcuts.refuted
 
@@ -175,11 +175,11 @@ def test_the_answer_of_one_text_comes_from_unaltered_passes(name):
         passes.append(hooks == 0 and rows == 1 and named["attention_mask"].dim() == 2)
 
     module.register_forward_pre_hook(record, with_kwargs=True)
-    answer = model.describe(Input(TEXT)).answer
+    answer = model.reply(Input.of(TEXT)).answer
     # Any later passes only complete the rival words of `top`.
     assert passes[: len(answer.tokens)] == [True] * len(answer.tokens)
     passes.clear()
-    model.rate([Input(TEXT)], [answer])
+    model.rate([Input.of(TEXT)], [answer])
     assert passes == [True]
 
 
@@ -218,7 +218,7 @@ def test_int8_rows_never_share_a_pass():
     module, tokenizer = build(BERT)
     plain, texts = Plain(int8(module), tokenizer), deletions(TEXT)
     model = seqfool.load((plain.module, tokenizer))
-    margins = model.rate([Input(t) for t in texts], [model.answer("0")] * len(texts)).margins
+    margins = model.rate([Input.of(t) for t in texts], [model.answer("0")] * len(texts)).margins
     alone = torch.stack([plain.class_logits(text) for text in texts])
     together = plain.module(**tokenizer(texts, return_tensors="pt")).logits
     assert (together - alone).abs().max() > 0.01
@@ -232,8 +232,8 @@ def test_a_noisy_language_model_answers_as_generate_does(lower):
     plain, texts = Plain(lower(module), tokenizer), deletions(TEXT)
     model = seqfool.load((plain.module, tokenizer))
     words = [plain.next_word(text, cached=True) for text in texts]
-    assert [reply.output for reply in model.predict([Input(text) for text in texts])] == words
-    assert [model.describe(Input(text)).output for text in texts[:8]] == words[:8]
+    assert [reply.output for reply in model.predict([Input.of(text) for text in texts])] == words
+    assert [model.reply(Input.of(text)).output for text in texts[:8]] == words[:8]
     assert model.decodes_greedily == (lower is not int8)
 
 
@@ -248,7 +248,7 @@ class Nosy(toys.Bag):
 def test_a_module_whose_rows_affect_each_other_runs_them_alone():
     module, texts = Nosy(classes=2).eval(), deletions(TEXT)
     model = seqfool.load(seqfool.from_torch(module, toys.to_bytes))
-    margins = model.rate([Input(t) for t in texts], [model.answer("0")] * len(texts)).margins
+    margins = model.rate([Input.of(t) for t in texts], [model.answer("0")] * len(texts)).margins
     alone = torch.cat([module(torch.tensor([toys.to_bytes(text)])) for text in texts])
     assert torch.equal(margins[:, 0], alone[:, 0] - alone[:, 1])
 
@@ -276,7 +276,7 @@ def test_tf32_that_is_turned_on_after_loading_widens_the_tolerance(tf32):
 def test_nan_is_never_an_answer(name):
     module, tokenizer = build(name)
     model = seqfool.load((module, tokenizer))
-    answer = model.describe(Input("the cat")).answer
+    answer = model.reply(Input.of("the cat")).answer
 
     def spoil(_module, arguments, output):
         return output.masked_fill(
@@ -284,10 +284,10 @@ def test_nan_is_never_an_answer(name):
         )
 
     model.embedding.register_forward_hook(spoil)
-    inputs = [Input("the cat"), Input("the zat"), Input("the hat")]
+    inputs = [Input.of("the cat"), Input.of("the zat"), Input.of("the hat")]
     for call in (
         lambda: model.predict(inputs),
-        lambda: model.describe(inputs[1]),
+        lambda: model.reply(inputs[1]),
         lambda: model.rate(inputs, [answer] * 3),
     ):
         with pytest.raises(NoAnswerError):

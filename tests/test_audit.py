@@ -51,6 +51,7 @@ def test_every_model_is_audited_and_its_examples_hold(name, tmp_path):
     model = toys.model(name)
     audit = seqfool.audit(model, ["the film is good"], out=tmp_path)
     (result,) = seqfool.load_run(tmp_path)
+    assert result.status == "success"
     assert toys.outputs(model, [result.adversarial]) == [result.adversarial_output]
     assert audit["accuracy"]["any_edit"] == {str(n): float(n < result.distance) for n in (1, 2, 3)}
     assert len(audit["warnings"]) == 1

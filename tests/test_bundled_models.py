@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqfool
-from seqfool.core.alignment import classify_failure
-from seqfool.core.edits import Input
-from seqfool.core.spelling import correction_rates
+from seqfool.core.inputs import Input
+from seqfool.edits.typos import add_typos
+from seqfool.metrics.spelling import correction_rates
 from seqfool.models.segments import split_text
-from seqfool.training.noise import add_typos
+from seqfool.tasks.alignment import classify_failure
 
 MISSPELT = "Spellin is difficult, whch is wyh you need to study everyday."
 
@@ -44,7 +44,7 @@ def test_weights_are_under_ten_megabytes_and_have_a_card(name):
 )
 def test_typed_text_is_mapped_to_the_treebank(typed, treebank):
     model = toys.model("ptb-lstm")
-    tokens = model.tokenise(Input(typed))
+    tokens = model.tokenise(Input.of(typed))
     assert " ".join(model.labels[n] for n in tokens.ids[1:]) == treebank
     assert len(tokens.places) == len(tokens.ids)
 
@@ -67,7 +67,7 @@ def test_the_cached_prefix_agrees_with_the_plain_network():
     model = toys.model("ptb-lstm")
     texts = ["it was the " + tail for tail in ("", "first", "first time", "last time", "only way")]
     answer = model.continuation("of the year")
-    ratings = model.rate([Input(text) for text in texts], [answer] * len(texts))
+    ratings = model.rate([Input.of(text) for text in texts], [answer] * len(texts))
     for text, rated in zip(texts, ratings.log_probs, strict=True):
         plain = plain_log_probs([*text.split(), "of", "the"])[-3:]
         assert torch.allclose(rated, plain[range(3), list(answer.tokens)], atol=1e-4)
@@ -118,7 +118,7 @@ def test_segments_and_the_text_between_them_make_the_whole(text):
 
 
 def test_the_gradient_path_rates_a_long_text_as_the_screen_does():
-    model, strings = toys.model("spell-lstm"), Input(f"{MISSPELT}\nGo \u00e9 on. {MISSPELT * 2}")
+    model, strings = toys.model("spell-lstm"), Input.of(f"{MISSPELT}\nGo \u00e9 on. {MISSPELT * 2}")
     answer, tokens = model.predict([strings])[0].answer, model.tokenise(strings)
     logits = model.forced_logits(tokens, model.vectors(tokens.ids), answer)
     forced = logits.log_softmax(dim=1)[range(len(logits)), list(answer.tokens)]
@@ -128,10 +128,10 @@ def test_the_gradient_path_rates_a_long_text_as_the_screen_does():
 def test_batching_and_the_screen_agree_with_decoding_alone():
     model, random = toys.model("spell-lstm"), Random(0)
     text = "The old man walked home slowly, and nobody in the quiet village saw him go."
-    inputs = [Input(each) for each in random.sample(sorted(toys.one_edit_away(text)), 60)]
+    inputs = [Input.of(each) for each in random.sample(sorted(toys.one_edit_away(text)), 60)]
     alone = [model.predict([strings])[0].output for strings in inputs]
     assert [reply.output for reply in model.predict(inputs)] == alone
-    clean = model.predict([Input(text)])[0].answer
+    clean = model.predict([Input.of(text)])[0].answer
     unchanged = (model.rate(inputs, [clean] * len(inputs)).margins.amin(dim=1) > 0).tolist()
     assert 10 < sum(unchanged) < 55
     assert all(output == clean.text for output, same in zip(alone, unchanged, strict=True) if same)

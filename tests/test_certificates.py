@@ -109,6 +109,7 @@ def test_the_deletion_defence_is_the_majority_and_never_wavers():
 def test_the_smoothed_classifier_can_be_attacked():
     options = {"defence": "deletion:word:0.3:20"}
     (result,) = seqfool.attack(toys.model("module"), "the film is good", **options)
+    assert result.status == "success"
     outputs = toys.outputs(toys.model("module"), [result.text, result.adversarial], **options)
     assert outputs == [result.output, result.adversarial_output]
     assert result.gradients

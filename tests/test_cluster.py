@@ -20,7 +20,9 @@ def found(run):
 
 @pytest.fixture(scope="module")
 def expected():
-    return found(seqfool.attack("ptb-lstm", ROWS, **OPTIONS))
+    run = seqfool.attack("ptb-lstm", ROWS, **OPTIONS)
+    assert {result.status for result in run} == {"success"}
+    return found(run)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,8 @@ def test_a_model_object_is_sent_and_the_work_in_flight_is_bounded(client):
 
     run = seqfool.attack(model, rows, scheduler=client.scheduler.address, on_result=count_tasks)
     assert toys.without_time(run) == toys.without_time(seqfool.attack(model, rows))
-    assert max(tasks) < 20
+    assert {result.status for result in run} == {"success"}
+    assert 0 < max(tasks) < 20
 
 
 def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
@@ -81,6 +84,8 @@ def test_workers_audit_through_a_defence_and_keep_limits(client):
     places = ({}, {"scheduler": client.scheduler.address})
     here, there = (seqfool.audit("ptb-lstm", ROWS[:2], defence="unicode", **p) for p in places)
     assert here | {"seconds": 0} == there | {"seconds": 0}
+    assert there["accuracy"]["any_edit"]["3"] == 0
     limits = {"max_perplexity_ratio": 1.0, "judge": "ptb-lstm", "defence": "unicode"}
     here, there = (seqfool.attack(toys.model("ptb-lstm"), ROWS[:2], **p, **limits) for p in places)
     assert toys.without_time(here) == toys.without_time(there)
+    assert any(result.status == "success" for result in there)

@@ -91,6 +91,7 @@ def test_an_evading_attack_stays_under_the_threshold(tmp_path):
     def is_flagged(**options):
         options |= {"method": "exhaustive", "edits": "substitute", "position": 9}
         (result,) = seqfool.attack(toys.count_good, "it was a good plan", **options)
+        assert result.status == "success"
         return seqfool.detect("ptb-lstm", result.adversarial, calibration=saved)[0]["flagged"]
 
     assert (is_flagged(), is_flagged(evade=saved)) == (True, False)

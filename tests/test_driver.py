@@ -4,49 +4,49 @@ import pytest
 import toys
 
 import seqfool
-from seqfool.attacks import driver
-from seqfool.attacks.methods import METHODS, Entry
-from seqfool.attacks.protocol import Probe, Try
-from seqfool.core.edits import Edit, Input
-from seqfool.core.space import Candidate
+from seqfool.core.edit_kind import Candidate
+from seqfool.core.edits import Edit
+from seqfool.core.inputs import Input
+from seqfool.search import driver
+from seqfool.search.protocol import Probe, Try
 
 
-@pytest.fixture
-def attack_with(monkeypatch):
-    def run(method, model=toys.count_good, **options):
-        monkeypatch.setitem(METHODS, "custom", Entry(method))
-        return seqfool.attack(model, ["so good"], method="custom", **options)[0]
+def attack_with(requests, model=toys.count_good, **options):
+    class Custom(seqfool.Method):
+        def run(self, search):
+            return requests(search)
 
-    return run
+    return seqfool.attack(model, ["so good"], method=Custom, **options)[0]
 
 
-def test_a_probe_is_charged_but_cannot_succeed(attack_with):
+def test_a_probe_is_charged_but_cannot_succeed():
     def method(search):
-        yield Probe([Input("so"), Input("bad")])
+        yield Probe([Input.of("so"), Input.of("bad")])
 
     result = attack_with(method)
     assert (result.status, result.queries) == ("failed", 2)
 
 
-def test_a_candidate_outside_the_space_is_refused(attack_with):
+def test_a_candidate_outside_the_space_is_refused():
     def method(search):
         edits = (Edit("text", 3, 7, "bad"),)
-        yield Try([Candidate(edits, edits, Input("so bad"))])
+        yield Try([Candidate(edits, edits, Input.of("so bad"))])
 
-    assert "outside its space" in attack_with(method).error
+    with pytest.raises(seqfool.SeqfoolError, match="outside its space"):
+        attack_with(method)
 
 
-def test_a_method_cannot_overspend(attack_with):
+def test_a_method_cannot_overspend():
     def method(search):
-        yield Probe([Input(f"good {n}") for n in range(100)])
+        yield Probe([Input.of(f"good {n}") for n in range(100)])
 
     assert attack_with(method, max_queries=7).queries == 7
 
 
-def test_strings_that_tokenise_alike_are_scored_once(attack_with):
+def test_strings_that_tokenise_alike_are_scored_once():
     def method(search):
-        yield Probe([Input("so  good"), Input("the cat"), Input("the   cat ")])
-        yield Probe([Input(" the cat")])
+        yield Probe([Input.of("so  good"), Input.of("the cat"), Input.of("the   cat ")])
+        yield Probe([Input.of(" the cat")])
 
     assert attack_with(method, model=toys.model("bert")).queries == 1
 
@@ -62,7 +62,7 @@ def test_queries_are_the_strings_that_the_model_scored():
     for method in ("guided", "charmer", "random"):
         seen.clear()
         (result,) = seqfool.attack(loaded, "a good and good film", method=method)
-        assert result.queries == len(seen) - 1
+        assert (result.status, result.queries) == ("success", len(seen) - 1)
 
 
 def test_a_success_that_only_a_batch_gives_is_not_one():
@@ -72,8 +72,8 @@ def test_a_success_that_only_a_batch_gives_is_not_one():
     assert seqfool.attack(model, "good", method="exhaustive")[0].status == "robust"
 
 
-def test_sparing_decoding_checks_only_the_best_candidate(attack_with, monkeypatch):
-    model, decoded = toys.model("t5"), []
+def test_sparing_decoding_checks_only_the_best_candidate(monkeypatch):
+    model, decoded, finished = toys.model("t5"), [], []
     predict = model.predict
     monkeypatch.setattr(model, "predict", lambda inputs: decoded.extend(inputs) or predict(inputs))
 
@@ -83,8 +83,10 @@ def test_sparing_decoding_checks_only_the_best_candidate(attack_with, monkeypatc
         assert (len(decoded), any(score.broken for score in scores)) == (1, False)
         yield Try(candidates, decode_above=-float("inf"))
         assert decoded[1:] == [candidates[scores.index(max(scores))].input]
+        finished.append(True)
 
     assert attack_with(method, model=model).error is None
+    assert finished
 
 
 def test_robust_needs_the_whole_space():
@@ -132,21 +134,26 @@ def test_a_huge_exhaustive_search_is_refused_before_it_starts():
 
 
 def test_the_top_effort_keeps_its_success_when_a_proof_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr("seqfool.attacks.methods.guided.MAX_SWEEP", 10)
+    monkeypatch.setattr("seqfool.search.methods.guided.MAX_SWEEP", 10)
     (result,) = seqfool.attack(toys.count_good, "good a a good", effort="max")
     assert (result.distance, result.minimal) == (2, False)
     assert "too many" in result.notes[0]
 
 
 def test_running_out_of_memory_halves_the_batch():
+    refused = []
+
     def cramped(texts):
         if len(texts) > 5:
+            refused.append(len(texts))
             raise RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")
         return toys.count_good(texts)
 
     results = [
         seqfool.attack(m, "good a good", method="exhaustive") for m in (cramped, toys.count_good)
     ]
+    assert refused
+    assert results[0][0].status == "robust"
     assert toys.without_time(results[0]) == toys.without_time(results[1])
 
 

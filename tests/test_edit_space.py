@@ -9,16 +9,15 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 import seqfool
-from seqfool.attacks.methods import resolve
-from seqfool.core.edits import Input
-from seqfool.core.settings import Settings
-from seqfool.core.space import EditSpace
-from seqfool.core.words import english_words, is_non_word
+from seqfool.core.inputs import Input
+from seqfool.core.words import is_non_word
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.space import EditSpace
 
 
 def space_of(text, model="scores", pair=None, **options):
     loaded = toys.model(model)
-    return EditSpace(loaded, Input(text, pair), resolve(Settings(**options), loaded))
+    return EditSpace(loaded, Input.of(text, pair), toys.plan(loaded, **options).rules)
 
 
 def strings(text, distance=1, **options):
@@ -125,7 +124,7 @@ def test_at_most_one_edit_a_word():
 def test_the_corrector_allows_only_non_words_unless_told():
     allowed = strings("is", model="spell-lstm")
     assert "ib" in allowed
-    assert not allowed & english_words()
+    assert not allowed & ENGLISH.real_words()
     assert "it" in strings("is", model="spell-lstm", non_word=False)
     assert strings("is", non_word=True, word_list=["ib"]) & {"it", "ib"} == {"it"}
 
@@ -135,7 +134,7 @@ def test_the_corrector_allows_only_non_words_unless_told():
     [("The", False), ("dog's", False), ("a way", False), ("teh", True), ("in\u200bto", True)],
 )
 def test_what_counts_as_a_non_word(typed, expected):
-    assert is_non_word(typed, english_words()) == expected
+    assert is_non_word(typed, ENGLISH.real_words()) == expected
 
 
 def test_alphabets():

@@ -2,13 +2,13 @@
 
 import pytest
 import toys
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA, Levenshtein
 from sacrebleu import sentence_chrf
 
 import seqfool
-from seqfool.attacks.methods import METHODS
+from seqfool.search.methods import BUILT_IN
 
 TEXT = "the film is good"
 TARGETS = {
@@ -29,11 +29,13 @@ NEAR_THE_TARGET = {name: [(TEXT, None)] for name in toys.NAMES} | {
     "module": [("thc film is good", None)],
     "strings": [("he iz good", None)],
 }
+METHODS = list(BUILT_IN)
+NEED_GRADIENTS = ["fgsm", "fgsm-sign", "deepfool", "deepfool-top5", "hotflip"]
 TABLE = [
     (name, method)
     for name in toys.NAMES
-    for method, entry in METHODS.items()
-    if not (entry.needs_gradients and name in toys.BLACK_BOXES)
+    for method in METHODS
+    if not (method in NEED_GRADIENTS and name in toys.BLACK_BOXES)
 ]
 
 
@@ -52,7 +54,7 @@ def check(model, result, max_edits, max_queries, any_change=False):
     assert again == result.adversarial_output != result.output
     if result.target:
         assert result.target.lower() in again.lower().split()
-    elif model.task == "seq2seq" and not (model.corrects_spelling or any_change):
+    elif model.task.writes_text and not (model.task.copies_its_input or any_change):
         assert sentence_chrf(again, [result.output]).score < 50
 
 
@@ -65,7 +67,7 @@ def test_untargeted_attack_succeeds_and_holds(name, method):
     assert result.status == "success"
     check(model, result, max_edits, 3000)
     assert (result.gradients > 0) == (
-        METHODS[method].needs_gradients or (method == "guided" and name not in toys.BLACK_BOXES)
+        method in NEED_GRADIENTS or (method == "guided" and name not in toys.BLACK_BOXES)
     )
 
 
@@ -148,15 +150,7 @@ def test_odd_text_is_ordinary_input(name, method):
         check(model, result, 1, 3)
 
 
-@pytest.mark.parametrize("name", toys.NAMES)
-@settings(max_examples=12)
-@given(
-    text=st.text("abot hg,.\n\u00e9\U0001f600", min_size=1, max_size=14).filter(str.strip),
-    method=st.sampled_from(list(METHODS)),
-    unit=st.sampled_from(["char", "word"]),
-    max_queries=st.integers(1, 20),
-)
-def test_budgets_hold_and_nothing_beats_a_proof(name, text, method, unit, max_queries):
+def attack_beside_a_proof(name, text, method, unit, max_queries):
     model = toys.model(name)
     method = method if (name, method) in TABLE else "guided"
     space = {"unit": unit, "position": -1, "edits": "substitute,insert,delete,swap"}
@@ -170,6 +164,26 @@ def test_budgets_hold_and_nothing_beats_a_proof(name, text, method, unit, max_qu
     if result.status == "success":
         assert proof.minimal
         assert proof.distance <= result.distance
+    return result
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_budgets_hold_and_nothing_beats_a_proof(name):
+    statuses = set()
+
+    @settings(max_examples=12)
+    @given(
+        text=st.text("abot hg,.\n\u00e9\U0001f600", min_size=1, max_size=14).filter(str.strip),
+        method=st.sampled_from(METHODS),
+        unit=st.sampled_from(["char", "word"]),
+        max_queries=st.integers(1, 20),
+    )
+    @example(text="good", method="guided", unit="word", max_queries=20)
+    def compare(text, method, unit, max_queries):
+        statuses.add(attack_beside_a_proof(name, text, method, unit, max_queries).status)
+
+    compare()
+    assert "success" in statuses
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
@@ -178,12 +192,12 @@ def test_exhaustive_agrees_with_brute_force(name):
     for text in ["is good", "good good"]:
         (clean,) = toys.outputs(model, [text])
         deletions = {text[:at] + text[at + 1 :] for at in range(len(text))}
-        options = {"chrf": 100} if model.task == "seq2seq" else {}
+        options = {"chrf": 100} if model.task.writes_text else {}
         (result,) = seqfool.attack(
             model, text, method="exhaustive", unit="char", edits="delete", non_word=False, **options
         )
         changed = [out for out in toys.outputs(model, deletions) if out != clean]
-        if model.task == "seq2seq":
+        if model.task.writes_text:
             changed = [out for out in changed if sentence_chrf(out, [clean]).score < 100]
         assert result.status == ("success" if changed else "robust")
 
@@ -203,7 +217,7 @@ def test_answers_do_not_depend_on_order_batch_size_or_pooling(name, method):
     assert found(texts) == found(texts[::-1], pool=3) == found(texts, batch_size=1)
 
 
-@pytest.mark.parametrize("method", [m for m, entry in METHODS.items() if entry.needs_gradients])
+@pytest.mark.parametrize("method", NEED_GRADIENTS)
 def test_a_gradient_method_on_a_black_box_names_one_that_works(method):
     with pytest.raises(seqfool.InputError, match=r"black box.*guided"):
         seqfool.attack(toys.count_good, TEXT, method=method)

@@ -15,8 +15,8 @@ import torch
 import toys
 
 import seqfool
-from seqfool.core.edits import Input
 from seqfool.core.errors import NoAnswerError, ReadingError
+from seqfool.core.inputs import Input
 
 # No test sentence of seqfool's holds "zap", so only later outputs show what it does.
 TEXT = "a zap"
@@ -44,7 +44,7 @@ def records(text):
 
 
 def output_of(model, text=TEXT):
-    return model.predict([Input(text)])[0].output
+    return model.predict([Input.of(text)])[0].output
 
 
 def switch(usual, odd):
@@ -118,9 +118,9 @@ FORMS = {
 def test_every_form_is_read_and_attacked_as_brute_force_says(name):
     function, expected, reading = FORMS[name]
     model = seqfool.from_function(function)
-    assert (model.task, model.reading) == ("classification", reading)
+    assert (model.task.name, model.reading) == ("classification", reading)
     for size in (1, 2, 3):
-        assert [r.output for r in model.predict([Input(TEXT)] * size)] == [expected] * size
+        assert [r.output for r in model.predict([Input.of(TEXT)] * size)] == [expected] * size
     texts = [TEXT, "zap a zap"]
     results = seqfool.attack(model, texts, method="exhaustive", edits="delete")
     for text, result in zip(texts, results, strict=True):
@@ -146,7 +146,7 @@ def test_two_columns_are_found_when_batched_is_given():
 )
 def test_varied_or_echoed_strings_are_text(function):
     model = seqfool.from_function(function)
-    assert (model.task, model.reading) == ("seq2seq", "text (inferred)")
+    assert (model.task.name, model.reading) == ("seq2seq", "text (inferred)")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_a_stated_reading_is_followed(function, returns, output, reading):
 
 def test_a_number_is_a_regression_without_ratings():
     model = seqfool.from_function(chance, returns="number")
-    assert (model.task, model.gives_ratings) == ("regression", False)
+    assert (model.task.name, model.scores) == ("regression", None)
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_too_many_labels_stop_an_inferred_reading_only():
     def function(text):
         return f"reply {text}" if text.isdecimal() else "none"
 
-    inputs = [Input(str(number)) for number in range(150)]
+    inputs = [Input.of(str(number)) for number in range(150)]
     with pytest.raises(ReadingError, match='returns="text"'):
         seqfool.from_function(function).predict(inputs)
     assert seqfool.from_function(function, returns="label").predict(inputs)[-1].output[-3:] == "149"
@@ -418,7 +418,7 @@ def test_an_unmet_label_can_be_a_target():
 
 def test_a_labels_score_steers_but_never_decides():
     model = seqfool.from_function(lambda t: {"label": word(t), "score": min(len(t) / 10, 1)})
-    inputs = [Input(text) for text in ("zap", "a long zap", "a", "a long one")]
+    inputs = [Input.of(text) for text in ("zap", "a long zap", "a", "a long one")]
     margins = model.rate(inputs, [model.answer("spam")] * 4).margins[:, 0].tolist()
     assert margins[3] < margins[2] < -model.tolerance < model.tolerance < margins[0] < margins[1]
 

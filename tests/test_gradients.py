@@ -7,33 +7,32 @@ import torch
 import toys
 
 import seqfool
-from seqfool.attacks.embedding_steps import answered, deepfool
-from seqfool.attacks.example import start_search
-from seqfool.attacks.gradients import take_gradient
-from seqfool.attacks.methods import resolve
-from seqfool.attacks.plane import plane_problems
-from seqfool.attacks.protocol import Gradient
-from seqfool.attacks.shifts import Shifts
 from seqfool.core.example import Example
-from seqfool.core.settings import Settings
+from seqfool.search.attack import start_search
+from seqfool.search.embedding_deltas import EmbeddingDeltas
+from seqfool.search.embedding_steps import answered, deepfool
+from seqfool.search.gradients import take_gradient
+from seqfool.search.plane import plane_problems
+from seqfool.search.protocol import Gradient
 
 TEXT = "the film is good"
 CONTEXT = "no it was n't"
 
 
 def search_of(model, text=TEXT, **options):
-    return start_search(model, Example(0, text), resolve(Settings(**options), model))
+    return start_search(model, Example(0, text), toys.plan(model, **options)).search
 
 
 @pytest.mark.parametrize("name", toys.DIFFERENTIABLE)
 def test_gradients_match_finite_differences(name):
     model = toys.model(name)
     search = search_of(model)
-    answer = search.goal.answer
+    answer = search.screen.answer
     request = Gradient(
         search.space.original, lambda logits: logits[0, :2] - logits[0, answer.tokens[0]] / 2
     )
     slope = take_gradient(model, answer, request)
+    assert len(slope.gradients) == 2
     for value, gradient in enumerate(slope.gradients):
         step = 3e-3 * gradient / gradient.norm()
         up, down = (take_gradient(model, answer, request._replace(offset=s)) for s in (step, -step))
@@ -44,11 +43,12 @@ def test_gradients_match_finite_differences(name):
 def test_first_order_gain_is_exact_on_an_affine_model():
     model = seqfool.from_torch(toys.Bag(classes=2), toys.to_bytes)
     search = search_of(model, edits="substitute,swap", prefix="see: ")
-    clean, goal = search.space.clean, search.goal
-    slope = take_gradient(model, goal.answer, search.objective_gradient(clean))
-    shifts = Shifts(search.space.slots, clean, slope)
+    clean, screen = search.space.clean, search.screen
+    slope = take_gradient(model, screen.answer, search.objective_gradient(clean))
+    shifts = EmbeddingDeltas(search.space.slots, clean, slope)
     inputs = [clean.input.edited([shifts.edit(move)]) for move in range(len(shifts))]
-    exact = goal.objective(model.rate(inputs, [goal.answer] * len(inputs)), inputs) - slope.values
+    ratings = model.rate(inputs, [screen.answer] * len(inputs))
+    exact = screen.objective(ratings, inputs) - slope.values
     assert len(inputs) == search.space.size(1)
     assert torch.allclose(shifts.along(slope.gradients[0]), exact, atol=1e-4)
 
@@ -59,8 +59,8 @@ def test_shifts_name_the_tokens_that_really_change(name):
     model = toys.model(name)
     search = search_of(model, prefix="a ", unit="char", non_word=True, alphabet="keyboard")
     base = search.space.build([search.space.slots[0].edit(0)])
-    slope = take_gradient(model, search.goal.answer, search.objective_gradient(base))
-    shifts = Shifts(search.space.open_slots(base), base, slope)
+    slope = take_gradient(model, search.screen.answer, search.objective_gradient(base))
+    shifts = EmbeddingDeltas(search.space.open_slots(base), base, slope)
     built = {n: search.space.build([*base.moves, shifts.edit(n)]) for n in range(len(shifts))}
     legal = [move for move, candidate in built.items() if candidate]
     assert len(legal) > 10
@@ -95,7 +95,7 @@ def test_fgsm_takes_the_words_along_its_ray(method, shape, monkeypatch):
     scanned = list(dict.fromkeys(nearest_allowed_word(vector + e * direction) for e in steps))
     tried, rate = [], model.rate
     monkeypatch.setattr(model, "rate", lambda inputs, a: tried.extend(inputs) or rate(inputs, a))
-    monkeypatch.setattr("seqfool.core.goals.answers.OtherAnswer.is_met", lambda *_: False)
+    monkeypatch.setattr("seqfool.tasks.next_word.OtherWord.is_met", lambda *_: False)
     seqfool.attack(model, CONTEXT, method=method, position=2, max_edits=1)
     assert (scanned.pop(0), len(scanned) > 1) == ("was", True)
     assert [strings.text.split()[2] for strings in tried][: len(scanned)] == scanned

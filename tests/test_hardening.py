@@ -10,7 +10,7 @@ import toys
 import transformers
 
 import seqfool
-from seqfool.core.edits import Input
+from seqfool.core.inputs import Input
 from seqfool.defences.hardening import HardeningJob
 
 ROWS = ["the film is good", "a bad dull story", "the cat sat on the mat", "he said the theme"]
@@ -37,15 +37,15 @@ def test_every_model_is_trained_saved_and_itself_left_alone(name, method, tmp_pa
     assert model.fingerprint() == before
     assert [p.requires_grad for p in model.module.parameters()] == frozen
     hardened = reloaded(name, tmp_path)
-    assert (hardened.task, type(hardened)) == (model.task, type(model))
+    assert (hardened.task.name, type(hardened)) == (model.task.name, type(model))
     assert 1e-4 < (hardened.average_vector - model.average_vector).abs().sum() < 1
 
 
 @pytest.mark.parametrize("name", toys.DIFFERENTIABLE)
 def test_the_training_loss_is_the_rated_cross_entropy(name):
-    model, inputs = toys.model(name), [Input(text) for text in ROWS]
+    model, inputs = toys.model(name), [Input.of(text) for text in ROWS]
     answers = [reply.answer for reply in model.predict(inputs)]
-    if model.task == "next_word":
+    if model.task.name == "next_word":
         answers = [model.continuation(text) for text in ("and the", "is", "was not so", "a")]
     rated = -model.rate(inputs, answers).log_probs.sum()
     assert model.losses(inputs, answers).sum().item() == pytest.approx(rated.item(), abs=1e-3)
@@ -116,7 +116,7 @@ def test_training_on_found_edits_beats_its_control(tmp_path):
         )
         model = seqfool.load(f"toys:bag@{tmp_path / method}")
         near = [
-            (Input(row["text"][:at] + row["text"][at + 1 :]), model.answer(str(row["label"])))
+            (Input.of(row["text"][:at] + row["text"][at + 1 :]), model.answer(str(row["label"])))
             for row in rows
             for at in range(len(row["text"]))
         ]

@@ -13,14 +13,14 @@ import toys
 import transformers
 
 import seqfool
-from seqfool.core.edits import Input
+from seqfool.core.inputs import Input
 
 TEXT = "the film is good"
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def variants(text, count=20):
-    return [Input(each) for each in Random(0).sample(sorted(toys.one_edit_away(text)), count)]
+    return [Input.of(each) for each in Random(0).sample(sorted(toys.one_edit_away(text)), count)]
 
 
 def plain_label(module, tokenizer, *texts):
@@ -41,10 +41,15 @@ def plain_next_word(module, tokenizer, text):
 
 def test_padding_does_not_change_a_classifiers_scores():
     model = toys.model("bert")
-    inputs = [Input(TEXT), Input("the film"), Input("a cat", "is good"), Input("the fxlm is")]
+    inputs = [
+        Input.of(TEXT),
+        Input.of("the film"),
+        Input.of("a cat", "is good"),
+        Input.of("the fxlm is"),
+    ]
     assert model.pads
     for strings, reply in zip(inputs, model.predict(inputs), strict=True):
-        encoded = model.tokenizer(strings.text, strings.pair, return_tensors="pt")
+        encoded = model.tokenizer(*strings.values, return_tensors="pt")
         plain = copy.deepcopy(model.module).eval()(**encoded).logits.softmax(dim=1)
         assert reply.top[0]["probability"] == pytest.approx(plain.max().item(), abs=1e-5)
 
@@ -73,7 +78,7 @@ def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
     monkeypatch.setattr("seqfool.models.huggingface.decoder.BRANCH_TOKENS", branch_tokens)
     model = toys.model("gpt")
     assert model.decoder._last_mlp is model.module.transformer.h[-1].mlp
-    inputs = [each._replace(prefix="he sa") for each in variants("id the theme")]
+    inputs = [Input.of(each.text, prefix="he sa") for each in variants("id the theme")]
     answer = model.continuation("of the film")
     module = copy.deepcopy(model.module).eval()
     for strings, rated in zip(inputs, model.rate(inputs, [answer] * 20).log_probs, strict=True):
@@ -101,7 +106,7 @@ def test_a_model_that_the_shortcut_does_not_fit_takes_the_plain_path():
 @pytest.mark.parametrize("name", ["gpt", "t5"])
 def test_the_screen_agrees_with_decoding(name):
     model = toys.model(name)
-    inputs, clean = variants(TEXT, 60), model.predict([Input(TEXT)])[0].answer
+    inputs, clean = variants(TEXT, 60), model.predict([Input.of(TEXT)])[0].answer
     same = [reply.answer.tokens == clean.tokens for reply in model.predict(inputs)]
     assert 0 < sum(same) < 60
     assert (model.rate(inputs, [clean] * 60).margins.amin(dim=1) > 0).tolist() == same
@@ -109,8 +114,10 @@ def test_the_screen_agrees_with_decoding(name):
 
 def test_decoding_rates_its_answer_as_a_forced_pass_does():
     model = toys.model("t5")
-    reply = model.describe(Input(TEXT))
-    for free, forced in zip(reply.ratings, model.rate([Input(TEXT)], [reply.answer]), strict=True):
+    reply = model.reply(Input.of(TEXT))
+    for free, forced in zip(
+        reply.ratings, model.rate([Input.of(TEXT)], [reply.answer]), strict=True
+    ):
         assert torch.allclose(free, forced, atol=1e-4)
 
 
@@ -168,6 +175,7 @@ def test_long_text_is_attacked_where_the_model_sees_it(name, seen):
     )
     first, last = map(int, re.search(r"characters (\d+) to (\d+)", result.notes[0]).groups())
     assert (first == 0, last == len(text)) == (seen == "start", seen == "end")
+    assert result.edits
     assert all(first <= edit.start <= edit.end <= last for edit in result.edits)
     assert last - first < len(text) / 3
 

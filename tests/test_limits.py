@@ -10,11 +10,9 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import seqfool
-from seqfool.attacks.methods import resolve
-from seqfool.core import patterns
-from seqfool.core.edits import Input
-from seqfool.core.settings import Settings
-from seqfool.core.space import EditSpace
+from seqfool.core.inputs import Input
+from seqfool.edits import patterns
+from seqfool.edits.space import EditSpace
 from seqfool.models import recomputing
 
 WORDS = "the old man saw her cat walk home on one cold day".split()
@@ -46,7 +44,7 @@ def test_a_gradient_keeps_the_activations_of_only_a_few_segments(encoded):
 
 
 def test_recomputed_gradients_are_those_of_one_plain_pass(monkeypatch):
-    model, strings = toys.model("spell-lstm"), Input(lines(40))
+    model, strings = toys.model("spell-lstm"), Input.of(lines(40))
     answer, tokens = model.predict([strings])[0].answer, model.tokenise(strings)
 
     def logits_and_gradients():
@@ -75,13 +73,13 @@ def test_a_step_of_one_embedding_runs_only_its_own_segment(encoded):
 def test_a_long_text_is_rated_alike_with_and_without_remembered_segments(encoded):
     model, text = toys.model("spell-lstm"), lines(40)
     answer = model.answer(text)
-    model.rate([Input(text)], [answer])
+    model.rate([Input.of(text)], [answer])
     for edited in (f"x{text}", f"{text}x"):
         encoded.clear()
-        remembered = model.rate([Input(edited)], [answer])
+        remembered = model.rate([Input.of(edited)], [answer])
         assert sum(segments for segments, _ in encoded) <= 2
         assert len(answer.rated) <= 40
-        fresh = model.rate([Input(edited)], [model.answer(text)])
+        fresh = model.rate([Input.of(edited)], [model.answer(text)])
         torch.testing.assert_close(remembered, fresh, rtol=1e-3, atol=1e-3)
 
 
@@ -93,7 +91,7 @@ def test_charmer_scores_a_long_text_a_few_strings_at_a_time(monkeypatch):
     monkeypatch.setattr(
         model, "rate", lambda inputs, answers: sizes.append(len(inputs)) or rate(inputs, answers)
     )
-    monkeypatch.setattr("seqfool.attacks.methods.charmer.CHARACTERS_A_ROUND", 200)
+    monkeypatch.setattr("seqfool.search.methods.charmer.CHARACTERS_A_ROUND", 200)
     (in_rounds,) = seqfool.attack(model, "a good and good film", **options)
     assert max(sizes) == 10
     assert in_rounds.distance == whole.distance == 2
@@ -136,8 +134,8 @@ def test_random_ends_where_the_model_reads_every_edit_alike():
 @example(text="[SE] a", pair="n", rule=None, seed=0)
 def test_extending_a_candidate_is_building_it_afresh(text, pair, rule, seed):
     model, random = toys.model("bert"), Random(seed)
-    options = Settings(alphabet="keyboard", **({rule: True} if rule else {}))
-    space = EditSpace(model, Input(text, pair), resolve(options, model))
+    plan = toys.plan(model, alphabet="keyboard", **({rule: True} if rule else {}))
+    space = EditSpace(model, Input.of(text, pair), plan.rules)
     moves, base = [move for slot in space.slots for move in slot.edits()], space.clean
     for _ in range(4):
         extended = list(map(space.extender(base), moves))

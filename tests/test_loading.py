@@ -20,7 +20,7 @@ from architectures import BART, SIZES, build
 from tokenizers import Tokenizer, decoders, models, normalizers, trainers
 
 import seqfool
-from seqfool.core.edits import Input
+from seqfool.core.inputs import Input
 from seqfool.models.checkpoint import load_checkpoint, save_checkpoint
 
 BERT, LLAMA = "BertForSequenceClassification", "LlamaForCausalLM"
@@ -228,7 +228,7 @@ def test_one_output_is_a_logit_and_says_so():
     pair = build(BERT, id2label={0: "spam"})
     logit = float(plain_logits(*pair))
     for model in (seqfool.load(pair), seqfool.load(pair, returns="logits")):
-        top = {each["answer"]: each["probability"] for each in model.describe(Input(TEXT)).top}
+        top = {each["answer"]: each["probability"] for each in model.reply(Input.of(TEXT)).top}
         assert model.reading == "one logit: above 0 is spam"
         assert top["spam"] == pytest.approx(1 / (1 + math.exp(-logit)))
 
@@ -237,7 +237,7 @@ def test_one_output_is_a_logit_and_says_so():
 def test_one_output_is_a_number_on_request(problem_type):
     pair = build(BERT, num_labels=1, problem_type=problem_type)
     model = seqfool.load(pair, returns="number")
-    assert model.task == "regression"
+    assert model.task.name == "regression"
     assert float(toys.outputs(model, [TEXT])[0]) == float(plain_logits(*pair))
     assert model.fingerprint() != seqfool.load(pair, returns="logits").fingerprint()
 
@@ -331,7 +331,7 @@ def test_a_lora_language_model_loads(tmp_path):
     adapted = with_lora(module, "CAUSAL_LM")
     adapted.save_pretrained(tmp_path / "adapter")
     model = seqfool.load(tmp_path / "adapter")
-    rated = model.rate([Input(TEXT)], [model.continuation(".")]).log_probs
+    rated = model.rate([Input.of(TEXT)], [model.continuation(".")]).log_probs
     plain = plain_logits(adapted, tokenizer)[-1].log_softmax(dim=0)[architectures.TOKENS.index(".")]
     assert float(rated) == pytest.approx(float(plain), abs=1e-4)
 
@@ -363,11 +363,13 @@ def test_compiled_models_give_the_same_attack():
 
     module, tokenizer = build(BERT)
     expected = attacked((module, tokenizer))
+    assert expected[0]["gradients"] > 0
     assert attacked((torch.compile(module), tokenizer)) == expected
     module.compile()
     assert attacked((module, tokenizer)) == expected
     compiled = torch.compile(toys.Bag(classes=2))
     assert attacked(seqfool.from_torch(compiled, toys.to_bytes)) == attacked(toys.bag())
+    assert attacked(toys.bag())[0]["status"] == "success"
 
 
 def test_an_encoder_decoder_loads_from_its_folder(tmp_path):
@@ -383,6 +385,7 @@ def test_offloaded_weights_run_and_keep_their_fingerprint(tmp_path):
     accelerate.disk_offload(module, tmp_path / "weights", execution_device=torch.device("cpu"))
     assert next(module.parameters()).is_meta
     run = seqfool.attack((module, tokenizer), [TEXT], out=tmp_path / "run", max_queries=50)
+    assert run[0].gradients > 0
     assert toys.without_time(run) == toys.without_time(
         seqfool.attack(whole, [TEXT], max_queries=50)
     )
@@ -407,7 +410,7 @@ def test_generation_gives_one_answer_and_never_samples(settings):
     module.generation_config.update(**settings)
     model = seqfool.load((module, tokenizer))
     assert toys.outputs(model, texts) == expected
-    assert [reply.output for reply in model.predict([Input(text) for text in texts])] == expected
+    assert [reply.output for reply in model.predict([Input.of(text) for text in texts])] == expected
 
 
 def test_a_tokeniser_that_adds_a_space_gives_no_extra_token():
@@ -479,14 +482,14 @@ def test_a_translator_is_told_its_languages(kind, source, target, token, setting
     untold = seqfool.load(pair)
     assert (tokenizer.src_lang, module.generation_config.to_dict()) == before
     assert model.fingerprint() != untold.fingerprint()
-    assert any("--target-language" in note for note in untold.remarks(Input("a cat")))
+    assert any("--target-language" in note for note in untold.remarks(Input.of("a cat")))
     with pytest.raises(seqfool.InputError, match=f"no language .*{target}"):
         seqfool.load(pair, target_language=target + "x")
 
     tokenizer.src_lang, language = source, tokenizer.convert_tokens_to_ids(token)
     encoded = tokenizer("a cat", return_tensors="pt")
     written = module.generate(**encoded, **{setting: language}, max_length=16)[0, 1:]
-    assert model.describe(Input("a cat")).answer.tokens == tuple(written.tolist())
+    assert model.reply(Input.of("a cat")).answer.tokens == tuple(written.tolist())
     opening = [language] if setting == "forced_bos_token_id" else []
     reference = (*opening, *tokenizer.encode("the mat", add_special_tokens=False), 2)
     assert model.answer("the mat").tokens == reference

@@ -166,7 +166,7 @@ def test_lines_that_may_hold_labels_get_a_warning(content, format, read, caplog)
 def test_nothing_is_said_of_plain_text_in_python(caplog):
     caplog.set_level(logging.INFO)
     for rows in ("good", ["good"], {"text": "good"}):
-        seqfool.predict(toys.count_good, rows)
+        assert seqfool.predict(toys.count_good, rows)[0].output == "1"
     assert [each for each in caplog.records if each.name == "seqfool.data"] == []
 
 
@@ -211,3 +211,21 @@ def test_the_command_takes_a_part_and_a_label_mapped_to_nothing(cli, tmp_path):
     given = ["--input", tmp_path / "a.json", "--part", "test", "--label-map=-1=", "--json"]
     records = cli("attack", "toys:count_good", *given).records
     assert [each["label"] for each in records[:3]] == [None, 0, 1]
+
+
+def test_json_rows_may_be_lists_of_a_text_and_a_label(tmp_path):
+    (tmp_path / "rows.json").write_text('[["a fine film", 1], ["a dull film", 0]]')
+    rows = [(row.text, row.label) for row in seqfool.read(tmp_path / "rows.json")]
+    assert rows == [("a fine film", 1), ("a dull film", 0)]
+
+
+def test_lines_that_end_in_a_label_get_a_warning(tmp_path, caplog):
+    lines = ["i feel fine;joy", "what a day;joy", "so alone;sadness", "it is over;sadness"]
+    (tmp_path / "rows.txt").write_text("\n".join(lines))
+    assert [row.text for row in seqfool.read(tmp_path / "rows.txt")] == lines
+    assert "--format csv" in caplog.text
+
+
+def test_a_text_that_names_a_missing_file_gets_a_warning(caplog):
+    seqfool.predict(lambda text: "a", "data/reviews.csv")
+    assert "--input" in caplog.text

@@ -140,3 +140,25 @@ def test_a_calibration_replaces_only_one_of_the_same_judge(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"fingerprint": "another"}))
     with pytest.raises(seqfool.InputError, match="not a calibration of ptb-lstm"):
         seqfool.detect("ptb-lstm", "a film", clean=TEXTS, calibration=path)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_after_a_kill_a_job_tells_its_own_files_from_the_users(name, tmp_path):
+    JOBS[name](tmp_path)
+    manifest = json.loads((tmp_path / ".seqfool.json").read_text())
+
+    def as_if_killed():
+        for entry in manifest["jobs"].values():
+            entry.update(running=True, files=[])
+        (tmp_path / ".seqfool.json").write_text(json.dumps(manifest))
+
+    as_if_killed()
+    JOBS[name](tmp_path)
+    for path in [each for kind in ("*.html", "*.png", "*.svg") for each in tmp_path.glob(kind)]:
+        own = path.read_bytes()
+        path.write_text("the user's")
+        as_if_killed()
+        with pytest.raises(seqfool.InputError, match="is of something else"):
+            JOBS[name](tmp_path)
+        assert path.read_text() == "the user's"
+        path.write_bytes(own)

@@ -82,6 +82,7 @@ def test_a_module_comes_back_unchanged_and_runs_without_dropout():
     model = seqfool.from_torch(module, toys.to_bytes)
     runs = [toys.without_time(seqfool.attack(model, "a film", method="hotflip")) for _ in range(2)]
     assert runs[0] == runs[1]
+    assert runs[0][0]["gradients"] > 0
     assert all(part.training and not part._forward_hooks for part in module.modules())
     assert all(weight.grad is None and weight.requires_grad for weight in module.parameters())
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqfool
-from seqfool.core.alphabets import ALPHABETS
-from seqfool.core.edits import Input
+from seqfool.core.inputs import Input
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
+from seqfool.edits.alphabets import ALPHABETS
 
 TEXT = "the film is good"
 
@@ -60,6 +60,7 @@ def test_the_classic_methods_face_the_corrector_too(method):
     (result,) = seqfool.attack(
         model, "a fine film", defence="spell-lstm", method=method, max_edits=3
     )
+    assert result.status == "success"
     corrected = toys.outputs("spell-lstm", [result.adversarial])
     assert toys.outputs(model, corrected) == [result.adversarial_output] != [result.output]
 
@@ -81,10 +82,10 @@ def test_defences_apply_in_the_order_given():
 
 def test_tokens_and_the_window_map_back_to_the_raw_text():
     model, raw = seqfool.defend(toys.model("bert"), "unicode"), "\u200b\u200bthe fi\u200blm is"
-    places = [place for place in model.tokenise(Input(raw)).places if place]
+    places = [place for place in model.tokenise(Input.of(raw)).places if place]
     assert [clean_unicode(raw[p.start : p.end]) for p in places] == ["the", "film", "is"]
     long = "the\u200b film " * 50
-    start, end = model.visible(Input(long))["text"]
+    start, end = model.visible(Input.of(long))["text"]
     assert (start, len(long[:end].split())) == (0, 62)
 
 

@@ -11,8 +11,9 @@ import transformers
 
 import seqfool
 from seqfool.core.words import is_plain_typo
+from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.quality import michel_score
-from seqfool.runs import aids
+from seqfool.runs import natural
 
 TEXT = "the film is good and the cast is fine"
 
@@ -89,7 +90,7 @@ def test_michels_fall_is_never_below_zero():
 
 
 def test_without_the_extra_it_says_what_is_missing(monkeypatch):
-    monkeypatch.setattr("seqfool.models.judges.find_spec", lambda name: None)
+    monkeypatch.setattr("seqfool.models.auxiliary.find_spec", lambda name: None)
     run = seqfool.attack(toys.count_good, "it was good")
     found = seqfool.quality(run)
     assert (found["mean"]["word_distance"] >= 1, found["mean"]["perplexity"]) == (True, None)
@@ -114,21 +115,22 @@ def test_a_search_keeps_its_limits(method, judges):
     (result,) = seqfool.attack(
         toys.model("ptb-lstm"), TEXT, unit="char", max_edits=2, method=method, **limits
     )
+    assert result.status == "success"
     assert plain_similarity(judges["masked"], TEXT, result.adversarial) >= 0.9
     assert plain_loss(result.adversarial)[0] - plain_loss(TEXT)[0] <= math.log(5)
 
 
 def test_a_search_that_is_always_refused_ends_early(judges, monkeypatch):
-    judged, fluencies = [], aids.fluencies
+    judged, fluencies = [], natural.fluencies
     monkeypatch.setattr(
-        aids, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
+        natural, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
     )
     limits = {"max_perplexity_ratio": 1e-9, "judge": judges["judge"]}
     # With one edit, a string is scored first and judged only if it succeeds.
     for max_edits, status in ((1, "failed"), (3, "untested")):
         run = seqfool.attack(toys.model("t5"), TEXT, effort="low", max_edits=max_edits, **limits)
         assert run[0].status == status
-    assert len(judged) < 100
+    assert 0 < len(judged) < 100
 
 
 def test_a_proof_within_limits_that_no_edit_keeps_is_untested():
@@ -190,7 +192,7 @@ def test_negations_are_kept(text, edits):
     [("a gxod film", True), ("a goodfilm", True), ("a food film", False), ("good film", False)],
 )
 def test_a_plain_typo_leaves_only_non_words(typed, plain):
-    assert is_plain_typo("a good film", typed) == plain
+    assert is_plain_typo("a good film", typed, ENGLISH.real_words()) == plain
 
 
 @pytest.mark.hub

@@ -83,7 +83,7 @@ def test_one_bad_row_ends_nothing_and_is_tried_again(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["deletion", "transfer", "detect"])
 def test_rows_are_saved_as_they_come(name, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("seqfool.api.detect.ROWS_A_CALL", 2)
+    monkeypatch.setattr("seqfool.jobs.detect.ROWS_A_CALL", 2)
     model = Served()
     expected = JOBS[name](model, None)
     model.fail_on(4, KeyboardInterrupt())
@@ -124,7 +124,7 @@ def test_another_judge_in_the_same_folder_is_refused(tmp_path):
 
 def test_a_run_whose_output_was_read_otherwise_is_refused(tmp_path):
     seqfool.attack(Served(), TEXTS, returns="text", out=tmp_path, max_edits=1)
-    with pytest.raises(seqfool.InputError, match="read in another way"):
+    with pytest.raises(seqfool.InputError, match="output in another way"):
         seqfool.attack(Served(), TEXTS, out=tmp_path, max_edits=1)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import toys
+from sacrebleu import sentence_chrf
 
 import seqfool
 
@@ -52,16 +53,15 @@ def test_the_random_rate_is_the_true_one():
 def test_a_run_replays_across_tokenisers_and_tasks(name):
     run = seqfool.attack(toys.model("ptb-lstm"), ["the film is good", "he said the theme"])
     (cell,) = seqfool.transfer(run, toys.model(name))
-    changed = [
-        result.id
-        for result in run
-        if len(set(toys.outputs(toys.model(name), [result.text, result.adversarial]))) == 2
-    ]
+
+    def is_broken(result):
+        clean, edited = toys.outputs(toys.model(name), [result.text, result.adversarial])
+        if name in ("t5", "strings"):
+            return sentence_chrf(edited, [clean]).score < 50
+        return edited != clean
+
     assert cell["rows"] == 2
-    if name in ("t5", "strings"):
-        assert set(cell["transferred_ids"]) <= set(changed)
-    else:
-        assert cell["transferred_ids"] == changed
+    assert cell["transferred_ids"] == [result.id for result in run if is_broken(result)]
 
 
 def test_a_targeted_edit_must_reach_its_target():

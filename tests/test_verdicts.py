@@ -103,7 +103,7 @@ def test_an_edit_that_crashes_the_model_breaks_the_row(method, failure):
     assert "film" in crashed.adversarial
     assert "good" not in crashed.adversarial.split()
     assert crashed.crash
-    assert other.status in ("failed", "robust")
+    assert other.status == ("robust" if method == "exhaustive" else "failed")
     assert run.summary["outcomes"] == {"crashed": 1}
 
 
@@ -239,7 +239,9 @@ def test_a_row_that_was_stored_as_robust_without_an_edit_is_flagged_and_redone(t
 @pytest.mark.parametrize("model", ["always_raises", "exits"])
 def test_a_job_with_no_usable_row_does_not_exit_0(command, model, cli, rows_file):
     rows = rows_file("row " * 30, "row " * 40)
-    assert cli(command[0], f"test_verdicts:{model}", "--input", rows, *command[1:]).status > 0
+    outcome = cli(command[0], f"test_verdicts:{model}", "--input", rows, *command[1:])
+    assert outcome.status > 0
+    assert {"always_raises": "KeyError", "exits": "sys.exit"}[model] in outcome.out + outcome.err
 
 
 @pytest.mark.parametrize("command", ["attack", "certify", "audit"])
@@ -305,3 +307,62 @@ def test_a_pair_and_a_function_as_a_defence():
     run = seqfool.attack(toys.count_good, "good", defence=letters_only, **options)
     assert run[0].status == "robust"
     assert run.description["model"]["name"] == "count_good behind letters_only"
+
+
+def in_a_sentence(text):
+    verdict = "yes" if "good" in text.split() else "no"
+    return f"I have read all {len(text) // 100} hundred letters of {text[:2]!r}, and say {verdict}."
+
+
+@pytest.mark.parametrize(("function", "kind"), [(stars, "logits"), (in_a_sentence, "text")])
+def test_a_doubtful_reading_passes_no_gate_until_it_is_stated(function, kind, tmp_path):
+    rows = ["a good film"]
+    audit = seqfool.audit(function, rows, fail_under=0.5, out=tmp_path)
+    assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 1)
+    assert "may be misread" in (tmp_path / "report.html").read_text()
+    assert seqfool.audit(function, rows, fail_under=0.5, returns=kind)["passed"]
+    loaded = seqfool.load(function)
+    assert seqfool.audit(loaded, rows, fail_under=0.5, returns=kind)["passed"]
+    assert not seqfool.audit(loaded, rows, fail_under=0.5)["passed"]
+
+
+@pytest.mark.parametrize("form", [dict, lambda label, score: (label, score)])
+@pytest.mark.parametrize("usual", [0.1, 0.6])
+def test_a_fixed_label_beside_a_moving_score_is_never_robust(form, usual):
+    def toxicity(text):
+        score = 0.9 if "fool" in text.split() else 0.1 if "you" in text.split()[:1] else usual
+        return form(label="toxic", score=score)
+
+    with pytest.raises(seqfool.InputError, match='returns="probabilities"'):
+        seqfool.attack(toxicity, "you fool", method="exhaustive")
+    (result,) = seqfool.attack(toxicity, "you fool", returns="probabilities")
+    assert (result.output, result.adversarial_output) == ("toxic", "not toxic")
+
+
+def test_a_break_that_does_not_repeat_is_no_proof():
+    seen = set()
+
+    def fickle(text):
+        is_new = text not in seen
+        seen.add(text)
+        return "b" if is_new and text == "a god film" else "a"
+
+    (result,) = seqfool.attack(fickle, "a good film", method="exhaustive", returns="label")
+    assert result.status == "failed"
+    assert "answers at random" in result.notes[-1]
+
+
+def test_a_crash_on_a_thinned_copy_is_the_certificates_counterexample():
+    model = fails_on("good", FAILURES["raises"])
+    (record,) = seqfool.certify(model, "a good film", method="deletion", samples=20)
+    assert (record["certified"], record["abstained"]) == (False, True)
+    assert "KeyError" in record["counterexample"]["crash"]
+    assert record["counterexample"]["text"] in ("film", "a film")
+
+
+def test_an_async_function_is_refused_by_name():
+    async def later(text):
+        return "a"
+
+    with pytest.raises(seqfool.InputError, match="async"):
+        seqfool.attack(later, "a film")

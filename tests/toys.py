@@ -163,6 +163,17 @@ def model(name):
     return seqfool.load(_BUILDERS[name](), device="cpu")
 
 
+def plan(model, **options):
+    # Imported here, since benchmarks/spread.py also runs these models on older versions.
+    from seqfool.options.declaring import picked
+    from seqfool.options.shared import SearchOptions
+    from seqfool.search.plan import make_plan
+
+    given = picked(SearchOptions, options)
+    assert options.keys() <= given.keys(), "An option is misspelt."
+    return make_plan(given, model)
+
+
 def applied(text, edits, field="text"):
     for edit in reversed([edit for edit in edits if edit.field == field]):
         text = text[: edit.start] + edit.replacement + text[edit.end :]

@@ -11,7 +11,7 @@ from plain import NAMES, PREFIX
 from serving import Attack, serve
 
 import seqfool
-from seqfool.core.alphabets import ALPHABETS
+from seqfool.edits.alphabets import ALPHABETS
 
 torch.set_num_threads(int(sys.argv[2]))
 CASE = sys.argv[1]

@@ -23,6 +23,7 @@ from released.jobs import FIXTURES
 
 def record_surface(scratch):
     from seqfool.core.settings import Settings
+
     from seqfool.runs import certification, compute
 
     public = {name: getattr(seqfool, name) for name in seqfool.__all__}

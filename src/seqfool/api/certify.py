@@ -1,49 +1,17 @@
 """The `certify` function."""
 
-import json
-import logging
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
-from seqfool.attacks.example import check_example
-from seqfool.certificates.deletion import DeletionCertifier
-from seqfool.certificates.exact import exact_certificate, exact_covers
-from seqfool.core.certificate import Certificate, uncertified
-from seqfool.core.description import basis_of
+from seqfool.core.certificate import Certificate
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.core.files import read_json
-from seqfool.core.settings import require_choice, require_count, require_rate
-from seqfool.data.spool import Inputs, Spool
-from seqfool.defences.pipeline import defence_names, defences_in, defend, is_deletion
-from seqfool.defences.smoothing import Deletion, require_classifier
-from seqfool.metrics.certificates import summarise_certificates
-from seqfool.options.commands import AttackOptions, CertifyOptions, DeletionOptions, ExactOptions
-from seqfool.options.declaring import chosen, flag, picked
+from seqfool.data.spool import Inputs
+from seqfool.jobs.certify import certify_by_deletion, certify_exactly
+from seqfool.options.checks import flag
+from seqfool.options.commands import CertifyOptions, DeletionOptions, ExactOptions
+from seqfool.options.declaring import chosen
 from seqfool.options.functions import with_options
-from seqfool.reporting.certificates import certificate_section
-from seqfool.reporting.progress import Meter
-from seqfool.runs.compute import check_compute, tuned
-from seqfool.runs.execution import prepare_attack
-from seqfool.runs.folder import RUN_FILE, require_same_run
-from seqfool.runs.loading import load_bare, reading_of, spool_texts
-from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE, Claim, claimed, pictures
-from seqfool.runs.pages import write_findings, write_folder_page
-from seqfool.runs.resuming import require_reproduced, spread
-from seqfool.runs.rows import Work, guarded, run_rows
-from seqfool.runs.store import DICTS, Store
-
-log = logging.getLogger("seqfool")
-
-CERTIFICATES_FILE = "certificates.jsonl"
-SEARCH_FOLDER = "search"
-FILES = [CERTIFICATES_FILE, SUMMARY_FILE, REPORT_FILE, *pictures("certified")]
-SAMPLES, ALPHA = 1000, 0.05
-CERTIFICATES_CHECKED = 3
-BOUNDS_MAY_DIFFER = 0.01
-"""On another device, a few of the votes may fall the other way."""
+from seqfool.runs.loading import spool_texts
 
 
 @with_options
@@ -65,171 +33,10 @@ def certify(model: Any, inputs: Inputs, **options: Unpack[CertifyOptions]) -> li
         [False, True]
     """
     method = options["method"]
-    require_choice("method", method, ("exact", "deletion"))
-    require_count("radius", options["radius"])
     for name in chosen(DeletionOptions if method == "exact" else ExactOptions, options):
         raise InputError(f"{flag(name)} is not for --method {method}. Leave it out.")
     examples = spool_texts(inputs, options)
     folder = None if options["out"] is None else Path(options["out"])
     if method == "exact":
-        return _exactly(model, examples, folder, options)
-    return _by_deletion(model, examples, folder, options)
-
-
-def _held(folder: Path | None, claim: Claim) -> AbstractContextManager[None]:
-    return claimed(folder, claim) if folder else nullcontext()
-
-
-def _finish(store: Store[Certificate], radius: int, basis: str) -> list[Certificate]:
-    records = list(store)
-    if store.path:
-        summary = summarise_certificates(records, radius)
-        write_findings(
-            store.path.with_name(SUMMARY_FILE), summary, certificate_section(summary, basis)
-        )
-    return records
-
-
-def _exactly(
-    model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
-) -> list[Certificate]:
-    radius = options["radius"]
-    search = picked(AttackOptions, options)
-    search["method"], search["max_edits"] = "exhaustive", radius
-    search["non_word"] = bool(options["non_word"])
-    search["any_change"] = options["chrf"] is None and options["min_change"] is None
-    # A certificate is about the answer, right or wrong, so no label may make a row skip.
-    unlabelled = Spool(Example(e.id, e.text, e.pair, problem=e.problem) for e in examples)
-    unlabelled.is_single_text, unlabelled.description = (
-        examples.is_single_text,
-        examples.description,
-    )
-    job = prepare_attack(model, unlabelled, search)
-    if examples.is_single_text:
-        check_example(job.model, next(iter(unlabelled)), job.settings)
-    description = job.describe(fingerprinted=folder is not None)
-    inner = folder / SEARCH_FOLDER if folder else None
-    if inner:
-        require_same_run(inner, description)
-    claim = Claim(
-        "exact certificates",
-        FILES,
-        {"input": examples.fingerprint},
-        lambda place: (place / SEARCH_FOLDER / RUN_FILE).exists() and _holds(place, "exact"),
-    )
-    with _held(folder, claim), job.opened(inner, description) as results:
-        log.info("%s", basis_of(description))
-        run = job.collect(
-            unlabelled,
-            job.search,
-            results,
-            description,
-            title="Certifying",
-            progress=options["progress"],
-        )
-        covers = exact_covers(description)
-        if folder and inner:
-            write_folder_page(inner, run)
-            (folder / CERTIFICATES_FILE).unlink(missing_ok=True)  # The search holds all of it.
-        store = Store.for_writing(DICTS, examples.rows, folder and folder / CERTIFICATES_FILE)
-        work: Work[Example, Certificate] = guarded(
-            lambda rows: [exact_certificate(job.model, r, run[r.id], radius, covers) for r in rows],
-            lambda row, error: uncertified(row, "exact", error),
-            strict=examples.is_single_text,
-        )
-        run_rows(examples, work, store, Meter("Certifying", examples.rows, shown=False))
-        return _finish(store, radius, basis_of(description))
-
-
-def _by_deletion(
-    model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
-) -> list[Certificate]:
-    certifier = _certifier(model, options)
-    identity = {
-        "model": certifier.model.fingerprint() if folder else None,
-        "input": examples.fingerprint,
-        "deletion": asdict(certifier.deletion),
-        "alpha": certifier.alpha,
-        "seed": certifier.seed,
-        "radius": certifier.radius,
-        "prefix": certifier.prefix,
-    }
-    claim = Claim(
-        "deletion certificates",
-        FILES,
-        identity,
-        lambda place: _holds(place, "deletion") and _is_of(place, certifier, examples),
-    )
-    work: Work[Example, Certificate] = guarded(
-        lambda rows: [certifier.certificate(row) for row in rows],
-        lambda row, error: uncertified(row, "deletion", error),
-        strict=examples.is_single_text,
-    )
-    with tuned(certifier.model, options["threads"], options["batch_size"]), _held(folder, claim):
-        basis = f"The output is read as {reading_of(certifier.model)}."
-        log.info("%s", basis)
-        store = Store.for_writing(DICTS, examples.rows, folder and folder / CERTIFICATES_FILE)
-        sample = spread([n for n in store.numbers() if store.is_done(n)], CERTIFICATES_CHECKED)
-        require_reproduced(store, lambda stored: _reproduces(certifier, stored), sample)
-        run_rows(examples, work, store, Meter("Certifying", examples.rows, options["progress"]))
-        return _finish(store, certifier.radius, basis)
-
-
-def _certifier(model: Any, options: CertifyOptions) -> DeletionCertifier:
-    named, defences = Deletion(), defences_in(options["defence"])
-    if defences and is_deletion(defences[0]):
-        named, defences = Deletion.parse(str(defences[0])), defences[1:]
-    if any(map(is_deletion, defences)):
-        raise InputError("The certificate holds only if deletion comes first. Put it first.")
-    rate, samples, alpha = options["deletion_rate"], options["samples"], options["alpha"]
-    deletion = Deletion(
-        options["unit"] or named.unit,
-        named.rate if rate is None else rate,
-        SAMPLES if samples is None else samples,
-    )
-    require_rate("alpha", alpha, ends_allowed=False)
-    require_count("seed", options["seed"], least=0)
-    check_compute(options)
-    base = defend(load_bare(model, options, options["device"]), defences)
-    require_classifier(base)
-    return DeletionCertifier(
-        base,
-        deletion,
-        alpha or ALPHA,
-        options["seed"],
-        options["radius"],
-        options["prefix"],
-        defence_names(defences),
-    )
-
-
-def _reproduces(certifier: DeletionCertifier, stored: Certificate) -> bool:
-    now = certifier.certificate(Example(stored["id"], stored["text"], stored["pair"]))
-    if not (now["bounds"] and stored["bounds"]) or now["output"] != stored["output"]:
-        return False
-    return abs(now["bounds"]["lower"] - stored["bounds"]["lower"]) <= BOUNDS_MAY_DIFFER
-
-
-def _holds(folder: Path, method: str) -> bool:
-    """Whether a folder without a manifest holds certificates of this method."""
-    try:
-        with (folder / CERTIFICATES_FILE).open("rb") as file:
-            return bool(json.loads(file.readline())["method"] == method)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-
-
-def _is_of(folder: Path, certifier: DeletionCertifier, examples: Spool) -> bool:
-    """The first release stored no fingerprint with these, so every row must come out the same."""
-    store: Store[Certificate] = Store(DICTS, examples.rows, folder / CERTIFICATES_FILE)
-    summary = read_json(folder / SUMMARY_FILE)
-    if (summary["rows"] + summary["errors"], summary["radius"]) != (
-        examples.rows,
-        certifier.radius,
-    ):
-        return False
-    return summary["covers"] == certifier.covers() and all(
-        (stored["text"], stored["pair"], stored["label"]) == (row.text, row.pair, row.label)
-        and (stored["error"] or _reproduces(certifier, stored))
-        for row, stored in zip(examples, store, strict=False)
-    )
+        return certify_exactly(model, examples, folder, options)
+    return certify_by_deletion(model, examples, folder, options)

@@ -1,77 +1,12 @@
-"""The `demo` command: both classic experiments on the bundled models, offline."""
+"""The `demo` function."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Unpack
 
-from seqfool.attacks.example import attack_examples
-from seqfool.attacks.methods import resolve
-from seqfool.core.example import Example
-from seqfool.core.model import Model
-from seqfool.core.result import Result
-from seqfool.core.settings import Settings
-from seqfool.models.loading import load
+from seqfool.jobs.demo import run_demo
 from seqfool.options.commands import DemoOptions
 from seqfool.options.functions import with_options
-from seqfool.reporting.examples import example_rows
-from seqfool.reporting.page import has_title, write_page
-from seqfool.reporting.progress import Meter
-from seqfool.reporting.section import Section
-from seqfool.runs.compute import limited_threads
-from seqfool.runs.folder import STUDIES
-from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
-from seqfool.runs.studies import compare_methods, confidence_rows, figures_of
-
-CONFIDENCE_ROWS = 3
-TITLE = "Two classic attacks on text models"
-
-
-@dataclass(frozen=True)
-class Experiment:
-    model: str
-    title: str
-    introduction: str
-    text: str
-    attacks: tuple[Settings, ...]
-    """The figures look at the first that succeeds."""
-    samples: str
-    compared: Settings
-
-
-EXPERIMENTS = (
-    Experiment(
-        "ptb-lstm",
-        "FGSM on a word-level language model",
-        "The embedding of \u201cwas\u201d is stepped along the gradient of the next-word loss, and "
-        "the nearest word takes its place: first with the classic step of 0.01, then with a step "
-        "that grows until the word changes. The methods are compared at the second-to-last word.",
-        "no it was n't",
-        (
-            Settings(method="fgsm", position=2, max_edits=1, epsilon=0.01),
-            Settings(method="fgsm", position=2, max_edits=1),
-        ),
-        "demo-contexts.txt",
-        Settings(position=-2),
-    ),
-    Experiment(
-        "spell-lstm",
-        "DeepFool on a spell corrector",
-        "The \u201cs\u201d of the first \u201cis\u201d is stepped towards the rival output "
-        "characters, and the nearest letter that makes no real word takes its place. The methods "
-        "are compared on one substitution anywhere in the sentence.",
-        "Spellin is difficult, whch is wyh you need to study everyday.",
-        (
-            Settings(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
-            Settings(method="deepfool", position=9, max_edits=1, edits="substitute"),
-        ),
-        "demo-sentences.txt",
-        Settings(edits="substitute"),
-    ),
-)
 
 
 @with_options
@@ -88,63 +23,4 @@ def demo(out: str | os.PathLike[str] = "seqfool-demo", **options: Unpack[DemoOpt
         >>> seqfool.demo("demo").name  # doctest: +SKIP
         'report.html'
     """
-    folder, on_result = Path(out), options["on_result"]
-    figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in STUDIES]
-    claim = Claim(
-        "demo",
-        [REPORT_FILE, *pictures("confidence", *figures)],
-        recognises=lambda place: has_title(place / REPORT_FILE, TITLE),
-    )
-    models = [load(each.model, device=options["device"]) for each in EXPERIMENTS]
-    with (
-        claimed(folder, claim),
-        limited_threads(1),
-        Meter("Demo", len(models) + 1, options["progress"]) as meter,
-    ):
-        attempts = [_attempt(*each, on_result) for each in zip(EXPERIMENTS, models, strict=True)]
-        meter.update(0, "comparing the methods")
-        # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
-        with ThreadPoolExecutor(len(models)) as threads:
-            studied = list(threads.map(_study, EXPERIMENTS, models, attempts))
-        sections = [section for section, _ in studied]
-        confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
-        meter.update(len(sections), "drawing")
-        sections.append(
-            Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
-        )
-        write_page(folder / REPORT_FILE, TITLE, sections, figures_beside=True)
-    return folder / REPORT_FILE
-
-
-def _attempt(
-    experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
-) -> list[tuple[Result, Settings]]:
-    attempts = []
-    for settings in (resolve(each, model) for each in experiment.attacks):
-        (result,) = attack_examples(model, [Example(0, experiment.text)], settings, 1, strict=True)
-        attempts.append((result, settings))
-        if on_result:
-            on_result(result)
-    return attempts
-
-
-def _study(
-    experiment: Experiment, model: Model, attempts: list[tuple[Result, Settings]]
-) -> tuple[Section, list[dict[str, object]]]:
-    subject, settings = next((each for each in attempts if each[0].edits), attempts[-1])
-    lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
-    samples = [Example(number, line) for number, line in enumerate(lines)]
-    figures = [
-        *figures_of(model, subject, settings),
-        compare_methods(model, samples, experiment.compared, queries=[1]),
-    ]
-    on_samples = resolve(replace(experiment.compared, method=settings.method, max_edits=1), model)
-    more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
-    section = Section(
-        experiment.title,
-        introduction=experiment.introduction,
-        headline=example_rows(result for result, _ in attempts),
-        figures=figures,
-        file_prefix=f"{model.name}-",
-    )
-    return section, confidence_rows(model, [subject, *more], settings)
+    return run_demo(out, options)

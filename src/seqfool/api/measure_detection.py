@@ -1,29 +1,14 @@
 """The `measure_detection` function."""
 
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, Unpack
 
-from seqfool.core.edits import offset_after
-from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.core.files import read_json
-from seqfool.core.result import FORMAT_VERSION, Result
-from seqfool.data.spool import Inputs, Spool
-from seqfool.defences.detector import Suspect
-from seqfool.metrics.detection import DetectionFigures, roc_figures
+from seqfool.data.spool import Inputs
+from seqfool.jobs.measure_detection import run_measure_detection
+from seqfool.metrics.detection import DetectionFigures
 from seqfool.options.commands import MeasureDetectionOptions
 from seqfool.options.functions import with_options
 from seqfool.options.shared import PathLike
-from seqfool.reporting.detection import detection_section
-from seqfool.runs.loading import load_bare
-from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures, require_writable
-from seqfool.runs.pages import write_findings
-from seqfool.runs.run import Run, digest_of, run_from, successes_of
-from seqfool.runs.threshold import suspects_of, threshold_from
-
-DETECTION_FILE = "detection.json"
-FILES = [DETECTION_FILE, REPORT_FILE, *pictures("roc")]
+from seqfool.runs.run import Run
 
 
 @with_options
@@ -46,60 +31,4 @@ def measure_detection(
         >>> seqfool.measure_detection("ptb-lstm", rows, run)["auroc"]
         1.0
     """
-    run = run_from(attacks)
-    successes = list(successes_of(run))
-    if not successes:
-        raise InputError("The run holds no success to detect. Give another with --against.")
-    clean = Spool(inputs, options["limit"])
-    folder = None if options["out"] is None else Path(options["out"])
-    if folder:
-        require_writable(folder / DETECTION_FILE)
-    threshold = threshold_from(model, load_bare(model, options, options["device"]), options)
-    detector, progress = threshold.detector, options["progress"]
-    identity = {
-        "judge": detector.judge.fingerprint() if folder else None,
-        "input": clean.fingerprint,
-        "attacks": digest_of(run),
-    }
-    claim = Claim(
-        "ROC curve",
-        FILES,
-        identity,
-        lambda place: _holds_the_curve(place, detector.judge.name, len(successes)),
-    )
-    with claimed(folder, claim) if folder else nullcontext():
-        edited = (
-            Example(number, result.adversarial or "", result.adversarial_pair)
-            for number, result in enumerate(successes)
-        )
-        suspects = suspects_of(detector, edited, len(successes), progress)
-        clean_scores = [
-            s.score for s in suspects_of(detector, clean, clean.rows, progress).values()
-        ]
-        located = sum(_is_on_an_edit(suspect, successes[n]) for n, suspect in suspects.items())
-        record = DetectionFigures(
-            format_version=FORMAT_VERSION,
-            judge=detector.judge.name,
-            **roc_figures(clean_scores, [s.score for s in suspects.values()], threshold.value),
-            located=located / len(suspects),
-        )
-        if folder:
-            write_findings(folder / DETECTION_FILE, record, detection_section(record))
-    return record
-
-
-def _holds_the_curve(folder: Path, judge: str, attacked_rows: int) -> bool:
-    try:
-        stored = read_json(folder / DETECTION_FILE)
-    except (OSError, InputError):
-        return False
-    return (stored.get("judge"), stored.get("attacked_rows")) == (judge, attacked_rows)
-
-
-def _is_on_an_edit(suspect: Suspect, result: Result) -> bool:
-    for number, edit in enumerate(result.edits):
-        start = offset_after(result.edits[:number], edit.field, edit.start)
-        end = start + len(edit.replacement)
-        if edit.field == suspect.field and start <= suspect.end and suspect.start <= end:
-            return True
-    return False
+    return run_measure_detection(model, inputs, attacks, options)

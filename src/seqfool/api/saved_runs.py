@@ -6,12 +6,10 @@ from pathlib import Path
 
 from seqfool.core.errors import InputError
 from seqfool.options.shared import PathLike
-from seqfool.reporting.page import has_title, write_page
 from seqfool.reporting.spreadsheet import is_export_of, write_csv
-from seqfool.runs.folder import folder_names
 from seqfool.runs.outputs import require_replaceable
-from seqfool.runs.pages import section_of, title_of
-from seqfool.runs.run import Run, load_run, run_from
+from seqfool.runs.pages import write_report
+from seqfool.runs.run import Run, run_from
 
 
 def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
@@ -33,14 +31,7 @@ def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm") or not folders:
         raise InputError("Give at least one run folder, and an --out file that ends in .html.")
-    loaded, names = [load_run(folder) for folder in folders], folder_names(folders)
-    title = " against ".join(names) if len(names) == 2 else ", ".join(names)
-    is_the_runs_own = [path.resolve().parent] == [folder.resolve() for folder in folders]
-    titles = [title, title_of(loaded[0])] if is_the_runs_own else [title]
-    require_replaceable(
-        path, "a report of these runs", lambda page: any(has_title(page, each) for each in titles)
-    )
-    write_page(path, title, list(map(section_of, loaded, folders, names)), figures_beside=False)
+    write_report(folders, path)
     return path
 
 

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqfool.core.certificate import Certificate, uncertified
-from seqfool.core.edits import Input
+from seqfool.core.certificate import Certificate, Counterexample, uncertified
+from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.defences.smoothing import Deletion, certify_by_deletion
+from seqfool.core.observation import observed
+from seqfool.core.result import texts_of
+from seqfool.core.task import AnyOtherOutput
+from seqfool.defences.smoothing import Deletion, SampleCrashError, certify_by_deletion
+from seqfool.search.referee import Referee
 
 _UNITS = {"char": "character", "word": "word"}
 
@@ -26,8 +31,8 @@ class DeletionCertifier:
     later_defences: Sequence[str]
 
     def covers(self) -> str:
-        unit, rate = self.deletion.unit, self.deletion.rate
-        chain = ",".join([f"deletion:{unit}:{rate:g}", *self.later_defences])
+        unit = self.deletion.unit
+        chain = ",".join([self.deletion.describe(), *self.later_defences])
         return (
             f"With {100 * (1 - self.alpha):g}% confidence, the smoothed classifier gives the same "
             f"answer after any insertions, deletions and substitutions of any {_UNITS[unit]}s, up "
@@ -39,13 +44,15 @@ class DeletionCertifier:
     def certificate(self, example: Example) -> Certificate:
         strings = self.model.input_of(example, self.prefix)
         random = np.random.default_rng([self.seed, *_digest(strings)])
-        choice, lower, upper, radius = certify_by_deletion(
-            self.model, strings, self.deletion, self.alpha, random
-        )
-        label = self.model.labels[choice]
+        try:
+            label, lower, upper, radius = certify_by_deletion(
+                self.model, strings, self.deletion, self.alpha, random
+            )
+        except SampleCrashError as crash:
+            return self._crashed(example, strings, crash.sample)
         record = uncertified(example, "deletion")
         record["covers"], record["bounds"] = self.covers(), {"lower": lower, "upper": upper}
-        record["correct"] = self.model.is_right(label, example.label)
+        record["correct"] = self._is_correct(label, example)
         if radius is None:
             record["abstained"] = True
             record["correct"] = None if record["correct"] is None else False
@@ -54,8 +61,26 @@ class DeletionCertifier:
             record["certified"] = radius >= self.radius
         return record
 
+    def _crashed(self, example: Example, strings: Input, sample: Input) -> Certificate:
+        """The smoothed classifier has no answer either, so it abstains."""
+        clean = observed(self.model, example.id, strings, self.model.reply(strings))
+        verdict = Referee(AnyOtherOutput(), clean, has_a_screen=True).confirm(sample)
+        if verdict is None or verdict.crash is None:
+            raise SeqfoolError("The model failed once on a copy of this text, then answered it.")
+        record = uncertified(example, "deletion")
+        record["covers"], record["abstained"] = self.covers(), True
+        record["correct"] = None if example.label is None else False
+        record["counterexample"] = Counterexample(
+            **texts_of(sample), output=None, edits=[], crash=verdict.crash
+        )
+        return record
+
+    def _is_correct(self, label: str, example: Example) -> bool | None:
+        return None if example.label is None else self.model.matches(label, str(example.label))
+
 
 def _digest(strings: Input) -> bytes:
     """A row's share of its seed. Stored certificates were drawn with it, so it must not change."""
-    form = f"Input(text={strings.text!r}, pair={strings.pair!r}, prefix={strings.prefix!r})"
+    texts = texts_of(strings)
+    form = f"Input(text={texts['text']!r}, pair={texts['pair']!r}, prefix={strings.prefix!r})"
     return hashlib.sha256(form.encode()).digest()

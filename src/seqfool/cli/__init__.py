@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import seqfool
-from seqfool.cli import attack, commands, defending, judging
+from seqfool.cli import attack, commands, defending, measuring
 from seqfool.cli.flags import with_flags
 from seqfool.cli.output import StandardErrorHandler, say
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
@@ -18,10 +18,10 @@ from seqfool.core.errors import InputError, SeqfoolError, describe_error
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     commands.demo,
-    judging.audit,
+    measuring.audit,
     attack.attack,
-    judging.quality,
-    judging.transfer,
+    measuring.quality,
+    measuring.transfer,
     defending.harden,
     defending.detect,
     defending.certify,
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     try:
         app(
-            judging.with_each_receiver_flagged(sys.argv[1:] if arguments is None else arguments),
+            measuring.with_each_receiver_flagged(sys.argv[1:] if arguments is None else arguments),
             prog_name="seqfool",
         )
     except Exception as error:

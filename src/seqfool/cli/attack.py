@@ -4,7 +4,7 @@ import seqfool
 from seqfool.cli.flags import AsJson, ModelName, Text
 from seqfool.cli.inputs import text_or_rows
 from seqfool.cli.output import ROWS_PRINTED, printer, require_a_usable_row, resumable, say_report
-from seqfool.core.result import NO_LEGAL_EDIT, Result
+from seqfool.core.result import Result
 from seqfool.options.commands import AttackOptions
 from seqfool.options.files import FileOptions
 
@@ -32,4 +32,6 @@ def attack(
     if len(run) > 1 and not as_json:
         print_summary(run.summary)
     say_report(options["out"])
-    require_a_usable_row(NO_LEGAL_EDIT if each.status == "untested" else each.error for each in run)
+    require_a_usable_row(
+        each.notes[-1] if each.status == "untested" else each.error for each in run
+    )

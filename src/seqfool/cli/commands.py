@@ -50,7 +50,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Show the model's answer, and its likeliest answers."""
-    from seqfool.api.predict import store_predictions
+    from seqfool.jobs.predict import store_predictions
     from seqfool.reporting.terminal import print_prediction
 
     with printer(as_json, print_prediction) as show:

@@ -17,7 +17,6 @@ from seqfool.cli.output import (
     say_report,
 )
 from seqfool.core.detection import Detection
-from seqfool.core.result import NO_LEGAL_EDIT
 from seqfool.options.commands import (
     CertifyOptions,
     DetectOptions,
@@ -58,7 +57,7 @@ def detect(
     as_json: AsJson = False,
 ) -> None:
     """Flag text that looks tampered with, and point at the suspect word."""
-    from seqfool.api.detect import calibrate, store_detections
+    from seqfool.jobs.detect import calibrate, store_detections
     from seqfool.reporting.printouts import print_detection, print_roc
 
     options["clean"] = read_file(options["clean"], file)
@@ -94,6 +93,7 @@ def certify(
     as_json: AsJson = False,
 ) -> None:
     """Prove that no edit within a radius changes the answer, or find one that does."""
+    from seqfool.metrics.certificates import summarise_certificates
     from seqfool.reporting.printouts import print_certificate, print_certified
 
     with printer(as_json, print_certificate) as show, resumable(options["out"]):
@@ -101,8 +101,8 @@ def certify(
         for record in records[:ROWS_PRINTED] if options["out"] and not as_json else records:
             show(record)
     if not as_json:
-        print_certified(records, options["radius"])
+        print_certified(summarise_certificates(records, options["radius"]))
     say_report(options["out"])
     require_a_usable_row(
-        NO_LEGAL_EDIT if record.get("untested") else record["error"] for record in records
+        record["notes"][-1] if record.get("untested") else record["error"] for record in records
     )

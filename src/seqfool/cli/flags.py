@@ -7,8 +7,9 @@ from typing import Annotated, Any, is_typeddict
 import typer
 
 from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.options.checks import flag
 from seqfool.options.config import read_config, scalar_type
-from seqfool.options.declaring import Declared, declared_in, flag, picked
+from seqfool.options.declaring import Declared, checked, declared_in
 
 ModelName = Annotated[
     str,
@@ -39,13 +40,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         arguments = {each.name: given.pop(each.name) for each in own}
         values = {name: value for name, value in given.items() if value not in (None, [])}
         if config := values.pop("config", None):
-            values = read_config(config, declared) | values
+            # A TEXT on the command line takes the place of the file's input.
+            overridden = [*values, "input"] if arguments.get("text") else values
+            values = read_config(config, declared, overridden) | values
         for name, each in declared.items():
             if each.required and name not in values:
                 raise InputError(f"{flag(name)} is missing. {each.option.help}")
         values["progress"] = True
         try:
-            command(**arguments, **{name: picked(group, values) for name, group in groups.items()})
+            command(**arguments, **{name: checked(group, values) for name, group in groups.items()})
         except SystemExit as stopped:
             raise SeqfoolError(
                 f"The model's code called sys.exit({stopped.code!r}), so nothing was tested. "

@@ -3,12 +3,10 @@
 from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.example import Example, Label
-from seqfool.core.result import FORMAT_VERSION
+from seqfool.core.result import FORMAT_VERSION, Texts, texts_of
 
 
-class Counterexample(TypedDict):
-    text: str | None
-    pair: str | None
+class Counterexample(Texts):
     output: str | None
     edits: list[dict[str, Any]]
     crash: NotRequired[str | None]
@@ -19,12 +17,10 @@ class Bounds(TypedDict):
     upper: float
 
 
-class Certificate(TypedDict):
+class Certificate(Texts):
     """The fields are described in docs/defences.md."""
 
     id: int
-    text: str
-    pair: str | None
     label: Label | None
     output: str | None
     correct: bool | None
@@ -45,8 +41,7 @@ def uncertified(example: Example, method: str, error: str | None = None) -> Cert
     """A row's record before anything is proved."""
     return Certificate(
         id=example.id,
-        text=example.text,
-        pair=example.pair,
+        **texts_of(example.as_input()),
         label=example.label,
         output=None,
         correct=None,

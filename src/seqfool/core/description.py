@@ -10,6 +10,7 @@ class ModelDescription(TypedDict):
     corrects_spelling: bool
     fingerprint: str | None
     reading: NotRequired[str]
+    doubt: NotRequired[str | None]
 
 
 class InputDescription(TypedDict):
@@ -30,7 +31,8 @@ class Description(TypedDict):
     loading: NotRequired[dict[str, str]]
     """The options with which the model was loaded."""
     parts: NotRequired[dict[str, str]]
-    """A fingerprint of each judge and calibration."""
+    """A fingerprint of each judge and calibration, and of each part of the user's own."""
+    allowed_edits: NotRequired[str]
 
 
 def basis_of(description: Description) -> str:

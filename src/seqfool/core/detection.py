@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+from seqfool.core.result import Texts
+
 
 class SuspectSpan(TypedDict):
     field: str
@@ -10,12 +12,10 @@ class SuspectSpan(TypedDict):
     text: str
 
 
-class Detection(TypedDict):
+class Detection(Texts):
     """The fields are described in docs/defences.md."""
 
     id: int
-    text: str
-    pair: str | None
     output: str | None
     flagged: bool | None
     score: float | None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
 
 MAX_CHARACTERS = 100_000
 
@@ -36,12 +37,19 @@ class Example:
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
     """The -1 that stood in the data, where it was read as no label."""
 
+    def as_input(self, prefix: str = "") -> Input:
+        return Input.of(self.text, self.pair, prefix)
+
+    def unlabelled(self) -> "Example":
+        """Only what the model reads."""
+        return Example(self.id, self.text, self.pair, problem=self.problem, columns=self.columns)
+
     def check(self) -> None:
         if self.problem:
             raise InputError(self.problem)
         if not self.text.strip():
             raise InputError("The text is empty. Give at least one character that is not a space.")
-        for text in (self.text, self.pair or ""):
+        for text in self.as_input().values:
             if len(text) > MAX_CHARACTERS:
                 raise InputError(
                     f"The text has {len(text):,} characters, and the limit is "

@@ -1,11 +1,13 @@
 """The records that commands give back."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import singledispatch
 from typing import Any, Literal, TypedDict, get_args
 
-from seqfool.core.edits import Edit, Input
+from seqfool.core.edits import Edit
 from seqfool.core.errors import InputError
-from seqfool.core.example import Label
+from seqfool.core.example import Example, Label
+from seqfool.core.inputs import Input
 
 FORMAT_VERSION = 1
 AUDIT = "audit"
@@ -51,9 +53,38 @@ def require_readable(version: object, what: str) -> None:
         )
 
 
+@singledispatch
+def notebook_html(_record: object) -> str | None:
+    """How a notebook shows a record. The reporting layer registers the real ones."""
+    return None
+
+
+class Texts(TypedDict):
+    """The fields of an input, under the names that every record has for them."""
+
+    text: str
+    pair: str | None
+
+
+def texts_of(strings: Input) -> Texts:
+    return Texts(text=strings.text, pair=strings.fields.get("pair"))
+
+
+def input_in(record: Texts) -> Input:
+    return Input.of(record["text"], record["pair"])
+
+
+def example_in(record: Texts, row: int) -> Example:
+    return Example(row, record["text"], record["pair"])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """A model's answer to one row."""
+    """A model's answer to one row.
+
+    `output` is the answer as a string, and `top` the likeliest answers with their probabilities,
+    where the model gives them. A row that could not be answered has an `error`.
+    """
 
     id: int
     text: str
@@ -66,10 +97,8 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def _repr_html_(self) -> str:
-        from seqfool.reporting.notebook import record_html
-
-        return record_html(self)
+    def _repr_html_(self) -> str | None:
+        return notebook_html(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,5 +144,33 @@ def is_robust_untested(result: Result) -> bool:
     return result.status == "robust" and NO_LEGAL_EDIT in result.notes
 
 
+def original_input(record: Prediction, prefix: str = "") -> Input:
+    return Input.of(record.text, record.pair, prefix)
+
+
 def edited_input(success: Result, prefix: str = "") -> Input:
-    return Input(success.adversarial or "", success.adversarial_pair, prefix)
+    return Input.of(success.adversarial or "", success.adversarial_pair, prefix)
+
+
+def example_of(result: Result) -> Example:
+    """The row that a result is of."""
+    given = (result.text, result.pair, result.label, result.reference, result.target)
+    return Example(result.id, *given)
+
+
+def result_of(example: Example, method: str, status: Status) -> Result:
+    """A result that holds only what was given."""
+    return Result(
+        id=example.id,
+        **texts_of(example.as_input()),
+        label=example.label,
+        reference=example.reference,
+        target=example.target,
+        method=method,
+        status=status,
+    )
+
+
+def with_adversarial(result: Result, edited: Input) -> Result:
+    texts = texts_of(edited)
+    return replace(result, adversarial=texts["text"], adversarial_pair=texts["pair"])

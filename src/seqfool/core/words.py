@@ -1,11 +1,8 @@
-"""Finding words in text, and the bundled word lists."""
+"""Finding words in text."""
 
-import gzip
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from functools import cache
-from importlib.resources import files
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,11 +11,6 @@ from rapidfuzz.distance import Levenshtein
 
 LETTER_RUN = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)*")
 _CLITIC = re.compile(r"['\u2019](?:s|re|ve|ll|d|m|em)\b", re.IGNORECASE)
-_NEGATION = re.compile(
-    r"\b(?:not?|non|never|none|nor|neither|nobody|nothing|nowhere|cannot|without|hardly|scarcely"
-    r"|barely|rarely|seldom)\b|n['\u2019]t\b",
-    re.IGNORECASE,
-)
 _ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
 _UNSPACED = (
     "\u0e00-\u0eff"  # Thai and Lao
@@ -100,11 +92,7 @@ def is_non_word(typed: str, known: Collection[str]) -> bool:
     return any(stem not in known and stem.lower() not in known for stem in stems)
 
 
-def count_negations(text: str) -> int:
-    return len(_NEGATION.findall(text))
-
-
-def is_plain_typo(original: str, typed: str) -> bool:
+def is_plain_typo(original: str, typed: str, known: Collection[str]) -> bool:
     """Whether every change leaves only non-words, which a reader would see as slips."""
     words = typed.split()
     blocks = Levenshtein.opcodes(original.split(), words)
@@ -113,25 +101,4 @@ def is_plain_typo(original: str, typed: str) -> bool:
         for is_same, run in groupby(blocks, key=lambda block: block.tag == "equal")
         if not is_same
     )
-    return all(left and all(is_non_word(w, english_words()) for w in left) for left in changes)
-
-
-def _bundled(name: str) -> list[str]:
-    content = (files("seqfool") / "assets" / name).read_bytes()
-    return (gzip.decompress(content) if name.endswith(".gz") else content).decode().split()
-
-
-@cache
-def english_words() -> frozenset[str]:
-    return frozenset(_bundled("english-words.txt.gz"))
-
-
-@cache
-def common_words() -> tuple[str, ...]:
-    """What word edits put in, where the model has no vocabulary of whole words."""
-    return tuple(_bundled("common-words.txt"))
-
-
-@cache
-def stop_words() -> frozenset[str]:
-    return frozenset(_bundled("stop-words.txt"))
+    return all(left and all(is_non_word(w, known) for w in left) for left in changes)

@@ -19,6 +19,7 @@ def is_number(cell: object) -> bool:
 
 
 def single_value(value: Any) -> SingleLabel | None:
+    """A cell as a string or a number, or None if it is missing."""
     if value is None or isinstance(value, str):
         return value
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
@@ -31,7 +32,7 @@ def single_value(value: Any) -> SingleLabel | None:
 
 
 def json_value(value: Any, depth: int = 0) -> Any:
-    """Bytes, such as an image's, become None. Other objects become their text."""
+    """`value` in JSON's types. Bytes, such as an image's, become None, and other objects text."""
     if isinstance(value, str | bool):
         return value
     if isinstance(value, bytes) or depth > DEEPEST_NESTING:

@@ -92,7 +92,7 @@ def _features(schema: Any) -> dict[str, Any]:
 
 
 def _with_features(row: dict[str, Any], features: dict[str, Any]) -> dict[str, Any]:
-    """There, the class -1 always means no label, and the tags of tokens are stored as numbers."""
+    """Apply Hugging Face's conventions: the class -1 is no label, and tags are stored by number."""
     for name, feature in features.items():
         if feature.get("_type") == "ClassLabel" and row.get(name) == -1:
             row[name] = None

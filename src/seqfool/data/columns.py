@@ -35,6 +35,7 @@ MOST_LISTED = 12
 
 
 def plain_name(name: object) -> str:
+    """A column's name in lower case, without spaces or punctuation, for comparing."""
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
@@ -45,7 +46,7 @@ def listed(names: Sequence[Any]) -> str:
 
 @dataclass
 class Columns:
-    """Finds the columns among a row's names, and makes examples."""
+    """Finds which column has each role (text, label and so on), and turns rows into examples."""
 
     named: Mapping[str, str] = field(default_factory=dict)
     """From role to the name, or number from 1, that the user gave."""
@@ -53,7 +54,7 @@ class Columns:
     _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
 
     def finds_text(self, names: Sequence[Any]) -> bool:
-        """Whether any of `names` is the text's, without settling the other columns."""
+        """Whether `names` include the text column. Unlike `locate`, it never raises or warns."""
         plain = set(map(plain_name, names))
         named = self.named.get("text")
         if named is None:
@@ -61,7 +62,7 @@ class Columns:
         return named.isdecimal() or plain_name(named) in plain
 
     def locate(self, names: Sequence[Any]) -> dict[str, int]:
-        """From each role to the place of its column."""
+        """The index of the column that has each role."""
         key = tuple(names)
         if key not in self._found:
             self._found[key] = self._locate(names)
@@ -74,6 +75,7 @@ class Columns:
             for role, name in self.named.items()
             if name != NO_COLUMN
         }
+        # Question answering: the question is the text, and its context is the pair.
         answers = next((name for name in ("answers", "answer") if name in plain), None)
         if answers and {"question", "context"} <= set(plain) and "text" not in (*plain, *found):
             for role, name in (("text", "question"), ("pair", "context"), ("label", answers)):
@@ -104,14 +106,14 @@ class Columns:
             found["text"] = plain.index("question")
         if "text" not in found:
             raise InputError(
-                f"No text column among {listed(names)}. Name it with --text-column, and add "
-                "--no-header if the first row is data."
+                f"No text column among {listed(names)}. Name it with --text-column. If these are "
+                "a table's first row of data, add --no-header too."
             )
         self._settle_target(found, plain)
         return found
 
     def _settle_target(self, found: dict[str, int], plain: Sequence[str]) -> None:
-        """Data sets use `target` for the right answer too."""
+        """Decide if a column named `target` is the attack's target or, as often, the reference."""
         if "target" not in found or "target" in self.named or found.keys() & {"label", "reference"}:
             return
         if plain[found["text"]] in ("source", "src", "input") and "reference" not in self.named:
@@ -131,24 +133,30 @@ class Columns:
         for at, name in enumerate(names):
             value = json_value(values[at]) if at < len(values) else None
             columns.setdefault(str(name).strip() or str(at + 1), value)
-        return make_example(
-            number, strings.pop("text", ""), label=label, columns=columns, **strings
+        example = Example(
+            number,
+            strings.get("text", ""),
+            pair=strings.get("pair"),
+            label=label,
+            reference=strings.get("reference"),
+            target=strings.get("target"),
+            columns=columns,
         )
+        return within_length_limit(example)
 
 
-def make_example(number: int, text: str, **rest: Any) -> Example:
-    """A row past the length limit keeps only its start, so that records stay small."""
-    example = Example(number, text, **rest)
-    if max(len(text), len(example.pair or "")) > MAX_CHARACTERS:
+def within_length_limit(example: Example) -> Example:
+    """A row that is too long becomes an error. Only its start is kept, so records stay small."""
+    if max(len(example.text), len(example.pair or "")) > MAX_CHARACTERS:
         try:
             example.check()
         except InputError as error:
-            return Example(number, text[:200], problem=str(error))
+            return Example(example.id, example.text[:200], problem=str(error))
     return example
 
 
 def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
-    """With keys that match a label in any letter case, and "" for no label."""
+    """The map with its keys in lower case, and with "" where a label is to be dropped."""
     return {
         str(old).strip().casefold(): "" if new is None else str(new).strip()
         for old, new in (given or {}).items()

@@ -47,7 +47,7 @@ def _is_numbered(rows: list[list[str]]) -> bool:
 
 
 def _iob_columns(rows: list[list[str]]) -> list[int]:
-    """The columns that hold only such tags as O and B-PER."""
+    """The columns that hold nothing but tags such as O and B-PER."""
     return [
         at
         for at in range(1, min(map(len, rows), default=0))

@@ -15,14 +15,14 @@ class Fields:
     names: Sequence[Any]
     values: Sequence[Any]
     made_from: Mapping[str, str] = field(default_factory=dict)
-    """For a field that the reader made, such as the text of tokens, the column that it is of."""
+    """The source column of each field that the reader built, such as {"text": "tokens"}."""
 
 
 @dataclass(frozen=True)
 class Unreadable:
     problem: str
     start: str = ""
-    """The start of what stood there, to recognise it by."""
+    """The start of the row, so that the user can recognise it."""
 
 
 @dataclass

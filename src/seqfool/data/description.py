@@ -11,7 +11,10 @@ from seqfool.data.options import ROLES
 
 
 def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> str | None:
-    """`name` is the file's, if any. None for plain strings in Python, or if no text was found."""
+    """Say how the rows were read and which columns were used. `name` is the file's, if any.
+
+    There is nothing to say for plain strings in Python, or if no text column was found.
+    """
     used: dict[str, dict[str, None]] = {role: {} for role in ROLES}
     seen: dict[str, None] = {}
     for row in sample:

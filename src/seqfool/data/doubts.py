@@ -18,14 +18,14 @@ _LABEL_LIKE = re.compile(r"is[_ ].*|.*label.*|y|score|rating|stars|intent|topic"
 
 
 def count_words(text: str) -> int:
-    """Counted in its start only, which is enough to tell a sentence from a name."""
+    """The words in the first 200 characters: enough to tell a sentence from a column's name."""
     return len(find_words(text[:200]))
 
 
 def require_likeliest_text(
     names: Sequence[Any], rows: Sequence[Sequence[Any]], found: Mapping[str, int]
 ) -> None:
-    """Ask, if the text's column holds ids or categories and an unused one holds sentences."""
+    """Refuse a text column that holds ids or categories, if an unused column holds sentences."""
     name, texts = plain_name(names[found["text"]]), _strings(rows, found["text"])
     if name in SURE_NAMES or "pair" in found or not texts:
         return
@@ -68,4 +68,5 @@ def _mean_words(cells: Sequence[str]) -> float:
 
 
 def _repeats(cells: Sequence[str]) -> bool:
+    """Whether at most half of the cells are distinct, as in a column of categories."""
     return 2 * len(set(cells)) <= len(cells)

@@ -14,7 +14,7 @@ from seqfool.data.conll import looks_like_conll, read_conll
 from seqfool.data.contents import Contents
 from seqfool.data.files import COMPRESSED_SUFFIXES, first_bytes, name_of, open_bytes
 from seqfool.data.json_rows import read_json, starts_like_json
-from seqfool.data.options import ReadOptions
+from seqfool.data.options import ReadSettings
 from seqfool.data.tables import has_a_column_of_numbers, read_table, starts_like_a_table
 from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, as_text
 from seqfool.data.workbooks import read_workbook
@@ -46,24 +46,24 @@ NOT_DATA = {
 
 
 @contextmanager
-def open_contents(path: Path, columns: Columns, options: ReadOptions) -> Iterator[Contents]:
-    name, part = name_of(path), options.get("part")
+def open_contents(path: Path, columns: Columns, options: ReadSettings) -> Iterator[Contents]:
+    name, part = name_of(path), options["part"]
     if path.is_dir():
         yield read_saved_data_set(path, columns, part)
         return
     with open_bytes(path) as raw:
-        format = options.get("format") or _format_by_bytes(raw, name) or _format_by_suffix(path)
+        format = options["format"] or _format_by_bytes(raw, name) or _format_by_suffix(path)
         if format == "excel":
-            yield read_workbook(raw, name, columns, options.get("header", True), part)
+            yield read_workbook(raw, name, columns, options["header"], part)
         elif format in ("parquet", "arrow"):
             _require_no_part(name, part)
             yield read_columnar(raw, name, format, columns)
         else:
             longest_line = LONGEST_DOCUMENT if format == "json" else LONGEST_LINE
-            with as_text(raw, name, options.get("encoding"), longest_line) as file:
+            with as_text(raw, name, options["encoding"], longest_line) as file:
                 if format is None:
-                    format = _format_by_text(file, name, columns, options.get("header", True))
-                elif format == "txt" and not options.get("format") and not columns.named:
+                    format = _format_by_text(file, name, columns, options["header"])
+                elif format == "txt" and not options["format"] and not columns.named:
                     _warn_if_not_plain(file, name)
                 contents = _read_text_format(file, name, format, columns, options)
                 if file.encoding != "utf-8-sig":
@@ -72,15 +72,15 @@ def open_contents(path: Path, columns: Columns, options: ReadOptions) -> Iterato
 
 
 def _read_text_format(
-    file: TextIO, name: str, format: str, columns: Columns, options: ReadOptions
+    file: TextIO, name: str, format: str, columns: Columns, options: ReadSettings
 ) -> Contents:
     file.seek(0)
     if format in ("json", "jsonl"):
-        return read_json(file, name, columns, options.get("part"))
-    _require_no_part(name, options.get("part"))
+        return read_json(file, name, columns, options["part"])
+    _require_no_part(name, options["part"])
     if format in ("csv", "tsv"):
         delimiter = "," if format == "csv" else "\t"
-        return read_table(file, delimiter, columns, options.get("header", True))
+        return read_table(file, delimiter, columns, options["header"])
     if format == "conll":
         return read_conll(file, columns)
     if format == "fasttext":
@@ -112,7 +112,7 @@ def _format_by_suffix(path: Path) -> str | None:
 
 
 def _evident_format(file: TextIO) -> str | None:
-    """The format that the content leaves no doubt of."""
+    """The format, if the content leaves no doubt about it."""
     if starts_like_json(next(lines.filled_lines(file), "").strip()):
         return "json"
     if starts_like_a_table(file):
@@ -142,13 +142,13 @@ def _format_by_text(file: TextIO, name: str, columns: Columns, header: bool) -> 
 
 
 def _warn_if_not_plain(file: TextIO, name: str) -> None:
-    """A file that is named as text is never split, even where it seems to be something else."""
+    """Warn if a file that is read as plain lines looks like a table, or like labelled lines."""
     format = _evident_format(file)
     if format is None and lines.starts_with_labels(file) != "no":
         format = "label-first"
     if format in (None, "csv") and lines.has_tabbed_columns(file):
         format = "tsv"
-    if format is None and has_a_column_of_numbers(file):
+    if format is None and (has_a_column_of_numbers(file) or lines.ends_with_labels(file)):
         format = "csv"
     if format is None:
         return

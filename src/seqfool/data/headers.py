@@ -33,7 +33,7 @@ class Layout:
         return self.start + 1 if self.has_header else self.start
 
     def is_data(self, cells: list[str]) -> bool:
-        """Whether the row is neither empty nor the header over again."""
+        """Whether the row is neither empty nor a repeat of the header."""
         is_header = self.has_header and len(self.names) > 1 and trimmed(cells) == self.names
         return bool(trimmed(cells)) and not is_header
 
@@ -66,7 +66,7 @@ def find_layout(parsed: Mapping[str, Rows], columns: Columns, header: bool) -> L
         return Layout(delimiter, start, True, rows[start], columns)
     start = next(number for number, cells in enumerate(rows) if cells)
     first = rows[start]
-    is_mostly_whole = 2 * sum(len(cells) == 1 for cells in rows) > sum(map(bool, rows))
+    is_mostly_whole = 2 * sum(len(cells) == 1 for cells in rows) > _count_filled(rows)
     if is_mostly_whole and len(first) == 2 and count_words(first[1]) > 1 and not columns.named:
         width = 1  # The delimiter in the first row is part of its text.
     else:
@@ -86,15 +86,19 @@ def _with_text(columns: Columns, names: list[str], rows: Rows) -> Columns:
     return columns
 
 
+def _count_filled(rows: Rows) -> int:
+    return len([cells for cells in rows if cells])
+
+
 def _regularity(rows: Rows) -> tuple[int, int]:
-    """How many rows have the usual number of cells, and that number."""
+    """How many rows have the commonest width, and that width. (0, 1) unless most rows have it."""
     widths = Counter(len(cells) for cells in rows if len(cells) > 1)
     width, count = widths.most_common(1)[0] if widths else (1, 0)
-    return (count, width) if 2 * count > sum(map(bool, rows)) else (0, 1)
+    return (count, width) if 2 * count > _count_filled(rows) else (0, 1)
 
 
 def _header_by_names(tables: Mapping[str, Rows], columns: Columns) -> tuple[int, str] | None:
-    """The row that names the text's column, under any title, and its delimiter."""
+    """The row number and delimiter of the header that names the text column, if there is one."""
     named = {plain_name(name) for name in columns.named.values() if not name.isdecimal()}
     text = columns.named.get("text", "")
     wanted = TEXT_NAMES if not text or text.isdecimal() else {plain_name(text)}
@@ -107,17 +111,19 @@ def _header_by_names(tables: Mapping[str, Rows], columns: Columns) -> tuple[int,
             names_the_text = not wanted.isdisjoint(map(plain_name, cells[place]))
             if names_the_text and (names & named or not _is_inside_a_table(rows, number)):
                 known = len(names & (KNOWN_NAMES | named))
+                # Best first: more known names, several cells, higher up, a likelier delimiter.
                 headers.append((-known, -min(len(cells), 2), number, rank))
     if not headers:
         return None
     earliest = min(number for _, _, number, _ in headers)
-    # A title may happen to be a column's name, but data far below is never the header.
+    # A title above the table may happen to be a column's name, so a later row can win. It needs
+    # two known names for that, or a data row could be taken for the header.
     *_, number, rank = min(each for each in headers if each[0] < -1 or each[2] == earliest)
     return number, list(tables)[rank]
 
 
 def _is_inside_a_table(rows: Rows, number: int) -> bool:
-    """Whether a row that holds a name, such as "comment", is only data under an unknown header."""
+    """Whether a row is data, though one of its cells is a column's name such as "comment"."""
     cells, names = rows[number], [plain_name(cell) for cell in rows[number]]
     as_wide = [above for above in rows[:number] if len(above) >= len(cells)]
     below = [row for row in rows[number + 1 :] if row and row != cells]
@@ -139,7 +145,7 @@ def _is_inside_a_table(rows: Rows, number: int) -> bool:
 
 
 def _starts_with_data(rows: Rows, columns: Columns) -> bool:
-    """Where the user gave the text's column by its number, the table may have no header."""
+    """Whether the first row is data. This is only asked if all columns were given by number."""
     places = [name for name in columns.named.values() if name != "none"]
     if "text" not in columns.named or not all(place.isdecimal() for place in places):
         return False
@@ -164,7 +170,7 @@ def _starts_with_data(rows: Rows, columns: Columns) -> bool:
 
 
 def _heads_numbers(cells: list[str], below: Rows) -> bool:
-    """Whether some word stands over a column of numbers, as only a header's would."""
+    """Whether a word stands above a column of numbers, which marks its row as a header."""
     for at, cell in enumerate(cells):
         column = _column(below, at)
         is_word = plain_name(cell) not in _NO_VALUE and not is_number(cell)

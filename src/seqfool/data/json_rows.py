@@ -31,7 +31,7 @@ def starts_like_json(first_line: str) -> bool:
 
 
 def read_json(file: TextIO, name: str, columns: Columns, part: str | None) -> Contents:
-    """The content decides between the two kinds, since each is often named as the other."""
+    """Read JSON or JSON Lines. The content decides which, since files are often misnamed."""
     lines = (line.strip() for line in file if line.strip())
     first, second = next(lines, ""), next(lines, "")
     file.seek(0)
@@ -46,7 +46,7 @@ def read_json(file: TextIO, name: str, columns: Columns, part: str | None) -> Co
 
 
 def _is_one_document(first: str, second: str) -> bool:
-    """From the first two lines. In JSON Lines, either of them may be torn."""
+    """Whether the first two lines begin one JSON document, and not (damaged) JSON Lines."""
     if not second:
         return first.startswith(("[", "{"))
     if not isinstance(parse(first), Exception):
@@ -92,6 +92,8 @@ def _from_document(document: Any, columns: Columns, part: str | None) -> Content
 def _from_list(rows: list[Any], columns: Columns, details: list[str]) -> Contents:
     if _is_squad(rows):
         return Contents("JSON in SQuAD's layout", _questions(rows), columns, details)
+    # JSON has no tuples, so Python's (text, label) rows were saved as lists.
+    rows = [tuple(row) if isinstance(row, list) else row for row in rows]
     return Contents("JSON", rows, columns, details)
 
 
@@ -141,6 +143,7 @@ def _as_table(document: dict[str, Any], columns: Columns) -> list[Any] | None:
 
 
 def _is_an_index(columns: list[dict[str, Any]]) -> bool:
+    """Whether all the columns have the same keys, as pandas writes a table column by column."""
     return all(cells.keys() == columns[0].keys() for cells in columns) and (
         len(columns) > 1 or all(key.isdecimal() for key in columns[0])
     )

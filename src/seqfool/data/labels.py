@@ -43,9 +43,9 @@ def names_minus_one(label_map: Mapping[str, str]) -> bool:
 
 
 def settle_minus_one(examples: Iterator[Example], look_ahead: int | None) -> Iterator[Example]:
-    """Take away each label of -1, unless the other labels show it to be a class or a score.
+    """Treat the label -1 as no label, unless the other labels show it to be a class or a score.
 
-    From the first -1 on, `look_ahead` rows (None is all of them) are read before that is decided.
+    To decide, up to `look_ahead` rows after the first -1 are read. None reads them all.
     """
     others = _OtherLabels()
     for example in examples:

@@ -16,6 +16,7 @@ USUAL_LABELS = frozenset(
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 _BEFORE_A_SPACE = re.compile(r"[-+]?\d{1,3}|[A-Z]+:[a-z]+")
 """What may be a label with no tab after it: a small number, or TREC's DESC:manner."""
+_LAST_FIELD = re.compile(r"[;,]\w{1,30}$")
 
 
 def filled_lines(file: TextIO) -> Iterator[str]:
@@ -55,7 +56,11 @@ def _split(line: str, uses_tabs: bool) -> list[str]:
 
 
 def starts_with_labels(file: TextIO) -> Literal["yes", "perhaps", "no"]:
-    """It is only "perhaps" if a few lines do not, or if the labels hardly repeat, as ids don't."""
+    """Whether each line starts with a label.
+
+    The answer is "perhaps" if a few lines do not, or if the labels seldom repeat and so may be
+    ids.
+    """
     labels: set[str] = set()
     labelled, others, uses_tabs = 0, 0, _uses_tabs(file)
     for line in filled_lines(file):
@@ -79,6 +84,13 @@ def _may_be_label(start: str, uses_tabs: bool) -> bool:
     return start in USUAL_LABELS or _BEFORE_A_SPACE.fullmatch(start) is not None
 
 
+def ends_with_labels(file: TextIO) -> bool:
+    """Whether each line ends in a semicolon or a comma and one of a few words, as in `text;joy`."""
+    endings = [_LAST_FIELD.search(line) for line in islice(filled_lines(file), LINES_SEARCHED)]
+    labels = {ending[0] for ending in endings if ending}
+    return all(endings) and 2 <= len(labels) <= len(endings) / 2
+
+
 def has_tabbed_columns(file: TextIO) -> bool:
     """Whether there are several lines, and tabs split each into the same number of fields."""
     widths, lines = set(), 0
@@ -91,7 +103,7 @@ def has_tabbed_columns(file: TextIO) -> bool:
 
 
 def read_label_first(file: TextIO, columns: Columns) -> Contents:
-    """A label and a text. Where tabs part them, a pair may follow."""
+    """Lines of a label and a text. If tabs separate the two, a third field is the pair."""
 
     def rows() -> Iterator[dict[str, str] | Unreadable]:
         uses_tabs = _uses_tabs(file)

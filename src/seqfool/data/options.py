@@ -1,9 +1,10 @@
 """The options that say how to read rows."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
-from seqfool.core.settings import require_choice
+from seqfool.options.checks import require_choice
+from seqfool.options.declaring import Option
 
 FORMATS = (
     "txt", "csv", "tsv", "jsonl", "json", "parquet", "arrow", "excel", "conll", "fasttext",
@@ -12,25 +13,48 @@ FORMATS = (
 ROLES = ("text", "pair", "label", "reference", "target")
 
 
-class ReadOptions(TypedDict, total=False):
-    format: str | None
-    """One of `FORMATS`. By default the file's name decides, or else its content."""
-    encoding: str | None
-    """The encoding of a text file, such as cp1251. By default it is detected."""
-    header: bool
-    """False if the first row of a table is data."""
-    columns: Mapping[str, str | int] | None
-    """From text, pair, label, reference or target to a name, a number from 1, or "none"."""
-    label_map: Mapping[Any, Any] | None
-    """From the data's labels to the model's. A label that is mapped to None is no label."""
-    part: str | None
-    """The sheet of a workbook, split of a saved data set, or key of a JSON file to read."""
+def _check_format(name: str, value: Any) -> None:
+    if value:  # An empty string leaves the format to be detected.
+        require_choice(name, value, FORMATS)
 
 
-def check_options(options: ReadOptions) -> None:
-    for name in options:
-        require_choice("option", name, ReadOptions.__annotations__)
-    for role in options.get("columns") or {}:
+def _check_roles(_name: str, columns: Any) -> None:
+    for role in columns or {}:
         require_choice("kind of column", role, ROLES)
-    if format := options.get("format"):
-        require_choice("format", format, FORMATS)
+
+
+class ReadOptions(TypedDict, total=False):
+    format: Annotated[
+        str | None,
+        Option(
+            f"One of {', '.join(FORMATS)}. By default it is told from the file's name and content.",
+            check=_check_format,
+        ),
+    ]
+    encoding: Annotated[
+        str | None,
+        Option("The encoding of a text file, such as cp1251. By default it is detected."),
+    ]
+
+    columns: Annotated[
+        Mapping[str, str | int] | None,
+        Option(
+            "Which column holds the text, pair, label, reference or target. Each is mapped to a "
+            'name, a number from 1, or "none". By default the usual names are looked for.',
+            check=_check_roles,
+        ),
+    ]
+    label_map: Annotated[
+        Mapping[Any, Any] | None,
+        Option("From the data's labels to the model's. A label mapped to None is dropped."),
+    ]
+    part: Annotated[
+        str | None,
+        Option("The sheet of a workbook, split of a saved data set, or key of a JSON file."),
+    ]
+
+
+class ReadSettings(ReadOptions):
+    """`read` takes `header` apart from the options: as in pandas, None there means no header."""
+
+    header: bool

@@ -10,15 +10,16 @@ from typing import Any, Unpack
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.data.columns import Columns, make_example, normal_label_map
+from seqfool.data.columns import Columns, normal_label_map, within_length_limit
 from seqfool.data.contents import Contents, Fields, Unreadable
 from seqfool.data.description import describe
 from seqfool.data.doubts import require_likeliest_text
 from seqfool.data.files import name_of
 from seqfool.data.formats import open_contents
 from seqfool.data.labels import names_minus_one, settle_minus_one
-from seqfool.data.options import ReadOptions, check_options
+from seqfool.data.options import ReadOptions, ReadSettings
 from seqfool.data.shapes import Row, shaped
+from seqfool.options.functions import with_options
 
 log = logging.getLogger("seqfool.data")
 
@@ -28,33 +29,47 @@ ENDLESS_LOOK_AHEAD = 10_000
 """How far past a label of -1 to read, in an iterator that may never end."""
 
 
+@with_options
 def read(
-    source: str | os.PathLike[str] | Iterable[Any], **options: Unpack[ReadOptions]
+    source: str | os.PathLike[str] | Iterable[Any],
+    *,
+    header: bool = True,
+    **options: Unpack[ReadOptions],
 ) -> "Reading":
-    """Examples from a file (`-` is standard input), a saved data set, a pandas frame, or rows.
+    """Read rows from a file or from Python objects, with control over how they are read.
 
-    A row is a string, a mapping, or a `(text, label)` tuple. One that cannot be read is kept,
-    with its `problem`. The options are `format`, `encoding`, `header`, `columns`, `label_map` and
-    `part`, which `ReadOptions` describes.
+    Args:
+        source: The path of a file (`-` is standard input) or of a saved Hugging Face data set,
+            a pandas frame, or rows. A row is a string, a mapping, or a `(text, label)` tuple.
+        header: False if the first row of a table is data.
 
-        rows = seqfool.read("reviews.xlsx", part="2025", columns={"text": "body", "label": 3})
+    Returns:
+        An iterator of examples, which any function that takes rows accepts. A row that cannot
+        be read is kept, and its `problem` says why.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("reviews.csv").write_text("body,stars\\na fine film,5\\na dull film,1\\n")
+        >>> rows = seqfool.read("reviews.csv", columns={"text": "body", "label": "stars"})
+        >>> [(row.text, row.label) for row in rows]
+        [('a fine film', '5'), ('a dull film', '1')]
     """
-    check_options(options)
+    settings: ReadSettings = {**options, "header": header}
     columns = Columns(
-        {role: str(name) for role, name in (options.get("columns") or {}).items()},
-        normal_label_map(options.get("label_map")),
+        {role: str(name) for role, name in (options["columns"] or {}).items()},
+        normal_label_map(options["label_map"]),
     )
     if isinstance(source, str | os.PathLike):
-        return Reading(Path(source), columns, options)
+        return Reading(Path(source), columns, settings)
     if hasattr(source, "itertuples") and hasattr(source, "columns"):
-        return Reading(_from_frame(source, columns), columns, options)
+        return Reading(_from_frame(source, columns), columns, settings)
     if isinstance(source, Mapping):
-        return Reading(Contents(ONE_ROW, [source], columns), columns, options)
+        return Reading(Contents(ONE_ROW, [source], columns), columns, settings)
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         raise InputError(
             f"Cannot read rows from {type(source).__name__}. Give text, a path or rows."
         )
-    return Reading(Contents("Python rows", source, columns), columns, options)
+    return Reading(Contents("Python rows", source, columns), columns, settings)
 
 
 def _from_frame(frame: Any, columns: Columns) -> Contents:
@@ -68,17 +83,17 @@ def _from_frame(frame: Any, columns: Columns) -> Contents:
 class Reading(Iterator[Example]):
     """The examples of one source, read as they are asked for."""
 
-    def __init__(self, source: Path | Contents, columns: Columns, options: ReadOptions) -> None:
-        self._told: list[str] = []
+    def __init__(self, source: Path | Contents, columns: Columns, options: ReadSettings) -> None:
+        self._descriptions: list[str] = []
         if isinstance(source, Path):
-            self._examples = _from_file(source, columns, options, self._told)
+            self._examples = _from_file(source, columns, options, self._descriptions)
         else:
-            self._examples = _from_contents(source, None, self._told)
+            self._examples = _from_contents(source, None, self._descriptions)
 
     @property
     def description(self) -> str | None:
         """The sentence that says what was read, once the first example has been."""
-        return self._told[0] if self._told else None
+        return self._descriptions[0] if self._descriptions else None
 
     def __next__(self) -> Example:
         return next(self._examples)
@@ -88,18 +103,18 @@ class Reading(Iterator[Example]):
 
 
 def _from_file(
-    path: Path, columns: Columns, options: ReadOptions, told: list[str]
+    path: Path, columns: Columns, options: ReadSettings, descriptions: list[str]
 ) -> Generator[Example, None, None]:
     with open_contents(path, columns, options) as contents:
         if contents.names is not None:
             contents.columns.locate(contents.names)
-        yield from _from_contents(contents, name_of(path), told)
+        yield from _from_contents(contents, name_of(path), descriptions)
 
 
 def _from_contents(
-    contents: Contents, name: str | None, told: list[str]
+    contents: Contents, name: str | None, descriptions: list[str]
 ) -> Generator[Example, None, None]:
-    """The sentence that says what was read is logged, and added to `told`."""
+    """The examples. The sentence that says what was read is logged and put in `descriptions`."""
     columns = contents.columns
     has_an_end = name is not None or contents.names is not None or isinstance(contents.rows, Sized)
     rows = (shaped(row, columns) for row in contents.rows)
@@ -110,7 +125,7 @@ def _from_contents(
     _check_text_column(sample, columns)
     if contents.kind != ONE_ROW and (description := describe(name, contents, sample)):
         log.info("%s", description)
-        told.append(description)
+        descriptions.append(description)
     examples = (_example(number, row, columns) for number, row in enumerate(chain(first, rows)))
     if isinstance(first[0], Example) or names_minus_one(columns.label_map):
         yield from examples
@@ -133,7 +148,7 @@ def _example(number: int, row: Row, columns: Columns) -> Example:
     if isinstance(row, Example):
         return replace(row, id=number)
     if isinstance(row, str):
-        return make_example(number, row)
+        return within_length_limit(Example(number, row))
     if isinstance(row, Unreadable):
         return Example(number, row.start[:200], problem=row.problem)
     try:

@@ -1,4 +1,4 @@
-"""Giving a row of any shape, such as a tuple or a nested record, plain named fields."""
+"""Turning a row of any shape, such as a tuple or a nested record, into flat named fields."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -53,7 +53,7 @@ def _from_mapping(row: Mapping[Any, Any], columns: Columns) -> Fields | Unreadab
 
 
 def _flattened(row: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The fields of a record inside the row get such names as `translation.en`."""
+    """Lift the fields of nested records to the top, with names such as `translation.en`."""
     flat: dict[Any, Any] = {}
     for name, value in row.items():
         if isinstance(value, Mapping) and plain_name(name) not in ("answers", "label", "labels"):

@@ -4,13 +4,13 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.settings import require_count
 from seqfool.data.reading import Reading, read
 from seqfool.data.row_file import RowFile
 
@@ -18,15 +18,15 @@ log = logging.getLogger("seqfool.data")
 
 Inputs = str | os.PathLike[str] | Iterable[Any]
 """One text, the path of a file, or anything that `read` takes or gives."""
+_FILE_NAME = re.compile(r"\S+\.(txt|csv|tsv|jsonl?|parquet|arrow|xlsx)(\.gz)?", re.IGNORECASE)
 
 
 class Spool:
     def __init__(self, inputs: Inputs, limit: int | None = None) -> None:
-        require_count("limit", limit)
         self.is_single_text = isinstance(inputs, str | Mapping)
         if isinstance(inputs, str):
             Example(0, inputs).check()
-            if os.path.isfile(inputs):
+            if os.path.isfile(inputs) or _FILE_NAME.fullmatch(inputs):
                 log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
             inputs = [inputs]
         self._file, reading = RowFile(), read(inputs)
@@ -36,7 +36,8 @@ class Spool:
             self._file.append(example)
             digest.update(_identity(example))
             self.rows += 1
-            unreadable += example.problem is not None
+            if example.problem is not None:
+                unreadable += 1
             first_problem = first_problem or example.problem
         if self.rows == unreadable:
             raise InputError(first_problem or "The input has no rows. Give at least one text.")
@@ -46,6 +47,12 @@ class Spool:
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self._file)
+
+    def mapped(self, change: Callable[[Example], Example]) -> "Spool":
+        """A new spool with `change` applied to each row. It has a fingerprint of its own."""
+        changed = Spool(map(change, self))
+        changed.is_single_text, changed.description = self.is_single_text, self.description
+        return changed
 
     def usable(self, check: Callable[[Example], object] = Example.check) -> list[Example]:
         """The rows that pass `check`, with a warning if others do not."""

@@ -35,7 +35,10 @@ def _as_tables(file: TextIO) -> Iterator[list[list[str]]]:
 
 
 def starts_like_a_table(file: TextIO) -> bool:
-    """Whether the first line names the text, and names more or stands over even columns."""
+    """Whether the first line is a header that names a text column.
+
+    It must also name another known column, or else all the lines must have the same width.
+    """
     for rows in _as_tables(file):
         names = set(map(plain_name, rows[0]))
         is_even = len(rows) > 2 and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
@@ -46,7 +49,7 @@ def starts_like_a_table(file: TextIO) -> bool:
 
 
 def has_a_column_of_numbers(file: TextIO) -> bool:
-    """Whether the lines under any header all start, or all end, with a number in a field."""
+    """Whether, below the first line, the first field or the last is always a number."""
     return any(
         all(len(cells) > 1 and is_number(cells[end]) for cells in rows[1:])
         for rows in _as_tables(file)
@@ -123,23 +126,31 @@ def _is_quoted(
         ) from error
     if delimiter != "\t" or first_line.startswith('"') or not splits_plainly:
         return True
-    return _every_quote_is_a_writers(body(), width)
+    return _quotes_look_like_csv_quoting(body(), width)
 
 
 def _doubles_quotes(lines: Iterable[str], delimiter: str) -> bool:
     return any(re.search(rf'[^"{re.escape(delimiter)}]""', line) for line in lines)
 
 
-def _every_quote_is_a_writers(lines: Iterable[str], width: int) -> bool:
-    """A program that quotes fields leaves no quote or comma bare, and quotes for a reason."""
+def _quotes_look_like_csv_quoting(lines: Iterable[str], width: int) -> bool:
+    """Whether the quotes in a TSV file were added by a CSV writer, and are not part of the text.
+
+    Such a writer leaves no stray quote, and quotes a field because it holds a quote, a line break
+    or a comma. If it quotes one comma, it quotes them all.
+    """
     has_reason = bare_comma = quoted_comma = False
     for field in (field for line in lines for field in line.rstrip("\n").split("\t")):
         if re.fullmatch(r'"(?:[^"]|"")*"', field):
-            has_reason |= '"' in field[1:-1]
-            quoted_comma |= "," in field
+            if '"' in field[1:-1]:
+                has_reason = True
+            if "," in field:
+                quoted_comma = True
         elif '"' in field and width > 1:
             return False
         else:
-            has_reason |= field.count('"') % 2 == 1 and field.startswith('"')
-            bare_comma |= "," in field
+            if field.count('"') % 2 == 1 and field.startswith('"'):
+                has_reason = True
+            if "," in field:
+                bare_comma = True
     return has_reason or (quoted_comma and not bare_comma)

@@ -17,7 +17,8 @@ LONGEST_LINE = 10_000_000
 """In bytes, where a line is a row."""
 LONGEST_DOCUMENT = 500_000_000
 """In bytes, where a whole file may be on one line, as JSON and prose may."""
-# Each further code page is mistaken for Windows-1252 in some files that have few accents.
+# The list is short on purpose: with more code pages, Windows-1252 files that have few accents are
+# misdetected.
 USUAL_ENCODINGS = (
     "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
     "cp1252", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "euc-jp", "cp949",
@@ -65,7 +66,7 @@ def _require_short_lines(raw: IO[bytes], longest: int, name: str) -> None:
 
 def _detect(raw: IO[bytes], name: str) -> str:
     found = chardet.detect(
-        _telling_lines(raw),
+        _sample_for_detection(raw),
         include_encodings=USUAL_ENCODINGS,
         compat_names=False,
         no_match_encoding=None,
@@ -78,19 +79,20 @@ def _detect(raw: IO[bytes], name: str) -> str:
     return found["encoding"]
 
 
-def _telling_lines(raw: IO[bytes]) -> bytes:
-    """The lines that are not plain ASCII, wherever they are, after a little that is.
+def _sample_for_detection(raw: IO[bytes]) -> bytes:
+    """A little ASCII from the start of the file, followed by its lines that are not ASCII.
 
-    Much ASCII hides a few words of Russian, and with none `clichés` may pass for Russian.
+    With much ASCII, the detector overlooks a few words of Russian. With none, it may take
+    `clichés` for Russian.
     """
     raw.seek(0)
-    plain, telling = bytearray(), bytearray()
-    while len(telling) < _SAMPLE_BYTES and (line := raw.readline(_BLOCK)):
+    plain, non_ascii = bytearray(), bytearray()
+    while len(non_ascii) < _SAMPLE_BYTES and (line := raw.readline(_BLOCK)):
         if not line.isascii() or b"\0" in line:
-            telling += line
-        elif not telling and len(plain) < _PLAIN_BYTES:
+            non_ascii += line
+        elif not non_ascii and len(plain) < _PLAIN_BYTES:
             plain += line
-    return bytes(plain[:_PLAIN_BYTES] + telling) if telling else b""
+    return bytes(plain[:_PLAIN_BYTES] + non_ascii) if non_ascii else b""
 
 
 def _require_valid(raw: IO[bytes], encoding: str, name: str) -> None:

@@ -37,7 +37,7 @@ def read_workbook(
 
 
 def _require_bounded(raw: IO[bytes], name: str) -> None:
-    """A sheet is held whole, and a small workbook can unpack to any size."""
+    """Refuse a workbook that unpacks to a huge size, since a whole sheet is held in memory."""
     if zipfile.is_zipfile(raw):
         with zipfile.ZipFile(raw) as archive:
             if any(each.file_size > LONGEST_DOCUMENT for each in archive.infolist()):

@@ -1,14 +1,18 @@
-"""A model behind a cleaner."""
+"""A model behind a cleaner: a function that undoes edits before the model reads the text."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from random import Random
 
 from seqfool.core.batches import in_batches
-from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Model, Reply, Span
+from seqfool.core.capabilities import LanguageModel, Surprisal
+from seqfool.core.errors import JobError
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.parts import name_of
 from seqfool.core.ratings import Ratings
-from seqfool.defences.cleaners import Cleaner
-from seqfool.defences.wrapper import Wrapper, raw_offsets
+from seqfool.core.replies import Answer, Reply, Span
+from seqfool.defences.surrogate import raw_offsets
+from seqfool.defences.wrapper import Defence, Wrapper
 from seqfool.reporting.marks import shortened
 
 NOTHING_LEFT = "."
@@ -16,22 +20,56 @@ NOTHING_LEFT = "."
 ROWS_A_CALL = 256
 
 
+class Cleaner(Defence):
+    def __init__(
+        self,
+        name: str,
+        clean: Callable[[Sequence[str]], list[str]],
+        by_word: Callable[[str], str] | None = None,
+    ) -> None:
+        """Give `by_word` too if it is cheap, and the context of a word hardly matters to it."""
+        self.name, self.clean, self.by_word = name, clean, by_word
+
+    @classmethod
+    def of_words(cls, name: str, by_word: Callable[[str], str]) -> "Cleaner":
+        return cls(name, lambda texts: list(map(by_word, texts)), by_word)
+
+    @classmethod
+    def of_function(cls, function: Callable[[str], str]) -> "Cleaner":
+        """A user's function may read the whole text, so it is never given a fragment."""
+
+        def checked(text: str) -> str:
+            cleaned = function(text)
+            if not isinstance(cleaned, str):
+                raise JobError(
+                    f"The defence gave {str(cleaned)[:60]} for {text[:60]!r}. It must take one "
+                    "string and give one."
+                )
+            return cleaned
+
+        return cls(name_of(function), lambda texts: list(map(checked, texts)))
+
+    def wrap(self, model: Model) -> Wrapper:
+        return Cleaned(model, self)
+
+
 class Cleaned(Wrapper):
-    def __init__(self, inner: Model, name: str, cleaner: Cleaner) -> None:
-        super().__init__(inner, name)
+    def __init__(self, inner: Model, cleaner: Cleaner) -> None:
+        super().__init__(inner, cleaner, cleaner.name)
         self._cleaner = cleaner
-        self.is_small &= bool(self._cleaner.by_word)
+        self.is_small = inner.is_small and cleaner.by_word is not None
+
+    @property
+    def language_model(self) -> LanguageModel | None:
+        inner = self.inner.language_model
+        return None if inner is None else _CleanedLanguageModel(inner, self._clean)
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:
-        raw = list(dict.fromkeys(text for each in inputs for text in each[:2] if text))
-        done = {
-            before: after if after.strip() else NOTHING_LEFT
-            for before, after in zip(raw, self._cleaner(raw), strict=True)
-        }
-        return [
-            Input(done.get(text, text), pair and done[pair], prefix)
-            for text, pair, prefix in inputs
-        ]
+        raw = list(dict.fromkeys(text for each in inputs for text in each.values if text))
+        done = {"": ""}
+        for before, after in zip(raw, self._cleaner.clean(raw), strict=True):
+            done[before] = after if after.strip() else NOTHING_LEFT
+        return [each.mapped(done.__getitem__) for each in inputs]
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         return self._clean(inputs)
@@ -40,37 +78,55 @@ class Cleaned(Wrapper):
         return self._cleaner.by_word(text) if self._cleaner.by_word else text
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return self.inner.predict(self._clean(inputs))
+        return self.inner.replies(self._clean(inputs))
 
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.inner.describe(self._clean([strings])[0], in_full)
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self.inner.reply(self._clean([strings])[0], in_full)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         """Most typos are mended into one string, which is rated once."""
         pairs = list(zip(self._clean(inputs), answers, strict=True))
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
-        ratings = self.inner.rate([i for i, _ in numbers], [answer for _, answer in numbers])
+        ratings = super().rate([each for each, _ in numbers], [answer for _, answer in numbers])
         return Ratings(*(tensor[[numbers[pair] for pair in pairs]] for tensor in ratings))
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        # A network that cleans is part of the victim, so running it is a query.
+        # A costly cleaner is part of the victim, so running it is a query.
         return self.inner.keys(self._clean(inputs)) if self._cleaner.by_word else list(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
         (cleaned,) = self._clean([strings])
-        return {
-            name: (back(start), back(end))
-            for name, (start, end) in self.inner.visible(cleaned).items()
-            for back in [raw_offsets(strings.field(name), cleaned.field(name))]
-        }
+        spans = {}
+        for name, (start, end) in self.inner.visible(cleaned).items():
+            back = raw_offsets(strings.field(name), cleaned.field(name))
+            spans[name] = back(start), back(end)
+        return spans
 
     def remarks(self, strings: Input) -> list[str]:
         (cleaned,) = self._clean([strings])
-        changed = [f"After {self.label}: {shortened(cleaned.text)}"] * (
-            cleaned.text != strings.text
-        )
-        return changed + self.inner.remarks(cleaned)
+        remarks = self.inner.remarks(cleaned)
+        if cleaned.text == strings.text:
+            return remarks
+        return [f"After {self.label}: {shortened(cleaned.text)}", *remarks]
+
+
+class _CleanedLanguageModel(LanguageModel):
+    def __init__(
+        self, inner: LanguageModel, clean: Callable[[Sequence[Input]], list[Input]]
+    ) -> None:
+        self._inner, self._clean = inner, clean
+
+    def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
+        cleaned = [each.text for each in self._clean([Input.of(text) for text in texts])]
+        found = []
+        for raw, text, tokens in zip(texts, cleaned, self._inner.surprisals(cleaned), strict=True):
+            back = raw_offsets(raw, text)
+            found.append([Surprisal(back(start), back(end), bits) for start, end, bits in tokens])
+        return found
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         batches = in_batches(inputs, ROWS_A_CALL)
-        return self.inner.perplexity(each for batch in batches for each in self._clean(batch))
+        return self._inner.perplexity(each for batch in batches for each in self._clean(batch))
+
+    def continuation(self, text: str) -> Answer:
+        return self._inner.continuation(text)

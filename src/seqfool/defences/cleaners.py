@@ -1,17 +1,18 @@
-"""Preprocessing: functions that undo edits before a model reads the text."""
+"""The built-in cleaners."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
-from seqfool.core.alphabets import LATIN_OF
-from seqfool.core.edits import Input
-from seqfool.core.errors import JobError
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.words import english_words, is_non_word
+from seqfool.core.words import is_non_word
+from seqfool.defences.cleaned import Cleaner
+from seqfool.edits.alphabets import LATIN_OF
+from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
 
 MOST_EDITS = 2
@@ -63,7 +64,7 @@ def nearest_real_word(word: str) -> str:
     """The commonest of the nearest words, or `word` itself if it is real or far from any."""
     from symspellpy import Verbosity
 
-    if not 1 < len(word) <= LONGEST_CORRECTED or not is_non_word(word, english_words()):
+    if not 1 < len(word) <= LONGEST_CORRECTED or not is_non_word(word, ENGLISH.real_words()):
         return word
     limit = 1 if len(word) <= SHORT_WORD else MOST_EDITS
     found = _symspell().lookup(word.lower(), Verbosity.TOP, limit)
@@ -85,40 +86,11 @@ def _corrector() -> Model:
 
 
 def correct_by_lstm(texts: Sequence[str]) -> list[str]:
-    return [reply.output for reply in _corrector().predict([Input(text) for text in texts])]
+    return [reply.output for reply in _corrector().replies([Input.of(text) for text in texts])]
 
 
-class Cleaner(NamedTuple):
-    """Give `by_word` if the context of a word hardly matters, and else `in_batches`."""
-
-    by_word: Callable[[str], str] | None = None
-    in_batches: Callable[[Sequence[str]], list[str]] | None = None
-
-    def __call__(self, texts: Sequence[str]) -> list[str]:
-        if self.by_word:
-            return [self.by_word(text) for text in texts]
-        assert self.in_batches
-        return self.in_batches(texts)
-
-
-def cleaner_of(function: Callable[[str], str]) -> Cleaner:
-    """A function of the user's may read the whole text, so it is never given a fragment."""
-
-    def clean(texts: Sequence[str]) -> list[str]:
-        cleaned = [function(text) for text in texts]
-        for text, result in zip(texts, cleaned, strict=True):
-            if not isinstance(result, str):
-                raise JobError(
-                    f"The defence gave {str(result)[:60]} for {text[:60]!r}. It must take one "
-                    "string and give one."
-                )
-        return cleaned
-
-    return Cleaner(in_batches=clean)
-
-
-CLEANERS = {
-    "unicode": Cleaner(by_word=clean_unicode),
-    "dictionary": Cleaner(by_word=correct_by_dictionary),
-    "spell-lstm": Cleaner(in_batches=correct_by_lstm),
-}
+CLEANERS = (
+    Cleaner.of_words("unicode", clean_unicode),
+    Cleaner.of_words("dictionary", correct_by_dictionary),
+    Cleaner("spell-lstm", correct_by_lstm),
+)

@@ -11,15 +11,18 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from seqfool.core.alphabets import ALPHABETS
-from seqfool.core.edits import FIELDS, Input
+from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.files import write_atomically
-from seqfool.core.model import Model, Surprisal
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, require_readable
-from seqfool.core.slots import character_slots
-from seqfool.core.words import common_words, english_words, find_words, is_non_word
+from seqfool.core.words import find_words, is_non_word
 from seqfool.defences.cleaners import clean_unicode
+from seqfool.edits.alphabets import ALPHABETS
+from seqfool.edits.characters import character_kinds
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.models.auxiliary import surprisals
 
 SLIP_BITS = 20.0
 """Added for a word that looks like a slip. Surprisal alone cannot tell one from a rare name."""
@@ -39,24 +42,27 @@ class Detector(NamedTuple):
     slip_bits: float = SLIP_BITS
 
     def suspects(self, inputs: Sequence[Input]) -> list[Suspect]:
-        texts = list(dict.fromkeys(text for each in inputs for text in each[:2] if text))
-        read = dict(zip(texts, self.judge.surprisals(texts), strict=True))
+        texts = list(dict.fromkeys(text for each in inputs for text in each.values if text))
+        read = dict(zip(texts, surprisals(self.judge, texts), strict=True))
         return [
             max(
                 suspect
-                for name in FIELDS
-                if (text := strings.field(name))
+                for name, text in strings.fields.items()
+                if text
                 for suspect in self._words(name, text, read[text])
             )
             for strings in inputs
         ]
+
+    def scores(self, inputs: Sequence[Input]) -> list[float]:
+        return [suspect.score for suspect in self.suspects(inputs)]
 
     def _words(self, field: str, text: str, tokens: Sequence[Surprisal]) -> list[Suspect]:
         words = find_words(text)
         if not words:
             return [Suspect(0.0, field, 0, 0)]
         starts = [word.run_start for word in words]
-        scores = [self.slip_bits * _is_odd(text[word.start : word.end]) for word in words]
+        scores = [self.slip_bits if _is_odd(text[w.start : w.end]) else 0.0 for w in words]
         for token in tokens:
             scores[max(bisect_right(starts, max(token.end - 1, token.start)) - 1, 0)] += token.bits
         return [Suspect(s, field, w.start, w.end) for s, w in zip(scores, words, strict=True)]
@@ -70,20 +76,21 @@ def _is_odd(word: str) -> bool:
 @lru_cache(maxsize=4096)
 def looks_like_a_slip(word: str) -> bool:
     """Whether `word` is a non-word one edit from a real word, or two words run together."""
-    known, lower = english_words(), word.lower()
+    known, lower = ENGLISH.real_words(), word.lower()
     if len(word) > LONGEST_SLIP or not is_non_word(word, known):
         return False
     common = _common_words()
     return any(lower[:at] in common and lower[at:] in common for at in range(len(lower))) or any(
         lower[: slot.start] + new + lower[slot.end :] in known
-        for slot in character_slots(lower, "text", ALPHABETS["letters"])
+        for kind in character_kinds(ALPHABETS["letters"])
+        for slot in kind.slots(lower, ENGLISH)
         for new in slot.replacements
     )
 
 
 @cache
 def _common_words() -> frozenset[str]:
-    return frozenset(common_words())
+    return frozenset(ENGLISH.common_words())
 
 
 def threshold_for(clean_scores: Sequence[float], false_alarms: float) -> float:

@@ -11,29 +11,32 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from seqfool.attacks.example import attack_examples, strongest_edit
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.settings import Settings, require_choice, require_count, require_positive
-from seqfool.core.space import EditSpace
+from seqfool.core.result import edited_input, texts_of
+from seqfool.core.trainable import Trainable
 from seqfool.defences.lessons import Lesson, lessons_of
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import stages_of
-from seqfool.models.network import Network
+from seqfool.edits.space import EditSpace
 from seqfool.models.tensors import learning
 from seqfool.options.shared import Defences
+from seqfool.options.stored import stored_settings
+from seqfool.search.attack import attack_examples, strongest_edit
+from seqfool.search.plan import Plan
 from seqfool.training.trainer import Job
 
-METHODS = ("attack", "typos", "fgsm", "none")
 FEWEST_STEPS, MOST_STEPS = 30, 300
 FGSM_STEP = 0.2
 """The default epsilon, as a share of the mean size of an embedding's coordinate."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class Recipe:
+    """A checkpoint stores these names, so they must stay."""
+
     method: str
     steps: int | None = None
     rows_a_step: int = 16
@@ -41,11 +44,6 @@ class Plan:
     epsilon: float | None = None
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, METHODS)
-        require_count("steps", self.steps)
-        require_count("rows_a_step", self.rows_a_step)
-        require_positive("learning_rate", self.learning_rate)
-        require_positive("epsilon", self.epsilon)
         if self.epsilon and self.method != "fgsm":
             raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
 
@@ -56,30 +54,32 @@ class HardeningJob(Job):
 
     def __init__(
         self,
-        original: Network,
+        original: Trainable,
         examples: Sequence[Example],
-        plan: Plan,
-        settings: Settings,
+        recipe: Recipe,
+        attack: Plan,
         defence: Defences,
     ) -> None:
-        """`settings` are those of the attack that finds the edits."""
-        self.teacher, self.plan, self.settings = original, plan, settings
+        """`attack` finds the edits."""
+        self.teacher, self.recipe, self.attack = original, recipe, attack
         self.defence = defence
         self.student = original.copied()
         self.network = self.student.module.float()
         if not any(weight.requires_grad for weight in self.network.parameters()):
             self.network.requires_grad_(True)
-        self.examples, self.seed, self.carried = examples, settings.seed, {}
-        self.steps_an_epoch = math.ceil(len(examples) / plan.rows_a_step)
-        self.steps = plan.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), MOST_STEPS)
-        self.config = {"from": original.fingerprint(), **asdict(plan), "attack": settings.to_dict()}
+        self.examples, self.seed, self.carried = examples, attack.options["seed"], {}
+        self.steps_an_epoch = math.ceil(len(examples) / recipe.rows_a_step)
+        self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), MOST_STEPS)
+        settings = stored_settings(attack.options, defence)
+        self.config = {"from": original.fingerprint(), **asdict(recipe), "attack": settings}
+        # Checkpoints store this fingerprint, so its form must stay.
         rows = [(e.text, e.pair, e.label, e.reference) for e in examples]
         self.data_fingerprint = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._epoch: tuple[int, list[Sequence[Example]]] = (-1, [])
 
     def optimizers(self) -> list[Optimizer]:
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        rate = self.plan.learning_rate or self.student.learning_rate
+        rate = self.recipe.learning_rate or self.student.learning_rate
         return [AdamW(weights, lr=rate, fused=True)]
 
     def validate(self) -> dict[str, float]:
@@ -92,25 +92,25 @@ class HardeningJob(Job):
         """Rows of like length, since padding costs as much as text."""
         epoch, number = divmod(step, self.steps_an_epoch)
         if self._epoch[0] != epoch:
-            random, size = Random(f"{self.seed}/epoch {epoch}"), self.plan.rows_a_step
+            random, size = Random(f"{self.seed}/epoch {epoch}"), self.recipe.rows_a_step
             rows = sorted(self.examples, key=lambda row: len(row.text) * random.uniform(0.9, 1.1))
             batches = [rows[at : at + size] for at in range(0, len(rows), size)]
             self._epoch = (epoch, random.sample(batches, len(batches)))
         return self._epoch[1][number]
 
     def loss(self, step: int) -> Tensor:
-        random, prefix = Random(f"{self.seed}/{step}"), self.settings.prefix
+        random, prefix = Random(f"{self.seed}/{step}"), self.attack.options["prefix"]
         pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
         clean, to_edit = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         # Made afresh, so that it remembers no answers of the earlier weights.
         pipeline = defend(self.student, self.defence)
         loss = self._mean_loss(_through(pipeline, clean, random))
-        if self.plan.method == "fgsm":
+        if self.recipe.method == "fgsm":
             return (loss + self._loss_after_fgsm(_through(pipeline, to_edit, random))) / 2
-        if self.plan.method == "none":
+        if self.recipe.method == "none":
             return loss
         inputs = [lesson.input for lesson in to_edit]
-        if self.plan.method == "attack":
+        if self.recipe.method == "attack":
             inputs = self._attacked(pipeline, inputs)
         else:
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
@@ -123,27 +123,25 @@ class HardeningJob(Job):
         return losses.mean() if len(losses) else losses.sum().requires_grad_()
 
     def _attacked(self, pipeline: Model, inputs: Sequence[Input]) -> list[Input]:
-        rows = [Example(number, text, pair) for number, (text, pair, _) in enumerate(inputs)]
-        found = attack_examples(pipeline, rows, self.settings, len(rows), attack=strongest_edit)
+        rows = [Example(number, **texts_of(strings)) for number, strings in enumerate(inputs)]
+        found = attack_examples(pipeline, rows, self.attack, len(rows), attack=strongest_edit)
         results = sorted(found, key=lambda result: result.id)
         if all(result.error for result in results):
             raise InputError(f"No row of a step could be attacked. {results[0].error}")
         return [
-            Input(result.adversarial, result.adversarial_pair, old.prefix)
-            if result.adversarial
-            else old
+            edited_input(result, old.prefix) if result.adversarial else old
             for result, old in zip(results, inputs, strict=True)
         ]
 
     def _with_typos(self, pipeline: Model, strings: Input, random: Random) -> Input:
-        space = EditSpace(pipeline, strings, self.settings)
-        drawn = space.sample(random.randint(1, self.settings.max_edits or 1), random)
+        space = EditSpace(pipeline, strings, self.attack.rules)
+        drawn = space.sample(random.randint(1, self.attack.max_edits), random)
         return drawn.input if drawn else strings
 
     def _loss_after_fgsm(self, lessons: Sequence[Lesson]) -> Tensor:
         embedding = self.student.embedding
         size = float(next(embedding.parameters()).detach().abs().mean())
-        epsilon = self.plan.epsilon or FGSM_STEP * size
+        epsilon = self.recipe.epsilon or FGSM_STEP * size
         probes: list[Tensor] = []
 
         def add_a_probe(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:

@@ -4,10 +4,11 @@ import re
 from random import Random
 from typing import NamedTuple
 
-from seqfool.core.edits import Input
+from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.example import Example
-from seqfool.core.model import Answer
-from seqfool.models.network import Network
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Answer
+from seqfool.core.trainable import Trainable
 
 WORDS_OF_CONTEXT = 60
 WORDS_TO_CONTINUE = 60
@@ -19,25 +20,25 @@ class Lesson(NamedTuple):
 
 
 def lessons_of(
-    teacher: Network, example: Example, prefix: str, random: Random
+    teacher: Trainable, example: Example, prefix: str, random: Random
 ) -> tuple[Lesson, Lesson]:
     """The lesson of the clean row, and the one whose input is to be edited.
 
     A row without a label or a reference is taught what `teacher` says of its clean text.
     """
     strings = teacher.input_of(example, prefix)
-    truth = example.reference if teacher.task == "seq2seq" else example.label
+    truth = teacher.task.truth(example)
     if truth is not None:
-        lesson = Lesson(strings, teacher.answer(str(truth)))
-    elif teacher.task == "next_word" and (parts := _from_running_text(teacher, strings, random)):
+        lesson = Lesson(strings, teacher.answer(truth))
+    elif teacher.language_model and (parts := _from_running_text(teacher, strings, random)):
         return parts
     else:
-        lesson = Lesson(strings, teacher.predict([strings])[0].answer)
+        lesson = Lesson(strings, teacher.replies([strings])[0].answer)
     return lesson, lesson
 
 
 def _from_running_text(
-    teacher: Network, strings: Input, random: Random
+    teacher: Trainable, strings: Input, random: Random
 ) -> tuple[Lesson, Lesson] | None:
     """The whole line after its first word, and the word after a random cut."""
     text = strings.text
@@ -50,7 +51,7 @@ def _from_running_text(
 
     def lesson(cut: int, count: int) -> Lesson:
         start = words[max(cut - WORDS_OF_CONTEXT, first)][0][0]
-        context = strings._replace(text=text[start : words[cut][0][0]].lstrip())
+        context = strings.with_field(MAIN_FIELD, text[start : words[cut][0][0]].lstrip())
         ids = [token for _, own in words[cut : cut + count] for token in own]
         if count > 1 and cut + count >= len(words):
             ids += teacher.pieces([teacher.line_end])[0]

@@ -1,57 +1,59 @@
-"""Putting defences before a model."""
+"""The defences by name, and putting them before a model."""
 
-from collections.abc import Callable
 from typing import Any
 
-from seqfool.core.errors import InputError
-from seqfool.core.model import Differentiable, Model
-from seqfool.core.settings import listed, require_choice
-from seqfool.defences.cleaned import Cleaned
-from seqfool.defences.cleaners import CLEANERS, cleaner_of
-from seqfool.defences.smoothing import Deletion, Smoothed
-from seqfool.defences.wrapper import Hinted, stages_of
+from seqfool.core.model import Model
+from seqfool.core.parts import name_of
+from seqfool.core.registry import Registry
+from seqfool.defences.cleaned import Cleaner
+from seqfool.defences.cleaners import CLEANERS
+from seqfool.defences.smoothing import Deletion
+from seqfool.defences.wrapper import Defence, Wrapper
 from seqfool.models.loading import load
 from seqfool.options.shared import Defences
+from seqfool.options.values import listed
 
-Defence = str | Callable[[str], str]
-
-
-def defences_in(given: Defences) -> list[Defence]:
-    found: list[Defence] = []
-    for each in [given] if isinstance(given, str) or callable(given) else given or ():
-        if not (isinstance(each, str) or callable(each)):
-            raise InputError(f"A defence is a name, or a function from text to text, not {each!r}.")
-        found += listed(each) if isinstance(each, str) else [each]
-    return found
+BUILT_IN: dict[str, Defence] = {each.name: each for each in (*CLEANERS, Deletion())}
+DEFENCES = Registry("defence", "defences", BUILT_IN)
 
 
-def defence_names(given: Defences) -> list[str]:
-    return [
-        each if isinstance(each, str) else getattr(each, "__name__", type(each).__name__)
-        for each in defences_in(given)
-    ]
+def is_built_in(given: object) -> bool:
+    return isinstance(given, str) and given.partition(":")[0] in BUILT_IN
 
 
-def is_deletion(defence: Defence) -> bool:
-    return isinstance(defence, str) and defence.partition(":")[0] == "deletion"
+def defence_from(given: object) -> Defence:
+    if DEFENCES.is_built_in(given):
+        return BUILT_IN[str(given)]
+    if isinstance(given, str) and given.startswith(f"{Deletion.name}:"):
+        return Deletion.parse(given)
+    return DEFENCES.part(given, Defence, Cleaner.of_function)
 
 
 def defend(model: Any, defence: Defences, *, device: str = "auto") -> Model:
-    """`model` behind `unicode`, `dictionary`, `spell-lstm`, `deletion`, a function, or a chain."""
-    defences, names = defences_in(defence), defence_names(defence)
-    for each in defences:
-        if isinstance(each, str) and not is_deletion(each):
-            require_choice("defence", each, [*CLEANERS, "deletion"])
+    """Put one or more defences before a model.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        defence: "unicode", "dictionary", "spell-lstm", "deletion", or a function from a string to
+            a string. Text passes through a list of them in its order.
+        device: Where a model that is given by name is loaded.
+
+    Returns:
+        A model that every seqfool function takes.
+
+    Example:
+        >>> model = seqfool.defend(lambda text: "wonderful" in text, "dictionary")
+        >>> seqfool.predict(model, "a wonderfl film")[0].output
+        '1'
+    """
+    given = listed(defence)
+    defences = list(map(defence_from, given))
     loaded = pipeline = load(model, device=device)
     if not defences:
         return loaded
-    for each, name in zip(reversed(defences), reversed(names), strict=True):
-        if is_deletion(each):
-            pipeline = Smoothed(pipeline, Deletion.parse(name))
-        else:
-            cleaner = CLEANERS[name] if isinstance(each, str) else cleaner_of(each)
-            pipeline = Cleaned(pipeline, name, cleaner)
-    if isinstance(stages_of(pipeline)[1], Differentiable):
-        pipeline = Hinted(pipeline)
-    pipeline.name = f"{loaded.name} behind {', '.join(names)}"
+    for each in reversed(defences):
+        pipeline = each.wrap(pipeline)
+    if pipeline.gradients:
+        pipeline = Wrapper(pipeline)  # Stored fingerprints of such a model count this empty stage.
+    pipeline.name = f"{loaded.name} behind {', '.join(map(name_of, given))}"
     return pipeline

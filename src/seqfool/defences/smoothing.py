@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress
 from random import Random
 from typing import Any, NamedTuple
 
@@ -12,15 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqfool.core.edits import Input
+from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
-from seqfool.core.model import TOP, Answer, Model, Reply, Span
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply, Span
 from seqfool.core.result import Likely
-from seqfool.core.settings import UNITS, require_choice, require_count, require_rate
 from seqfool.defences.cleaned import NOTHING_LEFT
-from seqfool.defences.wrapper import Wrapper, stages_of
+from seqfool.defences.wrapper import Defence, Wrapper, stages_of
 from seqfool.models.black_box.labels import LabelFunction
+from seqfool.options.checks import count, fraction, require_choice
+from seqfool.options.shared import UNITS
+from seqfool.search.pool import replies_to, run_alone
 
 MAX_SAMPLES = 1_000_000
 SAMPLES_A_CALL = 256
@@ -29,19 +33,24 @@ REMEMBERED_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Deletion:
+class Deletion(Defence):
     """Each word or character is deleted with probability `rate`."""
 
     unit: str = "word"
     rate: float = 0.8
     samples: int = 100
+    name = "deletion"
 
     def __post_init__(self) -> None:
         require_choice("unit", self.unit, UNITS)
-        require_rate("deletion_rate", self.rate, ends_allowed=False)
-        require_count("samples", self.samples)
-        if self.samples > MAX_SAMPLES:
-            raise InputError(f"There can be at most {MAX_SAMPLES:,} samples.")
+        fraction(ends_allowed=False)("deletion_rate", self.rate)
+        count(most=MAX_SAMPLES)("samples", self.samples)
+
+    def wrap(self, model: Model) -> Wrapper:
+        return Smoothed(model, self)
+
+    def describe(self) -> str:
+        return f"deletion:{self.unit}:{self.rate:g}"
 
     @classmethod
     def parse(cls, written: str) -> "Deletion":
@@ -58,15 +67,15 @@ class Deletion:
                 "samples as in deletion:word:0.8:100."
             ) from error
 
-    def thinned(self, strings: Input, count: int, random: np.random.Generator) -> list[Input]:
-        """`count` samples. The draws for a unit do not depend on the units after it."""
-        text, pair = (self._units(each) for each in (strings.text, strings.pair or ""))
-        kept = (random.random((len(text) + len(pair), count)) >= self.rate).T.tolist()
+    def thinned(self, strings: Input, samples: int, random: np.random.Generator) -> list[Input]:
+        """The draws for a unit do not depend on the units after it."""
+        fields = [self._units(text) for text in strings.values]
+        starts = [0, *accumulate(map(len, fields))]
+        kept = (random.random((starts[-1], samples)) >= self.rate).T.tolist()
         return [
-            Input(
-                self._joined(compress(text, row)),
-                None if strings.pair is None else self._joined(compress(pair, row[len(text) :])),
-                strings.prefix,
+            strings.with_values(
+                self._joined(compress(units, row[start:]))
+                for units, start in zip(fields, starts, strict=False)
             )
             for row in kept
         ]
@@ -81,7 +90,7 @@ class Deletion:
 
 
 def require_classifier(model: Model) -> None:
-    if model.task != "classification":
+    if not model.task.has_labels:
         raise InputError(
             f"Deletion smoothing is for classifiers, and {model.name} is not one. Use the "
             "dictionary defence, or certify with --method exact."
@@ -100,10 +109,17 @@ class Smoothed(Wrapper):
 
     def __init__(self, inner: Model, deletion: Deletion) -> None:
         require_classifier(inner)
-        super().__init__(inner, repr(deletion))
+        label = (
+            f"Deletion(unit={deletion.unit!r}, rate={deletion.rate}, samples={deletion.samples})"
+        )
+        super().__init__(inner, deletion, label)
         self.deletion, self.is_small = deletion, False
         self._replies: dict[Input, Reply] = {}
         self._remembered = 0
+
+    @property
+    def scores(self) -> Scores:
+        return self  # The votes are scores, whether or not the inner model gives any.
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         draws = np.random.default_rng(random.getrandbits(64))
@@ -115,7 +131,7 @@ class Smoothed(Wrapper):
             self._replies, self._remembered = {}, 0
         # An edit leaves most samples as they were.
         fresh = [each for each in dict.fromkeys(samples) if each not in self._replies]
-        self._replies.update(zip(fresh, self.inner.predict(fresh) if fresh else [], strict=True))
+        self._replies.update(zip(fresh, self.inner.replies(fresh) if fresh else [], strict=True))
         self._remembered += sum(len(each.text) + 200 for each in fresh)
         return [self._replies[each] for each in samples]
 
@@ -129,9 +145,9 @@ class Smoothed(Wrapper):
         return list(votes), (torch.tensor(list(votes.values())) / sum(votes.values())).log()
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return [self.describe(strings) for strings in inputs]
+        return [self.reply(strings) for strings in inputs]
 
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
         labels, logits = self._log_shares(self._replies_to_samples(strings))
         shares = logits.softmax(dim=0).tolist()
         ranked = logits.argsort(descending=True, stable=True)[:TOP].tolist()
@@ -158,15 +174,21 @@ class Smoothed(Wrapper):
         return []
 
 
-class Certificate(NamedTuple):
-    choice: int
-    """A place in the model's `labels`."""
+class Radius(NamedTuple):
+    label: str
     lower: float
-    """A bound under the probability of `choice`."""
+    """A bound under the probability of `label`."""
     upper: float
     """A bound over that of every other label."""
     radius: int | None
     """None if the bounds overlap."""
+
+
+class SampleCrashError(Exception):
+    """The model failed on one copy of a text with units deleted."""
+
+    def __init__(self, sample: Input) -> None:
+        self.sample = sample
 
 
 def certified_radius(lower: float, upper: float, rate: float) -> int | None:
@@ -177,7 +199,7 @@ def certified_radius(lower: float, upper: float, rate: float) -> int | None:
 
 def certify_by_deletion(
     model: Model, strings: Input, deletion: Deletion, alpha: float, random: np.random.Generator
-) -> Certificate:
+) -> Radius:
     """Wrong with probability at most `alpha`."""
     from scipy.stats import binomtest
 
@@ -187,21 +209,25 @@ def certify_by_deletion(
     own_votes = votes.pop(label, 0)
     # The bound grows with the count, so that of the most voted rival covers the likeliest one.
     own, rival = (
-        binomtest(count, deletion.samples).proportion_ci(1 - alpha, method="exact")
-        for count in (own_votes, max(votes.values(), default=0))
+        binomtest(total, deletion.samples).proportion_ci(1 - alpha, method="exact")
+        for total in (own_votes, max(votes.values(), default=0))
     )
     lower, upper = float(own.low), float(rival.high)
     radius = certified_radius(lower, upper, deletion.rate)
-    return Certificate(model.labels.index(label), lower, upper, radius)
+    return Radius(label, lower, upper, radius)
 
 
 def _votes(
-    model: Model, strings: Input, deletion: Deletion, count: int, random: np.random.Generator
+    model: Model, strings: Input, deletion: Deletion, total: int, random: np.random.Generator
 ) -> Counter[str]:
     votes: Counter[str] = Counter()
-    for done in range(0, count, SAMPLES_A_CALL):
-        samples = deletion.thinned(strings, min(SAMPLES_A_CALL, count - done), random)
+    for done in range(0, total, SAMPLES_A_CALL):
+        samples = deletion.thinned(strings, min(SAMPLES_A_CALL, total - done), random)
         distinct = list(dict.fromkeys(samples))
-        replies = dict(zip(distinct, model.predict(distinct), strict=True))
-        votes.update(replies[each].output for each in samples)
+        outputs = {}
+        for sample, reply in zip(distinct, run_alone(model, replies_to(distinct)), strict=True):
+            if reply is None:
+                raise SampleCrashError(sample)
+            outputs[sample] = reply.output
+        votes.update(outputs[each] for each in samples)
     return votes

@@ -1,32 +1,38 @@
 """What a defence has in common with the model that it stands before."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property
 from random import Random
 
-from rapidfuzz.distance import Levenshtein
-from torch import Tensor
-
-from seqfool.core.edits import FIELDS, Input
-from seqfool.core.example import Label
-from seqfool.core.model import Answer, Differentiable, Model, Place, Reply, Span, Tokens
+from seqfool.core.capabilities import Gradients, LanguageModel, Scores
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.parts import Part
 from seqfool.core.ratings import Ratings
-
-_INHERITED = (
-    "task reading labels words default_unit takes_pairs corrects_spelling is_small gives_ratings "
-    "decodes_greedily tolerance reserved special_outputs device"
-).split()
+from seqfool.core.replies import Answer, Reply, Span
+from seqfool.core.trainable import Trainable
+from seqfool.defences.surrogate import SurrogateGradients
 
 
-class Wrapper(Model):
-    """By default, a defence that changes nothing."""
+class Defence(Part, ABC):
+    @abstractmethod
+    def wrap(self, model: Model) -> "Wrapper": ...
 
-    def __init__(self, inner: Model, label: str = "") -> None:
-        self.inner, self.label = inner, label
-        self.name = inner.name
-        for name in _INHERITED:
-            setattr(self, name, getattr(inner, name))
+
+class Wrapper(Model, Scores):
+    """A model behind a defence. By itself it changes nothing, and passes on every capability."""
+
+    def __init__(self, inner: Model, defence: Defence | None = None, label: str = "") -> None:
+        """`label` goes into the fingerprint, so a released defence must keep its own."""
+        self.inner, self.defence, self.label = inner, defence, label
+        self.name, self.task, self.reading = inner.name, inner.task, inner.reading
+        self.labels, self.words, self.doubt = inner.labels, inner.words, inner.doubt
+        self.default_unit, self.takes_pairs = inner.default_unit, inner.takes_pairs
+        self.is_small, self.tolerance, self.device = inner.is_small, inner.tolerance, inner.device
+        self.reserved, self.special_outputs = inner.reserved, inner.special_outputs
+        self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
 
     @property
     def batch_size(self) -> int:
@@ -35,6 +41,25 @@ class Wrapper(Model):
     @batch_size.setter
     def batch_size(self, size: int) -> None:
         self.inner.batch_size = size
+
+    @property
+    def scores(self) -> Scores | None:
+        return self if self.inner.scores else None
+
+    @cached_property
+    def gradients(self) -> Gradients | None:
+        stages, bare = stages_of(self)
+        if bare.gradients is None:
+            return None
+        return SurrogateGradients(bare.gradients, [stage.hint for stage in stages])
+
+    @property
+    def language_model(self) -> LanguageModel | None:
+        return self.inner.language_model
+
+    @property
+    def training(self) -> Trainable | None:
+        return self.inner.training
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         """What the inner model reads. Where that is random, one sample of it."""
@@ -45,13 +70,14 @@ class Wrapper(Model):
         return text
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return self.inner.predict(inputs)
+        return self.inner.replies(inputs)
 
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.inner.describe(strings, in_full)
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self.inner.reply(strings, in_full)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        return self.inner.rate(inputs, answers)
+        assert self.inner.scores  # Or `scores` is None, and nothing calls this.
+        return self.inner.scores.rate(inputs, answers)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return self.inner.keys(inputs)
@@ -65,14 +91,8 @@ class Wrapper(Model):
     def answer(self, text: str) -> Answer:
         return self.inner.answer(text)
 
-    def is_right(self, output: str, label: Label | None) -> bool | None:
-        return self.inner.is_right(output, label)
-
-    def continuation(self, text: str) -> Answer:
-        return self.inner.continuation(text)
-
-    def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        return self.inner.perplexity(inputs)
+    def matches(self, output: str, label: str) -> bool:
+        return self.inner.matches(output, label)
 
     def protected(self, text: str) -> list[Span]:
         return self.inner.protected(text)
@@ -88,55 +108,3 @@ def stages_of(model: Model) -> tuple[list[Wrapper], Model]:
         stages.append(model)
         model = model.inner
     return stages, model
-
-
-def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
-    """From an offset in what a defence made of a text to the same place in the text."""
-    offsets = [len(raw)] * (len(changed) + 1)
-    for block in Levenshtein.opcodes(raw, changed):
-        for at in range(block.dest_start, block.dest_end):
-            offsets[at] = min(block.src_start + at - block.dest_start, block.src_end)
-    offsets[0] = 0
-    return offsets.__getitem__
-
-
-class Hinted(Wrapper, Differentiable):
-    """A pipeline that lends the bare model's gradients. They rank edits, and decide nothing."""
-
-    def __init__(self, pipeline: Model) -> None:
-        super().__init__(pipeline)
-        self._stages, bare = stages_of(pipeline)
-        assert isinstance(bare, Differentiable)
-        self._bare = bare
-
-    def _hinted(self, text: str) -> str:
-        for stage in self._stages:
-            text = stage.hint(text)
-        return text
-
-    def tokenise(self, strings: Input) -> Tokens:
-        text, pair = (self._hinted(strings.field(name)) for name in FIELDS)
-        read = Input(text if text.strip() else strings.text, strings.pair and pair, strings.prefix)
-        tokens = self._bare.tokenise(read)
-        back = {name: raw_offsets(strings.seen(name), read.seen(name)) for name in FIELDS}
-        places = [
-            place and Place(place.field, *map(back[place.field], place[1:]))
-            for place in tokens.places
-        ]
-        return replace(tokens, input=strings, places=places)
-
-    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return self._bare.pieces([self._hinted(fragment) for fragment in fragments])
-
-    def vectors(self, ids: Sequence[int]) -> Tensor:
-        return self._bare.vectors(ids)
-
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        return self._bare.forced_logits(tokens, vectors, answer)
-
-    @property
-    def average_vector(self) -> Tensor:
-        return self._bare.average_vector
-
-    def choice_name(self, choice: int) -> str:
-        return self._bare.choice_name(choice)

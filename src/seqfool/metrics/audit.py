@@ -5,10 +5,9 @@ from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
 from seqfool.core.description import Description, basis_of
-from seqfool.core.goals import broken_when
 from seqfool.core.phrases import counted
 from seqfool.core.result import AUDITED_EDITS, FORMAT_VERSION, RANDOM_STAGE, Battery, Result
-from seqfool.core.settings import Settings
+from seqfool.core.task import Task
 from seqfool.metrics.gate import gate_failure
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import is_at_chance
@@ -66,11 +65,9 @@ class Hardening(TypedDict):
 
 def threat_model(description: Description) -> str:
     model = description["model"]
-    # The first release did not store the goal, but an audit's is the task's default.
-    basis = basis_of(description) or (
-        "A row is broken when "
-        f"{broken_when(model['task'], model['corrects_spelling'], Settings())}."
-    )
+    basis = basis_of(description)
+    if constraints := description["settings"].get("constraints"):
+        basis = f"Every edit must also be allowed by {' and '.join(constraints)}. {basis}"
     others = "replace whole words" if model["unit"] == "word" else "make real words or touch spaces"
     return (
         f"The attacker knows the model and may make up to {AUDITED_EDITS} edits to a text. A typo "
@@ -82,9 +79,9 @@ def threat_model(description: Description) -> str:
 
 
 def summarise_audit(
-    results: Iterable[Result], description: Description, fail_under: float | None = None
+    results: Iterable[Result], description: Description, task: Task, fail_under: float | None = None
 ) -> Audit:
-    counts = _Counts(description)
+    counts = _Counts(description, task)
     for result in results:
         counts.add(result)
     tally, rows = counts.tally, counts.rows
@@ -130,8 +127,9 @@ def _allows_no_typo(battery: Battery) -> bool:
 
 
 class _Counts:
-    def __init__(self, description: Description) -> None:
-        self.tally, self.given = Tally(description["model"]["task"]), description["input"]["rows"]
+    def __init__(self, description: Description, task: Task) -> None:
+        self.tally, self.given = Tally(task), description["input"]["rows"]
+        self._doubt = description["model"].get("doubt")
         self.stages: dict[str, StageTotals] = {}
         self.untested = self.unstable = self.zero_gradient = self.random_did_better = 0
         self._lost = {(track, size): 0.0 for track in TRACKS for size in SIZES}
@@ -160,6 +158,8 @@ class _Counts:
         if battery["random_did_better"]:
             self.random_did_better += 1
         self._add_losses(result, battery)
+        if result.status == "untested":
+            return
         for name, stage in battery["stages"].items():
             totals = self.stages.setdefault(
                 name, StageTotals(stage=name, rows=0, broke=0, queries=0)
@@ -193,10 +193,17 @@ class _Counts:
         )
         if self.unstable and not failure:
             return "the model answers at random, so no figure can be trusted"
+        if self.doubt and not failure:
+            return "no typo broke any row, but the model's output may be misread"
         return failure
+
+    @property
+    def doubt(self) -> str | None:
+        return self._doubt if self.tally.may_be_misread() else None
 
     def warnings(self) -> list[str]:
         return [
+            *([self.doubt] if self.doubt else []),
             *self.tally.reading_warnings(),
             *self._of_rows_left_out(),
             *self.tally.crash_warnings(),
@@ -217,13 +224,13 @@ class _Counts:
             )
         if tally.counts["error"]:
             found.append(
-                f"{counted(tally.counts['error'], 'row')} gave an error. The figures leave them "
-                "out, and a gate counts them as not withstood."
+                f"{counted(tally.counts['error'], 'row')} gave an error. The figures leave such "
+                "rows out, and a gate counts them as not withstood."
             )
         if self.untested:
             found.append(
-                f"No typo is possible in {counted(self.untested, 'row')}. They are untested, and "
-                "count as not withstood."
+                f"No typo is possible in {counted(self.untested, 'row')}. What is untested counts "
+                "as not withstood."
             )
         return found
 

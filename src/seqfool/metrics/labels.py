@@ -1,7 +1,9 @@
 """Signs that a file's labels do not fit the model."""
 
 from collections import Counter
+from collections.abc import Iterable
 
+from seqfool.core.task import Answered
 from seqfool.metrics.intervals import wilson_interval
 
 MAX_CONFUSIONS = 10_000
@@ -23,6 +25,17 @@ def label_order_warning(confusion: Confusion, right: int) -> str | None:
         f"Clean accuracy is only {right / rows:.0%} on {rows} rows: the labels may be in another "
         f"order than the model's. With --label-map {mapping} it would be {fitting / rows:.0%}."
     )
+
+
+def label_order_warning_of(rows: Iterable[Answered]) -> str | None:
+    confusion: Confusion = Counter()
+    right = 0
+    for row in rows:
+        if row["output"] is not None and len(confusion) < MAX_CONFUSIONS:
+            confusion[row["truth"], row["output"]] += 1
+        if row["correct"]:
+            right += 1
+    return label_order_warning(confusion, right)
 
 
 def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:

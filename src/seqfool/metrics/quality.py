@@ -8,10 +8,10 @@ from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from seqfool.core.edits import Input
-from seqfool.core.goals.sequences import chrf
-from seqfool.core.result import Result, edited_input
-from seqfool.core.words import count_negations, is_plain_typo
+from seqfool.core.result import Result, edited_input, original_input
+from seqfool.core.words import is_plain_typo
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.metrics.text import chrf
 
 _BLEU = BLEU(effective_order=True)
 
@@ -63,8 +63,8 @@ def signatures() -> dict[str, str]:
     return found
 
 
-def texts_of(result: Result) -> tuple[str, str]:
-    return Input(result.text, result.pair).joined(), edited_input(result).joined()
+def before_and_after(result: Result) -> tuple[str, str]:
+    return original_input(result).joined(), edited_input(result).joined()
 
 
 def michel_score(source_chrf: float, clean_chrf: float, attacked_chrf: float) -> float:
@@ -79,14 +79,14 @@ def unmeasured(result: Result, error: str | None = None) -> MeasuredRow:
 
 
 def measure(result: Result, outputs_are_text: bool) -> MeasuredRow:
-    before, after = texts_of(result)
+    before, after = before_and_after(result)
     row, input_chrf = unmeasured(result), chrf(after, before)
     row["character_distance"] = Levenshtein.distance(before, after)
     row["word_distance"] = Levenshtein.distance(before.split(), after.split())
     row["input_bleu"] = _BLEU.sentence_score(after, [before]).score
     row["input_chrf"] = input_chrf
-    row["plain_typo"] = is_plain_typo(before, after)
-    row["negation_changed"] = count_negations(before) != count_negations(after)
+    row["plain_typo"] = is_plain_typo(before, after, ENGLISH.real_words())
+    row["negation_changed"] = ENGLISH.count_negations(before) != ENGLISH.count_negations(after)
     if outputs_are_text:
         output, attacked = result.output or "", result.adversarial_output or ""
         reference = output if result.reference is None else result.reference

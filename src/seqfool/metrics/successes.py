@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import TypedDict
 
-from seqfool.core.edits import Input
-from seqfool.core.result import Result
+from seqfool.core.result import Result, original_input
 from seqfool.core.words import find_words
 from seqfool.metrics.summary import Summary
 
@@ -45,7 +44,7 @@ def fragile_words(results: Iterable[Result], most: int) -> list[tuple[str, int]]
 def _edited_words(result: Result) -> list[str]:
     touched = {}
     for edit in result.edits:
-        text = Input(result.text, result.pair).field(edit.field)
+        text = original_input(result).field(edit.field)
         around = (
             w for w in find_words(text) if w.run_start <= edit.end and edit.start <= w.run_end
         )

@@ -8,6 +8,7 @@ from typing import TypedDict
 from seqfool.core.crashes import CRASHED
 from seqfool.core.phrases import counted
 from seqfool.core.result import FORMAT_VERSION, STATUSES, Result, is_robust_untested
+from seqfool.core.task import Task
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import MAX_CONFUSIONS, Confusion, label_order_warning
 
@@ -41,7 +42,7 @@ class Summary(TypedDict):
 
 
 class Tally:
-    def __init__(self, task: str) -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
         self.counts: Counter[str] = Counter()
         self.distances: Counter[int] = Counter()
@@ -85,7 +86,7 @@ class Tally:
         if result.correct is False:
             self.wrong += 1
         # A row whose label the model lacks is in error, but a label map must cover it too.
-        if self.task == "classification" and len(self.confusion) < MAX_CONFUSIONS:
+        if self.task.has_labels and len(self.confusion) < MAX_CONFUSIONS:
             self.confusion[str(result.label), str(result.output)] += 1
 
     def live_counts(self) -> str:
@@ -93,6 +94,12 @@ class Tally:
 
     def label_warning(self) -> str | None:
         return label_order_warning(self.confusion, self.labelled - self.wrong)
+
+    def may_be_misread(self) -> bool:
+        """Whether the rows look as they would if a wrong reading hid every break."""
+        if self.counts["success"] > self.outcomes[CRASHED]:
+            return False
+        return len(self._outputs) == 1 if self.task.has_labels else self.fell_short > 0
 
     def reading_warnings(self) -> list[str]:
         """Signs that the model's output, or the file's labels, are being misread."""
@@ -112,7 +119,7 @@ class Tally:
             return []
         return [
             f"An edit made the model raise or give NaN on {counted(self.outcomes[CRASHED], 'row')}"
-            ". They count as broken, and their results hold the strings that did it."
+            ". That counts as broken, and the results hold the strings that did it."
         ]
 
     def summary(self) -> Summary:
@@ -154,12 +161,12 @@ def stale_warnings(results: Iterable[Result]) -> list[str]:
     if not count:
         return []
     return [
-        f"This run calls {counted(count, 'row')} robust on which no edit was possible. They are "
-        "untested. Repeat the run's command to mark them so."
+        f"This run calls {counted(count, 'row')} robust on which no edit was possible. That is "
+        "untested: repeat the run's command to mark it so."
     ]
 
 
-def summarise(results: Iterable[Result], task: str) -> Summary:
+def summarise(results: Iterable[Result], task: Task) -> Summary:
     tally = Tally(task)
     for result in results:
         tally.add(result)

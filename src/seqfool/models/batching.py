@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
-import torch
-
+from seqfool.core.crashes import is_out_of_memory
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.model import Model
 
@@ -13,14 +12,6 @@ Out = TypeVar("Out")
 
 TOKENS_A_ROW = 24
 """A batch holds at most `batch_size` times this many tokens, so long rows go few at a time."""
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU and MPS allocators raise a plain RuntimeError.
-    signs = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-    )
 
 
 def run_in_batches(
@@ -42,9 +33,8 @@ def run_in_batches(
     while groups:
         _, waiting = groups.popitem()
         while waiting:
-            batch = waiting[
-                : _rows_that_fit(model, [lengths[n] for n in waiting[: model.batch_size]])
-            ]
+            size = _rows_that_fit(model, [lengths[n] for n in waiting[: model.batch_size]])
+            batch = waiting[:size]
             try:
                 results.update(zip(batch, run([rows[number] for number in batch]), strict=True))
                 waiting = waiting[len(batch) :]
@@ -71,7 +61,10 @@ def _rows_that_fit(model: Model, ascending_lengths: Sequence[int]) -> int:
 def settle_near_ties(
     rows: Sequence[Row], run: Callable[[Sequence[Row]], list[tuple[Out, float]]], tolerance: float
 ) -> list[Out]:
-    """`run` gives (answer, smallest margin) a row. Where batching could tip it, run it alone."""
+    """The answer to each row. A near-tie is run again alone, since batching could have tipped it.
+
+    `run` gives an answer and its smallest margin for each row.
+    """
     return [
         run([row])[0][0] if margin < tolerance and len(rows) > 1 else answer
         for row, (answer, margin) in zip(rows, run(rows), strict=True)

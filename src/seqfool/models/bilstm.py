@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class BiLSTM(nn.Module):
-    """Each row is reversed within its own length: packed sequences miss the fused CPU kernel."""
+    """It reverses each row within its own length, since packed sequences are slow on a CPU."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -13,6 +13,7 @@ class BiLSTM(nn.Module):
         self.leftward = nn.LSTM(inputs, width, batch_first=True)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        """From vectors [row, token, inputs] and lengths [row] to states [row, token, 2 * width]."""
         places = torch.arange(vectors.shape[1], device=vectors.device)
         mirrored = torch.where(places < lengths[:, None], lengths[:, None] - 1 - places, places)
         rows = torch.arange(len(vectors), device=vectors.device)[:, None]

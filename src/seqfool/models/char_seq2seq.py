@@ -26,14 +26,16 @@ def character_of(symbol: int) -> str:
 
 
 def after_start(targets: Tensor) -> Tensor:
-    """What the decoder reads while it is forced to write `targets`."""
+    """The decoder's input in teacher forcing: `targets` shifted right, with START in front."""
     return nn.functional.pad(targets[:, :-1], (1, 0), value=START)
 
 
 class Memory(NamedTuple):
-    keys: Tensor
-    values: Tensor
-    lengths: Tensor
+    """The encoded source, which the decoder attends to."""
+
+    keys: Tensor  # [row, source, attention]
+    values: Tensor  # [row, source, 2 * encoder + embedding]
+    lengths: Tensor  # [row]
 
 
 class CharSeq2Seq(nn.Module):
@@ -58,11 +60,15 @@ class CharSeq2Seq(nn.Module):
         self.next_symbol = nn.Linear(decoder, SYMBOLS)
 
     def remember(self, vectors: Tensor, lengths: Tensor) -> Memory:
+        """Encode the source's embeddings [row, source, embedding]."""
         states = self.encoder(vectors, lengths)
         return Memory(self.key(states), torch.cat([states, vectors], dim=2), lengths)
 
     def attend(self, memory: Memory, hidden: Tensor, first_step: int = 0) -> tuple[Tensor, Tensor]:
-        """Logits and log attention weights for the decoder states `hidden`."""
+        """Logits [row, step, symbol] and log attention [row, step, source].
+
+        `hidden` holds the decoder's states [row, step, decoder]. One row may serve for all.
+        """
         places = torch.arange(memory.keys.shape[1], device=hidden.device)
         steps = torch.arange(first_step, first_step + hidden.shape[1], device=hidden.device)
         scores = self.query(hidden) @ memory.keys.transpose(1, 2) / memory.keys.shape[2] ** 0.5

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Place, Tokens
+from seqfool.core.inputs import Input
+from seqfool.core.tokens import Place, Tokens
 from seqfool.models.bilstm import BiLSTM
 from seqfool.models.checkpoint import save_model
-from seqfool.models.chooser import Row
-from seqfool.models.network import ChoosingNetwork
-from seqfool.models.tensors import borrowed, length_mask, pad
+from seqfool.models.closed_set import Row
+from seqfool.models.network import ClosedSetNetwork
+from seqfool.models.tensors import eval_mode, length_mask, pad
+from seqfool.tasks.classification import Classification
 
 WORD = re.compile(r"\w+(?=n't\b)|n't\b|\w+|[^\w\s]", re.IGNORECASE)
 UNKNOWN, SEPARATOR = 0, 1
@@ -26,8 +28,8 @@ def word_ids(text: str, index: Mapping[str, int]) -> list[int]:
 
 
 def encode(strings: Input, index: Mapping[str, int]) -> Row:
-    pair = [] if strings.pair is None else word_ids(strings.pair, index)
-    return (*word_ids(strings.seen(), index), SEPARATOR, *pair)
+    first, *others = (word_ids(segment, index) for segment in strings.segments())
+    return (*first, SEPARATOR, *chain(*others))
 
 
 class BiLSTMClassifier(nn.Module):
@@ -46,8 +48,8 @@ class BiLSTMClassifier(nn.Module):
         return logits
 
 
-class Classifier(ChoosingNetwork):
-    task = "classification"
+class Classifier(ClosedSetNetwork):
+    task = Classification()
     takes_pairs = True
     batch_size = 256
     is_small = True
@@ -65,17 +67,18 @@ class Classifier(ChoosingNetwork):
         return [encode(strings, self.word_index) for strings in inputs]
 
     def tokenise(self, strings: Input) -> Tokens:
-        text, pair = (
-            [Place(name, *word.span()) for word in WORD.finditer(strings.seen(name))]
-            for name in ("text", "pair")
+        first, *others = (
+            [Place(number, *word.span()) for word in WORD.finditer(segment)]
+            for number, segment in enumerate(strings.segments())
         )
-        return Tokens(strings, list(encode(strings, self.word_index)), [*text, None, *pair])
+        ids = list(encode(strings, self.word_index))
+        return Tokens(strings, ids, [*first, None, *chain(*others)])
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         return [word_ids(fragment, self.word_index) for fragment in fragments]
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
-        with borrowed(self.module):
+        with eval_mode(self.module):
             logits: Tensor = self.module(*pad(rows, UNKNOWN, self.device))
         return logits[:, None]
 

@@ -10,26 +10,29 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Place, Reply, Span, Tokens
+from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Answer, Reply, Span
+from seqfool.core.tokens import Place, Tokens
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.char_seq2seq import MAX_GROWTH, STOP, CharSeq2Seq, character_of, encode
 from seqfool.models.checkpoint import save_model
-from seqfool.models.network import Network, cross_entropies
+from seqfool.models.likelihoods import cross_entropies
+from seqfool.models.network import Network
 from seqfool.models.recomputing import SEGMENTS_A_PASS, Remembered, logits_in_passes
 from seqfool.models.segments import find_segments, split_text
-from seqfool.models.tensors import IGNORED, borrowed, pad
+from seqfool.models.tensors import IGNORED, eval_mode, pad
+from seqfool.tasks.correction import Correction
 
 
 @dataclass(frozen=True)
-class Correction(Answer):
-    """Each segment's characters and its STOP are the steps."""
+class CorrectedText(Answer):
+    """A corrector's answer. Its tokens are each segment's characters, followed by STOP."""
 
     segments: tuple[str, ...] = ()
     between: tuple[str, ...] = ()
-    # A search forces one answer many times, on texts that share most of their segments. What it
-    # learns of a long text is kept here, so that it ends with the search.
+    # A search rates one answer many times, on texts that share most of their segments. For a long
+    # text the results are cached here, so that they are freed when the search ends.
     rated: dict[tuple[str, str], Ratings] = field(default_factory=dict, compare=False, repr=False)
     forced: Remembered = field(default_factory=dict, compare=False, repr=False)
 
@@ -40,25 +43,24 @@ class Correction(Answer):
 
 @cache
 def _span_at(offset: int) -> Span:
-    """Shared between answers, whose spans would otherwise take 120 bytes a character."""
+    """One character's span. Cached, or the spans of answers would take 120 bytes a character."""
     return offset, offset + 1
 
 
-def _correction(segments: Sequence[str], between: tuple[str, ...]) -> Correction:
+def _correction(segments: Sequence[str], between: tuple[str, ...]) -> CorrectedText:
     text, tokens = between[0], []
     spans: list[Span] = []
     for segment, after in zip(segments, between[1:], strict=True):
         tokens += encode(segment)
         spans += map(_span_at, range(len(text), len(text) + len(segment) + 1))
         text += segment + after
-    return Correction(
+    return CorrectedText(
         text, tuple(tokens) or (STOP,), tuple(spans) or ((0, 0),), tuple(segments), between
     )
 
 
 class Corrector(Network):
-    task = "seq2seq"
-    corrects_spelling = True
+    task = Correction()
     batch_size = 192
     is_small = True
     learning_rate = 1e-4
@@ -80,10 +82,10 @@ class Corrector(Network):
         ]
 
     def _decode(self, segments: list[str]) -> list[tuple[str, float]]:
-        with torch.no_grad(), borrowed(self.network):
+        with torch.no_grad(), eval_mode(self.network):
             return self.network.decode(*pad([encode(each) for each in segments], STOP, self.device))
 
-    def answer(self, text: str) -> Correction:
+    def answer(self, text: str) -> CorrectedText:
         return _correction(*split_text(text))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
@@ -106,7 +108,7 @@ class Corrector(Network):
         long_rows = [
             (pairs, answer)
             for pairs, answer in zip(rows, answers, strict=True)
-            if pairs and isinstance(answer, Correction) and answer.is_long
+            if pairs and isinstance(answer, CorrectedText) and answer.is_long
         ]
         rated: dict[tuple[str, str], Ratings] = {}
         for _, answer in long_rows:
@@ -121,7 +123,8 @@ class Corrector(Network):
         return rated
 
     def _pairs(self, strings: Input, answer: Answer) -> list[tuple[str, str]]:
-        assert isinstance(answer, Correction)
+        """(source, output) for each segment, or none if the input and the answer do not line up."""
+        assert isinstance(answer, CorrectedText)
         segments, between = split_text(strings.seen())
         if between != answer.between:
             return []
@@ -130,12 +133,13 @@ class Corrector(Network):
         return [] if too_long else pairs
 
     def _force(self, pairs: list[tuple[str, str]]) -> list[Ratings]:
+        """Rate each (source, output) by teacher forcing."""
         sources, lengths = pad([encode(source) for source, _ in pairs], STOP, self.device)
         outputs = [output for _, output in pairs]
         # Candidates for one text share their output, and so the decoder's states.
         outputs = outputs[:1] if len(set(outputs)) == 1 else outputs
         targets, _ = pad([encode(output) for output in outputs], STOP, self.device)
-        with torch.no_grad(), borrowed(self.network):
+        with torch.no_grad(), eval_mode(self.network):
             memory = self.network.remember(self.embedding(sources), lengths)
             logits, _ = self.network.attend(memory, self.network.decoder_states(targets))
         log_probs, margins = Ratings.of(logits, targets)
@@ -145,7 +149,7 @@ class Corrector(Network):
         ]
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        """An input whose segments do not line up with its answer's teaches nothing."""
+        """The loss of each output character. An input that does not line up is left out."""
         pairs = [p for i, a in zip(inputs, answers, strict=True) for p in self._pairs(i, a)]
         if not pairs:
             return torch.zeros(0, device=self.device)
@@ -171,14 +175,14 @@ class Corrector(Network):
         places: list[Place | None] = []
         for start, end in find_segments(text):
             ids += encode(text[start:end])
-            places += [*(Place("text", at, at + 1) for at in range(start, end)), None]
+            places += [*(Place(0, at, at + 1) for at in range(start, end)), None]
         return Tokens(strings, ids or [STOP], places or [None])
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         return [encode("".join(c for c in each if " " <= c <= "~"))[:-1] for each in fragments]
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        assert isinstance(answer, Correction)
+        assert isinstance(answer, CorrectedText)
         outputs = answer.segments or ("",)
         sources = self._sources(tokens, vectors, len(outputs))
 
@@ -202,7 +206,7 @@ class Corrector(Network):
         """The logits and the log attention, with a padded row a segment."""
         targets, _ = pad([encode(each) for each in outputs], STOP, self.device)
         lengths = torch.tensor([len(source) for source in sources], device=self.device)
-        with borrowed(self.network):
+        with eval_mode(self.network):
             memory = self.network.remember(pad_sequence(list(sources), batch_first=True), lengths)
             return self.network.attend(memory, self.network.decoder_states(targets))
 
@@ -213,9 +217,9 @@ class Corrector(Network):
         if not spans:
             return None
         start, end = next((span for span in spans if offset <= span[1]), spans[-1])
-        source = Input(text[start:end])
+        source = Input.of(text[start:end])
         answer, tokens = self.predict([source])[0].answer, self.tokenise(source)
-        assert isinstance(answer, Correction)
+        assert isinstance(answer, CorrectedText)
         sources = self._sources(tokens, self.vectors(tokens.ids), 1)
         with torch.no_grad():
             _, log_weights = self._attend(sources, answer.segments[:1])

@@ -1,11 +1,11 @@
 """Finding a model from its name, its folder or an object."""
 
+import copy
 import difflib
-import importlib
 import inspect
 import os
 import re
-import sys
+from dataclasses import replace
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,17 +16,21 @@ from torch import nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
+from seqfool.core.parts import Part
+from seqfool.core.registry import Registry, import_reference, registered
+from seqfool.core.task import Task
 from seqfool.models.black_box import from_function
 from seqfool.models.char_seq2seq import CharSeq2Seq
 from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, Checkpoint, load_checkpoint
 from seqfool.models.classifier import BiLSTMClassifier, Classifier
 from seqfool.models.corrector import Corrector
 from seqfool.models.foreign_files import refuse_foreign_file, refuse_foreign_folder
-from seqfool.models.load_options import LoadOptions
+from seqfool.models.load_options import LoadRequest
 from seqfool.models.network import Network
 from seqfool.models.tensors import choose_device
 from seqfool.models.word_lstm import WordLSTM
 from seqfool.models.word_model import WordModel
+from seqfool.tasks.choosing import task_from
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
@@ -49,19 +53,32 @@ def load(
     source_language: str | None = None,
     target_language: str | None = None,
     returns: str | None = None,
+    task: str | Part | None = None,
 ) -> Model:
-    """A model that every seqfool function takes.
+    """Load a model once, for many calls.
 
-    `model` is a name, a folder, a function, or a Hugging Face model, pipeline or
-    (model, tokenizer) pair. An object stays on the device where it is. `weights` is a
-    folder that `harden` wrote for a module of your own, and goes into a copy of the module.
+    Args:
+        model: A bundled or Hugging Face name, a folder, `package.module:name`, a function, a
+            `Model`, or a Hugging Face model, pipeline or (model, tokenizer) pair.
+        tokenizer: For a Hugging Face model that names none.
+        device: "auto", "cpu", "cuda" or "mps". An object stays on the device where it is.
+        weights: A folder that `harden` wrote for a module of your own. They go into a copy of it.
+        revision: A branch, tag or commit of a Hugging Face name.
+        source_language: A multilingual translator's code for the input, such as "fra_Latn".
+        target_language: Its code for the output.
+        returns: What a function gives, as in `from_function`. For a Hugging Face head with one
+            output, "logits" or "number".
+        task: A function's task, as in `from_function`.
 
-    `revision` is a branch, tag or commit of a Hugging Face name. `source_language` and
-    `target_language` are the codes that a multilingual translator uses, such as NLLB's
-    "fra_Latn". `returns` says what a function gives, as in `from_function`; for a Hugging Face
-    head with one output it is "logits" or "number".
+    Returns:
+        A model that every seqfool function takes.
+
+    Example:
+        >>> model = seqfool.load("spell-lstm", device="cpu")
+        >>> seqfool.predict(model, "a wonderfull film")[0].output
+        'a wonderful film'
     """
-    options = LoadOptions(revision, source_language, target_language, returns)
+    options = LoadRequest(revision, source_language, target_language, returns, task)
     try:
         loaded = _load(model, tokenizer, device, options)
     except SystemExit as stop:
@@ -77,9 +94,18 @@ def load(
     return loaded
 
 
-def _load(model: Any, tokenizer: Any, device: str, options: LoadOptions) -> Model:
+def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Model:
+    if inspect.isclass(model) and issubclass(model, Model):
+        model = Registry("model", "models").find(model)
     if isinstance(model, Model):
+        if model.doubt and options.returns == ("logits" if model.task.has_labels else "text"):
+            certain = copy.copy(model)
+            certain.doubt = None
+            return _load(certain, None, device, replace(options, returns=None))
         options.allow_only(f"{model.name}, which is already loaded")
+        if not isinstance(getattr(model, "task", None), Task):
+            # A model of the user's may name its task, or give the class of it.
+            model.task = task_from(getattr(model, "task", Task))
         return model
     if isinstance(model, str | os.PathLike):
         return _load_by_name(os.fspath(model), device, options)
@@ -97,8 +123,8 @@ def _load(model: Any, tokenizer: Any, device: str, options: LoadOptions) -> Mode
             "seqfool.from_torch(module, tokenize)."
         )
     if callable(model):
-        options.allow_only("a function", "returns")
-        return from_function(model, returns=options.returns)
+        options.allow_only("a function", "returns", "task")
+        return from_function(model, returns=options.returns, task=options.task)
     raise InputError(f"A {type(model).__name__} is not a model. {KINDS_OF_NAME}")
 
 
@@ -123,7 +149,7 @@ def _refuse_sentence_transformers(model: Any) -> None:
     )
 
 
-def _load_by_name(name: str, device_name: str, options: LoadOptions) -> Model:
+def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
     device = choose_device(device_name)
     if name in BUNDLED:
         options.allow_only(name)
@@ -135,9 +161,11 @@ def _load_by_name(name: str, device_name: str, options: LoadOptions) -> Model:
         options.allow_only(name)
         return model
     if factory := _FACTORY.fullmatch(name):
-        made = _load(_from_factory(factory[1]), None, device_name, options)
+        made = _load(_made(import_reference(factory[1])), None, device_name, options)
         return _with_weights(made, Path(factory[2])) if factory[2] else made
     if not os.path.isdir(path):
+        if (offered := registered("models", name)) is not None:
+            return _load(_made(offered), None, device_name, options)
         if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
             raise InputError(f"Unknown model {name!r}. Did you mean {close[0]}?")
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
@@ -152,19 +180,8 @@ def _load_by_name(name: str, device_name: str, options: LoadOptions) -> Model:
     return from_pretrained(str(path) if os.path.isdir(path) else name, device, options)
 
 
-def _from_factory(name: str) -> Any:
-    module_name, _, attribute = name.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found: Any = importlib.import_module(module_name)
-        for part in attribute.split("."):
-            found = getattr(found, part)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"Cannot load {name}: {error}. Run from the folder that holds the module, or put "
-            "that folder on PYTHONPATH."
-        ) from error
+def _made(found: Any) -> Any:
+    """What a factory returns, or else `found` itself."""
     if not inspect.isroutine(found):
         return found
     try:

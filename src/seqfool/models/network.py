@@ -3,25 +3,26 @@
 import copy
 import math
 import re
-from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.edits import Input
+from seqfool.core.capabilities import LanguageModel, Scores, Surprisal
 from seqfool.core.errors import InputError
-from seqfool.core.model import Answer, Differentiable, Place, Surprisal, Tokens
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Answer
+from seqfool.core.tokens import Place, Tokens
+from seqfool.core.trainable import Trainable
 from seqfool.models import noise
-from seqfool.models.chooser import Chooser, Row
+from seqfool.models.closed_set import ClosedSetModel, Row
+from seqfool.models.likelihoods import cross_entropies, placed
 from seqfool.models.shortcuts import Shortcut, Shortcuts
 from seqfool.models.tensors import (
-    IGNORED,
-    borrowed,
     device_of,
+    eval_mode,
     replacing,
     shared_start,
     weights_digest,
@@ -32,14 +33,7 @@ ROWS_ON_A_GPU = 8
 """How many times larger batches are on an accelerator."""
 
 
-class Network(Differentiable):
-    learning_rate = 1e-3
-    """For fine-tuning."""
-    line_end = ""
-    """What a language model should write after a row of its training text."""
-    longest_answer = 256
-    """In tokens, for fine-tuning a language model."""
-
+class Network(Trainable, Scores):
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
         self.device = device_of(embedding)
@@ -49,7 +43,11 @@ class Network(Differentiable):
         self._measured_as_coarse: bool | None = None
 
     def measure_noise(self) -> None:
-        """Set `tolerance` from probes, unless that was done in the precision now in force."""
+        """Set `tolerance` from how far batching moves the margins of some probe sentences.
+
+        If that is more than rounding explains, every row is run alone from then on. It is measured
+        again only if the floating-point precision has changed.
+        """
         coarse = noise.rounds_coarsely(self.module, self.device)
         if coarse == self._measured_as_coarse:
             return
@@ -66,8 +64,8 @@ class Network(Differentiable):
             self._probe_shortcuts()
         else:
             self.shortcuts.allowed = False
-            # Forcing an answer of several steps makes its steps share one pass, too.
-            self.decodes_greedily = self.task == "classification"
+            # Teacher forcing batches an answer's steps too, so only a label's one step is safe.
+            self.decodes_greedily = self.task.has_labels
 
     @property
     def is_noisy(self) -> bool:
@@ -82,7 +80,8 @@ class Network(Differentiable):
         """Try the shortcuts on harder batches than a search may bring."""
 
     def vectors(self, ids: Sequence[int]) -> Tensor:
-        with torch.no_grad(), borrowed(self.embedding):
+        """The embeddings of `ids`: [token, width], on the CPU."""
+        with torch.no_grad(), eval_mode(self.embedding):
             batch = torch.tensor([ids], dtype=torch.long, device=self.device)
             vectors: Tensor = self.embedding(batch)[0]
         return vectors.float().cpu()
@@ -93,7 +92,6 @@ class Network(Differentiable):
         return self.vectors(range(0, count, count // AVERAGED_TOKENS + 1)).mean(dim=0)
 
     def copied(self) -> Self:
-        """A copy whose weights may change."""
         if any(weight.is_meta for weight in self.module.parameters()):
             raise InputError(
                 f"Some weights of {self.name} are offloaded, so it cannot be trained. Load it "
@@ -106,15 +104,12 @@ class Network(Differentiable):
     def fingerprint(self) -> str:
         return weights_digest(self.module, list(self.labels))
 
-    @abstractmethod
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        """The cross-entropy of each step of the answers, in any order, with its gradients."""
-
-    @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def choice_name(self, choice: int) -> str:
+        """What a column of the logits stands for."""
+        return self.labels[choice]
 
 
-class ChoosingNetwork(Network, Chooser):
+class ClosedSetNetwork(Network, ClosedSetModel):
     """A classifier, or a language model over a closed vocabulary, whose rows are token ids."""
 
     def row_of(self, tokens: Tokens) -> Row:
@@ -140,12 +135,6 @@ class ChoosingNetwork(Network, Chooser):
         with replacing(self.embedding, vectors):
             return self.logits([self.row_of(tokens) + written], len(answer.tokens))[0]
 
-    def continuation(self, text: str) -> Answer:
-        ids = self.pieces([f" {text.strip()}"])[0]
-        if not ids:
-            raise InputError(f"{self.name} reads no words in {text!r}. Give another continuation.")
-        return Answer(text, tuple(ids))
-
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
         groups: dict[Hashable, list[tuple[Row, tuple[int, ...]]]] = {}
         for row, answer in zip(self.encode(inputs), answers, strict=True):
@@ -159,10 +148,18 @@ class ChoosingNetwork(Network, Chooser):
             parts.append(cross_entropies(logits, forced))
         return torch.cat(parts)
 
+
+class WordLanguageModel(ClosedSetNetwork, LanguageModel):
+    """A language model whose every word is one token."""
+
+    def continuation(self, text: str) -> Answer:
+        ids = self.pieces([f" {text.strip()}"])[0]
+        if not ids:
+            raise InputError(f"{self.name} reads no words in {text!r}. Give another continuation.")
+        return Answer(text, tuple(ids))
+
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
-        if self.task != "next_word":
-            return super().surprisals(texts)
-        return [self._surprisals_of(self.tokenise(Input(text))) for text in texts]
+        return [self._surprisals_of(self.tokenise(Input.of(text))) for text in texts]
 
     @torch.no_grad()
     def _surprisals_of(self, tokens: Tokens) -> list[Surprisal]:
@@ -172,41 +169,18 @@ class ChoosingNetwork(Network, Chooser):
         return placed(tokens.places[1:], cross_entropies(logits, torch.tensor(tokens.ids[1:])))
 
 
-def cross_entropies(logits: Tensor, forced: Tensor) -> Tensor:
-    """From logits [..., choice] and choices [...], one loss for each that is not IGNORED."""
-    forced = forced.flatten().to(logits.device)
-    each = nn.functional.cross_entropy(logits.flatten(0, -2).float(), forced, reduction="none")
-    return each[forced != IGNORED]
-
-
-def placed(places: Sequence[Place | None], losses: Tensor) -> list[Surprisal]:
-    bits = (losses / math.log(2)).tolist()
-    return [Surprisal(p.start, p.end, b) for p, b in zip(places, bits, strict=True) if p]
-
-
 def places_by_word(
     text: str, ids: Sequence[int], tokenize: Callable[[str], Sequence[int]]
 ) -> list[Place | None]:
-    """For a tokeniser without offsets: a word owns the tokens that writing it adds."""
+    """Each token's span, for a tokeniser that gives no offsets.
+
+    The text is tokenised up to each word in turn, and the tokens that a word adds get its span.
+    """
     places: list[Place | None] = [None] * len(ids)
     done = shared_start([list(ids), list(tokenize(""))])
     closing = len(tokenize("")) - done
     for word in re.finditer(r"\s*\S+", text):
         reached = min(len(tokenize(text[: word.end()])), len(ids)) - closing
-        places[done:reached] = [Place("text", *word.span())] * (reached - done)
+        places[done:reached] = [Place(0, *word.span())] * (reached - done)
         done = max(done, reached)
     return places
-
-
-@torch.no_grad()
-def perplexity_of(passes: Iterable[tuple[Tensor, Sequence[int]]]) -> dict[str, float]:
-    """From pairs of logits [token, choice] and the tokens that really followed."""
-    loss, right, count = 0.0, 0, 0
-    for logits, following in passes:
-        ids = torch.tensor(following, dtype=torch.long, device=logits.device)
-        loss += nn.functional.cross_entropy(logits.float(), ids, reduction="sum").item()
-        right += int((logits.argmax(dim=1) == ids).sum())
-        count += len(following)
-    if not count:
-        raise InputError("There is no token to predict. Give rows of at least two words.")
-    return {"perplexity": math.exp(loss / count), "accuracy": right / count, "tokens": count}

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Model
+from seqfool.core.capabilities import Scores
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Answer
 from seqfool.models.tensors import cudnn_precision_is_chosen
 
 PROBES = (
@@ -27,9 +28,9 @@ MOST_ROUNDING_NOISE = 1e-3
 """Single precision cannot explain more than this: the rows of a batch must affect each other."""
 
 
-def batch_noise(model: Model, answers: Sequence[Answer]) -> float:
-    """The most that a margin differs in a batch and alone, given an answer for each probe."""
-    inputs = [Input(text) for text in PROBES]
+def batch_noise(model: Scores, answers: Sequence[Answer]) -> float:
+    """The largest difference between a probe's margin in a batch and its margin alone."""
+    inputs = [Input.of(text) for text in PROBES]
     together = model.rate(inputs, answers).margins
     differences = []
     for strings, answer, margins in zip(inputs, answers, together, strict=True):
@@ -59,5 +60,5 @@ def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:
 
 
 def scales_by_batch(module: nn.Module) -> bool:
-    """Dynamic quantisation takes one scale from a whole batch, whether a probe shows it or not."""
+    """Whether the module has dynamic quantisation, which makes the rows of a batch interact."""
     return any("quantized.dynamic" in type(part).__module__ for part in module.modules())

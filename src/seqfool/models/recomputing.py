@@ -1,4 +1,4 @@
-"""Gradients through many independent segments, with only a few in memory at a time."""
+"""Gradient checkpointing over independent segments, so that few are in memory at a time."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -45,17 +45,20 @@ class _Recomputed(torch.autograd.Function):
         return torch.cat(parts)
 
     @staticmethod
-    def backward(ctx: Any, *of_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        sources, of_logits = ctx.saved_tensors, of_outputs[0].split_with_sizes(ctx.steps)
-        reached = [number for number, gradient in enumerate(of_logits) if gradient.any()]
-        of_sources: dict[int, Tensor] = {}
+    def backward(ctx: Any, *output_gradients: Tensor) -> tuple[Tensor | None, ...]:
+        sources, logit_gradients = (
+            ctx.saved_tensors,
+            output_gradients[0].split_with_sizes(ctx.steps),
+        )
+        reached = [number for number, gradient in enumerate(logit_gradients) if gradient.any()]
+        source_gradients: dict[int, Tensor] = {}
         for numbers in _passes(reached, sources):
             own = [sources[number].detach().requires_grad_() for number in numbers]
             with torch.enable_grad():
                 outputs = ctx.run(numbers, own)
-            gradients = torch.autograd.grad(outputs, own, [of_logits[n] for n in numbers])
-            of_sources.update(zip(numbers, gradients, strict=True))
-        return None, None, *map(of_sources.get, range(len(sources)))
+            gradients = torch.autograd.grad(outputs, own, [logit_gradients[n] for n in numbers])
+            source_gradients.update(zip(numbers, gradients, strict=True))
+        return None, None, *map(source_gradients.get, range(len(sources)))
 
 
 def _passes(numbers: Sequence[int], sources: Sequence[Tensor]) -> list[list[int]]:

@@ -3,7 +3,7 @@
 import math
 import re
 
-from seqfool.core.model import Span
+from seqfool.core.replies import Span
 
 MAX_WORDS = 12
 MAX_CHARACTERS = 88
@@ -39,7 +39,7 @@ def _cut(words: list[Span], parts: int) -> list[Span]:
 
 
 def split_text(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The segments, and the one more stretches of other text before, between and after them."""
+    """The segments, and the other text before, between and after them (one stretch more)."""
     spans = find_segments(text)
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     between = tuple(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

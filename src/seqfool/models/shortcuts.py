@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from seqfool.models.batching import is_out_of_memory
+from seqfool.core.crashes import is_out_of_memory
 
 Row = TypeVar("Row")
 Logits = Sequence[Tensor] | Tensor
@@ -16,7 +16,7 @@ Shortcut = Callable[[list[Row]], Logits]
 
 
 class Shortcuts:
-    """What is known of one model's shortcuts. Even sharing a batch counts as one."""
+    """Which of a model's shortcuts have passed or failed their check. Batching is one of them."""
 
     def __init__(self) -> None:
         self.allowed = True
@@ -27,7 +27,7 @@ class Shortcuts:
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
-        """Forget all checks, and within this run plain batches unchecked, to show their noise."""
+        """Forget all checks. Inside, plain batches run unchecked, so that their noise shows."""
         self.allowed, self.refuted, self._confirmed = True, set(), set()
         self._is_measuring = True
         try:
@@ -80,12 +80,12 @@ class Shortcuts:
 
 
 def _shape(name: str, lengths: Sequence[int]) -> tuple[str, int, bool]:
-    """A check speaks for batches as long as its own, and as evenly or unevenly filled."""
+    """What a passed check covers: batches of the same greatest length, padded or not as it was."""
     return name, max(lengths), min(lengths) < max(lengths)
 
 
 def margin_error(one: Tensor, other: Tensor) -> float:
-    """The most that a gap between two choices differs in two sets of logits [step, choice]."""
+    """The largest change in any margin between two sets of logits [step, choice]."""
     if one.shape != other.shape:
         return torch.inf
     one, other = one.float(), other.float()

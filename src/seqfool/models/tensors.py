@@ -42,6 +42,7 @@ def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> tupl
 
 
 def length_mask(ids: Tensor, lengths: Tensor) -> Tensor:
+    """[row, token]: 1 for a real token and 0 for padding."""
     return (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]).long()
 
 
@@ -53,7 +54,7 @@ def shared_start(rows: Sequence[Sequence[int]]) -> int:
 
 
 def require_numbers(logits: Tensor, model_name: str) -> Tensor:
-    """`logits` [..., choice] as they are. An argmax would pass NaN off as an answer."""
+    """Return `logits` [..., choice], or raise if they are NaN, which an argmax would hide."""
     if not logits.amax(dim=-1).isfinite().all():
         raise no_answer(model_name)
     return logits
@@ -64,13 +65,14 @@ def no_answer(model_name: str) -> NoAnswerError:
 
 
 def top_margin(logits: Tensor) -> Tensor:
+    """The lead of the best choice over the second: [..., choice] to [...]."""
     best = logits.topk(2, dim=-1).values
     return best[..., 0] - best[..., 1]
 
 
 @contextmanager
 def learning() -> Iterator[None]:
-    """Within this, `borrowed` leaves dropout on."""
+    """Within this, `eval_mode` leaves dropout on."""
     token = _IS_LEARNING.set(True)
     try:
         yield
@@ -79,7 +81,7 @@ def learning() -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(module: nn.Module) -> Iterator[None]:
+def eval_mode(module: nn.Module) -> Iterator[None]:
     """Run `module` with dropout off, and hand it back in the mode that each part had."""
     training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
     with ExitStack() as stack:
@@ -110,7 +112,7 @@ def cudnn_precision_is_chosen() -> bool:
 
 @contextmanager
 def _exact_cudnn() -> Iterator[None]:
-    """cuDNN refuses an RNN's backward pass in eval mode, and by default rounds to TF32."""
+    """Turn off cuDNN's TF32 rounding. For gradients turn off cuDNN, whose RNNs need train mode."""
     cudnn = torch.backends.cudnn
     with ExitStack() as stack:
         stack.callback(setattr, cudnn, "enabled", cudnn.enabled)
@@ -123,7 +125,10 @@ def _exact_cudnn() -> Iterator[None]:
 
 @contextmanager
 def replacing(embedding: nn.Module, vectors: Tensor) -> Iterator[None]:
-    """Make `embedding` give one row of `vectors` when first called; a decoder may call it again."""
+    """Make the first call of `embedding` give `vectors` [token, width], for a batch of one row.
+
+    Later calls are left alone, since a decoder may share the layer.
+    """
     waiting = [vectors]
 
     def replace(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
@@ -153,6 +158,7 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 def weights_digest(module: nn.Module, *more: object) -> str:
+    """A hash of the weights and of `more`. Run folders store it, so it must never change."""
     digest = hashlib.sha256(repr(more).encode())
     for name, value in module.state_dict().items():
         if isinstance(value, Tensor):

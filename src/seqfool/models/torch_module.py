@@ -1,8 +1,6 @@
 """The adapter of a user's own PyTorch module."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +8,21 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from seqfool.core.edits import Input
+from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError
-from seqfool.core.model import Model, Tokens
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.tokens import Tokens
 from seqfool.models.black_box.calling import exit_as_error
-from seqfool.models.black_box.probes import MORE_PROBES, PROBES
 from seqfool.models.black_box.vectors import is_embedding_wide
 from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
-from seqfool.models.chooser import Row
-from seqfool.models.network import ChoosingNetwork, perplexity_of, places_by_word
-from seqfool.models.tensors import borrowed, shared_start
-
-log = logging.getLogger("seqfool")
+from seqfool.models.closed_set import Row
+from seqfool.models.likelihoods import perplexity_of
+from seqfool.models.network import WordLanguageModel, places_by_word
+from seqfool.models.one_logit import doubt_about, probed
+from seqfool.models.tensors import eval_mode, shared_start
+from seqfool.tasks.classification import Classification
+from seqfool.tasks.next_word import NextWord
 
 PROBE = "the test"
 
@@ -33,12 +34,30 @@ def from_torch(
     *,
     embedding: nn.Module | None = None,
 ) -> Model:
-    """Wrap a module that maps token ids [batch, token] to logits, with its gradients.
+    """Wrap a PyTorch module that maps token ids to logits, so that attacks can use its gradients.
 
-    Logits [batch, label] make it a classifier, and [batch, token, word] a language model;
-    `labels` names the last axis. One output is the logit of the second of two classes, or its
-    probability if the module ends in a sigmoid. `embedding` is the layer that looks the ids
-    up, by default the module's first `nn.Embedding`. Batches are never padded.
+    Args:
+        module: It takes token ids [batch, token], which are never padded. A classifier gives
+            logits [batch, label], and a language model [batch, token, word]. A single output is
+            the logit of the second of two classes, or its probability after a final sigmoid.
+        tokenize: A function from a text to its token ids.
+        labels: The names of the classes, in order. For a language model, its vocabulary.
+        embedding: The layer that looks the ids up. By default, the first `nn.Embedding`.
+
+    Returns:
+        A model that every seqfool function takes.
+
+    Example:
+        >>> import torch
+        >>> class Bag(torch.nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.embedding = torch.nn.Embedding(256, 2)
+        ...     def forward(self, ids):
+        ...         return self.embedding(ids).mean(dim=1)
+        >>> model = seqfool.from_torch(Bag(), lambda text: list(text.encode()), ["ham", "spam"])
+        >>> sorted(each["answer"] for each in seqfool.predict(model, "win a prize")[0].top)
+        ['ham', 'spam']
     """
     found = (part for part in module.modules() if isinstance(part, nn.Embedding))
     embedding = embedding or next(found, None)
@@ -65,7 +84,7 @@ class _SigmoidWatcher(TorchFunctionMode):
         return self.last is not None and self.last.flatten().tolist() == output.flatten().tolist()
 
 
-class TorchModule(ChoosingNetwork):
+class TorchModule(WordLanguageModel):
     pads = False
 
     def __init__(
@@ -81,8 +100,9 @@ class TorchModule(ChoosingNetwork):
             output = self._output([tuple(self._ids(PROBE))])
         self._ends_in_sigmoid = watcher.gave(output)
         shape = (1, 2) if output.numel() == 1 else tuple(output.shape)
-        self.task = "next_word" if len(shape) == 3 else "classification"
-        if self.task == "next_word" and labels is None:
+        self._is_language_model = len(shape) == 3
+        self.task = NextWord() if self._is_language_model else Classification()
+        if self._is_language_model and labels is None:
             raise InputError("This module is a language model. Pass its vocabulary as `labels`.")
         self.labels = [str(label) for label in (range(shape[-1]) if labels is None else labels)]
         if len(self.labels) != shape[-1]:
@@ -90,7 +110,7 @@ class TorchModule(ChoosingNetwork):
                 f"The module gives {shape[-1]} scores, but there are {len(self.labels)} labels. "
                 "Give one label a score."
             )
-        if self.task == "next_word":
+        if self._is_language_model:
             self.words = tuple(word for word in self.labels if word.isalpha())
         elif output.numel() > 1:
             self._refuse_other_tasks(has_labels=labels is not None)
@@ -99,12 +119,17 @@ class TorchModule(ChoosingNetwork):
             self.reading = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
         else:
             self.reading = f"one logit: above 0 is class {self.labels[1]}"
-            self._warn_if_one_sided()
+            remedy = 'use seqfool.from_function with returns="number"'
+            self.doubt = doubt_about(self.name, probed(self._logit_of), remedy)
         self._added: list[int] = []
         """The tokens that the tokeniser puts around every text."""
         self._added = self._fragment_ids("")
         self._opening = shared_start([self._added, self._ids(PROBE)])
         self._closing = len(self._added) - self._opening
+
+    @property
+    def language_model(self) -> LanguageModel | None:
+        return self if self._is_language_model else None
 
     def _refuse_other_tasks(self, has_labels: bool) -> None:
         if self._ends_in_sigmoid:
@@ -120,18 +145,8 @@ class TorchModule(ChoosingNetwork):
             )
 
     @torch.no_grad()
-    def _warn_if_one_sided(self) -> None:
-        logits = []
-        for text in (PROBE, *PROBES, *MORE_PROBES):
-            with suppress(Exception):  # A tokeniser need not know these words.
-                logits.append(float(self._output([tuple(self._ids(text))])))
-        if min(logits) >= 0 or max(logits) <= 0:
-            log.warning(
-                "%s gives one number, which is read as a logit, but it never crossed 0 on the "
-                "test sentences. If it cannot, no edit can change the class. For a rating, use "
-                'seqfool.from_function with returns="number".',
-                self.name,
-            )
+    def _logit_of(self, text: str) -> float:
+        return float(self._output([tuple(self._ids(text))]))
 
     def _ids(self, text: str) -> list[int]:
         with exit_as_error(self.name):
@@ -146,7 +161,7 @@ class TorchModule(ChoosingNetwork):
             return self._added
 
     def _output(self, rows: list[Row]) -> Tensor:
-        with borrowed(self.module), exit_as_error(self.name):
+        with eval_mode(self.module), exit_as_error(self.name):
             output = self.module(torch.tensor(rows, dtype=torch.long, device=self.device))
         scores: Tensor = (
             output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
@@ -167,7 +182,7 @@ class TorchModule(ChoosingNetwork):
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         logits = self._forward(rows)
-        return logits[:, -steps:] if self.task == "next_word" else logits[:, None]
+        return logits[:, -steps:] if self._is_language_model else logits[:, None]
 
     def tokenise(self, strings: Input) -> Tokens:
         ids = self._ids(strings.seen())

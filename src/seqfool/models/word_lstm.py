@@ -18,6 +18,7 @@ class WordLSTM(nn.Module):
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
 
     def read(self, vectors: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """From embeddings [row, token, width] to outputs of that shape, and the new state."""
         hidden, after = self.lstm(self.dropout(vectors), state)
         return self.dropout(hidden), after
 

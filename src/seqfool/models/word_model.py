@@ -9,21 +9,25 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Place, Span, Surprisal, Tokens
+from seqfool.core.capabilities import Surprisal
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Answer, Span
+from seqfool.core.tokens import Place, Tokens
 from seqfool.models.checkpoint import save_model
-from seqfool.models.chooser import Row
-from seqfool.models.network import ChoosingNetwork, cross_entropies, perplexity_of, placed
-from seqfool.models.tensors import IGNORED, borrowed, pad, shared_start
+from seqfool.models.closed_set import Row
+from seqfool.models.likelihoods import cross_entropies, perplexity_of, placed
+from seqfool.models.network import WordLanguageModel
+from seqfool.models.tensors import IGNORED, eval_mode, pad, shared_start
 from seqfool.models.treebank import END, SPECIAL, UNKNOWN, Token, split_run, split_text
 from seqfool.models.word_lstm import WordLSTM
+from seqfool.tasks.next_word import NextWord
 
 TOKENS_A_PASS = 512
 BITS_A_LETTER = math.log2(26)
 
 
-class WordModel(ChoosingNetwork):
-    task = "next_word"
+class WordModel(WordLanguageModel):
+    task = NextWord()
     default_unit = "word"
     special_outputs = SPECIAL
     reserved = re.compile(r"<unk>|<eos>|\bN\b")
@@ -61,7 +65,7 @@ class WordModel(ChoosingNetwork):
         return [(self.index[END], *self._ids(strings.seen())) for strings in inputs]
 
     def tokenise(self, strings: Input) -> Tokens:
-        places = [Place("text", t.start, t.end) for t in split_text(strings.seen(), self._split)]
+        places = [Place(0, t.start, t.end) for t in split_text(strings.seen(), self._split)]
         return Tokens(strings, list(self.encode([strings])[0]), [None, *places])
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
@@ -72,7 +76,7 @@ class WordModel(ChoosingNetwork):
         shared, state = 0, None
         if len(rows) > 1 and not torch.is_grad_enabled():
             shared = min(shared_start(rows), min(map(len, rows)) - steps)
-        with borrowed(self.network):
+        with eval_mode(self.network):
             if shared:
                 start = self.embedding(torch.tensor([rows[0][:shared]], device=self.device))
                 hidden, cell = self.network.read(start)[1]
@@ -87,7 +91,7 @@ class WordModel(ChoosingNetwork):
         ids, _ = pad([row + forced[:-1] for row, forced in pairs], 0, self.device)
         following = [(IGNORED,) * (len(row) - 1) + forced for row, forced in pairs]
         targets, _ = pad(following, IGNORED, self.device)
-        with borrowed(self.network):
+        with eval_mode(self.network):
             outputs = self.network.read(self.embedding(ids))[0]
         wanted = targets != IGNORED
         return cross_entropies(self.network.logits(outputs[wanted]), targets[wanted])
@@ -99,17 +103,16 @@ class WordModel(ChoosingNetwork):
 
     @torch.no_grad()
     def _surprisals_of(self, tokens: Tokens) -> list[Surprisal]:
-        """An unknown word must also be spelt out, or every typo would cost as little as <unk>."""
+        """An unknown word pays for its letters too, or a typo would cost as little as <unk>."""
         ids, text = tokens.ids[1:], tokens.input.text
         losses = [cross_entropies(out, torch.tensor(true)) for out, true in self._read_ids(ids)]
-        return [
-            each._replace(bits=each.bits + BITS_A_LETTER * (each.end - each.start))
-            if token == self.index[UNKNOWN] and text[each.start : each.end] != UNKNOWN
-            else each
-            for token, each in zip(
-                ids, placed(tokens.places[1:], torch.cat(losses or [torch.zeros(0)])), strict=True
-            )
-        ]
+        found = placed(tokens.places[1:], torch.cat(losses or [torch.zeros(0)]))
+        surprisals = []
+        for token, (start, end, bits) in zip(ids, found, strict=True):
+            is_unknown = token == self.index[UNKNOWN] and text[start:end] != UNKNOWN
+            spelling = BITS_A_LETTER * (end - start) if is_unknown else 0.0
+            surprisals.append(Surprisal(start, end, bits + spelling))
+        return surprisals
 
     def protected(self, text: str) -> list[Span]:
         # Here <unk> and N stand for ordinary words, which an edit may replace.
@@ -133,7 +136,7 @@ class WordModel(ChoosingNetwork):
     def _read_ids(self, ids: Iterable[int]) -> Iterator[tuple[Tensor, list[int]]]:
         stream, previous, state = iter(ids), self.index[END], None
         while window := list(islice(stream, TOKENS_A_PASS)):
-            with borrowed(self.network):
+            with eval_mode(self.network):
                 read = torch.tensor([[previous, *window[:-1]]], device=self.device)
                 logits, state = self.network(read, state)
             yield logits[0], window

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Required, TypedDict
 
 from seqfool.core.result import Result
+from seqfool.options import checks
 from seqfool.options.declaring import Option
 from seqfool.options.shared import (
     INPUT,
     JUDGES,
+    MAX_EDITS,
     Alphabet,
     Chrf,
     ClusterOptions,
@@ -19,6 +21,8 @@ from seqfool.options.shared import (
     LoadOptions,
     MinChange,
     ModelOptions,
+    OwnConstraints,
+    OwnGoal,
     PathLike,
     Position,
     RowOptions,
@@ -38,7 +42,13 @@ OnResult = Annotated[
     Option("Called with each result, in the order of the rows.", python_only=True),
 ]
 AnyJudge = Annotated[
-    Any, Option("The language model that judges text. Default: distilgpt2.", JUDGES, "MODEL")
+    Any,
+    Option(
+        "The language model that judges text. Default: distilgpt2.",
+        JUDGES,
+        "MODEL",
+        may_name_code=True,
+    ),
 ]
 
 
@@ -61,28 +71,56 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
         Option("Save the audit and its report here. Repeat to resume.", None, "DIR"),
     ]
     minutes: Annotated[
-        float | None, Option("A time budget: rows are taken at random until it is up.", None, "M")
+        float | None,
+        Option(
+            "A time budget: rows are taken at random until it is up.",
+            None,
+            "M",
+            check=checks.above(0),
+        ),
     ]
     fail_under: Annotated[
         float | None,
-        Option("Fail unless this fraction of the rows is right under one typo.", None, "RATE"),
+        Option(
+            "Fail unless this fraction of the rows is right under one typo.",
+            None,
+            "RATE",
+            check=checks.fraction(),
+        ),
     ]
     seed: Seed
     min_change: MinChange
+    goal: OwnGoal
+    constraints: OwnConstraints
 
 
 class ExactOptions(SpaceOptions, ClusterOptions, total=False):
     chrf: Chrf
+    goal: OwnGoal
     min_change: MinChange
 
 
 class DeletionOptions(TypedDict, total=False):
     deletion_rate: Annotated[
-        float | None, Option("The chance that a unit is deleted. Default: 0.8.", DELETION, "P")
+        float | None,
+        Option(
+            "The chance that a unit is deleted. Default: 0.8.",
+            DELETION,
+            "P",
+            check=checks.fraction(ends_allowed=False),
+        ),
     ]
-    samples: Annotated[int | None, Option("For the bounds. Default: 1000.", DELETION, "N")]
+    samples: Annotated[
+        int | None, Option("For the bounds. Default: 1000.", DELETION, "N", check=checks.count())
+    ]
     alpha: Annotated[
-        float | None, Option("The chance of a false certificate. Default: 0.05.", DELETION, "A")
+        float | None,
+        Option(
+            "The chance of a false certificate. Default: 0.05.",
+            DELETION,
+            "A",
+            check=checks.fraction(ends_allowed=False),
+        ),
     ]
 
 
@@ -102,12 +140,18 @@ class CertifyOptions(
             None,
             "M",
             "exact",
+            check=checks.one_of("exact", "deletion"),
         ),
     ]
     radius: Annotated[
         int,
         Option(
-            "The edits to certify against. Default: 1.", None, "K", 1, ("--radius", "--max-edits")
+            "The edits to certify against. Default: 1.",
+            None,
+            "K",
+            1,
+            ("--radius", "--max-edits"),
+            check=checks.count(most=MAX_EDITS),
         ),
     ]
     out: Annotated[
@@ -129,6 +173,7 @@ class EvaluateOptions(CommandOptions, ModelOptions, RowOptions, total=False):
             "For a corrector: the share of words given a typo. Default: 0.15 without references.",
             None,
             "RATE",
+            check=checks.fraction(),
         ),
     ]
     seed: Seed
@@ -145,7 +190,13 @@ class ThresholdOptions(CommandOptions, LoadOptions, total=False):
         Any, Option("Clean text of your own, to set the threshold on.", THRESHOLD, "FILE")
     ]
     false_alarms: Annotated[
-        float | None, Option("The share of such text to flag. Default: 0.05.", THRESHOLD, "RATE")
+        float | None,
+        Option(
+            "The share of such text to flag. Default: 0.05.",
+            THRESHOLD,
+            "RATE",
+            check=checks.fraction(ends_allowed=False),
+        ),
     ]
     calibration: Annotated[
         PathLike | None,
@@ -176,13 +227,20 @@ class TransferOptions(CommandOptions, ModelOptions, total=False):
         Option("Save the matrix and its heat map here. Repeat to resume.", None, "DIR"),
     ]
     fail_under: Annotated[
-        float | None, Option("Fail unless each model withstands this fraction.", None, "RATE")
+        float | None,
+        Option(
+            "Fail unless each model withstands this fraction.",
+            None,
+            "RATE",
+            check=checks.fraction(),
+        ),
     ]
     prefix: Annotated[str | None, Option("In place of each run's own prefix.", INPUT, "TEXT")]
     label_map: Annotated[
         str | Mapping[Any, Any] | None,
         Option("Rename the runs' labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
     ]
+    goal: OwnGoal
     seed: Seed
 
 
@@ -193,30 +251,68 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     method: Annotated[
         str | None,
         Option(
-            "attack (the default), the cheaper typos or fgsm, or none for a control.", TRAINING, "M"
+            "attack (the default), the cheaper typos or fgsm, or none for a control.",
+            TRAINING,
+            "M",
+            check=checks.one_of("attack", "typos", "fgsm", "none"),
         ),
     ]
     steps: Annotated[
-        int | None, Option("Default: one pass over the rows, within 30 to 300.", TRAINING, "N")
+        int | None,
+        Option(
+            "Default: one pass over the rows, within 30 to 300.",
+            TRAINING,
+            "N",
+            check=checks.count(),
+        ),
     ]
-    rows_a_step: Annotated[int, Option("Default: 16.", TRAINING, "N", 16)]
+    rows_a_step: Annotated[int, Option("Default: 16.", TRAINING, "N", 16, check=checks.count())]
     learning_rate: Annotated[
-        float | None, Option("Default: by the kind of model; 3e-5 for Hugging Face.", TRAINING, "R")
+        float | None,
+        Option(
+            "Default: by the kind of model; 3e-5 for Hugging Face.",
+            TRAINING,
+            "R",
+            check=checks.above(0),
+        ),
     ]
     epsilon: Annotated[
-        float | None, Option("fgsm's step. Default: a fifth of a mean coordinate.", TRAINING, "E")
+        float | None,
+        Option(
+            "fgsm's step. Default: a fifth of a mean coordinate.",
+            TRAINING,
+            "E",
+            check=checks.above(0),
+        ),
     ]
-    max_edits: Annotated[int | None, Option("Edits a training row. Default: 1.", TRAINING, "K")]
+    max_edits: Annotated[
+        int | None,
+        Option(
+            "Edits a training row. Default: 1.", TRAINING, "K", check=checks.count(most=MAX_EDITS)
+        ),
+    ]
     max_queries: Annotated[
-        int | None, Option("Strings scored a training row. Default: 8 an edit.", TRAINING, "N")
+        int | None,
+        Option(
+            "Strings scored a training row. Default: 8 an edit.",
+            TRAINING,
+            "N",
+            check=checks.count(),
+        ),
     ]
     unit: Unit
     edits: Edits
     alphabet: Alphabet
+    constraints: OwnConstraints
     held_out: Annotated[
         Any, Option("Rows for the audits. Default: some of the input's.", AUDIT, "FILE")
     ]
-    audit_rows: Annotated[int, Option("Default: 50. With 0 there is no audit.", AUDIT, "N", 50)]
+    audit_rows: Annotated[
+        int,
+        Option(
+            "Default: 50. With 0 there is no audit.", AUDIT, "N", 50, check=checks.count(least=0)
+        ),
+    ]
     seed: Seed
     threads: Threads
 
@@ -230,7 +326,13 @@ class TrainOptions(CommandOptions, total=False):
         ),
     ]
     steps: Annotated[
-        int | None, Option("Batches to train on. Default: the bundled model's recipe.", None, "N")
+        int | None,
+        Option(
+            "Batches to train on. Default: the bundled model's recipe.",
+            None,
+            "N",
+            check=checks.count(),
+        ),
     ]
     seed: Seed
     encoding: Annotated[

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
+from seqfool.options.checks import Check
+
 Group = TypeVar("Group")
 
 
@@ -23,6 +25,9 @@ class Option:
     """Its spellings on the command line, if not just its name with dashes."""
     repeatable: bool = False
     python_only: bool = False
+    check: Check | None = None
+    may_name_code: bool = False
+    """Whether a value of the form `package.module:name` is imported."""
 
 
 class Declared(NamedTuple):
@@ -60,5 +65,9 @@ def chosen(group: type, given: Mapping[str, object]) -> list[str]:
     ]
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def checked(group: type[Group], given: Mapping[str, object]) -> Group:
+    """`picked`, once each value that the user gave has passed its option's check."""
+    for name, declared in declared_in(cast(type, group)).items():
+        if declared.option.check and given.get(name) is not None:
+            declared.option.check(name, given[name])
+    return picked(group, given)

@@ -1,6 +1,7 @@
 """The command line's options for reading a file. In Python, `seqfool.read` takes their like."""
 
-from typing import Annotated, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict
 
 from seqfool.core.errors import InputError
 from seqfool.options.declaring import Option
@@ -18,7 +19,8 @@ class TableOptions(TypedDict, total=False):
     reference_column: Annotated[str | None, _column("reference")]
     target_column: Annotated[str | None, _column("target")]
     label_map: Annotated[
-        str | None, Option("Rename the file's labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP")
+        str | Mapping[Any, Any] | None,
+        Option("Rename the file's labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
     ]
     no_header: Annotated[bool, Option("The table's first row is data.", INPUT, default=False)]
     format: Annotated[
@@ -45,8 +47,10 @@ class FileOptions(TableOptions, total=False):
     ]
 
 
-def parse_label_map(written: str | None) -> dict[str, str | None]:
+def parse_label_map(written: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
     """From `0=NEGATIVE,1=POSITIVE`. With nothing after its `=`, a label becomes no label."""
+    if isinstance(written, Mapping):
+        return written
     entries = [entry.partition("=") for entry in written.split(",")] if written else []
     if not all(old.strip() and equals for old, equals, _ in entries):
         raise InputError(f"Cannot read --label-map {written!r}. Write it as 0=NEGATIVE,1=POSITIVE.")

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from seqfool.core.errors import InputError
 from seqfool.options.config import read_config
-from seqfool.options.declaring import Declared, declared_in, picked
+from seqfool.options.declaring import Declared, checked, declared_in
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -27,23 +27,23 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
     call: Callable[..., Returned] = function
 
     @wraps(function)
-    def checked(*arguments: Any, **given: Any) -> Returned:
+    def with_checks(*arguments: Any, **given: Any) -> Returned:
         named = {name: given.pop(name) for name in own_names if name in given}
         for name in given:
             _require_known(name, declared)
         values = {name: value for name, value in given.items() if value is not None}
         if config := values.pop("config", None):
-            values = read_config(config, declared) | values
+            values = read_config(config, declared, values) | values
         for name, each in declared.items():
             if each.required and name not in values:
                 raise TypeError(f"{function.__name__}() needs the keyword argument {name!r}.")
-        return call(*arguments, **named, **picked(group, values))
+        return call(*arguments, **named, **checked(group, values))
 
     keywords = [_parameter(name, each) for name, each in declared.items()]
-    checked.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
+    with_checks.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
     before, heading, after = (inspect.getdoc(function) or "").partition(OPTIONS_GO_BEFORE)
-    checked.__doc__ = f"{before}\n\n{_documented(declared)}{heading}{after}"
-    return checked
+    with_checks.__doc__ = f"{before}\n\n{_documented(declared)}{heading}{after}"
+    return with_checks
 
 
 def _require_known(name: str, declared: dict[str, Declared]) -> None:

@@ -4,24 +4,37 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Annotated, TypedDict
 
+from seqfool.core.parts import Part
+from seqfool.core.result import Prediction
+from seqfool.options import checks
 from seqfool.options.declaring import Option
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
 """A file with one word a line, or the words themselves."""
-Defences = str | Callable[[str], str] | Sequence[str | Callable[[str], str]] | None
+Defence = str | Part | Callable[[str], str]
+Defences = Defence | Sequence[Defence] | None
 """In the order in which text passes through them. Names may be joined by commas."""
+
+UNITS = ("char", "word")
+MAX_EDITS = 1000
 
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
 CONSTRAINTS, NATURAL, JUDGES, COMPUTE = "Constraints", "Natural edits", "Judges", "Compute"
 
-Seed = Annotated[int, Option("The source of all randomness. Default: 0.", None, "S", 0)]
-Limit = Annotated[int | None, Option("Use only the first N rows.", INPUT, "N")]
+Seed = Annotated[
+    int,
+    Option("The source of all randomness. Default: 0.", None, "S", 0, check=checks.count(least=0)),
+]
+Limit = Annotated[
+    int | None, Option("Use only the first N rows.", INPUT, "N", check=checks.count())
+]
 Prefix = Annotated[
     str, Option("Text put before each input, which no edit touches.", INPUT, "TEXT", "")
 ]
 Target = Annotated[
-    str | int | None, Option("The label or word that the model must give.", GOAL, "T")
+    str | int | None,
+    Option("The label or word that the model must give.", GOAL, "T", check=checks.not_blank),
 ]
 Chrf = Annotated[
     float | None,
@@ -29,21 +42,53 @@ Chrf = Annotated[
         "The output's chrF must fall under this. Default: 50; any change for a corrector.",
         GOAL,
         "N",
+        check=checks.above(0, 100),
     ),
 ]
 MinChange = Annotated[
-    float | None, Option("How far a model's number must move. Default: any change.", GOAL, "D")
+    float | None,
+    Option(
+        "How far a model's number must move. Default: any change.", GOAL, "D", check=checks.above(0)
+    ),
+]
+OwnGoal = Annotated[
+    str | Part | Callable[[Prediction, Prediction], bool] | None,
+    Option(
+        "A goal of your own: a function of the clean and the edited prediction.",
+        GOAL,
+        "NAME",
+        may_name_code=True,
+    ),
+]
+_Constraint = str | Part | Callable[[str, str], bool]
+OwnConstraints = Annotated[
+    _Constraint | Sequence[_Constraint] | None,
+    Option(
+        "Constraints of your own: functions of the original and the edited text. Repeatable.",
+        CONSTRAINTS,
+        "NAME",
+        flags=("--constraints", "--constraint"),
+        repeatable=True,
+        may_name_code=True,
+    ),
 ]
 Unit = Annotated[
-    str | None, Option("char or word. Default: word for ptb-lstm, else char.", EDITS, "UNIT")
+    str | None,
+    Option(
+        "char or word. Default: word for ptb-lstm, else char.",
+        EDITS,
+        "UNIT",
+        check=checks.one_of(*UNITS),
+    ),
 ]
 Edits = Annotated[
-    str | Sequence[str] | None,
+    str | Part | Sequence[str | Part] | None,
     Option(
-        "Any of substitute, insert, delete and swap, joined by commas. "
+        "Any of substitute, insert, delete, swap and your own, joined by commas. "
         "Default: all for characters, substitute for words.",
         EDITS,
         "KINDS",
+        may_name_code=True,
     ),
 ]
 Alphabet = Annotated[
@@ -51,20 +96,40 @@ Alphabet = Annotated[
     Option("letters (the default), keyboard, ascii, homoglyph or invisible.", EDITS, "NAME"),
 ]
 Position = Annotated[
-    int | None, Option("Only this unit, from 0, or from the end if negative.", EDITS, "N")
+    int | None,
+    Option(
+        "Only this unit, from 0, or from the end if negative.",
+        EDITS,
+        "N",
+        check=checks.whole_number,
+    ),
 ]
 Judge = Annotated[
     PathLike | None,
-    Option("The language model that judges text. Default: distilgpt2.", JUDGES, "MODEL"),
+    Option(
+        "The language model that judges text. Default: distilgpt2.",
+        JUDGES,
+        "MODEL",
+        check=checks.name_or_path,
+        may_name_code=True,
+    ),
 ]
 Encoder = Annotated[
     PathLike | None,
-    Option("The sentence encoder for similarity. Default: all-MiniLM-L6-v2.", JUDGES, "MODEL"),
+    Option(
+        "The sentence encoder for similarity. Default: all-MiniLM-L6-v2.",
+        JUDGES,
+        "MODEL",
+        check=checks.name_or_path,
+    ),
 ]
 Threads = Annotated[
     int | None,
     Option(
-        "Threads a process. Default: its share of the cores; 1 for a small model.", COMPUTE, "N"
+        "Threads a process. Default: its share of the cores; 1 for a small model.",
+        COMPUTE,
+        "N",
+        check=checks.count(),
     ),
 ]
 
@@ -95,6 +160,15 @@ class LoadOptions(TypedDict, total=False):
             "KIND",
         ),
     ]
+    task: Annotated[
+        str | Part | None,
+        Option(
+            "For a function: classification, regression, seq2seq or a task of your own.",
+            MODEL,
+            "TASK",
+            may_name_code=True,
+        ),
+    ]
     revision: Annotated[
         str | None, Option("The branch, tag or commit of a Hugging Face model.", MODEL, "REV")
     ]
@@ -110,11 +184,12 @@ class ModelOptions(LoadOptions, DeviceOptions, total=False):
     defence: Annotated[
         Defences,
         Option(
-            "Put unicode, dictionary, spell-lstm or deletion before the model. "
+            "Put unicode, dictionary, spell-lstm, deletion or your own before the model. "
             "Join several with commas.",
             MODEL,
             "D",
             repeatable=True,
+            may_name_code=True,
         ),
     ]
 
@@ -131,13 +206,20 @@ class TextOptions(RowOptions, total=False):
 
 
 class ClusterOptions(TypedDict, total=False):
-    workers: Annotated[int | None, Option("Worker processes on this machine.", COMPUTE, "N")]
+    workers: Annotated[
+        int | None, Option("Worker processes on this machine.", COMPUTE, "N", check=checks.count())
+    ]
     scheduler: Annotated[
         str | None, Option("A Dask scheduler to send the rows to.", COMPUTE, "ADDRESS")
     ]
     pool: Annotated[
         int | None,
-        Option("Rows whose candidates share batches. Default: 1; 32 on a GPU.", COMPUTE, "N"),
+        Option(
+            "Rows whose candidates share batches. Default: 1; 32 on a GPU.",
+            COMPUTE,
+            "N",
+            check=checks.count(),
+        ),
     ]
 
 
@@ -146,30 +228,50 @@ class ComputeOptions(ClusterOptions, DeviceOptions, total=False):
 
     threads: Threads
     batch_size: Annotated[
-        int | None, Option("The most strings in one pass of the model.", COMPUTE, "N")
+        int | None,
+        Option("The most strings in one pass of the model.", COMPUTE, "N", check=checks.count()),
     ]
 
 
 class MethodOptions(TypedDict, total=False):
     method: Annotated[
-        str,
+        str | Part,
         Option(
             "guided (the default), fgsm, fgsm-sign, deepfool, deepfool-top5, hotflip, charmer, "
-            "random or exhaustive.",
+            "random, exhaustive or your own.",
             SEARCH,
             "M",
             "guided",
+            may_name_code=True,
         ),
     ]
     effort: Annotated[
         str,
-        Option("For guided: low, medium (the default), high or max.", SEARCH, "LEVEL", "medium"),
+        Option(
+            "For guided: low, medium (the default), high or max.",
+            SEARCH,
+            "LEVEL",
+            "medium",
+            check=checks.one_of("low", "medium", "high", "max"),
+        ),
     ]
     epsilon: Annotated[
-        float | None, Option("A fixed step for fgsm, fgsm-sign and deepfool-top5.", SEARCH, "E")
+        float | None,
+        Option(
+            "A fixed step for fgsm, fgsm-sign and deepfool-top5.",
+            SEARCH,
+            "E",
+            check=checks.above(0),
+        ),
     ]
     max_edits: Annotated[
-        int | None, Option("Default: 10 characters or 3 words; 1 for exhaustive.", SEARCH, "K")
+        int | None,
+        Option(
+            "Default: 10 characters or 3 words; 1 for exhaustive.",
+            SEARCH,
+            "K",
+            check=checks.count(most=MAX_EDITS),
+        ),
     ]
     max_queries: Annotated[
         int | None,
@@ -177,23 +279,31 @@ class MethodOptions(TypedDict, total=False):
             "Strings scored a row. Default: 1000; no cap for guided, charmer and exhaustive.",
             SEARCH,
             "N",
+            check=checks.count(),
         ),
     ]
 
 
 class GoalOptions(TypedDict, total=False):
     target: Target
-    remove: Annotated[str | None, Option("A word that must leave the output.", GOAL, "WORD")]
+    remove: Annotated[
+        str | None,
+        Option("A word that must leave the output.", GOAL, "WORD", check=checks.not_blank),
+    ]
     chrf: Chrf
     damage: Annotated[
         bool, Option("A corrector must damage an untouched word.", GOAL, default=False)
     ]
     any_change: Annotated[bool, Option("Any change in a sequence will do.", GOAL, default=False)]
     continuation: Annotated[
-        str | None, Option("Raise the perplexity of this continuation.", GOAL, "TEXT")
+        str | None,
+        Option("Raise the perplexity of this continuation.", GOAL, "TEXT", check=checks.not_blank),
     ]
-    perplexity_ratio: Annotated[float, Option("By how many times. Default: 2.", GOAL, "R", 2.0)]
+    perplexity_ratio: Annotated[
+        float, Option("By how many times. Default: 2.", GOAL, "R", 2.0, check=checks.above(1))
+    ]
     min_change: MinChange
+    goal: OwnGoal
 
 
 class SpaceOptions(TypedDict, total=False):
@@ -202,8 +312,18 @@ class SpaceOptions(TypedDict, total=False):
     edits: Edits
     alphabet: Alphabet
     position: Position
-    field: Annotated[str | None, Option("Edit only the text, or only the pair.", EDITS, "NAME")]
-    neighbours: Annotated[int | None, Option("Substitute only the K nearest words.", EDITS, "K")]
+    field: Annotated[
+        str | None,
+        Option(
+            "Edit only the text, or only the pair.",
+            EDITS,
+            "NAME",
+            check=checks.one_of("text", "pair"),
+        ),
+    ]
+    neighbours: Annotated[
+        int | None, Option("Substitute only the K nearest words.", EDITS, "K", check=checks.count())
+    ]
     vocabulary: Annotated[
         Words | None, Option("The words that word edits may put in.", EDITS, "FILE")
     ]
@@ -214,7 +334,12 @@ class SpaceOptions(TypedDict, total=False):
     protect_pattern: Annotated[
         str | Sequence[str],
         Option(
-            "Leave what this matches alone. Repeatable.", CONSTRAINTS, "REGEX", (), repeatable=True
+            "Leave what this matches alone. Repeatable.",
+            CONSTRAINTS,
+            "REGEX",
+            (),
+            repeatable=True,
+            check=checks.patterns,
         ),
     ]
     keep_stop_words: Annotated[bool, Option("Leave stop words alone.", CONSTRAINTS, default=False)]
@@ -229,6 +354,7 @@ class SpaceOptions(TypedDict, total=False):
         bool | None,
         Option("Allow only edits that make non-words. The default for a corrector.", CONSTRAINTS),
     ]
+    constraints: OwnConstraints
     word_list: Annotated[
         Words | None, Option("The real words, in place of the bundled list.", CONSTRAINTS, "FILE")
     ]
@@ -239,15 +365,30 @@ class NaturalOptions(TypedDict, total=False):
 
     masked_lm: Annotated[
         PathLike | None,
-        Option("Take the words to put in from this masked language model.", NATURAL, "MODEL"),
+        Option(
+            "Take the words to put in from this masked language model.",
+            NATURAL,
+            "MODEL",
+            check=checks.name_or_path,
+        ),
     ]
     min_similarity: Annotated[
         float | None,
-        Option("The least sentence similarity to the original, up to 1.", NATURAL, "S"),
+        Option(
+            "The least sentence similarity to the original, up to 1.",
+            NATURAL,
+            "S",
+            check=checks.above(0, 1),
+        ),
     ]
     max_perplexity_ratio: Annotated[
         float | None,
-        Option("The most that the text's perplexity may grow, in times.", NATURAL, "R"),
+        Option(
+            "The most that the text's perplexity may grow, in times.",
+            NATURAL,
+            "R",
+            check=checks.above(0),
+        ),
     ]
     keep_negations: Annotated[
         bool | None,
@@ -255,7 +396,12 @@ class NaturalOptions(TypedDict, total=False):
     ]
     evade: Annotated[
         PathLike | None,
-        Option("Stay under the threshold of this calibration from detect.", NATURAL, "FILE"),
+        Option(
+            "Stay under the threshold of this calibration from detect.",
+            NATURAL,
+            "FILE",
+            check=checks.name_or_path,
+        ),
     ]
     judge: Judge
     encoder: Encoder

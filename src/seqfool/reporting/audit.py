@@ -18,6 +18,8 @@ def audit_verdict(audit: Audit) -> str:
         return "No row could be tested: no typo is possible in any of them."
     typos, any_edit, random = (percent(audit["accuracy"][track]["1"]) for track in TRACKS)
     change = f"takes accuracy from {percent(audit['clean_accuracy'])} to {typos}"
+    if typos == percent(audit["clean_accuracy"]):
+        change = f"leaves accuracy at {typos}"
     if not audit["labelled"]:
         change = f"leaves {typos} of the answers as they were"
     verdict = (
@@ -27,6 +29,13 @@ def audit_verdict(audit: Audit) -> str:
     if audit["untested"]:
         verdict += f" That counts {counted(audit['untested'], 'untested row')} as not withstood."
     return verdict
+
+
+def gate_text(audit: Audit) -> str | None:
+    if audit["passed"] is None:
+        return None
+    gate = f"The gate of {percent(audit['fail_under'])}"
+    return f"{gate} passed." if audit["passed"] else f"{gate} failed: {audit['failure']}."
 
 
 def accuracy_table(audit: Audit) -> Table:

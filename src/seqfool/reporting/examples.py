@@ -5,8 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqfool.core.edits import FIELDS, Input
-from seqfool.core.result import Result
+from seqfool.core.result import Result, original_input
 from seqfool.reporting.marks import pieces, visible
 from seqfool.reporting.wording import answer_text, edited_answer_text, outcome_text
 
@@ -26,11 +25,11 @@ def example_rows(
     results: Iterable[Result], quality: Mapping[int, str] | None = None
 ) -> Iterator[dict[str, Any]]:
     for result in results:
-        original = Input(result.text, result.pair)
+        original = original_input(result)
         yield {
             "result": result,
             "texts": [
-                pieces(original.field(n), result.edits, n) for n in FIELDS if original.field(n)
+                pieces(text, result.edits, name) for name, text in original.fields.items() if text
             ],
             "before": answer_text(result.output, result.top),
             "after": edited_answer_text(result),

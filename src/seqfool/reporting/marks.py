@@ -11,6 +11,7 @@ OUTCOMES = {
     "survived": "the typo survived",
     "miscorrected": "the typo was mended into a wrong word",
     "damaged": "an untouched word was damaged",
+    "crashed": "the model crashed",
     "special": "the new answer is a special token",
 }
 
@@ -37,20 +38,24 @@ def _code_point(character: str) -> str:
 
 
 def conspicuous(text: str) -> str:
-    """For what an edit touches: a lone space or a look-alike letter must show as well."""
-    if len(text) == 1 and not text.isascii() and text.isprintable():
+    """Like `visible`, but a lone space or a look-alike letter is shown too. For edited text."""
+    # A Chinese character cannot be mistaken for a Latin letter.
+    is_narrow = len(text) == 1 and unicodedata.east_asian_width(text) != "W"
+    if is_narrow and not text.isascii() and text.isprintable():
         return text + _code_point(text)
     return "\u2423" * len(text) if not text.strip(" ") else visible(text)
 
 
 def shortened(text: str, keep_start: bool = True, keep_end: bool = True) -> str:
+    """Cut a long text down to its start, its end or both, with an ellipsis for the rest."""
     if len(text) <= 2 * CONTEXT:
         return visible(text)
-    return visible(f"{text[:CONTEXT] * keep_start} \u2026 {text[-CONTEXT:] * keep_end}")
+    start, end = text[:CONTEXT] if keep_start else "", text[-CONTEXT:] if keep_end else ""
+    return visible(f"{start} \u2026 {end}")
 
 
 def pieces(text: str, edits: Sequence[Edit], field: str) -> list[Piece]:
-    """`text` cut at its edits, with long untouched stretches shortened."""
+    """`text` split into unchanged, removed and added pieces. Long unchanged ones are shortened."""
     cut, done = [], 0
     own = [edit for edit in edits if edit.field == field]
     for edit in own:
@@ -62,14 +67,3 @@ def pieces(text: str, edits: Sequence[Edit], field: str) -> list[Piece]:
         done = edit.end
     cut.append(Piece("same", shortened(text[done:], keep_end=not own)))
     return [piece for piece in cut if piece.text]
-
-
-def counted(count: float, noun: str) -> str:
-    plural = (
-        noun[:-1] + "ies"
-        if noun.endswith("y")
-        else noun + "es"
-        if noun.endswith("s")
-        else noun + "s"
-    )
-    return f"{count:,} {noun if count == 1 else plural}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seqfool.core.result import Prediction, Result
+from seqfool.core.result import Prediction, Result, notebook_html
 from seqfool.metrics.summary import Summary
 from seqfool.reporting.examples import TEMPLATES, example_rows
 from seqfool.reporting.marks import shortened
@@ -18,6 +18,7 @@ def _html(
     return template.render(rows=example_rows(results), facts=facts, verdict=verdict, more=more)
 
 
+@notebook_html.register
 def record_html(record: Prediction) -> str:
     if isinstance(record, Result):
         return _html([record], [])

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from seqfool.core.certificate import Certificate
 from seqfool.core.detection import Detection
-from seqfool.core.edits import Input
+from seqfool.core.result import input_in
 from seqfool.metrics.audit import Audit, Hardening
-from seqfool.metrics.certificates import summarise_certificates
+from seqfool.metrics.certificates import CertificateSummary
 from seqfool.metrics.detection import DetectionFigures
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.transfer import TransferCell
@@ -46,7 +46,7 @@ def print_roc(record: DetectionFigures) -> None:
 
 
 def _given(record: Detection | Certificate) -> list[Text]:
-    fields = Input(record["text"], record["pair"]).fields
+    fields = input_in(record).fields
     return [labelled(name, shortened(text)) for name, text in fields.items()]
 
 
@@ -74,15 +74,14 @@ def print_certificate(record: Certificate) -> None:
     if record["output"] is not None:
         lines.append(labelled("output", shortened(record["output"])))
     if found := record["counterexample"]:
-        edited = Input(found["text"] or "", found["pair"]).joined()
+        edited = input_in(found).joined()
         lines.append(labelled("edited", shortened(edited)))
         lines.append(labelled("gives", shortened(found.get("crash") or found["output"] or "")))
     print_lines(*lines, *(labelled("note", visible(note)) for note in record["notes"]), Text())
 
 
-def print_certified(records: Sequence[Certificate], radius: int) -> None:
-    summary = summarise_certificates(records, radius)
-    if len(records) > 1:
+def print_certified(summary: CertificateSummary) -> None:
+    if summary["rows"] + summary["errors"] > 1:
         print_table(certificate_table(summary))
     if summary["covers"]:
         print_prose(f"What a certificate says: {summary['covers']}")

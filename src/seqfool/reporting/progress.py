@@ -47,7 +47,9 @@ class Meter:
         if self._status and not detail:
             detail = self._status()
         # Timed from the first update, so that resumed work does not count as speed.
-        since, already = self._first = self._first or (now, done)
+        if self._first is None:
+            self._first = (now, done)
+        since, already = self._first
         if done > already:
             left = (now - since) / (done - already) * (self.total - done)
             detail = f"{timedelta(seconds=round(left))} left  {detail}"

@@ -1,6 +1,6 @@
 """What a part of the page holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ from seqfool.metrics.audit import Audit
 from seqfool.metrics.summary import Summary
 from seqfool.reporting.wording import Table
 
-Data = dict[str, Any]
+Data = Mapping[str, Any]
 
 
 @dataclass

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from seqfool.core.edits import FIELDS, Input
-from seqfool.core.result import Prediction, Result
+from seqfool.core.edits import MAIN_FIELD, Edit
+from seqfool.core.result import Prediction, Result, original_input
 from seqfool.metrics.summary import Summary
 from seqfool.reporting.marks import conspicuous, pieces, shortened, visible
 from seqfool.reporting.wording import (
@@ -62,8 +62,8 @@ def print_prose(text: str, style: str = "") -> None:
 def print_result(result: Result) -> None:
     status = (result.status, f"bold {_STATUS_STYLES.get(result.status, 'yellow')}")
     lines = [Text.assemble(f"#{result.id} {result.method}: ", status, ", ", outcome_text(result))]
-    original = Input(result.text, result.pair)
-    fields = FIELDS[: 1 + (result.pair is not None)]
+    original = original_input(result)
+    fields = list(original.fields)
 
     def marked(name: str, without: str) -> Text:
         cut = pieces(original.field(name), result.edits, name)
@@ -75,7 +75,7 @@ def print_result(result: Result) -> None:
     if result.edits:
         changes = (
             f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 "
-            f"{conspicuous(e.replacement)}] at {e.start}{' of the pair' * (e.field == 'pair')}"
+            f"{conspicuous(e.replacement)}] at {_place(e)}"
             for e in result.edits
         )
         lines.append(labelled("edits", ", ".join(changes)))
@@ -84,10 +84,14 @@ def print_result(result: Result) -> None:
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 
 
+def _place(edit: Edit) -> str:
+    return str(edit.start) if edit.field == MAIN_FIELD else f"{edit.start} of the {edit.field}"
+
+
 def print_prediction(prediction: Prediction) -> None:
+    _, *others = original_input(prediction).fields.items()
     lines = [Text(shortened(prediction.text), "bold")]
-    if prediction.pair is not None:
-        lines.append(labelled("pair", shortened(prediction.pair)))
+    lines += [labelled(name, shortened(text)) for name, text in others]
     if prediction.error:
         lines.append(labelled("error", visible(prediction.error)))
     elif prediction.top:

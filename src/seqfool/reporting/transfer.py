@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seqfool.core.phrases import percent
-from seqfool.metrics.transfer import TransferCell, overall_transfer
+from seqfool.metrics.transfer import Overall, TransferCell
 from seqfool.reporting.section import Section
 from seqfool.reporting.wording import BRACKETS, Table, with_interval
 
@@ -28,10 +28,12 @@ def transfer_table(cells: Sequence[TransferCell]) -> Table:
     return Table("Transfer", header, rows, note, text_columns=2)
 
 
-def transfer_section(cells: Sequence[TransferCell], models: int) -> Section:
+def transfer_section(
+    cells: Sequence[TransferCell], models: int, overall: Overall | None
+) -> Section:
     """`cells` go run by run, with `models` of them for each."""
     verdict = "No row could be counted."
-    if overall := overall_transfer(cells):
+    if overall:
         verdict = (
             f"Replayed on {'another' if overall.is_across_models else 'the same'} model, "
             f"{percent(overall.fooled)} of the edits work. Random edits of the same size work "

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from seqfool.core.crashes import CRASHED
 from seqfool.core.phrases import counted, percent
 from seqfool.core.result import Likely, Result
 from seqfool.metrics.summary import Summary
@@ -13,7 +12,7 @@ BRACKETS = "Brackets hold 95% intervals."
 _STATUSES = {
     "failed": "no edit found within the budget",
     "robust": "every edit within the budget was tried",
-    "untested": "no edit was possible",
+    "untested": "the edits asked for are not possible",
     "skipped": "not attacked",
 }
 
@@ -37,7 +36,7 @@ def edited_answer_text(result: Result) -> str:
 
 
 def outcome_name(outcome: str) -> str:
-    return "the model crashed" if outcome == CRASHED else OUTCOMES.get(outcome, outcome)
+    return OUTCOMES.get(outcome, outcome)
 
 
 def outcome_text(result: Result) -> str:

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -23,16 +23,15 @@ from distributed import (
 )
 from distributed.client import FutureCancelledError
 
-from seqfool.attacks.example import Attack, attack_examples, default_pool, error_result
-from seqfool.core.aids import NO_AIDS, Aids
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
-from seqfool.core.settings import Settings
-from seqfool.options.shared import ComputeOptions, ModelOptions
-from seqfool.runs.aids import aids_for
+from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.runs.loading import load_defended
+from seqfool.runs.planning import prepare_plan
+from seqfool.search.attack import RowAttack, attack_examples, default_pool, error_result
+from seqfool.search.plan import Plan
 
 log = logging.getLogger("seqfool")
 
@@ -49,15 +48,16 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
 
     source: Model | str
     fingerprint: str
-    settings: Settings
+    search: SearchOptions
+    name: str
+    """The `method` of its results."""
     loading: ModelOptions
     compute: ComputeOptions
-    attack: Attack | None = None
-    model: Model | None = None
-    aids: Aids = NO_AIDS
+    attack: RowAttack
+    ready: tuple[Model, Plan] | None = None
 
-    def ready_model(self) -> Model:
-        if self.model is None:
+    def model_and_plan(self) -> tuple[Model, Plan]:
+        if self.ready is None:
             rank, peers = _place_on_host()
             torch.set_num_threads(self.compute["threads"] or max(1, _usable_cores() // peers))
             device = self.compute["device"]
@@ -72,8 +72,9 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )
             model.batch_size = self.compute["batch_size"] or model.batch_size
-            self.aids, self.model = aids_for(self.settings, device), model
-        return self.model
+            plan = prepare_plan(self.search, model, device).plan
+            self.ready = model, replace(plan, name=self.name)
+        return self.ready
 
 
 def _usable_cores() -> int:
@@ -92,10 +93,9 @@ def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], in
     """The results, and how many rows this worker would like at a time."""
     assignment = get_worker().plugins[plugin]
     with _ONE_AT_A_TIME:
-        model = assignment.ready_model()
+        model, plan = assignment.model_and_plan()
         pool = assignment.compute["pool"] or default_pool(model)
-        how = {"aids": assignment.aids, "attack": assignment.attack}
-        return list(attack_examples(model, examples, assignment.settings, pool, **how)), pool
+        return list(attack_examples(model, examples, plan, pool, attack=assignment.attack)), pool
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
 
 def attack_on_cluster(
-    assignment: Assignment, examples: Iterable[Example]
+    assignment: Assignment, examples: Iterable[Example], plan: Plan
 ) -> Generator[Result, None, None]:
     plugin = f"seqfool-{uuid.uuid4().hex}"
     scheduler = assignment.compute["scheduler"]
@@ -132,7 +132,7 @@ def attack_on_cluster(
             log.warning("The scheduler has no workers yet. Waiting for one.")
         client.register_plugin(assignment, name=plugin)
         try:
-            yield from _stream(client, plugin, iter(examples), assignment.settings)
+            yield from _stream(client, plugin, iter(examples), plan)
         except FutureCancelledError as error:
             raise SeqfoolError(
                 "The scheduler went away. Repeat the command; with --out it resumes."
@@ -143,9 +143,7 @@ def attack_on_cluster(
                     client.unregister_worker_plugin(plugin)
 
 
-def _stream(
-    client: Any, plugin: str, waiting: Iterator[Example], settings: Settings
-) -> Iterator[Result]:
+def _stream(client: Any, plugin: str, waiting: Iterator[Example], plan: Plan) -> Iterator[Result]:
     finished: Any = as_completed(loop=client.loop)
     in_flight: dict[Any, list[Example]] = {}
     rows_a_task, capacity, counted_at = 1, 0, -float("inf")
@@ -165,5 +163,5 @@ def _stream(
         except KilledWorker:
             # Dask has already run these rows again on other workers, which died as well.
             message = "Every worker that took this row died. Give them more memory."
-            results = [error_result(row, settings, message) for row in rows]
+            results = [error_result(row, plan, message) for row in rows]
         yield from results

@@ -8,15 +8,10 @@ import torch
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.core.settings import require_count
 from seqfool.options.shared import ComputeOptions
 
 
 def check_compute(options: ComputeOptions) -> None:
-    require_count("batch_size", options["batch_size"])
-    require_count("pool", options["pool"])
-    require_count("threads", options["threads"])
-    require_count("workers", options["workers"])
     if options["workers"] and options["scheduler"]:
         raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
     if is_distributed(options) and find_spec("distributed") is None:

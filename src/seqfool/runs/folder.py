@@ -12,8 +12,8 @@ from seqfool.core.description import Description
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json, write_json
 from seqfool.core.result import AUDIT, Result
-from seqfool.core.settings import Settings
-from seqfool.options.declaring import flag
+from seqfool.options.checks import flag
+from seqfool.options.stored import default_settings
 from seqfool.runs.outputs import (
     REPORT_FILE,
     SUMMARY_FILE,
@@ -60,15 +60,11 @@ def claim_of(description: Description) -> Claim:
 def require_same_run(folder: Path, description: Description) -> None:
     """Refuse a folder that holds another run, or files of someone else's."""
     if (folder / RUN_FILE).exists():
-        if differences := _differences(read_description(folder), description):
-            raise InputError(
-                f"{folder} holds another run ({'; '.join(differences)}). Repeat that run's "
-                "command to resume it, or choose another --out."
-            )
+        saved = read_description(folder)
+        if _has_rows(folder):
+            _require_no_difference(folder, saved, description)
     elif (folder / RESULTS_FILE).exists():
-        raise InputError(
-            f"{folder} holds a {RESULTS_FILE} of something else. Choose another --out."
-        )
+        raise InputError(f"{folder / RESULTS_FILE} is of something else. Choose another --out.")
     require_claimable(folder, claim_of(description))
     require_writable(folder / RUN_FILE)
 
@@ -78,14 +74,34 @@ def open_for_writing(folder: Path, description: Description) -> Iterator[Store[R
     require_same_run(folder, description)
     with claimed(folder, claim_of(description)):
         require_same_run(folder, description)  # Another run may have come before the lock.
-        if not (folder / RUN_FILE).exists():
+        if not _has_rows(folder):
             write_json(folder / RUN_FILE, description)
         yield Store.for_writing(RESULTS, description["input"]["rows"], folder / RESULTS_FILE)
 
 
+def _has_rows(folder: Path) -> bool:
+    """A run that stopped before its first row has nothing to lose."""
+    path = folder / RESULTS_FILE
+    return path.exists() and path.stat().st_size > 0
+
+
+def _require_no_difference(folder: Path, saved: Description, new: Description) -> None:
+    if differences := _differences(saved, new):
+        raise InputError(
+            f"{folder} holds another run ({'; '.join(differences)}). Repeat that run's command to "
+            "resume it, or choose another --out."
+        )
+    if saved["model"]["task"] != new["model"]["task"]:
+        raise InputError(
+            f"The run in {folder} read the model's output in another way: as "
+            f"{saved['model'].get('reading', saved['model']['task'])}, and now it is "
+            f"{new['model']['reading']}. Choose another --out, or say which with --returns."
+        )
+
+
 def _differences(saved: Description, new: Description) -> list[str]:
     # A setting that is newer than the folder had its default then.
-    settings = Settings().to_dict() | saved["settings"]
+    settings = default_settings() | saved["settings"]
     found = [
         f"{flag(name)} was {settings.get(name)!r}"
         for name in settings | new["settings"]
@@ -93,10 +109,8 @@ def _differences(saved: Description, new: Description) -> list[str]:
     ]
     if saved["model"].get("fingerprint") != new["model"]["fingerprint"]:
         found.append("another model")
-    elif saved["model"]["task"] != new["model"]["task"]:
-        found.append("the model's output was read in another way")
     if saved["input"].get("fingerprint") != new["input"]["fingerprint"]:
-        found.append("another input")
+        found.append("another input, or the same one read in another way")
     parts = new.get("parts", {})
     for name, fingerprint in saved.get("parts", {}).items():
         if parts.get(name, fingerprint) != fingerprint:

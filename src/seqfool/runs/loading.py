@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
@@ -12,12 +13,6 @@ from seqfool.options.declaring import picked
 from seqfool.options.shared import LoadOptions, ModelOptions, TextOptions
 
 log = logging.getLogger("seqfool")
-
-READINGS = {
-    "classification": "the likeliest label",
-    "next_word": "the likeliest next word",
-    "seq2seq": "text",
-}
 
 
 def load_bare(model: Any, options: LoadOptions, device: str) -> Model:
@@ -29,7 +24,7 @@ def load_defended(model: Any, options: ModelOptions, device: str | None = None) 
 
 
 def reading_of(model: Model) -> str:
-    return model.reading or READINGS[model.task]
+    return model.reading or model.task.describe()
 
 
 def say_reading(model: Model) -> None:
@@ -46,4 +41,4 @@ def spool_texts(inputs: Inputs, options: TextOptions) -> Spool:
             "--pair goes with one text. For a file use --pair-column, and in Python give rows "
             'such as {"text": ..., "pair": ...}.'
         )
-    return Spool({"text": inputs, "pair": options["pair"]}, options["limit"])
+    return Spool(dict(Input.of(inputs, options["pair"]).fields), options["limit"])

@@ -24,11 +24,19 @@ MANIFEST_FILE = ".seqfool.json"
 LOCK_FILE = ".seqfool.lock"
 REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
+PICTURES = (".png", ".svg")
+MARKS = {
+    ".png": b"seqfool",
+    ".svg": b"seqfool",
+    ".html": b"<title>seqfool: ",
+    ".json": b'"format_version"',
+}
+BYTES_SEARCHED = 2000
 
 
 def pictures(*kinds: str) -> list[str]:
     """The files of the figures beside a report."""
-    return [f"{kind}.{suffix}" for kind in kinds for suffix in ("png", "svg")]
+    return [kind + suffix for kind in kinds for suffix in PICTURES]
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,17 @@ class Claim:
     """The names that the job may write. They may hold wildcards."""
     identity: Mapping[str, Any] = field(default_factory=dict)
     """JSON values that tell this job from others of its kind."""
+    unmarked: Sequence[str] = ()
+    """Those of `files` that another library writes, so that they bear no mark of seqfool's."""
     recognises: Callable[[Path], bool] = lambda _folder: False
     """Whether the files themselves show this job, in a folder that has no manifest for it."""
 
 
 class _Entry(TypedDict):
     identity: dict[str, Any]
-    files: list[str] | None
-    """None while the job runs, and so after it was killed."""
+    files: list[str]
+    running: bool
+    """True after the job was killed, when it may have written files that are not listed."""
 
 
 def require_claimable(folder: Path, claim: Claim) -> None:
@@ -56,21 +67,26 @@ def require_claimable(folder: Path, claim: Claim) -> None:
     entries = _entries(folder)
     entry = entries.pop(claim.kind, None)
     if entry is None:
-        own = present if claim.recognises(folder) else []
+        is_recognised = claim.recognises(folder)
+        # The first release put no mark in its pictures.
+        marked = [n for n in present if n.endswith(PICTURES) or _is_marked(folder / n, claim)]
+        own = marked if is_recognised else []
     else:
-        own = present if entry["files"] is None else entry["files"]
+        own = list(entry["files"])
+        if entry["running"]:
+            own += [name for name in present if _is_marked(folder / name, claim)]
         identity = json.loads(json.dumps(claim.identity))
         differing = [key for key, value in entry["identity"].items() if identity.get(key) != value]
-        if differing and set(own) & set(present):
+        if differing and any((folder / name).stat().st_size for name in set(own) & set(present)):
             raise InputError(
                 f"{folder} holds another job's {claim.kind} (it differs in: "
                 f"{', '.join(differing)}). Repeat that job's command to resume it, or choose "
                 "another --out."
             )
-    of_other_jobs = {name for other in entries.values() for name in other["files"] or ()}
+    of_other_jobs = {name for other in entries.values() for name in other["files"]}
     for name in present:
         if name not in own or name in of_other_jobs:
-            raise InputError(f"{folder} holds a {name} of something else. Choose another --out.")
+            raise InputError(f"{folder / name} is of something else. Choose another --out.")
 
 
 @contextmanager
@@ -80,12 +96,12 @@ def claimed(folder: Path, claim: Claim) -> Iterator[None]:
     with _locked(folder):
         require_claimable(folder, claim)
         with _refusing_unwritable(folder):
-            _record(folder, claim, None)
+            _record(folder, claim, running=True)
         try:
             yield
         finally:
             with suppress(OSError):  # On a full disk, the job's own error matters more.
-                _record(folder, claim, _present(folder, claim))
+                _record(folder, claim, running=False)
 
 
 def require_replaceable(path: Path, what: str, is_own: Callable[[Path], bool]) -> None:
@@ -113,8 +129,19 @@ def _entries(folder: Path) -> dict[str, _Entry]:
     return dict(read_json(path, "jobs")["jobs"]) if path.exists() else {}
 
 
-def _record(folder: Path, claim: Claim, files: list[str] | None) -> None:
-    jobs = _entries(folder) | {claim.kind: _Entry(identity=dict(claim.identity), files=files)}
+def _is_marked(path: Path, claim: Claim) -> bool:
+    """Whether a file starts as seqfool's of its kind do, where that can be told."""
+    mark = MARKS.get(path.suffix.lower())
+    if mark is None or any(fnmatch(path.name, each) for each in claim.unmarked):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return mark in file.read(BYTES_SEARCHED)
+    return False
+
+
+def _record(folder: Path, claim: Claim, running: bool) -> None:
+    entry = _Entry(identity=dict(claim.identity), files=_present(folder, claim), running=running)
+    jobs = _entries(folder) | {claim.kind: entry}
     write_json(folder / MANIFEST_FILE, {"format_version": FORMAT_VERSION, "jobs": jobs})
 
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from seqfool.core.crashes import may_be_the_text
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import Likely
 from seqfool.runs.store import Record, Store
@@ -32,7 +32,7 @@ def require_reproduced(
         if not reproduces(store.get(number)):
             raise InputError(
                 f"The model now answers row {number} otherwise than {store.path} says, so the "
-                "stored rows no longer hold. If the model has changed, choose another --out."
+                "stored rows no longer hold. It, or seqfool, has changed: choose another --out."
             )
 
 
@@ -41,17 +41,15 @@ def answers_as_before(
 ) -> bool:
     """Whether the model still gives `output` or, if that is None, still crashes."""
     try:
-        reply = model.describe(strings)
+        reply = model.reply(strings)
     except Exception as error:
         if not may_be_the_text(error):
             raise
         return output is None
     if output is None:
         return False
-    if model.task == "regression":
-        return math.isclose(float(reply.output), float(output), rel_tol=1e-4, abs_tol=1e-6)
     if not (top and reply.top):
-        return reply.output == output
+        return model.task.is_same_output(reply.output, output)
     # A near-tie may fall the other way.
     slack = max(SMALLEST_SLACK, model.tolerance)
     now = next((each["probability"] for each in reply.top if each["answer"] == output), -1.0)

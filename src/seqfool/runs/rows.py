@@ -37,7 +37,7 @@ def run_rows(
     `on_record` gets every record, the stored ones too, in the order of `rows`.
     """
     if store.count:
-        retrying = f" {len(store.to_retry)} in error are tried again." if store.to_retry else ""
+        retrying = f" Trying {len(store.to_retry)} again." if store.to_retry else ""
         log.info("Resuming: %d of %d rows are done.%s", store.done, meter.total, retrying)
     order: deque[int] = deque()
 

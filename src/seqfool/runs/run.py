@@ -12,9 +12,12 @@ from typing import overload
 
 from seqfool.core.description import Description
 from seqfool.core.result import Result
+from seqfool.core.task import Task
 from seqfool.metrics.summary import Summary, stale_warnings, summarise
+from seqfool.reporting.notebook import run_html
 from seqfool.runs.folder import RESULTS_FILE, read_description
 from seqfool.runs.store import RESULTS, Store
+from seqfool.tasks.choosing import stored_task
 
 log = logging.getLogger("seqfool")
 
@@ -43,7 +46,7 @@ class Run(Sequence[Result]):
     @cached_property
     def summary(self) -> Summary:
         """What `summary.json` holds."""
-        return summarise(self, self.description["model"]["task"])
+        return summarise(self, task_of(self))
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n} {status}" for status, n in self.summary["counts"].items() if n)
@@ -51,8 +54,6 @@ class Run(Sequence[Result]):
         return f"<Run of {method} on {model}: {counts}>"
 
     def _repr_html_(self) -> str:
-        from seqfool.reporting.notebook import run_html
-
         return run_html(self, self.summary)
 
 
@@ -82,6 +83,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     for warning in stale_warnings(map(store.get, store.to_retry)):
         log.warning("%s", warning)
     return run
+
+
+def task_of(run: Run) -> Task:
+    return stored_task(run.description["model"])
 
 
 def run_from(given: Run | str | os.PathLike[str]) -> Run:

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim import AdamW, Optimizer
 
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.models.classifier import MARKERS, UNKNOWN, WORD, BiLSTMClassifier, encode
@@ -45,21 +44,19 @@ class ClassifierJob(Job):
             )
         shuffled = Random(seed).sample(list(examples), len(examples))
         held_out = math.ceil(len(shuffled) * VALIDATION_SHARE)
-        texts = (f"{each.text} {each.pair or ''}".lower() for each in shuffled[held_out:])
+        texts = (each.as_input().joined().lower() for each in shuffled[held_out:])
         counts = Counter(word for text in texts for word in WORD.findall(text))
         words = [*MARKERS, *(word for word, _ in counts.most_common(VOCABULARY))]
         index = {word: number for number, word in enumerate(words)}
         rows = [
             (
-                encode(Input(each.text, each.pair), index)[:LONGEST_ROW],
+                encode(each.as_input(), index)[:LONGEST_ROW],
                 labels.index(str(each.label)),
             )
             for each in shuffled
         ]
-        self.validation, training = (
-            rows[:held_out],
-            sorted(rows[held_out:], key=lambda r: len(r[0])),
-        )
+        self.validation = rows[:held_out]
+        training = sorted(rows[held_out:], key=lambda row: len(row[0]))  # For less padding.
         self.batches = [training[at : at + BATCH] for at in range(0, len(training), BATCH)]
         self.steps = steps or max(MIN_STEPS, EPOCHS * len(self.batches))
         self.seed, self.device = seed, device
@@ -91,4 +88,5 @@ class ClassifierJob(Job):
 
 
 def _numbers_in_order(label: str) -> tuple[int, str]:
+    """A sort key that puts the label "2" before "10"."""
     return (len(label) if label.isdecimal() else 0, label)

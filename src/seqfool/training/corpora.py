@@ -45,7 +45,11 @@ def text_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def word_streams(files: Sequence[Path], encoding: str | None) -> tuple[list[str], list[str]]:
-    """Words to train and validate on. Files named for their split are kept to it."""
+    """The words to train on, and those to validate on.
+
+    Files named like `ptb.train.txt` and `ptb.valid.txt` give the split. Otherwise the end of the
+    text is held out.
+    """
 
     def named(split: str) -> list[Path]:
         return [file for file in files if split in file.stem.lower().replace("_", ".").split(".")]

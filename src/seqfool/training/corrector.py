@@ -11,12 +11,12 @@ from torch.optim import AdamW, Optimizer
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.core.spelling import correction_rates
+from seqfool.edits.typos import add_typos
+from seqfool.metrics.spelling import correction_rates
 from seqfool.models.char_seq2seq import STOP, SYMBOLS, CharSeq2Seq, encode
 from seqfool.models.corrector import Corrector
 from seqfool.models.tensors import IGNORED, pad
 from seqfool.training.muon import Muon
-from seqfool.training.noise import add_typos
 from seqfool.training.spelling_examples import SpellingExamples, plain_ascii
 from seqfool.training.trainer import Job
 
@@ -26,7 +26,7 @@ CHARACTERS_A_STEP = 2400
 LENGTHS = (8, 16, 24, 32, 40, 48, 48, 56, 56, 64, 64, 72, 72, 80)
 MIN_CHARACTERS = 1000
 VALIDATION_SHARE = 0.01
-SHARE_WHEN_CONTINUING = 0.25
+FINE_TUNING_RATE_SHARE = 0.25
 
 
 class CorrectorJob(Job):
@@ -64,7 +64,7 @@ class CorrectorJob(Job):
                 f"{model.name} is not a corrector. Give --from one, such as spell-lstm."
             )
         self.network.load_state_dict(model.network.state_dict())
-        self.learning_rate *= SHARE_WHEN_CONTINUING
+        self.learning_rate *= FINE_TUNING_RATE_SHARE
         self.data_fingerprint += model.fingerprint()
 
     def optimizers(self) -> list[Optimizer]:
@@ -88,6 +88,7 @@ class CorrectorJob(Job):
         memory = self.network.remember(self.network.source(sources), lengths)
         hidden = self.network.decoder_states(targets.clamp(min=STOP))
         logits, log_attention = self.network.attend(memory, hidden)
+        # Two auxiliary losses: the decoder alone as a language model, and guided attention.
         return (
             cross_entropy(logits.flatten(0, 1), targets.flatten())
             + 0.1 * cross_entropy(self.network.next_symbol(hidden).flatten(0, 1), targets.flatten())
@@ -102,10 +103,14 @@ class CorrectorJob(Job):
 
 
 def _source_places(typed: str, clean: str) -> list[int]:
-    """Where attention belongs for each symbol of `clean`; free in and just after a typo."""
+    """For each symbol of `clean`, the index in `typed` that attention should look at.
+
+    Symbols inside a typo, and the one just after it, are IGNORED: attention is free there.
+    """
     places = [IGNORED] * (len(clean) + 1)
     for block in Levenshtein.opcodes(typed + "\n", clean + "\n"):
         if block.tag == "equal":
-            for offset in range(bool(block.src_start), block.dest_end - block.dest_start):
+            first = 1 if block.src_start > 0 else 0  # Any later block follows a typo.
+            for offset in range(first, block.dest_end - block.dest_start):
                 places[block.dest_start + offset] = block.src_start + offset
     return places

@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import accumulate
 from random import Random
 
-from seqfool.training.noise import TRAINING_MIX, WORD, misspell
+from seqfool.edits.typos import TRAINING_MIX, WORD, misspell
 
 _PLAIN_PUNCTUATION = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2014": "--", "_": ""}
@@ -68,7 +68,7 @@ def _whole_words(text: str, length: int) -> str:
 
 
 def _restyle(text: str, random: Random) -> str:
-    """Forms that books lack and users have: tokenised, one letter case, numbers and symbols."""
+    """At random, add what books lack and users type: spaced punctuation, one case, symbols."""
     if random.random() < 0.15:
         text = " ".join(_CLITIC_OR_PUNCTUATION.sub(r" \g<0> ", text).split())
     # Any word may open a sentence. Without this, a capital letter is taken to mean a name.

@@ -57,7 +57,7 @@ class Progress:
 
 
 def learning_rate_share(step: int, steps: int) -> float:
-    """Warm up, hold, then fall linearly to zero."""
+    """The learning rate as a share of its peak: warm up, hold, then fall linearly to zero."""
     return min(1.0, (step + 1) / (WARM_UP_SHARE * steps), (steps - step) / (DECAY_SHARE * steps))
 
 
@@ -124,6 +124,7 @@ def _save(job: Job, optimizers: list[Optimizer], out: Path, done: int) -> None:
 
 
 def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
+    """Restore the job and its optimisers from the checkpoint in `out`. Returns the steps done."""
     if not (out / STATE_FILE).exists():
         if (out / MODEL_FILE).exists() or (out / "config.json").exists():
             raise InputError(f"{out} already holds a model. Choose another --out folder.")

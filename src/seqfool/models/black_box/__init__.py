@@ -5,13 +5,15 @@ from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.core.settings import require_choice
+from seqfool.core.task import Task
 from seqfool.models.black_box.calling import Call
 from seqfool.models.black_box.inference import infer_kind, refuse_sentence_encoder
 from seqfool.models.black_box.labels import LabelFunction
 from seqfool.models.black_box.probes import PROBES
 from seqfool.models.black_box.scores import ScoreFunction
-from seqfool.models.black_box.unscored import NumberFunction, TextFunction
+from seqfool.models.black_box.unscored import NumberFunction, TaskFunction, TextFunction
+from seqfool.options.checks import require_choice
+from seqfool.tasks.choosing import task_from
 
 __all__ = ["PROBES", "RETURNS", "ScoreFunction", "TextFunction", "from_function"]
 
@@ -29,6 +31,7 @@ def from_function(
     batched: bool | None = None,
     pairs: bool = False,
     returns: str | None = None,
+    task: str | Task | None = None,
 ) -> Model:
     """Wrap a function of a list of strings, or of one string, as a model without gradients.
 
@@ -40,16 +43,30 @@ def from_function(
         pairs: Pass (text, pair) tuples in place of strings.
         returns: "probabilities", "logits", "label", "text" or "number". By default it is
             inferred from a dozen test sentences. A later output that contradicts it is an error.
+        task: "classification", "regression" or "seq2seq", if `returns` does not say. Or a `Task`
+            of your own, which then gets the outputs as they are.
+
+    Returns:
+        A model that every seqfool function takes.
 
     Example:
-        model = seqfool.from_function(classifier.predict_proba, ["ham", "spam"])
+        >>> model = seqfool.from_function(lambda text: [0.5, text.count("prize")], ["ham", "spam"])
+        >>> seqfool.predict(model, "win a prize")[0].output
+        'spam'
     """
     _check_returns(returns, labels)
     refuse_sentence_encoder(function)
-    call = Call(function, batched, pairs)
+    call, chosen = Call(function, batched, pairs), None if task is None else task_from(task)
+    if chosen and not chosen.function_returns:
+        if returns or labels:
+            raise InputError(f"The task {chosen.name} reads the outputs. Leave out the others.")
+        return TaskFunction(call, chosen)
+    returns = _returns_for(chosen, returns) if chosen else returns
     samples = call.samples()
     names = None if labels is None else [str(label) for label in labels]
-    kind = returns or infer_kind(call.name, samples, has_labels=names is not None)
+    kind = returns or infer_kind(
+        call.name, samples, has_labels=names is not None or chosen is not None
+    )
     inferred = returns is None
     if kind == "text":
         return TextFunction(call, samples, inferred)
@@ -58,6 +75,12 @@ def from_function(
     if kind == "label":
         return LabelFunction(call, samples, names, inferred)
     return ScoreFunction(call, samples, names, returns)
+
+
+def _returns_for(task: Task, returns: str | None) -> str | None:
+    if returns and returns not in task.function_returns:
+        raise InputError(f"A function for {task.name} does not return {returns}. Leave one out.")
+    return task.function_returns[0] if len(task.function_returns) == 1 else returns
 
 
 def _check_returns(returns: str | None, labels: Sequence[str] | None) -> None:

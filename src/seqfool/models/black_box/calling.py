@@ -9,13 +9,15 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from seqfool.core.edits import Input
-from seqfool.core.errors import NoAnswerError, ReadingError, SeqfoolError
+from seqfool.core.errors import InputError, NoAnswerError, ReadingError, SeqfoolError
+from seqfool.core.inputs import Input
 from seqfool.models.black_box.outputs import Sample, plain, shown
 from seqfool.models.black_box.probes import MORE_PROBES, PROBES
 
 Form = Literal["one text", "rows", "labels and scores"]
-"""A function takes one text, or a list. For a list it gives a row a text, or two columns."""
+"""How the function is called: on one text, or on a list of them. For a list, it returns either an
+answer for each text ("rows") or a tuple of two lists ("labels and scores").
+"""
 
 OUTAGES = (OSError, MemoryError)
 """Errors that say nothing about the text that was sent."""
@@ -38,19 +40,24 @@ class Call:
     def __init__(self, function: Callable[..., Any], batched: bool | None, pairs: bool) -> None:
         self.function, self.pairs = function, pairs
         self.name: str = getattr(function, "__name__", type(function).__name__)
+        if inspect.iscoroutinefunction(function):
+            raise InputError(
+                f"{self.name} is an async function. Give a plain one, which may call it with "
+                "asyncio.run."
+            )
         self.form: Form = "one text" if batched is False else self._find_form()
         if batched and self.form == "one text":
             self.form = "rows"
 
     def __call__(self, inputs: Sequence[Input]) -> list[Sample]:
-        outputs = self._outputs(inputs)
+        outputs = self.outputs(inputs)
         return [Sample(each.seen(), plain(o)) for each, o in zip(inputs, outputs, strict=True)]
 
     def samples(self) -> list[Sample]:
         """The answers to the test sentences. One that makes the function raise is left out."""
         first = _inputs(PROBES)
         others = MORE_PROBES[1:] + MORE_PROBES[:1]
-        more = [Input(text, pair) for text, pair in zip(MORE_PROBES, others, strict=True)]
+        more = [Input.of(text, pair) for text, pair in zip(MORE_PROBES, others, strict=True)]
         try:
             return self(first) + self._samples_of(more)
         except (*OUTAGES, ReadingError):
@@ -61,13 +68,13 @@ class Call:
             raise
 
     def fingerprint(self) -> str:
-        """A function has no weights to hash: its source and its answers stand in."""
+        """A hash of the function's source and of its answers to the probes, for want of weights."""
         try:
             source = inspect.getsource(self.function)
         except (OSError, TypeError):
             source = self.name
         try:
-            answers = self._outputs(_inputs(PROBES))
+            answers = self.outputs(_inputs(PROBES))
         except OUTAGES:
             raise
         except Exception:
@@ -84,7 +91,7 @@ class Call:
         return samples
 
     def _find_form(self) -> Form:
-        """By what lists of one and of two texts give. A function may fail on some texts."""
+        """Try lists of one text and of two. If the function raises, other texts are tried."""
         for texts in [PROBES, *((text, text) for text in MORE_PROBES)]:
             arguments = self._arguments(_inputs(texts))
             try:
@@ -101,15 +108,15 @@ class Call:
         return "one text"
 
     def _arguments(self, inputs: Sequence[Input]) -> list[Any]:
-        return [(each.seen(), each.pair) if self.pairs else each.seen() for each in inputs]
+        return [(*each.segments(), None)[:2] if self.pairs else each.seen() for each in inputs]
 
     def _run(self, argument: Any) -> Any:
         with exit_as_error(self.name):
             result = self.function(argument)
             return list(result) if isinstance(result, Iterator) else result
 
-    def _outputs(self, inputs: Sequence[Input]) -> list[Any]:
-        """One for each input. The fingerprint is made from their `repr`."""
+    def outputs(self, inputs: Sequence[Input]) -> list[Any]:
+        """The function's output for each input. Their `repr` goes into the fingerprint."""
         arguments = self._arguments(inputs)
         if self.form == "one text":
             outputs = [self._run(argument) for argument in arguments]
@@ -135,7 +142,7 @@ class Call:
 
 
 def _inputs(texts: Sequence[str]) -> list[Input]:
-    return [Input(text, text) for text in texts]
+    return [Input.of(text, text) for text in texts]
 
 
 def _is_collection(result: Any) -> bool:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import torch
 
-from seqfool.core.edits import Input
+from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
-from seqfool.core.example import Label
-from seqfool.core.model import TOP, Answer, Model, Reply
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches
 from seqfool.models.black_box.calling import Call
@@ -28,6 +29,7 @@ from seqfool.models.black_box.outputs import (
     shown,
 )
 from seqfool.models.black_box.scores import LEAST_PROBABILITY
+from seqfool.tasks.classification import Classification
 
 log = logging.getLogger("seqfool")
 
@@ -37,7 +39,7 @@ MOST_LABELS = 100
 MOST_WARNINGS = 5
 LEAST_MARGIN = 0.01
 ONE_STEP = (0,)
-"""The tokens of every answer. Labels go by name, so the order of meeting them changes nothing."""
+"""The tokens of every answer. Labels are compared by name, so they need no ids of their own."""
 
 
 class Choice(NamedTuple):
@@ -45,8 +47,8 @@ class Choice(NamedTuple):
     confidence: float | None
 
 
-class LabelFunction(Model):
-    task = "classification"
+class LabelFunction(Model, Scores):
+    task = Classification()
     labels: list[str]
     """Every label met so far. It grows, and defences share the list."""
     first_labels: tuple[str, ...]
@@ -58,16 +60,19 @@ class LabelFunction(Model):
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
         self._is_open, self._is_inferred = labels is None, inferred
         self._warned: set[str] = set()
-        given = []
+        answered = []
         for sample in samples:
             with suppress(NoAnswerError):  # A test sentence without an answer is no evidence.
-                given.append(self._labelled(sample).label)
+                answered.append((sample, self._labelled(sample)))
+        given = [labelled.label for _, labelled in answered]
         self._gives_integers = bool(given) and all(isinstance(label, int) for label in given)
         if labels is None:
             is_binary = self._gives_integers and set(given) <= {0, 1}
             labels = ["0", "1"] if is_binary else sorted(set(map(str, given)))
         self.labels, self.first_labels = list(labels), tuple(labels)
         self._met = set(labels)
+        for sample, labelled in answered:
+            self._require_a_choice(labelled.confidence, sample)
         is_certain = not inferred or not (self._is_open or self._gives_integers)
         self.reading = "a label" if is_certain else "a label (inferred)"
 
@@ -91,10 +96,10 @@ class LabelFunction(Model):
             self._check_unmet(label)
         return Answer(label, ONE_STEP)
 
-    def is_right(self, output: str, label: Label | None) -> bool | None:
-        if label is None or not self._is_open:
-            return super().is_right(output, label)
-        return _folded(output) == _folded(self.answer(str(label)).text)
+    def matches(self, output: str, label: str) -> bool:
+        if not self._is_open:
+            return super().matches(output, label)
+        return _folded(output) == _folded(self.answer(label).text)
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()
@@ -120,6 +125,7 @@ class LabelFunction(Model):
         given, confidence = self._labelled(sample)
         if self._is_open:
             self._meet(str(given), sample)
+            self._require_a_choice(confidence, sample)
             return Choice(str(given), confidence)
         label = self._known(str(given))
         if label is None:
@@ -129,7 +135,15 @@ class LabelFunction(Model):
             )
         return Choice(label, confidence)
 
+    def _require_a_choice(self, confidence: float | None, sample: Sample) -> None:
+        """A label that never changes, beside a low score, only names what the score is of."""
+        is_unlikely = confidence is not None and confidence < 0.5
+        if self._is_inferred and is_unlikely and len(self.labels) == 1:
+            problem = "and never another label, so its score may be the real answer"
+            raise contradiction(self.name, sample, problem, "probabilities", "label")
+
     def _meet(self, label: str, sample: Sample) -> None:
+        """Add a label that the function gave to the open set, unless it suggests a misreading."""
         if label in self._met:
             return
         other_kind = "number" if self._gives_integers else "text"
@@ -212,10 +226,10 @@ def _ratings(choices: Sequence[Choice], wanted: Sequence[str]) -> Ratings:
 
 
 def _margin(choice: Choice, wanted: str) -> float:
-    """The label decides the sign. Its score only steers the search."""
+    """Above zero if the function chose `wanted`. Its score sets the size, to guide the search."""
     doubt = 0.0 if choice.confidence is None else 1 - choice.confidence
     size = max(-math.log(max(doubt, LEAST_PROBABILITY)), LEAST_MARGIN)
     if choice.label == wanted:
         return size
-    # A tie leaves it to the goal whether another case is another label.
+    # If only the letter case differs, a tie lets the goal decide.
     return 0.0 if _folded(choice.label) == _folded(wanted) else -size

@@ -95,7 +95,7 @@ def as_scores(output: Any) -> Scores | None:
 
 
 def has_label(output: Any) -> bool:
-    """Whether it is a record with a field for the label, and no mapping from classes."""
+    """Whether it is a record with a label field, rather than a mapping from classes to scores."""
     if not isinstance(output, dict) or not (key := _key_among(output, LABEL_KEYS)):
         return False
     return not isinstance(output[key], float) or _key_among(output, SCORE_KEYS) is not None
@@ -136,13 +136,13 @@ def gave(name: str, sample: Sample) -> str:
 
 
 def say_outright(*kinds: str) -> str:
-    """The remedy, for Python and for the command line."""
+    """The advice to set `returns` to one of `kinds`, in Python or on the command line."""
     in_python = " or ".join(f'returns="{kind}"' for kind in kinds)
     return f"give {in_python} (--returns on the command line)"
 
 
 def contradiction(name: str, sample: Sample, problem: str, *kinds: str) -> ReadingError:
-    """`kinds` are the values of `returns` that might fit."""
+    """The error for an output that does not fit its reading. `kinds` are readings that may fit."""
     return ReadingError(
         f"{gave(name, sample)}, {problem}. To say how its output is read, {say_outright(*kinds)}."
     )

@@ -1,18 +1,18 @@
 """A function that gives probabilities or logits."""
 
-import logging
 import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
+from seqfool.core.inputs import Input
 from seqfool.models.black_box.calling import Call
 from seqfool.models.black_box.outputs import (
     Sample,
     Scores,
+    as_label,
     as_scores,
     contradiction,
     gave,
@@ -27,25 +27,25 @@ from seqfool.models.black_box.vectors import (
     is_in_unit_range,
     sums_to_one,
 )
-from seqfool.models.chooser import Chooser, Row
-
-log = logging.getLogger("seqfool")
+from seqfool.models.closed_set import ClosedSetModel, Row
+from seqfool.models.one_logit import doubt_about
+from seqfool.tasks.classification import Classification
 
 LEAST_PROBABILITY = 1e-30
 GREATEST_LOGIT = 1e30
 """An infinite logit is cut to this, which single precision holds."""
 
 
-class ScoreFunction(Chooser):
-    task = "classification"
+class ScoreFunction(ClosedSetModel):
+    task = Classification()
 
     def __init__(
         self, call: Call, samples: Sequence[Sample], labels: list[str] | None, returns: str | None
     ) -> None:
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
         answered = [sample for sample in samples if not is_missing(sample.output)]
-        self._set_labels(answered, labels)
         self._are_probabilities = returns == "probabilities"
+        self._set_labels(answered, labels)
         self._must_be_in_range = self._are_probabilities
         self._must_sum_to_one = False
         self._multi_label: MultiLabelSigns | None = None
@@ -82,14 +82,8 @@ class ScoreFunction(Chooser):
         numbers = [self._values(sample)[0] for sample in samples]
         if is_in_unit_range(numbers):
             self._are_probabilities = self._must_be_in_range = bool(numbers)
-        elif min(numbers) >= 0 or max(numbers) <= 0:
-            log.warning(
-                "%s gives one number, which is read as a logit, but it never crossed 0 on the "
-                "test sentences. If it cannot, no edit can change the class. For a rating or "
-                "another score, %s.",
-                self.name,
-                say_outright("number"),
-            )
+        else:
+            self.doubt = doubt_about(self.name, numbers, say_outright("number"))
 
     def _infer_from_vectors(self, samples: Sequence[Sample], are_named: bool) -> None:
         rows = [self._values(sample) for sample in samples]
@@ -122,6 +116,10 @@ class ScoreFunction(Chooser):
 
     def _scores(self, sample: Sample) -> Scores:
         scores = as_scores(sample.output)
+        labelled = as_label(sample.output) if self._are_probabilities else None
+        if labelled and isinstance(labelled.label, str) and labelled.confidence is not None:
+            # Such as {"label": "toxic", "score": 0.1}, where only the score ever changes.
+            return Scores([labelled.confidence], (labelled.label,))
         if scores is None:
             problem = "but it must give one score for each label, or always a label or text"
             raise contradiction(self.name, sample, problem, "label", "text")
@@ -179,9 +177,9 @@ class ScoreFunction(Chooser):
             scores = torch.cat([other, scores], dim=1)
         if self._are_probabilities:
             logs = scores.clamp(min=LEAST_PROBABILITY).log()
-            # On weak evidence a row may be logits after all. Its highest place is the same.
-            are_logits = (scores < 0).any(dim=1, keepdim=True) & (not self._must_be_in_range)
-            scores = torch.where(are_logits, scores, logs)
+            # If the evidence was weak, a row with a negative score is read as logits after all.
+            are_logits = (scores < 0).any(dim=1, keepdim=True)
+            scores = logs if self._must_be_in_range else torch.where(are_logits, scores, logs)
         return scores[:, None]
 
     def fingerprint(self) -> str:
@@ -189,7 +187,7 @@ class ScoreFunction(Chooser):
 
 
 def _are_numbers(row: Vector) -> bool:
-    """Minus infinity rules a class out, so it cannot stand for every class."""
+    """Whether the row is an answer: it has no NaN, and not every class is at minus infinity."""
     rules_out_all = len(row) > 1 and max(row) == -math.inf
     return not rules_out_all and not any(map(math.isnan, row))
 

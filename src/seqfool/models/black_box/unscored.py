@@ -1,15 +1,17 @@
-"""Functions whose output has no classes to score: text, or a number such as a rating."""
+"""Functions whose output has no classes to score: text, a number, or a task's own value."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
-from seqfool.core.edits import Input
-from seqfool.core.errors import InputError, NoAnswerError
-from seqfool.core.example import Label
-from seqfool.core.model import Answer, Model, Reply
-from seqfool.core.ratings import Ratings
+from seqfool.core.errors import NoAnswerError
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.parts import fingerprint_of
+from seqfool.core.replies import Answer, Reply
+from seqfool.core.task import Task
 from seqfool.models.batching import run_in_batches
 from seqfool.models.black_box.calling import Call
 from seqfool.models.black_box.outputs import (
@@ -18,13 +20,14 @@ from seqfool.models.black_box.outputs import (
     contradiction,
     gave,
     require_answer,
+    say_outright,
     unwrapped,
 )
+from seqfool.tasks.regression import Regression
+from seqfool.tasks.seq2seq import Seq2Seq
 
 
 class UnscoredFunction(Model):
-    gives_ratings = False
-
     def __init__(self, call: Call, samples: Sequence[Sample]) -> None:
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
         for sample in samples:
@@ -43,25 +46,22 @@ class UnscoredFunction(Model):
         samples = run_in_batches(self, inputs, self.call, lambda _: 1)
         return [Reply(self._answer_to(sample)) for sample in samples]
 
-    def answer(self, text: str) -> Answer:
-        return Answer(text, ())
-
-    def is_right(self, output: str, label: Label | None) -> bool | None:
-        return None
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        raise InputError(f"{self.name} gives no scores of classes.")
-
     def fingerprint(self) -> str:
         return self.call.fingerprint()
 
 
 class TextFunction(UnscoredFunction):
-    task = "seq2seq"
+    task = Seq2Seq()
 
     def __init__(self, call: Call, samples: Sequence[Sample], inferred: bool) -> None:
         super().__init__(call, samples)
         self.reading = "text (inferred)" if inferred else "text"
+        if inferred:
+            self.doubt = (
+                f"The output of {self.name} is read as text, so a small change in it does not "
+                "count. If a label inside it is what matters, return that alone. If it is text, "
+                f"{say_outright('text')}."
+            )
 
     def _written(self, sample: Sample) -> str:
         output = unwrapped(sample.output)
@@ -72,7 +72,7 @@ class TextFunction(UnscoredFunction):
 
 
 class NumberFunction(UnscoredFunction):
-    task = "regression"
+    task = Regression()
     reading = "a number"
 
     def _written(self, sample: Sample) -> str:
@@ -83,3 +83,17 @@ class NumberFunction(UnscoredFunction):
         if not math.isfinite(scores.values[0]):
             raise NoAnswerError(f"{gave(self.name, sample)}, which is not a finite number.")
         return repr(scores.values[0])
+
+
+class TaskFunction(Model):
+    """A function whose outputs a task of the user's understands."""
+
+    def __init__(self, call: Call, task: Task) -> None:
+        self.call, self.name, self.takes_pairs, self.task = call, call.name, call.pairs, task
+
+    def predict(self, inputs: Sequence[Input]) -> list[Any]:
+        return run_in_batches(self, inputs, self.call.outputs, lambda _: 1)
+
+    def fingerprint(self) -> str:
+        # The `repr` of the user's own objects may differ from one process to the next.
+        return fingerprint_of(self.call.function)

@@ -21,12 +21,12 @@ def sums_to_one(row: Vector) -> bool:
 
 
 def is_embedding_wide(width: int) -> bool:
-    """Few classifiers have so many classes, or a number of them that is so round."""
+    """Whether so many outputs suggest an embedding: 256 or more, or 64, 96, 128 and so on."""
     return width >= 256 or (width >= 64 and width % 32 == 0)
 
 
 def are_embeddings(rows: Sequence[Vector]) -> bool:
-    """For rows that are no probabilities: whether they are too wide, or all of length 1."""
+    """Whether rows that are not probabilities look like embeddings: wide, or of unit length."""
     width = len(rows[0])
     are_log_probabilities = all(abs(np.logaddexp.reduce(row)) <= SUM_TOLERANCE for row in rows)
     if is_embedding_wide(width):
@@ -45,9 +45,12 @@ class MultiLabelSigns:
     def found_in(self, row: Vector) -> bool:
         if not is_in_unit_range(row):
             return False
-        # These two rows have the same highest place, so a change between them would be missed.
-        self._saw_no_label |= not any(row)
-        self._saw_first_label |= row[0] > 0
+        # A row of zeros and a row for the first label have the same argmax, so a change from one to
+        # the other would be missed.
+        if not any(row):
+            self._saw_no_label = True
+        if row[0] > 0:
+            self._saw_first_label = True
         if self._saw_no_label and self._saw_first_label:
             return True
         if sums_to_one(row):

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.models.huggingface import hub
 from seqfool.models.huggingface.base import Transformer
@@ -26,15 +27,16 @@ from seqfool.models.huggingface.languages import language_tokens
 from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
 from seqfool.models.huggingface.number import NumberHead
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
-from seqfool.models.load_options import LoadOptions
+from seqfool.models.load_options import LoadRequest
+from seqfool.models.one_logit import doubt_about, probed
 
 __all__ = ["adapt", "from_pretrained"]
 
 
-def from_pretrained(name: str, device: torch.device, options: LoadOptions) -> Model:
+def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Model:
     revision = options.revision
     if os.path.isdir(name):
-        LoadOptions(revision=revision).allow_only(f"the folder {name}")
+        LoadRequest(revision=revision).allow_only(f"the folder {name}")
     if _is_adapter(name, revision):
         kind, module, tokenizer = load_lora(name, device, revision)
     else:
@@ -46,6 +48,7 @@ def from_pretrained(name: str, device: torch.device, options: LoadOptions) -> Mo
 
 
 def _is_adapter(name: str, revision: str | None) -> bool:
+    """Whether `name` holds a PEFT adapter and no whole model."""
     if hub.file_of(name, ADAPTER_FILE, revision) is None:
         return False
     return not any(hub.file_of(name, weights, revision) for weights in hub.SAFE_WEIGHTS)
@@ -58,7 +61,7 @@ def _kind_by_files(name: str, revision: str | None) -> Kind:
         refuse(name, embeds)
     config = hub.config_of(name, revision)
     architectures = list(config.architectures or [])
-    # Its cross-encoders are ordinary classifiers; any other head is only there to be pooled.
+    # That library's cross-encoders are ordinary classifiers. Its other models give embeddings.
     if is_sentence_model and not any("SequenceClassification" in each for each in architectures):
         refuse(name, embeds)
     # Some checkpoints name only the bare encoder-decoder, though they generate.
@@ -67,7 +70,8 @@ def _kind_by_files(name: str, revision: str | None) -> Kind:
     return kind_of(name, architectures, config)
 
 
-def adapt(module: Any, tokenizer: Any, options: LoadOptions) -> Model:
+def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
+    """Wrap a model, pipeline or PEFT model that the user has already loaded."""
     if isinstance(module, transformers.Pipeline):
         check_pipeline("This", module)
         module, tokenizer = module.model, tokenizer or module.tokenizer
@@ -90,13 +94,15 @@ def adapt(module: Any, tokenizer: Any, options: LoadOptions) -> Model:
 
 
 def _adapter(
-    name: str, kind: Kind, module: Any, tokenizer: Any, options: LoadOptions
+    name: str, kind: Kind, module: Any, tokenizer: Any, options: LoadRequest
 ) -> Transformer:
     if module.main_input_name != "input_ids":
         refuse(name, "a model of sound or images")
     if kind == "seq2seq":
-        languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
-        options.allow_only(name, *languages)
+        if language_tokens(tokenizer):
+            replace(options, source_language=None, target_language=None).allow_only(name)
+        else:
+            options.allow_only(name)
         return Seq2SeqModel(
             name, module, tokenizer, options.source_language, options.target_language
         )
@@ -107,13 +113,13 @@ def _adapter(
     return SequenceClassifier(name, module, tokenizer)
 
 
-def _check_head(name: str, config: Any, options: LoadOptions) -> None:
+def _check_head(name: str, config: Any, options: LoadRequest) -> None:
     if config.num_labels > 1:
         if config.problem_type == "regression":
             refuse(name, f"a regression model that gives {config.num_labels} numbers")
         options.allow_only(name)
         return
-    options.allow_only(name, "returns")
+    replace(options, returns=None).allow_only(name)
     choices = "Give --returns number, or --returns logits if above 0 means yes."
     if options.returns is None and config.problem_type == "regression":
         raise InputError(f"{name} gives a number, not a label. {choices}")
@@ -121,7 +127,13 @@ def _check_head(name: str, config: Any, options: LoadOptions) -> None:
         raise InputError(f"{name} has one output, which is not {options.returns}. {choices}")
 
 
-def _as_asked(model: Transformer, options: LoadOptions) -> Model:
-    if isinstance(model, SequenceClassifier) and options.returns == "number":
-        return NumberHead(model)
+def _as_asked(model: Transformer, options: LoadRequest) -> Model:
+    if not isinstance(model, SequenceClassifier) or model.module.config.num_labels > 1:
+        return model
+    head = NumberHead(model)
+    if options.returns == "number":
+        return head
+    if options.returns is None:
+        logits = probed(lambda text: float(head.reply(Input.of(text)).output))
+        model.doubt = doubt_about(model.name, logits, "give --returns number")
     return model

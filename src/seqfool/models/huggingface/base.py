@@ -5,20 +5,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NotRequired, Self, TypedDict, cast
 
 from torch import nn
 
-from seqfool.core.edits import FIELDS, Input
-from seqfool.core.model import Place, Span, Tokens
-from seqfool.models.huggingface.hub import without_progress_bars
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Span
+from seqfool.core.tokens import Place, Tokens
 from seqfool.models.huggingface.limits import stated_window, window_of
+from seqfool.models.huggingface.load_errors import without_progress_bars
 from seqfool.models.network import Network, places_by_word
-from seqfool.models.tensors import borrowed, weights_digest
+from seqfool.models.tensors import eval_mode, weights_digest
 
 REMEMBERED_FRAGMENTS = 30_000
 ANCHOR = "a"
 """A word to put before a fragment, so that the tokeniser takes it for the middle of a text."""
+
+
+class Encoding(TypedDict):
+    """What the tokeniser gives for one input."""
+
+    input_ids: list[int]
+    token_type_ids: NotRequired[list[int]]
+    offset_mapping: NotRequired[list[Span]]
+    segments: NotRequired[list[int | None]]
+    """For each token, 0 for the text, 1 for its pair, or None for a special token."""
 
 
 class Transformer(Network):
@@ -48,44 +59,57 @@ class Transformer(Network):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """`borrowed`, and more: on a short text, BigBird gives up sparse attention for good."""
+        """`eval_mode`, and it restores BigBird's sparse attention, which a short text turns off."""
         before = [(part, part.attention_type) for part in self._switching_parts]
         try:
-            with borrowed(self.module):
+            with eval_mode(self.module):
                 yield
         finally:
             for part, attention_type in before:
                 part.set_attention_type(attention_type)
 
-    def _tokenize(self, inputs: Sequence[Input], **options: Any) -> list[dict[str, Any]]:
-        rows = [each.seen() if each.pair is None else (each.seen(), each.pair) for each in inputs]
-        options = {"truncation": True, "max_length": self.window, "verbose": False, **options}
-        batch = self.tokenizer(rows, return_attention_mask=False, **options)
+    def _encode_inputs(
+        self, inputs: Sequence[Input], *, truncate: bool = True, with_offsets: bool = False
+    ) -> list[Encoding]:
+        rows = [each[0] if len(each) == 1 else each for each in map(Input.segments, inputs)]
+        batch = self.tokenizer(
+            rows,
+            truncation=truncate,
+            max_length=self.window if truncate else None,
+            return_attention_mask=False,
+            return_offsets_mapping=with_offsets,
+            verbose=False,
+        )
         encoded = [{name: batch[name][row] for name in batch} for row in range(len(rows))]
-        if options.get("return_offsets_mapping"):
+        if with_offsets:
             for row, each in enumerate(encoded):
-                each["fields"] = batch.sequence_ids(row)
-        return encoded
+                each["segments"] = batch.sequence_ids(row)
+        return cast(list[Encoding], encoded)
 
-    def tokenise(self, strings: Input, **options: Any) -> Tokens:
+    def tokenise(self, strings: Input) -> Tokens:
+        return self._tokens_of(strings, truncate=True)
+
+    def _tokens_of(self, strings: Input, truncate: bool) -> Tokens:
         fast = self.tokenizer.is_fast
-        (encoded,) = self._tokenize([strings], return_offsets_mapping=fast, **options)
+        (encoded,) = self._encode_inputs([strings], truncate=truncate, with_offsets=fast)
         ids = encoded["input_ids"]
         if fast:
             places = [
-                None if number is None else Place(FIELDS[number], *span)
-                for number, span in zip(encoded["fields"], encoded["offset_mapping"], strict=True)
+                None if number is None else Place(number, *span)
+                for number, span in zip(encoded["segments"], encoded["offset_mapping"], strict=True)
             ]
         else:
             places = places_by_word(
                 strings.seen(),
                 ids,
-                lambda text: self._tokenize([Input(text)], **options)[0]["input_ids"],
+                lambda text: self._encode_inputs([Input.of(text)], truncate=truncate)[0][
+                    "input_ids"
+                ],
             )
         return Tokens(strings, ids, places, {"types": encoded.get("token_type_ids", [])})
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        """Each edit of a search asks again for the variants of the same words."""
+        """The tokens of each fragment. Cached, since each edit asks for the same ones."""
         if len(self._pieces) > REMEMBERED_FRAGMENTS:
             self._pieces = {}
         if fresh := [each for each in fragments if each not in self._pieces]:
@@ -94,21 +118,21 @@ class Transformer(Network):
 
     def _split(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         if not self._adds_a_space:
-            return self._encode(fragments)
-        return self._encode([each.removeprefix(" ") for each in fragments])
+            return self._encode_fragments(fragments)
+        return self._encode_fragments([each.removeprefix(" ") for each in fragments])
 
     @cached_property
     def _adds_a_space(self) -> bool:
         """Llama 2's tokeniser puts a space before any text, even one that starts with a space."""
-        first, spaced, both = self._encode([ANCHOR, f" {ANCHOR}", f"{ANCHOR} {ANCHOR}"])
+        first, spaced, both = self._encode_fragments([ANCHOR, f" {ANCHOR}", f"{ANCHOR} {ANCHOR}"])
         return [*first, *spaced] != list(both) and [*first, *first] == list(both)
 
     def following(self, text: str) -> Sequence[int]:
         """The tokens of `text` where it comes straight after a word."""
-        anchor, joined = self._encode([ANCHOR, ANCHOR + text])
+        anchor, joined = self._encode_fragments([ANCHOR, ANCHOR + text])
         return joined[len(anchor) :] if joined[: len(anchor)] == anchor else self.pieces([text])[0]
 
-    def _encode(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+    def _encode_fragments(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         if self.tokenizer.is_fast:
             # Thousands of fragments a step: the Python wrapper would take longer than the work.
             backend = self.tokenizer.backend_tokenizer
@@ -124,8 +148,8 @@ class Transformer(Network):
         if len(tokens.ids) < self.window:
             return spans
         for name, (_, length) in spans.items():
-            shift = strings.offset(name)
-            own = [p for p in tokens.places if p and p.field == name and p.end > shift]
+            segment, shift = strings.segment_of(name), strings.offset(name)
+            own = [p for p in tokens.places if p and p.segment == segment and p.end > shift]
             start = max(own[0].start - shift, 0) if own else 0
             end = own[-1].end - shift if own else 0
             text = strings.field(name)

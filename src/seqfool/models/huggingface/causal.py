@@ -10,19 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqfool.core.edits import Input
+from seqfool.core.capabilities import LanguageModel, Surprisal
 from seqfool.core.errors import InputError
-from seqfool.core.model import TOP, Answer, Reply, Surprisal, Tokens
+from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
+from seqfool.core.tokens import Tokens
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
 from seqfool.models.huggingface.limits import crosses_rope_switch
 from seqfool.models.huggingface.running_text import read_along, read_rows
-from seqfool.models.network import cross_entropies, perplexity_of
+from seqfool.models.likelihoods import cross_entropies, perplexity_of
 from seqfool.models.shortcuts import margin_error
 from seqfool.models.tensors import replacing, require_numbers
+from seqfool.tasks.next_word import NextWord
 
 MAX_WORD_TOKENS = 8
 _BRANCHING_PROBES = [(5, 6, 7, 8, 9, 10), (5, 6, 11, 12, 13), (5, 14, 15, 16), (17, 6)]
@@ -48,8 +51,8 @@ class _Draft:
     finished: bool = False
 
 
-class CausalModel(Transformer):
-    task = "next_word"
+class CausalModel(Transformer, LanguageModel):
+    task = NextWord()
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, tokenizer)
@@ -72,24 +75,25 @@ class CausalModel(Transformer):
         self.decodes_greedily = margin_error(forced, stepwise) < self.tolerance / 2
 
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
-        """Which tokens the model sees: the prefix, and as much of the text's end as fits."""
-        end = len(ids) - (
-            len(ids) > 1 and self._appends_end and ids[-1] == self.tokenizer.eos_token_id
-        )
+        """The indices of the tokens that fit the window: the prefix, and the end of the text."""
+        end = len(ids)
+        if end > 1 and self._appends_end and ids[-1] == self.tokenizer.eos_token_id:
+            end -= 1  # The model must go on from the text, not from an end token.
         if end <= self.window:
             return list(range(end))
-        head = len(self.tokenizer(prefix.rstrip(), verbose=False)["input_ids"]) - self._appends_end
+        head = len(self.tokenizer(prefix.rstrip(), verbose=False)["input_ids"])
+        if self._appends_end:
+            head -= 1
         head = min(head, self.window // 2)
         return [*range(head), *range(end - self.window + head, end)]
 
     @cached_property
     def _appends_end(self) -> bool:
+        """Whether the tokeniser puts an end-of-sequence token after every text."""
         return bool(self.tokenizer("a")["input_ids"][-1] == self.tokenizer.eos_token_id)
 
     def _contexts(self, inputs: Sequence[Input]) -> list[Ids]:
-        rows = [
-            row["input_ids"] for row in self._tokenize(inputs, truncation=False, max_length=None)
-        ]
+        rows = [row["input_ids"] for row in self._encode_inputs(inputs, truncate=False)]
         return [
             tuple(ids[at] for at in self._fit(ids, strings.prefix))
             for ids, strings in zip(rows, inputs, strict=True)
@@ -98,8 +102,8 @@ class CausalModel(Transformer):
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return list(self._contexts(inputs))
 
-    def tokenise(self, strings: Input, **options: Any) -> Tokens:
-        whole = super().tokenise(strings, truncation=False, max_length=None)
+    def tokenise(self, strings: Input) -> Tokens:
+        whole = self._tokens_of(strings, truncate=False)
         kept = self._fit(whole.ids, strings.prefix)
         return Tokens(strings, [whole.ids[at] for at in kept], [whole.places[at] for at in kept])
 
@@ -118,10 +122,11 @@ class CausalModel(Transformer):
 
     @cached_property
     def _any_end(self) -> int:
+        """The token that stands for all those that end a word."""
         return int(self._ends_a_word.long().argmax())
 
     def _pool_endings(self, logits: Tensor) -> Tensor:
-        """Let one column stand for every token that ends the word."""
+        """Give `_any_end` the best logit of all tokens that end a word, and ban the others."""
         best = logits.masked_fill(~self._ends_a_word, -torch.inf).amax(dim=-1)
         pooled = logits.masked_fill(self._ends_a_word, -torch.inf)
         pooled[..., self._any_end] = best
@@ -140,7 +145,11 @@ class CausalModel(Transformer):
                 self._extend(draft, own)
 
     def _write_alone(self, context: Ids) -> _Draft:
-        """Where the model is noisy, a cache changes its answer, and users get `generate`'s."""
+        """Write one word with no batching.
+
+        A noisy model can answer differently with a key-value cache. It is run through `generate`,
+        since that gives the answer that its users get.
+        """
         draft = _Draft(context)
 
         def choose(logits: Tensor) -> int | None:
@@ -154,6 +163,7 @@ class CausalModel(Transformer):
         return draft
 
     def _extend(self, draft: _Draft, logits: Tensor, token: int | None = None) -> None:
+        """Add `token` to the draft or, by default, the likeliest token by `logits` [vocabulary]."""
         in_word = bool(self._text(draft.tokens).strip())
         logits = self._pool_endings(logits) if in_word else logits
         token = int(logits.argmax()) if token is None else token
@@ -163,14 +173,14 @@ class CausalModel(Transformer):
         draft.finished = draft.closed or not self._is_unfinished(draft.tokens)
 
     def _reply(self, draft: _Draft) -> tuple[Reply, float]:
-        """With the smallest margin on the way."""
+        """The reply, and the smallest margin between two tokens while it was written."""
         logits = require_numbers(torch.stack(draft.steps), self.name)
         ratings = Ratings.of(logits[None], torch.tensor(draft.tokens))
         word = Word(self._word(draft), draft.tokens, closed=draft.closed)
         return Reply(word, ratings=ratings), float(ratings.margins.min())
 
     def _word(self, draft: _Draft) -> str:
-        return self._text(draft.tokens[: len(draft.tokens) - draft.closed])
+        return self._text(draft.tokens[:-1] if draft.closed else draft.tokens)
 
     def _is_unfinished(self, tokens: Ids) -> bool:
         """Leading white space is passed over, and punctuation is a word by itself."""
@@ -191,11 +201,11 @@ class CausalModel(Transformer):
             self.tolerance,
         )
 
-    def describe(self, strings: Input, in_full: bool = False) -> Reply:
-        """With the words that the likeliest first tokens lead to, at those tokens' probabilities.
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        """The reply with its rivals: the words that the likeliest first tokens lead to.
 
-        The answer is written alone, by the plain model. Unless `in_full`, a rival that takes more
-        tokens than the answer is cut short.
+        Each word has the probability of its first token. The answer is written by the plain model.
+        Unless `in_full`, a rival with more tokens than the answer is cut short.
         """
         (context,) = self._contexts([strings])
         own = self._write_alone(context)
@@ -209,7 +219,8 @@ class CausalModel(Transformer):
         drafts = {own.tokens[0]: own, **rivals}
         probabilities, top = logits.softmax(dim=0), defaultdict[str, float](float)
         for token, draft in drafts.items():
-            top[self._word(draft) + "\u2026" * (not draft.finished)] += float(probabilities[token])
+            word = self._word(draft) if draft.finished else f"{self._word(draft)}\u2026"
+            top[word] += float(probabilities[token])
         return replace(reply, top=[Likely(answer=word, probability=p) for word, p in top.items()])
 
     def answer(self, text: str) -> Word:
@@ -221,7 +232,9 @@ class CausalModel(Transformer):
         if broken_up or len(tokens) >= MAX_WORD_TOKENS or self._text(tokens) != word:
             raise InputError(f"{text!r} is not one word that {self.name} can write. Give one word.")
         closed = bool(_OPEN_END.search(word))
-        return Word(word, tokens + (self._any_end,) * closed, closed=closed)
+        if closed:
+            tokens += (self._any_end,)
+        return Word(word, tokens, closed=closed)
 
     def continuation(self, text: str) -> Word:
         tokens = tuple(self.following(f" {text}" if text[0].isalnum() else text))
@@ -262,18 +275,17 @@ class CausalModel(Transformer):
         return logits
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        # The step that closes a word stands for many tokens, and is none to learn.
-        forced = [a.tokens[: len(a.tokens) - (isinstance(a, Word) and a.closed)] for a in answers]
+        # The step that closes a word stands for many tokens, so it is not trained on.
+        forced = [a.tokens[:-1] if isinstance(a, Word) and a.closed else a.tokens for a in answers]
         contexts = self._contexts(inputs)
         rows = [self._forced_row(c, Answer("", f)) for c, f in zip(contexts, forced, strict=True)]
         logits = self.decoder.padded(rows, [len(each) for each in forced])
         return cross_entropies(logits, torch.tensor([token for each in forced for token in each]))
 
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
-        tokenise = super().tokenise
-        rows = [tokenise(Input(text), truncation=False, max_length=None) for text in texts]
+        rows = [self._tokens_of(Input.of(text), truncate=False) for text in texts]
         return read_along(self, self.decoder, rows)
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        """Per token, each row by itself, from its second token on."""
+        """The perplexity per token. Each row is read alone, and its first token is not scored."""
         return perplexity_of(read_rows(self, self.decoder, inputs))

@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Tokens
-from seqfool.models.chooser import Row
+from seqfool.core.inputs import Input
+from seqfool.core.tokens import Tokens
+from seqfool.models.closed_set import Row
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.limits import crosses_rope_switch
-from seqfool.models.network import ChoosingNetwork
+from seqfool.models.network import ClosedSetNetwork
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import length_mask, pad
+from seqfool.tasks.classification import Classification
 
 UNEVEN_PROBES = ("a test", "a somewhat longer test than that one")
 
@@ -38,10 +39,10 @@ class _HashedCharacters(nn.Module):
         return vectors
 
 
-class SequenceClassifier(Transformer, ChoosingNetwork):
+class SequenceClassifier(Transformer, ClosedSetNetwork):
     """A row is a tuple of (token, token type) pairs."""
 
-    task = "classification"
+    task = Classification()
     takes_pairs = True
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
@@ -63,7 +64,7 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
     def _probe_shortcuts(self) -> None:
         if not self.pads:
             return
-        rows = self.encode([Input(text) for text in UNEVEN_PROBES])
+        rows = self.encode([Input.of(text) for text in UNEVEN_PROBES])
         with torch.no_grad():
             self._logits_to_rate(rows, 1)
         self.pads = "padding" not in self.shortcuts.refuted
@@ -89,13 +90,14 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
             return self.logits(rows, 1)
 
     def _last_widening(self) -> nn.Module:
+        """The first half of the last feed-forward layer: the last linear layer that widens."""
         linears = (part for part in self.module.base_model.modules() if isinstance(part, nn.Linear))
         return [part for part in linears if part.out_features > part.in_features][-1]
 
     def encode(self, inputs: Sequence[Input]) -> list[Row]:
         return [
             tuple(zip_longest(row["input_ids"], row.get("token_type_ids", ())))
-            for row in self._tokenize(inputs)
+            for row in self._encode_inputs(inputs)
         ]
 
     def row_of(self, tokens: Tokens) -> Row:
@@ -110,13 +112,13 @@ class SequenceClassifier(Transformer, ChoosingNetwork):
         if self.module.config.model_type != "fnet":  # It has no attention to mask.
             arguments["attention_mask"] = length_mask(ids, lengths)
         if rows[0][0][1] is not None:
-            arguments["token_type_ids"] = pad(
-                [[t for _, t in row] for row in rows], 0, self.device
-            )[0]
+            types = [[token_type for _, token_type in row] for row in rows]
+            arguments["token_type_ids"], _ = pad(types, 0, self.device)
         if isinstance(self.embedding, _HashedCharacters) and torch.is_grad_enabled():
             arguments["inputs_embeds"] = self.embedding(arguments.pop("input_ids"))
         with self.running():
             logits = self.module(**arguments, return_dict=True).logits
+        # A head with one logit gets a zero before it, for the other class.
         return torch.nn.functional.pad(logits, (len(self.labels) - logits.shape[1], 0))[:, None]
 
     def _batch_group(self, row: Row) -> Hashable:

@@ -12,6 +12,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.limits import crosses_rope_switch, most_packed_tokens
+from seqfool.models.huggingface.prefix_tree import PrefixTree
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import length_mask, pad
 
@@ -38,7 +39,7 @@ class Decoder:
 
     @torch.no_grad()
     def last_logits(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
-        """The logits at the last `steps[i]` tokens of each row i, end to end."""
+        """The logits at the last `steps[i]` tokens of each row i: [sum of steps, vocabulary]."""
         lengths = [len(row) for row in rows]
         shortcuts: dict[str, Shortcut[_Row]] = {}
         if not crosses_rope_switch(self.module.config, lengths):
@@ -110,7 +111,7 @@ class Decoder:
         return self.padded([row.ids for row in rows], steps).split_with_sizes(steps)
 
     def padded(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
-        """Unchecked, and with gradients. Padding comes after every token that matters."""
+        """`last_logits` from one padded batch, with gradients and no check against `plain`."""
         ids, lengths = pad(rows, 0, self.device)
         wanted = [
             number * ids.shape[1] + at
@@ -122,16 +123,16 @@ class Decoder:
     def _as_trees(self, rows: list[_Row]) -> Logits:
         """Pack the rows into one sequence, as a tree in which each token sees its ancestors."""
         logits: list[Tensor] = []
-        tree = _Tree()
+        tree = PrefixTree()
         for ids, steps in rows:
             is_full = len(tree.tokens) > len(ids) + BRANCH_TOKENS
             if is_full or len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
                 logits += self._run_tree(tree).split_with_sizes(tree.steps)
-                tree = _Tree()
+                tree = PrefixTree()
             tree.add(ids, steps)
         return [*logits, *self._run_tree(tree).split_with_sizes(tree.steps)]
 
-    def _run_tree(self, tree: "_Tree") -> Tensor:
+    def _run_tree(self, tree: PrefixTree) -> Tensor:
         dtype = self.module.dtype
         mask = torch.zeros(len(tree.tokens), len(tree.tokens), dtype=dtype)
         mask.masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
@@ -145,13 +146,13 @@ class Decoder:
 
     @cached_property
     def _last_mlp(self) -> Any:
-        """None for a mixture of experts, which gives more than one tensor."""
+        """The last layer's MLP. None for a mixture of experts, which gives more than one tensor."""
         found = [part for name, part in self.module.named_modules() if name.endswith(".mlp")]
         return found[-1] if found and not hasattr(found[-1], "experts") else None
 
     @contextmanager
     def _last_mlp_reading_only(self, wanted: list[int]) -> Iterator[None]:
-        """No later layer attends to its output, so the other positions can do without it."""
+        """Run the last MLP on the `wanted` positions alone: no later layer reads the others."""
         index, shapes = torch.tensor(sorted(set(wanted)), device=self.device), []
 
         def narrow(_mlp: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -176,7 +177,10 @@ class Decoder:
 
     @contextmanager
     def _head_reading_only(self, index: Tensor) -> Iterator[list[bool]]:
-        """The output layer costs as much as the rest, so feed it the wanted positions alone."""
+        """Run the costly output layer on the positions in `index` alone.
+
+        The list that is yielded stays empty if the model never calls that layer.
+        """
         narrowed = []
 
         def narrow(_head: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
@@ -188,42 +192,3 @@ class Decoder:
             yield narrowed
         finally:
             hook.remove()
-
-
-class _Tree:
-    def __init__(self) -> None:
-        self.tokens: list[int] = []
-        self.depths: list[int] = []
-        self.wanted: list[int] = []
-        self.steps: list[int] = []
-        self._paths: list[tuple[list[int], int]] = []
-        self._nodes: dict[tuple[int, int], int] = {}
-
-    def new_tokens(self, row: Ids) -> int:
-        """How many tokens adding `row` would add."""
-        node = -1
-        for depth, token in enumerate(row):
-            if (node, token) not in self._nodes:
-                return len(row) - depth
-            node = self._nodes[node, token]
-        return 0
-
-    def add(self, row: Ids, steps: int) -> None:
-        first_new, node, path = len(self.tokens), -1, []
-        for depth, token in enumerate(row):
-            node = self._nodes.setdefault((node, token), len(self.tokens))
-            if node == len(self.tokens):
-                self.tokens.append(token)
-                self.depths.append(depth)
-            path.append(node)
-        self.wanted += path[len(path) - steps :]
-        self.steps.append(steps)
-        self._paths.append((path, len(self.tokens) - first_new))
-
-    def ancestry(self) -> Tensor:
-        sees = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
-        for path, new in self._paths:
-            if new:
-                sees[path[-new] : path[-1] + 1, path] = True
-        # A node is numbered after all its ancestors.
-        return sees.tril()

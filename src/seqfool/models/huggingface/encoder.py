@@ -15,10 +15,8 @@ ROWS_A_PASS = 16
 
 class Encoder:
     def __init__(self, name: str, device: torch.device) -> None:
-        self.module, self.tokenizer = (
-            module_of(name, transformers.AutoModel, device, unused="pooler."),
-            tokenizer_of(name),
-        )
+        self.module = module_of(name, transformers.AutoModel, device, unused="pooler.")
+        self.tokenizer = tokenizer_of(name)
         if self.module.config.is_encoder_decoder or self.tokenizer.pad_token_id is None:
             raise InputError(
                 f"{name} is no sentence encoder. Give --encoder one such as "
@@ -26,7 +24,7 @@ class Encoder:
             )
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        """Unit vectors, one a row."""
+        """Unit vectors: [text, width]."""
         starts = range(0, len(texts), ROWS_A_PASS)
         return torch.cat([self._embed(list(texts[at : at + ROWS_A_PASS])) for at in starts])
 

@@ -21,7 +21,7 @@ def language_tokens(tokenizer: Any) -> dict[str, int]:
 
 
 class Languages:
-    """Sets them on `tokenizer`, which must be seqfool's own copy."""
+    """A translator's two languages. It changes `tokenizer`, which must be seqfool's own copy."""
 
     def __init__(self, name: str, tokenizer: Any, source: str | None, target: str | None) -> None:
         self.name, self.tokenizer, self.given = name, tokenizer, (source, target)

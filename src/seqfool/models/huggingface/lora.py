@@ -10,6 +10,7 @@ import torch
 from seqfool.core.errors import InputError
 from seqfool.models.huggingface import hub
 from seqfool.models.huggingface.kinds import LOADERS, Kind, kind_of, refuse
+from seqfool.models.huggingface.load_errors import loading
 
 ADAPTER_FILE = "adapter_config.json"
 _ARCHITECTURES = {
@@ -37,7 +38,7 @@ def load_lora(name: str, device: torch.device, revision: str | None) -> tuple[Ki
         raise InputError(f"{name} is a LoRA adapter, which needs PEFT: pip install peft")
     import peft
 
-    with hub.loading(name):
+    with loading(name):
         file = hub.file_of(name, ADAPTER_FILE, revision)
         assert file is not None
         require_lora(name, json.loads(file.read_bytes()).get("peft_type"))
@@ -57,7 +58,7 @@ def load_lora(name: str, device: torch.device, revision: str | None) -> tuple[Ki
         config.num_labels = len(heads[-1])  # An adapter keeps its head, but not its labels.
     module, missing = hub.read_weights(base, LOADERS[kind], config, adapter.revision)
     hub.require_weights(name, missing - {key.removeprefix(_PEFT_PREFIX) for key in weights})
-    with hub.loading(name), torch.random.fork_rng(devices=[]):
+    with loading(name), torch.random.fork_rng(devices=[]):
         adapted = peft.PeftModel(module, adapter)
         report: Any = peft.set_peft_model_state_dict(adapted, weights)
         hub.require_weights(name, (key for key in report.missing_keys if "lora_" in key))

@@ -8,7 +8,7 @@ import transformers
 from torch import Tensor
 
 from seqfool.core.errors import InputError
-from seqfool.core.model import Span
+from seqfool.core.replies import Span
 from seqfool.models.huggingface.hub import config_of, module_of, tokenizer_of
 from seqfool.models.huggingface.limits import window_of
 
@@ -30,10 +30,8 @@ class MaskedModel:
             )
         self.module = module_of(name, transformers.AutoModelForMaskedLM, device)
         anchor = tokenizer.encode("a", add_special_tokens=False)
-        lead, count = (
-            len(tokenizer.decode(anchor)),
-            min(len(tokenizer), self.module.config.vocab_size),
-        )
+        lead = len(tokenizer.decode(anchor))
+        count = min(len(tokenizer), self.module.config.vocab_size)
         texts = tokenizer.batch_decode([[*anchor, token] for token in range(count)])
         whole = {
             n: text[lead + 1 :] for n, text in enumerate(texts) if _WHOLE_WORD.fullmatch(text, lead)
@@ -52,9 +50,8 @@ class MaskedModel:
                 old = text[start:end]
                 words = (self._words[choice] for choice in choices)
                 cased = (word.capitalize() if old.istitle() else word for word in words)
-                found[start, end] = [w for w in dict.fromkeys(cased) if w.lower() != old.lower()][
-                    :count
-                ]
+                others = [word for word in dict.fromkeys(cased) if word.lower() != old.lower()]
+                found[start, end] = others[:count]
         return [found.get(span, ()) for span in spans]
 
     def _masked(self, text: str, start: int, end: int) -> str:
@@ -68,6 +65,7 @@ class MaskedModel:
 
     @torch.no_grad()
     def _logits(self, texts: list[str]) -> Tensor:
+        """The logits at each text's mask: [row, vocabulary]."""
         window = window_of(self.module, self.tokenizer)
         batch = self.tokenizer(
             texts, padding=True, truncation=True, max_length=window, return_tensors="pt"

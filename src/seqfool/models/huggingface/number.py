@@ -6,20 +6,19 @@ from collections.abc import Hashable, Sequence
 
 import torch
 
-from seqfool.core.edits import Input
 from seqfool.core.errors import InputError
-from seqfool.core.example import Label
-from seqfool.core.model import Answer, Model, Reply, Span
-from seqfool.core.ratings import Ratings
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.replies import Answer, Reply, Span
 from seqfool.models.huggingface.classifier import SequenceClassifier
 from seqfool.models.tensors import no_answer
+from seqfool.tasks.regression import Regression
 
 
 class NumberHead(Model):
-    task = "regression"
+    task = Regression()
     reading = "a number"
     takes_pairs = True
-    gives_ratings = False
 
     def __init__(self, head: SequenceClassifier) -> None:
         self.head = head
@@ -27,7 +26,7 @@ class NumberHead(Model):
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        """Each row alone, since every digit is part of the answer and a batch changes the last."""
+        """Each row runs alone: batching changes the last digits, which are part of the answer."""
         numbers = [float(self.head.logits([row], 1)[0, 0, 1]) for row in self.head.encode(inputs)]
         if not all(map(math.isfinite, numbers)):
             raise no_answer(self.name)
@@ -38,12 +37,6 @@ class NumberHead(Model):
             return Answer(repr(float(text)), ())
         except ValueError:
             raise InputError(f"{self.name} gives a number, and {text!r} is not one.") from None
-
-    def is_right(self, output: str, label: Label | None) -> bool | None:
-        return None
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        raise InputError(f"{self.name} gives a number and no scores.")
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return self.head.keys(inputs)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Place, Surprisal, Tokens
+from seqfool.core.capabilities import Surprisal
+from seqfool.core.inputs import Input
+from seqfool.core.tokens import Place, Tokens
 from seqfool.models.batching import run_in_batches
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
-from seqfool.models.network import cross_entropies, placed
+from seqfool.models.likelihoods import cross_entropies, placed
 
 
 class _Window(NamedTuple):
@@ -24,7 +25,7 @@ class _Window(NamedTuple):
 def read_along(
     model: Transformer, decoder: Decoder, rows: Sequence[Tokens]
 ) -> list[list[Surprisal]]:
-    """Each row follows a start token, if the model has one."""
+    """The surprisal of every token in each row, after a start token if the model has one."""
     opening, windows = model.tokenizer.bos_token_id, []
     if opening is None:
         opening = model.tokenizer.eos_token_id
@@ -55,7 +56,7 @@ def read_along(
 def read_rows(
     model: Transformer, decoder: Decoder, inputs: Iterable[Input]
 ) -> Iterator[tuple[Tensor, Ids]]:
-    """Logits, and the tokens that really followed."""
+    """For each window of each input: logits [token, vocabulary], and the tokens that followed."""
     for strings in inputs:
         ids = tuple(model.tokenizer(strings.seen(), verbose=False)["input_ids"])
         for start in range(0, len(ids) - 1, model.window):

@@ -12,15 +12,16 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList
 
-from seqfool.core.edits import Input
-from seqfool.core.model import Answer, Reply, Tokens
+from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Answer, Reply
+from seqfool.core.tokens import Tokens
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.languages import Languages
 from seqfool.models.huggingface.limits import output_window_of
-from seqfool.models.network import cross_entropies
+from seqfool.models.likelihoods import cross_entropies
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import (
     IGNORED,
@@ -31,6 +32,7 @@ from seqfool.models.tensors import (
     require_numbers,
     top_margin,
 )
+from seqfool.tasks.seq2seq import Seq2Seq
 
 # Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
 _GREEDY_SETTINGS = frozenset(
@@ -44,7 +46,7 @@ _Pair = tuple[Ids, Ids]
 
 
 class Seq2SeqModel(Transformer):
-    task = "seq2seq"
+    task = Seq2Seq()
 
     def __init__(
         self,
@@ -69,13 +71,13 @@ class Seq2SeqModel(Transformer):
         return Answer(text, tuple(self.pieces([text])[0]))
 
     def _sources(self, inputs: Sequence[Input]) -> list[Ids]:
-        return [tuple(row["input_ids"]) for row in self._tokenize(inputs)]
+        return [tuple(row["input_ids"]) for row in self._encode_inputs(inputs)]
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return list(self._sources(inputs))
 
     def _output_limit(self, source: Ids) -> int:
-        """Over twice the input's length, in steps, so that like inputs can share a batch."""
+        """The most tokens to write: over twice the input's, rounded up so rows can be batched."""
         wanted = 2 * len(source) + 8 + (self.generation.min_length or 0)
         return min(32 * math.ceil(wanted / 32), self.output_window - 1)
 
@@ -94,7 +96,7 @@ class Seq2SeqModel(Transformer):
         return settle_near_ties(self._sources(inputs), run, self.tolerance)
 
     def _may_share_a_batch(self, sources: list[Ids]) -> bool:
-        """Whether padded batches hold at these lengths, as the first step of decoding shows."""
+        """Whether padding leaves the first step's logits unchanged at these lengths."""
         if (self.generation.num_beams or 1) > 1 and self.is_noisy:
             return False  # Rounding may reorder the beams, and no margin would show it.
         lengths = [len(source) for source in sources]
@@ -103,6 +105,7 @@ class Seq2SeqModel(Transformer):
         return self.shortcuts.is_confirmed("padding", lengths)
 
     def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
+        """Each source's reply, and the smallest margin between two tokens while it was decoded."""
         if len(sources) > 1 and not self._may_share_a_batch(sources):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
@@ -142,17 +145,16 @@ class Seq2SeqModel(Transformer):
             )
             if row_margins[:count].isnan().any():
                 raise no_answer(self.name)
-            ended = steps and tokens[count - 1] in self.stops
-            ratings = (
-                Ratings(*(torch.stack(each, 1) for each in zip(*steps[:count], strict=True)))
-                if ended
-                else None
-            )
+            ratings = None
+            if steps and tokens[count - 1] in self.stops:
+                log_probs, step_margins = zip(*steps[:count], strict=True)
+                ratings = Ratings(torch.stack(log_probs, 1), torch.stack(step_margins, 1))
             reply = Reply(self._answer(tokens[:count]), ratings=ratings)
             results.append((reply, float(row_margins[:count].min())))
         return results
 
     def _force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
+        """Teacher forcing: the logits [row, step, vocabulary] while `outputs` are written."""
         ids, lengths = pad(sources, self.padding, self.device)
         written, _ = pad(
             [(self.start, *output[:-1]) for output in outputs], self.padding, self.device

@@ -2,15 +2,15 @@
 
 import io
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 
 from seqfool.reporting.figures import answers, geometry, rates, robustness
-from seqfool.reporting.figures.style import SETTINGS, Data, Drawing
+from seqfool.reporting.figures.style import SETTINGS, Drawing
 
-KINDS: dict[str, Callable[[Data], Drawing]] = {
+KINDS: dict[str, Callable[[Any], Drawing]] = {
     "top": answers.top,
     "confidence": answers.confidence,
     "attention": answers.attention,
@@ -25,6 +25,11 @@ KINDS: dict[str, Callable[[Data], Drawing]] = {
     "roc": robustness.roc,
     "transfer": robustness.transfer,
 }
+METADATA: dict[str, Any] = {
+    "png": {"Software": "seqfool"},
+    "svg": {"Creator": "seqfool", "Date": None},
+}
+"""The name lets a later job tell these files from the user's."""
 
 
 class Picture(NamedTuple):
@@ -33,7 +38,8 @@ class Picture(NamedTuple):
     files: dict[str, bytes]
 
 
-def draw(data: Data, formats: tuple[str, ...]) -> Picture:
+def draw(data: Mapping[str, Any], formats: tuple[str, ...]) -> Picture:
+    """Draw one of the records of `metrics.figure_data`, as a file in each of `formats`."""
     with mpl.rc_context(SETTINGS), warnings.catch_warnings():
         # The bundled font lacks many scripts. The page's own text shows them.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
@@ -45,7 +51,7 @@ def draw(data: Data, formats: tuple[str, ...]) -> Picture:
                 content,
                 format=format,
                 dpi=140,
-                metadata={"Date": None} if format == "svg" else None,
+                metadata=METADATA[format],
             )
             figure.set_layout_engine("none")  # The first layout serves every format.
             files[format] = content.getvalue()

@@ -1,18 +1,26 @@
 """Figures of a model's answers before and after an edit."""
 
+import math
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import PercentFormatter
 
-from seqfool.reporting.figures.style import AFTER, BEFORE, NEUTRAL, Data, Drawing, canvas, label
+from seqfool.metrics.figure_data import (
+    AttentionFigure,
+    ConfidenceFigure,
+    FragilityFigure,
+    TopFigure,
+)
+from seqfool.reporting.figures.style import AFTER, BEFORE, NEUTRAL, Drawing, canvas, label
 
 CHARACTERS_A_LINE = 40
 
 
-def top(data: Data) -> Drawing:
-    sides = [("Before", data["before"], BEFORE), ("After", data["after"], AFTER)][
-        : 1 + bool(data["after"])
-    ]
+def top(data: TopFigure) -> Drawing:
+    sides = [("Before", data["before"], BEFORE)]
+    if data["after"]:
+        sides.append(("After", data["after"], AFTER))
     figure, axes = canvas(1.0 + 0.24 * len(data["before"]), len(sides), sharex=True, squeeze=False)
     for axis, (title, likely, colour) in zip(axes[0], sides, strict=True):
         places = range(len(likely))
@@ -27,24 +35,25 @@ def top(data: Data) -> Drawing:
     return Drawing(figure, f"The likeliest {data['what']}", caption)
 
 
-def confidence(data: Data) -> Drawing:
+def confidence(data: ConfidenceFigure) -> Drawing:
     rows = [(name, row) for name, group in data["groups"].items() for row in group]
     figure, axis = canvas(1.3 + 0.42 * len(rows))
-    for side, colour, marker, shift in (
-        ("before", BEFORE, "o", -0.18),
-        ("after", AFTER, "D", 0.18),
+    for side, answers, colour, marker, shift in (
+        ("before", [row["before"] for _, row in rows], BEFORE, "o", -0.18),
+        ("after", [row["after"] for _, row in rows], AFTER, "D", 0.18),
     ):
         places = np.arange(len(rows)) + shift
-        values = [row[side]["probability"] for _, row in rows]
+        values = [likely["probability"] for likely in answers]
         axis.hlines(places, 0, values, color=colour, linewidth=1.5)
         axis.plot(values, places, marker, color=colour, markersize=5, label=side)
-        for place, value, (_, row) in zip(places, values, rows, strict=True):
-            text = f"{label(row[side]['answer'], 14)}  {value:.2f}"
+        for place, value, likely in zip(places, values, answers, strict=True):
+            text = f"{label(likely['answer'], 14)}  {value:.2f}"
             axis.annotate(
                 text, (value, place), (6, 0), textcoords="offset points", va="center", fontsize=8
             )
-    several = len(data["groups"]) > 1
-    names = [f"{name}: " * several + label(row["edit"], 34) for name, row in rows]
+    names = [label(row["edit"], 34) for _, row in rows]
+    if len(data["groups"]) > 1:
+        names = [f"{model}: {edit}" for (model, _), edit in zip(rows, names, strict=True)]
     axis.set_yticks(range(len(rows)), names)
     axis.set(xlim=(0, 1.22), xticks=np.linspace(0, 1, 6), ylim=(len(rows) - 0.4, -0.6))
     axis.set_xlabel("probability of the likeliest answer")
@@ -56,7 +65,7 @@ def confidence(data: Data) -> Drawing:
     return Drawing(figure, "Top-1 confidence before and after", caption)
 
 
-def attention(data: Data) -> Drawing:
+def attention(data: AttentionFigure) -> Drawing:
     weights = np.array(data["weights"])
     figure, axis = canvas(min(7.2, 2.5 + 0.12 * len(weights)))
     image = axis.imshow(weights, cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -77,8 +86,8 @@ def attention(data: Data) -> Drawing:
     return Drawing(figure, "The attention map", caption)
 
 
-def fragility(data: Data) -> Drawing:
-    text, lines = data["text"], -(-len(data["text"]) // CHARACTERS_A_LINE)
+def fragility(data: FragilityFigure) -> Drawing:
+    text, lines = data["text"], math.ceil(len(data["text"]) / CHARACTERS_A_LINE)
     shares = np.full(lines * CHARACTERS_A_LINE, np.nan)
     shares[: len(text)] = np.array(data["shares"], dtype=float)
     figure, axis = canvas(1.0 + 0.4 * lines)

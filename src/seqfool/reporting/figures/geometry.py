@@ -1,16 +1,17 @@
 """Figures of gradients and steps in embedding space."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import NullFormatter
 
+from seqfool.metrics.figure_data import GradientFigure, PlaneFigure, StepsFigure
 from seqfool.reporting.figures.style import (
     AFTER,
     BEFORE,
     NEUTRAL,
     THIRD,
-    Data,
     Drawing,
     canvas,
     label,
@@ -19,7 +20,7 @@ from seqfool.reporting.figures.style import (
 COORDINATES_SHOWN = 64
 
 
-def gradient(data: Data) -> Drawing:
+def gradient(data: GradientFigure) -> Drawing:
     values = np.array(data["values"][:COORDINATES_SHOWN])
     figure, axes = canvas(2.6, 2)
     for axis, title, heights in zip(
@@ -35,7 +36,7 @@ def gradient(data: Data) -> Drawing:
     return Drawing(figure, "The raw gradient beside its sign", caption)
 
 
-def _sizes(axis: Any, sizes: dict[str, float | None], title: str) -> None:
+def _sizes(axis: Any, sizes: Mapping[str, float | None], title: str) -> None:
     known = [size for size in sizes.values() if size] or [1.0]
     for place, (name, size) in enumerate(sizes.items()):
         colour = {"raw": BEFORE, "sign": AFTER, "DeepFool": THIRD}.get(name.split()[0], NEUTRAL)
@@ -59,7 +60,7 @@ def _sizes(axis: Any, sizes: dict[str, float | None], title: str) -> None:
     axis.invert_yaxis()
 
 
-def steps(data: Data) -> Drawing:
+def steps(data: StepsFigure) -> Drawing:
     figure, (left, right) = canvas(3.2, 2, width_ratios=(2, 3))
     _sizes(left, data["coordinates"], "Mean size of a coordinate")
     _sizes(
@@ -77,7 +78,7 @@ def steps(data: Data) -> Drawing:
     return Drawing(figure, "Step sizes against the embeddings", caption)
 
 
-def plane(data: Data) -> Drawing:
+def plane(data: PlaneFigure) -> Drawing:
     figure, axes = canvas(4.6, len(data["problems"]))
     styles = {
         "DeepFool": (THIRD, "o", "-", 4),

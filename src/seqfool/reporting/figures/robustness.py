@@ -6,28 +6,30 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from seqfool.core.phrases import percent
+from seqfool.metrics.figure_data import AccuracyFigure, CertifiedFigure, RocFigure, TransferFigure
 from seqfool.reporting.audit import TRACKS
-from seqfool.reporting.figures.style import Data, Drawing, canvas, label, looks
+from seqfool.reporting.figures.style import Drawing, canvas, label, line_styles
 
 
-def accuracy(data: Data) -> Drawing:
+def accuracy(data: AccuracyFigure) -> Drawing:
     audit = data["audit"]
     figure, axis = canvas(3.2)
-    for (track, title), look in zip(TRACKS.items(), looks(), strict=False):
+    for (track, title), style in zip(TRACKS.items(), line_styles(), strict=False):
         rates = [audit["clean_accuracy"], *audit["accuracy"][track].values()]
-        low, high = zip(audit["clean_interval"], *audit["intervals"][track].values(), strict=True)
-        axis.plot(rates, label=title, clip_on=False, **look)
-        axis.fill_between(range(len(rates)), low, high, color=look["color"], alpha=0.12, lw=0)
+        intervals = [audit["clean_interval"], *audit["intervals"][track].values()]
+        low, high = np.array(intervals, dtype=float).T
+        axis.plot(rates, label=title, clip_on=False, **style)
+        axis.fill_between(range(len(rates)), low, high, color=style["color"], alpha=0.12, lw=0)
     _rates_by_count(axis, "edits", "accuracy")
     figure.legend(loc="outside upper right", ncols=3)
     return Drawing(figure, "Accuracy against edits", "The bands are 95% intervals.")
 
 
-def certified(data: Data) -> Drawing:
+def certified(data: CertifiedFigure) -> Drawing:
     figure, axis = canvas(3.2)
-    for curve, look in zip(data["curves"], looks(), strict=False):
+    for curve, style in zip(data["curves"], line_styles(), strict=False):
         points = zip(*curve["points"], strict=True)
-        axis.plot(*points, label=label(curve["name"], 40), clip_on=False, **look)
+        axis.plot(*points, label=label(curve["name"], 40), clip_on=False, **style)
     _rates_by_count(axis, "radius, in edits", "certified accuracy")
     if len(data["curves"]) > 1:
         axis.legend()
@@ -42,13 +44,13 @@ def _rates_by_count(axis: Any, across: str, up: str) -> None:
     axis.grid(axis="y")
 
 
-def roc(data: Data) -> Drawing:
+def roc(data: RocFigure) -> Drawing:
     figure, axis = canvas(4.0)
     axis.plot([0, 1], [0, 1], color="#CCCCCC", linewidth=1)
     axis.axvline(0.05, color="#CCCCCC", linewidth=1)
-    for curve, look in zip(data["curves"], looks(), strict=False):
+    for curve, style in zip(data["curves"], line_styles(), strict=False):
         name = f"{label(curve['name'], 48)}, AUROC {curve['auroc']:.2f}"
-        axis.plot(*zip(*curve["points"], strict=True), label=name, **look | {"marker": ""})
+        axis.plot(*zip(*curve["points"], strict=True), label=name, **style | {"marker": ""})
     axis.set(xlabel="clean rows flagged", ylabel="attacks caught", xlim=(0, 1), ylim=(0, 1.02))
     for scale in (axis.xaxis, axis.yaxis):
         scale.set_major_formatter(PercentFormatter(1))
@@ -57,7 +59,7 @@ def roc(data: Data) -> Drawing:
     return Drawing(figure, "The ROC curve", caption)
 
 
-def transfer(data: Data) -> Drawing:
+def transfer(data: TransferFigure) -> Drawing:
     matrix = data["matrix"]
     rates = np.array([[cell["transfer_rate"] for cell in row] for row in matrix], dtype=float)
     figure, axis = canvas(1.3 + 0.7 * len(matrix))

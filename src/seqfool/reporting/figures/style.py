@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from matplotlib.figure import Figure
 
 from seqfool.reporting.marks import conspicuous
-
-Data = dict[str, Any]
 
 # From Paul Tol's colour-blind safe schemes. Shapes and labels repeat what colours say.
 BEFORE, AFTER, NEUTRAL, THIRD = "#4477AA", "#EE7733", "#999999", "#228833"
@@ -34,13 +32,31 @@ class Drawing(NamedTuple):
     caption: str
 
 
-def canvas(height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+def canvas(
+    height: float,
+    columns: int = 1,
+    *,
+    sharex: bool = False,
+    sharey: bool = False,
+    squeeze: bool = True,
+    width_ratios: tuple[int, ...] | None = None,
+) -> tuple[Figure, Any]:
+    """A figure and its row of axes. The keywords are those of matplotlib's `subplots`."""
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    return figure, figure.subplots(1, columns, **options)
+    axes = figure.subplots(
+        1, columns, sharex=sharex, sharey=sharey, squeeze=squeeze, width_ratios=width_ratios
+    )
+    return figure, axes
 
 
-def looks() -> Iterator[dict[str, Any]]:
-    """Line styles that differ without colour too."""
+class LineStyle(TypedDict):
+    color: str
+    marker: str
+    linestyle: str
+
+
+def line_styles() -> Iterator[LineStyle]:
+    """Styles for successive lines, which can be told apart in black and white too."""
     colours = cycle((BEFORE, AFTER, THIRD, NEUTRAL, "#AA3377"))
     for colour, marker, dashes in zip(colours, cycle("os^D"), cycle(("-", "--", ":"))):
         yield {"color": colour, "marker": marker, "linestyle": dashes}

@@ -1,0 +1,118 @@
+"""All that differs between classifying, predicting the next word, translating and so on."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypedDict
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.goal import Goal, GoalFunction
+from seqfool.core.model import Model
+from seqfool.core.observation import Observation
+from seqfool.core.parts import Part
+
+
+class Answered(TypedDict):
+    """One row of an evaluation."""
+
+    id: int
+    error: str | None
+    text: str
+    truth: str
+    output: str | None
+    correct: bool | None
+
+
+class Evaluation(TypedDict, total=False):
+    """`rows` and `errors`, and the scores that fit the model."""
+
+    accuracy: float
+    perplexity: float
+    tokens: int
+    chrf: float
+    corrected: float | None
+    kept: float | None
+    rows: int
+    errors: int
+
+
+class AnyOtherOutput(Goal):
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return edited.output != clean.output
+
+    def describe(self) -> str:
+        return "the output changes"
+
+    def guarantee(self) -> str:
+        return "the same answer"
+
+
+class Task(Part):
+    """What a model's answers are, and when one is right or broken.
+
+    Every method has a default: answers are shown with `str`, labels are not compared, and any
+    change breaks a row. docs/extending.md has an example.
+    """
+
+    answers = "answers"
+    """The plural of what the model gives, for titles."""
+    function_returns: tuple[str, ...] = ()
+    """The values of `returns=` that fit it. With none, a function's outputs are not interpreted."""
+    has_labels = False
+    """Whether each answer is one of a set of labels."""
+    writes_text = False
+    """Whether answers are sentences, which BLEU and chrF can compare."""
+    copies_its_input = False
+    """Whether the output is the input, mended. A real word put in is then not the model's fault."""
+
+    def describe(self) -> str:
+        """It completes "The output is read as"."""
+        return f"an answer of the task {self.name}"
+
+    def show(self, value: Any) -> str:
+        """An answer as the string that results hold. Equal answers must give equal strings."""
+        return repr(sorted(value, key=str)) if isinstance(value, set | frozenset) else str(value)
+
+    def default_goal(self) -> Goal | GoalFunction:
+        return AnyOtherOutput()
+
+    def goal_towards(self, model: Model, target: str) -> Goal:
+        """The goal of `--target`."""
+        raise InputError(f"--target is for a model that gives labels or words, not {model.name}.")
+
+    def is_correct(self, prediction: Observation, example: Example) -> bool | None:
+        """Whether a clean answer is right, or None if the row cannot tell."""
+        return None
+
+    def is_fair_test(self, prediction: Observation, example: Example) -> bool:
+        """Whether an edit that was found on another model says anything on this row."""
+        return True
+
+    def is_same_output(self, one: str, other: str) -> bool:
+        """Whether two outputs differ by no more than another device could make them."""
+        return one == other
+
+    def kind_of_failure(self, clean: Observation, edited: Observation) -> str | None:
+        return None
+
+    def truth(self, example: Example) -> str | None:
+        """The right answer that a row gives, to train or evaluate on."""
+        return None if example.label is None else str(example.label)
+
+    def missing_truth(self) -> str:
+        return "It has no label. Add a label column, or name it with --label-column."
+
+    def rows_to_evaluate(
+        self, examples: Iterable[Example], typos: float | None, seed: int
+    ) -> Iterator[Example]:
+        if typos is not None:
+            raise InputError("--typos is for a spell corrector. Leave it out.")
+        return iter(examples)
+
+    def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
+        verdicts = [row["correct"] for row in rows]
+        if None in verdicts:
+            raise InputError(
+                f"The task {self.name} does not say which answers are right, so there is no "
+                "accuracy. Use `seqfool predict`."
+            )
+        return Evaluation(accuracy=verdicts.count(True) / len(verdicts))

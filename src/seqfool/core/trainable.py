@@ -1,0 +1,40 @@
+"""The capability of being fine-tuned."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from torch import Tensor, nn
+
+from seqfool.core.capabilities import Gradients
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.replies import Answer
+
+
+class Trainable(Model, Gradients):
+    """A model with weights that can be copied, changed and saved."""
+
+    module: nn.Module
+    embedding: nn.Module
+    learning_rate = 1e-3
+    line_end = ""
+    """What a language model should write after a row of its training text."""
+    longest_answer = 256
+    """In tokens, for fine-tuning a language model."""
+
+    @property
+    def training(self) -> "Trainable":
+        return self
+
+    @abstractmethod
+    def copied(self) -> Self:
+        """A copy whose weights may change."""
+
+    @abstractmethod
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        """The cross-entropy of each step of the answers, in any order, with its gradients."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...

@@ -1,0 +1,45 @@
+"""English, with the bundled word lists."""
+
+import gzip
+import re
+import string
+from functools import cache
+from importlib.resources import files
+
+from seqfool.core.language import Language
+from seqfool.edits.keyboard import NEIGHBOURING_KEYS
+
+
+def _bundled(name: str) -> list[str]:
+    content = (files("seqfool") / "assets" / name).read_bytes()
+    return (gzip.decompress(content) if name.endswith(".gz") else content).decode().split()
+
+
+@cache
+def _real_words() -> frozenset[str]:
+    return frozenset(_bundled("english-words.txt.gz"))
+
+
+@cache
+def _common_words() -> tuple[str, ...]:
+    return tuple(_bundled("common-words.txt"))
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    return frozenset(_bundled("stop-words.txt"))
+
+
+ENGLISH = Language(
+    name="English",
+    letters=string.ascii_lowercase,
+    neighbouring_keys=NEIGHBOURING_KEYS,
+    negation=re.compile(
+        r"\b(?:not?|non|never|none|nor|neither|nobody|nothing|nowhere|cannot|without|hardly"
+        r"|scarcely|barely|rarely|seldom)\b|n['\u2019]t\b",
+        re.IGNORECASE,
+    ),
+    real_words=_real_words,
+    common_words=_common_words,
+    stop_words=_stop_words,
+)

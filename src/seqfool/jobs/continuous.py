@@ -1,0 +1,41 @@
+"""Measuring the steps in embedding space for every row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.data.spool import Inputs
+from seqfool.options.commands import ContinuousOptions
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import load_defended, say_reading, spool_texts
+from seqfool.runs.rows import guarded, run_rows
+from seqfool.runs.store import DICTS, Store
+from seqfool.search.attack import start_search
+from seqfool.search.continuous import TokenStudy
+from seqfool.search.plan import make_plan
+from seqfool.search.step_sizes import StepSizes, step_sizes
+
+
+def run_continuous(model: Any, inputs: Inputs, options: ContinuousOptions) -> list[StepSizes]:
+    examples, loaded = spool_texts(inputs, options), load_defended(model, options)
+    gradients = loaded.gradients
+    if gradients is None:
+        raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")
+    plan = make_plan(picked(SearchOptions, options), loaded)
+
+    def measure(rows: Sequence[Example]) -> list[StepSizes]:
+        (row,) = rows
+        study = TokenStudy(gradients, start_search(loaded, row, plan).search)
+        return [StepSizes(id=row.id, text=row.text, error=None) | step_sizes(study)]
+
+    def failed(row: Example, error: str) -> StepSizes:
+        return StepSizes(id=row.id, text=row.text, error=error)
+
+    say_reading(loaded)
+    store: Store[StepSizes] = Store(DICTS, examples.rows)
+    work = guarded(measure, failed, strict=examples.is_single_text)
+    run_rows(examples, work, store, Meter("Stepping", examples.rows, options["progress"]))
+    return list(store)

@@ -1,0 +1,148 @@
+"""Fine-tuning against edits, between two audits."""
+
+import logging
+import math
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.files import write_json
+from seqfool.core.model import Model
+from seqfool.core.result import FORMAT_VERSION
+from seqfool.data.spool import Inputs, Spool
+from seqfool.defences.hardening import HardeningJob, Recipe
+from seqfool.defences.pipeline import defence_from, defend
+from seqfool.defences.smoothing import Deletion
+from seqfool.defences.wrapper import stages_of
+from seqfool.jobs.audit import run_audit
+from seqfool.jobs.training_folder import SAVED_MODEL_FILES, training_claim
+from seqfool.metrics.audit import Audit, Hardening
+from seqfool.models.loading import load
+from seqfool.models.torch_module import TorchModule
+from seqfool.options.commands import AuditOptions, HardenOptions
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.options.values import listed
+from seqfool.reporting.progress import Meter
+from seqfool.runs.compute import tuned
+from seqfool.runs.loading import load_bare
+from seqfool.runs.outputs import REPORT_FILE, claimed
+from seqfool.runs.pages import write_report
+from seqfool.search.plan import make_plan
+from seqfool.training.trainer import fit
+
+log = logging.getLogger("seqfool")
+
+HARDENING_FILE = "harden.json"
+FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
+HELD_OUT_SHARE = 0.2
+QUERIES_AN_EDIT = 8
+
+
+def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
+    examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
+    stages, bare = stages_of(load_bare(model, options, options["device"]))
+    original = bare.training
+    if original is None:
+        raise InputError(
+            f"{bare.name} has no weights that seqfool can train. Give a bundled or Hugging Face "
+            "model, or one from seqfool.from_torch."
+        )
+    # The model is trained behind all of its defences, those that it came with too.
+    defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
+    options["defence"] = defence
+    is_smoothed = any(isinstance(defence_from(each), Deletion) for each in defence)
+    recipe = Recipe(
+        options["method"] or ("none" if is_smoothed else "attack"),
+        options["steps"],
+        options["rows_a_step"],
+        options["learning_rate"],
+        options["epsilon"],
+    )
+    attack = make_plan(_search_options(options), defend(original, defence))
+    rows = examples.usable(partial(_require_teachable, original))
+    training, audited = _split(rows, options["held_out"], options["audit_rows"], options["seed"])
+    with (
+        torch.random.fork_rng(devices=[]),
+        tuned(original, options["threads"]),
+        claimed(folder, training_claim("hardening", FILES)),
+    ):
+        job = HardeningJob(original, training, recipe, attack, defence)
+        with Meter("Hardening", job.steps, options["progress"]) as meter:
+            fit(job, folder, lambda state: meter.update(state.step, f"loss {state.loss:.3f}"))
+        record = Hardening(
+            format_version=FORMAT_VERSION,
+            out=str(folder),
+            method=recipe.method,
+            steps=job.steps,
+            rows=len(training),
+            before=None,
+            after=None,
+        )
+        del job  # The audits need its memory.
+        if audited:
+            record["before"] = _audit(original, audited, folder / "before", options)
+            record["after"] = _audit(_saved(original, options), audited, folder / "after", options)
+            write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+        write_json(folder / HARDENING_FILE, record)
+    return record
+
+
+def _search_options(options: HardenOptions) -> SearchOptions:
+    """Of the attack that finds the edits to train on."""
+    search = picked(SearchOptions, options)
+    search["method"], search["effort"], search["epsilon"] = "guided", "low", None
+    search["max_edits"] = max_edits = options["max_edits"] or 1
+    search["max_queries"] = options["max_queries"] or QUERIES_AN_EDIT * max_edits
+    return search
+
+
+def _require_teachable(model: Model, example: Example) -> None:
+    model.input_of(example)
+    if example.label is not None and not model.task.writes_text:
+        model.answer(str(example.label))
+
+
+def _split(
+    rows: list[Example], held_out: Inputs | None, count: int, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """The rows to train on and those to audit, with no text in both."""
+    others = rows if held_out is None else list(Spool(held_out))
+    most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
+    audited = Random(seed).sample(others, min(count, most))
+    unseen = {row.as_input() for row in (audited if held_out is None else others)}
+    training = [row for row in rows if row.as_input() not in unseen]
+    if not training:
+        raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
+    return training, audited
+
+
+def _saved(original: Model, options: HardenOptions) -> Model:
+    folder = Path(options["out"])
+    if isinstance(original, TorchModule):
+        return load(original, weights=folder)
+    return load(
+        folder.resolve(),
+        device=options["device"],
+        source_language=options["source_language"],
+        target_language=options["target_language"],
+    )
+
+
+def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions) -> Audit:
+    log.info("Auditing the model %s hardening.", out.name)
+    chosen = AuditOptions(
+        out=out,
+        defence=options["defence"],
+        constraints=options["constraints"],
+        prefix=options["prefix"],
+        seed=options["seed"],
+        threads=options["threads"],
+        progress=options["progress"],
+    )
+    return run_audit(model, rows, picked(AuditOptions, chosen))

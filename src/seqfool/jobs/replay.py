@@ -1,0 +1,145 @@
+"""Replaying one run's successes on one model."""
+
+import logging
+from dataclasses import replace
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import (
+    AUDIT,
+    FORMAT_VERSION,
+    Result,
+    edited_input,
+    example_of,
+    original_input,
+)
+from seqfool.data.columns import normal_label_map
+from seqfool.edits.rules import EDIT_KINDS
+from seqfool.metrics.transfer import Replay
+from seqfool.options.commands import TransferOptions
+from seqfool.options.declaring import picked
+from seqfool.options.files import parse_label_map
+from seqfool.options.shared import GoalOptions, SearchOptions
+from seqfool.options.stored import options_of
+from seqfool.options.values import listed
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import reading_of
+from seqfool.runs.resuming import answers_as_before, require_reproduced
+from seqfool.runs.rows import guarded, run_rows
+from seqfool.runs.run import Run, successes_of
+from seqfool.runs.store import Store
+from seqfool.search.attack import clean_result, start_search
+from seqfool.search.plan import make_plan
+from seqfool.search.pool import replies_to, run_alone
+
+log = logging.getLogger("seqfool")
+
+RANDOM_DRAWS = 5
+
+
+def label_map_of(options: TransferOptions) -> dict[str, str]:
+    return normal_label_map(parse_label_map(options["label_map"]))
+
+
+class Replayer:
+    def __init__(self, run: Run, model: Model, options: TransferOptions) -> None:
+        self.run, self.model, self.labels = run, model, label_map_of(options)
+        self.same_task = run.description["model"]["task"] == model.task.name
+        self.plan = make_plan(self._search_options(options), model)
+        self.prefix = self.plan.options["prefix"]
+
+    def basis(self) -> str:
+        broken = self.plan.goal.describe()
+        is_targeted = self.same_task and self.run.description["settings"]["target"]
+        if is_targeted and not self.plan.options["goal"]:
+            broken = "the run's target is reached"
+        return (
+            f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
+            f"when {broken}, or when it raises or gives NaN."
+        )
+
+    def replay_all(self, store: Store[Replay], progress: bool) -> None:
+        successes = self.run.summary["counts"]["success"]
+        if store.count:
+            by_id = {result.id: result for result in successes_of(self.run) if result.id in store}
+            require_reproduced(store, lambda stored: self._reproduces(by_id[stored["id"]], stored))
+        work = guarded(lambda results: [self._replay(each) for each in results], _uncounted)
+        meter = Meter(f"Replaying on {self.model.name}", successes, progress)
+        run_rows(successes_of(self.run), work, store, meter)
+        problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
+        if problems and len(problems) == successes:
+            remedy = " --label-map renames the run's labels." if "label" in problems[0] else ""
+            raise InputError(f"No row can be replayed on {self.model.name}. {problems[0]}{remedy}")
+        if problems:
+            log.warning("Left out %d of %d rows. %s", len(problems), successes, problems[0])
+
+    def _search_options(self, given: TransferOptions) -> SearchOptions:
+        """The run's goal and edits, as far as they fit this model and need none of its code."""
+        options = options_of(self.run.description["settings"])
+        if options["method"] == AUDIT:
+            options["unit"] = self.run.description["model"]["unit"]
+        if given["goal"] is not None or not self.same_task:
+            any_change = options["any_change"] and given["goal"] is None
+            options = picked(SearchOptions, {**options, **picked(GoalOptions, {})})
+            options["goal"], options["any_change"] = given["goal"], any_change
+        elif options["goal"] is not None:
+            raise InputError(f"The run had its own goal, {options['goal']}. Give it with --goal.")
+        options["method"], options["seed"] = "random", given["seed"]
+        options["epsilon"] = options["masked_lm"] = options["target"] = None
+        options["constraints"] = None
+        options["edits"] = list(filter(EDIT_KINDS.is_built_in, listed(options["edits"]))) or None
+        if given["prefix"] is not None:
+            options["prefix"] = given["prefix"]
+        if not self.model.task.copies_its_input:
+            options["damage"] = False
+        if self.model.gradients is None:
+            options["neighbours"] = None
+        return options
+
+    def _example(self, result: Result) -> Example:
+        example = example_of(result)
+        if not self.same_task:
+            return example.unlabelled()
+        label = example.label if isinstance(example.label, list) else self._renamed(example.label)
+        return replace(example, label=label, target=self._renamed(example.target))
+
+    def _renamed(self, label: object) -> str | None:
+        return None if label is None else self.labels.get(str(label).casefold(), str(label)) or None
+
+    def _replay(self, result: Result) -> Replay:
+        example, record = self._example(result), _uncounted(result)
+        search, referee = start_search(self.model, example, self.plan)
+        clean = clean_result(example, self.plan, referee)
+        record["output"], record["error"] = clean.output, clean.error
+        if clean.status != "failed" or not self.model.task.is_fair_test(referee.clean, example):
+            return record
+        draws = (
+            search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)
+        )
+        inputs = [each.input for each in draws if each]
+        replies = run_alone(self.model, replies_to(inputs))
+        fooling = sum(
+            reply is None or referee.is_met(strings, reply)
+            for strings, reply in zip(inputs, replies, strict=True)
+        )
+        record["counted"], record["by_chance"] = True, fooling / max(len(inputs), 1)
+        record["fooled"] = referee.confirm(edited_input(result, self.prefix)) is not None
+        return record
+
+    def _reproduces(self, result: Result, stored: Replay) -> bool:
+        if not answers_as_before(self.model, original_input(result, self.prefix), stored["output"]):
+            return False
+        return self._replay(result)["fooled"] == stored["fooled"]
+
+
+def _uncounted(result: Result, error: str | None = None) -> Replay:
+    return Replay(
+        format_version=FORMAT_VERSION,
+        id=result.id,
+        error=error,
+        output=None,
+        counted=False,
+        fooled=False,
+        by_chance=0.0,
+    )

@@ -1,0 +1,177 @@
+"""Measuring what a report's figures show. Each figure is plain data, with its `kind`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from seqfool.core.edits import MAIN_FIELD
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Likely, Result, example_of, original_input
+from seqfool.core.words import find_words
+from seqfool.edits.fields import resolve_position, unit_spans
+from seqfool.jobs.corrector_studies import attention_figure, fragility_figure, likeliest_characters
+from seqfool.metrics.figure_data import (
+    ConfidenceFigure,
+    ConfidenceRow,
+    GradientFigure,
+    MethodRate,
+    MethodsFigure,
+    PlaneFigure,
+    RowFigure,
+    StepsFigure,
+    TopFigure,
+)
+from seqfool.metrics.intervals import wilson_interval
+from seqfool.models.corrector import Corrector
+from seqfool.search.attack import attack_examples, start_search
+from seqfool.search.continuous import TokenStudy
+from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods.deepfool import DeepFool
+from seqfool.search.methods.deepfool_top5 import DeepFoolTop5
+from seqfool.search.plan import Plan
+from seqfool.search.plane import plane_problems
+from seqfool.search.step_sizes import step_sizes
+
+Figure = RowFigure | ConfidenceFigure | MethodsFigure
+
+SMALL_EPSILON = 0.01
+"""The largest step of the 2018 experiment."""
+FEW_QUERIES = 8
+UNBUDGETED = ("charmer", "exhaustive")
+
+
+def unlabelled_row(result: Result) -> Example:
+    return replace(example_of(result), label=None, reference=None)
+
+
+def _attacked_place(result: Result, plan: Plan) -> tuple[str, int] | None:
+    """The field and offset of the first edit or, without one, of the position that was set."""
+    if result.edits:
+        return result.edits[0].field, result.edits[0].start
+    field = plan.rules.field or MAIN_FIELD
+    text = original_input(result).field(field)
+    position = resolve_position(text, plan.rules)
+    return None if position is None else (field, unit_spans(text, plan.rules)[position][0])
+
+
+def figures_of(model: Model, result: Result, plan: Plan) -> list[RowFigure]:
+    """The figures that look closely at one result."""
+    before, after = _likeliest_answers(model, result, plan)
+    figures: list[RowFigure] = []
+    if before:
+        figures.append(TopFigure(kind="top", what=model.task.answers, before=before, after=after))
+    if model.gradients is None:
+        return figures
+    search, _ = start_search(model, unlabelled_row(result), plan)
+    try:
+        study = TokenStudy(model.gradients, search, _attacked_place(result, plan))
+    except InputError:
+        return figures  # The model reads no token of this text.
+    figures += [
+        GradientFigure(kind="gradient", token=study.text, values=study.gradient.tolist()),
+        _step_sizes(study, plan.options["epsilon"] or SMALL_EPSILON),
+    ]
+    if isinstance(model, Corrector):
+        edited = search.space.original.edited(result.edits)
+        offset = study.offset + len(plan.options["prefix"])
+        if attention := attention_figure(model, edited, offset):
+            figures.append(attention)
+        figures.append(fragility_figure(model, result, plan, study.offset))
+    if model.task.copies_its_input or isinstance(plan.method, DeepFool | DeepFoolTop5):
+        figures.append(PlaneFigure(kind="plane", problems=plane_problems()))
+    return figures
+
+
+def _likeliest_answers(
+    model: Model, result: Result, plan: Plan
+) -> tuple[list[Likely] | None, list[Likely] | None]:
+    """Before the edits and after them. None where the model gives no probabilities."""
+    place = _attacked_place(result, plan)
+    if not isinstance(model, Corrector) or place is None:
+        return result.top, result.adversarial_top
+    return likeliest_characters(model, result, plan, offset=place[1])
+
+
+def _step_sizes(study: TokenStudy, epsilon: float) -> StepsFigure:
+    raw, sign = study.gradient, study.gradient.sign()
+    flips = step_sizes(study)
+
+    def to_move(direction: torch.Tensor) -> float | None:
+        needed = study.epsilon_that_moves(direction)
+        return needed and needed * float(direction.norm())
+
+    return {
+        "kind": "steps",
+        "token": study.text,
+        "coordinates": {
+            "embedding": float(study.embedding.abs().mean()),
+            f"raw step, \u03b5 = {epsilon:g}": epsilon * float(raw.abs().mean()),
+            f"sign step, \u03b5 = {epsilon:g}": epsilon * float(sign.abs().mean()),
+        },
+        "lengths": {
+            f"raw step, \u03b5 = {epsilon:g}": epsilon * float(raw.norm()),
+            f"sign step, \u03b5 = {epsilon:g}": epsilon * float(sign.norm()),
+            "DeepFool step that flips": flips["deepfool"],
+            "raw step that flips": flips["fgsm"],
+            "sign step that flips": flips["fgsm_sign"],
+            "raw step that changes the text": to_move(raw),
+            "sign step that changes the text": to_move(sign),
+        },
+        "nearest": flips["nearest"],
+    }
+
+
+def confidence_rows(model: Model, results: Sequence[Result], plan: Plan) -> list[ConfidenceRow]:
+    """The likeliest answer and its probability, before and after each success."""
+    rows = []
+    for result in results:
+        before, after = _likeliest_answers(model, result, plan) if result.edits else (None, None)
+        if before and after:
+            edit = result.edits[0]
+            original = original_input(result)
+            edited = original.edited(result.edits).field(edit.field)
+            words = _word_at(original.field(edit.field), edit.start), _word_at(edited, edit.start)
+            rows.append(
+                ConfidenceRow(edit=" \u2192 ".join(words), before=before[0], after=after[0])
+            )
+    return rows
+
+
+def _word_at(text: str, offset: int) -> str:
+    spans = [(word.start, word.end) for word in find_words(text)]
+    start, end = next((span for span in spans if offset <= span[1]), spans[-1])
+    return text[start:end]
+
+
+def compare_methods(
+    model: Model,
+    examples: Sequence[Example],
+    plan: Plan,
+    queries: Sequence[int] = (1, FEW_QUERIES),
+) -> MethodsFigure:
+    """The success rate of every method with one edit, at each budget in `queries`.
+
+    The methods in UNBUDGETED run once, with no limit.
+    """
+    rows = []
+    for method in BUILT_IN:
+        budgets: Sequence[int | None] = [None] if method in UNBUDGETED else list(queries)
+        waiting, attacked, successes = list(examples), None, 0
+        for budget in budgets:
+            chosen = plan.changed(
+                model, method=method, max_edits=1, max_queries=budget, epsilon=None, effort="medium"
+            )
+            results = list(attack_examples(model, waiting, chosen, pool=1))
+            results = [
+                each for each in results if each.status not in ("skipped", "error", "untested")
+            ]
+            attacked = len(results) if attacked is None else attacked
+            successes += sum(each.status == "success" for each in results)
+            waiting = [unlabelled_row(each) for each in results if each.status != "success"]
+            if attacked:
+                rate, interval = successes / attacked, wilson_interval(successes, attacked)
+                rows.append(MethodRate(method=method, queries=budget, rate=rate, interval=interval))
+    return {"kind": "methods", "examples": len(examples), "rows": rows}

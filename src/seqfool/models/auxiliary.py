@@ -1,0 +1,79 @@
+"""The models that help a search: a language model, a sentence encoder and a masked model."""
+
+import math
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seqfool.core.capabilities import Surprisal
+from seqfool.core.errors import InputError
+from seqfool.core.model import Model
+from seqfool.models.loading import load
+from seqfool.models.tensors import choose_device
+
+if TYPE_CHECKING:
+    from seqfool.models.huggingface.encoder import Encoder
+    from seqfool.models.huggingface.masked import MaskedModel
+
+DEFAULT_JUDGE = "distilbert/distilgpt2"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+HF_REMEDY = "the hf extra: pip install '.[hf]' in the seqfool checkout"
+
+
+def has_hf() -> bool:
+    return find_spec("transformers") is not None
+
+
+def _require_hf(what: str) -> None:
+    if not has_hf():
+        raise InputError(f"{what} needs {HF_REMEDY}.")
+
+
+def load_judge(judge: Any, device: str) -> Model:
+    """The language model that judges how fluent a text is."""
+    if judge is None:
+        _require_hf("Unless you give --judge ptb-lstm, judging perplexity")
+    model = load(judge, device=device) if judge is not None else _default_judge(device)
+    if model.language_model is None:
+        raise InputError(f"{model.name} is no language model. Give --judge one, such as ptb-lstm.")
+    return model
+
+
+@lru_cache(maxsize=1)
+def _default_judge(device: str) -> Model:
+    return load(DEFAULT_JUDGE, device=device)
+
+
+def load_encoder(name: str | os.PathLike[str] | None, device: str) -> "Encoder":
+    _require_hf("Sentence similarity")
+    from seqfool.models.huggingface.encoder import Encoder
+
+    return Encoder(os.fspath(name or DEFAULT_ENCODER), choose_device(device))
+
+
+def load_masked(name: str, device: str) -> "MaskedModel":
+    _require_hf("--masked-lm")
+    from seqfool.models.huggingface.masked import MaskedModel
+
+    return MaskedModel(name, choose_device(device))
+
+
+class Fluency(NamedTuple):
+    perplexity: float
+    """For each of the judge's own tokens."""
+    bits_per_character: float
+
+
+def surprisals(judge: Model, texts: Sequence[str]) -> list[list[Surprisal]]:
+    assert judge.language_model  # `load_judge` gives no other.
+    return judge.language_model.surprisals(texts)
+
+
+def fluencies(judge: Model, texts: Sequence[str]) -> list[Fluency]:
+    found = []
+    for text, tokens in zip(texts, surprisals(judge, texts), strict=True):
+        bits = sum(token.bits for token in tokens)
+        found.append(Fluency(math.exp2(min(bits / max(len(tokens), 1), 1000)), bits / len(text)))
+    return found

@@ -1,0 +1,114 @@
+"""Models whose answer is one choice from a fixed list: a label, or a word of a vocabulary."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqfool.core.capabilities import Scores
+from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply
+from seqfool.core.result import Likely
+from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.tensors import require_numbers, top_margin
+
+Row = tuple[Any, ...]
+
+
+class ClosedSetModel(Model, Scores):
+    pads = True
+    """False if a batch must hold rows of one length."""
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        """Each input as the model reads it, such as its token ids. Equal rows get equal answers."""
+
+    @abstractmethod
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        """The logits at the last `steps` tokens: [row, step, choice]. A classifier has one step."""
+
+    def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
+        """`logits`, where no gradient is wanted."""
+        return self.logits(rows, steps)
+
+    def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
+        with torch.no_grad():
+            return require_numbers(self._logits_to_rate(rows, steps).float(), self.name)
+
+    def _batch_group(self, row: Row) -> Hashable:
+        return None if self.pads else len(row)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self.encode(inputs))
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return settle_near_ties(
+            self.encode(inputs),
+            lambda rows: run_in_batches(self, rows, self._predict_batch, len, self._batch_group),
+            self.tolerance,
+        )
+
+    def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
+        logits = self._checked_logits(rows, 1)[:, 0]
+        best = logits.softmax(dim=1).topk(min(TOP, logits.shape[1]))
+        chosen = logits.argmax(dim=1)
+        ratings = Ratings.of(logits[:, None], chosen[:, None]) if len(rows) == 1 else None
+        replies = []
+        for choice, choices, probabilities in zip(
+            chosen.tolist(), best.indices.tolist(), best.values.tolist(), strict=True
+        ):
+            # In a tie, `topk` and `argmax` may disagree. The chosen answer goes first.
+            ranked = sorted(zip(choices, probabilities, strict=True), key=lambda c: c[0] != choice)
+            top = [Likely(answer=self.labels[each], probability=p) for each, p in ranked]
+            replies.append(Reply(Answer(self.labels[choice], (choice,)), top, ratings))
+        return list(zip(replies, top_margin(logits).tolist(), strict=True))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[tuple[Row, tuple[int, ...]]]) -> list[Ratings]:
+            rows = [row + forced[:-1] for row, forced in batch]
+            forced = torch.tensor([forced for _, forced in batch])
+            ratings = Ratings.of(self._checked_logits(rows, forced.shape[1]), forced)
+            return [Ratings(*row) for row in zip(*ratings, strict=True)]
+
+        pairs = list(zip(self.encode(inputs), (answer.tokens for answer in answers), strict=True))
+        return Ratings.join(
+            run_in_batches(
+                self,
+                pairs,
+                run,
+                # Logits over a vocabulary take far more memory than a token does.
+                lambda pair: len(pair[0]) + 8 * (len(pair[1]) - 1),
+                lambda pair: (self._batch_group(pair[0]), len(pair[1])),
+            )
+        )
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
+    def answer(self, text: str) -> Answer:
+        choice = self.index.get(text)
+        if choice is None:
+            choice = self._choice_by_case_or_number(text.strip())
+        return Answer(self.labels[choice], (choice,))
+
+    def _choice_by_case_or_number(self, text: str) -> int:
+        for number, label in enumerate(self.labels):
+            if label.casefold() == text.casefold():
+                return number
+        if not self.task.has_labels:
+            raise InputError(
+                f"{text!r} is not a word in the vocabulary of {self.name}. Choose one that is; "
+                "`seqfool predict` lists likely ones."
+            )
+        number_text = {"false": "0", "true": "1"}.get(text.lower(), text)
+        if number_text.isdecimal() and int(number_text) < len(self.labels):
+            return int(number_text)
+        listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
+        raise InputError(f"{text!r} is not a label of {self.name}. Its labels are: {listed}.")

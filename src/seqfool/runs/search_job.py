@@ -1,0 +1,226 @@
+"""Taking every row through a search, here or on workers, and into a run."""
+
+import logging
+import math
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from seqfool.core.description import Description
+from seqfool.core.example import Example
+from seqfool.core.files import write_json
+from seqfool.core.model import Model
+from seqfool.core.parts import name_of
+from seqfool.core.result import (
+    AUDIT,
+    FORMAT_VERSION,
+    Result,
+    edited_input,
+    example_of,
+    original_input,
+)
+from seqfool.data.spool import Spool
+from seqfool.metrics.summary import Tally
+from seqfool.models.loading import BUNDLED
+from seqfool.options.declaring import picked
+from seqfool.options.shared import ComputeOptions, LoadOptions, ModelOptions, SearchOptions
+from seqfool.options.stored import stored_settings
+from seqfool.reporting.progress import Meter
+from seqfool.runs.compute import check_compute, is_distributed, own_device, tuned
+from seqfool.runs.folder import library_versions, open_for_writing
+from seqfool.runs.loading import load_defended, reading_of
+from seqfool.runs.outputs import SUMMARY_FILE
+from seqfool.runs.planning import own_fingerprints, prepare_plan
+from seqfool.runs.resuming import answers_as_before, require_reproduced, spread
+from seqfool.runs.rows import Work, run_rows
+from seqfool.runs.run import Run
+from seqfool.runs.store import RESULTS, Store
+from seqfool.search.attack import (
+    RowAttack,
+    attack_examples,
+    attack_row,
+    check_example,
+    default_pool,
+)
+from seqfool.search.battery import audit_row
+from seqfool.search.plan import Plan
+
+log = logging.getLogger("seqfool")
+
+ROWS_BEFORE_A_LABEL_WARNING = 30
+MOST_ROWS_SEARCHED_AGAIN = 3
+SPOT_CHECKED = (
+    "Stored verdicts are kept after a check of a few rows. If %s has been retrained, use a new "
+    "--out."
+)
+
+
+class RunOptions(SearchOptions, ModelOptions, ComputeOptions, total=False):
+    """All that a job of searches takes."""
+
+
+@dataclass(frozen=True)
+class SearchJob:
+    given: Any
+    """The model as the user named it."""
+    model: Model
+    examples: Spool
+    plan: Plan
+    options: RunOptions
+    fingerprints: Mapping[str, Callable[[], str]]
+    attack: RowAttack = attack_row
+
+    @classmethod
+    def prepare(cls, given: Any, examples: Spool, options: Mapping[str, object]) -> "SearchJob":
+        """Load what the options name, and refuse what does not fit. Missing ones are defaults."""
+        own = picked(RunOptions, options)
+        check_compute(own)
+        model = load_defended(given, own, own_device(own))
+        prepared = prepare_plan(own, model, own_device(own))
+        fingerprints = prepared.fingerprints | own_fingerprints(own, own)
+        return cls(given, model, examples, prepared.plan, own, fingerprints)
+
+    def as_audit(self) -> "SearchJob":
+        return replace(self, plan=replace(self.plan, name=AUDIT), attack=audit_row)
+
+    def check_single_text(self) -> None:
+        """One text's errors are the caller's, and should come before a folder is made for it."""
+        if self.examples.is_single_text:
+            check_example(self.model, next(iter(self.examples)), self.plan)
+
+    def describe(self, fingerprinted: bool) -> Description:
+        model, plan, loading = self.model, self.plan, picked(LoadOptions, self.options)
+        description = Description(
+            format_version=FORMAT_VERSION,
+            settings=stored_settings(plan.options, self.options["defence"]),
+            model={
+                "name": model.name,
+                "task": model.task.name,
+                "unit": model.default_unit,
+                "corrects_spelling": model.task.copies_its_input,
+                "fingerprint": model.fingerprint() if fingerprinted else None,
+                "reading": reading_of(model),
+                "doubt": model.doubt,
+            },
+            broken_when=plan.goal.describe(),
+            allowed_edits=plan.rules.describe(),
+            loading={name: name_of(value) for name, value in loading.items() if value},
+            parts={name: find() for name, find in self.fingerprints.items() if fingerprinted},
+            input={
+                "rows": self.examples.rows,
+                "fingerprint": self.examples.fingerprint,
+                "read_as": self.examples.description,
+            },
+            versions=library_versions(),
+        )
+        if plan.name == AUDIT:
+            # Each stage has its own method and edits.
+            description["settings"] = stored_settings(plan.given, self.options["defence"])
+            description["settings"]["method"] = AUDIT
+            del description["allowed_edits"]
+        return description
+
+    @contextmanager
+    def opened(self, folder: Path | None, description: Description) -> Iterator[Store[Result]]:
+        temporary = Store(RESULTS, self.examples.rows)
+        place = open_for_writing(folder, description) if folder else nullcontext(temporary)
+        with tuned(self.model, self.options["threads"], self.options["batch_size"]), place as store:
+            require_reproduced(store, self._has_the_same_answers)
+            if self.model.training is None:
+                # Without weights, a fingerprint cannot show that a model was retrained.
+                require_reproduced(store, self._is_still_unbroken, self._unbroken_sample(store))
+                if store.done:
+                    log.warning(SPOT_CHECKED, self.model.name)
+            yield store
+
+    def _has_the_same_answers(self, result: Result) -> bool:
+        prefix = self.options["prefix"]
+        original, edited = original_input(result, prefix), edited_input(result, prefix)
+        if not answers_as_before(self.model, original, result.output, result.top):
+            return False
+        return result.status != "success" or answers_as_before(
+            self.model, edited, result.adversarial_output, result.adversarial_top
+        )
+
+    def _unbroken_sample(self, store: Store[Result]) -> list[int]:
+        numbers = [
+            result.id for result in store if store.is_done(result.id) and _withstood_one(result)
+        ]
+        return list(spread(numbers, min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(numbers) / 4))))
+
+    def _is_still_unbroken(self, stored: Result) -> bool:
+        (now,) = self._search_here([example_of(stored)])
+        return (now.distance or math.inf) >= (stored.distance or math.inf)
+
+    def search(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
+        """The results of `rows`, as they finish."""
+        if is_distributed(self.options):
+            return self._search_on_workers(rows)
+        return self._search_here(rows)
+
+    def _search_here(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
+        return attack_examples(
+            self.model,
+            rows,
+            self.plan,
+            self.options["pool"] or default_pool(self.model),
+            attack=self.attack,
+            strict=self.examples.is_single_text,
+        )
+
+    def _search_on_workers(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
+        from seqfool.runs.cluster import Assignment, attack_on_cluster
+
+        source: Model | str = self.model
+        if isinstance(self.given, str | os.PathLike):
+            source = os.fspath(self.given)
+            if os.path.exists(source) and source not in BUNDLED:
+                source = os.path.abspath(source)
+        assignment = Assignment(
+            source,
+            self.model.fingerprint(),
+            self.plan.given,
+            self.plan.name,
+            picked(ModelOptions, self.options),
+            picked(ComputeOptions, self.options),
+            self.attack,
+        )
+        return attack_on_cluster(assignment, rows, self.plan)
+
+    def collect(
+        self,
+        rows: Iterable[Example],
+        work: Work[Example, Result],
+        store: Store[Result],
+        description: Description,
+        *,
+        title: str,
+        progress: bool,
+        on_result: Callable[[Result], object] | None = None,
+    ) -> Run:
+        tally, warned = Tally(self.model.task), False
+
+        def watch(result: Result) -> None:
+            nonlocal warned
+            tally.add(result)
+            if on_result:
+                on_result(result)
+            due = tally.rows % ROWS_BEFORE_A_LABEL_WARNING == 0 and tally.rows < self.examples.rows
+            if due and not warned and (warning := tally.label_warning()):
+                log.warning("%s", warning)
+                warned = True
+
+        meter = Meter(title, self.examples.rows, progress, tally.live_counts)
+        run_rows(rows, work, store, meter, watch)
+        run = Run(store, description)
+        if store.path:
+            write_json(store.path.with_name(SUMMARY_FILE), run.summary)
+        return run
+
+
+def _withstood_one(result: Result) -> bool:
+    """Whether the row was searched, and one edit did not break it."""
+    return result.status in ("robust", "failed") or (result.distance or 0) > 1

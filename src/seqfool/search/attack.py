@@ -1,0 +1,232 @@
+"""From one row to its result."""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
+from random import Random
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from seqfool.core.batches import in_batches
+from seqfool.core.edit_kind import Candidate
+from seqfool.core.errors import InputError, JobError, describe_error
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.observation import observed
+from seqfool.core.result import (
+    NO_LEGAL_EDIT,
+    Result,
+    Status,
+    original_input,
+    result_of,
+    with_adversarial,
+)
+from seqfool.core.screen import NoScreen
+from seqfool.edits.space import EditSpace
+from seqfool.search.driver import UNSTABLE, Driver, require_sweepable
+from seqfool.search.methods.exhaustive import Exhaustive
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Calls, run_pooled
+from seqfool.search.protocol import Method, Search
+from seqfool.search.referee import Referee, Verdict
+
+ROWS_POOLED_ON_A_GPU = 32
+CANDIDATES_JUDGED_AT_ONCE = 16
+
+RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
+
+
+class Started(NamedTuple):
+    """A row whose clean answer is known."""
+
+    search: Search
+    referee: Referee
+
+
+def default_pool(model: Model) -> int:
+    return 1 if model.device.type == "cpu" else ROWS_POOLED_ON_A_GPU
+
+
+def attack_row(model: Model, example: Example, plan: Plan) -> Calls[Result]:
+    search, referee = start_search(model, example, plan)
+    clean = clean_result(example, plan, referee)
+    if clean.status != "failed":
+        return clean
+    return (yield from run_search(search, referee, plan.method, clean))
+
+
+def attack_examples(
+    model: Model,
+    examples: Iterable[Example],
+    plan: Plan,
+    pool: int,
+    *,
+    attack: RowAttack = attack_row,
+    strict: bool = False,
+) -> Generator[Result, None, None]:
+    """Results as they finish. A row that fails becomes an `error` record, unless `strict`."""
+
+    def guarded(example: Example) -> Calls[Result]:
+        try:
+            result = yield from attack(model, example, plan)
+        except Exception as error:
+            if strict or isinstance(error, JobError):
+                raise
+            return error_result(example, plan, describe_error(error))
+        if strict and result.error:
+            raise InputError(result.error)
+        return result
+
+    return run_pooled(model, map(guarded, examples), pool)
+
+
+def _given(example: Example, plan: Plan, status: Status) -> Result:
+    return replace(result_of(example, plan.name, status), target=plan.target_of(example))
+
+
+def error_result(example: Example, plan: Plan, message: str) -> Result:
+    return replace(_given(example, plan, "error"), error=message)
+
+
+def check_example(model: Model, example: Example, plan: Plan) -> None:
+    """Raise what is wrong with a row or its options, without running the model."""
+    rules = replace(plan.rules, word_source=None) if plan.options["masked_lm"] else plan.rules
+    space = EditSpace(model, model.input_of(example, plan.options["prefix"]), rules)
+    if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
+        require_sweepable(space, plan.max_edits, plan.options["max_queries"] or math.inf)
+
+
+def start_search(model: Model, example: Example, plan: Plan) -> Started:
+    original = model.input_of(example, plan.options["prefix"])
+    goal = plan.goal_for(model, example)
+    space = EditSpace(model, original, plan.rules)
+    clean = observed(model, example.id, original, model.reply(original))
+    screen = goal.screen(clean)
+    search = Search(
+        space,
+        screen or NoScreen(clean),
+        plan.max_edits,
+        plan.options["max_queries"],
+        _random_for(example, plan.options["seed"]),
+        has_gradients=model.gradients is not None,
+    )
+    return Started(search, Referee(goal, clean, has_a_screen=screen is not None))
+
+
+def _random_for(example: Example, seed: int) -> Random:
+    """From the row's text, so that the order of rows does not matter. Stored runs rest on it."""
+    return Random(f"{seed}\0{example.text}\0{example.pair}")
+
+
+def clean_result(example: Example, plan: Plan, referee: Referee) -> Result:
+    """The row before any search. It is `failed` so far, if there is anything to break."""
+    model, clean = referee.model, referee.clean
+    result = replace(
+        _given(example, plan, "failed"),
+        output=clean.output,
+        top=clean.top,
+        notes=model.remarks(clean.input),
+    )
+    try:
+        correct = model.task.is_correct(clean, example)
+    except JobError:
+        raise
+    except InputError as error:
+        # The record keeps the output, from which a label map can be advised.
+        return replace(result, status="error", error=str(error))
+    result = replace(result, correct=None if correct is None else bool(correct))
+    if result.correct is False:
+        return _ended(result, "skipped", "The model is already wrong.")
+    if referee.is_met(clean.input, clean.reply):
+        return _ended(result, "skipped", "The clean answer already meets the goal.")
+    return result
+
+
+def run_search(search: Search, referee: Referee, method: Method, clean: Result) -> Calls[Result]:
+    if not search.space.slots:
+        return _ended(clean, "untested", NO_LEGAL_EDIT)
+    driver = Driver(search, referee)
+    yield from driver.run(method)
+    result = replace(
+        clean,
+        notes=[*clean.notes, *search.notes],
+        queries=search.queries,
+        gradients=search.gradients,
+    )
+    if driver.best:
+        return success(result, *driver.best, driver.cleared)
+    is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
+    if _had_no_legal_edit(driver, is_proved):
+        return _ended(result, "untested", NO_LEGAL_EDIT)
+    if missing := _kinds_without_a_slot(search.space):
+        note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
+        return _ended(result, "untested", note)
+    result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
+    doubts = [referee.model.doubt] if referee.model.doubt and referee.model.task.has_labels else []
+    return _ended(result, "robust" if is_proved else "failed", *doubts)
+
+
+def _ended(result: Result, status: Status, *notes: str) -> Result:
+    return replace(result, status=status, notes=[*result.notes, *notes])
+
+
+def _had_no_legal_edit(driver: Driver, is_proved: bool) -> bool:
+    search, space = driver.search, driver.search.space
+    if not driver.tried:
+        return bool(search.refusals) or next(space.at_distance(1), None) is None
+    if not is_proved:
+        return False
+    # A sweep asks the costly constraints only about its successes, and they may allow nothing.
+    batches = in_batches(_every_candidate(search), CANDIDATES_JUDGED_AT_ONCE)
+    return not any(map(space.within_limits, batches))
+
+
+def _every_candidate(search: Search) -> Iterator[Candidate]:
+    for distance in range(1, search.max_edits + 1):
+        yield from search.space.at_distance(distance)
+
+
+def _kinds_without_a_slot(space: EditSpace) -> list[str]:
+    """The kinds that put something in, if none of them can: a Latin keyboard on Russian, say."""
+    putting_in = [kind.name for kind in space.rules.kinds if kind.puts_in()]
+    return [] if any(slot.kind in putting_in for slot in space.slots) else putting_in
+
+
+def _fell_short(driver: Driver) -> bool:
+    """Whether some edit changed the output, though none met the goal."""
+    _, nearest = driver.strongest
+    if driver.saw_a_change or not nearest.moves:
+        return driver.saw_a_change
+    if not driver.search.space.within_limits([nearest]):
+        return False
+    # A screen rules candidates out without seeing their outputs, so look at the best of them.
+    return driver.model.reply(nearest.input).output != driver.referee.clean.output
+
+
+def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
+    """For training: `adversarial` is the string nearest to success, even if it falls short."""
+    search, referee = start_search(model, example, plan)
+    driver = Driver(search, referee)
+    if search.space.slots:
+        yield from driver.run(plan.method)
+    nearest = driver.best[0] if driver.best else driver.strongest[1]
+    return with_adversarial(_given(example, plan, "failed"), nearest.input)
+
+
+def success(result: Result, candidate: Candidate, verdict: Verdict, cleared: int = 0) -> Result:
+    """`cleared` is the number of edits up to which no candidate succeeds."""
+    before, after = original_input(result), candidate.input
+    return replace(
+        with_adversarial(result, after),
+        status="success",
+        adversarial_output=verdict.reply.output if verdict.reply else None,
+        adversarial_top=verdict.reply.top if verdict.reply else None,
+        crash=verdict.crash,
+        edits=list(candidate.edits),
+        distance=len(candidate.moves),
+        levenshtein=sum(map(Levenshtein.distance, before.values, after.values)),
+        minimal=cleared >= len(candidate.moves) - 1,
+        outcome=verdict.findings.outcome,
+        measures=verdict.findings.measures,
+    )

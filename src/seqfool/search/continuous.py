@@ -1,0 +1,110 @@
+"""Attacks left in embedding space: a diagnostic, since no text has such embeddings."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from seqfool.core.capabilities import Gradients
+from seqfool.core.edit_kind import Slot
+from seqfool.core.errors import InputError
+from seqfool.search.embedding_deltas import EmbeddingDeltas
+from seqfool.search.embedding_steps import RIVALS, answered, deepfool, smallest_crossing
+from seqfool.search.gradients import take_gradient
+from seqfool.search.protocol import Gradient, GradientResult, Search
+from seqfool.search.sites import sensitive_sites
+
+
+class TokenStudy:
+    """One token's embedding, and the steps from it that change the answer.
+
+    `at` is the field and the offset of the token. Without it, the most sensitive token that may be
+    edited is taken.
+    """
+
+    def __init__(self, model: Gradients, search: Search, at: tuple[str, int] | None = None) -> None:
+        self.model, self.search, self.screen = model, search, search.screen
+        clean = search.space.clean
+        self._gradient_result = take_gradient(
+            model, self.screen.answer, search.loss_gradient(clean)
+        )
+        self.tokens = self._gradient_result.tokens
+        sites = sensitive_sites(search.space.slots, clean, self._gradient_result)
+        token = self.tokens.at(*at) if at else next(iter(sites), None)
+        place = None if token is None else self.tokens.places[token]
+        if token is None or place is None:
+            raise InputError("The model reads no token there. Choose another --position.")
+        self.token, self._slots = token, sites.get(token, [])
+        self.text = self.tokens.input.segments()[place.segment][place.start : place.end]
+        field = at[0] if at else self._slots[0].field
+        self.offset = max(place.start - self.tokens.input.offset(field), 0)
+        self._vectors = model.vectors(self.tokens.ids)
+        self.embedding = self._vectors[token]
+        self.backward_passes = 0
+
+    def _at_token(self, step: Tensor) -> Tensor:
+        """An offset [token, width] that is `step` [width] at this token and zero elsewhere."""
+        offset = torch.zeros_like(self._vectors)
+        offset[self.token] = step
+        return offset
+
+    def _differentiate(self, measure: Callable[[Tensor], Tensor], step: Tensor) -> GradientResult:
+        request = Gradient(self.tokens.input, measure, self._at_token(step))
+        return take_gradient(self.model, self.screen.answer, request)
+
+    def _gaps(self, logits: Tensor) -> Tensor:
+        return self.screen.gaps(logits, self.offset, RIVALS)
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        """The loss's gradient by this embedding: [width].
+
+        If the output lines up with the input, as a corrector's does, only the loss of the aligned
+        character counts. DeepFool looks at that same character.
+        """
+        if not self.screen.follows_the_edit:
+            return self._gradient_result.gradients[0, self.token]
+
+        def loss(logits: Tensor) -> Tensor:
+            log_probs = self.screen.rate(logits[None]).log_probs  # [1, step]
+            return -log_probs[:, self.screen.step_for(logits, self.offset)]
+
+        return self._differentiate(loss, torch.zeros_like(self.embedding)).gradients[0, self.token]
+
+    def crosses(self, step: Tensor) -> bool:
+        """Whether adding `step` to the embedding crosses a decision boundary."""
+        with torch.no_grad():
+            vectors = self._vectors + self._at_token(step)
+            logits = self.model.forced_logits(self.tokens, vectors, self.screen.answer)
+            return bool(self._gaps(logits).max() > 0)
+
+    def epsilon_that_flips(self, direction: Tensor) -> float | None:
+        return smallest_crossing(direction, float(self.embedding.norm()) or 1.0, self.crosses)
+
+    def deepfool_step(self) -> Tensor | None:
+        def linearise(step: Tensor) -> tuple[Tensor, Tensor]:
+            gradient_result = self._differentiate(self._gaps, step)
+            self.backward_passes += len(gradient_result.values)
+            return gradient_result.values, gradient_result.gradients[:, self.token]
+
+        step, crossed = answered(deepfool(torch.zeros_like(self.embedding)), linearise)
+        return step if crossed else None
+
+    @cached_property
+    def _deltas(self) -> EmbeddingDeltas:
+        substitutions: list[Slot] = [slot for slot in self._slots if slot.kind == "substitute"]
+        return EmbeddingDeltas(
+            substitutions or self._slots, self.search.space.clean, self._gradient_result
+        )
+
+    def nearest_distance(self) -> float | None:
+        """The distance to the nearest embedding that an edit could put here."""
+        return self._deltas.nearest_distance()
+
+    def epsilon_that_moves(self, direction: Tensor) -> float | None:
+        """The least multiple of `direction` that brings the embedding nearer to another token's."""
+        ray = self._deltas.ray(
+            self._at_token(direction), lambda move: self.search.space.build([move])
+        )
+        return next((epsilon for epsilon, _ in ray), None)

@@ -1,0 +1,263 @@
+"""The driver: it serves a method's requests, keeps the budget, and alone judges success."""
+
+import math
+from collections import deque
+from collections.abc import Generator, Hashable, Sequence
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from seqfool.core.crashes import may_be_the_text
+from seqfool.core.edit_kind import Candidate
+from seqfool.core.errors import InputError, JobError
+from seqfool.core.inputs import Input
+from seqfool.edits.space import EditSpace
+from seqfool.search.gradients import take_gradient
+from seqfool.search.pool import Call, Calls, CrashError, ask
+from seqfool.search.protocol import (
+    MAX_SWEEP,
+    REFUSED,
+    Gradient,
+    Method,
+    Probe,
+    Request,
+    Score,
+    Search,
+    Sweep,
+)
+from seqfool.search.referee import Referee, Verdict
+
+REMEMBERED_CHARACTERS = 2_000_000
+"""Scores are remembered for this much candidate text, so that memory stays bounded."""
+CHARACTERS_A_ROUND = 200_000
+MAX_REFUSALS = 5000
+UNSTABLE = "An edit broke the row once, but not when it was run again. The model answers at random."
+ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
+
+
+class _BudgetSpentError(Exception):
+    pass
+
+
+def require_sweepable(space: EditSpace, distance: int, budget: float) -> None:
+    size = min(space.size(distance), budget)
+    if size > MAX_SWEEP:
+        raise InputError(
+            f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} "
+            f"strings, and the limit is {MAX_SWEEP:,}. Lower --max-edits, or give --position, "
+            "--neighbours or --max-queries."
+        )
+
+
+class Driver:
+    """One search of one example."""
+
+    def __init__(self, search: Search, referee: Referee) -> None:
+        self.search, self.referee, self.screen = search, referee, search.screen
+        self.model, self.original = referee.model, search.space.original
+        self.best: tuple[Candidate, Verdict] | None = None
+        self.strongest: tuple[Score, Candidate] = (REFUSED, search.space.clean)
+        """The candidate nearest to success."""
+        self.cleared = 0
+        """No candidate of this many edits or fewer succeeds."""
+        self.tried = 0
+        """The legal candidates that were scored, counting those the model cannot tell apart."""
+        self.saw_a_change = False
+        """Whether some legal candidate was seen to change the output."""
+        self._scores: dict[Hashable, Score] = {}
+        self._refuted: deque[Candidate] = deque(maxlen=64)
+        self._length = self.original.length()
+
+    def run(self, method: Method) -> Calls[None]:
+        (clean,) = yield from self._screen([self.original], proving=False)
+        self.search.clean_objective = clean.objective
+        self._scores[self._keys([self.original])[0]] = Score(clean.objective, False)
+        steps, response = method.run(self.search), None
+        if not isinstance(steps, Generator):
+            raise JobError(f"The method {method.name} asks for nothing. Its `run` must yield.")
+        try:
+            while True:
+                response = yield from self._serve(steps.send(response))
+        except (StopIteration, _BudgetSpentError):
+            steps.close()
+
+    def _serve(self, request: Request) -> Calls[Any]:
+        if isinstance(request, Sweep):
+            return (yield from self._sweep(request.distance))
+        if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
+            raise _BudgetSpentError
+        if isinstance(request, Gradient):
+            assert self.model.gradients  # The plan refuses such a method for a black box.
+            result = take_gradient(self.model.gradients, self.screen.answer, request)
+            self.search.gradients += len(result.values)
+            if not result.gradients.any():
+                self.search.note(ZERO_GRADIENT)
+            return result
+        if isinstance(request, Probe):
+            scores = yield from self._score(request.inputs, proving=False)
+            if len(scores) < len(request.inputs):
+                raise _BudgetSpentError
+            return [Score(score.objective, False) for score in scores]
+        return (yield from self._try(request.candidates, False, request.decode_above))
+
+    def _sweep(self, distance: int) -> Calls[bool]:
+        require_sweepable(self.search.space, distance, self.search.remaining)
+        largest = max(8, min(1024, CHARACTERS_A_ROUND // self._length))
+        waiting, size = self.search.space.at_distance(distance), 16
+        # Small rounds waste few queries on an early success, and large ones run faster.
+        while candidates := list(islice(waiting, size := min(2 * size, largest))):
+            scores = yield from self._try(candidates, proving=True)
+            if any(score.broken for score in scores):
+                return True
+        if self.cleared == distance - 1:
+            self.cleared = distance
+        return False
+
+    def _try(
+        self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None = None
+    ) -> Calls[list[Score]]:
+        # A candidate that no edit can follow matters only if it succeeds, and is checked then.
+        last = self.search.max_edits
+        early = [n for n, each in enumerate(candidates) if not proving and len(each.moves) != last]
+        refused = self._refused(candidates, early)
+        allowed = [number for number in range(len(candidates)) if number not in refused]
+        scores = yield from self._evaluate([candidates[n] for n in allowed], proving, decode_above)
+        by_number = dict(zip(allowed, scores, strict=True))
+        return [by_number.get(number, REFUSED) for number in range(len(candidates))]
+
+    def _refused(self, candidates: Sequence[Candidate], numbers: Sequence[int]) -> set[int]:
+        kept = self.search.space.within_limits([candidates[number] for number in numbers])
+        self.search.refusals += len(numbers) - len(kept)
+        return set(numbers) - {numbers[at] for at in kept}
+
+    def _evaluate(
+        self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None
+    ) -> Calls[list[Score]]:
+        scores = yield from self._score(
+            [each.input for each in candidates], proving, decode_above is None
+        )
+        self.tried += len(scores)
+        self.saw_a_change |= any(score.changed for score in scores)
+        scored = zip(scores, candidates, strict=False)
+        self.strongest = max([self.strongest, *scored], key=lambda pair: pair[0].objective)
+        suspects = [number for number, score in enumerate(scores) if score.broken]
+        suspects.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
+        if decode_above is not None:
+            suspects = [n for n in suspects[:1] if scores[n].objective > decode_above]
+            scores = [Score(score.objective, n in suspects) for n, score in enumerate(scores)]
+        for number in suspects:
+            candidate = candidates[number]
+            if self.best and len(self.best[0].moves) <= len(candidate.moves):
+                break
+            self._require_legal(candidate)
+            if self._refused(candidates, [number]):
+                scores[number] = REFUSED
+            elif candidate not in self._refuted and (
+                verdict := self.referee.confirm(candidate.input)
+            ):
+                self.best = (candidate, verdict)
+            else:
+                if self._was_plainly_broken(scores[number]):
+                    self.search.note(UNSTABLE)
+                self._refuted.append(candidate)
+                scores[number] = Score(scores[number].objective, False)
+        if len(scores) < len(candidates):
+            raise _BudgetSpentError
+        return scores
+
+    def _was_plainly_broken(self, score: Score) -> bool:
+        """Whether a suspect's own answer had met the goal, so that it was no mere near-tie."""
+        if self.model.scores is None:
+            return score.changed
+        is_decided = self.model.task.has_labels and self.screen.decides
+        return is_decided and score.objective > self.model.tolerance
+
+    def _require_legal(self, candidate: Candidate) -> None:
+        space, limit = self.search.space, self.search.max_edits
+        if len(candidate.moves) > limit or not space.contains(candidate):
+            raise JobError(
+                f"The method proposed edits outside its space: {candidate.edits}. It must make "
+                "its candidates with `search.space`, within `search.max_edits`."
+            )
+
+    def _score(
+        self, inputs: Sequence[Input], proving: bool, decode: bool = True
+    ) -> Calls[list[Score]]:
+        """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
+        keys = self._keys(inputs) if inputs else []
+        # A screen that can miss a success is no ground for a proof.
+        known = {} if proving and not self.screen.is_complete else self._scores
+        fresh: dict[Hashable, Input] = {}
+        for number, key in enumerate(keys):
+            if key not in known and key not in fresh:
+                if len(fresh) >= self.search.remaining:
+                    del keys[number:]
+                    break
+                fresh[key] = inputs[number]
+        self.search.queries += len(fresh)
+        scored = yield from self._screen(list(fresh.values()), proving, decode)
+        new = dict(zip(fresh, scored, strict=True))
+        if len(self._scores) * self._length < REMEMBERED_CHARACTERS:
+            self._scores.update(new)
+        return [new.get(key) or known[key] for key in keys]
+
+    def _keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        if self.screen.goal_reads_the_text:
+            return list(inputs)
+        try:
+            return self.model.keys(inputs)
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            return list(inputs)  # Scoring them will find the one that crashes the tokeniser.
+
+    def _screen(
+        self, inputs: list[Input], proving: bool, decode: bool = True
+    ) -> Calls[list[Score]]:
+        """Score a batch. If the model raises, halve it until the inputs at fault are found."""
+        try:
+            return (yield from self._screen_together(inputs, proving, decode))
+        except CrashError as crash:
+            if inputs == [self.original]:
+                raise crash.__cause__ or crash from None
+        if len(inputs) == 1:
+            return [self._crashed]
+        half = len(inputs) // 2
+        first = yield from self._screen(inputs[:half], proving, decode)
+        return first + (yield from self._screen(inputs[half:], proving, decode))
+
+    @property
+    def _crashed(self) -> Score:
+        """A suspect, which says nothing about where to search. The final check decides."""
+        return Score(self.search.clean_objective, True)
+
+    def _screen_together(
+        self, inputs: list[Input], proving: bool, decode: bool
+    ) -> Calls[list[Score]]:
+        """One forced pass for every input, then decoding only for those that need it."""
+        screen, clean = self.screen, self.referee.clean.reply
+        objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
+        changed = [False] * len(inputs)
+        scores = self.model.scores if screen.helps_a_proof or not proving else None
+        is_trusted = bool(
+            scores and scores.decodes_greedily and (screen.is_complete or not proving)
+        )
+        if inputs and scores:
+            is_clean = inputs == [self.original] and screen.answer is clean.answer
+            ratings = (is_clean and clean.ratings) or (yield from ask(Call(inputs, screen.answer)))
+            objectives = screen.objective(ratings, inputs).tolist()
+            if is_trusted:
+                suspects = screen.suspects(ratings).tolist()
+        if not decode:
+            objectives = [objective + screen.progress(clean) for objective in objectives]
+        elif not (is_trusted and screen.decides):
+            unsure = [n for n, each in enumerate(inputs) if suspects[n] and each != self.original]
+            replies = (yield from ask(Call([inputs[n] for n in unsure]))) if unsure else []
+            decoded = dict(zip(unsure, replies, strict=True))
+            for number, strings in enumerate(inputs):
+                reply = decoded.get(number, clean)
+                suspects[number] = number in decoded and self.referee.is_met(strings, reply)
+                objectives[number] += screen.progress(reply)
+                changed[number] = reply.output != clean.output
+        found = map(Score, objectives, suspects, changed)
+        return [self._crashed if math.isnan(score.objective) else score for score in found]

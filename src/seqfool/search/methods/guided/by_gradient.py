@@ -1,0 +1,128 @@
+"""First guesses at each move's gain, from two backward passes.
+
+A confident model is flat around the text, so its gradient there says little. The second pass is
+made with the most sensitive words faded, that is, moved towards the average embedding. The
+gradient there tells which tokens would push furthest in their place. The lowest effort makes one
+pass, with every word half faded.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqfool.core.edit_kind import Candidate
+from seqfool.search.embedding_deltas import EmbeddingDeltas
+from seqfool.search.methods.guided.belief import Floats
+from seqfool.search.methods.guided.efforts import Effort
+from seqfool.search.methods.guided.options import (
+    Guess,
+    Option,
+    Region,
+    best_options,
+    regions_of,
+    swap_penalty,
+)
+from seqfool.search.protocol import GradientResult, Requests, Search
+from seqfool.search.sites import span_now
+
+FADED_WORDS = 4
+FADE_OF_SENSITIVE, FADE_OF_OTHERS, FADE_OF_ALL = 0.7, 0.3, 0.5
+
+# Fitted by maximum likelihood on DistilBERT and the first 200 rows of SST-2's development set.
+BASE_GAIN = -0.1
+WORD_WEIGHTS = np.array([0.17, 0.06, 0.39])
+MOVE_WEIGHTS = np.array([0.03, 0.11, 0.11, 0.04, 0.04, 0.01])
+WORD_FEATURE_SIZE = 3
+"""About the size that standardised move features reach, so one variance suits both."""
+
+
+def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[list[Option]]:
+    space, request = search.space, search.objective_gradient(base)
+    gradient_result: GradientResult = yield request._replace(
+        fade=FADE_OF_ALL if effort.gradients == 1 else 0.0
+    )
+    is_text = torch.tensor([place is not None for place in gradient_result.tokens.places])[:, None]
+    gradient = gradient_result.gradients[0] * is_text
+    spans = [
+        (region, _token_span(region, base, gradient_result)) for region in regions_of(space, base)
+    ]
+    spans.sort(key=lambda pair: -float(gradient[pair[1]].norm()))
+    with_deltas = (
+        (region, span, EmbeddingDeltas(region.slots, base, gradient_result))
+        for region, span in spans
+    )
+    chosen = list(
+        islice((word for word in with_deltas if word[2].has_legal(space, base)), effort.words)
+    )
+    if not chosen:
+        return []
+
+    centre = gradient_result.model.average_vector
+    towards_centre = gradient_result.model.towards_average(gradient_result.tokens)
+    faded_gradient = gradient
+    if effort.gradients > 1:
+        fade = torch.full((len(gradient), 1), FADE_OF_OTHERS)
+        for _, span, _ in chosen[:FADED_WORDS]:
+            fade[span] = FADE_OF_SENSITIVE
+        faded_result = yield request._replace(offset=fade * towards_centre)
+        faded_gradient = faded_result.gradients[0] * is_text
+
+    features_by_word = np.array(
+        [
+            [
+                gradient[span].norm(),
+                faded_gradient[span].norm(),
+                (faded_gradient[span] * towards_centre[span]).sum(),
+            ]
+            for _, span, _ in chosen
+        ],
+        dtype=float,
+    )
+    features_by_word *= WORD_FEATURE_SIZE / (np.abs(features_by_word).max(axis=0) + 1e-30)
+    options = []
+    for (region, _, deltas), word_features in zip(chosen, features_by_word, strict=True):
+        move_features = _move_features(deltas, gradient, faded_gradient, centre)
+        guesses = _guesses(deltas, word_features, move_features, swap_penalty(search, base))
+        options += best_options(space, base, region, guesses, effort.moves_a_word)
+    return options
+
+
+def _token_span(region: Region, base: Candidate, gradient_result: GradientResult) -> slice:
+    start, end = span_now(base, region.slots[0])[0], span_now(base, region.slots[-1])[0]
+    first, last = gradient_result.tokens.covering(region.field, start, max(end, start + 1))
+    return slice(min(first, len(gradient_result.tokens.ids) - 1), max(last, first + 1))
+
+
+def _move_features(
+    deltas: EmbeddingDeltas, gradient: Tensor, faded_gradient: Tensor, centre: Tensor
+) -> Floats:
+    """[move, feature], standardised within the word: the estimates rank well but scale badly."""
+    estimates = [
+        deltas.along(gradient),
+        deltas.along(faded_gradient),
+        deltas.new_tokens_along(gradient.sum(dim=0), centre),
+        deltas.new_tokens_along(faded_gradient.sum(dim=0), centre),
+        deltas.covered(faded_gradient.norm(dim=1)),
+        deltas.squared_lengths.sqrt(),
+    ]
+    features = torch.stack(estimates, dim=1).double().numpy()
+    # The floor keeps rounding errors in a constant estimate from passing for differences.
+    spread = features.std(axis=0) + 1e-4 * np.abs(features).max(axis=0) + 1e-30
+    standardised: Floats = (features - features.mean(axis=0)) / spread
+    return standardised
+
+
+def _guesses(
+    deltas: EmbeddingDeltas, word_features: Floats, move_features: Floats, swap_cost: float
+) -> Iterator[Guess]:
+    """A guess for each move in one word, the best first."""
+    priors = BASE_GAIN + word_features @ WORD_WEIGHTS + move_features @ MOVE_WEIGHTS
+    priors -= swap_cost * np.array([slot.kind == "swap" for slot in deltas.slots])
+    features = np.hstack([np.tile(word_features, (len(move_features), 1)), move_features])
+    for move in np.argsort(-priors, kind="stable").tolist():
+        old, new = deltas.change(move)
+        whole = (*old, None, *new)
+        yield Guess(deltas.edit(move), new[0], new[-1], whole, features[move], priors[move])

@@ -1,0 +1,75 @@
+"""What each `--effort` spends."""
+
+from typing import Literal, NamedTuple
+
+
+class Effort(NamedTuple):
+    gradients: int
+    """Backward passes for each edit: 1 or 2."""
+    words: int
+    """How many of the most sensitive words are considered for each edit."""
+    moves_a_word: int
+    round_size: int
+    """How many candidates are scored together before the estimates are updated."""
+    min_queries: int
+    """Queries spent on each edit, however poor the prospects."""
+    max_queries: int
+    min_chance: float
+    """Past `min_queries`, the search goes on while a query's chance of success is above this."""
+    beam: int
+    """How many other starting points are tried for a success with one edit fewer."""
+    decodes: Literal["last", "promising", "all"] = "all"
+    """Which candidates are fully decoded, where that is costly.
+
+    `last`: the best of each edit. `promising`: the best of a round, if it is near the best so far.
+    `all`: every one that the screen cannot rule out.
+    """
+    sweeps: bool = False
+    """Whether every single edit is tried at the end, to prove that two are the fewest."""
+
+
+EFFORTS = {
+    "low": Effort(
+        gradients=1,
+        words=6,
+        moves_a_word=24,
+        round_size=4,
+        min_queries=8,
+        max_queries=12,
+        min_chance=0.05,
+        beam=0,
+        decodes="last",
+    ),
+    "medium": Effort(
+        gradients=2,
+        words=10,
+        moves_a_word=48,
+        round_size=4,
+        min_queries=32,
+        max_queries=88,
+        min_chance=1e-4,
+        beam=1,
+        decodes="promising",
+    ),
+    "high": Effort(
+        gradients=2,
+        words=16,
+        moves_a_word=96,
+        round_size=8,
+        min_queries=96,
+        max_queries=240,
+        min_chance=1e-6,
+        beam=3,
+    ),
+    "max": Effort(
+        gradients=2,
+        words=24,
+        moves_a_word=128,
+        round_size=8,
+        min_queries=192,
+        max_queries=400,
+        min_chance=0,
+        beam=6,
+        sweeps=True,
+    ),
+}

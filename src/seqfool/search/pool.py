@@ -1,0 +1,146 @@
+"""Running many examples' searches side by side, with their model calls merged into one batch."""
+
+import time
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+from typing import Any, NamedTuple, TypeVar
+
+from seqfool.core.crashes import may_be_the_text
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Answer, Reply
+from seqfool.core.result import Result
+
+
+class Call(NamedTuple):
+    """Rate `answer` for each input or, with no answer, predict."""
+
+    inputs: Sequence[Input]
+    answer: Answer | None = None
+
+
+Out = TypeVar("Out")
+Calls = Generator[Call, Any, Out]
+Drive = Calls[Result]
+
+
+class CrashError(Exception):
+    """The model raised on a call, and one of its inputs may be why."""
+
+
+def ask(call: Call) -> Calls[Any]:
+    """The model's response to `call`."""
+    try:
+        return (yield call)
+    except Exception as error:
+        if may_be_the_text(error):
+            raise CrashError from error
+        raise
+
+
+def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
+    """The model's reply to each input, or None where that input crashes it."""
+    if not inputs:
+        return []
+    try:
+        return list((yield from ask(Call(inputs))))
+    except CrashError:
+        if len(inputs) == 1:
+            return [None]
+    half = len(inputs) // 2
+    return (yield from replies_to(inputs[:half])) + (yield from replies_to(inputs[half:]))
+
+
+def run_alone(model: Model, calls: Calls[Out]) -> Out:
+    """Serve one generator's calls as they come."""
+    try:
+        call = next(calls)
+        while True:
+            try:
+                (response,) = _merged(model, [call])
+            except Exception as error:
+                call = calls.throw(error)
+            else:
+                call = calls.send(response)
+    except StopIteration as finished:
+        result: Out = finished.value
+        return result
+
+
+@dataclass
+class _Running:
+    drive: Drive
+    call: Call | None = None
+    response: Any = None
+    seconds: float = 0.0
+
+
+def run_pooled(model: Model, drives: Iterable[Drive], width: int) -> Generator[Result, None, None]:
+    """Results as they finish, with `width` searches under way at a time."""
+    waiting = iter(drives)
+    running: list[_Running] = []
+    while running := running + [_Running(each) for each in islice(waiting, width - len(running))]:
+        unfinished = []
+        for each in running:
+            result = _advance(each)
+            if result is None:
+                unfinished.append(each)
+            else:
+                yield replace(result, seconds=round(each.seconds, 4))
+        running = unfinished
+        for rating in (True, False):
+            _serve(model, [r for r in running if r.call and (r.call.answer is not None) == rating])
+
+
+def _advance(running: _Running) -> Result | None:
+    started = time.perf_counter()
+    try:
+        if isinstance(running.response, Exception):
+            running.call = running.drive.throw(running.response)
+        else:
+            running.call = running.drive.send(running.response)
+    except StopIteration as finished:
+        result: Result = finished.value
+        return result
+    finally:
+        running.seconds += time.perf_counter() - started
+    return None
+
+
+def _serve(model: Model, group: list[_Running]) -> None:
+    calls = [each.call for each in group if each.call]
+    if not calls:
+        return
+    started = time.perf_counter()
+    responses: list[Any]
+    try:
+        responses = _merged(model, calls)
+    except Exception as error:
+        if len(group) > 1:
+            # Only the search that caused the error should hear of it.
+            for each in group:
+                _serve(model, [each])
+            return
+        responses = [error]
+    a_row = (time.perf_counter() - started) / sum(len(call.inputs) for call in calls)
+    for each, call, response in zip(group, calls, responses, strict=True):
+        each.response = response
+        each.seconds += a_row * len(call.inputs)
+
+
+def _merged(model: Model, calls: list[Call]) -> list[Any]:
+    inputs = [strings for call in calls for strings in call.inputs]
+    ends = accumulate(len(call.inputs) for call in calls)
+    rows = [slice(end - len(call.inputs), end) for call, end in zip(calls, ends, strict=True)]
+    answers = [call.answer for call in calls if call.answer for _ in call.inputs]
+    if not answers:
+        replies = model.replies(inputs)
+        return [replies[own] for own in rows]
+    assert model.scores  # The driver asks for ratings only of a model that gives them.
+    ratings = model.scores.rate(inputs, answers)
+    return [
+        Ratings(*(tensor[own, : len(answers[own.start].tokens)] for tensor in ratings))
+        for own in rows
+    ]

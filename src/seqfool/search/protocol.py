@@ -1,0 +1,145 @@
+"""What passes between a method and the driver.
+
+A method is a generator. It yields requests and is sent the answers. It never runs the model,
+counts its own queries or declares its own success.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, NamedTuple, TypeVar
+
+from torch import Tensor
+
+from seqfool.core.capabilities import Gradients
+from seqfool.core.edit_kind import Candidate
+from seqfool.core.inputs import Input
+from seqfool.core.parts import Part
+from seqfool.core.screen import Screen
+from seqfool.core.tokens import Tokens
+from seqfool.edits.space import EditSpace
+
+MAX_SWEEP = 10_000_000
+
+Item = TypeVar("Item")
+
+
+class Score(NamedTuple):
+    objective: float
+    """Higher is nearer to success."""
+    broken: bool
+    changed: bool = False
+    """Whether the output was seen to differ from the clean one."""
+
+
+REFUSED = Score(-math.inf, False)
+"""The answer for a candidate that breaks a limit, such as `--min-similarity`."""
+REFUSALS_A_QUERY = 3
+"""Refusals are not charged, but each costs a judge's time, so methods weigh them in."""
+
+
+class Try(NamedTuple):
+    """Score candidates. Answered with a Score for each."""
+
+    candidates: Sequence[Candidate]
+    decode_above: float | None = None
+    """To spare decoding: only the best candidate can succeed, and only above this objective."""
+
+
+class Probe(NamedTuple):
+    """Score strings outside the edit space: charged, but never a success."""
+
+    inputs: Sequence[Input]
+
+
+class Sweep(NamedTuple):
+    """Try every candidate at a distance, until one succeeds. Answered with whether one did.
+
+    The driver does the enumerating, so that a proof never rests on a method's word.
+    """
+
+    distance: int
+
+
+class Gradient(NamedTuple):
+    """Differentiate `measure` of the logits by the embeddings. Answered with a GradientResult."""
+
+    input: Input
+    measure: Callable[[Tensor], Tensor]
+    offset: Tensor | None = None
+    """Added to the embeddings first."""
+    fade: float = 0.0
+    """How far the text's embeddings are first moved towards the average embedding."""
+
+
+class GradientResult(NamedTuple):
+    values: Tensor
+    gradients: Tensor
+    """[value, token, width], at the cost of one backward pass a value."""
+    tokens: Tokens
+    model: Gradients
+    """For its tokeniser and embeddings."""
+
+
+Request = Try | Probe | Sweep | Gradient
+Requests = Generator[Request, Any, Item]
+"""A generator that yields requests, is sent their answers, and returns an `Item`."""
+
+
+@dataclass
+class Search:
+    """What a method may know. The driver keeps the counts."""
+
+    space: EditSpace
+    screen: Screen
+    max_edits: int
+    max_queries: int | None
+    random: Random
+    has_gradients: bool
+    clean_objective: float = 0.0
+    queries: int = 0
+    gradients: int = 0
+    refusals: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def remaining(self) -> float:
+        return (self.max_queries or math.inf) - self.queries
+
+    @property
+    def work(self) -> int:
+        return self.queries + self.refusals // REFUSALS_A_QUERY
+
+    def share(self, parts: int) -> float:
+        """One of `parts` equal shares of the remaining queries, and never less than one."""
+        return max(1, self.remaining // parts) if self.max_queries else self.remaining
+
+    def note(self, remark: str) -> None:
+        if remark not in self.notes:
+            self.notes.append(remark)
+
+    def objective_gradient(self, candidate: Candidate) -> Gradient:
+        screen, strings = self.screen, candidate.input
+        return Gradient(
+            strings, lambda logits: screen.objective(screen.rate(logits[None]), [strings])
+        )
+
+    def loss_gradient(self, candidate: Candidate) -> Gradient:
+        screen = self.screen
+        return Gradient(candidate.input, lambda logits: screen.loss(screen.rate(logits[None])))
+
+
+class Method(Part, ABC):
+    """A way to search. docs/extending.md has an example."""
+
+    needs_gradients = False
+    default_max_edits: int | None = None
+    """None leaves it to the unit of the edits."""
+    default_max_queries: int | None = 1000
+    """None for a method that ends by itself."""
+
+    @abstractmethod
+    def run(self, search: Search) -> Requests[None]:
+        """Yield requests for one row. The driver keeps the smallest success among them."""

@@ -1,0 +1,37 @@
+"""The two screens that several tasks share."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from seqfool.core.inputs import Input
+from seqfool.core.ratings import Ratings
+from seqfool.core.screen import Screen
+
+
+class AwayFromAnswer(Screen):
+    """Rules out the candidates for which every step of the clean answer is still the likeliest."""
+
+    def suspects(self, ratings: Ratings) -> Tensor:
+        return ratings.margins.amin(dim=1) < self.clean.model.tolerance
+
+
+class TowardsAnswer(Screen):
+    """Rules out the candidates for which `answer` is not the likeliest, at the steps `steps`."""
+
+    steps: slice | list[int] = slice(None)
+
+    def _chosen(self, ratings: Ratings) -> Ratings:
+        return Ratings(ratings.log_probs[:, self.steps], ratings.margins[:, self.steps])
+
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
+        return self._chosen(ratings).soft_margin()
+
+    def suspects(self, ratings: Ratings) -> Tensor:
+        return self._chosen(ratings).margins.amin(dim=1) > -self.clean.model.tolerance
+
+    def loss(self, ratings: Ratings) -> Tensor:
+        return self._chosen(ratings).log_probs.sum(dim=1)
+
+    def gaps(self, logits: Tensor, offset: int, rivals: int) -> Tensor:
+        return self._chosen(self.rate(logits[None])).margins.amin(dim=1)
