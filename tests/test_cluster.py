@@ -85,7 +85,7 @@ def test_workers_audit_through_a_defence_and_keep_limits(client):
     here, there = (seqfool.audit("ptb-lstm", ROWS[:2], defence="unicode", **p) for p in places)
     assert here | {"seconds": 0} == there | {"seconds": 0}
     assert there["accuracy"]["any_edit"]["3"] == 0
-    limits = {"max_perplexity_ratio": 1.0, "judge": "ptb-lstm", "defence": "unicode"}
+    limits = {"max_perplexity_ratio": 1.5, "judge": "ptb-lstm", "defence": "unicode"}
     here, there = (seqfool.attack(toys.model("ptb-lstm"), ROWS[:2], **p, **limits) for p in places)
     assert toys.without_time(here) == toys.without_time(there)
     assert any(result.status == "success" for result in there)

@@ -69,7 +69,8 @@ def test_a_success_that_only_a_batch_gives_is_not_one():
     def model(texts):
         return [[float(len(texts) > 1), 0.5] for _ in texts]
 
-    assert seqfool.attack(model, "good", method="exhaustive")[0].status == "robust"
+    # Nor is it a proof, since the model's answers depend on more than its text.
+    assert seqfool.attack(model, "good", method="exhaustive")[0].status == "failed"
 
 
 def test_sparing_decoding_checks_only_the_best_candidate(monkeypatch):

@@ -24,7 +24,7 @@ TARGETS = {
 # Texts and positions. A method must reach the target from one: on random weights, none suits all.
 NEAR_THE_TARGET = {name: [(TEXT, None)] for name in toys.NAMES} | {
     "ptb-lstm": [("because", None)],
-    "bert": [("he said", None), (TEXT, None)],
+    "bert": [("he said", None), (TEXT, None), ("bad movie", None)],
     "t5": [(TEXT, 12), ("the cat", None), (TEXT, None)],
     "module": [("thc film is good", None)],
     "strings": [("he iz good", None)],

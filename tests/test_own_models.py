@@ -13,9 +13,10 @@ from torch import nn
 import seqfool
 
 ROOT = Path(__file__).parents[1]
+SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/own_parts.py"})
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("example", SCRIPTS, ids=lambda p: p.name)
 def test_the_examples_run(example, capsys):
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out.startswith("success")

@@ -11,6 +11,7 @@ import seqfool
 from seqfool.core.inputs import Input
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits.alphabets import ALPHABETS
+from seqfool.edits.languages.english import ENGLISH
 
 TEXT = "the film is good"
 
@@ -18,8 +19,13 @@ TEXT = "the film is good"
 @given(st.text("abcdeopxyABCHOP .,", min_size=1, max_size=20), st.integers(0, 99))
 def test_unicode_undoes_look_alikes_and_invisible_characters(text, seed):
     random = Random(seed)
-    twins, hidden = ALPHABETS["homoglyph"].substitutes, ALPHABETS["invisible"].insertions("")
-    attacked = "".join(random.choice(c + twins(c)) + random.choice(["", "", *hidden]) for c in text)
+    twins, hidden = (
+        ALPHABETS["homoglyph"].substitutes,
+        ALPHABETS["invisible"].insertions("", ENGLISH),
+    )
+    attacked = "".join(
+        random.choice(c + twins(c, ENGLISH)) + random.choice(["", "", *hidden]) for c in text
+    )
     assert clean_unicode(attacked) == text
 
 
@@ -82,7 +88,7 @@ def test_defences_apply_in_the_order_given():
 
 def test_tokens_and_the_window_map_back_to_the_raw_text():
     model, raw = seqfool.defend(toys.model("bert"), "unicode"), "\u200b\u200bthe fi\u200blm is"
-    places = [place for place in model.tokenise(Input.of(raw)).places if place]
+    places = [place for place in model.gradients.tokenise(Input.of(raw)).places if place]
     assert [clean_unicode(raw[p.start : p.end]) for p in places] == ["the", "film", "is"]
     long = "the\u200b film " * 50
     start, end = model.visible(Input.of(long))["text"]

@@ -51,7 +51,10 @@ def assert_resumed(folder, before, fresh):
     after = whole_rows(folder)
     assert len(after) == 2 * len(before)
     assert_holds(after[: len(before)], before)
-    assert_holds(whole_rows(fresh), after)
+    again = whole_rows(fresh)
+    assert_holds(again[len(before) :], after[len(before) :])
+    # The stored rows come from another processor, where a search may break a tie another way.
+    assert_holds(again, [{name: row[name] for name in ("status", "output")} for row in after])
     # A row that was searched again would have taken another time.
     assert [row["seconds"] for row in after[: len(before)]] == [row["seconds"] for row in before]
 

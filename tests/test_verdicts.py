@@ -226,7 +226,7 @@ def test_a_row_that_was_stored_as_robust_without_an_edit_is_flagged_and_redone(t
     path.write_text(stored.replace('"fell_short": false, ', ""))
     assert seqfool.load_run(tmp_path)[0].status == "robust"
     assert "calls 1 row robust on which no edit was possible" in caplog.text
-    assert "They are untested" in seqfool.report(tmp_path, tmp_path / "page.html").read_text()
+    assert "That is untested" in seqfool.report(tmp_path, tmp_path / "page.html").read_text()
     assert attack()[0].status == "untested"
 
 

@@ -7,7 +7,7 @@ class ModelDescription(TypedDict):
     name: str
     task: str
     unit: str
-    corrects_spelling: bool
+    corrects_spelling: NotRequired[bool]
     fingerprint: str | None
     reading: NotRequired[str]
     doubt: NotRequired[str | None]

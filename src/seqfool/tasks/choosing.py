@@ -27,7 +27,7 @@ def task_from(given: object) -> Task:
 
 def stored_task(model: ModelDescription) -> Task:
     """The task of a saved run. A file never makes seqfool import code, so a user's is plain."""
-    if model["corrects_spelling"]:
+    if model.get("corrects_spelling"):
         return Correction()
     return BUILT_IN.get(model["task"], Task())
 
