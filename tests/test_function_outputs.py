@@ -180,9 +180,7 @@ def test_a_number_is_a_regression_without_ratings():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"returns": "multilabel"}, "multilabel yet"),
-        ({"returns": "spans"}, "spans yet"),
-        ({"returns": "logit"}, "probabilities, logits, label, text, number"),
+        ({"returns": "logit"}, "probabilities, logits, label, text, multilabel"),
         ({"returns": "number", "labels": ["a", "b"]}, "Leave out `labels`"),
         ({"returns": "text"}, "read as giving text"),
         ({"returns": "label"}, "read as giving a label"),
@@ -256,9 +254,9 @@ def noise(text, width):
         (lambda t: [{"label": "a", "score": 0.1}, {"label": "b", "score": 0.2}], "multi-label"),
         (lambda t: {"rude": False, "threat": False}, "multi-label"),
         (lambda t: [int("a" in t), int("e" in t)], "multi-label"),
-        (lambda t: ["sport"], "multi-label"),
-        (lambda t: [], "multi-label"),
-        (lambda t: {"sport", "news"}, "multi-label"),
+        (lambda t: ["sport"], "multilabel"),
+        (lambda t: [], "multilabel"),
+        (lambda t: {"sport", "news"}, "multilabel"),
         (lambda t: noise(t, 384), "embedding"),
         (lambda t: noise(t, 10) / np.linalg.norm(noise(t, 10)), "embedding"),
         (lambda t: {"sequence": t, "labels": ["a", "b"], "scores": [0.6, 0.4]}, "zero-shot"),
@@ -270,20 +268,9 @@ def noise(text, width):
         (lambda t: math.nan, "no answer for any"),
     ],
 )
-def test_other_tasks_are_refused(function, message):
+def test_other_tasks_are_never_guessed(function, message):
     with pytest.raises(seqfool.InputError, match=message):
         seqfool.from_function(function, batched=False)
-
-
-def test_a_sentence_encoder_is_refused_without_being_run():
-    kind = type("Encoder", (), {"__module__": "sentence_transformers.model"})
-
-    class Tuned(kind):
-        def encode(self, texts):
-            raise AssertionError
-
-    with pytest.raises(seqfool.InputError, match="embeddings"):
-        seqfool.from_function(Tuned().encode)
 
 
 def test_many_classes_are_not_an_embedding():
@@ -304,6 +291,7 @@ def test_many_classes_are_not_an_embedding():
 def test_a_logit_that_never_crosses_zero_is_warned_of(shift, warns, caplog):
     model = seqfool.from_function(lambda text: len(text.strip()) + shift)
     assert model.reading.startswith("one logit: above 0 is class 1 (inferred")
+    seqfool.predict(model, TEXT)
     assert ('returns="number"' in caplog.text) == warns
 
 

@@ -245,8 +245,8 @@ def test_a_models_own_code_is_never_run(saved):
 
 def test_a_model_without_a_task_is_refused():
     module, tokenizer = toys.tiny_bert()
-    with pytest.raises(seqfool.InputError, match="BertModel"):
-        seqfool.load((module.bert, tokenizer))
+    with pytest.raises(seqfool.InputError, match="BertModel is an embedding model"):
+        seqfool.predict((module.bert, tokenizer), "the film")
 
 
 @pytest.mark.hub

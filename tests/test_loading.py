@@ -178,15 +178,9 @@ def test_a_head_of_another_size_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "settings", "named"),
     [
-        ("BartForQuestionAnswering", BART, "question-answering"),
-        ("BertForQuestionAnswering", SIZES, "question-answering"),
-        ("BertForTokenClassification", SIZES, "token classifier"),
         ("BertForMaskedLM", SIZES, "masked language model"),
-        ("BertModel", SIZES, "embedding model"),
-        ("T5EncoderModel", architectures.SEQ2SEQ["LongT5ForConditionalGeneration"], "embedding"),
-        (BERT, {**SIZES, "problem_type": "multi_label_classification"}, "multi-label"),
+        ("BertForMultipleChoice", SIZES, "multiple-choice"),
         (BERT, {**SIZES, "problem_type": "regression"}, "gives 2 numbers"),
-        (BERT, {**SIZES, "problem_type": "regression", "num_labels": 1}, "--returns number"),
     ],
 )
 def test_a_model_for_another_task_is_named(name, settings, named, tmp_path):
@@ -197,31 +191,27 @@ def test_a_model_for_another_task_is_named(name, settings, named, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "options", "named"),
+    ("name", "settings", "task"),
     [
-        ("zero-shot-classification", {}, "zero-shot"),
-        ("feature-extraction", {}, "feature-extraction"),
-        ("text-classification", {"function_to_apply": "sigmoid"}, "multi-label"),
+        ("BartForQuestionAnswering", BART, "qa"),
+        ("BertForQuestionAnswering", SIZES, "qa"),
+        ("BertForTokenClassification", SIZES, "tagging"),
+        (BERT, {**SIZES, "problem_type": "multi_label_classification"}, "multilabel"),
+        (BERT, {**SIZES, "problem_type": "regression", "num_labels": 1}, "regression"),
     ],
 )
-def test_a_pipeline_for_another_task_is_named(task, options, named):
+def test_the_task_is_found_from_the_class_and_the_config(name, settings, task, tmp_path):
+    pair = build(name, settings)
+    for given in (pair, save(tmp_path, *pair)):
+        assert seqfool.load(given).task.name == task
+
+
+@pytest.mark.parametrize("task", ["zero-shot-classification", "feature-extraction"])
+def test_a_pipeline_is_never_read_as_the_classifier_inside_it(task):
     module, tokenizer = build(BERT)
-    pipeline = transformers.pipeline(task, module, tokenizer=tokenizer, device="cpu", **options)
-    with pytest.raises(seqfool.InputError, match=named):
-        seqfool.load(pipeline)
-
-
-def test_sentence_transformers_are_refused(tmp_path):
-    members = {"__module__": "sentence_transformers.model"}
-
-    def encode(self, texts):
-        return torch.ones(len(texts), 384)
-
-    embedder = type("SentenceTransformer", (torch.nn.Module,), members | {"encode": encode})()
-    (save(tmp_path, *build(LLAMA)) / "modules.json").write_text("[]")
-    for given in (embedder, embedder.encode, tmp_path):
-        with pytest.raises(seqfool.InputError, match=r"sentence-transformers.*gives vectors"):
-            seqfool.load(given)
+    pipeline = transformers.pipeline(task, module, tokenizer=tokenizer, device="cpu")
+    with pytest.raises(seqfool.InputError, match=r"--choices|--corpus"):
+        seqfool.attack(pipeline, TEXT)
 
 
 def test_one_output_is_a_logit_and_says_so():
@@ -250,8 +240,8 @@ def test_one_output_is_a_number_on_request(problem_type):
         (lambda: toys.shout, {"target_language": "fr"}, "--target-language is for"),
         (lambda: toys.model("bert"), {"returns": "number"}, "already loaded"),
         (lambda: build(BERT), {"revision": "v1"}, "--revision is for"),
-        (lambda: build(BERT), {"returns": "logits"}, "--returns is for"),
-        (lambda: build(BERT, num_labels=1), {"returns": "label"}, "one output"),
+        (lambda: build(LLAMA), {"returns": "logits"}, "--returns is for"),
+        (lambda: build(BERT, num_labels=1), {"returns": "label"}, "does not return label"),
         (lambda: build(LLAMA), {"source_language": "en"}, "--source-language is for"),
         (lambda: build(TRANSLATOR), {"target_language": "fr"}, "--target-language is for"),
     ],

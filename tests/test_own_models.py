@@ -152,17 +152,13 @@ def test_a_module_with_one_output_states_its_reading(head, reading):
 
 
 def test_a_module_that_gives_a_rating_is_warned_of(caplog):
-    seqfool.from_torch(Headed(1, lambda x: 3 + 2 * x.tanh()), toys.to_bytes)
+    seqfool.predict(seqfool.from_torch(Headed(1, lambda x: 3 + 2 * x.tanh()), toys.to_bytes), "a")
     assert "never crossed 0" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("classes", "head", "message"),
-    [(3, nn.Sigmoid(), "multi-label"), (384, nn.Identity(), "embedding")],
-)
-def test_a_module_of_another_task_is_refused(classes, head, message):
-    with pytest.raises(seqfool.InputError, match=message):
-        seqfool.from_torch(Headed(classes, head), toys.to_bytes)
+def test_a_module_that_gives_embeddings_is_refused():
+    with pytest.raises(seqfool.InputError, match="embedding"):
+        seqfool.from_torch(Headed(384, nn.Identity()), toys.to_bytes)
 
 
 def test_a_module_that_exits_is_an_error():

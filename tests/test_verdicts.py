@@ -366,3 +366,13 @@ def test_an_async_function_is_refused_by_name():
 
     with pytest.raises(seqfool.InputError, match="async"):
         seqfool.attack(later, "a film")
+
+
+def test_a_row_that_meets_the_goal_unedited_has_withstood_nothing():
+    audit = seqfool.audit(steady, ["a film"], goal=lambda clean, edited: True, fail_under=0.5)
+    assert (audit["passed"], audit["untested"], audit["accuracy"]["typos"]["1"]) == (False, 1, 0)
+
+
+def test_a_pattern_that_never_matches_passes_no_gate():
+    audit = seqfool.audit(toys.shout, ["a film"], answer_pattern=r"\d+", fail_under=0.5)
+    assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 0)

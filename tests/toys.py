@@ -82,7 +82,7 @@ def tiny_gpt(kind=transformers.GPT2LMHeadModel):
     model = kind(config)
     if kind is transformers.GPT2LMHeadModel:
         ids = torch.tensor([tokenizer(" ".join(CORPUS[:3]))["input_ids"]])
-        _fit(model, lambda: model(ids, labels=ids).loss)
+        fit(model, lambda: model(ids, labels=ids).loss)
     return model, tokenizer
 
 
@@ -101,11 +101,11 @@ def tiny_t5():
     model = transformers.T5ForConditionalGeneration(config)
     phrases = ["the film is good", "a bad dull story", "the cat sat on", "he said the theme"]
     ids = torch.tensor(wrapped(phrases)["input_ids"])
-    _fit(model, lambda: model(ids, labels=ids).loss)
+    fit(model, lambda: model(ids, labels=ids).loss)
     return model, wrapped
 
 
-def _fit(model, loss):
+def fit(model, loss):
     optimizer = torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(50):
         optimizer.zero_grad()

@@ -7,12 +7,12 @@ from seqfool.data.spool import Inputs, Spool
 from seqfool.jobs.evaluate import evaluate_rows
 from seqfool.options.commands import EvaluateOptions
 from seqfool.options.functions import with_options
-from seqfool.runs.loading import load_defended
+from seqfool.runs.loading import load_for_rows
 
 
 @with_options
 def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Evaluation:
-    """Measure a model on clean text: accuracy, perplexity, or chrF, whichever fits it.
+    """Measure a model on clean text: accuracy, F1, perplexity or chrF, as fits its task.
 
     Args:
         model: A name, a folder, a function, or anything else that `load` takes or gives.
@@ -28,4 +28,4 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         0.5
     """
     examples = Spool(inputs, options["limit"])
-    return evaluate_rows(load_defended(model, options), examples, options)
+    return evaluate_rows(load_for_rows(model, options, examples), examples, options)

@@ -12,6 +12,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
+from seqfool.core.replies import Answer, Reply
 from seqfool.core.result import texts_of
 from seqfool.core.task import AnyOtherOutput
 from seqfool.defences.smoothing import Deletion, SampleCrashError, certify_by_deletion
@@ -50,9 +51,10 @@ class DeletionCertifier:
             )
         except SampleCrashError as crash:
             return self._crashed(example, strings, crash.sample)
-        record = uncertified(example, "deletion")
-        record["covers"], record["bounds"] = self.covers(), {"lower": lower, "upper": upper}
-        record["correct"] = self._is_correct(label, example)
+        record = self._record(example)
+        record["bounds"] = {"lower": lower, "upper": upper}
+        smoothed = observed(self.model, example, strings, Reply(Answer(label, ())))
+        record["correct"] = self.model.task.is_correct(smoothed, example)
         if radius is None:
             record["abstained"] = True
             record["correct"] = None if record["correct"] is None else False
@@ -63,20 +65,24 @@ class DeletionCertifier:
 
     def _crashed(self, example: Example, strings: Input, sample: Input) -> Certificate:
         """The smoothed classifier has no answer either, so it abstains."""
-        clean = observed(self.model, example.id, strings, self.model.reply(strings))
+        clean = observed(self.model, example, strings, self.model.reply(strings))
         verdict = Referee(AnyOtherOutput(), clean, has_a_screen=True).confirm(sample)
         if verdict is None or verdict.crash is None:
             raise SeqfoolError("The model failed once on a copy of this text, then answered it.")
-        record = uncertified(example, "deletion")
-        record["covers"], record["abstained"] = self.covers(), True
+        record = self._record(example)
+        record["abstained"] = True
         record["correct"] = None if example.label is None else False
         record["counterexample"] = Counterexample(
-            **texts_of(sample), output=None, edits=[], crash=verdict.crash
+            **texts_of(sample), columns={}, output=None, edits=[], crash=verdict.crash
         )
         return record
 
-    def _is_correct(self, label: str, example: Example) -> bool | None:
-        return None if example.label is None else self.model.matches(label, str(example.label))
+    def _record(self, example: Example) -> Certificate:
+        record = uncertified(example, "deletion")
+        record["covers"] = self.covers()
+        if columns := self.model.columns_of(example):
+            record["columns"] = columns
+        return record
 
 
 def _digest(strings: Input) -> bytes:

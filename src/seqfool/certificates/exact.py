@@ -37,6 +37,7 @@ class ExactCertifier:
                 output=result.adversarial_output,
                 edits=[edit._asdict() for edit in result.edits],
                 crash=result.crash,
+                columns=result.adversarial_columns,
             )
         return record
 
@@ -44,6 +45,6 @@ class ExactCertifier:
         if self.model.task.truth(example) is None:
             return None
         # A result keeps only the output's string, and a task may need its value.
-        strings = example.as_input(self.plan.options["prefix"])
-        clean = observed(self.model, example.id, strings, self.model.reply(strings))
+        strings = self.model.input_of(example, self.plan.options["prefix"])
+        clean = observed(self.model, example, strings, self.model.reply(strings))
         return self.model.task.is_correct(clean, example)

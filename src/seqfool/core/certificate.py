@@ -3,13 +3,14 @@
 from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.example import Example, Label
-from seqfool.core.result import FORMAT_VERSION, Texts, texts_of
+from seqfool.core.result import FORMAT_VERSION, Texts
 
 
 class Counterexample(Texts):
     output: str | None
     edits: list[dict[str, Any]]
     crash: NotRequired[str | None]
+    columns: NotRequired[dict[str, str]]
 
 
 class Bounds(TypedDict):
@@ -31,6 +32,7 @@ class Certificate(Texts):
     radius: int
     abstained: bool
     untested: NotRequired[bool]
+    columns: NotRequired[dict[str, Any]]
     notes: list[str]
     method: str
     certified: bool
@@ -41,7 +43,8 @@ def uncertified(example: Example, method: str, error: str | None = None) -> Cert
     """A row's record before anything is proved."""
     return Certificate(
         id=example.id,
-        **texts_of(example.as_input()),
+        text=example.text,
+        pair=example.pair,
         label=example.label,
         output=None,
         correct=None,

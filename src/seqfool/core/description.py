@@ -28,7 +28,7 @@ class Description(TypedDict):
     input: InputDescription
     versions: dict[str, str]
     broken_when: NotRequired[str]
-    loading: NotRequired[dict[str, str]]
+    loading: NotRequired[dict[str, Any]]
     """The options with which the model was loaded."""
     parts: NotRequired[dict[str, str]]
     """A fingerprint of each judge and calibration, and of each part of the user's own."""

@@ -1,6 +1,6 @@
 """The record of a detection."""
 
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.result import Texts
 
@@ -24,3 +24,4 @@ class Detection(Texts):
     threshold: float
     calibrated: bool
     format_version: int
+    columns: NotRequired[dict[str, Any]]

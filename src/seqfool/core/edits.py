@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-MAIN_FIELD = "text"
+MAIN_FIELD, PAIR_FIELD = "text", "pair"
 
 
 class Edit(NamedTuple):

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.errors import InputError
-from seqfool.core.inputs import Input
 
 MAX_CHARACTERS = 100_000
+ENTITY_TYPES = "entity_types"
+"""The column of the types, or tags, that the data marks anywhere."""
+IS_IMPOSSIBLE = "is_impossible"
+"""SQuAD 2's column. Where a row has it, true or false, a model may give no answer."""
 
 
 class LabelledSpan(TypedDict):
@@ -37,9 +40,6 @@ class Example:
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
     """The -1 that stood in the data, where it was read as no label."""
 
-    def as_input(self, prefix: str = "") -> Input:
-        return Input.of(self.text, self.pair, prefix)
-
     def unlabelled(self) -> "Example":
         """Only what the model reads."""
         return Example(self.id, self.text, self.pair, problem=self.problem, columns=self.columns)
@@ -49,7 +49,7 @@ class Example:
             raise InputError(self.problem)
         if not self.text.strip():
             raise InputError("The text is empty. Give at least one character that is not a space.")
-        for text in self.as_input().values:
+        for text in (self.text, self.pair or ""):
             if len(text) > MAX_CHARACTERS:
                 raise InputError(
                     f"The text has {len(text):,} characters, and the limit is "

@@ -4,32 +4,51 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from seqfool.core.edits import MAIN_FIELD, Edit, apply_edits
+from seqfool.core.edits import MAIN_FIELD, PAIR_FIELD, Edit, apply_edits
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.prompts import TEMPLATE_FIELD, FilledPrompt, placeholders
+
+Parts = tuple[str | int, ...]
+"""A row of the template's own text and of numbers, which are places in its `names`."""
 
 
 class Template(NamedTuple):
     """How fields become segments: the one or two strings that a model's tokeniser is given.
 
-    No edit touches the template's own text.
+    No edit touches the template's own text, unless `Input.opened` has made it a field.
     """
 
     names: tuple[str, ...]
-    segments: tuple[tuple[str | int, ...], ...]
-    """Each is a row of the template's own text and of numbers, which are places in `names`."""
+    segments: tuple[Parts, ...]
+    prompt: FilledPrompt | None = None
+    """What the first segment was made from, if the user gave a template."""
+    choices: tuple[str, ...] = ()
+    """The answers that the row offers: its choices, or its candidates to rank."""
 
 
 @lru_cache(maxsize=16)
 def _plain_template(prefix: str, has_pair: bool) -> Template:
     if has_pair:
-        return Template((MAIN_FIELD, "pair"), ((prefix, 0), (1,)))
+        return Template((MAIN_FIELD, PAIR_FIELD), ((prefix, 0), (1,)))
     return Template((MAIN_FIELD,), ((prefix, 0),))
+
+
+def _parts_of(prompt: FilledPrompt, written: str, names: tuple[str, ...]) -> Parts:
+    parts: list[str | int] = [prompt.before]
+    for piece in (*(piece for _, piece in prompt.pieces(written, names)), prompt.after):
+        if isinstance(piece, str) and isinstance(parts[-1], str):
+            parts[-1] += piece
+        else:
+            parts.append(piece)
+    return tuple(parts)
 
 
 class Input(NamedTuple):
     """One row, as a model gets it.
 
     `text` is its main field and `fields` has them all. `segments()` gives the strings to read,
-    with any prefix in place.
+    with any prefix or template in place.
     """
 
     values: tuple[str, ...]
@@ -41,6 +60,46 @@ class Input(NamedTuple):
         values = (text,) if pair is None else (text, pair)
         return cls(values, _plain_template(prefix, pair is not None))
 
+    @classmethod
+    def of_row(cls, example: Example, prefix: str = "") -> "Input":
+        return cls.of(example.text, example.pair, prefix)
+
+    @classmethod
+    def of_fields(cls, fields: Mapping[str, str]) -> "Input":
+        """Each field in a segment of its own, for showing and measuring."""
+        segments = tuple((number,) for number in range(len(fields)))
+        return cls(tuple(fields.values()), Template(tuple(fields), segments))
+
+    def within(self, prompt: FilledPrompt) -> "Input":
+        """The same fields inside a prompt. A pair that it does not use stays a second segment."""
+        names = self.template.names
+        first = _parts_of(prompt, prompt.written, names)
+        unused = [(n,) for n, name in enumerate(names) if name == PAIR_FIELD and n not in first]
+        return Input(self.values, self.template._replace(segments=(first, *unused), prompt=prompt))
+
+    def with_choices(self, choices: Iterable[str]) -> "Input":
+        return Input(self.values, self.template._replace(choices=tuple(choices)))
+
+    def field_for(self, name: str) -> str:
+        """The field that a column is read as: `text` for `question`, say."""
+        prompt = self.template.prompt
+        return dict(prompt.aliases).get(name, name) if prompt else name
+
+    def opened(self, name: str | None) -> "Input":
+        """With a column of the prompt, or the prompt itself, as a field that edits can reach."""
+        if name is None or self.field_for(name) in self.template.names:
+            return self
+        prompt = self.template.prompt
+        closed = {**dict(prompt.columns), TEMPLATE_FIELD: prompt.written} if prompt else {}
+        closed.pop("choices", None)
+        if prompt is None or name not in closed:
+            raise InputError(
+                f"There is no {name} to edit. Give --field one of: "
+                f"{', '.join([*self.template.names, *closed])}."
+            )
+        template = self.template._replace(names=(*self.template.names, name))
+        return Input((*self.values, closed[name]), template).within(prompt)
+
     @property
     def fields(self) -> Mapping[str, str]:
         return dict(zip(self.template.names, self.values, strict=True))
@@ -50,36 +109,49 @@ class Input(NamedTuple):
         return self.values[0]
 
     @property
+    def choices(self) -> tuple[str, ...]:
+        return self.template.choices
+
+    @property
     def prefix(self) -> str:
         """The template's text before the first field."""
-        first = self.template.segments[0][0]
+        first = self._segments()[0][0]
         return first if isinstance(first, str) else ""
 
     def field(self, name: str) -> str:
         return self.values[self.template.names.index(name)]
 
     def segments(self) -> tuple[str, ...]:
-        return tuple(map(self._filled, self.template.segments))
+        return tuple(map(self._filled, self._segments()))
 
     def segment_of(self, name: str) -> int:
         number = self.template.names.index(name)
-        return next(at for at, parts in enumerate(self.template.segments) if number in parts)
+        return next((at for at, parts in enumerate(self._segments()) if number in parts), 0)
 
     def seen(self, name: str | None = None) -> str:
         """The whole segment that holds a field or, by default, the first segment."""
-        return self._filled(self.template.segments[self.segment_of(name) if name else 0])
+        return self._filled(self._segments()[self.segment_of(name) if name else 0])
 
-    def offset(self, name: str) -> int:
-        """Where `field(name)` starts within `seen(name)`."""
-        parts = self.template.segments[self.segment_of(name)]
-        return len(self._filled(parts[: parts.index(self.template.names.index(name))]))
+    def offset(self, name: str, at: int = 0) -> int:
+        """Where the character `at` of `field(name)` lies within `seen(name)`."""
+        prompt, names = self.template.prompt, self.template.names
+        if prompt is None or name != TEMPLATE_FIELD:
+            parts = self._segments()[self.segment_of(name)]
+            return self._length_of(parts[: parts.index(names.index(name))]) + at
+        *earlier, (start, _) = [p for p in prompt.pieces(self.field(name), names) if p[0] <= at]
+        return self._length_of([prompt.before, *(piece for _, piece in earlier)]) + at - start
+
+    def placeholders(self, name: str) -> list[tuple[int, int]]:
+        """The spans of a field that stand for other text."""
+        found = placeholders(self.field(name)) if name == TEMPLATE_FIELD else ()
+        return [(each.start, each.end) for each in found]
 
     def joined(self) -> str:
         """The fields as one text, without the template, as a reader would judge them."""
         return " ".join(self.values)
 
     def length(self) -> int:
-        return sum(map(len, self.segments()))
+        return sum(map(self._length_of, self._segments()))
 
     def with_values(self, values: Iterable[str]) -> "Input":
         return Input(tuple(values), self.template)
@@ -89,7 +161,9 @@ class Input(NamedTuple):
         return Input((*self.values[:at], value, *self.values[at + 1 :]), self.template)
 
     def mapped(self, change: Callable[[str], str]) -> "Input":
-        return self.with_values(map(change, self.values))
+        """`change` applied to the row's own text, and not to the prompt."""
+        fields = self.fields.items()
+        return self.with_values(t if name == TEMPLATE_FIELD else change(t) for name, t in fields)
 
     def edited(self, edits: Iterable[Edit]) -> "Input":
         """`edits` must be in order, and must not overlap."""
@@ -98,5 +172,14 @@ class Input(NamedTuple):
             tuple([apply_edits(text, edits, name) for name, text in fields]), self.template
         )
 
+    def _segments(self) -> tuple[Parts, ...]:
+        names, segments, prompt, _ = self.template
+        if prompt is None or names[-1] != TEMPLATE_FIELD:
+            return segments
+        return (_parts_of(prompt, self.values[-1], names), *segments[1:])
+
     def _filled(self, parts: Iterable[str | int]) -> str:
         return "".join([part if isinstance(part, str) else self.values[part] for part in parts])
+
+    def _length_of(self, parts: Iterable[str | int]) -> int:
+        return sum([len(part if isinstance(part, str) else self.values[part]) for part in parts])

@@ -11,6 +11,7 @@ from seqfool.core.words import Word, find_words
 class Language:
     """The word lists are functions, so that each is read only when it is needed."""
 
+    code: str
     name: str
     letters: str
     neighbouring_keys: Mapping[str, str]
@@ -19,6 +20,8 @@ class Language:
     common_words: Callable[[], Sequence[str]]
     """What word edits put in, where the model has no vocabulary of whole words."""
     stop_words: Callable[[], frozenset[str]]
+    sound_alikes: Callable[[str], str] | None = None
+    """Where a slip is a whole wrong character, as in Chinese: those that sound like one."""
 
     def describe(self) -> str:
         return self.name

@@ -1,9 +1,11 @@
 """What every model offers."""
 
+import hashlib
+import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,6 +15,7 @@ from seqfool.core.errors import InputError, NoAnswerError, ReadingError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.parts import Part, fingerprint_of
+from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Reply, Span
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 SINGLE_PRECISION = 1e-3
 """The tolerance of a model whose batches differ only by rounding in single precision."""
+REMOTE_NOISE = 0.1
+"""How far a server's probabilities may move by rounding, since it batches requests as they come."""
 
 
 class Model(Part, ABC):
@@ -38,9 +43,21 @@ class Model(Part, ABC):
     words: Sequence[str] = ()
     """The words that edits may put in, for a model with a vocabulary of whole words."""
     default_unit = "char"
+    default_field: str | None = None
+    """The one field that is edited, unless the user names another. None is all of them."""
     takes_pairs = False
+    takes_templates = True
+    prompt: Prompt | None = None
+    base: "Model | None" = None
+    """The model as it was loaded, if a template, choices or a corpus have put it to a use."""
+    settings: Mapping[str, Any] = {}
+    """The options of that use."""
+    depends_on_columns = False
+    """Whether a column of choices or candidates would put it to another use."""
     is_small = False
     """Whether it is quick enough for a report to run every method on it."""
+    is_remote = False
+    """Whether a server runs it. Its requests are counted in this process."""
     tolerance = SINGLE_PRECISION
     """Margins closer to zero than this may have another sign in another batch."""
     reserved: re.Pattern[str] | None = None
@@ -68,6 +85,19 @@ class Model(Part, ABC):
     @property
     def training(self) -> "Trainable | None":
         return None
+
+    def why_untrainable(self) -> str:
+        return (
+            f"{self.name} has no weights that seqfool can train. Give a bundled or Hugging Face "
+            "model, or one from seqfool.from_torch."
+        )
+
+    def measure_noise(self) -> None:
+        """Set `tolerance`, where that can be measured. Every job calls it first."""
+
+    def is_repeatable(self, strings: Input) -> bool:
+        """Whether, as far as can be seen, it always answers an input alike. A proof needs that."""
+        return True
 
     def replies(self, inputs: Sequence[Input]) -> list[Reply]:
         """`predict`, with every answer checked and made a `Reply`."""
@@ -100,12 +130,31 @@ class Model(Part, ABC):
         """A string that changes when the model does, so that a saved run is not resumed wrongly."""
         return fingerprint_of(self)
 
+    def identity(self) -> str:
+        """The fingerprint of the model together with its use. A corpus counts by its content."""
+        settings = {name: value for name, value in self.settings.items() if name != "corpus"}
+        if not settings:
+            return self.fingerprint()
+        content = json.dumps([self.fingerprint(), settings], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()
+
     def input_of(self, example: Example, prefix: str = "") -> Input:
         example.check()
-        strings = example.as_input(prefix)
+        strings = Input.of_row(example, prefix)
+        if self.prompt:
+            strings = strings.within(self.prompt.filled(example, prefix, self.supplied(example)))
         if len(strings.template.segments) > 1 and not self.takes_pairs:
-            raise InputError(f"{self.name} reads one text, not a pair. Leave the pair out.")
+            remedy = "Put {pair} in the template" if self.prompt else "Leave the pair out"
+            raise InputError(f"{self.name} reads one text, not a pair. {remedy}.")
         return strings
+
+    def supplied(self, example: Example) -> Mapping[str, str]:
+        """Values for a prompt's placeholders that are not simply the row's columns."""
+        return {}
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        """The columns that `input_of` reads. Records keep them, so that a row can be replayed."""
+        return self.prompt.columns_of(example) if self.prompt else {}
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         """Values that are equal only for inputs that the model cannot tell apart."""

@@ -1,10 +1,11 @@
 """The records that commands give back."""
 
+import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import singledispatch
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
-from seqfool.core.edits import Edit
+from seqfool.core.edits import MAIN_FIELD, PAIR_FIELD, Edit
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import Input
@@ -24,6 +25,10 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 class Likely(TypedDict):
     answer: str
     probability: float
+    text: NotRequired[str]
+    """The start of the document, where the answer is a document's id."""
+    score: NotRequired[float]
+    """A ranker's own score, such as a cosine."""
 
 
 class StageRecord(TypedDict):
@@ -67,15 +72,32 @@ class Texts(TypedDict):
 
 
 def texts_of(strings: Input) -> Texts:
-    return Texts(text=strings.text, pair=strings.fields.get("pair"))
+    return Texts(text=strings.text, pair=strings.fields.get(PAIR_FIELD))
+
+
+def texts_in(example: Example) -> Texts:
+    return Texts(text=example.text, pair=example.pair)
+
+
+def other_fields(strings: Input) -> dict[str, str]:
+    """Any column of a prompt, or the prompt itself, that was opened to edits."""
+    return {n: text for n, text in strings.fields.items() if n not in (MAIN_FIELD, PAIR_FIELD)}
 
 
 def input_in(record: Texts) -> Input:
     return Input.of(record["text"], record["pair"])
 
 
-def example_in(record: Texts, row: int) -> Example:
-    return Example(row, record["text"], record["pair"])
+def example_in(record: Texts, row: int, columns: dict[str, Any] | None = None) -> Example:
+    return Example(row, record["text"], record["pair"], columns=columns or {})
+
+
+def stored_value(value: object) -> Any:
+    """A structured answer in JSON's types, or None if JSON cannot hold it."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError):
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +105,8 @@ class Prediction:
     """A model's answer to one row.
 
     `output` is the answer as a string, and `top` the likeliest answers with their probabilities,
-    where the model gives them. A row that could not be answered has an `error`.
+    where the model gives them. `value` holds an answer that is more than a string: labels, a
+    number, spans or document ids. A row that could not be answered has an `error`.
     """
 
     id: int
@@ -93,6 +116,7 @@ class Prediction:
     top: list[Likely] | None = None
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    value: Any = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -127,6 +151,10 @@ class Result(Prediction):
     battery: Battery | None = None
     fell_short: bool = False
     crash: str | None = None
+    adversarial_value: Any = None
+    expected: Any = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    adversarial_columns: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]
@@ -144,25 +172,41 @@ def is_robust_untested(result: Result) -> bool:
     return result.status == "robust" and NO_LEGAL_EDIT in result.notes
 
 
-def original_input(record: Prediction, prefix: str = "") -> Input:
-    return Input.of(record.text, record.pair, prefix)
+def original_input(record: Prediction) -> Input:
+    """The row's text, its pair, and any other field that was edited, without a template."""
+    fields = dict(Input.of(record.text, record.pair).fields)
+    if isinstance(record, Result):
+        fields |= {name: str(record.columns[name]) for name in record.adversarial_columns}
+    return Input.of_fields(fields)
 
 
-def edited_input(success: Result, prefix: str = "") -> Input:
-    return Input.of(success.adversarial or "", success.adversarial_pair, prefix)
+def with_edits_of(success: Result, original: Input) -> Input:
+    """An input of the row that `success` is of, with the fields as they were edited."""
+    edited = {
+        MAIN_FIELD: success.adversarial,
+        PAIR_FIELD: success.adversarial_pair,
+        **success.adversarial_columns,
+    }
+    for name in success.adversarial_columns:
+        original = original.opened(name)
+    return original.with_values(edited.get(n) or text for n, text in original.fields.items())
+
+
+def edited_input(success: Result) -> Input:
+    return with_edits_of(success, original_input(success))
 
 
 def example_of(result: Result) -> Example:
-    """The row that a result is of."""
+    """The row that a result is of, with those of its columns that the model read."""
     given = (result.text, result.pair, result.label, result.reference, result.target)
-    return Example(result.id, *given)
+    return Example(result.id, *given, columns=result.columns)
 
 
 def result_of(example: Example, method: str, status: Status) -> Result:
     """A result that holds only what was given."""
     return Result(
         id=example.id,
-        **texts_of(example.as_input()),
+        **texts_in(example),
         label=example.label,
         reference=example.reference,
         target=example.target,
@@ -171,6 +215,11 @@ def result_of(example: Example, method: str, status: Status) -> Result:
     )
 
 
-def with_adversarial(result: Result, edited: Input) -> Result:
-    texts = texts_of(edited)
-    return replace(result, adversarial=texts["text"], adversarial_pair=texts["pair"])
+def with_adversarial(result: Result, original: Input, edited: Input) -> Result:
+    return replace(
+        result,
+        adversarial=edited.text,
+        adversarial_pair=edited.fields.get(PAIR_FIELD, result.pair),
+        columns=result.columns | other_fields(original),
+        adversarial_columns=other_fields(edited),
+    )

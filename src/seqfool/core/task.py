@@ -1,14 +1,16 @@
 """All that differs between classifying, predicting the next word, translating and so on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal, GoalFunction
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import Observation
 from seqfool.core.parts import Part
+from seqfool.core.replies import Reply, Span
 
 
 class Answered(TypedDict):
@@ -17,8 +19,16 @@ class Answered(TypedDict):
     id: int
     error: str | None
     text: str
+    """What the model was given. In an audit it may have a typo."""
+    original: str
+    """The row's own text, which the spans of its label point into."""
     truth: str
+    expected: Any
+    columns: dict[str, Any]
+    """Those that `Model.columns_of` keeps."""
     output: str | None
+    """None if the text crashed the model."""
+    value: Any
     correct: bool | None
 
 
@@ -31,6 +41,14 @@ class Evaluation(TypedDict, total=False):
     chrf: float
     corrected: float | None
     kept: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    exact_match: float
+    mrr: float
+    pearson: float | None
+    spearman: float | None
+    mean_error: float
     rows: int
     errors: int
 
@@ -63,6 +81,12 @@ class Task(Part):
     """Whether answers are sentences, which BLEU and chrF can compare."""
     copies_its_input = False
     """Whether the output is the input, mended. A real word put in is then not the model's fault."""
+    goal_follows_the_label = False
+    """Whether a row's label says what its goal is about, so that a certificate needs it too."""
+    quotes_its_input = False
+    """Whether a harmless typo shows in the output, so that a changed output is no near miss."""
+    metrics: tuple[str, ...] = ()
+    """Its usual figures, among those of `evaluate`. An audit gives them beside accuracy."""
 
     def describe(self) -> str:
         """It completes "The output is read as"."""
@@ -79,9 +103,25 @@ class Task(Part):
         """The goal of `--target`."""
         raise InputError(f"--target is for a model that gives labels or words, not {model.name}.")
 
+    def expected(self, model: Model, example: Example) -> Any:
+        """The row's right answer in the form of a structured `value`, if it has one."""
+        return None
+
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         """Whether a clean answer is right, or None if the row cannot tell."""
         return None
+
+    def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
+        """By field, the spans that must stay as they are for the right answer to stay right."""
+        return {}
+
+    def remarks(self, prediction: Observation) -> list[str]:
+        """What the user should know about how a clean answer is held against its label."""
+        return []
+
+    def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
+        """The reply to what a defence made of `raw`, with any spans pointing into `raw` itself."""
+        return reply
 
     def is_fair_test(self, prediction: Observation, example: Example) -> bool:
         """Whether an edit that was found on another model says anything on this row."""

@@ -17,9 +17,7 @@ class Place(NamedTuple):
     end: int
 
 
-class _FieldTokens(NamedTuple):
-    """The tokens of a field's segment, with offsets that count from the start of the field."""
-
+class _SegmentTokens(NamedTuple):
     numbers: list[int]
     starts: list[int]
     ends: list[int]
@@ -34,25 +32,30 @@ class Tokens:
     extras: dict[str, list[int]] = field(default_factory=dict)
 
     @cached_property
-    def _by_field(self) -> dict[str, _FieldTokens]:
+    def _by_field(self) -> dict[str, _SegmentTokens]:
+        """The tokens of the segment that holds each field."""
         found = {}
         for name in self.input.fields:
-            segment, shift = self.input.segment_of(name), self.input.offset(name)
+            segment = self.input.segment_of(name)
             own = {n: p for n, p in enumerate(self.places) if p and p.segment == segment}
-            found[name] = _FieldTokens(
+            found[name] = _SegmentTokens(
                 list(own),
-                [place.start - shift for place in own.values()],
-                [place.end - shift for place in own.values()],
+                [place.start for place in own.values()],
+                [place.end for place in own.values()],
             )
         return found
 
     def at(self, name: str, offset: int) -> int | None:
         """The token that holds an offset of a field, or else the last one before it."""
         numbers, starts, _ = self._by_field[name]
-        return numbers[max(bisect_right(starts, offset) - 1, 0)] if numbers else None
+        place = self.input.offset(name, offset)
+        return numbers[max(bisect_right(starts, place) - 1, 0)] if numbers else None
 
     def covering(self, name: str, start: int, end: int) -> Span:
-        """The range of tokens that overlap a span of a field: empty, but in place, if none do."""
+        """The range of tokens that overlap a span of `input.seen(name)`.
+
+        If none do, it is empty, but in place.
+        """
         numbers, starts, ends = self._by_field[name]
         first, last = bisect_right(ends, start), bisect_left(starts, end)
         if first < last:

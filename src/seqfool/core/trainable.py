@@ -8,6 +8,7 @@ from typing import Self
 from torch import Tensor, nn
 
 from seqfool.core.capabilities import Gradients
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer
@@ -19,18 +20,25 @@ class Trainable(Model, Gradients):
     module: nn.Module
     embedding: nn.Module
     learning_rate = 1e-3
+    saves_only_weights = False
+    """If so, `save` writes no whole model, and the weights go back into the user's own module."""
     line_end = ""
     """What a language model should write after a row of its training text."""
     longest_answer = 256
     """In tokens, for fine-tuning a language model."""
 
     @property
-    def training(self) -> "Trainable":
+    def training(self) -> "Trainable | None":
         return self
 
     @abstractmethod
     def copied(self) -> Self:
         """A copy whose weights may change."""
+
+    def right_answer(self, example: Example, strings: Input) -> Answer | None:
+        """What the row says that the answer to `strings` should be, if it says."""
+        truth = self.task.truth(example)
+        return None if truth is None else self.answer(truth)
 
     @abstractmethod
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:

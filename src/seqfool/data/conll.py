@@ -8,9 +8,9 @@ from typing import Any, TextIO
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import MAX_CHARACTERS
+from seqfool.core.tags import PREFIXED_TAG, place_tokens, spans_of
 from seqfool.data.columns import NO_COLUMN, Columns
 from seqfool.data.contents import Contents, Fields, Unreadable
-from seqfool.data.tags import PREFIXED_TAG, place_tokens, spans_of
 
 LINES_SEARCHED = 2000
 CONLLU_WIDTH, CONLLU_PART_OF_SPEECH = 10, 3

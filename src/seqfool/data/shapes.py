@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from seqfool.core.example import Example
+from seqfool.core.tags import place_tokens, spans_of
 from seqfool.data.cells import json_value
 from seqfool.data.columns import Columns, plain_name
 from seqfool.data.contents import Fields, Unreadable
-from seqfool.data.tags import place_tokens, spans_of
 
 TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
 TAG_NAMES = ("ner_tags", "tags", "labels", "label", "pos_tags", "upos")

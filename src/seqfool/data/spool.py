@@ -7,12 +7,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.data.reading import Reading, read
 from seqfool.data.row_file import RowFile
+from seqfool.data.survey import LabelSurvey
+
+if TYPE_CHECKING:  # Reading rows needs no PyTorch.
+    from seqfool.core.model import Model
 
 log = logging.getLogger("seqfool.data")
 
@@ -30,10 +34,12 @@ class Spool:
                 log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
             inputs = [inputs]
         self._file, reading = RowFile(), read(inputs)
+        self._survey = LabelSurvey()
         self.rows = unreadable = 0
         digest, first_problem = hashlib.sha256(), None
         for example in islice(reading, limit):
             self._file.append(example)
+            self._survey.add(example)
             digest.update(_identity(example))
             self.rows += 1
             if example.problem is not None:
@@ -46,7 +52,22 @@ class Spool:
         """The sentence that says what was read. None for plain strings and for one text."""
 
     def __iter__(self) -> Iterator[Example]:
-        return iter(self._file)
+        return map(self._survey.applied_to, self._file)
+
+    @property
+    def columns(self) -> frozenset[str]:
+        """Those that the first readable row fills. Some, such as `choices`, decide the task."""
+        first = next(example for example in self if example.problem is None)
+        filled = {name for name, value in first.columns.items() if value is not None}
+        return frozenset(filled if first.pair is None else filled | {"pair"})
+
+    def fingerprint_for(self, model: "Model") -> str:
+        """`fingerprint`, which also covers any other columns that the model reads."""
+        digest, reads_any = hashlib.sha256(self.fingerprint.encode()), False
+        for columns in map(model.columns_of, self):
+            digest.update(json.dumps(columns).encode())
+            reads_any = reads_any or bool(columns)
+        return digest.hexdigest() if reads_any else self.fingerprint
 
     def mapped(self, change: Callable[[Example], Example]) -> "Spool":
         """A new spool with `change` applied to each row. It has a fingerprint of its own."""

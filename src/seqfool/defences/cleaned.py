@@ -78,10 +78,12 @@ class Cleaned(Wrapper):
         return self._cleaner.by_word(text) if self._cleaner.by_word else text
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return self.inner.replies(self._clean(inputs))
+        cleaned = self._clean(inputs)
+        return list(map(self.task.in_raw_text, self.inner.replies(cleaned), inputs, cleaned))
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.inner.reply(self._clean([strings])[0], in_full)
+        (cleaned,) = self._clean([strings])
+        return self.task.in_raw_text(self.inner.reply(cleaned, in_full), strings, cleaned)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         """Most typos are mended into one string, which is rated once."""

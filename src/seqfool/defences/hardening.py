@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -15,7 +15,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.result import edited_input, texts_of
+from seqfool.core.result import texts_of, with_edits_of
 from seqfool.core.trainable import Trainable
 from seqfool.defences.lessons import Lesson, lessons_of
 from seqfool.defences.pipeline import defend
@@ -71,9 +71,11 @@ class HardeningJob(Job):
         self.steps_an_epoch = math.ceil(len(examples) / recipe.rows_a_step)
         self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), MOST_STEPS)
         settings = stored_settings(attack.options, defence)
-        self.config = {"from": original.fingerprint(), **asdict(recipe), "attack": settings}
+        self.config = {"from": original.identity(), **asdict(recipe), "attack": settings}
         # Checkpoints store this fingerprint, so its form must stay.
-        rows = [(e.text, e.pair, e.label, e.reference) for e in examples]
+        rows: Sequence[object] = [(e.text, e.pair, e.label, e.reference) for e in examples]
+        if any(columns := [original.columns_of(example) for example in examples]):
+            rows = list(zip(rows, columns, strict=True))
         self.data_fingerprint = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._epoch: tuple[int, list[Sequence[Example]]] = (-1, [])
 
@@ -100,7 +102,8 @@ class HardeningJob(Job):
 
     def loss(self, step: int) -> Tensor:
         random, prefix = Random(f"{self.seed}/{step}"), self.attack.options["prefix"]
-        pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
+        rows = self._rows(step)
+        pairs = [lessons_of(self.teacher, row, prefix, random) for row in rows]
         clean, to_edit = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         # Made afresh, so that it remembers no answers of the earlier weights.
         pipeline = defend(self.student, self.defence)
@@ -111,7 +114,7 @@ class HardeningJob(Job):
             return loss
         inputs = [lesson.input for lesson in to_edit]
         if self.recipe.method == "attack":
-            inputs = self._attacked(pipeline, inputs)
+            inputs = self._attacked(pipeline, rows, inputs)
         else:
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
         edited = [Lesson(new, old.answer) for new, old in zip(inputs, to_edit, strict=True)]
@@ -122,14 +125,19 @@ class HardeningJob(Job):
             losses = self.student.losses([i for i, _ in lessons], [a for _, a in lessons])
         return losses.mean() if len(losses) else losses.sum().requires_grad_()
 
-    def _attacked(self, pipeline: Model, inputs: Sequence[Input]) -> list[Input]:
-        rows = [Example(number, **texts_of(strings)) for number, strings in enumerate(inputs)]
+    def _attacked(
+        self, pipeline: Model, examples: Sequence[Example], inputs: Sequence[Input]
+    ) -> list[Input]:
+        rows = [
+            replace(example.unlabelled(), id=number, **texts_of(strings))
+            for number, (example, strings) in enumerate(zip(examples, inputs, strict=True))
+        ]
         found = attack_examples(pipeline, rows, self.attack, len(rows), attack=strongest_edit)
         results = sorted(found, key=lambda result: result.id)
         if all(result.error for result in results):
             raise InputError(f"No row of a step could be attacked. {results[0].error}")
         return [
-            edited_input(result, old.prefix) if result.adversarial else old
+            with_edits_of(result, old) if result.adversarial else old
             for result, old in zip(results, inputs, strict=True)
         ]
 

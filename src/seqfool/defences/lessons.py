@@ -27,9 +27,8 @@ def lessons_of(
     A row without a label or a reference is taught what `teacher` says of its clean text.
     """
     strings = teacher.input_of(example, prefix)
-    truth = teacher.task.truth(example)
-    if truth is not None:
-        lesson = Lesson(strings, teacher.answer(truth))
+    if answer := teacher.right_answer(example, strings):
+        lesson = Lesson(strings, answer)
     elif teacher.language_model and (parts := _from_running_text(teacher, strings, random)):
         return parts
     else:

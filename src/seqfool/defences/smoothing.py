@@ -16,6 +16,7 @@ from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
+from seqfool.core.prompts import TEMPLATE_FIELD
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply, Span
 from seqfool.core.result import Likely
@@ -72,13 +73,16 @@ class Deletion(Defence):
         fields = [self._units(text) for text in strings.values]
         starts = [0, *accumulate(map(len, fields))]
         kept = (random.random((starts[-1], samples)) >= self.rate).T.tolist()
-        return [
+        copies = [
             strings.with_values(
                 self._joined(compress(units, row[start:]))
                 for units, start in zip(fields, starts, strict=False)
             )
             for row in kept
         ]
+        if TEMPLATE_FIELD not in strings.fields:
+            return copies
+        return [each.with_field(TEMPLATE_FIELD, strings.field(TEMPLATE_FIELD)) for each in copies]
 
     def _units(self, text: str) -> Sequence[str]:
         return text.split() if self.unit == "word" else text
@@ -137,7 +141,9 @@ class Smoothed(Wrapper):
 
     def _log_shares(self, replies: list[Reply], *wanted: str) -> tuple[list[str], Tensor]:
         """Each label's votes. Its mean probability, worth under one vote, breaks ties."""
-        votes = dict.fromkeys(_in_order(self, [*wanted, *(r.output for r in replies)]), 1e-6)
+        rivals = (likely["answer"] for reply in replies for likely in reply.top or ())
+        met = [*wanted, *(reply.output for reply in replies), *rivals]
+        votes = dict.fromkeys(_in_order(self, met), 1e-6)
         for reply in replies:
             votes[reply.output] += 1
             for likely in reply.top or ():

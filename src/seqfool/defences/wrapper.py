@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from random import Random
+from typing import Any
 
 from seqfool.core.capabilities import Gradients, LanguageModel, Scores
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import Part
@@ -24,6 +26,9 @@ class Defence(Part, ABC):
 class Wrapper(Model, Scores):
     """A model behind a defence. By itself it changes nothing, and passes on every capability."""
 
+    takes_templates = False
+    """The template belongs to the model inside, so it is given before the defence."""
+
     def __init__(self, inner: Model, defence: Defence | None = None, label: str = "") -> None:
         """`label` goes into the fingerprint, so a released defence must keep its own."""
         self.inner, self.defence, self.label = inner, defence, label
@@ -32,6 +37,8 @@ class Wrapper(Model, Scores):
         self.default_unit, self.takes_pairs = inner.default_unit, inner.takes_pairs
         self.is_small, self.tolerance, self.device = inner.is_small, inner.tolerance, inner.device
         self.reserved, self.special_outputs = inner.reserved, inner.special_outputs
+        self.default_field, self.settings = inner.default_field, inner.settings
+        self.is_remote = inner.is_remote
         self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
 
     @property
@@ -61,6 +68,12 @@ class Wrapper(Model, Scores):
     def training(self) -> Trainable | None:
         return self.inner.training
 
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return self.inner.input_of(example, prefix)
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        return self.inner.columns_of(example)
+
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         """What the inner model reads. Where that is random, one sample of it."""
         return list(inputs)
@@ -81,6 +94,12 @@ class Wrapper(Model, Scores):
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return self.inner.keys(inputs)
+
+    def measure_noise(self) -> None:
+        self.inner.measure_noise()
+
+    def is_repeatable(self, strings: Input) -> bool:
+        return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])
 
     def visible(self, strings: Input) -> dict[str, Span]:
         return self.inner.visible(strings)

@@ -16,7 +16,7 @@ class EditableField:
     def __init__(
         self, name: str, text: str, rules: EditRules, protected: Sequence[Span], visible: Span
     ) -> None:
-        """`protected` and `visible` are the model's: its special tokens, and its window."""
+        """`protected` holds special tokens and the like, and `visible` is the model's window."""
         self.name, self.text, self._rules, self._visible = name, text, rules, visible
         local = [each for each in rules.constraints if isinstance(each, FieldConstraint)]
         language = rules.language

@@ -45,7 +45,7 @@ class RunawayPatternError(JobError):
 def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
     """The span of each match of a `--protect-pattern`."""
     try:
-        return [found.span() for found in _compiled(pattern).finditer(text, timeout=SECONDS_A_TEXT)]
+        return [found.span() for found in compiled(pattern).finditer(text, timeout=SECONDS_A_TEXT)]
     except TimeoutError as error:
         raise RunawayPatternError(
             f"--protect-pattern {pattern!r} took more than {SECONDS_A_TEXT} seconds on one text. "
@@ -54,7 +54,7 @@ def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
 
 
 @lru_cache
-def _compiled(pattern: str) -> "regex.Pattern[str]":
+def compiled(pattern: str) -> "regex.Pattern[str]":
     flags = re.compile(pattern).flags
     outside, inside = _LITERALS, _LITERALS_IN_A_SET
     if not flags & re.ASCII:

@@ -63,7 +63,7 @@ def rules_from(options: SearchOptions, model: Model) -> EditRules:
         _constraints(options),
         _nearest_words(options, model, vocabulary),
         options["position"],
-        options["field"],
+        options["field"] or model.default_field,
         language,
     )
 

@@ -1,7 +1,7 @@
 """The edit space of one example: which strings an attack may try."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from random import Random
@@ -9,9 +9,9 @@ from random import Random
 from seqfool.core.constraint import Constraint
 from seqfool.core.edit_kind import Candidate, Slot
 from seqfool.core.edits import MAIN_FIELD, Edit, in_order, place_of
-from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
+from seqfool.core.replies import Span
 from seqfool.edits.fields import EditableField
 from seqfool.edits.rules import EditRules
 from seqfool.edits.whole_words import close_gaps
@@ -22,16 +22,25 @@ DRAWS = 200
 class EditSpace:
     """Every string made by unit edits of the original that do not overlap and keep the rules."""
 
-    def __init__(self, model: Model, original: Input, rules: EditRules) -> None:
-        self.original, self.rules, self._reserved_tokens = original, rules, model.reserved
+    def __init__(
+        self,
+        model: Model,
+        original: Input,
+        rules: EditRules,
+        protected: Mapping[str, Sequence[Span]] | None = None,
+    ) -> None:
+        """`protected` holds the spans of each field that the task needs left alone."""
+        self.original = original = original.opened(rules.field)
+        self.rules, self.protected, self._reserved_tokens = rules, protected or {}, model.reserved
         self.clean = Candidate((), (), original)
         self.fields = _fields_to_edit(original, rules)
         visible = model.visible(original)
-        self._fields = {
-            name: EditableField(name, text, rules, model.protected(text), visible[name])
-            for name, text in original.fields.items()
-            if name in self.fields
-        }
+        self._fields = {}
+        for name in self.fields:
+            text = original.field(name)
+            spans = [*model.protected(text), *original.placeholders(name)]
+            spans += self.protected.get(name, ())
+            self._fields[name] = EditableField(name, text, rules, spans, visible[name])
         of_candidates = [each for each in rules.constraints if isinstance(each, Constraint)]
         self._cheap = [each for each in of_candidates if not each.is_costly]
         self._costly = [each for each in of_candidates if each.is_costly]
@@ -177,8 +186,6 @@ class EditSpace:
 
 
 def _fields_to_edit(original: Input, rules: EditRules) -> list[str]:
-    if rules.field and rules.field not in original.fields:
-        raise InputError(f"There is no {rules.field} to edit. Give one, or leave out --field.")
     if rules.field or rules.position is not None:
-        return [rules.field or MAIN_FIELD]
+        return [original.field_for(rules.field or MAIN_FIELD)]
     return list(original.fields)

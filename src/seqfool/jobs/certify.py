@@ -3,7 +3,7 @@
 import json
 import logging
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from seqfool.core.description import basis_of
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import read_json
+from seqfool.core.inputs import Input
 from seqfool.core.parts import name_of
 from seqfool.core.result import example_in, input_in
 from seqfool.data.spool import Spool
@@ -73,6 +74,8 @@ def certify_exactly(
     # A certificate is about the answer, right or wrong, so no label may make a row skip.
     unlabelled = examples.mapped(Example.unlabelled)
     job = SearchJob.prepare(model, unlabelled, search)
+    if job.model.task.goal_follows_the_label:
+        job = replace(job, examples=examples)
     job.check_single_text()
     description = job.describe(fingerprinted=folder is not None)
     inner = folder / SEARCH_FOLDER if folder else None
@@ -81,7 +84,7 @@ def certify_exactly(
     claim = Claim(
         "exact certificates",
         FILES,
-        {"input": examples.fingerprint},
+        {"input": examples.fingerprint_for(job.model)},
         recognises=lambda place: (
             (place / SEARCH_FOLDER / RUN_FILE).exists() and _holds(place, "exact")
         ),
@@ -89,7 +92,7 @@ def certify_exactly(
     with _held(folder, claim), job.opened(inner, description) as results:
         log.info("%s", basis_of(description))
         run = job.collect(
-            unlabelled,
+            job.examples,
             job.search,
             results,
             description,
@@ -113,10 +116,10 @@ def certify_exactly(
 def certify_by_deletion(
     model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
 ) -> list[Certificate]:
-    certifier = _certifier(model, options)
+    certifier = _certifier(model, examples, options)
     identity = {
-        "model": certifier.model.fingerprint() if folder else None,
-        "input": examples.fingerprint,
+        "model": certifier.model.identity() if folder else None,
+        "input": examples.fingerprint_for(certifier.model),
         "deletion": asdict(certifier.deletion),
         "alpha": certifier.alpha,
         "seed": certifier.seed,
@@ -144,7 +147,7 @@ def certify_by_deletion(
         return _finish(store, certifier.radius, basis)
 
 
-def _certifier(model: Any, options: CertifyOptions) -> DeletionCertifier:
+def _certifier(model: Any, examples: Spool, options: CertifyOptions) -> DeletionCertifier:
     named, defences = Deletion(), listed(options["defence"])
     if defences and isinstance(first := defence_from(defences[0]), Deletion):
         named, defences = first, defences[1:]
@@ -157,7 +160,7 @@ def _certifier(model: Any, options: CertifyOptions) -> DeletionCertifier:
         SAMPLES if samples is None else samples,
     )
     check_compute(options)
-    base = defend(load_bare(model, options, options["device"]), defences)
+    base = defend(load_bare(model, options, options["device"], examples.columns), defences)
     require_classifier(base)
     return DeletionCertifier(
         base,
@@ -171,7 +174,7 @@ def _certifier(model: Any, options: CertifyOptions) -> DeletionCertifier:
 
 
 def _reproduces(certifier: DeletionCertifier, stored: Certificate) -> bool:
-    now = certifier.certificate(example_in(stored, stored["id"]))
+    now = certifier.certificate(example_in(stored, stored["id"], stored.get("columns")))
     if not (now["bounds"] and stored["bounds"]):
         return now["bounds"] == stored["bounds"]
     if now["output"] != stored["output"]:
@@ -198,7 +201,7 @@ def _is_of(folder: Path, certifier: DeletionCertifier, examples: Spool) -> bool:
     ):
         return False
     return summary["covers"] == certifier.covers() and all(
-        (input_in(stored), stored["label"]) == (row.as_input(), row.label)
+        (input_in(stored), stored["label"]) == (Input.of_row(row), row.label)
         and (stored["error"] or _reproduces(certifier, stored))
         for row, stored in zip(examples, store, strict=False)
     )

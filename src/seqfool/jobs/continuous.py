@@ -10,7 +10,7 @@ from seqfool.options.commands import ContinuousOptions
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import load_defended, say_reading, spool_texts
+from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import start_search
@@ -20,7 +20,8 @@ from seqfool.search.step_sizes import StepSizes, step_sizes
 
 
 def run_continuous(model: Any, inputs: Inputs, options: ContinuousOptions) -> list[StepSizes]:
-    examples, loaded = spool_texts(inputs, options), load_defended(model, options)
+    examples = spool_texts(inputs, options)
+    loaded = load_for_rows(model, options, examples)
     gradients = loaded.gradients
     if gradients is None:
         raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")

@@ -9,12 +9,12 @@ from typing import Any, TypedDict
 from seqfool.core.detection import Detection
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import FORMAT_VERSION, example_in, texts_of
+from seqfool.core.result import FORMAT_VERSION, example_in
 from seqfool.data.spool import Inputs
 from seqfool.jobs.threshold import ROWS_A_CALL, Threshold, threshold_from
 from seqfool.options.commands import DetectOptions, ThresholdOptions
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import load_bare, load_defended, say_reading, spool_texts
+from seqfool.runs.loading import load_bare, load_for_rows, say_reading, spool_texts
 from seqfool.runs.outputs import Claim, claimed, require_writable
 from seqfool.runs.resuming import require_reproduced
 from seqfool.runs.rows import guarded, run_rows
@@ -29,14 +29,15 @@ def store_detections(
     options: DetectOptions,
     on_detection: Callable[[Detection], object] | None = None,
 ) -> Store[Detection]:
-    examples, loaded = spool_texts(inputs, options), load_defended(model, options)
+    examples = spool_texts(inputs, options)
+    loaded = load_for_rows(model, options, examples)
     folder = None if options["out"] is None else Path(options["out"])
     if folder:
         require_writable(folder / DETECTIONS_FILE)  # Calibrating comes first, and may take long.
     threshold = threshold_from(model, loaded, options)
     identity = {
-        "model": loaded.fingerprint() if folder else None,
-        "input": examples.fingerprint,
+        "model": loaded.identity() if folder else None,
+        "input": examples.fingerprint_for(loaded),
         "judge": threshold.detector.judge.fingerprint() if folder else None,
         "threshold": round(threshold.value, 2),
         "prefix": options["prefix"],
@@ -46,7 +47,7 @@ def store_detections(
         return _detections(loaded, threshold, rows, options["prefix"])
 
     def reproduces(stored: Detection) -> bool:
-        (now,) = inspect([example_in(stored, stored["id"])])
+        (now,) = inspect([example_in(stored, stored["id"], stored.get("columns"))])
         same_score = math.isclose(now["score"] or 0, stored["score"] or 0, rel_tol=0.01)
         return same_score and now["output"] == stored["output"]
 
@@ -84,7 +85,8 @@ def calibrate(model: Any, options: ThresholdOptions) -> Calibrated:
 def _record(row: Example, threshold: Threshold, error: str | None = None) -> Detection:
     return Detection(
         id=row.id,
-        **texts_of(row.as_input()),
+        text=row.text,
+        pair=row.pair,
         output=None,
         flagged=None,
         score=None,
@@ -102,7 +104,9 @@ def _detections(
     inputs = [model.input_of(row, prefix) for row in rows]
     found = zip(inputs, threshold.detector.suspects(inputs), model.replies(inputs), strict=True)
     records = [_record(row, threshold) for row in rows]
-    for record, (strings, suspect, reply) in zip(records, found, strict=True):
+    for row, record, (strings, suspect, reply) in zip(rows, records, found, strict=True):
+        if columns := model.columns_of(row):
+            record["columns"] = columns
         score, field, start, end = suspect
         text = strings.field(field)[start:end]
         record["output"], record["score"] = reply.output, score

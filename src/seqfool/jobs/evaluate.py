@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import cast
 
 from seqfool.core.capabilities import LanguageModel
@@ -10,6 +11,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
+from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
 from seqfool.data.spool import Spool
 from seqfool.metrics.labels import label_order_warning_of
@@ -28,10 +30,10 @@ def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Ev
     rows = model.task.rows_to_evaluate(examples, options["typos"], options["seed"])
     say_reading(model)
     # Without labels, a language model is measured on the text itself.
-    language_model = (
-        None if any(row.label is not None for row in examples) else model.language_model
-    )
-    answer = _checked if language_model else _answered
+    has_labels = any(row.label is not None for row in examples)
+    language_model = None if has_labels or model.prompt else model.language_model
+    remarks: set[str] = set()
+    answer = _checked if language_model else partial(_answered, remarks=remarks)
     work: Work[Example, Answered] = guarded(
         lambda batch: answer(model, batch, options["prefix"]), _record, rows_a_call=ROWS_A_CALL
     )
@@ -39,6 +41,8 @@ def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Ev
     run_rows(rows, work, store, Meter("Evaluating", examples.rows, options["progress"]))
     if model.task.has_labels and (warning := label_order_warning_of(store)):
         log.warning("%s", warning)
+    for remark in sorted(remarks):
+        log.warning("%s", remark)
     problems = [f"Row {row['id']}: {row['error']}" for row in store if row["error"]]
     if len(problems) == examples.rows:
         raise InputError(f"No row can be evaluated. {problems[0]}")
@@ -53,7 +57,18 @@ def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Ev
 
 
 def _record(row: Example, error: str | None = None) -> Answered:
-    return Answered(id=row.id, error=error, text=row.text, truth="", output=None, correct=None)
+    return Answered(
+        id=row.id,
+        error=error,
+        text=row.text,
+        original=row.text,
+        truth="",
+        expected=None,
+        columns={},
+        output=None,
+        value=None,
+        correct=None,
+    )
 
 
 def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answered]:
@@ -62,19 +77,25 @@ def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answere
     return list(map(_record, rows))
 
 
-def _answered(model: Model, rows: Sequence[Example], prefix: str) -> list[Answered]:
+def _answered(
+    model: Model, rows: Sequence[Example], prefix: str, remarks: set[str]
+) -> list[Answered]:
+    """It adds the task's remarks on the rows to `remarks`."""
     inputs, records = [model.input_of(row, prefix) for row in rows], list(map(_record, rows))
     for row, record in zip(rows, records, strict=True):
         truth = model.task.truth(row)
         if truth is None:
             raise InputError(model.task.missing_truth())
-        record["truth"] = truth
+        record["truth"], record["expected"] = truth, model.task.expected(model, row)
+        record["columns"] = model.columns_of(row)
     for row, record, strings, reply in zip(
         rows, records, inputs, model.replies(inputs), strict=True
     ):
-        record["output"] = reply.output
+        record["output"], record["value"] = reply.output, stored_value(reply.value)
+        prediction = observed(model, row, strings, reply)
+        remarks.update(model.task.remarks(prediction))
         try:
-            correct = model.task.is_correct(observed(model, row.id, strings, reply), row)
+            correct = model.task.is_correct(prediction, row)
             record["correct"] = None if correct is None else bool(correct)
         except JobError:
             raise

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -12,8 +13,10 @@ import torch
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION
+from seqfool.core.trainable import Trainable
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.hardening import HardeningJob, Recipe
 from seqfool.defences.pipeline import defence_from, defend
@@ -23,10 +26,9 @@ from seqfool.jobs.audit import run_audit
 from seqfool.jobs.training_folder import SAVED_MODEL_FILES, training_claim
 from seqfool.metrics.audit import Audit, Hardening
 from seqfool.models.loading import load
-from seqfool.models.torch_module import TorchModule
 from seqfool.options.commands import AuditOptions, HardenOptions
 from seqfool.options.declaring import picked
-from seqfool.options.shared import SearchOptions
+from seqfool.options.shared import LoadOptions, SearchOptions
 from seqfool.options.values import listed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.compute import tuned
@@ -46,13 +48,10 @@ QUERIES_AN_EDIT = 8
 
 def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
-    stages, bare = stages_of(load_bare(model, options, options["device"]))
+    stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
     original = bare.training
     if original is None:
-        raise InputError(
-            f"{bare.name} has no weights that seqfool can train. Give a bundled or Hugging Face "
-            "model, or one from seqfool.from_torch."
-        )
+        raise InputError(bare.why_untrainable())
     # The model is trained behind all of its defences, those that it came with too.
     defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
     options["defence"] = defence
@@ -87,7 +86,8 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
         del job  # The audits need its memory.
         if audited:
             record["before"] = _audit(original, audited, folder / "before", options)
-            record["after"] = _audit(_saved(original, options), audited, folder / "after", options)
+            saved = _saved(original, options, examples.columns)
+            record["after"] = _audit(saved, audited, folder / "after", options)
             write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
         write_json(folder / HARDENING_FILE, record)
     return record
@@ -102,10 +102,10 @@ def _search_options(options: HardenOptions) -> SearchOptions:
     return search
 
 
-def _require_teachable(model: Model, example: Example) -> None:
-    model.input_of(example)
-    if example.label is not None and not model.task.writes_text:
-        model.answer(str(example.label))
+def _require_teachable(model: Trainable, example: Example) -> None:
+    strings = model.input_of(example)
+    if not model.task.writes_text:
+        model.right_answer(example, strings)
 
 
 def _split(
@@ -115,23 +115,22 @@ def _split(
     others = rows if held_out is None else list(Spool(held_out))
     most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
     audited = Random(seed).sample(others, min(count, most))
-    unseen = {row.as_input() for row in (audited if held_out is None else others)}
-    training = [row for row in rows if row.as_input() not in unseen]
+    unseen = {Input.of_row(row) for row in (audited if held_out is None else others)}
+    training = [row for row in rows if Input.of_row(row) not in unseen]
     if not training:
         raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
     return training, audited
 
 
-def _saved(original: Model, options: HardenOptions) -> Model:
-    folder = Path(options["out"])
-    if isinstance(original, TorchModule):
-        return load(original, weights=folder)
-    return load(
-        folder.resolve(),
-        device=options["device"],
-        source_language=options["source_language"],
-        target_language=options["target_language"],
-    )
+def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
+    """The new model as a user would load it, in the same use as the old."""
+    folder, use = Path(options["out"]), picked(LoadOptions, original.settings)
+    if original.saves_only_weights:
+        return load(original.base or original, weights=folder, **use)
+    use["source_language"] = options["source_language"]
+    use["target_language"] = options["target_language"]
+    use["task"] = original.task.name
+    return load_bare(folder.resolve(), use, options["device"], columns)
 
 
 def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions) -> Audit:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqfool.core.example import Example
-from seqfool.core.result import Prediction, texts_of
+from seqfool.core.result import Prediction, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.options.commands import PredictOptions
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import load_defended, say_reading, spool_texts
+from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import Codec, Store
 
@@ -21,7 +21,8 @@ def store_predictions(
     options: PredictOptions,
     on_prediction: Callable[[Prediction], object] | None = None,
 ) -> Store[Prediction]:
-    examples, loaded = spool_texts(inputs, options), load_defended(model, options)
+    examples = spool_texts(inputs, options)
+    loaded = load_for_rows(model, options, examples)
 
     def answer(rows: Sequence[Example]) -> list[Prediction]:
         (row,) = rows
@@ -30,15 +31,16 @@ def store_predictions(
         return [
             Prediction(
                 id=row.id,
-                **texts_of(strings),
+                **texts_in(row),
                 output=reply.output,
                 top=reply.top,
+                value=stored_value(reply.value),
                 notes=loaded.remarks(strings),
             )
         ]
 
     def failed(row: Example, error: str) -> Prediction:
-        return Prediction(id=row.id, **texts_of(row.as_input()), error=error)
+        return Prediction(id=row.id, **texts_in(row), error=error)
 
     say_reading(loaded)
     store = Store(PREDICTIONS, examples.rows)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -10,9 +11,8 @@ from seqfool.core.result import (
     AUDIT,
     FORMAT_VERSION,
     Result,
-    edited_input,
     example_of,
-    original_input,
+    with_edits_of,
 )
 from seqfool.data.columns import normal_label_map
 from seqfool.edits.rules import EDIT_KINDS
@@ -101,11 +101,15 @@ class Replayer:
         example = example_of(result)
         if not self.same_task:
             return example.unlabelled()
-        label = example.label if isinstance(example.label, list) else self._renamed(example.label)
-        return replace(example, label=label, target=self._renamed(example.target))
+        return replace(
+            example, label=self._renamed(example.label), target=self._renamed(example.target)
+        )
 
-    def _renamed(self, label: object) -> str | None:
-        return None if label is None else self.labels.get(str(label).casefold(), str(label)) or None
+    def _renamed(self, label: Any) -> Any:
+        if label is None or isinstance(label, list):
+            return label
+        new = self.labels.get(str(label).casefold(), label)
+        return None if new == "" else new
 
     def _replay(self, result: Result) -> Replay:
         example, record = self._example(result), _uncounted(result)
@@ -124,11 +128,12 @@ class Replayer:
             for strings, reply in zip(inputs, replies, strict=True)
         )
         record["counted"], record["by_chance"] = True, fooling / max(len(inputs), 1)
-        record["fooled"] = referee.confirm(edited_input(result, self.prefix)) is not None
+        record["fooled"] = referee.confirm(with_edits_of(result, referee.clean.input)) is not None
         return record
 
     def _reproduces(self, result: Result, stored: Replay) -> bool:
-        if not answers_as_before(self.model, original_input(result, self.prefix), stored["output"]):
+        original = self.model.input_of(example_of(result), self.prefix)
+        if not answers_as_before(self.model, original, stored["output"]):
             return False
         return self._replay(result)["fooled"] == stored["fooled"]
 

@@ -51,8 +51,10 @@ def _attacked_place(result: Result, plan: Plan) -> tuple[str, int] | None:
     """The field and offset of the first edit or, without one, of the position that was set."""
     if result.edits:
         return result.edits[0].field, result.edits[0].start
-    field = plan.rules.field or MAIN_FIELD
-    text = original_input(result).field(field)
+    field, fields = plan.rules.field or MAIN_FIELD, original_input(result).fields
+    if field not in fields:
+        return None
+    text = fields[field]
     position = resolve_position(text, plan.rules)
     return None if position is None else (field, unit_spans(text, plan.rules)[position][0])
 

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import (
@@ -116,7 +117,7 @@ def suspects_of(
     def score(rows: Sequence[Example]) -> list[_Scored]:
         for row in rows:
             row.check()
-        suspects = detector.suspects([row.as_input() for row in rows])
+        suspects = detector.suspects([Input.of_row(row) for row in rows])
         return [
             _Scored(id=r.id, error=None, suspect=s) for r, s in zip(rows, suspects, strict=True)
         ]

@@ -1,28 +1,36 @@
 """Replaying every run on every model."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json
+from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.result import FORMAT_VERSION
+from seqfool.defences.pipeline import defend
 from seqfool.jobs.replay import Replayer, label_map_of
 from seqfool.metrics.transfer import Replay, TransferCell, overall_transfer, summarise_replays
+from seqfool.options.checks import flag
 from seqfool.options.commands import TransferOptions
-from seqfool.options.shared import PathLike
+from seqfool.options.declaring import picked
+from seqfool.options.shared import LoadOptions, PathLike, UseOptions
 from seqfool.reporting.transfer import transfer_section
 from seqfool.runs.compute import tuned
 from seqfool.runs.folder import folder_names
-from seqfool.runs.loading import load_defended
+from seqfool.runs.loading import load_bare
 from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
 from seqfool.runs.pages import write_findings
-from seqfool.runs.run import Run, digest_of, run_from
+from seqfool.runs.run import Run, digest_of, run_from, successes_of
 from seqfool.runs.store import DICTS, Store
 from seqfool.tasks.choosing import GOALS
+
+log = logging.getLogger("seqfool")
 
 TRANSFER_FILE = "transfer.json"
 FILES = [TRANSFER_FILE, REPORT_FILE, "replays-*-*.jsonl", *pictures("transfer")]
@@ -64,8 +72,9 @@ def _column(
     options: TransferOptions,
 ) -> list[TransferCell]:
     """Every run on one model."""
-    model, cells = load_defended(receiver, options), []
+    bare, cells = _loaded(receiver, sources, options), []
     for run_number, (name, run) in enumerate(sources, 1):
+        model = defend(_in_the_use_of(run, bare, options), options["defence"])
         path = folder / f"replays-{run_number}-{model_number}.jsonl" if folder else None
         store: Store[Replay] = Store.for_writing(DICTS, run.description["input"]["rows"], path)
         replayer = Replayer(run, model, options)
@@ -84,12 +93,33 @@ def _column(
     return cells
 
 
+def _columns_of(run: Run) -> set[str]:
+    return {name for result in islice(successes_of(run), 1) for name in result.columns}
+
+
+def _loaded(receiver: Any, sources: Sequence[tuple[str, Run]], options: TransferOptions) -> Model:
+    return load_bare(receiver, options, options["device"], _columns_of(sources[0][1]))
+
+
+def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
+    """The model with the run's template, choices and corpus, unless it has a use already."""
+    loading, source = run.description.get("loading", {}), run.description["model"]
+    use = picked(UseOptions, loading)
+    given = [flag(name) for name, value in use.items() if value is not None]
+    # A classifier needs no prompt to stand in for a generator that was given choices.
+    stands_in = model.task.has_labels and use["choices"] is not None
+    if not given or model.settings or stands_in:
+        return model
+    log.info("%s gets the %s of the run on %s.", model.name, ", ".join(given), source["name"])
+    return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
+
+
 def _claim(
     sources: Sequence[tuple[str, Run]], receivers: Sequence[Any], options: TransferOptions
 ) -> Claim:
     # One at a time, since the models may not fit in memory together.
-    loaded = (load_defended(receiver, options) for receiver in receivers)
-    models = [(model.name, model.fingerprint()) for model in loaded]
+    loaded = (defend(_loaded(each, sources, options), options["defence"]) for each in receivers)
+    models = [(model.name, model.identity()) for model in loaded]
     identity = {
         "runs": [digest_of(run) for _, run in sources],
         "models": [fingerprint for _, fingerprint in models],

@@ -1,6 +1,6 @@
 """An audit's figures, warnings and gate, from its results."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
@@ -12,6 +12,7 @@ from seqfool.metrics.gate import gate_failure
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import is_at_chance
 from seqfool.metrics.summary import Tally
+from seqfool.metrics.task_metrics import Metric, task_metrics
 
 SIZES = range(1, AUDITED_EDITS + 1)
 TRACKS = ("typos", "any_edit", "random_typos")
@@ -43,6 +44,7 @@ class Audit(TypedDict):
     clean_interval: Interval
     accuracy: dict[str, dict[str, float | None]]
     intervals: dict[str, dict[str, Interval]]
+    metrics: dict[str, Metric]
     stages: list[StageTotals]
     seconds: float
     warnings: list[str]
@@ -68,6 +70,8 @@ def threat_model(description: Description) -> str:
     basis = basis_of(description)
     if constraints := description["settings"].get("constraints"):
         basis = f"Every edit must also be allowed by {' and '.join(constraints)}. {basis}"
+    if field := description["settings"].get("field"):
+        basis = f"Only the {field} is edited. {basis}"
     others = "replace whole words" if model["unit"] == "word" else "make real words or touch spaces"
     return (
         f"The attacker knows the model and may make up to {AUDITED_EDITS} edits to a text. A typo "
@@ -79,7 +83,7 @@ def threat_model(description: Description) -> str:
 
 
 def summarise_audit(
-    results: Iterable[Result], description: Description, task: Task, fail_under: float | None = None
+    results: Sequence[Result], description: Description, task: Task, fail_under: float | None = None
 ) -> Audit:
     counts = _Counts(description, task)
     for result in results:
@@ -110,6 +114,7 @@ def summarise_audit(
             }
             for track in TRACKS
         },
+        metrics=task_metrics(results, task),
         stages=list(counts.stages.values()),
         seconds=tally.seconds,
         warnings=counts.warnings(),
@@ -151,6 +156,10 @@ class _Counts:
         battery = result.battery or {}
         if battery.get("unstable"):
             self.unstable += 1
+        if result.status == "skipped" and result.correct is not False:
+            # Its clean answer already meets the goal, so no edit was tried.
+            self.untested += 1
+            self._lost = {key: lost + 1 for key, lost in self._lost.items()}
         if "stages" not in battery:
             return
         if battery["zero_gradient"]:
@@ -229,8 +238,8 @@ class _Counts:
             )
         if self.untested:
             found.append(
-                f"No typo is possible in {counted(self.untested, 'row')}. What is untested counts "
-                "as not withstood."
+                f"No typo could be tried in {counted(self.untested, 'row')}. What is untested "
+                "counts as not withstood."
             )
         return found
 

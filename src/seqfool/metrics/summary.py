@@ -66,6 +66,10 @@ class Tally:
         self.counts[result.status] += 1
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
+        if result.correct is not None:
+            self.labelled += 1
+        if result.correct is False:
+            self.wrong += 1
         if result.label is not None and result.output is not None:
             self._add_label(result)
         if result.status in ATTACKED:
@@ -81,10 +85,6 @@ class Tally:
             self.fell_short += 1
 
     def _add_label(self, result: Result) -> None:
-        if result.correct is not None:
-            self.labelled += 1
-        if result.correct is False:
-            self.wrong += 1
         # A row whose label the model lacks is in error, but a label map must cover it too.
         if self.task.has_labels and len(self.confusion) < MAX_CONFUSIONS:
             self.confusion[str(result.label), str(result.output)] += 1

@@ -15,12 +15,20 @@ _AS_A_MODULE = (
     "Load it into its module yourself, and wrap that with seqfool.from_torch(module, tokenize). "
     "For a Hugging Face model, give the folder that also holds its config.json."
 )
+_AS_AN_OBJECT = (
+    "Load it yourself with {}. Give a scikit-learn pipeline as it is, or as package.module:name, "
+    "and wrap any other model with seqfool.from_function."
+)
+_ON_A_SERVER = (
+    "Serve it with llama.cpp or Ollama, and give --base-url. Or load it with llama-cpp-python, and "
+    "wrap that with seqfool.from_function."
+)
 _KINDS = (
     (".onnx .ort", "an ONNX model", _AS_A_FUNCTION.format("onnxruntime")),
-    (".joblib", "a joblib pickle, which could run code", _AS_A_FUNCTION.format("joblib")),
-    (".pkl .pickle", "a Python pickle, which could run code", _AS_A_FUNCTION.format("pickle")),
-    (".skops", "a skops model", _AS_A_FUNCTION.format("skops")),
-    (".gguf .ggml", "a GGUF or GGML model", _AS_A_FUNCTION.format("llama-cpp-python")),
+    (".joblib", "a joblib pickle, which could run code", _AS_AN_OBJECT.format("joblib")),
+    (".pkl .pickle", "a Python pickle, which could run code", _AS_AN_OBJECT.format("pickle")),
+    (".skops", "a skops model", _AS_AN_OBJECT.format("skops")),
+    (".gguf .ggml", "a GGUF or GGML model", _ON_A_SERVER),
     (".h5 .hdf5 .keras", "a Keras model", _AS_A_FUNCTION.format("Keras")),
     (".pb .tflite", "a TensorFlow model", _AS_A_FUNCTION.format("TensorFlow")),
     (".msgpack", "a file of Flax weights", _AS_A_FUNCTION.format("Flax")),

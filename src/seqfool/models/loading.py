@@ -9,14 +9,13 @@ from dataclasses import replace
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import torch
 from torch import nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.core.parts import Part
 from seqfool.core.registry import Registry, import_reference, registered
 from seqfool.core.task import Task
 from seqfool.models.black_box import from_function
@@ -24,12 +23,16 @@ from seqfool.models.char_seq2seq import CharSeq2Seq
 from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, Checkpoint, load_checkpoint
 from seqfool.models.classifier import BiLSTMClassifier, Classifier
 from seqfool.models.corrector import Corrector
+from seqfool.models.estimator import from_estimator
 from seqfool.models.foreign_files import refuse_foreign_file, refuse_foreign_folder
 from seqfool.models.load_options import LoadRequest
-from seqfool.models.network import Network
+from seqfool.models.server import served_model
 from seqfool.models.tensors import choose_device
+from seqfool.models.uses import put_to_use
 from seqfool.models.word_lstm import WordLSTM
 from seqfool.models.word_model import WordModel
+from seqfool.options.functions import with_options
+from seqfool.options.shared import LoadOptions
 from seqfool.tasks.choosing import task_from
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
@@ -42,33 +45,24 @@ _FACTORY = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
 Net = TypeVar("Net", bound=nn.Module)
 
 
-@torch.inference_mode(False)  # Weights made in inference mode could give no gradients.
+@with_options
 def load(
     model: Any,
     *,
     tokenizer: Any = None,
     device: str = "auto",
     weights: str | os.PathLike[str] | None = None,
-    revision: str | None = None,
-    source_language: str | None = None,
-    target_language: str | None = None,
-    returns: str | None = None,
-    task: str | Part | None = None,
+    **options: Unpack[LoadOptions],
 ) -> Model:
     """Load a model once, for many calls.
 
     Args:
         model: A bundled or Hugging Face name, a folder, `package.module:name`, a function, a
-            `Model`, or a Hugging Face model, pipeline or (model, tokenizer) pair.
+            `Model`, a scikit-learn estimator, a `SentenceTransformer`, a `CrossEncoder`, or a
+            Hugging Face model, pipeline or (model, tokenizer) pair.
         tokenizer: For a Hugging Face model that names none.
         device: "auto", "cpu", "cuda" or "mps". An object stays on the device where it is.
         weights: A folder that `harden` wrote for a module of your own. They go into a copy of it.
-        revision: A branch, tag or commit of a Hugging Face name.
-        source_language: A multilingual translator's code for the input, such as "fra_Latn".
-        target_language: Its code for the output.
-        returns: What a function gives, as in `from_function`. For a Hugging Face head with one
-            output, "logits" or "number".
-        task: A function's task, as in `from_function`.
 
     Returns:
         A model that every seqfool function takes.
@@ -78,9 +72,19 @@ def load(
         >>> seqfool.predict(model, "a wonderfull film")[0].output
         'a wonderful film'
     """
-    options = LoadRequest(revision, source_language, target_language, returns, task)
+    return load_as_requested(model, device, LoadRequest.of(options), tokenizer, weights)
+
+
+@torch.inference_mode(False)  # Weights made in inference mode could give no gradients.
+def load_as_requested(
+    model: Any,
+    device: str,
+    request: LoadRequest,
+    tokenizer: Any = None,
+    weights: str | os.PathLike[str] | None = None,
+) -> Model:
     try:
-        loaded = _load(model, tokenizer, device, options)
+        loaded = _load(model, tokenizer, device, request)
     except SystemExit as stop:
         # Left alone, it would end the command with a status that may pass for success.
         raise InputError(
@@ -89,64 +93,63 @@ def load(
         ) from stop
     if weights is not None:
         loaded = _with_weights(loaded, Path(weights))
-    if isinstance(loaded, Network):
-        loaded.measure_noise()
-    return loaded
+    loaded.measure_noise()
+    used = put_to_use(loaded, request)
+    used.measure_noise()
+    return used
 
 
 def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Model:
     if inspect.isclass(model) and issubclass(model, Model):
         model = Registry("model", "models").find(model)
     if isinstance(model, Model):
-        if model.doubt and options.returns == ("logits" if model.task.has_labels else "text"):
-            certain = copy.copy(model)
-            certain.doubt = None
-            return _load(certain, None, device, replace(options, returns=None))
-        options.allow_only(f"{model.name}, which is already loaded")
-        if not isinstance(getattr(model, "task", None), Task):
-            # A model of the user's may name its task, or give the class of it.
-            model.task = task_from(getattr(model, "task", Task))
-        return model
+        return _already_loaded(model, options)
+    if isinstance(model, str) and options.base_url is not None:
+        return served_model(model, options)
     if isinstance(model, str | os.PathLike):
         return _load_by_name(os.fspath(model), device, options)
     if isinstance(model, tuple) and len(model) == 2:
         model, tokenizer = model
-    _refuse_sentence_transformers(model)
+    if inspect.ismethod(model) and model.__name__.startswith("encode"):
+        model = model.__self__ if _comes_from(model.__self__, "sentence_transformers") else model
+    if _comes_from(model, "sentence_transformers"):
+        from seqfool.models.ranking.sentence_models import from_object
+
+        return from_object(model, options)
     uncompiled = getattr(model, "_orig_mod", model) if isinstance(model, nn.Module) else model
     if _comes_from(uncompiled, "transformers") or _comes_from(uncompiled, "peft"):
         from seqfool.models.huggingface import adapt
 
         return adapt(uncompiled, tokenizer, options)
+    if _comes_from(model, "sklearn"):
+        return from_estimator(model, options)
     if isinstance(model, nn.Module):
         raise InputError(
             "A PyTorch module needs its tokeniser: wrap it with "
             "seqfool.from_torch(module, tokenize)."
         )
     if callable(model):
-        options.allow_only("a function", "returns", "task")
-        return from_function(model, returns=options.returns, task=options.task)
+        options.allow_only("a function", "returns")
+        task = options.task or ("retrieval" if options.corpus is not None else None)
+        returns = options.returns or ("text" if options.answer_pattern is not None else None)
+        return from_function(model, returns=returns, task=task)
     raise InputError(f"A {type(model).__name__} is not a model. {KINDS_OF_NAME}")
+
+
+def _already_loaded(model: Model, options: LoadRequest) -> Model:
+    if model.doubt and options.returns == ("logits" if model.task.has_labels else "text"):
+        certain = copy.copy(model)
+        certain.doubt = None
+        return _already_loaded(certain, replace(options, returns=None))
+    options.allow_only(f"{model.name}, which is already loaded")
+    if not isinstance(getattr(model, "task", None), Task):
+        # A model of the user's may name its task, or give the class of it.
+        model.task = task_from(getattr(model, "task", Task))
+    return model
 
 
 def _comes_from(thing: object, package: str) -> bool:
     return any(kind.__module__.startswith(f"{package}.") for kind in type(thing).__mro__)
-
-
-def _refuse_sentence_transformers(model: Any) -> None:
-    """The object itself, or one of its `encode` methods."""
-    if inspect.ismethod(model) and model.__name__.startswith("encode"):
-        model = model.__self__
-    if not _comes_from(model, "sentence_transformers"):
-        return
-    if any(kind.__name__ == "CrossEncoder" for kind in type(model).__mro__):
-        raise InputError(
-            "This is a sentence-transformers CrossEncoder. Give its name or folder instead, or "
-            "pass (encoder.model, encoder.tokenizer)."
-        )
-    raise InputError(
-        "This is a sentence-transformers embedding model, which gives vectors and no answer to "
-        "break. Wrap the decision that you make from them with seqfool.from_function."
-    )
 
 
 def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
@@ -226,12 +229,12 @@ def _from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
 
 def _with_weights(model: Model, folder: Path) -> Model:
     file = folder.expanduser() / MODEL_FILE
-    if not isinstance(model, Network) or not file.is_file():
+    if model.training is None or not file.is_file():
         raise InputError(
             f"Cannot put weights from {folder} into {model.name}. Give a model from "
             "seqfool.from_torch, and the folder that `seqfool harden` wrote for it."
         )
-    own = model.copied()
+    own = model.training.copied()
     try:
         own.module.load_state_dict(load_checkpoint(file).tensors)
     except RuntimeError as error:

@@ -17,6 +17,7 @@ from seqfool.core.replies import Answer
 from seqfool.core.tokens import Place, Tokens
 from seqfool.core.trainable import Trainable
 from seqfool.models import noise
+from seqfool.models.batching import run_in_batches
 from seqfool.models.closed_set import ClosedSetModel, Row
 from seqfool.models.likelihoods import cross_entropies, placed
 from seqfool.models.shortcuts import Shortcut, Shortcuts
@@ -111,6 +112,17 @@ class Network(Trainable, Scores):
 
 class ClosedSetNetwork(Network, ClosedSetModel):
     """A classifier, or a language model over a closed vocabulary, whose rows are token ids."""
+
+    has_one_output = False
+    """If so, `logits` puts a zero before it, for the other class."""
+
+    def class_logits(self, inputs: Sequence[Input]) -> Tensor:
+        """[row, label], on the CPU and without gradients."""
+
+        def run(rows: list[Row]) -> list[Tensor]:
+            return list(self._checked_logits(rows, 1)[:, 0].cpu())
+
+        return torch.stack(run_in_batches(self, self.encode(inputs), run, len, self._batch_group))
 
     def row_of(self, tokens: Tokens) -> Row:
         return tuple(tokens.ids)

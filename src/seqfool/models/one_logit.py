@@ -1,12 +1,9 @@
 """The doubt about a single output that is read as a logit."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from seqfool.models.black_box.probes import MORE_PROBES, PROBES
-
-log = logging.getLogger("seqfool")
+from seqfool.models.probes import MORE_PROBES, PROBES
 
 
 def probed(logit_of: Callable[[str], float]) -> list[float]:
@@ -22,10 +19,8 @@ def doubt_about(name: str, logits: Sequence[float], remedy: str) -> str | None:
     """A rating that never crosses 0 would look like a class that no edit can change."""
     if logits and min(logits) < 0 < max(logits):
         return None
-    doubt = (
+    return (
         f"{name} gives one number, which is read as a logit, but it never crossed 0 on the test "
         f"sentences. If it cannot, no edit can change the class. For a rating, {remedy}. If it is "
         "a logit, give --returns logits."
     )
-    log.warning("%s", doubt)
-    return doubt

@@ -1,7 +1,6 @@
 """The adapter of a user's own PyTorch module."""
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,27 +11,26 @@ from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.tokens import Tokens
-from seqfool.models.black_box.calling import exit_as_error
 from seqfool.models.black_box.vectors import is_embedding_wide
-from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
 from seqfool.models.closed_set import Row
+from seqfool.models.encoder_decoder import Decode, EncoderDecoder
+from seqfool.models.heads import MultiLabelHead
 from seqfool.models.likelihoods import perplexity_of
-from seqfool.models.network import WordLanguageModel, places_by_word
+from seqfool.models.network import WordLanguageModel
 from seqfool.models.one_logit import doubt_about, probed
-from seqfool.models.tensors import eval_mode, shared_start
+from seqfool.models.own_module import PROBE, OwnModule, Tokenize, logits_of
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
-
-PROBE = "the test"
 
 
 def from_torch(
     module: nn.Module,
-    tokenize: Callable[[str], Sequence[int] | Tensor],
+    tokenize: Tokenize,
     labels: Sequence[str] | None = None,
     *,
     embedding: nn.Module | None = None,
+    decode: Decode | None = None,
+    tokenize_target: Tokenize | None = None,
 ) -> Model:
     """Wrap a PyTorch module that maps token ids to logits, so that attacks can use its gradients.
 
@@ -40,9 +38,16 @@ def from_torch(
         module: It takes token ids [batch, token], which are never padded. A classifier gives
             logits [batch, label], and a language model [batch, token, word]. A single output is
             the logit of the second of two classes, or its probability after a final sigmoid.
+            Several outputs after a final sigmoid are labels that are each on or off.
+            An encoder-decoder takes source ids and target ids, and gives logits [batch, target
+            token, word].
         tokenize: A function from a text to its token ids.
         labels: The names of the classes, in order. For a language model, its vocabulary.
         embedding: The layer that looks the ids up. By default, the first `nn.Embedding`.
+        decode: A function from a list of target ids to text. It makes the module an
+            encoder-decoder, which seqfool decodes greedily.
+        tokenize_target: For an encoder-decoder, a function from a text to its target ids, between
+            the start token and the end token. By default it is `tokenize`.
 
     Returns:
         A model that every seqfool function takes.
@@ -59,6 +64,12 @@ def from_torch(
         >>> sorted(each["answer"] for each in seqfool.predict(model, "win a prize")[0].top)
         ['ham', 'spam']
     """
+    if decode is not None:
+        if labels is not None:
+            raise InputError("An encoder-decoder has no classes. Leave out `labels`.")
+        return EncoderDecoder(module, tokenize, tokenize_target or tokenize, decode, embedding)
+    if tokenize_target is not None:
+        raise InputError("`tokenize_target` is for an encoder-decoder. Give its `decode` too.")
     found = (part for part in module.modules() if isinstance(part, nn.Embedding))
     embedding = embedding or next(found, None)
     if embedding is None:
@@ -66,7 +77,8 @@ def from_torch(
             "The module has no nn.Embedding. Pass its input layer as `embedding=`, or wrap a "
             "function with seqfool.from_function."
         )
-    return TorchModule(module, tokenize, labels, embedding)
+    model = TorchModule(module, tokenize, labels, embedding)
+    return MultiLabelHead(model) if model.ends_in_sigmoid and not model.has_one_output else model
 
 
 class _SigmoidWatcher(TorchFunctionMode):
@@ -84,21 +96,21 @@ class _SigmoidWatcher(TorchFunctionMode):
         return self.last is not None and self.last.flatten().tolist() == output.flatten().tolist()
 
 
-class TorchModule(WordLanguageModel):
+class TorchModule(OwnModule, WordLanguageModel):
     pads = False
 
     def __init__(
         self,
         module: nn.Module,
-        tokenize: Callable[[str], Sequence[int] | Tensor],
+        tokenize: Tokenize,
         labels: Sequence[str] | None,
         embedding: nn.Module,
     ) -> None:
-        super().__init__(type(module).__name__, module, embedding)
-        self._tokenize = tokenize
+        super().__init__(module, tokenize, embedding)
         with torch.no_grad(), _SigmoidWatcher() as watcher:
             output = self._output([tuple(self._ids(PROBE))])
-        self._ends_in_sigmoid = watcher.gave(output)
+        self.ends_in_sigmoid = watcher.gave(output)
+        self.has_one_output = output.numel() == 1
         shape = (1, 2) if output.numel() == 1 else tuple(output.shape)
         self._is_language_model = len(shape) == 3
         self.task = NextWord() if self._is_language_model else Classification()
@@ -113,88 +125,47 @@ class TorchModule(WordLanguageModel):
         if self._is_language_model:
             self.words = tuple(word for word in self.labels if word.isalpha())
         elif output.numel() > 1:
-            self._refuse_other_tasks(has_labels=labels is not None)
+            self._refuse_embeddings(has_labels=labels is not None)
             self.reading = f"the logits of {len(self.labels)} classes"
-        elif self._ends_in_sigmoid:
+        elif self.ends_in_sigmoid:
             self.reading = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
         else:
             self.reading = f"one logit: above 0 is class {self.labels[1]}"
             remedy = 'use seqfool.from_function with returns="number"'
             self.doubt = doubt_about(self.name, probed(self._logit_of), remedy)
-        self._added: list[int] = []
-        """The tokens that the tokeniser puts around every text."""
-        self._added = self._fragment_ids("")
-        self._opening = shared_start([self._added, self._ids(PROBE)])
-        self._closing = len(self._added) - self._opening
 
     @property
     def language_model(self) -> LanguageModel | None:
         return self if self._is_language_model else None
 
-    def _refuse_other_tasks(self, has_labels: bool) -> None:
-        if self._ends_in_sigmoid:
-            raise InputError(
-                f"{self.name} ends in a sigmoid for each label, and seqfool cannot test "
-                "multi-label models yet. Return one label's output to test that one. If only the "
-                "highest counts, return the logits before the sigmoid."
-            )
+    def _refuse_embeddings(self, has_labels: bool) -> None:
         if not has_labels and is_embedding_wide(len(self.labels)):
             raise InputError(
-                f"{self.name} gives {len(self.labels)} numbers. They look like an embedding, which "
-                "seqfool cannot test yet. If they are the logits of classes, name them in `labels`."
+                f"{self.name} gives {len(self.labels)} numbers. They look like an embedding: for "
+                "that, give a function with --corpus. If they are the logits of classes, name "
+                "them in `labels`."
             )
 
     @torch.no_grad()
     def _logit_of(self, text: str) -> float:
         return float(self._output([tuple(self._ids(text))]))
 
-    def _ids(self, text: str) -> list[int]:
-        with exit_as_error(self.name):
-            ids = self._tokenize(text)
-        return ids.flatten().tolist() if isinstance(ids, Tensor) else list(ids)
-
-    def _fragment_ids(self, fragment: str) -> list[int]:
-        """Fragments only help to rank edits, so one that the tokeniser refuses counts as empty."""
-        try:
-            return self._ids(fragment)
-        except Exception:
-            return self._added
-
     def _output(self, rows: list[Row]) -> Tensor:
-        with eval_mode(self.module), exit_as_error(self.name):
-            output = self.module(torch.tensor(rows, dtype=torch.long, device=self.device))
-        scores: Tensor = (
-            output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
-        )
-        return scores
+        return logits_of(self.module, self.device, rows)
 
     def _forward(self, rows: list[Row]) -> Tensor:
         logits = self._output(rows)
-        if logits.numel() != len(rows):
-            return logits
-        if self._ends_in_sigmoid:
+        if self.ends_in_sigmoid:
             logits = logits.float().logit(eps=1e-7)
+        if not self.has_one_output:
+            return logits
         # One logit is the log odds of the second of two classes.
         return nn.functional.pad(logits.reshape(-1, 1), (1, 0))
-
-    def encode(self, inputs: Sequence[Input]) -> list[Row]:
-        return [tuple(self._ids(strings.seen())) for strings in inputs]
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         logits = self._forward(rows)
         return logits[:, -steps:] if self._is_language_model else logits[:, None]
 
-    def tokenise(self, strings: Input) -> Tokens:
-        ids = self._ids(strings.seen())
-        return Tokens(strings, ids, places_by_word(strings.seen(), ids, self._fragment_ids))
-
-    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        rows = map(self._fragment_ids, fragments)
-        return [ids[self._opening : len(ids) - self._closing] for ids in rows]
-
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
         rows = (self.encode([strings])[0] for strings in inputs)
         return perplexity_of((self._forward([row])[0, :-1], row[1:]) for row in rows)
-
-    def save(self, folder: Path) -> None:
-        save_checkpoint(folder / MODEL_FILE, OWN_WEIGHTS, {}, self.module.state_dict())

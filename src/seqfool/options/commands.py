@@ -17,6 +17,7 @@ from seqfool.options.shared import (
     ComputeOptions,
     Edits,
     Encoder,
+    Field,
     Limit,
     LoadOptions,
     MinChange,
@@ -91,6 +92,7 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
     seed: Seed
     min_change: MinChange
     goal: OwnGoal
+    field: Field
     constraints: OwnConstraints
 
 

@@ -1,8 +1,8 @@
 """The options that several commands share. docs/attacks.md explains those of a search."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Annotated, TypedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, TypedDict
 
 from seqfool.core.parts import Part
 from seqfool.core.result import Prediction
@@ -20,6 +20,7 @@ UNITS = ("char", "word")
 MAX_EDITS = 1000
 
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
+USE, SERVER = "Prompts, choices and documents", "Your own server"
 CONSTRAINTS, NATURAL, JUDGES, COMPUTE = "Constraints", "Natural edits", "Judges", "Compute"
 
 Seed = Annotated[
@@ -104,6 +105,10 @@ Position = Annotated[
         check=checks.whole_number,
     ),
 ]
+Field = Annotated[
+    str | None,
+    Option("Edit only this: text, pair, a column of the template, or template.", EDITS, "NAME"),
+]
 Judge = Annotated[
     PathLike | None,
     Option(
@@ -150,12 +155,92 @@ class CommandOptions(DeviceOptions, total=False):
     ]
 
 
-class LoadOptions(TypedDict, total=False):
+class UseOptions(TypedDict, total=False):
+    """What a loaded model is asked to do."""
+
+    template: Annotated[
+        str | None,
+        Option(
+            "A prompt with {text}, and any other column by name.",
+            USE,
+            "TEXT",
+            check=checks.not_blank,
+        ),
+    ]
+    template_file: Annotated[
+        PathLike | None, Option("The same, from a file.", USE, "FILE", check=checks.name_or_path)
+    ]
+    chat: Annotated[
+        bool | None,
+        Option("Use the tokeniser's chat template. The default with --template.", USE),
+    ]
+    system: Annotated[str | None, Option("A chat's system message.", USE, "TEXT")]
+    choices: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "The possible answers of a generator or an NLI model, joined by commas. "
+            "Default: a choices column.",
+            USE,
+            "A,B",
+        ),
+    ]
+    answer_pattern: Annotated[
+        str | None,
+        Option("The part of a free reply that is the answer.", USE, "REGEX", check=checks.patterns),
+    ]
+    max_new_tokens: Annotated[
+        int | None,
+        Option("The longest free reply, in tokens. Default: 32.", USE, "N", check=checks.count()),
+    ]
+    corpus: Annotated[
+        PathLike | Iterable[Any] | Mapping[Any, str] | None,
+        Option("The documents to search, each with an id and a text.", USE, "FILE"),
+    ]
+    top_k: Annotated[
+        int | None,
+        Option(
+            "A query is broken when its document leaves the top K. Default: 1.",
+            USE,
+            "K",
+            check=checks.count(),
+        ),
+    ]
+    threshold: Annotated[
+        float | None,
+        Option(
+            "The probability above which a multi-label model's label is on. Default: 0.5.",
+            USE,
+            "T",
+            check=checks.fraction(ends_allowed=False),
+        ),
+    ]
+
+
+class ServerOptions(TypedDict, total=False):
+    base_url: Annotated[
+        str | None,
+        Option("Your OpenAI-compatible server. MODEL is then its name there.", SERVER, "URL"),
+    ]
+    max_requests: Annotated[
+        int | None,
+        Option(
+            "The job stops after this many. Default: 10,000.", SERVER, "N", check=checks.count()
+        ),
+    ]
+    concurrency: Annotated[
+        int | None,
+        Option(
+            "The most requests at a time. Default: 4.", SERVER, "N", check=checks.count(most=256)
+        ),
+    ]
+
+
+class LoadOptions(UseOptions, ServerOptions, total=False):
     returns: Annotated[
         str | None,
         Option(
-            "What a function gives: probabilities, logits, label, text or number. "
-            "Default: what a few test sentences show.",
+            "What a function gives: probabilities, logits, label, text, multilabel, number or "
+            "spans. Default: what a few test sentences show.",
             MODEL,
             "KIND",
         ),
@@ -163,7 +248,8 @@ class LoadOptions(TypedDict, total=False):
     task: Annotated[
         str | Part | None,
         Option(
-            "For a function: classification, regression, seq2seq or a task of your own.",
+            "Where the model does not say: classification, multilabel, regression, tagging, qa, "
+            "ranking, retrieval, next_word, seq2seq or a task of your own.",
             MODEL,
             "TASK",
             may_name_code=True,
@@ -312,15 +398,7 @@ class SpaceOptions(TypedDict, total=False):
     edits: Edits
     alphabet: Alphabet
     position: Position
-    field: Annotated[
-        str | None,
-        Option(
-            "Edit only the text, or only the pair.",
-            EDITS,
-            "NAME",
-            check=checks.one_of("text", "pair"),
-        ),
-    ]
+    field: Field
     neighbours: Annotated[
         int | None, Option("Substitute only the K nearest words.", EDITS, "K", check=checks.count())
     ]

@@ -9,13 +9,21 @@ TRACKS = {
     "any_edit": "Worst edits of any kind",
     "random_typos": "Random typos",
 }
+METRICS = {
+    "f1": "F1",
+    "exact_match": "Exact match",
+    "recall": "Recall",
+    "mrr": "Mean reciprocal rank",
+    "pearson": "Pearson's correlation",
+    "spearman": "Spearman's correlation",
+}
 
 
 def audit_verdict(audit: Audit) -> str:
     if not audit["rows"]:
         return "No row could be audited."
     if audit["untested"] == audit["rows"]:
-        return "No row could be tested: no typo is possible in any of them."
+        return "No row could be tested: no typo could be tried in any of them."
     typos, any_edit, random = (percent(audit["accuracy"][track]["1"]) for track in TRACKS)
     change = f"takes accuracy from {percent(audit['clean_accuracy'])} to {typos}"
     if typos == percent(audit["clean_accuracy"]):
@@ -52,6 +60,24 @@ def accuracy_table(audit: Audit) -> Table:
     clean = with_interval(audit["clean_accuracy"], audit["clean_interval"])
     note = f"Clean accuracy is {clean} on {counted(audit['rows'], 'row')}. {BRACKETS}"
     return Table("Accuracy under attack", ["", *(counted(s, "edit") for s in SIZES)], rows, note)
+
+
+def audit_tables(audit: Audit) -> list[Table]:
+    """Accuracy, and the task's own figures if it has any."""
+    rows = [
+        [METRICS.get(name, name), _figure(metric["clean"]), _figure(metric["typo"])]
+        for name, metric in audit["metrics"].items()
+    ]
+    note = (
+        "The search stops at a row's first break, and leaves out rows that are already wrong. So "
+        "one typo could lower these further."
+    )
+    own = Table("The task's own figures", ["", "Clean", "One typo"], rows, note)
+    return [accuracy_table(audit), own] if rows else [accuracy_table(audit)]
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
 
 
 def stage_table(audit: Audit) -> Table:

@@ -5,9 +5,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from seqfool.core.edits import PAIR_FIELD
 from seqfool.core.result import Result, original_input
 from seqfool.reporting.marks import pieces, visible
-from seqfool.reporting.wording import answer_text, edited_answer_text, outcome_text
+from seqfool.reporting.views import view_of
+from seqfool.reporting.wording import answer_text, column_texts, edited_answer_text, outcome_text
 
 MAX_EXAMPLES = 10_000
 
@@ -25,14 +27,17 @@ def example_rows(
     results: Iterable[Result], quality: Mapping[int, str] | None = None
 ) -> Iterator[dict[str, Any]]:
     for result in results:
-        original = original_input(result)
+        view, fields = view_of(result), dict(original_input(result).fields)
+        is_pair_edited = any(edit.field == PAIR_FIELD for edit in result.edits)
+        if view and view.shows_the_pair and not is_pair_edited:
+            fields.pop(PAIR_FIELD, None)
         yield {
             "result": result,
-            "texts": [
-                pieces(text, result.edits, name) for name, text in original.fields.items() if text
-            ],
-            "before": answer_text(result.output, result.top),
+            "texts": [pieces(text, result.edits, name) for name, text in fields.items() if text],
+            "columns": [] if view and view.shows_the_pair else column_texts(result),
+            "before": answer_text(result.output, result.top, result.value),
             "after": edited_answer_text(result),
+            "view": view,
             "outcome": outcome_text(result),
             "quality": (quality or {}).get(result.id),
         }

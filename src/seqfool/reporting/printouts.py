@@ -12,7 +12,7 @@ from seqfool.metrics.certificates import CertificateSummary
 from seqfool.metrics.detection import DetectionFigures
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.transfer import TransferCell
-from seqfool.reporting.audit import accuracy_table, audit_verdict
+from seqfool.reporting.audit import accuracy_table, audit_tables, audit_verdict
 from seqfool.reporting.certificates import certificate_table
 from seqfool.reporting.detection import detection_rows
 from seqfool.reporting.marks import shortened, visible
@@ -23,7 +23,8 @@ from seqfool.reporting.transfer import transfer_table
 
 def print_audit(audit: Audit) -> None:
     print_prose(f"{audit_verdict(audit)}\n", "bold")
-    print_table(accuracy_table(audit))
+    for table in audit_tables(audit):
+        print_table(table)
 
 
 def print_hardening(record: Hardening) -> None:

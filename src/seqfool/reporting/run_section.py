@@ -10,7 +10,7 @@ from seqfool.metrics.quality import Quality
 from seqfool.metrics.run import RunFigures
 from seqfool.options.checks import flag
 from seqfool.options.stored import default_settings
-from seqfool.reporting.audit import accuracy_table, audit_verdict, gate_text, stage_table
+from seqfool.reporting.audit import audit_tables, audit_verdict, gate_text, stage_table
 from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.quality import quality_rows, quality_text
@@ -52,7 +52,7 @@ def _lead_with_the_audit(section: Section, audit: Audit) -> None:
     section.audit, section.introduction = audit, audit["threat_model"]
     section.verdict = " ".join(filter(None, [gate_text(audit), audit_verdict(audit)]))
     if audit["rows"]:
-        section.tables, section.methods = [accuracy_table(audit)], stage_table(audit)
+        section.tables, section.methods = audit_tables(audit), stage_table(audit)
         section.lead_figures = [{"kind": "accuracy", "audit": audit}]
 
 

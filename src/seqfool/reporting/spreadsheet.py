@@ -10,7 +10,8 @@ from pathlib import Path
 from seqfool.core.files import replacing_file
 from seqfool.core.result import Result
 
-COLUMNS = [each.name for each in fields(Result)]
+# Programs may read columns by their place, so those that are newer than the first go last.
+COLUMNS = sorted((each.name for each in fields(Result)), key=lambda name: name == "value")
 COLUMNS_OF_THE_FIRST_RELEASE = COLUMNS[: COLUMNS.index("battery") + 1]
 LARGEST_FIELD = 2**31 - 1
 _FORMULA_STARTS = ("=", "+", "-", "@")

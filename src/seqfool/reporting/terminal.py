@@ -14,6 +14,7 @@ from seqfool.reporting.marks import conspicuous, pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
     answer_text,
+    column_texts,
     edited_answer_text,
     outcome_text,
     summary_rows,
@@ -30,7 +31,7 @@ def print_lines(*lines: Text) -> None:
 
 
 def labelled(label: str, content: str | Text) -> Text:
-    return Text.assemble((f"  {label:<8}", "dim"), content)
+    return Text.assemble((f"  {label:<7} ", "dim"), content)
 
 
 def print_facts(rows: Iterable[tuple[str, str]]) -> None:
@@ -70,16 +71,18 @@ def print_result(result: Result) -> None:
         return Text.assemble(*((text, _STYLES[kind]) for kind, text in cut if kind != without))
 
     lines += [labelled(name, marked(name, "added")) for name in fields]
+    lines += [labelled(visible(name), text) for name, text in column_texts(result)]
     if result.output is not None:
-        lines.append(labelled("output", answer_text(result.output, result.top)))
+        lines.append(labelled("output", answer_text(result.output, result.top, result.value)))
     if result.edits:
         changes = (
             f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 "
             f"{conspicuous(e.replacement)}] at {_place(e)}"
             for e in result.edits
         )
+        edited_fields = dict.fromkeys(edit.field for edit in result.edits)
         lines.append(labelled("edits", ", ".join(changes)))
-        lines += [labelled("edited", marked(name, "removed")) for name in fields]
+        lines += [labelled("edited", marked(name, "removed")) for name in edited_fields]
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 
@@ -95,6 +98,8 @@ def print_prediction(prediction: Prediction) -> None:
     if prediction.error:
         lines.append(labelled("error", visible(prediction.error)))
     elif prediction.top:
+        if prediction.top[0]["answer"] != prediction.output:
+            lines.append(labelled("output", shortened(prediction.output or "")))
         width = max(len(visible(each["answer"])) for each in prediction.top)
         lines += [
             Text(f"  {visible(each['answer']):<{width}}  {each['probability']:.3f}")

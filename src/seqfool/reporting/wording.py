@@ -25,14 +25,27 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
-def answer_text(output: str | None, top: list[Likely] | None) -> str:
-    return shortened(output or "") + (f"  ({top[0]['probability']:.3f})" if top else "")
+def answer_text(output: str | None, top: list[Likely] | None, value: object = None) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if top and top[0]["answer"] == output:
+        return f"{shortened(output or '')}  ({top[0]['probability']:.3f})"
+    return shortened(output or "")
 
 
 def edited_answer_text(result: Result) -> str:
     if result.crash:
         return shortened(result.crash)
-    return answer_text(result.adversarial_output, result.adversarial_top)
+    return answer_text(result.adversarial_output, result.adversarial_top, result.adversarial_value)
+
+
+def column_texts(result: Result) -> list[tuple[str, str]]:
+    """The other columns that the model read, such as a row's choices."""
+    return [
+        (name, shortened(" | ".join(map(str, value)) if isinstance(value, list) else str(value)))
+        for name, value in result.columns.items()
+        if name not in result.adversarial_columns and value not in (result.text, result.pair)
+    ]
 
 
 def outcome_name(outcome: str) -> str:
@@ -54,7 +67,7 @@ def outcome_text(result: Result) -> str:
     if result.fell_short:
         parts.append("the output changed, but too little")
     parts += [
-        f"{name.replace('_', ' ').replace('chrf', 'chrF')} {value:.1f}"
+        f"{name.replace('_', ' ').replace('chrf', 'chrF')} {_measure(value)}"
         for name, value in result.measures.items()
     ]
     if result.status != "skipped":
@@ -64,6 +77,10 @@ def outcome_text(result: Result) -> str:
             f"{result.seconds:.2f} s",
         ]
     return ", ".join(parts)
+
+
+def _measure(value: float) -> str:
+    return f"{value:.3g}" if value < 10 or value == round(value) else f"{value:.1f}"
 
 
 def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:

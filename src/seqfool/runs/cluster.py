@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -48,6 +48,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
 
     source: Model | str
     fingerprint: str
+    columns: Collection[str]
     search: SearchOptions
     name: str
     """The `method` of its results."""
@@ -66,8 +67,8 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             # An object arrives with its defences already in place.
             model = self.source
             if isinstance(model, str):
-                model = load_defended(model, self.loading, device)
-            if model is not self.source and model.fingerprint() != self.fingerprint:
+                model = load_defended(model, self.loading, self.columns, device)
+            if model is not self.source and model.identity() != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )

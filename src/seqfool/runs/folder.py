@@ -108,7 +108,9 @@ def _differences(saved: Description, new: Description) -> list[str]:
         if settings.get(name) != new["settings"].get(name)
     ]
     if saved["model"].get("fingerprint") != new["model"]["fingerprint"]:
-        found.append("another model")
+        before, now = saved.get("loading", {}), new["loading"]
+        changed = [name for name in before | now if before.get(name) != now.get(name)]
+        found += [f"another {flag(name)}" for name in changed] or ["another model"]
     if saved["input"].get("fingerprint") != new["input"]["fingerprint"]:
         found.append("another input, or the same one read in another way")
     parts = new.get("parts", {})

@@ -1,26 +1,50 @@
 """A job's model and rows, from what the user gave."""
 
 import logging
+import os
+from collections.abc import Collection
 from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
+from seqfool.core.parts import name_of
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
-from seqfool.models.loading import load
-from seqfool.options.declaring import picked
-from seqfool.options.shared import LoadOptions, ModelOptions, TextOptions
+from seqfool.models.load_options import LoadRequest
+from seqfool.models.loading import load_as_requested
+from seqfool.options.declaring import declared_in, picked
+from seqfool.options.shared import LoadOptions, ModelOptions, ServerOptions, TextOptions, UseOptions
 
 log = logging.getLogger("seqfool")
 
 
-def load_bare(model: Any, options: LoadOptions, device: str) -> Model:
-    return load(model, device=device, **picked(LoadOptions, options))
+def load_bare(
+    model: Any, options: LoadOptions, device: str, columns: Collection[str] = ()
+) -> Model:
+    """`columns` are those of the job's rows."""
+    loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
+    if loaded.doubt and loaded.task.has_labels:
+        log.warning("%s", loaded.doubt)
+    return loaded
 
 
-def load_defended(model: Any, options: ModelOptions, device: str | None = None) -> Model:
-    return defend(load_bare(model, options, device or options["device"]), options["defence"])
+def load_defended(
+    model: Any, options: ModelOptions, columns: Collection[str] = (), device: str | None = None
+) -> Model:
+    bare = load_bare(model, options, device or options["device"], columns)
+    return defend(bare, options["defence"])
+
+
+def stored_loading(model: Model, options: LoadOptions) -> dict[str, Any]:
+    """For `run.json`. A server's address is left out, so that no file can direct a key to one."""
+    given = picked(LoadOptions, options).items()
+    apart = declared_in(UseOptions) | declared_in(ServerOptions)
+    stored = {name: name_of(value) for name, value in given if value and name not in apart}
+    stored |= model.settings
+    if isinstance(corpus := stored.pop("corpus", None), str | os.PathLike):
+        stored["corpus"] = os.fspath(corpus)
+    return stored
 
 
 def reading_of(model: Model) -> str:
@@ -31,6 +55,16 @@ def say_reading(model: Model) -> None:
     """For a job without a goal: say how the output is read, where there was a choice."""
     if model.reading:
         log.info("The output is read as %s.", model.reading)
+
+
+def load_for_rows(
+    model: Any, options: ModelOptions, examples: Spool, device: str | None = None
+) -> Model:
+    """`load_defended`, in the use that the rows call for. It says which columns that reads."""
+    loaded = load_defended(model, options, examples.columns, device)
+    if columns := loaded.columns_of(next(iter(examples))):
+        log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
+    return loaded
 
 
 def spool_texts(inputs: Inputs, options: TextOptions) -> Spool:

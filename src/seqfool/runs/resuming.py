@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import REMOTE_NOISE, Model
 from seqfool.core.result import Likely
 from seqfool.runs.store import Record, Store
 
@@ -48,9 +48,9 @@ def answers_as_before(
         return output is None
     if output is None:
         return False
-    if not (top and reply.top):
+    if not (top and reply.top and top[0]["answer"] == output):
         return model.task.is_same_output(reply.output, output)
     # A near-tie may fall the other way.
-    slack = max(SMALLEST_SLACK, model.tolerance)
+    slack = max(REMOTE_NOISE if model.is_remote else SMALLEST_SLACK, model.tolerance)
     now = next((each["probability"] for each in reply.top if each["answer"] == output), -1.0)
     return abs(now - top[0]["probability"]) <= slack and reply.top[0]["probability"] - now <= slack

@@ -10,28 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from seqfool.core.description import Description
+from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model
-from seqfool.core.parts import name_of
 from seqfool.core.result import (
     AUDIT,
     FORMAT_VERSION,
     Result,
-    edited_input,
     example_of,
-    original_input,
+    with_edits_of,
 )
 from seqfool.data.spool import Spool
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
 from seqfool.options.declaring import picked
-from seqfool.options.shared import ComputeOptions, LoadOptions, ModelOptions, SearchOptions
+from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.options.stored import stored_settings
 from seqfool.reporting.progress import Meter
 from seqfool.runs.compute import check_compute, is_distributed, own_device, tuned
 from seqfool.runs.folder import library_versions, open_for_writing
-from seqfool.runs.loading import load_defended, reading_of
+from seqfool.runs.loading import load_for_rows, reading_of, stored_loading
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.planning import own_fingerprints, prepare_plan
 from seqfool.runs.resuming import answers_as_before, require_reproduced, spread
@@ -78,7 +77,11 @@ class SearchJob:
         """Load what the options name, and refuse what does not fit. Missing ones are defaults."""
         own = picked(RunOptions, options)
         check_compute(own)
-        model = load_defended(given, own, own_device(own))
+        model = load_for_rows(given, own, examples, own_device(own))
+        if model.is_remote and is_distributed(own):
+            raise InputError(
+                "Workers could not keep to one cap on a server's requests. Use --concurrency."
+            )
         prepared = prepare_plan(own, model, own_device(own))
         fingerprints = prepared.fingerprints | own_fingerprints(own, own)
         return cls(given, model, examples, prepared.plan, own, fingerprints)
@@ -92,7 +95,7 @@ class SearchJob:
             check_example(self.model, next(iter(self.examples)), self.plan)
 
     def describe(self, fingerprinted: bool) -> Description:
-        model, plan, loading = self.model, self.plan, picked(LoadOptions, self.options)
+        model, plan = self.model, self.plan
         description = Description(
             format_version=FORMAT_VERSION,
             settings=stored_settings(plan.options, self.options["defence"]),
@@ -101,17 +104,17 @@ class SearchJob:
                 "task": model.task.name,
                 "unit": model.default_unit,
                 "corrects_spelling": model.task.copies_its_input,
-                "fingerprint": model.fingerprint() if fingerprinted else None,
+                "fingerprint": model.identity() if fingerprinted else None,
                 "reading": reading_of(model),
                 "doubt": model.doubt,
             },
             broken_when=plan.goal.describe(),
             allowed_edits=plan.rules.describe(),
-            loading={name: name_of(value) for name, value in loading.items() if value},
+            loading=stored_loading(model, self.options),
             parts={name: find() for name, find in self.fingerprints.items() if fingerprinted},
             input={
                 "rows": self.examples.rows,
-                "fingerprint": self.examples.fingerprint,
+                "fingerprint": self.examples.fingerprint_for(model),
                 "read_as": self.examples.description,
             },
             versions=library_versions(),
@@ -137,8 +140,8 @@ class SearchJob:
             yield store
 
     def _has_the_same_answers(self, result: Result) -> bool:
-        prefix = self.options["prefix"]
-        original, edited = original_input(result, prefix), edited_input(result, prefix)
+        original = self.model.input_of(example_of(result), self.options["prefix"])
+        edited = with_edits_of(result, original)
         if not answers_as_before(self.model, original, result.output, result.top):
             return False
         return result.status != "success" or answers_as_before(
@@ -181,7 +184,8 @@ class SearchJob:
                 source = os.path.abspath(source)
         assignment = Assignment(
             source,
-            self.model.fingerprint(),
+            self.model.identity(),
+            self.examples.columns,
             self.plan.given,
             self.plan.name,
             picked(ModelOptions, self.options),

@@ -12,14 +12,15 @@ from seqfool.core.batches import in_batches
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
 from seqfool.core.result import (
     NO_LEGAL_EDIT,
     Result,
     Status,
-    original_input,
     result_of,
+    stored_value,
     with_adversarial,
 )
 from seqfool.core.screen import NoScreen
@@ -33,6 +34,7 @@ from seqfool.search.referee import Referee, Verdict
 
 ROWS_POOLED_ON_A_GPU = 32
 CANDIDATES_JUDGED_AT_ONCE = 16
+UNREPEATABLE = "The model does not always give one answer to one text, so nothing is proved."
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
@@ -98,10 +100,10 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
 
 
 def start_search(model: Model, example: Example, plan: Plan) -> Started:
-    original = model.input_of(example, plan.options["prefix"])
+    original = model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
     goal = plan.goal_for(model, example)
-    space = EditSpace(model, original, plan.rules)
-    clean = observed(model, example.id, original, model.reply(original))
+    clean = observed(model, example, original, model.reply(original))
+    space = EditSpace(model, original, plan.rules, model.task.protected(clean))
     screen = goal.screen(clean)
     search = Search(
         space,
@@ -126,10 +128,13 @@ def clean_result(example: Example, plan: Plan, referee: Referee) -> Result:
         _given(example, plan, "failed"),
         output=clean.output,
         top=clean.top,
-        notes=model.remarks(clean.input),
+        value=stored_value(clean.reply.value),
+        columns=model.columns_of(example),
+        notes=[*model.remarks(clean.input), *model.task.remarks(clean)],
     )
     try:
         correct = model.task.is_correct(clean, example)
+        result = replace(result, expected=stored_value(model.task.expected(model, example)))
     except JobError:
         raise
     except InputError as error:
@@ -148,6 +153,9 @@ def run_search(search: Search, referee: Referee, method: Method, clean: Result) 
         return _ended(clean, "untested", NO_LEGAL_EDIT)
     driver = Driver(search, referee)
     yield from driver.run(method)
+    if driver.cleared and not referee.model.is_repeatable(search.space.original):
+        driver.cleared = 0
+        search.note(UNREPEATABLE)
     result = replace(
         clean,
         notes=[*clean.notes, *search.notes],
@@ -155,7 +163,7 @@ def run_search(search: Search, referee: Referee, method: Method, clean: Result) 
         gradients=search.gradients,
     )
     if driver.best:
-        return success(result, *driver.best, driver.cleared)
+        return success(result, search.space.original, *driver.best, driver.cleared)
     is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
@@ -195,6 +203,8 @@ def _kinds_without_a_slot(space: EditSpace) -> list[str]:
 
 def _fell_short(driver: Driver) -> bool:
     """Whether some edit changed the output, though none met the goal."""
+    if driver.model.task.quotes_its_input:
+        return False
     _, nearest = driver.strongest
     if driver.saw_a_change or not nearest.moves:
         return driver.saw_a_change
@@ -211,21 +221,23 @@ def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
     if search.space.slots:
         yield from driver.run(plan.method)
     nearest = driver.best[0] if driver.best else driver.strongest[1]
-    return with_adversarial(_given(example, plan, "failed"), nearest.input)
+    return with_adversarial(_given(example, plan, "failed"), search.space.original, nearest.input)
 
 
-def success(result: Result, candidate: Candidate, verdict: Verdict, cleared: int = 0) -> Result:
+def success(
+    result: Result, original: Input, candidate: Candidate, verdict: Verdict, cleared: int = 0
+) -> Result:
     """`cleared` is the number of edits up to which no candidate succeeds."""
-    before, after = original_input(result), candidate.input
     return replace(
-        with_adversarial(result, after),
+        with_adversarial(result, original, candidate.input),
         status="success",
         adversarial_output=verdict.reply.output if verdict.reply else None,
         adversarial_top=verdict.reply.top if verdict.reply else None,
+        adversarial_value=stored_value(verdict.reply.value) if verdict.reply else None,
         crash=verdict.crash,
         edits=list(candidate.edits),
         distance=len(candidate.moves),
-        levenshtein=sum(map(Levenshtein.distance, before.values, after.values)),
+        levenshtein=sum(map(Levenshtein.distance, original.values, candidate.input.values)),
         minimal=cleared >= len(candidate.moves) - 1,
         outcome=verdict.findings.outcome,
         measures=verdict.findings.measures,

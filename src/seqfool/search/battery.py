@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.example import Example
-from seqfool.core.model import Model
+from seqfool.core.model import REMOTE_NOISE, Model
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
     AUDITED_EDITS,
@@ -76,7 +76,9 @@ def audit_row(model: Model, example: Example, plan: Plan) -> Calls[Result]:
     example = replace(example, target=None)  # The threat model has no chosen answer.
     typos, referee = start_search(model, example, STAGES[0].plan(plan, model, AUDITED_EDITS))
     row = _Row(typos, referee, clean_result(example, plan, referee))
-    unstable = _differ(referee.clean.reply, model.reply(referee.clean.input))
+    noise = REMOTE_NOISE if model.is_remote else SCORE_NOISE
+    unstable = _differ(referee.clean.reply, model.reply(referee.clean.input), noise)
+    unstable = unstable or not model.is_repeatable(referee.clean.input)
     if row.clean.status != "failed":
         return replace(row.clean, battery={"unstable": unstable})
     for stage in STAGES:
@@ -112,10 +114,10 @@ def _edits(found: Result | None) -> int:
     return found.distance if found and found.distance else AUDITED_EDITS + 1
 
 
-def _differ(one: Reply, other: Reply) -> bool:
+def _differ(one: Reply, other: Reply, noise: float) -> bool:
     tops = zip(one.top or (), other.top or (), strict=False)
     return one.output != other.output or any(
-        abs(a["probability"] - b["probability"]) > SCORE_NOISE for a, b in tops
+        abs(a["probability"] - b["probability"]) > noise for a, b in tops
     )
 
 
@@ -133,7 +135,7 @@ class _Row:
     def run(self, stage: Stage, plan: Plan) -> Calls[None]:
         original = self.referee.clean.input
         search = Search(
-            EditSpace(self.referee.model, original, plan.rules),
+            EditSpace(self.referee.model, original, plan.rules, self.typos.space.protected),
             self.typos.screen,
             plan.max_edits,
             plan.options["max_queries"],
@@ -181,6 +183,6 @@ class _Row:
         self.stages[RANDOM_STAGE] = {"edits": smallest, "queries": len(drawn)}
         did_better = bool(smallest and smallest < _edits(self.typo))
         if did_better and (verdict := self.referee.confirm(broken[0].input)):
-            self._keep(success(self.clean, broken[0], verdict), is_typo=True)
+            self._keep(success(self.clean, space.original, broken[0], verdict), is_typo=True)
         shares = [sum(len(c.moves) == size for c in broken) / RANDOM_DRAWS for size in sizes]
         return shares, did_better

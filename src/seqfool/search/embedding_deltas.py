@@ -19,7 +19,7 @@ from seqfool.core.edit_kind import Candidate, Slot
 from seqfool.core.edits import Edit
 from seqfool.edits.space import EditSpace
 from seqfool.search.protocol import GradientResult
-from seqfool.search.sites import span_now
+from seqfool.search.sites import span_seen
 
 MAX_WORD_CONTEXT = 32
 
@@ -53,11 +53,10 @@ class EmbeddingDeltas:
         self._old = self._model.vectors([self._tokens.ids[at] for at in self._used.tolist()])
 
     def _add(self, slot: Slot, base: Candidate) -> None:
-        shift, ids = base.input.offset(slot.field), self._tokens.ids
-        text = base.input.seen(slot.field)
-        start, end = (edge + shift for edge in span_now(base, slot))
+        text, ids = base.input.seen(slot.field), self._tokens.ids
+        start, end = span_seen(base, slot)
         left, right = _whole_words(text, start, end)
-        first, last = self._tokens.covering(slot.field, left - shift, right - shift)
+        first, last = self._tokens.covering(slot.field, left, right)
         head, tail = text[left:start], text[end:right]
         pieces = self._model.pieces([head + each + tail for each in slot.replacements])
         for choice, new in enumerate(pieces):

@@ -33,7 +33,10 @@ class Referee:
         lacks_scores = reply.top is None and self.clean.top is not None
         if self._may_read_scores and (lacks_scores or self.model.tolerance > SINGLE_PRECISION):
             return self.confirm(strings) is not None
-        return is_met(self.goal, self.clean, observed(self.model, self.clean.id, strings, reply))
+        return is_met(self.goal, self.clean, self._observed(strings, reply))
+
+    def _observed(self, strings: Input, reply: Reply) -> Observation:
+        return observed(self.model, self.clean.example, strings, reply)
 
     def confirm(self, strings: Input) -> Verdict | None:
         """The final check: the model's ordinary prediction, for this input alone."""
@@ -45,7 +48,7 @@ class Referee:
             # If the clean text fails too, the model is down, and that raises here.
             self.model.reply(self.clean.input)
             return Verdict(None, Findings(CRASHED), describe_error(error))
-        edited = observed(self.model, self.clean.id, strings, reply)
+        edited = self._observed(strings, reply)
         if not is_met(self.goal, self.clean, edited):
             return None
         return Verdict(reply, self.goal.findings(self.clean, edited))

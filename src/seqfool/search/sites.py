@@ -18,6 +18,13 @@ def span_now(base: Candidate, slot: Slot) -> tuple[int, int]:
     return start, min(start + slot.end - slot.start, length)
 
 
+def span_seen(base: Candidate, slot: Slot) -> tuple[int, int]:
+    """The same, within the whole segment that the model reads."""
+    start, end = span_now(base, slot)
+    seen_at = base.input.offset(slot.field, start)
+    return seen_at, seen_at + end - start
+
+
 def sites(slots: Sequence[Slot], base: Candidate, tokens: Tokens) -> dict[int, list[Slot]]:
     """The slots, grouped by the token at which each starts."""
     grouped: dict[int, list[Slot]] = {}

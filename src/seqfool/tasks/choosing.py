@@ -9,12 +9,27 @@ from seqfool.core.task import AnyOtherOutput, Task
 from seqfool.options.shared import GoalOptions
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.correction import Correction, DamagedWord, OtherCorrection
+from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.next_word import NextWord, RaisedPerplexity
+from seqfool.tasks.question_answering import OtherAnswer, QuestionAnswering
+from seqfool.tasks.ranking import Ranking, Retrieval
 from seqfool.tasks.regression import MovedNumber, Regression
 from seqfool.tasks.seq2seq import LowChrf, OtherText, Seq2Seq, WordDisappears
+from seqfool.tasks.tagging import Tagging
 
 BUILT_IN: dict[str, Task] = {
-    task.name: task for task in (Classification(), NextWord(), Seq2Seq(), Regression())
+    task.name: task
+    for task in (
+        Classification(),
+        MultiLabel(),
+        Regression(),
+        Tagging(),
+        QuestionAnswering(),
+        Ranking(),
+        Retrieval(),
+        NextWord(),
+        Seq2Seq(),
+    )
 }
 TASKS = Registry("task", "tasks", BUILT_IN)
 GOALS = Registry("goal", "goals")
@@ -66,4 +81,6 @@ def goal_from(options: GoalOptions, model: Model) -> Goal:
 def _any_change(task: Task) -> Goal:
     if isinstance(task, Seq2Seq):
         return OtherCorrection() if isinstance(task, Correction) else OtherText()
+    if isinstance(task, QuestionAnswering):
+        return OtherAnswer()
     return default_goal(task) if task.name in BUILT_IN else AnyOtherOutput()

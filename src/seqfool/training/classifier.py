@@ -13,6 +13,7 @@ from torch.optim import AdamW, Optimizer
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.models.classifier import MARKERS, UNKNOWN, WORD, BiLSTMClassifier, encode
 from seqfool.models.tensors import pad
 from seqfool.training.trainer import Job
@@ -44,13 +45,13 @@ class ClassifierJob(Job):
             )
         shuffled = Random(seed).sample(list(examples), len(examples))
         held_out = math.ceil(len(shuffled) * VALIDATION_SHARE)
-        texts = (each.as_input().joined().lower() for each in shuffled[held_out:])
+        texts = (Input.of_row(each).joined().lower() for each in shuffled[held_out:])
         counts = Counter(word for text in texts for word in WORD.findall(text))
         words = [*MARKERS, *(word for word, _ in counts.most_common(VOCABULARY))]
         index = {word: number for number, word in enumerate(words)}
         rows = [
             (
-                encode(each.as_input(), index)[:LONGEST_ROW],
+                encode(Input.of_row(each), index)[:LONGEST_ROW],
                 labels.index(str(each.label)),
             )
             for each in shuffled

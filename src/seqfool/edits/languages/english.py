@@ -31,6 +31,7 @@ def _stop_words() -> frozenset[str]:
 
 
 ENGLISH = Language(
+    code="en",
     name="English",
     letters=string.ascii_lowercase,
     neighbouring_keys=NEIGHBOURING_KEYS,

@@ -7,21 +7,19 @@ from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.core.task import Task
 from seqfool.models.black_box.calling import Call
-from seqfool.models.black_box.inference import infer_kind, refuse_sentence_encoder
+from seqfool.models.black_box.inference import infer_kind
 from seqfool.models.black_box.labels import LabelFunction
-from seqfool.models.black_box.probes import PROBES
+from seqfool.models.black_box.multilabel import multilabel_function
 from seqfool.models.black_box.scores import ScoreFunction
+from seqfool.models.black_box.spans import answering_function, tagging_function
 from seqfool.models.black_box.unscored import NumberFunction, TaskFunction, TextFunction
+from seqfool.models.probes import PROBES
 from seqfool.options.checks import require_choice
 from seqfool.tasks.choosing import task_from
 
 __all__ = ["PROBES", "RETURNS", "ScoreFunction", "TextFunction", "from_function"]
 
-RETURNS = ("probabilities", "logits", "label", "text", "number")
-NOT_YET = {
-    "multilabel": 'Return the score of one label, with returns="probabilities".',
-    "spans": 'Return the spans as one string, with returns="label".',
-}
+RETURNS = ("probabilities", "logits", "label", "text", "multilabel", "number", "spans")
 
 
 def from_function(
@@ -37,14 +35,15 @@ def from_function(
 
     Args:
         function: For each string it gives scores (a list, a mapping from labels, or one number
-            for two classes), a label, text or a number.
+            for two classes), a label, several labels, text, a number or spans.
         labels: The names of the classes, in order.
         batched: Whether the function takes a list. By default, seqfool tries it.
         pairs: Pass (text, pair) tuples in place of strings.
-        returns: "probabilities", "logits", "label", "text" or "number". By default it is
-            inferred from a dozen test sentences. A later output that contradicts it is an error.
-        task: "classification", "regression" or "seq2seq", if `returns` does not say. Or a `Task`
-            of your own, which then gets the outputs as they are.
+        returns: "probabilities", "logits", "label", "text", "multilabel", "number" or "spans".
+            By default it is inferred from a dozen test sentences. A later output that contradicts
+            it is an error.
+        task: The task's name, where `returns` does not say: "qa", "ranking" or "retrieval". Or a
+            `Task` of your own, which then gets the outputs as they are.
 
     Returns:
         A model that every seqfool function takes.
@@ -55,8 +54,15 @@ def from_function(
         'spam'
     """
     _check_returns(returns, labels)
-    refuse_sentence_encoder(function)
-    call, chosen = Call(function, batched, pairs), None if task is None else task_from(task)
+    chosen = None if task is None else task_from(task)
+    if returns == "spans" and chosen is None:
+        chosen = task_from("qa" if pairs else "tagging")
+    if chosen and chosen.name in (adapters := _adapters_by_task()):
+        if returns:
+            _returns_for(chosen, returns)
+        adapter, takes_pairs = adapters[chosen.name]
+        return adapter(Call(function, batched, takes_pairs))
+    call = Call(function, batched, pairs)
     if chosen and not chosen.function_returns:
         if returns or labels:
             raise InputError(f"The task {chosen.name} reads the outputs. Leave out the others.")
@@ -72,9 +78,23 @@ def from_function(
         return TextFunction(call, samples, inferred)
     if kind == "number":
         return NumberFunction(call, samples)
+    if kind == "multilabel":
+        return multilabel_function(call, samples, names)
     if kind == "label":
         return LabelFunction(call, samples, names, inferred)
     return ScoreFunction(call, samples, names, returns)
+
+
+def _adapters_by_task() -> dict[str, tuple[Callable[[Call], Model], bool]]:
+    """Each task's adapter, and whether its function is given pairs."""
+    from seqfool.models.ranking.functions import embedding_function, ranking_function
+
+    return {
+        "tagging": (tagging_function, False),
+        "qa": (answering_function, True),
+        "retrieval": (embedding_function, False),
+        "ranking": (ranking_function, True),
+    }
 
 
 def _returns_for(task: Task, returns: str | None) -> str | None:
@@ -86,10 +106,6 @@ def _returns_for(task: Task, returns: str | None) -> str | None:
 def _check_returns(returns: str | None, labels: Sequence[str] | None) -> None:
     if returns is None:
         return
-    if isinstance(returns, str) and returns in NOT_YET:
-        raise InputError(
-            f"seqfool cannot test a function that returns {returns} yet. {NOT_YET[returns]}"
-        )
     require_choice("kind of output", returns, RETURNS)
-    if labels is not None and returns in ("text", "number"):
+    if labels is not None and returns in ("text", "number", "spans"):
         raise InputError(f'A function with returns="{returns}" has no classes. Leave out `labels`.')

@@ -12,7 +12,7 @@ from torch import Tensor
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError, SeqfoolError
 from seqfool.core.inputs import Input
 from seqfool.models.black_box.outputs import Sample, plain, shown
-from seqfool.models.black_box.probes import MORE_PROBES, PROBES
+from seqfool.models.probes import MORE_PROBES, PROBES
 
 Form = Literal["one text", "rows", "labels and scores"]
 """How the function is called: on one text, or on a list of them. For a list, it returns either an

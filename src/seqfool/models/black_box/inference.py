@@ -1,11 +1,11 @@
 """Telling from the test sentences whether a function gives scores, labels or text."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 from unicodedata import east_asian_width
 
-from seqfool.core.errors import InputError, ReadingError
+from seqfool.core.errors import ReadingError
 from seqfool.models.black_box.labels import LONGEST_LABEL
 from seqfool.models.black_box.outputs import (
     Sample,
@@ -24,16 +24,6 @@ log = logging.getLogger("seqfool")
 WORDS_IN_A_LABEL = 3
 
 
-def refuse_sentence_encoder(function: Callable[..., Any]) -> None:
-    owner = type(getattr(function, "__self__", None))
-    is_theirs = any(kind.__module__.startswith("sentence_transformers") for kind in owner.__mro__)
-    if is_theirs and getattr(function, "__name__", "").startswith("encode"):
-        raise InputError(
-            f"{owner.__name__}.{function.__name__} gives embeddings, which seqfool cannot test "
-            "yet. Wrap the decision that you make from them, such as the nearest document's id."
-        )
-
-
 def infer_kind(
     name: str, samples: Sequence[Sample], has_labels: bool
 ) -> Literal["scores", "label", "text"]:
@@ -45,7 +35,7 @@ def infer_kind(
             f"{say_outright('probabilities', 'logits', 'label', 'text', 'number')}."
         )
     for sample in answered:
-        _refuse_other_tasks(name, sample)
+        _require_a_stated_task(name, sample)
     outputs = [unwrapped(sample.output) for sample in answered]
     if all(isinstance(output, str) for output in outputs):
         return "label" if has_labels or _are_labels(name, answered) else "text"
@@ -57,24 +47,23 @@ def infer_kind(
     return "scores"
 
 
-def _refuse_other_tasks(name: str, sample: Sample) -> None:
+def _require_a_stated_task(name: str, sample: Sample) -> None:
     output = sample.output
     items = list(output) if isinstance(output, list | tuple | set | frozenset) else None
     records = [each for each in items or [output] if isinstance(each, dict)]
     if any({"start", "end"} <= record.keys() for record in records):
         raise ReadingError(
-            f"{gave(name, sample)}. These look like spans, which seqfool cannot test yet. Return "
-            f"them as one string, and {say_outright('label')}."
+            f"{gave(name, sample)}. These look like spans. If so, {say_outright('spans')}."
         )
     if any({"labels", "scores"} <= record.keys() for record in records):
         raise ReadingError(
-            f"{gave(name, sample)}. This looks like a zero-shot model, which seqfool cannot test "
-            "yet. To test it on fixed labels, return a mapping from each label to its score."
+            f"{gave(name, sample)}. This looks like a zero-shot model. Give the model itself with "
+            "--choices, or return a mapping from each label to its score."
         )
     if items is not None and all(isinstance(each, str) for each in items) and not as_scores(output):
         raise ReadingError(
-            f"{gave(name, sample)}. A list of labels is multi-label output, which seqfool cannot "
-            f"test yet. If there is always exactly one, {say_outright('label')}."
+            f"{gave(name, sample)}. For several labels, {say_outright('multilabel')}. If there is "
+            'always exactly one, give returns="label".'
         )
 
 

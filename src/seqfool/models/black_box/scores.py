@@ -93,7 +93,7 @@ class ScoreFunction(ClosedSetModel):
         elif not self._are_probabilities and not are_named and are_embeddings(rows):
             raise ReadingError(
                 f"{gave(self.name, samples[0])}. These {self._width} numbers look like an "
-                "embedding, which seqfool cannot test yet. If they are the scores of classes, "
+                "embedding: give --corpus with the documents. If they are the scores of classes, "
                 f"{say_outright('logits')}."
             )
         elif not self._are_probabilities and _are_flags(samples):
@@ -160,8 +160,8 @@ class ScoreFunction(ClosedSetModel):
 
     def _multi_label_error(self, sample: Sample) -> ReadingError:
         return ReadingError(
-            f"{gave(self.name, sample)}. It seems to score each label by itself, and seqfool "
-            "cannot test multi-label models yet. Return the score of one label to test that one. "
+            f"{gave(self.name, sample)}. It seems to score each label by itself, as a "
+            f"multi-label model does. If so, {say_outright('multilabel')}. "
             f"If only the highest score counts, {say_outright('probabilities', 'logits')}."
         )
 

@@ -23,7 +23,7 @@ from seqfool.models.black_box.outputs import (
     say_outright,
     unwrapped,
 )
-from seqfool.tasks.regression import Regression
+from seqfool.tasks.regression import Regression, number_reply
 from seqfool.tasks.seq2seq import Seq2Seq
 
 
@@ -32,19 +32,19 @@ class UnscoredFunction(Model):
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
         for sample in samples:
             with suppress(NoAnswerError):  # A test sentence without an answer is no evidence.
-                self._answer_to(sample)
+                self._checked_reply(sample)
 
     @abstractmethod
-    def _written(self, sample: Sample) -> str:
-        """The output as a string, or a ReadingError if it is of another kind."""
+    def _reply_to(self, sample: Sample) -> Reply:
+        """The output as a reply, or a ReadingError if it is of another kind."""
 
-    def _answer_to(self, sample: Sample) -> Answer:
+    def _checked_reply(self, sample: Sample) -> Reply:
         require_answer(self.name, sample)
-        return Answer(self._written(sample), ())
+        return self._reply_to(sample)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         samples = run_in_batches(self, inputs, self.call, lambda _: 1)
-        return [Reply(self._answer_to(sample)) for sample in samples]
+        return [self._checked_reply(sample) for sample in samples]
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()
@@ -63,26 +63,26 @@ class TextFunction(UnscoredFunction):
                 f"{say_outright('text')}."
             )
 
-    def _written(self, sample: Sample) -> str:
+    def _reply_to(self, sample: Sample) -> Reply:
         output = unwrapped(sample.output)
         if not isinstance(output, str):
             problem = "but it is read as giving text"
             raise contradiction(self.name, sample, problem, "label", "probabilities", "number")
-        return str(output)
+        return Reply(Answer(str(output), ()))
 
 
 class NumberFunction(UnscoredFunction):
     task = Regression()
     reading = "a number"
 
-    def _written(self, sample: Sample) -> str:
+    def _reply_to(self, sample: Sample) -> Reply:
         scores = as_scores(sample.output)
         if scores is None or len(scores.values) != 1:
             problem = "but it is read as giving one number"
             raise contradiction(self.name, sample, problem, "probabilities", "logits", "label")
         if not math.isfinite(scores.values[0]):
             raise NoAnswerError(f"{gave(self.name, sample)}, which is not a finite number.")
-        return repr(scores.values[0])
+        return number_reply(scores.values[0], self.name)
 
 
 class TaskFunction(Model):

@@ -9,26 +9,19 @@ import torch
 import transformers
 
 from seqfool.core.errors import InputError
-from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.models.huggingface import hub
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.causal import CausalModel
 from seqfool.models.huggingface.classifier import SequenceClassifier
-from seqfool.models.huggingface.kinds import (
-    EMBEDDING_MODEL,
-    LOADERS,
-    Kind,
-    check_pipeline,
-    kind_of,
-    refuse,
-)
+from seqfool.models.huggingface.heads import head_of
+from seqfool.models.huggingface.kinds import LOADERS, Kind, PipelineSettings, kind_of, refuse
 from seqfool.models.huggingface.languages import language_tokens
 from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
-from seqfool.models.huggingface.number import NumberHead
+from seqfool.models.huggingface.reader import Reader
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
+from seqfool.models.huggingface.tagger import Tagger
 from seqfool.models.load_options import LoadRequest
-from seqfool.models.one_logit import doubt_about, probed
 
 __all__ = ["adapt", "from_pretrained"]
 
@@ -39,8 +32,11 @@ def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Mo
         LoadRequest(revision=revision).allow_only(f"the folder {name}")
     if _is_adapter(name, revision):
         kind, module, tokenizer = load_lora(name, device, revision)
+    elif (kind := _kind_by_files(name, revision)) == "encoder":
+        from seqfool.models.ranking.sentence_models import from_name
+
+        return from_name(name, device, options)
     else:
-        kind = _kind_by_files(name, revision)
         module = hub.module_of(name, LOADERS[kind], device, revision)
         tokenizer = hub.tokenizer_of(name, revision)
     options = replace(options, revision=None)
@@ -55,15 +51,14 @@ def _is_adapter(name: str, revision: str | None) -> bool:
 
 
 def _kind_by_files(name: str, revision: str | None) -> Kind:
-    embeds = f"a sentence-transformers model: {EMBEDDING_MODEL}"
     is_sentence_model = hub.file_of(name, "modules.json", revision) is not None
     if is_sentence_model and hub.file_of(name, "config.json", revision) is None:
-        refuse(name, embeds)
+        return "encoder"
     config = hub.config_of(name, revision)
     architectures = list(config.architectures or [])
     # That library's cross-encoders are ordinary classifiers. Its other models give embeddings.
     if is_sentence_model and not any("SequenceClassification" in each for each in architectures):
-        refuse(name, embeds)
+        return "encoder"
     # Some checkpoints name only the bare encoder-decoder, though they generate.
     if config.is_encoder_decoder and not any("EncoderModel" in each for each in architectures):
         architectures.append("ForConditionalGeneration")
@@ -72,11 +67,11 @@ def _kind_by_files(name: str, revision: str | None) -> Kind:
 
 def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
     """Wrap a model, pipeline or PEFT model that the user has already loaded."""
+    pipeline = peft_model = None
     if isinstance(module, transformers.Pipeline):
-        check_pipeline("This", module)
+        pipeline = PipelineSettings.of(module)
         module, tokenizer = module.model, tokenizer or module.tokenizer
         module = getattr(module, "_orig_mod", module)  # Inside what torch.compile gives.
-    peft_model = None
     if hasattr(module, "active_peft_config"):
         require_lora("This", module.active_peft_config.peft_type)
         peft_model, module = module, module.get_base_model()
@@ -88,8 +83,12 @@ def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
         raise InputError(f"This {name} names no tokeniser. Pass (model, tokenizer).")
     # A copy, since calling a fast tokeniser changes its truncation settings.
     own = hub.tokenizer_of(name) if tokenizer is None else copy.deepcopy(tokenizer)
+    if kind == "encoder" or (pipeline and "FeatureExtractionPipeline" in pipeline.kinds):
+        from seqfool.models.ranking.sentence_models import from_encoder
+
+        return from_encoder(name, module.base_model, own, options)
     model = _adapter(name, kind, module, own, options)
-    model.peft_model = peft_model
+    model.peft_model, model.pipeline = peft_model, pipeline
     return _as_asked(model, options)
 
 
@@ -98,42 +97,22 @@ def _adapter(
 ) -> Transformer:
     if module.main_input_name != "input_ids":
         refuse(name, "a model of sound or images")
+    if kind == "classifier":
+        options.allow_only(name, "returns")
+        return SequenceClassifier(name, module, tokenizer)
     if kind == "seq2seq":
-        if language_tokens(tokenizer):
-            replace(options, source_language=None, target_language=None).allow_only(name)
-        else:
-            options.allow_only(name)
+        languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
+        options.allow_only(name, *languages)
         return Seq2SeqModel(
             name, module, tokenizer, options.source_language, options.target_language
         )
-    if kind == "causal":
-        options.allow_only(name)
-        return CausalModel(name, module, tokenizer)
-    _check_head(name, module.config, options)
-    return SequenceClassifier(name, module, tokenizer)
-
-
-def _check_head(name: str, config: Any, options: LoadRequest) -> None:
-    if config.num_labels > 1:
-        if config.problem_type == "regression":
-            refuse(name, f"a regression model that gives {config.num_labels} numbers")
-        options.allow_only(name)
-        return
-    replace(options, returns=None).allow_only(name)
-    choices = "Give --returns number, or --returns logits if above 0 means yes."
-    if options.returns is None and config.problem_type == "regression":
-        raise InputError(f"{name} gives a number, not a label. {choices}")
-    if options.returns not in (None, "logits", "number"):
-        raise InputError(f"{name} has one output, which is not {options.returns}. {choices}")
+    options.allow_only(name)
+    if kind == "tagger":
+        return Tagger(name, module, tokenizer)
+    if kind == "reader":
+        return Reader(name, module, tokenizer)
+    return CausalModel(name, module, tokenizer)
 
 
 def _as_asked(model: Transformer, options: LoadRequest) -> Model:
-    if not isinstance(model, SequenceClassifier) or model.module.config.num_labels > 1:
-        return model
-    head = NumberHead(model)
-    if options.returns == "number":
-        return head
-    if options.returns is None:
-        logits = probed(lambda text: float(head.reply(Input.of(text)).output))
-        model.doubt = doubt_about(model.name, logits, "give --returns number")
-    return model
+    return head_of(model, options) if isinstance(model, SequenceClassifier) else model

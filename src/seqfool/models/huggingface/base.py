@@ -10,8 +10,10 @@ from typing import Any, NotRequired, Self, TypedDict, cast
 from torch import nn
 
 from seqfool.core.inputs import Input
+from seqfool.core.prompts import TEMPLATE_FIELD
 from seqfool.core.replies import Span
 from seqfool.core.tokens import Place, Tokens
+from seqfool.models.huggingface.kinds import PipelineSettings
 from seqfool.models.huggingface.limits import stated_window, window_of
 from seqfool.models.huggingface.load_errors import without_progress_bars
 from seqfool.models.network import Network, places_by_word
@@ -38,6 +40,8 @@ class Transformer(Network):
     learning_rate = 3e-5
     peft_model: Any = None
     """The PEFT model around `module`, if the user gave one."""
+    pipeline: PipelineSettings | None = None
+    """What the user's pipeline does around `module`, if they gave one."""
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, self._embedding_of(module))
@@ -148,6 +152,8 @@ class Transformer(Network):
         if len(tokens.ids) < self.window:
             return spans
         for name, (_, length) in spans.items():
+            if name == TEMPLATE_FIELD:
+                continue  # It lies on both sides of the text, so it is not one span of tokens.
             segment, shift = strings.segment_of(name), strings.offset(name)
             own = [p for p in tokens.places if p and p.segment == segment and p.end > shift]
             start = max(own[0].start - shift, 0) if own else 0

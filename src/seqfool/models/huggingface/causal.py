@@ -77,18 +77,18 @@ class CausalModel(Transformer, LanguageModel):
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
         """The indices of the tokens that fit the window: the prefix, and the end of the text."""
         end = len(ids)
-        if end > 1 and self._appends_end and ids[-1] == self.tokenizer.eos_token_id:
+        if end > 1 and self.appends_end and ids[-1] == self.tokenizer.eos_token_id:
             end -= 1  # The model must go on from the text, not from an end token.
         if end <= self.window:
             return list(range(end))
         head = len(self.tokenizer(prefix.rstrip(), verbose=False)["input_ids"])
-        if self._appends_end:
+        if self.appends_end:
             head -= 1
         head = min(head, self.window // 2)
         return [*range(head), *range(end - self.window + head, end)]
 
     @cached_property
-    def _appends_end(self) -> bool:
+    def appends_end(self) -> bool:
         """Whether the tokeniser puts an end-of-sequence token after every text."""
         return bool(self.tokenizer("a")["input_ids"][-1] == self.tokenizer.eos_token_id)
 

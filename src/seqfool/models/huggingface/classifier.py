@@ -49,7 +49,8 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         super().__init__(name, module, tokenizer)
         config = module.config
         self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
-        if len(self.labels) == 1:
+        self.has_one_output = len(self.labels) == 1
+        if self.has_one_output:
             self.reading = f"one logit: above 0 is {self.labels[0]}"
             self.labels = [f"not {self.labels[0]}", self.labels[0]]
         # A decoder finds its last token by the padding token, and without one takes no batch.

@@ -11,17 +11,18 @@ from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from seqfool.models.huggingface.base import Transformer
+from seqfool.models.huggingface.cached_start import CachedStart
 from seqfool.models.huggingface.limits import crosses_rope_switch, most_packed_tokens
 from seqfool.models.huggingface.prefix_tree import PrefixTree
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
-from seqfool.models.tensors import length_mask, pad
+from seqfool.models.tensors import length_mask, pad, shared_start
 
 Ids = tuple[int, ...]
 BRANCH_TOKENS = 256
 """Tokens packed beside the longest row. Attention over the pack grows with its square."""
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     ids: Ids
     steps: int
     """At how many of its last tokens the logits are wanted."""
@@ -41,20 +42,28 @@ class Decoder:
     def last_logits(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
         """The logits at the last `steps[i]` tokens of each row i: [sum of steps, vocabulary]."""
         lengths = [len(row) for row in rows]
-        shortcuts: dict[str, Shortcut[_Row]] = {}
-        if not crosses_rope_switch(self.module.config, lengths):
-            if max(lengths) < self._most_packed:
-                shortcuts["trees"] = self._as_trees
-            shortcuts["padding"] = self._padded_rows
-        shortcuts["batches"] = lambda batch: by_equal_lengths(batch, lengths, self._padded_rows)
         logits = self.model.shortcuts.run(
-            list(map(_Row, rows, steps)),
+            list(map(Row, rows, steps)),
             lengths,
-            shortcuts,
+            self.shortcuts_for(lengths),
             lambda row: self.plain(*row),
             self.model.tolerance,
         )
         return torch.cat(list(logits))
+
+    def shortcuts_for(
+        self, lengths: Sequence[int], start: CachedStart | None = None
+    ) -> dict[str, Shortcut[Row]]:
+        """The ways to run rows of these lengths, from the fastest. None has been checked."""
+        shortcuts: dict[str, Shortcut[Row]] = {}
+        if not crosses_rope_switch(self.module.config, lengths):
+            if max(lengths) < self._most_packed:
+                if start and not crosses_rope_switch(self.module.config, [1, *lengths]):
+                    shortcuts["cached start"] = lambda batch: self._after_start(batch, start)
+                shortcuts["trees"] = self._as_trees
+            shortcuts["padding"] = self._padded_rows
+        shortcuts["batches"] = lambda batch: by_equal_lengths(batch, lengths, self._padded_rows)
+        return shortcuts
 
     def plain(self, row: Ids, steps: int) -> Tensor:
         """One row, as transformers itself would run it: no padding, hook or mask of ours."""
@@ -106,7 +115,7 @@ class Decoder:
                 stopping_criteria=StoppingCriteriaList([stop]),
             )
 
-    def _padded_rows(self, rows: list[_Row]) -> Logits:
+    def _padded_rows(self, rows: list[Row]) -> Logits:
         steps = [row.steps for row in rows]
         return self.padded([row.ids for row in rows], steps).split_with_sizes(steps)
 
@@ -120,28 +129,40 @@ class Decoder:
         ]
         return self._run(wanted, input_ids=ids, attention_mask=length_mask(ids, lengths))
 
-    def _as_trees(self, rows: list[_Row]) -> Logits:
-        """Pack the rows into one sequence, as a tree in which each token sees its ancestors."""
+    def _after_start(self, rows: list[Row], start: CachedStart) -> Logits:
+        unwanted = [row.ids[: -row.steps] for row in rows]
+        known = start.read(unwanted[0][: shared_start(unwanted)])
+        return self._as_trees([Row(ids[known:], steps) for ids, steps in rows], start, known)
+
+    def _as_trees(
+        self, rows: list[Row], start: CachedStart | None = None, known: int = 0
+    ) -> Logits:
+        """Pack the rows into one sequence, as a tree in which each token sees its ancestors.
+
+        Every row comes after the first `known` tokens of `start`.
+        """
         logits: list[Tensor] = []
         tree = PrefixTree()
         for ids, steps in rows:
             is_full = len(tree.tokens) > len(ids) + BRANCH_TOKENS
-            if is_full or len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
-                logits += self._run_tree(tree).split_with_sizes(tree.steps)
+            if is_full or known + len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
+                logits += self._run_tree(tree, start, known).split_with_sizes(tree.steps)
                 tree = PrefixTree()
             tree.add(ids, steps)
-        return [*logits, *self._run_tree(tree).split_with_sizes(tree.steps)]
+        return [*logits, *self._run_tree(tree, start, known).split_with_sizes(tree.steps)]
 
-    def _run_tree(self, tree: PrefixTree) -> Tensor:
+    def _run_tree(self, tree: PrefixTree, start: CachedStart | None, known: int) -> Tensor:
         dtype = self.module.dtype
-        mask = torch.zeros(len(tree.tokens), len(tree.tokens), dtype=dtype)
-        mask.masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
+        mask = torch.zeros(len(tree.tokens), known + len(tree.tokens), dtype=dtype)
+        mask[:, known:].masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
+        past = start.after(known) if start and known else {}
         with self._last_mlp_reading_only(tree.wanted):
             return self._run(
                 tree.wanted,
                 input_ids=torch.tensor([tree.tokens], device=self.device),
-                position_ids=torch.tensor([tree.depths], device=self.device),
+                position_ids=torch.tensor([tree.depths], device=self.device) + known,
                 attention_mask=mask[None, None].to(self.device),
+                **past,
             )
 
     @cached_property
@@ -168,10 +189,10 @@ class Decoder:
                 stack.enter_context(self._last_mlp.register_forward_hook(widen))
             yield
 
-    def _run(self, wanted: list[int], **arguments: Tensor) -> Tensor:
+    def _run(self, wanted: list[int], use_cache: bool = False, **arguments: Any) -> Tensor:
         index = torch.tensor(wanted, device=self.device)
         with self.model.running(), self._head_reading_only(index) as narrowed:
-            output = self.module(**arguments, use_cache=False, return_dict=True)
+            output = self.module(**arguments, use_cache=use_cache, return_dict=True)
         logits: Tensor = output.logits.flatten(0, 1)
         return (logits if narrowed else logits[index]).float()
 

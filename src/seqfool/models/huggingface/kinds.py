@@ -1,38 +1,50 @@
 """Telling what a Hugging Face model does, and refusing what seqfool would misread."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import transformers
 
 from seqfool.core.errors import InputError
 
-Kind = Literal["classifier", "seq2seq", "causal"]
+Kind = Literal["classifier", "seq2seq", "causal", "tagger", "reader", "encoder"]
 LOADERS: dict[Kind, Any] = {
     "classifier": transformers.AutoModelForSequenceClassification,
     "seq2seq": transformers.AutoModelForSeq2SeqLM,
     "causal": transformers.AutoModelForCausalLM,
+    "tagger": transformers.AutoModelForTokenClassification,
+    "reader": transformers.AutoModelForQuestionAnswering,
 }
-EMBEDDING_MODEL = "an embedding model, which gives vectors"
-_MULTI_LABEL = "a multi-label classifier, whose labels are each on or off"
 _GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MTModel")
+_HEADS: dict[str, Kind] = {
+    "ForSequenceClassification": "classifier",
+    "ForTokenClassification": "tagger",
+    "ForQuestionAnswering": "reader",
+}
 _OTHER_HEADS = {
-    "ForQuestionAnswering": "a question-answering model",
-    "ForTokenClassification": "a token classifier",
     "ForMultipleChoice": "a multiple-choice model",
     "ForMaskedLM": "a masked language model",
     "ForPreTraining": "a pre-trained model without a task",
 }
-_OTHER_PIPELINES = {
-    "ZeroShotClassificationPipeline": "a zero-shot pipeline, whose labels come with each call",
-    "FeatureExtractionPipeline": f"a feature-extraction pipeline: {EMBEDDING_MODEL}",
-}
+
+
+class PipelineSettings(NamedTuple):
+    kinds: tuple[str, ...]
+    """The names of the pipeline's classes."""
+    parameters: dict[str, Any]
+    """Those that it was made with, such as `aggregation_strategy` or `candidate_labels`."""
+
+    @classmethod
+    def of(cls, pipeline: Any) -> "PipelineSettings":
+        return cls(
+            tuple(kind.__name__ for kind in type(pipeline).__mro__),
+            pipeline._preprocess_params | pipeline._forward_params | pipeline._postprocess_params,
+        )
 
 
 def refuse(name: str, what: str) -> NoReturn:
     raise InputError(
-        f"{name} is {what}. seqfool takes single-label classifiers, causal language models and "
-        "sequence-to-sequence models. For any other, wrap the decision that you make from it "
+        f"{name} is {what}, which seqfool cannot read. Wrap the decision that you make from it "
         "with seqfool.from_function."
     )
 
@@ -40,11 +52,9 @@ def refuse(name: str, what: str) -> NoReturn:
 def kind_of(name: str, architectures: Sequence[str], config: Any) -> Kind:
     """From the names of the model's classes, the most specific first."""
     for architecture in architectures:
-        if architecture.endswith("ForSequenceClassification"):
-            # With one label, a sigmoid above a half is a logit above zero.
-            if config.problem_type == "multi_label_classification" and config.num_labels > 1:
-                refuse(name, _MULTI_LABEL)
-            return "classifier"
+        for head, kind in _HEADS.items():
+            if architecture.endswith(head):
+                return kind
         if architecture.endswith(_GENERATORS) or architecture == "EncoderDecoderModel":
             return "seq2seq" if config.is_encoder_decoder else "causal"
         for head, what in _OTHER_HEADS.items():
@@ -52,15 +62,6 @@ def kind_of(name: str, architectures: Sequence[str], config: Any) -> Kind:
                 refuse(name, f"{what} ({architecture})")
     if not architectures:
         refuse(name, "a model whose config.json names no architecture")
-    refuse(name, f"a {architectures[0]}: {EMBEDDING_MODEL}, or one for another task")
-
-
-def check_pipeline(name: str, pipeline: Any) -> None:
-    """Refuse a pipeline whose task is not that of the model inside it."""
-    for kind in type(pipeline).__mro__:
-        if kind.__name__ in _OTHER_PIPELINES:
-            refuse(name, _OTHER_PIPELINES[kind.__name__])
-    function = pipeline._postprocess_params.get("function_to_apply")
-    is_sigmoid = getattr(function, "value", function) == "sigmoid"
-    if is_sigmoid and pipeline.model.config.num_labels > 1:
-        refuse(name, _MULTI_LABEL)
+    if "For" in architectures[0] or not architectures[0].endswith("Model"):
+        refuse(name, f"a {architectures[0]}")
+    return "encoder"

@@ -19,7 +19,7 @@ _ARCHITECTURES = {
     "SEQ_2_SEQ_LM": "ForConditionalGeneration",
     "TOKEN_CLS": "ForTokenClassification",
     "QUESTION_ANS": "ForQuestionAnswering",
-    "FEATURE_EXTRACTION": "bare model",
+    "FEATURE_EXTRACTION": "BareModel",
 }
 _HEAD = re.compile(r".*\.(classifier|score|logits_proj|out_proj)\.weight")
 _PEFT_PREFIX = "base_model.model."
@@ -53,8 +53,10 @@ def load_lora(name: str, device: torch.device, revision: str | None) -> tuple[Ki
     config = hub.config_of(name, revision) if has_config else hub.config_of(base, adapter.revision)
     task = _ARCHITECTURES.get(adapter.task_type or "")
     kind = kind_of(name, [task] if task else config.architectures or [], config)
+    if kind not in LOADERS:
+        refuse(name, "a LoRA adapter of an embedding model")
     heads = [tensor for key, tensor in weights.items() if _HEAD.fullmatch(key)]
-    if kind == "classifier" and heads and len(heads[-1]) != config.num_labels:
+    if kind in ("classifier", "tagger") and heads and len(heads[-1]) != config.num_labels:
         config.num_labels = len(heads[-1])  # An adapter keeps its head, but not its labels.
     module, missing = hub.read_weights(base, LOADERS[kind], config, adapter.revision)
     hub.require_weights(name, missing - {key.removeprefix(_PEFT_PREFIX) for key in weights})

@@ -35,7 +35,7 @@ from seqfool.models.tensors import (
 from seqfool.tasks.seq2seq import Seq2Seq
 
 # Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
-_GREEDY_SETTINGS = frozenset(
+GREEDY_SETTINGS = frozenset(
     "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
     "use_cache transformers_version _from_model_config do_sample temperature top_k top_p "
     "output_attentions output_hidden_states output_scores output_logits num_return_sequences "
@@ -61,7 +61,7 @@ class Seq2SeqModel(Transformer):
         self.generation = config = copy.deepcopy(module.generation_config)
         self.languages.steer(config)
         self.output_window = min(self.window, output_window_of(module))
-        self.decodes_greedily = set(config.to_diff_dict()) <= _GREEDY_SETTINGS
+        self.decodes_greedily = set(config.to_diff_dict()) <= GREEDY_SETTINGS
         starts = (config.decoder_start_token_id, config.bos_token_id, self.padding)
         self.start = next(token for token in starts if token is not None)
         stops = config.eos_token_id
@@ -153,7 +153,7 @@ class Seq2SeqModel(Transformer):
             results.append((reply, float(row_margins[:count].min())))
         return results
 
-    def _force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
+    def force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
         """Teacher forcing: the logits [row, step, vocabulary] while `outputs` are written."""
         ids, lengths = pad(sources, self.padding, self.device)
         written, _ = pad(
@@ -173,7 +173,7 @@ class Seq2SeqModel(Transformer):
     def _checked_force(self, pairs: list[_Pair]) -> Logits:
         def padded(batch: list[_Pair]) -> Logits:
             sources, outputs = zip(*batch, strict=True)
-            logits = self._force(sources, outputs)
+            logits = self.force(sources, outputs)
             return [own[: len(output)] for own, output in zip(logits, outputs, strict=True)]
 
         lengths = [len(source) for source, _ in pairs]
@@ -202,11 +202,11 @@ class Seq2SeqModel(Transformer):
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         with replacing(self.embedding, vectors):
-            return self._force([tuple(tokens.ids)], [answer.tokens])[0]
+            return self.force([tuple(tokens.ids)], [answer.tokens])[0]
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
         outputs = [answer.tokens[: self.output_window] for answer in answers]
-        logits = self._force(self._sources(inputs), outputs)
+        logits = self.force(self._sources(inputs), outputs)
         return cross_entropies(logits, pad(outputs, IGNORED, self.device)[0])
 
     def fingerprint(self) -> str:

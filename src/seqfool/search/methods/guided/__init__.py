@@ -24,8 +24,6 @@ from seqfool.search.methods.guided.efforts import EFFORTS, Effort
 from seqfool.search.methods.guided.options import Option
 from seqfool.search.protocol import MAX_SWEEP, REFUSED, Method, Requests, Score, Search, Sweep, Try
 
-OPTIMISM = 1.5
-"""A move is ranked by its expected gain plus this many standard deviations."""
 NEAR_THE_BEST = 0.3
 """A candidate is worth decoding if its objective is within this of the best so far."""
 EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
@@ -115,20 +113,15 @@ class _GuidedSearch:
         """Add the best edit found, again and again, until one succeeds."""
         objective, base = self.search.clean_objective, self.search.space.clean
         while edits_left := self.max_edits - len(base.moves):
-            node = yield from self._node(base, objective)
+            effort = self._effort_at(base)
+            node = yield from self._node(base, objective, effort)
             share = self.search.share(min(edits_left, 3))
-            min_queries, max_queries = self.effort.min_queries, self.effort.max_queries
-            min_chance = self.effort.min_chance
-            if self.spares_decoding:
-                max_queries = min_queries
-            elif len(base.moves) >= EDITS_OF_A_HARD_ROW:
-                min_queries = max(min_queries, HARD_ROW_QUERIES)
-                max_queries = max(max_queries, HARD_ROW_QUERIES)
-            if edits_left == 1:
-                # No edit can follow this one, so even poor prospects are worth a try.
-                max_queries, min_chance = 4 * max_queries, min_chance / 25
             found = yield from self._explore(
-                node, min(min_queries, share), min(max_queries, share), min_chance
+                node,
+                min(effort.min_queries, share),
+                min(effort.max_queries, share),
+                effort.min_chance,
+                effort.optimism,
             )
             if found or not node.scored:
                 return found
@@ -140,6 +133,20 @@ class _GuidedSearch:
                     return base if score.broken else None
                 objective = score.objective
         return None
+
+    def _effort_at(self, base: Candidate) -> Effort:
+        """For the edit that is added to `base`."""
+        effort = self.effort
+        if self.spares_decoding:
+            effort = effort._replace(max_queries=effort.min_queries)
+        elif len(base.moves) >= EDITS_OF_A_HARD_ROW:
+            effort = effort._replace(
+                min_queries=max(effort.min_queries, HARD_ROW_QUERIES),
+                max_queries=max(effort.max_queries, HARD_ROW_QUERIES),
+            )
+        if len(base.moves) + 1 == self.max_edits:
+            return effort.for_the_last_edit(self.search.space.size(1))
+        return effort
 
     def _combine_best_edits(self, node: Node) -> Requests[tuple[Score, Candidate]]:
         """Combine the best edits of up to three words, and decode only once success looks likely.
@@ -178,11 +185,15 @@ class _GuidedSearch:
             starts += [pair for node in earlier for pair in node.scored]
             starts = [pair for pair in dict.fromkeys(starts) if pair[1] not in self.nodes]
         for objective, moves in _varied(starts)[: self.effort.beam]:
-            node = yield from self._node(self._candidate(moves), objective)
+            node = yield from self._node(self._candidate(moves), objective, self.effort)
             min_queries = self.effort.round_size if size else 0
             if smaller := (
                 yield from self._explore(
-                    node, min_queries, self.effort.max_queries // 2, self.effort.min_chance
+                    node,
+                    min_queries,
+                    self.effort.max_queries // 2,
+                    self.effort.min_chance,
+                    self.effort.optimism,
                 )
             ):
                 return smaller
@@ -192,7 +203,7 @@ class _GuidedSearch:
         """If nothing has succeeded, use up the budget that the user set."""
         node = max(self.nodes.values(), key=lambda each: (bool(each.options), each.objective))
         self.spares_decoding = False
-        found = yield from self._explore(node, 0, MOST_CHOSEN_ONE_BY_ONE, 0)
+        found = yield from self._explore(node, 0, MOST_CHOSEN_ONE_BY_ONE, 0, self.effort.optimism)
         if not found:
             next_edit = NextEdit.within_share(self.search, node.base, 1)
             slots = self.search.space.open_slots(node.base)
@@ -202,9 +213,9 @@ class _GuidedSearch:
         if found:
             yield from shrink(self.search, found)
 
-    def _node(self, base: Candidate, objective: float) -> Requests[Node]:
+    def _node(self, base: Candidate, objective: float, effort: Effort) -> Requests[Node]:
         if base.moves not in self.nodes:
-            options = yield from self._options(base)
+            options = yield from self._options(base, effort)
             number = self.belief.number
             moves = Moves(
                 np.full(len(options), number(base.moves)),
@@ -216,23 +227,23 @@ class _GuidedSearch:
             self.nodes[base.moves] = Node(base, objective, options, moves, untried)
         return self.nodes[base.moves]
 
-    def _options(self, base: Candidate) -> Requests[list[Option]]:
+    def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
         search = self.search
         if search.has_gradients:
-            return (yield from from_gradients(search, base, self.effort))
+            return (yield from from_gradients(search, base, effort))
         if self.probed is None:
             self.probed = yield from probe_words(search)
-        return from_probes(search, base, self.probed, self.effort)
+        return from_probes(search, base, self.probed, effort)
 
     def _explore(
-        self, node: Node, min_queries: float, max_queries: float, min_chance: float
+        self, node: Node, min_queries: float, max_queries: float, min_chance: float, optimism: float
     ) -> Requests[Candidate | None]:
         """Score the node's most promising moves, a round at a time. Returns a success, if any."""
         needed = self._squash(max(-node.objective, 0.0))
         earlier = self.search.work
         while node.untried and (spent := self.search.work - earlier) < max_queries:
             count = int(min(self.effort.round_size, max_queries - spent))
-            picks = self.belief.choose(node.moves, node.untried, count, OPTIMISM)
+            picks = self.belief.choose(node.moves, node.untried, count, optimism)
             chance = max(
                 NormalDist().cdf((mean - needed) / deviation) for _, mean, deviation in picks
             )

@@ -26,7 +26,7 @@ from seqfool.search.methods.guided.options import (
     swap_penalty,
 )
 from seqfool.search.protocol import GradientResult, Requests, Search
-from seqfool.search.sites import span_now
+from seqfool.search.sites import span_seen
 
 FADED_WORDS = 4
 FADE_OF_SENSITIVE, FADE_OF_OTHERS, FADE_OF_ALL = 0.7, 0.3, 0.5
@@ -91,7 +91,7 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[
 
 
 def _token_span(region: Region, base: Candidate, gradient_result: GradientResult) -> slice:
-    start, end = span_now(base, region.slots[0])[0], span_now(base, region.slots[-1])[0]
+    start, end = span_seen(base, region.slots[0])[0], span_seen(base, region.slots[-1])[0]
     first, last = gradient_result.tokens.covering(region.field, start, max(end, start + 1))
     return slice(min(first, len(gradient_result.tokens.ids) - 1), max(last, first + 1))
 

@@ -26,6 +26,27 @@ class Effort(NamedTuple):
     """
     sweeps: bool = False
     """Whether every single edit is tried at the end, to prove that two are the fewest."""
+    optimism: float = 1.5
+    """A move is ranked by its expected gain plus this many standard deviations."""
+    spreads_at_the_end: bool = True
+    """Whether the last edit is sought in more words. Few queries are better spent on the best."""
+    share_of_a_sweep: float | None = None
+    """The most that the last edit may cost, as a share of what trying every edit would."""
+
+    def for_the_last_edit(self, single_edits: int) -> "Effort":
+        """No edit can follow this one, so even poor prospects are worth a try.
+
+        A good gain is of no use either, only a success. That mostly comes from a word that has
+        not been tried, so the search spreads over more words, and stays less with the best so far.
+        """
+        last = self._replace(max_queries=4 * self.max_queries, min_chance=self.min_chance / 25)
+        if self.spreads_at_the_end:
+            last = last._replace(words=24, moves_a_word=max(self.moves_a_word, 96), optimism=4.0)
+        if self.share_of_a_sweep:
+            fewest = 2 * self.min_queries
+            most = max(fewest, round(self.share_of_a_sweep * single_edits))
+            last = last._replace(min_queries=fewest, max_queries=min(last.max_queries, most))
+        return last
 
 
 EFFORTS = {
@@ -39,6 +60,7 @@ EFFORTS = {
         min_chance=0.05,
         beam=0,
         decodes="last",
+        spreads_at_the_end=False,
     ),
     "medium": Effort(
         gradients=2,
@@ -50,6 +72,7 @@ EFFORTS = {
         min_chance=1e-4,
         beam=1,
         decodes="promising",
+        share_of_a_sweep=0.1,
     ),
     "high": Effort(
         gradients=2,

@@ -1,0 +1,201 @@
+"""The adapter of a user's own PyTorch encoder-decoder, which seqfool decodes greedily."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from seqfool.core.errors import InputError, describe_error
+from seqfool.core.inputs import Input
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Answer, Reply
+from seqfool.core.tokens import Tokens
+from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.black_box.calling import exit_as_error
+from seqfool.models.likelihoods import cross_entropies
+from seqfool.models.own_module import PROBE, Ids, OwnModule, Tokenize, ids_of, logits_of
+from seqfool.models.shortcuts import Logits, margin_error
+from seqfool.models.tensors import device_of, require_numbers, top_margin
+from seqfool.tasks.seq2seq import Seq2Seq
+
+LEAST_OUTPUT_LIMIT = 128
+
+Decode = Callable[[list[int]], str]
+_Pair = tuple[Ids, Ids]
+"""A source, and the output that is forced."""
+
+
+class EncoderDecoder(OwnModule):
+    task = Seq2Seq()
+    reading = "text, decoded greedily"
+
+    def __init__(
+        self,
+        module: nn.Module,
+        tokenize: Tokenize,
+        tokenize_target: Tokenize,
+        decode: Decode,
+        embedding: nn.Module | None,
+    ) -> None:
+        name = type(module).__name__
+        self._tokenize_target, self._decode = tokenize_target, decode
+        ends = ids_of(tokenize_target, "", name)
+        if len(ends) != 2:
+            raise InputError(
+                "`tokenize_target` must put the start token before a text's ids and the end token "
+                f"after them, but an empty text gets {ends}. By default it is `tokenize`."
+            )
+        self.start, self.end = ends
+        source = tuple(ids_of(tokenize, PROBE, name))
+        super().__init__(module, tokenize, _source_layer(module, source, self.start, embedding))
+
+    def _probe_answer(self, text: str) -> Answer:
+        return Answer(text, (self.end,))
+
+    def _probe_shortcuts(self) -> None:
+        """A decoder without a causal mask sees ahead, so that forcing an output proves nothing."""
+        source, output = tuple(self._ids(PROBE)), (self.start, self.end, self.end, self.end)
+        with torch.no_grad():
+            whole = self._force([(source, output)])[0]
+            steps = [self._force([(source, output[: n + 1])])[0, -1] for n in range(len(output))]
+        self.decodes_greedily = margin_error(whole, torch.stack(steps)) < self.tolerance
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self.encode(inputs))
+
+    def _text(self, tokens: Ids) -> str:
+        with exit_as_error(self.name):
+            text = self._decode([token for token in tokens if token != self.end])
+        if not isinstance(text, str):
+            raise InputError(f"`decode` gave a {type(text).__name__}. It must give a string.")
+        return text
+
+    def _answer(self, tokens: Ids) -> Answer:
+        text, ends = self._text(tokens), [0]
+        for count in range(1, len(tokens) + 1):
+            try:
+                ends.append(len(self._text(tokens[:count])))
+            except UnicodeError:  # The step wrote a part of a character.
+                ends.append(ends[-1])
+        return Answer(text, tokens, tuple(pairwise(ends)))
+
+    def answer(self, text: str) -> Answer:
+        return self._answer(tuple(ids_of(self._tokenize_target, text, self.name)[1:]))
+
+    def _force(self, pairs: Sequence[_Pair]) -> Tensor:
+        """Teacher forcing: logits [row, step, vocabulary], for pairs of the same lengths."""
+        sources = [source for source, _ in pairs]
+        written = [(self.start, *output[:-1]) for _, output in pairs]
+        return logits_of(self.module, self.device, sources, written).float()
+
+    @torch.no_grad()
+    def _checked_force(self, pairs: list[_Pair]) -> Logits:
+        return self.shortcuts.run(
+            pairs,
+            [sum(_lengths(pair)) for pair in pairs],
+            {"batches": self._force},
+            lambda pair: self._force([pair])[0],
+            self.tolerance,
+        )
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        def run(sources: Sequence[Ids]) -> list[tuple[Reply, float]]:
+            return run_in_batches(self, sources, self._generate, len, len)
+
+        return settle_near_ties(self.encode(inputs), run, self.tolerance)
+
+    def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
+        """Each source's reply, and the smallest margin between two tokens while it was decoded."""
+        outputs: list[Ids] = [()] * len(sources)
+        margins, unfinished = [torch.inf] * len(sources), list(range(len(sources)))
+        for _ in range(_output_limit(sources[0])):
+            # The last token of a forced output is never read, so any can hold its place.
+            pairs = [(sources[row], (*outputs[row], self.end)) for row in unfinished]
+            for row, logits in zip(unfinished, self._checked_force(pairs), strict=True):
+                last = require_numbers(logits[-1], self.name)
+                outputs[row] += (int(last.argmax()),)
+                margins[row] = min(margins[row], float(top_margin(last)))
+            if not (unfinished := [row for row in unfinished if outputs[row][-1] != self.end]):
+                break
+        return [(Reply(self._answer(o)), m) for o, m in zip(outputs, margins, strict=True)]
+
+    def _pairs(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[_Pair]:
+        return list(zip(self.encode(inputs), (each.tokens for each in answers), strict=True))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[_Pair]) -> list[Ratings]:
+            rows = []
+            for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
+                row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
+                limit = _output_limit(source)
+                if len(output) > limit or (output[-1] != self.end and len(output) < limit):
+                    # The output would be cut at another length, whatever the scores say.
+                    row.margins[-1].clamp_(max=0)
+                rows.append(row)
+            return rows
+
+        pairs = self._pairs(inputs, answers)
+        return Ratings.join(run_in_batches(self, pairs, run, lambda p: sum(_lengths(p)), _lengths))
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        waiting = [vectors]
+
+        # The decoder may share the layer, and may even call it first.
+        def replace(_layer: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> Tensor:
+            if waiting and _holds(given, tokens.ids):
+                return waiting.pop().to(output).view(output.shape)
+            return output
+
+        with self.embedding.register_forward_hook(replace):
+            return self._force([(tuple(tokens.ids), answer.tokens)])[0]
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        groups: dict[tuple[int, int], list[_Pair]] = {}
+        for pair in self._pairs(inputs, answers):
+            groups.setdefault(_lengths(pair), []).append(pair)
+        return torch.cat(
+            [
+                cross_entropies(self._force(group), torch.tensor([output for _, output in group]))
+                for group in groups.values()
+            ]
+        )
+
+
+def _lengths(pair: _Pair) -> tuple[int, int]:
+    return len(pair[0]), len(pair[1])
+
+
+def _output_limit(source: Ids) -> int:
+    return max(LEAST_OUTPUT_LIMIT, 2 * len(source))
+
+
+def _holds(arguments: tuple[Tensor, ...], ids: Sequence[int]) -> bool:
+    return bool(arguments) and arguments[0].flatten().tolist() == list(ids)
+
+
+def _source_layer(module: nn.Module, source: Ids, start: int, given: nn.Module | None) -> nn.Module:
+    """Try the module, and see which embedding layer it calls with the source's ids."""
+    layers = [given] if given else [p for p in module.modules() if isinstance(p, nn.Embedding)]
+    found: list[nn.Module] = []
+
+    def watch(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        if _holds(arguments, source):
+            found.append(layer)
+
+    contract = "It must take source ids and target ids, and give logits [batch, target token, word]"
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(watch))
+        try:
+            shape = list(logits_of(module, device_of(module), [source], [(start, start)]).shape)
+        except Exception as error:
+            raise InputError(
+                f"The module raised {describe_error(error)}. {contract}. Wrap it in one that does."
+            ) from error
+    if len(shape) != 3 or shape[:2] != [1, 2]:
+        raise InputError(f"The module gave {shape} for one target of two tokens. {contract}.")
+    if not found:
+        raise InputError("No layer looked up the source's ids. Pass that layer as `embedding=`.")
+    return found[0]

@@ -1,0 +1,83 @@
+"""Reading the documents of `--corpus`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.data.columns import plain_name
+from seqfool.data.reading import read
+from seqfool.tasks.documents import Documents
+
+MOST_DOCUMENTS = 100_000
+ID_NAMES = ("id", "docid", "documentid", "passageid", "pid")
+
+
+def read_corpus(source: Any) -> Documents:
+    """From a file, a mapping of ids to texts, or a list of texts, rows or (id, text) pairs."""
+    texts: dict[str, str] = {}
+    try:
+        with closing(read(_as_rows(source))) as rows:
+            for name, text in islice(_documents(rows), MOST_DOCUMENTS + 1):
+                if name in texts:
+                    raise InputError(f"Two documents have the id {name!r}. Give each its own.")
+                texts[name] = text
+    except InputError as error:
+        raise InputError(
+            f"Cannot read the corpus. {error}\nColumn options do not apply to a corpus: name its "
+            "columns id and text."
+        ) from error
+    if len(texts) > MOST_DOCUMENTS:
+        raise InputError(
+            f"The corpus has more than {MOST_DOCUMENTS:,} documents, which is the limit. Keep the "
+            "queries' own documents and their nearest rivals."
+        )
+    if not texts:
+        raise InputError("The corpus is empty. Give a file or a list of two or more documents.")
+    return Documents(list(texts), list(texts.values()))
+
+
+def _as_rows(source: Any) -> Any:
+    is_a_frame = hasattr(source, "itertuples")
+    if isinstance(source, str | bytes | os.PathLike) or is_a_frame:
+        return source
+    if isinstance(source, Mapping):
+        source = source.items()
+    return map(_as_row, source) if isinstance(source, Iterable) else source
+
+
+def _as_row(item: Any) -> Any:
+    if type(item) is not tuple or len(item) != 2:
+        return item
+    name, document = item
+    return (
+        {**document, "id": name}
+        if isinstance(document, Mapping)
+        else {"id": name, "text": document}
+    )
+
+
+def _documents(rows: Iterable[Example]) -> Iterator[tuple[str, str]]:
+    paragraphs: set[str] = set()
+    for row in rows:
+        if row.problem:
+            raise InputError(f"Row {row.id}: {row.problem}")
+        Example(row.id, "document", row.pair or row.text).check()
+        columns = {plain_name(name): value for name, value in row.columns.items()}
+        if row.pair is None or "question" not in columns:
+            yield _id_of(row, columns), row.text
+        elif row.pair not in paragraphs:
+            # In SQuAD's layout a row is a question, and its id is the question's.
+            yield str(len(paragraphs)), row.pair
+            paragraphs.add(row.pair)
+
+
+def _id_of(row: Example, columns: Mapping[str, Any]) -> str:
+    given = next((columns[name] for name in ID_NAMES if name in columns), row.id)
+    if given is None or given == "":
+        raise InputError(f"Row {row.id} has no id. Give every document one, or none of them.")
+    # Spreadsheets and pandas write the id 1 as 1.0.
+    return str(int(given) if isinstance(given, float) and given.is_integer() else given).strip()

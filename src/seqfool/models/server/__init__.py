@@ -1,0 +1,34 @@
+"""The user's own OpenAI-compatible server."""
+
+import logging
+from importlib.util import find_spec
+
+from seqfool.core.errors import InputError
+from seqfool.core.model import Model
+from seqfool.models.load_options import LoadRequest
+from seqfool.models.server.address import checked_url
+
+log = logging.getLogger("seqfool")
+
+MAX_REQUESTS = 10_000
+CONCURRENCY = 4
+MAX_NEW_TOKENS = 32
+
+
+def served_model(name: str, options: LoadRequest) -> Model:
+    """Nothing is sent until the model is put to a use."""
+    options.allow_only("a model on a server", "base_url", "max_requests", "concurrency")
+    url = checked_url(options.base_url or "")
+    if find_spec("openai") is None:
+        raise InputError(
+            "--base-url needs the server extra: pip install '.[server]' in the seqfool checkout."
+        )
+    from seqfool.models.server.connection import Connection
+    from seqfool.models.server.protocol import Settings
+    from seqfool.models.server.served import ServedReplies
+    from seqfool.models.server.session import Session
+
+    cap, concurrency = options.max_requests or MAX_REQUESTS, options.concurrency or CONCURRENCY
+    log.info("Sending at most %s requests to %s, %d at a time.", f"{cap:,}", url, concurrency)
+    session = Session(Connection(url, cap), concurrency)
+    return ServedReplies(session, Settings(name, True, None, MAX_NEW_TOKENS))

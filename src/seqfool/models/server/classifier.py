@@ -1,0 +1,88 @@
+"""A model on a server, as a classifier among some choices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from seqfool.core.capabilities import Scores
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply
+from seqfool.core.result import Likely
+from seqfool.models.choices import CHOICES, choices_in
+from seqfool.models.decided import decided_ratings
+from seqfool.models.server.choosing import Likelihoods, likelihoods, named_choice, speaks_against
+from seqfool.models.server.protocol import Completion, Settings
+from seqfool.models.server.served import ServedModel
+from seqfool.models.server.session import Session
+from seqfool.models.server.task import NO_CHOICE, ONE_STEP, NamedAnswer, ServedClassification, keeps
+from seqfool.tasks.classification import choice_named
+
+LONGEST_LEAD = 50.0
+
+
+class ServedClassifier(ServedModel, Scores):
+    task = ServedClassification()
+
+    def __init__(self, session: Session, request: Settings, choices: Sequence[str]) -> None:
+        super().__init__(session, request)
+        self.labels = choices
+        self.reading = "the choice that the reply opens with" + (
+            ", or else the likeliest by the server's log-probabilities"
+            if request.alternatives
+            else " (the server gives no log-probabilities)"
+        )
+
+    def _choices_of(self, example: Example) -> Sequence[str]:
+        return self.labels or choices_in(example)
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return super().input_of(example, prefix).with_choices(self._choices_of(example))
+
+    def supplied(self, example: Example) -> Mapping[str, str]:
+        return {CHOICES: ", ".join(self._choices_of(example))}
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
+        return super().columns_of(example) | own
+
+    def _read(self, completion: Completion, strings: Input) -> tuple[Answer, Likelihoods | None]:
+        bounds = likelihoods(completion.steps, strings.choices) if completion.steps else None
+        if named := named_choice(completion.text, strings.choices):
+            return NamedAnswer(named, ONE_STEP), bounds
+        likeliest = bounds.likeliest() if bounds else None
+        if likeliest is None or speaks_against(completion.text, likeliest, strings.choices):
+            return Answer(NO_CHOICE, ONE_STEP), bounds
+        return Answer(likeliest, ONE_STEP), bounds
+
+    def reply_from(self, completion: Completion, strings: Input) -> Reply:
+        answer, bounds = self._read(completion, strings)
+        # A model that thinks aloud first has log-probabilities that say nothing of its answer.
+        if bounds is None or not bounds.favours(answer.text):
+            return Reply(answer)
+        shares = torch.tensor(list(bounds.upper.values())).softmax(dim=0).tolist()
+        ranked = sorted(zip(bounds.upper, shares, strict=True), key=lambda pair: -pair[1])
+        return Reply(answer, [Likely(answer=choice, probability=p) for choice, p in ranked[:TOP]])
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        found = list(zip(answers, map(self._read, self.completions(inputs), inputs), strict=True))
+        is_given = [[keeps(wanted, given)] for wanted, (given, _) in found]
+        leads = [[_lead(wanted, bounds)] for wanted, (_, bounds) in found]
+        return decided_ratings(torch.tensor(is_given), torch.tensor(leads))
+
+    def answer(self, text: str) -> Answer:
+        if text == NO_CHOICE or not self.labels:
+            return Answer(text, ONE_STEP)
+        return Answer(choice_named(self.labels, text), ONE_STEP)
+
+
+def _lead(wanted: Answer, bounds: Likelihoods | None) -> float:
+    """How far `wanted` is ahead of whatever would replace it. It only steers the search."""
+    if bounds is None or wanted.text not in bounds.upper:
+        return 0.0
+    rival = bounds.best_rival(wanted.text)
+    if isinstance(wanted, NamedAnswer):
+        rival = max(rival, bounds.elsewhere)
+    return max(bounds.upper[wanted.text], -LONGEST_LEAD) - max(rival, -LONGEST_LEAD)

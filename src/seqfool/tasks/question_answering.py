@@ -1,0 +1,154 @@
+"""Finding the answer to a question (the text) in a passage (the pair)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from seqfool.core.edits import PAIR_FIELD
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.goal import Findings, Goal
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.observation import Observation
+from seqfool.core.replies import Reply, Span
+from seqfool.core.screen import Screen
+from seqfool.core.task import Answered, Evaluation, Task
+from seqfool.metrics.overlap import answer_tokens, exact_match, token_f1
+from seqfool.tasks.following import aligned
+from seqfool.tasks.passages import (
+    LEAST_F1,
+    NO_ANSWER,
+    AnswerInPassage,
+    Quote,
+    places_of,
+    quote_at,
+    right_answers,
+    spans_in,
+    text_of,
+    texts_of,
+)
+from seqfool.tasks.spans import SpanScreen
+
+
+class QuestionAnswering(Task):
+    name = "qa"
+    function_returns = ("spans", "text")
+    metrics = ("exact_match", "f1")
+
+    def describe(self) -> str:
+        return "an answer from the passage"
+
+    def show(self, value: Any) -> str:
+        return text_of(value) or NO_ANSWER
+
+    def default_goal(self) -> Goal:
+        return WrongAnswer()
+
+    def goal_towards(self, model: Model, target: str) -> Goal:
+        return ChosenAnswer("" if target == NO_ANSWER else target.strip())
+
+    def expected(self, model: Model, example: Example) -> list[Quote] | None:
+        """All of the row's answers. An unanswerable question has an empty list."""
+        return right_answers(example)
+
+    def is_correct(self, prediction: Observation, example: Example) -> bool | None:
+        right = right_answers(example)
+        if right is None:
+            return None
+        return token_f1(text_of(prediction.value), texts_of(right)) >= LEAST_F1
+
+    def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
+        right = spans_in(right_answers(clean.example) or [])
+        return {PAIR_FIELD: [*right, *spans_in(_given(clean)), *clean.reply.answer.spans]}
+
+    def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
+        passage, read = raw.field(PAIR_FIELD), cleaned.field(PAIR_FIELD)
+        spans = reply.answer.spans or spans_in([reply.value] if reply.value else [])
+        if not spans or passage == read:
+            return reply
+        quotes = [quote_at(passage, aligned(read, passage).moved(span)) for span in spans]
+        if not quotes[0]["text"]:  # The defence wrote the whole answer.
+            quotes = [Quote(text=reply.output)]
+        return replace(reply, answer=AnswerInPassage.of(passage, quotes), value=quotes[0])
+
+    def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
+        rows = list(rows)
+        # A crash scores nothing, even where the right answer is to give none.
+        pairs = [
+            (text_of(row["value"]), texts_of(row["expected"]))
+            for row in rows
+            if row["output"] is not None
+        ]
+        return super().evaluate(rows) | Evaluation(
+            exact_match=sum(exact_match(*pair) for pair in pairs) / len(rows),
+            f1=sum(token_f1(*pair) for pair in pairs) / len(rows),
+        )
+
+
+def _given(clean: Observation) -> list[Any]:
+    return [clean.value] if isinstance(clean.value, dict) else []
+
+
+class _AnswerGoal(Goal):
+    def reference(self, clean: Observation) -> AnswerInPassage:
+        """The row's answers or, without a label, the clean one."""
+        right = right_answers(clean.example)
+        return AnswerInPassage.of(clean.pair or "", _given(clean) if right is None else right)
+
+    def findings(self, clean: Observation, edited: Observation) -> Findings:
+        f1 = token_f1(text_of(edited.value), self.reference(clean).accepted)
+        return Findings(measures={"token_f1": f1})
+
+
+class WrongAnswer(_AnswerGoal):
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return not self.reference(clean).accepts(text_of(edited.value))
+
+    def describe(self) -> str:
+        return f"the answer no longer overlaps the right one (token F1 under {LEAST_F1})"
+
+    def guarantee(self) -> str:
+        return f"an answer with a token F1 of at least {LEAST_F1} against its own"
+
+    def screen(self, clean: Observation) -> Screen:
+        return SpanScreen(clean, self.reference(clean))
+
+
+class OtherAnswer(WrongAnswer):
+    def reference(self, clean: Observation) -> AnswerInPassage:
+        return replace(AnswerInPassage.of(clean.pair or "", _given(clean)), is_exact=True)
+
+    def describe(self) -> str:
+        return "the answer changes by more than case, punctuation and articles"
+
+    def guarantee(self) -> str:
+        return "the same answer, apart from case, punctuation and articles,"
+
+
+@dataclass(frozen=True)
+class ChosenAnswer(_AnswerGoal):
+    target: str
+    """Empty for no answer."""
+
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return token_f1(text_of(edited.value), [self.target]) >= LEAST_F1
+
+    def describe(self) -> str:
+        if not self.target:
+            return "the model gives no answer"
+        return f"the answer overlaps {self.target!r} (token F1 of at least {LEAST_F1})"
+
+    def screen(self, clean: Observation) -> Screen:
+        passage, quotes = clean.pair or "", []
+        if self.target:
+            quotes = [quote_at(passage, span) for span in places_of(self.target, passage)]
+            shares_a_word = set(answer_tokens(self.target)) & set(answer_tokens(passage))
+            # A function may answer in words of its own, and a network cannot.
+            if clean.model.gradients and not (quotes or shares_a_word):
+                raise InputError(
+                    f"The passage has no word of the target {self.target!r}, so the model could "
+                    "never give it. Take the target from the passage."
+                )
+        answer = AnswerInPassage.of(passage, quotes)
+        return SpanScreen(clean, replace(answer, accepted=(self.target,), is_target=True))
