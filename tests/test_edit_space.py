@@ -24,7 +24,7 @@ def strings(text, distance=1, **options):
     return {each.input.text for each in space_of(text, **options).at_distance(distance)}
 
 
-@given(st.text("ab \u0301\U0001f600", min_size=1, max_size=6).filter(str.strip))
+@given(st.text("ab \u00e1\U0001f600", min_size=1, max_size=6).filter(str.strip))
 def test_one_edit_is_every_string_one_edit_away(text):
     assert strings(text) == {each for each in toys.one_edit_away(text) if each.strip()}
 

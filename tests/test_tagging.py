@@ -208,6 +208,7 @@ def test_a_type_that_the_data_never_marks_is_left_out_and_named(caplog, tmp_path
     (result,) = seqfool.attack(tagger(), [row], out=tmp_path)
     assert (result.status, result.correct) == ("success", True)
     assert "MISC" in result.notes[0]
+    assert result.notes[0] in seqfool.audit(tagger(), [row])["warnings"]
     assert seqfool.transfer(tmp_path, tagger())[0]["transferred"] == 1
     assert seqfool.evaluate(tagger(), [row | {"entity_types": ["PER", "MISC"]}])["precision"] == 0.5
     other = {"text": "film", "label": [(0, 4, "MISC")]}

@@ -1,5 +1,6 @@
 from .api.attack import attack
 from .api.audit import audit
+from .api.augment import augment
 from .api.certify import certify
 from .api.continuous import continuous
 from .api.demo import demo
@@ -16,6 +17,7 @@ from .api.transfer import transfer
 from .core.edit_kind import EditKind, Slot
 from .core.edits import Edit
 from .core.errors import InputError, SeqfoolError
+from .core.language import Language
 from .core.model import Model
 from .core.task import Task
 from .data.reading import read
@@ -31,6 +33,7 @@ __all__ = [
     "Edit",
     "EditKind",
     "InputError",
+    "Language",
     "Method",
     "Model",
     "Prediction",
@@ -42,6 +45,7 @@ __all__ = [
     "Try",
     "attack",
     "audit",
+    "augment",
     "certify",
     "continuous",
     "defend",

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import seqfool
-from seqfool.cli import attack, commands, defending, measuring
+from seqfool.cli import attack, augment, commands, defending, measuring
 from seqfool.cli.flags import with_flags
 from seqfool.cli.output import StandardErrorHandler, say
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
@@ -23,6 +23,7 @@ for command in (
     measuring.quality,
     measuring.transfer,
     defending.harden,
+    augment.augment,
     defending.detect,
     defending.certify,
     commands.predict,

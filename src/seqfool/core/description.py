@@ -19,6 +19,12 @@ class InputDescription(TypedDict):
     read_as: NotRequired[str | None]
 
 
+class LanguageDescription(TypedDict):
+    name: str
+    letters: str
+    slips_by_sound: bool
+
+
 class Description(TypedDict):
     """The first release stored none of the fields that are not required."""
 
@@ -33,6 +39,10 @@ class Description(TypedDict):
     parts: NotRequired[dict[str, str]]
     """A fingerprint of each judge and calibration, and of each part of the user's own."""
     allowed_edits: NotRequired[str]
+    language: NotRequired[LanguageDescription]
+    """Missing for English."""
+    language_doubt: NotRequired[str | None]
+    """The warning, if the input is plainly in another language."""
 
 
 def basis_of(description: Description) -> str:

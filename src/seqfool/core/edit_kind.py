@@ -1,7 +1,7 @@
 """A kind of edit, and the places where it can be made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,9 @@ from seqfool.core.edits import MAIN_FIELD, Edit
 from seqfool.core.inputs import Input
 from seqfool.core.language import Language
 from seqfool.core.parts import Part
+
+Likelihoods = Mapping[tuple[int, int, str], float]
+"""By an edit's start, end and replacement."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,6 +45,10 @@ class EditKind(Part, ABC):
     def puts_in(self) -> str | None:
         """Where its new characters or words come from, for a certificate."""
         return None
+
+    def likelihoods(self, text: str, language: Language) -> Likelihoods:
+        """How likely a person is to make each edit. Results show it, and random draws follow it."""
+        return {}
 
 
 class Candidate(NamedTuple):

@@ -37,6 +37,8 @@ class Example:
     """Why the row could not be read, if so."""
     columns: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """Every column of the row by its name, as values that JSON can hold."""
+    sources: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The name of the column that has each role, such as {"text": "review"}."""
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
     """The -1 that stood in the data, where it was read as no label."""
 

@@ -1,15 +1,33 @@
-"""What edits and constraints need to know about a language."""
+"""What edits, constraints and defences need to know about a language."""
 
+import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TypeVar
 
-from seqfool.core.words import Word, find_words
+from seqfool.core.errors import InputError
+from seqfool.core.graphemes import composed
+from seqfool.core.layouts import neighbouring_keys
+from seqfool.core.words import Word, find_words, whole_word_pattern
+
+COMMON_WORDS = 5000
+RAREST_LETTER = 1e-4
+"""A letter with a smaller share of a word list comes from a foreign name."""
+
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Language:
-    """The word lists are functions, so that each is read only when it is needed."""
+    """A language's letters, keyboard and words. `Language.from_words` makes one of your own.
+
+    The word lists are functions, so that each is read only when it is needed. Their words are
+    composed (NFC) and in lower case, but for names that count only if capitalised.
+    """
 
     code: str
     name: str
@@ -17,11 +35,63 @@ class Language:
     neighbouring_keys: Mapping[str, str]
     negation: re.Pattern[str]
     real_words: Callable[[], frozenset[str]]
+    """With every inflected form. An entry such as "l'" may stand before any other."""
+    frequencies: Callable[[], Mapping[str, float]]
+    """Each real word's share of running text, commonest first. Rare words may be missing."""
     common_words: Callable[[], Sequence[str]]
     """What word edits put in, where the model has no vocabulary of whole words."""
     stop_words: Callable[[], frozenset[str]]
     sound_alikes: Callable[[str], str] | None = None
     """Where a slip is a whole wrong character, as in Chinese: those that sound like one."""
+    given_as: str | None = None
+    """The code, file or reference that it was found by. A run stores this."""
+
+    @classmethod
+    def from_words(
+        cls,
+        name: str,
+        words: Iterable[str] | Mapping[str, float],
+        *,
+        keyboard: str | Sequence[str] = "qwerty",
+        code: str | None = None,
+        letters: str | None = None,
+        stop_words: Iterable[str] = (),
+        negations: Iterable[str] = (),
+    ) -> "Language":
+        """Make a language from a word list and a keyboard layout.
+
+        Args:
+            name: What reports call it.
+            words: Its real words, in every inflected form. A mapping gives each word's count.
+            keyboard: qwerty, qwertz, azerty, spanish, jcuken, or the rows of keys from the top.
+            code: Its two-letter code. Default: the name.
+            letters: What edits may put in. Default: those of the keyboard and of the words.
+            stop_words: For `keep_stop_words`.
+            negations: For `keep_negations`.
+
+        Example:
+            >>> dutch = seqfool.Language.from_words("Dutch", ["huis", "muis"], negations=["niet"])
+            >>> dutch.count_negations("niet mooi")
+            1
+        """
+        frequencies = _shares(words)
+        if not frequencies:
+            raise InputError(f"{name} has no words. Give at least one.")
+        letters = composed(letters) if letters else _letters_of(frequencies, keyboard)
+        return cls(
+            code=code or name,
+            name=name,
+            letters=letters,
+            neighbouring_keys=neighbouring_keys(keyboard, letters),
+            negation=whole_word_pattern(_listed(negations, "negations")),
+            real_words=partial(_itself, frozenset(frequencies)),
+            frequencies=partial(_itself, frequencies),
+            common_words=partial(_itself, tuple(frequencies)[:COMMON_WORDS]),
+            stop_words=partial(_itself, frozenset(_listed(stop_words, "stop words"))),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Language {self.name}>"
 
     def describe(self) -> str:
         return self.name
@@ -31,4 +101,56 @@ class Language:
         return find_words(text)
 
     def count_negations(self, text: str) -> int:
-        return len(self.negation.findall(text))
+        return len(self.negation.findall(composed(text)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that decides which edits are allowed, and how a defence mends them."""
+        content = (
+            self.letters,
+            sorted(self.neighbouring_keys.items()),
+            self.negation.pattern,
+            # A sum needs no order, and sorting a million words is slow.
+            sum(zlib.crc32(word.encode()) for word in self.real_words()),
+            list(self.frequencies().items()),
+            list(self.common_words()),
+            sorted(self.stop_words()),
+            self.sound_alikes and list(map(self.sound_alikes, "".join(self.common_words()))),
+        )
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+def _itself(value: Value) -> Value:
+    """Unlike a lambda, a partial of this can be sent to a worker."""
+    return value
+
+
+def _plain(word: str) -> str:
+    return composed(word.strip().lower()).replace("\u2019", "'")
+
+
+def _listed(words: Iterable[str], what: str) -> list[str]:
+    if isinstance(words, str) or not isinstance(words, Iterable):
+        raise InputError(f"The {what} must be a list of words, not {words!r}.")
+    return [_plain(word) for word in words if word.strip()]
+
+
+def _shares(words: Iterable[str] | Mapping[str, float]) -> dict[str, float]:
+    counts: dict[str, float] = {}
+    if isinstance(words, Mapping):
+        for word, count in words.items():
+            counts[_plain(word)] = counts.get(_plain(word), 0) + count
+    else:
+        plain = _listed(words, "words")
+        # A set has another order in every process, and the fingerprint must not.
+        counts = dict.fromkeys(sorted(plain) if isinstance(words, set | frozenset) else plain, 1)
+    total = sum(counts.values()) or 1
+    return {word: counts[word] / total for word in sorted(counts, key=lambda word: -counts[word])}
+
+
+def _letters_of(words: Collection[str], keyboard: str | Sequence[str]) -> str:
+    counts = Counter(filter(str.isalpha, "".join(words)))
+    least = RAREST_LETTER * counts.total()
+    usual = {letter for letter, count in counts.items() if count >= least}
+    keys = neighbouring_keys(keyboard).keys()
+    return "".join(sorted(usual | keys if usual & keys else usual))

@@ -119,6 +119,10 @@ class Task(Part):
         """What the user should know about how a clean answer is held against its label."""
         return []
 
+    def is_remark(self, note: str) -> bool:
+        """Whether a stored note came from `remarks`, so that a summary repeats it."""
+        return False
+
     def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
         """The reply to what a defence made of `raw`, with any spans pointing into `raw` itself."""
         return reply

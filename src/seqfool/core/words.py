@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
+import regex
 from icu4py.breakers import WordBreaker
 from rapidfuzz.distance import Levenshtein
 
-LETTER_RUN = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)*")
+from seqfool.core.graphemes import composed, places_to_cut
+
+LETTER_RUN = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:['\u2019]\p{L}[\p{L}\p{M}]*)*")
 _CLITIC = re.compile(r"['\u2019](?:s|re|ve|ll|d|m|em)\b", re.IGNORECASE)
 _ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
+_SEPARATORS = regex.compile(r"(?:(?!')[\p{P}\p{S}\p{Z}\p{N}\p{Cc}])+")
 _UNSPACED = (
     "\u0e00-\u0eff"  # Thai and Lao
     "\u1000-\u109f\u1780-\u17ff"  # Burmese and Khmer
@@ -37,17 +41,35 @@ class Word(NamedTuple):
 
 
 def find_words(text: str) -> list[Word]:
-    words = []
+    words, cuts = [], places_to_cut(text)
     for run_start, run_end in _runs(text):
         start, end = run_start, run_end
         while start < end and _is_punctuation(text[start]) and not _CLITIC.match(text, start):
             start += 1
         while start < end and _is_punctuation(text[end - 1]):
             end -= 1
+        while start not in cuts and start > run_start:  # The sign of a keycap emoji, say.
+            start -= 1
         if start == end:
             start, end = run_start, run_end
         words.append(Word(run_start, start, end, run_end))
     return words
+
+
+def letter_runs(text: str) -> list[tuple[int, int]]:
+    """The spans of words, if a word is only letters with their accents and inner apostrophes."""
+    spans = []
+    for run in LETTER_RUN.finditer(text):
+        if is_unspaced(run[0]):
+            spans += [(run.start() + start, run.start() + end) for start, end in _runs(run[0])]
+        else:
+            spans.append(run.span())
+    return spans
+
+
+def unspaced_breaks(text: str) -> list[int]:
+    """The offsets at which one word follows another without a space."""
+    return [end for (_, end), (start, _) in pairwise(_runs(text)) if start == end]
 
 
 def is_unspaced(text: str) -> bool:
@@ -79,17 +101,38 @@ def occurrences(word: str, text: str) -> list[tuple[int, int]]:
 
     A script without spaces may end a word anywhere, since dictionaries differ on where.
     """
-    before = "" if is_unspaced(word[:1]) else f"(?<!{_SPACED_LETTER})"
-    after = "" if is_unspaced(word[-1:]) else f"(?!{_SPACED_LETTER})"
-    pattern = before + re.escape(word) + after
-    return [found.span() for found in re.finditer(pattern, text, re.IGNORECASE)]
+    forms = dict.fromkeys([word, composed(word), unicodedata.normalize("NFD", word)])
+    return [found.span() for found in whole_word_pattern(forms).finditer(text)]
+
+
+def whole_word_pattern(words: Iterable[str]) -> re.Pattern[str]:
+    """It matches any of `words`, as `occurrences` finds them. One such as "n'" may run on."""
+    patterns = []
+    for word in words:
+        before = "" if is_unspaced(word[:1]) else f"(?<!{_SPACED_LETTER})"
+        after = "" if is_unspaced(word[-1:]) else f"(?!{_SPACED_LETTER})"
+        if word.endswith("'"):
+            patterns.append(before + re.escape(word[:-1]) + "['\u2019]")
+        else:
+            patterns.append(before + re.escape(word) + after)
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
 
 def is_non_word(typed: str, known: Collection[str]) -> bool:
     """Whether some part of `typed` is missing from `known`. A name counts only if capitalised."""
-    parts = (part.strip("'") for part in _ASCII_SEPARATORS.split(typed.replace("\u2019", "'")))
-    stems = (part.removesuffix("'s") for part in parts if part)
-    return any(stem not in known and stem.lower() not in known for stem in stems)
+    if typed.isascii():
+        parts = _ASCII_SEPARATORS.split(typed)
+    else:
+        parts = _SEPARATORS.split(composed(typed).replace("\u2019", "'"))
+    stems = (bare.removesuffix("'s") for part in parts if (bare := part.strip("'")))
+    return not all(_is_known(stem, known) for stem in stems)
+
+
+def _is_known(word: str, known: Collection[str]) -> bool:
+    if word in known or word.lower() in known:
+        return True
+    elided, _, rest = word.partition("'")  # As in l'homme.
+    return bool(rest) and f"{elided.lower()}'" in known and _is_known(rest, known)
 
 
 def is_plain_typo(original: str, typed: str, known: Collection[str]) -> bool:

@@ -130,9 +130,10 @@ class Columns:
         singles = {role: single_value(cell) for role, cell in cells.items()}
         strings = {role: str(cell) for role, cell in singles.items() if cell not in (None, "")}
         columns: dict[str, Any] = {}
-        for at, name in enumerate(names):
+        keys = [str(name).strip() or str(at + 1) for at, name in enumerate(names)]
+        for at, key in enumerate(keys):
             value = json_value(values[at]) if at < len(values) else None
-            columns.setdefault(str(name).strip() or str(at + 1), value)
+            columns.setdefault(key, value)
         example = Example(
             number,
             strings.get("text", ""),
@@ -141,6 +142,7 @@ class Columns:
             reference=strings.get("reference"),
             target=strings.get("target"),
             columns=columns,
+            sources={role: keys[at] for role, at in self.locate(names).items()},
         )
         return within_length_limit(example)
 

@@ -14,6 +14,8 @@ from seqfool.data.contents import Contents, Fields, Unreadable
 
 LINES_SEARCHED = 2000
 CONLLU_WIDTH, CONLLU_PART_OF_SPEECH = 10, 3
+OTHER_COLUMN = re.compile(r"column (\d+)")
+"""The name of a column that holds neither the tokens nor the tags."""
 _COMMENT = re.compile(r"#\s*(?P<name>\w[\w.: -]{0,60}?)\s=\s?(?P<value>.*)|# new(doc|par)\b.*")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 """CoNLL-U's numbers for a contraction whose parts follow, and for a word that is left out."""
@@ -146,5 +148,8 @@ def _sentence(first: int, lines: list[str], layout: _Layout) -> Fields | Unreada
     if layout.tag is not None:
         tags = [cells[layout.tag] for cells in rows]
         row |= {"label": spans_of(text, tokens, starts, tags), "tags": tags}
+    for at in range(len(rows[0])):
+        if at not in (layout.token, layout.tag):
+            row[f"column {at + 1}"] = [cells[at] for cells in rows]
     row |= {name: value for name, value in about.items() if name not in row}
     return Fields(list(row), list(row.values()), {"text": "tokens", "label": "tags"})

@@ -54,6 +54,10 @@ class Spool:
     def __iter__(self) -> Iterator[Example]:
         return map(self._survey.applied_to, self._file)
 
+    def as_read(self) -> Iterator[Example]:
+        """The rows with only their own columns, and none from the survey of their labels."""
+        return iter(self._file)
+
     @property
     def columns(self) -> frozenset[str]:
         """Those that the first readable row fills. Some, such as `choices`, decide the task."""

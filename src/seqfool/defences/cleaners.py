@@ -2,37 +2,35 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from importlib.resources import files
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
+from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
+from seqfool.core.language import Language
 from seqfool.core.model import Model
-from seqfool.core.words import is_non_word
 from seqfool.defences.cleaned import Cleaner
+from seqfool.defences.dictionary import correct_by_dictionary
+from seqfool.defences.wrapper import Wrapper
 from seqfool.edits.alphabets import LATIN_OF
+from seqfool.edits.languages.alphabets import own_twins
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
 
-MOST_EDITS = 2
-LONGEST_CORRECTED = 30
-SHORT_WORD = 4
-"""Up to this length a word is corrected by one edit only: two could make anything of it."""
-
 _LETTERS = re.compile(r"[^\W\d_]+")
-# Not a tag such as <unk>, nor part of a contraction or a number.
-_PLAIN_WORD = re.compile(r"(?<![\w'\u2019<])[^\W\d_]+(?![\w>]|['\u2019]\w)")
 _BLANK_MARKS = re.compile("[\u034f\u115f\u1160\u180b-\u180d\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _TO_LATIN = str.maketrans(LATIN_OF)
 
 
-def clean_unicode(text: str) -> str:
-    """Drop invisible characters, turn look-alikes into Latin letters, and normalise (NFKC)."""
+def clean_unicode(text: str, language: Language = ENGLISH) -> str:
+    """Drop invisible characters, undo look-alike letters, and normalise (NFKC)."""
     if text.isascii() and text.isprintable():
         return text
     shown = "".join(c for c in text if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf"))
     shown = _BLANK_MARKS.sub("", shown)
+    if own_twins(language.letters):
+        shown = unicodedata.normalize("NFKC", shown)
+        return _LETTERS.sub(lambda found: _in_one_script(found[0], language), shown)
     # Real Greek or Russian has letters without a Latin twin, and must be left as it is.
     is_foreign = any(
         len(word) > 1 and not any(c.isascii() for c in word) and not _latin(word).isascii()
@@ -45,39 +43,18 @@ def clean_unicode(text: str) -> str:
     return unicodedata.normalize("NFKC", _LETTERS.sub(mend, shown))
 
 
+def _in_one_script(word: str, language: Language) -> str:
+    """For a language such as Russian: in its own letters if it can be, or else in Latin ones."""
+    if word.isascii():
+        return word
+    own = word.translate(str.maketrans(own_twins(language.letters)))
+    if all(letter in language.letters for letter in own.lower()):
+        return own
+    return _latin(word) if _latin(word).isascii() else word
+
+
 def _latin(word: str) -> str:
     return unicodedata.normalize("NFKC", word.translate(_TO_LATIN)).translate(_TO_LATIN)
-
-
-@cache
-def _symspell() -> Any:
-    from symspellpy import SymSpell
-
-    speller = SymSpell(max_dictionary_edit_distance=MOST_EDITS)
-    path = files("symspellpy") / "frequency_dictionary_en_82_765.txt"
-    speller.load_dictionary(str(path), term_index=0, count_index=1, encoding="utf-8-sig")
-    return speller
-
-
-@lru_cache(maxsize=1 << 17)
-def nearest_real_word(word: str) -> str:
-    """The commonest of the nearest words, or `word` itself if it is real or far from any."""
-    from symspellpy import Verbosity
-
-    if not 1 < len(word) <= LONGEST_CORRECTED or not is_non_word(word, ENGLISH.real_words()):
-        return word
-    limit = 1 if len(word) <= SHORT_WORD else MOST_EDITS
-    found = _symspell().lookup(word.lower(), Verbosity.TOP, limit)
-    if not found or found[0].term == word.lower():
-        return word
-    mended: str = found[0].term
-    return (
-        mended.upper() if word.isupper() else mended.capitalize() if word[0].isupper() else mended
-    )
-
-
-def correct_by_dictionary(text: str) -> str:
-    return _PLAIN_WORD.sub(lambda found: nearest_real_word(found[0]), text)
 
 
 @cache
@@ -94,3 +71,28 @@ CLEANERS = (
     Cleaner.of_words("dictionary", correct_by_dictionary),
     Cleaner("spell-lstm", correct_by_lstm),
 )
+_IN_ANY_LANGUAGE = {"unicode": clean_unicode, "dictionary": correct_by_dictionary}
+
+
+def cleaner_in(language: Language, cleaner: Cleaner) -> Cleaner:
+    """One of `CLEANERS`, for text in `language`."""
+    if language is ENGLISH:
+        return cleaner
+    if cleaner.name not in _IN_ANY_LANGUAGE:
+        raise InputError(
+            f"The defence {cleaner.name} knows only English. For {language.name}, use "
+            "--defence dictionary."
+        )
+    by_word = partial(_IN_ANY_LANGUAGE[cleaner.name], language=language)
+    return _LanguageCleaner(cleaner.name, by_word, language)
+
+
+class _LanguageCleaner(Cleaner):
+    def __init__(self, name: str, by_word: Callable[[str], str], language: Language) -> None:
+        super().__init__(name, lambda texts: list(map(by_word, texts)), by_word)
+        self.language = language
+
+    def wrap(self, model: Model) -> Wrapper:
+        wrapped = super().wrap(model)
+        wrapped.variant = self.language.fingerprint
+        return wrapped

@@ -6,8 +6,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,19 +14,18 @@ from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.files import write_atomically
 from seqfool.core.inputs import Input
+from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, require_readable
-from seqfool.core.words import find_words, is_non_word
-from seqfool.defences.cleaners import clean_unicode
-from seqfool.edits.alphabets import ALPHABETS
-from seqfool.edits.characters import character_kinds
+from seqfool.data.languages import fingerprint_unless_english, language_from, stored_language
+from seqfool.defences.odd_words import odd_words
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.auxiliary import surprisals
+from seqfool.options.shared import GivenLanguage
 
 SLIP_BITS = 20.0
 """Added for a word that looks like a slip. Surprisal alone cannot tell one from a rare name."""
 UNCALIBRATED_THRESHOLD = 45.0
-LONGEST_SLIP = 30
 
 
 class Suspect(NamedTuple):
@@ -40,6 +38,7 @@ class Suspect(NamedTuple):
 class Detector(NamedTuple):
     judge: Model
     slip_bits: float = SLIP_BITS
+    language: Language = ENGLISH
 
     def suspects(self, inputs: Sequence[Input]) -> list[Suspect]:
         texts = list(dict.fromkeys(text for each in inputs for text in each.values if text))
@@ -58,39 +57,14 @@ class Detector(NamedTuple):
         return [suspect.score for suspect in self.suspects(inputs)]
 
     def _words(self, field: str, text: str, tokens: Sequence[Surprisal]) -> list[Suspect]:
-        words = find_words(text)
+        words = self.language.words(text)
         if not words:
             return [Suspect(0.0, field, 0, 0)]
         starts = [word.run_start for word in words]
-        scores = [self.slip_bits if _is_odd(text[w.start : w.end]) else 0.0 for w in words]
+        scores = [self.slip_bits if odd else 0.0 for odd in odd_words(text, words, self.language)]
         for token in tokens:
             scores[max(bisect_right(starts, max(token.end - 1, token.start)) - 1, 0)] += token.bits
         return [Suspect(s, field, w.start, w.end) for s, w in zip(scores, words, strict=True)]
-
-
-def _is_odd(word: str) -> bool:
-    parts = re.findall(r"[A-Za-z]+(?:'[A-Za-z]+)*", word)
-    return clean_unicode(word) != word or any(map(looks_like_a_slip, parts))
-
-
-@lru_cache(maxsize=4096)
-def looks_like_a_slip(word: str) -> bool:
-    """Whether `word` is a non-word one edit from a real word, or two words run together."""
-    known, lower = ENGLISH.real_words(), word.lower()
-    if len(word) > LONGEST_SLIP or not is_non_word(word, known):
-        return False
-    common = _common_words()
-    return any(lower[:at] in common and lower[at:] in common for at in range(len(lower))) or any(
-        lower[: slot.start] + new + lower[slot.end :] in known
-        for kind in character_kinds(ALPHABETS["letters"])
-        for slot in kind.slots(lower, ENGLISH)
-        for new in slot.replacements
-    )
-
-
-@cache
-def _common_words() -> frozenset[str]:
-    return frozenset(ENGLISH.common_words())
 
 
 def threshold_for(clean_scores: Sequence[float], false_alarms: float) -> float:
@@ -110,14 +84,20 @@ class Calibration:
     false_alarms: float
     rows: int
     slip_bits: float = SLIP_BITS
+    language: str | None = None
+    language_fingerprint: str | None = None
+    """For English, neither is stored."""
 
     def digest(self) -> str:
         """Of all that decides which texts are flagged."""
         deciding = [self.fingerprint, self.threshold, self.slip_bits]
+        if self.language_fingerprint:
+            deciding.append(self.language_fingerprint)
         return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()
 
     def save(self, path: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        stored = {name: value for name, value in asdict(self).items() if value is not None}
+        content = {"format_version": FORMAT_VERSION, **stored}
         write_atomically(path, json.dumps(content, indent=2) + "\n")
 
     @classmethod
@@ -134,7 +114,16 @@ class Calibration:
             if not all(map(math.isfinite, numbers)):
                 raise ValueError
             judge, fingerprint = str(content["judge"]), str(content["fingerprint"])
-            return cls(judge, fingerprint, numbers[0], numbers[1], int(content["rows"]), numbers[2])
+            saved = cls(
+                judge, fingerprint, numbers[0], numbers[1], int(content["rows"]), numbers[2]
+            )
+            if "language" not in content:
+                return saved
+            return replace(
+                saved,
+                language=str(content["language"]),
+                language_fingerprint=str(content["language_fingerprint"]),
+            )
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
@@ -150,10 +139,24 @@ class Calibration:
             )
         return self.judge
 
-    def detector(self, judge: Model) -> Detector:
+    def language_for(self, given: GivenLanguage) -> Language:
+        """The language that it was made in. One that is given must be the same."""
+        if given is None:
+            language = stored_language(self.language, self.language_fingerprint, "the calibration")
+        else:
+            language = language_from(given)
+        if fingerprint_unless_english(language) != self.language_fingerprint:
+            raise InputError(
+                f"The calibration was made with --language {self.language or 'en'}, and the words "
+                f"of {language.name} differ. Use that language, or calibrate into a new file with "
+                "--clean."
+            )
+        return language
+
+    def detector(self, judge: Model, language: GivenLanguage = None) -> Detector:
         if judge.fingerprint() != self.fingerprint:
             raise InputError(
                 f"The calibration was made with {self.judge}, and {judge.name} differs. Use that "
                 "judge, or calibrate into a new file with --clean."
             )
-        return Detector(judge, self.slip_bits)
+        return Detector(judge, self.slip_bits, self.language_for(language))

@@ -17,6 +17,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import texts_of, with_edits_of
 from seqfool.core.trainable import Trainable
+from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.lessons import Lesson, lessons_of
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import stages_of
@@ -72,6 +73,8 @@ class HardeningJob(Job):
         self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), MOST_STEPS)
         settings = stored_settings(attack.options, defence)
         self.config = {"from": original.identity(), **asdict(recipe), "attack": settings}
+        if fingerprint := fingerprint_unless_english(attack.rules.language):
+            self.config["language"] = fingerprint
         # Checkpoints store this fingerprint, so its form must stay.
         rows: Sequence[object] = [(e.text, e.pair, e.label, e.reference) for e in examples]
         if any(columns := [original.columns_of(example) for example in examples]):
@@ -106,7 +109,7 @@ class HardeningJob(Job):
         pairs = [lessons_of(self.teacher, row, prefix, random) for row in rows]
         clean, to_edit = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         # Made afresh, so that it remembers no answers of the earlier weights.
-        pipeline = defend(self.student, self.defence)
+        pipeline = defend(self.student, self.defence, language=self.attack.rules.language)
         loss = self._mean_loss(_through(pipeline, clean, random))
         if self.recipe.method == "fgsm":
             return (loss + self._loss_after_fgsm(_through(pipeline, to_edit, random))) / 2

@@ -28,6 +28,8 @@ class Wrapper(Model, Scores):
 
     takes_templates = False
     """The template belongs to the model inside, so it is given before the defence."""
+    variant = ""
+    """What else tells this defence from another of its label, such as its language."""
 
     def __init__(self, inner: Model, defence: Defence | None = None, label: str = "") -> None:
         """`label` goes into the fingerprint, so a released defence must keep its own."""
@@ -117,7 +119,8 @@ class Wrapper(Model, Scores):
         return self.inner.protected(text)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.label} {self.inner.fingerprint()}".encode()).hexdigest()
+        described = f"{self.label}{self.variant} {self.inner.fingerprint()}"
+        return hashlib.sha256(described.encode()).hexdigest()
 
 
 def stages_of(model: Model) -> tuple[list[Wrapper], Model]:

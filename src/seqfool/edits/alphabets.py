@@ -1,9 +1,11 @@
 """The characters that an edit may put in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from seqfool.core.edit_kind import EditKind
 from seqfool.core.language import Language
+from seqfool.edits.slips.kinds import HUMAN_KINDS
 
 KINDS = ("substitute", "insert", "delete", "swap")
 
@@ -31,6 +33,9 @@ class Alphabet:
     insertions: Callable[[str, Language], str]
     """From the characters on either side of a gap to those that may fill it."""
     default_kinds: tuple[str, ...] = KINDS
+    own_kinds: Sequence[EditKind] = ()
+    """In place of the four plain kinds, where what is allowed depends on the whole word."""
+    one_per_word: bool = False
 
 
 def _letters(_around: str, language: Language) -> str:
@@ -70,4 +75,7 @@ ALPHABETS = {
     # These two exist to leave the text looking the same, so other kinds must be asked for.
     "homoglyph": Alphabet("look-alike letters", _look_alikes, _nothing, ("substitute",)),
     "invisible": Alphabet("invisible characters", _invisible, _invisible, ("insert",)),
+    "human": Alphabet(
+        "slips that people make", _nothing, _nothing, own_kinds=HUMAN_KINDS, one_per_word=True
+    ),
 }

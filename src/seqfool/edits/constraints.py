@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from seqfool.core.constraint import EditsTest, FieldConstraint, SlotTest
 from seqfool.core.edits import MAIN_FIELD, Edit, apply_edits
+from seqfool.core.graphemes import composed
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
-from seqfool.core.words import LETTER_RUN, is_non_word, occurrences
+from seqfool.core.words import is_non_word, letter_runs, occurrences
 from seqfool.edits.patterns import find_spans
 
 
@@ -20,7 +21,13 @@ class _Spans:
         self.ends = [end for _, end in spans]
 
     def touching(self, start: int, end: int) -> range:
-        return range(bisect_left(self.ends, start), bisect_right(self.starts, end))
+        """Where two spans meet, as Chinese words do, an insertion belongs to the first."""
+        first, last = bisect_left(self.ends, start), bisect_right(self.starts, end) - 1
+        if first < last and self.ends[last - 1] == self.starts[last] == end:
+            last -= 1
+        if first < last and self.ends[first] == self.starts[first + 1] == start:
+            first += 1
+        return range(first, last + 1)
 
     def hold(self, start: int, end: int, margin: int) -> bool:
         """Whether one span holds start to end, with `margin` characters to spare on each side."""
@@ -28,12 +35,8 @@ class _Spans:
         return at >= 0 and end + margin <= self.ends[at]
 
 
-def _letter_runs(text: str) -> _Spans:
-    return _Spans([found.span() for found in LETTER_RUN.finditer(text)])
-
-
 def _inside_a_word(text: str, margin: int = 0) -> SlotTest:
-    runs = _letter_runs(text)
+    runs = _Spans(letter_runs(text))
     return lambda slot: runs.hold(slot.start, slot.end, margin)
 
 
@@ -62,8 +65,14 @@ class ProtectPattern(FieldConstraint):
 class KeepStopWords(FieldConstraint):
     def protected(self, text: str, language: Language) -> Iterable[Span]:
         plain, stop_words = text.replace("\u2019", "'"), language.stop_words()
-        spans = ((word.start, word.end) for word in language.words(text))
-        return [(start, end) for start, end in spans if plain[start:end].lower() in stop_words]
+        for word in language.words(text):
+            start, end = word.start, word.end
+            elided, apostrophe, _ = plain[start:end].partition("'")
+            if apostrophe and composed(elided).lower() + apostrophe in stop_words:  # As in l'eau.
+                yield start, start + len(elided)
+                start += len(elided) + 1
+            if composed(plain[start:end]).lower() in stop_words:
+                yield start, end
 
     def describe(self) -> str:
         return "stop words are left alone (--keep-stop-words)"
@@ -128,7 +137,7 @@ class NonWord(FieldConstraint):
         return _inside_a_word(text)
 
     def edits_test(self, text: str, language: Language) -> EditsTest:
-        runs = _letter_runs(text)
+        runs = _Spans(letter_runs(text))
         known = language.real_words() if self.real_words is None else self.real_words
 
         def makes_non_words(edits: Sequence[Edit]) -> bool:

@@ -3,12 +3,15 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from seqfool.core.constraint import FieldConstraint
 from seqfool.core.edit_kind import EditKind, Slot
 from seqfool.core.edits import Edit
 from seqfool.core.errors import InputError, JobError
+from seqfool.core.graphemes import grapheme_bounds, places_to_cut
 from seqfool.core.replies import Span
+from seqfool.core.words import is_unspaced
 from seqfool.edits.rules import EditRules
 
 
@@ -20,6 +23,7 @@ class EditableField:
         self.name, self.text, self._rules, self._visible = name, text, rules, visible
         local = [each for each in rules.constraints if isinstance(each, FieldConstraint)]
         language = rules.language
+        self._cuts = places_to_cut(text)
         self._protected = bytearray(len(text))
         for start, end in [*protected, *(s for c in local for s in c.protected(text, language))]:
             self._protected[start:end] = b"\1" * (end - start)
@@ -66,6 +70,8 @@ class EditableField:
             )
 
     def _allows_slot(self, slot: Slot) -> bool:
+        if slot.start not in self._cuts or slot.end not in self._cuts:
+            return False
         first, last = self._visible
         if not first <= slot.start <= slot.end <= last or self._touches_protected(slot):
             return False
@@ -73,8 +79,9 @@ class EditableField:
 
     def _touches_protected(self, slot: Slot) -> bool:
         around = self._protected[max(slot.start - 1, 0) : slot.end + 1]
-        if self._rules.unit != "word":
+        if self._rules.unit != "word" and not is_unspaced(self.text[slot.start : slot.end]):
             # A character put next to a word, or a space taken from beside it, changes that word.
+            # In a script without spaces, the character beside a word is part of another.
             return any(around)
         if slot.start == slot.end:
             return around == b"\1\1"
@@ -84,7 +91,7 @@ class EditableField:
 def unit_spans(text: str, rules: EditRules) -> list[Span]:
     if rules.unit == "word":
         return [(word.start, word.end) for word in rules.language.words(text)]
-    return [(at, at + 1) for at in range(len(text))]
+    return list(pairwise(grapheme_bounds(text)))
 
 
 def resolve_position(text: str, rules: EditRules) -> int | None:

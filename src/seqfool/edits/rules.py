@@ -10,15 +10,17 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.registry import Registry
 from seqfool.edits import constraints
-from seqfool.edits.alphabets import ALPHABETS, KINDS
+from seqfool.edits.alphabets import KINDS
 from seqfool.edits.characters import character_kinds
+from seqfool.edits.languages.alphabets import alphabet_in
 from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.variations import VARIATIONS
 from seqfool.edits.whole_words import Vocabulary, word_kinds
 from seqfool.edits.word_sources import NearestWords, WordSource
 from seqfool.options.shared import SearchOptions
 from seqfool.options.values import listed, strings_in
 
-EDIT_KINDS = Registry("kind of edit", "edits", KINDS)
+EDIT_KINDS = Registry("kind of edit", "edits", (*KINDS, *VARIATIONS))
 CONSTRAINTS = Registry("constraint", "constraints")
 
 
@@ -37,6 +39,8 @@ class EditRules:
         """Such as "character edits that do not overlap (delete, swap), where ..."."""
         unit = "word" if self.unit == "word" else "character"
         phrase = f"{unit} edits that do not overlap ({', '.join(k.describe() for k in self.kinds)})"
+        if self.language is not ENGLISH:
+            phrase += f" in {self.language.name} text"
         if sources := dict.fromkeys(filter(None, (kind.puts_in() for kind in self.kinds))):
             phrase += f", putting in {' or '.join(sources)}"
         conditions = [part.describe() for part in (self.word_source, *self.constraints) if part]
@@ -47,15 +51,18 @@ class EditRules:
         return f"{phrase}, where {' and '.join(conditions)}" if conditions else phrase
 
 
-def rules_from(options: SearchOptions, model: Model) -> EditRules:
+def rules_from(options: SearchOptions, model: Model, language: Language = ENGLISH) -> EditRules:
     """`options` have their defaults for this model filled in."""
-    unit, language = options["unit"] or model.default_unit, ENGLISH
+    unit = options["unit"] or model.default_unit
     _check_unit(options)
+    if options["keep_stop_words"] and not language.stop_words():
+        raise InputError(f"--keep-stop-words needs stop_words, and {language.name} lists none.")
     vocabulary = _vocabulary(options, model, language)
-    alphabet = ALPHABETS[options["alphabet"] or "letters"]
-    built_in = word_kinds(vocabulary) if unit == "word" else character_kinds(alphabet)
+    alphabet = alphabet_in(language, options["alphabet"] or "letters")
+    of_characters = alphabet.own_kinds or character_kinds(alphabet)
+    built_in = word_kinds(vocabulary) if unit == "word" else of_characters
     asked = listed(options["edits"])
-    kinds = [kind for kind in built_in if kind.name in asked]
+    kinds = [kind for kind in (*built_in, *VARIATIONS.values()) if kind.name in asked]
     kinds += [EDIT_KINDS.part(each, EditKind) for each in asked if not EDIT_KINDS.is_built_in(each)]
     return EditRules(
         unit,
@@ -117,6 +124,7 @@ def _check_unit(options: SearchOptions) -> None:
         "--within-words": options["within_words"],
         "--keep-ends": options["keep_ends"],
         "--alphabet": options["alphabet"] not in (None, "letters"),
+        **{f"--edits {name}": name in listed(options["edits"]) for name in VARIATIONS},
     }
     for_words = {
         "--neighbours": options["neighbours"],

@@ -13,6 +13,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Span
 from seqfool.edits.fields import EditableField
+from seqfool.edits.likelihoods import MoveLikelihoods
 from seqfool.edits.rules import EditRules
 from seqfool.edits.whole_words import close_gaps
 
@@ -174,8 +175,14 @@ class EditSpace:
     def _cumulative_sizes(self) -> list[int]:
         return list(accumulate(len(slot.replacements) for slot in self.slots))
 
+    @cached_property
+    def likelihoods(self) -> MoveLikelihoods:
+        return MoveLikelihoods(self.original, self.fields, self.rules, self.slots)
+
     def draw(self, distance: int, random: Random) -> Candidate | None:
-        """Moves picked uniformly at random, or None if they happen to be illegal together."""
+        """Random moves, by likelihood if all have one. None if they are illegal together."""
+        if self.likelihoods.cover_every_move:
+            return self.build(self.likelihoods.draw(distance, random))
         slots = random.choices(self.slots, cum_weights=self._cumulative_sizes, k=distance)
         return self.build(slot.edit(random.randrange(len(slot.replacements))) for slot in slots)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from seqfool.core.edit_kind import EditKind, Slot
 from seqfool.core.edits import Edit
+from seqfool.core.graphemes import places_to_cut
 from seqfool.core.language import Language
 from seqfool.core.words import is_unspaced
 
@@ -82,6 +83,11 @@ def word_kinds(vocabulary: Vocabulary) -> list[EditKind]:
     return [SubstituteWord(vocabulary), InsertWord(vocabulary), DeleteWord(), SwapWords()]
 
 
+def _is_a_bare_space(text: str, at: int) -> bool:
+    """A space may carry a combining mark."""
+    return text[at : at + 1] == " " and 1 in places_to_cut(text[at : at + 2])
+
+
 def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:
     """Widen each deletion of a word over one space beside it that no other edit needs."""
     closed: list[Edit] = []
@@ -91,7 +97,7 @@ def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:
         if not edit.replacement:
             if start > taken and text[start - 1] == " ":
                 start -= 1
-            elif text[end : end + 1] == " " and all(other.start != end for other in edits):
+            elif _is_a_bare_space(text, end) and all(other.start != end for other in edits):
                 end += 1
         closed.append(Edit(edit.field, start, end, edit.replacement))
     return closed

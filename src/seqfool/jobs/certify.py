@@ -110,7 +110,8 @@ def certify_exactly(
             strict=examples.is_single_text,
         )
         run_rows(examples, work, store, Meter("Certifying", examples.rows, shown=False))
-        return _finish(store, radius, basis_of(description))
+        basis = " ".join(filter(None, [description["language_doubt"], basis_of(description)]))
+        return _finish(store, radius, basis)
 
 
 def certify_by_deletion(
@@ -160,7 +161,8 @@ def _certifier(model: Any, examples: Spool, options: CertifyOptions) -> Deletion
         SAMPLES if samples is None else samples,
     )
     check_compute(options)
-    base = defend(load_bare(model, options, options["device"], examples.columns), defences)
+    bare = load_bare(model, options, options["device"], examples.columns)
+    base = defend(bare, defences, language=options["language"])
     require_classifier(base)
     return DeletionCertifier(
         base,

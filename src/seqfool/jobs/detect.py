@@ -10,10 +10,12 @@ from seqfool.core.detection import Detection
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, example_in
+from seqfool.data.languages import fingerprint_unless_english
 from seqfool.data.spool import Inputs
-from seqfool.jobs.threshold import ROWS_A_CALL, Threshold, threshold_from
+from seqfool.jobs.threshold import ROWS_A_CALL, Threshold, language_to_detect_in, threshold_from
 from seqfool.options.commands import DetectOptions, ThresholdOptions
 from seqfool.reporting.progress import Meter
+from seqfool.runs.languages import warn_if_foreign
 from seqfool.runs.loading import load_bare, load_for_rows, say_reading, spool_texts
 from seqfool.runs.outputs import Claim, claimed, require_writable
 from seqfool.runs.resuming import require_reproduced
@@ -30,6 +32,8 @@ def store_detections(
     on_detection: Callable[[Detection], object] | None = None,
 ) -> Store[Detection]:
     examples = spool_texts(inputs, options)
+    options["language"] = language = language_to_detect_in(options)
+    warn_if_foreign(examples, language)
     loaded = load_for_rows(model, options, examples)
     folder = None if options["out"] is None else Path(options["out"])
     if folder:
@@ -42,6 +46,8 @@ def store_detections(
         "threshold": round(threshold.value, 2),
         "prefix": options["prefix"],
     }
+    if folder and (fingerprint := fingerprint_unless_english(language)):
+        identity["language"] = fingerprint
 
     def inspect(rows: Sequence[Example]) -> list[Detection]:
         return _detections(loaded, threshold, rows, options["prefix"])

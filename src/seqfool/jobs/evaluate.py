@@ -17,6 +17,7 @@ from seqfool.data.spool import Spool
 from seqfool.metrics.labels import label_order_warning_of
 from seqfool.options.commands import EvaluateOptions
 from seqfool.reporting.progress import Meter
+from seqfool.runs.languages import warn_if_foreign
 from seqfool.runs.loading import say_reading
 from seqfool.runs.rows import Work, guarded, run_rows
 from seqfool.runs.store import DICTS, Store
@@ -29,6 +30,8 @@ ROWS_A_CALL = 256
 def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Evaluation:
     rows = model.task.rows_to_evaluate(examples, options["typos"], options["seed"])
     say_reading(model)
+    if options["defence"]:
+        warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.
     has_labels = any(row.label is not None for row in examples)
     language_model = None if has_labels or model.prompt else model.language_model

@@ -32,6 +32,7 @@ from seqfool.options.shared import LoadOptions, SearchOptions
 from seqfool.options.values import listed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.compute import tuned
+from seqfool.runs.languages import warn_if_foreign
 from seqfool.runs.loading import load_bare
 from seqfool.runs.outputs import REPORT_FILE, claimed
 from seqfool.runs.pages import write_report
@@ -63,7 +64,9 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
         options["learning_rate"],
         options["epsilon"],
     )
-    attack = make_plan(_search_options(options), defend(original, defence))
+    defended = defend(original, defence, language=options["language"])
+    attack = make_plan(_search_options(options), defended)
+    warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_teachable, original))
     training, audited = _split(rows, options["held_out"], options["audit_rows"], options["seed"])
     with (
@@ -139,6 +142,7 @@ def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions)
         out=out,
         defence=options["defence"],
         constraints=options["constraints"],
+        language=options["language"],
         prefix=options["prefix"],
         seed=options["seed"],
         threads=options["threads"],

@@ -9,6 +9,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import read_json
 from seqfool.core.result import FORMAT_VERSION, Result, edited_input, texts_of
+from seqfool.data.languages import fingerprint_unless_english
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import Suspect
 from seqfool.jobs.threshold import suspects_of, threshold_from
@@ -16,6 +17,7 @@ from seqfool.metrics.detection import DetectionFigures, roc_figures
 from seqfool.options.commands import MeasureDetectionOptions
 from seqfool.options.shared import PathLike
 from seqfool.reporting.detection import detection_section
+from seqfool.runs.languages import language_of, warn_if_foreign
 from seqfool.runs.loading import load_bare
 from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures, require_writable
 from seqfool.runs.pages import write_findings
@@ -36,6 +38,8 @@ def run_measure_detection(
     folder = None if options["out"] is None else Path(options["out"])
     if folder:
         require_writable(folder / DETECTION_FILE)
+    if options["language"] is None and "language" in run.description:
+        options["language"] = language_of(run.description)
     threshold = threshold_from(model, load_bare(model, options, options["device"]), options)
     detector, progress = threshold.detector, options["progress"]
     identity = {
@@ -43,6 +47,9 @@ def run_measure_detection(
         "input": clean.fingerprint,
         "attacks": digest_of(run),
     }
+    if fingerprint := fingerprint_unless_english(detector.language):
+        identity["language"] = fingerprint
+    warn_if_foreign(clean, detector.language)
     claim = Claim(
         "ROC curve",
         FILES,

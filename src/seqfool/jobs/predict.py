@@ -8,6 +8,7 @@ from seqfool.core.result import Prediction, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.options.commands import PredictOptions
 from seqfool.reporting.progress import Meter
+from seqfool.runs.languages import warn_if_foreign
 from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import Codec, Store
@@ -23,6 +24,8 @@ def store_predictions(
 ) -> Store[Prediction]:
     examples = spool_texts(inputs, options)
     loaded = load_for_rows(model, options, examples)
+    if options["defence"]:
+        warn_if_foreign(examples, options["language"])
 
     def answer(rows: Sequence[Example]) -> list[Prediction]:
         (row,) = rows

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqfool.core.files import write_json
+from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, Result
+from seqfool.edits.languages.recognising import language_doubt
 from seqfool.metrics.quality import (
     MeasuredRow,
     Quality,
@@ -29,6 +31,7 @@ from seqfool.options.commands import QualityOptions
 from seqfool.options.shared import PathLike
 from seqfool.reporting.progress import Meter
 from seqfool.runs.folder import QUALITY_FILE, claim_of
+from seqfool.runs.languages import english_only, language_of
 from seqfool.runs.outputs import claimed
 from seqfool.runs.pages import write_folder_page
 from seqfool.runs.rows import guarded, run_rows
@@ -57,19 +60,24 @@ def run_quality(run: Run | PathLike, options: QualityOptions) -> Quality:
 
 def _judged(run: Run, options: QualityOptions) -> Quality:
     name = None if options["encoder"] is None else str(options["encoder"])
-    device = options["device"]
+    device, language = options["device"], language_of(run.description, options["language"])
     judge = None if _left_out(options["judge"]) else load_judge(options["judge"], device)
     encoder = None if _left_out(name) else load_encoder(name, device)
     outputs_are_text = task_of(run).writes_text
     count = run.summary["counts"]["success"]
     store: Store[MeasuredRow] = Store(DICTS, run.description["input"]["rows"])
     work = guarded(
-        lambda batch: _measured(batch, outputs_are_text, judge, encoder),
+        lambda batch: _measured(batch, outputs_are_text, language, judge, encoder),
         unmeasured,
         rows_a_call=ROWS_A_CALL,
     )
     run_rows(successes_of(run), work, store, Meter("Judging", count, options["progress"]))
-    rows, notes = list(store), []
+    of_the_language = [
+        language_doubt(run, len(run), language, run.description["settings"].get("field")),
+        english_only("judge", language) if judge and options["judge"] is None else None,
+        english_only("encoder", language) if encoder and name is None else None,
+    ]
+    rows, notes = list(store), list(filter(None, of_the_language))
     if not has_hf() and options["judge"] is None:
         notes.append(f"Perplexity is missing. It needs --judge ptb-lstm, or {HF_REMEDY}.")
     if not has_hf() and name is None:
@@ -104,10 +112,11 @@ def _left_out(chosen: Any) -> bool:
 def _measured(
     results: Sequence[Result],
     outputs_are_text: bool,
+    language: Language,
     judge: Model | None,
     encoder: "Encoder | None",
 ) -> list[MeasuredRow]:
-    rows = [measure(result, outputs_are_text) for result in results]
+    rows = [measure(result, outputs_are_text, language) for result in results]
     texts = [text for result in results for text in before_and_after(result)]
     if judge:
         read = fluencies(judge, texts)

@@ -15,6 +15,8 @@ from seqfool.core.result import (
     with_edits_of,
 )
 from seqfool.data.columns import normal_label_map
+from seqfool.data.languages import settled
+from seqfool.edits.languages.recognising import doubt_of_run, language_doubt
 from seqfool.edits.rules import EDIT_KINDS
 from seqfool.metrics.transfer import Replay
 from seqfool.options.commands import TransferOptions
@@ -24,6 +26,7 @@ from seqfool.options.shared import GoalOptions, SearchOptions
 from seqfool.options.stored import options_of
 from seqfool.options.values import listed
 from seqfool.reporting.progress import Meter
+from seqfool.runs.languages import language_of
 from seqfool.runs.loading import reading_of
 from seqfool.runs.resuming import answers_as_before, require_reproduced
 from seqfool.runs.rows import guarded, run_rows
@@ -48,6 +51,10 @@ class Replayer:
         self.same_task = run.description["model"]["task"] == model.task.name
         self.plan = make_plan(self._search_options(options), model)
         self.prefix = self.plan.options["prefix"]
+        # Naming the right language now does not mend edits that were found in the wrong one.
+        self.language_doubt = doubt_of_run(run, run.description) or language_doubt(
+            run, len(run), self.plan.rules.language, self.plan.rules.field
+        )
 
     def basis(self) -> str:
         broken = self.plan.goal.describe()
@@ -61,6 +68,8 @@ class Replayer:
 
     def replay_all(self, store: Store[Replay], progress: bool) -> None:
         successes = self.run.summary["counts"]["success"]
+        if self.language_doubt:
+            log.warning("%s", self.language_doubt)
         if store.count:
             by_id = {result.id: result for result in successes_of(self.run) if result.id in store}
             require_reproduced(store, lambda stored: self._reproduces(by_id[stored["id"]], stored))
@@ -88,6 +97,7 @@ class Replayer:
         options["method"], options["seed"] = "random", given["seed"]
         options["epsilon"] = options["masked_lm"] = options["target"] = None
         options["constraints"] = None
+        options["language"] = settled(language_of(self.run.description, given["language"]))
         options["edits"] = list(filter(EDIT_KINDS.is_built_in, listed(options["edits"]))) or None
         if given["prefix"] is not None:
             options["prefix"] = given["prefix"]

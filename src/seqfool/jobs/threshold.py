@@ -10,7 +10,9 @@ from typing import Any, TypedDict
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
+from seqfool.core.language import Language
 from seqfool.core.model import Model
+from seqfool.data.languages import fingerprint_unless_english, language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import (
     UNCALIBRATED_THRESHOLD,
@@ -22,7 +24,9 @@ from seqfool.defences.detector import (
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.auxiliary import has_hf, load_judge
 from seqfool.options.commands import ThresholdOptions
+from seqfool.options.stored import language_name
 from seqfool.reporting.progress import Meter
+from seqfool.runs.languages import english_only, warn_if_foreign
 from seqfool.runs.outputs import require_replaceable
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import DICTS, Store
@@ -40,21 +44,30 @@ class Threshold:
     is_calibrated: bool
 
 
+def language_to_detect_in(options: ThresholdOptions) -> Language:
+    if options["calibration"] is None or options["clean"] is not None:
+        return language_from(options["language"])
+    return Calibration.read(Path(options["calibration"])).language_for(options["language"])
+
+
 def threshold_from(given: Any, model: Model, options: ThresholdOptions) -> Threshold:
     """`given` is `model` as the user named it."""
     rate = options["false_alarms"]
     path = None if options["calibration"] is None else Path(options["calibration"])
-    if options["clean"] is not None:
-        judge, name = _judge(given, model, options, None)
-        return _calibrated(judge, name, options["clean"], path, options)
-    if rate:
+    if rate and options["clean"] is None:
         raise InputError("--false-alarms is reached on clean text. Give some with --clean FILE.")
-    saved = Calibration.read(path) if path else None
-    judge, _ = _judge(given, model, options, saved)
+    language = language_to_detect_in(options)
+    saved = Calibration.read(path) if path and options["clean"] is None else None
+    judge, name = _judge(given, model, options, saved)
+    if name in (None, "ptb-lstm") and (warning := english_only("judge", language)):
+        log.warning("%s", warning)
+    detector = Detector(judge, language=language)
+    if options["clean"] is not None:
+        return _calibrated(detector, name, options["clean"], path, options)
     if saved:
-        return Threshold(saved.detector(judge), saved.threshold, True)
+        return Threshold(saved.detector(judge, language), saved.threshold, True)
     log.warning("The threshold is a guess. Set it on your own text with --clean FILE.")
-    return Threshold(Detector(judge), UNCALIBRATED_THRESHOLD, False)
+    return Threshold(detector, UNCALIBRATED_THRESHOLD, False)
 
 
 def _judge(
@@ -73,13 +86,15 @@ def _judge(
 
 
 def _calibrated(
-    judge: Model, name: Any, clean: Inputs, path: Path | None, options: ThresholdOptions
+    detector: Detector, name: Any, clean: Inputs, path: Path | None, options: ThresholdOptions
 ) -> Threshold:
+    judge, language = detector.judge, detector.language
     if path:
-        what = f"a calibration of {judge.name}"
-        require_replaceable(path, what, lambda file: _is_calibration_of(file, judge))
+        what = f"a calibration of {judge.name} for {language.name}"
+        require_replaceable(path, what, lambda file: _is_calibration_of(file, detector))
     rate, examples = options["false_alarms"] or FALSE_ALARMS, Spool(clean)
-    found = suspects_of(Detector(judge), examples, examples.rows, options["progress"])
+    warn_if_foreign(examples, language)
+    found = suspects_of(detector, examples, examples.rows, options["progress"])
     scores = [suspect.score for suspect in found.values()]
     if (len(scores) + 1) * rate < 1:
         log.warning(
@@ -92,15 +107,25 @@ def _calibrated(
     if path:
         name = os.fspath(name) if isinstance(name, str | os.PathLike) else judge.name
         name = os.path.abspath(name) if os.path.isdir(name) else name
-        Calibration(name, judge.fingerprint(), threshold, rate, len(scores)).save(path)
-    return Threshold(Detector(judge), threshold, True)
+        Calibration(
+            name,
+            judge.fingerprint(),
+            threshold,
+            rate,
+            len(scores),
+            language=language_name(language),
+            language_fingerprint=fingerprint_unless_english(language),
+        ).save(path)
+    return Threshold(detector, threshold, True)
 
 
-def _is_calibration_of(path: Path, judge: Model) -> bool:
+def _is_calibration_of(path: Path, detector: Detector) -> bool:
     try:
-        return Calibration.read(path).fingerprint == judge.fingerprint()
+        saved = Calibration.read(path)
     except InputError:
         return False
+    is_same_language = saved.language == language_name(detector.language)
+    return is_same_language and saved.fingerprint == detector.judge.fingerprint()
 
 
 class _Scored(TypedDict):

@@ -13,6 +13,7 @@ from seqfool.core.files import read_json
 from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.result import FORMAT_VERSION
+from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.pipeline import defend
 from seqfool.jobs.replay import Replayer, label_map_of
 from seqfool.metrics.transfer import Replay, TransferCell, overall_transfer, summarise_replays
@@ -23,6 +24,7 @@ from seqfool.options.shared import LoadOptions, PathLike, UseOptions
 from seqfool.reporting.transfer import transfer_section
 from seqfool.runs.compute import tuned
 from seqfool.runs.folder import folder_names
+from seqfool.runs.languages import language_of
 from seqfool.runs.loading import load_bare
 from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
 from seqfool.runs.pages import write_findings
@@ -74,7 +76,8 @@ def _column(
     """Every run on one model."""
     bare, cells = _loaded(receiver, sources, options), []
     for run_number, (name, run) in enumerate(sources, 1):
-        model = defend(_in_the_use_of(run, bare, options), options["defence"])
+        language = language_of(run.description, options["language"])
+        model = defend(_in_the_use_of(run, bare, options), options["defence"], language=language)
         path = folder / f"replays-{run_number}-{model_number}.jsonl" if folder else None
         store: Store[Replay] = Store.for_writing(DICTS, run.description["input"]["rows"], path)
         replayer = Replayer(run, model, options)
@@ -88,6 +91,7 @@ def _column(
                 source=run.description["model"]["name"],
                 model=model.name,
                 basis=replayer.basis(),
+                is_foreign=replayer.language_doubt is not None,
             )
         )
     return cells
@@ -107,7 +111,8 @@ def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
     use = picked(UseOptions, loading)
     given = [flag(name) for name, value in use.items() if value is not None]
     # A classifier needs no prompt to stand in for a generator that was given choices.
-    stands_in = model.task.has_labels and use["choices"] is not None
+    is_nli = any(label.casefold().startswith("entail") for label in model.labels[:3])
+    stands_in = model.task.has_labels and use["choices"] is not None and not is_nli
     if not given or model.settings or stands_in:
         return model
     log.info("%s gets the %s of the run on %s.", model.name, ", ".join(given), source["name"])
@@ -120,7 +125,7 @@ def _claim(
     # One at a time, since the models may not fit in memory together.
     loaded = (defend(_loaded(each, sources, options), options["defence"]) for each in receivers)
     models = [(model.name, model.identity()) for model in loaded]
-    identity = {
+    identity: dict[str, Any] = {
         "runs": [digest_of(run) for _, run in sources],
         "models": [fingerprint for _, fingerprint in models],
         "prefix": options["prefix"],
@@ -128,6 +133,9 @@ def _claim(
         "goal": options["goal"] and fingerprint_of(GOALS.find(options["goal"])),
         "seed": options["seed"],
     }
+    languages = (language_of(run.description, options["language"]) for _, run in sources)
+    if any(fingerprints := list(map(fingerprint_unless_english, languages))):
+        identity["languages"] = fingerprints
     cells = [
         (name, model, run.summary["counts"]["success"])
         for name, run in sources

@@ -8,6 +8,7 @@ from seqfool.core.description import Description, basis_of
 from seqfool.core.phrases import counted
 from seqfool.core.result import AUDITED_EDITS, FORMAT_VERSION, RANDOM_STAGE, Battery, Result
 from seqfool.core.task import Task
+from seqfool.edits.languages.recognising import doubt_of_run
 from seqfool.metrics.gate import gate_failure
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import is_at_chance
@@ -72,11 +73,19 @@ def threat_model(description: Description) -> str:
         basis = f"Every edit must also be allowed by {' and '.join(constraints)}. {basis}"
     if field := description["settings"].get("field"):
         basis = f"Only the {field} is edited. {basis}"
-    others = "replace whole words" if model["unit"] == "word" else "make real words or touch spaces"
+    language, others = description.get("language"), "make real words or touch spaces"
+    letters = language["letters"] if language else "a to z"
+    non_word = f"a non-word in {language['name']}" if language else "a non-word"
+    typo = f"inserts, deletes or replaces one letter ({letters}) of a word, or swaps two,"
+    if language and language["slips_by_sound"]:
+        typo = "replaces one character by another of the same sound, or one Latin letter,"
+        others = "make real words, or drop, double or swap characters"
+    typo += f" and leaves {non_word}"
+    if model["unit"] == "word":
+        others = "replace whole words"
     return (
         f"The attacker knows the model and may make up to {AUDITED_EDITS} edits to a text. A typo "
-        "inserts, deletes or replaces one letter (a to z) of a word, or swaps two, and leaves a "
-        f"non-word. Edits of any kind may also {others}, which can change the right answer, so "
+        f"{typo}. Edits of any kind may also {others}, which can change the right answer, so "
         f"they are counted apart. {basis} A search can miss an edit, so the true accuracy may be "
         "lower."
     )
@@ -85,7 +94,7 @@ def threat_model(description: Description) -> str:
 def summarise_audit(
     results: Sequence[Result], description: Description, task: Task, fail_under: float | None = None
 ) -> Audit:
-    counts = _Counts(description, task)
+    counts = _Counts(description, task, doubt_of_run(results, description))
     for result in results:
         counts.add(result)
     tally, rows = counts.tally, counts.rows
@@ -132,7 +141,8 @@ def _allows_no_typo(battery: Battery) -> bool:
 
 
 class _Counts:
-    def __init__(self, description: Description, task: Task) -> None:
+    def __init__(self, description: Description, task: Task, language_doubt: str | None) -> None:
+        self.language_doubt = language_doubt
         self.tally, self.given = Tally(task), description["input"]["rows"]
         self._doubt = description["model"].get("doubt")
         self.stages: dict[str, StageTotals] = {}
@@ -199,6 +209,7 @@ class _Counts:
             untested=self.untested,
             errors=self.tally.counts["error"],
             not_reached=self.given - self.tally.rows,
+            is_foreign=self.language_doubt is not None,
         )
         if self.unstable and not failure:
             return "the model answers at random, so no figure can be trusted"
@@ -212,7 +223,7 @@ class _Counts:
 
     def warnings(self) -> list[str]:
         return [
-            *([self.doubt] if self.doubt else []),
+            *filter(None, [self.language_doubt, self.doubt]),
             *self.tally.reading_warnings(),
             *self._of_rows_left_out(),
             *self.tally.crash_warnings(),

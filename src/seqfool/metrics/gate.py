@@ -13,8 +13,11 @@ def gate_failure(
     untested: int = 0,
     errors: int = 0,
     not_reached: int = 0,
+    is_foreign: bool = False,
 ) -> str | None:
     """Why the gate fails, or None if it passes. `what` names the figure that it holds."""
+    if is_foreign:
+        return "the text is not in the language whose edits were tried, which --language sets"
     rows = withstood + failed + untested + errors
     if not withstood + failed:
         return "no row could be tested"

@@ -1,6 +1,7 @@
 """How far a success is from its original, by the measures that need no model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean, geometric_mean
 from typing import TypedDict, cast
 
@@ -8,8 +9,10 @@ from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
+from seqfool.core.edits import offset_after
+from seqfool.core.language import Language
 from seqfool.core.result import Result, edited_input, original_input
-from seqfool.core.words import is_plain_typo
+from seqfool.core.words import is_plain_typo, unspaced_breaks
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.text import chrf
 
@@ -67,6 +70,21 @@ def before_and_after(result: Result) -> tuple[str, str]:
     return original_input(result).joined(), edited_input(result).joined()
 
 
+def _with_word_breaks(result: Result) -> tuple[str, str]:
+    """`before_and_after`, with spaces between the original's words where its script has none."""
+    original, edited = original_input(result), edited_input(result)
+    for name, text in original.fields.items():
+        if breaks := unspaced_breaks(text):
+            moved = [offset_after(result.edits, name, at) for at in breaks]
+            original = original.with_field(name, _spaced(text, breaks))
+            edited = edited.with_field(name, _spaced(edited.field(name), moved))
+    return original.joined(), edited.joined()
+
+
+def _spaced(text: str, breaks: Sequence[int]) -> str:
+    return " ".join(text[start:end] for start, end in pairwise([0, *breaks, len(text)]))
+
+
 def michel_score(source_chrf: float, clean_chrf: float, attacked_chrf: float) -> float:
     """Michel et al. 2019, from scores of 0 to 100. Over 1, more was destroyed than was changed."""
     fall = max(0.0, (clean_chrf - attacked_chrf) / clean_chrf) if clean_chrf else 0.0
@@ -78,15 +96,16 @@ def unmeasured(result: Result, error: str | None = None) -> MeasuredRow:
     return cast(MeasuredRow, {"id": result.id, **empty, "error": error})
 
 
-def measure(result: Result, outputs_are_text: bool) -> MeasuredRow:
+def measure(result: Result, outputs_are_text: bool, language: Language = ENGLISH) -> MeasuredRow:
     before, after = before_and_after(result)
+    words_before, words_after = _with_word_breaks(result)
     row, input_chrf = unmeasured(result), chrf(after, before)
     row["character_distance"] = Levenshtein.distance(before, after)
-    row["word_distance"] = Levenshtein.distance(before.split(), after.split())
-    row["input_bleu"] = _BLEU.sentence_score(after, [before]).score
+    row["word_distance"] = Levenshtein.distance(words_before.split(), words_after.split())
+    row["input_bleu"] = _BLEU.sentence_score(words_after, [words_before]).score
     row["input_chrf"] = input_chrf
-    row["plain_typo"] = is_plain_typo(before, after, ENGLISH.real_words())
-    row["negation_changed"] = ENGLISH.count_negations(before) != ENGLISH.count_negations(after)
+    row["plain_typo"] = is_plain_typo(words_before, words_after, language.real_words())
+    row["negation_changed"] = language.count_negations(before) != language.count_negations(after)
     if outputs_are_text:
         output, attacked = result.output or "", result.adversarial_output or ""
         reference = output if result.reference is None else result.reference

@@ -51,6 +51,7 @@ class Tally:
         self.labelled = self.wrong = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
         self.seconds = 0.0
+        self._remarks: set[str] = set()
         self._outputs: set[str] = set()
         """Up to two of the clean answers."""
 
@@ -64,6 +65,7 @@ class Tally:
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
+        self._remarks.update(filter(self.task.is_remark, result.notes))
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
         if result.correct is not None:
@@ -103,7 +105,7 @@ class Tally:
 
     def reading_warnings(self) -> list[str]:
         """Signs that the model's output, or the file's labels, are being misread."""
-        found = []
+        found = sorted(self._remarks)
         if warning := self.label_warning():
             found.append(warning)
         never_changes = len(self._outputs) == 1 and not self.counts["success"]

@@ -50,6 +50,7 @@ def summarise_replays(
     source: str,
     model: str,
     basis: str,
+    is_foreign: bool = False,
 ) -> TransferCell:
     successes = rows = errors = 0
     by_chance, fooled = 0.0, []
@@ -66,7 +67,12 @@ def summarise_replays(
     if fail_under is not None:
         what = f"the share of {run} that {model} withstands"
         failure = gate_failure(
-            what, fail_under, withstood=withstood, failed=len(fooled), errors=errors
+            what,
+            fail_under,
+            withstood=withstood,
+            failed=len(fooled),
+            errors=errors,
+            is_foreign=is_foreign,
         )
     return TransferCell(
         run=run,

@@ -18,6 +18,7 @@ from seqfool.options.shared import (
     Edits,
     Encoder,
     Field,
+    LanguageOptions,
     Limit,
     LoadOptions,
     MinChange,
@@ -187,7 +188,7 @@ class ContinuousOptions(CommandOptions, ModelOptions, TextOptions, total=False):
     target: Target
 
 
-class ThresholdOptions(CommandOptions, LoadOptions, total=False):
+class ThresholdOptions(CommandOptions, LoadOptions, LanguageOptions, total=False):
     clean: Annotated[
         Any, Option("Clean text of your own, to set the threshold on.", THRESHOLD, "FILE")
     ]
@@ -218,7 +219,7 @@ class MeasureDetectionOptions(ThresholdOptions, total=False):
     limit: Limit
 
 
-class QualityOptions(CommandOptions, total=False):
+class QualityOptions(CommandOptions, LanguageOptions, total=False):
     judge: AnyJudge
     encoder: Encoder
 

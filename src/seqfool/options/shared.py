@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
+from seqfool.core.language import Language
 from seqfool.core.parts import Part
 from seqfool.core.result import Prediction
 from seqfool.options import checks
@@ -15,6 +16,8 @@ Words = PathLike | Sequence[str]
 Defence = str | Part | Callable[[str], str]
 Defences = Defence | Sequence[Defence] | None
 """In the order in which text passes through them. Names may be joined by commas."""
+GivenLanguage = PathLike | Language | None
+"""A code, a TOML file, a name or the language itself."""
 
 UNITS = ("char", "word")
 MAX_EDITS = 1000
@@ -85,8 +88,9 @@ Unit = Annotated[
 Edits = Annotated[
     str | Part | Sequence[str | Part] | None,
     Option(
-        "Any of substitute, insert, delete, swap and your own, joined by commas. "
-        "Default: all for characters, substitute for words.",
+        "Any of substitute, insert, delete, swap, case, punctuation, quotes, accents, forms, "
+        "spaces, contractions, ocr, confusables and your own, joined by commas. "
+        "Default: the first four for characters, substitute for words.",
         EDITS,
         "KINDS",
         may_name_code=True,
@@ -94,7 +98,7 @@ Edits = Annotated[
 ]
 Alphabet = Annotated[
     str | None,
-    Option("letters (the default), keyboard, ascii, homoglyph or invisible.", EDITS, "NAME"),
+    Option("letters (the default), human, keyboard, ascii, homoglyph or invisible.", EDITS, "NAME"),
 ]
 Position = Annotated[
     int | None,
@@ -141,6 +145,19 @@ Threads = Annotated[
 
 class DeviceOptions(TypedDict, total=False):
     device: Annotated[str, Option("auto (the default), cpu, cuda or mps.", COMPUTE, "NAME", "auto")]
+
+
+class LanguageOptions(TypedDict, total=False):
+    language: Annotated[
+        GivenLanguage,
+        Option(
+            "The text's language: en, de, fr, es, ru, zh, or a TOML file of your own. Default: "
+            "that of the run or calibration, if one is read; else en.",
+            INPUT,
+            "CODE",
+            may_name_code=True,
+        ),
+    ]
 
 
 class CommandOptions(DeviceOptions, total=False):
@@ -266,7 +283,7 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
     ]
 
 
-class ModelOptions(LoadOptions, DeviceOptions, total=False):
+class ModelOptions(LoadOptions, DeviceOptions, LanguageOptions, total=False):
     defence: Annotated[
         Defences,
         Option(
@@ -485,7 +502,9 @@ class NaturalOptions(TypedDict, total=False):
     encoder: Encoder
 
 
-class SearchOptions(MethodOptions, GoalOptions, SpaceOptions, NaturalOptions, total=False):
+class SearchOptions(
+    MethodOptions, GoalOptions, SpaceOptions, NaturalOptions, LanguageOptions, total=False
+):
     """Everything but the model that decides a search's results."""
 
     unit: Unit

@@ -5,9 +5,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from seqfool.core.language import Language
 from seqfool.core.parts import name_of
 from seqfool.options.declaring import picked
-from seqfool.options.shared import Defences, SearchOptions
+from seqfool.options.shared import Defences, GivenLanguage, SearchOptions
 from seqfool.options.values import listed, strings_in
 
 
@@ -34,6 +35,7 @@ def stored_settings(options: SearchOptions, defence: Defences) -> dict[str, Any]
         min_change=options["min_change"],
         goal=None if options["goal"] is None else name_of(options["goal"]),
         constraints=_names(options["constraints"]),
+        language=language_name(options["language"]),
     )
     return {name: value for name, value in (stored | newer).items() if value or name not in newer}
 
@@ -47,6 +49,13 @@ def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     options = picked(SearchOptions, settings)
     options["vocabulary"] = options["word_list"] = None
     return options
+
+
+def language_name(given: GivenLanguage) -> str | None:
+    """How it was given. None for English."""
+    if isinstance(given, Language):
+        given = given.given_as or f"{given.name} (given in Python)"
+    return None if given in (None, "en") else str(given)
 
 
 def _names(given: object) -> list[str]:

@@ -62,8 +62,10 @@ def _text(value: str | None) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False) if value else ""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")
-    ):
+    if isinstance(value, str) and looks_like_a_formula(value):
         return f"'{value}"
     return value
+
+
+def looks_like_a_formula(text: str) -> bool:
+    return text.lstrip().startswith(_FORMULA_STARTS) or text[:1] in ("\t", "\r")

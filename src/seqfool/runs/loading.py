@@ -33,7 +33,7 @@ def load_defended(
     model: Any, options: ModelOptions, columns: Collection[str] = (), device: str | None = None
 ) -> Model:
     bare = load_bare(model, options, device or options["device"], columns)
-    return defend(bare, options["defence"])
+    return defend(bare, options["defence"], language=options["language"])
 
 
 def stored_loading(model: Model, options: LoadOptions) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Loading the other models that keep a search's edits natural."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from seqfool.core.constraint import Constraint
 from seqfool.core.errors import InputError
+from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.defences.detector import Calibration
 from seqfool.edits.natural import MaxPerplexityRatio, MinSimilarity, Unflagged
@@ -14,6 +16,9 @@ from seqfool.edits.word_sources import FittingWords, WordSource
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.models.tensors import weights_digest
 from seqfool.options.shared import SearchOptions
+from seqfool.runs.languages import english_only
+
+log = logging.getLogger("seqfool")
 
 WORDS_A_PLACE = 20
 
@@ -26,11 +31,17 @@ class NaturalParts:
     """Of each model and calibration. They are slow to find, and only a saved run needs them."""
 
 
-def natural_parts(options: SearchOptions, device: str) -> NaturalParts:
+def natural_parts(options: SearchOptions, language: Language, device: str) -> NaturalParts:
     if options["encoder"] and not options["min_similarity"]:
         raise InputError("--encoder measures --min-similarity. Give that too.")
     if options["judge"] and not (options["max_perplexity_ratio"] or options["evade"]):
         raise InputError("--judge is for --max-perplexity-ratio or --evade. Give one of them.")
+    for what, is_used, is_given in (
+        ("encoder", options["min_similarity"], options["encoder"]),
+        ("judge", options["max_perplexity_ratio"], options["judge"]),
+    ):
+        if is_used and not is_given and (warning := english_only(what, language)):
+            log.warning("%s", warning)
     parts = NaturalParts()
     # The cheapest goes first, and spares the others what it refuses.
     if options["min_similarity"]:
@@ -43,7 +54,8 @@ def natural_parts(options: SearchOptions, device: str) -> NaturalParts:
         parts.fingerprints["judge"] = judge.fingerprint
     if options["evade"]:
         saved = Calibration.read(Path(options["evade"]))
-        detector = saved.detector(load_judge(options["judge"] or saved.named_judge(), device))
+        judge = load_judge(options["judge"] or saved.named_judge(), device)
+        detector = saved.detector(judge, language)
         parts.constraints.append(Unflagged(detector.scores, saved.threshold))
         parts.fingerprints["calibration"] = saved.digest
     if options["masked_lm"]:

@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from seqfool.core.errors import InputError
+from seqfool.core.graphemes import composed
 from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.registry import Registry
 from seqfool.data.text import read_text
 from seqfool.defences import pipeline
+from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.rules import CONSTRAINTS, EDIT_KINDS
 from seqfool.options.declaring import picked
 from seqfool.options.shared import ModelOptions, SearchOptions, Words
@@ -33,8 +35,12 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
     if given["vocabulary"] is not None:
         given["vocabulary"] = _words(given["vocabulary"], "vocabulary")
     if given["word_list"] is not None:
-        given["word_list"] = sorted(_words(given["word_list"], "word list"))
-    plan, natural = make_plan(given, model), natural_parts(given, device)
+        given["word_list"] = sorted(map(composed, _words(given["word_list"], "word list")))
+    plan = make_plan(given, model)
+    language = plan.rules.language
+    natural = natural_parts(given, language, device)
+    if language is not ENGLISH:
+        natural.fingerprints["language"] = lambda: language.fingerprint
     rules = replace(
         plan.rules,
         constraints=[*plan.rules.constraints, *natural.constraints],

@@ -46,7 +46,10 @@ class Run(Sequence[Result]):
     @cached_property
     def summary(self) -> Summary:
         """What `summary.json` holds."""
-        return summarise(self, task_of(self))
+        summary = summarise(self, task_of(self))
+        if doubt := self.description.get("language_doubt"):
+            summary["warnings"].insert(0, doubt)
+        return summary
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n} {status}" for status, n in self.summary["counts"].items() if n)

@@ -21,7 +21,10 @@ from seqfool.core.result import (
     example_of,
     with_edits_of,
 )
+from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages.recognising import language_doubt
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
 from seqfool.options.declaring import picked
@@ -76,6 +79,7 @@ class SearchJob:
     def prepare(cls, given: Any, examples: Spool, options: Mapping[str, object]) -> "SearchJob":
         """Load what the options name, and refuse what does not fit. Missing ones are defaults."""
         own = picked(RunOptions, options)
+        own["language"] = settled(own["language"])
         check_compute(own)
         model = load_for_rows(given, own, examples, own_device(own))
         if model.is_remote and is_distributed(own):
@@ -95,7 +99,7 @@ class SearchJob:
             check_example(self.model, next(iter(self.examples)), self.plan)
 
     def describe(self, fingerprinted: bool) -> Description:
-        model, plan = self.model, self.plan
+        model, plan, language = self.model, self.plan, self.plan.rules.language
         description = Description(
             format_version=FORMAT_VERSION,
             settings=stored_settings(plan.options, self.options["defence"]),
@@ -118,7 +122,16 @@ class SearchJob:
                 "read_as": self.examples.description,
             },
             versions=library_versions(),
+            language_doubt=language_doubt(
+                self.examples, self.examples.rows, language, plan.rules.field
+            ),
         )
+        if language is not ENGLISH:
+            description["language"] = {
+                "name": language.name,
+                "letters": language.letters,
+                "slips_by_sound": language.sound_alikes is not None,
+            }
         if plan.name == AUDIT:
             # Each stage has its own method and edits.
             description["settings"] = stored_settings(plan.given, self.options["defence"])
@@ -206,6 +219,8 @@ class SearchJob:
         on_result: Callable[[Result], object] | None = None,
     ) -> Run:
         tally, warned = Tally(self.model.task), False
+        if doubt := description.get("language_doubt"):
+            log.warning("%s", doubt)
 
         def watch(result: Result) -> None:
             nonlocal warned

@@ -12,7 +12,6 @@ from seqfool.core.batches import in_batches
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
 from seqfool.core.result import (
@@ -163,7 +162,7 @@ def run_search(search: Search, referee: Referee, method: Method, clean: Result) 
         gradients=search.gradients,
     )
     if driver.best:
-        return success(result, search.space.original, *driver.best, driver.cleared)
+        return success(result, search.space, *driver.best, driver.cleared)
     is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
@@ -225,9 +224,12 @@ def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
 
 
 def success(
-    result: Result, original: Input, candidate: Candidate, verdict: Verdict, cleared: int = 0
+    result: Result, space: EditSpace, candidate: Candidate, verdict: Verdict, cleared: int = 0
 ) -> Result:
     """`cleared` is the number of edits up to which no candidate succeeds."""
+    original, measures = space.original, dict(verdict.findings.measures)
+    if (likelihood := space.likelihoods.of(candidate.moves)) is not None:
+        measures["likelihood"] = likelihood
     return replace(
         with_adversarial(result, original, candidate.input),
         status="success",
@@ -240,5 +242,5 @@ def success(
         levenshtein=sum(map(Levenshtein.distance, original.values, candidate.input.values)),
         minimal=cleared >= len(candidate.moves) - 1,
         outcome=verdict.findings.outcome,
-        measures=verdict.findings.measures,
+        measures=measures,
     )

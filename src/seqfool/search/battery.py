@@ -51,6 +51,8 @@ class Stage(NamedTuple):
     applies: Callable[["_Row", EditSpace], bool] = _always
 
     def plan(self, audit: Plan, model: Model, max_edits: int) -> Plan:
+        # Where a character is a whole syllable, dropping or swapping one is no slip of the hand.
+        by_sound = self.typos_only and audit.rules.language.sound_alikes
         return audit.changed(
             model,
             method=self.method,
@@ -58,6 +60,7 @@ class Stage(NamedTuple):
             max_edits=max_edits,
             unit="char" if self.typos_only else None,
             non_word=self.typos_only,
+            edits="substitute" if by_sound else None,
         )
 
 
@@ -183,6 +186,6 @@ class _Row:
         self.stages[RANDOM_STAGE] = {"edits": smallest, "queries": len(drawn)}
         did_better = bool(smallest and smallest < _edits(self.typo))
         if did_better and (verdict := self.referee.confirm(broken[0].input)):
-            self._keep(success(self.clean, space.original, broken[0], verdict), is_typo=True)
+            self._keep(success(self.clean, space, broken[0], verdict), is_typo=True)
         shares = [sum(len(c.moves) == size for c in broken) / RANDOM_DRAWS for size in sizes]
         return shares, did_better

@@ -8,8 +8,10 @@ from seqfool.core.example import Example
 from seqfool.core.goal import Goal
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
+from seqfool.data.languages import language_from, settled
 from seqfool.edits.alphabets import ALPHABETS, KINDS
 from seqfool.edits.rules import EDIT_KINDS, EditRules, rules_from
+from seqfool.edits.variations import VARIATIONS
 from seqfool.options.checks import require_choice
 from seqfool.options.shared import SearchOptions
 from seqfool.options.values import listed
@@ -59,18 +61,24 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
             f"{method.name} needs gradients, and {model.name} is a black box. "
             "Use --method guided, or charmer, random or exhaustive."
         )
+    given = given | {"language": settled(given["language"])}
     options = given.copy()
-    options["unit"] = unit = given["unit"] or ("word" if given["masked_lm"] else model.default_unit)
+    has_variations = any(name in listed(given["edits"]) for name in VARIATIONS)
+    usual_unit = "char" if has_variations else model.default_unit
+    options["unit"] = unit = given["unit"] or ("word" if given["masked_lm"] else usual_unit)
     options["edits"] = _kinds(given, unit)
     if given["non_word"] is None:
-        options["non_word"] = model.task.copies_its_input and unit == "char"
+        options["non_word"] = model.task.copies_its_input and unit == "char" and not has_variations
+    if ALPHABETS[given["alphabet"] or "letters"].one_per_word:
+        options["one_per_word"] = True
     is_natural = given["masked_lm"] or given["min_similarity"] or given["max_perplexity_ratio"]
     if is_natural and given["keep_negations"] is None:
         options["keep_negations"] = True
     max_edits = given["max_edits"] or method.default_max_edits or DEFAULT_MAX_EDITS[unit]
     options["max_edits"] = max_edits
     options["max_queries"] = given["max_queries"] or method.default_max_queries
-    rules, goal = rules_from(options, model), goal_from(options, model)
+    rules = rules_from(options, model, language_from(options["language"]))
+    goal = goal_from(options, model)
     return Plan(given, options, name_of(given["method"]), method, goal, rules, max_edits)
 
 
@@ -82,4 +90,4 @@ def _kinds(given: SearchOptions, unit: str) -> list[str]:
         return list(ALPHABETS[alphabet].default_kinds) if unit == "char" else ["substitute"]
     asked = listed(given["edits"]) or [""]
     own = [each for each in asked if not EDIT_KINDS.is_built_in(each)]
-    return [kind for kind in KINDS if kind in asked] + own
+    return [kind for kind in (*KINDS, *VARIATIONS) if kind in asked] + own

@@ -33,6 +33,7 @@ from seqfool.tasks.following import aligned, overlap, trimmed
 from seqfool.tasks.spans import SpanScreen
 
 INSIDE, CONTEXT = "edit inside an entity", "edit of the context only"
+UNMARKED_TYPE, TAG_NUMBERS = "No row is labelled with", "Tag numbers are read in"
 
 
 class Tagging(Task):
@@ -71,16 +72,19 @@ class Tagging(Task):
         judged = of_labelled_types(prediction.value, label_columns(model, example))
         others = sorted({each["label"] for each in prediction.value if each not in judged})
         remarks = [
-            f"No row is labelled with {label}, so the model's {label} entities are not held "
+            f"{UNMARKED_TYPE} {label}, so the model's {label} entities are not held "
             "against the labels. To count them as wrong, list every type in a column entity_types."
             for label in others
         ]
         if has_tag_numbers(example):
             remarks.append(
-                f"Tag numbers are read in the model's order: {', '.join(model.labels[:20])}. If "
+                f"{TAG_NUMBERS} the model's order: {', '.join(model.labels[:20])}. If "
                 "the data has another, name them with --label-map, as in 0=O,1=B-PER."
             )
         return remarks
+
+    def is_remark(self, note: str) -> bool:
+        return note.startswith((UNMARKED_TYPE, TAG_NUMBERS))
 
     def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
         entities = TaggedText.of(cleaned.text, reply.value).moved_to(raw.text)

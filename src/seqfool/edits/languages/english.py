@@ -21,6 +21,15 @@ def _real_words() -> frozenset[str]:
 
 
 @cache
+def _frequencies() -> dict[str, float]:
+    path = files("symspellpy") / "frequency_dictionary_en_82_765.txt"
+    counts = {word: int(n) for word, n in map(str.split, path.read_text("utf-8-sig").splitlines())}
+    total, known = sum(counts.values()), _real_words()
+    in_order = sorted(counts, key=lambda word: -counts[word])
+    return {word: counts[word] / total for word in in_order if word in known}
+
+
+@cache
 def _common_words() -> tuple[str, ...]:
     return tuple(_bundled("common-words.txt"))
 
@@ -41,6 +50,8 @@ ENGLISH = Language(
         re.IGNORECASE,
     ),
     real_words=_real_words,
+    frequencies=_frequencies,
     common_words=_common_words,
     stop_words=_stop_words,
+    given_as="en",
 )

@@ -1,4 +1,7 @@
-"""The control: edits drawn uniformly at random, with no use made of any score."""
+"""The control: edits drawn at random, with no use made of any score.
+
+Draws are uniform, or follow the likelihoods where every edit has one.
+"""
 
 from collections.abc import Iterator
 
@@ -32,12 +35,18 @@ class RandomEdits(Method):
                 return
 
 
+def _shuffled_moves(search: Search) -> list[Edit]:
+    if search.space.likelihoods.cover_every_move:
+        return search.space.likelihoods.shuffled(search.random)
+    moves = [move for slot in search.space.slots for move in slot.edits()]
+    return search.random.sample(moves, len(moves))
+
+
 def _draws(search: Search, distance: int) -> Iterator[Candidate]:
     """Distinct random candidates of `distance` edits, until new ones become too hard to find."""
     space = search.space
     if distance == 1 and space.size(1) <= search.remaining:
-        moves = [move for slot in space.slots for move in slot.edits()]
-        yield from space.extensions(space.clean, search.random.sample(moves, len(moves)))
+        yield from space.extensions(space.clean, _shuffled_moves(search))
         return
     seen: set[tuple[Edit, ...]] = set()
     misses = free_draws = 0

@@ -1,0 +1,19 @@
+"""Everyday variations: ways to write a text that leave its words as they are."""
+
+from seqfool.edits.variations import contractions, look_alikes, writing
+from seqfool.edits.variations.variation import Variation
+
+VARIATIONS = {
+    each.name: each
+    for each in (
+        Variation("case", "letter case", writing.letter_case),
+        Variation("punctuation", "dropped or doubled punctuation", writing.punctuation),
+        Variation("quotes", "curly quotes and dashes", writing.quotes_and_dashes),
+        Variation("accents", "stripped accents", writing.stripped_accents),
+        Variation("forms", "other Unicode forms", writing.unicode_forms),
+        Variation("spaces", "extra or missing spaces", writing.spaces),
+        Variation("contractions", "contractions", contractions.both_ways),
+        Variation("ocr", "OCR confusions", look_alikes.misread),
+        Variation("confusables", "Unicode's look-alikes", look_alikes.confusables),
+    )
+}

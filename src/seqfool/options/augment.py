@@ -1,0 +1,65 @@
+"""The options of `augment`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Required
+
+from seqfool.options import checks
+from seqfool.options.declaring import Option
+from seqfool.options.shared import CONSTRAINTS, LanguageOptions, Limit, PathLike, Seed
+
+
+class AugmentOptions(LanguageOptions, total=False):
+    out: Required[
+        Annotated[
+            PathLike,
+            Option(
+                "The file to write: .jsonl, .json, .csv, .tsv, .txt, .parquet, .conll or .iob2.",
+                None,
+                "FILE",
+                check=checks.name_or_path,
+            ),
+        ]
+    ]
+    copies: Annotated[int, Option("Of each row. Default: 1.", None, "N", 1, check=checks.count())]
+    rate: Annotated[
+        float,
+        Option(
+            "The share of words given a typo. Default: 0.1.",
+            None,
+            "R",
+            0.1,
+            check=checks.fraction(),
+        ),
+    ]
+    field: Annotated[
+        str | None,
+        Option(
+            "Edit only text, or only pair. Default: both.",
+            CONSTRAINTS,
+            "NAME",
+            check=checks.one_of("text", "pair"),
+        ),
+    ]
+    protect: Annotated[
+        str | Sequence[str],
+        Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),
+    ]
+    protect_pattern: Annotated[
+        str | Sequence[str],
+        Option(
+            "Leave what this matches alone. Repeatable.",
+            CONSTRAINTS,
+            "REGEX",
+            (),
+            repeatable=True,
+            check=checks.patterns,
+        ),
+    ]
+    limit: Limit
+    seed: Seed
+    config: Annotated[
+        PathLike | None, Option("Options from a TOML file. Others win.", None, "FILE")
+    ]
+    progress: Annotated[
+        bool, Option("Show progress on standard error.", default=False, python_only=True)
+    ]
