@@ -31,10 +31,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,languages,arrow,cluster,server,dev]'
 	touch $@ .venv/installed
 
-# torch goes first, or pip backtracks for minutes. Set NLTK_DATA if you have NLTK's stop words.
+# torch goes first, or pip backtracks for minutes. Set NLTK_DATA if you have NLTK's stopwords and wordnet.
 $(PEER)/installed: benchmarks/textattack_requirements.txt
 	$(PYTHON) -m venv $(PEER)
 	$(PEER)/bin/pip install --quiet $$(grep '^torch' $<)
 	$(PEER)/bin/pip install --quiet -r $<
-	test -n "$$NLTK_DATA" || $(PEER)/bin/python -m nltk.downloader -e -d $(PEER)/nltk_data stopwords
+	test -n "$$NLTK_DATA" || $(PEER)/bin/python -m nltk.downloader -e -d $(PEER)/nltk_data stopwords wordnet
 	touch $@

@@ -17,11 +17,12 @@ from common import arguments, caption_contexts, captions, header, row, sst2_rows
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from rapidfuzz.distance import Levenshtein
+from versus.offers import words_changed
 from versus.plain import Plain
 
 HERE = Path(__file__).parent
 PEER_PYTHON = os.environ.get("PEER_PYTHON", ".venv-textattack/bin/python")
-PEERS = ("DeepWordBug", "Pruthi")
+PEERS = ("DeepWordBug", "Pruthi", "PWWS")
 RECORDS = Path("build/side-by-side")
 CONTESTS = {
     "deepwordbug": ("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
@@ -29,7 +30,10 @@ CONTESTS = {
     "charmer": ("distilbert", 30, ["charmer", "medium"]),
     "distilgpt2": ("distilgpt2", 50, ["DeepWordBug", "low"]),
     "t5-small": ("t5-small", 30, ["DeepWordBug", "low"]),
+    "pwws": ("distilbert", 60, ["PWWS", "low, as PWWS"]),
 }
+OF_WORDS = ("pwws",)
+"""In these contests an edit is a word changed. The figure is of the others."""
 
 Records = dict[str, list[dict[str, Any]]]
 
@@ -72,15 +76,27 @@ def contest(name: str, data: Path, limit: int | None, threads: int) -> Records:
     ):
         warm_up = ("a warm welcome", checker(["a warm welcome"])[0][0])
         for number, (text, clean) in enumerate([warm_up, *rows]):
+            offers = peer(offers_for=text)["offers"] if name in OF_WORDS else None
             for attack in attacks:
-                record = (peer if attack in PEERS else ours)(attack=attack, text=text, clean=clean)
+                if attack in PEERS:
+                    record = peer(attack=attack, row=[text, clean])
+                else:
+                    record = ours(attack=attack, row=[text, clean, offers])
                 claimed = record["adversarial"]
                 record["holds"] = bool(claimed) and checker.is_broken(
                     clean, checker([claimed])[0][0]
                 )
-                record["edits"] = Levenshtein.distance(text, claimed or text)
+                if offers is None:
+                    record["edits"] = Levenshtein.distance(text, claimed or text)
+                else:
+                    record["edits"] = words_changed(text, claimed or text, offers)
+                    record["holds"] &= record["edits"] is not None
                 records[attack] += [record] if number else []
     return records
+
+
+def cpu_seconds(records: list[dict[str, Any]]) -> float:
+    return sum(record["cpu_seconds"] for record in records)
 
 
 def print_table(name: str, records: Records) -> None:
@@ -98,6 +114,7 @@ def print_table(name: str, records: Records) -> None:
             f"{fmean(r['queries'] for r in own):.0f}",
             f"{seconds:.2f}",
             f"{fmean(r['seconds'] for r in reference) / seconds:.2f}",
+            f"{cpu_seconds(reference) / cpu_seconds(own):.2f}",
             f"{own[-1]['megabytes']:.0f}",
         )
 
@@ -145,13 +162,14 @@ if __name__ == "__main__":
         "Passes",
         "Seconds",
         "Speed",
+        "By CPU time",
         "Peak MB",
     )
     for part in given.parts:
         found = contest(part, given.data, given.rows, given.threads)
         (RECORDS / f"{part}.json").write_text(json.dumps(found))
         print_table(part, found)
-    files = {name: RECORDS / f"{name}.json" for name in CONTESTS}
+    files = {name: RECORDS / f"{name}.json" for name in CONTESTS if name not in OF_WORDS}
     plot(
         {n: json.loads(f.read_text()) for n, f in files.items() if f.exists()},
         RECORDS / "success-against-time.png",

@@ -8,7 +8,7 @@ from rapidfuzz.distance import OSA, Levenshtein
 from sacrebleu import sentence_chrf
 
 import seqfool
-from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods import FOR_ANY_UNIT
 
 TEXT = "the film is good"
 TARGETS = {
@@ -29,7 +29,7 @@ NEAR_THE_TARGET = {name: [(TEXT, None)] for name in toys.NAMES} | {
     "module": [("thc film is good", None)],
     "strings": [("he iz good", None)],
 }
-METHODS = list(BUILT_IN)
+METHODS = list(FOR_ANY_UNIT)
 NEED_GRADIENTS = ["fgsm", "fgsm-sign", "deepfool", "deepfool-top5", "hotflip"]
 TABLE = [
     (name, method)

@@ -8,13 +8,13 @@ import toys
 from task_toys import TOYS
 
 import seqfool
-from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods import FOR_ANY_UNIT
 
 NEED_GRADIENTS = ["fgsm", "fgsm-sign", "deepfool", "deepfool-top5", "hotflip"]
 TABLE = [
     (name, method)
     for name, toy in TOYS.items()
-    for method in BUILT_IN
+    for method in FOR_ANY_UNIT
     if toy.has_gradients or method not in NEED_GRADIENTS
 ]
 

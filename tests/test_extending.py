@@ -249,7 +249,7 @@ class Short(seqfool.Model):
         ({"goal": "nowhere:goal"}, "Cannot load"),
         ({"goal": "magic"}, "package.module:name"),
         ({"goal": own_parts.less_sure, "target": 0}, "different goals"),
-        ({"model": "ptb-lstm", "task": "classification"}, "is for a function"),
+        ({"model": "ptb-lstm", "task": "classification"}, "its task is next_word"),
     ],
 )
 def test_a_faulty_part_stops_the_job_with_the_remedy(options, message):

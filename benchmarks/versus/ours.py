@@ -1,16 +1,19 @@
 """seqfool's side: python ours.py CASE THREADS STOP_WORDS_FILE"""
 
 import sys
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
+from offers import Offer
 from plain import NAMES, PREFIX
 from serving import Attack, serve
 
 import seqfool
+from seqfool.core.language import Language
 from seqfool.edits.alphabets import ALPHABETS
 
 torch.set_num_threads(int(sys.argv[2]))
@@ -34,15 +37,33 @@ ATTACKS: dict[str, dict[str, Any]] = {
         "alphabet": "pruthi",
         "protect_pattern": [*OUTSIDE_WORDS, r"(?<!\S)\S{1,3}(?!\S)"],
     },
+    "low, as PWWS": {"effort": "low", "max_queries": 30},
 }
+
+
+@dataclass(frozen=True)
+class Offered(seqfool.EditKind):
+    """Just the peer's candidates: `--synonyms` would also mend capitals and articles."""
+
+    offers: list[Offer]
+
+    def slots(self, text: str, language: Language) -> Iterator[seqfool.Slot]:
+        return (seqfool.Slot(*offer) for offer in self.offers)
+
+
+def words_from(offers: list[Offer] | None) -> dict[str, Any]:
+    if offers is None:
+        return {}
+    # The peer may replace every word.
+    return {"unit": "word", "edits": [Offered(offers)], "max_edits": len(offers) or 1}
 
 
 @cache
 def attack_named(name: str) -> Attack:
     options = ATTACKS[name] | {"prefix": PREFIX * (CASE == "t5-small")}
 
-    def attack(text: str, _clean: Any) -> tuple[str | None, int]:
-        (result,) = seqfool.attack(MODEL, text, **options)
+    def attack(text: str, _clean: Any, offers: list[Offer] | None = None) -> tuple[str | None, int]:
+        (result,) = seqfool.attack(MODEL, text, **options, **words_from(offers))
         return result.adversarial, result.queries + 2 * result.gradients
 
     return attack

@@ -7,7 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import nltk
 import torch
+from offers import Offer
 from plain import Plain
 from sacrebleu import sentence_chrf
 from serving import Attack, serve
@@ -16,6 +18,7 @@ from serving import Attack, serve
 CACHE = tempfile.TemporaryDirectory()
 Path(CACHE.name, "post_install_check_3").touch()
 os.environ["TA_CACHE_DIR"] = CACHE.name
+nltk.download = lambda *_: False  # PWWS asks for other languages' wordnets, and uses none.
 torch.set_num_threads(int(sys.argv[2]))
 PLAIN = Plain(sys.argv[1])
 
@@ -55,10 +58,36 @@ class SameGoal(goal_functions.GoalFunction):
         return 1 - float(output[1][clean.argmax()])
 
 
+RECIPES = {
+    "DeepWordBug": attack_recipes.DeepWordBugGao2018,
+    "Pruthi": attack_recipes.Pruthi2019,
+    "PWWS": attack_recipes.PWWSRen2019,
+}
+
+
+@cache
+def recipe_named(name: str) -> textattack.Attack:
+    return RECIPES[name].build(Wrapper())
+
+
+def offers_of_pwws(text: str) -> list[Offer]:
+    """Taken from the recipe itself, after its constraints."""
+    built, original = recipe_named("PWWS"), textattack.shared.AttackedText(text)
+    offers, end = [], 0
+    for at, word in enumerate(original.words):
+        start = text.index(word, end)
+        end = start + len(word)
+        edited = built.get_transformations(original, original, indices_to_modify=[at])
+        if edited:
+            substitutes = {each.text[start : len(each.text) - len(text[end:])] for each in edited}
+            offers.append((start, end, sorted(substitutes)))
+    built.clear_cache()
+    return offers
+
+
 @cache
 def attack_named(name: str) -> Attack:
-    recipe = {"DeepWordBug": attack_recipes.DeepWordBugGao2018, "Pruthi": attack_recipes.Pruthi2019}
-    built = recipe[name].build(Wrapper())
+    built = recipe_named(name)
     if PLAIN.case != "distilbert":
         constraints = built.constraints + built.pre_transformation_constraints
         built = textattack.Attack(
@@ -76,4 +105,4 @@ def attack_named(name: str) -> Attack:
 
 
 if __name__ == "__main__":
-    serve(attack_named)
+    serve(attack_named, offers_of_pwws)

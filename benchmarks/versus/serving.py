@@ -9,8 +9,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-Attack = Callable[[str, Any], tuple[str | None, int]]
-"""From a text and its clean answer to the adversarial text, if any, and the queries spent."""
+Attack = Callable[..., tuple[str | None, int]]
+"""From a row to the adversarial text, if any, and the queries spent.
+
+A row is a text and its clean answer. In a contest of synonyms, seqfool is also sent the offers.
+"""
 
 
 def peak_megabytes() -> float:
@@ -20,13 +23,26 @@ def peak_megabytes() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
-def serve(attack_named: Callable[[str], Attack]) -> None:
+def serve(
+    attack_named: Callable[[str], Attack], offers: Callable[[str], Any] | None = None
+) -> None:
     for line in sys.stdin:
         job = json.loads(line)
         with redirect_stdout(sys.stderr):
-            attack = attack_named(job["attack"])
-            started = time.perf_counter()
-            adversarial, queries = attack(job["text"], job["clean"])
-            seconds = time.perf_counter() - started
-        answer = {"adversarial": adversarial, "queries": queries, "seconds": seconds}
-        print(json.dumps(answer | {"megabytes": peak_megabytes()}), flush=True)
+            if offers and "offers_for" in job:
+                answer = {"offers": offers(job["offers_for"])}
+            else:
+                answer = _timed(attack_named(job["attack"]), job["row"])
+        print(json.dumps(answer), flush=True)
+
+
+def _timed(attack: Attack, row: list[Any]) -> dict[str, Any]:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    adversarial, queries = attack(*row)
+    return {
+        "adversarial": adversarial,
+        "queries": queries,
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": time.process_time() - cpu_started,
+        "megabytes": peak_megabytes(),
+    }

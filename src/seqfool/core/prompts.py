@@ -64,7 +64,8 @@ class Prompt(NamedTuple):
         return list(dict.fromkeys(name for _, _, name in placeholders(self.written) if name))
 
     def columns_of(self, example: Example) -> dict[str, Any]:
-        return {name: example.columns[name] for name in self.names if name in example.columns}
+        others = (name for name in self.names if name not in (MAIN_FIELD, PAIR_FIELD))
+        return {name: example.columns[name] for name in others if name in example.columns}
 
     def filled(self, example: Example, prefix: str, given: Mapping[str, str]) -> FilledPrompt:
         """`given` holds values that the model supplies, such as its list of choices."""

@@ -14,6 +14,7 @@ from seqfool.edits.alphabets import KINDS
 from seqfool.edits.characters import character_kinds
 from seqfool.edits.languages.alphabets import alphabet_in
 from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
 from seqfool.edits.whole_words import Vocabulary, word_kinds
 from seqfool.edits.word_sources import NearestWords, WordSource
@@ -54,6 +55,7 @@ class EditRules:
 def rules_from(options: SearchOptions, model: Model, language: Language = ENGLISH) -> EditRules:
     """`options` have their defaults for this model filled in."""
     unit = options["unit"] or model.default_unit
+    _check_synonyms(options)
     _check_unit(options)
     if options["keep_stop_words"] and not language.stop_words():
         raise InputError(f"--keep-stop-words needs stop_words, and {language.name} lists none.")
@@ -63,6 +65,9 @@ def rules_from(options: SearchOptions, model: Model, language: Language = ENGLIS
     built_in = word_kinds(vocabulary) if unit == "word" else of_characters
     asked = listed(options["edits"])
     kinds = [kind for kind in (*built_in, *VARIATIONS.values()) if kind.name in asked]
+    if options["synonyms"]:
+        synonyms = synonyms_from(options["synonyms"], language)
+        kinds = [synonyms if kind.name == synonyms.name else kind for kind in kinds]
     kinds += [EDIT_KINDS.part(each, EditKind) for each in asked if not EDIT_KINDS.is_built_in(each)]
     return EditRules(
         unit,
@@ -117,6 +122,19 @@ def _constraints(options: SearchOptions) -> list[Constraint | FieldConstraint]:
     return found
 
 
+def _check_synonyms(options: SearchOptions) -> None:
+    if not options["synonyms"]:
+        return
+    if options["unit"] != "word":
+        raise InputError("--synonyms replaces whole words. Leave out --unit char.")
+    if "substitute" not in listed(options["edits"]):
+        raise InputError("--synonyms gives the words of substitute. Add that to --edits.")
+    if options["vocabulary"] or options["neighbours"] or options["masked_lm"]:
+        raise InputError(
+            "--synonyms chooses the words. Leave out --vocabulary, --neighbours and --masked-lm."
+        )
+
+
 def _check_unit(options: SearchOptions) -> None:
     is_by_word = options["unit"] == "word"
     for_characters = {
@@ -133,6 +151,8 @@ def _check_unit(options: SearchOptions) -> None:
     }
     unit, misplaced = ("char", for_characters) if is_by_word else ("word", for_words)
     for flag, is_given in misplaced.items():
+        if is_given and options["synonyms"]:
+            raise InputError(f"{flag} is for char edits, and synonyms are words. Leave it out.")
         if is_given:
             raise InputError(f"{flag} is for {unit} edits. Add --unit {unit}.")
     if options["masked_lm"] and options["vocabulary"]:

@@ -18,6 +18,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION
 from seqfool.core.trainable import Trainable
 from seqfool.data.spool import Inputs, Spool
+from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.hardening import HardeningJob, Recipe
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
@@ -102,6 +103,7 @@ def _search_options(options: HardenOptions) -> SearchOptions:
     search["method"], search["effort"], search["epsilon"] = "guided", "low", None
     search["max_edits"] = max_edits = options["max_edits"] or 1
     search["max_queries"] = options["max_queries"] or QUERIES_AN_EDIT * max_edits
+    search["synonyms"] = read_thesaurus(options["synonyms"])
     return search
 
 

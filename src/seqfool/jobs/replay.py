@@ -16,14 +16,15 @@ from seqfool.core.result import (
 )
 from seqfool.data.columns import normal_label_map
 from seqfool.data.languages import settled
+from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.recognising import doubt_of_run, language_doubt
 from seqfool.edits.rules import EDIT_KINDS
 from seqfool.metrics.transfer import Replay
 from seqfool.options.commands import TransferOptions
 from seqfool.options.declaring import picked
 from seqfool.options.files import parse_label_map
-from seqfool.options.shared import GoalOptions, SearchOptions
-from seqfool.options.stored import options_of
+from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus
+from seqfool.options.stored import options_of, stored_thesaurus
 from seqfool.options.values import listed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.languages import language_of
@@ -96,8 +97,8 @@ class Replayer:
             raise InputError(f"The run had its own goal, {options['goal']}. Give it with --goal.")
         options["method"], options["seed"] = "random", given["seed"]
         options["epsilon"] = options["masked_lm"] = options["target"] = None
-        options["constraints"] = None
         options["language"] = settled(language_of(self.run.description, given["language"]))
+        options["constraints"], options["synonyms"] = None, self._thesaurus(given)
         options["edits"] = list(filter(EDIT_KINDS.is_built_in, listed(options["edits"]))) or None
         if given["prefix"] is not None:
             options["prefix"] = given["prefix"]
@@ -106,6 +107,16 @@ class Replayer:
         if self.model.gradients is None:
             options["neighbours"] = None
         return options
+
+    def _thesaurus(self, given: TransferOptions) -> Thesaurus | None:
+        """The random control must draw from the run's own table, of which it has the checksum."""
+        stored: str | None = self.run.description["settings"].get("synonyms")
+        if stored in (None, WORDNET):
+            return stored
+        table = read_thesaurus(given["synonyms"])
+        if stored_thesaurus(table) != stored:
+            raise InputError("The run had its own synonyms. Give that table with --synonyms.")
+        return table
 
     def _example(self, result: Result) -> Example:
         example = example_of(result)

@@ -28,7 +28,7 @@ from seqfool.metrics.intervals import wilson_interval
 from seqfool.models.corrector import Corrector
 from seqfool.search.attack import attack_examples, start_search
 from seqfool.search.continuous import TokenStudy
-from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods import FOR_ANY_UNIT
 from seqfool.search.methods.deepfool import DeepFool
 from seqfool.search.methods.deepfool_top5 import DeepFoolTop5
 from seqfool.search.plan import Plan
@@ -159,7 +159,7 @@ def compare_methods(
     The methods in UNBUDGETED run once, with no limit.
     """
     rows = []
-    for method in BUILT_IN:
+    for method in FOR_ANY_UNIT:
         budgets: Sequence[int | None] = [None] if method in UNBUDGETED else list(queries)
         waiting, attacked, successes = list(examples), None, 0
         for budget in budgets:

@@ -7,6 +7,7 @@ from seqfool.core.result import Result
 from seqfool.options import checks
 from seqfool.options.declaring import Option
 from seqfool.options.shared import (
+    EDITS,
     INPUT,
     JUDGES,
     MAX_EDITS,
@@ -31,8 +32,10 @@ from seqfool.options.shared import (
     SearchOptions,
     Seed,
     SpaceOptions,
+    Synonyms,
     Target,
     TextOptions,
+    Thesaurus,
     Threads,
     Unit,
 )
@@ -243,6 +246,10 @@ class TransferOptions(CommandOptions, ModelOptions, total=False):
         str | Mapping[Any, Any] | None,
         Option("Rename the runs' labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
     ]
+    synonyms: Annotated[
+        Thesaurus | None,
+        Option("The table of a run that had its own, for the random control.", EDITS, "FILE"),
+    ]
     goal: OwnGoal
     seed: Seed
 
@@ -306,6 +313,7 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     unit: Unit
     edits: Edits
     alphabet: Alphabet
+    synonyms: Synonyms
     constraints: OwnConstraints
     held_out: Annotated[
         Any, Option("Rows for the audits. Default: some of the input's.", AUDIT, "FILE")

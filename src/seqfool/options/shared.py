@@ -13,6 +13,8 @@ from seqfool.options.declaring import Option
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
 """A file with one word a line, or the words themselves."""
+Thesaurus = PathLike | Mapping[str, Sequence[str]]
+"""WORDNET, a file with a word and its substitutes on each line, or the table itself."""
 Defence = str | Part | Callable[[str], str]
 Defences = Defence | Sequence[Defence] | None
 """In the order in which text passes through them. Names may be joined by commas."""
@@ -21,6 +23,7 @@ GivenLanguage = PathLike | Language | None
 
 UNITS = ("char", "word")
 MAX_EDITS = 1000
+WORDNET = "wordnet"
 
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
 USE, SERVER = "Prompts, choices and documents", "Your own server"
@@ -99,6 +102,14 @@ Edits = Annotated[
 Alphabet = Annotated[
     str | None,
     Option("letters (the default), human, keyboard, ascii, homoglyph or invisible.", EDITS, "NAME"),
+]
+Synonyms = Annotated[
+    Thesaurus | None,
+    Option(
+        "Replace words by synonyms: wordnet, or a file with a word and its substitutes a line.",
+        EDITS,
+        "TABLE",
+    ),
 ]
 Position = Annotated[
     int | None,
@@ -341,7 +352,7 @@ class MethodOptions(TypedDict, total=False):
         str | Part,
         Option(
             "guided (the default), fgsm, fgsm-sign, deepfool, deepfool-top5, hotflip, charmer, "
-            "random, exhaustive or your own.",
+            "pwws, random, exhaustive or your own.",
             SEARCH,
             "M",
             "guided",
@@ -370,7 +381,7 @@ class MethodOptions(TypedDict, total=False):
     max_edits: Annotated[
         int | None,
         Option(
-            "Default: 10 characters or 3 words; 1 for exhaustive.",
+            "Default: 10 characters or synonyms, or 3 other words; 1 for exhaustive.",
             SEARCH,
             "K",
             check=checks.count(most=MAX_EDITS),
@@ -379,7 +390,7 @@ class MethodOptions(TypedDict, total=False):
     max_queries: Annotated[
         int | None,
         Option(
-            "Strings scored a row. Default: 1000; no cap for guided, charmer and exhaustive.",
+            "Strings scored a row. Default: 1000; no cap for guided, charmer, pwws, exhaustive.",
             SEARCH,
             "N",
             check=checks.count(),
@@ -422,6 +433,7 @@ class SpaceOptions(TypedDict, total=False):
     vocabulary: Annotated[
         Words | None, Option("The words that word edits may put in.", EDITS, "FILE")
     ]
+    synonyms: Synonyms
     protect: Annotated[
         str | Sequence[str],
         Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),

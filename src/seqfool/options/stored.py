@@ -8,7 +8,7 @@ from typing import Any
 from seqfool.core.language import Language
 from seqfool.core.parts import name_of
 from seqfool.options.declaring import picked
-from seqfool.options.shared import Defences, GivenLanguage, SearchOptions
+from seqfool.options.shared import WORDNET, Defences, GivenLanguage, SearchOptions, Thesaurus
 from seqfool.options.values import listed, strings_in
 
 
@@ -36,6 +36,7 @@ def stored_settings(options: SearchOptions, defence: Defences) -> dict[str, Any]
         goal=None if options["goal"] is None else name_of(options["goal"]),
         constraints=_names(options["constraints"]),
         language=language_name(options["language"]),
+        synonyms=stored_thesaurus(options["synonyms"]),
     )
     return {name: value for name, value in (stored | newer).items() if value or name not in newer}
 
@@ -48,6 +49,8 @@ def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     """Back from `stored_settings`, without the word lists."""
     options = picked(SearchOptions, settings)
     options["vocabulary"] = options["word_list"] = None
+    if options["synonyms"] != WORDNET:
+        options["synonyms"] = None
     return options
 
 
@@ -56,6 +59,13 @@ def language_name(given: GivenLanguage) -> str | None:
     if isinstance(given, Language):
         given = given.given_as or f"{given.name} (given in Python)"
     return None if given in (None, "en") else str(given)
+
+
+def stored_thesaurus(given: Thesaurus | None) -> str | None:
+    """WORDNET, or the checksum of a table that has been read."""
+    if isinstance(given, Mapping):
+        return _checksum(tuple("\t".join([word, *given[word]]) for word in given))
+    return None if given is None else os.fspath(given)
 
 
 def _names(given: object) -> list[str]:

@@ -68,7 +68,8 @@ def _is_span(value: Any) -> bool:
 
 
 def _marked(text: str, spans: Sequence[dict[str, Any]]) -> list[Stretch]:
-    stretches, done = [], 0
+    stretches: list[Stretch] = []
+    done = 0
     for span in sorted(spans, key=lambda span: span["start"]):
         start, end = max(span["start"], done), max(span["end"], done)
         stretches.append(Stretch(shortened(text[done:start], keep_start=bool(stretches))))

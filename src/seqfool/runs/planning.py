@@ -12,11 +12,13 @@ from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.registry import Registry
 from seqfool.data.text import read_text
+from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences import pipeline
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.rules import CONSTRAINTS, EDIT_KINDS
+from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.options.declaring import picked
-from seqfool.options.shared import ModelOptions, SearchOptions, Words
+from seqfool.options.shared import WORDNET, ModelOptions, SearchOptions, Words
 from seqfool.options.values import listed
 from seqfool.runs.natural import natural_parts
 from seqfool.search.methods import METHODS
@@ -36,11 +38,14 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
         given["vocabulary"] = _words(given["vocabulary"], "vocabulary")
     if given["word_list"] is not None:
         given["word_list"] = sorted(map(composed, _words(given["word_list"], "word list")))
+    given["synonyms"] = read_thesaurus(given["synonyms"])
     plan = make_plan(given, model)
     language = plan.rules.language
     natural = natural_parts(given, language, device)
     if language is not ENGLISH:
         natural.fingerprints["language"] = lambda: language.fingerprint
+    if plan.options["synonyms"] == WORDNET:
+        natural.fingerprints["thesaurus"] = wordnet_fingerprint
     rules = replace(
         plan.rules,
         constraints=[*plan.rules.constraints, *natural.constraints],

@@ -71,7 +71,9 @@ class Driver:
     def run(self, method: Method) -> Calls[None]:
         (clean,) = yield from self._screen([self.original], proving=False)
         self.search.clean_objective = clean.objective
-        self._scores[self._keys([self.original])[0]] = Score(clean.objective, False)
+        self._scores[self._keys([self.original])[0]] = Score(
+            clean.objective, False, log_prob=clean.log_prob
+        )
         steps, response = method.run(self.search), None
         if not isinstance(steps, Generator):
             raise JobError(f"The method {method.name} asks for nothing. Its `run` must yield.")
@@ -97,7 +99,7 @@ class Driver:
             scores = yield from self._score(request.inputs, proving=False)
             if len(scores) < len(request.inputs):
                 raise _BudgetSpentError
-            return [Score(score.objective, False) for score in scores]
+            return [Score(score.objective, False, log_prob=score.log_prob) for score in scores]
         return (yield from self._try(request.candidates, False, request.decode_above))
 
     def _sweep(self, distance: int) -> Calls[bool]:
@@ -238,6 +240,7 @@ class Driver:
         screen, clean = self.screen, self.referee.clean.reply
         objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
         changed = [False] * len(inputs)
+        log_probs: Sequence[float | None] = [None] * len(inputs)
         scores = self.model.scores if screen.helps_a_proof or not proving else None
         is_trusted = bool(
             scores and scores.decodes_greedily and (screen.is_complete or not proving)
@@ -246,6 +249,7 @@ class Driver:
             is_clean = inputs == [self.original] and screen.answer is clean.answer
             ratings = (is_clean and clean.ratings) or (yield from ask(Call(inputs, screen.answer)))
             objectives = screen.objective(ratings, inputs).tolist()
+            log_probs = ratings.log_probs.sum(dim=1).tolist()
             if is_trusted:
                 suspects = screen.suspects(ratings).tolist()
         if not decode:
@@ -259,5 +263,5 @@ class Driver:
                 suspects[number] = number in decoded and self.referee.is_met(strings, reply)
                 objectives[number] += screen.progress(reply)
                 changed[number] = reply.output != clean.output
-        found = map(Score, objectives, suspects, changed)
+        found = map(Score, objectives, suspects, changed, log_probs)
         return [self._crashed if math.isnan(score.objective) else score for score in found]

@@ -13,13 +13,15 @@ from seqfool.edits.alphabets import ALPHABETS, KINDS
 from seqfool.edits.rules import EDIT_KINDS, EditRules, rules_from
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.checks import require_choice
-from seqfool.options.shared import SearchOptions
+from seqfool.options.shared import WORDNET, SearchOptions, Thesaurus
 from seqfool.options.values import listed
 from seqfool.search.methods import method_from
 from seqfool.search.protocol import Method
 from seqfool.tasks.choosing import goal_from
 
 DEFAULT_MAX_EDITS = {"char": 10, "word": 3}
+DEFAULT_MAX_SYNONYMS = 10
+"""A synonym moves a model far less than a word of any meaning does."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
     options = given.copy()
     has_variations = any(name in listed(given["edits"]) for name in VARIATIONS)
     usual_unit = "char" if has_variations else model.default_unit
-    options["unit"] = unit = given["unit"] or ("word" if given["masked_lm"] else usual_unit)
+    if method.needs_words:
+        options["synonyms"] = _synonyms_for(method, given)
+    is_by_word = given["masked_lm"] or options["synonyms"] or method.needs_words
+    options["unit"] = unit = given["unit"] or ("word" if is_by_word else usual_unit)
     options["edits"] = _kinds(given, unit)
     if given["non_word"] is None:
         options["non_word"] = model.task.copies_its_input and unit == "char" and not has_variations
@@ -74,12 +79,24 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
     is_natural = given["masked_lm"] or given["min_similarity"] or given["max_perplexity_ratio"]
     if is_natural and given["keep_negations"] is None:
         options["keep_negations"] = True
-    max_edits = given["max_edits"] or method.default_max_edits or DEFAULT_MAX_EDITS[unit]
+    usual_max_edits = DEFAULT_MAX_SYNONYMS if options["synonyms"] else DEFAULT_MAX_EDITS[unit]
+    max_edits = given["max_edits"] or method.default_max_edits or usual_max_edits
     options["max_edits"] = max_edits
     options["max_queries"] = given["max_queries"] or method.default_max_queries
     rules = rules_from(options, model, language_from(options["language"]))
     goal = goal_from(options, model)
     return Plan(given, options, name_of(given["method"]), method, goal, rules, max_edits)
+
+
+def _synonyms_for(method: Method, given: SearchOptions) -> Thesaurus | None:
+    """For a method that needs words: WordNet's, unless some option says what to put in."""
+    if given["unit"] == "char":
+        raise InputError(f"{method.name} replaces whole words. Leave out --unit char.")
+    has_words = (
+        given["synonyms"] or given["vocabulary"] or given["neighbours"] or given["masked_lm"]
+    )
+    substitutes = given["edits"] is None or "substitute" in listed(given["edits"])
+    return WORDNET if substitutes and not has_words else given["synonyms"]
 
 
 def _kinds(given: SearchOptions, unit: str) -> list[str]:

@@ -32,6 +32,8 @@ class Score(NamedTuple):
     broken: bool
     changed: bool = False
     """Whether the output was seen to differ from the clean one."""
+    log_prob: float | None = None
+    """Of the screen's answer, if the model rated it."""
 
 
 REFUSED = Score(-math.inf, False)
@@ -135,6 +137,8 @@ class Method(Part, ABC):
     """A way to search. docs/extending.md has an example."""
 
     needs_gradients = False
+    needs_words = False
+    """If so it edits only whole words, and by default puts in WordNet's synonyms."""
     default_max_edits: int | None = None
     """None leaves it to the unit of the edits."""
     default_max_queries: int | None = 1000

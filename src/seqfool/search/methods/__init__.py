@@ -13,6 +13,7 @@ from seqfool.search.methods.exhaustive import Exhaustive
 from seqfool.search.methods.fgsm import Fgsm, FgsmSign
 from seqfool.search.methods.guided import Guided
 from seqfool.search.methods.hotflip import HotFlip
+from seqfool.search.methods.pwws import Pwws
 from seqfool.search.protocol import Method
 
 BUILT_IN: dict[str, Callable[[MethodOptions], Method]] = {
@@ -23,9 +24,12 @@ BUILT_IN: dict[str, Callable[[MethodOptions], Method]] = {
     DeepFoolTop5.name: lambda options: DeepFoolTop5(options["epsilon"]),
     HotFlip.name: lambda _: HotFlip(),
     Charmer.name: lambda _: Charmer(),
+    Pwws.name: lambda _: Pwws(),
     RandomEdits.name: lambda _: RandomEdits(),
     Exhaustive.name: lambda _: Exhaustive(),
 }
+FOR_ANY_UNIT = [name for name in BUILT_IN if name != Pwws.name]
+"""The methods that can be compared on any run: they edit characters as well as words."""
 METHODS = Registry("method", "methods", BUILT_IN)
 
 

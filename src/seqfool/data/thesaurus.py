@@ -1,0 +1,158 @@
+"""The user's own table of synonyms: a word and its substitutes on each line."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from seqfool.core.errors import InputError
+from seqfool.core.words import find_words
+from seqfool.data.columns import Columns, listed, plain_name
+from seqfool.data.contents import Fields, Unreadable
+from seqfool.data.files import open_bytes
+from seqfool.data.formats import FIRST_BYTES, open_contents
+from seqfool.data.json_rows import parse
+from seqfool.data.options import ReadOptions
+from seqfool.data.text import read_text
+from seqfool.edits.synonyms import plain_word
+from seqfool.options.declaring import picked
+from seqfool.options.shared import WORDNET, Thesaurus
+
+log = logging.getLogger("seqfool.data")
+
+WORD_COLUMN = "word"
+SUBSTITUTE_COLUMN = re.compile(r"(?:synonym|substitute|replacement)s?\d*")
+SEPARATOR = re.compile(r"[\t,;|]")
+# A large table has entries for `word` and `substitute`, which are no header.
+LINES_FOR_A_HEADER, MOST_COLUMNS = 5, 10
+REMEDY = (
+    "Give a word and its substitutes on each line, with tabs or commas between them, or the "
+    "columns word and synonyms."
+)
+
+Entry = tuple[Any, Any]
+"""A word, and its substitutes in a list or in one string."""
+
+
+def read_thesaurus(given: Thesaurus | None) -> Thesaurus | None:
+    """A file or a mapping as a sorted table, which is the same however it was written."""
+    if given is None or given == WORDNET:
+        return given
+    if isinstance(given, Mapping):
+        return _table(given.items(), "--synonyms")
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"--synonyms is wordnet, a path or a dict, not a {type(given).__name__}.")
+    if not os.path.exists(given) or os.path.isdir(given):
+        raise InputError(
+            f"There is no file {os.fspath(given)!r}. Give --synonyms wordnet or a file."
+        )
+    return _table(_entries_in(Path(given)), os.fspath(given))
+
+
+def _entries_in(path: Path) -> Iterable[Entry]:
+    if _is_binary(path):
+        return _by_columns(path)
+    text = read_text(path)
+    if text.lstrip().startswith(("{", "[")):
+        document = parse(text)
+        if not isinstance(document, dict):
+            return _by_columns(path)
+        has_columns = len(document) <= MOST_COLUMNS and _is_a_header(list(document))
+        return _by_columns(path) if has_columns else document.items()
+    split = _cells if SEPARATOR.search(text) else str.split
+    rows = [cells for line in text.splitlines() if any(cells := split(line))]
+    header = next(filter(_is_a_header, rows[:LINES_FOR_A_HEADER]), None)
+    if header is None:
+        if rows and not {"synonym", "synonyms"}.isdisjoint(map(plain_name, rows[0])):
+            raise InputError(f"The header of {path} has no column named word. {REMEDY}")
+    elif _has_only_a_word_and_substitutes(header):
+        rows = [cells for cells in rows[rows.index(header) :] if cells != header]
+    else:
+        return _by_columns(path)
+    return [(word, substitutes) for word, *substitutes in rows]
+
+
+def _is_binary(path: Path) -> bool:
+    with open_bytes(path) as raw:
+        start = raw.read(16)
+    return any(start.startswith(marks) for marks in FIRST_BYTES.values())
+
+
+def _cells(line: str) -> list[str]:
+    """No word has a separator in it, so every one splits, inside quotes too."""
+    cells = [cell.strip().strip('"').strip() for cell in SEPARATOR.split(line)]
+    if any(cell.startswith("[") for cell in cells):  # As pandas saves a list in a cell.
+        return [cell.strip("[]'\" ") for cell in cells]
+    return cells
+
+
+def _is_a_header(cells: list[str]) -> bool:
+    names = list(map(plain_name, cells))
+    return WORD_COLUMN in names and any(map(SUBSTITUTE_COLUMN.fullmatch, names))
+
+
+def _has_only_a_word_and_substitutes(header: list[str]) -> bool:
+    first, *others = map(plain_name, header)
+    return first == WORD_COLUMN and all(map(SUBSTITUTE_COLUMN.fullmatch, filter(None, others)))
+
+
+def _by_columns(path: Path) -> Iterator[Entry]:
+    """Tables with named columns, in any format, go through the reader of examples."""
+    columns = Columns({"text": WORD_COLUMN})
+    with open_contents(path, columns, {**picked(ReadOptions, {}), "header": True}) as contents:
+        for row in contents.rows:
+            if isinstance(row, Unreadable):
+                raise InputError(f"Cannot read {path}. {row.problem}")
+            if isinstance(row, Fields):
+                cells = list(zip(row.names, row.values, strict=False))
+                names = list(row.names)
+            else:
+                cells = list(row.items()) if isinstance(row, Mapping) else []
+                names = [name for name, _ in cells]
+            if not _is_a_header(names):
+                raise InputError(f"{path} has no columns named word and synonyms. {REMEDY}")
+            word = next((cell for name, cell in cells if plain_name(name) == WORD_COLUMN), "")
+            for name, cell in cells:
+                if SUBSTITUTE_COLUMN.fullmatch(plain_name(name)) and cell:
+                    yield word, cell
+
+
+def _table(entries: Iterable[Entry], source: str) -> dict[str, list[str]]:
+    table: dict[str, set[str]] = {}
+    left_out = []
+    for given, substitutes in entries:
+        if not isinstance(given, str):
+            raise InputError(f"{given!r} in {source} is no word. {REMEDY}")
+        word = plain_word(given.strip())
+        found = {normalize("NFC", each) for each in _substitutes(word, substitutes, source)}
+        found -= {word, ""}
+        if found and _is_one_word(word):
+            table.setdefault(word, set()).update(found)
+        elif found:
+            left_out.append(word)
+    if not table:
+        raise InputError(f"{source} gives no single word a substitute. {REMEDY}")
+    if left_out:
+        log.warning(
+            "Only single words are replaced, so not these in %s: %s.", source, listed(left_out)
+        )
+    return {word: sorted(table[word]) for word in sorted(table)}
+
+
+def _substitutes(word: str, given: Any, source: str) -> list[str]:
+    if isinstance(given, str):
+        return _cells(given)
+    if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        items = list(given)
+        if all(isinstance(each, str) for each in items):
+            return [each.strip() for each in items]
+    raise InputError(f"The substitutes of {word!r} in {source} must be a list of words.")
+
+
+def _is_one_word(text: str) -> bool:
+    """Without spaces, or punctuation at its ends. Chinese may break it in other places."""
+    words = find_words(text)
+    return len(text.split()) == 1 and (words[0].start, words[-1].end) == (0, len(text))

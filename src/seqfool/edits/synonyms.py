@@ -1,0 +1,144 @@
+"""Putting a word's synonym in its place, from WordNet or from the user's own table."""
+
+import gzip
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from unicodedata import normalize
+
+from seqfool.core.edit_kind import EditKind, Slot
+from seqfool.core.errors import InputError
+from seqfool.core.language import Language
+from seqfool.core.words import Word
+from seqfool.edits.articles import ARTICLES, article_for
+from seqfool.options.shared import WORDNET, Thesaurus
+
+SENTENCE_ENDS = tuple(".!?:\n")
+QUOTES = " \t\"'\u201c\u201d\u2018\u2019()[]"
+
+
+@dataclass(frozen=True)
+class SubstituteSynonym(EditKind):
+    """A substitute takes the capitals of the word that it replaces, and `a` or `an` follows it."""
+
+    table: Mapping[str, Sequence[str]] = field(repr=False)
+    source: str
+    keeps_names: bool = False
+    fixed_phrases: frozenset[str] = field(default=frozenset(), repr=False)
+    """Pairs of words that are left alone, such as `special effects`."""
+    name = "substitute"
+
+    def slots(self, text: str, language: Language) -> Iterator[Slot]:
+        words = language.words(text)
+        kept = self._in_fixed_phrases(text, words)
+        for at, word in enumerate(words):
+            if at in kept or (self.keeps_names and _is_a_name(text, words, at)):
+                continue
+            substitutes = self._substitutes(text[word.start : word.end])
+            if at > 0 and language.code == "en" and _is_an_article(text, words[at - 1]):
+                article = words[at - 1]
+                substitutes, with_article = _by_article(text, article, word, substitutes)
+                if with_article:
+                    yield Slot(article.start, word.end, with_article, self.name, at)
+            if substitutes:
+                yield Slot(word.start, word.end, substitutes, self.name, at)
+
+    def puts_in(self) -> str:
+        return self.source
+
+    def _substitutes(self, word: str) -> list[str]:
+        """An entry with capitals is only for the word that is written just so."""
+        word = plain_word(word)
+        found = [] if word.islower() else list(self.table.get(word, ()))
+        found += [_with_capitals_of(word, each) for each in self.table.get(word.lower(), ())]
+        return [each for each in dict.fromkeys(found) if each != word]
+
+    def _in_fixed_phrases(self, text: str, words: Sequence[Word]) -> set[int]:
+        kept: set[int] = set()
+        for at, (first, second) in enumerate(pairwise(words)):
+            if " ".join(text[first.start : second.end].lower().split()) in self.fixed_phrases:
+                kept |= {at, at + 1}
+        return kept
+
+
+def plain_word(word: str) -> str:
+    """The form in which a word is looked up, however its accents and apostrophes were typed."""
+    return normalize("NFC", word).replace("\u2019", "'")
+
+
+def _with_capitals_of(word: str, substitute: str) -> str:
+    if word.isupper() and len(word) > 1:
+        return substitute.upper()
+    if word[:1].isupper():
+        return substitute[:1].upper() + substitute[1:]
+    return substitute
+
+
+def _is_a_name(text: str, words: Sequence[Word], at: int) -> bool:
+    """Whether a word has a capital that the start of a sentence does not explain."""
+
+    def is_capitalised(word: Word) -> bool:
+        return text[word.start].isupper() and not text[word.start : word.end].isupper()
+
+    if not is_capitalised(words[at]):
+        return False
+    gap = text[words[at - 1].run_start : words[at].start].rstrip(QUOTES) if at else ""
+    starts_a_sentence = not gap or gap.endswith(SENTENCE_ENDS)
+    return not starts_a_sentence or any(map(is_capitalised, words[at + 1 : at + 2]))
+
+
+def _is_an_article(text: str, word: Word) -> bool:
+    return text[word.start : word.run_end].lower() in ARTICLES
+
+
+def _by_article(
+    text: str, article: Word, word: Word, substitutes: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The substitutes that fit the article, and the others, each after the article it needs."""
+    old, gap = text[article.start : article.end], text[article.end : word.start]
+    is_shouted = old.isupper() and text[word.start : word.end].isupper()
+    fitting, others = [], []
+    for each in substitutes:
+        needed = article_for(each)
+        if needed == old.lower():
+            fitting.append(each)
+        else:
+            new = needed.upper() if is_shouted else _with_capitals_of(old, needed)
+            others.append(new + gap + each)
+    return fitting, others
+
+
+def _bundled(name: str) -> bytes:
+    return gzip.decompress((files("seqfool") / "assets" / name).read_bytes())
+
+
+@cache
+def _wordnet() -> SubstituteSynonym:
+    rows = (line.split("\t") for line in _bundled("wordnet-synonyms.tsv.gz").decode().splitlines())
+    return SubstituteSynonym(
+        {word: substitutes for word, *substitutes in rows},
+        "synonyms from WordNet",
+        keeps_names=True,
+        fixed_phrases=frozenset(_bundled("wordnet-phrases.txt.gz").decode().splitlines()),
+    )
+
+
+def wordnet_fingerprint() -> str:
+    content = _bundled("wordnet-synonyms.tsv.gz") + _bundled("wordnet-phrases.txt.gz")
+    return hashlib.sha256(content).hexdigest()
+
+
+def synonyms_from(given: Thesaurus, language: Language) -> SubstituteSynonym:
+    """`given` is WORDNET, or a table that `read_thesaurus` has read."""
+    if isinstance(given, Mapping):
+        return SubstituteSynonym(given, "the synonyms of --synonyms")
+    assert given == WORDNET
+    if language.code != "en":
+        raise InputError(
+            f"WordNet is English, and the language is {language.name}. Give a table of your own "
+            "with --synonyms FILE."
+        )
+    return _wordnet()
