@@ -5,6 +5,7 @@ Each clean answer and each success is checked by the model's own library (see ta
 
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,7 @@ import seqfool
 CASES = {case.name: case for module in (prompted, ranking, spans, heads) for case in module.CASES}
 MOST_EDITS = 3
 ROWS_SWEPT = 20
-FIRST_TUNING_ROW = 100
-"""The search's constants were chosen on the rows from here on, and are measured on those before."""
+SWEPT = ("Prompted sentiment", "retrieval", "re-ranking", "question answering", "tagging")
 
 
 class Trial:
@@ -38,9 +38,14 @@ class Trial:
                 sys.exit(f"{name}: the model's library refutes the success of row {result.id}")
         return list(run)
 
+    @cached_property
+    def by_chance(self) -> list[seqfool.Result]:
+        return self.attack("random", self.rows, method="random", max_edits=1, max_queries=1)
+
     def right_rows(self) -> list[Row]:
-        results = self.attack("random", self.rows, method="random", max_edits=1, max_queries=1)
-        return [row for row, r in zip(self.rows, results, strict=True) if r.status != "skipped"]
+        return [
+            row for row, r in zip(self.rows, self.by_chance, strict=True) if r.status != "skipped"
+        ]
 
 
 def share_within(results: Sequence[seqfool.Result], edits: int) -> str:
@@ -48,17 +53,17 @@ def share_within(results: Sequence[seqfool.Result], edits: int) -> str:
 
 
 def table(trial: Trial) -> None:
-    by_chance = trial.attack("random", trial.rows, method="random", max_edits=1, max_queries=1)
-    by_chance = [each for each in by_chance if each.status != "skipped"]
-    found = trial.attack("default", trial.right_rows(), max_edits=MOST_EDITS)
+    by_chance = [each for each in trial.by_chance if each.status != "skipped"]
+    most = trial.case.most_searched
+    found = trial.attack("default", trial.right_rows()[:most], max_edits=MOST_EDITS)
     common.row(
         trial.case.name,
-        f"{len(found)} of {len(trial.rows)}",
-        share_within(by_chance, 1),
+        f"{len(by_chance)} of {len(trial.rows)}",
+        len(found),
+        share_within(by_chance[:most], 1),
         share_within(found, 1),
         share_within(found, MOST_EDITS),
         f"{common.mean(found, 'queries'):.0f}",
-        f"{common.mean(found, 'seconds'):.1f}",
     )
 
 
@@ -82,12 +87,12 @@ def main() -> None:
     parts = [part for part in ("table", "reach") if part in given.parts] or ["table", "reach"]
     names = [name for name in CASES if name in given.parts] or list(CASES)
     if "table" in parts:
-        common.header("Task", "Right", "Random typo", "1 edit", "3 edits", "Queries", "Seconds")
+        common.header("Task", "Right", "Searched", "Random edit", "1 edit", "3 edits", "Queries")
         for name in names:
             table(Trial(CASES[name], given.data, given.rows))
     if "reach" in parts:
         common.header("Task", "Exhaustive breaks", "Default breaks", "Its queries", "Default's")
-        for name in names:
+        for name in (name for name in names if name in SWEPT):
             reach(Trial(CASES[name], given.data, given.rows))
 
 

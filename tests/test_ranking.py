@@ -412,3 +412,10 @@ def test_a_real_retriever_is_broken_by_its_own_librarys_account():
     scores = plain.similarity(plain.encode([result.text, result.adversarial]), plain.encode(corpus))
     assert scores.argmax(dim=1).tolist() == [0, 1]
     assert [each["score"] for each in result.top] == close_to(scores[0])
+
+
+def test_the_line_about_a_corpus_names_its_ids(tmp_path, caplog):
+    (tmp_path / "docs.csv").write_text("id,text,year\na,one text,1\nb,another,2\n")
+    with caplog.at_level("INFO"):
+        seqfool.load(lambda text: [1.0, len(text)], corpus=tmp_path / "docs.csv")
+    assert "text from 'text', ids from 'id'; not used: 'year'." in caplog.text

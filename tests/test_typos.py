@@ -27,7 +27,7 @@ from seqfool.edits.slips.drawing import natural_typos
 from seqfool.edits.slips.fitted import likelihoods, table
 from seqfool.edits.slips.slip import every_slip
 from seqfool.edits.space import EditSpace
-from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods import FOR_ANY_UNIT
 
 RUSSIAN = replace(
     ENGLISH,
@@ -121,7 +121,7 @@ def test_chinese_slips_sound_the_same_and_leave_negations_alone():
     assert set(typed("不好。部", CHINESE)) == {"不号。部", "不浩。部", "不好。步"}
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", FOR_ANY_UNIT)
 def test_every_method_finds_only_allowed_slips_and_gives_their_likelihood(method):
     text = "company"
     (result,) = seqfool.attack(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import seqfool
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.variations import VARIATIONS
-from seqfool.search.methods import BUILT_IN
+from seqfool.search.methods import FOR_ANY_UNIT
 
 TEXT = 'It\'s a café, "fine" - do not go'
 
@@ -93,7 +93,7 @@ def test_a_sweep_tries_every_string(name):
     assert seen >= varied(name, TEXT) != set()
 
 
-@pytest.mark.parametrize("method", BUILT_IN)
+@pytest.mark.parametrize("method", FOR_ANY_UNIT)
 @pytest.mark.parametrize("model", ["ptb-lstm", "bert"])
 def test_every_method_searches_them(method, model):
     options = {"edits": list(VARIATIONS), "method": method, "max_edits": 1, "max_queries": 2000}

@@ -98,6 +98,7 @@ CASES: list[Case] = [
         reviews,
         partial(flan_checker, FLAN_SMALL, REVIEW),
         lambda _data: {"template": REVIEW, "choices": SENTIMENTS},
+        most_searched=50,
     ),
     Case(
         "Multiple choice",
@@ -105,7 +106,7 @@ CASES: list[Case] = [
         questions,
         partial(flan_checker, FLAN_BASE, QUESTION),
         lambda _data: {"template": QUESTION},
-        most_rows=40,
+        most_rows=20,
     ),
     Case(
         "Chat",
@@ -113,7 +114,7 @@ CASES: list[Case] = [
         reviews,
         chat_checker,
         lambda _data: {"template": CHAT_REVIEW, "system": SYSTEM, "choices": CHAT_SENTIMENTS},
-        most_rows=10,
+        most_rows=6,
     ),
     Case(
         "Zero-shot",
@@ -121,6 +122,6 @@ CASES: list[Case] = [
         reviews,
         zero_shot_checker,
         lambda _data: {"choices": SENTIMENTS},
-        most_rows=5,
+        most_rows=3,
     ),
 ]

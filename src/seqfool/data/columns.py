@@ -51,6 +51,8 @@ class Columns:
     named: Mapping[str, str] = field(default_factory=dict)
     """From role to the name, or number from 1, that the user gave."""
     label_map: Mapping[str, str] = field(default_factory=dict)
+    id_names: Sequence[str] = ()
+    """For a corpus, the names that its column of ids may have. The first that is there counts."""
     _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
 
     def finds_text(self, names: Sequence[Any]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from seqfool.core.errors import InputError
-from seqfool.data.columns import NO_COLUMN, listed
+from seqfool.data.columns import NO_COLUMN, listed, plain_name
 from seqfool.data.contents import Contents, Fields
 from seqfool.data.doubts import warn_of_unused_label
 from seqfool.data.options import ROLES
@@ -30,7 +30,11 @@ def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> 
         start += f" ({', '.join(contents.details)})"
     parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
     unused = [each for each in seen if not any(each in names for names in used.values())]
-    if not (used["label"] or used["reference"]):
+    by_name = {plain_name(each): each for each in unused}
+    if ids := next((by_name[n] for n in contents.columns.id_names if n in by_name), None):
+        parts.append(f"ids from {ids!r}")
+        unused.remove(ids)
+    elif not (used["label"] or used["reference"] or contents.columns.id_names):
         parts.append("no labels")
         if contents.columns.named.get("label") != NO_COLUMN:
             warn_of_unused_label(unused)

@@ -59,6 +59,10 @@ def read(
         {role: str(name) for role, name in (options["columns"] or {}).items()},
         normal_label_map(options["label_map"]),
     )
+    return reading_of(source, columns, settings)
+
+
+def reading_of(source: Any, columns: Columns, settings: ReadSettings) -> "Reading":
     if isinstance(source, str | os.PathLike):
         return Reading(Path(source), columns, settings)
     if hasattr(source, "itertuples") and hasattr(source, "columns"):

@@ -1,11 +1,18 @@
 """The options of `augment`."""
 
-from collections.abc import Sequence
 from typing import Annotated, Required
 
 from seqfool.options import checks
 from seqfool.options.declaring import Option
-from seqfool.options.shared import CONSTRAINTS, LanguageOptions, Limit, PathLike, Seed
+from seqfool.options.shared import (
+    CONSTRAINTS,
+    LanguageOptions,
+    Limit,
+    PathLike,
+    Protected,
+    ProtectedPatterns,
+    Seed,
+)
 
 
 class AugmentOptions(LanguageOptions, total=False):
@@ -40,21 +47,8 @@ class AugmentOptions(LanguageOptions, total=False):
             check=checks.one_of("text", "pair"),
         ),
     ]
-    protect: Annotated[
-        str | Sequence[str],
-        Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),
-    ]
-    protect_pattern: Annotated[
-        str | Sequence[str],
-        Option(
-            "Leave what this matches alone. Repeatable.",
-            CONSTRAINTS,
-            "REGEX",
-            (),
-            repeatable=True,
-            check=checks.patterns,
-        ),
-    ]
+    protect: Protected
+    protect_pattern: ProtectedPatterns
     limit: Limit
     seed: Seed
     config: Annotated[

@@ -120,6 +120,21 @@ Position = Annotated[
         check=checks.whole_number,
     ),
 ]
+Protected = Annotated[
+    str | Sequence[str],
+    Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),
+]
+ProtectedPatterns = Annotated[
+    str | Sequence[str],
+    Option(
+        "Leave what this matches alone. Repeatable.",
+        CONSTRAINTS,
+        "REGEX",
+        (),
+        repeatable=True,
+        check=checks.patterns,
+    ),
+]
 Field = Annotated[
     str | None,
     Option("Edit only this: text, pair, a column of the template, or template.", EDITS, "NAME"),
@@ -434,21 +449,8 @@ class SpaceOptions(TypedDict, total=False):
         Words | None, Option("The words that word edits may put in.", EDITS, "FILE")
     ]
     synonyms: Synonyms
-    protect: Annotated[
-        str | Sequence[str],
-        Option("Leave this word alone. Repeatable.", CONSTRAINTS, "WORD", (), repeatable=True),
-    ]
-    protect_pattern: Annotated[
-        str | Sequence[str],
-        Option(
-            "Leave what this matches alone. Repeatable.",
-            CONSTRAINTS,
-            "REGEX",
-            (),
-            repeatable=True,
-            check=checks.patterns,
-        ),
-    ]
+    protect: Protected
+    protect_pattern: ProtectedPatterns
     keep_stop_words: Annotated[bool, Option("Leave stop words alone.", CONSTRAINTS, default=False)]
     within_words: Annotated[
         bool, Option("Leave spaces, digits and punctuation alone.", CONSTRAINTS, default=False)

@@ -12,6 +12,7 @@ TRACKS = {
 METRICS = {
     "f1": "F1",
     "exact_match": "Exact match",
+    "precision": "Precision",
     "recall": "Recall",
     "mrr": "Mean reciprocal rank",
     "pearson": "Pearson's correlation",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.phrases import counted, percent
 from seqfool.core.result import Likely, Result
 from seqfool.metrics.summary import Summary
@@ -44,7 +45,8 @@ def column_texts(result: Result) -> list[tuple[str, str]]:
     return [
         (name, shortened(" | ".join(map(str, value)) if isinstance(value, list) else str(value)))
         for name, value in result.columns.items()
-        if name not in result.adversarial_columns and value not in (result.text, result.pair)
+        if name not in (*result.adversarial_columns, ENTITY_TYPES, IS_IMPOSSIBLE)
+        and value not in (result.text, result.pair)
     ]
 
 
@@ -67,7 +69,7 @@ def outcome_text(result: Result) -> str:
     if result.fell_short:
         parts.append("the output changed, but too little")
     parts += [
-        f"{name.replace('_', ' ').replace('chrf', 'chrF')} {_measure(value)}"
+        f"{name.replace('_', ' ').replace('chrf', 'chrF').replace('f1', 'F1')} {_measure(value)}"
         for name, value in result.measures.items()
     ]
     if result.status != "skipped":

@@ -62,7 +62,7 @@ def load_for_rows(
 ) -> Model:
     """`load_defended`, in the use that the rows call for. It says which columns that reads."""
     loaded = load_defended(model, options, examples.columns, device)
-    if columns := loaded.columns_of(next(iter(examples))):
+    if columns := loaded.columns_of(next(examples.as_read())):
         log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
     return loaded
 

@@ -15,7 +15,7 @@ from seqfool.core.replies import Span
 from seqfool.core.tokens import Place, Tokens
 from seqfool.models.huggingface.kinds import PipelineSettings
 from seqfool.models.huggingface.limits import stated_window, window_of
-from seqfool.models.huggingface.load_errors import without_progress_bars
+from seqfool.models.huggingface.load_errors import quietly
 from seqfool.models.network import Network, places_by_word
 from seqfool.models.tensors import eval_mode, weights_digest
 
@@ -180,7 +180,7 @@ class Transformer(Network):
     def save(self, folder: Path) -> None:
         if self.tokenizer.is_fast:
             self.tokenizer.backend_tokenizer.no_truncation()  # Or the last call's would be saved.
-        with without_progress_bars():
+        with quietly():
             self.module.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
 

@@ -25,13 +25,16 @@ _LOAD_ERRORS = (
 
 
 @contextmanager
-def without_progress_bars() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     logging: Any = transformers.utils.logging
     had_bar = logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.disable_progress_bar()
+    logging.set_verbosity_error()  # Its report of unused weights; missing ones are our error.
     try:
         yield
     finally:
+        logging.set_verbosity(verbosity)
         if had_bar:
             logging.enable_progress_bar()
 
@@ -40,7 +43,7 @@ def without_progress_bars() -> Iterator[None]:
 def loading(name: str) -> Iterator[None]:
     """Turn the library's load errors into a short message with a remedy."""
     try:
-        with without_progress_bars():
+        with quietly():
             yield
     except InputError:
         raise

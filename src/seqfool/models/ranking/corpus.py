@@ -8,8 +8,10 @@ from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.data.columns import plain_name
-from seqfool.data.reading import read
+from seqfool.data.columns import Columns, plain_name
+from seqfool.data.options import ReadOptions, ReadSettings
+from seqfool.data.reading import reading_of
+from seqfool.options.declaring import picked
 from seqfool.tasks.documents import Documents
 
 MOST_DOCUMENTS = 100_000
@@ -20,7 +22,8 @@ def read_corpus(source: Any) -> Documents:
     """From a file, a mapping of ids to texts, or a list of texts, rows or (id, text) pairs."""
     texts: dict[str, str] = {}
     try:
-        with closing(read(_as_rows(source))) as rows:
+        settings: ReadSettings = {**picked(ReadOptions, {}), "header": True}
+        with closing(reading_of(_as_rows(source), Columns(id_names=ID_NAMES), settings)) as rows:
             for name, text in islice(_documents(rows), MOST_DOCUMENTS + 1):
                 if name in texts:
                     raise InputError(f"Two documents have the id {name!r}. Give each its own.")
