@@ -13,6 +13,7 @@ from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
@@ -44,8 +45,25 @@ def choices_in(example: Example) -> list[str]:
     return choices
 
 
-class ChoiceModel(Trainable, Scores):
-    """Without `labels`, each row brings its own choices.
+class OffersChoices(Model):
+    """Without `labels`, each row brings its own choices."""
+
+    def choices_of(self, example: Example) -> Sequence[str]:
+        return self.labels or choices_in(example)
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return super().input_of(example, prefix).with_choices(self.choices_of(example))
+
+    def supplied(self, example: Example) -> Mapping[str, str]:
+        return {CHOICES: ", ".join(self.choices_of(example))}
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
+        return super().columns_of(example) | own
+
+
+class ChoiceModel(OffersChoices, Trainable, Scores):
+    """A model that gives each choice a score.
 
     An answer is known by its text, and its score is put first in the logits. So one answer fits
     any row, wherever that row lists it.
@@ -64,19 +82,6 @@ class ChoiceModel(Trainable, Scores):
     @abstractmethod
     def scores_to_learn(self, inputs: Sequence[Input]) -> list[Tensor]:
         """The same, differentiable by the weights."""
-
-    def choices_of(self, example: Example) -> Sequence[str]:
-        return self.labels or choices_in(example)
-
-    def input_of(self, example: Example, prefix: str = "") -> Input:
-        return super().input_of(example, prefix).with_choices(self.choices_of(example))
-
-    def supplied(self, example: Example) -> Mapping[str, str]:
-        return {CHOICES: ", ".join(self.choices_of(example))}
-
-    def columns_of(self, example: Example) -> dict[str, Any]:
-        own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
-        return super().columns_of(example) | own
 
     def answer(self, text: str) -> Answer:
         return Answer(choice_named(self.labels, text) if self.labels else text, (0,))

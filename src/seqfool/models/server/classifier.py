@@ -1,17 +1,15 @@
 """A model on a server, as a classifier among some choices."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
 from seqfool.core.capabilities import Scores
-from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
-from seqfool.models.choices import CHOICES, choices_in
+from seqfool.models.choices import OffersChoices
 from seqfool.models.decided import decided_ratings
 from seqfool.models.server.choosing import Likelihoods, likelihoods, named_choice, speaks_against
 from seqfool.models.server.protocol import Completion, Settings
@@ -23,7 +21,7 @@ from seqfool.tasks.classification import choice_named
 LONGEST_LEAD = 50.0
 
 
-class ServedClassifier(ServedModel, Scores):
+class ServedClassifier(OffersChoices, ServedModel, Scores):
     task = ServedClassification()
 
     def __init__(self, session: Session, request: Settings, choices: Sequence[str]) -> None:
@@ -34,19 +32,6 @@ class ServedClassifier(ServedModel, Scores):
             if request.alternatives
             else " (the server gives no log-probabilities)"
         )
-
-    def _choices_of(self, example: Example) -> Sequence[str]:
-        return self.labels or choices_in(example)
-
-    def input_of(self, example: Example, prefix: str = "") -> Input:
-        return super().input_of(example, prefix).with_choices(self._choices_of(example))
-
-    def supplied(self, example: Example) -> Mapping[str, str]:
-        return {CHOICES: ", ".join(self._choices_of(example))}
-
-    def columns_of(self, example: Example) -> dict[str, Any]:
-        own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
-        return super().columns_of(example) | own
 
     def _read(self, completion: Completion, strings: Input) -> tuple[Answer, Likelihoods | None]:
         bounds = likelihoods(completion.steps, strings.choices) if completion.steps else None
