@@ -177,3 +177,12 @@ def test_a_tokeniser_may_refuse_fragments(method):
     (result,) = seqfool.attack(model, "a finer film", method=method, max_edits=3)
     assert result.status == "success"
     assert toys.outputs(model, [result.adversarial]) != [result.output]
+
+
+def test_a_module_of_two_arguments_is_asked_for_its_decode():
+    class Translator(torch.nn.Embedding):
+        def forward(self, source, target):
+            return super().forward(target)
+
+    with pytest.raises(seqfool.InputError, match=r"'target'.*give `decode`"):
+        seqfool.from_torch(Translator(256, 4), lambda text: list(text.encode()))

@@ -144,6 +144,15 @@ def test_fewer_log_probabilities_are_asked_of_a_server_that_limits_them(server):
     assert attack(server, "good", **CHOICES)[0].status == "success"
 
 
+def test_a_transfer_shows_one_cap_and_keeps_the_choices_beside_a_length(server, tmp_path, caplog):
+    run = attack(server, "so good", **CHOICES, **SWEEP)
+    caplog.clear()
+    with caplog.at_level(logging.INFO, "seqfool"):
+        (cell,) = seqfool.transfer(run, "tiny", base_url=server.url, max_new_tokens=3, out=tmp_path)
+    assert "the choice that" in cell["basis"]
+    assert caplog.text.count("Sending at most") == 1
+
+
 def test_rows_bring_their_own_choices_through_every_command(server, tmp_path):
     rows = [
         {"text": "so good", "choices": ["negative", "positive"], "label": 1},

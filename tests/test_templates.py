@@ -154,3 +154,14 @@ def test_a_template_comes_from_a_file_and_again_from_the_run(cli, tmp_path):
 def test_an_option_that_cannot_hold_is_refused(options, message):
     with pytest.raises(seqfool.InputError, match=message):
         seqfool.attack(toys.count_good, ROW, **options)
+
+
+def test_a_column_that_only_later_rows_have_is_part_of_the_input(tmp_path):
+    def attack(topic):
+        rows = [{"text": "good"}, {"text": "so good", "topic": topic}]
+        options = {"template": "{topic} {text}", "out": tmp_path, "figures": False}
+        return seqfool.attack(toys.count_good, rows, **options)
+
+    assert attack("films")[1].status == "success"
+    with pytest.raises(seqfool.InputError, match="another input"):
+        attack("books")

@@ -105,3 +105,35 @@ def test_several_runs_make_a_matrix(run, tmp_path, cli):
     assert json.loads((out / "transfer.json").read_text())["cells"] == outcome.records
     assert (out / "transfer.png").exists()
     assert "something else" in cli("transfer", run, "--to", "ptb-lstm", "--out", run).err
+
+
+def verdict(prompt):
+    return f"mood: {'good' if 'good' in prompt.split() else 'bad'}, size: {len(prompt) > 99}"
+
+
+def test_an_option_replaces_only_its_own_part_of_the_runs_use():
+    run = seqfool.attack(verdict, "so good", template="say {text}", answer_pattern=r"mood: (\w+)")
+    (same,) = seqfool.transfer(run, verdict, template="tell {text}")
+    (always_good,) = seqfool.transfer(run, verdict, template="good {text}")
+    assert (same["transferred"], always_good["transferred"]) == (1, 0)
+    assert r"mood: (\w+)" in same["basis"]
+    assert seqfool.transfer(run, toys.count_good)[0]["transferred"] == 1
+
+
+def test_a_folder_is_not_resumed_for_a_run_with_another_template(tmp_path):
+    first, second = (
+        seqfool.attack(toys.count_good, "good", template=template, method="exhaustive")
+        for template in ("a {text}", "b {text}")
+    )
+    assert first[0].edits == second[0].edits
+    seqfool.transfer(first, toys.count_good, out=tmp_path)
+    seqfool.transfer(first, toys.count_good, out=tmp_path)
+    with pytest.raises(seqfool.InputError, match="differs in: uses"):
+        seqfool.transfer(second, toys.count_good, out=tmp_path)
+
+
+def test_the_table_names_the_run_where_a_model_is_read_in_two_ways(tmp_path):
+    patterns = (r"mood: (\w+)", r"d: (\w+),")
+    runs = [seqfool.attack(verdict, "so good", answer_pattern=each) for each in patterns]
+    seqfool.transfer(runs, verdict, out=tmp_path)
+    assert "For run 2: The output" in (tmp_path / "report.html").read_text()

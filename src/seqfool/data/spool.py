@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -35,11 +36,16 @@ class Spool:
             inputs = [inputs]
         self._file, reading = RowFile(), read(inputs)
         self._survey = LabelSurvey()
+        self._any_column: dict[str, Any] = {}
+        """Each column that any row has, with a value if any row fills it."""
         self.rows = unreadable = 0
         digest, first_problem = hashlib.sha256(), None
         for example in islice(reading, limit):
             self._file.append(example)
             self._survey.add(example)
+            for name, value in example.columns.items():
+                if self._any_column.get(name) is None:
+                    self._any_column[name] = value
             digest.update(_identity(example))
             self.rows += 1
             if example.problem is not None:
@@ -67,6 +73,9 @@ class Spool:
 
     def fingerprint_for(self, model: "Model") -> str:
         """`fingerprint`, which also covers any other columns that the model reads."""
+        with_every_column = replace(next(self.as_read()), columns=self._any_column)
+        if not model.columns_of(self._survey.applied_to(with_every_column)):
+            return self.fingerprint
         digest, reads_any = hashlib.sha256(self.fingerprint.encode()), False
         for columns in map(model.columns_of, self):
             digest.update(json.dumps(columns).encode())

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +14,19 @@ from seqfool.core.parts import fingerprint_of
 from seqfool.core.result import FORMAT_VERSION
 from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.pipeline import defend
+from seqfool.jobs.receivers import Receiver, Receivers
 from seqfool.jobs.replay import Replayer, label_map_of
 from seqfool.metrics.transfer import Replay, TransferCell, overall_transfer, summarise_replays
 from seqfool.options.checks import flag
 from seqfool.options.commands import TransferOptions
-from seqfool.options.declaring import picked
-from seqfool.options.shared import LoadOptions, PathLike, UseOptions
+from seqfool.options.shared import PathLike
 from seqfool.reporting.transfer import transfer_section
 from seqfool.runs.compute import tuned
 from seqfool.runs.folder import folder_names
 from seqfool.runs.languages import language_of
-from seqfool.runs.loading import load_bare
 from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
 from seqfool.runs.pages import write_findings
-from seqfool.runs.run import Run, digest_of, run_from, successes_of
+from seqfool.runs.run import Run, digest_of, run_from
 from seqfool.runs.store import DICTS, Store
 from seqfool.tasks.choosing import GOALS
 
@@ -42,18 +40,19 @@ def run_transfer(
     runs: Run | PathLike | Sequence[Run | PathLike], to: Any, options: TransferOptions
 ) -> list[TransferCell]:
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
-    receivers = to if isinstance(to, list) else [to]
-    if not given or not receivers:
+    models = to if isinstance(to, list) else [to]
+    if not given or not models:
         raise InputError("Give at least one run folder, and at least one model with --to.")
     names = folder_names(
         [Path(f"run {n}" if isinstance(r, Run) else r) for n, r in enumerate(given, 1)]
     )
     sources = list(zip(names, map(run_from, given), strict=True))
     folder = None if options["out"] is None else Path(options["out"])
+    receivers = Receivers(models, [run for _, run in sources], options)
     with claimed(folder, _claim(sources, receivers, options)) if folder else nullcontext():
         columns = [
-            _column(sources, receiver, number, folder, options)
-            for number, receiver in enumerate(receivers, 1)
+            _column(sources, receivers.take(place), place + 1, folder, options)
+            for place in range(len(models))
         ]
         cells = [cell for row in zip(*columns, strict=True) for cell in row]
         if folder:
@@ -61,23 +60,25 @@ def run_transfer(
             write_findings(
                 folder / TRANSFER_FILE,
                 record,
-                transfer_section(cells, len(receivers), overall_transfer(cells)),
+                transfer_section(cells, len(models), overall_transfer(cells)),
             )
     return cells
 
 
 def _column(
     sources: Sequence[tuple[str, Run]],
-    receiver: Any,
+    receiver: Receiver,
     model_number: int,
     folder: Path | None,
     options: TransferOptions,
 ) -> list[TransferCell]:
     """Every run on one model."""
-    bare, cells = _loaded(receiver, sources, options), []
+    cells = []
     for run_number, (name, run) in enumerate(sources, 1):
         language = language_of(run.description, options["language"])
-        model = defend(_in_the_use_of(run, bare, options), options["defence"], language=language)
+        used = receiver.for_runs[run_number - 1]
+        _say_inherited(run, used, receiver.bare)
+        model = defend(used, options["defence"], language=language)
         path = folder / f"replays-{run_number}-{model_number}.jsonl" if folder else None
         store: Store[Replay] = Store.for_writing(DICTS, run.description["input"]["rows"], path)
         replayer = Replayer(run, model, options)
@@ -97,37 +98,20 @@ def _column(
     return cells
 
 
-def _columns_of(run: Run) -> set[str]:
-    return {name for result in islice(successes_of(run), 1) for name in result.columns}
-
-
-def _loaded(receiver: Any, sources: Sequence[tuple[str, Run]], options: TransferOptions) -> Model:
-    return load_bare(receiver, options, options["device"], _columns_of(sources[0][1]))
-
-
-def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
-    """The model with the run's template, choices and corpus, unless it has a use already."""
-    loading, source = run.description.get("loading", {}), run.description["model"]
-    use = picked(UseOptions, loading)
-    given = [flag(name) for name, value in use.items() if value is not None]
-    # A classifier needs no prompt to stand in for a generator that was given choices.
-    is_nli = any(label.casefold().startswith("entail") for label in model.labels[:3])
-    stands_in = model.task.has_labels and use["choices"] is not None and not is_nli
-    if not given or model.settings or stands_in:
-        return model
-    log.info("%s gets the %s of the run on %s.", model.name, ", ".join(given), source["name"])
-    return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
+def _say_inherited(run: Run, used: Model, bare: Model) -> None:
+    if inherited := [flag(name) for name in used.settings if name not in bare.settings]:
+        source = run.description["model"]["name"]
+        log.info("%s gets the %s of the run on %s.", used.name, ", ".join(inherited), source)
 
 
 def _claim(
-    sources: Sequence[tuple[str, Run]], receivers: Sequence[Any], options: TransferOptions
+    sources: Sequence[tuple[str, Run]], receivers: Receivers, options: TransferOptions
 ) -> Claim:
-    # One at a time, since the models may not fit in memory together.
-    loaded = (defend(_loaded(each, sources, options), options["defence"]) for each in receivers)
-    models = [(model.name, model.identity()) for model in loaded]
+    models = receivers.identities()
     identity: dict[str, Any] = {
         "runs": [digest_of(run) for _, run in sources],
-        "models": [fingerprint for _, fingerprint in models],
+        "models": [each.model for each in models],
+        "uses": [each.uses for each in models],
         "prefix": options["prefix"],
         "label map": label_map_of(options),
         "goal": options["goal"] and fingerprint_of(GOALS.find(options["goal"])),
@@ -137,9 +121,9 @@ def _claim(
     if any(fingerprints := list(map(fingerprint_unless_english, languages))):
         identity["languages"] = fingerprints
     cells = [
-        (name, model, run.summary["counts"]["success"])
+        (name, model.name, run.summary["counts"]["success"])
         for name, run in sources
-        for model, _ in models
+        for model in models
     ]
 
     def holds_the_same_cells(folder: Path) -> bool:

@@ -27,6 +27,11 @@ from seqfool.tasks.classification import Classification, choice_named
 CHOICES = "choices"
 
 
+def entailment_among(labels: Sequence[str]) -> int | None:
+    """The label that makes a classifier an NLI model, which can take choices."""
+    return next((n for n, label in enumerate(labels) if label.lower().startswith("entail")), None)
+
+
 def choices_in(example: Example) -> list[str]:
     """From a list, ARC's {"text": [...]}, or a table's cell that holds JSON or commas."""
     given: Any = example.columns.get(CHOICES)

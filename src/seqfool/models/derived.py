@@ -5,20 +5,20 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
-from torch import Tensor
-
 from seqfool.core.capabilities import Scores
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Span
-from seqfool.core.tokens import Tokens
 from seqfool.core.trainable import Trainable
+from seqfool.models.borrowed_tokens import BorrowedTokens
 from seqfool.models.network import Network
 
 Net = TypeVar("Net", bound=Network)
 
 
-class Derived(Trainable, Scores, Generic[Net]):
+class Derived(BorrowedTokens, Trainable, Scores, Generic[Net]):
     """It shares the network's tokeniser, weights and window. A subclass gives the answers."""
+
+    network: Net
 
     def __init__(self, network: Net) -> None:
         self._use(network)
@@ -41,19 +41,6 @@ class Derived(Trainable, Scores, Generic[Net]):
     def measure_noise(self) -> None:
         self.network.measure_noise()
         self.tolerance = self.network.tolerance
-
-    def tokenise(self, strings: Input) -> Tokens:
-        return self.network.tokenise(strings)
-
-    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return self.network.pieces(fragments)
-
-    def vectors(self, ids: Sequence[int]) -> Tensor:
-        return self.network.vectors(ids)
-
-    @property
-    def average_vector(self) -> Tensor:
-        return self.network.average_vector
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return self.network.keys(inputs)

@@ -1,70 +1,58 @@
 """The options of `load` that only some kinds of model take."""
 
 import os
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 from seqfool.core.errors import InputError
+from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.data.text import read_text
 from seqfool.options.checks import flag
-from seqfool.options.shared import LoadOptions
+from seqfool.options.declaring import declared_in, picked
+from seqfool.options.shared import LoadOptions, UseOptions
 from seqfool.options.values import listed
 
 _TRANSLATOR = "a multilingual translator, such as NLLB, M2M100 or mBART"
-_OF_LOADING = {
-    "revision": "a model named on the Hugging Face Hub",
-    "source_language": _TRANSLATOR,
-    "target_language": _TRANSLATOR,
-    "returns": "a function, or a Hugging Face classifier",
-    "base_url": "a model's name on your server",
-    "max_requests": "a server, with --base-url",
-    "concurrency": "a server, with --base-url",
-}
-_OF_A_USE = {
-    "template": "a model that reads one prompt",
-    "chat": "a generator with a chat template",
-    "system": "a generator with a chat template",
-    "choices": "a generator with a --template, or an NLI model",
-    "answer_pattern": "a model that writes a reply",
-    "max_new_tokens": "a generator with a --template and no choices",
-    "corpus": "an embedding model or a cross-encoder",
-    "top_k": "retrieval with --corpus, or for ranking",
-    "threshold": "a multi-label model",
-}
+_SERVER = "a server, with --base-url"
+_CHAT = "a generator with a chat template"
 
 
 @dataclass(frozen=True)
 class LoadRequest:
-    """A model is first loaded, and then put to a use. Each step refuses what it cannot honour."""
+    """A model is first loaded, and then put to a use. Each step refuses what it cannot honour.
 
-    revision: str | None = None
-    source_language: str | None = None
-    target_language: str | None = None
-    returns: str | None = None
+    The text beside an option's type says which models it is for, in that refusal.
+    """
+
+    revision: Annotated[str | None, "a model named on the Hugging Face Hub"] = None
+    source_language: Annotated[str | None, _TRANSLATOR] = None
+    target_language: Annotated[str | None, _TRANSLATOR] = None
+    returns: Annotated[str | None, "a function, or a Hugging Face classifier"] = None
     task: Any = None
-    base_url: str | None = None
-    max_requests: int | None = None
-    concurrency: int | None = None
-    template: str | None = None
-    chat: bool | None = None
-    system: str | None = None
-    choices: list[str] | None = None
-    answer_pattern: str | None = None
-    max_new_tokens: int | None = None
-    corpus: Any = None
-    top_k: int | None = None
-    threshold: float | None = None
+    base_url: Annotated[str | None, "a model's name on your server"] = None
+    max_requests: Annotated[int | None, _SERVER] = None
+    concurrency: Annotated[int | None, _SERVER] = None
+    template: Annotated[str | None, "a model that reads one prompt"] = None
+    chat: Annotated[bool | None, _CHAT] = None
+    system: Annotated[str | None, _CHAT] = None
+    choices: Annotated[list[str] | None, "a generator with a --template, or an NLI model"] = None
+    answer_pattern: Annotated[str | None, "a model that writes a reply"] = None
+    max_new_tokens: Annotated[int | None, "a generator with a --template and no choices"] = None
+    corpus: Annotated[Any, "an embedding model or a cross-encoder"] = None
+    top_k: Annotated[int | None, "retrieval with --corpus, or for ranking"] = None
+    threshold: Annotated[float | None, "a multi-label model"] = None
     columns: Collection[str] = ()
     """Those that the job's first row fills, and `pair` if it has one."""
 
     @classmethod
     def of(cls, options: LoadOptions, columns: Collection[str] = ()) -> "LoadRequest":
-        given = {name: options.get(name) for name in (*_OF_LOADING, *_OF_A_USE, "task")}
+        given: dict[str, Any] = dict(picked(LoadOptions, options))
         given["template"], given["choices"] = _template(options), _choices(options)
-        return cls(**given, columns=columns)  # type: ignore[arg-type]
+        del given["template_file"]
+        return cls(**given, columns=columns)
 
     @property
     def task_name(self) -> str | None:
@@ -72,21 +60,36 @@ class LoadRequest:
 
     def use(self) -> dict[str, Any]:
         """The options of the use that were given."""
-        found = {name: getattr(self, name) for name in _OF_A_USE}
-        return {name: value for name, value in found.items() if value is not None}
+        return {name: getattr(self, name) for name in self._given(of_a_use=True)}
 
     def allow_only(self, model: str, *names: str) -> None:
         """Refuse any option of loading that was given and is not among `names`."""
-        self._refuse(_OF_LOADING, model, names)
+        _refuse(self._given(of_a_use=False), model, names)
 
     def allow_uses(self, model: str, *names: str) -> None:
         """The same, for the options of a use."""
-        self._refuse(_OF_A_USE, model, names)
+        _refuse(self._given(of_a_use=True), model, names)
 
-    def _refuse(self, meant_for: dict[str, str], model: str, allowed: Collection[str]) -> None:
-        for name, purpose in meant_for.items():
-            if getattr(self, name) is not None and name not in allowed:
-                raise InputError(f"{flag(name)} is for {purpose}. Leave it out for {model}.")
+    def _given(self, of_a_use: bool) -> list[str]:
+        given = (name for name in _PURPOSES if getattr(self, name) is not None)
+        return [name for name in given if (name in declared_in(UseOptions)) == of_a_use]
+
+
+_PURPOSES = {
+    each.name: get_args(each.type)[1]
+    for each in fields(LoadRequest)
+    if get_origin(each.type) is Annotated
+}
+
+
+def _refuse(given: list[str], model: str, allowed: Collection[str]) -> None:
+    for name in given:
+        if name not in allowed:
+            raise InputError(f"{flag(name)} is for {_PURPOSES[name]}. Leave it out for {model}.")
+
+
+Use = Callable[[Model, LoadRequest], Model | None]
+"""It gives a new model for the request, or None if the request is not for it."""
 
 
 def _template(options: LoadOptions) -> str | None:

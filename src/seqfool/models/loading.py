@@ -93,7 +93,6 @@ def load_as_requested(
         ) from stop
     if weights is not None:
         loaded = _with_weights(loaded, Path(weights))
-    loaded.measure_noise()
     used = put_to_use(loaded, request)
     used.measure_noise()
     return used

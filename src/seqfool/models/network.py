@@ -20,6 +20,7 @@ from seqfool.models import noise
 from seqfool.models.batching import run_in_batches
 from seqfool.models.closed_set import ClosedSetModel, Row
 from seqfool.models.likelihoods import cross_entropies, placed
+from seqfool.models.load_options import Use
 from seqfool.models.shortcuts import Shortcut, Shortcuts
 from seqfool.models.tensors import (
     device_of,
@@ -35,6 +36,9 @@ ROWS_ON_A_GPU = 8
 
 
 class Network(Trainable, Scores):
+    uses: Sequence[Use] = ()
+    """Those that only its kind of network has."""
+
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
         self.device = device_of(embedding)

@@ -17,13 +17,23 @@ from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply, Span
 from seqfool.core.tokens import Tokens
 from seqfool.edits.patterns import SECONDS_A_TEXT, RunawayPatternError, compiled
+from seqfool.models.black_box.labels import LabelFunction
+from seqfool.models.black_box.unscored import TextFunction
+from seqfool.models.borrowed_tokens import BorrowedTokens
 from seqfool.models.load_options import LoadRequest
 from seqfool.tasks.reply import NO_ANSWER, PickedReply
 
 
+def takes_a_pattern(model: Model) -> bool:
+    """A function's short replies may have been taken for labels."""
+    return model.may_be_text if isinstance(model, LabelFunction) else model.task.writes_text
+
+
 def as_picked_answer(model: Model, request: LoadRequest) -> Model | None:
-    if request.answer_pattern is None or not model.task.writes_text:
+    if request.answer_pattern is None or not takes_a_pattern(model):
         return None
+    if isinstance(model, LabelFunction):
+        model = TextFunction(model.call, samples=(), inferred=False)
     also = ["template"] if model.takes_templates else []
     request.allow_uses(model.name, "answer_pattern", *also)
     if request.template is not None:
@@ -155,22 +165,9 @@ class PickedAnswer(Model, Scores):
         return self.writer.remarks(strings)
 
 
-class _WholeReplyGradients(Gradients):
+class _WholeReplyGradients(BorrowedTokens):
     def __init__(self, writer: Gradients) -> None:
-        self._writer = writer
-
-    def tokenise(self, strings: Input) -> Tokens:
-        return self._writer.tokenise(strings)
-
-    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return self._writer.pieces(fragments)
-
-    def vectors(self, ids: Sequence[int]) -> Tensor:
-        return self._writer.vectors(ids)
+        self.network = writer
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        return self._writer.forced_logits(tokens, vectors, _whole(answer))
-
-    @property
-    def average_vector(self) -> Tensor:
-        return self._writer.average_vector
+        return self.network.forced_logits(tokens, vectors, _whole(answer))

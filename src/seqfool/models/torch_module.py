@@ -1,5 +1,6 @@
 """The adapter of a user's own PyTorch module."""
 
+import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -70,6 +71,7 @@ def from_torch(
         return EncoderDecoder(module, tokenize, tokenize_target or tokenize, decode, embedding)
     if tokenize_target is not None:
         raise InputError("`tokenize_target` is for an encoder-decoder. Give its `decode` too.")
+    _require_one_argument(module)
     found = (part for part in module.modules() if isinstance(part, nn.Embedding))
     embedding = embedding or next(found, None)
     if embedding is None:
@@ -79,6 +81,18 @@ def from_torch(
         )
     model = TorchModule(module, tokenize, labels, embedding)
     return MultiLabelHead(model) if model.ends_in_sigmoid and not model.has_one_output else model
+
+
+def _require_one_argument(module: nn.Module) -> None:
+    try:
+        inspect.signature(module.forward).bind(None)
+    except ValueError:
+        return  # A traced module has no signature.
+    except TypeError as error:
+        raise InputError(
+            f"{type(module).__name__} cannot be called with token ids alone: {error}. If it is an "
+            "encoder-decoder, give `decode`. Otherwise wrap it in a module that takes only the ids."
+        ) from error
 
 
 class _SigmoidWatcher(TorchFunctionMode):

@@ -2,25 +2,22 @@
 
 import copy
 import logging
-import sys
-from collections.abc import Callable
 from dataclasses import replace
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
+from seqfool.models.derived import Derived
 from seqfool.models.heads import read_as
-from seqfool.models.load_options import LoadRequest
+from seqfool.models.load_options import LoadRequest, Use
 from seqfool.models.multilabel import MultiLabelModel
+from seqfool.models.network import Network
 from seqfool.models.picked_answer import as_picked_answer
 from seqfool.models.ranking.uses import as_ranker
 from seqfool.models.server.uses import as_served_use
 from seqfool.tasks.choosing import task_from
 
 log = logging.getLogger("seqfool")
-
-Use = Callable[[Model, LoadRequest], Model | None]
-"""It gives a new model for the request, or None if the request is not for it."""
 
 COLUMNS_OF_A_USE = frozenset({"choices", "candidates"})
 
@@ -37,7 +34,7 @@ def put_to_use(model: Model, request: LoadRequest) -> Model:
     model = read_as(model, request.task_name)
     if "\\n" in (request.template or "") and "\n" not in (request.template or ""):
         log.warning(r"The template has \n, which is no line break. Use --template-file.")
-    used = next(filter(None, (use(model, request) for use in _uses())), None)
+    used = next(filter(None, (use(model, request) for use in _uses(model))), None)
     used = used or _in_a_template(model, request)
     if used is not model:
         used.base, used.settings = model, {**used.settings, **request.use()}
@@ -49,13 +46,10 @@ def put_to_use(model: Model, request: LoadRequest) -> Model:
     return used
 
 
-def _uses() -> list[Use]:
-    uses: list[Use] = [as_served_use, as_ranker]
-    if "seqfool.models.huggingface" in sys.modules:
-        from seqfool.models.huggingface.uses import USES
-
-        uses += USES
-    return [*uses, as_picked_answer, _with_threshold]
+def _uses(model: Model) -> list[Use]:
+    network = model.network if isinstance(model, Derived) else model
+    own = network.uses if isinstance(network, Network) else ()
+    return [as_served_use, as_ranker, *own, as_picked_answer, _with_threshold]
 
 
 def _has_task(model: Model, request: LoadRequest) -> bool:

@@ -22,10 +22,16 @@ def transfer_table(cells: Sequence[TransferCell]) -> Table:
     note = (
         "Only successes whose clean text the receiving model gets right are counted. Random edits "
         f"are of the same number, on the same rows. {BRACKETS} "
-        + " ".join(dict.fromkeys(cell["basis"] for cell in cells))
+        + " ".join(dict.fromkeys(_basis(cell, cells) for cell in cells))
     )
     header = ["Run", "Replayed on", "Counted", "Fooled", "By random edits"]
     return Table("Transfer", header, rows, note, text_columns=2)
+
+
+def _basis(cell: TransferCell, cells: Sequence[TransferCell]) -> str:
+    """It names the run where runs read one model in different ways."""
+    alike = all(each["basis"] == cell["basis"] for each in cells if each["model"] == cell["model"])
+    return cell["basis"] if alike else f"For {cell['run']}: {cell['basis']}"
 
 
 def transfer_section(

@@ -74,6 +74,7 @@ class LabelFunction(Model, Scores):
         for sample, labelled in answered:
             self._require_a_choice(labelled.confidence, sample)
         is_certain = not inferred or not (self._is_open or self._gives_integers)
+        self.may_be_text = inferred and self._is_open and not self._gives_integers
         self.reading = "a label" if is_certain else "a label (inferred)"
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:

@@ -18,9 +18,11 @@ from seqfool.models.huggingface.heads import head_of
 from seqfool.models.huggingface.kinds import LOADERS, Kind, PipelineSettings, kind_of, refuse
 from seqfool.models.huggingface.languages import language_tokens
 from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
+from seqfool.models.huggingface.prompted import as_prompted
 from seqfool.models.huggingface.reader import Reader
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.huggingface.tagger import Tagger
+from seqfool.models.huggingface.zero_shot import as_zero_shot
 from seqfool.models.load_options import LoadRequest
 
 __all__ = ["adapt", "from_pretrained"]
@@ -115,4 +117,5 @@ def _adapter(
 
 
 def _as_asked(model: Transformer, options: LoadRequest) -> Model:
+    model.uses = (as_zero_shot, as_prompted)
     return head_of(model, options) if isinstance(model, SequenceClassifier) else model

@@ -1,11 +1,12 @@
 """The adapter of Hugging Face causal language models, whose answer is a whole word."""
 
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -62,6 +63,13 @@ class CausalModel(Transformer, LanguageModel):
         self.window -= MAX_WORD_TOKENS
         self._fingerprinted_window -= MAX_WORD_TOKENS
         self.longest_answer = min(self.longest_answer, self.window // 2)
+
+    def __copy__(self) -> Self:
+        """The decoder must go by the tolerance that is measured on the copy."""
+        own = object.__new__(type(self))
+        vars(own).update(vars(self), decoder=copy.copy(self.decoder))
+        own.decoder.model = own
+        return own
 
     def _probe_answer(self, text: str) -> Answer:
         return self.continuation("and the")

@@ -30,7 +30,8 @@ def head_of(model: SequenceClassifier, options: LoadRequest) -> Model:
         refuse(model.name, f"a model that gives {len(model.labels)} numbers and not one")
     if model.has_one_output and asked is None:
         logits = probed(lambda text: float(model.class_logits([Input.of(text)])[0, 1]))
-        model.doubt = doubt_about(model.name, logits, "give --returns number")
+        remedy = "give --returns number. For a re-ranker, give --corpus or a candidates column"
+        model.doubt = doubt_about(model.name, logits, remedy)
     return model
 
 

@@ -13,7 +13,7 @@ from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Span
 from seqfool.core.tokens import Tokens
-from seqfool.models.choices import CHOICES, ChoiceModel
+from seqfool.models.choices import CHOICES, ChoiceModel, entailment_among
 from seqfool.models.derived import Derived
 from seqfool.models.heads import ONE_STEP, MultiLabelHead
 from seqfool.models.huggingface.base import ANCHOR
@@ -36,7 +36,7 @@ def as_zero_shot(model: Model, request: LoadRequest) -> Model | None:
     has_column = CHOICES in request.columns and "pair" not in request.columns
     has_hypothesis = CHOICE in (request.template or "")
     is_asked = request.choices is not None or has_column or has_hypothesis
-    if piped is None and not (is_asked and _entailment_of(network) is not None):
+    if piped is None and not (is_asked and entailment_among(network.labels) is not None):
         return None
     piped = piped or {}
     choices = request.choices or [str(each) for each in piped.get("candidate_labels", ())]
@@ -67,11 +67,6 @@ def _pipeline_settings(network: SequenceClassifier) -> dict[str, Any] | None:
     return pipeline.parameters if pipeline and is_zero_shot else None
 
 
-def _entailment_of(network: SequenceClassifier) -> int | None:
-    found = (n for n, label in enumerate(network.labels) if label.lower().startswith("entail"))
-    return next(found, None)
-
-
 class _Entailing(Derived[SequenceClassifier]):
     """It gives the network's logits [choice, NLI label] for each input."""
 
@@ -83,7 +78,7 @@ class _Entailing(Derived[SequenceClassifier]):
                 f"It must have {CHOICE} and no other name in braces."
             )
         self.hypothesis, self.labels, self.takes_pairs = hypothesis, choices, False
-        entailment = _entailment_of(network)
+        entailment = entailment_among(network.labels)
         self.entailment = -1 if entailment is None else entailment  # As the pipeline does.
 
     def input_of(self, example: Example, prefix: str = "") -> Input:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -11,8 +12,12 @@ from seqfool.core.capabilities import Gradients
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Span
 from seqfool.core.tokens import Tokens
+from seqfool.models.borrowed_tokens import BorrowedTokens
 from seqfool.models.ranking.batches import CheckedBatches
 from seqfool.models.ranking.embedder import Embedder, Role
+
+if TYPE_CHECKING:  # It needs the hf extra.
+    from seqfool.models.ranking.encoders import EncoderNetwork
 
 
 class EmbeddingUse(CheckedBatches):
@@ -63,23 +68,15 @@ class EmbeddingUse(CheckedBatches):
         )
 
 
-class _EmbeddingGradients(Gradients):
+class _EmbeddingGradients(BorrowedTokens):
+    network: "EncoderNetwork"
+
     def __init__(self, use: EmbeddingUse) -> None:
         assert use.embedder.network
         self.use, self.embedder, self.network = use, use.embedder, use.embedder.network
 
     def tokenise(self, strings: Input) -> Tokens:
         return self.network.tokens_of(strings, self.embedder.prompt_for(self.use.role))
-
-    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return self.network.pieces(fragments)
-
-    def vectors(self, ids: Sequence[int]) -> Tensor:
-        return self.network.vectors(ids)
-
-    @property
-    def average_vector(self) -> Tensor:
-        return self.network.average_vector
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         embedded, start = [], 0
