@@ -18,12 +18,14 @@ from seqfool.models.huggingface.heads import head_of
 from seqfool.models.huggingface.kinds import LOADERS, Kind, PipelineSettings, kind_of, refuse
 from seqfool.models.huggingface.languages import language_tokens
 from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
+from seqfool.models.huggingface.piped import Piped, read_pipeline
 from seqfool.models.huggingface.prompted import as_prompted
 from seqfool.models.huggingface.reader import Reader
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.huggingface.tagger import Tagger
 from seqfool.models.huggingface.zero_shot import as_zero_shot
 from seqfool.models.load_options import LoadRequest
+from seqfool.tasks.next_word import NextWord
 
 __all__ = ["adapt", "from_pretrained"]
 
@@ -69,7 +71,8 @@ def _kind_by_files(name: str, revision: str | None) -> Kind:
 
 def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
     """Wrap a model, pipeline or PEFT model that the user has already loaded."""
-    pipeline = peft_model = None
+    given = module
+    pipeline = peft_model = piped = None
     if isinstance(module, transformers.Pipeline):
         pipeline = PipelineSettings.of(module)
         module, tokenizer = module.model, tokenizer or module.tokenizer
@@ -89,31 +92,63 @@ def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
         from seqfool.models.ranking.sentence_models import from_encoder
 
         return from_encoder(name, module.base_model, own, options)
-    model = _adapter(name, kind, module, own, options)
+    if pipeline and kind in ("causal", "seq2seq"):
+        options = _with_the_languages_of(pipeline, own, options)
+        piped = _generation_of(name, given, module, own, options)
+    model = _adapter(name, kind, module, own, options, piped)
     model.peft_model, model.pipeline = peft_model, pipeline
     return _as_asked(model, options)
 
 
+def _with_the_languages_of(
+    pipeline: PipelineSettings, tokenizer: Any, options: LoadRequest
+) -> LoadRequest:
+    if not language_tokens(tokenizer):
+        return options
+    return replace(
+        options,
+        source_language=options.source_language or pipeline.parameters.get("src_lang"),
+        target_language=options.target_language or pipeline.parameters.get("tgt_lang"),
+    )
+
+
+def _generation_of(
+    name: str, pipeline: Any, module: Any, tokenizer: Any, options: LoadRequest
+) -> Piped:
+    languages = {}
+    if any(kind.__name__ == "TranslationPipeline" for kind in type(pipeline).__mro__):
+        languages = {"src_lang": options.source_language, "tgt_lang": options.target_language}
+    return read_pipeline(name, pipeline, module, tokenizer, **languages)
+
+
 def _adapter(
-    name: str, kind: Kind, module: Any, tokenizer: Any, options: LoadRequest
+    name: str,
+    kind: Kind,
+    module: Any,
+    tokenizer: Any,
+    options: LoadRequest,
+    piped: Piped | None = None,
 ) -> Transformer:
     if module.main_input_name != "input_ids":
         refuse(name, "a model of sound or images")
     if kind == "classifier":
         options.allow_only(name, "returns")
         return SequenceClassifier(name, module, tokenizer)
+    piped = piped or Piped.saved_in(module.config)
     if kind == "seq2seq":
         languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
         options.allow_only(name, *languages)
         return Seq2SeqModel(
-            name, module, tokenizer, options.source_language, options.target_language
+            name, module, tokenizer, options.source_language, options.target_language, piped
         )
     options.allow_only(name)
     if kind == "tagger":
         return Tagger(name, module, tokenizer)
     if kind == "reader":
         return Reader(name, module, tokenizer)
-    return CausalModel(name, module, tokenizer)
+    if options.task_name == NextWord.name:
+        piped = replace(piped, is_customised=False)  # Or later jobs would read a whole reply.
+    return CausalModel(name, module, tokenizer, piped)
 
 
 def _as_asked(model: Transformer, options: LoadRequest) -> Model:

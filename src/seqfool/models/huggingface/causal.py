@@ -19,9 +19,10 @@ from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.core.tokens import Tokens
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Decoder, Ids
+from seqfool.models.huggingface.generator import GeneratingTransformer
 from seqfool.models.huggingface.limits import crosses_rope_switch
+from seqfool.models.huggingface.piped import Piped
 from seqfool.models.huggingface.running_text import read_along, read_rows
 from seqfool.models.likelihoods import cross_entropies, perplexity_of
 from seqfool.models.shortcuts import margin_error
@@ -52,11 +53,14 @@ class _Draft:
     finished: bool = False
 
 
-class CausalModel(Transformer, LanguageModel):
+class CausalModel(GeneratingTransformer, LanguageModel):
     task = NextWord()
 
-    def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
-        super().__init__(name, module, tokenizer)
+    def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
+        super().__init__(name, module, tokenizer, piped)
+        if self.piped != Piped():
+            prefix = Piped(self.piped.prefix).stated()
+            self.reading = f"the likeliest next word{prefix} (--task seq2seq tests a whole reply)"
         self.decoder = Decoder(self)
         self.special_outputs = frozenset(tokenizer.all_special_tokens)
         self.positions = self.window

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessorList, StoppingCriteriaList
+from transformers import StoppingCriteriaList
 
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.cached_start import CachedStart
+from seqfool.models.huggingface.generation import generate
 from seqfool.models.huggingface.limits import crosses_rope_switch, most_packed_tokens
 from seqfool.models.huggingface.prefix_tree import PrefixTree
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
@@ -81,7 +82,6 @@ class Decoder:
         logits: Tensor = output.logits[0, -steps:].to(torch.float32, copy=True)
         return logits
 
-    @torch.no_grad()
     def generate(self, row: Ids, most_tokens: int, choose: Callable[[Tensor], int | None]) -> None:
         """Decode with transformers' own `generate`, and so with its cache.
 
@@ -101,17 +101,14 @@ class Decoder:
         def stop(_written: Tensor, _scores: Tensor) -> Tensor:
             return torch.tensor([chosen[-1] is None], device=self.device)
 
-        with self.model.running(), self.module.register_forward_hook(read):
-            self.module.generate(
-                input_ids=ids,
-                attention_mask=torch.ones_like(ids),
-                do_sample=False,
+        with self.module.register_forward_hook(read):
+            generate(
+                self.model,
+                ids,
+                len(row) + most_tokens,
+                [impose],
                 num_beams=1,
-                num_return_sequences=1,
-                max_new_tokens=None,
-                max_length=len(row) + most_tokens,
                 pad_token_id=self.model.padding,
-                logits_processor=LogitsProcessorList([impose]),
                 stopping_criteria=StoppingCriteriaList([stop]),
             )
 

@@ -48,8 +48,13 @@ class Forcing(ABC):
     def room(self, written: int) -> int:
         """The most tokens in a prompt, if `written` more are to follow."""
 
+    @abstractmethod
+    def longest_reply(self) -> int:
+        """The most tokens to write that still leave a prompt a fair share of the window."""
+
+    @abstractmethod
     def generation_settings(self) -> dict[str, Any]:
-        return {}
+        """Arguments for `generate`, over the model's own config."""
 
     def agrees_with_decoding(self, pair: Forced) -> bool:
         return True
@@ -99,6 +104,12 @@ class CausalForcing(Forcing):
 
     def room(self, written: int) -> int:
         return self.network.positions - written
+
+    def longest_reply(self) -> int:
+        return self.network.positions // 2
+
+    def generation_settings(self) -> dict[str, Any]:
+        return self.network.piped.decoding
 
     def agrees_with_decoding(self, pair: Forced) -> bool:
         lengths = [len(pair.prompt), len(_row(pair).ids)]
@@ -159,8 +170,8 @@ class Seq2SeqForcing(Forcing):
     def room(self, written: int) -> int:
         return self.network.window if written < self.network.output_window else 0
 
+    def longest_reply(self) -> int:
+        return self.network.output_window - 1
+
     def generation_settings(self) -> dict[str, Any]:
-        return {
-            "decoder_start_token_id": self.network.start,
-            "forced_bos_token_id": self.network.generation.forced_bos_token_id,
-        }
+        return self.network.generation_settings()

@@ -15,7 +15,6 @@ from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
 from seqfool.tasks.seq2seq import Seq2Seq
 
-DEFAULT_NEW_TOKENS = 32
 _OF_ANY_PROMPT = ("template", "chat", "system")
 
 
@@ -30,7 +29,7 @@ def as_prompted(model: Model, request: LoadRequest) -> Model | None:
             template = template.rstrip(" ")  # The space is part of a choice's first token.
         return PromptedChoices(model, template, chat, request.choices or ())
     request.allow_uses(model.name, *_OF_ANY_PROMPT, "answer_pattern", "max_new_tokens")
-    writer = PromptedReply(model, template, chat, request.max_new_tokens or DEFAULT_NEW_TOKENS)
+    writer = PromptedReply(model, template, chat, request.max_new_tokens)
     if request.answer_pattern is None:
         return writer
     return with_answer_pattern(writer, request.answer_pattern)
@@ -40,7 +39,7 @@ def _asks_for_a_prompt(model: Generator, request: LoadRequest) -> bool:
     if request.task_name == NextWord.name:
         return False
     # A translator writes a whole text as it is, and a causal model only one word.
-    if request.answer_pattern is not None and isinstance(model, CausalModel):
+    if isinstance(model, CausalModel) and (_asks_for_a_reply(request) or model.piped.is_customised):
         return True
     given = (request.template, request.system, request.choices, request.max_new_tokens)
     return bool(request.chat) or any(each is not None for each in given)
@@ -49,12 +48,16 @@ def _asks_for_a_prompt(model: Generator, request: LoadRequest) -> bool:
 def _has_choices(request: LoadRequest) -> bool:
     if request.choices is not None or request.task_name == Classification.name:
         return True
-    asks_for_a_reply = (
+    has_a_column = CHOICES in request.columns and request.template is not None
+    return has_a_column and not _asks_for_a_reply(request)
+
+
+def _asks_for_a_reply(request: LoadRequest) -> bool:
+    return (
         request.answer_pattern is not None
         or request.max_new_tokens is not None
         or request.task_name == Seq2Seq.name
     )
-    return CHOICES in request.columns and request.template is not None and not asks_for_a_reply
 
 
 def _chat(model: Generator, request: LoadRequest) -> Chat | None:

@@ -19,6 +19,7 @@ from seqfool.models.huggingface.causal import CausalModel
 from seqfool.models.huggingface.chat import Chat
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.forcing import CausalForcing, Forcing, Seq2SeqForcing
+from seqfool.models.huggingface.piped import refuse_pipeline
 from seqfool.models.huggingface.prompt_tokens import PromptTokeniser
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.huggingface.special_tokens import markers_of, require_plain_text
@@ -44,6 +45,10 @@ class PromptedModel(Derived[Generator]):
         self._frame = chat.before + chat.after if chat else ""
         self.reserved = markers_of(network.tokenizer, self._frame)
         self._before_a_reply = _before_a_reply(template, chat)
+        # A pipeline puts its prefix before a plain text, and not into a chat.
+        self._piped_prefix = "" if chat else network.piped.prefix
+        if chat and (extras := network.piped.chat_extras):
+            refuse_pipeline(self.name, f"gives its chat template {' and '.join(extras)}")
 
     def _use(self, network: Generator) -> None:
         super()._use(network)
@@ -84,6 +89,7 @@ class PromptedModel(Derived[Generator]):
         super().measure_noise()
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
+        prefix = prefix or self._piped_prefix
         strings = super().input_of(example, prefix)
         require_plain_text(self, strings, prefix)
         self._prompts([strings])  # It raises if the prompt cannot be made to fit.

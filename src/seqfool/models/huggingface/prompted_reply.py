@@ -1,11 +1,11 @@
-"""A generator's greedy reply to a prompt."""
+"""A generator's reply to a prompt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessorList
 
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
@@ -16,39 +16,56 @@ from seqfool.models.batching import settle_near_ties
 from seqfool.models.huggingface.chat import Chat
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.forcing import Forced
+from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate
+from seqfool.models.huggingface.piped import with_settings
 from seqfool.models.huggingface.prompted_model import Generator, PromptedModel
-from seqfool.models.huggingface.seq2seq import GREEDY_SETTINGS
 from seqfool.models.likelihoods import cross_entropies
-from seqfool.models.tensors import no_answer, require_numbers, top_margin
+from seqfool.models.tensors import no_answer, require_numbers
 from seqfool.tasks.reply import FreeReply
+
+DEFAULT_NEW_TOKENS = 32
 
 
 class PromptedReply(PromptedModel):
     task = FreeReply()
 
     def __init__(
-        self, network: Generator, template: str, chat: Chat | None, max_new_tokens: int
+        self, network: Generator, template: str, chat: Chat | None, max_new_tokens: int | None
     ) -> None:
         super().__init__(network, template, chat)
-        if self.forcing.room(max_new_tokens) < 1:
+        self.piped = replace(network.piped, prefix=self._piped_prefix)
+        if max_new_tokens:
+            self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
+        self.max_new_tokens = most = max_new_tokens or self._usual_length()
+        if self.forcing.room(most) < 1:
             raise InputError(
-                f"{self.name} has no room for a reply of {max_new_tokens:,} tokens. Lower "
-                "--max-new-tokens."
+                f"{self.name} has no room for a reply of {most:,} tokens. Lower --max-new-tokens."
             )
-        self.max_new_tokens = max_new_tokens
-        self.reading = f"the greedy reply of up to {max_new_tokens} tokens"
-        if chat:
-            self.reading += ", in a chat"
+        kind = "greedy reply" if self.piped.beams == 1 else "beam search's reply"
+        where = ", in a chat" if chat else ""
+        self.reading = f"the {kind} of up to {most} tokens{where}{self.piped.stated()}"
+
+    def _usual_length(self) -> int:
+        """A pipeline's own, as far as that leaves room for a prompt."""
+        piped = self.piped.new_tokens or self.piped.total_tokens
+        return min(piped, self.forcing.longest_reply()) if piped else DEFAULT_NEW_TOKENS
+
+    def _limit(self, prompt: Ids) -> int:
+        """The most tokens in the reply to `prompt`."""
+        if self.piped.total_tokens is None:
+            return self.max_new_tokens
+        left = self.piped.total_tokens - self._length_before_a_reply(prompt)
+        return min(left, self.max_new_tokens)
 
     @property
     def decodes_greedily(self) -> bool:  # type: ignore[override]
         """A penalty on repeats, say, is kept. A forced pass then says nothing of the reply."""
-        settings = set(self.module.generation_config.to_diff_dict())
+        settings = {*self.module.generation_config.to_diff_dict(), *self.piped.decoding}
         return self.network.decodes_greedily and settings <= GREEDY_SETTINGS
 
     @property
     def _stops(self) -> list[int]:
-        stops = self.module.generation_config.eos_token_id
+        stops = self.piped.decoding.get("eos_token_id", self.module.generation_config.eos_token_id)
         if stops is None:
             return []
         return stops if isinstance(stops, list) else [stops]
@@ -57,9 +74,7 @@ class PromptedReply(PromptedModel):
         return self.max_new_tokens
 
     def _answer(self, tokens: Sequence[int]) -> Answer:
-        starts = [list(tokens[:count]) for count in range(1, len(tokens) + 1)]
-        decoded = self.network.tokenizer.batch_decode(starts, skip_special_tokens=True)
-        texts = [text.strip() for text in decoded]
+        texts = [text.strip() for text in self.network.texts_so_far(tokens)]
         return Answer(texts[-1], tuple(tokens), tuple(pairwise([0, *map(len, texts)])))
 
     def answer(self, text: str) -> Answer:
@@ -72,38 +87,26 @@ class PromptedReply(PromptedModel):
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def run(prompts: Sequence[Ids]) -> list[tuple[Reply, float]]:
-            if not self.network.shortcuts.allowed:
+            # No margin shows a near-tie of beams, and a batch pads a row after its stop string.
+            may_share = self.piped.beams == 1 and "stop_strings" not in self.piped.decoding
+            if not (may_share and self.network.shortcuts.allowed):
                 return [self._generate([prompt])[0] for prompt in prompts]
             return self._in_batches(prompts, self._generate, len, group=len)
 
         return settle_near_ties(self._prompts(inputs), run, self.tolerance)
 
-    @torch.no_grad()
     def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
         """For prompts of one length: each reply, and the smallest margin while it was written."""
-        ids, margins = torch.tensor(prompts, device=self.device), []
-
-        def record_margin(_written: Tensor, scores: Tensor) -> Tensor:
-            is_number = scores.amax(dim=1).isfinite()
-            margins.append(top_margin(scores).masked_fill(~is_number, torch.nan))
-            return scores
-
-        with self.network.running():
-            written = self.module.generate(
-                input_ids=ids,
-                attention_mask=torch.ones_like(ids),
-                do_sample=False,
-                num_beams=1,
-                num_return_sequences=1,
-                return_dict_in_generate=False,
-                max_new_tokens=None,
-                max_length=self._length_before_a_reply(prompts[0]) + self.max_new_tokens,
-                pad_token_id=self.network.padding,
-                logits_processor=LogitsProcessorList([record_margin]),
-                **self.forcing.generation_settings(),
-            )
-        replies = written[:, self._length_before_a_reply(prompts[0]) :].tolist()
-        return list(map(self._reply, replies, torch.stack(margins).T))
+        start, margins = self._length_before_a_reply(prompts[0]), Margins(len(prompts))
+        settings = {"num_beams": self.piped.beams, "pad_token_id": self.network.padding}
+        written = generate(
+            self.network,
+            torch.tensor(prompts, device=self.device),
+            start + self._limit(prompts[0]),
+            [margins],
+            **settings | self.forcing.generation_settings(),
+        )
+        return list(map(self._reply, written[:, start:].tolist(), margins.by_row()))
 
     def _length_before_a_reply(self, prompt: Ids) -> int:
         return 1 if self.module.config.is_encoder_decoder else len(prompt)
@@ -135,9 +138,22 @@ class PromptedReply(PromptedModel):
         rows = []
         for pair, own in zip(pairs, logits, strict=True):
             rows.append(Ratings.of(require_numbers(own, self.name), torch.tensor(pair.output)))
-            if not self.forcing.agrees_with_decoding(pair):
+            if not (self.forcing.agrees_with_decoding(pair) and self._ends_in_time(pair)):
                 rows[-1].margins.zero_()  # A near-tie, so that decoding decides.
         return rows
+
+    def _ends_in_time(self, pair: Forced) -> bool:
+        """Under `max_length`, a prompt of another length has its reply cut elsewhere."""
+        if self.piped.total_tokens is None:
+            return True
+        spare = self._limit(pair.prompt) - len(pair.output)
+        return spare == 0 or (spare > 0 and pair.output[-1] in self._stops)
+
+    def fingerprint(self) -> str:
+        piped = self.piped
+        beams = piped.beams if piped.beams > 1 else None
+        settings = (piped.decoding, beams, piped.new_tokens, piped.total_tokens)
+        return with_settings(super().fingerprint(), *settings)
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         return self.forcing.from_vectors(tuple(tokens.ids), vectors, [answer.tokens])[0]

@@ -10,17 +10,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessorList
 
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.tokens import Tokens
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.decoder import Ids
+from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate
+from seqfool.models.huggingface.generator import GeneratingTransformer
 from seqfool.models.huggingface.languages import Languages
 from seqfool.models.huggingface.limits import output_window_of
+from seqfool.models.huggingface.piped import Piped, with_settings
 from seqfool.models.likelihoods import cross_entropies
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import (
@@ -30,22 +31,14 @@ from seqfool.models.tensors import (
     pad,
     replacing,
     require_numbers,
-    top_margin,
 )
 from seqfool.tasks.seq2seq import Seq2Seq
 
-# Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
-GREEDY_SETTINGS = frozenset(
-    "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
-    "use_cache transformers_version _from_model_config do_sample temperature top_k top_p "
-    "output_attentions output_hidden_states output_scores output_logits num_return_sequences "
-    "return_dict_in_generate".split()
-)
 _Pair = tuple[Ids, Ids]
 """A source, and the output that is forced."""
 
 
-class Seq2SeqModel(Transformer):
+class Seq2SeqModel(GeneratingTransformer):
     task = Seq2Seq()
 
     def __init__(
@@ -55,11 +48,15 @@ class Seq2SeqModel(Transformer):
         tokenizer: Any,
         source_language: str | None = None,
         target_language: str | None = None,
+        piped: Piped | None = None,
     ) -> None:
-        super().__init__(name, module, tokenizer)
+        super().__init__(name, module, tokenizer, piped)
         self.languages = Languages(name, tokenizer, source_language, target_language)
         self.generation = config = copy.deepcopy(module.generation_config)
+        vars(config).update(self.piped.decoding)
         self.languages.steer(config)
+        if self.piped != Piped():
+            self.reading = f"the text that it writes{self.piped.stated()}"
         self.output_window = min(self.window, output_window_of(module))
         self.decodes_greedily = set(config.to_diff_dict()) <= GREEDY_SETTINGS
         starts = (config.decoder_start_token_id, config.bos_token_id, self.padding)
@@ -77,13 +74,24 @@ class Seq2SeqModel(Transformer):
         return list(self._sources(inputs))
 
     def _output_limit(self, source: Ids) -> int:
-        """The most tokens to write: over twice the input's, rounded up so rows can be batched."""
+        """The most tokens to write. Without a pipeline, over twice the input's."""
         wanted = 2 * len(source) + 8 + (self.generation.min_length or 0)
-        return min(32 * math.ceil(wanted / 32), self.output_window - 1)
+        rounded = 32 * math.ceil(wanted / 32)  # So that rows can be batched.
+        return min(self._piped_limit or rounded, self.output_window - 1)
+
+    @property
+    def _piped_limit(self) -> int | None:
+        total = self.piped.total_tokens
+        return total - 1 if total else self.piped.new_tokens
+
+    def generation_settings(self) -> dict[str, Any]:
+        return self.piped.decoding | {
+            "decoder_start_token_id": self.start,
+            "forced_bos_token_id": self.generation.forced_bos_token_id,
+        }
 
     def _answer(self, tokens: Sequence[int]) -> Answer:
-        starts = [list(tokens[:count]) for count in range(1, len(tokens) + 1)]
-        texts = self.tokenizer.batch_decode(starts, skip_special_tokens=True)
+        texts = self.texts_so_far(tokens)
         return Answer(texts[-1], tuple(tokens), tuple(pairwise([0, *map(len, texts)])))
 
     def answer(self, text: str) -> Answer:
@@ -109,37 +117,24 @@ class Seq2SeqModel(Transformer):
         if len(sources) > 1 and not self._may_share_a_batch(sources):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
-        margins: list[Tensor] = []
+        margins = Margins(len(sources))
         steps: list[Ratings] = []
 
-        def record_margin(_written: Tensor, scores: Tensor) -> Tensor:
-            best = scores.amax(dim=1)
-            margin = top_margin(scores).masked_fill(best.isnan() | best.isposinf(), torch.nan)
-            # A beam whose every token is banned has no margin, and is no fault.
-            margin = margin.masked_fill(best.isneginf(), torch.inf)
-            margins.append(margin.view(len(sources), -1).amin(dim=1))
+        def rate_step(_written: Tensor, scores: Tensor) -> Tensor:
             if len(sources) == 1 and self.decodes_greedily:
                 steps.append(Ratings.of(scores.float(), scores.argmax(dim=1)))
             return scores
 
-        with torch.no_grad(), self.running():
-            written = self.module.generate(
-                input_ids=ids,
-                attention_mask=length_mask(ids, lengths),
-                # As keywords: in a config, transformers 4 puts the model's own over any default.
-                do_sample=False,
-                num_return_sequences=1,
-                return_dict_in_generate=False,
-                max_new_tokens=None,
-                max_length=self._output_limit(sources[0]) + 1,
-                decoder_start_token_id=self.start,
-                forced_bos_token_id=self.generation.forced_bos_token_id,
-                logits_processor=LogitsProcessorList([record_margin]),
-            )
+        written = generate(
+            self,
+            ids,
+            self._output_limit(sources[0]) + 1,
+            [margins, rate_step],
+            attention_mask=length_mask(ids, lengths),
+            **self.generation_settings(),
+        )
         results = []
-        for tokens, row_margins in zip(
-            written[:, 1:].tolist(), torch.stack(margins).T, strict=True
-        ):
+        for tokens, row_margins in zip(written[:, 1:].tolist(), margins.by_row(), strict=True):
             count = next(
                 (n + 1 for n, token in enumerate(tokens) if token in self.stops), len(tokens)
             )
@@ -210,7 +205,7 @@ class Seq2SeqModel(Transformer):
         return cross_entropies(logits, pad(outputs, IGNORED, self.device)[0])
 
     def fingerprint(self) -> str:
-        own = super().fingerprint()
+        own = with_settings(super().fingerprint(), self.piped.decoding, self._piped_limit)
         if not any(self.languages.given):
             return own
         return hashlib.sha256(repr((own, self.languages.given)).encode()).hexdigest()

@@ -1,0 +1,186 @@
+"""How a pipeline makes its generator write.
+
+Each version of transformers keeps these settings in other places, and merges them in its own way.
+So a copy of the pipeline is called once, and stopped when it calls `generate`.
+"""
+
+import copy
+import hashlib
+import inspect
+import json
+import logging
+from dataclasses import asdict, dataclass, field
+from typing import Any, NoReturn
+
+from seqfool.core.errors import InputError
+from seqfool.models.huggingface.generation import GREEDY_SETTINGS
+from seqfool.models.huggingface.load_errors import quietly
+
+log = logging.getLogger("seqfool")
+
+SAVED_GENERATION = "seqfool_generation"
+"""The entry of config.json in which a hardened model keeps its pipeline's settings."""
+_PROBE = "the test"
+_TOKENS = {"eos_token_id", "decoder_start_token_id"}
+_WITHOUT_EFFECT = (GREEDY_SETTINGS - _TOKENS) | {
+    *"min_p top_h typical_p epsilon_cutoff eta_cutoff".split(),  # They only shape samples.
+    *"cache_implementation cache_config compile_config disable_compile".split(),
+}
+# An assistant makes greedy decoding quicker, and no different.
+_HARMLESS_ARGUMENTS = {
+    *"attention_mask tokenizer assistant_model assistant_tokenizer streamer".split(),
+    *"output_attentions output_hidden_states".split(),
+}
+_OF_A_CHAT = ("tools", "documents", "tokenizer_encode_kwargs")
+
+
+@dataclass(frozen=True)
+class Piped:
+    """By default, that of a generator without a pipeline."""
+
+    prefix: str = ""
+    decoding: dict[str, Any] = field(default_factory=dict)
+    """Arguments of `generate`, such as `num_beams`, that the model's own config does not give."""
+    beams: int = 1
+    new_tokens: int | None = None
+    total_tokens: int | None = None
+    """The limit where the pipeline has `max_length`, which counts a causal model's prompt too."""
+    tidies_spaces: bool | None = None
+    """Its `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
+    samples: bool = False
+    is_customised: bool = False
+    """Whether it was given a prefix, a length or a way of decoding."""
+    chat_extras: list[str] = field(default_factory=list)
+    """The names of what it adds to a chat."""
+
+    @classmethod
+    def saved_in(cls, config: Any) -> "Piped":
+        return cls(**getattr(config, SAVED_GENERATION, {}))
+
+    def save_in(self, config: Any) -> None:
+        if self != Piped():
+            setattr(config, SAVED_GENERATION, asdict(self))
+
+    def stated(self) -> str:
+        """For the end of a model's reading."""
+        settings = {"prefix": self.prefix or None, **self.decoding, "max_length": self.total_tokens}
+        listed = ", ".join(f"{name}={v!r}" for name, v in settings.items() if v is not None)
+        own = f", with the pipeline's {listed}" if listed else ""
+        return own + (", though the pipeline samples" if self.samples else "")
+
+
+def with_settings(fingerprint: str, *settings: object) -> str:
+    """Saved runs hold `fingerprint`, so it stays as it is if nothing is set."""
+    if not any(settings):
+        return fingerprint
+    content = json.dumps([fingerprint, *settings], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any) -> Piped:
+    """`module` is the pipeline's model, without any wrapper."""
+    arguments = _arguments_of_generate(name, pipeline, tokenizer, languages)
+    prefix = pipeline._preprocess_params.get("prefix", getattr(pipeline, "prefix", None)) or ""
+    ids = arguments.pop("input_ids", None)
+    if ids is None or ids.tolist() != [tokenizer(prefix + _PROBE)["input_ids"]]:
+        refuse_pipeline(name, "changes a text or its tokens before the model reads them")
+    given = arguments.pop("generation_config", None)
+    with quietly():
+        config, others = module._prepare_generation_config(given, **arguments)
+        own, _ = module._prepare_generation_config(None)
+    decoding = {
+        setting: value
+        for setting, value in vars(config).items()
+        if not setting.startswith("_")
+        and setting not in _WITHOUT_EFFECT
+        and value != getattr(own, setting, None)
+    }
+    unknown = [each for each, value in others.items() if value is not None]
+    unknown += [setting for setting, value in decoding.items() if not _can_be_saved(value)]
+    if unknown := sorted(set(unknown) - _HARMLESS_ARGUMENTS):
+        refuse_pipeline(name, f"has its own {' and '.join(unknown)}")
+    if config.do_sample:
+        log.warning(
+            "This pipeline of %s samples, so its replies vary. seqfool tests it without sampling: "
+            "what it finds or proves holds for do_sample=False.",
+            name,
+        )
+    new_tokens, total_tokens = _limits(config, arguments, given, module)
+    default = getattr(getattr(pipeline, "_default_generation_config", None), "max_new_tokens", None)
+    has_a_length = new_tokens not in (None, default, own.max_new_tokens) or (
+        total_tokens not in (None, own.max_length)
+    )
+    return Piped(
+        prefix,
+        decoding,
+        config.num_beams or 1,
+        new_tokens,
+        total_tokens,
+        tidies_spaces=_tidies_spaces(pipeline),
+        samples=bool(config.do_sample),
+        is_customised=bool(prefix or decoding or has_a_length),
+        chat_extras=[each for each in _OF_A_CHAT if pipeline._preprocess_params.get(each)],
+    )
+
+
+def refuse_pipeline(name: str, what_it_does: str) -> NoReturn:
+    raise InputError(
+        f"This pipeline of {name} {what_it_does}, which seqfool cannot follow. Give a function "
+        "that calls it and returns the text, or give `pipeline.model` to test the model alone."
+    )
+
+
+def _limits(config: Any, arguments: Any, given: Any, module: Any) -> tuple[int | None, int | None]:
+    """The most new tokens, or else the most in all."""
+    if config.max_new_tokens is not None:
+        return config.max_new_tokens, None
+    configs = (each.to_diff_dict() for each in (given, module.generation_config) if each)
+    if any("max_length" in each for each in (arguments, *configs)):
+        return None, config.max_length
+    return config.max_length, None  # transformers' default counts new tokens alone.
+
+
+def _tidies_spaces(pipeline: Any) -> bool | None:
+    name = "clean_up_tokenization_spaces"
+    declared = inspect.signature(pipeline.postprocess).parameters.get(name)
+    given = pipeline._postprocess_params.get(name, declared and declared.default)
+    return given if isinstance(given, bool) else None
+
+
+def _can_be_saved(value: object) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value)) == value)
+    except TypeError:
+        return False
+
+
+class _CalledError(Exception):
+    pass
+
+
+class _Listener:
+    """It stands in for a pipeline's model."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+    def generate(self, inputs: Any = None, **arguments: Any) -> NoReturn:
+        raise _CalledError({"input_ids": inputs, **arguments})
+
+
+def _arguments_of_generate(
+    name: str, pipeline: Any, tokenizer: Any, languages: dict[str, Any]
+) -> dict[str, Any]:
+    own = copy.copy(pipeline)
+    own.model, own.tokenizer = _Listener(pipeline.model), tokenizer
+    try:
+        with quietly():
+            own(_PROBE, **languages)
+    except _CalledError as called:
+        return dict(called.args[0])
+    except Exception as error:
+        refuse_pipeline(name, f"fails on a plain text ({error})")
+    refuse_pipeline(name, "never calls `generate`")

@@ -1,0 +1,190 @@
+"""A generating pipeline's own settings, against what the pipeline itself writes."""
+
+import copy
+
+import pytest
+import toys
+import transformers
+from task_toys import prompted
+from task_toys.prompted import CHAT, SYSTEM, TEMPLATE, TEXTS
+
+import seqfool
+from seqfool.core.example import Example
+
+TYPOS = ["the film is god", "thefilm is good", "a bad dul story", "is good a"]
+CAUSAL = {
+    "length": {"max_new_tokens": 5},
+    "total length": {"max_length": 9},
+    "prefix": {"max_new_tokens": 5, "prefix": "a bad dull story . "},
+    "prefix and total length": {"max_length": 9, "prefix": "a bad "},
+    "beams": {"max_new_tokens": 6, "num_beams": 3, "length_penalty": 2.0},
+    "penalty": {"max_new_tokens": 6, "repetition_penalty": 30.0},
+    "stop": {"max_new_tokens": 12, "stop_sequence": " the"},
+}
+IS_VERSION_4 = transformers.__version__.startswith("4.")
+if not IS_VERSION_4:
+    CONFIG = transformers.GenerationConfig(
+        max_new_tokens=6, no_repeat_ngram_size=1, do_sample=False
+    )
+    CAUSAL["config"] = {"generation_config": CONFIG}
+
+
+class Rewriting(transformers.Pipeline):
+    """transformers 5 has no pipeline for encoder-decoders, so its users write one like this."""
+
+    def _sanitize_parameters(self, **settings):
+        return {}, settings, {}
+
+    def preprocess(self, text):
+        return self.tokenizer(text, return_tensors="pt", return_token_type_ids=False)
+
+    def _forward(self, inputs, **settings):
+        return self.model.generate(**inputs, **settings)
+
+    def postprocess(self, written):
+        return [{"text": self.tokenizer.decode(written[0], skip_special_tokens=True)}]
+
+
+@pytest.fixture(scope="module")
+def gpt():
+    module, tokenizer = toys.tiny_gpt()
+    return module.eval(), tokenizer
+
+
+def generating(pair, **settings):
+    module, tokenizer = copy.deepcopy(pair)
+    if "generation_config" not in settings:
+        settings = {"do_sample": False, **settings}
+    return transformers.pipeline(
+        "text-generation", module, tokenizer=tokenizer, device="cpu", **settings
+    )
+
+
+def written_by(pipeline, text):
+    new_only = {"return_full_text": False} if pipeline.task == "text-generation" else {}
+    (output,) = pipeline(text, **new_only)[0].values()
+    return output.strip()
+
+
+def assert_read_as_it_writes(pipeline):
+    model, texts = seqfool.load(pipeline), [*TEXTS, *TYPOS]
+    wanted = [written_by(pipeline, text) for text in texts]
+    assert toys.outputs(model, texts) == wanted
+    batch = model.predict([model.input_of(Example(0, text)) for text in texts])
+    assert [each.output for each in batch] == wanted
+    text, options = TEXTS[0], {"method": "exhaustive", "edits": "delete", "any_change": True}
+    for at in (1, 3, 10, 14):
+        (result,) = seqfool.attack(model, text, position=at, **options)
+        edited = written_by(pipeline, text[:at] + text[at + 1 :])
+        assert result.status == ("robust" if edited == wanted[0] else "success")
+
+
+@pytest.mark.parametrize("name", CAUSAL)
+def test_a_causal_pipeline_is_read_as_it_writes(gpt, name):
+    assert_read_as_it_writes(generating(gpt, **CAUSAL[name]))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"max_new_tokens": 2}, {"max_length": 4}, {"num_beams": 3, "min_length": 8}],
+    ids=str,
+)
+def test_a_pipeline_of_ones_own_is_read_as_it_writes(settings):
+    module, tokenizer = copy.deepcopy(prompted.t5())
+    assert_read_as_it_writes(Rewriting(module, tokenizer, device="cpu", **settings))
+
+
+@pytest.mark.parametrize("task", ["text2text-generation", "summarization", "translation_en_to_de"])
+def test_the_encoder_decoder_pipelines_of_transformers_4(task):
+    if not IS_VERSION_4:
+        pytest.skip("Only transformers 4 has these pipelines.")
+    module, tokenizer = copy.deepcopy(prompted.t5())
+    module.config.task_specific_params = {task: {"prefix": "he said ", "min_length": 7}}
+    assert_read_as_it_writes(
+        transformers.pipeline(task, module, tokenizer=tokenizer, device="cpu", max_new_tokens=9)
+    )
+
+
+def test_a_longer_prompt_shortens_a_reply_under_max_length(gpt):
+    """Every step's likeliest token stays the same, so scores alone would call this robust."""
+    pipeline = generating(gpt, max_length=12)
+    model, text = seqfool.load(pipeline), TEXTS[1]
+    clean = written_by(pipeline, text)
+    outputs = {
+        typo: written_by(pipeline, typo) for typo in sorted(toys.one_edit_away(text, "e"))[::3]
+    }
+    cut = [typo for typo, output in outputs.items() if output != clean and clean.startswith(output)]
+    assert cut
+    answer = model.reply(model.input_of(Example(0, text))).answer
+    ratings = model.rate([model.input_of(Example(0, typo)) for typo in cut], [answer] * len(cut))
+    assert (ratings.margins.amin(dim=1) <= 0).all()
+
+
+def test_a_chat_keeps_the_length_and_not_the_prefix():
+    pipeline = generating(prompted.chat_llama(), max_new_tokens=2, prefix="a bad dull story ")
+    turns = [
+        {"role": "system", "content": SYSTEM},
+        {"role": "user", "content": TEMPLATE.format(text=TEXTS[0])},
+    ]
+    assert toys.outputs(pipeline, TEXTS[:1], **CHAT) == [written_by(pipeline, turns)]
+
+
+def test_options_take_the_place_of_a_pipelines_settings(gpt):
+    pipeline = generating(gpt, max_length=20, prefix="a bad ")
+    wanted = written_by(generating(gpt, max_new_tokens=2, prefix="he said "), TEXTS[0])
+    assert toys.outputs(pipeline, TEXTS[:1], max_new_tokens=2, prefix="he said ") == [wanted]
+
+
+def test_the_next_word_is_read_without_settings_or_when_asked(gpt):
+    plain = seqfool.load(gpt)
+    asked = seqfool.load(generating(gpt, max_new_tokens=5, num_beams=2), task="next_word")
+    for model in (seqfool.load(generating(gpt)), asked):
+        assert toys.outputs(model, TEXTS) == toys.outputs(plain, TEXTS)
+        assert model.identity() == plain.identity()
+    whole = written_by(generating(gpt, max_new_tokens=32), TEXTS[0])
+    assert toys.outputs(generating(gpt), TEXTS[:1], task="seq2seq") == [whole]
+
+
+def test_other_settings_make_another_model(gpt):
+    identities = {seqfool.load(generating(gpt, **each)).identity() for each in CAUSAL.values()}
+    assert len(identities) == len(CAUSAL)
+
+
+@pytest.mark.parametrize("name", ["prefix", "beams", "penalty", "stop"])
+def test_these_settings_do_change_what_is_written(gpt, name):
+    length = CAUSAL[name]["max_new_tokens"]
+    own, plain = generating(gpt, **CAUSAL[name]), generating(gpt, max_new_tokens=length)
+    assert any(written_by(own, text) != written_by(plain, text) for text in TEXTS + TYPOS)
+
+
+def test_sampling_is_left_out_and_said_to_be(gpt, caplog):
+    model = seqfool.load(generating(gpt, max_new_tokens=5, do_sample=True, temperature=9.0))
+    assert "holds for do_sample=False" in caplog.text
+    assert model.reading.endswith("though the pipeline samples")
+    greedy = generating(gpt, max_new_tokens=5)
+    assert toys.outputs(model, TEXTS) == [written_by(greedy, text) for text in TEXTS]
+
+
+def test_what_cannot_be_followed_is_refused(gpt):
+    class Shouting(Rewriting):
+        def preprocess(self, text):
+            return super().preprocess(f"{text} !")
+
+    with pytest.raises(seqfool.InputError, match="changes a text"):
+        seqfool.load(Shouting(*prompted.t5(), device="cpu"))
+    with pytest.raises(seqfool.InputError, match="has its own prefix_allowed_tokens_fn"):
+        seqfool.load(generating(gpt, prefix_allowed_tokens_fn=lambda _row, _ids: [5]))
+    with_tools = generating(prompted.chat_llama(), tokenizer_encode_kwargs={"verbose": False})
+    with pytest.raises(seqfool.InputError, match="gives its chat template"):
+        seqfool.load(with_tools, **CHAT)
+
+
+def test_a_hardened_copy_keeps_the_settings(gpt, tmp_path):
+    settings = {"max_new_tokens": 4, "num_beams": 2, "prefix": "a bad "}
+    rows = [{"text": text, "reference": "the film"} for text in TEXTS]
+    pipeline = generating(gpt, **settings)
+    seqfool.harden(pipeline, rows, out=tmp_path, steps=1, audit_rows=0)
+    module = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    hardened = generating((module, gpt[1]), **settings)
+    assert toys.outputs(tmp_path, TEXTS) == [written_by(hardened, text) for text in TEXTS]
+    assert not hasattr(pipeline.model.config, "seqfool_generation")
