@@ -487,6 +487,21 @@ def test_a_translator_is_told_its_languages(kind, source, target, token, setting
     assert seqfool.load(pair).answer("the mat").tokens == reference
 
 
+@pytest.mark.parametrize(
+    ("kind", "source", "target"), [("M2M100", "de", "fr"), ("MBart", "de_DE", "fr_XX")]
+)
+def test_a_translation_pipeline_brings_its_languages(kind, source, target, tmp_path):
+    if not transformers.__version__.startswith("4."):
+        pytest.skip("Only transformers 4 has this pipeline.")
+    module, tokenizer = multilingual(kind, tmp_path)
+    pipeline = transformers.pipeline(
+        "translation", module, tokenizer=tokenizer, src_lang=source, tgt_lang=target, max_length=9
+    )
+    answer = seqfool.load(pipeline).reply(Input.of("a cat")).answer
+    (own,) = pipeline("a cat", return_tensors=True)
+    assert list(answer.tokens) == own["translation_token_ids"][1:].tolist()
+
+
 WITHOUT_SENTENCEPIECE = """
 import sys
 sys.modules["sentencepiece"] = None
