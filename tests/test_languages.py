@@ -282,7 +282,7 @@ def doubt(texts, code="en"):
         ("La comida es muy buena", "en", "--language es"),
         ("очень хороший фильм", "en", "--language ru"),
         (NOODLES, "en", "--language zh"),
-        ("Il film era molto bello", "en", "For Italian, give --language a word list"),
+        ("Il film era molto bello", "en", "For Italian, give --language a TOML file"),
         ("今日は天気がいい", "en", "a language of your own"),
         ("The house is very nice", "de", "--language en"),
         ("The house is very nice", "zh", "--language en"),
@@ -433,3 +433,17 @@ def test_an_unknown_language_and_a_missing_extra_are_named(monkeypatch):
     monkeypatch.setattr(packaged, "find_spec", lambda name: None)
     with pytest.raises(seqfool.InputError, match="languages extra"):
         seqfool.attack(ANY_MODEL, "Haus", language="de")
+
+
+def test_a_corrector_is_evaluated_on_the_typos_of_the_language(monkeypatch, caplog):
+    model, text = seqfool.load("spell-lstm"), "очень хороший фильм"
+    seen, replies = [], model.replies
+    monkeypatch.setattr(model, "replies", lambda inputs: seen.extend(inputs) or replies(inputs))
+    seqfool.evaluate(model, [text], typos=1, language="ru")
+    assert re.fullmatch("[а-яё ]+", seen[-1].text)
+    assert set(seen[-1].text.split()).isdisjoint(text.split())
+    seqfool.evaluate(model, [{"text": "очнь", "reference": "очень"}], language="ru")
+    assert seen[-1].text == "очнь"
+    assert "plainly not" not in caplog.text
+    seqfool.evaluate(model, [text], typos=1)
+    assert "give --language ru" in caplog.text

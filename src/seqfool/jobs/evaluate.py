@@ -2,18 +2,25 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from random import Random
 from typing import cast
 
 from seqfool.core.capabilities import LanguageModel
+from seqfool.core.edits import apply_edits
 from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
+from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
 from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
+from seqfool.data.languages import language_from
 from seqfool.data.spool import Spool
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.slips.drawing import natural_typos
 from seqfool.metrics.labels import label_order_warning_of
 from seqfool.options.commands import EvaluateOptions
 from seqfool.reporting.progress import Meter
@@ -21,6 +28,7 @@ from seqfool.runs.languages import warn_if_foreign
 from seqfool.runs.loading import say_reading
 from seqfool.runs.rows import Work, guarded, run_rows
 from seqfool.runs.store import DICTS, Store
+from seqfool.tasks.correction import DEFAULT_TYPOS
 
 log = logging.getLogger("seqfool")
 
@@ -28,9 +36,9 @@ ROWS_A_CALL = 256
 
 
 def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Evaluation:
-    rows = model.task.rows_to_evaluate(examples, options["typos"], options["seed"])
+    rows = _rows(model, examples, options)
     say_reading(model)
-    if options["defence"]:
+    if options["defence"] or model.task.copies_its_input:
         warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.
     has_labels = any(row.label is not None for row in examples)
@@ -57,6 +65,27 @@ def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Ev
     else:
         scores = model.task.evaluate(usable)
     return scores | Evaluation(rows=examples.rows - len(problems), errors=len(problems))
+
+
+def _rows(model: Model, examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
+    language, typos, seed = language_from(options["language"]), options["typos"], options["seed"]
+    if language is ENGLISH or not model.task.copies_its_input:
+        return model.task.rows_to_evaluate(examples, typos, seed)
+    return _misspelt(examples, typos, Random(seed), language)
+
+
+def _misspelt(
+    examples: Spool, typos: float | None, random: Random, language: Language
+) -> Iterator[Example]:
+    """Rows for a corrector, with the language's own slips. The task's typos are English."""
+    rate = DEFAULT_TYPOS if typos is None else typos
+    for row in examples:
+        if row.reference is not None and typos is None:
+            yield row
+        else:
+            clean = row.reference or row.text
+            typed = apply_edits(clean, natural_typos(clean, rate, random, language))
+            yield replace(row, text=typed, reference=clean)
 
 
 def _record(row: Example, error: str | None = None) -> Answered:

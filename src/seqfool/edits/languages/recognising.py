@@ -83,7 +83,7 @@ def _doubt(texts: Sequence[str], language: Language) -> str | None:
     if code in BUILT_IN:
         remedy = f"For {BUILT_IN[code].name}, give --language {code}."
     elif code:
-        remedy = f"For {_BY_STOP_WORDS[code]}, give --language a word list of your own."
+        remedy = f"For {_BY_STOP_WORDS[code]}, give --language a TOML file that names a word list."
     return f"{what} plainly not {language.name}, whose letters and words are being used. {remedy}"
 
 
