@@ -37,7 +37,7 @@ ATTACKS: dict[str, dict[str, Any]] = {
         "alphabet": "pruthi",
         "protect_pattern": [*OUTSIDE_WORDS, r"(?<!\S)\S{1,3}(?!\S)"],
     },
-    "low, as PWWS": {"effort": "low", "max_queries": 30},
+    "low, as PWWS": {"effort": "low"},
 }
 
 

@@ -1,7 +1,7 @@
 """Predicting the gain of untried moves from the scores so far, with a Gaussian process.
 
-Two moves are alike if they are in one word, and more so if they leave the same first or last
-token. Scores carry over, at a discount, to the same moves on top of other edits.
+Two moves are alike if they are in one word, and two typos more so if they leave the same first or
+last token. Scores carry over, at a discount, to the same moves on top of other edits.
 """
 
 from collections.abc import Hashable, Sequence
@@ -13,15 +13,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-TRAIT_VARIANCES = np.array([0.52, 0.04, 0.04, 0.035, 0.03, 0.04])
-"""The covariance that two moves get from each trait that they share.
-
-In order: the word; the word and the first new token; the word and the last new token; the position;
-the last new token in any word; and the whole change. `options.best_options` makes the traits.
-"""
-FEATURE_WEIGHT_VARIANCE = 0.01
-OFFSET_VARIANCE = 0.18
-CARRY_OVER = 0.6
 NOISE = 0.02
 REMEMBERED = 300
 
@@ -44,17 +35,44 @@ class Moves:
         )
 
 
-def covariance(a: Moves, b: Moves) -> Floats:
-    """The prior covariance of the moves' gains: [move of a, move of b]."""
-    same_base = a.base[:, None] == b.base
-    alike = (a.traits[:, None] == b.traits) @ TRAIT_VARIANCES
-    alike += FEATURE_WEIGHT_VARIANCE * a.features @ b.features.T
-    result: Floats = alike * np.where(same_base, 1, CARRY_OVER) + OFFSET_VARIANCE * (1 + same_base)
-    return result
+@dataclass(frozen=True)
+class Kernel:
+    """How alike the gains of two moves are expected to be."""
+
+    trait_variances: Floats
+    """The covariance that two moves get from each trait that they share.
+
+    In order: the word; the word and the first new token; the word and the last new token; the
+    position; the last new token in any word; and the whole change. `options.best_options` makes
+    the traits.
+    """
+    feature_weight_variance: float
+    offset_variance: float
+    carry_over: float
+
+    def covariance(self, a: Moves, b: Moves) -> Floats:
+        """The prior covariance of the moves' gains: [move of a, move of b]."""
+        same_base = a.base[:, None] == b.base
+        alike = (a.traits[:, None] == b.traits) @ self.trait_variances
+        alike += self.feature_weight_variance * a.features @ b.features.T
+        alike *= np.where(same_base, 1, self.carry_over)
+        result: Floats = alike + self.offset_variance * (1 + same_base)
+        return result
+
+    def variance(self, moves: Moves) -> Floats:
+        shared = self.trait_variances.sum() + 2 * self.offset_variance + NOISE
+        of_features = self.feature_weight_variance * np.square(moves.features).sum(axis=1)
+        result: Floats = shared + of_features
+        return result
+
+
+OF_TYPOS = Kernel(np.array([0.52, 0.04, 0.04, 0.035, 0.03, 0.04]), 0.01, 0.18, 0.6)
+OF_SYNONYMS = Kernel(np.array([0.2, 0, 0, 0, 0, 0.36]), 0.036, 0.08, 0.7)
 
 
 class Belief:
-    def __init__(self) -> None:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
         self._numbers: dict[Hashable, int] = {}
         self._seen: Moves | None = None
         self._residuals = np.zeros(0)
@@ -75,16 +93,14 @@ class Belief:
         Each pick lowers the uncertainty of moves like it, as if it had been scored, so that a
         round tries varied moves.
         """
-        options = moves[untried]
+        options, covariance = moves[untried], self._kernel.covariance
         mean, explained = options.prior.copy(), np.zeros((0, len(untried)))
         if self._seen:
             known = covariance(self._seen, self._seen) + NOISE * np.eye(len(self._residuals))
             whiten = np.linalg.inv(np.linalg.cholesky(known))
             explained = whiten @ covariance(self._seen, options)
             mean += explained.T @ (whiten @ self._residuals)
-        variance = TRAIT_VARIANCES.sum() + 2 * OFFSET_VARIANCE + NOISE
-        variance += FEATURE_WEIGHT_VARIANCE * np.square(options.features).sum(axis=1)
-        variance -= np.square(explained).sum(axis=0)
+        variance = self._kernel.variance(options) - np.square(explained).sum(axis=0)
         before_the_round = np.sqrt(variance)
         picks = []
         for _ in range(min(count, len(untried))):

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from seqfool.core.edit_kind import Candidate
+from seqfool.edits.space import EditSpace
 from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.methods.guided.belief import Floats
 from seqfool.search.methods.guided.efforts import Effort
@@ -44,19 +45,8 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[
     gradient_result: GradientResult = yield request._replace(
         fade=FADE_OF_ALL if effort.gradients == 1 else 0.0
     )
-    is_text = torch.tensor([place is not None for place in gradient_result.tokens.places])[:, None]
-    gradient = gradient_result.gradients[0] * is_text
-    spans = [
-        (region, _token_span(region, base, gradient_result)) for region in regions_of(space, base)
-    ]
-    spans.sort(key=lambda pair: -float(gradient[pair[1]].norm()))
-    with_deltas = (
-        (region, span, EmbeddingDeltas(region.slots, base, gradient_result))
-        for region, span in spans
-    )
-    chosen = list(
-        islice((word for word in with_deltas if word[2].has_legal(space, base)), effort.words)
-    )
+    gradient = of_the_text(gradient_result)
+    chosen = sensitive_words(space, base, gradient_result, effort.words)
     if not chosen:
         return []
 
@@ -67,8 +57,7 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[
         fade = torch.full((len(gradient), 1), FADE_OF_OTHERS)
         for _, span, _ in chosen[:FADED_WORDS]:
             fade[span] = FADE_OF_SENSITIVE
-        faded_result = yield request._replace(offset=fade * towards_centre)
-        faded_gradient = faded_result.gradients[0] * is_text
+        faded_gradient = of_the_text((yield request._replace(offset=fade * towards_centre)))
 
     features_by_word = np.array(
         [
@@ -90,8 +79,35 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[
     return options
 
 
-def _token_span(region: Region, base: Candidate, gradient_result: GradientResult) -> slice:
+def of_the_text(gradient_result: GradientResult) -> Tensor:
+    """The gradient [token, width], made zero at the tokens that were added around the text."""
+    is_text = torch.tensor([place is not None for place in gradient_result.tokens.places])
+    return gradient_result.gradients[0] * is_text[:, None]
+
+
+def sensitive_words(
+    space: EditSpace, base: Candidate, gradient_result: GradientResult, count: int
+) -> list[tuple[Region, slice, EmbeddingDeltas]]:
+    """The words of largest gradient that have a legal move, each with its tokens and its moves."""
+    gradient = of_the_text(gradient_result)
+    spans = [
+        (region, _token_span(region, base, gradient_result, space.rules.unit))
+        for region in regions_of(space, base)
+    ]
+    spans.sort(key=lambda pair: -float(gradient[pair[1]].norm()))
+    with_deltas = (
+        (region, span, EmbeddingDeltas(region.slots, base, gradient_result))
+        for region, span in spans
+    )
+    return list(islice((word for word in with_deltas if word[2].has_legal(space, base)), count))
+
+
+def _token_span(
+    region: Region, base: Candidate, gradient_result: GradientResult, unit: str
+) -> slice:
     start, end = span_seen(base, region.slots[0])[0], span_seen(base, region.slots[-1])[0]
+    if unit == "word":
+        end = max(span_seen(base, slot)[1] for slot in region.slots)
     first, last = gradient_result.tokens.covering(region.field, start, max(end, start + 1))
     return slice(min(first, len(gradient_result.tokens.ids) - 1), max(last, first + 1))
 
@@ -108,11 +124,14 @@ def _move_features(
         deltas.covered(faded_gradient.norm(dim=1)),
         deltas.squared_lengths.sqrt(),
     ]
-    features = torch.stack(estimates, dim=1).double().numpy()
+    return standardised(torch.stack(estimates, dim=1).double().numpy())
+
+
+def standardised(features: Floats) -> Floats:
     # The floor keeps rounding errors in a constant estimate from passing for differences.
     spread = features.std(axis=0) + 1e-4 * np.abs(features).max(axis=0) + 1e-30
-    standardised: Floats = (features - features.mean(axis=0)) / spread
-    return standardised
+    result: Floats = (features - features.mean(axis=0)) / spread
+    return result
 
 
 def _guesses(
@@ -123,6 +142,9 @@ def _guesses(
     priors -= swap_cost * np.array([slot.kind == "swap" for slot in deltas.slots])
     features = np.hstack([np.tile(word_features, (len(move_features), 1)), move_features])
     for move in np.argsort(-priors, kind="stable").tolist():
-        old, new = deltas.change(move)
-        whole = (*old, None, *new)
-        yield Guess(deltas.edit(move), new[0], new[-1], whole, features[move], priors[move])
+        yield guess_of(deltas, move, features[move], priors[move])
+
+
+def guess_of(deltas: EmbeddingDeltas, move: int, features: Floats, prior: float) -> Guess:
+    old, new = deltas.change(move)
+    return Guess(deltas.edit(move), new[0], new[-1], (*old, None, *new), features, prior)

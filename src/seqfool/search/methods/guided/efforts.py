@@ -32,6 +32,13 @@ class Effort(NamedTuple):
     """Whether the last edit is sought in more words. Few queries are better spent on the best."""
     share_of_a_sweep: float | None = None
     """The most that the last edit may cost, as a share of what trying every edit would."""
+    reuses_the_gradient: bool = False
+    """For synonyms: whether one gradient serves every edit, while it has moves left."""
+    patience: int | None = None
+    """The descent ends if it would take more than this many edits as good as the latest."""
+
+    def gives_up(self, gain: float, needed: float) -> bool:
+        return self.patience is not None and self.patience * gain < needed
 
     def for_the_last_edit(self, single_edits: int) -> "Effort":
         """No edit can follow this one, so even poor prospects are worth a try.
@@ -96,3 +103,11 @@ EFFORTS = {
         sweeps=True,
     ),
 }
+
+SYNONYM_EFFORTS = {
+    name: effort._replace(words=24, moves_a_word=128, beam=max(effort.beam, 2))
+    for name, effort in EFFORTS.items()
+}
+SYNONYM_EFFORTS["low"] = SYNONYM_EFFORTS["low"]._replace(
+    max_queries=24, min_chance=0.15, reuses_the_gradient=True, patience=30
+)
