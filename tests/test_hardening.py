@@ -11,6 +11,7 @@ import transformers
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.defences.aimed_hardening import AimedHardeningJob
 from seqfool.defences.hardening import HardeningJob
 
 ROWS = ["the film is good", "a bad dull story", "the cat sat on the mat", "he said the theme"]
@@ -28,7 +29,7 @@ def reloaded(name, folder):
     )
 
 
-@pytest.mark.parametrize("method", ["attack", "typos", "fgsm"])
+@pytest.mark.parametrize("method", ["aimed", "attack", "typos", "fgsm"])
 @pytest.mark.parametrize("name", toys.DIFFERENTIABLE)
 def test_every_model_is_trained_saved_and_itself_left_alone(name, method, tmp_path):
     model = toys.model(name)
@@ -78,11 +79,13 @@ def test_own_weights_load_in_torch_and_by_name(tmp_path, cli):
     assert "package.module:factory@" in cli("predict", tmp_path, "good").err
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    model, options = toys.model("bert"), QUICK | {"steps": 4}
-    seqfool.harden(model, LABELLED, out=tmp_path / "whole", **options)
-    monkeypatch.setattr(HardeningJob, "validations", 4)
-    loss, steps = HardeningJob.loss, []
+@pytest.mark.parametrize(("method", "job"), [(None, AimedHardeningJob), ("attack", HardeningJob)])
+def test_an_interrupted_run_resumes_to_the_same_weights(method, job, tmp_path, monkeypatch):
+    """No method is named on resuming, as `attack` was once every model's default."""
+    model, options = toys.model("bert"), QUICK | {"steps": 4, "learning_rate": 1e-3}
+    seqfool.harden(model, LABELLED, out=tmp_path / "whole", method=method, **options)
+    monkeypatch.setattr(job, "validations", 4)
+    loss, steps = job.loss, []
 
     def stopping(job, step):
         steps.append(step)
@@ -90,10 +93,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return loss(job, step)
 
-    monkeypatch.setattr(HardeningJob, "loss", stopping)
+    monkeypatch.setattr(job, "loss", stopping)
     with pytest.raises(KeyboardInterrupt):
-        seqfool.harden(model, LABELLED, out=tmp_path / "parts", **options)
-    seqfool.harden(model, LABELLED, out=tmp_path / "parts", **options)
+        seqfool.harden(model, LABELLED, out=tmp_path / "parts", method=method, **options)
+    record = seqfool.harden(model, LABELLED, out=tmp_path / "parts", **options)
+    assert record["method"] == (method or "aimed")
     assert steps == [0, 1, 2, 2, 3]
     whole, parts = (seqfool.load(tmp_path / name).fingerprint() for name in ("whole", "parts"))
     assert whole == parts
@@ -122,7 +126,8 @@ def test_training_on_found_edits_beats_its_control(tmp_path):
         ]
         return -model.rate(*zip(*near, strict=True)).log_probs.min()
 
-    assert loss_of_the_worst_deletion("attack") < loss_of_the_worst_deletion("none")
+    aimed, attack, control = map(loss_of_the_worst_deletion, ["aimed", "attack", "none"])
+    assert max(aimed, attack) < control
 
 
 def test_fgsm_steps_uphill(tmp_path, monkeypatch):

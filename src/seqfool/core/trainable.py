@@ -20,6 +20,8 @@ class Trainable(Model, Gradients):
     module: nn.Module
     embedding: nn.Module
     learning_rate = 1e-3
+    is_transformer = False
+    """Whether it comes from the transformers library, whose models bear mixed precision."""
     saves_only_weights = False
     """If so, `save` writes no whole model, and the weights go back into the user's own module."""
     line_end = ""

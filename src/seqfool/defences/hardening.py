@@ -103,25 +103,32 @@ class HardeningJob(Job):
             self._epoch = (epoch, random.sample(batches, len(batches)))
         return self._epoch[1][number]
 
+    def _lessons(self, step: int, random: Random) -> tuple[list[Lesson], list[Lesson]]:
+        """Those of the clean rows, and those whose inputs are to be edited."""
+        prefix = self.attack.options["prefix"]
+        pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+    def _pipeline(self) -> Model:
+        """Made afresh for each step, so that it remembers no answers of the earlier weights."""
+        return defend(self.student, self.defence, language=self.attack.rules.language)
+
     def loss(self, step: int) -> Tensor:
-        random, prefix = Random(f"{self.seed}/{step}"), self.attack.options["prefix"]
-        rows = self._rows(step)
-        pairs = [lessons_of(self.teacher, row, prefix, random) for row in rows]
-        clean, to_edit = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        # Made afresh, so that it remembers no answers of the earlier weights.
-        pipeline = defend(self.student, self.defence, language=self.attack.rules.language)
-        loss = self._mean_loss(_through(pipeline, clean, random))
+        random = Random(f"{self.seed}/{step}")
+        clean, to_edit = self._lessons(step, random)
+        pipeline = self._pipeline()
+        loss = self._mean_loss(through(pipeline, clean, random))
         if self.recipe.method == "fgsm":
-            return (loss + self._loss_after_fgsm(_through(pipeline, to_edit, random))) / 2
+            return (loss + self._loss_after_fgsm(through(pipeline, to_edit, random))) / 2
         if self.recipe.method == "none":
             return loss
         inputs = [lesson.input for lesson in to_edit]
         if self.recipe.method == "attack":
-            inputs = self._attacked(pipeline, rows, inputs)
+            inputs = self._attacked(pipeline, self._rows(step), inputs)
         else:
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
         edited = [Lesson(new, old.answer) for new, old in zip(inputs, to_edit, strict=True)]
-        return (loss + self._mean_loss(_through(pipeline, edited, random))) / 2
+        return (loss + self._mean_loss(through(pipeline, edited, random))) / 2
 
     def _mean_loss(self, lessons: Sequence[Lesson]) -> Tensor:
         with learning():
@@ -170,7 +177,7 @@ class HardeningJob(Job):
             return self._mean_loss(lessons)
 
 
-def _through(pipeline: Model, lessons: Sequence[Lesson], random: Random) -> list[Lesson]:
+def through(pipeline: Model, lessons: Sequence[Lesson], random: Random) -> list[Lesson]:
     """The lessons as the bare model meets them behind its defences."""
     inputs = [lesson.input for lesson in lessons]
     for stage in stages_of(pipeline)[0]:

@@ -19,12 +19,13 @@ from seqfool.core.result import FORMAT_VERSION
 from seqfool.core.trainable import Trainable
 from seqfool.data.spool import Inputs, Spool
 from seqfool.data.thesaurus import read_thesaurus
+from seqfool.defences.aimed_hardening import AimedHardeningJob
 from seqfool.defences.hardening import HardeningJob, Recipe
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
 from seqfool.jobs.audit import run_audit
-from seqfool.jobs.training_folder import SAVED_MODEL_FILES, training_claim
+from seqfool.jobs.training_folder import SAVED_MODEL_FILES, stored_method, training_claim
 from seqfool.metrics.audit import Audit, Hardening
 from seqfool.models.loading import load
 from seqfool.options.commands import AuditOptions, HardenOptions
@@ -46,6 +47,7 @@ HARDENING_FILE = "harden.json"
 FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
 HELD_OUT_SHARE = 0.2
 QUERIES_AN_EDIT = 8
+AIMED_QUERIES = 4
 
 
 def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
@@ -57,16 +59,19 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     # The model is trained behind all of its defences, those that it came with too.
     defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
     options["defence"] = defence
-    is_smoothed = any(isinstance(defence_from(each), Deletion) for each in defence)
+    defended = defend(original, defence, language=options["language"])
+    method = options["method"] or _default_method(original, options)
+    if method == "aimed" and not (defended.scores and defended.gradients):
+        log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
+        method = "attack"
     recipe = Recipe(
-        options["method"] or ("none" if is_smoothed else "attack"),
+        method,
         options["steps"],
         options["rows_a_step"],
         options["learning_rate"],
         options["epsilon"],
     )
-    defended = defend(original, defence, language=options["language"])
-    attack = make_plan(_search_options(options), defended)
+    attack = make_plan(_search_options(options, method), defended)
     warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_teachable, original))
     training, audited = _split(rows, options["held_out"], options["audit_rows"], options["seed"])
@@ -75,7 +80,8 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
         tuned(original, options["threads"]),
         claimed(folder, training_claim("hardening", FILES)),
     ):
-        job = HardeningJob(original, training, recipe, attack, defence)
+        kind = AimedHardeningJob if method == "aimed" else HardeningJob
+        job = kind(original, training, recipe, attack, defence)
         with Meter("Hardening", job.steps, options["progress"]) as meter:
             fit(job, folder, lambda state: meter.update(state.step, f"loss {state.loss:.3f}"))
         record = Hardening(
@@ -97,12 +103,24 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     return record
 
 
-def _search_options(options: HardenOptions) -> SearchOptions:
+def _default_method(model: Trainable, options: HardenOptions) -> str:
+    if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
+        return "none"
+    is_classifier = model.task.has_labels and bool(model.labels)
+    is_by_word = options["synonyms"] or (options["unit"] or model.default_unit) == "word"
+    if not is_classifier or not model.is_transformer or is_by_word:
+        return "attack"
+    # Earlier releases began every training with `attack`, and the same command must resume it.
+    return "attack" if stored_method(Path(options["out"])) == "attack" else "aimed"
+
+
+def _search_options(options: HardenOptions, method: str) -> SearchOptions:
     """Of the attack that finds the edits to train on."""
     search = picked(SearchOptions, options)
     search["method"], search["effort"], search["epsilon"] = "guided", "low", None
     search["max_edits"] = max_edits = options["max_edits"] or 1
-    search["max_queries"] = options["max_queries"] or QUERIES_AN_EDIT * max_edits
+    queries = AIMED_QUERIES if method == "aimed" else QUERIES_AN_EDIT * max_edits
+    search["max_queries"] = options["max_queries"] or queries
     search["synonyms"] = read_thesaurus(options["synonyms"])
     return search
 

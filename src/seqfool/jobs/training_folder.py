@@ -26,6 +26,14 @@ def training_claim(kind: str, files: Sequence[str] = ()) -> Claim:
     )
 
 
+def stored_method(folder: Path) -> str | None:
+    """The method of the hardening that `folder` holds, if it holds one."""
+    if not (folder / STATE_FILE).is_file():
+        return None
+    saved = load_checkpoint(folder / STATE_FILE)
+    return saved.config["job"]["model"]["method"] if saved.kind == "hardening-training" else None
+
+
 def _holds_a_checkpoint(folder: Path) -> bool:
     if not (folder / STATE_FILE).exists():
         if (folder / MODEL_FILE).exists():

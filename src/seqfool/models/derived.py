@@ -26,6 +26,7 @@ class Derived(BorrowedTokens, Trainable, Scores, Generic[Net]):
         self.takes_pairs, self.is_small = network.takes_pairs, network.is_small
         self.learning_rate, self.tolerance = network.learning_rate, network.tolerance
         self.saves_only_weights = network.saves_only_weights
+        self.is_transformer = network.is_transformer
 
     def _use(self, network: Net) -> None:
         self.network, self.module, self.embedding = network, network.module, network.embedding

@@ -261,10 +261,10 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     method: Annotated[
         str | None,
         Option(
-            "attack (the default), the cheaper typos or fgsm, or none for a control.",
+            "aimed, attack, typos, fgsm, or none for a control. Default: by the model.",
             TRAINING,
             "M",
-            check=checks.one_of("attack", "typos", "fgsm", "none"),
+            check=checks.one_of("aimed", "attack", "typos", "fgsm", "none"),
         ),
     ]
     steps: Annotated[
@@ -280,7 +280,7 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     learning_rate: Annotated[
         float | None,
         Option(
-            "Default: by the kind of model; 3e-5 for Hugging Face.",
+            "Default: by the kind of model and the method.",
             TRAINING,
             "R",
             check=checks.above(0),
@@ -304,7 +304,7 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     max_queries: Annotated[
         int | None,
         Option(
-            "Strings scored a training row. Default: 8 an edit.",
+            "Strings scored a training row. Default: 8 an edit, or 4 if aimed.",
             TRAINING,
             "N",
             check=checks.count(),

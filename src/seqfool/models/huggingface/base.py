@@ -38,6 +38,7 @@ class Transformer(Network):
     module: Any
     batch_size = 32
     learning_rate = 3e-5
+    is_transformer = True
     peft_model: Any = None
     """The PEFT model around `module`, if the user gave one."""
     pipeline: PipelineSettings | None = None

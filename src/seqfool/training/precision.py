@@ -1,0 +1,26 @@
+"""Computing in bfloat16 where the hardware makes that faster."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Elsewhere it is emulated, which is slower than single precision."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return device.type == "cpu" and has_instructions is not None and bool(has_instructions())
+
+
+@contextmanager
+def mixed_precision(device: torch.device) -> Iterator[None]:
+    """Weights and optimiser stay in single precision, so a checkpoint resumes on any hardware."""
+    with ExitStack() as stack:
+        if has_fast_bfloat16(device):
+            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
+            if device.type == "cpu":  # The backward pass of its fused attention is slow.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        yield
