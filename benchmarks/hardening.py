@@ -5,6 +5,7 @@ The parts keep their models and runs in build/hardening and build/runs, and resu
 
 import json
 import time
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
     "ptb-lstm": {"steps": 200},
 }
-AIMED: dict[str, dict[str, Any]] = {
-    "distilbert": {"steps": 540, "rows_a_step": 24},
-    "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
-}
+AIMED = {"steps": 540, "rows_a_step": 24}
 ROWS = {"distilbert": 80, "bilstm": 150, "ptb-lstm": 500}
 """How many rows are attacked, except for the main figure."""
 UNSEEN: dict[str, dict[str, Any]] = {
@@ -41,6 +39,7 @@ UNSEEN: dict[str, dict[str, Any]] = {
 WORDS_IN_A_ROW = range(8, 100)
 """SST-2's training set is mostly fragments, which one edit can empty of sentiment."""
 WORDS_IN_AN_AIMED_ROW = range(4, 15)
+"""Its loss gives up on such rows, so it can use short ones, which are cheaper."""
 
 
 def base(name: str, data: Path) -> str:
@@ -60,7 +59,7 @@ def hardened(name: str, method: str, data: Path) -> tuple[str, float]:
     folder, cost = WORK / f"{name}-{method}", WORK / f"{name}-{method}.json"
     if not cost.exists():
         model, rows = base(name, data), training_rows(name, method, data)
-        recipe, started = (AIMED if method == "aimed" else RECIPES)[name], time.process_time()
+        recipe, started = AIMED if method == "aimed" else RECIPES[name], time.process_time()
         seqfool.harden(
             model, rows, out=folder, method=method, audit_rows=0, progress=True, **recipe
         )
@@ -68,41 +67,65 @@ def hardened(name: str, method: str, data: Path) -> tuple[str, float]:
     return str(folder), json.loads(cost.read_text())
 
 
-def unbroken(title: str, model: str, rows: list[dict[str, Any]], **options: Any) -> str:
-    """The share of rows that are right, and that the search cannot break with one edit."""
-    run = saved_attack(f"hardening, {title}", model, rows, max_edits=1, **options)
-    return rate(sum(result.status in ("failed", "robust") for result in run), len(rows))
+def attack(title: str, model: str, rows: list[dict[str, Any]], **options: Any) -> seqfool.Run:
+    return saved_attack(f"hardening, {title}", model, rows, max_edits=1, **options)
 
 
-def compare(name: str, methods: list[str | None], data: Path, count: int | None) -> None:
-    """A method of None is the model as it was."""
-    header("Model", "Method", "Minutes", "Clean", "One edit", *UNSEEN)
-    rows = treebank_rows(data, 500) if name == "ptb-lstm" else sst2_rows(data)
-    attacked = rows[: count or ROWS[name]]
-    for method in methods:
-        model, minutes = hardened(name, method, data) if method else (base(name, data), 0)
-        title = f"{name}, {method or 'before'}"
-        unseen = (
-            unbroken(f"{title}, {kind}", model, attacked, effort="low", **space)
-            for kind, space in UNSEEN.items()
-        )
-        clean = f"{seqfool.evaluate(model, rows)['accuracy']:.1%}"
-        row(name, method or "", f"{minutes:.1f}", clean, unbroken(title, model, attacked), *unseen)
+def unbroken(run: seqfool.Run) -> list[bool]:
+    """For each row, whether it is right and the search could not break it."""
+    return [result.status in ("failed", "robust") for result in run]
+
+
+def share(holds: list[bool]) -> str:
+    return rate(sum(holds), len(holds))
+
+
+def accuracy(model: str, rows: list[dict[str, Any]]) -> str:
+    return f"{seqfool.evaluate(model, rows)['accuracy']:.1%}"
 
 
 def main_figure(data: Path, count: int | None) -> None:
     model, minutes = hardened("distilbert", "aimed", data)
     rows = sst2_rows(data)[:count]
-    header("Minutes", "Rows", "Clean, before", "Clean", "One edit")
-    clean = (f"{seqfool.evaluate(each, rows)['accuracy']:.1%}" for each in (DISTILBERT, model))
-    row(f"{minutes:.1f}", len(rows), *clean, unbroken("all rows", model, rows))
+    header("Minutes", "Clean, before", "Clean", "One edit")
+    holds = unbroken(attack("all rows", model, rows))
+    row(f"{minutes:.1f}", accuracy(DISTILBERT, rows), accuracy(model, rows), share(holds))
+    first = rows[: ROWS["distilbert"]]
+    unseen = attack("aimed, look-alike", model, first, effort="low", **UNSEEN["look-alike"])
+    header("Rows", "One edit", "Look-alike")
+    row(len(first), share(holds[: len(first)]), share(unbroken(unseen)))
+
+
+def compare(name: str, methods: list[str], data: Path, count: int | None) -> None:
+    header("Model", "Method", "Minutes", "Clean", "Blind", "Adaptive", *UNSEEN)
+    every_row = treebank_rows(data, 500) if name == "ptb-lstm" else sst2_rows(data)
+    rows, original = every_row[: count or ROWS[name]], base(name, data)
+    found = attack(f"{name}, before", original, rows)
+    replayed = [{"text": each.adversarial or each.text, "label": each.label} for each in found]
+    for method in ["before", *methods]:
+        model, minutes = (original, 0) if method == "before" else hardened(name, method, data)
+        title, loaded = f"{name}, {method}", seqfool.load(model)
+        answers = zip(seqfool.predict(loaded, replayed), rows, strict=True)
+        blind = [is_right(loaded, answer.output, each["label"]) for answer, each in answers]
+        # A careful attacker tries the blind edit as well.
+        adaptive = list(map(and_, blind, unbroken(attack(title, model, rows))))
+        unseen = (
+            unbroken(attack(f"{title}, {kind}", model, rows, effort="low", **space))
+            for kind, space in UNSEEN.items()
+        )
+        shares = map(share, (blind, adaptive, *unseen))
+        row(name, method, f"{minutes:.1f}", accuracy(model, every_row), *shares)
+
+
+def is_right(model: seqfool.Model, output: str, label: Any) -> bool:
+    return output == str(label) or (model.task.has_labels and model.matches(output, str(label)))
 
 
 if __name__ == "__main__":
-    METHODS: dict[str, list[str | None]] = {
-        "distilbert": [None, "none", "attack", "aimed"],
-        "bilstm": [None, "none", "attack", "aimed", "typos", "fgsm"],
-        "ptb-lstm": [None, "none", "attack"],
+    METHODS = {
+        "distilbert": ["none", "attack"],
+        "bilstm": ["none", "attack", "typos", "fgsm"],
+        "ptb-lstm": ["none", "attack"],
     }
     given = arguments(__doc__, ["main", *METHODS])
     WORK.mkdir(parents=True, exist_ok=True)
@@ -111,3 +134,7 @@ if __name__ == "__main__":
             main_figure(given.data, given.rows)
         else:
             compare(part, METHODS[part], given.data, given.rows)
+        if part == "ptb-lstm":
+            for method in METHODS[part]:
+                folder, _ = hardened(part, method, given.data)
+                print(method, seqfool.evaluate(folder, given.data / "ptb/ptb.test.txt"))
