@@ -12,7 +12,6 @@ import seqfool
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LANGUAGES = ("en", "de", "es", "ru", "zh")
 QUESTIONS = 50
-TRACKS = ("random_typos", "typos", "any_edit")
 
 
 def xquad(data: Path, language: str) -> tuple[list[dict[str, Any]], list[str]]:
@@ -50,11 +49,14 @@ def main() -> None:
         rows, accuracy = audit["rows"], audit["accuracy"]
         shares = [
             audit["clean_accuracy"],
-            *(accuracy[track]["1"] for track in TRACKS),
+            accuracy["typos"]["1"],
+            accuracy["any_edit"]["1"],
             accuracy["typos"]["3"],
         ]
-        cells = (rate(round(share * rows), rows) for share in shares)
-        row(language, rows, *cells, f"{audit['seconds'] / rows:.1f}")
+        clean, *attacked = (rate(round(share * rows), rows) for share in shares)
+        # A mean of several draws a row, so it is no whole number of rows.
+        at_random = f"{accuracy['random_typos']['1']:.1%}"
+        row(language, rows, clean, at_random, *attacked, f"{audit['seconds'] / rows:.1f}")
 
 
 if __name__ == "__main__":
