@@ -28,6 +28,8 @@ EMBEDDING_RATE = 6
 
 
 class AimedHardeningJob(HardeningJob):
+    most_steps = 1000
+
     def optimizers(self) -> list[Optimizer]:
         if not self.student.is_transformer:
             return super().optimizers()

@@ -29,7 +29,7 @@ from seqfool.search.attack import attack_examples, strongest_edit
 from seqfool.search.plan import Plan
 from seqfool.training.trainer import Job
 
-FEWEST_STEPS, MOST_STEPS = 30, 300
+FEWEST_STEPS = 30
 FGSM_STEP = 0.2
 """The default epsilon, as a share of the mean size of an embedding's coordinate."""
 
@@ -52,6 +52,8 @@ class Recipe:
 class HardeningJob(Job):
     kind = "hardening"
     validations = 1
+    most_steps = 300
+    """By default."""
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class HardeningJob(Job):
             self.network.requires_grad_(True)
         self.examples, self.seed, self.carried = examples, attack.options["seed"], {}
         self.steps_an_epoch = math.ceil(len(examples) / recipe.rows_a_step)
-        self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), MOST_STEPS)
+        self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), self.most_steps)
         settings = stored_settings(attack.options, defence)
         self.config = {"from": original.identity(), **asdict(recipe), "attack": settings}
         if fingerprint := fingerprint_unless_english(attack.rules.language):

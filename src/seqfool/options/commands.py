@@ -270,7 +270,7 @@ class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
     steps: Annotated[
         int | None,
         Option(
-            "Default: one pass over the rows, within 30 to 300.",
+            "Default: one pass over the rows, within 30 to 300 (1,000 if aimed).",
             TRAINING,
             "N",
             check=checks.count(),
