@@ -98,7 +98,6 @@ CASES: list[Case] = [
         reviews,
         partial(flan_checker, FLAN_SMALL, REVIEW),
         lambda _data: {"template": REVIEW, "choices": SENTIMENTS},
-        most_searched=50,
     ),
     Case(
         "Multiple choice",
@@ -106,7 +105,7 @@ CASES: list[Case] = [
         questions,
         partial(flan_checker, FLAN_BASE, QUESTION),
         lambda _data: {"template": QUESTION},
-        most_rows=20,
+        most_searched=25,
     ),
     Case(
         "Chat",
