@@ -60,6 +60,10 @@ def generating(pair, **settings):
     )
 
 
+def replying(model):
+    return seqfool.load(model, task="seq2seq")
+
+
 def written_by(pipeline, text):
     new_only = {"return_full_text": False} if pipeline.task == "text-generation" else {}
     (output,) = pipeline(text, **new_only)[0].values()
@@ -67,7 +71,7 @@ def written_by(pipeline, text):
 
 
 def assert_read_as_it_writes(pipeline):
-    model, texts = seqfool.load(pipeline), [*TEXTS, *TYPOS]
+    model, texts = replying(pipeline), [*TEXTS, *TYPOS]
     wanted = [written_by(pipeline, text) for text in texts]
     assert toys.outputs(model, texts) == wanted
     batch = model.predict([model.input_of(Example(0, text)) for text in texts])
@@ -108,7 +112,7 @@ def test_the_encoder_decoder_pipelines_of_transformers_4(task):
 def test_a_longer_prompt_shortens_a_reply_under_max_length(gpt):
     """Every step's likeliest token stays the same, so scores alone would call this robust."""
     pipeline = generating(gpt, max_length=12)
-    model, text = seqfool.load(pipeline), TEXTS[1]
+    model, text = replying(pipeline), TEXTS[1]
     clean = written_by(pipeline, text)
     outputs = {
         typo: written_by(pipeline, typo) for typo in sorted(toys.one_edit_away(text, "e"))[::3]
@@ -135,10 +139,11 @@ def test_options_take_the_place_of_a_pipelines_settings(gpt):
     assert toys.outputs(pipeline, TEXTS[:1], max_new_tokens=2, prefix="he said ") == [wanted]
 
 
-def test_the_next_word_is_read_without_settings_or_when_asked(gpt):
+def test_the_next_word_is_read_unless_a_reply_is_asked_for(gpt):
     plain = seqfool.load(gpt)
-    asked = seqfool.load(generating(gpt, max_new_tokens=5, num_beams=2), task="next_word")
-    for model in (seqfool.load(generating(gpt)), asked):
+    with_settings = seqfool.load(generating(gpt, max_new_tokens=5, num_beams=2))
+    assert "--task seq2seq" in with_settings.reading
+    for model in (seqfool.load(generating(gpt)), with_settings):
         assert toys.outputs(model, TEXTS) == toys.outputs(plain, TEXTS)
         assert model.identity() == plain.identity()
     whole = written_by(generating(gpt, max_new_tokens=32), TEXTS[0])
@@ -146,7 +151,7 @@ def test_the_next_word_is_read_without_settings_or_when_asked(gpt):
 
 
 def test_other_settings_make_another_model(gpt):
-    identities = {seqfool.load(generating(gpt, **each)).identity() for each in CAUSAL.values()}
+    identities = {replying(generating(gpt, **each)).identity() for each in CAUSAL.values()}
     assert len(identities) == len(CAUSAL)
 
 
@@ -158,7 +163,7 @@ def test_these_settings_do_change_what_is_written(gpt, name):
 
 
 def test_sampling_is_left_out_and_said_to_be(gpt, caplog):
-    model = seqfool.load(generating(gpt, max_new_tokens=5, do_sample=True, temperature=9.0))
+    model = replying(generating(gpt, max_new_tokens=5, do_sample=True, temperature=9.0))
     assert "holds for do_sample=False" in caplog.text
     assert model.reading.endswith("though the pipeline samples")
     greedy = generating(gpt, max_new_tokens=5)
@@ -183,8 +188,8 @@ def test_a_hardened_copy_keeps_the_settings(gpt, tmp_path):
     settings = {"max_new_tokens": 4, "num_beams": 2, "prefix": "a bad "}
     rows = [{"text": text, "reference": "the film"} for text in TEXTS]
     pipeline = generating(gpt, **settings)
-    seqfool.harden(pipeline, rows, out=tmp_path, steps=1, audit_rows=0)
+    seqfool.harden(pipeline, rows, out=tmp_path, task="seq2seq", steps=1, audit_rows=0)
     module = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
     hardened = generating((module, gpt[1]), **settings)
-    assert toys.outputs(tmp_path, TEXTS) == [written_by(hardened, text) for text in TEXTS]
+    assert toys.outputs(replying(tmp_path), TEXTS) == [written_by(hardened, text) for text in TEXTS]
     assert not hasattr(pipeline.model.config, "seqfool_generation")

@@ -25,7 +25,6 @@ from seqfool.models.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.huggingface.tagger import Tagger
 from seqfool.models.huggingface.zero_shot import as_zero_shot
 from seqfool.models.load_options import LoadRequest
-from seqfool.tasks.next_word import NextWord
 
 __all__ = ["adapt", "from_pretrained"]
 
@@ -146,8 +145,6 @@ def _adapter(
         return Tagger(name, module, tokenizer)
     if kind == "reader":
         return Reader(name, module, tokenizer)
-    if options.task_name == NextWord.name:
-        piped = replace(piped, is_customised=False)  # Or later jobs would read a whole reply.
     return CausalModel(name, module, tokenizer, piped)
 
 

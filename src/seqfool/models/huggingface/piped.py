@@ -48,8 +48,6 @@ class Piped:
     tidies_spaces: bool | None = None
     """Its `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
     samples: bool = False
-    is_customised: bool = False
-    """Whether it was given a prefix, a length or a way of decoding."""
     chat_extras: list[str] = field(default_factory=list)
     """The names of what it adds to a chat."""
 
@@ -106,10 +104,6 @@ def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **langu
             name,
         )
     new_tokens, total_tokens = _limits(config, arguments, given, module)
-    default = getattr(getattr(pipeline, "_default_generation_config", None), "max_new_tokens", None)
-    has_a_length = new_tokens not in (None, default, own.max_new_tokens) or (
-        total_tokens not in (None, own.max_length)
-    )
     return Piped(
         prefix,
         decoding,
@@ -118,7 +112,6 @@ def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **langu
         total_tokens,
         tidies_spaces=_tidies_spaces(pipeline),
         samples=bool(config.do_sample),
-        is_customised=bool(prefix or decoding or has_a_length),
         chat_extras=[each for each in _OF_A_CHAT if pipeline._preprocess_params.get(each)],
     )
 

@@ -39,7 +39,7 @@ def _asks_for_a_prompt(model: Generator, request: LoadRequest) -> bool:
     if request.task_name == NextWord.name:
         return False
     # A translator writes a whole text as it is, and a causal model only one word.
-    if isinstance(model, CausalModel) and (_asks_for_a_reply(request) or model.piped.is_customised):
+    if isinstance(model, CausalModel) and _asks_for_a_reply(request):
         return True
     given = (request.template, request.system, request.choices, request.max_new_tokens)
     return bool(request.chat) or any(each is not None for each in given)
