@@ -21,12 +21,8 @@ TEXT = "the film is good and the cast is fine"
 @pytest.fixture(scope="module")
 def judges(tmp_path_factory):
     """Folders of a masked model, which also serves as an encoder, and of a language model."""
-    classifier, tokenizer = toys.tiny_bert()
-    tokenizer.add_special_tokens({"mask_token": "[MASK]"})
-    classifier.config.vocab_size = len(tokenizer)
     folders = {name: str(tmp_path_factory.mktemp(name)) for name in ("masked", "judge")}
-    for part in (transformers.BertForMaskedLM(classifier.config), tokenizer):
-        part.save_pretrained(folders["masked"])
+    toys.save_masked_model(folders["masked"])
     toys.model("gpt").save(folders["judge"])
     return folders
 

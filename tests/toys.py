@@ -59,6 +59,15 @@ def tiny_bert():
     return transformers.BertForSequenceClassification(config), wrapped
 
 
+def save_masked_model(folder):
+    classifier, tokenizer = tiny_bert()
+    tokenizer.add_special_tokens({"mask_token": "[MASK]"})
+    classifier.config.vocab_size = len(tokenizer)
+    for part in (transformers.BertForMaskedLM(classifier.config), tokenizer):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
 def byte_pair_tokenizer():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

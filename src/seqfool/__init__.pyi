@@ -2,6 +2,7 @@ from .api.attack import attack
 from .api.audit import audit
 from .api.augment import augment
 from .api.certify import certify
+from .api.cleaner import cleaner
 from .api.continuous import continuous
 from .api.demo import demo
 from .api.detect import detect
@@ -47,6 +48,7 @@ __all__ = [
     "audit",
     "augment",
     "certify",
+    "cleaner",
     "continuous",
     "defend",
     "demo",

@@ -1,13 +1,14 @@
 """What a model may offer beyond its answers. Each is optional, and separate from the others."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from seqfool.core.edits import Edit
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer
@@ -93,3 +94,21 @@ class LanguageModel(ABC):
     @abstractmethod
     def continuation(self, text: str) -> Answer:
         """`text` as an answer of any length, for `Scores.rate`."""
+
+
+class Likeness(NamedTuple):
+    """Two typos of a word with the same value are read alike, whatever typos other words hold."""
+
+    alone: Hashable
+    """Where the words on both sides have none."""
+    before_a_typo: Hashable
+    """Where the next word has one."""
+    after_a_typo: Hashable
+
+
+class Mending(ABC):
+    """Telling which typos a defence cannot tell apart. A proof of two tries one of each kind."""
+
+    @abstractmethod
+    def likeness(self, text: str, typo: Edit) -> Likeness | None:
+        """None if the edit may change how words beyond its neighbours are told apart."""

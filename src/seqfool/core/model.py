@@ -6,11 +6,12 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from seqfool.core.capabilities import Gradients, LanguageModel, Scores
+from seqfool.core.capabilities import Gradients, LanguageModel, Mending, Scores
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -83,6 +84,10 @@ class Model(Part, ABC):
         return self if isinstance(self, LanguageModel) else None
 
     @property
+    def mending(self) -> Mending | None:
+        return None
+
+    @property
     def training(self) -> "Trainable | None":
         return None
 
@@ -94,6 +99,10 @@ class Model(Part, ABC):
 
     def measure_noise(self) -> None:
         """Set `tolerance`, where that can be measured. Every job calls it first."""
+
+    def remembering(self) -> AbstractContextManager[None]:
+        """Within it no weight changes, so answers may be reused. `reply` never reuses one."""
+        return nullcontext()
 
     def is_repeatable(self, strings: Input) -> bool:
         """Whether, as far as can be seen, it always answers an input alike. A proof needs that."""

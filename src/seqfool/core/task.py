@@ -123,9 +123,17 @@ class Task(Part):
         """Whether a stored note came from `remarks`, so that a summary repeats it."""
         return False
 
+    def documents(self) -> Sequence[str]:
+        """Clean text that the task holds, from which a defence may learn names."""
+        return ()
+
     def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
         """The reply to what a defence made of `raw`, with any spans pointing into `raw` itself."""
         return reply
+
+    def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int | None:
+        """Where answers lie on a scale, the place of the middle one. It wins a defence's vote."""
+        return None
 
     def is_fair_test(self, prediction: Observation, example: Example) -> bool:
         """Whether an edit that was found on another model says anything on this row."""

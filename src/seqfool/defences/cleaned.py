@@ -1,16 +1,19 @@
 """A model behind a cleaner: a function that undoes edits before the model reads the text."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from random import Random
 
 from seqfool.core.batches import in_batches
-from seqfool.core.capabilities import LanguageModel, Surprisal
+from seqfool.core.capabilities import LanguageModel, Mending, Surprisal
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply, Span
+from seqfool.defences.memo import Memo
 from seqfool.defences.surrogate import raw_offsets
 from seqfool.defences.wrapper import Defence, Wrapper
 from seqfool.reporting.marks import shortened
@@ -21,6 +24,12 @@ ROWS_A_CALL = 256
 
 
 class Cleaner(Defence):
+    mending: Mending | None = None
+    joins_distant_words = False
+    """Whether a typo outside the model's window can change how the words inside are mended."""
+    variant = ""
+    """What else tells it from another of its name, such as its language."""
+
     def __init__(
         self,
         name: str,
@@ -32,7 +41,7 @@ class Cleaner(Defence):
 
     @classmethod
     def of_words(cls, name: str, by_word: Callable[[str], str]) -> "Cleaner":
-        return cls(name, lambda texts: list(map(by_word, texts)), by_word)
+        return cls(name, partial(_each, by_word), by_word)
 
     @classmethod
     def of_function(cls, function: Callable[[str], str]) -> "Cleaner":
@@ -47,22 +56,39 @@ class Cleaner(Defence):
                 )
             return cleaned
 
-        return cls(name_of(function), lambda texts: list(map(checked, texts)))
+        return cls(name_of(function), partial(_each, checked))
+
+    def hint(self, text: str) -> str:
+        """As much of it as is cheap to apply to any fragment of a text."""
+        return self.by_word(text) if self.by_word else text
 
     def wrap(self, model: Model) -> Wrapper:
         return Cleaned(model, self)
 
 
+def _each(clean: Callable[[str], str], texts: Sequence[str]) -> list[str]:
+    return list(map(clean, texts))
+
+
 class Cleaned(Wrapper):
     def __init__(self, inner: Model, cleaner: Cleaner) -> None:
         super().__init__(inner, cleaner, cleaner.name)
-        self._cleaner = cleaner
+        self._cleaner, self.variant, self.memo = cleaner, cleaner.variant, Memo(inner)
         self.is_small = inner.is_small and cleaner.by_word is not None
 
     @property
     def language_model(self) -> LanguageModel | None:
         inner = self.inner.language_model
         return None if inner is None else _CleanedLanguageModel(inner, self._clean)
+
+    @property
+    def mending(self) -> Mending | None:
+        return self._cleaner.mending
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        with self.memo.kept(), self.inner.remembering():
+            yield
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:
         raw = list(dict.fromkeys(text for each in inputs for text in each.values if text))
@@ -75,28 +101,26 @@ class Cleaned(Wrapper):
         return self._clean(inputs)
 
     def hint(self, text: str) -> str:
-        return self._cleaner.by_word(text) if self._cleaner.by_word else text
+        return self._cleaner.hint(text)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         cleaned = self._clean(inputs)
-        return list(map(self.task.in_raw_text, self.inner.replies(cleaned), inputs, cleaned))
+        return list(map(self.task.in_raw_text, self.memo.replies(cleaned), inputs, cleaned))
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
         (cleaned,) = self._clean([strings])
         return self.task.in_raw_text(self.inner.reply(cleaned, in_full), strings, cleaned)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        """Most typos are mended into one string, which is rated once."""
-        pairs = list(zip(self._clean(inputs), answers, strict=True))
-        numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
-        ratings = super().rate([each for each, _ in numbers], [answer for _, answer in numbers])
-        return Ratings(*(tensor[[numbers[pair] for pair in pairs]] for tensor in ratings))
+        return Ratings.join(self.memo.rate(self._clean(inputs), answers))
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         # A costly cleaner is part of the victim, so running it is a query.
         return self.inner.keys(self._clean(inputs)) if self._cleaner.by_word else list(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
+        if self._cleaner.joins_distant_words:
+            return Model.visible(self, strings)
         (cleaned,) = self._clean([strings])
         spans = {}
         for name, (start, end) in self.inner.visible(cleaned).items():

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 
 from seqfool.core.errors import InputError
@@ -11,7 +11,6 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.dictionary import correct_by_dictionary
-from seqfool.defences.wrapper import Wrapper
 from seqfool.edits.alphabets import LATIN_OF
 from seqfool.edits.languages.alphabets import own_twins
 from seqfool.edits.languages.english import ENGLISH
@@ -84,15 +83,6 @@ def cleaner_in(language: Language, cleaner: Cleaner) -> Cleaner:
             "--defence dictionary."
         )
     by_word = partial(_IN_ANY_LANGUAGE[cleaner.name], language=language)
-    return _LanguageCleaner(cleaner.name, by_word, language)
-
-
-class _LanguageCleaner(Cleaner):
-    def __init__(self, name: str, by_word: Callable[[str], str], language: Language) -> None:
-        super().__init__(name, lambda texts: list(map(by_word, texts)), by_word)
-        self.language = language
-
-    def wrap(self, model: Model) -> Wrapper:
-        wrapped = super().wrap(model)
-        wrapped.variant = self.language.fingerprint
-        return wrapped
+    in_the_language = Cleaner.of_words(cleaner.name, by_word)
+    in_the_language.variant = language.fingerprint
+    return in_the_language

@@ -2,12 +2,14 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from random import Random
 from typing import Any
 
-from seqfool.core.capabilities import Gradients, LanguageModel, Scores
+from seqfool.core.capabilities import Gradients, LanguageModel, Mending, Scores
+from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -15,7 +17,10 @@ from seqfool.core.parts import Part
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply, Span
 from seqfool.core.trainable import Trainable
+from seqfool.data.reading import read
 from seqfool.defences.surrogate import SurrogateGradients
+from seqfool.models.load_options import LoadRequest
+from seqfool.models.uses import COLUMNS_OF_A_USE, put_to_use
 
 
 class Defence(Part, ABC):
@@ -43,6 +48,36 @@ class Wrapper(Model, Scores):
         self.is_remote = inner.is_remote
         self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
 
+    def __call__(self, rows: str | Mapping[str, Any] | Iterable[Any]) -> Any:
+        """The answer to one text or row, or a list of the answers to several."""
+        if isinstance(rows, str | Mapping):
+            return self([rows])[0]
+        if not isinstance(rows, Iterable):
+            raise InputError(f"A model takes a text, a row or a list of them, not {rows!r:.60}.")
+        given = list(rows)
+        if all(isinstance(each, str) for each in given):
+            examples = [Example(number, text) for number, text in enumerate(given)]
+        else:
+            examples = list(read(given))
+        model = self.for_columns({name for each in examples for name in each.columns})
+        replies = model.replies([model.input_of(each) for each in examples]) if examples else []
+        return [reply.output if reply.value is None else reply.value for reply in replies]
+
+    def for_columns(self, columns: Collection[str]) -> "Wrapper":
+        """A column of choices or candidates may put the model behind the defence to another use."""
+        if COLUMNS_OF_A_USE.isdisjoint(columns):
+            return self
+        if isinstance(self.inner, Wrapper):
+            inner: Model = self.inner.for_columns(columns)
+        else:
+            inner = put_to_use(self.inner, LoadRequest.of({}, columns))
+        if inner is self.inner:
+            return self
+        wrapped = self.defence.wrap(inner) if self.defence else Wrapper(inner)
+        wrapped.name = self.name
+        wrapped.measure_noise()
+        return wrapped
+
     @property
     def batch_size(self) -> int:
         return self.inner.batch_size
@@ -65,6 +100,10 @@ class Wrapper(Model, Scores):
     @property
     def language_model(self) -> LanguageModel | None:
         return self.inner.language_model
+
+    @property
+    def mending(self) -> Mending | None:
+        return None if self.defence else self.inner.mending
 
     @property
     def training(self) -> Trainable | None:
@@ -99,6 +138,12 @@ class Wrapper(Model, Scores):
 
     def measure_noise(self) -> None:
         self.inner.measure_noise()
+        self.tolerance = self.inner.tolerance
+        if self.inner.scores and not self.inner.scores.decodes_greedily:
+            self.decodes_greedily = False
+
+    def remembering(self) -> AbstractContextManager[None]:
+        return self.inner.remembering()
 
     def is_repeatable(self, strings: Input) -> bool:
         return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])

@@ -7,6 +7,8 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
+
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
@@ -15,6 +17,7 @@ from seqfool.models.tensors import choose_device
 
 if TYPE_CHECKING:
     from seqfool.models.huggingface.encoder import Encoder
+    from seqfool.models.huggingface.gaps import GapModel
     from seqfool.models.huggingface.masked import MaskedModel
 
 DEFAULT_JUDGE = "distilbert/distilgpt2"
@@ -58,6 +61,24 @@ def load_masked(name: str, device: str) -> "MaskedModel":
     from seqfool.models.huggingface.masked import MaskedModel
 
     return MaskedModel(name, choose_device(device))
+
+
+def load_gap_model(name: str, device: str) -> "GapModel":
+    _require_hf("A masked model")
+    return _gap_model(name, choose_device(device))
+
+
+@lru_cache(maxsize=1)
+def _gap_model(name: str, device: torch.device) -> "GapModel":
+    from seqfool.models.huggingface.gaps import GapModel
+
+    try:
+        return GapModel(name, device)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nThe defence context reads sentences with this model. To go by word "
+            "frequencies alone, write context:model=none."
+        ) from error
 
 
 class Fluency(NamedTuple):

@@ -102,7 +102,8 @@ def _require_whole(name: str, value: Any, declared: Declared, file: Path) -> Non
     """A run keeps only the checksum of a word list, and a run never makes seqfool import code."""
     is_checksum = isinstance(value, str) and value.startswith("sha256:")
     is_code = declared.option.may_name_code and any(
-        REFERENCE.match(each) and not each.startswith("deletion:") for each in listed(value)
+        REFERENCE.match(each) and not each.startswith(("deletion:", "context:"))
+        for each in listed(value)
     )
     if is_checksum or is_code:
         what = "a word list" if is_checksum else f"code, {value}"

@@ -313,8 +313,8 @@ class ModelOptions(LoadOptions, DeviceOptions, LanguageOptions, total=False):
     defence: Annotated[
         Defences,
         Option(
-            "Put unicode, dictionary, spell-lstm, deletion or your own before the model. "
-            "Join several with commas.",
+            "Put context, unicode, dictionary, spell-lstm, deletion or your own before the model. "
+            "Join several with commas. context:learn=FILE knows the names in your clean text.",
             MODEL,
             "D",
             repeatable=True,

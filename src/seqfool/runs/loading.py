@@ -11,6 +11,7 @@ from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
+from seqfool.defences.wrapper import Wrapper
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.loading import load_as_requested
 from seqfool.options.declaring import declared_in, picked
@@ -23,6 +24,8 @@ def load_bare(
     model: Any, options: LoadOptions, device: str, columns: Collection[str] = ()
 ) -> Model:
     """`columns` are those of the job's rows."""
+    if isinstance(model, Wrapper):
+        model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
     if loaded.doubt and loaded.task.has_labels:
         log.warning("%s", loaded.doubt)

@@ -24,12 +24,13 @@ from seqfool.core.result import (
 )
 from seqfool.core.screen import NoScreen
 from seqfool.edits.space import EditSpace
-from seqfool.search.driver import UNSTABLE, Driver, require_sweepable
+from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.exhaustive import Exhaustive
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, run_pooled
 from seqfool.search.protocol import Method, Search
 from seqfool.search.referee import Referee, Verdict
+from seqfool.search.sweeps import Sweeps
 
 ROWS_POOLED_ON_A_GPU = 32
 CANDIDATES_JUDGED_AT_ONCE = 16
@@ -79,7 +80,8 @@ def attack_examples(
             raise InputError(result.error)
         return result
 
-    return run_pooled(model, map(guarded, examples), pool)
+    with model.remembering():
+        yield from run_pooled(model, map(guarded, examples), pool)
 
 
 def _given(example: Example, plan: Plan, status: Status) -> Result:
@@ -95,7 +97,8 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
     rules = replace(plan.rules, word_source=None) if plan.options["masked_lm"] else plan.rules
     space = EditSpace(model, model.input_of(example, plan.options["prefix"]), rules)
     if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
-        require_sweepable(space, plan.max_edits, plan.options["max_queries"] or math.inf)
+        budget = plan.options["max_queries"] or math.inf
+        Sweeps(space, model.mending).require(plan.max_edits, budget)
 
 
 def start_search(model: Model, example: Example, plan: Plan) -> Started:

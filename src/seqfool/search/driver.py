@@ -3,19 +3,16 @@
 import math
 from collections import deque
 from collections.abc import Generator, Hashable, Sequence
-from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
-from seqfool.core.errors import InputError, JobError
+from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.edits.space import EditSpace
 from seqfool.search.gradients import take_gradient
 from seqfool.search.pool import Call, Calls, CrashError, ask
 from seqfool.search.protocol import (
-    MAX_SWEEP,
     REFUSED,
     Gradient,
     Method,
@@ -37,16 +34,6 @@ ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
 class _BudgetSpentError(Exception):
     pass
-
-
-def require_sweepable(space: EditSpace, distance: int, budget: float) -> None:
-    size = min(space.size(distance), budget)
-    if size > MAX_SWEEP:
-        raise InputError(
-            f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} "
-            f"strings, and the limit is {MAX_SWEEP:,}. Lower --max-edits, or give --position, "
-            "--neighbours or --max-queries."
-        )
 
 
 class Driver:
@@ -103,9 +90,9 @@ class Driver:
         return (yield from self._try(request.candidates, False, request.decode_above))
 
     def _sweep(self, distance: int) -> Calls[bool]:
-        require_sweepable(self.search.space, distance, self.search.remaining)
+        self.search.sweeps.require(distance, self.search.remaining)
         largest = max(8, min(1024, CHARACTERS_A_ROUND // self._length))
-        waiting, size = self.search.space.at_distance(distance), 16
+        waiting, size = self.search.sweeps.at_distance(distance), 16
         # Small rounds waste few queries on an early success, and large ones run faster.
         while candidates := list(islice(waiting, size := min(2 * size, largest))):
             scores = yield from self._try(candidates, proving=True)

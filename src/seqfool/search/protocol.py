@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,8 +21,7 @@ from seqfool.core.parts import Part
 from seqfool.core.screen import Screen
 from seqfool.core.tokens import Tokens
 from seqfool.edits.space import EditSpace
-
-MAX_SWEEP = 10_000_000
+from seqfool.search.sweeps import Sweeps
 
 Item = TypeVar("Item")
 
@@ -105,6 +105,11 @@ class Search:
     gradients: int = 0
     refusals: int = 0
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def sweeps(self) -> Sweeps:
+        mending = self.screen.clean.model.mending
+        return Sweeps(self.space, None if self.screen.goal_reads_the_text else mending)
 
     @property
     def remaining(self) -> float:

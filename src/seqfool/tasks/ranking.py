@@ -1,6 +1,6 @@
 """Ranking documents for a query: a row's own candidates, or a whole corpus."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -38,6 +38,9 @@ class Ranking(Task):
         if self.corpus is not None and target not in self.corpus.place_of_id:
             raise InputError(_unknown(target, self.corpus))
         return EntersTheTop(self, target)
+
+    def documents(self) -> Sequence[str]:
+        return () if self.corpus is None else self.corpus.texts
 
     def documents_of(self, example: Example) -> Documents:
         return offered(candidates_in(example), self.corpus)

@@ -1,8 +1,10 @@
 """Giving a text a number, such as a rating, or a pair their similarity."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +45,11 @@ class Regression(Task):
 
     def is_same_output(self, one: str, other: str) -> bool:
         return math.isclose(float(one), float(other), rel_tol=1e-4, abs_tol=ROUNDING)
+
+    def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int:
+        in_order = sorted(range(len(replies)), key=lambda number: float(replies[number].output))
+        totals = list(accumulate(weights[number] for number in in_order))
+        return in_order[bisect_left(totals, totals[-1] / 2)]
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         return number_figures(

@@ -5,7 +5,7 @@ than those pieces would be side by side.
 """
 
 from collections.abc import Iterator
-from math import prod
+from math import log, prod
 from typing import NamedTuple
 
 from seqfool.core.language import Language
@@ -33,6 +33,14 @@ def sound_slips(text: str, language: Language) -> list[Mended]:
             taken[slip.start : slip.end] = b"\1" * (slip.end - slip.start)
             kept.append(slip)
     return sorted(kept, key=lambda slip: slip.start)
+
+
+def ways_to_read(typed: str, at: int, language: Language) -> dict[str, float]:
+    """The characters that may stand at one place of a slip, each with its word's log share."""
+    shares, alike = language.frequencies(), language.sound_alikes
+    words = {c: typed[:at] + c + typed[at + 1 :] for c in (alike(typed[at]) if alike else "")}
+    as_typed = prod(shares.get(typed[start:end], UNLISTED) for start, end in letter_runs(typed))
+    return {typed[at]: log(as_typed)} | {c: log(shares[w]) for c, w in words.items() if w in shares}
 
 
 def _candidates(text: str, language: Language) -> Iterator[Mended]:

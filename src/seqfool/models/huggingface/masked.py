@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import transformers
@@ -17,18 +18,21 @@ CHARACTERS_OF_CONTEXT = 150
 _WHOLE_WORD = re.compile(r" (?:[^\W\d_]{2,}|[aAiI])")
 
 
+def masked_module(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
+    """The tokeniser and the model. `remedy` is the option that names another."""
+    tokenizer, kinds = tokenizer_of(name), config_of(name).architectures or []
+    if not tokenizer.mask_token or not any(k.endswith(("MaskedLM", "PreTraining")) for k in kinds):
+        raise InputError(
+            f"{name} is no masked language model. Give {remedy} one such as "
+            "distilbert/distilbert-base-uncased."
+        )
+    return tokenizer, module_of(name, transformers.AutoModelForMaskedLM, device)
+
+
 class MaskedModel:
     def __init__(self, name: str, device: torch.device) -> None:
-        self.tokenizer = tokenizer = tokenizer_of(name)
-        kinds = config_of(name).architectures or []
-        if not tokenizer.mask_token or not any(
-            k.endswith(("MaskedLM", "PreTraining")) for k in kinds
-        ):
-            raise InputError(
-                f"{name} is no masked language model. Give --masked-lm one such as "
-                "distilbert/distilbert-base-uncased."
-            )
-        self.module = module_of(name, transformers.AutoModelForMaskedLM, device)
+        tokenizer, self.module = masked_module(name, device, "--masked-lm")
+        self.tokenizer = tokenizer
         anchor = tokenizer.encode("a", add_special_tokens=False)
         lead = len(tokenizer.decode(anchor))
         count = min(len(tokenizer), self.module.config.vocab_size)

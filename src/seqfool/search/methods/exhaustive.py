@@ -1,6 +1,5 @@
 """The optimum: every string of one edit, then of two, and so on."""
 
-from seqfool.search.driver import require_sweepable
 from seqfool.search.protocol import Method, Requests, Search, Sweep
 
 
@@ -11,7 +10,7 @@ class Exhaustive(Method):
 
     def run(self, search: Search) -> Requests[None]:
         max_edits = search.max_edits
-        require_sweepable(search.space, max_edits, search.remaining)
+        search.sweeps.require(max_edits, search.remaining)
         for distance in range(1, max_edits + 1):
             if (yield Sweep(distance)):
                 return

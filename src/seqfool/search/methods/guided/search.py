@@ -22,7 +22,8 @@ from seqfool.search.methods.guided.by_probe import (
 )
 from seqfool.search.methods.guided.efforts import Effort
 from seqfool.search.methods.guided.options import Option
-from seqfool.search.protocol import MAX_SWEEP, REFUSED, Requests, Score, Search, Sweep, Try
+from seqfool.search.protocol import REFUSED, Requests, Score, Search, Sweep, Try
+from seqfool.search.sweeps import MAX_SWEEP
 
 NEAR_THE_BEST = 0.3
 """A candidate is worth decoding if its objective is within this of the best so far."""

@@ -1,0 +1,163 @@
+"""`--defence context`: its settings, and putting it before a model."""
+
+import hashlib
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.language import Language
+from seqfool.core.model import Model
+from seqfool.data.reading import read
+from seqfool.defences.cleaned import Cleaner
+from seqfool.defences.context.guesses import Rules
+from seqfool.defences.context.lexicon import Lexicon, count_words
+from seqfool.defences.context.mender import BEAM, Mender
+from seqfool.defences.voting import voting
+from seqfool.defences.wrapper import Defence, Wrapper
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.models.auxiliary import HF_REMEDY, has_hf, load_gap_model
+
+log = logging.getLogger("seqfool")
+
+ENGLISH_MODEL = "FacebookAI/roberta-base"
+MULTILINGUAL_MODEL = "google-bert/bert-base-multilingual-cased"
+NO_MODEL = "none"
+VOTES = 6
+METHOD_VERSION = 1
+"""In the fingerprint. Raise it when a change mends some text otherwise, so no proof is reused."""
+
+_SETTING = re.compile(r":(?=[A-Za-z]+=)")
+
+
+@dataclass(frozen=True, eq=False)
+class Context(Defence):
+    language: Language = ENGLISH
+    own_words: Mapping[str, int] = field(default_factory=dict, repr=False)
+    masked_model: str | None = None
+    """By default, one that knows the language."""
+    votes: int = VOTES
+    keeps_unknown: bool = False
+    doubts_real_words: bool = False
+    name = "context"
+
+    @classmethod
+    def parse(cls, written: str, language: Language) -> "Context":
+        """From `context[:SETTING=VALUE]...`."""
+        name, *settings = _SETTING.split(written)
+        defence = cls(language)
+        for setting in settings if name == cls.name else [written.partition(":")[2]]:
+            match setting.split("=", 1):
+                case ["learn", path] if path:
+                    defence = defence.taught(Path(path))
+                case ["model", model] if model:
+                    defence = replace(defence, masked_model=model)
+                case ["votes", votes] if votes in map(str, range(1, BEAM + 1)):
+                    defence = replace(defence, votes=int(votes))
+                case ["unknown", "keep" | "replace" as choice]:
+                    defence = replace(defence, keeps_unknown=choice == "keep")
+                case ["real", "doubt" | "trust" as choice]:
+                    defence = replace(defence, doubts_real_words=choice == "doubt")
+                case _:
+                    raise InputError(
+                        f"Cannot read {setting!r} in the defence context. Its settings are "
+                        f"learn=FILE, model=NAME, votes=1 to {BEAM}, unknown=keep and "
+                        "real=doubt, as in context:learn=notes.txt:votes=1."
+                    )
+        return defence
+
+    def taught(self, rows: Any) -> "Context":
+        """With the words of the user's clean text: anything that `read` takes."""
+        try:
+            counts = count_words(text for row in read(rows) for text in _texts_of(row))
+        except InputError as error:
+            raise InputError(
+                f"Cannot read the text to learn from. {error}\nOptions for reading do not apply "
+                "to it: name a column text, or save it as plain text in UTF-8."
+            ) from error
+        if not counts:
+            raise InputError("The text to learn from has no words. Give some of your clean text.")
+        return replace(self, own_words=counts + Counter(self.own_words))
+
+    def describe(self) -> str:
+        name = self._model_name()
+        settings = [f"by {'word frequencies' if name == NO_MODEL else name}", f"votes={self.votes}"]
+        if self.own_words:
+            settings.append(f"taught {len(self.own_words):,} words")
+        if self.keeps_unknown:
+            settings.append("unknown=keep")
+        if self.doubts_real_words:
+            settings.append("real=doubt")
+        return f"context ({', '.join(settings)})"
+
+    def _model_name(self) -> str:
+        if self.masked_model:
+            return self.masked_model
+        if not has_hf():
+            return NO_MODEL
+        return ENGLISH_MODEL if self.language.code == "en" else MULTILINGUAL_MODEL
+
+    def wrap(self, model: Model) -> Wrapper:
+        cleaner = self.cleaner(str(model.device), model.task.documents())
+        wrapped = voting(model, cleaner, cleaner.mender.ballot_of)
+        wrapped.defence = self
+        return wrapped
+
+    def cleaner(self, device: str, documents: Iterable[str] = ()) -> "_ContextCleaner":
+        name = self._model_name()
+        if name == NO_MODEL and self.doubts_real_words:
+            remedy = "Leave out model=none" if self.masked_model else f"It needs {HF_REMEDY}"
+            raise InputError(f"Only a masked model can tell which real words to doubt. {remedy}.")
+        if name == NO_MODEL and not self.masked_model:
+            _say_once(
+                "The defence context goes by word frequencies alone, and so mends less well. To "
+                f"read the sentence it needs {HF_REMEDY}."
+            )
+        own = count_words(documents) + Counter(self.own_words)
+        lexicon = Lexicon(self.language, own) if own else _plain_lexicon(self.language)
+        masked = None if name == NO_MODEL else load_gap_model(name, device)
+        rules = Rules(lexicon, self.keeps_unknown, masked.has_whole if masked else None)
+        return _ContextCleaner(Mender(rules, masked, self.votes, self.doubts_real_words), own)
+
+
+def _texts_of(row: Example) -> list[str]:
+    """Names may stand in any column."""
+    return [each for each in (row.text, row.pair, *row.columns.values()) if isinstance(each, str)]
+
+
+@cache
+def _say_once(warning: str) -> None:
+    log.warning("%s", warning)
+
+
+@lru_cache(maxsize=2)
+def _plain_lexicon(language: Language) -> Lexicon:
+    return Lexicon(language, {})
+
+
+class _ContextCleaner(Cleaner):
+    joins_distant_words = True
+
+    def __init__(self, mender: Mender, own_words: Mapping[str, int]) -> None:
+        super().__init__(Context.name, mender.likeliest)
+        self.mender = self.mending = mender
+        masked, rules = mender.masked, mender.rules
+        basis = (
+            METHOD_VERSION,
+            rules.lexicon.language.fingerprint,
+            sorted(own_words.items()),
+            masked and masked.fingerprint,
+            mender.votes,
+            rules.keeps_unknown,
+            mender.doubts_real_words,
+        )
+        self.variant = hashlib.sha256(repr(basis).encode()).hexdigest()
+
+    def hint(self, text: str) -> str:
+        return self.mender.by_frequency(text)

@@ -1,0 +1,155 @@
+"""What a typed word may stand for, from its letters alone."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from seqfool.defences.context.lexicon import UNLISTED, Lexicon, folded
+from seqfool.defences.context.plain_words import CLITICS, clitics_near
+
+LONGEST_WORD = 40
+LONGEST_ACRONYM = 6
+LONG_WORD = 4
+PLACEHOLDER = "x"
+"""For a non-word that is near no word. Left as typed, each of its typos would reach the model."""
+PLACEHOLDER_SHARE = 4e-11
+ABBREVIATION_SHARE = 1e-6
+IN_LOWER_CASE = 0.2
+"""The share of a name's uses that lack its capital."""
+OF_A_MISFIT = 2.4
+"""A real word that has been singled out as not fitting is likelier to be a slip than most."""
+CLITIC_SHARE = 1e-3
+TWO_WORDS = 0.003
+"""The chance of a slip at a space, against that of a slip at a letter."""
+
+
+class Guess(NamedTuple):
+    text: str
+    log_share: float
+    """Of running text."""
+    is_as_typed: bool = False
+    before: int = 0
+    """How many characters before the typed word it replaces too."""
+    after: int = 0
+    penalty: float = 0.0
+    """Taken from its score."""
+    is_one_word: bool = True
+    """Whether it is a word in the place of a word, so that the sentence can judge it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    lexicon: Lexicon
+    keeps_unknown: bool = False
+    is_a_token: Callable[[str], bool] | None = None
+    """Whether the masked model has a word whole, as it has many names and much slang."""
+
+
+@lru_cache(maxsize=1 << 16)
+def guesses_for(typed: str, rules: Rules) -> tuple[Guess, ...] | None:
+    """None if there is no reason to doubt the word."""
+    lexicon, word = rules.lexicon, folded(typed)
+    if word.startswith("'"):
+        return _for_a_clitic(word, lexicon)
+    if word == "n'":
+        return (Guess("n't", math.log(CLITIC_SHARE)),)
+    is_an_initial = len(typed) == 1 and typed.isupper()
+    if is_an_initial or lexicon.is_real(typed) or not lexicon.is_in_its_script(word):
+        return None
+    guesses = list(_mended(typed, lexicon)) if len(word) <= LONGEST_WORD else []
+    if lexicon.has(word):  # A name in lower case.
+        guesses.append(Guess(typed, lexicon.log_share(word) + math.log(IN_LOWER_CASE), True))
+    elif len(word) == 1 or _is_an_acronym(typed):
+        guesses.append(Guess(typed, math.log(ABBREVIATION_SHARE), is_as_typed=True))
+    elif (rules.keeps_unknown and typed.istitle()) or (
+        rules.is_a_token and rules.is_a_token(typed)
+    ):
+        guesses.append(Guess(typed, math.log(UNLISTED), is_as_typed=True))
+    if not any(guess.is_one_word or _has_long_words(guess) for guess in guesses):
+        unknown = typed if rules.keeps_unknown else _cased(PLACEHOLDER, typed)
+        guesses.append(Guess(unknown, math.log(PLACEHOLDER_SHARE), is_one_word=False))
+    return tuple(guesses)
+
+
+@lru_cache(maxsize=1 << 14)
+def guesses_for_a_real_word(typed: str, lexicon: Lexicon) -> tuple[Guess, ...]:
+    """The word itself first. Empty if it can stand for nothing else."""
+    word = folded(typed)
+    if word.startswith("'") or len(word) > LONGEST_WORD or not lexicon.has(word):
+        return ()
+    others = tuple(_mended(typed, lexicon))
+    itself = Guess(typed, lexicon.log_share(word), is_as_typed=True, penalty=OF_A_MISFIT)
+    return (itself, *others) if others else ()
+
+
+def _has_long_words(guess: Guess) -> bool:
+    """Many names can be cut into short words by chance, and few into long ones."""
+    return min(map(len, guess.text.split())) >= LONG_WORD
+
+
+def _is_an_acronym(typed: str) -> bool:
+    return len(typed) <= LONGEST_ACRONYM and typed[1:].removesuffix("s").isupper()
+
+
+def _for_a_clitic(word: str, lexicon: Lexicon) -> tuple[Guess, ...] | None:
+    if word in CLITICS or lexicon.is_real(word):
+        return None
+    return tuple(
+        Guess(each, math.log(CLITIC_SHARE), is_one_word=False) for each in clitics_near(word)
+    )
+
+
+def _mended(typed: str, lexicon: Lexicon) -> Iterator[Guess]:
+    word = folded(typed)
+    for each in lexicon.neighbours(word):
+        yield Guess(_cased(lexicon.spelling(each), typed), lexicon.log_share(each))
+    for at in range(1, len(word)):
+        if lexicon.has(word[:at]):
+            for rest in (at, at + 1):  # The space was dropped, or a letter took its place.
+                if lexicon.has(word[rest:]):
+                    yield _two_words((word[:at], word[rest:]), (typed[:at], typed[rest:]), lexicon)
+
+
+@lru_cache(maxsize=1 << 14)
+def respaced(first: str, second: str, lexicon: Lexicon) -> tuple[Guess, ...]:
+    """For two words side by side, if the space between them is a slip or is one place off."""
+    left, right = folded(first), folded(second)
+    guesses = [
+        Guess(
+            _cased(lexicon.spelling(word), first),
+            lexicon.log_share(word) + math.log(TWO_WORDS),
+            is_one_word=False,
+        )
+        for word in lexicon.joined(left, right)
+    ]
+    for words in ((left + right[0], right[1:]), (left[:-1], left[-1] + right)):
+        if all(map(lexicon.lists, words)):
+            guesses.append(_two_words(words, (first, second), lexicon))
+    return tuple(guesses)
+
+
+def may_be_respaced_with_the_next(typed: str, lexicon: Lexicon) -> bool:
+    """False only if `respaced` gives nothing, whatever the second word is."""
+    word = folded(typed)
+    return lexicon.starts_a_word(word) or lexicon.lists(word[:-1])
+
+
+def may_be_respaced_with_the_last(typed: str, lexicon: Lexicon) -> bool:
+    word = folded(typed)
+    return lexicon.ends_a_word(word) or lexicon.lists(word[1:])
+
+
+def _two_words(words: tuple[str, str], typed: tuple[str, str], lexicon: Lexicon) -> Guess:
+    text = " ".join(map(_cased, map(lexicon.spelling, words), typed))
+    log_share = sum(map(lexicon.log_share, words)) + math.log(TWO_WORDS)
+    return Guess(text, log_share, is_one_word=False)
+
+
+def _cased(word: str, typed: str) -> str:
+    """A slip may have moved the first capital by one place, or put a small letter among others."""
+    capitals = sum(map(str.isupper, typed))
+    if capitals > 1 and capitals >= len(typed) - 1:
+        return word.upper()
+    return word[:1].upper() + word[1:] if any(map(str.isupper, typed[:2])) else word

@@ -1,0 +1,190 @@
+"""A model behind a defence that reads a text in several ways, which then vote."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+import torch
+
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import TOP, Answer, Reply
+from seqfool.core.result import Likely
+from seqfool.defences.cleaned import Cleaned, Cleaner
+from seqfool.defences.memo import Memo
+from seqfool.reporting.marks import shortened
+
+LEAST_PROBABILITY = 1e-12
+
+Ballot = Sequence[tuple[Input, float]]
+"""The readings of one input, likeliest first, with weights that add up to 1."""
+
+
+def voting(model: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]) -> Cleaned:
+    """`cleaner` gives the likeliest reading, which is all that a model without scores gets."""
+    if model.scores is None:
+        return Cleaned(model, cleaner)
+    kind = _LabelVote if model.task.has_labels else _AnswerVote
+    return kind(model, cleaner, ballot_of)
+
+
+class _Vote(Cleaned):
+    def __init__(
+        self, inner: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]
+    ) -> None:
+        super().__init__(inner, cleaner)
+        self._ballot_of = ballot_of
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return [tuple(self._ballot_of(strings)) for strings in inputs]
+
+    def remarks(self, strings: Input) -> list[str]:
+        (likeliest, _), *others = self._ballot_of(strings)
+        if not others:
+            return super().remarks(strings)
+        remark = f"After {self.label}, as the likeliest of {len(others) + 1} readings: "
+        return [remark + shortened(likeliest.joined()), *self.inner.remarks(likeliest)]
+
+
+class _LabelVote(_Vote):
+    """The label with the highest weighted mean of log probabilities."""
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        chosen = [self._chosen(*votes) for votes in self._votes(inputs)]
+        return [
+            self.reply(strings) if self._is_near_a_tie(strings, reply) else reply
+            for strings, reply in zip(inputs, chosen, strict=True)
+        ]
+
+    def _is_near_a_tie(self, strings: Input, reply: Reply) -> bool:
+        """The inner model has settled its own near-ties, but a vote can make a new one."""
+        if len(self._ballot_of(strings)) == 1 or len(reply.top or ()) < 2:
+            return False
+        first, second, *_ = (each["probability"] for each in reply.top or ())
+        return second > first * math.exp(-self.tolerance)
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        ballot = self._ballot_of(strings)
+        replies = [self.inner.reply(ballot[0][0], in_full)]
+        if replies[0].top:
+            replies += [self.inner.reply(each, in_full) for each, _ in ballot[1:]]
+        return self._chosen(replies, ballot)
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        rows = []
+        for (replies, ballot), answer in zip(self._votes(inputs), answers, strict=True):
+            # By now a function may have shown how it spells a label that was asked for.
+            wanted = self.answer(answer.text).text
+            logits, unlisted = _pooled(replies, ballot)
+            own = logits.pop(wanted, unlisted)
+            rows.append(torch.tensor([own, *(logits.values() or [unlisted])]))
+        padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-math.inf)
+        return Ratings.of(padded[:, None], torch.tensor(0))
+
+    def _votes(self, inputs: Sequence[Input]) -> list[tuple[list[Reply], Ballot]]:
+        """Where the likeliest reading gets a bare label, the others are not run."""
+        ballots = list(map(self._ballot_of, inputs))
+        firsts = self.memo.replies([ballot[0][0] for ballot in ballots])
+        rests = [b[1:] if first.top else () for b, first in zip(ballots, firsts, strict=True)]
+        others = iter(self.memo.replies([strings for rest in rests for strings, _ in rest]))
+        return [
+            ([first, *(next(others) for _ in rest)], ballot)
+            for first, rest, ballot in zip(firsts, rests, ballots, strict=True)
+        ]
+
+    def _chosen(self, replies: Sequence[Reply], ballot: Ballot) -> Reply:
+        if len(replies) == 1:
+            return replace(replies[0], ratings=None)
+        logits, _ = _pooled(replies, ballot)
+        ranked = sorted(logits, key=lambda label: -logits[label])
+        # Where the labels are too many to list, the others keep their share.
+        listed = max(sum(each["probability"] for each in reply.top or ()) for reply in replies)
+        scale = min(listed, 1) / sum(map(math.exp, logits.values()))
+        top = [Likely(answer=n, probability=scale * math.exp(logits[n])) for n in ranked[:TOP]]
+        return Reply(self.answer(ranked[0]), top)
+
+
+def _pooled(replies: Sequence[Reply], ballot: Ballot) -> tuple[dict[str, float], float]:
+    """The mean log probability of each label that some reply lists, and of any other."""
+    weights = [weight for _, weight in ballot] if len(replies) > 1 else [1.0]
+    known = list(map(_log_probabilities, replies))
+
+    def mean(label: str | None) -> float:
+        pairs = zip(weights, known, strict=True)
+        return sum([weight * each.get(label, each[None]) for weight, each in pairs])
+
+    labels = dict.fromkeys(label for each in known for label in each if label is not None)
+    return {label: mean(label) for label in labels}, mean(None)
+
+
+def _log_probabilities(reply: Reply) -> dict[str | None, float]:
+    """None stands for any label that the reply does not list."""
+    listed = {each["answer"]: each["probability"] for each in reply.top or ()}
+    if listed.get(reply.output, 0) < max(listed.values(), default=1):
+        listed = {reply.output: 1.0}  # A bare label, or a server's reply against its own odds.
+    shares: dict[str | None, float] = {None: min(*listed.values(), 1 - sum(listed.values()))}
+    return {n: math.log(max(p, LEAST_PROBABILITY)) for n, p in (shares | listed).items()}
+
+
+class _AnswerVote(_Vote):
+    """Of the readings' own answers, the one that they rate highest on average."""
+
+    def __init__(
+        self, inner: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]
+    ) -> None:
+        super().__init__(inner, cleaner, ballot_of)
+        self.decodes_greedily = False  # Mean ratings only rank, so every candidate is answered.
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        ballots = list(map(self._ballot_of, inputs))
+        replies = iter(self.memo.replies([each for ballot in ballots for each, _ in ballot]))
+        return [
+            self._chosen(strings, [next(replies) for _ in ballot], ballot, in_batches=True)
+            for strings, ballot in zip(inputs, ballots, strict=True)
+        ]
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        ballot = self._ballot_of(strings)
+        replies = [self.inner.reply(each, in_full) for each, _ in ballot]
+        return self._chosen(strings, replies, ballot, in_batches=False)
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        ballots = list(map(self._ballot_of, inputs))
+        readings = [each for ballot in ballots for each, _ in ballot]
+        repeated = [answer for ballot, answer in zip(ballots, answers, strict=True) for _ in ballot]
+        rated = iter(self.memo.rate(readings, repeated))
+        return Ratings.join([_mean([next(rated) for _ in ballot], ballot) for ballot in ballots])
+
+    def _chosen(
+        self, strings: Input, replies: Sequence[Reply], ballot: Ballot, in_batches: bool
+    ) -> Reply:
+        readings, weights = zip(*ballot, strict=True)
+        raw = [self.task.in_raw_text(r, strings, x) for r, x in zip(replies, readings, strict=True)]
+        outputs = [reply.output for reply in raw]
+        rivals = [outputs.index(output) for output in dict.fromkeys(outputs)]
+        winner = self.task.median_of(raw, weights) if len(rivals) > 1 else 0
+        if winner is None:
+            winner = rivals[self._best([replies[n].answer for n in rivals], ballot, in_batches)]
+        return replace(raw[winner], ratings=None)
+
+    def _best(self, answers: Sequence[Answer], ballot: Ballot, in_batches: bool) -> int:
+        readings = [each for each, _ in ballot]
+        rate = self.memo.rate if in_batches else self._rate_alone
+        support = [
+            float(_mean(rate(readings, [answer] * len(readings)), ballot).log_probs.sum())
+            for answer in answers
+        ]
+        second, first = sorted(support)[-2:]
+        steps = max(len(answer.tokens) for answer in answers)
+        if in_batches and first - second < 2 * steps * self.tolerance:
+            return self._best(answers, ballot, in_batches=False)
+        return support.index(first)
+
+    def _rate_alone(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Ratings]:
+        return [Memo(self.inner).rate([x], [a])[0] for x, a in zip(inputs, answers, strict=True)]
+
+
+def _mean(rows: Sequence[Ratings], ballot: Ballot) -> Ratings:
+    weights = torch.tensor([weight for _, weight in ballot])
+    return Ratings(*(weights.to(tensor) @ tensor for tensor in Ratings.join(rows)))
