@@ -22,8 +22,8 @@ from common import (
     row,
     saved_attack,
     sst2_rows,
-    treebank_rows,
 )
+from hardening import RECIPES, base, training_rows
 
 import seqfool
 from seqfool.core.example import Example
@@ -36,22 +36,7 @@ from seqfool.metrics.detection import roc_figures
 from seqfool.reporting.figures import draw
 
 WORK = Path("build/defences")
-RECIPES: dict[str, dict[str, Any]] = {
-    "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
-    "distilbert": {"steps": 160, "rows_a_step": 8},
-    "ptb-lstm": {"steps": 200},
-}
-ROWS = {"bilstm": 150, "distilbert": 80, "ptb-lstm": 500}
-UNSEEN: dict[str, dict[str, Any]] = {
-    "look-alike": {"unit": "char", "alphabet": "homoglyph"},
-    "near word": {"unit": "word", "neighbours": 10},
-}
-SHORTEST_TRAINING_ROW = 8
-"""In words. SST-2's training set is mostly fragments, which one edit can empty of sentiment."""
-
-
-def base(name: str, data: Path) -> str:
-    return {"distilbert": DISTILBERT, "ptb-lstm": name}.get(name) or bilstm(data)
+ROWS = {"bilstm": 150, "distilbert": 80}
 
 
 def remembered(name: str, measure: Callable[[], Any]) -> Any:
@@ -62,21 +47,11 @@ def remembered(name: str, measure: Callable[[], Any]) -> Any:
     return json.loads(path.read_text())
 
 
-def hardened(name: str, method: str, data: Path, **options: Any) -> tuple[str, float]:
-    """The model's folder, and the minutes of CPU that it took."""
-    folder = WORK / "-".join([name, method, *options])
-
-    def train() -> float:
-        rows: Any = data / "ptb/ptb.train.txt"
-        if name != "ptb-lstm":
-            phrases = seqfool.read(data / "sst2/train.tsv")
-            rows = [each for each in phrases if len(each.text.split()) >= SHORTEST_TRAINING_ROW]
-        model, started = base(name, data), time.process_time()
-        recipe = RECIPES[name] | options | {"method": method, "audit_rows": 0, "progress": True}
-        seqfool.harden(model, rows, out=folder, **recipe)
-        return (time.process_time() - started) / 60
-
-    return str(folder), remembered(folder.name, train)
+def trained_under_deletion(data: Path) -> str:
+    folder = WORK / "bilstm-none-defence"
+    rows, recipe = training_rows("bilstm", "none", data), RECIPES["bilstm"]
+    seqfool.harden(bilstm(data), rows, out=folder, defence="deletion", audit_rows=0, **recipe)
+    return str(folder)
 
 
 def calibration(data: Path) -> Path:
@@ -93,7 +68,7 @@ def accuracy(model: Any, rows: list[dict[str, Any]]) -> int:
 
 def is_correct(model: seqfool.Model, output: str, labelled: dict[str, Any]) -> bool:
     example = Example(0, labelled["text"], label=labelled["label"])
-    prediction = observed(model, 0, model.input_of(example), Reply(Answer(output, ())))
+    prediction = observed(model, example, model.input_of(example), Reply(Answer(output, ())))
     return bool(model.task.is_correct(prediction, example))
 
 
@@ -114,7 +89,7 @@ class Victim:
 
     def __init__(self, name: str, data: Path) -> None:
         self.name, self.data, self.model = name, data, base(name, data)
-        self.all_rows = treebank_rows(data, 500) if name == "ptb-lstm" else sst2_rows(data)
+        self.all_rows = sst2_rows(data)
         self.rows = self.all_rows[: ROWS[name]]
         self.blind_rows = [
             {"text": each.adversarial or each.text, "label": each.label}
@@ -127,7 +102,7 @@ class Victim:
     def share(self, count: int) -> str:
         return f"{count / len(self.rows):.0%}"
 
-    def row(self, title: str, model: Any, defence: str | None = None, cost: str = "") -> None:
+    def row(self, title: str, model: Any, defence: str | None = None) -> None:
         def measure() -> list[str]:
             pipeline = seqfool.defend(model, defence)
             times = [
@@ -144,30 +119,22 @@ class Victim:
             both = (
                 h and r.status in ("failed", "robust") for h, r in zip(holds, adaptive, strict=True)
             )
-            unseen = [
-                self.share(
-                    unbroken(self.attack(f"{title}, {kind}", pipeline, effort="low", **space))
+            look_alike = ""
+            if not defence or "unicode" in defence:
+                run = self.attack(
+                    f"{title}, look-alike", pipeline, effort="low", alphabet="homoglyph"
                 )
-                if not defence or (kind == "look-alike" and "unicode" in defence)
-                else ""
-                for kind, space in UNSEEN.items()
-            ]
+                look_alike = self.share(unbroken(run))
             return [
                 f"{accuracy(pipeline, self.all_rows) / len(self.all_rows):.1%}",
                 self.share(accuracy(pipeline, self.rows)),
                 self.share(sum(holds)),
                 rate(sum(both), len(self.rows)),
-                *unseen,
-                ", ".join(filter(None, [cost, times and f"{times[0] / times[1]:.1f} times a row"])),
+                look_alike,
+                f"{times[0] / times[1]:.1f} times" if times else "",
             ]
 
         row(self.name, title, *remembered(f"row {self.name}, {title}", measure))
-
-    def trained(self, *methods: str) -> None:
-        self.row("none", self.model)
-        for method in methods:
-            folder, minutes = hardened(self.name, method, self.data)
-            self.row(f"harden {method}", folder, cost=f"{minutes:.0f} min")
 
     def behind_the_detector(self) -> None:
         """A flagged row is turned away: a loss if it is clean, and a catch if it is attacked."""
@@ -196,7 +163,6 @@ class Victim:
                 *figures,
                 rate(sum(both), len(self.rows)),
                 "",
-                "",
                 f"{seconds:.2f} s a row",
             ]
 
@@ -205,34 +171,32 @@ class Victim:
 
 def table_header() -> None:
     header(
-        "Model", "Defence", "Clean", "Clean, attacked rows", "Blind", "Adaptive", *UNSEEN, "Cost"
+        "Model",
+        "Defence",
+        "Clean",
+        "Clean, attacked rows",
+        "Blind",
+        "Adaptive",
+        "Look-alike",
+        "Cost",
     )
 
 
 def of_bilstm(data: Path) -> None:
     table_header()
     victim = Victim("bilstm", data)
-    victim.trained("none", "typos", "fgsm", "attack")
+    victim.row("none", victim.model)
     for defence in ("unicode", "dictionary", "spell-lstm", "deletion"):
         victim.row(defence, victim.model, defence)
-    folder, minutes = hardened("bilstm", "none", data, defence="deletion")
-    victim.row("deletion, trained under it", folder, "deletion", f"{minutes:.0f} min")
+    victim.row("deletion, trained under it", trained_under_deletion(data), "deletion")
     victim.behind_the_detector()
 
 
 def of_distilbert(data: Path) -> None:
     table_header()
     victim = Victim("distilbert", data)
-    victim.trained("none", "attack")
+    victim.row("none", victim.model)
     victim.row("unicode,dictionary", victim.model, "unicode,dictionary")
-
-
-def of_the_treebank(data: Path) -> None:
-    table_header()
-    Victim("ptb-lstm", data).trained("none", "attack")
-    for method in ("none", "attack"):
-        folder, _ = hardened("ptb-lstm", method, data)
-        print(method, seqfool.evaluate(folder, data / "ptb/ptb.test.txt"))
 
 
 def detection(data: Path) -> None:
@@ -272,7 +236,7 @@ def detection(data: Path) -> None:
 
 def certificates(data: Path) -> None:
     rows, plain = sst2_rows(data)[: ROWS["bilstm"]], bilstm(data)
-    trained, _ = hardened("bilstm", "none", data, defence="deletion")
+    trained = trained_under_deletion(data)
     header("Certificate", "Seconds a row", "Radius 0", "1", "2", "3")
     curves = []
     for name, model, options in (
@@ -299,7 +263,6 @@ if __name__ == "__main__":
     PARTS = {
         "bilstm": of_bilstm,
         "distilbert": of_distilbert,
-        "ptb-lstm": of_the_treebank,
         "detection": detection,
         "certificates": certificates,
     }

@@ -102,7 +102,7 @@ def test_a_stored_proof_is_not_reused_for_other_words_or_settings(tmp_path):
     for _ in range(2):
         (proof,) = seqfool.certify(toys.count_good, ["a film"], out=tmp_path / "run", **options)
         assert proof["certified"]
-        assert "context (by word frequencies, votes=6, taught 1 words)" in proof["covers"]
+        assert "context (by word frequencies, votes=6, own words: 1)" in proof["covers"]
     notes.write_text("numpy\n")
     with pytest.raises(seqfool.InputError, match="model"):
         seqfool.certify(toys.count_good, ["a film"], out=tmp_path / "run", **options)

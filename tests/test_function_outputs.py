@@ -292,7 +292,8 @@ def test_a_logit_that_never_crosses_zero_is_warned_of(shift, warns, caplog):
     model = seqfool.from_function(lambda text: len(text.strip()) + shift)
     assert model.reading.startswith("one logit: above 0 is class 1 (inferred")
     seqfool.predict(model, TEXT)
-    assert ('returns="number"' in caplog.text) == warns
+    warnings = [each.getMessage() for each in caplog.records if each.levelname == "WARNING"]
+    assert any('returns="number"' in each for each in warnings) == warns
 
 
 def test_an_infinite_logit_is_an_answer():

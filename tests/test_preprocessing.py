@@ -113,7 +113,7 @@ def test_a_folder_is_not_resumed_with_another_defence(tmp_path):
 @pytest.mark.parametrize(
     ("model", "defence", "message"),
     [
-        ("ptb-lstm", "magic", "Choose from: unicode"),
+        ("ptb-lstm", "magic", "Choose from: context, unicode"),
         ("ptb-lstm", "deletion", "for classifiers"),
         ("toys:count_good", "deletion:word:often", "Cannot read the defence"),
         ("toys:count_good", "deletion:word:0.5:9:9", "Cannot read the defence"),

@@ -89,7 +89,7 @@ class Context(Defence):
         name = self._model_name()
         settings = [f"by {'word frequencies' if name == NO_MODEL else name}", f"votes={self.votes}"]
         if self.own_words:
-            settings.append(f"taught {len(self.own_words):,} words")
+            settings.append(f"own words: {len(self.own_words):,}")
         if self.keeps_unknown:
             settings.append("unknown=keep")
         if self.doubts_real_words:
