@@ -1,8 +1,9 @@
 """Data, options and tables for the benchmarks. docs/performance.md says where to get the data."""
 
 import argparse
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -81,6 +82,14 @@ def saved_attack(name: str, model: Any, rows: Sequence[Any], **options: Any) -> 
     if errors := [each.error for each in run if each.error]:
         raise RuntimeError(errors[0])
     return run
+
+
+def remembered(folder: Path, name: str, measure: Callable[[], Any]) -> Any:
+    """Measured once and kept as JSON, so that a benchmark resumes."""
+    path = folder / f"{name}.json"
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
 
 
 def distilbert_run(data: Path) -> Path:

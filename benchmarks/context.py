@@ -3,10 +3,9 @@
 The parts keep their runs in build/context, and resume.
 """
 
-import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 import transformers
-from common import DISTILBERT, arguments, header, rate, row, saved_attack, sst2_rows
+from common import DISTILBERT, arguments, header, rate, remembered, row, saved_attack, sst2_rows
 from hardening import hardened
 from task_cases import prompted, ranking, spans
 
@@ -25,13 +24,6 @@ from seqfool.metrics.spelling import correction_rates
 
 WORK = Path("build/context")
 Row = dict[str, Any]
-
-
-def saved(name: str, measure: Callable[[], Any]) -> Any:
-    path = WORK / f"{name}.json"
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
 
 
 @contextmanager
@@ -61,7 +53,10 @@ def proofs(name: str, model: Any, rows: Sequence[Row], **options: Any) -> list[d
         return {**proof, "passes": passes["rows"], "seconds": time.process_time() - started}
 
     (WORK / name).mkdir(exist_ok=True)
-    return [saved(f"{name}/{n}", lambda each=each: prove(each)) for n, each in enumerate(rows)]
+    return [
+        remembered(WORK, f"{name}/{n}", lambda each=each: prove(each))
+        for n, each in enumerate(rows)
+    ]
 
 
 def share(found: Sequence[dict[str, Any]], key: str) -> str:

@@ -19,6 +19,7 @@ from common import (
     distilbert_run,
     header,
     rate,
+    remembered,
     row,
     saved_attack,
     sst2_rows,
@@ -37,14 +38,6 @@ from seqfool.reporting.figures import draw
 
 WORK = Path("build/defences")
 ROWS = {"bilstm": 150, "distilbert": 80}
-
-
-def remembered(name: str, measure: Callable[[], Any]) -> Any:
-    path = WORK / f"{name}.json"
-    if not path.exists():
-        content = json.dumps(measure())
-        path.write_text(content)
-    return json.loads(path.read_text())
 
 
 def trained_under_deletion(data: Path) -> str:
@@ -134,7 +127,7 @@ class Victim:
                 f"{times[0] / times[1]:.1f} times" if times else "",
             ]
 
-        row(self.name, title, *remembered(f"row {self.name}, {title}", measure))
+        row(self.name, title, *remembered(WORK, f"row {self.name}, {title}", measure))
 
     def behind_the_detector(self) -> None:
         """A flagged row is turned away: a loss if it is clean, and a catch if it is attacked."""
@@ -166,7 +159,7 @@ class Victim:
                 f"{seconds:.2f} s a row",
             ]
 
-        row(self.name, "detect", *remembered(f"row {self.name}, detect", measure))
+        row(self.name, "detect", *remembered(WORK, f"row {self.name}, detect", measure))
 
 
 def table_header() -> None:

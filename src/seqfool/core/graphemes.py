@@ -29,3 +29,7 @@ def places_to_cut(text: str) -> Container[int]:
 def composed(text: str) -> str:
     """With each accent joined to its letter (NFC), as in word lists and on keyboards."""
     return unicodedata.normalize("NFC", text)
+
+
+def without_accents(word: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))

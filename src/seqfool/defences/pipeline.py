@@ -42,7 +42,8 @@ def defence_from(given: object, language: Language = ENGLISH) -> Defence:
 
 
 def defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -> list[Defence]:
-    defences = [defence_from(each, language_from(language)) for each in listed(given)]
+    language = language_from(language)
+    defences = [defence_from(each, language) for each in listed(given)]
     if learn is None:
         return defences
     if not any(isinstance(each, Context) for each in defences):
@@ -78,7 +79,7 @@ def defend(
         ['1', '0']
     """
     given = listed(defence)
-    defences = defences_from(given, language_from(language), learn)
+    defences = defences_from(given, language, learn)
     loaded = pipeline = load(model, device=device)
     if not defences:
         return loaded

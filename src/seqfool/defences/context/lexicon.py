@@ -2,13 +2,12 @@
 
 import math
 import re
-import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from seqfool.core.graphemes import composed
+from seqfool.core.graphemes import composed, without_accents
 from seqfool.core.language import Language
 from seqfool.core.words import is_non_word, letter_runs
 
@@ -26,10 +25,6 @@ _CONTRACTED = re.compile(r"n't$|^(?:i|\w\w+)'(?:re|ve|ll|d|m)$")
 
 def folded(word: str) -> str:
     return composed(word).replace("\u2019", "'").lower()
-
-
-def _without_accents(word: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))
 
 
 def count_words(texts: Iterable[str]) -> Counter[str]:
@@ -52,9 +47,7 @@ class Lexicon:
         written = sorted(word for word in listed if not word.islower())
         written += sorted(own, key=lambda word: (own[word], word))
         if language.letters.isascii():
-            written += sorted(
-                _without_accents(w) for w in listed if not w.isascii() and w.islower()
-            )
+            written += sorted(without_accents(w) for w in listed if not w.isascii() and w.islower())
         self._names = {folded(word): word for word in written if folded(word) not in listed}
         self._letters = language.letters
 

@@ -4,7 +4,6 @@ simplemma's dictionaries hold inflected forms and hardly a typo, so they say wha
 wordfreq counted the web, typos and all, so it mostly says how common a word is.
 """
 
-import unicodedata
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ from importlib.util import find_spec
 from stop_words import get_stop_words
 
 from seqfool.core.errors import InputError
+from seqfool.core.graphemes import without_accents
 from seqfool.core.language import COMMON_WORDS, Language
 from seqfool.edits.languages.english import ENGLISH
 
@@ -67,13 +67,9 @@ def _surely_words(counted: Mapping[str, float]) -> set[str]:
     typos = {
         bare
         for word, share in common.items()
-        if share > ACCENTS_LEFT_OFF * common.get(bare := _without_accents(word), 0)
+        if share > ACCENTS_LEFT_OFF * common.get(bare := without_accents(word), 0)
     }
     return {word for word in common if word.isalpha()} - typos
-
-
-def _without_accents(word: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))
 
 
 @cache
