@@ -54,13 +54,11 @@ def share_within(results: Sequence[seqfool.Result], edits: int) -> str:
 
 def table(trial: Trial) -> None:
     by_chance = [each for each in trial.by_chance if each.status != "skipped"]
-    most = trial.case.most_searched
-    found = trial.attack("default", trial.right_rows()[:most], max_edits=MOST_EDITS)
+    found = trial.attack("default", trial.right_rows(), max_edits=MOST_EDITS)
     common.row(
         trial.case.name,
         f"{len(by_chance)} of {len(trial.rows)}",
-        len(found),
-        share_within(by_chance[:most], 1),
+        share_within(by_chance, 1),
         share_within(found, 1),
         share_within(found, MOST_EDITS),
         f"{common.mean(found, 'queries'):.0f}",
@@ -87,7 +85,7 @@ def main() -> None:
     parts = [part for part in ("table", "reach") if part in given.parts] or ["table", "reach"]
     names = [name for name in CASES if name in given.parts] or list(CASES)
     if "table" in parts:
-        common.header("Task", "Right", "Searched", "Random edit", "1 edit", "3 edits", "Queries")
+        common.header("Task", "Right", "Random edit", "1 edit", "3 edits", "Queries")
         for name in names:
             table(Trial(CASES[name], given.data, given.rows))
     if "reach" in parts:

@@ -31,5 +31,3 @@ class Case:
     """For loading the model."""
     goal: dict[str, Any] = field(default_factory=dict)
     most_rows: int = 100
-    most_searched: int = 100
-    """Of those that the model gets right, for the table."""

@@ -105,7 +105,6 @@ CASES: list[Case] = [
         questions,
         partial(flan_checker, FLAN_BASE, QUESTION),
         lambda _data: {"template": QUESTION},
-        most_searched=25,
     ),
     Case(
         "Chat",
@@ -113,7 +112,7 @@ CASES: list[Case] = [
         reviews,
         chat_checker,
         lambda _data: {"template": CHAT_REVIEW, "system": SYSTEM, "choices": CHAT_SENTIMENTS},
-        most_rows=6,
+        most_rows=30,
     ),
     Case(
         "Zero-shot",

@@ -118,7 +118,7 @@ CASES: list[Case] = [
         RetrievalChecker,
         lambda data: {"corpus": data / XQUAD},
     ),
-    Case("re-ranking", CROSS_ENCODER, ranking_rows, RerankingChecker, most_searched=15),
+    Case("re-ranking", CROSS_ENCODER, ranking_rows, RerankingChecker),
     Case(
         "similarity", EMBEDDER, similarity_rows, SimilarityChecker, goal={"min_change": MIN_CHANGE}
     ),

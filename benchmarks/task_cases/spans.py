@@ -145,5 +145,5 @@ class ReadingChecker:
 
 CASES: list[Case] = [
     Case("tagging", TAGGER, sentences, TaggingChecker),
-    Case("question answering", READER, questions, ReadingChecker, most_searched=50),
+    Case("question answering", READER, questions, ReadingChecker),
 ]
