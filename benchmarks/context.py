@@ -86,20 +86,20 @@ def of_distilbert(data: Path, count: int | None) -> None:
 
 
 def any_edit(data: Path, count: int | None) -> None:
-    """A row holds if it is certified against non-words, and the search finds no other edit."""
+    """A row holds if the search finds no edit, and it is then certified against non-words."""
     rows = sst2_rows(data)[: count or 80]
-    header("Model", "Defence", "Clean", "One non-word typo", "Any one edit")
+    header("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")
     for name, model, defence in (
-        ("distilbert", DISTILBERT, "context"),
-        ("distilbert, real words", DISTILBERT, "context:real=doubt"),
-        ("hardened", hardened("distilbert", "aimed", data)[0], "context:real=doubt"),
+        ("distilbert", lambda: DISTILBERT, "context"),
+        ("distilbert, real words", lambda: DISTILBERT, "context:real=doubt"),
+        ("hardened", lambda: hardened("distilbert", "aimed", data)[0], "context"),
     ):
-        defended = seqfool.defend(model, defence)
-        found = proofs(name, defended, rows)
-        held = [each for each, proof in zip(rows, found, strict=True) if proof["certified"]]
-        run = saved_attack(f"context, {name}", defended, held, max_edits=1)
-        unbroken = rate(run.summary["counts"]["failed"], len(rows))
-        row(name, defence, share(found, "correct"), share(found, "certified"), unbroken)
+        defended = seqfool.defend(model(), defence)
+        run = saved_attack(f"context, {name}", defended, rows, max_edits=1)
+        held = [each for each, result in zip(rows, run, strict=True) if result.status == "failed"]
+        proved = sum(each["certified"] for each in proofs(f"unbroken, {name}", defended, held))
+        right = len(rows) - run.summary["counts"]["skipped"]
+        row(name, defence, *(rate(each, len(rows)) for each in (right, len(held), proved)))
 
 
 def other_task(case: Any, data: Path, count: int) -> None:

@@ -29,7 +29,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "bilstm": {"steps": 600, "rows_a_step": 32, "max_queries": 16},
     "ptb-lstm": {"steps": 200},
 }
-AIMED = {"steps": 540, "rows_a_step": 24}
+AIMED = {"steps": 510, "rows_a_step": 24, "max_edits": 2}
 ROWS = {"distilbert": 80, "bilstm": 150, "ptb-lstm": 500}
 """How many rows are attacked, except for the main figure."""
 UNSEEN: dict[str, dict[str, Any]] = {

@@ -1,8 +1,10 @@
+from . import testing
 from .api.attack import attack
 from .api.audit import audit
 from .api.augment import augment
 from .api.certify import certify
 from .api.cleaner import cleaner
+from .api.compare import compare
 from .api.continuous import continuous
 from .api.demo import demo
 from .api.detect import detect
@@ -49,6 +51,7 @@ __all__ = [
     "augment",
     "certify",
     "cleaner",
+    "compare",
     "continuous",
     "defend",
     "demo",
@@ -65,6 +68,7 @@ __all__ = [
     "quality",
     "read",
     "report",
+    "testing",
     "train",
     "transfer",
 ]

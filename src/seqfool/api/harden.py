@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from seqfool.data.spool import Inputs
 from seqfool.jobs.harden import run_harden
-from seqfool.metrics.audit import Hardening
+from seqfool.metrics.hardening import Hardening
 from seqfool.options.commands import HardenOptions
 from seqfool.options.functions import with_options
 
@@ -20,7 +20,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict with the folder `out`, and the audits `before` and `after`.
+        A dict with the folder `out`, the audits `before` and `after`, and their `comparison`.
 
     Example:
         >>> rows = ["the company said", "he said the company"]

@@ -13,14 +13,15 @@ from seqfool.runs.run import Run, run_from
 
 
 def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
-    """Write one offline page from run folders. With several, it starts by comparing them.
+    """Write one report from run folders. With several, it starts by comparing them.
 
     Args:
         runs: One or more folders that `attack` or `audit` wrote.
-        out: The page. If it exists, it must be an earlier report of the same runs.
+        out: An offline page (.html), Markdown (.md) or a LaTeX table (.tex). If the file exists,
+            it must be an earlier report of the same runs.
 
     Returns:
-        The path of the page.
+        The path of the report.
 
     Example:
         >>> _ = seqfool.attack("ptb-lstm", "no it was n't", out="run", figures=False)
@@ -28,11 +29,8 @@ def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
         True
     """
     folders = [Path(each) for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    path = Path(out)
-    if path.suffix.lower() not in (".html", ".htm") or not folders:
-        raise InputError("Give at least one run folder, and an --out file that ends in .html.")
-    write_report(folders, path)
-    return path
+    write_report(folders, Path(out))
+    return Path(out)
 
 
 def export(run: Run | PathLike, out: PathLike) -> Path:

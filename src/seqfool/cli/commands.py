@@ -109,12 +109,23 @@ def train(
 
 def report(
     runs: RunFolders,
-    out: Annotated[Path, typer.Option(help="The page to write.", metavar="FILE.html")],
+    out: Annotated[
+        Path, typer.Option(help="A page (.html), Markdown (.md) or LaTeX (.tex).", metavar="FILE")
+    ],
     as_json: AsJson = False,
 ) -> None:
-    """Write one page from saved runs, and compare them."""
+    """Write one report from saved runs, and test whether they differ by more than noise."""
+    from seqfool.reporting.printouts import print_pair
+    from seqfool.runs.pages import write_report
+
     with printer(as_json) as show:
-        show({"report": str(seqfool.report(runs, out))})
+        pairs = write_report(runs, out)
+        record: dict[str, object] = {"report": str(out)}
+        for pair in () if as_json else pairs:
+            print_pair(pair)
+        if as_json and pairs:
+            record["comparisons"] = [pair.comparison for pair in pairs]
+        show(record)
 
 
 def export(

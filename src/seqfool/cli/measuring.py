@@ -17,11 +17,12 @@ from seqfool.options.files import FileOptions
 def audit(
     model: ModelName, *, options: AuditOptions, file: FileOptions, as_json: AsJson = False
 ) -> None:
-    """Measure how accuracy falls under typos and other small edits. Needs no tuning."""
+    """Find whether typos break a model, where it is weak, and which defence helps."""
+    from seqfool.jobs.audit import run_audit
     from seqfool.reporting.printouts import print_audit
 
     with printer(as_json, print_audit) as show, resumable(options["out"]):
-        record = seqfool.audit(model, rows_of(file), **options)
+        record = run_audit(model, rows_of(file), options, file)
         show(record)
     say_report(options["out"])
     if not options["out"]:

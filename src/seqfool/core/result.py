@@ -5,18 +5,15 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import singledispatch
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
+from seqfool.core.audited import Battery, Break
 from seqfool.core.edits import MAIN_FIELD, PAIR_FIELD, Edit
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import Input
 
 FORMAT_VERSION = 1
-AUDIT = "audit"
-"""The method of a run that `audit` made."""
-AUDITED_EDITS = 3
 
 NO_LEGAL_EDIT = "The options and constraints allow no edit here."
-RANDOM_STAGE = "random typos"
 
 Status = Literal["success", "failed", "robust", "untested", "skipped", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -29,23 +26,6 @@ class Likely(TypedDict):
     """The start of the document, where the answer is a document's id."""
     score: NotRequired[float]
     """A ranker's own score, such as a cosine."""
-
-
-class StageRecord(TypedDict):
-    edits: int | None
-    queries: int
-
-
-class Battery(TypedDict, total=False):
-    """What an audit did on one row. A skipped row has only `unstable`."""
-
-    unstable: bool
-    typo_edits: int | None
-    no_typo_possible: bool
-    random_broken: list[float]
-    random_did_better: bool
-    zero_gradient: bool
-    stages: dict[str, StageRecord]
 
 
 def require_readable(version: object, what: str) -> None:
@@ -223,3 +203,31 @@ def with_adversarial(result: Result, original: Input, edited: Input) -> Result:
         columns=result.columns | other_fields(original),
         adversarial_columns=other_fields(edited),
     )
+
+
+_OF_A_BREAK = (
+    "adversarial",
+    "adversarial_pair",
+    "adversarial_output",
+    "adversarial_top",
+    "adversarial_value",
+    "adversarial_columns",
+    "crash",
+    "edits",
+    "distance",
+    "levenshtein",
+    "minimal",
+    "outcome",
+    "measures",
+)
+
+
+def break_of(success: Result) -> Break:
+    """For an audit, which keeps several successes of one row."""
+    record = success.to_dict()
+    names = (*_OF_A_BREAK, "columns") if success.adversarial_columns else _OF_A_BREAK
+    return {name: record[name] for name in names}
+
+
+def with_break(result: Result, found: Break) -> Result:
+    return Result.from_dict({**result.to_dict(), **found, "status": "success"})

@@ -87,6 +87,8 @@ class Task(Part):
     """Whether a harmless typo shows in the output, so that a changed output is no near miss."""
     metrics: tuple[str, ...] = ()
     """Its usual figures, among those of `evaluate`. An audit gives them beside accuracy."""
+    class_noun = "Class"
+    """What an audit calls one of `classes_in`."""
 
     def describe(self) -> str:
         """It completes "The output is read as"."""
@@ -122,6 +124,10 @@ class Task(Part):
     def is_remark(self, note: str) -> bool:
         """Whether a stored note came from `remarks`, so that a summary repeats it."""
         return False
+
+    def classes_in(self, value: Any) -> Iterable[str]:
+        """Those of a structured answer, such as its entities' types. An audit groups by them."""
+        return ()
 
     def documents(self) -> Sequence[str]:
         """Clean text that the task holds, from which a defence may learn names."""

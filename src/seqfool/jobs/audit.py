@@ -1,29 +1,51 @@
-"""Taking every row through the battery, and holding the gate."""
+"""Taking every row through the audit, holding the gate, and seeking advice."""
 
+import difflib
 import logging
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
+from seqfool.core.result import Result, example_of
 from seqfool.data.spool import Inputs, Spool
-from seqfool.metrics.audit import Audit, summarise_audit, threat_model
+from seqfool.jobs.advice import seek_advice
+from seqfool.jobs.advice_commands import Wording
+from seqfool.metrics.audit.record import Audit, ShownAudit
+from seqfool.metrics.audit.standing import UNDER, lacks_everyday
+from seqfool.metrics.audit.summary import Gate, summarise_audit
+from seqfool.metrics.audit.threat_model import threat_model
+from seqfool.options.checks import require_choice
 from seqfool.options.commands import AuditOptions
+from seqfool.options.values import strings_in
 from seqfool.runs.folder import AUDIT_FILE
 from seqfool.runs.pacing import deadline_in, paced
-from seqfool.runs.pages import write_folder_page
+from seqfool.runs.pages import stored_audit, write_folder_page
 from seqfool.runs.search_job import SearchJob
+from seqfool.runs.store import Store
+from seqfool.search.audit.everyday import with_everyday_edits
+from seqfool.search.audit.row import AuditedRow
+from seqfool.search.pool import run_alone
 
 log = logging.getLogger("seqfool")
 
 
-def run_audit(model: Any, inputs: Inputs, options: AuditOptions) -> Audit:
+def run_audit(
+    model: Any, inputs: Inputs, options: AuditOptions, file: Mapping[str, object] | None = None
+) -> Audit:
+    """`file` holds the command line's options for reading, which the advice repeats."""
+    require_choice("gate", options["gate"], UNDER)
     deadline = deadline_in(options["minutes"])
-    job = SearchJob.prepare(model, Spool(inputs, options["limit"]), options).as_audit()
-    examples, folder = job.examples, None if options["out"] is None else Path(options["out"])
+    rows_deadline = deadline_in((options["minutes"] or 0) / (1 + options["advice_share"]))
+    examples = Spool(inputs, options["limit"])
+    columns = {name: _column(examples, name) for name in strings_in(options["by"])}
+    job = SearchJob.prepare(model, examples, options).as_audit(options["rate"])
+    folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
     rows: Iterable[Example] = examples
     if options["minutes"]:
@@ -31,21 +53,57 @@ def run_audit(model: Any, inputs: Inputs, options: AuditOptions) -> Audit:
         rows = Random(options["seed"]).sample(list(examples), examples.rows)
     with job.opened(folder, description) as store:
         log.info("Threat model: %s", threat_model(description))
+        _complete_older_rows(job, store, options["rate"], rows_deadline)
         run = job.collect(
             rows,
-            lambda waiting: paced(job.search(waiting), examples.rows - store.done, deadline),
+            lambda waiting: paced(job.search(waiting), examples.rows - store.done, rows_deadline),
             store,
             description,
             title="Auditing",
             progress=options["progress"],
         )
-        record = summarise_audit(run, description, job.model.task, options["fail_under"])
+        gate = Gate(options["gate"], options["fail_under"])
+        record = summarise_audit(run, description, job.model.task, gate, columns)
         if not record["rows"]:
-            advice = "".join(f" {warning}" for warning in run.summary["warnings"])
-            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{advice}")
+            remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
+            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
+        if options["advice_share"]:
+            wording = Wording(model, inputs, options, file or {})
+            earlier = stored_audit(folder, record) if folder else None
+            record["advice"] = seek_advice(job, run, record, wording, earlier, deadline)
         if folder:
             write_json(folder / AUDIT_FILE, record)
             write_folder_page(folder, run)
     for warning in record["warnings"]:
         log.warning("%s", warning)
-    return record
+    return cast(Audit, ShownAudit(record))
+
+
+def _column(examples: Spool, name: str) -> dict[int, Any]:
+    """Its value in each row."""
+    names = list(dict.fromkeys(each for example in examples.as_read() for each in example.columns))
+    if name in names:
+        return {example.id: example.columns.get(name) for example in examples.as_read()}
+    close = difflib.get_close_matches(name, names, n=1)
+    known = f"Choose from: {', '.join(names[:20])}." if names else "Give rows that have columns."
+    remedy = f"Did you mean {close[0]}?" if close else known
+    raise InputError(f"--by names the column {name!r}, and no row has it. {remedy}")
+
+
+def _complete_older_rows(
+    job: SearchJob, store: Store[Result], rate: float, deadline: float
+) -> None:
+    """The first release stored only the attack on each row. That is kept, and the rest added."""
+    older = [result.id for result in store if store.is_done(result.id) and lacks_everyday(result)]
+    if older:
+        log.info("Adding slips and variations to %d stored rows.", len(older))
+    try:
+        with job.model.remembering():
+            for stored in map(store.get, older):
+                if time.monotonic() > deadline:
+                    break
+                row = AuditedRow(job.model, example_of(stored), job.plan)
+                completed = run_alone(job.model, with_everyday_edits(row, stored, rate))
+                store.append(replace(completed, seconds=stored.seconds))
+    finally:
+        store.tidy()

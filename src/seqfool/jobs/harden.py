@@ -26,7 +26,8 @@ from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
 from seqfool.jobs.audit import run_audit
 from seqfool.jobs.training_folder import SAVED_MODEL_FILES, stored_method, training_claim
-from seqfool.metrics.audit import Audit, Hardening
+from seqfool.metrics.audit.record import Audit
+from seqfool.metrics.hardening import Hardening
 from seqfool.models.loading import load
 from seqfool.options.commands import AuditOptions, HardenOptions
 from seqfool.options.declaring import picked
@@ -92,13 +93,15 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
             rows=len(training),
             before=None,
             after=None,
+            comparison=None,
         )
         del job  # The audits need its memory.
         if audited:
             record["before"] = _audit(original, audited, folder / "before", options)
             saved = _saved(original, options, examples.columns)
             record["after"] = _audit(saved, audited, folder / "after", options)
-            write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+            record["comparison"] = pair.comparison
         write_json(folder / HARDENING_FILE, record)
     return record
 
@@ -160,6 +163,7 @@ def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions)
     log.info("Auditing the model %s hardening.", out.name)
     chosen = AuditOptions(
         out=out,
+        advice_share=0,
         defence=options["defence"],
         constraints=options["constraints"],
         language=options["language"],

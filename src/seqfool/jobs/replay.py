@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from seqfool.core.audited import AUDIT
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import (
-    AUDIT,
     FORMAT_VERSION,
     Result,
     example_of,

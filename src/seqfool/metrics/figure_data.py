@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from seqfool.core.result import Likely
-from seqfool.metrics.audit import Audit
+from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.intervals import Interval
 from seqfool.metrics.successes import Curves
 from seqfool.metrics.transfer import TransferCell

@@ -8,8 +8,8 @@ def gate_failure(
     what: str,
     fail_under: float,
     *,
-    withstood: int,
-    failed: int,
+    withstood: float,
+    failed: float,
     untested: int = 0,
     errors: int = 0,
     not_reached: int = 0,
@@ -18,8 +18,8 @@ def gate_failure(
     """Why the gate fails, or None if it passes. `what` names the figure that it holds."""
     if is_foreign:
         return "the text is not in the language whose edits were tried, which --language sets"
-    rows = withstood + failed + untested + errors
-    if not withstood + failed:
+    rows = round(withstood + failed) + untested + errors
+    if not round(withstood + failed):
         return "no row could be tested"
     against = []
     if untested:
@@ -29,7 +29,7 @@ def gate_failure(
     counting = f", counting {' and '.join(against)} against it" if against else ""
     if withstood / rows < fail_under:
         return f"{what} is {withstood / rows:.3f}{counting}"
-    interval = wilson_interval(withstood, rows)
+    interval = wilson_interval(int(withstood), rows)
     if not_reached and interval and interval[0] < fail_under:
         return (
             f"after only {rows:,} of {rows + not_reached:,} rows, {what} may be as low as "

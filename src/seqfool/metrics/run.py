@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqfool.core.description import Description
-from seqfool.core.result import AUDIT, Result
-from seqfool.core.task import Task
-from seqfool.metrics.audit import Audit, summarise_audit
+from seqfool.core.result import Result
+from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.successes import Curves, fragile_words, success_curves
 from seqfool.metrics.summary import Summary, stale_warnings
-
-FRAGILE_WORDS = 15
 
 
 @dataclass(frozen=True)
@@ -22,19 +18,11 @@ class RunFigures:
     fragile_words: Sequence[tuple[str, int]]
 
 
-def run_figures(
-    results: Sequence[Result],
-    description: Description,
-    task: Task,
-    summary: Summary,
-    fail_under: float | None,
-) -> RunFigures:
-    is_audit = description["settings"]["method"] == AUDIT
-    audit = summarise_audit(results, description, task, fail_under) if is_audit else None
+def run_figures(results: Sequence[Result], summary: Summary, audit: Audit | None) -> RunFigures:
     return RunFigures(
         summary,
         audit,
         audit["warnings"] if audit else [*summary["warnings"], *stale_warnings(results)],
         success_curves(results, summary),
-        fragile_words(results, FRAGILE_WORDS),
+        [] if audit else fragile_words(results),
     )

@@ -10,6 +10,7 @@ from seqfool.core.words import find_words
 from seqfool.metrics.summary import Summary
 
 ROWS_SEARCHED_FOR_WORDS = 10_000
+FRAGILE_WORDS = 15
 
 
 class Curves(TypedDict):
@@ -31,14 +32,14 @@ def success_curves(results: Iterable[Result], summary: Summary) -> Curves | None
     )
 
 
-def fragile_words(results: Iterable[Result], most: int) -> list[tuple[str, int]]:
+def fragile_words(results: Iterable[Result]) -> list[tuple[str, int]]:
     """The words that were edited more than once, the commonest first."""
     words: Counter[str] = Counter()
     for result in results:
         if result.id >= ROWS_SEARCHED_FOR_WORDS:
             break
         words.update(_edited_words(result))
-    return [(word, count) for word, count in words.most_common(most) if count > 1]
+    return [(word, count) for word, count in words.most_common(FRAGILE_WORDS) if count > 1]
 
 
 def _edited_words(result: Result) -> list[str]:

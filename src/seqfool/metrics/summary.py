@@ -91,9 +91,6 @@ class Tally:
         if self.task.has_labels and len(self.confusion) < MAX_CONFUSIONS:
             self.confusion[str(result.label), str(result.output)] += 1
 
-    def live_counts(self) -> str:
-        return ", ".join(f"{self.counts[s]} {s}" for s in STATUSES if self.counts[s])
-
     def label_warning(self) -> str | None:
         return label_order_warning(self.confusion, self.labelled - self.wrong)
 

@@ -51,6 +51,16 @@ def above(least: float, most: float = math.inf) -> Check:
     return check
 
 
+def within(least: float, most: float) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not (isinstance(value, int | float) and least <= value <= most):
+            raise InputError(
+                f"{flag(name)} must be a number from {least} to {most}, not {value!r}."
+            )
+
+    return check
+
+
 def fraction(ends_allowed: bool = True) -> Check:
     def check(name: str, value: Any) -> None:
         is_number = isinstance(value, int | float)

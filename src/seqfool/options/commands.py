@@ -1,8 +1,9 @@
 """The options of each command."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Required, TypedDict
 
+from seqfool.core.audited import EVERYDAY_RATE, TYPOS
 from seqfool.core.result import Result
 from seqfool.options import checks
 from seqfool.options.declaring import Option
@@ -28,6 +29,8 @@ from seqfool.options.shared import (
     OwnGoal,
     PathLike,
     Position,
+    Protected,
+    ProtectedPatterns,
     RowOptions,
     SearchOptions,
     Seed,
@@ -38,6 +41,7 @@ from seqfool.options.shared import (
     Thesaurus,
     Threads,
     Unit,
+    WordList,
 )
 
 TRAINING, AUDIT, THRESHOLD, DELETION = "Training", "Audit", "Threshold", "Deletion"
@@ -87,16 +91,59 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
     fail_under: Annotated[
         float | None,
         Option(
-            "Fail unless this fraction of the rows is right under one typo.",
+            "Fail unless this fraction of the rows is right under the figure of --gate.",
             None,
             "RATE",
             check=checks.fraction(),
+        ),
+    ]
+    gate: Annotated[
+        str,
+        Option(
+            "The figure that --fail-under holds: typos (the default), natural_typos, human_typos, "
+            "random_typos, any_edit, or a variation such as case.",
+            None,
+            "FIGURE",
+            TYPOS,
+        ),
+    ]
+    by: Annotated[
+        str | Sequence[str],
+        Option(
+            "Also give the figures for each value of this column. Repeatable.",
+            None,
+            "COLUMN",
+            (),
+            repeatable=True,
+        ),
+    ]
+    rate: Annotated[
+        float,
+        Option(
+            "The share of words with a natural typo. Default: 0.05.",
+            None,
+            "R",
+            EVERYDAY_RATE,
+            check=checks.above(0, 1),
+        ),
+    ]
+    advice_share: Annotated[
+        float,
+        Option(
+            "Time for trying defences, as a share of the rows' time. Default: 0.4; 0 for none.",
+            None,
+            "S",
+            0.4,
+            check=checks.within(0, 100),
         ),
     ]
     seed: Seed
     min_change: MinChange
     goal: OwnGoal
     field: Field
+    protect: Protected
+    protect_pattern: ProtectedPatterns
+    word_list: WordList
     constraints: OwnConstraints
 
 

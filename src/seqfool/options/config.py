@@ -13,8 +13,9 @@ from typing import Any, Union, get_args, get_origin
 from seqfool.core.errors import InputError
 from seqfool.core.registry import REFERENCE
 from seqfool.options.checks import flag
+from seqfool.options.commands import AuditOptions
 from seqfool.options.declaring import Declared, declared_in
-from seqfool.options.shared import ModelOptions, SearchOptions
+from seqfool.options.shared import SearchOptions
 from seqfool.options.stored import default_settings
 from seqfool.options.values import listed
 
@@ -85,7 +86,7 @@ def read_config(
 
 def _means_the_same(name: str, declared: dict[str, Declared]) -> bool:
     """The `method` of a certificate, for one, is not that of a search."""
-    stored = declared_in(SearchOptions) | declared_in(ModelOptions)
+    stored = declared_in(SearchOptions) | declared_in(AuditOptions)
     return name in stored and stored[name].option == declared[name].option
 
 

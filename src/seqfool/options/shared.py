@@ -135,6 +135,9 @@ ProtectedPatterns = Annotated[
         check=checks.patterns,
     ),
 ]
+WordList = Annotated[
+    Words | None, Option("The real words, in place of the bundled list.", CONSTRAINTS, "FILE")
+]
 Field = Annotated[
     str | None,
     Option("Edit only this: text, pair, a column of the template, or template.", EDITS, "NAME"),
@@ -464,9 +467,7 @@ class SpaceOptions(TypedDict, total=False):
         Option("Allow only edits that make non-words. The default for a corrector.", CONSTRAINTS),
     ]
     constraints: OwnConstraints
-    word_list: Annotated[
-        Words | None, Option("The real words, in place of the bundled list.", CONSTRAINTS, "FILE")
-    ]
+    word_list: WordList
 
 
 class NaturalOptions(TypedDict, total=False):

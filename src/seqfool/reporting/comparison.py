@@ -1,21 +1,35 @@
-"""What a page of several runs starts with."""
+"""What a report of several runs starts with."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
 from seqfool.core.phrases import counted, percent
-from seqfool.metrics.audit import SIZES, Audit
+from seqfool.core.result import Result
+from seqfool.metrics.audit.record import Audit
+from seqfool.metrics.audit.standing import SIZES, UNDER
+from seqfool.metrics.comparison import ATTACK, CLEAN, Comparison
 from seqfool.metrics.summary import Summary
+from seqfool.reporting.marks import clipped
 from seqfool.reporting.section import Section
-from seqfool.reporting.wording import Table
+from seqfool.reporting.wording import Table, capitalised
+
+FIGURES = {CLEAN: "clean accuracy", ATTACK: "accuracy under attack"} | {
+    figure: f"accuracy under {edits}" for figure, edits in UNDER.items()
+}
 
 
-class Comparison(NamedTuple):
-    verdict: str
-    table: Table
+class Pair(NamedTuple):
+    """A run held against the first one."""
+
+    before: str
+    after: str
+    comparison: Comparison
+    worse: Sequence[Result] = ()
+    """The first rows that got worse, each as it was broken."""
 
 
-def comparison(sections: Sequence[Section]) -> Comparison | None:
+def overview(sections: Sequence[Section]) -> Table | None:
     summaries = {section.title: section.summary for section in sections if section.summary}
     audits = {section.title: section.audit for section in sections if section.audit}
     if len(sections) < 2 or not summaries:
@@ -23,31 +37,85 @@ def comparison(sections: Sequence[Section]) -> Comparison | None:
     return _of_audits(audits) if len(audits) == len(summaries) else _of_runs(summaries)
 
 
-def _verdict(what: str, rates: Mapping[str, float | None]) -> str:
-    return f"{what}: {', '.join(f'{title} {percent(rate)}' for title, rate in rates.items())}."
+def pair_verdict(pair: Pair) -> str:
+    comparison = pair.comparison
+    if not comparison["rows"]:
+        return f"{pair.before} and {pair.after} have no text in common, so nothing is tested."
+    figures, headline = comparison["figures"], comparison["headline"]
+    sentences: list[str] = []
+    for name, each in figures.items():
+        if name != headline and not (each["significant"] and each["worse"] > each["better"]):
+            continue
+        change = f"is {percent(each['before'])} for {pair.before} and "
+        change += f"{percent(each['after'])} for {pair.after}"
+        meaning = "more than noise" if each["significant"] else "within the noise"
+        sentence = f"{capitalised(FIGURES[name])} {change}: {meaning} ({_p(each['p_value'])})."
+        sentences.insert(0 if name == headline else len(sentences), sentence)
+    worse = len(comparison["worse"])
+    sentences.append(f"{capitalised(counted(worse, 'row')) if worse else 'No row'} got worse.")
+    return " ".join(sentences)
 
 
-def _of_audits(audits: Mapping[str, Audit]) -> Comparison:
-    header = ["Audit", "Clean", *(counted(size, "typo") for size in SIZES), "Any 1 edit"]
+def _p(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def pair_table(pair: Pair) -> Table:
+    rows = [
+        [
+            capitalised(FIGURES[name]),
+            percent(each["before"]),
+            percent(each["after"]),
+            f"{each['better']:,}",
+            f"{each['worse']:,}",
+            f"{'no' if each['significant'] else 'may be'} ({_p(each['p_value'])})",
+        ]
+        for name, each in pair.comparison["figures"].items()
+    ]
+    note = (
+        f"On the {counted(pair.comparison['rows'], 'row')} that both have. McNemar's exact test "
+        "weighs the rows that got better against those that got worse."
+    )
+    header = ["", clipped(pair.before), clipped(pair.after), "Better", "Worse", "Noise?"]
+    return Table(f"{pair.after} against {pair.before}", header, rows, note)
+
+
+def worse_table(pair: Pair, most: int) -> Table:
+    worse = pair.comparison["worse"]
+    rows = [
+        [f"#{row['id']} {clipped(row['text'], 80)}", lost(row["figure"])] for row in worse[:most]
+    ]
+    note = f"And {len(worse) - most:,} more." if len(worse) > most else ""
+    return Table("Rows that got worse", ["Row", "It is now"], rows, note, text_columns=2)
+
+
+def lost(figure: str) -> str:
+    if figure == CLEAN:
+        return "wrong on clean text"
+    return "not withstood" if figure == ATTACK else f"not right under {UNDER[figure]}"
+
+
+def _of_audits(audits: Mapping[str, Audit]) -> Table:
+    header = ["Audit", "Clean", "Natural", "Worst slip", *(counted(n, "typo") for n in SIZES)]
     rows = [
         [
             title,
             percent(audit["clean_accuracy"]),
-            *map(percent, audit["accuracy"]["typos"].values()),
-            percent(audit["accuracy"]["any_edit"]["1"]),
+            percent(audit["accuracy"][NATURAL_TYPOS]["1"]),
+            percent(audit["accuracy"][HUMAN_TYPOS]["1"]),
+            *map(percent, audit["accuracy"][TYPOS].values()),
+            percent(audit["accuracy"][ANY_EDIT]["1"]),
         ]
         for title, audit in audits.items()
     ]
-    rates = {title: audit["accuracy"]["typos"]["1"] for title, audit in audits.items()}
-    table = Table("Accuracy under the worst edits found", header, rows)
-    return Comparison(_verdict("Accuracy under one typo", rates), table)
+    return Table("The audits side by side", [*header, "Any 1 edit"], rows)
 
 
 def _figure(mean: float | None) -> str:
     return "n/a" if mean is None else f"{mean:.2f}"
 
 
-def _of_runs(summaries: Mapping[str, Summary]) -> Comparison:
+def _of_runs(summaries: Mapping[str, Summary]) -> Table:
     header = ["Run", "Attacked", "Broken", "95% interval", "Edits", "Queries", "Seconds"]
     rows = [
         [
@@ -61,5 +129,4 @@ def _of_runs(summaries: Mapping[str, Summary]) -> Comparison:
         ]
         for title, summary in summaries.items()
     ]
-    rates = {title: summary["success_rate"] for title, summary in summaries.items()}
-    return Comparison(_verdict("Rows broken", rates), Table("The runs compared", header, rows))
+    return Table("The runs compared", header, rows)

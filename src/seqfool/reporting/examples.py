@@ -9,7 +9,13 @@ from seqfool.core.edits import PAIR_FIELD
 from seqfool.core.result import Result, original_input
 from seqfool.reporting.marks import pieces, visible
 from seqfool.reporting.views import view_of
-from seqfool.reporting.wording import answer_text, column_texts, edited_answer_text, outcome_text
+from seqfool.reporting.wording import (
+    answer_text,
+    column_texts,
+    edited_answer_text,
+    outcome_text,
+    status_word,
+)
 
 MAX_EXAMPLES = 10_000
 
@@ -21,6 +27,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters["visible"] = visible
+TEMPLATES.filters["status_word"] = status_word
 
 
 def example_rows(
@@ -41,3 +48,6 @@ def example_rows(
             "outcome": outcome_text(result),
             "quality": (quality or {}).get(result.id),
         }
+
+
+TEMPLATES.globals["example_rows"] = example_rows

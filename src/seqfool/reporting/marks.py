@@ -54,6 +54,11 @@ def shortened(text: str, keep_start: bool = True, keep_end: bool = True) -> str:
     return visible(f"{start} \u2026 {end}")
 
 
+def clipped(text: str, most: int = 40) -> str:
+    """For a name in a table or a sentence."""
+    return visible(text if len(text) <= most else f"{text[: most - 1]}\u2026")
+
+
 def pieces(text: str, edits: Sequence[Edit], field: str) -> list[Piece]:
     """`text` split into unchanged, removed and added pieces. Long unchanged ones are shortened."""
     cut, done = [], 0

@@ -1,9 +1,12 @@
 """Results in a notebook: HTML without scripts, whose styles reach nothing around it."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from seqfool.core.result import Prediction, Result, notebook_html
+from seqfool.metrics.audit.record import Audit, ShownAudit
 from seqfool.metrics.summary import Summary
+from seqfool.reporting.audit import answers, gate_text
 from seqfool.reporting.examples import TEMPLATES, example_rows
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.wording import answer_text, summary_rows, verdict_text
@@ -28,6 +31,14 @@ def record_html(record: Prediction) -> str:
         else ("output", answer_text(record.output, record.top))
     )
     return _html([], [("text", shortened(record.text)), answer])
+
+
+@notebook_html.register
+def audit_html(record: ShownAudit) -> str:
+    audit = cast(Audit, record)
+    return TEMPLATES.get_template("notebook.html").render(
+        verdict=gate_text(audit), warnings=audit["warnings"], answers=answers(audit)
+    )
 
 
 def run_html(results: Sequence[Result], summary: Summary) -> str:

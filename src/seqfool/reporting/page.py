@@ -7,7 +7,7 @@ from pathlib import Path
 from markupsafe import escape
 
 from seqfool.core.files import replacing_file, write_atomically
-from seqfool.reporting.comparison import comparison
+from seqfool.reporting.comparison import Pair, lost, overview, pair_table, pair_verdict
 from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES
 from seqfool.reporting.figures import draw
 from seqfool.reporting.marks import visible
@@ -25,7 +25,13 @@ def has_title(path: Path, title: str) -> bool:
         return tag in file.read(len(tag) + BYTES_BEFORE_THE_TITLE)
 
 
-def write_page(path: Path, title: str, sections: Sequence[Section], figures_beside: bool) -> None:
+def write_page(
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    figures_beside: bool,
+    pairs: Sequence[Pair] = (),
+) -> None:
     """The page holds its figures. With `figures_beside`, each is also saved as PNG and SVG."""
 
     def picture(data: Data, prefix: str = "") -> dict[str, str]:
@@ -43,7 +49,9 @@ def write_page(path: Path, title: str, sections: Sequence[Section], figures_besi
     page = TEMPLATES.get_template("page.html").generate(
         title=title,
         sections=sections,
-        compared=comparison(sections),
+        overview=overview(sections),
+        pairs=[(pair, pair_verdict(pair), pair_table(pair)) for pair in pairs],
+        lost=lost,
         curves={"kind": "curves", "runs": curves} if curves else None,
         max_examples=MAX_EXAMPLES,
         picture=picture,

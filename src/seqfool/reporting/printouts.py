@@ -7,31 +7,66 @@ from rich.text import Text
 from seqfool.core.certificate import Certificate
 from seqfool.core.detection import Detection
 from seqfool.core.result import input_in
-from seqfool.metrics.audit import Audit, Hardening
+from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.certificates import CertificateSummary
 from seqfool.metrics.detection import DetectionFigures
+from seqfool.metrics.hardening import Hardening
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.transfer import TransferCell
-from seqfool.reporting.audit import accuracy_table, audit_tables, audit_verdict
+from seqfool.reporting.audit import answers, gate_text
+from seqfool.reporting.audit.exposure import accuracy_table
 from seqfool.reporting.certificates import certificate_table
+from seqfool.reporting.comparison import Pair, pair_table, pair_verdict, worse_table
 from seqfool.reporting.detection import detection_rows
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.quality import quality_rows
-from seqfool.reporting.terminal import labelled, print_facts, print_lines, print_prose, print_table
+from seqfool.reporting.terminal import (
+    labelled,
+    print_facts,
+    print_lines,
+    print_prose,
+    print_result,
+    print_table,
+)
 from seqfool.reporting.transfer import transfer_table
+
+WORSE_ROWS_PRINTED = 10
 
 
 def print_audit(audit: Audit) -> None:
-    print_prose(f"{audit_verdict(audit)}\n", "bold")
-    for table in audit_tables(audit):
-        print_table(table)
+    """The evidence first, since a terminal ends on what was printed last."""
+    found = answers(audit)
+    for answer in found:
+        for table in answer.tables:
+            print_table(table)
+        for caption, result in answer.examples:
+            print_result(result, caption)
+    for answer in found:
+        print_prose(answer.question, "bold")
+        print_prose(f"{answer.verdict} {answer.note}".strip() + "\n")
+        for code in answer.code:
+            lines = (Text(f"  {visible(line)}") for line in code.text.split("\n") if line)
+            print_lines(Text(f"{code.caption}:"), *lines, Text())
+    if audit["passed"]:
+        print_prose(gate_text(audit) or "", "bold green")
 
 
 def print_hardening(record: Hardening) -> None:
     for title, audit in (("Before", record["before"]), ("After", record["after"])):
         if audit:
-            print_prose(f"{title}: {audit_verdict(audit)}\n", "bold")
-            print_table(accuracy_table(audit))
+            print_table(accuracy_table(audit)._replace(title=title))
+    if record["comparison"]:
+        print_pair(Pair("before", "after", record["comparison"]))
+
+
+def print_pair(pair: Pair) -> None:
+    if pair.comparison["rows"]:
+        print_table(pair_table(pair))
+    if pair.comparison["worse"]:
+        print_table(worse_table(pair, WORSE_ROWS_PRINTED))
+    print_prose(pair_verdict(pair), "bold")
+    for warning in pair.comparison["warnings"]:
+        print_prose(f"Warning: {warning}")
 
 
 def print_quality(quality: Quality) -> None:

@@ -5,17 +5,18 @@ from itertools import islice
 
 from seqfool.core.description import Description, basis_of
 from seqfool.core.result import Result
-from seqfool.metrics.audit import Audit
+from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.run import RunFigures
 from seqfool.options.checks import flag
 from seqfool.options.stored import default_settings
-from seqfool.reporting.audit import audit_tables, audit_verdict, gate_text, stage_table
+from seqfool.reporting.audit import answers, gate_text, stage_table
+from seqfool.reporting.audit.exposure import edits_table
 from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.quality import quality_rows, quality_text
 from seqfool.reporting.section import Data, Section
-from seqfool.reporting.wording import summary_rows, verdict_text
+from seqfool.reporting.wording import capitalised, summary_rows, verdict_text
 
 
 def run_section(
@@ -38,7 +39,7 @@ def run_section(
     if quality:
         section.quality = quality_rows(quality)
         judged = {row["id"]: quality_text(row) for row in quality["results"]}
-    if len(results) == 1:
+    if len(results) == 1 and not measured.audit:
         section.headline = example_rows(results, judged)
         return section
     if measured.curves:
@@ -50,10 +51,10 @@ def run_section(
 
 def _lead_with_the_audit(section: Section, audit: Audit) -> None:
     section.audit, section.introduction = audit, audit["threat_model"]
-    section.verdict = " ".join(filter(None, [gate_text(audit), audit_verdict(audit)]))
+    section.verdict, section.answers = gate_text(audit) or "", answers(audit)
     if audit["rows"]:
-        section.tables, section.methods = audit_tables(audit), stage_table(audit)
-        section.lead_figures = [{"kind": "accuracy", "audit": audit}]
+        section.search_tables = [edits_table(audit), stage_table(audit)]
+        section.search_figures = [{"kind": "accuracy", "audit": audit}]
 
 
 def _about(description: Description) -> list[tuple[str, str]]:
@@ -67,6 +68,6 @@ def _about(description: Description) -> list[tuple[str, str]]:
     if read_as := description["input"].get("read_as"):
         facts.append(("Input", read_as))
     if allowed := description.get("allowed_edits"):
-        facts.append(("Edits", allowed[0].upper() + allowed[1:]))
+        facts.append(("Edits", capitalised(allowed)))
     versions = ", ".join(f"{name} {v}" for name, v in description["versions"].items())
     return [*facts, ("Settings", " ".join(chosen)), ("Versions", versions)]

@@ -7,21 +7,22 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from seqfool.core.edits import MAIN_FIELD, Edit
 from seqfool.core.result import Prediction, Result, original_input
 from seqfool.metrics.summary import Summary
-from seqfool.reporting.marks import conspicuous, pieces, shortened, visible
+from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
     answer_text,
     column_texts,
     edited_answer_text,
+    edits_text,
     outcome_text,
+    status_word,
     summary_rows,
 )
 
 _STYLES = {"same": "", "removed": "bold red underline", "added": "bold green underline"}
-_STATUS_STYLES = {"success": "green", "error": "red", "robust": "cyan"}
+_STATUS_STYLES = {"success": "red", "failed": "green", "robust": "green", "error": "red"}
 
 
 def print_lines(*lines: Text) -> None:
@@ -47,22 +48,27 @@ def print_table(table: Table) -> None:
     grid = Grid(box=None, pad_edge=False)
     for number, name in enumerate(table.header):
         grid.add_column(
-            name, justify="left" if number < table.text_columns else "right", overflow="fold"
+            Text(visible(name)),
+            justify="left" if number < table.text_columns else "right",
+            overflow="fold",
         )
     for row in table.rows:
         grid.add_row(*(Text(visible(cell)) for cell in row))
     print_prose(table.title, "bold")
     Console(highlight=False).print(grid)
-    print_prose(f"{table.note}\n", "dim")
+    print_prose(f"{table.note}\n" if table.note else "", "dim")
 
 
 def print_prose(text: str, style: str = "") -> None:
     Console(highlight=False).print(Text("\n".join(map(visible, text.split("\n"))), style))
 
 
-def print_result(result: Result) -> None:
-    status = (result.status, f"bold {_STATUS_STYLES.get(result.status, 'yellow')}")
+def print_result(result: Result, caption: str | None = None) -> None:
+    """A `caption` takes the place of the method and the outcome."""
+    status = (status_word(result.status), f"bold {_STATUS_STYLES.get(result.status, 'yellow')}")
     lines = [Text.assemble(f"#{result.id} {result.method}: ", status, ", ", outcome_text(result))]
+    if caption:
+        lines = [Text.assemble(f"#{result.id} ", status, f". {caption}")]
     original = original_input(result)
     fields = list(original.fields)
 
@@ -75,20 +81,11 @@ def print_result(result: Result) -> None:
     if result.output is not None:
         lines.append(labelled("output", answer_text(result.output, result.top, result.value)))
     if result.edits:
-        changes = (
-            f"[{conspicuous(original.field(e.field)[e.start : e.end])} \u2192 "
-            f"{conspicuous(e.replacement)}] at {_place(e)}"
-            for e in result.edits
-        )
         edited_fields = dict.fromkeys(edit.field for edit in result.edits)
-        lines.append(labelled("edits", ", ".join(changes)))
+        lines.append(labelled("edits", edits_text(result)))
         lines += [labelled("edited", marked(name, "removed")) for name in edited_fields]
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
-
-
-def _place(edit: Edit) -> str:
-    return str(edit.start) if edit.field == MAIN_FIELD else f"{edit.start} of the {edit.field}"
 
 
 def print_prediction(prediction: Prediction) -> None:

@@ -1,15 +1,20 @@
 """The sentences about results that the terminal and the page share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from seqfool.core.audited import AUDIT, AUDITED_EDITS
+from seqfool.core.edits import MAIN_FIELD, Edit
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.phrases import counted, percent
-from seqfool.core.result import Likely, Result
+from seqfool.core.result import STATUSES, Likely, Result, edited_input, original_input
+from seqfool.metrics.audit.standing import everyday_of
 from seqfool.metrics.summary import Summary
-from seqfool.reporting.marks import OUTCOMES, shortened, visible
+from seqfool.reporting.marks import OUTCOMES, conspicuous, shortened, visible
 
 BRACKETS = "Brackets hold 95% intervals."
+_STATUS_WORDS = {"success": "broken", "failed": "withstood", "robust": "withstood, proved"}
+"""From the model's side. The JSON's values speak from the attack's."""
 _STATUSES = {
     "failed": "no edit found within the budget",
     "robust": "every edit within the budget was tried",
@@ -26,6 +31,31 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def points(change: float | None) -> str:
+    return "n/a" if change is None else f"{100 * change + 0:+.1f}"
+
+
+def status_word(status: str) -> str:
+    return _STATUS_WORDS.get(status, status)
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    """Such as "3 broken, 5 withstood (2 proved), 1 skipped"."""
+    withstood = counts.get("failed", 0) + counts.get("robust", 0)
+    found = []
+    for status in STATUSES:
+        if status == "failed" and withstood:
+            proved = f" ({counts['robust']:,} proved)" if counts.get("robust") else ""
+            found.append(f"{withstood:,} withstood{proved}")
+        elif status not in ("failed", "robust") and counts.get(status):
+            found.append(f"{counts[status]:,} {status_word(status)}")
+    return ", ".join(found)
+
+
 def answer_text(output: str | None, top: list[Likely] | None, value: object = None) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
@@ -38,6 +68,33 @@ def edited_answer_text(result: Result) -> str:
     if result.crash:
         return shortened(result.crash)
     return answer_text(result.adversarial_output, result.adversarial_top, result.adversarial_value)
+
+
+def edits_text(result: Result) -> str:
+    original = original_input(result)
+    changes = [
+        f"[{conspicuous(original.field(edit.field)[edit.start : edit.end])} \u2192 "
+        f"{conspicuous(edit.replacement)}] at {_place(edit)}"
+        for edit in result.edits
+    ]
+    is_throughout = result.method == AUDIT and len(changes) > AUDITED_EDITS
+    return ", ".join([*changes[:AUDITED_EDITS], "and more"] if is_throughout else changes)
+
+
+def _place(edit: Edit) -> str:
+    return str(edit.start) if edit.field == MAIN_FIELD else f"{edit.start} of the {edit.field}"
+
+
+def plain_lines(success: Result) -> Iterator[str]:
+    """For where no colour can mark the edits."""
+    original, edited = original_input(success), edited_input(success)
+    for name, text in original.fields.items():
+        yield f"{name + ':':<8}{shortened(text)}"
+    yield f"output: {answer_text(success.output, success.top, success.value)}"
+    yield f"edits:  {edits_text(success)}"
+    for name in dict.fromkeys(edit.field for edit in success.edits):
+        yield f"edited: {shortened(edited.field(name))}"
+    yield f"{'crash: ' if success.crash else 'output:'} {edited_answer_text(success)}"
 
 
 def column_texts(result: Result) -> list[tuple[str, str]]:
@@ -72,13 +129,25 @@ def outcome_text(result: Result) -> str:
         f"{name.replace('_', ' ').replace('chrf', 'chrF').replace('f1', 'F1')} {_measure(value)}"
         for name, value in result.measures.items()
     ]
-    if result.status != "skipped":
+    if result.method == AUDIT:
+        parts += _everyday_breaks(result)
+    elif result.status != "skipped":
         parts += [
             counted(result.queries, "query"),
             counted(result.gradients, "gradient"),
             f"{result.seconds:.2f} s",
         ]
     return ", ".join(parts)
+
+
+def _everyday_breaks(result: Result) -> list[str]:
+    if not (everyday := everyday_of(result)):
+        return []
+    causes = [name for name, tried in everyday["variations"].items() if tried["broken"]]
+    if everyday["slips"]:
+        causes.insert(0, counted(everyday["slips"]["distance"], "human slip"))
+    joined = "also" if result.status == "success" else "but"
+    return [f"{joined} broken by: {', '.join(causes)}"] if causes else []
 
 
 def _measure(value: float) -> str:
@@ -107,9 +176,7 @@ def verdict_text(summary: Summary) -> str:
 
 
 def summary_rows(summary: Summary) -> list[tuple[str, str]]:
-    counts = ", ".join(
-        f"{count:,} {status}" for status, count in summary["counts"].items() if count
-    )
+    counts = counts_text(summary["counts"])
     unlabelled = "" if summary["labelled"] else " (no labels: the clean answer is taken as right)"
     rows = [
         ("Rows", f"{summary['rows']:,}: {counts}"),
@@ -119,19 +186,19 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
     if summary["attacked"]:
         low, high = map(percent, summary["success_interval"] or ())
         rows.append(
-            ("Success rate", f"{percent(summary['success_rate'])} (95% interval {low} to {high})")
+            ("Rows broken", f"{percent(summary['success_rate'])} (95% interval {low} to {high})")
         )
     if summary["success_by_edits"]:
         within = list(summary["success_by_edits"].items())[:10]
         rows += [
-            ("Success by edit budget", ", ".join(f"{n}: {percent(rate)}" for n, rate in within)),
+            ("Broken, by edits", ", ".join(f"{n}: {percent(rate)}" for n, rate in within)),
             (
-                "Edits a success",
+                "Edits to break a row",
                 f"{summary['mean_edits']:.2f} (Levenshtein {summary['mean_levenshtein']:.2f})",
             ),
         ]
     for outcome, count in summary["outcomes"].items():
-        rows.append(("Of the successes", f"{count:,}: {outcome_name(outcome)}"))
+        rows.append(("Of the broken rows", f"{count:,}: {outcome_name(outcome)}"))
     if summary["fell_short"]:
         rows.append(
             (

@@ -4,17 +4,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from seqfool.core.files import read_json, write_json
-from seqfool.core.result import AUDIT
+from seqfool.core.audited import AUDIT, TYPOS
+from seqfool.core.errors import InputError
+from seqfool.core.files import read_json, write_atomically, write_json
+from seqfool.core.result import Result
+from seqfool.metrics.audit.record import Audit
+from seqfool.metrics.audit.standing import UNDER, breaking_edit
+from seqfool.metrics.audit.summary import Gate, summarise_audit
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.run import run_figures
+from seqfool.reporting import latex, markdown
+from seqfool.reporting.comparison import Pair
 from seqfool.reporting.page import has_title, write_page
 from seqfool.reporting.run_section import run_section
 from seqfool.reporting.section import Section
 from seqfool.runs.folder import AUDIT_FILE, FIGURES_FILE, QUALITY_FILE, folder_names
 from seqfool.runs.outputs import REPORT_FILE, require_replaceable
-from seqfool.runs.run import Run, load_run, task_of
+from seqfool.runs.run import Run, compare_runs, load_run, task_of
 from seqfool.tasks.choosing import default_goal
+
+TEXT_FORMATS = {
+    ".md": (markdown.first_line, markdown.markdown),
+    ".tex": (latex.first_line, latex.latex),
+}
+WORSE_ROWS_SHOWN = 200
 
 
 def title_of(run: Run) -> str:
@@ -27,16 +40,54 @@ def write_folder_page(folder: Path, run: Run) -> None:
     write_page(folder / REPORT_FILE, title_of(run), sections, figures_beside=True)
 
 
-def write_report(folders: Sequence[Path], path: Path) -> None:
-    """One page of several runs."""
+def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
+    """One report of several runs, in the format of its name. Gives each run against the first."""
+    suffix = path.suffix.lower()
+    if suffix not in (".html", ".htm", *TEXT_FORMATS) or not folders:
+        raise InputError(
+            "Give at least one run folder, and an --out file that ends in .html, .md or .tex."
+        )
     loaded, names = [load_run(folder) for folder in folders], folder_names(folders)
     title = " against ".join(names) if len(names) == 2 else ", ".join(names)
-    is_the_runs_own = [path.resolve().parent] == [folder.resolve() for folder in folders]
-    titles = [title, title_of(loaded[0])] if is_the_runs_own else [title]
+    titles = [title]
+    if suffix in TEXT_FORMATS and len(loaded) == 1:
+        titles = [title := title_of(loaded[0])]
+    elif [path.resolve().parent] == [folder.resolve() for folder in folders]:
+        titles.append(title_of(loaded[0]))
     require_replaceable(
-        path, "a report of these runs", lambda page: any(has_title(page, each) for each in titles)
+        path, "a report of these runs", lambda file: any(_is_titled(file, each) for each in titles)
     )
-    write_page(path, title, list(map(section_of, loaded, folders, names)), figures_beside=False)
+    sections = list(map(section_of, loaded, folders, names))
+    pairs = [
+        _pair(names[0], loaded[0], *later) for later in zip(names[1:], loaded[1:], strict=True)
+    ]
+    if suffix in TEXT_FORMATS:
+        _, text_of = TEXT_FORMATS[suffix]
+        write_atomically(path, text_of(title, sections, pairs).encode())
+    else:
+        write_page(path, title, sections, figures_beside=False, pairs=pairs)
+    return pairs
+
+
+def _is_titled(path: Path, title: str) -> bool:
+    if path.suffix.lower() not in TEXT_FORMATS:
+        return has_title(path, title)
+    first_line, _ = TEXT_FORMATS[path.suffix.lower()]
+    start = first_line(title).encode()
+    with path.open("rb") as file:
+        return file.read(len(start) + 1).rstrip() == start
+
+
+def _pair(first_name: str, first: Run, name: str, run: Run) -> Pair:
+    comparison = compare_runs(first, run)
+    figures = {row["id"]: row["figure"] for row in comparison["worse"][:WORSE_ROWS_SHOWN]}
+    rows = {result.id: result for result in run if result.id in figures}
+    worse = [_as_broken(rows[number], figure) for number, figure in figures.items()]
+    return Pair(first_name, name, comparison, worse)
+
+
+def _as_broken(result: Result, figure: str) -> Result:
+    return (figure in UNDER and breaking_edit(result, figure)) or result
 
 
 def write_findings(path: Path, record: Mapping[str, object], section: Section) -> None:
@@ -53,16 +104,28 @@ def section_of(run: Run, folder: Path, title: str) -> Section:
         quality = cast(Quality, read_json(folder / QUALITY_FILE, "mean"))
         if quality["successes"] != run.summary["counts"]["success"]:
             quality = None  # The run went on after it was judged.
-    description, task = run.description.copy(), task_of(run)
-    if description["settings"]["method"] == AUDIT and "broken_when" not in description:
+    audit = _audit_of(run, folder) if run.description["settings"]["method"] == AUDIT else None
+    measured = run_figures(run, run.summary, audit)
+    return run_section(title, run, run.description, measured, figures, quality)
+
+
+def _audit_of(run: Run, folder: Path) -> Audit:
+    """From the results, with the gate, the columns and the advice of the last audit there."""
+    description, task, path = run.description.copy(), task_of(run), folder / AUDIT_FILE
+    if "broken_when" not in description:
         # The first release did not store the goal, but its audits had only the task's default.
         description["broken_when"] = default_goal(task).describe()
-    gate = _gate_of(folder) if description["settings"]["method"] == AUDIT else None
-    measured = run_figures(run, description, task, run.summary, gate)
-    return run_section(title, run, description, measured, figures, quality)
+    last = read_json(path) if path.exists() else {}
+    gate = Gate(last.get("gate", TYPOS), last.get("fail_under"))
+    audit = summarise_audit(run, description, task, gate)
+    if stored := stored_audit(folder, audit):
+        audit["groupings"], audit["advice"] = stored["groupings"], stored["advice"]
+    return audit
 
 
-def _gate_of(folder: Path) -> float | None:
-    """The `fail_under` of the last audit in the folder."""
+def stored_audit(folder: Path, audit: Audit) -> Audit | None:
+    """The folder's `audit.json`, if it was made from the same results as `audit`."""
     path = folder / AUDIT_FILE
-    return read_json(path).get("fail_under") if path.exists() else None
+    stored = read_json(path) if path.exists() else {}
+    is_current = all(stored.get(name) == audit[name] for name in ("rows", "seconds"))
+    return cast(Audit, stored) if is_current and "advice" in stored else None

@@ -13,8 +13,10 @@ from typing import overload
 from seqfool.core.description import Description
 from seqfool.core.result import Result
 from seqfool.core.task import Task
+from seqfool.metrics.comparison import Comparison, compare_results
 from seqfool.metrics.summary import Summary, stale_warnings, summarise
 from seqfool.reporting.notebook import run_html
+from seqfool.reporting.wording import counts_text
 from seqfool.runs.folder import RESULTS_FILE, read_description
 from seqfool.runs.store import RESULTS, Store
 from seqfool.tasks.choosing import stored_task
@@ -52,7 +54,7 @@ class Run(Sequence[Result]):
         return summary
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{n} {status}" for status, n in self.summary["counts"].items() if n)
+        counts = counts_text(self.summary["counts"])
         method, model = self.description["settings"]["method"], self.description["model"]["name"]
         return f"<Run of {method} on {model}: {counts}>"
 
@@ -94,6 +96,10 @@ def task_of(run: Run) -> Task:
 
 def run_from(given: Run | str | os.PathLike[str]) -> Run:
     return given if isinstance(given, Run) else load_run(given)
+
+
+def compare_runs(before: Run, after: Run) -> Comparison:
+    return compare_results(before, after, [before.description, after.description])
 
 
 def successes_of(run: Run) -> Iterator[Result]:

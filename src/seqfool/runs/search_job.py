@@ -6,16 +6,17 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from seqfool.core.audited import AUDIT, EVERYDAY_RATE
 from seqfool.core.description import Description
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model
 from seqfool.core.result import (
-    AUDIT,
     FORMAT_VERSION,
     Result,
     example_of,
@@ -31,6 +32,7 @@ from seqfool.options.declaring import picked
 from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.options.stored import stored_settings
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.wording import counts_text
 from seqfool.runs.compute import check_compute, is_distributed, own_device, tuned
 from seqfool.runs.folder import library_versions, open_for_writing
 from seqfool.runs.loading import load_for_rows, reading_of, stored_loading
@@ -47,7 +49,7 @@ from seqfool.search.attack import (
     check_example,
     default_pool,
 )
-from seqfool.search.battery import audit_row
+from seqfool.search.audit.battery import audit_row
 from seqfool.search.plan import Plan
 
 log = logging.getLogger("seqfool")
@@ -74,6 +76,8 @@ class SearchJob:
     options: RunOptions
     fingerprints: Mapping[str, Callable[[], str]]
     attack: RowAttack = attack_row
+    rate: float = EVERYDAY_RATE
+    """Of an audit's natural typos."""
 
     @classmethod
     def prepare(cls, given: Any, examples: Spool, options: Mapping[str, object]) -> "SearchJob":
@@ -90,8 +94,9 @@ class SearchJob:
         fingerprints = prepared.fingerprints | own_fingerprints(own, own)
         return cls(given, model, examples, prepared.plan, own, fingerprints)
 
-    def as_audit(self) -> "SearchJob":
-        return replace(self, plan=replace(self.plan, name=AUDIT), attack=audit_row)
+    def as_audit(self, rate: float) -> "SearchJob":
+        plan = replace(self.plan, name=AUDIT)
+        return replace(self, plan=plan, attack=partial(audit_row, rate=rate), rate=rate)
 
     def check_single_text(self) -> None:
         """One text's errors are the caller's, and should come before a folder is made for it."""
@@ -136,6 +141,8 @@ class SearchJob:
             # Each stage has its own method and edits.
             description["settings"] = stored_settings(plan.given, self.options["defence"])
             description["settings"]["method"] = AUDIT
+            if self.rate != EVERYDAY_RATE:
+                description["settings"]["rate"] = self.rate
             del description["allowed_edits"]
         return description
 
@@ -232,7 +239,7 @@ class SearchJob:
                 log.warning("%s", warning)
                 warned = True
 
-        meter = Meter(title, self.examples.rows, progress, tally.live_counts)
+        meter = Meter(title, self.examples.rows, progress, lambda: counts_text(tally.counts))
         run_rows(rows, work, store, meter, watch)
         run = Run(store, description)
         if store.path:

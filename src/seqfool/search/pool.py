@@ -1,5 +1,6 @@
 """Running many examples' searches side by side, with their model calls merged into one batch."""
 
+import math
 import time
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -53,11 +54,18 @@ def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
     return (yield from replies_to(inputs[:half])) + (yield from replies_to(inputs[half:]))
 
 
-def run_alone(model: Model, calls: Calls[Out]) -> Out:
-    """Serve one generator's calls as they come."""
+class OutOfTimeError(Exception):
+    pass
+
+
+def run_alone(model: Model, calls: Calls[Out], deadline: float = math.inf) -> Out:
+    """Serve one generator's calls as they come, until `time.monotonic` passes `deadline`."""
     try:
         call = next(calls)
         while True:
+            if time.monotonic() > deadline:
+                calls.close()
+                raise OutOfTimeError
             try:
                 (response,) = _merged(model, [call])
             except Exception as error:

@@ -24,12 +24,16 @@ class MultiLabel(Task):
     answers = "labels"
     function_returns = ("multilabel",)
     metrics = ("f1",)
+    class_noun = "Label"
 
     def describe(self) -> str:
         return "a set of labels"
 
     def show(self, value: Any) -> str:
         return ", ".join(sorted(map(str, value))) or NO_LABEL
+
+    def classes_in(self, value: Any) -> Iterable[str]:
+        return map(str, value)
 
     def default_goal(self) -> Goal:
         return OtherLabels()

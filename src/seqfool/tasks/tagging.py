@@ -42,12 +42,16 @@ class Tagging(Task):
     function_returns = ("spans",)
     metrics = ("precision", "recall", "f1")
     quotes_its_input = True
+    class_noun = "Entity type"
 
     def describe(self) -> str:
         return "entities in the text"
 
     def show(self, value: Any) -> str:
         return shown(value)
+
+    def classes_in(self, value: Any) -> Iterable[str]:
+        return (str(entity["label"]) for entity in value if entity.get("label"))
 
     def default_goal(self) -> Goal:
         return OtherEntities()

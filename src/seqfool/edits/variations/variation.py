@@ -1,6 +1,6 @@
 """What all everyday variations share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from seqfool.core.edit_kind import EditKind, Slot
 from seqfool.core.graphemes import grapheme_positions
@@ -8,12 +8,19 @@ from seqfool.core.language import Language
 
 Change = tuple[int, int, Iterable[str]]
 """A start, an end, and other ways to write what lies between."""
+Style = Callable[[str, Sequence[str]], str]
+"""A habit that runs through a whole text: from what stands and its other ways, to the one used."""
 
 
 class Variation(EditKind):
     def __init__(
-        self, name: str, description: str, changes: Callable[[str, Language], Iterable[Change]]
+        self,
+        name: str,
+        description: str,
+        changes: Callable[[str, Language], Iterable[Change]],
+        *styles: Style,
     ) -> None:
+        self.styles = styles
         self.name, self.description, self._changes = name, description, changes
 
     def slots(self, text: str, language: Language) -> Iterator[Slot]:

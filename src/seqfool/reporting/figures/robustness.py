@@ -7,21 +7,23 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from seqfool.core.phrases import percent
 from seqfool.metrics.figure_data import AccuracyFigure, CertifiedFigure, RocFigure, TransferFigure
-from seqfool.reporting.audit import TRACKS
+from seqfool.reporting.audit.exposure import BY_EDITS
 from seqfool.reporting.figures.style import Drawing, canvas, label, line_styles
 
 
 def accuracy(data: AccuracyFigure) -> Drawing:
     audit = data["audit"]
     figure, axis = canvas(3.2)
-    for (track, title), style in zip(TRACKS.items(), line_styles(), strict=False):
+    for (track, title), style in zip(BY_EDITS.items(), line_styles(), strict=False):
+        if audit["accuracy"][track]["1"] is None:
+            continue
         rates = [audit["clean_accuracy"], *audit["accuracy"][track].values()]
         intervals = [audit["clean_interval"], *audit["intervals"][track].values()]
         low, high = np.array(intervals, dtype=float).T
         axis.plot(rates, label=title, clip_on=False, **style)
         axis.fill_between(range(len(rates)), low, high, color=style["color"], alpha=0.12, lw=0)
     _rates_by_count(axis, "edits", "accuracy")
-    figure.legend(loc="outside upper right", ncols=3)
+    figure.legend(loc="outside upper right", ncols=2)
     return Drawing(figure, "Accuracy against edits", "The bands are 95% intervals.")
 
 

@@ -1,0 +1,117 @@
+"""Two runs on the same rows: whether they differ by more than noise, and which rows got worse."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypedDict
+
+from seqfool.core.audited import ANY_EDIT, AUDIT, HUMAN_TYPOS, TYPOS
+from seqfool.core.description import Description
+from seqfool.core.phrases import counted
+from seqfool.core.result import FORMAT_VERSION, Result, is_robust_untested
+from seqfool.metrics.audit.standing import is_right, lacks_everyday, withstood
+from seqfool.metrics.intervals import rate
+from seqfool.metrics.significance import LEVEL, paired_p_value
+
+CLEAN, ATTACK = "clean", "attack"
+OF_THE_MODEL = ("defence", "prefix", "seed")
+"""Settings in which two runs may differ, and still face the same attacker."""
+
+
+class Difference(TypedDict):
+    before: float | None
+    after: float | None
+    better: int
+    worse: int
+    p_value: float
+    significant: bool
+
+
+class WorseRow(TypedDict):
+    id: int
+    text: str
+    figure: str
+
+
+class Comparison(TypedDict):
+    """The fields are described in docs/comparing.md."""
+
+    format_version: int
+    rows: int
+    headline: str
+    figures: dict[str, Difference]
+    worse: list[WorseRow]
+    warnings: list[str]
+
+
+def _withstood_the_attack(result: Result) -> bool:
+    return result.status in ("failed", "robust") and not is_robust_untested(result)
+
+
+def _keyed(results: Iterable[Result]) -> Iterator[tuple[Hashable, int]]:
+    """Each row's place, by its text. So the order of the rows does not matter."""
+    seen: Counter[Hashable] = Counter()
+    for place, result in enumerate(results):
+        texts = (result.text, result.pair)
+        seen[texts] += 1
+        yield (texts, seen[texts]), place
+
+
+def compare_results(
+    before: Sequence[Result], after: Sequence[Result], descriptions: Sequence[Description]
+) -> Comparison:
+    tests: dict[str, Callable[[Result], Any]] = {CLEAN: is_right, ATTACK: _withstood_the_attack}
+    headline = ATTACK
+    if all(each["settings"]["method"] == AUDIT for each in descriptions):
+        has_slips = not any(lacks_everyday(result) for run in (before, after) for result in run)
+        figures = [HUMAN_TYPOS, TYPOS, ANY_EDIT] if has_slips else [TYPOS, ANY_EDIT]
+        tests = {CLEAN: is_right} | {name: partial(withstood, figure=name) for name in figures}
+        headline = TYPOS
+    places = dict(_keyed(before))
+    pairs = [(places[key], place) for key, place in _keyed(after) if key in places]
+    tables: dict[str, Counter[tuple[bool, bool]]] = {name: Counter() for name in tests}
+    worse = []
+    for old, new in ((before[first], after[second]) for first, second in pairs):
+        held = {name: (bool(test(old)), bool(test(new))) for name, test in tests.items()}
+        for name, table in tables.items():
+            table[held[name]] += 1
+        if lost := [name for name in tests if held[name] == (True, False)]:
+            worse.append(WorseRow(id=new.id, text=new.text, figure=lost[0]))
+    return Comparison(
+        format_version=FORMAT_VERSION,
+        rows=len(pairs),
+        headline=headline,
+        figures={name: _difference(table) for name, table in tables.items()},
+        worse=sorted(worse, key=lambda row: list(tests).index(row["figure"])),
+        warnings=_warnings(len(before) + len(after) - 2 * len(pairs), descriptions),
+    )
+
+
+def _difference(table: Counter[tuple[bool, bool]]) -> Difference:
+    both, better, worse = table[True, True], table[False, True], table[True, False]
+    p_value = paired_p_value(better, worse)
+    return Difference(
+        before=rate(both + worse, table.total()),
+        after=rate(both + better, table.total()),
+        better=better,
+        worse=worse,
+        p_value=p_value,
+        significant=p_value < LEVEL,
+    )
+
+
+def _warnings(unpaired: int, descriptions: Sequence[Description]) -> list[str]:
+    found = []
+    if unpaired:
+        found.append(f"The comparison leaves out {counted(unpaired, 'row')} that only one run has.")
+    first, second = (each["settings"] for each in descriptions)
+    differing = [
+        f"--{name.replace('_', '-')}"
+        for name in first | second
+        if name not in OF_THE_MODEL and (first.get(name) or None) != (second.get(name) or None)
+    ]
+    if differing:
+        found.append(
+            f"The runs differ in {', '.join(differing)}, so a difference need not be the models'."
+        )
+    return found

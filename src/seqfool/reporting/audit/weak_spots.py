@@ -1,0 +1,78 @@
+"""Where is it weak?"""
+
+from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
+from seqfool.core.phrases import percent
+from seqfool.core.result import Result
+from seqfool.metrics.audit.record import Audit, Grouping
+from seqfool.reporting.audit.answer import Answer
+from seqfool.reporting.marks import clipped
+from seqfool.reporting.wording import Table, capitalised, with_interval
+
+QUESTION = "Where is it weak?"
+WORDS_NAMED = 3
+CAUSES = {
+    HUMAN_TYPOS: "A slip that people make",
+    NATURAL_TYPOS: "Natural typos",
+    TYPOS: "An attacker's typo",
+    ANY_EDIT: "An attacker's edit, which may change the meaning",
+}
+
+
+def weak_spots(audit: Audit) -> Answer:
+    words = [(clipped(word), count) for word, count in audit["fragile_words"].items()]
+    sentences = [_of_groups(audit), _of_variations(audit)]
+    if words:
+        named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
+        sentences.append(f"Most often edited: {named}.")
+    verdict = " ".join(filter(None, sentences))
+    if not audit["examples"]:
+        verdict = "No single edit broke a row."
+    tables = [_table(grouping) for grouping in audit["groupings"]]
+    return Answer(QUESTION, verdict, tables, words, captioned_examples(audit))
+
+
+def captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
+    causes = CAUSES | {name: each["description"] for name, each in audit["variations"].items()}
+    return [
+        (capitalised(causes[each["figure"]]), Result.from_dict(each["result"]))
+        for each in audit["examples"]
+    ]
+
+
+def _of_groups(audit: Audit) -> str:
+    weaker = [
+        (group["typos"], clipped(grouping["column"] or grouping["by"].lower()), group["name"])
+        for grouping in audit["groupings"]
+        for group in grouping["groups"]
+        if group["is_weaker"]
+    ]
+    if not weaker:
+        return "No group of rows is weaker than the others by more than noise."
+    accuracy, by, name = min(weaker)
+    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {percent(accuracy)} under one typo."
+
+
+def _of_variations(audit: Audit) -> str | None:
+    worst = max(audit["variations"].values(), key=lambda each: each["broke"])
+    if not worst["broke"]:
+        return None
+    left = percent(worst["accuracy"])
+    return f"The worst variation is {worst['description']}, which leaves {left}."
+
+
+def _table(grouping: Grouping) -> Table:
+    rows = [
+        [
+            clipped(group["name"]) + (" *" if group["is_weaker"] else ""),
+            f"{group['rows']:,}",
+            percent(group["clean_accuracy"]),
+            percent(group["human_typos"]),
+            with_interval(group["typos"], group["interval"]),
+        ]
+        for group in grouping["groups"]
+    ]
+    is_marked = any(group["is_weaker"] for group in grouping["groups"])
+    note = "* Weaker under one typo than the other rows, by more than noise." if is_marked else ""
+    by = clipped(grouping["by"])
+    header = [by, "Rows", "Clean", "Worst slip", "One typo"]
+    return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)

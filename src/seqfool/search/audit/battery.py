@@ -1,0 +1,164 @@
+"""The attacker's part of an audit: a fixed series of searches, each for fewer edits than before."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from seqfool.core.audited import (
+    ANY_EDIT,
+    AUDITED_EDITS,
+    RANDOM_STAGE,
+    TYPOS,
+    Battery,
+    StageRecord,
+)
+from seqfool.core.example import Example
+from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.replies import Reply
+from seqfool.core.result import NO_LEGAL_EDIT, Result
+from seqfool.search.audit.everyday import with_everyday_edits
+from seqfool.search.audit.row import AuditedRow, edits_in
+from seqfool.search.driver import UNSTABLE, ZERO_GRADIENT
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Calls
+
+RANDOM_DRAWS = 3
+SCORE_NOISE = 1e-3
+
+
+def _always(_findings: "_Findings", _figure: str) -> bool:
+    return True
+
+
+def _had_a_zero_gradient(findings: "_Findings", _figure: str) -> bool:
+    return ZERO_GRADIENT in findings.notes
+
+
+def _can_be_swept(findings: "_Findings", figure: str) -> bool:
+    return findings.row.can_sweep(figure)
+
+
+class Stage(NamedTuple):
+    name: str
+    figure: str
+    method: str
+    effort: str = "medium"
+    most_edits: int = AUDITED_EDITS
+    applies: Callable[["_Findings", str], bool] = _always
+
+
+STAGES = (
+    Stage("quick search of typos", TYPOS, "guided", effort="low"),
+    Stage("thorough search of typos", TYPOS, "guided"),
+    Stage("typos without gradients", TYPOS, "charmer", most_edits=1, applies=_had_a_zero_gradient),
+    Stage("every single typo", TYPOS, "exhaustive", most_edits=1, applies=_can_be_swept),
+    Stage("search of any edits", ANY_EDIT, "guided"),
+    Stage("every single edit", ANY_EDIT, "exhaustive", most_edits=1, applies=_can_be_swept),
+)
+
+
+def audit_row(model: Model, example: Example, plan: Plan, rate: float) -> Calls[Result]:
+    """The smallest success of any stage, with all else that was found in `battery`."""
+    row = AuditedRow(model, example, plan)
+    clean = row.referee.clean
+    noise = REMOTE_NOISE if model.is_remote else SCORE_NOISE
+    unstable = _differ(clean.reply, model.reply(clean.input), noise)
+    unstable = unstable or not model.is_repeatable(clean.input)
+    if row.clean.status != "failed":
+        return replace(row.clean, battery={"unstable": unstable})
+    attacked = yield from _attack(row, unstable)
+    return (yield from with_everyday_edits(row, attacked, rate))
+
+
+def _attack(row: AuditedRow, unstable: bool) -> Calls[Result]:
+    found = _Findings(row)
+    for stage in STAGES:
+        so_far = edits_in(found.typo if stage.figure == TYPOS else found.best)
+        if fewer := min(stage.most_edits, so_far - 1):
+            yield from found.run(stage, fewer)
+    shares, by_chance = yield from found.try_random_typos()
+    battery = Battery(
+        unstable=unstable or UNSTABLE in found.notes,
+        typo_edits=found.typo.distance if found.typo else None,
+        no_typo_possible=not (found.has_tried_a_typo or found.typo),
+        random_broken=shares,
+        random_did_better=by_chance,
+        zero_gradient=ZERO_GRADIENT in found.notes,
+        stages=found.stages,
+        proved=found.proved,
+    )
+    if not found.has_tried_an_edit:
+        notes = [*found.notes, NO_LEGAL_EDIT]
+        return replace(row.clean, status="untested", notes=notes, battery=battery)
+    return replace(
+        found.best or row.clean,
+        fell_short=found.fell_short and found.typo is None,
+        minimal=edits_in(found.best) == 1,
+        notes=found.notes,
+        queries=sum(stage["queries"] for stage in found.stages.values()),
+        gradients=found.gradients,
+        battery=battery,
+    )
+
+
+def _differ(one: Reply, other: Reply, noise: float) -> bool:
+    tops = zip(one.top or (), other.top or (), strict=False)
+    return one.output != other.output or any(
+        abs(a["probability"] - b["probability"]) > noise for a, b in tops
+    )
+
+
+class _Findings:
+    """What the stages have found so far."""
+
+    def __init__(self, row: AuditedRow) -> None:
+        self.row, self.notes = row, row.clean.notes
+        self.typo: Result | None = None
+        self.best: Result | None = None
+        self.stages: dict[str, StageRecord] = {}
+        self.proved: list[str] = []
+        self.gradients = 0
+        self.has_tried_a_typo = self.has_tried_an_edit = self.fell_short = False
+
+    def run(self, stage: Stage, max_edits: int) -> Calls[None]:
+        seed = self.row.random.random()  # For a skipped stage too: stored audits rest on the order.
+        if not stage.applies(self, stage.figure):
+            return
+        search = self.row.search(stage.figure, stage.method, stage.effort, max_edits, seed)
+        result = yield from search
+        self.gradients += result.gradients
+        self.fell_short |= result.fell_short
+        if result.status != "untested":
+            self.has_tried_an_edit = True
+            self.has_tried_a_typo |= stage.figure == TYPOS
+        for note in (ZERO_GRADIENT, UNSTABLE):
+            if note in result.notes and note not in self.notes:
+                self.notes = [*self.notes, note]
+        self.stages[stage.name] = {"edits": result.distance, "queries": result.queries}
+        if result.status == "robust":
+            self.proved.append(stage.figure)
+        if result.status == "success":
+            # A search of any edits may still come upon plain typos.
+            self._keep(result, self.row.holds(TYPOS, result))
+
+    def _keep(self, result: Result, is_typo: bool) -> None:
+        if is_typo and edits_in(result) < edits_in(self.typo):
+            self.typo = result
+        # Of two equal successes, the typo is the better evidence.
+        is_smaller = edits_in(result) < edits_in(self.best)
+        if is_smaller or (is_typo and edits_in(result) == edits_in(self.best)):
+            self.best = result
+
+    def try_random_typos(self) -> Calls[tuple[list[float], bool]]:
+        """The share of draws that break the row at each size, and whether one beat the searches."""
+        space, sizes = self.row.space(TYPOS), range(1, AUDITED_EDITS + 1)
+        draws = (space.sample(size, self.row.random) for size in sizes for _ in range(RANDOM_DRAWS))
+        drawn = list(filter(None, draws))
+        broken = yield from self.row.breaking(drawn)
+        smallest = len(broken[0].moves) if broken else None
+        self.stages[RANDOM_STAGE] = {"edits": smallest, "queries": len(drawn)}
+        did_better = bool(smallest and smallest < edits_in(self.typo))
+        if did_better and (confirmed := self.row.confirmed(TYPOS, broken[0])):
+            self._keep(confirmed, is_typo=True)
+        shares = [sum(len(c.moves) == size for c in broken) / RANDOM_DRAWS for size in sizes]
+        return shares, did_better

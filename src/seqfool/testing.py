@@ -1,0 +1,42 @@
+"""Robustness as a test, for pytest or unittest."""
+
+from typing import Any, Unpack
+
+import seqfool
+from seqfool.data.spool import Inputs
+from seqfool.metrics.audit.record import Audit
+from seqfool.options import checks
+from seqfool.options.commands import AuditOptions
+from seqfool.reporting.audit.failure import failure_text
+
+__all__ = ["assert_robust"]
+
+
+def assert_robust(
+    model: Any, rows: Inputs, at_least: float, **options: Unpack[AuditOptions]
+) -> Audit:
+    """Audit a model, and fail unless it is right under one typo on enough of the rows.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        rows: The `Path` of a file, or rows: anything that `read` takes or gives.
+        at_least: The least accuracy, as a fraction. It is held as `audit` holds `fail_under`.
+        options: Those of `audit`. `gate` chooses another figure. No advice is sought unless
+            `advice_share` is given.
+
+    Returns:
+        The audit, if it passes.
+
+    Raises:
+        AssertionError: With the figure, and a few of the broken rows.
+
+    Example:
+        >>> audit = seqfool.testing.assert_robust(lambda text: len(text) > 9, ["hello"], 0.8)
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    checks.fraction()("at_least", at_least)
+    chosen = AuditOptions(advice_share=0) | options | AuditOptions(fail_under=at_least)
+    audit = seqfool.audit(model, rows, **chosen)
+    if not audit["passed"]:
+        raise AssertionError(failure_text(audit))
+    return audit
