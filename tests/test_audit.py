@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+from functools import partial
 from itertools import count
 
 import pytest
@@ -16,11 +18,11 @@ ROWS += [{"text": "wrong", "label": 1}]
 
 
 def warnings_of(model, rows):
-    return " ".join(seqfool.audit(model, rows)["warnings"])
+    return " ".join(seqfool.audit(model, rows, advice_share=0)["warnings"])
 
 
 def test_accuracy_at_each_size_is_the_true_one():
-    audit = seqfool.audit(toys.count_good, [*ROWS, " "])
+    audit = seqfool.audit(toys.count_good, [*ROWS, " "], advice_share=0)
     assert audit["clean_accuracy"] == 0.8
     assert (
         audit["accuracy"]["typos"]
@@ -49,7 +51,7 @@ def test_edits_that_make_real_words_are_counted_apart():
 @pytest.mark.parametrize("name", toys.NAMES)
 def test_every_model_is_audited_and_its_examples_hold(name, tmp_path):
     model = toys.model(name)
-    audit = seqfool.audit(model, ["the film is good"], out=tmp_path)
+    audit = seqfool.audit(model, ["the film is good"], out=tmp_path, advice_share=0)
     (result,) = seqfool.load_run(tmp_path)
     assert result.status == "success"
     assert toys.outputs(model, [result.adversarial]) == [result.adversarial_output]
@@ -86,18 +88,19 @@ def test_it_warns_when_random_typos_beat_the_search():
 
 def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog):
     rows = [f"good {n}" for n in range(12)]
-    whole = seqfool.audit(toys.count_good, rows)
+    audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0)
+    whole = audit()
     clock = type("Clock", (), {"monotonic": count(step=10).__next__})
     monkeypatch.setattr("seqfool.runs.pacing.time", clock)
     with caplog.at_level("INFO", "seqfool"):
-        part = seqfool.audit(toys.count_good, rows, minutes=1, out=tmp_path)
+        part = audit(minutes=1, out=tmp_path)
     assert "About 5 fit in the time given" in caplog.text
     assert (part["rows"], part["rows_given"]) == (5, 12)
     assert [result.id for result in seqfool.load_run(tmp_path)] != list(range(5))
     assert "stopped after 5 of 12" in " ".join(part["warnings"])
-    assert seqfool.audit(toys.count_good, rows, out=tmp_path) | {"seconds": 0} == whole | {
-        "seconds": 0
-    }
+    assert audit(out=tmp_path) | {"seconds": 0} == whole | {"seconds": 0}
+    # The advice gets its share of the same minute.
+    assert audit(minutes=1, advice_share=1)["rows"] == 2
 
 
 def test_the_gate_and_the_page(tmp_path, cli):
@@ -111,14 +114,30 @@ def test_the_gate_and_the_page(tmp_path, cli):
     assert cli(*command, "--fail-under", 60).status == 2
     page = (tmp_path / "audit/report.html").read_text()
     parts = [
+        "Will my users hit this?",
         "from 80.0% to 60.0%",
-        "Success against edits",
+        "Where is it weak?",
+        "What should I do?",
+        "Everyday variations",
+        "Telling examples",
+        "The defences that were tried",
+        "Every row",
+        '<details class="search">',
         "methods compared",
-        "often edited",
-        "Examples",
+        "Success against edits",
     ]
     places = [page.index(part, page.index("<main>")) for part in parts]
     assert places == sorted(places)
+    assert not re.search(r"\d+ (queries|gradients)", page)
+    assert re.findall(r'<b class="\w+">(\w+)</b>', page) == [
+        *["broken"] * 3,
+        "withstood",
+        "skipped",
+    ]
+    assert [result.status for result in seqfool.load_run(tmp_path / "audit")][2:4] == [
+        "success",
+        "failed",
+    ]
 
 
 def test_a_target_column_does_not_soften_the_audit():

@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_public_name_exists():
-    assert all(callable(getattr(seqfool, name)) for name in seqfool.__all__)
+    assert [n for n in seqfool.__all__ if not callable(getattr(seqfool, n))] == ["testing"]
 
 
 def test_a_result_has_every_promised_field(cli):

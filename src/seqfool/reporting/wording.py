@@ -191,7 +191,7 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
     if summary["success_by_edits"]:
         within = list(summary["success_by_edits"].items())[:10]
         rows += [
-            ("Broken, by edits", ", ".join(f"{n}: {percent(rate)}" for n, rate in within)),
+            ("Broken by edit budget", ", ".join(f"{n}: {percent(rate)}" for n, rate in within)),
             (
                 "Edits to break a row",
                 f"{summary['mean_edits']:.2f} (Levenshtein {summary['mean_levenshtein']:.2f})",

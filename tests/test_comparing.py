@@ -1,0 +1,141 @@
+"""Two runs on the same rows, and audits in a team's tests, notebooks and documents."""
+
+import doctest
+import json
+import pickle
+from math import comb
+
+import pytest
+import toys
+from markdown_it import MarkdownIt
+
+import seqfool
+from seqfool.testing import assert_robust
+
+MARKUP = "<script>x</script> [a](b) ``` | @team #12 $x$ 50% _{\\end{table}"
+
+
+def audited(folder, fragile, order=1):
+    """Of a model that one typo breaks on the rows `fragile`."""
+    names = "apple berry cherry damson elder grape lemon mango olive peach".split()
+    weak = set("0123456789"[fragile])
+
+    def model(text):
+        return [0.5, float(text[-1] not in weak or text.split()[0] in names)]
+
+    rows = [{"text": f"{name} {number}", "label": 1} for number, name in enumerate(names)]
+    seqfool.audit(model, rows[::order], out=folder, advice_share=0)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def versions(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("versions")
+    return (
+        audited(folder / "old", slice(0, 9)),
+        audited(folder / "new", slice(9, 10), order=-1),
+        audited(folder / "near", slice(0, 7)),
+    )
+
+
+def test_the_paired_test_is_mcnemars_and_names_the_rows_that_got_worse(versions):
+    old, new, near = versions
+    comparison = seqfool.compare(old, new)
+    assert comparison["figures"]["typos"] == {
+        "before": 0.1,
+        "after": 0.9,
+        "better": 9,
+        "worse": 1,
+        "p_value": pytest.approx(2 * (comb(10, 0) + comb(10, 1)) / 2**10),
+        "significant": True,
+    }
+    assert comparison["worse"] == [{"id": 0, "text": "peach 9", "figure": "human_typos"}]
+    assert comparison["figures"]["clean"]["p_value"] == 1
+    assert not seqfool.compare(old, near)["figures"]["typos"]["significant"]
+
+
+def test_every_report_starts_with_the_comparison(versions, cli, tmp_path):
+    for name in ("a.html", "a.md", "a.tex", "a.md", "a.tex"):
+        outcome = cli("report", *versions, "--out", tmp_path / name)
+        text = (tmp_path / name).read_text()
+        assert text.index("more than noise") < text.index("within the noise")
+        assert "peach 9" in outcome.out
+    assert "Now not right under the worst human slip" in (tmp_path / "a.html").read_text()
+    (record,) = cli("report", *versions[:2], "--out", tmp_path / "b.md", "--json").records
+    assert record["comparisons"] == [seqfool.compare(*versions[:2])]
+
+
+@pytest.mark.parametrize("name", ["notes.md", "paper.tex"])
+def test_a_report_does_not_replace_the_users_file(name, versions, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(seqfool.InputError, match="is not a report"):
+        seqfool.report(versions[0], tmp_path / name)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_runs_that_differ_in_rows_or_attacker_say_so():
+    one = seqfool.attack(toys.count_good, ["good", "so good"])
+    other = seqfool.attack(toys.count_good, ["good", "too good"], max_edits=1)
+    comparison = seqfool.compare(one, other)
+    assert (comparison["rows"], comparison["headline"]) == (1, "attack")
+    assert "leaves out 2 rows" in comparison["warnings"][0]
+    assert "--max-edits" in comparison["warnings"][1]
+    with pytest.raises(seqfool.InputError, match="no text in common"):
+        seqfool.compare(one, seqfool.attack(toys.count_good, ["very good"]))
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    model = seqfool.from_function(toys.count_good)
+    model.name = MARKUP
+    rows = [{"text": f"good {MARKUP}", MARKUP: MARKUP}]
+    return folder, seqfool.audit(model, rows, by=MARKUP, out=folder, advice_share=0)
+
+
+def test_users_text_stays_text_in_markdown(hostile, tmp_path):
+    text = seqfool.report(hostile[0], tmp_path / "card.md").read_text()
+    tokens = MarkdownIt("commonmark").enable("table").parse(text)
+    inline = [child for token in tokens for child in token.children or ()]
+    assert {each.content for each in inline if each.type == "html_inline"} == {"<!---->"}
+    assert not {"link_open", "code_inline", "em_open"} & {each.type for each in inline}
+    assert [each.content for each in tokens if each.type == "html_block"] == [
+        text.split("\n")[0] + "\n"
+    ]
+    assert f"Audit of {MARKUP}" in "".join(e.content for e in inline if e.type.startswith("text"))
+    assert not any("@team" in each.content or "#12" in each.content for each in inline)
+    assert f"good {MARKUP}" in next(each.content for each in tokens if each.type == "fence")
+
+
+def test_users_text_stays_text_in_latex(hostile, tmp_path):
+    text = seqfool.report(hostile[0], tmp_path / "table.tex").read_text()
+    assert r"\#12 \$x\$ 50\% \_\{\textbackslash{}end\{table\}" in text
+    assert text.count(r"\end{table}") == 1
+    assert r"An attacker's one typo & 0.0\% (0 to 79) \\" in text
+
+
+def test_an_audit_displays_in_a_notebook_and_is_still_a_dict(hostile):
+    audit = hostile[1]
+    html = audit._repr_html_()
+    assert "<script" not in html
+    assert "Will my users hit this?" in html
+    assert isinstance(audit, dict)
+    assert json.loads(json.dumps(audit)) == audit == pickle.loads(pickle.dumps(audit))
+
+
+def test_assert_robust_fails_with_the_figure_and_broken_rows():
+    rows = ["good", "good good", "so good", "good and good"]
+    assert assert_robust(toys.count_good, rows, at_least=0.5)["accuracy"]["typos"]["1"] == 0.5
+    with pytest.raises(AssertionError, match=r"accuracy under one typo is 0\.500") as failure:
+        seqfool.testing.assert_robust(toys.count_good, rows, at_least=0.8)
+    assert "Row 0. An attacker's typo:\n  text:   good\n" in str(failure.value)
+    assert "Row 2. An attacker's typo:" in str(failure.value)
+    assert_robust(toys.count_good, rows, at_least=0.8, gate="natural_typos")
+    with pytest.raises(seqfool.InputError, match="fraction"):
+        assert_robust(toys.count_good, rows, at_least=80)
+    assert doctest.testmod(seqfool.testing).failed == 0
+
+
+def test_assert_robust_does_not_pass_on_rows_that_were_not_tested():
+    with pytest.raises(AssertionError, match="no row could be tested"):
+        assert_robust(toys.count_good, ["12 345"], at_least=0)
