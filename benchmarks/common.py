@@ -69,6 +69,12 @@ def sst2_rows(data: Path) -> list[dict[str, Any]]:
     return [{"text": row.text, "label": row.label} for row in rows]
 
 
+def long_reviews(data: Path) -> list[dict[str, Any]]:
+    """The search was tuned on the last 30."""
+    rows = list(seqfool.read(data / "yelp/long.jsonl"))[:-30]
+    return [{"text": row.text, "label": row.label} for row in rows]
+
+
 def bilstm(data: Path) -> str:
     """The folder of a BiLSTM classifier trained on SST-2, made on first use."""
     if not (MODELS / "bilstm/model.safetensors").exists():

@@ -1,6 +1,6 @@
-"""seqfool beside TextAttack: the same models, rows and threads, and one checker for both.
+"""seqfool beside TextAttack and its own first release: the same rows, and one checker for all.
 
-The tools take turns on each row, so that a noisy machine slows both alike.
+The tools take turns on a few rows at a time, so that a noisy machine slows them alike.
 """
 
 import json
@@ -8,15 +8,16 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from common import arguments, caption_contexts, captions, header, row, sst2_rows
+from common import arguments, caption_contexts, captions, header, long_reviews, row, sst2_rows
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from rapidfuzz.distance import Levenshtein
+from same_results import source_of
 from versus.offers import words_changed
 from versus.plain import Plain
 
@@ -24,29 +25,57 @@ HERE = Path(__file__).parent
 PEER_PYTHON = os.environ.get("PEER_PYTHON", ".venv-textattack/bin/python")
 PEERS = ("DeepWordBug", "Pruthi", "PWWS")
 RECORDS = Path("build/side-by-side")
+RELEASE = "c08d80f"
+
+
+class Contest(NamedTuple):
+    model: str
+    rows: int
+    attacks: list[str]
+    """The first is the one that the others are held against."""
+    rows_a_turn: int = 10
+
+
 CONTESTS = {
-    "deepwordbug": ("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
-    "pruthi": ("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
-    "charmer": ("distilbert", 30, ["charmer", "medium"]),
-    "distilgpt2": ("distilgpt2", 50, ["DeepWordBug", "low"]),
-    "t5-small": ("t5-small", 30, ["DeepWordBug", "low"]),
-    "pwws": ("distilbert", 60, ["PWWS", "low, as PWWS"]),
+    "sst2": Contest("distilbert", 100, [f"{RELEASE} medium", "medium"]),
+    "deepwordbug": Contest("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
+    "long": Contest("distilbert", 30, [f"{RELEASE} medium", "medium", "low", "DeepWordBug"], 3),
+    "pruthi": Contest("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
+    "charmer": Contest("distilbert", 30, ["charmer", "medium"]),
+    "distilgpt2": Contest("distilgpt2", 50, ["DeepWordBug", "low"]),
+    "t5-small": Contest("t5-small", 30, ["DeepWordBug", "low"]),
+    "pwws": Contest("distilbert", 60, ["PWWS", "low, as PWWS"], 1),
+    "exhaustive": Contest("distilbert", 16, [f"{RELEASE} exhaustive", "exhaustive"], 2),
+    "certify": Contest("distilbert", 16, [f"{RELEASE} certify", "certify"], 2),
+    "audit": Contest("distilbert", 50, [f"{RELEASE} audit", "audit"], 50),
 }
 OF_WORDS = ("pwws",)
-"""In these contests an edit is a word changed. The figure is of the others."""
+"""In these contests an edit is a word changed."""
+PLOTTED = ("deepwordbug", "long", "distilgpt2", "t5-small")
 
 Records = dict[str, list[dict[str, Any]]]
 
 
 @contextmanager
-def tool(*command: object) -> Iterator[Any]:
-    with subprocess.Popen(
-        list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
+def tool(attack: str, model: str, threads: int) -> Iterator[Any]:
+    """A process for one attack, so that its memory is its own."""
+    with ExitStack() as stack:
+        command, environment = [sys.executable, HERE / "versus/public.py"], dict(os.environ)
+        if attack in PEERS:
+            command = [PEER_PYTHON, HERE / "versus/peer.py"]
+        elif attack.startswith(RELEASE):
+            environment["PYTHONPATH"] = str(source_of(RELEASE, stack))
+        command += [model, threads]
+        if ", as " in attack:
+            command = [sys.executable, HERE / "versus/ours.py", model, threads, stop_words_file()]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        process = subprocess.Popen(list(map(str, command)), env=environment, **pipes)
+        stack.enter_context(process)
 
         def ask(**job: Any) -> dict[str, Any]:
+            job["attack"] = attack.removeprefix(f"{RELEASE} ")
             print(json.dumps(job), file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline() or sys.exit(f"{command[1]} stopped."))
+            return json.loads(process.stdout.readline() or sys.exit(f"{attack} stopped."))
 
         yield ask
 
@@ -58,41 +87,42 @@ def stop_words_file() -> str:
     ).stdout.strip()
 
 
-def clean_rows(checker: Plain, data: Path, count: int) -> list[tuple[str, Any]]:
-    if checker.case == "distilbert":
-        rows = [(each["text"], int(each["label"])) for each in sst2_rows(data)[:count]]
-        return [(text, label) for text, label in rows if checker([text])[0][0] == label]
-    texts = (captions if checker.case == "t5-small" else caption_contexts)(data, count)
-    return [(text, checker([text])[0][0]) for text in texts]
+def clean_rows(name: str, checker: Plain, data: Path, count: int) -> list[tuple[str, Any]]:
+    if checker.case != "distilbert":
+        texts = (captions if checker.case == "t5-small" else caption_contexts)(data, count)
+        return [(text, checker([text])[0][0]) for text in texts]
+    labelled = long_reviews(data) if name == "long" else sst2_rows(data)
+    rows = [(each["text"], int(each["label"])) for each in labelled[:count]]
+    return [(text, label) for text, label in rows if checker([text])[0][0] == label]
 
 
 def contest(name: str, data: Path, limit: int | None, threads: int) -> Records:
-    case, count, attacks = CONTESTS[name]
-    checker, records = Plain(case), {attack: [] for attack in attacks}
-    rows = clean_rows(checker, data, limit or count)
-    with (
-        tool(sys.executable, HERE / "versus/ours.py", case, threads, stop_words_file()) as ours,
-        tool(PEER_PYTHON, HERE / "versus/peer.py", case, threads) as peer,
-    ):
-        warm_up = ("a warm welcome", checker(["a warm welcome"])[0][0])
-        for number, (text, clean) in enumerate([warm_up, *rows]):
-            offers = peer(offers_for=text)["offers"] if name in OF_WORDS else None
-            for attack in attacks:
-                if attack in PEERS:
-                    record = peer(attack=attack, row=[text, clean])
-                else:
-                    record = ours(attack=attack, row=[text, clean, offers])
-                claimed = record["adversarial"]
-                record["holds"] = bool(claimed) and checker.is_broken(
-                    clean, checker([claimed])[0][0]
-                )
-                if offers is None:
-                    record["edits"] = Levenshtein.distance(text, claimed or text)
-                else:
-                    record["edits"] = words_changed(text, claimed or text, offers)
-                    record["holds"] &= record["edits"] is not None
-                records[attack] += [record] if number else []
+    model, count, attacks, rows_a_turn = CONTESTS[name]
+    checker, records = Plain(model), {attack: [] for attack in attacks}
+    rows = clean_rows(name, checker, data, limit or count)
+    turns = [rows[at : at + rows_a_turn] for at in range(0, len(rows), rows_a_turn)]
+    with ExitStack() as stack:
+        tools = {attack: stack.enter_context(tool(attack, model, threads)) for attack in attacks}
+        warm_up = [("a warm welcome", checker(["a warm welcome"])[0][0])]
+        for turn in [warm_up, *turns]:
+            offers = tools["PWWS"](offers_for=turn[0][0])["offers"] if name in OF_WORDS else None
+            for attack, ask in tools.items():
+                found = ask(rows=[[text, clean, offers] for text, clean in turn])["records"]
+                if turn is not warm_up:
+                    for record, (text, clean) in zip(found, turn, strict=True):
+                        records[attack].append(checked(record, text, clean, offers, checker))
     return records
+
+
+def checked(
+    record: dict[str, Any], text: str, clean: Any, offers: Any, checker: Plain
+) -> dict[str, Any]:
+    claimed = record["adversarial"]
+    holds = bool(claimed) and checker.is_broken(clean, checker([claimed])[0][0])
+    if offers is None:
+        return record | {"holds": holds, "edits": Levenshtein.distance(text, claimed or text)}
+    edits = words_changed(text, claimed or text, offers)
+    return record | {"holds": holds and edits is not None, "edits": edits}
 
 
 def cpu_seconds(records: list[dict[str, Any]]) -> float:
@@ -104,12 +134,14 @@ def print_table(name: str, records: Records) -> None:
     for attack, own in records.items():
         broken, seconds = [r for r in own if r["holds"]], fmean(r["seconds"] for r in own)
         shared = [a for a, b in zip(own, reference, strict=True) if a["holds"] and b["holds"]]
+        proofs = [(a["is_proved"], b["is_proved"]) for a, b in zip(own, reference, strict=True)]
         row(
             name,
             attack,
             f"{len(broken)} of {len(own)}",
             f"{len(shared)}, with {fmean([r['edits'] for r in shared] or [0]):.2f} edits",
             sum(bool(r["adversarial"]) for r in own) - len(broken),
+            f"{sum(a for a, _ in proofs)}, and {sum(a != b for a, b in proofs)} differ",
             f"{fmean([r['edits'] for r in broken] or [0]):.2f}",
             f"{fmean(r['queries'] for r in own):.0f}",
             f"{seconds:.2f}",
@@ -120,32 +152,28 @@ def print_table(name: str, records: Records) -> None:
 
 
 def plot(saved: dict[str, Records], path: Path) -> None:
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
-    axes = dict(
-        zip(
-            ("distilbert", "distilgpt2", "t5-small"),
-            figure.subplots(1, 3, sharey=True, width_ratios=(2, 1, 1)),
-            strict=True,
-        )
-    )
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    axes = dict(zip(PLOTTED, figure.subplots(1, len(PLOTTED), sharey=True), strict=True))
+    lines: dict[str, Any] = {}
     for name, records in saved.items():
         for attack, own in records.items():
             times = sorted(r["seconds"] for r in own if r["holds"]) or [1]
             rates = [sum(r["holds"] and r["seconds"] <= t for r in own) / len(own) for t in times]
-            label, dashes = (
-                (f"TextAttack {attack}", "--") if attack in PEERS else (f"seqfool {attack}", "-")
+            tool_name, dashes = ("TextAttack", "--") if attack in PEERS else ("seqfool", "-")
+            label, end = f"{tool_name} {attack}", max(r["seconds"] for r in own)
+            colour = lines[label].get_color() if label in lines else f"C{len(lines)}"
+            (lines[label],) = axes[name].step(
+                [times[0], *times, end], [0, *rates, rates[-1]], dashes, where="post", color=colour
             )
-            end = max(r["seconds"] for r in own)
-            axes[CONTESTS[name][0]].step(
-                [times[0], *times, end], [0, *rates, rates[-1]], dashes, where="post", label=label
-            )
-    for case, axis in axes.items():
-        axis.set(title=case, xscale="log", xlabel="seconds on the row", ylim=(0, 1.02))
+    for name, axis in axes.items():
+        title = {"deepwordbug": "DistilBERT, SST-2", "long": "DistilBERT, long reviews"}
+        axis.set(title=title.get(name, name), xscale="log", xlabel="seconds on the row")
+        axis.set_ylim(0, 1.02)
         axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         axis.yaxis.set_major_formatter(PercentFormatter(1))
         axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    figure.legend(handles=axes["distilbert"].lines, loc="outside lower center", ncols=4, fontsize=8)
-    axes["distilbert"].set_ylabel("rows broken within that time")
+    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=5, fontsize=9)
+    axes[PLOTTED[0]].set_ylabel("rows broken within that time")
     figure.savefig(path, dpi=120)
 
 
@@ -158,6 +186,7 @@ if __name__ == "__main__":
         "Broken",
         "Also by the first",
         "Rejected",
+        "Proved",
         "Edits",
         "Passes",
         "Seconds",
@@ -169,7 +198,7 @@ if __name__ == "__main__":
         found = contest(part, given.data, given.rows, given.threads)
         (RECORDS / f"{part}.json").write_text(json.dumps(found))
         print_table(part, found)
-    files = {name: RECORDS / f"{name}.json" for name in CONTESTS if name not in OF_WORDS}
+    files = {name: RECORDS / f"{name}.json" for name in PLOTTED}
     plot(
         {n: json.loads(f.read_text()) for n, f in files.items() if f.exists()},
         RECORDS / "success-against-time.png",

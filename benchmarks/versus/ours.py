@@ -1,24 +1,18 @@
-"""seqfool's side: python ours.py CASE THREADS STOP_WORDS_FILE"""
+"""seqfool under the peer's constraints: python ours.py CASE THREADS STOP_WORDS_FILE"""
 
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torch
 from offers import Offer
-from plain import NAMES, PREFIX
-from serving import Attack, serve
+from public import attack
+from serving import Attack, Found, serve
 
 import seqfool
 from seqfool.core.language import Language
 from seqfool.edits.alphabets import ALPHABETS
-
-torch.set_num_threads(int(sys.argv[2]))
-CASE = sys.argv[1]
-MODEL = seqfool.load(NAMES[CASE], device="cpu")
 
 # The peer edits only within words, and never one of NLTK's stop words.
 STOP_WORDS = "|".join(Path(sys.argv[3]).read_text().split())
@@ -27,8 +21,6 @@ LIKE_THE_PEER = {"protect_pattern": OUTSIDE_WORDS, "one_per_word": True, "within
 # Pruthi substitutes neighbouring keys, and inserts any letter.
 ALPHABETS["pruthi"] = replace(ALPHABETS["keyboard"], insertions=ALPHABETS["letters"].insertions)
 ATTACKS: dict[str, dict[str, Any]] = {
-    **{effort: {"effort": effort} for effort in ("low", "medium", "high")},
-    "charmer": {"method": "charmer"},
     "low, as DeepWordBug": {"effort": "low", "max_edits": 15, **LIKE_THE_PEER},
     "medium, as Pruthi": {
         "max_queries": 32,
@@ -58,15 +50,12 @@ def words_from(offers: list[Offer] | None) -> dict[str, Any]:
     return {"unit": "word", "edits": [Offered(offers)], "max_edits": len(offers) or 1}
 
 
-@cache
 def attack_named(name: str) -> Attack:
-    options = ATTACKS[name] | {"prefix": PREFIX * (CASE == "t5-small")}
+    def run(rows: list[list[Any]]) -> list[Found]:
+        _, _, offers = rows[0]  # Where there are offers, a turn has one row.
+        return attack(rows, **ATTACKS[name], **words_from(offers))
 
-    def attack(text: str, _clean: Any, offers: list[Offer] | None = None) -> tuple[str | None, int]:
-        (result,) = seqfool.attack(MODEL, text, **options, **words_from(offers))
-        return result.adversarial, result.queries + 2 * result.gradients
-
-    return attack
+    return run
 
 
 if __name__ == "__main__":

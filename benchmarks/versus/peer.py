@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 from offers import Offer
 from plain import Plain
 from sacrebleu import sentence_chrf
-from serving import Attack, serve
+from serving import Attack, Found, serve
 
 # This file's presence stops TextAttack from downloading things as it is imported.
 CACHE = tempfile.TemporaryDirectory()
@@ -94,14 +95,16 @@ def attack_named(name: str) -> Attack:
             SameGoal(Wrapper()), constraints, built.transformation, built.search_method
         )
 
-    def attack(text: str, clean: Any) -> tuple[str | None, int]:
+    def attack(text: str, clean: Any) -> Found:
         textattack.shared.utils.set_seed(0)
+        started = time.perf_counter()
         result = built.attack(text, clean)
         built.clear_cache()
         succeeded = isinstance(result, textattack.attack_results.SuccessfulAttackResult)
-        return (result.perturbed_text() if succeeded else None), result.num_queries
+        adversarial = result.perturbed_text() if succeeded else None
+        return Found(adversarial, result.num_queries, time.perf_counter() - started)
 
-    return attack
+    return lambda rows: [attack(text, clean) for text, clean, _ in rows]
 
 
 if __name__ == "__main__":

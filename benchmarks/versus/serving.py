@@ -1,4 +1,4 @@
-"""Each tool runs in a process of its own, and attacks one row for each line that it is sent."""
+"""Each tool runs in a process of its own, and attacks some rows for each line that it is sent."""
 
 import json
 import resource
@@ -7,13 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-Attack = Callable[..., tuple[str | None, int]]
-"""From a row to the adversarial text, if any, and the queries spent.
 
-A row is a text and its clean answer. In a contest of synonyms, seqfool is also sent the offers.
-"""
+class Found(NamedTuple):
+    adversarial: str | None
+    queries: int
+    seconds: float
+    is_proved: bool = False
+
+
+Attack = Callable[[list[list[Any]]], list[Found]]
+"""A row is a text and its clean answer. In a contest of synonyms, seqfool also gets the offers."""
 
 
 def peak_megabytes() -> float:
@@ -32,17 +37,22 @@ def serve(
             if offers and "offers_for" in job:
                 answer = {"offers": offers(job["offers_for"])}
             else:
-                answer = _timed(attack_named(job["attack"]), job["row"])
+                answer = {"records": _timed(attack_named(job["attack"]), job["rows"])}
         print(json.dumps(answer), flush=True)
 
 
-def _timed(attack: Attack, row: list[Any]) -> dict[str, Any]:
+def _timed(attack: Attack, rows: list[list[Any]]) -> list[dict[str, Any]]:
+    """The whole call is timed, and its time is shared out as the tool says that it was spent."""
     started, cpu_started = time.perf_counter(), time.process_time()
-    adversarial, queries = attack(*row)
-    return {
-        "adversarial": adversarial,
-        "queries": queries,
-        "seconds": time.perf_counter() - started,
-        "cpu_seconds": time.process_time() - cpu_started,
-        "megabytes": peak_megabytes(),
-    }
+    found = attack(rows)
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    stated = sum(each.seconds for each in found)
+    return [
+        each._asdict()
+        | {
+            "seconds": seconds * each.seconds / stated,
+            "cpu_seconds": cpu_seconds * each.seconds / stated,
+            "megabytes": peak_megabytes(),
+        }
+        for each in found
+    ]

@@ -73,6 +73,21 @@ def _mean_vectors(model: Gradients, words: Sequence[str]) -> Tensor:
 _word_vectors = lru_cache(maxsize=1)(_mean_vectors)
 
 
+class Draft(Scores, Gradients):
+    """A quicker and rougher copy of a model. It may rank candidates, and no proof rests on it."""
+
+    tolerance: float
+    """A candidate with a margin closer to zero than this is a suspect, for the model to decide."""
+
+
+class Estimates(ABC):
+    """Guessing ratings, at a cost that does not grow with the text. They only rank."""
+
+    @abstractmethod
+    def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
+        """Each of `inputs` differs from `base` in one place."""
+
+
 class Surprisal(NamedTuple):
     """What one token of a text costs a language model."""
 

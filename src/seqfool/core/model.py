@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from seqfool.core.capabilities import Gradients, LanguageModel, Mending, Scores
+from seqfool.core.capabilities import Draft, Estimates, Gradients, LanguageModel, Mending, Scores
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -82,6 +82,14 @@ class Model(Part, ABC):
     @property
     def language_model(self) -> LanguageModel | None:
         return self if isinstance(self, LanguageModel) else None
+
+    @property
+    def draft(self) -> Draft | None:
+        return None
+
+    @property
+    def estimates(self) -> Estimates | None:
+        return None
 
     @property
     def mending(self) -> Mending | None:

@@ -51,7 +51,7 @@ class EncoderDecoder(OwnModule):
         source = tuple(ids_of(tokenize, PROBE, name))
         super().__init__(module, tokenize, _source_layer(module, source, self.start, embedding))
 
-    def _probe_answer(self, text: str) -> Answer:
+    def probe_answer(self, text: str) -> Answer:
         return Answer(text, (self.end,))
 
     def _probe_shortcuts(self) -> None:

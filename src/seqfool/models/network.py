@@ -19,6 +19,7 @@ from seqfool.core.trainable import Trainable
 from seqfool.models import noise
 from seqfool.models.batching import run_in_batches
 from seqfool.models.closed_set import ClosedSetModel, Row
+from seqfool.models.draft import Bfloat16Draft, draft_of, weights_mark
 from seqfool.models.likelihoods import cross_entropies, placed
 from seqfool.models.load_options import Use
 from seqfool.models.shortcuts import Shortcut, Shortcuts
@@ -38,6 +39,8 @@ ROWS_ON_A_GPU = 8
 class Network(Trainable, Scores):
     uses: Sequence[Use] = ()
     """Those that only its kind of network has."""
+    ranks_roughly = False
+    """Whether a search may rank by a draft of it, or by estimates."""
 
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
@@ -46,6 +49,7 @@ class Network(Trainable, Scores):
             self.batch_size *= ROWS_ON_A_GPU
         self.shortcuts = Shortcuts()
         self._measured_as_coarse: bool | None = None
+        self._drafted: tuple[list[float], Bfloat16Draft | None] | None = None
 
     def measure_noise(self) -> None:
         """Set `tolerance` from how far batching moves the margins of some probe sentences.
@@ -58,7 +62,7 @@ class Network(Trainable, Scores):
             return
         try:
             with self.shortcuts.measuring():
-                seen = noise.batch_noise(self, [self._probe_answer(text) for text in noise.PROBES])
+                seen = noise.batch_noise(self, [self.probe_answer(text) for text in noise.PROBES])
         except Exception:  # A model that fails on a probe may still read the user's own rows.
             seen = math.inf
         self._measured_as_coarse = coarse
@@ -77,7 +81,22 @@ class Network(Trainable, Scores):
         """Whether two ways to compute one answer may differ by more than single precision does."""
         return bool(self._measured_as_coarse) or not self.shortcuts.allowed
 
-    def _probe_answer(self, text: str) -> Answer:
+    @property
+    def draft(self) -> Bfloat16Draft | None:
+        """Made on first use, and again once the weights have changed."""
+        if not self.ranks_roughly or self.is_noisy or self._measured_as_coarse is None:
+            return None
+        mark = weights_mark(self.module)
+        if self._drafted is None or self._drafted[0] != mark:
+            self._drafted = None  # The old one's memory is needed first.
+            self._drafted = mark, draft_of(self)
+        return self._drafted[1]
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy, here or on a worker, makes a draft of its own."""
+        return vars(self) | {"_drafted": None}
+
+    def probe_answer(self, text: str) -> Answer:
         """Any answer that the model could be forced to give for a probe."""
         return Answer(self.labels[0], (0,)) if self.labels else self.answer(text)
 
@@ -104,6 +123,7 @@ class Network(Trainable, Scores):
             )
         own = copy.deepcopy(self)
         vars(own).pop("average_vector", None)
+        own.ranks_roughly = False  # In training, a draft would be out of date at each step.
         return own
 
     def fingerprint(self) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from seqfool.core.crashes import is_out_of_memory
+from seqfool.models import kernels
 
 Row = TypeVar("Row")
 Logits = Sequence[Tensor] | Tensor
@@ -24,6 +25,13 @@ class Shortcuts:
         self.refuted: set[str] = set()
         self._confirmed: set[tuple[str, int, bool]] = set()
         self._is_measuring = False
+        self._checks = True
+
+    def unchecked(self) -> "Shortcuts":
+        """For a draft, which only ranks: those that have held so far, on trust."""
+        own = Shortcuts()
+        own.refuted, own._checks = set(self.refuted), False
+        return own
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
@@ -36,7 +44,8 @@ class Shortcuts:
             self._is_measuring = False
 
     def is_confirmed(self, name: str, lengths: Sequence[int]) -> bool:
-        return name not in self.refuted and _shape(name, lengths) in self._confirmed
+        is_trusted = not self._checks or _shape(name, lengths) in self._confirmed
+        return is_trusted and name not in self.refuted
 
     def run(
         self,
@@ -54,12 +63,12 @@ class Shortcuts:
         if len(rows) == 1 or not self.allowed:
             return [plain(row) for row in rows]
         if self._is_measuring:
-            return list(shortcuts.values())[-1](rows)
+            return _quickly(list(shortcuts.values())[-1], rows)
         for name, shortcut in shortcuts.items():
             if name in self.refuted:
                 continue
             try:
-                logits = shortcut(rows)
+                logits = _quickly(shortcut, rows)
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
@@ -77,6 +86,11 @@ class Shortcuts:
                 return logits
             self.refuted.add(name)
         return [plain(row) for row in rows]
+
+
+def _quickly(shortcut: Shortcut[Row], rows: list[Row]) -> Logits:
+    with kernels.using(kernels.exact_kernel()):
+        return shortcut(rows)
 
 
 def _shape(name: str, lengths: Sequence[int]) -> tuple[str, int, bool]:

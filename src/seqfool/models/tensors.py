@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.models import kernels
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 IGNORED = -100
@@ -31,6 +32,14 @@ def choose_device(name: str) -> torch.device:
     if not available[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
         raise InputError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
     return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Elsewhere it is emulated, which is slower than single precision."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return device.type == "cpu" and has_instructions is not None and bool(has_instructions())
 
 
 def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -85,6 +94,7 @@ def eval_mode(module: nn.Module) -> Iterator[None]:
     """Run `module` with dropout off, and hand it back in the mode that each part had."""
     training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
     with ExitStack() as stack:
+        stack.enter_context(kernels.installed(module))
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             stack.enter_context(_exact_cudnn())
         if "torch._dynamo" in sys.modules:

@@ -3,17 +3,23 @@
 import math
 from collections import deque
 from collections.abc import Generator, Hashable, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from torch import Tensor
+
+from seqfool.core.capabilities import Draft
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
+from seqfool.core.ratings import Ratings
 from seqfool.search.gradients import take_gradient
 from seqfool.search.pool import Call, Calls, CrashError, ask
 from seqfool.search.protocol import (
     REFUSED,
+    Estimate,
     Gradient,
     Method,
     Probe,
@@ -54,8 +60,10 @@ class Driver:
         self._scores: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
         self._length = self.original.length()
+        self._draft: Draft | None = None
 
     def run(self, method: Method) -> Calls[None]:
+        self._draft = self.model.draft if method.takes_rough_scores else None
         (clean,) = yield from self._screen([self.original], proving=False)
         self.search.clean_objective = clean.objective
         self._scores[self._keys([self.original])[0]] = Score(
@@ -71,23 +79,36 @@ class Driver:
             steps.close()
 
     def _serve(self, request: Request) -> Calls[Any]:
+        if self.search.between_steps:
+            self.search.between_steps()
         if isinstance(request, Sweep):
             return (yield from self._sweep(request.distance))
         if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
             raise _BudgetSpentError
         if isinstance(request, Gradient):
             assert self.model.gradients  # The plan refuses such a method for a black box.
-            result = take_gradient(self.model.gradients, self.screen.answer, request)
+            result = take_gradient(self._draft or self.model.gradients, self.screen.answer, request)
             self.search.gradients += len(result.values)
             if not result.gradients.any():
                 self.search.note(ZERO_GRADIENT)
             return result
+        if isinstance(request, Estimate):
+            return self._estimate(request)
         if isinstance(request, Probe):
             scores = yield from self._score(request.inputs, proving=False)
             if len(scores) < len(request.inputs):
                 raise _BudgetSpentError
             return [Score(score.objective, False, log_prob=score.log_prob) for score in scores]
         return (yield from self._try(request.candidates, False, request.decode_above))
+
+    def _estimate(self, request: Estimate) -> list[float] | None:
+        assert self.model.estimates  # A method asks only if `search.has_estimates`.
+        try:
+            ratings = self.model.estimates.rate(*request, self.screen.answer)
+        except Exception:  # Real queries then show whether an input is at fault.
+            return None
+        objectives = self.screen.objective(ratings, request.inputs)
+        return objectives.tolist() if objectives.isfinite().all() else None
 
     def _sweep(self, distance: int) -> Calls[bool]:
         self.search.sweeps.require(distance, self.search.remaining)
@@ -146,7 +167,7 @@ class Driver:
             ):
                 self.best = (candidate, verdict)
             else:
-                if self._was_plainly_broken(scores[number]):
+                if (proving or not self._draft) and self._was_plainly_broken(scores[number]):
                     self.search.note(UNSTABLE)
                 self._refuted.append(candidate)
                 scores[number] = Score(scores[number].objective, False)
@@ -175,7 +196,7 @@ class Driver:
         """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
         keys = self._keys(inputs) if inputs else []
         # A screen that can miss a success is no ground for a proof.
-        known = {} if proving and not self.screen.is_complete else self._scores
+        known = {} if proving and (self._draft or not self.screen.is_complete) else self._scores
         fresh: dict[Hashable, Input] = {}
         for number, key in enumerate(keys):
             if key not in known and key not in fresh:
@@ -220,6 +241,18 @@ class Driver:
         """A suspect, which says nothing about where to search. The final check decides."""
         return Score(self.search.clean_objective, True)
 
+    def _rate(self, inputs: list[Input], proving: bool) -> Calls[tuple[Ratings, Tensor]]:
+        """The ratings, by the draft if no proof rests on them, and which rows are suspects."""
+        answer = self.screen.answer
+        if self._draft and not proving:
+            with suppress(Exception):  # The model itself then shows which input is at fault.
+                # Never pooled, or a row's scores would depend on the rows beside it.
+                ratings = self._draft.rate(inputs, [answer] * len(inputs))
+                is_near = ratings.margins.abs().amin(dim=1) < self._draft.tolerance
+                return ratings, self.screen.suspects(ratings) | is_near
+        ratings = yield from ask(Call(inputs, answer))
+        return ratings, self.screen.suspects(ratings)
+
     def _screen_together(
         self, inputs: list[Input], proving: bool, decode: bool
     ) -> Calls[list[Score]]:
@@ -234,11 +267,14 @@ class Driver:
         )
         if inputs and scores:
             is_clean = inputs == [self.original] and screen.answer is clean.answer
-            ratings = (is_clean and clean.ratings) or (yield from ask(Call(inputs, screen.answer)))
+            if is_clean and clean.ratings:
+                ratings, may_be_broken = clean.ratings, screen.suspects(clean.ratings)
+            else:
+                ratings, may_be_broken = yield from self._rate(inputs, proving)
             objectives = screen.objective(ratings, inputs).tolist()
             log_probs = ratings.log_probs.sum(dim=1).tolist()
             if is_trusted:
-                suspects = screen.suspects(ratings).tolist()
+                suspects = may_be_broken.tolist()
         if not decode:
             objectives = [objective + screen.progress(clean) for objective in objectives]
         elif not (is_trusted and screen.decides):

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,8 +59,16 @@ class OutOfTimeError(Exception):
     pass
 
 
+def respond(model: Model, call: Call) -> Any:
+    return _merged(model, [call])[0]
+
+
 def run_alone(model: Model, calls: Calls[Out], deadline: float = math.inf) -> Out:
     """Serve one generator's calls as they come, until `time.monotonic` passes `deadline`."""
+    return run_with(partial(respond, model), calls, deadline)
+
+
+def run_with(serve: Callable[[Call], Any], calls: Calls[Out], deadline: float = math.inf) -> Out:
     try:
         call = next(calls)
         while True:
@@ -67,7 +76,7 @@ def run_alone(model: Model, calls: Calls[Out], deadline: float = math.inf) -> Ou
                 calls.close()
                 raise OutOfTimeError
             try:
-                (response,) = _merged(model, [call])
+                response = serve(call)
             except Exception as error:
                 call = calls.throw(error)
             else:

@@ -56,6 +56,16 @@ class Probe(NamedTuple):
     inputs: Sequence[Input]
 
 
+class Estimate(NamedTuple):
+    """Guess the objectives of inputs that differ from `base` in one place. It is not charged.
+
+    Answered with a list, or with None if the model failed.
+    """
+
+    base: Input
+    inputs: Sequence[Input]
+
+
 class Sweep(NamedTuple):
     """Try every candidate at a distance, until one succeeds. Answered with whether one did.
 
@@ -85,7 +95,7 @@ class GradientResult(NamedTuple):
     """For its tokeniser and embeddings."""
 
 
-Request = Try | Probe | Sweep | Gradient
+Request = Try | Probe | Estimate | Sweep | Gradient
 Requests = Generator[Request, Any, Item]
 """A generator that yields requests, is sent their answers, and returns an `Item`."""
 
@@ -105,11 +115,17 @@ class Search:
     gradients: int = 0
     refusals: int = 0
     notes: list[str] = field(default_factory=list)
+    between_steps: Callable[[], None] | None = None
+    """Called before each request is served. It may raise, to stop the search."""
 
     @cached_property
     def sweeps(self) -> Sweeps:
         mending = self.screen.clean.model.mending
         return Sweeps(self.space, None if self.screen.goal_reads_the_text else mending)
+
+    @property
+    def has_estimates(self) -> bool:
+        return self.screen.clean.model.estimates is not None
 
     @property
     def remaining(self) -> float:
@@ -141,6 +157,8 @@ class Search:
 class Method(Part, ABC):
     """A way to search. docs/extending.md has an example."""
 
+    takes_rough_scores = False
+    """Whether the model's draft, if it has one, may give its scores and gradients."""
     needs_gradients = False
     needs_words = False
     """If so it edits only whole words, and by default puts in WordNet's synonyms."""

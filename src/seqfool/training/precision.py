@@ -6,13 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Elsewhere it is emulated, which is slower than single precision."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return device.type == "cpu" and has_instructions is not None and bool(has_instructions())
+from seqfool.models.tensors import has_fast_bfloat16
 
 
 @contextmanager

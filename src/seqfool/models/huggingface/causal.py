@@ -75,7 +75,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         own.decoder.model = own
         return own
 
-    def _probe_answer(self, text: str) -> Answer:
+    def probe_answer(self, text: str) -> Answer:
         return self.continuation("and the")
 
     @torch.no_grad()
@@ -216,17 +216,25 @@ class CausalModel(GeneratingTransformer, LanguageModel):
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
         """The reply with its rivals: the words that the likeliest first tokens lead to.
 
-        Each word has the probability of its first token. The answer is written by the plain model.
+        Each word has the probability of its first token, which the plain model gives. Later tokens
+        share their passes, and after a near-tie the answer is written again alone.
         Unless `in_full`, a rival with more tokens than the answer is cut short.
         """
         (context,) = self._contexts([strings])
-        own = self._write_alone(context)
-        reply, _ = self._reply(own)
-        logits = own.steps[0]
+        own = _Draft(context)
+        if self.is_noisy:
+            own = self._write_alone(context)
+        self._write_on([own], 1)
+        logits = require_numbers(own.steps[0], self.name)
         likeliest = logits.topk(min(TOP, len(logits))).indices.tolist()
         rivals = {token: _Draft(context) for token in likeliest if token != own.tokens[0]}
         for token, draft in rivals.items():
             self._extend(draft, logits, token)
+        while not own.finished:
+            self._write_on([own, *rivals.values()], len(own.tokens) + 1)
+        reply, margin = self._reply(own)
+        if margin < self.tolerance and not self.is_noisy:
+            reply, _ = self._reply(own := self._write_alone(context))
         self._write_on(list(rivals.values()), MAX_WORD_TOKENS if in_full else len(own.tokens))
         drafts = {own.tokens[0]: own, **rivals}
         probabilities, top = logits.softmax(dim=0), defaultdict[str, float](float)

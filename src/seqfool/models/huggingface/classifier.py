@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seqfool.core.capabilities import Estimates
 from seqfool.core.inputs import Input
 from seqfool.core.tokens import Tokens
 from seqfool.models.closed_set import Row
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.limits import crosses_rope_switch
+from seqfool.models.huggingface.splicing import Splicer, can_splice
 from seqfool.models.network import ClosedSetNetwork
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import length_mask, pad
@@ -44,6 +46,8 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
 
     task = Classification()
     takes_pairs = True
+    ranks_roughly = True
+    _splices = False
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, tokenizer)
@@ -69,6 +73,12 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         with torch.no_grad():
             self._logits_to_rate(rows, 1)
         self.pads = "padding" not in self.shortcuts.refuted
+        self._splices = can_splice(self)
+
+    @property
+    def estimates(self) -> Estimates | None:
+        is_fit = self._splices and self.ranks_roughly and self.shortcuts.allowed
+        return Splicer(self) if is_fit else None
 
     def _shortcuts_for(self, rows: list[Row], steps: int) -> dict[str, Shortcut[Row]]:
         lengths = [len(row) for row in rows]
@@ -117,6 +127,9 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
             arguments["token_type_ids"], _ = pad(types, 0, self.device)
         if isinstance(self.embedding, _HashedCharacters) and torch.is_grad_enabled():
             arguments["inputs_embeds"] = self.embedding(arguments.pop("input_ids"))
+        return self.logits_of(arguments)
+
+    def logits_of(self, arguments: dict[str, Tensor]) -> Tensor:
         with self.running():
             logits = self.module(**arguments, return_dict=True).logits
         # A head with one logit gets a zero before it, for the other class.

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from seqfool.core.errors import InputError
 from seqfool.core.replies import Span
+from seqfool.models import kernels
 from seqfool.models.huggingface.limits import window_of
 from seqfool.models.huggingface.masked import masked_module
 from seqfool.models.tensors import weights_digest
@@ -118,7 +119,11 @@ class GapModel:
         row = torch.tensor([[*self._start, *ids, *self._end]], device=self._module.device)
         places = [len(self._start) + gap for gap in gaps]
         head = self._module.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, inputs: (inputs[0][:, places],)):
+        with (
+            head.register_forward_pre_hook(lambda _, inputs: (inputs[0][:, places],)),
+            kernels.using(kernels.exact_kernel()),
+            kernels.installed(self._module),
+        ):
             logits: Tensor = self._module(input_ids=row).logits[0]
         return logits if len(logits) == len(places) else logits[places]
 

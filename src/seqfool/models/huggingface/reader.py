@@ -135,7 +135,7 @@ class Reader(AnsweringModel, WindowedTransformer):
         yes, no = (torch.stack(each or [least]).logsumexp(dim=0) for each in (accepted, others))
         return no - yes if answer.is_target else yes - no
 
-    def _probe_answer(self, text: str) -> Answer:
+    def probe_answer(self, text: str) -> Answer:
         return AnswerInPassage.of(text, [quote_at(text, (0, text.index(" ")))])
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:

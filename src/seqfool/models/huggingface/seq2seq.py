@@ -40,6 +40,7 @@ _Pair = tuple[Ids, Ids]
 
 class Seq2SeqModel(GeneratingTransformer):
     task = Seq2Seq()
+    ranks_roughly = True
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class Seq2SeqModel(GeneratingTransformer):
         stops = config.eos_token_id
         self.stops = set(stops) if isinstance(stops, list) else {stops}
 
-    def _probe_answer(self, text: str) -> Answer:
+    def probe_answer(self, text: str) -> Answer:
         return Answer(text, tuple(self.pieces([text])[0]))
 
     def _sources(self, inputs: Sequence[Input]) -> list[Ids]:

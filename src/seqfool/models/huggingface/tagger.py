@@ -142,7 +142,7 @@ class Tagger(TaggingModel, WindowedTransformer):
         is_other_type = ~self._scheme.of_type(answer.target)
         return torch.tensor(was_one, dtype=torch.bool)[:, None] | is_other_type
 
-    def _probe_answer(self, text: str) -> Answer:
+    def probe_answer(self, text: str) -> Answer:
         return TaggedText.of(text, [], target=type_of(self.labels[-1]))
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqfool.search.methods.guided.efforts import EFFORTS
+from seqfool.search.methods.guided.efforts import EFFORTS, EFFORTS_WITH_ESTIMATES
 from seqfool.search.methods.guided.search import GuidedSearch
 from seqfool.search.methods.guided.synonym_search import SynonymSearch, has_short_lists
 from seqfool.search.protocol import Method, Requests, Search
@@ -11,6 +11,7 @@ from seqfool.search.protocol import Method, Requests, Search
 @dataclass(frozen=True)
 class Guided(Method):
     effort: str = "medium"
+    takes_rough_scores = True
     default_max_queries = None
     name = "guided"
 
@@ -21,4 +22,5 @@ class Guided(Method):
             and not search.screen.decoding_is_costly
         ):
             return SynonymSearch(search, self.effort).run()
-        return GuidedSearch(search, EFFORTS[self.effort]).run()
+        efforts = EFFORTS_WITH_ESTIMATES if search.has_estimates else EFFORTS
+        return GuidedSearch(search, efforts[self.effort]).run()

@@ -4,17 +4,29 @@ Two moves are alike if they are in one word, and two typos more so if they leave
 last token. Scores carry over, at a discount, to the same moves on top of other edits.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from seqfool.core.edit_kind import Candidate
+
+if TYPE_CHECKING:
+    from seqfool.search.methods.guided.options import Option
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 NOISE = 0.02
 REMEMBERED = 300
+
+
+def squashed(gain: float, scale: float) -> float:
+    """Compress a gain, since gains have a heavy tail. Word and move effects then add up."""
+    return min(max(math.asinh(gain / scale), -1.0), 4.0)
 
 
 @dataclass(frozen=True)
@@ -77,9 +89,17 @@ class Belief:
         self._seen: Moves | None = None
         self._residuals = np.zeros(0)
 
-    def number(self, trait: Hashable) -> int:
+    def _number(self, trait: Hashable) -> int:
         """A number that stands for `trait`, so that traits can be compared in arrays."""
         return self._numbers.setdefault(trait, len(self._numbers))
+
+    def moves_of(self, base: Candidate, options: Sequence["Option"]) -> Moves:
+        return Moves(
+            np.full(len(options), self._number(base.moves)),
+            np.array([[self._number(trait) for trait in option.traits] for option in options]),
+            np.array([option.features for option in options]),
+            np.array([option.prior for option in options]),
+        )
 
     def observe(self, moves: Moves, gains: Floats) -> None:
         self._seen = (self._seen + moves if self._seen else moves)[-REMEMBERED:]

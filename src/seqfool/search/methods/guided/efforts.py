@@ -36,6 +36,8 @@ class Effort(NamedTuple):
     """For synonyms: whether one gradient serves every edit, while it has moves left."""
     patience: int | None = None
     """The descent ends if it would take more than this many edits as good as the latest."""
+    estimate_rounds: int = 0
+    """Rounds of the model's own estimates for each edit, before any real query."""
 
     def gives_up(self, gain: float, needed: float) -> bool:
         return self.patience is not None and self.patience * gain < needed
@@ -47,6 +49,7 @@ class Effort(NamedTuple):
         not been tried, so the search spreads over more words, and stays less with the best so far.
         """
         last = self._replace(max_queries=4 * self.max_queries, min_chance=self.min_chance / 25)
+        last = last._replace(estimate_rounds=2 * self.estimate_rounds)
         if self.spreads_at_the_end:
             last = last._replace(words=24, moves_a_word=max(self.moves_a_word, 96), optimism=4.0)
         if self.share_of_a_sweep:
@@ -102,6 +105,15 @@ EFFORTS = {
         beam=6,
         sweeps=True,
     ),
+}
+
+EFFORTS_WITH_ESTIMATES = {
+    "low": EFFORTS["low"]._replace(estimate_rounds=1, round_size=2, min_queries=2, max_queries=6),
+    "medium": EFFORTS["medium"]._replace(
+        estimate_rounds=2, gradients=1, min_queries=4, max_queries=32, min_chance=0.01
+    ),
+    "high": EFFORTS["high"]._replace(estimate_rounds=6, min_queries=32, max_queries=120),
+    "max": EFFORTS["max"]._replace(estimate_rounds=16),
 }
 
 SYNONYM_EFFORTS = {

@@ -12,7 +12,8 @@ import numpy as np
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.edits import Edit
 from seqfool.search.climb import NextEdit, shrink
-from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, Moves
+from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, Moves, squashed
+from seqfool.search.methods.guided.by_estimate import from_estimates
 from seqfool.search.methods.guided.by_gradient import from_gradients
 from seqfool.search.methods.guided.by_probe import (
     Shares,
@@ -32,6 +33,7 @@ EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
 MOST_CHOSEN_ONE_BY_ONE = 400
 """Of a leftover budget, this many queries are chosen by the estimates and the rest at random."""
 MOST_EDITS_COMBINED = 3
+QUERIES_IN_SMALL_ROUNDS = 16
 
 Scored = tuple[float, tuple[Edit, ...]]
 """The objective that some moves reached together."""
@@ -52,9 +54,9 @@ class Node:
 
 
 class GuidedSearch:
-    def __init__(self, search: Search, effort: Effort) -> None:
+    def __init__(self, search: Search, effort: Effort, max_edits: int | None = None) -> None:
         self.search, self.effort = search, effort
-        self.max_edits = search.max_edits
+        self.max_edits = max_edits or search.max_edits
         self.belief = Belief(OF_TYPOS)
         self.nodes: dict[tuple[Edit, ...], Node] = {}
         self.probed: Shares | None = None
@@ -63,7 +65,7 @@ class GuidedSearch:
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
 
     def run(self) -> Requests[None]:
-        found = (yield from self._try_the_last_word()) or (yield from self._descend())
+        found = (yield from self._try_the_last_word()) or (yield from self.descend())
         smallest = None
         while found:
             smallest = yield from self._shrink(found)
@@ -103,7 +105,7 @@ class GuidedSearch:
         assert candidate
         return candidate
 
-    def _descend(self) -> Requests[Candidate | None]:
+    def descend(self) -> Requests[Candidate | None]:
         """Add the best edit found, again and again, until one succeeds."""
         objective, base = self.search.clean_objective, self.search.space.clean
         while edits_left := self.max_edits - len(base.moves):
@@ -135,7 +137,7 @@ class GuidedSearch:
         effort = self.effort
         if self.spares_decoding:
             effort = effort._replace(max_queries=effort.min_queries)
-        elif len(base.moves) >= EDITS_OF_A_HARD_ROW:
+        elif len(base.moves) >= EDITS_OF_A_HARD_ROW and not effort.estimate_rounds:
             effort = effort._replace(
                 min_queries=max(effort.min_queries, HARD_ROW_QUERIES),
                 max_queries=max(effort.max_queries, HARD_ROW_QUERIES),
@@ -212,13 +214,11 @@ class GuidedSearch:
     def _node(self, base: Candidate, objective: float, effort: Effort) -> Requests[Node]:
         if base.moves not in self.nodes:
             options = yield from self._options(base, effort)
-            number = self.belief.number
-            moves = Moves(
-                np.full(len(options), number(base.moves)),
-                np.array([[number(trait) for trait in option.traits] for option in options]),
-                np.array([option.features for option in options]),
-                np.array([option.prior for option in options]),
-            )
+            if effort.estimate_rounds and options:
+                options = yield from from_estimates(
+                    self.search, base, objective, options, effort, self.scale
+                )
+            moves = self.belief.moves_of(base, options)
             untried = list(range(len(options)))
             self.nodes[base.moves] = Node(base, objective, options, moves, untried)
         return self.nodes[base.moves]
@@ -238,7 +238,9 @@ class GuidedSearch:
         needed = self._squash(max(-node.objective, 0.0))
         earlier = self.search.work
         while node.untried and (spent := self.search.work - earlier) < max_queries:
-            count = int(min(self.effort.round_size, max_queries - spent))
+            # Later rounds teach less, and larger batches run faster.
+            size = self.effort.round_size * (2 if spent >= QUERIES_IN_SMALL_ROUNDS else 1)
+            count = int(min(size, max_queries - spent))
             picks = self.belief.choose(node.moves, node.untried, count, optimism)
             chance = max(
                 NormalDist().cdf((mean - needed) / deviation) for _, mean, deviation in picks
@@ -271,8 +273,7 @@ class GuidedSearch:
         return max((objective for objective, _ in node.scored), default=-math.inf) - NEAR_THE_BEST
 
     def _squash(self, gain: float) -> float:
-        """Compress a gain, since gains have a heavy tail. Word and move effects then add up."""
-        return min(max(math.asinh(gain / self.scale), -1.0), 4.0)
+        return squashed(gain, self.scale)
 
 
 def _without_two(moves: tuple[Edit, ...]) -> Iterator[tuple[Edit, ...]]:

@@ -62,8 +62,8 @@ class SynonymSearch(GuidedSearch):
             return effort.for_the_last_edit(self.search.space.size(1))
         return effort
 
-    def _descend(self) -> Requests[Candidate | None]:
-        found = yield from super()._descend()
+    def descend(self) -> Requests[Candidate | None]:
+        found = yield from super().descend()
         for _ in range(REVISIONS):
             if found or not (start := (yield from self._start_of_a_revision())):
                 break

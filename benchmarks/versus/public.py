@@ -1,0 +1,50 @@
+"""Jobs that any release of seqfool can run: python public.py CASE THREADS"""
+
+import sys
+from typing import Any
+
+import torch
+from plain import NAMES, PREFIX
+from serving import Attack, Found, serve
+
+import seqfool
+
+torch.set_num_threads(int(sys.argv[2]))
+CASE = sys.argv[1]
+MODEL = seqfool.load(NAMES[CASE], device="cpu")
+ATTACKS: dict[str, dict[str, Any]] = {
+    **{effort: {"effort": effort} for effort in ("low", "medium", "high")},
+    "charmer": {"method": "charmer"},
+    "exhaustive": {"method": "exhaustive", "alphabet": "keyboard"},
+}
+
+
+def attack(rows: list[list[Any]], **options: Any) -> list[Found]:
+    texts, prefix = [text for text, *_ in rows], PREFIX * (CASE == "t5-small")
+    return [
+        Found(r.adversarial, r.queries + 2 * r.gradients, r.seconds, r.status == "robust")
+        for r in seqfool.attack(MODEL, texts, prefix=prefix, **options)
+    ]
+
+
+def certify(rows: list[list[Any]]) -> list[Found]:
+    """A certificate states no queries and no time."""
+    return [
+        Found((each["counterexample"] or {}).get("text"), 0, 1, each["certified"])
+        for each in seqfool.certify(MODEL, [text for text, *_ in rows], alphabet="keyboard")
+    ]
+
+
+def audit(rows: list[list[Any]]) -> list[Found]:
+    """With every default. Only its time is of interest."""
+    seqfool.audit(MODEL, [{"text": text, "label": label} for text, label, *_ in rows])
+    return [Found(None, 0, 1)] * len(rows)
+
+
+def attack_named(name: str) -> Attack:
+    others = {"certify": certify, "audit": audit}
+    return others.get(name) or (lambda rows: attack(rows, **ATTACKS[name]))
+
+
+if __name__ == "__main__":
+    serve(attack_named)

@@ -1,0 +1,117 @@
+"""Estimating a classifier's answer to an edit by running only the tokens around it.
+
+The text and many edited stretches are packed into one row. Each stretch has its own copy of the
+first token, which the head reads. It sees the rest of the text as that was before the edit, so the
+cost of a candidate does not grow with the text.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from seqfool.core.batches import in_batches
+from seqfool.core.capabilities import Estimates
+from seqfool.core.inputs import Input
+from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Answer
+from seqfool.models import kernels
+from seqfool.models.closed_set import Row
+from seqfool.models.shortcuts import margin_error
+from seqfool.models.tensors import shared_start
+
+if TYPE_CHECKING:
+    from seqfool.models.huggingface.classifier import SequenceClassifier
+
+TOKENS_OF_A_LONG_TEXT = 56
+LONGEST_STRETCH = 16
+ROWS_A_PACK = 64
+PROBES = ("it was a good film", "they said that it rained all day long", "no")
+"""The first is the text. The others differ from it so much that their estimates must be exact."""
+
+
+class _Pack:
+    def __init__(self, text: Row) -> None:
+        self._text = text
+        self.tokens, self.positions = list(text), list(range(len(text)))
+        self.heads: list[int] = []
+        self._replaced: list[slice] = []
+        # Most of what an edit does to other tokens, it does to those beside it.
+        self._neighbours = 2 if len(text) >= TOKENS_OF_A_LONG_TEXT else 1
+
+    def add(self, row: Row, longest: int) -> None:
+        text = self._text
+        start = shared_start([text, row])
+        kept = shared_start([text[start:][::-1], row[start:][::-1]])
+        start, kept = max(start - self._neighbours, 1), max(kept - self._neighbours, 0)
+        # A text that fills the window differs to its end, since the edit pushes tokens out.
+        new = row[start : len(row) - kept][:longest]
+        self.heads.append(len(self.tokens))
+        self._replaced.append(slice(start, min(len(text) - kept, start + longest)))
+        self.tokens += [row[0], *new]
+        self.positions += [0, *range(start, start + len(new))]
+
+    def sight(self) -> Tensor:
+        """[token, token]: which ones each token attends to."""
+        sees = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
+        sees[:, : len(self._text)] = True
+        ends = [*self.heads[1:], len(self.tokens)]
+        for head, end, replaced in zip(self.heads, ends, self._replaced, strict=True):
+            sees[head:end, 0] = sees[head:end, replaced] = False
+            sees[head:end, head:end] = True
+        return sees
+
+
+class Splicer(Estimates):
+    def __init__(self, model: "SequenceClassifier") -> None:
+        self._model = model
+        lists = (part for part in model.module.modules() if isinstance(part, nn.ModuleList))
+        self._last_layer = max(lists, key=len)[-1]
+        # RoBERTa and its like count positions from after the padding token.
+        padding = getattr(model.module.base_model.embeddings, "padding_idx", None)
+        self._first_position = 0 if padding is None else padding + 1
+
+    def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
+        text, *rows = self._model.encode([base, *inputs])
+        draft = self._model.draft
+        with kernels.using(draft.kernel if draft else kernels.exact_kernel()):
+            parts = [self.logits(text, each) for each in in_batches(rows, ROWS_A_PACK)]
+        return Ratings.of(torch.cat(parts).float(), torch.tensor(answer.tokens))
+
+    @torch.no_grad()
+    def logits(self, text: Row, rows: Sequence[Row], longest: int = LONGEST_STRETCH) -> Tensor:
+        """[row, 1, label]"""
+        model, pack = self._model, _Pack(text)
+        for row in rows:
+            pack.add(row, longest)
+        ids, types = zip(*pack.tokens, strict=True)
+        dtype = model.module.dtype
+        mask = torch.zeros(len(ids), len(ids), dtype=dtype)
+        arguments = {
+            "input_ids": torch.tensor([ids]),
+            "position_ids": torch.tensor([pack.positions]) + self._first_position,
+            "attention_mask": mask.masked_fill_(~pack.sight(), torch.finfo(dtype).min)[None, None],
+        }
+        if hasattr(model.module.base_model.embeddings, "token_type_embeddings"):
+            arguments["token_type_ids"] = torch.tensor([[each or 0 for each in types]])
+
+        def as_rows(_layer: nn.Module, _inputs: object, output: Any) -> Any:
+            if isinstance(output, Tensor):
+                return output[0, pack.heads, None]
+            return (output[0][0, pack.heads, None], *output[1:])
+
+        with self._last_layer.register_forward_hook(as_rows):
+            return model.logits_of({name: t.to(model.device) for name, t in arguments.items()})
+
+
+def can_splice(model: "SequenceClassifier") -> bool:
+    """False for a model that does not follow the mask or the positions, or pools its tokens."""
+    try:
+        text, *rows = model.encode([Input.of(each) for each in PROBES])
+        spliced = Splicer(model).logits(text, rows, longest=max(map(len, (text, *rows))))
+        with torch.no_grad():
+            plain = torch.cat([model.logits([row], 1) for row in rows])
+    except Exception:
+        return False
+    return margin_error(spliced, plain) < model.tolerance
