@@ -28,7 +28,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-with-extras: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,languages,arrow,cluster,server,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,languages,arrow,cluster,server,web,dev]'
 	touch $@ .venv/installed
 
 # torch goes first, or pip backtracks for minutes. Set NLTK_DATA if you have NLTK's stopwords and wordnet.

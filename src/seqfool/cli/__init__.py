@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import seqfool
-from seqfool.cli import attack, augment, commands, defending, measuring
+from seqfool.cli import attack, augment, commands, defending, measuring, serve
 from seqfool.cli.flags import with_flags
 from seqfool.cli.output import StandardErrorHandler, say
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
@@ -20,6 +20,7 @@ for command in (
     commands.demo,
     measuring.audit,
     attack.attack,
+    serve.serve,
     measuring.quality,
     measuring.transfer,
     defending.harden,
@@ -49,7 +50,7 @@ def _seqfool(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find the smallest edit that breaks a text model. Start with demo, or with audit."""
+    """Find the smallest edit that breaks a text model. Start with demo, serve or audit."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

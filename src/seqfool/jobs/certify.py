@@ -63,14 +63,19 @@ def _finish(store: Store[Certificate], radius: int, basis: str) -> list[Certific
     return records
 
 
+def search_of(options: CertifyOptions) -> RunOptions:
+    """The exhaustive search that an exact certificate rests on."""
+    search = picked(RunOptions, options)
+    search["method"], search["max_edits"] = Exhaustive.name, options["radius"]
+    search["non_word"] = bool(options["non_word"])
+    search["any_change"] = not chosen(GoalOptions, options)
+    return search
+
+
 def certify_exactly(
     model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
 ) -> list[Certificate]:
-    radius = options["radius"]
-    search = picked(RunOptions, options)
-    search["method"], search["max_edits"] = Exhaustive.name, radius
-    search["non_word"] = bool(options["non_word"])
-    search["any_change"] = not chosen(GoalOptions, options)
+    radius, search = options["radius"], search_of(options)
     # A certificate is about the answer, right or wrong, so no label may make a row skip.
     unlabelled = examples.mapped(Example.unlabelled)
     job = SearchJob.prepare(model, unlabelled, search)

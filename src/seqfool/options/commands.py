@@ -74,6 +74,32 @@ class AttackOptions(
     on_result: OnResult
 
 
+class ServeOptions(
+    CommandOptions, ModelOptions, TextOptions, SearchOptions, ComputeOptions, total=False
+):
+    run: Annotated[
+        PathLike | None, Option("Go on from this run's rows, model and settings.", None, "DIR")
+    ]
+    out: Annotated[
+        PathLike,
+        Option("Where the page saves runs. Default: seqfool-live.", None, "DIR", "seqfool-live"),
+    ]
+    port: Annotated[
+        int | None,
+        Option(
+            "Default: 8642, or a free one if that is taken. 0 takes a free one.",
+            None,
+            "N",
+            check=checks.count(least=0, most=65535),
+        ),
+    ]
+    browser: Annotated[bool, Option("Open the page in a browser. Default: yes.", default=True)]
+    on_address: Annotated[
+        Callable[[str], object] | None,
+        Option("Called with the page's address. By default it is printed.", python_only=True),
+    ]
+
+
 class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, total=False):
     out: Annotated[
         PathLike | None,

@@ -1,13 +1,13 @@
 """Attacks left in embedding space: a diagnostic, since no text has such embeddings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from seqfool.core.capabilities import Gradients
-from seqfool.core.edit_kind import Slot
+from seqfool.core.edit_kind import Candidate, Slot
 from seqfool.core.errors import InputError
 from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.embedding_steps import RIVALS, answered, deepfool, smallest_crossing
@@ -72,24 +72,40 @@ class TokenStudy:
 
         return self._differentiate(loss, torch.zeros_like(self.embedding)).gradients[0, self.token]
 
+    @torch.no_grad()
+    def _logits_after(self, step: Tensor) -> Tensor:
+        vectors = self._vectors + self._at_token(step)
+        return self.model.forced_logits(self.tokens, vectors, self.screen.answer)
+
     def crosses(self, step: Tensor) -> bool:
         """Whether adding `step` to the embedding crosses a decision boundary."""
-        with torch.no_grad():
-            vectors = self._vectors + self._at_token(step)
-            logits = self.model.forced_logits(self.tokens, vectors, self.screen.answer)
-            return bool(self._gaps(logits).max() > 0)
+        return bool(self._gaps(self._logits_after(step)).max() > 0)
+
+    def likelihoods_after(self, step: Tensor) -> tuple[Tensor, int]:
+        """The probabilities at the attacked step of the answer, and the clean answer's choice."""
+        logits = self._logits_after(step)
+        attacked = self.screen.step_for(logits, self.offset)
+        return logits[attacked].softmax(dim=0), self.screen.answer.tokens[attacked]
 
     def epsilon_that_flips(self, direction: Tensor) -> float | None:
         return smallest_crossing(direction, float(self.embedding.norm()) or 1.0, self.crosses)
 
-    def deepfool_step(self) -> Tensor | None:
+    def deepfool_path(self) -> tuple[list[Tensor], bool]:
+        """The offset after each step, from zero on, and whether the last crosses a boundary."""
+        path = []
+
         def linearise(step: Tensor) -> tuple[Tensor, Tensor]:
+            path.append(step)
             gradient_result = self._differentiate(self._gaps, step)
             self.backward_passes += len(gradient_result.values)
             return gradient_result.values, gradient_result.gradients[:, self.token]
 
-        step, crossed = answered(deepfool(torch.zeros_like(self.embedding)), linearise)
-        return step if crossed else None
+        _, crossed = answered(deepfool(torch.zeros_like(self.embedding)), linearise)
+        return path, crossed
+
+    def deepfool_step(self) -> Tensor | None:
+        path, crossed = self.deepfool_path()
+        return path[-1] if crossed else None
 
     @cached_property
     def _deltas(self) -> EmbeddingDeltas:
@@ -102,9 +118,13 @@ class TokenStudy:
         """The distance to the nearest embedding that an edit could put here."""
         return self._deltas.nearest_distance()
 
+    def texts_along(self, direction: Tensor) -> Iterator[tuple[float, Candidate]]:
+        """The texts that become the nearest in turn, each with its multiple of `direction`."""
+        build = self.search.space.build
+        for epsilon, move in self._deltas.ray(self._at_token(direction), lambda m: build([m])):
+            if candidate := build([move]):
+                yield epsilon, candidate
+
     def epsilon_that_moves(self, direction: Tensor) -> float | None:
         """The least multiple of `direction` that brings the embedding nearer to another token's."""
-        ray = self._deltas.ray(
-            self._at_token(direction), lambda move: self.search.space.build([move])
-        )
-        return next((epsilon for epsilon, _ in ray), None)
+        return next((epsilon for epsilon, _ in self.texts_along(direction)), None)

@@ -1,0 +1,176 @@
+"""Where a text is fragile, by real edits tried at each place, and the worst edits of one place."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise, zip_longest
+from statistics import fmean
+from typing import Any
+
+from seqfool.core.batches import in_batches
+from seqfool.core.edit_kind import Candidate, Slot
+from seqfool.core.edits import Edit
+from seqfool.core.result import stored_value
+from seqfool.core.words import find_words
+from seqfool.reporting.marks import Piece, pieces, shortened, visible
+from seqfool.reporting.wording import answer_text
+from seqfool.search.driver import Driver
+from seqfool.search.protocol import REFUSED, Method, Requests, Score, Search, Try
+from seqfool.search.referee import Referee
+from seqfool.web.requests import AboutAPlace, AboutARow
+from seqfool.web.running import run_in_steps, started
+from seqfool.web.subject import Subject, row_after
+from seqfool.web.turns import Work
+
+EDITS_TRIED, EDITS_TRIED_ON_A_SMALL_MODEL = 128, 400
+EDITS_A_ROUND = 16
+EDITS_LISTED = 6
+LEVELS = 4
+
+Place = tuple[str, int]
+"""A field, and an offset in it."""
+
+
+class _Survey(Method):
+    takes_rough_scores = True
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self._candidates = candidates
+        self.scores: dict[Candidate, Score] = {}
+
+    def run(self, search: Search) -> Requests[None]:
+        decode_above = math.inf if search.screen.decoding_is_costly else None
+        for batch in in_batches(self._candidates, EDITS_A_ROUND):
+            scored = zip(batch, (yield Try(batch, decode_above)), strict=True)
+            self.scores.update(pair for pair in scored if pair[1] != REFUSED)
+
+
+def _surveyed(
+    work: Work, search: Search, referee: Referee, slots: Iterable[Slot]
+) -> dict[Candidate, Score]:
+    """Random edits of `slots`, spread evenly over their places."""
+    model = referee.model
+    by_place: dict[Place, list[Slot]] = defaultdict(list)
+    for slot in slots:
+        by_place[slot.field, slot.start].append(slot)
+    places = search.random.sample(list(by_place.values()), len(by_place))
+    budget = EDITS_TRIED_ON_A_SMALL_MODEL if model.is_small else EDITS_TRIED
+    in_turn = zip_longest(*(_shuffled(search, each, budget) for each in places))
+    candidates: list[Candidate] = []
+    for move in (move for moves in in_turn for move in moves if move):
+        if len(candidates) < budget and (candidate := search.space.build([move])):
+            candidates.append(candidate)
+    survey = _Survey(candidates)
+    search.max_edits, search.max_queries = 1, None
+    work.progress = lambda: {"queries": len(survey.scores), "of": len(candidates)}
+    run_in_steps(work, model, Driver(search, referee).run(survey))
+    return survey.scores
+
+
+def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
+    moves = [(slot, choice) for slot in slots for choice in range(len(slot.replacements))]
+    return [slot.edit(n) for slot, n in search.random.sample(moves, min(most, len(moves)))]
+
+
+def heat_map(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
+    model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
+    search, referee = started(work, model, subject.example(asked.row), plan)
+    scores = _surveyed(work, search, referee, search.space.slots)
+    clean = search.clean_objective
+    whole_way = max([-clean, 1e-9, *(score.objective - clean for score in scores.values())])
+    harms: dict[Place, list[float]] = defaultdict(list)
+    for candidate, score in scores.items():
+        name, start, end, _ = candidate.moves[0]
+        harm = 1.0 if score.broken else max(score.objective - clean, 0) / whole_way
+        last = len(search.space.original.field(name)) - 1
+        for offset in range(min(start, last), max(end, min(start, last) + 1)):
+            harms[name, offset].append(harm)
+    texts = {name: search.space.original.field(name) for name in search.space.fields}
+    return {"tried": len(scores), "fields": _coloured(texts, harms)}
+
+
+def _words(text: str) -> Iterator[range]:
+    """Each with the space after it."""
+    starts = [0, *(word.run_start for word in find_words(text)[1:]), len(text)]
+    return (range(start, end) for start, end in pairwise(starts) if start < end)
+
+
+def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[dict[str, Any]]:
+    """The level is None where no edit was tried, and else against the most fragile place."""
+
+    def mean(name: str, offsets: Iterable[int]) -> float | None:
+        own = [harm for offset in offsets for harm in harms.get((name, offset), ())]
+        return fmean(own) if own else None
+
+    def level(harm: float | None, worst: float) -> int | None:
+        return None if harm is None else round(LEVELS * math.sqrt(harm / (worst or 1)))
+
+    words = {(name, word): mean(name, word) for name in texts for word in _words(texts[name])}
+    worst_word = max((harm or 0 for harm in words.values()), default=0)
+    worst_character = max(map(fmean, harms.values()), default=0)
+
+    def shown(name: str, word: range) -> dict[str, Any]:
+        characters = [
+            {
+                "text": visible(texts[name][at]).replace(" ", "\u2423"),
+                "start": at,
+                "level": level(mean(name, [at]), worst_character),
+            }
+            for at in word
+        ]
+        return {
+            "text": visible(texts[name][word.start : word.stop].strip()),
+            "start": word.start,
+            "end": word.stop,
+            "level": level(words[name, word], worst_word),
+            "characters": characters,
+        }
+
+    return [
+        {"name": name, "words": [shown(name, word) for word in _words(text)]}
+        for name, text in texts.items()
+    ]
+
+
+def worst_edits(subject: Subject, work: Work, asked: AboutAPlace) -> dict[str, Any]:
+    """Each that is listed has been run alone on the plain model."""
+    model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
+    search, referee = started(work, model, subject.example(asked.row), plan)
+    space = search.space
+    slots = [slot for slot in space.slots if _touches(slot, asked, space.original.fields)]
+    scores = _surveyed(work, search, referee, slots)
+    ranked = sorted(scores, key=lambda each: (not scores[each].broken, -scores[each].objective))
+    worst = list({each.input: each for each in ranked}.values())[:EDITS_LISTED]
+    edits = []
+    for candidate in (worst[number] for number in space.within_limits(worst)):
+        work.pause()
+        verdict = referee.confirm(candidate.input)
+        answer = shortened(verdict.crash) if verdict and verdict.crash else ""
+        if reply := (verdict.reply if verdict else model.reply(candidate.input)):
+            answer = answer_text(reply.output, reply.top, stored_value(reply.value))
+        edits.append(
+            {
+                "pieces": _around(space.original.field(asked.field), candidate.edits[0]),
+                "breaks": verdict is not None,
+                "answer": answer,
+                "row": row_after(asked.row, candidate.input),
+            }
+        )
+    edits.sort(key=lambda each: not each["breaks"])
+    return {"tried": len(scores), "edits": edits}
+
+
+def _touches(slot: Slot, asked: AboutAPlace, fields: Mapping[str, str]) -> bool:
+    """An insertion at the very end belongs to the last character."""
+    start = min(slot.start, len(fields[slot.field]) - 1)
+    overlaps = start < asked.end and asked.start < max(slot.end, start + 1)
+    return slot.field == asked.field and overlaps
+
+
+def _around(text: str, edit: Edit) -> list[Piece]:
+    """The edit within the words that it touches."""
+    own = [word for word in _words(text) if word.start <= max(edit.end - 1, edit.start)]
+    start = max(word.start for word in own if word.start <= edit.start)
+    end = max(len(text[: own[-1].stop].rstrip()), edit.end)
+    moved = edit._replace(start=edit.start - start, end=edit.end - start)
+    return pieces(text[start:end], [moved], edit.field)

@@ -1,0 +1,66 @@
+// The boxes that hold the row, and the undoing of edits that the page applied.
+
+import { byId, make } from "./dom.js";
+
+const isList = (value) => Array.isArray(value) && value.every((each) => typeof each === "string");
+
+export class Editor {
+  #columns = {};
+  #earlier = [];
+
+  constructor(onChange) {
+    this.onChange = onChange;
+    for (const id of ["text", "pair", "other-columns"]) {
+      byId(id).addEventListener("input", () => onChange());
+    }
+    byId("undo").addEventListener("click", () => this.#undo());
+  }
+
+  get row() {
+    return { text: byId("text").value, pair: byId("pair").value || null, columns: this.#columns };
+  }
+
+  // The answer from before the last edit, if there was one.
+  get earlierOutput() {
+    return this.#earlier.at(-1)?.output;
+  }
+
+  open(row) {
+    this.#earlier = [];
+    this.#show(row);
+  }
+
+  apply(row, output) {
+    this.#earlier.push({ row: this.row, output });
+    this.#show(row);
+  }
+
+  #undo() {
+    this.#show(this.#earlier.pop().row);
+    if (!this.#earlier.length) byId("text").focus();
+  }
+
+  #show(row) {
+    byId("text").value = row.text;
+    byId("pair").value = row.pair ?? "";
+    if (row.pair) byId("pair-part").open = true;
+    this.#columns = row.columns;
+    const editable = Object.entries(row.columns).filter(
+      ([name, value]) => name !== "entity_types" && (typeof value === "string" || isList(value)),
+    );
+    byId("other-columns").replaceChildren(...editable.map((column) => this.#box(...column)));
+    byId("undo").disabled = !this.#earlier.length;
+    this.onChange();
+  }
+
+  #box(name, value) {
+    const many = Array.isArray(value);
+    const box = make("textarea", { rows: many ? 4 : 2, dir: "auto", spellcheck: false });
+    box.value = many ? value.join("\n") : value;
+    box.addEventListener("input", () => {
+      const typed = many ? box.value.split("\n").filter((line) => line.trim()) : box.value;
+      this.#columns = { ...this.#columns, [name]: typed };
+    });
+    return make("label", { className: "box" }, many ? `${name}, one a line` : name, box);
+  }
+}

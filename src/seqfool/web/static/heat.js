@@ -1,0 +1,108 @@
+// The heat map, and the worst edits of the word or character that is chosen in it.
+
+import { Line } from "./api.js";
+import { about, byId, counted, fillToolbar, make, press, withEdits } from "./dom.js";
+
+const PAUSE_IN_TYPING = 350;
+const LEVELS = ["not fragile", "slightly fragile", "fairly fragile", "fragile", "most fragile"];
+
+function cell({ text, level }, choose, ...children) {
+  const label = `${text}: ${LEVELS[level] ?? "no edit tried"}`;
+  const properties = { ariaLabel: label, title: label, ariaPressed: "false" };
+  const button = make("button", { ...properties, data: { level: level ?? "none" } }, ...children);
+  button.addEventListener("click", () => choose(button));
+  return button;
+}
+
+export class HeatMap {
+  #mapLine = new Line();
+  #editsLine = new Line();
+  #timer = null;
+
+  constructor(onEdit) {
+    this.onEdit = onEdit;
+  }
+
+  // `question` is the row and the settings, or null while there is no text.
+  follow(question) {
+    clearTimeout(this.#timer);
+    this.#mapLine.stop();
+    this.#editsLine.stop();
+    byId("place").hidden = true;
+    byId("heat").inert = true;
+    byId("heat").classList.add("stale");
+    byId("heat-note").textContent = question ? "Trying edits…" : "";
+    if (question) this.#timer = setTimeout(() => this.#draw(question), PAUSE_IN_TYPING);
+    else byId("heat").replaceChildren();
+  }
+
+  async #draw(question) {
+    const { result, error } = await this.#mapLine.ask("heat", question);
+    if (error) {
+      byId("heat").replaceChildren();
+      byId("heat-note").textContent = error;
+    }
+    if (!result) return;
+    const parts = result.fields.flatMap(({ name, words }) => {
+      const toolbar = make("div", { className: "cells", role: "toolbar", dir: "auto" });
+      toolbar.ariaLabel = `The words of the ${name}`;
+      fillToolbar(toolbar, words.map((word) => this.#word(question, name, word)));
+      return result.fields.length > 1 ? [about(name), toolbar] : [toolbar];
+    });
+    byId("heat").replaceChildren(...parts);
+    byId("heat").inert = false;
+    byId("heat").classList.remove("stale");
+    byId("heat-note").textContent = result.tried
+      ? `From ${counted(result.tried, "random edit")}. Darker words took more harm, and so did ` +
+        "underlined characters. A pale word is no proof. Choose a word for its worst edits."
+      : "None of the chosen edits is possible in this text.";
+  }
+
+  #word(question, field, word) {
+    const letters = word.characters
+      .slice(0, Array.from(word.text).length)
+      .map(({ text, level }) => make("span", { data: { level } }, text));
+    // Marks and joined scripts must not be cut into pieces.
+    const isPlain = /^[!-~]+$/.test(word.text) && word.characters[0].text === word.text[0];
+    const choose = (button) => {
+      press(button, byId("heat"));
+      fillToolbar(
+        byId("characters"),
+        word.characters.map((each) => this.#character(question, field, each)),
+      );
+      byId("place").hidden = false;
+      this.#list({ ...question, field, start: word.start, end: word.end }, word.text);
+    };
+    return cell(word, choose, ...(isPlain ? letters : [word.text]));
+  }
+
+  #character(question, field, character) {
+    const choose = (button) => {
+      press(button, byId("characters"));
+      const { start, text } = character;
+      this.#list({ ...question, field, start, end: start + 1 }, text);
+    };
+    return cell(character, choose, character.text);
+  }
+
+  async #list(question, name) {
+    const note = byId("edits-note");
+    note.textContent = `Trying edits of “${name}”…`;
+    byId("edit-list").replaceChildren();
+    const { result, error } = await this.#editsLine.ask("edits", question);
+    if (error) note.textContent = error;
+    if (!result) return;
+    note.textContent = result.edits.length
+      ? `The worst of ${counted(result.tried, "edit")} of “${name}”. Choose one to apply it.`
+      : `None of the chosen edits is possible at “${name}”.`;
+    byId("edit-list").replaceChildren(...result.edits.map((edit) => this.#edit(edit)));
+  }
+
+  #edit({ pieces, breaks, answer, row }) {
+    const verdict = make("b", { className: breaks ? "success" : "" }, breaks ? "breaks it" : "withstood");
+    const shown = [withEdits(pieces), verdict, make("bdi", { className: "about" }, answer)];
+    const button = make("button", { disabled: !row }, ...shown);
+    button.addEventListener("click", () => this.onEdit(row));
+    return make("li", {}, button);
+  }
+}
