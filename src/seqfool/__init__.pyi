@@ -15,6 +15,7 @@ from .api.predict import predict
 from .api.quality import quality
 from .api.records import Prediction, Result
 from .api.saved_runs import export, report
+from .api.serve import serve
 from .api.train import train
 from .api.transfer import transfer
 from .core.edit_kind import EditKind, Slot
@@ -68,6 +69,7 @@ __all__ = [
     "quality",
     "read",
     "report",
+    "serve",
     "testing",
     "train",
     "transfer",

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 FEWEST_WEIGHTS = 100_000
 """In a smaller layer the product takes less time than the call."""
-LEAST_GAIN = 1.15
+LEAST_GAIN, PROBE_ROUNDS = 1.1, 5
 USUAL_TOKENS = 96
 BLOCK, LARGEST_BLOCK = 16, 256
 
@@ -100,13 +100,14 @@ def _run(kernel: Kernel, layer: nn.Module, inputs: Tensor) -> Tensor:
     outputs: Tensor
     if inputs.is_nested or not inputs.numel() or not _is_large(layer):
         outputs = type(layer).forward(layer, inputs.float())
-        return outputs
-    flat = inputs.reshape(-1, inputs.shape[-1])
-    if flat.requires_grad and torch.is_grad_enabled():
-        outputs = _ByItsInput.apply(flat, kernel, layer)  # type: ignore[no-untyped-call]
     else:
-        outputs = kernel.forward(layer, flat.detach())
-    return outputs.view(*inputs.shape[:-1], -1)
+        flat = inputs.reshape(-1, inputs.shape[-1])
+        if torch.is_grad_enabled():
+            flat = _ByItsInput.apply(flat, kernel, layer)  # type: ignore[no-untyped-call]
+        else:
+            flat = kernel.forward(layer, flat.detach())
+        outputs = flat.view(*inputs.shape[:-1], -1)
+    return outputs
 
 
 class _ByItsInput(torch.autograd.Function):
@@ -178,22 +179,20 @@ def _packed(weight: Tensor) -> Tensor:
 
 
 def _seconds(product: Callable[[], object]) -> float:
-    times = []
-    for _ in range(5):
-        started = time.perf_counter()
-        product()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    started = time.perf_counter()
+    product()
+    return time.perf_counter() - started
 
 
 @cache
 def exact_kernel() -> Kernel | None:
     """oneDNN, if a probe shows that it gains here. It differs from the default only by rounding."""
     ones = partial(torch.ones, dtype=torch.float32, device="cpu")
-    inputs, weight = ones(USUAL_TOKENS, 768), ones(768, 768)
+    inputs, weight = ones(USUAL_TOKENS, 768), ones(3072, 768)
+    products = [partial(each, inputs, weight, None) for each in (_by_onednn, nn.functional.linear)]
     try:
-        quick = _seconds(lambda: _by_onednn(inputs, weight, None))
+        rounds = [list(map(_seconds, products)) for _ in range(PROBE_ROUNDS)]
     except (AttributeError, RuntimeError):  # This build of PyTorch lacks it.
         return None
-    usual = _seconds(lambda: nn.functional.linear(inputs, weight))
+    quick, usual = map(min, zip(*rounds, strict=True))
     return OneDnn() if usual > LEAST_GAIN * quick else None

@@ -21,6 +21,7 @@ from seqfool.search.protocol import (
     REFUSED,
     Estimate,
     Gradient,
+    GradientResult,
     Method,
     Probe,
     Request,
@@ -86,8 +87,7 @@ class Driver:
         if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
             raise _BudgetSpentError
         if isinstance(request, Gradient):
-            assert self.model.gradients  # The plan refuses such a method for a black box.
-            result = take_gradient(self._draft or self.model.gradients, self.screen.answer, request)
+            result = self._gradient(request)
             self.search.gradients += len(result.values)
             if not result.gradients.any():
                 self.search.note(ZERO_GRADIENT)
@@ -100,6 +100,13 @@ class Driver:
                 raise _BudgetSpentError
             return [Score(score.objective, False, log_prob=score.log_prob) for score in scores]
         return (yield from self._try(request.candidates, False, request.decode_above))
+
+    def _gradient(self, request: Gradient) -> GradientResult:
+        assert self.model.gradients  # The plan refuses such a method for a black box.
+        if self._draft:
+            with suppress(Exception):  # If the text is at fault, the model itself fails too.
+                return take_gradient(self._draft, self.screen.answer, request)
+        return take_gradient(self.model.gradients, self.screen.answer, request)
 
     def _estimate(self, request: Estimate) -> list[float] | None:
         assert self.model.estimates  # A method asks only if `search.has_estimates`.

@@ -64,7 +64,7 @@ class _Stream(StreamingResponse):
             yield json.dumps({"progress": self._work.progress()}) + "\n"
         yield json.dumps(self._outcome.result()) + "\n"
 
-    async def __call__(self, *connection: Any) -> None:  # type: ignore[override]
+    async def __call__(self, *connection: Any) -> None:
         try:
             await super().__call__(*connection)
         finally:
