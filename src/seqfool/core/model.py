@@ -135,6 +135,11 @@ class Model(Part, ABC):
         """The plain prediction for one input alone. `in_full` lists its rivals at any cost."""
         return self.replies([strings])[0]
 
+    @property
+    def pools_replies(self) -> bool:
+        """Whether `predict` gives in any batch just what `reply` gives, and in far less time."""
+        return False
+
     def answer(self, text: str) -> Answer:
         """`text` as an answer, or an InputError if the model could never give it."""
         return Answer(text, ())

@@ -12,8 +12,10 @@ from seqfool.core.batches import in_batches
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
+from seqfool.core.replies import Reply
 from seqfool.core.result import (
     NO_LEGAL_EDIT,
     Result,
@@ -27,12 +29,12 @@ from seqfool.edits.space import EditSpace
 from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.exhaustive import Exhaustive
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Calls, run_pooled
+from seqfool.search.pool import Calls, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
 from seqfool.search.referee import Referee, Verdict
 from seqfool.search.sweeps import Sweeps
 
-ROWS_POOLED_ON_A_GPU = 32
+ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
 UNREPEATABLE = "The model does not always give one answer to one text, so nothing is proved."
 
@@ -47,11 +49,14 @@ class Started(NamedTuple):
 
 
 def default_pool(model: Model) -> int:
-    return 1 if model.device.type == "cpu" else ROWS_POOLED_ON_A_GPU
+    if model.device.type != "cpu":
+        return ROWS_POOLED_ON_A_GPU
+    return ROWS_POOLED_FOR_DECODING if model.pools_replies else 1
 
 
 def attack_row(model: Model, example: Example, plan: Plan) -> Calls[Result]:
-    search, referee = start_search(model, example, plan)
+    reply = yield from pooled_reply(model, _original(model, example, plan))
+    search, referee = start_search(model, example, plan, reply)
     clean = clean_result(example, plan, referee)
     if clean.status != "failed":
         return clean
@@ -101,10 +106,15 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
         Sweeps(space, model.mending).require(plan.max_edits, budget)
 
 
-def start_search(model: Model, example: Example, plan: Plan) -> Started:
-    original = model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
+def _original(model: Model, example: Example, plan: Plan) -> Input:
+    return model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
+
+
+def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None = None) -> Started:
+    """`reply` is the clean one, if it is known."""
+    original = _original(model, example, plan)
     goal = plan.goal_for(model, example)
-    clean = observed(model, example, original, model.reply(original))
+    clean = observed(model, example, original, reply or model.reply(original))
     space = EditSpace(model, original, plan.rules, model.task.protected(clean))
     screen = goal.screen(clean)
     search = Search(

@@ -16,7 +16,7 @@ from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.search.gradients import take_gradient
-from seqfool.search.pool import Call, Calls, CrashError, ask
+from seqfool.search.pool import Call, Calls, CrashError, ask, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
     Estimate,
@@ -169,9 +169,7 @@ class Driver:
             self._require_legal(candidate)
             if self._refused(candidates, [number]):
                 scores[number] = REFUSED
-            elif candidate not in self._refuted and (
-                verdict := self.referee.confirm(candidate.input)
-            ):
+            elif verdict := (yield from self._confirm(candidate)):
                 self.best = (candidate, verdict)
             else:
                 if (proving or not self._draft) and self._was_plainly_broken(scores[number]):
@@ -181,6 +179,12 @@ class Driver:
         if len(scores) < len(candidates):
             raise _BudgetSpentError
         return scores
+
+    def _confirm(self, candidate: Candidate) -> Calls[Verdict | None]:
+        if candidate in self._refuted:
+            return None
+        pooled = yield from pooled_reply(self.model, candidate.input)
+        return self.referee.confirm(candidate.input, pooled)
 
     def _was_plainly_broken(self, score: Score) -> bool:
         """Whether a suspect's own answer had met the goal, so that it was no mere near-tie."""

@@ -55,6 +55,11 @@ def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
     return (yield from replies_to(inputs[:half])) + (yield from replies_to(inputs[half:]))
 
 
+def pooled_reply(model: Model, strings: Input) -> Calls[Reply | None]:
+    """The plain prediction, made beside other rows'. None where it must be made alone."""
+    return (yield from replies_to([strings]))[0] if model.pools_replies else None
+
+
 class OutOfTimeError(Exception):
     pass
 
@@ -90,6 +95,7 @@ def run_with(serve: Callable[[Call], Any], calls: Calls[Out], deadline: float = 
 class _Running:
     drive: Drive
     call: Call | None = None
+    """The one that it waits for."""
     response: Any = None
     seconds: float = 0.0
 
@@ -99,16 +105,18 @@ def run_pooled(model: Model, drives: Iterable[Drive], width: int) -> Generator[R
     waiting = iter(drives)
     running: list[_Running] = []
     while running := running + [_Running(each) for each in islice(waiting, width - len(running))]:
-        unfinished = []
+        is_exhausted, unfinished = len(running) < width, []
         for each in running:
-            result = _advance(each)
+            result = None if each.call else _advance(each)
             if result is None:
                 unfinished.append(each)
             else:
                 yield replace(result, seconds=round(each.seconds, 4))
         running = unfinished
-        for rating in (True, False):
-            _serve(model, [r for r in running if r.call and (r.call.answer is not None) == rating])
+        # Predictions gain most from a full batch, so they wait until every row needs one.
+        ratings = [each for each in running if each.call and each.call.answer]
+        if ratings or len(running) == width or is_exhausted:
+            _serve(model, ratings or running)
 
 
 def _advance(running: _Running) -> Result | None:
@@ -143,7 +151,7 @@ def _serve(model: Model, group: list[_Running]) -> None:
         responses = [error]
     a_row = (time.perf_counter() - started) / sum(len(call.inputs) for call in calls)
     for each, call, response in zip(group, calls, responses, strict=True):
-        each.response = response
+        each.call, each.response = None, response
         each.seconds += a_row * len(call.inputs)
 
 

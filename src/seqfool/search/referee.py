@@ -38,10 +38,13 @@ class Referee:
     def _observed(self, strings: Input, reply: Reply) -> Observation:
         return observed(self.model, self.clean.example, strings, reply)
 
-    def confirm(self, strings: Input) -> Verdict | None:
-        """The final check: the model's ordinary prediction, for this input alone."""
+    def confirm(self, strings: Input, pooled: Reply | None = None) -> Verdict | None:
+        """The final check: the model's ordinary prediction, for this input alone.
+
+        `pooled` is that prediction, if the model `pools_replies` and it has been made.
+        """
         try:
-            reply = self.model.reply(strings)
+            reply = pooled or self.model.reply(strings)
         except Exception as error:
             if not may_be_the_text(error):
                 raise

@@ -98,9 +98,17 @@ class Seq2SeqModel(GeneratingTransformer):
     def answer(self, text: str) -> Answer:
         return self._answer(self.languages.output_ids(text))
 
+    @property
+    def pools_replies(self) -> bool:
+        """Each step of decoding reads every weight, however few rows it is for."""
+        return self.decodes_greedily and not self.is_noisy
+
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        def tokens(source: Ids) -> int:
+            return len(source) + self._output_limit(source) // 2
+
         def run(sources: Sequence[Ids]) -> list[tuple[Reply, float]]:
-            return run_in_batches(self, sources, self._generate, len, self._output_limit)
+            return run_in_batches(self, sources, self._generate, tokens, self._output_limit)
 
         return settle_near_ties(self._sources(inputs), run, self.tolerance)
 
@@ -119,18 +127,11 @@ class Seq2SeqModel(GeneratingTransformer):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
         margins = Margins(len(sources))
-        steps: list[Ratings] = []
-
-        def rate_step(_written: Tensor, scores: Tensor) -> Tensor:
-            if len(sources) == 1 and self.decodes_greedily:
-                steps.append(Ratings.of(scores.float(), scores.argmax(dim=1)))
-            return scores
-
         written = generate(
             self,
             ids,
             self._output_limit(sources[0]) + 1,
-            [margins, rate_step],
+            [margins],
             attention_mask=length_mask(ids, lengths),
             **self.generation_settings(),
         )
@@ -141,12 +142,7 @@ class Seq2SeqModel(GeneratingTransformer):
             )
             if row_margins[:count].isnan().any():
                 raise no_answer(self.name)
-            ratings = None
-            if steps and tokens[count - 1] in self.stops:
-                log_probs, step_margins = zip(*steps[:count], strict=True)
-                ratings = Ratings(torch.stack(log_probs, 1), torch.stack(step_margins, 1))
-            reply = Reply(self._answer(tokens[:count]), ratings=ratings)
-            results.append((reply, float(row_margins[:count].min())))
+            results.append((Reply(self._answer(tokens[:count])), float(row_margins[:count].min())))
         return results
 
     def force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
