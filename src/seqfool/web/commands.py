@@ -19,7 +19,7 @@ def command_for_a_row(
     name: str, group: type, options: Mapping[str, object], subject: Subject, example: Example
 ) -> str | None:
     """None for a row with other columns, which only a file can hold."""
-    if subject.bare.columns_of(example):
+    if subject.bare.columns_of(example) or example.label is not None:
         return None
     model, flags = model_word(subject.given), _flags(group, options)
     flags += [f"--pair={example.pair}"] if example.pair else []

@@ -63,7 +63,8 @@ class Finds:
 
 def _save(finds: list[Find], folder: Path) -> dict[str, Any]:
     subject, settings, _, _ = finds[0]
-    rows = ({**find.example.columns, **texts_in(find.example)} for find in finds)
+    typed = (find.example for find in finds)
+    rows = ({**each.columns, **texts_in(each), "label": each.label} for each in typed)
     lines = (json.dumps({name: v for name, v in row.items() if v is not None}) for row in rows)
     write_atomically(folder / ROWS_FILE, "".join(f"{line}\n" for line in lines).encode())
     options, prepared = picked(RunOptions, subject.options(settings)), subject.prepared(settings)

@@ -1,6 +1,6 @@
 """What the page may ask for. A model, a defence or a kind of edit is only picked from a list."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -20,6 +20,8 @@ class Row(Strict):
     text: Text
     pair: Text | None = None
     columns: dict[str, JsonValue] = {}
+    label: Any = None
+    """Only where it says what the goal is about, as a query's document does."""
 
 
 class Settings(Strict):

@@ -85,7 +85,7 @@ def _given_rows(subject: Subject, examples: Spool | None) -> list[dict[str, Any]
         {
             "id": each.id,
             "shown": visible(each.text),
-            "row": subject.row_of(each.text, each.pair, subject.bare.columns_of(each)),
+            "row": subject.row_of(each, subject.bare.columns_of(each)),
         }
         for each in islice(usable, MOST_ROWS)
     ]
@@ -95,7 +95,7 @@ def _saved_rows(subject: Subject, run: Run) -> list[dict[str, Any]]:
     """The broken ones first."""
 
     def listed(result: Result) -> dict[str, Any]:
-        row = subject.row_of(result.text, result.pair, result.columns)
+        row = subject.row_of(result, result.columns)
         return {
             "id": result.id,
             "shown": visible(result.text),

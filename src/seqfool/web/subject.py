@@ -12,7 +12,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.core.prompts import TEMPLATE_FIELD
-from seqfool.core.result import other_fields, texts_of
+from seqfool.core.result import Result, other_fields, texts_of
 from seqfool.defences.pipeline import defend
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.commands import ServeOptions
@@ -99,12 +99,14 @@ class Subject:
             lacking = [name for name in self.bare.prompt.names if name not in row.columns]
             aliases = dict(zip(lacking, (MAIN_FIELD, PAIR_FIELD), strict=False))
         named = {name: getattr(row, field) for name, field in aliases.items()}
-        return Example(0, row.text, row.pair or None, columns={**row.columns, **named})
+        return Example(0, row.text, row.pair or None, row.label, columns={**row.columns, **named})
 
-    def row_of(self, text: str, pair: str | None, columns: Mapping[str, Any]) -> dict[str, Any]:
+    def row_of(self, source: Example | Result, columns: Mapping[str, Any]) -> dict[str, Any]:
         """As the page holds it. A column that only repeats the text would not follow the typing."""
+        text, pair = source.text, source.pair
+        label = source.label if self.bare.task.goal_follows_the_label else None
         own = {n: v for n, v in columns.items() if v is not None and v not in (text, pair)}
-        return {"text": text, "pair": pair, "columns": own}
+        return {"text": text, "pair": pair, "columns": own, "label": label}
 
     def empty_row(self) -> dict[str, Any]:
         """With a box for each column that the model needs."""
@@ -112,11 +114,11 @@ class Subject:
         supplied = {MAIN_FIELD, PAIR_FIELD, "choices", *self._aliases()}
         columns: dict[str, Any] = {name: "" for name in names if name not in supplied}
         columns |= {name: [] for name in ("choices", "candidates") if name in self.columns}
-        return self.row_of("", None, {}) | {"columns": columns}
+        return self.row_of(Example(0, ""), {}) | {"columns": columns}
 
 
 def row_after(row: Row, edited: Input) -> dict[str, Any] | None:
     """None if the edit is of the template, which is no part of a row."""
     if TEMPLATE_FIELD in (others := other_fields(edited)):
         return None
-    return {**texts_of(edited), "columns": row.columns | others}
+    return {**texts_of(edited), "columns": row.columns | others, "label": row.label}

@@ -6,6 +6,7 @@ const isList = (value) => Array.isArray(value) && value.every((each) => typeof e
 
 export class Editor {
   #columns = {};
+  #label = null;
   #earlier = [];
 
   constructor(onChange) {
@@ -14,10 +15,15 @@ export class Editor {
       byId(id).addEventListener("input", () => onChange());
     }
     byId("undo").addEventListener("click", () => this.#undo());
+    byId("forget").addEventListener("click", () => {
+      this.#show({ ...this.row, label: null });
+      byId("text").focus();
+    });
   }
 
   get row() {
-    return { text: byId("text").value, pair: byId("pair").value || null, columns: this.#columns };
+    const [text, pair] = [byId("text").value, byId("pair").value || null];
+    return { text, pair, columns: this.#columns, label: this.#label };
   }
 
   // The answer from before the last edit, if there was one.
@@ -45,6 +51,9 @@ export class Editor {
     byId("pair").value = row.pair ?? "";
     if (row.pair) byId("pair-part").open = true;
     this.#columns = row.columns;
+    this.#label = row.label;
+    byId("label-part").hidden = row.label === null;
+    byId("label").textContent = [row.label].flat().map((each) => each?.text ?? each).join(", ");
     const editable = Object.entries(row.columns).filter(
       ([name, value]) => name !== "entity_types" && (typeof value === "string" || isList(value)),
     );

@@ -1,0 +1,201 @@
+"""The live page's server: what it answers, what it saves, and what it turns away."""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+import toys
+from live_server import Client, serving
+from task_toys import TOYS
+
+import seqfool
+from seqfool.web.app import MOST_AT_ONCE
+
+ROW = {"text": "a good film"}
+MARKUP = "good <script>hacked=1</script>\u202e"
+
+
+@pytest.fixture(scope="module")
+def counter():
+    with serving(toys.count_good) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    with serving() as client:
+        yield client
+
+
+def test_without_a_model_both_bundled_ones_answer_as_predict_does(bundled):
+    models = bundled.setup["models"]
+    assert [each["name"] for each in models] == ["ptb-lstm", "spell-lstm"]
+    for number, each in enumerate(models):
+        answer = bundled.ask("answer", row=each["row"], settings={"model": number})
+        assert answer["output"] == seqfool.predict(each["name"], each["row"]["text"])[0].output
+
+
+def test_the_heat_map_marks_the_one_word_that_matters(counter):
+    (field,) = counter.ask("heat", row=ROW)["fields"]
+    assert max(field["words"], key=lambda word: word["level"])["text"] == "good"
+    assert field["words"][-1]["level"] == 0
+
+
+def test_a_listed_edit_says_truly_whether_it_breaks(counter):
+    for start, end, breaks in ((2, 6, True), (8, 11, False)):
+        edits = counter.ask("edits", row=ROW, field="text", start=start, end=end)["edits"]
+        assert {each["breaks"] for each in edits} == {breaks}
+        assert all(("good" in each["row"]["text"].split()) != breaks for each in edits)
+
+
+@pytest.mark.parametrize("name", TOYS)
+def test_every_task_can_be_mapped_and_broken(name):
+    toy = TOYS[name]
+    with serving(toy.model, toy.rows, field="text", max_queries=3000, **toy.goal) as client:
+        row = client.setup["models"][0]["row"]
+        assert client.ask("answer", row=row)["html"].strip()
+        assert client.ask("heat", row=row)["tried"]
+        assert toy.is_broken(toy.rows[0], client.ask("break", row=row)["row"]["text"])
+
+
+def test_a_proof_agrees_with_the_model(counter):
+    assert "Proved." in counter.ask("prove", row={"text": "good good good"})["html"]
+    refuted = counter.ask("prove", row=ROW)
+    assert "Not proved." in refuted["html"]
+    assert "good" not in refuted["row"]["text"].split()
+
+
+def test_a_defence_changes_only_the_request_that_names_it(counter):
+    number = counter.setup["models"][0]["defences"].index("unicode")
+    row = {"text": "a g\u043eod film"}
+    asked = ({"defence": number}, {}, {"defence": number})
+    outputs = [counter.ask("answer", row=row, settings=each)["output"] for each in asked]
+    assert outputs == ["1", "0", "1"]
+
+
+def test_the_command_that_is_shown_finds_the_same(bundled, cli):
+    settings = {"model": 1, "edits": 4, "effort": "low", "max_edits": 3}
+    found = bundled.ask("break", row={"text": "-We walked 'along' $it."}, settings=settings)
+    _, name, *words = shlex.split(found["command"])
+    (record,) = cli(name, "--json", *words).records
+    assert record["adversarial"] == found["row"]["text"]
+
+
+def test_finds_are_saved_as_a_run_that_repeats_and_opens_again(tmp_path, cli):
+    with serving("ptb-lstm", out=tmp_path) as client:
+        found = [client.ask("break", row={"text": text}) for text in ("no it was n't", "he said")]
+        (saved,) = client.ask("save", finds=[each["find"] for each in found])["runs"]
+    edited = [each["row"]["text"] for each in found]
+    assert [result.adversarial for result in seqfool.load_run(saved["folder"])] == edited
+    again = cli(*shlex.split(saved["command"])[1:], "--json").records
+    assert [each["adversarial"] for each in again] == edited
+    with serving(run=saved["folder"]) as client:
+        assert [each["broken"]["text"] for each in client.setup["rows"]] == edited
+
+
+def test_the_lessons_stop_where_the_attacks_do(bundled):
+    lesson = bundled.ask("fgsm", text="no it was n't", offset=6)
+    assert 0.01 * lesson["raw"]["length"] < lesson["nearest"]
+    for name, method in (("raw", "fgsm"), ("sign", "fgsm-sign")):
+        (result,) = seqfool.attack("ptb-lstm", "no it was n't", method=method, position=2)
+        assert lesson[name]["stops"][-1]["output"] == result.adversarial_output
+    steps = bundled.ask("deepfool", text="Spellin is difficult.", offset=9)["steps"]
+    is_across = [step["rival"]["probability"] > step["own"]["probability"] for step in steps]
+    assert is_across == [False] * (len(steps) - 1) + [True]
+
+
+def test_text_stays_text(counter):
+    for route in ("break", "prove"):
+        html = counter.ask(route, row={"text": MARKUP})["html"]
+        assert "&lt;script&gt;" in html
+        assert "<script" not in html
+        assert "\u202e" not in html
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Host": "other.invalid"}, 403),
+        ({"Origin": "http://other.invalid"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Content-Type": "text/plain"}, 415),
+        ({"Content-Length": "999999"}, 413),
+    ],
+)
+def test_only_the_page_itself_is_served(counter, headers, status):
+    assert counter.status("POST", "/api/answer", {"row": ROW}, headers) == status
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"row": ROW, "settings": {"model": "ptb-lstm"}}, "settings.model is refused"),
+        ({"row": ROW, "settings": {"defence": "context:learn=a.txt"}}, "defence is refused"),
+        ({"row": ROW, "settings": {"model": 1}}, "not offered"),
+        ({"row": ROW, "out": "elsewhere"}, "out is refused"),
+        ({"row": {"text": "a" * 5001}}, "takes 5,000 characters"),
+        ({"row": {"text": " "}}, "empty"),
+    ],
+)
+def test_a_bad_request_gets_a_message(counter, body, message):
+    assert message in counter.outcome("break", **body)["error"]
+
+
+def test_no_file_outside_the_page_is_served(counter):
+    assert counter.status("GET", "/main.js") == 200
+    assert counter.status("GET", "/../app.py") == 404
+
+
+def test_a_long_search_lets_typing_through_and_ends_when_the_page_leaves():
+    searching = threading.Event()
+
+    def slow(texts):
+        if any(len(text) > 100 for text in texts):
+            searching.set()
+            time.sleep(0.01)
+        return [[0.0, 1.0]] * len(texts)
+
+    endless = {"row": {"text": "word " * 900}}
+    with serving(slow) as client:
+        with ExitStack() as tabs:
+            proof = tabs.enter_context(client.opened("POST", "/api/prove", endless))
+            assert "progress" in json.loads(proof.readline())
+            assert client.ask("answer", row=ROW)["output"] == "1"
+            for _ in range(MOST_AT_ONCE - 1):
+                tabs.enter_context(client.opened("POST", "/api/prove", endless))
+            assert client.status("POST", "/api/answer", {"row": ROW}) == 429
+        for _ in range(60):
+            searching.clear()
+            if not searching.wait(1) and "result" in client.outcome("answer", row=ROW):
+                break
+        searching.clear()
+        assert client.ask("answer", row=ROW)["output"] == "1"
+        assert not searching.wait(1)
+
+
+def test_the_command_prints_its_address_and_ends_quietly_on_ctrl_c():
+    command = [sys.executable, "-m", "seqfool", "serve", "ptb-lstm", "he said"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, "--port=0", "--no-browser"], **pipes) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address.startswith("http://127.0.0.1:")
+            assert Client(address).setup["models"][0]["row"]["text"] == "he said"
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+            assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+def test_a_port_that_is_taken_gets_the_remedy(counter, cli):
+    outcome = cli("serve", "ptb-lstm", "--port", counter.port, "--no-browser")
+    assert outcome.status == 2
+    assert "--port 0" in outcome.err
