@@ -41,6 +41,7 @@ def test_the_demo_runs_offline_from_a_wheel(tmp_path):
     assert "Spelling is difficult, which is why" in done.stdout
     folder = tmp_path / "seqfool-demo"
     page = (folder / "report.html").read_text("utf-8")
+    assert page.index("fast gradient sign") < page.index(">broken<") < page.index(">withstood<")
     assert stems(folder, "png") == stems(folder, "svg")
     assert len(stems(folder, "png")) == page.count('src="data:image/png') == 12
     assert not re.search(r'(src|href)="(?!data:)', page)

@@ -31,13 +31,18 @@ TITLE = "Two classic attacks on text models"
 
 
 @dataclass(frozen=True)
-class Experiment:
-    model: str
+class Scene:
     title: str
     introduction: str
+    attack: SearchOptions
+
+
+@dataclass(frozen=True)
+class Experiment:
+    model: str
     text: str
-    attacks: tuple[SearchOptions, ...]
-    """The figures look at the first that succeeds."""
+    scenes: tuple[Scene, ...]
+    """The figures follow the last, and look at the first that succeeds."""
     samples: str
     compared: SearchOptions
 
@@ -45,28 +50,48 @@ class Experiment:
 EXPERIMENTS = (
     Experiment(
         "ptb-lstm",
-        "FGSM on a word-level language model",
-        "The embedding of \u201cwas\u201d is stepped along the gradient of the next-word loss, and "
-        "the nearest word takes its place: first with the classic step of 0.01, then with a step "
-        "that grows until the word changes. The methods are compared at the second-to-last word.",
         "no it was n't",
         (
-            SearchOptions(method="fgsm", position=2, max_edits=1, epsilon=0.01),
-            SearchOptions(method="fgsm", position=2, max_edits=1),
+            Scene(
+                "FGSM: one step uphill changes a word",
+                "A language model turns each word into a vector, its embedding, and predicts the "
+                "next word from those. The gradient tells which way to move a vector so that the "
+                "prediction gets worse fastest. The fast gradient sign method (FGSM) takes one "
+                "step that way, of size epsilon. Here the vector of \u201cwas\u201d moves along "
+                "the gradient until another word is nearest, and the prediction changes.",
+                SearchOptions(method="fgsm", position=2, max_edits=1),
+            ),
+            Scene(
+                "The surprise: the classic step moves nothing",
+                "On a picture, a tiny step makes a new picture. The classic experiment tried such "
+                "a step on text, with an epsilon of 0.01. But words lie far apart, so the nearest "
+                "word is still \u201cwas\u201d, and the text is as it was. The figures show how "
+                "far the step must go, and compare the methods at the second-to-last word.",
+                SearchOptions(method="fgsm", position=2, max_edits=1, epsilon=0.01),
+            ),
         ),
         "demo-contexts.txt",
         SearchOptions(position=-2),
     ),
     Experiment(
         "spell-lstm",
-        "DeepFool on a spell corrector",
-        "The \u201cs\u201d of the first \u201cis\u201d is stepped towards the rival output "
-        "characters, and the nearest letter that makes no real word takes its place. The methods "
-        "are compared on one substitution anywhere in the sentence.",
         "Spellin is difficult, whch is wyh you need to study everyday.",
         (
-            SearchOptions(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
-            SearchOptions(method="deepfool", position=9, max_edits=1, edits="substitute"),
+            Scene(
+                "DeepFool: a typo that a spell corrector gets wrong",
+                "Around each letter's vector lies a border, beyond which the corrector writes "
+                "another letter. DeepFool guesses from the gradient where that border is, and "
+                "steps across it. The classic experiment moved the \u201cs\u201d of the first "
+                "\u201cis\u201d towards the four likeliest rival letters. The nearest letter that "
+                "makes no real word then takes its place.",
+                SearchOptions(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
+            ),
+            Scene(
+                "DeepFool as it was published",
+                "The published method heads for the nearest border alone. The figures compare the "
+                "methods on one substitution anywhere in the sentence.",
+                SearchOptions(method="deepfool", position=9, max_edits=1, edits="substitute"),
+            ),
         ),
         "demo-sentences.txt",
         SearchOptions(edits="substitute"),
@@ -93,9 +118,9 @@ def run_demo(out: str | os.PathLike[str], options: DemoOptions) -> Path:
         # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
         with ThreadPoolExecutor(len(models)) as threads:
             studied = list(threads.map(_study, EXPERIMENTS, models, attempts))
-        sections = [section for section, _ in studied]
+        sections = [section for own, _ in studied for section in own]
         confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
-        meter.update(len(sections), "drawing")
+        meter.update(len(models), "drawing")
         sections.append(
             Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
         )
@@ -111,7 +136,7 @@ def _attempt(
     experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
 ) -> list[tuple[Result, Plan]]:
     attempts = []
-    for plan in (_plan(each, model) for each in experiment.attacks):
+    for plan in (_plan(each.attack, model) for each in experiment.scenes):
         (result,) = attack_examples(model, [Example(0, experiment.text)], plan, 1, strict=True)
         attempts.append((result, plan))
         if on_result:
@@ -121,7 +146,7 @@ def _attempt(
 
 def _study(
     experiment: Experiment, model: Model, attempts: list[tuple[Result, Plan]]
-) -> tuple[Section, list[ConfidenceRow]]:
+) -> tuple[list[Section], list[ConfidenceRow]]:
     subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
     lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
     samples = [Example(number, line) for number, line in enumerate(lines)]
@@ -132,11 +157,9 @@ def _study(
     ]
     on_samples = compared.changed(model, method=plan.name, max_edits=1)
     more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
-    section = Section(
-        experiment.title,
-        introduction=experiment.introduction,
-        headline=example_rows(result for result, _ in attempts),
-        figures=figures,
-        file_prefix=f"{model.name}-",
-    )
-    return section, confidence_rows(model, [subject, *more], plan)
+    sections = [
+        Section(scene.title, scene.introduction, headline=example_rows([result]))
+        for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
+    ]
+    sections[-1].figures, sections[-1].file_prefix = figures, f"{model.name}-"
+    return sections, confidence_rows(model, [subject, *more], plan)

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
-from seqfool.search.methods.guided.efforts import EFFORTS, EFFORTS_WITH_ESTIMATES
+from seqfool.search.methods.guided.efforts import (
+    EFFORTS,
+    EFFORTS_ON_LONG_TEXT,
+    EFFORTS_WITH_ESTIMATES,
+    LONG_TEXT,
+)
 from seqfool.search.methods.guided.search import GuidedSearch
 from seqfool.search.methods.guided.synonym_search import SynonymSearch, has_short_lists
 from seqfool.search.protocol import Method, Requests, Search
@@ -22,5 +27,8 @@ class Guided(Method):
             and not search.screen.decoding_is_costly
         ):
             return SynonymSearch(search, self.effort).run()
-        efforts = EFFORTS_WITH_ESTIMATES if search.has_estimates else EFFORTS
+        efforts = EFFORTS
+        if search.has_estimates:
+            is_long = search.space.original.length() >= LONG_TEXT
+            efforts = EFFORTS_ON_LONG_TEXT if is_long else EFFORTS_WITH_ESTIMATES
         return GuidedSearch(search, efforts[self.effort]).run()

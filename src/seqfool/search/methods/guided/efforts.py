@@ -108,12 +108,19 @@ EFFORTS = {
 }
 
 EFFORTS_WITH_ESTIMATES = {
-    "low": EFFORTS["low"]._replace(estimate_rounds=1, round_size=2, min_queries=2, max_queries=6),
+    "low": EFFORTS["low"],  # On short text, a round of estimates costs more than its few queries.
     "medium": EFFORTS["medium"]._replace(
         estimate_rounds=2, gradients=1, min_queries=4, max_queries=32, min_chance=0.01
     ),
     "high": EFFORTS["high"]._replace(estimate_rounds=6, min_queries=32, max_queries=120),
     "max": EFFORTS["max"]._replace(estimate_rounds=16),
+}
+
+LONG_TEXT = 300
+"""In characters. From here on a query costs as much as dozens of estimates."""
+EFFORTS_ON_LONG_TEXT = EFFORTS_WITH_ESTIMATES | {
+    "low": EFFORTS["low"]._replace(estimate_rounds=1, round_size=2, min_queries=2, max_queries=6),
+    "medium": EFFORTS_WITH_ESTIMATES["medium"]._replace(gradients=2),
 }
 
 SYNONYM_EFFORTS = {
