@@ -13,6 +13,7 @@ from seqfool.jobs.certify import search_of
 from seqfool.options.commands import AttackOptions, CertifyOptions
 from seqfool.options.declaring import picked
 from seqfool.reporting.live import certificate_html, result_html
+from seqfool.reporting.marks import visible
 from seqfool.runs.planning import prepare_plan
 from seqfool.search.attack import clean_result, run_search
 from seqfool.search.plan import Plan
@@ -48,6 +49,7 @@ def break_it(finds: Finds, subject: Subject, work: Work, asked: AboutARow) -> di
     result = _searched(work, model, example, plan, sweeps=False)
     options = picked(AttackOptions, subject.options(settings))
     return {
+        "model": visible(model.name),
         "html": result_html(result, plan.goal.describe()),
         "row": _broken_row(asked.row, result),
         "command": command_for_a_row("attack", AttackOptions, options, subject, example),
@@ -62,6 +64,7 @@ def prove_it(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
     plan = prepare_plan(search_of(options), model, options["device"]).plan
     result = _searched(work, model, example, plan, sweeps=True)
     return {
+        "model": visible(model.name),
         "html": certificate_html(ExactCertifier(model, plan).certificate(example, result), result),
         "row": _broken_row(asked.row, result),
         "command": command_for_a_row("certify", CertifyOptions, options, subject, example),

@@ -117,7 +117,7 @@ def _described(subject: Subject, number: int, rows: list[dict[str, Any]]) -> dic
         "name": visible(model.name),
         "reading": visible(f"The output is read as {reading_of(model)}."),
         "labels": list(model.labels[:MOST_LABELS]) if model.task.has_labels else [],
-        "edits": [visible(f"As at the start: {plan.rules.describe()}"), *EDITS],
+        "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
         "defences": list(map(visible, subject.defence_names())),
         "defended": subject.has_a_defence,
         "effort": plan.options["effort"],

@@ -68,6 +68,8 @@ class Splicer(Estimates):
         self._model = model
         lists = (part for part in model.module.modules() if isinstance(part, nn.ModuleList))
         self._last_layer = max(lists, key=len)[-1]
+        linears = [part for part in self._last_layer.modules() if isinstance(part, nn.Linear)]
+        self._widening, self._narrowing = linears[-2:]
         # RoBERTa and its like count positions from after the padding token.
         padding = getattr(model.module.base_model.embeddings, "padding_idx", None)
         self._first_position = 0 if padding is None else padding + 1
@@ -101,7 +103,20 @@ class Splicer(Estimates):
                 return output[0, pack.heads, None]
             return (output[0][0, pack.heads, None], *output[1:])
 
-        with self._last_layer.register_forward_hook(as_rows):
+        def only_heads(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+            return inputs[0][:, pack.heads]
+
+        def in_place(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+            whole = output.new_zeros(1, len(ids), output.shape[-1])
+            whole[:, pack.heads] = output
+            return whole
+
+        # Nothing reads the other tokens after the last layer, so its feed-forward part skips them.
+        with (
+            self._widening.register_forward_pre_hook(only_heads),
+            self._narrowing.register_forward_hook(in_place),
+            self._last_layer.register_forward_hook(as_rows),
+        ):
             return model.logits_of({name: t.to(model.device) for name, t in arguments.items()})
 
 

@@ -37,18 +37,20 @@ function follow(name, pattern, firstOffset, box, show) {
   function offer() {
     const places = Array.from(input.value.matchAll(pattern), (found) => {
       const offset = Array.from(input.value.slice(0, found.index)).length;
-      const button = make("button", {}, found[0]);
+      const startsAWord = input.value[found.index - 1] === " ";
+      const button = make("button", { className: startsAWord ? "after-a-space" : "" }, found[0]);
       button.addEventListener("click", () => measure(button, offset));
       return [button, offset];
     });
     const place = places.findLast(([, offset]) => offset <= chosen) ?? places[0];
+    if (place) place[0].ariaPressed = "true";
+    fillToolbar(toolbar, places.map(([button]) => button));
     if (place) measure(...place);
     else {
       line.stop();
       show(undefined);
       box.replaceChildren();
     }
-    fillToolbar(toolbar, places.map(([button]) => button));
   }
 
   input.addEventListener("input", offer);

@@ -48,12 +48,13 @@ export class Searches {
     }
   }
 
-  #card({ html, row, command }, question) {
+  #card({ model, html, row, command }, question) {
     const use = row && make("button", { className: "use" }, "Put it in the box");
     use?.addEventListener("click", () => this.onFound(question, row));
     return make(
       "div",
       { className: "card" },
+      about(model),
       make("div", { innerHTML: html }),
       use && make("p", {}, use),
       about(command ? "The same from a terminal:" : "This row has other columns, so a command needs a file."),

@@ -118,9 +118,10 @@ EFFORTS_WITH_ESTIMATES = {
 
 LONG_TEXT = 300
 """In characters. From here on a query costs as much as dozens of estimates."""
+_FEW_QUERIES = EFFORTS_WITH_ESTIMATES["medium"]._replace(gradients=2, round_size=2, min_queries=2)
 EFFORTS_ON_LONG_TEXT = EFFORTS_WITH_ESTIMATES | {
-    "low": EFFORTS["low"]._replace(estimate_rounds=1, round_size=2, min_queries=2, max_queries=6),
-    "medium": EFFORTS_WITH_ESTIMATES["medium"]._replace(gradients=2),
+    "low": _FEW_QUERIES._replace(estimate_rounds=3, max_queries=4, beam=0),
+    "medium": _FEW_QUERIES._replace(estimate_rounds=4, max_queries=16),
 }
 
 SYNONYM_EFFORTS = {
