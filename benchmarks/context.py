@@ -92,7 +92,7 @@ def any_edit(data: Path, count: int | None) -> None:
     for name, model, defence in (
         ("distilbert", lambda: DISTILBERT, "context"),
         ("distilbert, real words", lambda: DISTILBERT, "context:real=doubt"),
-        ("hardened", lambda: hardened("distilbert", "aimed", data)[0], "context"),
+        ("hardened", lambda: hardened("distilbert", "aimed", data)[0], "context:real=doubt"),
     ):
         defended = seqfool.defend(model(), defence)
         run = saved_attack(f"context, {name}", defended, rows, max_edits=1)

@@ -43,7 +43,7 @@ CONTESTS = {
     "pruthi": Contest("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
     "charmer": Contest("distilbert", 30, ["charmer", "medium"]),
     "distilgpt2": Contest("distilgpt2", 50, ["DeepWordBug", "low"]),
-    "t5-small": Contest("t5-small", 30, ["DeepWordBug", "low"]),
+    "t5-small": Contest("t5-small", 30, ["DeepWordBug", "low"], 15),
     "pwws": Contest("distilbert", 60, ["PWWS", "low, as PWWS"], 1),
     "exhaustive": Contest("distilbert", 16, [f"{RELEASE} exhaustive", "exhaustive"], 2),
     "certify": Contest("distilbert", 16, [f"{RELEASE} certify", "certify"], 2),

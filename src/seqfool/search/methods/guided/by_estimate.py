@@ -8,7 +8,6 @@ from seqfool.search.methods.guided.efforts import Effort
 from seqfool.search.methods.guided.options import Option
 from seqfool.search.protocol import Estimate, Requests, Search
 
-MOVES_A_ROUND = 48
 SCALES_IN_THE_BEST_GAIN = 8
 CLEAR_SUCCESS = 1.0
 """An estimate above this is nearly always borne out, so no more are needed."""
@@ -32,7 +31,8 @@ def from_estimates(
     for _ in range(effort.estimate_rounds):
         if not (untried := [row for row in range(len(options)) if row not in gains]):
             break
-        rows = [row for row, _, _ in belief.choose(moves, untried, MOVES_A_ROUND, effort.optimism)]
+        picks = belief.choose(moves, untried, effort.estimates_a_round, effort.optimism)
+        rows = [row for row, _, _ in picks]
         candidates = filter(None, (search.space.build(options[row].moves) for row in rows))
         objectives = yield Estimate(base.input, [each.input for each in candidates])
         if objectives is None:

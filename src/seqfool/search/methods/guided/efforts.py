@@ -38,6 +38,7 @@ class Effort(NamedTuple):
     """The descent ends if it would take more than this many edits as good as the latest."""
     estimate_rounds: int = 0
     """Rounds of the model's own estimates for each edit, before any real query."""
+    estimates_a_round: int = 40
 
     def gives_up(self, gain: float, needed: float) -> bool:
         return self.patience is not None and self.patience * gain < needed
@@ -118,7 +119,9 @@ EFFORTS_WITH_ESTIMATES = {
 
 LONG_TEXT = 300
 """In characters. From here on a query costs as much as dozens of estimates."""
-_FEW_QUERIES = EFFORTS_WITH_ESTIMATES["medium"]._replace(gradients=2, round_size=2, min_queries=2)
+_FEW_QUERIES = EFFORTS_WITH_ESTIMATES["medium"]._replace(
+    gradients=2, estimates_a_round=48, round_size=2, min_queries=2
+)
 EFFORTS_ON_LONG_TEXT = EFFORTS_WITH_ESTIMATES | {
     "low": _FEW_QUERIES._replace(estimate_rounds=3, max_queries=4, beam=0),
     "medium": _FEW_QUERIES._replace(estimate_rounds=4, max_queries=16),
