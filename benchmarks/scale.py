@@ -8,9 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import DISTILBERT, arguments, header, row, sst2_rows
+from common import DISTILBERT, arguments, header, row
+
+import seqfool
 
 ATTACK = [sys.executable, "-m", "seqfool", "attack"]
+ROWS_FOR_WORKERS = 520
+"""Enough for five minutes."""
 
 
 def write_rows(path: Path, texts: list[str]) -> str:
@@ -18,42 +22,29 @@ def write_rows(path: Path, texts: list[str]) -> str:
     return str(path)
 
 
-def timed(*commands: list[str]) -> tuple[float, float]:
-    """For commands run at once: the seconds in all, and from the first result to the last."""
+def timed(*commands: list[str]) -> float:
+    """The seconds until all of them have ended, when they are run at once."""
     started = time.perf_counter()
-    processes = [
-        subprocess.Popen(each, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        for each in commands
-    ]
-    for process in processes:
-        process.stdout.readline()
-    first_result = time.perf_counter()
-    for process in processes:
-        process.communicate()
-        if process.returncode:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    for process in [subprocess.Popen(each, **quiet) for each in commands]:
+        if process.wait():
             sys.exit(f"{process.args} failed.")
-    return time.perf_counter() - started, time.perf_counter() - first_result
+    return time.perf_counter() - started
 
 
 def workers(data: Path, folder: Path, rows: int | None) -> None:
-    half = [each["text"] for each in sst2_rows(data)[: (rows or 160) // 2]]
-    command = [*ATTACK, DISTILBERT, "--effort", "low", "--threads", "1", "--json", "--input"]
+    texts = [each.text for each in seqfool.read(data / "sst2/dev.tsv")]
+    half = texts[: (rows or ROWS_FOR_WORKERS) // 2]
+    command = [*ATTACK, DISTILBERT, "--threads", "1", "--json", "--input"]
     # The same rows twice, so that two independent processes have equal work.
     once, twice = (
         write_rows(folder / "once.jsonl", half),
         write_rows(folder / "twice.jsonl", half * 2),
     )
-    times = {
-        "One process": timed([*command, twice]),
-        "Two independent processes": timed([*command, once], [*command, once]),
-        "`--workers 2`": timed([*command, twice, "--workers", "2"]),
-    }
-    header("Set-up", "Seconds", "Speed", "Seconds after start-up", "Speed after start-up")
-    one = times["One process"]
-    for name, (whole, steady) in times.items():
-        row(
-            name, f"{whole:.0f}", f"{one[0] / whole:.2f}", f"{steady:.0f}", f"{one[1] / steady:.2f}"
-        )
+    independent = timed([*command, once], [*command, once])
+    together = timed([*command, twice, "--workers", "2"])
+    header("Two independent processes", "`--workers 2`", "Speed against theirs")
+    row(f"{independent:.0f} s", f"{together:.0f} s", f"{independent / together:.0%}")
 
 
 def constant(texts: list[str]) -> list[list[float]]:
