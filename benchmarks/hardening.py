@@ -90,10 +90,6 @@ def main_figure(data: Path, count: int | None) -> None:
     header("Minutes", "Clean, before", "Clean", "One edit")
     holds = unbroken(attack("all rows", model, rows))
     row(f"{minutes:.1f}", accuracy(DISTILBERT, rows), accuracy(model, rows), share(holds))
-    first = rows[: ROWS["distilbert"]]
-    unseen = attack("aimed, look-alike", model, first, effort="low", **UNSEEN["look-alike"])
-    header("Rows", "One edit", "Look-alike")
-    row(len(first), share(holds[: len(first)]), share(unbroken(unseen)))
 
 
 def compare(name: str, methods: list[str], data: Path, count: int | None) -> None:

@@ -81,7 +81,7 @@ def test_it_warns_when_random_typos_beat_the_search():
             return [1.0, 0.0]
         return [0.0, 1.0 + words.count("film")]
 
-    rows = [" ".join(["film"] * count + ["pretty"] * 60) for count in (16, 17, 18)]
+    rows = [" ".join(["film"] * count + ["pretty"] * 90) for count in (26, 27, 28)]
     assert "Random typos beat" in warnings_of(misleading, rows)
     assert "Random typos beat" not in warnings_of(toys.count_good, ROWS)
 

@@ -174,7 +174,7 @@ def test_the_command_ends_with_audits_of_unseen_rows(tmp_path, cli):
     assert [r.text for r in before] == [r.text for r in after]
     assert after.description["model"]["fingerprint"] == seqfool.load(tmp_path / "new").fingerprint()
     assert "<td>after</td>" in (tmp_path / "new/report.html").read_text()
-    assert "After: One well-placed typo" in cli(*command).out
+    assert "(after): within the noise" in " ".join(cli(*command).out.split())
 
 
 def test_what_cannot_be_hardened_is_refused(tmp_path):

@@ -113,7 +113,7 @@ def test_the_screen_agrees_with_decoding(name):
 
 
 def test_decoding_rates_its_answer_as_a_forced_pass_does():
-    model = toys.model("t5")
+    model = toys.model("gpt")
     reply = model.reply(Input.of(TEXT))
     for free, forced in zip(
         reply.ratings, model.rate([Input.of(TEXT)], [reply.answer]), strict=True

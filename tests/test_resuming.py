@@ -36,7 +36,9 @@ JOBS = {
     "attack": lambda model, out: [
         each.to_dict() | {"seconds": 0} for each in seqfool.attack(model, TEXTS, out=out)
     ],
-    "audit": lambda model, out: seqfool.audit(model, TEXTS, out=out) | {"seconds": 0},
+    "audit": lambda model, out: (
+        seqfool.audit(model, TEXTS, out=out, advice_share=0) | {"seconds": 0}
+    ),
     "exact": lambda model, out: seqfool.certify(model, TEXTS, edits="delete", out=out),
     "deletion": lambda model, out: seqfool.certify(
         model, TEXTS, method="deletion", deletion_rate=0.1, samples=20, out=out

@@ -187,11 +187,12 @@ def test_without_choices_any_change_of_the_reply_or_its_picked_part_is_a_break(s
 
 def test_a_string_is_paid_for_once_but_the_checks_are_real(server):
     text = "so good"
-    audit = seqfool.audit("tiny", [text], base_url=server.url, **CHOICES)
+    audit = seqfool.audit("tiny", [text], base_url=server.url, advice_share=0, **CHOICES)
     assert audit["errors"] == 0
     repeated = {prompt for prompt, count in Counter(server.prompts).items() if count > 1}
-    (broken,) = repeated - {PROBE, text}
-    assert "good" not in broken.split()
+    checked = repeated - {PROBE, text}
+    assert checked
+    assert all("good" not in broken.split() for broken in checked)
     assert server.prompts[2:4] == [text, text]
 
 

@@ -172,7 +172,7 @@ def test_an_early_stop_passes_only_on_the_low_end_of_its_interval(fail_under, pa
     clock = type("Clock", (), {"monotonic": count(step=10).__next__})
     monkeypatch.setattr("seqfool.runs.pacing.time", clock)
     audit = seqfool.audit(
-        steady, [f"text {n}" for n in range(40)], minutes=1, fail_under=fail_under
+        steady, [f"text {n}" for n in range(40)], minutes=1, advice_share=0, fail_under=fail_under
     )
     # Wilson's lower end for n of n is n / (n + 1.96 ** 2).
     assert audit["intervals"]["typos"]["1"][0] == pytest.approx(5 / (5 + 1.96**2), abs=1e-3)

@@ -46,8 +46,8 @@ def pair_verdict(pair: Pair) -> str:
     for name, each in figures.items():
         if name != headline and not (each["significant"] and each["worse"] > each["better"]):
             continue
-        change = f"is {percent(each['before'])} for {pair.before} and "
-        change += f"{percent(each['after'])} for {pair.after}"
+        change = f"goes from {percent(each['before'])} ({pair.before}) "
+        change += f"to {percent(each['after'])} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
         sentence = f"{capitalised(FIGURES[name])} {change}: {meaning} ({_p(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
