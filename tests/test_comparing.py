@@ -54,6 +54,20 @@ def test_the_paired_test_is_mcnemars_and_names_the_rows_that_got_worse(versions)
     assert not seqfool.compare(old, near)["figures"]["typos"]["significant"]
 
 
+def test_a_change_under_a_variation_alone_is_seen(tmp_path):
+    def model(text):
+        return "good" if text.isascii() else "bad"
+
+    rows = [f"film number {n}" for n in range(8)]
+    for name, defence in (("old", None), ("new", "unicode")):
+        seqfool.audit(model, rows, out=tmp_path / name, defence=defence, advice_share=0)
+    gain = seqfool.compare(tmp_path / "old", tmp_path / "new")["figures"]
+    assert (gain["forms"]["better"], gain["forms"]["significant"]) == (8, True)
+    assert (gain["typos"]["better"], gain["natural_typos"]["after"]) == (0, 1)
+    assert "accents" not in gain
+    assert len(seqfool.compare(tmp_path / "new", tmp_path / "old")["worse"]) == 8
+
+
 def test_every_report_starts_with_the_comparison(versions, cli, tmp_path):
     for name in ("a.html", "a.md", "a.tex", "a.md", "a.tex"):
         outcome = cli("report", *versions, "--out", tmp_path / name)

@@ -71,6 +71,16 @@ def test_a_proof_agrees_with_the_model(counter):
     assert "good" not in refuted["row"]["text"].split()
 
 
+def test_a_proof_on_foreign_text_carries_a_warning(counter):
+    assert "English" in counter.ask("prove", row={"text": "это очень хороший фильм"})["html"]
+
+
+def test_the_name_of_a_function_is_not_looked_up_as_a_model(tmp_path):
+    seqfool.attack(toys.count_good, "good", out=tmp_path, figures=False)
+    with pytest.raises(seqfool.InputError, match="Give it as MODEL"):
+        seqfool.serve(run=tmp_path, port=0, browser=False)
+
+
 def test_a_defence_changes_only_the_request_that_names_it(counter):
     number = counter.setup["models"][0]["defences"].index("unicode")
     row = {"text": "a g\u043eod film"}

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import toys
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -204,3 +205,12 @@ def test_hardened_weights_load_back_into_the_users_module(tmp_path):
 def test_an_encoder_decoder_that_cannot_be_used_gets_the_remedy(module, options, remedy):
     with pytest.raises(seqfool.InputError, match=remedy):
         wrapped(module, **options)
+
+
+def test_the_audit_of_a_word_counter_is_exact():
+    texts = ["a fine film", "so good", "not good at all", "a slow film", "it has flow"]
+    pipeline = make_pipeline(CountVectorizer(), LinearSVC()).fit(texts, [1, 1, 0, 0, 1])
+    holds = [len(set(pipeline.predict([t, *toys.one_edit_away(t)]))) == 1 for t in texts]
+    audit = seqfool.audit(pipeline, texts, advice_share=0)
+    assert 0 < sum(holds) < len(texts)
+    assert audit["accuracy"]["any_edit"]["1"] == audit["proved"]["any_edit"] == sum(holds) / 5

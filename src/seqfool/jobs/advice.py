@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from seqfool.search.pool import OutOfTimeError, run_alone
 
 log = logging.getLogger("seqfool")
 
+NON_WORD = "wrod"
 FEWEST_SECONDS = 10
 SECONDS_FOR_A_MASKED_MODEL = 45
 """In less, too few rows would be tried to be worth loading one."""
@@ -93,12 +95,12 @@ def _try_all(job: SearchJob, run: Run, audit: Audit, seconds: float, progress: b
     while waiting:
         share = waiting[0].weight / sum(each.weight for each in waiting)
         candidate, found = waiting.pop(0), Findings()
-        now = time.monotonic()
         with Meter(f"Trying {candidate.defence}", len(run), progress) as meter:
             try:
-                _Trial(job, run, places, candidate, found, meter).run(
-                    now + share * (deadline - now)
-                )
+                trial = _Trial(job, run, places, candidate, found, meter)
+                trial.warm_up(deadline)
+                now = time.monotonic()
+                trial.run(now + share * (deadline - now))
             except Exception as error:  # The audit's figures stand, whatever befalls a defence.
                 found.error = describe_error(error)
                 log.warning("The defence %s could not be tried. %s", candidate.defence, found.error)
@@ -126,12 +128,17 @@ class _Trial:
         self._defended.measure_noise()
         self._is_right: dict[int, bool] = {}
 
+    def warm_up(self, deadline: float) -> None:
+        """The first typo loads word lists, which is no cost of a text."""
+        if result := next(self._rows(deadline), None):
+            with_a_typo = replace(example_of(result), text=f"{result.text} {NON_WORD}")
+            with suppress(Exception):  # The trial itself shows what the model cannot take.
+                try_clean(self._job.model, self._defended, with_a_typo, self._job.plan)
+
     def run(self, deadline: float) -> None:
-        job, now = self._job, time.monotonic()
+        now = time.monotonic()
         clean_deadline = now + SHARE_FOR_CLEAN_ROWS * (deadline - now)
         for result in self._rows(deadline):
-            if not self._is_right:  # The first answer loads word lists, which is no cost of a text.
-                try_clean(job.model, self._defended, example_of(result), job.plan)
             self._try_clean(result)
             if time.monotonic() > clean_deadline:
                 break

@@ -36,6 +36,9 @@ class Wording:
         words += flags_of(FileOptions, {**self.file, "input": path or "FILE"})
         words += flags_of(AuditOptions, self.options)
         words += defence_flags([defence, *listed(self.options["defence"])])
+        if self.options["out"] is not None:  # A folder of its own, to compare with this one.
+            name = defence.partition(":")[0]
+            words += ["--out", f"{os.path.normpath(self.options['out'])}-{name}"]
         return shlex.join(words)
 
     def code(self, defence: str) -> str:

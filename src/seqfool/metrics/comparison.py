@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypedDict
 
-from seqfool.core.audited import ANY_EDIT, AUDIT, HUMAN_TYPOS, TYPOS
+from seqfool.core.audited import ANY_EDIT, AUDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
 from seqfool.core.description import Description
 from seqfool.core.phrases import counted
 from seqfool.core.result import FORMAT_VERSION, Result, is_robust_untested
-from seqfool.metrics.audit.standing import is_right, lacks_everyday, withstood
+from seqfool.edits.variations import VARIATIONS
+from seqfool.metrics.audit.standing import everyday_of, is_right, lacks_everyday, withstood
 from seqfool.metrics.intervals import rate
 from seqfool.metrics.significance import LEVEL, paired_p_value
 
@@ -57,25 +59,36 @@ def _keyed(results: Iterable[Result]) -> Iterator[tuple[Hashable, int]]:
         yield (texts, seen[texts]), place
 
 
+def _figures_of_audits(*runs: Sequence[Result]) -> list[str]:
+    """Those that both have, less the variations that cannot occur in any row."""
+    occurring: set[str] = set()
+    for result in chain(*runs):
+        if lacks_everyday(result):
+            return [TYPOS, ANY_EDIT]
+        if everyday := everyday_of(result):
+            occurring.update(everyday["variations"])
+    variations = [name for name in VARIATIONS if name in occurring]
+    return [HUMAN_TYPOS, TYPOS, ANY_EDIT, NATURAL_TYPOS, *variations]
+
+
 def compare_results(
     before: Sequence[Result], after: Sequence[Result], descriptions: Sequence[Description]
 ) -> Comparison:
     tests: dict[str, Callable[[Result], Any]] = {CLEAN: is_right, ATTACK: _withstood_the_attack}
     headline = ATTACK
     if all(each["settings"]["method"] == AUDIT for each in descriptions):
-        has_slips = not any(lacks_everyday(result) for run in (before, after) for result in run)
-        figures = [HUMAN_TYPOS, TYPOS, ANY_EDIT] if has_slips else [TYPOS, ANY_EDIT]
+        figures = _figures_of_audits(before, after)
         tests = {CLEAN: is_right} | {name: partial(withstood, figure=name) for name in figures}
         headline = TYPOS
     places = dict(_keyed(before))
     pairs = [(places[key], place) for key, place in _keyed(after) if key in places]
-    tables: dict[str, Counter[tuple[bool, bool]]] = {name: Counter() for name in tests}
+    tables: dict[str, Counter[tuple[float, float]]] = {name: Counter() for name in tests}
     worse = []
     for old, new in ((before[first], after[second]) for first, second in pairs):
-        held = {name: (bool(test(old)), bool(test(new))) for name, test in tests.items()}
+        held = {name: (float(test(old)), float(test(new))) for name, test in tests.items()}
         for name, table in tables.items():
             table[held[name]] += 1
-        if lost := [name for name in tests if held[name] == (True, False)]:
+        if lost := [name for name in tests if held[name][0] > held[name][1]]:
             worse.append(WorseRow(id=new.id, text=new.text, figure=lost[0]))
     return Comparison(
         format_version=FORMAT_VERSION,
@@ -87,12 +100,14 @@ def compare_results(
     )
 
 
-def _difference(table: Counter[tuple[bool, bool]]) -> Difference:
-    both, better, worse = table[True, True], table[False, True], table[True, False]
+def _difference(table: Counter[tuple[float, float]]) -> Difference:
+    """Under natural typos a row holds for a share of its draws, and else for 0 or 1."""
+    better = sum(rows for (old, new), rows in table.items() if new > old)
+    worse = sum(rows for (old, new), rows in table.items() if new < old)
     p_value = paired_p_value(better, worse)
     return Difference(
-        before=rate(both + worse, table.total()),
-        after=rate(both + better, table.total()),
+        before=rate(sum(old * rows for (old, _), rows in table.items()), table.total()),
+        after=rate(sum(new * rows for (_, new), rows in table.items()), table.total()),
         better=better,
         worse=worse,
         p_value=p_value,

@@ -71,6 +71,14 @@ def _dense(output: Any) -> Any:
     return np.asarray(output.toarray() if hasattr(output, "toarray") else output)
 
 
+def _counts_words(estimator: Any) -> bool:
+    """Whether it starts with one of scikit-learn's vectorisers, so that a text costs little."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if steps := getattr(estimator, "steps", None):
+        return _counts_words(steps[0][1])
+    return type(estimator).__module__ == "sklearn.feature_extraction.text"
+
+
 class Estimator(Model):
     batch_size = 512
 
@@ -79,6 +87,7 @@ class Estimator(Model):
         offered = (m for m in ("predict_proba", "decision_function") if hasattr(estimator, m))
         self._guide = next(offered, None)
         """The method whose scores steer the search."""
+        self.is_small = _counts_words(estimator)
 
     def _call(self, method: str, inputs: Sequence[Input]) -> Any:
         """[row, output]"""
@@ -119,7 +128,7 @@ class Estimator(Model):
 
 class EstimatorClassifier(Estimator, Scores):
     task = Classification()
-    reading = "the label that its `predict` gives"
+    reading = "the label that its predict method gives"
 
     def __init__(self, estimator: Any, classes: list[Any]) -> None:
         super().__init__(estimator)
@@ -152,7 +161,7 @@ class EstimatorClassifier(Estimator, Scores):
 
 class EstimatorMultiLabel(Estimator, Scores):
     task = MultiLabel()
-    reading = "the labels that its `predict` turns on, by their numbers"
+    reading = "the labels that its predict method turns on, by their numbers"
 
     def __init__(self, estimator: Any, width: int) -> None:
         super().__init__(estimator)
@@ -176,7 +185,7 @@ class EstimatorMultiLabel(Estimator, Scores):
 
 class EstimatorNumber(Estimator):
     task = Regression()
-    reading = "the number that its `predict` gives"
+    reading = "the number that its predict method gives"
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return [number_reply(float(row[0]), self.name) for row in self._call("predict", inputs)]

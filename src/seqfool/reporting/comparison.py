@@ -44,7 +44,7 @@ def pair_verdict(pair: Pair) -> str:
     figures, headline = comparison["figures"], comparison["headline"]
     sentences: list[str] = []
     for name, each in figures.items():
-        if name != headline and not (each["significant"] and each["worse"] > each["better"]):
+        if name != headline and not each["significant"]:
             continue
         change = f"goes from {percent(each['before'])} ({pair.before}) "
         change += f"to {percent(each['after'])} ({pair.after})"
@@ -68,7 +68,7 @@ def pair_table(pair: Pair) -> Table:
             percent(each["after"]),
             f"{each['better']:,}",
             f"{each['worse']:,}",
-            f"{'no' if each['significant'] else 'may be'} ({_p(each['p_value'])})",
+            f"{'yes' if each['significant'] else 'no'} ({_p(each['p_value'])})",
         ]
         for name, each in pair.comparison["figures"].items()
     ]
@@ -76,8 +76,8 @@ def pair_table(pair: Pair) -> Table:
         f"On the {counted(pair.comparison['rows'], 'row')} that both have. McNemar's exact test "
         "weighs the rows that got better against those that got worse."
     )
-    header = ["", clipped(pair.before), clipped(pair.after), "Better", "Worse", "Noise?"]
-    return Table(f"{pair.after} against {pair.before}", header, rows, note)
+    header = ["", clipped(pair.before), clipped(pair.after), "Better", "Worse", "Beyond noise?"]
+    return Table(f"From {pair.before} to {pair.after}", header, rows, note)
 
 
 def worse_table(pair: Pair, most: int) -> Table:
@@ -108,7 +108,12 @@ def _of_audits(audits: Mapping[str, Audit]) -> Table:
         ]
         for title, audit in audits.items()
     ]
-    return Table("The audits side by side", [*header, "Any 1 edit"], rows)
+    counts = " and ".join(dict.fromkeys(f"{audit['rows']:,}" for audit in audits.values()))
+    note = (
+        f"Accuracy on {counts} rows. A search can miss an edit, so the worst cases may be lower "
+        "still."
+    )
+    return Table("The audits side by side", [*header, "Any 1 edit"], rows, note)
 
 
 def _figure(mean: float | None) -> str:

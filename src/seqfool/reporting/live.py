@@ -1,6 +1,7 @@
 """The pieces of the live page that show records. The templates escape all text."""
 
 from seqfool.core.certificate import Certificate
+from seqfool.core.phrases import counted
 from seqfool.core.result import Result
 from seqfool.reporting.examples import TEMPLATES, example_rows
 from seqfool.reporting.marks import shortened
@@ -26,8 +27,9 @@ def answer_html(record: Result) -> str:
     )
 
 
-def result_html(result: Result, goal: str) -> str:
-    return _render("result", row=next(example_rows([result])), goal=goal)
+def result_html(result: Result, goal: str, max_edits: int) -> str:
+    row = next(example_rows([result]))
+    return _render("result", row=row, goal=goal, edits=counted(max_edits, "edit"))
 
 
 def certificate_html(certificate: Certificate, result: Result) -> str:

@@ -9,6 +9,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result, edited_input
+from seqfool.edits.languages.recognising import language_doubt
 from seqfool.jobs.certify import search_of
 from seqfool.options.commands import AttackOptions, CertifyOptions
 from seqfool.options.declaring import picked
@@ -36,7 +37,9 @@ def _searched(work: Work, model: Model, example: Example, plan: Plan, sweeps: bo
         raise InputError(result.error)
     if result.status == "failed":
         result = run_in_steps(work, model, run_search(search, referee, plan.method, result))
-    return replace(result, seconds=round(time.perf_counter() - began, 4))
+    doubt = language_doubt([example], 1, plan.rules.language, plan.rules.field)
+    notes = [*result.notes, *filter(None, [doubt])]
+    return replace(result, notes=notes, seconds=round(time.perf_counter() - began, 4))
 
 
 def _broken_row(row: Row, result: Result) -> dict[str, Any] | None:
@@ -50,7 +53,7 @@ def break_it(finds: Finds, subject: Subject, work: Work, asked: AboutARow) -> di
     options = picked(AttackOptions, subject.options(settings))
     return {
         "model": visible(model.name),
-        "html": result_html(result, plan.goal.describe()),
+        "html": result_html(result, plan.goal.describe(), plan.max_edits),
         "row": _broken_row(asked.row, result),
         "command": command_for_a_row("attack", AttackOptions, options, subject, example),
         "find": finds.keep(Find(subject, settings, example, result)),

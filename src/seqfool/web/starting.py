@@ -54,8 +54,10 @@ def _models(model: Any) -> Sequence[Any]:
 
 def _model_of(run: Run) -> str:
     name = run.description["model"]["name"].partition(" behind ")[0]
-    if REFERENCE.match(name.partition("@")[0]) and not os.path.exists(name):
-        raise InputError(f"The run used code, {name}. Give it again as MODEL.")
+    # Any other name may be that of a function or a class, and must not be looked up on the Hub.
+    is_on_the_hub = "/" in name and not REFERENCE.match(name.partition("@")[0])
+    if not (name in BUNDLED or os.path.isdir(name) or is_on_the_hub):
+        raise InputError(f"The run does not say where its model, {name}, is. Give it as MODEL.")
     return name
 
 

@@ -9,20 +9,22 @@ from seqfool.reporting.audit.answer import Answer, Code
 from seqfool.reporting.wording import Table, points
 
 QUESTION = "What should I do?"
+ENOUGH_ROWS = 20
+"""With fewer, a trial that shows no gain says little."""
 TRAINING = "seqfool harden or augment can train such failures away, which this audit did not try."
 
 
 def what_to_do(audit: Audit) -> Answer:
     advice = audit["advice"]
     if advice is None:
-        return Answer(QUESTION, "No defence was tried. An audit with --advice-share above 0 does.")
+        return Answer(QUESTION, "No defence was tried. Give --advice-share above 0 to try them.")
     if not advice["trials"]:
         if audit["examples"]:
             return Answer(QUESTION, f"No further defence fits these failures. {TRAINING}")
         return Answer(QUESTION, "The audit found nothing for a defence to mend.")
     tables, best = [_table(advice)], best_trial(advice["trials"], audit["gate"])
     if not (best and advice["command"] and advice["code"]):
-        return Answer(QUESTION, _why_none(advice), tables)
+        return Answer(QUESTION, _why_none(advice, audit["rows"]), tables)
     code = [
         Code("Check it on every row and figure", "sh", advice["command"]),
         Code("Then serve the model behind it", "python", advice["code"]),
@@ -49,12 +51,14 @@ def _limits(best: Trial) -> str:
     limits = []
     if best["figure"] in (TYPOS, HUMAN_TYPOS):
         limits.append("It was not tried against edits that make other real words, and mends none.")
+    elif best["figure"] != ANY_EDIT:
+        limits.append("It does nothing against typos.")
     if best["defence"].startswith("context"):
         limits.append("It takes unknown names for typos: teach it yours with context:learn=FILE.")
     return " ".join(limits)
 
 
-def _why_none(advice: Advice) -> str:
+def _why_none(advice: Advice, rows: int) -> str:
     tried = [trial for trial in advice["trials"] if trial["rows"]]
     if not tried:
         failed = any(trial["error"] for trial in advice["trials"])
@@ -62,6 +66,9 @@ def _why_none(advice: Advice) -> str:
         return f"No defence could be tried on any row. {remedy}"
     best = max(tried, key=lambda trial: trial["gained"] or 0)
     if (best["gained"] or 0) <= max(best["clean_lost"] or 0, 0):
+        if cut_short := [t for t in advice["trials"] if t["rows"] < min(rows, ENOUGH_ROWS)]:
+            few = ", ".join(f"{t['defence']} on {counted(t['rows'], 'row')}" for t in cut_short)
+            return f"Too few rows were tried to tell: {few}. Raise --advice-share."
         return f"None of the defences that were tried helped. {TRAINING}"
     return (
         f"No defence was shown to help. {best['defence']} gained {100 * (best['gained'] or 0):.1f} "
@@ -90,5 +97,5 @@ def _table(advice: Advice) -> Table:
         "and is more than it loses on clean text.",
         *(f"{t['defence']} failed: {t['error']}" for t in advice["trials"] if t["error"]),
     ]
-    header = ["Defence", "Against", "Rows", "Attacked", "Clean", "Time"]
+    header = ["Defence", "Against", "Rows", "Gain", "Clean gain", "Time"]
     return Table("The defences that were tried", header, rows, " ".join(notes), text_columns=2)

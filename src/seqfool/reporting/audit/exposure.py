@@ -55,7 +55,7 @@ def exposure_verdict(audit: Audit) -> str:
     sentences = []
     if audit["accuracy"][NATURAL_TYPOS]["1"] is not None:
         sentences += [
-            f"With everyday typos, in {_rate(audit)} of the words, {effect(NATURAL_TYPOS)}.",
+            f"With natural typos in {_rate(audit)} of the words, {effect(NATURAL_TYPOS)}.",
             f"The worst human slip leaves {percent(audit['accuracy'][HUMAN_TYPOS]['1'])}.",
         ]
     sentences.append(f"Under an attacker's one typo, {effect(TYPOS)}.")
@@ -65,7 +65,13 @@ def exposure_verdict(audit: Audit) -> str:
         sentences.append(
             f"That counts {counted(audit['untested'], 'untested row')} as not withstood."
         )
+    if any(_may_be_lower(audit, figure) for figure in (TYPOS, ANY_EDIT)):
+        sentences.append("A search can miss an edit, so an attacker may do better.")
     return " ".join(sentences)
+
+
+def _may_be_lower(audit: Audit, figure: str) -> bool:
+    return (audit["accuracy"][figure]["1"] or 0) > (audit["proved"].get(figure) or 0)
 
 
 def _rate(audit: Audit, times: int = 1) -> str:
@@ -97,7 +103,7 @@ def accuracy_table(audit: Audit) -> Table:
     # Where no row withstands, the bound of 0 says nothing more.
     if not any(proved for _, _, proved in lines):
         rows = [[title, figure] for title, figure, _ in lines]
-        return Table("Accuracy", ["Under", "Accuracy"], rows, f"{note}; no row has a proof.")
+        return Table("Accuracy", ["Under", "Accuracy"], rows, f"{note}.")
     rows = [[title, figure, _bound(proved)] for title, figure, proved in lines]
     return Table(
         "Accuracy", ["Under", "Accuracy", PROVED], rows, f"{note}, down to what is proved."
@@ -114,7 +120,7 @@ def _variation_table(audit: Audit) -> Iterator[Table]:
     rows = [
         [
             capitalised(each["description"]),
-            f"{each['broke']:,} of {each['rows']:,}" if each["rows"] else "in no row",
+            f"{each['broke']:,} of {each['rows']:,}" if each["rows"] else "cannot occur",
             with_interval(each["accuracy"], each["interval"]) if each["rows"] else "",
             _bound(each["proved"]),
         ]

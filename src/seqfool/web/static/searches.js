@@ -73,5 +73,7 @@ export class Searches {
       code(command),
     ]);
     byId("saved").replaceChildren(...notes);
+    byId("saving").hidden = true;
+    byId("break").focus();
   }
 }
