@@ -75,6 +75,13 @@ def test_a_defence_that_changes_unlabelled_answers_is_charged_for_it():
     assert (trial["clean_lost"], trial["after"], trial["helps"]) == (1, 0, False)
 
 
+def test_a_trial_that_was_cut_short_is_no_verdict():
+    audit = seqfool.audit(toys.count_good, [f"good {n}" for n in range(4)])
+    for trial in audit["advice"]["trials"]:
+        trial.update(rows=1, gained=0, helps=False)
+    assert "Too few rows were tried to tell" in audit._repr_html_()
+
+
 def test_a_defence_that_is_there_is_not_tried_again_and_a_robust_model_needs_none():
     audit = seqfool.audit(toys.count_good, ["good"], defence="unicode,context:model=none")
     assert audit["advice"]["trials"] == []

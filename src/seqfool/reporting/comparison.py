@@ -44,13 +44,20 @@ def pair_verdict(pair: Pair) -> str:
     figures, headline = comparison["figures"], comparison["headline"]
     sentences: list[str] = []
     for name, each in figures.items():
-        if name != headline and not each["significant"]:
+        if name != headline and not (each["significant"] and each["worse"] > each["better"]):
             continue
         change = f"goes from {percent(each['before'])} ({pair.before}) "
         change += f"to {percent(each['after'])} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
         sentence = f"{capitalised(FIGURES[name])} {change}: {meaning} ({_p(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
+    gains = [
+        UNDER.get(name, "no edits")
+        for name, each in figures.items()
+        if name != headline and each["significant"] and each["better"] > each["worse"]
+    ]
+    if gains:
+        sentences.append(f"It gains more than noise under: {'; '.join(gains)}.")
     worse = len(comparison["worse"])
     sentences.append(f"{capitalised(counted(worse, 'row')) if worse else 'No row'} got worse.")
     return " ".join(sentences)
