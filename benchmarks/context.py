@@ -88,11 +88,16 @@ def of_distilbert(data: Path, count: int | None) -> None:
 def any_edit(data: Path, count: int | None) -> None:
     """A row holds if the search finds no edit, and it is then certified against non-words."""
     rows = sst2_rows(data)[: count or 80]
+
+    def aimed() -> str:
+        return hardened("distilbert", "aimed", data)[0]
+
     header("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")
     for name, model, defence in (
         ("distilbert", lambda: DISTILBERT, "context"),
         ("distilbert, real words", lambda: DISTILBERT, "context:real=doubt"),
-        ("hardened", lambda: hardened("distilbert", "aimed", data)[0], "context:real=doubt"),
+        ("hardened", aimed, "context"),
+        ("hardened, real words", aimed, "context:real=doubt"),
     ):
         defended = seqfool.defend(model(), defence)
         run = saved_attack(f"context, {name}", defended, rows, max_edits=1)
