@@ -62,6 +62,7 @@ def _study(model: Model, run: Run, plan: Plan) -> list[Figure]:
     is_hard = subject.target or plan.goal.describe() != default_goal(model.task).describe()
     # The comparison has no other models at hand, so it would search another space than the run.
     is_costly = any(isinstance(c, Constraint) and c.is_costly for c in plan.rules.constraints)
-    if model.is_small and short and not (is_costly or plan.options["masked_lm"]):
+    is_affordable = model.is_small and not (is_costly or plan.options["masked_lm"])
+    if model.gradients and short and is_affordable:
         figures.append(compare_methods(model, short[:1] if is_hard else short, plan))
     return figures
