@@ -156,8 +156,6 @@ class Bfloat16(Kernel):
         return _in_blocks(inputs, *self._forward[layer])
 
     def backward(self, layer: nn.Module, gradients: Tensor) -> Tensor:
-        if len(gradients) < USUAL_TOKENS:  # A second copy would gain too little for its memory.
-            return super().backward(layer, gradients)
         if layer not in self._backward:
             self._backward[layer] = _packed(weight_of(layer).T)
         return _in_blocks(gradients, self._backward[layer], None).float()

@@ -218,7 +218,7 @@ def _fell_short(driver: Driver) -> bool:
     if driver.model.task.quotes_its_input:
         return False
     _, nearest = driver.strongest
-    if driver.saw_a_change or not nearest.moves:
+    if driver.saw_a_change or not (nearest.moves and driver.search.looks_for_a_change):
         return driver.saw_a_change
     if not driver.search.space.within_limits([nearest]):
         return False

@@ -59,6 +59,7 @@ class Driver:
         self.saw_a_change = False
         """Whether some legal candidate was seen to change the output."""
         self._scores: dict[Hashable, Score] = {}
+        self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
         self._length = self.original.length()
         self._draft: Draft | None = None
@@ -67,9 +68,9 @@ class Driver:
         self._draft = self.model.draft if method.takes_rough_scores else None
         (clean,) = yield from self._screen([self.original], proving=False)
         self.search.clean_objective = clean.objective
-        self._scores[self._keys([self.original])[0]] = Score(
-            clean.objective, False, log_prob=clean.log_prob
-        )
+        (key,) = self._keys([self.original])
+        self._clean_score = {key: Score(clean.objective, False, log_prob=clean.log_prob)}
+        self._scores.update(self._clean_score)
         steps, response = method.run(self.search), None
         if not isinstance(steps, Generator):
             raise JobError(f"The method {method.name} asks for nothing. Its `run` must yield.")
@@ -207,7 +208,8 @@ class Driver:
         """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
         keys = self._keys(inputs) if inputs else []
         # A screen that can miss a success is no ground for a proof.
-        known = {} if proving and (self._draft or not self.screen.is_complete) else self._scores
+        may_miss = self._draft or not self.screen.is_complete
+        known = self._clean_score if proving and may_miss else self._scores
         fresh: dict[Hashable, Input] = {}
         for number, key in enumerate(keys):
             if key not in known and key not in fresh:

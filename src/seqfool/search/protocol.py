@@ -117,6 +117,8 @@ class Search:
     notes: list[str] = field(default_factory=list)
     between_steps: Callable[[], None] | None = None
     """Called before each request is served. It may raise, to stop the search."""
+    looks_for_a_change: bool = True
+    """Whether a failed search spends a pass to learn if an edit at least changed the output."""
 
     @cached_property
     def sweeps(self) -> Sweeps:

@@ -87,6 +87,7 @@ class AuditedRow:
             plan.options["max_queries"],
             Random(seed),
             typos.has_gradients,
+            looks_for_a_change=figure in (TYPOS, ANY_EDIT),
         )
         return run_search(search, self.referee, plan.method, self.clean)
 
