@@ -71,6 +71,19 @@ def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
     assert torch.allclose(together, torch.cat(alone), atol=1e-4)
 
 
+def test_attention_in_blocks_gives_what_the_models_own_gives():
+    module, tokenizer = build(BERT, num_hidden_layers=2)
+    own = copy.deepcopy(module)
+    own.set_attn_implementation("eager")
+    edited = [Input.of(each) for each in sorted(toys.one_edit_away(ROWS[1], "x"))]
+    found = [
+        model.estimates.rate(Input.of(ROWS[1]), edited, model.answer(model.labels[0])).margins
+        for model in (seqfool.load((each, tokenizer)) for each in (module, own))
+    ]
+    assert torch.allclose(*found, atol=1e-4)
+    assert module.config._attn_implementation == "sdpa"
+
+
 @pytest.mark.parametrize("kind", ["ModernBert", "FNet", "Mistral"])
 def test_a_model_that_reads_other_tokens_gives_no_estimates(kind):
     assert seqfool.load(build(f"{kind}ForSequenceClassification")).estimates is None

@@ -18,6 +18,7 @@ from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer
 from seqfool.models import kernels
 from seqfool.models.closed_set import Row
+from seqfool.models.huggingface.block_attention import attending_in_blocks
 from seqfool.models.shortcuts import margin_error
 from seqfool.models.tensors import shared_start
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 TOKENS_OF_A_LONG_TEXT = 56
 LONGEST_STRETCH = 16
-ROWS_A_PACK = 64
+ROWS_A_PACK, ROWS_A_BLOCK = 64, 12
 PROBES = ("it was a good film", "they said that it rained all day long", "no")
 """The first is the text. The others differ from it so much that their estimates must be exact."""
 
@@ -51,6 +52,10 @@ class _Pack:
         self._replaced.append(slice(start, min(len(text) - kept, start + longest)))
         self.tokens += [row[0], *new]
         self.positions += [0, *range(start, start + len(new))]
+
+    def block_ends(self) -> list[int]:
+        """The text is the first block. Each other has a few whole stretches."""
+        return [*self.heads[::ROWS_A_BLOCK], len(self.tokens)]
 
     def sight(self) -> Tensor:
         """[token, token]: which ones each token attends to."""
@@ -116,8 +121,10 @@ class Splicer(Estimates):
             self._widening.register_forward_pre_hook(only_heads),
             self._narrowing.register_forward_hook(in_place),
             self._last_layer.register_forward_hook(as_rows),
+            attending_in_blocks(model.module, pack.block_ends()) as more,
         ):
-            return model.logits_of({name: t.to(model.device) for name, t in arguments.items()})
+            moved = {name: tensor.to(model.device) for name, tensor in arguments.items()}
+            return model.logits_of(moved | more)
 
 
 def can_splice(model: "SequenceClassifier") -> bool:
