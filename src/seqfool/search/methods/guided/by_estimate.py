@@ -10,41 +10,53 @@ from seqfool.search.protocol import Estimate, Requests, Search
 
 SCALES_IN_THE_BEST_GAIN = 8
 CLEAR_SUCCESS = 1.0
-"""An estimate above this is nearly always borne out, so no more are needed."""
+"""An estimate above this is nearly always borne out."""
 
 
-def from_estimates(
-    search: Search,
-    base: Candidate,
-    objective: float,
-    options: list[Option],
-    effort: Effort,
-    scale: float,
-) -> Requests[list[Option]]:
-    """The options that were estimated, each with its gain over `objective` as its prior.
+class Estimator:
+    """Estimates of the moves on top of `base`, whose objective is `objective`.
 
     They are chosen as real queries are, in rounds, so that the later ones go to the best words.
     """
-    belief, own_scale = Belief(OF_TYPOS), 0.0
-    moves = belief.moves_of(base, options)
-    gains: dict[int, float] = {}
-    for _ in range(effort.estimate_rounds):
-        if not (untried := [row for row in range(len(options)) if row not in gains]):
-            break
-        picks = belief.choose(moves, untried, effort.estimates_a_round, effort.optimism)
+
+    def __init__(
+        self, search: Search, base: Candidate, objective: float, options: list[Option], scale: float
+    ) -> None:
+        self._search, self._base, self._objective = search, base, objective
+        self._options, self._scale, self._own_scale = options, scale, 0.0
+        self._belief = Belief(OF_TYPOS)
+        self._moves = self._belief.moves_of(base, options)
+        self.untried = list(range(len(options)))
+        self.gains: list[float] = []
+        """Of each option that `next_round` has given, in the same order."""
+
+    @property
+    def saw_a_clear_success(self) -> bool:
+        return any(self._objective + gain > CLEAR_SUCCESS for gain in self.gains)
+
+    def next_round(self, effort: Effort) -> Requests[list[Option]]:
+        """More options, each with its estimated gain as its prior. If the model fails, the rest."""
+        count, options = effort.estimates_a_round, self._options
+        picks = self._belief.choose(self._moves, self.untried, count, effort.optimism)
         rows = [row for row, _, _ in picks]
-        candidates = filter(None, (search.space.build(options[row].moves) for row in rows))
-        objectives = yield Estimate(base.input, [each.input for each in candidates])
+        candidates = filter(None, (self._search.space.build(options[row].moves) for row in rows))
+        objectives = yield Estimate(self._base.input, [each.input for each in candidates])
         if objectives is None:
-            return options
-        found = [each - objective for each in objectives]
-        gains.update(zip(rows, found, strict=True))
-        if max(objectives) > CLEAR_SUCCESS:
-            break
+            rest, self.untried = [options[row] for row in self.untried], []
+            return rest
+        self.untried = [row for row in self.untried if row not in rows]
+        gains = [each - self._objective for each in objectives]
+        self.gains += gains
         # Where a model is sure, every gain is tiny, and the differences still tell.
-        own_scale = own_scale or min(max(*found, 0.01 * scale) / SCALES_IN_THE_BEST_GAIN, scale)
-        belief.observe(moves[rows], np.array([squashed(gain, own_scale) for gain in found]))
-    return [
-        options[row]._replace(prior=squashed(gain, scale), features=0 * options[row].features)
-        for row, gain in gains.items()
-    ]
+        largest = max(*gains, 0.01 * self._scale)
+        self._own_scale = self._own_scale or min(largest / SCALES_IN_THE_BEST_GAIN, self._scale)
+        seen = np.array([squashed(gain, self._own_scale) for gain in gains])
+        self._belief.observe(self._moves[rows], seen)
+        return [
+            option._replace(prior=squashed(gain, self._scale), features=0 * option.features)
+            for option, gain in zip(map(options.__getitem__, rows), gains, strict=True)
+        ]
+
+    def best(self, count: int) -> list[int]:
+        """Indices into `gains`."""
+        return sorted(range(len(self.gains)), key=lambda row: -self.gains[row])[:count]

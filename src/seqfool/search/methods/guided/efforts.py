@@ -37,8 +37,12 @@ class Effort(NamedTuple):
     patience: int | None = None
     """The descent ends if it would take more than this many edits as good as the latest."""
     estimate_rounds: int = 0
-    """Rounds of the model's own estimates for each edit, before any real query."""
+    """Rounds of the model's own estimates for each edit."""
+    rounds_if_promising: int = 0
+    """More of them, once some edit has gone a fair part of the way."""
     estimates_a_round: int = 40
+    best_tried: int = 0
+    """After each round, this many of the best estimates so far are tried on the model."""
 
     def gives_up(self, gain: float, needed: float) -> bool:
         return self.patience is not None and self.patience * gain < needed
@@ -50,7 +54,8 @@ class Effort(NamedTuple):
         not been tried, so the search spreads over more words, and stays less with the best so far.
         """
         last = self._replace(max_queries=4 * self.max_queries, min_chance=self.min_chance / 25)
-        last = last._replace(estimate_rounds=2 * self.estimate_rounds)
+        rounds = 2 * self.estimate_rounds + self.rounds_if_promising
+        last = last._replace(estimate_rounds=rounds, rounds_if_promising=0)
         if self.spreads_at_the_end:
             last = last._replace(words=24, moves_a_word=max(self.moves_a_word, 96), optimism=4.0)
         if self.share_of_a_sweep:
@@ -111,7 +116,14 @@ EFFORTS = {
 EFFORTS_WITH_ESTIMATES = {
     "low": EFFORTS["low"],  # On short text, a round of estimates costs more than its few queries.
     "medium": EFFORTS["medium"]._replace(
-        estimate_rounds=2, gradients=1, min_queries=4, max_queries=32, min_chance=0.01
+        gradients=1,
+        estimate_rounds=2,
+        rounds_if_promising=4,
+        estimates_a_round=24,
+        best_tried=4,
+        min_queries=4,
+        max_queries=32,
+        min_chance=0.01,
     ),
     "high": EFFORTS["high"]._replace(estimate_rounds=6, min_queries=32, max_queries=120),
     "max": EFFORTS["max"]._replace(estimate_rounds=16),
@@ -120,7 +132,12 @@ EFFORTS_WITH_ESTIMATES = {
 LONG_TEXT = 300
 """In characters. From here on a query costs as much as dozens of estimates."""
 _FEW_QUERIES = EFFORTS_WITH_ESTIMATES["medium"]._replace(
-    gradients=2, estimates_a_round=48, round_size=2, min_queries=2
+    gradients=2,
+    rounds_if_promising=0,
+    estimates_a_round=48,
+    best_tried=0,
+    round_size=2,
+    min_queries=2,
 )
 EFFORTS_ON_LONG_TEXT = EFFORTS_WITH_ESTIMATES | {
     "low": _FEW_QUERIES._replace(estimate_rounds=3, max_queries=4, beam=0),

@@ -1,9 +1,7 @@
 """The guided search of one row: add the best edit until one succeeds, then seek fewer."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from itertools import combinations, islice
 from statistics import NormalDist
 
@@ -12,8 +10,8 @@ import numpy as np
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.edits import Edit
 from seqfool.search.climb import NextEdit, shrink
-from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, Moves, squashed
-from seqfool.search.methods.guided.by_estimate import from_estimates
+from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, squashed
+from seqfool.search.methods.guided.by_estimate import Estimator
 from seqfool.search.methods.guided.by_gradient import from_gradients
 from seqfool.search.methods.guided.by_probe import (
     Shares,
@@ -22,6 +20,7 @@ from seqfool.search.methods.guided.by_probe import (
     probe_words,
 )
 from seqfool.search.methods.guided.efforts import Effort
+from seqfool.search.methods.guided.node import Node, Scored
 from seqfool.search.methods.guided.options import Option
 from seqfool.search.protocol import REFUSED, Requests, Score, Search, Sweep, Try
 from seqfool.search.sweeps import MAX_SWEEP
@@ -34,23 +33,6 @@ MOST_CHOSEN_ONE_BY_ONE = 400
 """Of a leftover budget, this many queries are chosen by the estimates and the rest at random."""
 MOST_EDITS_COMBINED = 3
 QUERIES_IN_SMALL_ROUNDS = 16
-
-Scored = tuple[float, tuple[Edit, ...]]
-"""The objective that some moves reached together."""
-
-
-@dataclass
-class Node:
-    """A candidate, and the search for one more edit on top of it."""
-
-    base: Candidate
-    objective: float
-    options: list[Option]
-    moves: Moves
-    """The options as the Gaussian process sees them, in the same order."""
-    untried: list[int]
-    """Indices into `options`."""
-    scored: list[Scored] = field(default_factory=list)
 
 
 class GuidedSearch:
@@ -151,15 +133,10 @@ class GuidedSearch:
 
         Ruining a long output takes edits in several words anyway, so one round can find them all.
         """
-        word_of = {option.moves: option.traits[0] for option in node.options}
-        best: dict[Hashable, tuple[Edit, ...]] = {}
-        for _, moves in sorted(node.scored, key=lambda pair: -pair[0]):
-            best.setdefault(word_of[moves], moves)
         score, combined = REFUSED, node.base
         room = min(MOST_EDITS_COMBINED, self.max_edits - len(combined.moves))
-        for moves in list(best.values())[:room]:
-            added = Counter(moves) - Counter(node.base.moves)
-            if larger := self.search.space.build((*combined.moves, *added)):
+        for moves in node.best_of_each_word()[:room]:
+            if larger := self.search.space.build((*combined.moves, *node.added(moves))):
                 is_last = len(larger.moves) == self.max_edits
                 (new,) = yield Try([larger], -math.inf if is_last else self.search.screen.promising)
                 if new.broken or new.objective > score.objective:
@@ -214,13 +191,12 @@ class GuidedSearch:
     def _node(self, base: Candidate, objective: float, effort: Effort) -> Requests[Node]:
         if base.moves not in self.nodes:
             options = yield from self._options(base, effort)
+            node = Node(base, objective, effort, [], self.belief.moves_of(base, []), [])
             if effort.estimate_rounds and options:
-                options = yield from from_estimates(
-                    self.search, base, objective, options, effort, self.scale
-                )
-            moves = self.belief.moves_of(base, options)
-            untried = list(range(len(options)))
-            self.nodes[base.moves] = Node(base, objective, options, moves, untried)
+                node.estimator = Estimator(self.search, base, objective, options, self.scale)
+            else:
+                node.add(options, self.belief.moves_of(base, options))
+            self.nodes[base.moves] = node
         return self.nodes[base.moves]
 
     def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
@@ -237,6 +213,8 @@ class GuidedSearch:
         """Score the node's most promising moves, a round at a time. Returns a success, if any."""
         needed = self._squash(max(-node.objective, 0.0))
         earlier = self.search.work
+        if found := (yield from self._estimate(node, earlier + max_queries)):
+            return found
         while node.untried and (spent := self.search.work - earlier) < max_queries:
             # Later rounds teach less, and larger batches run faster.
             size = self.effort.round_size * (2 if spent >= QUERIES_IN_SMALL_ROUNDS else 1)
@@ -247,21 +225,44 @@ class GuidedSearch:
             )
             if spent >= min_queries and chance < min_chance:
                 break
-            rows = [row for row, _, _ in picks]
-            candidates = [self._candidate(node.options[row].moves) for row in rows]
-            scores = yield Try(candidates, self._decode_above(node))
-            gains = [self._squash(score.objective - node.objective) for score in scores]
-            self.belief.observe(node.moves[rows], np.array(gains))
-            node.untried = [row for row in node.untried if row not in rows]
-            broken = [(s.objective, c) for s, c in zip(scores, candidates, strict=True) if s.broken]
-            if broken:
-                return max(broken, key=lambda pair: pair[0])[1]
-            tried = zip(scores, candidates, strict=True)
-            node.scored += [(s.objective, c.moves) for s, c in tried if s != REFUSED]
+            if found := (yield from self._score(node, [row for row, _, _ in picks])):
+                return found
         if node.scored and not self.spares_decoding and self._decode_above(node) is not None:
             _, moves = max(node.scored, key=lambda pair: pair[0])
             best = self._candidate(moves)
             return best if (yield Try([best], decode_above=-math.inf))[0].broken else None
+        return None
+
+    def _estimate(self, node: Node, most_work: float) -> Requests[Candidate | None]:
+        """Give the node its options, and try the best after each round. Often one round does."""
+        estimator, effort = node.estimator, node.effort
+        node.estimator = None
+        if not estimator:
+            return None
+        for done in range(effort.estimate_rounds + effort.rounds_if_promising):
+            is_wanted = done < effort.estimate_rounds or node.is_promising()
+            if not (is_wanted and estimator.untried):
+                break
+            options = yield from estimator.next_round(effort)
+            node.add(options, self.belief.moves_of(node.base, options))
+            rows = [row for row in estimator.best(effort.best_tried) if row in node.untried]
+            rows = rows[: int(max(most_work - self.search.work, 0))]
+            if rows and (found := (yield from self._score(node, rows))):
+                return found
+            if estimator.saw_a_clear_success and not effort.best_tried:
+                break
+        return None
+
+    def _score(self, node: Node, rows: list[int]) -> Requests[Candidate | None]:
+        candidates = [self._candidate(node.options[row].moves) for row in rows]
+        scores = yield Try(candidates, self._decode_above(node))
+        gains = [self._squash(score.objective - node.objective) for score in scores]
+        self.belief.observe(node.moves[rows], np.array(gains))
+        node.untried = [row for row in node.untried if row not in rows]
+        tried = list(zip(scores, candidates, strict=True))
+        if broken := [(s.objective, c) for s, c in tried if s.broken]:
+            return max(broken, key=lambda pair: pair[0])[1]
+        node.scored += [(s.objective, c.moves) for s, c in tried if s != REFUSED]
         return None
 
     def _decode_above(self, node: Node) -> float | None:

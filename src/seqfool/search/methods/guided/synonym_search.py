@@ -11,8 +11,9 @@ from seqfool.core.edit_kind import Candidate
 from seqfool.search.methods.guided.belief import OF_SYNONYMS, Belief
 from seqfool.search.methods.guided.by_synonym import WordGuesses, guess_substitutes
 from seqfool.search.methods.guided.efforts import SYNONYM_EFFORTS, Effort
+from seqfool.search.methods.guided.node import Scored
 from seqfool.search.methods.guided.options import Option, best_options
-from seqfool.search.methods.guided.search import GuidedSearch, Scored
+from seqfool.search.methods.guided.search import GuidedSearch
 from seqfool.search.protocol import REFUSED, Requests, Search, Try
 
 LONGEST_MEAN_LIST = 64
