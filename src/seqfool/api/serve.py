@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Any, Unpack
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.data.spool import Inputs
 from seqfool.options.commands import ServeOptions
 from seqfool.options.functions import with_options
@@ -25,9 +26,7 @@ def serve(model: Any = None, inputs: Inputs | None = None, **options: Unpack[Ser
         >>> seqfool.serve("ptb-lstm", "no it was n't")  # doctest: +SKIP
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError(
-            "The page needs the web extra: pip install '.[web]' in the seqfool checkout."
-        )
+        raise InputError(f"The page needs {the_extra('web')}.")
     from seqfool.web import serving
 
     serving.serve(model, inputs, options)

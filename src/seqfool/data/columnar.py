@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.data.columns import Columns
 from seqfool.data.contents import Contents, choose_part
 from seqfool.data.files import first_bytes, open_bytes
@@ -54,10 +55,7 @@ def _rows(raw: IO[bytes], name: str, format: str) -> Iterator[dict[str, Any]]:
     try:
         import pyarrow  # type: ignore[import-untyped]
     except ImportError as error:
-        raise InputError(
-            f"Reading {KINDS[format]} needs the arrow extra: pip install '.[arrow]' in the "
-            "seqfool checkout."
-        ) from error
+        raise InputError(f"Reading {KINDS[format]} needs {the_extra('arrow')}.") from error
     try:
         for batch in _batches(raw, format):
             features = _features(batch.schema)

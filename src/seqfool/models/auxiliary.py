@@ -11,6 +11,7 @@ import torch
 
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
 from seqfool.models.loading import load
 from seqfool.models.tensors import choose_device
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 DEFAULT_JUDGE = "distilbert/distilgpt2"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-HF_REMEDY = "the hf extra: pip install '.[hf]' in the seqfool checkout"
+HF_REMEDY = the_extra("hf")
 
 
 def has_hf() -> bool:

@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
 from seqfool.core.registry import Registry, import_reference, registered
 from seqfool.core.task import Task
@@ -174,8 +175,7 @@ def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
             raise InputError(f"Unknown model {name!r}: there is no such folder. {KINDS_OF_NAME}")
     if find_spec("transformers") is None:
         raise InputError(
-            f"Unknown model {name!r}. {KINDS_OF_NAME} Hugging Face models need the hf extra: "
-            "pip install '.[hf]' in the seqfool checkout."
+            f"Unknown model {name!r}. {KINDS_OF_NAME} Hugging Face models need {the_extra('hf')}."
         )
     from seqfool.models.huggingface import from_pretrained
 

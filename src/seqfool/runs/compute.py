@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import torch
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
 from seqfool.options.shared import ComputeOptions
 
@@ -15,9 +16,7 @@ def check_compute(options: ComputeOptions) -> None:
     if options["workers"] and options["scheduler"]:
         raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
     if is_distributed(options) and find_spec("distributed") is None:
-        raise InputError(
-            "Workers need the cluster extra: pip install '.[cluster]' in the seqfool checkout."
-        )
+        raise InputError(f"Workers need {the_extra('cluster')}.")
 
 
 def is_distributed(options: ComputeOptions) -> bool:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from seqfool.core.batches import in_batches
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.data.conll import OTHER_COLUMN
 from seqfool.data.copies.rows import Cells, EditableRow, tags_column
 from seqfool.data.copies.spans import spans_in
@@ -77,9 +78,7 @@ def _write_parquet(
         import pyarrow  # type: ignore[import-untyped]
         from pyarrow import parquet
     except ImportError as error:
-        raise InputError(
-            "Writing Parquet needs the arrow extra: pip install '.[arrow]' in the seqfool checkout."
-        ) from error
+        raise InputError(f"Writing Parquet needs {the_extra('arrow')}.") from error
     try:
         schema = pyarrow.schema([])
         for batch in in_batches((each.edited(()) for each in originals), ROWS_AT_ONCE):

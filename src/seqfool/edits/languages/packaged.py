@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from stop_words import get_stop_words
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.core.graphemes import without_accents
 from seqfool.core.language import COMMON_WORDS, Language
 from seqfool.edits.languages.english import ENGLISH
@@ -35,10 +36,7 @@ _JUDGEMENTS = {
 
 def require_packages(language: Language) -> None:
     if not all(map(find_spec, PACKAGES)):
-        raise InputError(
-            f"{language.name} needs the languages extra: pip install '.[languages]' in the "
-            "seqfool checkout."
-        )
+        raise InputError(f"{language.name} needs {the_extra('languages')}.")
 
 
 def counted_words(code: str) -> Mapping[str, float]:

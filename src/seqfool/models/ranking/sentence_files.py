@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.models.huggingface import hub
 from seqfool.models.huggingface.load_errors import loading
 from seqfool.models.huggingface.lora import ADAPTER_FILE
@@ -37,10 +38,7 @@ def load_sentence_model(name: str, device: torch.device, revision: str | None) -
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
-        raise InputError(
-            f"{name} needs sentence-transformers, of the hf extra: pip install '.[hf]' in the "
-            "seqfool checkout."
-        ) from error
+        raise InputError(f"{name} needs sentence-transformers, of {the_extra('hf')}.") from error
     files = _Files(name, revision)
     try:
         folder, transformer = files.checked()

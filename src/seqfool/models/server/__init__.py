@@ -4,6 +4,7 @@ import logging
 from importlib.util import find_spec
 
 from seqfool.core.errors import InputError
+from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.server.address import checked_url
@@ -20,9 +21,7 @@ def served_model(name: str, options: LoadRequest) -> Model:
     options.allow_only("a model on a server", "base_url", "max_requests", "concurrency")
     url = checked_url(options.base_url or "")
     if find_spec("openai") is None:
-        raise InputError(
-            "--base-url needs the server extra: pip install '.[server]' in the seqfool checkout."
-        )
+        raise InputError(f"--base-url needs {the_extra('server')}.")
     from seqfool.models.server.connection import Connection
     from seqfool.models.server.protocol import Settings
     from seqfool.models.server.served import ServedReplies
