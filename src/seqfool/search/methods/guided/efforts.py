@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+HARD_ROW_QUERIES = 20
+
 
 class Effort(NamedTuple):
     gradients: int
@@ -46,6 +48,16 @@ class Effort(NamedTuple):
 
     def gives_up(self, gain: float, needed: float) -> bool:
         return self.patience is not None and self.patience * gain < needed
+
+    def for_a_hard_row(self) -> "Effort":
+        if self.estimate_rounds and not self.rounds_if_promising:
+            return self  # Its rounds are many already, and on long text most rows get this far.
+        return self._replace(
+            estimate_rounds=self.estimate_rounds + self.rounds_if_promising,
+            rounds_if_promising=0,
+            min_queries=max(self.min_queries, HARD_ROW_QUERIES),
+            max_queries=max(self.max_queries, HARD_ROW_QUERIES),
+        )
 
     def for_the_last_edit(self, single_edits: int) -> "Effort":
         """No edit can follow this one, so even poor prospects are worth a try.

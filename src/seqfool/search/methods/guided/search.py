@@ -27,7 +27,7 @@ from seqfool.search.sweeps import MAX_SWEEP
 
 NEAR_THE_BEST = 0.3
 """A candidate is worth decoding if its objective is within this of the best so far."""
-EDITS_OF_A_HARD_ROW, HARD_ROW_QUERIES = 3, 20
+EDITS_OF_A_HARD_ROW = 3
 """Few rows get this far, so searching them harder costs little and leaves few unbroken."""
 MOST_CHOSEN_ONE_BY_ONE = 400
 """Of a leftover budget, this many queries are chosen by the estimates and the rest at random."""
@@ -119,11 +119,8 @@ class GuidedSearch:
         effort = self.effort
         if self.spares_decoding:
             effort = effort._replace(max_queries=effort.min_queries)
-        elif len(base.moves) >= EDITS_OF_A_HARD_ROW and not effort.estimate_rounds:
-            effort = effort._replace(
-                min_queries=max(effort.min_queries, HARD_ROW_QUERIES),
-                max_queries=max(effort.max_queries, HARD_ROW_QUERIES),
-            )
+        elif len(base.moves) >= EDITS_OF_A_HARD_ROW:
+            effort = effort.for_a_hard_row()
         if len(base.moves) + 1 == self.max_edits:
             return effort.for_the_last_edit(self.search.space.size(1))
         return effort
