@@ -30,7 +30,10 @@ def plain_logits(module, tokenizer, text):
 
 @needs_bfloat16
 @pytest.mark.parametrize("tokens", [3, 300])
-@pytest.mark.parametrize(("kind", "error"), [(kernels.OneDnn, 1e-4), (kernels.Bfloat16, 0.1)])
+@pytest.mark.parametrize(
+    ("kind", "error"),
+    [(kernels.OneDnn, 1e-4), (kernels.Bfloat16, 0.1), (lambda: kernels.Bfloat16(True), 0.1)],
+)
 def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(400, 300), torch.randn(1, tokens, 400, requires_grad=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FEWEST_WEIGHTS, MOST_WEIGHTS = 5e6, 3.5e8
 """A smaller network is quick as it is, and a larger one's copy would take too much memory."""
+MOST_WEIGHTS_COPIED_TWICE = 5e7
 ROWS_A_BATCH = 48
 """Coarse rounding magnifies what padding does to the last digits, so no option changes this."""
 SAFETY, LEAST_TOLERANCE, MOST_NOISE = 5, 0.1, 0.25
@@ -41,7 +42,7 @@ class Bfloat16Draft(BorrowedTokens, Draft):
         self.network = copy.copy(network)
         self.network.batch_size = ROWS_A_BATCH
         self.network.shortcuts = network.shortcuts.unchecked()
-        self.kernel = kernels.Bfloat16()
+        self.kernel = kernels.Bfloat16(_weights_in(network.module) > MOST_WEIGHTS_COPIED_TWICE)
         inputs = [Input.of(text) for text in PROBES]
         errors = self.rate(inputs, answers).margins - self.network.rate(inputs, answers).margins
         self.noise = float(errors.square().mean().sqrt())
@@ -56,13 +57,16 @@ class Bfloat16Draft(BorrowedTokens, Draft):
             return self.network.forced_logits(tokens, vectors, answer)
 
 
+def _weights_in(module: nn.Module) -> int:
+    return sum(kernels.weight_of(layer).numel() for layer in kernels.large_layers(module))
+
+
 def draft_of(network: "Network") -> Bfloat16Draft | None:
     """None where it would not gain, or where it strays too far.
 
     That goes by the processor's features, and not by a clock, so that all workers decide alike.
     """
-    layers = kernels.large_layers(network.module)
-    weights = sum(kernels.weight_of(layer).numel() for layer in layers)
+    weights = _weights_in(network.module)
     if not (FEWEST_WEIGHTS <= weights <= MOST_WEIGHTS and has_fast_bfloat16(network.device)):
         return None
     try:

@@ -18,7 +18,7 @@ FEWEST_WEIGHTS = 100_000
 """In a smaller layer the product takes less time than the call."""
 LEAST_GAIN, PROBE_ROUNDS = 1.1, 5
 USUAL_TOKENS = 96
-BLOCK, LARGEST_BLOCK = 16, 256
+BLOCK, LARGEST_BLOCK = 16, 128
 
 
 class Kernel(ABC):
@@ -134,7 +134,8 @@ class OneDnn(Kernel):
 
     def forward(self, layer: Any, inputs: Tensor) -> Tensor:
         bias = None if layer.bias is None else layer.bias.detach()
-        return _by_onednn(inputs, weight_of(layer), bias)
+        product = _in_blocks if len(inputs) < LARGEST_BLOCK else _by_onednn
+        return product(inputs, weight_of(layer), bias)
 
 
 class Bfloat16(Kernel):
@@ -145,7 +146,9 @@ class Bfloat16(Kernel):
     direction that is used.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, spares_memory: bool = False) -> None:
+        """If it `spares_memory`, short texts go backward by the layers' own weights."""
+        self._spares_memory = spares_memory
         self._forward: dict[nn.Module, tuple[Tensor, Tensor | None]] = {}
         self._backward: dict[nn.Module, Tensor] = {}
 
@@ -156,6 +159,8 @@ class Bfloat16(Kernel):
         return _in_blocks(inputs, *self._forward[layer])
 
     def backward(self, layer: nn.Module, gradients: Tensor) -> Tensor:
+        if self._spares_memory and len(gradients) < USUAL_TOKENS:
+            return _in_blocks(gradients, weight_of(layer).T, None)
         if layer not in self._backward:
             self._backward[layer] = _packed(weight_of(layer).T)
         return _in_blocks(gradients, self._backward[layer], None).float()
@@ -165,7 +170,7 @@ def _in_blocks(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """oneDNN compiles and keeps a routine for each number of tokens, so it is shown only a few."""
     outputs = []
     for part in torch.split(inputs, LARGEST_BLOCK):
-        block = nn.functional.pad(part.bfloat16(), (0, 0, 0, -len(part) % BLOCK))
+        block = nn.functional.pad(part.to(weight.dtype), (0, 0, 0, -len(part) % BLOCK))
         outputs.append(_by_onednn(block, weight, bias)[: len(part)])
     return torch.cat(outputs)
 

@@ -22,6 +22,8 @@ class Shortcuts:
     def __init__(self) -> None:
         self.allowed = True
         """False for a model whose every row must run alone."""
+        self.longer_covers_shorter = False
+        """True for a causal model, which on its way through a row computes every shorter one."""
         self.refuted: set[str] = set()
         self._confirmed: set[tuple[str, int, bool]] = set()
         self._is_measuring = False
@@ -44,8 +46,16 @@ class Shortcuts:
             self._is_measuring = False
 
     def is_confirmed(self, name: str, lengths: Sequence[int]) -> bool:
-        is_trusted = not self._checks or _shape(name, lengths) in self._confirmed
+        is_trusted = not self._checks or self._has_passed(*_shape(name, lengths))
         return is_trusted and name not in self.refuted
+
+    def _has_passed(self, name: str, longest: int, is_padded: bool) -> bool:
+        if not self.longer_covers_shorter:
+            return (name, longest, is_padded) in self._confirmed
+        return any(
+            (own, was_padded) == (name, is_padded) and length >= longest
+            for own, length, was_padded in self._confirmed
+        )
 
     def run(
         self,

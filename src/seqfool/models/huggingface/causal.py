@@ -85,6 +85,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         row = _BRANCHING_PROBES[0]
         forced, stepwise = self.decoder.plain(row, 4)[:1], self.decoder.plain(row[:-3], 1)
         self.decodes_greedily = margin_error(forced, stepwise) < self.tolerance / 2
+        self.shortcuts.longer_covers_shorter = self.decodes_greedily
 
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
         """The indices of the tokens that fit the window: the prefix, and the end of the text."""

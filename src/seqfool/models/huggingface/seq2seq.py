@@ -15,6 +15,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.tokens import Tokens
+from seqfool.models import kernels
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate
@@ -127,14 +128,15 @@ class Seq2SeqModel(GeneratingTransformer):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
         margins = Margins(len(sources))
-        written = generate(
-            self,
-            ids,
-            self._output_limit(sources[0]) + 1,
-            [margins],
-            attention_mask=length_mask(ids, lengths),
-            **self.generation_settings(),
-        )
+        with kernels.using(kernels.exact_kernel() if len(sources) > 1 else None):
+            written = generate(
+                self,
+                ids,
+                self._output_limit(sources[0]) + 1,
+                [margins],
+                attention_mask=length_mask(ids, lengths),
+                **self.generation_settings(),
+            )
         results = []
         for tokens, row_margins in zip(written[:, 1:].tolist(), margins.by_row(), strict=True):
             count = next(
