@@ -65,8 +65,9 @@ EXPERIMENTS = (
                 "The surprise: the classic step moves nothing",
                 "On a picture, a tiny step makes a new picture. The classic experiment tried such "
                 "a step on text, with an epsilon of 0.01. But words lie far apart, so the nearest "
-                "word is still \u201cwas\u201d, and the text is as it was. The figures show how "
-                "far the step must go, and compare the methods at the second-to-last word.",
+                "word is still \u201cwas\u201d, and the text is as it was. The figures go back to "
+                "the edit that worked, show how far its step had to go, and compare the methods "
+                "at the second-to-last word.",
                 SearchOptions(method="fgsm", position=2, max_edits=1, epsilon=0.01),
             ),
         ),
