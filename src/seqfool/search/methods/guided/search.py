@@ -32,7 +32,6 @@ EDITS_OF_A_HARD_ROW = 3
 MOST_CHOSEN_ONE_BY_ONE = 400
 """Of a leftover budget, this many queries are chosen by the estimates and the rest at random."""
 MOST_EDITS_COMBINED = 3
-QUERIES_IN_SMALL_ROUNDS = 16
 
 
 class GuidedSearch:
@@ -213,9 +212,8 @@ class GuidedSearch:
         if found := (yield from self._estimate(node, earlier + max_queries)):
             return found
         while node.untried and (spent := self.search.work - earlier) < max_queries:
-            # Later rounds teach less, and larger batches run faster.
-            size = self.effort.round_size * (2 if spent >= QUERIES_IN_SMALL_ROUNDS else 1)
-            count = int(min(size, max_queries - spent))
+            # Larger rounds would run faster, but they need more queries to find a rare success.
+            count = int(min(self.effort.round_size, max_queries - spent))
             picks = self.belief.choose(node.moves, node.untried, count, optimism)
             chance = max(
                 NormalDist().cdf((mean - needed) / deviation) for _, mean, deviation in picks
