@@ -23,6 +23,7 @@ from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.spelling import correction_rates
 
 WORK = Path("build/context")
+ANY_EDIT_COLUMNS = ("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")
 Row = dict[str, Any]
 
 
@@ -85,26 +86,29 @@ def of_distilbert(data: Path, count: int | None) -> None:
     )
 
 
-def any_edit(data: Path, count: int | None) -> None:
+def under_any_edit(name: str, model: str, defence: str, rows: Sequence[Row]) -> None:
     """A row holds if the search finds no edit, and it is then certified against non-words."""
+    defended = seqfool.defend(model, defence)
+    run = saved_attack(f"context, {name}", defended, rows, max_edits=1)
+    held = [each for each, result in zip(rows, run, strict=True) if result.status == "failed"]
+    proved = sum(each["certified"] for each in proofs(f"unbroken, {name}", defended, held))
+    right = len(rows) - run.summary["counts"]["skipped"]
+    row(name, defence, *(rate(each, len(rows)) for each in (right, len(held), proved)))
+
+
+def any_edit(data: Path, count: int | None) -> None:
     rows = sst2_rows(data)[: count or 80]
+    header(*ANY_EDIT_COLUMNS)
+    under_any_edit("distilbert", DISTILBERT, "context", rows)
+    under_any_edit("distilbert, real words", DISTILBERT, "context:real=doubt", rows)
+    under_any_edit("hardened", hardened("distilbert", "aimed", data)[0], "context", rows)
 
-    def aimed() -> str:
-        return hardened("distilbert", "aimed", data)[0]
 
-    header("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")
-    for name, model, defence in (
-        ("distilbert", lambda: DISTILBERT, "context"),
-        ("distilbert, real words", lambda: DISTILBERT, "context:real=doubt"),
-        ("hardened", aimed, "context"),
-        ("hardened, real words", aimed, "context:real=doubt"),
-    ):
-        defended = seqfool.defend(model(), defence)
-        run = saved_attack(f"context, {name}", defended, rows, max_edits=1)
-        held = [each for each, result in zip(rows, run, strict=True) if result.status == "failed"]
-        proved = sum(each["certified"] for each in proofs(f"unbroken, {name}", defended, held))
-        right = len(rows) - run.summary["counts"]["skipped"]
-        row(name, defence, *(rate(each, len(rows)) for each in (right, len(held), proved)))
+def together(data: Path, count: int | None) -> None:
+    """The strongest defence, on every test row."""
+    model, _ = hardened("distilbert", "aimed", data)
+    header(*ANY_EDIT_COLUMNS)
+    under_any_edit("hardened, real words", model, "context:real=doubt", sst2_rows(data)[:count])
 
 
 def other_task(case: Any, data: Path, count: int) -> None:
@@ -188,6 +192,7 @@ if __name__ == "__main__":
     PARTS = {
         "distilbert": of_distilbert,
         "any-edit": any_edit,
+        "together": together,
         "two-typos": two_typos,
         "retrieval": of_retrieval,
         "prompt": of_a_prompt,
