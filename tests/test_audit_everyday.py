@@ -8,6 +8,7 @@ import toys
 from scipy.stats import fisher_exact
 
 import seqfool
+from seqfool.search import driver
 
 audit_of = partial(seqfool.audit, advice_share=0)
 
@@ -41,6 +42,23 @@ def test_natural_typos_fall_on_the_stated_share_of_words():
     assert audit["rate"] == 0.25
     expected = {"1": 0.75, "2": 0.5, "3": 0.25}
     assert audit["accuracy"]["natural_typos"] == pytest.approx(expected, abs=0.08)
+
+
+def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
+    taken, take_gradient = [], driver.take_gradient
+
+    def recorded(model, answer, request):
+        if request.offset is None:
+            taken.append((request.input.text, request.fade))
+        return take_gradient(model, answer, request)
+
+    monkeypatch.setattr(driver, "take_gradient", recorded)
+    monkeypatch.setattr("seqfool.search.audit.row.AuditedRow.can_sweep", lambda *_: False)
+    rows = ["the film is good", "a bad movie"]
+    audit_of(toys.model("bert"), rows)
+    for text in rows:
+        fades = [fade for own, fade in taken if own == text]
+        assert 0 < len(fades) == len(set(fades))
 
 
 def test_each_variation_has_its_own_row():

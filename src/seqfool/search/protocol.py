@@ -119,6 +119,8 @@ class Search:
     """Called before each request is served. It may raise, to stop the search."""
     looks_for_a_change: bool = True
     """Whether a failed search spends a pass to learn if an edit at least changed the output."""
+    clean_gradients: dict[float, GradientResult] = field(default_factory=dict)
+    """The objective's gradients at the clean text, by fade. A row's searches may share them."""
 
     @cached_property
     def sweeps(self) -> Sweeps:

@@ -88,6 +88,7 @@ class AuditedRow:
             Random(seed),
             typos.has_gradients,
             looks_for_a_change=figure in (TYPOS, ANY_EDIT),
+            clean_gradients=typos.clean_gradients,
         )
         return run_search(search, self.referee, plan.method, self.clean)
 

@@ -42,9 +42,7 @@ WORD_FEATURE_SIZE = 3
 
 def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[list[Option]]:
     space, request = search.space, search.objective_gradient(base)
-    gradient_result: GradientResult = yield request._replace(
-        fade=FADE_OF_ALL if effort.gradients == 1 else 0.0
-    )
+    gradient_result = yield from _first_gradient(search, base, effort)
     gradient = of_the_text(gradient_result)
     chosen = sensitive_words(space, base, gradient_result, effort.words)
     if not chosen:
@@ -77,6 +75,14 @@ def from_gradients(search: Search, base: Candidate, effort: Effort) -> Requests[
         guesses = _guesses(deltas, word_features, move_features, swap_penalty(search, base))
         options += best_options(space, base, region, guesses, effort.moves_a_word)
     return options
+
+
+def _first_gradient(search: Search, base: Candidate, effort: Effort) -> Requests[GradientResult]:
+    fade = FADE_OF_ALL if effort.gradients == 1 else 0.0
+    known = {} if base.moves else search.clean_gradients
+    if fade not in known:
+        known[fade] = yield search.objective_gradient(base)._replace(fade=fade)
+    return known[fade]
 
 
 def of_the_text(gradient_result: GradientResult) -> Tensor:
