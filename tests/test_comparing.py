@@ -145,7 +145,7 @@ def test_assert_robust_fails_with_the_figure_and_broken_rows():
     assert "Row 0. An attacker's typo:\n  text:   good\n" in str(failure.value)
     assert "Row 2. An attacker's typo:" in str(failure.value)
     assert_robust(toys.count_good, rows, at_least=0.8, gate="natural_typos")
-    with pytest.raises(seqfool.InputError, match="fraction"):
+    with pytest.raises(seqfool.InputError, match="`at_least` must be a fraction"):
         assert_robust(toys.count_good, rows, at_least=80)
     assert doctest.testmod(seqfool.testing).failed == 0
 

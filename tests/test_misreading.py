@@ -146,7 +146,7 @@ def test_one_line_says_what_was_read(cli, tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("Week 3\nid;Review;class\n1;good;1\n", "utf-16")
     said = (
         "Read a.csv as CSV with semicolons (encoding utf-16, header on line 2): text from "
-        "'Review', label from 'class'; not used: 'id'."
+        "'Review', label from 'class'; other columns: 'id'."
     )
     assert cli("attack", "toys:count_good", "--input", "a.csv").err.count(said) == 1
     rows = seqfool.read("a.csv")

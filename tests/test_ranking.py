@@ -418,4 +418,4 @@ def test_the_line_about_a_corpus_names_its_ids(tmp_path, caplog):
     (tmp_path / "docs.csv").write_text("id,text,year\na,one text,1\nb,another,2\n")
     with caplog.at_level("INFO"):
         seqfool.load(lambda text: [1.0, len(text)], corpus=tmp_path / "docs.csv")
-    assert "text from 'text', ids from 'id'; not used: 'year'." in caplog.text
+    assert "text from 'text', ids from 'id'; other columns: 'year'." in caplog.text

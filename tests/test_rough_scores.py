@@ -17,6 +17,7 @@ BERT = "BertForSequenceClassification"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ROWS = ["the film is good and fine", "a bad movie with a dull story", "the cat sat on the mat"]
 
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 needs_bfloat16 = pytest.mark.skipif(
     not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()),
     reason="needs oneDNN with bfloat16",
@@ -28,11 +29,14 @@ def plain_logits(module, tokenizer, text):
     return module.eval()(**tokenizer(text, return_tensors="pt")).logits[0]
 
 
-@needs_bfloat16
 @pytest.mark.parametrize("tokens", [3, 300])
 @pytest.mark.parametrize(
     ("kind", "error"),
-    [(kernels.OneDnn, 1e-4), (kernels.Bfloat16, 0.1), (lambda: kernels.Bfloat16(True), 0.1)],
+    [
+        pytest.param(kernels.OneDnn, 1e-4, marks=needs_onednn),
+        pytest.param(kernels.Bfloat16, 0.1, marks=needs_bfloat16),
+        pytest.param(lambda: kernels.Bfloat16(True), 0.1, marks=needs_bfloat16),
+    ],
 )
 def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):
     torch.manual_seed(0)

@@ -3,9 +3,9 @@
 from typing import Any, Unpack
 
 import seqfool
+from seqfool.core.errors import InputError
 from seqfool.data.spool import Inputs
 from seqfool.metrics.audit.record import Audit
-from seqfool.options import checks
 from seqfool.options.commands import AuditOptions
 from seqfool.reporting.audit.failure import failure_text
 
@@ -34,7 +34,8 @@ def assert_robust(
         >>> audit = seqfool.testing.assert_robust(lambda text: len(text) > 9, ["hello"], 0.8)
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    checks.fraction()("at_least", at_least)
+    if not (isinstance(at_least, int | float) and 0 <= at_least <= 1):
+        raise InputError(f"`at_least` must be a fraction between 0 and 1, not {at_least!r}.")
     chosen = AuditOptions(advice_share=0) | options | AuditOptions(fail_under=at_least)
     audit = seqfool.audit(model, rows, **chosen)
     if not audit["passed"]:

@@ -38,5 +38,5 @@ def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> 
         parts.append("no labels")
         if contents.columns.named.get("label") != NO_COLUMN:
             warn_of_unused_label(unused)
-    ending = f"; not used: {listed(unused)}." if unused else "."
+    ending = f"; other columns: {listed(unused)}." if unused else "."
     return f"{start}: {', '.join(parts)}{ending}"
