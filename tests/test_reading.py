@@ -131,6 +131,12 @@ def test_columns_by_name_number_and_usual_pairs(read):
     assert read("a.csv", "text,label\na,1\n", columns={"label": "none"})[0].label is None
 
 
+def test_a_query_is_the_text_only_where_no_other_column_is(read):
+    assert pairs(read("a.csv", "Query;label\nwhy, then;d1\n")) == [("why, then", "d1")]
+    assert read("a.json", '{"data": [{"query": "why"}]}')[0].text == "why"
+    assert read("a.csv", "query,text\nwhy,because\n")[0].text == "because"
+
+
 def test_the_encoding_can_be_named(read):
     assert (
         read("a.txt", "\u0434\u0430".encode("cp1251"), encoding="cp1251")[0].text == "\u0434\u0430"

@@ -28,6 +28,7 @@ USUAL_NAMES = {
     "reference": ("reference", "ref", "tgt", "translation", "correction", "corrected", "summary"),
     "target": ("target",),
 }  # fmt: skip
+TEXT_NAMES_OF_LAST_RESORT = ("question", "query")
 TEXT_NAMES = frozenset([*USUAL_NAMES["text"], *(first for first, _ in PAIRS)])
 KNOWN_NAMES = TEXT_NAMES.union(*USUAL_NAMES.values(), *PAIRS)
 NO_COLUMN = "none"
@@ -104,8 +105,9 @@ class Columns:
                         f"{either} could each be the {role}. Choose with --{role}-column."
                     )
                 found[role] = free[0]
-        if "text" not in found and "question" in plain:
-            found["text"] = plain.index("question")
+        for name in TEXT_NAMES_OF_LAST_RESORT:
+            if "text" not in found and name in plain:
+                found["text"] = plain.index(name)
         if "text" not in found:
             raise InputError(
                 f"No text column among {listed(names)}. Name it with --text-column. If these are "
