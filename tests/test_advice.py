@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import time
+from types import SimpleNamespace
 
 import pytest
 import toys
@@ -46,6 +48,22 @@ def test_the_recommended_command_and_code_do_what_was_measured(cli, tmp_path, mo
     printed = cli(*command).out
     assert advice["command"] in printed
     assert json.loads((tmp_path / "audit/audit.json").read_text())["advice"] == advice
+
+
+def test_loading_a_defence_takes_no_time_from_its_trial(monkeypatch):
+    loads = []
+
+    def defend(*arguments, **options):
+        loads.append(3600)
+        return seqfool.defend(*arguments, **options)
+
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(loads))
+    monkeypatch.setattr("seqfool.jobs.advice.time", clock)
+    monkeypatch.setattr("seqfool.jobs.advice.defend", defend)
+    monkeypatch.setattr("seqfool.jobs.advice.FEWEST_SECONDS", 600)
+    monkeypatch.setattr("seqfool.jobs.advice.SECONDS_FOR_A_MASKED_MODEL", 1000)
+    trials = trials_of(seqfool.audit(wonder, ROWS[:2]))
+    assert [trial["rows"] for trial in trials.values()] == [2] * len(loads) == [2, 2, 2]
 
 
 def test_it_says_when_no_defence_helps():

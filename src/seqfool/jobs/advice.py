@@ -55,7 +55,7 @@ def seek_advice(
         seconds, trials = stored["seconds"], stored["trials"]
     else:
         seconds = max(min(seconds, deadline - time.monotonic()), 0)
-        trials = _try_all(job, run, audit, seconds, wording.options["progress"])
+        trials = _try_all(job, run, audit, seconds, deadline, wording.options["progress"])
     best = best_trial(trials, audit["gate"])
     return Advice(
         share=share,
@@ -88,9 +88,11 @@ def _candidates(model: Model, run: Run, audit: Audit, seconds: float) -> Iterato
     yield Candidate(CONTEXT if can_read else BY_FREQUENCY, figure, 5)
 
 
-def _try_all(job: SearchJob, run: Run, audit: Audit, seconds: float, progress: bool) -> list[Trial]:
-    deadline, trials = time.monotonic() + seconds, []
-    waiting = list(_candidates(job.model, run, audit, seconds))
+def _try_all(
+    job: SearchJob, run: Run, audit: Audit, seconds: float, deadline: float, progress: bool
+) -> list[Trial]:
+    """Loading a defence is not charged to `seconds`, or a quick model's trials would get none."""
+    trials, waiting = [], list(_candidates(job.model, run, audit, seconds))
     places = Random(job.options["seed"]).sample(range(len(run)), len(run))
     while waiting:
         share = waiting[0].weight / sum(each.weight for each in waiting)
@@ -99,8 +101,9 @@ def _try_all(job: SearchJob, run: Run, audit: Audit, seconds: float, progress: b
             try:
                 trial = _Trial(job, run, places, candidate, found, meter)
                 trial.warm_up(deadline)
-                now = time.monotonic()
-                trial.run(now + share * (deadline - now))
+                started = time.monotonic()
+                trial.run(started + share * min(seconds, deadline - started))
+                seconds -= time.monotonic() - started
             except Exception as error:  # The audit's figures stand, whatever befalls a defence.
                 found.error = describe_error(error)
                 log.warning("The defence %s could not be tried. %s", candidate.defence, found.error)
