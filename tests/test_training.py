@@ -1,4 +1,5 @@
 import hashlib
+import re
 import shutil
 import threading
 from functools import partial
@@ -38,6 +39,11 @@ def test_a_language_model_learns_the_users_text(prose, tmp_path, cli):
     assert outcome.records[0]["validation"]["perplexity"] < 2
     assert "validation perplexity" in outcome.err
     assert toys.outputs(tmp_path / "lm", ["The cat sat on the"]) == ["mat"]
+
+
+def test_a_person_reads_the_validation_figures_as_plain_words(prose, tmp_path, cli):
+    outcome = cli("train", "lm", "--data", prose, "--out", tmp_path / "lm", "--steps", 1)
+    assert re.search(r"^validation +perplexity [\d.]+ *$", outcome.out, re.MULTILINE)
 
 
 def test_a_classifier_learns_and_can_be_attacked(tmp_path):

@@ -113,6 +113,8 @@ def print_summary(summary: Summary) -> None:
 
 def print_record(record: Mapping[str, object]) -> None:
     def shown(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{name} {shown(each)}" for name, each in value.items())
         return f"{value:.5g}" if isinstance(value, float) else shortened(str(value))
 
     print_facts((name, shown(value)) for name, value in record.items() if value is not None)
