@@ -2,10 +2,11 @@
 
 import seqfool
 
+PRAISE = {"good", "fine", "great", "moving", "charming", "pleasure"}
+
 
 def sentiment(text):
-    words = text.lower().split()
-    good = sum(word in ("good", "fine", "great") for word in words)
+    good = sum(word in PRAISE for word in text.lower().split())
     return {"negative": 0.5, "positive": float(good)}
 
 

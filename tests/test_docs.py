@@ -30,3 +30,4 @@ def test_a_page_runs_and_links(page, cli, tmp_path, monkeypatch):
             if line.startswith("seqfool ") and "demo" not in line:
                 outcome = cli(*shlex.split(line, comments=True)[1:])
                 assert outcome.status == 0, (line, outcome.err)
+                assert "skipped, not attacked" not in outcome.out or "--input" in line, line
