@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 FEWEST_WEIGHTS = 100_000
 """In a smaller layer the product takes less time than the call."""
-LEAST_GAIN, PROBE_ROUNDS = 1.1, 5
+LEAST_GAIN, PROBE_ROUNDS = 1.25, 15
+"""The default routine is slow in its first rounds, and a wrong choice costs GPT-2 a third."""
 USUAL_TOKENS = 96
 BLOCK, LARGEST_BLOCK = 16, 128
 
