@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from architectures import build
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.core.replies import TOP
 from seqfool.models import draft, kernels
 from seqfool.models.huggingface.splicing import Splicer
 
@@ -149,13 +151,30 @@ def test_a_real_search_does_not_depend_on_order_batches_or_pooling():
     assert found(rows) == found(rows[::-1], batch_size=3, pool=3)
 
 
-def test_decoding_many_rows_together_changes_no_result():
-    model = toys.model("t5")
-    assert model.pools_replies
+@pytest.mark.parametrize("name", ["t5", "gpt"])
+def test_decoding_many_rows_together_changes_no_result(name):
+    model = toys.model(name)
     together, alone = (seqfool.attack(model, ROWS, effort="low", pool=n) for n in (3, 1))
-    assert [(r.output, r.adversarial, r.adversarial_output) for r in together] == [
-        (r.output, r.adversarial, r.adversarial_output) for r in alone
-    ]
+    assert model.pools_replies
+    assert [replace(r, seconds=0) for r in together] == [replace(r, seconds=0) for r in alone]
     edited = [result for result in together if result.edits]
     assert edited
     assert all(toys.outputs(model, [r.adversarial]) == [r.adversarial_output] for r in edited)
+
+
+@pytest.mark.parametrize("tipped", [slice(None), slice(1, None)], ids=["answers", "rivals"])
+def test_next_words_that_a_shared_pass_could_tip_are_written_again_alone(tipped, monkeypatch):
+    model, inputs = seqfool.load(toys.tiny_gpt()), [Input.of(text) for text in ROWS]
+    model.measure_noise()
+    alone, last_logits = [model.reply(each).top for each in inputs], model.decoder.last_logits
+
+    def barely_wrong(rows, steps):
+        logits = last_logits(rows, steps)
+        if len(rows) > TOP:
+            for drafts in logits.split(TOP):
+                drafts[tipped] = -1
+                drafts[tipped, model.pieces(["a"])[0][-1]] += model.tolerance / 10
+        return logits
+
+    monkeypatch.setattr(model.decoder, "last_logits", barely_wrong)
+    assert [reply.top for reply in model.plain_replies(inputs)] == alone

@@ -137,8 +137,12 @@ class Model(Part, ABC):
 
     @property
     def pools_replies(self) -> bool:
-        """Whether `predict` gives in any batch just what `reply` gives, and in far less time."""
+        """Whether `plain_replies` may be used, and takes far less time than `reply` for each."""
         return False
+
+    def plain_replies(self, inputs: Sequence[Input]) -> list[Reply]:
+        """Just what `reply` gives for each input, whichever others share its batch."""
+        return self.replies(inputs)
 
     def answer(self, text: str) -> Answer:
         """`text` as an answer, or an InputError if the model could never give it."""

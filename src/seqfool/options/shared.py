@@ -347,7 +347,7 @@ class ClusterOptions(TypedDict, total=False):
     pool: Annotated[
         int | None,
         Option(
-            "Rows that share batches. Default: 1; 16 for an encoder-decoder; 32 on a GPU.",
+            "Rows that share batches. Default: 1; 16 for a model that writes; 32 on a GPU.",
             COMPUTE,
             "N",
             check=checks.count(),

@@ -21,6 +21,8 @@ class Call(NamedTuple):
 
     inputs: Sequence[Input]
     answer: Answer | None = None
+    is_plain: bool = False
+    """Whether each prediction must be just what `Model.reply` gives."""
 
 
 Out = TypeVar("Out")
@@ -57,7 +59,13 @@ def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
 
 def pooled_reply(model: Model, strings: Input) -> Calls[Reply | None]:
     """The plain prediction, made beside other rows'. None where it must be made alone."""
-    return (yield from replies_to([strings]))[0] if model.pools_replies else None
+    if not model.pools_replies:
+        return None
+    try:
+        replies: list[Reply] = yield from ask(Call([strings], is_plain=True))
+    except CrashError:
+        return None
+    return replies[0]
 
 
 class OutOfTimeError(Exception):
@@ -116,7 +124,8 @@ def run_pooled(model: Model, drives: Iterable[Drive], width: int) -> Generator[R
         # Predictions gain most from a full batch, so they wait until every row needs one.
         ratings = [each for each in running if each.call and each.call.answer]
         if ratings or len(running) == width or is_exhausted:
-            _serve(model, ratings or running)
+            predictions = [each for each in running if each.call and not each.call.is_plain]
+            _serve(model, ratings or predictions or running)
 
 
 def _advance(running: _Running) -> Result | None:
@@ -161,7 +170,7 @@ def _merged(model: Model, calls: list[Call]) -> list[Any]:
     rows = [slice(end - len(call.inputs), end) for call, end in zip(calls, ends, strict=True)]
     answers = [call.answer for call in calls if call.answer for _ in call.inputs]
     if not answers:
-        replies = model.replies(inputs)
+        replies = model.plain_replies(inputs) if calls[0].is_plain else model.replies(inputs)
         return [replies[own] for own in rows]
     assert model.scores  # The driver asks for ratings only of a model that gives them.
     ratings = model.scores.rate(inputs, answers)

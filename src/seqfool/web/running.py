@@ -32,7 +32,7 @@ def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
         parts = []
         for inputs in in_batches(call.inputs, max(characters // call.inputs[0].length(), 1)):
             work.pause()
-            parts.append(respond(model, Call(inputs, call.answer)))
+            parts.append(respond(model, call._replace(inputs=inputs)))
         if call.answer:
             return Ratings(*map(torch.cat, zip(*parts, strict=True)))
         return [reply for part in parts for reply in part]

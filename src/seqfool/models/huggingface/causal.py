@@ -221,28 +221,57 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         share their passes, and after a near-tie the answer is written again alone.
         Unless `in_full`, a rival with more tokens than the answer is cut short.
         """
-        (context,) = self._contexts([strings])
-        own = _Draft(context)
-        if self.is_noisy:
-            own = self._write_alone(context)
+        ((reply, _),) = self._with_rivals(self._contexts([strings]), in_full)
+        return reply
+
+    @property
+    def pools_replies(self) -> bool:
+        """A pass over a short text takes most of its time to read the weights."""
+        return self.shortcuts.allowed and not self.is_noisy
+
+    def plain_replies(self, inputs: Sequence[Input]) -> list[Reply]:
+        contexts = self._contexts(inputs)
+        # Contexts of any lengths can share a tree.
+        most_tokens = max(map(len, contexts)) + TOP
+        return settle_near_ties(
+            contexts,
+            lambda rows: run_in_batches(self, rows, self._with_rivals, lambda _: most_tokens),
+            self.tolerance,
+        )
+
+    def _with_rivals(self, contexts: list[Ids], in_full: bool = False) -> list[tuple[Reply, float]]:
+        """Each reply, and the smallest margin of any choice that was made in a shared pass."""
+        groups = [self._first_tokens(context) for context in contexts]
+        while unfinished := [drafts for drafts in groups if not drafts[0].finished]:
+            written = len(unfinished[0][0].tokens)
+            self._write_on([draft for drafts in unfinished for draft in drafts], written + 1)
+        return [self._ranked(drafts, in_full) for drafts in groups]
+
+    def _first_tokens(self, context: Ids) -> list[_Draft]:
+        """The answer's draft, and then its rivals'."""
+        own = self._write_alone(context) if self.is_noisy else _Draft(context)
         self._write_on([own], 1)
         logits = require_numbers(own.steps[0], self.name)
         likeliest = logits.topk(min(TOP, len(logits))).indices.tolist()
         rivals = {token: _Draft(context) for token in likeliest if token != own.tokens[0]}
         for token, draft in rivals.items():
             self._extend(draft, logits, token)
-        while not own.finished:
-            self._write_on([own, *rivals.values()], len(own.tokens) + 1)
+        return [own, *rivals.values()]
+
+    def _ranked(self, drafts: list[_Draft], in_full: bool) -> tuple[Reply, float]:
+        own, *rivals = drafts
         reply, margin = self._reply(own)
         if margin < self.tolerance and not self.is_noisy:
-            reply, _ = self._reply(own := self._write_alone(context))
-        self._write_on(list(rivals.values()), MAX_WORD_TOKENS if in_full else len(own.tokens))
-        drafts = {own.tokens[0]: own, **rivals}
-        probabilities, top = logits.softmax(dim=0), defaultdict[str, float](float)
-        for token, draft in drafts.items():
+            reply, _ = self._reply(own := self._write_alone(own.context))
+        self._write_on(rivals, MAX_WORD_TOKENS if in_full else len(own.tokens))
+        probabilities, top = own.steps[0].softmax(dim=0), defaultdict[str, float](float)
+        for draft in (own, *rivals):
             word = self._word(draft) if draft.finished else f"{self._word(draft)}\u2026"
-            top[word] += float(probabilities[token])
-        return replace(reply, top=[Likely(answer=word, probability=p) for word, p in top.items()])
+            top[word] += float(probabilities[draft.tokens[0]])
+        leaders = [logits.topk(2).values for draft in rivals for logits in draft.steps[1:]]
+        margin = min([margin, *(float(best - second) for best, second in leaders)])
+        likely = [Likely(answer=word, probability=p) for word, p in top.items()]
+        return replace(reply, top=likely), margin
 
     def answer(self, text: str) -> Word:
         word = text.strip()
