@@ -44,28 +44,23 @@ def ask(call: Call) -> Calls[Any]:
         raise
 
 
-def replies_to(inputs: Sequence[Input]) -> Calls[list[Reply | None]]:
+def replies_to(inputs: Sequence[Input], is_plain: bool = False) -> Calls[list[Reply | None]]:
     """The model's reply to each input, or None where that input crashes it."""
     if not inputs:
         return []
     try:
-        return list((yield from ask(Call(inputs))))
+        return list((yield from ask(Call(inputs, is_plain=is_plain))))
     except CrashError:
         if len(inputs) == 1:
             return [None]
     half = len(inputs) // 2
-    return (yield from replies_to(inputs[:half])) + (yield from replies_to(inputs[half:]))
+    first = yield from replies_to(inputs[:half], is_plain)
+    return first + (yield from replies_to(inputs[half:], is_plain))
 
 
 def pooled_reply(model: Model, strings: Input) -> Calls[Reply | None]:
     """The plain prediction, made beside other rows'. None where it must be made alone."""
-    if not model.pools_replies:
-        return None
-    try:
-        replies: list[Reply] = yield from ask(Call([strings], is_plain=True))
-    except CrashError:
-        return None
-    return replies[0]
+    return (yield from replies_to([strings], is_plain=True))[0] if model.pools_replies else None
 
 
 class OutOfTimeError(Exception):
