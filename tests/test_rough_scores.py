@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 import toys
-from architectures import build
+from architectures import SIZES, build
 
 import seqfool
 from seqfool.core.inputs import Input
@@ -78,6 +78,23 @@ def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
     together = model.estimates.rate(Input.of(text), edited, answer).margins
     alone = [model.estimates.rate(Input.of(text), [each], answer).margins for each in edited]
     assert torch.allclose(together, torch.cat(alone), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["Bert", "DistilBert", "Camembert", "Electra"])
+def test_later_estimates_for_a_text_leave_it_out_and_are_the_same(kind):
+    module, tokenizer = build(f"{kind}ForSequenceClassification", SIZES)
+    model, lengths = seqfool.load((module, tokenizer)), []
+    estimates, answer = model.estimates, model.answer(model.labels[0])
+    module.get_input_embeddings().register_forward_hook(
+        lambda _layer, _ids, vectors: lengths.append(vectors.shape[1])
+    )
+    for text in ROWS:
+        edited = [Input.of(each) for each in sorted(toys.one_edit_away(text, "x"))[::4]]
+        first, later = (estimates.rate(Input.of(text), edited, answer).margins for _ in range(2))
+        assert lengths[-2] - lengths[-1] == len(tokenizer(text).input_ids)
+        afresh = model.estimates.rate(Input.of(text), edited, answer).margins
+        assert torch.equal(first, afresh)
+        assert torch.allclose(later, afresh, atol=1e-5)
 
 
 def test_attention_in_blocks_gives_what_the_models_own_gives():

@@ -81,7 +81,10 @@ class Draft(Scores, Gradients):
 
 
 class Estimates(ABC):
-    """Guessing ratings, at a cost that does not grow with the text. They only rank."""
+    """Guessing ratings, at a cost that does not grow with the text. They only rank.
+
+    One of these may remember its latest `base`, so each search takes its own from the model.
+    """
 
     @abstractmethod
     def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:

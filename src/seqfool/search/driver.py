@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from seqfool.core.capabilities import Draft
+from seqfool.core.capabilities import Draft, Estimates
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import JobError
@@ -63,6 +63,7 @@ class Driver:
         self._refuted: deque[Candidate] = deque(maxlen=64)
         self._length = self.original.length()
         self._draft: Draft | None = None
+        self._estimates: Estimates | None = None
 
     def run(self, method: Method) -> Calls[None]:
         self._draft = self.model.draft if method.takes_rough_scores else None
@@ -110,10 +111,12 @@ class Driver:
         return take_gradient(self.model.gradients, self.screen.answer, request)
 
     def _estimate(self, request: Estimate) -> list[float] | None:
-        assert self.model.estimates  # A method asks only if `search.has_estimates`.
+        self._estimates = self._estimates or self.model.estimates
+        assert self._estimates  # A method asks only if `search.has_estimates`.
         try:
-            ratings = self.model.estimates.rate(*request, self.screen.answer)
+            ratings = self._estimates.rate(*request, self.screen.answer)
         except Exception:  # Real queries then show whether an input is at fault.
+            self._estimates = None
             return None
         objectives = self.screen.objective(ratings, request.inputs)
         return objectives.tolist() if objectives.isfinite().all() else None

@@ -2,7 +2,7 @@
 
 The text and many edited stretches are packed into one row. Each stretch has its own copy of the
 first token, which the head reads. It sees the rest of the text as that was before the edit, so the
-cost of a candidate does not grow with the text.
+cost of a candidate does not grow with the text. Later packs for the same text leave it out.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer
 from seqfool.models import kernels
 from seqfool.models.closed_set import Row
-from seqfool.models.huggingface.block_attention import attending_in_blocks
+from seqfool.models.huggingface.block_attention import Blocks, KeysAndValues, attending_in_blocks
 from seqfool.models.shortcuts import margin_error
 from seqfool.models.tensors import shared_start
 
@@ -78,6 +78,7 @@ class Splicer(Estimates):
         # RoBERTa and its like count positions from after the padding token.
         padding = getattr(model.module.base_model.embeddings, "padding_idx", None)
         self._first_position = 0 if padding is None else padding + 1
+        self._latest: tuple[Row, list[KeysAndValues]] = ((), [])
 
     def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
         text, *rows = self._model.encode([base, *inputs])
@@ -92,28 +93,32 @@ class Splicer(Estimates):
         model, pack = self._model, _Pack(text)
         for row in rows:
             pack.add(row, longest)
-        ids, types = zip(*pack.tokens, strict=True)
-        dtype = model.module.dtype
-        mask = torch.zeros(len(ids), len(ids), dtype=dtype)
+        if self._latest[0] != text:
+            self._latest = text, []
+        blocks = Blocks(pack.block_ends(), self._latest[1])
+        run, heads = slice(blocks.left_out, None), [head - blocks.left_out for head in pack.heads]
+        ids, types = zip(*pack.tokens[run], strict=True)
+        dtype, sight = model.module.dtype, pack.sight()[run]
+        mask = torch.zeros(sight.shape, dtype=dtype).masked_fill_(~sight, torch.finfo(dtype).min)
         arguments = {
             "input_ids": torch.tensor([ids]),
-            "position_ids": torch.tensor([pack.positions]) + self._first_position,
-            "attention_mask": mask.masked_fill_(~pack.sight(), torch.finfo(dtype).min)[None, None],
+            "position_ids": torch.tensor([pack.positions[run]]) + self._first_position,
+            "attention_mask": mask[None, None],
         }
         if hasattr(model.module.base_model.embeddings, "token_type_embeddings"):
             arguments["token_type_ids"] = torch.tensor([[each or 0 for each in types]])
 
         def as_rows(_layer: nn.Module, _inputs: object, output: Any) -> Any:
             if isinstance(output, Tensor):
-                return output[0, pack.heads, None]
-            return (output[0][0, pack.heads, None], *output[1:])
+                return output[0, heads, None]
+            return (output[0][0, heads, None], *output[1:])
 
         def only_heads(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-            return inputs[0][:, pack.heads]
+            return inputs[0][:, heads]
 
         def in_place(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
             whole = output.new_zeros(1, len(ids), output.shape[-1])
-            whole[:, pack.heads] = output
+            whole[:, heads] = output
             return whole
 
         # Nothing reads the other tokens after the last layer, so its feed-forward part skips them.
@@ -121,7 +126,7 @@ class Splicer(Estimates):
             self._widening.register_forward_pre_hook(only_heads),
             self._narrowing.register_forward_hook(in_place),
             self._last_layer.register_forward_hook(as_rows),
-            attending_in_blocks(model.module, pack.block_ends()) as more,
+            attending_in_blocks(model.module, blocks) as more,
         ):
             moved = {name: tensor.to(model.device) for name, tensor in arguments.items()}
             return model.logits_of(moved | more)
@@ -131,7 +136,9 @@ def can_splice(model: "SequenceClassifier") -> bool:
     """False for a model that does not follow the mask or the positions, or pools its tokens."""
     try:
         text, *rows = model.encode([Input.of(each) for each in PROBES])
-        spliced = Splicer(model).logits(text, rows, longest=max(map(len, (text, *rows))))
+        splicer, longest = Splicer(model), max(map(len, (text, *rows)))
+        # A row at a time, since only the first pack has the text in it.
+        spliced = torch.cat([splicer.logits(text, [row], longest) for row in rows])
         with torch.no_grad():
             plain = torch.cat([model.logits([row], 1) for row in rows])
     except Exception:
