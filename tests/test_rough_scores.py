@@ -142,6 +142,20 @@ def test_no_verdict_rests_on_a_draft_or_an_estimate(lie, monkeypatch):
     assert asked
 
 
+def test_a_search_that_estimates_have_misled_starts_again_without_them(monkeypatch):
+    true_estimates = Splicer.rate
+
+    def upside_down(*given):
+        ratings = true_estimates(*given)
+        return ratings._replace(margins=50 - ratings.margins)
+
+    monkeypatch.setattr(Splicer, "rate", upside_down)
+    model = toys.model("bert")
+    (result,) = seqfool.attack(model, ROWS[2], target="good", max_edits=4)
+    assert result.status == "success"
+    assert toys.outputs(model, [result.adversarial]) == ["good"]
+
+
 @needs_bfloat16
 def test_a_draft_follows_the_weights_and_stays_out_of_a_copy(monkeypatch):
     monkeypatch.setattr(kernels, "FEWEST_WEIGHTS", 1)

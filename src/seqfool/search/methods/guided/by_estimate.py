@@ -9,8 +9,8 @@ from seqfool.search.methods.guided.options import Option
 from seqfool.search.protocol import Estimate, Requests, Search
 
 SCALES_IN_THE_BEST_GAIN = 8
-CLEAR_SUCCESS = 1.0
-"""An estimate above this is nearly always borne out."""
+LIKELY_SUCCESS = -0.3
+"""Success is above zero, and an estimate mostly falls short of the truth."""
 
 
 class Estimator:
@@ -29,10 +29,6 @@ class Estimator:
         self.untried = list(range(len(options)))
         self.gains: list[float] = []
         """Of each option that `next_round` has given, in the same order."""
-
-    @property
-    def saw_a_clear_success(self) -> bool:
-        return any(self._objective + gain > CLEAR_SUCCESS for gain in self.gains)
 
     def next_round(self, effort: Effort) -> Requests[list[Option]]:
         """More options, each with its estimated gain as its prior. If the model fails, the rest."""
@@ -57,6 +53,9 @@ class Estimator:
             for option, gain in zip(map(options.__getitem__, rows), gains, strict=True)
         ]
 
-    def best(self, count: int) -> list[int]:
-        """Indices into `gains`."""
-        return sorted(range(len(self.gains)), key=lambda row: -self.gains[row])[:count]
+    def worth_trying(self, effort: Effort) -> list[int]:
+        """Before the next round. Indices into `gains`."""
+        ranked = sorted(range(len(self.gains)), key=lambda row: -self.gains[row])
+        needed = LIKELY_SUCCESS - self._objective
+        likely = [row for row in ranked[: effort.round_size] if self.gains[row] > needed]
+        return ranked[: effort.best_tried] or likely

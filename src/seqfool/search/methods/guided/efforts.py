@@ -44,7 +44,9 @@ class Effort(NamedTuple):
     """More of them, once some edit has gone a fair part of the way."""
     estimates_a_round: int = 40
     best_tried: int = 0
-    """After each round, this many of the best estimates so far are tried on the model."""
+    """After each round, this many of the best estimates are tried. If 0, only likely successes."""
+    second_try: "Effort | None" = None
+    """For a row that withstands many edits, since estimates that few queries check can mislead."""
 
     def gives_up(self, gain: float, needed: float) -> bool:
         return self.patience is not None and self.patience * gain < needed
@@ -136,6 +138,7 @@ EFFORTS_WITH_ESTIMATES = {
         min_queries=4,
         max_queries=32,
         min_chance=0.01,
+        second_try=EFFORTS["medium"],
     ),
     "high": EFFORTS["high"]._replace(estimate_rounds=6, min_queries=32, max_queries=120),
     "max": EFFORTS["max"]._replace(estimate_rounds=16),
@@ -152,7 +155,9 @@ _FEW_QUERIES = EFFORTS_WITH_ESTIMATES["medium"]._replace(
     min_queries=2,
 )
 EFFORTS_ON_LONG_TEXT = EFFORTS_WITH_ESTIMATES | {
-    "low": _FEW_QUERIES._replace(estimate_rounds=3, max_queries=4, beam=0),
+    "low": _FEW_QUERIES._replace(
+        estimate_rounds=3, max_queries=4, beam=0, second_try=EFFORTS["low"]
+    ),
     "medium": _FEW_QUERIES._replace(estimate_rounds=4, max_queries=16),
 }
 

@@ -47,6 +47,8 @@ class GuidedSearch:
 
     def run(self) -> Requests[None]:
         found = (yield from self._try_the_last_word()) or (yield from self.descend())
+        if not found and (second_try := self._second_try()):
+            return (yield from GuidedSearch(self.search, second_try).run())
         smallest = None
         while found:
             smallest = yield from self._shrink(found)
@@ -60,6 +62,13 @@ class GuidedSearch:
                 self.search.note("There are too many single edits to try them all for a proof.")
         if not smallest and self.search.max_queries:
             yield from self._spend_the_rest()
+
+    def _second_try(self) -> Effort | None:
+        """None where few edits are allowed, since most rows then fail, or few queries are left."""
+        effort, edits = self.effort.second_try, self.max_edits
+        if effort and edits > EDITS_OF_A_HARD_ROW:
+            return effort if self.search.remaining >= edits * effort.min_queries else None
+        return None
 
     def _shrink(self, found: Candidate) -> Requests[Candidate]:
         decode_above = self.search.screen.promising if self.spares_decoding else None
@@ -240,12 +249,10 @@ class GuidedSearch:
                 break
             options = yield from estimator.next_round(effort)
             node.add(options, self.belief.moves_of(node.base, options))
-            rows = [row for row in estimator.best(effort.best_tried) if row in node.untried]
+            rows = [row for row in estimator.worth_trying(effort) if row in node.untried]
             rows = rows[: int(max(most_work - self.search.work, 0))]
             if rows and (found := (yield from self._score(node, rows))):
                 return found
-            if estimator.saw_a_clear_success and not effort.best_tried:
-                break
         return None
 
     def _score(self, node: Node, rows: list[int]) -> Requests[Candidate | None]:
