@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import seqfool
 ATTACK = [sys.executable, "-m", "seqfool", "attack"]
 ROWS_FOR_WORKERS = 520
 """Enough for five minutes."""
+SECONDS_A_TURN = 5
 
 
 def write_rows(path: Path, texts: list[str]) -> str:
@@ -22,14 +24,43 @@ def write_rows(path: Path, texts: list[str]) -> str:
     return str(path)
 
 
-def timed(*commands: list[str]) -> float:
-    """The seconds until all of them have ended, when they are run at once."""
-    started = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    for process in [subprocess.Popen(each, **quiet) for each in commands]:
-        if process.wait():
+class SetUp:
+    """Commands that run at once, but only in their turns, so that noise slows all set-ups alike."""
+
+    def __init__(self, *commands: list[str]) -> None:
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.processes = [subprocess.Popen(c, start_new_session=True, **quiet) for c in commands]
+        self.seconds = 0.0
+        self.send(signal.SIGSTOP)
+
+    def unfinished(self) -> list[subprocess.Popen]:
+        return [process for process in self.processes if process.poll() is None]
+
+    def send(self, number: int) -> None:
+        for process in self.unfinished():
+            os.killpg(process.pid, number)
+
+    def take_a_turn(self) -> None:
+        started = time.perf_counter()
+        self.send(signal.SIGCONT)
+        while self.unfinished() and time.perf_counter() - started < SECONDS_A_TURN:
+            time.sleep(0.1)
+        self.send(signal.SIGSTOP)
+        self.seconds += time.perf_counter() - started
+
+
+def timed(*set_ups: SetUp) -> list[float]:
+    try:
+        while waiting := [each for each in set_ups if each.unfinished()]:
+            for each in waiting:
+                each.take_a_turn()
+    finally:
+        for each in set_ups:
+            each.send(signal.SIGKILL)
+    for process in (process for each in set_ups for process in each.processes):
+        if process.returncode:
             sys.exit(f"{process.args} failed.")
-    return time.perf_counter() - started
+    return [each.seconds for each in set_ups]
 
 
 def workers(data: Path, folder: Path, rows: int | None) -> None:
@@ -41,8 +72,9 @@ def workers(data: Path, folder: Path, rows: int | None) -> None:
         write_rows(folder / "once.jsonl", half),
         write_rows(folder / "twice.jsonl", half * 2),
     )
-    independent = timed([*command, once], [*command, once])
-    together = timed([*command, twice, "--workers", "2"])
+    independent, together = timed(
+        SetUp([*command, once], [*command, once]), SetUp([*command, twice, "--workers", "2"])
+    )
     header("Two independent processes", "`--workers 2`", "Speed against theirs")
     row(f"{independent:.0f} s", f"{together:.0f} s", f"{independent / together:.0%}")
 

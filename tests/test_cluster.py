@@ -33,17 +33,19 @@ def client():
 
 
 def test_local_workers_give_the_same_answers_and_listen_on_loopback(tmp_path, expected):
-    addresses = set()
+    addresses, settings = set(), set()
 
     def note_listeners(_result):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             addresses.update(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN")
+            settings.update(process.environ())
 
     run = seqfool.attack(
         "ptb-lstm", ROWS, workers=2, out=tmp_path, on_result=note_listeners, **OPTIONS
     )
     assert found(run) == expected
     assert addresses == {"127.0.0.1"}
+    assert "MALLOC_TRIM_THRESHOLD_" not in settings
 
 
 def test_a_killed_worker_costs_no_rows(client, expected):

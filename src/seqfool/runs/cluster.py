@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import dask.config
 import torch
 from distributed import (
     Client,
@@ -38,6 +39,13 @@ log = logging.getLogger("seqfool")
 TASKS_A_WORKER = 3
 SECONDS_TO_CONNECT = 10
 SECONDS_BETWEEN_HEAD_COUNTS = 5
+LOCAL_SETTINGS = {
+    # Dask has freed memory handed back at once, so each tensor would need fresh pages.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # These interrupt the search 150 times a second, for a dashboard that is not shown.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 # One search at a time in a process: a model's hooks and modes are not safe across threads.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -102,6 +110,8 @@ def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], in
 @contextmanager
 def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with ExitStack() as stack:
+        if not scheduler:
+            stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=workers,
