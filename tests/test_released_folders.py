@@ -1,11 +1,11 @@
-"""What version 0.1.0 stored opens, and resumes to the results of a fresh job."""
+"""What each release stored opens, and resumes to the results of a fresh job."""
 
 import json
 import tarfile
 
 import pytest
 import torch
-from released import jobs, models
+from released import c7a5b1e, jobs, models
 from released.surface import read
 from safetensors.torch import load_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -15,11 +15,20 @@ import seqfool
 RUNS = [jobs.run, jobs.function_run, jobs.text_function_run, jobs.defended_run, jobs.smoothed_run]
 
 
+def unpacked(release, folder):
+    with tarfile.open(release.FIXTURES / "folders.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture
 def stored(tmp_path):
-    with tarfile.open(jobs.FIXTURES / "folders.tar.xz") as archive:
-        archive.extractall(tmp_path / "stored", filter="data")
-    return tmp_path / "stored"
+    return unpacked(jobs, tmp_path / "stored")
+
+
+@pytest.fixture
+def later(tmp_path):
+    return unpacked(c7a5b1e, tmp_path / "stored")
 
 
 def named(job):
@@ -122,5 +131,46 @@ def test_half_finished_training_takes_only_the_remaining_steps(job, stored, tmp_
 def test_half_trained_models_load(stored):
     hardened = seqfool.load(models.bag(), weights=stored / "hardening")
     for model in (stored / "training", hardened):
+        (prediction,) = seqfool.predict(model, "good ox")
+        assert {each["answer"] for each in prediction.top} == {"bad", "good"}
+
+
+@pytest.mark.parametrize("job", [*c7a5b1e.RUNS, *c7a5b1e.AUDITS], ids=named)
+def test_a_later_folder_opens_whole(job, later, tmp_path):
+    folder = later / job.__name__
+    run = seqfool.load_run(folder)
+    assert_holds([result.to_dict() for result in run], whole_rows(folder))
+    assert_holds(run.summary, read(folder / "summary.json"))
+    assert run.description["model"]["name"] in seqfool.report(folder, tmp_path / "a.md").read_text()
+
+
+@pytest.mark.parametrize("job", c7a5b1e.RUNS[1:], ids=named)
+def test_a_later_run_resumes(job, later):
+    folder = later / job.__name__
+    before, lines = whole_rows(folder), (folder / "results.jsonl").read_text().splitlines(True)
+    (folder / "results.jsonl").write_text(lines[0])
+    job(folder)
+    after = whole_rows(folder)
+    assert after[0] == before[0]
+    assert_holds(after, [{name: row[name] for name in ("status", "output")} for row in before])
+
+
+@pytest.mark.parametrize(
+    ("job", "file"),
+    [
+        (c7a5b1e.exact_certificates, "certificates.jsonl"),
+        (c7a5b1e.deletion_certificates, "certificates.jsonl"),
+        (c7a5b1e.transfer, "transfer.json"),
+        (c7a5b1e.detections, "detections.jsonl"),
+    ],
+)
+def test_a_later_folder_takes_its_own_job_again(job, file, later):
+    before = read(later / job.__name__ / file)
+    assert_holds(job(later / job.__name__), before["cells"] if "cells" in before else before)
+
+
+def test_later_checkpoints_load(later):
+    hardened = seqfool.load(models.bag(), weights=later / "hardening")
+    for model in (later / "training", hardened):
         (prediction,) = seqfool.predict(model, "good ox")
         assert {each["answer"] for each in prediction.top} == {"bad", "good"}

@@ -1,4 +1,4 @@
-"""A program written against version 0.1.0 keeps working: the public surface only grows."""
+"""A program written against any release keeps working: the public surface only grows."""
 
 import inspect
 import json
@@ -6,11 +6,19 @@ import typing
 from collections.abc import Sequence
 
 import pytest
-from released import jobs, surface
+from released import c7a5b1e, jobs, surface
 
 import seqfool
 
-RELEASED = json.loads((jobs.FIXTURES / "surface.json").read_text())
+RELEASES = {
+    folder.name: json.loads((folder / "surface.json").read_text())
+    for folder in (jobs.FIXTURES, c7a5b1e.FIXTURES)
+}
+FIRST = RELEASES[jobs.FIXTURES.name]
+
+
+def in_every_release(part):
+    return [(release, name) for release in RELEASES for name in RELEASES[release][part]]
 
 
 def accepts(function, keyword):
@@ -30,8 +38,8 @@ def accepts(function, keyword):
 
 
 def test_every_name_is_still_exported():
-    assert set(RELEASED["names"]) <= set(seqfool.__all__)
-    assert all(callable(getattr(seqfool, name)) for name in RELEASED["names"])
+    assert {name for _, name in in_every_release("names")} <= set(seqfool.__all__)
+    assert all(callable(getattr(seqfool, name)) for name in FIRST["names"])
     assert isinstance(seqfool.__version__, str)
 
 
@@ -43,9 +51,9 @@ def test_classes_keep_their_bases():
     assert tuple(seqfool.Edit("text", 1, 2, "x")) == ("text", 1, 2, "x")
 
 
-@pytest.mark.parametrize("name", RELEASED["parameters"])
-def test_parameters_keep_their_names_places_and_defaults(name):
-    function, released = getattr(seqfool, name), RELEASED["parameters"][name]
+@pytest.mark.parametrize(("release", "name"), in_every_release("parameters"))
+def test_parameters_keep_their_names_places_and_defaults(release, name):
+    function, released = getattr(seqfool, name), RELEASES[release]["parameters"][name]
     current = surface.parameters(function)
     for parameter, then in released.items():
         now = current.get(parameter)
@@ -61,17 +69,17 @@ def test_parameters_keep_their_names_places_and_defaults(name):
     assert required <= released.keys()
 
 
-@pytest.mark.parametrize("name", RELEASED["options"])
+@pytest.mark.parametrize("name", FIRST["options"])
 def test_options_are_still_accepted(name):
     function = getattr(seqfool, name)
-    assert [each for each in RELEASED["options"][name] if not accepts(function, each)] == []
+    assert [each for each in FIRST["options"][name] if not accepts(function, each)] == []
     assert not accepts(function, "no_such_option")
 
 
 def test_records_keep_their_attributes_and_methods():
     for name, instance in surface.instances().items():
         assert isinstance(instance, getattr(seqfool, name))
-        for attribute, is_method in RELEASED["attributes"][name].items():
+        for attribute, is_method in FIRST["attributes"][name].items():
             assert callable(getattr(instance, attribute)) == is_method, (name, attribute)
 
 
@@ -89,9 +97,9 @@ def still_takes(now, then):
     return now.get("takes_a_value") == then.get("takes_a_value")
 
 
-@pytest.mark.parametrize("name", RELEASED["commands"])
-def test_commands_keep_their_arguments_and_flags(name, commands):
-    now, then = commands[name], RELEASED["commands"][name]
+@pytest.mark.parametrize(("release", "name"), in_every_release("commands"))
+def test_commands_keep_their_arguments_and_flags(release, name, commands):
+    now, then = commands[name], RELEASES[release]["commands"][name]
     count = len(then["arguments"])
     for pair in zip(now["arguments"][:count], then["arguments"], strict=True):
         assert still_takes(*pair)
@@ -104,7 +112,7 @@ def test_commands_keep_their_arguments_and_flags(name, commands):
 def test_records_keep_their_fields(tmp_path):
     current = surface.records(tmp_path)
     lost = {
-        name: sorted(set(paths) - surface.fields(current[name]))
-        for name, paths in RELEASED["fields"].items()
+        (release, name): set(RELEASES[release]["fields"][name]) - surface.fields(current[name])
+        for release, name in in_every_release("fields")
     }
     assert {name: paths for name, paths in lost.items() if paths} == {}
