@@ -23,6 +23,10 @@ class Findings:
 class Goal(Part, ABC):
     """A test of the clean and the edited prediction. Only `is_met` must be defined."""
 
+    is_assumed = False
+    """Whether seqfool chose how much the output must change. A smaller change may matter too, so
+    a row that shows one is neither broken nor proved."""
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # A screen is made for one test. Under another, it could rule out a success.
