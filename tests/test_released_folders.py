@@ -166,7 +166,7 @@ def test_a_later_run_resumes(job, later):
 )
 def test_a_later_folder_takes_its_own_job_again(job, file, later):
     before = read(later / job.__name__ / file)
-    assert_holds(job(later / job.__name__), before["cells"] if "cells" in before else before)
+    assert_holds(job(later / job.__name__), before["cells"] if job is c7a5b1e.transfer else before)
 
 
 def test_later_checkpoints_load(later):
