@@ -17,6 +17,10 @@ class ReadingError(JobError):
     """A model's output contradicts the way it is being read, so no verdict of the job holds."""
 
 
+class BudgetError(JobError):
+    """The cap on requests to a server is reached. What was found before it still holds."""
+
+
 class NoAnswerError(SeqfoolError):
     """A model gave NaN or nothing for an input. If an edit caused it, the edit broke the model."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import openai
 
-from seqfool.core.errors import JobError, SeqfoolError
+from seqfool.core.errors import BudgetError, JobError, SeqfoolError
 from seqfool.models.server.address import KEY_VARIABLE, is_loopback, key_from_environment
 
 RETRIES = 5
@@ -85,7 +85,7 @@ class Connection:
             self._outages = 0
             return answer
         if _CapReachedError in (type(error), type(error.__cause__)):
-            raise JobError(
+            raise BudgetError(
                 f"Stopped at the cap of {self.max_requests:,} requests. Raise --max-requests, or "
                 f"spend fewer on a row with --max-queries. {RESUMES}"
             )
