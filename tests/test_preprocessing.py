@@ -86,6 +86,17 @@ def test_defences_apply_in_the_order_given():
     assert toys.outputs(echo, [text], defence=["dictionary", "unicode"]) != ["wonderful"]
 
 
+def test_a_defended_model_keeps_its_prefix_from_the_defence():
+    def model(text):
+        return text == "sentimnt: good"
+
+    defended = seqfool.defend(model, "dictionary", prefix="sentimnt: ")
+    assert defended(["goood", {"text": "good"}, "dull"]) == ["1", "1", "0"]
+    assert seqfool.certify(defended, "good", edits="swap")[0]["output"] == "1"
+    assert seqfool.predict(defended, "good", prefix="other: ")[0].output == "0"
+    assert defended.identity() != seqfool.defend(model, "dictionary").identity()
+
+
 def test_tokens_and_the_window_map_back_to_the_raw_text():
     model, raw = seqfool.defend(toys.model("bert"), "unicode"), "\u200b\u200bthe fi\u200blm is"
     places = [place for place in model.gradients.tokenise(Input.of(raw)).places if place]

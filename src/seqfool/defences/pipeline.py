@@ -14,7 +14,7 @@ from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.cleaners import CLEANERS, cleaner_in
 from seqfool.defences.context.defence import Context
 from seqfool.defences.smoothing import Deletion
-from seqfool.defences.wrapper import Defence, Wrapper
+from seqfool.defences.wrapper import Defence, Prefix, Wrapper
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
 from seqfool.options.shared import Defences, GivenLanguage
@@ -58,6 +58,7 @@ def defend(
     device: str = "auto",
     language: GivenLanguage = None,
     learn: CleanText = None,
+    prefix: str = "",
 ) -> Model:
     """Put one or more defences before a model.
 
@@ -68,6 +69,7 @@ def defend(
         device: Where a model that is given by name is loaded.
         language: That of the text, as for `attack`. Default: English.
         learn: Clean text of yours, whose names and jargon "context" then knows: a file, or rows.
+        prefix: Put before every text, as by `--prefix`. No defence changes it.
 
     Returns:
         A model that every seqfool function takes. Call it with a text or row for its answer, or
@@ -80,9 +82,13 @@ def defend(
     """
     given = listed(defence)
     defences = defences_from(given, language, learn)
+    if not isinstance(prefix, str):
+        raise InputError(f"The prefix must be a string, not {prefix!r:.60}.")
     loaded = pipeline = load(model, device=device)
+    if prefix:
+        pipeline = Prefix(prefix).wrap(pipeline)
     if not defences:
-        return loaded
+        return pipeline
     for each in reversed(defences):
         pipeline = each.wrap(pipeline)
     if pipeline.gradients:

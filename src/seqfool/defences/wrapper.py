@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -148,6 +149,9 @@ class Wrapper(Model, Scores):
     def is_repeatable(self, strings: Input) -> bool:
         return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])
 
+    def requests_left(self) -> int | None:
+        return self.inner.requests_left()
+
     def visible(self, strings: Input) -> dict[str, Span]:
         return self.inner.visible(strings)
 
@@ -166,6 +170,30 @@ class Wrapper(Model, Scores):
     def fingerprint(self) -> str:
         described = f"{self.label}{self.variant} {self.inner.fingerprint()}"
         return hashlib.sha256(described.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Prefix(Defence):
+    """What `--prefix` does, kept with a model so that its callers need not give it."""
+
+    text: str
+    name = "prefix"
+
+    def wrap(self, model: Model) -> Wrapper:
+        return _Prefixed(model, self)
+
+
+class _Prefixed(Wrapper):
+    def __init__(self, inner: Model, prefix: Prefix) -> None:
+        super().__init__(inner, prefix, f"Prefix({prefix.text!r})")
+        self._prefix = prefix.text
+
+    @property
+    def mending(self) -> Mending | None:
+        return self.inner.mending
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return self.inner.input_of(example, prefix or self._prefix)
 
 
 def stages_of(model: Model) -> tuple[list[Wrapper], Model]:
