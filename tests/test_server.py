@@ -227,14 +227,6 @@ def test_the_cap_is_shown_counts_retries_and_leaves_a_job_that_resumes(server, c
         attack(server, ["good", "bad"], workers=2, defence="unicode")
 
 
-@pytest.mark.parametrize("options", [{}, CHOICES, {"answer_pattern": "Pos"}])
-def test_a_model_knows_how_many_requests_it_has_left(server, options):
-    model = seqfool.load("tiny", base_url=server.url, max_requests=50, **options)
-    seqfool.predict(model, ["good", "so good"])
-    assert model.requests_left() == 50 - len(server.requests) < 50
-    assert seqfool.load(str.upper, answer_pattern="A").requests_left() is None
-
-
 @pytest.mark.parametrize("status", [429, 500, 503])
 def test_an_outage_is_an_error_and_its_row_is_tried_again(server, status, tmp_path):
     server.fault = on_edits(["bad"], failure(status))

@@ -116,10 +116,6 @@ class Model(Part, ABC):
         """Whether, as far as can be seen, it always answers an input alike. A proof needs that."""
         return True
 
-    def requests_left(self) -> int | None:
-        """How many more requests it may send before its cap. None where there is no cap."""
-        return None
-
     def replies(self, inputs: Sequence[Input]) -> list[Reply]:
         """`predict`, with every answer checked and made a `Reply`."""
         answers = list(self.predict(inputs))

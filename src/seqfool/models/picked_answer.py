@@ -155,9 +155,6 @@ class PickedAnswer(Model, Scores):
     def is_repeatable(self, strings: Input) -> bool:
         return self.writer.is_repeatable(strings)
 
-    def requests_left(self) -> int | None:
-        return self.writer.requests_left()
-
     def visible(self, strings: Input) -> dict[str, Span]:
         return self.writer.visible(strings)
 

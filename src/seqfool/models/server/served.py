@@ -39,9 +39,6 @@ class ServedModel(Model):
     def is_repeatable(self, strings: Input) -> bool:
         return self.session.is_repeatable(self.request, strings.seen())
 
-    def requests_left(self) -> int:
-        return self.session.connection.max_requests - self.session.connection.sent
-
     def measure_noise(self) -> None:
         """Since the last job, the server may have been given another model of the same name."""
         self.session.forget()
