@@ -189,3 +189,24 @@ def test_the_language_decides_the_typos(tmp_path):
     for copy in copies([text], tmp_path / "out.txt", language="ru"):
         assert has_one_typo_a_word(text, copy.text)
         assert not any(map(str.isascii, copy.text.replace(" ", "")))
+
+
+@pytest.mark.parametrize(("seed", "is_the_same_job"), [(0, True), (1, False)])
+def test_a_job_that_is_overtaken_leaves_the_other_s_file_whole(
+    seed, is_the_same_job, tmp_path, monkeypatch
+):
+    out, options = tmp_path / "out.jsonl", {"rate": 1, "copies": 300}
+    expected = seqfool.augment(ROWS, out=tmp_path / "alone.jsonl", seed=seed, **options)
+
+    def overtake(_descriptor):
+        monkeypatch.undo()
+        seqfool.augment(ROWS, out=out, seed=seed, **options)
+
+    monkeypatch.setattr("os.fsync", overtake)
+    if is_the_same_job:
+        assert seqfool.augment(ROWS, out=out, **options) == expected | {"out": str(out)}
+    else:
+        with pytest.raises(seqfool.InputError, match="exists, and is not what this job writes"):
+            seqfool.augment(ROWS, out=out, **options)
+    assert out.read_bytes() == (tmp_path / "alone.jsonl").read_bytes()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["alone.jsonl", "out.jsonl"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,15 +13,21 @@ from seqfool.core.result import require_readable
 
 
 @contextmanager
-def replacing_file(path: Path) -> Iterator[BinaryIO]:
-    """Replace `path` in one step, so that a crash leaves the old content or the new."""
+def replacing_file(path: Path, must_be_new: bool = False) -> Iterator[BinaryIO]:
+    """Replace `path` in one step, so that a crash leaves the old content or the new.
+
+    With `must_be_new`, a file that is there at the end stays, and FileExistsError is raised.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.seqfool-partial")
+    # A name of its own, since two processes may write one path at once.
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.seqfool-partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if must_be_new:
+            path.touch(exist_ok=False)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+import os
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 from typing import IO, TypedDict
@@ -57,12 +59,14 @@ def run_augment(inputs: Inputs, options: AugmentOptions) -> Augmented:
             digests = [hashlib.file_digest(each, "sha256").digest() for each in (fresh, present)]
         return digests[0] == digests[1]
 
+    if not os.path.lexists(out):
+        # A file that appears meanwhile is judged like one that was there before.
+        with suppress(FileExistsError):
+            with replacing_file(out, must_be_new=True) as file:
+                write_copies(file)
+            return copier.finished()
     require_replaceable(out, "what this job writes", holds_the_copies)
-    if not out.exists():
-        with replacing_file(out) as file:
-            write_copies(file)
-    copier.warn()
-    return copier.record
+    return copier.finished()
 
 
 class _Copier:
@@ -104,6 +108,7 @@ class _Copier:
 
     def copies(self) -> Iterator[Cells]:
         options, language = self._options, self._language
+        self.record["words"] = self.record["typos"] = 0
         with Meter("Augmenting", self._examples.rows, options["progress"]) as meter:
             for number, row in self.originals():
                 fields = [field for field in row.texts if options["field"] in (None, field)]
@@ -136,7 +141,8 @@ class _Copier:
 
         return allows
 
-    def warn(self) -> None:
+    def finished(self) -> Augmented:
+        """The counts, after any warnings about them."""
         record, rate = self.record, self._options["rate"]
         if record["left_out"]:
             total = self._examples.rows
@@ -158,6 +164,7 @@ class _Copier:
                 "training, so import the file into a spreadsheet only as text.",
                 record["out"],
             )
+        return record
 
 
 def _would_be_run(cell: object) -> bool:
