@@ -1,16 +1,15 @@
 """Classifiers whose labels are given as choices: once for all rows, or by each row."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from seqfool.core.capabilities import Scores
-from seqfool.core.errors import InputError
+from seqfool.core.choices import CHOICES as CHOICES
+from seqfool.core.choices import choice_named, choices_in
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -21,33 +20,12 @@ from seqfool.core.tokens import Tokens
 from seqfool.core.trainable import Trainable
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.tensors import require_numbers, top_margin
-from seqfool.options.values import listed
-from seqfool.tasks.classification import Classification, choice_named
-
-CHOICES = "choices"
+from seqfool.tasks.classification import Classification
 
 
 def entailment_among(labels: Sequence[str]) -> int | None:
     """The label that makes a classifier an NLI model, which can take choices."""
     return next((n for n, label in enumerate(labels) if label.lower().startswith("entail")), None)
-
-
-def choices_in(example: Example) -> list[str]:
-    """From a list, ARC's {"text": [...]}, or a table's cell that holds JSON or commas."""
-    given: Any = example.columns.get(CHOICES)
-    if isinstance(given, str):
-        with suppress(ValueError):
-            given = json.loads(given)
-    if isinstance(given, dict):
-        given = given.get("text")
-    if isinstance(given, str):
-        given = listed(given)
-    if not isinstance(given, list):
-        raise InputError("This row has no list of choices. Give it one, or give --choices.")
-    choices = [str(each) for each in given]
-    if len(choices) < 2 or len(set(choices)) < len(choices) or not all(map(str.strip, choices)):
-        raise InputError("A row's choices must be two or more different answers.")
-    return choices
 
 
 class OffersChoices(Model):
