@@ -163,7 +163,7 @@ def test_a_file_that_cannot_be_read_names_the_cause(name, content, message, tmp_
 
 
 def test_bad_rows_become_errors_and_the_run_goes_on(tmp_path):
-    rows = [{"text": "good", "label": 7}, {"text": " "}, {"text": None}, {"text": ["a"]}, 7]
+    rows = [{"text": "good", "label": 7}, {"text": " "}, {"text": None}, {"text": {"a": 1}}, 7]
     rows += [{"text": "x" * 100_001}, {"text": "\ud800"}, {"text": "good", "label": 1.0}]
     (tmp_path / "a.jsonl").write_text("\n".join(["{torn", *map(json.dumps, rows)]))
     run = seqfool.attack(toys.count_good, tmp_path / "a.jsonl", out=tmp_path / "run")

@@ -24,6 +24,7 @@ def read_file(path: str | Path | None, options: TableOptions) -> Any:
         columns={role: name for role, name in columns.items() if name},
         format=options["format"],
         part=options["part"],
+        choice_labels=options["choice_labels"],
         encoding=options["encoding"],
         header=not options["no_header"],
         label_map=parse_label_map(options["label_map"]),

@@ -25,6 +25,11 @@ SingleLabel = str | int | float
 Label = SingleLabel | list[SingleLabel] | list[LabelledSpan]
 
 
+def id_from(cell: object) -> str:
+    """Spreadsheets and pandas write the id 1 as 1.0."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
 @dataclass(frozen=True)
 class Example:
     id: int
@@ -41,6 +46,10 @@ class Example:
     """The name of the column that has each role, such as {"text": "review"}."""
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
     """The -1 that stood in the data, where it was read as no label."""
+    label_name: str | list[str] | None = field(default=None, repr=False, compare=False)
+    """The name that the data gives a label that is a number, or each of a list of them."""
+    original: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    """The row as it was given, if its text or its columns were taken from inside it."""
 
     def unlabelled(self) -> "Example":
         """Only what the model reads."""

@@ -83,6 +83,8 @@ class Task(Part):
     """Whether the output is the input, mended. A real word put in is then not the model's fault."""
     goal_follows_the_label = False
     """Whether a row's label says what its goal is about, so that a certificate needs it too."""
+    holds_labels = False
+    """Whether the task was given the rows' labels, apart from the rows."""
     quotes_its_input = False
     """Whether a harmless typo shows in the output, so that a changed output is no near miss."""
     metrics: tuple[str, ...] = ()
@@ -155,6 +157,10 @@ class Task(Part):
     def truth(self, example: Example) -> str | None:
         """The right answer that a row gives, to train or evaluate on."""
         return None if example.label is None else str(example.label)
+
+    def with_labels(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """If it `holds_labels`, the rows that it has one for, each with that label."""
+        return iter(examples)
 
     def missing_truth(self) -> str:
         return "It has no label. Add a label column, or name it with --label-column."

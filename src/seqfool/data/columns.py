@@ -3,13 +3,13 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import MAX_CHARACTERS, Example
 from seqfool.data.cells import as_label, json_value, single_value
-from seqfool.data.labels import renamed
+from seqfool.data.labels import renamed_with_name
 
 log = logging.getLogger("seqfool.data")
 
@@ -33,11 +33,17 @@ TEXT_NAMES = frozenset([*USUAL_NAMES["text"], *(first for first, _ in PAIRS)])
 KNOWN_NAMES = TEXT_NAMES.union(*USUAL_NAMES.values(), *PAIRS)
 NO_COLUMN = "none"
 MOST_LISTED = 12
+_NO_LETTERS = re.compile(r"[\W_]+")
 
 
 def plain_name(name: object) -> str:
     """A column's name in lower case, without spaces or punctuation, for comparing."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    return _NO_LETTERS.sub("", str(name)).casefold()
+
+
+def is_expression(name: str) -> bool:
+    """Whether a column option has signs of JMESPath, and so matches a column only exactly."""
+    return re.search(r"\[[^]]*\]$|\[[\d*?:-]|\]\.|[|*]|^\w+\(|\.\"", name) is not None
 
 
 def listed(names: Sequence[Any]) -> str:
@@ -54,6 +60,10 @@ class Columns:
     label_map: Mapping[str, str] = field(default_factory=dict)
     id_names: Sequence[str] = ()
     """For a corpus, the names that its column of ids may have. The first that is there counts."""
+    class_names: dict[str, Sequence[str]] = field(default_factory=dict)
+    """For a column of class numbers, their names. The reader of a format fills it in."""
+    is_described: bool = True
+    """Whether to say which column has which role."""
     _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
 
     def finds_text(self, names: Sequence[Any]) -> bool:
@@ -64,11 +74,14 @@ class Columns:
             return not plain.isdisjoint(TEXT_NAMES)
         return named.isdecimal() or plain_name(named) in plain
 
-    def locate(self, names: Sequence[Any]) -> dict[str, int]:
-        """The index of the column that has each role."""
-        key = tuple(names)
+    def locate(
+        self, names: Sequence[Any], roles: Mapping[str, str] | None = None
+    ) -> dict[str, int]:
+        """The index of the column that has each role. `roles` count as named by the user."""
+        key = (*names, *(roles or {}).items())
         if key not in self._found:
-            self._found[key] = self._locate(names)
+            own = replace(self, named={**self.named, **roles}) if roles else self
+            self._found[key] = own._locate(names)
         return self._found[key]
 
     def _locate(self, names: Sequence[Any]) -> dict[str, int]:
@@ -128,16 +141,22 @@ class Columns:
                 "answer, add --label-column target or --reference-column target."
             )
 
-    def example(self, number: int, names: Sequence[Any], values: Sequence[Any]) -> Example:
-        cells = {role: values[at] for role, at in self.locate(names).items() if at < len(values)}
-        label = renamed(as_label(cells.pop("label", None)), self.label_map)
+    def example(
+        self, number: int, names: Sequence[Any], values: Sequence[Any], roles: Mapping[str, str]
+    ) -> Example:
+        places = self.locate(names, roles)
+        cells = {role: values[at] for role, at in places.items() if at < len(values)}
+        label = as_label(cells.pop("label", None))
+        classes = self.class_names.get(names[places["label"]], ()) if "label" in places else ()
+        label, label_name = renamed_with_name(label, classes, self.label_map)
         singles = {role: single_value(cell) for role, cell in cells.items()}
         strings = {role: str(cell) for role, cell in singles.items() if cell not in (None, "")}
         columns: dict[str, Any] = {}
         keys = [str(name).strip() or str(at + 1) for at, name in enumerate(names)]
         for at, key in enumerate(keys):
-            value = json_value(values[at]) if at < len(values) else None
-            columns.setdefault(key, value)
+            value = values[at] if at < len(values) else None
+            is_text = isinstance(value, bytes) and at in places.values()
+            columns.setdefault(key, single_value(value) if is_text else json_value(value))
         example = Example(
             number,
             strings.get("text", ""),
@@ -146,7 +165,8 @@ class Columns:
             reference=strings.get("reference"),
             target=strings.get("target"),
             columns=columns,
-            sources={role: keys[at] for role, at in self.locate(names).items()},
+            sources={role: keys[at] for role, at in places.items()},
+            label_name=label_name,
         )
         return within_length_limit(example)
 
@@ -170,6 +190,13 @@ def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
 
 
 def _named_column(role: str, name: str, plain: Sequence[str], names: Sequence[Any]) -> int:
+    if list(names).count(name) == 1:
+        return list(names).index(name)
+    if is_expression(name):
+        raise InputError(
+            f"--{role}-column {name!r} finds nothing in a row with {listed(names)}. Give a "
+            "column's name, or a JMESPath expression that finds a value."
+        )
     if plain.count(plain_name(name)) == 1:
         return plain.index(plain_name(name))
     if name.isdecimal() and 1 <= int(name) <= len(plain):

@@ -26,6 +26,9 @@ class _Layout:
     is_numbered: bool
     token: int
     tag: int | None
+    width: int
+    uses_tabs: bool
+    has_iob_tags: bool
 
 
 def _cells(line: str) -> list[str]:
@@ -33,10 +36,14 @@ def _cells(line: str) -> list[str]:
     return line.split("\t") if "\t" in line else re.split(" +", line)
 
 
-def _first_tokens(file: TextIO) -> list[list[str]]:
+def _first_lines(file: TextIO) -> list[str]:
     file.seek(0)
     lines = (line[:1000] for line in islice(file, LINES_SEARCHED))
-    rows = [_cells(line) for line in lines if line.strip() and not line.startswith("-DOCSTART-")]
+    return [line for line in lines if line.strip() and not line.startswith("-DOCSTART-")]
+
+
+def _first_tokens(file: TextIO) -> list[list[str]]:
+    rows = list(map(_cells, _first_lines(file)))
     tokens = [cells for cells in rows if not cells[0].startswith("#")]  # Others may be comments.
     return tokens or rows
 
@@ -53,8 +60,24 @@ def _iob_columns(rows: list[list[str]]) -> list[int]:
     return [
         at
         for at in range(1, min(map(len, rows), default=0))
-        if all(row[at] in ("O", "B", "I") or PREFIXED_TAG.fullmatch(row[at]) for row in rows)
+        if all(_is_iob(row[at]) for row in rows)
     ]
+
+
+def _is_iob(tag: str) -> bool:
+    return tag in ("O", "B", "I") or PREFIXED_TAG.fullmatch(tag) is not None
+
+
+def _is_a_remark(line: str, layout: _Layout) -> bool:
+    """Whether a line above a sentence is a comment, and not a token such as # or a hashtag."""
+    cells = _cells(line)
+    if not line.startswith("#"):
+        return False
+    if " " in cells[0] or (layout.uses_tabs and "\t" not in line and len(cells) > 1):
+        return len(cells) != layout.width or "\t" in line or not _is_iob(cells[-1])
+    if len(cells) != layout.width:
+        return cells[0] == "#" or len(cells) > layout.width or layout.has_iob_tags
+    return layout.has_iob_tags and not _is_iob(cells[layout.tag or 0])
 
 
 def looks_like_conll(file: TextIO) -> bool:
@@ -68,7 +91,7 @@ def looks_like_conll(file: TextIO) -> bool:
 
 
 def read_conll(file: TextIO, columns: Columns) -> Contents:
-    layout = _find_layout(_first_tokens(file), columns)
+    layout = _find_layout(file, columns)
     details = [f"tokens in column {layout.token + 1}"]
     if layout.tag is not None:
         details.append(f"tags in column {layout.tag + 1}")
@@ -78,17 +101,20 @@ def read_conll(file: TextIO, columns: Columns) -> Contents:
     return Contents("CoNLL", filter(None, rows), replace(columns, named=named), details)
 
 
-def _find_layout(rows: list[list[str]], columns: Columns) -> _Layout:
+def _find_layout(file: TextIO, columns: Columns) -> _Layout:
+    rows = _first_tokens(file)
     width, is_numbered, iob = max(map(len, rows), default=1), _is_numbered(rows), _iob_columns(rows)
     token = _place("text", columns, width, 1 if is_numbered else 0)
+    uses_tabs = any("\t" in line for line in _first_lines(file) if not line.startswith("#"))
     if columns.named.get("label") == NO_COLUMN or width == 1:
-        return _Layout(is_numbered, token, None)
+        return _Layout(is_numbered, token, None, width, uses_tabs, False)
     if iob:
         # CoNLL-2003 puts entities after chunks. Numbered files put nested entities last.
         usual = iob[0] if is_numbered else iob[-1]
     else:
         usual = CONLLU_PART_OF_SPEECH if is_numbered and width == CONLLU_WIDTH else width - 1
-    return _Layout(is_numbered, token, _place("label", columns, width, usual))
+    tag = _place("label", columns, width, usual)
+    return _Layout(is_numbered, token, tag, width, uses_tabs, tag in iob)
 
 
 def _place(role: str, columns: Columns, width: int, usual: int) -> int:
@@ -131,7 +157,9 @@ def _sentence(first: int, lines: list[str], layout: _Layout) -> Fields | Unreada
         if not rows and (comment := _COMMENT.fullmatch(line)):
             if comment["name"]:
                 about[comment["name"]] = comment["value"]
-        elif layout.is_numbered and (line.startswith("#") or _NOT_A_WORD.fullmatch(cells[0])):
+        elif (not rows and _is_a_remark(line, layout)) or (
+            layout.is_numbered and (line.startswith("#") or _NOT_A_WORD.fullmatch(cells[0]))
+        ):
             continue
         elif len(cells) <= max(layout.token, layout.tag or 0) or (
             rows and len(cells) != len(rows[0])
@@ -152,4 +180,4 @@ def _sentence(first: int, lines: list[str], layout: _Layout) -> Fields | Unreada
         if at not in (layout.token, layout.tag):
             row[f"column {at + 1}"] = [cells[at] for cells in rows]
     row |= {name: value for name, value in about.items() if name not in row}
-    return Fields(list(row), list(row.values()), {"text": "tokens", "label": "tags"})
+    return Fields(list(row), list(row.values()), {"text": ["tokens"], "label": ["tags"]})

@@ -14,8 +14,16 @@ class Fields:
 
     names: Sequence[Any]
     values: Sequence[Any]
-    made_from: Mapping[str, str] = field(default_factory=dict)
-    """The source column of each field that the reader built, such as {"text": "tokens"}."""
+    made_from: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The source columns of each field that the reader built, such as {"text": ["tokens"]}."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """From role to name, where the row's layout or an expression has decided it."""
+    added: Sequence[str] = ()
+    """The names that are expressions, and no columns of the row."""
+    layout: str | None = None
+    """The name of the preset that applied."""
+    original: Mapping[Any, Any] | None = None
+    """The row as it was given, if the fields were taken from inside it."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,8 @@ def choose_part(what: str, parts: Sequence[str], likely: Sequence[str], part: st
     """The sheet, split or key that the user named, or else the only likely one."""
     if part is not None:
         if part not in parts:
-            raise InputError(f"There is no {what} {part!r}. Give --part one of {listed(parts)}.")
+            remedy = f"Give --part one of {listed(parts)}" if parts else "Leave out --part"
+            raise InputError(f"There is no {what} {part!r}. {remedy}.")
         return part
     if len(likely) > 1:
         raise InputError(f"The {what}s {listed(likely)} each hold rows. Choose one with --part.")

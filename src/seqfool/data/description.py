@@ -19,15 +19,15 @@ def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> 
     seen: dict[str, None] = {}
     for row in sample:
         with suppress(InputError):  # Such a row becomes an error of its own.
-            names = [row.made_from.get(each, str(each)) for each in row.names]
-            for role, at in contents.columns.locate(row.names).items():
-                used[role][names[at]] = None
-            seen |= dict.fromkeys(filter(str.strip, names))
+            names = [row.made_from.get(each) or [str(each)] for each in row.names]
+            for role, at in contents.columns.locate(row.names, row.roles).items():
+                used[role] |= dict.fromkeys(names[at])
+            seen |= dict.fromkeys(name for own in names for name in own if name.strip())
     if not used["text"] and (name is None or sample):
         return None
     start = f"Read {name} as {contents.kind}" if name else f"Read {contents.kind}"
-    if contents.details:
-        start += f" ({', '.join(contents.details)})"
+    if details := [*contents.details, *dict.fromkeys(row.layout for row in sample if row.layout)]:
+        start += f" ({', '.join(details)})"
     parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
     unused = [each for each in seen if not any(each in names for names in used.values())]
     by_name = {plain_name(each): each for each in unused}
@@ -38,5 +38,8 @@ def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> 
         parts.append("no labels")
         if contents.columns.named.get("label") != NO_COLUMN:
             warn_of_unused_label(unused)
+    if contents.columns.id_names and "title" in by_name and "question" not in used["text"]:
+        parts.append(f"titles from {by_name['title']!r}")
+        unused.remove(by_name["title"])
     ending = f"; other columns: {listed(unused)}." if unused else "."
     return f"{start}: {', '.join(parts)}{ending}"

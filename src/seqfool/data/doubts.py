@@ -14,7 +14,10 @@ from seqfool.data.columns import plain_name
 log = logging.getLogger("seqfool.data")
 
 SURE_NAMES = ("text", "sentence")
-_LABEL_LIKE = re.compile(r"is[_ ].*|.*label.*|y|score|rating|stars|intent|topic", re.IGNORECASE)
+_LABEL_LIKE = re.compile(
+    r"is[_ ].*|.*label.*|y|score|rating|stars|intents?|topic|answer(_?key)?|entities|ents|spans",
+    re.IGNORECASE,
+)
 
 
 def count_words(text: str) -> int:

@@ -28,9 +28,9 @@ def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
 
-def first_bytes(raw: IO[bytes]) -> bytes:
+def first_bytes(raw: IO[bytes], count: int = 16) -> bytes:
     raw.seek(0)
-    start = raw.read(16)
+    start = raw.read(count)
     raw.seek(0)
     return start
 

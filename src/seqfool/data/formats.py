@@ -1,14 +1,17 @@
 """Finding a file's format, and handing the file to that format's reader."""
 
 import logging
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import IO, TextIO
 
 from seqfool.core.errors import InputError
 from seqfool.data import lines
-from seqfool.data.columnar import read_columnar, read_saved_data_set
+from seqfool.data.class_folders import read_class_folders
+from seqfool.data.columnar import is_saved_data_set, read_columnar, read_saved_data_set
 from seqfool.data.columns import Columns
 from seqfool.data.conll import looks_like_conll, read_conll
 from seqfool.data.contents import Contents
@@ -16,7 +19,7 @@ from seqfool.data.files import COMPRESSED_SUFFIXES, first_bytes, name_of, open_b
 from seqfool.data.json_rows import read_json, starts_like_json
 from seqfool.data.options import ReadSettings
 from seqfool.data.tables import has_a_column_of_numbers, read_table, starts_like_a_table
-from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, as_text
+from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, as_text, without_code_fence
 from seqfool.data.workbooks import read_workbook
 
 log = logging.getLogger("seqfool.data")
@@ -37,6 +40,14 @@ FIRST_BYTES = {
     "arrow": (b"ARROW1\0\0", b"\xff\xff\xff\xff"),
     "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
 }
+MARKUP = {
+    "YAML": ((".yml", ".yaml"), r"%YAML|(---\n|#.*\n|[\w-]+: .*\n)*[\w-]+:\n\s*- [\w-]+: "),
+    "XML": ((".xml", ".tmx", ".xliff", ".xlf"), r"<\?xml "),
+    "HTML": ((".html", ".htm"), r"(?i)<!doctype html|<html\b"),
+    "TOML": ((".toml",), r"\[\[[\w.]+\]\]\n\w+ = "),
+    "ARFF": ((".arff",), r"(?i)(%.*\n)*@relation "),
+}
+"""Formats whose lines are no rows, with their suffixes and how they start."""
 NOT_DATA = {
     b"%PDF-": "a PDF",
     b"\x89PNG": "an image",
@@ -49,7 +60,11 @@ NOT_DATA = {
 def open_contents(path: Path, columns: Columns, options: ReadSettings) -> Iterator[Contents]:
     name, part = name_of(path), options["part"]
     if path.is_dir():
-        yield read_saved_data_set(path, columns, part)
+        if is_saved_data_set(path):
+            yield read_saved_data_set(path, columns, part)
+        else:
+            others = [end for format, ends in SUFFIXES.items() if format != "txt" for end in ends]
+            yield read_class_folders(path, columns, part, options["encoding"], others)
         return
     with open_bytes(path) as raw:
         format = options["format"] or _format_by_bytes(raw, name) or _format_by_suffix(path)
@@ -60,14 +75,20 @@ def open_contents(path: Path, columns: Columns, options: ReadSettings) -> Iterat
             yield read_columnar(raw, name, format, columns)
         else:
             longest_line = LONGEST_DOCUMENT if format == "json" else LONGEST_LINE
-            with as_text(raw, name, options["encoding"], longest_line) as file:
+            with (
+                as_text(raw, name, options["encoding"], longest_line) as whole,
+                nullcontext(whole) if format == "txt" else without_code_fence(whole) as file,
+            ):
                 if format is None:
+                    _refuse_markup(file, path)
                     format = _format_by_text(file, name, columns, options["header"])
                 elif format == "txt" and not options["format"] and not columns.named:
                     _warn_if_not_plain(file, name)
                 contents = _read_text_format(file, name, format, columns, options)
-                if file.encoding != "utf-8-sig":
-                    contents.details.insert(0, f"encoding {file.encoding}")
+                if file is not whole:
+                    contents.details.insert(0, "inside a code fence")
+                if whole.encoding != "utf-8-sig":
+                    contents.details.insert(0, f"encoding {whole.encoding}")
                 yield contents
 
 
@@ -76,7 +97,7 @@ def _read_text_format(
 ) -> Contents:
     file.seek(0)
     if format in ("json", "jsonl"):
-        return read_json(file, name, columns, options["part"])
+        return read_json(file, name, columns, options["part"], format == "jsonl")
     _require_no_part(name, options["part"])
     if format in ("csv", "tsv"):
         delimiter = "," if format == "csv" else "\t"
@@ -105,10 +126,23 @@ def _format_by_bytes(raw: IO[bytes], name: str) -> str | None:
     return next((format for format, marks in FIRST_BYTES.items() if start.startswith(marks)), None)
 
 
+def _suffix(path: Path) -> str:
+    is_compressed = path.suffix.lower() in COMPRESSED_SUFFIXES
+    return (path.with_suffix("") if is_compressed else path).suffix.lower()
+
+
 def _format_by_suffix(path: Path) -> str | None:
-    if path.suffix.lower() in COMPRESSED_SUFFIXES:
-        path = path.with_suffix("")
-    return next((format for format, ends in SUFFIXES.items() if path.suffix.lower() in ends), None)
+    return next((format for format, ends in SUFFIXES.items() if _suffix(path) in ends), None)
+
+
+def _refuse_markup(file: TextIO, path: Path) -> None:
+    start = "\n".join(line[:200] for line in islice(lines.filled_lines(file), 20))
+    for kind, (suffixes, pattern) in MARKUP.items():
+        if _suffix(path) in suffixes or re.match(pattern, start):
+            raise InputError(
+                f"{name_of(path)} is {kind}, which seqfool does not read. Save the rows as CSV or "
+                "JSON Lines, or add --format txt to take each line as a text."
+            )
 
 
 def _evident_format(file: TextIO) -> str | None:

@@ -1,7 +1,7 @@
 """Renaming labels, and telling a class named -1 from a row without a label."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -23,6 +23,21 @@ def renamed(label: Label | None, label_map: Mapping[str, str]) -> Label | None:
     if key not in label_map and _number(label) == -1:
         key = "-1"
     return (label_map[key] or None) if key in label_map else label
+
+
+def renamed_with_name(
+    label: Label | None, classes: Sequence[str], label_map: Mapping[str, str]
+) -> tuple[Label | None, str | list[str] | None]:
+    """The label, and its name among `classes`. A map may rename either, and then has the say."""
+    numbers: list[Any] = label if isinstance(label, list) else [label]
+    if not classes or not all(isinstance(n, int) and 0 <= n < len(classes) for n in numbers):
+        return renamed(label, label_map), None
+    name: Any = [classes[n] for n in numbers] if isinstance(label, list) else classes[numbers[0]]
+    if any(str(number) in label_map for number in range(len(classes))):
+        return renamed(label, label_map), None
+    if any(each.casefold() in label_map for each in classes):
+        return renamed(name, label_map), None
+    return label, name
 
 
 def _renamed_item(item: Any, label_map: Mapping[str, str]) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, TypedDict
 
-from seqfool.options.checks import require_choice
+from seqfool.options.checks import one_of, require_choice
 from seqfool.options.declaring import Option
 
 FORMATS = (
@@ -40,7 +40,8 @@ class ReadOptions(TypedDict, total=False):
         Mapping[str, str | int] | None,
         Option(
             "Which column holds the text, pair, label, reference or target. Each is mapped to a "
-            'name, a number from 1, or "none". By default the usual names are looked for.',
+            'name, a number from 1, a JMESPath expression, or "none". By default the usual names '
+            "are looked for.",
             check=_check_roles,
         ),
     ]
@@ -50,7 +51,15 @@ class ReadOptions(TypedDict, total=False):
     ]
     part: Annotated[
         str | None,
-        Option("The sheet of a workbook, split of a saved data set, or key of a JSON file."),
+        Option("The sheet of a workbook, split of a folder, or key of a JSON file."),
+    ]
+    choice_labels: Annotated[
+        str | None,
+        Option(
+            "Whether a label beside a choices column is the answer's text, or its index from 0. "
+            "By default the rows decide.",
+            check=one_of("text", "index"),
+        ),
     ]
 
 

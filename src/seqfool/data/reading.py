@@ -10,6 +10,9 @@ from typing import Any, Unpack
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.data.cells import json_value
+from seqfool.data.choice_labels import settle_choice_labels
+from seqfool.data.columnar import class_names_in
 from seqfool.data.columns import Columns, normal_label_map, within_length_limit
 from seqfool.data.contents import Contents, Fields, Unreadable
 from seqfool.data.description import describe
@@ -18,12 +21,14 @@ from seqfool.data.files import name_of
 from seqfool.data.formats import open_contents
 from seqfool.data.labels import names_minus_one, settle_minus_one
 from seqfool.data.options import ReadOptions, ReadSettings
-from seqfool.data.shapes import Row, shaped
+from seqfool.data.shapes import Row, places_in, shaped_rows
+from seqfool.options.declaring import picked
 from seqfool.options.functions import with_options
 
 log = logging.getLogger("seqfool.data")
 
 SAMPLE_ROWS = 50
+SAMPLE_CHARACTERS = 5_000_000
 ONE_ROW = "one row"
 ENDLESS_LOOK_AHEAD = 10_000
 """How far past a label of -1 to read, in an iterator that may never end."""
@@ -39,8 +44,8 @@ def read(
     """Read rows from a file or from Python objects, with control over how they are read.
 
     Args:
-        source: The path of a file (`-` is standard input) or of a saved Hugging Face data set,
-            a pandas frame, or rows. A row is a string, a mapping, or a `(text, label)` tuple.
+        source: The path of a file (`-` is standard input) or of a data set's folder, a pandas
+            frame, or rows. A row is a string, a mapping, or a `(text, label)` tuple.
         header: False if the first row of a table is data.
 
     Returns:
@@ -62,6 +67,11 @@ def read(
     return reading_of(source, columns, settings)
 
 
+def plain_settings() -> ReadSettings:
+    """For a file that the user's options for reading do not apply to."""
+    return {**picked(ReadOptions, {}), "header": True}
+
+
 def reading_of(source: Any, columns: Columns, settings: ReadSettings) -> "Reading":
     if isinstance(source, str | os.PathLike):
         return Reading(Path(source), columns, settings)
@@ -73,13 +83,13 @@ def reading_of(source: Any, columns: Columns, settings: ReadSettings) -> "Readin
         raise InputError(
             f"Cannot read rows from {type(source).__name__}. Give text, a path or rows."
         )
+    if hasattr(features := getattr(source, "features", None), "to_dict"):  # From Hugging Face.
+        columns.class_names |= class_names_in(features.to_dict())  # type: ignore[union-attr]
     return Reading(Contents("Python rows", source, columns), columns, settings)
 
 
 def _from_frame(frame: Any, columns: Columns) -> Contents:
     names = list(frame.columns)
-    if "tokens" not in names:
-        columns.locate(names)
     rows = (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False))
     return Contents("a data frame", rows, columns, names=names)
 
@@ -92,7 +102,7 @@ class Reading(Iterator[Example]):
         if isinstance(source, Path):
             self._examples = _from_file(source, columns, options, self._descriptions)
         else:
-            self._examples = _from_contents(source, None, self._descriptions)
+            self._examples = _from_contents(source, None, options, self._descriptions)
 
     @property
     def description(self) -> str | None:
@@ -109,43 +119,70 @@ class Reading(Iterator[Example]):
 def _from_file(
     path: Path, columns: Columns, options: ReadSettings, descriptions: list[str]
 ) -> Generator[Example, None, None]:
-    with open_contents(path, columns, options) as contents:
-        if contents.names is not None:
-            contents.columns.locate(contents.names)
-        yield from _from_contents(contents, name_of(path), descriptions)
+    try:
+        with open_contents(path, columns, options) as contents:
+            yield from _from_contents(contents, name_of(path), options, descriptions)
+    except MemoryError as error:
+        raise InputError(
+            f"{name_of(path)} does not fit in memory. Save the rows as JSON Lines or CSV, which "
+            "are read a row at a time."
+        ) from error
 
 
 def _from_contents(
-    contents: Contents, name: str | None, descriptions: list[str]
+    contents: Contents, name: str | None, options: ReadSettings, descriptions: list[str]
 ) -> Generator[Example, None, None]:
     """The examples. The sentence that says what was read is logged and put in `descriptions`."""
     columns = contents.columns
     has_an_end = name is not None or contents.names is not None or isinstance(contents.rows, Sized)
-    rows = (shaped(row, columns) for row in contents.rows)
-    first = list(islice(rows, SAMPLE_ROWS if has_an_end else 1))
+    rows = shaped_rows(contents.rows, columns)
+    first = _sample(rows, SAMPLE_ROWS if has_an_end else 1)
+    sample = [row for row in first if isinstance(row, Fields)]
+    if contents.names is not None and not any(places_in(row, columns) for row in sample):
+        _refuse_the_columns(contents.names, first, columns)
     if not first:
         return
-    sample = [row for row in first if isinstance(row, Fields)]
     _check_text_column(sample, columns)
-    if contents.kind != ONE_ROW and (description := describe(name, contents, sample)):
+    is_described = columns.is_described and contents.kind != ONE_ROW
+    if is_described and (description := describe(name, contents, sample)):
         log.info("%s", description)
         descriptions.append(description)
+    examples: Iterator[Example]
     examples = (_example(number, row, columns) for number, row in enumerate(chain(first, rows)))
-    if isinstance(first[0], Example) or names_minus_one(columns.label_map):
-        yield from examples
-    else:
-        yield from settle_minus_one(examples, None if has_an_end else ENDLESS_LOOK_AHEAD)
+    if not isinstance(first[0], Example):
+        if not names_minus_one(columns.label_map):
+            examples = settle_minus_one(examples, None if has_an_end else ENDLESS_LOOK_AHEAD)
+        examples = settle_choice_labels(examples, options["choice_labels"])
+    yield from examples
+
+
+def _sample(rows: Iterator[Row], most: int) -> list[Row]:
+    """The first rows. There are fewer if they are very long, so that memory stays flat."""
+    first, size = [], 0
+    for row in islice(rows, most):
+        first.append(row)
+        size += len(str(row))
+        if size > SAMPLE_CHARACTERS:
+            break
+    return first
+
+
+def _refuse_the_columns(names: Sequence[Any], first: Sequence[Row], columns: Columns) -> None:
+    """Where every row has the same columns, their fault is the file's and not a row's."""
+    try:
+        columns.locate(names)
+    except InputError as error:
+        if first and isinstance(first[0], Unreadable) and not first[0].start:
+            raise InputError(first[0].problem) from error
+        raise
 
 
 def _check_text_column(sample: Sequence[Fields], columns: Columns) -> None:
-    if not sample or "text" in columns.named:
+    if not sample or "text" in columns.named or "text" in sample[0].roles:
         return
-    names = sample[0].names
-    try:
-        found = columns.locate(names)
-    except InputError:
-        return  # The row becomes an error of its own.
-    require_likeliest_text(names, [row.values for row in sample if row.names == names], found)
+    names, found = sample[0].names, places_in(sample[0], columns)
+    if "text" in found:
+        require_likeliest_text(names, [row.values for row in sample if row.names == names], found)
 
 
 def _example(number: int, row: Row, columns: Columns) -> Example:
@@ -156,6 +193,11 @@ def _example(number: int, row: Row, columns: Columns) -> Example:
     if isinstance(row, Unreadable):
         return Example(number, row.start[:200], problem=row.problem)
     try:
-        return columns.example(number, row.names, row.values)
+        example = columns.example(number, row.names, row.values, row.roles)
     except InputError as error:
         return Example(number, "", problem=str(error))
+    if row.original is None or example.problem:
+        return example
+    added = {name.strip() for name in row.added}
+    own = {name: cell for name, cell in example.columns.items() if name not in added}
+    return replace(example, columns=own, original=json_value(row.original))

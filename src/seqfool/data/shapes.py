@@ -1,82 +1,246 @@
 """Turning a row of any shape, such as a tuple or a nested record, into flat named fields."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
+from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.tags import place_tokens, spans_of
+from seqfool.core.tags import PREFIXED_TAG, place_tokens, spans_of
 from seqfool.data.cells import json_value
 from seqfool.data.columns import Columns, plain_name
 from seqfool.data.contents import Fields, Unreadable
+from seqfool.data.nested import Record, flattened, preset_for, reached
 
 TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
 TAG_NAMES = ("ner_tags", "tags", "labels", "label", "pos_tags", "upos")
+PROMPT_NAMES = ("text", "sentence", "prompt", "question", "query", "input")
+LISTS_SEARCHED = 1000
+DEEPEST_MESSAGE = 4
+CONVERSATION = (
+    "These rows are conversations, made of messages or turns, and seqfool does not read those. "
+    "Give each row one text, such as the user's message, in a column named text."
+)
+_WRITTEN_MESSAGES = re.compile(
+    r"""\[+\s*\{\s*["'](role|from|content)["']\s*:.*["'](role|value|content)["']"""
+)
 
 Row = Example | str | Fields | Unreadable
 
 
-def shaped(row: Any, columns: Columns) -> Row:
-    if isinstance(row, Row):
-        return row
-    if isinstance(row, tuple) and hasattr(row, "_asdict"):
-        row = row._asdict()
-    if isinstance(row, Mapping):
-        return _from_mapping(row, columns)
-    if isinstance(row, tuple):
-        return _from_tuple(row, columns)
-    return Unreadable(
-        f"The row is {str(row)[:40]}. Give a string, a mapping with a text field, or in Python a "
-        "(text, label) tuple."
+def shaped_rows(rows: Iterable[Any], columns: Columns) -> Iterator[Row]:
+    """JSON has no tuples, so a row that is a list may be a text and its label, or tokens."""
+    remaining = iter(rows)
+    first = list(islice(remaining, 1))
+    if first and isinstance(first[0], list):
+        first += islice(remaining, LISTS_SEARCHED)
+    are_tokens = "text" not in columns.named and _are_token_lists(first)
+    for row in chain(first, remaining):
+        if isinstance(row, list):
+            yield shaped({"text": row} if are_tokens else tuple(row), columns)
+        else:
+            yield shaped(row, columns)
+
+
+def _are_token_lists(rows: Sequence[Any]) -> bool:
+    """Columns would be as many in every row, and would hold sentences."""
+    lists = [row for row in rows if isinstance(row, list) and row]
+    widths = set(map(len, lists))
+    if len(widths) < 2 and not (len(lists) == 1 and widths.isdisjoint(TUPLE_NAMES)):
+        return False
+    return 10 * sum(map(is_tokens, lists)) >= 9 * len(lists)
+
+
+def is_tokens(cell: Any) -> bool:
+    """Whether it is a list of single words. Sentences in a list are not joined unasked."""
+    return (
+        isinstance(cell, list)
+        and all(isinstance(each, str) for each in cell)
+        and 10 * sum(len(each.split()) > 1 for each in cell) <= len(cell)
     )
 
 
-def _from_tuple(row: tuple[Any, ...], columns: Columns) -> Fields | Unreadable:
+def shaped(row: Any, columns: Columns) -> Row:
+    if isinstance(row, Example | str | Unreadable):
+        return row
+    if isinstance(row, tuple) and hasattr(row, "_asdict"):
+        row = row._asdict()
+    if not isinstance(row, Fields | Mapping | tuple):
+        return Unreadable(
+            f"The row is {str(row)[:40]}. Give a string, a mapping with a text field, or in Python "
+            "a (text, label) tuple."
+        )
+    try:
+        fields = _fields_of(row, columns)
+    except InputError as error:
+        fields = Unreadable(str(error))
+    _refuse_a_conversation(row, fields, columns)
+    return fields
+
+
+def _fields_of(row: Fields | Record | tuple[Any, ...], columns: Columns) -> Fields | Unreadable:
+    if isinstance(row, tuple):
+        row = _named_places(row, columns)
+    record = dict(zip(row.names, row.values, strict=False)) if isinstance(row, Fields) else row
+    preset = preset_for(record, columns.named)
+    if isinstance(row, Fields):
+        fields = row
+    elif not columns.finds_text(list(row)) and _is_strings(tokens := json_value(row.get("tokens"))):
+        return _from_tokens(row, tokens, columns)
+    else:
+        fields = _from_mapping(row, columns, lifts=preset is None)
+    own = dict(zip(fields.names, fields.values, strict=False))
+    if found := reached(record, own, columns.named, preset):
+        added = {each.expression: each for each in found.values() if each.expression not in own}
+        missing = [None] * (len(fields.names) - len(fields.values))
+        fields = replace(
+            fields,
+            names=[*fields.names, *added],
+            values=[
+                *fields.values[: len(fields.names)],
+                *missing,
+                *(a.value for a in added.values()),
+            ],
+            made_from={**fields.made_from, **{name: each.keys for name, each in added.items()}},
+            roles={role: each.expression for role, each in found.items()},
+            layout=preset.name if preset else None,
+            original=record,
+            added=list(added),
+        )
+    return _with_tokens_joined(fields, record, columns)
+
+
+def _named_places(row: tuple[Any, ...], columns: Columns) -> Fields:
     if "text" in columns.named:
         return Fields([str(place) for place in range(1, len(row) + 1)], row)
-    if len(row) in TUPLE_NAMES and isinstance(row[0], str):
+    if len(row) in TUPLE_NAMES and (isinstance(row[0], str) or is_tokens(row[0])):
         return Fields(TUPLE_NAMES[len(row)], row)
-    return Unreadable(
+    raise InputError(
         f"The row is {str(row)[:40]}. Give (text, label) or (text, pair, label), or name the "
         'places, as in read(rows, columns={"label": 1, "text": 2}).'
     )
 
 
-def _from_mapping(row: Mapping[Any, Any], columns: Columns) -> Fields | Unreadable:
-    if not columns.finds_text(list(row)):
-        tokens = json_value(row.get("tokens"))
-        if isinstance(tokens, list) and all(isinstance(token, str) for token in tokens):
-            return _from_tokens(row, tokens, columns)
-        row = _flattened(row)
-    elif any("." in name and name not in row for name in columns.named.values()):
-        row = _flattened(row)
+def _from_mapping(row: Record, columns: Columns, lifts: bool) -> Fields:
+    is_dotted = any("." in name and name not in row for name in columns.named.values())
+    if is_dotted or (lifts and not columns.finds_text(list(row))):
+        named = set(map(plain_name, columns.named.values()))
+        flat = flattened(row) | {key: cell for key, cell in row.items() if plain_name(key) in named}
+        if flat.keys() != row.keys():
+            return Fields(list(flat), list(flat.values()), original=row)
     return Fields(list(row), list(row.values()))
 
 
-def _flattened(row: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Lift the fields of nested records to the top, with names such as `translation.en`."""
-    flat: dict[Any, Any] = {}
-    for name, value in row.items():
-        if isinstance(value, Mapping) and plain_name(name) not in ("answers", "label", "labels"):
-            flat |= {f"{name}.{inner}": each for inner, each in value.items()}
-        else:
-            flat[name] = value
-    return flat
+def _is_strings(cell: Any) -> bool:
+    return isinstance(cell, list) and all(isinstance(each, str) for each in cell)
 
 
-def _from_tokens(
-    row: Mapping[Any, Any], tokens: list[str], columns: Columns
-) -> Fields | Unreadable:
+def _from_tokens(row: Record, tokens: list[str], columns: Columns) -> Fields | Unreadable:
     """Tokens and tags, as Hugging Face keeps them, read as they would from a CoNLL file."""
+    if "text" in columns.named:
+        return _fields_of(_from_mapping(row, columns, lifts=True), columns)
     text, starts = place_tokens(tokens)
     fields = {**row, "text": text}
     name = columns.named.get("label") or next((each for each in TAG_NAMES if each in row), None)
-    tags, made_from = json_value(row.get(name)), {"text": "tokens"}
+    tags, made_from = json_value(row.get(name)), {"text": ["tokens"]}
     if isinstance(tags, list):
         if len(tags) != len(tokens):
             problem = f"The row has {len(tokens)} tokens and {len(tags)} tags. Give one tag each."
             return Unreadable(problem, text)
-        if all(isinstance(tag, str) for tag in tags):
+        if _is_strings(tags):
             tags = spans_of(text, tokens, starts, tags)
         label = name if "label" in columns.named else "label"
-        fields[label], made_from[str(label)] = tags, str(name)
+        fields[label], made_from[str(label)] = tags, [str(name)]
+        columns.class_names[str(label)] = columns.class_names.get(str(name), ())
     return Fields(list(fields), list(fields.values()), made_from)
+
+
+def _with_tokens_joined(fields: Fields, record: Record, columns: Columns) -> Fields:
+    """Where the text is a list of tokens, so may the pair and the reference be."""
+    places = places_in(fields, columns)
+    if "text" not in places or isinstance(fields.values[places["text"]], str):
+        return fields
+    cells = {role: json_value(fields.values[at]) for role, at in places.items()}
+    if not is_tokens(tokens := cells["text"]):
+        return fields
+    names, values = list(fields.names), list(fields.values)
+    for role in cells.keys() & {"text", "pair", "reference"}:
+        if is_tokens(cells[role]):
+            values[places[role]] = place_tokens(cells[role])[0]
+    text, starts = place_tokens(tokens)
+    roles, tags = dict(fields.roles), cells.get("label")
+    if "label" not in places and "label" not in columns.named:
+        name = next((each for each in TAG_NAMES if each in names), None)
+        tags = json_value(values[names.index(name)]) if name else None
+        if name and are_tags(tags, len(tokens)):
+            roles["label"], places = name, places | {"label": names.index(name)}
+    if are_tags(tags, len(tokens)):
+        if _is_strings(tags):
+            values[places["label"]] = spans_of(text, tokens, starts, tags)  # type: ignore[arg-type]
+        elif "tokens" not in names:  # Only the model can name tags that are numbers.
+            names, values = [*names, "tokens"], [*values, tokens]
+    return replace(fields, names=names, values=values, roles=roles, original=record)
+
+
+def are_tags(cell: Any, tokens: int) -> bool:
+    if not (isinstance(cell, list) and len(cell) == tokens > 0):
+        return False
+    return all(
+        isinstance(tag, int) or tag == "O" or PREFIXED_TAG.fullmatch(str(tag)) for tag in cell
+    )
+
+
+def places_in(fields: Fields, columns: Columns) -> dict[str, int]:
+    """The place of each role's cell. There are none if the row has no text column."""
+    try:
+        found = columns.locate(fields.names, fields.roles)
+    except InputError:
+        return {}  # The row becomes an error of its own.
+    return {role: at for role, at in found.items() if at < len(fields.values)}
+
+
+def text_name(row: Row, columns: Columns) -> str | None:
+    """The column that gives the row its text, if one does."""
+    if not isinstance(row, Fields):
+        return None
+    at = places_in(row, columns).get("text")
+    return None if at is None or not isinstance(row.values[at], str) else str(row.names[at])
+
+
+def _refuse_a_conversation(row: Any, fields: Fields | Unreadable, columns: Columns) -> None:
+    """It stops the whole job, unless the row has a text of its own beside its messages."""
+    if isinstance(row, Fields):
+        row = dict(zip(row.names, row.values, strict=False))
+    if not _holds_messages(row, 0):
+        return
+    name = text_name(fields, columns)
+    is_chosen = "text" in columns.named or plain_name(name) in PROMPT_NAMES
+    if name is None or not is_chosen or _holds_messages(dict(row).get(name), 1):
+        raise InputError(CONVERSATION)
+
+
+def _holds_messages(value: Any, depth: int) -> bool:
+    if isinstance(value, str):
+        return value.startswith("[") and _WRITTEN_MESSAGES.match(value[:10_000]) is not None
+    if depth > DEEPEST_MESSAGE:
+        return False
+    if isinstance(value, Mapping):
+        keys = value.keys()
+        # A row of a table may have a role and a content too, beside its label.
+        is_bare = depth > 0 or keys <= {"role", "content", "name", "parts", "from", "value"}
+        has_speaker = "role" in keys and not keys.isdisjoint({"content", "parts"})
+        is_a_turn = "value" in keys and str(value.get("from")) in ("human", "user", "gpt", "system")
+        if (is_bare and (has_speaker or is_a_turn)) or (
+            depth == 0 and _is_turns(value.get("turns"))
+        ):
+            return True
+        return any(_holds_messages(each, depth + 1) for each in value.values())
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+        return any(_holds_messages(each, depth + 1) for each in value[:2])
+    return False
+
+
+def _is_turns(cell: Any) -> bool:
+    return cell is not None and bool(turns := json_value(cell)) and _is_strings(turns)

@@ -7,11 +7,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.data.model_labels import ModelLabels
 from seqfool.data.reading import Reading, read
 from seqfool.data.row_file import RowFile
 from seqfool.data.survey import LabelSurvey
@@ -34,15 +35,23 @@ class Spool:
             if os.path.isfile(inputs) or _FILE_NAME.fullmatch(inputs):
                 log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
             inputs = [inputs]
-        self._file, reading = RowFile(), read(inputs)
-        self._survey = LabelSurvey()
+        self._unread, self._limit = read(inputs), limit
+        self._fill(self._unread)
+        self.description = (inputs if isinstance(inputs, Reading) else self._unread).description
+        """The sentence that says what was read. None for plain strings and for one text."""
+
+    def _fill(self, examples: Iterator[Example]) -> None:
+        self._file, self._survey, self._labels = RowFile(), LabelSurvey(), ModelLabels()
         self._any_column: dict[str, Any] = {}
         """Each column that any row has, with a value if any row fills it."""
         self.rows = unreadable = 0
         digest, first_problem = hashlib.sha256(), None
-        for example in islice(reading, limit):
-            self._file.append(example)
+        for example in islice(examples, self._limit):
+            self._file.append(
+                example if example.id == self.rows else replace(example, id=self.rows)
+            )
             self._survey.add(example)
+            self._labels.add(example)
             for name, value in example.columns.items():
                 if self._any_column.get(name) is None:
                     self._any_column[name] = value
@@ -54,8 +63,14 @@ class Spool:
         if self.rows == unreadable:
             raise InputError(first_problem or "The input has no rows. Give at least one text.")
         self.fingerprint = digest.hexdigest()
-        self.description = (inputs if isinstance(inputs, Reading) else reading).description
-        """The sentence that says what was read. None for plain strings and for one text."""
+
+    def fit_to(self, model: "Model") -> None:
+        """Put the labels in the model's terms. It may change the rows and the fingerprint."""
+        if model.task.holds_labels and not self.is_single_text:
+            # The limit counts the rows that are kept.
+            self._fill(model.task.with_labels(chain(self._file, self._unread)))
+        elif self._labels.may_change:
+            self._fill(map(self._labels.changes_for(model), self._file))
 
     def __iter__(self) -> Iterator[Example]:
         return map(self._survey.applied_to, self._file)

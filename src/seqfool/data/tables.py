@@ -25,7 +25,13 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _first_lines(file: TextIO) -> list[str]:
     csv.field_size_limit(2 * LONGEST_LINE)  # A quotation that never closes ends here.
     file.seek(0)
-    return [line[:LONGEST_SEARCHED] for line in islice(file, ROWS_SEARCHED)]
+    lines, size = [], 0
+    for line in islice(file, ROWS_SEARCHED):
+        lines.append(line[:LONGEST_SEARCHED])
+        size += len(lines[-1])
+        if size > 2 * LONGEST_SEARCHED:
+            break
+    return lines
 
 
 def _as_tables(file: TextIO) -> Iterator[list[list[str]]]:

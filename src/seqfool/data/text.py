@@ -3,8 +3,13 @@
 import codecs
 import io
 import logging
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 import chardet
 
@@ -16,7 +21,7 @@ log = logging.getLogger("seqfool.data")
 LONGEST_LINE = 10_000_000
 """In bytes, where a line is a row."""
 LONGEST_DOCUMENT = 500_000_000
-"""In bytes, where a whole file may be on one line, as JSON and prose may."""
+"""In bytes, where a whole file is held in memory or may be on one line, as JSON and prose may."""
 # The list is short on purpose: with more code pages, Windows-1252 files that have few accents are
 # misdetected.
 USUAL_ENCODINGS = (
@@ -26,11 +31,43 @@ USUAL_ENCODINGS = (
 _BLOCK = 1 << 16
 _SAMPLE_BYTES = 200_000
 _PLAIN_BYTES = 48
+_LINES_BEFORE_A_FENCE = 5
+_INTRODUCTION = re.compile(r'([^"\n]*:)?\s*\n')
+_OPENING_FENCE = re.compile(r"```\w*\s*\n")
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: str | None = None, longest: int = LONGEST_DOCUMENT) -> str:
     with open_bytes(path) as raw:
-        return as_text(raw, name_of(path), encoding, LONGEST_DOCUMENT).read()
+        size = 0
+        while block := raw.read(_BLOCK):
+            size += len(block)
+            if size > longest:
+                raise InputError(
+                    f"{name_of(path)} holds more than {longest // 1_000_000} MB of text. Split it."
+                )
+        return as_text(raw, name_of(path), encoding, longest).read()
+
+
+@contextmanager
+def without_code_fence(file: TextIO) -> Iterator[TextIO]:
+    """What is inside the fence of a text pasted from Markdown. Lines keep their numbers."""
+    file.seek(0)
+    first = [file.readline(_BLOCK) for _ in range(_LINES_BEFORE_A_FENCE)]
+    # Only an introduction may come first. Any other fence may be inside a quoted cell.
+    opening = next((n for n, line in enumerate(first) if not _INTRODUCTION.fullmatch(line)), 0)
+    is_fenced = _OPENING_FENCE.fullmatch(first[opening]) is not None
+    file.seek(0)
+    fences = (n for n, line in enumerate(file) if n > opening and line.strip() == "```")
+    closing = max(fences, default=None) if is_fenced else None
+    file.seek(0)
+    if not is_fenced:
+        yield file
+        return
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as inside:
+        inside.write("\n" * (opening + 1))
+        inside.writelines(islice(file, opening + 1, closing))
+        inside.seek(0)
+        yield inside
 
 
 def as_text(raw: IO[bytes], name: str, encoding: str | None, longest_line: int) -> io.TextIOWrapper:

@@ -129,9 +129,7 @@ class _Copier:
         ends = {at for span in spans for at in span}
         protected = [span for p in self._protections for span in p.protected(text, self._language)]
         # Edges count, since a letter put at the end of a word changes it.
-        kept = {
-            at for start, end in (*protected, *row.answers(field)) for at in range(start, end + 1)
-        }
+        kept = {at for start, end in (*protected, *row.kept(field)) for at in range(start, end + 1)}
 
         def allows(edit: Edit) -> bool:
             if not edit.replacement and (edit.start, edit.end) in spans:

@@ -54,6 +54,7 @@ AIMED_QUERIES = 4
 def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
     stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
+    examples.fit_to(bare)
     original = bare.training
     if original is None:
         raise InputError(bare.why_untrainable())
@@ -75,7 +76,10 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     attack = make_plan(_search_options(options, method), defended)
     warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_teachable, original))
-    training, audited = _split(rows, options["held_out"], options["audit_rows"], options["seed"])
+    held_out = None if options["held_out"] is None else Spool(options["held_out"])
+    if held_out:
+        held_out.fit_to(bare)
+    training, audited = _split(rows, held_out, options["audit_rows"], options["seed"])
     with (
         torch.random.fork_rng(devices=[]),
         tuned(original, options["threads"]),
@@ -135,10 +139,10 @@ def _require_teachable(model: Trainable, example: Example) -> None:
 
 
 def _split(
-    rows: list[Example], held_out: Inputs | None, count: int, seed: int
+    rows: list[Example], held_out: Spool | None, count: int, seed: int
 ) -> tuple[list[Example], list[Example]]:
     """The rows to train on and those to audit, with no text in both."""
-    others = rows if held_out is None else list(Spool(held_out))
+    others = rows if held_out is None else list(held_out)
     most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
     audited = Random(seed).sample(others, min(count, most))
     unseen = {Input.of_row(row) for row in (audited if held_out is None else others)}

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import torch
 
 from seqfool.core.errors import InputError
+from seqfool.data.model_labels import with_one_label
 from seqfool.data.reading import read
 from seqfool.data.spool import Spool
 from seqfool.data.text import read_text
@@ -75,7 +76,8 @@ def _make_job(
     if kind == "classifier":
         rows = Spool(read(data, encoding=encoding))
         usable = [row for row in rows if row.label is not None and row.text.strip()]
-        if listed := next((row for row in usable if isinstance(row.label, list)), None):
+        usable = [with_one_label(row, "a classifier") for row in usable if row.label != []]
+        if listed := next((row for row in usable if row.problem), None):
             raise InputError(
                 f"Row {listed.id} has a list as its label. A classifier needs one label a row."
             )

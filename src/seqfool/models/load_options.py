@@ -42,6 +42,7 @@ class LoadRequest:
     answer_pattern: Annotated[str | None, "a model that writes a reply"] = None
     max_new_tokens: Annotated[int | None, "a generator with a --template and no choices"] = None
     corpus: Annotated[Any, "an embedding model or a cross-encoder"] = None
+    qrels: Annotated[Any, "retrieval with --corpus"] = None
     top_k: Annotated[int | None, "retrieval with --corpus, or for ranking"] = None
     threshold: Annotated[float | None, "a multi-label model"] = None
     columns: Collection[str] = ()

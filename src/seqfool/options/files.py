@@ -9,7 +9,7 @@ from seqfool.options.shared import INPUT
 
 
 def _column(role: str) -> Option:
-    return Option(f"The {role} column: its name, its number from 1, or none.", INPUT, "NAME")
+    return Option(f"The {role} column: a name, a number from 1, JMESPath, or none.", INPUT, "NAME")
 
 
 class TableOptions(TypedDict, total=False):
@@ -21,6 +21,10 @@ class TableOptions(TypedDict, total=False):
     label_map: Annotated[
         str | Mapping[Any, Any] | None,
         Option("Rename the file's labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
+    ]
+    choice_labels: Annotated[
+        str | None,
+        Option("Beside choices, a label is the answer's text, or its index from 0.", INPUT, "KIND"),
     ]
     no_header: Annotated[bool, Option("The table's first row is data.", INPUT, default=False)]
     format: Annotated[
@@ -43,7 +47,7 @@ class TableOptions(TypedDict, total=False):
 class FileOptions(TableOptions, total=False):
     input: Annotated[
         str | None,
-        Option("A file of rows, or a saved data set; - is standard input.", INPUT, "FILE"),
+        Option("A file of rows, or a data set's folder; - is standard input.", INPUT, "FILE"),
     ]
 
 

@@ -240,7 +240,11 @@ class UseOptions(TypedDict, total=False):
     ]
     corpus: Annotated[
         PathLike | Iterable[Any] | Mapping[Any, str] | None,
-        Option("The documents to search, each with an id and a text.", USE, "FILE"),
+        Option("The documents to search, each with an id, a text and any title.", USE, "FILE"),
+    ]
+    qrels: Annotated[
+        PathLike | Iterable[Any] | Mapping[Any, Any] | None,
+        Option("Each query's right documents, by id, as BEIR or TREC lists them.", USE, "FILE"),
     ]
     top_k: Annotated[
         int | None,

@@ -3,21 +3,26 @@
 import ast
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import MAX_CHARACTERS, Example
+from seqfool.core.example import MAX_CHARACTERS, Example, id_from
 
 CANDIDATES = "candidates"
+QUERY_ID_NAMES = ("queryid", "qid", "questionid", "id")
 
 
 class Documents:
     """Texts with their ids. A *place* is a document's number in the list."""
 
-    def __init__(self, ids: Sequence[str], texts: Sequence[str]) -> None:
-        self.ids, self.texts = ids, texts
+    def __init__(
+        self, ids: Sequence[str], texts: Sequence[str], bodies: Sequence[str] = ()
+    ) -> None:
+        """`bodies` are the texts without their titles. A row may name a document by either."""
+        self.ids, self.texts, self._bodies = ids, texts, bodies
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -31,7 +36,10 @@ class Documents:
         found: dict[str, list[int]] = {}
         for place, text in enumerate(self.texts):
             found.setdefault(text.strip(), []).append(place)
-        return found
+        untitled: dict[str, list[int]] = {}
+        for place, body in enumerate(self._bodies):
+            untitled.setdefault(body.strip(), []).append(place)
+        return untitled | found
 
     def with_copies(self, places: Iterable[int]) -> tuple[int, ...]:
         """A document with the same text as a right one is right too."""
@@ -44,6 +52,14 @@ class Documents:
         for document in zip(self.ids, self.texts, strict=True):
             digest.update(json.dumps(document).encode())
         return digest.hexdigest()
+
+
+def query_id_in(example: Example) -> dict[str, str]:
+    """The column that has the query's id, with that id. It is empty if there is none."""
+    by_name = {re.sub(r"[\W_]", "", name).lower(): name for name in example.columns}
+    for name in (by_name[each] for each in QUERY_ID_NAMES if each in by_name):
+        return {name: id_from(example.columns[name])}
+    return {}
 
 
 def as_list(cell: object) -> list[object] | None:

@@ -1,7 +1,8 @@
 """Ranking documents for a query: a row's own candidates, or a whole corpus."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -12,9 +13,11 @@ from seqfool.core.model import Model
 from seqfool.core.observation import Observation
 from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.tasks.documents import Documents, as_list, candidates_in, offered
+from seqfool.tasks.documents import Documents, as_list, candidates_in, offered, query_id_in
 from seqfool.tasks.ranks import InTheTop, Ranked, rank_of
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
+
+log = logging.getLogger("seqfool")
 
 
 class Ranking(Task):
@@ -25,8 +28,14 @@ class Ranking(Task):
     metrics = ("mrr",)
     goal_follows_the_label = True
 
-    def __init__(self, corpus: Documents | None = None, top_k: int = 1) -> None:
-        self.corpus, self.top_k = corpus, top_k
+    def __init__(
+        self,
+        corpus: Documents | None = None,
+        top_k: int = 1,
+        qrels: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        self.corpus, self.top_k, self.qrels = corpus, top_k, qrels or {}
+        self.holds_labels = bool(qrels)
 
     def describe(self) -> str:
         return "a ranking of documents"
@@ -45,9 +54,36 @@ class Ranking(Task):
     def documents_of(self, example: Example) -> Documents:
         return offered(candidates_in(example), self.corpus)
 
+    def _judged(self, example: Example) -> list[Any] | None:
+        return next(map(self.qrels.get, query_id_in(example).values()), None)
+
+    def with_labels(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """BEIR keeps the queries of all splits in one file, so those of others are left out."""
+        kept = left_out = 0
+        for example in examples:
+            if not (example.problem or query_id_in(example)):
+                raise InputError("--qrels names queries by their ids. Give the rows an id column.")
+            if example.problem or (judged := self._judged(example)):
+                kept += not example.problem
+                yield example if example.problem else replace(example, label=judged)
+            else:
+                left_out += 1
+        if not kept:
+            some = ", ".join(list(self.qrels)[:5])
+            raise InputError(f"The qrels judge none of the queries. Their ids are {some}, ...")
+        if left_out:
+            log.warning("Left out %d queries that the qrels give no document for.", left_out)
+
     def right_places(self, example: Example) -> tuple[int, ...] | None:
-        """Those of the row's pair, as SQuAD gives a question's paragraph, or else of its label."""
+        """By the qrels, or the row's pair, as SQuAD gives a question's paragraph, or its label."""
         documents = self.documents_of(example)
+        if self.qrels and (judged := self._judged(example)):
+            if documents is not self.corpus:  # The candidates need not hold every right document.
+                judged = [each for each in judged if each in documents.place_of_id] or judged
+            for name in judged:
+                if name not in documents.place_of_id:
+                    raise InputError(_unknown(name, documents))
+            return documents.with_copies(map(documents.place_of_id.__getitem__, judged))
         if example.pair is not None:
             if example.pair.strip() not in documents.places_of_text:
                 raise InputError(
@@ -88,7 +124,9 @@ class Ranking(Task):
         return example.pair or super().truth(example)
 
     def missing_truth(self) -> str:
-        return "It has no label. Add a label column with the id of each query's document."
+        return (
+            "It has no label. Add a label column with the id of each query's document, or --qrels."
+        )
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

@@ -14,6 +14,7 @@ from seqfool.core.extras import the_extra
 from seqfool.data.conll import OTHER_COLUMN
 from seqfool.data.copies.rows import Cells, EditableRow, tags_column
 from seqfool.data.copies.spans import spans_in
+from seqfool.data.nested import flattened, keys_read
 
 ROWS_AT_ONCE = 1024
 REMEDY = "Give --out a name that ends in .jsonl, which holds any row."
@@ -44,7 +45,8 @@ def _write_json(file: IO[bytes], _originals: Iterable[EditableRow], rows: Iterab
 
 def _write_lines(file: IO[bytes], originals: Iterable[EditableRow], rows: Iterable[Cells]) -> None:
     for original in originals:
-        if len(original.cells) > 1 or not {"\n", "\r"}.isdisjoint(original.texts["text"]):
+        is_plain = len(original.cells) == 1 and isinstance(next(iter(original.cells.values())), str)
+        if not is_plain or not {"\n", "\r"}.isdisjoint(original.texts["text"]):
             raise InputError(f"Plain text holds no other columns, and no line breaks. {REMEDY}")
     for row in rows:
         (text,) = row.values()
@@ -61,14 +63,23 @@ def _write_table(
 ) -> None:
     names: dict[str, None] = {}
     for original in originals:
-        names |= dict.fromkeys(original.cells)
-        if isinstance(original.cells.get(original.names.get("label", "")), list | dict):
-            raise InputError(f"A table cannot hold labels that are spans or lists. {REMEDY}")
+        cells, roles = original.cells, original.names.values()
+        if any(name not in cells for name in roles):  # A dotted name reads back from a column.
+            cells = flattened(cells)
+        names |= dict.fromkeys(cells)
+        for name in roles:
+            read = (
+                [cells[name]]
+                if name in cells
+                else map(original.cells.get, keys_read(name, original.cells))
+            )
+            if any(isinstance(cell, list | dict) for cell in read):
+                raise InputError(f"A table cannot hold spans, lists or nested texts. {REMEDY}")
     writer = csv.writer(_Encoding(file), delimiter=delimiter)
     writer.writerow(names)
     for row in rows:
-        cells = map(row.get, names)
-        writer.writerow([_json(cell) if isinstance(cell, list | dict) else cell for cell in cells])
+        own = map((flattened(row) | row).get, names)
+        writer.writerow([_json(cell) if isinstance(cell, list | dict) else cell for cell in own])
 
 
 def _write_parquet(

@@ -7,11 +7,9 @@ from itertools import islice
 from typing import Any
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
+from seqfool.core.example import Example, id_from
 from seqfool.data.columns import Columns, plain_name
-from seqfool.data.options import ReadOptions, ReadSettings
-from seqfool.data.reading import reading_of
-from seqfool.options.declaring import picked
+from seqfool.data.reading import plain_settings, reading_of
 from seqfool.tasks.documents import Documents
 
 MOST_DOCUMENTS = 100_000
@@ -21,13 +19,15 @@ ID_NAMES = ("id", "docid", "documentid", "passageid", "pid")
 def read_corpus(source: Any) -> Documents:
     """From a file, a mapping of ids to texts, or a list of texts, rows or (id, text) pairs."""
     texts: dict[str, str] = {}
+    bodies: list[str] = []
     try:
-        settings: ReadSettings = {**picked(ReadOptions, {}), "header": True}
-        with closing(reading_of(_as_rows(source), Columns(id_names=ID_NAMES), settings)) as rows:
-            for name, text in islice(_documents(rows), MOST_DOCUMENTS + 1):
+        columns = Columns(id_names=ID_NAMES)
+        with closing(reading_of(_as_rows(source), columns, plain_settings())) as rows:
+            for name, title, text in islice(_documents(rows), MOST_DOCUMENTS + 1):
                 if name in texts:
                     raise InputError(f"Two documents have the id {name!r}. Give each its own.")
-                texts[name] = text
+                texts[name] = f"{title} {text}".strip() if title else text
+                bodies.append(text)
     except InputError as error:
         raise InputError(
             f"Cannot read the corpus. {error}\nColumn options do not apply to a corpus: name its "
@@ -40,7 +40,7 @@ def read_corpus(source: Any) -> Documents:
         )
     if not texts:
         raise InputError("The corpus is empty. Give a file or a list of two or more documents.")
-    return Documents(list(texts), list(texts.values()))
+    return Documents(list(texts), list(texts.values()), bodies)
 
 
 def _as_rows(source: Any) -> Any:
@@ -63,7 +63,8 @@ def _as_row(item: Any) -> Any:
     )
 
 
-def _documents(rows: Iterable[Example]) -> Iterator[tuple[str, str]]:
+def _documents(rows: Iterable[Example]) -> Iterator[tuple[str, str, str]]:
+    """The id, title and text of each."""
     paragraphs: set[str] = set()
     for row in rows:
         if row.problem:
@@ -71,10 +72,11 @@ def _documents(rows: Iterable[Example]) -> Iterator[tuple[str, str]]:
         Example(row.id, "document", row.pair or row.text).check()
         columns = {plain_name(name): value for name, value in row.columns.items()}
         if row.pair is None or "question" not in columns:
-            yield _id_of(row, columns), row.text
+            title = columns.get("title")
+            yield _id_of(row, columns), "" if title is None else id_from(title), row.text
         elif row.pair not in paragraphs:
             # In SQuAD's layout a row is a question, and its id is the question's.
-            yield str(len(paragraphs)), row.pair
+            yield str(len(paragraphs)), "", row.pair
             paragraphs.add(row.pair)
 
 
@@ -82,5 +84,4 @@ def _id_of(row: Example, columns: Mapping[str, Any]) -> str:
     given = next((columns[name] for name in ID_NAMES if name in columns), row.id)
     if given is None or given == "":
         raise InputError(f"Row {row.id} has no id. Give every document one, or none of them.")
-    # Spreadsheets and pandas write the id 1 as 1.0.
-    return str(int(given) if isinstance(given, float) and given.is_integer() else given).strip()
+    return id_from(given)

@@ -13,7 +13,7 @@ from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Reply
 from seqfool.core.result import Likely
 from seqfool.models.noise import PROBES
-from seqfool.tasks.documents import CANDIDATES, Documents, candidates_in, offered
+from seqfool.tasks.documents import CANDIDATES, Documents, candidates_in, offered, query_id_in
 from seqfool.tasks.ranking import Ranking
 from seqfool.tasks.ranks import InTheTop, Ranked
 
@@ -61,7 +61,8 @@ class Ranker(Model):
 
     def columns_of(self, example: Example) -> dict[str, Any]:
         given = example.columns.get(CANDIDATES)
-        return {} if given is None else {CANDIDATES: given}
+        own_id: dict[str, Any] = query_id_in(example) if self.task.qrels else {}
+        return own_id if given is None else own_id | {CANDIDATES: given}
 
     def probes(self) -> list[tuple[Input, Any]]:
         corpus = self.task.corpus

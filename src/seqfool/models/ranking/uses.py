@@ -2,6 +2,7 @@
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
+from seqfool.data.qrels import read_qrels
 from seqfool.models.heads import NumberHead
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.network import ClosedSetNetwork
@@ -48,11 +49,14 @@ def _use_of_embeddings(embedder: Embedder, request: LoadRequest) -> Model:
 
 
 def _task(model: Model, request: LoadRequest, usual: type[Ranking]) -> Ranking:
-    request.allow_uses(model.name, "corpus", "top_k")
+    request.allow_uses(model.name, "corpus", "qrels", "top_k")
+    if request.qrels is not None and request.corpus is None:
+        raise InputError("--qrels names documents by their ids. Give the documents with --corpus.")
     if request.corpus is None and request.columns and CANDIDATES not in request.columns:
         raise InputError(f"{model.name} has nothing to rank. Add --corpus, or a candidates column.")
     corpus = None if request.corpus is None else read_corpus(request.corpus)
     top_k = request.top_k or 1
     if corpus and len(corpus) <= top_k:
         raise InputError(nothing_can_break(len(corpus), top_k))
-    return _TASKS.get(request.task_name, usual)(corpus, top_k)
+    qrels = None if request.qrels is None else read_qrels(request.qrels)
+    return _TASKS.get(request.task_name, usual)(corpus, top_k, qrels)

@@ -1,0 +1,125 @@
+"""Reading a row's label in the terms of the model that it is held against."""
+
+import logging
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from seqfool.core.choices import CHOICES
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+
+if TYPE_CHECKING:  # Reading rows needs no PyTorch.
+    from seqfool.core.model import Model
+
+log = logging.getLogger("seqfool.data")
+
+_FINAL_ANSWER = re.compile(r"(?:^|\s)####[ \t]*([^\s#][^\n]*)\Z")
+"""GSM8K and its like end a worked solution with this."""
+
+
+class ModelLabels:
+    """It sees every row first. A label that needs no change keeps its form, and its fingerprint."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        """From a class's number to its name."""
+        self._has_nested_spans = False
+        self.may_change = False
+
+    def add(self, example: Example) -> None:
+        label = example.label
+        if example.label_name is not None:
+            self._names.update(
+                zip(map(str, _items(label)), _items(example.label_name), strict=True)
+            )
+        elif example.original is not None and any(isinstance(each, dict) for each in _items(label)):
+            self._has_nested_spans = True
+        elif not (isinstance(label, list) or _final_answer(example)):
+            return
+        self.may_change = True
+
+    def changes_for(self, model: "Model") -> "_Changes":
+        drops_spans = self._has_nested_spans and not model.task.quotes_its_input
+        if drops_spans:
+            log.warning(
+                "The rows are read without labels, since theirs are spans and %s gives none. If "
+                "another column has its answers, add --label-column.",
+                model.name,
+            )
+        return _Changes(model, self._goes_by_name(model), drops_spans)
+
+    def _goes_by_name(self, model: "Model") -> bool:
+        """Whether the data's numbers are not the model's, as the names of its classes show."""
+        own = [label.casefold() for label in model.labels]
+        for number, name in self._names.items():
+            if name.isdecimal():  # A model's labels 0 to 4 say nothing of the stars 1 to 5.
+                continue
+            by_number = _label_numbered(model, number)
+            if by_number is None or (name.casefold() in own and name.casefold() != by_number):
+                return True
+        return False
+
+
+def _label_numbered(model: "Model", number: str) -> str | None:
+    if model.task.has_labels:
+        with suppress(InputError):
+            return model.answer(number).text.casefold()
+        return None
+    if not model.labels:  # Only a model that gives several labels at once is sure to name them.
+        return None if model.task.function_returns == ("multilabel",) else number
+    return {str(n): label.casefold() for n, label in enumerate(model.labels)}.get(number)
+
+
+class _Changes:
+    def __init__(self, model: "Model", by_name: bool, drops_spans: bool) -> None:
+        self._model, self._by_name, self._drops_spans = model, by_name, drops_spans
+        self._picks_an_answer = "answer_pattern" in model.settings
+
+    def __call__(self, example: Example) -> Example:
+        task = self._model.task
+        if self._drops_spans and isinstance(example.label, list):
+            return replace(example, label=None)
+        if example.label_name is not None and (self._by_name or self._names_a_choice(example)):
+            named: Any = example.label_name
+            example = replace(example, label=named, label_name=None)
+        if task.has_labels or self._picks_an_answer:
+            example = with_one_label(example, self._model.name)
+        final = _final_answer(example)
+        if final and (self._picks_an_answer or not task.writes_text):
+            example = replace(example, label=final)
+        return example
+
+    def _names_a_choice(self, example: Example) -> bool:
+        """Whether the model chooses among the row's own choices, and the name is one of them."""
+        model = self._model
+        if not model.task.has_labels or CHOICES not in model.columns_of(example):
+            return False
+        with suppress(InputError):
+            return not model.labels and example.label_name in model.input_of(example).choices
+        return False
+
+
+def _items(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
+
+
+def with_one_label(example: Example, model: str) -> Example:
+    """A list of one label is that label, as annotation tools write it. A longer one is an error."""
+    labels: Any = example.label
+    if not isinstance(labels, list):
+        return example
+    if len(labels) > 1 or any(isinstance(each, dict) for each in labels):
+        problem = (
+            f"The row's label is the list {str(labels)[:60]}, and {model} gives one answer. Give "
+            "the row one label, or add --label-column none."
+        )
+        return replace(example, problem=problem)
+    return replace(example, label=labels[0] if labels else None, label_name=None)
+
+
+def _final_answer(example: Example) -> str | None:
+    solution = example.reference if example.label is None else example.label
+    found = _FINAL_ANSWER.search(solution.rstrip()) if isinstance(solution, str) else None
+    return found[1] if found else None
