@@ -41,6 +41,8 @@ class Model(Part, ABC):
     doubt: str | None = None
     """Why the reading may be wrong in a way that would make the model look robust."""
     labels: Sequence[str] = ()
+    gives_strings = False
+    """Whether a label that it gives in digits is a name, and not the number of a class."""
     words: Sequence[str] = ()
     """The words that edits may put in, for a model with a vocabulary of whole words."""
     default_unit = "char"
@@ -157,8 +159,8 @@ class Model(Part, ABC):
         return fingerprint_of(self)
 
     def identity(self) -> str:
-        """The fingerprint of the model together with its use. A corpus counts by its content."""
-        settings = {name: value for name, value in self.settings.items() if name != "corpus"}
+        """The fingerprint of the model together with its use. Files count by their content."""
+        settings = {n: value for n, value in self.settings.items() if n not in ("corpus", "qrels")}
         if not settings:
             return self.fingerprint()
         content = json.dumps([self.fingerprint(), settings], sort_keys=True)
