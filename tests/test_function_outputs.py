@@ -3,6 +3,7 @@
 import enum
 import hashlib
 import inspect
+import json
 import math
 import pickle
 import sys
@@ -210,6 +211,10 @@ def test_options_that_cannot_hold_are_refused_at_once(options, message):
         (both, [0.2, 0.3, 0.5], {}),
         (both, "error", {"returns": "logits"}),
         ([0.5, 0.5], [0.9, 0.8], {}),
+        ([0.0, 1.0], [0.0, 6.0], {}),
+        ([0.0, 1.0], [0.0, 0.3], {}),
+        ([0.0, 1.0], [-5.0, -3.0], {}),
+        ([0, 0], [2, 0], {}),
         ([0, 0, 0], [0, 1, 1], {}),
         ([0, 0], [1, 0], {}),
         ([1, 0], [0, 0], {}),
@@ -225,11 +230,6 @@ def test_a_contradiction_names_the_text_the_output_and_the_remedy(usual, odd, op
     with pytest.raises(ReadingError) as caught:
         output_of(model)
     assert all(part in str(caught.value) for part in (repr(TEXT), repr(odd)[:40], "returns="))
-
-
-def test_the_same_probabilities_every_time_are_weak_evidence():
-    assert output_of(seqfool.from_function(switch([0.0, 1.0], [0.0, -3.0]))) == "0"
-    assert output_of(seqfool.from_function(switch([0.0, 1.0], [-5.0, -3.0]))) == "1"
 
 
 def test_too_many_labels_stop_an_inferred_reading_only():
@@ -287,13 +287,104 @@ def test_many_classes_are_not_an_embedding():
         assert output_of(model) == best
 
 
-@pytest.mark.parametrize(("shift", "warns"), [(2.0, True), (-80.0, True), (-20.0, False)])
-def test_a_logit_that_never_crosses_zero_is_warned_of(shift, warns, caplog):
-    model = seqfool.from_function(lambda text: len(text.strip()) + shift)
-    assert model.reading.startswith("one logit: above 0 is class 1 (inferred")
-    seqfool.predict(model, TEXT)
-    warnings = [each.getMessage() for each in caplog.records if each.levelname == "WARNING"]
-    assert any('returns="number"' in each for each in warnings) == warns
+def length(text):
+    return len(text.strip())
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "rival", "own"),
+    [
+        (chance, {}, "number", "probabilities"),
+        (lambda t: length(t) + 2.0, {}, "number", "logits"),
+        (lambda t: length(t) - 80.0, {"labels": ["a", "b"]}, "number", "logits"),
+        (lambda t: length(t) - 20.0, {}, "number", "logits"),
+        (lambda t: {"rude": -4.0, "threat": -length(t)}, {}, "multilabel", "logits"),
+        (lambda t: [length(t), 5, t.count("a")], {"labels": "abc"}, "multilabel", "logits"),
+        (lambda t: ("stars", length(t) / 10), {}, None, "label"),
+        (str.upper, {}, None, "text"),
+    ],
+)
+def test_a_guess_that_could_hide_a_break_is_doubted_until_stated(function, options, rival, own):
+    guessed = seqfool.from_function(function, **options)
+    assert rival is None or f'returns="{rival}"' in guessed.doubt
+    assert seqfool.load(guessed).doubt == guessed.doubt is not None
+    assert seqfool.load(guessed, returns=own).doubt is None
+    assert seqfool.from_function(function, returns=own, **options).doubt is None
+    with pytest.raises(seqfool.InputError, match="already loaded"):
+        seqfool.load(guessed, returns="probabilities" if own == "logits" else "logits")
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (both, {}),
+        (word, {}),
+        (lambda t: records(t)[0], {}),
+        (lambda t: np.log(both(t)), {}),
+        (lambda t: [0.5, length(t)], {}),
+        (lambda t: [length(t) - 30.5, 30.5 - length(t), -2], {}),
+        (chance, {"labels": ["ham", "spam"]}),
+        (lambda t: length(t) - 20.0, {"labels": ["ham", "spam"]}),
+        (lambda t: [-4.0, -length(t)], {"task": "classification"}),
+        (lambda t: [-4.0, length(t)], {"returns": "multilabel"}),
+    ],
+)
+def test_a_reading_that_the_output_or_the_options_settle_is_not_doubted(function, options):
+    assert seqfool.from_function(function, **options).doubt is None
+
+
+def test_percentages_for_several_labels_are_doubted():
+    model = seqfool.from_function(lambda t: [3.0, length(t)], returns="multilabel")
+    assert "percentages" in model.doubt
+
+
+def test_a_rating_from_0_to_1_passes_no_gate_as_a_probability():
+    def rating(text):
+        return 0.95 if is_hit(text) else 0.55
+
+    assert not seqfool.audit(rating, [TEXT], advice_share=0, fail_under=0.9)["passed"]
+    assert seqfool.attack(rating, TEXT, returns="number")[0].adversarial_value == 0.55
+
+
+def with_sources(text):
+    return {"answer": "Soon.", "sources": ["zap.md" if is_hit(text) else "other.md"]}
+
+
+def ranked(text):
+    return ["zap.md", "other.md"] if is_hit(text) else ["other.md", "zap.md"]
+
+
+@pytest.mark.parametrize("returns", [None, "text", "label", "logits", "multilabel"])
+def test_a_record_is_refused_with_a_remedy_that_works(returns):
+    with pytest.raises(ReadingError, match=r"fields \['answer', 'sources'\].*json.dumps.*label"):
+        seqfool.attack(with_sources, TEXT, returns=returns)
+    (result,) = seqfool.attack(
+        lambda text: json.dumps(with_sources(text), sort_keys=True), TEXT, returns="label"
+    )
+    assert "other.md" in result.adversarial_output
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"returns": "label"}, {"task": "retrieval"}, {"task": "ranking"}, {"corpus": ["a", "b"]}],
+)
+def test_ranked_ids_are_refused_with_remedies_that_work(options):
+    def function(text):
+        return ranked(str(text))
+
+    with pytest.raises(ReadingError, match=r"list of ranked ids.*its first id"):
+        seqfool.attack(function, TEXT, **options)
+    (first,) = seqfool.attack(lambda text: ranked(text)[0], TEXT, returns="label")
+    (few,) = seqfool.attack(lambda text: ranked(text)[:1], TEXT, returns="multilabel")
+    assert first.adversarial_output == few.adversarial_output == "other.md"
+
+
+def test_a_place_and_a_name_never_stand_for_one_label():
+    with pytest.raises(ReadingError, match="not among its labels"):
+        output_of(seqfool.from_function(switch(1, 0), ["1", "2", "3"]))
+    assert output_of(seqfool.from_function(switch(1, 0), ["-1", "1"])) == "-1"
+    with pytest.raises(seqfool.InputError, match="not a label"):
+        seqfool.from_function(lambda text: [0.2, 0.3, 0.5], ["1", "2", "3"]).answer("0")
 
 
 def test_an_infinite_logit_is_an_answer():

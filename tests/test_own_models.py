@@ -156,6 +156,17 @@ def test_a_module_that_gives_a_rating_is_warned_of(caplog):
     assert "never crossed 0" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("head", "returns"), [(nn.Sigmoid(), "probabilities"), (nn.Identity(), "logits")]
+)
+def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, returns):
+    module = Headed(1, head)
+    model = seqfool.from_torch(module, toys.to_bytes)
+    assert 'task="regression"' in model.doubt
+    assert seqfool.load(model, task="regression").doubt is None
+    assert seqfool.load(model, returns=returns).doubt is None
+
+
 def test_a_module_that_gives_embeddings_is_refused():
     with pytest.raises(seqfool.InputError, match="embedding"):
         seqfool.from_torch(Headed(384, nn.Identity()), toys.to_bytes)

@@ -16,9 +16,17 @@ from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.tensors import require_numbers, top_margin
+from seqfool.models.tensors import require_numbers, top_margin, widened
 
 Row = tuple[Any, ...]
+
+
+def is_a_place(number: int, labels: Sequence[str]) -> bool:
+    """Whether `number` may name the label at that place. Among 1, 2 and 3, 0 may not name 1."""
+    if not 0 <= number < len(labels):
+        return False
+    own = labels[number]
+    return not own.isdecimal() or int(own) == number or int(own) >= len(labels)
 
 
 class ClosedSetModel(Model, Scores):
@@ -39,7 +47,7 @@ class ClosedSetModel(Model, Scores):
 
     def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
         with torch.no_grad():
-            return require_numbers(self._logits_to_rate(rows, steps).float(), self.name)
+            return require_numbers(widened(self._logits_to_rate(rows, steps)), self.name)
 
     def _batch_group(self, row: Row) -> Hashable:
         return None if self.pads else len(row)
@@ -56,12 +64,13 @@ class ClosedSetModel(Model, Scores):
 
     def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
         logits = self._checked_logits(rows, 1)[:, 0]
-        best = logits.softmax(dim=1).topk(min(TOP, logits.shape[1]))
+        best = logits.topk(min(TOP, logits.shape[1])).indices
+        shares = logits.softmax(dim=1).gather(1, best)
         chosen = logits.argmax(dim=1)
         ratings = Ratings.of(logits[:, None], chosen[:, None]) if len(rows) == 1 else None
         replies = []
         for choice, choices, probabilities in zip(
-            chosen.tolist(), best.indices.tolist(), best.values.tolist(), strict=True
+            chosen.tolist(), best.tolist(), shares.tolist(), strict=True
         ):
             # In a tie, `topk` and `argmax` may disagree. The chosen answer goes first.
             ranked = sorted(zip(choices, probabilities, strict=True), key=lambda c: c[0] != choice)
@@ -108,7 +117,7 @@ class ClosedSetModel(Model, Scores):
                 "`seqfool predict` lists likely ones."
             )
         number_text = {"false": "0", "true": "1"}.get(text.lower(), text)
-        if number_text.isdecimal() and int(number_text) < len(self.labels):
+        if number_text.isdecimal() and is_a_place(int(number_text), self.labels):
             return int(number_text)
         listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
         raise InputError(f"{text!r} is not a label of {self.name}. Its labels are: {listed}.")

@@ -17,7 +17,7 @@ from seqfool.models.black_box.calling import exit_as_error
 from seqfool.models.likelihoods import cross_entropies
 from seqfool.models.own_module import PROBE, Ids, OwnModule, Tokenize, ids_of, logits_of
 from seqfool.models.shortcuts import Logits, margin_error
-from seqfool.models.tensors import device_of, require_numbers, top_margin
+from seqfool.models.tensors import device_of, require_numbers, top_margin, widened
 from seqfool.tasks.seq2seq import Seq2Seq
 
 LEAST_OUTPUT_LIMIT = 128
@@ -88,7 +88,7 @@ class EncoderDecoder(OwnModule):
         """Teacher forcing: logits [row, step, vocabulary], for pairs of the same lengths."""
         sources = [source for source, _ in pairs]
         written = [(self.start, *output[:-1]) for _, output in pairs]
-        return logits_of(self.module, self.device, sources, written).float()
+        return widened(logits_of(self.module, self.device, sources, written))
 
     @torch.no_grad()
     def _checked_force(self, pairs: list[_Pair]) -> Logits:

@@ -17,12 +17,12 @@ from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches
 from seqfool.models.black_box.calling import exit_as_error
-from seqfool.models.black_box.scores import LEAST_PROBABILITY
 from seqfool.models.decided import decided_ratings
 from seqfool.models.estimator_labels import label_named
 from seqfool.models.fitted_state import fitted_state
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.probes import MORE_PROBES
+from seqfool.models.tensors import logits_from
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 from seqfool.tasks.regression import Regression, number_reply
@@ -149,7 +149,7 @@ class EstimatorClassifier(Estimator, Scores):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         logits = self._scores(inputs)
         if self._guide == "predict_proba":
-            logits = logits.clamp(min=LEAST_PROBABILITY).log()
+            logits = logits_from(logits)
         elif logits.shape[1] == 1:
             logits = nn.functional.pad(logits, (1, 0))
         if logits.shape[1] != len(self.labels):  # It scores pairs of classes.

@@ -27,9 +27,9 @@ def read_as(model: Model, task: str | None) -> Model:
     if not isinstance(model, ClosedSetNetwork) or not model.task.has_labels:
         return model
     if task == MultiLabelHead.task.name:
-        return MultiLabelHead(model)
+        return MultiLabelHead(model.read_for(task))
     if task == NumberHead.task.name and model.has_one_output:
-        return NumberHead(model)
+        return NumberHead(model.read_for(task))
     return model
 
 

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,6 +28,8 @@ from seqfool.models.corrector import Corrector
 from seqfool.models.estimator import from_estimator
 from seqfool.models.foreign_files import refuse_foreign_file, refuse_foreign_folder
 from seqfool.models.load_options import LoadRequest
+from seqfool.models.one_logit import confirmation
+from seqfool.models.probes import probed_numbers
 from seqfool.models.server import served_model
 from seqfool.models.tensors import choose_device
 from seqfool.models.uses import put_to_use
@@ -35,6 +38,7 @@ from seqfool.models.word_model import WordModel
 from seqfool.options.functions import with_options
 from seqfool.options.shared import LoadOptions
 from seqfool.tasks.choosing import task_from
+from seqfool.tasks.regression import Regression
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
@@ -96,6 +100,8 @@ def load_as_requested(
         loaded = _with_weights(loaded, Path(weights))
     used = put_to_use(loaded, request)
     used.measure_noise()
+    if type(used.task) is Regression and used.task.probe is None:
+        used.task = Regression(partial(probed_numbers, used))
     return used
 
 
@@ -137,7 +143,7 @@ def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Mode
 
 
 def _already_loaded(model: Model, options: LoadRequest) -> Model:
-    if model.doubt and options.returns == ("logits" if model.task.has_labels else "text"):
+    if model.doubt and model.doubt.endswith(confirmation(str(options.returns))):
         certain = copy.copy(model)
         certain.doubt = None
         return _already_loaded(certain, replace(options, returns=None))

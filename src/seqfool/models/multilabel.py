@@ -25,14 +25,17 @@ class MultiLabelModel(Model, Scores):
     def reading(self) -> str:  # type: ignore[override]
         return f"{len(self.labels)} labels, each on if its probability is above {self.threshold:g}"
 
+    @property
+    def threshold_logit(self) -> float:
+        return math.log(self.threshold) - math.log1p(-self.threshold)
+
     @abstractmethod
     def label_logits(self, inputs: Sequence[Input]) -> Tensor:
         """[row, label]"""
 
     def steps_of(self, logits: Tensor) -> Tensor:
         """From [..., label] to [..., label, 2]: each label is a choice between off and on."""
-        above = logits - (math.log(self.threshold) - math.log1p(-self.threshold))
-        return nn.functional.pad(above[..., None], (1, 0))
+        return nn.functional.pad((logits - self.threshold_logit)[..., None], (1, 0))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return settle_near_ties(

@@ -140,6 +140,10 @@ class ClosedSetNetwork(Network, ClosedSetModel):
     has_one_output = False
     """If so, `logits` puts a zero before it, for the other class."""
 
+    def read_for(self, task: str) -> Self:
+        """The network whose `logits` a multi-label or a number head reads."""
+        return self
+
     def class_logits(self, inputs: Sequence[Input]) -> Tensor:
         """[row, label], on the CPU and without gradients."""
 

@@ -1,5 +1,9 @@
 """The test sentences on which a user's model is tried, to learn what it gives."""
 
+from seqfool.core.crashes import may_be_the_text
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+
 PROBES = ("this is a short test", "and here is another one")
 """The answers to these are part of a function's fingerprint, so they never change."""
 
@@ -16,3 +20,17 @@ MORE_PROBES = (
     "Thanks, see you at the station tomorrow",
 )
 """For evidence only. They differ in tone and topic, so that most models vary their answers."""
+
+
+def probed_numbers(model: Model) -> list[float]:
+    """The number that a regression model gives for each test sentence that it can read."""
+    texts, numbers = (*PROBES, *MORE_PROBES), []
+    for place, text in enumerate(texts):
+        # Every other pair is a text with itself, so that a similarity shows its whole range.
+        pair = texts[place - place % 2] if model.takes_pairs else None
+        try:
+            numbers.append(float(model.reply(Input.of(text, pair)).output))
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+    return numbers

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from seqfool.core.crashes import is_out_of_memory
 from seqfool.models import kernels
+from seqfool.models.tensors import widened
 
 Row = TypeVar("Row")
 Logits = Sequence[Tensor] | Tensor
@@ -112,7 +113,7 @@ def margin_error(one: Tensor, other: Tensor) -> float:
     """The largest change in any margin between two sets of logits [step, choice]."""
     if one.shape != other.shape:
         return torch.inf
-    one, other = one.float(), other.float()
+    one, other = widened(one), widened(other)
     # A banned choice is -inf in both, and NaN in both is the model's own answer.
     same = (one == other) | (one.isnan() & other.isnan())
     difference = (one - other).masked_fill(same, 0)

@@ -69,6 +69,21 @@ def require_numbers(logits: Tensor, model_name: str) -> Tensor:
     return logits
 
 
+def widened(values: Tensor) -> Tensor:
+    """In single precision at least. Double precision stays, since a cast could make a tie."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def logits_from(probabilities: Tensor) -> Tensor:
+    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    probabilities = widened(probabilities)
+    least = torch.finfo(probabilities.dtype).tiny
+    # Two close numbers may have one logarithm, but their ratio is never 1.
+    ratios = probabilities / probabilities.amax(dim=-1, keepdim=True).detach()
+    is_all_zero = (probabilities <= 0).all(dim=-1, keepdim=True)
+    return ratios.masked_fill(is_all_zero, 1).clamp(min=least).log()
+
+
 def no_answer(model_name: str) -> NoAnswerError:
     return NoAnswerError(f"{model_name} gave scores that are not numbers for this text.")
 

@@ -1,8 +1,9 @@
 """The adapter of a user's own PyTorch module."""
 
+import copy
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +19,17 @@ from seqfool.models.encoder_decoder import Decode, EncoderDecoder
 from seqfool.models.heads import MultiLabelHead
 from seqfool.models.likelihoods import perplexity_of
 from seqfool.models.network import WordLanguageModel
-from seqfool.models.one_logit import doubt_about, probed
+from seqfool.models.one_logit import doubt_about, doubt_about_probability, probed
 from seqfool.models.own_module import PROBE, OwnModule, Tokenize, logits_of
+from seqfool.models.tensors import logits_from, widened
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
+
+_ACTIVATIONS = {
+    **dict.fromkeys(["sigmoid", "sigmoid_", "special_expit"], "sigmoid"),
+    **dict.fromkeys(["softmax", "special_softmax"], "softmax"),
+}
+_AS_A_NUMBER = 'give task="regression" (--task on the command line)'
 
 
 def from_torch(
@@ -80,7 +88,8 @@ def from_torch(
             "function with seqfool.from_function."
         )
     model = TorchModule(module, tokenize, labels, embedding)
-    return MultiLabelHead(model) if model.ends_in_sigmoid and not model.has_one_output else model
+    is_multilabel = model.activation == "sigmoid" and not model.has_one_output
+    return MultiLabelHead(model) if is_multilabel else model
 
 
 def _require_one_argument(module: nn.Module) -> None:
@@ -95,19 +104,20 @@ def _require_one_argument(module: nn.Module) -> None:
         ) from error
 
 
-class _SigmoidWatcher(TorchFunctionMode):
-    """Remembers what the last sigmoid of a forward pass gave."""
+class _ActivationWatcher(TorchFunctionMode):
+    """Remembers the last sigmoid or softmax of a forward pass, and what it gave."""
 
-    last: Tensor | None = None
+    last: tuple[str, Tensor] | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_", "special_expit"):
-            self.last = result
+        if activation := _ACTIVATIONS.get(getattr(func, "__name__", "")):
+            self.last = activation, result
         return result
 
-    def gave(self, output: Tensor) -> bool:
-        return self.last is not None and self.last.flatten().tolist() == output.flatten().tolist()
+    def source_of(self, output: Tensor) -> str | None:
+        is_last = self.last and self.last[1].flatten().tolist() == output.flatten().tolist()
+        return self.last[0] if self.last and is_last else None
 
 
 class TorchModule(OwnModule, WordLanguageModel):
@@ -121,9 +131,9 @@ class TorchModule(OwnModule, WordLanguageModel):
         embedding: nn.Module,
     ) -> None:
         super().__init__(module, tokenize, embedding)
-        with torch.no_grad(), _SigmoidWatcher() as watcher:
+        with torch.no_grad(), _ActivationWatcher() as watcher:
             output = self._output([tuple(self._ids(PROBE))])
-        self.ends_in_sigmoid = watcher.gave(output)
+        self.activation = watcher.source_of(output)
         self.has_one_output = output.numel() == 1
         shape = (1, 2) if output.numel() == 1 else tuple(output.shape)
         self._is_language_model = len(shape) == 3
@@ -140,13 +150,20 @@ class TorchModule(OwnModule, WordLanguageModel):
             self.words = tuple(word for word in self.labels if word.isalpha())
         elif output.numel() > 1:
             self._refuse_embeddings(has_labels=labels is not None)
-            self.reading = f"the logits of {len(self.labels)} classes"
-        elif self.ends_in_sigmoid:
+            kind = "probabilities" if self.activation else "logits"
+            self.reading = f"the {kind} of {len(self.labels)} classes"
+        elif self.activation == "sigmoid":
             self.reading = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
+            self.doubt = None if labels else doubt_about_probability(self.name, _AS_A_NUMBER)
         else:
             self.reading = f"one logit: above 0 is class {self.labels[1]}"
-            remedy = 'use seqfool.from_function with returns="number"'
-            self.doubt = doubt_about(self.name, probed(self._logit_of), remedy)
+            self.doubt = doubt_about(self.name, probed(self._logit_of), _AS_A_NUMBER, bool(labels))
+
+    def read_for(self, task: str) -> Self:
+        """A number stays as the module gave it. A label's probability stands by itself."""
+        own = copy.copy(self)
+        own.activation = "sigmoid" if self.activation and task == MultiLabelHead.task.name else None
+        return own
 
     @property
     def language_model(self) -> LanguageModel | None:
@@ -169,8 +186,11 @@ class TorchModule(OwnModule, WordLanguageModel):
 
     def _forward(self, rows: list[Row]) -> Tensor:
         logits = self._output(rows)
-        if self.ends_in_sigmoid:
-            logits = logits.float().logit(eps=1e-7)
+        if self.activation == "sigmoid":
+            limits = torch.finfo(widened(logits).dtype)
+            logits = widened(logits).clamp(limits.tiny, 1 - limits.eps).logit()
+        elif self.activation == "softmax":
+            logits = logits_from(logits)
         if not self.has_one_output:
             return logits
         # One logit is the log odds of the second of two classes.

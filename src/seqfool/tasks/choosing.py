@@ -81,6 +81,8 @@ def goal_from(options: GoalOptions, model: Model) -> Goal:
 def _any_change(task: Task) -> Goal:
     if isinstance(task, Seq2Seq):
         return OtherCorrection() if isinstance(task, Correction) else OtherText()
+    if isinstance(task, Regression):
+        return MovedNumber()
     if isinstance(task, QuestionAnswering):
         return OtherAnswer()
     return default_goal(task) if task.name in BUILT_IN else AnyOtherOutput()

@@ -1,10 +1,14 @@
 """Giving a text a number, such as a rating, or a pair their similarity."""
 
 import math
+import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from itertools import accumulate
+from statistics import pstdev
 
 import torch
 from torch import Tensor, nn
@@ -21,8 +25,8 @@ from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.metrics.numbers import number_figures
 
-ROUNDING = 1e-6
-"""A relative change this small does not count."""
+ROUNDING = 1e-14
+"""Adding in another order may change a float by this share of it."""
 
 
 class Regression(Task):
@@ -31,11 +35,26 @@ class Regression(Task):
     function_returns = ("number",)
     metrics = ("pearson", "spearman")
 
+    def __init__(self, probe: Callable[[], list[float]] | None = None) -> None:
+        """`probe` gives the bare model's numbers, so that a defence does not change the goal."""
+        self.probe = probe
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of the model's numbers for the test sentences, to two digits.
+
+        The job's own rows have no say, so a row's verdict does not depend on the others.
+        """
+        numbers = self.probe() if self.probe else []
+        deviation = pstdev(numbers) if numbers else 0.0
+        is_rounding = deviation <= ROUNDING * max(map(abs, numbers), default=0)
+        return 0.0 if is_rounding else float(f"{deviation:.2g}")
+
     def describe(self) -> str:
         return "a number"
 
     def default_goal(self) -> Goal:
-        return MovedNumber()
+        return MovedNumber(self.spread, is_assumed=True)
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         return ReachedNumber(_number_in(target, "--target"))
@@ -44,7 +63,13 @@ class Regression(Task):
         return None if example.label is None else _number_in(example.label, "The label")
 
     def is_same_output(self, one: str, other: str) -> bool:
-        return math.isclose(float(one), float(other), rel_tol=1e-4, abs_tol=ROUNDING)
+        first, second = float(one), float(other)
+        # A share of a double's value, or a fixed amount, may be far more than its rounding.
+        is_single = torch.tensor([first, second], dtype=torch.float32).tolist() == [first, second]
+        if math.isclose(first, second, rel_tol=1e-4 if is_single else ROUNDING):
+            return True
+        is_close = math.isclose(first, second, rel_tol=1e-4, abs_tol=1e-6)
+        return is_close and abs(first - second) <= self.spread / 100
 
     def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int:
         in_order = sorted(range(len(replies)), key=lambda number: float(replies[number].output))
@@ -58,6 +83,11 @@ class Regression(Task):
 
 
 def _number_in(given: object, what: str) -> float:
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", str(given).strip()):
+        raise InputError(
+            f"{what} {given!r} may have a decimal comma or a thousands separator. Write it with a "
+            "decimal point, or with no comma."
+        )
     try:
         number = float(str(given).replace(",", "."))
     except ValueError:
@@ -70,6 +100,7 @@ def _number_in(given: object, what: str) -> float:
 def number_reply(number: float, model_name: str) -> Reply:
     if not math.isfinite(number):
         raise NoAnswerError(f"{model_name} gave {number}, which is not a finite number.")
+    number += 0  # -0.0 is the same number as 0.0.
     return Reply(Answer(repr(number), (1,)), value=number)
 
 
@@ -84,7 +115,12 @@ def number_ratings(numbers: Tensor, answers: Sequence[Answer]) -> Ratings:
 
 
 def _shift(clean: Observation, output: str) -> float:
-    return float(output) - float(clean.output)
+    return float(_exact(output) - _exact(clean.output))
+
+
+def _exact(output: str) -> Fraction:
+    """Not through a float, for an integer with more digits than one holds."""
+    return Fraction(int(output) if output.lstrip("-").isdecimal() else float(output))
 
 
 class _NumberGoal(Goal):
@@ -94,21 +130,26 @@ class _NumberGoal(Goal):
 
 @dataclass(frozen=True)
 class MovedNumber(_NumberGoal):
-    """The number moves by at least `least` or, without that, at all."""
+    """The number moves, by at least `least`."""
 
-    least: float | None = None
+    least: float = 0.0
+    is_assumed: bool = False
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         change = abs(_shift(clean, edited.output))
-        if self.least is None:
-            return change > ROUNDING * max(1.0, abs(float(clean.output)))
-        return change >= self.least or math.isclose(change, self.least)
+        rounding = ROUNDING * abs(float(clean.output)) if self.is_assumed else 0
+        return change > rounding and (change >= self.least or math.isclose(change, self.least))
 
     def describe(self) -> str:
-        return f"the number moves by {self.least:g} or more" if self.least else "the number changes"
+        if not self.least:
+            return "the number changes"
+        source = " (its spread over the test sentences; --min-change sets another)"
+        return f"the number moves by {self.least:.15g} or more{source if self.is_assumed else ''}"
 
     def guarantee(self) -> str:
-        return f"a number within {self.least:g} of its own" if self.least else "the same number"
+        if self.is_assumed or not self.least:
+            return "the same number"
+        return f"a number within {self.least:.15g} of its own"
 
     def check(self, model: Model) -> None:
         if not isinstance(model.task, Regression):
@@ -118,7 +159,7 @@ class MovedNumber(_NumberGoal):
             )
 
     def screen(self, clean: Observation) -> Screen:
-        return _ChangeScreen(clean, self.least or 0.0)
+        return _ChangeScreen(clean, self.least)
 
 
 @dataclass(frozen=True)
@@ -130,7 +171,7 @@ class ReachedNumber(_NumberGoal):
         return start <= self.target <= end
 
     def describe(self) -> str:
-        return f"the number reaches or passes {self.target:g}"
+        return f"the number reaches or passes {self.target:.15g}"
 
     def screen(self, clean: Observation) -> Screen:
         gap = self.target - float(clean.output)
@@ -148,6 +189,8 @@ class _ChangeScreen(Screen):
     def _change(self, shifts: Tensor) -> Tensor:
         if self.sign is not None:
             return self.sign * shifts
+        if not shifts.requires_grad:
+            return shifts.abs()
         # `abs` has no slope at the clean text. Downwards is the way that typos mostly go.
         return torch.where(shifts > self.clean.model.tolerance, shifts, -shifts)
 

@@ -7,7 +7,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.core.task import Task
 from seqfool.models.black_box.calling import Call
-from seqfool.models.black_box.inference import infer_kind
+from seqfool.models.black_box.inference import infer_kind, refuse_ranked_ids
 from seqfool.models.black_box.labels import LabelFunction
 from seqfool.models.black_box.multilabel import multilabel_function
 from seqfool.models.black_box.scores import ScoreFunction
@@ -16,6 +16,7 @@ from seqfool.models.black_box.unscored import NumberFunction, TaskFunction, Text
 from seqfool.models.probes import PROBES
 from seqfool.options.checks import require_choice
 from seqfool.tasks.choosing import task_from
+from seqfool.tasks.ranking import Ranking
 
 __all__ = ["PROBES", "RETURNS", "ScoreFunction", "TextFunction", "from_function"]
 
@@ -61,7 +62,10 @@ def from_function(
         if returns:
             _returns_for(chosen, returns)
         adapter, takes_pairs = adapters[chosen.name]
-        return adapter(Call(function, batched, takes_pairs))
+        call = Call(function, batched, takes_pairs)
+        if isinstance(chosen, Ranking):
+            refuse_ranked_ids(call)
+        return adapter(call)
     call = Call(function, batched, pairs)
     if chosen and not chosen.function_returns:
         if returns or labels:
@@ -82,7 +86,7 @@ def from_function(
         return multilabel_function(call, samples, names)
     if kind == "label":
         return LabelFunction(call, samples, names, inferred)
-    return ScoreFunction(call, samples, names, returns)
+    return ScoreFunction(call, samples, names, returns, is_classifier=chosen is not None)
 
 
 def _adapters_by_task() -> dict[str, tuple[Callable[[Call], Model], bool]]:

@@ -119,10 +119,8 @@ class Call:
         """The function's output for each input. Their `repr` goes into the fingerprint."""
         arguments = self._arguments(inputs)
         if self.form == "one text":
-            outputs = [self._run(argument) for argument in arguments]
-        else:
-            outputs = self._rows(self._run(arguments), inputs)
-        return [o.tolist() if isinstance(o, Tensor | np.ndarray) else o for o in outputs]
+            return [_copied(self._run(argument)) for argument in arguments]
+        return list(map(_copied, self._rows(self._run(arguments), inputs)))
 
     def _rows(self, result: Any, inputs: Sequence[Input]) -> list[Any]:
         if result is None:
@@ -139,6 +137,13 @@ class Call:
                 f"first is {shown(inputs[0].seen())}. It must give one for each."
             )
         return rows
+
+
+def _copied(output: Any) -> Any:
+    """A function may write each answer into the same buffer."""
+    if isinstance(output, Tensor | np.ndarray):
+        return output.tolist()
+    return output.copy() if type(output) in (list, dict) else output
 
 
 def _inputs(texts: Sequence[str]) -> list[Input]:

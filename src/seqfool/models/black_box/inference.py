@@ -6,9 +6,13 @@ from typing import Any, Literal
 from unicodedata import east_asian_width
 
 from seqfool.core.errors import ReadingError
+from seqfool.core.inputs import Input
+from seqfool.models.black_box.calling import Call
 from seqfool.models.black_box.labels import LONGEST_LABEL
 from seqfool.models.black_box.outputs import (
+    RANKING_REMEDY,
     Sample,
+    are_names,
     as_label,
     as_scores,
     contradiction,
@@ -18,6 +22,7 @@ from seqfool.models.black_box.outputs import (
     say_outright,
     unwrapped,
 )
+from seqfool.models.probes import PROBES
 
 log = logging.getLogger("seqfool")
 
@@ -49,8 +54,8 @@ def infer_kind(
 
 def _require_a_stated_task(name: str, sample: Sample) -> None:
     output = sample.output
-    items = list(output) if isinstance(output, list | tuple | set | frozenset) else None
-    records = [each for each in items or [output] if isinstance(each, dict)]
+    items = output if isinstance(output, list | tuple | set | frozenset) else [output]
+    records = [each for each in items if isinstance(each, dict)]
     if any({"start", "end"} <= record.keys() for record in records):
         raise ReadingError(
             f"{gave(name, sample)}. These look like spans. If so, {say_outright('spans')}."
@@ -60,10 +65,23 @@ def _require_a_stated_task(name: str, sample: Sample) -> None:
             f"{gave(name, sample)}. This looks like a zero-shot model. Give the model itself with "
             "--choices, or return a mapping from each label to its score."
         )
-    if items is not None and all(isinstance(each, str) for each in items) and not as_scores(output):
+    if are_names(output) and not as_scores(output):
         raise ReadingError(
-            f"{gave(name, sample)}. For several labels, {say_outright('multilabel')}. If there is "
-            'always exactly one, give returns="label".'
+            f"{gave(name, sample)}. For several labels in any order, {say_outright('multilabel')}. "
+            f'If there is always exactly one, give returns="label". {RANKING_REMEDY}'
+        )
+
+
+def refuse_ranked_ids(call: Call) -> None:
+    """seqfool ranks by a function's vectors or scores, and reads no finished ranking."""
+    try:
+        (sample,) = call([Input.of(PROBES[0], PROBES[1]) if call.pairs else Input.of(PROBES[0])])
+    except Exception:  # The job's own texts then show what the function does.
+        return
+    if are_names(sample.output) and not as_scores(sample.output):
+        raise ReadingError(
+            f"{gave(call.name, sample)}, which is neither a vector nor a score. Leave out --task "
+            f"and --corpus. {RANKING_REMEDY}"
         )
 
 

@@ -28,7 +28,8 @@ from seqfool.models.black_box.outputs import (
     require_answer,
     shown,
 )
-from seqfool.models.black_box.scores import LEAST_PROBABILITY
+from seqfool.models.closed_set import is_a_place
+from seqfool.models.one_logit import confirmation
 from seqfool.tasks.classification import Classification
 
 log = logging.getLogger("seqfool")
@@ -38,6 +39,7 @@ LONGEST_LABEL = 80
 MOST_LABELS = 100
 MOST_WARNINGS = 5
 LEAST_MARGIN = 0.01
+LEAST_PROBABILITY = 1e-30
 ONE_STEP = (0,)
 """The tokens of every answer. Labels are compared by name, so they need no ids of their own."""
 
@@ -76,6 +78,13 @@ class LabelFunction(Model, Scores):
         is_certain = not inferred or not (self._is_open or self._gives_integers)
         self.may_be_text = inferred and self._is_open and not self._gives_integers
         self.reading = "a label" if is_certain else "a label (inferred)"
+        unscored = [sample.output for sample, own in answered if own.confidence is None]
+        if inferred and len(set(given)) == 1 and any(each != unscored[0] for each in unscored):
+            self.doubt = (
+                f"{self.name} gave the label {shown(given[0])} for every test sentence, and what "
+                "came with it varied. Only a change of the label counts. If the rest is what "
+                f"matters, return that alone. {confirmation('label')}"
+            )
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return [
@@ -167,7 +176,7 @@ class LabelFunction(Model, Scores):
         number = self._as_number(text)
         if number is not None and self._is_open:
             return number if number in self._met else None
-        if number is not None and 0 <= int(number) < len(self.labels):
+        if number is not None and is_a_place(int(number), self.labels):
             return self.labels[int(number)]
         return None
 

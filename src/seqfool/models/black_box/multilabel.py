@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +12,14 @@ from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Reply
 from seqfool.models.batching import run_in_batches
 from seqfool.models.black_box.calling import Call
-from seqfool.models.black_box.outputs import Sample, as_scores, contradiction, gave, is_missing
+from seqfool.models.black_box.outputs import (
+    Sample,
+    are_names,
+    as_scores,
+    contradiction,
+    gave,
+    is_missing,
+)
 from seqfool.models.black_box.vectors import is_in_unit_range
 from seqfool.models.multilabel import MultiLabelModel
 from seqfool.tasks.multilabel import MultiLabel
@@ -23,14 +29,9 @@ GREATEST_LOGIT = 100.0
 
 def multilabel_function(call: Call, samples: Sequence[Sample], labels: list[str] | None) -> Model:
     answered = [sample for sample in samples if not is_missing(sample.output)]
-    if all(_are_names(sample.output) for sample in answered):
+    if all(are_names(sample.output) for sample in answered):
         return LabelSetFunction(call, labels)
     return LabelScoresFunction(call, answered, labels)
-
-
-def _are_names(output: Any) -> bool:
-    is_collection = isinstance(output, list | tuple | set | frozenset)
-    return is_collection and all(isinstance(each, str) for each in output)
 
 
 class LabelSetFunction(Model):
@@ -47,7 +48,7 @@ class LabelSetFunction(Model):
     def _reply(self, sample: Sample) -> Reply:
         if sample.output is None:
             raise NoAnswerError(f"{gave(self.name, sample)}, which is no answer.")
-        if not _are_names(sample.output):
+        if not are_names(sample.output):
             problem = "but it is read as giving a list of labels"
             raise contradiction(self.name, sample, problem, "label", "probabilities")
         names = sorted(set(sample.output))
@@ -70,6 +71,12 @@ class LabelScoresFunction(MultiLabelModel):
         self._are_probabilities = all(map(is_in_unit_range, rows))
         if not rows:
             raise InputError(f"{gave(self.name, samples[0])}, and never a score for each label.")
+        if not self._are_probabilities and min(map(min, rows)) >= 0:
+            self.doubt = (
+                f"{self.name} gives scores above 1, which are read as logits, but none was under 0 "
+                "on the test sentences. If they are percentages or counts, return probabilities, "
+                "or the names of the labels that are on."
+            )
 
     def _values(self, sample: Sample) -> list[float]:
         scores = as_scores(sample.output)
@@ -90,10 +97,13 @@ class LabelScoresFunction(MultiLabelModel):
             problem = "but it is read as giving probabilities. Apply a sigmoid to them"
             raise contradiction(self.name, sample, problem, "multilabel")
         scores = torch.tensor(values, dtype=torch.float64)
-        if self._are_probabilities:
-            scores = scores.clamp(0, 1)
-            scores = scores.log() - (-scores).log1p()
-        return scores.clamp(-GREATEST_LOGIT, GREATEST_LOGIT)
+        cut = self.threshold_logit
+        is_on = scores > (self.threshold if self._are_probabilities else cut)
+        logits = scores.clamp(0, 1).logit() if self._are_probabilities else scores
+        logits = logits.clamp(-GREATEST_LOGIT, GREATEST_LOGIT)
+        # Rounding must not carry a score across the threshold.
+        on, off = logits.clamp(min=math.nextafter(cut, math.inf)), logits.clamp(max=cut)
+        return torch.where(is_on, on, off)
 
     def label_logits(self, inputs: Sequence[Input]) -> Tensor:
         samples = run_in_batches(self, inputs, self.call, lambda _: 1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,10 @@ from seqfool.core.errors import NoAnswerError, ReadingError
 LABEL_KEYS = ("label", "prediction", "class")
 SCORE_KEYS = ("score", "confidence", "probability")
 SHOWN_CHARACTERS = 80
+RANKING_REMEDY = (
+    "seqfool does not read a list of ranked ids. To test one, return its first id with "
+    'returns="label", or its first few with returns="multilabel".'
+)
 
 
 class Sample(NamedTuple):
@@ -85,13 +90,31 @@ def as_scores(output: Any) -> Scores | None:
             return None
         output = dict(sorted(by_name.items()))
     names = tuple(output) if isinstance(output, dict) else None
+    given = list(output.values()) if names else output
     try:
-        values = np.asarray(list(output.values()) if names else output, dtype=float).squeeze()
+        values = np.asarray(given, dtype=float).squeeze()
     except (TypeError, ValueError, OverflowError):
         return None
     if values.ndim > 1 or not values.size or (names and values.size != len(names)):
         return None
-    return Scores(values.reshape(-1).tolist(), names)
+    return Scores(_without_a_false_tie(values.reshape(-1).tolist(), given), names)
+
+
+def _without_a_false_tie(values: list[float], given: Any) -> list[float]:
+    """Decimals, fractions and large integers may differ where their floats do not."""
+    best = max(values)
+    if values.count(best) > 1:
+        exact = np.asarray(given, dtype=object).reshape(-1).tolist()
+        if all(isinstance(each, Number) for each in exact) and not any(map(math.isnan, values)):
+            most = max(exact)
+            if any(value == best and own < most for value, own in zip(values, exact, strict=True)):
+                values[exact.index(most)] = math.nextafter(best, math.inf)
+    return values
+
+
+def are_names(output: Any) -> bool:
+    is_collection = isinstance(output, list | tuple | set | frozenset)
+    return is_collection and all(isinstance(each, str) for each in output)
 
 
 def has_label(output: Any) -> bool:
@@ -143,6 +166,21 @@ def say_outright(*kinds: str) -> str:
 
 def contradiction(name: str, sample: Sample, problem: str, *kinds: str) -> ReadingError:
     """The error for an output that does not fit its reading. `kinds` are readings that may fit."""
+    output = unwrapped(sample.output)
+    if not as_scores(output) and not as_label(output):
+        # No value of `returns` reads these as they are.
+        if isinstance(output, dict):
+            return ReadingError(
+                f"{gave(name, sample)}: a record with the fields {shown(list(output))}, which "
+                "seqfool does not compare. Return only the field that matters. Or return "
+                f"json.dumps(record, sort_keys=True), and {say_outright('label')}, so that any "
+                "change counts."
+            )
+        if are_names(output):
+            return ReadingError(
+                f"{gave(name, sample)}, {problem}. For several labels in any order, "
+                f"{say_outright('multilabel')}. {RANKING_REMEDY}"
+            )
     return ReadingError(
         f"{gave(name, sample)}, {problem}. To say how its output is read, {say_outright(*kinds)}."
     )

@@ -24,36 +24,42 @@ from seqfool.models.black_box.vectors import (
     MultiLabelSigns,
     Vector,
     are_embeddings,
+    are_rivals,
     is_in_unit_range,
     sums_to_one,
 )
 from seqfool.models.closed_set import ClosedSetModel, Row
-from seqfool.models.one_logit import doubt_about
+from seqfool.models.one_logit import confirmation, doubt_about, doubt_about_probability
+from seqfool.models.tensors import logits_from
 from seqfool.tasks.classification import Classification
 
-LEAST_PROBABILITY = 1e-30
-GREATEST_LOGIT = 1e30
-"""An infinite logit is cut to this, which single precision holds."""
+FARTHEST_BEHIND = -1e30
+"""No logit is taken to lie further under the best, so that single precision holds the gap."""
 
 
 class ScoreFunction(ClosedSetModel):
     task = Classification()
 
     def __init__(
-        self, call: Call, samples: Sequence[Sample], labels: list[str] | None, returns: str | None
+        self,
+        call: Call,
+        samples: Sequence[Sample],
+        labels: list[str] | None,
+        returns: str | None,
+        is_classifier: bool,
     ) -> None:
+        """With `is_classifier`, the user has said that each text gets one class."""
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
         answered = [sample for sample in samples if not is_missing(sample.output)]
         self._are_probabilities = returns == "probabilities"
         self._set_labels(answered, labels)
-        self._must_be_in_range = self._are_probabilities
         self._must_sum_to_one = False
         self._multi_label: MultiLabelSigns | None = None
         evidence = [sample for sample in answered if _are_numbers(self._values(sample))]
         if returns is None and self._width == 1:
-            self._infer_from_numbers(evidence)
+            self._infer_from_numbers(evidence, is_classifier or labels is not None)
         elif returns is None and evidence:
-            self._infer_from_vectors(evidence, are_named=bool(labels or self._keys))
+            self._infer_from_vectors(evidence, bool(labels or self._keys), is_classifier)
         for sample in evidence:
             self._checked_values(sample)
         self.reading = self._phrase(inferred=returns is None)
@@ -78,29 +84,37 @@ class ScoreFunction(ClosedSetModel):
             )
         self.labels = labels
 
-    def _infer_from_numbers(self, samples: Sequence[Sample]) -> None:
+    def _infer_from_numbers(self, samples: Sequence[Sample], has_classes: bool) -> None:
         numbers = [self._values(sample)[0] for sample in samples]
-        if is_in_unit_range(numbers):
-            self._are_probabilities = self._must_be_in_range = bool(numbers)
-        else:
-            self.doubt = doubt_about(self.name, numbers, say_outright("number"))
+        self._are_probabilities = bool(numbers) and is_in_unit_range(numbers)
+        if not self._are_probabilities:
+            self.doubt = doubt_about(self.name, numbers, say_outright("number"), has_classes)
+        elif not has_classes:
+            self.doubt = doubt_about_probability(self.name, say_outright("number"))
 
-    def _infer_from_vectors(self, samples: Sequence[Sample], are_named: bool) -> None:
+    def _infer_from_vectors(
+        self, samples: Sequence[Sample], are_named: bool, is_classifier: bool
+    ) -> None:
         rows = [self._values(sample) for sample in samples]
-        self._are_probabilities = all(map(sums_to_one, rows))
-        if self._are_probabilities and any(row != rows[0] for row in rows):
-            self._must_be_in_range = self._must_sum_to_one = True
-        elif not self._are_probabilities and not are_named and are_embeddings(rows):
+        if all(map(sums_to_one, rows)):
+            self._are_probabilities = self._must_sum_to_one = True
+            return
+        if not are_named and are_embeddings(rows):
             raise ReadingError(
                 f"{gave(self.name, samples[0])}. These {self._width} numbers look like an "
                 "embedding: give --corpus with the documents. If they are the scores of classes, "
                 f"{say_outright('logits')}."
             )
-        elif not self._are_probabilities and _are_flags(samples):
+        if _are_flags(samples):
             raise self._multi_label_error(samples[0])
-        elif all(map(is_in_unit_range, rows)):
-            # The evidence is weak: the same row every time, or small logits.
+        if all(map(is_in_unit_range, rows)):
             self._multi_label = MultiLabelSigns()
+        if not is_classifier and not are_rivals(rows):
+            self.doubt = (
+                f"{self.name} gives {self._width} scores, which are read as logits: only a change "
+                "of the highest counts. If each label is on or off by itself, "
+                f"{say_outright('multilabel')}. {confirmation('logits')}"
+            )
 
     def _phrase(self, inferred: bool) -> str:
         if self._width > 1:
@@ -147,13 +161,13 @@ class ScoreFunction(ClosedSetModel):
         row = self._values(sample)
         if not _are_numbers(row):
             raise NoAnswerError(f"{gave(self.name, sample)}: scores that are not numbers.")
-        if self._must_be_in_range and not is_in_unit_range(row):
+        if self._are_probabilities and not is_in_unit_range(row):
             problem = "but it is read as giving probabilities, which lie from 0 to 1"
             kinds = ("logits", "number") if self._width == 1 else ("logits",)
             raise contradiction(self.name, sample, problem, *kinds)
         if self._must_sum_to_one and not sums_to_one(row):
             problem = "but it is read as giving probabilities that sum to 1"
-            raise contradiction(self.name, sample, problem, "probabilities", "logits")
+            raise contradiction(self.name, sample, problem, "probabilities", "logits", "multilabel")
         if self._multi_label and self._multi_label.found_in(row):
             raise self._multi_label_error(sample)
         return row
@@ -171,16 +185,15 @@ class ScoreFunction(ClosedSetModel):
     def logits(self, rows: list[Row], steps: int) -> Tensor:
         samples = self.call([strings for (strings,) in rows])
         values = [self._checked_values(sample) for sample in samples]
-        scores = torch.tensor(values, dtype=torch.float64).clamp(max=GREATEST_LOGIT)
+        scores = torch.tensor(values, dtype=torch.float64)
         if self._width == 1:
             other = 1 - scores if self._are_probabilities else torch.zeros_like(scores)
             scores = torch.cat([other, scores], dim=1)
         if self._are_probabilities:
-            logs = scores.clamp(min=LEAST_PROBABILITY).log()
-            # If the evidence was weak, a row with a negative score is read as logits after all.
-            are_logits = (scores < 0).any(dim=1, keepdim=True)
-            scores = logs if self._must_be_in_range else torch.where(are_logits, scores, logs)
-        return scores[:, None]
+            return logits_from(scores)[:, None]
+        # An infinite logit less itself is NaN.
+        behind = (scores - scores.amax(dim=1, keepdim=True)).nan_to_num(0)
+        return behind.clamp(min=FARTHEST_BEHIND)[:, None]
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()

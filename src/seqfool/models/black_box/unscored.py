@@ -20,9 +20,9 @@ from seqfool.models.black_box.outputs import (
     contradiction,
     gave,
     require_answer,
-    say_outright,
     unwrapped,
 )
+from seqfool.models.one_logit import confirmation
 from seqfool.tasks.regression import Regression, number_reply
 from seqfool.tasks.seq2seq import Seq2Seq
 
@@ -59,8 +59,8 @@ class TextFunction(UnscoredFunction):
         if inferred:
             self.doubt = (
                 f"The output of {self.name} is read as text, so a small change in it does not "
-                "count. If a label inside it is what matters, return that alone. If it is text, "
-                f"{say_outright('text')}."
+                "count. If a label inside it is what matters, return that alone. "
+                + confirmation("text")
             )
 
     def _reply_to(self, sample: Sample) -> Reply:
@@ -82,7 +82,11 @@ class NumberFunction(UnscoredFunction):
             raise contradiction(self.name, sample, problem, "probabilities", "logits", "label")
         if not math.isfinite(scores.values[0]):
             raise NoAnswerError(f"{gave(self.name, sample)}, which is not a finite number.")
-        return number_reply(scores.values[0], self.name)
+        (number,), given = scores.values, unwrapped(sample.output)
+        # A float does not hold every digit of a large integer.
+        return number_reply(
+            given if isinstance(given, int) and given != number else number, self.name
+        )
 
 
 class TaskFunction(Model):

@@ -25,12 +25,24 @@ def is_embedding_wide(width: int) -> bool:
     return width >= 256 or (width >= 64 and width % 32 == 0)
 
 
+def _are_log_probabilities(rows: Sequence[Vector]) -> bool:
+    return all(abs(np.logaddexp.reduce(row)) <= SUM_TOLERANCE for row in rows)
+
+
+def are_rivals(rows: Sequence[Vector]) -> bool:
+    """Whether logits show that they choose one class, where they might be multi-label."""
+    # As in [0.5, score].
+    has_a_threshold = len(rows[0]) == 2 and any(
+        min(column) == max(column) >= 0 for column in zip(*rows, strict=True)
+    )
+    has_one_on = all(sum(value > 0 for value in row) == 1 for row in rows)
+    return has_a_threshold or has_one_on or _are_log_probabilities(rows)
+
+
 def are_embeddings(rows: Sequence[Vector]) -> bool:
     """Whether rows that are not probabilities look like embeddings: wide, or of unit length."""
-    width = len(rows[0])
-    are_log_probabilities = all(abs(np.logaddexp.reduce(row)) <= SUM_TOLERANCE for row in rows)
-    if is_embedding_wide(width):
-        return not are_log_probabilities
+    if is_embedding_wide(len(rows[0])):
+        return not _are_log_probabilities(rows)
     # A row such as [0, -1] has length 1 too, so one row alone proves little.
     spread = {tuple(row) for row in rows if np.count_nonzero(row) > 1}
     return len(spread) > 1 and all(abs(math.hypot(*row) - 1) < 2e-3 for row in rows)
@@ -43,7 +55,7 @@ class MultiLabelSigns:
         self._saw_no_label = self._saw_first_label = False
 
     def found_in(self, row: Vector) -> bool:
-        if not is_in_unit_range(row):
+        if min(row) < -ROUNDING:
             return False
         # A row of zeros and a row for the first label have the same argmax, so a change from one to
         # the other would be missed.
@@ -53,7 +65,7 @@ class MultiLabelSigns:
             self._saw_first_label = True
         if self._saw_no_label and self._saw_first_label:
             return True
-        if sums_to_one(row):
+        if sums_to_one(row) or not is_in_unit_range(row):
             return False
         if len(row) == 2 and 0.5 in row:
             return False  # One score beside its threshold.
