@@ -1,9 +1,9 @@
 """Giving a text one label."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from string import ascii_lowercase
 
+from seqfool.core.choices import CHOICES, choices_in
+from seqfool.core.choices import choice_named as choice_named
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal
@@ -35,36 +35,32 @@ class Classification(Task):
         return _is_named(prediction, example.label)
 
 
-def choice_named(choices: Sequence[str], label: object) -> str:
-    """The choice that a label names: by its text, its number from 0, or its letter.
-
-    A label that is a number in the data, and not a string, is first taken for a place in the list.
-    """
-    if isinstance(label, int) and 0 <= label < len(choices):
-        return choices[label]
-    given = str(label).strip().casefold()
-    by_name = {
-        **dict(zip(ascii_lowercase, choices, strict=False)),
-        **{str(number): choice for number, choice in enumerate(choices)},
-        **dict(zip(("false", "true"), choices, strict=False)),
-        **{choice.strip().casefold(): choice for choice in choices},
-    }
-    if label in choices:
-        return str(label)
-    if given not in by_name:
-        listed = ", ".join(f"{choice} ({number})" for number, choice in enumerate(choices[:20]))
-        raise InputError(f"The label {label!r} is none of the choices: {listed}.")
-    return by_name[given]
-
-
 def _has_own_choices(prediction: Observation) -> bool:
     return bool(prediction.input.choices) and not prediction.model.labels
 
 
+def _choices_shown(prediction: Observation) -> list[str]:
+    """The row's choices, where a template shows them to a model that gives labels of its own."""
+    if prediction.input.choices or CHOICES not in prediction.model.columns_of(prediction.example):
+        return []
+    try:
+        return choices_in(prediction.example)
+    except InputError:
+        return []
+
+
 def _is_named(prediction: Observation, label: object) -> bool:
+    model, output = prediction.model, prediction.output
     if _has_own_choices(prediction):
-        return prediction.output == choice_named(prediction.input.choices, label)
-    return prediction.model.matches(prediction.output, str(label))
+        return output == choice_named(prediction.input.choices, label)
+    if choices := _choices_shown(prediction):
+        # It may answer with a choice's text, or as the labels do, with a letter or a number.
+        if output in choices and (model.gives_strings or not output.isdecimal()):
+            name = prediction.example.label_name if label == prediction.example.label else None
+            return output == (name if name in choices else choice_named(choices, label))
+        if model.gives_strings:
+            return output.casefold() == str(label).casefold()
+    return model.matches(output, str(label))
 
 
 class OtherLabel(AnyOtherOutput):

@@ -68,6 +68,7 @@ class LabelFunction(Model, Scores):
                 answered.append((sample, self._labelled(sample)))
         given = [labelled.label for _, labelled in answered]
         self._gives_integers = bool(given) and all(isinstance(label, int) for label in given)
+        self.gives_strings = self._is_open and not self._gives_integers
         if labels is None:
             is_binary = self._gives_integers and set(given) <= {0, 1}
             labels = ["0", "1"] if is_binary else sorted(set(map(str, given)))
@@ -76,7 +77,7 @@ class LabelFunction(Model, Scores):
         for sample, labelled in answered:
             self._require_a_choice(labelled.confidence, sample)
         is_certain = not inferred or not (self._is_open or self._gives_integers)
-        self.may_be_text = inferred and self._is_open and not self._gives_integers
+        self.may_be_text = inferred and self.gives_strings
         self.reading = "a label" if is_certain else "a label (inferred)"
         unscored = [sample.output for sample, own in answered if own.confidence is None]
         if inferred and len(set(given)) == 1 and any(each != unscored[0] for each in unscored):
