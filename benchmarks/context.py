@@ -140,7 +140,7 @@ def names(data: Path, count: int | None) -> None:
         ("none", None),
         ("context", "context"),
         ("taught other sentences", taught),
-        ("context:unknown=keep", "context:unknown=keep"),
+        ("context:unknown=replace", "context:unknown=replace"),
     ):
         row(name, f"{seqfool.evaluate(model, rows, defence=defence)['f1']:.3f}")
 

@@ -11,7 +11,8 @@ import toys
 from scipy.stats import beta
 
 import seqfool
-from seqfool.defences.smoothing import certified_radius
+from seqfool.core.inputs import Input
+from seqfool.defences.smoothing import ABSTAINED, certified_radius
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
@@ -94,6 +95,49 @@ def test_deletion_certificates_are_sound_by_brute_force(unit):
         for _ in range(record["radius"]):
             ball = set().union(*map(one_away, ball))
         assert all(smoothed(each) == record["output"] for each in ball), text
+
+
+def test_the_deployed_defence_gives_the_certified_answer_or_abstains():
+    def praised(text):
+        return "good" in text and "bad" not in text
+
+    deployed, answers = seqfool.defend(praised, "deletion"), set()
+    texts = ["good " * 6 + "film", "a good " * 6, "good " * 8]
+    for text, record in zip(texts, seqfool.certify(praised, texts, method="deletion"), strict=True):
+        assert (record["output"], record["radius"]) == (deployed(text), 1)
+        words = text.split()
+        for at, skip in product(range(len(words)), (0, 1)):
+            answers.add(deployed(" ".join([*words[:at], "bad", *words[at + skip :]])))
+    assert answers == {"1", ABSTAINED}
+
+
+@pytest.mark.parametrize("defence", ["deletion", "deletion:word:0.8:3", "unicode,deletion"])
+def test_a_vote_is_the_exact_majority_or_an_abstention(defence):
+    model = seqfool.defend(lambda text: "good" in text, defence)
+    # With n of the word, its exact share is 1 - 0.8^n: 0.2, 0.36, 0.488, 0.59 and 0.67.
+    texts = ["good " * n for n in range(1, 6)]
+    assert model(texts) == ["0", "0", ABSTAINED, "1", "1"]
+    margins = model.rate(list(map(Input.of, texts)), [model.answer("1")] * 5).margins[:, 0]
+    assert margins.tolist() == sorted(margins.tolist())
+    assert margins[2] < 0 < margins[3]
+
+
+def test_an_abstention_is_never_right_or_robust():
+    model, text = seqfool.defend(lambda text: "good" in text, "deletion"), "good good good"
+    assert seqfool.evaluate(model, [{"text": text, "label": 0}])["accuracy"] == 0
+    assert not seqfool.certify(model, text, edits="delete", position=4)[0]["certified"]
+    (result,) = seqfool.attack(model, "good " * 4, method="exhaustive", edits="swap", position=0)
+    assert (result.status, result.adversarial_output) == ("success", ABSTAINED)
+
+
+def test_a_smoothed_model_is_asked_again_and_is_not_smoothed_twice():
+    liked = {"good"}
+    model = seqfool.defend(lambda text: not liked.isdisjoint(text.split()), "deletion")
+    assert model("good " * 9) == "1"
+    liked.clear()
+    assert model("good " * 9) == "0"
+    with pytest.raises(seqfool.InputError, match="smoothed twice"):
+        seqfool.certify(model, "good", method="deletion")
 
 
 def test_the_deletion_defence_is_the_majority_and_never_wavers():

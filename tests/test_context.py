@@ -30,7 +30,7 @@ def clean():
         ("a wonderfl film", "a wonderful film"),
         ("Teh Wodnerful END", "The Wonderful END"),
         ("xWonderful, WONDERxUL!", "Wonderful, WONDERFUL!"),
-        ("she lives in Lodnon", "she lives in London"),
+        ("she lives in lodnon", "she lives in London"),
         ("it isnt the dirextor's fault", "it isn't the director's fault"),
         ("it 'z a wond3rful film", "it 's a wonderful film"),
         ("a w\u043enderful film", "a wonderful film"),
@@ -40,7 +40,6 @@ def clean():
         ("a wonde ful film", "a wonderful film"),
         ("a terribl emovie", "a terrible movie"),
         ("  two\tspaces  and a\nnwe line ", "  two\tspaces  and a\nnew line "),
-        ("by Qzxjvk and qzxjvk", "by X and x"),
     ],
 )
 def test_typos_are_mended(clean, typed, mended):
@@ -76,16 +75,17 @@ def test_neighbours_are_those_of_brute_force():
         assert word in expected
 
 
-def test_the_typos_of_an_unknown_word_lead_to_one_string(clean):
+def test_on_request_the_typos_of_an_unknown_word_lead_to_one_string():
+    clean = seqfool.cleaner(f"{BY_FREQUENCY}:unknown=replace")
     assert set(clean([f"by {typo}" for typo in toys.one_edit_away("qzxjvkwq")])) == {"by x"}
-    assert seqfool.cleaner(f"{BY_FREQUENCY}:unknown=keep")("by qzxjvkwq") == "by qzxjvkwq"
+    assert clean("by Qzxjvk") == "by X"
 
 
 def test_it_learns_names_and_jargon_from_a_file_or_rows(clean, tmp_path):
     notes = tmp_path / "notes.csv"
     notes.write_text("text,label\nZbyszko restarts the kubelet,1\nnumpy is fast,0\n")
     typed = "Zbyszko and zbyzsko use numpy on the kubelte"
-    assert clean(typed) != typed
+    assert "kubelet" not in clean(typed)
     for taught in (
         seqfool.cleaner(f"{BY_FREQUENCY}:learn={notes}"),
         seqfool.cleaner(BY_FREQUENCY, learn=notes),
@@ -102,11 +102,11 @@ def test_a_stored_proof_is_not_reused_for_other_words_or_settings(tmp_path):
     for _ in range(2):
         (proof,) = seqfool.certify(toys.count_good, ["a film"], out=tmp_path / "run", **options)
         assert proof["certified"]
-        assert "context (by word frequencies, votes=6, own words: 1)" in proof["covers"]
+        assert "context (by word frequencies, own words: 1)" in proof["covers"]
     notes.write_text("numpy\n")
     with pytest.raises(seqfool.InputError, match="model"):
         seqfool.certify(toys.count_good, ["a film"], out=tmp_path / "run", **options)
-    settings = ["", ":votes=1", ":unknown=keep"]
+    settings = ["", ":votes=6", ":unknown=replace"]
     models = [seqfool.defend(toys.count_good, BY_FREQUENCY + each) for each in settings]
     assert len({model.identity() for model in models}) == len(settings)
 
@@ -144,6 +144,7 @@ def test_without_transformers_it_goes_by_frequencies_and_says_so(monkeypatch, ca
         (lambda: seqfool.cleaner(f"{BY_FREQUENCY}:real=doubt"), "Leave out model=none"),
         (lambda: seqfool.cleaner(BY_FREQUENCY)({"text": "a"}), "a list of strings"),
         (lambda: seqfool.defend(toys.count_good, "unicode")(5), "not 5"),
+        (lambda: seqfool.cleaner(f"{BY_FREQUENCY}:votes=2"), "needs a model"),
         (lambda: seqfool.cleaner("deletion"), "needs a model"),
         (lambda: seqfool.cleaner(BY_FREQUENCY)(["a", None]), "not None"),
     ],

@@ -11,14 +11,17 @@ from task_toys import TOYS
 from task_toys.heads import rating_bert
 
 import seqfool
+from seqfool.core.edits import MAIN_FIELD, Edit
 from seqfool.core.inputs import Input
 from seqfool.core.words import is_non_word
 from seqfool.defences.context.defence import Context
 from seqfool.defences.context.scores import SOFTENING
+from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.space import EditSpace
 from seqfool.search import sweeps
 
 BY_FREQUENCY = "context:model=none"
+VOTING = f"{BY_FREQUENCY}:votes=6"
 WORDS = {"a": 50, "at": 9, "bad": 4, "bat": 3, "tab": 2, "dab": 2, "abba": 2, "dad": 5, "data": 3}
 TINY = seqfool.Language.from_words("Tiny", WORDS, letters="abdt")
 WORTH = {"bad": -3.0, "bat": 1.0, "tab": 2.0, "dad": 1.5, "data": -0.5, "dab": 2.5}
@@ -52,7 +55,7 @@ def masked(tmp_path_factory):
 
 def test_the_corrections_vote_with_their_logits():
     language = seqfool.Language.from_words("Two", {"bad": 4, "bat": 9}, letters="abdtz")
-    options = {"defence": BY_FREQUENCY, "language": language}
+    options = {"defence": VOTING, "language": language}
     (prediction,) = seqfool.predict(mood, "baz", returns="probabilities", **options)
     of_bad = 1 / (1 + (9 / 4) ** (1 / SOFTENING))
     expected = 1 / (1 + math.exp(of_bad * logit("bad") + (1 - of_bad) * logit("bat")))
@@ -61,14 +64,32 @@ def test_the_corrections_vote_with_their_logits():
     assert seqfool.predict(lambda text: logit(text) > 0, "baz", **options)[0].output == "1"
 
 
-def test_a_cleaner_is_certified_as_it_runs_and_not_with_a_vote():
+@pytest.mark.parametrize(
+    "defence", [BY_FREQUENCY, "masked", "dictionary", "spell-lstm", f"unicode,{BY_FREQUENCY}"]
+)
+def test_a_certificate_holds_for_the_defended_model_and_behind_its_cleaner(defence, masked):
     def score(text):
-        return 0.45 if "time" in text.split() else 0.999
+        return 0.999 if {"wine", "terrible"} & set(text.split()) else 0.45
 
-    model, clean = seqfool.load(score, returns="probabilities"), seqfool.cleaner(BY_FREQUENCY)
-    assert seqfool.certify(model, "wine", defence=BY_FREQUENCY, non_word=True)[0]["certified"]
-    (proof,) = seqfool.certify(model, "wine", defence=clean, non_word=True)
-    assert score(clean(proof["counterexample"]["text"])) < 0.5
+    defence, texts = masked if defence == "masked" else defence, ["wine", "cat"]
+    model, clean = seqfool.load(score, returns="probabilities"), seqfool.cleaner(defence)
+    deployed = seqfool.defend(model, defence)
+    proofs = seqfool.certify(model, texts, defence=defence, non_word=True, edits="substitute")
+    for text, proof in zip(texts, proofs, strict=True):
+        typos = [each for each in non_word_typos(text, ENGLISH) if len(each) == len(text)]
+        typos = [each for each in typos if sorted(each) != sorted(text)]
+        by_hand = [str(int(score(each) > 0.5)) for each in clean(typos)]
+        assert deployed(typos) == by_hand
+        assert proof["certified"] == (set(by_hand) == {proof["output"]})
+    assert [proof["certified"] for proof in proofs] == [False, True]
+
+
+def test_typos_are_told_apart_where_one_before_them_could_make_them_units():
+    mender = seqfool.defend(mood, BY_FREQUENCY, language=TINY).mending
+    assert mender.likeliest(["at xad", "at yad", "a5 xad"]) == ["at dad", "at dad", "a5 xad"]
+    first, second = (mender.likeness("at dad", Edit(MAIN_FIELD, 3, 4, new)) for new in "xy")
+    assert first.alone == second.alone
+    assert first.after_a_typo != second.after_a_typo
 
 
 def test_typos_beyond_the_window_are_covered_since_they_change_the_vote():
@@ -82,12 +103,14 @@ def test_a_number_is_the_weighted_median():
     language = seqfool.Language.from_words("Three", {"bad": 9, "bat": 4, "bag": 4})
     number = seqfool.load(rating_bert())
     values = {word: seqfool.predict(number, word)[0].value for word in ("bad", "bat", "bag")}
-    defended = seqfool.defend(number, BY_FREQUENCY, language=language)
+    defended = seqfool.defend(number, VOTING, language=language)
     assert defended("baz") == sorted(values.values())[1]
 
 
 @pytest.mark.parametrize("radius", [1, 2])
-@pytest.mark.parametrize("setting", [":model=none", "", ":real=doubt"])
+@pytest.mark.parametrize(
+    "setting", [":model=none", "", ":real=doubt", ":model=none:votes=6:unknown=replace"]
+)
 def test_certificates_agree_with_brute_force(radius, setting, masked):
     defence = masked + setting
     model = seqfool.defend(seqfool.load(mood, returns="probabilities"), defence, language=TINY)
@@ -109,13 +132,13 @@ def test_certificates_agree_with_brute_force(radius, setting, masked):
         if example := proof["counterexample"]:
             assert model(example["text"]) == example["output"] != model(text)
         verdicts.append(proof["certified"])
-    # A masked model with random weights may leave no row certified against two typos.
-    assert set(verdicts) == {True, False} or (radius, setting) == (2, "")
+    # Without a vote, so few words may leave no row certified against two typos.
+    assert set(verdicts) == {True, False} or (radius == 2 and "votes" not in setting)
 
 
 @pytest.mark.parametrize("text", ["a bad data", "dad at tab a", "ab ba dabt", "bat-tab dab"])
 def test_one_pair_of_each_kind_reaches_every_way_to_read_two_typos(text, masked):
-    model = seqfool.defend(mood, masked, language=TINY)
+    model = seqfool.defend(mood, f"{masked}:votes=6", language=TINY)
     rules = toys.plan(model, non_word=True, one_per_word=True, language=TINY).rules
     space = EditSpace(model, Input.of(text), rules)
     every = [each.input for each in space.at_distance(2)]
@@ -175,8 +198,8 @@ def test_a_proof_follows_the_readings_on_every_task(name):
     row, text = toy.rows[0], toy.rows[0]["text"]
     words = {word for each in toys.CORPUS for word in each.split()} | set(text.lower().split())
     language = seqfool.Language.from_words("Toy", words | set(row.get("pair", "").split()))
-    model = seqfool.defend(toy.model, BY_FREQUENCY, language=language)
-    mender = Context(language, masked_model="none").cleaner("cpu", model.task.documents()).mender
+    model = seqfool.defend(toy.model, VOTING, language=language)
+    mender = Context.parse(VOTING, language).cleaner("cpu", model.task.documents()).mender
     for at in range(0, len(text), 2):
         options = {"method": "exhaustive", "edits": "delete", "position": at}
         (result,) = seqfool.attack(model, [row], **toy.goal, **options)
@@ -192,14 +215,14 @@ def test_spans_point_into_the_raw_text():
         return [(found.start(), found.end(), "LOC") for found in re.finditer("London", text)]
 
     tagger = seqfool.defend(seqfool.load(cities, returns="spans"), BY_FREQUENCY)
-    text = "a wonderfulday in Londn today"
+    text = "a wonderfulevening in londn today"
     (entity,) = tagger(text)
-    assert text[entity["start"] : entity["end"]] == "Londn"
+    assert text[entity["start"] : entity["end"]] == "londn"
 
     def last_two(question, passage):
         return " ".join(passage.split()[-2:])
 
-    reader = seqfool.defend(seqfool.load(last_two, task="qa"), BY_FREQUENCY)
+    reader = seqfool.defend(seqfool.load(last_two, task="qa"), f"{VOTING}:unknown=replace")
     passage = "Thegame was wno by Qzxjvk Smith"
     answer = reader({"text": "who wno?", "pair": passage})
     assert answer["text"] == passage[answer["start"] : answer["end"]] == "Qzxjvk Smith"

@@ -17,8 +17,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.words import is_non_word
 from seqfool.data.languages import language_from
-from seqfool.defences.cleaners import clean_unicode
-from seqfool.defences.dictionary import correct_by_dictionary
+from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits.languages import packaged
 from seqfool.edits.languages.recognising import language_doubt
 from seqfool.edits.space import EditSpace

@@ -16,7 +16,7 @@ from seqfool.edits.languages.english import ENGLISH
 TEXT = "the film is good"
 
 
-@given(st.text("abcdeopxyABCHOP .,", min_size=1, max_size=20), st.integers(0, 99))
+@given(st.text("abcdeopxyABCHOP !,", min_size=1, max_size=20), st.integers(0, 99))
 def test_unicode_undoes_look_alikes_and_invisible_characters(text, seed):
     random = Random(seed)
     twins, hidden = (
@@ -67,7 +67,7 @@ def test_the_classic_methods_face_the_corrector_too(method):
         model, "a fine film", defence="spell-lstm", method=method, max_edits=3
     )
     assert result.status == "success"
-    corrected = toys.outputs("spell-lstm", [result.adversarial])
+    corrected = seqfool.cleaner("spell-lstm")([result.adversarial])
     assert toys.outputs(model, corrected) == [result.adversarial_output] != [result.output]
 
 

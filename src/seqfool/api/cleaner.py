@@ -22,8 +22,8 @@ def cleaner(
         device: Where the masked model of "context" runs.
 
     Returns:
-        A function from a text to the mended text, or from a list of texts to a list. It gives
-        only the likeliest reading, with no vote. Give it as `defence=` to test a model behind it.
+        A function from a text to the mended text, or from a list of texts to a list. A model
+        that reads its output answers as it does behind `defence=` with the same settings.
 
     Example:
         >>> clean = seqfool.cleaner("context:model=none", learn=["Kubelet runs the pods."])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqfool.core.certificate import Certificate, Counterexample, uncertified
-from seqfool.core.errors import SeqfoolError
+from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -15,7 +15,8 @@ from seqfool.core.observation import observed
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.result import texts_of
 from seqfool.core.task import AnyOtherOutput
-from seqfool.defences.smoothing import Deletion, SampleCrashError, certify_by_deletion
+from seqfool.defences.smoothing import Deletion, SampleCrashError, Smoothed, certify_by_deletion
+from seqfool.defences.wrapper import stages_of
 from seqfool.search.referee import Referee
 
 _UNITS = {"char": "character", "word": "word"}
@@ -31,6 +32,13 @@ class DeletionCertifier:
     prefix: str
     later_defences: Sequence[str]
 
+    def __post_init__(self) -> None:
+        if any(isinstance(stage, Smoothed) for stage in stages_of(self.model)[0]):
+            raise InputError(
+                f"{self.model.name} would be smoothed twice, and the certificate would not be of "
+                "it. Give the model without its defences, and those as --defence."
+            )
+
     def covers(self) -> str:
         unit = self.deletion.unit
         chain = ",".join([self.deletion.describe(), *self.later_defences])
@@ -38,8 +46,7 @@ class DeletionCertifier:
             f"With {100 * (1 - self.alpha):g}% confidence, the smoothed classifier gives the same "
             f"answer after any insertions, deletions and substitutions of any {_UNITS[unit]}s, up "
             "to the radius in all. A swap costs two. Not covered: the plain model. "
-            f"--defence {chain} estimates the smoothed one from a sample, so it can differ where "
-            "the vote is close."
+            f"--defence {chain} gives the smoothed one's answer, or abstains if the vote is close."
         )
 
     def certificate(self, example: Example) -> Certificate:

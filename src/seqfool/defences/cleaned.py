@@ -27,21 +27,23 @@ class Cleaner(Defence):
     mending: Mending | None = None
     joins_distant_words = False
     """Whether a typo outside the model's window can change how the words inside are mended."""
-    variant = ""
-    """What else tells it from another of its name, such as its language."""
 
     def __init__(
         self,
         name: str,
         clean: Callable[[Sequence[str]], list[str]],
         by_word: Callable[[str], str] | None = None,
+        variant: str = "",
     ) -> None:
-        """Give `by_word` too if it is cheap, and the context of a word hardly matters to it."""
-        self.name, self.clean, self.by_word = name, clean, by_word
+        """Give `by_word` too if it is cheap, and the context of a word hardly matters to it.
+
+        `variant` is what else tells it from another of its name, such as its language.
+        """
+        self.name, self.clean, self.by_word, self.variant = name, clean, by_word, variant
 
     @classmethod
-    def of_words(cls, name: str, by_word: Callable[[str], str]) -> "Cleaner":
-        return cls(name, partial(_each, by_word), by_word)
+    def of_words(cls, name: str, by_word: Callable[[str], str], variant: str = "") -> "Cleaner":
+        return cls(name, partial(_each, by_word), by_word, variant)
 
     @classmethod
     def of_function(cls, function: Callable[[str], str]) -> "Cleaner":

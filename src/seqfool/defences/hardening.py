@@ -20,11 +20,12 @@ from seqfool.core.trainable import Trainable
 from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.lessons import Lesson, lessons_of
 from seqfool.defences.pipeline import defend
-from seqfool.defences.wrapper import stages_of
+from seqfool.defences.wrapper import Prefix, stages_of
 from seqfool.edits.space import EditSpace
 from seqfool.models.tensors import learning
 from seqfool.options.shared import Defences
 from seqfool.options.stored import stored_settings
+from seqfool.options.values import listed
 from seqfool.search.attack import attack_examples, strongest_edit
 from seqfool.search.plan import Plan
 from seqfool.training.trainer import Job
@@ -107,7 +108,8 @@ class HardeningJob(Job):
 
     def _lessons(self, step: int, random: Random) -> tuple[list[Lesson], list[Lesson]]:
         """Those of the clean rows, and those whose inputs are to be edited."""
-        prefix = self.attack.options["prefix"]
+        own = (each.text for each in listed(self.defence) if isinstance(each, Prefix))
+        prefix = self.attack.options["prefix"] or next(own, "")
         pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 

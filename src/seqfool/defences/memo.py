@@ -26,6 +26,9 @@ class Memo:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
+        if self._known is not None:
+            yield
+            return
         self._known, self._size = {}, 0
         try:
             yield

@@ -7,7 +7,7 @@ from functools import lru_cache
 from seqfool.core.graphemes import composed
 from seqfool.core.language import Language
 from seqfool.core.words import LETTER_RUN, Word, is_non_word, is_unspaced
-from seqfool.defences.cleaners import clean_unicode
+from seqfool.defences.cleaners import normalised
 from seqfool.edits.characters import character_kinds
 from seqfool.edits.languages.alphabets import alphabet_in
 from seqfool.edits.languages.english import ENGLISH
@@ -29,7 +29,7 @@ def odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool
 
 def _is_odd(word: str, language: Language) -> bool:
     parts = _ENGLISH_RUN.findall(word) if language is ENGLISH else LETTER_RUN.findall(word)
-    return clean_unicode(word, language) != word or any(
+    return normalised(word, language) != word or any(
         looks_like_a_slip(part, language) for part in parts if not is_unspaced(part)
     )
 

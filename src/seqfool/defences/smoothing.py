@@ -1,26 +1,33 @@
 """Randomised smoothing by deletion (RS-Del, Huang et al. 2023; CERT-ED, Huang et al. 2024)."""
 
+import copy
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import accumulate, compress
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
+from seqfool.core.observation import Observation
 from seqfool.core.prompts import TEMPLATE_FIELD
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply, Span
 from seqfool.core.result import Likely
+from seqfool.core.task import Task
 from seqfool.defences.cleaned import NOTHING_LEFT
+from seqfool.defences.memo import Memo
 from seqfool.defences.wrapper import Defence, Wrapper, stages_of
 from seqfool.models.black_box.labels import LabelFunction
 from seqfool.options.checks import count, fraction, require_choice
@@ -30,7 +37,10 @@ from seqfool.search.pool import replies_to, run_alone
 MAX_SAMPLES = 1_000_000
 SAMPLES_A_CALL = 256
 SAMPLES_TO_CHOOSE = 100
-REMEMBERED_CHARACTERS = 2_000_000
+ABSTAINED = "(abstained)"
+CHANCE_OF_A_WRONG_VOTE = 1e-6
+"""That the defence answers a text, and not with the exact majority. A sweep tries thousands."""
+SAMPLES_FOR_A_CLOSE_VOTE = 1600
 
 
 @dataclass(frozen=True)
@@ -108,8 +118,27 @@ def _in_order(model: Model, met: Iterable[str]) -> list[str]:
     return list(dict.fromkeys([*listed, *sorted(set(met))]))
 
 
+def _is_correct(task: Task, prediction: Observation, example: Example) -> bool | None:
+    """Taken as right, an abstention would make a model that never answers look robust."""
+    return prediction.output != ABSTAINED and task.is_correct(prediction, example)
+
+
+@cache
+def _votes_needed(rival: int, looks: int) -> int:
+    """The fewest that beat a rival's in a two-sided binomial test (Cohen et al. 2019)."""
+    from scipy.special import bdtr
+
+    level = CHANCE_OF_A_WRONG_VOTE / looks / 2
+    return bisect_left(
+        range(2 * rival + 100), True, key=lambda own: bdtr(rival, own + rival, 0.5) <= level
+    )
+
+
 class Smoothed(Wrapper):
-    """The majority over a fixed set of deletions, so that a text always gets one answer."""
+    """The exact majority over all deletions, or `ABSTAINED` where a sample cannot tell it.
+
+    The samples are fixed, so that a text always gets one answer.
+    """
 
     def __init__(self, inner: Model, deletion: Deletion) -> None:
         require_classifier(inner)
@@ -117,29 +146,48 @@ class Smoothed(Wrapper):
             f"Deletion(unit={deletion.unit!r}, rate={deletion.rate}, samples={deletion.samples})"
         )
         super().__init__(inner, deletion, label)
-        self.deletion, self.is_small = deletion, False
-        self._replies: dict[Input, Reply] = {}
-        self._remembered = 0
+        self.deletion, self.is_small, self.memo = deletion, False, Memo(inner)
+        self.variant = f"abstaining at {CHANCE_OF_A_WRONG_VOTE}, {SAMPLES_FOR_A_CLOSE_VOTE}"
+        self.task = copy.copy(inner.task)
+        vars(self.task)["is_correct"] = partial(_is_correct, inner.task)
+        self._totals = [deletion.samples]
+        while self._totals[-1] < SAMPLES_FOR_A_CLOSE_VOTE:
+            self._totals.append(min(2 * self._totals[-1], SAMPLES_FOR_A_CLOSE_VOTE))
 
     @property
     def scores(self) -> Scores:
         return self  # The votes are scores, whether or not the inner model gives any.
 
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        with self.memo.kept(), self.inner.remembering():  # An edit leaves most samples as they are.
+            yield
+
+    def answer(self, text: str) -> Answer:
+        return Answer(ABSTAINED, (0,)) if text == ABSTAINED else self.inner.answer(text)
+
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         draws = np.random.default_rng(random.getrandbits(64))
         return [self.deletion.thinned(strings, 1, draws)[0] for strings in inputs]
 
-    def _replies_to_samples(self, strings: Input) -> list[Reply]:
-        samples = self.deletion.thinned(strings, self.deletion.samples, np.random.default_rng(0))
-        if self._remembered > REMEMBERED_CHARACTERS:
-            self._replies, self._remembered = {}, 0
-        # An edit leaves most samples as they were.
-        fresh = [each for each in dict.fromkeys(samples) if each not in self._replies]
-        self._replies.update(zip(fresh, self.inner.replies(fresh) if fresh else [], strict=True))
-        self._remembered += sum(len(each.text) + 200 for each in fresh)
-        return [self._replies[each] for each in samples]
+    def _vote(self, strings: Input) -> tuple[list[Reply], float]:
+        """The samples' replies, and the votes that a label needs. A close vote gets more."""
+        replies: list[Reply] = []
+        looks = len(self._totals)
+        with self.memo.kept():
+            for look, total in enumerate(self._totals):
+                random = np.random.default_rng(look)
+                replies += self.memo.replies(
+                    self.deletion.thinned(strings, total - len(replies), random)
+                )
+                first, second, *_ = *sorted(Counter(r.output for r in replies).values())[::-1], 0
+                if first >= _votes_needed(second, looks):
+                    break
+        # As a share of the last look's votes, so that the margins of all texts are comparable.
+        scale = self._totals[-1] / total
+        return replies, _votes_needed(int(second * scale), looks) / scale
 
-    def _log_shares(self, replies: list[Reply], *wanted: str) -> tuple[list[str], Tensor]:
+    def _votes(self, replies: list[Reply], *wanted: str) -> dict[str, float]:
         """Each label's votes. Its mean probability, worth under one vote, breaks ties."""
         rivals = (likely["answer"] for reply in replies for likely in reply.top or ())
         met = [*wanted, *(reply.output for reply in replies), *rivals]
@@ -148,26 +196,28 @@ class Smoothed(Wrapper):
             votes[reply.output] += 1
             for likely in reply.top or ():
                 votes[likely["answer"]] += likely["probability"] / (len(replies) + 1)
-        return list(votes), (torch.tensor(list(votes.values())) / sum(votes.values())).log()
+        return votes
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return [self.reply(strings) for strings in inputs]
+        with self.memo.kept():
+            return [self.reply(strings) for strings in inputs]
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        labels, logits = self._log_shares(self._replies_to_samples(strings))
-        shares = logits.softmax(dim=0).tolist()
-        ranked = logits.argsort(descending=True, stable=True)[:TOP].tolist()
-        top = [Likely(answer=labels[each], probability=shares[each]) for each in ranked]
-        return Reply(self.answer(labels[ranked[0]]), top)
+        replies, needed = self._vote(strings)
+        votes = self._votes(replies)
+        ranked, total = sorted(votes, key=lambda label: -votes[label])[:TOP], sum(votes.values())
+        top = [Likely(answer=label, probability=votes[label] / total) for label in ranked]
+        return Reply(self.answer(ranked[0] if votes[ranked[0]] > needed else ABSTAINED), top)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         rows = []
         for strings, answer in zip(inputs, answers, strict=True):
-            replies = self._replies_to_samples(strings)
+            replies, needed = self._vote(strings)
             # By now a function may have shown how it spells a label that was asked for.
             wanted = self.answer(answer.text).text
-            labels, logits = self._log_shares(replies, wanted)
-            rows.append(Ratings.of(logits[None], torch.tensor([labels.index(wanted)])))
+            votes = self._votes(replies, wanted) | {ABSTAINED: needed}
+            logits = torch.tensor([list(votes.values())]).log()
+            rows.append(Ratings.of(logits, torch.tensor([list(votes).index(wanted)])))
         return Ratings.join(rows)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:

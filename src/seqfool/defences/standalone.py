@@ -1,7 +1,6 @@
 """Defences that run without a model, as a function of text."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, overload
 
 from seqfool.core.errors import InputError
@@ -11,7 +10,6 @@ from seqfool.defences.context.defence import Context
 from seqfool.defences.pipeline import CleanText, defences_from
 from seqfool.defences.wrapper import Defence, Wrapper
 from seqfool.options.shared import Defences, GivenLanguage
-from seqfool.options.values import listed
 
 
 class TextCleaner(Defence):
@@ -20,11 +18,7 @@ class TextCleaner(Defence):
     def __init__(
         self, given: Defences, learn: CleanText, language: GivenLanguage, device: str
     ) -> None:
-        given = listed(given)
-        defences = [
-            replace(each, votes=1) if isinstance(each, Context) else each
-            for each in defences_from(given, language, learn)
-        ]
+        defences = defences_from(given, language, learn)
         if not defences:
             raise InputError('Give a defence, such as "context".')
         self.name = f"the cleaner {', '.join(each.describe() for each in defences)}"
@@ -60,6 +54,8 @@ class TextCleaner(Defence):
 
 def _cleaner_of(defence: Defence, device: str) -> Cleaner:
     if isinstance(defence, Context):
+        if defence.votes > 1:
+            raise InputError("A vote needs a model. Leave out votes=, or use seqfool.defend.")
         return defence.cleaner(device)
     if not isinstance(defence, Cleaner):
         raise InputError(f"{defence.name} needs a model. Use seqfool.defend(model, ...) for it.")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from seqfool.core.model import Model
 from seqfool.data.reading import read
 from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.context.guesses import Rules
-from seqfool.defences.context.lexicon import Lexicon, count_words
+from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
 from seqfool.defences.context.mender import BEAM, Mender
 from seqfool.defences.voting import voting
 from seqfool.defences.wrapper import Defence, Wrapper
@@ -29,8 +29,7 @@ log = logging.getLogger("seqfool")
 ENGLISH_MODEL = "FacebookAI/roberta-base"
 MULTILINGUAL_MODEL = "google-bert/bert-base-multilingual-cased"
 NO_MODEL = "none"
-VOTES = 6
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """In the fingerprint. Raise it when a change mends some text otherwise, so no proof is reused."""
 
 _SETTING = re.compile(r":(?=[A-Za-z]+=)")
@@ -42,8 +41,9 @@ class Context(Defence):
     own_words: Mapping[str, int] = field(default_factory=dict, repr=False)
     masked_model: str | None = None
     """By default, one that knows the language."""
-    votes: int = VOTES
-    keeps_unknown: bool = False
+    votes: int = 1
+    """With one, a model reads just what the cleaner gives, so one certificate holds for both."""
+    keeps_unknown: bool = True
     doubts_real_words: bool = False
     name = "context"
 
@@ -67,8 +67,8 @@ class Context(Defence):
                 case _:
                     raise InputError(
                         f"Cannot read {setting!r} in the defence context. Its settings are "
-                        f"learn=FILE, model=NAME, votes=1 to {BEAM}, unknown=keep and "
-                        "real=doubt, as in context:learn=notes.txt:votes=1."
+                        f"learn=FILE, model=NAME, votes=1 to {BEAM}, unknown=replace and "
+                        "real=doubt, as in context:learn=notes.txt:votes=6."
                     )
         return defence
 
@@ -87,11 +87,13 @@ class Context(Defence):
 
     def describe(self) -> str:
         name = self._model_name()
-        settings = [f"by {'word frequencies' if name == NO_MODEL else name}", f"votes={self.votes}"]
+        settings = [f"by {'word frequencies' if name == NO_MODEL else name}"]
+        if self.votes > 1:
+            settings.append(f"votes={self.votes}")
         if self.own_words:
             settings.append(f"own words: {len(self.own_words):,}")
-        if self.keeps_unknown:
-            settings.append("unknown=keep")
+        if not self.keeps_unknown:
+            settings.append("unknown=replace")
         if self.doubts_real_words:
             settings.append("real=doubt")
         return f"context ({', '.join(settings)})"
@@ -120,7 +122,7 @@ class Context(Defence):
                 f"read the sentence it needs {HF_REMEDY}."
             )
         own = count_words(documents) + Counter(self.own_words)
-        lexicon = Lexicon(self.language, own) if own else _plain_lexicon(self.language)
+        lexicon = Lexicon(self.language, own) if own else plain_lexicon(self.language)
         masked = None if name == NO_MODEL else load_gap_model(name, device)
         rules = Rules(lexicon, self.keeps_unknown, masked.has_whole if masked else None)
         return _ContextCleaner(Mender(rules, masked, self.votes, self.doubts_real_words), own)
@@ -134,11 +136,6 @@ def _texts_of(row: Example) -> list[str]:
 @cache
 def _say_once(warning: str) -> None:
     log.warning("%s", warning)
-
-
-@lru_cache(maxsize=2)
-def _plain_lexicon(language: Language) -> Lexicon:
-    return Lexicon(language, {})
 
 
 class _ContextCleaner(Cleaner):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from seqfool.core.replies import Span
 from seqfool.defences.context.guesses import Guess, Rules, guesses_for, respaced
 from seqfool.defences.context.lexicon import folded
-from seqfool.defences.context.plain_words import plain_words
-from seqfool.edits.languages.sound_slips import sound_slips, ways_to_read
+from seqfool.defences.context.word_forms import changes_the_sense
+from seqfool.defences.protected import plain_slips, plain_words
+from seqfool.edits.languages.sound_slips import ways_to_read
 
 LEAST_SHARE_OF_A_SURE_WORD = 1e-5
 
@@ -75,12 +76,14 @@ def _words_beside(text: str, words: Sequence[Span], at: int) -> tuple[str, str]:
 def _in_sound(text: str, rules: Rules) -> Iterator[tuple[Span, tuple[Guess, ...]]]:
     """In Chinese, the gap is one character, and the guesses are those that sound like it."""
     language = rules.lexicon.language
-    for slip in sound_slips(text, language):
+    for slip in plain_slips(text, language):
         typed = text[slip.start : slip.end]
         if not rules.lexicon.is_in_the_users_text(typed):
             at = next(n for n, character in enumerate(typed) if character != slip.word[n])
             guesses = (
                 Guess(character, log_share, is_as_typed=character == typed[at])
                 for character, log_share in ways_to_read(typed, at, language).items()
+                if character == typed[at]
+                or not changes_the_sense(text, slip.start + at, character, language)
             )
             yield (slip.start + at, slip.start + at + 1), tuple(guesses)

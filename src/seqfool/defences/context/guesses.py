@@ -1,19 +1,29 @@
 """What a typed word may stand for, from its letters alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from seqfool.defences.context.lexicon import UNLISTED, Lexicon, folded
-from seqfool.defences.context.plain_words import CLITICS, clitics_near
+from seqfool.defences.context.word_forms import (
+    contractions_near,
+    is_between_numbers,
+    is_part_of_a_negation,
+    is_probably_meant,
+    may_be_run_together,
+    may_drop_a_negation,
+    with_its_apostrophe,
+)
+from seqfool.defences.protected import CLITICS, clitics_near
 
 LONGEST_WORD = 40
 LONGEST_ACRONYM = 6
 LONG_WORD = 4
+SHORT_WORD = 2
 PLACEHOLDER = "x"
-"""For a non-word that is near no word. Left as typed, each of its typos would reach the model."""
+"""With `unknown=replace`, for a word near no other. Then none of its typos reaches the model."""
 PLACEHOLDER_SHARE = 4e-11
 ABBREVIATION_SHARE = 1e-6
 IN_LOWER_CASE = 0.2
@@ -21,6 +31,7 @@ IN_LOWER_CASE = 0.2
 OF_A_MISFIT = 2.4
 """A real word that has been singled out as not fitting is likelier to be a slip than most."""
 CLITIC_SHARE = 1e-3
+A_SECOND_SLIP = 0.01
 TWO_WORDS = 0.003
 """The chance of a slip at a space, against that of a slip at a letter."""
 
@@ -37,12 +48,14 @@ class Guess(NamedTuple):
     """Taken from its score."""
     is_one_word: bool = True
     """Whether it is a word in the place of a word, so that the sentence can judge it."""
+    stands_for: str = ""
+    """The word that it is scored as, where putting that in might drop a negation."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
     lexicon: Lexicon
-    keeps_unknown: bool = False
+    keeps_unknown: bool = True
     is_a_token: Callable[[str], bool] | None = None
     """Whether the masked model has a word whole, as it has many names and much slang."""
 
@@ -58,7 +71,20 @@ def guesses_for(typed: str, rules: Rules) -> tuple[Guess, ...] | None:
     is_an_initial = len(typed) == 1 and typed.isupper()
     if is_an_initial or lexicon.is_real(typed) or not lexicon.is_in_its_script(word):
         return None
-    guesses = list(_mended(typed, lexicon)) if len(word) <= LONGEST_WORD else []
+    if len(word) > LONGEST_WORD:
+        return None if rules.keeps_unknown else (_unknown(typed, rules),)
+    if (whole := with_its_apostrophe(word, lexicon)) != word:
+        return (Guess(_cased(whole, typed), lexicon.log_share(whole)),)
+    near = lexicon.neighbours(word)
+    if is_part_of_a_negation(word, lexicon) or is_between_numbers(near, lexicon.language):
+        return None
+    if rules.keeps_unknown:
+        if is_probably_meant(typed, near, lexicon):
+            return None
+        # Only its sentence can tell a short word, or a name in lower case, from a slip.
+        if not rules.is_a_token and (len(word) <= SHORT_WORD or lexicon.lists(word)):
+            return (Guess(typed, math.log(ABBREVIATION_SHARE), is_as_typed=True),)
+    guesses = _corrections(typed, near, rules)
     if lexicon.has(word):  # A name in lower case.
         guesses.append(Guess(typed, lexicon.log_share(word) + math.log(IN_LOWER_CASE), True))
     elif len(word) == 1 or _is_an_acronym(typed):
@@ -68,9 +94,13 @@ def guesses_for(typed: str, rules: Rules) -> tuple[Guess, ...] | None:
     ):
         guesses.append(Guess(typed, math.log(UNLISTED), is_as_typed=True))
     if not any(guess.is_one_word or _has_long_words(guess) for guess in guesses):
-        unknown = typed if rules.keeps_unknown else _cased(PLACEHOLDER, typed)
-        guesses.append(Guess(unknown, math.log(PLACEHOLDER_SHARE), is_one_word=False))
+        guesses.append(_unknown(typed, rules))
     return tuple(guesses)
+
+
+def _unknown(typed: str, rules: Rules) -> Guess:
+    text = typed if rules.keeps_unknown else _cased(PLACEHOLDER, typed)
+    return Guess(text, math.log(PLACEHOLDER_SHARE), is_one_word=False)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -79,7 +109,8 @@ def guesses_for_a_real_word(typed: str, lexicon: Lexicon) -> tuple[Guess, ...]:
     word = folded(typed)
     if word.startswith("'") or len(word) > LONGEST_WORD or not lexicon.has(word):
         return ()
-    others = tuple(_mended(typed, lexicon))
+    mended = [*_one_word(typed, lexicon.neighbours(word), lexicon), *_cut(typed, Rules(lexicon))]
+    others = [g for g in mended if not may_drop_a_negation(word, folded(g.text), (), lexicon)]
     itself = Guess(typed, lexicon.log_share(word), is_as_typed=True, penalty=OF_A_MISFIT)
     return (itself, *others) if others else ()
 
@@ -101,15 +132,42 @@ def _for_a_clitic(word: str, lexicon: Lexicon) -> tuple[Guess, ...] | None:
     )
 
 
-def _mended(typed: str, lexicon: Lexicon) -> Iterator[Guess]:
-    word = folded(typed)
-    for each in lexicon.neighbours(word):
+def _corrections(typed: str, near: Sequence[str], rules: Rules) -> list[Guess]:
+    """Where one that might drop a negation is the likeliest, the word stays as it was typed."""
+    lexicon, word = rules.lexicon, folded(typed)
+    farther = [each for each in contractions_near(word, lexicon) if each not in near]
+    guesses = [*_one_word(typed, near, lexicon), *_cut(typed, rules)]
+    for each in _one_word(typed, farther, lexicon):
+        guesses.append(each._replace(penalty=-math.log(A_SECOND_SLIP)))
+    return [
+        each._replace(text=typed, stands_for=each.text)
+        if may_drop_a_negation(word, folded(each.text), [*near, *farther], lexicon)
+        else each
+        for each in guesses
+    ]
+
+
+def _one_word(typed: str, near: Sequence[str], lexicon: Lexicon) -> Iterator[Guess]:
+    for each in near:
         yield Guess(_cased(lexicon.spelling(each), typed), lexicon.log_share(each))
+
+
+def _cut(typed: str, rules: Rules) -> Iterator[Guess]:
+    """Into two words, since the space was dropped or a letter took its place."""
+    lexicon, word = rules.lexicon, folded(typed)
     for at in range(1, len(word)):
-        if lexicon.has(word[:at]):
-            for rest in (at, at + 1):  # The space was dropped, or a letter took its place.
-                if lexicon.has(word[rest:]):
-                    yield _two_words((word[:at], word[rest:]), (typed[:at], typed[rest:]), lexicon)
+        for rest in (at, at + 1) if lexicon.has(word[:at]) else ():
+            words = word[:at], word[rest:]
+            if lexicon.has(words[1]) and (
+                not rules.keeps_unknown or _loses_nothing(words, word[at:rest], lexicon)
+            ):
+                yield _two_words(words, (typed[:at], typed[rest:]), lexicon)
+
+
+def _loses_nothing(words: tuple[str, str], between: str, lexicon: Lexicon) -> bool:
+    if between and not (between.isalpha() and min(map(len, words)) >= LONG_WORD):
+        return False
+    return may_be_run_together(*words, lexicon.language)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -127,7 +185,11 @@ def respaced(first: str, second: str, lexicon: Lexicon) -> tuple[Guess, ...]:
     for words in ((left + right[0], right[1:]), (left[:-1], left[-1] + right)):
         if all(map(lexicon.lists, words)):
             guesses.append(_two_words(words, (first, second), lexicon))
-    return tuple(guesses)
+    if not guesses:
+        return ()
+    count = lexicon.language.count_negations
+    negations = sum(count(with_its_apostrophe(word, lexicon)) for word in (left, right))
+    return tuple(each for each in guesses if count(each.text) >= negations)
 
 
 def may_be_respaced_with_the_next(typed: str, lexicon: Lexicon) -> bool:

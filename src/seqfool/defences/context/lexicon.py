@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from seqfool.core.graphemes import composed, without_accents
 from seqfool.core.language import Language
@@ -120,6 +120,11 @@ class Lexicon:
     @cached_property
     def _reversed_in_order(self) -> list[str]:
         return sorted(word[::-1] for word in self._in_order)
+
+
+@lru_cache(maxsize=2)
+def plain_lexicon(language: Language) -> Lexicon:
+    return Lexicon(language, {})
 
 
 def _has_prefix(in_order: Sequence[str], prefix: str) -> bool:

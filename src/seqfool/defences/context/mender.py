@@ -19,9 +19,9 @@ from seqfool.defences.context.guesses import (
     may_be_respaced_with_the_next,
 )
 from seqfool.defences.context.lexicon import Lexicon
-from seqfool.defences.context.plain_words import plain_words
 from seqfool.defences.context.real_words import with_misfits
 from seqfool.defences.context.scores import Gap, scores_of
+from seqfool.defences.protected import LONGEST_UNIT, plain_words
 from seqfool.defences.voting import Ballot
 
 if TYPE_CHECKING:
@@ -75,10 +75,12 @@ class Mender(Mending):
         doubts = doubts_in(edited, self.rules)
         start, end = typo.start, typo.start + len(typo.replacement)
         touched = [edited[a:b] for a, b in plain_words(edited) if a <= end and start <= b]
+        # A typo before a short word may make a number of its own word, and so a unit of this one.
+        short = [word for word in touched if len(word) <= LONGEST_UNIT]
         return Likeness(
             doubts,
             (doubts, *(w for w in touched if may_be_respaced_with_the_next(w, lexicon))),
-            (doubts, *(w for w in touched if may_be_respaced_with_the_last(w, lexicon))),
+            (doubts, *short, *(w for w in touched if may_be_respaced_with_the_last(w, lexicon))),
         )
 
 

@@ -8,7 +8,7 @@ from seqfool.core.replies import Span
 from seqfool.defences.context.doubts import Doubts
 from seqfool.defences.context.guesses import Guess, guesses_for_a_real_word
 from seqfool.defences.context.lexicon import Lexicon
-from seqfool.defences.context.plain_words import plain_words
+from seqfool.defences.protected import plain_words
 
 if TYPE_CHECKING:
     from seqfool.models.huggingface.gaps import GapModel

@@ -36,7 +36,8 @@ class Gap:
 
     def log_prob(self, guess: Guess, lexicon: Lexicon) -> float:
         """One mask stands for one token. A longer word goes by its frequency and its stem."""
-        word = "not" if guess.text == "n't" else guess.text
+        word = guess.stands_for or guess.text
+        word = "not" if word == "n't" else word
         spellings = dict.fromkeys([word, word.lower(), word.capitalize()])
         forms = [self._masked.tokens(self._space + each) for each in spellings]
         if whole := [float(self._log_probs[ids[0]]) for ids in forms if len(ids) == 1]:
@@ -56,7 +57,7 @@ def scores_of(guesses: Sequence[Guess], gap: Gap | None, lexicon: Lexicon) -> li
         score = guess.log_share
         if gap and guess.is_one_word:
             score = gap.log_prob(guess, lexicon)
-            score += FOR_EACH_LETTER * (len(guess.text) - USUAL_LENGTH)
+            score += FOR_EACH_LETTER * (len(guess.stands_for or guess.text) - USUAL_LENGTH)
         score += (0.0 if guess.is_as_typed else SLIP) - guess.penalty
         scores.append(score / SOFTENING)
     return scores

@@ -1,0 +1,114 @@
+"""The parts of a text that cleaners leave as they are: addresses, file names, code and numbers."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import regex
+from rapidfuzz.distance import OSA
+
+from seqfool.core.language import Language
+from seqfool.core.replies import Span
+from seqfool.core.words import is_unspaced
+from seqfool.edits.languages.sound_slips import Mended, sound_slips
+
+CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "'em")
+LONGEST_UNIT = 3
+
+# Chinese has no spaces, so its punctuation ends a chunk too.
+_BREAKS = r"\s\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f"
+_CHUNK = re.compile(
+    rf"```.*?```|`[^`\s](?:[^`\n]{{0,200}}[^`\s])?`|(?P<plain>[^{_BREAKS}`]+)", re.DOTALL
+)
+_BETWEEN_BREAKS = re.compile(f"[^{_BREAKS}]+")
+_ADDRESS = regex.compile(
+    r"""
+    :// | \w@\w
+    | (?<!\.)\.(?:\p{Ll}|\p{Lu}{2}|\d\p{L})          # a domain or an extension
+    | (?<!\w)(?<!<)/\w | \w/[^/<>]*/ | \w:?\\\w      # a path
+    """,
+    regex.VERBOSE,
+)
+_CODE = regex.compile(
+    r"""
+    [@\\=<>{}|$] | ::
+    | \w[.:/]\w | \w\(\w*[)"',] | \w\[
+    | ^\W*(?:\#|--?)\w
+    """,
+    regex.VERBOSE,
+)
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}_]+(?:['\u2019][\p{L}\p{M}\p{N}_]+)*")
+_NO_PLAIN_WORD = regex.compile(r"[\p{N}_]|^\p{M}|\p{Ll}{2}\p{Lu}")
+_WITH_ONE_DIGIT = regex.compile(r"(?=.{6})\p{L}+\d\p{L}+")
+_PART_OF_A_NAME = regex.compile(r"(?<!-)\p{L}{1,3}-\w|\p{L}+-\d|(?<=\w-)\p{L}{1,2}\b")
+"""As in pre-owned, covid-19 and sci-fi."""
+_LOST_IF_NORMALISED = regex.compile(
+    r"""
+    (?:\p{No}|(?<=[\d\p{No}])[\p{dt=super}\p{dt=sub}])[\p{No}\p{dt=super}\p{dt=sub}]*
+    | [\u207a\u207b\u207d\u208a\u208b\u208d]+\p{No}[\p{No}\p{dt=super}\p{dt=sub}]*  # with a sign
+    | \u00b4                                         # an accent typed for an apostrophe
+    | (?<=\d)[\u2062-\u2064]                         # an invisible times, comma or plus
+    | [\u3358-\u3370\u32c0-\u32cb\u33e0-\u33fe\u339f-\u33a6\u33a8\u33af]  # units with digits
+    """,
+    regex.VERBOSE,
+)
+
+
+def addresses_and_numbers(text: str) -> Iterator[Span]:
+    """The spans whose meaning would change if they were normalised, in reading order."""
+    for chunk in _BETWEEN_BREAKS.finditer(text):
+        if _ADDRESS.search(chunk[0]):
+            yield chunk.span()
+        else:
+            yield from (each.span() for each in _LOST_IF_NORMALISED.finditer(text, *chunk.span()))
+
+
+def plain_words(text: str) -> list[Span]:
+    """The words that a corrector may touch."""
+    return [
+        (chunk.start() + start, chunk.start() + end)
+        for chunk in _CHUNK.finditer(text)
+        if chunk["plain"]
+        for start, end in _in_chunk(chunk["plain"])
+        if start or end > LONGEST_UNIT or not _follows_a_number(text, chunk.start())
+    ]
+
+
+def _follows_a_number(text: str, at: int) -> bool:
+    return at > 1 and text[at - 2].isnumeric()
+
+
+@lru_cache(maxsize=1 << 14)
+def _in_chunk(chunk: str) -> tuple[Span, ...]:
+    if _is_address_or_code(chunk):
+        return ()
+    spans = []
+    for word in _WORD.finditer(chunk):
+        start, end = word.span()
+        is_plain = not _NO_PLAIN_WORD.search(word[0]) or _WITH_ONE_DIGIT.fullmatch(word[0])
+        is_a_part = "-" in chunk and _PART_OF_A_NAME.match(chunk, start)
+        if is_plain and not is_a_part and not is_unspaced(word[0]):
+            is_a_clitic = chunk[start - 1 : start] in ("'", "\u2019") and clitics_near(
+                f"'{word[0]}"
+            )
+            lost_its_t = chunk == "n'"
+            spans.append((start - 1 if is_a_clitic else start, end + 1 if lost_its_t else end))
+    return tuple(spans)
+
+
+def _is_address_or_code(chunk: str) -> bool:
+    return bool(_ADDRESS.search(chunk) or _CODE.search(chunk))
+
+
+def clitics_near(word: str) -> list[str]:
+    """Tokenised text sets endings such as 's apart. Their apostrophe is no quotation mark."""
+    return [each for each in CLITICS if OSA.distance(each, word.lower()) <= 1]
+
+
+def plain_slips(text: str, language: Language) -> list[Mended]:
+    """The Chinese slips that a corrector may mend: those outside addresses and code."""
+    is_plain = bytearray(len(text))
+    for chunk in _CHUNK.finditer(text):
+        if chunk["plain"] and not _is_address_or_code(chunk[0]):
+            is_plain[chunk.start() : chunk.end()] = b"\1" * len(chunk[0])
+    return [slip for slip in sound_slips(text, language) if is_plain[slip.start]]
