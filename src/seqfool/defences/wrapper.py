@@ -46,7 +46,7 @@ class Wrapper(Model, Scores):
         self.is_small, self.tolerance, self.device = inner.is_small, inner.tolerance, inner.device
         self.reserved, self.special_outputs = inner.reserved, inner.special_outputs
         self.default_field, self.settings = inner.default_field, inner.settings
-        self.is_remote = inner.is_remote
+        self.is_remote, self.gives_strings = inner.is_remote, inner.gives_strings
         self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
 
     def __call__(self, rows: str | Mapping[str, Any] | Iterable[Any]) -> Any:
@@ -148,9 +148,6 @@ class Wrapper(Model, Scores):
 
     def is_repeatable(self, strings: Input) -> bool:
         return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])
-
-    def requests_left(self) -> int | None:
-        return self.inner.requests_left()
 
     def visible(self, strings: Input) -> dict[str, Span]:
         return self.inner.visible(strings)
