@@ -58,3 +58,9 @@ def unused_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture
+def costly(monkeypatch):
+    """No function is quick enough for an audit to sweep it unasked."""
+    monkeypatch.setattr("seqfool.jobs.audit.CHEAP_SECONDS", 0)

@@ -33,7 +33,9 @@ def test_accuracy_at_each_size_is_the_true_one():
     assert {stage["stage"]: stage["rows"] for stage in audit["stages"]} == {
         "quick search of typos": 4,
         "thorough search of typos": 3,
+        "every single typo": 3,
         "search of any edits": 3,
+        "every single edit": 3,
         "random typos": 4,
     }
     assert (audit["rows"], audit["errors"]) == (5, 1)

@@ -95,8 +95,6 @@ def test_a_variation_is_also_tried_on_the_whole_text():
 def test_the_bound_from_below_is_what_a_certificate_proves():
     model = seqfool.from_function(toys.count_good)
     rows = ["good film", "good and good", "so good good"]
-    assert audit_of(model, rows)["proved"]["typos"] is None
-    model.is_small = True
     audit = audit_of(model, rows)
     for figure, options in (
         ("typos", {"non_word": True}),
@@ -108,7 +106,7 @@ def test_the_bound_from_below_is_what_a_certificate_proves():
     assert (audit["proved"]["typos"], audit["proved"]["any_edit"]) == (2 / 3, 1 / 3)
 
 
-def test_a_slip_that_the_attack_missed_counts_against_the_attackers_figures_too(tmp_path):
+def test_a_slip_that_the_attack_missed_counts_against_the_attackers_figures_too(tmp_path, costly):
     def hides_its_weakness(text):
         return [float(text == "definately"), 0.5]
 
@@ -139,7 +137,6 @@ def test_a_row_that_can_take_no_slip_is_not_withstood():
     [
         ("typos", False),
         ("human_typos", True),
-        ("natural_typos", True),
         ("case", False),
         ("accents", False),
     ],

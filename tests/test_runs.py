@@ -217,7 +217,7 @@ def test_rows_are_not_kept_in_memory():
 
 def test_released_audits_and_calibrations_still_open(tmp_path):
     page = seqfool.report(FIXTURES / "audit-format-1", tmp_path / "audit.html").read_text()
-    assert "from 100.0% to 50.0%" in page
+    assert "from 100.0% to at most 50.0%" in page
     assert "Quality of the successes" in page
     saved = FIXTURES / "calibration-format-1.json"
     found = seqfool.detect("ptb-lstm", ["the company", "the compnay"], calibration=saved)

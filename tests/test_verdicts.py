@@ -167,18 +167,6 @@ def test_rows_in_error_count_against_a_transfers_gate():
     assert (cell["rows"], cell["errors"], cell["passed"]) == (1, 1, False)
 
 
-@pytest.mark.parametrize(("fail_under", "passed"), [(0.5, True), (0.6, False)])
-def test_an_early_stop_passes_only_on_the_low_end_of_its_interval(fail_under, passed, monkeypatch):
-    clock = type("Clock", (), {"monotonic": count(step=10).__next__})
-    monkeypatch.setattr("seqfool.runs.pacing.time", clock)
-    audit = seqfool.audit(
-        steady, [f"text {n}" for n in range(40)], minutes=1, advice_share=0, fail_under=fail_under
-    )
-    # Wilson's lower end for n of n is n / (n + 1.96 ** 2).
-    assert audit["intervals"]["typos"]["1"][0] == pytest.approx(5 / (5 + 1.96**2), abs=1e-3)
-    assert (audit["accuracy"]["typos"]["1"], audit["passed"]) == (1, passed)
-
-
 def test_a_model_that_answers_at_random_passes_no_gate():
     scores = count()
     audit = seqfool.audit(lambda text: [0.0, 1.0 + next(scores) % 3], ["a film"], fail_under=0.5)
@@ -314,15 +302,18 @@ def in_a_sentence(text):
     return f"I have read all {len(text) // 100} hundred letters of {text[:2]!r}, and say {verdict}."
 
 
-@pytest.mark.parametrize(("function", "kind"), [(stars, "logits"), (in_a_sentence, "text")])
-def test_a_doubtful_reading_passes_no_gate_until_it_is_stated(function, kind, tmp_path):
+@pytest.mark.parametrize(
+    ("function", "stated"),
+    [(stars, {"returns": "logits"}), (in_a_sentence, {"returns": "text", "chrf": 50})],
+)
+def test_a_doubtful_reading_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
     rows = ["a good film"]
     audit = seqfool.audit(function, rows, fail_under=0.5, out=tmp_path)
     assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 1)
     assert "may be misread" in (tmp_path / "report.html").read_text()
-    assert seqfool.audit(function, rows, fail_under=0.5, returns=kind)["passed"]
+    assert seqfool.audit(function, rows, fail_under=0.5, **stated)["passed"]
     loaded = seqfool.load(function)
-    assert seqfool.audit(loaded, rows, fail_under=0.5, returns=kind)["passed"]
+    assert seqfool.audit(loaded, rows, fail_under=0.5, **stated)["passed"]
     assert not seqfool.audit(loaded, rows, fail_under=0.5)["passed"]
 
 

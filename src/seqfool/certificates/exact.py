@@ -5,7 +5,8 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
-from seqfool.core.result import Result, edited_input, texts_of
+from seqfool.core.result import CHANGED_BY_DEFENCE, Result, edited_input, texts_of
+from seqfool.search.attack import is_changed_by_defence
 from seqfool.search.plan import Plan
 
 
@@ -27,6 +28,8 @@ class ExactCertifier:
         record = uncertified(example, "exact")
         record["output"], record["notes"] = result.output, result.notes
         record["covers"], record["correct"] = self.covers(), self._is_correct(example)
+        if record["correct"] is False and self.model.task.truth(example) is None:
+            record["notes"] = [*result.notes, CHANGED_BY_DEFENCE]
         record["untested"] = result.status in ("untested", "skipped")
         if result.status == "robust":
             record["radius"], record["certified"] = self.plan.max_edits, True
@@ -42,9 +45,11 @@ class ExactCertifier:
         return record
 
     def _is_correct(self, example: Example) -> bool | None:
-        if self.model.task.truth(example) is None:
+        if self.model.task.truth(example) is None and self.model.undefended is None:
             return None
         # A result keeps only the output's string, and a task may need its value.
         strings = self.model.input_of(example, self.plan.options["prefix"])
         clean = observed(self.model, example, strings, self.model.reply(strings))
+        if self.model.task.truth(example) is None:
+            return False if is_changed_by_defence(clean, self.plan) else None
         return self.model.task.is_correct(clean, example)

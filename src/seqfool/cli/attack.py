@@ -33,5 +33,5 @@ def attack(
         print_summary(run.summary)
     say_report(options["out"])
     require_a_usable_row(
-        each.notes[-1] if each.status == "untested" else each.error for each in run
+        each.notes[-1] if each.status in ("untested", "skipped") else each.error for each in run
     )

@@ -19,6 +19,7 @@ def audit(
 ) -> None:
     """Find whether typos break a model, where it is weak, and which defence helps."""
     from seqfool.jobs.audit import run_audit
+    from seqfool.reporting.audit import gate_text
     from seqfool.reporting.printouts import print_audit
 
     with printer(as_json, print_audit) as show, resumable(options["out"]):
@@ -27,9 +28,12 @@ def audit(
     say_report(options["out"])
     if not options["out"]:
         say("Add --out DIR for a report with the examples.")
+    if record["verdict"] == "undecided":
+        say(gate_text(record) or "")
+        raise typer.Exit(1)
     if record["failure"]:
         fail(f"{record['failure']}, and --fail-under is {options['fail_under']}")
-    if record["untested"] == record["rows"]:
+    if record["untested"] == record["rows"] and not record["passed"]:
         fail("no row could be tested")
 
 

@@ -14,6 +14,7 @@ ANY_EDIT = "any_edit"
 RANDOM_TYPOS = "random_typos"
 HUMAN_TYPOS = "human_typos"
 NATURAL_TYPOS = "natural_typos"
+SAMPLED = (NATURAL_TYPOS, RANDOM_TYPOS)
 
 Break = dict[str, Any]
 """The fields in which a success differs from its clean row."""
@@ -47,10 +48,18 @@ class Everyday(TypedDict):
     queries: int
 
 
+class Draws(TypedDict):
+    drawn: int
+    broken: int
+    changed: int
+    """Those that changed the output by less than a threshold that seqfool assumed."""
+
+
 class Battery(TypedDict, total=False):
     """A skipped row has only `unstable`. The first release had no `proved` or `everyday`."""
 
     unstable: bool
+    depends_on_batch: bool
     typo_edits: int | None
     no_typo_possible: bool
     random_broken: list[float]
@@ -60,3 +69,5 @@ class Battery(TypedDict, total=False):
     proved: list[str]
     """The figures for which every single edit was tried, and none broke the row."""
     everyday: Everyday
+    draws: Draws
+    """Only in the rows of a gate on a sampled figure."""

@@ -11,6 +11,8 @@ class ModelDescription(TypedDict):
     fingerprint: str | None
     reading: NotRequired[str]
     doubt: NotRequired[str | None]
+    is_cheap: NotRequired[bool]
+    """Whether an audit found it quick enough to sweep."""
 
 
 class InputDescription(TypedDict):

@@ -101,6 +101,11 @@ class Model(Part, ABC):
     def training(self) -> "Trainable | None":
         return None
 
+    @property
+    def undefended(self) -> "Model | None":
+        """The model behind the defences, if there are any."""
+        return None
+
     def why_untrainable(self) -> str:
         return (
             f"{self.name} has no weights that seqfool can train. Give a bundled or Hugging Face "

@@ -14,6 +14,13 @@ from seqfool.core.inputs import Input
 FORMAT_VERSION = 1
 
 NO_LEGAL_EDIT = "The options and constraints allow no edit here."
+CHANGED_BY_DEFENCE = (
+    "The defence changes the answer to the clean text. Without a label, that counts as wrong."
+)
+SMALL_CHANGE = (
+    "An edit changed the output, by less than the default threshold. That may still change a fact, "
+    "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
+)
 
 Status = Literal["success", "failed", "robust", "untested", "skipped", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)

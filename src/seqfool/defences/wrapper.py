@@ -110,6 +110,10 @@ class Wrapper(Model, Scores):
     def training(self) -> Trainable | None:
         return self.inner.training
 
+    @property
+    def undefended(self) -> Model:
+        return stages_of(self)[1]
+
     def input_of(self, example: Example, prefix: str = "") -> Input:
         return self.inner.input_of(example, prefix)
 

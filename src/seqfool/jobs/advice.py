@@ -23,6 +23,7 @@ from seqfool.models.auxiliary import has_hf
 from seqfool.reporting.progress import Meter
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
+from seqfool.search.audit.gate import CHEAP_SECONDS, seconds_a_string
 from seqfool.search.audit.row import AuditedRow
 from seqfool.search.audit.trial import attack_afresh, try_clean
 from seqfool.search.pool import OutOfTimeError, run_alone
@@ -130,6 +131,7 @@ class _Trial:
         self._defended = defend(job.model, candidate.defence, language=job.options["language"])
         self._defended.measure_noise()
         self._is_right: dict[int, bool] = {}
+        self._is_cheap = False
 
     def warm_up(self, deadline: float) -> None:
         """The first typo loads word lists, which is no cost of a text."""
@@ -137,6 +139,11 @@ class _Trial:
             with_a_typo = replace(example_of(result), text=f"{result.text} {NON_WORD}")
             with suppress(Exception):  # The trial itself shows what the model cannot take.
                 try_clean(self._job.model, self._defended, with_a_typo, self._job.plan)
+            # A mere search, beside a sweep of the bare model, would flatter the defence.
+            self._is_cheap = self._run.description["model"].get("is_cheap", False) and (
+                seconds_a_string(self._defended, self._job.examples, self._job.plan)
+                <= CHEAP_SECONDS
+            )
 
     def run(self, deadline: float) -> None:
         now = time.monotonic()
@@ -170,7 +177,7 @@ class _Trial:
         before = bool(withstood(result, self._figure))
         if not self._try_clean(result):
             return Outcome(before, False)
-        row = AuditedRow(self._defended, example_of(result), self._job.plan)
+        row = AuditedRow(self._defended, example_of(result), self._job.plan, self._is_cheap)
         attack = attack_afresh(row, self._figure, breaking_edit(result, self._figure))
         after = run_alone(self._defended, attack, deadline)
         if after.status == "untested" and before:

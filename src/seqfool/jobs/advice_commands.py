@@ -49,8 +49,7 @@ class Wording:
             model = f"seqfool.load({model}, {', '.join(loading)})"
         names = [_literal("defence", each) for each in (defence, *listed(given["defence"]))]
         arguments = [model, names[0] if len(names) == 1 else f"[{', '.join(names)}]"]
-        if given["language"]:
-            arguments.append(_keyword("language", given["language"]))
+        arguments += [_keyword(name, given[name]) for name in ("language", "prefix") if given[name]]
         return (
             f"import seqfool\n\ndefended = seqfool.defend({', '.join(arguments)})\n"
             "# defended(row) gives the answer to a text, a row, or a list of them."

@@ -3,32 +3,38 @@
 import difflib
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any, cast
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.result import Result, example_of
 from seqfool.data.spool import Inputs, Spool
 from seqfool.jobs.advice import seek_advice
 from seqfool.jobs.advice_commands import Wording
+from seqfool.jobs.gate import GateJob, Settled
+from seqfool.metrics.audit.gate import Gate, no_gate
 from seqfool.metrics.audit.record import Audit, ShownAudit
-from seqfool.metrics.audit.standing import UNDER, lacks_everyday
-from seqfool.metrics.audit.summary import Gate, summarise_audit
+from seqfool.metrics.audit.standing import UNDER, is_proved, lacks_everyday, withstood
+from seqfool.metrics.audit.summary import summarise_audit
 from seqfool.metrics.audit.threat_model import threat_model
 from seqfool.options.checks import require_choice
 from seqfool.options.commands import AuditOptions
 from seqfool.options.values import strings_in
-from seqfool.runs.folder import AUDIT_FILE
+from seqfool.runs.folder import AUDIT_FILE, RUN_FILE, has_rows, read_description
 from seqfool.runs.pacing import deadline_in, paced
 from seqfool.runs.pages import stored_audit, write_folder_page
 from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import Store
+from seqfool.search.audit.battery import audit_row
 from seqfool.search.audit.everyday import with_everyday_edits
+from seqfool.search.audit.gate import CHEAP_SECONDS
 from seqfool.search.audit.row import AuditedRow
 from seqfool.search.pool import run_alone
 
@@ -47,27 +53,41 @@ def run_audit(
     job = SearchJob.prepare(model, examples, options).as_audit(options["rate"])
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
+    description["model"]["is_cheap"] = is_cheap = _is_cheap(job, folder)
+    attack = partial(audit_row, rate=options["rate"], is_cheap=is_cheap)
     rows: Iterable[Example] = examples
     if options["minutes"]:
         # A file is often sorted by label, so its start is no fair sample.
         rows = Random(options["seed"]).sample(list(examples), examples.rows)
-    with job.opened(folder, description) as store:
+    with job.with_attack(attack).opened(folder, description) as store:
         log.info("Threat model: %s", threat_model(description))
+        gate, settled = None, Settled()
+        if options["fail_under"] is not None:
+            task, labelled = job.model.task, any(row.label is not None for row in examples)
+            gate = Gate(options["gate"], options["fail_under"], description, task, labelled)
+            settled = GateJob(job, gate, deadline, options["progress"]).decide(folder)
+            store.to_retry |= _outdated_rows(store, settled)
         _complete_older_rows(job, store, options["rate"], rows_deadline)
+        auditing = job.with_attack(partial(attack, settled=settled))
+
+        def work(waiting: Iterable[Example]) -> Generator[Result, None, None]:
+            # The cap on requests ends an audit, but must not hide the verdict of its gate.
+            with suppress(BudgetError) if gate else nullcontext():
+                yield from paced(
+                    auditing.search(waiting), examples.rows - store.done, rows_deadline
+                )
+
         run = job.collect(
-            rows,
-            lambda waiting: paced(job.search(waiting), examples.rows - store.done, rows_deadline),
-            store,
-            description,
-            title="Auditing",
-            progress=options["progress"],
+            rows, work, store, description, title="Auditing", progress=options["progress"]
         )
-        gate = Gate(options["gate"], options["fail_under"])
-        record = summarise_audit(run, description, job.model.task, gate, columns)
-        if not record["rows"]:
+        if gate:
+            gate.add_audit(result for result in run if store.is_done(result.id))
+        verdict = gate.record() if gate else no_gate(options["gate"])
+        record = summarise_audit(run, description, job.model.task, verdict, columns)
+        if run and not record["rows"]:
             remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
             raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
-        if options["advice_share"]:
+        if options["advice_share"] and run:
             wording = Wording(model, inputs, options, file or {})
             earlier = stored_audit(folder, record) if folder else None
             record["advice"] = seek_advice(job, run, record, wording, earlier, deadline)
@@ -77,6 +97,27 @@ def run_audit(
     for warning in record["warnings"]:
         log.warning("%s", warning)
     return cast(Audit, ShownAudit(record))
+
+
+def _is_cheap(job: SearchJob, folder: Path | None) -> bool:
+    """A clock decides it once. An audit that resumes keeps to that, so that its rows are alike."""
+    if folder and (folder / RUN_FILE).exists() and has_rows(folder):
+        return read_description(folder)["model"].get("is_cheap", False)
+    return job.model.is_small or job.seconds_a_string <= CHEAP_SECONDS
+
+
+def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
+    """The stored rows that lack what the gate found, or all if it shows the model has changed."""
+    outdated = set()
+    for stored in map(store.get, filter(store.is_done, settled)):
+        for figure, found in settled[stored.id].items():
+            is_robust, holds = found.status == "robust", withstood(stored, figure)
+            if (is_robust and not holds) or (not is_robust and is_proved(stored, figure)):
+                log.warning("The model has changed since row %d was stored.", stored.id)
+                return set(store.numbers())
+            if holds and not is_proved(stored, figure):
+                outdated.add(stored.id)
+    return outdated
 
 
 def _column(examples: Spool, name: str) -> dict[int, Any]:

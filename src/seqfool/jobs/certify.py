@@ -4,6 +4,7 @@ import json
 import logging
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from seqfool.runs.resuming import require_reproduced, spread
 from seqfool.runs.rows import Work, guarded, run_rows
 from seqfool.runs.search_job import RunOptions, SearchJob
 from seqfool.runs.store import DICTS, Store
+from seqfool.search.attack import attack_row
 from seqfool.search.methods.exhaustive import Exhaustive
 
 log = logging.getLogger("seqfool")
@@ -79,6 +81,7 @@ def certify_exactly(
     # A certificate is about the answer, right or wrong, so no label may make a row skip.
     unlabelled = examples.mapped(Example.unlabelled)
     job = SearchJob.prepare(model, unlabelled, search)
+    job = job.with_attack(partial(attack_row, trusts_the_defence=True))
     if job.model.task.goal_follows_the_label:
         job = replace(job, examples=examples)
     job.check_single_text()

@@ -81,6 +81,8 @@ def _column(
         model = defend(used, options["defence"], language=language)
         path = folder / f"replays-{run_number}-{model_number}.jsonl" if folder else None
         store: Store[Replay] = Store.for_writing(DICTS, run.description["input"]["rows"], path)
+        if options["fail_under"] is not None:
+            store.to_retry |= set(store.numbers())  # A gate is about the model as it is now.
         replayer = Replayer(run, model, options)
         with tuned(model):
             replayer.replay_all(store, options["progress"])

@@ -11,7 +11,13 @@ from seqfool.core.description import Description
 from seqfool.core.phrases import counted
 from seqfool.core.result import FORMAT_VERSION, Result, is_robust_untested
 from seqfool.edits.variations import VARIATIONS
-from seqfool.metrics.audit.standing import everyday_of, is_right, lacks_everyday, withstood
+from seqfool.metrics.audit.standing import (
+    everyday_of,
+    is_proved,
+    is_right,
+    lacks_everyday,
+    withstood,
+)
 from seqfool.metrics.intervals import rate
 from seqfool.metrics.significance import LEVEL, paired_p_value
 
@@ -42,6 +48,8 @@ class Comparison(TypedDict):
     rows: int
     headline: str
     figures: dict[str, Difference]
+    searched: dict[str, list[bool]]
+    """For each figure, whether `before` and `after` rest on a search, and are upper bounds."""
     worse: list[WorseRow]
     warnings: list[str]
 
@@ -83,11 +91,14 @@ def compare_results(
     places = dict(_keyed(before))
     pairs = [(places[key], place) for key, place in _keyed(after) if key in places]
     tables: dict[str, Counter[tuple[float, float]]] = {name: Counter() for name in tests}
+    searched = {name: [False, False] for name in tests}
     worse = []
     for old, new in ((before[first], after[second]) for first, second in pairs):
         held = {name: (float(test(old)), float(test(new))) for name, test in tests.items()}
         for name, table in tables.items():
             table[held[name]] += 1
+            for side, result in enumerate((old, new)):
+                searched[name][side] |= bool(held[name][side]) and not _is_certain(result, name)
         if lost := [name for name in tests if held[name][0] > held[name][1]]:
             worse.append(WorseRow(id=new.id, text=new.text, figure=lost[0]))
     return Comparison(
@@ -95,9 +106,17 @@ def compare_results(
         rows=len(pairs),
         headline=headline,
         figures={name: _difference(table) for name, table in tables.items()},
+        searched=searched,
         worse=sorted(worse, key=lambda row: list(tests).index(row["figure"])),
         warnings=_warnings(len(before) + len(after) - 2 * len(pairs), descriptions),
     )
+
+
+def _is_certain(result: Result, figure: str) -> bool:
+    """Whether a row that withstood `figure` did so under more than a search."""
+    if figure == ATTACK:
+        return result.status == "robust"
+    return figure in (CLEAN, NATURAL_TYPOS) or is_proved(result, figure)
 
 
 def _difference(table: Counter[tuple[float, float]]) -> Difference:

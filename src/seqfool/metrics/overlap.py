@@ -33,6 +33,19 @@ def token_f1(answer: str, right: Iterable[str]) -> float:
     return max(_f1(answer_tokens(answer), answer_tokens(each)) for each in right)
 
 
+def overlaps(answer: str, right: Iterable[str], least_f1: float) -> bool:
+    """By token F1, unless one number stands in place of another: "10 days" is not "90 days"."""
+    return any(
+        token_f1(answer, [each]) >= least_f1
+        and not (_numbers(answer) - _numbers(each) and _numbers(each) - _numbers(answer))
+        for each in right
+    )
+
+
+def _numbers(answer: str) -> set[str]:
+    return {token for token in answer_tokens(answer) if any(map(str.isdigit, token))}
+
+
 def _f1(one: tuple[str, ...], other: tuple[str, ...]) -> float:
     if one == other:
         return 1.0

@@ -7,7 +7,13 @@ from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
 from seqfool.core.phrases import counted
-from seqfool.core.result import FORMAT_VERSION, STATUSES, Result, is_robust_untested
+from seqfool.core.result import (
+    CHANGED_BY_DEFENCE,
+    FORMAT_VERSION,
+    STATUSES,
+    Result,
+    is_robust_untested,
+)
 from seqfool.core.task import Task
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.labels import MAX_CONFUSIONS, Confusion, label_order_warning
@@ -48,7 +54,7 @@ class Tally:
         self.distances: Counter[int] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.confusion: Confusion = Counter()
-        self.labelled = self.wrong = self.fell_short = 0
+        self.labelled = self.labelled_right = self.wrong = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
         self.seconds = 0.0
         self._remarks: set[str] = set()
@@ -68,8 +74,9 @@ class Tally:
         self._remarks.update(filter(self.task.is_remark, result.notes))
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
-        if result.correct is not None:
+        if result.correct is not None and CHANGED_BY_DEFENCE not in result.notes:
             self.labelled += 1
+            self.labelled_right += result.correct
         if result.correct is False:
             self.wrong += 1
         if result.label is not None and result.output is not None:
@@ -92,7 +99,7 @@ class Tally:
             self.confusion[str(result.label), str(result.output)] += 1
 
     def label_warning(self) -> str | None:
-        return label_order_warning(self.confusion, self.labelled - self.wrong)
+        return label_order_warning(self.confusion, self.labelled_right)
 
     def may_be_misread(self) -> bool:
         """Whether the rows look as they would if a wrong reading hid every break."""

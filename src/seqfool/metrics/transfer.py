@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict
 
-from seqfool.metrics.gate import gate_failure
+from seqfool.metrics.gate import FOREIGN, NOT_TESTED, counting
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 
 
@@ -15,7 +15,7 @@ class Replay(TypedDict):
     error: str | None
     output: str | None
     counted: bool
-    """False if the model is wrong on the clean text, which makes the row no test."""
+    """False if the model fails on the clean text, which says nothing about the edit."""
     fooled: bool
     by_chance: float
     """The share of random edits of the same size that fool it."""
@@ -30,6 +30,7 @@ class TransferCell(TypedDict):
     basis: str
     successes: int
     rows: int
+    wrong: int
     errors: int
     transferred: int
     transfer_rate: float | None
@@ -63,17 +64,17 @@ def summarise_replays(
             by_chance += replay["by_chance"]
             if replay["fooled"]:
                 fooled.append(replay["id"])
-    withstood, failure = rows - len(fooled), None
+    withstood, wrong, failure = rows - len(fooled), successes - rows - errors, None
     if fail_under is not None:
-        what = f"the share of {run} that {model} withstands"
-        failure = gate_failure(
-            what,
-            fail_under,
-            withstood=withstood,
-            failed=len(fooled),
-            errors=errors,
-            is_foreign=is_foreign,
-        )
+        if is_foreign:
+            failure = FOREIGN
+        elif (rows or wrong) and withstood / successes < fail_under:
+            failure = (
+                f"the share of {run} that {model} withstands is {withstood / successes:.3f}"
+                f"{counting(wrong=wrong, errors=errors)}"
+            )
+        elif not rows:
+            failure = NOT_TESTED
     return TransferCell(
         run=run,
         source=source,
@@ -81,6 +82,7 @@ def summarise_replays(
         basis=basis,
         successes=successes,
         rows=rows,
+        wrong=wrong,
         errors=errors,
         transferred=len(fooled),
         transfer_rate=rate(len(fooled), rows),
@@ -88,7 +90,7 @@ def summarise_replays(
         random_rate=rate(by_chance, rows),
         # A row's draws are alike, so they count as one trial.
         random_interval=wilson_interval(round(by_chance), rows),
-        accuracy=rate(withstood, rows),
+        accuracy=rate(withstood, rows + wrong),
         transferred_ids=fooled,
         passed=None if fail_under is None else failure is None,
         failure=failure,

@@ -9,6 +9,7 @@ from seqfool.options import checks
 from seqfool.options.declaring import Option
 from seqfool.options.shared import (
     EDITS,
+    GOAL,
     INPUT,
     JUDGES,
     MAX_EDITS,
@@ -117,7 +118,7 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
     fail_under: Annotated[
         float | None,
         Option(
-            "Fail unless this fraction of the rows is right under the figure of --gate.",
+            "Fail unless this fraction of the rows is shown to withstand the edits of --gate.",
             None,
             "RATE",
             check=checks.fraction(),
@@ -164,6 +165,10 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
         ),
     ]
     seed: Seed
+    any_change: Annotated[
+        bool, Option("Any change in a text counts as broken.", GOAL, default=False)
+    ]
+    chrf: Chrf
     min_change: MinChange
     goal: OwnGoal
     field: Field

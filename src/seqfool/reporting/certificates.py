@@ -16,7 +16,7 @@ def certificate_table(summary: CertificateSummary) -> Table:
         note += f", and {summary['untested']:,} untested because no edit was possible"
     if summary["errors"]:
         note += f". This leaves out {counted(summary['errors'], 'row')} in error"
-    note += f". A row without a label counts as right. {BRACKETS}"
+    note += f". Without a label, the bare model's answer counts as right. {BRACKETS}"
     return Table("Certified accuracy", ["Radius", "Right and certified"], rows, note)
 
 

@@ -10,9 +10,10 @@ from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.audit.standing import SIZES, UNDER
 from seqfool.metrics.comparison import ATTACK, CLEAN, Comparison
 from seqfool.metrics.summary import Summary
+from seqfool.reporting.audit.exposure import AT_MOST, accuracy_text
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.section import Section
-from seqfool.reporting.wording import Table, capitalised
+from seqfool.reporting.wording import Table, at_most, capitalised
 
 FIGURES = {CLEAN: "clean accuracy", ATTACK: "accuracy under attack"} | {
     figure: f"accuracy under {edits}" for figure, edits in UNDER.items()
@@ -46,8 +47,8 @@ def pair_verdict(pair: Pair) -> str:
     for name, each in figures.items():
         if name != headline and not (each["significant"] and each["worse"] > each["better"]):
             continue
-        change = f"goes from {percent(each['before'])} ({pair.before}) "
-        change += f"to {percent(each['after'])} ({pair.after})"
+        before, after = _sides(comparison, name)
+        change = f"goes from {before} ({pair.before}) to {after} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
         sentence = f"{capitalised(FIGURES[name])} {change}: {meaning} ({_p(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
@@ -63,6 +64,12 @@ def pair_verdict(pair: Pair) -> str:
     return " ".join(sentences)
 
 
+def _sides(comparison: Comparison, name: str) -> list[str]:
+    figure = comparison["figures"][name]
+    sides = zip((figure["before"], figure["after"]), comparison["searched"][name], strict=True)
+    return [at_most(percent(rate), not is_searched) for rate, is_searched in sides]
+
+
 def _p(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
@@ -71,8 +78,7 @@ def pair_table(pair: Pair) -> Table:
     rows = [
         [
             capitalised(FIGURES[name]),
-            percent(each["before"]),
-            percent(each["after"]),
+            *_sides(pair.comparison, name),
             f"{each['better']:,}",
             f"{each['worse']:,}",
             f"{'yes' if each['significant'] else 'no'} ({_p(each['p_value'])})",
@@ -108,18 +114,15 @@ def _of_audits(audits: Mapping[str, Audit]) -> Table:
         [
             title,
             percent(audit["clean_accuracy"]),
-            percent(audit["accuracy"][NATURAL_TYPOS]["1"]),
-            percent(audit["accuracy"][HUMAN_TYPOS]["1"]),
-            *map(percent, audit["accuracy"][TYPOS].values()),
-            percent(audit["accuracy"][ANY_EDIT]["1"]),
+            accuracy_text(audit, NATURAL_TYPOS),
+            accuracy_text(audit, HUMAN_TYPOS),
+            *(accuracy_text(audit, TYPOS, size) for size in SIZES),
+            accuracy_text(audit, ANY_EDIT),
         ]
         for title, audit in audits.items()
     ]
     counts = " and ".join(dict.fromkeys(f"{audit['rows']:,}" for audit in audits.values()))
-    note = (
-        f"Accuracy on {counts} rows. A search can miss an edit, so the worst cases may be lower "
-        "still."
-    )
+    note = f"Accuracy on {counts} rows. {AT_MOST}"
     return Table("The audits side by side", [*header, "Any 1 edit"], rows, note)
 
 

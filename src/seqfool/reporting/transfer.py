@@ -16,15 +16,17 @@ def transfer_table(cells: Sequence[TransferCell]) -> Table:
             f"{cell['rows']:,} of {cell['successes']:,}",
             with_interval(cell["transfer_rate"], cell["transfer_interval"]),
             with_interval(cell["random_rate"], cell["random_interval"]),
+            percent(cell["accuracy"]),
         ]
         for cell in cells
     ]
     note = (
         "Only successes whose clean text the receiving model gets right are counted. Random edits "
-        f"are of the same number, on the same rows. {BRACKETS} "
-        + " ".join(dict.fromkeys(_basis(cell, cells) for cell in cells))
+        f"are of the same number, on the same rows. {BRACKETS} \u201cRight\u201d is the share of "
+        "the listed cases that it gets right both clean and edited. It says nothing of "
+        "other edits. " + " ".join(dict.fromkeys(_basis(cell, cells) for cell in cells))
     )
-    header = ["Run", "Replayed on", "Counted", "Fooled", "By random edits"]
+    header = ["Run", "Replayed on", "Counted", "Fooled", "By random edits", "Right"]
     return Table("Transfer", header, rows, note, text_columns=2)
 
 

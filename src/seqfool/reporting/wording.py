@@ -160,6 +160,11 @@ def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
     )
 
 
+def at_most(figure: str, is_exact: bool) -> str:
+    """A search can miss an edit, so what rests on one alone is only a bound from above."""
+    return figure if is_exact else f"at most {figure}"
+
+
 def verdict_text(summary: Summary) -> str:
     successes, attacked = summary["counts"]["success"], summary["attacked"]
     if not attacked:
@@ -177,11 +182,12 @@ def verdict_text(summary: Summary) -> str:
 
 def summary_rows(summary: Summary) -> list[tuple[str, str]]:
     counts = counts_text(summary["counts"])
+    under_attack = percent(summary["accuracy_under_attack"])
     unlabelled = "" if summary["labelled"] else " (no labels: the clean answer is taken as right)"
     rows = [
         ("Rows", f"{summary['rows']:,}: {counts}"),
         ("Clean accuracy", percent(summary["clean_accuracy"]) + unlabelled),
-        ("Accuracy under attack", percent(summary["accuracy_under_attack"])),
+        ("Accuracy under attack", at_most(under_attack, not summary["counts"]["failed"])),
     ]
     if summary["attacked"]:
         low, high = map(percent, summary["success_interval"] or ())

@@ -31,6 +31,7 @@ RESULTS_FILE = "results.jsonl"
 FIGURES_FILE = "figures.json"
 QUALITY_FILE = "quality.json"
 AUDIT_FILE = "audit.json"
+GATE_FILES = "gate-*.jsonl"
 STUDIES = ("top", "confidence", "attention", "fragility", "gradient", "steps", "plane", "methods")
 
 
@@ -52,7 +53,7 @@ def read_description(folder: Path) -> Description:
 def claim_of(description: Description) -> Claim:
     files = [RUN_FILE, RESULTS_FILE, SUMMARY_FILE, QUALITY_FILE, REPORT_FILE, *pictures("curves")]
     if description["settings"]["method"] == AUDIT:
-        files += [AUDIT_FILE, *pictures("accuracy")]
+        files += [AUDIT_FILE, GATE_FILES, *pictures("accuracy")]
     else:
         files += [FIGURES_FILE, *pictures(*STUDIES)]
     return Claim("run", files, recognises=lambda folder: (folder / RUN_FILE).exists())
@@ -62,7 +63,7 @@ def require_same_run(folder: Path, description: Description) -> None:
     """Refuse a folder that holds another run, or files of someone else's."""
     if (folder / RUN_FILE).exists():
         saved = read_description(folder)
-        if _has_rows(folder):
+        if has_rows(folder):
             _require_no_difference(folder, saved, description)
     elif (folder / RESULTS_FILE).exists():
         raise InputError(f"{folder / RESULTS_FILE} is of something else. Choose another --out.")
@@ -75,15 +76,15 @@ def open_for_writing(folder: Path, description: Description) -> Iterator[Store[R
     require_same_run(folder, description)
     with claimed(folder, claim_of(description)):
         require_same_run(folder, description)  # Another run may have come before the lock.
-        if not _has_rows(folder):
+        if not has_rows(folder):
             write_json(folder / RUN_FILE, description)
         yield Store.for_writing(RESULTS, description["input"]["rows"], folder / RESULTS_FILE)
 
 
-def _has_rows(folder: Path) -> bool:
+def has_rows(folder: Path) -> bool:
     """A run that stopped before its first row has nothing to lose."""
-    path = folder / RESULTS_FILE
-    return path.exists() and path.stat().st_size > 0
+    paths = [folder / RESULTS_FILE, *folder.glob(GATE_FILES)]
+    return any(path.exists() and path.stat().st_size > 0 for path in paths)
 
 
 def _require_no_difference(folder: Path, saved: Description, new: Description) -> None:

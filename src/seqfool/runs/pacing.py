@@ -18,6 +18,10 @@ def deadline_in(minutes: float | None) -> float:
     return time.monotonic() + 60 * (minutes or math.inf)
 
 
+def seconds_until(deadline: float) -> float:
+    return deadline - time.monotonic()
+
+
 def paced(
     records: Generator[Record, None, None], rows: int, deadline: float
 ) -> Generator[Record, None, None]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from seqfool.core.audited import AUDIT, TYPOS
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json, write_atomically, write_json
 from seqfool.core.result import Result
-from seqfool.metrics.audit.record import Audit
+from seqfool.metrics.audit.gate import UNDECIDED, no_gate
+from seqfool.metrics.audit.record import Audit, GateRecord
 from seqfool.metrics.audit.standing import UNDER, breaking_edit
-from seqfool.metrics.audit.summary import Gate, summarise_audit
+from seqfool.metrics.audit.summary import summarise_audit
 from seqfool.metrics.quality import Quality
 from seqfool.metrics.run import run_figures
 from seqfool.reporting import latex, markdown
@@ -28,6 +29,9 @@ TEXT_FORMATS = {
     ".tex": (latex.first_line, latex.latex),
 }
 WORSE_ROWS_SHOWN = 200
+PASSED_BY_SEARCH = (
+    f"{UNDECIDED}an earlier version let a search alone pass it. Repeat the audit's command"
+)
 
 
 def title_of(run: Run) -> str:
@@ -115,12 +119,23 @@ def _audit_of(run: Run, folder: Path) -> Audit:
     if "broken_when" not in description:
         # The first release did not store the goal, but its audits had only the task's default.
         description["broken_when"] = default_goal(task).describe()
-    last = read_json(path) if path.exists() else {}
-    gate = Gate(last.get("gate", TYPOS), last.get("fail_under"))
+    gate = _stored_gate(read_json(path) if path.exists() else {}, run)
     audit = summarise_audit(run, description, task, gate)
     if stored := stored_audit(folder, audit):
         audit["groupings"], audit["advice"] = stored["groupings"], stored["advice"]
     return audit
+
+
+def _stored_gate(last: Mapping[str, Any], run: Run) -> GateRecord:
+    """The verdict in `audit.json`, unless the audit has gone on since."""
+    gate = no_gate(last.get("gate", TYPOS))
+    if last.get("fail_under") is None or last["seconds"] != run.summary["seconds"]:
+        return gate
+    stored = gate | {name: last[name] for name in gate if name in last}
+    if "verdict" not in last:
+        stored["verdict"] = "undecided" if last["passed"] else "failed"
+        stored["passed"], stored["failure"] = False, last.get("failure") or PASSED_BY_SEARCH
+    return cast(GateRecord, stored)
 
 
 def stored_audit(folder: Path, audit: Audit) -> Audit | None:

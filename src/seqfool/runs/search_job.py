@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from seqfool.core.result import (
 )
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
+from seqfool.defences.pipeline import is_built_in
+from seqfool.defences.wrapper import stages_of
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.languages.recognising import language_doubt
 from seqfool.metrics.summary import Tally
@@ -49,7 +51,7 @@ from seqfool.search.attack import (
     check_example,
     default_pool,
 )
-from seqfool.search.audit.battery import audit_row
+from seqfool.search.audit.gate import seconds_a_string
 from seqfool.search.plan import Plan
 
 log = logging.getLogger("seqfool")
@@ -95,8 +97,26 @@ class SearchJob:
         return cls(given, model, examples, prepared.plan, own, fingerprints)
 
     def as_audit(self, rate: float) -> "SearchJob":
-        plan = replace(self.plan, name=AUDIT)
-        return replace(self, plan=plan, attack=partial(audit_row, rate=rate), rate=rate)
+        return replace(self, plan=replace(self.plan, name=AUDIT), rate=rate)
+
+    def with_attack(self, attack: RowAttack) -> "SearchJob":
+        return replace(self, attack=attack)
+
+    @property
+    def is_fingerprinted(self) -> bool:
+        """Whether the folder's fingerprints would show any change in what decides a verdict."""
+        stages, bare = stages_of(self.model)
+        defences = (stage.defence.name for stage in stages if stage.defence)
+        return (
+            (bare.base or bare).training is not None
+            and all(map(is_built_in, defences))
+            and not own_fingerprints(self.options, self.options)
+        )
+
+    @cached_property
+    def seconds_a_string(self) -> float:
+        with tuned(self.model, self.options["threads"], self.options["batch_size"]):
+            return seconds_a_string(self.model, self.examples, self.plan)
 
     def check_single_text(self) -> None:
         """One text's errors are the caller's, and should come before a folder is made for it."""

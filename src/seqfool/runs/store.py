@@ -75,13 +75,12 @@ class Store(Generic[Record]):
             offset += len(line)
 
     def _index(self, line: bytes, offset: int) -> bool:
-        """Register a line of the file, if it is whole and is no mere repeat."""
+        """Register a line of the file, if it is whole. It outdates earlier ones of its row."""
         try:
             stored = json.loads(line)
             self.codec.parse(stored)
             number, needs_retry = stored["id"], self.codec.needs_retry(stored)
-            is_repeat = number in self and number not in self._failed
-            if is_repeat or number < 0 or not line.endswith(b"\n"):
+            if number < 0 or not line.endswith(b"\n"):
                 return False
             self._register(number, offset)
         except InputError:

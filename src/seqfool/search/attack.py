@@ -9,15 +9,19 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.batches import in_batches
+from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
+from seqfool.core.goal import is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.observation import observed
+from seqfool.core.observation import Observation, observed
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
+    CHANGED_BY_DEFENCE,
     NO_LEGAL_EDIT,
+    SMALL_CHANGE,
     Result,
     Status,
     result_of,
@@ -26,6 +30,7 @@ from seqfool.core.result import (
 )
 from seqfool.core.screen import NoScreen
 from seqfool.edits.space import EditSpace
+from seqfool.search.consistency import CHANGED, check_consistency
 from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.exhaustive import Exhaustive
 from seqfool.search.plan import Plan
@@ -36,7 +41,6 @@ from seqfool.search.sweeps import Sweeps
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
-UNREPEATABLE = "The model does not always give one answer to one text, so nothing is proved."
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
@@ -54,10 +58,12 @@ def default_pool(model: Model) -> int:
     return ROWS_POOLED_FOR_DECODING if model.pools_replies else 1
 
 
-def attack_row(model: Model, example: Example, plan: Plan) -> Calls[Result]:
-    reply = yield from pooled_reply(model, _original(model, example, plan))
+def attack_row(
+    model: Model, example: Example, plan: Plan, trusts_the_defence: bool = False
+) -> Calls[Result]:
+    reply = yield from pooled_reply(model, original_of(model, example, plan))
     search, referee = start_search(model, example, plan, reply)
-    clean = clean_result(example, plan, referee)
+    clean = clean_result(example, plan, referee, trusts_the_defence)
     if clean.status != "failed":
         return clean
     return (yield from run_search(search, referee, plan.method, clean))
@@ -106,13 +112,13 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
         Sweeps(space, model.mending).require(plan.max_edits, budget)
 
 
-def _original(model: Model, example: Example, plan: Plan) -> Input:
+def original_of(model: Model, example: Example, plan: Plan) -> Input:
     return model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
 
 
 def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None = None) -> Started:
     """`reply` is the clean one, if it is known."""
-    original = _original(model, example, plan)
+    original = original_of(model, example, plan)
     goal = plan.goal_for(model, example)
     clean = observed(model, example, original, reply or model.reply(original))
     space = EditSpace(model, original, plan.rules, model.task.protected(clean))
@@ -133,7 +139,9 @@ def _random_for(example: Example, seed: int) -> Random:
     return Random(f"{seed}\0{example.text}\0{example.pair}")
 
 
-def clean_result(example: Example, plan: Plan, referee: Referee) -> Result:
+def clean_result(
+    example: Example, plan: Plan, referee: Referee, trusts_the_defence: bool = False
+) -> Result:
     """The row before any search. It is `failed` so far, if there is anything to break."""
     model, clean = referee.model, referee.clean
     result = replace(
@@ -155,19 +163,56 @@ def clean_result(example: Example, plan: Plan, referee: Referee) -> Result:
     result = replace(result, correct=None if correct is None else bool(correct))
     if result.correct is False:
         return _ended(result, "skipped", "The model is already wrong.")
+    if correct is None and not trusts_the_defence and is_changed_by_defence(clean, plan):
+        return _ended(replace(result, correct=False), "skipped", CHANGED_BY_DEFENCE)
     if referee.is_met(clean.input, clean.reply):
         return _ended(result, "skipped", "The clean answer already meets the goal.")
     return result
 
 
+def is_changed_by_defence(clean: Observation, plan: Plan) -> bool:
+    """Without a label, the bare model's answer stands for the truth."""
+    if (bare := clean.model.undefended) is None:
+        return False
+    try:
+        before = observed(bare, clean.example, clean.input, bare.reply(clean.input))
+    except Exception as error:
+        if not may_be_the_text(error):
+            raise
+        return False  # The defence gives an answer where there was none.
+    if bare.task.is_same_output(before.output, clean.output):
+        return False
+    is_targeted = plan.target_of(clean.example) is not None
+    return is_targeted or plan.goal.is_assumed or is_met(plan.goal, before, clean)
+
+
 def run_search(search: Search, referee: Referee, method: Method, clean: Result) -> Calls[Result]:
+    result = yield from run_unchecked(search, referee, method, clean)
+    return rechecked(result, clean, referee, search.space)
+
+
+def rechecked(result: Result, clean: Result, referee: Referee, space: EditSpace) -> Result:
+    """A break or a proof stands only if the model still answers as it did before the search."""
+    rests_on_a_sweep = result.status == "robust" or (result.minimal and result.distance != 1)
+    # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
+    may_be_swapped = result.status == "success" and referee.model.training is None
+    if not (rests_on_a_sweep or may_be_swapped):
+        return result
+    found = check_consistency(referee, space if rests_on_a_sweep else None)
+    if found.has_changed and result.status == "success":
+        return replace(clean, status="error", error=CHANGED)
+    if rests_on_a_sweep and found.objection:
+        status: Status = "failed" if result.status == "robust" else result.status
+        return _ended(replace(result, minimal=False), status, found.objection)
+    return result
+
+
+def run_unchecked(search: Search, referee: Referee, method: Method, clean: Result) -> Calls[Result]:
+    """For a caller that runs several searches of a row, and checks the model once at the end."""
     if not search.space.slots:
         return _ended(clean, "untested", NO_LEGAL_EDIT)
     driver = Driver(search, referee)
     yield from driver.run(method)
-    if driver.cleared and not referee.model.is_repeatable(search.space.original):
-        driver.cleared = 0
-        search.note(UNREPEATABLE)
     result = replace(
         clean,
         notes=[*clean.notes, *search.notes],
@@ -179,11 +224,13 @@ def run_search(search: Search, referee: Referee, method: Method, clean: Result) 
     is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
-    if missing := _kinds_without_a_slot(search.space):
+    if missing := kinds_without_a_slot(search.space):
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
     doubts = [referee.model.doubt] if referee.model.doubt and referee.model.task.has_labels else []
+    if result.fell_short and referee.goal.is_assumed:
+        return _ended(result, "failed", SMALL_CHANGE)
     return _ended(result, "robust" if is_proved else "failed", *doubts)
 
 
@@ -207,7 +254,7 @@ def _every_candidate(search: Search) -> Iterator[Candidate]:
         yield from search.space.at_distance(distance)
 
 
-def _kinds_without_a_slot(space: EditSpace) -> list[str]:
+def kinds_without_a_slot(space: EditSpace) -> list[str]:
     """The kinds that put something in, if none of them can: a Latin keyboard on Russian, say."""
     putting_in = [kind.name for kind in space.rules.kinds if kind.puts_in()]
     return [] if any(slot.kind in putting_in for slot in space.slots) else putting_in

@@ -34,6 +34,7 @@ from seqfool.search.referee import Referee, Verdict
 REMEMBERED_CHARACTERS = 2_000_000
 """Scores are remembered for this much candidate text, so that memory stays bounded."""
 CHARACTERS_A_ROUND = 200_000
+LARGEST_ROUND, LARGEST_ROUND_FOR_A_GATE = 1024, 128
 MAX_REFUSALS = 5000
 UNSTABLE = "An edit broke the row once, but not when it was run again. The model answers at random."
 ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
@@ -123,13 +124,18 @@ class Driver:
 
     def _sweep(self, distance: int) -> Calls[bool]:
         self.search.sweeps.require(distance, self.search.remaining)
-        largest = max(8, min(1024, CHARACTERS_A_ROUND // self._length))
+        most = LARGEST_ROUND_FOR_A_GATE if self.search.is_for_a_gate else LARGEST_ROUND
+        largest = max(8, min(most, CHARACTERS_A_ROUND // self._length))
         waiting, size = self.search.sweeps.at_distance(distance), 16
         # Small rounds waste few queries on an early success, and large ones run faster.
         while candidates := list(islice(waiting, size := min(2 * size, largest))):
             scores = yield from self._try(candidates, proving=True)
             if any(score.broken for score in scores):
                 return True
+            if self.search.is_for_a_gate and self.saw_a_change and self.referee.goal.is_assumed:
+                raise _BudgetSpentError
+            if self.search.between_steps:
+                self.search.between_steps()
         if self.cleared == distance - 1:
             self.cleared = distance
         return False

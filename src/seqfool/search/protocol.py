@@ -116,7 +116,9 @@ class Search:
     refusals: int = 0
     notes: list[str] = field(default_factory=list)
     between_steps: Callable[[], None] | None = None
-    """Called before each request is served. It may raise, to stop the search."""
+    """Called before each request, and each round of a sweep. It may raise, to stop the search."""
+    is_for_a_gate: bool = False
+    """If so a sweep goes in small rounds, and ends as soon as it can prove nothing."""
     looks_for_a_change: bool = True
     """Whether a failed search spends a pass to learn if an edit at least changed the output."""
     clean_gradients: dict[float, GradientResult] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.replies import Answer, Span
 from seqfool.core.words import occurrences
-from seqfool.metrics.overlap import exact_match, token_f1
+from seqfool.metrics.overlap import exact_match, overlaps
 from seqfool.tasks.spans import HOLDS
 
 NO_ANSWER = "(no answer)"
@@ -85,4 +85,4 @@ class AnswerInPassage(Answer):
     def accepts(self, text: str) -> bool:
         if self.is_exact:
             return exact_match(text, self.accepted)
-        return token_f1(text, self.accepted) >= LEAST_F1
+        return overlaps(text, self.accepted, LEAST_F1)

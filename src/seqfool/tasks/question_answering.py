@@ -14,7 +14,7 @@ from seqfool.core.observation import Observation
 from seqfool.core.replies import Reply, Span
 from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.metrics.overlap import answer_tokens, exact_match, token_f1
+from seqfool.metrics.overlap import answer_tokens, exact_match, overlaps, token_f1
 from seqfool.tasks.following import aligned
 from seqfool.tasks.passages import (
     LEAST_F1,
@@ -56,7 +56,7 @@ class QuestionAnswering(Task):
         right = right_answers(example)
         if right is None:
             return None
-        return token_f1(text_of(prediction.value), texts_of(right)) >= LEAST_F1
+        return overlaps(text_of(prediction.value), texts_of(right), LEAST_F1)
 
     def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
         right = spans_in(right_answers(clean.example) or [])
@@ -106,7 +106,10 @@ class WrongAnswer(_AnswerGoal):
         return not self.reference(clean).accepts(text_of(edited.value))
 
     def describe(self) -> str:
-        return f"the answer no longer overlaps the right one (token F1 under {LEAST_F1})"
+        return (
+            f"the answer no longer overlaps the right one (token F1 under {LEAST_F1}), or has "
+            "another number"
+        )
 
     def guarantee(self) -> str:
         return f"an answer with a token F1 of at least {LEAST_F1} against its own"
@@ -132,7 +135,7 @@ class ChosenAnswer(_AnswerGoal):
     """Empty for no answer."""
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return token_f1(text_of(edited.value), [self.target]) >= LEAST_F1
+        return overlaps(text_of(edited.value), [self.target], LEAST_F1)
 
     def describe(self) -> str:
         if not self.target:

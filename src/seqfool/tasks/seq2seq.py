@@ -42,7 +42,7 @@ class Seq2Seq(Task):
         return "text"
 
     def default_goal(self) -> Goal:
-        return LowChrf(DEFAULT_CHRF)
+        return LowChrf(DEFAULT_CHRF, is_assumed=True)
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         return WordAppears(target)
@@ -84,6 +84,7 @@ class OtherText(TextGoal, AnyOtherOutput):
 @dataclass(frozen=True)
 class LowChrf(TextGoal):
     threshold: float
+    is_assumed: bool = False
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return chrf(edited.output, clean.output) < self.threshold

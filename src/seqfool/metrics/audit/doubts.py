@@ -19,7 +19,7 @@ class Doubts:
         self.tally, self.given = Tally(task), description["input"]["rows"]
         self._doubt = description["model"].get("doubt")
         self.untested = self.without_slips = self.incomplete = 0
-        self.unstable = self.zero_gradient = self.random_did_better = 0
+        self.unstable = self.depends_on_batch = self.zero_gradient = self.random_did_better = 0
 
     @property
     def rows(self) -> int:
@@ -27,13 +27,16 @@ class Doubts:
 
     @property
     def misreading(self) -> str | None:
-        return self._doubt if self.tally.may_be_misread() else None
+        is_unconfirmed = self.tally.task.has_labels and not self.tally.labelled
+        return self._doubt if is_unconfirmed or self.tally.may_be_misread() else None
 
     def add(self, result: Result) -> None:
         self.tally.add(result)
         battery = result.battery or {}
         if battery.get("unstable"):
             self.unstable += 1
+        if battery.get("depends_on_batch"):
+            self.depends_on_batch += 1
         if battery.get("zero_gradient"):
             self.zero_gradient += 1
         if battery.get("random_did_better"):
@@ -56,7 +59,7 @@ class Doubts:
 
     def _of_rows_left_out(self) -> list[str]:
         tally, found = self.tally, []
-        if self.rows < FEWEST_ROWS:
+        if 0 < self.rows < FEWEST_ROWS:
             found.append(
                 f"Only {counted(self.rows, 'row')} could be audited, so the figures are rough: "
                 f"read their intervals, and give {FEWEST_ROWS} or more."
@@ -100,6 +103,12 @@ class Doubts:
                 f"The model answers at random: {counted(self.unstable, 'text')} got another "
                 "answer or score when asked twice. Turn off dropout and sampling."
             )
+        if self.depends_on_batch:
+            found.append(
+                f"On {counted(self.depends_on_batch, 'row')}, the model answered a text otherwise "
+                "in a batch than alone, so the figures may be too high. Check its padding and "
+                "pooling, or give a function of one text."
+            )
         if self.zero_gradient:
             found.append(
                 f"The gradient was zero on {counted(self.zero_gradient, 'row')}, so it could not "
@@ -111,7 +120,7 @@ class Doubts:
                 "so the model's gradients or scores mislead it. The model may be weaker than it "
                 "looks."
             )
-        if is_at_chance(tally.confusion, tally.labelled - tally.wrong, tally.labelled):
+        if is_at_chance(tally.confusion, tally.labelled_right, tally.labelled):
             found.append(
                 "The model's clean accuracy cannot be told from answering at random, or from "
                 "always giving the commonest label. Check the model and the labels."

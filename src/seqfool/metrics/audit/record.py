@@ -1,10 +1,12 @@
 """The record that `audit` gives. docs/audit.md describes the fields."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from seqfool.core.result import notebook_html
 from seqfool.metrics.intervals import Interval
 from seqfool.metrics.task_metrics import Metric
+
+Verdict = Literal["passed", "failed", "undecided"]
 
 
 class StageTotals(TypedDict):
@@ -70,7 +72,24 @@ class Advice(TypedDict):
     code: str | None
 
 
-class Audit(TypedDict):
+class Cost(TypedDict):
+    rows: int
+    strings: int
+    seconds: float | None
+
+
+class GateRecord(TypedDict):
+    gate: str
+    fail_under: float | None
+    passed: bool | None
+    verdict: Verdict | None
+    failure: str | None
+    bounds: list[float] | None
+    draws: int | None
+    cost_of_finishing: Cost | None
+
+
+class Audit(GateRecord):
     format_version: int
     model: str
     threat_model: str
@@ -96,10 +115,6 @@ class Audit(TypedDict):
     stages: list[StageTotals]
     seconds: float
     warnings: list[str]
-    gate: str
-    fail_under: float | None
-    passed: bool | None
-    failure: str | None
 
 
 class ShownAudit(dict[str, Any]):

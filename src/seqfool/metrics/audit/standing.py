@@ -87,6 +87,8 @@ def is_proved(result: Result, figure: str) -> bool:
     """Whether every single edit of `figure` was tried, and none broke the row."""
     if not (result.battery and withstood(result, figure)):
         return False
+    if result.battery.get("unstable") or result.battery.get("depends_on_batch"):
+        return False
     if figure == HUMAN_TYPOS:
         return result.battery["everyday"]["proved"]
     if figure in VARIATIONS:

@@ -1,8 +1,8 @@
-"""An audit's figures and gate, from its results."""
+"""An audit's figures, from its results."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, TYPOS
 from seqfool.core.crashes import CRASHED
@@ -14,7 +14,7 @@ from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.audit.doubts import Doubts
 from seqfool.metrics.audit.examples import telling_examples
 from seqfool.metrics.audit.groups import groupings
-from seqfool.metrics.audit.record import Audit, StageTotals, VariationFigures
+from seqfool.metrics.audit.record import Audit, GateRecord, StageTotals, VariationFigures
 from seqfool.metrics.audit.standing import (
     OF_THE_ATTACK,
     SIZES,
@@ -22,26 +22,19 @@ from seqfool.metrics.audit.standing import (
     UNDER,
     everyday_of,
     is_proved,
-    is_untested,
     withstood,
 )
 from seqfool.metrics.audit.threat_model import threat_model
-from seqfool.metrics.gate import gate_failure
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 from seqfool.metrics.successes import fragile_words
 from seqfool.metrics.task_metrics import task_metrics
-
-
-class Gate(NamedTuple):
-    figure: str = TYPOS
-    fail_under: float | None = None
 
 
 def summarise_audit(
     results: Sequence[Result],
     description: Description,
     task: Task,
-    gate: Gate,
+    gate: GateRecord,
     columns: Mapping[str, Mapping[int, Any]] | None = None,
 ) -> Audit:
     """All but the advice. `columns` holds each row's value of those that the user named."""
@@ -51,7 +44,6 @@ def summarise_audit(
         doubts.add(result)
         counts.add(result)
     tally, rows = doubts.tally, doubts.rows
-    failure = None if gate.fail_under is None else counts.failure(gate.figure, gate.fail_under)
     return Audit(
         format_version=FORMAT_VERSION,
         model=description["model"]["name"],
@@ -73,15 +65,12 @@ def summarise_audit(
         metrics=task_metrics(results, task),
         groupings=groupings(results, task, columns or {}),
         fragile_words=dict(fragile_words(results)),
-        examples=telling_examples(results, gate.figure if failure else None),
+        examples=telling_examples(results, gate["gate"] if gate["failure"] else None),
         advice=None,
         stages=list(counts.stages.values()),
         seconds=tally.seconds,
         warnings=doubts.warnings(),
-        gate=gate.figure,
-        fail_under=gate.fail_under,
-        passed=None if gate.fail_under is None else failure is None,
-        failure=failure,
+        **gate,
     )
 
 
@@ -91,7 +80,6 @@ class _Counts:
         self.rate: float | None = None
         self.stages: dict[str, StageTotals] = {}
         self._withstood = dict.fromkeys([(figure, n) for figure in UNDER for n in SIZES], 0.0)
-        self._untested: Counter[str] = Counter()
         self._proved: Counter[str] = Counter()
         self._varied: Counter[str] = Counter()
         self._broken_by: Counter[str] = Counter()
@@ -99,7 +87,6 @@ class _Counts:
     def add(self, result: Result) -> None:
         for figure, size in self._withstood:
             self._withstood[figure, size] += withstood(result, figure, size)
-        self._untested.update(figure for figure in UNDER if is_untested(result, figure))
         self._proved.update(figure for figure in UNDER if is_proved(result, figure))
         if everyday := everyday_of(result):
             self.rate, tried = everyday["rate"], everyday["variations"]
@@ -144,23 +131,3 @@ class _Counts:
             interval=self.interval(name),
             proved=self.proved(name),
         )
-
-    def failure(self, figure: str, fail_under: float) -> str | None:
-        doubts, kept, untested = self._doubts, self._withstood[figure, 1], self._untested[figure]
-        if not self._rows(figure):
-            return f"no row could be tested under {UNDER[figure]}"
-        failure = gate_failure(
-            f"accuracy under {UNDER[figure]}",
-            fail_under,
-            withstood=kept,
-            failed=doubts.rows - kept - untested,
-            untested=untested,
-            errors=doubts.tally.counts["error"],
-            not_reached=doubts.given - doubts.tally.rows,
-            is_foreign=doubts.language_doubt is not None,
-        )
-        if doubts.unstable and not failure:
-            return "the model answers at random, so no figure can be trusted"
-        if doubts.misreading and not failure:
-            return "no typo broke any row, but the model's output may be misread"
-        return failure

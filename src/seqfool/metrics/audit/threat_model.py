@@ -26,6 +26,5 @@ def threat_model(description: Description) -> str:
     return (
         f"The attacker knows the model and may make up to {AUDITED_EDITS} edits to a text. A typo "
         f"{typo}. Edits of any kind may also {others}, which can change the right answer, so "
-        f"they are counted apart. {basis} A search can miss an edit, so the true accuracy may be "
-        "lower."
+        f"they are counted apart. {basis}"
     )

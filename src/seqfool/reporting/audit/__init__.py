@@ -20,9 +20,16 @@ def gate_text(audit: Audit) -> str | None:
     if audit["passed"] is None:
         return None
     gate = f"The gate of {percent(audit['fail_under'])}"
-    if audit["passed"]:
-        return f"{gate} passed, on accuracy under {UNDER[audit['gate']]}."
-    return f"{gate} failed: {audit['failure']}."
+    if not (audit["passed"] and audit["bounds"]):
+        return (
+            f"{gate} {'is' if audit['verdict'] == 'undecided' else 'failed:'} {audit['failure']}."
+        )
+    low, high = map(percent, audit["bounds"])
+    if audit["draws"]:
+        found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
+    else:
+        found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
+    return f"{gate} passed: accuracy under {UNDER[audit['gate']]} {found}."
 
 
 def stage_table(audit: Audit) -> Table:

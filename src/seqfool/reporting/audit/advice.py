@@ -6,7 +6,7 @@ from seqfool.metrics.audit.record import Advice, Audit, Trial
 from seqfool.metrics.audit.standing import UNDER
 from seqfool.metrics.audit.trials import best_trial
 from seqfool.reporting.audit.answer import Answer, Code
-from seqfool.reporting.wording import Table, points
+from seqfool.reporting.wording import Table, at_most, points
 
 QUESTION = "What should I do?"
 ENOUGH_ROWS = 20
@@ -34,11 +34,12 @@ def what_to_do(audit: Audit) -> Answer:
 
 def _recommendation(best: Trial) -> str:
     lost = best["clean_lost"] or 0
+    after = at_most(percent(best["after"]), best["after"] == best["proved"])
     clean = f"costs {100 * lost:.1f} points of" if lost > 0 else "loses no"
     return (
         f"Use --defence {best['defence']}. On {counted(best['rows'], 'row')} it took accuracy "
         f"under {UNDER[best['figure']]} from {percent(best['before'])} to "
-        f"{percent(best['after'])}. It {clean} clean accuracy, and {_added(best)} a text."
+        f"{after}. It {clean} clean accuracy, and {_added(best)} a text."
     )
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, RANDOM_TYPOS, TYPOS
+from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, RANDOM_TYPOS, SAMPLED, TYPOS
 from seqfool.core.phrases import counted, percent
 from seqfool.metrics.audit.record import Audit
 from seqfool.metrics.audit.standing import SIZES
 from seqfool.reporting.audit.answer import Answer
-from seqfool.reporting.wording import BRACKETS, Table, capitalised, with_interval
+from seqfool.reporting.wording import BRACKETS, Table, at_most, capitalised, with_interval
 
 QUESTION = "Will my users hit this?"
 BY_EDITS = {
@@ -26,6 +26,7 @@ METRICS = {
     "spearman": "Spearman's correlation",
 }
 PROVED = "Proved at least"
+AT_MOST = "\u201cAt most\u201d marks a figure that rests on a search, which can miss an edit."
 
 
 def exposure(audit: Audit) -> Answer:
@@ -37,15 +38,17 @@ def exposure(audit: Audit) -> Answer:
 
 def exposure_verdict(audit: Audit) -> str:
     if not audit["rows"]:
-        return "No row could be audited."
+        return "No row could be audited" + (" within the budget." if not audit["errors"] else ".")
     if audit["untested"] == audit["rows"]:
         return "No row could be tested: no typo could be tried in any of them."
     clean = percent(audit["clean_accuracy"])
 
     def effect(figure: str) -> str:
-        left = percent(audit["accuracy"][figure]["1"])
+        left = accuracy_text(audit, figure)
         if not audit["labelled"]:
             return f"{left} of the answers stay as they were"
+        if left == at_most(clean, False):
+            return f"accuracy is {left}, as on clean text"
         return (
             f"accuracy stays at {left}"
             if left == clean
@@ -56,22 +59,30 @@ def exposure_verdict(audit: Audit) -> str:
     if audit["accuracy"][NATURAL_TYPOS]["1"] is not None:
         sentences += [
             f"With natural typos in {_rate(audit)} of the words, {effect(NATURAL_TYPOS)}.",
-            f"The worst human slip leaves {percent(audit['accuracy'][HUMAN_TYPOS]['1'])}.",
+            f"The worst human slip leaves {accuracy_text(audit, HUMAN_TYPOS)}.",
         ]
     sentences.append(f"Under an attacker's one typo, {effect(TYPOS)}.")
     if audit["accuracy"][ANY_EDIT]["1"] != audit["accuracy"][TYPOS]["1"]:
-        sentences.append(f"Any one edit leaves {percent(audit['accuracy'][ANY_EDIT]['1'])}.")
+        sentences.append(f"Any one edit leaves {accuracy_text(audit, ANY_EDIT)}.")
     if audit["untested"]:
         sentences.append(
             f"That counts {counted(audit['untested'], 'untested row')} as not withstood."
         )
-    if any(_may_be_lower(audit, figure) for figure in (TYPOS, ANY_EDIT)):
+    if not all(is_exact(audit, figure) for figure in (TYPOS, ANY_EDIT)):
         sentences.append("A search can miss an edit, so an attacker may do better.")
     return " ".join(sentences)
 
 
-def _may_be_lower(audit: Audit, figure: str) -> bool:
-    return (audit["accuracy"][figure]["1"] or 0) > (audit["proved"].get(figure) or 0)
+def is_exact(audit: Audit, figure: str, size: int = 1) -> bool:
+    """False where the figure rests on a search, which may have missed an edit."""
+    if variation := audit["variations"].get(figure):
+        return not variation["accuracy"] or variation["accuracy"] == variation["proved"]
+    accuracy = audit["accuracy"][figure][str(size)]
+    return figure in SAMPLED or not accuracy or (size == 1 and accuracy == audit["proved"][figure])
+
+
+def accuracy_text(audit: Audit, figure: str, size: int = 1) -> str:
+    return at_most(percent(audit["accuracy"][figure][str(size)]), is_exact(audit, figure, size))
 
 
 def _rate(audit: Audit, times: int = 1) -> str:
@@ -79,9 +90,9 @@ def _rate(audit: Audit, times: int = 1) -> str:
 
 
 def _cell(audit: Audit, figure: str, size: int = 1) -> str:
-    return with_interval(
-        audit["accuracy"][figure][str(size)], audit["intervals"][figure][str(size)]
-    )
+    accuracy, interval = audit["accuracy"][figure], audit["intervals"][figure]
+    shown = with_interval(accuracy[str(size)], interval[str(size)])
+    return at_most(shown, is_exact(audit, figure, size))
 
 
 def accuracy_table(audit: Audit) -> Table:
@@ -99,15 +110,14 @@ def accuracy_table(audit: Audit) -> Table:
     note = f"On {counted(audit['rows'], 'row')}. {BRACKETS}"
     if not audit["labelled"]:
         note += " Without labels, accuracy is the share of answers that stay as they were."
-    note += " A search can miss an edit, so the worst cases may be lower still"
+    if not all(is_exact(audit, figure) for figure in audit["proved"]):
+        note += f" {AT_MOST}"
     # Where no row withstands, the bound of 0 says nothing more.
     if not any(proved for _, _, proved in lines):
         rows = [[title, figure] for title, figure, _ in lines]
-        return Table("Accuracy", ["Under", "Accuracy"], rows, f"{note}.")
+        return Table("Accuracy", ["Under", "Accuracy"], rows, note)
     rows = [[title, figure, _bound(proved)] for title, figure, proved in lines]
-    return Table(
-        "Accuracy", ["Under", "Accuracy", PROVED], rows, f"{note}, down to what is proved."
-    )
+    return Table("Accuracy", ["Under", "Accuracy", PROVED], rows, note)
 
 
 def _bound(proved: float | None) -> str:
@@ -121,10 +131,12 @@ def _variation_table(audit: Audit) -> Iterator[Table]:
         [
             capitalised(each["description"]),
             f"{each['broke']:,} of {each['rows']:,}" if each["rows"] else "cannot occur",
-            with_interval(each["accuracy"], each["interval"]) if each["rows"] else "",
+            at_most(with_interval(each["accuracy"], each["interval"]), is_exact(audit, name))
+            if each["rows"]
+            else "",
             _bound(each["proved"]),
         ]
-        for each in audit["variations"].values()
+        for name, each in audit["variations"].items()
     ]
     note = (
         "Each is tried as its worst single change, on the rows where it can occur. Case, "
@@ -135,7 +147,11 @@ def _variation_table(audit: Audit) -> Iterator[Table]:
 
 def _metric_table(audit: Audit) -> Iterator[Table]:
     rows = [
-        [METRICS.get(name, name), _figure(metric["clean"]), _figure(metric["typo"])]
+        [
+            METRICS.get(name, name),
+            _figure(metric["clean"]),
+            at_most(_figure(metric["typo"]), not metric["typo"]),
+        ]
         for name, metric in audit["metrics"].items()
     ]
     note = (

@@ -14,11 +14,15 @@ def failure_text(audit: Audit) -> str:
 
 
 def _lines(audit: Audit) -> Iterator[str]:
-    yield f"{audit['model']} is not robust enough: {audit['failure']}."
-    yield (
-        f"At least {audit['fail_under']} is required. Clean accuracy is "
-        f"{percent(audit['clean_accuracy'])}, on {counted(audit['rows'], 'row')}."
-    )
+    if audit["verdict"] == "undecided":
+        yield f"Whether {audit['model']} is robust enough is {audit['failure']}."
+    else:
+        yield f"{audit['model']} is not robust enough: {audit['failure']}."
+    required = f"At least {audit['fail_under']} is required."
+    if audit["rows"]:
+        clean = percent(audit["clean_accuracy"])
+        required += f" Clean accuracy is {clean}, on {counted(audit['rows'], 'row')}."
+    yield required
     for caption, result in captioned_examples(audit):
         yield from ("", f"Row {result.id}. {caption}:")
         yield from (f"  {line}" for line in plain_lines(result))

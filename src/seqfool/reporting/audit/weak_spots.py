@@ -5,8 +5,9 @@ from seqfool.core.phrases import percent
 from seqfool.core.result import Result
 from seqfool.metrics.audit.record import Audit, Grouping
 from seqfool.reporting.audit.answer import Answer
+from seqfool.reporting.audit.exposure import is_exact
 from seqfool.reporting.marks import clipped
-from seqfool.reporting.wording import Table, capitalised, with_interval
+from seqfool.reporting.wording import Table, at_most, capitalised, with_interval
 
 QUESTION = "Where is it weak?"
 WORDS_NAMED = 3
@@ -26,8 +27,8 @@ def weak_spots(audit: Audit) -> Answer:
         sentences.append(f"Most often edited: {named}.")
     verdict = " ".join(filter(None, sentences))
     if not audit["examples"]:
-        verdict = "No single edit broke a row."
-    tables = [_table(grouping) for grouping in audit["groupings"]]
+        verdict = "No single edit that was tried broke a row."
+    tables = [_table(audit, grouping) for grouping in audit["groupings"]]
     return Answer(QUESTION, verdict, tables, words, captioned_examples(audit))
 
 
@@ -49,18 +50,19 @@ def _of_groups(audit: Audit) -> str:
     if not weaker:
         return "No group of rows is weaker than the others by more than noise."
     accuracy, by, name = min(weaker)
-    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {percent(accuracy)} under one typo."
+    left = at_most(percent(accuracy), not accuracy or is_exact(audit, TYPOS))
+    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {left} under one typo."
 
 
 def _of_variations(audit: Audit) -> str | None:
-    worst = max(audit["variations"].values(), key=lambda each: each["broke"])
+    name, worst = max(audit["variations"].items(), key=lambda each: each[1]["broke"])
     if not worst["broke"]:
         return None
-    left = percent(worst["accuracy"])
+    left = at_most(percent(worst["accuracy"]), is_exact(audit, name))
     return f"The worst variation is {worst['description']}, which leaves {left}."
 
 
-def _table(grouping: Grouping) -> Table:
+def _table(audit: Audit, grouping: Grouping) -> Table:
     rows = [
         [
             clipped(group["name"]) + (" *" if group["is_weaker"] else ""),
@@ -74,5 +76,7 @@ def _table(grouping: Grouping) -> Table:
     is_marked = any(group["is_weaker"] for group in grouping["groups"])
     note = "* Weaker under one typo than the other rows, by more than noise." if is_marked else ""
     by = clipped(grouping["by"])
-    header = [by, "Rows", "Clean", "Worst slip", "One typo"]
+    header = [by, "Rows", "Clean"]
+    for figure, title in ((HUMAN_TYPOS, "Worst slip"), (TYPOS, "One typo")):
+        header.append(title if is_exact(audit, figure) else f"{title}, at most")
     return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)

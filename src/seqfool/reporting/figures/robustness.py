@@ -24,7 +24,11 @@ def accuracy(data: AccuracyFigure) -> Drawing:
         axis.fill_between(range(len(rates)), low, high, color=style["color"], alpha=0.12, lw=0)
     _rates_by_count(axis, "edits", "accuracy")
     figure.legend(loc="outside upper right", ncols=2)
-    return Drawing(figure, "Accuracy against edits", "The bands are 95% intervals.")
+    caption = (
+        "The bands are 95% intervals. Where a worst case rests on a search, accuracy is at most "
+        "what is drawn."
+    )
+    return Drawing(figure, "Accuracy against edits", caption)
 
 
 def certified(data: CertifiedFigure) -> Drawing:

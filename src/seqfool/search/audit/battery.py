@@ -1,6 +1,6 @@
 """The attacker's part of an audit: a fixed series of searches, each for fewer edits than before."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,17 +13,16 @@ from seqfool.core.audited import (
     StageRecord,
 )
 from seqfool.core.example import Example
-from seqfool.core.model import REMOTE_NOISE, Model
-from seqfool.core.replies import Reply
+from seqfool.core.model import Model
 from seqfool.core.result import NO_LEGAL_EDIT, Result
 from seqfool.search.audit.everyday import with_everyday_edits
 from seqfool.search.audit.row import AuditedRow, edits_in
+from seqfool.search.consistency import CHANGED, check_consistency
 from seqfool.search.driver import UNSTABLE, ZERO_GRADIENT
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
 RANDOM_DRAWS = 3
-SCORE_NOISE = 1e-3
 
 
 def _always(_findings: "_Findings", _figure: str) -> bool:
@@ -57,20 +56,36 @@ STAGES = (
 )
 
 
-def audit_row(model: Model, example: Example, plan: Plan, rate: float) -> Calls[Result]:
+def audit_row(
+    model: Model,
+    example: Example,
+    plan: Plan,
+    rate: float,
+    is_cheap: bool = False,
+    settled: Mapping[int, Mapping[str, Result]] | None = None,
+) -> Calls[Result]:
     """The smallest success of any stage, with all else that was found in `battery`."""
-    row = AuditedRow(model, example, plan)
-    clean = row.referee.clean
-    noise = REMOTE_NOISE if model.is_remote else SCORE_NOISE
-    unstable = _differ(clean.reply, model.reply(clean.input), noise)
-    unstable = unstable or not model.is_repeatable(clean.input)
+    row = AuditedRow(model, example, plan, is_cheap, (settled or {}).get(example.id))
     if row.clean.status != "failed":
-        return replace(row.clean, battery={"unstable": unstable})
-    attacked = yield from _attack(row, unstable)
-    return (yield from with_everyday_edits(row, attacked, rate))
+        return with_consistency(row, row.clean)
+    attacked = yield from _attack(row)
+    return with_consistency(row, (yield from with_everyday_edits(row, attacked, rate)))
 
 
-def _attack(row: AuditedRow, unstable: bool) -> Calls[Result]:
+def with_consistency(row: AuditedRow, result: Result) -> Result:
+    """Check the model once, after all the searches of a row, and record what that showed."""
+    found = check_consistency(row.referee, row.space(TYPOS))
+    battery = (result.battery or Battery()) | {
+        "unstable": found.is_unstable or UNSTABLE in result.notes
+    }
+    if found.depends_on_batch:
+        battery["depends_on_batch"] = True
+    if found.has_changed and row.clean.status == "failed":
+        return replace(row.clean, status="error", error=CHANGED, battery={"unstable": True})
+    return replace(result, battery=battery)
+
+
+def _attack(row: AuditedRow) -> Calls[Result]:
     found = _Findings(row)
     for stage in STAGES:
         so_far = edits_in(found.typo if stage.figure == TYPOS else found.best)
@@ -78,7 +93,6 @@ def _attack(row: AuditedRow, unstable: bool) -> Calls[Result]:
             yield from found.run(stage, fewer)
     shares, by_chance = yield from found.try_random_typos()
     battery = Battery(
-        unstable=unstable or UNSTABLE in found.notes,
         typo_edits=found.typo.distance if found.typo else None,
         no_typo_possible=not (found.has_tried_a_typo or found.typo),
         random_broken=shares,
@@ -98,13 +112,6 @@ def _attack(row: AuditedRow, unstable: bool) -> Calls[Result]:
         queries=sum(stage["queries"] for stage in found.stages.values()),
         gradients=found.gradients,
         battery=battery,
-    )
-
-
-def _differ(one: Reply, other: Reply, noise: float) -> bool:
-    tops = zip(one.top or (), other.top or (), strict=False)
-    return one.output != other.output or any(
-        abs(a["probability"] - b["probability"]) > noise for a, b in tops
     )
 
 
@@ -154,7 +161,7 @@ class _Findings:
         space, sizes = self.row.space(TYPOS), range(1, AUDITED_EDITS + 1)
         draws = (space.sample(size, self.row.random) for size in sizes for _ in range(RANDOM_DRAWS))
         drawn = list(filter(None, draws))
-        broken = yield from self.row.breaking(drawn)
+        broken, _ = yield from self.row.try_all(drawn)
         smallest = len(broken[0].moves) if broken else None
         self.stages[RANDOM_STAGE] = {"edits": smallest, "queries": len(drawn)}
         did_better = bool(smallest and smallest < edits_in(self.typo))

@@ -7,7 +7,7 @@ from random import Random
 from seqfool.core.audited import AUDITED_EDITS, HUMAN_TYPOS, TYPOS, Everyday, VariationRecord
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.edits import Edit
-from seqfool.core.result import NO_LEGAL_EDIT, Result, break_of, with_break
+from seqfool.core.result import NO_LEGAL_EDIT, SMALL_CHANGE, Result, break_of, with_break
 from seqfool.edits.slips.drawing import natural_typos
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS
@@ -78,13 +78,13 @@ class _Slips:
         offered = {edit for slot in self.space.slots for edit in slot.edits()}
         draws = [
             [
-                _natural_draw(self.space, offered, times * rate, self.row.random)
+                natural_draw(self.space, offered, times * rate, self.row.random)
                 for _ in range(NATURAL_DRAWS)
             ]
             for times in range(1, AUDITED_EDITS + 1)
         ]
         edited = {each.moves: each for group in draws for each in group if each and each.moves}
-        broken = yield from self.row.breaking(list(edited.values()))
+        broken, _ = yield from self.row.try_all(list(edited.values()))
         self.queries += len(edited)
         broken.sort(key=lambda each: len(each.moves))
         if broken and len(broken[0].moves) < edits_in(self.best):
@@ -115,7 +115,7 @@ class _Slips:
             self.best = result
 
 
-def _natural_draw(
+def natural_draw(
     space: EditSpace, offered: set[Edit], rate: float, random: Random
 ) -> Candidate | None:
     """It may have no typo at all. None if the constraints seem to allow no draw."""
@@ -137,12 +137,17 @@ def _natural_draw(
 
 def try_variation(row: AuditedRow, name: str) -> Calls[Result]:
     """The worst single change of a kind and, failing that, the whole text written that way."""
-    single = yield from row.search_one_edit(name, "low")
+    return (yield from with_whole_text(row, name, (yield from row.search_one_edit(name, "low"))))
+
+
+def with_whole_text(row: AuditedRow, name: str, single: Result) -> Calls[Result]:
     if single.status in ("success", "untested"):
         return single
     whole = list(_written_throughout(row.space(name), name))
-    broken = yield from row.breaking(whole)
+    broken, changed = yield from row.try_all(whole)
     found = next(filter(None, (row.confirmed(name, each) for each in broken)), None)
+    if changed:
+        single = replace(single, status="failed", notes=[*row.clean.notes, SMALL_CHANGE])
     return replace(found or single, queries=single.queries + len(whole))
 
 

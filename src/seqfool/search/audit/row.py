@@ -1,5 +1,6 @@
 """One row under audit: the edits of each figure, and searches among them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from random import Random
 
@@ -10,7 +11,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.edits.space import EditSpace
 from seqfool.options.shared import SearchOptions
-from seqfool.search.attack import clean_result, run_search, start_search, success
+from seqfool.search.attack import clean_result, original_of, run_unchecked, start_search, success
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to
 from seqfool.search.protocol import Search
@@ -37,11 +38,26 @@ def _options_of(figure: str, audit: Plan) -> SearchOptions:
     return SearchOptions(unit="char", edits=figure, non_word=False)
 
 
+def space_of(model: Model, example: Example, plan: Plan, figure: str) -> EditSpace:
+    """Without asking the model, so it may hold edits that the clean answer would rule out."""
+    rules = plan.changed(model, **_options_of(figure, plan)).rules
+    return EditSpace(model, original_of(model, example, plan), rules)
+
+
 class AuditedRow:
     """A `figure` is typos, any_edit, human_typos, or the name of an everyday variation."""
 
-    def __init__(self, model: Model, example: Example, plan: Plan) -> None:
+    def __init__(
+        self,
+        model: Model,
+        example: Example,
+        plan: Plan,
+        is_cheap: bool = False,
+        settled: Mapping[str, Result] | None = None,
+    ) -> None:
+        """`settled` has, by figure, the proof or the break of one edit that a gate has found."""
         self.model, self._plan = model, plan
+        self._is_cheap, self._settled = is_cheap or model.is_small, settled or {}
         example = replace(example, target=None)  # The threat model has no chosen answer.
         self._typos, self.referee = start_search(model, example, self._plan_of(TYPOS))
         self.clean = clean_result(example, plan, self.referee)
@@ -65,12 +81,14 @@ class AuditedRow:
         return space.contains(Candidate(edits, edits, space.original.edited(edits)))
 
     def can_sweep(self, figure: str) -> bool:
-        """Whether a proof against one edit is affordable. It goes by counts, and not by a clock."""
+        """Whether a proof against one edit is affordable."""
+        if figure in self._settled:
+            return True
         size = self.space(figure).size(1)
         # Behind a corrector that mends them, all non-words lead to a few hundred inputs.
         if self.model.mending and figure in (TYPOS, HUMAN_TYPOS):
             return size <= LARGEST_SWEEP
-        if not self.model.is_small:
+        if not self._is_cheap:
             return size <= LARGEST_SWEEP_OF_ANY_MODEL
         is_variation = figure not in (TYPOS, HUMAN_TYPOS, ANY_EDIT)
         return size <= (LARGEST_SWEEP_OF_A_VARIATION if is_variation else LARGEST_SWEEP)
@@ -78,33 +96,53 @@ class AuditedRow:
     def search(
         self, figure: str, method: str, effort: str, max_edits: int, seed: float
     ) -> Calls[Result]:
-        options = SearchOptions(method=method, effort=effort, max_edits=max_edits)
-        plan, typos = self._plan_of(figure, options), self._typos
-        search = Search(
+        if method == "exhaustive" and figure in self._settled:
+            return self._settled[figure]
+        plan = self._plan_of(
+            figure, SearchOptions(method=method, effort=effort, max_edits=max_edits)
+        )
+        search = self._search(figure, plan, seed)
+        return (yield from run_unchecked(search, self.referee, plan.method, self.clean))
+
+    def sweep_for_a_gate(self, figure: str, between_steps: Callable[[], None]) -> Calls[Result]:
+        """Every single edit, whatever that costs."""
+        plan = self._plan_of(figure, SearchOptions(method="exhaustive", max_edits=1))
+        search = self._search(figure, plan, self.random.random())
+        search.is_for_a_gate, search.between_steps = True, between_steps
+        return run_unchecked(search, self.referee, plan.method, self.clean)
+
+    def _search(self, figure: str, plan: Plan, seed: float) -> Search:
+        return Search(
             self.space(figure),
-            typos.screen,
-            max_edits,
+            self._typos.screen,
+            plan.max_edits,
             plan.options["max_queries"],
             Random(seed),
-            typos.has_gradients,
-            looks_for_a_change=figure in (TYPOS, ANY_EDIT),
-            clean_gradients=typos.clean_gradients,
+            self._typos.has_gradients,
+            looks_for_a_change=figure in (TYPOS, ANY_EDIT) or self.referee.goal.is_assumed,
+            clean_gradients=self._typos.clean_gradients,
         )
-        return run_search(search, self.referee, plan.method, self.clean)
 
     def search_one_edit(self, figure: str, effort: str) -> Calls[Result]:
         """By a sweep where that is affordable, so that the result may be a proof."""
         method = "exhaustive" if self.can_sweep(figure) else "guided"
         return self.search(figure, method, effort, 1, self.random.random())
 
-    def breaking(self, candidates: list[Candidate]) -> Calls[list[Candidate]]:
-        """Those that break the row, or crash the model, when run as one batch."""
+    def try_all(
+        self, candidates: list[Candidate]
+    ) -> Calls[tuple[list[Candidate], list[Candidate]]]:
+        """Those that break the row or crash the model, and those that may have broken it.
+
+        The latter change the output by less than a threshold that seqfool assumed.
+        """
         replies = yield from replies_to([each.input for each in candidates])
-        return [
-            candidate
-            for candidate, reply in zip(candidates, replies, strict=True)
-            if reply is None or self.referee.is_met(candidate.input, reply)
-        ]
+        broken, changed, referee = [], [], self.referee
+        for candidate, reply in zip(candidates, replies, strict=True):
+            if reply is None or referee.is_met(candidate.input, reply):
+                broken.append(candidate)
+            elif referee.goal.is_assumed and reply.output != referee.clean.output:
+                changed.append(candidate)
+        return broken, changed
 
     def confirmed(self, figure: str, candidate: Candidate) -> Result | None:
         """The success that `candidate` makes, if it breaks the row when run alone."""

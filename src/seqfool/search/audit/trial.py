@@ -8,11 +8,11 @@ from seqfool.core.audited import HUMAN_TYPOS, TYPOS
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.example import Example
-from seqfool.core.goal import is_met
 from seqfool.core.model import Model
 from seqfool.core.observation import Observation, observed
 from seqfool.core.result import Result
 from seqfool.edits.variations import VARIATIONS
+from seqfool.search.attack import is_changed_by_defence, rechecked
 from seqfool.search.audit.everyday import try_variation
 from seqfool.search.audit.row import AuditedRow
 from seqfool.search.plan import Plan
@@ -26,9 +26,9 @@ class CleanTrial(NamedTuple):
 
 
 def try_clean(bare: Model, defended: Model, example: Example, plan: Plan) -> CleanTrial:
-    """A row without a label is right while the defence leaves it the answer that it had."""
+    """A row without a label is right while it gets the bare model's answer."""
     example = replace(example, target=None)
-    before, bare_seconds = _timed(bare, example, plan)
+    _, bare_seconds = _timed(bare, example, plan)
     try:
         after, seconds = _timed(defended, example, plan)
     except Exception as error:
@@ -37,7 +37,7 @@ def try_clean(bare: Model, defended: Model, example: Example, plan: Plan) -> Cle
         return CleanTrial(False, bare_seconds, bare_seconds)
     is_right = defended.task.is_correct(after, example)
     if is_right is None:
-        is_right = not is_met(plan.goal, before, after)
+        is_right = not is_changed_by_defence(after, plan)
     return CleanTrial(bool(is_right), seconds, bare_seconds)
 
 
@@ -52,6 +52,11 @@ def attack_afresh(row: AuditedRow, figure: str, earlier: Result | None) -> Calls
     """One edit of `figure` against a defended model. `earlier` broke the row without a defence."""
     if row.clean.status != "failed":
         return row.clean
+    result = yield from _one_edit(row, figure, earlier)
+    return rechecked(result, row.clean, row.referee, row.space(figure))
+
+
+def _one_edit(row: AuditedRow, figure: str, earlier: Result | None) -> Calls[Result]:
     if earlier:
         space, edits = row.space(figure), tuple(earlier.edits)
         replayed = Candidate(edits, edits, space.original.edited(edits))

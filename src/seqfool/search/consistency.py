@@ -1,0 +1,112 @@
+"""Checking, after a search, that the model is what a break or a proof takes it for."""
+
+from collections.abc import Callable
+from random import Random
+from typing import NamedTuple, TypeVar
+
+from torch import Tensor
+
+from seqfool.core.crashes import may_be_the_text
+from seqfool.core.inputs import Input
+from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.replies import Answer, Reply
+from seqfool.edits.space import EditSpace
+from seqfool.search.referee import Referee
+
+SCORE_NOISE = 1e-3
+BATCH_NOISE = 0.05
+"""How far a probability may move with the batch. Rounding moves it by far less."""
+EDITS_IN_THE_BATCH = 3
+
+CHANGED = (
+    "The model changed its answer to the clean text during the search, so no edit can be blamed. "
+    "Turn off dropout and sampling, and keep the same model in place until the job ends."
+)
+UNREPEATABLE = "The model does not always give one answer to one text, so nothing is proved."
+DEPENDS_ON_BATCH = (
+    "The model answers a text otherwise in a batch than alone, so nothing is proved. Check its "
+    "padding and pooling, or give a function of one text."
+)
+
+Out = TypeVar("Out")
+
+
+class Consistency(NamedTuple):
+    has_changed: bool = False
+    """Whether the clean text itself now meets the goal."""
+    is_unstable: bool = False
+    depends_on_batch: bool = False
+
+    @property
+    def objection(self) -> str | None:
+        """Why a sweep of this model proves nothing."""
+        if self.has_changed or self.is_unstable:
+            return UNREPEATABLE
+        return DEPENDS_ON_BATCH if self.depends_on_batch else None
+
+
+def check_consistency(referee: Referee, space: EditSpace | None = None) -> Consistency:
+    """Ask for the clean text again. With the `space`, also check all else that a proof needs."""
+    model, clean = referee.model, referee.clean
+    again = model.reply(clean.input)
+    if again.output != clean.output and referee.is_met(clean.input, again):
+        return Consistency(has_changed=True, is_unstable=True)
+    noise = REMOTE_NOISE if model.is_remote else SCORE_NOISE
+    if _differ(model, clean.reply, again, noise):
+        return Consistency(is_unstable=True)
+    if space is None:
+        return Consistency()
+    if not model.is_repeatable(clean.input):
+        return Consistency(is_unstable=True)
+    # A server gets one request for each text, so its batches are not ours to choose.
+    depends = not model.is_remote and _depends_on_batch(model, clean.reply.answer, _unlike(space))
+    return Consistency(depends_on_batch=depends)
+
+
+def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
+    tops = zip(one.top or (), other.top or (), strict=False)
+    return not model.task.is_same_output(one.output, other.output) or any(
+        abs(a["probability"] - b["probability"]) > noise for a, b in tops
+    )
+
+
+def _unlike(space: EditSpace) -> list[Input]:
+    """Inputs of other lengths and words, so that a leak between them would change an answer."""
+    original, field = space.original, space.fields[0]
+    text, random = original.field(field), Random(0)
+    parts = [text, text[::-1], text[: len(text) // 2], text[len(text) // 2 :], *text.split()[:1]]
+    inputs = [original.with_field(field, part) for part in parts if part.strip()]
+    edited = filter(None, (space.sample(1, random) for _ in range(EDITS_IN_THE_BATCH)))
+    return list(dict.fromkeys([*inputs, *(each.input for each in edited)]))
+
+
+def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
+    if not (scores := model.scores):
+        replies = _alone_and_together(model.replies, inputs)
+        return any(_differ(model, alone, together, BATCH_NOISE) for alone, together in replies)
+
+    # Margins, since an answer that is nearly tied may fall either way by rounding alone.
+    def leads(batch: list[Input]) -> list[Tensor]:
+        return list(scores.rate(batch, [answer] * len(batch)).margins.sigmoid())
+
+    return any(
+        (alone - together).abs().gt(BATCH_NOISE + model.tolerance).any()
+        for alone, together in _alone_and_together(leads, inputs)
+    )
+
+
+def _alone_and_together(
+    ask: Callable[[list[Input]], list[Out]], inputs: list[Input]
+) -> list[tuple[Out, Out]]:
+    """What each input gives by itself, and among the others. One that crashes is left out."""
+
+    def answers(batch: list[Input]) -> list[Out]:
+        try:
+            return ask(batch) if batch else []
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            return []
+
+    alone = {strings: each for strings in inputs for each in answers([strings])}
+    return list(zip(alone.values(), answers(list(alone)), strict=False))
