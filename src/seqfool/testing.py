@@ -15,7 +15,9 @@ __all__ = ["assert_robust"]
 def assert_robust(
     model: Any, rows: Inputs, at_least: float, **options: Unpack[AuditOptions]
 ) -> Audit:
-    """Audit a model, and fail unless it is right under one typo on enough of the rows.
+    """Audit a model, and fail unless it is shown to be right under one typo on enough of the rows.
+
+    A search alone never passes it: see docs/audit.md.
 
     Args:
         model: A name, a folder, a function, or anything else that `load` takes or gives.
@@ -28,7 +30,7 @@ def assert_robust(
         The audit, if it passes.
 
     Raises:
-        AssertionError: With the figure, and a few of the broken rows.
+        AssertionError: If the gate fails or is undecided, with the reason and a few broken rows.
 
     Example:
         >>> audit = seqfool.testing.assert_robust(lambda text: len(text) > 9, ["hello"], 0.8)

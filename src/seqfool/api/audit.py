@@ -19,7 +19,7 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
 
     Returns:
         The figures and the `advice`, as a dict that a notebook displays. With `fail_under`,
-        `passed` is the gate's verdict, and `failure` says why it failed.
+        `verdict` is "passed", "failed" or "undecided". Unless `passed`, `failure` says why.
 
     Example:
         >>> def spam(text):

@@ -53,13 +53,16 @@ def run_audit(
     job = SearchJob.prepare(model, examples, options).as_audit(options["rate"])
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
-    description["model"]["is_cheap"] = is_cheap = _is_cheap(job, folder)
+    was_cheap = _was_cheap(folder) if folder else None
+    description["model"]["is_cheap"] = is_cheap = _is_cheap(job, was_cheap)
     attack = partial(audit_row, rate=options["rate"], is_cheap=is_cheap)
+    # A sweep would show up stored rows that were only searched, though the model is the same.
+    as_stored = job.with_attack(partial(attack, is_cheap=bool(was_cheap)))
     rows: Iterable[Example] = examples
     if options["minutes"]:
         # A file is often sorted by label, so its start is no fair sample.
         rows = Random(options["seed"]).sample(list(examples), examples.rows)
-    with job.with_attack(attack).opened(folder, description) as store:
+    with as_stored.opened(folder, description) as store:
         log.info("Threat model: %s", threat_model(description))
         gate, settled = None, Settled()
         if options["fail_under"] is not None:
@@ -99,10 +102,15 @@ def run_audit(
     return cast(Audit, ShownAudit(record))
 
 
-def _is_cheap(job: SearchJob, folder: Path | None) -> bool:
+def _was_cheap(folder: Path) -> bool | None:
+    is_begun = (folder / RUN_FILE).exists() and has_rows(folder)
+    return read_description(folder)["model"].get("is_cheap") if is_begun else None
+
+
+def _is_cheap(job: SearchJob, stored: bool | None) -> bool:
     """A clock decides it once. An audit that resumes keeps to that, so that its rows are alike."""
-    if folder and (folder / RUN_FILE).exists() and has_rows(folder):
-        return read_description(folder)["model"].get("is_cheap", False)
+    if stored is not None:
+        return stored
     return job.model.is_small or job.seconds_a_string <= CHEAP_SECONDS
 
 

@@ -137,7 +137,8 @@ class Replayer:
         search, referee = start_search(self.model, example, self.plan)
         clean = clean_result(example, self.plan, referee)
         record["output"], record["error"] = clean.output, clean.error
-        if clean.status != "failed" or not self.model.task.is_fair_test(referee.clean, example):
+        is_right = clean.status == "failed" and clean.correct is not False
+        if not is_right or not self.model.task.is_fair_test(referee.clean, example):
             return record
         draws = (
             search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)

@@ -55,7 +55,11 @@ class Comparison(TypedDict):
 
 
 def _withstood_the_attack(result: Result) -> bool:
-    return result.status in ("failed", "robust") and not is_robust_untested(result)
+    return (
+        is_right(result)
+        and result.status in ("failed", "robust")
+        and not is_robust_untested(result)
+    )
 
 
 def _keyed(results: Iterable[Result]) -> Iterator[tuple[Hashable, int]]:

@@ -54,7 +54,7 @@ class Tally:
         self.distances: Counter[int] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.confusion: Confusion = Counter()
-        self.labelled = self.labelled_right = self.wrong = self.fell_short = 0
+        self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
         self.seconds = 0.0
         self._remarks: set[str] = set()
@@ -79,6 +79,8 @@ class Tally:
             self.labelled_right += result.correct
         if result.correct is False:
             self.wrong += 1
+        elif result.status in ("success", "untested"):
+            self.lost += 1
         if result.label is not None and result.output is not None:
             self._add_label(result)
         if result.status in ATTACKED:
@@ -144,7 +146,7 @@ class Tally:
             attacked=attacked,
             counts=counts,
             clean_accuracy=rate(right, answered),
-            accuracy_under_attack=rate(right - successes - self.counts["untested"], answered),
+            accuracy_under_attack=rate(right - self.lost, answered),
             success_rate=rate(successes, attacked),
             success_interval=wilson_interval(successes, attacked),
             success_by_edits={str(b): n / attacked for b, n in zip(budgets, within, strict=True)},

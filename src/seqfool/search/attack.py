@@ -164,7 +164,8 @@ def clean_result(
     if result.correct is False:
         return _ended(result, "skipped", "The model is already wrong.")
     if correct is None and not trusts_the_defence and is_changed_by_defence(clean, plan):
-        return _ended(replace(result, correct=False), "skipped", CHANGED_BY_DEFENCE)
+        # Its answer can still be attacked, so the row is not skipped.
+        result = replace(result, correct=False, notes=[*result.notes, CHANGED_BY_DEFENCE])
     if referee.is_met(clean.input, clean.reply):
         return _ended(result, "skipped", "The clean answer already meets the goal.")
     return result

@@ -61,6 +61,8 @@ class AuditedRow:
         example = replace(example, target=None)  # The threat model has no chosen answer.
         self._typos, self.referee = start_search(model, example, self._plan_of(TYPOS))
         self.clean = clean_result(example, plan, self.referee)
+        if self.clean.correct is False:
+            self.clean = replace(self.clean, status="skipped")
         self.random = self._typos.random
         self.seed = f"{plan.options['seed']}\0{example.text}\0{example.pair}\0everyday"
         """For draws that must not depend on how many the attack has made."""
