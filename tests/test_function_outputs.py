@@ -379,6 +379,22 @@ def test_ranked_ids_are_refused_with_remedies_that_work(options):
     assert first.adversarial_output == few.adversarial_output == "other.md"
 
 
+@pytest.mark.parametrize(
+    ("ids", "options"), [([7, 3], {"corpus": ["a", "b"]}), (["7", "3"], {})], ids=str
+)
+def test_ranked_numbers_are_neither_a_vector_nor_scores(ids, options):
+    with pytest.raises(ReadingError, match="list of ranked ids"):
+        seqfool.attack(switch(ids, ids[::-1]), TEXT, **options)
+
+
+def test_a_functions_several_labels_match_in_any_case():
+    function, options = switch([], ["Spam"]), {"returns": "multilabel"}
+    (result,) = seqfool.attack(function, "a zaps", target="spam", method="exhaustive", **options)
+    assert result.adversarial_value == ["Spam"]
+    scores = seqfool.evaluate(function, [(TEXT, ["spam"])], **options)
+    assert (scores["accuracy"], scores["f1"]) == (1, 1)
+
+
 def test_a_place_and_a_name_never_stand_for_one_label():
     with pytest.raises(ReadingError, match="not among its labels"):
         output_of(seqfool.from_function(switch(1, 0), ["1", "2", "3"]))

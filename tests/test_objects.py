@@ -175,12 +175,11 @@ def test_gradients_are_taken_at_the_source(build):
     assert torch.allclose(logits, plain)
 
 
-def test_an_output_that_never_ends_is_cut():
+def test_an_output_that_never_ends_is_no_answer():
     module = objects.Copier()
     module.out.bias.data[END] = -100
-    (prediction,) = seqfool.predict(wrapped(module), "the cat")
-    assert prediction.output == written_by(module, "the cat")
-    assert len(prediction.output.split()) == 128
+    with pytest.raises(seqfool.SeqfoolError, match="128 tokens and no end token"):
+        seqfool.certify(wrapped(module), "the cat")
 
 
 def test_hardened_weights_load_back_into_the_users_module(tmp_path):

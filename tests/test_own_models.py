@@ -167,6 +167,16 @@ def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, retu
     assert seqfool.load(model, returns=returns).doubt is None
 
 
+def test_a_module_whose_logits_look_multilabel_is_doubted():
+    def doubt(head, **options):
+        return seqfool.load(seqfool.from_torch(Headed(3, head), toys.to_bytes), **options).doubt
+
+    assert 'task="multilabel"' in doubt(lambda x: x.tanh() - 4)
+    assert doubt(lambda x: x.tanh() - 4, task="multilabel") is None
+    assert doubt(lambda x: x.tanh() - 4, returns="logits") is None
+    assert doubt(nn.LogSoftmax(dim=1)) is doubt(nn.Identity()) is toys.bag().doubt is None
+
+
 def test_a_module_that_gives_embeddings_is_refused():
     with pytest.raises(seqfool.InputError, match="embedding"):
         seqfool.from_torch(Headed(384, nn.Identity()), toys.to_bytes)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.errors import InputError, describe_error
+from seqfool.core.errors import InputError, NoAnswerError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply
@@ -118,8 +118,11 @@ class EncoderDecoder(OwnModule):
                 outputs[row] += (int(last.argmax()),)
                 margins[row] = min(margins[row], float(top_margin(last)))
             if not (unfinished := [row for row in unfinished if outputs[row][-1] != self.end]):
-                break
-        return [(Reply(self._answer(o)), m) for o, m in zip(outputs, margins, strict=True)]
+                return [(Reply(self._answer(o)), m) for o, m in zip(outputs, margins, strict=True)]
+        raise NoAnswerError(
+            f"{self.name} wrote {_output_limit(sources[0])} tokens and no end token, and an output "
+            "that is cut off is no answer. If its outputs are that long, decode them in a function."
+        )
 
     def _pairs(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[_Pair]:
         return list(zip(self.encode(inputs), (each.tokens for each in answers), strict=True))
@@ -129,9 +132,8 @@ class EncoderDecoder(OwnModule):
             rows = []
             for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
                 row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
-                limit = _output_limit(source)
-                if len(output) > limit or (output[-1] != self.end and len(output) < limit):
-                    # The output would be cut at another length, whatever the scores say.
+                if len(output) > _output_limit(source):
+                    # The output would be cut off, whatever the scores say.
                     row.margins[-1].clamp_(max=0)
                 rows.append(row)
             return rows

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from seqfool.models.probes import MORE_PROBES, PROBES
 
+Logit = TypeVar("Logit", float, list[float])
 
-def probed(logit_of: Callable[[str], float]) -> list[float]:
-    """The logit of each test sentence that the model can read."""
+
+def probed(logit_of: Callable[[str], Logit]) -> list[Logit]:
+    """The logit, or the logits, of each test sentence that the model can read."""
     logits = []
     for text in (*PROBES, *MORE_PROBES):
         with suppress(Exception):  # A tokeniser need not know these words.

@@ -13,13 +13,13 @@ from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.models.black_box.vectors import is_embedding_wide
+from seqfool.models.black_box.vectors import are_mostly_off, is_embedding_wide
 from seqfool.models.closed_set import Row
 from seqfool.models.encoder_decoder import Decode, EncoderDecoder
 from seqfool.models.heads import MultiLabelHead
 from seqfool.models.likelihoods import perplexity_of
 from seqfool.models.network import WordLanguageModel
-from seqfool.models.one_logit import doubt_about, doubt_about_probability, probed
+from seqfool.models.one_logit import confirmation, doubt_about, doubt_about_probability, probed
 from seqfool.models.own_module import PROBE, OwnModule, Tokenize, logits_of
 from seqfool.models.tensors import logits_from, widened
 from seqfool.tasks.classification import Classification
@@ -152,12 +152,19 @@ class TorchModule(OwnModule, WordLanguageModel):
             self._refuse_embeddings(has_labels=labels is not None)
             kind = "probabilities" if self.activation else "logits"
             self.reading = f"the {kind} of {len(self.labels)} classes"
+            if not self.activation and are_mostly_off(probed(self._logits_of)):
+                self.doubt = (
+                    f"The logits of {self.name} are read as rival classes, but for most test "
+                    "sentences all are under 0. If each label is on or off by itself, give "
+                    f'task="multilabel" (--task on the command line). {confirmation("logits")}'
+                )
         elif self.activation == "sigmoid":
             self.reading = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
             self.doubt = None if labels else doubt_about_probability(self.name, _AS_A_NUMBER)
         else:
             self.reading = f"one logit: above 0 is class {self.labels[1]}"
-            self.doubt = doubt_about(self.name, probed(self._logit_of), _AS_A_NUMBER, bool(labels))
+            logits = [logit for (logit,) in probed(self._logits_of)]
+            self.doubt = doubt_about(self.name, logits, _AS_A_NUMBER, bool(labels))
 
     def read_for(self, task: str) -> Self:
         """A number stays as the module gave it. A label's probability stands by itself."""
@@ -178,8 +185,8 @@ class TorchModule(OwnModule, WordLanguageModel):
             )
 
     @torch.no_grad()
-    def _logit_of(self, text: str) -> float:
-        return float(self._output([tuple(self._ids(text))]))
+    def _logits_of(self, text: str) -> list[float]:
+        return self._output([tuple(self._ids(text))]).flatten().tolist()
 
     def _output(self, rows: list[Row]) -> Tensor:
         return logits_of(self.module, self.device, rows)

@@ -58,11 +58,16 @@ class MultiLabel(Task):
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         expected = self.expected(prediction.model, example)
-        return None if expected is None else set(expected) == set(prediction.value)
+        if expected is None:
+            return None
+        return _folded(prediction.model, expected) == _folded(prediction.model, prediction.value)
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)
-        pairs = [(set(row["value"] or ()), set(row["expected"])) for row in rows]
+        pairs = [
+            ({*map(str.casefold, row["value"] or ())}, {*map(str.casefold, row["expected"])})
+            for row in rows
+        ]
         return super().evaluate(rows) | match_figures(pairs)
 
 
@@ -76,6 +81,11 @@ def _named(model: Model, given: str) -> str:
     raise InputError(
         f"{given!r} is not a label of {model.name}. Its labels are: {', '.join(model.labels[:20])}."
     )
+
+
+def _folded(model: Model, names: Iterable[str]) -> set[str]:
+    """A function that gives names may write them in another case than the user does."""
+    return set(names if model.scores else map(str.casefold, names))
 
 
 def answer_of(labels: Sequence[str], on: Iterable[str]) -> Answer:
@@ -106,7 +116,9 @@ class SwitchedLabel(Goal):
     is_on: bool
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return (self.label in edited.value) == self.is_on
+        return (
+            _folded(edited.model, [self.label]) <= _folded(edited.model, edited.value)
+        ) == self.is_on
 
     def describe(self) -> str:
         return f"the label {self.label!r} goes {'on' if self.is_on else 'off'}"

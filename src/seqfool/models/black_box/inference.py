@@ -6,7 +6,6 @@ from typing import Any, Literal
 from unicodedata import east_asian_width
 
 from seqfool.core.errors import ReadingError
-from seqfool.core.inputs import Input
 from seqfool.models.black_box.calling import Call
 from seqfool.models.black_box.labels import LONGEST_LABEL
 from seqfool.models.black_box.outputs import (
@@ -22,7 +21,6 @@ from seqfool.models.black_box.outputs import (
     say_outright,
     unwrapped,
 )
-from seqfool.models.probes import PROBES
 
 log = logging.getLogger("seqfool")
 
@@ -65,7 +63,9 @@ def _require_a_stated_task(name: str, sample: Sample) -> None:
             f"{gave(name, sample)}. This looks like a zero-shot model. Give the model itself with "
             "--choices, or return a mapping from each label to its score."
         )
-    if are_names(output) and not as_scores(output):
+    if are_names(output) and (
+        not as_scores(output) or (len(output) > 1 and all(map(str.isdecimal, output)))
+    ):
         raise ReadingError(
             f"{gave(name, sample)}. For several labels in any order, {say_outright('multilabel')}. "
             f'If there is always exactly one, give returns="label". {RANKING_REMEDY}'
@@ -75,14 +75,20 @@ def _require_a_stated_task(name: str, sample: Sample) -> None:
 def refuse_ranked_ids(call: Call) -> None:
     """seqfool ranks by a function's vectors or scores, and reads no finished ranking."""
     try:
-        (sample,) = call([Input.of(PROBES[0], PROBES[1]) if call.pairs else Input.of(PROBES[0])])
+        samples = call.samples()
     except Exception:  # The job's own texts then show what the function does.
         return
-    if are_names(sample.output) and not as_scores(sample.output):
+    if all(are_names(output) or _are_ids(output) for _, output in samples):
         raise ReadingError(
-            f"{gave(call.name, sample)}, which is neither a vector nor a score. Leave out --task "
-            f"and --corpus. {RANKING_REMEDY}"
+            f"{gave(call.name, samples[0])}, which is neither a vector of floats nor a score. "
+            f"Leave out --task and --corpus. {RANKING_REMEDY}"
         )
+
+
+def _are_ids(output: Any) -> bool:
+    """Whether it lists whole numbers with no repeat. Counts of words would repeat 0."""
+    is_list = isinstance(output, list | tuple) and all(type(each) is int for each in output)
+    return is_list and len(set(output)) == len(output) > 1
 
 
 def _is_plainly_a_label(output: Any) -> bool:

@@ -39,6 +39,12 @@ def are_rivals(rows: Sequence[Vector]) -> bool:
     return has_a_threshold or has_one_on or _are_log_probabilities(rows)
 
 
+def are_mostly_off(rows: Sequence[Vector]) -> bool:
+    """Whether logits look multi-label, as most rows have none above 0."""
+    off = sum(max(row) < 0 for row in rows)
+    return off > len(rows) / 2 and not _are_log_probabilities(rows)
+
+
 def are_embeddings(rows: Sequence[Vector]) -> bool:
     """Whether rows that are not probabilities look like embeddings: wide, or of unit length."""
     if is_embedding_wide(len(rows[0])):
