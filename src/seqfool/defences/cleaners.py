@@ -41,9 +41,8 @@ def clean_unicode(text: str, language: Language = ENGLISH) -> str:
     bounds = [0, *chain.from_iterable(addresses_and_numbers(text)), len(text)]
     parts = [text[start:end] for start, end in pairwise(bounds)]
     # Whether a word is Greek or Russian goes by the whole text, so the parts are mended as one.
-    parts[::2] = normalised(_KEPT.join(p.replace(_KEPT, "") for p in parts[::2]), language).split(
-        _KEPT
-    )
+    others = _KEPT.join(part.replace(_KEPT, "") for part in parts[::2])
+    parts[::2] = normalised(others, language).split(_KEPT)
     return "".join(parts)
 
 

@@ -45,7 +45,7 @@ _PART_OF_A_NAME = regex.compile(r"(?<!-)\p{L}{1,3}-\w|\p{L}+-\d|(?<=\w-)\p{L}{1,
 _LOST_IF_NORMALISED = regex.compile(
     r"""
     (?:\p{No}|(?<=[\d\p{No}])[\p{dt=super}\p{dt=sub}])[\p{No}\p{dt=super}\p{dt=sub}]*
-    | [\u207a\u207b\u207d\u208a\u208b\u208d]+\p{No}[\p{No}\p{dt=super}\p{dt=sub}]*  # with a sign
+    | [\u207a\u207b\u207d\u208a\u208b\u208d]{1,2}\p{No}[\p{No}\p{dt=super}\p{dt=sub}]*  # signed
     | \u00b4                                         # an accent typed for an apostrophe
     | (?<=\d)[\u2062-\u2064]                         # an invisible times, comma or plus
     | [\u3358-\u3370\u32c0-\u32cb\u33e0-\u33fe\u339f-\u33a6\u33a8\u33af]  # units with digits

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from seqfool.defences.context.lexicon import UNLISTED, Lexicon, folded
 from seqfool.defences.context.word_forms import (
     contractions_near,
+    drops_a_negation,
     is_between_numbers,
     is_part_of_a_negation,
     is_probably_meant,
     may_be_run_together,
-    may_drop_a_negation,
     with_its_apostrophe,
 )
 from seqfool.defences.protected import CLITICS, clitics_near
@@ -110,7 +110,8 @@ def guesses_for_a_real_word(typed: str, lexicon: Lexicon) -> tuple[Guess, ...]:
     if word.startswith("'") or len(word) > LONGEST_WORD or not lexicon.has(word):
         return ()
     mended = [*_one_word(typed, lexicon.neighbours(word), lexicon), *_cut(typed, Rules(lexicon))]
-    others = [g for g in mended if not may_drop_a_negation(word, folded(g.text), (), lexicon)]
+    drops_it = drops_a_negation(word, (), lexicon)
+    others = [each for each in mended if not drops_it(folded(each.text))]
     itself = Guess(typed, lexicon.log_share(word), is_as_typed=True, penalty=OF_A_MISFIT)
     return (itself, *others) if others else ()
 
@@ -139,10 +140,9 @@ def _corrections(typed: str, near: Sequence[str], rules: Rules) -> list[Guess]:
     guesses = [*_one_word(typed, near, lexicon), *_cut(typed, rules)]
     for each in _one_word(typed, farther, lexicon):
         guesses.append(each._replace(penalty=-math.log(A_SECOND_SLIP)))
+    drops_it = drops_a_negation(word, [*near, *farther], lexicon)
     return [
-        each._replace(text=typed, stands_for=each.text)
-        if may_drop_a_negation(word, folded(each.text), [*near, *farther], lexicon)
-        else each
+        each._replace(text=typed, stands_for=each.text) if drops_it(folded(each.text)) else each
         for each in guesses
     ]
 

@@ -4,7 +4,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from seqfool.core.language import Language
 from seqfool.defences.context.lexicon import Lexicon, folded
@@ -128,20 +128,20 @@ def contractions_near(word: str, lexicon: Lexicon) -> list[str]:
     return [each for each in near if set(word) <= set(each)] or near
 
 
-def may_drop_a_negation(word: str, mended: str, near: Sequence[str], lexicon: Lexicon) -> bool:
-    """Whether `word`, or one of the words `near` it, denies something and `mended` does not."""
-    count = lexicon.language.count_negations
+def drops_a_negation(word: str, near: Sequence[str], lexicon: Lexicon) -> Callable[[str], bool]:
+    """A test of corrections: whether one lacks a negation that `word` or one `near` it holds."""
+    count, prefix = lexicon.language.count_negations, _negative_prefix(word, lexicon)
     # Half of a word of two letters says nothing of it: most typos of "to" are as near to "no".
-    meant = [word, *(each for each in near if len(each) > 2 or each[0] in word)]
-    if any(map(count, meant)) and not count(mended):
-        return True
-    if not mended.startswith(prefix := _negative_prefix(word, lexicon)):
-        return True
-    if word.endswith("less") and lexicon.lists(word[:-4]) and not mended.endswith("less"):
-        return True
-    return any(
-        each == _negative_prefix(each, lexicon) + mended for each in near if each != mended
-    ) or bool(prefix and mended == f"{prefix} {word[len(prefix) :]}")
+    denies = any(count(each) for each in (word, *near) if len(each) > 2 or each[0] in word)
+    suffix = "less" if word.endswith("less") and lexicon.lists(word[:-4]) else ""
+    opposites = {each[len(own) :] for each in near if (own := _negative_prefix(each, lexicon))}
+    opposites.add(f"{prefix} {word[len(prefix) :]}")
+
+    def drops_it(mended: str) -> bool:
+        has_its_affixes = mended.startswith(prefix) and mended.endswith(suffix)
+        return not has_its_affixes or mended in opposites or (denies and not count(mended))
+
+    return drops_it
 
 
 def is_between_numbers(near: Sequence[str], language: Language) -> bool:
