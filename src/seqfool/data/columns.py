@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,8 +42,17 @@ def plain_name(name: object) -> str:
 
 
 def is_expression(name: str) -> bool:
-    """Whether a column option has signs of JMESPath, and so matches a column only exactly."""
-    return re.search(r"\[[^]]*\]$|\[[\d*?:-]|\]\.|[|*]|^\w+\(|\.\"", name) is not None
+    """Whether a column option has signs of JMESPath."""
+    return re.search(r'[\[|*]|^\w+\(|\."', name) is not None
+
+
+def matching(name: str, names: Collection[Any]) -> list[int]:
+    """The places of the columns that an option names. `tags[*]` is not the column `tags`."""
+    for normal in (str, lambda each: str(each).strip().casefold(), plain_name):
+        found = [at for at, each in enumerate(names) if normal(each) == normal(name)]
+        if found and not (normal is plain_name and is_expression(name)):
+            return found
+    return []
 
 
 def listed(names: Sequence[Any]) -> str:
@@ -87,7 +96,7 @@ class Columns:
     def _locate(self, names: Sequence[Any]) -> dict[str, int]:
         plain = [plain_name(name) for name in names]
         found = {
-            role: _named_column(role, name, plain, names)
+            role: _named_column(role, name, names)
             for role, name in self.named.items()
             if name != NO_COLUMN
         }
@@ -189,19 +198,18 @@ def normal_label_map(given: Mapping[Any, Any] | None) -> dict[str, str]:
     }
 
 
-def _named_column(role: str, name: str, plain: Sequence[str], names: Sequence[Any]) -> int:
-    if list(names).count(name) == 1:
-        return list(names).index(name)
-    if is_expression(name):
+def _named_column(role: str, name: str, names: Sequence[Any]) -> int:
+    found = matching(name, names)
+    if len(found) == 1:
+        return found[0]
+    if name.isdecimal() and 1 <= int(name) <= len(names):
+        return int(name) - 1
+    if is_expression(name) and not found:
         raise InputError(
             f"--{role}-column {name!r} finds nothing in a row with {listed(names)}. Give a "
             "column's name, or a JMESPath expression that finds a value."
         )
-    if plain.count(plain_name(name)) == 1:
-        return plain.index(plain_name(name))
-    if name.isdecimal() and 1 <= int(name) <= len(plain):
-        return int(name) - 1
     raise InputError(
-        f"--{role}-column {name!r} matches {plain.count(plain_name(name))} of the columns "
-        f"{listed(names)}. Give one column's name, or its number from 1."
+        f"--{role}-column {name!r} matches {len(found)} of the columns {listed(names)}. Give one "
+        "column's name, or its number from 1."
     )

@@ -29,7 +29,8 @@ def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> 
     if details := [*contents.details, *dict.fromkeys(row.layout for row in sample if row.layout)]:
         start += f" ({', '.join(details)})"
     parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
-    unused = [each for each in seen if not any(each in names for names in used.values())]
+    taken = {name for names in used.values() for name in names}
+    unused = [each for each in seen if not {each, each.partition(".")[0]} & taken]
     by_name = {plain_name(each): each for each in unused}
     if ids := next((by_name[n] for n in contents.columns.id_names if n in by_name), None):
         parts.append(f"ids from {ids!r}")

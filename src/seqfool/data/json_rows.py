@@ -12,7 +12,7 @@ from seqfool.data.columns import PAIRS, USUAL_NAMES, Columns, plain_name
 from seqfool.data.contents import Contents, Fields, Unreadable, choose_part
 from seqfool.data.doubts import SURE_NAMES
 from seqfool.data.nested import preset_for
-from seqfool.data.shapes import is_tokens, shaped, text_name
+from seqfool.data.shapes import are_tags, is_tokens, shaped, text_name
 from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE
 
 DEEPEST_KEY = 4
@@ -113,7 +113,7 @@ def _items(file: TextIO, name: str) -> Iterator[Any]:
                 raise InputError(
                     _why_not_json(name, ValueError(f"{error.msg}: {where}"))
                 ) from error
-            more = file.read(max(_BLOCK, len(text) - at))
+            more = file.read(max(_BLOCK, min(len(text) - at, LONGEST_LINE - len(text) + at)))
             line += text.count("\n", 0, at)
             text, at, is_at_the_end = text[at:] + more, 0, not more
         except (ValueError, RecursionError) as error:
@@ -240,9 +240,15 @@ def _as_table(document: dict[str, Any], columns: Columns) -> list[Any] | None:
         if columns.finds_text(list(document)) and _is_an_index(values):
             return [{name: cells.get(at) for name, cells in document.items()} for at in values[0]]
     is_by_column = all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
+    is_by_column = is_by_column and not any(map(_are_entity_tags, values))
     if is_by_column and columns.finds_text(list(document)) and not _holds_rows(values, columns):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     return None
+
+
+def _are_entity_tags(cells: list[Any]) -> bool:
+    """Whether a list makes its document one tagged sentence, and no table."""
+    return "O" in cells and are_tags(cells, len(cells))
 
 
 def _is_an_index(columns: list[dict[str, Any]]) -> bool:

@@ -13,7 +13,7 @@ from jmespath.exceptions import JMESPathError
 from seqfool.core.choices import CHOICES
 from seqfool.core.errors import InputError
 from seqfool.data.cells import json_value
-from seqfool.data.columns import NO_COLUMN, USUAL_NAMES, is_expression, plain_name
+from seqfool.data.columns import USUAL_NAMES, is_expression, matching, plain_name
 
 Record = Mapping[Any, Any]
 _WHOLE = ("answers", "label", "labels")
@@ -88,12 +88,10 @@ def preset_for(record: Record, named: Mapping[str, str]) -> Preset | None:
 
 
 def _own_cell(name: str | None, record: Record) -> Any:
-    if name is None or is_expression(name):
-        return None
-    for number, (key, cell) in enumerate(record.items(), 1):
-        if name == str(number) or plain_name(key) == plain_name(name):
-            return cell
-    return None
+    cells = list(record.values())
+    if name is not None and name.isdecimal() and 1 <= int(name) <= len(cells):
+        return cells[int(name) - 1]
+    return next((cells[at] for at in matching(name, record)), None) if name else None
 
 
 def reached(
@@ -103,11 +101,10 @@ def reached(
     expressions = {
         role: name
         for role, name in named.items()
-        if name != NO_COLUMN
-        and not (name.isdecimal() or name in columns)
-        and (is_expression(name) or ("." in name and _own_cell(name, columns) is None))
+        if (is_expression(name) or ("." in name and _is_valid(name)))
+        and not matching(name, columns)
     }
-    is_required = set(expressions)
+    of_the_user = set(expressions)
     for role, expression in preset.columns.items() if preset else ():
         if role in named:  # A nested column that is named whole is read as the preset reads it.
             is_nested = isinstance(_own_cell(named[role], record), Mapping | list)
@@ -118,10 +115,8 @@ def reached(
             expressions[role] = expression
     plain, found = json_value(record) if expressions else {}, {}
     for role, expression in expressions.items():
-        if not is_expression(expression) and role in is_required and not _is_valid(expression):
-            continue  # It was meant as a column's name, and is reported as one.
         value = search(expression, plain)
-        if value is not None or not (role in is_required or role == "text"):
+        if value is not None or not (role in of_the_user or role == "text"):
             found[role] = Reached(expression, value, keys_read(expression, record))
     return found
 

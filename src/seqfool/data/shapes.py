@@ -12,7 +12,7 @@ from seqfool.core.tags import PREFIXED_TAG, place_tokens, spans_of
 from seqfool.data.cells import json_value
 from seqfool.data.columns import Columns, plain_name
 from seqfool.data.contents import Fields, Unreadable
-from seqfool.data.nested import Record, flattened, preset_for, reached
+from seqfool.data.nested import Reached, Record, flattened, preset_for, reached
 
 TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
 TAG_NAMES = ("ner_tags", "tags", "labels", "label", "pos_tags", "upos")
@@ -84,32 +84,40 @@ def _fields_of(row: Fields | Record | tuple[Any, ...], columns: Columns) -> Fiel
     if isinstance(row, tuple):
         row = _named_places(row, columns)
     record = dict(zip(row.names, row.values, strict=False)) if isinstance(row, Fields) else row
-    preset = preset_for(record, columns.named)
     if isinstance(row, Fields):
         fields = row
-    elif not columns.finds_text(list(row)) and _is_strings(tokens := json_value(row.get("tokens"))):
-        return _from_tokens(row, tokens, columns)
+    elif _has_only_tokens(row, columns):
+        return _from_tokens(row, json_value(row["tokens"]), columns)
     else:
-        fields = _from_mapping(row, columns, lifts=preset is None)
-    own = dict(zip(fields.names, fields.values, strict=False))
-    if found := reached(record, own, columns.named, preset):
-        added = {each.expression: each for each in found.values() if each.expression not in own}
-        missing = [None] * (len(fields.names) - len(fields.values))
-        fields = replace(
-            fields,
-            names=[*fields.names, *added],
-            values=[
-                *fields.values[: len(fields.names)],
-                *missing,
-                *(a.value for a in added.values()),
-            ],
-            made_from={**fields.made_from, **{name: each.keys for name, each in added.items()}},
-            roles={role: each.expression for role, each in found.items()},
-            layout=preset.name if preset else None,
-            original=record,
-            added=list(added),
-        )
+        fields = _from_mapping(row, columns)
+    preset = preset_for(record, columns.named)
+    if found := reached(record, dict.fromkeys(fields.names), columns.named, preset):
+        fuller = _with_reached(fields, found)
+        if places_in(fuller, columns) or "text" in found:
+            fields = replace(fuller, layout=preset.name if preset else None, original=record)
     return _with_tokens_joined(fields, record, columns)
+
+
+def _with_reached(fields: Fields, found: Mapping[str, Reached]) -> Fields:
+    added = {
+        each.expression: each for each in found.values() if each.expression not in fields.names
+    }
+    values = [*fields.values, *[None] * len(fields.names)][: len(fields.names)]
+    return replace(
+        fields,
+        names=[*fields.names, *added],
+        values=[*values, *(each.value for each in added.values())],
+        made_from={**fields.made_from, **{name: each.keys for name, each in added.items()}},
+        roles={role: each.expression for role, each in found.items()},
+        added=list(added),
+    )
+
+
+def _has_only_tokens(row: Record, columns: Columns) -> bool:
+    is_text_named = columns.named.get("text", "text") != "text"
+    if "tokens" not in row or is_text_named or columns.finds_text(list(row)):
+        return False
+    return _is_strings(json_value(row["tokens"]))
 
 
 def _named_places(row: tuple[Any, ...], columns: Columns) -> Fields:
@@ -123,9 +131,9 @@ def _named_places(row: tuple[Any, ...], columns: Columns) -> Fields:
     )
 
 
-def _from_mapping(row: Record, columns: Columns, lifts: bool) -> Fields:
+def _from_mapping(row: Record, columns: Columns) -> Fields:
     is_dotted = any("." in name and name not in row for name in columns.named.values())
-    if is_dotted or (lifts and not columns.finds_text(list(row))):
+    if is_dotted or not columns.finds_text(list(row)):
         named = set(map(plain_name, columns.named.values()))
         flat = flattened(row) | {key: cell for key, cell in row.items() if plain_name(key) in named}
         if flat.keys() != row.keys():
@@ -139,8 +147,6 @@ def _is_strings(cell: Any) -> bool:
 
 def _from_tokens(row: Record, tokens: list[str], columns: Columns) -> Fields | Unreadable:
     """Tokens and tags, as Hugging Face keeps them, read as they would from a CoNLL file."""
-    if "text" in columns.named:
-        return _fields_of(_from_mapping(row, columns, lifts=True), columns)
     text, starts = place_tokens(tokens)
     fields = {**row, "text": text}
     name = columns.named.get("label") or next((each for each in TAG_NAMES if each in row), None)

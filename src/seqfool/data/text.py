@@ -124,11 +124,14 @@ def _sample_for_detection(raw: IO[bytes]) -> bytes:
     """
     raw.seek(0)
     plain, non_ascii = bytearray(), bytearray()
-    while len(non_ascii) < _SAMPLE_BYTES and (line := raw.readline(_BLOCK)):
-        if not line.isascii() or b"\0" in line:
-            non_ascii += line
-        elif not non_ascii and len(plain) < _PLAIN_BYTES:
-            plain += line
+    while len(non_ascii) < _SAMPLE_BYTES and (block := raw.read(_BLOCK) + raw.readline(_BLOCK)):
+        if plain and block.isascii() and b"\0" not in block:
+            continue
+        for line in io.BytesIO(block):
+            if not line.isascii() or b"\0" in line:
+                non_ascii += line
+            elif not non_ascii and len(plain) < _PLAIN_BYTES:
+                plain += line
     return bytes(plain[:_PLAIN_BYTES] + non_ascii) if non_ascii else b""
 
 

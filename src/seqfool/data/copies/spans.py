@@ -17,6 +17,8 @@ from seqfool.data.columns import plain_name
 ENTITY_NAMES = ("entities", "ents", "spans", "slots")
 ENDS = {"start": "end", "begin": "end", "from": "to", "offset": "length"}
 """The word in the name of a span's first offset, and the word in the name of what goes with it."""
+NOT_OFFSETS = frozenset("token tokens word line time ms sec seconds frame page year".split())
+"""Words in a name that show its number to count something other than characters."""
 PAIR_WORDS = frozenset("span spans offset offsets indices range position".split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
@@ -247,9 +249,9 @@ def _offsets_of_record(record: dict[str, Any], place: Place) -> Iterator[Offsets
     by_words = {frozenset(_words_in(name)): name for name in record}
     taken: set[str | None] = set()
     for words, name in by_words.items():
-        if words & {"token", "tokens", "word", "line", "time", "ms"}:
+        if words & NOT_OFFSETS:
             taken.add(name)
-        elif word := next((word for word in ENDS if word in words), None):
+        elif "end" not in words and (word := next((w for w in ENDS if w in words), None)):
             other = by_words.get(words - {word} | {ENDS[word]})
             found = list(_of_named(record, places, name, other, word))
             taken |= {name, other} if found else set()
