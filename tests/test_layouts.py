@@ -322,6 +322,8 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_in_flat_memory(tmp_pat
     options = {"store_schema": False, "write_statistics": False, "compression": "zstd"}
     parquet.write_table(table, tmp_path / "a.parquet", dictionary_pagesize_limit=1 << 26, **options)
     feather.write_feather(table, tmp_path / "a.feather", compression="zstd")
+    plain = table.slice(0, 1).cast(pa.schema([("text", pa.string())]))
+    feather.write_feather(pa.concat_tables([plain] * 150), tmp_path / "b.arrow", compression="zstd")
     block = gzip.compress(b"{}," * 1_000_000)
     for name, start in (("keyed.json.gz", b'{"data": ['), ("row.json.gz", b"[[")):
         (tmp_path / name).write_bytes(gzip.compress(start) + block * 15)
@@ -339,6 +341,7 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_in_flat_memory(tmp_pat
     expected = {
         "a.parquet": "unpacks to far more than its size",
         "a.feather": "unpacks to far more than its size",
+        "b.arrow": "unpacks to far more than its size",
         "keyed.json.gz": "too much to hold whole",
         "row.json.gz": "a row of more than 10 MB",
         "a.xlsx": "unpacks to more than 500 MB",
@@ -348,7 +351,7 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_in_flat_memory(tmp_pat
     *messages, peak = done.stdout.splitlines()
     for part, message in zip(expected.values(), messages, strict=True):
         assert part in message
-    assert int(peak) < 900_000  # In kilobytes.
+    assert int(peak) < 700_000  # In kilobytes.
 
 
 def augmented(row, tmp_path, name="out.jsonl", **options):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from pathlib import Path
@@ -15,9 +16,12 @@ from seqfool.data.files import first_bytes, open_bytes
 from seqfool.data.text import LONGEST_DOCUMENT
 
 ROWS_AT_ONCE = 256
-BYTES_AT_ONCE = 200_000_000
+BYTES_AT_ONCE = 50_000_000
+LONG_ROW = 1_000_000
 MOST_PACKING = 1000
-"""How many times its size a file may unpack to, beyond the limit for what is held whole."""
+"""How many times its size a file may unpack to, if that is much or its rows are long."""
+_PACKED_BUFFER = re.compile(rb"\0\0\0(?:\x28\xb5\x2f\xfd|\x04\x22\x4d\x18)")
+"""In Arrow, the end of a buffer's unpacked length, and the start of its Zstandard or LZ4 frame."""
 KINDS = {"parquet": "Parquet", "arrow": "Arrow"}
 
 
@@ -61,15 +65,17 @@ def _rows(raw: IO[bytes], name: str, format: str, columns: Columns) -> Iterator[
         import pyarrow  # type: ignore[import-untyped]
     except ImportError as error:
         raise InputError(f"Reading {KINDS[format]} needs {the_extra('arrow')}.") from error
-    most, unpacked = max(LONGEST_DOCUMENT, MOST_PACKING * raw.seek(0, os.SEEK_END)), 0
+    usual, unpacked = MOST_PACKING * raw.seek(0, os.SEEK_END), 0
+    most = max(LONGEST_DOCUMENT, usual)
     raw.seek(0)
     try:
-        for batch in _batches(raw, format, most):
-            features = _features(batch.schema)
-            columns.class_names |= class_names_in(features)
+        for number, batch in enumerate(_batches(raw, format, most)):
+            if number == 0:
+                features = _features(batch.schema)
+                columns.class_names |= class_names_in(features)
             for rows, size in _small_slices(batch):
                 unpacked += size
-                if unpacked > most:
+                if unpacked > (usual if size > LONG_ROW * len(rows) else most):
                     raise MemoryError
                 yield from (_with_features(row, features) for row in rows.to_pylist())
     except MemoryError as error:
@@ -98,11 +104,23 @@ def _batches(raw: IO[bytes], format: str, most: int) -> Iterator[Any]:
             longest = sum(map(_longest_row, chunks, repeat(group.num_rows)))
             count = max(1, min(ROWS_AT_ONCE, BYTES_AT_ONCE // max(longest, 1)))
             yield from file.iter_batches(count, row_groups=[number], use_threads=False)
+    elif sum(_packed_lengths(raw)) > most:
+        raise MemoryError
     elif first_bytes(raw).startswith(b"ARROW1"):
         file = ipc.open_file(raw)
         yield from map(file.get_batch, range(file.num_record_batches))
     else:
         yield from ipc.open_stream(raw)
+
+
+def _packed_lengths(raw: IO[bytes]) -> Iterator[int]:
+    """PyArrow unpacks a whole batch at once, and cannot tell its size beforehand."""
+    block = b""
+    while more := raw.read(1 << 20):
+        block = block[-8:] + more
+        for found in _PACKED_BUFFER.finditer(block, 5):
+            if found.end() % 8 == 4:  # Buffers are aligned.
+                yield int.from_bytes(block[found.start() - 5 : found.start()], "little")
 
 
 def _longest_row(chunk: Any, rows: int) -> int:
