@@ -87,9 +87,9 @@ def test_a_gain_on_few_rows_is_not_recommended():
 
 def test_a_defence_that_changes_unlabelled_answers_is_charged_for_it():
     def knows_jargon(text):
-        return [0.5, float("kubelet" in text.split())]
+        return [0.5, float("crypto" in text.split())]
 
-    trial = trials_of(seqfool.audit(knows_jargon, ["the kubelet runs"]))["context:model=none"]
+    trial = trials_of(seqfool.audit(knows_jargon, ["the crypto runs"]))["context:model=none"]
     assert (trial["clean_lost"], trial["after"], trial["helps"]) == (1, 0, False)
 
 

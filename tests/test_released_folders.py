@@ -35,16 +35,23 @@ def named(job):
     return job.__name__
 
 
+BEHIND_A_CHANGED_DEFENCE = [(jobs, jobs.smoothed_run), (c7a5b1e, c7a5b1e.context_run)]
+
+
+def resumable(runs):
+    return [job for job in runs if job not in dict(BEHIND_A_CHANGED_DEFENCE).values()]
+
+
 def whole_rows(folder):
     *lines, _torn_or_empty = (folder / "results.jsonl").read_text().split("\n")
     return [json.loads(line) for line in lines]
 
 
 def assert_holds(now, then, path=""):
-    """`now` has every value of `then`, but for times. It may have gained fields."""
+    """`now` has every value of `then`, but for times and wording. It may have gained fields."""
     if isinstance(then, dict):
         for name, value in then.items():
-            if "seconds" not in name:
+            if "seconds" not in name and name != "covers":
                 assert_holds(now[name], value, f"{path}.{name}")
     elif isinstance(then, list):
         assert len(now) == len(then), path
@@ -78,7 +85,16 @@ def test_a_half_finished_folder_opens(job, stored, tmp_path):
     assert run.description["model"]["name"] in page
 
 
-@pytest.mark.parametrize("job", RUNS, ids=named)
+@pytest.mark.parametrize(("release", "job"), BEHIND_A_CHANGED_DEFENCE)
+def test_a_run_behind_a_defence_that_has_changed_is_not_resumed(release, job, tmp_path):
+    folder = unpacked(release, tmp_path) / job.__name__
+    before = whole_rows(folder)
+    with pytest.raises(seqfool.InputError, match="another version of its defence"):
+        job(folder)
+    assert whole_rows(folder) == before
+
+
+@pytest.mark.parametrize("job", resumable(RUNS), ids=named)
 def test_a_half_finished_run_resumes(job, stored, tmp_path):
     folder = stored / job.__name__
     before = whole_rows(folder)
@@ -144,7 +160,7 @@ def test_a_later_folder_opens_whole(job, later, tmp_path):
     assert run.description["model"]["name"] in seqfool.report(folder, tmp_path / "a.md").read_text()
 
 
-@pytest.mark.parametrize("job", c7a5b1e.RUNS[1:], ids=named)
+@pytest.mark.parametrize("job", resumable(c7a5b1e.RUNS[1:]), ids=named)
 def test_a_later_run_resumes(job, later):
     folder = later / job.__name__
     before, lines = whole_rows(folder), (folder / "results.jsonl").read_text().splitlines(True)
@@ -153,6 +169,16 @@ def test_a_later_run_resumes(job, later):
     after = whole_rows(folder)
     assert after[0] == before[0]
     assert_holds(after, [{name: row[name] for name in ("status", "output")} for row in before])
+
+
+@pytest.mark.parametrize("job", c7a5b1e.AUDITS, ids=named)
+def test_a_later_audit_resumes(job, later):
+    folder = later / job.__name__
+    before, lines = whole_rows(folder), (folder / "results.jsonl").read_text().splitlines(True)
+    (folder / "results.jsonl").write_text("".join(lines[:-1]))
+    audit, after = job(folder), whole_rows(folder)
+    assert audit["rows"] + audit["errors"] == len(before)
+    assert_holds(after, [{name: row[name] for name in ("text", "output")} for row in before])
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,13 @@ def run_audit(
     deadline = deadline_in(options["minutes"])
     rows_deadline = deadline_in((options["minutes"] or 0) / (1 + options["advice_share"]))
     examples = Spool(inputs, options["limit"])
-    columns = {name: _column(examples, name) for name in strings_in(options["by"])}
+    for name in strings_in(options["by"]):
+        _require_column(examples, name)
     job = SearchJob.prepare(model, examples, options).as_audit(options["rate"])
+    columns = {
+        name: {example.id: example.columns.get(name) for example in examples.as_read()}
+        for name in strings_in(options["by"])
+    }
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
     was_cheap = _was_cheap(folder) if folder else None
@@ -128,11 +133,10 @@ def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
     return outdated
 
 
-def _column(examples: Spool, name: str) -> dict[int, Any]:
-    """Its value in each row."""
+def _require_column(examples: Spool, name: str) -> None:
     names = list(dict.fromkeys(each for example in examples.as_read() for each in example.columns))
     if name in names:
-        return {example.id: example.columns.get(name) for example in examples.as_read()}
+        return
     close = difflib.get_close_matches(name, names, n=1)
     known = f"Choose from: {', '.join(names[:20])}." if names else "Give rows that have columns."
     remedy = f"Did you mean {close[0]}?" if close else known

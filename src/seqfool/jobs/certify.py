@@ -78,12 +78,11 @@ def certify_exactly(
     model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
 ) -> list[Certificate]:
     radius, search = options["radius"], search_of(options)
-    # A certificate is about the answer, right or wrong, so no label may make a row skip.
-    unlabelled = examples.mapped(Example.unlabelled)
-    job = SearchJob.prepare(model, unlabelled, search)
+    job = SearchJob.prepare(model, examples, search)
     job = job.with_attack(partial(attack_row, trusts_the_defence=True))
-    if job.model.task.goal_follows_the_label:
-        job = replace(job, examples=examples)
+    if not job.model.task.goal_follows_the_label:
+        # A certificate is about the answer, right or wrong, so no label may make a row skip.
+        job = replace(job, examples=examples.mapped(Example.unlabelled))
     job.check_single_text()
     description = job.describe(fingerprinted=folder is not None)
     inner = folder / SEARCH_FOLDER if folder else None
@@ -172,6 +171,7 @@ def _certifier(model: Any, examples: Spool, options: CertifyOptions) -> Deletion
     bare = load_bare(model, options, options["device"], examples.columns)
     base = defend(bare, defences, language=options["language"])
     require_classifier(base)
+    examples.fit_to(base)
     return DeletionCertifier(
         base,
         deletion,
@@ -210,7 +210,8 @@ def _is_of(folder: Path, certifier: DeletionCertifier, examples: Spool) -> bool:
         certifier.radius,
     ):
         return False
-    return summary["covers"] == certifier.covers() and all(
+    claim, _, _ = certifier.covers().partition(" Not covered")
+    return summary["covers"].startswith(claim) and all(
         (input_in(stored), stored["label"]) == (Input.of_row(row), row.label)
         and (stored["error"] or _reproduces(certifier, stored))
         for row, stored in zip(examples, store, strict=False)

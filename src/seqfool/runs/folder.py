@@ -112,7 +112,9 @@ def _differences(saved: Description, new: Description) -> list[str]:
     if saved["model"].get("fingerprint") != new["model"]["fingerprint"]:
         before, now = saved.get("loading", {}), new["loading"]
         changed = [name for name in before | now if before.get(name) != now.get(name)]
-        found += [f"another {flag(name)}" for name in changed] or ["another model"]
+        is_defended = new["settings"].get("defence")
+        cause = "another model" + (", or another version of its defence" if is_defended else "")
+        found += [f"another {flag(name)}" for name in changed] or [cause]
     if saved["input"].get("fingerprint") != new["input"]["fingerprint"]:
         found.append("another input, or the same one read in another way")
     parts = new.get("parts", {})

@@ -45,8 +45,9 @@ def stored_loading(model: Model, options: LoadOptions) -> dict[str, Any]:
     apart = declared_in(UseOptions) | declared_in(ServerOptions)
     stored = {name: name_of(value) for name, value in given if value and name not in apart}
     stored |= model.settings
-    if isinstance(corpus := stored.pop("corpus", None), str | os.PathLike):
-        stored["corpus"] = os.fspath(corpus)
+    for name in ("corpus", "qrels"):
+        if isinstance(file := stored.pop(name, None), str | os.PathLike):
+            stored[name] = os.fspath(file)
     return stored
 
 
@@ -65,6 +66,7 @@ def load_for_rows(
 ) -> Model:
     """`load_defended`, in the use that the rows call for. It says which columns that reads."""
     loaded = load_defended(model, options, examples.columns, device)
+    examples.fit_to(loaded)
     if columns := loaded.columns_of(next(examples.as_read())):
         log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
     return loaded

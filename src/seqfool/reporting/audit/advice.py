@@ -55,7 +55,7 @@ def _limits(best: Trial) -> str:
     elif best["figure"] != ANY_EDIT:
         limits.append("It does nothing against typos.")
     if best["defence"].startswith("context"):
-        limits.append("It takes unknown names for typos: teach it yours with context:learn=FILE.")
+        limits.append("It may take an unknown name for a typo: teach it with context:learn=FILE.")
     return " ".join(limits)
 
 
