@@ -519,7 +519,7 @@ def test_a_labels_score_steers_but_never_decides():
     assert margins[3] < margins[2] < -model.tolerance < model.tolerance < margins[0] < margins[1]
 
 
-@pytest.mark.parametrize("defence", [None, "deletion:word:0.5:20"])
+@pytest.mark.parametrize("defence", [None, "deletion:word:0.2:20"])
 def test_results_do_not_depend_on_the_labels_met_before(defence):
     texts = ["zap pow", "wham pow", "wham a"]
     used = seqfool.from_function(topic)
