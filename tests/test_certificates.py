@@ -59,6 +59,11 @@ def test_the_bounds_are_clopper_pearson_on_fresh_samples():
     assert record["bounds"]["upper"] == pytest.approx(beta.ppf(0.95, 1, 200))
 
 
+def test_without_a_label_the_smoothed_answer_is_held_against_the_bare_one():
+    found = seqfool.certify(toys.count_good, ["a good film", "a dull film"], method="deletion")
+    assert [(each["output"], each["correct"]) for each in found] == [("0", False), ("0", None)]
+
+
 def test_an_even_vote_is_an_abstention():
     (record,) = seqfool.certify(toys.count_good, "good", method="deletion", deletion_rate=0.5)
     assert (record["abstained"], record["certified"], record["output"]) == (True, False, None)

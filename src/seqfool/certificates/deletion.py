@@ -13,7 +13,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import observed
 from seqfool.core.replies import Answer, Reply
-from seqfool.core.result import texts_of
+from seqfool.core.result import CHANGED_BY_DEFENCE, texts_of
 from seqfool.core.task import AnyOtherOutput
 from seqfool.defences.smoothing import Deletion, SampleCrashError, Smoothed, certify_by_deletion
 from seqfool.defences.wrapper import stages_of
@@ -68,6 +68,9 @@ class DeletionCertifier:
         else:
             record["output"], record["radius"] = label, radius
             record["certified"] = radius >= self.radius
+            bare = self.model.undefended or self.model
+            if record["correct"] is None and bare.reply(strings).output != label:
+                record["correct"], record["notes"] = False, [CHANGED_BY_DEFENCE]
         return record
 
     def _crashed(self, example: Example, strings: Input, sample: Input) -> Certificate:
