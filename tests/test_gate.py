@@ -140,12 +140,12 @@ def test_at_the_cap_on_requests_it_names_a_gate_that_fits(server, tmp_path, cli)
     assert cli(*command, "--gate", "natural_typos").status == 0
 
 
-def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path, caplog):
-    job = partial(audit, toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
+def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path):
+    job = partial(audit, "spell-lstm", ["oxen"], gate="human_typos", fail_under=0.01, out=tmp_path)
     first = job()
-    stored = (tmp_path / "gate-case.jsonl").read_bytes()
+    stored = (tmp_path / "gate-human_typos.jsonl").read_bytes()
     assert job() == first
-    assert stored == (tmp_path / "gate-case.jsonl").read_bytes() != b""
+    assert stored == (tmp_path / "gate-human_typos.jsonl").read_bytes() != b""
 
 
 def test_no_gate_passes_on_the_stored_rows_of_a_retrained_function(tmp_path):
@@ -289,3 +289,44 @@ def test_the_advised_code_keeps_the_prefix():
     scope = {"model": prefixed}
     exec(Wording(prefixed, [], options, {}).code("unicode"), scope)
     assert scope["defended"]("wonderful film") == "yes"
+
+
+def test_no_sweep_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path):
+    audit(toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
+    assert not list(tmp_path.glob("gate-*"))
+
+
+def blurred(texts):
+    scores = np.array([-3.0 if "gpod" in text else 1.0 for text in texts])
+    return [[0.0, each] for each in 0.2 * scores + 0.8 * scores.mean()]
+
+
+def test_a_break_that_a_batch_blurs_is_found():
+    (certificate,) = seqfool.certify(blurred, "a good film", returns="logits")
+    assert certificate["counterexample"]["text"] == "a gpod film"
+    assert not audit(blurred, ["a good film"], returns="logits", fail_under=1)["passed"]
+
+
+def test_a_threshold_that_was_worked_out_in_floats_is_reached():
+    rows = [{"text": "ox", "label": "yes" if n < 7 else "no"} for n in range(10)]
+    assert audit(seqfool.from_function(steady, ["yes", "no"]), rows, fail_under=0.8 - 0.1)["passed"]
+
+
+def test_one_answer_to_rows_with_different_references_passes_no_gate():
+    rows = [{"text": "ox", "reference": "Ochse"}, {"text": "elk", "reference": "Elch"}]
+    found = audit(lambda text: "Sorry.", rows, returns="text", fail_under=0.5)
+    assert "one answer to every row" in found["failure"]
+
+
+def test_a_replay_passes_no_model_whose_breaks_could_be_hidden():
+    def failure(run, model, **options):
+        return seqfool.transfer(run, model, fail_under=1, **options)[0]["failure"]
+
+    unlabelled = seqfool.attack(toys.count_good, "good")
+    assert failure(unlabelled, lambda text: 1) is None
+    assert "counted as broken" in failure(unlabelled, lambda text: 0)
+    assert "misread" in failure(unlabelled, lambda text: 0.95 if "good" in text else 0.55)
+    labelled = seqfool.attack(toys.count_good, [{"text": "good", "label": 1}])
+    assert "labels" in failure(labelled, lambda text: "Sorry.", returns="text")
+    written = seqfool.attack(lambda text: text * 3, "refund", returns="text")
+    assert "default threshold" in failure(written, promises, returns="text")

@@ -277,7 +277,7 @@ def test_a_number_is_broken_when_it_moves_enough(cli):
     assert seqfool.audit(stars, ["a good day"], returns="number")["accuracy"]["typos"]["1"] == 0
     assert not seqfool.certify(stars, "a good day", returns="number")[0]["certified"]
     outcome = cli("attack", "test_verdicts:stars", "a good day", "--returns", "number")
-    assert "broken when the number changes" in outcome.err
+    assert "broken when the number moves by 0.75 or more" in outcome.err
 
 
 def test_a_pair_and_a_function_as_a_defence():

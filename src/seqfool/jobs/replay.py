@@ -7,6 +7,7 @@ from typing import Any
 from seqfool.core.audited import AUDIT
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import (
     FORMAT_VERSION,
@@ -19,6 +20,7 @@ from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.recognising import doubt_of_run, language_doubt
 from seqfool.edits.rules import EDIT_KINDS
+from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD
 from seqfool.metrics.transfer import Replay
 from seqfool.options.commands import TransferOptions
 from seqfool.options.declaring import picked
@@ -34,8 +36,10 @@ from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.run import Run, successes_of
 from seqfool.runs.store import Store
 from seqfool.search.attack import clean_result, start_search
+from seqfool.search.consistency import check_consistency
 from seqfool.search.plan import make_plan
 from seqfool.search.pool import replies_to, run_alone
+from seqfool.search.referee import Referee
 
 log = logging.getLogger("seqfool")
 
@@ -51,6 +55,7 @@ class Replayer:
         self.run, self.model, self.labels = run, model, label_map_of(options)
         self.same_task = run.description["model"]["task"] == model.task.name
         self.plan = make_plan(self._search_options(options), model)
+        self._is_gated = options["fail_under"] is not None
         self.prefix = self.plan.options["prefix"]
         # Naming the right language now does not mend edits that were found in the wrong one.
         self.language_doubt = doubt_of_run(run, run.description) or language_doubt(
@@ -66,6 +71,19 @@ class Replayer:
             f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
             f"when {broken}, or when it raises or gives NaN."
         )
+
+    def objection(self) -> str | None:
+        """Why no replay of this run can pass a gate on this model."""
+        if self.language_doubt:
+            return FOREIGN
+        is_labelled = any(result.label is not None for result in self.run)
+        if is_labelled and not self.same_task:
+            return (
+                f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
+                "cannot be held against the run's labels"
+            )
+        is_in_doubt = self.model.doubt and not (is_labelled or self.model.task.writes_text)
+        return MISREAD if is_in_doubt else None
 
     def replay_all(self, store: Store[Replay], progress: bool) -> None:
         successes = self.run.summary["counts"]["success"]
@@ -150,8 +168,22 @@ class Replayer:
             for strings, reply in zip(inputs, replies, strict=True)
         )
         record["counted"], record["by_chance"] = True, fooling / max(len(inputs), 1)
-        record["fooled"] = referee.confirm(with_edits_of(result, referee.clean.input)) is not None
+        edited = with_edits_of(result, referee.clean.input)
+        record["fooled"] = referee.confirm(edited) is not None
+        if self._is_gated and not record["fooled"]:
+            record["objection"] = self._objection_to(result, referee, edited)
         return record
+
+    def _objection_to(self, result: Result, referee: Referee, edited: Input) -> str | None:
+        model, clean = self.model, referee.clean
+        if check_consistency(referee).is_unstable:
+            return AT_RANDOM
+        if referee.goal.is_assumed and model.reply(edited).output != clean.output:
+            return "edits change the output by less than the default threshold"
+        is_unlabelled_class = self.same_task and model.task.has_labels and result.label is None
+        if is_unlabelled_class and clean.output == self._renamed(result.adversarial_output):
+            return "it gives clean text the answer that the run counted as broken"
+        return None
 
     def _reproduces(self, result: Result, stored: Replay) -> bool:
         original = self.model.input_of(example_of(result), self.prefix)

@@ -94,7 +94,7 @@ def _column(
                 source=run.description["model"]["name"],
                 model=model.name,
                 basis=replayer.basis(),
-                is_foreign=replayer.language_doubt is not None,
+                objection=replayer.objection(),
             )
         )
     return cells

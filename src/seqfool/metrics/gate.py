@@ -4,6 +4,8 @@ from seqfool.core.phrases import counted
 
 FOREIGN = "the text is not in the language whose edits were tried, which --language sets"
 NOT_TESTED = "no row could be tested"
+AT_RANDOM = "the model answers at random, so no figure can be trusted"
+MISREAD = "the model's output may be misread, which could hide a break"
 
 
 def counting(*, wrong: int = 0, untested: int = 0, errors: int = 0) -> str:

@@ -1,9 +1,9 @@
 """How often a run's edits fool another model, beside random edits."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
-from seqfool.metrics.gate import FOREIGN, NOT_TESTED, counting
+from seqfool.metrics.gate import NOT_TESTED, counting
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 
 
@@ -19,6 +19,8 @@ class Replay(TypedDict):
     fooled: bool
     by_chance: float
     """The share of random edits of the same size that fool it."""
+    objection: NotRequired[str | None]
+    """Why a row that was not fooled still cannot help to pass a gate."""
 
 
 class TransferCell(TypedDict):
@@ -51,10 +53,11 @@ def summarise_replays(
     source: str,
     model: str,
     basis: str,
-    is_foreign: bool = False,
+    objection: str | None = None,
 ) -> TransferCell:
+    """An `objection` fails a gate whatever the replays show."""
     successes = rows = errors = 0
-    by_chance, fooled = 0.0, []
+    by_chance, fooled, objections = 0.0, [], []
     for replay in replays:
         successes += 1
         if replay["error"]:
@@ -64,17 +67,20 @@ def summarise_replays(
             by_chance += replay["by_chance"]
             if replay["fooled"]:
                 fooled.append(replay["id"])
+            elif replay.get("objection"):
+                objections.append(replay["objection"])
     withstood, wrong, failure = rows - len(fooled), successes - rows - errors, None
     if fail_under is not None:
-        if is_foreign:
-            failure = FOREIGN
+        share = f"the share of {run} that {model} withstands"
+        if objection:
+            failure = objection
         elif (rows or wrong) and withstood / successes < fail_under:
-            failure = (
-                f"the share of {run} that {model} withstands is {withstood / successes:.3f}"
-                f"{counting(wrong=wrong, errors=errors)}"
-            )
+            against = counting(wrong=wrong, errors=errors)
+            failure = f"{share} is {withstood / successes:.3f}{against}"
         elif not rows:
             failure = NOT_TESTED
+        elif (sure := (withstood - len(objections)) / successes) < fail_under:
+            failure = f"{share} may be as low as {sure:.3f}, since {objections[0]}"
     return TransferCell(
         run=run,
         source=source,

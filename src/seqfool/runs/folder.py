@@ -99,6 +99,12 @@ def _require_no_difference(folder: Path, saved: Description, new: Description) -
             f"{saved['model'].get('reading', saved['model']['task'])}, and now it is "
             f"{new['model']['reading']}. Choose another --out, or say which with --returns."
         )
+    # The default goal for a number has changed, and the settings do not show that.
+    if saved.get("broken_when") == "the number changes" != new["broken_when"]:
+        raise InputError(
+            f"In {folder} any change of the number broke a row, and now it is broken when "
+            f"{new['broken_when']}. Choose another --out."
+        )
 
 
 def _differences(saved: Description, new: Description) -> list[str]:

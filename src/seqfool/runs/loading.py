@@ -27,7 +27,7 @@ def load_bare(
     if isinstance(model, Wrapper):
         model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
-    if loaded.doubt and loaded.task.has_labels:
+    if loaded.doubt and not loaded.task.writes_text:
         log.warning("%s", loaded.doubt)
     return loaded
 

@@ -24,7 +24,6 @@ from seqfool.core.result import (
 )
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
-from seqfool.defences.pipeline import is_built_in
 from seqfool.defences.wrapper import stages_of
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.languages.recognising import language_doubt
@@ -105,13 +104,11 @@ class SearchJob:
     @property
     def is_fingerprinted(self) -> bool:
         """Whether the folder's fingerprints would show any change in what decides a verdict."""
-        stages, bare = stages_of(self.model)
-        defences = (stage.defence.name for stage in stages if stage.defence)
-        return (
-            (bare.base or bare).training is not None
-            and all(map(is_built_in, defences))
-            and not own_fingerprints(self.options, self.options)
-        )
+        # An object, or one named as module:name, may tokenise or run by code that none covers.
+        is_loaded_here = isinstance(self.given, str | os.PathLike) and ":" not in str(self.given)
+        _, bare = stages_of(self.model)
+        has_weights = (bare.base or bare).training is not None
+        return is_loaded_here and has_weights and not own_fingerprints(self.options, self.options)
 
     @cached_property
     def seconds_a_string(self) -> float:

@@ -229,7 +229,8 @@ def run_unchecked(search: Search, referee: Referee, method: Method, clean: Resul
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
-    doubts = [referee.model.doubt] if referee.model.doubt and referee.model.task.has_labels else []
+    model = referee.model
+    doubts = [model.doubt] if model.doubt and not model.task.writes_text else []
     if result.fell_short and referee.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
     return _ended(result, "robust" if is_proved else "failed", *doubts)

@@ -136,9 +136,21 @@ class Driver:
                 raise _BudgetSpentError
             if self.search.between_steps:
                 self.search.between_steps()
+        if (yield from self._nearest_succeeds_alone()):
+            return True
         if self.cleared == distance - 1:
             self.cleared = distance
         return False
+
+    def _nearest_succeeds_alone(self) -> Calls[bool]:
+        """If the rows of a batch blur each other's scores, this is the break that they hide."""
+        _, nearest = self.strongest
+        is_scored = self.model.scores and not self.model.is_remote and nearest.moves
+        if self.best or not is_scored or not self.search.space.within_limits([nearest]):
+            return False
+        if verdict := (yield from self._confirm(nearest)):
+            self.best, self.cleared = (nearest, verdict), 0
+        return verdict is not None
 
     def _try(
         self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None = None

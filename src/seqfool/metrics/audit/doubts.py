@@ -27,7 +27,7 @@ class Doubts:
 
     @property
     def misreading(self) -> str | None:
-        is_unconfirmed = self.tally.task.has_labels and not self.tally.labelled
+        is_unconfirmed = not (self.tally.task.writes_text or self.tally.labelled)
         return self._doubt if is_unconfirmed or self.tally.may_be_misread() else None
 
     def add(self, result: Result) -> None:
@@ -67,7 +67,7 @@ class Doubts:
         if tally.rows < self.given:
             found.append(
                 f"The audit stopped after {tally.rows:,} of {self.given:,} rows. Repeat it with "
-                "the same --out to go on."
+                "the same --out to go on. A gate may need a larger budget."
             )
         if tally.counts["error"]:
             found.append(

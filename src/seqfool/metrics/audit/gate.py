@@ -13,8 +13,8 @@ from seqfool.core.result import SMALL_CHANGE, Result
 from seqfool.core.task import Task
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.audit.record import Cost, GateRecord, Verdict
-from seqfool.metrics.audit.standing import UNDER, is_proved, is_untested, withstood
-from seqfool.metrics.gate import FOREIGN, NOT_TESTED, counting
+from seqfool.metrics.audit.standing import UNDER, breaking_edit, is_proved, is_untested, withstood
+from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, NOT_TESTED, counting
 from seqfool.metrics.intervals import anytime_interval
 from seqfool.metrics.summary import Tally
 
@@ -47,7 +47,9 @@ class Gate:
     def __init__(
         self, figure: str, fail_under: float, description: Description, task: Task, labelled: bool
     ) -> None:
-        self.figure, self.fail_under, self.rows = figure, fail_under, description["input"]["rows"]
+        self.figure, self.rows = figure, description["input"]["rows"]
+        self.fail_under = fail_under
+        self._least = fail_under - 1e-9  # Or 7 rows of 10 would miss a threshold of 0.8 - 0.1.
         self.standings: dict[int, Standing] = {}
         self.budget: str | None = None
         """The option whose limit stopped the work."""
@@ -58,8 +60,11 @@ class Gate:
         self._is_foreign = bool(description.get("language_doubt"))
         self._is_unstable = self._depends_on_batch = False
         # Labels show that classes are what the user means. Nothing else does.
-        self._may_be_misread = task.has_labels and not labelled
+        self._may_be_misread = not (task.writes_text or labelled)
         self._outputs: dict[int, str | None] = {}
+        self._answers: set[str] = set()
+        self._truths: set[str] = set()
+        """Up to two of each, from rows whose task calls no answer wrong, such as translation."""
         self._error: str | None = None
 
     def add(self, result: Result) -> None:
@@ -88,8 +93,10 @@ class Gate:
         for result in results:
             tally.add(result)
             self._observe(result)
-            is_open = self.standings.get(result.id, "open") in ("open", "changed")
-            if self.figure in SAMPLED or not is_open:
+            standing = self.standings.get(result.id, "open")
+            if standing == "proved" and breaking_edit(result, self.figure):
+                self._is_unstable = True  # The sweep saw that very string do no harm.
+            elif self.figure in SAMPLED or standing not in ("open", "changed"):
                 continue
             if result.status == "error" or result.correct is False:
                 self._set(result.id, self._standing_of(result))
@@ -118,6 +125,11 @@ class Gate:
         battery = result.battery or {}
         self._is_unstable |= battery.get("unstable", False)
         self._depends_on_batch |= battery.get("depends_on_batch", False)
+        truth = result.reference if result.label is None else str(result.label)
+        if result.correct is None and truth is not None and result.output is not None:
+            for seen, value in ((self._answers, result.output), (self._truths, truth)):
+                if len(seen) < 2:
+                    seen.add(value)
         if result.error and not self._error:
             self._error = f"Row {result.id}: {result.error.rstrip('.')}"
 
@@ -131,8 +143,12 @@ class Gate:
         return sum(self._counts[each] for each in standings)
 
     @property
+    def _has_all_rows(self) -> bool:
+        return len(self.standings) == self.rows
+
+    @property
     def proofs_needed(self) -> int:
-        enough = math.ceil(round(self.fail_under * self.rows, 9))
+        enough = math.ceil(self._least * self.rows)
         return max(enough - self._count("proved", "absent"), 0)
 
     def bounds(self, changes_break: bool = False) -> tuple[float, float]:
@@ -155,11 +171,13 @@ class Gate:
     def _objection(self) -> str | None:
         """Why no amount of work can pass the gate."""
         if self._is_unstable:
-            return "the model answers at random, so no figure can be trusted"
+            return AT_RANDOM
         if self._depends_on_batch:
             return "the model answers a text otherwise in a batch than alone, so nothing is proved"
         if self._doubt and self._may_be_misread:
-            return "the model's output may be misread, which could hide a break"
+            return MISREAD
+        if len(self._answers) == 1 < len(self._truths) and self._has_all_rows:
+            return "the model gives one answer to every row, though their right answers differ"
         return None
 
     def _failure(self) -> str | None:
@@ -167,12 +185,12 @@ class Gate:
             return FOREIGN
         counts, (low, high) = self._counts, self.bounds()
         is_tested = self._count("proved", "open", "changed", "broken") > 0
-        is_hopeless = not is_tested and len(self.standings) == self.rows
+        is_hopeless = not is_tested and self._has_all_rows
         if is_hopeless and self.figure in VARIATIONS:
             return f"{NOT_TESTED} under {UNDER[self.figure]}"
-        if is_hopeless and not (counts["wrong"] and high < self.fail_under):
+        if is_hopeless and not (counts["wrong"] and high < self._least):
             return NOT_TESTED
-        if high >= self.fail_under or self._is_unstable or self._depends_on_batch:
+        if high >= self._least or self._is_unstable or self._depends_on_batch:
             return self._objection
         against = counting(untested=counts["untested"], errors=counts["error"])
         amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
@@ -184,7 +202,7 @@ class Gate:
         if self._failure():
             return "failed"
         has_a_basis = self._count("proved", "open", "changed", "broken") > 0
-        return "passed" if has_a_basis and self.bounds()[0] >= self.fail_under else "undecided"
+        return "passed" if has_a_basis and self.bounds()[0] >= self._least else "undecided"
 
     @property
     def is_over(self) -> bool:
@@ -193,7 +211,7 @@ class Gate:
 
     @property
     def _rests_on_small_changes(self) -> bool:
-        return self.bounds(changes_break=True)[1] < self.fail_under
+        return self.bounds(changes_break=True)[1] < self._least
 
     def record(self) -> GateRecord:
         verdict = self.verdict
@@ -227,9 +245,11 @@ class Gate:
                 f"finishing takes at most {MOST_DRAWS:,}. Raise it, or give fewer rows"
             )
         cost = f" Finishing takes {cost_text(self.cost)}." if self.cost else ""
+        if not self._has_all_rows:
+            cost += f" So far {len(self.standings):,} of {self.rows:,} rows have been searched."
         return (
-            f"{where} The limit of {self.budget} was reached first.{cost} Raise it, or use "
-            f"--gate {NATURAL_TYPOS}, which takes a few strings a row"
+            f"{where} The limit of {self.budget} was reached first.{cost} Raise the limit by at "
+            f"least that, or use --gate {NATURAL_TYPOS}, which takes a few strings a row"
         )
 
 
