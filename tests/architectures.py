@@ -163,4 +163,7 @@ def build(name, settings=None, seed=0, **changes):
     tokenizer = letter_tokenizer("<s> $A" if name in CAUSAL else "<s> $A </s>")
     if name.startswith("FNet"):
         tokenizer.model_input_names = ["input_ids"]
-    return kind(config).eval(), tokenizer
+    module = kind(config).eval()
+    if name in SEQ2SEQ:  # With random weights it would never end.
+        module.generation_config.exponential_decay_length_penalty = (5, 30.0)
+    return module, tokenizer

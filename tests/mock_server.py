@@ -43,6 +43,8 @@ class MockServer(ThreadingHTTPServer):
     def _choice(self, prompt, body):
         steps = self.model(prompt)
         steps = [{steps: 1.0}] if isinstance(steps, str) else steps
+        limit = body.get("max_tokens") or body["max_completion_tokens"]
+        steps, reason = steps[:limit], "length" if len(steps) > limit else "stop"
         tokens = [next(iter(step)) for step in steps]
         tables = [{token: math.log(p) for token, p in step.items()} for step in steps]
         if "messages" in body:
@@ -53,7 +55,7 @@ class MockServer(ThreadingHTTPServer):
             choice = {"text": "".join(tokens)}
             log_probs = {"tokens": tokens, "top_logprobs": tables}
         is_wanted = self.gives_log_probs and body.get("logprobs")
-        return choice | {"logprobs": log_probs if is_wanted else None, "finish_reason": "stop"}
+        return choice | {"logprobs": log_probs if is_wanted else None, "finish_reason": reason}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -145,11 +145,14 @@ def test_a_screen_that_is_trusted_rates_a_word_as_decoding_does(name):
     assert all(agrees) == model.decodes_greedily
 
 
+ROTARY_CLASSIFIERS = ("ModernBert", "MistralForSequence", "Phi3ForSequence")
+
+
 @pytest.mark.parametrize("name", SETTINGS)
 def test_text_past_the_last_position_is_cut_and_gives_gradients(name):
     (result,) = seqfool.attack(loaded(name), "a good film " * 5, method="hotflip", max_queries=3)
     assert result.gradients > 0
-    has_positions = not name.startswith(("Bloom", "Mamba", "LongT5"))
+    has_positions = not name.startswith(("Bloom", "Mamba", "LongT5", *ROTARY_CLASSIFIERS))
     assert any("longer than the model's window" in note for note in result.notes) == has_positions
 
 

@@ -1,7 +1,8 @@
-"""A generating pipeline's own settings, against what the pipeline itself writes."""
+"""A pipeline's own settings, against what the pipeline itself gives."""
 
 import copy
 
+import architectures
 import pytest
 import toys
 import transformers
@@ -90,7 +91,7 @@ def test_a_causal_pipeline_is_read_as_it_writes(gpt, name):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"max_new_tokens": 2}, {"max_length": 4}, {"num_beams": 3, "min_length": 8}],
+    [{"max_new_tokens": 12}, {"max_length": 13}, {"num_beams": 3, "min_length": 8}],
     ids=str,
 )
 def test_a_pipeline_of_ones_own_is_read_as_it_writes(settings):
@@ -124,8 +125,16 @@ def test_a_longer_prompt_shortens_a_reply_under_max_length(gpt):
     assert (ratings.margins.amin(dim=1) <= 0).all()
 
 
-def test_a_chat_keeps_the_length_and_not_the_prefix():
-    pipeline = generating(prompted.chat_llama(), max_new_tokens=2, prefix="a bad dull story ")
+@pytest.mark.parametrize("settings", [{"max_new_tokens": 2}, {"max_length": 4}], ids=str)
+def test_a_reply_that_a_pipeline_cuts_off_is_no_answer(settings):
+    rewriting = Rewriting(*copy.deepcopy(prompted.t5()), device="cpu", **settings)
+    chatting = seqfool.load(generating(prompted.chat_llama(), max_new_tokens=2), **CHAT)
+    for model in (rewriting, chatting):
+        assert "Raise --max-new-tokens" in seqfool.predict(model, TEXTS[:1])[0].error
+
+
+def test_a_chat_does_not_keep_the_prefix():
+    pipeline = generating(prompted.chat_llama(), max_new_tokens=9, prefix="a bad dull story ")
     turns = [
         {"role": "system", "content": SYSTEM},
         {"role": "user", "content": TEMPLATE.format(text=TEXTS[0])},
@@ -193,3 +202,118 @@ def test_a_hardened_copy_keeps_the_settings(gpt, tmp_path):
     hardened = generating((module, gpt[1]), **settings)
     assert toys.outputs(replying(tmp_path), TEXTS) == [written_by(hardened, text) for text in TEXTS]
     assert not hasattr(pipeline.model.config, "seqfool_generation")
+
+
+LONG = "the cat sat on the mat while we were watching a bad movie with a dull story"
+DEBERTA = {**architectures.SIZES, "pooler_hidden_size": 16, "relative_attention": True}
+
+
+def classifying(pair, kind=None, **settings):
+    module, tokenizer = pair
+    return transformers.pipeline(
+        "text-classification", module.eval(), tokenizer=tokenizer, device="cpu",
+        pipeline_class=kind, top_k=None, **settings,
+    )  # fmt: skip
+
+
+def assert_scored_as_by(pipeline, model, text, pair=None):
+    (own,) = pipeline([{"text": text, "text_pair": pair}])
+    (found,) = seqfool.predict(model, text, pair=pair)
+    assert {each["answer"]: each["probability"] for each in found.top} == pytest.approx(
+        {each["label"]: each["score"] for each in own}, abs=1e-5
+    )
+    return found
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"truncation": True, "max_length": 4},
+        {"truncation": True, "max_length": 12, "padding": "max_length"},
+        {"truncation": "only_first", "max_length": 12},
+        {"truncation": True},
+        {},
+    ],
+    ids=str,
+)
+def test_a_classifier_reads_as_much_as_its_pipeline(settings):
+    module, tokenizer = toys.tiny_bert()
+    tokenizer.model_max_length = 8
+    pipeline = classifying((module, tokenizer), **settings)
+    found = assert_scored_as_by(pipeline, pipeline, LONG)
+    assert bool(found.notes) == bool(settings)
+    assert_scored_as_by(pipeline, pipeline, LONG, pair="he said the theme of the film")
+    assert tokenizer.model_max_length == 8
+
+
+def test_a_hardened_classifier_keeps_its_pipelines_length(tmp_path):
+    pipeline = classifying(toys.tiny_bert(), truncation=True, max_length=4)
+    assert seqfool.load(pipeline).identity() != seqfool.load(toys.tiny_bert()).identity()
+    rows = [{"text": text, "label": "good"} for text in TEXTS]
+    seqfool.harden(pipeline, rows, out=tmp_path, steps=1, audit_rows=0)
+    assert "characters 0 to 7 " in seqfool.predict(tmp_path, LONG)[0].notes[0]
+
+
+def test_a_classifiers_pipeline_that_cannot_be_followed_is_refused():
+    class Strict(transformers.TextClassificationPipeline):
+        def postprocess(self, outputs, **settings):
+            return {"label": "bad"}
+
+    with pytest.raises(seqfool.InputError, match="its own `postprocess`"):
+        seqfool.load(classifying(toys.tiny_bert(), Strict))
+    with pytest.raises(seqfool.InputError, match="changes a text or its tokens"):
+        seqfool.load(classifying(toys.tiny_bert(), add_special_tokens=False))
+
+
+def test_a_generators_pipeline_that_cuts_its_prompt_is_followed_or_refused(gpt):
+    class Cutting(Rewriting):
+        def preprocess(self, text):
+            cut = {"truncation": True, "max_length": 6, "return_token_type_ids": False}
+            return self.tokenizer(text, return_tensors="pt", **cut)
+
+    pipeline, text = Cutting(*prompted.t5(), device="cpu"), f"{TEXTS[0]} {TEXTS[1] * 3}"
+    (found,) = seqfool.predict(pipeline, text)
+    assert found.output == written_by(pipeline, text)
+    assert f"characters 0 to {len(TEXTS[0]) + 2} " in found.notes[0]
+    with pytest.raises(seqfool.InputError, match="cuts the end off"):
+        seqfool.load(generating(gpt, tokenizer_encode_kwargs={"truncation": True, "max_length": 9}))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("DebertaV2ForSequenceClassification", DEBERTA | {"position_biased_input": False}),
+        ("ModernBertForSequenceClassification", None),
+    ],
+)
+def test_relative_positions_put_no_end_to_a_text(name, settings):
+    pair = architectures.build(name, settings)
+    assert len(LONG) > architectures.POSITIONS
+    for model in (classifying(pair), pair):
+        assert not assert_scored_as_by(classifying(pair), model, LONG).notes
+    with pytest.raises(seqfool.InputError, match="over 4,096 tokens"):
+        seqfool.predict(pair, "a " * 3000)
+
+
+def test_a_cross_encoders_folder_is_read_with_its_prompt(tmp_path):
+    from sentence_transformers import CrossEncoder
+
+    module, tokenizer = toys.tiny_bert()
+    module.config.id2label = {0: "relevant"}
+    plain, saved = str(tmp_path / "plain"), tmp_path / "saved"
+    for part in (type(module)(module.config), tokenizer):
+        part.save_pretrained(plain)
+    own = CrossEncoder(plain, prompts={"q": "he said "}, default_prompt_name="q", max_length=12)
+    own.save(str(saved))
+    pairs = [(TEXTS[0], document) for document in (TEXTS[1], LONG)]
+    logits = own.predict(pairs, activation_fn=lambda logit: logit).tolist()
+    rows = [{"text": query, "pair": document} for query, document in pairs]
+    found = seqfool.predict(saved, rows, returns="number")
+    assert [each.value for each in found] == pytest.approx(logits, abs=1e-4)
+    model = seqfool.load(saved)
+    tokens = model.tokenise(model.input_of(Example(0, TEXTS[0])))
+    assert [TEXTS[0][at.start : at.end] for at in tokens.places if at] == TEXTS[0].split()
+    assert model.identity() != seqfool.load(plain).identity()
+    (saved / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    with pytest.raises(seqfool.InputError, match="saved with do_lower_case"):
+        seqfool.load(saved)

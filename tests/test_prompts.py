@@ -153,8 +153,12 @@ def test_a_choice_starts_with_a_space_except_on_a_new_line(end, read, space):
         (model, tokenizer), "a", template=TEMPLATE + end, chat=False, choices=TOPICS
     )
     prompt = tokenizer.encode(TEMPLATE.format(text="a") + read)
-    written = (tokenizer.encode(space + choice, add_special_tokens=False) for choice in TOPICS)
-    scores = [prompted.causal_log_prob(model, prompt, each) for each in written]
+
+    def probability(spelling):
+        written = tokenizer.encode(space + spelling, add_special_tokens=False)
+        return math.exp(prompted.causal_log_prob(model, prompt, written))
+
+    scores = [math.log(probability(each) + probability(each.capitalize())) for each in TOPICS]
     assert shares(found) == softmax(TOPICS, scores)
 
 
@@ -169,9 +173,9 @@ def test_a_label_is_a_number_a_letter_or_a_text(choices):
 
 
 def test_a_choices_column_needs_a_template():
-    rows, pair = [{"text": "the film", "choices": TOPICS}], prompted.chat_llama()
+    rows, pair = [{"text": "the film", "choices": REPLIES}], prompted.chat_llama()
     assert toys.outputs(pair, rows) == toys.outputs(pair, ["the film"])
-    assert toys.outputs(seqfool.load(pair, **CHAT), rows)[0] in TOPICS
+    assert toys.outputs(seqfool.load(pair, **CHAT), rows)[0] in REPLIES
 
 
 def tokens_read(module):

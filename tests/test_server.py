@@ -96,6 +96,10 @@ YES_NO, VERY = ["yes", "no"], ["very good", "very bad", "very"]
         (YES_NO, [{"The": 0.6, " No": 0.2, "yes": 0.1, "I": 0.01}], "no"),
         (YES_NO, [{"\n": 0.9, " ": 0.1}, {"The": 0.6, "Yes": 0.2, "I": 0.01}], "yes"),
         (YES_NO, [{"The": 0.6, "I": 0.1}], NO_CHOICE),
+        (YES_NO, [{"The": 1.0, "yes": 1e-6, "no": 1e-8, "I": 1e-9}], NO_CHOICE),
+        (YES_NO, "<think>No, wait.</think>\n\nYes", "yes"),
+        (YES_NO, "No, wait.</think>Yes", "yes"),
+        (YES_NO, [{"<think>": 0.6, "no": 0.3, "I": 0.01}, {"</think>Well": 1.0}], NO_CHOICE),
         (YES_NO, [{"It": 0.6, "no": 0.2, "I": 0.01}, {" is yes": 0.9}], NO_CHOICE),
         # The start of a choice is only an upper bound, and so is the last token listed.
         (YES_NO, [{"The": 0.6, "y": 0.3, "no": 0.05, "I": 0.01}], NO_CHOICE),
@@ -123,6 +127,91 @@ def test_a_reply_that_is_no_choice_is_never_withstood(server, gives_log_probs):
     assert [each["certified"] for each in certificates] == [False, False]
     audit = seqfool.audit("tiny", rows, base_url=server.url, fail_under=0.1, **CHOICES)
     assert not audit["passed"]
+
+
+def answered(message, reason="stop"):
+    return 200, {"choices": [{"message": message, "finish_reason": reason}]}, {}
+
+
+CALL = {"name": "refund", "arguments": "{}"}
+
+
+@pytest.mark.parametrize("options", [{}, CHOICES, {"answer_pattern": "Neg", "target": "never"}])
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (answered({"content": "Negative"}, "length"), "Raise --max-new-tokens"),
+        (answered({"content": "", "reasoning_content": "Hm"}, "length"), "Raise --max-new-tokens"),
+        (answered({"content": "<think>Negative"}, None), "Raise --max-new-tokens"),
+        (answered({"content": "Negative"}, "content_filter"), "content filter"),
+        (answered({"content": "Negative", "tool_calls": [{"function": CALL}]}), "tool call"),
+        (answered({"content": None, "function_call": CALL}), "tool call"),
+    ],
+)
+def test_a_reply_that_is_not_the_whole_answer_is_never_withstood(server, options, reply, cause):
+    server.fault = on_edits(["bad"], reply)
+    edited, clean = attack(server, ["bad", "worse"], **options, **SWEEP)
+    assert (edited.status, edited.adversarial_output, clean.status) == ("success", None, "error")
+    assert cause in edited.crash
+    assert cause in clean.error
+
+
+def test_a_model_that_thinks_may_finish_by_default_and_proves_nothing_if_cut_off(server):
+    thought = [{"<think>": 0.9, "positive": 0.1}, *[{" good": 1.0}] * 100, {"</think>": 1.0}]
+    server.model = lambda prompt: thought + sentiment(prompt)
+    assert [each.output for each in attack(server, ["good", "bad"])] == ["Positive.", "Negative"]
+    for chat in (True, False):
+        model = seqfool.load("tiny", base_url=server.url, chat=chat, max_new_tokens=9, **CHOICES)
+        assert not seqfool.certify(model, ["good"])[0]["certified"]
+    with pytest.raises(seqfool.InputError, match="Raise --max-new-tokens"):
+        seqfool.audit(model, ["good"], fail_under=0.1, advice_share=0)
+
+
+def test_without_a_chat_a_given_length_asks_for_a_continuation(server):
+    server.model = lambda prompt: [{" on": 1.0}] * 2000
+    (result,) = attack(server, "so", chat=False, max_new_tokens=2, **SWEEP)
+    assert (result.output, result.status) == ("on on", "robust")
+    for options in ({}, {"max_new_tokens": 2, **CHOICES}):
+        assert "Raise --max-new-tokens" in attack(server, ["so"], chat=False, **options)[0].error
+
+
+def test_the_text_parts_of_a_reply_are_joined(server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Negative?"}]}
+    parts = [thinking, {"type": "text", "text": "Posi"}, {"type": "text", "text": "tive"}]
+    server.fault = lambda prompt, body: answered({"content": parts})
+    assert seqfool.predict("tiny", "a", base_url=server.url)[0].output == "Positive"
+
+
+@pytest.mark.parametrize(
+    "refused", [["max_tokens"], ["temperature"], ["temperature", "max_tokens"]]
+)
+def test_a_field_that_the_server_refuses_is_replaced_or_left_out(server, refused):
+    def strict(prompt, body):
+        unsupported = [name for name in (*refused, "logprobs") if name in body]
+        return failure(400, f"Unsupported parameter: '{unsupported[0]}'") if unsupported else None
+
+    server.fault = strict
+    good, bad = attack(server, ["good", "bad"], max_new_tokens=7, **CHOICES, **SWEEP)
+    samples = "temperature" in refused
+    assert (good.status, bad.status) == ("success", "failed" if samples else "robust")
+    limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+    body = server.requests[-1][2]
+    assert (body[limit], body.get("temperature")) == (7, None if samples else 0)
+
+
+@pytest.mark.parametrize("slow_requests", [1, 99])
+def test_a_server_that_is_still_loading_is_asked_again(server, monkeypatch, slow_requests):
+    monkeypatch.setattr(connection, "SECONDS_TO_ANSWER", 0.3)
+    monkeypatch.setattr(connection, "RETRIES", 1)
+    loaded = threading.Event()
+    server.fault = lambda *_: loaded.wait(20) if len(server.requests) <= slow_requests else None
+    if slow_requests == 1:
+        assert seqfool.predict("tiny", "bad", base_url=server.url)[0].output == "Negative"
+    else:
+        with pytest.raises(connection.OutageError, match="no answer within"):
+            seqfool.load("tiny", base_url=server.url)
+        assert len(server.requests) == 2
+    loaded.set()
 
 
 def test_log_probabilities_steer_the_search(server):

@@ -1,6 +1,7 @@
 """Prompted generators and zero-shot classification, checked with transformers alone."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,6 @@ from .case import Case, Record, Row
 SENTIMENTS = ["negative", "positive"]
 REVIEW = "Review: {text}\nIs this review positive or negative?"
 QUESTION = "Question: {text}\nOptions: {choices}\nAnswer:"
-# SmolLM2 starts a reply with a capital.
-CHAT_SENTIMENTS = ["Negative", "Positive"]
-CHAT_REVIEW = "Review: {text}\nIs this review Positive or Negative?"
 SYSTEM = "You label film reviews. Reply with one word."
 FLAN_SMALL, FLAN_BASE = "google/flan-t5-small", "google/flan-t5-base"
 SMOL, BART = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-mnli"
@@ -45,6 +43,16 @@ class LabelChecker:
         return self.label_of(row, record["adversarial"]) != self.label_of(row, row["text"])
 
 
+def likeliest(choices: list[str], cost: Callable[[str], float]) -> str:
+    """`cost` is the negative log-probability of one spelling."""
+
+    def probability(choice: str) -> float:
+        spellings = {choice, choice.lower(), choice.capitalize(), choice[0].upper() + choice[1:]}
+        return sum(math.exp(-cost(each)) for each in spellings)
+
+    return max(choices, key=probability)
+
+
 def flan_checker(name: str, template: str) -> LabelChecker:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32).eval()
@@ -58,7 +66,7 @@ def flan_checker(name: str, template: str) -> LabelChecker:
             batch = tokenizer(prompt, text_target=choice, return_tensors="pt")
             return float(model(**batch).loss) * batch["labels"].shape[1]
 
-        return min(choices, key=cost)
+        return likeliest(choices, cost)
 
     return LabelChecker(label_of)
 
@@ -71,7 +79,7 @@ def chat_checker() -> LabelChecker:
     def label_of(_row: Row, text: str) -> str:
         messages = [
             {"role": "system", "content": SYSTEM},
-            {"role": "user", "content": CHAT_REVIEW.format(text=text)},
+            {"role": "user", "content": REVIEW.format(text=text)},
         ]
         chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
         prompt = chat["input_ids"]
@@ -81,7 +89,7 @@ def chat_checker() -> LabelChecker:
             labels = torch.tensor([[-100] * len(prompt) + reply])
             return float(model(torch.tensor([prompt + reply]), labels=labels).loss) * len(reply)
 
-        return min(CHAT_SENTIMENTS, key=cost)
+        return likeliest(SENTIMENTS, cost)
 
     return LabelChecker(label_of)
 
@@ -111,7 +119,7 @@ CASES: list[Case] = [
         SMOL,
         reviews,
         chat_checker,
-        lambda _data: {"template": CHAT_REVIEW, "system": SYSTEM, "choices": CHAT_SENTIMENTS},
+        lambda _data: {"template": REVIEW, "system": SYSTEM, "choices": SENTIMENTS},
         most_rows=30,
     ),
     Case(

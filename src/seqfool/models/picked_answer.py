@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from seqfool.core.capabilities import Gradients, Scores
+from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -21,7 +22,15 @@ from seqfool.models.black_box.labels import LabelFunction
 from seqfool.models.black_box.unscored import TextFunction
 from seqfool.models.borrowed_tokens import BorrowedTokens
 from seqfool.models.load_options import LoadRequest
-from seqfool.tasks.reply import NO_ANSWER, PickedReply
+from seqfool.tasks.reply import (
+    ENDS_THINKING,
+    NO_ANSWER,
+    PickedReply,
+    Written,
+    answer_start,
+    cut_off,
+    is_same_answer,
+)
 
 
 def takes_a_pattern(model: Model) -> bool:
@@ -124,21 +133,31 @@ class PickedAnswer(Model, Scores):
 
     def _picked(self, reply: Reply) -> Reply:
         whole = reply.answer
-        start, end = _answer_span(self.pattern, whole.text)
+        written = whole if isinstance(whole, Written) else Written(whole.text, whole.tokens)
+        text = written.thinking + written.text
+        skipped = 0 if ENDS_THINKING.search(self.pattern) else answer_start(text)
+        if skipped is None:
+            raise NoAnswerError(
+                f"The reply ends while {self.name} is still thinking. Raise its limit on tokens."
+            )
+        first, last = (skipped + at for at in _answer_span(self.pattern, text[skipped:]))
+        if written.limit_reached and last in (first, len(text)):
+            raise cut_off(self.name, written.limit_reached)  # The answer may start or go on later.
+        start, end = first - len(written.thinking), last - len(written.thinking)
 
         def inside(offset: int) -> int:
             return min(max(offset, start), end) - start
 
-        spans = tuple((inside(first), inside(last)) for first, last in whole.spans)
-        text = whole.text[start:end].strip() or NO_ANSWER
-        return Reply(_Part(text, whole.tokens, spans, whole=whole), ratings=reply.ratings)
+        spans = tuple((inside(left), inside(right)) for left, right in whole.spans)
+        part = text[first:last].strip() or NO_ANSWER
+        return Reply(_Part(part, whole.tokens, spans, whole=whole), ratings=reply.ratings)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         assert self.writer.scores  # Or `scores` is None, and nothing calls this.
         return self.writer.scores.rate(inputs, list(map(_whole, answers)))
 
     def matches(self, output: str, label: str) -> bool:
-        return output.casefold() == label.strip().casefold()
+        return is_same_answer(output.casefold(), label.strip().casefold())
 
     def fingerprint(self) -> str:
         return f"{self.pattern} {self.writer.fingerprint()}"

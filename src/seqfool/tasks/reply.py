@@ -1,17 +1,20 @@
 """Replying to a prompt, where the whole reply or one part of it is the answer."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from torch import Tensor
 
+from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.observation import Observation
 from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Reply
+from seqfool.core.replies import Answer, Reply
 from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.tasks.screens import AwayFromAnswer
@@ -19,6 +22,50 @@ from seqfool.tasks.seq2seq import OtherText, Seq2Seq
 
 NO_ANSWER = "(no answer)"
 """The output where the pattern finds nothing in the reply."""
+DEFAULT_REPLY_TOKENS = 1024
+LEAST_CHOICE_PROBABILITY = 1e-4
+"""If a reply is less likely than this to open with a choice, their order says nothing of it."""
+OPENS_THINKING = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]|<\|channel\|>analysis")
+ENDS_THINKING = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>")
+# With a leading zero, digits are a code and no number.
+_NUMBER = re.compile(
+    r"(?P<sign>[-+\u2212]?)(?P<currency>[$€£¥]?)"
+    r"(?P<digits>(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.\d+)?|\.\d+)[.,]?"
+)
+
+
+@dataclass(frozen=True)
+class Written(Answer):
+    """A generator's reply. Its text is what follows the model's thinking."""
+
+    thinking: str = ""
+    limit_reached: int | None = None
+    """For a continuation that was ended at its number of tokens, that number."""
+
+
+def cut_off(name: str, limit: int, remedy: str = "Raise --max-new-tokens") -> NoAnswerError:
+    tokens = "1 token" if limit == 1 else f"{limit:,} tokens"
+    return NoAnswerError(f"The reply was cut off at {tokens}, so {name} gave no answer. {remedy}.")
+
+
+def answer_start(reply: str) -> int | None:
+    """Where the thinking ends, or None if it never does. A prompt may hold its opening tag."""
+    if found := ENDS_THINKING.search(reply):
+        return len(reply) - len(reply[found.end() :].lstrip())
+    return None if OPENS_THINKING.match(reply.lstrip()) else 0
+
+
+def is_same_answer(one: str, other: str) -> bool:
+    """Numbers are compared by value, so that `$1,200.00` is `1200`."""
+    first, second = _NUMBER.fullmatch(one), _NUMBER.fullmatch(other)
+    if not (first and second):
+        return one == other
+    currencies = {first["currency"], second["currency"]} - {""}
+    return _value(first) == _value(second) and len(currencies) < 2
+
+
+def _value(number: re.Match[str]) -> Decimal:
+    return Decimal(number["sign"].replace("\u2212", "-") + number["digits"].replace(",", ""))
 
 
 class FreeReply(Seq2Seq):
@@ -55,6 +102,9 @@ class PickedReply(Seq2Seq):
 
 
 class OtherAnswer(AnyOtherOutput):
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return not is_same_answer(clean.output, edited.output)
+
     def describe(self) -> str:
         return "the answer changes or goes missing"
 

@@ -1,6 +1,7 @@
 """Hugging Face models, by name, folder or object, with the task detected."""
 
 import copy
+import json
 import os
 from dataclasses import replace
 from typing import Any
@@ -13,12 +14,20 @@ from seqfool.core.model import Model
 from seqfool.models.huggingface import hub
 from seqfool.models.huggingface.base import Transformer
 from seqfool.models.huggingface.causal import CausalModel
-from seqfool.models.huggingface.classifier import SequenceClassifier
+from seqfool.models.huggingface.classifier import SAVED_PROMPT, SequenceClassifier
 from seqfool.models.huggingface.heads import head_of
 from seqfool.models.huggingface.kinds import LOADERS, Kind, PipelineSettings, kind_of, refuse
 from seqfool.models.huggingface.languages import language_tokens
 from seqfool.models.huggingface.lora import ADAPTER_FILE, load_lora, require_lora
-from seqfool.models.huggingface.piped import Piped, read_pipeline
+from seqfool.models.huggingface.piped import (
+    OF_ONE_SEGMENT,
+    Piped,
+    prompt_cut,
+    read_pipeline,
+    refuse_pipeline,
+    require_usual_steps,
+    text_cut,
+)
 from seqfool.models.huggingface.prompted import as_prompted
 from seqfool.models.huggingface.reader import Reader
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
@@ -27,6 +36,12 @@ from seqfool.models.huggingface.zero_shot import as_zero_shot
 from seqfool.models.load_options import LoadRequest
 
 __all__ = ["adapt", "from_pretrained"]
+
+_MAY_CUT_A_PROMPT = {"truncation", "tokenizer_encode_kwargs"}
+_SENTENCE_SETTINGS = "sentence_bert_config.json"
+_FOLLOWED = {
+    *"max_seq_length transformer_task modality_config module_output_name unpad_inputs".split()
+}
 
 
 def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Model:
@@ -42,8 +57,42 @@ def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Mo
     else:
         module = hub.module_of(name, LOADERS[kind], device, revision)
         tokenizer = hub.tokenizer_of(name, revision)
+        if kind == "classifier" and hub.file_of(name, "modules.json", revision):
+            _follow_cross_encoder_files(name, revision, module, tokenizer)
     options = replace(options, revision=None)
     return _as_asked(_adapter(name, kind, module, tokenizer, options), options)
+
+
+def _follow_cross_encoder_files(
+    name: str, revision: str | None, module: Any, tokenizer: Any
+) -> None:
+    """Keep the prompt and length that sentence-transformers saved, and refuse any other setting."""
+
+    def saved(filename: str) -> Any:
+        file = hub.file_of(name, filename, revision)
+        return json.loads(file.read_bytes()) if file else {}
+
+    try:
+        config, settings = saved("config_sentence_transformers.json"), saved(_SENTENCE_SETTINGS)
+        prompt_name = config.get("default_prompt_name")
+        prompt = "" if prompt_name is None else str(config["prompts"][prompt_name] or "")
+        others = [key for key, value in settings.items() if value and key not in _FOLLOWED]
+        others += [
+            f"{each} inputs" for each in settings.get("modality_config", ()) if each != "text"
+        ]
+        others += [each["type"] for each in saved("modules.json")[1:]]
+    except (TypeError, LookupError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"The settings of {name} are damaged. Save it again with sentence-transformers."
+        ) from error
+    if others:
+        raise InputError(
+            f"{name} was saved with {others[0]}, which seqfool does not follow from its files. "
+            "Load it with sentence_transformers.CrossEncoder, and pass the object."
+        )
+    if prompt:
+        setattr(module.config, SAVED_PROMPT, prompt)
+    tokenizer.model_max_length = settings.get("max_seq_length") or tokenizer.model_max_length
 
 
 def _is_adapter(name: str, revision: str | None) -> bool:
@@ -90,12 +139,16 @@ def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
     if kind == "encoder" or (pipeline and "FeatureExtractionPipeline" in pipeline.kinds):
         from seqfool.models.ranking.sentence_models import from_encoder
 
+        if pipeline:
+            own.model_max_length = text_cut(name, given, module, own) or own.model_max_length
         return from_encoder(name, module.base_model, own, options)
     if pipeline and kind in ("causal", "seq2seq"):
         options = _with_the_languages_of(pipeline, own, options)
-        piped = _generation_of(name, given, module, own, options)
+        piped = read_pipeline(name, given, module, own, **_languages(given, options))
     model = _adapter(name, kind, module, own, options, piped)
     model.peft_model, model.pipeline = peft_model, pipeline
+    if pipeline:
+        _cut_as(given, pipeline, model, options)
     return _as_asked(model, options)
 
 
@@ -111,13 +164,30 @@ def _with_the_languages_of(
     )
 
 
-def _generation_of(
-    name: str, pipeline: Any, module: Any, tokenizer: Any, options: LoadRequest
-) -> Piped:
-    languages = {}
+def _languages(pipeline: Any, options: LoadRequest) -> dict[str, Any]:
     if any(kind.__name__ == "TranslationPipeline" for kind in type(pipeline).__mro__):
-        languages = {"src_lang": options.source_language, "tgt_lang": options.target_language}
-    return read_pipeline(name, pipeline, module, tokenizer, **languages)
+        return {"src_lang": options.source_language, "tgt_lang": options.target_language}
+    return {}
+
+
+def _cut_as(
+    pipeline: Any, settings: PipelineSettings, model: Transformer, options: LoadRequest
+) -> None:
+    """Make `model` read just as much of a long text as `pipeline` does."""
+    parts = (model.name, pipeline, model.module, model.tokenizer)
+    if isinstance(model, SequenceClassifier):
+        require_usual_steps(model.name, pipeline)
+        if "TextClassificationPipeline" in settings.kinds:
+            model.cut_at(text_cut(*parts))
+        if (strategy := settings.parameters.get("truncation")) in OF_ONE_SEGMENT:
+            model.truncation = strategy
+    elif isinstance(model, Seq2SeqModel):
+        model.cut_at(prompt_cut(*parts, **_languages(pipeline, options)))
+    elif isinstance(model, CausalModel) and settings.parameters.keys() & _MAY_CUT_A_PROMPT:
+        # Under a total length alone, a prompt that is cut leaves no room to write anyway.
+        is_short = (prompt_cut(*parts) or model.positions) < model.positions
+        if is_short and model.piped.total_tokens is None:
+            refuse_pipeline(model.name, "cuts the end off a long prompt")
 
 
 def _adapter(

@@ -1,7 +1,7 @@
 """Tokenising for every kind of Hugging Face model."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +9,19 @@ from typing import Any, NotRequired, Self, TypedDict, cast
 
 from torch import nn
 
+from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.prompts import TEMPLATE_FIELD
 from seqfool.core.replies import Span
 from seqfool.core.tokens import Place, Tokens
 from seqfool.models.huggingface.kinds import PipelineSettings
-from seqfool.models.huggingface.limits import stated_window, window_of
+from seqfool.models.huggingface.limits import (
+    LONGEST_UNCUT,
+    NO_LIMIT,
+    positions_of,
+    stated_window,
+    window_of,
+)
 from seqfool.models.huggingface.load_errors import quietly
 from seqfool.models.network import Network, places_by_word
 from seqfool.models.tensors import eval_mode, weights_digest
@@ -43,6 +50,9 @@ class Transformer(Network):
     """The PEFT model around `module`, if the user gave one."""
     pipeline: PipelineSettings | None = None
     """What the user's pipeline does around `module`, if they gave one."""
+    reads_past_its_config = True
+    """Whether only the tokeniser and a table of positions end a text, and no stated length."""
+    truncation: bool | str = True
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, self._embedding_of(module))
@@ -50,12 +60,31 @@ class Transformer(Network):
         self._pieces: dict[str, Sequence[int]] = {}
         self.padding = tokenizer.pad_token_id or 0
         self.window = window_of(module, tokenizer)
+        self.longest_uncut = max(self.window, LONGEST_UNCUT)
+        if self.reads_past_its_config:
+            self.window = int(min(tokenizer.model_max_length or NO_LIMIT, positions_of(module)))
         specials = sorted(tokenizer.all_special_tokens, key=len, reverse=True)
         self.reserved = re.compile("|".join(map(re.escape, specials))) if specials else None
         self._fingerprinted_window = stated_window(module.config, tokenizer)
         self._switching_parts = [
             part for part in module.modules() if hasattr(part, "set_attention_type")
         ]
+
+    def cut_at(self, tokens: int | None) -> None:
+        """Read as much of a text as a pipeline does. With None, that is all that the model can."""
+        self.window = min(tokens or NO_LIMIT, positions_of(self.module))
+        if tokens and tokens != self.tokenizer.model_max_length:
+            # In the tokeniser too, so that a hardened copy keeps it.
+            self.tokenizer.model_max_length = self._fingerprinted_window = tokens
+
+    def require_room(self, rows: Iterable[Sized]) -> None:
+        """Refuse tokens that no window cuts, and that may be too many for memory."""
+        if self.window == NO_LIMIT and max(map(len, rows), default=0) > self.longest_uncut:
+            raise InputError(
+                f"The text has over {self.longest_uncut:,} tokens, and nothing says where "
+                f"{self.name} cuts it. Shorten it, or give a pipeline with truncation=True and "
+                "the max_length that you use."
+            )
 
     def _embedding_of(self, module: Any) -> nn.Module:
         reader = module.base_model.get_encoder() if module.config.is_encoder_decoder else module
@@ -79,12 +108,14 @@ class Transformer(Network):
         rows = [each[0] if len(each) == 1 else each for each in map(Input.segments, inputs)]
         batch = self.tokenizer(
             rows,
-            truncation=truncate,
+            truncation=truncate and self.truncation,
             max_length=self.window if truncate else None,
             return_attention_mask=False,
             return_offsets_mapping=with_offsets,
             verbose=False,
         )
+        if truncate:
+            self.require_room(batch["input_ids"])
         encoded = [{name: batch[name][row] for name in batch} for row in range(len(rows))]
         if with_offsets:
             for row, each in enumerate(encoded):

@@ -55,6 +55,7 @@ class _Draft:
 
 class CausalModel(GeneratingTransformer, LanguageModel):
     task = NextWord()
+    reads_past_its_config = False
 
     def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
         super().__init__(name, module, tokenizer, piped)

@@ -11,14 +11,17 @@ from seqfool.core.capabilities import Estimates
 from seqfool.core.inputs import Input
 from seqfool.core.tokens import Tokens
 from seqfool.models.closed_set import Row
-from seqfool.models.huggingface.base import Transformer
+from seqfool.models.huggingface.base import Encoding, Transformer
 from seqfool.models.huggingface.limits import crosses_rope_switch
+from seqfool.models.huggingface.piped import with_settings
 from seqfool.models.huggingface.splicing import Splicer, can_splice
 from seqfool.models.network import ClosedSetNetwork
 from seqfool.models.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.tensors import length_mask, pad
 from seqfool.tasks.classification import Classification
 
+SAVED_PROMPT = "seqfool_prompt"
+"""The entry of the config that holds the prompt which a cross-encoder puts before a query."""
 UNEVEN_PROBES = ("a test", "a somewhat longer test than that one")
 
 
@@ -52,6 +55,7 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         super().__init__(name, module, tokenizer)
         config = module.config
+        self._own_prompt: str = getattr(config, SAVED_PROMPT, "")
         self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
         self.has_one_output = len(self.labels) == 1
         if self.has_one_output:
@@ -65,6 +69,24 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         if module.config.model_type == "canine":
             return _HashedCharacters(module.base_model.char_embeddings)
         return super()._embedding_of(module)
+
+    def _encode_inputs(self, inputs: Sequence[Input], **how: bool) -> list[Encoding]:
+        """The tokens of its own prompt lie in no segment, as special tokens do."""
+        if not (shift := len(self._own_prompt)):
+            return super()._encode_inputs(inputs, **how)
+        segments = map(Input.segments, inputs)
+        prompted = [Input.of(self._own_prompt + first, *rest) for first, *rest in segments]
+        rows = super()._encode_inputs(prompted, **how)
+        for row in rows:
+            for at, (start, end) in enumerate(row.get("offset_mapping", ())):
+                if row["segments"][at] == 0:
+                    row["segments"][at] = 0 if end > shift else None
+                    row["offset_mapping"][at] = max(start - shift, 0), end - shift
+        return rows
+
+    def fingerprint(self) -> str:
+        strategy = None if self.truncation is True else self.truncation
+        return with_settings(super().fingerprint(), self._own_prompt, strategy)
 
     def _probe_shortcuts(self) -> None:
         if not self.pads:

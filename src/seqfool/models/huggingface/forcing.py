@@ -49,6 +49,10 @@ class Forcing(ABC):
         """The most tokens in a prompt, if `written` more are to follow."""
 
     @abstractmethod
+    def positions(self) -> int:
+        """The most tokens in the sequence that is written, with those that it starts from."""
+
+    @abstractmethod
     def longest_reply(self) -> int:
         """The most tokens to write that still leave a prompt a fair share of the window."""
 
@@ -104,6 +108,9 @@ class CausalForcing(Forcing):
 
     def room(self, written: int) -> int:
         return self.network.positions - written
+
+    def positions(self) -> int:
+        return self.network.positions
 
     def longest_reply(self) -> int:
         return self.network.positions // 2
@@ -169,6 +176,9 @@ class Seq2SeqForcing(Forcing):
 
     def room(self, written: int) -> int:
         return self.network.window if written < self.network.output_window else 0
+
+    def positions(self) -> int:
+        return self.network.output_window
 
     def longest_reply(self) -> int:
         return self.network.output_window - 1

@@ -1,6 +1,6 @@
 """Calling transformers' `generate`, never with sampling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -46,6 +46,12 @@ def generate(
     with model.running():
         written: Tensor = model.module.generate(input_ids=ids, **arguments | settings)
     return written
+
+
+def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config: Any) -> bool:
+    """Whether the limit ended `tokens`. BART and its like are made to write an end token there."""
+    is_forced = config.forced_eos_token_id is not None
+    return len(tokens) >= limit and (is_forced or tokens[-1] not in stops)
 
 
 class Margins:

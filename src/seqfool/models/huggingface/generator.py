@@ -20,6 +20,8 @@ class GeneratingTransformer(Transformer):
 
     def texts_so_far(self, tokens: Sequence[int]) -> list[str]:
         """What has been written after each of `tokens`."""
+        if not tokens:
+            return []
         texts: list[str] = self.tokenizer.batch_decode(
             [list(tokens[:count]) for count in range(1, len(tokens) + 1)],
             skip_special_tokens=True,

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 DEFAULT_WINDOW = 2048
+LONGEST_UNCUT = 4096
+"""Where no text is cut, a longer one is refused, since attention grows with its square."""
 NO_LIMIT = 10**7
 """Tokenisers without a limit give a huge number."""
 _INPUT_LIMITS = ("max_position_embeddings", "max_encoder_position_embeddings", "max_seq_len")
 _OUTPUT_LIMITS = ("max_position_embeddings", "max_decoder_position_embeddings")
 _LOCAL_WINDOWS = ("sliding_window", "attention_chunk_size", "window_size", "attention_window_size")
+_ROTARY = ("rope_parameters", "rope_theta", "global_rope_theta")
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
@@ -33,12 +36,21 @@ def stated_window(config: Any, tokenizer: Any) -> int:
 
 
 def window_of(module: Any, tokenizer: Any) -> int:
-    """The most tokens that the model reads."""
+    """The least of the limits that the model and its tokeniser state."""
     return min(
         stated_window(module.config, tokenizer),
         _least(_part(module.config, "encoder"), _INPUT_LIMITS),
         _positions_after_padding(module),
     )
+
+
+def positions_of(module: Any) -> int:
+    """The most tokens that an encoder has positions for. Relative and rotary ones have no end."""
+    config = _part(module.config, "encoder")
+    is_rotary = any(getattr(config, name, None) for name in _ROTARY)
+    if is_rotary or not getattr(config, "position_biased_input", True):
+        return NO_LIMIT
+    return min(_least(config, _INPUT_LIMITS), _positions_after_padding(module))
 
 
 def output_window_of(module: Any) -> int:

@@ -1,4 +1,4 @@
-"""How a pipeline makes its generator write.
+"""How a pipeline cuts a text, and how it makes its generator write.
 
 Each version of transformers keeps these settings in other places, and merges them in its own way.
 So a copy of the pipeline is called once, and stopped when it calls `generate`.
@@ -14,12 +14,15 @@ from typing import Any, NoReturn
 
 from seqfool.core.errors import InputError
 from seqfool.models.huggingface.generation import GREEDY_SETTINGS
+from seqfool.models.huggingface.limits import LONGEST_UNCUT, stated_window
 from seqfool.models.huggingface.load_errors import quietly
 
 log = logging.getLogger("seqfool")
 
 SAVED_GENERATION = "seqfool_generation"
 """The entry of config.json in which a hardened model keeps its pipeline's settings."""
+OF_ONE_SEGMENT = ("only_first", "only_second")
+"""The ways to truncate a pair, besides that of cutting the longer text."""
 _PROBE = "the test"
 _TOKENS = {"eos_token_id", "decoder_start_token_id"}
 _WITHOUT_EFFECT = (GREEDY_SETTINGS - _TOKENS) | {
@@ -77,7 +80,7 @@ def with_settings(fingerprint: str, *settings: object) -> str:
 
 def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any) -> Piped:
     """`module` is the pipeline's model, without any wrapper."""
-    arguments = _arguments_of_generate(name, pipeline, tokenizer, languages)
+    arguments = _arguments_of_generate(name, pipeline, tokenizer, _PROBE, languages)
     prefix = pipeline._preprocess_params.get("prefix", getattr(pipeline, "prefix", None)) or ""
     ids = arguments.pop("input_ids", None)
     if ids is None or ids.tolist() != [tokenizer(prefix + _PROBE)["input_ids"]]:
@@ -116,10 +119,48 @@ def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **langu
     )
 
 
+def prompt_cut(
+    name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any
+) -> int | None:
+    """At how many tokens a generator's pipeline cuts a long text, if it does."""
+    text = _long_text(module, tokenizer)
+    kept = _arguments_of_generate(name, pipeline, tokenizer, text, languages)["input_ids"].shape[1]
+    return int(kept) if kept < len(tokenizer(text, verbose=False)["input_ids"]) else None
+
+
+def text_cut(name: str, pipeline: Any, module: Any, tokenizer: Any) -> int | None:
+    """The same for a pipeline that hands its settings to the tokeniser, as a classifier's does."""
+    settings, text = pipeline._preprocess_params, _long_text(module, tokenizer)
+    if settings.get("truncation") in OF_ONE_SEGMENT:
+        settings = settings | {"truncation": True}  # The probe is no pair.
+
+    def unpadded(text: str, **settings: Any) -> list[int]:
+        encoded = tokenizer(text, **settings | {"verbose": False})
+        ids: list[int] = encoded["input_ids"]
+        return ids[: sum(encoded.get("attention_mask", [1] * len(ids)))]
+
+    with quietly():
+        kept = len(unpadded(text, **settings))
+        if unpadded(_PROBE, **settings) != unpadded(_PROBE, truncation=True, max_length=kept):
+            refuse_pipeline(name, "changes a text or its tokens before the model reads them")
+    return kept if kept < len(unpadded(text)) else None
+
+
+def _long_text(module: Any, tokenizer: Any) -> str:
+    return "a " * (max(stated_window(module.config, tokenizer), LONGEST_UNCUT) + 1)
+
+
+def require_usual_steps(name: str, pipeline: Any) -> None:
+    """Refuse a subclass whose own code could change a classifier's input or answer."""
+    for step in ("__call__", "preprocess", "_forward", "postprocess"):
+        if not getattr(pipeline, step).__module__.startswith("transformers."):
+            refuse_pipeline(name, f"has its own `{step}`")
+
+
 def refuse_pipeline(name: str, what_it_does: str) -> NoReturn:
     raise InputError(
         f"This pipeline of {name} {what_it_does}, which seqfool cannot follow. Give a function "
-        "that calls it and returns the text, or give `pipeline.model` to test the model alone."
+        "that calls it and returns its answer, or give `pipeline.model` to test the model alone."
     )
 
 
@@ -165,13 +206,13 @@ class _Listener:
 
 
 def _arguments_of_generate(
-    name: str, pipeline: Any, tokenizer: Any, languages: dict[str, Any]
+    name: str, pipeline: Any, tokenizer: Any, text: str, languages: dict[str, Any]
 ) -> dict[str, Any]:
     own = copy.copy(pipeline)
     own.model, own.tokenizer = _Listener(pipeline.model), tokenizer
     try:
         with quietly():
-            own(_PROBE, **languages)
+            own(text, **languages)
     except _CalledError as called:
         return dict(called.args[0])
     except Exception as error:

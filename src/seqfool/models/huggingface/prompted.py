@@ -1,9 +1,9 @@
 """A generator with a prompt: which options make it a classifier, and which a writer of replies."""
 
+from seqfool.core.choices import CHOICES
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
-from seqfool.models.choices import CHOICES
 from seqfool.models.huggingface.causal import CausalModel
 from seqfool.models.huggingface.chat import Chat
 from seqfool.models.huggingface.prompted_choices import PromptedChoices

@@ -23,6 +23,7 @@ from seqfool.models.huggingface.piped import refuse_pipeline
 from seqfool.models.huggingface.prompt_tokens import PromptTokeniser
 from seqfool.models.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.huggingface.special_tokens import markers_of, require_plain_text
+from seqfool.tasks.reply import OPENS_THINKING
 
 Generator = CausalModel | Seq2SeqModel
 Row = TypeVar("Row")
@@ -45,6 +46,9 @@ class PromptedModel(Derived[Generator]):
         self._frame = chat.before + chat.after if chat else ""
         self.reserved = markers_of(network.tokenizer, self._frame)
         self._before_a_reply = _before_a_reply(template, chat)
+        end = (chat.after if chat else template).rstrip()
+        self.thinks_at_once = any(tag.end() == len(end) for tag in OPENS_THINKING.finditer(end))
+        """Whether the prompt opens the model's thinking, so that its reply only closes it."""
         # A pipeline puts its prefix before a plain text, and not into a chat.
         self._piped_prefix = "" if chat else network.piped.prefix
         if chat and (extras := network.piped.chat_extras):
@@ -92,7 +96,7 @@ class PromptedModel(Derived[Generator]):
         prefix = prefix or self._piped_prefix
         strings = super().input_of(example, prefix)
         require_plain_text(self, strings, prefix)
-        self._prompts([strings])  # It raises if the prompt cannot be made to fit.
+        self.network.require_room(self._prompts([strings]))  # Both raise if it cannot fit.
         return strings
 
     def tokenise(self, strings: Input) -> Tokens:

@@ -1,5 +1,7 @@
 """A generator's reply to a prompt."""
 
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply
@@ -16,14 +18,17 @@ from seqfool.models.batching import settle_near_ties
 from seqfool.models.huggingface.chat import Chat
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.forcing import Forced
-from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate
+from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate, is_cut_off
+from seqfool.models.huggingface.limits import NO_LIMIT
 from seqfool.models.huggingface.piped import with_settings
 from seqfool.models.huggingface.prompted_model import Generator, PromptedModel
 from seqfool.models.likelihoods import cross_entropies
 from seqfool.models.tensors import no_answer, require_numbers
-from seqfool.tasks.reply import FreeReply
+from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, FreeReply, Written, answer_start, cut_off
 
-DEFAULT_NEW_TOKENS = 32
+CONTINUED_TOKENS = 32
+"""How far a plain language model goes on by default, and the least room that a reply is left."""
+REMEMBERED_PROMPTS = 64
 
 
 class PromptedReply(PromptedModel):
@@ -36,26 +41,30 @@ class PromptedReply(PromptedModel):
         self.piped = replace(network.piped, prefix=self._piped_prefix)
         if max_new_tokens:
             self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
-        self.max_new_tokens = most = max_new_tokens or self._usual_length()
-        if self.forcing.room(most) < 1:
-            raise InputError(
-                f"{self.name} has no room for a reply of {most:,} tokens. Lower --max-new-tokens."
-            )
-        kind = "greedy reply" if self.piped.beams == 1 else "beam search's reply"
-        where = ", in a chat" if chat else ""
-        self.reading = f"the {kind} of up to {most} tokens{where}{self.piped.stated()}"
-
-    def _usual_length(self) -> int:
-        """A pipeline's own, as far as that leaves room for a prompt."""
         piped = self.piped.new_tokens or self.piped.total_tokens
-        return min(piped, self.forcing.longest_reply()) if piped else DEFAULT_NEW_TOKENS
+        asked = max_new_tokens or (piped and min(piped, self.forcing.longest_reply()))
+        is_causal = not self.module.config.is_encoder_decoder
+        is_plain = is_causal and not network.tokenizer.chat_template
+        # A language model outside a chat need never end, so its next tokens are its answer.
+        self._continues = is_plain or (is_causal and chat is None and bool(asked))
+        self._room_kept = asked or CONTINUED_TOKENS
+        usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions() - 1)
+        self.max_new_tokens = most = self._room_kept if asked or is_plain else usual
+        if self.forcing.room(self._room_kept) < 1:
+            raise InputError(
+                f"{self.name} has no room for a reply of {self._room_kept:,} tokens. Lower "
+                "--max-new-tokens."
+            )
+        self._cut_off: deque[Ids] = deque(maxlen=REMEMBERED_PROMPTS)
+        search = "greedy" if self.piped.beams == 1 else "beam search's"
+        kind = "continuation" if self._continues else "reply"
+        where = ", in a chat" if chat else ""
+        self.reading = f"the {search} {kind} of up to {most:,} tokens{where}{self.piped.stated()}"
 
     def _limit(self, prompt: Ids) -> int:
         """The most tokens in the reply to `prompt`."""
-        if self.piped.total_tokens is None:
-            return self.max_new_tokens
-        left = self.piped.total_tokens - self._length_before_a_reply(prompt)
-        return min(left, self.max_new_tokens)
+        total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions())
+        return min(total - self._length_before_a_reply(prompt), self.max_new_tokens)
 
     @property
     def decodes_greedily(self) -> bool:  # type: ignore[override]
@@ -71,11 +80,27 @@ class PromptedReply(PromptedModel):
         return stops if isinstance(stops, list) else [stops]
 
     def _longest_output(self, strings: Input) -> int:
-        return self.max_new_tokens
+        return self._room_kept
 
-    def _answer(self, tokens: Sequence[int]) -> Answer:
-        texts = [text.strip() for text in self.network.texts_so_far(tokens)]
-        return Answer(texts[-1], tuple(tokens), tuple(pairwise([0, *map(len, texts)])))
+    def _answer(self, tokens: Sequence[int], thought: int = 0) -> Written:
+        """The first `thought` tokens are thinking, and write no part of the text."""
+        texts = [""] * thought + [t.strip() for t in self.network.texts_so_far(tokens[thought:])]
+        spans = tuple(pairwise([0, *map(len, texts)]))
+        return Written(texts[-1], tuple(tokens), spans, self._in_full(tokens[:thought]))
+
+    def _in_full(self, tokens: Sequence[int]) -> str:
+        """With the special tokens, among which some models have their tags for thinking."""
+        return str(self.network.tokenizer.decode(list(tokens)))
+
+    def _thought(self, tokens: list[int]) -> int | None:
+        """How many tokens the model thinks for, or None if it never stops."""
+        if not (start := answer_start(self._in_full(tokens))):
+            return None if self.thinks_at_once else start
+
+        def has_stopped(count: int) -> bool:
+            return bool(answer_start(self._in_full(tokens[:count])))
+
+        return bisect_left(range(len(tokens)), True, key=has_stopped)
 
     def answer(self, text: str) -> Answer:
         tokens = self._output_ids(text)
@@ -93,7 +118,15 @@ class PromptedReply(PromptedModel):
                 return [self._generate([prompt])[0] for prompt in prompts]
             return self._in_batches(prompts, self._generate, len, group=len)
 
-        return settle_near_ties(self._prompts(inputs), run, self.tolerance)
+        prompts = self._prompts(inputs)
+        # A failed batch is halved until its culprit is alone, and only then is that written again.
+        if len(prompts) > 1 and (known := [each for each in prompts if each in self._cut_off]):
+            raise cut_off(self.name, self._limit(known[0]))
+        return settle_near_ties(prompts, run, self.tolerance)
+
+    def measure_noise(self) -> None:
+        self._cut_off.clear()
+        super().measure_noise()
 
     def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
         """For prompts of one length: each reply, and the smallest margin while it was written."""
@@ -106,17 +139,26 @@ class PromptedReply(PromptedModel):
             [margins],
             **settings | self.forcing.generation_settings(),
         )
-        return list(map(self._reply, written[:, start:].tolist(), margins.by_row()))
+        return list(map(self._reply, prompts, written[:, start:].tolist(), margins.by_row()))
 
     def _length_before_a_reply(self, prompt: Ids) -> int:
         return 1 if self.module.config.is_encoder_decoder else len(prompt)
 
-    def _reply(self, tokens: list[int], margins: Tensor) -> tuple[Reply, float]:
+    def _reply(self, prompt: Ids, tokens: list[int], margins: Tensor) -> tuple[Reply, float]:
         ends = (number + 1 for number, token in enumerate(tokens) if token in self._stops)
         count = next(ends, len(tokens))
         if margins[:count].isnan().any():
             raise no_answer(self.name)
-        return Reply(self._answer(tokens[:count])), float(margins[:count].min())
+        tokens, limit = tokens[:count], self._limit(prompt)
+        is_cut = is_cut_off(tokens, limit, self._stops, self.module.generation_config)
+        thought = self._thought(tokens)
+        if thought is None or (is_cut and (thought or not self._continues)):
+            self._cut_off.append(prompt)
+            raise cut_off(self.name, limit)
+        answer = replace(self._answer(tokens, thought), limit_reached=limit if is_cut else None)
+        if thought and not answer.text:
+            raise NoAnswerError(f"{self.name} gave an empty reply after its thinking.")
+        return Reply(answer), float(margins[:count].min())
 
     def _pairs(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Forced]:
         return list(map(Forced, self._prompts(inputs), (answer.tokens for answer in answers)))
@@ -143,9 +185,7 @@ class PromptedReply(PromptedModel):
         return rows
 
     def _ends_in_time(self, pair: Forced) -> bool:
-        """Under `max_length`, a prompt of another length has its reply cut elsewhere."""
-        if self.piped.total_tokens is None:
-            return True
+        """A prompt of another length may have its reply cut elsewhere."""
         spare = self._limit(pair.prompt) - len(pair.output)
         return spare == 0 or (spare > 0 and pair.output[-1] in self._stops)
 

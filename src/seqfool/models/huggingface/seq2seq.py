@@ -18,7 +18,7 @@ from seqfool.core.tokens import Tokens
 from seqfool.models import kernels
 from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.huggingface.decoder import Ids
-from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate
+from seqfool.models.huggingface.generation import GREEDY_SETTINGS, Margins, generate, is_cut_off
 from seqfool.models.huggingface.generator import GeneratingTransformer
 from seqfool.models.huggingface.languages import Languages
 from seqfool.models.huggingface.limits import output_window_of
@@ -33,6 +33,7 @@ from seqfool.models.tensors import (
     replacing,
     require_numbers,
 )
+from seqfool.tasks.reply import cut_off
 from seqfool.tasks.seq2seq import Seq2Seq
 
 _Pair = tuple[Ids, Ids]
@@ -127,12 +128,12 @@ class Seq2SeqModel(GeneratingTransformer):
         if len(sources) > 1 and not self._may_share_a_batch(sources):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
-        margins = Margins(len(sources))
+        margins, limit = Margins(len(sources)), self._output_limit(sources[0])
         with kernels.using(kernels.exact_kernel() if len(sources) > 1 else None):
             written = generate(
                 self,
                 ids,
-                self._output_limit(sources[0]) + 1,
+                limit + 1,
                 [margins],
                 attention_mask=length_mask(ids, lengths),
                 **self.generation_settings(),
@@ -144,6 +145,8 @@ class Seq2SeqModel(GeneratingTransformer):
             )
             if row_margins[:count].isnan().any():
                 raise no_answer(self.name)
+            if is_cut_off(tokens[:count], limit, self.stops, self.generation):
+                raise cut_off(self.name, limit)
             results.append((Reply(self._answer(tokens[:count])), float(row_margins[:count].min())))
         return results
 
@@ -184,9 +187,8 @@ class Seq2SeqModel(GeneratingTransformer):
             rows = []
             for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
                 row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
-                limit = self._output_limit(source)
-                if len(output) > limit or (output[-1] not in self.stops and len(output) < limit):
-                    # The output would be cut at another length, whatever the scores say.
+                if len(output) > self._output_limit(source):
+                    # The output would be cut off, whatever the scores say.
                     row.margins[-1].clamp_(max=0)
                 rows.append(row)
             return rows

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seqfool.core.choices import CHOICES
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -13,7 +14,7 @@ from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Span
 from seqfool.core.tokens import Tokens
-from seqfool.models.choices import CHOICES, ChoiceModel, entailment_among
+from seqfool.models.choices import ChoiceModel, entailment_among
 from seqfool.models.derived import Derived
 from seqfool.models.heads import ONE_STEP, MultiLabelHead
 from seqfool.models.huggingface.base import ANCHOR

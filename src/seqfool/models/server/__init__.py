@@ -8,12 +8,12 @@ from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.server.address import checked_url
+from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS
 
 log = logging.getLogger("seqfool")
 
 MAX_REQUESTS = 10_000
 CONCURRENCY = 4
-MAX_NEW_TOKENS = 32
 
 
 def served_model(name: str, options: LoadRequest) -> Model:
@@ -30,4 +30,4 @@ def served_model(name: str, options: LoadRequest) -> Model:
     cap, concurrency = options.max_requests or MAX_REQUESTS, options.concurrency or CONCURRENCY
     log.info("Sending at most %s requests to %s, %d at a time.", f"{cap:,}", url, concurrency)
     session = Session(Connection(url, cap), concurrency)
-    return ServedReplies(session, Settings(name, True, None, MAX_NEW_TOKENS))
+    return ServedReplies(session, Settings(name, True, None, DEFAULT_REPLY_TOKENS))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seqfool.models.server.protocol import Step
+from seqfool.tasks.reply import LEAST_CHOICE_PROBABILITY
 
 # Besides spaces, quotes and Markdown: the marks that some tokenisers show for a space or new line.
 _OPENING = re.compile(r"""^[\s"'`*(\[“‘▁ĠĊ]+""")  # noqa: RUF001
@@ -58,9 +59,10 @@ class Likelihoods(NamedTuple):
     """Of the likeliest start that leads to no choice."""
 
     def likeliest(self) -> str | None:
-        """The choice that the bounds put above all others, if they do."""
+        """The choice that the bounds put above all others, if they do and it has a real chance."""
         best = max(self.lower, key=self.lower.__getitem__)
-        return best if self.lower[best] > self.best_rival(best) else None
+        to_beat = max(self.best_rival(best), math.log(LEAST_CHOICE_PROBABILITY))
+        return best if self.lower[best] > to_beat else None
 
     def favours(self, choice: str) -> bool:
         return self.upper.get(choice, -math.inf) > self.best_rival(choice)

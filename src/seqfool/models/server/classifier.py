@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from seqfool.core.capabilities import Scores
+from seqfool.core.choices import choice_named
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply
@@ -16,7 +17,7 @@ from seqfool.models.server.protocol import Completion, Settings
 from seqfool.models.server.served import ServedModel
 from seqfool.models.server.session import Session
 from seqfool.models.server.task import NO_CHOICE, ONE_STEP, NamedAnswer, ServedClassification, keeps
-from seqfool.tasks.classification import choice_named
+from seqfool.tasks.reply import cut_off
 
 LONGEST_LEAD = 50.0
 
@@ -34,17 +35,21 @@ class ServedClassifier(OffersChoices, ServedModel, Scores):
         )
 
     def _read(self, completion: Completion, strings: Input) -> tuple[Answer, Likelihoods | None]:
-        bounds = likelihoods(completion.steps, strings.choices) if completion.steps else None
-        if named := named_choice(completion.text, strings.choices):
+        written = self.written(completion)
+        # The first tokens of a model that thinks say nothing of its answer.
+        steps = () if written.thinking or completion.thinking else completion.steps
+        bounds = likelihoods(steps, strings.choices) if steps else None
+        if named := named_choice(written.text, strings.choices):
             return NamedAnswer(named, ONE_STEP), bounds
         likeliest = bounds.likeliest() if bounds else None
-        if likeliest is None or speaks_against(completion.text, likeliest, strings.choices):
+        if likeliest is None or speaks_against(written.text, likeliest, strings.choices):
+            if written.limit_reached:
+                raise cut_off(self.name, written.limit_reached)
             return Answer(NO_CHOICE, ONE_STEP), bounds
         return Answer(likeliest, ONE_STEP), bounds
 
     def reply_from(self, completion: Completion, strings: Input) -> Reply:
         answer, bounds = self._read(completion, strings)
-        # A model that thinks aloud first has log-probabilities that say nothing of its answer.
         if bounds is None or not bounds.favours(answer.text):
             return Reply(answer)
         shares = torch.tensor(list(bounds.upper.values())).softmax(dim=0).tolist()

@@ -33,7 +33,7 @@ class Connection:
         self.url, self.max_requests = url, max_requests
         self.sent = 0
         self._outages = 0
-        self._has_answered = False
+        self._is_there = False
         self._client: openai.OpenAI | None = None
         self._lock = threading.Lock()
 
@@ -54,7 +54,7 @@ class Connection:
                 http_client=openai.DefaultHttpxClient(
                     follow_redirects=False,
                     trust_env=not is_loopback(self.url),  # No proxy can reach this machine's own.
-                    event_hooks={"request": [self._count], "response": [self._note_an_answer]},
+                    event_hooks={"request": [self._count]},
                 ),
             )
             return self._client
@@ -66,17 +66,16 @@ class Connection:
                 raise _CapReachedError
             self.sent += 1
 
-    def _note_an_answer(self, _response: object) -> None:
-        self._has_answered = True
-
     def post(self, path: str, body: dict[str, Any]) -> Any:
         """The server's answer, as JSON or else as text."""
         client = self._connected()
-        if not self._has_answered:
+        if not self._is_there:
             # A wrong address should not have to wait for the retries.
             answer, error = _attempt(client.with_options(max_retries=0), path, body)
-            if error is None or not (self._has_answered and _is_outage(error)):
+            self._is_there |= not _never_connected(error)
+            if error is None or not (self._is_there and _is_outage(error)):
                 return self._checked(answer, error, path)
+            client = client.with_options(max_retries=max(RETRIES - 1, 0))
         return self._checked(*_attempt(client, path, body), path)
 
     def _checked(self, answer: Any, error: Exception | None, path: str) -> Any:
@@ -89,7 +88,7 @@ class Connection:
                 f"Stopped at the cap of {self.max_requests:,} requests. Raise --max-requests, or "
                 f"spend fewer on a row with --max-queries. {RESUMES}"
             )
-        if isinstance(error, openai.APITimeoutError) and self._has_answered:
+        if isinstance(error, openai.APITimeoutError) and self._is_there:
             raise self.outage(f"gave no answer within {SECONDS_TO_ANSWER:g} seconds")
         if isinstance(error, openai.APIConnectionError):
             raise JobError(
@@ -147,6 +146,15 @@ def _attempt(
         return None, error
 
 
+def _never_connected(error: Exception | None) -> bool:
+    """A server that is loading its model takes the connection, and then is slow or drops it."""
+    # By name, since each version of the client has its own HTTP library.
+    cause = type(error and error.__cause__).__name__
+    return cause in ("ConnectError", "ConnectTimeout", "ProxyError")
+
+
 def _is_outage(error: Exception) -> bool:
+    if isinstance(error, openai.APIConnectionError):
+        return True
     status = getattr(error, "status_code", 0)
     return status in (408, 409, 425, 429) or status >= 500

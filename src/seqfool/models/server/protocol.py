@@ -1,7 +1,11 @@
 """The requests and answers of the two endpoints, /chat/completions and /completions."""
 
 import math
+import re
 from typing import Any, NamedTuple
+
+_THINKING = ("reasoning_content", "reasoning", "thinking")
+_CALLS = ("tool_calls", "function_call")
 
 
 class Step(NamedTuple):
@@ -17,6 +21,9 @@ class Completion(NamedTuple):
     steps: tuple[Step, ...] = ()
     """Empty if the server gave no log-probabilities."""
     finish_reason: str | None = None
+    thinking: str = ""
+    """What the server gave in a field of its own. Thinking in tags is part of `text`."""
+    calls_a_tool: bool = False
 
 
 class Settings(NamedTuple):
@@ -28,13 +35,26 @@ class Settings(NamedTuple):
     max_tokens: int
     alternatives: int = 0
     """How many tokens to get log-probabilities for, at each step."""
+    continues: bool = False
+    """Whether the next `max_tokens` tokens are what was asked for, and not a whole reply."""
+    limit_field: str = "max_tokens"
+    sets_temperature: bool = True
 
     @property
     def path(self) -> str:
         return "/chat/completions" if self.chat else "/completions"
 
+    def after_refusal(self, message: str) -> "Settings | None":
+        """Without the field that a refusal names. Servers of reasoning models refuse these two."""
+        if self.limit_field == "max_tokens" and re.search("max_(completion_)?tokens", message):
+            return self._replace(limit_field="max_completion_tokens")
+        if self.sets_temperature and "temperature" in message.lower():
+            return self._replace(sets_temperature=False)
+        return None
+
     def body(self, prompt: str) -> dict[str, Any]:
-        body = {"model": self.model, "temperature": 0, "max_tokens": self.max_tokens}
+        body = {"model": self.model, self.limit_field: self.max_tokens}
+        body |= {"temperature": 0} if self.sets_temperature else {}
         if not self.chat:
             wanted = {"logprobs": self.alternatives} if self.alternatives else {}
             return {**body, "prompt": prompt, **wanted}
@@ -47,16 +67,30 @@ class Settings(NamedTuple):
         """None if the answer is not in the form of OpenAI's."""
         try:
             choice = answer["choices"][0]
-            text = (choice["message"].get("content") or "") if self.chat else choice["text"]
+            message = choice["message"] if self.chat else {"content": choice["text"]}
+            text = _text_of(message.get("content") or message.get("refusal") or "")
+            # Half of a surrogate pair could not be saved.
+            text = text.encode(errors="replace").decode()
             steps = _steps(choice.get("logprobs")) if self.alternatives else ()
+            thinking = _thinking_in(message)
         except (AttributeError, LookupError, TypeError):
             return None
-        if not isinstance(text, str):
-            return None
-        # Half of a surrogate pair could not be saved.
-        return Completion(
-            text.encode(errors="replace").decode(), steps, choice.get("finish_reason")
-        )
+        reason = choice.get("finish_reason")
+        calls_a_tool = any(message.get(name) or reason == name for name in _CALLS)
+        return Completion(text, steps, reason, thinking, calls_a_tool)
+
+
+def _text_of(content: Any) -> str:
+    """`content` is a string or a list of parts. Each part keeps its text under its type."""
+    if isinstance(content, str):
+        return content
+    return "".join(part[part["type"]] for part in content if part["type"] in ("text", "refusal"))
+
+
+def _thinking_in(message: Any) -> str:
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    found = (each.get(name) for each in (message, *parts) for name in _THINKING)
+    return "".join(str(each) for each in found if each)
 
 
 def _steps(given: Any) -> tuple[Step, ...]:

@@ -16,10 +16,13 @@ PROBE = "Make up a name for a boat, and say why."
 """It has no one right answer, so a server that samples hardly ever repeats its reply."""
 ALTERNATIVES = (20, 5, 0)
 """Servers refuse more log-probabilities than they allow, and some refuse any."""
-REPEATS_FOR_A_PROOF = 2
 VARIES = (
-    "The server gave different answers to the same request, even at temperature 0. No row is "
-    "proved robust, and a break may be chance. Turn off its sampling, or try --concurrency 1."
+    "The server gave different answers to the same request. No row is proved robust, and a break "
+    "may be chance. Turn off its sampling, or try --concurrency 1."
+)
+SAMPLES = (
+    "The server refuses temperature 0, so it may sample. No row is proved robust, and a break may "
+    "be chance."
 )
 
 Outcome = Completion | str
@@ -39,7 +42,7 @@ class Session:
         self._known = {}
 
     def probed(self, settings: Settings, wants_log_probs: bool) -> Settings:
-        """`settings` with as many log-probabilities as the server gives. It is tried twice."""
+        """`settings` as the server takes them, with all the log-probabilities that it gives."""
         if (settings, wants_log_probs) not in self._probed:
             self._probed[settings, wants_log_probs] = self._probe(settings, wants_log_probs)
         return self._probed[settings, wants_log_probs]
@@ -48,10 +51,17 @@ class Session:
         for count in ALTERNATIVES if wants_log_probs else [0]:
             asked = settings._replace(alternatives=count)
             outcome = self._send(asked, PROBE)
+            while isinstance(outcome, str) and (changed := asked.after_refusal(outcome)):
+                asked, outcome = changed, self._send(changed, PROBE)
             if isinstance(outcome, Completion):
-                self._send(asked, PROBE)
-                return asked if outcome.steps else settings
+                if asked.sets_temperature:
+                    self._send(asked, PROBE)
+                else:
+                    log.warning("%s", SAMPLES)
+                return asked if outcome.steps else asked._replace(alternatives=0)
         remedy = "try without --system, or with --no-chat" if settings.chat else "try with --chat"
+        if "token" in str(outcome):
+            remedy = "lower --max-new-tokens"
         raise JobError(f"{outcome} Check that MODEL is its name there, or {remedy}.")
 
     def completions(self, settings: Settings, prompts: Sequence[str]) -> list[Completion]:
@@ -75,9 +85,9 @@ class Session:
         return _completion(self._send(settings, prompt))
 
     def is_repeatable(self, settings: Settings, prompt: str) -> bool:
-        for _ in range(REPEATS_FOR_A_PROOF):
-            if not self.has_varied:
-                self._send(settings, prompt)
+        if self.has_varied or not settings.sets_temperature:
+            return False
+        self._send(settings, prompt)
         return not self.has_varied
 
     def _send(self, settings: Settings, prompt: str) -> Outcome:
@@ -120,4 +130,4 @@ def _differ(one: Outcome, other: Outcome) -> bool:
         return type(one) is not type(other)
     firsts = [math.exp(max(e.steps[0].log_probs.values())) for e in (one, other) if e.steps]
     has_moved = bool(firsts) and max(firsts) - min(firsts) > REMOTE_NOISE
-    return one.text != other.text or has_moved
+    return (one.thinking, one.text) != (other.thinking, other.text) or has_moved

@@ -28,6 +28,7 @@ def as_served_use(model: Model, request: LoadRequest) -> Model | None:
         chat=request.chat is not False,
         system=request.system,
         max_tokens=request.max_new_tokens or model.request.max_tokens,
+        continues=request.chat is False and request.max_new_tokens is not None,
     )
     session = model.session
     offered = session.probed(wanted, wants_log_probs=has_choices)
