@@ -2,7 +2,7 @@
 
 import pytest
 import toys
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA, Levenshtein
 from sacrebleu import sentence_chrf
@@ -52,6 +52,9 @@ def check(model, result, max_edits, max_queries, any_change=False):
     assert result.levenshtein == Levenshtein.distance(result.text, result.adversarial)
     (again,) = toys.outputs(model, [result.adversarial])
     assert again == result.adversarial_output != result.output
+    if result.crash:  # The tiny translator repeats itself without end on some texts.
+        assert "cut off" in result.crash
+        return
     if result.target:
         assert result.target.lower() in again.lower().split()
     elif model.task.writes_text and not (model.task.copies_its_input or any_change):
@@ -180,6 +183,7 @@ def test_budgets_hold_and_nothing_beats_a_proof(name):
     )
     @example(text="good", method="guided", unit="word", max_queries=20)
     def compare(text, method, unit, max_queries):
+        assume("cut off" not in (seqfool.predict(toys.model(name), [text])[0].error or ""))
         statuses.add(attack_beside_a_proof(name, text, method, unit, max_queries).status)
 
     compare()
