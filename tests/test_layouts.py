@@ -385,11 +385,13 @@ def test_augment_keeps_the_layout_and_the_label(layout, tmp_path):
 @pytest.mark.parametrize(
     ("more", "ends"),
     [
-        ({"a": [{"offset": 24, "length": 6, "text": "Tromso"}]}, "a[0].[offset, sum([offset, length])]"),
+        ({"a": [{"offset": 24, "length": 6, "text": "Tromso"}]},
+         "a[0].[offset, sum([offset, length])]"),
         ({"a": {"b": [{"begin": 24, "end": 30, "type": "X"}]}}, "a.b[0].[begin, end]"),
         ({"a": [{"indices": [24, 30], "text": "Tromso"}]}, "a[0].indices"),
         ({"a": [{"start": 24, "end": 29, "text": "Tromso"}]}, "a[0].[start, sum([end, `1`])]"),
-        ({"a": {"startOffset": [24], "endOffset": [30], "tag": ["X"]}}, "a.[startOffset[0], endOffset[0]]"),
+        ({"a": {"startOffset": [24], "endOffset": [30], "tag": ["X"]}},
+         "a.[startOffset[0], endOffset[0]]"),
         ({"term": "Tromso", "from": "24", "to": "30"}, '[to_number("from"), to_number(to)]'),
     ],
 )  # fmt: skip

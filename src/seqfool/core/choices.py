@@ -14,7 +14,7 @@ CHOICES = "choices"
 
 def choices_cell(example: Example) -> Any:
     """The row's `choices`, parsed if a table's cell holds them as JSON."""
-    given = example.columns.get(CHOICES)
+    given = example.column(CHOICES)
     if isinstance(given, str):
         with suppress(ValueError, RecursionError):
             return json.loads(given)

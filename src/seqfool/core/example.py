@@ -51,6 +51,12 @@ class Example:
     original: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     """The row as it was given, if its text or its columns were taken from inside it."""
 
+    def column(self, name: str) -> Any:
+        """The value of the column that has this name in any letter case, or None."""
+        if name in self.columns:
+            return self.columns[name]
+        return next((cell for own, cell in self.columns.items() if own.lower() == name), None)
+
     def unlabelled(self) -> "Example":
         """Only what the model reads."""
         return Example(self.id, self.text, self.pair, problem=self.problem, columns=self.columns)

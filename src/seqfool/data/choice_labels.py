@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
+from unicodedata import normalize
 
 from seqfool.core.choices import CHOICES, choice_named, choices_cell, choices_in
 from seqfool.core.errors import InputError
@@ -49,7 +50,7 @@ def settle_choice_labels(examples: Iterator[Example], given: str | None) -> Iter
 
 def _readings(example: Example) -> dict[str, str]:
     """The choice that the label names, in each way that it names one."""
-    if example.label is None or isinstance(example.label, list) or CHOICES not in example.columns:
+    if example.label is None or isinstance(example.label, list) or not example.column(CHOICES):
         return {}
     try:
         choices, cell = choices_in(example), choices_cell(example)
@@ -66,13 +67,13 @@ def _readings(example: Example) -> dict[str, str]:
         way: choice
         for way, names in ways.items()
         for name, choice in zip(names, choices, strict=False)
-        if str(name).strip() == str(example.label)
+        if normalize("NFKC", str(name)).strip() == normalize("NFKC", str(example.label))
     }
 
 
 def _way_of_its_type(example: Example) -> str:
     """Beside choices that are strings, a number is a place. A table's cells have no types."""
-    cell = example.columns[CHOICES]
+    cell = example.column(CHOICES)
     cell = cell.get("text") if isinstance(cell, dict) else cell
     if isinstance(cell, list) and all(isinstance(each, str) for each in cell):
         return TEXT if isinstance(example.label, str) else INDEX

@@ -94,10 +94,11 @@ class _Changes:
     def _names_a_choice(self, example: Example) -> bool:
         """Whether the model chooses among the row's own choices, and the name is one of them."""
         model = self._model
-        if not model.task.has_labels or CHOICES not in model.columns_of(example):
+        if model.labels or not model.task.has_labels:
             return False
         with suppress(InputError):
-            return not model.labels and example.label_name in model.input_of(example).choices
+            shown = replace(example, columns={**example.columns, CHOICES: example.column(CHOICES)})
+            return example.label_name in model.input_of(shown).choices
         return False
 
 

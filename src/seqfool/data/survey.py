@@ -1,9 +1,11 @@
 """What the labels of all rows together say about how each row's label is to be read."""
 
 from dataclasses import replace
-from typing import Any
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE, Example
+
+READ_BY_NAME = ("choices", "candidates")
+"""Models look for these columns in lower case."""
 
 
 class LabelSurvey:
@@ -26,7 +28,7 @@ class LabelSurvey:
 
     def applied_to(self, example: Example) -> Example:
         """A column that the row already fills is kept."""
-        found: dict[str, Any] = {}
+        found = {name: cell for name in READ_BY_NAME if (cell := example.column(name)) is not None}
         if self._types:
             found[ENTITY_TYPES] = sorted(self._types)
         if self._has_unanswerable:

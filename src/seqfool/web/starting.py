@@ -40,6 +40,8 @@ def set_up(model: Any, inputs: Inputs | None, options: ServeOptions, stack: Exit
     examples = None if inputs is None else spool_texts(inputs, options)
     columns = _columns(examples, run, options)
     subjects = [Subject(each, options, columns, stack) for each in _models(model)]
+    if examples:
+        examples.fit_to(subjects[0].bare)
     rows = _saved_rows(subjects[0], run) if run else _given_rows(subjects[0], examples)
     models = [_described(each, number, rows) for number, each in enumerate(subjects)]
     total = len(run) if run else examples.rows if examples else 0
