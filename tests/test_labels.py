@@ -62,6 +62,16 @@ def test_spans_that_a_preset_found_are_no_labels_for_a_classifier():
     assert found["f1"] == 1
 
 
+def test_a_job_that_needs_no_labels_takes_any():
+    assert seqfool.predict(mood, [("good", ["sad", "glad"])])[0].output == "glad"
+
+
+def test_nested_answers_stay_labels():
+    row = {"q": {"ask": "Who?", "in": "Ann did"}, "answers": [{"text": "Ann", "answer_start": 0}]}
+    rows = seqfool.read([row], columns={"text": "q.ask", "pair": "q.in", "label": "answers"})
+    assert seqfool.evaluate(lambda question, passage: "Ann", rows, task="qa")["f1"] == 1
+
+
 def with_classes(path, names, labels, kind=lambda classes: classes):
     features = {"label": kind({"_type": "ClassLabel", "names": names})}
     about = {"huggingface": json.dumps({"info": {"features": features}})}
@@ -217,6 +227,14 @@ def test_qrels_hold_through_a_limit_a_loaded_model_and_a_replay(tmp_path):
 def test_qrels_that_do_not_fit_are_refused(queries, options, message):
     with pytest.raises(seqfool.InputError, match=message):
         seqfool.evaluate(embed, queries, **{"corpus": CORPUS, "qrels": {1: "d0"}, **options})
+
+
+def test_the_length_of_a_function_s_vectors_does_not_matter():
+    def tiny(texts):
+        return [[1e-60 * each for each in vector] for vector in embed(texts)]
+
+    found = seqfool.predict(tiny, list(WORDS), corpus=CORPUS)
+    assert [each.value[0] for each in found] == ["d0", "d1", "d2"]
 
 
 def test_a_titled_document_is_still_known_by_its_text():

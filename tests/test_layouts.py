@@ -173,7 +173,9 @@ def test_a_folder_for_each_class(tmp_path):
         pairs(tmp_path)
 
 
-@pytest.mark.parametrize("files", ["train/a.txt test/a.txt", "en/a.csv de/a.csv", "a.txt b/c.txt"])
+@pytest.mark.parametrize(
+    "files", ["train/a.txt test/a.txt", "en/a.csv.gz de/a.csv.gz", "a.txt b/c.txt"]
+)
 def test_other_folders_are_not_taken_for_classes(files, tmp_path):
     for name in files.split():
         saved(tmp_path / name, "text\nhi\n")
@@ -445,6 +447,8 @@ def test_augment_puts_each_part_of_a_text_back(tmp_path):
 
 
 def test_augment_renames_a_label_where_it_stands(tmp_path):
-    for number, row in enumerate([task(STUDIO_SPAN), LAYOUTS["tagged text"][0]]):
+    for number, row in enumerate(LAYOUTS[n][0] for n in ("studio spans", "tagged text", "doccano")):
         for each in augmented(row, tmp_path, f"{number}.json", label_map={"town": "LOC"}):
             assert [span["label"] for span in each.label] == ["LOC"]
+    with pytest.raises(seqfool.InputError, match="give it when the copies are read"):
+        augmented(LAYOUTS["doccano"][0], tmp_path, label_map={"town": None})

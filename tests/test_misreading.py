@@ -100,14 +100,17 @@ def test_a_clear_table_is_read_whole(content, options, expected, read):
         ('{"text": "good"}\n', "json", ("good", None, None)),
     ],
 )  # fmt: skip
-def test_labels_are_split_off_unless_the_file_is_named_txt(content, format, first, read, caplog):
+def test_labels_are_split_off_unless_the_format_is_txt(content, format, first, read, caplog):
     lines = [line for line in content.split("\n") if line]
     for row in (read("train", content)[0], read("a.txt", content, format=format)[0]):
         assert (row.text, row.pair, row.label) == first
     assert texts(read("a.txt", content, format="txt")) == lines
     assert "--format" not in caplog.text
-    assert texts(read("a.txt", content)) == lines
-    assert f"--format {format} " in caplog.text
+    if format == "label-first":  # Plain lines may start with a number too.
+        with pytest.raises(seqfool.InputError, match="--format label-first if it does"):
+            read("a.txt", content)
+    else:
+        assert read("a.txt", content) == read("train", content)
 
 
 @pytest.mark.parametrize(

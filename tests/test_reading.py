@@ -106,8 +106,8 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, delimit
 
 
 def test_a_text_file_is_never_split(read):
-    examples = read("a.txt", 'text,label\r\n\r\n a\tb;"c\x0c\u2028d\r\n')
-    assert [each.text for each in examples] == ["text,label", ' a\tb;"c\x0c\u2028d']
+    examples = read("a.txt", 'yes,no\r\n\r\n a\tb;"c\x0c\u2028d\r\n')
+    assert [each.text for each in examples] == ["yes,no", ' a\tb;"c\x0c\u2028d']
 
 
 def test_one_column_keeps_its_commas(read):

@@ -49,7 +49,9 @@ def _subfolders(folder: Path) -> list[Path]:
 def _has_classes(folder: Path, others: Collection[str]) -> bool:
     classes = {each.name.lower(): _entries(each) for each in _subfolders(folder)}
     files = [file for own in classes.values() for file in own]
-    are_texts = all(file.is_file() and file.suffix.lower() not in others for file in files)
+    are_texts = all(
+        file.is_file() and set(others).isdisjoint(map(str.lower, file.suffixes)) for file in files
+    )
     return len(classes) > 1 and not classes.keys() <= SPLITS and bool(files) and are_texts
 
 

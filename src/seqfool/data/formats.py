@@ -82,8 +82,8 @@ def open_contents(path: Path, columns: Columns, options: ReadSettings) -> Iterat
                 if format is None:
                     _refuse_markup(file, path)
                     format = _format_by_text(file, name, columns, options["header"])
-                elif format == "txt" and not options["format"] and not columns.named:
-                    _warn_if_not_plain(file, name)
+                elif format == "txt" and not options["format"]:
+                    format = _format_of_a_txt_file(file, name, columns)
                 contents = _read_text_format(file, name, format, columns, options)
                 if file is not whole:
                     contents.details.insert(0, "inside a code fence")
@@ -175,21 +175,30 @@ def _format_by_text(file: TextIO, name: str, columns: Columns, header: bool) -> 
     return "txt"
 
 
+def _format_of_a_txt_file(file: TextIO, name: str, columns: Columns) -> str:
+    """Excel saves tables under that name, and many data sets their CoNLL or fastText lines."""
+    evident = _evident_format(file)
+    if evident == "label-first":
+        raise InputError(
+            f"Every line of {name} seems to start with a label. Add --format label-first if it "
+            "does, or --format txt to keep the lines whole."
+        )
+    if evident is None and not columns.named:
+        _warn_if_not_plain(file, name)
+    return evident or "txt"
+
+
 def _warn_if_not_plain(file: TextIO, name: str) -> None:
-    """Warn if a file that is read as plain lines looks like a table, or like labelled lines."""
-    format = _evident_format(file)
-    if format is None and lines.starts_with_labels(file) != "no":
-        format = "label-first"
-    if format in (None, "csv") and lines.has_tabbed_columns(file):
+    """Warn if a file that is read as plain lines may be a table, or labelled lines."""
+    format = None if lines.starts_with_labels(file) == "no" else "label-first"
+    if format is None and lines.has_tabbed_columns(file):
         format = "tsv"
     if format is None and (has_a_column_of_numbers(file) or lines.ends_with_labels(file)):
         format = "csv"
     if format is None:
         return
-    if format in ("label-first", "fasttext"):
-        sign = "its lines seem to start with a label"
-    else:
-        sign = f"it looks like {'CoNLL' if format == 'conll' else format.upper()}"
+    is_table = format != "label-first"
+    sign = f"it looks like {format.upper()}" if is_table else "its lines may start with a label"
     log.warning(
         "Each whole line of %s is read as a text, but %s. Add --format %s to read it so, or "
         "--format txt to keep the lines whole.",

@@ -178,10 +178,16 @@ def _from_list(rows: Iterable[Any], columns: Columns, details: list[str]) -> Con
 def _lists_in(document: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Each list that could be rows, with the keys that lead to it joined by dots."""
     for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict | str | list):
+        if isinstance(value, list) and value and _may_be_a_row(value[0]):
             yield ".".join((*above, key)), value
         elif isinstance(value, dict) and len(above) < DEEPEST_KEY:
             yield from _lists_in(value, (*above, key))
+
+
+def _may_be_a_row(item: Any) -> bool:
+    if isinstance(item, list):
+        return any(isinstance(cell, str) or is_tokens(cell) for cell in item)
+    return isinstance(item, dict | str)
 
 
 def _likely_keys(document: dict[str, Any], lists: dict[str, Any], columns: Columns) -> list[str]:

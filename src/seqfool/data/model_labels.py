@@ -25,7 +25,7 @@ class ModelLabels:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         """From a class's number to its name."""
-        self._has_nested_spans = False
+        self._has_nested_entities = False
         self.may_change = False
 
     def add(self, example: Example) -> None:
@@ -34,32 +34,39 @@ class ModelLabels:
             self._names.update(
                 zip(map(str, _items(label)), _items(example.label_name), strict=True)
             )
-        elif example.original is not None and any(isinstance(each, dict) for each in _items(label)):
-            self._has_nested_spans = True
+        elif example.original is not None and any(map(_is_an_entity, _items(label))):
+            self._has_nested_entities = True
         elif not (isinstance(label, list) or _final_answer(example)):
             return
         self.may_change = True
 
     def changes_for(self, model: "Model") -> "_Changes":
-        drops_spans = self._has_nested_spans and not model.task.quotes_its_input
-        if drops_spans:
+        task = model.task
+        # A task of the user's own may well read entities.
+        gives_none = bool(task.function_returns) and not task.quotes_its_input
+        drops_entities = self._has_nested_entities and gives_none
+        if drops_entities:
             log.warning(
-                "The rows are read without labels, since theirs are spans and %s gives none. If "
+                "The rows are read without labels, since theirs are entities and %s gives none. If "
                 "another column has its answers, add --label-column.",
                 model.name,
             )
-        return _Changes(model, self._goes_by_name(model), drops_spans)
+        return _Changes(model, self._goes_by_name(model), drops_entities)
 
     def _goes_by_name(self, model: "Model") -> bool:
         """Whether the data's numbers are not the model's, as the names of its classes show."""
-        own = [label.casefold() for label in model.labels]
-        for number, name in self._names.items():
-            if name.isdecimal():  # A model's labels 0 to 4 say nothing of the stars 1 to 5.
-                continue
-            by_number = _label_numbered(model, number)
-            if by_number is None or (name.casefold() in own and name.casefold() != by_number):
-                return True
-        return False
+        own = {label.casefold() for label in model.labels}
+        # A model's labels 0 to 4 say nothing of the stars 1 to 5.
+        names = {n: name.casefold() for n, name in self._names.items() if not name.isdecimal()}
+        numbered = {number: _label_numbered(model, number) for number in names}
+        if any(name in own and name != numbered[number] for number, name in names.items()):
+            return True
+        gives_classes = model.task.has_labels or "multilabel" in model.task.function_returns
+        return gives_classes and bool(names) and not any(numbered.values())
+
+
+def _is_an_entity(item: Any) -> bool:
+    return isinstance(item, dict) and "label" in item
 
 
 def _label_numbered(model: "Model", number: str) -> str | None:
@@ -67,25 +74,23 @@ def _label_numbered(model: "Model", number: str) -> str | None:
         with suppress(InputError):
             return model.answer(number).text.casefold()
         return None
-    if not model.labels:  # Only a model that gives several labels at once is sure to name them.
-        return None if model.task.function_returns == ("multilabel",) else number
     return {str(n): label.casefold() for n, label in enumerate(model.labels)}.get(number)
 
 
 class _Changes:
-    def __init__(self, model: "Model", by_name: bool, drops_spans: bool) -> None:
-        self._model, self._by_name, self._drops_spans = model, by_name, drops_spans
+    def __init__(self, model: "Model", by_name: bool, drops_entities: bool) -> None:
+        self._model, self._by_name, self._drops_entities = model, by_name, drops_entities
         self._picks_an_answer = "answer_pattern" in model.settings
 
     def __call__(self, example: Example) -> Example:
         task = self._model.task
-        if self._drops_spans and isinstance(example.label, list):
+        if self._drops_entities and isinstance(example.label, list):
             return replace(example, label=None)
         if example.label_name is not None and (self._by_name or self._names_a_choice(example)):
             named: Any = example.label_name
             example = replace(example, label=named, label_name=None)
         if task.has_labels or self._picks_an_answer:
-            example = with_one_label(example, self._model.name)
+            example = with_one_label(example)
         final = _final_answer(example)
         if final and (self._picks_an_answer or not task.writes_text):
             example = replace(example, label=final)
@@ -106,17 +111,11 @@ def _items(label: Any) -> list[Any]:
     return label if isinstance(label, list) else [label]
 
 
-def with_one_label(example: Example, model: str) -> Example:
-    """A list of one label is that label, as annotation tools write it. A longer one is an error."""
+def with_one_label(example: Example) -> Example:
+    """A list of one label is that label, as annotation tools write it. An empty one is none."""
     labels: Any = example.label
-    if not isinstance(labels, list):
+    if not isinstance(labels, list) or len(labels) > 1 or any(isinstance(e, dict) for e in labels):
         return example
-    if len(labels) > 1 or any(isinstance(each, dict) for each in labels):
-        problem = (
-            f"The row's label is the list {str(labels)[:60]}, and {model} gives one answer. Give "
-            "the row one label, or add --label-column none."
-        )
-        return replace(example, problem=problem)
     return replace(example, label=labels[0] if labels else None, label_name=None)
 
 

@@ -21,7 +21,7 @@ LISTS_SEARCHED = 1000
 DEEPEST_MESSAGE = 4
 CONVERSATION = (
     "These rows are conversations, made of messages or turns, and seqfool does not read those. "
-    "Give each row one text, such as the user's message, in a column named text."
+    "Give each row one text, such as the user's message, and name it with --text-column."
 )
 _WRITTEN_MESSAGES = re.compile(
     r"""\[+\s*\{\s*["'](role|from|content)["']\s*:.*["'](role|value|content)["']"""
@@ -212,7 +212,9 @@ def text_name(row: Row, columns: Columns) -> str | None:
     if not isinstance(row, Fields):
         return None
     at = places_in(row, columns).get("text")
-    return None if at is None or not isinstance(row.values[at], str) else str(row.names[at])
+    if at is None or not isinstance(row.values[at], str) or _holds_messages(row.values[at], 0):
+        return None
+    return str(row.names[at])
 
 
 def _refuse_a_conversation(row: Any, fields: Fields | Unreadable, columns: Columns) -> None:
@@ -223,7 +225,7 @@ def _refuse_a_conversation(row: Any, fields: Fields | Unreadable, columns: Colum
         return
     name = text_name(fields, columns)
     is_chosen = "text" in columns.named or plain_name(name) in PROMPT_NAMES
-    if name is None or not is_chosen or _holds_messages(dict(row).get(name), 1):
+    if name is None or not is_chosen:
         raise InputError(CONVERSATION)
 
 

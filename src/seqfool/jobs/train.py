@@ -75,9 +75,8 @@ def _make_job(
     is_path = isinstance(data, str | os.PathLike)
     if kind == "classifier":
         rows = Spool(read(data, encoding=encoding))
-        usable = [row for row in rows if row.label is not None and row.text.strip()]
-        usable = [with_one_label(row, "a classifier") for row in usable if row.label != []]
-        if listed := next((row for row in usable if row.problem), None):
+        usable = [r for r in map(with_one_label, rows) if r.label is not None and r.text.strip()]
+        if listed := next((row for row in usable if isinstance(row.label, list)), None):
             raise InputError(
                 f"Row {listed.id} has a list as its label. A classifier needs one label a row."
             )

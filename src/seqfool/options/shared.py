@@ -55,7 +55,11 @@ Chrf = Annotated[
 MinChange = Annotated[
     float | None,
     Option(
-        "How far a model's number must move. Default: any change.", GOAL, "D", check=checks.above(0)
+        "How far a model's number must move. Default: its spread over some test sentences; any "
+        "change for certify.",
+        GOAL,
+        "D",
+        check=checks.above(0),
     ),
 ]
 OwnGoal = Annotated[
@@ -236,7 +240,12 @@ class UseOptions(TypedDict, total=False):
     ]
     max_new_tokens: Annotated[
         int | None,
-        Option("The longest free reply, in tokens. Default: 32.", USE, "N", check=checks.count()),
+        Option(
+            "The longest reply, in tokens. Default: 1,024, or 32 for a plain language model.",
+            USE,
+            "N",
+            check=checks.count(),
+        ),
     ]
     corpus: Annotated[
         PathLike | Iterable[Any] | Mapping[Any, str] | None,
@@ -430,7 +439,9 @@ class GoalOptions(TypedDict, total=False):
     damage: Annotated[
         bool, Option("A corrector must damage an untouched word.", GOAL, default=False)
     ]
-    any_change: Annotated[bool, Option("Any change in a sequence will do.", GOAL, default=False)]
+    any_change: Annotated[
+        bool, Option("Any change in a sequence or a number will do.", GOAL, default=False)
+    ]
     continuation: Annotated[
         str | None,
         Option("Raise the perplexity of this continuation.", GOAL, "TEXT", check=checks.not_blank),

@@ -75,7 +75,7 @@ class EditableRow:
             new = example.label
             if tags := tags_column(self.cells):
                 self.cells[tags] = _retagged_all(self.cells[tags], self._tokens, example)
-        if name in self.cells:
+        if name in self.cells and not (example.original and spans_in(cell)):
             self.cells[name] = new
         else:
             _rename_inside(self.cells, name, cell, new)
@@ -160,19 +160,24 @@ def _places_of(name: str, row: Cells, value: Any) -> Iterator[tuple[Place, int, 
                     yield place, start, end
 
 
-def _rename_inside(row: Cells, name: str, cell: Any, new: Any) -> None:
+def _rename_inside(row: Cells, name: str, cell: Any, label: Any) -> None:
     """Rename the labels that the expression `name` reaches, where they stand."""
-    old: list[Any]
-    old, new = (each if isinstance(each, list) else [each] for each in (as_label(cell), new))
-    old, new = ([e.get("label") if isinstance(e, dict) else e for e in own] for own in (old, new))
-    for place, part in list(_strings_in(row)) if len(old) == len(new) else ():
-        if as_label(part) in old:
-            with suppress(InputError):
-                marked = as_label(_with_marker(name, row, place, part))
-                if repr(_MARKER) in repr(marked):
-                    put_at(row, place, new[old.index(as_label(part))])
-    if len(old) != len(new):
-        raise InputError("--label-map cannot drop a label that lies inside a column. Leave it out.")
+    renames = dict(zip(_names_in(as_label(cell)), _names_in(label), strict=False))
+    for place, part in list(_strings_in(row)):
+        with suppress(InputError):
+            is_a_label = (old := as_label(part)) in list(renames)
+            if is_a_label and _MARKER in _names_in(as_label(_with_marker(name, row, place, part))):
+                put_at(row, place, renames[old])
+    if _names_in(as_label(cell_at(name, row))) != _names_in(label):
+        raise InputError(
+            "--label-map cannot be applied inside this row's nested labels. Leave it out here, "
+            "and give it when the copies are read."
+        )
+
+
+def _names_in(label: Any) -> list[Any]:
+    items = label if isinstance(label, list) else [label]
+    return [each.get("label") if isinstance(each, dict) else each for each in items]
 
 
 def _retagged_all(tags: Sequence[str], tokens: Sequence[Span], example: Example) -> list[str]:

@@ -45,7 +45,7 @@ class EmbeddingFunction(Embedder):
             raise no_answer(self.name)
         try:
             dense = output.toarray() if hasattr(output, "toarray") else output
-            vector = torch.as_tensor(dense, dtype=torch.float32).squeeze()
+            vector = torch.as_tensor(dense, dtype=torch.float64).squeeze()
         except (TypeError, ValueError, RuntimeError):
             vector = torch.empty(0)
         if vector.ndim != 1 or len(vector) < 2 or self._width not in (None, len(vector)):
@@ -54,7 +54,9 @@ class EmbeddingFunction(Embedder):
                 "vectors of one length. If it scores (query, document) pairs, give --task ranking."
             )
         self._width = len(vector)
-        return vector
+        # A cosine ignores length. Scaling by a power of two changes no digit, and lets single
+        # precision hold a vector of any length.
+        return torch.ldexp(vector, -vector.abs().max().frexp().exponent.double()).float()
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()
