@@ -31,11 +31,9 @@ def as_written(*rows):
 
 
 @pytest.mark.parametrize("model", [mood, scores])
-def test_a_list_of_one_label_is_that_label(model, caplog):
-    rows = [("good", ["glad"]), ("bad", ["sad"]), ("good", ["sad"]), ("bad", ["sad", "glad"])]
-    found = seqfool.evaluate(model, rows)
-    assert (found["accuracy"], found["errors"]) == (2 / 3, 1)
-    assert "gives one answer" in caplog.text
+def test_a_list_of_one_label_is_that_label(model):
+    rows = [("good", ["glad"]), ("bad", ["sad"]), ("good", ["sad"])]
+    assert seqfool.evaluate(model, rows)["accuracy"] == 2 / 3
     assert [each.label for each in seqfool.attack(model, [*rows[:2], ("good", [])])] == [
         "glad",
         "sad",

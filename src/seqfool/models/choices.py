@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from seqfool.core.capabilities import Scores
-from seqfool.core.choices import CHOICES as CHOICES
-from seqfool.core.choices import choice_named, choices_in
+from seqfool.core.choices import CHOICES, choice_named, choices_in
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
