@@ -76,7 +76,7 @@ def test_right_words_that_are_not_listed_stay(name, cleaner):
         "doxycycline with shakshuka, by Qzxjvk",
         "take 5 mcg at 40 kph in chapter xvii",
         "fourty or ninty",
-        "it isn t, didn;t and doesn´t",
+        "it isn t, can t, didn;t and doesn´t",
     ]
     assert cleaner(name)(texts) == texts
 

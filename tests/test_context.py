@@ -207,6 +207,13 @@ def test_a_real_word_that_does_not_fit_is_doubted_on_request():
 
 
 @pytest.mark.hub
+def test_only_a_sentence_in_which_no_negation_fits_rules_one_out():
+    clean = seqfool.cleaner("context")
+    assert clean("it is nore fun than ever") == "it is more fun than ever"
+    assert clean("the app is nox available") in (f"the app is no{c} available" for c in "xt")
+
+
+@pytest.mark.hub
 def test_the_sentence_chooses_the_word():
     typed = ["she drank a glass of wime", "he had no wime to lose"]
     assert seqfool.cleaner("context")(typed) == [

@@ -84,12 +84,16 @@ def test_a_certificate_holds_for_the_defended_model_and_behind_its_cleaner(defen
     assert [proof["certified"] for proof in proofs] == [False, True]
 
 
-def test_typos_are_told_apart_where_one_before_them_could_make_them_units():
+def test_typos_are_told_apart_where_one_before_them_could_make_them_units_or_endings():
     mender = seqfool.defend(mood, BY_FREQUENCY, language=TINY).mending
     assert mender.likeliest(["at xad", "at yad", "a5 xad"]) == ["at dad", "at dad", "a5 xad"]
     first, second = (mender.likeness("at dad", Edit(MAIN_FIELD, 3, 4, new)) for new in "xy")
     assert first.alone == second.alone
     assert first.after_a_typo != second.after_a_typo
+    first, second = (mender.likeness("data a", Edit(MAIN_FIELD, 4, 4, new)) for new in "nx")
+    assert mender.likeliest(["datan t"]) == ["data t"]
+    assert first.alone == second.alone
+    assert first.before_a_typo != second.before_a_typo
 
 
 def test_typos_beyond_the_window_are_covered_since_they_change_the_vote():

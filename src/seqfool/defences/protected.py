@@ -42,6 +42,8 @@ _NO_PLAIN_WORD = regex.compile(r"[\p{N}_]|^\p{M}|\p{Ll}{2}\p{Lu}")
 _WITH_ONE_DIGIT = regex.compile(r"(?=.{6})\p{L}+\d\p{L}+")
 _PART_OF_A_NAME = regex.compile(r"(?<!-)\p{L}{1,3}-\w|\p{L}+-\d|(?<=\w-)\p{L}{1,2}\b")
 """As in pre-owned, covid-19 and sci-fi."""
+_UNIT_OR_ENDING = regex.compile(r"(?i)(?<=\p{N}\s)|(?<=n\W|n ' )t\b")
+"""A short word after a number, or the end of a negation whose apostrophe slipped, as in "isn t"."""
 _LOST_IF_NORMALISED = regex.compile(
     r"""
     (?:\p{No}|(?<=[\d\p{No}])[\p{dt=super}\p{dt=sub}])[\p{No}\p{dt=super}\p{dt=sub}]*
@@ -70,12 +72,8 @@ def plain_words(text: str) -> list[Span]:
         for chunk in _CHUNK.finditer(text)
         if chunk["plain"]
         for start, end in _in_chunk(chunk["plain"])
-        if start or end > LONGEST_UNIT or not _follows_a_number(text, chunk.start())
+        if end - start > LONGEST_UNIT or not _UNIT_OR_ENDING.match(text, chunk.start() + start)
     ]
-
-
-def _follows_a_number(text: str, at: int) -> bool:
-    return at > 1 and text[at - 2].isnumeric()
 
 
 @lru_cache(maxsize=1 << 14)

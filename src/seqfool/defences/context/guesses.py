@@ -73,7 +73,8 @@ def guesses_for(typed: str, rules: Rules) -> tuple[Guess, ...] | None:
         return None
     if len(word) > LONGEST_WORD:
         return None if rules.keeps_unknown else (_unknown(typed, rules),)
-    if (whole := with_its_apostrophe(word, lexicon)) != word:
+    whole = with_its_apostrophe(word, lexicon)
+    if whole != word and (len(word) > SHORT_WORD or not rules.is_a_token):
         return (Guess(_cased(whole, typed), lexicon.log_share(whole)),)
     near = lexicon.neighbours(word)
     if is_part_of_a_negation(word, lexicon) or is_between_numbers(near, lexicon.language):

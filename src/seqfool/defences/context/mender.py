@@ -20,7 +20,7 @@ from seqfool.defences.context.guesses import (
 )
 from seqfool.defences.context.lexicon import Lexicon
 from seqfool.defences.context.real_words import with_misfits
-from seqfool.defences.context.scores import Gap, scores_of
+from seqfool.defences.context.scores import Gap, scores_of, with_negations_ruled_out
 from seqfool.defences.protected import LONGEST_UNIT, plain_words
 from seqfool.defences.voting import Ballot
 
@@ -75,11 +75,12 @@ class Mender(Mending):
         doubts = doubts_in(edited, self.rules)
         start, end = typo.start, typo.start + len(typo.replacement)
         touched = [edited[a:b] for a, b in plain_words(edited) if a <= end and start <= b]
-        # A typo before a short word may make a number of its own word, and so a unit of this one.
+        # How a word ends decides whether a short word after it is a unit, or the t of a negation.
         short = [word for word in touched if len(word) <= LONGEST_UNIT]
+        ends = tuple(word[-1] in "nN" for word in touched)
         return Likeness(
             doubts,
-            (doubts, *(w for w in touched if may_be_respaced_with_the_next(w, lexicon))),
+            (doubts, ends, *(w for w in touched if may_be_respaced_with_the_next(w, lexicon))),
             (doubts, *short, *(w for w in touched if may_be_respaced_with_the_last(w, lexicon))),
         )
 
@@ -102,6 +103,7 @@ def _readings(doubts: Doubts, lexicon: Lexicon, masked: "GapModel | None") -> li
     beam = [Reading(0.0, parts[0], len(parts[0]))]
     for own, gap, part in zip(guesses, gaps, parts[1:], strict=True):
         scored = list(zip(scores_of(own, gap, lexicon), own, strict=True))
+        scored = with_negations_ruled_out(scored, lexicon) if gap else scored
         longer = [each for reading in beam for each in _continued(reading, scored, part)]
         # A reading that has mended the next word already cannot be compared with the others yet.
         ahead = _best([each for each in longer if each.spare < 0])

@@ -25,6 +25,8 @@ OF_SEVERAL_TOKENS = 1.0
 SHORTEST_STEM = 3
 SOFTENING = 1.6
 """Scores are divided by this, since a typo may have been chosen to mislead."""
+RULES_OUT_A_NEGATION = math.log(1000) / SOFTENING
+"""By how much a sentence must prefer another word, before a typo is no longer held to deny."""
 
 
 class Gap:
@@ -61,3 +63,16 @@ def scores_of(guesses: Sequence[Guess], gap: Gap | None, lexicon: Lexicon) -> li
         score += (0.0 if guess.is_as_typed else SLIP) - guess.penalty
         scores.append(score / SOFTENING)
     return scores
+
+
+def with_negations_ruled_out(
+    scored: list[tuple[float, Guess]], lexicon: Lexicon
+) -> list[tuple[float, Guess]]:
+    """In "nore fun than ever" no negation fits, so the typo may become "more" after all."""
+    count = lexicon.language.count_negations
+    negations = (score for score, guess in scored if count(guess.text))
+    enough = max(negations, default=math.inf) + RULES_OUT_A_NEGATION
+    return [
+        (score, guess._replace(text=guess.stands_for or guess.text) if score > enough else guess)
+        for score, guess in scored
+    ]

@@ -106,7 +106,7 @@ def _negative_prefix(word: str, lexicon: Lexicon) -> str:
 
 def is_part_of_a_negation(word: str, lexicon: Lexicon) -> bool:
     """As where a space or an accent has taken the apostrophe's place in "isn't" or "n'est"."""
-    wholes = (f"{word}'t", f"{word}'", f"n'{word}" if len(word) == 1 else "")
+    wholes = (f"{word}'t", f"{word}'")
     return any(lexicon.lists(w) and lexicon.language.count_negations(w) for w in wholes)
 
 
