@@ -3,7 +3,7 @@
 from seqfool.core.errors import JobError
 
 CRASHED = "crashed"
-"""The outcome of an edit that makes the model raise or give NaN."""
+"""The outcome of an edit that makes the model raise, or give NaN or no answer."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

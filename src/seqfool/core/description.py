@@ -55,6 +55,6 @@ def basis_of(description: Description) -> str:
     if "broken_when" in description:
         sentences.append(
             f"A row is broken when {description['broken_when']}, or when an edit makes the "
-            "model raise or give NaN."
+            "model raise or give no answer."
         )
     return " ".join(sentences)

@@ -69,7 +69,7 @@ class Replayer:
             broken = "the run's target is reached"
         return (
             f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
-            f"when {broken}, or when it raises or gives NaN."
+            f"when {broken}, or when it raises or gives no answer."
         )
 
     def objection(self) -> str | None:

@@ -57,6 +57,7 @@ class Tally:
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
         self.seconds = 0.0
+        self._first_crash: str | None = None
         self._remarks: set[str] = set()
         self._outputs: set[str] = set()
         """Up to two of the clean answers."""
@@ -92,6 +93,7 @@ class Tally:
             self.distances[result.distance] += 1
         if result.outcome:
             self.outcomes[result.outcome] += 1
+        self._first_crash = self._first_crash or result.crash
         if result.fell_short:
             self.fell_short += 1
 
@@ -125,9 +127,10 @@ class Tally:
     def crash_warnings(self) -> list[str]:
         if not self.outcomes[CRASHED]:
             return []
+        rows = counted(self.outcomes[CRASHED], "row")
         return [
-            f"An edit made the model raise or give NaN on {counted(self.outcomes[CRASHED], 'row')}"
-            ". That counts as broken, and the results hold the strings that did it."
+            f"An edit made the model raise or give no answer on {rows}. That counts as broken, and "
+            f"the results hold the strings that did it. The first error: {self._first_crash}"
         ]
 
     def summary(self) -> Summary:
