@@ -91,7 +91,7 @@ def test_a_word_that_is_near_no_other_stays(name, cleaner):
 
 @pytest.mark.parametrize("name", CORRECTORS)
 def test_a_dropped_apostrophe_comes_back(name, cleaner):
-    words = [w for w in sorted(ENGLISH.real_words()) if w.endswith("n't")]
+    words = [w for w in sorted(ENGLISH.real_words()) if w[1:].endswith("n't")]
     words = [w for w in words if w.replace("'", "") not in ENGLISH.real_words()]
     typed = [f"it {word} work".replace("'", "") for word in words]
     assert cleaner(name)(typed) == [f"it {word} work" for word in words]

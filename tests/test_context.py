@@ -34,6 +34,8 @@ def clean():
         ("it isnt the dirextor's fault", "it isn't the director's fault"),
         ("it 'z a wond3rful film", "it 's a wonderful film"),
         ("a w\u043enderful film", "a wonderful film"),
+        ("it inever worked", "it never worked"),
+        ("we uned it", "we used it"),
         ("a wonderfulfilm", "a wonderful film"),
         ("a wonderfulqfilm", "a wonderful film"),
         ("a wond erful film", "a wonderful film"),

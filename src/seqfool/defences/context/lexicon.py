@@ -71,7 +71,7 @@ class Lexicon:
     def _stem(self, word: str) -> str | None:
         """Without its 's or its elision."""
         elided, _, rest = word.partition("'")
-        if rest == "s" and self.lists(elided):
+        if rest == "s" and self.lists(elided) and not self.language.count_negations(elided):
             return elided
         return rest if f"{elided}'" in self._real and self.lists(rest) else None
 

@@ -101,7 +101,8 @@ def _listed(table: dict[str, str], language: Language) -> list[str]:
 def _negative_prefix(word: str, lexicon: Lexicon) -> str:
     """Empty unless a listed word follows it."""
     found = re.match(_NEGATIVE_PREFIXES.get(lexicon.language.code, ""), word)
-    return found[0] if found and lexicon.lists(word[found.end() :]) else ""
+    stem = word[found.end() :] if found else ""
+    return word.removesuffix(stem) if len(stem) >= SHORTEST_PART and lexicon.lists(stem) else ""
 
 
 def is_part_of_a_negation(word: str, lexicon: Lexicon) -> bool:
@@ -139,7 +140,7 @@ def drops_a_negation(word: str, near: Sequence[str], lexicon: Lexicon) -> Callab
 
     def drops_it(mended: str) -> bool:
         has_its_affixes = mended.startswith(prefix) and mended.endswith(suffix)
-        return not has_its_affixes or mended in opposites or (denies and not count(mended))
+        return not count(mended) and (denies or not has_its_affixes or mended in opposites)
 
     return drops_it
 
