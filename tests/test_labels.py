@@ -238,3 +238,10 @@ def test_the_length_of_a_function_s_vectors_does_not_matter():
 def test_a_titled_document_is_still_known_by_its_text():
     rows = [{"text": "ladder", "pair": "page 1"}]
     assert seqfool.evaluate(embed, rows, corpus=CORPUS)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("model", [mood, scores])
+def test_several_labels_are_an_error_for_a_model_that_gives_one(model, caplog):
+    found = seqfool.evaluate(model, [("good", ["glad"]), ("bad", ["sad", "glad"])])
+    assert (found["accuracy"], found["errors"]) == (1, 1)
+    assert "gives one answer" in caplog.text

@@ -32,6 +32,12 @@ class Classification(Task):
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         if example.label is None:
             return None
+        if isinstance(example.label, list):
+            raise InputError(
+                f"The row's label is the list {example.label!s:.60}, and "
+                f"{prediction.model.name} gives one answer. Give the row one label, or add "
+                "--label-column none."
+            )
         return _is_named(prediction, example.label)
 
 
