@@ -183,3 +183,8 @@ def test_numbers_are_compared_by_value(one, other, is_same):
     model = seqfool.load(lambda text: one if text == "sum" else other, answer_pattern=".+")
     assert seqfool.evaluate(model, [{"text": "sum", "label": other}])["accuracy"] == is_same
     assert seqfool.attack(model, "sum", **SWEEP)[0].status == ("robust" if is_same else "success")
+
+
+def test_any_of_several_labels_is_right():
+    rows = [{"text": text, "label": ["Rome", "Roma"]} for text in ("roma", "Oslo")]
+    assert seqfool.evaluate(lambda text: text, rows, answer_pattern=".+")["accuracy"] == 0.5

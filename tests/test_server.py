@@ -282,7 +282,7 @@ def test_a_string_is_paid_for_once_but_the_checks_are_real(server):
     checked = repeated - {PROBE, text}
     assert checked
     assert all("good" not in broken.split() for broken in checked)
-    assert server.prompts[2:4] == [text, text]
+    assert server.prompts.count(text) == 3
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])

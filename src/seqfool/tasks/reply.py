@@ -89,7 +89,10 @@ class PickedReply(Seq2Seq):
         if prediction.output == NO_ANSWER:
             return False
         truth = self.truth(example)
-        return None if truth is None else prediction.model.matches(prediction.output, truth)
+        if truth is None:
+            return None
+        accepted = example.label if isinstance(example.label, list) else [truth]
+        return any(prediction.model.matches(prediction.output, str(each)) for each in accepted)
 
     def truth(self, example: Example) -> str | None:
         return example.reference if example.label is None else str(example.label)
