@@ -134,7 +134,7 @@ def test_a_prompt_that_opens_the_thinking_is_known():
 @pytest.mark.parametrize(
     ("opening", "cause"),
     [
-        ({"Sorry": 1.0, "yes": 1e-6, "no": 1e-8}, "next to no probability"),
+        ({"Sorry": 1.0, "yes": 1e-8, "no": 1e-9}, "next to no probability"),
         ({"<think>": 0.9, "yes": 0.09, "no": 0.01}, "opens with thinking"),
     ],
 )

@@ -23,8 +23,6 @@ from seqfool.tasks.seq2seq import OtherText, Seq2Seq
 NO_ANSWER = "(no answer)"
 """The output where the pattern finds nothing in the reply."""
 DEFAULT_REPLY_TOKENS = 1024
-LEAST_CHOICE_PROBABILITY = 1e-4
-"""If a reply is less likely than this to open with a choice, their order says nothing of it."""
 OPENS_THINKING = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]|<\|channel\|>analysis")
 ENDS_THINKING = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>")
 # With a leading zero, digits are a code and no number.

@@ -18,11 +18,13 @@ from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.forcing import Forced
 from seqfool.models.huggingface.prompted_model import Generator, PromptedModel
 from seqfool.models.shortcuts import Logits, Shortcut
-from seqfool.tasks.reply import LEAST_CHOICE_PROBABILITY, OPENS_THINKING
+from seqfool.tasks.reply import OPENS_THINKING
 
 REMEMBERED_LISTS = 1000
 LEAST_SHARE = 1e-6
 """Of a choice's probability, after longer choices have taken theirs. Less would be rounding."""
+LEAST_IN_A_CHAT = 1e-6
+"""The probability that a choice opens the reply. A small model that is asked for one gives 1e-4."""
 LEAST_OUTSIDE_A_CHAT = 1e-7
 """A plain language model spreads its first token widely, and a choice may be a rare word."""
 _REMEDY = "Give --answer-pattern in place of --choices, to read what follows the thinking."
@@ -55,7 +57,7 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         self.labels = list(choices)
         self.reading = "the likeliest choice, each scored whole" + (", in a chat" if chat else "")
         self._instructions = self._frame + template
-        self._least = LEAST_CHOICE_PROBABILITY if chat else LEAST_OUTSIDE_A_CHAT
+        self._least = LEAST_IN_A_CHAT if chat else LEAST_OUTSIDE_A_CHAT
         vocabulary = network.tokenizer.get_vocab()
         self._opens_thinking = {n for each, n in vocabulary.items() if OPENS_THINKING.match(each)}
         self._known: dict[tuple[str, ...], _Spellings] = {}

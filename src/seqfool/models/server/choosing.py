@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seqfool.models.server.protocol import Step
-from seqfool.tasks.reply import LEAST_CHOICE_PROBABILITY
 
+LEAST_CHOICE_PROBABILITY = 1e-4
+"""A choice that the reply did not name, and was less likely than this to, is no answer."""
 # Besides spaces, quotes and Markdown: the marks that some tokenisers show for a space or new line.
 _OPENING = re.compile(r"""^[\s"'`*(\[“‘▁ĠĊ]+""")  # noqa: RUF001
 _ENDING = re.compile(r"""["'`*\]”’]*(?:[ \t\r]*(?:\n|$)|[.,:;!)]+[*"']*(?:\s|$)|[。，！])""")  # noqa: RUF001
