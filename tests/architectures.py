@@ -164,6 +164,8 @@ def build(name, settings=None, seed=0, **changes):
     if name.startswith("FNet"):
         tokenizer.model_input_names = ["input_ids"]
     module = kind(config).eval()
-    if config.is_encoder_decoder:  # With random weights it would never end.
+    if (
+        config.is_encoder_decoder and module.can_generate()
+    ):  # With random weights it would never end.
         module.generation_config.exponential_decay_length_penalty = (5, 30.0)
     return module, tokenizer

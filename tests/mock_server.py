@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -72,3 +73,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         """Tests read the command's own standard error."""
+
+
+@contextmanager
+def running():
+    with MockServer() as mock:
+        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+        yield mock
+        mock.shutdown()

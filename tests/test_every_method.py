@@ -163,7 +163,9 @@ def attack_beside_a_proof(name, text, method, unit, max_queries):
     )
     check(model, result, 2, max_queries)
     (proof,) = seqfool.attack(model, text, method="exhaustive", max_edits=2, **space)
-    assert proof.status in ("success", "robust") or (proof.status, proof.queries) == ("untested", 0)
+    # A keyboard has nothing to put in beside punctuation or an emoji.
+    is_untested = proof.status == "untested" and "no edit" in proof.notes[-1].lower()
+    assert proof.status in ("success", "robust") or is_untested
     if result.status == "success":
         assert proof.minimal
         assert proof.distance <= result.distance

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 import toys
-from test_server import running
+from mock_server import running
 
 import seqfool
 from seqfool.core.errors import SeqfoolError

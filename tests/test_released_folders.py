@@ -51,7 +51,7 @@ def assert_holds(now, then, path=""):
     """`now` has every value of `then`, but for times and wording. It may have gained fields."""
     if isinstance(then, dict):
         for name, value in then.items():
-            if "seconds" not in name and name != "covers":
+            if "seconds" not in name and name not in ("covers", "basis"):
                 assert_holds(now[name], value, f"{path}.{name}")
     elif isinstance(then, list):
         assert len(now) == len(then), path

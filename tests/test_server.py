@@ -6,10 +6,9 @@ import pickle
 import sys
 import threading
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
-from mock_server import MockServer, sentiment
+from mock_server import running, sentiment
 
 import seqfool
 from seqfool.models.server import connection
@@ -19,14 +18,6 @@ from seqfool.models.server.task import NO_CHOICE
 CHOICES = {"choices": "positive,negative"}
 SWEEP = {"method": "exhaustive", "edits": "delete"}
 KEY = "sk-made-up-for-this-test"
-
-
-@contextmanager
-def running():
-    with MockServer() as mock:
-        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-        yield mock
-        mock.shutdown()
 
 
 @pytest.fixture

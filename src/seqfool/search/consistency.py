@@ -1,12 +1,15 @@
 """Checking, after a search, that the model is what a break or a proof takes it for."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable
-from random import Random
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
 from seqfool.core.crashes import may_be_the_text
+from seqfool.core.edit_kind import Slot
 from seqfool.core.inputs import Input
 from seqfool.core.model import REMOTE_NOISE, Model
 from seqfool.core.replies import Answer, Reply
@@ -16,7 +19,7 @@ from seqfool.search.referee import Referee
 SCORE_NOISE = 1e-3
 BATCH_NOISE = 0.05
 """How far a probability may move with the batch. Rounding moves it by far less."""
-EDITS_IN_THE_BATCH = 3
+MOST_WORDS = 32
 
 CHANGED = (
     "The model changed its answer to the clean text during the search, so no edit can be blamed. "
@@ -59,8 +62,8 @@ def check_consistency(referee: Referee, space: EditSpace | None = None) -> Consi
     if not model.is_repeatable(clean.input):
         return Consistency(is_unstable=True)
     # A server gets one request for each text, so its batches are not ours to choose.
-    depends = not model.is_remote and _depends_on_batch(model, clean.reply.answer, _unlike(space))
-    return Consistency(depends_on_batch=depends)
+    inputs = [] if model.is_remote else _spread_edits(space)
+    return Consistency(depends_on_batch=_depends_on_batch(model, clean.reply.answer, inputs))
 
 
 def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
@@ -70,14 +73,20 @@ def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
     )
 
 
-def _unlike(space: EditSpace) -> list[Input]:
-    """Inputs of other lengths and words, so that a leak between them would change an answer."""
-    original, field = space.original, space.fields[0]
-    text, random = original.field(field), Random(0)
-    parts = [text, text[::-1], text[: len(text) // 2], text[len(text) // 2 :], *text.split()[:1]]
-    inputs = [original.with_field(field, part) for part in parts if part.strip()]
-    edited = filter(None, (space.sample(1, random) for _ in range(EDITS_IN_THE_BATCH)))
-    return list(dict.fromkeys([*inputs, *(each.input for each in edited)]))
+def _spread_edits(space: EditSpace) -> list[Input]:
+    """The clean input and an edit of each word, since any word may be the one that decides."""
+    by_word: dict[tuple[str, int], list[Slot]] = defaultdict(list)
+    for slot in space.slots:
+        before = space.original.field(slot.field)[: slot.start]
+        by_word[slot.field, before.count(" ")].append(slot)
+    words = list(by_word.values())
+    inputs = [space.original]
+    for slots in words[:: math.ceil(len(words) / MOST_WORDS) or 1]:
+        # An insertion may leave the word whole.
+        slots.sort(key=lambda slot: slot.start == slot.end)
+        moves = (move for slot in slots for move in slot.edits())
+        inputs += (each.input for each in islice(space.extensions(space.clean, moves), 1))
+    return inputs
 
 
 def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
