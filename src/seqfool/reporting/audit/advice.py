@@ -6,6 +6,7 @@ from seqfool.metrics.audit.record import Advice, Audit, Trial
 from seqfool.metrics.audit.standing import UNDER
 from seqfool.metrics.audit.trials import best_trial
 from seqfool.reporting.audit.answer import Answer, Code
+from seqfool.reporting.audit.exposure import is_exact
 from seqfool.reporting.wording import Table, at_most, points
 
 QUESTION = "What should I do?"
@@ -29,16 +30,17 @@ def what_to_do(audit: Audit) -> Answer:
         Code("Check it on every row and figure", "sh", advice["command"]),
         Code("Then serve the model behind it", "python", advice["code"]),
     ]
-    return Answer(QUESTION, _recommendation(best), tables, code=code, note=_limits(best))
+    return Answer(QUESTION, _recommendation(audit, best), tables, code=code, note=_limits(best))
 
 
-def _recommendation(best: Trial) -> str:
+def _recommendation(audit: Audit, best: Trial) -> str:
     lost = best["clean_lost"] or 0
+    before = at_most(percent(best["before"]), not best["before"] or is_exact(audit, best["figure"]))
     after = at_most(percent(best["after"]), best["after"] == best["proved"])
     clean = f"costs {100 * lost:.1f} points of" if lost > 0 else "loses no"
     return (
         f"Use --defence {best['defence']}. On {counted(best['rows'], 'row')} it took accuracy "
-        f"under {UNDER[best['figure']]} from {percent(best['before'])} to "
+        f"under {UNDER[best['figure']]} from {before} to "
         f"{after}. It {clean} clean accuracy, and {_added(best)} a text."
     )
 
