@@ -55,7 +55,6 @@ def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
     examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
     stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
     examples.fit_to(bare)
-    examples.fit_to(bare)
     original = bare.training
     if original is None:
         raise InputError(bare.why_untrainable())

@@ -43,7 +43,7 @@ class Consistency(NamedTuple):
     @property
     def objection(self) -> str | None:
         """Why a sweep of this model proves nothing."""
-        if self.has_changed or self.is_unstable:
+        if self.is_unstable:
             return UNREPEATABLE
         return DEPENDS_ON_BATCH if self.depends_on_batch else None
 

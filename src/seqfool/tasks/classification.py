@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqfool.core.choices import CHOICES, choices_in
-from seqfool.core.choices import choice_named as choice_named
+from seqfool.core.choices import CHOICES, choice_named, choices_in
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal

@@ -147,6 +147,10 @@ class Gate:
         return len(self.standings) == self.rows
 
     @property
+    def _is_tested(self) -> bool:
+        return self._count("proved", "open", "changed", "broken") > 0
+
+    @property
     def proofs_needed(self) -> int:
         enough = math.ceil(self._least * self.rows)
         return max(enough - self._count("proved", "absent"), 0)
@@ -184,8 +188,7 @@ class Gate:
         if self._is_foreign:
             return FOREIGN
         counts, (low, high) = self._counts, self.bounds()
-        is_tested = self._count("proved", "open", "changed", "broken") > 0
-        is_hopeless = not is_tested and self._has_all_rows
+        is_hopeless = not self._is_tested and self._has_all_rows
         if is_hopeless and self.figure in VARIATIONS:
             return f"{NOT_TESTED} under {UNDER[self.figure]}"
         if is_hopeless and not (counts["wrong"] and high < self._least):
@@ -201,8 +204,7 @@ class Gate:
     def verdict(self) -> Verdict:
         if self._failure():
             return "failed"
-        has_a_basis = self._count("proved", "open", "changed", "broken") > 0
-        return "passed" if has_a_basis and self.bounds()[0] >= self._least else "undecided"
+        return "passed" if self._is_tested and self.bounds()[0] >= self._least else "undecided"
 
     @property
     def is_over(self) -> bool:
