@@ -35,11 +35,15 @@ def named(job):
     return job.__name__
 
 
-BEHIND_A_CHANGED_DEFENCE = [(jobs, jobs.smoothed_run), (c7a5b1e, c7a5b1e.context_run)]
+BEHIND_A_CHANGED_DEFENCE = [
+    (jobs, jobs.defended_run),
+    (jobs, jobs.smoothed_run),
+    (c7a5b1e, c7a5b1e.context_run),
+]
 
 
 def resumable(runs):
-    return [job for job in runs if job not in dict(BEHIND_A_CHANGED_DEFENCE).values()]
+    return [job for job in runs if job not in [each for _, each in BEHIND_A_CHANGED_DEFENCE]]
 
 
 def whole_rows(folder):

@@ -30,6 +30,8 @@ from seqfool.models.loading import load
 _LETTERS = re.compile(r"[^\W\d_]+")
 _BLANK_MARKS = re.compile("[\u034f\u115f\u1160\u180b-\u180d\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _TO_LATIN = str.maketrans(LATIN_OF)
+UNICODE_VERSION = 2
+"""Raise it when `clean_unicode` cleans any text otherwise, so that no stored run resumes."""
 _KEPT = "\uffff"
 """Marks the place of a kept span. Unicode sets it aside for such use, so no text needs it."""
 
@@ -132,7 +134,7 @@ def _as_written(text: str, written: str) -> str:
 
 
 CLEANERS = (
-    Cleaner.of_words("unicode", clean_unicode),
+    Cleaner.of_words("unicode", clean_unicode, str(UNICODE_VERSION)),
     Cleaner.of_words("dictionary", correct_by_dictionary, str(METHOD_VERSION)),
     Cleaner("spell-lstm", correct_by_lstm, variant=str(METHOD_VERSION)),
 )
