@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from functools import partial
 
 import pytest
 import torch
@@ -29,6 +30,13 @@ def stored(tmp_path):
 @pytest.fixture
 def later(tmp_path):
     return unpacked(c7a5b1e, tmp_path / "stored")
+
+
+@pytest.fixture
+def same_model(monkeypatch):
+    """So that the stored proofs are kept, and not made anew."""
+    for name in ("attack", "certify"):
+        monkeypatch.setattr(seqfool, name, partial(getattr(seqfool, name), same_model=True))
 
 
 def named(job):
@@ -75,8 +83,9 @@ def assert_resumed(folder, before, fresh):
     assert_holds(again[len(before) :], after[len(before) :])
     # The stored rows come from another processor, where a search may break a tie another way.
     assert_holds(again, [{name: row[name] for name in ("status", "output")} for row in after])
-    # A row that was searched again would have taken another time.
-    assert [row["seconds"] for row in after[: len(before)]] == [row["seconds"] for row in before]
+    # A row that was searched again would have taken another time. A function's proofs are.
+    kept = [row for row in before if row["status"] != "robust" and row["distance"] in (None, 1)]
+    assert [after[row["id"]]["seconds"] for row in kept] == [row["seconds"] for row in kept]
 
 
 @pytest.mark.parametrize("job", [*RUNS, jobs.audit], ids=named)
@@ -165,7 +174,7 @@ def test_a_later_folder_opens_whole(job, later, tmp_path):
 
 
 @pytest.mark.parametrize("job", resumable(c7a5b1e.RUNS[1:]), ids=named)
-def test_a_later_run_resumes(job, later):
+def test_a_later_run_resumes(job, later, same_model):
     folder = later / job.__name__
     before, lines = whole_rows(folder), (folder / "results.jsonl").read_text().splitlines(True)
     (folder / "results.jsonl").write_text(lines[0])
@@ -194,7 +203,7 @@ def test_a_later_audit_resumes(job, later):
         (c7a5b1e.detections, "detections.jsonl"),
     ],
 )
-def test_a_later_folder_takes_its_own_job_again(job, file, later):
+def test_a_later_folder_takes_its_own_job_again(job, file, later, same_model):
     before = read(later / job.__name__ / file)
     assert_holds(job(later / job.__name__), before["cells"] if job is c7a5b1e.transfer else before)
 

@@ -16,6 +16,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import read_json
 from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.core.result import example_in, input_in
 from seqfool.data.spool import Spool
@@ -30,14 +31,14 @@ from seqfool.reporting.certificates import certificate_section
 from seqfool.reporting.progress import Meter
 from seqfool.runs.compute import check_compute, tuned
 from seqfool.runs.folder import RUN_FILE, require_same_run
-from seqfool.runs.loading import load_bare, reading_of
+from seqfool.runs.loading import load_bare, reading_of, unsettled_doubt
 from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE, Claim, claimed, pictures
 from seqfool.runs.pages import write_findings, write_folder_page
-from seqfool.runs.resuming import require_reproduced, spread
+from seqfool.runs.resuming import prove_again, require_reproduced, spread
 from seqfool.runs.rows import Work, guarded, run_rows
-from seqfool.runs.search_job import RunOptions, SearchJob
+from seqfool.runs.search_job import RunOptions, SearchJob, is_fingerprinted
 from seqfool.runs.store import DICTS, Store
-from seqfool.search.attack import attack_row
+from seqfool.search.attack import GUESSED_READING, attack_row
 from seqfool.search.methods.exhaustive import Exhaustive
 
 log = logging.getLogger("seqfool")
@@ -65,6 +66,11 @@ def _finish(store: Store[Certificate], radius: int, basis: str) -> list[Certific
     return records
 
 
+def _require_a_sure_reading(model: Model, examples: Spool, prefix: str) -> None:
+    if doubt := unsettled_doubt(model, examples, prefix):
+        raise InputError(f"{GUESSED_READING} {doubt}")
+
+
 def search_of(options: CertifyOptions) -> RunOptions:
     """The exhaustive search that an exact certificate rests on."""
     search = picked(RunOptions, options)
@@ -79,7 +85,8 @@ def certify_exactly(
 ) -> list[Certificate]:
     radius, search = options["radius"], search_of(options)
     job = SearchJob.prepare(model, examples, search)
-    job = job.with_attack(partial(attack_row, trusts_the_defence=True))
+    _require_a_sure_reading(job.model, examples, options["prefix"])
+    job = job.with_attack(partial(attack_row, trusts_the_defence=True, trusts_the_reading=True))
     if not job.model.task.goal_follows_the_label:
         # A certificate is about the answer, right or wrong, so no label may make a row skip.
         job = replace(job, examples=examples.mapped(Example.unlabelled))
@@ -96,7 +103,7 @@ def certify_exactly(
             (place / SEARCH_FOLDER / RUN_FILE).exists() and _holds(place, "exact")
         ),
     )
-    with _held(folder, claim), job.opened(inner, description) as results:
+    with _held(folder, claim), job.opened(inner, description, options["same_model"]) as results:
         log.info("%s", basis_of(description))
         run = job.collect(
             job.examples,
@@ -125,6 +132,7 @@ def certify_by_deletion(
     model: Any, examples: Spool, folder: Path | None, options: CertifyOptions
 ) -> list[Certificate]:
     certifier = _certifier(model, examples, options)
+    _require_a_sure_reading(certifier.model, examples, certifier.prefix)
     identity = {
         "model": certifier.model.identity() if folder else None,
         "input": examples.fingerprint_for(certifier.model),
@@ -151,6 +159,10 @@ def certify_by_deletion(
         store = Store.for_writing(DICTS, examples.rows, folder and folder / CERTIFICATES_FILE)
         sample = spread([n for n in store.numbers() if store.is_done(n)], CERTIFICATES_CHECKED)
         require_reproduced(store, lambda stored: _reproduces(certifier, stored), sample)
+        if not (
+            options["same_model"] or is_fingerprinted(model, certifier.model, search_of(options))
+        ):
+            prove_again(store, lambda stored: bool(stored["radius"]))
         run_rows(examples, work, store, Meter("Certifying", examples.rows, options["progress"]))
         return _finish(store, certifier.radius, basis)
 

@@ -51,6 +51,13 @@ OnResult = Annotated[
     Callable[[Result], object] | None,
     Option("Called with each result, in the order of the rows.", python_only=True),
 ]
+SameModel = Annotated[
+    bool,
+    Option(
+        "The function or server has not changed since --out was begun, so keep its stored proofs.",
+        default=False,
+    ),
+]
 AnyJudge = Annotated[
     Any,
     Option(
@@ -68,6 +75,7 @@ class AttackOptions(
     out: Annotated[
         PathLike | None, Option("Save the run and its report here. Repeat to resume.", None, "DIR")
     ]
+    same_model: SameModel
     figures: Annotated[
         bool,
         Option("Study the first results for the report's figures. Default: yes.", default=True),
@@ -242,6 +250,7 @@ class CertifyOptions(
         PathLike | None,
         Option("Save the certificates and their plot here. Repeat to resume.", None, "DIR"),
     ]
+    same_model: SameModel
     unit: Unit
     seed: Seed
 

@@ -5,9 +5,11 @@ import os
 from collections.abc import Collection
 from typing import Any
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, JobError
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
+from seqfool.core.observation import observed
 from seqfool.core.parts import name_of
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
@@ -16,6 +18,7 @@ from seqfool.models.load_options import LoadRequest
 from seqfool.models.loading import load_as_requested
 from seqfool.options.declaring import declared_in, picked
 from seqfool.options.shared import LoadOptions, ModelOptions, ServerOptions, TextOptions, UseOptions
+from seqfool.search.attack import doubt_of_proofs
 
 log = logging.getLogger("seqfool")
 
@@ -27,9 +30,37 @@ def load_bare(
     if isinstance(model, Wrapper):
         model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
-    if loaded.doubt and not loaded.task.writes_text:
-        log.warning("%s", loaded.doubt)
+    if doubt := doubt_of_proofs(loaded):
+        log.warning("%s", doubt)
     return loaded
+
+
+def unsettled_doubt(model: Model, examples: Spool, prefix: str) -> str | None:
+    """The doubt about the reading, unless the labels bear it out.
+
+    They do if it is mostly right, with two different answers. A misread model often has only one.
+    """
+    if not (doubt := doubt_of_proofs(model)):
+        return None
+    answers, lead = set(), 0
+    for example in (each for each in examples if each.label is not None):
+        answer = _right_answer(model, example, prefix)
+        lead += -1 if answer is None else 1
+        answers |= {answer} - {None}
+        if len(answers) > 1 and lead > 0:
+            return None
+    return doubt
+
+
+def _right_answer(model: Model, example: Example, prefix: str) -> str | None:
+    try:
+        strings = model.input_of(example, prefix)
+        clean = observed(model, example, strings, model.reply(strings))
+        return clean.output if model.task.is_correct(clean, example) else None
+    except JobError:
+        raise
+    except Exception:
+        return None  # The row's own record will say what is wrong.
 
 
 def load_defended(

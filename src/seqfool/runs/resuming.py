@@ -1,14 +1,20 @@
 """Checking, before a job resumes, that the model still gives the answers that are stored."""
 
+import logging
 import math
+import os
 from collections.abc import Callable, Sequence
 
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.phrases import counted
 from seqfool.core.result import Likely
+from seqfool.defences.wrapper import stages_of
 from seqfool.runs.store import Record, Store
+
+log = logging.getLogger("seqfool")
 
 ROWS_CHECKED = 32
 SMALLEST_SLACK = 0.01
@@ -34,6 +40,25 @@ def require_reproduced(
                 f"The model now answers row {number} otherwise than {store.path} says, so the "
                 "stored rows no longer hold. It, or seqfool, has changed: choose another --out."
             )
+
+
+def has_fingerprinted_weights(given: object, model: Model) -> bool:
+    """`given` is the model as the user named it."""
+    # An object, or one named as module:name, may tokenise or run by code that none covers.
+    is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
+    _, bare = stages_of(model)
+    return is_loaded_here and (bare.base or bare).training is not None
+
+
+def prove_again(store: Store[Record], is_a_proof: Callable[[Record], bool]) -> None:
+    """For a model that may have changed unseen. Each record stays until its new one is ready."""
+    if proofs := {n for n in store.numbers() if store.is_done(n) and is_a_proof(store.get(n))}:
+        log.warning(
+            "Repeating %s, since no fingerprint shows that the model is the same. If it has not "
+            "changed since this folder was begun, give --same-model to keep the proofs.",
+            counted(len(proofs), "stored proof"),
+        )
+        store.to_retry |= proofs
 
 
 def answers_as_before(

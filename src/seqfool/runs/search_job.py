@@ -24,7 +24,6 @@ from seqfool.core.result import (
 )
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
-from seqfool.defences.wrapper import stages_of
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.languages.recognising import language_doubt
 from seqfool.metrics.summary import Tally
@@ -39,7 +38,13 @@ from seqfool.runs.folder import library_versions, open_for_writing
 from seqfool.runs.loading import load_for_rows, reading_of, stored_loading
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.planning import own_fingerprints, prepare_plan
-from seqfool.runs.resuming import answers_as_before, require_reproduced, spread
+from seqfool.runs.resuming import (
+    answers_as_before,
+    has_fingerprinted_weights,
+    prove_again,
+    require_reproduced,
+    spread,
+)
 from seqfool.runs.rows import Work, run_rows
 from seqfool.runs.run import Run
 from seqfool.runs.store import RESULTS, Store
@@ -49,6 +54,7 @@ from seqfool.search.attack import (
     attack_row,
     check_example,
     default_pool,
+    is_a_proof,
 )
 from seqfool.search.audit.gate import seconds_a_string
 from seqfool.search.plan import Plan
@@ -104,11 +110,7 @@ class SearchJob:
     @property
     def is_fingerprinted(self) -> bool:
         """Whether the folder's fingerprints would show any change in what decides a verdict."""
-        # An object, or one named as module:name, may tokenise or run by code that none covers.
-        is_loaded_here = isinstance(self.given, str | os.PathLike) and ":" not in str(self.given)
-        _, bare = stages_of(self.model)
-        has_weights = (bare.base or bare).training is not None
-        return is_loaded_here and has_weights and not own_fingerprints(self.options, self.options)
+        return is_fingerprinted(self.given, self.model, self.options)
 
     @cached_property
     def seconds_a_string(self) -> float:
@@ -164,7 +166,10 @@ class SearchJob:
         return description
 
     @contextmanager
-    def opened(self, folder: Path | None, description: Description) -> Iterator[Store[Result]]:
+    def opened(
+        self, folder: Path | None, description: Description, same_model: bool = False
+    ) -> Iterator[Store[Result]]:
+        """`same_model` is the user's word that the model has not changed."""
         temporary = Store(RESULTS, self.examples.rows)
         place = open_for_writing(folder, description) if folder else nullcontext(temporary)
         with tuned(self.model, self.options["threads"], self.options["batch_size"]), place as store:
@@ -172,8 +177,11 @@ class SearchJob:
             if self.model.training is None:
                 # Without weights, a fingerprint cannot show that a model was retrained.
                 require_reproduced(store, self._is_still_unbroken, self._unbroken_sample(store))
-                if store.done:
-                    log.warning(SPOT_CHECKED, self.model.name)
+            # An audit's gate makes its own proofs afresh.
+            if not (same_model or self.is_fingerprinted or self.plan.name == AUDIT):
+                prove_again(store, is_a_proof)
+            if self.model.training is None and self._unbroken_sample(store):
+                log.warning(SPOT_CHECKED, self.model.name)
             yield store
 
     def _has_the_same_answers(self, result: Result) -> bool:
@@ -262,6 +270,10 @@ class SearchJob:
         if store.path:
             write_json(store.path.with_name(SUMMARY_FILE), run.summary)
         return run
+
+
+def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
+    return has_fingerprinted_weights(given, model) and not own_fingerprints(options, options)
 
 
 def _withstood_one(result: Result) -> bool:

@@ -41,6 +41,7 @@ from seqfool.search.sweeps import Sweeps
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
+GUESSED_READING = "Nothing is proved on a guessed reading of the output."
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
@@ -59,14 +60,18 @@ def default_pool(model: Model) -> int:
 
 
 def attack_row(
-    model: Model, example: Example, plan: Plan, trusts_the_defence: bool = False
+    model: Model,
+    example: Example,
+    plan: Plan,
+    trusts_the_defence: bool = False,
+    trusts_the_reading: bool = False,
 ) -> Calls[Result]:
     reply = yield from pooled_reply(model, original_of(model, example, plan))
     search, referee = start_search(model, example, plan, reply)
     clean = clean_result(example, plan, referee, trusts_the_defence)
     if clean.status != "failed":
         return clean
-    return (yield from run_search(search, referee, plan.method, clean))
+    return (yield from run_search(search, referee, plan.method, clean, trusts_the_reading))
 
 
 def attack_examples(
@@ -187,14 +192,38 @@ def is_changed_by_defence(clean: Observation, plan: Plan) -> bool:
     return is_targeted or plan.goal.is_assumed or is_met(plan.goal, before, clean)
 
 
-def run_search(search: Search, referee: Referee, method: Method, clean: Result) -> Calls[Result]:
+def run_search(
+    search: Search,
+    referee: Referee,
+    method: Method,
+    clean: Result,
+    trusts_the_reading: bool = False,
+) -> Calls[Result]:
     result = yield from run_unchecked(search, referee, method, clean)
+    doubt = None if trusts_the_reading else doubt_of_proofs(referee.model)
+    if doubt and is_a_proof(result):
+        result = _unproved(result, *([] if doubt in result.notes else [doubt]), GUESSED_READING)
     return rechecked(result, clean, referee, search.space)
+
+
+def doubt_of_proofs(model: Model) -> str | None:
+    """A guess of text hides nothing: by default, any change of a text prevents a proof."""
+    return None if model.task.writes_text else model.doubt
+
+
+def is_a_proof(result: Result) -> bool:
+    """Whether the row claims that no string within some number of edits breaks it."""
+    return result.status == "robust" or bool(result.minimal and result.distance != 1)
+
+
+def _unproved(result: Result, *notes: str) -> Result:
+    status: Status = "failed" if result.status == "robust" else result.status
+    return _ended(replace(result, minimal=False), status, *notes)
 
 
 def rechecked(result: Result, clean: Result, referee: Referee, space: EditSpace) -> Result:
     """A break or a proof stands only if the model still answers as it did before the search."""
-    rests_on_a_sweep = result.status == "robust" or (result.minimal and result.distance != 1)
+    rests_on_a_sweep = is_a_proof(result)
     # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
     may_be_swapped = result.status == "success" and referee.model.training is None
     if not (rests_on_a_sweep or may_be_swapped):
@@ -203,8 +232,7 @@ def rechecked(result: Result, clean: Result, referee: Referee, space: EditSpace)
     if found.has_changed and result.status == "success":
         return replace(clean, status="error", error=CHANGED)
     if rests_on_a_sweep and found.objection:
-        status: Status = "failed" if result.status == "robust" else result.status
-        return _ended(replace(result, minimal=False), status, found.objection)
+        return _unproved(result, found.objection)
     return result
 
 
@@ -229,8 +257,7 @@ def run_unchecked(search: Search, referee: Referee, method: Method, clean: Resul
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
-    model = referee.model
-    doubts = [model.doubt] if model.doubt and not model.task.writes_text else []
+    doubts = filter(None, [doubt_of_proofs(referee.model)])
     if result.fell_short and referee.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
     return _ended(result, "robust" if is_proved else "failed", *doubts)
