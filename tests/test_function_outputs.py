@@ -127,7 +127,7 @@ def test_every_form_is_read_and_attacked_as_brute_force_says(name):
     for text, result in zip(texts, results, strict=True):
         breaking = {text[:at] + text[at + 1 :] for at in range(len(text))}
         breaking = {each for each in breaking if not is_hit(each)}
-        assert result.status == ("success" if breaking else "robust")
+        assert result.status == ("success" if breaking else "failed" if model.doubt else "robust")
         assert result.adversarial in (breaking or {None})
 
 

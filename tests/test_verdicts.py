@@ -264,7 +264,7 @@ def test_a_label_other_than_the_target_falls_short():
     def three(text):
         return [2.0, 0.0, 1.0] if "good" in text else [0.0, 2.0, 1.5]
 
-    (result,) = seqfool.attack(three, "good", target="2", method="exhaustive")
+    (result,) = seqfool.attack(three, "good", target="2", method="exhaustive", returns="logits")
     assert (result.status, result.fell_short) == ("robust", True)
 
 
