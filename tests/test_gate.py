@@ -330,3 +330,10 @@ def test_a_replay_passes_no_model_whose_breaks_could_be_hidden():
     assert "labels" in failure(labelled, lambda text: "Sorry.", returns="text")
     written = seqfool.attack(lambda text: text * 3, "refund", returns="text")
     assert "default threshold" in failure(written, promises, returns="text")
+
+
+def test_a_replay_reaches_a_threshold_that_was_worked_out_in_floats():
+    rows = [{"text": "good" if n < 7 else "so very good", "label": 1} for n in range(10)]
+    run = seqfool.attack(toys.count_good, rows)
+    (cell,) = seqfool.transfer(run, lambda text: int(len(text) < 7), fail_under=0.8 - 0.1)
+    assert (cell["accuracy"], cell["passed"]) == (0.7, True)

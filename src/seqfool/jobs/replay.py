@@ -20,7 +20,7 @@ from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.recognising import doubt_of_run, language_doubt
 from seqfool.edits.rules import EDIT_KINDS
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD
+from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, misreading
 from seqfool.metrics.transfer import Replay
 from seqfool.options.commands import TransferOptions
 from seqfool.options.declaring import picked
@@ -82,8 +82,7 @@ class Replayer:
                 f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
                 "cannot be held against the run's labels"
             )
-        is_in_doubt = self.model.doubt and not (is_labelled or self.model.task.writes_text)
-        return MISREAD if is_in_doubt else None
+        return MISREAD if misreading(self.model.doubt, self.model.task, is_labelled) else None
 
     def replay_all(self, store: Store[Replay], progress: bool) -> None:
         successes = self.run.summary["counts"]["success"]

@@ -1,11 +1,24 @@
 """What every gate of `--fail-under` shares: what was not tested counts against the model."""
 
 from seqfool.core.phrases import counted
+from seqfool.core.task import Task
 
 FOREIGN = "the text is not in the language whose edits were tried, which --language sets"
 NOT_TESTED = "no row could be tested"
 AT_RANDOM = "the model answers at random, so no figure can be trusted"
 MISREAD = "the model's output may be misread, which could hide a break"
+
+
+def least_share(fail_under: float) -> float:
+    """Less a float's rounding, or 7 rows of 10 would miss a threshold of 0.8 - 0.1."""
+    return fail_under - 1e-9
+
+
+def misreading(
+    doubt: str | None, task: Task, labelled: bool, looks_misread: bool = False
+) -> str | None:
+    """The doubt about how the output is read, unless labels show it to be what the user means."""
+    return doubt if looks_misread or not (task.writes_text or labelled) else None
 
 
 def counting(*, wrong: int = 0, untested: int = 0, errors: int = 0) -> str:

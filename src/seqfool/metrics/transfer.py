@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from seqfool.metrics.gate import NOT_TESTED, counting
+from seqfool.metrics.gate import NOT_TESTED, counting, least_share
 from seqfool.metrics.intervals import Interval, rate, wilson_interval
 
 
@@ -71,15 +71,15 @@ def summarise_replays(
                 objections.append(replay["objection"])
     withstood, wrong, failure = rows - len(fooled), successes - rows - errors, None
     if fail_under is not None:
-        share = f"the share of {run} that {model} withstands"
+        share, least = f"the share of {run} that {model} withstands", least_share(fail_under)
         if objection:
             failure = objection
-        elif (rows or wrong) and withstood / successes < fail_under:
+        elif (rows or wrong) and withstood / successes < least:
             against = counting(wrong=wrong, errors=errors)
             failure = f"{share} is {withstood / successes:.3f}{against}"
         elif not rows:
             failure = NOT_TESTED
-        elif (sure := (withstood - len(objections)) / successes) < fail_under:
+        elif (sure := (withstood - len(objections)) / successes) < least:
             failure = f"{share} may be as low as {sure:.3f}, since {objections[0]}"
     return TransferCell(
         run=run,

@@ -6,6 +6,7 @@ from seqfool.core.phrases import counted
 from seqfool.core.result import Result
 from seqfool.core.task import Task
 from seqfool.metrics.audit.standing import is_untested, lacks_everyday
+from seqfool.metrics.gate import misreading
 from seqfool.metrics.labels import is_at_chance
 from seqfool.metrics.summary import Tally
 
@@ -27,8 +28,8 @@ class Doubts:
 
     @property
     def misreading(self) -> str | None:
-        is_unconfirmed = not (self.tally.task.writes_text or self.tally.labelled)
-        return self._doubt if is_unconfirmed or self.tally.may_be_misread() else None
+        tally = self.tally
+        return misreading(self._doubt, tally.task, tally.labelled > 0, tally.may_be_misread())
 
     def add(self, result: Result) -> None:
         self.tally.add(result)

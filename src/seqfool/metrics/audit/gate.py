@@ -14,7 +14,15 @@ from seqfool.core.task import Task
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.audit.record import Cost, GateRecord, Verdict
 from seqfool.metrics.audit.standing import UNDER, breaking_edit, is_proved, is_untested, withstood
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, NOT_TESTED, counting
+from seqfool.metrics.gate import (
+    AT_RANDOM,
+    FOREIGN,
+    MISREAD,
+    NOT_TESTED,
+    counting,
+    least_share,
+    misreading,
+)
 from seqfool.metrics.intervals import anytime_interval
 from seqfool.metrics.summary import Tally
 
@@ -49,7 +57,7 @@ class Gate:
     ) -> None:
         self.figure, self.rows = figure, description["input"]["rows"]
         self.fail_under = fail_under
-        self._least = fail_under - 1e-9  # Or 7 rows of 10 would miss a threshold of 0.8 - 0.1.
+        self._least = least_share(fail_under)
         self.standings: dict[int, Standing] = {}
         self.budget: str | None = None
         """The option whose limit stopped the work."""
@@ -59,8 +67,7 @@ class Gate:
         self._task, self._doubt = task, description["model"].get("doubt")
         self._is_foreign = bool(description.get("language_doubt"))
         self._is_unstable = self._depends_on_batch = False
-        # Labels show that classes are what the user means. Nothing else does.
-        self._may_be_misread = not (task.writes_text or labelled)
+        self._labelled, self._looks_misread = labelled, False
         self._outputs: dict[int, str | None] = {}
         self._answers: set[str] = set()
         self._truths: set[str] = set()
@@ -106,7 +113,7 @@ class Gate:
                 self._set(result.id, "broken")
             elif is_decided and is_proved(result, self.figure):
                 self._set(result.id, "proved")
-        self._may_be_misread |= tally.may_be_misread()
+        self._looks_misread |= tally.may_be_misread()
 
     def _standing_of(self, result: Result) -> Standing:
         if result.status == "error":
@@ -178,7 +185,7 @@ class Gate:
             return AT_RANDOM
         if self._depends_on_batch:
             return "the model answers a text otherwise in a batch than alone, so nothing is proved"
-        if self._doubt and self._may_be_misread:
+        if misreading(self._doubt, self._task, self._labelled, self._looks_misread):
             return MISREAD
         if len(self._answers) == 1 < len(self._truths) and self._has_all_rows:
             return "the model gives one answer to every row, though their right answers differ"
