@@ -14,9 +14,11 @@ from mock_server import running
 import seqfool
 from seqfool.core.errors import SeqfoolError
 from seqfool.jobs.advice_commands import Wording
+from seqfool.metrics.audit.trials import Findings, Outcome, summarise_trial
 from seqfool.metrics.intervals import anytime_interval
 from seqfool.options.commands import AuditOptions
 from seqfool.options.declaring import picked
+from seqfool.reporting.audit.advice import what_to_do
 from seqfool.testing import assert_robust
 
 audit = partial(seqfool.audit, advice_share=0)
@@ -337,3 +339,21 @@ def test_a_replay_reaches_a_threshold_that_was_worked_out_in_floats():
     run = seqfool.attack(toys.count_good, rows)
     (cell,) = seqfool.transfer(run, lambda text: int(len(text) < 7), fail_under=0.8 - 0.1)
     assert (cell["accuracy"], cell["passed"]) == (0.7, True)
+
+
+@pytest.mark.parametrize(
+    ("proved_before", "is_proved_after", "shown"),
+    [
+        (0.5, True, ["50.0%", "100.0%", "+50.0"]),
+        (0.5, False, ["50.0%", "at most 100.0%", "at most +50.0"]),
+        (None, True, ["at most 50.0%", "100.0%", "at least +50.0"]),
+        (None, False, ["at most 50.0%", "at most 100.0%", "+50.0, unproved"]),
+    ],
+)
+def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, is_proved_after, shown):
+    found = audit(routes, ["we need it", "my bag"])
+    found["proved"]["typos"] = proved_before
+    rows = [Outcome(before, True, is_proved_after) for before in (False, True)]
+    trials = [summarise_trial("dictionary", "typos", Findings(attacked=rows))]
+    found["advice"] = {"trials": trials, "seconds": 10}
+    assert what_to_do(found).tables[0].rows[0][3:6] == shown

@@ -23,7 +23,7 @@ def what_to_do(audit: Audit) -> Answer:
         if audit["examples"]:
             return Answer(QUESTION, f"No further defence fits these failures. {TRAINING}")
         return Answer(QUESTION, "The audit found nothing for a defence to mend.")
-    tables, best = [_table(advice)], best_trial(advice["trials"], audit["gate"])
+    tables, best = [_table(audit, advice)], best_trial(advice["trials"], audit["gate"])
     if not (best and advice["command"] and advice["code"]):
         return Answer(QUESTION, _why_none(advice, audit["rows"]), tables)
     code = [
@@ -33,10 +33,23 @@ def what_to_do(audit: Audit) -> Answer:
     return Answer(QUESTION, _recommendation(audit, best), tables, code=code, note=_limits(best))
 
 
+def _as_bounds(audit: Audit, trial: Trial) -> tuple[str, str, str]:
+    """Accuracy without the defence, with it, and the gain, each claiming only what is proved."""
+    knows_before = not trial["before"] or is_exact(audit, trial["figure"])
+    knows_after = not trial["after"] or trial["after"] == trial["proved"]
+    gain = points(trial["gained"])
+    if knows_before:
+        gain = at_most(gain, knows_after)
+    else:
+        # The difference of two upper bounds is no bound.
+        gain = f"at least {gain}" if knows_after else f"{gain}, unproved"
+    before, after = percent(trial["before"]), percent(trial["after"])
+    return at_most(before, knows_before), at_most(after, knows_after), gain
+
+
 def _recommendation(audit: Audit, best: Trial) -> str:
     lost = best["clean_lost"] or 0
-    before = at_most(percent(best["before"]), not best["before"] or is_exact(audit, best["figure"]))
-    after = at_most(percent(best["after"]), best["after"] == best["proved"])
+    before, after, _ = _as_bounds(audit, best)
     clean = f"costs {100 * lost:.1f} points of" if lost > 0 else "loses no"
     return (
         f"Use --defence {best['defence']}. On {counted(best['rows'], 'row')} it took accuracy "
@@ -80,25 +93,29 @@ def _why_none(advice: Advice, rows: int) -> str:
     )
 
 
-def _table(advice: Advice) -> Table:
+def _table(audit: Audit, advice: Advice) -> Table:
     under = {TYPOS: "one typo", HUMAN_TYPOS: "worst slip", ANY_EDIT: "any edit"}
     rows = [
         [
             trial["defence"],
             under.get(trial["figure"], trial["figure"]),
             f"{trial['rows']:,}",
-            points(trial["gained"]) + (" (helps)" if trial["helps"] else ""),
+            before,
+            after,
+            gain + (" (helps)" if trial["helps"] else ""),
             points(None if trial["clean_lost"] is None else -trial["clean_lost"]),
             "n/a" if trial["cost"] is None else f"{trial['cost']:,.1f}\u00d7",
         ]
         for trial in advice["trials"]
+        for before, after, gain in [_as_bounds(audit, trial)]
     ]
     notes = [
         "Each defence met a fresh attack that knows it, on rows drawn at random, within "
         f"{advice['seconds']:,.0f} seconds for all. The changes are in points of accuracy, and "
         "the time is against the model's own. A defence helps if its gain passes a paired test, "
-        "and is more than it loses on clean text.",
+        "and is more than it loses on clean text. A gain is unproved where both accuracies rest "
+        "on a search, which can miss an edit.",
         *(f"{t['defence']} failed: {t['error']}" for t in advice["trials"] if t["error"]),
     ]
-    header = ["Defence", "Against", "Rows", "Gain", "Clean gain", "Time"]
+    header = ["Defence", "Against", "Rows", "Before", "After", "Gain", "Clean gain", "Time"]
     return Table("The defences that were tried", header, rows, " ".join(notes), text_columns=2)
