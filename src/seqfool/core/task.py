@@ -12,6 +12,9 @@ from seqfool.core.observation import Observation
 from seqfool.core.parts import Part
 from seqfool.core.replies import Reply, Span
 
+MISSED = "A row counts as wrong "
+"""How the reason that `Task.miss` gives starts."""
+
 
 class Answered(TypedDict):
     """One row of an evaluation."""
@@ -87,6 +90,8 @@ class Task(Part):
     """Whether the task was given the rows' labels, apart from the rows."""
     quotes_its_input = False
     """Whether a harmless typo shows in the output, so that a changed output is no near miss."""
+    is_graded = False
+    """Whether an answer is nearer to the truth or further, not right or wrong. See `miss`."""
     metrics: tuple[str, ...] = ()
     """Its usual figures, among those of `evaluate`. An audit gives them beside accuracy."""
     class_noun = "Class"
@@ -115,6 +120,10 @@ class Task(Part):
         """Whether a clean answer is right, or None if the row cannot tell."""
         return None
 
+    def miss(self, output: str, example: Example, goal: Goal) -> str | None:
+        """Why a graded answer is too far from the row's truth for an audit or a gate, if it is."""
+        return None
+
     def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
         """By field, the spans that must stay as they are for the right answer to stay right."""
         return {}
@@ -124,8 +133,8 @@ class Task(Part):
         return []
 
     def is_remark(self, note: str) -> bool:
-        """Whether a stored note came from `remarks`, so that a summary repeats it."""
-        return False
+        """Whether a stored note came from `remarks` or `miss`, so that a summary repeats it."""
+        return note.startswith(MISSED)
 
     def classes_in(self, value: Any) -> Iterable[str]:
         """Those of a structured answer, such as its entities' types. An audit groups by them."""

@@ -24,6 +24,7 @@ from seqfool.metrics.audit.record import Audit, ShownAudit
 from seqfool.metrics.audit.standing import UNDER, is_proved, lacks_everyday, withstood
 from seqfool.metrics.audit.summary import summarise_audit
 from seqfool.metrics.audit.threat_model import threat_model
+from seqfool.metrics.gate import wrong_once_graded
 from seqfool.options.checks import require_choice
 from seqfool.options.commands import AuditOptions
 from seqfool.options.values import strings_in
@@ -69,6 +70,7 @@ def run_audit(
         rows = Random(options["seed"]).sample(list(examples), examples.rows)
     with as_stored.opened(folder, description) as store:
         log.info("Threat model: %s", threat_model(description))
+        store.to_retry |= wrong_once_graded(store, job.model.task, job.plan.goal)
         gate, settled = None, Settled()
         if options["fail_under"] is not None:
             task, labelled = job.model.task, any(row.label is not None for row in examples)

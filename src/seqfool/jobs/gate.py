@@ -14,6 +14,7 @@ from seqfool.core.example import Example
 from seqfool.core.result import Result
 from seqfool.metrics.audit.gate import MOST_DRAWS, Gate, cost_text
 from seqfool.metrics.audit.record import Cost
+from seqfool.metrics.gate import wrong_once_graded
 from seqfool.reporting.progress import Meter
 from seqfool.runs.folder import GATE_FILES
 from seqfool.runs.pacing import seconds_until
@@ -40,6 +41,7 @@ class GateJob:
         is_kept = folder and job.is_fingerprinted and gate.figure not in SAMPLED
         path = folder / GATE_FILES.replace("*", gate.figure) if folder and is_kept else None
         store = Store.for_writing(RESULTS, job.examples.rows, path)
+        store.to_retry |= wrong_once_graded(store, job.model.task, job.plan.goal)
         try:
             if gate.figure in SAMPLED:
                 self._draw()
@@ -52,7 +54,8 @@ class GateJob:
                 gate.cost = self._cost(self._cheapest_open_rows()[: gate.proofs_needed])
         finally:
             store.tidy()
-        found = (result for result in store if result.status in ("success", "robust"))
+        done = (result for result in store if store.is_done(result.id))
+        found = (result for result in done if result.status in ("success", "robust"))
         return {result.id: self._by_figure(result) for result in found}
 
     def _by_figure(self, result: Result) -> dict[str, Result]:

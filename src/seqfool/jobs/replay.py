@@ -20,7 +20,7 @@ from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.recognising import doubt_of_run, language_doubt
 from seqfool.edits.rules import EDIT_KINDS
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, misreading
+from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, ONE_ANSWER, misreading, truth_of
 from seqfool.metrics.transfer import Replay
 from seqfool.options.commands import TransferOptions
 from seqfool.options.declaring import picked
@@ -72,16 +72,20 @@ class Replayer:
             f"when {broken}, or when it raises or gives no answer."
         )
 
-    def objection(self) -> str | None:
+    def objection(self, store: Store[Replay]) -> str | None:
         """Why no replay of this run can pass a gate on this model."""
         if self.language_doubt:
             return FOREIGN
-        is_labelled = any(result.label is not None for result in self.run)
+        is_labelled = any(truth_of(result) is not None for result in self.run)
         if is_labelled and not self.same_task:
             return (
                 f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
                 "cannot be held against the run's labels"
             )
+        answers = {each["output"] for each in store} - {None}
+        truths = {truth_of(result) for result in successes_of(self.run)} - {None}
+        if self.model.task.is_graded and len(answers) == 1 < len(truths):
+            return ONE_ANSWER
         return MISREAD if misreading(self.model.doubt, self.model.task, is_labelled) else None
 
     def replay_all(self, store: Store[Replay], progress: bool) -> None:
@@ -154,6 +158,9 @@ class Replayer:
         search, referee = start_search(self.model, example, self.plan)
         clean = clean_result(example, self.plan, referee)
         record["output"], record["error"] = clean.output, clean.error
+        is_open = clean.correct is None and not clean.error
+        if is_open and (miss := self.model.task.miss(referee.clean.output, example, referee.goal)):
+            record["miss"] = miss
         is_right = clean.status == "failed" and clean.correct is not False
         if not is_right or not self.model.task.is_fair_test(referee.clean, example):
             return record

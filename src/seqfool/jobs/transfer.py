@@ -94,7 +94,7 @@ def _column(
                 source=run.description["model"]["name"],
                 model=model.name,
                 basis=replayer.basis(),
-                objection=replayer.objection(),
+                objection=replayer.objection(store),
             )
         )
     return cells

@@ -21,6 +21,8 @@ class Replay(TypedDict):
     """The share of random edits of the same size that fool it."""
     objection: NotRequired[str | None]
     """Why a row that was not fooled still cannot help to pass a gate."""
+    miss: NotRequired[str]
+    """Why a gate counts the clean number or text as wrong."""
 
 
 class TransferCell(TypedDict):
@@ -57,11 +59,13 @@ def summarise_replays(
 ) -> TransferCell:
     """An `objection` fails a gate whatever the replays show."""
     successes = rows = errors = 0
-    by_chance, fooled, objections = 0.0, [], []
+    by_chance, fooled, objections, miss = 0.0, [], [], ""
     for replay in replays:
         successes += 1
         if replay["error"]:
             errors += 1
+        elif fail_under is not None and "miss" in replay:
+            miss = f". {replay['miss'].rstrip('.')}"
         elif replay["counted"]:
             rows += 1
             by_chance += replay["by_chance"]
@@ -76,7 +80,7 @@ def summarise_replays(
             failure = objection
         elif (rows or wrong) and withstood / successes < least:
             against = counting(wrong=wrong, errors=errors)
-            failure = f"{share} is {withstood / successes:.3f}{against}"
+            failure = f"{share} is {withstood / successes:.3f}{against}{miss}"
         elif not rows:
             failure = NOT_TESTED
         elif (sure := (withstood - len(objections)) / successes) < least:

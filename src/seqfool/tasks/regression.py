@@ -22,7 +22,7 @@ from seqfool.core.observation import Observation
 from seqfool.core.ratings import CERTAIN, Ratings
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.screen import Screen
-from seqfool.core.task import Answered, Evaluation, Task
+from seqfool.core.task import MISSED, Answered, Evaluation, Task
 from seqfool.metrics.numbers import number_figures
 
 ROUNDING = 1e-14
@@ -33,6 +33,7 @@ class Regression(Task):
     name = "regression"
     answers = "numbers"
     function_returns = ("number",)
+    is_graded = True
     metrics = ("pearson", "spearman")
 
     def __init__(self, probe: Callable[[], list[float]] | None = None) -> None:
@@ -62,6 +63,22 @@ class Regression(Task):
     def expected(self, model: Model, example: Example) -> float | None:
         return None if example.label is None else _number_in(example.label, "The label")
 
+    def miss(self, output: str, example: Example, goal: Goal) -> str | None:
+        if example.label is None:
+            return None
+        label = _number_in(example.label, "The label")
+        # No model hits its labels to the last digit, so a goal of no size takes the spread.
+        least = (goal.least if isinstance(goal, MovedNumber) else 0) or self.spread
+        error = abs(float(output) - label)
+        if not _reaches(error, least) or (not least and self.is_same_output(output, repr(label))):
+            return None
+        distance = f"is {least:.15g} or more from" if least else "differs from"
+        return (
+            f"{MISSED}if its clean number {distance} its label. --min-change sets that distance. "
+            "If the labels are on another scale than the model's, such as 0 to 5 against a "
+            "cosine, rescale them, or leave them out to test only that the number stays."
+        )
+
     def is_same_output(self, one: str, other: str) -> bool:
         first, second = float(one), float(other)
         # A share of a double's value, or a fixed amount, may be far more than its rounding.
@@ -80,6 +97,10 @@ class Regression(Task):
         return number_figures(
             [(float(row["output"]), row["expected"]) for row in rows if row["output"] is not None]
         )
+
+
+def _reaches(change: float, least: float) -> bool:
+    return change >= least or math.isclose(change, least)
 
 
 def _number_in(given: object, what: str) -> float:
@@ -138,7 +159,7 @@ class MovedNumber(_NumberGoal):
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         change = abs(_shift(clean, edited.output))
         rounding = ROUNDING * abs(float(clean.output)) if self.is_assumed else 0
-        return change > rounding and (change >= self.least or math.isclose(change, self.least))
+        return change > rounding and _reaches(change, self.least)
 
     def describe(self) -> str:
         if not self.least:

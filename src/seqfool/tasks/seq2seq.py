@@ -20,13 +20,15 @@ from seqfool.core.observation import Observation
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply, Span
 from seqfool.core.screen import Screen
-from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
+from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
 from seqfool.metrics.text import chrf, corpus_chrf
 from seqfool.tasks.alignment import aligned_offset
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 
 DEFAULT_CHRF = 50.0
+LEAST_CHRF_OF_A_RIGHT_OUTPUT = 25.0
+"""Against the reference. Unrelated sentences of one language share enough letters for about 20."""
 PLACES_FOR_A_TARGET = 32
 LOSS_OF_A_LOST_STEP = 4.0
 """On t5-small, chrF halves when the clean output's loss is about half of this a step."""
@@ -37,6 +39,7 @@ class Seq2Seq(Task):
     answers = "outputs"
     function_returns = ("text",)
     writes_text = True
+    is_graded = True
 
     def describe(self) -> str:
         return "text"
@@ -46,6 +49,16 @@ class Seq2Seq(Task):
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         return WordAppears(target)
+
+    def miss(self, output: str, example: Example, goal: Goal) -> str | None:
+        floor = LEAST_CHRF_OF_A_RIGHT_OUTPUT
+        if example.reference is None or chrf(output, example.reference) >= floor:
+            return None
+        return (
+            f"{MISSED}if its clean output has a chrF under {floor:g} against its reference. If a "
+            "right output need not resemble it, leave the references out, to test only that the "
+            "output stays."
+        )
 
     def truth(self, example: Example) -> str | None:
         return example.reference

@@ -10,7 +10,7 @@ from seqfool.core.audited import NATURAL_TYPOS, SAMPLED
 from seqfool.core.description import Description
 from seqfool.core.phrases import counted
 from seqfool.core.result import SMALL_CHANGE, Result
-from seqfool.core.task import Task
+from seqfool.core.task import MISSED, Task
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.audit.record import Cost, GateRecord, Verdict
 from seqfool.metrics.audit.standing import UNDER, breaking_edit, is_proved, is_untested, withstood
@@ -19,9 +19,11 @@ from seqfool.metrics.gate import (
     FOREIGN,
     MISREAD,
     NOT_TESTED,
+    ONE_ANSWER,
     counting,
     least_share,
     misreading,
+    truth_of,
 )
 from seqfool.metrics.intervals import anytime_interval
 from seqfool.metrics.summary import Tally
@@ -71,7 +73,8 @@ class Gate:
         self._outputs: dict[int, str | None] = {}
         self._answers: set[str] = set()
         self._truths: set[str] = set()
-        """Up to two of each, from rows whose task calls no answer wrong, such as translation."""
+        """Up to two of each, from rows whose answers are not simply right or wrong."""
+        self._miss: str | None = None
         self._error: str | None = None
 
     def add(self, result: Result) -> None:
@@ -132,8 +135,9 @@ class Gate:
         battery = result.battery or {}
         self._is_unstable |= battery.get("unstable", False)
         self._depends_on_batch |= battery.get("depends_on_batch", False)
-        truth = result.reference if result.label is None else str(result.label)
-        if result.correct is None and truth is not None and result.output is not None:
+        self._miss = next((note for note in result.notes if note.startswith(MISSED)), self._miss)
+        truth, is_graded = truth_of(result), result.correct is None or self._task.is_graded
+        if is_graded and truth is not None and result.output is not None:
             for seen, value in ((self._answers, result.output), (self._truths, truth)):
                 if len(seen) < 2:
                     seen.add(value)
@@ -188,7 +192,7 @@ class Gate:
         if misreading(self._doubt, self._task, self._labelled, self._looks_misread):
             return MISREAD
         if len(self._answers) == 1 < len(self._truths) and self._has_all_rows:
-            return "the model gives one answer to every row, though their right answers differ"
+            return ONE_ANSWER
         return None
 
     def _failure(self) -> str | None:
@@ -196,7 +200,7 @@ class Gate:
             return FOREIGN
         counts, (low, high) = self._counts, self.bounds()
         is_hopeless = not self._is_tested and self._has_all_rows
-        if is_hopeless and self.figure in VARIATIONS:
+        if is_hopeless and self.figure in VARIATIONS and not self._miss:
             return f"{NOT_TESTED} under {UNDER[self.figure]}"
         if is_hopeless and not (counts["wrong"] and high < self._least):
             return NOT_TESTED
@@ -205,13 +209,16 @@ class Gate:
         against = counting(untested=counts["untested"], errors=counts["error"])
         amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
         cause = f" ({self._error})" if counts["error"] else ""
-        return f"accuracy under {UNDER[self.figure]} is {amount}{against}{cause}"
+        miss = f". {self._miss.rstrip('.')}" if self._miss else ""
+        return f"accuracy under {UNDER[self.figure]} is {amount}{against}{cause}{miss}"
 
     @property
     def verdict(self) -> Verdict:
         if self._failure():
             return "failed"
-        return "passed" if self._is_tested and self.bounds()[0] >= self._least else "undecided"
+        may_be_constant = len(self._answers) == 1 and not self._has_all_rows
+        is_shown = self._is_tested and self.bounds()[0] >= self._least and not may_be_constant
+        return "passed" if is_shown else "undecided"
 
     @property
     def is_over(self) -> bool:

@@ -10,6 +10,7 @@ from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.edits.space import EditSpace
+from seqfool.metrics.gate import graded
 from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import clean_result, original_of, run_unchecked, start_search, success
 from seqfool.search.plan import Plan
@@ -60,7 +61,7 @@ class AuditedRow:
         self._is_cheap, self._settled = is_cheap or model.is_small, settled or {}
         example = replace(example, target=None)  # The threat model has no chosen answer.
         self._typos, self.referee = start_search(model, example, self._plan_of(TYPOS))
-        self.clean = clean_result(example, plan, self.referee)
+        self.clean = graded(clean_result(example, plan, self.referee), model.task, plan.goal)
         if self.clean.correct is False:
             self.clean = replace(self.clean, status="skipped")
         self.random = self._typos.random

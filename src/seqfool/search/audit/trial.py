@@ -37,7 +37,8 @@ def try_clean(bare: Model, defended: Model, example: Example, plan: Plan) -> Cle
         return CleanTrial(False, bare_seconds, bare_seconds)
     is_right = defended.task.is_correct(after, example)
     if is_right is None:
-        is_right = not is_changed_by_defence(after, plan)
+        miss = defended.task.miss(after.output, example, plan.goal)
+        is_right = not (miss or is_changed_by_defence(after, plan))
     return CleanTrial(bool(is_right), seconds, bare_seconds)
 
 
