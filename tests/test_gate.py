@@ -4,6 +4,7 @@ import json
 import math
 import random
 import string
+import zlib
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,20 @@ import toys
 from mock_server import running
 
 import seqfool
+from seqfool.core.audited import SAMPLED
 from seqfool.core.errors import SeqfoolError
+from seqfool.core.example import Example
 from seqfool.jobs.advice_commands import Wording
+from seqfool.metrics.audit.standing import UNDER
 from seqfool.metrics.audit.trials import Findings, Outcome, summarise_trial
 from seqfool.metrics.intervals import anytime_interval
 from seqfool.options.commands import AuditOptions
 from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
 from seqfool.reporting.audit.advice import what_to_do
+from seqfool.search.audit.everyday import natural_draw
+from seqfool.search.audit.row import space_of
+from seqfool.search.plan import make_plan
 from seqfool.testing import assert_robust
 
 audit = partial(seqfool.audit, advice_share=0)
@@ -64,6 +72,63 @@ def test_a_gate_passes_just_when_brute_force_does(seed, costly):
         found = audit(model, rows, gate="any_edit", fail_under=float(fail_under), minutes=5)
         assert found["verdict"] == ("passed" if truth >= fail_under else "failed")
         assert found["bounds"][0] <= truth <= found["bounds"][1]
+
+
+TEXTS = ("It's the caf\u00e9.", 'I\'m "ill".', "Don't go!", "We're cold.")
+RATE = 0.5
+
+
+def edited_texts(text, gate, draws):
+    """Every single edit that a gate allows or, for a sampled one, many draws. No search is run."""
+    model = seqfool.from_function(steady, ["yes", "no"])
+    figure = {"random_typos": "typos", "natural_typos": "human_typos"}.get(gate, gate)
+    space = space_of(model, Example(0, text), make_plan(picked(SearchOptions, {}), model), figure)
+    offered = {edit for slot in space.slots for edit in slot.edits()}
+    if gate == "natural_typos":
+        found = [natural_draw(space, offered, RATE, draws) for _ in range(500)]
+    elif gate == "random_typos":
+        found = [space.sample(1, draws) for _ in range(500)]
+    else:
+        found = space.at_distance(1)
+    return [each and each.input.seen() for each in found]
+
+
+def passes(model, rows, at_least, **options):
+    try:
+        return assert_robust(model, rows, at_least, **options)["passed"]
+    except AssertionError as error:
+        if "robust enough" not in str(error):
+            raise
+        return False
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("gate", UNDER)
+def test_every_gate_of_assert_robust_agrees_with_brute_force(gate, seed, costly):
+    draws = random.Random(f"{gate} {seed}")
+    edits = {text: edited_texts(text, gate, draws) for text in TEXTS}
+    texts = sorted(draws.sample(TEXTS, 4), key=lambda text: not any(edits[text]))[:3]
+    rare = draws.choice(edits[texts[0]])  # One string, which a search is likely to miss.
+
+    def rules(text):
+        is_weak = zlib.crc32(text.encode(), seed) % 3 == 0 if gate in SAMPLED else text == rare
+        return "no" if is_weak and text not in texts else "yes"
+
+    labels = ["yes", "yes", "no" if seed else "yes"]
+    held = [
+        [each is not None and rules(each) == label for each in edits[text] or [text]]
+        if rules(text) == label
+        else [False]
+        for text, label in zip(texts, labels, strict=True)
+    ]
+    truth = float(np.mean([np.mean(row) if gate in SAMPLED else all(row) for row in held]))
+    rows = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
+    model = seqfool.from_function(rules, ["yes", "no"], returns="label")
+    job = partial(passes, model, rows, gate=gate, rate=RATE)
+    # The margins allow for the error of 500 draws a row. Each case passes once, so it can fail.
+    under, over = (0.1, 0.05) if gate in SAMPLED else (0, 0.01)
+    assert 0.1 < truth < 0.95
+    assert (job(truth - under), job(truth + over)) == (True, False)
 
 
 def routes(text):
@@ -315,9 +380,75 @@ def test_a_threshold_that_was_worked_out_in_floats_is_reached():
 
 
 def test_one_answer_to_rows_with_different_references_passes_no_gate():
-    rows = [{"text": "ox", "reference": "Ochse"}, {"text": "elk", "reference": "Elch"}]
-    found = audit(lambda text: "Sorry.", rows, returns="text", fail_under=0.5)
-    assert "one answer to every row" in found["failure"]
+    rows = [{"text": "oxen", "reference": "Ochse"}, {"text": "elk", "reference": "Elch"}]
+    job = {"returns": "text", "fail_under": 0.5}
+    for gate in ("typos", "case", "natural_typos"):
+        assert "one answer to" in audit(lambda text: "Ochse", rows, gate=gate, **job)["failure"]
+    run = seqfool.attack(lambda text: text, rows, returns="text")
+    assert "one answer to" in seqfool.transfer(run, lambda text: "Ochse", **job)[0]["failure"]
+
+
+def similarity(text):
+    return 0.2 if len(text) < 7 else 0.8
+
+
+def translation(text):
+    return "Der Ochse steht im Stall." if len(text) < 7 else "Ein Elefant badet im Fluss."
+
+
+def two_rows(column, *truths):
+    return [
+        {"text": t, column: each} for t, each in zip(("oxen", "elephants"), truths, strict=True)
+    ]
+
+
+NUMBER, TEXT = {"returns": "number", "min_change": 0.25}, {"returns": "text", "chrf": 50}
+OX, ELEPHANT = "Der Ochse ist im Stall.", "Ein Elefant badet in dem Fluss."
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "rows", "right", "cause"),
+    [
+        (similarity, NUMBER, two_rows("label", 0.3, 1), 1, None),
+        (similarity, NUMBER, two_rows("label", 0.45, 1), 0.5, "0.25 or more from its label"),
+        (similarity, NUMBER, two_rows("label", 1, 4), 0, "another scale"),
+        (translation, TEXT, two_rows("reference", OX, ELEPHANT), 1, None),
+        (translation, TEXT, two_rows("reference", ELEPHANT, OX), 0, "chrF under 25"),
+    ],
+)
+def test_a_number_or_a_text_far_from_its_truth_fails(model, options, rows, right, cause, costly):
+    found = audit(model, rows, **options)
+    assert (found["clean_accuracy"], found["labelled"]) == (right, 2)
+    assert found["accuracy"]["typos"]["1"] == right
+    assert not cause or cause in " ".join(found["warnings"])
+    verdicts = [
+        audit(model, rows, gate=gate, fail_under=0.7, **options)
+        for gate in ("human_typos", "random_typos", "case")
+    ]
+    brittle = (lambda text: float(len(text))) if model is similarity else (lambda text: text[::-1])
+    run = seqfool.attack(brittle, rows, **options)
+    assert run.summary["counts"]["success"] == 2  # A plain attack takes every row.
+    replay = partial(seqfool.transfer, run, model, returns=options["returns"])
+    assert replay()[0]["wrong"] == 0
+    for verdict in [*verdicts, *replay(fail_under=0.7)]:
+        assert cause in verdict["failure"] if cause else verdict["passed"]
+
+
+def test_a_wrong_row_that_an_earlier_release_stored_is_graded_on_resuming(tmp_path, monkeypatch):
+    rows = [{"text": "ox", "reference": "Zebra"}]
+    job = partial(audit, "spell-lstm", rows, gate="human_typos", fail_under=1, out=tmp_path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("seqfool.tasks.seq2seq.Seq2Seq.is_graded", False)
+        assert job()["clean_accuracy"] == 1
+    again = job()
+    assert (again["clean_accuracy"], again["bounds"]) == (0, [0, 0])
+    assert "chrF under 25" in again["failure"]
+
+
+def test_a_defence_gains_nothing_on_a_number_that_stays_wrong():
+    rows = [{"text": "we need it", "label": 5}, {"text": "we need it", "label": 0}]
+    found = seqfool.audit(lambda text: float("fee" in text), rows, **NUMBER)
+    assert {trial["clean_lost"] for trial in found["advice"]["trials"]} == {0}
 
 
 def test_a_replay_passes_no_model_whose_breaks_could_be_hidden():
