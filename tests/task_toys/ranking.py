@@ -147,8 +147,8 @@ TOYS = {
     "similarity": Toy(
         prompted_model,
         [
-            {"text": q, "pair": t, "label": n}
-            for n, (q, t) in enumerate(zip(QUERIES, TEXTS[:3], strict=True))
+            {"text": q, "pair": t, "label": similarity(q, t)}
+            for q, t in zip(QUERIES, TEXTS[:3], strict=True)
         ],
         moves,
         goal={"min_change": MIN_CHANGE},
