@@ -29,7 +29,9 @@ def measure(model: seqfool.Model, text: str) -> dict[str, float]:
     legal = [move for move in range(len(shifts)) if space.build([shifts.edit(move)])]
     edits = [shifts.edit(move) for move in legal]
     inputs = [space.original.edited([edit]) for edit in edits]
-    broken = screen.suspects(model.rate(inputs, [screen.answer] * len(inputs))).float()
+    broken = torch.tensor(
+        screen.suspects(model.rate(inputs, [screen.answer] * len(inputs)))
+    ).float()
     gains, places = shifts.along(gradient)[legal], torch.tensor([edit.start for edit in edits])
     at_each_place = [places == place for place in places.unique()]
     lower_case = torch.tensor([text[edit.start].islower() for edit in edits])

@@ -5,6 +5,7 @@ from functools import cache
 from random import Random
 
 import architectures
+import numpy as np
 import pytest
 import torch
 import toys
@@ -91,7 +92,7 @@ def test_a_classifiers_batches_agree_with_the_plain_model(name):
     rated = model.rate([Input.of(text) for text in texts], [model.answer("0")] * len(texts))
     logits = torch.stack([plain.class_logits(text) for text in texts])
     assert model.tolerance == 1e-3
-    assert torch.allclose(rated.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
+    assert np.allclose(rated.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", CAUSAL)
@@ -101,7 +102,7 @@ def test_a_language_models_batches_agree_with_the_plain_model(name):
     rated = model.rate([Input.of(text) for text in texts], [answer] * len(texts))
     for text, log_probs in zip(texts, rated.log_probs, strict=True):
         logits = plain.logits(plain.ids(text + " "))[-2:].log_softmax(dim=1)
-        assert torch.allclose(log_probs, logits[[0, 1], list(answer.tokens)], atol=1e-4)
+        assert np.allclose(log_probs, logits[[0, 1], list(answer.tokens)], atol=1e-4)
     replies = model.predict([Input.of(text) for text in texts[::2]])
     assert [reply.output for reply in replies] == [plain.next_word(text) for text in texts[::2]]
 
@@ -141,7 +142,7 @@ def test_a_screen_that_is_trusted_rates_a_word_as_decoding_does(name):
         decoded = reply.ratings.margins[0]
         forced = margins[: len(decoded)]
         is_left_to_decoding = not forced.any()
-        agrees.append(is_left_to_decoding or torch.allclose(forced, decoded, atol=1e-4))
+        agrees.append(is_left_to_decoding or np.allclose(forced, decoded, atol=1e-4))
     assert all(agrees) == model.decodes_greedily
 
 
@@ -225,7 +226,7 @@ def test_int8_rows_never_share_a_pass():
     alone = torch.stack([plain.class_logits(text) for text in texts])
     together = plain.module(**tokenizer(texts, return_tensors="pt")).logits
     assert (together - alone).abs().max() > 0.01
-    assert torch.equal(margins[:, 0], alone[:, 0] - alone[:, 1])
+    assert np.array_equal(margins[:, 0], (alone[:, 0] - alone[:, 1]).detach())
 
 
 @pytest.mark.filterwarnings("ignore:.*(quantiz|deprecated)")
@@ -253,7 +254,7 @@ def test_a_module_whose_rows_affect_each_other_runs_them_alone():
     model = seqfool.load(seqfool.from_torch(module, toys.to_bytes))
     margins = model.rate([Input.of(t) for t in texts], [model.answer("0")] * len(texts)).margins
     alone = torch.cat([module(torch.tensor([toys.to_bytes(text)])) for text in texts])
-    assert torch.equal(margins[:, 0], alone[:, 0] - alone[:, 1])
+    assert np.array_equal(margins[:, 0], (alone[:, 0] - alone[:, 1]).detach())
 
 
 @pytest.fixture

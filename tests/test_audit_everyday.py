@@ -8,7 +8,7 @@ import toys
 from scipy.stats import fisher_exact
 
 import seqfool
-from seqfool.search import driver
+from seqfool.search import gradients
 
 audit_of = partial(seqfool.audit, advice_share=0)
 
@@ -45,14 +45,14 @@ def test_natural_typos_fall_on_the_stated_share_of_words():
 
 
 def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
-    taken, take_gradient = [], driver.take_gradient
+    taken, take_gradient = [], gradients.take_gradient
 
     def recorded(model, answer, request):
         if request.offset is None:
             taken.append((request.input.text, request.fade))
         return take_gradient(model, answer, request)
 
-    monkeypatch.setattr(driver, "take_gradient", recorded)
+    monkeypatch.setattr(gradients, "take_gradient", recorded)
     monkeypatch.setattr("seqfool.search.audit.row.AuditedRow.can_sweep", lambda *_: False)
     rows = ["the film is good", "a bad movie"]
     audit_of(toys.model("bert"), rows)

@@ -3,6 +3,7 @@ from collections import Counter
 from importlib.resources import files
 from random import Random
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -70,7 +71,7 @@ def test_the_cached_prefix_agrees_with_the_plain_network():
     ratings = model.rate([Input.of(text) for text in texts], [answer] * len(texts))
     for text, rated in zip(texts, ratings.log_probs, strict=True):
         plain = plain_log_probs([*text.split(), "of", "the"])[-3:]
-        assert torch.allclose(rated, plain[range(3), list(answer.tokens)], atol=1e-4)
+        assert np.allclose(rated, plain[range(3), list(answer.tokens)], atol=1e-4)
 
 
 def test_perplexity_is_that_of_one_stream(monkeypatch):
@@ -122,7 +123,7 @@ def test_the_gradient_path_rates_a_long_text_as_the_screen_does():
     answer, tokens = model.predict([strings])[0].answer, model.tokenise(strings)
     logits = model.forced_logits(tokens, model.vectors(tokens.ids), answer)
     forced = logits.log_softmax(dim=1)[range(len(logits)), list(answer.tokens)]
-    assert torch.allclose(forced, model.rate([strings], [answer]).log_probs[0], atol=1e-4)
+    assert np.allclose(forced.detach(), model.rate([strings], [answer]).log_probs[0], atol=1e-4)
 
 
 def test_batching_and_the_screen_agree_with_decoding_alone():
@@ -132,7 +133,7 @@ def test_batching_and_the_screen_agree_with_decoding_alone():
     alone = [model.predict([strings])[0].output for strings in inputs]
     assert [reply.output for reply in model.predict(inputs)] == alone
     clean = model.predict([Input.of(text)])[0].answer
-    unchanged = (model.rate(inputs, [clean] * len(inputs)).margins.amin(dim=1) > 0).tolist()
+    unchanged = (model.rate(inputs, [clean] * len(inputs)).margins.min(axis=1) > 0).tolist()
     assert 10 < sum(unchanged) < 55
     assert all(output == clean.text for output, same in zip(alone, unchanged, strict=True) if same)
     assert sum(unchanged) >= alone.count(clean.text) - 6

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -48,9 +49,9 @@ def test_first_order_gain_is_exact_on_an_affine_model():
     shifts = EmbeddingDeltas(search.space.slots, clean, slope)
     inputs = [clean.input.edited([shifts.edit(move)]) for move in range(len(shifts))]
     ratings = model.rate(inputs, [screen.answer] * len(inputs))
-    exact = screen.objective(ratings, inputs) - slope.values
+    exact = screen.objective(ratings, inputs) - slope.values.numpy()
     assert len(inputs) == search.space.size(1)
-    assert torch.allclose(shifts.along(slope.gradients[0]), exact, atol=1e-4)
+    assert np.allclose(shifts.along(slope.gradients[0]), exact, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ptb-lstm", "spell-lstm", "bert", "gpt", "t5"])

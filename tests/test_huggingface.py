@@ -6,6 +6,7 @@ import math
 import re
 from random import Random
 
+import numpy as np
 import pytest
 import sacrebleu
 import torch
@@ -84,7 +85,7 @@ def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
     for strings, rated in zip(inputs, model.rate(inputs, [answer] * 20).log_probs, strict=True):
         ids = model.tokenizer(strings.seen())["input_ids"] + list(answer.tokens)
         plain = module(torch.tensor([ids])).logits[0, -len(answer.tokens) - 1 : -1].log_softmax(1)
-        assert torch.allclose(rated, plain[range(len(plain)), list(answer.tokens)], atol=1e-4)
+        assert np.allclose(rated, plain.detach()[range(len(plain)), list(answer.tokens)], atol=1e-4)
     assert not model.shortcuts.refuted
 
 
@@ -98,8 +99,8 @@ def test_a_model_that_the_shortcut_does_not_fit_takes_the_plain_path():
     inputs, answer = variants(TEXT, 5), model.continuation("and")
     together = model.rate(inputs, [answer] * 5).log_probs
     assert model.shortcuts.refuted == {"trees"}
-    assert torch.allclose(
-        together, torch.cat([model.rate([i], [answer]).log_probs for i in inputs]), atol=1e-4
+    assert np.allclose(
+        together, np.concatenate([model.rate([i], [answer]).log_probs for i in inputs]), atol=1e-4
     )
 
 
@@ -109,7 +110,7 @@ def test_the_screen_agrees_with_decoding(name):
     inputs, clean = variants(TEXT, 60), model.predict([Input.of(TEXT)])[0].answer
     same = [reply.answer.tokens == clean.tokens for reply in model.predict(inputs)]
     assert 0 < sum(same) < 60
-    assert (model.rate(inputs, [clean] * 60).margins.amin(dim=1) > 0).tolist() == same
+    assert (model.rate(inputs, [clean] * 60).margins.min(axis=1) > 0).tolist() == same
 
 
 def test_decoding_rates_its_answer_as_a_forced_pass_does():
@@ -118,7 +119,7 @@ def test_decoding_rates_its_answer_as_a_forced_pass_does():
     for free, forced in zip(
         reply.ratings, model.rate([Input.of(TEXT)], [reply.answer]), strict=True
     ):
-        assert torch.allclose(free, forced, atol=1e-4)
+        assert np.allclose(free, forced, atol=1e-4)
 
 
 @pytest.mark.parametrize("max_edits", [2, 10])

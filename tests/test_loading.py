@@ -323,7 +323,7 @@ def test_a_lora_language_model_loads(tmp_path):
     model = seqfool.load(tmp_path / "adapter")
     rated = model.rate([Input.of(TEXT)], [model.continuation(".")]).log_probs
     plain = plain_logits(adapted, tokenizer)[-1].log_softmax(dim=0)[architectures.TOKENS.index(".")]
-    assert float(rated) == pytest.approx(float(plain), abs=1e-4)
+    assert rated.item() == pytest.approx(float(plain), abs=1e-4)
 
 
 def test_a_copy_of_a_lora_object_saves_as_a_whole_model(lora, tmp_path):

@@ -122,7 +122,7 @@ def test_a_longer_prompt_shortens_a_reply_under_max_length(gpt):
     assert cut
     answer = model.reply(model.input_of(Example(0, text))).answer
     ratings = model.rate([model.input_of(Example(0, typo)) for typo in cut], [answer] * len(cut))
-    assert (ratings.margins.amin(dim=1) <= 0).all()
+    assert (ratings.margins.min(axis=1) <= 0).all()
 
 
 @pytest.mark.parametrize("settings", [{"max_new_tokens": 2}, {"max_length": 4}], ids=str)

@@ -5,6 +5,7 @@ import math
 from datetime import datetime
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -195,7 +196,7 @@ def test_the_start_of_a_prompt_is_read_once_but_not_in_the_final_check():
         counts.clear()
         model.reply(inputs[0])
         assert min(counts) >= length
-    assert torch.allclose(first.margins, again.margins, atol=1e-4)
+    assert np.allclose(first.margins, again.margins, atol=1e-4)
 
 
 def test_a_cache_that_disagrees_with_the_plain_model_is_dropped():
@@ -230,7 +231,7 @@ def test_gradients_are_of_the_scores_that_decide(name):
     answer, tokens = model.reply(strings).answer, model.gradients.tokenise(strings)
     logits = model.gradients.forced_logits(tokens, model.gradients.vectors(tokens.ids), answer)
     forced = logits.log_softmax(1)[range(len(answer.tokens)), list(answer.tokens)]
-    assert torch.allclose(forced, model.rate([strings], [answer]).log_probs[0], atol=1e-4)
+    assert np.allclose(forced.detach(), model.rate([strings], [answer]).log_probs[0], atol=1e-4)
 
 
 def test_typos_in_the_instruction():

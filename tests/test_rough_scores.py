@@ -4,6 +4,7 @@ import copy
 import pickle
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -68,7 +69,7 @@ def test_an_estimate_is_exact_for_one_layer_and_a_replaced_token(name):
     answer = model.answer(model.labels[0])
     found = model.estimates.rate(Input.of(text), list(map(Input.of, edited)), answer)
     logits = torch.stack([plain_logits(module, tokenizer, each) for each in edited])
-    assert torch.allclose(found.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
+    assert np.allclose(found.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
 
 
 def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
@@ -77,7 +78,7 @@ def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
     answer = model.answer("bad")
     together = model.estimates.rate(Input.of(text), edited, answer).margins
     alone = [model.estimates.rate(Input.of(text), [each], answer).margins for each in edited]
-    assert torch.allclose(together, torch.cat(alone), atol=1e-4)
+    assert np.allclose(together, np.concatenate(alone), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["Bert", "DistilBert", "Camembert", "Electra"])
@@ -93,8 +94,8 @@ def test_later_estimates_for_a_text_leave_it_out_and_are_the_same(kind):
         first, later = (estimates.rate(Input.of(text), edited, answer).margins for _ in range(2))
         assert lengths[-2] - lengths[-1] == len(tokenizer(text).input_ids)
         afresh = model.estimates.rate(Input.of(text), edited, answer).margins
-        assert torch.equal(first, afresh)
-        assert torch.allclose(later, afresh, atol=1e-5)
+        assert np.array_equal(first, afresh)
+        assert np.allclose(later, afresh, atol=1e-5)
 
 
 def test_attention_in_blocks_gives_what_the_models_own_gives():
@@ -106,7 +107,7 @@ def test_attention_in_blocks_gives_what_the_models_own_gives():
         model.estimates.rate(Input.of(ROWS[1]), edited, model.answer(model.labels[0])).margins
         for model in (seqfool.load((each, tokenizer)) for each in (module, own))
     ]
-    assert torch.allclose(*found, atol=1e-4)
+    assert np.allclose(*found, atol=1e-4)
     assert module.config._attn_implementation == "sdpa"
 
 
@@ -122,7 +123,7 @@ def test_no_verdict_rests_on_a_draft_or_an_estimate(lie, monkeypatch):
 
     def lying(ratings):
         asked.append(len(ratings.margins))
-        return ratings._replace(margins=torch.full_like(ratings.margins, lie))
+        return ratings._replace(margins=np.full_like(ratings.margins, lie))
 
     liar, true_estimates = copy.copy(model), Splicer.rate
     liar.rate = lambda *given: lying(model.rate(*given))
@@ -166,7 +167,7 @@ def test_a_draft_follows_the_weights_and_stays_out_of_a_copy(monkeypatch):
     answers = [model.answer("bad")] * len(ROWS)
     for _ in range(2):
         found, plain = (each.rate(inputs, answers).margins for each in (model.draft, model))
-        assert 0 < (found - plain).abs().max() < model.draft.tolerance
+        assert 0 < abs(found - plain).max() < model.draft.tolerance
         module.classifier.weight.data.neg_()
     assert pickle.loads(pickle.dumps(model))._drafted is None
 

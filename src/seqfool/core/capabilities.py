@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, NamedTuple
 
 from seqfool.core.edits import Edit
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer
 from seqfool.core.tokens import Tokens
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Scores(ABC):
@@ -37,21 +37,22 @@ class Gradients(ABC):
         """The tokens of short runs of whole words, with none added around them."""
 
     @abstractmethod
-    def vectors(self, ids: Sequence[int]) -> Tensor:
+    def vectors(self, ids: Sequence[int]) -> "Tensor":
         """The embeddings of tokens, on the CPU."""
 
     @abstractmethod
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
         """Differentiable logits [step, choice] from embeddings [token, width]."""
 
     @property
     @abstractmethod
-    def average_vector(self) -> Tensor: ...
+    def average_vector(self) -> "Tensor": ...
 
-    def towards_average(self, tokens: Tokens) -> Tensor:
+    def towards_average(self, tokens: Tokens) -> "Tensor":
         """From each token of the text to the average embedding; zero for added tokens."""
-        is_added = torch.tensor([place is None for place in tokens.places], dtype=torch.bool)
-        return (self.average_vector - self.vectors(tokens.ids)).masked_fill(is_added[:, None], 0)
+        steps = self.average_vector - self.vectors(tokens.ids)
+        steps[[at for at, place in enumerate(tokens.places) if place is None]] = 0
+        return steps
 
     def nearest_words(self, word: str, vocabulary: Sequence[str], count: int) -> list[str]:
         """By Euclidean distance between embeddings, averaged where a word has several tokens."""
@@ -61,7 +62,9 @@ class Gradients(ABC):
         return [vocabulary[at] for at in nearest if distances[at] > 1e-6][:count]
 
 
-def _mean_vectors(model: Gradients, words: Sequence[str]) -> Tensor:
+def _mean_vectors(model: Gradients, words: Sequence[str]) -> "Tensor":
+    import torch
+
     pieces = model.pieces([f" {word}" for word in words])
     lengths = torch.tensor([len(ids) for ids in pieces])
     vectors = model.vectors([token for ids in pieces for token in ids])

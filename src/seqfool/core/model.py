@@ -9,8 +9,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from seqfool.core.capabilities import Draft, Estimates, Gradients, LanguageModel, Mending, Scores
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
 from seqfool.core.example import Example
@@ -20,6 +18,8 @@ from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Reply, Span
 
 if TYPE_CHECKING:
+    import torch
+
     from seqfool.core.task import Task
     from seqfool.core.trainable import Trainable
 
@@ -67,7 +67,7 @@ class Model(Part, ABC):
     """Special tokens, which no edit may spell."""
     special_outputs: frozenset[str] = frozenset()
     batch_size = 64
-    device = torch.device("cpu")
+    device: "torch.device | str" = "cpu"
 
     @abstractmethod
     def predict(self, inputs: Sequence[Input]) -> Sequence[Any]:

@@ -2,14 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    namespace,
+)
 from seqfool.core.inputs import Input
 from seqfool.core.observation import Observation
 from seqfool.core.ratings import Ratings
 from seqfool.core.replies import Answer, Reply
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Screen:
@@ -37,36 +44,39 @@ class Screen:
         self.answer: Answer = clean.reply.answer
         """The answer that candidates are rated on."""
 
-    def suspects(self, ratings: Ratings) -> Tensor:
+    def suspects(self, ratings: Ratings) -> Array:
         """For each row, whether it may be broken. Near-ties must be included."""
-        return torch.ones(len(ratings.margins), dtype=torch.bool)
+        return np.ones(len(ratings.margins), dtype=bool)
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
-        """For each row, a value that is higher the nearer it is to success."""
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
+        """For each row, a value that is higher the nearer it is to success.
+
+        Gradients are taken through this and `loss`, so both must work on tensors too.
+        """
         return -ratings.soft_margin()
 
     def progress(self, reply: Reply) -> float:
         """What a decoded output adds to the objective."""
         return 0.0
 
-    def loss(self, ratings: Ratings) -> Tensor:
+    def loss(self, ratings: Ratings) -> Array:
         """What FGSM climbs: the cross-entropy of the answer."""
-        return -ratings.log_probs.sum(dim=1)
+        return -ratings.log_probs.sum(axis=1)
 
-    def step_for(self, logits: Tensor, offset: int) -> int:
+    def step_for(self, logits: "Tensor", offset: int) -> int:
         """The step of the answer to attack, given the offset of the edit in the text."""
         return int(self.rate(logits[None]).margins.argmin())
 
-    def gaps(self, logits: Tensor, offset: int, rivals: int) -> Tensor:
+    def gaps(self, logits: "Tensor", offset: int, rivals: int) -> Array:
         """For DeepFool: one value a boundary, from logits [step, choice]. Crossed above zero."""
         step = self.step_for(logits, offset)
         own = self.answer.tokens[step]
         gaps = logits[step] - logits[step, own]
-        others = torch.cat([gaps[:own], gaps[own + 1 :]])
+        others = namespace(gaps).cat([gaps[:own], gaps[own + 1 :]])
         return others.topk(min(rivals, len(others))).values
 
-    def rate(self, logits: Tensor) -> Ratings:
-        return Ratings.of(logits, torch.tensor(self.answer.tokens))
+    def rate(self, logits: "Tensor") -> Ratings:
+        return Ratings.differentiable(logits, self.answer.tokens)
 
 
 class NoScreen(Screen):

@@ -3,9 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
-
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, Self
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.example import Example
@@ -13,12 +11,17 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer
 
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
 
 class Trainable(Model, Gradients):
     """A model with weights that can be copied, changed and saved."""
 
-    module: nn.Module
-    embedding: nn.Module
+    device: "torch.device"
+    module: "nn.Module"
+    embedding: "nn.Module"
     learning_rate = 1e-3
     is_transformer = False
     """Whether it comes from the transformers library, whose models bear mixed precision."""
@@ -43,7 +46,7 @@ class Trainable(Model, Gradients):
         return None if truth is None else self.answer(truth)
 
     @abstractmethod
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> "Tensor":
         """The cross-entropy of each step of the answers, in any order, with its gradients."""
 
     @abstractmethod

@@ -109,7 +109,7 @@ def worst_of(
     worst = [own[0] if own else old.input for old, own in zip(lessons, candidates, strict=True)]
     if asked:
         ratings = model.rate([each for _, each in asked], [lessons[n].answer for n, _ in asked])
-        for at in ratings.log_probs.sum(dim=1).argsort(descending=True, stable=True).tolist():
+        for at in (-ratings.log_probs.sum(axis=1)).argsort(kind="stable").tolist():
             number, strings = asked[at]
             worst[number] = strings
     return worst

@@ -13,7 +13,6 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
@@ -216,8 +215,9 @@ class Smoothed(Wrapper):
             # By now a function may have shown how it spells a label that was asked for.
             wanted = self.answer(answer.text).text
             votes = self._votes(replies, wanted) | {ABSTAINED: needed}
-            logits = torch.tensor([list(votes.values())]).log()
-            rows.append(Ratings.of(logits, torch.tensor([list(votes).index(wanted)])))
+            with np.errstate(divide="ignore"):
+                logits = np.log(np.array([list(votes.values())], np.float32))
+            rows.append(Ratings.of(logits, list(votes).index(wanted)))
         return Ratings.join(rows)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:

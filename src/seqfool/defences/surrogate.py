@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Levenshtein
-from torch import Tensor
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer
 from seqfool.core.tokens import Place, Tokens
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
@@ -54,12 +57,12 @@ class SurrogateGradients(Gradients):
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         return self._bare.pieces([self._hinted(fragment) for fragment in fragments])
 
-    def vectors(self, ids: Sequence[int]) -> Tensor:
+    def vectors(self, ids: Sequence[int]) -> "Tensor":
         return self._bare.vectors(ids)
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
         return self._bare.forced_logits(tokens, vectors, answer)
 
     @property
-    def average_vector(self) -> Tensor:
+    def average_vector(self) -> "Tensor":
         return self._bare.average_vector

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-import torch
+import numpy as np
 
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.ratings import Ratings
+from seqfool.core.ratings import Ratings, padded
 from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.defences.cleaned import Cleaned, Cleaner
@@ -78,9 +78,8 @@ class _LabelVote(_Vote):
             wanted = self.answer(answer.text).text
             logits, unlisted = _pooled(replies, ballot)
             own = logits.pop(wanted, unlisted)
-            rows.append(torch.tensor([own, *(logits.values() or [unlisted])]))
-        padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-math.inf)
-        return Ratings.of(padded[:, None], torch.tensor(0))
+            rows.append(np.array([own, *(logits.values() or [unlisted])], np.float32))
+        return Ratings.of(padded(rows, -math.inf)[:, None], 0)
 
     def _votes(self, inputs: Sequence[Input]) -> list[tuple[list[Reply], Ballot]]:
         """Where the likeliest reading gets a bare label, the others are not run."""
@@ -186,5 +185,5 @@ class _AnswerVote(_Vote):
 
 
 def _mean(rows: Sequence[Ratings], ballot: Ballot) -> Ratings:
-    weights = torch.tensor([weight for _, weight in ballot])
-    return Ratings(*(weights.to(tensor) @ tensor for tensor in Ratings.join(rows)))
+    weights = np.array([weight for _, weight in ballot], np.float32)
+    return Ratings(*(weights @ table for table in Ratings.join(rows)))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from seqfool.core.constraint import Constraint
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.inputs import Input
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 ORIGINALS_REMEMBERED = 256
 """More than the rows that are searched side by side."""
@@ -20,7 +23,7 @@ def _texts(candidates: Sequence[Candidate]) -> list[str]:
 class MinSimilarity(Constraint):
     is_costly = True
 
-    def __init__(self, embed: Callable[[Sequence[str]], Tensor], least: float) -> None:
+    def __init__(self, embed: "Callable[[Sequence[str]], Tensor]", least: float) -> None:
         self.embed, self.least = embed, least
         self._vector_of = lru_cache(ORIGINALS_REMEMBERED)(lambda text: embed([text])[0])
 

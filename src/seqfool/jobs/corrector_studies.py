@@ -61,5 +61,5 @@ def fragility_figure(model: Corrector, result: Result, plan: Plan, around: int) 
         inputs = [each.input for each in search.space.extensions(search.space.clean, slot.edits())]
         if inputs:
             ratings = model.rate(inputs, [search.screen.answer] * len(inputs))
-            shares[slot.start] = float(search.screen.suspects(ratings).float().mean())
+            shares[slot.start] = float(search.screen.suspects(ratings).mean(dtype="float32"))
     return {"kind": "fragility", "text": text, "shares": shares}

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import torch
+from typing import TYPE_CHECKING
 
 from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.errors import InputError
@@ -12,7 +11,6 @@ from seqfool.core.model import Model
 from seqfool.core.result import Likely, Result, example_of, original_input
 from seqfool.core.words import find_words
 from seqfool.edits.fields import resolve_position, unit_spans
-from seqfool.jobs.corrector_studies import attention_figure, fragility_figure, likeliest_characters
 from seqfool.metrics.figure_data import (
     ConfidenceFigure,
     ConfidenceRow,
@@ -25,15 +23,17 @@ from seqfool.metrics.figure_data import (
     TopFigure,
 )
 from seqfool.metrics.intervals import wilson_interval
-from seqfool.models.corrector import Corrector
 from seqfool.search.attack import attack_examples, start_search
-from seqfool.search.continuous import TokenStudy
 from seqfool.search.methods import FOR_ANY_UNIT
 from seqfool.search.methods.deepfool import DeepFool
 from seqfool.search.methods.deepfool_top5 import DeepFoolTop5
 from seqfool.search.plan import Plan
-from seqfool.search.plane import plane_problems
-from seqfool.search.step_sizes import step_sizes
+
+if TYPE_CHECKING:
+    import torch
+
+    from seqfool.search.continuous import TokenStudy
+
 
 Figure = RowFigure | ConfidenceFigure | MethodsFigure
 
@@ -67,6 +67,11 @@ def figures_of(model: Model, result: Result, plan: Plan) -> list[RowFigure]:
         figures.append(TopFigure(kind="top", what=model.task.answers, before=before, after=after))
     if model.gradients is None:
         return figures
+    from seqfool.jobs.corrector_studies import attention_figure, fragility_figure
+    from seqfool.models.corrector import Corrector
+    from seqfool.search.continuous import TokenStudy
+    from seqfool.search.plane import plane_problems
+
     search, _ = start_search(model, unlabelled_row(result), plan)
     try:
         study = TokenStudy(model.gradients, search, _attacked_place(result, plan))
@@ -92,16 +97,22 @@ def _likeliest_answers(
 ) -> tuple[list[Likely] | None, list[Likely] | None]:
     """Before the edits and after them. None where the model gives no probabilities."""
     place = _attacked_place(result, plan)
-    if not isinstance(model, Corrector) or place is None:
-        return result.top, result.adversarial_top
-    return likeliest_characters(model, result, plan, offset=place[1])
+    if model.gradients and place:
+        from seqfool.jobs.corrector_studies import likeliest_characters
+        from seqfool.models.corrector import Corrector
+
+        if isinstance(model, Corrector):
+            return likeliest_characters(model, result, plan, offset=place[1])
+    return result.top, result.adversarial_top
 
 
-def _step_sizes(study: TokenStudy, epsilon: float) -> StepsFigure:
+def _step_sizes(study: "TokenStudy", epsilon: float) -> StepsFigure:
+    from seqfool.search.step_sizes import step_sizes
+
     raw, sign = study.gradient, study.gradient.sign()
     flips = step_sizes(study)
 
-    def to_move(direction: torch.Tensor) -> float | None:
+    def to_move(direction: "torch.Tensor") -> float | None:
         needed = study.epsilon_that_moves(direction)
         return needed and needed * float(direction.norm())
 

@@ -2,6 +2,9 @@
 
 import math
 
+Z_95 = 1.959963984540054
+"""The normal quantile of a two-sided 95% interval."""
+
 Interval = list[float] | None
 """The two ends of a 95% interval, or None without trials."""
 
@@ -11,11 +14,13 @@ def rate(part: float, whole: int) -> float | None:
 
 
 def wilson_interval(successes: int, trials: int) -> Interval:
-    from scipy.stats import binomtest  # Slow to import, and one text needs no interval.
-
+    """Written out, since scipy.stats takes longer to import than a function takes to attack."""
     if not trials:
         return None
-    return [float(end) for end in binomtest(successes, trials).proportion_ci(method="wilson")]
+    share, denominator = successes / trials, 2 * (trials + Z_95**2)
+    centre = (2 * trials * share + Z_95**2) / denominator
+    reach = Z_95 / denominator * math.sqrt(4 * trials * share * (1 - share) + Z_95**2)
+    return [centre - reach if successes else 0.0, centre + reach if successes < trials else 1.0]
 
 
 def anytime_interval(successes: int, trials: int) -> tuple[float, float]:

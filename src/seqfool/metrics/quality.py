@@ -1,13 +1,12 @@
 """How far a success is from its original, by the measures that need no model."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from statistics import fmean, geometric_mean
-from typing import TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from rapidfuzz.distance import Levenshtein
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
 
 from seqfool.core.edits import offset_after
 from seqfool.core.language import Language
@@ -16,7 +15,15 @@ from seqfool.core.words import is_plain_typo, unspaced_breaks
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.text import chrf
 
-_BLEU = BLEU(effective_order=True)
+if TYPE_CHECKING:
+    from sacrebleu.metrics.bleu import BLEU
+
+
+@cache
+def _bleu() -> "BLEU":
+    from sacrebleu.metrics.bleu import BLEU  # Slow to import, and a report needs only the types.
+
+    return BLEU(effective_order=True)
 
 
 class Measures(TypedDict):
@@ -59,8 +66,10 @@ class Quality(TypedDict):
 
 
 def signatures() -> dict[str, str]:
+    from sacrebleu.metrics.chrf import CHRF
+
     found = {}
-    for name, metric in (("bleu", _BLEU), ("chrf", CHRF())):
+    for name, metric in (("bleu", _bleu()), ("chrf", CHRF())):
         metric.sentence_score("a", ["a"])  # A metric has no signature until it has been used.
         found[name] = str(metric.get_signature())
     return found
@@ -102,7 +111,7 @@ def measure(result: Result, outputs_are_text: bool, language: Language = ENGLISH
     row, input_chrf = unmeasured(result), chrf(after, before)
     row["character_distance"] = Levenshtein.distance(before, after)
     row["word_distance"] = Levenshtein.distance(words_before.split(), words_after.split())
-    row["input_bleu"] = _BLEU.sentence_score(words_after, [words_before]).score
+    row["input_bleu"] = _bleu().sentence_score(words_after, [words_before]).score
     row["input_chrf"] = input_chrf
     row["plain_typo"] = is_plain_typo(words_before, words_after, language.real_words())
     row["negation_changed"] = language.count_negations(before) != language.count_negations(after)
@@ -110,7 +119,7 @@ def measure(result: Result, outputs_are_text: bool, language: Language = ENGLISH
         output, attacked = result.output or "", result.adversarial_output or ""
         reference = output if result.reference is None else result.reference
         score = michel_score(input_chrf, chrf(output, reference), chrf(attacked, reference))
-        row["output_bleu"] = _BLEU.sentence_score(attacked, [output]).score
+        row["output_bleu"] = _bleu().sentence_score(attacked, [output]).score
         row["output_chrf"] = chrf(attacked, output)
         row["michel_score"], row["michel_success"] = score, score > 1
     return row

@@ -7,16 +7,15 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.extras import the_extra
 from seqfool.core.model import Model
-from seqfool.models.loading import load
-from seqfool.models.tensors import choose_device
+from seqfool.models.loading import device_named, load
 
 if TYPE_CHECKING:
+    import torch
+
     from seqfool.models.huggingface.encoder import Encoder
     from seqfool.models.huggingface.gaps import GapModel
     from seqfool.models.huggingface.masked import MaskedModel
@@ -54,23 +53,23 @@ def load_encoder(name: str | os.PathLike[str] | None, device: str) -> "Encoder":
     _require_hf("Sentence similarity")
     from seqfool.models.huggingface.encoder import Encoder
 
-    return Encoder(os.fspath(name or DEFAULT_ENCODER), choose_device(device))
+    return Encoder(os.fspath(name or DEFAULT_ENCODER), device_named(device))
 
 
 def load_masked(name: str, device: str) -> "MaskedModel":
     _require_hf("--masked-lm")
     from seqfool.models.huggingface.masked import MaskedModel
 
-    return MaskedModel(name, choose_device(device))
+    return MaskedModel(name, device_named(device))
 
 
 def load_gap_model(name: str, device: str) -> "GapModel":
     _require_hf("A masked model")
-    return _gap_model(name, choose_device(device))
+    return _gap_model(name, device_named(device))
 
 
 @lru_cache(maxsize=1)
-def _gap_model(name: str, device: torch.device) -> "GapModel":
+def _gap_model(name: str, device: "torch.device") -> "GapModel":
     from seqfool.models.huggingface.gaps import GapModel
 
     try:

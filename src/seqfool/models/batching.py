@@ -51,7 +51,8 @@ def run_in_batches(
 
 def _rows_that_fit(model: Model, ascending_lengths: Sequence[int]) -> int:
     # On a CPU padding costs as much as text; a GPU would rather have one large batch.
-    longest = 1.2 * ascending_lengths[0] + 3 if model.device.type == "cpu" else float("inf")
+    is_on_cpu = str(model.device).startswith("cpu")
+    longest = 1.2 * ascending_lengths[0] + 3 if is_on_cpu else float("inf")
     for count, length in enumerate(ascending_lengths):
         if count and (length > longest or (count + 1) * length > model.batch_size * TOKENS_A_ROW):
             return count

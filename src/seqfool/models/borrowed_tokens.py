@@ -1,12 +1,14 @@
 """Gradients that are taken at another model's embeddings."""
 
 from collections.abc import Sequence
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.inputs import Input
 from seqfool.core.tokens import Tokens
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class BorrowedTokens(Gradients):
@@ -20,9 +22,9 @@ class BorrowedTokens(Gradients):
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
         return self.network.pieces(fragments)
 
-    def vectors(self, ids: Sequence[int]) -> Tensor:
+    def vectors(self, ids: Sequence[int]) -> "Tensor":
         return self.network.vectors(ids)
 
     @property
-    def average_vector(self) -> Tensor:
+    def average_vector(self) -> "Tensor":
         return self.network.average_vector

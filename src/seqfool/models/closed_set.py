@@ -5,9 +5,14 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    best_first,
+    softmax,
+    to_numpy,
+)
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
@@ -16,7 +21,6 @@ from seqfool.core.ratings import Ratings
 from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.tensors import require_numbers, top_margin, widened
 
 Row = tuple[Any, ...]
 
@@ -29,6 +33,14 @@ def is_a_place(number: int, labels: Sequence[str]) -> bool:
     return not own.isdecimal() or int(own) == number or int(own) >= len(labels)
 
 
+def logits_from(probabilities: Array) -> Array:
+    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    largest = probabilities.max(axis=-1, keepdims=True)
+    # Two close numbers may have one logarithm, but their ratio is never 1.
+    ratios = np.divide(probabilities, largest, out=np.ones_like(probabilities), where=largest > 0)
+    return np.log(ratios.clip(min=np.finfo(ratios.dtype).tiny))
+
+
 class ClosedSetModel(Model, Scores):
     pads = True
     """False if a batch must hold rows of one length."""
@@ -38,16 +50,8 @@ class ClosedSetModel(Model, Scores):
         """Each input as the model reads it, such as its token ids. Equal rows get equal answers."""
 
     @abstractmethod
-    def logits(self, rows: list[Row], steps: int) -> Tensor:
-        """The logits at the last `steps` tokens: [row, step, choice]. A classifier has one step."""
-
-    def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
-        """`logits`, where no gradient is wanted."""
-        return self.logits(rows, steps)
-
-    def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
-        with torch.no_grad():
-            return require_numbers(widened(self._logits_to_rate(rows, steps)), self.name)
+    def _checked_logits(self, rows: list[Row], steps: int) -> Array:
+        """The logits at the last `steps` tokens: [row, step, choice]. None of them is NaN."""
 
     def _batch_group(self, row: Row) -> Hashable:
         return None if self.pads else len(row)
@@ -64,24 +68,20 @@ class ClosedSetModel(Model, Scores):
 
     def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
         logits = self._checked_logits(rows, 1)[:, 0]
-        best = logits.topk(min(TOP, logits.shape[1])).indices
-        shares = logits.softmax(dim=1).gather(1, best)
-        chosen = logits.argmax(dim=1)
-        ratings = Ratings.of(logits[:, None], chosen[:, None]) if len(rows) == 1 else None
+        table = to_numpy(logits)
+        ratings = Ratings.of(logits[:, None], int(table.argmax())) if len(rows) == 1 else None
         replies = []
-        for choice, choices, probabilities in zip(
-            chosen.tolist(), best.tolist(), shares.tolist(), strict=True
-        ):
-            # In a tie, `topk` and `argmax` may disagree. The chosen answer goes first.
-            ranked = sorted(zip(choices, probabilities, strict=True), key=lambda c: c[0] != choice)
-            top = [Likely(answer=self.labels[each], probability=p) for each, p in ranked]
-            replies.append(Reply(Answer(self.labels[choice], (choice,)), top, ratings))
-        return list(zip(replies, top_margin(logits).tolist(), strict=True))
+        for own, shares in zip(table, softmax(table), strict=True):
+            best = best_first(own, TOP)
+            top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in best]
+            reply = Reply(Answer(self.labels[best[0]], (best[0],)), top, ratings)
+            replies.append((reply, float(own[best[0]] - own[best[1]])))
+        return replies
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         def run(batch: list[tuple[Row, tuple[int, ...]]]) -> list[Ratings]:
             rows = [row + forced[:-1] for row, forced in batch]
-            forced = torch.tensor([forced for _, forced in batch])
+            forced = np.array([forced for _, forced in batch])
             ratings = Ratings.of(self._checked_logits(rows, forced.shape[1]), forced)
             return [Ratings(*row) for row in zip(*ratings, strict=True)]
 

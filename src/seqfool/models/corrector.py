@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -96,9 +97,9 @@ class Corrector(Network):
         def whole(pairs: list[tuple[str, str]], steps: int) -> Ratings:
             if not pairs:
                 # Nothing lines up with the answer: a tie, which only decoding can settle.
-                return Ratings(torch.full((steps,), -1 / steps), torch.zeros(steps))
+                return Ratings(np.full(steps, -1 / steps, np.float32), np.zeros(steps, np.float32))
             log_probs, margins = zip(*(rated[pair] for pair in pairs), strict=True)
-            return Ratings(torch.cat(log_probs), torch.cat(margins))
+            return Ratings(np.concatenate(log_probs), np.concatenate(margins))
 
         return Ratings.join([whole(p, len(a.tokens)) for p, a in zip(rows, answers, strict=True)])
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -45,7 +46,7 @@ class Bfloat16Draft(BorrowedTokens, Draft):
         self.kernel = kernels.Bfloat16(_weights_in(network.module) > MOST_WEIGHTS_COPIED_TWICE)
         inputs = [Input.of(text) for text in PROBES]
         errors = self.rate(inputs, answers).margins - self.network.rate(inputs, answers).margins
-        self.noise = float(errors.square().mean().sqrt())
+        self.noise = float(np.sqrt(np.square(errors).mean()))
         self.tolerance = max(LEAST_TOLERANCE, SAFETY * self.noise)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from seqfool.core.arrays import (
+    Array,
+    against_zero,
+    logit,
+)
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.inputs import Input
@@ -17,12 +20,12 @@ from seqfool.core.replies import TOP, Answer, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches
 from seqfool.models.black_box.calling import exit_as_error
+from seqfool.models.closed_set import logits_from
 from seqfool.models.decided import decided_ratings
 from seqfool.models.estimator_labels import label_named
 from seqfool.models.fitted_state import fitted_state
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.probes import MORE_PROBES
-from seqfool.models.tensors import logits_from
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 from seqfool.tasks.regression import Regression, number_reply
@@ -102,10 +105,10 @@ class Estimator(Model):
 
         return np.stack(run_in_batches(self, [each.seen() for each in inputs], run, lambda _: 1))
 
-    def _scores(self, inputs: Sequence[Input]) -> Tensor:
+    def _scores(self, inputs: Sequence[Input]) -> Array:
         if self._guide is None:
-            return torch.zeros(len(inputs), len(self.labels))
-        return torch.tensor(self._call(self._guide, inputs).astype(float)).nan_to_num()
+            return np.zeros((len(inputs), len(self.labels)))
+        return np.nan_to_num(self._call(self._guide, inputs).astype(float))
 
     def _tops(self, inputs: Sequence[Input]) -> Sequence[list[Likely] | None]:
         if self._guide != "predict_proba":
@@ -151,11 +154,11 @@ class EstimatorClassifier(Estimator, Scores):
         if self._guide == "predict_proba":
             logits = logits_from(logits)
         elif logits.shape[1] == 1:
-            logits = nn.functional.pad(logits, (1, 0))
+            logits = against_zero(logits[:, 0])
         if logits.shape[1] != len(self.labels):  # It scores pairs of classes.
-            logits = torch.zeros(len(inputs), len(self.labels))
-        forced = torch.tensor([answer.tokens for answer in answers])
-        is_given = torch.tensor(self._chosen(inputs))[:, None] == forced
+            logits = np.zeros((len(inputs), len(self.labels)))
+        forced = np.array([answer.tokens for answer in answers])
+        is_given = np.array(self._chosen(inputs))[:, None] == forced
         return decided_ratings(is_given, Ratings.of(logits[:, None], forced).margins)
 
 
@@ -177,10 +180,10 @@ class EstimatorMultiLabel(Estimator, Scores):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         logits = self._scores(inputs)
         if self._guide == "predict_proba":
-            logits = logits.logit(eps=1e-12)
-        forced = torch.tensor([answer.tokens for answer in answers], dtype=torch.bool)
-        is_given = torch.tensor(self._call("predict", inputs).astype(bool)) == forced
-        return decided_ratings(is_given, torch.where(forced, logits, -logits))
+            logits = logit(logits.clip(1e-12, 1 - 1e-12))
+        forced = np.array([answer.tokens for answer in answers], dtype=bool)
+        is_given = self._call("predict", inputs).astype(bool) == forced
+        return decided_ratings(is_given, np.where(forced, logits, -logits))
 
 
 class EstimatorNumber(Estimator):

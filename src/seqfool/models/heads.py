@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -62,7 +63,7 @@ class MultiLabelHead(_Head, MultiLabelModel):
     def label_logits(self, inputs: Sequence[Input]) -> Tensor:
         return self.outputs(inputs)
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
         return self.steps_of(self._forced_outputs(tokens, vectors))
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:
@@ -93,7 +94,7 @@ class NumberHead(_Head):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         return number_ratings(self.outputs(inputs)[:, 0], answers)
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
         return number_logits(self._forced_outputs(tokens, vectors)[0], answer)
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:

@@ -5,15 +5,14 @@ import difflib
 import inspect
 import os
 import re
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any, Unpack
 
 from seqfool.core.errors import InputError
 from seqfool.core.extras import the_extra
@@ -21,24 +20,20 @@ from seqfool.core.model import Model
 from seqfool.core.registry import Registry, import_reference, registered
 from seqfool.core.task import Task
 from seqfool.models.black_box import from_function
-from seqfool.models.char_seq2seq import CharSeq2Seq
-from seqfool.models.checkpoint import MODEL_FILE, OWN_WEIGHTS, Checkpoint, load_checkpoint
-from seqfool.models.classifier import BiLSTMClassifier, Classifier
-from seqfool.models.corrector import Corrector
 from seqfool.models.estimator import from_estimator
-from seqfool.models.foreign_files import refuse_foreign_file, refuse_foreign_folder
 from seqfool.models.load_options import LoadRequest
 from seqfool.models.one_logit import confirmation
 from seqfool.models.probes import probed_numbers
 from seqfool.models.server import served_model
-from seqfool.models.tensors import choose_device
 from seqfool.models.uses import put_to_use
-from seqfool.models.word_lstm import WordLSTM
-from seqfool.models.word_model import WordModel
 from seqfool.options.functions import with_options
 from seqfool.options.shared import LoadOptions
 from seqfool.tasks.choosing import task_from
 from seqfool.tasks.regression import Regression
+
+if TYPE_CHECKING:
+    import torch
+
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
@@ -46,8 +41,6 @@ KINDS_OF_NAME = (
 )
 _HUGGING_FACE_FILES = ("config.json", "adapter_config.json", "modules.json")
 _FACTORY = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
-
-Net = TypeVar("Net", bound=nn.Module)
 
 
 @with_options
@@ -80,13 +73,31 @@ def load(
     return load_as_requested(model, device, LoadRequest.of(options), tokenizer, weights)
 
 
-@torch.inference_mode(False)  # Weights made in inference mode could give no gradients.
 def load_as_requested(
     model: Any,
     device: str,
     request: LoadRequest,
     tokenizer: Any = None,
     weights: str | os.PathLike[str] | None = None,
+) -> Model:
+    # Weights made in inference mode could give no gradients.
+    pytorch = sys.modules.get("torch")
+    with pytorch.inference_mode(False) if pytorch else nullcontext():
+        return _load_for_use(model, device, request, tokenizer, weights)
+
+
+def device_named(name: str) -> "torch.device":
+    from seqfool.models.tensors import choose_device
+
+    return choose_device(name)
+
+
+def _load_for_use(
+    model: Any,
+    device: str,
+    request: LoadRequest,
+    tokenizer: Any,
+    weights: str | os.PathLike[str] | None,
 ) -> Model:
     try:
         loaded = _load(model, tokenizer, device, request)
@@ -122,14 +133,15 @@ def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Mode
         from seqfool.models.ranking.sentence_models import from_object
 
         return from_object(model, options)
-    uncompiled = getattr(model, "_orig_mod", model) if isinstance(model, nn.Module) else model
+    is_module = "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+    uncompiled = getattr(model, "_orig_mod", model) if is_module else model
     if _comes_from(uncompiled, "transformers") or _comes_from(uncompiled, "peft"):
         from seqfool.models.huggingface import adapt
 
         return adapt(uncompiled, tokenizer, options)
     if _comes_from(model, "sklearn"):
         return from_estimator(model, options)
-    if isinstance(model, nn.Module):
+    if is_module:
         raise InputError(
             "A PyTorch module needs its tokeniser: wrap it with "
             "seqfool.from_torch(module, tokenize)."
@@ -159,14 +171,15 @@ def _comes_from(thing: object, package: str) -> bool:
 
 
 def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
-    device = choose_device(device_name)
+    if device_name not in ("auto", "cpu"):
+        device_named(device_name)  # A missing device is refused before any model is made.
     if name in BUNDLED:
         options.allow_only(name)
-        return _from_checkpoint(name, Path(str(files("seqfool") / "assets" / name)), device)
+        return _from_checkpoint(name, Path(str(files("seqfool") / "assets" / name)), device_name)
     path = Path(name).expanduser()
     is_hugging_face = any(os.path.isfile(path / each) for each in _HUGGING_FACE_FILES)
     if os.path.exists(path) and not is_hugging_face:
-        model = _from_checkpoint(name, path, device)
+        model = _from_checkpoint(name, path, device_name)
         options.allow_only(name)
         return model
     if factory := _FACTORY.fullmatch(name):
@@ -185,7 +198,8 @@ def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
         )
     from seqfool.models.huggingface import from_pretrained
 
-    return from_pretrained(str(path) if os.path.isdir(path) else name, device, options)
+    source = str(path) if os.path.isdir(path) else name
+    return from_pretrained(source, device_named(device_name), options)
 
 
 def _made(found: Any) -> Any:
@@ -199,57 +213,13 @@ def _made(found: Any) -> Any:
     return found()
 
 
-def _from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
-    file = path / MODEL_FILE if path.is_dir() else path
-    if not file.exists():
-        refuse_foreign_folder(path)
-        raise InputError(
-            f"{path} holds no {MODEL_FILE}. Give a folder that `seqfool train` or "
-            "transformers' save_pretrained wrote."
-        )
-    try:
-        checkpoint = load_checkpoint(file)
-    except InputError:
-        refuse_foreign_file(file)
-        raise
-    config = checkpoint.config
-    # Building a network draws initial weights, which must not move the caller's random state.
-    with torch.random.fork_rng(devices=[]):
-        if checkpoint.kind == "lm":
-            lstm = WordLSTM(len(config["words"]), config["width"], config["layers"])
-            return WordModel(name, _filled(lstm, checkpoint, device), config["words"])
-        if checkpoint.kind == "corrector":
-            return Corrector(name, _filled(CharSeq2Seq(**config), checkpoint, device))
-        if checkpoint.kind == "classifier":
-            words, labels = config["words"], config["labels"]
-            network = BiLSTMClassifier(len(words), len(labels), config["width"])
-            return Classifier(name, _filled(network, checkpoint, device), words, labels)
-    if checkpoint.kind == OWN_WEIGHTS:
-        raise InputError(
-            f"{path} holds weights for a module of your own. Name it as "
-            f"package.module:factory@{path}, or pass it to seqfool.load as `weights`."
-        )
-    raise InputError(f"{file} holds {checkpoint.kind} state, not a model. Give its folder.")
+def _from_checkpoint(name: str, path: Path, device: str) -> Model:
+    from seqfool.models.saved_networks import from_checkpoint
+
+    return from_checkpoint(name, path, device_named(device))
 
 
 def _with_weights(model: Model, folder: Path) -> Model:
-    file = folder.expanduser() / MODEL_FILE
-    if model.training is None or not file.is_file():
-        raise InputError(
-            f"Cannot put weights from {folder} into {model.name}. Give a model from "
-            "seqfool.from_torch, and the folder that `seqfool harden` wrote for it."
-        )
-    own = model.training.copied()
-    try:
-        own.module.load_state_dict(load_checkpoint(file).tensors)
-    except RuntimeError as error:
-        raise InputError(
-            f"The weights in {folder} do not fit {model.name}. Give the module that was hardened."
-        ) from error
-    own.name = f"{model.name}@{folder}"
-    return own
+    from seqfool.models.saved_networks import with_weights
 
-
-def _filled(network: Net, checkpoint: Checkpoint, device: torch.device) -> Net:
-    network.load_state_dict(checkpoint.tensors)
-    return network.to(device).eval().requires_grad_(False)
+    return with_weights(model, folder)

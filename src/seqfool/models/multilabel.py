@@ -4,9 +4,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    against_zero,
+    best_first,
+    sigmoid,
+    to_numpy,
+)
 from seqfool.core.capabilities import Scores
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -30,26 +36,27 @@ class MultiLabelModel(Model, Scores):
         return math.log(self.threshold) - math.log1p(-self.threshold)
 
     @abstractmethod
-    def label_logits(self, inputs: Sequence[Input]) -> Tensor:
+    def label_logits(self, inputs: Sequence[Input]) -> Array:
         """[row, label]"""
 
-    def steps_of(self, logits: Tensor) -> Tensor:
+    def steps_of(self, logits: Array) -> Array:
         """From [..., label] to [..., label, 2]: each label is a choice between off and on."""
-        return nn.functional.pad((logits - self.threshold_logit)[..., None], (1, 0))
+        return against_zero(logits - self.threshold_logit)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return settle_near_ties(
-            inputs, lambda rows: list(map(self._reply, self.label_logits(rows))), self.tolerance
-        )
+        def run(rows: Sequence[Input]) -> list[tuple[Reply, float]]:
+            return list(map(self._reply, to_numpy(self.label_logits(rows))))
 
-    def _reply(self, logits: Tensor) -> tuple[Reply, float]:
+        return settle_near_ties(inputs, run, self.tolerance)
+
+    def _reply(self, logits: Array) -> tuple[Reply, float]:
         margins = self.steps_of(logits)[:, 1]
         on = sorted(label for label, margin in zip(self.labels, margins, strict=True) if margin > 0)
-        best = logits.sigmoid().topk(min(TOP, len(logits)))
-        ranked = zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        top = [Likely(answer=self.labels[number], probability=p) for number, p in ranked]
-        return Reply(answer_of(self.labels, on), top, value=on), float(margins.abs().min())
+        shares = sigmoid(logits)
+        ranked = best_first(shares, TOP)
+        top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in ranked]
+        return Reply(answer_of(self.labels, on), top, value=on), float(abs(margins).min())
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        forced = torch.tensor([answer.tokens for answer in answers])
+        forced = np.array([answer.tokens for answer in answers])
         return Ratings.of(self.steps_of(self.label_logits(inputs)), forced)

@@ -3,6 +3,7 @@
 import copy
 import math
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Self
@@ -27,8 +28,10 @@ from seqfool.models.tensors import (
     device_of,
     eval_mode,
     replacing,
+    require_numbers,
     shared_start,
     weights_digest,
+    widened,
 )
 
 AVERAGED_TOKENS = 2000
@@ -140,6 +143,14 @@ class ClosedSetNetwork(Network, ClosedSetModel):
     has_one_output = False
     """If so, `logits` puts a zero before it, for the other class."""
 
+    @abstractmethod
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        """The logits at the last `steps` tokens: [row, step, choice]. A classifier has one step."""
+
+    @torch.no_grad()
+    def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
+        return require_numbers(widened(self._logits_to_rate(rows, steps)), self.name)
+
     def read_for(self, task: str) -> Self:
         """The network whose `logits` a multi-label or a number head reads."""
         return self
@@ -159,6 +170,7 @@ class ClosedSetNetwork(Network, ClosedSetModel):
         return {"batches": lambda batch: self.logits(batch, steps)}
 
     def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
+        """`logits`, where no gradient is wanted."""
         logits = self.shortcuts.run(
             rows,
             [len(row) for row in rows],

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -36,7 +37,7 @@ def batch_noise(model: Scores, answers: Sequence[Answer]) -> float:
     for strings, answer, margins in zip(inputs, answers, together, strict=True):
         alone = model.rate([strings], [answer]).margins[0]
         differences.append(alone - margins[: len(alone)])
-    return float(torch.cat(differences).abs().max())
+    return float(abs(np.concatenate(differences)).max())
 
 
 def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:

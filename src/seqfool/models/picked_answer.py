@@ -4,9 +4,7 @@ import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from seqfool.core.capabilities import Gradients, Scores
 from seqfool.core.errors import NoAnswerError
@@ -31,6 +29,9 @@ from seqfool.tasks.reply import (
     cut_off,
     is_same_answer,
 )
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def takes_a_pattern(model: Model) -> bool:
@@ -188,5 +189,5 @@ class _WholeReplyGradients(BorrowedTokens):
     def __init__(self, writer: Gradients) -> None:
         self.network = writer
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
         return self.network.forced_logits(tokens, vectors, _whole(answer))

@@ -1,9 +1,7 @@
 """What every model that tags, or that answers questions, has in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.errors import InputError
@@ -16,6 +14,9 @@ from seqfool.tasks.entity_labels import label_columns
 from seqfool.tasks.question_answering import QuestionAnswering
 from seqfool.tasks.spans import SpanReply
 from seqfool.tasks.tagging import Tagging
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class TaggingModel(Model):
@@ -45,7 +46,7 @@ class AnsweringModel(Model):
 def tagged_reply(
     strings: Input,
     found: Sequence[Entity],
-    margin_of: Callable[[Answer], Tensor] | None = None,
+    margin_of: "Callable[[Answer], Tensor] | None" = None,
     confidence: float = 1.0,
 ) -> SpanReply:
     """`found` points into what the model read, which starts with any prefix."""

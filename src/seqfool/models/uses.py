@@ -7,15 +7,13 @@ from dataclasses import replace
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
-from seqfool.models.derived import Derived
-from seqfool.models.heads import read_as
+from seqfool.core.trainable import Trainable
 from seqfool.models.load_options import LoadRequest, Use
 from seqfool.models.multilabel import MultiLabelModel
-from seqfool.models.network import Network
 from seqfool.models.picked_answer import as_picked_answer
-from seqfool.models.ranking.uses import as_ranker
 from seqfool.models.server.uses import as_served_use
 from seqfool.tasks.choosing import task_from
+from seqfool.tasks.ranking import Ranking
 
 log = logging.getLogger("seqfool")
 
@@ -31,7 +29,10 @@ def put_to_use(model: Model, request: LoadRequest) -> Model:
         if not (request.use() or asks_for_a_task or may_change):
             return model
         model, request = model.base, replace(request, **{**model.settings, **request.use()})
-    model = read_as(model, request.task_name)
+    if isinstance(model, Trainable):
+        from seqfool.models.heads import read_as
+
+        model = read_as(model, request.task_name)
     if "\\n" in (request.template or "") and "\n" not in (request.template or ""):
         log.warning(r"The template has \n, which is no line break. Use --template-file.")
     used = next(filter(None, (use(model, request) for use in _uses(model))), None)
@@ -47,9 +48,19 @@ def put_to_use(model: Model, request: LoadRequest) -> Model:
 
 
 def _uses(model: Model) -> list[Use]:
+    return [as_served_use, *_uses_with_tensors(model), as_picked_answer, _with_threshold]
+
+
+def _uses_with_tensors(model: Model) -> list[Use]:
+    """Only a network or a ranker has these, so no other model waits for PyTorch."""
+    if not (isinstance(model, Trainable) or isinstance(model.task, Ranking)):
+        return []
+    from seqfool.models.derived import Derived
+    from seqfool.models.network import Network
+    from seqfool.models.ranking.uses import as_ranker
+
     network = model.network if isinstance(model, Derived) else model
-    own = network.uses if isinstance(network, Network) else ()
-    return [as_served_use, as_ranker, *own, as_picked_answer, _with_threshold]
+    return [as_ranker, *(network.uses if isinstance(network, Network) else ())]
 
 
 def _has_task(model: Model, request: LoadRequest) -> bool:

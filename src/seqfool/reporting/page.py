@@ -9,7 +9,6 @@ from markupsafe import escape
 from seqfool.core.files import replacing_file, write_atomically
 from seqfool.reporting.comparison import Pair, lost, overview, pair_table, pair_verdict
 from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES
-from seqfool.reporting.figures import draw
 from seqfool.reporting.marks import visible
 from seqfool.reporting.section import Data, Section
 
@@ -33,6 +32,7 @@ def write_page(
     pairs: Sequence[Pair] = (),
 ) -> None:
     """The page holds its figures. With `figures_beside`, each is also saved as PNG and SVG."""
+    from seqfool.reporting.figures import draw  # Matplotlib is slow to import.
 
     def picture(data: Data, prefix: str = "") -> dict[str, str]:
         drawn = draw(data, ("png", "svg") if figures_beside else ("png",))

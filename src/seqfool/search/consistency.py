@@ -6,8 +6,10 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from torch import Tensor
-
+from seqfool.core.arrays import (
+    Array,
+    sigmoid,
+)
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Slot
 from seqfool.core.inputs import Input
@@ -95,11 +97,11 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
         return any(_differ(model, alone, together, BATCH_NOISE) for alone, together in replies)
 
     # Margins, since an answer that is nearly tied may fall either way by rounding alone.
-    def leads(batch: list[Input]) -> list[Tensor]:
-        return list(scores.rate(batch, [answer] * len(batch)).margins.sigmoid())
+    def leads(batch: list[Input]) -> list[Array]:
+        return list(sigmoid(scores.rate(batch, [answer] * len(batch)).margins))
 
     return any(
-        (alone - together).abs().gt(BATCH_NOISE + model.tolerance).any()
+        (abs(alone - together) > BATCH_NOISE + model.tolerance).any()
         for alone, together in _alone_and_together(leads, inputs)
     )
 

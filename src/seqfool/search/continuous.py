@@ -6,6 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.capabilities import Gradients
 from seqfool.core.edit_kind import Candidate, Slot
 from seqfool.core.errors import InputError
@@ -53,7 +56,7 @@ class TokenStudy:
         request = Gradient(self.tokens.input, measure, self._at_token(step))
         return take_gradient(self.model, self.screen.answer, request)
 
-    def _gaps(self, logits: Tensor) -> Tensor:
+    def _gaps(self, logits: Tensor) -> Array:
         return self.screen.gaps(logits, self.offset, RIVALS)
 
     @cached_property
@@ -66,7 +69,7 @@ class TokenStudy:
         if not self.screen.follows_the_edit:
             return self._gradient_result.gradients[0, self.token]
 
-        def loss(logits: Tensor) -> Tensor:
+        def loss(logits: Tensor) -> Array:
             log_probs = self.screen.rate(logits[None]).log_probs  # [1, step]
             return -log_probs[:, self.screen.step_for(logits, self.offset)]
 

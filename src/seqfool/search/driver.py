@@ -7,15 +7,17 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.capabilities import Draft, Estimates
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edit_kind import Candidate
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
-from seqfool.search.gradients import take_gradient
 from seqfool.search.pool import Call, Calls, CrashError, ask, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
@@ -105,6 +107,8 @@ class Driver:
         return (yield from self._try(request.candidates, False, request.decode_above))
 
     def _gradient(self, request: Gradient) -> GradientResult:
+        from seqfool.search.gradients import take_gradient
+
         assert self.model.gradients  # The plan refuses such a method for a black box.
         if self._draft:
             with suppress(Exception):  # If the text is at fault, the model itself fails too.
@@ -120,7 +124,7 @@ class Driver:
             self._estimates = None
             return None
         objectives = self.screen.objective(ratings, request.inputs)
-        return objectives.tolist() if objectives.isfinite().all() else None
+        return objectives.tolist() if np.isfinite(objectives).all() else None
 
     def _sweep(self, distance: int) -> Calls[bool]:
         self.search.sweeps.require(distance, self.search.remaining)
@@ -275,14 +279,14 @@ class Driver:
         """A suspect, which says nothing about where to search. The final check decides."""
         return Score(self.search.clean_objective, True)
 
-    def _rate(self, inputs: list[Input], proving: bool) -> Calls[tuple[Ratings, Tensor]]:
+    def _rate(self, inputs: list[Input], proving: bool) -> Calls[tuple[Ratings, Array]]:
         """The ratings, by the draft if no proof rests on them, and which rows are suspects."""
         answer = self.screen.answer
         if self._draft and not proving:
             with suppress(Exception):  # The model itself then shows which input is at fault.
                 # Never pooled, or a row's scores would depend on the rows beside it.
                 ratings = self._draft.rate(inputs, [answer] * len(inputs))
-                is_near = ratings.margins.abs().amin(dim=1) < self._draft.tolerance
+                is_near = abs(ratings.margins).min(axis=1) < self._draft.tolerance
                 return ratings, self.screen.suspects(ratings) | is_near
         ratings = yield from ask(Call(inputs, answer))
         return ratings, self.screen.suspects(ratings)
@@ -306,7 +310,7 @@ class Driver:
             else:
                 ratings, may_be_broken = yield from self._rate(inputs, proving)
             objectives = screen.objective(ratings, inputs).tolist()
-            log_probs = ratings.log_probs.sum(dim=1).tolist()
+            log_probs = ratings.log_probs.sum(axis=1).tolist()
             if is_trusted:
                 suspects = may_be_broken.tolist()
         if not decode:

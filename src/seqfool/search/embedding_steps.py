@@ -1,22 +1,24 @@
 """DeepFool and the FGSM line search, in embedding space."""
 
+import math
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 RIVALS = 10
 OVERSHOOT = 0.02
 MAX_STEPS = 50
 BISECTIONS = 12
-SCAN = 2 ** torch.linspace(-5, 3, 33)
-"""The step lengths that the line search tries, as multiples of its scale."""
+SCAN = [quarters / 4 for quarters in range(-20, 13)]
+"""The line search tries its scale times two to each of these powers."""
 
 Out = TypeVar("Out")
 
 
-def deepfool(start: Tensor) -> Generator[Tensor, tuple[Tensor, Tensor], tuple[Tensor, bool]]:
+def deepfool(start: "Tensor") -> "Generator[Tensor, tuple[Tensor, Tensor], tuple[Tensor, bool]]":
     """Moosavi-Dezfooli et al. 2016: step to the nearest linearised boundary, until across one.
 
     The generator yields an offset to the embeddings. It is sent the gaps there [boundary], which
@@ -29,7 +31,7 @@ def deepfool(start: Tensor) -> Generator[Tensor, tuple[Tensor, Tensor], tuple[Te
         norms = gradients.flatten(1).norm(dim=1)
         if gaps.max() > 0 or steps == MAX_STEPS or not norms.any():
             break
-        distances = (gaps.abs() / norms).masked_fill(norms == 0, torch.inf)
+        distances = (gaps.abs() / norms).masked_fill(norms == 0, math.inf)
         nearest = int(distances.argmin())
         # The small extra keeps a point that lies on the boundary from stalling there.
         step = (distances[nearest] + 1e-5) * gradients[nearest] / norms[nearest]
@@ -38,13 +40,13 @@ def deepfool(start: Tensor) -> Generator[Tensor, tuple[Tensor, Tensor], tuple[Te
 
 
 def smallest_crossing(
-    direction: Tensor, scale: float, crosses: Callable[[Tensor], bool]
+    direction: "Tensor", scale: float, crosses: "Callable[[Tensor], bool]"
 ) -> float | None:
     """The least multiple of `direction` that `crosses`, by a geometric scan and then bisection."""
     if not direction.any():
         return None
     low = 0.0
-    for high in (SCAN * scale / direction.norm()).tolist():
+    for high in (2 ** direction.new_tensor(SCAN) * scale / direction.norm()).tolist():
         if crosses(high * direction):
             for _ in range(BISECTIONS):
                 middle = (low + high) / 2
@@ -54,7 +56,7 @@ def smallest_crossing(
     return None
 
 
-def answered(steps: Generator[Tensor, Any, Out], respond: Callable[[Tensor], Any]) -> Out:
+def answered(steps: "Generator[Tensor, Any, Out]", respond: "Callable[[Tensor], Any]") -> Out:
     """Run a generator such as `deepfool` to its end, sending it `respond(offset)` each time."""
     try:
         offset = next(steps)

@@ -170,6 +170,6 @@ def _merged(model: Model, calls: list[Call]) -> list[Any]:
     assert model.scores  # The driver asks for ratings only of a model that gives them.
     ratings = model.scores.rate(inputs, answers)
     return [
-        Ratings(*(tensor[own, : len(answers[own.start].tokens)] for tensor in ratings))
+        Ratings(*(table[own, : len(answers[own.start].tokens)] for table in ratings))
         for own in rows
     ]

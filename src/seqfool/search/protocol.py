@@ -10,9 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import Any, NamedTuple, TypeVar
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.edit_kind import Candidate
@@ -22,6 +20,10 @@ from seqfool.core.screen import Screen
 from seqfool.core.tokens import Tokens
 from seqfool.edits.space import EditSpace
 from seqfool.search.sweeps import Sweeps
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 Item = TypeVar("Item")
 
@@ -79,16 +81,16 @@ class Gradient(NamedTuple):
     """Differentiate `measure` of the logits by the embeddings. Answered with a GradientResult."""
 
     input: Input
-    measure: Callable[[Tensor], Tensor]
-    offset: Tensor | None = None
+    measure: "Callable[[Tensor], Tensor]"
+    offset: "Tensor | None" = None
     """Added to the embeddings first."""
     fade: float = 0.0
     """How far the text's embeddings are first moved towards the average embedding."""
 
 
 class GradientResult(NamedTuple):
-    values: Tensor
-    gradients: Tensor
+    values: "Tensor"
+    gradients: "Tensor"
     """[value, token, width], at the cost of one backward pass a value."""
     tokens: Tokens
     model: Gradients

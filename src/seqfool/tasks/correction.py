@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    namespace,
+)
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal
@@ -84,13 +87,14 @@ class _DamageScreen(TextScreen):
     def __init__(self, clean: Observation) -> None:
         super().__init__(clean)
         starts = [word.start() for word in re.finditer(r"\S+", clean.output)]
-        self._word_of_step = torch.tensor(
+        self._word_of_step = np.array(
             [bisect_right(starts, start) - 1 for start, _ in self.answer.spans]
         )
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         original, output = self.clean.input.seen(), self.clean.output
         touched = [touched_output_words(original, output, strings.seen()) for strings in inputs]
-        excused = [torch.isin(self._word_of_step, torch.tensor(list(words))) for words in touched]
-        margins = ratings.margins.masked_fill(torch.stack(excused), CERTAIN)
+        excused = [np.isin(self._word_of_step, list(words)) for words in touched]
+        library = namespace(ratings.margins)
+        margins = library.where(library.asarray(np.stack(excused)), CERTAIN, ratings.margins)
         return -Ratings(ratings.log_probs, margins).soft_margin()

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal
@@ -113,7 +114,7 @@ class RaisedPerplexity(Goal):
         if "entropy" not in seen.memo:
             answer, scores = self._answer(seen.model), seen.model.scores
             assert scores  # Every language model rates answers.
-            total = -scores.rate([seen.input], [answer]).log_probs.sum(dim=1)
+            total = -scores.rate([seen.input], [answer]).log_probs.sum(axis=1)[0]
             seen.memo["entropy"] = float(total / len(answer.tokens))
         return float(seen.memo["entropy"])
 
@@ -125,14 +126,14 @@ class _EntropyScreen(Screen):
         super().__init__(clean)
         self.answer, self.needed = continuation, needed
 
-    def _entropy(self, ratings: Ratings) -> Tensor:
+    def _entropy(self, ratings: Ratings) -> Array:
         return self.loss(ratings) / len(self.answer.tokens)
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         return self._entropy(ratings) - self.needed
 
-    def suspects(self, ratings: Ratings) -> Tensor:
+    def suspects(self, ratings: Ratings) -> Array:
         return self._entropy(ratings) > self.needed - self.clean.model.tolerance
 
-    def gaps(self, logits: Tensor, offset: int, rivals: int) -> Tensor:
+    def gaps(self, logits: Array, offset: int, rivals: int) -> Array:
         return self._entropy(self.rate(logits[None])) - self.needed

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from torch import Tensor
-
+from seqfool.core.arrays import (
+    Array,
+    logsumexp,
+)
 from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal
@@ -138,16 +140,16 @@ class _AnswerScreen(AwayFromAnswer):
         writing = [step for step, (start, end) in enumerate(self.answer.spans) if start < end]
         self._steps = writing or list(range(len(self.answer.tokens)))
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
-        return (-ratings.margins[:, self._steps]).logsumexp(dim=1)
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
+        return logsumexp(-ratings.margins[:, self._steps])
 
     def progress(self, reply: Reply) -> float:
         # Without scores, a probe that changed the answer is all that a search has to go by.
         is_a_lead = self.clean.model.scores is None and reply.output != self.clean.output
         return 1.0 if is_a_lead else 0.0
 
-    def loss(self, ratings: Ratings) -> Tensor:
-        return -ratings.log_probs[:, self._steps].sum(dim=1)
+    def loss(self, ratings: Ratings) -> Array:
+        return -ratings.log_probs[:, self._steps].sum(axis=1)
 
-    def step_for(self, logits: Tensor, offset: int) -> int:
+    def step_for(self, logits: Array, offset: int) -> int:
         return self._steps[int(self.rate(logits[None]).margins[0, self._steps].argmin())]

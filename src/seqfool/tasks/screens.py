@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
-
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.inputs import Input
 from seqfool.core.ratings import Ratings
 from seqfool.core.screen import Screen
@@ -12,8 +13,8 @@ from seqfool.core.screen import Screen
 class AwayFromAnswer(Screen):
     """Rules out the candidates for which every step of the clean answer is still the likeliest."""
 
-    def suspects(self, ratings: Ratings) -> Tensor:
-        return ratings.margins.amin(dim=1) < self.clean.model.tolerance
+    def suspects(self, ratings: Ratings) -> Array:
+        return ratings.margins.min(axis=1) < self.clean.model.tolerance
 
 
 class TowardsAnswer(Screen):
@@ -24,14 +25,14 @@ class TowardsAnswer(Screen):
     def _chosen(self, ratings: Ratings) -> Ratings:
         return Ratings(ratings.log_probs[:, self.steps], ratings.margins[:, self.steps])
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         return self._chosen(ratings).soft_margin()
 
-    def suspects(self, ratings: Ratings) -> Tensor:
-        return self._chosen(ratings).margins.amin(dim=1) > -self.clean.model.tolerance
+    def suspects(self, ratings: Ratings) -> Array:
+        return self._chosen(ratings).margins.min(axis=1) > -self.clean.model.tolerance
 
-    def loss(self, ratings: Ratings) -> Tensor:
-        return self._chosen(ratings).log_probs.sum(dim=1)
+    def loss(self, ratings: Ratings) -> Array:
+        return self._chosen(ratings).log_probs.sum(axis=1)
 
-    def gaps(self, logits: Tensor, offset: int, rivals: int) -> Tensor:
+    def gaps(self, logits: Array, offset: int, rivals: int) -> Array:
         return self._chosen(self.rate(logits[None])).margins.amin(dim=1)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from seqfool.core.observation import Observation
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.screen import Screen
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 HOLDS = (1,)
 """Edits change the number of tokens, so spans are one step of two choices: they fail, or hold."""
@@ -15,7 +18,7 @@ HOLDS = (1,)
 
 @dataclass(frozen=True)
 class SpanReply(Reply):
-    margin_of: Callable[[Answer], Tensor] | None = field(default=None, compare=False)
+    margin_of: "Callable[[Answer], Tensor] | None" = field(default=None, compare=False)
     """How firmly any answer holds, by the pass that made this reply. Below zero, it fails."""
     confidence: float = 1.0
     """What a function says of its own answer."""

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-import torch
+import numpy as np
 
 from seqfool.core.batches import in_batches
 from seqfool.core.example import Example
@@ -34,7 +34,7 @@ def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
             work.pause()
             parts.append(respond(model, call._replace(inputs=inputs)))
         if call.answer:
-            return Ratings(*map(torch.cat, zip(*parts, strict=True)))
+            return Ratings(*map(np.concatenate, zip(*parts, strict=True)))
         return [reply for part in parts for reply in part]
 
     return run_with(in_steps, calls)

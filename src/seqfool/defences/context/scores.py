@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from torch import Tensor
-
 from seqfool.defences.context.guesses import Guess
 from seqfool.defences.context.lexicon import Lexicon
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from seqfool.models.huggingface.gaps import GapModel
 
 SLIP = math.log(1e-3)
@@ -32,7 +32,7 @@ RULES_OUT_A_NEGATION = math.log(1000) / SOFTENING
 class Gap:
     """A masked model's view of one place in a text."""
 
-    def __init__(self, masked: "GapModel", log_probs: Tensor, before: str) -> None:
+    def __init__(self, masked: "GapModel", log_probs: "Tensor", before: str) -> None:
         self._masked, self._log_probs = masked, log_probs.numpy()
         self._space = " " if before.endswith(" ") else ""
 

@@ -309,7 +309,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
             for (row, _), count, own in zip(batch, steps, ratings, strict=True):
                 if crosses_rope_switch(self.module.config, [len(row) - count + 1, len(row)]):
                     # Decoding would take the first steps at another scale, so it must decide.
-                    own.margins.zero_()
+                    own.margins.fill(0)
             return ratings
 
         contexts = self._contexts(inputs)

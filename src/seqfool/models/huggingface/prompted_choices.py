@@ -12,7 +12,7 @@ from torch import Tensor
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.inputs import Input
 from seqfool.core.tokens import Tokens
-from seqfool.models.choices import ChoiceModel
+from seqfool.models.choice_network import ChoiceModel
 from seqfool.models.huggingface.chat import Chat
 from seqfool.models.huggingface.decoder import Ids
 from seqfool.models.huggingface.forcing import Forced

@@ -181,7 +181,7 @@ class PromptedReply(PromptedModel):
         for pair, own in zip(pairs, logits, strict=True):
             rows.append(Ratings.of(require_numbers(own, self.name), torch.tensor(pair.output)))
             if not (self.forcing.agrees_with_decoding(pair) and self._ends_in_time(pair)):
-                rows[-1].margins.zero_()  # A near-tie, so that decoding decides.
+                rows[-1].margins.fill(0)  # A near-tie, so that decoding decides.
         return rows
 
     def _ends_in_time(self, pair: Forced) -> bool:

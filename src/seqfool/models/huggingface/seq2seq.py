@@ -189,7 +189,7 @@ class Seq2SeqModel(GeneratingTransformer):
                 row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
                 if len(output) > self._output_limit(source):
                     # The output would be cut off, whatever the scores say.
-                    row.margins[-1].clamp_(max=0)
+                    row.margins[-1] = min(row.margins[-1], 0)
                 rows.append(row)
             return rows
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seqfool.core.arrays import Array
 from seqfool.core.choices import CHOICES
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -14,7 +15,8 @@ from seqfool.core.model import Model
 from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Span
 from seqfool.core.tokens import Tokens
-from seqfool.models.choices import ChoiceModel, entailment_among
+from seqfool.models.choice_network import ChoiceModel
+from seqfool.models.choices import entailment_among
 from seqfool.models.derived import Derived
 from seqfool.models.heads import ONE_STEP, MultiLabelHead
 from seqfool.models.huggingface.base import ANCHOR
@@ -190,7 +192,7 @@ class ZeroShotLabels(_Entailing, MultiLabelModel):
             raise no_answer(self.name)
         return odds
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
         return self.steps_of(self._odds(self._forced(tokens, vectors)))
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:

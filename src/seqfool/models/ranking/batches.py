@@ -46,7 +46,7 @@ class CheckedBatches(Model, Scores):
 
     def measure_noise(self) -> None:
         module = self._module
-        coarse = module is not None and noise.rounds_coarsely(module, self.device)
+        coarse = module is not None and noise.rounds_coarsely(module, torch.device(self.device))
         if coarse == self._measured_as_coarse:
             return
         try:

@@ -89,7 +89,7 @@ class MeanPooled(Embedder):
     def _pooled(self, rows: Sequence[Sequence[int]]) -> Tensor:
         # Without special tokens a text may have none, and a pass needs one.
         padding = self.network.padding
-        ids, lengths = pad([row or [padding] for row in rows], padding, self.device)
+        ids, lengths = pad([row or [padding] for row in rows], padding, self.network.device)
         mask = length_mask(ids, lengths)
         with self.network.running():
             states = self.network.module(input_ids=ids, attention_mask=mask, return_dict=True)

@@ -6,6 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
+from seqfool.core.arrays import (
+    best_first,
+    to_numpy,
+)
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -75,7 +79,7 @@ class Ranker(Model):
 
     def _reply(self, documents: Documents, scoring: Callable[[], Tensor]) -> Reply:
         scores, top_k = scoring(), self.task.top_k
-        listed = _best_first(scores, max(TOP, top_k))
+        listed = best_first(to_numpy(scores), max(TOP, top_k))
         probabilities = (scores * self.scale).softmax(dim=0)
         top = [
             Likely(
@@ -103,13 +107,6 @@ def nothing_can_break(count: int, top_k: int) -> str:
         f"With {count} document(s), all are in the top {top_k} whatever the query, so nothing "
         "could break. Lower --top-k, or add documents."
     )
-
-
-def _best_first(scores: Tensor, count: int) -> list[int]:
-    """Documents that tie keep their order."""
-    lowest = scores.topk(min(count, len(scores))).values[-1]
-    leading = (scores >= lowest).nonzero()[:, 0]
-    return leading[scores[leading].argsort(descending=True, stable=True)][:count].tolist()
 
 
 def _start_of(text: str, length: int) -> str:

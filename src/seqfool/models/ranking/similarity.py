@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -50,7 +51,7 @@ class Similarity(EmbeddingUse):
         embedded = [self._apart(inputs[0])] if len(rows) == 1 else self.embedded(inputs)
         return [self.logits_from(own, *row) for own, row in zip(embedded, rows, strict=True)]
 
-    def logits_from(self, embedded: Tensor, strings: Input, answer: Answer) -> Tensor:
+    def logits_from(self, embedded: Tensor, strings: Input, answer: Answer) -> Array:
         return number_logits(self._number(embedded), answer)
 
     def probes(self) -> list[Forced]:

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
-import torch
+import numpy as np
 
+from seqfool.core.arrays import (
+    softmax,
+)
 from seqfool.core.capabilities import Scores
 from seqfool.core.choices import choice_named
 from seqfool.core.inputs import Input
@@ -52,7 +55,7 @@ class ServedClassifier(OffersChoices, ServedModel, Scores):
         answer, bounds = self._read(completion, strings)
         if bounds is None or not bounds.favours(answer.text):
             return Reply(answer)
-        shares = torch.tensor(list(bounds.upper.values())).softmax(dim=0).tolist()
+        shares = softmax(np.array(list(bounds.upper.values()), np.float32)).tolist()
         ranked = sorted(zip(bounds.upper, shares, strict=True), key=lambda pair: -pair[1])
         return Reply(answer, [Likely(answer=choice, probability=p) for choice, p in ranked[:TOP]])
 
@@ -60,7 +63,7 @@ class ServedClassifier(OffersChoices, ServedModel, Scores):
         found = list(zip(answers, map(self._read, self.completions(inputs), inputs), strict=True))
         is_given = [[keeps(wanted, given)] for wanted, (given, _) in found]
         leads = [[_lead(wanted, bounds)] for wanted, (_, bounds) in found]
-        return decided_ratings(torch.tensor(is_given), torch.tensor(leads))
+        return decided_ratings(np.array(is_given), np.array(leads))
 
     def answer(self, text: str) -> Answer:
         if text == NO_CHOICE or not self.labels:

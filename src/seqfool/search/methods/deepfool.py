@@ -1,24 +1,29 @@
 """DeepFool projected to text, one token at a time, from the most sensitive token down."""
 
 from collections.abc import Callable
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from seqfool.search import embedding_steps
 from seqfool.search.climb import NextEdit, climb
-from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.protocol import Gradient, Method, Requests, Search
 from seqfool.search.sites import sensitive_sites
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from seqfool.search.embedding_deltas import EmbeddingDeltas
+
 
 TOKENS_AN_EDIT = 4
 """How many tokens are attacked for each edit but the last, so that backward passes are shared."""
 
-TokenAttack = Callable[[NextEdit, EmbeddingDeltas, Tensor, int], Requests[None]]
+TokenAttack = Callable[[NextEdit, "EmbeddingDeltas", "Tensor", int], Requests[None]]
 """Attacks one token, given its moves' deltas, a mask [token, width] of it, and its text offset."""
 
 
 def token_by_token(search: Search, attack_token: TokenAttack) -> Requests[None]:
+    from seqfool.search.embedding_deltas import EmbeddingDeltas
+
     def propose(next_edit: NextEdit) -> Requests[None]:
         gradient_result = yield search.objective_gradient(next_edit.base)
         sites = sensitive_sites(
@@ -29,7 +34,7 @@ def token_by_token(search: Search, attack_token: TokenAttack) -> Requests[None]:
             deltas = EmbeddingDeltas(slots, next_edit.base, gradient_result)
             if not deltas.has_legal(search.space, next_edit.base):
                 continue
-            mask = torch.zeros_like(gradient_result.gradients[0])
+            mask = gradient_result.gradients.new_zeros(gradient_result.gradients.shape[1:])
             # A tokeniser without offsets gives all the tokens of a word one place.
             places = gradient_result.tokens.places
             mask[[at for at, place in enumerate(places) if place == places[token]]] = 1
@@ -50,10 +55,10 @@ class DeepFool(Method):
 
 
 def _attack_token(
-    next_edit: NextEdit, deltas: EmbeddingDeltas, mask: Tensor, text_offset: int
+    next_edit: NextEdit, deltas: "EmbeddingDeltas", mask: "Tensor", text_offset: int
 ) -> Requests[None]:
     screen = next_edit.search.screen
-    walk = embedding_steps.deepfool(torch.zeros_like(mask))
+    walk = embedding_steps.deepfool(mask.new_zeros(mask.shape))
     offset = next(walk)
     try:
         while True:

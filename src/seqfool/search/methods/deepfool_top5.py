@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
-
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.edits import Edit
 from seqfool.search.climb import NextEdit
-from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.embedding_steps import MAX_STEPS
 from seqfool.search.methods.deepfool import token_by_token
 from seqfool.search.protocol import Gradient, Method, Requests, Search
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from seqfool.search.embedding_deltas import EmbeddingDeltas
+
 
 RIVALS = 4
 STRIDE = 0.15
@@ -31,16 +37,16 @@ class DeepFoolTop5(Method):
 def _attack_token(
     epsilon: float | None,
     next_edit: NextEdit,
-    deltas: EmbeddingDeltas,
-    mask: Tensor,
+    deltas: "EmbeddingDeltas",
+    mask: "Tensor",
     text_offset: int,
 ) -> Requests[None]:
     search = next_edit.search
     stride = STRIDE * (deltas.nearest_distance() or 0.0)
-    offset = torch.zeros_like(mask)
+    offset = mask.new_zeros(mask.shape)
     tried: set[Edit] = set()
 
-    def lead_of_rivals(logits: Tensor) -> Tensor:
+    def lead_of_rivals(logits: "Tensor") -> Array:
         return search.screen.gaps(logits, text_offset, RIVALS).mean(dim=0, keepdim=True)
 
     for _ in range(MAX_STEPS):

@@ -3,13 +3,14 @@
 import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from seqfool.search.climb import NextEdit, climb
-from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.protocol import Method, Requests, Search
 from seqfool.search.sites import sensitive_sites
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Fgsm(Method):
     name = "fgsm"
     needs_gradients = True
 
-    def direction_of(self, gradient: Tensor) -> Tensor:
+    def direction_of(self, gradient: "Tensor") -> "Tensor":
         return gradient
 
     def run(self, search: Search) -> Requests[None]:
@@ -29,13 +30,15 @@ class Fgsm(Method):
 class FgsmSign(Fgsm):
     name = "fgsm-sign"
 
-    def direction_of(self, gradient: Tensor) -> Tensor:
+    def direction_of(self, gradient: "Tensor") -> "Tensor":
         return gradient.sign()
 
 
 def _propose(
-    next_edit: NextEdit, direction_of: Callable[[Tensor], Tensor], epsilon: float | None
+    next_edit: NextEdit, direction_of: "Callable[[Tensor], Tensor]", epsilon: float | None
 ) -> Requests[None]:
+    from seqfool.search.embedding_deltas import EmbeddingDeltas
+
     search = next_edit.search
     gradient_result = yield search.loss_gradient(next_edit.base)
     direction = direction_of(gradient_result.gradients[0])

@@ -3,7 +3,6 @@
 from itertools import chain
 
 from seqfool.search.climb import NextEdit, climb
-from seqfool.search.embedding_deltas import EmbeddingDeltas
 from seqfool.search.protocol import Method, Requests, Search
 from seqfool.search.sites import sensitive_sites
 
@@ -13,6 +12,8 @@ class HotFlip(Method):
     name = "hotflip"
 
     def run(self, search: Search) -> Requests[None]:
+        from seqfool.search.embedding_deltas import EmbeddingDeltas
+
         def propose(next_edit: NextEdit) -> Requests[None]:
             gradient_result = yield search.objective_gradient(next_edit.base)
             sites = sensitive_sites(

@@ -12,7 +12,6 @@ from seqfool.core.edits import Edit
 from seqfool.search.climb import NextEdit, shrink
 from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, squashed
 from seqfool.search.methods.guided.by_estimate import Estimator
-from seqfool.search.methods.guided.by_gradient import from_gradients
 from seqfool.search.methods.guided.by_probe import (
     Shares,
     from_probes,
@@ -207,6 +206,8 @@ class GuidedSearch:
     def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
         search = self.search
         if search.has_gradients:
+            from seqfool.search.methods.guided.by_gradient import from_gradients
+
             return (yield from from_gradients(search, base, effort))
         if self.probed is None:
             self.probed = yield from probe_words(search)

@@ -6,15 +6,19 @@ together, and a word can take only one, so an early choice may have to be undone
 
 from itertools import combinations, islice
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from seqfool.core.edit_kind import Candidate
 from seqfool.search.methods.guided.belief import OF_SYNONYMS, Belief
-from seqfool.search.methods.guided.by_synonym import WordGuesses, guess_substitutes
 from seqfool.search.methods.guided.efforts import SYNONYM_EFFORTS, Effort
 from seqfool.search.methods.guided.node import Scored
 from seqfool.search.methods.guided.options import Option, best_options
 from seqfool.search.methods.guided.search import GuidedSearch
 from seqfool.search.protocol import REFUSED, Requests, Search, Try
+
+if TYPE_CHECKING:
+    from seqfool.search.methods.guided.by_synonym import WordGuesses
+
 
 LONGEST_MEAN_LIST = 64
 MOST_PARTS = 8
@@ -39,6 +43,8 @@ class SynonymSearch(GuidedSearch):
         """From the latest gradient."""
 
     def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
+        from seqfool.search.methods.guided.by_synonym import guess_substitutes
+
         if effort.reuses_the_gradient and (options := self._legal_options(base, effort)):
             return options
         if not self.search.space.open_slots(base):

@@ -1,0 +1,55 @@
+"""PyTorch takes seconds to import, so only a job that runs a network may wait for it."""
+
+import subprocess
+import sys
+
+import mock_server
+
+SCRIPT = """
+import sys
+
+import seqfool
+
+ROWS = [{"text": "a good film", "label": 1}, {"text": "a dull film", "label": 0}]
+
+
+def labels(text):
+    return int("good" in text)
+
+
+def probabilities(text):
+    return [0.1, 0.9] if "good" in text else [0.8, 0.2]
+
+
+def require_absent(*packages):
+    assert not (found := [name for name in packages if name in sys.modules]), found
+
+
+for function in (labels, probabilities):
+    assert seqfool.attack(function, ROWS)[0].status == "success"
+    seqfool.evaluate(function, ROWS)
+    seqfool.certify(function, ROWS)
+require_absent("torch", "transformers", "matplotlib", "sacrebleu", "scipy")
+served = {"base_url": sys.argv[1], "template": "{text}", "choices": "Positive,Negative"}
+assert seqfool.attack("mock", "a good film", **served)[0].status == "success"
+for defence in ("unicode", "dictionary"):
+    assert seqfool.cleaner(defence)("a good film") == "a good film"
+assert len(list(seqfool.read(ROWS))) == 2
+for function in (labels, probabilities):
+    seqfool.audit(function, ROWS)
+require_absent("torch", "transformers", "matplotlib")
+
+seqfool.attack(probabilities, ROWS, out="run")
+assert len(seqfool.load_run("run")) == 2
+seqfool.report("run", "report.html")
+require_absent("torch", "transformers")
+"""
+
+
+def test_functions_servers_cleaners_and_reports_do_without_pytorch(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(SCRIPT)
+    with mock_server.running() as server:
+        command = [sys.executable, script, server.url]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
