@@ -1,10 +1,9 @@
 """Applying the options that say where and how a job runs."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-
-import torch
 
 from seqfool.core.errors import InputError
 from seqfool.core.extras import the_extra
@@ -31,8 +30,13 @@ def own_device(options: ComputeOptions) -> str:
 @contextmanager
 def limited_threads(count: int | None) -> Iterator[None]:
     """Small models gain little from threads, and on a busy machine wait long for each other."""
+    if not count:
+        yield
+        return
+    import torch
+
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
+    torch.set_num_threads(count)
     try:
         yield
     finally:
@@ -47,7 +51,8 @@ def tuned(
     before = model.batch_size
     model.batch_size = batch_size or before
     try:
-        with limited_threads(threads or (1 if model.is_small else None)):
+        one_is_best = model.is_small and "torch" in sys.modules
+        with limited_threads(threads or (1 if one_is_best else None)):
             yield
     finally:
         model.batch_size = before

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from seqfool.core.constraint import Constraint
 from seqfool.core.errors import InputError
@@ -14,7 +15,6 @@ from seqfool.defences.detector import Calibration
 from seqfool.edits.natural import MaxPerplexityRatio, MinSimilarity, Unflagged
 from seqfool.edits.word_sources import FittingWords, WordSource
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
-from seqfool.models.tensors import weights_digest
 from seqfool.options.shared import SearchOptions
 from seqfool.runs.languages import english_only
 
@@ -47,7 +47,7 @@ def natural_parts(options: SearchOptions, language: Language, device: str) -> Na
     if options["min_similarity"]:
         encoder = load_encoder(options["encoder"], device)
         parts.constraints.append(MinSimilarity(encoder.embed, options["min_similarity"]))
-        parts.fingerprints["encoder"] = partial(weights_digest, encoder.module, [])
+        parts.fingerprints["encoder"] = partial(_digest, encoder.module)
     if ratio := options["max_perplexity_ratio"]:
         judge = load_judge(options["judge"], device)
         parts.constraints.append(MaxPerplexityRatio(partial(_perplexities, judge), ratio))
@@ -61,8 +61,14 @@ def natural_parts(options: SearchOptions, language: Language, device: str) -> Na
     if options["masked_lm"]:
         masked = load_masked(str(options["masked_lm"]), device)
         parts.word_source = FittingWords(masked.fill, options["neighbours"] or WORDS_A_PLACE)
-        parts.fingerprints["masked language model"] = partial(weights_digest, masked.module, [])
+        parts.fingerprints["masked language model"] = partial(_digest, masked.module)
     return parts
+
+
+def _digest(module: Any) -> str:
+    from seqfool.models.tensors import weights_digest
+
+    return weights_digest(module, [])
 
 
 def _perplexities(judge: Model, texts: Sequence[str]) -> list[float]:

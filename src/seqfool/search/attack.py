@@ -54,7 +54,7 @@ class Started(NamedTuple):
 
 
 def default_pool(model: Model) -> int:
-    if model.device.type != "cpu":
+    if not str(model.device).startswith("cpu"):
         return ROWS_POOLED_ON_A_GPU
     return ROWS_POOLED_FOR_DECODING if model.pools_replies else 1
 

@@ -10,9 +10,14 @@ from functools import cached_property
 from itertools import accumulate
 from statistics import pstdev
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    against_zero,
+    is_tensor,
+    namespace,
+)
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal
@@ -82,7 +87,8 @@ class Regression(Task):
     def is_same_output(self, one: str, other: str) -> bool:
         first, second = float(one), float(other)
         # A share of a double's value, or a fixed amount, may be far more than its rounding.
-        is_single = torch.tensor([first, second], dtype=torch.float32).tolist() == [first, second]
+        with np.errstate(over="ignore"):
+            is_single = np.array([first, second], np.float32).tolist() == [first, second]
         if math.isclose(first, second, rel_tol=1e-4 if is_single else ROUNDING):
             return True
         is_close = math.isclose(first, second, rel_tol=1e-4, abs_tol=1e-6)
@@ -125,14 +131,14 @@ def number_reply(number: float, model_name: str) -> Reply:
     return Reply(Answer(repr(number), (1,)), value=number)
 
 
-def number_logits(number: Tensor, answer: Answer) -> Tensor:
+def number_logits(number: Array, answer: Answer) -> Array:
     """A number as one step of two choices, whose margin is how far it lies above `answer`."""
-    return nn.functional.pad((number - float(answer.text)).reshape(1, 1), (1, 0))
+    return against_zero((number - float(answer.text)).reshape(1))
 
 
-def number_ratings(numbers: Tensor, answers: Sequence[Answer]) -> Ratings:
-    logits = torch.stack([number_logits(*pair) for pair in zip(numbers, answers, strict=True)])
-    return Ratings.of(logits, torch.tensor([1]))
+def number_ratings(numbers: Array, answers: Sequence[Answer]) -> Ratings:
+    logits = [number_logits(*pair) for pair in zip(numbers, answers, strict=True)]
+    return Ratings.of(namespace(numbers).stack(logits), 1)
 
 
 def _shift(clean: Observation, output: str) -> float:
@@ -207,18 +213,18 @@ class _ChangeScreen(Screen):
         super().__init__(clean)
         self.needed, self.sign, self.scale = needed, sign, needed or 1.0
 
-    def _change(self, shifts: Tensor) -> Tensor:
+    def _change(self, shifts: Array) -> Array:
         if self.sign is not None:
             return self.sign * shifts
-        if not shifts.requires_grad:
-            return shifts.abs()
+        if not (is_tensor(shifts) and shifts.requires_grad):
+            return abs(shifts)
         # `abs` has no slope at the clean text. Downwards is the way that typos mostly go.
-        return torch.where(shifts > self.clean.model.tolerance, shifts, -shifts)
+        return shifts.where(shifts > self.clean.model.tolerance, -shifts)
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         return self._change(ratings.margins[:, 0]) / self.scale - 1
 
-    def suspects(self, ratings: Ratings) -> Tensor:
+    def suspects(self, ratings: Ratings) -> Array:
         slack = 2 * self.clean.model.tolerance
         return self._change(ratings.margins[:, 0]) >= min(self.needed, CERTAIN) - slack
 
@@ -228,8 +234,8 @@ class _ChangeScreen(Screen):
         shift = _shift(self.clean, reply.output)
         return (abs(shift) if self.sign is None else self.sign * shift) / self.scale - 1
 
-    def loss(self, ratings: Ratings) -> Tensor:
+    def loss(self, ratings: Ratings) -> Array:
         return self._change(ratings.margins[:, 0])
 
-    def gaps(self, logits: Tensor, offset: int, rivals: int) -> Tensor:
+    def gaps(self, logits: Array, offset: int, rivals: int) -> Array:
         return self._change(logits[:1, 1]) - max(self.needed, self.clean.model.tolerance)

@@ -6,10 +6,14 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 from rapidfuzz.distance import Levenshtein
-from torch import Tensor
 
+from seqfool.core.arrays import (
+    Array,
+    logsumexp,
+    namespace,
+)
 from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -164,7 +168,7 @@ class TextScreen(AwayFromAnswer):
     def progress(self, reply: Reply) -> float:
         return 0.0 if self.clean.model.scores else -chrf(reply.output, self.clean.output) / 10
 
-    def step_for(self, logits: Tensor, offset: int) -> int:
+    def step_for(self, logits: Array, offset: int) -> int:
         if not self.follows_the_edit:
             return super().step_for(logits, offset)
         original = self.clean.input
@@ -182,8 +186,8 @@ class _ChrfScreen(TextScreen):
         expected = math.log1p(LOSS_OF_A_LOST_STEP * lost_steps) - 3
         self.promising = expected + self.progress(clean.reply)
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
-        return self.loss(ratings).log1p() - 3
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
+        return namespace(ratings.log_probs).log1p(self.loss(ratings)) - 3
 
     def progress(self, reply: Reply) -> float:
         return (self.threshold - chrf(reply.output, self.clean.output)) / 10
@@ -194,13 +198,13 @@ class _DisappearingScreen(TextScreen):
         super().__init__(clean)
         self._steps = _steps_in(self.answer, occurrences(word, clean.output)) or [0]
 
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Tensor:
-        return (-ratings.margins[:, self._steps]).logsumexp(dim=1)
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
+        return logsumexp(-ratings.margins[:, self._steps])
 
-    def loss(self, ratings: Ratings) -> Tensor:
-        return -ratings.log_probs[:, self._steps].sum(dim=1)
+    def loss(self, ratings: Ratings) -> Array:
+        return -ratings.log_probs[:, self._steps].sum(axis=1)
 
-    def step_for(self, logits: Tensor, offset: int) -> int:
+    def step_for(self, logits: Array, offset: int) -> int:
         return self._steps[int(self.rate(logits[None]).margins[0, self._steps].argmin())]
 
 
@@ -214,7 +218,7 @@ class _AppearingScreen(TowardsAnswer):
             options = self._placements()
             ratings = scores.rate([clean.input] * len(options), [answer for answer, _ in options])
             rated = zip(ratings.log_probs, options, strict=True)
-            fits = torch.stack([row[steps].sum() for row, (_, steps) in rated])
+            fits = np.array([row[steps].sum() for row, (_, steps) in rated])
             self.answer, self.steps = options[int(fits.argmax())]
 
     def _placements(self) -> list[tuple[Answer, list[int]]]:
@@ -228,7 +232,7 @@ class _AppearingScreen(TowardsAnswer):
             options.append((answer, _steps_in(answer, [(start, start + len(self.word))]) or [0]))
         return options
 
-    def suspects(self, ratings: Ratings) -> Tensor:
+    def suspects(self, ratings: Ratings) -> Array:
         # The word may turn up anywhere, so no rating rules a candidate out.
         return Screen.suspects(self, ratings)
 

@@ -58,10 +58,10 @@ def from_function(
     chosen = None if task is None else task_from(task)
     if returns == "spans" and chosen is None:
         chosen = task_from("qa" if pairs else "tagging")
-    if chosen and chosen.name in (adapters := _adapters_by_task()):
+    if chosen and (found := _adapter_for(chosen)):
         if returns:
             _returns_for(chosen, returns)
-        adapter, takes_pairs = adapters[chosen.name]
+        adapter, takes_pairs = found
         call = Call(function, batched, takes_pairs)
         if isinstance(chosen, Ranking):
             refuse_ranked_ids(call)
@@ -89,16 +89,13 @@ def from_function(
     return ScoreFunction(call, samples, names, returns, is_classifier=chosen is not None)
 
 
-def _adapters_by_task() -> dict[str, tuple[Callable[[Call], Model], bool]]:
-    """Each task's adapter, and whether its function is given pairs."""
-    from seqfool.models.ranking.functions import embedding_function, ranking_function
+def _adapter_for(task: Task) -> tuple[Callable[[Call], Model], bool] | None:
+    """A task's own adapter, and whether its function is given pairs."""
+    if task.name in ("retrieval", "ranking"):
+        from seqfool.models.ranking.functions import embedding_function, ranking_function
 
-    return {
-        "tagging": (tagging_function, False),
-        "qa": (answering_function, True),
-        "retrieval": (embedding_function, False),
-        "ranking": (ranking_function, True),
-    }
+        return (ranking_function, True) if task.name == "ranking" else (embedding_function, False)
+    return {"tagging": (tagging_function, False), "qa": (answering_function, True)}.get(task.name)
 
 
 def _returns_for(task: Task, returns: str | None) -> str | None:

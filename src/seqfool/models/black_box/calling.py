@@ -7,8 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
 
+from seqfool.core.arrays import (
+    is_tensor,
+)
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError, SeqfoolError
 from seqfool.core.inputs import Input
 from seqfool.models.black_box.outputs import Sample, plain, shown
@@ -141,7 +143,7 @@ class Call:
 
 def _copied(output: Any) -> Any:
     """A function may write each answer into the same buffer."""
-    if isinstance(output, Tensor | np.ndarray):
+    if is_tensor(output) or isinstance(output, np.ndarray):
         return output.tolist()
     return output.copy() if type(output) in (list, dict) else output
 

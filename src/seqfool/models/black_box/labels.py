@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import torch
+import numpy as np
 
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
@@ -232,8 +232,8 @@ def _is_integer(label: str) -> bool:
 
 
 def _ratings(choices: Sequence[Choice], wanted: Sequence[str]) -> Ratings:
-    margins = torch.tensor([[_margin(*pair)] for pair in zip(choices, wanted, strict=True)])
-    return Ratings(torch.nn.functional.logsigmoid(margins), margins)
+    margins = [[_margin(*pair)] for pair in zip(choices, wanted, strict=True)]
+    return Ratings.of_margins(np.array(margins, np.float32))
 
 
 def _margin(choice: Choice, wanted: str) -> float:

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+    logit,
+)
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -89,25 +92,25 @@ class LabelScoresFunction(MultiLabelModel):
         by_name = dict(zip(scores.names or (), scores.values, strict=False))
         return [by_name[key] for key in self._keys] if self._keys else scores.values
 
-    def _logits(self, sample: Sample) -> Tensor:
+    def _logits(self, sample: Sample) -> Array:
         values = self._values(sample)
         if any(map(math.isnan, values)):
             raise NoAnswerError(f"{gave(self.name, sample)}: scores that are not numbers.")
         if self._are_probabilities and not is_in_unit_range(values):
             problem = "but it is read as giving probabilities. Apply a sigmoid to them"
             raise contradiction(self.name, sample, problem, "multilabel")
-        scores = torch.tensor(values, dtype=torch.float64)
+        scores = np.array(values, np.float64)
         cut = self.threshold_logit
         is_on = scores > (self.threshold if self._are_probabilities else cut)
-        logits = scores.clamp(0, 1).logit() if self._are_probabilities else scores
-        logits = logits.clamp(-GREATEST_LOGIT, GREATEST_LOGIT)
+        logits = logit(scores.clip(0, 1)) if self._are_probabilities else scores
+        logits = logits.clip(-GREATEST_LOGIT, GREATEST_LOGIT)
         # Rounding must not carry a score across the threshold.
-        on, off = logits.clamp(min=math.nextafter(cut, math.inf)), logits.clamp(max=cut)
-        return torch.where(is_on, on, off)
+        on, off = logits.clip(min=math.nextafter(cut, math.inf)), logits.clip(max=cut)
+        return np.where(is_on, on, off)
 
-    def label_logits(self, inputs: Sequence[Input]) -> Tensor:
+    def label_logits(self, inputs: Sequence[Input]) -> Array:
         samples = run_in_batches(self, inputs, self.call, lambda _: 1)
-        return torch.stack([self._logits(sample) for sample in samples])
+        return np.stack([self._logits(sample) for sample in samples])
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()

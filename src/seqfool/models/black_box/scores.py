@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from seqfool.core.arrays import (
+    Array,
+)
 from seqfool.core.errors import InputError, NoAnswerError, ReadingError
 from seqfool.core.inputs import Input
 from seqfool.models.black_box.calling import Call
@@ -28,9 +30,8 @@ from seqfool.models.black_box.vectors import (
     is_in_unit_range,
     sums_to_one,
 )
-from seqfool.models.closed_set import ClosedSetModel, Row
+from seqfool.models.closed_set import ClosedSetModel, Row, logits_from
 from seqfool.models.one_logit import confirmation, doubt_about, doubt_about_probability
-from seqfool.models.tensors import logits_from
 from seqfool.tasks.classification import Classification
 
 FARTHEST_BEHIND = -1e30
@@ -182,18 +183,18 @@ class ScoreFunction(ClosedSetModel):
     def encode(self, inputs: Sequence[Input]) -> list[Row]:
         return [(strings,) for strings in inputs]
 
-    def logits(self, rows: list[Row], steps: int) -> Tensor:
+    def _checked_logits(self, rows: list[Row], steps: int) -> Array:
         samples = self.call([strings for (strings,) in rows])
         values = [self._checked_values(sample) for sample in samples]
-        scores = torch.tensor(values, dtype=torch.float64)
+        scores = np.array(values, np.float64)
         if self._width == 1:
-            other = 1 - scores if self._are_probabilities else torch.zeros_like(scores)
-            scores = torch.cat([other, scores], dim=1)
+            other = 1 - scores if self._are_probabilities else np.zeros_like(scores)
+            scores = np.hstack([other, scores])
         if self._are_probabilities:
             return logits_from(scores)[:, None]
-        # An infinite logit less itself is NaN.
-        behind = (scores - scores.amax(dim=1, keepdim=True)).nan_to_num(0)
-        return behind.clamp(min=FARTHEST_BEHIND)[:, None]
+        with np.errstate(all="ignore"):  # An infinite logit less itself is NaN.
+            behind = np.nan_to_num(scores - scores.max(axis=1, keepdims=True))
+        return behind.clip(min=FARTHEST_BEHIND)[:, None]
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()
