@@ -39,7 +39,7 @@ RUSSIAN = replace(
 CHINESE = replace(
     ENGLISH,
     code="zh",
-    negation=re.compile("不"),
+    negation="不",
     sound_alikes=lambda character: {"好": "号浩", "不": "步", "部": "不步"}.get(character, ""),
 )
 

@@ -33,7 +33,8 @@ class Language:
     name: str
     letters: str
     neighbouring_keys: Mapping[str, str]
-    negation: re.Pattern[str]
+    negation: str
+    """A pattern, in any letter case. It is compiled on first use, since some take long."""
     real_words: Callable[[], frozenset[str]]
     """With every inflected form. An entry such as "l'" may stand before any other."""
     frequencies: Callable[[], Mapping[str, float]]
@@ -101,7 +102,7 @@ class Language:
         return find_words(text)
 
     def count_negations(self, text: str) -> int:
-        return len(self.negation.findall(composed(text)))
+        return len(re.findall(self.negation, composed(text), re.IGNORECASE))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -109,7 +110,7 @@ class Language:
         content = (
             self.letters,
             sorted(self.neighbouring_keys.items()),
-            self.negation.pattern,
+            self.negation,
             # A sum needs no order, and sorting a million words is slow.
             sum(zlib.crc32(word.encode()) for word in self.real_words()),
             list(self.frequencies().items()),

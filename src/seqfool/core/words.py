@@ -102,10 +102,10 @@ def occurrences(word: str, text: str) -> list[tuple[int, int]]:
     A script without spaces may end a word anywhere, since dictionaries differ on where.
     """
     forms = dict.fromkeys([word, composed(word), unicodedata.normalize("NFD", word)])
-    return [found.span() for found in whole_word_pattern(forms).finditer(text)]
+    return [found.span() for found in re.finditer(whole_word_pattern(forms), text, re.IGNORECASE)]
 
 
-def whole_word_pattern(words: Iterable[str]) -> re.Pattern[str]:
+def whole_word_pattern(words: Iterable[str]) -> str:
     """It matches any of `words`, as `occurrences` finds them. One such as "n'" may run on."""
     patterns = []
     for word in words:
@@ -115,7 +115,7 @@ def whole_word_pattern(words: Iterable[str]) -> re.Pattern[str]:
             patterns.append(before + re.escape(word[:-1]) + "['\u2019]")
         else:
             patterns.append(before + re.escape(word) + after)
-    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+    return "|".join(patterns) or "(?!)"
 
 
 def is_non_word(typed: str, known: Collection[str]) -> bool:

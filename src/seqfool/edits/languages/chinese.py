@@ -1,7 +1,6 @@
 """Simplified Chinese. It is typed in pinyin without tones, so a slip is a character of the same
 sound, picked by mistake from the keyboard's list."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache, lru_cache, partial
@@ -81,7 +80,7 @@ CHINESE = Language(
     letters=ascii_lowercase,
     neighbouring_keys=NEIGHBOURING_KEYS,
     # The exceptions are common words that hold such a character and deny nothing.
-    negation=re.compile(
+    negation=(
         "不(?!过|仅|但|管|久|少)|没|沒|[无無](?!论)|未(?!来)|(?<!南)非(?!常|洲)|勿|否(?!则)(?<!是否)"
         "|(?<![特分区性个告级类识差辨])别(?!人|的|墅)"
     ),

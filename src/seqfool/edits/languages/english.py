@@ -1,7 +1,6 @@
 """English, with the bundled word lists."""
 
 import gzip
-import re
 import string
 from functools import cache
 from importlib.resources import files
@@ -44,10 +43,9 @@ ENGLISH = Language(
     name="English",
     letters=string.ascii_lowercase,
     neighbouring_keys=NEIGHBOURING_KEYS,
-    negation=re.compile(
+    negation=(
         r"\b(?:not?|non|never|none|nor|neither|nobody|nothing|nowhere|cannot|without|hardly"
-        r"|scarcely|barely|rarely|seldom)\b|n['\u2019]t\b",
-        re.IGNORECASE,
+        r"|scarcely|barely|rarely|seldom)\b|n['\u2019]t\b"
     ),
     real_words=_real_words,
     frequencies=_frequencies,
