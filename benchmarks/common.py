@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 import seqfool
-from seqfool.metrics.intervals import wilson_interval
-from seqfool.training.spelling_examples import plain_ascii
+from seqfool.metrics.statistics import wilson_interval
+from seqfool.training.corrector import plain_ascii
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DISTILGPT2 = "distilbert/distilgpt2"

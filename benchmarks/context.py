@@ -20,7 +20,7 @@ from task_cases import prompted, ranking, spans
 import seqfool
 from seqfool.core.words import is_non_word
 from seqfool.edits.languages.english import ENGLISH
-from seqfool.metrics.spelling import correction_rates
+from seqfool.metrics.tasks import correction_rates
 
 WORK = Path("build/context")
 ANY_EDIT_COLUMNS = ("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")

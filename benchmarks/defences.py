@@ -27,13 +27,13 @@ from common import (
 from hardening import RECIPES, base, training_rows
 
 import seqfool
+from seqfool.commands.certify.report import summarise_certificates
+from seqfool.commands.detect.report import roc_metrics
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.observation import observed
+from seqfool.core.model import observed
 from seqfool.core.replies import Answer, Reply
 from seqfool.defences.detector import SLIP_BITS, Detector
-from seqfool.metrics.certificates import summarise_certificates
-from seqfool.metrics.detection import roc_figures
 from seqfool.reporting.figures import draw
 
 WORK = Path("build/defences")
@@ -204,7 +204,7 @@ def detection(data: Path) -> None:
         scores = (
             [s.score for s in Detector(judge, bits).suspects(rows)] for rows in (clean, attacked)
         )
-        figures = roc_figures(*scores, threshold)
+        figures = roc_metrics(*scores, threshold)
         row(name, f"{figures['auroc']:.3f}", f"{figures['caught_at_5_percent']:.1%}")
         curves.append({"name": name, "points": figures["roc"], "auroc": figures["auroc"]})
     save_figure({"kind": "roc", "curves": curves})

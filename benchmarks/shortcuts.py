@@ -26,7 +26,7 @@ from versus.plain import Plain
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
-from seqfool.models.tensors import pad
+from seqfool.models.backends.tensors import pad
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.plan import make_plan

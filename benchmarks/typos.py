@@ -9,10 +9,9 @@ from common import DISTILBERT, arguments, header, rate, row, sst2_rows
 from rapidfuzz.distance import OSA
 
 import seqfool
-from seqfool.core.edit_kind import EditKind
+from seqfool.core.edits import EditKind
 from seqfool.core.language import Language
-from seqfool.edits.alphabets import ALPHABETS
-from seqfool.edits.characters import character_kinds
+from seqfool.edits.characters import ALPHABETS, character_kinds
 from seqfool.edits.languages.english import ENGLISH
 
 SUCCESSES_READ = 50

@@ -19,10 +19,8 @@ from rapidfuzz.distance import OSA
 from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 
+from seqfool.edits.human_typos import HumanTypo, Table, every_typo, features, habit_of, likelihoods
 from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.slips.carried_over import habit_of
-from seqfool.edits.slips.fitted import Table, features, likelihoods
-from seqfool.edits.slips.slip import Slip, every_slip
 
 ASSET = Path(__file__).parents[1] / "src/seqfool/assets/slips.json"
 CREDIT = "Fitted on the dictionary of codespell, by the codespell contributors. CC BY-SA 3.0."
@@ -32,7 +30,7 @@ SMALLEST_WEIGHT = 0.05
 SHARE_ALLOWED = 0.25
 """Of all the slips of the held-out words, before those that hide a word are left out."""
 
-Misspellings = dict[str, list[Slip]]
+Misspellings = dict[str, list[HumanTypo]]
 
 
 def one_edit_pairs(path: Path) -> list[tuple[str, str]]:
@@ -51,7 +49,7 @@ def slips_made(pairs: list[tuple[str, str]]) -> Misspellings:
     for wrong, right in pairs:
         typed[right].add(wrong)
     made = {
-        word: [slip for slip in every_slip(word, ascii_lowercase) if slip.typed(word) in wrong]
+        word: [slip for slip in every_typo(word, ascii_lowercase) if slip.typed(word) in wrong]
         for word, wrong in typed.items()
     }
     return {word: slips for word, slips in made.items() if slips}
@@ -64,7 +62,7 @@ def fit(seen: Misspellings) -> dict[str, float]:
     numbers = {name: number for number, name in enumerate(names)}
     columns, row_ends, targets, sizes = array("i"), array("i", [0]), array("d"), []
     for word, made in seen.items():
-        slips = list(every_slip(word, ascii_lowercase))
+        slips = list(every_typo(word, ascii_lowercase))
         sizes.append(len(slips))
         # Some words have dozens of entries, which would drown out the others.
         weight_of = dict.fromkeys(made, len(made) ** -0.5)

@@ -63,4 +63,4 @@ def unused_port():
 @pytest.fixture
 def costly(monkeypatch):
     """No function is quick enough for an audit to sweep it unasked."""
-    monkeypatch.setattr("seqfool.jobs.audit.CHEAP_SECONDS", 0)
+    monkeypatch.setattr("seqfool.commands.audit.job.CHEAP_SECONDS", 0)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.edits import patterns
+from seqfool.edits import constraints as patterns
 from seqfool.edits.space import EditSpace
-from seqfool.models import recomputing
+from seqfool.models.backends.bundled import corrector as recomputing
 
 WORDS = "the old man saw her cat walk home on one cold day".split()
 
@@ -59,7 +59,7 @@ def test_recomputed_gradients_are_those_of_one_plain_pass(monkeypatch):
 
     in_passes = logits_and_gradients()
     assert answer.forced
-    monkeypatch.setattr("seqfool.models.corrector.SEGMENTS_A_PASS", 1000)
+    monkeypatch.setattr("seqfool.models.backends.bundled.corrector.SEGMENTS_A_PASS", 1000)
     torch.testing.assert_close(in_passes, logits_and_gradients(), rtol=1e-3, atol=1e-3)
 
 
@@ -91,7 +91,7 @@ def test_charmer_scores_a_long_text_a_few_strings_at_a_time(monkeypatch):
     monkeypatch.setattr(
         model, "rate", lambda inputs, answers: sizes.append(len(inputs)) or rate(inputs, answers)
     )
-    monkeypatch.setattr("seqfool.search.methods.charmer.CHARACTERS_A_ROUND", 200)
+    monkeypatch.setattr("seqfool.search.methods.baselines.CHARACTERS_A_ROUND", 200)
     (in_rounds,) = seqfool.attack(model, "a good and good film", **options)
     assert max(sizes) == 10
     assert in_rounds.distance == whole.distance == 2

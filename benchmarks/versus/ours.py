@@ -12,7 +12,7 @@ from serving import Attack, Found, serve
 
 import seqfool
 from seqfool.core.language import Language
-from seqfool.edits.alphabets import ALPHABETS
+from seqfool.edits.characters import ALPHABETS
 
 # The peer edits only within words, and never one of NLTK's stop words.
 STOP_WORDS = "|".join(Path(sys.argv[3]).read_text().split())

@@ -1,36 +1,34 @@
 from . import testing
-from .api.attack import attack
-from .api.audit import audit
-from .api.augment import augment
-from .api.certify import certify
-from .api.cleaner import cleaner
-from .api.compare import compare
-from .api.continuous import continuous
-from .api.demo import demo
-from .api.detect import detect
-from .api.evaluate import evaluate
-from .api.harden import harden
-from .api.measure_detection import measure_detection
-from .api.predict import predict
-from .api.quality import quality
-from .api.records import Prediction, Result
-from .api.saved_runs import export, report
-from .api.serve import serve
-from .api.train import train
-from .api.transfer import transfer
-from .core.edit_kind import EditKind, Slot
-from .core.edits import Edit
+from .commands.attack.job import attack
+from .commands.audit.job import audit
+from .commands.augment.job import augment
+from .commands.certify.job import certify
+from .commands.continuous import continuous
+from .commands.demo import demo
+from .commands.detect.job import detect
+from .commands.detect.measuring import measure_detection
+from .commands.evaluate import evaluate
+from .commands.harden.job import harden
+from .commands.predict import predict
+from .commands.quality.job import quality
+from .commands.records import Prediction, Result
+from .commands.report.job import compare, export, report
+from .commands.train import train
+from .commands.transfer.job import transfer
+from .core.edits import EditKind, Slot
 from .core.errors import InputError, SeqfoolError
+from .core.inputs import Edit
 from .core.language import Language
 from .core.model import Model
 from .core.task import Task
 from .data.reading import read
-from .defences.pipeline import defend
-from .models.black_box import from_function
+from .defences.pipeline import cleaner, defend
+from .models.backends.function import from_function
+from .models.backends.torch_module import from_torch
 from .models.loading import load
-from .models.torch_module import from_torch
 from .runs.run import Run, load_run
 from .search.protocol import Method, Try
+from .web import serve
 
 __version__: str
 __all__ = [

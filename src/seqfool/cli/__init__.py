@@ -10,9 +10,13 @@ from typing import Annotated
 import typer
 
 import seqfool
-from seqfool.cli import attack, augment, commands, defending, measuring, serve
-from seqfool.cli.flags import with_flags
-from seqfool.cli.output import StandardErrorHandler, say
+from seqfool.cli import commands
+from seqfool.cli import commands as attack
+from seqfool.cli import commands as augment
+from seqfool.cli import commands as defending
+from seqfool.cli import commands as measuring
+from seqfool.cli import commands as serve
+from seqfool.cli.flags import StandardErrorHandler, say, with_flags
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

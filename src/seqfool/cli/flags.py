@@ -1,15 +1,28 @@
-"""Turning the groups of options that a command takes into its flags."""
+"""Turning the groups of options that a command takes into its flags.
+
+Reading the text or the file that a command names.
+
+Printing, as JSON Lines or for a person, and ending with the right status.
+"""
 
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, is_typeddict
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, is_typeddict
 
 import typer
 
+import seqfool
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.options.checks import flag
 from seqfool.options.config import read_config, scalar_type
-from seqfool.options.declaring import Declared, checked, declared_in
+from seqfool.options.declaring import Declared, checked, declared_in, flag
+from seqfool.options.files import FileOptions, TableOptions, parse_label_map
+from seqfool.options.shared import PathLike
+from seqfool.reporting.marks import visible
 
 ModelName = Annotated[
     str,
@@ -82,3 +95,104 @@ def _parameter(name: str, declared: Declared) -> inspect.Parameter:
         default=None,
         annotation=Annotated[value | None, details],
     )
+
+
+def read_file(path: str | Path | None, options: TableOptions) -> Any:
+    """The rows of `path`, or None without one."""
+    if path is None:
+        return None
+    columns = {
+        "text": options["text_column"],
+        "pair": options["pair_column"],
+        "label": options["label_column"],
+        "reference": options["reference_column"],
+        "target": options["target_column"],
+    }
+    return seqfool.read(
+        Path(path),
+        columns={role: name for role, name in columns.items() if name},
+        format=options["format"],
+        part=options["part"],
+        choice_labels=options["choice_labels"],
+        encoding=options["encoding"],
+        header=not options["no_header"],
+        label_map=parse_label_map(options["label_map"]),
+    )
+
+
+def rows_of(options: FileOptions) -> Any:
+    if options["input"] is None:
+        raise InputError("Give the rows with --input FILE.")
+    return read_file(options["input"], options)
+
+
+def text_or_rows(text: str | None, options: FileOptions) -> Any:
+    if (text is None) == (options["input"] is None):
+        raise InputError("Give either a TEXT in quotes or --input FILE.")
+    return rows_of(options) if text is None else text
+
+
+ROWS_PRINTED = 20
+"""When a folder holds them all."""
+
+
+@contextmanager
+def printer(
+    as_json: bool, for_a_person: Callable[[Any], None] | None = None
+) -> Iterator[Callable[[Any], None]]:
+    """A function that prints one record. With JSON, whatever a model prints goes to stderr."""
+    if not as_json:
+        from seqfool.reporting.terminal import print_record
+
+        yield for_a_person or print_record
+        return
+    stdout = sys.stdout
+
+    def print_json(record: Any) -> None:
+        content = record if isinstance(record, Mapping) else record.to_dict()
+        print(json.dumps(content), file=stdout, flush=True)
+
+    with redirect_stdout(sys.stderr):
+        yield print_json
+
+
+@contextmanager
+def resumable(out: PathLike | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if out:
+            say(f"Stopped. The work so far is in {out}: repeat the command to resume.")
+        else:
+            say("Stopped.")
+        raise
+
+
+def say(message: str) -> None:
+    print("\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def say_report(out: PathLike | None) -> None:
+    if out:
+        say(f"Report: {Path(out, 'report.html')}")
+
+
+def fail(reason: str) -> NoReturn:
+    say(f"Failed: {reason}.")
+    raise typer.Exit(1)
+
+
+def require_a_usable_row(problems: Iterable[str | None]) -> None:
+    """Exit with 1 unless some row's problem is None."""
+    first = None
+    for problem in problems:
+        if not problem:
+            return
+        first = first or problem
+    fail(f"no row could be used. The first: {(first or 'there is none').rstrip('.')}")
+
+
+class StandardErrorHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        say(f"Warning: {record.getMessage()}" if is_warning else record.getMessage())

@@ -5,11 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from seqfool.core.edits import Edit
-from seqfool.core.inputs import Input
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer
-from seqfool.core.tokens import Tokens
+from seqfool.core.inputs import Edit, Input
+from seqfool.core.replies import Answer, Ratings, Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,14 +73,14 @@ def _mean_vectors(model: Gradients, words: Sequence[str]) -> "Tensor":
 _word_vectors = lru_cache(maxsize=1)(_mean_vectors)
 
 
-class Draft(Scores, Gradients):
+class Bfloat16Copy(Scores, Gradients):
     """A quicker and rougher copy of a model. It may rank candidates, and no proof rests on it."""
 
     tolerance: float
     """A candidate with a margin closer to zero than this is a suspect, for the model to decide."""
 
 
-class Estimates(ABC):
+class ApproximateScores(ABC):
     """Guessing ratings, at a cost that does not grow with the text. They only rank.
 
     One of these may remember its latest `base`, so each search takes its own from the model.
@@ -127,7 +124,7 @@ class Likeness(NamedTuple):
     after_a_typo: Hashable
 
 
-class Mending(ABC):
+class Correcting(ABC):
     """Telling which typos a defence cannot tell apart. A proof of two tries one of each kind."""
 
     @abstractmethod

@@ -1,44 +1,117 @@
-"""Edits to the fields of an input."""
+"""A kind of edit, and the places where it can be made.
 
-from collections.abc import Iterable
+What an edit must not do.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-MAIN_FIELD, PAIR_FIELD = "text", "pair"
+from seqfool.core.errors import JobError
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input
+from seqfool.core.language import Language
+from seqfool.core.parts import Part, name_of
+from seqfool.core.replies import Span
+
+Likelihoods = Mapping[tuple[int, int, str], float]
+"""By an edit's start, end and replacement."""
 
 
-class Edit(NamedTuple):
-    """Replace the code points from `start` up to `end` of a field with `replacement`."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Slot:
+    """The characters from `start` up to `end` of a text, and the strings that may replace them.
 
-    field: str
+    A kind of your own gives only those three. The edit space fills in the rest.
+    """
+
     start: int
     end: int
-    replacement: str
+    replacements: Sequence[str]
+    kind: str = ""
+    position: int = 0
+    """The number of the character or word that it starts at."""
+    field: str = MAIN_FIELD
 
-    @property
-    def growth(self) -> int:
-        return len(self.replacement) - (self.end - self.start)
+    def edit(self, choice: int) -> Edit:
+        return Edit(self.field, self.start, self.end, self.replacements[choice])
 
-
-def place_of(edit: Edit) -> tuple[bool, str, int, int]:
-    """The key of reading order: the main field first."""
-    return edit.field != MAIN_FIELD, edit.field, edit.start, edit.end
-
-
-def in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
-    """In reading order. Insertions at one point keep the order in which they were given."""
-    return tuple(sorted(edits, key=place_of))
+    def edits(self) -> list[Edit]:
+        return [Edit(self.field, self.start, self.end, new) for new in self.replacements]
 
 
-def apply_edits(text: str, edits: Iterable[Edit], field: str = MAIN_FIELD) -> str:
-    """Apply those of `edits` that are in `field`. They must be in order and must not overlap."""
-    pieces, done = [], 0
-    for edit in edits:
-        if edit.field == field:
-            pieces += [text[done : edit.start], edit.replacement]
-            done = edit.end
-    return "".join(pieces) + text[done:]
+class EditKind(Part, ABC):
+    """One way to change a text. Each replacement in each slot counts as one edit."""
+
+    @abstractmethod
+    def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
+
+    def puts_in(self) -> str | None:
+        """Where its new characters or words come from, for a certificate."""
+        return None
+
+    def likelihoods(self, text: str, language: Language) -> Likelihoods:
+        """How likely a person is to make each edit. Results show it, and random draws follow it."""
+        return {}
 
 
-def offset_after(edits: Iterable[Edit], field: str, offset: int) -> int:
-    """Where an offset into the original lies once `edits` are applied."""
-    return offset + sum(e.growth for e in edits if e.field == field and e.end <= offset)
+class Candidate(NamedTuple):
+    """An edited input that a search may try."""
+
+    moves: tuple[Edit, ...]
+    """Unit edits of the original, as the slots offer them."""
+    edits: tuple[Edit, ...]
+    """The same, with the space beside each deleted word removed too."""
+    input: Input
+
+
+class Constraint(Part, ABC):
+    """A test of whole candidates."""
+
+    is_costly = False
+    """If so, it is asked in batches, and only about candidates that a search has chosen."""
+
+    @abstractmethod
+    def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]: ...
+
+    def describe(self) -> str:
+        """It completes "Only edits where"."""
+        return f"{self.name} allows it"
+
+
+class FunctionConstraint(Constraint):
+    """A function of the original and the edited string. It is asked about each edited field."""
+
+    def __init__(self, function: Callable[[str, str], bool]) -> None:
+        self.function, self.name = function, name_of(function)
+
+    def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
+        return [
+            all(map(self._allows, original.values, candidate.input.values))
+            for candidate in candidates
+        ]
+
+    def _allows(self, before: str, after: str) -> bool:
+        verdict = before == after or self.function(before, after)
+        if verdict is None:
+            raise JobError(f"The constraint {self.name} gave None. It must return True or False.")
+        return bool(verdict)
+
+
+SlotTest = Callable[[Slot], bool]
+EditsTest = Callable[[Sequence[Edit]], bool]
+
+
+class FieldConstraint(Part):
+    """A quicker form of constraint, which studies each field once. It may define any of these."""
+
+    def protected(self, text: str, language: Language) -> Iterable[Span]:
+        """Spans that no edit may touch."""
+        return ()
+
+    def slot_test(self, text: str, language: Language) -> SlotTest | None:
+        return None
+
+    def edits_test(self, text: str, language: Language) -> EditsTest | None:
+        """A test of all of a field's edits together."""
+        return None

@@ -1,4 +1,7 @@
-"""The errors that seqfool raises on purpose. Each message names a cause and a remedy."""
+"""The errors that seqfool raises on purpose. Each message names a cause and a remedy.
+
+Naming an optional part of the package, in a message that asks for it.
+"""
 
 
 class SeqfoolError(Exception):
@@ -13,7 +16,7 @@ class JobError(InputError):
     """A fault of the whole job. It stops the job, where any other error spoils only its row."""
 
 
-class ReadingError(JobError):
+class OutputTypeError(JobError):
     """A model's output contradicts the way it is being read, so no verdict of the job holds."""
 
 
@@ -28,3 +31,11 @@ class NoAnswerError(SeqfoolError):
 def describe_error(error: BaseException) -> str:
     """One of ours speaks for itself; any other needs its kind."""
     return str(error) if isinstance(error, SeqfoolError) else f"{type(error).__name__}: {error}"
+
+
+def the_extra(name: str) -> str:
+    """It never names `seqfool[...]` alone, which a package index may give to another project."""
+    return (
+        f"the {name} extra: pip install '.[{name}]' in a clone of seqfool, or install your wheel "
+        f"or git URL again with [{name}]"
+    )

@@ -1,9 +1,20 @@
-"""One row of input."""
+"""One row of input.
 
+A row's own choices, and the one that its label names.
+
+From tokens and their tags to a text and its spans.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from string import ascii_lowercase
 from typing import Any, NotRequired, TypedDict
 
 from seqfool.core.errors import InputError
+from seqfool.core.words import is_unspaced
 
 MAX_CHARACTERS = 100_000
 ENTITY_TYPES = "entity_types"
@@ -78,3 +89,95 @@ class Example:
                 raise InputError(
                     f"Character {error.start} is not valid Unicode. Save the text as UTF-8."
                 ) from error
+
+
+CHOICES = "choices"
+
+
+def choices_cell(example: Example) -> Any:
+    """The row's `choices`, parsed if a table's cell holds them as JSON."""
+    given = example.column(CHOICES)
+    if isinstance(given, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(given)
+    return given
+
+
+def choices_in(example: Example) -> list[str]:
+    """From a list, ARC's {"text": [...]}, or a table's cell that holds JSON or commas."""
+    given = choices_cell(example)
+    if isinstance(given, dict):
+        given = given.get("text")
+    if isinstance(given, str):
+        given = [each.strip() for each in given.split(",")]
+    if not isinstance(given, list):
+        raise InputError("This row has no list of choices. Give it one, or give --choices.")
+    choices = [str(each) for each in given]
+    if len(choices) < 2 or len(set(choices)) < len(choices) or not all(map(str.strip, choices)):
+        raise InputError("A row's choices must be two or more different answers.")
+    return choices
+
+
+def choice_named(choices: Sequence[str], label: object) -> str:
+    """The choice that a label names: by its text, its number from 0, or its letter.
+
+    A label that is a number in the data, and not a string, is first taken for a place in the list.
+    """
+    if isinstance(label, int) and 0 <= label < len(choices):
+        return choices[label]
+    given = str(label).strip().casefold()
+    by_name = {
+        **dict(zip(ascii_lowercase, choices, strict=False)),
+        **{str(number): choice for number, choice in enumerate(choices)},
+        **dict(zip(("false", "true"), choices, strict=False)),
+        **{choice.strip().casefold(): choice for choice in choices},
+    }
+    if label in choices:
+        return str(label)
+    if given not in by_name:
+        listed = ", ".join(f"{choice} ({number})" for number, choice in enumerate(choices[:20]))
+        raise InputError(f"The label {label!r} is none of the choices: {listed}.")
+    return by_name[given]
+
+
+PREFIXED_TAG = re.compile(r"([BIESLUM])-(.+)")
+"""IOB1 and IOB2, and the BIOES and BILOU schemes that extend them."""
+
+
+def place_tokens(tokens: Sequence[str], written: str | None = None) -> tuple[str, list[int]]:
+    """The text, and where each token starts. `written` is kept if it spells the same tokens."""
+    if written is not None and "".join(written.split()) == "".join(tokens):
+        starts, end = [], 0
+        for token in tokens:
+            starts.append(written.find(token, end))
+            end = starts[-1] + len(token)
+        if -1 not in starts:
+            return written, starts
+    text, starts = "", []
+    for token in tokens:
+        if text and not (is_unspaced(text[-1]) or is_unspaced(token[:1])):
+            text += " "
+        starts.append(len(text))
+        text += token
+    return text, starts
+
+
+def spans_of(
+    text: str, tokens: Sequence[str], starts: Sequence[int], tags: Sequence[str]
+) -> list[LabelledSpan]:
+    """A tag without a prefix, such as a part of speech, is a span of its one token."""
+    spans: list[LabelledSpan] = []
+    open_label = None
+    for token, start, tag in zip(tokens, starts, tags, strict=True):
+        if tag in ("O", "_"):
+            open_label = None
+            continue
+        found = PREFIXED_TAG.fullmatch(tag)
+        prefix, label = found.groups() if found else (tag if tag in ("B", "I") else "S", tag)
+        if tag in ("B", "I"):
+            label = "entity"
+        first = spans.pop()["start"] if prefix in "IMEL" and label == open_label else start
+        end = start + len(token)
+        spans.append({"start": first, "end": end, "text": text[first:end], "label": label})
+        open_label = label if prefix in "BIM" else None
+    return spans

@@ -1,4 +1,9 @@
-"""What every model offers."""
+"""What every model offers.
+
+One input with a model's reply to it, as goals and tasks are given it.
+
+The capability of being fine-tuned.
+"""
 
 import hashlib
 import json
@@ -7,21 +12,31 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from seqfool.core.capabilities import Draft, Estimates, Gradients, LanguageModel, Mending, Scores
-from seqfool.core.errors import InputError, NoAnswerError, ReadingError
+from seqfool.core.capabilities import (
+    ApproximateScores,
+    Bfloat16Copy,
+    Correcting,
+    Gradients,
+    LanguageModel,
+    Scores,
+)
+from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
+from seqfool.core.inputs import Input, Prompt
 from seqfool.core.parts import Part, fingerprint_of
-from seqfool.core.prompts import Prompt
 from seqfool.core.replies import Answer, Reply, Span
+from seqfool.core.result import Prediction, texts_of
 
 if TYPE_CHECKING:
     import torch
+    from torch import Tensor, nn
 
     from seqfool.core.task import Task
-    from seqfool.core.trainable import Trainable
+
 
 SINGLE_PRECISION = 1e-3
 """The tolerance of a model whose batches differ only by rounding in single precision."""
@@ -86,15 +101,15 @@ class Model(Part, ABC):
         return self if isinstance(self, LanguageModel) else None
 
     @property
-    def draft(self) -> Draft | None:
+    def draft(self) -> Bfloat16Copy | None:
         return None
 
     @property
-    def estimates(self) -> Estimates | None:
+    def approximate_scores(self) -> ApproximateScores | None:
         return None
 
     @property
-    def mending(self) -> Mending | None:
+    def correcting(self) -> Correcting | None:
         return None
 
     @property
@@ -115,7 +130,7 @@ class Model(Part, ABC):
     def measure_noise(self) -> None:
         """Set `tolerance`, where that can be measured. Every job calls it first."""
 
-    def remembering(self) -> AbstractContextManager[None]:
+    def cached(self) -> AbstractContextManager[None]:
         """Within it no weight changes, so answers may be reused. `reply` never reuses one."""
         return nullcontext()
 
@@ -127,7 +142,7 @@ class Model(Part, ABC):
         """`predict`, with every answer checked and made a `Reply`."""
         answers = list(self.predict(inputs))
         if len(answers) != len(inputs):
-            raise ReadingError(
+            raise OutputTypeError(
                 f"{self.name} gave {len(answers)} answers for {len(inputs)} inputs. It must give "
                 "one for each."
             )
@@ -143,7 +158,7 @@ class Model(Part, ABC):
         return self.replies([strings])[0]
 
     @property
-    def pools_replies(self) -> bool:
+    def can_batch_exactly(self) -> bool:
         """Whether `plain_replies` may be used, and takes far less time than `reply` for each."""
         return False
 
@@ -201,7 +216,7 @@ class Model(Part, ABC):
         """Spans that no edit may touch."""
         return [found.span() for found in self.reserved.finditer(text)] if self.reserved else []
 
-    def remarks(self, strings: Input) -> list[str]:
+    def warnings(self, strings: Input) -> list[str]:
         """What the user should know about how the model reads this input."""
         return [
             f"The {name} is longer than the model's window: it sees characters {start} to {end} "
@@ -209,3 +224,73 @@ class Model(Part, ABC):
             for name, (start, end) in self.visible(strings).items()
             if end - start < len(strings.field(name))
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation(Prediction):
+    """A prediction, with what it was made from. For a plain answer, `value` is `output`."""
+
+    model: Model = field(repr=False)
+    example: Example = field(repr=False)
+    """The row as it was read, with its label."""
+    input: Input = field(repr=False)
+    reply: Reply = field(repr=False)
+    output: str = ""
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Room for what a goal works out once for a row."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return Prediction(
+            id=self.id, **texts_of(self.input), output=self.output, top=self.top, value=self.value
+        ).to_dict()
+
+
+def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Observation:
+    return Observation(
+        id=example.id,
+        **texts_of(strings),
+        output=reply.output,
+        top=reply.top,
+        value=reply.output if reply.value is None else reply.value,
+        model=model,
+        example=example,
+        input=strings,
+        reply=reply,
+    )
+
+
+class Trainable(Model, Gradients):
+    """A model with weights that can be copied, changed and saved."""
+
+    device: "torch.device"
+    module: "nn.Module"
+    embedding: "nn.Module"
+    learning_rate = 1e-3
+    is_transformer = False
+    """Whether it comes from the transformers library, whose models bear mixed precision."""
+    saves_only_weights = False
+    """If so, `save` writes no whole model, and the weights go back into the user's own module."""
+    line_end = ""
+    """What a language model should write after a row of its training text."""
+    longest_answer = 256
+    """In tokens, for fine-tuning a language model."""
+
+    @property
+    def training(self) -> "Trainable | None":
+        return self
+
+    @abstractmethod
+    def copied(self) -> Self:
+        """A copy whose weights may change."""
+
+    def right_answer(self, example: Example, strings: Input) -> Answer | None:
+        """What the row says that the answer to `strings` should be, if it says."""
+        truth = self.task.truth(example)
+        return None if truth is None else self.answer(truth)
+
+    @abstractmethod
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> "Tensor":
+        """The cross-entropy of each step of the answers, in any order, with its gradients."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...

@@ -7,8 +7,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal, GoalFunction
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
+from seqfool.core.model import Model, Observation
 from seqfool.core.parts import Part
 from seqfool.core.replies import Reply, Span
 
@@ -128,7 +127,7 @@ class Task(Part):
         """By field, the spans that must stay as they are for the right answer to stay right."""
         return {}
 
-    def remarks(self, prediction: Observation) -> list[str]:
+    def warnings(self, prediction: Observation) -> list[str]:
         """What the user should know about how a clean answer is held against its label."""
         return []
 

@@ -8,12 +8,10 @@ from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
 
-from seqfool.core.errors import InputError
-from seqfool.core.extras import the_extra
+from seqfool.core.errors import InputError, the_extra
 from seqfool.data.columns import Columns
-from seqfool.data.contents import Contents, choose_part
-from seqfool.data.files import first_bytes, open_bytes
-from seqfool.data.text import LONGEST_DOCUMENT
+from seqfool.data.files import LONGEST_DOCUMENT, first_bytes, open_bytes
+from seqfool.data.options import Contents, choose_part
 
 ROWS_AT_ONCE = 256
 BYTES_AT_ONCE = 50_000_000

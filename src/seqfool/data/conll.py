@@ -7,10 +7,9 @@ from itertools import islice
 from typing import Any, TextIO
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import MAX_CHARACTERS
-from seqfool.core.tags import PREFIXED_TAG, place_tokens, spans_of
+from seqfool.core.example import MAX_CHARACTERS, PREFIXED_TAG, place_tokens, spans_of
 from seqfool.data.columns import NO_COLUMN, Columns
-from seqfool.data.contents import Contents, Fields, Unreadable
+from seqfool.data.options import Contents, Fields, Unreadable
 
 LINES_SEARCHED = 2000
 CONLLU_WIDTH, CONLLU_PART_OF_SPEECH = 10, 3

@@ -10,16 +10,23 @@ from typing import IO, TextIO
 
 from seqfool.core.errors import InputError
 from seqfool.data import lines
-from seqfool.data.class_folders import read_class_folders
 from seqfool.data.columnar import is_saved_data_set, read_columnar, read_saved_data_set
 from seqfool.data.columns import Columns
 from seqfool.data.conll import looks_like_conll, read_conll
-from seqfool.data.contents import Contents
-from seqfool.data.files import COMPRESSED_SUFFIXES, first_bytes, name_of, open_bytes
+from seqfool.data.files import (
+    COMPRESSED_SUFFIXES,
+    LONGEST_DOCUMENT,
+    LONGEST_LINE,
+    as_text,
+    first_bytes,
+    name_of,
+    open_bytes,
+    without_code_fence,
+)
 from seqfool.data.json_rows import read_json, starts_like_json
-from seqfool.data.options import ReadSettings
+from seqfool.data.lines import read_class_folders
+from seqfool.data.options import Contents, ReadSettings
 from seqfool.data.tables import has_a_column_of_numbers, read_table, starts_like_a_table
-from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE, as_text, without_code_fence
 from seqfool.data.workbooks import read_workbook
 
 log = logging.getLogger("seqfool.data")

@@ -8,12 +8,10 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from seqfool.core.errors import InputError
-from seqfool.data.columns import PAIRS, USUAL_NAMES, Columns, plain_name
-from seqfool.data.contents import Contents, Fields, Unreadable, choose_part
-from seqfool.data.doubts import SURE_NAMES
-from seqfool.data.nested import preset_for
-from seqfool.data.shapes import are_tags, is_tokens, shaped, text_name
-from seqfool.data.text import LONGEST_DOCUMENT, LONGEST_LINE
+from seqfool.data.columns import PAIRS, SURE_NAMES, USUAL_NAMES, Columns, plain_name
+from seqfool.data.files import LONGEST_DOCUMENT, LONGEST_LINE
+from seqfool.data.options import Contents, Fields, Unreadable, choose_part
+from seqfool.data.shapes import are_tags, is_tokens, preset_for, shaped, text_name
 
 DEEPEST_KEY = 4
 MOST_VALUES = 10_000_000

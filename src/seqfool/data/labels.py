@@ -1,14 +1,36 @@
-"""Renaming labels, and telling a class named -1 from a row without a label."""
+"""Renaming labels, and telling a class named -1 from a row without a label.
 
+Examples set aside in a temporary file, so that memory stays flat.
+"""
+
+import json
 import logging
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from seqfool.core.example import Example, Label
 from seqfool.data.cells import is_number
-from seqfool.data.row_file import RowFile
+
+BYTES_IN_MEMORY = 1 << 20
+
+
+class RowFile:
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, example: Example) -> None:
+        self._file.write(json.dumps(vars(example)).encode() + b"\n")
+
+    def __iter__(self) -> Iterator[Example]:
+        self._file.seek(0)
+        for line in self._file:
+            yield Example(**json.loads(line))
+
 
 log = logging.getLogger("seqfool.data")
 

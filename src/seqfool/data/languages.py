@@ -1,18 +1,95 @@
-"""From the `language` option to a language."""
+"""From the `language` option to a language.
+
+A language of the user's own, from a TOML file and the word lists that it names.
+"""
 
 import os
+import re
+import tomllib
 from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
-from seqfool.core.registry import REFERENCE, Registry
-from seqfool.data.language_files import read_language
+from seqfool.core.parts import REFERENCE, Registry
+from seqfool.data.files import read_text
 from seqfool.edits.languages.built_in import BUILT_IN
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.languages.packaged import require_packages
 from seqfool.options.shared import GivenLanguage
+
+EXAMPLE = 'name = "Dutch" and words = "words.txt"'
+_TEXT_KEYS = ("name", "code", "letters")
+_LIST_KEYS = ("words", "stop_words", "negations")
+_KEYS = (*_TEXT_KEYS, *_LIST_KEYS, "keyboard")
+_SEPARATORS = re.compile(r'[\s,;|"]+')
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
+# 1.200 may be a thousand times 1.2.
+_COUNT = re.compile(rf"(?![1-9]\d{{0,2}}\.\d{{3}}$){_NUMBER.pattern}")
+
+
+def read_language(path: Path) -> Language:
+    try:
+        given = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. Give --language a TOML file, with lines such as "
+            f"{EXAMPLE}."
+        ) from error
+    for key, value in given.items():
+        _check(key, value, path)
+    if "words" not in given:
+        raise InputError(f"{path} names no words. It needs lines such as {EXAMPLE}.")
+    for key in _LIST_KEYS:
+        if isinstance(name := given.get(key), str):
+            if not (path.parent / name).is_file():
+                raise InputError(
+                    f"{key} in {path} names {name!r}, which is no file beside it. Give a file, "
+                    'or a list such as ["one", "two"].'
+                )
+            given[key] = _counted_words(path.parent / name)
+    return Language.from_words(given.pop("name", None) or path.stem, **given)
+
+
+def _check(key: str, value: Any, path: Path) -> None:
+    if key not in _KEYS:
+        raise InputError(f"{path} sets {key!r}. A language has only: {', '.join(_KEYS)}.")
+    is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    if not isinstance(value, str) and (key in _TEXT_KEYS or not is_list):
+        wanted = "text in quotes" if key in _TEXT_KEYS else "text in quotes, or a list of such"
+        raise InputError(f"{key} in {path} must be {wanted}, not {value!r}.")
+
+
+def _counted_words(path: Path) -> dict[str, float]:
+    """Each line holds a word, and perhaps its count, before or after it."""
+    lines = [
+        (number, cells)
+        for number, line in enumerate(read_text(path).splitlines(), 1)
+        if not line.lstrip().startswith("#") and (cells := _SEPARATORS.sub(" ", line).split())
+    ]
+    has_counts = [len(cells) > 1 and any(map(_NUMBER.fullmatch, cells)) for _, cells in lines]
+    if any(has_counts) and not has_counts[0] and len(lines[0][1]) > 1:
+        del lines[0]  # A header.
+    counts: dict[str, float] = {}
+    for number, cells in lines:
+        if "/" in cells[0] and path.suffix == ".dic":
+            raise InputError(
+                f"{path} is a Hunspell dictionary, which holds only stems. List every form of "
+                "its words first, as `unmunch` does."
+            )
+        word, *count = sorted(cells, key=lambda cell: _NUMBER.fullmatch(cell) is not None)
+        if _CONTROL.search(word) or (count and not _COUNT.fullmatch(" ".join(count))):
+            raise InputError(
+                f"Cannot read line {number} of {path}: {' '.join(cells)[:60]!r}. Give one word a "
+                "line, and perhaps its count without separators, as in: huis 1200"
+            )
+        if not _NUMBER.fullmatch(word):
+            counts[word] = counts.get(word, 0) + (float(count[0]) if count else 1)
+    return counts
+
 
 LANGUAGES = Registry("language", "languages", BUILT_IN)
 

@@ -1,4 +1,7 @@
-"""Reading a row's label in the terms of the model that it is held against."""
+"""Reading a row's label in the terms of the model that it is held against.
+
+What the labels of all rows together say about how each row's label is to be read.
+"""
 
 import logging
 import re
@@ -6,12 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from seqfool.core.choices import CHOICES
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
+from seqfool.core.example import CHOICES, ENTITY_TYPES, IS_IMPOSSIBLE, Example
 
-if TYPE_CHECKING:  # Reading rows needs no PyTorch.
+if TYPE_CHECKING:
     from seqfool.core.model import Model
+
 
 log = logging.getLogger("seqfool.data")
 
@@ -123,3 +126,36 @@ def _final_answer(example: Example) -> str | None:
     solution = example.reference if example.label is None else example.label
     found = _FINAL_ANSWER.search(solution.rstrip()) if isinstance(solution, str) else None
     return found[1] if found else None
+
+
+READ_BY_NAME = ("choices", "candidates")
+"""Models look for these columns in lower case."""
+
+
+class LabelSurvey:
+    """It adds its findings to each row as columns, so that a stored row is replayed alike."""
+
+    def __init__(self) -> None:
+        self._types: set[str] = set()
+        self._has_unanswerable = False
+
+    def add(self, example: Example) -> None:
+        if not isinstance(example.label, list):
+            return
+        if example.pair is not None and not example.label:
+            self._has_unanswerable = True
+        for each in example.label:
+            if isinstance(each, dict):
+                self._types.update([each["label"]] if "label" in each else [])
+            elif "tokens" in example.columns:
+                self._types.add(str(each))
+
+    def applied_to(self, example: Example) -> Example:
+        """A column that the row already fills is kept."""
+        found = {name: cell for name in READ_BY_NAME if (cell := example.column(name)) is not None}
+        if self._types:
+            found[ENTITY_TYPES] = sorted(self._types)
+        if self._has_unanswerable:
+            found[IS_IMPOSSIBLE] = example.label == []
+        added = {name: value for name, value in found.items() if example.columns.get(name) is None}
+        return replace(example, columns=example.columns | added) if added else example

@@ -11,9 +11,8 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import id_from
 from seqfool.data.cells import as_label, is_number
 from seqfool.data.columns import Columns, plain_name
-from seqfool.data.files import first_bytes, open_bytes
+from seqfool.data.files import first_bytes, open_bytes, read_text
 from seqfool.data.reading import plain_settings, reading_of
-from seqfool.data.text import read_text
 
 NAMES = (
     ("queryid", "qid", "query", "questionid", "topic"),

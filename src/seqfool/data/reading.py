@@ -1,31 +1,169 @@
-"""The one reader of examples, from files and from Python objects."""
+"""The one reader of examples, from files and from Python objects.
+
+The one sentence that says what was read.
+
+Whether the labels of multiple-choice rows are the answers, or their places in the list.
+"""
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Unpack
+from unicodedata import normalize
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.data.cells import json_value
-from seqfool.data.choice_labels import settle_choice_labels
+from seqfool.core.example import CHOICES, Example, choice_named, choices_cell, choices_in
+from seqfool.data.cells import is_number, json_value
 from seqfool.data.columnar import class_names_in
-from seqfool.data.columns import Columns, normal_label_map, within_length_limit
-from seqfool.data.contents import Contents, Fields, Unreadable
-from seqfool.data.description import describe
-from seqfool.data.doubts import require_likeliest_text
+from seqfool.data.columns import (
+    NO_COLUMN,
+    Columns,
+    listed,
+    normal_label_map,
+    plain_name,
+    require_likeliest_text,
+    warn_of_unused_label,
+    within_length_limit,
+)
 from seqfool.data.files import name_of
 from seqfool.data.formats import open_contents
-from seqfool.data.labels import names_minus_one, settle_minus_one
-from seqfool.data.options import ReadOptions, ReadSettings
+from seqfool.data.labels import RowFile, names_minus_one, settle_minus_one
+from seqfool.data.options import ROLES, Contents, Fields, ReadOptions, ReadSettings, Unreadable
 from seqfool.data.shapes import Row, places_in, shaped_rows
+from seqfool.options.config import with_options
 from seqfool.options.declaring import picked
-from seqfool.options.functions import with_options
+
+
+def describe(name: str | None, contents: Contents, sample: Sequence[Fields]) -> str | None:
+    """Say how the rows were read and which columns were used. `name` is the file's, if any.
+
+    There is nothing to say for plain strings in Python, or if no text column was found.
+    """
+    used: dict[str, dict[str, None]] = {role: {} for role in ROLES}
+    seen: dict[str, None] = {}
+    for row in sample:
+        with suppress(InputError):  # Such a row becomes an error of its own.
+            names = [row.made_from.get(each) or [str(each)] for each in row.names]
+            for role, at in contents.columns.locate(row.names, row.roles).items():
+                used[role] |= dict.fromkeys(names[at])
+            seen |= dict.fromkeys(name for own in names for name in own if name.strip())
+    if not used["text"] and (name is None or sample):
+        return None
+    start = f"Read {name} as {contents.kind}" if name else f"Read {contents.kind}"
+    if details := [*contents.details, *dict.fromkeys(row.layout for row in sample if row.layout)]:
+        start += f" ({', '.join(details)})"
+    parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
+    taken = {name for names in used.values() for name in names}
+    unused = [each for each in seen if not {each, each.partition(".")[0]} & taken]
+    by_name = {plain_name(each): each for each in unused}
+    if ids := next((by_name[n] for n in contents.columns.id_names if n in by_name), None):
+        parts.append(f"ids from {ids!r}")
+        unused.remove(ids)
+    elif not (used["label"] or used["reference"] or contents.columns.id_names):
+        parts.append("no labels")
+        if contents.columns.named.get("label") != NO_COLUMN:
+            warn_of_unused_label(unused)
+    if contents.columns.id_names and "title" in by_name and "question" not in used["text"]:
+        parts.append(f"titles from {by_name['title']!r}")
+        unused.remove(by_name["title"])
+    ending = f"; other columns: {listed(unused)}." if unused else "."
+    return f"{start}: {', '.join(parts)}{ending}"
+
 
 log = logging.getLogger("seqfool.data")
+
+TEXT, INDEX, KEY, FROM_ONE = "text", "index", "key", "from one"
+ROWS_SEARCHED = 1000
+
+
+def settle_choice_labels(examples: Iterator[Example], given: str | None) -> Iterator[Example]:
+    """Read all labels in the one way that fits the most rows, or in the way that is `given`."""
+    for first in examples:
+        if _readings(first):
+            break
+        yield first
+    else:
+        return
+    waiting, fitting, doubtful = RowFile(), Counter[str | None](), None
+    for example in chain([first], islice(examples, 0 if given else ROWS_SEARCHED)):
+        waiting.append(example)
+        readings = _readings(example)
+        fitting.update([None, *readings] if readings else ())
+        if TEXT in readings and readings.get(INDEX, readings[TEXT]) != readings[TEXT]:
+            doubtful = doubtful or example
+    counts_from_one = fitting[FROM_ONE] == fitting[None]
+    ways = (KEY, TEXT, INDEX, FROM_ONE) if counts_from_one else (KEY, TEXT, INDEX)
+    way = given or max(ways, key=fitting.__getitem__)
+    if not given and doubtful and way == TEXT and fitting[TEXT] == fitting[INDEX]:
+        way = _way_of_its_type(doubtful)
+    if way == FROM_ONE:
+        log.warning(
+            "Reading the labels as places among the choices that count from 1, since none is 0 "
+            "and some reach the last. If they count from 0, add --choice-labels index."
+        )
+    yield from (_read_as(way, example) for example in chain(waiting, examples))
+
+
+def _readings(example: Example) -> dict[str, str]:
+    """The choice that the label names, in each way that it names one."""
+    if example.label is None or isinstance(example.label, list) or not example.column(CHOICES):
+        return {}
+    try:
+        choices, cell = choices_in(example), choices_cell(example)
+    except InputError:
+        return {}
+    keys = cell.get("label") if isinstance(cell, dict) else None
+    ways = {
+        KEY: keys if isinstance(keys, list) else [],  # ARC's are A to D, or 1 to 4.
+        TEXT: choices,
+        INDEX: range(len(choices)),
+        FROM_ONE: range(1, len(choices) + 1),
+    }
+    return {
+        way: choice
+        for way, names in ways.items()
+        for name, choice in zip(names, choices, strict=False)
+        if normalize("NFKC", str(name)).strip() == normalize("NFKC", str(example.label))
+    }
+
+
+def _way_of_its_type(example: Example) -> str:
+    """Beside choices that are strings, a number is a place. A table's cells have no types."""
+    cell = example.column(CHOICES)
+    cell = cell.get("text") if isinstance(cell, dict) else cell
+    if isinstance(cell, list) and all(isinstance(each, str) for each in cell):
+        return TEXT if isinstance(example.label, str) else INDEX
+    readings = _readings(example)
+    raise InputError(
+        f"The label {example.label} of row {example.id} could be the answer {readings[TEXT]!r}, or "
+        f"the place from 0 of {readings[INDEX]!r}. Add --choice-labels text or --choice-labels "
+        "index."
+    )
+
+
+def _read_as(way: str, example: Example) -> Example:
+    """A label that names the right choice as it stands is left as it is."""
+    readings = _readings(example)
+    if way not in readings:
+        if not (readings and any(map(is_number, choices_in(example)))):
+            return example
+        problem = (
+            f"The label {example.label} does not name one of the row's choices in the way that "
+            "the other rows' labels do. Mend it."
+        )
+        return replace(example, problem=problem)
+    with suppress(InputError):
+        if choice_named(choices_in(example), example.label) == readings[way]:
+            return example
+    if way in (TEXT, INDEX):
+        return replace(example, label=readings[way] if way == TEXT else int(str(example.label)))
+    return replace(example, label_name=readings[way])
+
 
 SAMPLE_ROWS = 50
 SAMPLE_CHARACTERS = 5_000_000

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.data.model_labels import ModelLabels
+from seqfool.data.labels import RowFile
+from seqfool.data.model_labels import LabelSurvey, ModelLabels
 from seqfool.data.reading import Reading, read
-from seqfool.data.row_file import RowFile
-from seqfool.data.survey import LabelSurvey
 
 if TYPE_CHECKING:  # Reading rows needs no PyTorch.
     from seqfool.core.model import Model

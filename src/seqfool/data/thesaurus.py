@@ -11,12 +11,10 @@ from unicodedata import normalize
 from seqfool.core.errors import InputError
 from seqfool.core.words import find_words
 from seqfool.data.columns import Columns, listed, plain_name
-from seqfool.data.contents import Fields, Unreadable
-from seqfool.data.files import open_bytes
+from seqfool.data.files import open_bytes, read_text
 from seqfool.data.formats import FIRST_BYTES, open_contents
 from seqfool.data.json_rows import parse
-from seqfool.data.options import ReadOptions
-from seqfool.data.text import read_text
+from seqfool.data.options import Fields, ReadOptions, Unreadable
 from seqfool.edits.synonyms import plain_word
 from seqfool.options.declaring import picked
 from seqfool.options.shared import WORDNET, Thesaurus

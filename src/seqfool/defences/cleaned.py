@@ -5,17 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 from random import Random
 
-from seqfool.core.batches import in_batches
-from seqfool.core.capabilities import LanguageModel, Mending, Surprisal
+from seqfool.core.capabilities import Correcting, LanguageModel, Surprisal
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer, Reply, Span
-from seqfool.defences.memo import Memo
+from seqfool.core.replies import Answer, Ratings, Reply, Span
+from seqfool.core.utils import in_batches
 from seqfool.defences.surrogate import raw_offsets
-from seqfool.defences.wrapper import Defence, Wrapper
+from seqfool.defences.wrapper import Defence, Memo, Wrapper
 from seqfool.reporting.marks import shortened
 
 NOTHING_LEFT = "."
@@ -24,7 +22,7 @@ ROWS_A_CALL = 256
 
 
 class Cleaner(Defence):
-    mending: Mending | None = None
+    correcting: Correcting | None = None
     joins_distant_words = False
     """Whether a typo outside the model's window can change how the words inside are mended."""
 
@@ -84,12 +82,12 @@ class Cleaned(Wrapper):
         return None if inner is None else _CleanedLanguageModel(inner, self._clean)
 
     @property
-    def mending(self) -> Mending | None:
-        return self._cleaner.mending
+    def correcting(self) -> Correcting | None:
+        return self._cleaner.correcting
 
     @contextmanager
-    def remembering(self) -> Iterator[None]:
-        with self.memo.kept(), self.inner.remembering():
+    def cached(self) -> Iterator[None]:
+        with self.memo.kept(), self.inner.cached():
             yield
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:
@@ -130,12 +128,12 @@ class Cleaned(Wrapper):
             spans[name] = back(start), back(end)
         return spans
 
-    def remarks(self, strings: Input) -> list[str]:
+    def warnings(self, strings: Input) -> list[str]:
         (cleaned,) = self._clean([strings])
-        remarks = self.inner.remarks(cleaned)
+        warnings = self.inner.warnings(cleaned)
         if cleaned.text == strings.text:
-            return remarks
-        return [f"After {self.label}: {shortened(cleaned.text)}", *remarks]
+            return warnings
+        return [f"After {self.label}: {shortened(cleaned.text)}", *warnings]
 
 
 class _CleanedLanguageModel(LanguageModel):

@@ -7,22 +7,20 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import chain, pairwise
 
-from seqfool.core.edits import MAIN_FIELD, Edit, apply_edits
 from seqfool.core.errors import InputError
-from seqfool.core.inputs import Input
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.replies import Span
 from seqfool.core.words import LETTER_RUN
 from seqfool.defences.cleaned import Cleaner
+from seqfool.defences.context.candidates import Rules, WordCandidate, guesses_for
+from seqfool.defences.context.corrector import ContextCorrector, scores_of
 from seqfool.defences.context.defence import METHOD_VERSION
-from seqfool.defences.context.guesses import Guess, Rules, guesses_for
 from seqfool.defences.context.lexicon import plain_lexicon
-from seqfool.defences.context.mender import Mender
-from seqfool.defences.context.scores import scores_of
 from seqfool.defences.protected import addresses_and_numbers, plain_words
 from seqfool.defences.surrogate import raw_offsets
-from seqfool.edits.alphabets import LATIN_OF
+from seqfool.edits.characters import LATIN_OF
 from seqfool.edits.languages.alphabets import own_twins
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
@@ -86,7 +84,7 @@ def _latin(word: str) -> str:
 def correct_by_dictionary(text: str, language: Language = ENGLISH) -> str:
     """Each non-word becomes the commonest real word that is one edit away."""
     if language.sound_alikes:
-        return Mender(_rules(language), None, votes=1).by_frequency(text)
+        return ContextCorrector(_rules(language), None, votes=1).by_frequency(text)
     edits = []
     for (start, end), guesses in _ways_to_mend(text, language):
         scores = scores_of(guesses, None, _rules(language).lexicon)
@@ -94,7 +92,7 @@ def correct_by_dictionary(text: str, language: Language = ENGLISH) -> str:
     return apply_edits(text, edits)
 
 
-def _ways_to_mend(text: str, language: Language) -> Iterator[tuple[Span, list[Guess]]]:
+def _ways_to_mend(text: str, language: Language) -> Iterator[tuple[Span, list[WordCandidate]]]:
     """Each doubted word, with the single words that `context` would let it become."""
     for start, end in plain_words(text):
         guesses = guesses_for(text[start:end], _rules(language)) or ()

@@ -1,14 +1,18 @@
-"""The defences by name, and putting them before a model."""
+"""The defences by name, and putting them before a model.
 
-from collections.abc import Iterable
+Defences that run without a model, as a function of text.
+
+The `cleaner` function.
+"""
+
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, overload
 
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.model import Model
-from seqfool.core.parts import name_of
-from seqfool.core.registry import Registry
+from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.cleaners import CLEANERS, cleaner_in
@@ -17,8 +21,8 @@ from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Prefix, Wrapper
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
+from seqfool.options.declaring import listed
 from seqfool.options.shared import Defences, GivenLanguage
-from seqfool.options.values import listed
 
 CleanText = str | PathLike[str] | Iterable[Any] | None
 
@@ -99,3 +103,81 @@ def defend(
 
 def _shown(given: object, defence: Defence) -> str:
     return defence.describe() if isinstance(defence, Context) else name_of(given)
+
+
+class TextCleaner(Defence):
+    """As a defence it does just what a call of it does, so that a certificate holds for that."""
+
+    def __init__(
+        self, given: Defences, learn: CleanText, language: GivenLanguage, device: str
+    ) -> None:
+        defences = defences_from(given, language, learn)
+        if not defences:
+            raise InputError('Give a defence, such as "context".')
+        self.name = f"the cleaner {', '.join(each.describe() for each in defences)}"
+        self._cleaners = [_cleaner_of(each, device) for each in defences]
+
+    @overload
+    def __call__(self, texts: str) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(self, texts: Iterable[str]) -> list[str]: ...
+
+    def __call__(self, texts: str | Iterable[str]) -> str | list[str]:
+        if isinstance(texts, str):
+            return self([texts])[0]
+        is_a_list = isinstance(texts, Iterable) and not isinstance(texts, Mapping)
+        cleaned: list[Any] = list(texts) if is_a_list else [texts]
+        for each in cleaned:
+            if not isinstance(each, str):
+                raise InputError(
+                    f"A cleaner takes a string or a list of strings, not {each!r:.60}."
+                )
+        for cleaner in self._cleaners:
+            mended = iter(cleaner.clean([text for text in cleaned if text.strip()]))
+            cleaned = [next(mended) if text.strip() else text for text in cleaned]
+        return cleaned
+
+    def wrap(self, model: Model) -> Wrapper:
+        wrapped = self._cleaners[-1].wrap(model)
+        for each in reversed(self._cleaners[:-1]):
+            wrapped = each.wrap(wrapped)
+        return wrapped
+
+
+def _cleaner_of(defence: Defence, device: str) -> Cleaner:
+    if isinstance(defence, Context):
+        if defence.votes > 1:
+            raise InputError("A vote needs a model. Leave out votes=, or use seqfool.defend.")
+        return defence.cleaner(device)
+    if not isinstance(defence, Cleaner):
+        raise InputError(f"{defence.name} needs a model. Use seqfool.defend(model, ...) for it.")
+    return defence
+
+
+def cleaner(
+    defence: Defences = "context",
+    *,
+    learn: CleanText = None,
+    language: GivenLanguage = None,
+    device: str = "auto",
+) -> TextCleaner:
+    """A defence by itself, to put before a model in your own code.
+
+    Args:
+        defence: "context", "unicode", "dictionary" or "spell-lstm", or a list of them in the
+            order in which text passes through.
+        learn: Clean text of yours, whose names and jargon "context" then knows: a file, or rows.
+        language: That of the text, as for `attack`. Default: English.
+        device: Where the masked model of "context" runs.
+
+    Returns:
+        A function from a text to the mended text, or from a list of texts to a list. A model
+        that reads its output answers as it does behind `defence=` with the same settings.
+
+    Example:
+        >>> clean = seqfool.cleaner("context:model=none", learn=["Kubelet runs the pods."])
+        >>> clean(["a wonderfl film", "restart Kubelte"])
+        ['a wonderful film', 'restart Kubelet']
+    """
+    return TextCleaner(defence, learn, language, device)

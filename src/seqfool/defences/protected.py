@@ -10,7 +10,7 @@ from rapidfuzz.distance import OSA
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.words import is_unspaced
-from seqfool.edits.languages.sound_slips import Mended, sound_slips
+from seqfool.edits.languages.chinese import Mended, sound_slips
 
 CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "'em")
 LONGEST_UNIT = 3

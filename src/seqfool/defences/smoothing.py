@@ -17,19 +17,15 @@ import numpy as np
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.prompts import TEMPLATE_FIELD
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import TOP, Answer, Reply, Span
+from seqfool.core.inputs import TEMPLATE_FIELD, Input
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span
 from seqfool.core.result import Likely
 from seqfool.core.task import Task
 from seqfool.defences.cleaned import NOTHING_LEFT
-from seqfool.defences.memo import Memo
-from seqfool.defences.wrapper import Defence, Wrapper, stages_of
-from seqfool.models.black_box.labels import LabelFunction
-from seqfool.options.checks import count, fraction, require_choice
+from seqfool.defences.wrapper import Defence, Memo, Wrapper, stages_of
+from seqfool.models.backends.function.labels import LabelFunction
+from seqfool.options.declaring import count, fraction, require_choice
 from seqfool.options.shared import UNITS
 from seqfool.search.pool import replies_to, run_alone
 
@@ -158,8 +154,8 @@ class Smoothed(Wrapper):
         return self  # The votes are scores, whether or not the inner model gives any.
 
     @contextmanager
-    def remembering(self) -> Iterator[None]:
-        with self.memo.kept(), self.inner.remembering():  # An edit leaves most samples as they are.
+    def cached(self) -> Iterator[None]:
+        with self.memo.kept(), self.inner.cached():  # An edit leaves most samples as they are.
             yield
 
     def answer(self, text: str) -> Answer:
@@ -226,7 +222,7 @@ class Smoothed(Wrapper):
     def visible(self, strings: Input) -> dict[str, Span]:
         return Model.visible(self, strings)  # Deletions bring any part into the window.
 
-    def remarks(self, strings: Input) -> list[str]:
+    def warnings(self, strings: Input) -> list[str]:
         return []
 
 

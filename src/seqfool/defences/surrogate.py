@@ -8,8 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.inputs import Input
-from seqfool.core.replies import Answer
-from seqfool.core.tokens import Place, Tokens
+from seqfool.core.replies import Answer, Place, Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor

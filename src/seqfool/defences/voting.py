@@ -8,11 +8,10 @@ import numpy as np
 
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.ratings import Ratings, padded
-from seqfool.core.replies import TOP, Answer, Reply
+from seqfool.core.replies import TOP, Answer, Ratings, Reply, padded
 from seqfool.core.result import Likely
 from seqfool.defences.cleaned import Cleaned, Cleaner
-from seqfool.defences.memo import Memo
+from seqfool.defences.wrapper import Memo
 from seqfool.reporting.marks import shortened
 
 LEAST_PROBABILITY = 1e-12
@@ -39,12 +38,12 @@ class _Vote(Cleaned):
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return [tuple(self._ballot_of(strings)) for strings in inputs]
 
-    def remarks(self, strings: Input) -> list[str]:
+    def warnings(self, strings: Input) -> list[str]:
         (likeliest, _), *others = self._ballot_of(strings)
         if not others:
-            return super().remarks(strings)
+            return super().warnings(strings)
         remark = f"After {self.label}, as the likeliest of {len(others) + 1} readings: "
-        return [remark + shortened(likeliest.joined()), *self.inner.remarks(likeliest)]
+        return [remark + shortened(likeliest.joined()), *self.inner.warnings(likeliest)]
 
 
 class _LabelVote(_Vote):

@@ -1,27 +1,28 @@
-"""What a defence has in common with the model that it stands before."""
+"""What a defence has in common with the model that it stands before.
+
+What the model behind a defence has answered. Most typos are mended into a few strings.
+"""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
-from seqfool.core.capabilities import Gradients, LanguageModel, Mending, Scores
+from seqfool.core.capabilities import Correcting, Gradients, LanguageModel, Scores
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, Trainable
 from seqfool.core.parts import Part
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer, Reply, Span
-from seqfool.core.trainable import Trainable
+from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.data.reading import read
 from seqfool.defences.surrogate import SurrogateGradients
-from seqfool.models.load_options import LoadRequest
-from seqfool.models.uses import COLUMNS_OF_A_USE, put_to_use
+from seqfool.models.options import LoadRequest
+from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE, put_to_use
 
 
 class Defence(Part, ABC):
@@ -103,8 +104,8 @@ class Wrapper(Model, Scores):
         return self.inner.language_model
 
     @property
-    def mending(self) -> Mending | None:
-        return None if self.defence else self.inner.mending
+    def correcting(self) -> Correcting | None:
+        return None if self.defence else self.inner.correcting
 
     @property
     def training(self) -> Trainable | None:
@@ -147,8 +148,8 @@ class Wrapper(Model, Scores):
         if self.inner.scores and not self.inner.scores.decodes_greedily:
             self.decodes_greedily = False
 
-    def remembering(self) -> AbstractContextManager[None]:
-        return self.inner.remembering()
+    def cached(self) -> AbstractContextManager[None]:
+        return self.inner.cached()
 
     def is_repeatable(self, strings: Input) -> bool:
         return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])
@@ -156,8 +157,8 @@ class Wrapper(Model, Scores):
     def visible(self, strings: Input) -> dict[str, Span]:
         return self.inner.visible(strings)
 
-    def remarks(self, strings: Input) -> list[str]:
-        return self.inner.remarks(strings)
+    def warnings(self, strings: Input) -> list[str]:
+        return self.inner.warnings(strings)
 
     def answer(self, text: str) -> Answer:
         return self.inner.answer(text)
@@ -190,8 +191,8 @@ class _Prefixed(Wrapper):
         self._prefix = prefix.text
 
     @property
-    def mending(self) -> Mending | None:
-        return self.inner.mending
+    def correcting(self) -> Correcting | None:
+        return self.inner.correcting
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         return self.inner.input_of(example, prefix or self._prefix)
@@ -204,3 +205,55 @@ def stages_of(model: Model) -> tuple[list[Wrapper], Model]:
         stages.append(model)
         model = model.inner
     return stages, model
+
+
+MOST_CHARACTERS = 20_000_000
+CHARACTERS_OF_AN_ENTRY = 500
+
+Found = TypeVar("Found")
+Question = tuple[Input, Answer | None]
+
+
+class Memo:
+    """It runs each distinct input of a call once. Within `kept`, that holds across calls too."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._known: dict[Hashable, Any] | None = None
+        self._size = 0
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        if self._known is not None:
+            yield
+            return
+        self._known, self._size = {}, 0
+        try:
+            yield
+        finally:
+            self._known = None
+
+    def replies(self, inputs: Sequence[Input]) -> list[Reply]:
+        questions = [(strings, None) for strings in inputs]
+        return self._answered(questions, lambda new: self._model.replies([s for s, _ in new]))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Ratings]:
+        """A row for each input."""
+
+        def run(new: list[Question]) -> list[Ratings]:
+            assert self._model.scores  # Or the wrapper has none either, and nothing calls this.
+            ratings = self._model.scores.rate([s for s, _ in new], [a for _, a in new if a])
+            return [Ratings(*row) for row in zip(*ratings, strict=True)]
+
+        return self._answered(list(zip(inputs, answers, strict=True)), run)
+
+    def _answered(
+        self, questions: Sequence[Question], run: Callable[[list[Question]], list[Found]]
+    ) -> list[Found]:
+        if self._known and self._size > MOST_CHARACTERS:
+            self._known, self._size = {}, 0
+        known = {} if self._known is None else self._known
+        if new := [each for each in dict.fromkeys(questions) if each not in known]:
+            known.update(zip(new, run(new), strict=True))
+            self._size += sum(strings.length() + CHARACTERS_OF_AN_ENTRY for strings, _ in new)
+        return [known[each] for each in questions]

@@ -1,14 +1,90 @@
-"""The four edits of one character, which is a whole grapheme."""
+"""The four edits of one character, which is a whole grapheme.
 
-from collections.abc import Iterator
+The characters that an edit may put in.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from seqfool.core.edit_kind import EditKind, Slot
-from seqfool.core.graphemes import composed, grapheme_bounds
+from seqfool.core.edits import EditKind, Slot
 from seqfool.core.language import Language
-from seqfool.edits.alphabets import Alphabet
+from seqfool.core.words import composed, grapheme_bounds
+from seqfool.edits.human_typos import HUMAN_KINDS
+
+KINDS = ("substitute", "insert", "delete", "swap")
+
+_PRINTABLE = "".join(map(chr, range(32, 127)))
+_INVISIBLE = "\u200b\u200c\u200d\u2060\u00ad"
+# Cyrillic, Greek, Armenian and phonetic letters that most fonts draw like the Latin one.
+_LOOK_ALIKES = {
+    "a": "\u0430\u0251", "c": "\u0441\u03f2", "d": "\u0501", "e": "\u0435", "g": "\u0261",
+    "h": "\u04bb", "i": "\u0456", "j": "\u0458", "l": "\u04cf", "n": "\u0578",
+    "o": "\u043e\u03bf", "p": "\u0440", "q": "\u051b", "s": "\u0455", "u": "\u057d",
+    "v": "\u03bd", "w": "\u051d", "x": "\u0445", "y": "\u0443",
+    "A": "\u0410\u0391", "B": "\u0412\u0392", "C": "\u0421", "E": "\u0415\u0395",
+    "H": "\u041d\u0397", "I": "\u0406\u0399", "J": "\u0408", "K": "\u041a\u039a",
+    "M": "\u041c\u039c", "N": "\u039d", "O": "\u041e\u039f", "P": "\u0420\u03a1",
+    "S": "\u0405", "T": "\u0422\u03a4", "X": "\u0425\u03a7", "Y": "\u03a5", "Z": "\u0396",
+}  # fmt: skip
+LATIN_OF = {twin: letter for letter, twins in _LOOK_ALIKES.items() for twin in twins}
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    description: str
+    substitutes: Callable[[str, Language], str]
+    """From a character to those that may replace it."""
+    insertions: Callable[[str, Language], str]
+    """From the characters on either side of a gap to those that may fill it."""
+    default_kinds: tuple[str, ...] = KINDS
+    own_kinds: Sequence[EditKind] = ()
+    """In place of the four plain kinds, where what is allowed depends on the whole word."""
+    one_per_word: bool = False
+
+
+def _letters(_around: str, language: Language) -> str:
+    return language.letters
+
+
+def _keys_beside(character: str, language: Language) -> str:
+    beside = language.neighbouring_keys.get(character.lower(), "")
+    return beside.upper() if character.isupper() else beside
+
+
+def _keys_in_a_gap(sides: str, language: Language) -> str:
+    """Either key again, or one beside it."""
+    return "".join(side + keys for side in sides if (keys := _keys_beside(side, language)))
+
+
+def _printable(_around: str, _language: Language) -> str:
+    return _PRINTABLE
+
+
+def _invisible(_around: str, _language: Language) -> str:
+    return _INVISIBLE
+
+
+def _look_alikes(character: str, _language: Language) -> str:
+    return _LOOK_ALIKES.get(character, "")
+
+
+def _nothing(_around: str, _language: Language) -> str:
+    return ""
+
+
+ALPHABETS = {
+    "letters": Alphabet("the letters a to z", _letters, _letters),
+    "keyboard": Alphabet("neighbouring keys", _keys_beside, _keys_in_a_gap),
+    "ascii": Alphabet("printable ASCII", _printable, _printable),
+    # These two exist to leave the text looking the same, so other kinds must be asked for.
+    "homoglyph": Alphabet("look-alike letters", _look_alikes, _nothing, ("substitute",)),
+    "invisible": Alphabet("invisible characters", _invisible, _invisible, ("insert",)),
+    "human": Alphabet(
+        "slips that people make", _nothing, _nothing, own_kinds=HUMAN_KINDS, one_per_word=True
+    ),
+}
 
 
 @lru_cache(maxsize=4096)

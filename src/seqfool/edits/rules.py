@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqfool.core.constraint import Constraint, FieldConstraint, FunctionConstraint
-from seqfool.core.edit_kind import EditKind
+from seqfool.core.edits import Constraint, EditKind, FieldConstraint, FunctionConstraint
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.model import Model
-from seqfool.core.registry import Registry
+from seqfool.core.parts import Registry
 from seqfool.edits import constraints
-from seqfool.edits.alphabets import KINDS
-from seqfool.edits.characters import character_kinds
+from seqfool.edits.characters import KINDS, character_kinds
 from seqfool.edits.languages.alphabets import alphabet_in
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
-from seqfool.edits.whole_words import Vocabulary, word_kinds
-from seqfool.edits.word_sources import NearestWords, WordSource
+from seqfool.edits.words import NearestWords, Vocabulary, WordSource, word_kinds
+from seqfool.options.declaring import listed, strings_in
 from seqfool.options.shared import SearchOptions
-from seqfool.options.values import listed, strings_in
 
 EDIT_KINDS = Registry("kind of edit", "edits", (*KINDS, *VARIATIONS))
 CONSTRAINTS = Registry("constraint", "constraints")

@@ -1,7 +1,11 @@
-"""Putting a word's synonym in its place, from WordNet or from the user's own table."""
+"""Putting a word's synonym in its place, from WordNet or from the user's own table.
+
+Whether an English word takes `a` or `an`, which goes by its first sound.
+"""
 
 import gzip
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,12 +13,25 @@ from importlib.resources import files
 from itertools import pairwise
 from unicodedata import normalize
 
-from seqfool.core.edit_kind import EditKind, Slot
+from seqfool.core.edits import EditKind, Slot
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.words import Word
-from seqfool.edits.articles import ARTICLES, article_for
 from seqfool.options.shared import WORDNET, Thesaurus
+
+ARTICLES = ("a", "an")
+
+_SILENT_H = re.compile(r"heir|honest|hono|hour(?!i)")
+_SOUNDS_LIKE_Y_OR_W = re.compile(
+    r"e[uw]|on(?:ce|e|eself|etime)\b|unanim|uni(?![dmn]|ron)|u[bfklrstv][aeiou]|ukr"
+)
+
+
+def article_for(word: str) -> str:
+    word = word.lower()
+    starts_with_a_vowel = word.startswith(tuple("aeiou")) and not _SOUNDS_LIKE_Y_OR_W.match(word)
+    return "an" if starts_with_a_vowel or _SILENT_H.match(word) else "a"
+
 
 SENTENCE_ENDS = tuple(".!?:\n")
 QUOTES = " \t\"'\u201c\u201d\u2018\u2019()[]"

@@ -6,20 +6,18 @@ from functools import partial
 from itertools import chain
 from typing import Any, TypedDict
 
-from seqfool.core.audited import ANY_EDIT, AUDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
-from seqfool.core.description import Description
-from seqfool.core.phrases import counted
-from seqfool.core.result import FORMAT_VERSION, Result, is_robust_untested
-from seqfool.edits.variations import VARIATIONS
-from seqfool.metrics.audit.standing import (
+from seqfool.commands.audit.record import (
     everyday_of,
     is_proved,
     is_right,
     lacks_everyday,
     withstood,
 )
-from seqfool.metrics.intervals import rate
-from seqfool.metrics.significance import LEVEL, paired_p_value
+from seqfool.core.audited import ANY_EDIT, AUDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
+from seqfool.core.result import FORMAT_VERSION, Description, Result, is_robust_untested
+from seqfool.core.utils import counted
+from seqfool.edits.variations import VARIATIONS
+from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
 
 CLEAN, ATTACK = "clean", "attack"
 OF_THE_MODEL = ("defence", "prefix", "seed")

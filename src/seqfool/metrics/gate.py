@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from seqfool.core.goal import Goal
-from seqfool.core.phrases import counted
 from seqfool.core.result import Result, example_of
 from seqfool.core.task import Task
+from seqfool.core.utils import counted
 
 FOREIGN = "the text is not in the language whose edits were tried, which --language sets"
 NOT_TESTED = "no row could be tested"

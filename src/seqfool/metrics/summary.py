@@ -1,4 +1,9 @@
-"""A run's figures, gathered one result at a time."""
+"""A run's figures, gathered one result at a time.
+
+Signs that a file's labels do not fit the model.
+
+What a run's successes cost, and which words they edit.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,17 +11,61 @@ from itertools import accumulate
 from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
-from seqfool.core.phrases import counted
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
     FORMAT_VERSION,
     STATUSES,
     Result,
     is_robust_untested,
+    original_input,
 )
-from seqfool.core.task import Task
-from seqfool.metrics.intervals import Interval, rate, wilson_interval
-from seqfool.metrics.labels import MAX_CONFUSIONS, Confusion, label_order_warning
+from seqfool.core.task import Answered, Task
+from seqfool.core.utils import counted
+from seqfool.core.words import find_words
+from seqfool.metrics.statistics import Interval, rate, wilson_interval
+
+MAX_CONFUSIONS = 10_000
+
+Confusion = Counter[tuple[str, str]]
+"""Counts of (label, output)."""
+
+
+def label_order_warning(confusion: Confusion, right: int) -> str | None:
+    """A warning if renaming the labels would fit far better."""
+    usual: dict[str, str] = {}
+    for (label, output), _ in confusion.most_common():
+        usual.setdefault(label, output)
+    rows, fitting = confusion.total(), sum(confusion[pair] for pair in usual.items())
+    if rows < 4 or fitting - right < 0.3 * rows or len(set(usual.values())) < len(usual):
+        return None
+    mapping = ",".join(f"{label}={output}" for label, output in sorted(usual.items()))
+    return (
+        f"Clean accuracy is only {right / rows:.0%} on {rows} rows: the labels may be in another "
+        f"order than the model's. With --label-map {mapping} it would be {fitting / rows:.0%}."
+    )
+
+
+def label_order_warning_of(rows: Iterable[Answered]) -> str | None:
+    confusion: Confusion = Counter()
+    right = 0
+    for row in rows:
+        if row["output"] is not None and len(confusion) < MAX_CONFUSIONS:
+            confusion[row["truth"], row["output"]] += 1
+        if row["correct"]:
+            right += 1
+    return label_order_warning(confusion, right)
+
+
+def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:
+    """Whether always giving the commonest label might do as well as the model."""
+    labels: Counter[str] = Counter()
+    for (label, _), count in confusion.items():
+        labels[label] += count
+    interval = wilson_interval(right, labelled)
+    if len(labels) < 2 or not interval or right == labelled:
+        return False
+    return interval[0] <= max(labels.values()) / labels.total()
+
 
 ATTACKED = ("success", "failed", "robust")
 FEWEST_ROWS_FOR_ONE_ANSWER = 5
@@ -182,3 +231,48 @@ def summarise(results: Iterable[Result], task: Task) -> Summary:
     for result in results:
         tally.add(result)
     return tally.summary()
+
+
+ROWS_SEARCHED_FOR_WORDS = 10_000
+FRAGILE_WORDS = 15
+
+
+class Curves(TypedDict):
+    """Points of the share of rows broken, against the edits allowed and the queries spent."""
+
+    edits: list[tuple[int, float]]
+    queries: list[tuple[int, float]]
+
+
+def success_curves(results: Iterable[Result], summary: Summary) -> Curves | None:
+    queries = Counter(max(result.queries, 1) for result in results if result.status == "success")
+    if not queries:
+        return None
+    spent = sorted(queries)
+    rates = [total / summary["attacked"] for total in accumulate(queries[n] for n in spent)]
+    return Curves(
+        edits=[(0, 0.0), *((int(n), rate) for n, rate in summary["success_by_edits"].items())],
+        queries=[(spent[0], 0.0), *zip(spent, rates, strict=True), (2 * spent[-1], rates[-1])],
+    )
+
+
+def fragile_words(results: Iterable[Result]) -> list[tuple[str, int]]:
+    """The words that were edited more than once, the commonest first."""
+    words: Counter[str] = Counter()
+    for result in results:
+        if result.id >= ROWS_SEARCHED_FOR_WORDS:
+            break
+        words.update(_edited_words(result))
+    return [(word, count) for word, count in words.most_common(FRAGILE_WORDS) if count > 1]
+
+
+def _edited_words(result: Result) -> list[str]:
+    touched = {}
+    for edit in result.edits:
+        text = original_input(result).field(edit.field)
+        around = (
+            w for w in find_words(text) if w.run_start <= edit.end and edit.start <= w.run_end
+        )
+        if word := next(around, None):
+            touched[edit.field, word.start] = text[word.start : word.end].lower()
+    return list(touched.values())

@@ -8,17 +8,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqfool.core.capabilities import Surprisal
-from seqfool.core.errors import InputError
-from seqfool.core.extras import the_extra
+from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
 from seqfool.models.loading import device_named, load
 
 if TYPE_CHECKING:
     import torch
 
-    from seqfool.models.huggingface.encoder import Encoder
-    from seqfool.models.huggingface.gaps import GapModel
-    from seqfool.models.huggingface.masked import MaskedModel
+    from seqfool.models.backends.huggingface.encoder import Encoder
+    from seqfool.models.backends.huggingface.masked import GapModel, MaskedModel
 
 DEFAULT_JUDGE = "distilbert/distilgpt2"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -51,14 +49,14 @@ def _default_judge(device: str) -> Model:
 
 def load_encoder(name: str | os.PathLike[str] | None, device: str) -> "Encoder":
     _require_hf("Sentence similarity")
-    from seqfool.models.huggingface.encoder import Encoder
+    from seqfool.models.backends.huggingface.encoder import Encoder
 
     return Encoder(os.fspath(name or DEFAULT_ENCODER), device_named(device))
 
 
 def load_masked(name: str, device: str) -> "MaskedModel":
     _require_hf("--masked-lm")
-    from seqfool.models.huggingface.masked import MaskedModel
+    from seqfool.models.backends.huggingface.masked import MaskedModel
 
     return MaskedModel(name, device_named(device))
 
@@ -70,7 +68,7 @@ def load_gap_model(name: str, device: str) -> "GapModel":
 
 @lru_cache(maxsize=1)
 def _gap_model(name: str, device: "torch.device") -> "GapModel":
-    from seqfool.models.huggingface.gaps import GapModel
+    from seqfool.models.backends.huggingface.masked import GapModel
 
     try:
         return GapModel(name, device)

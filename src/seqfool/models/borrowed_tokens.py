@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.inputs import Input
-from seqfool.core.tokens import Tokens
+from seqfool.core.replies import Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor

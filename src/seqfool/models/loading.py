@@ -14,21 +14,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from seqfool.core.errors import InputError
-from seqfool.core.extras import the_extra
+from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
-from seqfool.core.registry import Registry, import_reference, registered
+from seqfool.core.parts import Registry, import_reference, registered
 from seqfool.core.task import Task
-from seqfool.models.black_box import from_function
-from seqfool.models.estimator import from_estimator
-from seqfool.models.load_options import LoadRequest
-from seqfool.models.one_logit import confirmation
-from seqfool.models.probes import probed_numbers
-from seqfool.models.server import served_model
-from seqfool.models.uses import put_to_use
-from seqfool.options.functions import with_options
+from seqfool.models.backends.function import from_function
+from seqfool.models.backends.server import served_model
+from seqfool.models.backends.sklearn import from_estimator
+from seqfool.models.options import LoadRequest
+from seqfool.models.probes import confirmation, probed_numbers
+from seqfool.models.uses.dispatch import put_to_use
+from seqfool.options.config import with_options
 from seqfool.options.shared import LoadOptions
-from seqfool.tasks.choosing import task_from
+from seqfool.tasks.registry import task_from
 from seqfool.tasks.regression import Regression
 
 if TYPE_CHECKING:
@@ -87,7 +85,7 @@ def load_as_requested(
 
 
 def device_named(name: str) -> "torch.device":
-    from seqfool.models.tensors import choose_device
+    from seqfool.models.backends.tensors import choose_device
 
     return choose_device(name)
 
@@ -130,13 +128,13 @@ def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Mode
     if inspect.ismethod(model) and model.__name__.startswith("encode"):
         model = model.__self__ if _comes_from(model.__self__, "sentence_transformers") else model
     if _comes_from(model, "sentence_transformers"):
-        from seqfool.models.ranking.sentence_models import from_object
+        from seqfool.models.backends.sentence_transformers import from_object
 
         return from_object(model, options)
     is_module = "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
     uncompiled = getattr(model, "_orig_mod", model) if is_module else model
     if _comes_from(uncompiled, "transformers") or _comes_from(uncompiled, "peft"):
-        from seqfool.models.huggingface import adapt
+        from seqfool.models.backends.huggingface.loading import adapt
 
         return adapt(uncompiled, tokenizer, options)
     if _comes_from(model, "sklearn"):
@@ -196,7 +194,7 @@ def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
         raise InputError(
             f"Unknown model {name!r}. {KINDS_OF_NAME} Hugging Face models need {the_extra('hf')}."
         )
-    from seqfool.models.huggingface import from_pretrained
+    from seqfool.models.backends.huggingface.loading import from_pretrained
 
     source = str(path) if os.path.isdir(path) else name
     return from_pretrained(source, device_named(device_name), options)
@@ -214,12 +212,12 @@ def _made(found: Any) -> Any:
 
 
 def _from_checkpoint(name: str, path: Path, device: str) -> Model:
-    from seqfool.models.saved_networks import from_checkpoint
+    from seqfool.models.backends.bundled.loading import from_checkpoint
 
     return from_checkpoint(name, path, device_named(device))
 
 
 def _with_weights(model: Model, folder: Path) -> Model:
-    from seqfool.models.saved_networks import with_weights
+    from seqfool.models.backends.bundled.loading import with_weights
 
     return with_weights(model, folder)

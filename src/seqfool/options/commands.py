@@ -5,7 +5,7 @@ from typing import Annotated, Any, Required, TypedDict
 
 from seqfool.core.audited import EVERYDAY_RATE, TYPOS
 from seqfool.core.result import Result
-from seqfool.options import checks
+from seqfool.options import declaring as checks
 from seqfool.options.declaring import Option
 from seqfool.options.shared import (
     EDITS,

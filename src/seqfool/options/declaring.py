@@ -2,14 +2,119 @@
 
 A group of options is a TypedDict, and each field is annotated with an `Option`. An editor
 completes the names from the TypedDict. Everything else reads them through `declared_in`.
+
+Checks of an option's value. Each is given the option's name, and refuses with the remedy.
+
+Options that take one value or several.
 """
 
-from collections.abc import Mapping
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
-from seqfool.options.checks import Check
+from seqfool.core.errors import InputError
+
+
+def listed(given: object) -> list[Any]:
+    """Parts, functions and names, from one or from a list. Names may be joined by commas."""
+    if given is None:
+        return []
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    found: list[Any] = []
+    for item in items:
+        found += [name.strip() for name in item.split(",")] if isinstance(item, str) else [item]
+    return found
+
+
+def strings_in(given: str | os.PathLike[str] | Iterable[str] | None) -> tuple[str, ...]:
+    """From one string or from several. Commas are kept."""
+    return (os.fspath(given),) if isinstance(given, str | os.PathLike) else tuple(given or ())
+
+
+Check = Callable[[str, Any], None]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def one_of(*choices: str) -> Check:
+    return lambda name, value: require_choice(name.replace("_", " "), value, choices)
+
+
+def count(least: int = 1, most: float = math.inf) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not isinstance(value, int) or value < least:
+            raise InputError(
+                f"{flag(name)} must be a whole number of at least {least}, not {value!r}."
+            )
+        if value > most:
+            raise InputError(f"{flag(name)} can be at most {most:,}.")
+
+    return check
+
+
+def whole_number(name: str, value: Any) -> None:
+    if not isinstance(value, int):
+        raise InputError(f"{flag(name)} must be a whole number, not {value!r}.")
+
+
+def above(least: float, most: float = math.inf) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not (isinstance(value, int | float) and least < value <= most and math.isfinite(value)):
+            limit = f" and at most {most}" if math.isfinite(most) else ""
+            raise InputError(f"{flag(name)} must be a number above {least}{limit}, not {value!r}.")
+
+    return check
+
+
+def within(least: float, most: float) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not (isinstance(value, int | float) and least <= value <= most):
+            raise InputError(
+                f"{flag(name)} must be a number from {least} to {most}, not {value!r}."
+            )
+
+    return check
+
+
+def fraction(ends_allowed: bool = True) -> Check:
+    def check(name: str, value: Any) -> None:
+        is_number = isinstance(value, int | float)
+        if not (is_number and (0 < value < 1 or (ends_allowed and value in (0, 1)))):
+            raise InputError(f"{flag(name)} must be a fraction between 0 and 1, not {value!r}.")
+
+    return check
+
+
+def not_blank(name: str, value: Any) -> None:
+    if not str(value).strip():
+        raise InputError(f"{flag(name)} is blank. Give it some text, or leave it out.")
+
+
+def name_or_path(name: str, value: Any) -> None:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{flag(name)} is a name or a path, not a {type(value).__name__}.")
+
+
+def patterns(name: str, value: Any) -> None:
+    for pattern in strings_in(value):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise InputError(
+                f"{flag(name)} {pattern!r} is not a regular expression: {error}."
+            ) from error
+
 
 Group = TypeVar("Group")
 

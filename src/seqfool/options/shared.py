@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict
 from seqfool.core.language import Language
 from seqfool.core.parts import Part
 from seqfool.core.result import Prediction
-from seqfool.options import checks
+from seqfool.options import declaring as checks
 from seqfool.options.declaring import Option
 
 PathLike = str | os.PathLike[str]

@@ -7,9 +7,8 @@ from typing import Any
 
 from seqfool.core.language import Language
 from seqfool.core.parts import name_of
-from seqfool.options.declaring import picked
+from seqfool.options.declaring import listed, picked, strings_in
 from seqfool.options.shared import WORDNET, Defences, GivenLanguage, SearchOptions, Thesaurus
-from seqfool.options.values import listed, strings_in
 
 
 def stored_settings(options: SearchOptions, defence: Defences) -> dict[str, Any]:

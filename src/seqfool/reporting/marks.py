@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from seqfool.core.edits import Edit
+from seqfool.core.inputs import Edit
 
 CONTEXT = 160
 OUTCOMES = {

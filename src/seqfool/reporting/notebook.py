@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import cast
 
+from seqfool.commands.audit.record import Audit, ShownAudit
+from seqfool.commands.audit.report import answers, gate_text
 from seqfool.core.result import Prediction, Result, notebook_html
-from seqfool.metrics.audit.record import Audit, ShownAudit
 from seqfool.metrics.summary import Summary
-from seqfool.reporting.audit import answers, gate_text
 from seqfool.reporting.examples import TEMPLATES, example_rows
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.wording import answer_text, summary_rows, verdict_text

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from markupsafe import escape
 
+from seqfool.commands.report.comparison import Pair, lost, overview, pair_table, pair_verdict
 from seqfool.core.files import replacing_file, write_atomically
-from seqfool.reporting.comparison import Pair, lost, overview, pair_table, pair_verdict
-from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES
+from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES, Data, Section
 from seqfool.reporting.marks import visible
-from seqfool.reporting.section import Data, Section
 
 BYTES_BEFORE_THE_TITLE = 2000
 

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from seqfool.core.certificate import Certificate
-from seqfool.core.detection import Detection
+from seqfool.commands.audit.exposure import accuracy_table
+from seqfool.commands.audit.record import Audit
+from seqfool.commands.audit.report import answers, gate_text
+from seqfool.commands.certify.report import Certificate, CertificateSummary, certificate_table
+from seqfool.commands.detect.job import Detection
+from seqfool.commands.detect.report import DetectionMetrics, detection_rows
+from seqfool.commands.harden.report import Hardening
+from seqfool.commands.quality.report import Quality, quality_rows
+from seqfool.commands.report.comparison import Pair, pair_table, pair_verdict, worse_table
+from seqfool.commands.transfer.report import TransferCell, transfer_table
 from seqfool.core.result import input_in
-from seqfool.metrics.audit.record import Audit
-from seqfool.metrics.certificates import CertificateSummary
-from seqfool.metrics.detection import DetectionFigures
-from seqfool.metrics.hardening import Hardening
-from seqfool.metrics.quality import Quality
-from seqfool.metrics.transfer import TransferCell
-from seqfool.reporting.audit import answers, gate_text
-from seqfool.reporting.audit.exposure import accuracy_table
-from seqfool.reporting.certificates import certificate_table
-from seqfool.reporting.comparison import Pair, pair_table, pair_verdict, worse_table
-from seqfool.reporting.detection import detection_rows
 from seqfool.reporting.marks import shortened, visible
-from seqfool.reporting.quality import quality_rows
 from seqfool.reporting.terminal import (
     labelled,
     print_facts,
@@ -28,7 +24,6 @@ from seqfool.reporting.terminal import (
     print_result,
     print_table,
 )
-from seqfool.reporting.transfer import transfer_table
 
 WORSE_ROWS_PRINTED = 10
 
@@ -77,7 +72,7 @@ def print_transfer(cells: Sequence[TransferCell]) -> None:
     print_table(transfer_table(cells))
 
 
-def print_roc(record: DetectionFigures) -> None:
+def print_roc(record: DetectionMetrics) -> None:
     print_facts(detection_rows(record))
 
 

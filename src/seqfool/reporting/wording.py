@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from seqfool.commands.audit.record import everyday_of
 from seqfool.core.audited import AUDIT, AUDITED_EDITS
-from seqfool.core.edits import MAIN_FIELD, Edit
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
-from seqfool.core.phrases import counted, percent
+from seqfool.core.inputs import MAIN_FIELD, Edit
 from seqfool.core.result import STATUSES, Likely, Result, edited_input, original_input
-from seqfool.metrics.audit.standing import everyday_of
+from seqfool.core.utils import counted, percent
 from seqfool.metrics.summary import Summary
 from seqfool.reporting.marks import OUTCOMES, conspicuous, shortened, visible
 

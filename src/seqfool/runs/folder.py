@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import cast
 
 from seqfool.core.audited import AUDIT
-from seqfool.core.description import Description
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json, write_json
-from seqfool.core.result import Result
-from seqfool.options.checks import flag
+from seqfool.core.result import Description, Result
+from seqfool.options.declaring import flag
 from seqfool.options.stored import default_settings
 from seqfool.runs.outputs import (
     REPORT_FILE,

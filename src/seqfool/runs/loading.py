@@ -1,23 +1,43 @@
-"""A job's model and rows, from what the user gave."""
+"""A job's model and rows, from what the user gave.
+
+A job's language: that of a stored run, and the warnings that go with one.
+
+Applying the options that say where and how a job runs.
+"""
 
 import logging
 import os
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
-from seqfool.core.errors import InputError, JobError
+from seqfool.core.errors import InputError, JobError, the_extra
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import observed
+from seqfool.core.language import Language
+from seqfool.core.model import Model, observed
 from seqfool.core.parts import name_of
+from seqfool.core.result import Description
+from seqfool.data.languages import language_from, stored_language
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import Wrapper
-from seqfool.models.load_options import LoadRequest
+from seqfool.edits.languages.detection import language_doubt
+from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load_as_requested
+from seqfool.models.options import LoadRequest
 from seqfool.options.declaring import declared_in, picked
-from seqfool.options.shared import LoadOptions, ModelOptions, ServerOptions, TextOptions, UseOptions
+from seqfool.options.shared import (
+    ComputeOptions,
+    GivenLanguage,
+    LoadOptions,
+    ModelOptions,
+    ServerOptions,
+    TextOptions,
+    UseOptions,
+)
 from seqfool.search.attack import doubt_of_proofs
 
 log = logging.getLogger("seqfool")
@@ -112,3 +132,70 @@ def spool_texts(inputs: Inputs, options: TextOptions) -> Spool:
             'such as {"text": ..., "pair": ...}.'
         )
     return Spool(dict(Input.of(inputs, options["pair"]).fields), options["limit"])
+
+
+def language_of(description: Description, given: GivenLanguage = None) -> Language:
+    """A run's own language, unless another is given."""
+    if given is not None:
+        return language_from(given)
+    fingerprint = description.get("parts", {}).get("language")
+    return stored_language(description["settings"].get("language"), fingerprint, "the run")
+
+
+def warn_if_foreign(examples: Spool, language: GivenLanguage) -> None:
+    if doubt := language_doubt(examples, examples.rows, language_from(language)):
+        log.warning("%s", doubt)
+
+
+def english_only(what: str, language: Language) -> str | None:
+    """The warning for the default judge or encoder, where the text is in another language."""
+    if language is ENGLISH:
+        return None
+    return f"The default {what} knows only English. Give --{what} one that knows {language.name}."
+
+
+def check_compute(options: ComputeOptions) -> None:
+    if options["workers"] and options["scheduler"]:
+        raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
+    if is_distributed(options) and find_spec("distributed") is None:
+        raise InputError(f"Workers need {the_extra('cluster')}.")
+
+
+def is_distributed(options: ComputeOptions) -> bool:
+    return bool(options["scheduler"]) or (options["workers"] or 1) > 1
+
+
+def own_device(options: ComputeOptions) -> str:
+    """Where workers do the searching, this process's copies need not take room on a GPU."""
+    return "cpu" if is_distributed(options) else options["device"]
+
+
+@contextmanager
+def limited_threads(count: int | None) -> Iterator[None]:
+    """Small models gain little from threads, and on a busy machine wait long for each other."""
+    if not count:
+        yield
+        return
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def tuned(
+    model: Model, threads: int | None = None, batch_size: int | None = None
+) -> Iterator[None]:
+    """For one job only: the caller's model and thread count are put back afterwards."""
+    before = model.batch_size
+    model.batch_size = batch_size or before
+    try:
+        one_is_best = model.is_small and "torch" in sys.modules
+        with limited_threads(threads or (1 if one_is_best else None)):
+            yield
+    finally:
+        model.batch_size = before

@@ -10,8 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import overload
 
-from seqfool.core.description import Description
-from seqfool.core.result import Result
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Task
 from seqfool.metrics.comparison import Comparison, compare_results
 from seqfool.metrics.summary import Summary, stale_warnings, summarise
@@ -19,7 +18,7 @@ from seqfool.reporting.notebook import run_html
 from seqfool.reporting.wording import counts_text
 from seqfool.runs.folder import RESULTS_FILE, read_description
 from seqfool.runs.store import RESULTS, Store
-from seqfool.tasks.choosing import stored_task
+from seqfool.tasks.registry import stored_task
 
 log = logging.getLogger("seqfool")
 

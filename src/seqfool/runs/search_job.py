@@ -10,22 +10,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from seqfool.commands.audit.row import seconds_a_string
 from seqfool.core.audited import AUDIT, EVERYDAY_RATE
-from seqfool.core.description import Description
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model
 from seqfool.core.result import (
     FORMAT_VERSION,
+    Description,
     Result,
     example_of,
     with_edits_of,
 )
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
+from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.languages.recognising import language_doubt
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
 from seqfool.options.declaring import picked
@@ -33,19 +34,27 @@ from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.options.stored import stored_settings
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.wording import counts_text
-from seqfool.runs.compute import check_compute, is_distributed, own_device, tuned
 from seqfool.runs.folder import library_versions, open_for_writing
-from seqfool.runs.loading import load_for_rows, reading_of, stored_loading
+from seqfool.runs.loading import (
+    check_compute,
+    is_distributed,
+    load_for_rows,
+    own_device,
+    reading_of,
+    stored_loading,
+    tuned,
+)
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.planning import own_fingerprints, prepare_plan
-from seqfool.runs.resuming import (
+from seqfool.runs.rows import (
+    Work,
     answers_as_before,
     has_fingerprinted_weights,
     prove_again,
     require_reproduced,
+    run_rows,
     spread,
 )
-from seqfool.runs.rows import Work, run_rows
 from seqfool.runs.run import Run
 from seqfool.runs.store import RESULTS, Store
 from seqfool.search.attack import (
@@ -56,7 +65,6 @@ from seqfool.search.attack import (
     default_pool,
     is_a_proof,
 )
-from seqfool.search.audit.gate import seconds_a_string
 from seqfool.search.plan import Plan
 
 log = logging.getLogger("seqfool")

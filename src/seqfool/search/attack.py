@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.batches import in_batches
 from seqfool.core.crashes import may_be_the_text
-from seqfool.core.edit_kind import Candidate
+from seqfool.core.edits import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.example import Example
-from seqfool.core.goal import is_met
+from seqfool.core.goal import NoScreen, is_met
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation, observed
+from seqfool.core.model import Model, Observation, observed
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
@@ -28,16 +26,15 @@ from seqfool.core.result import (
     stored_value,
     with_adversarial,
 )
-from seqfool.core.screen import NoScreen
+from seqfool.core.utils import in_batches
 from seqfool.edits.space import EditSpace
-from seqfool.search.consistency import CHANGED, check_consistency
 from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.exhaustive import Exhaustive
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
-from seqfool.search.referee import Referee, Verdict
 from seqfool.search.sweeps import Sweeps
+from seqfool.search.verifier import CHANGED, Verdict, Verifier, check_consistency
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
@@ -50,13 +47,13 @@ class Started(NamedTuple):
     """A row whose clean answer is known."""
 
     search: Search
-    referee: Referee
+    verifier: Verifier
 
 
 def default_pool(model: Model) -> int:
     if not str(model.device).startswith("cpu"):
         return ROWS_POOLED_ON_A_GPU
-    return ROWS_POOLED_FOR_DECODING if model.pools_replies else 1
+    return ROWS_POOLED_FOR_DECODING if model.can_batch_exactly else 1
 
 
 def attack_row(
@@ -67,11 +64,11 @@ def attack_row(
     trusts_the_reading: bool = False,
 ) -> Calls[Result]:
     reply = yield from pooled_reply(model, original_of(model, example, plan))
-    search, referee = start_search(model, example, plan, reply)
-    clean = clean_result(example, plan, referee, trusts_the_defence)
+    search, verifier = start_search(model, example, plan, reply)
+    clean = clean_result(example, plan, verifier, trusts_the_defence)
     if clean.status != "failed":
         return clean
-    return (yield from run_search(search, referee, plan.method, clean, trusts_the_reading))
+    return (yield from run_search(search, verifier, plan.method, clean, trusts_the_reading))
 
 
 def attack_examples(
@@ -96,7 +93,7 @@ def attack_examples(
             raise InputError(result.error)
         return result
 
-    with model.remembering():
+    with model.cached():
         yield from run_pooled(model, map(guarded, examples), pool)
 
 
@@ -114,7 +111,7 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
     space = EditSpace(model, model.input_of(example, plan.options["prefix"]), rules)
     if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
         budget = plan.options["max_queries"] or math.inf
-        Sweeps(space, model.mending).require(plan.max_edits, budget)
+        Sweeps(space, model.correcting).require(plan.max_edits, budget)
 
 
 def original_of(model: Model, example: Example, plan: Plan) -> Input:
@@ -136,7 +133,7 @@ def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None
         _random_for(example, plan.options["seed"]),
         has_gradients=model.gradients is not None,
     )
-    return Started(search, Referee(goal, clean, has_a_screen=screen is not None))
+    return Started(search, Verifier(goal, clean, has_a_screen=screen is not None))
 
 
 def _random_for(example: Example, seed: int) -> Random:
@@ -145,17 +142,17 @@ def _random_for(example: Example, seed: int) -> Random:
 
 
 def clean_result(
-    example: Example, plan: Plan, referee: Referee, trusts_the_defence: bool = False
+    example: Example, plan: Plan, verifier: Verifier, trusts_the_defence: bool = False
 ) -> Result:
     """The row before any search. It is `failed` so far, if there is anything to break."""
-    model, clean = referee.model, referee.clean
+    model, clean = verifier.model, verifier.clean
     result = replace(
         _given(example, plan, "failed"),
         output=clean.output,
         top=clean.top,
         value=stored_value(clean.reply.value),
         columns=model.columns_of(example),
-        notes=[*model.remarks(clean.input), *model.task.remarks(clean)],
+        notes=[*model.warnings(clean.input), *model.task.warnings(clean)],
     )
     try:
         correct = model.task.is_correct(clean, example)
@@ -171,7 +168,7 @@ def clean_result(
     if correct is None and not trusts_the_defence and is_changed_by_defence(clean, plan):
         # Its answer can still be attacked, so the row is not skipped.
         result = replace(result, correct=False, notes=[*result.notes, CHANGED_BY_DEFENCE])
-    if referee.is_met(clean.input, clean.reply):
+    if verifier.is_met(clean.input, clean.reply):
         return _ended(result, "skipped", "The clean answer already meets the goal.")
     return result
 
@@ -194,16 +191,16 @@ def is_changed_by_defence(clean: Observation, plan: Plan) -> bool:
 
 def run_search(
     search: Search,
-    referee: Referee,
+    verifier: Verifier,
     method: Method,
     clean: Result,
     trusts_the_reading: bool = False,
 ) -> Calls[Result]:
-    result = yield from run_unchecked(search, referee, method, clean)
-    doubt = None if trusts_the_reading else doubt_of_proofs(referee.model)
+    result = yield from run_unchecked(search, verifier, method, clean)
+    doubt = None if trusts_the_reading else doubt_of_proofs(verifier.model)
     if doubt and is_a_proof(result):
         result = _unproved(result, *([] if doubt in result.notes else [doubt]), GUESSED_READING)
-    return rechecked(result, clean, referee, search.space)
+    return rechecked(result, clean, verifier, search.space)
 
 
 def doubt_of_proofs(model: Model) -> str | None:
@@ -221,14 +218,14 @@ def _unproved(result: Result, *notes: str) -> Result:
     return _ended(replace(result, minimal=False), status, *notes)
 
 
-def rechecked(result: Result, clean: Result, referee: Referee, space: EditSpace) -> Result:
+def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpace) -> Result:
     """A break or a proof stands only if the model still answers as it did before the search."""
     rests_on_a_sweep = is_a_proof(result)
     # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
-    may_be_swapped = result.status == "success" and referee.model.training is None
+    may_be_swapped = result.status == "success" and verifier.model.training is None
     if not (rests_on_a_sweep or may_be_swapped):
         return result
-    found = check_consistency(referee, space if rests_on_a_sweep else None)
+    found = check_consistency(verifier, space if rests_on_a_sweep else None)
     if found.has_changed and result.status == "success":
         return replace(clean, status="error", error=CHANGED)
     if rests_on_a_sweep and found.objection:
@@ -236,11 +233,13 @@ def rechecked(result: Result, clean: Result, referee: Referee, space: EditSpace)
     return result
 
 
-def run_unchecked(search: Search, referee: Referee, method: Method, clean: Result) -> Calls[Result]:
+def run_unchecked(
+    search: Search, verifier: Verifier, method: Method, clean: Result
+) -> Calls[Result]:
     """For a caller that runs several searches of a row, and checks the model once at the end."""
     if not search.space.slots:
         return _ended(clean, "untested", NO_LEGAL_EDIT)
-    driver = Driver(search, referee)
+    driver = Driver(search, verifier)
     yield from driver.run(method)
     result = replace(
         clean,
@@ -257,8 +256,8 @@ def run_unchecked(search: Search, referee: Referee, method: Method, clean: Resul
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
-    doubts = filter(None, [doubt_of_proofs(referee.model)])
-    if result.fell_short and referee.goal.is_assumed:
+    doubts = filter(None, [doubt_of_proofs(verifier.model)])
+    if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
     return _ended(result, "robust" if is_proved else "failed", *doubts)
 
@@ -299,13 +298,13 @@ def _fell_short(driver: Driver) -> bool:
     if not driver.search.space.within_limits([nearest]):
         return False
     # A screen rules candidates out without seeing their outputs, so look at the best of them.
-    return driver.model.reply(nearest.input).output != driver.referee.clean.output
+    return driver.model.reply(nearest.input).output != driver.verifier.clean.output
 
 
 def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
     """For training: `adversarial` is the string nearest to success, even if it falls short."""
-    search, referee = start_search(model, example, plan)
-    driver = Driver(search, referee)
+    search, verifier = start_search(model, example, plan)
+    driver = Driver(search, verifier)
     if search.space.slots:
         yield from driver.run(plan.method)
     nearest = driver.best[0] if driver.best else driver.strongest[1]

@@ -12,12 +12,12 @@ import numpy as np
 from seqfool.core.arrays import (
     Array,
 )
-from seqfool.core.capabilities import Draft, Estimates
+from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy
 from seqfool.core.crashes import may_be_the_text
-from seqfool.core.edit_kind import Candidate
+from seqfool.core.edits import Candidate
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.core.ratings import Ratings
+from seqfool.core.replies import Ratings
 from seqfool.search.pool import Call, Calls, CrashError, ask, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
@@ -31,7 +31,7 @@ from seqfool.search.protocol import (
     Search,
     Sweep,
 )
-from seqfool.search.referee import Referee, Verdict
+from seqfool.search.verifier import Verdict, Verifier
 
 REMEMBERED_CHARACTERS = 2_000_000
 """Scores are remembered for this much candidate text, so that memory stays bounded."""
@@ -49,9 +49,9 @@ class _BudgetSpentError(Exception):
 class Driver:
     """One search of one example."""
 
-    def __init__(self, search: Search, referee: Referee) -> None:
-        self.search, self.referee, self.screen = search, referee, search.screen
-        self.model, self.original = referee.model, search.space.original
+    def __init__(self, search: Search, verifier: Verifier) -> None:
+        self.search, self.verifier, self.screen = search, verifier, search.screen
+        self.model, self.original = verifier.model, search.space.original
         self.best: tuple[Candidate, Verdict] | None = None
         self.strongest: tuple[Score, Candidate] = (REFUSED, search.space.clean)
         """The candidate nearest to success."""
@@ -65,8 +65,8 @@ class Driver:
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
         self._length = self.original.length()
-        self._draft: Draft | None = None
-        self._estimates: Estimates | None = None
+        self._draft: Bfloat16Copy | None = None
+        self._approximate_scores: ApproximateScores | None = None
 
     def run(self, method: Method) -> Calls[None]:
         self._draft = self.model.draft if method.takes_rough_scores else None
@@ -116,12 +116,12 @@ class Driver:
         return take_gradient(self.model.gradients, self.screen.answer, request)
 
     def _estimate(self, request: Estimate) -> list[float] | None:
-        self._estimates = self._estimates or self.model.estimates
-        assert self._estimates  # A method asks only if `search.has_estimates`.
+        self._approximate_scores = self._approximate_scores or self.model.approximate_scores
+        assert self._approximate_scores  # A method asks only if `search.has_estimates`.
         try:
-            ratings = self._estimates.rate(*request, self.screen.answer)
+            ratings = self._approximate_scores.rate(*request, self.screen.answer)
         except Exception:  # Real queries then show whether an input is at fault.
-            self._estimates = None
+            self._approximate_scores = None
             return None
         objectives = self.screen.objective(ratings, request.inputs)
         return objectives.tolist() if np.isfinite(objectives).all() else None
@@ -136,7 +136,7 @@ class Driver:
             scores = yield from self._try(candidates, proving=True)
             if any(score.broken for score in scores):
                 return True
-            if self.search.is_for_a_gate and self.saw_a_change and self.referee.goal.is_assumed:
+            if self.search.is_for_a_gate and self.saw_a_change and self.verifier.goal.is_assumed:
                 raise _BudgetSpentError
             if self.search.between_steps:
                 self.search.between_steps()
@@ -210,7 +210,7 @@ class Driver:
         if candidate in self._refuted:
             return None
         pooled = yield from pooled_reply(self.model, candidate.input)
-        return self.referee.confirm(candidate.input, pooled)
+        return self.verifier.confirm(candidate.input, pooled)
 
     def _was_plainly_broken(self, score: Score) -> bool:
         """Whether a suspect's own answer had met the goal, so that it was no mere near-tie."""
@@ -295,7 +295,7 @@ class Driver:
         self, inputs: list[Input], proving: bool, decode: bool
     ) -> Calls[list[Score]]:
         """One forced pass for every input, then decoding only for those that need it."""
-        screen, clean = self.screen, self.referee.clean.reply
+        screen, clean = self.screen, self.verifier.clean.reply
         objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
         changed = [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
@@ -321,7 +321,7 @@ class Driver:
             decoded = dict(zip(unsure, replies, strict=True))
             for number, strings in enumerate(inputs):
                 reply = decoded.get(number, clean)
-                suspects[number] = number in decoded and self.referee.is_met(strings, reply)
+                suspects[number] = number in decoded and self.verifier.is_met(strings, reply)
                 objectives[number] += screen.progress(reply)
                 changed[number] = reply.output != clean.output
         found = map(Score, objectives, suspects, changed, log_probs)

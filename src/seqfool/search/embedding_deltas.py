@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seqfool.core.edit_kind import Candidate, Slot
-from seqfool.core.edits import Edit
+from seqfool.core.edits import Candidate, Slot
+from seqfool.core.inputs import Edit
 from seqfool.edits.space import EditSpace
 from seqfool.search.protocol import GradientResult
 from seqfool.search.sites import span_seen

@@ -9,15 +9,14 @@ from seqfool.core.goal import Goal
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.data.languages import language_from, settled
-from seqfool.edits.alphabets import ALPHABETS, KINDS
+from seqfool.edits.characters import ALPHABETS, KINDS
 from seqfool.edits.rules import EDIT_KINDS, EditRules, rules_from
 from seqfool.edits.variations import VARIATIONS
-from seqfool.options.checks import require_choice
+from seqfool.options.declaring import listed, require_choice
 from seqfool.options.shared import WORDNET, SearchOptions, Thesaurus
-from seqfool.options.values import listed
 from seqfool.search.methods import method_from
 from seqfool.search.protocol import Method
-from seqfool.tasks.choosing import goal_from
+from seqfool.tasks.registry import goal_from
 
 DEFAULT_MAX_EDITS = {"char": 10, "word": 3}
 DEFAULT_MAX_SYNONYMS = 10

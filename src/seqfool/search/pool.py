@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer, Reply
+from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Result
 
 
@@ -60,7 +59,7 @@ def replies_to(inputs: Sequence[Input], is_plain: bool = False) -> Calls[list[Re
 
 def pooled_reply(model: Model, strings: Input) -> Calls[Reply | None]:
     """The plain prediction, made beside other rows'. None where it must be made alone."""
-    return (yield from replies_to([strings], is_plain=True))[0] if model.pools_replies else None
+    return (yield from replies_to([strings], is_plain=True))[0] if model.can_batch_exactly else None
 
 
 class OutOfTimeError(Exception):

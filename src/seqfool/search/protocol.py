@@ -13,11 +13,11 @@ from random import Random
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from seqfool.core.capabilities import Gradients
-from seqfool.core.edit_kind import Candidate
+from seqfool.core.edits import Candidate
+from seqfool.core.goal import Screen
 from seqfool.core.inputs import Input
 from seqfool.core.parts import Part
-from seqfool.core.screen import Screen
-from seqfool.core.tokens import Tokens
+from seqfool.core.replies import Tokens
 from seqfool.edits.space import EditSpace
 from seqfool.search.sweeps import Sweeps
 
@@ -128,12 +128,12 @@ class Search:
 
     @cached_property
     def sweeps(self) -> Sweeps:
-        mending = self.screen.clean.model.mending
-        return Sweeps(self.space, None if self.screen.goal_reads_the_text else mending)
+        correcting = self.screen.clean.model.correcting
+        return Sweeps(self.space, None if self.screen.goal_reads_the_text else correcting)
 
     @property
-    def has_estimates(self) -> bool:
-        return self.screen.clean.model.estimates is not None
+    def has_approximate_scores(self) -> bool:
+        return self.screen.clean.model.approximate_scores is not None
 
     @property
     def remaining(self) -> float:

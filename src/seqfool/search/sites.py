@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from seqfool.core.edit_kind import Candidate, Slot
-from seqfool.core.edits import offset_after
-from seqfool.core.tokens import Tokens
+from seqfool.core.edits import Candidate, Slot
+from seqfool.core.inputs import offset_after
+from seqfool.core.replies import Tokens
 from seqfool.search.protocol import GradientResult
 
 MAX_MOVES = 250_000

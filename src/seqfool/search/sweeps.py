@@ -8,12 +8,10 @@ from functools import cached_property
 from itertools import combinations, product
 from typing import NamedTuple
 
-from seqfool.core.capabilities import Likeness, Mending
-from seqfool.core.constraint import Constraint
-from seqfool.core.edit_kind import Candidate
-from seqfool.core.edits import Edit
+from seqfool.core.capabilities import Correcting, Likeness
+from seqfool.core.edits import Candidate, Constraint
 from seqfool.core.errors import InputError
-from seqfool.core.prompts import TEMPLATE_FIELD
+from seqfool.core.inputs import TEMPLATE_FIELD, Edit
 from seqfool.edits.constraints import OnePerWord
 from seqfool.edits.space import EditSpace
 
@@ -32,9 +30,9 @@ class _Word(NamedTuple):
 
 
 class Sweeps:
-    def __init__(self, space: EditSpace, mending: Mending | None) -> None:
+    def __init__(self, space: EditSpace, correcting: Correcting | None) -> None:
         """Give `mending` only if the goal does not read the text itself."""
-        self._space, self._mending = space, mending
+        self._space, self._correcting = space, correcting
 
     def require(self, distance: int, budget: float) -> None:
         """Refuse a search of up to `distance` edits that would never end."""
@@ -48,7 +46,7 @@ class Sweeps:
             )
 
     def _remedy(self, distance: int) -> str:
-        if self._mending and distance == 2 and self._words is None:
+        if self._correcting and distance == 2 and self._words is None:
             return (
                 "Lower --max-edits or --radius. Two typos take far fewer strings with --non-word "
                 "and --one-per-word, if no edit puts in a space, the text has no backtick and no "
@@ -78,7 +76,7 @@ class Sweeps:
         """In reading order. None if some pair of edits may not be two typos of different words."""
         space, constraints = self._space, self._space.rules.constraints
         if (
-            self._mending is None
+            self._correcting is None
             or TEMPLATE_FIELD in space.fields
             or not any(isinstance(each, OnePerWord) for each in constraints)
             # One of these may allow a pair of edits, and refuse each alone.
@@ -92,7 +90,7 @@ class Sweeps:
         by_word: dict[tuple[str, int], dict[Edit, Likeness]] = defaultdict(dict)
         for candidate in space.at_distance(1):
             (move,) = candidate.moves
-            likeness = self._mending.likeness(space.original.field(move.field), move)
+            likeness = self._correcting.likeness(space.original.field(move.field), move)
             if likeness is None:
                 return None
             by_word[move.field, bisect_right(starts[move.field], move.start)][move] = likeness

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-from seqfool.core.choices import CHOICES, choice_named, choices_in
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.core.goal import Goal
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.screen import Screen
+from seqfool.core.example import CHOICES, Example, choice_named, choices_in
+from seqfool.core.goal import Goal, Screen
+from seqfool.core.model import Model, Observation
 from seqfool.core.task import AnyOtherOutput, Task
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 

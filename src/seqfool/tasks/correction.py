@@ -14,15 +14,13 @@ from seqfool.core.arrays import (
 )
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.goal import Goal
+from seqfool.core.goal import Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.ratings import CERTAIN, Ratings
-from seqfool.core.screen import Screen
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import CERTAIN, Ratings
 from seqfool.core.task import Answered, Evaluation
-from seqfool.edits.typos import add_typos
-from seqfool.metrics.spelling import correction_rates
+from seqfool.edits.random_typos import add_typos
+from seqfool.metrics.tasks import correction_rates
 from seqfool.tasks.alignment import classify_failure, touched_output_words
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq, TextGoal, TextScreen
 

@@ -7,13 +7,11 @@ from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
+from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Answer
-from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
-from seqfool.metrics.matches import match_figures
+from seqfool.metrics.tasks import match_metrics
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 
 NO_LABEL = "(no label)"
@@ -68,7 +66,7 @@ class MultiLabel(Task):
             ({*map(str.casefold, row["value"] or ())}, {*map(str.casefold, row["expected"])})
             for row in rows
         ]
-        return super().evaluate(rows) | match_figures(pairs)
+        return super().evaluate(rows) | match_metrics(pairs)
 
 
 def _named(model: Model, given: str) -> str:

@@ -1,21 +1,180 @@
-"""Ranking documents for a query: a row's own candidates, or a whole corpus."""
+"""Ranking documents for a query: a row's own candidates, or a whole corpus.
 
+The documents that a query ranks: a corpus, or one row's candidates.
+
+Where some documents stand among the rest, by their scores.
+"""
+
+import ast
+import hashlib
+import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from seqfool.core.arrays import (
+    namespace,
+)
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.screen import Screen
+from seqfool.core.example import MAX_CHARACTERS, Example, id_from
+from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import CERTAIN, Answer, Reply
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.tasks.documents import Documents, as_list, candidates_in, offered, query_id_in
-from seqfool.tasks.ranks import InTheTop, Ranked, rank_of
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+CANDIDATES = "candidates"
+QUERY_ID_NAMES = ("queryid", "qid", "questionid", "id")
+
+
+class Documents:
+    """Texts with their ids. A *place* is a document's number in the list."""
+
+    def __init__(
+        self, ids: Sequence[str], texts: Sequence[str], bodies: Sequence[str] = ()
+    ) -> None:
+        """`bodies` are the texts without their titles. A row may name a document by either."""
+        self.ids, self.texts, self._bodies = ids, texts, bodies
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def place_of_id(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.ids)}
+
+    @cached_property
+    def places_of_text(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for place, text in enumerate(self.texts):
+            found.setdefault(text.strip(), []).append(place)
+        untitled: dict[str, list[int]] = {}
+        for place, body in enumerate(self._bodies):
+            untitled.setdefault(body.strip(), []).append(place)
+        return untitled | found
+
+    def with_copies(self, places: Iterable[int]) -> tuple[int, ...]:
+        """A document with the same text as a right one is right too."""
+        copies = (self.places_of_text[self.texts[place].strip()] for place in places)
+        return tuple(sorted({place for each in copies for place in each}))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for document in zip(self.ids, self.texts, strict=True):
+            digest.update(json.dumps(document).encode())
+        return digest.hexdigest()
+
+
+def query_id_in(example: Example) -> dict[str, str]:
+    """The column that has the query's id, with that id. It is empty if there is none."""
+    by_name = {re.sub(r"[\W_]", "", name).lower(): name for name in example.columns}
+    for name in (by_name[each] for each in QUERY_ID_NAMES if each in by_name):
+        return {name: id_from(example.columns[name])}
+    return {}
+
+
+def as_list(cell: object) -> list[object] | None:
+    """A cell that holds a list, perhaps written out as a table must hold it."""
+    if isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) < 10 * MAX_CHARACTERS:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                cell = parse(cell.strip())
+                break
+    return cell if isinstance(cell, list) else None
+
+
+def candidates_in(example: Example) -> tuple[str, ...]:
+    """The row's candidates as it gives them, or none if it has no such column."""
+    cell = example.columns.get(CANDIDATES)
+    if cell is None:
+        return ()
+    given = as_list(cell)
+    if not given or not all(isinstance(each, str | int) for each in given):
+        raise InputError(
+            'The candidates must be a list of texts, such as ["a", "b"], or of ids in the --corpus.'
+        )
+    candidates = tuple(map(str, given))
+    for candidate in candidates:
+        Example(example.id, example.text, candidate).check()
+    return candidates
+
+
+def offered(candidates: Sequence[str], corpus: Documents | None) -> Documents:
+    """A row's candidates or, if it has none, the corpus. Texts get their numbers as ids."""
+    if corpus is None:
+        return Documents([str(place) for place in range(len(candidates))], candidates)
+    if not candidates:
+        return corpus
+    for name in candidates:
+        if name not in corpus.place_of_id:
+            raise InputError(
+                f"The candidate {name[:40]!r} is no id in the corpus. Give ids, or texts without "
+                "--corpus."
+            )
+    if len(set(candidates)) < len(candidates):
+        raise InputError("An id is among the candidates twice. Give each once.")
+    return Documents(candidates, [corpus.texts[corpus.place_of_id[name]] for name in candidates])
+
+
+RIVALS = 10
+
+
+@dataclass(frozen=True)
+class InTheTop(Answer):
+    """The answer that one of the documents at `places` is in the top K. It is one step."""
+
+    text: str = ""
+    tokens: tuple[int, ...] = (0,)
+    places: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranked(Reply):
+    scores: "Callable[[], Tensor]"
+    """Gives every document's score. For a large corpus they are too many to keep."""
+
+
+def _rivals(scores: "Tensor", places: Sequence[int]) -> "Tensor":
+    rivals = scores.clone()
+    rivals[list(places)] = -math.inf
+    return rivals
+
+
+def rank_of(scores: "Tensor", places: Sequence[int]) -> int:
+    """The rank, from 1, of the best of `places`. It loses a tie, which could fall either way."""
+    return 1 + int((_rivals(scores, places) >= scores[list(places)].max()).sum())
+
+
+def contenders(scores: "Tensor", places: Sequence[int], top_k: int, rivals: int) -> list[int]:
+    """The best of `places`, and then the rivals that it must beat to be in the top K."""
+    best = places[int(scores[list(places)].argmax())]
+    count = min(top_k - 1 + rivals, len(scores) - len(places))
+    return [best, *_rivals(scores, places).topk(count).indices[top_k - 1 :].tolist()]
+
+
+def contest(scores: "Tensor", answer: Answer, top_k: int) -> "Tensor":
+    """Logits [1, choice], whose first choice leads exactly if the answer holds."""
+    assert isinstance(answer, InTheTop)  # Screens and replies of a ranking make no other.
+    return as_step(scores[contenders(scores.detach(), answer.places, top_k, RIVALS)])
+
+
+def as_step(logits: "Tensor") -> "Tensor":
+    """A step needs two choices, so a document without a rival gets a hopeless one."""
+    if len(logits) == 1:
+        logits = namespace(logits).cat([logits, logits.detach() - CERTAIN])
+    return logits[None]
+
 
 log = logging.getLogger("seqfool")
 

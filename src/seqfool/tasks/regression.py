@@ -20,15 +20,12 @@ from seqfool.core.arrays import (
 )
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
+from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.ratings import CERTAIN, Ratings
-from seqfool.core.replies import Answer, Reply
-from seqfool.core.screen import Screen
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply
 from seqfool.core.task import MISSED, Answered, Evaluation, Task
-from seqfool.metrics.numbers import number_figures
+from seqfool.metrics.tasks import number_metrics
 
 ROUNDING = 1e-14
 """Adding in another order may change a float by this share of it."""
@@ -100,7 +97,7 @@ class Regression(Task):
         return in_order[bisect_left(totals, totals[-1] / 2)]
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
-        return number_figures(
+        return number_metrics(
             [(float(row["output"]), row["expected"]) for row in rows if row["output"] is not None]
         )
 

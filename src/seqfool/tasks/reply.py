@@ -11,13 +11,10 @@ from seqfool.core.arrays import (
 )
 from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
+from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer, Reply
-from seqfool.core.screen import Screen
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.tasks.screens import AwayFromAnswer
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from seqfool.core.arrays import (
     Array,
 )
+from seqfool.core.goal import Screen
 from seqfool.core.inputs import Input
-from seqfool.core.ratings import Ratings
-from seqfool.core.screen import Screen
+from seqfool.core.replies import Ratings
 
 
 class AwayFromAnswer(Screen):

@@ -14,19 +14,15 @@ from seqfool.core.arrays import (
     logsumexp,
     namespace,
 )
-from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
-from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
-from seqfool.core.ratings import Ratings
-from seqfool.core.replies import Answer, Reply, Span
-from seqfool.core.screen import Screen
+from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.inputs import MAIN_FIELD, Input
+from seqfool.core.model import Model, Observation
+from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
-from seqfool.metrics.text import chrf, corpus_chrf
+from seqfool.metrics.tasks import chrf, corpus_chrf
 from seqfool.tasks.alignment import aligned_offset
 from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 

@@ -5,32 +5,27 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal
+from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.observation import Observation
+from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Reply
-from seqfool.core.screen import Screen
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.metrics.matches import match_figures
+from seqfool.metrics.tasks import match_metrics
 from seqfool.tasks.entities import (
     Entity,
     TaggedText,
     changes,
+    has_tag_numbers,
     is_edited,
     is_same_place,
-    shown,
-    span_of,
-)
-from seqfool.tasks.entity_labels import (
-    has_tag_numbers,
     label_columns,
     of_labelled_types,
     right_entities,
+    shown,
+    span_of,
     type_named,
 )
-from seqfool.tasks.following import aligned, overlap, trimmed
-from seqfool.tasks.spans import SpanScreen
+from seqfool.tasks.spans import SpanScreen, aligned, overlap, trimmed
 
 INSIDE, CONTEXT = "edit inside an entity", "edit of the context only"
 UNMARKED_TYPE, TAG_NUMBERS = "No row is labelled with", "Tag numbers are read in"
@@ -69,23 +64,23 @@ class Tagging(Task):
         found = of_labelled_types(prediction.value, label_columns(prediction.model, example))
         return _keys(example.text, found) == _keys(example.text, expected)
 
-    def remarks(self, prediction: Observation) -> list[str]:
+    def warnings(self, prediction: Observation) -> list[str]:
         model, example = prediction.model, prediction.example
         if example.label is None:
             return []
         judged = of_labelled_types(prediction.value, label_columns(model, example))
         others = sorted({each["label"] for each in prediction.value if each not in judged})
-        remarks = [
+        warnings = [
             f"{UNMARKED_TYPE} {label}, so the model's {label} entities are not held "
             "against the labels. To count them as wrong, list every type in a column entity_types."
             for label in others
         ]
         if has_tag_numbers(example):
-            remarks.append(
+            warnings.append(
                 f"{TAG_NUMBERS} the model's order: {', '.join(model.labels[:20])}. If "
                 "the data has another, name them with --label-map, as in 0=O,1=B-PER."
             )
-        return remarks
+        return warnings
 
     def is_remark(self, note: str) -> bool:
         return note.startswith((UNMARKED_TYPE, TAG_NUMBERS))
@@ -96,7 +91,7 @@ class Tagging(Task):
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)
-        return super().evaluate(rows) | match_figures(map(_found_and_expected, rows))
+        return super().evaluate(rows) | match_metrics(map(_found_and_expected, rows))
 
 
 def _keys(text: str, entities: Iterable[Entity]) -> set[Hashable]:

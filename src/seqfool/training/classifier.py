@@ -14,8 +14,14 @@ from torch.optim import AdamW, Optimizer
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.models.classifier import MARKERS, UNKNOWN, WORD, BiLSTMClassifier, encode
-from seqfool.models.tensors import pad
+from seqfool.models.backends.bundled.classifier import (
+    MARKERS,
+    UNKNOWN,
+    WORD,
+    BiLSTMClassifier,
+    encode,
+)
+from seqfool.models.backends.tensors import pad
 from seqfool.training.trainer import Job
 
 VOCABULARY = 20_000

@@ -11,8 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim import AdamW, Optimizer
 
 from seqfool.core.errors import InputError
-from seqfool.models.treebank import END, UNKNOWN
-from seqfool.models.word_lstm import WordLSTM
+from seqfool.models.backends.bundled.language_model import END, UNKNOWN, WordLSTM
 from seqfool.training.trainer import Job
 
 VOCABULARY = 10_000

@@ -1,19 +1,34 @@
-"""The training loop that every model shares: schedule, validation, checkpoints and resume."""
+"""The training loop that every model shares: schedule, validation, checkpoints and resume.
+
+Computing in bfloat16 where the hardware makes that faster.
+
+The Muon optimiser (Jordan et al. 2024), in single precision.
+
+PyTorch's own works in bfloat16, which is very slow on a CPU without hardware for it.
+"""
 
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.models.checkpoint import MODEL_FILE, load_checkpoint, save_checkpoint, save_model
+from seqfool.models.backends.bundled.checkpoint import (
+    MODEL_FILE,
+    load_checkpoint,
+    save_checkpoint,
+    save_model,
+)
+from seqfool.models.backends.tensors import has_fast_bfloat16
 
 STATE_FILE = "training.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
@@ -150,3 +165,45 @@ def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
             state.setdefault(int(parameter), {})[name] = value
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
     return int(saved.config["done"])
+
+
+@contextmanager
+def mixed_precision(device: torch.device) -> Iterator[None]:
+    """Weights and optimiser stay in single precision, so a checkpoint resumes on any hardware."""
+    with ExitStack() as stack:
+        if has_fast_bfloat16(device):
+            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
+            if device.type == "cpu":  # The backward pass of its fused attention is slow.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        yield
+
+
+MOMENTUM = 0.95
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring every singular value near 1 by a Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for matrix in group["params"]:
+                average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
+                average.lerp_(matrix.grad, 1 - MOMENTUM)
+                update = orthogonalise(matrix.grad.lerp(average, MOMENTUM))
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                # Scaled to the size of an AdamW update, so that the two share a learning rate.
+                matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)

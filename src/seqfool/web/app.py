@@ -18,14 +18,20 @@ from seqfool.core.errors import SeqfoolError, describe_error
 from seqfool.reporting.examples import TEMPLATES
 from seqfool.reporting.marks import visible
 from seqfool.web import lessons
-from seqfool.web.answers import answer
-from seqfool.web.finds import Finds
 from seqfool.web.fragility import heat_map, worst_edits
-from seqfool.web.guards import Guards
-from seqfool.web.requests import LONGEST_TEXT, AboutAPlace, AboutARow, Lesson, Saving
-from seqfool.web.searches import break_it, prove_it
+from seqfool.web.requests import (
+    LONGEST_TEXT,
+    AboutAPlace,
+    AboutARow,
+    Guards,
+    Lesson,
+    Saving,
+    Stopped,
+    Turns,
+    Work,
+)
+from seqfool.web.searches import Finds, answer, break_it, prove_it
 from seqfool.web.subject import Subject, entry
-from seqfool.web.turns import Stopped, Turns, Work
 
 log = logging.getLogger("seqfool")
 

@@ -7,20 +7,19 @@ from itertools import pairwise, zip_longest
 from statistics import fmean
 from typing import Any
 
-from seqfool.core.batches import in_batches
-from seqfool.core.edit_kind import Candidate, Slot
-from seqfool.core.edits import Edit
+from seqfool.core.edits import Candidate, Slot
+from seqfool.core.inputs import Edit
 from seqfool.core.result import stored_value
+from seqfool.core.utils import in_batches
 from seqfool.core.words import find_words
 from seqfool.reporting.marks import Piece, pieces, shortened, visible
 from seqfool.reporting.wording import answer_text
 from seqfool.search.driver import Driver
 from seqfool.search.protocol import REFUSED, Method, Requests, Score, Search, Try
-from seqfool.search.referee import Referee
-from seqfool.web.requests import AboutAPlace, AboutARow
-from seqfool.web.running import run_in_steps, started
+from seqfool.search.verifier import Verifier
+from seqfool.web.requests import AboutAPlace, AboutARow, Work
+from seqfool.web.searches import run_in_steps, started
 from seqfool.web.subject import Subject, row_after
-from seqfool.web.turns import Work
 
 EDITS_TRIED, EDITS_TRIED_ON_A_SMALL_MODEL = 128, 400
 EDITS_A_ROUND = 16
@@ -46,10 +45,10 @@ class _Survey(Method):
 
 
 def _surveyed(
-    work: Work, search: Search, referee: Referee, slots: Iterable[Slot]
+    work: Work, search: Search, verifier: Verifier, slots: Iterable[Slot]
 ) -> dict[Candidate, Score]:
     """Random edits of `slots`, spread evenly over their places."""
-    model = referee.model
+    model = verifier.model
     by_place: dict[Place, list[Slot]] = defaultdict(list)
     for slot in slots:
         by_place[slot.field, slot.start].append(slot)
@@ -63,7 +62,7 @@ def _surveyed(
     survey = _Survey(candidates)
     search.max_edits, search.max_queries = 1, None
     work.progress = lambda: {"queries": len(survey.scores), "of": len(candidates)}
-    run_in_steps(work, model, Driver(search, referee).run(survey))
+    run_in_steps(work, model, Driver(search, verifier).run(survey))
     return survey.scores
 
 
@@ -74,8 +73,8 @@ def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
 
 def heat_map(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
     model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
-    search, referee = started(work, model, subject.example(asked.row), plan)
-    scores = _surveyed(work, search, referee, search.space.slots)
+    search, verifier = started(work, model, subject.example(asked.row), plan)
+    scores = _surveyed(work, search, verifier, search.space.slots)
     clean = search.clean_objective
     whole_way = max([-clean, 1e-9, *(score.objective - clean for score in scores.values())])
     harms: dict[Place, list[float]] = defaultdict(list)
@@ -135,16 +134,16 @@ def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[di
 def worst_edits(subject: Subject, work: Work, asked: AboutAPlace) -> dict[str, Any]:
     """Each that is listed has been run alone on the plain model."""
     model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
-    search, referee = started(work, model, subject.example(asked.row), plan)
+    search, verifier = started(work, model, subject.example(asked.row), plan)
     space = search.space
     slots = [slot for slot in space.slots if _touches(slot, asked, space.original.fields)]
-    scores = _surveyed(work, search, referee, slots)
+    scores = _surveyed(work, search, verifier, slots)
     ranked = sorted(scores, key=lambda each: (not scores[each].broken, -scores[each].objective))
     worst = list({each.input: each for each in ranked}.values())[:EDITS_LISTED]
     edits = []
     for candidate in (worst[number] for number in space.within_limits(worst)):
         work.pause()
-        verdict = referee.confirm(candidate.input)
+        verdict = verifier.confirm(candidate.input)
         answer = shortened(verdict.crash) if verdict and verdict.crash else ""
         if reply := (verdict.reply if verdict else model.reply(candidate.input)):
             answer = answer_text(reply.output, reply.top, stored_value(reply.value))

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
-from seqfool.core.edits import MAIN_FIELD
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.inputs import MAIN_FIELD
 from seqfool.core.model import Model
 from seqfool.models.loading import load
 from seqfool.options.declaring import picked
@@ -17,10 +17,9 @@ from seqfool.options.shared import SearchOptions
 from seqfool.reporting.marks import conspicuous, pieces, visible
 from seqfool.search.continuous import TokenStudy
 from seqfool.search.plan import make_plan
-from seqfool.search.referee import Referee
-from seqfool.web.requests import Lesson
-from seqfool.web.running import started
-from seqfool.web.turns import Work
+from seqfool.search.verifier import Verifier
+from seqfool.web.requests import Lesson, Work
+from seqfool.web.searches import started
 
 MOST_STOPS = 8
 
@@ -30,15 +29,15 @@ def _bundled(name: str) -> Model:
     return load(name, device="cpu")
 
 
-def _study(name: str, work: Work, asked: Lesson) -> tuple[TokenStudy, Referee]:
+def _study(name: str, work: Work, asked: Lesson) -> tuple[TokenStudy, Verifier]:
     model = _bundled(name)
     plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
-    search, referee = started(work, model, Example(0, asked.text), plan)
+    search, verifier = started(work, model, Example(0, asked.text), plan)
     assert model.gradients
     study = TokenStudy(model.gradients, search, (MAIN_FIELD, asked.offset))
     if study.nearest_distance() is None:
         raise InputError("Nothing may be put in its place. Choose another.")
-    return study, referee
+    return study, verifier
 
 
 def _about(study: TokenStudy) -> dict[str, Any]:
@@ -49,12 +48,12 @@ def _about(study: TokenStudy) -> dict[str, Any]:
     }
 
 
-def _stops(study: TokenStudy, referee: Referee, direction: Tensor) -> Iterator[dict[str, Any]]:
+def _stops(study: TokenStudy, verifier: Verifier, direction: Tensor) -> Iterator[dict[str, Any]]:
     """Each text that becomes the nearest along `direction`, up to the first that breaks."""
     space = study.search.space
     for epsilon, candidate in islice(study.texts_along(direction), MOST_STOPS):
-        reply = referee.model.reply(candidate.input)
-        breaks = referee.is_met(candidate.input, reply)
+        reply = verifier.model.reply(candidate.input)
+        breaks = verifier.is_met(candidate.input, reply)
         yield {
             "epsilon": epsilon,
             "token": conspicuous(candidate.moves[0].replacement),
@@ -67,16 +66,16 @@ def _stops(study: TokenStudy, referee: Referee, direction: Tensor) -> Iterator[d
 
 
 def fgsm(work: Work, asked: Lesson) -> dict[str, Any]:
-    study, referee = _study("ptb-lstm", work, asked)
+    study, verifier = _study("ptb-lstm", work, asked)
     directions = {"raw": study.gradient, "sign": study.gradient.sign()}
     return _about(study) | {
-        name: {"length": float(each.norm()), "stops": list(_stops(study, referee, each))}
+        name: {"length": float(each.norm()), "stops": list(_stops(study, verifier, each))}
         for name, each in directions.items()
     }
 
 
 def deepfool(work: Work, asked: Lesson) -> dict[str, Any]:
-    study, referee = _study("spell-lstm", work, asked)
+    study, verifier = _study("spell-lstm", work, asked)
     path, crossed = study.deepfool_path()
     steps = []
     for step in path:
@@ -87,14 +86,14 @@ def deepfool(work: Work, asked: Lesson) -> dict[str, Any]:
         steps.append(
             {
                 "length": float(step.norm()),
-                "own": {"name": _name(referee, own), "probability": float(probabilities[own])},
-                "rival": {"name": _name(referee, rival), "probability": float(others[rival])},
+                "own": {"name": _name(verifier, own), "probability": float(probabilities[own])},
+                "rival": {"name": _name(verifier, rival), "probability": float(others[rival])},
             }
         )
-    stops = list(_stops(study, referee, path[-1])) if crossed else []
+    stops = list(_stops(study, verifier, path[-1])) if crossed else []
     return _about(study) | {"steps": steps, "crossed": crossed, "stops": stops}
 
 
-def _name(referee: Referee, choice: int) -> str:
-    corrector: Any = referee.model
+def _name(verifier: Verifier, choice: int) -> str:
+    corrector: Any = verifier.model
     return conspicuous(corrector.choice_name(choice))

@@ -5,20 +5,17 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from seqfool.core.edits import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, TEMPLATE_FIELD, Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
-from seqfool.core.prompts import TEMPLATE_FIELD
 from seqfool.core.result import Result, other_fields, texts_of
 from seqfool.defences.pipeline import defend
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.commands import ServeOptions
-from seqfool.options.declaring import declared_in, picked
+from seqfool.options.declaring import declared_in, listed, picked
 from seqfool.options.shared import WORDNET, Defences, GoalOptions, SearchOptions
-from seqfool.options.values import listed
 from seqfool.runs.loading import load_bare
 from seqfool.runs.planning import Prepared, prepare_plan
 from seqfool.web.requests import Row, Settings
@@ -52,7 +49,7 @@ class Subject:
         """`stack` is closed when the server stops."""
         self.given, self._options, self.columns, self._stack = given, options, columns, stack
         self.bare = load_bare(given, options, options["device"], columns)
-        stack.enter_context(self.bare.remembering())
+        stack.enter_context(self.bare.cached())
         self.has_a_defence = bool(options["defence"])
         self.defences: list[Defences] = [options["defence"]] if self.has_a_defence else []
         self.defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
@@ -68,7 +65,7 @@ class Subject:
         if number not in self._defended:
             defence, language = entry(self.defences, number), self._options["language"]
             self._defended[number] = defend(self.bare, defence, language=language)
-            self._stack.enter_context(self._defended[number].remembering())
+            self._stack.enter_context(self._defended[number].cached())
         return self._defended[number]
 
     def options(self, settings: Settings) -> ServeOptions:

@@ -16,9 +16,9 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.data.reading import read
 from seqfool.defences.cleaned import Cleaner
-from seqfool.defences.context.guesses import Rules
+from seqfool.defences.context.candidates import Rules
+from seqfool.defences.context.corrector import BEAM, ContextCorrector
 from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
-from seqfool.defences.context.mender import BEAM, Mender
 from seqfool.defences.voting import voting
 from seqfool.defences.wrapper import Defence, Wrapper
 from seqfool.edits.languages.english import ENGLISH
@@ -107,7 +107,7 @@ class Context(Defence):
 
     def wrap(self, model: Model) -> Wrapper:
         cleaner = self.cleaner(str(model.device), model.task.documents())
-        wrapped = voting(model, cleaner, cleaner.mender.ballot_of)
+        wrapped = voting(model, cleaner, cleaner.corrector.ballot_of)
         wrapped.defence = self
         return wrapped
 
@@ -125,7 +125,9 @@ class Context(Defence):
         lexicon = Lexicon(self.language, own) if own else plain_lexicon(self.language)
         masked = None if name == NO_MODEL else load_gap_model(name, device)
         rules = Rules(lexicon, self.keeps_unknown, masked.has_whole if masked else None)
-        return _ContextCleaner(Mender(rules, masked, self.votes, self.doubts_real_words), own)
+        return _ContextCleaner(
+            ContextCorrector(rules, masked, self.votes, self.doubts_real_words), own
+        )
 
 
 def _texts_of(row: Example) -> list[str]:
@@ -141,20 +143,20 @@ def _say_once(warning: str) -> None:
 class _ContextCleaner(Cleaner):
     joins_distant_words = True
 
-    def __init__(self, mender: Mender, own_words: Mapping[str, int]) -> None:
-        super().__init__(Context.name, mender.likeliest)
-        self.mender = self.mending = mender
-        masked, rules = mender.masked, mender.rules
+    def __init__(self, corrector: ContextCorrector, own_words: Mapping[str, int]) -> None:
+        super().__init__(Context.name, corrector.likeliest)
+        self.corrector = self.correcting = corrector
+        masked, rules = corrector.masked, corrector.rules
         basis = (
             METHOD_VERSION,
             rules.lexicon.language.fingerprint,
             sorted(own_words.items()),
             masked and masked.fingerprint,
-            mender.votes,
+            corrector.votes,
             rules.keeps_unknown,
-            mender.doubts_real_words,
+            corrector.doubts_real_words,
         )
         self.variant = hashlib.sha256(repr(basis).encode()).hexdigest()
 
     def hint(self, text: str) -> str:
-        return self.mender.by_frequency(text)
+        return self.corrector.by_frequency(text)

@@ -6,7 +6,7 @@ from string import ascii_lowercase
 
 from seqfool.core.language import Language
 from seqfool.core.words import is_unspaced
-from seqfool.edits.alphabets import ALPHABETS, LATIN_OF, Alphabet
+from seqfool.edits.characters import ALPHABETS, LATIN_OF, Alphabet
 from seqfool.edits.languages.english import ENGLISH
 
 SAME_SOUND = "characters of the same sound, a character again, or Latin letters in Latin words"

@@ -5,8 +5,7 @@ import string
 from functools import cache
 from importlib.resources import files
 
-from seqfool.core.language import Language
-from seqfool.edits.keyboard import NEIGHBOURING_KEYS
+from seqfool.core.language import NEIGHBOURING_KEYS, Language
 
 
 def _bundled(name: str) -> list[str]:

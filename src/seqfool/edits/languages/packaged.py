@@ -10,10 +10,9 @@ from importlib.util import find_spec
 
 from stop_words import get_stop_words
 
-from seqfool.core.errors import InputError
-from seqfool.core.extras import the_extra
-from seqfool.core.graphemes import without_accents
+from seqfool.core.errors import InputError, the_extra
 from seqfool.core.language import COMMON_WORDS, Language
+from seqfool.core.words import without_accents
 from seqfool.edits.languages.english import ENGLISH
 
 PACKAGES = ("pypinyin", "simplemma", "wordfreq")

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 
-from seqfool.reporting.figures import answers, geometry, rates, robustness
+from seqfool.reporting.figures import answers, rates
+from seqfool.reporting.figures import answers as geometry
+from seqfool.reporting.figures import rates as robustness
 from seqfool.reporting.figures.style import SETTINGS, Drawing
 
 KINDS: dict[str, Callable[[Any], Drawing]] = {

@@ -3,17 +3,12 @@
 from collections.abc import Callable
 
 from seqfool.core.errors import InputError
-from seqfool.core.registry import Registry
+from seqfool.core.parts import Registry
 from seqfool.options.shared import MethodOptions
-from seqfool.search.methods.chance import RandomEdits
-from seqfool.search.methods.charmer import Charmer
-from seqfool.search.methods.deepfool import DeepFool
-from seqfool.search.methods.deepfool_top5 import DeepFoolTop5
+from seqfool.search.methods.baselines import Charmer, HotFlip, Pwws, RandomEdits
+from seqfool.search.methods.deepfool import DeepFool, DeepFoolTop5, Fgsm, FgsmSign
 from seqfool.search.methods.exhaustive import Exhaustive
-from seqfool.search.methods.fgsm import Fgsm, FgsmSign
 from seqfool.search.methods.guided import Guided
-from seqfool.search.methods.hotflip import HotFlip
-from seqfool.search.methods.pwws import Pwws
 from seqfool.search.protocol import Method
 
 BUILT_IN: dict[str, Callable[[MethodOptions], Method]] = {

@@ -1,10 +1,23 @@
-"""DeepFool projected to text, one token at a time, from the most sensitive token down."""
+"""DeepFool projected to text, one token at a time, from the most sensitive token down.
 
+The 2018 variant of DeepFool: repeated steps that favour the 2nd to 5th likeliest outputs.
+
+FGSM (Goodfellow et al. 2015), projected to text: step one token, and take the nearest edit.
+"""
+
+import heapq
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
+from seqfool.core.arrays import (
+    Array,
+)
+from seqfool.core.inputs import Edit
 from seqfool.search import embedding_steps
-from seqfool.search.climb import NextEdit, climb
+from seqfool.search.embedding_steps import MAX_STEPS
+from seqfool.search.methods.climb import NextEdit, climb
 from seqfool.search.protocol import Gradient, Method, Requests, Search
 from seqfool.search.sites import sensitive_sites
 
@@ -72,3 +85,105 @@ def _attack_token(
         pass
     # The boundary is usually nearer than any other symbol, so carry on in the same direction.
     yield from next_edit.attempt(move for _, move in deltas.ray(offset, next_edit.extend))
+
+
+RIVALS = 4
+STRIDE = 0.15
+"""The default step, as a share of the distance to the nearest other symbol."""
+
+
+@dataclass(frozen=True)
+class DeepFoolTop5(Method):
+    epsilon: float | None = None
+    needs_gradients = True
+    name = "deepfool-top5"
+
+    def run(self, search: Search) -> Requests[None]:
+        return token_by_token(search, partial(_attack_token_top5, self.epsilon))
+
+
+def _attack_token_top5(
+    epsilon: float | None,
+    next_edit: NextEdit,
+    deltas: "EmbeddingDeltas",
+    mask: "Tensor",
+    text_offset: int,
+) -> Requests[None]:
+    search = next_edit.search
+    stride = STRIDE * (deltas.nearest_distance() or 0.0)
+    offset = mask.new_zeros(mask.shape)
+    tried: set[Edit] = set()
+
+    def lead_of_rivals(logits: "Tensor") -> Array:
+        return search.screen.gaps(logits, text_offset, RIVALS).mean(dim=0, keepdim=True)
+
+    for _ in range(MAX_STEPS):
+        gradient_result = yield Gradient(next_edit.base.input, lead_of_rivals, offset)
+        gradient = gradient_result.gradients[0] * mask
+        if not gradient.any():
+            break
+        offset = offset + gradient * (epsilon or stride / gradient.norm())
+        move = deltas.nearest(offset, next_edit.extend)
+        if move and move not in tried:
+            tried.add(move)
+            yield from next_edit.attempt([move])
+            if next_edit.is_over:
+                return
+    if tried:
+        return
+    if epsilon:
+        search.note(
+            f"A symbol did not move in {MAX_STEPS} steps of epsilon {epsilon:g}. Raise --epsilon, "
+            "or leave it out."
+        )
+    else:
+        yield from next_edit.attempt(move for _, move in deltas.ray(offset, next_edit.extend))
+
+
+@dataclass(frozen=True)
+class Fgsm(Method):
+    epsilon: float | None = None
+    """The length of the step. By default it grows until the text changes."""
+    name = "fgsm"
+    needs_gradients = True
+
+    def direction_of(self, gradient: "Tensor") -> "Tensor":
+        return gradient
+
+    def run(self, search: Search) -> Requests[None]:
+        return climb(search, lambda next_edit: _propose(next_edit, self.direction_of, self.epsilon))
+
+
+class FgsmSign(Fgsm):
+    name = "fgsm-sign"
+
+    def direction_of(self, gradient: "Tensor") -> "Tensor":
+        return gradient.sign()
+
+
+def _propose(
+    next_edit: NextEdit, direction_of: "Callable[[Tensor], Tensor]", epsilon: float | None
+) -> Requests[None]:
+    from seqfool.search.embedding_deltas import EmbeddingDeltas
+
+    search = next_edit.search
+    gradient_result = yield search.loss_gradient(next_edit.base)
+    direction = direction_of(gradient_result.gradients[0])
+    sites = sensitive_sites(
+        search.space.open_slots(next_edit.base), next_edit.base, gradient_result
+    )
+    deltas_by_token = [
+        EmbeddingDeltas(slots, next_edit.base, gradient_result) for slots in sites.values()
+    ]
+    if epsilon is None:
+        rays = [deltas.ray(direction, next_edit.extend) for deltas in deltas_by_token]
+        yield from next_edit.attempt(move for _, move in heapq.merge(*rays))
+        return
+    moves = [deltas.nearest(epsilon * direction, next_edit.extend) for deltas in deltas_by_token]
+    if not any(moves):
+        unit = "word" if search.space.rules.unit == "word" else "character"
+        search.note(
+            f"The {unit} did not move: after a step of epsilon {epsilon:g} it is still its own "
+            "nearest. Raise --epsilon, or leave it out to let the step grow."
+        )
+    yield from next_edit.attempt(filter(None, moves))

@@ -31,4 +31,4 @@ class Exhaustive(Method):
 def _is_worth_guiding(search: Search) -> bool:
     """Under a cap on queries, all of them are kept for the proof."""
     is_long = search.space.size(1) >= FEWEST_STRINGS_TO_GUIDE
-    return search.has_estimates and search.remaining == math.inf and is_long
+    return search.has_approximate_scores and search.remaining == math.inf and is_long

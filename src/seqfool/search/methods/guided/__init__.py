@@ -28,7 +28,7 @@ class Guided(Method):
         ):
             return SynonymSearch(search, self.effort).run()
         efforts = EFFORTS
-        if search.has_estimates:
+        if search.has_approximate_scores:
             is_long = search.space.original.length() >= LONG_TEXT
             efforts = EFFORTS_ON_LONG_TEXT if is_long else EFFORTS_WITH_ESTIMATES
         return GuidedSearch(search, efforts[self.effort]).run()

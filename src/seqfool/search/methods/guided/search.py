@@ -7,20 +7,23 @@ from statistics import NormalDist
 
 import numpy as np
 
-from seqfool.core.edit_kind import Candidate
-from seqfool.core.edits import Edit
-from seqfool.search.climb import NextEdit, shrink
-from seqfool.search.methods.guided.belief import OF_TYPOS, Belief, squashed
-from seqfool.search.methods.guided.by_estimate import Estimator
-from seqfool.search.methods.guided.by_probe import (
+from seqfool.core.edits import Candidate
+from seqfool.core.inputs import Edit
+from seqfool.search.methods.climb import NextEdit, shrink
+from seqfool.search.methods.guided.efforts import Effort
+from seqfool.search.methods.guided.state import (
+    OF_TYPOS,
+    Belief,
+    Estimator,
+    Node,
+    Option,
+    Scored,
     Shares,
     from_probes,
     last_word_options,
     probe_words,
+    squashed,
 )
-from seqfool.search.methods.guided.efforts import Effort
-from seqfool.search.methods.guided.node import Node, Scored
-from seqfool.search.methods.guided.options import Option
 from seqfool.search.protocol import REFUSED, Requests, Score, Search, Sweep, Try
 from seqfool.search.sweeps import MAX_SWEEP
 
@@ -206,7 +209,7 @@ class GuidedSearch:
     def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
         search = self.search
         if search.has_gradients:
-            from seqfool.search.methods.guided.by_gradient import from_gradients
+            from seqfool.search.methods.guided.gradient_priors import from_gradients
 
             return (yield from from_gradients(search, base, effort))
         if self.probed is None:

@@ -8,16 +8,14 @@ from itertools import combinations, islice
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from seqfool.core.edit_kind import Candidate
-from seqfool.search.methods.guided.belief import OF_SYNONYMS, Belief
+from seqfool.core.edits import Candidate
 from seqfool.search.methods.guided.efforts import SYNONYM_EFFORTS, Effort
-from seqfool.search.methods.guided.node import Scored
-from seqfool.search.methods.guided.options import Option, best_options
 from seqfool.search.methods.guided.search import GuidedSearch
+from seqfool.search.methods.guided.state import OF_SYNONYMS, Belief, Option, Scored, best_options
 from seqfool.search.protocol import REFUSED, Requests, Search, Try
 
 if TYPE_CHECKING:
-    from seqfool.search.methods.guided.by_synonym import WordGuesses
+    from seqfool.search.methods.guided.gradient_priors import WordPriors
 
 
 LONGEST_MEAN_LIST = 64
@@ -39,17 +37,17 @@ class SynonymSearch(GuidedSearch):
     def __init__(self, search: Search, effort: str) -> None:
         super().__init__(search, SYNONYM_EFFORTS[effort])
         self.belief = Belief(OF_SYNONYMS)
-        self.guesses: list[WordGuesses] = []
+        self.guesses: list[WordPriors] = []
         """From the latest gradient."""
 
     def _options(self, base: Candidate, effort: Effort) -> Requests[list[Option]]:
-        from seqfool.search.methods.guided.by_synonym import guess_substitutes
+        from seqfool.search.methods.guided.gradient_priors import substitute_priors
 
         if effort.reuses_the_gradient and (options := self._legal_options(base, effort)):
             return options
         if not self.search.space.open_slots(base):
             return []
-        self.guesses = yield from guess_substitutes(self.search, base, effort.words)
+        self.guesses = yield from substitute_priors(self.search, base, effort.words)
         return self._legal_options(base, effort)
 
     def _legal_options(self, base: Candidate, effort: Effort) -> list[Option]:

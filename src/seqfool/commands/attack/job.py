@@ -1,0 +1,78 @@
+"""Attacking every row, and writing the report.
+
+The `attack` function.
+"""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+from seqfool.core.result import describe_verdict
+from seqfool.data.spool import Inputs
+from seqfool.options.commands import AttackOptions
+from seqfool.options.config import with_options
+from seqfool.runs.loading import spool_texts, unsettled_doubt
+from seqfool.runs.run import Run
+from seqfool.runs.search_job import SearchJob
+from seqfool.search.attack import GUESSED_READING, attack_row, is_a_proof
+
+log = logging.getLogger("seqfool")
+
+
+def run_attack(model: Any, inputs: Inputs, options: AttackOptions) -> Run:
+    examples = spool_texts(inputs, options)
+    job = SearchJob.prepare(model, examples, options)
+    job.check_single_text()
+    doubt = unsettled_doubt(job.model, examples, options["prefix"])
+    job = job.with_attack(partial(attack_row, trusts_the_reading=not doubt))
+    folder = None if options["out"] is None else Path(options["out"])
+    description = job.describe(fingerprinted=folder is not None)
+    with job.opened(folder, description, options["same_model"]) as store:
+        # The reading may be stated now, or in doubt, where it was not when a row was stored.
+        store.to_retry |= {
+            each.id
+            for each in store
+            if (is_a_proof(each) if doubt else GUESSED_READING in each.notes)
+        }
+        log.info("%s", describe_verdict(description))
+        run = job.collect(
+            examples,
+            job.search,
+            store,
+            description,
+            title="Attacking",
+            progress=options["progress"],
+            on_result=options["on_result"],
+        )
+        if folder:
+            # Matplotlib is slow to import, and a run without a folder does not need it.
+            from seqfool.commands.attack.figures import measure_figures
+            from seqfool.commands.report.pages import write_folder_page
+
+            if options["figures"]:
+                measure_figures(folder, run, job.model, job.plan)
+            write_folder_page(folder, run)
+    if len(run) > 1:
+        for warning in run.summary["warnings"]:
+            log.warning("%s", warning)
+    return run
+
+
+@with_options
+def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
+    """Find the smallest edit that breaks `model`, for one text or for many.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A result for each row, in their order.
+
+    Example:
+        >>> (result,) = seqfool.attack("ptb-lstm", "no it was n't", max_edits=1)
+        >>> result.status, result.distance
+        ('success', 1)
+    """
+    return run_attack(model, inputs, options)

@@ -1,0 +1,192 @@
+"""Copies of a data set with people's typos.
+
+The `augment` function.
+"""
+
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import IO, TypedDict, Unpack
+
+from seqfool.commands.augment.options import AugmentOptions
+from seqfool.commands.augment.rows import Cells, EditableRow
+from seqfool.commands.augment.writing import TABLES, writer_for
+from seqfool.core.errors import InputError
+from seqfool.core.files import replacing_file
+from seqfool.core.inputs import PAIR_FIELD, Edit
+from seqfool.data.cells import is_number
+from seqfool.data.languages import language_from
+from seqfool.data.spool import Inputs, Spool
+from seqfool.edits.constraints import Protect, ProtectPattern
+from seqfool.edits.human_typos import natural_typos, word_spans
+from seqfool.options.config import with_options
+from seqfool.options.declaring import strings_in
+from seqfool.reporting.progress import Meter
+from seqfool.reporting.spreadsheet import looks_like_a_formula
+from seqfool.runs.loading import warn_if_foreign
+from seqfool.runs.outputs import require_replaceable, require_writable
+
+log = logging.getLogger("seqfool")
+
+
+class Augmented(TypedDict):
+    out: str
+    rows: int
+    """Those of the input that were copied."""
+    left_out: int
+    written: int
+    words: int
+    """In the fields that may be edited, over all the copies."""
+    typos: int
+
+
+def run_augment(inputs: Inputs, options: AugmentOptions) -> Augmented:
+    out = Path(options["out"])
+    write = writer_for(out)
+    require_writable(out)
+    copier = _Copier(Spool(inputs, options["limit"]), options)
+
+    def write_copies(file: IO[bytes]) -> None:
+        write(file, (row for _, row in copier.originals()), copier.copies())
+
+    def holds_the_copies(path: Path) -> bool:
+        """A data file has no room for a mark, but the same job writes the same bytes."""
+        with tempfile.TemporaryFile() as fresh, path.open("rb") as present:
+            write_copies(fresh)
+            fresh.seek(0)
+            digests = [hashlib.file_digest(each, "sha256").digest() for each in (fresh, present)]
+        return digests[0] == digests[1]
+
+    if not os.path.lexists(out):
+        # A file that appears meanwhile is judged like one that was there before.
+        with suppress(FileExistsError):
+            with replacing_file(out, must_be_new=True) as file:
+                write_copies(file)
+            return copier.finished()
+    require_replaceable(out, "what this job writes", holds_the_copies)
+    return copier.finished()
+
+
+class _Copier:
+    def __init__(self, examples: Spool, options: AugmentOptions) -> None:
+        self._examples, self._options = examples, options
+        self._language = language_from(options["language"])
+        warn_if_foreign(examples, self._language)
+        self._protections = (
+            Protect(strings_in(options["protect"])),
+            ProtectPattern(strings_in(options["protect_pattern"])),
+        )
+        self._first_problem = ""
+        self._has_formulas = False
+        rows, has_a_pair = 0, False
+        for _, row in self.originals():
+            rows += 1
+            has_a_pair = has_a_pair or PAIR_FIELD in row.texts
+            self._has_formulas |= any(map(_would_be_run, [*row.cells, *row.cells.values()]))
+        if not rows:
+            raise InputError(f"No row can be used. {self._first_problem}")
+        if options["field"] == PAIR_FIELD and not has_a_pair:
+            raise InputError("No row has a pair. Name it with --pair-column, or leave out --field.")
+        self.record = Augmented(
+            out=str(options["out"]),
+            rows=rows,
+            left_out=examples.rows - rows,
+            written=rows * options["copies"],
+            words=0,
+            typos=0,
+        )
+
+    def originals(self) -> Iterator[tuple[int, EditableRow]]:
+        """The rows that can be used, with their numbers."""
+        for example in self._examples.as_read():
+            try:
+                yield example.id, EditableRow(example)
+            except InputError as error:
+                self._first_problem = self._first_problem or f"Row {example.id}: {error}"
+
+    def copies(self) -> Iterator[Cells]:
+        options, language = self._options, self._language
+        self.record["words"] = self.record["typos"] = 0
+        with Meter("Augmenting", self._examples.rows, options["progress"]) as meter:
+            for number, row in self.originals():
+                fields = [field for field in row.texts if options["field"] in (None, field)]
+                tests = {field: self._edit_test(row, field) for field in fields}
+                for copy in range(options["copies"]):
+                    random = Random(f"{options['seed']}/{number}/{copy}")
+                    edits: list[Edit] = []
+                    for field, test in tests.items():
+                        text = row.texts[field]
+                        edits += natural_typos(text, options["rate"], random, language, field, test)
+                        self.record["words"] += len(word_spans(text, language))
+                    self.record["typos"] += len(edits)
+                    yield row.edited(edits)
+                meter.update(number + 1)
+
+    def _edit_test(self, row: EditableRow, field: str) -> Callable[[Edit], bool]:
+        text, spans = row.texts[field], set(row.spans(field))
+        ends = {at for span in spans for at in span}
+        protected = [span for p in self._protections for span in p.protected(text, self._language)]
+        # Edges count, since a letter put at the end of a word changes it.
+        kept = {at for start, end in (*protected, *row.kept(field)) for at in range(start, end + 1)}
+
+        def allows(edit: Edit) -> bool:
+            if not edit.replacement and (edit.start, edit.end) in spans:
+                return False
+            crosses = not ends.isdisjoint(range(edit.start + 1, edit.end))
+            return not crosses and kept.isdisjoint(range(edit.start, edit.end + 1))
+
+        return allows
+
+    def finished(self) -> Augmented:
+        """The counts, after any warnings about them."""
+        record, rate = self.record, self._options["rate"]
+        if record["left_out"]:
+            total = self._examples.rows
+            log.warning(
+                "Left out %d of %d rows. %s", record["left_out"], total, self._first_problem
+            )
+        # The margin allows for each copy's count being rounded at random.
+        expected = rate * record["words"]
+        if record["typos"] < 0.9 * expected - 2 * record["written"] ** 0.5:
+            log.warning(
+                "Only %d of %d words got a typo. The rest are too short, protected, or not in %s.",
+                record["typos"],
+                record["words"],
+                self._language.name,
+            )
+        if self._has_formulas and Path(record["out"]).suffix.lower() in TABLES:
+            log.warning(
+                "Some cells of %s start as a formula does. They are kept as they are, for "
+                "training, so import the file into a spreadsheet only as text.",
+                record["out"],
+            )
+        return record
+
+
+def _would_be_run(cell: object) -> bool:
+    return isinstance(cell, str) and looks_like_a_formula(cell) and not is_number(cell)
+
+
+@with_options
+def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
+    """Write copies of the rows with people's typos. Other columns are kept, and spans moved along.
+
+    Args:
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict with the file `out`, and counts: the `rows` that were copied, those `left_out`, the
+        copies `written`, and their `words` and `typos`.
+
+    Example:
+        >>> rows = [{"text": "really wonderful acting throughout", "label": 1}]
+        >>> done = seqfool.augment(rows, out="typos.jsonl", copies=3, rate=0.5)
+        >>> done["written"], done["typos"]
+        (3, 6)
+    """
+    return run_augment(inputs, options)

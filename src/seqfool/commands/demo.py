@@ -1,0 +1,187 @@
+"""Both classic experiments on the bundled models, offline.
+
+The `demo` function.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Unpack
+
+from seqfool.commands.attack.figures import compare_methods, confidence_rows, figures_of
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Result
+from seqfool.metrics.figures import ConfidenceRow
+from seqfool.models.loading import load
+from seqfool.options.commands import DemoOptions
+from seqfool.options.config import with_options
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.reporting.examples import Section, example_rows
+from seqfool.reporting.page import has_title, write_page
+from seqfool.reporting.progress import Meter
+from seqfool.runs.folder import STUDIES
+from seqfool.runs.loading import limited_threads
+from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
+from seqfool.search.attack import attack_examples
+from seqfool.search.plan import Plan, make_plan
+
+CONFIDENCE_ROWS = 3
+TITLE = "Two classic attacks on text models"
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    introduction: str
+    attack: SearchOptions
+
+
+@dataclass(frozen=True)
+class Experiment:
+    model: str
+    text: str
+    scenes: tuple[Scene, ...]
+    """The figures follow the last, and look at the first that succeeds."""
+    samples: str
+    compared: SearchOptions
+
+
+EXPERIMENTS = (
+    Experiment(
+        "ptb-lstm",
+        "no it was n't",
+        (
+            Scene(
+                "FGSM: one step uphill changes a word",
+                "A language model turns each word into a vector, its embedding, and predicts the "
+                "next word from those. The gradient tells which way to move a vector so that the "
+                "prediction gets worse fastest. The fast gradient sign method (FGSM) takes one "
+                "step that way, of size epsilon. Here the vector of \u201cwas\u201d moves along "
+                "the gradient until another word is nearest, and the prediction changes.",
+                SearchOptions(method="fgsm", position=2, max_edits=1),
+            ),
+            Scene(
+                "The surprise: the classic step moves nothing",
+                "On a picture, a tiny step makes a new picture. The classic experiment tried such "
+                "a step on text, with an epsilon of 0.01. But words lie far apart, so the nearest "
+                "word is still \u201cwas\u201d, and the text is as it was. The figures go back to "
+                "the edit that worked, show how far its step had to go, and compare the methods "
+                "at the second-to-last word.",
+                SearchOptions(method="fgsm", position=2, max_edits=1, epsilon=0.01),
+            ),
+        ),
+        "demo-contexts.txt",
+        SearchOptions(position=-2),
+    ),
+    Experiment(
+        "spell-lstm",
+        "Spellin is difficult, whch is wyh you need to study everyday.",
+        (
+            Scene(
+                "DeepFool: a typo that a spell corrector gets wrong",
+                "Around each letter's vector lies a border, beyond which the corrector writes "
+                "another letter. DeepFool guesses from the gradient where that border is, and "
+                "steps across it. The classic experiment moved the \u201cs\u201d of the first "
+                "\u201cis\u201d towards the four likeliest rival letters. The nearest letter that "
+                "makes no real word then takes its place.",
+                SearchOptions(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
+            ),
+            Scene(
+                "DeepFool as it was published",
+                "The published method heads for the nearest border alone. The figures compare the "
+                "methods on one substitution anywhere in the sentence.",
+                SearchOptions(method="deepfool", position=9, max_edits=1, edits="substitute"),
+            ),
+        ),
+        "demo-sentences.txt",
+        SearchOptions(edits="substitute"),
+    ),
+)
+
+
+def run_demo(out: str | os.PathLike[str], options: DemoOptions) -> Path:
+    folder, on_result = Path(out), options["on_result"]
+    figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in STUDIES]
+    claim = Claim(
+        "demo",
+        [REPORT_FILE, *pictures("confidence", *figures)],
+        recognises=lambda place: has_title(place / REPORT_FILE, TITLE),
+    )
+    models = [load(each.model, device=options["device"]) for each in EXPERIMENTS]
+    with (
+        claimed(folder, claim),
+        limited_threads(1),
+        Meter("Demo", len(models) + 1, options["progress"]) as meter,
+    ):
+        attempts = [_attempt(*each, on_result) for each in zip(EXPERIMENTS, models, strict=True)]
+        meter.update(0, "comparing the methods")
+        # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
+        with ThreadPoolExecutor(len(models)) as threads:
+            studied = list(threads.map(_study, EXPERIMENTS, models, attempts))
+        sections = [section for own, _ in studied for section in own]
+        confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
+        meter.update(len(models), "drawing")
+        sections.append(
+            Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
+        )
+        write_page(folder / REPORT_FILE, TITLE, sections, figures_beside=True)
+    return folder / REPORT_FILE
+
+
+def _plan(options: SearchOptions, model: Model) -> Plan:
+    return make_plan(picked(SearchOptions, options), model)
+
+
+def _attempt(
+    experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
+) -> list[tuple[Result, Plan]]:
+    attempts = []
+    for plan in (_plan(each.attack, model) for each in experiment.scenes):
+        (result,) = attack_examples(model, [Example(0, experiment.text)], plan, 1, strict=True)
+        attempts.append((result, plan))
+        if on_result:
+            on_result(result)
+    return attempts
+
+
+def _study(
+    experiment: Experiment, model: Model, attempts: list[tuple[Result, Plan]]
+) -> tuple[list[Section], list[ConfidenceRow]]:
+    subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
+    lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
+    samples = [Example(number, line) for number, line in enumerate(lines)]
+    compared = _plan(experiment.compared, model)
+    figures = [
+        *figures_of(model, subject, plan),
+        compare_methods(model, samples, compared, queries=[1]),
+    ]
+    on_samples = compared.changed(model, method=plan.name, max_edits=1)
+    more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
+    sections = [
+        Section(scene.title, scene.introduction, headline=example_rows([result]))
+        for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
+    ]
+    sections[-1].figures, sections[-1].file_prefix = figures, f"{model.name}-"
+    return sections, confidence_rows(model, [subject, *more], plan)
+
+
+@with_options
+def demo(out: str | os.PathLike[str] = "seqfool-demo", **options: Unpack[DemoOptions]) -> Path:
+    """Run both classic experiments on the bundled models, offline, and write a report.
+
+    Args:
+        out: The folder for the report and its figures.
+
+    Returns:
+        The path of the report.
+
+    Example:
+        >>> seqfool.demo("demo").name  # doctest: +SKIP
+        'report.html'
+    """
+    return run_demo(out, options)

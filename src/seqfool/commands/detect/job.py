@@ -1,0 +1,325 @@
+"""Scoring every row with the detector.
+
+A detector with its threshold: choosing the judge, and calibrating or reading a calibration.
+
+The `detect` function.
+
+The record of a detection.
+"""
+
+import logging
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict, Unpack
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.core.language import Language
+from seqfool.core.model import Model
+from seqfool.core.result import FORMAT_VERSION, Texts, example_in
+from seqfool.data.languages import fingerprint_unless_english, language_from
+from seqfool.data.spool import Inputs, Spool
+from seqfool.defences.detector import (
+    UNCALIBRATED_THRESHOLD,
+    Calibration,
+    Detector,
+    Suspect,
+    threshold_for,
+)
+from seqfool.defences.wrapper import stages_of
+from seqfool.models.auxiliary import has_hf, load_judge
+from seqfool.options.commands import DetectOptions, ThresholdOptions
+from seqfool.options.config import with_options
+from seqfool.options.stored import language_name
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import (
+    english_only,
+    load_bare,
+    load_for_rows,
+    say_reading,
+    spool_texts,
+    warn_if_foreign,
+)
+from seqfool.runs.outputs import Claim, claimed, require_replaceable, require_writable
+from seqfool.runs.rows import guarded, require_reproduced, run_rows
+from seqfool.runs.store import DICTS, Store
+
+log = logging.getLogger("seqfool")
+
+FALSE_ALARMS = 0.05
+ROWS_A_CALL = 32
+
+
+@dataclass(frozen=True)
+class Threshold:
+    detector: Detector
+    value: float
+    is_calibrated: bool
+
+
+def language_to_detect_in(options: ThresholdOptions) -> Language:
+    if options["calibration"] is None or options["clean"] is not None:
+        return language_from(options["language"])
+    return Calibration.read(Path(options["calibration"])).language_for(options["language"])
+
+
+def threshold_from(given: Any, model: Model, options: ThresholdOptions) -> Threshold:
+    """`given` is `model` as the user named it."""
+    rate = options["false_alarms"]
+    path = None if options["calibration"] is None else Path(options["calibration"])
+    if rate and options["clean"] is None:
+        raise InputError("--false-alarms is reached on clean text. Give some with --clean FILE.")
+    language = language_to_detect_in(options)
+    saved = Calibration.read(path) if path and options["clean"] is None else None
+    judge, name = _judge(given, model, options, saved)
+    if name in (None, "ptb-lstm") and (warning := english_only("judge", language)):
+        log.warning("%s", warning)
+    detector = Detector(judge, language=language)
+    if options["clean"] is not None:
+        return _calibrated(detector, name, options["clean"], path, options)
+    if saved:
+        return Threshold(saved.detector(judge, language), saved.threshold, True)
+    log.warning("The threshold is a guess. Set it on your own text with --clean FILE.")
+    return Threshold(detector, UNCALIBRATED_THRESHOLD, False)
+
+
+def _judge(
+    given: Any, model: Model, options: ThresholdOptions, saved: Calibration | None
+) -> tuple[Model, Any]:
+    """The judge, and what named it."""
+    name = options["judge"]
+    if name is None and model.language_model:
+        return stages_of(model)[1], given
+    if name is None and saved:
+        name = saved.named_judge()
+    elif name is None and not has_hf():
+        log.warning("Without the hf extra, the weak ptb-lstm is the judge.")
+        name = "ptb-lstm"
+    return load_judge(name, options["device"]), name
+
+
+def _calibrated(
+    detector: Detector, name: Any, clean: Inputs, path: Path | None, options: ThresholdOptions
+) -> Threshold:
+    judge, language = detector.judge, detector.language
+    if path:
+        what = f"a calibration of {judge.name} for {language.name}"
+        require_replaceable(path, what, lambda file: _is_calibration_of(file, detector))
+    rate, examples = options["false_alarms"] or FALSE_ALARMS, Spool(clean)
+    warn_if_foreign(examples, language)
+    found = suspects_of(detector, examples, examples.rows, options["progress"])
+    scores = [suspect.score for suspect in found.values()]
+    if (len(scores) + 1) * rate < 1:
+        log.warning(
+            "With %d clean rows, false alarms may reach %.0f%%. Give at least %d.",
+            len(scores),
+            100 / (len(scores) + 1),
+            round(1 / rate),
+        )
+    threshold = threshold_for(scores, rate)
+    if path:
+        name = os.fspath(name) if isinstance(name, str | os.PathLike) else judge.name
+        name = os.path.abspath(name) if os.path.isdir(name) else name
+        Calibration(
+            name,
+            judge.fingerprint(),
+            threshold,
+            rate,
+            len(scores),
+            language=language_name(language),
+            language_fingerprint=fingerprint_unless_english(language),
+        ).save(path)
+    return Threshold(detector, threshold, True)
+
+
+def _is_calibration_of(path: Path, detector: Detector) -> bool:
+    try:
+        saved = Calibration.read(path)
+    except InputError:
+        return False
+    is_same_language = saved.language == language_name(detector.language)
+    return is_same_language and saved.fingerprint == detector.judge.fingerprint()
+
+
+class _Scored(TypedDict):
+    id: int
+    error: str | None
+    suspect: Sequence[Any]
+
+
+def suspects_of(
+    detector: Detector, examples: Iterable[Example], count: int, progress: bool
+) -> dict[int, Suspect]:
+    """By the row's number, which is below `count`. Rows in error are left out, with a warning."""
+
+    def score(rows: Sequence[Example]) -> list[_Scored]:
+        for row in rows:
+            row.check()
+        suspects = detector.suspects([Input.of_row(row) for row in rows])
+        return [
+            _Scored(id=r.id, error=None, suspect=s) for r, s in zip(rows, suspects, strict=True)
+        ]
+
+    def failed(row: Example, error: str) -> _Scored:
+        return _Scored(id=row.id, error=error, suspect=())
+
+    store: Store[_Scored] = Store(DICTS, count)
+    work = guarded(score, failed, rows_a_call=ROWS_A_CALL)
+    run_rows(examples, work, store, Meter("Scoring", count, progress))
+    problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
+    if len(problems) == count:
+        raise InputError(f"No row can be used. {problems[0]}")
+    if problems:
+        log.warning("Left out %d of %d rows. %s", len(problems), count, problems[0])
+    return {each["id"]: Suspect(*each["suspect"]) for each in store if not each["error"]}
+
+
+class SuspectSpan(TypedDict):
+    field: str
+    start: int
+    end: int
+    text: str
+
+
+class Detection(Texts):
+    """The fields are described in docs/defences.md."""
+
+    id: int
+    output: str | None
+    flagged: bool | None
+    score: float | None
+    span: SuspectSpan | None
+    error: str | None
+    threshold: float
+    calibrated: bool
+    format_version: int
+    columns: NotRequired[dict[str, Any]]
+
+
+DETECTIONS_FILE = "detections.jsonl"
+
+
+def store_detections(
+    model: Any,
+    inputs: Inputs,
+    options: DetectOptions,
+    on_detection: Callable[[Detection], object] | None = None,
+) -> Store[Detection]:
+    examples = spool_texts(inputs, options)
+    options["language"] = language = language_to_detect_in(options)
+    warn_if_foreign(examples, language)
+    loaded = load_for_rows(model, options, examples)
+    folder = None if options["out"] is None else Path(options["out"])
+    if folder:
+        require_writable(folder / DETECTIONS_FILE)  # Calibrating comes first, and may take long.
+    threshold = threshold_from(model, loaded, options)
+    identity = {
+        "model": loaded.identity() if folder else None,
+        "input": examples.fingerprint_for(loaded),
+        "judge": threshold.detector.judge.fingerprint() if folder else None,
+        "threshold": round(threshold.value, 2),
+        "prefix": options["prefix"],
+    }
+    if folder and (fingerprint := fingerprint_unless_english(language)):
+        identity["language"] = fingerprint
+
+    def inspect(rows: Sequence[Example]) -> list[Detection]:
+        return _detections(loaded, threshold, rows, options["prefix"])
+
+    def reproduces(stored: Detection) -> bool:
+        (now,) = inspect([example_in(stored, stored["id"], stored.get("columns"))])
+        same_score = math.isclose(now["score"] or 0, stored["score"] or 0, rel_tol=0.01)
+        return same_score and now["output"] == stored["output"]
+
+    work = guarded(
+        inspect,
+        lambda row, error: _record(row, threshold, error),
+        rows_a_call=ROWS_A_CALL,
+        strict=examples.is_single_text,
+    )
+    claim = Claim("detections", [DETECTIONS_FILE], identity)
+    with claimed(folder, claim) if folder else nullcontext():
+        say_reading(loaded)
+        store = Store.for_writing(DICTS, examples.rows, folder and folder / DETECTIONS_FILE)
+        require_reproduced(store, reproduces)
+        meter = Meter("Detecting", examples.rows, options["progress"])
+        run_rows(examples, work, store, meter, on_detection)
+    return store
+
+
+class Calibrated(TypedDict):
+    calibration: str
+    judge: str
+    threshold: float
+
+
+def calibrate(model: Any, options: ThresholdOptions) -> Calibrated:
+    threshold = threshold_from(model, load_bare(model, options, options["device"]), options)
+    return Calibrated(
+        calibration=str(options["calibration"]),
+        judge=threshold.detector.judge.name,
+        threshold=threshold.value,
+    )
+
+
+def _record(row: Example, threshold: Threshold, error: str | None = None) -> Detection:
+    return Detection(
+        id=row.id,
+        text=row.text,
+        pair=row.pair,
+        output=None,
+        flagged=None,
+        score=None,
+        span=None,
+        error=error,
+        threshold=threshold.value,
+        calibrated=threshold.is_calibrated,
+        format_version=FORMAT_VERSION,
+    )
+
+
+def _detections(
+    model: Model, threshold: Threshold, rows: Sequence[Example], prefix: str
+) -> list[Detection]:
+    inputs = [model.input_of(row, prefix) for row in rows]
+    found = zip(inputs, threshold.detector.suspects(inputs), model.replies(inputs), strict=True)
+    records = [_record(row, threshold) for row in rows]
+    for row, record, (strings, suspect, reply) in zip(rows, records, found, strict=True):
+        if columns := model.columns_of(row):
+            record["columns"] = columns
+        score, field, start, end = suspect
+        text = strings.field(field)[start:end]
+        record["output"], record["score"] = reply.output, score
+        record["flagged"] = score > threshold.value
+        record["span"] = {"field": field, "start": start, "end": end, "text": text}
+    return records
+
+
+@with_options
+def detect(model: Any, inputs: Inputs, **options: Unpack[DetectOptions]) -> list[Detection]:
+    """Flag text that looks tampered with, and point at the suspect word.
+
+    The threshold is set on the rows of `clean`, and saved in the file `calibration`. Without
+    `clean`, it is read from there. A language model judges the text itself, and any other model
+    has a `judge` do it.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict for each row, with the model's `output`, whether the text is `flagged`, and its
+        most suspect `span`.
+
+    Example:
+        >>> clean = ["the company said", "he said the company"]
+        >>> (found,) = seqfool.detect("ptb-lstm", "the compnay said", clean=clean)
+        >>> found["flagged"], found["span"]["text"]
+        (True, 'compnay')
+    """
+    return list(store_detections(model, inputs, options))

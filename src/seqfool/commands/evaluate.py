@@ -1,0 +1,176 @@
+"""Taking clean rows through a model, and scoring its answers.
+
+The `evaluate` function.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from random import Random
+from typing import Any, Unpack, cast
+
+from seqfool.core.capabilities import LanguageModel
+from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input, apply_edits
+from seqfool.core.language import Language
+from seqfool.core.model import Model, observed
+from seqfool.core.result import stored_value
+from seqfool.core.task import Answered, Evaluation
+from seqfool.data.languages import language_from
+from seqfool.data.spool import Inputs, Spool
+from seqfool.edits.human_typos import natural_typos
+from seqfool.edits.languages.english import ENGLISH
+from seqfool.metrics.summary import label_order_warning_of
+from seqfool.options.commands import EvaluateOptions
+from seqfool.options.config import with_options
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
+from seqfool.runs.rows import Work, guarded, run_rows
+from seqfool.runs.store import DICTS, Store
+from seqfool.tasks.correction import DEFAULT_TYPOS
+
+log = logging.getLogger("seqfool")
+
+ROWS_A_CALL = 256
+
+
+def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Evaluation:
+    rows = _rows(model, examples, options)
+    say_reading(model)
+    if options["defence"] or model.task.copies_its_input:
+        warn_if_foreign(examples, options["language"])
+    # Without labels, a language model is measured on the text itself.
+    has_labels = any(row.label is not None for row in examples)
+    language_model = None if has_labels or model.prompt else model.language_model
+    warnings: set[str] = set()
+    answer = _checked if language_model else partial(_answered, warnings=warnings)
+    work: Work[Example, Answered] = guarded(
+        lambda batch: answer(model, batch, options["prefix"]), _record, rows_a_call=ROWS_A_CALL
+    )
+    store: Store[Answered] = Store(DICTS, examples.rows)
+    run_rows(rows, work, store, Meter("Evaluating", examples.rows, options["progress"]))
+    if model.task.has_labels and (warning := label_order_warning_of(store)):
+        log.warning("%s", warning)
+    for remark in sorted(warnings):
+        log.warning("%s", remark)
+    problems = [f"Row {row['id']}: {row['error']}" for row in store if row["error"]]
+    if len(problems) == examples.rows:
+        raise InputError(f"No row can be evaluated. {problems[0]}")
+    if problems:
+        log.warning("Left out %d of %d rows. %s", len(problems), examples.rows, problems[0])
+    usable = (row for row in store if not row["error"])
+    if language_model:
+        scores = _perplexity(language_model, usable, options["prefix"])
+    else:
+        scores = model.task.evaluate(usable)
+    return scores | Evaluation(rows=examples.rows - len(problems), errors=len(problems))
+
+
+def _rows(model: Model, examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
+    language, typos, seed = language_from(options["language"]), options["typos"], options["seed"]
+    if language is ENGLISH or not model.task.copies_its_input:
+        return model.task.rows_to_evaluate(examples, typos, seed)
+    return _misspelt(examples, typos, Random(seed), language)
+
+
+def _misspelt(
+    examples: Spool, typos: float | None, random: Random, language: Language
+) -> Iterator[Example]:
+    """Rows for a corrector, with the language's own slips. The task's typos are English."""
+    rate = DEFAULT_TYPOS if typos is None else typos
+    for row in examples:
+        if row.reference is not None and typos is None:
+            yield row
+        else:
+            clean = row.reference or row.text
+            typed = apply_edits(clean, natural_typos(clean, rate, random, language))
+            yield replace(row, text=typed, reference=clean)
+
+
+def _record(row: Example, error: str | None = None) -> Answered:
+    return Answered(
+        id=row.id,
+        error=error,
+        text=row.text,
+        original=row.text,
+        truth="",
+        expected=None,
+        columns={},
+        output=None,
+        value=None,
+        correct=None,
+    )
+
+
+def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answered]:
+    for row in rows:
+        model.input_of(row, prefix)
+    return list(map(_record, rows))
+
+
+def _answered(
+    model: Model, rows: Sequence[Example], prefix: str, warnings: set[str]
+) -> list[Answered]:
+    """It adds the task's remarks on the rows to `remarks`."""
+    inputs, records = [model.input_of(row, prefix) for row in rows], list(map(_record, rows))
+    for row, record in zip(rows, records, strict=True):
+        truth = model.task.truth(row)
+        if truth is None:
+            raise InputError(model.task.missing_truth())
+        record["truth"], record["expected"] = truth, model.task.expected(model, row)
+        record["columns"] = model.columns_of(row)
+    for row, record, strings, reply in zip(
+        rows, records, inputs, model.replies(inputs), strict=True
+    ):
+        record["output"], record["value"] = reply.output, stored_value(reply.value)
+        prediction = observed(model, row, strings, reply)
+        warnings.update(model.task.warnings(prediction))
+        try:
+            correct = model.task.is_correct(prediction, row)
+            record["correct"] = None if correct is None else bool(correct)
+        except JobError:
+            raise
+        except InputError as error:
+            record["error"] = str(error)
+    return records
+
+
+def _perplexity(model: LanguageModel, rows: Iterable[Answered], prefix: str) -> Evaluation:
+    """The rows may be read as one text, so an error cannot be kept to one of them."""
+    last = 0
+
+    def inputs() -> Iterator[Input]:
+        nonlocal last
+        for row in rows:
+            last = row["id"]
+            yield Input.of(row["text"], prefix=prefix)
+
+    try:
+        return cast(Evaluation, model.perplexity(inputs()))
+    except SeqfoolError:
+        raise
+    except Exception as error:
+        raise SeqfoolError(f"At or before row {last}: {describe_error(error)}") from error
+
+
+@with_options
+def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Evaluation:
+    """Measure a model on clean text: accuracy, F1, perplexity or chrF, as fits its task.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        The scores, with the number of `rows` that they are of, and of rows left out as `errors`.
+        A spell corrector also gets the shares of words `corrected` and `kept`.
+
+    Example:
+        >>> rows = [{"text": "good", "label": 1}, {"text": "fine", "label": 1}]
+        >>> seqfool.evaluate(lambda text: int("good" in text), rows)["accuracy"]
+        0.5
+    """
+    examples = Spool(inputs, options["limit"])
+    return evaluate_rows(load_for_rows(model, options, examples), examples, options)

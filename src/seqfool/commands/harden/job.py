@@ -1,0 +1,200 @@
+"""Fine-tuning against edits, between two audits.
+
+The `harden` function.
+"""
+
+import logging
+import math
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any, Unpack
+
+import torch
+
+from seqfool.commands.audit.job import run_audit
+from seqfool.commands.audit.record import Audit
+from seqfool.commands.harden.aimed import AimedHardeningJob
+from seqfool.commands.harden.report import Hardening
+from seqfool.commands.harden.training import HardeningJob, Recipe
+from seqfool.commands.report.pages import write_report
+from seqfool.commands.training_folder import SAVED_MODEL_FILES, stored_method, training_claim
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.files import write_json
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model, Trainable
+from seqfool.core.result import FORMAT_VERSION
+from seqfool.data.spool import Inputs, Spool
+from seqfool.data.thesaurus import read_thesaurus
+from seqfool.defences.pipeline import defence_from, defend
+from seqfool.defences.smoothing import Deletion
+from seqfool.defences.wrapper import stages_of
+from seqfool.models.loading import load
+from seqfool.options.commands import AuditOptions, HardenOptions
+from seqfool.options.config import with_options
+from seqfool.options.declaring import listed, picked
+from seqfool.options.shared import LoadOptions, SearchOptions
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
+from seqfool.runs.outputs import REPORT_FILE, claimed
+from seqfool.search.plan import make_plan
+from seqfool.training.trainer import fit
+
+log = logging.getLogger("seqfool")
+
+HARDENING_FILE = "harden.json"
+FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
+HELD_OUT_SHARE = 0.2
+QUERIES_AN_EDIT = 8
+AIMED_QUERIES = 4
+
+
+def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
+    examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
+    stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
+    examples.fit_to(bare)
+    original = bare.training
+    if original is None:
+        raise InputError(bare.why_untrainable())
+    # The model is trained behind all of its defences, those that it came with too.
+    defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
+    options["defence"] = defence
+    defended = defend(original, defence, language=options["language"])
+    method = options["method"] or _default_method(original, options)
+    if method == "aimed" and not (defended.scores and defended.gradients):
+        log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
+        method = "attack"
+    recipe = Recipe(
+        method,
+        options["steps"],
+        options["rows_a_step"],
+        options["learning_rate"],
+        options["epsilon"],
+    )
+    attack = make_plan(_search_options(options, method), defended)
+    warn_if_foreign(examples, attack.rules.language)
+    rows = examples.usable(partial(_require_teachable, original))
+    held_out = None if options["held_out"] is None else Spool(options["held_out"])
+    if held_out:
+        held_out.fit_to(bare)
+    training, audited = _split(rows, held_out, options["audit_rows"], options["seed"])
+    with (
+        torch.random.fork_rng(devices=[]),
+        tuned(original, options["threads"]),
+        claimed(folder, training_claim("hardening", FILES)),
+    ):
+        kind = AimedHardeningJob if method == "aimed" else HardeningJob
+        job = kind(original, training, recipe, attack, defence)
+        with Meter("Hardening", job.steps, options["progress"]) as meter:
+            fit(job, folder, lambda state: meter.update(state.step, f"loss {state.loss:.3f}"))
+        record = Hardening(
+            format_version=FORMAT_VERSION,
+            out=str(folder),
+            method=recipe.method,
+            steps=job.steps,
+            rows=len(training),
+            before=None,
+            after=None,
+            comparison=None,
+        )
+        del job  # The audits need its memory.
+        if audited:
+            record["before"] = _audit(original, audited, folder / "before", options)
+            saved = _saved(original, options, examples.columns)
+            record["after"] = _audit(saved, audited, folder / "after", options)
+            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+            record["comparison"] = pair.comparison
+        write_json(folder / HARDENING_FILE, record)
+    return record
+
+
+def _default_method(model: Trainable, options: HardenOptions) -> str:
+    if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
+        return "none"
+    is_classifier = model.task.has_labels and bool(model.labels)
+    is_by_word = options["synonyms"] or (options["unit"] or model.default_unit) == "word"
+    if not is_classifier or not model.is_transformer or is_by_word:
+        return "attack"
+    # Earlier releases began every training with `attack`, and the same command must resume it.
+    return "attack" if stored_method(Path(options["out"])) == "attack" else "aimed"
+
+
+def _search_options(options: HardenOptions, method: str) -> SearchOptions:
+    """Of the attack that finds the edits to train on."""
+    search = picked(SearchOptions, options)
+    search["method"], search["effort"], search["epsilon"] = "guided", "low", None
+    search["max_edits"] = max_edits = options["max_edits"] or 1
+    queries = AIMED_QUERIES if method == "aimed" else QUERIES_AN_EDIT * max_edits
+    search["max_queries"] = options["max_queries"] or queries
+    search["synonyms"] = read_thesaurus(options["synonyms"])
+    return search
+
+
+def _require_teachable(model: Trainable, example: Example) -> None:
+    strings = model.input_of(example)
+    if not model.task.writes_text:
+        model.right_answer(example, strings)
+
+
+def _split(
+    rows: list[Example], held_out: Spool | None, count: int, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """The rows to train on and those to audit, with no text in both."""
+    others = rows if held_out is None else list(held_out)
+    most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
+    audited = Random(seed).sample(others, min(count, most))
+    unseen = {Input.of_row(row) for row in (audited if held_out is None else others)}
+    training = [row for row in rows if Input.of_row(row) not in unseen]
+    if not training:
+        raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
+    return training, audited
+
+
+def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
+    """The new model as a user would load it, in the same use as the old."""
+    folder, use = Path(options["out"]), picked(LoadOptions, original.settings)
+    if original.saves_only_weights:
+        return load(original.base or original, weights=folder, **use)
+    use["source_language"] = options["source_language"]
+    use["target_language"] = options["target_language"]
+    use["task"] = original.task.name
+    return load_bare(folder.resolve(), use, options["device"], columns)
+
+
+def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions) -> Audit:
+    log.info("Auditing the model %s hardening.", out.name)
+    chosen = AuditOptions(
+        out=out,
+        advice_share=0,
+        defence=options["defence"],
+        constraints=options["constraints"],
+        language=options["language"],
+        prefix=options["prefix"],
+        seed=options["seed"],
+        threads=options["threads"],
+        progress=options["progress"],
+    )
+    return run_audit(model, rows, picked(AuditOptions, chosen))
+
+
+@with_options
+def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hardening:
+    """Fine-tune a copy of `model` against edits, and audit it before and after.
+
+    The audits use rows of `held_out`, or else rows of `inputs` that training never sees.
+
+    Args:
+        model: A model with weights: a name, a folder, or what `load` or `from_torch` gives.
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict with the folder `out`, the audits `before` and `after`, and their `comparison`.
+
+    Example:
+        >>> rows = ["the company said", "he said the company"]
+        >>> seqfool.harden("ptb-lstm", rows, out="hardened", steps=1, audit_rows=0)["steps"]
+        1
+    """
+    return run_harden(model, inputs, options)

@@ -1,0 +1,242 @@
+"""Adversarial training: each step teaches clean rows, and the same rows under attack.
+
+What fine-tuning teaches: an input, and the answer that it should get.
+"""
+
+import hashlib
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import MAIN_FIELD, Input
+from seqfool.core.model import Model, Trainable
+from seqfool.core.replies import Answer
+from seqfool.core.result import texts_of, with_edits_of
+from seqfool.data.languages import fingerprint_unless_english
+from seqfool.defences.pipeline import defend
+from seqfool.defences.wrapper import Prefix, stages_of
+from seqfool.edits.space import EditSpace
+from seqfool.models.backends.tensors import learning
+from seqfool.options.declaring import listed
+from seqfool.options.shared import Defences
+from seqfool.options.stored import stored_settings
+from seqfool.search.attack import attack_examples, strongest_edit
+from seqfool.search.plan import Plan
+from seqfool.training.trainer import Job
+
+WORDS_OF_CONTEXT = 60
+WORDS_TO_CONTINUE = 60
+
+
+class Lesson(NamedTuple):
+    input: Input
+    answer: Answer
+
+
+def lessons_of(
+    teacher: Trainable, example: Example, prefix: str, random: Random
+) -> tuple[Lesson, Lesson]:
+    """The lesson of the clean row, and the one whose input is to be edited.
+
+    A row without a label or a reference is taught what `teacher` says of its clean text.
+    """
+    strings = teacher.input_of(example, prefix)
+    if answer := teacher.right_answer(example, strings):
+        lesson = Lesson(strings, answer)
+    elif teacher.language_model and (parts := _from_running_text(teacher, strings, random)):
+        return parts
+    else:
+        lesson = Lesson(strings, teacher.replies([strings])[0].answer)
+    return lesson, lesson
+
+
+def _from_running_text(
+    teacher: Trainable, strings: Input, random: Random
+) -> tuple[Lesson, Lesson] | None:
+    """The whole line after its first word, and the word after a random cut."""
+    text = strings.text
+    runs = [run.span() for run in re.finditer(r"\s*\S+", text)]
+    pieces = teacher.pieces([text[start:end] for start, end in runs])
+    words = [(span, ids) for span, ids in zip(runs, pieces, strict=True) if ids]
+    if len(words) < 2:
+        return None
+    first = random.randrange(max(len(words) - WORDS_TO_CONTINUE, 1))
+
+    def lesson(cut: int, count: int) -> Lesson:
+        start = words[max(cut - WORDS_OF_CONTEXT, first)][0][0]
+        context = strings.with_field(MAIN_FIELD, text[start : words[cut][0][0]].lstrip())
+        ids = [token for _, own in words[cut : cut + count] for token in own]
+        if count > 1 and cut + count >= len(words):
+            ids += teacher.pieces([teacher.line_end])[0]
+        return Lesson(context, Answer("", tuple(ids[: teacher.longest_answer])))
+
+    return lesson(first + 1, WORDS_TO_CONTINUE), lesson(random.randrange(first + 1, len(words)), 1)
+
+
+FEWEST_STEPS = 30
+FGSM_STEP = 0.2
+"""The default epsilon, as a share of the mean size of an embedding's coordinate."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A checkpoint stores these names, so they must stay."""
+
+    method: str
+    steps: int | None = None
+    rows_a_step: int = 16
+    learning_rate: float | None = None
+    epsilon: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.epsilon and self.method != "fgsm":
+            raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
+
+
+class HardeningJob(Job):
+    kind = "hardening"
+    validations = 1
+    most_steps = 300
+    """By default."""
+
+    def __init__(
+        self,
+        original: Trainable,
+        examples: Sequence[Example],
+        recipe: Recipe,
+        attack: Plan,
+        defence: Defences,
+    ) -> None:
+        """`attack` finds the edits."""
+        self.teacher, self.recipe, self.attack = original, recipe, attack
+        self.defence = defence
+        self.student = original.copied()
+        self.network = self.student.module.float()
+        if not any(weight.requires_grad for weight in self.network.parameters()):
+            self.network.requires_grad_(True)
+        self.examples, self.seed, self.carried = examples, attack.options["seed"], {}
+        self.steps_an_epoch = math.ceil(len(examples) / recipe.rows_a_step)
+        self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), self.most_steps)
+        settings = stored_settings(attack.options, defence)
+        self.config = {"from": original.identity(), **asdict(recipe), "attack": settings}
+        if fingerprint := fingerprint_unless_english(attack.rules.language):
+            self.config["language"] = fingerprint
+        # Checkpoints store this fingerprint, so its form must stay.
+        rows: Sequence[object] = [(e.text, e.pair, e.label, e.reference) for e in examples]
+        if any(columns := [original.columns_of(example) for example in examples]):
+            rows = list(zip(rows, columns, strict=True))
+        self.data_fingerprint = hashlib.sha256(repr(rows).encode()).hexdigest()
+        self._epoch: tuple[int, list[Sequence[Example]]] = (-1, [])
+
+    def optimizers(self) -> list[Optimizer]:
+        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        rate = self.recipe.learning_rate or self.student.learning_rate
+        return [AdamW(weights, lr=rate, fused=True)]
+
+    def validate(self) -> dict[str, float]:
+        return {}
+
+    def save_model(self, out: Path) -> None:
+        self.student.save(out)
+
+    def _rows(self, step: int) -> Sequence[Example]:
+        """Rows of like length, since padding costs as much as text."""
+        epoch, number = divmod(step, self.steps_an_epoch)
+        if self._epoch[0] != epoch:
+            random, size = Random(f"{self.seed}/epoch {epoch}"), self.recipe.rows_a_step
+            rows = sorted(self.examples, key=lambda row: len(row.text) * random.uniform(0.9, 1.1))
+            batches = [rows[at : at + size] for at in range(0, len(rows), size)]
+            self._epoch = (epoch, random.sample(batches, len(batches)))
+        return self._epoch[1][number]
+
+    def _lessons(self, step: int, random: Random) -> tuple[list[Lesson], list[Lesson]]:
+        """Those of the clean rows, and those whose inputs are to be edited."""
+        own = (each.text for each in listed(self.defence) if isinstance(each, Prefix))
+        prefix = self.attack.options["prefix"] or next(own, "")
+        pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+    def _pipeline(self) -> Model:
+        """Made afresh for each step, so that it remembers no answers of the earlier weights."""
+        return defend(self.student, self.defence, language=self.attack.rules.language)
+
+    def loss(self, step: int) -> Tensor:
+        random = Random(f"{self.seed}/{step}")
+        clean, to_edit = self._lessons(step, random)
+        pipeline = self._pipeline()
+        loss = self._mean_loss(through(pipeline, clean, random))
+        if self.recipe.method == "fgsm":
+            return (loss + self._loss_after_fgsm(through(pipeline, to_edit, random))) / 2
+        if self.recipe.method == "none":
+            return loss
+        inputs = [lesson.input for lesson in to_edit]
+        if self.recipe.method == "attack":
+            inputs = self._attacked(pipeline, self._rows(step), inputs)
+        else:
+            inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
+        edited = [Lesson(new, old.answer) for new, old in zip(inputs, to_edit, strict=True)]
+        return (loss + self._mean_loss(through(pipeline, edited, random))) / 2
+
+    def _mean_loss(self, lessons: Sequence[Lesson]) -> Tensor:
+        with learning():
+            losses = self.student.losses([i for i, _ in lessons], [a for _, a in lessons])
+        return losses.mean() if len(losses) else losses.sum().requires_grad_()
+
+    def _attacked(
+        self, pipeline: Model, examples: Sequence[Example], inputs: Sequence[Input]
+    ) -> list[Input]:
+        rows = [
+            replace(example.unlabelled(), id=number, **texts_of(strings))
+            for number, (example, strings) in enumerate(zip(examples, inputs, strict=True))
+        ]
+        found = attack_examples(pipeline, rows, self.attack, len(rows), attack=strongest_edit)
+        results = sorted(found, key=lambda result: result.id)
+        if all(result.error for result in results):
+            raise InputError(f"No row of a step could be attacked. {results[0].error}")
+        return [
+            with_edits_of(result, old) if result.adversarial else old
+            for result, old in zip(results, inputs, strict=True)
+        ]
+
+    def _with_typos(self, pipeline: Model, strings: Input, random: Random) -> Input:
+        space = EditSpace(pipeline, strings, self.attack.rules)
+        drawn = space.sample(random.randint(1, self.attack.max_edits), random)
+        return drawn.input if drawn else strings
+
+    def _loss_after_fgsm(self, lessons: Sequence[Lesson]) -> Tensor:
+        embedding = self.student.embedding
+        size = float(next(embedding.parameters()).detach().abs().mean())
+        epsilon = self.recipe.epsilon or FGSM_STEP * size
+        probes: list[Tensor] = []
+
+        def add_a_probe(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+            probes.append(torch.zeros_like(output, requires_grad=True))
+            return output + probes[-1]
+
+        with embedding.register_forward_hook(add_a_probe):
+            loss = self._mean_loss(lessons)
+        if not probes:
+            return loss
+        slopes = iter(torch.autograd.grad(loss, probes, materialize_grads=True))
+        with embedding.register_forward_hook(
+            lambda _m, _i, out: out + epsilon * next(slopes).sign()
+        ):
+            return self._mean_loss(lessons)
+
+
+def through(pipeline: Model, lessons: Sequence[Lesson], random: Random) -> list[Lesson]:
+    """The lessons as the bare model meets them behind its defences."""
+    inputs = [lesson.input for lesson in lessons]
+    for stage in stages_of(pipeline)[0]:
+        inputs = stage.passed_on(inputs, random)
+    return [Lesson(new, old.answer) for new, old in zip(inputs, lessons, strict=True)]

@@ -1,0 +1,74 @@
+"""A model's answer to every row.
+
+The `predict` function.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
+
+from seqfool.core.example import Example
+from seqfool.core.result import Prediction, stored_value, texts_in
+from seqfool.data.spool import Inputs
+from seqfool.options.commands import PredictOptions
+from seqfool.options.config import with_options
+from seqfool.reporting.progress import Meter
+from seqfool.runs.loading import load_for_rows, say_reading, spool_texts, warn_if_foreign
+from seqfool.runs.rows import guarded, run_rows
+from seqfool.runs.store import Codec, Store
+
+PREDICTIONS = Codec(lambda stored: Prediction(**stored), Prediction.to_dict)
+
+
+def store_predictions(
+    model: Any,
+    inputs: Inputs,
+    options: PredictOptions,
+    on_prediction: Callable[[Prediction], object] | None = None,
+) -> Store[Prediction]:
+    examples = spool_texts(inputs, options)
+    loaded = load_for_rows(model, options, examples)
+    if options["defence"]:
+        warn_if_foreign(examples, options["language"])
+
+    def answer(rows: Sequence[Example]) -> list[Prediction]:
+        (row,) = rows
+        strings = loaded.input_of(row, options["prefix"])
+        reply = loaded.reply(strings, in_full=True)
+        return [
+            Prediction(
+                id=row.id,
+                **texts_in(row),
+                output=reply.output,
+                top=reply.top,
+                value=stored_value(reply.value),
+                notes=loaded.warnings(strings),
+            )
+        ]
+
+    def failed(row: Example, error: str) -> Prediction:
+        return Prediction(id=row.id, **texts_in(row), error=error)
+
+    say_reading(loaded)
+    store = Store(PREDICTIONS, examples.rows)
+    work = guarded(answer, failed, strict=examples.is_single_text)
+    meter = Meter("Predicting", examples.rows, options["progress"])
+    run_rows(examples, work, store, meter, on_prediction)
+    return store
+
+
+@with_options
+def predict(model: Any, inputs: Inputs, **options: Unpack[PredictOptions]) -> list[Prediction]:
+    """The model's answer to each text, with its likeliest answers where it gives them.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A prediction for each row. One that the model could not answer has an `error`.
+
+    Example:
+        >>> seqfool.predict("spell-lstm", "a wonderfull film")[0].output
+        'a wonderful film'
+    """
+    return list(store_predictions(model, inputs, options))

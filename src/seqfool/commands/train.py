@@ -1,0 +1,119 @@
+"""Training a model into its folder.
+
+The `train` function.
+"""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import torch
+
+from seqfool.commands.training_folder import training_claim
+from seqfool.core.errors import InputError
+from seqfool.data.files import read_text
+from seqfool.data.model_labels import with_one_label
+from seqfool.data.reading import read
+from seqfool.data.spool import Spool
+from seqfool.models.backends.tensors import choose_device
+from seqfool.models.loading import load
+from seqfool.options.commands import TrainOptions
+from seqfool.options.config import with_options
+from seqfool.options.declaring import require_choice
+from seqfool.reporting.progress import Meter
+from seqfool.runs.outputs import claimed
+from seqfool.training.classifier import ClassifierJob
+from seqfool.training.corpora import download_treebank, text_files, word_streams
+from seqfool.training.corrector import CorrectorJob
+from seqfool.training.language_model import LanguageModelJob
+from seqfool.training.trainer import Job, Progress, fit
+
+log = logging.getLogger("seqfool")
+
+KINDS = ("lm", "corrector", "classifier")
+
+
+class Training(TypedDict):
+    kind: str
+    out: str
+    steps: int
+    validation: dict[str, float]
+
+
+def run_train(
+    kind: str, data: str | os.PathLike[str] | Iterable[Any] | None, options: TrainOptions
+) -> Training:
+    steps, seed, start_from = options["steps"], options["seed"], options["start_from"]
+    require_choice("kind of model", kind, KINDS)
+    if data is None and kind != "lm":
+        raise InputError(f"Training a {kind} needs data. Give it with --data.")
+    if start_from is not None and kind != "corrector":
+        raise InputError("--from is for a corrector; the other models build a new vocabulary.")
+    folder = Path(options["out"])
+    with torch.random.fork_rng(devices=[]):
+        job = _make_job(
+            kind, data, options["encoding"], (steps, seed, choose_device(options["device"]))
+        )
+        if isinstance(job, CorrectorJob) and start_from is not None:
+            job.start_from(load(start_from, device="cpu"))
+        with (
+            claimed(folder, training_claim("training")),
+            Meter("Training", job.steps, options["progress"]) as meter,
+        ):
+
+            def watch(state: Progress) -> None:
+                meter.update(state.step, f"loss {state.loss:.3f}")
+                if state.validation:
+                    scores = ", ".join(f"{name} {v:.4g}" for name, v in state.validation.items())
+                    meter.say(f"Step {state.step} of {state.steps}: validation {scores}")
+
+            validation = fit(job, folder, watch)
+    return Training(kind=kind, out=str(folder), steps=job.steps, validation=validation)
+
+
+def _make_job(
+    kind: str, data: Any, encoding: str | None, plan: tuple[int | None, int, torch.device]
+) -> Job:
+    is_path = isinstance(data, str | os.PathLike)
+    if kind == "classifier":
+        rows = Spool(read(data, encoding=encoding))
+        usable = [r for r in map(with_one_label, rows) if r.label is not None and r.text.strip()]
+        if listed := next((row for row in usable if isinstance(row.label, list)), None):
+            raise InputError(
+                f"Row {listed.id} has a list as its label. A classifier needs one label a row."
+            )
+        if usable and len(usable) < rows.rows:
+            log.warning("Leaving out %d rows without a text or a label.", rows.rows - len(usable))
+        return ClassifierJob(usable, *plan)
+    paths: Sequence[Any] = download_treebank() if data is None else [data] if is_path else data
+    files = text_files([Path(path) for path in paths])
+    if kind == "lm":
+        training, validation = word_streams(files, encoding)
+        return LanguageModelJob(training, validation, *plan)
+    return CorrectorJob([read_text(file, encoding) for file in files], *plan)
+
+
+@with_options
+def train(
+    kind: str,
+    data: str | os.PathLike[str] | Iterable[Any] | None = None,
+    **options: Unpack[TrainOptions],
+) -> Training:
+    """Train a language model, a spell corrector or a classifier into the folder `out`.
+
+    Args:
+        kind: "lm", "corrector" or "classifier".
+        data: For a classifier, anything that `read` takes. For the others, a text file, a folder
+            of them, or a list of either. Without it, "lm" downloads the Penn Treebank.
+
+    Returns:
+        A dict with the folder `out`, the `steps` taken, and the scores on `validation` rows.
+
+    Example:
+        >>> rows = [{"text": "good", "label": "up"}, {"text": "bad", "label": "down"}] * 10
+        >>> seqfool.train("classifier", rows, out="model", steps=20)["validation"]
+        {'accuracy': 1.0}
+    """
+    return run_train(kind, data, options)

@@ -1,0 +1,335 @@
+"""The slips that a text may get: likely ones, after which a reader still knows the word.
+
+One slip in one word, and every slip that a word could have.
+
+How likely each slip is in English: a log-linear model, which scripts/fit_slips.py fits.
+
+The slips of a language that no model is fitted for: the habits that any typist has.
+
+Natural typos at a given rate, for controls and training.
+
+The four edits of one character, kept to the slips that people make.
+"""
+
+import json
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import accumulate
+from random import Random
+from string import ascii_lowercase
+from typing import NamedTuple, TypedDict
+from unicodedata import normalize
+
+import regex
+
+from seqfool.core.edits import EditKind, Likelihoods, Slot
+from seqfool.core.inputs import MAIN_FIELD, Edit, in_order
+from seqfool.core.language import NEIGHBOURING_KEYS, Language
+from seqfool.core.replies import Span
+from seqfool.core.words import GRAPHEME, grapheme_positions, is_non_word, is_unspaced
+
+KINDS = ("substitute", "insert", "delete", "swap")
+APOSTROPHE = "'"
+
+
+class HumanTypo(NamedTuple):
+    """The letters from `start` up to `end` of a word are typed as `new`."""
+
+    kind: str
+    start: int
+    end: int
+    new: str
+
+    def typed(self, word: Sequence[str]) -> str:
+        return "".join(word[: self.start]) + self.new + "".join(word[self.end :])
+
+
+def every_typo(word: Sequence[str], letters: str) -> Iterator[HumanTypo]:
+    """One slip for each distinct string. `word` holds graphemes, and only `letters` change.
+
+    An apostrophe may be dropped or moved.
+    Where two slips give one string, as dropping either `o` of `good` does, the later is kept.
+    """
+    alphabet = frozenset(letters)
+    movable = alphabet | {APOSTROPHE}
+    for at in range(len(word) + 1):
+        before, here, after = letter_at(word, at - 1), letter_at(word, at), letter_at(word, at + 1)
+        if before in alphabet or here in alphabet:
+            yield from (HumanTypo("insert", at, at, new) for new in letters if new != here)
+        if here in alphabet:
+            yield from (HumanTypo("substitute", at, at + 1, new) for new in letters if new != here)
+        if here in movable and after != here:
+            yield HumanTypo("delete", at, at + 1, "")
+            if after in movable:
+                yield HumanTypo("swap", at, at + 2, after + here)
+
+
+def letter_at(word: Sequence[str], at: int) -> str:
+    """A space beyond either end."""
+    return word[at] if 0 <= at < len(word) else " "
+
+
+VOWELS = frozenset("aeiouy")
+FEW_LETTERS = 5
+"""An odd slip can hide a word this short, so it gets only slips as likely as its average."""
+
+
+class Table(TypedDict):
+    credit: str
+    least_odds: float
+    """A slip is likely if it has this many times the likelihood of its word's average slip."""
+    shares: dict[str, float]
+    """Of the misspellings, for each habit that carries over to other languages."""
+    weights: dict[str, float]
+
+
+@cache
+def table() -> Table:
+    found: Table = json.loads((files("seqfool") / "assets" / "slips.json").read_bytes())
+    return found
+
+
+def features(word: Sequence[str], slip: HumanTypo) -> list[str]:
+    """The kind of slip, with its letters, the letters around it, and its place in the word."""
+    kind, start, end, new = slip
+    old = "".join(word[start:end])
+    left, right = letter_at(word, start - 1), letter_at(word, end)
+    far_left, far_right = letter_at(word, start - 2), letter_at(word, end + 1)
+    change = f"{old}>{new}"
+    found = [
+        f"{kind} after {min(start, 3)} letters",
+        f"{kind} before {min(len(word) - end, 3)} letters",
+        f"[{change}]",
+        f"{left}[{change}]",
+        f"[{change}]{right}",
+        f"{left}[{change}]{right}",
+        f"{kind} {left}[{new}]",
+        f"{kind} [{new}]{right}",
+        f"{kind} {_sound(left)}[{_sound(old[:1])}>{_sound(new[:1])}]{_sound(right)}",
+    ]
+    if (new or old) in (left, right):
+        found.append(f"{kind} beside the same letter")
+    if (new or old) in (far_left, far_right):
+        found.append(f"{kind} near the same letter")
+    if any(new in NEIGHBOURING_KEYS.get(key, "") for key in old or left + right) and len(new) == 1:
+        found.append(f"{kind} a neighbouring key")
+    return found
+
+
+def _sound(letter: str) -> str:
+    if not letter.isalpha():
+        return ""
+    return "V" if letter in VOWELS else "C"
+
+
+def likelihoods(word: Sequence[str], weights: Mapping[str, float]) -> dict[HumanTypo, float]:
+    """The chance of each slip, given that the word, in lower case, has one."""
+    odds = {
+        slip: math.exp(sum([weights.get(name, 0.0) for name in features(word, slip)]))
+        for slip in every_typo(word, ascii_lowercase)
+    }
+    total = sum(odds.values())
+    return {slip: each / total for slip, each in odds.items()}
+
+
+@lru_cache(maxsize=4096)
+def likely_typos(word: tuple[str, ...]) -> dict[HumanTypo, float]:
+    every = likelihoods(word, table()["weights"])
+    least = 1 if len(word) <= FEW_LETTERS else table()["least_odds"]
+    return {slip: each for slip, each in every.items() if each * len(every) >= least}
+
+
+ACCENT, WRONG_KEY = "wrong accent", "wrong key"
+
+
+def habit_of(word: Sequence[str], slip: HumanTypo, language: Language) -> str | None:
+    if slip.kind == "delete":
+        return "dropped"
+    if slip.kind == "swap":
+        return "swapped"
+    keys = language.neighbouring_keys
+    if slip.kind == "substitute":
+        old = word[slip.start]
+        if _bare(old) == _bare(slip.new):
+            return ACCENT
+        return WRONG_KEY if slip.new in keys.get(old, "") else None
+    left, right = letter_at(word, slip.start - 1), letter_at(word, slip.start)
+    if slip.new == left:
+        return "doubled"
+    return "extra key" if slip.new in keys.get(left, "") + keys.get(right, "") else None
+
+
+def _bare(letter: str) -> str:
+    return unicodedata.normalize("NFD", letter)[0]
+
+
+def habitual_typos(word: Sequence[str], language: Language) -> dict[HumanTypo, float]:
+    """Each habit has its share of English misspellings, spread evenly over the word."""
+    habits = {
+        slip: habit
+        for slip in every_typo(word, language.letters)
+        if (habit := habit_of(word, slip, language))
+    }
+    counts = Counter(habits.values())
+    # English has no accents to count, so they are taken to be as common as wrong keys.
+    shares = table()["shares"] | {ACCENT: table()["shares"][WRONG_KEY]}
+    total = sum(shares[habit] for habit in counts)
+    return {slip: shares[habit] / total / counts[habit] for slip, habit in habits.items()}
+
+
+SHORT_WORD = 3
+"""A word of this length keeps all its letters, and a shorter one is left alone."""
+LONGEST_WORD = 40
+_LETTER = regex.compile(r"\p{L}")
+_WORD = regex.compile(r"a+(?:['\u2019]a+)*")
+
+
+def word_spans(text: str, language: Language) -> list[Span]:
+    if language.sound_alikes:
+        words = ((word.start, word.end) for word in language.words(text))
+        return [(start, end) for start, end in words if _LETTER.search(text, start, end)]
+    # Each grapheme is reduced to one sign, so that no word can start or end inside one.
+    graphemes = GRAPHEME.findall(text)
+    signs = "".join("a" if _LETTER.match(each) else each[0] for each in graphemes)
+    offsets = [0, *accumulate(map(len, graphemes))]
+    return [(offsets[word.start()], offsets[word.end()]) for word in _WORD.finditer(signs)]
+
+
+def allowed_typos(
+    word: str, language: Language, kinds: Collection[str] = KINDS
+) -> dict[HumanTypo, float]:
+    """Each with its likelihood. Their offsets count the code points of `word`."""
+    letters = GRAPHEME.findall(word)
+    if language.sound_alikes:
+        found = _same_sounds(letters, language.sound_alikes, language)
+    else:
+        found = _keystrokes(letters, language, kinds)
+    offsets = [0, *accumulate(map(len, letters))]
+    return {
+        HumanTypo(kind, offsets[start], offsets[end], new): likelihood
+        for (kind, start, end, new), likelihood in found
+        if kind in kinds
+    }
+
+
+def _keystrokes(
+    letters: list[str], language: Language, kinds: Collection[str]
+) -> Iterator[tuple[HumanTypo, float]]:
+    word = "".join(letters)
+    if not SHORT_WORD <= len(letters) <= LONGEST_WORD or is_unspaced(word):
+        return
+    lower = tuple(
+        normalize("NFC", letter.lower()).replace("\u2019", APOSTROPHE) for letter in letters
+    )
+    likely = likely_typos(lower) if language.code == "en" else habitual_typos(lower, language)
+    is_fragile = len(letters) == SHORT_WORD or language.count_negations(word) > 0
+    known = language.real_words()
+    for slip, likelihood in likely.items():
+        if slip.kind not in kinds or slip.start == 0:
+            continue
+        if is_fragile and not _keeps_every_letter(lower, slip):
+            continue
+        cased = _in_the_case_of(letters, slip)
+        if not _reads_as_another_word(cased.typed(letters), word, known):
+            yield cased, likelihood
+
+
+def _reads_as_another_word(typed: str, word: str, known: Collection[str]) -> bool:
+    """As it stands, or with a double letter taken for one: `shott` is `shot`, and not `short`."""
+    singled = (
+        typed[:at] + typed[at + 1 :] for at in range(1, len(typed)) if typed[at] == typed[at - 1]
+    )
+    return any(each != word and not is_non_word(each, known) for each in (typed, *singled))
+
+
+def _keeps_every_letter(word: tuple[str, ...], slip: HumanTypo) -> bool:
+    is_doubling = slip.kind == "insert" and slip.new == letter_at(word, slip.start - 1)
+    drops_an_apostrophe = slip.kind == "delete" and word[slip.start] == APOSTROPHE
+    return is_doubling or drops_an_apostrophe or slip.kind == "swap"
+
+
+def _in_the_case_of(letters: list[str], slip: HumanTypo) -> HumanTypo:
+    old = letters[slip.start : slip.end]
+    if slip.kind == "swap":
+        return slip._replace(new=old[1] + old[0])
+    # A sharp s has no capital of one letter.
+    if "".join(old or letters).isupper() and len(slip.new.upper()) == 1:
+        return slip._replace(new=slip.new.upper())
+    return slip
+
+
+def _same_sounds(
+    characters: list[str], sound_alikes: Callable[[str], str], language: Language
+) -> Iterator[tuple[HumanTypo, float]]:
+    """All equally likely. None adds or drops a negation."""
+    slips = [
+        HumanTypo("substitute", at, at + 1, new)
+        for at, old in enumerate(characters)
+        if len(old) == 1
+        for new in dict.fromkeys(sound_alikes(old))
+        if new != old
+    ]
+    negations = language.count_negations("".join(characters))
+    for slip in slips:
+        if language.count_negations(slip.typed(characters)) == negations:
+            yield slip, 1 / len(slips)
+
+
+def natural_typos(
+    text: str,
+    rate: float,
+    random: Random,
+    language: Language,
+    field: str = MAIN_FIELD,
+    allows: Callable[[Edit], bool] = lambda _edit: True,
+) -> tuple[Edit, ...]:
+    """One slip each, drawn by likelihood, in a share `rate` of the words. In reading order.
+
+    Where a word can have no slip that `allows` accepts, another word takes its turn. So the
+    share falls short only when no such word is left.
+    """
+    words = word_spans(text, language)
+    # Rounded up or down at random, so that short texts have the same rate on average.
+    wanted = int(rate * len(words) + random.random())
+    edits: list[Edit] = []
+    for start, end in random.sample(words, len(words)):
+        if len(edits) == wanted:
+            break
+        offered = {
+            edit: likelihood
+            for slip, likelihood in allowed_typos(text[start:end], language).items()
+            if allows(edit := Edit(field, start + slip.start, start + slip.end, slip.new))
+        }
+        if offered:
+            edits += random.choices(list(offered), list(offered.values()))
+    return in_order(edits)
+
+
+class HumanTypos(EditKind):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def slots(self, text: str, language: Language) -> Iterator[Slot]:
+        offered: dict[tuple[int, int], list[str]] = {}
+        for start, end, new in self.likelihoods(text, language):
+            offered.setdefault((start, end), []).append(new)
+        positions = grapheme_positions(text)
+        for (start, end), replacements in offered.items():
+            yield Slot(start, end, replacements, self.name, positions[start])
+
+    def likelihoods(self, text: str, language: Language) -> Likelihoods:
+        return {
+            (start + slip.start, start + slip.end, slip.new): likelihood
+            for start, end in word_spans(text, language)
+            for slip, likelihood in allowed_typos(text[start:end], language, [self.name]).items()
+        }
+
+    def describe(self) -> str:
+        return f"{self.name} as people do"
+
+
+HUMAN_KINDS = tuple(HumanTypos(name) for name in KINDS)

@@ -1,0 +1,65 @@
+"""Rates and their uncertainty.
+
+Whether a difference between rates is more than noise. scipy is imported late, as it is slow.
+"""
+
+import math
+
+Z_95 = 1.959963984540054
+"""The normal quantile of a two-sided 95% interval."""
+
+Interval = list[float] | None
+"""The two ends of a 95% interval, or None without trials."""
+
+
+def rate(part: float, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def wilson_interval(successes: int, trials: int) -> Interval:
+    """Written out, since scipy.stats takes longer to import than a function takes to attack."""
+    if not trials:
+        return None
+    share, denominator = successes / trials, 2 * (trials + Z_95**2)
+    centre = (2 * trials * share + Z_95**2) / denominator
+    reach = Z_95 / denominator * math.sqrt(4 * trials * share * (1 - share) + Z_95**2)
+    return [centre - reach if successes else 0.0, centre + reach if successes < trials else 1.0]
+
+
+def anytime_interval(successes: int, trials: int) -> tuple[float, float]:
+    """A 95% interval that holds at every look, however often the trials are looked at.
+
+    It is the beta-binomial confidence sequence (Robbins 1970), with Jeffreys' prior. Trials may
+    have different chances of success, if each look comes after equally many of every kind.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import betaln, xlog1py, xlogy
+
+    if not trials:
+        return 0.0, 1.0
+    failures, mean = trials - successes, successes / trials
+    level = betaln(successes + 0.5, failures + 0.5) - betaln(0.5, 0.5) + math.log(0.05)
+
+    def excess(chance: float) -> float:
+        return float(xlogy(successes, chance) + xlog1py(failures, -chance) - level)
+
+    low = brentq(excess, 1e-15, mean) if successes else 0.0
+    return low, brentq(excess, mean, 1 - 1e-15) if failures else 1.0
+
+
+LEVEL = 0.05
+
+
+def paired_p_value(better: int, worse: int) -> float:
+    """McNemar's exact test, two-sided, from the rows on which two models differ."""
+    from scipy.stats import binomtest
+
+    return float(binomtest(better, better + worse).pvalue) if better + worse else 1.0
+
+
+def p_of_a_lower_rate(kept: int, rows: int, others_kept: int, other_rows: int) -> float:
+    """Fisher's exact test, one-sided, of some rows against the others."""
+    from scipy.stats import fisher_exact
+
+    table = [[kept, rows - kept], [others_kept, other_rows - others_kept]]
+    return float(fisher_exact(table, alternative="less").pvalue)

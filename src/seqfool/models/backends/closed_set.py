@@ -1,0 +1,122 @@
+"""Models whose answer is one choice from a fixed list: a label, or a word of a vocabulary."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seqfool.core.arrays import (
+    Array,
+    best_first,
+    softmax,
+    to_numpy,
+)
+from seqfool.core.capabilities import Scores
+from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.replies import TOP, Answer, Ratings, Reply
+from seqfool.core.result import Likely
+from seqfool.models.batching import run_in_batches, settle_near_ties
+
+Row = tuple[Any, ...]
+
+
+def is_a_place(number: int, labels: Sequence[str]) -> bool:
+    """Whether `number` may name the label at that place. Among 1, 2 and 3, 0 may not name 1."""
+    if not 0 <= number < len(labels):
+        return False
+    own = labels[number]
+    return not own.isdecimal() or int(own) == number or int(own) >= len(labels)
+
+
+def logits_from(probabilities: Array) -> Array:
+    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    largest = probabilities.max(axis=-1, keepdims=True)
+    # Two close numbers may have one logarithm, but their ratio is never 1.
+    ratios = np.divide(probabilities, largest, out=np.ones_like(probabilities), where=largest > 0)
+    return np.log(ratios.clip(min=np.finfo(ratios.dtype).tiny))
+
+
+class ClosedSetModel(Model, Scores):
+    pads = True
+    """False if a batch must hold rows of one length."""
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        """Each input as the model reads it, such as its token ids. Equal rows get equal answers."""
+
+    @abstractmethod
+    def _checked_logits(self, rows: list[Row], steps: int) -> Array:
+        """The logits at the last `steps` tokens: [row, step, choice]. None of them is NaN."""
+
+    def _batch_group(self, row: Row) -> Hashable:
+        return None if self.pads else len(row)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self.encode(inputs))
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return settle_near_ties(
+            self.encode(inputs),
+            lambda rows: run_in_batches(self, rows, self._predict_batch, len, self._batch_group),
+            self.tolerance,
+        )
+
+    def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
+        logits = self._checked_logits(rows, 1)[:, 0]
+        table = to_numpy(logits)
+        ratings = Ratings.of(logits[:, None], int(table.argmax())) if len(rows) == 1 else None
+        replies = []
+        for own, shares in zip(table, softmax(table), strict=True):
+            best = best_first(own, TOP)
+            top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in best]
+            reply = Reply(Answer(self.labels[best[0]], (best[0],)), top, ratings)
+            replies.append((reply, float(own[best[0]] - own[best[1]])))
+        return replies
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[tuple[Row, tuple[int, ...]]]) -> list[Ratings]:
+            rows = [row + forced[:-1] for row, forced in batch]
+            forced = np.array([forced for _, forced in batch])
+            ratings = Ratings.of(self._checked_logits(rows, forced.shape[1]), forced)
+            return [Ratings(*row) for row in zip(*ratings, strict=True)]
+
+        pairs = list(zip(self.encode(inputs), (answer.tokens for answer in answers), strict=True))
+        return Ratings.join(
+            run_in_batches(
+                self,
+                pairs,
+                run,
+                # Logits over a vocabulary take far more memory than a token does.
+                lambda pair: len(pair[0]) + 8 * (len(pair[1]) - 1),
+                lambda pair: (self._batch_group(pair[0]), len(pair[1])),
+            )
+        )
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels)}
+
+    def answer(self, text: str) -> Answer:
+        choice = self.index.get(text)
+        if choice is None:
+            choice = self._choice_by_case_or_number(text.strip())
+        return Answer(self.labels[choice], (choice,))
+
+    def _choice_by_case_or_number(self, text: str) -> int:
+        for number, label in enumerate(self.labels):
+            if label.casefold() == text.casefold():
+                return number
+        if not self.task.has_labels:
+            raise InputError(
+                f"{text!r} is not a word in the vocabulary of {self.name}. Choose one that is; "
+                "`seqfool predict` lists likely ones."
+            )
+        number_text = {"false": "0", "true": "1"}.get(text.lower(), text)
+        if number_text.isdecimal() and is_a_place(int(number_text), self.labels):
+            return int(number_text)
+        listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
+        raise InputError(f"{text!r} is not a label of {self.name}. Its labels are: {listed}.")

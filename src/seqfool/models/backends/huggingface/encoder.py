@@ -1,0 +1,131 @@
+"""Sentence embeddings, as the mean of an encoder's token states.
+
+A Hugging Face encoder: its tokens, and the mean of its states as an embedding.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from seqfool.core.errors import InputError, JobError
+from seqfool.core.inputs import Input
+from seqfool.core.replies import Answer, Place, Ratings, Reply, Span, Tokens
+from seqfool.models.backends.huggingface.base import Transformer
+from seqfool.models.backends.huggingface.config import window_of
+from seqfool.models.backends.huggingface.hub import module_of, tokenizer_of
+from seqfool.models.backends.tensors import length_mask, pad, replacing
+from seqfool.models.uses.embedder import Embedder, Role, no_use
+
+ROWS_A_PASS = 16
+
+
+class Encoder:
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.module = module_of(name, transformers.AutoModel, device, unused="pooler.")
+        self.tokenizer = tokenizer_of(name)
+        if self.module.config.is_encoder_decoder or self.tokenizer.pad_token_id is None:
+            raise InputError(
+                f"{name} is no sentence encoder. Give --encoder one such as "
+                "sentence-transformers/all-MiniLM-L6-v2."
+            )
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        """Unit vectors: [text, width]."""
+        starts = range(0, len(texts), ROWS_A_PASS)
+        return torch.cat([self._embed(list(texts[at : at + ROWS_A_PASS])) for at in starts])
+
+    @torch.no_grad()
+    def _embed(self, texts: list[str]) -> Tensor:
+        window = window_of(self.module, self.tokenizer)
+        batch = self.tokenizer(
+            texts, padding=True, truncation=True, max_length=window, return_tensors="pt"
+        ).to(self.module.device)
+        states = self.module(**batch).last_hidden_state * batch["attention_mask"][:, :, None]
+        return torch.nn.functional.normalize(states.sum(dim=1), dim=1).cpu()
+
+
+class EncoderNetwork(Transformer):
+    """The tokeniser and the token embeddings of an encoder. Only its uses give answers."""
+
+    def _embedding_of(self, module: Any) -> Any:
+        # T5's encoder has a layer of its own, which shares only its weights.
+        own = getattr(getattr(module, "encoder", None), "embed_tokens", None)
+        return own or module.get_input_embeddings()
+
+    def ids(self, texts: Sequence[str], truncate: bool = True) -> list[tuple[int, ...]]:
+        encoded = self._encode_inputs([Input.of(text) for text in texts], truncate=truncate)
+        return [tuple(each["input_ids"]) for each in encoded]
+
+    def whole_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        return self.ids(texts, truncate=False)
+
+    def tokens_of(self, strings: Input, prompt: str) -> Tokens:
+        """Each segment by itself after `prompt`, in a row. `extras["lengths"]` tells them apart."""
+        ids: list[int] = []
+        places, lengths, shift = [], [], len(prompt)
+        for number, segment in enumerate(strings.segments()):
+            own = self.tokenise(Input.of(prompt + segment))
+            ids += own.ids
+            lengths.append(len(own.ids))
+            places += [
+                Place(number, max(p.start - shift, 0), p.end - shift)
+                if p and p.end > shift
+                else None
+                for p in own.places
+            ]
+        return Tokens(strings, ids, places, {"lengths": lengths})
+
+    def visible_after(self, strings: Input, prompt: str) -> dict[str, Span]:
+        spans = {}
+        for name, text in strings.fields.items():
+            before = prompt + strings.seen(name)[: strings.offset(name)]
+            (spans[name],) = self.visible(Input.of(text, prefix=before)).values()
+        return spans
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        raise JobError(no_use(self.name))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        raise JobError(no_use(self.name))
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        raise JobError(no_use(self.name))
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        raise JobError(no_use(self.name))
+
+
+class MeanPooled(Embedder):
+    """An encoder that does not say how its states become one vector."""
+
+    network: EncoderNetwork
+    assumption = "the mean of the token states, which is assumed, as the model names no pooling"
+    batch_size = 32
+
+    def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
+        self.name, self.module = name, module
+        self.network = EncoderNetwork(name, module, tokenizer)
+        self.device, self.batch_size = self.network.device, self.network.batch_size
+
+    def embed_batch(self, texts: list[str], role: Role) -> Tensor:
+        return self._pooled(self.network.ids(texts))
+
+    def forced_vector(self, ids: Sequence[int], vectors: Tensor, role: Role) -> Tensor:
+        with replacing(self.network.embedding, vectors):
+            return self._pooled([ids])
+
+    def _pooled(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        # Without special tokens a text may have none, and a pass needs one.
+        padding = self.network.padding
+        ids, lengths = pad([row or [padding] for row in rows], padding, self.network.device)
+        mask = length_mask(ids, lengths)
+        with self.network.running():
+            states = self.network.module(input_ids=ids, attention_mask=mask, return_dict=True)
+        summed = torch.einsum("rtw,rt->rw", states.last_hidden_state.float(), mask.float())
+        return summed / lengths[:, None]
+
+    def fingerprint(self) -> str:
+        return f"mean {self.network.fingerprint()}"

@@ -1,0 +1,186 @@
+"""Teacher forcing after a prompt, alike for causal and encoder-decoder models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from seqfool.models.backends.huggingface.causal import CausalModel
+from seqfool.models.backends.huggingface.config import crosses_rope_switch
+from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
+from seqfool.models.backends.tensors import length_mask, pad, replacing
+from seqfool.models.speed.prefix_cache import CachedStart, Ids, Row
+from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
+
+
+class Forced(NamedTuple):
+    prompt: Ids
+    output: Ids
+
+
+class Forcing(ABC):
+    """Logits are [step, vocabulary], with a step for each token of the output."""
+
+    @abstractmethod
+    def plain(self, pair: Forced) -> Tensor:
+        """As transformers itself would run it."""
+
+    @abstractmethod
+    def batched(self, pairs: list[Forced]) -> Logits:
+        """One padded batch, with gradients and no check."""
+
+    @abstractmethod
+    def shortcuts_for(self, pairs: list[Forced]) -> dict[str, Shortcut[Forced]]:
+        """For `Shortcuts.run`, which checks them."""
+
+    @abstractmethod
+    def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
+        """With `vectors` in place of the prompt's embeddings."""
+
+    @abstractmethod
+    def output_ids(self, text: str, after: str) -> Ids:
+        """`text` as the model would write it after a prompt that ends in `after`."""
+
+    @abstractmethod
+    def room(self, written: int) -> int:
+        """The most tokens in a prompt, if `written` more are to follow."""
+
+    @abstractmethod
+    def positions(self) -> int:
+        """The most tokens in the sequence that is written, with those that it starts from."""
+
+    @abstractmethod
+    def longest_reply(self) -> int:
+        """The most tokens to write that still leave a prompt a fair share of the window."""
+
+    @abstractmethod
+    def generation_settings(self) -> dict[str, Any]:
+        """Arguments for `generate`, over the model's own config."""
+
+    def agrees_with_decoding(self, pair: Forced) -> bool:
+        return True
+
+    def forget(self) -> None:  # noqa: B027
+        """Drop all that was worked out from the weights."""
+
+
+class CausalForcing(Forcing):
+    def __init__(self, network: CausalModel) -> None:
+        self.network, self.start = network, CachedStart(network)
+
+    def plain(self, pair: Forced) -> Tensor:
+        return self.network.decoder.plain(*_row(pair))
+
+    def batched(self, pairs: list[Forced]) -> Logits:
+        rows, steps = zip(*map(_row, pairs), strict=True)
+        return self.network.decoder.padded(rows, steps).split_with_sizes(steps)
+
+    def shortcuts_for(self, pairs: list[Forced]) -> dict[str, Shortcut[Forced]]:
+        def of_pairs(shortcut: Shortcut[Row]) -> Shortcut[Forced]:
+            return lambda batch: shortcut(list(map(_row, batch)))
+
+        lengths = [len(_row(pair).ids) for pair in pairs]
+        found = self.network.decoder.shortcuts_for(lengths, self.start)
+        refuted = self.network.shortcuts.refuted
+        if "trees" in refuted:
+            found.pop("cached start", None)
+        return {name: of_pairs(each) for name, each in found.items() if name not in refuted}
+
+    def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
+        # The last token is never read, so outputs of one token share a pass.
+        logits = {}
+        for read, output in {output[:-1]: output for output in outputs}.items():
+            with replacing(self.network.embedding, vectors):
+                logits[read] = self.plain(Forced(prompt, output))
+        return [logits[output[:-1]] for output in outputs]
+
+    def output_ids(self, text: str, after: str) -> Ids:
+        end, whole = (
+            self.network.tokenizer.encode(each, add_special_tokens=False)
+            for each in (after.rstrip(" "), after + text)
+        )
+        if whole[: len(end)] == end:
+            return tuple(whole[len(end) :])
+        return tuple(self.network.following(text))
+
+    def room(self, written: int) -> int:
+        return self.network.positions - written
+
+    def positions(self) -> int:
+        return self.network.positions
+
+    def longest_reply(self) -> int:
+        return self.network.positions // 2
+
+    def generation_settings(self) -> dict[str, Any]:
+        return self.network.piped.decoding
+
+    def agrees_with_decoding(self, pair: Forced) -> bool:
+        lengths = [len(pair.prompt), len(_row(pair).ids)]
+        return not crosses_rope_switch(self.network.module.config, lengths)
+
+    def forget(self) -> None:
+        self.start.forget()
+
+
+def _row(pair: Forced) -> Row:
+    return Row(pair.prompt + pair.output[:-1], len(pair.output))
+
+
+class Seq2SeqForcing(Forcing):
+    """An encoder reads in both directions, so the start of a prompt cannot be kept."""
+
+    def __init__(self, network: Seq2SeqModel) -> None:
+        self.network = network
+
+    def plain(self, pair: Forced) -> Tensor:
+        return self.network.force([pair.prompt], [pair.output])[0]
+
+    def batched(self, pairs: list[Forced]) -> Logits:
+        """The encoder reads each prompt once, however many outputs it has."""
+        network = self.network
+        prompts = list(dict.fromkeys(pair.prompt for pair in pairs))
+        own = [prompts.index(pair.prompt) for pair in pairs]
+        ids, lengths = pad(prompts, network.padding, network.device)
+        mask = length_mask(ids, lengths)
+        written = [(network.start, *pair.output[:-1]) for pair in pairs]
+        with network.running():
+            encoder = network.module.get_encoder()
+            encoded = encoder(input_ids=ids, attention_mask=mask, return_dict=True)
+            encoded.last_hidden_state = encoded.last_hidden_state[own]
+            logits = network.module(
+                encoder_outputs=encoded,
+                attention_mask=mask[own],
+                decoder_input_ids=pad(written, network.padding, network.device)[0],
+                use_cache=False,
+                return_dict=True,
+            ).logits.to(torch.float32)
+        return [row[: len(pair.output)] for row, pair in zip(logits, pairs, strict=True)]
+
+    def shortcuts_for(self, pairs: list[Forced]) -> dict[str, Shortcut[Forced]]:
+        lengths = [len(pair.prompt) for pair in pairs]
+        return {
+            "padding": self.batched,
+            "batches": lambda batch: by_equal_lengths(batch, lengths, self.batched),
+        }
+
+    def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
+        with replacing(self.network.embedding, vectors):
+            return self.batched([Forced(prompt, output) for output in outputs])
+
+    def output_ids(self, text: str, after: str) -> Ids:
+        return tuple(self.network.languages.output_ids(text))
+
+    def room(self, written: int) -> int:
+        return self.network.window if written < self.network.output_window else 0
+
+    def positions(self) -> int:
+        return self.network.output_window
+
+    def longest_reply(self) -> int:
+        return self.network.output_window - 1
+
+    def generation_settings(self) -> dict[str, Any]:
+        return self.network.generation_settings()

@@ -1,0 +1,325 @@
+"""Calling transformers' `generate`, never with sampling.
+
+What causal and encoder-decoder models have in common.
+
+How a pipeline cuts a text, and how it makes its generator write.
+
+Each version of transformers keeps these settings in other places, and merges them in its own way.
+So a copy of the pipeline is called once, and stopped when it calls `generate`.
+"""
+
+import copy
+import hashlib
+import inspect
+import json
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessorList
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.models.backends.huggingface.base import Transformer
+from seqfool.models.backends.huggingface.config import LONGEST_UNCUT, stated_window
+from seqfool.models.backends.huggingface.hub import quietly
+from seqfool.models.backends.tensors import top_margin
+
+# Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
+GREEDY_SETTINGS = frozenset(
+    "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
+    "use_cache transformers_version _from_model_config do_sample temperature top_k top_p "
+    "output_attentions output_hidden_states output_scores output_logits num_return_sequences "
+    "return_dict_in_generate".split()
+)
+
+Processor = Callable[[Tensor, Tensor], Tensor]
+"""From the tokens so far and the scores of the next, to the scores to go by."""
+
+
+@torch.no_grad()
+def generate(
+    model: Transformer,
+    ids: Tensor,
+    max_length: int,
+    processors: Sequence[Processor],
+    **settings: Any,
+) -> Tensor:
+    """One sequence a row, of at most `max_length` tokens with those that it starts from."""
+    arguments = {
+        "attention_mask": torch.ones_like(ids),
+        # As keywords: in a config, transformers 4 puts the model's own over any default.
+        "do_sample": False,
+        "num_return_sequences": 1,
+        "return_dict_in_generate": False,
+        "max_new_tokens": None,
+        "max_length": max_length,
+        "logits_processor": LogitsProcessorList(processors),
+    }
+    if settings.get("stop_strings"):
+        arguments["tokenizer"] = model.tokenizer
+    with model.running():
+        written: Tensor = model.module.generate(input_ids=ids, **arguments | settings)
+    return written
+
+
+def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config: Any) -> bool:
+    """Whether the limit ended `tokens`. BART and its like are made to write an end token there."""
+    is_forced = config.forced_eos_token_id is not None
+    return len(tokens) >= limit and (is_forced or tokens[-1] not in stops)
+
+
+class Margins:
+    """A processor that records how far the best token leads at each step. NaN is no answer."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._steps: list[Tensor] = []
+
+    def __call__(self, _written: Tensor, scores: Tensor) -> Tensor:
+        best = scores.amax(dim=1)
+        margin = top_margin(scores).masked_fill(~best.isfinite(), torch.nan)
+        if len(scores) > self._rows:
+            # A beam whose every token is banned has no margin, and is no fault.
+            margin = margin.masked_fill(best.isneginf(), torch.inf)
+        self._steps.append(margin.view(self._rows, -1).amin(dim=1))
+        return scores
+
+    def by_row(self) -> Tensor:
+        """[row, step]"""
+        return torch.stack(self._steps).T
+
+
+log = logging.getLogger("seqfool")
+
+SAVED_GENERATION = "seqfool_generation"
+"""The entry of config.json in which a hardened model keeps its pipeline's settings."""
+OF_ONE_SEGMENT = ("only_first", "only_second")
+"""The ways to truncate a pair, besides that of cutting the longer text."""
+_PROBE = "the test"
+_TOKENS = {"eos_token_id", "decoder_start_token_id"}
+_WITHOUT_EFFECT = (GREEDY_SETTINGS - _TOKENS) | {
+    *"min_p top_h typical_p epsilon_cutoff eta_cutoff".split(),  # They only shape samples.
+    *"cache_implementation cache_config compile_config disable_compile".split(),
+}
+# An assistant makes greedy decoding quicker, and no different.
+_HARMLESS_ARGUMENTS = {
+    *"attention_mask tokenizer assistant_model assistant_tokenizer streamer".split(),
+    *"output_attentions output_hidden_states".split(),
+}
+_OF_A_CHAT = ("tools", "documents", "tokenizer_encode_kwargs")
+
+
+@dataclass(frozen=True)
+class Piped:
+    """By default, that of a generator without a pipeline."""
+
+    prefix: str = ""
+    decoding: dict[str, Any] = field(default_factory=dict)
+    """Arguments of `generate`, such as `num_beams`, that the model's own config does not give."""
+    beams: int = 1
+    new_tokens: int | None = None
+    total_tokens: int | None = None
+    """The limit where the pipeline has `max_length`, which counts a causal model's prompt too."""
+    tidies_spaces: bool | None = None
+    """Its `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
+    samples: bool = False
+    chat_extras: list[str] = field(default_factory=list)
+    """The names of what it adds to a chat."""
+
+    @classmethod
+    def saved_in(cls, config: Any) -> "Piped":
+        return cls(**getattr(config, SAVED_GENERATION, {}))
+
+    def save_in(self, config: Any) -> None:
+        if self != Piped():
+            setattr(config, SAVED_GENERATION, asdict(self))
+
+    def stated(self) -> str:
+        """For the end of a model's reading."""
+        settings = {"prefix": self.prefix or None, **self.decoding, "max_length": self.total_tokens}
+        listed = ", ".join(f"{name}={v!r}" for name, v in settings.items() if v is not None)
+        own = f", with the pipeline's {listed}" if listed else ""
+        return own + (", though the pipeline samples" if self.samples else "")
+
+
+def with_settings(fingerprint: str, *settings: object) -> str:
+    """Saved runs hold `fingerprint`, so it stays as it is if nothing is set."""
+    if not any(settings):
+        return fingerprint
+    content = json.dumps([fingerprint, *settings], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any) -> Piped:
+    """`module` is the pipeline's model, without any wrapper."""
+    arguments = _arguments_of_generate(name, pipeline, tokenizer, _PROBE, languages)
+    prefix = pipeline._preprocess_params.get("prefix", getattr(pipeline, "prefix", None)) or ""
+    ids = arguments.pop("input_ids", None)
+    if ids is None or ids.tolist() != [tokenizer(prefix + _PROBE)["input_ids"]]:
+        refuse_pipeline(name, "changes a text or its tokens before the model reads them")
+    given = arguments.pop("generation_config", None)
+    with quietly():
+        config, others = module._prepare_generation_config(given, **arguments)
+        own, _ = module._prepare_generation_config(None)
+    decoding = {
+        setting: value
+        for setting, value in vars(config).items()
+        if not setting.startswith("_")
+        and setting not in _WITHOUT_EFFECT
+        and value != getattr(own, setting, None)
+    }
+    unknown = [each for each, value in others.items() if value is not None]
+    unknown += [setting for setting, value in decoding.items() if not _can_be_saved(value)]
+    if unknown := sorted(set(unknown) - _HARMLESS_ARGUMENTS):
+        refuse_pipeline(name, f"has its own {' and '.join(unknown)}")
+    if config.do_sample:
+        log.warning(
+            "This pipeline of %s samples, so its replies vary. seqfool tests it without sampling: "
+            "what it finds or proves holds for do_sample=False.",
+            name,
+        )
+    new_tokens, total_tokens = _limits(config, arguments, given, module)
+    return Piped(
+        prefix,
+        decoding,
+        config.num_beams or 1,
+        new_tokens,
+        total_tokens,
+        tidies_spaces=_tidies_spaces(pipeline),
+        samples=bool(config.do_sample),
+        chat_extras=[each for each in _OF_A_CHAT if pipeline._preprocess_params.get(each)],
+    )
+
+
+def prompt_cut(
+    name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any
+) -> int | None:
+    """At how many tokens a generator's pipeline cuts a long text, if it does."""
+    text = _long_text(module, tokenizer)
+    kept = _arguments_of_generate(name, pipeline, tokenizer, text, languages)["input_ids"].shape[1]
+    return int(kept) if kept < len(tokenizer(text, verbose=False)["input_ids"]) else None
+
+
+def text_cut(name: str, pipeline: Any, module: Any, tokenizer: Any) -> int | None:
+    """The same for a pipeline that hands its settings to the tokeniser, as a classifier's does."""
+    settings, text = pipeline._preprocess_params, _long_text(module, tokenizer)
+    if settings.get("truncation") in OF_ONE_SEGMENT:
+        settings = settings | {"truncation": True}  # The probe is no pair.
+
+    def unpadded(text: str, **settings: Any) -> list[int]:
+        encoded = tokenizer(text, **settings | {"verbose": False})
+        ids: list[int] = encoded["input_ids"]
+        return ids[: sum(encoded.get("attention_mask", [1] * len(ids)))]
+
+    with quietly():
+        kept = len(unpadded(text, **settings))
+        if unpadded(_PROBE, **settings) != unpadded(_PROBE, truncation=True, max_length=kept):
+            refuse_pipeline(name, "changes a text or its tokens before the model reads them")
+    return kept if kept < len(unpadded(text)) else None
+
+
+def _long_text(module: Any, tokenizer: Any) -> str:
+    return "a " * (max(stated_window(module.config, tokenizer), LONGEST_UNCUT) + 1)
+
+
+def require_usual_steps(name: str, pipeline: Any) -> None:
+    """Refuse a subclass whose own code could change a classifier's input or answer."""
+    for step in ("__call__", "preprocess", "_forward", "postprocess"):
+        if not getattr(pipeline, step).__module__.startswith("transformers."):
+            refuse_pipeline(name, f"has its own `{step}`")
+
+
+def refuse_pipeline(name: str, what_it_does: str) -> NoReturn:
+    raise InputError(
+        f"This pipeline of {name} {what_it_does}, which seqfool cannot follow. Give a function "
+        "that calls it and returns its answer, or give `pipeline.model` to test the model alone."
+    )
+
+
+def _limits(config: Any, arguments: Any, given: Any, module: Any) -> tuple[int | None, int | None]:
+    """The most new tokens, or else the most in all."""
+    if config.max_new_tokens is not None:
+        return config.max_new_tokens, None
+    configs = (each.to_diff_dict() for each in (given, module.generation_config) if each)
+    if any("max_length" in each for each in (arguments, *configs)):
+        return None, config.max_length
+    return config.max_length, None  # transformers' default counts new tokens alone.
+
+
+def _tidies_spaces(pipeline: Any) -> bool | None:
+    name = "clean_up_tokenization_spaces"
+    declared = inspect.signature(pipeline.postprocess).parameters.get(name)
+    given = pipeline._postprocess_params.get(name, declared and declared.default)
+    return given if isinstance(given, bool) else None
+
+
+def _can_be_saved(value: object) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value)) == value)
+    except TypeError:
+        return False
+
+
+class _CalledError(Exception):
+    pass
+
+
+class _Listener:
+    """It stands in for a pipeline's model."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+    def generate(self, inputs: Any = None, **arguments: Any) -> NoReturn:
+        raise _CalledError({"input_ids": inputs, **arguments})
+
+
+def _arguments_of_generate(
+    name: str, pipeline: Any, tokenizer: Any, text: str, languages: dict[str, Any]
+) -> dict[str, Any]:
+    own = copy.copy(pipeline)
+    own.model, own.tokenizer = _Listener(pipeline.model), tokenizer
+    try:
+        with quietly():
+            own(text, **languages)
+    except _CalledError as called:
+        return dict(called.args[0])
+    except Exception as error:
+        refuse_pipeline(name, f"fails on a plain text ({error})")
+    refuse_pipeline(name, "never calls `generate`")
+
+
+class GeneratingTransformer(Transformer):
+    def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
+        super().__init__(name, module, tokenizer)
+        self.piped = piped or Piped()
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return super().input_of(example, prefix or self.piped.prefix)
+
+    def texts_so_far(self, tokens: Sequence[int]) -> list[str]:
+        """What has been written after each of `tokens`."""
+        if not tokens:
+            return []
+        texts: list[str] = self.tokenizer.batch_decode(
+            [list(tokens[:count]) for count in range(1, len(tokens) + 1)],
+            skip_special_tokens=True,
+            clean_up_tokenization_spaces=self.piped.tidies_spaces,
+        )
+        return texts
+
+    def fingerprint(self) -> str:
+        return with_settings(super().fingerprint(), self.piped.prefix)
+
+    def save(self, folder: Path) -> None:
+        self.piped.save_in(self.module.config)
+        super().save(folder)

@@ -1,0 +1,267 @@
+"""Hugging Face models, by name, folder or object, with the task detected.
+
+Choosing how the outputs of a Hugging Face classifier are read.
+"""
+
+import copy
+import json
+import os
+from dataclasses import replace
+from typing import Any
+
+import torch
+import transformers
+
+from seqfool.core.errors import InputError
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.models.backends.huggingface import hub
+from seqfool.models.backends.huggingface.base import Transformer
+from seqfool.models.backends.huggingface.causal import CausalModel
+from seqfool.models.backends.huggingface.classifier import SAVED_PROMPT, SequenceClassifier
+from seqfool.models.backends.huggingface.config import (
+    LOADERS,
+    Kind,
+    PipelineSettings,
+    kind_of,
+    refuse,
+)
+from seqfool.models.backends.huggingface.generation import (
+    OF_ONE_SEGMENT,
+    Piped,
+    prompt_cut,
+    read_pipeline,
+    refuse_pipeline,
+    require_usual_steps,
+    text_cut,
+)
+from seqfool.models.backends.huggingface.hub import ADAPTER_FILE, load_lora, require_lora
+from seqfool.models.backends.huggingface.prompted import as_prompted
+from seqfool.models.backends.huggingface.question_answering import Reader
+from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel, language_tokens
+from seqfool.models.backends.huggingface.tagger import Tagger
+from seqfool.models.backends.huggingface.zero_shot import as_zero_shot
+from seqfool.models.options import LoadRequest
+from seqfool.models.probes import probed, warning_about
+from seqfool.models.uses.heads import MultiLabelHead, NumberHead
+
+_BY_RETURNS = {"logits": "classification", "multilabel": "multilabel", "number": "regression"}
+_BY_PROBLEM = {"multi_label_classification": "multilabel", "regression": "regression"}
+
+
+def head_of(model: SequenceClassifier, options: LoadRequest) -> Model:
+    """By the options or, without any, by the pipeline and the config."""
+    if options.returns not in (None, *_BY_RETURNS):
+        raise InputError(
+            f"{model.name} does not return {options.returns}. Give --returns logits, multilabel "
+            "or number, or leave it out."
+        )
+    asked = _BY_RETURNS.get(options.returns or "") or options.task_name
+    task = asked or _stated_task(model)
+    if task == "multilabel":
+        return MultiLabelHead(model)
+    if task == "regression" and model.has_one_output:
+        return NumberHead(model)
+    if task == "regression":
+        refuse(model.name, f"a model that gives {len(model.labels)} numbers and not one")
+    if model.has_one_output and asked is None:
+        logits = probed(lambda text: float(model.class_logits([Input.of(text)])[0, 1]))
+        remedy = "give --returns number. For a re-ranker, give --corpus or a candidates column"
+        model.doubt = warning_about(model.name, logits, remedy)
+    return model
+
+
+def _stated_task(model: SequenceClassifier) -> str | None:
+    function = model.pipeline and model.pipeline.parameters.get("function_to_apply")
+    is_sigmoid = getattr(function, "value", function) == "sigmoid"
+    task = "multilabel" if is_sigmoid else _BY_PROBLEM.get(model.module.config.problem_type)
+    # With one label, a sigmoid above a half is a logit above zero.
+    return None if task == "multilabel" and model.has_one_output else task
+
+
+__all__ = ["adapt", "from_pretrained"]
+
+_MAY_CUT_A_PROMPT = {"truncation", "tokenizer_encode_kwargs"}
+_SENTENCE_SETTINGS = "sentence_bert_config.json"
+_FOLLOWED = {
+    *"max_seq_length transformer_task modality_config module_output_name unpad_inputs".split()
+}
+
+
+def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Model:
+    revision = options.revision
+    if os.path.isdir(name):
+        LoadRequest(revision=revision).allow_only(f"the folder {name}")
+    if _is_adapter(name, revision):
+        kind, module, tokenizer = load_lora(name, device, revision)
+    elif (kind := _kind_by_files(name, revision)) == "encoder":
+        from seqfool.models.backends.sentence_transformers import from_name
+
+        return from_name(name, device, options)
+    else:
+        module = hub.module_of(name, LOADERS[kind], device, revision)
+        tokenizer = hub.tokenizer_of(name, revision)
+        if kind == "classifier" and hub.file_of(name, "modules.json", revision):
+            _follow_cross_encoder_files(name, revision, module, tokenizer)
+    options = replace(options, revision=None)
+    return _as_asked(_adapter(name, kind, module, tokenizer, options), options)
+
+
+def _follow_cross_encoder_files(
+    name: str, revision: str | None, module: Any, tokenizer: Any
+) -> None:
+    """Keep the prompt and length that sentence-transformers saved, and refuse any other setting."""
+
+    def saved(filename: str) -> Any:
+        file = hub.file_of(name, filename, revision)
+        return json.loads(file.read_bytes()) if file else {}
+
+    try:
+        config, settings = saved("config_sentence_transformers.json"), saved(_SENTENCE_SETTINGS)
+        prompt_name = config.get("default_prompt_name")
+        prompt = "" if prompt_name is None else str(config["prompts"][prompt_name] or "")
+        others = [key for key, value in settings.items() if value and key not in _FOLLOWED]
+        others += [
+            f"{each} inputs" for each in settings.get("modality_config", ()) if each != "text"
+        ]
+        others += [each["type"] for each in saved("modules.json")[1:]]
+    except (TypeError, LookupError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"The settings of {name} are damaged. Save it again with sentence-transformers."
+        ) from error
+    if others:
+        raise InputError(
+            f"{name} was saved with {others[0]}, which seqfool does not follow from its files. "
+            "Load it with sentence_transformers.CrossEncoder, and pass the object."
+        )
+    if prompt:
+        setattr(module.config, SAVED_PROMPT, prompt)
+    tokenizer.model_max_length = settings.get("max_seq_length") or tokenizer.model_max_length
+
+
+def _is_adapter(name: str, revision: str | None) -> bool:
+    """Whether `name` holds a PEFT adapter and no whole model."""
+    if hub.file_of(name, ADAPTER_FILE, revision) is None:
+        return False
+    return not any(hub.file_of(name, weights, revision) for weights in hub.SAFE_WEIGHTS)
+
+
+def _kind_by_files(name: str, revision: str | None) -> Kind:
+    is_sentence_model = hub.file_of(name, "modules.json", revision) is not None
+    if is_sentence_model and hub.file_of(name, "config.json", revision) is None:
+        return "encoder"
+    config = hub.config_of(name, revision)
+    architectures = list(config.architectures or [])
+    # That library's cross-encoders are ordinary classifiers. Its other models give embeddings.
+    if is_sentence_model and not any("SequenceClassification" in each for each in architectures):
+        return "encoder"
+    # Some checkpoints name only the bare encoder-decoder, though they generate.
+    if config.is_encoder_decoder and not any("EncoderModel" in each for each in architectures):
+        architectures.append("ForConditionalGeneration")
+    return kind_of(name, architectures, config)
+
+
+def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
+    """Wrap a model, pipeline or PEFT model that the user has already loaded."""
+    given = module
+    pipeline = peft_model = piped = None
+    if isinstance(module, transformers.Pipeline):
+        pipeline = PipelineSettings.of(module)
+        module, tokenizer = module.model, tokenizer or module.tokenizer
+        module = getattr(module, "_orig_mod", module)  # Inside what torch.compile gives.
+    if hasattr(module, "active_peft_config"):
+        require_lora("This", module.active_peft_config.peft_type)
+        peft_model, module = module, module.get_base_model()
+    if not isinstance(module, transformers.PreTrainedModel):
+        raise InputError(f"A {type(module).__name__} is not a model. Pass (model, tokenizer).")
+    name = module.config.name_or_path or type(module).__name__
+    kind = kind_of(name, [each.__name__ for each in type(module).__mro__], module.config)
+    if tokenizer is None and not module.config.name_or_path:
+        raise InputError(f"This {name} names no tokeniser. Pass (model, tokenizer).")
+    # A copy, since calling a fast tokeniser changes its truncation settings.
+    own = hub.tokenizer_of(name) if tokenizer is None else copy.deepcopy(tokenizer)
+    if kind == "encoder" or (pipeline and "FeatureExtractionPipeline" in pipeline.kinds):
+        from seqfool.models.backends.sentence_transformers import from_encoder
+
+        if pipeline:
+            own.model_max_length = text_cut(name, given, module, own) or own.model_max_length
+        return from_encoder(name, module.base_model, own, options)
+    if pipeline and kind in ("causal", "seq2seq"):
+        options = _with_the_languages_of(pipeline, own, options)
+        piped = read_pipeline(name, given, module, own, **_languages(given, options))
+    model = _adapter(name, kind, module, own, options, piped)
+    model.peft_model, model.pipeline = peft_model, pipeline
+    if pipeline:
+        _cut_as(given, pipeline, model, options)
+    return _as_asked(model, options)
+
+
+def _with_the_languages_of(
+    pipeline: PipelineSettings, tokenizer: Any, options: LoadRequest
+) -> LoadRequest:
+    if not language_tokens(tokenizer):
+        return options
+    return replace(
+        options,
+        source_language=options.source_language or pipeline.parameters.get("src_lang"),
+        target_language=options.target_language or pipeline.parameters.get("tgt_lang"),
+    )
+
+
+def _languages(pipeline: Any, options: LoadRequest) -> dict[str, Any]:
+    if any(kind.__name__ == "TranslationPipeline" for kind in type(pipeline).__mro__):
+        return {"src_lang": options.source_language, "tgt_lang": options.target_language}
+    return {}
+
+
+def _cut_as(
+    pipeline: Any, settings: PipelineSettings, model: Transformer, options: LoadRequest
+) -> None:
+    """Make `model` read just as much of a long text as `pipeline` does."""
+    parts = (model.name, pipeline, model.module, model.tokenizer)
+    if isinstance(model, SequenceClassifier):
+        require_usual_steps(model.name, pipeline)
+        if "TextClassificationPipeline" in settings.kinds:
+            model.cut_at(text_cut(*parts))
+        if (strategy := settings.parameters.get("truncation")) in OF_ONE_SEGMENT:
+            model.truncation = strategy
+    elif isinstance(model, Seq2SeqModel):
+        model.cut_at(prompt_cut(*parts, **_languages(pipeline, options)))
+    elif isinstance(model, CausalModel) and settings.parameters.keys() & _MAY_CUT_A_PROMPT:
+        # Under a total length alone, a prompt that is cut leaves no room to write anyway.
+        is_short = (prompt_cut(*parts) or model.positions) < model.positions
+        if is_short and model.piped.total_tokens is None:
+            refuse_pipeline(model.name, "cuts the end off a long prompt")
+
+
+def _adapter(
+    name: str,
+    kind: Kind,
+    module: Any,
+    tokenizer: Any,
+    options: LoadRequest,
+    piped: Piped | None = None,
+) -> Transformer:
+    if module.main_input_name != "input_ids":
+        refuse(name, "a model of sound or images")
+    if kind == "classifier":
+        options.allow_only(name, "returns")
+        return SequenceClassifier(name, module, tokenizer)
+    piped = piped or Piped.saved_in(module.config)
+    if kind == "seq2seq":
+        languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
+        options.allow_only(name, *languages)
+        return Seq2SeqModel(
+            name, module, tokenizer, options.source_language, options.target_language, piped
+        )
+    options.allow_only(name)
+    if kind == "tagger":
+        return Tagger(name, module, tokenizer)
+    if kind == "reader":
+        return Reader(name, module, tokenizer)
+    return CausalModel(name, module, tokenizer, piped)
+
+
+def _as_asked(model: Transformer, options: LoadRequest) -> Model:
+    model.uses = (as_zero_shot, as_prompted)
+    return head_of(model, options) if isinstance(model, SequenceClassifier) else model

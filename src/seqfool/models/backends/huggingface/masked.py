@@ -1,0 +1,210 @@
+"""The words that a masked language model would put in a place.
+
+How likely a masked language model finds each token in the gaps of a text.
+"""
+
+import copy
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from seqfool.core.errors import InputError
+from seqfool.core.replies import Span
+from seqfool.models.backends.huggingface.config import window_of
+from seqfool.models.backends.huggingface.hub import config_of, module_of, tokenizer_of
+from seqfool.models.backends.tensors import weights_digest
+from seqfool.models.speed import kernels
+
+ROWS_A_PASS = 16
+CHARACTERS_OF_CONTEXT = 150
+_WHOLE_WORD = re.compile(r" (?:[^\W\d_]{2,}|[aAiI])")
+
+
+def masked_module(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
+    """The tokeniser and the model. `remedy` is the option that names another."""
+    tokenizer, kinds = tokenizer_of(name), config_of(name).architectures or []
+    if not tokenizer.mask_token or not any(k.endswith(("MaskedLM", "PreTraining")) for k in kinds):
+        raise InputError(
+            f"{name} is no masked language model. Give {remedy} one such as "
+            "distilbert/distilbert-base-uncased."
+        )
+    return tokenizer, module_of(name, transformers.AutoModelForMaskedLM, device)
+
+
+class MaskedModel:
+    def __init__(self, name: str, device: torch.device) -> None:
+        tokenizer, self.module = masked_module(name, device, "--masked-lm")
+        self.tokenizer = tokenizer
+        anchor = tokenizer.encode("a", add_special_tokens=False)
+        lead = len(tokenizer.decode(anchor))
+        count = min(len(tokenizer), self.module.config.vocab_size)
+        texts = tokenizer.batch_decode([[*anchor, token] for token in range(count)])
+        whole = {
+            n: text[lead + 1 :] for n, text in enumerate(texts) if _WHOLE_WORD.fullmatch(text, lead)
+        }
+        self._ids, self._words = torch.tensor(list(whole), device=device), list(whole.values())
+
+    def fill(self, text: str, spans: Sequence[Span], count: int) -> list[Sequence[str]]:
+        """The `count` likeliest other words for each span. Punctuation gets none."""
+        open_spans = [(a, b) for a, b in spans if a == b or any(map(str.isalpha, text[a:b]))]
+        found: dict[Span, Sequence[str]] = {}
+        for at in range(0, len(open_spans), ROWS_A_PASS):
+            batch = open_spans[at : at + ROWS_A_PASS]
+            logits = self._logits([self._masked(text, *span) for span in batch])[:, self._ids]
+            best = logits.topk(min(count + 2, len(self._words))).indices.tolist()
+            for (start, end), choices in zip(batch, best, strict=True):
+                old = text[start:end]
+                words = (self._words[choice] for choice in choices)
+                cased = (word.capitalize() if old.istitle() else word for word in words)
+                others = [word for word in dict.fromkeys(cased) if word.lower() != old.lower()]
+                found[start, end] = others[:count]
+        return [found.get(span, ()) for span in spans]
+
+    def _masked(self, text: str, start: int, end: int) -> str:
+        mask = self.tokenizer.mask_token
+        # A token takes at least a character, so the mask stays inside the window.
+        reach = min(CHARACTERS_OF_CONTEXT, window_of(self.module, self.tokenizer) // 3)
+        before, after = text[max(start - reach, 0) : start], text[end : end + reach]
+        if start == end:
+            before, after = before.rstrip() + " ", " " + after.lstrip()
+        return f"{before.replace(mask, '')}{mask}{after.replace(mask, '')}".strip()
+
+    @torch.no_grad()
+    def _logits(self, texts: list[str]) -> Tensor:
+        """The logits at each text's mask: [row, vocabulary]."""
+        window = window_of(self.module, self.tokenizer)
+        batch = self.tokenizer(
+            texts, padding=True, truncation=True, max_length=window, return_tensors="pt"
+        ).to(self.module.device)
+        places = (batch["input_ids"] == self.tokenizer.mask_token_id).long().argmax(dim=1)
+
+        def at_the_mask(states: Tensor) -> Tensor:
+            return states.take_along_dim(places[:, None, None], dim=1)
+
+        head = self.module.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, inputs: (at_the_mask(inputs[0]),)):
+            logits: Tensor = self.module(**batch).logits
+        return (logits if logits.shape[1] == 1 else at_the_mask(logits))[:, 0]
+
+
+TOKENS_A_BLOCK, TOKENS_OF_MARGIN = 64, 32
+"""The gaps of one block share a pass, which reads a margin on each side too."""
+MOST_NUMBERS_KEPT = 50_000_000
+MOST_STRINGS_KEPT = 100_000
+
+Ids = tuple[int, ...]
+
+
+class GapModel:
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.name = name
+        self._tokenizer, self._module = masked_module(name, device, "context:model=")
+        if not self._tokenizer.is_fast:
+            raise InputError(f"{name} has no fast tokeniser. Give context:model= one that has.")
+        # transformers' own call takes ten times as long for one word.
+        self._plain = copy.deepcopy(self._tokenizer.backend_tokenizer)
+        self._plain.no_padding()
+        self._plain.no_truncation()
+        self._plain.encode_special_tokens = True
+        self._mask: int = self._tokenizer.mask_token_id
+        around = self._tokenizer.encode(self._tokenizer.mask_token)
+        at = around.index(self._mask)
+        self._start, self._end = around[:at], around[at + 1 :]
+        room = window_of(self._module, self._tokenizer) - len(around) + 1
+        self._margin = min(TOKENS_OF_MARGIN, room // 4)
+        self._block = min(TOKENS_A_BLOCK, room - 2 * self._margin)
+        self._ids: dict[str, Ids] = {}
+        self._passes: dict[Ids, dict[int, Tensor]] = {}
+        self._numbers = 0
+
+    def __reduce__(self) -> tuple[type["GapModel"], tuple[str, torch.device]]:
+        """A worker loads its own, since a copy of a tokeniser forgets how it was set."""
+        return GapModel, (self.name, self._module.device)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return weights_digest(self._module)
+
+    def tokens(self, text: str) -> Ids:
+        """With none added, and with `[MASK]` and its like read as plain text."""
+        if text not in self._ids:
+            if len(self._ids) > MOST_STRINGS_KEPT:
+                self._ids = {}
+            self._ids[text] = tuple(self._encoded(text).ids)
+        return self._ids[text]
+
+    def has_whole(self, word: str) -> bool:
+        ids = self.tokens(f" {word}")
+        return len(ids) == 1 and ids[0] != self._tokenizer.unk_token_id
+
+    def token_text(self, token: int) -> str:
+        return str(self._plain.decode([token])).strip()
+
+    def log_probs(self, parts: Sequence[str]) -> list[Tensor]:
+        """For the gap between each part of a text and the next: [vocabulary]."""
+        ids = self._joined([self.tokens(part) for part in _trimmed(parts)])
+        found = []
+        for gap in (at for at, token in enumerate(ids) if token == self._mask):
+            start, window = self._window(ids, gap)
+            found.append(self._pass(window)[gap - start])
+        return found
+
+    def surprisals(self, parts: Sequence[str]) -> list[list[tuple[Span, float]]]:
+        """For each part, its tokens' spans, and in nats how little each fits, though it is seen."""
+        encoded = [self._encoded(part) for part in _trimmed(parts)]
+        ids = self._joined([tuple(each.ids) for each in encoded])
+        nats: list[float] = []
+        for block in range(0, len(ids), self._block):
+            start, window = self._window(ids, block)
+            places = range(block - start, min(block + self._block - start, len(window)))
+            logits = self._logits(window, places).float().cpu()
+            own = torch.tensor([window[at] for at in places])
+            nats += torch.nn.functional.cross_entropy(logits, own, reduction="none").tolist()
+        of_words = (each for each, token in zip(nats, ids, strict=True) if token != self._mask)
+        return [[(span, next(of_words)) for span in each.offsets] for each in encoded]
+
+    def _encoded(self, text: str) -> Any:
+        return self._plain.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+
+    def _joined(self, parts: Sequence[Ids]) -> Ids:
+        return tuple([token for part in parts for token in (*part, self._mask)][:-1])
+
+    def _window(self, ids: Ids, at: int) -> tuple[int, Ids]:
+        """The block that holds a place, with its margins, and where that starts."""
+        block = at - at % self._block
+        start = max(block - self._margin, 0)
+        return start, ids[start : block + self._block + self._margin]
+
+    def _pass(self, ids: Ids) -> dict[int, Tensor]:
+        if ids not in self._passes:
+            if self._numbers > MOST_NUMBERS_KEPT:
+                self._passes, self._numbers = {}, 0
+            gaps = [at for at, token in enumerate(ids) if token == self._mask]
+            log_probs = self._logits(ids, gaps).float().log_softmax(dim=1).cpu()
+            self._passes[ids] = dict(zip(gaps, log_probs, strict=True))
+            self._numbers += log_probs.numel()
+        return self._passes[ids]
+
+    @torch.no_grad()
+    def _logits(self, ids: Ids, gaps: Sequence[int]) -> Tensor:
+        """One text at a time: a batch would change the last digits, and so perhaps a choice."""
+        row = torch.tensor([[*self._start, *ids, *self._end]], device=self._module.device)
+        places = [len(self._start) + gap for gap in gaps]
+        head = self._module.get_output_embeddings()
+        with (
+            head.register_forward_pre_hook(lambda _, inputs: (inputs[0][:, places],)),
+            kernels.using(kernels.exact_kernel()),
+            kernels.installed(self._module),
+        ):
+            logits: Tensor = self._module(input_ids=row).logits[0]
+        return logits if len(logits) == len(places) else logits[places]
+
+
+def _trimmed(parts: Sequence[str]) -> list[str]:
+    """A mask takes in the space before it."""
+    return [*(part.rstrip(" ") for part in parts[:-1]), parts[-1]]

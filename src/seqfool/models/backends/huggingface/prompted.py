@@ -1,0 +1,468 @@
+"""A generator with a prompt: which options make it a classifier, and which a writer of replies.
+
+A generator's reply to a prompt.
+
+A generator as a classifier: the likeliest of some choices is its label.
+"""
+
+import math
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.core.example import CHOICES
+from seqfool.core.inputs import Input, Prompt
+from seqfool.core.model import Model
+from seqfool.core.replies import Answer, Ratings, Reply, Tokens
+from seqfool.models.backends.huggingface.causal import CausalModel
+from seqfool.models.backends.huggingface.config import NO_LIMIT
+from seqfool.models.backends.huggingface.forcing import Forced
+from seqfool.models.backends.huggingface.generation import (
+    GREEDY_SETTINGS,
+    Margins,
+    generate,
+    is_cut_off,
+    with_settings,
+)
+from seqfool.models.backends.huggingface.prompts import Chat, Generator, PromptedModel
+from seqfool.models.backends.tensors import cross_entropies, no_answer, require_numbers
+from seqfool.models.batching import settle_near_ties
+from seqfool.models.options import LoadRequest
+from seqfool.models.speed.prefix_cache import Ids
+from seqfool.models.speed.shortcuts import Logits, Shortcut
+from seqfool.models.uses.answer_pattern import with_answer_pattern
+from seqfool.models.uses.heads import ChoiceModel
+from seqfool.tasks.classification import Classification
+from seqfool.tasks.next_word import NextWord
+from seqfool.tasks.reply import (
+    DEFAULT_REPLY_TOKENS,
+    OPENS_THINKING,
+    FreeReply,
+    Written,
+    answer_start,
+    cut_off,
+)
+from seqfool.tasks.seq2seq import Seq2Seq
+
+CONTINUED_TOKENS = 32
+"""How far a plain language model goes on by default, and the least room that a reply is left."""
+REMEMBERED_PROMPTS = 64
+
+
+class PromptedReply(PromptedModel):
+    task = FreeReply()
+
+    def __init__(
+        self, network: Generator, template: str, chat: Chat | None, max_new_tokens: int | None
+    ) -> None:
+        super().__init__(network, template, chat)
+        self.piped = replace(network.piped, prefix=self._piped_prefix)
+        if max_new_tokens:
+            self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
+        piped = self.piped.new_tokens or self.piped.total_tokens
+        asked = max_new_tokens or (piped and min(piped, self.forcing.longest_reply()))
+        is_causal = not self.module.config.is_encoder_decoder
+        is_plain = is_causal and not network.tokenizer.chat_template
+        # A language model outside a chat need never end, so its next tokens are its answer.
+        self._continues = is_plain or (is_causal and chat is None and bool(asked))
+        self._room_kept = asked or CONTINUED_TOKENS
+        usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions() - 1)
+        self.max_new_tokens = most = self._room_kept if asked or is_plain else usual
+        if self.forcing.room(self._room_kept) < 1:
+            raise InputError(
+                f"{self.name} has no room for a reply of {self._room_kept:,} tokens. Lower "
+                "--max-new-tokens."
+            )
+        self._cut_off: deque[Ids] = deque(maxlen=REMEMBERED_PROMPTS)
+        search = "greedy" if self.piped.beams == 1 else "beam search's"
+        kind = "continuation" if self._continues else "reply"
+        where = ", in a chat" if chat else ""
+        self.reading = f"the {search} {kind} of up to {most:,} tokens{where}{self.piped.stated()}"
+
+    def _limit(self, prompt: Ids) -> int:
+        """The most tokens in the reply to `prompt`."""
+        total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions())
+        return min(total - self._length_before_a_reply(prompt), self.max_new_tokens)
+
+    @property
+    def decodes_greedily(self) -> bool:  # type: ignore[override]
+        """A penalty on repeats, say, is kept. A forced pass then says nothing of the reply."""
+        settings = {*self.module.generation_config.to_diff_dict(), *self.piped.decoding}
+        return self.network.decodes_greedily and settings <= GREEDY_SETTINGS
+
+    @property
+    def _stops(self) -> list[int]:
+        stops = self.piped.decoding.get("eos_token_id", self.module.generation_config.eos_token_id)
+        if stops is None:
+            return []
+        return stops if isinstance(stops, list) else [stops]
+
+    def _longest_output(self, strings: Input) -> int:
+        return self._room_kept
+
+    def _answer(self, tokens: Sequence[int], thought: int = 0) -> Written:
+        """The first `thought` tokens are thinking, and write no part of the text."""
+        texts = [""] * thought + [t.strip() for t in self.network.texts_so_far(tokens[thought:])]
+        spans = tuple(pairwise([0, *map(len, texts)]))
+        return Written(texts[-1], tuple(tokens), spans, self._in_full(tokens[:thought]))
+
+    def _in_full(self, tokens: Sequence[int]) -> str:
+        """With the special tokens, among which some models have their tags for thinking."""
+        return str(self.network.tokenizer.decode(list(tokens)))
+
+    def _thought(self, tokens: list[int]) -> int | None:
+        """How many tokens the model thinks for, or None if it never stops."""
+        if not (start := answer_start(self._in_full(tokens))):
+            return None if self.thinks_at_once else start
+
+        def has_stopped(count: int) -> bool:
+            return bool(answer_start(self._in_full(tokens[:count])))
+
+        return bisect_left(range(len(tokens)), True, key=has_stopped)
+
+    def answer(self, text: str) -> Answer:
+        tokens = self._output_ids(text)
+        if not set(tokens[-1:]) & set(self._stops):
+            # A chat may stop at several tokens, and the tokeniser's own ends a turn.
+            own = self.network.tokenizer.eos_token_id
+            tokens += (own,) if own in self._stops else tuple(self._stops[:1])
+        return self._answer(tokens[: self.max_new_tokens])
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        def run(prompts: Sequence[Ids]) -> list[tuple[Reply, float]]:
+            # No margin shows a near-tie of beams, and a batch pads a row after its stop string.
+            may_share = self.piped.beams == 1 and "stop_strings" not in self.piped.decoding
+            if not (may_share and self.network.shortcuts.allowed):
+                return [self._generate([prompt])[0] for prompt in prompts]
+            return self._in_batches(prompts, self._generate, len, group=len)
+
+        prompts = self._prompts(inputs)
+        # A failed batch is halved until its culprit is alone, and only then is that written again.
+        if len(prompts) > 1 and (known := [each for each in prompts if each in self._cut_off]):
+            raise cut_off(self.name, self._limit(known[0]))
+        return settle_near_ties(prompts, run, self.tolerance)
+
+    def measure_noise(self) -> None:
+        self._cut_off.clear()
+        super().measure_noise()
+
+    def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
+        """For prompts of one length: each reply, and the smallest margin while it was written."""
+        start, margins = self._length_before_a_reply(prompts[0]), Margins(len(prompts))
+        settings = {"num_beams": self.piped.beams, "pad_token_id": self.network.padding}
+        written = generate(
+            self.network,
+            torch.tensor(prompts, device=self.device),
+            start + self._limit(prompts[0]),
+            [margins],
+            **settings | self.forcing.generation_settings(),
+        )
+        return list(map(self._reply, prompts, written[:, start:].tolist(), margins.by_row()))
+
+    def _length_before_a_reply(self, prompt: Ids) -> int:
+        return 1 if self.module.config.is_encoder_decoder else len(prompt)
+
+    def _reply(self, prompt: Ids, tokens: list[int], margins: Tensor) -> tuple[Reply, float]:
+        ends = (number + 1 for number, token in enumerate(tokens) if token in self._stops)
+        count = next(ends, len(tokens))
+        if margins[:count].isnan().any():
+            raise no_answer(self.name)
+        tokens, limit = tokens[:count], self._limit(prompt)
+        is_cut = is_cut_off(tokens, limit, self._stops, self.module.generation_config)
+        thought = self._thought(tokens)
+        if thought is None or (is_cut and (thought or not self._continues)):
+            self._cut_off.append(prompt)
+            raise cut_off(self.name, limit)
+        answer = replace(self._answer(tokens, thought), limit_reached=limit if is_cut else None)
+        if thought and not answer.text:
+            raise NoAnswerError(f"{self.name} gave an empty reply after its thinking.")
+        return Reply(answer), float(margins[:count].min())
+
+    def _pairs(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Forced]:
+        return list(map(Forced, self._prompts(inputs), (answer.tokens for answer in answers)))
+
+    @torch.no_grad()
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        pairs = self._pairs(inputs, answers)
+        return Ratings.join(self._in_batches(pairs, self._rate_batch, _length))
+
+    def _rate_batch(self, pairs: list[Forced]) -> list[Ratings]:
+        shortcuts = self.forcing.shortcuts_for(pairs)
+        logits = self.network.shortcuts.run(
+            pairs,
+            list(map(_length, pairs)),
+            {f"replies by {name}": each for name, each in shortcuts.items()},
+            self.forcing.plain,
+            self.tolerance,
+        )
+        rows = []
+        for pair, own in zip(pairs, logits, strict=True):
+            rows.append(Ratings.of(require_numbers(own, self.name), torch.tensor(pair.output)))
+            if not (self.forcing.agrees_with_decoding(pair) and self._ends_in_time(pair)):
+                rows[-1].margins.fill(0)  # A near-tie, so that decoding decides.
+        return rows
+
+    def _ends_in_time(self, pair: Forced) -> bool:
+        """A prompt of another length may have its reply cut elsewhere."""
+        spare = self._limit(pair.prompt) - len(pair.output)
+        return spare == 0 or (spare > 0 and pair.output[-1] in self._stops)
+
+    def fingerprint(self) -> str:
+        piped = self.piped
+        beams = piped.beams if piped.beams > 1 else None
+        settings = (piped.decoding, beams, piped.new_tokens, piped.total_tokens)
+        return with_settings(super().fingerprint(), *settings)
+
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+        return self.forcing.from_vectors(tuple(tokens.ids), vectors, [answer.tokens])[0]
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        self.forcing.forget()
+        logits = torch.cat(list(self.forcing.batched(self._pairs(inputs, answers))))
+        return cross_entropies(logits, torch.tensor([t for each in answers for t in each.tokens]))
+
+
+def _length(pair: Forced) -> int:
+    return len(pair.prompt) + len(pair.output)
+
+
+REMEMBERED_LISTS = 1000
+LEAST_SHARE = 1e-6
+"""Of a choice's probability, after longer choices have taken theirs. Less would be rounding."""
+LEAST_IN_A_CHAT = 1e-6
+"""The probability that a choice opens the reply. A small model that is asked for one gives 1e-4."""
+LEAST_OUTSIDE_A_CHAT = 1e-7
+"""A plain language model spreads its first token widely, and a choice may be a rare word."""
+_REMEDY = "Give --answer-pattern in place of --choices, to read what follows the thinking."
+
+
+class _Spellings(NamedTuple):
+    ids: tuple[Ids, ...]
+    counts: tuple[int, ...]
+    """How many of them, in order, each choice has."""
+
+
+class _Question(NamedTuple):
+    prompt: Ids
+    spellings: _Spellings
+
+    def pairs(self) -> list[Forced]:
+        return [Forced(self.prompt, each) for each in self.spellings.ids]
+
+    def length(self) -> int:
+        return len(self.prompt) + sum(map(len, self.spellings.ids))
+
+
+class PromptedChoices(PromptedModel, ChoiceModel):
+    def __init__(
+        self, network: Generator, template: str, chat: Chat | None, choices: Sequence[str]
+    ) -> None:
+        super().__init__(network, template, chat)
+        if self.thinks_at_once:
+            raise InputError(f"The prompt makes {self.name} think before it answers. {_REMEDY}")
+        self.labels = list(choices)
+        self.reading = "the likeliest choice, each scored whole" + (", in a chat" if chat else "")
+        self._instructions = self._frame + template
+        self._least = LEAST_IN_A_CHAT if chat else LEAST_OUTSIDE_A_CHAT
+        vocabulary = network.tokenizer.get_vocab()
+        self._opens_thinking = {n for each, n in vocabulary.items() if OPENS_THINKING.match(each)}
+        self._known: dict[tuple[str, ...], _Spellings] = {}
+        self._spellings(tuple(choices))
+
+    def _spellings(self, choices: tuple[str, ...]) -> _Spellings:
+        if choices in self._known:
+            return self._known[choices]
+        given = [self._output_ids(choice.strip()) for choice in choices]
+        for choice, ids in zip(choices, given, strict=True):
+            if not ids or given.count(ids) > 1:
+                raise InputError(
+                    f"The tokeniser of {self.name} cannot tell {choice!r} from another choice. "
+                    "Word it differently."
+                )
+        usual = [self._usual_spellings(choice.strip()) for choice in choices]
+        owners = Counter(ids for own in usual for ids in own)
+        found = [
+            [first, *sorted(ids for ids in own if owners[ids] == 1 and ids not in given)]
+            for first, own in zip(given, usual, strict=True)
+        ]
+        if len(self._known) > REMEMBERED_LISTS:
+            self._known = {}
+        self._known[choices] = spellings = _Spellings(tuple(chain(*found)), tuple(map(len, found)))
+        return spellings
+
+    def _usual_spellings(self, choice: str) -> set[Ids]:
+        texts = {choice[:1].upper() + choice[1:]}
+        if len(choice) > 1:  # "a" is a word, and not the choice "A".
+            texts |= {choice.lower(), choice.capitalize()}
+        if choice.upper() in self._instructions:  # Each spelling of several tokens costs a pass.
+            texts.add(choice.upper())
+        unknown = self.network.tokenizer.unk_token_id
+        return {ids for ids in map(self._output_ids, texts) if ids and unknown not in ids}
+
+    def _longest_output(self, strings: Input) -> int:
+        return max(map(len, self._spellings(strings.choices).ids))
+
+    def _questions(self, inputs: Sequence[Input]) -> list[_Question]:
+        spellings = (self._spellings(each.choices) for each in inputs)
+        return list(map(_Question, self._prompts(inputs), spellings))
+
+    @torch.no_grad()
+    def choice_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
+        return self._in_batches(self._questions(inputs), self._checked_scores, _Question.length)
+
+    def _checked_scores(self, questions: list[_Question]) -> list[Tensor]:
+        """Shortcuts are checked on whole scores, since errors add up over a choice's tokens."""
+
+        def of_questions(shortcut: Shortcut[Forced]) -> Shortcut[_Question]:
+            return lambda batch: list(map(self._with_opening, batch, _logits_by(shortcut, batch)))
+
+        shortcuts = self.forcing.shortcuts_for([pair for q in questions for pair in q.pairs()])
+        scores = self.network.shortcuts.run(
+            questions,
+            [len(each.prompt) + max(map(len, each.spellings.ids)) for each in questions],
+            {f"choices by {name}": of_questions(each) for name, each in shortcuts.items()},
+            lambda question: self._with_opening(question, self._plain_logits(question)),
+            self.tolerance,
+        )
+        rows = [each[0].cpu() for each in scores]
+        for question, row in zip(questions, rows, strict=True):
+            if row[-1] < math.log(self._least):
+                raise self._no_choice(question)
+        return [row[:-1] for row in rows]
+
+    def _with_opening(self, question: _Question, logits: Logits) -> Tensor:
+        """One row: the choices' scores, then the log-probability that any opens the reply."""
+        first = logits[0][0].log_softmax(dim=0)
+        opening = first[sorted({ids[0] for ids in question.spellings.ids})].logsumexp(dim=0)
+        if int(first.argmax()) in self._opens_thinking:
+            opening = opening.clamp(max=math.log(self._least) - 1)
+        return torch.cat([_choice_scores(question.spellings, logits), opening[None]])[None]
+
+    def _no_choice(self, question: _Question) -> NoAnswerError:
+        first = int(self.forcing.plain(question.pairs()[0])[0].argmax())
+        if first in self._opens_thinking:
+            return NoAnswerError(f"The reply opens with thinking, not with a choice. {_REMEDY}")
+        return NoAnswerError(
+            f"The choices have next to no probability: the reply of {self.name} opens with "
+            f"{self.network.choice_name(first)!r}. Ask for one of them alone in --template, or "
+            "give --answer-pattern in place of --choices."
+        )
+
+    def _plain_logits(self, question: _Question) -> Logits:
+        # The last token is never read, so spellings that differ only in it share a pass.
+        distinct = {pair.output[:-1]: pair for pair in question.pairs()}
+        logits = {read: self.forcing.plain(pair) for read, pair in distinct.items()}
+        return [logits[each[:-1]] for each in question.spellings.ids]
+
+    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
+        spellings = self._spellings(tokens.input.choices)
+        logits = self.forcing.from_vectors(tuple(tokens.ids), vectors, spellings.ids)
+        return _choice_scores(spellings, logits)
+
+    def scores_to_learn(self, inputs: Sequence[Input]) -> list[Tensor]:
+        self.forcing.forget()
+        questions = self._questions(inputs)
+        logits = _logits_by(self.forcing.batched, questions)
+        return [_choice_scores(q.spellings, own) for q, own in zip(questions, logits, strict=True)]
+
+
+def _logits_by(run: Shortcut[Forced], questions: list[_Question]) -> list[Logits]:
+    logits = iter(run([pair for question in questions for pair in question.pairs()]))
+    return [list(islice(logits, len(each.spellings.ids))) for each in questions]
+
+
+def _choice_scores(spellings: _Spellings, logits: Logits) -> Tensor:
+    parts = _scores(spellings.ids, logits).split_with_sizes(spellings.counts)
+    return torch.stack([each.logsumexp(dim=0) for each in parts])
+
+
+def _scores(choices: Sequence[Ids], logits: Logits) -> Tensor:
+    """The log-probability that the reply starts with each choice, and with no longer one.
+
+    Without the second part, "yes, sadly" could never beat "yes".
+    """
+    steps = [
+        own.log_softmax(dim=1)[range(len(choice)), list(choice)]
+        for choice, own in zip(choices, logits, strict=True)
+    ]
+    scores = []
+    for choice, own in zip(choices, steps, strict=True):
+        score = own.sum()
+        if longer := _next_longer(choice, choices):
+            taken = torch.stack([steps[n][len(choice) :].sum() for n in longer]).logsumexp(dim=0)
+            score = score + (-taken.expm1()).clamp(min=LEAST_SHARE).log()
+        scores.append(score)
+    return torch.stack(scores)
+
+
+def _next_longer(choice: Ids, choices: Sequence[Ids]) -> list[int]:
+    """The choices that go on from `choice`, but not from another that does."""
+
+    def goes_on(long: Ids, short: Ids) -> bool:
+        return len(long) > len(short) and long[: len(short)] == short
+
+    longer = [n for n, other in enumerate(choices) if goes_on(other, choice)]
+    return [n for n in longer if not any(goes_on(choices[n], choices[m]) for m in longer)]
+
+
+_OF_ANY_PROMPT = ("template", "chat", "system")
+
+
+def as_prompted(model: Model, request: LoadRequest) -> Model | None:
+    if not isinstance(model, Generator) or not _asks_for_a_prompt(model, request):
+        return None
+    template = Prompt().written if request.template is None else request.template
+    chat = _chat(model, request)
+    if _has_choices(request):
+        request.allow_uses(f"{model.name} with choices", *_OF_ANY_PROMPT, "choices")
+        if isinstance(model, CausalModel) and chat is None:
+            template = template.rstrip(" ")  # The space is part of a choice's first token.
+        return PromptedChoices(model, template, chat, request.choices or ())
+    request.allow_uses(model.name, *_OF_ANY_PROMPT, "answer_pattern", "max_new_tokens")
+    writer = PromptedReply(model, template, chat, request.max_new_tokens)
+    if request.answer_pattern is None:
+        return writer
+    return with_answer_pattern(writer, request.answer_pattern)
+
+
+def _asks_for_a_prompt(model: Generator, request: LoadRequest) -> bool:
+    if request.task_name == NextWord.name:
+        return False
+    # A translator writes a whole text as it is, and a causal model only one word.
+    if isinstance(model, CausalModel) and _asks_for_a_reply(request):
+        return True
+    given = (request.template, request.system, request.choices, request.max_new_tokens)
+    return bool(request.chat) or any(each is not None for each in given)
+
+
+def _has_choices(request: LoadRequest) -> bool:
+    if request.choices is not None or request.task_name == Classification.name:
+        return True
+    has_a_column = CHOICES in request.columns and request.template is not None
+    return has_a_column and not _asks_for_a_reply(request)
+
+
+def _asks_for_a_reply(request: LoadRequest) -> bool:
+    return (
+        request.answer_pattern is not None
+        or request.max_new_tokens is not None
+        or request.task_name == Seq2Seq.name
+    )
+
+
+def _chat(model: Generator, request: LoadRequest) -> Chat | None:
+    if request.chat is False:
+        if request.system is not None:
+            raise InputError("--system is part of a chat. Leave it out, or leave out --no-chat.")
+        return None
+    by_default = request.template is not None and model.tokenizer.chat_template
+    if request.chat or request.system is not None or by_default:
+        return Chat(model.name, model.tokenizer, request.system)
+    return None

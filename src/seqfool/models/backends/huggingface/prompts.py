@@ -1,0 +1,279 @@
+"""From a filled template to the tokens that a generator reads.
+
+A tokeniser's chat template around one message.
+
+Keeping a row's text from speaking as the model's own markers.
+
+What a generator has in common, whether it picks a choice or replies freely.
+"""
+
+import hashlib
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from jinja2 import TemplateError
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, Prompt
+from seqfool.core.model import Model
+from seqfool.core.replies import Place, Span, Tokens
+from seqfool.models.backends.huggingface.base import ANCHOR
+from seqfool.models.backends.huggingface.causal import CausalModel
+from seqfool.models.backends.huggingface.forcing import CausalForcing, Forcing, Seq2SeqForcing
+from seqfool.models.backends.huggingface.generation import refuse_pipeline
+from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
+from seqfool.models.backends.network import places_by_word
+from seqfool.models.batching import run_in_batches
+from seqfool.models.speed.prefix_cache import Ids
+from seqfool.models.wrapper import Derived
+from seqfool.tasks.reply import OPENS_THINKING
+
+_MESSAGE, _REPLY = "SEQFOOLMESSAGE", "SEQFOOLREPLY"
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>[^"'\\]*)\1\s*\)""")
+
+
+class Chat:
+    def __init__(self, name: str, tokenizer: Any, system: str | None) -> None:
+        if not tokenizer.chat_template:
+            raise InputError(
+                f"{name} has no chat template. Leave out --chat and --system, and put the whole "
+                "prompt in --template."
+            )
+        self._tokenizer = tokenizer
+        self._system = [] if system is None else [{"role": "system", "content": system}]
+        try:
+            self._template = _with_a_fixed_date(tokenizer.get_chat_template())
+            frame, problem = self.around(_MESSAGE), "it leaves a message out"
+        except (TemplateError, ValueError) as error:
+            frame, problem = "", str(error).rstrip(".")
+        if _MESSAGE not in frame or (system or "").strip() not in frame:
+            remedy = "Give --no-chat" if system is None else "Move --system into --template"
+            raise InputError(f"The chat template of {name} cannot be used: {problem}. {remedy}.")
+        self.before, _, self.after = frame.partition(_MESSAGE)
+
+    def around(self, message: str) -> str:
+        """All that the model reads before it replies."""
+        return self._rendered([{"role": "user", "content": message}], add_generation_prompt=True)
+
+    def space_before_a_reply(self) -> str:
+        """Llama 2's template writes one, and most write none."""
+        turns = [{"role": "user", "content": _MESSAGE}, {"role": "assistant", "content": _REPLY}]
+        whole = self._rendered(turns, add_generation_prompt=False)
+        return " " if f"{self.after} {_REPLY}" in whole else ""
+
+    def _rendered(self, turns: list[dict[str, str]], add_generation_prompt: bool) -> str:
+        text: str = self._tokenizer.apply_chat_template(
+            [*self._system, *turns],
+            add_generation_prompt=add_generation_prompt,
+            tokenize=False,
+            chat_template=self._template,
+        )
+        return text
+
+
+def _with_a_fixed_date(template: str) -> str:
+    """Some templates write today's date, which must not change in the middle of a run."""
+    now = datetime.now()
+    return _CLOCK.sub(lambda call: repr(now.strftime(call["format"])), template)
+
+
+class PromptTokeniser:
+    """A prompt that is too long loses the end of the row's text, and none of its instruction."""
+
+    def __init__(self, tokenizer: Any, chat: Chat | None, drops_end: bool) -> None:
+        """`drops_end` is for a causal model whose tokeniser closes every text with an end token."""
+        self._tokenizer, self.chat = tokenizer, chat
+        self._end = -1 if drops_end and chat is None else None
+
+    def ids(self, inputs: Sequence[Input], rooms: Sequence[int]) -> list[Ids]:
+        """`rooms` holds the most tokens that each may have."""
+        rows = self._encoded([self._text(each) for each in inputs])["input_ids"]
+        return [
+            tuple(ids[: self._end] if len(ids) <= room else self.fitted(strings, room)[0].ids)
+            for strings, room, ids in zip(inputs, rooms, rows, strict=True)
+        ]
+
+    def fitted(self, strings: Input, room: int) -> tuple[Tokens, dict[str, Span]]:
+        """The tokens, and what is left of the field that had to be cut, if one had."""
+        whole = self._whole(strings)
+        excess = len(whole.ids) - room
+        if excess <= 0:
+            return whole, {}
+        texts = [name for name in (MAIN_FIELD, PAIR_FIELD) if name in strings.fields]
+        name = max(texts, key=lambda name: len(strings.field(name)))
+        start = strings.offset(name)
+        end = start + len(strings.field(name))
+        own = [(n, p) for n, p in enumerate(whole.places) if p and start < p.end <= end]
+        copies = strings.template.segments[0].count(strings.template.names.index(name))
+        if len(own) <= excess or copies > 1:
+            raise InputError(
+                f"The prompt has {len(whole.ids):,} tokens, and the model has room for "
+                f"{max(room, 0):,}. Shorten the template, the row or the reply."
+            )
+        cut = {number for number, _ in own[-excess:]}
+        kept = [number for number in range(len(whole.ids)) if number not in cut]
+        tokens = Tokens(strings, [whole.ids[n] for n in kept], [whole.places[n] for n in kept])
+        return tokens, {name: (0, own[-excess - 1][1].end - start)}
+
+    def _text(self, strings: Input) -> str:
+        return self.chat.around(strings.seen()) if self.chat else strings.seen()
+
+    def _encoded(self, texts: list[str], with_offsets: bool = False) -> Any:
+        return self._tokenizer(
+            texts,
+            add_special_tokens=self.chat is None,  # A chat template writes its own.
+            return_attention_mask=False,
+            return_offsets_mapping=with_offsets,
+            verbose=False,
+        )
+
+    def _whole(self, strings: Input) -> Tokens:
+        text, is_fast = self._text(strings), self._tokenizer.is_fast
+        encoded = self._encoded([text], with_offsets=is_fast)
+        ids = encoded["input_ids"][0]
+        if is_fast:
+            found = zip(encoded.sequence_ids(0), encoded["offset_mapping"][0], strict=True)
+            places = [None if segment is None else Place(0, *span) for segment, span in found]
+        else:
+            places = places_by_word(text, ids, lambda part: self._encoded([part])["input_ids"][0])
+        if self.chat:
+            places = _in_the_message(places, text, strings.seen(), len(self.chat.before))
+        return Tokens(strings, ids[: self._end], places[: self._end])
+
+
+def _in_the_message(
+    places: Sequence[Place | None], chat: str, message: str, earliest: int
+) -> list[Place | None]:
+    """From places in the chat to places in the message, which the chat may have trimmed."""
+    first = max(chat.find(message.strip(), earliest), earliest)
+    last = first + len(message.strip())
+    shift = first - (len(message) - len(message.lstrip()))
+    return [
+        Place(0, max(place.start, first) - shift, min(place.end, last) - shift)
+        if place and first < place.end and place.start < last
+        else None
+        for place in places
+    ]
+
+
+def markers_of(tokenizer: Any, chat_frame: str) -> re.Pattern[str] | None:
+    """The special tokens, with those that only the list of added tokens or the chat knows of."""
+    added = (
+        token.content
+        for token in tokenizer.added_tokens_decoder.values()
+        if token.special or (token.content.strip() and token.content in chat_frame)
+    )
+    markers = sorted({*tokenizer.all_special_tokens, *added}, key=lambda each: (-len(each), each))
+    return re.compile("|".join(map(re.escape, markers))) if markers else None
+
+
+def require_plain_text(model: Model, strings: Input, prefix: str) -> None:
+    """Only the prefix and the template may spell a special token."""
+    if model.reserved is None:
+        return
+    own = prefix + (model.prompt.written if model.prompt else "")
+    found = model.reserved.findall("\n".join([*strings.segments(), *strings.choices]))
+    for token in Counter(found) - Counter(model.reserved.findall(own)):
+        raise InputError(
+            f"The row holds {token}, which {model.name} would read as a special token and not as "
+            "text. Take it out."
+        )
+
+
+Generator = CausalModel | Seq2SeqModel
+Row = TypeVar("Row")
+Out = TypeVar("Out")
+
+COUNTED_TOKENS = 96
+"""A longer row counts as this long in a batch. Alone, it would share nothing with other rows."""
+
+
+class PromptedModel(Derived[Generator]):
+    default_field = MAIN_FIELD
+    module: Any
+    forcing: Forcing
+
+    def __init__(self, network: Generator, template: str, chat: Chat | None) -> None:
+        super().__init__(network)
+        self.prompt = Prompt(template)
+        drops_end = isinstance(network, CausalModel) and network.appends_end
+        self.tokeniser = PromptTokeniser(network.tokenizer, chat, drops_end)
+        self._frame = chat.before + chat.after if chat else ""
+        self.reserved = markers_of(network.tokenizer, self._frame)
+        self._before_a_reply = _before_a_reply(template, chat)
+        end = (chat.after if chat else template).rstrip()
+        self.thinks_at_once = any(tag.end() == len(end) for tag in OPENS_THINKING.finditer(end))
+        """Whether the prompt opens the model's thinking, so that its reply only closes it."""
+        # A pipeline puts its prefix before a plain text, and not into a chat.
+        self._piped_prefix = "" if chat else network.piped.prefix
+        if chat and (extras := network.piped.chat_extras):
+            refuse_pipeline(self.name, f"gives its chat template {' and '.join(extras)}")
+
+    def _use(self, network: Generator) -> None:
+        super()._use(network)
+        if isinstance(network, CausalModel):
+            self.forcing = CausalForcing(network)
+        else:
+            self.forcing = Seq2SeqForcing(network)
+
+    @abstractmethod
+    def _longest_output(self, strings: Input) -> int: ...
+
+    def _room(self, strings: Input) -> int:
+        return self.forcing.room(self._longest_output(strings))
+
+    def _prompts(self, inputs: Sequence[Input]) -> list[Ids]:
+        return self.tokeniser.ids(inputs, list(map(self._room, inputs)))
+
+    def _output_ids(self, text: str) -> Ids:
+        return self.forcing.output_ids(text, self._before_a_reply)
+
+    def _in_batches(
+        self,
+        rows: Sequence[Row],
+        run: Callable[[list[Row]], Sequence[Out]],
+        length: Callable[[Row], int],
+        group: Callable[[Row], Hashable] | None = None,
+    ) -> list[Out]:
+        return run_in_batches(
+            self,
+            rows,
+            run,
+            lambda row: min(length(row), COUNTED_TOKENS),
+            group or (lambda row: length(row) // COUNTED_TOKENS),
+        )
+
+    def measure_noise(self) -> None:
+        self.forcing.forget()  # The user may have trained the model since the last job.
+        super().measure_noise()
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        prefix = prefix or self._piped_prefix
+        strings = super().input_of(example, prefix)
+        require_plain_text(self, strings, prefix)
+        self.network.require_room(self._prompts([strings]))  # Both raise if it cannot fit.
+        return strings
+
+    def tokenise(self, strings: Input) -> Tokens:
+        return self.tokeniser.fitted(strings, self._room(strings))[0]
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(zip(self._prompts(inputs), (each.choices for each in inputs), strict=True))
+
+    def visible(self, strings: Input) -> dict[str, Span]:
+        return Model.visible(self, strings) | self.tokeniser.fitted(strings, self._room(strings))[1]
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{super().fingerprint()} {self._frame}".encode()).hexdigest()
+
+
+def _before_a_reply(template: str, chat: Chat | None) -> str:
+    """Text like the end of the prompt, with any space that a reply starts with."""
+    if chat:
+        return ANCHOR + chat.after + chat.space_before_a_reply()
+    return ANCHOR + (template[-1] if template[-1:].isspace() else " ")

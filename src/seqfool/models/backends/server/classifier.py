@@ -1,0 +1,231 @@
+"""A model on a server, as a classifier among some choices.
+
+Which of some choices a reply gives, from its text and from its log-probabilities.
+
+Classifying by a reply, which may be none of the choices.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from seqfool.core.arrays import (
+    softmax,
+)
+from seqfool.core.capabilities import Scores
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example, choice_named
+from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.inputs import Input
+from seqfool.core.model import Observation
+from seqfool.core.replies import TOP, Answer, Ratings, Reply
+from seqfool.core.result import Likely
+from seqfool.models.backends.server.session import Completion, ServedModel, Session, Settings, Step
+from seqfool.models.uses.choices import OffersChoices, decided_ratings
+from seqfool.tasks.classification import Classification, OtherLabel
+from seqfool.tasks.reply import cut_off
+
+LEAST_CHOICE_PROBABILITY = 1e-4
+"""A choice that the reply did not name, and was less likely than this to, is no answer."""
+# Besides spaces, quotes and Markdown: the marks that some tokenisers show for a space or new line.
+_OPENING = re.compile(r"""^[\s"'`*(\[“‘▁ĠĊ]+""")  # noqa: RUF001
+_ENDING = re.compile(r"""["'`*\]”’]*(?:[ \t\r]*(?:\n|$)|[.,:;!)]+[*"']*(?:\s|$)|[。，！])""")  # noqa: RUF001
+_PART_OF_A_CHARACTER = re.compile("\ufffd|^bytes:|^<0x")
+
+
+def _bare(text: str) -> str:
+    return _OPENING.sub("", text).casefold()
+
+
+def _starts_with(text: str, choice: str) -> bool:
+    """Whether the choice stands by itself: "No, it is not" gives "no", and "No idea" does not."""
+    return text.startswith(choice) and _ENDING.match(text, len(choice)) is not None
+
+
+def named_choice(reply: str, choices: Sequence[str]) -> str | None:
+    """The choice that a reply is, or opens with."""
+    if reply.strip() in choices:
+        return reply.strip()
+    text = _bare(reply)
+    found = [choice for choice in choices if _starts_with(text, _bare(choice).rstrip())]
+    best = max(found, key=len, default=None)
+    if best is None or [len(choice) for choice in found].count(len(best)) > 1:
+        return None
+    rest = text[len(_bare(best).rstrip()) :]
+    others = (_bare(choice) for choice in choices if choice != best)
+    is_a_list = rest[:1] in (",", ";") and any(_starts_with(_bare(rest[1:]), o) for o in others)
+    return None if is_a_list else best
+
+
+def speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
+    """Whether a reply mentions other choices, and not this one."""
+    text = reply.casefold()
+    patterns = {each: rf"(?<!\w){re.escape(each.strip().casefold())}(?!\w)" for each in choices}
+    mentioned = [each for each, pattern in patterns.items() if re.search(pattern, text)]
+    return bool(mentioned) and choice not in mentioned
+
+
+class Likelihoods(NamedTuple):
+    """Bounds on the log-probability of each choice, in its likeliest spelling.
+
+    A server lists only the likeliest tokens, and only along the reply that it wrote. For a choice
+    of several tokens that it did not write, only the first is known, which is an upper bound.
+    """
+
+    lower: dict[str, float]
+    upper: dict[str, float]
+    elsewhere: float
+    """Of the likeliest start that leads to no choice."""
+
+    def likeliest(self) -> str | None:
+        """The choice that the bounds put above all others, if they do and it has a real chance."""
+        best = max(self.lower, key=self.lower.__getitem__)
+        to_beat = max(self.best_rival(best), math.log(LEAST_CHOICE_PROBABILITY))
+        return best if self.lower[best] > to_beat else None
+
+    def favours(self, choice: str) -> bool:
+        return self.upper.get(choice, -math.inf) > self.best_rival(choice)
+
+    def best_rival(self, choice: str) -> float:
+        return max(bound for other, bound in self.upper.items() if other != choice)
+
+
+def likelihoods(steps: Sequence[Step], choices: Sequence[str]) -> Likelihoods:
+    spelt = {choice: _bare(choice).rstrip() for choice in choices}
+    lower, upper = dict.fromkeys(choices, -math.inf), dict.fromkeys(choices, -math.inf)
+    written, so_far, elsewhere = "", 0.0, -math.inf
+
+    def leading_on(start: str) -> list[str]:
+        return [choice for choice in choices if spelt[choice].startswith(start)]
+
+    for number, step in enumerate(steps):
+        unlisted = so_far + min(step.log_probs.values())
+        for choice in leading_on(_bare(written)):
+            upper[choice] = max(upper[choice], unlisted)
+        goes_on = False
+        for token, log_prob in step.log_probs.items():
+            start, total = _bare(written + token), so_far + log_prob
+            reached = [choice for choice in choices if _starts_with(start, spelt[choice])]
+            ahead = [choice for choice in leading_on(start) if choice not in reached]
+            if _PART_OF_A_CHARACTER.search(token):
+                ahead = [choice for choice in leading_on(_bare(written)) if not choice.isascii()]
+            elif token == step.token and ahead and number + 1 < len(steps):
+                goes_on, ahead = True, []  # The next step says more about these.
+            elif not start:
+                continue  # Another way to open a reply, which says nothing about what follows.
+            elif not (reached or ahead):
+                elsewhere = max(elsewhere, total)
+            for choice in (*reached, *ahead):
+                upper[choice] = max(upper[choice], total)
+            for choice in reached:
+                lower[choice] = max(lower[choice], total)
+        if not goes_on:
+            break
+        written, so_far = written + step.token, so_far + step.log_probs[step.token]
+    return Likelihoods(lower, upper, elsewhere)
+
+
+NO_CHOICE = "(none of the choices)"
+ONE_STEP = (0,)
+
+
+@dataclass(frozen=True)
+class NamedAnswer(Answer):
+    """A choice that the reply itself gave. Other answers come from the log-probabilities."""
+
+
+def keeps(before: Answer, now: Answer) -> bool:
+    has_stopped_naming = isinstance(before, NamedAnswer) and not isinstance(now, NamedAnswer)
+    return now.text == before.text and not has_stopped_naming
+
+
+class OtherChoice(OtherLabel):
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return not keeps(clean.reply.answer, edited.reply.answer)
+
+    def describe(self) -> str:
+        return "the label changes, or the reply stops giving one of the choices"
+
+    def screen(self, clean: Observation) -> Screen:
+        return super().screen(clean)  # Margins are above zero exactly where the answer is kept.
+
+    def findings(self, clean: Observation, edited: Observation) -> Findings:
+        is_a_choice = edited.output not in (clean.output, NO_CHOICE)
+        return Findings(None if is_a_choice else "no choice given")
+
+
+class ServedClassification(Classification):
+    def default_goal(self) -> Goal:
+        return OtherChoice()
+
+    def is_correct(self, prediction: Observation, example: Example) -> bool | None:
+        if prediction.output == NO_CHOICE and example.label is None:
+            # Taken as right, it would make a server that never gives a choice look robust.
+            raise InputError(
+                "The reply to the clean text is none of the choices. Ask for one of them alone, "
+                "with --template or --system."
+            )
+        return super().is_correct(prediction, example)
+
+
+LONGEST_LEAD = 50.0
+
+
+class ServedClassifier(OffersChoices, ServedModel, Scores):
+    task = ServedClassification()
+
+    def __init__(self, session: Session, request: Settings, choices: Sequence[str]) -> None:
+        super().__init__(session, request)
+        self.labels = choices
+        self.reading = "the choice that the reply opens with" + (
+            ", or else the likeliest by the server's log-probabilities"
+            if request.alternatives
+            else " (the server gives no log-probabilities)"
+        )
+
+    def _read(self, completion: Completion, strings: Input) -> tuple[Answer, Likelihoods | None]:
+        written = self.written(completion)
+        # The first tokens of a model that thinks say nothing of its answer.
+        steps = () if written.thinking or completion.thinking else completion.steps
+        bounds = likelihoods(steps, strings.choices) if steps else None
+        if named := named_choice(written.text, strings.choices):
+            return NamedAnswer(named, ONE_STEP), bounds
+        likeliest = bounds.likeliest() if bounds else None
+        if likeliest is None or speaks_against(written.text, likeliest, strings.choices):
+            if written.limit_reached:
+                raise cut_off(self.name, written.limit_reached)
+            return Answer(NO_CHOICE, ONE_STEP), bounds
+        return Answer(likeliest, ONE_STEP), bounds
+
+    def reply_from(self, completion: Completion, strings: Input) -> Reply:
+        answer, bounds = self._read(completion, strings)
+        if bounds is None or not bounds.favours(answer.text):
+            return Reply(answer)
+        shares = softmax(np.array(list(bounds.upper.values()), np.float32)).tolist()
+        ranked = sorted(zip(bounds.upper, shares, strict=True), key=lambda pair: -pair[1])
+        return Reply(answer, [Likely(answer=choice, probability=p) for choice, p in ranked[:TOP]])
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        found = list(zip(answers, map(self._read, self.completions(inputs), inputs), strict=True))
+        is_given = [[keeps(wanted, given)] for wanted, (given, _) in found]
+        leads = [[_lead(wanted, bounds)] for wanted, (_, bounds) in found]
+        return decided_ratings(np.array(is_given), np.array(leads))
+
+    def answer(self, text: str) -> Answer:
+        if text == NO_CHOICE or not self.labels:
+            return Answer(text, ONE_STEP)
+        return Answer(choice_named(self.labels, text), ONE_STEP)
+
+
+def _lead(wanted: Answer, bounds: Likelihoods | None) -> float:
+    """How far `wanted` is ahead of whatever would replace it. It only steers the search."""
+    if bounds is None or wanted.text not in bounds.upper:
+        return 0.0
+    rival = bounds.best_rival(wanted.text)
+    if isinstance(wanted, NamedAnswer):
+        rival = max(rival, bounds.elsewhere)
+    return max(bounds.upper[wanted.text], -LONGEST_LEAD) - max(rival, -LONGEST_LEAD)

@@ -1,0 +1,342 @@
+"""Asking a server about many prompts: a few at a time, each once, and watching for randomness.
+
+The requests and answers of the two endpoints, /chat/completions and /completions.
+
+A model on a server, whose answer is its reply.
+"""
+
+import hashlib
+import logging
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
+
+from seqfool.core.errors import JobError, NoAnswerError, OutputTypeError
+from seqfool.core.inputs import Input
+from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.replies import Reply
+from seqfool.models.backends.server.connection import Connection, RefusedError
+from seqfool.tasks.reply import FreeReply, Written, answer_start, cut_off
+
+_THINKING = ("reasoning_content", "reasoning", "thinking")
+_CALLS = ("tool_calls", "function_call")
+
+
+class Step(NamedTuple):
+    """One token of a reply."""
+
+    token: str
+    log_probs: dict[str, float]
+    """Of the likeliest tokens at this place, and of `token` itself."""
+
+
+class Completion(NamedTuple):
+    text: str
+    steps: tuple[Step, ...] = ()
+    """Empty if the server gave no log-probabilities."""
+    finish_reason: str | None = None
+    thinking: str = ""
+    """What the server gave in a field of its own. Thinking in tags is part of `text`."""
+    calls_a_tool: bool = False
+
+
+class Settings(NamedTuple):
+    """All of a request but its prompt."""
+
+    model: str
+    chat: bool
+    system: str | None
+    max_tokens: int
+    alternatives: int = 0
+    """How many tokens to get log-probabilities for, at each step."""
+    continues: bool = False
+    """Whether the next `max_tokens` tokens are what was asked for, and not a whole reply."""
+    limit_field: str = "max_tokens"
+    sets_temperature: bool = True
+
+    @property
+    def path(self) -> str:
+        return "/chat/completions" if self.chat else "/completions"
+
+    def after_refusal(self, message: str) -> "Settings | None":
+        """Without the field that a refusal names. Servers of reasoning models refuse these two."""
+        if self.limit_field == "max_tokens" and re.search("max_(completion_)?tokens", message):
+            return self._replace(limit_field="max_completion_tokens")
+        if self.sets_temperature and "temperature" in message.lower():
+            return self._replace(sets_temperature=False)
+        return None
+
+    def body(self, prompt: str) -> dict[str, Any]:
+        body = {"model": self.model, self.limit_field: self.max_tokens}
+        body |= {"temperature": 0} if self.sets_temperature else {}
+        if not self.chat:
+            wanted = {"logprobs": self.alternatives} if self.alternatives else {}
+            return {**body, "prompt": prompt, **wanted}
+        messages = [{"role": "system", "content": self.system}] if self.system else []
+        messages.append({"role": "user", "content": prompt})
+        wanted = {"logprobs": True, "top_logprobs": self.alternatives} if self.alternatives else {}
+        return {**body, "messages": messages, **wanted}
+
+    def completion_in(self, answer: Any) -> Completion | None:
+        """None if the answer is not in the form of OpenAI's."""
+        try:
+            choice = answer["choices"][0]
+            message = choice["message"] if self.chat else {"content": choice["text"]}
+            text = _text_of(message.get("content") or message.get("refusal") or "")
+            # Half of a surrogate pair could not be saved.
+            text = text.encode(errors="replace").decode()
+            steps = _steps(choice.get("logprobs")) if self.alternatives else ()
+            thinking = _thinking_in(message)
+        except (AttributeError, LookupError, TypeError):
+            return None
+        reason = choice.get("finish_reason")
+        calls_a_tool = any(message.get(name) or reason == name for name in _CALLS)
+        return Completion(text, steps, reason, thinking, calls_a_tool)
+
+
+def _text_of(content: Any) -> str:
+    """`content` is a string or a list of parts. Each part keeps its text under its type."""
+    if isinstance(content, str):
+        return content
+    return "".join(part[part["type"]] for part in content if part["type"] in ("text", "refusal"))
+
+
+def _thinking_in(message: Any) -> str:
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    found = (each.get(name) for each in (message, *parts) for name in _THINKING)
+    return "".join(str(each) for each in found if each)
+
+
+def _steps(given: Any) -> tuple[Step, ...]:
+    """They are optional, so those in an unknown form count as missing."""
+    try:
+        if "content" in given:  # llama.cpp uses the form of chats at both endpoints.
+            tokens = [each["token"] for each in given["content"]]
+            tables = [
+                {each["token"]: each["logprob"] for each in reversed([own, *own["top_logprobs"]])}
+                for own in given["content"]
+            ]
+        else:
+            tokens, tables = given["tokens"], given["top_logprobs"]
+        steps = tuple(
+            Step(token, {str(t): p for t, p in table.items() if p is not None and math.isfinite(p)})
+            for token, table in zip(tokens, tables, strict=True)
+        )
+        is_whole = all(step.token in step.log_probs for step in steps)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return ()
+    return steps if is_whole and any(len(step.log_probs) > 1 for step in steps) else ()
+
+
+log = logging.getLogger("seqfool")
+
+PROBE = "Make up a name for a boat, and say why."
+"""It has no one right answer, so a server that samples hardly ever repeats its reply."""
+ALTERNATIVES = (20, 5, 0)
+"""Servers refuse more log-probabilities than they allow, and some refuse any."""
+VARIES = (
+    "The server gave different answers to the same request. No row is proved robust, and a break "
+    "may be chance. Turn off its sampling, or try --concurrency 1."
+)
+SAMPLES = (
+    "The server refuses temperature 0, so it may sample. No row is proved robust, and a break may "
+    "be chance."
+)
+
+Outcome = Completion | str
+"""A string is the message with which the server refused the prompt."""
+
+
+class Session:
+    """Every use of one loaded model shares it, and so its cap."""
+
+    def __init__(self, connection: Connection, concurrency: int) -> None:
+        self.connection, self.concurrency = connection, concurrency
+        self.has_varied = False
+        self._known: dict[tuple[Settings, str], Outcome] = {}
+        self._probed: dict[tuple[Settings, bool], Settings] = {}
+
+    def forget(self) -> None:
+        self._known = {}
+
+    def probed(self, settings: Settings, wants_log_probs: bool) -> Settings:
+        """`settings` as the server takes them, with all the log-probabilities that it gives."""
+        if (settings, wants_log_probs) not in self._probed:
+            self._probed[settings, wants_log_probs] = self._probe(settings, wants_log_probs)
+        return self._probed[settings, wants_log_probs]
+
+    def _probe(self, settings: Settings, wants_log_probs: bool) -> Settings:
+        for count in ALTERNATIVES if wants_log_probs else [0]:
+            asked = settings._replace(alternatives=count)
+            outcome = self._send(asked, PROBE)
+            while isinstance(outcome, str) and (changed := asked.after_refusal(outcome)):
+                asked, outcome = changed, self._send(changed, PROBE)
+            if isinstance(outcome, Completion):
+                if asked.sets_temperature:
+                    self._send(asked, PROBE)
+                else:
+                    log.warning("%s", SAMPLES)
+                return asked if outcome.steps else asked._replace(alternatives=0)
+        remedy = "try without --system, or with --no-chat" if settings.chat else "try with --chat"
+        if "token" in str(outcome):
+            remedy = "lower --max-new-tokens"
+        raise JobError(f"{outcome} Check that MODEL is its name there, or {remedy}.")
+
+    def completions(self, settings: Settings, prompts: Sequence[str]) -> list[Completion]:
+        """Only prompts that have not been sent before are paid for."""
+        new = [each for each in dict.fromkeys(prompts) if (settings, each) not in self._known]
+        pool = ThreadPoolExecutor(self.concurrency)
+        try:
+            requests = [pool.submit(self._send, settings, prompt) for prompt in new]
+            wait(requests, return_when=FIRST_EXCEPTION)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        errors = [
+            error for each in requests if not each.cancelled() and (error := each.exception())
+        ]
+        if errors:
+            raise max(errors, key=lambda error: isinstance(error, JobError))
+        return [_completion(self._known[settings, prompt]) for prompt in prompts]
+
+    def fresh_completion(self, settings: Settings, prompt: str) -> Completion:
+        """Always a real request."""
+        return _completion(self._send(settings, prompt))
+
+    def is_repeatable(self, settings: Settings, prompt: str) -> bool:
+        if self.has_varied or not settings.sets_temperature:
+            return False
+        self._send(settings, prompt)
+        return not self.has_varied
+
+    def _send(self, settings: Settings, prompt: str) -> Outcome:
+        outcome: Outcome
+        try:
+            outcome = self._read(
+                settings, self.connection.post(settings.path, settings.body(prompt))
+            )
+        except RefusedError as refusal:
+            outcome = str(refusal)
+        before = self._known.get((settings, prompt), outcome)
+        self._known[settings, prompt] = outcome
+        if not self.has_varied and _differ(before, outcome):
+            self.has_varied = True
+            log.warning("%s", VARIES)
+        return outcome
+
+    def _read(self, settings: Settings, answer: object) -> Completion:
+        completion = settings.completion_in(answer)
+        if completion is None:
+            raise OutputTypeError(
+                f"The answer from {self.connection.url}{settings.path} is no completion "
+                f"({self.connection.quoted(answer or 'it is empty or malformed')}). Give the "
+                "address of an OpenAI-compatible server, which usually ends in /v1."
+            )
+        if completion.finish_reason in ("abort", "error"):
+            raise self.connection.outage("broke off its reply")
+        return completion
+
+
+def _completion(outcome: Outcome) -> Completion:
+    if isinstance(outcome, str):
+        raise RefusedError(outcome)
+    return outcome
+
+
+def _differ(one: Outcome, other: Outcome) -> bool:
+    """Rounding moves the probabilities of most servers a little, which alone is no difference."""
+    if isinstance(one, str) or isinstance(other, str):
+        return type(one) is not type(other)
+    firsts = [math.exp(max(e.steps[0].log_probs.values())) for e in (one, other) if e.steps]
+    has_moved = bool(firsts) and max(firsts) - min(firsts) > REMOTE_NOISE
+    return (one.thinking, one.text) != (other.thinking, other.text) or has_moved
+
+
+_AT_A_LIMIT = ("length", "max_tokens", "model_length")
+
+
+class ServedModel(Model):
+    is_remote = True
+    depends_on_columns = True
+    default_field = "text"
+
+    def __init__(self, session: Session, request: Settings) -> None:
+        self.session, self.request, self.name = session, request, request.model
+
+    @abstractmethod
+    def reply_from(self, completion: Completion, strings: Input) -> Reply: ...
+
+    def written(self, completion: Completion) -> Written:
+        """The reply, or a NoAnswerError if its text is not all of the model's answer."""
+        if completion.calls_a_tool:
+            raise NoAnswerError(
+                f"The reply is a tool call, and seqfool compares only the text of {self.name}. "
+                "Give a function that returns the call's name and arguments as text."
+            )
+        if completion.finish_reason == "content_filter":
+            raise NoAnswerError(f"The server's content filter stopped the reply of {self.name}.")
+        text, limit = completion.text, self.request.max_tokens
+        start, is_cut = answer_start(text), completion.finish_reason in _AT_A_LIMIT
+        has_thought = start != 0 or bool(completion.thinking)
+        if start is None or (is_cut and (has_thought or not self.request.continues)):
+            raise cut_off(self.name, limit)
+        return Written(
+            text[start:].strip(), (), thinking=text[:start], limit_reached=limit if is_cut else None
+        )
+
+    def completions(self, inputs: Sequence[Input]) -> list[Completion]:
+        return self.session.completions(self.request, [strings.seen() for strings in inputs])
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return list(map(self.reply_from, self.completions(inputs), inputs))
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self.reply_from(self.session.fresh_completion(self.request, strings.seen()), strings)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return [(strings.seen(), strings.choices) for strings in inputs]
+
+    def is_repeatable(self, strings: Input) -> bool:
+        return self.session.is_repeatable(self.request, strings.seen())
+
+    def measure_noise(self) -> None:
+        """Since the last job, the server may have been given another model of the same name."""
+        self.session.forget()
+
+    def warnings(self, strings: Input) -> list[str]:
+        if not self.request.sets_temperature:
+            return [SAMPLES]
+        return [VARIES] if self.session.has_varied else []
+
+    def fingerprint(self) -> str:
+        """Without the address, so that a job can resume on another port."""
+        asked = self.request
+        stored = ("server", asked.model, asked.chat, asked.system, asked.max_tokens)
+        return hashlib.sha256(repr((*stored, asked.alternatives)).encode()).hexdigest()
+
+    def why_untrainable(self) -> str:
+        return (
+            f"{self.name} is on a server, where seqfool cannot train it. Give its Hugging Face "
+            "name or folder, without --base-url."
+        )
+
+
+class ServedReplies(ServedModel):
+    task = FreeReply()
+
+    def __init__(self, session: Session, request: Settings) -> None:
+        super().__init__(session, request)
+        kind = "continuation" if request.continues else "reply"
+        self.reading = f"the server's {kind}, of up to {request.max_tokens:,} tokens"
+
+    def reply_from(self, completion: Completion, strings: Input) -> Reply:
+        written = self.written(completion)
+        if not written.text:
+            # Otherwise a model that never gets to its answer would look robust.
+            raise NoAnswerError(
+                f"{self.name} gave an empty reply. If it thinks before it answers, raise "
+                "--max-new-tokens."
+            )
+        return Reply(written)

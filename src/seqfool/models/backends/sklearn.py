@@ -1,0 +1,262 @@
+"""scikit-learn estimators that take raw text. Their own `predict` always decides.
+
+Matching a row's label with an estimator's classes, which may be numbers such as -1 and 1.
+
+What a scikit-learn estimator has learnt, as bytes that are the same in every process.
+
+Its pickle would not do: that holds memory addresses, timings and caches.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from seqfool.core.arrays import (
+    Array,
+    against_zero,
+    logit,
+)
+from seqfool.core.capabilities import Scores
+from seqfool.core.errors import InputError, describe_error
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.parts import name_of
+from seqfool.core.replies import TOP, Answer, Ratings, Reply
+from seqfool.core.result import Likely
+from seqfool.models.backends.closed_set import logits_from
+from seqfool.models.backends.function.calling import exit_as_error
+from seqfool.models.batching import run_in_batches
+from seqfool.models.options import LoadRequest
+from seqfool.models.probes import MORE_PROBES
+from seqfool.models.uses.choices import decided_ratings
+from seqfool.tasks.classification import Classification
+from seqfool.tasks.multilabel import MultiLabel, answer_of
+from seqfool.tasks.regression import Regression, number_reply
+
+
+def label_named(text: str, labels: Sequence[str], model_name: str) -> str:
+    """The label that `text` names: in any case, or by its place if no label is a number."""
+    if text in labels:
+        return text
+    numbers = [_number(label) for label in labels]
+    has_numbers = any(number is not None for number in numbers)
+    for label in labels:
+        if label.strip().casefold() == text.strip().casefold():
+            return label
+    for label, own in zip(labels, numbers if has_numbers else range(len(labels)), strict=True):
+        if own is not None and own == _number(text):
+            return label
+    raise InputError(
+        f"{text!r} is not a label of {model_name}. Its labels are: {', '.join(labels[:20])}."
+    )
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float({"false": "0", "true": "1"}.get(text.strip().casefold(), text))
+    except ValueError:
+        return None
+
+
+_TIMINGS = ("cv_results_", "refit_time_")
+_OF_A_TREE = ("feature", "threshold", "value")
+
+
+def fitted_state(value: Any) -> Iterator[bytes]:
+    """The options and the public attributes of an estimator, and of those inside it."""
+    if hasattr(value, "toarray"):
+        table = value.tocoo()
+        value = [table.row, table.col, table.data]
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "O":
+        value = value.tolist()
+    if isinstance(value, np.ndarray | np.generic):
+        yield value.tobytes()
+    elif isinstance(value, str | int | float | None):
+        yield repr(value).encode()
+    elif isinstance(value, Mapping):
+        yield from fitted_state(sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, set | frozenset):
+        yield from fitted_state(sorted(value, key=str))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from fitted_state(each)
+    else:
+        yield name_of(value).encode()
+        yield from fitted_state(_attributes(value))
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, type):
+        return None
+    if hasattr(value, "get_params"):
+        public = (name for name in vars(value) if not name.startswith("_"))
+        return {name: vars(value)[name] for name in public if name not in _TIMINGS}
+    if hasattr(value, "node_count"):
+        return {name: getattr(value, name) for name in _OF_A_TREE}
+    return None
+
+
+_WRAP_IT = "write a function from texts to its answers, and give that to seqfool.from_function"
+
+
+def from_estimator(estimator: Any, options: LoadRequest) -> Model:
+    from sklearn.base import is_regressor
+
+    options.allow_only("a scikit-learn estimator")
+    name, answers = type(estimator).__name__, _probed(estimator)
+    width = answers.size // len(answers)
+    if is_regressor(estimator) and width == 1:
+        return EstimatorNumber(estimator)
+    classes = getattr(estimator, "classes_", None)
+    if classes is None:
+        raise InputError(f"{name} gives neither classes nor one number. To test it, {_WRAP_IT}.")
+    values = np.concatenate(classes) if isinstance(classes, list) and width > 1 else answers
+    if width == 1:
+        return EstimatorClassifier(estimator, np.ravel(classes).tolist())
+    if set(values.ravel().tolist()) <= {0, 1}:
+        return EstimatorMultiLabel(estimator, width)
+    raise InputError(f"{name} has several outputs that are not 0 or 1. To test one, {_WRAP_IT}.")
+
+
+def _probed(estimator: Any) -> Any:
+    from sklearn.exceptions import NotFittedError
+
+    name = type(estimator).__name__
+    if not hasattr(estimator, "predict"):
+        raise InputError(f"{name} cannot predict. Give a pipeline that ends in a classifier.")
+    try:
+        return _dense(estimator.predict(list(MORE_PROBES)))
+    except NotFittedError as error:
+        raise InputError(f"{name} is not fitted. Call its `fit` first.") from error
+    except Exception as error:
+        problem = describe_error(error).splitlines()[0][:120]
+        raise InputError(
+            f"{name} cannot read a list of texts ({problem}). Give it with its fitted vectoriser, "
+            f"as make_pipeline(vectoriser, estimator). Or {_WRAP_IT}."
+        ) from error
+
+
+def _dense(output: Any) -> Any:
+    return np.asarray(output.toarray() if hasattr(output, "toarray") else output)
+
+
+def _counts_words(estimator: Any) -> bool:
+    """Whether it starts with one of scikit-learn's vectorisers, so that a text costs little."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if steps := getattr(estimator, "steps", None):
+        return _counts_words(steps[0][1])
+    return type(estimator).__module__ == "sklearn.feature_extraction.text"
+
+
+class Estimator(Model):
+    batch_size = 512
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.name = estimator, type(estimator).__name__
+        offered = (m for m in ("predict_proba", "decision_function") if hasattr(estimator, m))
+        self._guide = next(offered, None)
+        """The method whose scores steer the search."""
+        self.is_small = _counts_words(estimator)
+
+    def _call(self, method: str, inputs: Sequence[Input]) -> Any:
+        """[row, output]"""
+
+        def run(texts: list[str]) -> list[Any]:
+            with exit_as_error(self.name):
+                output = getattr(self.estimator, method)(texts)
+            if isinstance(output, list) and np.ndim(output[0]) == 2:
+                # A table for each label, whose last column is the probability that it is on.
+                output = np.stack([table[:, -1] for table in output], axis=1)
+            return list(_dense(output).reshape(len(texts), -1))
+
+        return np.stack(run_in_batches(self, [each.seen() for each in inputs], run, lambda _: 1))
+
+    def _scores(self, inputs: Sequence[Input]) -> Array:
+        if self._guide is None:
+            return np.zeros((len(inputs), len(self.labels)))
+        return np.nan_to_num(self._call(self._guide, inputs).astype(float))
+
+    def _tops(self, inputs: Sequence[Input]) -> Sequence[list[Likely] | None]:
+        if self._guide != "predict_proba":
+            return [None] * len(inputs)
+        tops = []
+        for row in self._scores(inputs).tolist():
+            ranked = sorted(zip(self.labels, row, strict=True), key=lambda pair: -pair[1])
+            tops.append([Likely(answer=label, probability=p) for label, p in ranked[:TOP]])
+        return tops
+
+    def fingerprint(self) -> str:
+        # Some estimators keep what they have learnt in private, so their scores count too.
+        scores = self._call(self._guide or "predict", [Input.of(text) for text in MORE_PROBES])
+        rounded = scores.round(6) if scores.dtype.kind == "f" else scores
+        digest = hashlib.sha256(repr(rounded.tolist()).encode())
+        for part in fitted_state(self.estimator):
+            digest.update(part)
+        return digest.hexdigest()
+
+
+class EstimatorClassifier(Estimator, Scores):
+    task = Classification()
+    reading = "the label that its predict method gives"
+
+    def __init__(self, estimator: Any, classes: list[Any]) -> None:
+        super().__init__(estimator)
+        self._numbers = {each: number for number, each in enumerate(classes)}
+        self.labels = [str(each) for each in classes]
+
+    def _chosen(self, inputs: Sequence[Input]) -> list[int]:
+        return [self._numbers[each] for each in self._call("predict", inputs)[:, 0].tolist()]
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        rows = zip(self._chosen(inputs), self._tops(inputs), strict=True)
+        return [Reply(Answer(self.labels[number], (number,)), top) for number, top in rows]
+
+    def answer(self, text: str) -> Answer:
+        label = label_named(text, self.labels, self.name)
+        return Answer(label, (self.labels.index(label),))
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        logits = self._scores(inputs)
+        if self._guide == "predict_proba":
+            logits = logits_from(logits)
+        elif logits.shape[1] == 1:
+            logits = against_zero(logits[:, 0])
+        if logits.shape[1] != len(self.labels):  # It scores pairs of classes.
+            logits = np.zeros((len(inputs), len(self.labels)))
+        forced = np.array([answer.tokens for answer in answers])
+        is_given = np.array(self._chosen(inputs))[:, None] == forced
+        return decided_ratings(is_given, Ratings.of(logits[:, None], forced).margins)
+
+
+class EstimatorMultiLabel(Estimator, Scores):
+    task = MultiLabel()
+    reading = "the labels that its predict method turns on, by their numbers"
+
+    def __init__(self, estimator: Any, width: int) -> None:
+        super().__init__(estimator)
+        self.labels = [str(number) for number in range(width)]
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        replies = []
+        for flags, top in zip(self._call("predict", inputs), self._tops(inputs), strict=True):
+            on = sorted(label for label, flag in zip(self.labels, flags, strict=True) if flag)
+            replies.append(Reply(answer_of(self.labels, on), top, value=on))
+        return replies
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        logits = self._scores(inputs)
+        if self._guide == "predict_proba":
+            logits = logit(logits.clip(1e-12, 1 - 1e-12))
+        forced = np.array([answer.tokens for answer in answers], dtype=bool)
+        is_given = self._call("predict", inputs).astype(bool) == forced
+        return decided_ratings(is_given, np.where(forced, logits, -logits))
+
+
+class EstimatorNumber(Estimator):
+    task = Regression()
+    reading = "the number that its predict method gives"
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return [number_reply(float(row[0]), self.name) for row in self._call("predict", inputs)]

@@ -1,0 +1,236 @@
+"""PyTorch helpers that the adapters share.
+
+From logits to losses, surprisals and perplexity.
+"""
+
+import hashlib
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor, nn
+
+from seqfool.core.capabilities import Surprisal
+from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.core.replies import Place
+from seqfool.models.speed import kernels
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+IGNORED = -100
+"""The target that PyTorch's losses pass over."""
+_IS_LEARNING = ContextVar("is_learning", default=False)
+
+
+def choose_device(name: str) -> torch.device:
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    kind, numbered, number = name.partition(":")
+    if kind not in available or (numbered and not number.isdigit()):
+        raise InputError(f"Unknown device {name!r}. Choose from: {', '.join(DEVICES)}.")
+    if not available[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
+        raise InputError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Elsewhere it is emulated, which is slower than single precision."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return device.type == "cpu" and has_instructions is not None and bool(has_instructions())
+
+
+def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """`rows` padded on the right to the longest of them, and their lengths."""
+    longest = max(map(len, rows))
+    padded = [[*row, *[value] * (longest - len(row))] for row in rows]
+    lengths = [len(row) for row in rows]
+    return torch.tensor(padded, device=device), torch.tensor(lengths, device=device)
+
+
+def length_mask(ids: Tensor, lengths: Tensor) -> Tensor:
+    """[row, token]: 1 for a real token and 0 for padding."""
+    return (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]).long()
+
+
+def shared_start(rows: Sequence[Sequence[int]]) -> int:
+    """How many tokens all of `rows` begin with. The rows must be of one type."""
+    first, last = min(rows), max(rows)  # type: ignore[type-var]
+    differing = (at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
+    return next(differing, len(first))
+
+
+def require_numbers(logits: Tensor, model_name: str) -> Tensor:
+    """Return `logits` [..., choice], or raise if they are NaN, which an argmax would hide."""
+    if not logits.amax(dim=-1).isfinite().all():
+        raise no_answer(model_name)
+    return logits
+
+
+def widened(values: Tensor) -> Tensor:
+    """In single precision at least. Double precision stays, since a cast could make a tie."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def logits_from(probabilities: Tensor) -> Tensor:
+    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    probabilities = widened(probabilities)
+    least = torch.finfo(probabilities.dtype).tiny
+    # Two close numbers may have one logarithm, but their ratio is never 1.
+    ratios = probabilities / probabilities.amax(dim=-1, keepdim=True).detach()
+    is_all_zero = (probabilities <= 0).all(dim=-1, keepdim=True)
+    return ratios.masked_fill(is_all_zero, 1).clamp(min=least).log()
+
+
+def no_answer(model_name: str) -> NoAnswerError:
+    return NoAnswerError(f"{model_name} gave scores that are not numbers for this text.")
+
+
+def top_margin(logits: Tensor) -> Tensor:
+    """The lead of the best choice over the second: [..., choice] to [...]."""
+    best = logits.topk(2, dim=-1).values
+    return best[..., 0] - best[..., 1]
+
+
+@contextmanager
+def learning() -> Iterator[None]:
+    """Within this, `eval_mode` leaves dropout on."""
+    token = _IS_LEARNING.set(True)
+    try:
+        yield
+    finally:
+        _IS_LEARNING.reset(token)
+
+
+@contextmanager
+def eval_mode(module: nn.Module) -> Iterator[None]:
+    """Run `module` with dropout off, and hand it back in the mode that each part had."""
+    training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
+    with ExitStack() as stack:
+        stack.enter_context(kernels.installed(module))
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            stack.enter_context(_exact_cudnn())
+        if "torch._dynamo" in sys.modules:
+            # Compiled code would pass over our hooks, and be compiled anew for many shapes.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        try:
+            for part in training:
+                part.training = False
+            yield
+        finally:
+            for part in training:
+                part.training = True
+
+
+def cudnn_precision_is_chosen() -> bool:
+    """Whether the user set an `fp32_precision`, with which PyTorch refuses the older TF32 flag."""
+    if getattr(torch.backends.cudnn, "fp32_precision", "none") != "none":
+        return True
+    try:
+        _ = torch.backends.cudnn.allow_tf32
+    except RuntimeError:
+        return True
+    return False
+
+
+@contextmanager
+def _exact_cudnn() -> Iterator[None]:
+    """Turn off cuDNN's TF32 rounding. For gradients turn off cuDNN, whose RNNs need train mode."""
+    cudnn = torch.backends.cudnn
+    with ExitStack() as stack:
+        stack.callback(setattr, cudnn, "enabled", cudnn.enabled)
+        cudnn.enabled = cudnn.enabled and not torch.is_grad_enabled()
+        if not cudnn_precision_is_chosen() and cudnn.allow_tf32:
+            stack.callback(setattr, cudnn, "allow_tf32", True)
+            cudnn.allow_tf32 = False
+        yield
+
+
+@contextmanager
+def replacing(embedding: nn.Module, vectors: Tensor) -> Iterator[None]:
+    """Make the first call of `embedding` give `vectors` [token, width], for a batch of one row.
+
+    Later calls are left alone, since a decoder may share the layer.
+    """
+    waiting = [vectors]
+
+    def replace(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+        if not waiting:
+            return output
+        # Longformer and its like pad the tokens further before they look them up.
+        padding = output.flatten(0, -2)[len(vectors) :]
+        return torch.cat([waiting.pop().to(output), padding]).view(output.shape)
+
+    hook = embedding.register_forward_hook(replace)
+    try:
+        yield
+    finally:
+        hook.remove()
+    if waiting:
+        raise InputError(
+            "The model never called its embedding layer, so it has no gradients to give. "
+            "Use --method charmer, or wrap it with seqfool.from_function."
+        )
+
+
+def device_of(module: nn.Module) -> torch.device:
+    """Where `module` computes. Weights that accelerate offloaded are elsewhere until then."""
+    device = next(module.parameters()).device
+    hook = getattr(module, "_hf_hook", None)
+    return torch.device(hook.execution_device) if device.type == "meta" and hook else device
+
+
+def weights_digest(module: nn.Module, *more: object) -> str:
+    """A hash of the weights and of `more`. Run folders store it, so it must never change."""
+    digest = hashlib.sha256(repr(more).encode())
+    for name, value in module.state_dict().items():
+        if isinstance(value, Tensor):
+            tensor = _offloaded_weight(module, name) if value.is_meta else value
+            digest.update(name.encode())
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _offloaded_weight(module: nn.Module, name: str) -> Tensor:
+    from accelerate.utils import align_module_device  # type: ignore[import-untyped]
+
+    path, _, own_name = name.rpartition(".")
+    owner = module.get_submodule(path)
+    with align_module_device(owner, "cpu"):
+        weight: Tensor = getattr(owner, own_name).detach()
+    return weight
+
+
+def cross_entropies(logits: Tensor, forced: Tensor) -> Tensor:
+    """A flat tensor of losses, from logits [..., choice] and targets [...] other than IGNORED."""
+    forced = forced.flatten().to(logits.device)
+    each = nn.functional.cross_entropy(logits.flatten(0, -2).float(), forced, reduction="none")
+    return each[forced != IGNORED]
+
+
+def placed(places: Sequence[Place | None], losses: Tensor) -> list[Surprisal]:
+    """Each token's loss in bits, with its span in the text. Special tokens are left out."""
+    bits = (losses / math.log(2)).tolist()
+    return [Surprisal(p.start, p.end, b) for p, b in zip(places, bits, strict=True) if p]
+
+
+@torch.no_grad()
+def perplexity_of(passes: Iterable[tuple[Tensor, Sequence[int]]]) -> dict[str, float]:
+    """From pairs of logits [token, choice] and the tokens that really followed."""
+    loss, right, count = 0.0, 0, 0
+    for logits, following in passes:
+        ids = torch.tensor(following, dtype=torch.long, device=logits.device)
+        loss += nn.functional.cross_entropy(logits.float(), ids, reduction="sum").item()
+        right += int((logits.argmax(dim=1) == ids).sum())
+        count += len(following)
+    if not count:
+        raise InputError("There is no token to predict. Give rows of at least two words.")
+    return {"perplexity": math.exp(loss / count), "accuracy": right / count, "tokens": count}

@@ -1,0 +1,301 @@
+"""Logits of a causal model at a few last positions, with shared prefixes computed once.
+
+The keys and values of the tokens that prompts start with, kept from one batch to the next.
+
+Rows of tokens packed into one sequence, with each shared prefix held once.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from transformers import StoppingCriteriaList
+
+from seqfool.models.backends.huggingface.base import Transformer
+from seqfool.models.backends.huggingface.config import crosses_rope_switch, most_packed_tokens
+from seqfool.models.backends.huggingface.generation import generate
+from seqfool.models.backends.tensors import length_mask, pad, shared_start
+from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
+
+FEWEST_NEW_TOKENS = 12
+"""Fewer are not worth a pass of their own."""
+
+
+class CachedStart:
+    def __init__(self, model: Transformer) -> None:
+        self.model = model
+        # Newer versions of transformers have renamed it.
+        is_renamed = "cache" in inspect.signature(model.module.forward).parameters
+        self._name = "cache" if is_renamed else "past_key_values"
+        self.forget()
+
+    def forget(self) -> None:
+        """For when the weights may change."""
+        self._ids: tuple[int, ...] = ()
+        self._cache: Any = None
+
+    def read(self, ids: tuple[int, ...]) -> int:
+        """Read as much of `ids` as is new and worth it. Gives how many of them are known."""
+        known = shared_start([ids, self._ids])
+        if len(ids) - known < FEWEST_NEW_TOKENS:
+            return known
+        device = self.model.device
+        with torch.no_grad(), self.model.running():
+            output = self.model.module.base_model(
+                input_ids=torch.tensor([ids[known:]], device=device),
+                attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=device),
+                return_dict=True,
+                **(self.after(known) if known else {"use_cache": True}),
+            )
+        self._ids, self._cache = ids, output[self._name]
+        return len(ids)
+
+    def after(self, count: int) -> dict[str, Any]:
+        """The arguments that make the model go on from the first `count` tokens."""
+        cache = copy.deepcopy(self._cache)  # The model adds to the one that it is given.
+        if count < len(self._ids):
+            cache.crop(count - len(self._ids))
+        return {self._name: cache, "use_cache": True}
+
+
+class PrefixTree:
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        """The token at each node. A node is an index into this."""
+        self.depths: list[int] = []
+        """Each node's position in its own row."""
+        self.wanted: list[int] = []
+        """The nodes whose logits are wanted, row after row."""
+        self.steps: list[int] = []
+        """How many of those each row has."""
+        self._paths: list[tuple[list[int], int]] = []  # A row's nodes, and how many were new.
+        self._nodes: dict[tuple[int, int], int] = {}  # From (parent, token) to the node.
+
+    def new_tokens(self, row: Sequence[int]) -> int:
+        """How many tokens adding `row` would add."""
+        node = -1
+        for depth, token in enumerate(row):
+            if (node, token) not in self._nodes:
+                return len(row) - depth
+            node = self._nodes[node, token]
+        return 0
+
+    def add(self, row: Sequence[int], steps: int) -> None:
+        first_new, node, path = len(self.tokens), -1, []
+        for depth, token in enumerate(row):
+            node = self._nodes.setdefault((node, token), len(self.tokens))
+            if node == len(self.tokens):
+                self.tokens.append(token)
+                self.depths.append(depth)
+            path.append(node)
+        self.wanted += path[len(path) - steps :]
+        self.steps.append(steps)
+        self._paths.append((path, len(self.tokens) - first_new))
+
+    def ancestry(self) -> Tensor:
+        """The attention mask [node, node]: each node sees itself and its ancestors."""
+        sees = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
+        for path, new in self._paths:
+            if new:
+                sees[path[-new] : path[-1] + 1, path] = True
+        # A node is numbered after all its ancestors.
+        return sees.tril()
+
+
+Ids = tuple[int, ...]
+BRANCH_TOKENS = 256
+"""Tokens packed beside the longest row. Attention over the pack grows with its square."""
+
+
+class Row(NamedTuple):
+    ids: Ids
+    steps: int
+    """At how many of its last tokens the logits are wanted."""
+
+
+class Decoder:
+    def __init__(self, model: Transformer) -> None:
+        self.model, self.device = model, model.device
+        self._most_packed = min(most_packed_tokens(self.module), model.window)
+        self._keeps_logits = "logits_to_keep" in inspect.signature(self.module.forward).parameters
+
+    @property
+    def module(self) -> Any:
+        return self.model.module
+
+    @torch.no_grad()
+    def last_logits(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
+        """The logits at the last `steps[i]` tokens of each row i: [sum of steps, vocabulary]."""
+        lengths = [len(row) for row in rows]
+        logits = self.model.shortcuts.run(
+            list(map(Row, rows, steps)),
+            lengths,
+            self.shortcuts_for(lengths),
+            lambda row: self.plain(*row),
+            self.model.tolerance,
+        )
+        return torch.cat(list(logits))
+
+    def shortcuts_for(
+        self, lengths: Sequence[int], start: CachedStart | None = None
+    ) -> dict[str, Shortcut[Row]]:
+        """The ways to run rows of these lengths, from the fastest. None has been checked."""
+        shortcuts: dict[str, Shortcut[Row]] = {}
+        if not crosses_rope_switch(self.module.config, lengths):
+            if max(lengths) < self._most_packed:
+                if start and not crosses_rope_switch(self.module.config, [1, *lengths]):
+                    shortcuts["cached start"] = lambda batch: self._after_start(batch, start)
+                shortcuts["trees"] = self._as_trees
+            shortcuts["padding"] = self._padded_rows
+        shortcuts["batches"] = lambda batch: by_equal_lengths(batch, lengths, self._padded_rows)
+        return shortcuts
+
+    def plain(self, row: Ids, steps: int) -> Tensor:
+        """One row, as transformers itself would run it: no padding, hook or mask of ours."""
+        ids = torch.tensor([row], device=self.device)
+        kept = {"logits_to_keep": steps} if self._keeps_logits else {}
+        with self.model.running():
+            output = self.module(
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                use_cache=False,
+                return_dict=True,
+                **kept,
+            )
+        # A copy, or this would keep the logits of every other token in memory.
+        logits: Tensor = output.logits[0, -steps:].to(torch.float32, copy=True)
+        return logits
+
+    def generate(self, row: Ids, most_tokens: int, choose: Callable[[Tensor], int | None]) -> None:
+        """Decode with transformers' own `generate`, and so with its cache.
+
+        `choose` gets each step's raw logits, and gives the next token, or None to stop.
+        """
+        ids = torch.tensor([row], device=self.device)
+        chosen: list[int | None] = []
+
+        def read(_module: object, _inputs: object, output: Any) -> None:
+            chosen.append(choose(output.logits[0, -1].to(torch.float32, copy=True)))
+
+        def impose(_written: Tensor, scores: Tensor) -> Tensor:
+            imposed = torch.full_like(scores, -torch.inf)
+            imposed[:, chosen[-1] or 0] = 0
+            return imposed
+
+        def stop(_written: Tensor, _scores: Tensor) -> Tensor:
+            return torch.tensor([chosen[-1] is None], device=self.device)
+
+        with self.module.register_forward_hook(read):
+            generate(
+                self.model,
+                ids,
+                len(row) + most_tokens,
+                [impose],
+                num_beams=1,
+                pad_token_id=self.model.padding,
+                stopping_criteria=StoppingCriteriaList([stop]),
+            )
+
+    def _padded_rows(self, rows: list[Row]) -> Logits:
+        steps = [row.steps for row in rows]
+        return self.padded([row.ids for row in rows], steps).split_with_sizes(steps)
+
+    def padded(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
+        """`last_logits` from one padded batch, with gradients and no check against `plain`."""
+        ids, lengths = pad(rows, 0, self.device)
+        wanted = [
+            number * ids.shape[1] + at
+            for number, (row, count) in enumerate(zip(rows, steps, strict=True))
+            for at in range(len(row) - count, len(row))
+        ]
+        return self._run(wanted, input_ids=ids, attention_mask=length_mask(ids, lengths))
+
+    def _after_start(self, rows: list[Row], start: CachedStart) -> Logits:
+        unwanted = [row.ids[: -row.steps] for row in rows]
+        known = start.read(unwanted[0][: shared_start(unwanted)])
+        return self._as_trees([Row(ids[known:], steps) for ids, steps in rows], start, known)
+
+    def _as_trees(
+        self, rows: list[Row], start: CachedStart | None = None, known: int = 0
+    ) -> Logits:
+        """Pack the rows into one sequence, as a tree in which each token sees its ancestors.
+
+        Every row comes after the first `known` tokens of `start`.
+        """
+        logits: list[Tensor] = []
+        tree = PrefixTree()
+        for ids, steps in rows:
+            is_full = len(tree.tokens) > len(ids) + BRANCH_TOKENS
+            if is_full or known + len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
+                logits += self._run_tree(tree, start, known).split_with_sizes(tree.steps)
+                tree = PrefixTree()
+            tree.add(ids, steps)
+        return [*logits, *self._run_tree(tree, start, known).split_with_sizes(tree.steps)]
+
+    def _run_tree(self, tree: PrefixTree, start: CachedStart | None, known: int) -> Tensor:
+        dtype = self.module.dtype
+        mask = torch.zeros(len(tree.tokens), known + len(tree.tokens), dtype=dtype)
+        mask[:, known:].masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
+        past = start.after(known) if start and known else {}
+        with self._last_mlp_reading_only(tree.wanted):
+            return self._run(
+                tree.wanted,
+                input_ids=torch.tensor([tree.tokens], device=self.device),
+                position_ids=torch.tensor([tree.depths], device=self.device) + known,
+                attention_mask=mask[None, None].to(self.device),
+                **past,
+            )
+
+    @cached_property
+    def _last_mlp(self) -> Any:
+        """The last layer's MLP. None for a mixture of experts, which gives more than one tensor."""
+        found = [part for name, part in self.module.named_modules() if name.endswith(".mlp")]
+        return found[-1] if found and not hasattr(found[-1], "experts") else None
+
+    @contextmanager
+    def _last_mlp_reading_only(self, wanted: list[int]) -> Iterator[None]:
+        """Run the last MLP on the `wanted` positions alone: no later layer reads the others."""
+        index, shapes = torch.tensor(sorted(set(wanted)), device=self.device), []
+
+        def narrow(_mlp: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            shapes.append(inputs[0].shape)
+            return tuple(each[:, index] for each in inputs)
+
+        def widen(_mlp: object, _inputs: object, output: Tensor) -> Tensor:
+            return output.new_zeros(shapes.pop()).index_copy(1, index, output)
+
+        with ExitStack() as stack:
+            if self._last_mlp:
+                stack.enter_context(self._last_mlp.register_forward_pre_hook(narrow))
+                stack.enter_context(self._last_mlp.register_forward_hook(widen))
+            yield
+
+    def _run(self, wanted: list[int], use_cache: bool = False, **arguments: Any) -> Tensor:
+        index = torch.tensor(wanted, device=self.device)
+        with self.model.running(), self._head_reading_only(index) as narrowed:
+            output = self.module(**arguments, use_cache=use_cache, return_dict=True)
+        logits: Tensor = output.logits.flatten(0, 1)
+        return (logits if narrowed else logits[index]).float()
+
+    @contextmanager
+    def _head_reading_only(self, index: Tensor) -> Iterator[list[bool]]:
+        """Run the costly output layer on the positions in `index` alone.
+
+        The list that is yielded stays empty if the model never calls that layer.
+        """
+        narrowed = []
+
+        def narrow(_head: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
+            narrowed.append(True)
+            return (inputs[0].flatten(0, 1)[index][None],)
+
+        hook = self.module.get_output_embeddings().register_forward_pre_hook(narrow)
+        try:
+            yield narrowed
+        finally:
+            hook.remove()

@@ -1,0 +1,102 @@
+"""Classifiers whose labels are given as choices: once for all rows, or by each row.
+
+For models that decide on a label by their own rule, and whose scores only steer a search.
+
+Models that score each label by itself.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from seqfool.core.arrays import (
+    Array,
+    against_zero,
+    best_first,
+    sigmoid,
+    softplus,
+    to_numpy,
+)
+from seqfool.core.capabilities import Scores
+from seqfool.core.example import CHOICES, Example, choices_in
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.replies import TOP, Answer, Ratings, Reply
+from seqfool.core.result import Likely
+from seqfool.models.batching import settle_near_ties
+from seqfool.tasks.multilabel import MultiLabel, answer_of
+
+
+def entailment_among(labels: Sequence[str]) -> int | None:
+    """The label that makes a classifier an NLI model, which can take choices."""
+    return next((n for n, label in enumerate(labels) if label.lower().startswith("entail")), None)
+
+
+class OffersChoices(Model):
+    """Without `labels`, each row brings its own choices."""
+
+    def choices_of(self, example: Example) -> Sequence[str]:
+        return self.labels or choices_in(example)
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return super().input_of(example, prefix).with_choices(self.choices_of(example))
+
+    def supplied(self, example: Example) -> Mapping[str, str]:
+        return {CHOICES: ", ".join(self.choices_of(example))}
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
+        return super().columns_of(example) | own
+
+
+LEAST_MARGIN = 0.01
+"""Above the tolerance, since a decision that has been made is no near-tie."""
+
+
+def decided_ratings(is_given: Array, leads: Array) -> Ratings:
+    """Margins [row, step] that are above zero where the answer was given, and rise with `leads`."""
+    with np.errstate(over="ignore"):
+        sizes = LEAST_MARGIN + softplus(np.where(is_given, leads, -leads).astype(np.float32))
+    return Ratings.of_margins(np.where(is_given, sizes, -sizes))
+
+
+class MultiLabelModel(Model, Scores):
+    task = MultiLabel()
+    threshold = 0.5
+
+    @property
+    def reading(self) -> str:  # type: ignore[override]
+        return f"{len(self.labels)} labels, each on if its probability is above {self.threshold:g}"
+
+    @property
+    def threshold_logit(self) -> float:
+        return math.log(self.threshold) - math.log1p(-self.threshold)
+
+    @abstractmethod
+    def label_logits(self, inputs: Sequence[Input]) -> Array:
+        """[row, label]"""
+
+    def steps_of(self, logits: Array) -> Array:
+        """From [..., label] to [..., label, 2]: each label is a choice between off and on."""
+        return against_zero(logits - self.threshold_logit)
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        def run(rows: Sequence[Input]) -> list[tuple[Reply, float]]:
+            return list(map(self._reply, to_numpy(self.label_logits(rows))))
+
+        return settle_near_ties(inputs, run, self.tolerance)
+
+    def _reply(self, logits: Array) -> tuple[Reply, float]:
+        margins = self.steps_of(logits)[:, 1]
+        on = sorted(label for label, margin in zip(self.labels, margins, strict=True) if margin > 0)
+        shares = sigmoid(logits)
+        ranked = best_first(shares, TOP)
+        top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in ranked]
+        return Reply(answer_of(self.labels, on), top, value=on), float(abs(margins).min())
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        forced = np.array([answer.tokens for answer in answers])
+        return Ratings.of(self.steps_of(self.label_logits(inputs)), forced)

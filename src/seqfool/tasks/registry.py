@@ -1,0 +1,88 @@
+"""The tasks by name, and the table from options to goals."""
+
+from seqfool.core.errors import InputError
+from seqfool.core.goal import FunctionGoal, Goal
+from seqfool.core.model import Model
+from seqfool.core.parts import Registry
+from seqfool.core.result import ModelDescription
+from seqfool.core.task import AnyOtherOutput, Task
+from seqfool.options.shared import GoalOptions
+from seqfool.tasks.classification import Classification
+from seqfool.tasks.correction import Correction, DamagedWord, OtherCorrection
+from seqfool.tasks.multilabel import MultiLabel
+from seqfool.tasks.next_word import NextWord, RaisedPerplexity
+from seqfool.tasks.question_answering import OtherAnswer, QuestionAnswering
+from seqfool.tasks.ranking import Ranking, Retrieval
+from seqfool.tasks.regression import MovedNumber, Regression
+from seqfool.tasks.seq2seq import LowChrf, OtherText, Seq2Seq, WordDisappears
+from seqfool.tasks.tagging import Tagging
+
+BUILT_IN: dict[str, Task] = {
+    task.name: task
+    for task in (
+        Classification(),
+        MultiLabel(),
+        Regression(),
+        Tagging(),
+        QuestionAnswering(),
+        Ranking(),
+        Retrieval(),
+        NextWord(),
+        Seq2Seq(),
+    )
+}
+TASKS = Registry("task", "tasks", BUILT_IN)
+GOALS = Registry("goal", "goals")
+
+
+def task_from(given: object) -> Task:
+    """From a name, `package.module:name`, a class or an object."""
+    return BUILT_IN[str(given)] if TASKS.is_built_in(given) else TASKS.part(given, Task)
+
+
+def stored_task(model: ModelDescription) -> Task:
+    """The task of a saved run. A file never makes seqfool import code, so a user's is plain."""
+    if model.get("corrects_spelling"):
+        return Correction()
+    return BUILT_IN.get(model["task"], Task())
+
+
+def default_goal(task: Task) -> Goal:
+    return GOALS.part(task.default_goal(), Goal, FunctionGoal)
+
+
+def goal_from(options: GoalOptions, model: Model) -> Goal:
+    """The goal that the options ask for, or else the task's own."""
+    asked: dict[str, Goal] = {}
+    if options["goal"] is not None:
+        asked["--goal"] = GOALS.part(options["goal"], Goal, FunctionGoal)
+    if options["target"] is not None:
+        asked["--target"] = model.task.goal_towards(model, str(options["target"]))
+    if options["remove"]:
+        asked["--remove"] = WordDisappears(options["remove"])
+    if options["chrf"]:
+        asked["--chrf"] = LowChrf(options["chrf"])
+    if options["damage"]:
+        asked["--damage"] = DamagedWord()
+    if options["any_change"]:
+        asked["--any-change"] = _any_change(model.task)
+    if options["continuation"]:
+        ratio = options["perplexity_ratio"]
+        asked["--continuation"] = RaisedPerplexity(options["continuation"], ratio)
+    if options["min_change"]:
+        asked["--min-change"] = MovedNumber(options["min_change"])
+    if len(asked) > 1:
+        raise InputError(f"{' and '.join(asked)} are different goals. Choose one.")
+    goal = next(iter(asked.values()), None) or default_goal(model.task)
+    goal.check(model)
+    return goal
+
+
+def _any_change(task: Task) -> Goal:
+    if isinstance(task, Seq2Seq):
+        return OtherCorrection() if isinstance(task, Correction) else OtherText()
+    if isinstance(task, Regression):
+        return MovedNumber()
+    if isinstance(task, QuestionAnswering):
+        return OtherAnswer()
+    return default_goal(task) if task.name in BUILT_IN else AnyOtherOutput()

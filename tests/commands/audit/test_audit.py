@@ -1,0 +1,155 @@
+"""The audit, on models whose true robustness is known."""
+
+import json
+import random
+import re
+from functools import partial
+from itertools import count
+
+import pytest
+import torch
+import toys
+
+import seqfool
+
+# Breaking a row takes one edit for each `good`.
+ROWS = [{"text": " it is ".join(["good"] * n), "label": 1} for n in (1, 2, 3, 4)]
+ROWS += [{"text": "wrong", "label": 1}]
+
+
+def warnings_of(model, rows):
+    return " ".join(seqfool.audit(model, rows, advice_share=0)["warnings"])
+
+
+def test_accuracy_at_each_size_is_the_true_one():
+    audit = seqfool.audit(toys.count_good, [*ROWS, " "], advice_share=0)
+    assert audit["clean_accuracy"] == 0.8
+    assert (
+        audit["accuracy"]["typos"]
+        == audit["accuracy"]["any_edit"]
+        == {"1": 0.6, "2": 0.4, "3": 0.2}
+    )
+    assert all(audit["accuracy"]["random_typos"][n] >= audit["accuracy"]["typos"][n] for n in "123")
+    assert {stage["stage"]: stage["rows"] for stage in audit["stages"]} == {
+        "quick search of typos": 4,
+        "thorough search of typos": 3,
+        "every single typo": 3,
+        "search of any edits": 3,
+        "every single edit": 3,
+        "random typos": 4,
+    }
+    assert (audit["rows"], audit["errors"]) == (5, 1)
+    assert "Only 5 rows" in audit["warnings"][0]
+
+
+def test_edits_that_make_real_words_are_counted_apart():
+    def fears_real_words(text):
+        return [float(text in ("at", "bat", "hat", "mat", "rat", "sat", "cut", "car", "cap")), 0.5]
+
+    accuracy = seqfool.audit(fears_real_words, ["cat"])["accuracy"]
+    assert (accuracy["typos"]["3"], accuracy["any_edit"]["1"]) == (1, 0)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_every_model_is_audited_and_its_examples_hold(name, tmp_path):
+    model = toys.model(name)
+    audit = seqfool.audit(model, ["the film is good"], out=tmp_path, advice_share=0)
+    (result,) = seqfool.load_run(tmp_path)
+    assert result.status == "success"
+    assert toys.outputs(model, [result.adversarial]) == [result.adversarial_output]
+    assert audit["accuracy"]["any_edit"] == {str(n): float(n < result.distance) for n in (1, 2, 3)}
+    assert len(audit["warnings"]) == 1
+
+
+def test_it_warns_of_a_model_that_answers_at_random():
+    draws = random.Random(0)
+    assert "answers at random" in warnings_of(lambda text: draws.random(), ["a film"])
+    rows = [{"text": f"film {n}", "label": n % 2} for n in range(12)]
+    assert "cannot be told from answering at random" in warnings_of(lambda text: 1, rows)
+
+
+def test_it_warns_of_zero_gradients():
+    module = toys.Bag(classes=2)
+    module.out.register_forward_pre_hook(lambda _, inputs: (torch.round(inputs[0]),))
+    audit = seqfool.audit(seqfool.from_torch(module, toys.to_bytes), ["a film"])
+    assert "gradient was zero" in " ".join(audit["warnings"])
+
+
+def test_it_warns_when_random_typos_beat_the_search():
+    def misleading(text):
+        """A longer `pretty` breaks it, but its scores point at every `film`."""
+        words = text.split()
+        if any(len(word) == 7 and "pr" in word for word in words):
+            return [1.0, 0.0]
+        return [0.0, 1.0 + words.count("film")]
+
+    rows = [" ".join(["film"] * count + ["pretty"] * 90) for count in (26, 27, 28)]
+    assert "Random typos beat" in warnings_of(misleading, rows)
+    assert "Random typos beat" not in warnings_of(toys.count_good, ROWS)
+
+
+def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog):
+    rows = [f"good {n}" for n in range(12)]
+    audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0)
+    whole = audit()
+    clock = type("Clock", (), {"monotonic": count(step=10).__next__})
+    monkeypatch.setattr("seqfool.runs.rows.time", clock)
+    with caplog.at_level("INFO", "seqfool"):
+        part = audit(minutes=1, out=tmp_path)
+    assert "About 5 fit in the time given" in caplog.text
+    assert (part["rows"], part["rows_given"]) == (5, 12)
+    assert [result.id for result in seqfool.load_run(tmp_path)] != list(range(5))
+    assert "stopped after 5 of 12" in " ".join(part["warnings"])
+    assert audit(out=tmp_path) | {"seconds": 0} == whole | {"seconds": 0}
+    # The advice gets its share of the same minute.
+    assert audit(minutes=1, advice_share=1)["rows"] == 2
+
+
+def test_the_gate_and_the_page(tmp_path, cli):
+    data = tmp_path / "rows.jsonl"
+    data.write_text("".join(json.dumps(row) + "\n" for row in ROWS))
+    command = ["audit", "toys:count_good", "--input", data, "--out", tmp_path / "audit"]
+    passed, failed = (cli(*command, "--json", "--fail-under", rate) for rate in (0.6, 0.61))
+    assert (passed.status, failed.status) == (0, 1)
+    assert (passed.records[0]["passed"], failed.records[0]["passed"]) == (True, False)
+    assert "Threat model" in passed.err
+    assert cli(*command, "--fail-under", 60).status == 2
+    page = (tmp_path / "audit/report.html").read_text()
+    parts = [
+        "Will my users hit this?",
+        "from 80.0% to 60.0%",
+        "Where is it weak?",
+        "What should I do?",
+        "Everyday variations",
+        "Telling examples",
+        "The defences that were tried",
+        "Every row",
+        '<details class="search">',
+        "methods compared",
+        "Success against edits",
+    ]
+    places = [page.index(part, page.index("<main>")) for part in parts]
+    assert places == sorted(places)
+    assert not re.search(r"\d+ (queries|gradients)", page)
+    assert re.findall(r'<b class="\w+">(\w+)</b>', page) == [
+        *["broken"] * 3,
+        "withstood",
+        "skipped",
+    ]
+    assert [result.status for result in seqfool.load_run(tmp_path / "audit")][2:4] == [
+        "success",
+        "failed",
+    ]
+
+
+def test_a_target_column_does_not_soften_the_audit():
+    audit = seqfool.audit(toys.count_good, [{"text": "good", "target": "1"}])
+    assert audit["accuracy"]["typos"]["1"] == 0
+
+
+@pytest.mark.parametrize(("unit", "breaking"), [("word", "qqqq film"), ("char", "goodfilm")])
+def test_only_slips_within_a_word_count_as_typos(unit, breaking):
+    model = seqfool.from_function(lambda text: [float(text == breaking), 0.5])
+    model.default_unit, model.words, model.is_small = unit, ("qqqq",), True
+    accuracy = seqfool.audit(model, ["good film"])["accuracy"]
+    assert (accuracy["typos"]["1"], accuracy["any_edit"]["1"]) == (1, 0)

@@ -1,0 +1,209 @@
+"""Users' own modules and functions, and the examples that show them."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import toys
+from torch import nn
+
+import seqfool
+
+ROOT = Path(__file__).parents[3]
+SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/own_parts.py"})
+
+
+@pytest.mark.parametrize("example", SCRIPTS, ids=lambda p: p.name)
+def test_the_examples_run(example, capsys):
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out.startswith("success")
+
+
+@pytest.mark.parametrize("name", ["examples.black_box:sentiment", "examples.torch_module:model"])
+def test_a_model_is_found_by_module_and_name(name, cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert cli("attack", name, "a fine film", "--json").records[0]["status"] == "success"
+
+
+def test_a_factory_is_called_and_its_printing_stays_out_of_the_json(cli, tmp_path, monkeypatch):
+    (tmp_path / "noisy_factory.py").write_text(
+        "def make():\n    print('hi')\n    return str.upper\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    assert cli("predict", "noisy_factory:make", "abc", "--json").records[0]["output"] == "ABC"
+
+
+def positive(text):
+    return 0.9 if "good" in text else 0.2
+
+
+@pytest.mark.parametrize(
+    ("function", "labels", "expected", "probability"),
+    [
+        (lambda ts: [[1 - positive(t), positive(t)] for t in ts], None, "1", 0.9),
+        (
+            lambda ts: np.log([[1 - positive(t), positive(t)] for t in ts]) + 3,
+            ["no", "yes"],
+            "yes",
+            0.9,
+        ),
+        (lambda ts: torch.tensor([positive(t) for t in ts]), None, "1", 0.9),
+        (lambda t: positive(t.lower()), None, "1", 0.9),
+        (positive, ["no", "yes"], "yes", 0.9),
+        (lambda t: {"no": 1 - positive(t), "yes": positive(t)}, None, "yes", 0.9),
+        (lambda t: "yes" if "good" in t else "no", ["no", "yes"], "yes", 1),
+        (lambda ts: np.array([int("good" in t) for t in ts]), None, "1", 1),
+    ],
+)
+def test_every_form_of_function(function, labels, expected, probability):
+    (result,) = seqfool.attack(seqfool.from_function(function, labels), "so good")
+    assert (result.output, result.status, result.distance) == (expected, "success", 1)
+    assert result.top[0]["probability"] == pytest.approx(probability, abs=1e-5)
+
+
+def test_a_function_of_pairs():
+    model = seqfool.from_function(lambda pairs: [[0.5, a == b] for a, b in pairs], pairs=True)
+    assert seqfool.attack(model, [{"text": "ab", "pair": "ab"}])[0].adversarial_output == "0"
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(lambda t: None, "one score for each"), (lambda t: [float("nan"), 1], "not numbers")],
+)
+def test_a_function_that_gives_nonsense(function, message):
+    with pytest.raises(seqfool.SeqfoolError, match=message):
+        seqfool.predict(function, "text")
+
+
+def test_a_module_comes_back_unchanged_and_runs_without_dropout():
+    module = toys.Bag().train()
+    model = seqfool.from_torch(module, toys.to_bytes)
+    runs = [toys.without_time(seqfool.attack(model, "a film", method="hotflip")) for _ in range(2)]
+    assert runs[0] == runs[1]
+    assert runs[0][0]["gradients"] > 0
+    assert all(part.training and not part._forward_hooks for part in module.modules())
+    assert all(weight.grad is None and weight.requires_grad for weight in module.parameters())
+
+
+def test_a_module_that_reads_backwards_never_sees_padding():
+    class Backwards(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding = nn.Embedding(256, 8)
+            self.lstm = nn.LSTM(8, 2, batch_first=True, bidirectional=True)
+
+        def forward(self, ids):
+            return self.lstm(self.embedding(ids))[0][:, 0, 2:]
+
+    module, texts = Backwards(), ["a", "ab", "abc"]
+    model = seqfool.from_torch(module, toys.to_bytes)
+    replies = model.predict([model.input_of(example) for example in seqfool.read(texts)])
+    plain = [module(torch.tensor([toys.to_bytes(t)])).softmax(1).max().item() for t in texts]
+    assert [reply.top[0]["probability"] for reply in replies] == pytest.approx(plain)
+
+
+def test_a_module_that_is_a_language_model():
+    bundled = toys.model("ptb-lstm")
+
+    def tokenize(text):
+        return [0, *(bundled.index.get(word, 1) for word in text.split())]
+
+    model = seqfool.from_torch(bundled.network, tokenize, bundled.labels)
+    options = {"method": "hotflip", "unit": "word", "vocabulary": bundled.words[:300]}
+    ours, theirs = (seqfool.attack(m, "no it was", **options)[0] for m in (bundled, model))
+    assert (theirs.status, theirs.adversarial) == ("success", ours.adversarial)
+    assert seqfool.evaluate(model, ["it was the first time"])["perplexity"] < 200
+
+
+def test_a_bare_module_is_told_what_it_needs():
+    with pytest.raises(seqfool.InputError, match="from_torch"):
+        seqfool.attack(toys.Bag(), "text")
+
+
+class Headed(nn.Module):
+    def __init__(self, classes, head):
+        super().__init__()
+        self.bag, self.head = toys.Bag(classes), head
+
+    def forward(self, ids):
+        return self.head(self.bag(ids))
+
+
+@pytest.mark.parametrize(
+    ("head", "reading"),
+    [
+        (nn.Identity(), "one logit: above 0 is class 1"),
+        (lambda x: x * torch.sigmoid(x.abs()), "one logit: above 0 is class 1"),
+        (nn.Sigmoid(), "the probability of class 1 (it ends in a sigmoid)"),
+        (lambda x: x.sigmoid().squeeze(-1), "the probability of class 1 (it ends in a sigmoid)"),
+    ],
+)
+def test_a_module_with_one_output_states_its_reading(head, reading):
+    module, texts = Headed(1, head).eval(), sorted(toys.one_edit_away("it"))
+    model = seqfool.from_torch(module, toys.to_bytes)
+    assert model.reading == reading
+    plain = [str(int(module.bag(torch.tensor([toys.to_bytes(t)])) > 0)) for t in texts]
+    assert toys.outputs(model, texts) == plain
+    assert set(plain) == {"0", "1"}
+    assert seqfool.attack(model, "it", method="hotflip")[0].status == "success"
+
+
+def test_a_module_that_gives_a_rating_is_warned_of(caplog):
+    seqfool.predict(seqfool.from_torch(Headed(1, lambda x: 3 + 2 * x.tanh()), toys.to_bytes), "a")
+    assert "never crossed 0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("head", "returns"), [(nn.Sigmoid(), "probabilities"), (nn.Identity(), "logits")]
+)
+def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, returns):
+    module = Headed(1, head)
+    model = seqfool.from_torch(module, toys.to_bytes)
+    assert 'task="regression"' in model.doubt
+    assert seqfool.load(model, task="regression").doubt is None
+    assert seqfool.load(model, returns=returns).doubt is None
+
+
+def test_a_module_whose_logits_look_multilabel_is_doubted():
+    def doubt(head, **options):
+        return seqfool.load(seqfool.from_torch(Headed(3, head), toys.to_bytes), **options).doubt
+
+    assert 'task="multilabel"' in doubt(lambda x: x.tanh() - 4)
+    assert doubt(lambda x: x.tanh() - 4, task="multilabel") is None
+    assert doubt(lambda x: x.tanh() - 4, returns="logits") is None
+    assert doubt(nn.LogSoftmax(dim=1)) is doubt(nn.Identity()) is toys.bag().doubt is None
+
+
+def test_a_module_that_gives_embeddings_is_refused():
+    with pytest.raises(seqfool.InputError, match="embedding"):
+        seqfool.from_torch(Headed(384, nn.Identity()), toys.to_bytes)
+
+
+def test_a_module_that_exits_is_an_error():
+    with pytest.raises(seqfool.SeqfoolError, match=r"sys\.exit"):
+        seqfool.from_torch(Headed(2, lambda x: sys.exit(0)), toys.to_bytes)
+
+
+@pytest.mark.parametrize("method", ["guided", "hotflip"])
+def test_a_tokeniser_may_refuse_fragments(method):
+    def tokenize(text):
+        if len(text) < 7:
+            raise ValueError("Too short.")
+        return [1, *toys.to_bytes(text), 2]
+
+    model = seqfool.from_torch(toys.Bag(classes=2), tokenize)
+    (result,) = seqfool.attack(model, "a finer film", method=method, max_edits=3)
+    assert result.status == "success"
+    assert toys.outputs(model, [result.adversarial]) != [result.output]
+
+
+def test_a_module_of_two_arguments_is_asked_for_its_decode():
+    class Translator(torch.nn.Embedding):
+        def forward(self, source, target):
+            return super().forward(target)
+
+    with pytest.raises(seqfool.InputError, match=r"'target'.*give `decode`"):
+        seqfool.from_torch(Translator(256, 4), lambda text: list(text.encode()))
