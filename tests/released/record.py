@@ -24,8 +24,7 @@ from released.jobs import FIXTURES
 def record_surface(scratch):
     from seqfool.core.settings import Settings
 
-    from seqfool.runs import certification
-    from seqfool.runs import loading as compute
+    from seqfool.runs import certification, compute
 
     public = {name: getattr(seqfool, name) for name in seqfool.__all__}
     functions = {name: each for name, each in public.items() if inspect.isfunction(each)}
