@@ -13,7 +13,7 @@ from .commands.predict import predict
 from .commands.quality.job import quality
 from .commands.records import Prediction, Result
 from .commands.report.job import compare, export, report
-from .commands.train import train
+from .commands.train.job import train
 from .commands.transfer.job import transfer
 from .core.edits import EditKind, Slot
 from .core.errors import InputError, SeqfoolError

@@ -3,11 +3,11 @@
 from typing import Any, Unpack
 
 import seqfool
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.audit.report import failure_text
 from seqfool.core.errors import InputError
 from seqfool.data.spool import Inputs
-from seqfool.options.commands import AuditOptions
 
 __all__ = ["assert_robust"]
 

@@ -1,24 +1,64 @@
+import re
+import shlex
 import subprocess
 import sys
 
 import pytest
+import typer
 
 import seqfool
+from seqfool.cli import COMMANDS, app
 
 CONTEXT = "no it was n't"
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys\nfrom seqfool.cli import main\n"
-        "try: main(['attack', '--help'])\n"
-        "except SystemExit: print(sorted({'torch', 'numpy', 'matplotlib'} & set(sys.modules)))"
-    )
-    output = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert "--max-edits" in output.stdout
-    assert output.stdout.endswith("[]\n")
+    code = """
+import sys
+from contextlib import suppress
+from seqfool.cli import COMMANDS, main
+
+def heavy_after(*commands):
+    for command in commands:
+        with suppress(SystemExit):
+            main([*command.split(), "--help"])
+    return {"torch", "numpy", "matplotlib"} & set(sys.modules)
+
+assert not heavy_after("", "attack", "audit")
+assert "torch" not in heavy_after(*COMMANDS)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "--max-edits" in done.stdout
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_a_screen_and_help_all_has_every_flag(name, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, full = cli(name, "--help").out, cli(name, "--help-all").out
+    assert len(short.splitlines()) <= 36
+    assert max(map(len, (short + full).splitlines())) <= 80
+    assert f"\n  {name} " in cli("--help").out
+
+    command = typer.main.get_command(app).get_command(None, name)
+
+    def flags_in(text):
+        return set(re.findall(r"--[a-z-]+", " ".join(re.findall(r"(?m)^  (--.*?)(?:  |$)", text))))
+
+    spellings = {flag for each in command.params for flag in each.opts + each.secondary_opts}
+    assert flags_in(full) == {each for each in spellings if each.startswith("--")} - {"--help-all"}
+    assert len(re.findall(r"(?m)^  --", short)) <= 12
+    assert ("--help-all" in short) == (flags_in(short) != flags_in(full))
+    examples = re.findall(rf"(?m)^  seqfool {name}\b(.*)", short)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+
+
+def test_a_misspelt_command_gets_a_suggestion(cli):
+    outcome = cli("atack")
+    assert outcome.status == 2
+    assert "Did you mean attack?" in outcome.err
 
 
 def test_every_public_name_exists():

@@ -3,8 +3,11 @@
 import doctest
 import inspect
 import json
+import math
 import pydoc
+from pathlib import Path
 
+import numpy as np
 import pytest
 import toys
 from released import surface
@@ -40,6 +43,39 @@ def test_each_keyword_is_a_flag():
 def test_a_misspelt_keyword_gets_a_suggestion():
     with pytest.raises(seqfool.InputError, match="Did you mean max_edits"):
         seqfool.attack(toys.count_good, "good", max_edit=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_edits": 0}, "--max-edits must be at least 1, not 0."),
+        ({"max_edits": 1001}, "--max-edits must be at most 1,000, not 1001."),
+        ({"max_edits": "2"}, "--max-edits must be a whole number, not '2'."),
+        ({"position": 1.5}, "--position must be a whole number, not 1.5."),
+        ({"epsilon": math.inf}, "--epsilon must be finite, not inf."),
+        ({"chrf": 0}, "--chrf must be above 0, not 0."),
+        ({"threshold": 1}, "--threshold must be a fraction between 0 and 1, not 1."),
+        ({"effort": "some"}, "--effort must be 'low', 'medium', 'high' or 'max', not 'some'."),
+        ({"unit": "line"}, "--unit must be char or word, not 'line'."),
+        ({"target": " "}, "--target must be some text, not ' '."),
+        ({"judge": 3}, "--judge must be a name or a path, not 3."),
+        ({"protect_pattern": ["a", "["]}, "--protect-pattern '[' is not a regular expression"),
+    ],
+)
+def test_a_value_outside_its_limits_is_explained(options, message):
+    with pytest.raises(seqfool.InputError) as refusal:
+        seqfool.attack(toys.count_good, "good", **options)
+    assert str(refusal.value).startswith(message)
+
+
+def test_values_are_stored_as_given_and_numpy_numbers_as_plain_ones(tmp_path):
+    given = {"max_edits": np.int64(2), "target": np.int32(0), "perplexity_ratio": 3}
+    seqfool.attack(
+        toys.count_good, "good", protect_pattern={"x+"}, judge=Path("j"), out=tmp_path, **given
+    )
+    settings = json.loads((tmp_path / "run.json").read_text())["settings"]
+    stored = [settings[name] for name in (*given, "protect_pattern", "judge")]
+    assert repr(stored) == "[2, '0', 3, ['x+'], 'j']"
 
 
 def test_options_come_from_toml_and_those_given_win(cli, tmp_path, monkeypatch):
@@ -82,6 +118,12 @@ def test_a_runs_own_description_repeats_it(job, options, tmp_path):
     first, again = (seqfool.load_run(tmp_path / name) for name in ("first", "again"))
     assert first.description == again.description
     assert toys.without_time(first) == toys.without_time(again)
+
+
+def test_a_run_passes_on_its_goal(tmp_path):
+    seqfool.attack(str.upper, "so good", any_change=True, out=tmp_path)
+    again = seqfool.attack(str.upper, "so good", config=tmp_path)
+    assert again.description["settings"]["any_change"]
 
 
 def test_a_word_list_that_a_run_only_fingerprints_is_asked_for(tmp_path):

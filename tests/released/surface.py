@@ -37,7 +37,8 @@ def instances():
 
 def commands():
     group = typer.main.get_command(app)
-    return {name: _command(each) for name, each in {"": group, **group.commands}.items()}
+    named = {name: group.get_command(None, name) for name in group.list_commands(None)}
+    return {name: _command(each) for name, each in {"": group, **named}.items()}
 
 
 def _command(command):

@@ -97,10 +97,10 @@ def test_the_command_that_is_shown_finds_the_same(bundled, cli):
     assert record["adversarial"] == found["row"]["text"]
 
 
-def test_finds_are_saved_as_a_run_that_repeats_and_opens_again(tmp_path, cli):
+def test_results_are_saved_as_a_run_that_repeats_and_opens_again(tmp_path, cli):
     with serving("ptb-lstm", out=tmp_path) as client:
         found = [client.ask("break", row={"text": text}) for text in ("no it was n't", "he said")]
-        (saved,) = client.ask("save", finds=[each["find"] for each in found])["runs"]
+        (saved,) = client.ask("save", keys=[each["key"] for each in found])["runs"]
     edited = [each["row"]["text"] for each in found]
     assert [result.adversarial for result in seqfool.load_run(saved["folder"])] == edited
     again = cli(*shlex.split(saved["command"])[1:], "--json").records
@@ -109,14 +109,14 @@ def test_finds_are_saved_as_a_run_that_repeats_and_opens_again(tmp_path, cli):
         assert [each["broken"]["text"] for each in client.setup["rows"]] == edited
 
 
-def test_the_lessons_stop_where_the_attacks_do(bundled):
-    lesson = bundled.ask("fgsm", text="no it was n't", offset=6)
-    assert 0.01 * lesson["raw"]["length"] < lesson["nearest"]
+def test_the_experiments_stop_where_the_attacks_do(bundled):
+    measured = bundled.ask("fgsm", text="no it was n't", offset=6)
+    assert 0.01 * measured["raw"]["length"] < measured["nearest"]
     for name, method in (("raw", "fgsm"), ("sign", "fgsm-sign")):
         (result,) = seqfool.attack("ptb-lstm", "no it was n't", method=method, position=2)
-        assert lesson[name]["stops"][-1]["output"] == result.adversarial_output
+        assert measured[name]["stops"][-1]["output"] == result.adversarial_output
     steps = bundled.ask("deepfool", text="Spellin is difficult.", offset=9)["steps"]
-    is_across = [step["rival"]["probability"] > step["own"]["probability"] for step in steps]
+    is_across = [step["runner_up"]["probability"] > step["own"]["probability"] for step in steps]
     assert is_across == [False] * (len(steps) - 1) + [True]
 
 

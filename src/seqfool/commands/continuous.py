@@ -1,28 +1,90 @@
-"""Measuring the steps in embedding space for every row.
-
-The `continuous` function.
-"""
+"""`continuous` measures the steps in embedding space that flip a model's answer."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
+from seqfool.commands.console import (
+    Console,
+    ModelName,
+    Text,
+    command,
+    require_a_usable_row,
+    text_or_rows,
+)
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.data.spool import Inputs
-from seqfool.options.commands import ContinuousOptions
 from seqfool.options.config import with_options
 from seqfool.options.declaring import picked
-from seqfool.options.shared import SearchOptions
+from seqfool.options.shared import (
+    CommandOptions,
+    FileOptions,
+    ModelOptions,
+    Position,
+    SearchOptions,
+    Target,
+    TextOptions,
+    Unit,
+)
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import start_search
-from seqfool.search.continuous import StepSizes, TokenStudy, step_sizes
 from seqfool.search.plan import make_plan
 
+if TYPE_CHECKING:
+    from seqfool.search.continuous import StepSizes
 
-def run_continuous(model: Any, inputs: Inputs, options: ContinuousOptions) -> list[StepSizes]:
+
+class ContinuousOptions(CommandOptions, ModelOptions, TextOptions, total=False):
+    position: Position
+    unit: Unit
+    target: Target
+
+
+@command("input limit position unit target json")
+def continuous_command(
+    model: ModelName,
+    text: Text = None,
+    *,
+    options: ContinuousOptions,
+    file: FileOptions,
+    console: Console,
+) -> None:
+    """Measure the smallest FGSM and DeepFool steps of one embedding that flip the answer.
+
+    Examples:
+        seqfool continuous ptb-lstm "no it was n't" --position 2
+    """
+    records = continuous(model, text_or_rows(text, file), **options)
+    for record in records:
+        console.show(record)
+    require_a_usable_row(record["error"] for record in records)
+
+
+@with_options
+def continuous(
+    model: Any, inputs: Inputs, **options: Unpack[ContinuousOptions]
+) -> "list[StepSizes]":
+    """Measure the smallest FGSM and DeepFool steps of one embedding that flip the answer.
+
+    These are not attacks on text: no string has the stepped embedding.
+
+    Args:
+        model: A model with gradients: a name, a folder, or what `load` or `from_torch` gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict for each row. A length is Euclidean, and None where the method found no flip.
+
+    Example:
+        >>> (steps,) = seqfool.continuous("ptb-lstm", "no it was n't", position=2)
+        >>> steps["token"], steps["deepfool"] < steps["fgsm_sign"]
+        ('was', True)
+    """
+    from seqfool.search.continuous import StepSizes, TokenStudy, step_sizes  # It needs PyTorch.
+
     examples = spool_texts(inputs, options)
     loaded = load_for_rows(model, options, examples)
     gradients = loaded.gradients
@@ -43,24 +105,3 @@ def run_continuous(model: Any, inputs: Inputs, options: ContinuousOptions) -> li
     work = guarded(measure, failed, strict=examples.is_single_text)
     run_rows(examples, work, store, Meter("Stepping", examples.rows, options["progress"]))
     return list(store)
-
-
-@with_options
-def continuous(model: Any, inputs: Inputs, **options: Unpack[ContinuousOptions]) -> list[StepSizes]:
-    """The lengths of the least FGSM and DeepFool steps of one embedding that flip the answer.
-
-    These are not attacks on text: no string has the stepped embedding.
-
-    Args:
-        model: A model with gradients: a name, a folder, or what `load` or `from_torch` gives.
-        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        A dict for each row. A length is Euclidean, and None where the method found no flip.
-
-    Example:
-        >>> (steps,) = seqfool.continuous("ptb-lstm", "no it was n't", position=2)
-        >>> steps["token"], steps["deepfool"] < steps["fgsm_sign"]
-        ('was', True)
-    """
-    return run_continuous(model, inputs, options)

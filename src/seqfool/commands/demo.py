@@ -1,35 +1,34 @@
-"""Both classic experiments on the bundled models, offline.
-
-The `demo` function.
-"""
+"""`demo` runs both classic experiments on the bundled models, offline."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated, Unpack
 
-from seqfool.commands.attack.figures import compare_methods, confidence_rows, figures_of
+from seqfool.commands.console import Console, command, say
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.metrics.figures import ConfidenceRow
 from seqfool.models.loading import load
-from seqfool.options.commands import DemoOptions
 from seqfool.options.config import with_options
-from seqfool.options.declaring import picked
-from seqfool.options.shared import SearchOptions
+from seqfool.options.declaring import Option, picked
+from seqfool.options.shared import CommandOptions, OnResult, SearchOptions
 from seqfool.reporting.examples import Section, example_rows
 from seqfool.reporting.page import has_title, write_page
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.terminal import print_result
 from seqfool.runs.folder import STUDIES
 from seqfool.runs.loading import limited_threads
 from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
 from seqfool.search.attack import attack_examples
 from seqfool.search.plan import Plan, make_plan
 
+FOLDER = "seqfool-demo"
 CONFIDENCE_ROWS = 3
 TITLE = "Two classic attacks on text models"
 
@@ -104,7 +103,42 @@ EXPERIMENTS = (
 )
 
 
-def run_demo(out: str | os.PathLike[str], options: DemoOptions) -> Path:
+class DemoOptions(CommandOptions, total=False):
+    on_result: OnResult
+
+
+@command("out json")
+def demo_command(
+    *,
+    out: Annotated[Path, Option(f"The report's folder. Default: {FOLDER}.", metavar="DIR")] = Path(
+        FOLDER
+    ),
+    options: DemoOptions,
+    console: Console,
+) -> None:
+    """Run the two classic experiments on the bundled models, and write a report.
+
+    Examples:
+        seqfool demo
+    """
+    options["on_result"] = partial(console.show, for_a_person=print_result)
+    say(f"Report: {demo(out, **options)}")
+
+
+@with_options
+def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -> Path:
+    """Run both classic experiments on the bundled models, offline, and write a report.
+
+    Args:
+        out: The folder for the report and its figures.
+
+    Returns:
+        The path of the report.
+
+    Example:
+        >>> seqfool.demo("demo").name  # doctest: +SKIP
+        'report.html'
+    """
     folder, on_result = Path(out), options["on_result"]
     figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in STUDIES]
     claim = Claim(
@@ -152,13 +186,15 @@ def _attempt(
 def _study(
     experiment: Experiment, model: Model, attempts: list[tuple[Result, Plan]]
 ) -> tuple[list[Section], list[ConfidenceRow]]:
+    from seqfool.commands.attack import figures as measure  # It needs PyTorch.
+
     subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
     lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
     samples = [Example(number, line) for number, line in enumerate(lines)]
     compared = _plan(experiment.compared, model)
     figures = [
-        *figures_of(model, subject, plan),
-        compare_methods(model, samples, compared, queries=[1]),
+        *measure.figures_of(model, subject, plan),
+        measure.compare_methods(model, samples, compared, queries=[1]),
     ]
     on_samples = compared.changed(model, method=plan.name, max_edits=1)
     more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
@@ -167,21 +203,4 @@ def _study(
         for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
     ]
     sections[-1].figures, sections[-1].file_prefix = figures, f"{model.name}-"
-    return sections, confidence_rows(model, [subject, *more], plan)
-
-
-@with_options
-def demo(out: str | os.PathLike[str] = "seqfool-demo", **options: Unpack[DemoOptions]) -> Path:
-    """Run both classic experiments on the bundled models, offline, and write a report.
-
-    Args:
-        out: The folder for the report and its figures.
-
-    Returns:
-        The path of the report.
-
-    Example:
-        >>> seqfool.demo("demo").name  # doctest: +SKIP
-        'report.html'
-    """
-    return run_demo(out, options)
+    return sections, measure.confidence_rows(model, [subject, *more], plan)

@@ -1,15 +1,13 @@
-"""Taking clean rows through a model, and scoring its answers.
-
-The `evaluate` function.
-"""
+"""`evaluate` takes clean rows through a model, and scores its answers."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Any, Unpack, cast
+from typing import Annotated, Any, Unpack, cast
 
+from seqfool.commands.console import Console, ModelName, command, rows_of
 from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
 from seqfool.core.example import Example
@@ -23,8 +21,9 @@ from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.summary import label_order_warning_of
-from seqfool.options.commands import EvaluateOptions
 from seqfool.options.config import with_options
+from seqfool.options.declaring import Fraction, Option
+from seqfool.options.shared import CommandOptions, FileOptions, ModelOptions, RowOptions, Seed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, run_rows
@@ -36,7 +35,49 @@ log = logging.getLogger("seqfool")
 ROWS_A_CALL = 256
 
 
-def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Evaluation:
+class EvaluateOptions(CommandOptions, ModelOptions, RowOptions, total=False):
+    typos: Annotated[
+        Fraction | None,
+        Option(
+            "For a corrector: the share of words given a typo. Default: 0.15 without references.",
+            None,
+            "RATE",
+        ),
+    ]
+    seed: Seed
+
+
+@command("input text_column label_column limit defence typos json")
+def evaluate_command(
+    model: ModelName, *, options: EvaluateOptions, file: FileOptions, console: Console
+) -> None:
+    """Measure the model on clean data: perplexity, accuracy, or words corrected and kept.
+
+    Examples:
+        seqfool evaluate spell-lstm --input reviews.csv
+    """
+    console.show(evaluate(model, rows_of(file), **options))
+
+
+@with_options
+def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Evaluation:
+    """Measure a model on clean text: accuracy, F1, perplexity or chrF, as fits its task.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        The scores, with the number of `rows` that they are of, and of rows left out as `errors`.
+        A spell corrector also gets the shares of words `corrected` and `kept`.
+
+    Example:
+        >>> rows = [{"text": "good", "label": 1}, {"text": "fine", "label": 1}]
+        >>> seqfool.evaluate(lambda text: int("good" in text), rows)["accuracy"]
+        0.5
+    """
+    examples = Spool(inputs, options["limit"])
+    model = load_for_rows(model, options, examples)
     rows = _rows(model, examples, options)
     say_reading(model)
     if options["defence"] or model.task.copies_its_input:
@@ -53,8 +94,8 @@ def evaluate_rows(model: Model, examples: Spool, options: EvaluateOptions) -> Ev
     run_rows(rows, work, store, Meter("Evaluating", examples.rows, options["progress"]))
     if model.task.has_labels and (warning := label_order_warning_of(store)):
         log.warning("%s", warning)
-    for remark in sorted(warnings):
-        log.warning("%s", remark)
+    for warning in sorted(warnings):
+        log.warning("%s", warning)
     problems = [f"Row {row['id']}: {row['error']}" for row in store if row["error"]]
     if len(problems) == examples.rows:
         raise InputError(f"No row can be evaluated. {problems[0]}")
@@ -78,7 +119,7 @@ def _rows(model: Model, examples: Spool, options: EvaluateOptions) -> Iterator[E
 def _misspelt(
     examples: Spool, typos: float | None, random: Random, language: Language
 ) -> Iterator[Example]:
-    """Rows for a corrector, with the language's own slips. The task's typos are English."""
+    """Yield rows for a corrector, with typos of `language`. The task's own typos are English."""
     rate = DEFAULT_TYPOS if typos is None else typos
     for row in examples:
         if row.reference is not None and typos is None:
@@ -113,7 +154,7 @@ def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answere
 def _answered(
     model: Model, rows: Sequence[Example], prefix: str, warnings: set[str]
 ) -> list[Answered]:
-    """It adds the task's remarks on the rows to `remarks`."""
+    """Score the model's answers, and add the task's warnings about them to `warnings`."""
     inputs, records = [model.input_of(row, prefix) for row in rows], list(map(_record, rows))
     for row, record in zip(rows, records, strict=True):
         truth = model.task.truth(row)
@@ -153,24 +194,3 @@ def _perplexity(model: LanguageModel, rows: Iterable[Answered], prefix: str) -> 
         raise
     except Exception as error:
         raise SeqfoolError(f"At or before row {last}: {describe_error(error)}") from error
-
-
-@with_options
-def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Evaluation:
-    """Measure a model on clean text: accuracy, F1, perplexity or chrF, as fits its task.
-
-    Args:
-        model: A name, a folder, a function, or anything else that `load` takes or gives.
-        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        The scores, with the number of `rows` that they are of, and of rows left out as `errors`.
-        A spell corrector also gets the shares of words `corrected` and `kept`.
-
-    Example:
-        >>> rows = [{"text": "good", "label": 1}, {"text": "fine", "label": 1}]
-        >>> seqfool.evaluate(lambda text: int("good" in text), rows)["accuracy"]
-        0.5
-    """
-    examples = Spool(inputs, options["limit"])
-    return evaluate_rows(load_for_rows(model, options, examples), examples, options)

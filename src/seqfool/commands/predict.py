@@ -1,17 +1,24 @@
-"""A model's answer to every row.
-
-The `predict` function.
-"""
+"""`predict` gives a model's answer to every row."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Unpack
 
+from seqfool.commands.console import (
+    Console,
+    ModelName,
+    Text,
+    command,
+    require_a_usable_row,
+    text_or_rows,
+)
 from seqfool.core.example import Example
 from seqfool.core.result import Prediction, stored_value, texts_in
 from seqfool.data.spool import Inputs
-from seqfool.options.commands import PredictOptions
 from seqfool.options.config import with_options
+from seqfool.options.shared import CommandOptions, FileOptions, ModelOptions, TextOptions
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.terminal import print_prediction
 from seqfool.runs.loading import load_for_rows, say_reading, spool_texts, warn_if_foreign
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import Codec, Store
@@ -19,7 +26,48 @@ from seqfool.runs.store import Codec, Store
 PREDICTIONS = Codec(lambda stored: Prediction(**stored), Prediction.to_dict)
 
 
-def store_predictions(
+class PredictOptions(CommandOptions, ModelOptions, TextOptions, total=False):
+    pass
+
+
+@with_options
+def predict(model: Any, inputs: Inputs, **options: Unpack[PredictOptions]) -> list[Prediction]:
+    """Return the model's answer to each text, with its likeliest answers where it gives them.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A prediction for each row. One that the model could not answer has an `error`.
+
+    Example:
+        >>> seqfool.predict("spell-lstm", "a wonderfull film")[0].output
+        'a wonderful film'
+    """
+    return list(_stored_predictions(model, inputs, options))
+
+
+@command("input limit pair defence template choices json")
+def predict_command(
+    model: ModelName,
+    text: Text = None,
+    *,
+    options: PredictOptions,
+    file: FileOptions,
+    console: Console,
+) -> None:
+    """Show the model's answer, and its likeliest answers.
+
+    Examples:
+        seqfool predict spell-lstm "whch is wyh"
+    """
+    show = partial(console.show, for_a_person=print_prediction)
+    predictions = _stored_predictions(model, text_or_rows(text, file), options, show)
+    require_a_usable_row(each.error for each in predictions)
+
+
+def _stored_predictions(
     model: Any,
     inputs: Inputs,
     options: PredictOptions,
@@ -54,21 +102,3 @@ def store_predictions(
     meter = Meter("Predicting", examples.rows, options["progress"])
     run_rows(examples, work, store, meter, on_prediction)
     return store
-
-
-@with_options
-def predict(model: Any, inputs: Inputs, **options: Unpack[PredictOptions]) -> list[Prediction]:
-    """The model's answer to each text, with its likeliest answers where it gives them.
-
-    Args:
-        model: A name, a folder, a function, or anything else that `load` takes or gives.
-        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        A prediction for each row. One that the model could not answer has an `error`.
-
-    Example:
-        >>> seqfool.predict("spell-lstm", "a wonderfull film")[0].output
-        'a wonderful film'
-    """
-    return list(store_predictions(model, inputs, options))

@@ -1,15 +1,47 @@
-"""The `serve` function.
+"""`serve` opens a live page. Its options, its function and its command line are here."""
 
-The live page of `seqfool serve`.
-"""
-
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack
 
+from annotated_types import Interval
+
+from seqfool.commands.console import Console, Text, command, say, text_or_rows
 from seqfool.core.errors import InputError, the_extra
 from seqfool.data.spool import Inputs
-from seqfool.options.commands import ServeOptions
 from seqfool.options.config import with_options
+from seqfool.options.declaring import Option
+from seqfool.options.shared import (
+    CommandOptions,
+    ComputeOptions,
+    FileOptions,
+    ModelOptions,
+    PathLike,
+    SearchOptions,
+    TextOptions,
+)
+
+
+class ServeOptions(
+    CommandOptions, ModelOptions, TextOptions, SearchOptions, ComputeOptions, total=False
+):
+    run: Annotated[
+        PathLike | None, Option("Go on from this run's rows, model and settings.", None, "DIR")
+    ]
+    out: Annotated[
+        PathLike,
+        Option("Where the page saves runs. Default: seqfool-live.", None, "DIR", "seqfool-live"),
+    ]
+    port: Annotated[
+        Annotated[int, Interval(ge=0, le=65535)] | None,
+        Option("Default: 8642, or a free one if that is taken. 0 takes a free one.", None, "N"),
+    ]
+    browser: Annotated[bool, Option("Open the page in a browser. Default: yes.", default=True)]
+    on_address: Annotated[
+        Callable[[str], object] | None,
+        Option("This is called with the page's address. Default: print.", python_only=True),
+    ]
 
 
 @with_options
@@ -29,6 +61,34 @@ def serve(model: Any = None, inputs: Inputs | None = None, **options: Unpack[Ser
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError(f"The page needs {the_extra('web')}.")
-    from seqfool.web import serving
+    from seqfool.web.app import run_server
 
-    serving.serve(model, inputs, options)
+    run_server(model, inputs, options)
+
+
+@command("input run out port browser defence template")
+def serve_command(
+    model: Annotated[
+        str | None, Option("As for attack. Default: both bundled.", metavar="[MODEL]")
+    ] = None,
+    text: Text = None,
+    *,
+    options: ServeOptions,
+    file: FileOptions,
+    console: Console,
+) -> None:
+    """Open a page on this machine in which to type, try edits and watch the model break.
+
+    Examples:
+        seqfool serve
+        seqfool serve spell-lstm --input reviews.csv
+    """
+
+    def announce(address: str) -> None:
+        console.show({"address": address}, lambda _: print(address, flush=True))
+        say("The page is at that address. Ctrl-C stops it.")
+
+    inputs = None if text is None and file["input"] is None else text_or_rows(text, file)
+    options["on_address"] = announce
+    with suppress(KeyboardInterrupt):
+        serve(model, inputs, **options)

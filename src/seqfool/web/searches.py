@@ -1,15 +1,4 @@
-"""Breaking a row, and proving that nothing does.
-
-The results of the page's searches, and saving some of them as a run.
-
-Running a search in small steps, so that other requests get their turn.
-
-The model's answer to what is typed.
-
-The commands that repeat what was done on the page.
-
-The pieces of the live page that show records. The templates escape all text.
-"""
+"""These jobs answer a row, break it, prove it robust, and save the results as a run."""
 
 import json
 import secrets
@@ -24,9 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from seqfool.commands.attack import AttackOptions
+from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
 from seqfool.commands.certify.job import search_of
-from seqfool.commands.certify.report import Certificate
 from seqfool.commands.report.pages import write_folder_page
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -37,9 +27,8 @@ from seqfool.core.result import Result, edited_input, result_of, stored_value, t
 from seqfool.core.utils import counted, in_batches
 from seqfool.data.spool import Spool
 from seqfool.edits.languages.detection import language_doubt
-from seqfool.options.commands import AttackOptions, CertifyOptions
-from seqfool.options.config import defence_flags, flags_of, model_word
 from seqfool.options.declaring import picked
+from seqfool.options.stored import defence_flags, flags_of, model_word
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.wording import answer_text
@@ -48,106 +37,17 @@ from seqfool.runs.search_job import RunOptions, SearchJob
 from seqfool.search.attack import Started, clean_result, run_search, start_search
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Call, Calls, respond, run_with
-from seqfool.web.requests import MOST_FINDS, AboutARow, Row, Saving, Settings, Work
-from seqfool.web.subject import Subject, row_after
-
-OF_THE_FIRST_ROWS = {"pair": None, "limit": None}
-
-
-def _flags(group: type, options: Mapping[str, object]) -> list[str]:
-    return [*flags_of(group, {**options, **OF_THE_FIRST_ROWS}), *defence_flags(options["defence"])]
-
-
-def command_for_a_row(
-    name: str, group: type, options: Mapping[str, object], subject: Subject, example: Example
-) -> str | None:
-    """None for a row with other columns, which only a file can hold."""
-    if subject.bare.columns_of(example) or example.label is not None:
-        return None
-    model, flags = model_word(subject.given), _flags(group, options)
-    flags += [f"--pair={example.pair}"] if example.pair else []
-    if example.text.startswith("-"):
-        return shlex.join(["seqfool", name, *flags, "--", model, example.text])
-    return shlex.join(["seqfool", name, model, example.text, *flags])
-
-
-def command_for_a_file(
-    group: type, options: Mapping[str, object], subject: Subject, rows: Path
-) -> str:
-    words = ["seqfool", "attack", model_word(subject.given), "--input", str(rows)]
-    return shlex.join([*words, *_flags(group, options)])
-
-
-ROWS_FILE = "rows.jsonl"
-
-
-class Find(NamedTuple):
-    subject: Subject
-    settings: Settings
-    example: Example
-    result: Result
-
-
-class Finds:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._kept: dict[str, Find] = {}
-
-    def keep(self, find: Find) -> str:
-        """The key by which its tab can ask to save it."""
-        if len(self._kept) == MOST_FINDS:
-            del self._kept[next(iter(self._kept))]
-        self._kept[key := secrets.token_hex(8)] = find
-        return key
-
-    def save(self, _work: Work, asked: Saving) -> dict[str, Any]:
-        """A run has one set of settings, so there is a folder for each."""
-        if not self._kept.keys() >= set(asked.finds):
-            raise InputError("The server no longer holds these results. Search again, then save.")
-        groups: dict[Settings, list[Find]] = defaultdict(list)
-        for find in map(self._kept.__getitem__, dict.fromkeys(asked.finds)):
-            groups[find.settings].append(find)
-        return {"runs": [_save(finds, self._new_folder()) for finds in groups.values()]}
-
-    def _new_folder(self) -> Path:
-        names = (self._folder / f"run-{number}" for number in count(1))
-        folder = next(each for each in names if not each.exists())
-        folder.mkdir(parents=True)
-        return folder
-
-
-def _save(finds: list[Find], folder: Path) -> dict[str, Any]:
-    subject, settings, _, _ = finds[0]
-    typed = (find.example for find in finds)
-    rows = ({**each.columns, **texts_in(each), "label": each.label} for each in typed)
-    lines = (json.dumps({name: v for name, v in row.items() if v is not None}) for row in rows)
-    write_atomically(folder / ROWS_FILE, "".join(f"{line}\n" for line in lines).encode())
-    options, prepared = picked(RunOptions, subject.options(settings)), subject.prepared(settings)
-    fingerprints = prepared.fingerprints | own_fingerprints(options, options)
-    examples, model = Spool(folder / ROWS_FILE), subject.model(settings)
-    job = SearchJob(subject.given, model, examples, prepared.plan, options, fingerprints)
-    description = job.describe(fingerprinted=True)
-    with job.opened(folder, description) as store:
-        run = job.collect(
-            examples,
-            lambda waiting: (replace(finds[row.id].result, id=row.id) for row in waiting),
-            store,
-            description,
-            title="Saving",
-            progress=False,
-        )
-        write_folder_page(folder, run)
-    attack = picked(AttackOptions, options)
-    command = command_for_a_file(AttackOptions, attack, subject, folder / ROWS_FILE)
-    return {"folder": str(folder), "rows": len(finds), "command": command}
-
+from seqfool.web.requests import MOST_RESULTS, RowRequest, SaveRequest, Settings, Work
+from seqfool.web.served import ServedModel, row_after
 
 Out = TypeVar("Out")
 
+ANSWERS_SHOWN = 5
 CHARACTERS_A_STEP, CHARACTERS_A_STEP_OF_A_SMALL_MODEL = 1000, 4000
 
 
 def started(work: Work, model: Model, example: Example, plan: Plan) -> Started:
+    """Start a search that reports its progress, and lets other requests have their turn."""
     search, verifier = start_search(model, example, plan)
     search.between_steps = work.pause
     work.progress = lambda: {"queries": search.queries}
@@ -155,6 +55,7 @@ def started(work: Work, model: Model, example: Example, plan: Plan) -> Started:
 
 
 def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
+    """Make the model's calls in small batches, with a pause before each."""
     characters = CHARACTERS_A_STEP_OF_A_SMALL_MODEL if model.is_small else CHARACTERS_A_STEP
 
     def in_steps(call: Call) -> Any:
@@ -169,38 +70,60 @@ def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
     return run_with(in_steps, calls)
 
 
-RIVALS_SHOWN = 5
-
-
 def _render(macro: str, **values: object) -> str:
+    """Return a piece of the page. The template escapes all text."""
     return str(getattr(TEMPLATES.get_template("live.html").module, macro)(**values))
 
 
-def answer_html(record: Result) -> str:
-    view = view_of(record)
-    top = [] if view else (record.top or [])[:RIVALS_SHOWN]
-    return _render(
+def answer(served: ServedModel, _work: Work, asked: RowRequest) -> dict[str, Any]:
+    model, example = served.model(asked.settings), served.example(asked.row)
+    strings = model.input_of(example, served.options(asked.settings)["prefix"])
+    reply = model.reply(strings, in_full=True)
+    value, blank = stored_value(reply.value), result_of(example, "", "skipped")
+    view = view_of(replace(blank, output=reply.output, top=reply.top, value=value))
+    top = [] if view else (reply.top or [])[:ANSWERS_SHOWN]
+    html = _render(
         "answer",
-        output=answer_text(record.output, None, record.value),
+        output=answer_text(reply.output, None, value),
         top=[(shortened(each["answer"]), each["probability"]) for each in top],
         shown=[side._replace(title="") for side in view.sides] if view else [],
-        notes=record.notes,
+        notes=model.warnings(strings),
     )
+    return {"output": shortened(reply.output), "html": html}
 
 
-def result_html(result: Result, goal: str, max_edits: int) -> str:
-    row = next(example_rows([result]))
-    return _render("result", row=row, goal=goal, edits=counted(max_edits, "edit"))
+def break_it(
+    kept: "KeptResults", served: ServedModel, work: Work, asked: RowRequest
+) -> dict[str, Any]:
+    settings, example = asked.settings, served.example(asked.row)
+    model, plan = served.model(settings), served.prepared(settings).plan
+    result = _search(work, model, example, plan, is_exhaustive=False)
+    row, budget = next(example_rows([result])), counted(plan.max_edits, "edit")
+    flags = _flags(AttackOptions, served.options(settings))
+    return _outcome(model, asked, result) | {
+        "html": _render("result", row=row, goal=plan.goal.describe(), edits=budget),
+        "command": _command("attack", served, example, flags),
+        "key": kept.add(_Kept(served, settings, example, result)),
+    }
 
 
-def certificate_html(certificate: Certificate, result: Result) -> str:
-    return _render("proof", row=next(example_rows([result])), certificate=certificate)
+def prove_it(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, Any]:
+    """Try every single edit, as `certify` does."""
+    model, example = served.model(asked.settings), served.example(asked.row)
+    options = picked(CertifyOptions, {**served.options(asked.settings), "method": None})
+    plan = prepare_plan(search_of(options), model, options["device"]).plan
+    result = _search(work, model, example, plan, is_exhaustive=True)
+    certificate = ExactCertifier(model, plan).certificate(example, result)
+    return _outcome(model, asked, result) | {
+        "html": _render("proof", row=next(example_rows([result])), certificate=certificate),
+        "command": _command("certify", served, example, _flags(CertifyOptions, options)),
+    }
 
 
-def _searched(work: Work, model: Model, example: Example, plan: Plan, sweeps: bool) -> Result:
+def _search(work: Work, model: Model, example: Example, plan: Plan, is_exhaustive: bool) -> Result:
     began = time.perf_counter()
     search, verifier = started(work, model, example, plan)
-    if sweeps:
+    if is_exhaustive:
         strings = search.space.size(plan.max_edits)
         work.progress = lambda: {"queries": search.queries, "of": strings}
     result = clean_result(example, plan, verifier)
@@ -208,53 +131,86 @@ def _searched(work: Work, model: Model, example: Example, plan: Plan, sweeps: bo
         raise InputError(result.error)
     if result.status == "failed":
         result = run_in_steps(work, model, run_search(search, verifier, plan.method, result))
-    doubt = language_doubt([example], 1, plan.rules.language, plan.rules.field)
-    notes = [*result.notes, *filter(None, [doubt])]
+    warning = language_doubt([example], 1, plan.rules.language, plan.rules.field)
+    notes = [*result.notes, *filter(None, [warning])]
     return replace(result, notes=notes, seconds=round(time.perf_counter() - began, 4))
 
 
-def _broken_row(row: Row, result: Result) -> dict[str, Any] | None:
-    return row_after(row, edited_input(result)) if result.edits else None
+def _outcome(model: Model, asked: RowRequest, result: Result) -> dict[str, Any]:
+    edited = row_after(asked.row, edited_input(result)) if result.edits else None
+    return {"model": visible(model.name), "row": edited}
 
 
-def break_it(finds: Finds, subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
-    settings, example = asked.settings, subject.example(asked.row)
-    model, plan = subject.model(settings), subject.prepared(settings).plan
-    result = _searched(work, model, example, plan, sweeps=False)
-    options = picked(AttackOptions, subject.options(settings))
-    return {
-        "model": visible(model.name),
-        "html": result_html(result, plan.goal.describe(), plan.max_edits),
-        "row": _broken_row(asked.row, result),
-        "command": command_for_a_row("attack", AttackOptions, options, subject, example),
-        "find": finds.keep(Find(subject, settings, example, result)),
-    }
+def _flags(group: type, options: Mapping[str, object]) -> list[str]:
+    """Return the flags that repeat a search, without those for the rows that `serve` was given."""
+    flags = flags_of(group, {**options, "pair": None, "limit": None})
+    return [*flags, *defence_flags(options["defence"])]
 
 
-def prove_it(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
-    """Against one edit, as `certify` does."""
-    model, example = subject.model(asked.settings), subject.example(asked.row)
-    options = picked(CertifyOptions, {**subject.options(asked.settings), "method": None})
-    plan = prepare_plan(search_of(options), model, options["device"]).plan
-    result = _searched(work, model, example, plan, sweeps=True)
-    return {
-        "model": visible(model.name),
-        "html": certificate_html(ExactCertifier(model, plan).certificate(example, result), result),
-        "row": _broken_row(asked.row, result),
-        "command": command_for_a_row("certify", CertifyOptions, options, subject, example),
-    }
+def _command(name: str, served: ServedModel, example: Example, flags: list[str]) -> str | None:
+    """Return the command for one row, or None if it has columns that only a file can hold."""
+    if served.bare.columns_of(example) or example.label is not None:
+        return None
+    arguments = [model_word(served.given), example.text]
+    flags = [*flags, f"--pair={example.pair}"] if example.pair else flags
+    words = [*flags, "--", *arguments] if example.text.startswith("-") else [*arguments, *flags]
+    return shlex.join(["seqfool", name, *words])
 
 
-def answer(subject: Subject, _work: Work, asked: AboutARow) -> dict[str, Any]:
-    model, example = subject.model(asked.settings), subject.example(asked.row)
-    prefix = subject.options(asked.settings)["prefix"]
-    strings = model.input_of(example, prefix)
-    reply = model.reply(strings, in_full=True)
-    record = replace(
-        result_of(example, "", "skipped"),
-        output=reply.output,
-        top=reply.top,
-        value=stored_value(reply.value),
-        notes=model.warnings(strings),
-    )
-    return {"output": shortened(reply.output), "html": answer_html(record)}
+class _Kept(NamedTuple):
+    served: ServedModel
+    settings: Settings
+    example: Example
+    result: Result
+
+
+class KeptResults:
+    """This holds the latest results of "Break it", so that a tab can ask to save its own."""
+
+    def __init__(self, out: Path) -> None:
+        self._out = out
+        self._kept: dict[str, _Kept] = {}
+
+    def add(self, kept: _Kept) -> str:
+        """Keep a result, and return its key."""
+        if len(self._kept) == MOST_RESULTS:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key := secrets.token_hex(8)] = kept
+        return key
+
+    def save(self, _work: Work, asked: SaveRequest) -> dict[str, Any]:
+        """Write a run for each set of settings."""
+        if not self._kept.keys() >= set(asked.keys):
+            raise InputError("The server no longer holds these results. Search again, then save.")
+        groups: dict[Settings, list[_Kept]] = defaultdict(list)
+        for kept in map(self._kept.__getitem__, dict.fromkeys(asked.keys)):
+            groups[kept.settings].append(kept)
+        return {"runs": [_save(group, self._out) for group in groups.values()]}
+
+
+def _save(group: list[_Kept], out: Path) -> dict[str, Any]:
+    folder = next(path for number in count(1) if not (path := out / f"run-{number}").exists())
+    folder.mkdir(parents=True)
+    served, settings, _, _ = group[0]
+    file, typed = folder / "rows.jsonl", (kept.example for kept in group)
+    rows = ({**each.columns, **texts_in(each), "label": each.label} for each in typed)
+    lines = (json.dumps({name: v for name, v in row.items() if v is not None}) for row in rows)
+    write_atomically(file, "".join(f"{line}\n" for line in lines).encode())
+    options, prepared = picked(RunOptions, served.options(settings)), served.prepared(settings)
+    fingerprints = prepared.fingerprints | own_fingerprints(options, options)
+    examples, model = Spool(file), served.model(settings)
+    job = SearchJob(served.given, model, examples, prepared.plan, options, fingerprints)
+    description = job.describe(fingerprinted=True)
+    with job.opened(folder, description) as store:
+        run = job.collect(
+            examples,
+            lambda waiting: (replace(group[row.id].result, id=row.id) for row in waiting),
+            store,
+            description,
+            title="Saving",
+            progress=False,
+        )
+        write_folder_page(folder, run)
+    words = ["seqfool", "attack", model_word(served.given), "--input", str(file)]
+    command = shlex.join([*words, *_flags(AttackOptions, options)])
+    return {"folder": str(folder), "rows": len(group), "command": command}

@@ -13,6 +13,7 @@ import toys
 from mock_server import running
 
 import seqfool
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice import Wording
 from seqfool.commands.audit.record import UNDER, Findings, Outcome, summarise_trial
 from seqfool.commands.audit.report import what_to_do
@@ -21,7 +22,6 @@ from seqfool.core.audited import SAMPLED
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
 from seqfool.metrics.statistics import anytime_interval
-from seqfool.options.commands import AuditOptions
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.plan import make_plan

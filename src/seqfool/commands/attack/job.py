@@ -1,16 +1,13 @@
-"""Attacking every row, and writing the report.
-
-The `attack` function.
-"""
+"""Attacking every row, and writing the report."""
 
 import logging
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from seqfool.commands.attack import AttackOptions
 from seqfool.core.result import describe_verdict
 from seqfool.data.spool import Inputs
-from seqfool.options.commands import AttackOptions
 from seqfool.options.config import with_options
 from seqfool.runs.loading import spool_texts, unsettled_doubt
 from seqfool.runs.run import Run
@@ -20,7 +17,22 @@ from seqfool.search.attack import GUESSED_READING, attack_row, is_a_proof
 log = logging.getLogger("seqfool")
 
 
-def run_attack(model: Any, inputs: Inputs, options: AttackOptions) -> Run:
+@with_options
+def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
+    """Find the smallest edit that breaks `model`, for one text or for many.
+
+    Args:
+        model: A name, a folder, a function, or anything else that `load` takes or gives.
+        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A result for each row, in their order.
+
+    Example:
+        >>> (result,) = seqfool.attack("ptb-lstm", "no it was n't", max_edits=1)
+        >>> result.status, result.distance
+        ('success', 1)
+    """
     examples = spool_texts(inputs, options)
     job = SearchJob.prepare(model, examples, options)
     job.check_single_text()
@@ -57,22 +69,3 @@ def run_attack(model: Any, inputs: Inputs, options: AttackOptions) -> Run:
         for warning in run.summary["warnings"]:
             log.warning("%s", warning)
     return run
-
-
-@with_options
-def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
-    """Find the smallest edit that breaks `model`, for one text or for many.
-
-    Args:
-        model: A name, a folder, a function, or anything else that `load` takes or gives.
-        inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        A result for each row, in their order.
-
-    Example:
-        >>> (result,) = seqfool.attack("ptb-lstm", "no it was n't", max_edits=1)
-        >>> result.status, result.distance
-        ('success', 1)
-    """
-    return run_attack(model, inputs, options)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, NamedTuple
 
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.record import (
     Advice,
     Audit,
@@ -41,11 +42,9 @@ from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import stages_of
 from seqfool.edits.variations import VARIATIONS
 from seqfool.models.auxiliary import has_hf
-from seqfool.options.commands import AuditOptions
-from seqfool.options.config import ADDRESS, defence_flags, flags_of, model_word, set_in, written
 from seqfool.options.declaring import listed
-from seqfool.options.files import FileOptions
-from seqfool.options.shared import LoadOptions
+from seqfool.options.shared import FileOptions, LoadOptions
+from seqfool.options.stored import ADDRESS, defence_flags, flags_of, model_word, set_in, written
 from seqfool.reporting.progress import Meter
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob

@@ -14,6 +14,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, Unpack, cast
 
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice import Wording, seek_advice
 from seqfool.commands.audit.gate import GateJob, Settled
 from seqfool.commands.audit.record import (
@@ -35,7 +36,6 @@ from seqfool.core.files import write_json
 from seqfool.core.result import Result, example_of
 from seqfool.data.spool import Inputs, Spool
 from seqfool.metrics.gate import wrong_once_graded
-from seqfool.options.commands import AuditOptions
 from seqfool.options.config import with_options
 from seqfool.options.declaring import require_choice, strings_in
 from seqfool.runs.folder import AUDIT_FILE, RUN_FILE, has_rows, read_description

@@ -39,6 +39,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import NO_LEGAL_EDIT, Result
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS
+from seqfool.options.shared import Effort
 from seqfool.search.attack import kinds_without_a_slot
 from seqfool.search.driver import UNSTABLE, ZERO_GRADIENT
 from seqfool.search.plan import Plan
@@ -64,7 +65,7 @@ class Stage(NamedTuple):
     name: str
     figure: str
     method: str
-    effort: str = "medium"
+    effort: Effort = "medium"
     most_edits: int = AUDITED_EDITS
     applies: Callable[["_Findings", str], bool] = _always
 

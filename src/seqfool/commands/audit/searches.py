@@ -24,7 +24,7 @@ from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.gate import graded
-from seqfool.options.shared import SearchOptions
+from seqfool.options.shared import Effort, SearchOptions
 from seqfool.search.attack import clean_result, original_of, run_unchecked, start_search, success
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to
@@ -112,7 +112,7 @@ class AuditedRow:
         return size <= (LARGEST_SWEEP_OF_A_VARIATION if is_variation else LARGEST_SWEEP)
 
     def search(
-        self, figure: str, method: str, effort: str, max_edits: int, seed: float
+        self, figure: str, method: str, effort: Effort, max_edits: int, seed: float
     ) -> Calls[Result]:
         if method == "exhaustive" and figure in self._settled:
             return self._settled[figure]
@@ -141,7 +141,7 @@ class AuditedRow:
             clean_gradients=self._typos.clean_gradients,
         )
 
-    def search_one_edit(self, figure: str, effort: str) -> Calls[Result]:
+    def search_one_edit(self, figure: str, effort: Effort) -> Calls[Result]:
         """By a sweep where that is affordable, so that the result may be a proof."""
         method = "exhaustive" if self.can_sweep(figure) else "guided"
         return self.search(figure, method, effort, 1, self.random.random())
@@ -257,7 +257,7 @@ class _Slips:
         if self.row.can_sweep(HUMAN_TYPOS):
             yield from self._run("exhaustive", "medium", 1)
 
-    def _run(self, method: str, effort: str, most_edits: int) -> Calls[None]:
+    def _run(self, method: str, effort: Effort, most_edits: int) -> Calls[None]:
         if not (fewer := min(most_edits, edits_in(self.best) - 1)):
             return
         seed = self.row.random.random()

@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 from typing import IO, TypedDict, Unpack
 
-from seqfool.commands.augment.options import AugmentOptions
+from seqfool.commands.augment import AugmentOptions
 from seqfool.commands.augment.rows import Cells, EditableRow
 from seqfool.commands.augment.writing import TABLES, writer_for
 from seqfool.core.errors import InputError

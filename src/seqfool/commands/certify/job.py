@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from seqfool.commands.certify import CertifyOptions, DeletionOptions, ExactOptions
 from seqfool.commands.certify.certifiers import DeletionCertifier, ExactCertifier
 from seqfool.commands.certify.report import (
     Certificate,
@@ -29,7 +30,6 @@ from seqfool.core.result import describe_verdict, example_in, input_in
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion, require_classifier
-from seqfool.options.commands import CertifyOptions, DeletionOptions, ExactOptions
 from seqfool.options.config import with_options
 from seqfool.options.declaring import chosen, flag, listed, picked
 from seqfool.options.shared import GoalOptions

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, Unpack
 
+from seqfool.commands.detect import DetectOptions, ThresholdOptions
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -33,7 +34,6 @@ from seqfool.defences.detector import (
 )
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.auxiliary import has_hf, load_judge
-from seqfool.options.commands import DetectOptions, ThresholdOptions
 from seqfool.options.config import with_options
 from seqfool.options.stored import language_name
 from seqfool.reporting.progress import Meter

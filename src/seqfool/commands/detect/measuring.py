@@ -1,12 +1,10 @@
-"""Measuring how well the detector tells a run's successes from clean rows.
-
-The `measure_detection` function.
-"""
+"""Measuring how well the detector tells a run's successes from clean rows."""
 
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
+from seqfool.commands.detect import MeasureDetectionOptions
 from seqfool.commands.detect.job import suspects_of, threshold_from
 from seqfool.commands.detect.report import DetectionMetrics, detection_section, roc_metrics
 from seqfool.commands.report.pages import write_findings
@@ -18,7 +16,6 @@ from seqfool.core.result import FORMAT_VERSION, Result, edited_input, texts_of
 from seqfool.data.languages import fingerprint_unless_english
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import Suspect
-from seqfool.options.commands import MeasureDetectionOptions
 from seqfool.options.config import with_options
 from seqfool.options.shared import PathLike
 from seqfool.runs.loading import language_of, load_bare, warn_if_foreign
@@ -29,9 +26,26 @@ DETECTION_FILE = "detection.json"
 FILES = [DETECTION_FILE, REPORT_FILE, *pictures("roc")]
 
 
-def run_measure_detection(
-    model: Any, inputs: Inputs, attacks: Run | PathLike, options: MeasureDetectionOptions
+@with_options
+def measure_detection(
+    model: Any, inputs: Inputs, attacks: Run | PathLike, **options: Unpack[MeasureDetectionOptions]
 ) -> DetectionMetrics:
+    """The ROC curve and AUROC of telling a run's successes from clean rows.
+
+    Args:
+        model: As for `detect`.
+        inputs: Clean rows that the calibration never saw.
+        attacks: A run, or its folder.
+
+    Returns:
+        The curve and its figures, as a dict.
+
+    Example:
+        >>> rows = ["the company said", "he said the company"]
+        >>> run = seqfool.attack("ptb-lstm", rows, unit="char", non_word=True)
+        >>> seqfool.measure_detection("ptb-lstm", rows, run)["auroc"]
+        1.0
+    """
     run = run_from(attacks)
     successes = list(successes_of(run))
     if not successes:
@@ -94,26 +108,3 @@ def _is_on_an_edit(suspect: Suspect, result: Result) -> bool:
         if edit.field == suspect.field and start <= suspect.end and suspect.start <= end:
             return True
     return False
-
-
-@with_options
-def measure_detection(
-    model: Any, inputs: Inputs, attacks: Run | PathLike, **options: Unpack[MeasureDetectionOptions]
-) -> DetectionMetrics:
-    """The ROC curve and AUROC of telling a run's successes from clean rows.
-
-    Args:
-        model: As for `detect`.
-        inputs: Clean rows that the calibration never saw.
-        attacks: A run, or its folder.
-
-    Returns:
-        The curve and its figures, as a dict.
-
-    Example:
-        >>> rows = ["the company said", "he said the company"]
-        >>> run = seqfool.attack("ptb-lstm", rows, unit="char", non_word=True)
-        >>> seqfool.measure_detection("ptb-lstm", rows, run)["auroc"]
-        1.0
-    """
-    return run_measure_detection(model, inputs, attacks, options)

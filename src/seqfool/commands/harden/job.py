@@ -1,7 +1,4 @@
-"""Fine-tuning against edits, between two audits.
-
-The `harden` function.
-"""
+"""Fine-tuning against edits, between two audits."""
 
 import logging
 import math
@@ -13,13 +10,15 @@ from typing import Any, Unpack
 
 import torch
 
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.job import run_audit
 from seqfool.commands.audit.record import Audit
+from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
 from seqfool.commands.harden.report import Hardening
 from seqfool.commands.harden.training import HardeningJob, Recipe
 from seqfool.commands.report.pages import write_report
-from seqfool.commands.training_folder import SAVED_MODEL_FILES, stored_method, training_claim
+from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_claim
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
@@ -32,7 +31,6 @@ from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.loading import load
-from seqfool.options.commands import AuditOptions, HardenOptions
 from seqfool.options.config import with_options
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
@@ -51,7 +49,24 @@ QUERIES_AN_EDIT = 8
 AIMED_QUERIES = 4
 
 
-def run_harden(model: Any, inputs: Inputs, options: HardenOptions) -> Hardening:
+@with_options
+def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hardening:
+    """Fine-tune a copy of `model` against edits, and audit it before and after.
+
+    The audits use rows of `held_out`, or else rows of `inputs` that training never sees.
+
+    Args:
+        model: A model with weights: a name, a folder, or what `load` or `from_torch` gives.
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict with the folder `out`, the audits `before` and `after`, and their `comparison`.
+
+    Example:
+        >>> rows = ["the company said", "he said the company"]
+        >>> seqfool.harden("ptb-lstm", rows, out="hardened", steps=1, audit_rows=0)["steps"]
+        1
+    """
     examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
     stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
     examples.fit_to(bare)
@@ -177,24 +192,3 @@ def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions)
         progress=options["progress"],
     )
     return run_audit(model, rows, picked(AuditOptions, chosen))
-
-
-@with_options
-def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hardening:
-    """Fine-tune a copy of `model` against edits, and audit it before and after.
-
-    The audits use rows of `held_out`, or else rows of `inputs` that training never sees.
-
-    Args:
-        model: A model with weights: a name, a folder, or what `load` or `from_torch` gives.
-        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        A dict with the folder `out`, the audits `before` and `after`, and their `comparison`.
-
-    Example:
-        >>> rows = ["the company said", "he said the company"]
-        >>> seqfool.harden("ptb-lstm", rows, out="hardened", steps=1, audit_rows=0)["steps"]
-        1
-    """
-    return run_harden(model, inputs, options)

@@ -1,13 +1,11 @@
-"""Measuring every success of a run.
-
-The `quality` function.
-"""
+"""Measuring every success of a run."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from seqfool.commands.quality import QualityOptions
 from seqfool.commands.quality.report import (
     MeasuredRow,
     Quality,
@@ -31,7 +29,6 @@ from seqfool.models.auxiliary import (
     load_encoder,
     load_judge,
 )
-from seqfool.options.commands import QualityOptions
 from seqfool.options.config import with_options
 from seqfool.options.shared import PathLike
 from seqfool.reporting.progress import Meter
@@ -53,7 +50,23 @@ BLIND_TO_MEANING = (
 )
 
 
-def run_quality(run: Run | PathLike, options: QualityOptions) -> Quality:
+@with_options
+def quality(run: Run | PathLike, **options: Unpack[QualityOptions]) -> Quality:
+    """Judge whether a run's successes still read well and mean the same.
+
+    Give "none" as `judge` or `encoder` to leave out perplexity or similarity.
+
+    Args:
+        run: A run, or its folder. A folder gains quality.json, and its report shows the figures.
+
+    Returns:
+        A dict with the measures of each success in `results`, and of all of them in `mean`.
+
+    Example:
+        >>> run = seqfool.attack("spell-lstm", "a wonderful film")
+        >>> seqfool.quality(run, judge="ptb-lstm", encoder="none")["mean"]["plain_typo"]
+        1.0
+    """
     loaded, folder = run_from(run), None if isinstance(run, Run) else Path(run)
     with claimed(folder, claim_of(loaded.description)) if folder else nullcontext():
         record = _judged(loaded, options)
@@ -134,23 +147,3 @@ def _measured(
         for row, cosine in zip(rows, (vectors[::2] * vectors[1::2]).sum(dim=1), strict=True):
             row["similarity"] = float(cosine)
     return rows
-
-
-@with_options
-def quality(run: Run | PathLike, **options: Unpack[QualityOptions]) -> Quality:
-    """Judge whether a run's successes still read well and mean the same.
-
-    Give "none" as `judge` or `encoder` to leave out perplexity or similarity.
-
-    Args:
-        run: A run, or its folder. A folder gains quality.json, and its report shows the figures.
-
-    Returns:
-        A dict with the measures of each success in `results`, and of all of them in `mean`.
-
-    Example:
-        >>> run = seqfool.attack("spell-lstm", "a wonderful film")
-        >>> seqfool.quality(run, judge="ptb-lstm", encoder="none")["mean"]["plain_typo"]
-        1.0
-    """
-    return run_quality(run, options)

@@ -1,9 +1,6 @@
 """Replaying every run on every model.
 
-The models that runs are replayed on, with each run's template, choices and corpus.
-
-The `transfer` function.
-"""
+The models that runs are replayed on, with each run's template, choices and corpus."""
 
 import logging
 import os
@@ -14,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from seqfool.commands.report.pages import write_findings
+from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.replay import Replayer, label_map_of
 from seqfool.commands.transfer.report import (
     Replay,
@@ -32,7 +30,6 @@ from seqfool.defences.pipeline import defend
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answer_pattern import takes_a_pattern
 from seqfool.models.uses.choices import entailment_among
-from seqfool.options.commands import TransferOptions
 from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
 from seqfool.options.shared import LoadOptions, PathLike, UseOptions
@@ -125,9 +122,25 @@ TRANSFER_FILE = "transfer.json"
 FILES = [TRANSFER_FILE, REPORT_FILE, "replays-*-*.jsonl", *pictures("transfer")]
 
 
-def run_transfer(
-    runs: Run | PathLike | Sequence[Run | PathLike], to: Any, options: TransferOptions
+@with_options
+def transfer(
+    runs: Run | PathLike | Sequence[Run | PathLike], to: Any, **options: Unpack[TransferOptions]
 ) -> list[TransferCell]:
+    """Replay saved successes on other models, or on a new version of one, beside random edits.
+
+    Args:
+        runs: One or more runs, or their folders.
+        to: A model, or a list of them.
+
+    Returns:
+        A dict for each run and model. With `fail_under`, `passed` says whether the model
+        withstood that share of the rows.
+
+    Example:
+        >>> run = seqfool.attack(lambda text: "good" in text.split(), "a good film")
+        >>> seqfool.transfer(run, lambda text: "film" in text)[0]["transfer_rate"]
+        0.0
+    """
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     models = to if isinstance(to, list) else [to]
     if not given or not models:
@@ -225,25 +238,3 @@ def _claim(
             return False
 
     return Claim("transfer", FILES, identity, recognises=holds_the_same_cells)
-
-
-@with_options
-def transfer(
-    runs: Run | PathLike | Sequence[Run | PathLike], to: Any, **options: Unpack[TransferOptions]
-) -> list[TransferCell]:
-    """Replay saved successes on other models, or on a new version of one, beside random edits.
-
-    Args:
-        runs: One or more runs, or their folders.
-        to: A model, or a list of them.
-
-    Returns:
-        A dict for each run and model. With `fail_under`, `passed` says whether the model
-        withstood that share of the rows.
-
-    Example:
-        >>> run = seqfool.attack(lambda text: "good" in text.split(), "a good film")
-        >>> seqfool.transfer(run, lambda text: "film" in text)[0]["transfer_rate"]
-        0.0
-    """
-    return run_transfer(runs, to, options)

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.report import Replay
 from seqfool.core.audited import AUDIT
 from seqfool.core.errors import InputError
@@ -22,10 +23,8 @@ from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.detection import language_doubt, language_warning_of_run
 from seqfool.edits.rules import EDIT_KINDS
 from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, ONE_ANSWER, misreading, truth_of
-from seqfool.options.commands import TransferOptions
 from seqfool.options.declaring import listed, picked
-from seqfool.options.files import parse_label_map
-from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus
+from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.options.stored import options_of, stored_thesaurus
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import language_of, reading_of

@@ -1,7 +1,7 @@
 // Each screen starts when it is first shown.
 
 import { byId } from "./dom.js";
-import { startDeepfool, startFgsm } from "./lessons.js";
+import { startDeepfool, startFgsm } from "./experiments.js";
 import { startTrying } from "./trying.js";
 
 const waiting = {

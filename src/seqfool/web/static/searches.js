@@ -5,7 +5,7 @@ import { about, byId, code, counted, make, warning } from "./dom.js";
 
 export class Searches {
   #line = new Line();
-  #finds = [];
+  #keys = [];
   #isRunning = false;
 
   // `question` gives the row and the settings as they are now.
@@ -41,10 +41,10 @@ export class Searches {
     this.#showRunning(false, route);
     status.textContent = result ? "Done." : (error ?? "Stopped. Nothing is known from it.");
     if (result) byId("results").prepend(this.#card(result, question));
-    if (result?.find) {
-      this.#finds.push(result.find);
+    if (result?.key) {
+      this.#keys.push(result.key);
       byId("saving").hidden = false;
-      byId("save").textContent = `Save ${counted(this.#finds.length, "search", "searches")} as a run`;
+      byId("save").textContent = `Save ${counted(this.#keys.length, "search", "searches")} as a run`;
     }
   }
 
@@ -65,7 +65,7 @@ export class Searches {
   async #save() {
     byId("save").disabled = true;
     byId("saved").replaceChildren(about("Saving…"));
-    const { result, error } = await new Line().ask("save", { finds: this.#finds });
+    const { result, error } = await new Line().ask("save", { keys: this.#keys });
     byId("save").disabled = false;
     if (error) return byId("saved").replaceChildren(warning(error));
     const notes = result.runs.flatMap(({ folder, rows, command }) => [

@@ -1,11 +1,9 @@
-"""The two classic experiments, measured for the page to go through."""
+"""These jobs measure the two classic experiments, for the page to step through."""
 
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -15,11 +13,15 @@ from seqfool.models.loading import load
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.reporting.marks import conspicuous, pieces, visible
-from seqfool.search.continuous import TokenStudy
 from seqfool.search.plan import make_plan
 from seqfool.search.verifier import Verifier
-from seqfool.web.requests import Lesson, Work
+from seqfool.web.requests import ExperimentRequest, Work
 from seqfool.web.searches import started
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from seqfool.search.continuous import TokenStudy
 
 MOST_STOPS = 8
 
@@ -29,7 +31,9 @@ def _bundled(name: str) -> Model:
     return load(name, device="cpu")
 
 
-def _study(name: str, work: Work, asked: Lesson) -> tuple[TokenStudy, Verifier]:
+def _study(name: str, work: Work, asked: ExperimentRequest) -> tuple["TokenStudy", Verifier]:
+    from seqfool.search.continuous import TokenStudy  # A served function needs no PyTorch.
+
     model = _bundled(name)
     plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
     search, verifier = started(work, model, Example(0, asked.text), plan)
@@ -40,7 +44,7 @@ def _study(name: str, work: Work, asked: Lesson) -> tuple[TokenStudy, Verifier]:
     return study, verifier
 
 
-def _about(study: TokenStudy) -> dict[str, Any]:
+def _about(study: "TokenStudy") -> dict[str, Any]:
     return {
         "token": conspicuous(study.text),
         "output": visible(study.screen.clean.output),
@@ -48,8 +52,10 @@ def _about(study: TokenStudy) -> dict[str, Any]:
     }
 
 
-def _stops(study: TokenStudy, verifier: Verifier, direction: Tensor) -> Iterator[dict[str, Any]]:
-    """Each text that becomes the nearest along `direction`, up to the first that breaks."""
+def _stops(
+    study: "TokenStudy", verifier: Verifier, direction: "Tensor"
+) -> Iterator[dict[str, Any]]:
+    """Yield each text that becomes the nearest along `direction`, up to the first that breaks."""
     space = study.search.space
     for epsilon, candidate in islice(study.texts_along(direction), MOST_STOPS):
         reply = verifier.model.reply(candidate.input)
@@ -65,7 +71,7 @@ def _stops(study: TokenStudy, verifier: Verifier, direction: Tensor) -> Iterator
             return
 
 
-def fgsm(work: Work, asked: Lesson) -> dict[str, Any]:
+def fgsm(work: Work, asked: ExperimentRequest) -> dict[str, Any]:
     study, verifier = _study("ptb-lstm", work, asked)
     directions = {"raw": study.gradient, "sign": study.gradient.sign()}
     return _about(study) | {
@@ -74,26 +80,22 @@ def fgsm(work: Work, asked: Lesson) -> dict[str, Any]:
     }
 
 
-def deepfool(work: Work, asked: Lesson) -> dict[str, Any]:
+def deepfool(work: Work, asked: ExperimentRequest) -> dict[str, Any]:
     study, verifier = _study("spell-lstm", work, asked)
     path, crossed = study.deepfool_path()
+    corrector: Any = verifier.model
     steps = []
     for step in path:
         probabilities, own = study.likelihoods_after(step)
         others = probabilities.clone()
         others[own] = 0
-        rival = int(others.argmax())
-        steps.append(
-            {
-                "length": float(step.norm()),
-                "own": {"name": _name(verifier, own), "probability": float(probabilities[own])},
-                "rival": {"name": _name(verifier, rival), "probability": float(others[rival])},
+        letters = {
+            role: {
+                "name": conspicuous(corrector.choice_name(n)),
+                "probability": float(probabilities[n]),
             }
-        )
+            for role, n in (("own", own), ("runner_up", int(others.argmax())))
+        }
+        steps.append({"length": float(step.norm()), **letters})
     stops = list(_stops(study, verifier, path[-1])) if crossed else []
     return _about(study) | {"steps": steps, "crossed": crossed, "stops": stops}
-
-
-def _name(verifier: Verifier, choice: int) -> str:
-    corrector: Any = verifier.model
-    return conspicuous(corrector.choice_name(choice))

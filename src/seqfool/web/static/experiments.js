@@ -3,7 +3,7 @@
 import { Line } from "./api.js";
 import { about, byId, fillToolbar, make, press, warning, withEdits } from "./dom.js";
 
-const figure = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 8 });
+const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 8 });
 const quoted = (text) => `“${text}”`;
 const bar = (label, className, range) =>
   make("label", { className: `length ${className}` }, label, make("meter", range));
@@ -12,8 +12,8 @@ const bar = (label, className, range) =>
 function lengths(step, nearest, unit) {
   const scaled = (length) => ({ min: -3, max: 1.5, value: Math.log10(Math.max(length / nearest, 1e-9)) });
   return [
-    bar(`The step: ${figure(step)}`, "", scaled(step)),
-    bar(`The distance to the nearest other ${unit}: ${figure(nearest)}`, "other", scaled(nearest)),
+    bar(`The step: ${rounded(step)}`, "", scaled(step)),
+    bar(`The distance to the nearest other ${unit}: ${rounded(nearest)}`, "other", scaled(nearest)),
   ];
 }
 
@@ -74,28 +74,28 @@ function fgsmCard(title, { length, stops }, epsilon, { token, output, nearest })
     ...lengths(epsilon * length, nearest, "word"),
     word,
     make("p", {}, prediction),
-    about(next ? `Another word is nearest from ε = ${figure(next.epsilon)}.` : last),
+    about(next ? `Another word is nearest from ε = ${rounded(next.epsilon)}.` : last),
   );
 }
 
 export function startFgsm() {
   const [slider, box] = [byId("epsilon"), byId("fgsm-steps")];
-  let study;
+  let measured;
 
   function draw() {
     const epsilon = 10 ** slider.valueAsNumber;
-    byId("epsilon-value").value = slider.ariaValueText = figure(epsilon);
-    if (!study) return;
+    byId("epsilon-value").value = slider.ariaValueText = rounded(epsilon);
+    if (!measured) return;
     box.replaceChildren(
-      fgsmCard("The raw step", study.raw, epsilon, study),
-      fgsmCard("The sign step", study.sign, epsilon, study),
+      fgsmCard("The raw step", measured.raw, epsilon, measured),
+      fgsmCard("The sign step", measured.sign, epsilon, measured),
     );
   }
 
   slider.addEventListener("input", draw);
   follow("fgsm", /\S+/gu, 6, box, (result) => {
-    study = result;
-    const stops = study ? [...study.raw.stops, ...study.sign.stops] : [];
+    measured = result;
+    const stops = measured ? [...measured.raw.stops, ...measured.sign.stops] : [];
     slider.max = Math.ceil(Math.log10(Math.max(1, ...stops.map((each) => each.epsilon))) + 0.1);
     draw();
   });
@@ -104,15 +104,15 @@ export function startFgsm() {
 function deepfoolFrames({ token, output, nearest, steps, crossed, stops }) {
   const likelihood = ({ name, probability }, role, className) =>
     bar(`${role} ${quoted(name)}: ${(100 * probability).toFixed(1)}%`, className, { value: probability });
-  const inSpace = steps.map(({ length, own, rival }, number) => {
-    let note = number ? "Not across yet: the border is curved, so it guesses again." : `It writes: ${output}`;
+  const inSpace = steps.map(({ length, own, runner_up }, number) => {
+    let note = number ? "Not across yet: the border is curved, so it steps again." : `It writes: ${output}`;
     if (number === steps.length - 1) {
       note = crossed ? `It is across. But the text still has ${quoted(token)}.` : "It found no way across.";
     }
     return [
       make("h3", {}, number ? `Step ${number}` : "Before any step"),
       likelihood(own, "The corrector's own letter here,", ""),
-      likelihood(rival, "Its nearest rival,", "other"),
+      likelihood(runner_up, "The runner-up,", "other"),
       ...lengths(length, nearest, "letter"),
       make("p", {}, note),
     ];
@@ -122,7 +122,7 @@ function deepfoolFrames({ token, output, nearest, steps, crossed, stops }) {
     ...lengths(stop.epsilon * steps.at(-1).length, nearest, "letter"),
     make("p", {}, withEdits(stop.pieces)),
     make("p", {}, "It writes: ", make("bdi", { className: "text" }, stop.output)),
-    make("p", {}, stop.breaks ? make("b", { className: "success" }, "The corrector is fooled.") : "The corrector mends this typo."),
+    make("p", {}, stop.breaks ? make("b", { className: "success" }, "The corrector is fooled.") : "The corrector corrects this typo."),
   ]);
   return [...inSpace, ...inText];
 }

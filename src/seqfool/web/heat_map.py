@@ -1,4 +1,4 @@
-"""Where a text is fragile, by real edits tried at each place, and the worst edits of one place."""
+"""The heat map shows where a text is fragile, from random edits that are really tried."""
 
 import math
 from collections import defaultdict
@@ -17,9 +17,9 @@ from seqfool.reporting.wording import answer_text
 from seqfool.search.driver import Driver
 from seqfool.search.protocol import REFUSED, Method, Requests, Score, Search, Try
 from seqfool.search.verifier import Verifier
-from seqfool.web.requests import AboutAPlace, AboutARow, Work
+from seqfool.web.requests import RowRequest, SpanRequest, Work
 from seqfool.web.searches import run_in_steps, started
-from seqfool.web.subject import Subject, row_after
+from seqfool.web.served import ServedModel, row_after
 
 EDITS_TRIED, EDITS_TRIED_ON_A_SMALL_MODEL = 128, 400
 EDITS_A_ROUND = 16
@@ -27,10 +27,10 @@ EDITS_LISTED = 6
 LEVELS = 4
 
 Place = tuple[str, int]
-"""A field, and an offset in it."""
+"""This is a field, and an offset in it."""
 
 
-class _Survey(Method):
+class _ScoreAll(Method):
     takes_rough_scores = True
 
     def __init__(self, candidates: Sequence[Candidate]) -> None:
@@ -44,10 +44,10 @@ class _Survey(Method):
             self.scores.update(pair for pair in scored if pair[1] != REFUSED)
 
 
-def _surveyed(
+def _scored_sample(
     work: Work, search: Search, verifier: Verifier, slots: Iterable[Slot]
 ) -> dict[Candidate, Score]:
-    """Random edits of `slots`, spread evenly over their places."""
+    """Score random edits of `slots`, spread evenly over their places."""
     model = verifier.model
     by_place: dict[Place, list[Slot]] = defaultdict(list)
     for slot in slots:
@@ -59,11 +59,11 @@ def _surveyed(
     for move in (move for moves in in_turn for move in moves if move):
         if len(candidates) < budget and (candidate := search.space.build([move])):
             candidates.append(candidate)
-    survey = _Survey(candidates)
+    method = _ScoreAll(candidates)
     search.max_edits, search.max_queries = 1, None
-    work.progress = lambda: {"queries": len(survey.scores), "of": len(candidates)}
-    run_in_steps(work, model, Driver(search, verifier).run(survey))
-    return survey.scores
+    work.progress = lambda: {"queries": len(method.scores), "of": len(candidates)}
+    run_in_steps(work, model, Driver(search, verifier).run(method))
+    return method.scores
 
 
 def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
@@ -71,10 +71,10 @@ def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
     return [slot.edit(n) for slot, n in search.random.sample(moves, min(most, len(moves)))]
 
 
-def heat_map(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
-    model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
-    search, verifier = started(work, model, subject.example(asked.row), plan)
-    scores = _surveyed(work, search, verifier, search.space.slots)
+def heat_map(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, Any]:
+    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
+    search, verifier = started(work, model, served.example(asked.row), plan)
+    scores = _scored_sample(work, search, verifier, search.space.slots)
     clean = search.clean_objective
     whole_way = max([-clean, 1e-9, *(score.objective - clean for score in scores.values())])
     harms: dict[Place, list[float]] = defaultdict(list)
@@ -89,13 +89,13 @@ def heat_map(subject: Subject, work: Work, asked: AboutARow) -> dict[str, Any]:
 
 
 def _words(text: str) -> Iterator[range]:
-    """Each with the space after it."""
+    """Yield the span of each word, with the space after it."""
     starts = [0, *(word.run_start for word in find_words(text)[1:]), len(text)]
     return (range(start, end) for start, end in pairwise(starts) if start < end)
 
 
 def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[dict[str, Any]]:
-    """The level is None where no edit was tried, and else against the most fragile place."""
+    """Grade each word and character against the most fragile. None means that none was tried."""
 
     def mean(name: str, offsets: Iterable[int]) -> float | None:
         own = [harm for offset in offsets for harm in harms.get((name, offset), ())]
@@ -131,13 +131,13 @@ def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[di
     ]
 
 
-def worst_edits(subject: Subject, work: Work, asked: AboutAPlace) -> dict[str, Any]:
-    """Each that is listed has been run alone on the plain model."""
-    model, plan = subject.model(asked.settings), subject.prepared(asked.settings).plan
-    search, verifier = started(work, model, subject.example(asked.row), plan)
+def worst_edits(served: ServedModel, work: Work, asked: SpanRequest) -> dict[str, Any]:
+    """List the worst edits of a span. Each of them has been verified."""
+    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
+    search, verifier = started(work, model, served.example(asked.row), plan)
     space = search.space
     slots = [slot for slot in space.slots if _touches(slot, asked, space.original.fields)]
-    scores = _surveyed(work, search, verifier, slots)
+    scores = _scored_sample(work, search, verifier, slots)
     ranked = sorted(scores, key=lambda each: (not scores[each].broken, -scores[each].objective))
     worst = list({each.input: each for each in ranked}.values())[:EDITS_LISTED]
     edits = []
@@ -159,15 +159,15 @@ def worst_edits(subject: Subject, work: Work, asked: AboutAPlace) -> dict[str, A
     return {"tried": len(scores), "edits": edits}
 
 
-def _touches(slot: Slot, asked: AboutAPlace, fields: Mapping[str, str]) -> bool:
-    """An insertion at the very end belongs to the last character."""
+def _touches(slot: Slot, asked: SpanRequest, fields: Mapping[str, str]) -> bool:
+    """Say whether a slot is in the span. An insertion at the end belongs to the last character."""
     start = min(slot.start, len(fields[slot.field]) - 1)
     overlaps = start < asked.end and asked.start < max(slot.end, start + 1)
     return slot.field == asked.field and overlaps
 
 
 def _around(text: str, edit: Edit) -> list[Piece]:
-    """The edit within the words that it touches."""
+    """Show the edit within the words that it touches."""
     own = [word for word in _words(text) if word.start <= max(edit.end - 1, edit.start)]
     start = max(word.start for word in own if word.start <= edit.start)
     end = max(len(text[: own[-1].stop].rstrip()), edit.end)

@@ -1,0 +1,131 @@
+"""Commands share these helpers on the command line, to take arguments, read files and print."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, NoReturn, TextIO
+
+import seqfool
+from seqfool.core.errors import InputError, SeqfoolError
+from seqfool.options.declaring import Option
+from seqfool.options.shared import FileOptions, PathLike, TableOptions, parse_label_map
+from seqfool.reporting.marks import visible
+
+ROWS_PRINTED = 20
+"""No more are printed for a person when a folder holds them all."""
+
+_MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
+ModelName = Annotated[str, Option(_MODELS, metavar="MODEL")]
+Text = Annotated[str | None, Option("One text, in place of --input.", metavar="[TEXT]")]
+RunFolder = Annotated[Path, Option("A folder that attack wrote.", metavar="RUN_DIR")]
+RunFolders = Annotated[list[Path], Option("Folders that attack wrote.", metavar="RUN_DIR...")]
+
+
+class Command(NamedTuple):
+    run: Callable[..., None]
+    main_options: list[str]
+
+
+def command(main_options: str) -> Callable[[Callable[..., None]], Command]:
+    """Make a function into a command, which `seqfool.cli.COMMANDS` must list.
+
+    The function takes a `console`, groups of options, and any other parameters that are annotated
+    with an `Option`. Its docstring, which ends with examples, is its help.
+
+    Args:
+        main_options: The names of the options that `--help` shows. `--help-all` has the others.
+    """
+    return lambda run: Command(run, main_options.split())
+
+
+class Console(NamedTuple):
+    as_json: bool
+    stdout: TextIO
+
+    def show(self, record: Any, for_a_person: Callable[[Any], None] | None = None) -> None:
+        """Print a record as a line of JSON, or else with `for_a_person` or as a table."""
+        if self.as_json:
+            content = record if isinstance(record, Mapping) else record.to_dict()
+            print(json.dumps(content), file=self.stdout, flush=True)
+        else:
+            from seqfool.reporting.terminal import print_record
+
+            (for_a_person or print_record)(record)
+
+    def shows_row(self, number: int, out: PathLike | None) -> bool:
+        """Say whether to print a row. Without a folder, the terminal is its only place."""
+        return self.as_json or not out or number < ROWS_PRINTED
+
+
+def read_file(path: str | Path | None, options: TableOptions) -> Any:
+    """Return the rows of `path`, or None without one."""
+    if path is None:
+        return None
+    columns = {
+        name.removesuffix("_column"): str(value)
+        for name, value in options.items()
+        if name.endswith("_column") and value
+    }
+    return seqfool.read(
+        Path(path),
+        columns=columns,
+        format=options["format"],
+        part=options["part"],
+        choice_labels=options["choice_labels"],
+        encoding=options["encoding"],
+        header=not options["no_header"],
+        label_map=parse_label_map(options["label_map"]),
+    )
+
+
+def rows_of(options: FileOptions) -> Any:
+    if options["input"] is None:
+        raise InputError("Give the rows with --input FILE.")
+    return read_file(options["input"], options)
+
+
+def text_or_rows(text: str | None, options: FileOptions) -> Any:
+    if (text is None) == (options["input"] is None):
+        raise InputError("Give either a TEXT in quotes or --input FILE.")
+    return rows_of(options) if text is None else text
+
+
+@contextmanager
+def resumable(out: PathLike | None) -> Iterator[None]:
+    """Say how to resume, if Ctrl-C stops the work inside."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        advice = f" The work so far is in {out}: repeat the command to resume." if out else ""
+        say(f"Stopped.{advice}")
+        raise
+
+
+def say(message: str) -> None:
+    """Print to standard error, with control characters made visible."""
+    print("\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def say_report(out: PathLike | None) -> None:
+    if out:
+        say(f"Report: {Path(out, 'report.html')}")
+
+
+class CommandFailedError(SeqfoolError):
+    """The work is done, but its outcome is bad. The message is printed, and the status is 1."""
+
+
+def fail(reason: str) -> NoReturn:
+    raise CommandFailedError(f"Failed: {reason}.")
+
+
+def require_a_usable_row(problems: Iterable[str | None]) -> None:
+    """Fail unless some row has no problem."""
+    first = None
+    for problem in problems:
+        if not problem:
+            return
+        first = first or problem
+    fail(f"no row could be used. The first: {(first or 'there is none').rstrip('.')}")

@@ -1,0 +1,139 @@
+"""This module trains a language model, a spell corrector or a classifier into its folder."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import torch
+
+from seqfool.commands.train import TrainOptions
+from seqfool.core.errors import InputError
+from seqfool.data.files import read_text
+from seqfool.data.model_labels import with_one_label
+from seqfool.data.reading import read
+from seqfool.data.spool import Spool
+from seqfool.models.backends.bundled.checkpoint import MODEL_FILE, load_checkpoint
+from seqfool.models.backends.tensors import choose_device
+from seqfool.models.loading import load
+from seqfool.options.config import with_options
+from seqfool.options.declaring import require_choice
+from seqfool.options.shared import PathLike
+from seqfool.reporting.progress import Meter
+from seqfool.runs.outputs import Claim, claimed
+from seqfool.training.classifier import ClassifierJob
+from seqfool.training.corpora import download_treebank, text_files, word_streams
+from seqfool.training.corrector import CorrectorJob
+from seqfool.training.language_model import LanguageModelJob
+from seqfool.training.trainer import STATE_FILE, Job, Progress, fit
+
+log = logging.getLogger("seqfool")
+
+KINDS = ("lm", "corrector", "classifier")
+SAVED_MODEL_FILES = (
+    *("config.json", "generation_config.json", "model*.safetensors*", "adapter_*"),
+    *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
+    *("vocab.*", "merges.txt", "*.model", "*.spm", "*.codes"),
+)
+"""transformers may write these for a model and its tokeniser."""
+
+
+class Training(TypedDict):
+    kind: str
+    out: str
+    steps: int
+    validation: dict[str, float]
+
+
+@with_options
+def train(
+    kind: str, data: PathLike | Iterable[Any] | None = None, **options: Unpack[TrainOptions]
+) -> Training:
+    """Train a language model, a spell corrector or a classifier into the folder `out`.
+
+    Args:
+        kind: "lm", "corrector" or "classifier".
+        data: For a classifier, anything that `read` takes. For the others, a text file, a folder
+            of them, or a list of either. Without it, "lm" downloads the Penn Treebank.
+
+    Returns:
+        A dict with the folder `out`, the `steps` taken, and the scores on `validation` rows.
+
+    Example:
+        >>> rows = [{"text": "good", "label": "up"}, {"text": "bad", "label": "down"}] * 10
+        >>> seqfool.train("classifier", rows, out="model", steps=20)["validation"]
+        {'accuracy': 1.0}
+    """
+    require_choice("kind of model", kind, KINDS)
+    if data is None and kind != "lm":
+        raise InputError(f"Training a {kind} needs data. Give it with --data.")
+    if options["start_from"] is not None and kind != "corrector":
+        raise InputError("--from is for a corrector; the other models build a new vocabulary.")
+    folder = Path(options["out"])
+    with torch.random.fork_rng(devices=[]):
+        job = _make_job(kind, data, options)
+        with (
+            claimed(folder, training_claim("training")),
+            Meter("Training", job.steps, options["progress"]) as meter,
+        ):
+
+            def watch(state: Progress) -> None:
+                meter.update(state.step, f"loss {state.loss:.3f}")
+                if state.validation:
+                    scores = ", ".join(f"{name} {v:.4g}" for name, v in state.validation.items())
+                    meter.say(f"Step {state.step} of {state.steps}: validation {scores}")
+
+            validation = fit(job, folder, watch)
+    return Training(kind=kind, out=str(folder), steps=job.steps, validation=validation)
+
+
+def _make_job(kind: str, data: Any, options: TrainOptions) -> Job:
+    encoding = options["encoding"]
+    plan = options["steps"], options["seed"], choose_device(options["device"])
+    is_path = isinstance(data, str | os.PathLike)
+    if kind == "classifier":
+        rows = Spool(read(data, encoding=encoding))
+        usable = [r for r in map(with_one_label, rows) if r.label is not None and r.text.strip()]
+        if listed := next((row for row in usable if isinstance(row.label, list)), None):
+            raise InputError(
+                f"Row {listed.id} has a list as its label. A classifier needs one label a row."
+            )
+        if usable and len(usable) < rows.rows:
+            log.warning("Leaving out %d rows without a text or a label.", rows.rows - len(usable))
+        return ClassifierJob(usable, *plan)
+    paths: Sequence[Any] = download_treebank() if data is None else [data] if is_path else data
+    files = text_files([Path(path) for path in paths])
+    if kind == "lm":
+        training, validation = word_streams(files, encoding)
+        return LanguageModelJob(training, validation, *plan)
+    job = CorrectorJob([read_text(file, encoding) for file in files], *plan)
+    if options["start_from"] is not None:
+        job.start_from(load(options["start_from"], device="cpu"))
+    return job
+
+
+def training_claim(kind: str, files: Sequence[str] = ()) -> Claim:
+    """Claim a training's folder. The trainer itself refuses the checkpoint of another training."""
+    return Claim(
+        kind,
+        [STATE_FILE, MODEL_FILE, *files],
+        unmarked=SAVED_MODEL_FILES,
+        recognises=_holds_a_checkpoint,
+    )
+
+
+def stored_method(folder: Path) -> str | None:
+    """Return the method of the hardening that `folder` holds, if it holds one."""
+    if not (folder / STATE_FILE).is_file():
+        return None
+    saved = load_checkpoint(folder / STATE_FILE)
+    return saved.config["job"]["model"]["method"] if saved.kind == "hardening-training" else None
+
+
+def _holds_a_checkpoint(folder: Path) -> bool:
+    if not (folder / STATE_FILE).exists():
+        if (folder / MODEL_FILE).exists():
+            raise InputError(f"{folder} already holds a model. Choose another --out folder.")
+        return False
+    return load_checkpoint(folder / STATE_FILE).kind.endswith("-training")

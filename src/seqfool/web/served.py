@@ -1,0 +1,198 @@
+"""This module loads the page's models, with the choices for each and the rows to start from."""
+
+import heapq
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
+
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, TEMPLATE_FIELD, Input
+from seqfool.core.model import Model
+from seqfool.core.parts import REFERENCE, name_of
+from seqfool.core.result import Result, edited_input, other_fields, texts_of
+from seqfool.data.spool import Inputs
+from seqfool.defences.pipeline import defend
+from seqfool.edits.variations import VARIATIONS
+from seqfool.options.config import read_config
+from seqfool.options.declaring import chosen, declared_in, listed, picked
+from seqfool.options.shared import WORDNET, Defences, GoalOptions, SearchOptions
+from seqfool.reporting.marks import visible
+from seqfool.reporting.wording import status_word
+from seqfool.runs.loading import load_bare, reading_of, spool_texts
+from seqfool.runs.planning import Prepared, prepare_plan
+from seqfool.runs.run import Run, load_run
+from seqfool.web import ServeOptions
+from seqfool.web.requests import LONGEST_TEXT, Row, Settings
+
+Item = TypeVar("Item")
+
+BUNDLED = {"ptb-lstm": "no it was n't", "spell-lstm": "We walked along the rivver at nihgt."}
+DEFENCES = ("context", "context:model=none", "dictionary", "unicode")
+EDITS = {
+    "Any character": SearchOptions(unit="char"),
+    "Typos that make non-words": SearchOptions(unit="char", non_word=True),
+    "Human typos": SearchOptions(unit="char", alphabet="human"),
+    "Neighbouring keys": SearchOptions(unit="char", alphabet="keyboard"),
+    "Look-alike letters": SearchOptions(unit="char", alphabet="homoglyph"),
+    "Everyday variations": SearchOptions(edits=",".join(VARIATIONS)),
+    "Synonyms": SearchOptions(synonyms=WORDNET),
+}
+REPLACED_BY_A_CHOICE = "unit edits alphabet synonyms neighbours vocabulary masked_lm non_word"
+PLANS_KEPT, MOST_ROWS, MOST_LABELS = 16, 1000, 100
+
+
+def entry(items: Sequence[Item], index: int) -> Item:
+    if index >= len(items):
+        raise InputError("The page asked for a choice that is not offered. Load it again.")
+    return items[index]
+
+
+class ServedModel:
+    """This holds a model, and the defended models and search plans that are made for it."""
+
+    def __init__(
+        self, given: Any, options: ServeOptions, columns: Collection[str], stack: ExitStack
+    ) -> None:
+        """Load the model. Its caches last until the server closes `stack`."""
+        self.given, self._options, self._columns, self._stack = given, options, columns, stack
+        self.bare = load_bare(given, options, options["device"], columns)
+        stack.enter_context(self.bare.cached())
+        self._template_names = self.bare.prompt.names if self.bare.prompt else [MAIN_FIELD]
+        self._defences: list[Defences] = [options["defence"]] if options["defence"] else []
+        self._defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
+        self._defended: dict[int | None, Model] = {None: self.bare}
+        self.prepared = lru_cache(PLANS_KEPT)(self._prepared)
+
+    def model(self, settings: Settings) -> Model:
+        if settings.defence not in self._defended:
+            options = self.options(settings)
+            defended = defend(self.bare, options["defence"], language=options["language"])
+            self._stack.enter_context(defended.cached())
+            self._defended[settings.defence] = defended
+        return self._defended[settings.defence]
+
+    def options(self, settings: Settings) -> ServeOptions:
+        """Return the command's options, changed by what was chosen on the page."""
+        changes: dict[str, object] = {"defence": None}
+        if settings.defence is not None:
+            changes["defence"] = entry(self._defences, settings.defence)
+        if settings.edits:
+            changes |= dict.fromkeys(REPLACED_BY_A_CHOICE.split())
+            changes |= entry(list(EDITS.values()), settings.edits - 1)
+        if settings.target:
+            changes |= dict.fromkeys(declared_in(GoalOptions)) | {"target": settings.target}
+        changes |= settings.model_dump(include={"effort", "max_edits"}, exclude_none=True)
+        return picked(ServeOptions, {**self._options, **changes})
+
+    def _prepared(self, settings: Settings) -> Prepared:
+        return prepare_plan(self.options(settings), self.model(settings), self._options["device"])
+
+    def example(self, row: Row) -> Example:
+        named = {}
+        if MAIN_FIELD not in self._template_names:
+            # Such a template reads the text and the pair under the names that the row lacks.
+            lacking = [name for name in self._template_names if name not in row.columns]
+            named = dict(zip(lacking, (row.text, row.pair), strict=False))
+        return Example(0, row.text, row.pair or None, row.label, columns={**row.columns, **named})
+
+    def row_of(self, source: Example | Result, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a row for the page, without columns that repeat its text and would go stale."""
+        text, pair = source.text, source.pair
+        label = source.label if self.bare.task.goal_follows_the_label else None
+        own = {n: v for n, v in columns.items() if v is not None and v not in (text, pair)}
+        return {"text": text, "pair": pair, "columns": own, "label": label}
+
+    def _first_row(self) -> dict[str, Any]:
+        """Return a row with an empty box for each column that the model needs."""
+        names = self._template_names
+        supplied = {MAIN_FIELD, PAIR_FIELD, "choices", *([] if MAIN_FIELD in names else names[:1])}
+        columns: dict[str, Any] = {name: "" for name in names if name not in supplied}
+        columns |= {name: [] for name in ("choices", "candidates") if name in self._columns}
+        return self.row_of(Example(0, BUNDLED.get(self.bare.name, "")), {}) | {"columns": columns}
+
+    def describe(self, number: int, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """Return what the page shows and offers for this model, which is `number` in its list."""
+        model, is_defended = self.bare, bool(self._options["defence"])
+        plan = self.prepared(Settings(model=number, defence=0 if is_defended else None)).plan
+        uses_a_pair = PAIR_FIELD in self._template_names
+        return {
+            "name": visible(model.name),
+            "reading": visible(f"The output is read as {reading_of(model)}."),
+            "labels": list(model.labels[:MOST_LABELS]) if model.task.has_labels else [],
+            "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
+            "defences": [visible(", ".join(map(name_of, listed(d)))) for d in self._defences],
+            "defended": is_defended,
+            "effort": plan.options["effort"],
+            "takes_a_pair": model.takes_pairs or uses_a_pair,
+            "needs_a_pair": uses_a_pair or PAIR_FIELD in self._columns,
+            "row": rows[0]["row"] if rows else self._first_row(),
+        }
+
+
+def row_after(row: Row, edited: Input) -> dict[str, Any] | None:
+    """Return the edited row, or None if the edit is in the template, which is no part of a row."""
+    if TEMPLATE_FIELD in (others := other_fields(edited)):
+        return None
+    return {**texts_of(edited), "columns": row.columns | others, "label": row.label}
+
+
+def set_up(
+    model: Any, inputs: Inputs | None, options: ServeOptions, stack: ExitStack
+) -> tuple[list[ServedModel], dict[str, Any]]:
+    """Load the models, and return them with all that the page needs in order to start."""
+    is_reranker = options["task"] == "ranking" and options["corpus"] is None
+    run, examples, columns = None, None, frozenset(["candidates"] if is_reranker else [])
+    if options["run"] is not None:
+        run = load_run(options["run"])
+        if inputs is not None:
+            raise InputError("--run brings its own rows. Leave out the TEXT or --input.")
+        given = chosen(ServeOptions, options)
+        stored = read_config(options["run"], declared_in(ServeOptions), given)
+        model, options = model or _model_of(run), picked(ServeOptions, {**options, **stored})
+        if run:
+            columns = frozenset([*run[0].columns, *([PAIR_FIELD] if run[0].pair else [])])
+    elif inputs is not None:
+        examples = spool_texts(inputs, options)
+        columns = examples.columns
+    givens = list(BUNDLED) if model is None else [model]
+    models = [ServedModel(each, options, columns, stack) for each in givens]
+    rows, total = (list(_saved_rows(models[0], run)), len(run)) if run else ([], 0)
+    if examples:
+        examples.fit_to(models[0].bare)
+        usable = islice((each for each in examples if not each.problem and _fits(each)), MOST_ROWS)
+        rows = [_listed(models[0], each, models[0].bare.columns_of(each)) for each in usable]
+        total = examples.rows
+    described = [each.describe(number, rows) for number, each in enumerate(models)]
+    return models, {"models": described, "rows": rows if total > 1 or run else [], "of": total}
+
+
+def _model_of(run: Run) -> str:
+    name = run.description["model"]["name"].partition(" behind ")[0]
+    # Any other name may be that of a function or a class, and must not be looked up on the Hub.
+    is_on_the_hub = "/" in name and not REFERENCE.match(name.partition("@")[0])
+    if not (name in BUNDLED or os.path.isdir(name) or is_on_the_hub):
+        raise InputError(f"The run does not say where its model, {name}, is. Give it as MODEL.")
+    return name
+
+
+def _fits(row: Example | Result) -> bool:
+    return max(len(row.text), len(row.pair or "")) <= LONGEST_TEXT
+
+
+def _listed(
+    served: ServedModel, row: Example | Result, columns: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {"id": row.id, "shown": visible(row.text), "row": served.row_of(row, columns)}
+
+
+def _saved_rows(served: ServedModel, run: Run) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a run, with the broken ones first."""
+    usable = (each for each in run if not each.error and _fits(each))
+    for result in heapq.nsmallest(MOST_ROWS, usable, key=lambda each: not each.edits):
+        item = _listed(served, result, result.columns)
+        broken = row_after(Row(**item["row"]), edited_input(result)) if result.edits else None
+        yield item | {"status": status_word(result.status), "broken": broken}
