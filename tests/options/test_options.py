@@ -5,7 +5,6 @@ import inspect
 import json
 import math
 import pydoc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,12 +69,10 @@ def test_a_value_outside_its_limits_is_explained(options, message):
 
 def test_values_are_stored_as_given_and_numpy_numbers_as_plain_ones(tmp_path):
     given = {"max_edits": np.int64(2), "target": np.int32(0), "perplexity_ratio": 3}
-    seqfool.attack(
-        toys.count_good, "good", protect_pattern={"x+"}, judge=Path("j"), out=tmp_path, **given
-    )
+    seqfool.attack(toys.count_good, "good", protect_pattern={"x+"}, out=tmp_path, **given)
     settings = json.loads((tmp_path / "run.json").read_text())["settings"]
-    stored = [settings[name] for name in (*given, "protect_pattern", "judge")]
-    assert repr(stored) == "[2, '0', 3, ['x+'], 'j']"
+    stored = [settings[name] for name in (*given, "protect_pattern")]
+    assert repr(stored) == "[2, '0', 3, ['x+']]"
 
 
 def test_options_come_from_toml_and_those_given_win(cli, tmp_path, monkeypatch):

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from seqfool.commands.audit.exposure import accuracy_table
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.audit.report import answers, gate_text
 from seqfool.commands.certify.report import Certificate, CertificateSummary, certificate_table
 from seqfool.commands.detect.job import Detection
 from seqfool.commands.detect.report import DetectionMetrics, detection_rows
-from seqfool.commands.harden.report import Hardening
 from seqfool.commands.quality.report import Quality, quality_rows
 from seqfool.commands.report.comparison import Pair, pair_table, pair_verdict, worse_table
 from seqfool.commands.transfer.report import TransferCell, transfer_table
@@ -44,14 +42,6 @@ def print_audit(audit: Audit) -> None:
             print_lines(Text(f"{code.caption}:"), *lines, Text())
     if audit["passed"]:
         print_prose(gate_text(audit) or "", "bold green")
-
-
-def print_hardening(record: Hardening) -> None:
-    for title, audit in (("Before", record["before"]), ("After", record["after"])):
-        if audit:
-            print_table(accuracy_table(audit)._replace(title=title))
-    if record["comparison"]:
-        print_pair(Pair("before", "after", record["comparison"]))
 
 
 def print_pair(pair: Pair) -> None:

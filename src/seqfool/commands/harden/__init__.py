@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Required
 
 from annotated_types import Ge
 
-import seqfool
 from seqfool.commands.console import (
     Console,
     ModelName,
@@ -87,11 +86,11 @@ def harden_command(
     Examples:
         seqfool harden my-model --input train.csv --held-out dev.csv --out hardened
     """
-    from seqfool.reporting.printouts import print_hardening
+    from seqfool.commands.harden.job import harden, print_hardening
 
     options["held_out"] = read_file(options["held_out"], file)
     with resumable(options["out"]):
-        record = seqfool.harden(model, rows_of(file), **options)
+        record = harden(model, rows_of(file), **options)
     console.show(record, print_hardening)
     say(f"Model: {options['out']}")
     if record["after"]:

@@ -1,10 +1,7 @@
-"""Adversarial training that spends its time on learning, and little on the search.
+"""`--method aimed` is adversarial training that spends little of its time on the search.
 
-Edits to train on: a few that are aimed at known weaknesses are tried, and the worst is kept.
-
-A row's moves, grouped by the words that they change, with the tokens that each leaves there.
-
-What the gradients of past training steps say about which tokens hurt a model.
+The gradients of past steps say which tokens raise the loss. A few edits that make such tokens are
+scored, and the worst is trained on. docs/hardening.md explains it.
 """
 
 from bisect import bisect_right
@@ -21,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from seqfool.commands.harden.training import HardeningJob, Lesson, through
+from seqfool.commands.harden.training import HardeningJob, Sample, through, with_inputs
 from seqfool.core.capabilities import Gradients, Scores
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit, Input
@@ -33,14 +30,28 @@ from seqfool.models.backends.tensors import learning
 from seqfool.training.trainer import mixed_precision
 
 MOST_MOVES = 1000
-"""At one site. It is more than the typos of a long word, and a sample of a vocabulary."""
-REMEMBERED_SITES = 30_000
+"""This limit for one span is above the typos of a long word, so only a vocabulary is sampled."""
+CACHED_SPANS = 30_000
+WHOLE_WORDS, FRAGMENTS = 0, 1
+"""The tokens of a broken word have their own direction, as the model learns to discount them."""
+DECAY = torch.tensor([0.95, 0.9])[:, None]
+"""Each step keeps this share of each direction."""
+BEST_OF_A_SPAN, BEST_WHOLE_WORDS = 6, 4
+"""A move is drawn from this many of the most promising, so that rows do not repeat each other."""
+TRIES_A_MOVE = 5
+CLEAN_SHARE = 1 / 8
+LOSS_EXPONENT = 0.7
+"""This is q in the generalised cross-entropy (1 - p^q) / q, which at 0 is the usual loss."""
+TRANSFORMER_RATE = 5e-5
+EMBEDDING_RATE = 6
+"""Embeddings learn this many times faster, since each token occurs in few steps."""
 
 Integers = NDArray[np.int32]
+Floats = NDArray[np.float32]
 
 
-class Site(NamedTuple):
-    """One word, or two whose space may be edited, with the slots there."""
+class WordSpan(NamedTuple):
+    """This is one word, or two whose space may be edited, with the slots there."""
 
     text: str
     start: int
@@ -51,22 +62,22 @@ class Site(NamedTuple):
         return sum(len(slot.replacements) for slot in self.slots)
 
 
-class Moves(NamedTuple):
-    """A site's moves that the model can tell apart."""
+class TokenisedMoves(NamedTuple):
+    """These are the moves of a span that the model can tell apart."""
 
     places: Integers
-    """[move, 2]: the number of its slot in the site, and of its replacement in the slot."""
+    """Each move has the number of its slot in the span, and of its replacement in the slot."""
     ids: Integers
-    """The tokens of the site after each move, end to end."""
+    """The span's tokens after each move lie here end to end."""
     counts: Integers
-    """How many of `ids` belong to each move. It is 0 if the move leaves nothing."""
+    """Each move owns this many of `ids`, or 0 if it leaves nothing."""
 
-    def edit(self, site: Site, move: int) -> Edit:
+    def edit(self, span: WordSpan, move: int) -> Edit:
         slot, choice = map(int, self.places[move])
-        return site.slots[slot].edit(choice)
+        return span.slots[slot].edit(choice)
 
 
-def sites_of(space: EditSpace) -> Iterator[Site]:
+def word_spans(space: EditSpace) -> Iterator[WordSpan]:
     for name in space.fields:
         text = space.original.field(name)
         runs = [(word.run_start, word.run_end) for word in find_words(text)] or [(0, len(text))]
@@ -81,31 +92,31 @@ def sites_of(space: EditSpace) -> Iterator[Site]:
             end = max(runs[last][1], *(slot.end for slot in slots))
             if text[start - 1 : start] == " ":  # Subwords begin with their space.
                 start -= 1
-            yield Site(text[start:end], start, last - first + 1, slots)
+            yield WordSpan(text[start:end], start, last - first + 1, slots)
 
 
-class MoveTokens:
-    """Tokenises the moves of each site once, since words recur and the tokeniser is not trained."""
+class TokenCache:
+    """Tokenise the moves of each span once, since words recur and the tokeniser is not trained."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, Moves] = {}
+        self._known: dict[Hashable, TokenisedMoves] = {}
 
-    def of(self, site: Site, model: Gradients) -> Moves:
+    def of(self, span: WordSpan, model: Gradients) -> TokenisedMoves:
         offered = [
-            (slot.start - site.start, slot.end - site.start, tuple(slot.replacements))
-            for slot in site.slots
+            (slot.start - span.start, slot.end - span.start, tuple(slot.replacements))
+            for slot in span.slots
         ]
-        key = (site.text, hash(tuple(offered)))
+        key = (span.text, hash(tuple(offered)))
         if key not in self._known:
-            if len(self._known) >= REMEMBERED_SITES:
+            if len(self._known) >= CACHED_SPANS:
                 self._known.clear()
-            self._known[key] = _tokenised(site.text, offered, model)
+            self._known[key] = _tokenised(span.text, offered, model)
         return self._known[key]
 
 
 def _tokenised(
     text: str, offered: list[tuple[int, int, tuple[str, ...]]], model: Gradients
-) -> Moves:
+) -> TokenisedMoves:
     places = [(n, choice) for n, (*_, new) in enumerate(offered) for choice in range(len(new))]
     if len(places) > MOST_MOVES:
         places = Random(text).sample(places, MOST_MOVES)
@@ -113,41 +124,33 @@ def _tokenised(
     old, *pieces = map(tuple, model.pieces([text, *edited]))
     distinct = dict(zip(pieces, places, strict=True))
     distinct.pop(old, None)
-    return Moves(
+    return TokenisedMoves(
         np.array(list(distinct.values()), np.int32),
         np.fromiter(chain.from_iterable(distinct), np.int32),
         np.fromiter(map(len, distinct), np.int32),
     )
 
 
-WHOLE_WORDS, FRAGMENTS = 0, 1
-"""The tokens of a broken word get a direction of their own, as the model learns to doubt them."""
-KEPT_A_STEP = torch.tensor([0.95, 0.9])[:, None]
-"""The share of each direction that is not forgotten."""
-
-Floats = NDArray[np.float32]
-
-
-class Weaknesses:
-    """The direction in which an embedding raises each label's loss, and the pull of each token.
+class GradientHistory:
+    """Track the direction that raises each label's loss, and the saliency of each token.
 
     A mean over many rows ranks typos better than a row's own gradient does, and costs no pass.
     Answers that are not one of a list of labels share their directions.
     """
 
     def __init__(self, model: Trainable, origin: Tensor, carried: dict[str, Tensor]) -> None:
-        """`origin` is a neutral embedding. All that is learnt goes into `carried`."""
+        """Measure from `origin`, a neutral embedding, and keep all state in `carried`."""
         self._model, self._origin = model, origin
         labels = model.labels if model.task.has_labels else ()
         self._numbers = {label: number for number, label in enumerate(labels)}
         directions = torch.zeros(len(labels) or 1, 2, len(origin))
         self._directions = carried.setdefault("directions", directions)
         tokens = len(next(model.embedding.parameters()))
-        # The sum of each token's gradient sizes, relative to its row's, and their count.
-        self._pulls = carried.setdefault("pulls", torch.ones(2, tokens))
+        # This holds the sum of each token's gradient norms, relative to its row's, and their count.
+        self._saliencies = carried.setdefault("pulls", torch.ones(2, tokens))
 
-    def harm(self, ids: ArrayLike, answer: Answer, kind: int = WHOLE_WORDS) -> Floats:
-        """How far each token lies along the direction that hurts `answer`."""
+    def loss_gain(self, ids: ArrayLike, answer: Answer, kind: int = WHOLE_WORDS) -> Floats:
+        """Return how far each token lies along the direction that raises the loss of `answer`."""
         distinct, places = np.unique(ids, return_inverse=True)
         if not len(distinct):
             return np.zeros(0, np.float32)
@@ -155,9 +158,9 @@ class Weaknesses:
         along = self._model.vectors(distinct.tolist()) @ direction - self._origin @ direction
         return along.numpy()[places]
 
-    def pull(self, ids: ArrayLike) -> Floats:
-        """How strongly the loss has depended on each token. The average is 1."""
-        sums, counts = self._pulls.numpy()[:, np.asarray(ids, int) % self._pulls.shape[1]]
+    def saliency(self, ids: ArrayLike) -> Floats:
+        """Return how strongly the loss has depended on each token. The average is 1."""
+        sums, counts = self._saliencies.numpy()[:, np.asarray(ids, int) % self._saliencies.shape[1]]
         ratios: Floats = sums / counts
         return ratios
 
@@ -165,9 +168,9 @@ class Weaknesses:
         return self._directions[self._numbers.get(answer.text, 0)]
 
     @contextmanager
-    def watching(self, clean: Sequence[Lesson], edited: Sequence[Lesson]) -> Iterator[None]:
+    def recording(self, clean: Sequence[Sample], edited: Sequence[Sample]) -> Iterator[None]:
         """Learn from the backward pass of a loss that is computed inside, on the `edited` rows."""
-        self._directions *= KEPT_A_STEP
+        self._directions *= DECAY
         waiting = [
             (self._model.tokenise(old.input).ids, self._model.tokenise(new.input).ids, new.answer)
             for old, new in zip(clean, edited, strict=True)
@@ -203,7 +206,7 @@ class Weaknesses:
         sizes = gradient.norm(dim=1)
         seen = torch.stack([sizes / sizes.mean(), torch.ones_like(sizes)])
         # A model that hashes its tokens has more of them than it has embeddings.
-        self._pulls.index_add_(1, tokens % self._pulls.shape[1], seen)
+        self._saliencies.index_add_(1, tokens % self._saliencies.shape[1], seen)
 
 
 def _find(ids: list[int], among: NDArray[np.int64]) -> int | None:
@@ -211,13 +214,8 @@ def _find(ids: list[int], among: NDArray[np.int64]) -> int | None:
     return next((at for at in starts if among[at : at + len(ids)].tolist() == ids), None)
 
 
-BEST_OF_A_SITE, BEST_WHOLE_WORDS = 6, 4
-"""A move is drawn from this many of the most promising, so that rows do not repeat each other."""
-TRIES_A_MOVE = 5
-
-
-class Aim:
-    """Draws harmful edits of one row, of two sorts.
+class EditSampler:
+    """Draw edits of one row that should raise its loss. They are of two sorts.
 
     One breaks a word that the answer rests on, into fragments that speak for another answer. The
     other turns any word into a single token that does, as `to` becomes `too`.
@@ -228,24 +226,24 @@ class Aim:
         space: EditSpace,
         answer: Answer,
         model: Gradients,
-        weaknesses: Weaknesses,
-        tokens: MoveTokens,
+        history: GradientHistory,
+        tokens: TokenCache,
         random: Random,
     ) -> None:
         self._space, self._answer, self._model = space, answer, model
-        self._weaknesses, self._tokens = weaknesses, tokens
+        self._history, self._tokens = history, tokens
         self._random = np.random.default_rng(random.getrandbits(64))
-        self._sites = list(sites_of(space))
-        pieces = model.pieces([site.text for site in self._sites]) if self._sites else []
+        self._spans = list(word_spans(space))
+        pieces = model.pieces([span.text for span in self._spans]) if self._spans else []
         ids, counts = list(chain.from_iterable(pieces)), [len(each) for each in pieces]
-        self._support = -_sums(weaknesses.harm(ids, answer), counts)
-        self._pull = _sums(weaknesses.pull(ids), counts)
+        self._support = -_sums(history.loss_gain(ids, answer), counts)
+        self._saliency = _sums(history.saliency(ids), counts)
         self._whole_words = self._best_whole_words()
 
     def candidates(self, count: int, edits: int) -> list[Input]:
-        """Up to `count` different inputs, each with `edits` legal moves or as many as fit."""
+        """Return up to `count` different inputs, each with `edits` moves or as many as fit."""
         found: dict[Input, Candidate] = {}
-        for number in range(count if self._sites else 0):
+        for number in range(count if self._spans else 0):
             candidate = self._space.clean
             for turn in range(number, number + edits):
                 moves = (self._draw(turn + miss) for miss in range(TRIES_A_MOVE))
@@ -259,51 +257,51 @@ class Aim:
     def _draw(self, turn: int) -> Edit | None:
         if turn % 2 and self._whole_words:
             return self._whole_words[self._random.integers(len(self._whole_words))]
-        site = self._sites[
-            int(np.argmax(self._odds() + self._random.gumbel(size=len(self._sites))))
+        span = self._spans[
+            int(np.argmax(self._odds() + self._random.gumbel(size=len(self._spans))))
         ]
-        moves = self._tokens.of(site, self._model)
+        moves = self._tokens.of(span, self._model)
         if not len(moves.counts):
             return None
-        whole = self._weaknesses.harm(moves.ids, self._answer)
-        broken = self._weaknesses.harm(moves.ids, self._answer, FRAGMENTS)
-        harm = np.where(moves.counts == 1, _sums(whole, moves.counts), _sums(broken, moves.counts))
-        best = self._best(harm / moves.counts.clip(min=1), BEST_OF_A_SITE)
-        return moves.edit(site, best[self._random.integers(len(best))])
+        whole = self._history.loss_gain(moves.ids, self._answer)
+        broken = self._history.loss_gain(moves.ids, self._answer, FRAGMENTS)
+        gain = np.where(moves.counts == 1, _sums(whole, moves.counts), _sums(broken, moves.counts))
+        best = self._best(gain / moves.counts.clip(min=1), BEST_OF_A_SPAN)
+        return moves.edit(span, best[self._random.integers(len(best))])
 
     def _odds(self) -> Floats:
-        """The log-odds of each site. One with more moves is likelier to have a harmful one."""
-        words, sizes = np.array([(site.words, site.size()) for site in self._sites]).T
-        weight = _scaled(self._support / words) + _scaled(self._pull / words)
+        """Return the log-odds of each span. One with more moves is likelier to have a bad one."""
+        words, sizes = np.array([(span.words, span.size()) for span in self._spans]).T
+        weight = _scaled(self._support / words) + _scaled(self._saliency / words)
         odds: Floats = weight / np.sqrt(2) + np.log(sizes) / 2
         return odds
 
     def _best_whole_words(self) -> list[Edit]:
         owners, ids = [], []
-        for number, site in enumerate(self._sites):
-            if site.words == 1:
-                moves = self._tokens.of(site, self._model)
+        for number, span in enumerate(self._spans):
+            if span.words == 1:
+                moves = self._tokens.of(span, self._model)
                 singles = np.flatnonzero(moves.counts == 1)
                 owners += [(number, moves, move) for move in singles.tolist()]
                 ids += moves.ids[moves.counts.cumsum()[singles] - 1].tolist()
-        gains = self._weaknesses.harm(ids, self._answer) + self._support[[n for n, *_ in owners]]
+        gains = self._history.loss_gain(ids, self._answer) + self._support[[n for n, *_ in owners]]
         best = (owners[at] for at in self._best(gains, BEST_WHOLE_WORDS))
-        return [moves.edit(self._sites[number], move) for number, moves, move in best]
+        return [moves.edit(self._spans[number], move) for number, moves, move in best]
 
     def _best(self, values: Floats, count: int) -> list[int]:
-        """Ties fall at random: before the first step, all values are zero."""
+        """Return the top indices. Ties fall at random, since all values are zero at first."""
         order = np.lexsort((self._random.random(len(values)), -values))
         return [int(at) for at in order[:count]]
 
 
 def worst_of(
-    model: Scores, lessons: Sequence[Lesson], candidates: Sequence[Sequence[Input]]
+    model: Scores, samples: Sequence[Sample], candidates: Sequence[Sequence[Input]]
 ) -> list[Input]:
-    """For each lesson, the candidate that makes its answer least likely, or its own input."""
+    """Pick for each sample the candidate that makes its answer least likely, or its own input."""
     asked = [(n, strings) for n, own in enumerate(candidates) if len(own) > 1 for strings in own]
-    worst = [own[0] if own else old.input for old, own in zip(lessons, candidates, strict=True)]
+    worst = [own[0] if own else old.input for old, own in zip(samples, candidates, strict=True)]
     if asked:
-        ratings = model.rate([each for _, each in asked], [lessons[n].answer for n, _ in asked])
+        ratings = model.rate([each for _, each in asked], [samples[n].answer for n, _ in asked])
         for at in (-ratings.log_probs.sum(axis=1)).argsort(kind="stable").tolist():
             number, strings = asked[at]
             worst[number] = strings
@@ -311,7 +309,7 @@ def worst_of(
 
 
 def _sums(values: Floats, counts: Sequence[int] | np.ndarray) -> Floats:
-    """The sum of each run of `values`, whose lengths are `counts`."""
+    """Return the sum of each run of `values`, whose lengths are `counts`."""
     owners = np.repeat(np.arange(len(counts)), np.asarray(counts, int))
     return np.bincount(owners, values, len(counts)).astype(np.float32)
 
@@ -321,21 +319,13 @@ def _scaled(values: Floats) -> Floats:
     return scaled
 
 
-CLEAN_SHARE = 1 / 8
-GIVING_UP = 0.7
-"""The exponent of the generalised cross-entropy (1 - p^q) / q, which at 0 is the usual one."""
-TRANSFORMER_RATE = 5e-5
-EMBEDDING_RATE = 6
-"""As a multiple of a transformer's. Each token's embedding is met in few steps."""
-
-
 class AimedHardeningJob(HardeningJob):
-    most_steps = 1000
+    most_default_steps = 1000
 
     def optimizers(self) -> list[Optimizer]:
         if not self.student.is_transformer:
             return super().optimizers()
-        rate = self.recipe.learning_rate or TRANSFORMER_RATE
+        rate = self.settings.learning_rate or TRANSFORMER_RATE
         table = set(self.student.embedding.parameters())
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         groups: list[dict[str, Any]] = [
@@ -345,51 +335,51 @@ class AimedHardeningJob(HardeningJob):
         return [AdamW(groups, lr=rate, fused=True)]
 
     @cached_property
-    def _weaknesses(self) -> Weaknesses:
-        """Made at the first step, when a checkpoint has restored `carried`."""
-        return Weaknesses(self.student, self.teacher.average_vector, self.carried)
+    def _history(self) -> GradientHistory:
+        """Make it at the first step, when a checkpoint has restored `carried`."""
+        return GradientHistory(self.student, self.teacher.average_vector, self.carried)
 
     @cached_property
-    def _move_tokens(self) -> MoveTokens:
-        return MoveTokens()
+    def _token_cache(self) -> TokenCache:
+        return TokenCache()
 
     def loss(self, step: int) -> Tensor:
         random = Random(f"{self.seed}/{step}")
-        clean, to_edit = self._lessons(step, random)
+        clean, to_edit = self._samples(step, random)
         with self._precision():  # Or the model's noise would be measured anew at each change.
             pipeline = self._pipeline()
         edited = through(pipeline, self._edited(pipeline, to_edit, random), random)
-        with self._weaknesses.watching(to_edit, edited):
+        with self._history.recording(to_edit, edited):
             losses = self._losses(edited)
         if self.student.task.has_labels:
             # An edit may take away all the evidence. Such a row can only be learnt by heart.
-            return (-torch.expm1(-GIVING_UP * losses) / GIVING_UP).mean()
+            return (-torch.expm1(-LOSS_EXPONENT * losses) / LOSS_EXPONENT).mean()
         both = (losses, self._losses(through(pipeline, clean, random)))
         return (
             torch.stack([each.sum() / max(len(each), 1) for each in both]).mean().requires_grad_()
         )
 
-    def _edited(self, pipeline: Model, lessons: list[Lesson], random: Random) -> list[Lesson]:
+    def _edited(self, pipeline: Model, samples: list[Sample], random: Random) -> list[Sample]:
         assert pipeline.gradients  # A model without both gets another method.
         assert pipeline.scores
         candidates, queries = [], self.attack.options["max_queries"] or 1
-        for strings, answer in lessons:
+        for strings, answer in samples:
             if self.student.task.has_labels and random.random() < CLEAN_SHARE:
                 candidates.append([strings])
                 continue
             space = EditSpace(pipeline, strings, self.attack.rules)
-            aim = Aim(
-                space, answer, pipeline.gradients, self._weaknesses, self._move_tokens, random
+            sampler = EditSampler(
+                space, answer, pipeline.gradients, self._history, self._token_cache, random
             )
-            candidates.append(aim.candidates(queries, self.attack.max_edits))
+            candidates.append(sampler.candidates(queries, self.attack.max_edits))
         with self._precision():
-            worst = worst_of(pipeline.scores, lessons, candidates)
-        return [Lesson(new, old.answer) for new, old in zip(worst, lessons, strict=True)]
+            worst = worst_of(pipeline.scores, samples, candidates)
+        return with_inputs(samples, worst)
 
-    def _losses(self, lessons: list[Lesson]) -> Tensor:
+    def _losses(self, samples: list[Sample]) -> Tensor:
         # A transformer learns without dropout, so that it meets the very edits that were rated.
         with self._precision(), nullcontext() if self.student.is_transformer else learning():
-            return self.student.losses([i for i, _ in lessons], [a for _, a in lessons]).float()
+            return self.student.losses([i for i, _ in samples], [a for _, a in samples]).float()
 
     def _precision(self) -> AbstractContextManager[None]:
         is_safe = self.student.is_transformer and self.student.task.has_labels

@@ -1,4 +1,4 @@
-"""Fine-tuning against edits, between two audits."""
+"""`harden` fine-tunes a copy of a model against edits, between two audits."""
 
 import logging
 import math
@@ -6,17 +6,18 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import torch
 
 from seqfool.commands.audit import AuditOptions
+from seqfool.commands.audit.exposure import accuracy_table
 from seqfool.commands.audit.job import run_audit
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
-from seqfool.commands.harden.report import Hardening
-from seqfool.commands.harden.training import HardeningJob, Recipe
+from seqfool.commands.harden.training import HardeningJob, Hyperparameters
+from seqfool.commands.report.comparison import Pair
 from seqfool.commands.report.pages import write_report
 from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_claim
 from seqfool.core.errors import InputError
@@ -30,11 +31,14 @@ from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
+from seqfool.metrics.comparison import Comparison
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
+from seqfool.reporting.printouts import print_pair
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.terminal import print_table
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
 from seqfool.runs.outputs import REPORT_FILE, claimed
 from seqfool.search.plan import make_plan
@@ -47,6 +51,19 @@ FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
 HELD_OUT_SHARE = 0.2
 QUERIES_AN_EDIT = 8
 AIMED_QUERIES = 4
+
+
+class Hardening(TypedDict):
+    """This records what `harden` did, with the audits around it."""
+
+    format_version: int
+    out: str
+    method: str
+    steps: int
+    rows: int
+    before: Audit | None
+    after: Audit | None
+    comparison: Comparison | None
 
 
 @with_options
@@ -81,7 +98,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     if method == "aimed" and not (defended.scores and defended.gradients):
         log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
         method = "attack"
-    recipe = Recipe(
+    settings = Hyperparameters(
         method,
         options["steps"],
         options["rows_a_step"],
@@ -90,7 +107,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     )
     attack = make_plan(_search_options(options, method), defended)
     warn_if_foreign(examples, attack.rules.language)
-    rows = examples.usable(partial(_require_teachable, original))
+    rows = examples.usable(partial(_require_trainable, original))
     held_out = None if options["held_out"] is None else Spool(options["held_out"])
     if held_out:
         held_out.fit_to(bare)
@@ -101,13 +118,13 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
         claimed(folder, training_claim("hardening", FILES)),
     ):
         kind = AimedHardeningJob if method == "aimed" else HardeningJob
-        job = kind(original, training, recipe, attack, defence)
+        job = kind(original, training, settings, attack, defence)
         with Meter("Hardening", job.steps, options["progress"]) as meter:
             fit(job, folder, lambda state: meter.update(state.step, f"loss {state.loss:.3f}"))
         record = Hardening(
             format_version=FORMAT_VERSION,
             out=str(folder),
-            method=recipe.method,
+            method=method,
             steps=job.steps,
             rows=len(training),
             before=None,
@@ -132,12 +149,12 @@ def _default_method(model: Trainable, options: HardenOptions) -> str:
     is_by_word = options["synonyms"] or (options["unit"] or model.default_unit) == "word"
     if not is_classifier or not model.is_transformer or is_by_word:
         return "attack"
-    # Earlier releases began every training with `attack`, and the same command must resume it.
+    # A training that was begun with `attack` resumes with it.
     return "attack" if stored_method(Path(options["out"])) == "attack" else "aimed"
 
 
 def _search_options(options: HardenOptions, method: str) -> SearchOptions:
-    """Of the attack that finds the edits to train on."""
+    """Return the options of the attack that finds the edits to train on."""
     search = picked(SearchOptions, options)
     search["method"], search["effort"], search["epsilon"] = "guided", "low", None
     search["max_edits"] = max_edits = options["max_edits"] or 1
@@ -147,7 +164,7 @@ def _search_options(options: HardenOptions, method: str) -> SearchOptions:
     return search
 
 
-def _require_teachable(model: Trainable, example: Example) -> None:
+def _require_trainable(model: Trainable, example: Example) -> None:
     strings = model.input_of(example)
     if not model.task.writes_text:
         model.right_answer(example, strings)
@@ -156,7 +173,7 @@ def _require_teachable(model: Trainable, example: Example) -> None:
 def _split(
     rows: list[Example], held_out: Spool | None, count: int, seed: int
 ) -> tuple[list[Example], list[Example]]:
-    """The rows to train on and those to audit, with no text in both."""
+    """Return the rows to train on and those to audit, with no text in both."""
     others = rows if held_out is None else list(held_out)
     most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
     audited = Random(seed).sample(others, min(count, most))
@@ -168,7 +185,7 @@ def _split(
 
 
 def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
-    """The new model as a user would load it, in the same use as the old."""
+    """Load the new model as a user would, in the same use as the old."""
     folder, use = Path(options["out"]), picked(LoadOptions, original.settings)
     if original.saves_only_weights:
         return load(original.base or original, weights=folder, **use)
@@ -192,3 +209,11 @@ def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions)
         progress=options["progress"],
     )
     return run_audit(model, rows, picked(AuditOptions, chosen))
+
+
+def print_hardening(record: Hardening) -> None:
+    for title, audit in (("Before", record["before"]), ("After", record["after"])):
+        if audit:
+            print_table(accuracy_table(audit)._replace(title=title))
+    if record["comparison"]:
+        print_pair(Pair("before", "after", record["comparison"]))

@@ -1,7 +1,4 @@
-"""Adversarial training: each step teaches clean rows, and the same rows under attack.
-
-What fine-tuning teaches: an input, and the answer that it should get.
-"""
+"""Each step of adversarial training takes some clean rows, and the same rows edited."""
 
 import hashlib
 import math
@@ -36,34 +33,51 @@ from seqfool.training.trainer import Job
 
 WORDS_OF_CONTEXT = 60
 WORDS_TO_CONTINUE = 60
+FEWEST_STEPS = 30
+FGSM_STEP = 0.2
+"""This is the default epsilon, as a share of the mean size of an embedding's coordinate."""
 
 
-class Lesson(NamedTuple):
+class Sample(NamedTuple):
+    """This is an input, with the answer that it is trained to get."""
+
     input: Input
     answer: Answer
 
 
-def lessons_of(
-    teacher: Trainable, example: Example, prefix: str, random: Random
-) -> tuple[Lesson, Lesson]:
-    """The lesson of the clean row, and the one whose input is to be edited.
+def with_inputs(samples: Sequence[Sample], inputs: Sequence[Input]) -> list[Sample]:
+    return [Sample(new, old.answer) for new, old in zip(inputs, samples, strict=True)]
 
-    A row without a label or a reference is taught what `teacher` says of its clean text.
+
+def through(pipeline: Model, samples: Sequence[Sample], random: Random) -> list[Sample]:
+    """Return the samples as they reach the bare model, behind its defences."""
+    inputs = [sample.input for sample in samples]
+    for stage in stages_of(pipeline)[0]:
+        inputs = stage.passed_on(inputs, random)
+    return with_inputs(samples, inputs)
+
+
+def _samples_of(
+    teacher: Trainable, example: Example, prefix: str, random: Random
+) -> tuple[Sample, Sample]:
+    """Return the sample of the clean row, and the one whose input is to be edited.
+
+    A row without a label or a reference gets the answer that `teacher` gives to its clean text.
     """
     strings = teacher.input_of(example, prefix)
     if answer := teacher.right_answer(example, strings):
-        lesson = Lesson(strings, answer)
+        sample = Sample(strings, answer)
     elif teacher.language_model and (parts := _from_running_text(teacher, strings, random)):
         return parts
     else:
-        lesson = Lesson(strings, teacher.replies([strings])[0].answer)
-    return lesson, lesson
+        sample = Sample(strings, teacher.replies([strings])[0].answer)
+    return sample, sample
 
 
 def _from_running_text(
     teacher: Trainable, strings: Input, random: Random
-) -> tuple[Lesson, Lesson] | None:
-    """The whole line after its first word, and the word after a random cut."""
+) -> tuple[Sample, Sample] | None:
+    """Return samples of the whole line after its first word, and of one word at a random cut."""
     text = strings.text
     runs = [run.span() for run in re.finditer(r"\s*\S+", text)]
     pieces = teacher.pieces([text[start:end] for start, end in runs])
@@ -72,24 +86,19 @@ def _from_running_text(
         return None
     first = random.randrange(max(len(words) - WORDS_TO_CONTINUE, 1))
 
-    def lesson(cut: int, count: int) -> Lesson:
+    def sample(cut: int, count: int) -> Sample:
         start = words[max(cut - WORDS_OF_CONTEXT, first)][0][0]
         context = strings.with_field(MAIN_FIELD, text[start : words[cut][0][0]].lstrip())
         ids = [token for _, own in words[cut : cut + count] for token in own]
         if count > 1 and cut + count >= len(words):
             ids += teacher.pieces([teacher.line_end])[0]
-        return Lesson(context, Answer("", tuple(ids[: teacher.longest_answer])))
+        return Sample(context, Answer("", tuple(ids[: teacher.longest_answer])))
 
-    return lesson(first + 1, WORDS_TO_CONTINUE), lesson(random.randrange(first + 1, len(words)), 1)
-
-
-FEWEST_STEPS = 30
-FGSM_STEP = 0.2
-"""The default epsilon, as a share of the mean size of an embedding's coordinate."""
+    return sample(first + 1, WORDS_TO_CONTINUE), sample(random.randrange(first + 1, len(words)), 1)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     """A checkpoint stores these names, so they must stay."""
 
     method: str
@@ -104,31 +113,33 @@ class Recipe:
 
 
 class HardeningJob(Job):
+    """This trains a copy of a model on the edits that `attack` finds or allows."""
+
     kind = "hardening"
     validations = 1
-    most_steps = 300
-    """By default."""
+    most_default_steps = 300
 
     def __init__(
         self,
         original: Trainable,
         examples: Sequence[Example],
-        recipe: Recipe,
+        settings: Hyperparameters,
         attack: Plan,
         defence: Defences,
     ) -> None:
-        """`attack` finds the edits."""
-        self.teacher, self.recipe, self.attack = original, recipe, attack
+        self.teacher, self.settings, self.attack = original, settings, attack
         self.defence = defence
         self.student = original.copied()
         self.network = self.student.module.float()
         if not any(weight.requires_grad for weight in self.network.parameters()):
             self.network.requires_grad_(True)
         self.examples, self.seed, self.carried = examples, attack.options["seed"], {}
-        self.steps_an_epoch = math.ceil(len(examples) / recipe.rows_a_step)
-        self.steps = recipe.steps or min(max(self.steps_an_epoch, FEWEST_STEPS), self.most_steps)
-        settings = stored_settings(attack.options, defence)
-        self.config = {"from": original.identity(), **asdict(recipe), "attack": settings}
+        self.steps_an_epoch = math.ceil(len(examples) / settings.rows_a_step)
+        self.steps = settings.steps or min(
+            max(self.steps_an_epoch, FEWEST_STEPS), self.most_default_steps
+        )
+        search = stored_settings(attack.options, defence)
+        self.config = {"from": original.identity(), **asdict(settings), "attack": search}
         if fingerprint := fingerprint_unless_english(attack.rules.language):
             self.config["language"] = fingerprint
         # Checkpoints store this fingerprint, so its form must stay.
@@ -140,7 +151,7 @@ class HardeningJob(Job):
 
     def optimizers(self) -> list[Optimizer]:
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        rate = self.recipe.learning_rate or self.student.learning_rate
+        rate = self.settings.learning_rate or self.student.learning_rate
         return [AdamW(weights, lr=rate, fused=True)]
 
     def validate(self) -> dict[str, float]:
@@ -150,46 +161,45 @@ class HardeningJob(Job):
         self.student.save(out)
 
     def _rows(self, step: int) -> Sequence[Example]:
-        """Rows of like length, since padding costs as much as text."""
+        """Return a batch of rows of like length, since padding costs as much as text."""
         epoch, number = divmod(step, self.steps_an_epoch)
         if self._epoch[0] != epoch:
-            random, size = Random(f"{self.seed}/epoch {epoch}"), self.recipe.rows_a_step
+            random, size = Random(f"{self.seed}/epoch {epoch}"), self.settings.rows_a_step
             rows = sorted(self.examples, key=lambda row: len(row.text) * random.uniform(0.9, 1.1))
             batches = [rows[at : at + size] for at in range(0, len(rows), size)]
             self._epoch = (epoch, random.sample(batches, len(batches)))
         return self._epoch[1][number]
 
-    def _lessons(self, step: int, random: Random) -> tuple[list[Lesson], list[Lesson]]:
-        """Those of the clean rows, and those whose inputs are to be edited."""
+    def _samples(self, step: int, random: Random) -> tuple[list[Sample], list[Sample]]:
+        """Return the samples of the clean rows, and those whose inputs are to be edited."""
         own = (each.text for each in listed(self.defence) if isinstance(each, Prefix))
         prefix = self.attack.options["prefix"] or next(own, "")
-        pairs = [lessons_of(self.teacher, row, prefix, random) for row in self._rows(step)]
+        pairs = [_samples_of(self.teacher, row, prefix, random) for row in self._rows(step)]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
     def _pipeline(self) -> Model:
-        """Made afresh for each step, so that it remembers no answers of the earlier weights."""
+        """Defend the model anew, so that no answers of its earlier weights stay cached."""
         return defend(self.student, self.defence, language=self.attack.rules.language)
 
     def loss(self, step: int) -> Tensor:
         random = Random(f"{self.seed}/{step}")
-        clean, to_edit = self._lessons(step, random)
+        clean, to_edit = self._samples(step, random)
         pipeline = self._pipeline()
         loss = self._mean_loss(through(pipeline, clean, random))
-        if self.recipe.method == "fgsm":
+        if self.settings.method == "fgsm":
             return (loss + self._loss_after_fgsm(through(pipeline, to_edit, random))) / 2
-        if self.recipe.method == "none":
+        if self.settings.method == "none":
             return loss
-        inputs = [lesson.input for lesson in to_edit]
-        if self.recipe.method == "attack":
+        inputs = [sample.input for sample in to_edit]
+        if self.settings.method == "attack":
             inputs = self._attacked(pipeline, self._rows(step), inputs)
         else:
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
-        edited = [Lesson(new, old.answer) for new, old in zip(inputs, to_edit, strict=True)]
-        return (loss + self._mean_loss(through(pipeline, edited, random))) / 2
+        return (loss + self._mean_loss(through(pipeline, with_inputs(to_edit, inputs), random))) / 2
 
-    def _mean_loss(self, lessons: Sequence[Lesson]) -> Tensor:
+    def _mean_loss(self, samples: Sequence[Sample]) -> Tensor:
         with learning():
-            losses = self.student.losses([i for i, _ in lessons], [a for _, a in lessons])
+            losses = self.student.losses([i for i, _ in samples], [a for _, a in samples])
         return losses.mean() if len(losses) else losses.sum().requires_grad_()
 
     def _attacked(
@@ -213,10 +223,10 @@ class HardeningJob(Job):
         drawn = space.sample(random.randint(1, self.attack.max_edits), random)
         return drawn.input if drawn else strings
 
-    def _loss_after_fgsm(self, lessons: Sequence[Lesson]) -> Tensor:
+    def _loss_after_fgsm(self, samples: Sequence[Sample]) -> Tensor:
         embedding = self.student.embedding
         size = float(next(embedding.parameters()).detach().abs().mean())
-        epsilon = self.recipe.epsilon or FGSM_STEP * size
+        epsilon = self.settings.epsilon or FGSM_STEP * size
         probes: list[Tensor] = []
 
         def add_a_probe(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
@@ -224,19 +234,11 @@ class HardeningJob(Job):
             return output + probes[-1]
 
         with embedding.register_forward_hook(add_a_probe):
-            loss = self._mean_loss(lessons)
+            loss = self._mean_loss(samples)
         if not probes:
             return loss
         slopes = iter(torch.autograd.grad(loss, probes, materialize_grads=True))
         with embedding.register_forward_hook(
             lambda _m, _i, out: out + epsilon * next(slopes).sign()
         ):
-            return self._mean_loss(lessons)
-
-
-def through(pipeline: Model, lessons: Sequence[Lesson], random: Random) -> list[Lesson]:
-    """The lessons as the bare model meets them behind its defences."""
-    inputs = [lesson.input for lesson in lessons]
-    for stage in stages_of(pipeline)[0]:
-        inputs = stage.passed_on(inputs, random)
-    return [Lesson(new, old.answer) for new, old in zip(inputs, lessons, strict=True)]
+            return self._mean_loss(samples)

@@ -9,8 +9,15 @@ from safetensors.torch import load_file
 from task_toys import TOYS
 
 import seqfool
-from seqfool.commands.harden.aimed import FRAGMENTS, Aim, MoveTokens, Weaknesses, sites_of, worst_of
-from seqfool.commands.harden.training import Lesson
+from seqfool.commands.harden.aimed import (
+    FRAGMENTS,
+    EditSampler,
+    GradientHistory,
+    TokenCache,
+    word_spans,
+    worst_of,
+)
+from seqfool.commands.harden.training import Sample
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
 from seqfool.training import trainer as precision
@@ -23,37 +30,37 @@ def space_of(model, strings, **options):
     return EditSpace(model, strings, toys.plan(model, **options).rules)
 
 
-def aim_at(model, strings, weaknesses=None, **options):
-    weaknesses = weaknesses or Weaknesses(model, model.average_vector, {})
+def sampler_for(model, strings, history=None, **options):
+    history = history or GradientHistory(model, model.average_vector, {})
     space = space_of(model, strings, **options)
-    return Aim(space, model.answer("0"), model, weaknesses, MoveTokens(), Random(0))
+    return EditSampler(space, model.answer("0"), model, history, TokenCache(), Random(0))
 
 
 def taught(model, clean, edited, label):
-    """The weaknesses after one backward pass, beside a longer row of another label."""
-    model, other = model.copied(), Lesson(Input.of("he said the theme"), model.answer("1"))
-    weaknesses = Weaknesses(model, torch.zeros_like(model.average_vector), {})
-    old, new = ([other, Lesson(Input.of(text), model.answer(label))] for text in (clean, edited))
-    with weaknesses.watching(old, new):
+    """Return the history after one backward pass, beside a longer row of another label."""
+    model, other = model.copied(), Sample(Input.of("he said the theme"), model.answer("1"))
+    history = GradientHistory(model, torch.zeros_like(model.average_vector), {})
+    old, new = ([other, Sample(Input.of(text), model.answer(label))] for text in (clean, edited))
+    with history.recording(old, new):
         loss = model.losses(*zip(*new, strict=True)).sum()
     loss.backward()
-    return weaknesses
+    return history
 
 
 @pytest.mark.parametrize("name", ["bert", "gpt"])
-def test_the_moves_of_the_sites_give_the_tokens_of_every_typo(name):
-    model, text, tokens = toys.model(name), "a cat a cat", MoveTokens()
+def test_the_moves_of_the_spans_give_the_tokens_of_every_typo(name):
+    model, text, tokens = toys.model(name), "a cat a cat", TokenCache()
 
     def whole(text):
         return tuple(model.pieces([text])[0])
 
     found = set()
-    for site in sites_of(space_of(model, Input.of(text), unit="char")):
-        moves = tokens.of(site, model)
+    for span in word_spans(space_of(model, Input.of(text), unit="char")):
+        moves = tokens.of(span, model)
         assert moves.counts.sum() == len(moves.ids)
         for move, (end, count) in enumerate(zip(moves.counts.cumsum(), moves.counts, strict=True)):
-            edited = toys.applied(text, [moves.edit(site, move)])
-            before, after = text[: site.start], text[site.start + len(site.text) :]
+            edited = toys.applied(text, [moves.edit(span, move)])
+            before, after = text[: span.start], text[span.start + len(span.text) :]
             assert whole(edited) == (*whole(before), *moves.ids[end - count : end], *whole(after))
             found.add(whole(edited))
     assert found == set(map(whole, toys.one_edit_away(text))) - {whole(text)}
@@ -61,30 +68,30 @@ def test_the_moves_of_the_sites_give_the_tokens_of_every_typo(name):
 
 def test_each_label_learns_the_direction_in_which_its_loss_rises():
     model = toys.model("module")
-    weaknesses = taught(model, "go", "gxy", "0")
+    history = taught(model, "go", "gxy", "0")
     weights, table = model.module.out.weight.detach(), model.embedding.weight.detach()
     uphill = table @ torch.nn.functional.normalize(weights[1] - weights[0], dim=0)
     for label, kind, expected in (("0", 0, uphill), ("0", FRAGMENTS, uphill), ("1", 0, -uphill)):
-        harm = weaknesses.harm(range(256), model.answer(label), kind)
-        assert harm == pytest.approx(expected.numpy(), abs=1e-3)
-    assert not weaknesses.harm(range(256), model.answer("1"), FRAGMENTS).any()
+        loss_gain = history.loss_gain(range(256), model.answer(label), kind)
+        assert loss_gain == pytest.approx(expected.numpy(), abs=1e-3)
+    assert not history.loss_gain(range(256), model.answer("1"), FRAGMENTS).any()
 
 
 def test_a_row_in_a_padded_batch_gets_its_own_gradient():
     model = toys.model("bert").copied()
-    weaknesses, ids = taught(model, "good", "good", "0"), model.tokenizer("good")["input_ids"]
+    history, ids = taught(model, "good", "good", "0"), model.tokenizer("good")["input_ids"]
     vectors = model.embedding(torch.tensor([ids])).detach().requires_grad_()
     loss = -model.module.eval()(inputs_embeds=vectors).logits.log_softmax(dim=1)[0, 0]
     sizes = torch.autograd.grad(loss, vectors)[0][0].norm(dim=1)
     expected = (1 + sizes[1] / sizes.mean()) / 2
-    assert weaknesses.pull(ids[1:2]) == pytest.approx([expected.item()], rel=1e-3)
+    assert history.saliency(ids[1:2]) == pytest.approx([expected.item()], rel=1e-3)
 
 
 def test_aimed_typos_hurt_more_than_blind_ones():
     model, strings = toys.model("module"), Input.of("a b c d e f")
 
-    def mean_margin(weaknesses):
-        drawn = aim_at(model, strings, weaknesses).candidates(20, 1)
+    def mean_margin(history):
+        drawn = sampler_for(model, strings, history).candidates(20, 1)
         return model.rate(drawn, [model.answer("0")] * len(drawn)).margins.mean()
 
     assert mean_margin(taught(model, "go", "gxy", "0")) < mean_margin(None) - 0.3
@@ -92,21 +99,23 @@ def test_aimed_typos_hurt_more_than_blind_ones():
 
 def test_candidates_are_distinct_legal_and_as_far_as_asked():
     model, text = toys.model("bert"), "the film is good"
-    near = [each.text for each in aim_at(model, Input.of(text), protect="film").candidates(9, 1)]
+    near = [
+        each.text for each in sampler_for(model, Input.of(text), protect="film").candidates(9, 1)
+    ]
     assert len(set(near)) == 9
     assert all(each in toys.one_edit_away(text) and " film " in each for each in near)
-    far = aim_at(model, Input.of(text), edits="insert").candidates(4, 3)
+    far = sampler_for(model, Input.of(text), edits="insert").candidates(4, 3)
     assert [len(each.text) - len(text) for each in far] == [3] * 4
-    assert aim_at(model, Input.of("film"), protect="film").candidates(4, 1) == []
+    assert sampler_for(model, Input.of("film"), protect="film").candidates(4, 1) == []
 
 
 def test_the_worst_candidate_is_kept():
     model, texts = toys.model("bert").copied(), ["a cat", "it was long", "good", "bad story"]
     ids = [torch.tensor([model.tokenizer(text)["input_ids"]]) for text in texts]
     shares = torch.cat([model.module.eval()(each).logits for each in ids]).softmax(dim=1)
-    lessons = [Lesson(Input.of("the"), model.answer(label)) for label in "0120"]
+    samples = [Sample(Input.of("the"), model.answer(label)) for label in "0120"]
     inputs = list(map(Input.of, texts))
-    worst = worst_of(model, lessons, [inputs, inputs, inputs[:1], []])
+    worst = worst_of(model, samples, [inputs, inputs, inputs[:1], []])
     expected = [texts[shares[:, 0].argmin()], texts[shares[:, 1].argmin()], texts[0], "the"]
     assert [each.text for each in worst] == expected
 

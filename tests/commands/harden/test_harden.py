@@ -81,7 +81,7 @@ def test_own_weights_load_in_torch_and_by_name(tmp_path, cli):
 
 @pytest.mark.parametrize(("method", "job"), [(None, AimedHardeningJob), ("attack", HardeningJob)])
 def test_an_interrupted_run_resumes_to_the_same_weights(method, job, tmp_path, monkeypatch):
-    """No method is named on resuming, as `attack` was once every model's default."""
+    """No method is named on resuming, so the stored one must be found."""
     model, options = toys.model("bert"), QUICK | {"steps": 4, "learning_rate": 1e-3}
     seqfool.harden(model, LABELLED, out=tmp_path / "whole", method=method, **options)
     monkeypatch.setattr(job, "validations", 4)
