@@ -14,7 +14,7 @@ import toys
 import seqfool
 from seqfool.models.backends.bundled.checkpoint import load_checkpoint
 from seqfool.training import corpora, trainer
-from seqfool.training.trainer import orthogonalise
+from seqfool.training.corrector import orthogonalise
 
 PROSE = "The cat sat on the mat.\nA dog ran in the park.\n" * 60
 FIXTURES = Path(__file__).parents[1] / "fixtures"

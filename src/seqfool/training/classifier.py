@@ -14,6 +14,7 @@ from torch.optim import AdamW, Optimizer
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
+from seqfool.core.utils import in_batches
 from seqfool.models.backends.bundled.classifier import (
     MARKERS,
     UNKNOWN,
@@ -56,15 +57,12 @@ class ClassifierJob(Job):
         words = [*MARKERS, *(word for word, _ in counts.most_common(VOCABULARY))]
         index = {word: number for number, word in enumerate(words)}
         rows = [
-            (
-                encode(Input.of_row(each), index)[:LONGEST_ROW],
-                labels.index(str(each.label)),
-            )
+            (encode(Input.of_row(each), index)[:LONGEST_ROW], labels.index(str(each.label)))
             for each in shuffled
         ]
         self.validation = rows[:held_out]
         training = sorted(rows[held_out:], key=lambda row: len(row[0]))  # For less padding.
-        self.batches = [training[at : at + BATCH] for at in range(0, len(training), BATCH)]
+        self.batches = list(in_batches(training, BATCH))
         self.steps = steps or max(MIN_STEPS, EPOCHS * len(self.batches))
         self.seed, self.device = seed, device
         self.data_fingerprint = hashlib.sha256(repr(rows).encode()).hexdigest()
@@ -87,13 +85,13 @@ class ClassifierJob(Job):
 
     def validate(self) -> dict[str, float]:
         right = 0
-        for at in range(0, len(self.validation), BATCH):
-            rows, labels = zip(*self.validation[at : at + BATCH], strict=True)
+        for batch in in_batches(self.validation, BATCH):
+            rows, labels = zip(*batch, strict=True)
             chosen = self.network(*pad(rows, UNKNOWN, self.device)).argmax(dim=1)
             right += int((chosen.cpu() == torch.tensor(labels)).sum())
         return {"accuracy": right / len(self.validation)}
 
 
 def _numbers_in_order(label: str) -> tuple[int, str]:
-    """A sort key that puts the label "2" before "10"."""
+    """Return a sort key that puts the label "2" before "10"."""
     return (len(label) if label.isdecimal() else 0, label)

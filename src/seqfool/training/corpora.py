@@ -34,7 +34,7 @@ def download_treebank() -> list[Path]:
 
 
 def text_files(paths: Sequence[Path]) -> list[Path]:
-    """The files given, and the .txt files under the folders given."""
+    """Return the given files, and the .txt files under the given folders."""
     files = []
     for path in paths:
         found = sorted(path.rglob("*.txt")) if path.is_dir() else [path]
@@ -45,7 +45,7 @@ def text_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def word_streams(files: Sequence[Path], encoding: str | None) -> tuple[list[str], list[str]]:
-    """The words to train on, and those to validate on.
+    """Return the words to train on, and those to validate on.
 
     Files named like `ptb.train.txt` and `ptb.valid.txt` give the split. Otherwise the end of the
     text is held out.

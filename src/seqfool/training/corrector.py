@@ -1,15 +1,14 @@
-"""Training the spell corrector on plain text, with typos made as it goes.
-
-Pairs of misspelt and clean text for the corrector, drawn from plain prose.
-"""
+"""Training the spell corrector on plain prose, with typos that are made as it goes."""
 
 import hashlib
 import re
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from itertools import accumulate
 from random import Random
+from typing import Any
 
 import torch
 from rapidfuzz.distance import Levenshtein
@@ -24,7 +23,7 @@ from seqfool.metrics.tasks import correction_rates
 from seqfool.models.backends.bundled.corrector import Corrector
 from seqfool.models.backends.bundled.networks import STOP, SYMBOLS, CharSeq2Seq, encode
 from seqfool.models.backends.tensors import IGNORED, pad
-from seqfool.training.trainer import Job, Muon
+from seqfool.training.trainer import Job
 
 _PLAIN_PUNCTUATION = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2014": "--", "_": ""}
@@ -34,12 +33,12 @@ _FAMILIAR_COUNT = 3
 
 
 def plain_ascii(text: str) -> str:
-    """One line of printable ASCII: accents, italics marks and line wrapping are dropped."""
+    """Return one line of printable ASCII, without accents, italics marks or line wrapping."""
     decomposed = unicodedata.normalize("NFKD", text.translate(_PLAIN_PUNCTUATION))
     return " ".join(re.sub(r"[^\s -~]", "", decomposed).split())
 
 
-class SpellingExamples:
+class _SpellingExamples:
     """Running text teaches context. Lists of words, with the rare ones favoured, teach spelling."""
 
     def __init__(self, text: str) -> None:
@@ -49,15 +48,15 @@ class SpellingExamples:
         self.cumulative = list(accumulate(count**0.7 for count in self.counts.values()))
 
     def passage(self, length: int, random: Random) -> str:
-        """Whole words from the text, of at most `length` characters."""
+        """Draw a run of whole words from the text, of at most `length` characters."""
         start = self.text.rfind(" ", 0, random.randrange(len(self.text))) + 1
         return _whole_words(self.text[start : start + length + 1], length)
 
     def draw(self, length: int, progress: float, random: Random) -> tuple[str, str]:
-        """A (misspelt, clean) pair.
+        """Draw a (misspelt, clean) pair.
 
-        Typos are dense at first, to learn quickly. They thin out as `progress` nears 1, since
-        a model that expects many typos changes words that were right.
+        Typos are dense at first, to learn quickly. They thin out as `progress` nears 1, since a
+        model that expects many typos changes words that were right.
         """
         density = min(1.0, (1 - progress) / 0.35)
         listed = random.random() < 0.15 + 0.3 * density
@@ -106,6 +105,42 @@ def _restyle(text: str, random: Random) -> str:
     return text
 
 
+MOMENTUM = 0.95
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring every singular value near 1 by a Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
+
+
+class _Muon(Optimizer):
+    """The Muon optimiser (Jordan et al. 2024) runs here in single precision.
+
+    PyTorch's own works in bfloat16, which is very slow on a CPU without hardware for it.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for matrix in group["params"]:
+                average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
+                average.lerp_(matrix.grad, 1 - MOMENTUM)
+                update = orthogonalise(matrix.grad.lerp(average, MOMENTUM))
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                # Scaled to the size of an AdamW update, so that the two share a learning rate.
+                matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+
+
 SIZES = {"embedding": 64, "encoder": 256, "decoder": 320, "attention": 64}
 STEPS = 6000
 CHARACTERS_A_STEP = 2400
@@ -127,13 +162,13 @@ class CorrectorJob(Job):
         cuts = [int(len(text) * (1 - VALIDATION_SHARE)) for text in texts]
         training = " ".join(text[:cut] for text, cut in zip(texts, cuts, strict=True))
         held_out = " ".join(text[cut:] for text, cut in zip(texts, cuts, strict=True))
-        self.examples = SpellingExamples(training)
+        self.examples = _SpellingExamples(training)
         if len(training) < MIN_CHARACTERS or not self.examples.words:
             raise InputError(
                 f"Too little text to train on. Give at least {MIN_CHARACTERS} characters of "
                 "words in Latin letters."
             )
-        random, passages = Random(seed), SpellingExamples(held_out)
+        random, passages = Random(seed), _SpellingExamples(held_out)
         clean = [passages.passage(64, random) for _ in range(min(400, len(held_out)))]
         self.validation = [(add_typos(text, 0.15, random), text) for text in clean]
         self.steps, self.seed, self.device = steps or STEPS, seed, device
@@ -157,7 +192,7 @@ class CorrectorJob(Job):
         large = [p for p in self.network.parameters() if p.ndim == 2 and min(p.shape) > SYMBOLS]
         rest = [p for p in self.network.parameters() if all(p is not other for other in large)]
         return [
-            Muon(large, self.learning_rate, weight_decay=0.05),
+            _Muon(large, self.learning_rate, weight_decay=0.05),
             AdamW(rest, self.learning_rate, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
 
@@ -189,7 +224,7 @@ class CorrectorJob(Job):
 
 
 def _source_places(typed: str, clean: str) -> list[int]:
-    """For each symbol of `clean`, the index in `typed` that attention should look at.
+    """Return, for each symbol of `clean`, the index in `typed` that attention should look at.
 
     Symbols inside a typo, and the one just after it, are IGNORED: attention is free there.
     """

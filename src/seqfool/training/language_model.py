@@ -45,7 +45,7 @@ class LanguageModelJob(Job):
         index = {word: number for number, word in enumerate(words)}
 
         def streams(text: list[str]) -> Tensor:
-            """The text cut into equal parts that are read side by side: [stream, token]."""
+            """Cut the text into equal parts that are read side by side: [stream, token]."""
             ids = torch.tensor([index.get(word, index[UNKNOWN]) for word in text], device=device)
             count = max(1, min(STREAMS, len(ids) // (4 * WINDOW)))
             return ids[: len(ids) // count * count].view(count, -1)

@@ -1,16 +1,9 @@
-"""The training loop that every model shares: schedule, validation, checkpoints and resume.
-
-Computing in bfloat16 where the hardware makes that faster.
-
-The Muon optimiser (Jordan et al. 2024), in single precision.
-
-PyTorch's own works in bfloat16, which is very slow on a CPU without hardware for it.
-"""
+"""The training loop that every model shares: its schedule, validation, checkpoints and resuming."""
 
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +31,7 @@ DECAY_SHARE = 0.7
 
 
 class Job(ABC):
-    """One model and its data. A step's batch depends on the seed and the step alone."""
+    """A job holds one model and its data. A step's batch depends only on the seed and the step."""
 
     kind: str
     network: nn.Module
@@ -47,7 +40,7 @@ class Job(ABC):
     seed: int
     data_fingerprint: str
     carried: dict[str, Tensor]
-    """Tensors that pass from one step to the next, and so belong in a checkpoint."""
+    """These tensors pass from one step to the next, so a checkpoint holds them."""
     validations = 12
 
     @abstractmethod
@@ -71,13 +64,13 @@ class Progress:
     validation: dict[str, float] | None
 
 
-def learning_rate_share(step: int, steps: int) -> float:
-    """The learning rate as a share of its peak: warm up, hold, then fall linearly to zero."""
+def _learning_rate_share(step: int, steps: int) -> float:
+    """Return a share of the peak learning rate: it warms up, holds, then falls linearly to zero."""
     return min(1.0, (step + 1) / (WARM_UP_SHARE * steps), (steps - step) / (DECAY_SHARE * steps))
 
 
 def fit(job: Job, out: Path, watch: Callable[[Progress], None]) -> dict[str, float]:
-    """Train `job` into the folder `out`, from its checkpoint if it has one."""
+    """Train `job` into the folder `out`, resuming from any checkpoint there."""
     optimizers = job.optimizers()
     first_step = _resume(job, optimizers, out)
     groups = [(group, group["lr"]) for each in optimizers for group in each.param_groups]
@@ -88,7 +81,7 @@ def fit(job: Job, out: Path, watch: Callable[[Progress], None]) -> dict[str, flo
         # Seeding each step makes dropout the same whether or not the run was resumed.
         torch.manual_seed(job.seed * 1_000_003 + step)
         for group, peak in groups:
-            group["lr"] = peak * learning_rate_share(step, job.steps)
+            group["lr"] = peak * _learning_rate_share(step, job.steps)
         loss = _take_step(job, optimizers, step)
         done = step + 1
         due = done % math.ceil(job.steps / job.validations) == 0 or done == job.steps
@@ -139,7 +132,7 @@ def _save(job: Job, optimizers: list[Optimizer], out: Path, done: int) -> None:
 
 
 def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
-    """Restore the job and its optimisers from the checkpoint in `out`. Returns the steps done."""
+    """Restore the job and its optimisers from the checkpoint in `out`. Return the steps done."""
     if not (out / STATE_FILE).exists():
         if (out / MODEL_FILE).exists() or (out / "config.json").exists():
             raise InputError(f"{out} already holds a model. Choose another --out folder.")
@@ -169,41 +162,13 @@ def _resume(job: Job, optimizers: list[Optimizer], out: Path) -> int:
 
 @contextmanager
 def mixed_precision(device: torch.device) -> Iterator[None]:
-    """Weights and optimiser stay in single precision, so a checkpoint resumes on any hardware."""
+    """Compute in bfloat16 where the hardware makes that faster.
+
+    Weights and optimiser stay in single precision, so a checkpoint resumes on any hardware.
+    """
     with ExitStack() as stack:
         if has_fast_bfloat16(device):
             stack.enter_context(torch.autocast(device.type, torch.bfloat16))
             if device.type == "cpu":  # The backward pass of its fused attention is slow.
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
-
-
-MOMENTUM = 0.95
-
-
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1 by a Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
-    return matrix
-
-
-class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            for matrix in group["params"]:
-                average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
-                average.lerp_(matrix.grad, 1 - MOMENTUM)
-                update = orthogonalise(matrix.grad.lerp(average, MOMENTUM))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                # Scaled to the size of an AdamW update, so that the two share a learning rate.
-                matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
