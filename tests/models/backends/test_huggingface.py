@@ -78,7 +78,6 @@ def test_a_classifier_without_a_padding_token():
 def test_shared_prefixes_agree_with_the_plain_model(branch_tokens, monkeypatch):
     monkeypatch.setattr("seqfool.models.speed.prefix_cache.BRANCH_TOKENS", branch_tokens)
     model = toys.model("gpt")
-    assert model.decoder._last_mlp is model.module.transformer.h[-1].mlp
     inputs = [Input.of(each.text, prefix="he sa") for each in variants("id the theme")]
     answer = model.continuation("of the film")
     module = copy.deepcopy(model.module).eval()

@@ -39,7 +39,7 @@ def plain_logits(module, tokenizer, text):
     [
         pytest.param(kernels.OneDnn, 1e-4, marks=needs_onednn),
         pytest.param(kernels.Bfloat16, 0.1, marks=needs_bfloat16),
-        pytest.param(lambda: kernels.Bfloat16(True), 0.1, marks=needs_bfloat16),
+        pytest.param(lambda: kernels.Bfloat16(exact_below=96), 0.1, marks=needs_bfloat16),
     ],
 )
 def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):

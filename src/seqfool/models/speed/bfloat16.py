@@ -1,4 +1,4 @@
-"""A network computed in bfloat16, which ranks a search's candidates and decides nothing."""
+"""A copy of a network in bfloat16, which ranks a search's candidates and decides nothing."""
 
 import copy
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 FEWEST_WEIGHTS, MOST_WEIGHTS = 5e6, 3.5e8
 """A smaller network is quick as it is, and a larger one's copy would take too much memory."""
-MOST_WEIGHTS_COPIED_TWICE = 5e7
+LARGE_NETWORK = 5e7
 ROWS_A_BATCH = 48
 """Coarse rounding magnifies what padding does to the last digits, so no option changes this."""
 SAFETY, LEAST_TOLERANCE, MOST_NOISE = 5, 0.1, 0.25
@@ -30,18 +30,19 @@ PROBES = (
     "some of them liked it, and some of them did not",
     "a wonderfl and thoroghly borring pice of work",
 )
-"""Plain and mixed, since a network is most easily moved where it is unsure."""
+"""These are neutral or mixed, since a network is most easily moved where it is unsure."""
 
 
 class Bfloat16Network(BorrowedTokens, Bfloat16Copy):
     network: "Network"
 
     def __init__(self, network: "Network", answers: Sequence[Answer]) -> None:
-        """`answers` are forced on `PROBES`, to see how far it strays."""
+        """Force `answers` on `PROBES`, to see how far the copy strays from `network`."""
         self.network = copy.copy(network)
         self.network.batch_size = ROWS_A_BATCH
         self.network.shortcuts = network.shortcuts.unchecked()
-        self.kernel = kernels.Bfloat16(_weights_in(network.module) > MOST_WEIGHTS_COPIED_TWICE)
+        is_large = _weights_in(network.module) > LARGE_NETWORK
+        self.kernel = kernels.Bfloat16(exact_below=kernels.USUAL_TOKENS if is_large else 0)
         inputs = [Input.of(text) for text in PROBES]
         errors = self.rate(inputs, answers).margins - self.network.rate(inputs, answers).margins
         self.noise = float(np.sqrt(np.square(errors).mean()))
@@ -61,7 +62,7 @@ def _weights_in(module: nn.Module) -> int:
 
 
 def bfloat16_copy_of(network: "Network") -> Bfloat16Network | None:
-    """None where it would not gain, or where it strays too far.
+    """Return the copy, or None where it would not gain or where it strays too far.
 
     That goes by the processor's features, and not by a clock, so that all workers decide alike.
     """
@@ -69,14 +70,14 @@ def bfloat16_copy_of(network: "Network") -> Bfloat16Network | None:
     if not (FEWEST_WEIGHTS <= weights <= MOST_WEIGHTS and has_fast_bfloat16(network.device)):
         return None
     try:
-        draft = Bfloat16Network(network, [network.probe_answer(text) for text in PROBES])
+        rough = Bfloat16Network(network, [network.probe_answer(text) for text in PROBES])
     except Exception:  # This build of PyTorch lacks the routines, or the model fails on a probe.
         return None
-    return draft if draft.noise <= MOST_NOISE else None
+    return rough if rough.noise <= MOST_NOISE else None
 
 
 def weights_mark(module: nn.Module) -> list[float]:
-    """A sample of the weights, which shows cheaply whether a draft is out of date."""
+    """Return a sample of the weights, which shows cheaply whether a copy is out of date."""
     weights = (kernels.weight_of(layer) for layer in kernels.large_layers(module))
     with torch.no_grad():
         return [float(each[:: len(each) // 8 + 1, :8].sum()) for each in weights]

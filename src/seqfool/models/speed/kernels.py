@@ -1,14 +1,14 @@
-"""Quicker routines for a network's large linear layers, where nearly all of its time goes.
+"""Faster routines for a network's large linear layers, where nearly all of its time goes.
 
-They stand in for a layer's `forward` only while seqfool runs it, and no weight is changed.
+They stand in for a layer's `forward` only while seqfool runs it, and they change no weight.
 """
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from timeit import Timer
 from typing import Any
 
 import torch
@@ -16,19 +16,20 @@ from torch import Tensor, nn
 
 FEWEST_WEIGHTS = 100_000
 """In a smaller layer the product takes less time than the call."""
+
+BLOCK = 16
+USUAL_TOKENS = 96
 LEAST_GAIN, PROBE_ROUNDS = 1.25, 15
 """The default routine is slow in its first rounds, and a wrong choice costs GPT-2 a third."""
-USUAL_TOKENS = 96
-BLOCK, LARGEST_BLOCK = 16, 128
 
 
 class Kernel(ABC):
     @abstractmethod
     def forward(self, layer: nn.Module, inputs: Tensor) -> Tensor:
-        """From [token, in] to [token, out]."""
+        """Map inputs [token, in] to outputs [token, out]."""
 
     def backward(self, layer: nn.Module, gradients: Tensor) -> Tensor:
-        """From [token, out] to [token, in]."""
+        """Map gradients [token, out] to gradients [token, in]."""
         return gradients @ weight_of(layer)
 
 
@@ -36,18 +37,25 @@ _KERNEL: ContextVar[Kernel | None] = ContextVar("kernel", default=None)
 
 
 def weight_of(layer: Any) -> Tensor:
-    """[out, in]. GPT-2's layers hold it the other way round."""
+    """Return the weight as [out, in]. GPT-2's layers hold it the other way round."""
     weight: Tensor = layer.weight.detach()
     return weight if isinstance(layer, nn.Linear) else weight.T
 
 
 def _linear_layers(module: nn.Module) -> list[nn.Module]:
-    """Those that are plainly linear, in single precision on the CPU, and that nothing wraps."""
-    return [
-        part
-        for part in module.modules()
-        if (type(part) is nn.Linear or _is_of_gpt2(part)) and _is_plain(part)
-    ]
+    return [part for part in module.modules() if _is_plainly_linear(part)]
+
+
+def _is_plainly_linear(part: Any) -> bool:
+    """Return whether `part` is a linear layer in single precision on the CPU that nothing wraps."""
+    kind = type(part)
+    is_of_gpt2 = (kind.__module__, kind.__name__) == ("transformers.pytorch_utils", "Conv1D")
+    return (
+        (kind is nn.Linear or is_of_gpt2)
+        and type(part.weight) is nn.Parameter
+        and (part.weight.dtype, part.weight.device.type) == (torch.float32, "cpu")
+        and "forward" not in vars(part)
+    )
 
 
 def large_layers(module: nn.Module) -> list[nn.Module]:
@@ -58,22 +66,9 @@ def _is_large(layer: Any) -> bool:
     return bool(layer.weight.numel() >= FEWEST_WEIGHTS)
 
 
-def _is_of_gpt2(part: nn.Module) -> bool:
-    return (type(part).__module__, type(part).__name__) == ("transformers.pytorch_utils", "Conv1D")
-
-
-def _is_plain(layer: Any) -> bool:
-    weight = layer.weight
-    return (
-        type(weight) is nn.Parameter
-        and (weight.dtype, weight.device.type) == (torch.float32, "cpu")
-        and "forward" not in vars(layer)
-    )
-
-
 @contextmanager
 def using(kernel: Kernel | None) -> Iterator[None]:
-    """Within this, `installed` puts in `kernel`, unless another was chosen further out."""
+    """Make `installed` put in `kernel`, unless an outer context has chosen another."""
     token = _KERNEL.set(_KERNEL.get() or kernel)
     try:
         yield
@@ -83,6 +78,7 @@ def using(kernel: Kernel | None) -> Iterator[None]:
 
 @contextmanager
 def installed(module: nn.Module) -> Iterator[None]:
+    """Run the linear layers of `module` through the kernel that `using` has chosen, if any."""
     kernel = _KERNEL.get()
     if kernel is None or torch.is_autocast_enabled("cpu"):
         yield
@@ -104,14 +100,14 @@ def _run(kernel: Kernel, layer: nn.Module, inputs: Tensor) -> Tensor:
     else:
         flat = inputs.reshape(-1, inputs.shape[-1])
         if torch.is_grad_enabled():
-            flat = _ByItsInput.apply(flat, kernel, layer)  # type: ignore[no-untyped-call]
+            flat = _InputGradientOnly.apply(flat, kernel, layer)  # type: ignore[no-untyped-call]
         else:
             flat = kernel.forward(layer, flat.detach())
         outputs = flat.view(*inputs.shape[:-1], -1)
     return outputs
 
 
-class _ByItsInput(torch.autograd.Function):
+class _InputGradientOnly(torch.autograd.Function):
     """The weights get no gradient, so no activation is kept for them."""
 
     @staticmethod
@@ -124,80 +120,58 @@ class _ByItsInput(torch.autograd.Function):
         return context.kernel.backward(context.layer, gradients), None, None
 
 
-def _by_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _by_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product = torch.ops.mkldnn._linear_pointwise
     outputs: Tensor = product(inputs.contiguous(), weight, bias, "none", [], "")
     return outputs
 
 
+def _in_blocks(product: Callable[..., Tensor], inputs: Tensor, *weights: Tensor | None) -> Tensor:
+    """Pad the tokens to whole blocks, since oneDNN compiles and keeps a routine for each count."""
+    padded = nn.functional.pad(inputs, (0, 0, 0, -len(inputs) % BLOCK))
+    return product(padded, *weights)[: len(inputs)]
+
+
 class OneDnn(Kernel):
-    """Single precision by oneDNN, which on some processors is twice as quick as the default."""
+    """This kernel runs single precision through oneDNN, which some processors do twice as fast."""
 
     def forward(self, layer: Any, inputs: Tensor) -> Tensor:
         bias = None if layer.bias is None else layer.bias.detach()
-        product = _in_blocks if len(inputs) < LARGEST_BLOCK else _by_onednn
-        return product(inputs, weight_of(layer), bias)
+        return _in_blocks(_by_onednn, inputs, weight_of(layer), bias)
 
 
 class Bfloat16(Kernel):
-    """Two to three times as quick where the processor has instructions for it, and less exact.
+    """This kernel is less exact, and two to three times as fast where the processor has it.
 
-    Its outputs stay in bfloat16, so attention gains too, and sums with the residual stream do not
-    lose precision. It keeps the weights in the layout that the instructions read, once for each
-    direction that is used.
+    Its outputs stay in bfloat16, so attention gains too. The residual stream stays in single
+    precision.
     """
 
-    def __init__(self, spares_memory: bool = False) -> None:
-        """If it `spares_memory`, short texts go backward by the layers' own weights."""
-        self._spares_memory = spares_memory
-        self._forward: dict[nn.Module, tuple[Tensor, Tensor | None]] = {}
-        self._backward: dict[nn.Module, Tensor] = {}
+    def __init__(self, exact_below: int = 0) -> None:
+        """Gradients of fewer than `exact_below` tokens go backward in single precision."""
+        self._exact_below = exact_below
+        self._copies: dict[nn.Module, tuple[Tensor, Tensor | None]] = {}
 
     def forward(self, layer: Any, inputs: Tensor) -> Tensor:
-        if layer not in self._forward:
+        if layer not in self._copies:
             bias = None if layer.bias is None else layer.bias.detach().bfloat16()
-            self._forward[layer] = _packed(weight_of(layer)), bias
-        return _in_blocks(inputs, *self._forward[layer])
+            self._copies[layer] = weight_of(layer).bfloat16(), bias
+        return _in_blocks(nn.functional.linear, inputs.bfloat16(), *self._copies[layer])
 
     def backward(self, layer: nn.Module, gradients: Tensor) -> Tensor:
-        if self._spares_memory and len(gradients) < USUAL_TOKENS:
-            return _in_blocks(gradients, weight_of(layer).T, None)
-        if layer not in self._backward:
-            self._backward[layer] = _packed(weight_of(layer).T)
-        return _in_blocks(gradients, self._backward[layer], None).float()
-
-
-def _in_blocks(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """oneDNN compiles and keeps a routine for each number of tokens, so it is shown only a few."""
-    outputs = []
-    for part in torch.split(inputs, LARGEST_BLOCK):
-        block = nn.functional.pad(part.to(weight.dtype), (0, 0, 0, -len(part) % BLOCK))
-        outputs.append(_by_onednn(block, weight, bias)[: len(part)])
-    return torch.cat(outputs)
-
-
-@torch.inference_mode(False)
-def _packed(weight: Tensor) -> Tensor:
-    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(
-        weight.bfloat16().contiguous(), USUAL_TOKENS
-    )
-    return packed
-
-
-def _seconds(product: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    product()
-    return time.perf_counter() - started
+        if len(gradients) < self._exact_below:
+            return _in_blocks(_by_onednn, gradients, weight_of(layer).T)
+        return _in_blocks(torch.matmul, gradients.bfloat16(), self._copies[layer][0]).float()
 
 
 @cache
 def exact_kernel() -> Kernel | None:
-    """oneDNN, if a probe shows that it gains here. It differs from the default only by rounding."""
+    """Return oneDNN's kernel if a timed probe shows that it gains. It differs only by rounding."""
     ones = partial(torch.ones, dtype=torch.float32, device="cpu")
     inputs, weight = ones(USUAL_TOKENS, 768), ones(3072, 768)
-    products = [partial(each, inputs, weight, None) for each in (_by_onednn, nn.functional.linear)]
+    timers = [Timer(partial(each, inputs, weight)) for each in (_by_onednn, nn.functional.linear)]
     try:
-        rounds = [list(map(_seconds, products)) for _ in range(PROBE_ROUNDS)]
+        rounds = [[timer.timeit(1) for timer in timers] for _ in range(PROBE_ROUNDS)]
     except (AttributeError, RuntimeError):  # This build of PyTorch lacks it.
         return None
     quick, usual = map(min, zip(*rounds, strict=True))

@@ -1,15 +1,12 @@
-"""Logits of a causal model at a few last positions, with shared prefixes computed once.
+"""The logits of a causal model at a few last positions, with shared prefixes computed once.
 
-The keys and values of the tokens that prompts start with, kept from one batch to the next.
-
-Rows of tokens packed into one sequence, with each shared prefix held once.
+Rows that share a prefix are packed into one sequence as a tree. The keys and values of the tokens
+that all prompts start with are kept from one batch to the next.
 """
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,10 +17,14 @@ from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import crosses_rope_switch, most_packed_tokens
 from seqfool.models.backends.huggingface.generation import generate
 from seqfool.models.backends.tensors import length_mask, pad, shared_start
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
+from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths, logits_at
 
 FEWEST_NEW_TOKENS = 12
-"""Fewer are not worth a pass of their own."""
+"""Fewer tokens are not worth a pass of their own."""
+
+Ids = tuple[int, ...]
+BRANCH_TOKENS = 256
+"""So many tokens are packed beside the longest row. Attention grows with the pack's square."""
 
 
 class CachedStart:
@@ -35,12 +36,12 @@ class CachedStart:
         self.forget()
 
     def forget(self) -> None:
-        """For when the weights may change."""
-        self._ids: tuple[int, ...] = ()
+        """Drop the cache, since the weights may change."""
+        self._ids: Ids = ()
         self._cache: Any = None
 
-    def read(self, ids: tuple[int, ...]) -> int:
-        """Read as much of `ids` as is new and worth it. Gives how many of them are known."""
+    def read(self, ids: Ids) -> int:
+        """Read as much of `ids` as is new and worth a pass. Return how many of them are known."""
         known = shared_start([ids, self._ids])
         if len(ids) - known < FEWEST_NEW_TOKENS:
             return known
@@ -56,28 +57,28 @@ class CachedStart:
         return len(ids)
 
     def after(self, count: int) -> dict[str, Any]:
-        """The arguments that make the model go on from the first `count` tokens."""
+        """Return the arguments that make the model go on from the first `count` tokens."""
         cache = copy.deepcopy(self._cache)  # The model adds to the one that it is given.
         if count < len(self._ids):
             cache.crop(count - len(self._ids))
         return {self._name: cache, "use_cache": True}
 
 
-class PrefixTree:
+class _PrefixTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
-        """The token at each node. A node is an index into this."""
+        """It holds the token at each node. A node is an index into it."""
         self.depths: list[int] = []
-        """Each node's position in its own row."""
+        """It holds each node's position in its own row."""
         self.wanted: list[int] = []
-        """The nodes whose logits are wanted, row after row."""
+        """It lists the nodes whose logits are wanted, row after row."""
         self.steps: list[int] = []
-        """How many of those each row has."""
+        """It says how many of those nodes each row has."""
         self._paths: list[tuple[list[int], int]] = []  # A row's nodes, and how many were new.
         self._nodes: dict[tuple[int, int], int] = {}  # From (parent, token) to the node.
 
     def new_tokens(self, row: Sequence[int]) -> int:
-        """How many tokens adding `row` would add."""
+        """Return how many tokens adding `row` would add."""
         node = -1
         for depth, token in enumerate(row):
             if (node, token) not in self._nodes:
@@ -98,7 +99,7 @@ class PrefixTree:
         self._paths.append((path, len(self.tokens) - first_new))
 
     def ancestry(self) -> Tensor:
-        """The attention mask [node, node]: each node sees itself and its ancestors."""
+        """Return the attention mask [node, node], in which a node sees itself and its ancestors."""
         sees = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
         for path, new in self._paths:
             if new:
@@ -107,15 +108,10 @@ class PrefixTree:
         return sees.tril()
 
 
-Ids = tuple[int, ...]
-BRANCH_TOKENS = 256
-"""Tokens packed beside the longest row. Attention over the pack grows with its square."""
-
-
 class Row(NamedTuple):
     ids: Ids
     steps: int
-    """At how many of its last tokens the logits are wanted."""
+    """Logits are wanted at this many of its last tokens."""
 
 
 class Decoder:
@@ -130,7 +126,7 @@ class Decoder:
 
     @torch.no_grad()
     def last_logits(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
-        """The logits at the last `steps[i]` tokens of each row i: [sum of steps, vocabulary]."""
+        """Return the logits [sum of steps, vocabulary] at the last `steps[i]` tokens of row i."""
         lengths = [len(row) for row in rows]
         logits = self.model.shortcuts.run(
             list(map(Row, rows, steps)),
@@ -144,7 +140,7 @@ class Decoder:
     def shortcuts_for(
         self, lengths: Sequence[int], start: CachedStart | None = None
     ) -> dict[str, Shortcut[Row]]:
-        """The ways to run rows of these lengths, from the fastest. None has been checked."""
+        """Return the unchecked ways to run rows of these lengths, from the fastest."""
         shortcuts: dict[str, Shortcut[Row]] = {}
         if not crosses_rope_switch(self.module.config, lengths):
             if max(lengths) < self._most_packed:
@@ -156,7 +152,7 @@ class Decoder:
         return shortcuts
 
     def plain(self, row: Ids, steps: int) -> Tensor:
-        """One row, as transformers itself would run it: no padding, hook or mask of ours."""
+        """Run one row as transformers itself would, with no padding, hook or mask of ours."""
         ids = torch.tensor([row], device=self.device)
         kept = {"logits_to_keep": steps} if self._keeps_logits else {}
         with self.model.running():
@@ -206,7 +202,7 @@ class Decoder:
         return self.padded([row.ids for row in rows], steps).split_with_sizes(steps)
 
     def padded(self, rows: Sequence[Ids], steps: Sequence[int]) -> Tensor:
-        """`last_logits` from one padded batch, with gradients and no check against `plain`."""
+        """Return `last_logits` from one padded batch, with gradients and without a check."""
         ids, lengths = pad(rows, 0, self.device)
         wanted = [
             number * ids.shape[1] + at
@@ -228,74 +224,28 @@ class Decoder:
         Every row comes after the first `known` tokens of `start`.
         """
         logits: list[Tensor] = []
-        tree = PrefixTree()
+        tree = _PrefixTree()
         for ids, steps in rows:
             is_full = len(tree.tokens) > len(ids) + BRANCH_TOKENS
             if is_full or known + len(tree.tokens) + tree.new_tokens(ids) > self._most_packed:
                 logits += self._run_tree(tree, start, known).split_with_sizes(tree.steps)
-                tree = PrefixTree()
+                tree = _PrefixTree()
             tree.add(ids, steps)
         return [*logits, *self._run_tree(tree, start, known).split_with_sizes(tree.steps)]
 
-    def _run_tree(self, tree: PrefixTree, start: CachedStart | None, known: int) -> Tensor:
+    def _run_tree(self, tree: _PrefixTree, start: CachedStart | None, known: int) -> Tensor:
         dtype = self.module.dtype
         mask = torch.zeros(len(tree.tokens), known + len(tree.tokens), dtype=dtype)
         mask[:, known:].masked_fill_(~tree.ancestry(), torch.finfo(dtype).min)
         past = start.after(known) if start and known else {}
-        with self._last_mlp_reading_only(tree.wanted):
-            return self._run(
-                tree.wanted,
-                input_ids=torch.tensor([tree.tokens], device=self.device),
-                position_ids=torch.tensor([tree.depths], device=self.device) + known,
-                attention_mask=mask[None, None].to(self.device),
-                **past,
-            )
-
-    @cached_property
-    def _last_mlp(self) -> Any:
-        """The last layer's MLP. None for a mixture of experts, which gives more than one tensor."""
-        found = [part for name, part in self.module.named_modules() if name.endswith(".mlp")]
-        return found[-1] if found and not hasattr(found[-1], "experts") else None
-
-    @contextmanager
-    def _last_mlp_reading_only(self, wanted: list[int]) -> Iterator[None]:
-        """Run the last MLP on the `wanted` positions alone: no later layer reads the others."""
-        index, shapes = torch.tensor(sorted(set(wanted)), device=self.device), []
-
-        def narrow(_mlp: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            shapes.append(inputs[0].shape)
-            return tuple(each[:, index] for each in inputs)
-
-        def widen(_mlp: object, _inputs: object, output: Tensor) -> Tensor:
-            return output.new_zeros(shapes.pop()).index_copy(1, index, output)
-
-        with ExitStack() as stack:
-            if self._last_mlp:
-                stack.enter_context(self._last_mlp.register_forward_pre_hook(narrow))
-                stack.enter_context(self._last_mlp.register_forward_hook(widen))
-            yield
+        return self._run(
+            tree.wanted,
+            input_ids=torch.tensor([tree.tokens], device=self.device),
+            position_ids=torch.tensor([tree.depths], device=self.device) + known,
+            attention_mask=mask[None, None].to(self.device),
+            **past,
+        )
 
     def _run(self, wanted: list[int], use_cache: bool = False, **arguments: Any) -> Tensor:
-        index = torch.tensor(wanted, device=self.device)
-        with self.model.running(), self._head_reading_only(index) as narrowed:
-            output = self.module(**arguments, use_cache=use_cache, return_dict=True)
-        logits: Tensor = output.logits.flatten(0, 1)
-        return (logits if narrowed else logits[index]).float()
-
-    @contextmanager
-    def _head_reading_only(self, index: Tensor) -> Iterator[list[bool]]:
-        """Run the costly output layer on the positions in `index` alone.
-
-        The list that is yielded stays empty if the model never calls that layer.
-        """
-        narrowed = []
-
-        def narrow(_head: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
-            narrowed.append(True)
-            return (inputs[0].flatten(0, 1)[index][None],)
-
-        hook = self.module.get_output_embeddings().register_forward_pre_hook(narrow)
-        try:
-            yield narrowed
-        finally:
-            hook.remove()
+        with self.model.running():
+            return logits_at(self.module, wanted, **arguments, use_cache=use_cache).float()

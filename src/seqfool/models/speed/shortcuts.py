@@ -1,6 +1,7 @@
-"""Faster ways to run many rows, each used only at lengths where it agrees with the plain model.
+"""Checks that a faster way to run many rows agrees with the plain model, and by what tolerance.
 
-How far a model's margins move from one batch to another, measured on probe sentences.
+A shortcut is trusted only at the lengths where it has been checked. The tolerance comes from how
+far batching moves the margins of some probe sentences.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,32 +21,32 @@ from seqfool.models.speed import kernels
 
 Row = TypeVar("Row")
 Logits = Sequence[Tensor] | Tensor
-"""One tensor [step, choice] for each row."""
+"""Each row has one tensor [step, choice]."""
 Shortcut = Callable[[list[Row]], Logits]
 
 
 class Shortcuts:
-    """Which of a model's shortcuts have passed or failed their check. Batching is one of them."""
+    """It records which of a model's shortcuts have passed their check. Batching is one of them."""
 
     def __init__(self) -> None:
         self.allowed = True
-        """False for a model whose every row must run alone."""
+        """This is false for a model whose every row must run alone."""
         self.longer_covers_shorter = False
-        """True for a causal model, which on its way through a row computes every shorter one."""
+        """This is true for a causal model, which computes every prefix of a row on its way."""
         self.refuted: set[str] = set()
         self._confirmed: set[tuple[str, int, bool]] = set()
         self._is_measuring = False
         self._checks = True
 
     def unchecked(self) -> "Shortcuts":
-        """For a draft, which only ranks: those that have held so far, on trust."""
+        """Return a record that trusts the shortcuts that have held, for a copy that only ranks."""
         own = Shortcuts()
         own.refuted, own._checks = set(self.refuted), False
         return own
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
-        """Forget all checks. Inside, plain batches run unchecked, so that their noise shows."""
+        """Forget all checks, and run plain batches unchecked, so that their noise shows."""
         self.allowed, self.refuted, self._confirmed = True, set(), set()
         self._is_measuring = True
         try:
@@ -73,7 +74,7 @@ class Shortcuts:
         plain: Callable[[Row], Tensor],
         tolerance: float,
     ) -> Logits:
-        """The rows' logits by the first shortcut that holds, or else by `plain`, one at a time.
+        """Return the rows' logits by the first shortcut that holds, or else by `plain`.
 
         `shortcuts` go from the fastest to the plainest. The first batch of each length is checked
         against `plain`, and a shortcut that once disagrees is dropped. One row is always plain.
@@ -112,12 +113,12 @@ def _quickly(shortcut: Shortcut[Row], rows: list[Row]) -> Logits:
 
 
 def _shape(name: str, lengths: Sequence[int]) -> tuple[str, int, bool]:
-    """What a passed check covers: batches of the same greatest length, padded or not as it was."""
+    """Return what a passed check covers: the batch's greatest length, and whether it is padded."""
     return name, max(lengths), min(lengths) < max(lengths)
 
 
 def margin_error(one: Tensor, other: Tensor) -> float:
-    """The largest change in any margin between two sets of logits [step, choice]."""
+    """Return the largest change in any margin between two sets of logits [step, choice]."""
     if one.shape != other.shape:
         return torch.inf
     one, other = widened(one), widened(other)
@@ -128,12 +129,28 @@ def margin_error(one: Tensor, other: Tensor) -> float:
 
 
 def by_equal_lengths(rows: list[Row], lengths: Sequence[int], run: Shortcut[Row]) -> Logits:
-    """`run` once for each length, so that nothing is padded."""
+    """Call `run` once for each length, so that nothing is padded."""
     found: dict[int, Tensor] = {}
     for length in dict.fromkeys(lengths):
         numbers = [number for number, own in enumerate(lengths) if own == length]
         found.update(zip(numbers, run([rows[number] for number in numbers]), strict=True))
     return [found[number] for number in range(len(rows))]
+
+
+def logits_at(module: Any, positions: Sequence[int], **arguments: Any) -> Tensor:
+    """Return a language model's logits [position, vocabulary], running its costly head only there.
+
+    `positions` count the tokens of the whole batch, row after row.
+    """
+    index, narrowed = torch.tensor(positions, dtype=torch.long), []
+
+    def narrow(head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        narrowed.append(head)  # Some models never call this layer.
+        return inputs[0].flatten(0, 1)[index][None]
+
+    with module.get_output_embeddings().register_forward_pre_hook(narrow):
+        logits: Tensor = module(**arguments, return_dict=True).logits.flatten(0, 1)
+    return logits if narrowed else logits[index]
 
 
 PROBES = (
@@ -144,7 +161,7 @@ PROBES = (
     "he sat with them",
     "a man and me",
 )
-"""Short and of like length, so that some share a batch even where nothing is padded."""
+"""These are of like length, so that some share a batch even where nothing is padded."""
 SAFETY = 10
 """The tolerance is this many times the noise seen, since other texts may show more."""
 LEAST_TOLERANCE = 1e-3
@@ -154,7 +171,7 @@ MOST_ROUNDING_NOISE = 1e-3
 
 
 def batch_noise(model: Scores, answers: Sequence[Answer]) -> float:
-    """The largest difference between a probe's margin in a batch and its margin alone."""
+    """Return the largest difference between a probe's margin in a batch and its margin alone."""
     inputs = [Input.of(text) for text in PROBES]
     together = model.rate(inputs, answers).margins
     differences = []
@@ -165,7 +182,7 @@ def batch_noise(model: Scores, answers: Sequence[Answer]) -> float:
 
 
 def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:
-    """Whether any of the arithmetic is in half precision or TF32."""
+    """Return whether any of the arithmetic is in half precision or TF32."""
     if any(weight.dtype in (torch.float16, torch.bfloat16) for weight in module.parameters()):
         return True
     if device.type not in ("cpu", "cuda"):
@@ -185,5 +202,5 @@ def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:
 
 
 def scales_by_batch(module: nn.Module) -> bool:
-    """Whether the module has dynamic quantisation, which makes the rows of a batch interact."""
+    """Return whether the module has dynamic quantisation, in which a batch's rows interact."""
     return any("quantized.dynamic" in type(part).__module__ for part in module.modules())

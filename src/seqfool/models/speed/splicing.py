@@ -1,13 +1,11 @@
-"""Estimating a classifier's answer to an edit by running only the tokens around it.
+"""Approximate scores for a classifier's edits, from running only the tokens around each edit.
 
 The text and many edited stretches are packed into one row. Each stretch has its own copy of the
 first token, which the head reads. It sees the rest of the text as that was before the edit, so the
-cost of a candidate does not grow with the text. Later packs for the same text leave it out.
+cost of a candidate does not grow with the text.
 
-Attention for a packed row whose tokens see only a shared text, and a few tokens near themselves.
-
-It gives what the mask alone gives, without computing the pairs that the mask hides. It also keeps
-the text's keys and values, so that a later row can leave the text out.
+Attention goes block by block, which gives what the mask alone gives without computing the pairs
+that it hides. It keeps the text's keys and values, so later packs leave the text out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,13 +30,19 @@ if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.classifier import SequenceClassifier
 
 
-NAME = "seqfool_blocks"
+ATTENTION = "seqfool_blocks"
+
+TOKENS_OF_A_LONG_TEXT = 56
+LONGEST_STRETCH = 16
+ROWS_A_PACK, ROWS_A_BLOCK = 64, 12
+PROBES = ("it was a good film", "they said that it rained all day long", "no")
+"""The first is the text. The others differ from it so much that their scores must be exact."""
 
 KeysAndValues = tuple[Tensor, Tensor]
 
 
-class Blocks:
-    """One pass over a row. `ends` counts from the text, which is the first block.
+class _Blocks:
+    """It holds the state of one pass. `ends` counts from the text, which is the first block.
 
     If `text` is empty, the pass fills it, a layer at a time. If not, the row leaves the text out.
     """
@@ -63,12 +67,12 @@ def _attend(
     value: Tensor,
     mask: Tensor,
     *,
-    blocks: Blocks | None = None,
+    blocks: _Blocks | None = None,
     scaling: float | None = None,
     **_others: object,
 ) -> tuple[Tensor, None]:
     """Each tensor is [1, head, token, ...]. Every block sees itself and the first block."""
-    blocks = blocks or Blocks([query.shape[2]], [])  # Some models do not pass their arguments on.
+    blocks = blocks or _Blocks([query.shape[2]], [])  # Some models do not pass their arguments on.
     key, value = blocks.with_the_text(key, value)
     outputs, shared = [], torch.arange(blocks.ends[0], device=query.device)
     for start, end in pairwise(blocks.ends if blocks.left_out else [0, *blocks.ends]):
@@ -87,28 +91,21 @@ def _attend(
     return torch.cat(outputs, dim=1), None
 
 
-AttentionInterface.register(NAME, _attend)
+AttentionInterface.register(ATTENTION, _attend)
 
 
 @contextmanager
-def attending_in_blocks(module: Any, blocks: Blocks) -> Iterator[dict[str, Any]]:
-    """Yields more arguments for `module`: none if its attention cannot be exchanged."""
+def _attending_in_blocks(module: Any, blocks: _Blocks) -> Iterator[dict[str, Any]]:
+    """Yield further arguments for `module`, or none if its attention cannot be exchanged."""
     usual = module.config._attn_implementation
     if usual != "sdpa" or not module.is_backend_compatible():
         yield {}
         return
-    module.config._attn_implementation = NAME
+    module.config._attn_implementation = ATTENTION
     try:
         yield {"blocks": blocks}
     finally:
         module.config._attn_implementation = usual
-
-
-TOKENS_OF_A_LONG_TEXT = 56
-LONGEST_STRETCH = 16
-ROWS_A_PACK, ROWS_A_BLOCK = 64, 12
-PROBES = ("it was a good film", "they said that it rained all day long", "no")
-"""The first is the text. The others differ from it so much that their estimates must be exact."""
 
 
 class _Pack:
@@ -136,8 +133,8 @@ class _Pack:
         """The text is the first block. Each other has a few whole stretches."""
         return [*self.heads[::ROWS_A_BLOCK], len(self.tokens)]
 
-    def sight(self) -> Tensor:
-        """[token, token]: which ones each token attends to."""
+    def attention(self) -> Tensor:
+        """Return which tokens each token attends to, as [token, token]."""
         sees = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
         sees[:, : len(self._text)] = True
         ends = [*self.heads[1:], len(self.tokens)]
@@ -152,8 +149,6 @@ class Splicer(ApproximateScores):
         self._model = model
         lists = (part for part in model.module.modules() if isinstance(part, nn.ModuleList))
         self._last_layer = max(lists, key=len)[-1]
-        linears = [part for part in self._last_layer.modules() if isinstance(part, nn.Linear)]
-        self._widening, self._narrowing = linears[-2:]
         # RoBERTa and its like count positions from after the padding token.
         padding = getattr(model.module.base_model.embeddings, "padding_idx", None)
         self._first_position = 0 if padding is None else padding + 1
@@ -161,24 +156,24 @@ class Splicer(ApproximateScores):
 
     def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
         text, *rows = self._model.encode([base, *inputs])
-        draft = self._model.draft
-        with kernels.using(draft.kernel if draft else kernels.exact_kernel()):
+        rough = self._model.draft
+        with kernels.using(rough.kernel if rough else kernels.exact_kernel()):
             parts = [self.logits(text, each) for each in in_batches(rows, ROWS_A_PACK)]
         return Ratings.of(torch.cat(parts).float(), torch.tensor(answer.tokens))
 
     @torch.no_grad()
     def logits(self, text: Row, rows: Sequence[Row], longest: int = LONGEST_STRETCH) -> Tensor:
-        """[row, 1, label]"""
+        """Return logits [row, 1, label] for `rows`, which are edits of `text`."""
         model, pack = self._model, _Pack(text)
         for row in rows:
             pack.add(row, longest)
         if self._latest[0] != text:
             self._latest = text, []
-        blocks = Blocks(pack.block_ends(), self._latest[1])
+        blocks = _Blocks(pack.block_ends(), self._latest[1])
         run, heads = slice(blocks.left_out, None), [head - blocks.left_out for head in pack.heads]
         ids, types = zip(*pack.tokens[run], strict=True)
-        dtype, sight = model.module.dtype, pack.sight()[run]
-        mask = torch.zeros(sight.shape, dtype=dtype).masked_fill_(~sight, torch.finfo(dtype).min)
+        dtype, sees = model.module.dtype, pack.attention()[run]
+        mask = torch.zeros(sees.shape, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
         arguments = {
             "input_ids": torch.tensor([ids]),
             "position_ids": torch.tensor([pack.positions[run]]) + self._first_position,
@@ -188,31 +183,21 @@ class Splicer(ApproximateScores):
             arguments["token_type_ids"] = torch.tensor([[each or 0 for each in types]])
 
         def as_rows(_layer: nn.Module, _inputs: object, output: Any) -> Any:
+            """Give the head one row for each stretch, which holds only its first token."""
             if isinstance(output, Tensor):
                 return output[0, heads, None]
             return (output[0][0, heads, None], *output[1:])
 
-        def only_heads(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-            return inputs[0][:, heads]
-
-        def in_place(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-            whole = output.new_zeros(1, len(ids), output.shape[-1])
-            whole[:, heads] = output
-            return whole
-
-        # Nothing reads the other tokens after the last layer, so its feed-forward part skips them.
         with (
-            self._widening.register_forward_pre_hook(only_heads),
-            self._narrowing.register_forward_hook(in_place),
             self._last_layer.register_forward_hook(as_rows),
-            attending_in_blocks(model.module, blocks) as more,
+            _attending_in_blocks(model.module, blocks) as more,
         ):
             moved = {name: tensor.to(model.device) for name, tensor in arguments.items()}
             return model.logits_of(moved | more)
 
 
 def can_splice(model: "SequenceClassifier") -> bool:
-    """False for a model that does not follow the mask or the positions, or pools its tokens."""
+    """Return whether the model follows a custom mask and positions, and pools no tokens."""
     try:
         text, *rows = model.encode([Input.of(each) for each in PROBES])
         splicer, longest = Splicer(model), max(map(len, (text, *rows)))
