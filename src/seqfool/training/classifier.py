@@ -15,13 +15,13 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.utils import in_batches
-from seqfool.models.backends.bundled.classifier import (
+from seqfool.models.backends.bundled.language_model import (
+    CLASSIFIER_WORD,
     MARKERS,
-    UNKNOWN,
-    WORD,
-    BiLSTMClassifier,
-    encode,
+    UNKNOWN_ID,
+    encode_words,
 )
+from seqfool.models.backends.bundled.networks import BiLSTMClassifier
 from seqfool.models.backends.tensors import pad
 from seqfool.training.trainer import Job
 
@@ -53,11 +53,11 @@ class ClassifierJob(Job):
         shuffled = Random(seed).sample(list(examples), len(examples))
         held_out = math.ceil(len(shuffled) * VALIDATION_SHARE)
         texts = (Input.of_row(each).joined().lower() for each in shuffled[held_out:])
-        counts = Counter(word for text in texts for word in WORD.findall(text))
+        counts = Counter(word for text in texts for word in CLASSIFIER_WORD.findall(text))
         words = [*MARKERS, *(word for word, _ in counts.most_common(VOCABULARY))]
         index = {word: number for number, word in enumerate(words)}
         rows = [
-            (encode(Input.of_row(each), index)[:LONGEST_ROW], labels.index(str(each.label)))
+            (encode_words(Input.of_row(each), index)[:LONGEST_ROW], labels.index(str(each.label)))
             for each in shuffled
         ]
         self.validation = rows[:held_out]
@@ -78,16 +78,16 @@ class ClassifierJob(Job):
         epoch, number = divmod(step, len(self.batches))
         order = Random(f"{self.seed}/{epoch}").sample(range(len(self.batches)), len(self.batches))
         rows, labels = zip(*self.batches[order[number]], strict=True)
-        ids, lengths = pad(rows, UNKNOWN, self.device)
+        ids, lengths = pad(rows, UNKNOWN_ID, self.device)
         # Typos make unknown words, so the model must have met some.
-        ids = ids.masked_fill(torch.rand(ids.shape, device=self.device) < WORD_DROPOUT, UNKNOWN)
+        ids = ids.masked_fill(torch.rand(ids.shape, device=self.device) < WORD_DROPOUT, UNKNOWN_ID)
         return cross_entropy(self.network(ids, lengths), torch.tensor(labels, device=self.device))
 
     def validate(self) -> dict[str, float]:
         right = 0
         for batch in in_batches(self.validation, BATCH):
             rows, labels = zip(*batch, strict=True)
-            chosen = self.network(*pad(rows, UNKNOWN, self.device)).argmax(dim=1)
+            chosen = self.network(*pad(rows, UNKNOWN_ID, self.device)).argmax(dim=1)
             right += int((chosen.cpu() == torch.tensor(labels)).sum())
         return {"accuracy": right / len(self.validation)}
 

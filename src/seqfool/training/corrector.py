@@ -206,7 +206,7 @@ class CorrectorJob(Job):
         sources, lengths = pad([encode(typed) for typed, _ in pairs], STOP, self.device)
         targets, _ = pad([encode(clean) for _, clean in pairs], IGNORED, self.device)
         aligned, _ = pad([_source_places(*pair) for pair in pairs], IGNORED, self.device)
-        memory = self.network.remember(self.network.source(sources), lengths)
+        memory = self.network.encode_source(self.network.source(sources), lengths)
         hidden = self.network.decoder_states(targets.clamp(min=STOP))
         logits, log_attention = self.network.attend(memory, hidden)
         # Two auxiliary losses: the decoder alone as a language model, and guided attention.

@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 from torch.optim import AdamW, Optimizer
 
 from seqfool.core.errors import InputError
-from seqfool.models.backends.bundled.language_model import END, UNKNOWN, WordLSTM
+from seqfool.models.backends.bundled.language_model import END, UNKNOWN
+from seqfool.models.backends.bundled.networks import WordLSTM
 from seqfool.training.trainer import Job
 
 VOCABULARY = 10_000

@@ -49,22 +49,11 @@ def test_padding_does_not_change_a_classifiers_scores():
         Input.of("the fxlm is"),
     ]
     assert model.pads
+    assert not model.shortcuts.refuted
     for strings, reply in zip(inputs, model.predict(inputs), strict=True):
         encoded = model.tokenizer(*strings.values, return_tensors="pt")
         plain = copy.deepcopy(model.module).eval()(**encoded).logits.softmax(dim=1)
         assert reply.top[0]["probability"] == pytest.approx(plain.max().item(), abs=1e-5)
-
-
-def test_only_a_model_that_reads_one_token_skips_the_others():
-    assert not toys.model("bert").shortcuts.refuted
-    tokenizer = toys.byte_pair_tokenizer()
-    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer), num_hidden_layers=1, initializer_range=0.4, **sizes
-    )
-    tokenizer.pad_token, config.pad_token_id = tokenizer.eos_token, tokenizer.eos_token_id
-    model = seqfool.load((transformers.LlamaForSequenceClassification(config), tokenizer))
-    assert model.shortcuts.refuted == {"first token"}
 
 
 def test_a_classifier_without_a_padding_token():

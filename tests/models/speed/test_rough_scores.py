@@ -176,7 +176,7 @@ def test_a_draft_follows_the_weights_and_stays_out_of_a_copy(monkeypatch):
         found, plain = (each.rate(inputs, answers).margins for each in (model.draft, model))
         assert 0 < abs(found - plain).max() < model.draft.tolerance
         module.classifier.weight.data.neg_()
-    assert pickle.loads(pickle.dumps(model))._drafted is None
+    assert pickle.loads(pickle.dumps(model))._bfloat16 is None
 
 
 @pytest.mark.hub

@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-    best_first,
-    softmax,
-    to_numpy,
-)
+from seqfool.core.arrays import Array, best_first, softmax, to_numpy
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
@@ -25,7 +20,7 @@ Row = tuple[Any, ...]
 
 
 def is_a_place(number: int, labels: Sequence[str]) -> bool:
-    """Whether `number` may name the label at that place. Among 1, 2 and 3, 0 may not name 1."""
+    """Return whether `number` may name the label at that index. Among 1, 2, 3, 0 may not name 1."""
     if not 0 <= number < len(labels):
         return False
     own = labels[number]
@@ -33,7 +28,7 @@ def is_a_place(number: int, labels: Sequence[str]) -> bool:
 
 
 def logits_from(probabilities: Array) -> Array:
-    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    """Return finite logits [..., choice], in which the best choice leads, however narrowly."""
     largest = probabilities.max(axis=-1, keepdims=True)
     # Two close numbers may have one logarithm, but their ratio is never 1.
     ratios = np.divide(probabilities, largest, out=np.ones_like(probabilities), where=largest > 0)
@@ -42,15 +37,15 @@ def logits_from(probabilities: Array) -> Array:
 
 class ClosedSetModel(Model, Scores):
     pads = True
-    """False if a batch must hold rows of one length."""
+    """This is false if a batch must hold rows of one length."""
 
     @abstractmethod
     def encode(self, inputs: Sequence[Input]) -> list[Row]:
-        """Each input as the model reads it, such as its token ids. Equal rows get equal answers."""
+        """Return each input as the model reads it. Equal rows get equal answers."""
 
     @abstractmethod
     def _checked_logits(self, rows: list[Row], steps: int) -> Array:
-        """The logits at the last `steps` tokens: [row, step, choice]. None of them is NaN."""
+        """Return logits [row, step, choice] at the last `steps` tokens, none of them NaN."""
 
     def _batch_group(self, row: Row) -> Hashable:
         return None if self.pads else len(row)

@@ -1,12 +1,12 @@
-"""What adapters around a PyTorch module have in common."""
+"""The base classes of every backend that runs a PyTorch module."""
 
 import copy
 import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,35 +15,46 @@ from seqfool.core.capabilities import LanguageModel, Scores, Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Trainable
-from seqfool.core.replies import Answer, Place, Tokens
+from seqfool.core.replies import Answer, Place, Ratings, Tokens
 from seqfool.models.backends.closed_set import ClosedSetModel, Row
 from seqfool.models.backends.tensors import (
+    IGNORED,
+    Ids,
     cross_entropies,
     device_of,
     eval_mode,
-    placed,
+    pad,
     replacing,
     require_numbers,
     shared_start,
+    surprisals_at,
     weights_digest,
     widened,
 )
-from seqfool.models.batching import run_in_batches
+from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.options import Use
-from seqfool.models.speed import shortcuts as noise
+from seqfool.models.speed import shortcuts
 from seqfool.models.speed.bfloat16 import Bfloat16Network, bfloat16_copy_of, weights_mark
-from seqfool.models.speed.shortcuts import Shortcut, Shortcuts
+from seqfool.models.speed.shortcuts import Logits, Shortcut, Shortcuts, by_equal_lengths
+from seqfool.tasks.seq2seq import Seq2Seq
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
 
 AVERAGED_TOKENS = 2000
 ROWS_ON_A_GPU = 8
-"""How many times larger batches are on an accelerator."""
+"""Batches are this many times larger on an accelerator."""
 
 
 class Network(Trainable, Scores):
+    """A network has embeddings and gradients, and it checks its batches against single rows."""
+
     uses: Sequence[Use] = ()
-    """Those that only its kind of network has."""
-    ranks_roughly = False
-    """Whether a search may rank by a draft of it, or by estimates."""
+    """Only this kind of network has these uses."""
+    may_approximate = False
+    """This says whether a search may rank by a bfloat16 copy, or by approximate scores."""
+    pads = True
+    """This is false if a batch must hold rows of one length."""
 
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
@@ -52,7 +63,7 @@ class Network(Trainable, Scores):
             self.batch_size *= ROWS_ON_A_GPU
         self.shortcuts = Shortcuts()
         self._measured_as_coarse: bool | None = None
-        self._drafted: tuple[list[float], Bfloat16Network | None] | None = None
+        self._bfloat16: tuple[list[float], Bfloat16Network | None] | None = None
 
     def measure_noise(self) -> None:
         """Set `tolerance` from how far batching moves the margins of some probe sentences.
@@ -60,19 +71,21 @@ class Network(Trainable, Scores):
         If that is more than rounding explains, every row is run alone from then on. It is measured
         again only if the floating-point precision has changed.
         """
-        coarse = noise.rounds_coarsely(self.module, self.device)
+        coarse = shortcuts.rounds_coarsely(self.module, self.device)
         if coarse == self._measured_as_coarse:
             return
         try:
             with self.shortcuts.measuring():
-                seen = noise.batch_noise(self, [self.probe_answer(text) for text in noise.PROBES])
+                seen = shortcuts.batch_noise(
+                    self, [self.probe_answer(text) for text in shortcuts.PROBES]
+                )
         except Exception:  # A model that fails on a probe may still read the user's own rows.
             seen = math.inf
         self._measured_as_coarse = coarse
-        self.tolerance = noise.LEAST_COARSE_TOLERANCE if coarse else noise.LEAST_TOLERANCE
-        is_rounding = math.isfinite(seen) and (coarse or seen <= noise.MOST_ROUNDING_NOISE)
-        if is_rounding and not noise.scales_by_batch(self.module):
-            self.tolerance = max(self.tolerance, noise.SAFETY * seen)
+        self.tolerance = shortcuts.LEAST_COARSE_TOLERANCE if coarse else shortcuts.LEAST_TOLERANCE
+        is_rounding = math.isfinite(seen) and (coarse or seen <= shortcuts.MOST_ROUNDING_NOISE)
+        if is_rounding and not shortcuts.scales_by_batch(self.module):
+            self.tolerance = max(self.tolerance, shortcuts.SAFETY * seen)
             self._probe_shortcuts()
         else:
             self.shortcuts.allowed = False
@@ -81,33 +94,62 @@ class Network(Trainable, Scores):
 
     @property
     def is_noisy(self) -> bool:
-        """Whether two ways to compute one answer may differ by more than single precision does."""
+        """Return whether two ways to compute an answer may differ by more than float32 rounding."""
         return bool(self._measured_as_coarse) or not self.shortcuts.allowed
 
     @property
     def draft(self) -> Bfloat16Network | None:
-        """Made on first use, and again once the weights have changed."""
-        if not self.ranks_roughly or self.is_noisy or self._measured_as_coarse is None:
+        """Return the bfloat16 copy. It is made on first use, and again once the weights change."""
+        if not self.may_approximate or self.is_noisy or self._measured_as_coarse is None:
             return None
         mark = weights_mark(self.module)
-        if self._drafted is None or self._drafted[0] != mark:
-            self._drafted = None  # The old one's memory is needed first.
-            self._drafted = mark, bfloat16_copy_of(self)
-        return self._drafted[1]
+        if self._bfloat16 is None or self._bfloat16[0] != mark:
+            self._bfloat16 = None  # The old one's memory is needed first.
+            self._bfloat16 = mark, bfloat16_copy_of(self)
+        return self._bfloat16[1]
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy, here or on a worker, makes a draft of its own."""
-        return vars(self) | {"_drafted": None}
+        """Leave out the bfloat16 copy, so that a copy of the model makes its own."""
+        return vars(self) | {"_bfloat16": None}
 
     def probe_answer(self, text: str) -> Answer:
-        """Any answer that the model could be forced to give for a probe."""
+        """Return any answer that the model could be forced to give for a probe."""
         return Answer(self.labels[0], (0,)) if self.labels else self.answer(text)
 
     def _probe_shortcuts(self) -> None:
         """Try the shortcuts on harder batches than a search may bring."""
 
+    def may_pad(self, lengths: Sequence[int]) -> bool:
+        """Return whether rows of these lengths may share a padded batch, as far as is known."""
+        return self.pads and "padding" not in self.shortcuts.refuted
+
+    def batch_shortcuts(
+        self, lengths: Sequence[int], run: Shortcut[Item]
+    ) -> dict[str, Shortcut[Item]]:
+        """Return the ways to batch rows through `run`: padded, or else by equal lengths."""
+        padded = {"padding": run} if self.may_pad(lengths) else {}
+        return padded | {"batches": lambda rows: by_equal_lengths(rows, lengths, run)}
+
+    @torch.no_grad()
+    def _run_checked(self, rows: list[Item], lengths: Sequence[int], run: Shortcut[Item]) -> Logits:
+        """Return the logits of `run`, batched in the fastest way that agrees with single rows."""
+        ways = self.batch_shortcuts(lengths, run)
+        return self.shortcuts.run(rows, lengths, ways, lambda row: run([row])[0], self.tolerance)
+
+    def _decode_in_batches(
+        self,
+        rows: Sequence[Item],
+        decode: Callable[[list[Item]], list[tuple[Out, float]]],
+        length: Callable[[Item], int],
+        group: Callable[[Item], Hashable] = lambda _: None,
+    ) -> list[Out]:
+        """Return each row's answer. A row whose margin shows a near-tie is decoded again alone."""
+        return settle_near_ties(
+            rows, lambda some: run_in_batches(self, some, decode, length, group), self.tolerance
+        )
+
     def vectors(self, ids: Sequence[int]) -> Tensor:
-        """The embeddings of `ids`: [token, width], on the CPU."""
+        """Return the embeddings [token, width] of `ids`, on the CPU."""
         with torch.no_grad(), eval_mode(self.embedding):
             batch = torch.tensor([ids], dtype=torch.long, device=self.device)
             vectors: Tensor = self.embedding(batch)[0]
@@ -126,37 +168,40 @@ class Network(Trainable, Scores):
             )
         own = copy.deepcopy(self)
         vars(own).pop("average_vector", None)
-        own.ranks_roughly = False  # In training, a draft would be out of date at each step.
+        own.may_approximate = (
+            False  # In training, a bfloat16 copy would be out of date at each step.
+        )
         return own
 
     def fingerprint(self) -> str:
         return weights_digest(self.module, list(self.labels))
 
     def choice_name(self, choice: int) -> str:
-        """What a column of the logits stands for."""
+        """Return what a column of the logits stands for."""
         return self.labels[choice]
 
 
 class ClosedSetNetwork(Network, ClosedSetModel):
-    """A classifier, or a language model over a closed vocabulary, whose rows are token ids."""
+    """This is a classifier, or a language model over a closed vocabulary. Rows are token ids."""
 
     has_one_output = False
-    """If so, `logits` puts a zero before it, for the other class."""
+    """With one output, `logits` puts a zero before it for the other class."""
 
     @abstractmethod
     def logits(self, rows: list[Row], steps: int) -> Tensor:
-        """The logits at the last `steps` tokens: [row, step, choice]. A classifier has one step."""
+        """Return logits [row, step, choice] at the last `steps` tokens. A label is one step."""
 
-    @torch.no_grad()
     def _checked_logits(self, rows: list[Row], steps: int) -> Tensor:
-        return require_numbers(widened(self._logits_to_rate(rows, steps)), self.name)
+        found = self._run_checked(rows, list(map(len, rows)), partial(self.logits, steps=steps))
+        logits = found if isinstance(found, Tensor) else torch.stack(list(found))
+        return require_numbers(widened(logits), self.name)
 
     def read_for(self, task: str) -> Self:
-        """The network whose `logits` a multi-label or a number head reads."""
+        """Return the network whose `logits` a multi-label or a regression head reads."""
         return self
 
     def class_logits(self, inputs: Sequence[Input]) -> Tensor:
-        """[row, label], on the CPU and without gradients."""
+        """Return logits [row, label], on the CPU and without gradients."""
 
         def run(rows: list[Row]) -> list[Tensor]:
             return list(self._checked_logits(rows, 1)[:, 0].cpu())
@@ -165,20 +210,6 @@ class ClosedSetNetwork(Network, ClosedSetModel):
 
     def row_of(self, tokens: Tokens) -> Row:
         return tuple(tokens.ids)
-
-    def _shortcuts_for(self, rows: list[Row], steps: int) -> dict[str, Shortcut[Row]]:
-        return {"batches": lambda batch: self.logits(batch, steps)}
-
-    def _logits_to_rate(self, rows: list[Row], steps: int) -> Tensor:
-        """`logits`, where no gradient is wanted."""
-        logits = self.shortcuts.run(
-            rows,
-            [len(row) for row in rows],
-            self._shortcuts_for(rows, steps),
-            lambda row: self.logits([row], steps)[0],
-            self.tolerance,
-        )
-        return logits if isinstance(logits, Tensor) else torch.stack(list(logits))
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         written = answer.tokens[:-1]
@@ -202,7 +233,7 @@ class ClosedSetNetwork(Network, ClosedSetModel):
 
 
 class WordLanguageModel(ClosedSetNetwork, LanguageModel):
-    """A language model whose every word is one token."""
+    """In this language model, every word is one token."""
 
     def continuation(self, text: str) -> Answer:
         ids = self.pieces([f" {text.strip()}"])[0]
@@ -218,13 +249,82 @@ class WordLanguageModel(ClosedSetNetwork, LanguageModel):
         if len(tokens.ids) < 2:
             return []
         logits = self.logits([tuple(tokens.ids[:-1])], len(tokens.ids) - 1)
-        return placed(tokens.places[1:], cross_entropies(logits, torch.tensor(tokens.ids[1:])))
+        return surprisals_at(
+            tokens.places[1:], cross_entropies(logits, torch.tensor(tokens.ids[1:]))
+        )
+
+
+Pair = tuple[Ids, Ids]
+"""It holds a source, and the output that is forced."""
+
+
+class Seq2SeqNetwork(Network):
+    """An encoder-decoder rates an output, and learns it, by teacher forcing."""
+
+    task = Seq2Seq()
+    output_window: int | None = None
+    """The decoder has positions for this many tokens."""
+
+    @abstractmethod
+    def encode(self, inputs: Sequence[Input]) -> list[Ids]:
+        """Return the token ids of each source."""
+
+    @abstractmethod
+    def force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
+        """Return the logits [row, step, vocabulary] while `outputs` are written."""
+
+    @abstractmethod
+    def _output_limit(self, source: Ids) -> int:
+        """Return the most tokens that are written for `source`."""
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return list(self.encode(inputs))
+
+    def _batch_group(self, pair: Pair) -> Hashable:
+        return None if self.pads else tuple(map(len, pair))
+
+    def _checked_force(self, pairs: list[Pair]) -> Logits:
+        def run(batch: list[Pair]) -> Logits:
+            sources, outputs = zip(*batch, strict=True)
+            logits = self.force(sources, outputs)
+            return [own[: len(output)] for own, output in zip(logits, outputs, strict=True)]
+
+        # Padding after an output reaches no earlier step, so there only the source counts.
+        lengths = [len(source) + (0 if self.pads else len(output)) for source, output in pairs]
+        return self._run_checked(pairs, lengths, run)
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        def run(batch: list[Pair]) -> list[Ratings]:
+            rows = []
+            for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
+                row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
+                if len(output) > self._output_limit(source):
+                    # The output would be cut off, whatever the scores say.
+                    row.margins[-1] = min(row.margins[-1], 0)
+                rows.append(row)
+            return rows
+
+        pairs = list(zip(self.encode(inputs), (each.tokens for each in answers), strict=True))
+        return Ratings.join(
+            run_in_batches(self, pairs, run, lambda pair: sum(map(len, pair)), self._batch_group)
+        )
+
+    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
+        groups: dict[Hashable, list[Pair]] = {}
+        for source, answer in zip(self.encode(inputs), answers, strict=True):
+            pair = source, answer.tokens[: self.output_window]
+            groups.setdefault(self._batch_group(pair), []).append(pair)
+        parts = []
+        for sources, outputs in (zip(*group, strict=True) for group in groups.values()):
+            targets, _ = pad(outputs, IGNORED, self.device)
+            parts.append(cross_entropies(self.force(sources, outputs), targets))
+        return torch.cat(parts)
 
 
 def places_by_word(
     text: str, ids: Sequence[int], tokenize: Callable[[str], Sequence[int]]
 ) -> list[Place | None]:
-    """Each token's span, for a tokeniser that gives no offsets.
+    """Return each token's span, for a tokeniser that gives no offsets.
 
     The text is tokenised up to each word in turn, and the tokens that a word adds get its span.
     """

@@ -1,7 +1,4 @@
-"""PyTorch helpers that the adapters share.
-
-From logits to losses, surprisals and perplexity.
-"""
+"""PyTorch helpers that the networks share: devices, padding, running a module, and losses."""
 
 import hashlib
 import math
@@ -18,9 +15,11 @@ from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.replies import Place
 from seqfool.models.speed import kernels
 
+Ids = tuple[int, ...]
+
 DEVICES = ("auto", "cpu", "cuda", "mps")
 IGNORED = -100
-"""The target that PyTorch's losses pass over."""
+"""PyTorch's losses pass over this target."""
 _IS_LEARNING = ContextVar("is_learning", default=False)
 
 
@@ -41,15 +40,17 @@ def choose_device(name: str) -> torch.device:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Elsewhere it is emulated, which is slower than single precision."""
+    """Return whether the device has instructions for bfloat16. Emulating them is slow."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return device.type == "cpu" and has_instructions is not None and bool(has_instructions())
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    # ONEDNN_MAX_CPU_ISA can forbid oneDNN to use them.
+    may_use_them = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: False)
+    return bool(device.type == "cpu" and has_instructions() and may_use_them())
 
 
 def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """`rows` padded on the right to the longest of them, and their lengths."""
+    """Return `rows` padded on the right to the longest of them, and their lengths."""
     longest = max(map(len, rows))
     padded = [[*row, *[value] * (longest - len(row))] for row in rows]
     lengths = [len(row) for row in rows]
@@ -57,12 +58,12 @@ def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> tupl
 
 
 def length_mask(ids: Tensor, lengths: Tensor) -> Tensor:
-    """[row, token]: 1 for a real token and 0 for padding."""
+    """Return a mask [row, token] that is 1 for a real token and 0 for padding."""
     return (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]).long()
 
 
 def shared_start(rows: Sequence[Sequence[int]]) -> int:
-    """How many tokens all of `rows` begin with. The rows must be of one type."""
+    """Return how many tokens all of `rows` begin with. The rows must be of one type."""
     first, last = min(rows), max(rows)  # type: ignore[type-var]
     differing = (at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
     return next(differing, len(first))
@@ -76,12 +77,12 @@ def require_numbers(logits: Tensor, model_name: str) -> Tensor:
 
 
 def widened(values: Tensor) -> Tensor:
-    """In single precision at least. Double precision stays, since a cast could make a tie."""
+    """Cast to single precision at least. Double precision stays, since a cast could make a tie."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def logits_from(probabilities: Tensor) -> Tensor:
-    """Finite logits [..., choice], in which the best choice leads however small its lead was."""
+    """Return finite logits [..., choice], in which the best choice leads, however narrowly."""
     probabilities = widened(probabilities)
     least = torch.finfo(probabilities.dtype).tiny
     # Two close numbers may have one logarithm, but their ratio is never 1.
@@ -95,14 +96,14 @@ def no_answer(model_name: str) -> NoAnswerError:
 
 
 def top_margin(logits: Tensor) -> Tensor:
-    """The lead of the best choice over the second: [..., choice] to [...]."""
+    """Return the lead of the best choice over the second, from [..., choice] to [...]."""
     best = logits.topk(2, dim=-1).values
     return best[..., 0] - best[..., 1]
 
 
 @contextmanager
 def learning() -> Iterator[None]:
-    """Within this, `eval_mode` leaves dropout on."""
+    """Make `eval_mode` leave dropout on."""
     token = _IS_LEARNING.set(True)
     try:
         yield
@@ -131,7 +132,7 @@ def eval_mode(module: nn.Module) -> Iterator[None]:
 
 
 def cudnn_precision_is_chosen() -> bool:
-    """Whether the user set an `fp32_precision`, with which PyTorch refuses the older TF32 flag."""
+    """Return whether the user set an `fp32_precision`, which rules out the older TF32 flag."""
     if getattr(torch.backends.cudnn, "fp32_precision", "none") != "none":
         return True
     try:
@@ -182,14 +183,14 @@ def replacing(embedding: nn.Module, vectors: Tensor) -> Iterator[None]:
 
 
 def device_of(module: nn.Module) -> torch.device:
-    """Where `module` computes. Weights that accelerate offloaded are elsewhere until then."""
+    """Return where `module` computes, even if accelerate has offloaded its weights."""
     device = next(module.parameters()).device
     hook = getattr(module, "_hf_hook", None)
     return torch.device(hook.execution_device) if device.type == "meta" and hook else device
 
 
 def weights_digest(module: nn.Module, *more: object) -> str:
-    """A hash of the weights and of `more`. Run folders store it, so it must never change."""
+    """Hash the weights and `more`. Run folders store the hash, so it must never change."""
     digest = hashlib.sha256(repr(more).encode())
     for name, value in module.state_dict().items():
         if isinstance(value, Tensor):
@@ -210,21 +211,21 @@ def _offloaded_weight(module: nn.Module, name: str) -> Tensor:
 
 
 def cross_entropies(logits: Tensor, forced: Tensor) -> Tensor:
-    """A flat tensor of losses, from logits [..., choice] and targets [...] other than IGNORED."""
+    """Return flat losses, from logits [..., choice] and the targets [...] that are not IGNORED."""
     forced = forced.flatten().to(logits.device)
     each = nn.functional.cross_entropy(logits.flatten(0, -2).float(), forced, reduction="none")
     return each[forced != IGNORED]
 
 
-def placed(places: Sequence[Place | None], losses: Tensor) -> list[Surprisal]:
-    """Each token's loss in bits, with its span in the text. Special tokens are left out."""
+def surprisals_at(places: Sequence[Place | None], losses: Tensor) -> list[Surprisal]:
+    """Return each token's loss in bits, with its span in the text. Special tokens are left out."""
     bits = (losses / math.log(2)).tolist()
     return [Surprisal(p.start, p.end, b) for p, b in zip(places, bits, strict=True) if p]
 
 
 @torch.no_grad()
 def perplexity_of(passes: Iterable[tuple[Tensor, Sequence[int]]]) -> dict[str, float]:
-    """From pairs of logits [token, choice] and the tokens that really followed."""
+    """Score pairs of logits [token, choice] and the tokens that really followed."""
     loss, right, count = 0.0, 0, 0
     for logits, following in passes:
         ids = torch.tensor(following, dtype=torch.long, device=logits.device)

@@ -16,13 +16,12 @@ from transformers import StoppingCriteriaList
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import crosses_rope_switch, most_packed_tokens
 from seqfool.models.backends.huggingface.generation import generate
-from seqfool.models.backends.tensors import length_mask, pad, shared_start
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths, logits_at
+from seqfool.models.backends.tensors import Ids, length_mask, pad, shared_start
+from seqfool.models.speed.shortcuts import Logits, Shortcut, logits_at
 
 FEWEST_NEW_TOKENS = 12
 """Fewer tokens are not worth a pass of their own."""
 
-Ids = tuple[int, ...]
 BRANCH_TOKENS = 256
 """So many tokens are packed beside the longest row. Attention grows with the pack's square."""
 
@@ -141,15 +140,12 @@ class Decoder:
         self, lengths: Sequence[int], start: CachedStart | None = None
     ) -> dict[str, Shortcut[Row]]:
         """Return the unchecked ways to run rows of these lengths, from the fastest."""
-        shortcuts: dict[str, Shortcut[Row]] = {}
-        if not crosses_rope_switch(self.module.config, lengths):
-            if max(lengths) < self._most_packed:
-                if start and not crosses_rope_switch(self.module.config, [1, *lengths]):
-                    shortcuts["cached start"] = lambda batch: self._after_start(batch, start)
-                shortcuts["trees"] = self._as_trees
-            shortcuts["padding"] = self._padded_rows
-        shortcuts["batches"] = lambda batch: by_equal_lengths(batch, lengths, self._padded_rows)
-        return shortcuts
+        config, shortcuts = self.module.config, dict[str, Shortcut[Row]]()
+        if max(lengths) < self._most_packed and not crosses_rope_switch(config, lengths):
+            if start and not crosses_rope_switch(config, [1, *lengths]):
+                shortcuts["cached start"] = lambda batch: self._after_start(batch, start)
+            shortcuts["trees"] = self._as_trees
+        return shortcuts | self.model.batch_shortcuts(lengths, self._padded_rows)
 
     def plain(self, row: Ids, steps: int) -> Tensor:
         """Run one row as transformers itself would, with no padding, hook or mask of ours."""

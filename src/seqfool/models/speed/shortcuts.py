@@ -130,6 +130,8 @@ def margin_error(one: Tensor, other: Tensor) -> float:
 
 def by_equal_lengths(rows: list[Row], lengths: Sequence[int], run: Shortcut[Row]) -> Logits:
     """Call `run` once for each length, so that nothing is padded."""
+    if min(lengths) == max(lengths):
+        return run(rows)
     found: dict[int, Tensor] = {}
     for length in dict.fromkeys(lengths):
         numbers = [number for number, own in enumerate(lengths) if own == length]

@@ -17,7 +17,7 @@ from seqfool.core.files import write_atomically
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 OWN_WEIGHTS = "weights"
-"""The kind of a checkpoint that needs the user's own module to run."""
+"""A checkpoint of this kind needs the user's own module to run."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def save_checkpoint(
 
 
 def save_model(folder: Path, kind: str, config: Mapping[str, Any], network: nn.Module) -> None:
-    """Half precision halves the file; the weights are widened again on loading."""
+    """Save in half precision, which halves the file. The weights are widened again on loading."""
     halved = {name: value.half() for name, value in network.state_dict().items()}
     save_checkpoint(folder / MODEL_FILE, kind, config, halved)
 

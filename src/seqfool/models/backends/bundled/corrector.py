@@ -1,8 +1,7 @@
-"""The adapter of the character spell corrector.
+"""The backend of the character spell corrector.
 
-Cutting text into the stretches that the corrector reads. The rest passes through.
-
-Gradient checkpointing over independent segments, so that few are in memory at a time.
+It cuts a text into short segments, which the network reads independently. The rest of the text
+passes through.
 """
 
 import math
@@ -32,12 +31,13 @@ from seqfool.models.backends.bundled.networks import (
 )
 from seqfool.models.backends.network import Network
 from seqfool.models.backends.tensors import IGNORED, cross_entropies, eval_mode, pad
-from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.batching import run_in_batches
 from seqfool.tasks.correction import Correction
 
 MAX_WORDS = 12
 MAX_CHARACTERS = 88
 MAX_WORD_LENGTH = 40
+SEGMENTS_A_PASS = 32
 
 # A word runs over anything but spaces, control characters and non-ASCII dashes and quotes.
 _WORD = re.compile(
@@ -45,8 +45,8 @@ _WORD = re.compile(
 )
 
 
-def find_segments(text: str) -> list[Span]:
-    """Runs of ASCII words with single spaces between them, no longer than training had.
+def _find_segments(text: str) -> list[Span]:
+    """Return runs of ASCII words with single spaces between them, no longer than in training.
 
     Runs are cut by counting words, so that a typo seldom moves a cut.
     """
@@ -69,55 +69,47 @@ def _cut(words: list[Span], parts: int) -> list[Span]:
 
 
 def split_text(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The segments, and the other text before, between and after them (one stretch more)."""
-    spans = find_segments(text)
+    """Return the segments, and the other text before, between and after them (one piece more)."""
+    spans = _find_segments(text)
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     between = tuple(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     return tuple(text[start:end] for start, end in spans), between
 
 
-SEGMENTS_A_PASS = 32
-
-RunSegments = Callable[[Sequence[int], Sequence[Tensor]], Sequence[Tensor]]
-"""From the numbers of some segments and their embeddings, to their logits."""
-Remembered = dict[int, tuple[Tensor, Tensor]]
-"""For a segment's number, the embeddings that it last had and the logits that they gave."""
-
-
-def logits_in_passes(run: RunSegments, sources: Sequence[Tensor], remembered: Remembered) -> Tensor:
-    """Every segment's logits, joined, and differentiable by `sources`.
-
-    Only segments that differ from `remembered` are run. No activations are kept: the backward
-    pass runs again those segments that the gradient reaches.
-    """
-    logits: Tensor = _Recomputed.apply(run, remembered, *sources)  # type: ignore[no-untyped-call]
-    return logits
+_RunSegments = Callable[[Sequence[int], Sequence[Tensor]], Sequence[Tensor]]
+"""It maps the numbers of some segments, and their embeddings, to their logits."""
+_Cache = dict[int, tuple[Tensor, Tensor]]
+"""It maps a segment's number to the embeddings that it last had, and the logits that they gave."""
 
 
 class _Recomputed(torch.autograd.Function):
+    """It joins every segment's logits with gradient checkpointing, so that few are in memory.
+
+    Only segments that differ from the cache are run. The backward pass runs again those that the
+    gradient reaches.
+    """
+
     @staticmethod
-    def forward(ctx: Any, run: RunSegments, remembered: Remembered, *sources: Tensor) -> Tensor:
+    def forward(ctx: Any, run: _RunSegments, cached: _Cache, *sources: Tensor) -> Tensor:
         changed = [
             number
             for number, source in enumerate(sources)
-            if number not in remembered or not torch.equal(remembered[number][0], source)
+            if number not in cached or not torch.equal(cached[number][0], source)
         ]
         for numbers in _passes(changed, sources):
             outputs = run(numbers, [sources[number] for number in numbers])
             for number, logits in zip(numbers, outputs, strict=True):
                 # A view would keep the whole text's embeddings alive.
-                remembered[number] = (sources[number].clone(), logits.clone())
-        parts = [remembered[number][1] for number in range(len(sources))]
+                cached[number] = (sources[number].clone(), logits.clone())
+        parts = [cached[number][1] for number in range(len(sources))]
         ctx.run, ctx.steps = run, [len(part) for part in parts]
         ctx.save_for_backward(*sources)
         return torch.cat(parts)
 
     @staticmethod
     def backward(ctx: Any, *output_gradients: Tensor) -> tuple[Tensor | None, ...]:
-        sources, logit_gradients = (
-            ctx.saved_tensors,
-            output_gradients[0].split_with_sizes(ctx.steps),
-        )
+        sources = ctx.saved_tensors
+        logit_gradients = output_gradients[0].split_with_sizes(ctx.steps)
         reached = [number for number, gradient in enumerate(logit_gradients) if gradient.any()]
         source_gradients: dict[int, Tensor] = {}
         for numbers in _passes(reached, sources):
@@ -130,21 +122,21 @@ class _Recomputed(torch.autograd.Function):
 
 
 def _passes(numbers: Sequence[int], sources: Sequence[Tensor]) -> list[list[int]]:
-    """Segments of like length go together, since padding costs as much as text."""
+    """Group segments of like length, since padding costs as much as text."""
     by_length = sorted(numbers, key=lambda number: len(sources[number]))
     return list(in_batches(by_length, SEGMENTS_A_PASS))
 
 
 @dataclass(frozen=True)
 class CorrectedText(Answer):
-    """A corrector's answer. Its tokens are each segment's characters, followed by STOP."""
+    """The tokens of a corrector's answer are each segment's characters, followed by STOP."""
 
     segments: tuple[str, ...] = ()
     between: tuple[str, ...] = ()
     # A search rates one answer many times, on texts that share most of their segments. For a long
     # text the results are cached here, so that they are freed when the search ends.
     rated: dict[tuple[str, str], Ratings] = field(default_factory=dict, compare=False, repr=False)
-    forced: Remembered = field(default_factory=dict, compare=False, repr=False)
+    forced: _Cache = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_long(self) -> bool:
@@ -153,7 +145,7 @@ class CorrectedText(Answer):
 
 @cache
 def _span_at(offset: int) -> Span:
-    """One character's span. Cached, or the spans of answers would take 120 bytes a character."""
+    """Return one character's span. Without the cache, spans would take 120 bytes a character."""
     return offset, offset + 1
 
 
@@ -182,9 +174,7 @@ class Corrector(Network):
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         texts = [split_text(strings.seen()) for strings in inputs]
         distinct = list(dict.fromkeys(each for segments, _ in texts for each in segments))
-        outputs = settle_near_ties(
-            distinct, lambda rows: run_in_batches(self, rows, self._decode, len), self.tolerance
-        )
+        outputs = self._decode_in_batches(distinct, self._decode, len)
         corrected = dict(zip(distinct, outputs, strict=True))
         return [
             Reply(_correction([corrected[each] for each in segments], between))
@@ -199,9 +189,19 @@ class Corrector(Network):
         return _correction(*split_text(text))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        """Each distinct segment is forced once, so text that no edit touched costs little."""
-        rows = [self._pairs(strings, a) for strings, a in zip(inputs, answers, strict=True)]
-        rated = self._rate_segments(rows, answers)
+        """Force each distinct segment once, so that text which no edit touched costs little."""
+        rows = [(self._pairs(s, answer), answer) for s, answer in zip(inputs, answers, strict=True)]
+        caches = [(p, a.rated) for p, a in rows if p and isinstance(a, CorrectedText) and a.is_long]
+        rated: dict[tuple[str, str], Ratings] = {}
+        for _, cached in caches:
+            rated.update(cached)
+        fresh = list(dict.fromkeys(p for pairs, _ in rows for p in pairs if p not in rated))
+        forced = run_in_batches(self, fresh, self._force, lambda pair: len(pair[0]))
+        rated.update(zip(fresh, forced, strict=True))
+        for pairs, cached in caches:
+            # Only the latest text is kept, so that memory does not grow with the queries.
+            cached.clear()
+            cached.update((pair, rated[pair]) for pair in pairs)
 
         def whole(pairs: list[tuple[str, str]], steps: int) -> Ratings:
             if not pairs:
@@ -210,30 +210,10 @@ class Corrector(Network):
             log_probs, margins = zip(*(rated[pair] for pair in pairs), strict=True)
             return Ratings(np.concatenate(log_probs), np.concatenate(margins))
 
-        return Ratings.join([whole(p, len(a.tokens)) for p, a in zip(rows, answers, strict=True)])
-
-    def _rate_segments(
-        self, rows: list[list[tuple[str, str]]], answers: Sequence[Answer]
-    ) -> dict[tuple[str, str], Ratings]:
-        long_rows = [
-            (pairs, answer)
-            for pairs, answer in zip(rows, answers, strict=True)
-            if pairs and isinstance(answer, CorrectedText) and answer.is_long
-        ]
-        rated: dict[tuple[str, str], Ratings] = {}
-        for _, answer in long_rows:
-            rated.update(answer.rated)
-        fresh = list(dict.fromkeys(pair for pairs in rows for pair in pairs if pair not in rated))
-        forced = run_in_batches(self, fresh, self._force, lambda pair: len(pair[0]))
-        rated.update(zip(fresh, forced, strict=True))
-        for pairs, answer in long_rows:
-            # Only the latest text is kept, so that memory does not grow with the queries.
-            answer.rated.clear()
-            answer.rated.update((pair, rated[pair]) for pair in pairs)
-        return rated
+        return Ratings.join([whole(pairs, len(answer.tokens)) for pairs, answer in rows])
 
     def _pairs(self, strings: Input, answer: Answer) -> list[tuple[str, str]]:
-        """(source, output) for each segment, or none if the input and the answer do not line up."""
+        """Return (source, output) for each segment, or none if input and answer do not line up."""
         assert isinstance(answer, CorrectedText)
         segments, between = split_text(strings.seen())
         if between != answer.between:
@@ -250,8 +230,7 @@ class Corrector(Network):
         outputs = outputs[:1] if len(set(outputs)) == 1 else outputs
         targets, _ = pad([encode(output) for output in outputs], STOP, self.device)
         with torch.no_grad(), eval_mode(self.network):
-            memory = self.network.remember(self.embedding(sources), lengths)
-            logits, _ = self.network.attend(memory, self.network.decoder_states(targets))
+            logits, _ = self.network(self.embedding(sources), lengths, targets)
         log_probs, margins = Ratings.of(logits, targets)
         return [
             Ratings(log_probs[row, : len(output) + 1], margins[row, : len(output) + 1])
@@ -259,15 +238,14 @@ class Corrector(Network):
         ]
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        """The loss of each output character. An input that does not line up is left out."""
+        """Return the loss of each output character. An input that does not line up is left out."""
         pairs = [p for i, a in zip(inputs, answers, strict=True) for p in self._pairs(i, a)]
         if not pairs:
             return torch.zeros(0, device=self.device)
         sources, lengths = pad([encode(source) for source, _ in pairs], STOP, self.device)
         targets, _ = pad([encode(output) for _, output in pairs], IGNORED, self.device)
-        memory = self.network.remember(self.embedding(sources), lengths)
-        hidden = self.network.decoder_states(targets.clamp(min=STOP))
-        return cross_entropies(self.network.attend(memory, hidden)[0], targets)
+        logits, _ = self.network(self.embedding(sources), lengths, targets.clamp(min=STOP))
+        return cross_entropies(logits, targets)
 
     def save(self, folder: Path) -> None:
         network = self.network
@@ -283,7 +261,7 @@ class Corrector(Network):
         text = strings.seen()
         ids: list[int] = []
         places: list[Place | None] = []
-        for start, end in find_segments(text):
+        for start, end in _find_segments(text):
             ids += encode(text[start:end])
             places += [*(Place(0, at, at + 1) for at in range(start, end)), None]
         return Tokens(strings, ids or [STOP], places or [None])
@@ -302,28 +280,29 @@ class Corrector(Network):
             return [row[: len(text) + 1] for row, text in zip(logits, written, strict=True)]
 
         if answer.is_long:
-            return logits_in_passes(run, sources, answer.forced)
+            whole: Tensor = _Recomputed.apply(run, answer.forced, *sources)  # type: ignore[no-untyped-call]
+            return whole
         return torch.cat(run(range(len(outputs)), sources))
 
     def _sources(self, tokens: Tokens, vectors: Tensor, count: int) -> list[Tensor]:
-        """The embeddings of each of `count` segments."""
+        """Return the embeddings of each of `count` segments."""
         ends = [at + 1 for at, symbol in enumerate(tokens.ids) if symbol == STOP]
         sources = vectors.to(self.device).split_with_sizes([b - a for a, b in pairwise([0, *ends])])
         # An earlier edit may have changed the number of segments; the gradient is then a hint.
         return [sources[min(number, len(sources) - 1)] for number in range(count)]
 
     def _attend(self, sources: Sequence[Tensor], outputs: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """The logits and the log attention, with a padded row a segment."""
+        """Return the logits and the log attention, with a padded row for each segment."""
         targets, _ = pad([encode(each) for each in outputs], STOP, self.device)
         lengths = torch.tensor([len(source) for source in sources], device=self.device)
+        vectors = pad_sequence(list(sources), batch_first=True)
         with eval_mode(self.network):
-            memory = self.network.remember(pad_sequence(list(sources), batch_first=True), lengths)
-            return self.network.attend(memory, self.network.decoder_states(targets))
+            return self.network.forward(vectors, lengths, targets)
 
     def attention(self, strings: Input, offset: int) -> tuple[str, str, list[list[float]]] | None:
-        """The segment nearest `offset`, its correction, and the weights [output, source]."""
+        """Return the segment nearest `offset`, its correction, and weights [output, source]."""
         text = strings.seen()
-        spans = find_segments(text)
+        spans = _find_segments(text)
         if not spans:
             return None
         start, end = next((span for span in spans if offset <= span[1]), spans[-1])

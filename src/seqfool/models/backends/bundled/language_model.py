@@ -1,63 +1,36 @@
-"""The adapter of the word-level LSTM language model.
+"""The backends of the word-level LSTMs: a language model and a classifier.
 
-The network of the word-level language model.
-
-Mapping typed text to the conventions of the Penn Treebank as Mikolov prepared it.
+The language model reads text in the conventions of the Penn Treebank as Mikolov prepared it.
 """
 
 import math
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Place, Span, Tokens
 from seqfool.models.backends.bundled.checkpoint import save_model
+from seqfool.models.backends.bundled.networks import BiLSTMClassifier, WordLSTM
 from seqfool.models.backends.closed_set import Row
-from seqfool.models.backends.network import WordLanguageModel
+from seqfool.models.backends.network import ClosedSetNetwork, WordLanguageModel
 from seqfool.models.backends.tensors import (
     IGNORED,
     cross_entropies,
     eval_mode,
     pad,
     perplexity_of,
-    placed,
     shared_start,
+    surprisals_at,
 )
+from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
-
-State = tuple[Tensor, Tensor]
-
-
-class WordLSTM(nn.Module):
-    """A stacked LSTM whose output layer shares its weights with the embeddings."""
-
-    def __init__(self, words: int, width: int, layers: int, dropout: float = 0.0) -> None:
-        super().__init__()
-        self.embedding = nn.Embedding(words, width)
-        self.lstm = nn.LSTM(width, width, layers, batch_first=True, dropout=dropout / 2)
-        self.dropout = nn.Dropout(dropout)
-        self.bias = nn.Parameter(torch.zeros(words))
-        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
-
-    def read(self, vectors: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """From embeddings [row, token, width] to outputs of that shape, and the new state."""
-        hidden, after = self.lstm(self.dropout(vectors), state)
-        return self.dropout(hidden), after
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return nn.functional.linear(hidden, self.embedding.weight, self.bias)
-
-    def forward(self, ids: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        hidden, after = self.read(self.embedding(ids), state)
-        return self.logits(hidden), after
-
 
 END = "<eos>"
 UNKNOWN = "<unk>"
@@ -74,16 +47,16 @@ _TOKEN = re.compile(
 )
 
 
-class Token(NamedTuple):
+class _Word(NamedTuple):
     word: str
     start: int
     end: int
 
 
-def split_run(run: str, known: Container[str]) -> tuple[Token, ...]:
-    """The Treebank words in a run without spaces. A word in `known` passes unchanged."""
+def split_run(run: str, known: Container[str]) -> tuple[_Word, ...]:
+    """Return the Treebank words in a run without spaces. A word in `known` passes unchanged."""
     if run in known:
-        return (Token(run, 0, len(run)),)
+        return (_Word(run, 0, len(run)),)
     tokens = []
     for found in _TOKEN.finditer(run.replace("\u2019", "'")):
         word = found[0].lower()
@@ -92,18 +65,18 @@ def split_run(run: str, known: Container[str]) -> tuple[Token, ...]:
         elif word not in known:
             # A full stop stays only in an abbreviation that the vocabulary has.
             word = word.removesuffix(".")
-        tokens.append(Token(word, *found.span()))
+        tokens.append(_Word(word, *found.span()))
     return tuple(tokens)
 
 
-def split_text(text: str, split: Callable[[str], tuple[Token, ...]]) -> Iterator[Token]:
-    """The Treebank words of `text`. A line break between words ends a sentence."""
+def split_text(text: str, split: Callable[[str], tuple[_Word, ...]]) -> Iterator[_Word]:
+    """Yield the Treebank words of `text`. A line break between words ends a sentence."""
     last_end = None
     for run in re.finditer(r"\S+", text):
         if last_end is not None and "\n" in text[last_end : run.start()]:
-            yield Token(END, last_end, run.start())
+            yield _Word(END, last_end, run.start())
         for word, start, end in split(run[0]):
-            yield Token(word, run.start() + start, run.start() + end)
+            yield _Word(word, run.start() + start, run.start() + end)
         last_end = run.end()
 
 
@@ -130,7 +103,7 @@ class WordModel(WordLanguageModel):
             f" {w}": (n,) for w, n in self.index.items()
         }
 
-    def _split(self, run: str) -> tuple[Token, ...]:
+    def _split(self, run: str) -> tuple[_Word, ...]:
         return split_run(run, self.index)
 
     def _id(self, word: str) -> int:
@@ -157,7 +130,7 @@ class WordModel(WordLanguageModel):
         return [self._fragment_ids.get(each) or self._ids(each) for each in fragments]
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
-        """The rows' shared start is read once, and only the last steps reach the output layer."""
+        """Read the rows' shared start once, and send only the last steps to the output layer."""
         shared, state = 0, None
         if len(rows) > 1 and not torch.is_grad_enabled():
             shared = min(shared_start(rows), min(map(len, rows)) - steps)
@@ -188,10 +161,10 @@ class WordModel(WordLanguageModel):
 
     @torch.no_grad()
     def _surprisals_of(self, tokens: Tokens) -> list[Surprisal]:
-        """An unknown word pays for its letters too, or a typo would cost as little as <unk>."""
+        """Charge an unknown word for its letters too, or a typo would cost as little as <unk>."""
         ids, text = tokens.ids[1:], tokens.input.text
         losses = [cross_entropies(out, torch.tensor(true)) for out, true in self._read_ids(ids)]
-        found = placed(tokens.places[1:], torch.cat(losses or [torch.zeros(0)]))
+        found = surprisals_at(tokens.places[1:], torch.cat(losses or [torch.zeros(0)]))
         surprisals = []
         for token, (start, end, bits) in zip(ids, found, strict=True):
             is_unknown = token == self.index[UNKNOWN] and text[start:end] != UNKNOWN
@@ -213,7 +186,7 @@ class WordModel(WordLanguageModel):
         return [f"Outside the vocabulary, and read as {UNKNOWN}: {listed}"] if unknown else []
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        """One stream, with an end of sentence after each line and the state carried over."""
+        """Read one stream, with an end of sentence after each line and the state carried over."""
         end = self.index[END]
         stream = chain.from_iterable((*self._ids(strings.seen()), end) for strings in inputs)
         return perplexity_of(self._read_ids(stream))
@@ -226,3 +199,58 @@ class WordModel(WordLanguageModel):
                 logits, state = self.network(read, state)
             yield logits[0], window
             previous = window[-1]
+
+
+CLASSIFIER_WORD = re.compile(r"\w+(?=n't\b)|n't\b|\w+|[^\w\s]", re.IGNORECASE)
+UNKNOWN_ID, SEPARATOR_ID = 0, 1
+MARKERS = ("<unknown>", "<separator>")
+WORDS_FOR_EDITS = 5000
+
+
+def _word_ids(text: str, index: Mapping[str, int]) -> list[int]:
+    return [index.get(word.lower(), UNKNOWN_ID) for word in CLASSIFIER_WORD.findall(text)]
+
+
+def encode_words(strings: Input, index: Mapping[str, int]) -> Row:
+    first, *others = (_word_ids(segment, index) for segment in strings.segments())
+    return (*first, SEPARATOR_ID, *chain(*others))
+
+
+class Classifier(ClosedSetNetwork):
+    task = Classification()
+    takes_pairs = True
+    batch_size = 256
+    is_small = True
+    learning_rate = 2e-3
+
+    def __init__(
+        self, name: str, network: BiLSTMClassifier, words: Sequence[str], labels: Sequence[str]
+    ) -> None:
+        super().__init__(name, network, network.embedding)
+        self.labels = labels
+        self.word_index = {word: number for number, word in enumerate(words)}
+        self.words = tuple(word for word in words if word.isalpha())[:WORDS_FOR_EDITS]
+
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        return [encode_words(strings, self.word_index) for strings in inputs]
+
+    def tokenise(self, strings: Input) -> Tokens:
+        first, *others = (
+            [Place(number, *word.span()) for word in CLASSIFIER_WORD.finditer(segment)]
+            for number, segment in enumerate(strings.segments())
+        )
+        ids = list(encode_words(strings, self.word_index))
+        return Tokens(strings, ids, [*first, None, *chain(*others)])
+
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        return [_word_ids(fragment, self.word_index) for fragment in fragments]
+
+    def logits(self, rows: list[Row], steps: int) -> Tensor:
+        with eval_mode(self.module):
+            logits: Tensor = self.module(*pad(rows, UNKNOWN_ID, self.device))
+        return logits[:, None]
+
+    def save(self, folder: Path) -> None:
+        words, labels = list(self.word_index), list(self.labels)
+        config = {"words": words, "labels": labels, "width": self.embedding.embedding_dim}
+        save_model(folder, "classifier", config, self.module)

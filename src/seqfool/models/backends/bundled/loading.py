@@ -1,4 +1,4 @@
-"""Networks and weights from the checkpoints that seqfool writes."""
+"""The models that seqfool trains and bundles, and loading them from their checkpoints."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -14,10 +14,9 @@ from seqfool.models.backends.bundled.checkpoint import (
     Checkpoint,
     load_checkpoint,
 )
-from seqfool.models.backends.bundled.classifier import BiLSTMClassifier, Classifier
 from seqfool.models.backends.bundled.corrector import Corrector
-from seqfool.models.backends.bundled.language_model import WordLSTM, WordModel
-from seqfool.models.backends.bundled.networks import CharSeq2Seq
+from seqfool.models.backends.bundled.language_model import Classifier, WordModel
+from seqfool.models.backends.bundled.networks import BiLSTMClassifier, CharSeq2Seq, WordLSTM
 from seqfool.models.backends.foreign_files import refuse_foreign_file, refuse_foreign_folder
 
 Net = TypeVar("Net", bound=nn.Module)

@@ -1,14 +1,11 @@
-"""The network of the spell corrector: a character encoder-decoder with attention.
-
-A bidirectional LSTM that never reads padding.
-"""
+"""The PyTorch modules that seqfool trains: a spell corrector, a language model and a classifier."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from seqfool.models.backends.tensors import top_margin
+from seqfool.models.backends.tensors import length_mask, top_margin
 
 
 class BiLSTM(nn.Module):
@@ -20,7 +17,7 @@ class BiLSTM(nn.Module):
         self.leftward = nn.LSTM(inputs, width, batch_first=True)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        """From vectors [row, token, inputs] and lengths [row] to states [row, token, 2 * width]."""
+        """Map vectors [row, token, inputs] and lengths [row] to states [row, token, 2 * width]."""
         places = torch.arange(vectors.shape[1], device=vectors.device)
         mirrored = torch.where(places < lengths[:, None], lengths[:, None] - 1 - places, places)
         rows = torch.arange(len(vectors), device=vectors.device)[:, None]
@@ -33,11 +30,11 @@ SYMBOLS = 97
 _OFFSET = ord(" ") - 2
 DIAGONAL_PENALTY = 0.3
 MAX_GROWTH = 12
-"""How much longer than its input an output may be before decoding is stopped."""
+"""Decoding stops once an output is this much longer than its input."""
 
 
 def encode(text: str) -> list[int]:
-    """Printable ASCII as symbols, closed by STOP."""
+    """Return printable ASCII as symbols, closed by STOP."""
     return [*(ord(character) - _OFFSET for character in text), STOP]
 
 
@@ -45,13 +42,8 @@ def character_of(symbol: int) -> str:
     return chr(symbol + _OFFSET) if symbol > STOP else ""
 
 
-def after_start(targets: Tensor) -> Tensor:
-    """The decoder's input in teacher forcing: `targets` shifted right, with START in front."""
-    return nn.functional.pad(targets[:, :-1], (1, 0), value=START)
-
-
-class Memory(NamedTuple):
-    """The encoded source, which the decoder attends to."""
+class _Memory(NamedTuple):
+    """It holds the encoded source, which the decoder attends to."""
 
     keys: Tensor  # [row, source, attention]
     values: Tensor  # [row, source, 2 * encoder + embedding]
@@ -59,10 +51,10 @@ class Memory(NamedTuple):
 
 
 class CharSeq2Seq(nn.Module):
-    """The decoder is not fed its attention, so its states depend on the output alone.
+    """This character encoder-decoder keeps its attention out of the decoder's states.
 
-    Training then uses the fused LSTM kernel, and one decoder pass serves every candidate
-    that is screened against the same output.
+    They depend on the output alone. So training uses the fused LSTM kernel, and one decoder pass
+    serves every candidate that is screened against the same output.
     """
 
     def __init__(self, embedding: int, encoder: int, decoder: int, attention: int) -> None:
@@ -79,13 +71,13 @@ class CharSeq2Seq(nn.Module):
         # Used in training only: it makes the decoder learn the language where it could copy.
         self.next_symbol = nn.Linear(decoder, SYMBOLS)
 
-    def remember(self, vectors: Tensor, lengths: Tensor) -> Memory:
+    def encode_source(self, vectors: Tensor, lengths: Tensor) -> _Memory:
         """Encode the source's embeddings [row, source, embedding]."""
         states = self.encoder(vectors, lengths)
-        return Memory(self.key(states), torch.cat([states, vectors], dim=2), lengths)
+        return _Memory(self.key(states), torch.cat([states, vectors], dim=2), lengths)
 
-    def attend(self, memory: Memory, hidden: Tensor, first_step: int = 0) -> tuple[Tensor, Tensor]:
-        """Logits [row, step, symbol] and log attention [row, step, source].
+    def attend(self, memory: _Memory, hidden: Tensor, first_step: int = 0) -> tuple[Tensor, Tensor]:
+        """Return logits [row, step, symbol] and log attention [row, step, source].
 
         `hidden` holds the decoder's states [row, step, decoder]. One row may serve for all.
         """
@@ -105,12 +97,18 @@ class CharSeq2Seq(nn.Module):
         return self.out(torch.cat([mixed, copied], dim=2)), log_weights
 
     def decoder_states(self, targets: Tensor) -> Tensor:
-        hidden: Tensor = self.decoder(self.target(after_start(targets)))[0]
+        """Run the decoder by teacher forcing: on `targets` shifted right, with START in front."""
+        previous = nn.functional.pad(targets[:, :-1], (1, 0), value=START)
+        hidden: Tensor = self.decoder(self.target(previous))[0]
         return hidden
 
+    def forward(self, vectors: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return what `attend` does while `targets` are forced, from the source's embeddings."""
+        return self.attend(self.encode_source(vectors, lengths), self.decoder_states(targets))
+
     def decode(self, sources: Tensor, lengths: Tensor) -> list[tuple[str, float]]:
-        """Greedy decoding: each row's output, and the smallest margin on the way to it."""
-        memory = self.remember(self.source(sources), lengths)
+        """Decode greedily. Return each row's output, and the smallest margin of its symbols."""
+        memory = self.encode_source(self.source(sources), lengths)
         previous = torch.full_like(sources[:, :1], START)
         finished = torch.zeros_like(lengths, dtype=torch.bool)
         state = (memory.keys.new_zeros(len(sources), self.decoder.hidden_size),) * 2
@@ -126,3 +124,46 @@ class CharSeq2Seq(nn.Module):
             finished |= (previous[:, 0] <= STOP) | (len(written) >= lengths + MAX_GROWTH)
         outputs = ["".join(map(character_of, row)) for row in torch.stack(written, 1).tolist()]
         return list(zip(outputs, torch.stack(margins).amin(dim=0).tolist(), strict=True))
+
+
+State = tuple[Tensor, Tensor]
+
+
+class WordLSTM(nn.Module):
+    """The output layer of this stacked LSTM shares its weights with the embeddings."""
+
+    def __init__(self, words: int, width: int, layers: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, width)
+        self.lstm = nn.LSTM(width, width, layers, batch_first=True, dropout=dropout / 2)
+        self.dropout = nn.Dropout(dropout)
+        self.bias = nn.Parameter(torch.zeros(words))
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+
+    def read(self, vectors: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """Map embeddings [row, token, width] to outputs of that shape, and to the new state."""
+        hidden, after = self.lstm(self.dropout(vectors), state)
+        return self.dropout(hidden), after
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return nn.functional.linear(hidden, self.embedding.weight, self.bias)
+
+    def forward(self, ids: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        hidden, after = self.read(self.embedding(ids), state)
+        return self.logits(hidden), after
+
+
+class BiLSTMClassifier(nn.Module):
+    def __init__(self, words: int, labels: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, width)
+        self.encoder = BiLSTM(width, width)
+        self.dropout = nn.Dropout(0.3)
+        self.out = nn.Linear(2 * width, labels)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        states = self.encoder(self.dropout(self.embedding(ids)), lengths)
+        padding = length_mask(ids, lengths)[:, :, None] == 0
+        logits: Tensor = self.out(self.dropout(states.masked_fill(padding, -torch.inf).amax(dim=1)))
+        return logits

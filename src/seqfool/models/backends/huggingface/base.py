@@ -1,42 +1,34 @@
-"""Tokenising for every kind of Hugging Face model."""
+"""The base class of every Hugging Face model: its tokeniser, its window and its saving."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict, cast
+from typing import Any, Self
 
-from torch import nn
+from torch import Tensor, nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import TEMPLATE_FIELD, Input
 from seqfool.core.replies import Place, Span, Tokens
+from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.huggingface.config import (
     LONGEST_UNCUT,
     NO_LIMIT,
     PipelineSettings,
+    crosses_rope_switch,
     positions_of,
     stated_window,
     window_of,
 )
 from seqfool.models.backends.huggingface.hub import quietly
 from seqfool.models.backends.network import Network, places_by_word
-from seqfool.models.backends.tensors import eval_mode, weights_digest
+from seqfool.models.backends.tensors import Ids, eval_mode, length_mask, pad, weights_digest
 
-REMEMBERED_FRAGMENTS = 30_000
+CACHED_FRAGMENTS = 30_000
 ANCHOR = "a"
-"""A word to put before a fragment, so that the tokeniser takes it for the middle of a text."""
-
-
-class Encoding(TypedDict):
-    """What the tokeniser gives for one input."""
-
-    input_ids: list[int]
-    token_type_ids: NotRequired[list[int]]
-    offset_mapping: NotRequired[list[Span]]
-    segments: NotRequired[list[int | None]]
-    """For each token, 0 for the text, 1 for its pair, or None for a special token."""
+"""This word goes before a fragment, so that the tokeniser takes that for the middle of a text."""
 
 
 class Transformer(Network):
@@ -45,11 +37,11 @@ class Transformer(Network):
     learning_rate = 3e-5
     is_transformer = True
     peft_model: Any = None
-    """The PEFT model around `module`, if the user gave one."""
+    """This is the PEFT model around `module`, if the user gave one."""
     pipeline: PipelineSettings | None = None
-    """What the user's pipeline does around `module`, if they gave one."""
+    """This is what the user's pipeline does around `module`, if they gave one."""
     reads_past_its_config = True
-    """Whether only the tokeniser and a table of positions end a text, and no stated length."""
+    """If so, only the tokeniser and a table of positions end a text, and no stated length."""
     truncation: bool | str = True
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
@@ -91,7 +83,7 @@ class Transformer(Network):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """`eval_mode`, and it restores BigBird's sparse attention, which a short text turns off."""
+        """Enter `eval_mode`, and restore BigBird's sparse attention, which short text ends."""
         before = [(part, part.attention_type) for part in self._switching_parts]
         try:
             with eval_mode(self.module):
@@ -100,12 +92,38 @@ class Transformer(Network):
             for part, attention_type in before:
                 part.set_attention_type(attention_type)
 
-    def _encode_inputs(
-        self, inputs: Sequence[Input], *, truncate: bool = True, with_offsets: bool = False
-    ) -> list[Encoding]:
-        rows = [each[0] if len(each) == 1 else each for each in map(Input.segments, inputs)]
+    def may_pad(self, lengths: Sequence[int]) -> bool:
+        return super().may_pad(lengths) and not crosses_rope_switch(self.module.config, lengths)
+
+    def _arguments(self, rows: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+        """Return the module's arguments for a padded batch of token ids."""
+        ids, lengths = pad(rows, self.padding, self.device)
+        if self.module.config.model_type == "fnet":  # It has no attention to mask.
+            return {"input_ids": ids}
+        return {"input_ids": ids, "attention_mask": length_mask(ids, lengths)}
+
+    def _typed_arguments(self, rows: Sequence[Row]) -> dict[str, Tensor]:
+        """Return the same for rows of (token, token type) pairs, whose types may be None."""
+        arguments = self._arguments([[token for token, _ in row] for row in rows])
+        if rows[0] and rows[0][0][1] is not None:
+            types = [[token_type for _, token_type in row] for row in rows]
+            arguments["token_type_ids"], _ = pad(types, 0, self.device)
+        return arguments
+
+    def _segments(self, strings: Input) -> Sequence[str]:
+        """Return the text, or the pair of texts, as the tokeniser is given it."""
+        return strings.segments()
+
+    def _place(self, segment: int, start: int, end: int) -> Place | None:
+        """Map a token's offsets in `_segments` back to the input's own segments."""
+        return Place(segment, start, end)
+
+    def _extras(self, strings: Input, batch: Any, row: int) -> dict[str, list[int]]:
+        return {"types": batch["token_type_ids"][row] if "token_type_ids" in batch else []}
+
+    def _encode(self, inputs: Sequence[Input], truncate: bool, with_offsets: bool = False) -> Any:
         batch = self.tokenizer(
-            rows,
+            [each[0] if len(each) == 1 else tuple(each) for each in map(self._segments, inputs)],
             truncation=truncate and self.truncation,
             max_length=self.window if truncate else None,
             return_attention_mask=False,
@@ -114,37 +132,30 @@ class Transformer(Network):
         )
         if truncate:
             self.require_room(batch["input_ids"])
-        encoded = [{name: batch[name][row] for name in batch} for row in range(len(rows))]
-        if with_offsets:
-            for row, each in enumerate(encoded):
-                each["segments"] = batch.sequence_ids(row)
-        return cast(list[Encoding], encoded)
+        return batch
+
+    def token_ids(self, inputs: Sequence[Input], truncate: bool = True) -> list[Ids]:
+        return list(map(tuple, self._encode(inputs, truncate)["input_ids"]))
 
     def tokenise(self, strings: Input) -> Tokens:
-        return self._tokens_of(strings, truncate=True)
+        return self._tokenise_all([strings], truncate=True)[0]
 
-    def _tokens_of(self, strings: Input, truncate: bool) -> Tokens:
-        fast = self.tokenizer.is_fast
-        (encoded,) = self._encode_inputs([strings], truncate=truncate, with_offsets=fast)
-        ids = encoded["input_ids"]
-        if fast:
-            places = [
-                None if number is None else Place(number, *span)
-                for number, span in zip(encoded["segments"], encoded["offset_mapping"], strict=True)
-            ]
-        else:
-            places = places_by_word(
-                strings.seen(),
-                ids,
-                lambda text: self._encode_inputs([Input.of(text)], truncate=truncate)[0][
-                    "input_ids"
-                ],
-            )
-        return Tokens(strings, ids, places, {"types": encoded.get("token_type_ids", [])})
+    def _tokenise_all(self, inputs: Sequence[Input], truncate: bool) -> list[Tokens]:
+        batch, found = self._encode(inputs, truncate, with_offsets=self.tokenizer.is_fast), []
+        for row, (strings, ids) in enumerate(zip(inputs, batch["input_ids"], strict=True)):
+            if self.tokenizer.is_fast:
+                offsets = zip(batch.sequence_ids(row), batch["offset_mapping"][row], strict=True)
+                places = [None if n is None else self._place(n, *span) for n, span in offsets]
+            else:
+                places = places_by_word(
+                    strings.seen(), ids, lambda text: self.token_ids([Input.of(text)], truncate)[0]
+                )
+            found.append(Tokens(strings, ids, places, self._extras(strings, batch, row)))
+        return found
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        """The tokens of each fragment. Cached, since each edit asks for the same ones."""
-        if len(self._pieces) > REMEMBERED_FRAGMENTS:
+        """Return the tokens of each fragment. They are cached, since each edit asks again."""
+        if len(self._pieces) > CACHED_FRAGMENTS:
             self._pieces = {}
         if fresh := [each for each in fragments if each not in self._pieces]:
             self._pieces.update(zip(fresh, self._split(fresh), strict=True))
@@ -157,12 +168,12 @@ class Transformer(Network):
 
     @cached_property
     def _adds_a_space(self) -> bool:
-        """Llama 2's tokeniser puts a space before any text, even one that starts with a space."""
+        """Return whether the tokeniser puts a space before any text, as that of Llama 2 does."""
         first, spaced, both = self._encode_fragments([ANCHOR, f" {ANCHOR}", f"{ANCHOR} {ANCHOR}"])
         return [*first, *spaced] != list(both) and [*first, *first] == list(both)
 
     def following(self, text: str) -> Sequence[int]:
-        """The tokens of `text` where it comes straight after a word."""
+        """Return the tokens of `text` where it comes straight after a word."""
         anchor, joined = self._encode_fragments([ANCHOR, ANCHOR + text])
         return joined[len(anchor) :] if joined[: len(anchor)] == anchor else self.pieces([text])[0]
 

@@ -1,12 +1,9 @@
-"""The adapter of Hugging Face causal language models, whose answer is a whole word.
-
-A causal model's scores for every token of a text. Long text is read in windows.
-"""
+"""The backend of Hugging Face causal language models, whose answer is a whole next word."""
 
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -19,70 +16,20 @@ from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.replies import TOP, Answer, Place, Ratings, Reply, Tokens
 from seqfool.core.result import Likely
-from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import crosses_rope_switch
 from seqfool.models.backends.huggingface.generation import GeneratingTransformer, Piped
 from seqfool.models.backends.tensors import (
+    Ids,
     cross_entropies,
     perplexity_of,
-    placed,
     replacing,
     require_numbers,
+    surprisals_at,
 )
-from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.speed.prefix_cache import Decoder, Ids
+from seqfool.models.batching import run_in_batches
+from seqfool.models.speed.prefix_cache import Decoder
 from seqfool.models.speed.shortcuts import margin_error
 from seqfool.tasks.next_word import NextWord
-
-
-class _Window(NamedTuple):
-    row: int
-    ids: Ids
-    places: list[Place | None]
-    """Of each token but the first, which is only read."""
-
-
-def read_along(
-    model: Transformer, decoder: Decoder, rows: Sequence[Tokens]
-) -> list[list[Surprisal]]:
-    """The surprisal of every token in each row, after a start token if the model has one."""
-    opening, windows = model.tokenizer.bos_token_id, []
-    if opening is None:
-        opening = model.tokenizer.eos_token_id
-    for number, tokens in enumerate(rows):
-        ids, places, size = tokens.ids, tokens.places, model.window
-        if opening is not None and ids[:1] != [opening]:
-            ids, places = [opening, *ids], [None, *places]
-        windows += [
-            _Window(number, tuple(ids[at - 1 : at + size]), places[at : at + size])
-            for at in range(1, len(ids), size)
-        ]
-
-    @torch.no_grad()
-    def read(batch: list[_Window]) -> list[list[Surprisal]]:
-        steps = [len(each.places) for each in batch]
-        logits = decoder.last_logits([each.ids[:-1] for each in batch], steps)
-        losses = cross_entropies(logits, torch.tensor([t for each in batch for t in each.ids[1:]]))
-        return list(map(placed, (each.places for each in batch), losses.split_with_sizes(steps)))
-
-    found: list[list[Surprisal]] = [[] for _ in rows]
-    # Logits over a vocabulary take far more memory than a token does.
-    scored = run_in_batches(model, windows, read, lambda window: 4 * len(window.ids))
-    for window, surprisals in zip(windows, scored, strict=True):
-        found[window.row] += surprisals
-    return found
-
-
-def read_rows(
-    model: Transformer, decoder: Decoder, inputs: Iterable[Input]
-) -> Iterator[tuple[Tensor, Ids]]:
-    """For each window of each input: logits [token, vocabulary], and the tokens that followed."""
-    for strings in inputs:
-        ids = tuple(model.tokenizer(strings.seen(), verbose=False)["input_ids"])
-        for start in range(0, len(ids) - 1, model.window):
-            part = ids[start : start + model.window + 1]
-            yield decoder.plain(part[:-1], len(part) - 1), part[1:]
-
 
 MAX_WORD_TOKENS = 8
 _BRANCHING_PROBES = [(5, 6, 7, 8, 9, 10), (5, 6, 11, 12, 13), (5, 14, 15, 16), (17, 6)]
@@ -94,18 +41,25 @@ _GOES_ON = re.compile(r"['\u2019]?[^\W_]|\ufffd")
 @dataclass(frozen=True)
 class Word(Answer):
     closed: bool = False
-    """Whether the last step stands for any token that ends the word."""
+    """This says whether the last step stands for any token that ends the word."""
 
 
 @dataclass
-class _Draft:
-    """A word that is being written, with the logits of each step so far."""
+class _PartialWord:
+    """It holds a word that is being written, with the logits of each step so far."""
 
     context: Ids
     tokens: Ids = ()
     steps: list[Tensor] = field(default_factory=list)
     closed: bool = False
     finished: bool = False
+
+
+class _Window(NamedTuple):
+    row: int
+    ids: Ids
+    places: list[Place | None]
+    """These are of each token but the first, which is only read."""
 
 
 class CausalModel(GeneratingTransformer, LanguageModel):
@@ -125,7 +79,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         self.longest_answer = min(self.longest_answer, self.window // 2)
 
     def __copy__(self) -> Self:
-        """The decoder must go by the tolerance that is measured on the copy."""
+        """Give the copy its own decoder, which goes by the tolerance measured on the copy."""
         own = object.__new__(type(self))
         vars(own).update(vars(self), decoder=copy.copy(self.decoder))
         own.decoder.model = own
@@ -144,7 +98,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         self.shortcuts.longer_covers_shorter = self.decodes_greedily
 
     def _fit(self, ids: Sequence[int], prefix: str) -> list[int]:
-        """The indices of the tokens that fit the window: the prefix, and the end of the text."""
+        """Return the indices of the tokens that fit the window: the prefix, and the text's end."""
         end = len(ids)
         if end > 1 and self.appends_end and ids[-1] == self.tokenizer.eos_token_id:
             end -= 1  # The model must go on from the text, not from an end token.
@@ -158,11 +112,11 @@ class CausalModel(GeneratingTransformer, LanguageModel):
 
     @cached_property
     def appends_end(self) -> bool:
-        """Whether the tokeniser puts an end-of-sequence token after every text."""
+        """Return whether the tokeniser puts an end-of-sequence token after every text."""
         return bool(self.tokenizer("a")["input_ids"][-1] == self.tokenizer.eos_token_id)
 
     def _contexts(self, inputs: Sequence[Input]) -> list[Ids]:
-        rows = [row["input_ids"] for row in self._encode_inputs(inputs, truncate=False)]
+        rows = self.token_ids(inputs, truncate=False)
         return [
             tuple(ids[at] for at in self._fit(ids, strings.prefix))
             for ids, strings in zip(rows, inputs, strict=True)
@@ -172,14 +126,14 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         return list(self._contexts(inputs))
 
     def tokenise(self, strings: Input) -> Tokens:
-        whole = self._tokens_of(strings, truncate=False)
+        (whole,) = self._tokenise_all([strings], truncate=False)
         kept = self._fit(whole.ids, strings.prefix)
         return Tokens(strings, [whole.ids[at] for at in kept], [whole.places[at] for at in kept])
 
     @cached_property
     @torch.inference_mode(False)
     def _ends_a_word(self) -> Tensor:
-        """For each token, whether it closes the word before it."""
+        """Return, for each token, whether it closes the word before it."""
         anchor = list(self.pieces(["a"])[0])
         lead = len(self.tokenizer.decode(anchor))
         with torch.no_grad():
@@ -191,7 +145,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
 
     @cached_property
     def _any_end(self) -> int:
-        """The token that stands for all those that end a word."""
+        """Return the token that stands for all those that end a word."""
         return int(self._ends_a_word.long().argmax())
 
     def _pool_endings(self, logits: Tensor) -> Tensor:
@@ -205,54 +159,54 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         text: str = self.tokenizer.decode(list(tokens))
         return text.strip() or text
 
-    def _write_on(self, drafts: Sequence[_Draft], most_tokens: int = MAX_WORD_TOKENS) -> None:
-        """Add each draft's likeliest token until it is finished, or has `most_tokens`."""
-        while active := [d for d in drafts if not d.finished and len(d.tokens) < most_tokens]:
-            rows = [draft.context + draft.tokens for draft in active]
+    def _write_on(self, words: Sequence[_PartialWord], most_tokens: int = MAX_WORD_TOKENS) -> None:
+        """Add each word's likeliest token until it is finished, or has `most_tokens`."""
+        while active := [w for w in words if not w.finished and len(w.tokens) < most_tokens]:
+            rows = [word.context + word.tokens for word in active]
             logits = self.decoder.last_logits(rows, [1] * len(rows))
-            for draft, own in zip(active, logits, strict=True):
-                self._extend(draft, own)
+            for word, own in zip(active, logits, strict=True):
+                self._extend(word, own)
 
-    def _write_alone(self, context: Ids) -> _Draft:
+    def _write_alone(self, context: Ids) -> _PartialWord:
         """Write one word with no batching.
 
         A noisy model can answer differently with a key-value cache. It is run through `generate`,
         since that gives the answer that its users get.
         """
-        draft = _Draft(context)
+        word = _PartialWord(context)
 
         def choose(logits: Tensor) -> int | None:
-            if not draft.finished:
-                self._extend(draft, logits)
-            return None if draft.finished else draft.tokens[-1]
+            if not word.finished:
+                self._extend(word, logits)
+            return None if word.finished else word.tokens[-1]
 
         if self.is_noisy and self.module.can_generate():
             self.decoder.generate(context, MAX_WORD_TOKENS, choose)
-        self._write_on([draft])
-        return draft
+        self._write_on([word])
+        return word
 
-    def _extend(self, draft: _Draft, logits: Tensor, token: int | None = None) -> None:
-        """Add `token` to the draft or, by default, the likeliest token by `logits` [vocabulary]."""
-        in_word = bool(self._text(draft.tokens).strip())
+    def _extend(self, word: _PartialWord, logits: Tensor, token: int | None = None) -> None:
+        """Add `token` to the word or, by default, the likeliest token by `logits` [vocabulary]."""
+        in_word = bool(self._text(word.tokens).strip())
         logits = self._pool_endings(logits) if in_word else logits
         token = int(logits.argmax()) if token is None else token
-        draft.tokens += (token,)
-        draft.steps.append(logits)
-        draft.closed = in_word and token == self._any_end
-        draft.finished = draft.closed or not self._is_unfinished(draft.tokens)
+        word.tokens += (token,)
+        word.steps.append(logits)
+        word.closed = in_word and token == self._any_end
+        word.finished = word.closed or not self._is_unfinished(word.tokens)
 
-    def _reply(self, draft: _Draft) -> tuple[Reply, float]:
-        """The reply, and the smallest margin between two tokens while it was written."""
-        logits = require_numbers(torch.stack(draft.steps), self.name)
-        ratings = Ratings.of(logits[None], torch.tensor(draft.tokens))
-        word = Word(self._word(draft), draft.tokens, closed=draft.closed)
-        return Reply(word, ratings=ratings), float(ratings.margins.min())
+    def _reply(self, word: _PartialWord) -> tuple[Reply, float]:
+        """Return the reply, and the smallest margin of any token in it."""
+        logits = require_numbers(torch.stack(word.steps), self.name)
+        ratings = Ratings.of(logits[None], torch.tensor(word.tokens))
+        answer = Word(self._text_of(word), word.tokens, closed=word.closed)
+        return Reply(answer, ratings=ratings), float(ratings.margins.min())
 
-    def _word(self, draft: _Draft) -> str:
-        return self._text(draft.tokens[:-1] if draft.closed else draft.tokens)
+    def _text_of(self, word: _PartialWord) -> str:
+        return self._text(word.tokens[:-1] if word.closed else word.tokens)
 
     def _is_unfinished(self, tokens: Ids) -> bool:
-        """Leading white space is passed over, and punctuation is a word by itself."""
+        """Pass over leading white space, and take punctuation for a word by itself."""
         text = self._text(tokens).strip()
         return len(tokens) < MAX_WORD_TOKENS and (not text or bool(_OPEN_END.search(text)))
 
@@ -260,71 +214,63 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         def write(contexts: list[Ids]) -> list[tuple[Reply, float]]:
             if len(contexts) == 1 or not self.shortcuts.allowed:
                 return [self._reply(self._write_alone(context)) for context in contexts]
-            drafts = [_Draft(context) for context in contexts]
-            self._write_on(drafts)
-            return [self._reply(draft) for draft in drafts]
+            words = [_PartialWord(context) for context in contexts]
+            self._write_on(words)
+            return [self._reply(word) for word in words]
 
-        return settle_near_ties(
-            self._contexts(inputs),
-            lambda rows: run_in_batches(self, rows, write, len),
-            self.tolerance,
-        )
+        return self._decode_in_batches(self._contexts(inputs), write, len)
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        """The reply with its rivals: the words that the likeliest first tokens lead to.
+        """Return the reply, with the words that the likeliest first tokens lead to as its `top`.
 
         Each word has the probability of its first token, which the plain model gives. Later tokens
-        share their passes, and after a near-tie the answer is written again alone.
-        Unless `in_full`, a rival with more tokens than the answer is cut short.
+        share their passes, and after a near-tie the answer is written again alone. Unless
+        `in_full`, a word with more tokens than the answer is cut short.
         """
-        ((reply, _),) = self._with_rivals(self._contexts([strings]), in_full)
+        ((reply, _),) = self._with_top(self._contexts([strings]), in_full)
         return reply
 
     @property
     def can_batch_exactly(self) -> bool:
-        """A pass over a short text takes most of its time to read the weights."""
+        """Batch rows where that is exact, since a short pass mostly waits for the weights."""
         return self.shortcuts.allowed and not self.is_noisy
 
     def plain_replies(self, inputs: Sequence[Input]) -> list[Reply]:
         contexts = self._contexts(inputs)
         # Contexts of any lengths can share a tree.
         most_tokens = max(map(len, contexts)) + TOP
-        return settle_near_ties(
-            contexts,
-            lambda rows: run_in_batches(self, rows, self._with_rivals, lambda _: most_tokens),
-            self.tolerance,
-        )
+        return self._decode_in_batches(contexts, self._with_top, lambda _: most_tokens)
 
-    def _with_rivals(self, contexts: list[Ids], in_full: bool = False) -> list[tuple[Reply, float]]:
-        """Each reply, and the smallest margin of any choice that was made in a shared pass."""
+    def _with_top(self, contexts: list[Ids], in_full: bool = False) -> list[tuple[Reply, float]]:
+        """Return each reply, and the smallest margin of any choice made in a shared pass."""
         groups = [self._first_tokens(context) for context in contexts]
-        while unfinished := [drafts for drafts in groups if not drafts[0].finished]:
+        while unfinished := [words for words in groups if not words[0].finished]:
             written = len(unfinished[0][0].tokens)
-            self._write_on([draft for drafts in unfinished for draft in drafts], written + 1)
-        return [self._ranked(drafts, in_full) for drafts in groups]
+            self._write_on([word for words in unfinished for word in words], written + 1)
+        return [self._ranked(words, in_full) for words in groups]
 
-    def _first_tokens(self, context: Ids) -> list[_Draft]:
-        """The answer's draft, and then its rivals'."""
-        own = self._write_alone(context) if self.is_noisy else _Draft(context)
+    def _first_tokens(self, context: Ids) -> list[_PartialWord]:
+        """Start the answer, and then the other likeliest words, with their first tokens."""
+        own = self._write_alone(context) if self.is_noisy else _PartialWord(context)
         self._write_on([own], 1)
         logits = require_numbers(own.steps[0], self.name)
         likeliest = logits.topk(min(TOP, len(logits))).indices.tolist()
-        rivals = {token: _Draft(context) for token in likeliest if token != own.tokens[0]}
-        for token, draft in rivals.items():
-            self._extend(draft, logits, token)
-        return [own, *rivals.values()]
+        others = {token: _PartialWord(context) for token in likeliest if token != own.tokens[0]}
+        for token, word in others.items():
+            self._extend(word, logits, token)
+        return [own, *others.values()]
 
-    def _ranked(self, drafts: list[_Draft], in_full: bool) -> tuple[Reply, float]:
-        own, *rivals = drafts
+    def _ranked(self, words: list[_PartialWord], in_full: bool) -> tuple[Reply, float]:
+        own, *others = words
         reply, margin = self._reply(own)
         if margin < self.tolerance and not self.is_noisy:
             reply, _ = self._reply(own := self._write_alone(own.context))
-        self._write_on(rivals, MAX_WORD_TOKENS if in_full else len(own.tokens))
+        self._write_on(others, MAX_WORD_TOKENS if in_full else len(own.tokens))
         probabilities, top = own.steps[0].softmax(dim=0), defaultdict[str, float](float)
-        for draft in (own, *rivals):
-            word = self._word(draft) if draft.finished else f"{self._word(draft)}\u2026"
-            top[word] += float(probabilities[draft.tokens[0]])
-        leaders = [logits.topk(2).values for draft in rivals for logits in draft.steps[1:]]
+        for word in (own, *others):
+            text = self._text_of(word) if word.finished else f"{self._text_of(word)}\u2026"
+            top[text] += float(probabilities[word.tokens[0]])
+        leaders = [logits.topk(2).values for word in others for logits in word.steps[1:]]
         margin = min([margin, *(float(best - second) for best, second in leaders)])
         likely = [Likely(answer=word, probability=p) for word, p in top.items()]
         return replace(reply, top=likely), margin
@@ -389,9 +335,35 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         return cross_entropies(logits, torch.tensor([token for each in forced for token in each]))
 
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]:
-        rows = [self._tokens_of(Input.of(text), truncate=False) for text in texts]
-        return read_along(self, self.decoder, rows)
+        """Score every token, after a start token if there is one. Long text is read in windows."""
+        opening, size, windows = self.tokenizer.bos_token_id, self.window, []
+        if opening is None:
+            opening = self.tokenizer.eos_token_id
+        for number, text in enumerate(texts):
+            (tokens,) = self._tokenise_all([Input.of(text)], truncate=False)
+            ids, places = tokens.ids, tokens.places
+            if opening is not None and ids[:1] != [opening]:
+                ids, places = [opening, *ids], [None, *places]
+            windows += [
+                _Window(number, tuple(ids[at - 1 : at + size]), places[at : at + size])
+                for at in range(1, len(ids), size)
+            ]
+        found: list[list[Surprisal]] = [[] for _ in texts]
+        # Logits over a vocabulary take far more memory than a token does.
+        scored = run_in_batches(self, windows, self._window_losses, lambda each: 4 * len(each.ids))
+        for window, losses in zip(windows, scored, strict=True):
+            found[window.row] += surprisals_at(window.places, losses)
+        return found
+
+    def _window_losses(self, windows: list[_Window]) -> Sequence[Tensor]:
+        steps = [len(each.places) for each in windows]
+        logits = self.decoder.last_logits([each.ids[:-1] for each in windows], steps)
+        following = torch.tensor([token for each in windows for token in each.ids[1:]])
+        return cross_entropies(logits, following).split_with_sizes(steps)
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        """The perplexity per token. Each row is read alone, and its first token is not scored."""
-        return perplexity_of(read_rows(self, self.decoder, inputs))
+        """Return the perplexity per token. Each row is read alone, from its second token."""
+        rows = (self.token_ids([strings], truncate=False)[0] for strings in inputs)
+        size = self.window
+        parts = (ids[at : at + size + 1] for ids in rows for at in range(0, len(ids) - 1, size))
+        return perplexity_of((self.decoder.plain(p[:-1], len(p) - 1), p[1:]) for p in parts)

@@ -1,6 +1,7 @@
-"""The adapter of Hugging Face sequence classifiers."""
+"""The backend of Hugging Face sequence classifiers."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -9,28 +10,21 @@ from torch import Tensor, nn
 
 from seqfool.core.capabilities import ApproximateScores
 from seqfool.core.inputs import Input
-from seqfool.core.replies import Tokens
+from seqfool.core.replies import Place, Tokens
 from seqfool.models.backends.closed_set import Row
-from seqfool.models.backends.huggingface.base import Encoding, Transformer
-from seqfool.models.backends.huggingface.config import crosses_rope_switch
+from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.generation import with_settings
 from seqfool.models.backends.network import ClosedSetNetwork
-from seqfool.models.backends.tensors import length_mask, pad
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.models.speed.splicing import Splicer, can_splice
 from seqfool.tasks.classification import Classification
 
 SAVED_PROMPT = "seqfool_prompt"
-"""The entry of the config that holds the prompt which a cross-encoder puts before a query."""
+"""This entry of the config holds the prompt that a cross-encoder puts before a query."""
 UNEVEN_PROBES = ("a test", "a somewhat longer test than that one")
 
 
-def _first_token(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
-    return (inputs[0][:, :1],)
-
-
 class _HashedCharacters(nn.Module):
-    """CANINE's embeddings as one layer. It has no table of tokens, and hashes each code point."""
+    """It gives CANINE's embeddings as one layer. CANINE has no table, and hashes code points."""
 
     def __init__(self, embeddings: Any) -> None:
         super().__init__()
@@ -49,7 +43,7 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
 
     task = Classification()
     takes_pairs = True
-    ranks_roughly = True
+    may_approximate = True
     _splices = False
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
@@ -70,19 +64,15 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
             return _HashedCharacters(module.base_model.char_embeddings)
         return super()._embedding_of(module)
 
-    def _encode_inputs(self, inputs: Sequence[Input], **how: bool) -> list[Encoding]:
-        """The tokens of its own prompt lie in no segment, as special tokens do."""
-        if not (shift := len(self._own_prompt)):
-            return super()._encode_inputs(inputs, **how)
-        segments = map(Input.segments, inputs)
-        prompted = [Input.of(self._own_prompt + first, *rest) for first, *rest in segments]
-        rows = super()._encode_inputs(prompted, **how)
-        for row in rows:
-            for at, (start, end) in enumerate(row.get("offset_mapping", ())):
-                if row["segments"][at] == 0:
-                    row["segments"][at] = 0 if end > shift else None
-                    row["offset_mapping"][at] = max(start - shift, 0), end - shift
-        return rows
+    def _segments(self, strings: Input) -> Sequence[str]:
+        first, *others = strings.segments()
+        return self._own_prompt + first, *others
+
+    def _place(self, segment: int, start: int, end: int) -> Place | None:
+        """Put the tokens of the model's own prompt in no segment, like special tokens."""
+        if segment or not (shift := len(self._own_prompt)):
+            return Place(segment, start, end)
+        return Place(0, max(start - shift, 0), end - shift) if end > shift else None
 
     def fingerprint(self) -> str:
         strategy = None if self.truncation is True else self.truncation
@@ -92,46 +82,19 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         if not self.pads:
             return
         rows = self.encode([Input.of(text) for text in UNEVEN_PROBES])
-        with torch.no_grad():
-            self._logits_to_rate(rows, 1)
+        self._run_checked(rows, list(map(len, rows)), partial(self.logits, steps=1))
         self.pads = "padding" not in self.shortcuts.refuted
         self._splices = can_splice(self)
 
     @property
     def approximate_scores(self) -> ApproximateScores | None:
-        is_fit = self._splices and self.ranks_roughly and self.shortcuts.allowed
+        is_fit = self._splices and self.may_approximate and self.shortcuts.allowed
         return Splicer(self) if is_fit else None
 
-    def _shortcuts_for(self, rows: list[Row], steps: int) -> dict[str, Shortcut[Row]]:
-        lengths = [len(row) for row in rows]
-
-        def padded(batch: list[Row]) -> Logits:
-            return self.logits(batch, steps)
-
-        shortcuts: dict[str, Shortcut[Row]] = {}
-        if self.pads and not crosses_rope_switch(self.module.config, lengths):
-            shortcuts = {"first token": self._first_token_logits, "padding": padded}
-        return shortcuts | {"batches": lambda batch: by_equal_lengths(batch, lengths, padded)}
-
-    def _first_token_logits(self, rows: list[Row]) -> Tensor:
-        """BERT's head reads one token, so its last feed-forward layer can skip the others.
-
-        That layer's output is then broadcast over the tokens. A model that pools them all, or
-        cannot broadcast, fails the check.
-        """
-        with self._last_widening().register_forward_pre_hook(_first_token):
-            return self.logits(rows, 1)
-
-    def _last_widening(self) -> nn.Module:
-        """The first half of the last feed-forward layer: the last linear layer that widens."""
-        linears = (part for part in self.module.base_model.modules() if isinstance(part, nn.Linear))
-        return [part for part in linears if part.out_features > part.in_features][-1]
-
     def encode(self, inputs: Sequence[Input]) -> list[Row]:
-        return [
-            tuple(zip_longest(row["input_ids"], row.get("token_type_ids", ())))
-            for row in self._encode_inputs(inputs)
-        ]
+        batch = self._encode(inputs, truncate=True)
+        types = batch.get("token_type_ids", [()] * len(inputs))
+        return [tuple(zip_longest(*row)) for row in zip(batch["input_ids"], types, strict=True)]
 
     def row_of(self, tokens: Tokens) -> Row:
         return tuple(zip_longest(tokens.ids, tokens.extras["types"]))
@@ -140,13 +103,7 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         return self.labels[choice]
 
     def logits(self, rows: list[Row], steps: int) -> Tensor:
-        ids, lengths = pad([[token for token, _ in row] for row in rows], self.padding, self.device)
-        arguments = {"input_ids": ids}
-        if self.module.config.model_type != "fnet":  # It has no attention to mask.
-            arguments["attention_mask"] = length_mask(ids, lengths)
-        if rows[0][0][1] is not None:
-            types = [[token_type for _, token_type in row] for row in rows]
-            arguments["token_type_ids"], _ = pad(types, 0, self.device)
+        arguments = self._typed_arguments(rows)
         if isinstance(self.embedding, _HashedCharacters) and torch.is_grad_enabled():
             arguments["inputs_embeds"] = self.embedding(arguments.pop("input_ids"))
         return self.logits_of(arguments)

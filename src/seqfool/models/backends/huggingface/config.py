@@ -1,7 +1,4 @@
-"""Telling what a Hugging Face model does, and refusing what seqfool would misread.
-
-What a model's config says about lengths: its window, and where shortcuts stop holding.
-"""
+"""What a model's config says: its kind, its window, and where shortcuts stop holding."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, NoReturn
@@ -33,9 +30,9 @@ _OTHER_HEADS = {
 
 class PipelineSettings(NamedTuple):
     kinds: tuple[str, ...]
-    """The names of the pipeline's classes."""
+    """These are the names of the pipeline's classes."""
     parameters: dict[str, Any]
-    """Those that it was made with, such as `aggregation_strategy` or `candidate_labels`."""
+    """The pipeline was made with these, such as `aggregation_strategy` or `candidate_labels`."""
 
     @classmethod
     def of(cls, pipeline: Any) -> "PipelineSettings":
@@ -53,7 +50,7 @@ def refuse(name: str, what: str) -> NoReturn:
 
 
 def kind_of(name: str, architectures: Sequence[str], config: Any) -> Kind:
-    """From the names of the model's classes, the most specific first."""
+    """Tell the kind from the names of the model's classes, which list the most specific first."""
     for architecture in architectures:
         for head, kind in _HEADS.items():
             if architecture.endswith(head):
@@ -88,13 +85,13 @@ def _least(config: Any, names: Sequence[str]) -> int:
 
 
 def _part(config: Any, name: str) -> Any:
-    """The config of the encoder or decoder, or of the text model inside a multimodal one."""
+    """Return the config of the encoder or decoder, or of the text model in a multimodal one."""
     part = getattr(config, name, None) or config
     return getattr(part, "text_config", None) or part
 
 
 def stated_window(config: Any, tokenizer: Any) -> int:
-    """The window by the tokeniser and the top of the config. Stored fingerprints include it."""
+    """Return the window by the tokeniser and the config's top level. Fingerprints include it."""
     positions = getattr(config, "max_position_embeddings", None) or 0
     if "roberta" in config.model_type:
         positions -= 2
@@ -103,7 +100,7 @@ def stated_window(config: Any, tokenizer: Any) -> int:
 
 
 def window_of(module: Any, tokenizer: Any) -> int:
-    """The least of the limits that the model and its tokeniser state."""
+    """Return the least of the limits that the model and its tokeniser state."""
     return min(
         stated_window(module.config, tokenizer),
         _least(_part(module.config, "encoder"), _INPUT_LIMITS),
@@ -112,7 +109,7 @@ def window_of(module: Any, tokenizer: Any) -> int:
 
 
 def positions_of(module: Any) -> int:
-    """The most tokens that an encoder has positions for. Relative and rotary ones have no end."""
+    """Return how many tokens an encoder has positions for. Relative and rotary ones never end."""
     config = _part(module.config, "encoder")
     is_rotary = any(getattr(config, name, None) for name in _ROTARY)
     if is_rotary or not getattr(config, "position_biased_input", True):
@@ -121,13 +118,13 @@ def positions_of(module: Any) -> int:
 
 
 def output_window_of(module: Any) -> int:
-    """The most tokens that an encoder-decoder has positions to write."""
+    """Return how many tokens an encoder-decoder has positions to write."""
     limit = _least(_part(module.config, "decoder"), _OUTPUT_LIMITS)
     return min(limit, _positions_after_padding(module))
 
 
 def _positions_after_padding(module: Any) -> int:
-    """RoBERTa, CamemBERT, MPNet and their like number positions from after the padding index."""
+    """Return the limit of RoBERTa and its like, which count from after the padding index."""
     limits = [
         part.num_embeddings - part.padding_idx - 1
         for name, part in module.named_modules()
@@ -138,7 +135,7 @@ def _positions_after_padding(module: Any) -> int:
 
 
 def most_packed_tokens(module: Any) -> int:
-    """How many tokens may be packed into one sequence under a mask of our own.
+    """Return how many tokens may be packed into one sequence under a mask of our own.
 
     Such a mask replaces a local window's, and a recurrent or convolutional layer ignores it.
     """
@@ -151,7 +148,7 @@ def most_packed_tokens(module: Any) -> int:
 
 
 def crosses_rope_switch(config: Any, lengths: Sequence[int]) -> bool:
-    """Whether rows of these lengths would have their rotary positions scaled differently.
+    """Return whether rows of these lengths would have their rotary positions scaled differently.
 
     With LongRoPE or dynamic scaling, the longest row of a pass sets the scale for all of them.
     """

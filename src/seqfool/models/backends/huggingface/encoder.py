@@ -56,8 +56,7 @@ class EncoderNetwork(Transformer):
         return own or module.get_input_embeddings()
 
     def ids(self, texts: Sequence[str], truncate: bool = True) -> list[tuple[int, ...]]:
-        encoded = self._encode_inputs([Input.of(text) for text in texts], truncate=truncate)
-        return [tuple(each["input_ids"]) for each in encoded]
+        return self.token_ids([Input.of(text) for text in texts], truncate)
 
     def whole_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         return self.ids(texts, truncate=False)

@@ -10,8 +10,8 @@ from torch import Tensor
 from seqfool.models.backends.huggingface.causal import CausalModel
 from seqfool.models.backends.huggingface.config import crosses_rope_switch
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
-from seqfool.models.backends.tensors import length_mask, pad, replacing
-from seqfool.models.speed.prefix_cache import CachedStart, Ids, Row
+from seqfool.models.backends.tensors import Ids, length_mask, pad, replacing
+from seqfool.models.speed.prefix_cache import CachedStart, Row
 from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
 
 

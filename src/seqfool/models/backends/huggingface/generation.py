@@ -1,11 +1,7 @@
-"""Calling transformers' `generate`, never with sampling.
+"""How a generator writes: the settings of its pipeline, and calling `generate` without sampling.
 
-What causal and encoder-decoder models have in common.
-
-How a pipeline cuts a text, and how it makes its generator write.
-
-Each version of transformers keeps these settings in other places, and merges them in its own way.
-So a copy of the pipeline is called once, and stopped when it calls `generate`.
+Each version of transformers keeps a pipeline's settings in other places, and merges them in its own
+way. So a copy of the pipeline is called once, and stopped when it calls `generate`.
 """
 
 import copy
@@ -30,6 +26,8 @@ from seqfool.models.backends.huggingface.config import LONGEST_UNCUT, stated_win
 from seqfool.models.backends.huggingface.hub import quietly
 from seqfool.models.backends.tensors import top_margin
 
+log = logging.getLogger("seqfool")
+
 # Any other generation setting (beams, forced or banned tokens) makes decoding more than greedy.
 GREEDY_SETTINGS = frozenset(
     "bos_token_id eos_token_id pad_token_id decoder_start_token_id max_length max_new_tokens "
@@ -38,69 +36,11 @@ GREEDY_SETTINGS = frozenset(
     "return_dict_in_generate".split()
 )
 
-Processor = Callable[[Tensor, Tensor], Tensor]
-"""From the tokens so far and the scores of the next, to the scores to go by."""
-
-
-@torch.no_grad()
-def generate(
-    model: Transformer,
-    ids: Tensor,
-    max_length: int,
-    processors: Sequence[Processor],
-    **settings: Any,
-) -> Tensor:
-    """One sequence a row, of at most `max_length` tokens with those that it starts from."""
-    arguments = {
-        "attention_mask": torch.ones_like(ids),
-        # As keywords: in a config, transformers 4 puts the model's own over any default.
-        "do_sample": False,
-        "num_return_sequences": 1,
-        "return_dict_in_generate": False,
-        "max_new_tokens": None,
-        "max_length": max_length,
-        "logits_processor": LogitsProcessorList(processors),
-    }
-    if settings.get("stop_strings"):
-        arguments["tokenizer"] = model.tokenizer
-    with model.running():
-        written: Tensor = model.module.generate(input_ids=ids, **arguments | settings)
-    return written
-
-
-def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config: Any) -> bool:
-    """Whether the limit ended `tokens`. BART and its like are made to write an end token there."""
-    is_forced = config.forced_eos_token_id is not None
-    return len(tokens) >= limit and (is_forced or tokens[-1] not in stops)
-
-
-class Margins:
-    """A processor that records how far the best token leads at each step. NaN is no answer."""
-
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
-        self._steps: list[Tensor] = []
-
-    def __call__(self, _written: Tensor, scores: Tensor) -> Tensor:
-        best = scores.amax(dim=1)
-        margin = top_margin(scores).masked_fill(~best.isfinite(), torch.nan)
-        if len(scores) > self._rows:
-            # A beam whose every token is banned has no margin, and is no fault.
-            margin = margin.masked_fill(best.isneginf(), torch.inf)
-        self._steps.append(margin.view(self._rows, -1).amin(dim=1))
-        return scores
-
-    def by_row(self) -> Tensor:
-        """[row, step]"""
-        return torch.stack(self._steps).T
-
-
-log = logging.getLogger("seqfool")
 
 SAVED_GENERATION = "seqfool_generation"
-"""The entry of config.json in which a hardened model keeps its pipeline's settings."""
+"""In this entry of config.json, a hardened model keeps its pipeline's settings."""
 OF_ONE_SEGMENT = ("only_first", "only_second")
-"""The ways to truncate a pair, besides that of cutting the longer text."""
+"""These are the ways to truncate a pair, besides that of cutting the longer text."""
 _PROBE = "the test"
 _TOKENS = {"eos_token_id", "decoder_start_token_id"}
 _WITHOUT_EFFECT = (GREEDY_SETTINGS - _TOKENS) | {
@@ -117,20 +57,20 @@ _OF_A_CHAT = ("tools", "documents", "tokenizer_encode_kwargs")
 
 @dataclass(frozen=True)
 class Piped:
-    """By default, that of a generator without a pipeline."""
+    """These are a pipeline's generation settings. The defaults are those of a bare model."""
 
     prefix: str = ""
     decoding: dict[str, Any] = field(default_factory=dict)
-    """Arguments of `generate`, such as `num_beams`, that the model's own config does not give."""
+    """These arguments of `generate`, such as `num_beams`, differ from the model's own config."""
     beams: int = 1
     new_tokens: int | None = None
     total_tokens: int | None = None
-    """The limit where the pipeline has `max_length`, which counts a causal model's prompt too."""
+    """This is the pipeline's `max_length`, which counts a causal model's prompt too."""
     tidies_spaces: bool | None = None
-    """Its `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
+    """This is `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
     samples: bool = False
     chat_extras: list[str] = field(default_factory=list)
-    """The names of what it adds to a chat."""
+    """These name what the pipeline adds to a chat."""
 
     @classmethod
     def saved_in(cls, config: Any) -> "Piped":
@@ -141,7 +81,7 @@ class Piped:
             setattr(config, SAVED_GENERATION, asdict(self))
 
     def stated(self) -> str:
-        """For the end of a model's reading."""
+        """Return the settings as a clause, to end the description of how the output is read."""
         settings = {"prefix": self.prefix or None, **self.decoding, "max_length": self.total_tokens}
         listed = ", ".join(f"{name}={v!r}" for name, v in settings.items() if v is not None)
         own = f", with the pipeline's {listed}" if listed else ""
@@ -149,7 +89,7 @@ class Piped:
 
 
 def with_settings(fingerprint: str, *settings: object) -> str:
-    """Saved runs hold `fingerprint`, so it stays as it is if nothing is set."""
+    """Mix `settings` into `fingerprint`. Saved runs hold it, so it stays if nothing is set."""
     if not any(settings):
         return fingerprint
     content = json.dumps([fingerprint, *settings], sort_keys=True)
@@ -157,7 +97,7 @@ def with_settings(fingerprint: str, *settings: object) -> str:
 
 
 def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any) -> Piped:
-    """`module` is the pipeline's model, without any wrapper."""
+    """Return the generation settings of `pipeline`, whose unwrapped model is `module`."""
     arguments = _arguments_of_generate(name, pipeline, tokenizer, _PROBE, languages)
     prefix = pipeline._preprocess_params.get("prefix", getattr(pipeline, "prefix", None)) or ""
     ids = arguments.pop("input_ids", None)
@@ -200,14 +140,14 @@ def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **langu
 def prompt_cut(
     name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any
 ) -> int | None:
-    """At how many tokens a generator's pipeline cuts a long text, if it does."""
+    """Return at how many tokens a generator's pipeline cuts a long text, if it does."""
     text = _long_text(module, tokenizer)
     kept = _arguments_of_generate(name, pipeline, tokenizer, text, languages)["input_ids"].shape[1]
     return int(kept) if kept < len(tokenizer(text, verbose=False)["input_ids"]) else None
 
 
 def text_cut(name: str, pipeline: Any, module: Any, tokenizer: Any) -> int | None:
-    """The same for a pipeline that hands its settings to the tokeniser, as a classifier's does."""
+    """Return the same for a pipeline that hands its settings to the tokeniser."""
     settings, text = pipeline._preprocess_params, _long_text(module, tokenizer)
     if settings.get("truncation") in OF_ONE_SEGMENT:
         settings = settings | {"truncation": True}  # The probe is no pair.
@@ -243,7 +183,7 @@ def refuse_pipeline(name: str, what_it_does: str) -> NoReturn:
 
 
 def _limits(config: Any, arguments: Any, given: Any, module: Any) -> tuple[int | None, int | None]:
-    """The most new tokens, or else the most in all."""
+    """Return the most new tokens, or else the most tokens in all."""
     if config.max_new_tokens is not None:
         return config.max_new_tokens, None
     configs = (each.to_diff_dict() for each in (given, module.generation_config) if each)
@@ -299,6 +239,8 @@ def _arguments_of_generate(
 
 
 class GeneratingTransformer(Transformer):
+    """This is what causal and encoder-decoder models have in common."""
+
     def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
         super().__init__(name, module, tokenizer)
         self.piped = piped or Piped()
@@ -307,7 +249,7 @@ class GeneratingTransformer(Transformer):
         return super().input_of(example, prefix or self.piped.prefix)
 
     def texts_so_far(self, tokens: Sequence[int]) -> list[str]:
-        """What has been written after each of `tokens`."""
+        """Return what has been written after each of `tokens`."""
         if not tokens:
             return []
         texts: list[str] = self.tokenizer.batch_decode(
@@ -323,3 +265,60 @@ class GeneratingTransformer(Transformer):
     def save(self, folder: Path) -> None:
         self.piped.save_in(self.module.config)
         super().save(folder)
+
+
+Processor = Callable[[Tensor, Tensor], Tensor]
+"""It maps the tokens so far, and the scores of the next, to the scores to go by."""
+
+
+@torch.no_grad()
+def generate(
+    model: Transformer,
+    ids: Tensor,
+    max_length: int,
+    processors: Sequence[Processor],
+    **settings: Any,
+) -> Tensor:
+    """Write one sequence a row, of at most `max_length` tokens with those that it starts from."""
+    arguments = {
+        "attention_mask": torch.ones_like(ids),
+        # As keywords: in a config, transformers 4 puts the model's own over any default.
+        "do_sample": False,
+        "num_return_sequences": 1,
+        "return_dict_in_generate": False,
+        "max_new_tokens": None,
+        "max_length": max_length,
+        "logits_processor": LogitsProcessorList(processors),
+    }
+    if settings.get("stop_strings"):
+        arguments["tokenizer"] = model.tokenizer
+    with model.running():
+        written: Tensor = model.module.generate(input_ids=ids, **arguments | settings)
+    return written
+
+
+def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config: Any) -> bool:
+    """Return whether the limit ended `tokens`. BART and its like must write an end token there."""
+    is_forced = config.forced_eos_token_id is not None
+    return len(tokens) >= limit and (is_forced or tokens[-1] not in stops)
+
+
+class Margins:
+    """This processor records how far the best token leads at each step. NaN is no answer."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._steps: list[Tensor] = []
+
+    def __call__(self, _written: Tensor, scores: Tensor) -> Tensor:
+        best = scores.amax(dim=1)
+        margin = top_margin(scores).masked_fill(~best.isfinite(), torch.nan)
+        if len(scores) > self._rows:
+            # A beam whose every token is banned has no margin, and is no fault.
+            margin = margin.masked_fill(best.isneginf(), torch.inf)
+        self._steps.append(margin.view(self._rows, -1).amin(dim=1))
+        return scores
+
+    def by_row(self) -> Tensor:
+        """Return the margins as [row, step]."""
+        return torch.stack(self._steps).T

@@ -1,9 +1,4 @@
-"""Loading from a Hugging Face name or folder, with none of the model's own code.
-
-Loading with transformers quietly, and explaining its errors.
-
-LoRA adapters, which PEFT saves apart from the model that they change.
-"""
+"""Loading a model or a LoRA adapter from a Hugging Face name or folder, without its own code."""
 
 import json
 import os
@@ -39,6 +34,7 @@ _LOAD_ERRORS = (
 
 @contextmanager
 def quietly() -> Iterator[None]:
+    """Turn off the progress bars and warnings of transformers."""
     logging: Any = transformers.utils.logging
     had_bar = logging.is_progress_bar_enabled()
     verbosity = logging.get_verbosity()
@@ -113,7 +109,7 @@ PICKLED_WEIGHTS, PICKLED_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.j
 
 
 def file_of(name: str, filename: str, revision: str | None = None) -> Path | None:
-    """One of a model's files, downloaded if need be, or None if it has no such file."""
+    """Return one of a model's files, downloaded if need be, or None if it has no such file."""
     if os.path.isdir(name):
         return Path(name, filename) if Path(name, filename).is_file() else None
     with loading(name):
@@ -151,14 +147,14 @@ def module_of(
     revision: str | None = None,
     unused: str | None = None,
 ) -> Any:
-    """A whole model. Only weights whose names start with `unused` may be missing."""
+    """Load a whole model. Only weights whose names start with `unused` may be missing."""
     module, missing = read_weights(name, loader, config_of(name, revision), revision)
     require_weights(name, (key for key in missing if not (unused and key.startswith(unused))))
     return module.to(device).eval().requires_grad_(False)
 
 
 def read_weights(name: str, loader: Any, config: Any, revision: str | None) -> tuple[Any, set[str]]:
-    """The model, and the names of the weights that its files lack and that are therefore random."""
+    """Return the model, and the names of the weights that its files lack, which are random."""
     is_safe = hasattr(config, "transformers_weights") or any(
         file_of(name, filename, revision) for filename in SAFE_WEIGHTS
     )
@@ -177,7 +173,7 @@ def read_weights(name: str, loader: Any, config: Any, revision: str | None) -> t
 
 
 def _folder_of_pickled_weights(name: str, revision: str | None) -> str:
-    """Download them first: given a name, transformers asks a public service to convert them."""
+    """Download the weights. Given a name, transformers asks a public service to convert them."""
     weights = file_of(name, PICKLED_WEIGHTS, revision)
     if weights is None and (weights := file_of(name, PICKLED_INDEX, revision)):
         for shard in sorted(set(json.loads(weights.read_bytes())["weight_map"].values())):
@@ -214,14 +210,14 @@ _PEFT_PREFIX = "base_model.model."
 
 
 def require_lora(name: str, method: Any) -> None:
-    """Other methods, such as prompt tuning, work outside the model that seqfool would run."""
+    """Refuse other methods, such as prompt tuning, which work outside the model that is run."""
     method = getattr(method, "value", method)
     if method != "LORA":
         refuse(name, f"a PEFT adapter of the type {method}, and only LoRA is loaded")
 
 
 def load_lora(name: str, device: torch.device, revision: str | None) -> tuple[Kind, Any, Any]:
-    """The kind, the base model with the adapter merged in, and the tokeniser."""
+    """Return the kind, the base model with the adapter merged in, and the tokeniser."""
     if find_spec("peft") is None:
         raise InputError(f"{name} is a LoRA adapter, which needs PEFT: pip install peft")
     import peft

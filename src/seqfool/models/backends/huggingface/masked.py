@@ -1,12 +1,9 @@
-"""The words that a masked language model would put in a place.
-
-How likely a masked language model finds each token in the gaps of a text.
-"""
+"""Masked language models, which propose words for a place and score the tokens in a text's gaps."""
 
 import copy
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -15,18 +12,25 @@ from torch import Tensor
 
 from seqfool.core.errors import InputError
 from seqfool.core.replies import Span
+from seqfool.core.utils import in_batches
 from seqfool.models.backends.huggingface.config import window_of
 from seqfool.models.backends.huggingface.hub import config_of, module_of, tokenizer_of
-from seqfool.models.backends.tensors import weights_digest
+from seqfool.models.backends.tensors import Ids, weights_digest
 from seqfool.models.speed import kernels
+from seqfool.models.speed.shortcuts import logits_at
 
 ROWS_A_PASS = 16
 CHARACTERS_OF_CONTEXT = 150
 _WHOLE_WORD = re.compile(r" (?:[^\W\d_]{2,}|[aAiI])")
 
+TOKENS_A_BLOCK, TOKENS_OF_MARGIN = 64, 32
+"""The gaps of one block share a pass, which reads a margin on each side too."""
+MOST_NUMBERS_KEPT = 50_000_000
+MOST_STRINGS_KEPT = 100_000
 
-def masked_module(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
-    """The tokeniser and the model. `remedy` is the option that names another."""
+
+def _load_masked(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
+    """Return the tokeniser and the model. `remedy` is the option that names another model."""
     tokenizer, kinds = tokenizer_of(name), config_of(name).architectures or []
     if not tokenizer.mask_token or not any(k.endswith(("MaskedLM", "PreTraining")) for k in kinds):
         raise InputError(
@@ -37,9 +41,11 @@ def masked_module(name: str, device: torch.device, remedy: str) -> tuple[Any, An
 
 
 class MaskedModel:
+    """It proposes the words that word edits put in."""
+
     def __init__(self, name: str, device: torch.device) -> None:
-        tokenizer, self.module = masked_module(name, device, "--masked-lm")
-        self.tokenizer = tokenizer
+        tokenizer, self.module = _load_masked(name, device, "--masked-lm")
+        self.tokenizer, self._window = tokenizer, window_of(self.module, tokenizer)
         anchor = tokenizer.encode("a", add_special_tokens=False)
         lead = len(tokenizer.decode(anchor))
         count = min(len(tokenizer), self.module.config.vocab_size)
@@ -50,11 +56,10 @@ class MaskedModel:
         self._ids, self._words = torch.tensor(list(whole), device=device), list(whole.values())
 
     def fill(self, text: str, spans: Sequence[Span], count: int) -> list[Sequence[str]]:
-        """The `count` likeliest other words for each span. Punctuation gets none."""
+        """Return the `count` likeliest other words for each span. Punctuation gets none."""
         open_spans = [(a, b) for a, b in spans if a == b or any(map(str.isalpha, text[a:b]))]
         found: dict[Span, Sequence[str]] = {}
-        for at in range(0, len(open_spans), ROWS_A_PASS):
-            batch = open_spans[at : at + ROWS_A_PASS]
+        for batch in in_batches(open_spans, ROWS_A_PASS):
             logits = self._logits([self._masked(text, *span) for span in batch])[:, self._ids]
             best = logits.topk(min(count + 2, len(self._words))).indices.tolist()
             for (start, end), choices in zip(batch, best, strict=True):
@@ -68,7 +73,7 @@ class MaskedModel:
     def _masked(self, text: str, start: int, end: int) -> str:
         mask = self.tokenizer.mask_token
         # A token takes at least a character, so the mask stays inside the window.
-        reach = min(CHARACTERS_OF_CONTEXT, window_of(self.module, self.tokenizer) // 3)
+        reach = min(CHARACTERS_OF_CONTEXT, self._window // 3)
         before, after = text[max(start - reach, 0) : start], text[end : end + reach]
         if start == end:
             before, after = before.rstrip() + " ", " " + after.lstrip()
@@ -76,34 +81,21 @@ class MaskedModel:
 
     @torch.no_grad()
     def _logits(self, texts: list[str]) -> Tensor:
-        """The logits at each text's mask: [row, vocabulary]."""
-        window = window_of(self.module, self.tokenizer)
+        """Return the logits [row, vocabulary] at each text's mask."""
         batch = self.tokenizer(
-            texts, padding=True, truncation=True, max_length=window, return_tensors="pt"
+            texts, padding=True, truncation=True, max_length=self._window, return_tensors="pt"
         ).to(self.module.device)
-        places = (batch["input_ids"] == self.tokenizer.mask_token_id).long().argmax(dim=1)
-
-        def at_the_mask(states: Tensor) -> Tensor:
-            return states.take_along_dim(places[:, None, None], dim=1)
-
-        head = self.module.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, inputs: (at_the_mask(inputs[0]),)):
-            logits: Tensor = self.module(**batch).logits
-        return (logits if logits.shape[1] == 1 else at_the_mask(logits))[:, 0]
-
-
-TOKENS_A_BLOCK, TOKENS_OF_MARGIN = 64, 32
-"""The gaps of one block share a pass, which reads a margin on each side too."""
-MOST_NUMBERS_KEPT = 50_000_000
-MOST_STRINGS_KEPT = 100_000
-
-Ids = tuple[int, ...]
+        is_mask = batch["input_ids"] == self.tokenizer.mask_token_id
+        masks = enumerate(is_mask.long().argmax(dim=1).tolist())
+        return logits_at(self.module, [row * is_mask.shape[1] + at for row, at in masks], **batch)
 
 
 class GapModel:
+    """It scores the candidates of the context corrector."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         self.name = name
-        self._tokenizer, self._module = masked_module(name, device, "context:model=")
+        self._tokenizer, self._module = _load_masked(name, device, "context:model=")
         if not self._tokenizer.is_fast:
             raise InputError(f"{name} has no fast tokeniser. Give context:model= one that has.")
         # transformers' own call takes ten times as long for one word.
@@ -118,25 +110,21 @@ class GapModel:
         room = window_of(self._module, self._tokenizer) - len(around) + 1
         self._margin = min(TOKENS_OF_MARGIN, room // 4)
         self._block = min(TOKENS_A_BLOCK, room - 2 * self._margin)
-        self._ids: dict[str, Ids] = {}
+        self.tokens = lru_cache(MOST_STRINGS_KEPT)(self._tokens)
         self._passes: dict[Ids, dict[int, Tensor]] = {}
         self._numbers = 0
 
     def __reduce__(self) -> tuple[type["GapModel"], tuple[str, torch.device]]:
-        """A worker loads its own, since a copy of a tokeniser forgets how it was set."""
+        """Make a worker load its own, since a copy of a tokeniser forgets how it was set."""
         return GapModel, (self.name, self._module.device)
 
     @cached_property
     def fingerprint(self) -> str:
         return weights_digest(self._module)
 
-    def tokens(self, text: str) -> Ids:
-        """With none added, and with `[MASK]` and its like read as plain text."""
-        if text not in self._ids:
-            if len(self._ids) > MOST_STRINGS_KEPT:
-                self._ids = {}
-            self._ids[text] = tuple(self._encoded(text).ids)
-        return self._ids[text]
+    def _tokens(self, text: str) -> Ids:
+        """Tokenise without adding tokens, and read `[MASK]` and its like as plain text."""
+        return tuple(self._encoded(text).ids)
 
     def has_whole(self, word: str) -> bool:
         ids = self.tokens(f" {word}")
@@ -146,7 +134,7 @@ class GapModel:
         return str(self._plain.decode([token])).strip()
 
     def log_probs(self, parts: Sequence[str]) -> list[Tensor]:
-        """For the gap between each part of a text and the next: [vocabulary]."""
+        """Return log-probabilities [vocabulary] for the gap between each part and the next."""
         ids = self._joined([self.tokens(part) for part in _trimmed(parts)])
         found = []
         for gap in (at for at, token in enumerate(ids) if token == self._mask):
@@ -155,7 +143,7 @@ class GapModel:
         return found
 
     def surprisals(self, parts: Sequence[str]) -> list[list[tuple[Span, float]]]:
-        """For each part, its tokens' spans, and in nats how little each fits, though it is seen."""
+        """Return each part's tokens as their spans and their losses in nats, with none masked."""
         encoded = [self._encoded(part) for part in _trimmed(parts)]
         ids = self._joined([tuple(each.ids) for each in encoded])
         nats: list[float] = []
@@ -175,7 +163,7 @@ class GapModel:
         return tuple([token for part in parts for token in (*part, self._mask)][:-1])
 
     def _window(self, ids: Ids, at: int) -> tuple[int, Ids]:
-        """The block that holds a place, with its margins, and where that starts."""
+        """Return where the block that holds `at` starts, with its margins, and its tokens."""
         block = at - at % self._block
         start = max(block - self._margin, 0)
         return start, ids[start : block + self._block + self._margin]
@@ -192,19 +180,13 @@ class GapModel:
 
     @torch.no_grad()
     def _logits(self, ids: Ids, gaps: Sequence[int]) -> Tensor:
-        """One text at a time: a batch would change the last digits, and so perhaps a choice."""
+        """Run one text alone. A batch would change the last digits, and so perhaps a choice."""
         row = torch.tensor([[*self._start, *ids, *self._end]], device=self._module.device)
         places = [len(self._start) + gap for gap in gaps]
-        head = self._module.get_output_embeddings()
-        with (
-            head.register_forward_pre_hook(lambda _, inputs: (inputs[0][:, places],)),
-            kernels.using(kernels.exact_kernel()),
-            kernels.installed(self._module),
-        ):
-            logits: Tensor = self._module(input_ids=row).logits[0]
-        return logits if len(logits) == len(places) else logits[places]
+        with kernels.using(kernels.exact_kernel()), kernels.installed(self._module):
+            return logits_at(self._module, places, input_ids=row)
 
 
 def _trimmed(parts: Sequence[str]) -> list[str]:
-    """A mask takes in the space before it."""
+    """Drop the space before each gap, since a mask takes it in."""
     return [*(part.rstrip(" ") for part in parts[:-1]), parts[-1]]

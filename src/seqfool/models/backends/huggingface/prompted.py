@@ -32,10 +32,9 @@ from seqfool.models.backends.huggingface.generation import (
     with_settings,
 )
 from seqfool.models.backends.huggingface.prompts import Chat, Generator, PromptedModel
-from seqfool.models.backends.tensors import cross_entropies, no_answer, require_numbers
+from seqfool.models.backends.tensors import Ids, cross_entropies, no_answer, require_numbers
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.options import LoadRequest
-from seqfool.models.speed.prefix_cache import Ids
 from seqfool.models.speed.shortcuts import Logits, Shortcut
 from seqfool.models.uses.answer_pattern import with_answer_pattern
 from seqfool.models.uses.heads import ChoiceModel

@@ -28,8 +28,8 @@ from seqfool.models.backends.huggingface.forcing import CausalForcing, Forcing, 
 from seqfool.models.backends.huggingface.generation import refuse_pipeline
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.network import places_by_word
+from seqfool.models.backends.tensors import Ids
 from seqfool.models.batching import run_in_batches
-from seqfool.models.speed.prefix_cache import Ids
 from seqfool.models.wrapper import Derived
 from seqfool.tasks.reply import OPENS_THINKING
 

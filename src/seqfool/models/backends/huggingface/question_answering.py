@@ -1,11 +1,8 @@
-"""The adapter of Hugging Face models for extractive question answering.
-
-From logits to answers, as the question-answering pipeline of transformers does.
-"""
+"""The backend of Hugging Face extractive question answering. It answers as their pipeline does."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +11,6 @@ from torch import Tensor, nn
 from seqfool.core.errors import InputError
 from seqfool.core.example import IS_IMPOSSIBLE, Example
 from seqfool.core.inputs import PAIR_FIELD, Input
-from seqfool.core.model import Model
 from seqfool.core.replies import CERTAIN, TOP, Answer, Place, Ratings, Reply, Span, Tokens
 from seqfool.core.result import Likely
 from seqfool.models.backends.huggingface.windows import Window, WindowedTransformer, windows_of
@@ -23,16 +19,21 @@ from seqfool.tasks.question_answering import NO_ANSWER, AnswerInPassage, quote_a
 from seqfool.tasks.spans import SpanReply, aligned, overlap
 
 PASSAGE = 1
-"""The segment that holds it."""
+"""This segment of an input holds the passage."""
+
+WINDOW, STRIDE, LONGEST_ANSWER = 384, 128, 15
+"""These are the pipeline's defaults, in tokens."""
+SPANS_RATED = 48
+_OPTIONS = "max_seq_len doc_stride max_answer_len handle_impossible_answer align_to_words top_k"
 
 
-class ScoredSpan(NamedTuple):
+class _ScoredSpan(NamedTuple):
     span: Span
     log_prob: Tensor
 
 
-class PassageWindow:
-    """The scores that one window gives to the spans of its part of the passage."""
+class _PassageWindow:
+    """It holds the scores that one window gives to the spans of its part of the passage."""
 
     def __init__(
         self, tokens: Tokens, window: Window, null_token: int | None, by_words: bool
@@ -52,8 +53,8 @@ class PassageWindow:
         self.null = log_probs[:, self.null_position].sum()
         self._starts, self._ends = log_probs[0, self.positions], log_probs[1, self.positions]
 
-    def best(self, count: int, longest: int) -> Iterator[ScoredSpan]:
-        """The likeliest spans of at most `longest` tokens."""
+    def best(self, count: int, longest: int) -> Iterator[_ScoredSpan]:
+        """Yield the likeliest spans of at most `longest` tokens."""
         size = len(self.positions)
         is_allowed = torch.ones(size, size, dtype=torch.bool).triu().tril(longest - 1)
         firsts, lasts = is_allowed.nonzero(as_tuple=True)
@@ -61,10 +62,10 @@ class PassageWindow:
         for first, last, score in zip(
             firsts[top].tolist(), lasts[top].tolist(), scores, strict=True
         ):
-            yield ScoredSpan((self._edges[first][0], self._edges[last][1]), score)
+            yield _ScoredSpan((self._edges[first][0], self._edges[last][1]), score)
 
     def tokens_of(self, span: Span) -> tuple[int, int] | None:
-        """The first and last of `positions` in a span, if the window holds all of it."""
+        """Return the first and last of `positions` in a span, if the window holds all of it."""
         own = [at for at, each in enumerate(self._spans) if overlap(each, span)]
         if not own or span[0] < self._spans[0][0] or span[1] > self._spans[-1][1]:
             return None
@@ -75,27 +76,21 @@ class PassageWindow:
 
 
 def _whole_words(spans: list[Span], words: list[int]) -> list[Span]:
-    """For each token, the span of its word."""
+    """Return, for each token, the span of its word."""
     edges: dict[int, Span] = {}
     for word, (start, end) in zip(words, spans, strict=True):
         edges[word] = (edges[word][0] if word in edges else start, end)
     return [edges[word] for word in words]
 
 
-def ranked_answers(passage: str, spans: Iterable[ScoredSpan]) -> list[tuple[Span, float]]:
-    """The likeliest first. Spans with the same words, in any case, add up at the first's place."""
+def _ranked_answers(passage: str, spans: Iterable[_ScoredSpan]) -> list[tuple[Span, float]]:
+    """Rank the answers. Spans with the same words, in any case, add up at the first's place."""
     found: dict[str, tuple[Span, float]] = {}
     for span, log_prob in spans:
         words = passage[span[0] : span[1]].lower()
         first, total = found.get(words, (span, 0.0))
         found[words] = first, total + math.exp(log_prob)
     return sorted(found.values(), key=lambda each: -each[1])
-
-
-WINDOW, STRIDE, LONGEST_ANSWER = 384, 128, 15
-"""The pipeline's defaults, in tokens."""
-SPANS_RATED = 48
-_OPTIONS = "max_seq_len doc_stride max_answer_len handle_impossible_answer align_to_words top_k"
 
 
 class Reader(AnsweringModel, WindowedTransformer):
@@ -125,24 +120,20 @@ class Reader(AnsweringModel, WindowedTransformer):
         given = example.columns.get(IS_IMPOSSIBLE)
         return {} if given is None else {IS_IMPOSSIBLE: given}
 
-    def visible(self, strings: Input) -> dict[str, Span]:
-        return Model.visible(self, strings)
+    @cached_property
+    def _order(self) -> tuple[int, int]:
+        """Return the segments' order. A model that pads on the left reads the passage first."""
+        return (0, PASSAGE) if self.tokenizer.padding_side == "right" else (PASSAGE, 0)
 
-    def _tokenise_all(self, inputs: Sequence[Input]) -> list[Tokens]:
-        # A model that pads on the left is trained with the passage first.
-        order = (0, PASSAGE) if self.tokenizer.padding_side == "right" else (PASSAGE, 0)
-        pairs = [tuple(each.segments()[n] for n in order) for each in inputs]
-        batch = self.tokenizer(pairs, truncation=False, return_offsets_mapping=True, verbose=False)
-        found = []
-        for row, strings in enumerate(inputs):
-            offsets = zip(batch.sequence_ids(row), batch["offset_mapping"][row], strict=True)
-            places = [None if n is None else Place(order[n], *span) for n, span in offsets]
-            extras = {
-                "types": batch["token_type_ids"][row] if "token_type_ids" in batch else [],
-                "words": [-1 if word is None else word for word in batch.word_ids(row)],
-            }
-            found.append(Tokens(strings, batch["input_ids"][row], places, extras))
-        return found
+    def _segments(self, strings: Input) -> Sequence[str]:
+        return [strings.segments()[number] for number in self._order]
+
+    def _place(self, segment: int, start: int, end: int) -> Place:
+        return Place(self._order[segment], start, end)
+
+    def _extras(self, strings: Input, batch: Any, row: int) -> dict[str, list[int]]:
+        words = [-1 if word is None else word for word in batch.word_ids(row)]
+        return super()._extras(strings, batch, row) | {"words": words}
 
     def _windows(self, tokens: Tokens) -> list[list[int]]:
         size = min(self.options.get("max_seq_len", WINDOW), self.window)
@@ -150,25 +141,25 @@ class Reader(AnsweringModel, WindowedTransformer):
         return windows_of(tokens, PASSAGE, size, stride)
 
     def _logits_in(self, output: Any, row: int, length: int) -> Tensor:
-        """[start or end, token]"""
+        """Return logits [start or end, token]."""
         return torch.stack([output.start_logits[row, :length], output.end_logits[row, :length]])
 
-    def _parts(self, tokens: Tokens, windows: list[Window]) -> list[PassageWindow]:
+    def _parts(self, tokens: Tokens, windows: list[Window]) -> list[_PassageWindow]:
         null, by_words = self.tokenizer.cls_token_id, self.options.get("align_to_words", True)
-        return [PassageWindow(tokens, window, null, by_words) for window in windows]
+        return [_PassageWindow(tokens, window, null, by_words) for window in windows]
 
-    def _best(self, tokens: Tokens, parts: list[PassageWindow], count: int) -> list[ScoredSpan]:
-        """No answer is an empty span. It is only as likely as in the window that doubts it most."""
+    def _best(self, tokens: Tokens, parts: list[_PassageWindow], count: int) -> list[_ScoredSpan]:
+        """Return the best spans. No answer is an empty one, with its lowest score in any window."""
         spans = [each for part in parts for each in part.best(count, self._longest)]
         if NO_ANSWER in tokens.input.choices or not spans:
-            spans.append(ScoredSpan((0, 0), torch.stack([part.null for part in parts]).min()))
+            spans.append(_ScoredSpan((0, 0), torch.stack([part.null for part in parts]).min()))
         return spans
 
     def _decoded(self, tokens: Tokens, windows: list[Window]) -> tuple[Reply, float]:
         passage, count = tokens.input.field(PAIR_FIELD), self.options.get("top_k", 1)
         if self.options.get("align_to_words", True):
             count = 2 * count + 10  # As in the pipeline, since several may be the same words.
-        ranked = ranked_answers(passage, self._best(tokens, self._parts(tokens, windows), count))
+        ranked = _ranked_answers(passage, self._best(tokens, self._parts(tokens, windows), count))
         quotes = [quote_at(passage, span) for span, _ in ranked]
         top = [
             Likely(answer=quote["text"] or NO_ANSWER, probability=min(probability, 1.0))
@@ -179,11 +170,11 @@ class Reader(AnsweringModel, WindowedTransformer):
         margin_of = partial(self._bounded_margin, tokens, windows)
         # With one span alone there is no runner-up to go by. A span's score adds two logits.
         best, second = ranked[0][1], ranked[min(1, len(ranked) - 1)][1]
-        lead = math.log(best / second) / 2 if second else math.inf
-        return SpanReply(answer, top, value=value, margin_of=margin_of), lead
+        margin = math.log(best / second) / 2 if second else math.inf
+        return SpanReply(answer, top, value=value, margin_of=margin_of), margin
 
     def _margin(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor:
-        """The log-odds of the spans that `answer` accepts against the others, among the best."""
+        """Return the log-odds of the spans that `answer` accepts, among the best spans."""
         assert isinstance(answer, AnswerInPassage)
         passage, parts = tokens.input.field(PAIR_FIELD), self._parts(tokens, windows)
         accepted: list[Tensor] = []
@@ -202,7 +193,7 @@ class Reader(AnsweringModel, WindowedTransformer):
         return AnswerInPassage.of(text, [quote_at(text, (0, text.index(" ")))])
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        """A probe has no pair, so it is its own passage."""
+        """Give a probe, which has no pair, itself as its passage."""
         paired = [e if PAIR_FIELD in e.fields else Input.of(e.text, e.text) for e in inputs]
         return super().rate(paired, answers)
 
@@ -218,7 +209,7 @@ class Reader(AnsweringModel, WindowedTransformer):
         return answer
 
     def _losses_of(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor:
-        """A window that does not hold the answer is taught to point at nothing."""
+        """Teach a window that does not hold the answer to point at nothing."""
         assert isinstance(answer, AnswerInPassage)
         spans, losses = _spans_in(tokens.input.field(PAIR_FIELD), answer), []
         for window, part in zip(windows, self._parts(tokens, windows), strict=True):

@@ -1,24 +1,20 @@
-"""The adapter of Hugging Face sequence-to-sequence models.
-
-The languages of a multilingual translator, which it is told by special tokens.
-"""
+"""The backend of Hugging Face sequence-to-sequence models, multilingual translators included."""
 
 import copy
 import difflib
 import hashlib
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
-from seqfool.core.replies import Answer, Ratings, Reply, Tokens
+from seqfool.core.replies import Answer, Reply, Tokens
 from seqfool.models.backends.huggingface.config import output_window_of
 from seqfool.models.backends.huggingface.generation import (
     GREEDY_SETTINGS,
@@ -29,28 +25,23 @@ from seqfool.models.backends.huggingface.generation import (
     is_cut_off,
     with_settings,
 )
+from seqfool.models.backends.network import Seq2SeqNetwork
 from seqfool.models.backends.tensors import (
-    IGNORED,
-    cross_entropies,
+    Ids,
     length_mask,
     no_answer,
     pad,
     replacing,
-    require_numbers,
 )
-from seqfool.models.batching import run_in_batches, settle_near_ties
 from seqfool.models.speed import kernels
-from seqfool.models.speed.prefix_cache import Ids
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.tasks.reply import cut_off
-from seqfool.tasks.seq2seq import Seq2Seq
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+")
-"""NLLB's `fra_Latn`, and mBART's `fr_XX`."""
+"""It matches NLLB's `fra_Latn` and mBART's `fr_XX`."""
 
 
 def language_tokens(tokenizer: Any) -> dict[str, int]:
-    """The token of each language's code. Empty for a model that is told no language."""
+    """Return the token of each language's code, or nothing for a model that takes no language."""
     if not hasattr(tokenizer, "src_lang"):
         return {}
     if codes := getattr(tokenizer, "lang_code_to_id", None):
@@ -59,8 +50,8 @@ def language_tokens(tokenizer: Any) -> dict[str, int]:
     return {code: token for code, token in added.items() if _LANGUAGE_TOKEN.fullmatch(code)}
 
 
-class Languages:
-    """A translator's two languages. It changes `tokenizer`, which must be seqfool's own copy."""
+class _Languages:
+    """It sets a translator's two languages on `tokenizer`, which must be seqfool's own copy."""
 
     def __init__(self, name: str, tokenizer: Any, source: str | None, target: str | None) -> None:
         self.name, self.tokenizer, self.given = name, tokenizer, (source, target)
@@ -91,7 +82,7 @@ class Languages:
             self.tokenizer.tgt_lang = self.tokenizer.init_kwargs["tgt_lang"] = self.target
 
     def output_ids(self, text: str) -> list[int]:
-        """`text` as the tokens that the model would write."""
+        """Return `text` as the tokens that the model would write."""
         if self.tokens and self.target is None:
             raise InputError(f"{self.name} writes many languages. Give --target-language.")
         ids: list[int] = self.tokenizer(text_target=text, verbose=False)["input_ids"]
@@ -110,13 +101,9 @@ class Languages:
         return warnings
 
 
-_Pair = tuple[Ids, Ids]
-"""A source, and the output that is forced."""
-
-
-class Seq2SeqModel(GeneratingTransformer):
-    task = Seq2Seq()
-    ranks_roughly = True
+class Seq2SeqModel(GeneratingTransformer, Seq2SeqNetwork):
+    output_window: int
+    may_approximate = True
 
     def __init__(
         self,
@@ -128,7 +115,7 @@ class Seq2SeqModel(GeneratingTransformer):
         piped: Piped | None = None,
     ) -> None:
         super().__init__(name, module, tokenizer, piped)
-        self.languages = Languages(name, tokenizer, source_language, target_language)
+        self.languages = _Languages(name, tokenizer, source_language, target_language)
         self.generation = config = copy.deepcopy(module.generation_config)
         vars(config).update(self.piped.decoding)
         self.languages.steer(config)
@@ -144,14 +131,11 @@ class Seq2SeqModel(GeneratingTransformer):
     def probe_answer(self, text: str) -> Answer:
         return Answer(text, tuple(self.pieces([text])[0]))
 
-    def _sources(self, inputs: Sequence[Input]) -> list[Ids]:
-        return [tuple(row["input_ids"]) for row in self._encode_inputs(inputs)]
-
-    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return list(self._sources(inputs))
+    def encode(self, inputs: Sequence[Input]) -> list[Ids]:
+        return self.token_ids(inputs)
 
     def _output_limit(self, source: Ids) -> int:
-        """The most tokens to write. Without a pipeline, over twice the input's."""
+        """Return the pipeline's limit or, without one, over twice the length of `source`."""
         wanted = 2 * len(source) + 8 + (self.generation.min_length or 0)
         rounded = 32 * math.ceil(wanted / 32)  # So that rows can be batched.
         return min(self._piped_limit or rounded, self.output_window - 1)
@@ -176,20 +160,18 @@ class Seq2SeqModel(GeneratingTransformer):
 
     @property
     def can_batch_exactly(self) -> bool:
-        """Each step of decoding reads every weight, however few rows it is for."""
+        """Batch greedy decoding, since each step reads every weight, however few its rows."""
         return self.decodes_greedily and not self.is_noisy
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def tokens(source: Ids) -> int:
             return len(source) + self._output_limit(source) // 2
 
-        def run(sources: Sequence[Ids]) -> list[tuple[Reply, float]]:
-            return run_in_batches(self, sources, self._generate, tokens, self._output_limit)
-
-        return settle_near_ties(self._sources(inputs), run, self.tolerance)
+        sources = self.encode(inputs)
+        return self._decode_in_batches(sources, self._generate, tokens, self._output_limit)
 
     def _may_share_a_batch(self, sources: list[Ids]) -> bool:
-        """Whether padding leaves the first step's logits unchanged at these lengths."""
+        """Return whether padding leaves the first step's logits unchanged at these lengths."""
         if (self.generation.num_beams or 1) > 1 and self.is_noisy:
             return False  # Rounding may reorder the beams, and no margin would show it.
         lengths = [len(source) for source in sources]
@@ -198,7 +180,7 @@ class Seq2SeqModel(GeneratingTransformer):
         return self.shortcuts.is_confirmed("padding", lengths)
 
     def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
-        """Each source's reply, and the smallest margin between two tokens while it was decoded."""
+        """Return each source's reply, and the smallest margin of any token in it."""
         if len(sources) > 1 and not self._may_share_a_batch(sources):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
@@ -225,59 +207,19 @@ class Seq2SeqModel(GeneratingTransformer):
         return results
 
     def force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
-        """Teacher forcing: the logits [row, step, vocabulary] while `outputs` are written."""
-        ids, lengths = pad(sources, self.padding, self.device)
-        written, _ = pad(
-            [(self.start, *output[:-1]) for output in outputs], self.padding, self.device
-        )
+        written, _ = pad([(self.start, *each[:-1]) for each in outputs], self.padding, self.device)
         with self.running():
             logits: Tensor = self.module(
-                input_ids=ids,
-                attention_mask=length_mask(ids, lengths),
+                **self._arguments(sources),
                 decoder_input_ids=written,
                 use_cache=False,
                 return_dict=True,
             ).logits
         return logits.float()
 
-    @torch.no_grad()
-    def _checked_force(self, pairs: list[_Pair]) -> Logits:
-        def padded(batch: list[_Pair]) -> Logits:
-            sources, outputs = zip(*batch, strict=True)
-            logits = self.force(sources, outputs)
-            return [own[: len(output)] for own, output in zip(logits, outputs, strict=True)]
-
-        lengths = [len(source) for source, _ in pairs]
-        shortcuts: dict[str, Shortcut[_Pair]] = {
-            "padding": padded,
-            "batches": lambda batch: by_equal_lengths(batch, lengths, padded),
-        }
-        return self.shortcuts.run(
-            pairs, lengths, shortcuts, lambda pair: padded([pair])[0], self.tolerance
-        )
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        def run(batch: list[_Pair]) -> list[Ratings]:
-            rows = []
-            for (source, output), logits in zip(batch, self._checked_force(batch), strict=True):
-                row = Ratings.of(require_numbers(logits, self.name), torch.tensor(output))
-                if len(output) > self._output_limit(source):
-                    # The output would be cut off, whatever the scores say.
-                    row.margins[-1] = min(row.margins[-1], 0)
-                rows.append(row)
-            return rows
-
-        pairs = list(zip(self._sources(inputs), (each.tokens for each in answers), strict=True))
-        return Ratings.join(run_in_batches(self, pairs, run, lambda p: len(p[0]) + len(p[1])))
-
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         with replacing(self.embedding, vectors):
             return self.force([tuple(tokens.ids)], [answer.tokens])[0]
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        outputs = [answer.tokens[: self.output_window] for answer in answers]
-        logits = self.force(self._sources(inputs), outputs)
-        return cross_entropies(logits, pad(outputs, IGNORED, self.device)[0])
 
     def fingerprint(self) -> str:
         own = with_settings(super().fingerprint(), self.piped.decoding, self._piped_limit)

@@ -1,12 +1,7 @@
-"""The adapter of Hugging Face token classifiers. It gives the entities of their pipeline.
-
-How a tagger's tags make entities, and which tags would make given entities.
-
-From a tagger's tokens to words, by the rules of transformers' pipeline.
-"""
+"""The backend of Hugging Face token classifiers. It gives the same entities as their pipeline."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,8 +10,7 @@ from torch import Tensor
 
 from seqfool.core.example import PREFIXED_TAG, Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.replies import CERTAIN, Answer, Place, Reply, Span, Tokens
+from seqfool.core.replies import CERTAIN, Answer, Reply, Span, Tokens
 from seqfool.models.backends.huggingface.windows import Window, WindowedTransformer, windows_of
 from seqfool.models.backends.tensors import top_margin
 from seqfool.models.uses.spans import TaggingModel, tagged_reply
@@ -33,12 +27,14 @@ from seqfool.tasks.entities import (
 from seqfool.tasks.spans import overlap
 
 _JOINS, _STAYS_OPEN = "IMEL", "BIM"
-"""The prefixes of a tag that continues an entity, and of one that another tag may continue."""
+"""A tag with one of the first prefixes continues an entity, and one of the second may go on."""
 
 
-class TagScheme:
+class _TagScheme:
+    """It says how tags make entities, and which tags would make given entities."""
+
     def __init__(self, tags: Sequence[str], ignored: Collection[str], as_pipeline: bool) -> None:
-        """transformers' pipeline knows only B- and I-, and joins equal tags that have neither."""
+        """With `as_pipeline`, know only B- and I-, and join equal tags that have neither."""
         self._types = [type_of(tag) for tag in tags]
         self._is_ignored = [label == OUTSIDE or label in ignored for label in self._types]
         if as_pipeline:
@@ -53,7 +49,7 @@ class TagScheme:
             self._groups = self._types
 
     def runs(self, tags: Sequence[int]) -> list[tuple[int, int, str]]:
-        """Each entity's first word, last word and type."""
+        """Return each entity's first word, last word and type."""
         runs: list[tuple[int, int, str]] = []
         for at, tag in enumerate(tags):
             if self._is_ignored[tag]:
@@ -68,11 +64,11 @@ class TagScheme:
         return is_open and is_alike and self._prefixes[tag] in _JOINS
 
     def of_type(self, label: str) -> Tensor:
-        """[tag]"""
+        """Return a mask [tag] of the tags of this entity type."""
         return torch.tensor([own == label for own in self._types])
 
     def allowed(self, words: Sequence[Span], entities: Sequence[Entity]) -> Tensor:
-        """[word, tag]: the tags that give these entities. A word may have none."""
+        """Return a mask [word, tag] of the tags that give these entities. A word may have none."""
         allowed = torch.tensor(self._is_ignored).repeat(len(words), 1)
         labels: dict[int, str] = {}
         for entity in entities:
@@ -90,30 +86,16 @@ class TagScheme:
         return allowed
 
 
-class Words(NamedTuple):
-    spans: list[Span]
-    scores: Tensor
-    """[word, tag], as log-probabilities."""
-
-
-class ScoredEntity(NamedTuple):
+class _ScoredEntity(NamedTuple):
     entity: Entity
     score: float
 
 
-def continues_a_word(tokenizer: Any, text: str, ids: list[int], spans: list[Span]) -> list[int]:
-    """For each token. If the tokeniser does not mark such pieces, only a space ends a word."""
-    if getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None):
-        pieces = zip(tokenizer.convert_ids_to_tokens(ids), spans, strict=True)
-        continues = [len(piece) != end - start for piece, (start, end) in pieces]
-    else:
-        continues = [start > 0 and " " not in text[start - 1 : start + 1] for start, _ in spans]
-    unknown = tokenizer.unk_token_id
-    return [int(flag and token != unknown) for flag, token in zip(continues, ids, strict=True)]
+def _words_in(tokens: Tokens, window: Window, strategy: str) -> tuple[list[Span], Tensor]:
+    """Return the words' spans and log-probabilities [word, tag], by the pipeline's rules.
 
-
-def words_in(tokens: Tokens, window: Window, strategy: str) -> Words:
-    """With the strategy "simple", every token is a word."""
+    With the strategy "simple", every token is a word.
+    """
     spans: list[Span] = []
     pieces: list[list[int]] = []
     for at, number in enumerate(window.numbers):
@@ -127,27 +109,27 @@ def words_in(tokens: Tokens, window: Window, strategy: str) -> Words:
             pieces.append([at])
     scores = window.logits.log_softmax(dim=1)
     if pieces and strategy == "max":
-        return Words(spans, torch.stack([scores[own].amax(dim=0) for own in pieces]))
+        return spans, torch.stack([scores[own].amax(dim=0) for own in pieces])
     if pieces and strategy == "average":
         means = [scores[own].logsumexp(dim=0) - math.log(len(own)) for own in pieces]
-        return Words(spans, torch.stack(means))
-    return Words(spans, scores[[own[0] for own in pieces]])
+        return spans, torch.stack(means)
+    return spans, scores[[own[0] for own in pieces]]
 
 
-def longest_of_overlapping(found: Sequence[ScoredEntity]) -> tuple[list[ScoredEntity], float]:
-    """Where windows disagree the longer entity wins, and then the surer. Gives the least lead."""
-    kept: list[ScoredEntity] = []
-    lead = math.inf
+def _longest_of_overlapping(found: Sequence[_ScoredEntity]) -> tuple[list[_ScoredEntity], float]:
+    """Keep the longer entity where windows disagree, then the surer. Also give the least margin."""
+    kept: list[_ScoredEntity] = []
+    margin = math.inf
     for each in sorted(found, key=lambda scored: scored.entity["start"]):
         if not kept or each.entity["start"] >= kept[-1].entity["end"]:
             kept.append(each)
             continue
         growth = len(each.entity["text"]) - len(kept[-1].entity["text"])
         if growth == 0 and each.entity != kept[-1].entity:
-            lead = min(lead, abs(each.score - kept[-1].score))
+            margin = min(margin, abs(each.score - kept[-1].score))
         if growth > 0 or (growth == 0 and each.score > kept[-1].score):
             kept[-1] = each
-    return kept, lead
+    return kept, margin
 
 
 _STRATEGIES = {
@@ -179,8 +161,8 @@ class Tagger(TaggingModel, WindowedTransformer):
         return str(self.options.get("strategy", "first"))
 
     @cached_property
-    def _scheme(self) -> TagScheme:
-        return TagScheme(self.labels, self.options.get("ignored", ()), "strategy" in self.options)
+    def _scheme(self) -> _TagScheme:
+        return _TagScheme(self.labels, self.options.get("ignored", ()), "strategy" in self.options)
 
     @property
     def reading(self) -> str:  # type: ignore[override]
@@ -189,29 +171,24 @@ class Tagger(TaggingModel, WindowedTransformer):
         how = f"{_STRATEGIES[self._strategy]} (aggregation_strategy {self._strategy!r})"
         return f"{entities}, where {how}"
 
-    def _tokenise_all(self, inputs: Sequence[Input]) -> list[Tokens]:
-        truncate, found = "stride" not in self.options, []
-        encodings = self._encode_inputs(inputs, truncate=truncate, with_offsets=True)
-        for strings, encoded in zip(inputs, encodings, strict=True):
-            ids, offsets = encoded["input_ids"], encoded["offset_mapping"]
-            places = [
-                None if segment is None else Place(0, *span)
-                for segment, span in zip(encoded["segments"], offsets, strict=True)
-            ]
-            extras = {
-                "types": encoded.get("token_type_ids", []),
-                "continues": continues_a_word(self.tokenizer, strings.seen(), ids, offsets),
-            }
-            found.append(Tokens(strings, ids, places, extras))
-        return found
+    @property
+    def _truncates(self) -> bool:
+        return "stride" not in self.options
+
+    def _extras(self, strings: Input, batch: Any, row: int) -> dict[str, list[int]]:
+        """Mark the tokens that continue a word. Without a subword prefix, a space ends one."""
+        ids, spans, text = batch["input_ids"][row], batch["offset_mapping"][row], strings.seen()
+        if getattr(self.tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None):
+            pieces = zip(self.tokenizer.convert_ids_to_tokens(ids), spans, strict=True)
+            flags = [len(piece) != end - start for piece, (start, end) in pieces]
+        else:
+            flags = [start > 0 and " " not in text[start - 1 : start + 1] for start, _ in spans]
+        unknown = self.tokenizer.unk_token_id
+        continues = [int(flag and token != unknown) for flag, token in zip(flags, ids, strict=True)]
+        return super()._extras(strings, batch, row) | {"continues": continues}
 
     def _windows(self, tokens: Tokens) -> list[list[int]]:
         return windows_of(tokens, 0, self.window, self.options.get("stride", 0))
-
-    def visible(self, strings: Input) -> dict[str, Span]:
-        if "stride" in self.options:
-            return Model.visible(self, strings)
-        return super().visible(strings)
 
     def _logits_in(self, output: Any, row: int, length: int) -> Tensor:
         """[token, tag]"""
@@ -219,39 +196,45 @@ class Tagger(TaggingModel, WindowedTransformer):
         return logits
 
     def _decoded(self, tokens: Tokens, windows: list[Window]) -> tuple[Reply, float]:
-        text, found, lead = tokens.input.seen(), [], math.inf
+        text, found, margin = tokens.input.seen(), [], math.inf
         for window in windows:
-            spans, scores = words_in(tokens, window, self._strategy)
+            spans, scores = _words_in(tokens, window, self._strategy)
             best = scores.max(dim=1)
-            lead = min([lead, *top_margin(scores).tolist()])
+            margin = min([margin, *top_margin(scores).tolist()])
             for first, last, label in self._scheme.runs(best.indices.tolist()):
                 entity = entity_in(text, (spans[first][0], spans[last][1]), label)
                 found.append(
-                    ScoredEntity(entity, float(best.values[first : last + 1].exp().mean()))
+                    _ScoredEntity(entity, float(best.values[first : last + 1].exp().mean()))
                 )
         if len(windows) > 1:
-            found, lead_in_overlaps = longest_of_overlapping(found)
-            lead = min(lead, lead_in_overlaps)
+            found, margin_in_overlaps = _longest_of_overlapping(found)
+            margin = min(margin, margin_in_overlaps)
         margin_of = partial(self._bounded_margin, tokens, windows)
-        return tagged_reply(tokens.input, [each.entity for each in found], margin_of), lead
+        return tagged_reply(tokens.input, [each.entity for each in found], margin_of), margin
 
-    def _words_of_the_text(self, tokens: Tokens, window: Window) -> Words:
-        """Without any prefix."""
-        spans, scores = words_in(tokens, window, self._strategy)
+    def _scores_and_allowed(
+        self, tokens: Tokens, windows: list[Window], answer: Answer
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield for each window its scores [word, tag], and which of them keep `answer`.
+
+        The prefix is left out, and so are words for which no tag would do.
+        """
+        assert isinstance(answer, TaggedText)
         shift = len(tokens.input.prefix)
-        own = [(start - shift, end - shift) for start, end in spans if end > shift]
-        return Words(own, scores[len(spans) - len(own) :])
+        for window in windows:
+            spans, scores = _words_in(tokens, window, self._strategy)
+            own = [(start - shift, end - shift) for start, end in spans if end > shift]
+            allowed = self._allowed(own, answer, tokens.input.text)
+            has_a_tag = allowed.any(dim=1)
+            yield scores[len(spans) - len(own) :][has_a_tag], allowed[has_a_tag]
 
     def _margin(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor:
-        """A smooth minimum, over the words, of how far the tags that keep the answer lead."""
-        assert isinstance(answer, TaggedText)
-        margins = []
-        for window in windows:
-            spans, scores = self._words_of_the_text(tokens, window)
-            allowed = self._allowed(spans, answer, tokens.input.text)
-            right = scores.masked_fill(~allowed, -CERTAIN).amax(dim=1)
-            wrong = scores.masked_fill(allowed, -CERTAIN).amax(dim=1)
-            margins.append((right - wrong)[allowed.any(dim=1)])
+        """Return a smooth minimum, over the words, of the lead of the tags that keep `answer`."""
+        margins = [
+            scores.masked_fill(~allowed, -CERTAIN).amax(dim=1)
+            - scores.masked_fill(allowed, -CERTAIN).amax(dim=1)
+            for scores, allowed in self._scores_and_allowed(tokens, windows, answer)
+        ]
         return -(-torch.cat(margins)).logsumexp(dim=0)
 
     def _allowed(self, words: list[Span], answer: TaggedText, text: str) -> Tensor:
@@ -267,7 +250,7 @@ class Tagger(TaggingModel, WindowedTransformer):
         return TaggedText.of(text, [], target=type_of(self.labels[-1]))
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:
-        """Of types that the data never marks, the model's own entities stay. It would lose them."""
+        """Keep the model's own entities of types that the data never marks, or it loses them."""
         right = right_entities(self, example)
         if right is None:
             return None
@@ -283,11 +266,8 @@ class Tagger(TaggingModel, WindowedTransformer):
         return TaggedText.of(strings.text, sorted(right, key=span_of))
 
     def _losses_of(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor:
-        assert isinstance(answer, TaggedText)
-        losses = []
-        for window in windows:
-            spans, scores = self._words_of_the_text(tokens, window)
-            allowed = self._allowed(spans, answer, tokens.input.text)
-            right = scores.log_softmax(dim=1).masked_fill(~allowed, -CERTAIN).logsumexp(dim=1)
-            losses.append(-right[allowed.any(dim=1)])
-        return torch.cat(losses)
+        right = [
+            scores.log_softmax(dim=1).masked_fill(~allowed, -CERTAIN).logsumexp(dim=1)
+            for scores, allowed in self._scores_and_allowed(tokens, windows, answer)
+        ]
+        return -torch.cat(right)

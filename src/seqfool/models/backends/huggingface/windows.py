@@ -1,4 +1,4 @@
-"""A Hugging Face model that scores every token, and reads a long text in overlapping windows."""
+"""The base class of models that score every token, and read a long text in overlapping windows."""
 
 import hashlib
 from abc import abstractmethod
@@ -12,31 +12,26 @@ from torch import Tensor, nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
-from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply, Tokens
+from seqfool.core.model import Model
+from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply, Span, Tokens
+from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.huggingface.base import Transformer
-from seqfool.models.backends.huggingface.config import crosses_rope_switch
-from seqfool.models.backends.tensors import length_mask, no_answer, pad, replacing
+from seqfool.models.backends.tensors import no_answer, replacing
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
 from seqfool.tasks.spans import HOLDS
 
 SAVED_SETTINGS = "seqfool_pipeline"
-"""The entry of config.json in which a hardened model keeps its pipeline's settings."""
-
-
-class Row(NamedTuple):
-    ids: tuple[int, ...]
-    types: tuple[int, ...]
+"""In this entry of config.json, a hardened model keeps its pipeline's settings."""
 
 
 class Window(NamedTuple):
     numbers: list[int]
-    """Which of the input's tokens it holds."""
+    """It holds these of the input's tokens."""
     logits: Tensor
 
 
 def windows_of(tokens: Tokens, segment: int, size: int, stride: int) -> list[list[int]]:
-    """Each has a run of the segment's tokens, and all the others. Runs share `stride` tokens."""
+    """Give each window a run of the segment's tokens, and all others. Runs overlap by `stride`."""
     everything = list(range(len(tokens.ids)))
     if len(everything) <= size:
         return [everything]
@@ -60,28 +55,31 @@ class WindowedTransformer(Transformer):
                 "fast tokeniser, or wrap the model with seqfool.from_function."
             )
         super().__init__(name, module, tokenizer)
+        self.pads = module.config.model_type != "fnet"  # It has no attention to mask.
 
     @abstractmethod
     def _options_from(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Those of a pipeline's parameters that decide the answer, in JSON's types."""
+        """Return those of a pipeline's parameters that decide the answer, in JSON's types."""
 
-    @abstractmethod
-    def _tokenise_all(self, inputs: Sequence[Input]) -> list[Tokens]: ...
+    @property
+    def _truncates(self) -> bool:
+        """Return whether a long text is cut at the first window."""
+        return False
 
     @abstractmethod
     def _windows(self, tokens: Tokens) -> list[list[int]]: ...
 
     @abstractmethod
     def _logits_in(self, output: Any, row: int, length: int) -> Tensor:
-        """One row of the module's output, without padding. A softmax is over the last axis."""
+        """Return one row of the module's output, unpadded. A softmax is over its last axis."""
 
     @abstractmethod
     def _decoded(self, tokens: Tokens, windows: list[Window]) -> tuple[Reply, float]:
-        """The reply, and the smallest lead that decided it."""
+        """Return the reply, and the smallest margin that decided it."""
 
     @abstractmethod
     def _margin(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor:
-        """One differentiable number, above zero while `answer` holds. It only ranks edits."""
+        """Return a differentiable number, above zero while `answer` holds. It only ranks edits."""
 
     @abstractmethod
     def _losses_of(self, tokens: Tokens, windows: list[Window], answer: Answer) -> Tensor: ...
@@ -97,7 +95,10 @@ class WindowedTransformer(Transformer):
         """A search needs no ratings: they would cost a second pass, and the reply has them."""
 
     def tokenise(self, strings: Input) -> Tokens:
-        return self._tokenise_all([strings])[0]
+        return self._tokenise_all([strings], self._truncates)[0]
+
+    def visible(self, strings: Input) -> dict[str, Span]:
+        return super().visible(strings) if self._truncates else Model.visible(self, strings)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def decode(rows: Sequence[Input]) -> list[tuple[Reply, float]]:
@@ -121,7 +122,7 @@ class WindowedTransformer(Transformer):
         windows = []
         for numbers in self._windows(tokens):
             with replacing(self.embedding, vectors[numbers]):
-                windows.append(Window(numbers, self._alone(_row_of(tokens, numbers))))
+                windows.append(Window(numbers, self._padded([_row_of(tokens, numbers)])[0]))
         return self._as_a_step(tokens, windows, answer)
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
@@ -131,54 +132,33 @@ class WindowedTransformer(Transformer):
     def _read(
         self, inputs: Sequence[Input], to_learn: bool = False
     ) -> list[tuple[Tokens, list[Window]]]:
-        """A window that several inputs share is run once, which spares most of a long text."""
-        tokenised = self._tokenise_all(inputs)
+        """Run each distinct window once, which spares most of a long text."""
+        tokenised = self._tokenise_all(inputs, self._truncates)
         cuts = [[(own, _row_of(each, own)) for own in self._windows(each)] for each in tokenised]
         rows = list(dict.fromkeys(row for cut in cuts for _, row in cut))
-        with torch.set_grad_enabled(to_learn):
-            if to_learn:
-                logits = self._padded(rows) if self._pads(rows) else list(map(self._alone, rows))
-            elif len(inputs) == 1:
-                logits = run_in_batches(self, rows, self._checked, _length, lambda row: row)
-            else:
-                logits = run_in_batches(self, rows, self._checked, _length)
+        if not to_learn:
+            # The windows of a single input run one at a time, as the plain model runs them.
+            logits = run_in_batches(
+                self, rows, self._checked, len, lambda row: row if len(inputs) == 1 else None
+            )
+        elif self.may_pad(list(map(len, rows))):
+            logits = self._padded(rows)
+        else:
+            logits = [self._padded([row])[0] for row in rows]
         by_row = dict(zip(rows, logits, strict=True))
         windows = [[Window(numbers, by_row[row]) for numbers, row in cut] for cut in cuts]
         return list(zip(tokenised, windows, strict=True))
 
-    def _pads(self, rows: list[Row]) -> bool:
-        config = self.module.config
-        if config.model_type == "fnet" or "padding" in self.shortcuts.refuted:
-            return False
-        return not crosses_rope_switch(config, list(map(_length, rows)))
-
     def _checked(self, rows: list[Row]) -> list[Tensor]:
-        lengths = list(map(_length, rows))
-
-        def unpadded(batch: list[Row]) -> Logits:
-            return by_equal_lengths(batch, lengths, self._padded)
-
-        shortcuts: dict[str, Shortcut[Row]] = {"padding": self._padded} if self._pads(rows) else {}
-        shortcuts["batches"] = unpadded
-        logits = list(self.shortcuts.run(rows, lengths, shortcuts, self._alone, self.tolerance))
+        logits = list(self._run_checked(rows, list(map(len, rows)), self._padded))
         if not all(each.isfinite().all() for each in logits):
             raise no_answer(self.name)
         return logits
 
-    def _alone(self, row: Row) -> Tensor:
-        return self._padded([row])[0]
-
     def _padded(self, rows: list[Row]) -> list[Tensor]:
-        ids, lengths = pad([row.ids for row in rows], self.padding, self.device)
-        arguments = {"input_ids": ids}
-        if self.module.config.model_type != "fnet":  # It has no attention to mask.
-            arguments["attention_mask"] = length_mask(ids, lengths)
-        if rows[0].types:
-            arguments["token_type_ids"], _ = pad([row.types for row in rows], 0, self.device)
         with self.running():
-            output = self.module(**arguments, return_dict=True)
-        each_row = (self._logits_in(output, n, _length(row)) for n, row in enumerate(rows))
-        return [logits.float().cpu() for logits in each_row]
+            output = self.module(**self._typed_arguments(rows), return_dict=True)
+        return [self._logits_in(output, n, len(row)).float().cpu() for n, row in enumerate(rows)]
 
     def fingerprint(self) -> str:
         content = f"{super().fingerprint()} {sorted(self.options.items())}"
@@ -192,8 +172,4 @@ class WindowedTransformer(Transformer):
 
 def _row_of(tokens: Tokens, numbers: list[int]) -> Row:
     types = tokens.extras["types"]
-    return Row(tuple(tokens.ids[n] for n in numbers), tuple(types[n] for n in numbers if types))
-
-
-def _length(row: Row) -> int:
-    return len(row.ids)
+    return tuple((tokens.ids[n], types[n] if types else None) for n in numbers)
