@@ -1,11 +1,15 @@
-"""What seqfool's shortcuts save, and how its time and memory grow. All as ratios within one run."""
+"""Measure what seqfool's shortcuts save, and how its time and memory grow, as ratios in one run."""
 
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from random import Random
+from string import ascii_lowercase
 from typing import Any
 from unittest.mock import patch
 
@@ -13,12 +17,17 @@ import torch
 from common import (
     DISTILBERT,
     DISTILGPT2,
+    T5,
+    T5_PREFIX,
     arguments,
     book_sentences,
     caption_contexts,
+    captions,
     header,
+    long_reviews,
     row,
     short_sentences,
+    sst2_rows,
     treebank_contexts,
 )
 from versus.plain import Plain
@@ -26,13 +35,20 @@ from versus.plain import Plain
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
+from seqfool.models.backends.bundled import corrector, language_model
 from seqfool.models.backends.tensors import pad
+from seqfool.models.speed import kernels, prefix_cache, splicing
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.plan import make_plan
 from seqfool.tasks.screens import AwayFromAnswer
 
 BATCH = 64
+
+ROUNDS = 2
+
+Case = tuple[str, str, Callable[[], Any], Any]
+"""It holds a shortcut, its job's name, the job, and a patch that turns the shortcut off."""
 
 
 def seconds(function: Callable[..., Any], *given: Any, **options: Any) -> tuple[float, Any]:
@@ -47,7 +63,7 @@ def in_batches(predict: Callable[[list[str]], Any], texts: Sequence[str]) -> Non
 
 
 def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
-    """The network as its authors would call it: no cache, no screen, padded to the longest."""
+    """Call the network as its authors would: no cache, no screen, and padded to the longest."""
     if name == DISTILGPT2:
         plain = Plain("distilgpt2")
         return lambda texts: plain.model(
@@ -67,10 +83,111 @@ def plain_prediction(name: str, model: Any) -> Callable[[list[str]], Any]:
 
 
 def sweep(model: Any, text: str, **options: Any) -> seqfool.Result:
-    """An exhaustive search whose goal is never confirmed, so that it cannot stop early."""
+    """Run an exhaustive search whose goal is never confirmed, so that it cannot stop early."""
     suspects = AwayFromAnswer.suspects
     with patch.object(AwayFromAnswer, "suspects", lambda *given: suspects(*given) & False):
         return seqfool.attack(model, text, method="exhaustive", **options)[0]
+
+
+def rating(model: Any, text: str, count: int) -> Callable[[], Any]:
+    """Return a job that rates the clean answer on `count` random substitutions."""
+    random, answer = Random(0), model.reply(Input.of(text)).answer
+    places = [random.randrange(len(text)) for _ in range(count)]
+    typos = [Input.of(text[:at] + random.choice(ascii_lowercase) + text[at + 1 :]) for at in places]
+    return partial(model.rate, typos, [answer] * count)
+
+
+def refuted(model: Any, shortcut: str) -> Any:
+    return patch.object(model.shortcuts, "refuted", {shortcut})
+
+
+def classifier_cases(data: Path) -> Iterator[Case]:
+    model = seqfool.load(DISTILBERT, device="cpu")
+    short = [each["text"] for each in sst2_rows(data)[:4]]
+    long = [each["text"] for each in long_reviews(data)[:2]]
+    attack = partial(seqfool.attack, model)
+    off = patch.object(kernels, "exact_kernel", lambda: None)
+    yield "oneDNN", "DistilBERT, 64 typos", rating(model, short[0], 64), off
+    off = patch.object(type(model), "draft", None)
+    yield "bfloat16 copy", "DistilBERT, 4 rows", partial(attack, short), off
+    off = patch.object(model, "_splices", False)
+    yield "Approximate scores", "DistilBERT, 2 long reviews", partial(attack, long), off
+    job = partial(attack, " ".join(long), effort="low")
+    off = patch.object(splicing, "_attending_in_blocks", lambda *_: nullcontext({}))
+    yield "Attention in blocks", "DistilBERT, both as one text", job, off
+    job = partial(attack, short, unit="word", effort="low")
+    off = patch.object(model, "pieces", model._split)
+    yield "Cached fragments", "DistilBERT, word edits", job, off
+
+
+def generator_cases(data: Path) -> Iterator[Case]:
+    model, texts = seqfool.load(DISTILGPT2, device="cpu"), caption_contexts(data, 6)
+    job = rating(model, texts[2], 128)
+    yield "Prefix tree", "distilgpt2, 128 typos", job, refuted(model, "trees")
+
+    def whole_head(module: Any, positions: list[int], **given: Any) -> Any:
+        return module(**given).logits.flatten(0, 1)[positions]
+
+    off = patch.object(prefix_cache, "logits_at", whole_head)
+    yield "Narrowed output layer", "distilgpt2, 128 typos", job, off
+
+    def afresh() -> None:
+        model.shortcuts._confirmed.clear()
+        seqfool.attack(model, texts, effort="low")
+
+    off = patch.object(model.shortcuts, "longer_covers_shorter", False)
+    yield "Fewer checks", "distilgpt2, 6 rows", afresh, off
+    off = patch.object(type(model), "can_batch_exactly", False)
+    yield "Pooled rows", "distilgpt2, 6 rows", afresh, off
+    choices = ["negative", "positive"]
+    *shots, asked = sst2_rows(data)[:9]
+    lines = [f"Review: {each['text']} Sentiment: {choices[int(each['label'])]}" for each in shots]
+    template = "\n".join([*lines, "Review: {text} Sentiment:"])
+    prompted = seqfool.load(model, template=template, choices=choices)
+    job = partial(seqfool.attack, prompted, asked["text"][:40], method="exhaustive", edits="delete")
+    off = refuted(model, "choices by cached start")
+    yield "Cached start", "distilgpt2, an 8-shot prompt", job, off
+    model = seqfool.load(T5, device="cpu")
+    options = {"prefix": T5_PREFIX, "effort": "low", "max_edits": 1}
+    job = partial(seqfool.attack, model, captions(data, 4), **options)
+    off = patch.object(type(model), "can_batch_exactly", False)
+    yield "Pooled rows", "t5-small, 4 rows", job, off
+
+
+def bundled_cases(data: Path) -> Iterator[Case]:
+    model, texts = seqfool.load("ptb-lstm", device="cpu"), treebank_contexts(data, 8)
+    options = {"method": "exhaustive", "target": "zero", "vocabulary": model.words[:200]}
+    job = partial(seqfool.attack, model, texts[:3], **options)
+    off = patch.object(language_model, "shared_start", lambda _: 0)
+    yield "Shared LSTM state", "ptb-lstm, exhaustive", job, off
+    off = patch.object(model, "_fragment_ids", {})
+    yield "Cached fragments", "ptb-lstm, 8 rows", partial(seqfool.attack, model, texts), off
+    model = seqfool.load("spell-lstm", device="cpu")
+    job = rating(model, short_sentences(data, 3)[0], 384)
+    off = patch.object(corrector, "set", lambda _: (), create=True)  # No two outputs look alike.
+    yield "Shared decoder states", "spell-lstm, 384 typos", job, off
+    text = " ".join(book_sentences(data)[100:200])[:4000]
+    off = patch.object(corrector.CorrectedText, "is_long", False)
+    job = partial(seqfool.attack, model, text, position=1, method="deepfool", max_queries=2)
+    yield "Cached segments", "spell-lstm, DeepFool on 4,000 characters", job, off
+
+
+def processor_seconds(job: Callable[[], Any], context: Any) -> float:
+    with context:
+        started = time.process_time()
+        job()
+        return time.process_time() - started
+
+
+def gains(data: Path) -> None:
+    """Time each job with its one shortcut off and on, in turns, after a run to warm up."""
+    header("Shortcut", "Job", "Speed")
+    for cases in (classifier_cases, generator_cases, bundled_cases):
+        for name, job_name, job, off in cases(data):
+            job()
+            contexts = [off, nullcontext()] * ROUNDS
+            times = [processor_seconds(job, context) for context in contexts]
+            row(name, job_name, f"{min(times[::2]) / min(times[1::2]):.2f}")
 
 
 def exhaustive(data: Path) -> None:
@@ -138,7 +255,7 @@ def memory(_data: Path) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {each.__name__: each for each in (exhaustive, length, memory)}
+    PARTS = {each.__name__: each for each in (gains, exhaustive, length, memory)}
     given = arguments(__doc__, list(PARTS))
     torch.set_grad_enabled(False)
     for part in given.parts:
