@@ -1,4 +1,4 @@
-"""seqfool beside TextAttack and its own first release: the same rows, and one checker for all.
+"""Run seqfool beside TextAttack on the same rows, with one checker for both.
 
 The tools take turns on a few rows at a time, so that a noisy machine slows them alike.
 """
@@ -17,7 +17,6 @@ from common import arguments, caption_contexts, captions, header, long_reviews, 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from rapidfuzz.distance import Levenshtein
-from same_results import source_of
 from versus.offers import words_changed
 from versus.plain import Plain
 
@@ -25,7 +24,6 @@ HERE = Path(__file__).parent
 PEER_PYTHON = os.environ.get("PEER_PYTHON", ".venv-textattack/bin/python")
 PEERS = ("DeepWordBug", "Pruthi", "PWWS")
 RECORDS = Path("build/side-by-side")
-RELEASE = "c08d80f"
 
 
 class Contest(NamedTuple):
@@ -37,17 +35,14 @@ class Contest(NamedTuple):
 
 
 CONTESTS = {
-    "sst2": Contest("distilbert", 100, [f"{RELEASE} medium", "medium"]),
     "deepwordbug": Contest("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
-    "long": Contest("distilbert", 30, [f"{RELEASE} medium", "medium", "low", "DeepWordBug"], 3),
+    "long": Contest("distilbert", 30, ["DeepWordBug", "low", "medium"], 3),
     "pruthi": Contest("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
     "charmer": Contest("distilbert", 30, ["charmer", "medium"]),
     "distilgpt2": Contest("distilgpt2", 50, ["DeepWordBug", "low"]),
     "t5-small": Contest("t5-small", 30, ["DeepWordBug", "low"], 15),
     "pwws": Contest("distilbert", 60, ["PWWS", "low, as PWWS"], 1),
-    "exhaustive": Contest("distilbert", 16, [f"{RELEASE} exhaustive", "exhaustive"], 2),
-    "certify": Contest("distilbert", 16, [f"{RELEASE} certify", "certify"], 2),
-    "audit": Contest("distilbert", 50, [f"{RELEASE} audit", "audit"], 50),
+    "audit": Contest("distilbert", 50, ["audit"], 50),
 }
 OF_WORDS = ("pwws",)
 """In these contests an edit is a word changed."""
@@ -60,20 +55,18 @@ Records = dict[str, list[dict[str, Any]]]
 def tool(attack: str, model: str, threads: int) -> Iterator[Any]:
     """A process for one attack, so that its memory is its own."""
     with ExitStack() as stack:
-        command, environment = [sys.executable, HERE / "versus/public.py"], dict(os.environ)
+        command = [sys.executable, HERE / "versus/public.py"]
         if attack in PEERS:
             command = [PEER_PYTHON, HERE / "versus/peer.py"]
-        elif attack.startswith(RELEASE):
-            environment["PYTHONPATH"] = str(source_of(RELEASE, stack))
         command += [model, threads]
         if ", as " in attack:
             command = [sys.executable, HERE / "versus/ours.py", model, threads, stop_words_file()]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        process = subprocess.Popen(list(map(str, command)), env=environment, **pipes)
+        process = subprocess.Popen(list(map(str, command)), **pipes)
         stack.enter_context(process)
 
         def ask(**job: Any) -> dict[str, Any]:
-            job["attack"] = attack.removeprefix(f"{RELEASE} ")
+            job["attack"] = attack
             print(json.dumps(job), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline() or sys.exit(f"{attack} stopped."))
 
@@ -134,14 +127,12 @@ def print_table(name: str, records: Records) -> None:
     for attack, own in records.items():
         broken, seconds = [r for r in own if r["holds"]], fmean(r["seconds"] for r in own)
         shared = [a for a, b in zip(own, reference, strict=True) if a["holds"] and b["holds"]]
-        proofs = [(a["is_proved"], b["is_proved"]) for a, b in zip(own, reference, strict=True)]
         row(
             name,
             attack,
             f"{len(broken)} of {len(own)}",
             f"{len(shared)}, with {fmean([r['edits'] for r in shared] or [0]):.2f} edits",
             sum(bool(r["adversarial"]) for r in own) - len(broken),
-            f"{sum(a for a, _ in proofs)}, and {sum(a != b for a, b in proofs)} differ",
             f"{fmean([r['edits'] for r in broken] or [0]):.2f}",
             f"{fmean(r['queries'] for r in own):.0f}",
             f"{seconds:.2f}",
@@ -186,7 +177,6 @@ if __name__ == "__main__":
         "Broken",
         "Also by the first",
         "Rejected",
-        "Proved",
         "Edits",
         "Passes",
         "Seconds",

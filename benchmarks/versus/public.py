@@ -1,4 +1,4 @@
-"""Jobs that any release of seqfool can run: python public.py CASE THREADS"""
+"""Serve seqfool's jobs through its public functions: python public.py CASE THREADS"""
 
 import sys
 from typing import Any
@@ -15,23 +15,14 @@ MODEL = seqfool.load(NAMES[CASE], device="cpu")
 ATTACKS: dict[str, dict[str, Any]] = {
     **{effort: {"effort": effort} for effort in ("low", "medium", "high")},
     "charmer": {"method": "charmer"},
-    "exhaustive": {"method": "exhaustive", "alphabet": "keyboard"},
 }
 
 
 def attack(rows: list[list[Any]], **options: Any) -> list[Found]:
     texts, prefix = [text for text, *_ in rows], PREFIX * (CASE == "t5-small")
     return [
-        Found(r.adversarial, r.queries + 2 * r.gradients, r.seconds, r.status == "robust")
+        Found(r.adversarial, r.queries + 2 * r.gradients, r.seconds)
         for r in seqfool.attack(MODEL, texts, prefix=prefix, **options)
-    ]
-
-
-def certify(rows: list[list[Any]]) -> list[Found]:
-    """A certificate states no queries and no time."""
-    return [
-        Found((each["counterexample"] or {}).get("text"), 0, 1, each["certified"])
-        for each in seqfool.certify(MODEL, [text for text, *_ in rows], alphabet="keyboard")
     ]
 
 
@@ -42,8 +33,7 @@ def audit(rows: list[list[Any]]) -> list[Found]:
 
 
 def attack_named(name: str) -> Attack:
-    others = {"certify": certify, "audit": audit}
-    return others.get(name) or (lambda rows: attack(rows, **ATTACKS[name]))
+    return audit if name == "audit" else lambda rows: attack(rows, **ATTACKS[name])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ class Found(NamedTuple):
     adversarial: str | None
     queries: int
     seconds: float
-    is_proved: bool = False
 
 
 Attack = Callable[[list[list[Any]]], list[Found]]
