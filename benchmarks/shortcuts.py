@@ -13,6 +13,7 @@ from string import ascii_lowercase
 from typing import Any
 from unittest.mock import patch
 
+import spread
 import torch
 from common import (
     DISTILBERT,
@@ -115,9 +116,10 @@ def classifier_cases(data: Path) -> Iterator[Case]:
     job = partial(attack, " ".join(long), effort="low")
     off = patch.object(splicing, "_attending_in_blocks", lambda *_: nullcontext({}))
     yield "Attention in blocks", "DistilBERT, both as one text", job, off
-    job = partial(attack, short, unit="word", effort="low")
-    off = patch.object(model, "pieces", model._split)
-    yield "Cached fragments", "DistilBERT, word edits", job, off
+    tiny = spread.model("bert")
+    job = partial(seqfool.attack, tiny, spread.TEXTS, unit="word")
+    off = patch.object(tiny, "pieces", tiny._split)
+    yield "Cached fragments", "A tiny BERT, word edits", job, off
 
 
 def generator_cases(data: Path) -> Iterator[Case]:

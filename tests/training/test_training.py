@@ -41,7 +41,7 @@ def test_a_language_model_learns_the_users_text(prose, tmp_path, cli):
     assert toys.outputs(tmp_path / "lm", ["The cat sat on the"]) == ["mat"]
 
 
-def test_a_person_reads_the_validation_figures_as_plain_words(prose, tmp_path, cli):
+def test_a_person_reads_the_validation_metrics_as_plain_words(prose, tmp_path, cli):
     outcome = cli("train", "lm", "--data", prose, "--out", tmp_path / "lm", "--steps", 1)
     assert re.search(r"^validation +perplexity [\d.]+ *$", outcome.out, re.MULTILINE)
 

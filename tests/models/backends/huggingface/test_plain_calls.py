@@ -1,4 +1,4 @@
-"""The Hugging Face adapters, against the library's own plain calls."""
+"""The Hugging Face backends agree with the library's own plain calls."""
 
 import copy
 import json
@@ -254,7 +254,7 @@ def test_distilgpt2():
     assert toys.outputs(model, texts) == [
         plain_next_word(model.module, model.tokenizer, t) for t in texts
     ]
-    (result,) = seqfool.attack(model, texts[0], target="Kingdom")
+    (result,) = seqfool.attack(model, texts[0], target="Kingdom", effort="low")
     assert result.output == "States"
     assert plain_next_word(model.module, model.tokenizer, result.adversarial) == "Kingdom"
     assert not model.shortcuts.refuted
@@ -263,7 +263,7 @@ def test_distilgpt2():
 @pytest.mark.hub
 def test_t5_small():
     model, prefix = toys.pretrained("google-t5/t5-small"), "translate English to German: "
-    (result,) = seqfool.attack(model, "The house is small.", prefix=prefix)
+    (result,) = seqfool.attack(model, "The house is small.", prefix=prefix, effort="low")
     assert result.output == "Das Haus ist klein."
     assert result.measures["chrf"] < 50
     assert result.adversarial_output == plain_generation(

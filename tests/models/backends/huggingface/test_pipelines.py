@@ -1,4 +1,4 @@
-"""A pipeline's own settings, against what the pipeline itself gives."""
+"""A pipeline's own settings are followed, as the pipeline's own answers show."""
 
 import copy
 

@@ -1,4 +1,4 @@
-"""Quick kernels, drafts and estimates: close to the plain model, and never the judge of a row."""
+"""Kernels, bfloat16 copies and approximate scores stay close to the model, and decide no row."""
 
 import copy
 import pickle
@@ -13,8 +13,8 @@ from architectures import SIZES, build
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.core.replies import TOP
-from seqfool.models.speed import bfloat16 as draft
-from seqfool.models.speed import kernels
+from seqfool.models.backends.tensors import has_fast_bfloat16
+from seqfool.models.speed import bfloat16, kernels
 from seqfool.models.speed.splicing import Splicer
 
 BERT = "BertForSequenceClassification"
@@ -22,10 +22,6 @@ DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ROWS = ["the film is good and fine", "a bad movie with a dull story", "the cat sat on the mat"]
 
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-needs_bfloat16 = pytest.mark.skipif(
-    not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()),
-    reason="needs oneDNN with bfloat16",
-)
 
 
 @torch.no_grad()
@@ -38,8 +34,8 @@ def plain_logits(module, tokenizer, text):
     ("kind", "error"),
     [
         pytest.param(kernels.OneDnn, 1e-4, marks=needs_onednn),
-        pytest.param(kernels.Bfloat16, 0.1, marks=needs_bfloat16),
-        pytest.param(lambda: kernels.Bfloat16(exact_below=96), 0.1, marks=needs_bfloat16),
+        (kernels.Bfloat16, 0.1),
+        pytest.param(lambda: kernels.Bfloat16(exact_below=96), 0.1, marks=needs_onednn),
     ],
 )
 def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):
@@ -61,8 +57,16 @@ def test_a_kernel_is_taken_out_even_after_an_error():
     assert "forward" not in vars(layer)
 
 
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_bfloat16_is_fast_only_where_onednn_may_use_its_instructions(is_allowed, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True, raising=False)
+    supported = "_is_mkldnn_bf16_supported"
+    monkeypatch.setattr(torch.ops.mkldnn, supported, lambda: is_allowed, raising=False)
+    assert has_fast_bfloat16(torch.device("cpu")) == is_allowed
+
+
 @pytest.mark.parametrize("name", [BERT, "CamembertForSequenceClassification"])
-def test_an_estimate_is_exact_for_one_layer_and_a_replaced_token(name):
+def test_an_approximate_score_is_exact_for_one_layer_and_a_replaced_token(name):
     """There the first token reads only the embeddings, and none of the others has moved."""
     module, tokenizer = build(name, num_hidden_layers=1)
     model, text = seqfool.load((module, tokenizer)), ROWS[0]
@@ -73,7 +77,7 @@ def test_an_estimate_is_exact_for_one_layer_and_a_replaced_token(name):
     assert np.allclose(found.margins[:, 0], logits[:, 0] - logits[:, 1], atol=1e-4)
 
 
-def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
+def test_an_approximate_score_does_not_depend_on_the_others_in_its_pack():
     model, text = toys.model("bert"), ROWS[1]
     edited = [Input.of(each) for each in sorted(toys.one_edit_away(text, "x"))]
     answer = model.answer("bad")
@@ -85,7 +89,7 @@ def test_an_estimate_does_not_depend_on_the_others_in_its_pack():
 
 
 @pytest.mark.parametrize("kind", ["Bert", "DistilBert", "Camembert", "Electra"])
-def test_later_estimates_for_a_text_leave_it_out_and_are_the_same(kind):
+def test_later_packs_for_a_text_leave_it_out_and_are_the_same(kind):
     module, tokenizer = build(f"{kind}ForSequenceClassification", SIZES)
     model, lengths = seqfool.load((module, tokenizer)), []
     approximate_scores, answer = model.approximate_scores, model.answer(model.labels[0])
@@ -119,12 +123,12 @@ def test_attention_in_blocks_gives_what_the_models_own_gives():
 
 
 @pytest.mark.parametrize("kind", ["ModernBert", "FNet", "Mistral"])
-def test_a_model_that_reads_other_tokens_gives_no_estimates(kind):
+def test_a_model_that_reads_other_tokens_gives_no_approximate_scores(kind):
     assert seqfool.load(build(f"{kind}ForSequenceClassification")).approximate_scores is None
 
 
 @pytest.mark.parametrize("lie", [50.0, -50.0], ids=["all withstand", "all break"])
-def test_no_verdict_rests_on_a_draft_or_an_estimate(lie, monkeypatch):
+def test_no_verdict_rests_on_an_approximation(lie, monkeypatch):
     module, tokenizer = toys.tiny_bert()
     model, asked = seqfool.load((module, tokenizer)), []
 
@@ -132,11 +136,11 @@ def test_no_verdict_rests_on_a_draft_or_an_estimate(lie, monkeypatch):
         asked.append(len(ratings.margins))
         return ratings._replace(margins=np.full_like(ratings.margins, lie))
 
-    liar, true_estimates = copy.copy(model), Splicer.rate
+    liar, true_scores = copy.copy(model), Splicer.rate
     liar.rate = lambda *given: lying(model.rate(*given))
     monkeypatch.setattr(type(model), "draft", liar)
     liar.kernel = None
-    monkeypatch.setattr(Splicer, "rate", lambda *given: lying(true_estimates(*given)))
+    monkeypatch.setattr(Splicer, "rate", lambda *given: lying(true_scores(*given)))
 
     def label(text):
         return int(plain_logits(module, tokenizer, text).argmax())
@@ -145,16 +149,16 @@ def test_no_verdict_rests_on_a_draft_or_an_estimate(lie, monkeypatch):
         can_break = any(label(each) != label(text) for each in toys.one_edit_away(text))
         (proof,) = seqfool.attack(model, text, method="exhaustive")
         assert proof.status == ("success" if can_break else "robust")
-        (guess,) = seqfool.attack(model, text, max_edits=1)
-        assert guess.status == "failed" or label(guess.adversarial) != label(text)
+        (result,) = seqfool.attack(model, text, max_edits=1)
+        assert result.status == "failed" or label(result.adversarial) != label(text)
     assert asked
 
 
-def test_a_search_that_estimates_have_misled_starts_again_without_them(monkeypatch):
-    true_estimates = Splicer.rate
+def test_a_search_that_approximate_scores_have_misled_starts_again_without_them(monkeypatch):
+    true_scores = Splicer.rate
 
     def upside_down(*given):
-        ratings = true_estimates(*given)
+        ratings = true_scores(*given)
         return ratings._replace(margins=50 - ratings.margins)
 
     monkeypatch.setattr(Splicer, "rate", upside_down)
@@ -164,11 +168,10 @@ def test_a_search_that_estimates_have_misled_starts_again_without_them(monkeypat
     assert toys.outputs(model, [result.adversarial]) == ["good"]
 
 
-@needs_bfloat16
-def test_a_draft_follows_the_weights_and_stays_out_of_a_copy(monkeypatch):
+def test_a_bfloat16_copy_follows_the_weights_and_stays_out_of_a_copy(monkeypatch):
     monkeypatch.setattr(kernels, "FEWEST_WEIGHTS", 1)
-    monkeypatch.setattr(draft, "FEWEST_WEIGHTS", 1)
-    monkeypatch.setattr(draft, "has_fast_bfloat16", lambda _: True)
+    monkeypatch.setattr(bfloat16, "FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(bfloat16, "has_fast_bfloat16", lambda _: True)
     module, tokenizer = toys.tiny_bert()
     model, inputs = seqfool.load((module, tokenizer)), list(map(Input.of, ROWS))
     answers = [model.answer("bad")] * len(ROWS)
@@ -184,7 +187,7 @@ def test_a_real_search_does_not_depend_on_order_batches_or_pooling():
     model, rows = toys.pretrained(DISTILBERT), [*ROWS, "it is a charming journey . " * 12]
 
     def found(texts, **compute):
-        run = seqfool.attack(model, texts, effort="low", max_edits=2, **compute)
+        run = seqfool.attack(model, texts, effort="low", max_edits=2, max_queries=12, **compute)
         return {result.text: (result.adversarial, result.queries) for result in run}
 
     assert found(rows) == found(rows[::-1], batch_size=3, pool=3)
@@ -201,7 +204,7 @@ def test_decoding_many_rows_together_changes_no_result(name):
     assert all(toys.outputs(model, [r.adversarial]) == [r.adversarial_output] for r in edited)
 
 
-@pytest.mark.parametrize("tipped", [slice(None), slice(1, None)], ids=["answers", "rivals"])
+@pytest.mark.parametrize("tipped", [slice(None), slice(1, None)], ids=["answers", "other words"])
 def test_next_words_that_a_shared_pass_could_tip_are_written_again_alone(tipped, monkeypatch):
     model, inputs = seqfool.load(toys.tiny_gpt()), [Input.of(text) for text in ROWS]
     model.measure_noise()
@@ -210,9 +213,9 @@ def test_next_words_that_a_shared_pass_could_tip_are_written_again_alone(tipped,
     def barely_wrong(rows, steps):
         logits = last_logits(rows, steps)
         if len(rows) > TOP:
-            for drafts in logits.split(TOP):
-                drafts[tipped] = -1
-                drafts[tipped, model.pieces(["a"])[0][-1]] += model.tolerance / 10
+            for words in logits.split(TOP):
+                words[tipped] = -1
+                words[tipped, model.pieces(["a"])[0][-1]] += model.tolerance / 10
         return logits
 
     monkeypatch.setattr(model.decoder, "last_logits", barely_wrong)
