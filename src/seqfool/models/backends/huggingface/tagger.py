@@ -191,7 +191,7 @@ class Tagger(TaggingModel, WindowedTransformer):
         return windows_of(tokens, 0, self.window, self.options.get("stride", 0))
 
     def _logits_in(self, output: Any, row: int, length: int) -> Tensor:
-        """[token, tag]"""
+        """Return logits [token, tag]."""
         logits: Tensor = output.logits[row, :length]
         return logits
 
