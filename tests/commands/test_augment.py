@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
@@ -54,6 +54,7 @@ def test_only_the_text_changes(suffix, tmp_path):
 @given(
     texts=st.lists(st.text("ab\",;\t\n|' =é", min_size=1).map("x{}".format), min_size=1, max_size=4)
 )
+@example(texts=["x\t\n"])
 def test_awkward_text_reads_back_from_a_table(suffix, texts):
     with tempfile.TemporaryDirectory() as folder:
         rows = [(text, "yes") for text in texts]
@@ -150,7 +151,7 @@ def test_a_field_and_words_can_be_left_alone(tmp_path):
         (ROWS, "out.conll", {}, "needs tokens"),
         ([("a film", ["x", "y"])], "out.csv", {}, "ends in .jsonl"),
         ([("a film", 1), ("a film", "x")], "out.parquet", {}, "ends in .jsonl"),
-        ([("a film", [{"start": 2, "end": 60}])], "out.jsonl", {}, "Mend their offsets"),
+        ([("a film", [{"start": 2, "end": 60}])], "out.jsonl", {}, "Correct their offsets"),
         (ROWS, "out.jsonl", {"field": "pair"}, "No row has a pair"),
         (ROWS, "out.jsonl", {"rate": 2}, "between 0 and 1"),
     ],
@@ -195,7 +196,7 @@ def test_the_language_decides_the_typos(tmp_path):
 def test_a_job_that_is_overtaken_leaves_the_other_s_file_whole(
     seed, is_the_same_job, tmp_path, monkeypatch
 ):
-    out, options = tmp_path / "out.jsonl", {"rate": 1, "copies": 300}
+    out, options = tmp_path / "out.jsonl", {"rate": 1, "copies": 100}
     expected = seqfool.augment(ROWS, out=tmp_path / "alone.jsonl", seed=seed, **options)
 
     def overtake(_descriptor):

@@ -279,7 +279,7 @@ def test_a_json_list_is_streamed_wherever_its_blocks_end(tmp_path_factory, cells
     rows = [{"text": "a", "more": cell} for cell in cells]
     path = saved(tmp_path_factory.mktemp("json") / "a.json", json.dumps(rows, indent=indent))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("seqfool.data.json_rows._BLOCK", block)
+        patch.setattr("seqfool.data.json_rows.BLOCK", block)
         assert [row.columns for row in seqfool.read(path)] == rows
 
 

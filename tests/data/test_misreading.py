@@ -133,15 +133,42 @@ def test_plain_lines_stay_whole(content, read):
         ("이 영화는 정말 재미있었습니다", "cp949"),
     ],
 )
-def test_an_old_encoding_is_read_and_named_however_late_it_shows(text, encoding, read, caplog):
-    assert read("a.txt", ("plain words\n" * 20_000 + text + "\n").encode(encoding))[-1].text == text
+def test_an_old_encoding_is_read_and_named(text, encoding, read, caplog):
+    rows = read("a.csv", f'id,text\n1,plain words\n2,"{text}"\n'.encode(encoding))
+    assert texts(rows) == ["plain words", text]
     assert f"seems to be {encoding}." in caplog.text
 
 
-@pytest.mark.parametrize("text", ["a", "\x1b[1mbold\x1b[0m", "GIF89a is old", "a +AGE- b"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_is_read_far_into_a_file(encoding, read):
+    content = ("plain words " * 1000 + "\n") * 100 + "clich\u00e9s\n"
+    assert read("a.txt", content.encode(encoding))[-1].text == "clich\u00e9s"
+
+
+@pytest.mark.parametrize("plain_lines", [100, 1000])
+def test_a_few_words_in_another_script_get_the_remedy(plain_lines, read, caplog):
+    """The detector overlooks them among much ASCII, and never sees those after 10 MB."""
+    content = (("plain words " * 1000 + "\n") * plain_lines + "фильм\n").encode("cp1251")
+    try:
+        read("a.txt", content)
+        message = caplog.text
+    except seqfool.InputError as error:
+        message = str(error)
+    assert "with --encoding" in message
+    assert read("a.txt", content, encoding="cp1251")[-1].text == "фильм"
+
+
+@pytest.mark.parametrize("text", ["a", "a +AGE- b"])
 def test_plain_ascii_is_never_guessed_at(text, read, caplog):
     assert texts(read("a.txt", text)) == [text]
     assert "encoding" not in caplog.text
+
+
+@pytest.mark.parametrize("text", ["\x1b[1mbold\x1b[0m", "GIF89a is old"])
+def test_text_that_looks_binary_needs_its_encoding_named(text, read):
+    with pytest.raises(seqfool.InputError, match="name its encoding with --encoding"):
+        read("a.txt", text)
+    assert texts(read("a.txt", text, encoding="utf-8")) == [text]
 
 
 def test_one_line_says_what_was_read(cli, tmp_path, monkeypatch):

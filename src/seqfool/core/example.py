@@ -1,9 +1,4 @@
-"""One row of input.
-
-A row's own choices, and the one that its label names.
-
-From tokens and their tags to a text and its spans.
-"""
+"""An example is one row of input. Its label may name one of its choices, or mark spans in it."""
 
 import json
 import re
@@ -18,13 +13,13 @@ from seqfool.core.words import is_unspaced
 
 MAX_CHARACTERS = 100_000
 ENTITY_TYPES = "entity_types"
-"""The column of the types, or tags, that the data marks anywhere."""
+"""This column lists the types, or tags, that the data marks anywhere."""
 IS_IMPOSSIBLE = "is_impossible"
-"""SQuAD 2's column. Where a row has it, true or false, a model may give no answer."""
+"""This is SQuAD 2's column. Where a row has it, true or false, a model may give no answer."""
 
 
 class LabelledSpan(TypedDict):
-    """Characters `start` to `end`: an entity in the text, or an answer in the pair."""
+    """The characters from `start` to `end` are an entity in the text, or an answer in the pair."""
 
     start: int
     end: int
@@ -37,7 +32,7 @@ Label = SingleLabel | list[SingleLabel] | list[LabelledSpan]
 
 
 def id_from(cell: object) -> str:
-    """Spreadsheets and pandas write the id 1 as 1.0."""
+    """Return an id as a string. Spreadsheets and pandas write the id 1 as 1.0."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
@@ -50,26 +45,26 @@ class Example:
     reference: str | None = None
     target: str | None = None
     problem: str | None = None
-    """Why the row could not be read, if so."""
+    """It says why the row could not be read, if so."""
     columns: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    """Every column of the row by its name, as values that JSON can hold."""
+    """It holds every column of the row by its name, as values that JSON can hold."""
     sources: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
-    """The name of the column that has each role, such as {"text": "review"}."""
+    """It names the column that has each role, such as {"text": "review"}."""
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
-    """The -1 that stood in the data, where it was read as no label."""
+    """It keeps the -1 that stood in the data, where it was read as no label."""
     label_name: str | list[str] | None = field(default=None, repr=False, compare=False)
-    """The name that the data gives a label that is a number, or each of a list of them."""
+    """The data gives this name to a label that is a number, or these to a list of them."""
     original: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    """The row as it was given, if its text or its columns were taken from inside it."""
+    """This is the row as it was given, if its text or its columns were taken from inside it."""
 
     def column(self, name: str) -> Any:
-        """The value of the column that has this name in any letter case, or None."""
+        """Return the value of the column that has this name in any letter case, or None."""
         if name in self.columns:
             return self.columns[name]
         return next((cell for own, cell in self.columns.items() if own.lower() == name), None)
 
     def unlabelled(self) -> "Example":
-        """Only what the model reads."""
+        """Return a copy with only what the model reads."""
         return Example(self.id, self.text, self.pair, problem=self.problem, columns=self.columns)
 
     def check(self) -> None:
@@ -95,7 +90,7 @@ CHOICES = "choices"
 
 
 def choices_cell(example: Example) -> Any:
-    """The row's `choices`, parsed if a table's cell holds them as JSON."""
+    """Return the row's `choices`, parsed if a table's cell holds them as JSON."""
     given = example.column(CHOICES)
     if isinstance(given, str):
         with suppress(ValueError, RecursionError):
@@ -104,7 +99,7 @@ def choices_cell(example: Example) -> Any:
 
 
 def choices_in(example: Example) -> list[str]:
-    """From a list, ARC's {"text": [...]}, or a table's cell that holds JSON or commas."""
+    """Read the choices from a list, ARC's {"text": [...]}, or a cell of JSON or with commas."""
     given = choices_cell(example)
     if isinstance(given, dict):
         given = given.get("text")
@@ -119,7 +114,7 @@ def choices_in(example: Example) -> list[str]:
 
 
 def choice_named(choices: Sequence[str], label: object) -> str:
-    """The choice that a label names: by its text, its number from 0, or its letter.
+    """Return the choice that a label names: by its text, its number from 0, or its letter.
 
     A label that is a number in the data, and not a string, is first taken for a place in the list.
     """
@@ -141,11 +136,11 @@ def choice_named(choices: Sequence[str], label: object) -> str:
 
 
 PREFIXED_TAG = re.compile(r"([BIESLUM])-(.+)")
-"""IOB1 and IOB2, and the BIOES and BILOU schemes that extend them."""
+"""It matches the tags of IOB1 and IOB2, and of the BIOES and BILOU schemes that extend them."""
 
 
 def place_tokens(tokens: Sequence[str], written: str | None = None) -> tuple[str, list[int]]:
-    """The text, and where each token starts. `written` is kept if it spells the same tokens."""
+    """Return the text and where each token starts. `written` is kept if it spells the tokens."""
     if written is not None and "".join(written.split()) == "".join(tokens):
         starts, end = [], 0
         for token in tokens:
@@ -165,7 +160,7 @@ def place_tokens(tokens: Sequence[str], written: str | None = None) -> tuple[str
 def spans_of(
     text: str, tokens: Sequence[str], starts: Sequence[int], tags: Sequence[str]
 ) -> list[LabelledSpan]:
-    """A tag without a prefix, such as a part of speech, is a span of its one token."""
+    """Turn tags into spans. One without a prefix, such as a part of speech, spans one token."""
     spans: list[LabelledSpan] = []
     open_label = None
     for token, start, tag in zip(tokens, starts, tags, strict=True):

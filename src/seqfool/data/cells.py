@@ -1,4 +1,4 @@
-"""The value of one cell, as text, as a label, or as JSON can hold it."""
+"""Read the value of one cell: as text, as a label, or as something that JSON can hold."""
 
 import math
 import re
@@ -11,42 +11,46 @@ from typing import Any
 from seqfool.core.errors import InputError
 from seqfool.core.example import Label, LabelledSpan, SingleLabel
 
-DEEPEST_NESTING = 20
-SPREADSHEET_ERRORS = ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
-SPAN_ENDS = (
+TYPE_NAMES = ("label", "labels", "type", "entity_group", "entity", "tag")
+"""A span's type may be under any of these keys."""
+_DEEPEST_NESTING = 20
+_SPREADSHEET_ERRORS = frozenset("#N/A #VALUE! #REF! #DIV/0! #NAME? #NUM! #NULL! #SPILL!".split())
+_SPAN_ENDS = (
     ("start", "end"), ("start_offset", "end_offset"), ("startOffset", "endOffset"),
     ("start_char", "end_char"), ("begin", "end"),
 )  # fmt: skip
-TYPE_NAMES = ("label", "labels", "type", "entity_group", "entity", "tag")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_SHORT_FLOAT = re.compile(r"\d{1,9}(\.\d+(e\+?0?\d)?|e\+?0?\d)", re.IGNORECASE)
 
 
 class ErrorCell(str):
-    """A workbook's cell that holds an error, such as #N/A."""
+    """This is a workbook's cell that holds an error, such as #N/A, at a `place` such as C7."""
 
     place = ""
 
-    @classmethod
-    def at(cls, row: int, column: int, error: str) -> "ErrorCell":
-        """`row` and `column` count from 0."""
-        cell = cls(error)
-        cell.place = f"{_letters(column)}{row + 1}"
-        return cell
 
-
-def _letters(column: int) -> str:
-    before, last = divmod(column, 26)
-    return (_letters(before - 1) if before else "") + chr(ord("A") + last)
+def as_number(cell: object) -> float | None:
+    """Return the number that a cell spells, with a decimal point or comma, or else None."""
+    written = str(cell).strip()
+    return float(written.replace(",", ".")) if _NUMBER.fullmatch(written) else None
 
 
 def is_number(cell: object) -> bool:
-    return _NUMBER.fullmatch(str(cell).strip()) is not None
+    return as_number(cell) is not None
+
+
+def is_strings(cell: Any) -> bool:
+    return isinstance(cell, list) and all(isinstance(each, str) for each in cell)
+
+
+def as_list(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
 
 
 def single_value(value: Any) -> SingleLabel | None:
-    """A cell as a string or a number, or None if it is missing."""
+    """Return a cell as a string or a number, or None if it is missing."""
     if isinstance(value, ErrorCell):
-        raise InputError(f"The cell {value.place} holds {value}. Mend it, or type its value in.")
+        raise InputError(f"The cell {value.place} holds {value}. Correct it, or type its value in.")
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bytes):
@@ -55,10 +59,10 @@ def single_value(value: Any) -> SingleLabel | None:
         except UnicodeError as error:
             raise InputError("The cell holds bytes that are not UTF-8. Give a string.") from error
     if isinstance(value, Decimal):
-        return _tidy(single_value(float(value)))
+        return single_value(_tidy(float(value)))
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
-    if isinstance(value, Integral) or type(value).__name__ in ("bool", "bool_"):
+    if isinstance(value, (int, Integral)) or type(value).__name__ in ("bool", "bool_"):
         return int(value)
     if isinstance(value, Real):
         return float(value) if math.isfinite(value) else None
@@ -69,10 +73,10 @@ def single_value(value: Any) -> SingleLabel | None:
 
 
 def json_value(value: Any, depth: int = 0) -> Any:
-    """`value` in JSON's types. Bytes, such as an image's, become None, and other objects text."""
-    if isinstance(value, str | bool):
+    """Convert to JSON's types. Bytes, such as an image's, become None, and other objects text."""
+    if isinstance(value, str) or type(value) in (bool, int):
         return value
-    if isinstance(value, bytes) or depth > DEEPEST_NESTING:
+    if isinstance(value, bytes) or depth > _DEEPEST_NESTING:
         return None
     if isinstance(value, Decimal):
         return str(value)
@@ -89,22 +93,20 @@ def json_value(value: Any, depth: int = 0) -> Any:
 
 
 def as_label(value: Any) -> Label | None:
-    """One label, a list of them, or spans."""
-    if not (isinstance(value, Mapping | list | tuple) or getattr(value, "ndim", 0) > 0):
+    """Read a cell as one label, a list of labels, or a list of spans."""
+    if not (isinstance(value, (list, tuple, Mapping)) or getattr(value, "ndim", 0) > 0):
         label = _tidy(single_value(value))
-        if label in SPREADSHEET_ERRORS:
-            raise InputError(f"The label is {label}, a spreadsheet's error. Mend that cell.")
+        if label in _SPREADSHEET_ERRORS:
+            raise InputError(f"The label is {label}, a spreadsheet's error. Correct that cell.")
         return None if label == "" else label
     items = json_value(value)
     try:
         if isinstance(items, dict) and all(isinstance(each, dict) for each in items.values()):
             items = [{**span, "label": name} for name, span in items.items()]
         elif isinstance(items, dict):  # Hugging Face keeps a list of records as a record of lists.
-            items = [
-                dict(zip(items, row, strict=True)) for row in zip(*items.values(), strict=True)
-            ]
+            items = records_from(items)
         if all(isinstance(item, SingleLabel) for item in items):
-            return [label for item in items if (label := _tidy(item)) is not None]
+            return list(map(_tidy, items))
         return [span for item in items for span in _spans(item)]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -113,27 +115,30 @@ def as_label(value: Any) -> Label | None:
         ) from error
 
 
+def records_from(lists: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Turn a record of equally long lists into a list of records."""
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+
 def _spans(item: Any) -> list[LabelledSpan]:
-    """One for each of the item's types."""
+    """Return one span for each of the item's types."""
     if isinstance(item, list):
         item = dict(zip(("start", "end", "label"), item, strict=True))
     if "answer_start" in item:
         start = int(item["answer_start"])
         return [{"start": start, "end": start + len(item["text"]), "text": item["text"]}]
-    ends = ((item[first], item[last]) for first, last in SPAN_ENDS if first in item)
+    ends = ((item[first], item[last]) for first, last in _SPAN_ENDS if first in item)
     start, end = next(ends, None) or item["span"]
     span: LabelledSpan = {"start": int(start), "end": int(end)}
     if item.get("text") is not None:
         span["text"] = str(item["text"])
     types: Any = next((item[name] for name in TYPE_NAMES if item.get(name) is not None), [])
-    types = types if isinstance(types, list) else [types]
-    return [{**span, "label": str(each)} for each in types] or [span]
+    return [{**span, "label": str(each)} for each in as_list(types)] or [span]
 
 
-def _tidy(label: SingleLabel | None) -> SingleLabel | None:
-    """Spreadsheets and pandas write the label 1 as 1.0 or 1.00E+00."""
+def _tidy(label: Any) -> Any:
+    """Undo the way in which spreadsheets and pandas write the label 1 as 1.0 or 1.00E+00."""
     if isinstance(label, str):
         label = label.strip()
-        if re.fullmatch(r"\d{1,9}(\.\d+(e\+?0?\d)?|e\+?0?\d)", label, re.IGNORECASE):
-            return str(_tidy(float(label)))
+        return str(_tidy(float(label))) if _SHORT_FLOAT.fullmatch(label) else label
     return int(label) if isinstance(label, float) and label.is_integer() else label

@@ -1,7 +1,4 @@
-"""From the `language` option to a language.
-
-A language of the user's own, from a TOML file and the word lists that it names.
-"""
+"""Resolve the `language` option: a built-in code, a plug-in, or a TOML file of the user's own."""
 
 import os
 import re
@@ -14,13 +11,14 @@ from typing import Any
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.parts import REFERENCE, Registry
+from seqfool.data.cells import is_strings
 from seqfool.data.files import read_text
 from seqfool.edits.languages.built_in import BUILT_IN
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.languages.packaged import require_packages
 from seqfool.options.shared import GivenLanguage
 
-EXAMPLE = 'name = "Dutch" and words = "words.txt"'
+_EXAMPLE = 'name = "Dutch" and words = "words.txt"'
 _TEXT_KEYS = ("name", "code", "letters")
 _LIST_KEYS = ("words", "stop_words", "negations")
 _KEYS = (*_TEXT_KEYS, *_LIST_KEYS, "keyboard")
@@ -31,18 +29,18 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
 _COUNT = re.compile(rf"(?![1-9]\d{{0,2}}\.\d{{3}}$){_NUMBER.pattern}")
 
 
-def read_language(path: Path) -> Language:
+def _read_language(path: Path) -> Language:
     try:
         given = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"Cannot read {path}: {error}. Give --language a TOML file, with lines such as "
-            f"{EXAMPLE}."
+            f"{_EXAMPLE}."
         ) from error
     for key, value in given.items():
         _check(key, value, path)
     if "words" not in given:
-        raise InputError(f"{path} names no words. It needs lines such as {EXAMPLE}.")
+        raise InputError(f"{path} names no words. It needs lines such as {_EXAMPLE}.")
     for key in _LIST_KEYS:
         if isinstance(name := given.get(key), str):
             if not (path.parent / name).is_file():
@@ -57,8 +55,7 @@ def read_language(path: Path) -> Language:
 def _check(key: str, value: Any, path: Path) -> None:
     if key not in _KEYS:
         raise InputError(f"{path} sets {key!r}. A language has only: {', '.join(_KEYS)}.")
-    is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
-    if not isinstance(value, str) and (key in _TEXT_KEYS or not is_list):
+    if not isinstance(value, str) and (key in _TEXT_KEYS or not is_strings(value)):
         wanted = "text in quotes" if key in _TEXT_KEYS else "text in quotes, or a list of such"
         raise InputError(f"{key} in {path} must be {wanted}, not {value!r}.")
 
@@ -91,11 +88,11 @@ def _counted_words(path: Path) -> dict[str, float]:
     return counts
 
 
-LANGUAGES = Registry("language", "languages", BUILT_IN)
+_LANGUAGES = Registry("language", "languages", BUILT_IN)
 
 
 def language_from(given: GivenLanguage) -> Language:
-    """English for None. Else a code, a TOML file, an entry point or `package.module:name`."""
+    """Resolve a code, a TOML file, an entry point or `package.module:name`. None is English."""
     if given is None or isinstance(given, Language):
         return given or ENGLISH
     name = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
@@ -106,29 +103,29 @@ def language_from(given: GivenLanguage) -> Language:
     if name.lower().endswith(".toml") or os.path.isfile(name):
         if not os.path.isfile(name):
             raise InputError(f"There is no language file {name}. Give --language its path.")
-        return replace(read_language(Path(name)), given_as=os.path.abspath(name))
-    installed = sorted(entry_points(group=f"seqfool.{LANGUAGES.group}").names)
+        return replace(_read_language(Path(name)), given_as=os.path.abspath(name))
+    installed = sorted(entry_points(group=f"seqfool.{_LANGUAGES.group}").names)
     if not REFERENCE.fullmatch(name) and name not in installed:
         raise InputError(
             f"Unknown language {name!r}. Give --language one of "
             f"{', '.join([*BUILT_IN, *installed])}, a TOML file, or package.module:name."
         )
-    return replace(LANGUAGES.part(name, Language), given_as=name)
+    return replace(_LANGUAGES.part(name, Language), given_as=name)
 
 
 def settled(given: GivenLanguage) -> GivenLanguage:
-    """A form that is quick to look up again, and that needs none of the user's files."""
+    """Return a form that is quick to look up again, and that needs none of the user's files."""
     language = language_from(given)
     return language.code if language is BUILT_IN.get(language.code) else language
 
 
 def fingerprint_unless_english(language: Language) -> str | None:
-    """Nothing stored for English has one, since the first release knew no other language."""
+    """Stored runs and calibrations hold no fingerprint for English, so return None for it."""
     return None if language is ENGLISH else language.fingerprint
 
 
 def stored_language(name: str | None, fingerprint: str | None, source: str) -> Language:
-    """The language of a run or a calibration, which never makes seqfool import code."""
+    """Return the language of a run or a calibration, which never makes seqfool import code."""
     remedy = "Give it again with --language."
     if name and REFERENCE.fullmatch(name):
         raise InputError(f"The language of {source} is code, {name}. {remedy}")

@@ -1,21 +1,14 @@
-"""The options that say how to read rows.
-
-What the reader of each format gives, before its rows become examples.
-"""
+"""The options say how to read rows. A format's reader takes a `Request` and returns `Contents`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
 from seqfool.core.errors import InputError
-from seqfool.data.columns import Columns, listed
+from seqfool.data.columns import ROLES, Columns, listed
 from seqfool.options.declaring import Option, one_of, require_choice
 
-FORMATS = (
-    "txt", "csv", "tsv", "jsonl", "json", "parquet", "arrow", "excel", "conll", "fasttext",
-    "label-first",
-)  # fmt: skip
-ROLES = ("text", "pair", "label", "reference", "target")
+FORMATS = "txt csv tsv jsonl json parquet arrow excel conll fasttext label-first".split()
 
 
 def _check_format(name: str, value: Any) -> None:
@@ -40,7 +33,6 @@ class ReadOptions(TypedDict, total=False):
         str | None,
         Option("The encoding of a text file, such as cp1251. By default it is detected."),
     ]
-
     columns: Annotated[
         Mapping[str, str | int] | None,
         Option(
@@ -68,59 +60,54 @@ class ReadOptions(TypedDict, total=False):
     ]
 
 
-class ReadSettings(ReadOptions):
-    """`read` takes `header` apart from the options: as in pandas, None there means no header."""
+@dataclass
+class Request:
+    """This holds the options while one source is read. The defaults suit a user's side files."""
 
-    header: bool
+    columns: Columns = field(default_factory=Columns)
+    format: str | None = None
+    encoding: str | None = None
+    header: bool = True
+    part: str | None = None
+    """`choose_part` takes it away, so one that is left over did not apply to the source."""
+    choice_labels: str | None = None
+    name: str = ""
+    """Messages call the file by it. It is empty for rows from Python."""
+    id_names: Sequence[str] = ()
+    """A corpus's column of ids may have these names. The first that is there counts."""
+    is_described: bool = True
 
-
-@dataclass(frozen=True)
-class Fields:
-    """A row of a table. Unlike a mapping's keys, its names may repeat."""
-
-    names: Sequence[Any]
-    values: Sequence[Any]
-    made_from: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The source columns of each field that the reader built, such as {"text": ["tokens"]}."""
-    roles: Mapping[str, str] = field(default_factory=dict)
-    """From role to name, where the row's layout or an expression has decided it."""
-    added: Sequence[str] = ()
-    """The names that are expressions, and no columns of the row."""
-    layout: str | None = None
-    """The name of the preset that applied."""
-    original: Mapping[Any, Any] | None = None
-    """The row as it was given, if the fields were taken from inside it."""
+    def choose_part(self, what: str, parts: Sequence[str], likely: Sequence[str]) -> str:
+        """Return the sheet, split or key that the user named, or else the only likely one."""
+        part, self.part = self.part, None
+        if part is not None:
+            if part not in parts:
+                remedy = f"Give --part one of {listed(parts)}" if parts else "Leave out --part"
+                raise InputError(f"There is no {what} {part!r}. {remedy}.")
+            return part
+        if len(likely) > 1:
+            raise InputError(
+                f"The {what}s {listed(likely)} each hold rows. Choose one with --part."
+            )
+        if not likely:
+            raise InputError(f"No {what} holds any rows. Give at least one text.")
+        return likely[0]
 
 
 @dataclass(frozen=True)
 class Unreadable:
     problem: str
     start: str = ""
-    """The start of the row, so that the user can recognise it."""
+    """The user can recognise the row by this start of it."""
 
 
 @dataclass
 class Contents:
     kind: str
-    """The format's name, such as "CSV"."""
+    """It names the format, such as "CSV"."""
     rows: Iterable[Any]
-    """Strings, mappings, `Fields` or `Unreadable`s."""
-    columns: Columns
+    """Each is a string, a list, a mapping, `Fields` or `Unreadable`."""
     details: list[str] = field(default_factory=list)
-    """What else was decided about the file, such as "header on line 3"."""
+    """They say what else was decided about the file, such as "header on line 3"."""
     names: Sequence[Any] | None = None
-    """The columns' names, where every row has the same ones."""
-
-
-def choose_part(what: str, parts: Sequence[str], likely: Sequence[str], part: str | None) -> str:
-    """The sheet, split or key that the user named, or else the only likely one."""
-    if part is not None:
-        if part not in parts:
-            remedy = f"Give --part one of {listed(parts)}" if parts else "Leave out --part"
-            raise InputError(f"There is no {what} {part!r}. {remedy}.")
-        return part
-    if len(likely) > 1:
-        raise InputError(f"The {what}s {listed(likely)} each hold rows. Choose one with --part.")
-    if not likely:
-        raise InputError(f"No {what} holds any rows. Give at least one text.")
-    return likely[0]
+    """These are the columns' names, where every row has the same ones."""

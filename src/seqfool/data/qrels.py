@@ -1,4 +1,4 @@
-"""Relevance judgements: which documents are right for each query."""
+"""Read relevance judgements (qrels), which say which documents are right for each query."""
 
 import os
 import re
@@ -9,12 +9,13 @@ from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import id_from
-from seqfool.data.cells import as_label, is_number
+from seqfool.data.cells import as_label, as_number
 from seqfool.data.columns import Columns, plain_name
 from seqfool.data.files import first_bytes, open_bytes, read_text
-from seqfool.data.reading import plain_settings, reading_of
+from seqfool.data.options import Request
+from seqfool.data.reading import Reading
 
-NAMES = (
+_NAMES = (
     ("queryid", "qid", "query", "questionid", "topic"),
     ("corpusid", "docid", "documentid", "passageid", "pid", "docno"),
     ("score", "relevance", "rel", "label"),
@@ -25,15 +26,16 @@ Judgement = tuple[Any, Any, Any]
 
 
 def read_qrels(source: Any) -> dict[str, list[str]]:
-    """From each query's id to the ids of the documents that have a score above 0."""
+    """Map each query's id to the ids of the documents that have a score above 0."""
     right: dict[str, dict[str, None]] = {}
     try:
         for query, document, score in _judgements(source):
-            if as_label(query) is None or as_label(document) is None or not is_number(score):
+            number = as_number(score)
+            if as_label(query) is None or as_label(document) is None or number is None:
                 raise InputError(
                     f"{query!r}, {document!r} and {score!r} are not two ids and a score."
                 )
-            if float(str(score).replace(",", ".")) > 0:
+            if number > 0:
                 right.setdefault(id_from(query), {})[id_from(document)] = None
     except InputError as error:
         raise InputError(
@@ -78,16 +80,16 @@ def _from_trec(text: str) -> Iterator[Judgement]:
 
 
 def _from_rows(source: Any) -> Iterator[Judgement]:
-    columns = Columns({"text": "1", "label": "none"}, is_described=False)
-    with closing(reading_of(source, columns, plain_settings())) as rows:
+    request = Request(Columns({"text": "1", "label": "none"}), is_described=False)
+    with closing(Reading(source, request)) as rows:
         for row in rows:
             if row.problem:
                 raise InputError(f"Row {row.id}: {row.problem}")
             cells = {plain_name(name): cell for name, cell in row.columns.items()}
             if list(cells) in (["1", "2"], ["1", "2", "3"]):
-                cells = dict(zip((names[0] for names in NAMES), cells.values(), strict=False))
+                cells = dict(zip((names[0] for names in _NAMES), cells.values(), strict=False))
             query, document, score = (
-                next((name for name in names if name in cells), None) for names in NAMES
+                next((name for name in names if name in cells), None) for names in _NAMES
             )
             if query is None or document is None:
                 raise InputError(f"Their columns are {', '.join(row.columns)}.")

@@ -1,13 +1,14 @@
-"""Turning a row of any shape, such as a tuple or a nested record, into flat named fields.
+"""Turn a row of any shape, such as a tuple, a list of tokens or a nested record, into flat fields.
 
-Reaching into a nested row: by a dotted name, by JMESPath, or by a preset of expressions.
+A nested value is reached by a dotted name, by a JMESPath expression, or by a preset of expressions.
 """
 
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -17,147 +18,20 @@ from jmespath.exceptions import JMESPathError
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, PREFIXED_TAG, Example, place_tokens, spans_of
-from seqfool.data.cells import json_value
-from seqfool.data.columns import USUAL_NAMES, Columns, is_expression, matching, plain_name
-from seqfool.data.options import Fields, Unreadable
+from seqfool.data.cells import is_strings, json_value
+from seqfool.data.columns import USUAL_NAMES, Columns, Fields, is_expression, matching, plain_name
+from seqfool.data.options import Unreadable
 
-Record = Mapping[Any, Any]
-_WHOLE = ("answers", "label", "labels")
-
-
-class Preset(NamedTuple):
-    name: str
-    keys: list[str]
-    when: str
-    columns: dict[str, str]
-
-
-class Reached(NamedTuple):
-    expression: str
-    value: Any
-    keys: list[str]
-    """The row's own columns that the expression reads."""
-
-
-@cache
-def presets() -> list[Preset]:
-    written = tomllib.loads((files("seqfool.data") / "presets.toml").read_text("utf-8"))
-    return [Preset(**each) for each in written["presets"]]
-
-
-def flattened(record: Record) -> dict[Any, Any]:
-    """Lift the fields of nested records to the top, with names such as `translation.en`."""
-    flat: dict[Any, Any] = {}
-    for name, value in record.items():
-        is_lifted = isinstance(value, Mapping) and plain_name(name) not in _WHOLE
-        if not is_lifted or name == CHOICES:
-            flat[name] = value
-        if is_lifted:
-            flat |= {f"{name}.{inner}": each for inner, each in value.items()}
-    return flat
-
-
-def _key(name: object) -> str:
-    return str(name).strip().lower()
-
-
-def search(expression: str, record: Record) -> Any:
-    """What the expression finds, or None. `record` holds only JSON's types."""
-    try:
-        return jmespath.search(expression, {_key(n): v for n, v in record.items()} | dict(record))
-    except (JMESPathError, TypeError, RecursionError) as error:
-        cause = str(error).partition("\n")[0][:120].rstrip(":.")
-        raise InputError(
-            f"{expression[:60]!r} is no column, nor a JMESPath expression that fits the row: "
-            f"{cause}. Mend the column option."
-        ) from error
-
-
-def cell_at(name: str, record: Record) -> Any:
-    """The value of a column, a dotted name or an expression."""
-    if name in record:
-        return record[name]
-    flat = flattened(record)
-    return flat[name] if name in flat else search(name, record)
-
-
-def preset_for(record: Record, named: Mapping[str, str]) -> Preset | None:
-    keys = set(map(_key, record))
-    for preset in presets():
-        if keys.issuperset(preset.keys) and search(preset.when, json_value(record)):
-            # A user who names a plain column as the text does not want the preset's.
-            is_declined = "text" in preset.columns and isinstance(
-                _own_cell(named.get("text"), record), str
-            )
-            return None if is_declined else preset
-    return None
-
-
-def _own_cell(name: str | None, record: Record) -> Any:
-    cells = list(record.values())
-    if name is not None and name.isdecimal() and 1 <= int(name) <= len(cells):
-        return cells[int(name) - 1]
-    return next((cells[at] for at in matching(name, record)), None) if name else None
-
-
-def reached(
-    record: Record, columns: Record, named: Mapping[str, str], preset: Preset | None
-) -> dict[str, Reached]:
-    """What expressions find for each role, where none of the row's `columns` has it."""
-    expressions = {
-        role: name
-        for role, name in named.items()
-        if (is_expression(name) or ("." in name and _is_valid(name)))
-        and not matching(name, columns)
-    }
-    of_the_user = set(expressions)
-    for role, expression in preset.columns.items() if preset else ():
-        if role in named:  # A nested column that is named whole is read as the preset reads it.
-            is_nested = isinstance(_own_cell(named[role], record), Mapping | list)
-            applies = is_nested and _reads(expression, named[role])
-        else:
-            applies = role == "text" or not any(plain_name(n) in USUAL_NAMES[role] for n in record)
-        if applies:
-            expressions[role] = expression
-    plain, found = json_value(record) if expressions else {}, {}
-    for role, expression in expressions.items():
-        value = search(expression, plain)
-        if value is not None or not (role in of_the_user or role == "text"):
-            found[role] = Reached(expression, value, keys_read(expression, record))
-    return found
-
-
-def keys_read(name: str, record: Record) -> list[str]:
-    """The row's own columns that a column's name, or an expression, reads."""
-    return [name] if name in record else [str(key) for key in record if _reads(name, key)]
-
-
-def _is_valid(expression: str) -> bool:
-    try:
-        jmespath.compile(expression)
-    except JMESPathError:
-        return False
-    return True
-
-
-def _reads(expression: str, name: object) -> bool:
-    word = re.escape(_key(name))
-    return bool(word and re.search(rf"(?<![\w.]){word}(?![\w(])", expression, re.IGNORECASE))
-
-
-TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
 TAG_NAMES = ("ner_tags", "tags", "labels", "label", "pos_tags", "upos")
-PROMPT_NAMES = ("text", "sentence", "prompt", "question", "query", "input")
-LISTS_SEARCHED = 1000
-DEEPEST_MESSAGE = 4
-CONVERSATION = (
-    "These rows are conversations, made of messages or turns, and seqfool does not read those. "
-    "Give each row one text, such as the user's message, and name it with --text-column."
-)
+_TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
+_PROMPT_NAMES = ("text", "sentence", "prompt", "question", "query", "input")
+_LISTS_SEARCHED = 1000
+_DEEPEST_MESSAGE = 4
 _WRITTEN_MESSAGES = re.compile(
     r"""\[+\s*\{\s*["'](role|from|content)["']\s*:.*["'](role|value|content)["']"""
 )
 
+Record = Mapping[Any, Any]
 Row = Example | str | Fields | Unreadable
 
 
@@ -166,7 +40,7 @@ def shaped_rows(rows: Iterable[Any], columns: Columns) -> Iterator[Row]:
     remaining = iter(rows)
     first = list(islice(remaining, 1))
     if first and isinstance(first[0], list):
-        first += islice(remaining, LISTS_SEARCHED)
+        first += islice(remaining, _LISTS_SEARCHED)
     are_tokens = "text" not in columns.named and _are_token_lists(first)
     for row in chain(first, remaining):
         if isinstance(row, list):
@@ -179,146 +53,129 @@ def _are_token_lists(rows: Sequence[Any]) -> bool:
     """Columns would be as many in every row, and would hold sentences."""
     lists = [row for row in rows if isinstance(row, list) and row]
     widths = set(map(len, lists))
-    if len(widths) < 2 and not (len(lists) == 1 and widths.isdisjoint(TUPLE_NAMES)):
+    if len(widths) < 2 and not (len(lists) == 1 and widths.isdisjoint(_TUPLE_NAMES)):
         return False
     return 10 * sum(map(is_tokens, lists)) >= 9 * len(lists)
 
 
-def is_tokens(cell: Any) -> bool:
-    """Whether it is a list of single words. Sentences in a list are not joined unasked."""
-    return (
-        isinstance(cell, list)
-        and all(isinstance(each, str) for each in cell)
-        and 10 * sum(len(each.split()) > 1 for each in cell) <= len(cell)
-    )
-
-
 def shaped(row: Any, columns: Columns) -> Row:
-    if isinstance(row, Example | str | Unreadable):
+    """Flatten one row. A conversation stops the job, unless it has a text beside its messages."""
+    if isinstance(row, (str, Example, Unreadable)):
         return row
     if isinstance(row, tuple) and hasattr(row, "_asdict"):
         row = row._asdict()
-    if not isinstance(row, Fields | Mapping | tuple):
+    if not isinstance(row, (Fields, dict, tuple, Mapping)):
         return Unreadable(
             f"The row is {str(row)[:40]}. Give a string, a mapping with a text field, or in Python "
             "a (text, label) tuple."
         )
+    record = _as_record(row) if isinstance(row, Fields) else row
+    fields: Fields | Unreadable
     try:
-        fields = _fields_of(row, columns)
+        if isinstance(record, tuple):
+            named = _from_tuple(record, columns)
+            fields = _with_nested(named, _as_record(named), columns)
+        elif isinstance(row, Fields):
+            fields = _with_nested(row, record, columns)
+        else:
+            fields = _from_mapping(record, columns)
     except InputError as error:
         fields = Unreadable(str(error))
-    _refuse_a_conversation(row, fields, columns)
+    if _holds_messages(record):
+        name = text_name(fields, columns)
+        if name is None or not ("text" in columns.named or plain_name(name) in _PROMPT_NAMES):
+            raise InputError(
+                "These rows are conversations, made of messages or turns, and seqfool does not "
+                "read those. Give each row one text, such as the user's message, and name it with "
+                "--text-column."
+            )
     return fields
 
 
-def _fields_of(row: Fields | Record | tuple[Any, ...], columns: Columns) -> Fields | Unreadable:
-    if isinstance(row, tuple):
-        row = _named_places(row, columns)
-    record = dict(zip(row.names, row.values, strict=False)) if isinstance(row, Fields) else row
-    if isinstance(row, Fields):
-        fields = row
-    elif _has_only_tokens(row, columns):
-        return _from_tokens(row, json_value(row["tokens"]), columns)
-    else:
-        fields = _from_mapping(row, columns)
-    preset = preset_for(record, columns.named)
-    if found := reached(record, dict.fromkeys(fields.names), columns.named, preset):
-        fuller = _with_reached(fields, found)
-        if places_in(fuller, columns) or "text" in found:
-            fields = replace(fuller, layout=preset.name if preset else None, original=record)
-    return _with_tokens_joined(fields, record, columns)
+def _as_record(row: Fields) -> dict[Any, Any]:
+    return dict(zip(row.names, row.values, strict=False))
 
 
-def _with_reached(fields: Fields, found: Mapping[str, Reached]) -> Fields:
-    added = {
-        each.expression: each for each in found.values() if each.expression not in fields.names
-    }
-    values = [*fields.values, *[None] * len(fields.names)][: len(fields.names)]
-    return replace(
-        fields,
-        names=[*fields.names, *added],
-        values=[*values, *(each.value for each in added.values())],
-        made_from={**fields.made_from, **{name: each.keys for name, each in added.items()}},
-        roles={role: each.expression for role, each in found.items()},
-        added=list(added),
-    )
-
-
-def _has_only_tokens(row: Record, columns: Columns) -> bool:
-    is_text_named = columns.named.get("text", "text") != "text"
-    if "tokens" not in row or is_text_named or columns.finds_text(list(row)):
-        return False
-    return _is_strings(json_value(row["tokens"]))
-
-
-def _named_places(row: tuple[Any, ...], columns: Columns) -> Fields:
+def _from_tuple(row: tuple[Any, ...], columns: Columns) -> Fields:
     if "text" in columns.named:
         return Fields([str(place) for place in range(1, len(row) + 1)], row)
-    if len(row) in TUPLE_NAMES and (isinstance(row[0], str) or is_tokens(row[0])):
-        return Fields(TUPLE_NAMES[len(row)], row)
+    if len(row) in _TUPLE_NAMES and (isinstance(row[0], str) or is_tokens(row[0])):
+        return Fields(_TUPLE_NAMES[len(row)], row)
     raise InputError(
         f"The row is {str(row)[:40]}. Give (text, label) or (text, pair, label), or name the "
         'places, as in read(rows, columns={"label": 1, "text": 2}).'
     )
 
 
-def _from_mapping(row: Record, columns: Columns) -> Fields:
-    is_dotted = any("." in name and name not in row for name in columns.named.values())
-    if is_dotted or not columns.finds_text(list(row)):
-        named = set(map(plain_name, columns.named.values()))
-        flat = flattened(row) | {key: cell for key, cell in row.items() if plain_name(key) in named}
+def _from_mapping(row: Record, columns: Columns) -> Fields | Unreadable:
+    named, has_text = columns.named, columns.finds_text(row)
+    is_text_named = named.get("text", "text") != "text"
+    if not (has_text or is_text_named) and is_strings(tokens := json_value(row.get("tokens"))):
+        return _from_tokens(row, tokens, columns)
+    fields = Fields(list(row), list(row.values()))
+    if not has_text or any("." in name and name not in row for name in named.values()):
+        wanted = set(map(plain_name, named.values()))
+        flat = flattened(row) | {key: row[key] for key in row if plain_name(key) in wanted}
         if flat.keys() != row.keys():
-            return Fields(list(flat), list(flat.values()), original=row)
-    return Fields(list(row), list(row.values()))
+            fields = Fields(list(flat), list(flat.values()), original=row)
+    return _with_nested(fields, row, columns)
 
 
-def _is_strings(cell: Any) -> bool:
-    return isinstance(cell, list) and all(isinstance(each, str) for each in cell)
+def flattened(record: Record) -> dict[Any, Any]:
+    """Lift the fields of nested records to the top, with names such as `translation.en`."""
+    flat: dict[Any, Any] = {}
+    for name, value in record.items():
+        is_a_label = plain_name(name) in ("answers", "label", "labels")
+        is_lifted = isinstance(value, Mapping) and not is_a_label
+        if not is_lifted or name == CHOICES:
+            flat[name] = value
+        if is_lifted:
+            flat |= {f"{name}.{inner}": each for inner, each in value.items()}
+    return flat
 
 
-def _from_tokens(row: Record, tokens: list[str], columns: Columns) -> Fields | Unreadable:
-    """Tokens and tags, as Hugging Face keeps them, read as they would from a CoNLL file."""
-    text, starts = place_tokens(tokens)
-    fields = {**row, "text": text}
-    name = columns.named.get("label") or next((each for each in TAG_NAMES if each in row), None)
-    tags, made_from = json_value(row.get(name)), {"text": ["tokens"]}
-    if isinstance(tags, list):
-        if len(tags) != len(tokens):
-            problem = f"The row has {len(tokens)} tokens and {len(tags)} tags. Give one tag each."
-            return Unreadable(problem, text)
-        if _is_strings(tags):
-            tags = spans_of(text, tokens, starts, tags)
-        label = name if "label" in columns.named else "label"
-        fields[label], made_from[str(label)] = tags, [str(name)]
-        columns.class_names[str(label)] = columns.class_names.get(str(name), ())
-    return Fields(list(fields), list(fields.values()), made_from)
+def text_name(row: Row, columns: Columns) -> str | None:
+    """Return the column that gives the row its text, if one does."""
+    if not isinstance(row, Fields) or (at := columns.places(row).get("text")) is None:
+        return None
+    is_text = isinstance(row.values[at], str) and not _holds_messages(row.values[at])
+    return str(row.names[at]) if is_text else None
 
 
-def _with_tokens_joined(fields: Fields, record: Record, columns: Columns) -> Fields:
-    """Where the text is a list of tokens, so may the pair and the reference be."""
-    places = places_in(fields, columns)
-    if "text" not in places or isinstance(fields.values[places["text"]], str):
-        return fields
-    cells = {role: json_value(fields.values[at]) for role, at in places.items()}
-    if not is_tokens(tokens := cells["text"]):
-        return fields
-    names, values = list(fields.names), list(fields.values)
-    for role in cells.keys() & {"text", "pair", "reference"}:
-        if is_tokens(cells[role]):
-            values[places[role]] = place_tokens(cells[role])[0]
-    text, starts = place_tokens(tokens)
-    roles, tags = dict(fields.roles), cells.get("label")
-    if "label" not in places and "label" not in columns.named:
-        name = next((each for each in TAG_NAMES if each in names), None)
-        tags = json_value(values[names.index(name)]) if name else None
-        if name and are_tags(tags, len(tokens)):
-            roles["label"], places = name, places | {"label": names.index(name)}
-    if are_tags(tags, len(tokens)):
-        if _is_strings(tags):
-            values[places["label"]] = spans_of(text, tokens, starts, tags)  # type: ignore[arg-type]
-        elif "tokens" not in names:  # Only the model can name tags that are numbers.
-            names, values = [*names, "tokens"], [*values, tokens]
-    return replace(fields, names=names, values=values, roles=roles, original=record)
+def _holds_messages(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, str):
+        return value.startswith("[") and _WRITTEN_MESSAGES.match(value[:10_000]) is not None
+    if depth > _DEEPEST_MESSAGE or isinstance(value, int):
+        return False
+    if isinstance(value, (dict, Mapping)):
+        has_speaker = "role" in value and ("content" in value or "parts" in value)
+        is_a_turn = "value" in value and str(value.get("from")) in (
+            "human",
+            "user",
+            "gpt",
+            "system",
+        )
+        # A row of a table may have a role and a content too, beside its label.
+        if (has_speaker or is_a_turn) and (
+            depth or value.keys() <= {"role", "content", "name", "parts", "from", "value"}
+        ):
+            return True
+        if not depth and "turns" in value and is_strings(json_value(value["turns"]) or None):
+            return True
+        inner = value.values()
+    elif isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
+        inner = value[:2]
+    else:
+        return False
+    return any(_holds_messages(each, depth + 1) for each in inner)
+
+
+# Tokens and their tags
+
+
+def is_tokens(cell: Any) -> bool:
+    """Tell whether it is a list of single words. Sentences in a list are not joined unasked."""
+    return is_strings(cell) and 10 * sum(len(each.split()) > 1 for each in cell) <= len(cell)
 
 
 def are_tags(cell: Any, tokens: int) -> bool:
@@ -329,57 +186,166 @@ def are_tags(cell: Any, tokens: int) -> bool:
     )
 
 
-def places_in(fields: Fields, columns: Columns) -> dict[str, int]:
-    """The place of each role's cell. There are none if the row has no text column."""
-    try:
-        found = columns.locate(fields.names, fields.roles)
-    except InputError:
-        return {}  # The row becomes an error of its own.
-    return {role: at for role, at in found.items() if at < len(fields.values)}
+def _from_tokens(row: Record, tokens: list[str], columns: Columns) -> Fields | Unreadable:
+    """Read `tokens` and their tags, as Hugging Face keeps them, like a CoNLL file's."""
+    text, starts = place_tokens(tokens)
+    fields = {**row, "text": text}
+    name = columns.named.get("label") or next((each for each in TAG_NAMES if each in row), "")
+    tags, made_from = json_value(row.get(name)), {"text": ["tokens"]}
+    if name and isinstance(tags, list):
+        if len(tags) != len(tokens):
+            problem = f"The row has {len(tokens)} tokens and {len(tags)} tags. Give one tag each."
+            return Unreadable(problem, text)
+        label = columns.named.get("label", "label")
+        fields[label] = spans_of(text, tokens, starts, tags) if is_strings(tags) else tags
+        made_from[label] = [name]
+        columns.class_names[label] = columns.class_names.get(name, ())
+    return Fields(list(fields), list(fields.values()), made_from)
 
 
-def text_name(row: Row, columns: Columns) -> str | None:
-    """The column that gives the row its text, if one does."""
-    if not isinstance(row, Fields):
-        return None
-    at = places_in(row, columns).get("text")
-    if at is None or not isinstance(row.values[at], str) or _holds_messages(row.values[at], 0):
-        return None
-    return str(row.names[at])
+def _with_tokens_joined(fields: Fields, record: Record, columns: Columns) -> Fields:
+    """Join a text that is a list of tokens, and any such pair or reference. Tags become spans."""
+    places = columns.places(fields)
+    if "text" not in places or isinstance(fields.values[places["text"]], str):
+        return fields
+    cells = {role: json_value(fields.values[at]) for role, at in places.items()}
+    if not is_tokens(tokens := cells["text"]):
+        return fields
+    names, values, roles = list(fields.names), list(fields.values), dict(fields.roles)
+    for role in ("text", "pair", "reference"):
+        if is_tokens(cells.get(role)):
+            values[places[role]] = place_tokens(cells[role])[0]
+    at = places.get("label")
+    if at is None and "label" not in columns.named:
+        at = next((names.index(each) for each in TAG_NAMES if each in names), None)
+    if at is not None and are_tags(tags := json_value(values[at]), len(tokens)):
+        if "label" not in places:
+            roles["label"] = names[at]
+        if is_strings(tags):
+            text, starts = place_tokens(tokens)
+            values[at] = spans_of(text, tokens, starts, tags)
+        elif "tokens" not in names:  # Only the model can name tags that are numbers.
+            names, values = [*names, "tokens"], [*values, tokens]
+    return replace(fields, names=names, values=values, roles=roles, original=record)
 
 
-def _refuse_a_conversation(row: Any, fields: Fields | Unreadable, columns: Columns) -> None:
-    """It stops the whole job, unless the row has a text of its own beside its messages."""
-    if isinstance(row, Fields):
-        row = dict(zip(row.names, row.values, strict=False))
-    if not _holds_messages(row, 0):
-        return
-    name = text_name(fields, columns)
-    is_chosen = "text" in columns.named or plain_name(name) in PROMPT_NAMES
-    if name is None or not is_chosen:
-        raise InputError(CONVERSATION)
+# Expressions and presets
 
 
-def _holds_messages(value: Any, depth: int) -> bool:
-    if isinstance(value, str):
-        return value.startswith("[") and _WRITTEN_MESSAGES.match(value[:10_000]) is not None
-    if depth > DEEPEST_MESSAGE:
-        return False
-    if isinstance(value, Mapping):
-        keys = value.keys()
-        # A row of a table may have a role and a content too, beside its label.
-        is_bare = depth > 0 or keys <= {"role", "content", "name", "parts", "from", "value"}
-        has_speaker = "role" in keys and not keys.isdisjoint({"content", "parts"})
-        is_a_turn = "value" in keys and str(value.get("from")) in ("human", "user", "gpt", "system")
-        if (is_bare and (has_speaker or is_a_turn)) or (
-            depth == 0 and _is_turns(value.get("turns"))
-        ):
-            return True
-        return any(_holds_messages(each, depth + 1) for each in value.values())
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
-        return any(_holds_messages(each, depth + 1) for each in value[:2])
+class Preset(NamedTuple):
+    name: str
+    keys: list[str]
+    when: str
+    columns: dict[str, str]
+
+
+@cache
+def _presets() -> list[Preset]:
+    written = tomllib.loads((files("seqfool.data") / "presets.toml").read_text("utf-8"))
+    return [Preset(**each) for each in written["presets"]]
+
+
+@lru_cache(maxsize=64)
+def _presets_with(names: tuple[Any, ...]) -> list[Preset]:
+    return [each for each in _presets() if set(map(_key, names)).issuperset(each.keys)]
+
+
+def preset_for(record: Record, named: Mapping[str, str]) -> Preset | None:
+    for preset in _presets_with(tuple(record)):
+        if _search(preset.when, json_value(record)):
+            # A user who names a plain column as the text does not want the preset's.
+            has_own_text = isinstance(_own_cell(named.get("text", ""), record), str)
+            return None if has_own_text and "text" in preset.columns else preset
+    return None
+
+
+def _with_nested(fields: Fields, record: Record, columns: Columns) -> Fields:
+    """Add a field for each role that an expression fills, and join any tokens."""
+    preset = preset_for(record, columns.named)
+    own = {
+        role: name
+        for role, name in columns.named.items()
+        if _reaches_inside(name) and not matching(name, fields.names)
+    }
+    if own or preset:
+        plain, expressions = json_value(record), own | _from_preset(preset, record, columns.named)
+        found = {expression: _search(expression, plain) for expression in expressions.values()}
+        roles = {
+            role: expression
+            for role, expression in expressions.items()
+            if found[expression] is not None or not (role in own or role == "text")
+        }
+        added = [each for each in dict.fromkeys(roles.values()) if each not in fields.names]
+        values = [*fields.values, *[None] * len(fields.names)][: len(fields.names)]
+        fuller = Fields(
+            [*fields.names, *added],
+            [*values, *map(found.get, added)],
+            {**fields.made_from, **{each: keys_read(each, record) for each in added}},
+            roles,
+            added,
+            preset.name if preset else None,
+            record,
+        )
+        if "text" in roles or (roles and columns.places(fuller)):
+            fields = fuller
+    return _with_tokens_joined(fields, record, columns)
+
+
+def _from_preset(preset: Preset | None, record: Record, named: Mapping[str, str]) -> dict[str, str]:
+    """Return the preset's expressions for the roles that neither the user nor a column fills."""
+
+    def applies(role: str, expression: str) -> bool:
+        if role not in named:
+            return role == "text" or set(USUAL_NAMES[role]).isdisjoint(map(plain_name, record))
+        # A nested column that is named whole is read as the preset reads it.
+        is_nested = isinstance(_own_cell(named[role], record), Mapping | list)
+        return is_nested and _reads(expression, named[role])
+
+    expressions = preset.columns if preset else {}
+    return {role: each for role, each in expressions.items() if applies(role, each)}
+
+
+def _own_cell(name: str, record: Record) -> Any:
+    cells = list(record.values())
+    if name.isdecimal() and 1 <= int(name) <= len(cells):
+        return cells[int(name) - 1]
+    return next((cells[at] for at in matching(name, record)), None) if name else None
+
+
+@lru_cache(maxsize=64)
+def _reaches_inside(name: str) -> bool:
+    with suppress(JMESPathError):
+        return is_expression(name) or ("." in name and bool(jmespath.compile(name)))
     return False
 
 
-def _is_turns(cell: Any) -> bool:
-    return cell is not None and bool(turns := json_value(cell)) and _is_strings(turns)
+def _key(name: object) -> str:
+    return str(name).strip().lower()
+
+
+def _search(expression: str, record: Record) -> Any:
+    """Return what the expression finds, or None. `record` holds only JSON's types."""
+    try:
+        return jmespath.search(expression, {_key(n): v for n, v in record.items()} | dict(record))
+    except (JMESPathError, TypeError, RecursionError) as error:
+        cause = str(error).partition("\n")[0][:120].rstrip(":.")
+        raise InputError(
+            f"{expression[:60]!r} is no column, nor a JMESPath expression that fits the row: "
+            f"{cause}. Correct the column option."
+        ) from error
+
+
+def cell_at(name: str, record: Record) -> Any:
+    """Return the value of a column, a dotted name or an expression."""
+    cells = record if name in record else flattened(record)
+    return cells[name] if name in cells else _search(name, record)
+
+
+def keys_read(name: str, record: Record) -> list[str]:
+    """Return the row's own columns that a column's name, or an expression, reads."""
+    return [name] if name in record else [str(key) for key in record if _reads(name, key)]
+
+
+def _reads(expression: str, name: object) -> bool:
+    word = re.escape(_key(name))
+    return bool(word and re.search(rf"(?<![\w.]){word}(?![\w(])", expression, re.IGNORECASE))

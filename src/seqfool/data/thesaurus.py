@@ -1,4 +1,4 @@
-"""The user's own table of synonyms: a word and its substitutes on each line."""
+"""Read the user's own table of synonyms, which has a word and its substitutes on each line."""
 
 import logging
 import os
@@ -10,33 +10,33 @@ from unicodedata import normalize
 
 from seqfool.core.errors import InputError
 from seqfool.core.words import find_words
-from seqfool.data.columns import Columns, listed, plain_name
+from seqfool.data.columns import Columns, Fields, listed, plain_name
 from seqfool.data.files import open_bytes, read_text
-from seqfool.data.formats import FIRST_BYTES, open_contents
+from seqfool.data.formats import binary_format, open_contents
 from seqfool.data.json_rows import parse
-from seqfool.data.options import Fields, ReadOptions, Unreadable
+from seqfool.data.options import Request, Unreadable
+from seqfool.data.shapes import shaped_rows
 from seqfool.edits.synonyms import plain_word
-from seqfool.options.declaring import picked
 from seqfool.options.shared import WORDNET, Thesaurus
 
 log = logging.getLogger("seqfool.data")
 
-WORD_COLUMN = "word"
-SUBSTITUTE_COLUMN = re.compile(r"(?:synonym|substitute|replacement)s?\d*")
-SEPARATOR = re.compile(r"[\t,;|]")
+_WORD_COLUMN = "word"
+_SUBSTITUTE_COLUMN = re.compile(r"(?:synonym|substitute|replacement)s?\d*")
+_SEPARATOR = re.compile(r"[\t,;|]")
 # A large table has entries for `word` and `substitute`, which are no header.
-LINES_FOR_A_HEADER, MOST_COLUMNS = 5, 10
-REMEDY = (
+_LINES_FOR_A_HEADER, _MOST_COLUMNS = 5, 10
+_REMEDY = (
     "Give a word and its substitutes on each line, with tabs or commas between them, or the "
     "columns word and synonyms."
 )
 
 Entry = tuple[Any, Any]
-"""A word, and its substitutes in a list or in one string."""
+"""An entry is a word, and its substitutes in a list or in one string."""
 
 
 def read_thesaurus(given: Thesaurus | None) -> Thesaurus | None:
-    """A file or a mapping as a sorted table, which is the same however it was written."""
+    """Return a file or a mapping as a sorted table, which is the same however it was written."""
     if given is None or given == WORDNET:
         return given
     if isinstance(given, Mapping):
@@ -51,21 +51,22 @@ def read_thesaurus(given: Thesaurus | None) -> Thesaurus | None:
 
 
 def _entries_in(path: Path) -> Iterable[Entry]:
-    if _is_binary(path):
-        return _by_columns(path)
+    with open_bytes(path) as raw:
+        if binary_format(raw, str(path)):
+            return _by_columns(path)
     text = read_text(path)
     if text.lstrip().startswith(("{", "[")):
         document = parse(text)
         if not isinstance(document, dict):
             return _by_columns(path)
-        has_columns = len(document) <= MOST_COLUMNS and _is_a_header(list(document))
+        has_columns = len(document) <= _MOST_COLUMNS and _is_a_header(list(document))
         return _by_columns(path) if has_columns else document.items()
-    split = _cells if SEPARATOR.search(text) else str.split
+    split = _cells if _SEPARATOR.search(text) else str.split
     rows = [cells for line in text.splitlines() if any(cells := split(line))]
-    header = next(filter(_is_a_header, rows[:LINES_FOR_A_HEADER]), None)
+    header = next(filter(_is_a_header, rows[:_LINES_FOR_A_HEADER]), None)
     if header is None:
         if rows and not {"synonym", "synonyms"}.isdisjoint(map(plain_name, rows[0])):
-            raise InputError(f"The header of {path} has no column named word. {REMEDY}")
+            raise InputError(f"The header of {path} has no column named word. {_REMEDY}")
     elif _has_only_a_word_and_substitutes(header):
         rows = [cells for cells in rows[rows.index(header) :] if cells != header]
     else:
@@ -73,48 +74,37 @@ def _entries_in(path: Path) -> Iterable[Entry]:
     return [(word, substitutes) for word, *substitutes in rows]
 
 
-def _is_binary(path: Path) -> bool:
-    with open_bytes(path) as raw:
-        start = raw.read(16)
-    return any(start.startswith(marks) for marks in FIRST_BYTES.values())
-
-
 def _cells(line: str) -> list[str]:
-    """No word has a separator in it, so every one splits, inside quotes too."""
-    cells = [cell.strip().strip('"').strip() for cell in SEPARATOR.split(line)]
+    """Split at every separator, inside quotes too, since no word has one in it."""
+    cells = [cell.strip().strip('"').strip() for cell in _SEPARATOR.split(line)]
     if any(cell.startswith("[") for cell in cells):  # As pandas saves a list in a cell.
         return [cell.strip("[]'\" ") for cell in cells]
     return cells
 
 
-def _is_a_header(cells: list[str]) -> bool:
+def _is_a_header(cells: Iterable[str]) -> bool:
     names = list(map(plain_name, cells))
-    return WORD_COLUMN in names and any(map(SUBSTITUTE_COLUMN.fullmatch, names))
+    return _WORD_COLUMN in names and any(map(_SUBSTITUTE_COLUMN.fullmatch, names))
 
 
 def _has_only_a_word_and_substitutes(header: list[str]) -> bool:
     first, *others = map(plain_name, header)
-    return first == WORD_COLUMN and all(map(SUBSTITUTE_COLUMN.fullmatch, filter(None, others)))
+    return first == _WORD_COLUMN and all(map(_SUBSTITUTE_COLUMN.fullmatch, filter(None, others)))
 
 
 def _by_columns(path: Path) -> Iterator[Entry]:
-    """Tables with named columns, in any format, go through the reader of examples."""
-    columns = Columns({"text": WORD_COLUMN})
-    with open_contents(path, columns, {**picked(ReadOptions, {}), "header": True}) as contents:
-        for row in contents.rows:
+    """Read a table with named columns, in any format that examples may have."""
+    request = Request(Columns({"text": _WORD_COLUMN}))
+    with open_contents(path, request) as contents:
+        for row in shaped_rows(contents.rows, Columns()):
             if isinstance(row, Unreadable):
                 raise InputError(f"Cannot read {path}. {row.problem}")
-            if isinstance(row, Fields):
-                cells = list(zip(row.names, row.values, strict=False))
-                names = list(row.names)
-            else:
-                cells = list(row.items()) if isinstance(row, Mapping) else []
-                names = [name for name, _ in cells]
-            if not _is_a_header(names):
-                raise InputError(f"{path} has no columns named word and synonyms. {REMEDY}")
-            word = next((cell for name, cell in cells if plain_name(name) == WORD_COLUMN), "")
+            if not (isinstance(row, Fields) and _is_a_header(row.names)):
+                raise InputError(f"{path} has no columns named word and synonyms. {_REMEDY}")
+            cells = list(zip(map(plain_name, row.names), row.values, strict=False))
+            word = next((cell for name, cell in cells if name == _WORD_COLUMN), "")
             for name, cell in cells:
-                if SUBSTITUTE_COLUMN.fullmatch(plain_name(name)) and cell:
+                if _SUBSTITUTE_COLUMN.fullmatch(name) and cell:
                     yield word, cell
 
 
@@ -123,7 +113,7 @@ def _table(entries: Iterable[Entry], source: str) -> dict[str, list[str]]:
     left_out = []
     for given, substitutes in entries:
         if not isinstance(given, str):
-            raise InputError(f"{given!r} in {source} is no word. {REMEDY}")
+            raise InputError(f"{given!r} in {source} is no word. {_REMEDY}")
         word = plain_word(given.strip())
         found = {normalize("NFC", each) for each in _substitutes(word, substitutes, source)}
         found -= {word, ""}
@@ -132,7 +122,7 @@ def _table(entries: Iterable[Entry], source: str) -> dict[str, list[str]]:
         elif found:
             left_out.append(word)
     if not table:
-        raise InputError(f"{source} gives no single word a substitute. {REMEDY}")
+        raise InputError(f"{source} gives no single word a substitute. {_REMEDY}")
     if left_out:
         log.warning(
             "Only single words are replaced, so not these in %s: %s.", source, listed(left_out)
@@ -151,6 +141,6 @@ def _substitutes(word: str, given: Any, source: str) -> list[str]:
 
 
 def _is_one_word(text: str) -> bool:
-    """Without spaces, or punctuation at its ends. Chinese may break it in other places."""
+    """Tell whether it has no spaces, nor punctuation at its ends. Chinese may be several words."""
     words = find_words(text)
     return len(text.split()) == 1 and (words[0].start, words[-1].end) == (0, len(text))

@@ -1,4 +1,4 @@
-"""A row with all its columns, as it was read and after edits to its texts."""
+"""Put edited texts back into a row, however deep they stand, and keep its other columns right."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,9 +11,8 @@ from seqfool.core.example import PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, apply_edits, offset_after
 from seqfool.core.replies import Span
 from seqfool.core.words import occurrences
-from seqfool.data.cells import as_label
-from seqfool.data.columns import plain_name
-from seqfool.data.options import ROLES
+from seqfool.data.cells import as_label, as_list, is_strings
+from seqfool.data.columns import ROLES, plain_name
 from seqfool.data.shapes import TAG_NAMES, are_tags, cell_at, keys_read
 
 Cells = dict[str, Any]
@@ -21,7 +20,7 @@ _MARKER = "\0"
 
 
 class Piece(NamedTuple):
-    """A string of the row, and where it stands in a text: all of it, a token, or an instruction."""
+    """One string of the row fills this part of a text: all of it, a token, or an instruction."""
 
     place: Place
     start: int
@@ -36,24 +35,22 @@ class EditableRow:
             self.texts[PAIR_FIELD] = example.pair
         self.cells, self.names = _cells_of(example)
         self.pieces = {field: self._pieces_of(field) for field in self.texts}
-        own = [piece.place for pieces in self.pieces.values() for piece in pieces]
+        own = {piece.place for pieces in self.pieces.values() for piece in pieces}
         self._tokens = _token_spans(self.cells.get("tokens"), example.text)
         label = self.names.get("label", "")
         if label and example.ignored_label is None:
             self._relabel(example, label)
-        self._marks = SpanFinder(self.cells, self.texts, own, keys_read(label, self.cells)).marks()
+        self._spans = SpanFinder(self.cells, self.texts, own, keys_read(label, self.cells)).spans()
 
     def _pieces_of(self, field: str) -> list[Piece]:
         name, text = self.names[field], self.texts[field]
         if not isinstance(self.cells.get(name, []), list):
             return [Piece((name,), 0, len(text))]
         value = cell_at(name, self.cells)
+        pieces = list(_pieces_in(name, self.cells, value))
         if isinstance(value, list):
-            places = _places_of(name, self.cells, value)
             starts = place_tokens(value)[1]
-            pieces = [Piece(p, starts[at], starts[at] + len(value[at])) for p, at, _ in places]
-        else:
-            pieces = [Piece(*each) for each in _places_of(name, self.cells, value)]
+            pieces = [Piece(p, starts[at], starts[at] + len(value[at])) for p, at, _ in pieces]
         if not pieces:
             raise InputError(
                 f"The {field} is computed by {name[:60]!r}, so its typos cannot be put back into "
@@ -64,32 +61,32 @@ class EditableRow:
     def _relabel(self, example: Example, name: str) -> None:
         """Take the labels that a label map gave."""
         cell = cell_at(name, self.cells)
-        if example.label == (None if cell is None else as_label(cell)):
+        if example.label == as_label(cell):
             return
         tokens = [(piece.start, piece.end) for piece in self.pieces[MAIN_FIELD]]
         if example.original and are_tags(cell, len(tokens)) and isinstance(cell[0], str):
-            new: Any = _retagged_all(cell, tokens, example)
+            new: Any = _retagged(cell, tokens, example)
         else:
             new = example.label
             if tags := tags_column(self.cells):
-                self.cells[tags] = _retagged_all(self.cells[tags], self._tokens, example)
+                self.cells[tags] = _retagged(self.cells[tags], self._tokens, example)
         if name in self.cells and not (example.original and spans_in(cell)):
             self.cells[name] = new
         else:
             _rename_inside(self.cells, name, cell, new)
 
     def spans(self, field: str) -> Iterator[Span]:
-        """Of the tokens, entities and answers. No edit may cross the end of one, or empty it."""
+        """Yield the tokens, entities and answers. No edit may cross an end of one, or empty it."""
         if field == MAIN_FIELD:
             yield from self._tokens
         yield from ((piece.start, piece.end) for piece in self.pieces[field])
-        yield from ((mark.start, mark.end) for mark in self._marks if mark.field == field)
+        yield from ((span.start, span.end) for span in self._spans if span.field == field)
 
     def kept(self, field: str) -> Iterator[Span]:
-        """What must stay as it is: an answer in the passage, and text that is not the row's."""
-        for mark in self._marks:
-            if mark.field == field and (mark.is_kept or field == PAIR_FIELD):
-                yield mark.start, mark.end
+        """Yield what must not change: an answer in the passage, and text that is not the row's."""
+        for span in self._spans:
+            if span.field == field and (span.is_kept or field == PAIR_FIELD):
+                yield span.start, span.end
         pieces = sorted((piece.start, piece.end) for piece in self.pieces[field])
         ends = [0, *(at for piece in pieces for at in piece), len(self.texts[field])]
         for start, end in zip(ends[::2], ends[1::2], strict=True):
@@ -97,7 +94,7 @@ class EditableRow:
                 yield start, end
         for name, cell in self.cells.items():
             if field == PAIR_FIELD and plain_name(name) in ("answer", "answers"):
-                for answer in cell if isinstance(cell, list) else [cell]:
+                for answer in as_list(cell):
                     if isinstance(answer, str) and answer:
                         yield from occurrences(answer, self.texts[field])
 
@@ -110,8 +107,8 @@ class EditableRow:
             return texts[field][first : None if is_last else offset_after(edits, field, end)]
 
         cells = deepcopy(self.cells)
-        for mark in self._marks:
-            mark.move(cells, edits, texts[mark.field])
+        for span in self._spans:
+            span.move(cells, edits, texts[span.field])
         for field, pieces in self.pieces.items():
             for place, start, end in pieces:
                 put_at(cells, place, after(field, start, end))
@@ -121,7 +118,7 @@ class EditableRow:
 
 
 def _strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """The strings and numbers, however deep."""
+    """Yield the strings and numbers with their places, however deep."""
     if isinstance(value, dict | list):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _strings_in(each, (*place, step))
@@ -130,7 +127,7 @@ def _strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
 
 
 def _with_marker(name: str, row: Cells, place: Place, old: Any) -> Any:
-    """What the expression `name` gives if the value at `place` is marked."""
+    """Return what the expression `name` gives if the value at `place` is marked."""
     put_at(row, place, _MARKER)
     try:
         with suppress(InputError):
@@ -139,13 +136,13 @@ def _with_marker(name: str, row: Cells, place: Place, old: Any) -> Any:
         put_at(row, place, old)
 
 
-def _places_of(name: str, row: Cells, value: Any) -> Iterator[tuple[Place, int, int]]:
-    """Where the parts of `value` come from, with their start and end in that string or list.
+def _pieces_in(name: str, row: Cells, value: Any) -> Iterator[Piece]:
+    """Yield where the parts of `value` come from, with their start and end in that string or list.
 
     An expression cannot be run backwards, so each string of the row is marked in turn.
     """
     if name in row:
-        yield from (((name, at), at, at + 1) for at in range(len(value)))
+        yield from (Piece((name, at), at, at + 1) for at in range(len(value)))
         return
     whole = value if isinstance(value, list) else str(value)
     for place, part in list(_strings_in(row)):
@@ -155,7 +152,7 @@ def _places_of(name: str, row: Cells, value: Any) -> Iterator[tuple[Place, int, 
                 start = marked.index(_MARKER)
                 end = start + (1 if isinstance(whole, list) else len(str(part)))
                 if marked[:start] == whole[:start] and marked[start + 1 :] == whole[end:]:
-                    yield place, start, end
+                    yield Piece(place, start, end)
 
 
 def _rename_inside(row: Cells, name: str, cell: Any, label: Any) -> None:
@@ -174,22 +171,25 @@ def _rename_inside(row: Cells, name: str, cell: Any, label: Any) -> None:
 
 
 def _names_in(label: Any) -> list[Any]:
-    items = label if isinstance(label, list) else [label]
-    return [each.get("label") if isinstance(each, dict) else each for each in items]
+    return [each.get("label") if isinstance(each, dict) else each for each in as_list(label)]
 
 
-def _retagged_all(tags: Sequence[str], tokens: Sequence[Span], example: Example) -> list[str]:
-    spans = spans_in(example.label)
-    return [
-        _retagged(tag, [s["label"] for s in spans if s["start"] <= start < s["end"]])
-        for tag, (start, _) in zip(tags, tokens, strict=True)
-    ]
+def _retagged(tags: Sequence[str], tokens: Sequence[Span], example: Example) -> list[str]:
+    """Give each tag the type of the label's span that covers its token, and keep its prefix."""
+    spans, new = spans_in(example.label), []
+    for tag, (start, _) in zip(tags, tokens, strict=True):
+        prefix = f"{tag[0]}-" if tag in ("B", "I") or PREFIXED_TAG.fullmatch(tag) else ""
+        covering = (prefix + s["label"] for s in spans if s["start"] <= start < s["end"])
+        new.append(next(covering, "O"))
+    return new
 
 
 def _cells_of(example: Example) -> tuple[Cells, dict[str, str]]:
-    """The columns, and the name of the one that has each role."""
+    """Return the columns, and the name of the one that has each role."""
     if example.original is not None:
-        return deepcopy(example.original), _own_names(example.sources, example.original)
+        untrimmed = {name.strip(): name for name in example.original}
+        names = {role: untrimmed.get(name, name) for role, name in example.sources.items()}
+        return deepcopy(example.original), names
     if not example.sources:
         cells = {role: cell for role in ROLES if (cell := getattr(example, role)) is not None}
         return example.columns | cells, {role: role for role in cells}
@@ -199,15 +199,9 @@ def _cells_of(example: Example) -> tuple[Cells, dict[str, str]]:
     return cells, {role: roles.get(name, name) for role, name in example.sources.items()}
 
 
-def _own_names(sources: dict[str, str], row: Cells) -> dict[str, str]:
-    """A column's name may have spaces around it in the row."""
-    by_trimmed = {name.strip(): name for name in row}
-    return {role: by_trimmed.get(name, name) for role, name in sources.items()}
-
-
 def _token_spans(tokens: Any, text: str) -> list[Span]:
-    """None, unless `tokens` spell the text."""
-    if not (isinstance(tokens, list) and all(isinstance(token, str) for token in tokens)):
+    """Return where each token stands, or nothing unless `tokens` spell the text."""
+    if not is_strings(tokens):
         return []
     written, starts = place_tokens(tokens, text)
     if written != text:
@@ -216,23 +210,12 @@ def _token_spans(tokens: Any, text: str) -> list[Span]:
 
 
 def tags_column(cells: Cells) -> str | None:
-    """The name of the column whose tags, one a token, mark the label's spans."""
-    tokens = _token_spans(cells.get("tokens"), cells.get("text", ""))
+    """Return the name of the column whose tags, one a token, mark the label's spans."""
+    starts = [start for start, _ in _token_spans(cells.get("tokens"), cells.get("text", ""))]
     labels = [spans_in(cell) for cell in cells.values()]
     for name in (*TAG_NAMES, *cells):
-        tags = cells.get(name)
-        if not (tokens and isinstance(tags, list) and len(tags) == len(tokens)):
-            continue
-        if name != "tokens" and all(isinstance(tag, str) for tag in tags):
-            starts = [start for start, _ in tokens]
-            if spans_of(cells["text"], cells["tokens"], starts, tags) in labels:
-                return name
+        tags: Any = cells.get(name)
+        are_aligned = name != "tokens" and is_strings(tags) and len(tags) == len(starts) > 0
+        if are_aligned and spans_of(cells["text"], cells["tokens"], starts, tags) in labels:
+            return name
     return None
-
-
-def _retagged(tag: str, labels: Sequence[str]) -> str:
-    if not labels:
-        return "O"
-    if found := PREFIXED_TAG.fullmatch(tag):
-        return f"{found[1]}-{labels[0]}"
-    return f"{tag}-{labels[0]}" if tag in ("B", "I") else labels[0]

@@ -1,179 +1,172 @@
-"""Finding the offsets anywhere in a row, and moving them along with an edited text."""
+"""Find the offsets anywhere in a row, and move them along with an edited text."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from seqfool.core.errors import InputError
-from seqfool.core.example import LabelledSpan
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, offset_after
 from seqfool.core.words import is_unspaced
-from seqfool.data.cells import TYPE_NAMES, as_label
+from seqfool.data.cells import TYPE_NAMES, as_label, as_list
 from seqfool.data.columns import plain_name
 
-ENTITY_NAMES = ("entities", "ents", "spans", "slots")
-ENDS = {"start": "end", "begin": "end", "from": "to", "offset": "length"}
-"""The word in the name of a span's first offset, and the word in the name of what goes with it."""
-NOT_OFFSETS = frozenset("token tokens word line time ms sec seconds frame page year".split())
-"""Words in a name that show its number to count something other than characters."""
-PAIR_WORDS = frozenset("span spans offset offsets indices range position".split())
+_ENTITY_NAMES = ("entities", "ents", "spans", "slots")
+_ENDS = {"start": "end", "begin": "end", "from": "to", "offset": "length"}
+"""It maps a word in the name of a span's first offset to that in the name of its partner."""
+_NOT_OFFSETS = frozenset("token tokens word line time ms sec seconds frame page year".split())
+"""A number whose name has one of these words counts something other than characters."""
+_PAIR_WORDS = frozenset("span spans offset offsets indices range position".split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 Place = tuple[str | int, ...]
-"""The keys and indices that lead to a value in a row."""
+"""A place is the keys and indices that lead to a value in a row."""
 
 
-def value_at(row: Any, place: Place) -> Any:
+def _value_at(row: Any, place: Place) -> Any:
     for step in place:
         row = row[step]
     return row
 
 
 def put_at(row: Any, place: Place, value: Any) -> None:
-    value_at(row, place[:-1])[place[-1]] = value
+    _value_at(row, place[:-1])[place[-1]] = value
 
 
-def spans_in(cell: Any) -> list[LabelledSpan]:
-    try:
-        label = as_label(cell)
-    except InputError:
-        return []
-    if isinstance(label, list) and all(isinstance(each, dict) for each in label):
-        return cast(list[LabelledSpan], label)
+def spans_in(cell: Any) -> list[Any]:
+    with suppress(InputError):
+        return [each for each in as_list(as_label(cell)) if isinstance(each, dict)]
     return []
 
 
 @dataclass
 class Offsets:
-    """Numbers in a row that may point into its text or its pair."""
+    """These numbers in a row may point into its text or its pair."""
 
     first: Place
     last: Place | None
     is_length: bool = False
     beside: dict[str, Place] = field(default_factory=dict)
-    """The other values of the same record, by name."""
+    """It gives the other values of the same record, by name."""
 
 
 @dataclass(frozen=True)
-class Mark:
-    """Offsets that are known to be a span of a field."""
+class RowSpan:
+    """These offsets are known to be a span of a field."""
 
     offsets: Offsets
     field: str
     start: int
     end: int
     quote: Place | None = None
-    """Where the row repeats the span's text, which then follows the edits."""
+    """The row repeats the span's text here, and that copy follows the edits."""
     is_kept: bool = False
-    """Whether another value repeats its text, so that it must get no typo."""
+    """If another value repeats its text, it must get no typo."""
 
     def move(self, row: Any, edits: Sequence[Edit], edited: str) -> None:
         start, end = (offset_after(edits, self.field, at) for at in (self.start, self.end))
-        shifts = {self.offsets.first: start - self.start}
-        if self.offsets.last:
-            shifts[self.offsets.last] = (
-                end - self.end - self.offsets.is_length * (start - self.start)
-            )
+        offsets, moved = self.offsets, start - self.start
+        shifts = {offsets.first: moved}
+        if offsets.last:
+            shifts[offsets.last] = end - self.end - (moved if offsets.is_length else 0)
         for place, shift in shifts.items():
-            old = value_at(row, place)  # A table's offsets are strings.
+            old = _value_at(row, place)  # A table's offsets are strings.
             put_at(row, place, type(old)(int(old) + shift))
         if self.quote:
             put_at(row, self.quote, edited[start:end])
 
 
+@dataclass(frozen=True)
 class SpanFinder:
-    def __init__(
-        self,
-        row: dict[str, Any],
-        texts: Mapping[str, str],
-        own: Sequence[Place],
-        label: Sequence[str],
-    ) -> None:
-        """The texts lie at the places `own`, and the label is read from the columns `label`."""
-        self._row, self._texts, self._own, self._label = row, texts, set(own), label
+    """The texts lie at the places `own`, and the label is read from the columns `label`."""
 
-    def marks(self) -> list[Mark]:
-        """It refuses a row with offsets that it cannot move."""
+    row: dict[str, Any]
+    texts: Mapping[str, str]
+    own: set[Place]
+    label: Sequence[str]
+
+    def spans(self) -> list[RowSpan]:
+        """Return the row's spans, or refuse a row with offsets that cannot be moved."""
         by_column: dict[Any, list[Offsets]] = {}
-        for offsets in _offsets_in(self._row, ()):
+        for offsets in _offsets_in(self.row, ()):
             by_column.setdefault(offsets.first[0], []).append(offsets)
-        marks = [mark for name, found in by_column.items() for mark in self._marks(name, found)]
-        for name, cell in self._row.items():
-            if isinstance(cell, str) and cell.startswith(("[", "{")) and (name,) not in self._own:
+        spans = [span for name, found in by_column.items() for span in self._spans_in(name, found)]
+        for name, cell in self.row.items():
+            if isinstance(cell, str) and cell.startswith(("[", "{")) and (name,) not in self.own:
                 self._refuse_written_spans(name, cell)
-        return marks
+        return spans
 
-    def _marks(self, column: str, found: list[Offsets]) -> Iterator[Mark]:
+    def _spans_in(self, column: str, found: list[Offsets]) -> Iterator[RowSpan]:
         quoted = list(map(self._quoted, found))
         yield from filter(None, quoted)
-        rest = [offsets for offsets, mark in zip(found, quoted, strict=True) if mark is None]
-        is_sure = column in self._label or plain_name(column) in ENTITY_NAMES
+        rest = [offsets for offsets, span in zip(found, quoted, strict=True) if span is None]
+        is_sure = column in self.label or plain_name(column) in _ENTITY_NAMES
         if not rest or self._count_tokens(rest):
             return
         are_typed = any(name in TYPE_NAMES for each in rest for name in each.beside)
-        for name in (MAIN_FIELD, PAIR_FIELD)[:: 1 if are_typed else -1]:
+        are_entities = are_typed and len(rest[0].first) > 1 and all(map(self._is_at_words, rest))
+        for name in (MAIN_FIELD, PAIR_FIELD) if are_typed else (PAIR_FIELD, MAIN_FIELD):
             spans = [self._unquoted(each, name) for each in rest]
-            is_known = is_sure or (are_typed and len(rest[0].first) > 1)
-            if all(spans) and is_known and (is_sure or all(map(self._is_at_words, rest))):
+            if all(spans) and (is_sure or are_entities):
                 yield from filter(None, spans)
                 return
         if is_sure:
-            raise InputError(f"The spans in {column!r} do not match the text. Mend their offsets.")
+            raise InputError(
+                f"The spans in {column!r} do not match the text. Correct their offsets."
+            )
         if any(map(self._may_be_offsets, rest)):
             raise InputError(_cannot_move(column))
 
     def _numbers(self, offsets: Offsets) -> tuple[int, int | None]:
-        start = int(value_at(self._row, offsets.first))
+        start = int(_value_at(self.row, offsets.first))
         if offsets.last is None:
             return start, None
-        return start, int(value_at(self._row, offsets.last)) + offsets.is_length * start
+        return start, int(_value_at(self.row, offsets.last)) + offsets.is_length * start
 
     def _strings_beside(self, offsets: Offsets) -> dict[str, str]:
         return {
             name: value
             for name, place in offsets.beside.items()
-            if isinstance(value := value_at(self._row, place), str)
+            if isinstance(value := _value_at(self.row, place), str)
             and value
             and name not in TYPE_NAMES
-            and place not in self._own
+            and place not in self.own
         }
 
-    def _quoted(self, offsets: Offsets) -> Mark | None:
-        """The span, if the row repeats its text. Its end may be its last character's place."""
+    def _quoted(self, offsets: Offsets) -> RowSpan | None:
+        """Return the span if the row repeats its text. Its end may be its last character."""
         (start, end), strings = self._numbers(offsets), self._strings_beside(offsets)
         is_answer = not any(name in TYPE_NAMES for name in offsets.beside)
         for name in sorted(strings, key=lambda name: (name != "text", -len(strings[name]))):
             quote = strings[name]
             if start < 0 or end not in (None, start + len(quote), start + len(quote) - 1):
                 continue
-            for own in (MAIN_FIELD, PAIR_FIELD)[:: -1 if is_answer else 1]:
-                if self._texts.get(own, "").startswith(quote, start):
+            for own in (PAIR_FIELD, MAIN_FIELD) if is_answer else (MAIN_FIELD, PAIR_FIELD):
+                if self.texts.get(own, "").startswith(quote, start):
                     place = offsets.beside[name] if name == "text" else None
-                    return Mark(offsets, own, start, start + len(quote), place, place is None)
+                    return RowSpan(offsets, own, start, start + len(quote), place, place is None)
         return None
 
-    def _unquoted(self, offsets: Offsets, name: str) -> Mark | None:
+    def _unquoted(self, offsets: Offsets, name: str) -> RowSpan | None:
         start, end = self._numbers(offsets)
-        if end is None or name not in self._texts or "text" in self._strings_beside(offsets):
+        if end is None or name not in self.texts or not 0 <= start <= end <= len(self.texts[name]):
             return None
-        return (
-            Mark(offsets, name, start, end) if 0 <= start <= end <= len(self._texts[name]) else None
-        )
+        is_misquoted = "text" in self._strings_beside(offsets)
+        return None if is_misquoted else RowSpan(offsets, name, start, end)
 
     def _is_at_words(self, offsets: Offsets) -> bool:
         start, end = self._numbers(offsets)
         return start != end and any(
             _is_between_words(text, start)
             and _is_between_words(text, start if end is None else end)
-            for text in self._texts.values()
+            for text in self.texts.values()
         )
 
     def _count_tokens(self, found: list[Offsets]) -> bool:
-        """Whether the numbers are places among the row's tokens, which no edit changes."""
-        tokens = self._row.get("tokens", value_at(self._row, min(self._own, key=len)[:1]))
+        """Tell whether the numbers are places among the row's tokens, which no edit changes."""
+        tokens = self.row.get("tokens", _value_at(self.row, min(self.own, key=len)[:1]))
         if not isinstance(tokens, list) or all(map(self._is_at_words, found)):
             return False
         return all(max(n or 0 for n in self._numbers(each)) <= len(tokens) for each in found)
@@ -181,23 +174,18 @@ class SpanFinder:
     def _may_be_offsets(self, offsets: Offsets) -> bool:
         """Other numbers, such as a clip's times, seldom fall on the ends of words."""
         start, end = self._numbers(offsets)
-        if (
-            not 0
-            <= start
-            <= (start if end is None else end)
-            <= 2 * max(map(len, self._texts.values()))
-        ):
+        longest = max(map(len, self.texts.values()))
+        if not 0 <= start <= (start if end is None else end) <= 2 * longest:
             return False
         if quote := self._strings_beside(offsets).get("text"):  # They may count bytes.
-            return any(quote in text for text in self._texts.values())
+            return any(quote in text for text in self.texts.values())
         is_named_so = any(_words_in(step) & {"offset", "offsets", "char"} for step in offsets.first)
         return bool(end or start) and (is_named_so or self._is_at_words(offsets))
 
     def _refuse_written_spans(self, name: str, cell: str) -> None:
         with suppress(json.JSONDecodeError, RecursionError):
-            row = self._row | {name: json.loads(cell)}
-            finder = SpanFinder(row, self._texts, list(self._own), self._label)
-            if list(finder._marks(name, list(_offsets_in(row[name], (name,))))):
+            parsed = replace(self, row=self.row | {name: json.loads(cell)})
+            if list(parsed._spans_in(name, list(_offsets_in(parsed.row[name], (name,))))):
                 raise InputError(_cannot_move(name))
 
 
@@ -225,14 +213,14 @@ def _is_whole(value: Any) -> bool:
 
 
 def _is_a_pair(value: Any) -> bool:
-    """Whether it is [start, end], perhaps with a label after them."""
+    """Tell whether it is [start, end], perhaps with a label after them."""
     if not (isinstance(value, list) and len(value) >= 2 and all(type(n) is int for n in value[:2])):
         return False
     return len(value) == 2 or isinstance(value[2], str)
 
 
 def _offsets_in(value: Any, place: Place, is_span: bool = False) -> Iterator[Offsets]:
-    """`is_span` is whether the name of the value suggests that two numbers in a list are a span."""
+    """Yield all offsets. `is_span` is set if its name suggests that two numbers are a span."""
     if _is_a_pair(value):
         if is_span or len(value) > 2:
             beside = {"label": (*place, 2)} if len(value) > 2 else {}
@@ -249,15 +237,15 @@ def _offsets_of_record(record: dict[str, Any], place: Place) -> Iterator[Offsets
     by_words = {frozenset(_words_in(name)): name for name in record}
     taken: set[str | None] = set()
     for words, name in by_words.items():
-        if words & NOT_OFFSETS:
+        if words & _NOT_OFFSETS:
             taken.add(name)
-        elif "end" not in words and (word := next((w for w in ENDS if w in words), None)):
-            other = by_words.get(words - {word} | {ENDS[word]})
+        elif "end" not in words and (word := next((w for w in _ENDS if w in words), None)):
+            other = by_words.get(words - {word} | {_ENDS[word]})
             found = list(_of_named(record, places, name, other, word))
             taken |= {name, other} if found else set()
             yield from found
     for name, value in record.items():
-        is_span = bool(_words_in(name) & PAIR_WORDS)
+        is_span = bool(_words_in(name) & _PAIR_WORDS)
         if name not in taken and is_span and _is_a_pair(value):
             yield Offsets((*places[name], 0), (*places[name], 1), beside=places)
         elif name not in taken or isinstance(value, dict) or _holds_records(value):
