@@ -33,7 +33,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import observed
 from seqfool.core.replies import Answer, Reply
-from seqfool.defences.detector import SLIP_BITS, Detector
+from seqfool.defences.detector import TYPO_BITS, Detector
 from seqfool.reporting.figures import draw
 
 WORK = Path("build/defences")
@@ -200,7 +200,7 @@ def detection(data: Path) -> None:
     attacked = [Input.of(each.adversarial) for each in run if each.adversarial]
     header("Signal", "AUROC", "Caught at 5% false alarms")
     curves = []
-    for name, bits in (("surprisal", 0), ("surprisal and spelling", SLIP_BITS)):
+    for name, bits in (("surprisal", 0), ("surprisal and spelling", TYPO_BITS)):
         scores = (
             [s.score for s in Detector(judge, bits).suspects(rows)] for rows in (clean, attacked)
         )

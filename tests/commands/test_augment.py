@@ -3,12 +3,15 @@
 import csv
 import json
 import tempfile
+from copy import deepcopy
 from pathlib import Path
 
+import jmespath
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
+from row_layouts import LAYOUTS, TEXT, task
 
 import seqfool
 
@@ -211,3 +214,101 @@ def test_a_job_that_is_overtaken_leaves_the_other_s_file_whole(
             seqfool.augment(ROWS, out=out, **options)
     assert out.read_bytes() == (tmp_path / "alone.jsonl").read_bytes()
     assert sorted(each.name for each in tmp_path.iterdir()) == ["alone.jsonl", "out.jsonl"]
+
+
+def augmented(row, tmp_path, name="out.jsonl", **options):
+    rows = seqfool.read([deepcopy(row)], **options)
+    seqfool.augment(rows, out=tmp_path / name, rate=1, copies=12)
+    return list(seqfool.read(tmp_path / name, columns=options.get("columns")))
+
+
+def skeleton(value):
+    if isinstance(value, dict):
+        return {name: skeleton(each) for name, each in value.items()}
+    return list(map(skeleton, value)) if isinstance(value, list) else type(value)
+
+
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "tokens"])
+def test_augment_keeps_the_layout_and_the_label(layout, tmp_path):
+    row, label = LAYOUTS[layout]
+    copies = augmented(row, tmp_path)
+    for line, each in zip((tmp_path / "out.jsonl").read_text().splitlines(), copies, strict=True):
+        assert skeleton(json.loads(line)) == skeleton(row)
+        words = each.text.split()
+        assert len(words) == 5
+        assert not set(words) & set(TEXT.split())
+        if label and isinstance(label, list) and isinstance(label[0], dict):
+            (span,) = each.label
+            assert each.text[span["start"] : span["end"]] == span.get("text", words[3]) == words[3]
+        else:
+            assert each.label == label
+
+
+@pytest.mark.parametrize(
+    ("more", "ends"),
+    [
+        ({"a": [{"offset": 24, "length": 6, "text": "Tromso"}]},
+         "a[0].[offset, sum([offset, length])]"),
+        ({"a": {"b": [{"begin": 24, "end": 30, "type": "X"}]}}, "a.b[0].[begin, end]"),
+        ({"a": [{"indices": [24, 30], "text": "Tromso"}]}, "a[0].indices"),
+        ({"a": [{"start": 24, "end": 29, "text": "Tromso"}]}, "a[0].[start, sum([end, `1`])]"),
+        ({"a": {"startOffset": [24], "endOffset": [30], "tag": ["X"]}},
+         "a.[startOffset[0], endOffset[0]]"),
+        ({"term": "Tromso", "from": "24", "to": "30"}, '[to_number("from"), to_number(to)]'),
+    ],
+)  # fmt: skip
+def test_augment_moves_offsets_of_any_usual_shape(more, ends, tmp_path):
+    copies = augmented({"text": TEXT, **more}, tmp_path)
+    places = [jmespath.search(ends, each.columns) for each in copies]
+    assert len({start for start, _ in places}) > 1
+    for each, (start, end) in zip(copies, places, strict=True):
+        quote = jmespath.search("term || a[0].text", each.columns) or each.text.split()[3]
+        assert each.text[start:end] == quote == each.text.split()[3]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"start": 24, "end": 30},
+        {"a": [{"start": 24, "end": 30}]},
+        {"a": [[24, 30]]},
+        {"char_offset": 25},
+        {"a": [{"start": 25, "end": 31, "text": "Tromso"}]},
+        {"a": '[[24, 30, "TOWN"]]'},
+    ],
+)
+def test_augment_refuses_offsets_that_it_cannot_move(more, tmp_path):
+    with pytest.raises(seqfool.InputError, match="seems to hold offsets"):
+        augmented({"text": TEXT, **more}, tmp_path)
+
+
+def test_augment_leaves_other_numbers_alone(tmp_path):
+    more = {"start": 2.5, "end": 9.5, "start_year": 2001, "scores": [3, 4], "start_ms": 24}
+    more["entities"] = [{"start": 3, "end": 4, "type": "TOWN"}]  # They count tokens.
+    for each in augmented({"tokens": TEXT.split(), **more}, tmp_path):
+        assert {name: each.columns[name] for name in more} == more
+
+
+def test_augment_puts_each_part_of_a_text_back(tmp_path):
+    row = {"instruction": "Shorten something", "input": "Several ferries", "output": "Boats"}
+    for name in ("out.jsonl", "out.csv"):
+        for each in augmented(row, tmp_path, name):
+            cells = each.columns
+            assert [len(cells[key].split()) for key in cells] == [2, 2, 1]
+            assert [cells[key] == row[key] for key in row] == [False, False, True]
+    row = {"t": {"en": TEXT, "same": TEXT}}
+    for name in ("dotted.jsonl", "dotted.csv"):
+        for each in augmented(row, tmp_path, name, columns={"text": "t.en"}):
+            assert each.columns["t.same"] == TEXT != each.text
+    with pytest.raises(seqfool.InputError, match="cannot be put back"):
+        augmented(row, tmp_path, "no.jsonl", columns={"text": "reverse(t.en)"})
+    with pytest.raises(seqfool.InputError, match="A table cannot hold"):
+        augmented(task({"choices": ["news"]}), tmp_path, "no.csv")
+
+
+def test_augment_renames_a_label_where_it_stands(tmp_path):
+    for number, row in enumerate(LAYOUTS[n][0] for n in ("studio spans", "tagged text", "doccano")):
+        for each in augmented(row, tmp_path, f"{number}.json", label_map={"town": "LOC"}):
+            assert [span["label"] for span in each.label] == ["LOC"]
+    with pytest.raises(seqfool.InputError, match="give it when the copies are read"):
+        augmented(LAYOUTS["doccano"][0], tmp_path, label_map={"town": None})

@@ -25,7 +25,7 @@ def fingerprint(model, rows, **options):
 
 
 def as_written(*rows):
-    """The fingerprint that every release has given rows of a text and a label."""
+    """Return the frozen fingerprint of rows of a text and a label."""
     written = (json.dumps([text, None, label, None, None]) for text, label in rows)
     return hashlib.sha256("".join(written).encode()).hexdigest()
 

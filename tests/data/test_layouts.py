@@ -1,6 +1,5 @@
 """Nested rows, folders and other tools' files are read as they are meant, or refused."""
 
-import copy
 import gzip
 import json
 import subprocess
@@ -9,7 +8,6 @@ import tracemalloc
 import zipfile
 from decimal import Decimal
 
-import jmespath
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -17,12 +15,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import feather, parquet
+from row_layouts import LAYOUTS, STUDIO_SPAN, TEXT, TOWN, task
 
 import seqfool
-
-TEXT = "Several ferries reached Tromso yesterday"
-TOWN = {"start": 24, "end": 30, "text": "Tromso", "label": "TOWN"}
-PLACE = {"start": 24, "end": 30}
 
 
 def saved(path, content):
@@ -36,40 +31,6 @@ def saved(path, content):
 
 def pairs(source, **options):
     return [row.problem or (row.text, row.label) for row in seqfool.read(source, **options)]
-
-
-def task(*values, **about):
-    """As Label Studio exports one."""
-    annotation = {"result": [{"value": value, "to_name": "text"} for value in values], **about}
-    return {"id": 3, "annotations": [annotation], "data": {"text": TEXT}}
-
-
-STUDIO_SPAN = {**PLACE, "text": "Tromso", "labels": ["TOWN"]}
-SKIPPED = task({"choices": ["late"]}, was_cancelled=True)["annotations"]
-LAYOUTS = {
-    "studio class": (task({"choices": ["news"]}), "news"),
-    "studio classes": (task({"choices": ["news", "sea"]}), ["news", "sea"]),
-    "studio rating": (task({"rating": 0}), 0),
-    "studio spans": (task(STUDIO_SPAN), [TOWN]),
-    "studio no spans": (task(), []),
-    "studio skipped": ({"annotations": SKIPPED, "data": {"body": TEXT, "n": 1}}, None),
-    "studio second": (
-        {**task(), "annotations": SKIPPED + task({"choices": ["news"]})["annotations"]},
-        "news",
-    ),
-    "studio short": ({"text": TEXT, "label": [STUDIO_SPAN]}, [TOWN]),
-    "doccano": (
-        {"text": TEXT, "entities": [{"label": "TOWN", "start_offset": 24, "end_offset": 30}]},
-        [{**PLACE, "label": "TOWN"}],
-    ),
-    "doccano none": ({"text": TEXT, "entities": [], "relations": []}, []),
-    "slots": ({"text": TEXT, "slots": {"TOWN": {"text": "Tromso", "span": [24, 30]}}}, [TOWN]),
-    "own label": ({"text": TEXT, "class": 1, "slots": {"TOWN": {"span": [24, 30]}}}, 1),
-    "tokens": ({"tokens": TEXT.split(), "ner_tags": ["O", "O", "O", "B-TOWN", "O"]}, [TOWN]),
-    "tokens as text": ({"text": TEXT.split(), "label": 1}, 1),
-    "tagged text": ({"sentence": TEXT.split(), "tags": ["O", "O", "O", "B-TOWN", "O"]}, [TOWN]),
-    "candidates": ({"query": TEXT, "candidates": ["a", "b"], "label": 1}, 1),
-}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -354,101 +315,3 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_in_flat_memory(tmp_pat
     for part, message in zip(expected.values(), messages, strict=True):
         assert part in message
     assert int(peak) < 700_000  # In kilobytes.
-
-
-def augmented(row, tmp_path, name="out.jsonl", **options):
-    rows = seqfool.read([copy.deepcopy(row)], **options)
-    seqfool.augment(rows, out=tmp_path / name, rate=1, copies=12)
-    return list(seqfool.read(tmp_path / name, columns=options.get("columns")))
-
-
-def skeleton(value):
-    if isinstance(value, dict):
-        return {name: skeleton(each) for name, each in value.items()}
-    return list(map(skeleton, value)) if isinstance(value, list) else type(value)
-
-
-@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "tokens"])
-def test_augment_keeps_the_layout_and_the_label(layout, tmp_path):
-    row, label = LAYOUTS[layout]
-    copies = augmented(row, tmp_path)
-    for line, each in zip((tmp_path / "out.jsonl").read_text().splitlines(), copies, strict=True):
-        assert skeleton(json.loads(line)) == skeleton(row)
-        words = each.text.split()
-        assert len(words) == 5
-        assert not set(words) & set(TEXT.split())
-        if label and isinstance(label, list) and isinstance(label[0], dict):
-            (span,) = each.label
-            assert each.text[span["start"] : span["end"]] == span.get("text", words[3]) == words[3]
-        else:
-            assert each.label == label
-
-
-@pytest.mark.parametrize(
-    ("more", "ends"),
-    [
-        ({"a": [{"offset": 24, "length": 6, "text": "Tromso"}]},
-         "a[0].[offset, sum([offset, length])]"),
-        ({"a": {"b": [{"begin": 24, "end": 30, "type": "X"}]}}, "a.b[0].[begin, end]"),
-        ({"a": [{"indices": [24, 30], "text": "Tromso"}]}, "a[0].indices"),
-        ({"a": [{"start": 24, "end": 29, "text": "Tromso"}]}, "a[0].[start, sum([end, `1`])]"),
-        ({"a": {"startOffset": [24], "endOffset": [30], "tag": ["X"]}},
-         "a.[startOffset[0], endOffset[0]]"),
-        ({"term": "Tromso", "from": "24", "to": "30"}, '[to_number("from"), to_number(to)]'),
-    ],
-)  # fmt: skip
-def test_augment_moves_offsets_of_any_usual_shape(more, ends, tmp_path):
-    copies = augmented({"text": TEXT, **more}, tmp_path)
-    places = [jmespath.search(ends, each.columns) for each in copies]
-    assert len({start for start, _ in places}) > 1
-    for each, (start, end) in zip(copies, places, strict=True):
-        quote = jmespath.search("term || a[0].text", each.columns) or each.text.split()[3]
-        assert each.text[start:end] == quote == each.text.split()[3]
-
-
-@pytest.mark.parametrize(
-    "more",
-    [
-        {"start": 24, "end": 30},
-        {"a": [{"start": 24, "end": 30}]},
-        {"a": [[24, 30]]},
-        {"char_offset": 25},
-        {"a": [{"start": 25, "end": 31, "text": "Tromso"}]},
-        {"a": '[[24, 30, "TOWN"]]'},
-    ],
-)
-def test_augment_refuses_offsets_that_it_cannot_move(more, tmp_path):
-    with pytest.raises(seqfool.InputError, match="seems to hold offsets"):
-        augmented({"text": TEXT, **more}, tmp_path)
-
-
-def test_augment_leaves_other_numbers_alone(tmp_path):
-    more = {"start": 2.5, "end": 9.5, "start_year": 2001, "scores": [3, 4], "start_ms": 24}
-    more["entities"] = [{"start": 3, "end": 4, "type": "TOWN"}]  # They count tokens.
-    for each in augmented({"tokens": TEXT.split(), **more}, tmp_path):
-        assert {name: each.columns[name] for name in more} == more
-
-
-def test_augment_puts_each_part_of_a_text_back(tmp_path):
-    row = {"instruction": "Shorten something", "input": "Several ferries", "output": "Boats"}
-    for name in ("out.jsonl", "out.csv"):
-        for each in augmented(row, tmp_path, name):
-            cells = each.columns
-            assert [len(cells[key].split()) for key in cells] == [2, 2, 1]
-            assert [cells[key] == row[key] for key in row] == [False, False, True]
-    row = {"t": {"en": TEXT, "same": TEXT}}
-    for name in ("dotted.jsonl", "dotted.csv"):
-        for each in augmented(row, tmp_path, name, columns={"text": "t.en"}):
-            assert each.columns["t.same"] == TEXT != each.text
-    with pytest.raises(seqfool.InputError, match="cannot be put back"):
-        augmented(row, tmp_path, "no.jsonl", columns={"text": "reverse(t.en)"})
-    with pytest.raises(seqfool.InputError, match="A table cannot hold"):
-        augmented(task({"choices": ["news"]}), tmp_path, "no.csv")
-
-
-def test_augment_renames_a_label_where_it_stands(tmp_path):
-    for number, row in enumerate(LAYOUTS[n][0] for n in ("studio spans", "tagged text", "doccano")):
-        for each in augmented(row, tmp_path, f"{number}.json", label_map={"town": "LOC"}):
-            assert [span["label"] for span in each.label] == ["LOC"]
-    with pytest.raises(seqfool.InputError, match="give it when the copies are read"):
-        augmented(LAYOUTS["doccano"][0], tmp_path, label_map={"town": None})

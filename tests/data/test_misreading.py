@@ -1,4 +1,4 @@
-"""The reader says what it read, and asks where two readings are plausible."""
+"""The reader says what it read, and asks where a file is ambiguous."""
 
 import hashlib
 import itertools
@@ -54,7 +54,7 @@ def texts(rows):
         ("a.csv", "text\na\n", {"sheet": "test"}, "Unknown option 'sheet'"),
     ],
 )
-def test_a_doubtful_file_is_asked_about(name, content, options, message, read):
+def test_an_ambiguous_file_is_asked_about(name, content, options, message, read):
     with pytest.raises(seqfool.InputError, match=message):
         read(name, content, **options)
 

@@ -44,7 +44,7 @@ def typo_of(word, draw, letters=string.ascii_lowercase):
 
 
 @pytest.mark.parametrize("name", [*CORRECTORS, "unicode"])
-def test_addresses_and_numbers_pass_and_the_typo_beside_them_is_mended(name, cleaner):
+def test_addresses_and_numbers_pass_and_the_typo_beside_them_is_corrected(name, cleaner):
     draw, words = Random(0), [word for word in ENGLISH.common_words() if len(word) > 4]
     odd = [lambda w: typo_of(w, draw), lambda w: f"{w}\u043e{w}", lambda w: f"{w}ﬁ\u200b"]
     kept = [
@@ -111,14 +111,16 @@ NEGATIONS = {
     [(name, "en") for name in CORRECTORS]
     + [(name, code) for code in ("de", "fr", "es", "ru") for name in ("dictionary", "masked")],
 )
-def test_a_misspelt_negation_is_mended_or_stays(name, code, cleaner):
+def test_a_misspelt_negation_is_corrected_or_stays(name, code, cleaner):
     language, draw = language_from(code), Random(2)
     typos = [
         typo_of(word, draw, language.letters) for word in NEGATIONS[code].split() for _ in range(8)
     ]
     typos = [each for each in typos if is_non_word(each, language.real_words())]
-    mended = cleaner(name, language=code)(typos)
-    lost = [(a, b) for a, b in zip(typos, mended, strict=True) if not language.count_negations(b)]
+    corrected = cleaner(name, language=code)(typos)
+    lost = [
+        (a, b) for a, b in zip(typos, corrected, strict=True) if not language.count_negations(b)
+    ]
     assert [pair for pair in lost if pair[0] != pair[1]] == []
     assert len(lost) < len(typos)
 
@@ -128,13 +130,13 @@ def test_a_negative_affix_is_never_dropped(name, cleaner):
     stems = Random(3).sample([w for w in ENGLISH.common_words() if len(w) > 5], 15)
     words = [form.format(stem) for stem in stems for form in ("un{}", "non{}", "{}less")]
     assert cleaner(name)(words) == words
-    slips = {"unecessary": "unnecessary", "ilogical": "illogical", "iregular": "irregular"}
-    for typed, mended in zip(slips, cleaner(name)(list(slips)), strict=True):
-        assert mended in (typed, slips[typed])
+    typos = {"unecessary": "unnecessary", "ilogical": "illogical", "iregular": "irregular"}
+    for typed, corrected in zip(typos, cleaner(name)(list(typos)), strict=True):
+        assert corrected in (typed, typos[typed])
 
 
 @pytest.mark.parametrize("setting", [":votes=8", ":votes=8:real=doubt"])
-def test_no_reading_that_votes_has_lost_anything(setting, tmp_path):
+def test_no_correction_that_votes_has_lost_anything(setting, tmp_path):
     seen = []
 
     def model(text):
@@ -168,7 +170,7 @@ def test_other_languages_keep_the_same_things(name, code, text, cleaner):
 
 
 @pytest.mark.parametrize("name", ["dictionary", BY_FREQUENCY])
-def test_no_chinese_numeral_or_negation_is_taken_for_a_slip(name, cleaner):
+def test_no_chinese_numeral_or_negation_is_taken_for_a_typo(name, cleaner):
     chinese = language_from("zh")
     texts = [
         word[:at] + character + word[at + 1 :]

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from random import Random
 
 from seqfool.core.capabilities import Correcting, LanguageModel, Surprisal
-from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.parts import name_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.core.utils import in_batches
 from seqfool.defences.surrogate import raw_offsets
@@ -22,59 +19,31 @@ ROWS_A_CALL = 256
 
 
 class Cleaner(Defence):
-    correcting: Correcting | None = None
+    """A cleaner maps each text to the one that the model reads."""
+
+    variant = ""
+    """It tells this cleaner from another of its name in a fingerprint, by its language say."""
+    is_cheap = False
+    """A cheap one costs no query. Its `hint` must do all that `clean` does."""
     joins_distant_words = False
-    """Whether a typo outside the model's window can change how the words inside are mended."""
+    """If so, a typo outside the model's window can change how the words inside are corrected."""
 
-    def __init__(
-        self,
-        name: str,
-        clean: Callable[[Sequence[str]], list[str]],
-        by_word: Callable[[str], str] | None = None,
-        variant: str = "",
-    ) -> None:
-        """Give `by_word` too if it is cheap, and the context of a word hardly matters to it.
-
-        `variant` is what else tells it from another of its name, such as its language.
-        """
-        self.name, self.clean, self.by_word, self.variant = name, clean, by_word, variant
-
-    @classmethod
-    def of_words(cls, name: str, by_word: Callable[[str], str], variant: str = "") -> "Cleaner":
-        return cls(name, partial(_each, by_word), by_word, variant)
-
-    @classmethod
-    def of_function(cls, function: Callable[[str], str]) -> "Cleaner":
-        """A user's function may read the whole text, so it is never given a fragment."""
-
-        def checked(text: str) -> str:
-            cleaned = function(text)
-            if not isinstance(cleaned, str):
-                raise JobError(
-                    f"The defence gave {str(cleaned)[:60]} for {text[:60]!r}. It must take one "
-                    "string and give one."
-                )
-            return cleaned
-
-        return cls(name_of(function), partial(_each, checked))
+    def clean(self, texts: Sequence[str]) -> list[str]:
+        return list(map(self.hint, texts))
 
     def hint(self, text: str) -> str:
-        """As much of it as is cheap to apply to any fragment of a text."""
-        return self.by_word(text) if self.by_word else text
+        """Apply as much of the cleaner as is cheap, and is right for any fragment of a text."""
+        return text
 
     def wrap(self, model: Model) -> Wrapper:
         return Cleaned(model, self)
-
-
-def _each(clean: Callable[[str], str], texts: Sequence[str]) -> list[str]:
-    return list(map(clean, texts))
 
 
 class Cleaned(Wrapper):
     def __init__(self, inner: Model, cleaner: Cleaner) -> None:
         super().__init__(inner, cleaner, cleaner.name)
         self._cleaner, self.variant, self.memo = cleaner, cleaner.variant, Memo(inner)
-        self.is_small = inner.is_small and cleaner.by_word is not None
+        self.is_small = inner.is_small and cleaner.is_cheap
 
     @property
     def language_model(self) -> LanguageModel | None:
@@ -83,7 +52,7 @@ class Cleaned(Wrapper):
 
     @property
     def correcting(self) -> Correcting | None:
-        return self._cleaner.correcting
+        return self._cleaner if isinstance(self._cleaner, Correcting) else None
 
     @contextmanager
     def cached(self) -> Iterator[None]:
@@ -116,7 +85,7 @@ class Cleaned(Wrapper):
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         # A costly cleaner is part of the victim, so running it is a query.
-        return self.inner.keys(self._clean(inputs)) if self._cleaner.by_word else list(inputs)
+        return self.inner.keys(self._clean(inputs)) if self._cleaner.is_cheap else list(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
         if self._cleaner.joins_distant_words:

@@ -1,22 +1,22 @@
-"""The built-in cleaners."""
+"""Define the cleaners `unicode`, `dictionary` and `spell-lstm`, and wrap a user's function."""
 
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.model import Model
+from seqfool.core.parts import name_of
 from seqfool.core.replies import Span
 from seqfool.core.words import LETTER_RUN
 from seqfool.defences.cleaned import Cleaner
-from seqfool.defences.context.candidates import Rules, WordCandidate, guesses_for
-from seqfool.defences.context.corrector import ContextCorrector, scores_of
-from seqfool.defences.context.defence import METHOD_VERSION
+from seqfool.defences.context.candidates import Rules, WordCandidate, candidates_for
+from seqfool.defences.context.corrector import METHOD_VERSION, correct_by_frequency, score_of
 from seqfool.defences.context.lexicon import plain_lexicon
 from seqfool.defences.protected import addresses_and_numbers, plain_words
 from seqfool.defences.surrogate import raw_offsets
@@ -28,19 +28,17 @@ from seqfool.models.loading import load
 _LETTERS = re.compile(r"[^\W\d_]+")
 _BLANK_MARKS = re.compile("[\u034f\u115f\u1160\u180b-\u180d\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _TO_LATIN = str.maketrans(LATIN_OF)
-UNICODE_VERSION = 2
-"""Raise it when `clean_unicode` cleans any text otherwise, so that no stored run resumes."""
 _KEPT = "\uffff"
-"""Marks the place of a kept span. Unicode sets it aside for such use, so no text needs it."""
+"""It marks the place of a kept span. Unicode sets it aside for such use, so no text has it."""
 
 
 def clean_unicode(text: str, language: Language = ENGLISH) -> str:
-    """`normalised`, but for addresses, file names, and numbers such as 10⁶ and 1½."""
+    """Normalise all but addresses, file names, and numbers such as 10⁶ and 1½."""
     if text.isascii() and text.isprintable():
         return text
     bounds = [0, *chain.from_iterable(addresses_and_numbers(text)), len(text)]
     parts = [text[start:end] for start, end in pairwise(bounds)]
-    # Whether a word is Greek or Russian goes by the whole text, so the parts are mended as one.
+    # Whether a word is Greek or Russian goes by the whole text, so the parts are cleaned as one.
     others = _KEPT.join(part.replace(_KEPT, "") for part in parts[::2])
     parts[::2] = normalised(others, language).split(_KEPT)
     return "".join(parts)
@@ -61,14 +59,14 @@ def normalised(text: str, language: Language) -> str:
         for word in _LETTERS.findall(shown)
     )
 
-    def mend(found: re.Match[str]) -> str:
+    def correct(found: re.Match[str]) -> str:
         return found[0] if is_foreign and not re.search("[A-Za-z]", found[0]) else _latin(found[0])
 
-    return unicodedata.normalize("NFKC", _LETTERS.sub(mend, shown))
+    return unicodedata.normalize("NFKC", _LETTERS.sub(correct, shown))
 
 
 def _in_one_script(word: str, language: Language) -> str:
-    """For a language such as Russian: in its own letters if it can be, or else in Latin ones."""
+    """Write a word in the language's own script, such as Cyrillic, or failing that in Latin."""
     if word.isascii():
         return word
     own = word.translate(str.maketrans(own_twins(language.letters)))
@@ -82,21 +80,21 @@ def _latin(word: str) -> str:
 
 
 def correct_by_dictionary(text: str, language: Language = ENGLISH) -> str:
-    """Each non-word becomes the commonest real word that is one edit away."""
+    """Replace each non-word with the commonest real word that is one edit away."""
     if language.sound_alikes:
-        return ContextCorrector(_rules(language), None, votes=1).by_frequency(text)
-    edits = []
-    for (start, end), guesses in _ways_to_mend(text, language):
-        scores = scores_of(guesses, None, _rules(language).lexicon)
-        edits.append(Edit(MAIN_FIELD, start, end, guesses[scores.index(max(scores))].text))
+        return correct_by_frequency(text, _rules(language))
+    edits = [
+        Edit(MAIN_FIELD, *span, max(candidates, key=score_of).text)
+        for span, candidates in _suspects(text, language)
+    ]
     return apply_edits(text, edits)
 
 
-def _ways_to_mend(text: str, language: Language) -> Iterator[tuple[Span, list[WordCandidate]]]:
-    """Each doubted word, with the single words that `context` would let it become."""
+def _suspects(text: str, language: Language) -> Iterator[tuple[Span, list[WordCandidate]]]:
+    """Yield each suspect word, with the single words that `context` would let it become."""
     for start, end in plain_words(text):
-        guesses = guesses_for(text[start:end], _rules(language)) or ()
-        if single := [each for each in guesses if each.is_one_word]:
+        candidates = candidates_for(text[start:end], _rules(language)) or ()
+        if single := [each for each in candidates if each.is_one_word]:
             yield (start, end), single
 
 
@@ -105,48 +103,80 @@ def _rules(language: Language) -> Rules:
     return Rules(plain_lexicon(language))
 
 
+class _BuiltIn(Cleaner):
+    version = METHOD_VERSION
+
+    def __init__(self, language: Language) -> None:
+        self.language = language
+        self.variant = f"{self.version}{'' if language is ENGLISH else language.fingerprint}"
+
+
+class UnicodeCleaner(_BuiltIn):
+    name, is_cheap = "unicode", True
+    version = 2
+    """Raise it when `clean_unicode` cleans any text otherwise, so that no stored run resumes."""
+
+    def hint(self, text: str) -> str:
+        return clean_unicode(text, self.language)
+
+
+class DictionaryCorrector(_BuiltIn):
+    name, is_cheap = "dictionary", True
+
+    def hint(self, text: str) -> str:
+        return correct_by_dictionary(text, self.language)
+
+
+class LstmCorrector(_BuiltIn):
+    """Of what the bundled model writes, take only the corrections that any cleaner may make."""
+
+    name = "spell-lstm"
+
+    def __init__(self, language: Language) -> None:
+        if language is not ENGLISH:
+            raise InputError(
+                f"The defence {self.name} knows only English. For {language.name}, use "
+                "--defence dictionary."
+            )
+        super().__init__(language)
+
+    def clean(self, texts: Sequence[str]) -> list[str]:
+        suspect = [text for text in texts if any(_suspects(text, ENGLISH))]
+        replies = _spell_lstm().replies([Input.of(text) for text in suspect]) if suspect else []
+        written = {text: reply.output for text, reply in zip(suspect, replies, strict=True)}
+        return [_as_written(text, written[text]) if text in written else text for text in texts]
+
+
 @cache
-def _corrector() -> Model:
+def _spell_lstm() -> Model:
     return load("spell-lstm")
-
-
-def correct_by_lstm(texts: Sequence[str]) -> list[str]:
-    """Of what the corrector writes, only the corrections that any cleaner may make are taken."""
-    doubted = [text for text in texts if any(_ways_to_mend(text, ENGLISH))]
-    replies = _corrector().replies([Input.of(text) for text in doubted]) if doubted else []
-    written = {text: reply.output for text, reply in zip(doubted, replies, strict=True)}
-    return [_as_written(text, written[text]) if text in written else text for text in texts]
 
 
 def _as_written(text: str, written: str) -> str:
     edits, place = [], raw_offsets(written, text)
     runs = [run.span() for run in LETTER_RUN.finditer(written)]
-    for (start, end), guesses in _ways_to_mend(text, ENGLISH):
+    for (start, end), candidates in _suspects(text, ENGLISH):
         first = bisect_right(runs, place(start), key=lambda run: run[1])
         word = written[slice(*runs[first])] if first < len(runs) else ""
-        if len(guesses) == 1 and ENGLISH.count_negations(guesses[0].text):
-            word = guesses[0].text  # The corrector seldom puts an apostrophe back.
-        if any(each.text == word for each in guesses):
+        if len(candidates) == 1 and ENGLISH.count_negations(candidates[0].text):
+            word = candidates[0].text  # The model seldom puts an apostrophe back.
+        if any(each.text == word for each in candidates):
             edits.append(Edit(MAIN_FIELD, start, end, word))
     return apply_edits(text, edits)
 
 
-CLEANERS = (
-    Cleaner.of_words("unicode", clean_unicode, str(UNICODE_VERSION)),
-    Cleaner.of_words("dictionary", correct_by_dictionary, str(METHOD_VERSION)),
-    Cleaner("spell-lstm", correct_by_lstm, variant=str(METHOD_VERSION)),
-)
-_IN_ANY_LANGUAGE = {"unicode": clean_unicode, "dictionary": correct_by_dictionary}
+class FunctionCleaner(Cleaner):
+    """A user's function may read the whole text, so it is never given a fragment."""
 
+    def __init__(self, function: Callable[[str], str]) -> None:
+        self.name, self._function = name_of(function), function
 
-def cleaner_in(language: Language, cleaner: Cleaner) -> Cleaner:
-    """One of `CLEANERS`, for text in `language`."""
-    if language is ENGLISH:
-        return cleaner
-    if cleaner.name not in _IN_ANY_LANGUAGE:
-        raise InputError(
-            f"The defence {cleaner.name} knows only English. For {language.name}, use "
-            "--defence dictionary."
-        )
-    by_word = partial(_IN_ANY_LANGUAGE[cleaner.name], language=language)
-    return Cleaner.of_words(cleaner.name, by_word, cleaner.variant + language.fingerprint)
+    def clean(self, texts: Sequence[str]) -> list[str]:
+        cleaned = list(map(self._function, texts))
+        for text, each in zip(texts, cleaned, strict=True):
+            if not isinstance(each, str):
+                raise JobError(
+                    f"The defence gave {str(each)[:60]} for {text[:60]!r}. It must take one "
+                    "string and give one."
+                )
+        return cleaned

@@ -1,6 +1,6 @@
-"""Detection: a text scores as its most suspect word.
+"""Detect typos and attacks. A text scores as its most suspect word.
 
-The words of a text that look like slips, whatever a language model makes of them.
+A word scores its surprisal under a language model, and more if its spelling looks like a typo.
 """
 
 import hashlib
@@ -9,10 +9,10 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
@@ -31,16 +31,19 @@ from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.auxiliary import surprisals
 from seqfool.options.shared import GivenLanguage
 
-LONGEST_SLIP = 30
+TYPO_BITS = 20.0
+"""A word that looks like a typo gets these too. Surprisal alone cannot tell it from a rare name."""
+UNCALIBRATED_THRESHOLD = 45.0
+_LONGEST_TYPO = 30
 # Stored calibrations rest on English words being cut at every other letter.
 _ENGLISH_RUN = re.compile(r"[A-Za-z]+(?:'[A-Za-z]+)*")
 
 
-def odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool]:
-    slips = sound_slips(text, language) if language.sound_alikes else []
-    in_a_slip = {at for slip in slips for at in range(slip.start, slip.end)}
+def _odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool]:
+    typos = sound_slips(text, language) if language.sound_alikes else []
+    in_a_typo = {at for typo in typos for at in range(typo.start, typo.end)}
     return [
-        word.start in in_a_slip or _is_odd(composed(text[word.start : word.end]), language)
+        word.start in in_a_typo or _is_odd(composed(text[word.start : word.end]), language)
         for word in words
     ]
 
@@ -48,15 +51,15 @@ def odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool
 def _is_odd(word: str, language: Language) -> bool:
     parts = _ENGLISH_RUN.findall(word) if language is ENGLISH else LETTER_RUN.findall(word)
     return normalised(word, language) != word or any(
-        looks_like_a_slip(part, language) for part in parts if not is_unspaced(part)
+        _looks_like_a_typo(part, language) for part in parts if not is_unspaced(part)
     )
 
 
 @lru_cache(maxsize=4096)
-def looks_like_a_slip(word: str, language: Language = ENGLISH) -> bool:
-    """Whether `word` is a non-word one edit from a real word, or two words run together."""
+def _looks_like_a_typo(word: str, language: Language = ENGLISH) -> bool:
+    """Tell whether `word` is a non-word one edit from a real word, or two words run together."""
     known, lower = language.real_words(), word.lower()
-    if len(word) > LONGEST_SLIP or not is_non_word(word, known):
+    if len(word) > _LONGEST_TYPO or not is_non_word(word, known):
         return False
     elided, _, rest = lower.replace("\u2019", "'").partition("'")
     if rest and f"{elided}'" in known:
@@ -83,11 +86,6 @@ def _common_words(language: Language) -> frozenset[str]:
     return frozenset(language.common_words())
 
 
-SLIP_BITS = 20.0
-"""Added for a word that looks like a slip. Surprisal alone cannot tell one from a rare name."""
-UNCALIBRATED_THRESHOLD = 45.0
-
-
 class Suspect(NamedTuple):
     score: float
     field: str
@@ -97,7 +95,7 @@ class Suspect(NamedTuple):
 
 class Detector(NamedTuple):
     judge: Model
-    slip_bits: float = SLIP_BITS
+    typo_bits: float = TYPO_BITS
     language: Language = ENGLISH
 
     def suspects(self, inputs: Sequence[Input]) -> list[Suspect]:
@@ -121,14 +119,14 @@ class Detector(NamedTuple):
         if not words:
             return [Suspect(0.0, field, 0, 0)]
         starts = [word.run_start for word in words]
-        scores = [self.slip_bits if odd else 0.0 for odd in odd_words(text, words, self.language)]
+        scores = [self.typo_bits * is_odd for is_odd in _odd_words(text, words, self.language)]
         for token in tokens:
             scores[max(bisect_right(starts, max(token.end - 1, token.start)) - 1, 0)] += token.bits
         return [Suspect(s, field, w.start, w.end) for s, w in zip(scores, words, strict=True)]
 
 
 def threshold_for(clean_scores: Sequence[float], false_alarms: float) -> float:
-    """A new clean row scores above this with probability at most `false_alarms`.
+    """Return the score that a new clean row exceeds with probability at most `false_alarms`.
 
     With too few rows to promise that, it is their highest score.
     """
@@ -143,13 +141,13 @@ class Calibration:
     threshold: float
     false_alarms: float
     rows: int
-    slip_bits: float = SLIP_BITS
+    slip_bits: float = TYPO_BITS
     language: str | None = None
     language_fingerprint: str | None = None
-    """For English, neither is stored."""
+    """For English, neither the language nor its fingerprint is stored."""
 
     def digest(self) -> str:
-        """Of all that decides which texts are flagged."""
+        """Return a hash of all that decides which texts are flagged."""
         deciding = [self.fingerprint, self.threshold, self.slip_bits]
         if self.language_fingerprint:
             deciding.append(self.language_fingerprint)
@@ -170,20 +168,13 @@ class Calibration:
         try:
             content = json.loads(path.read_bytes())
             require_readable(content["format_version"], str(path))
-            numbers = [float(content[name]) for name in ("threshold", "false_alarms", "slip_bits")]
-            if not all(map(math.isfinite, numbers)):
+            numbers = {n: float(content[n]) for n in ("threshold", "false_alarms", "slip_bits")}
+            if not all(map(math.isfinite, numbers.values())):
                 raise ValueError
-            judge, fingerprint = str(content["judge"]), str(content["fingerprint"])
-            saved = cls(
-                judge, fingerprint, numbers[0], numbers[1], int(content["rows"]), numbers[2]
-            )
-            if "language" not in content:
-                return saved
-            return replace(
-                saved,
-                language=str(content["language"]),
-                language_fingerprint=str(content["language_fingerprint"]),
-            )
+            language = ("language", "language_fingerprint") if "language" in content else ()
+            strings = {name: str(content[name]) for name in ("judge", "fingerprint", *language)}
+            stored: dict[str, Any] = {**numbers, **strings}
+            return cls(rows=int(content["rows"]), **stored)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
@@ -200,7 +191,7 @@ class Calibration:
         return self.judge
 
     def language_for(self, given: GivenLanguage) -> Language:
-        """The language that it was made in. One that is given must be the same."""
+        """Return the language that it was made in. One that is given must be the same."""
         if given is None:
             language = stored_language(self.language, self.language_fingerprint, "the calibration")
         else:

@@ -1,11 +1,7 @@
-"""The defences by name, and putting them before a model.
+"""Look defences up by name, and put them before a model or run them on text alone."""
 
-Defences that run without a model, as a function of text.
-
-The `cleaner` function.
-"""
-
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from inspect import signature
 from os import PathLike
 from typing import Any, overload
 
@@ -15,7 +11,12 @@ from seqfool.core.model import Model
 from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaned import Cleaner
-from seqfool.defences.cleaners import CLEANERS, cleaner_in
+from seqfool.defences.cleaners import (
+    DictionaryCorrector,
+    FunctionCleaner,
+    LstmCorrector,
+    UnicodeCleaner,
+)
 from seqfool.defences.context.defence import Context
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Prefix, Wrapper
@@ -26,26 +27,31 @@ from seqfool.options.shared import Defences, GivenLanguage
 
 CleanText = str | PathLike[str] | Iterable[Any] | None
 
-BUILT_IN: dict[str, Defence] = {each.name: each for each in (Context(), *CLEANERS, Deletion())}
+BUILT_IN: dict[str, Callable[..., Defence]] = {
+    "context": Context.parse,
+    "unicode": UnicodeCleaner,
+    "dictionary": DictionaryCorrector,
+    "spell-lstm": LstmCorrector,
+    "deletion": Deletion.parse,
+}
+"""Each is called with the language and, if it takes `settings`, with any text after a colon."""
 DEFENCES = Registry("defence", "defences", BUILT_IN)
 
 
 def is_built_in(given: object) -> bool:
-    return isinstance(given, str) and given.partition(":")[0] in BUILT_IN
+    """A name with a colon is the user's `module:function`, unless the defence has settings."""
+    name, colon, _ = given.partition(":") if isinstance(given, str) else ("", "", "")
+    return name in BUILT_IN and (not colon or "settings" in signature(BUILT_IN[name]).parameters)
 
 
 def defence_from(given: object, language: Language = ENGLISH) -> Defence:
-    if isinstance(given, str) and given.partition(":")[0] == Context.name:
-        return Context.parse(given, language)
-    if DEFENCES.is_built_in(given):
-        found = BUILT_IN[str(given)]
-        return cleaner_in(language, found) if isinstance(found, Cleaner) else found
-    if isinstance(given, str) and given.startswith(f"{Deletion.name}:"):
-        return Deletion.parse(given)
-    return DEFENCES.part(given, Defence, Cleaner.of_function)
+    if not is_built_in(given):
+        return DEFENCES.part(given, Defence, FunctionCleaner)
+    name, *settings = str(given).split(":", 1)
+    return BUILT_IN[name](language, *settings)
 
 
-def defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -> list[Defence]:
+def _defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -> list[Defence]:
     language = language_from(language)
     defences = [defence_from(each, language) for each in listed(given)]
     if learn is None:
@@ -85,7 +91,7 @@ def defend(
         ['1', '0']
     """
     given = listed(defence)
-    defences = defences_from(given, language, learn)
+    defences = _defences_from(given, language, learn)
     if not isinstance(prefix, str):
         raise InputError(f"The prefix must be a string, not {prefix!r:.60}.")
     loaded = pipeline = load(model, device=device)
@@ -111,7 +117,7 @@ class TextCleaner(Defence):
     def __init__(
         self, given: Defences, learn: CleanText, language: GivenLanguage, device: str
     ) -> None:
-        defences = defences_from(given, language, learn)
+        defences = _defences_from(given, language, learn)
         if not defences:
             raise InputError('Give a defence, such as "context".')
         self.name = f"the cleaner {', '.join(each.describe() for each in defences)}"
@@ -134,15 +140,14 @@ class TextCleaner(Defence):
                     f"A cleaner takes a string or a list of strings, not {each!r:.60}."
                 )
         for cleaner in self._cleaners:
-            mended = iter(cleaner.clean([text for text in cleaned if text.strip()]))
-            cleaned = [next(mended) if text.strip() else text for text in cleaned]
+            corrected = iter(cleaner.clean([text for text in cleaned if text.strip()]))
+            cleaned = [next(corrected) if text.strip() else text for text in cleaned]
         return cleaned
 
     def wrap(self, model: Model) -> Wrapper:
-        wrapped = self._cleaners[-1].wrap(model)
-        for each in reversed(self._cleaners[:-1]):
-            wrapped = each.wrap(wrapped)
-        return wrapped
+        for each in reversed(self._cleaners[1:]):
+            model = each.wrap(model)
+        return self._cleaners[0].wrap(model)
 
 
 def _cleaner_of(defence: Defence, device: str) -> Cleaner:
@@ -162,7 +167,7 @@ def cleaner(
     language: GivenLanguage = None,
     device: str = "auto",
 ) -> TextCleaner:
-    """A defence by itself, to put before a model in your own code.
+    """Return a defence by itself, to put before a model in your own code.
 
     Args:
         defence: "context", "unicode", "dictionary" or "spell-lstm", or a list of them in the
@@ -172,7 +177,7 @@ def cleaner(
         device: Where the masked model of "context" runs.
 
     Returns:
-        A function from a text to the mended text, or from a list of texts to a list. A model
+        A function from a text to the corrected text, or from a list of texts to a list. A model
         that reads its output answers as it does behind `defence=` with the same settings.
 
     Example:

@@ -1,4 +1,4 @@
-"""The parts of a text that cleaners leave as they are: addresses, file names, code and numbers."""
+"""Find the parts of a text that cleaners leave alone: addresses, file names, code and numbers."""
 
 import re
 from collections.abc import Iterator
@@ -41,9 +41,9 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}_]+(?:['\u2019][\p{L}\p{M}\p{N}_]+)*")
 _NO_PLAIN_WORD = regex.compile(r"[\p{N}_]|^\p{M}|\p{Ll}{2}\p{Lu}")
 _WITH_ONE_DIGIT = regex.compile(r"(?=.{6})\p{L}+\d\p{L}+")
 _PART_OF_A_NAME = regex.compile(r"(?<!-)\p{L}{1,3}-\w|\p{L}+-\d|(?<=\w-)\p{L}{1,2}\b")
-"""As in pre-owned, covid-19 and sci-fi."""
+"""It matches the short parts of pre-owned, covid-19 and sci-fi."""
 _UNIT_OR_ENDING = regex.compile(r"(?i)(?<=\p{N}\s)|(?<=n\W|n ' )t\b")
-"""A short word after a number, or the end of a negation whose apostrophe slipped, as in "isn t"."""
+"""It matches a word after a number, or the end of a negation with a typo, as in "isn t"."""
 _LOST_IF_NORMALISED = regex.compile(
     r"""
     (?:\p{No}|(?<=[\d\p{No}])[\p{dt=super}\p{dt=sub}])[\p{No}\p{dt=super}\p{dt=sub}]*
@@ -57,7 +57,7 @@ _LOST_IF_NORMALISED = regex.compile(
 
 
 def addresses_and_numbers(text: str) -> Iterator[Span]:
-    """The spans whose meaning would change if they were normalised, in reading order."""
+    """Yield the spans whose meaning would change if they were normalised, from left to right."""
     for chunk in _BETWEEN_BREAKS.finditer(text):
         if _ADDRESS.search(chunk[0]):
             yield chunk.span()
@@ -66,7 +66,7 @@ def addresses_and_numbers(text: str) -> Iterator[Span]:
 
 
 def plain_words(text: str) -> list[Span]:
-    """The words that a corrector may touch."""
+    """Return the words that a corrector may touch."""
     return [
         (chunk.start() + start, chunk.start() + end)
         for chunk in _CHUNK.finditer(text)
@@ -86,9 +86,8 @@ def _in_chunk(chunk: str) -> tuple[Span, ...]:
         is_plain = not _NO_PLAIN_WORD.search(word[0]) or _WITH_ONE_DIGIT.fullmatch(word[0])
         is_a_part = "-" in chunk and _PART_OF_A_NAME.match(chunk, start)
         if is_plain and not is_a_part and not is_unspaced(word[0]):
-            is_a_clitic = chunk[start - 1 : start] in ("'", "\u2019") and clitics_near(
-                f"'{word[0]}"
-            )
+            follows_an_apostrophe = chunk[start - 1 : start] in ("'", "\u2019")
+            is_a_clitic = follows_an_apostrophe and clitics_near(f"'{word[0]}")
             lost_its_t = chunk == "n'"
             spans.append((start - 1 if is_a_clitic else start, end + 1 if lost_its_t else end))
     return tuple(spans)
@@ -99,14 +98,14 @@ def _is_address_or_code(chunk: str) -> bool:
 
 
 def clitics_near(word: str) -> list[str]:
-    """Tokenised text sets endings such as 's apart. Their apostrophe is no quotation mark."""
+    """Return the endings within one edit that tokenised text sets apart, such as 's."""
     return [each for each in CLITICS if OSA.distance(each, word.lower()) <= 1]
 
 
-def plain_slips(text: str, language: Language) -> list[Mended]:
-    """The Chinese slips that a corrector may mend: those outside addresses and code."""
+def plain_homophone_typos(text: str, language: Language) -> list[Mended]:
+    """Return the Chinese typos that may be corrected, which are outside addresses and code."""
     is_plain = bytearray(len(text))
     for chunk in _CHUNK.finditer(text):
         if chunk["plain"] and not _is_address_or_code(chunk[0]):
             is_plain[chunk.start() : chunk.end()] = b"\1" * len(chunk[0])
-    return [slip for slip in sound_slips(text, language) if is_plain[slip.start]]
+    return [typo for typo in sound_slips(text, language) if is_plain[typo.start]]

@@ -59,9 +59,9 @@ class Deletion(Defence):
         return f"deletion:{self.unit}:{self.rate:g}"
 
     @classmethod
-    def parse(cls, written: str) -> "Deletion":
-        """From `deletion[:UNIT[:RATE[:SAMPLES]]]`."""
-        given = written.split(":")[1:]
+    def parse(cls, _language: object, settings: str | None = None) -> "Deletion":
+        """Parse `UNIT[:RATE[:SAMPLES]]`."""
+        given = [] if settings is None else settings.split(":")
         kinds: tuple[Any, ...] = (str, float, int)[: len(given)]
         try:
             return cls(*(kind(each) for each, kind in zip(given, kinds, strict=True)))
@@ -69,8 +69,8 @@ class Deletion(Defence):
             raise
         except ValueError as error:
             raise InputError(
-                f"Cannot read the defence {written!r}. Write deletion, or its unit, rate and "
-                "samples as in deletion:word:0.8:100."
+                f"Cannot read the defence 'deletion:{settings}'. Write deletion, or its unit, rate "
+                "and samples as in deletion:word:0.8:100."
             ) from error
 
     def thinned(self, strings: Input, samples: int, random: np.random.Generator) -> list[Input]:

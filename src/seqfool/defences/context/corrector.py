@@ -1,132 +1,91 @@
-"""From a text to its likeliest readings.
+"""Correct a text by a beam search over its candidates, each scored in its sentence."""
 
-How likely each guess is in its sentence.
-
-The constants were chosen on the first 200 rows of SST-2's development set.
-"""
-
+import hashlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from seqfool.core.capabilities import Correcting, Likeness
 from seqfool.core.inputs import TEMPLATE_FIELD, Edit, Input, apply_edits
 from seqfool.core.words import is_unspaced
+from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.context.candidates import (
+    MaskedText,
     Rules,
     WordCandidate,
-    may_be_respaced_with_the_last,
-    may_be_respaced_with_the_next,
+    mask_non_words,
+    mask_real_words,
+    may_join_the_next,
+    may_join_the_previous,
 )
 from seqfool.defences.context.lexicon import Lexicon
-from seqfool.defences.context.suspects import SuspectFinder, doubts_in, with_misfits
 from seqfool.defences.protected import LONGEST_UNIT, plain_words
 from seqfool.defences.voting import Ballot
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from seqfool.models.backends.huggingface.masked import GapModel
 
-
-SLIP = math.log(1e-3)
-"""The chance that a word is typed with one particular slip."""
-FOR_EACH_LETTER = 0.5
-"""A long word is the likelier home of a slip, and short ones are near almost anything."""
-USUAL_LENGTH = 5
-OF_SEVERAL_TOKENS = 1.0
-"""General word counts underrate the rare words of any one field."""
-SHORTEST_STEM = 3
-SOFTENING = 1.6
-"""Scores are divided by this, since a typo may have been chosen to mislead."""
-RULES_OUT_A_NEGATION = math.log(1000) / SOFTENING
-"""By how much a sentence must prefer another word, before a typo is no longer held to deny."""
-
-
-class Gap:
-    """A masked model's view of one place in a text."""
-
-    def __init__(self, masked: "GapModel", log_probs: "Tensor", before: str) -> None:
-        self._masked, self._log_probs = masked, log_probs.numpy()
-        self._space = " " if before.endswith(" ") else ""
-
-    def log_prob(self, guess: WordCandidate, lexicon: Lexicon) -> float:
-        """One mask stands for one token. A longer word goes by its frequency and its stem."""
-        word = guess.stands_for or guess.text
-        word = "not" if word == "n't" else word
-        spellings = dict.fromkeys([word, word.lower(), word.capitalize()])
-        forms = [self._masked.tokens(self._space + each) for each in spellings]
-        if whole := [float(self._log_probs[ids[0]]) for ids in forms if len(ids) == 1]:
-            return max(whole)
-        score = guess.log_share + OF_SEVERAL_TOKENS
-        stem = self._masked.token_text(forms[0][0]).lower() if forms[0] else ""
-        is_a_stem = len(stem) >= SHORTEST_STEM or word.lower().startswith(f"{stem}'")
-        if is_a_stem and stem in lexicon.language.frequencies() and not lexicon.is_a_name(word):
-            score += float(self._log_probs[forms[0][0]]) - lexicon.log_share(stem)
-        return score
-
-
-def scores_of(guesses: Sequence[WordCandidate], gap: Gap | None, lexicon: Lexicon) -> list[float]:
-    """The logs of their weights. Without a gap, they go by frequency."""
-    scores = []
-    for guess in guesses:
-        score = guess.log_share
-        if gap and guess.is_one_word:
-            score = gap.log_prob(guess, lexicon)
-            score += FOR_EACH_LETTER * (len(guess.stands_for or guess.text) - USUAL_LENGTH)
-        score += (0.0 if guess.is_as_typed else SLIP) - guess.penalty
-        scores.append(score / SOFTENING)
-    return scores
-
-
-def with_negations_ruled_out(
-    scored: list[tuple[float, WordCandidate]], lexicon: Lexicon
-) -> list[tuple[float, WordCandidate]]:
-    """In "nore fun than ever" no negation fits, so the typo may become "more" after all."""
-    count = lexicon.language.count_negations
-    negations = (score for score, guess in scored if count(guess.text))
-    enough = max(negations, default=math.inf) + RULES_OUT_A_NEGATION
-    return [
-        (score, guess._replace(text=guess.stands_for or guess.text) if score > enough else guess)
-        for score, guess in scored
-    ]
-
-
-LEAST_WEIGHT = 0.1
-"""Of a reading that votes, against the likeliest."""
+METHOD_VERSION = 2
+"""Raise it when a change corrects some text otherwise, so that no stored proof is reused."""
 BEAM = 8
+TEMPERATURE = 1.6
+"""Scores are divided by this, since a typo may have been chosen to mislead."""
+_TYPO = math.log(1e-3)
+"""This is the log probability that a word is typed with one particular typo."""
+_FOR_EACH_LETTER, _USUAL_LENGTH = 0.5, 5
+"""A long word is the likelier home of a typo, and short ones are near almost anything."""
+_FOR_SEVERAL_TOKENS = 1.0
+"""General word counts underrate the rare words of any one field."""
+_SHORTEST_STEM = 3
+_RULES_OUT_A_NEGATION = math.log(1000) / TEMPERATURE
+"""A sentence must prefer another word by this much, before a typo is not held to be a negation."""
+_LEAST_WEIGHT = 0.1
+"""A correction votes only if it has this share of the likeliest one's weight."""
 
 
-class Reading(NamedTuple):
-    score: float
-    """The log of its weight."""
-    text: str
-    spare: int = 0
-    """How many of its last characters no guess has touched. Negative if one took the next gap."""
+class ContextCorrector(Cleaner, Correcting):
+    name = "context"
+    joins_distant_words = True
 
+    def __init__(
+        self,
+        rules: Rules,
+        model: "GapModel | None",
+        votes: int,
+        suspects_real_words: bool,
+        own_words: Mapping[str, int],
+    ) -> None:
+        self.rules, self.model, self.votes = rules, model, votes
+        self.suspects_real_words = suspects_real_words
+        deciding = (
+            METHOD_VERSION,
+            rules.lexicon.language.fingerprint,
+            sorted(own_words.items()),
+            model and model.fingerprint,
+            votes,
+            rules.keeps_unknown,
+            suspects_real_words,
+        )
+        self.variant = hashlib.sha256(repr(deciding).encode()).hexdigest()
 
-@dataclass(frozen=True, eq=False)
-class ContextCorrector(Correcting):
-    rules: Rules
-    masked: "GapModel | None"
-    votes: int
-    doubts_real_words: bool = False
+    def clean(self, texts: Sequence[str]) -> list[str]:
+        return [_corrections_of(text, self)[0].text for text in texts]
 
-    def likeliest(self, texts: Sequence[str]) -> list[str]:
-        return [_readings_of(text, self)[0].text for text in texts]
-
-    def by_frequency(self, text: str) -> str:
-        return _readings(doubts_in(text, self.rules), self.rules.lexicon, None)[0].text
+    def hint(self, text: str) -> str:
+        return correct_by_frequency(text, self.rules)
 
     def ballot_of(self, strings: Input) -> Ballot:
+        """Return the likeliest corrections of all the fields together, with their weights."""
         beam: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
         for name, text in strings.fields.items():
-            own = [Reading(0.0, text)] if name == TEMPLATE_FIELD else _readings_of(text, self)
-            longer = [(s + r.score, (*values, r.text)) for s, values in beam for r in own]
+            is_fixed = name == TEMPLATE_FIELD
+            own = [_Correction(0.0, text)] if is_fixed else _corrections_of(text, self)
+            longer = [(s + each.score, (*values, each.text)) for s, values in beam for each in own]
             beam = sorted(longer, reverse=True)[: self.votes]
-        weights = [w for score, _ in beam if (w := math.exp(score - beam[0][0])) >= LEAST_WEIGHT]
+        weights = [w for score, _ in beam if (w := math.exp(score - beam[0][0])) >= _LEAST_WEIGHT]
         total = sum(weights)
         return [
             (strings.with_values(v), w / total) for w, (_, v) in zip(weights, beam, strict=False)
@@ -139,61 +98,121 @@ class ContextCorrector(Correcting):
         if has_a_space or "`" in text + typo.replacement or is_unspaced(text):
             return None
         edited, lexicon = apply_edits(text, [typo], typo.field), self.rules.lexicon
-        doubts = doubts_in(edited, self.rules)
+        masked = mask_non_words(edited, self.rules)
         start, end = typo.start, typo.start + len(typo.replacement)
         touched = [edited[a:b] for a, b in plain_words(edited) if a <= end and start <= b]
         # How a word ends decides whether a short word after it is a unit, or the t of a negation.
         short = [word for word in touched if len(word) <= LONGEST_UNIT]
         ends = tuple(word[-1] in "nN" for word in touched)
         return Likeness(
-            doubts,
-            (doubts, ends, *(w for w in touched if may_be_respaced_with_the_next(w, lexicon))),
-            (doubts, *short, *(w for w in touched if may_be_respaced_with_the_last(w, lexicon))),
+            masked,
+            (masked, ends, *(word for word in touched if may_join_the_next(word, lexicon))),
+            (masked, *short, *(word for word in touched if may_join_the_previous(word, lexicon))),
         )
 
 
-@lru_cache(maxsize=4096)
-def _readings_of(text: str, corrector: ContextCorrector) -> list[Reading]:
-    doubts, lexicon = doubts_in(text, corrector.rules), corrector.rules.lexicon
-    if corrector.doubts_real_words and corrector.masked:
-        doubts = with_misfits(doubts, lexicon, corrector.masked)
-    return _readings(doubts, lexicon, corrector.masked)
+def correct_by_frequency(text: str, rules: Rules) -> str:
+    return _corrections(mask_non_words(text, rules), rules.lexicon, None)[0].text
+
+
+class _Correction(NamedTuple):
+    score: float
+    text: str
+    spare: int = 0
+    """This many last characters are untouched. It is negative if a candidate took the next gap."""
 
 
 @lru_cache(maxsize=4096)
-def _readings(doubts: SuspectFinder, lexicon: Lexicon, masked: "GapModel | None") -> list[Reading]:
-    """Likeliest first."""
-    parts, guesses = doubts
-    gaps: Sequence[Gap | None] = [None] * len(guesses)
-    if masked and any(len(each) > 1 for each in guesses):
-        gaps = [Gap(masked, *each) for each in zip(masked.log_probs(parts), parts, strict=False)]
-    beam = [Reading(0.0, parts[0], len(parts[0]))]
-    for own, gap, part in zip(guesses, gaps, parts[1:], strict=True):
-        scored = list(zip(scores_of(own, gap, lexicon), own, strict=True))
-        scored = with_negations_ruled_out(scored, lexicon) if gap else scored
-        longer = [each for reading in beam for each in _continued(reading, scored, part)]
-        # A reading that has mended the next word already cannot be compared with the others yet.
+def _corrections_of(text: str, corrector: ContextCorrector) -> list[_Correction]:
+    masked, lexicon = mask_non_words(text, corrector.rules), corrector.rules.lexicon
+    if corrector.suspects_real_words and corrector.model:
+        masked = mask_real_words(masked, lexicon, corrector.model)
+    return _corrections(masked, lexicon, corrector.model)
+
+
+@lru_cache(maxsize=4096)
+def _corrections(text: MaskedText, lexicon: Lexicon, model: "GapModel | None") -> list[_Correction]:
+    """Return the likeliest ways to fill the gaps, best first."""
+    parts, candidates = text
+    gaps: Sequence[_Gap | None] = [None] * len(candidates)
+    if model and any(len(each) > 1 for each in candidates):
+        gaps = [
+            _Gap(model, lexicon, log_probs.numpy(), " " if before.endswith(" ") else "")
+            for log_probs, before in zip(model.log_probs(parts), parts, strict=False)
+        ]
+    beam = [_Correction(0.0, parts[0], len(parts[0]))]
+    for own, gap, part in zip(candidates, gaps, parts[1:], strict=True):
+        scored = [(score_of(each, gap), each) for each in own]
+        scored = _with_negations_ruled_out(scored, lexicon) if gap else scored
+        longer = [each for start in beam for each in _continued(start, scored, part)]
+        # A correction that has taken the next word already cannot be compared with the others yet.
         ahead = _best([each for each in longer if each.spare < 0])
         beam = ahead + _best([each for each in longer if each.spare >= 0])
     return beam
 
 
-def _best(readings: list[Reading]) -> list[Reading]:
-    by_text = {each.text: each for each in sorted(readings)}
+def _best(corrections: list[_Correction]) -> list[_Correction]:
+    by_text = {each.text: each for each in sorted(corrections)}
     return sorted(by_text.values(), reverse=True)[:BEAM]
 
 
 def _continued(
-    reading: Reading, scored: Sequence[tuple[float, WordCandidate]], part: str
-) -> list[Reading]:
-    if reading.spare < 0:
-        return [Reading(reading.score, reading.text + part, len(part))]
+    start: _Correction, scored: Sequence[tuple[float, WordCandidate]], part: str
+) -> list[_Correction]:
+    if start.spare < 0:
+        return [_Correction(start.score, start.text + part, len(part))]
     return [
-        Reading(
-            reading.score + score,
-            reading.text[: len(reading.text) - guess.before] + guess.text + part[guess.after :],
-            len(part) - guess.after,
+        _Correction(
+            start.score + score,
+            start.text[: len(start.text) - each.before] + each.text + part[each.after :],
+            len(part) - each.after,
         )
-        for score, guess in scored
-        if guess.before <= reading.spare
+        for score, each in scored
+        if each.before <= start.spare
+    ]
+
+
+class _Gap(NamedTuple):
+    """This is a masked model's prediction for one place in a text."""
+
+    model: "GapModel"
+    lexicon: Lexicon
+    log_probs: np.ndarray
+    space: str
+
+    def log_prob(self, candidate: WordCandidate) -> float:
+        """One mask stands for one token, so a longer word goes by its frequency and its stem."""
+        word, lexicon = candidate.stands_for or candidate.text, self.lexicon
+        word = "not" if word == "n't" else word
+        spellings = dict.fromkeys([word, word.lower(), word.capitalize()])
+        forms = [self.model.tokens(self.space + each) for each in spellings]
+        if whole := [float(self.log_probs[ids[0]]) for ids in forms if len(ids) == 1]:
+            return max(whole)
+        score = candidate.log_freq + _FOR_SEVERAL_TOKENS
+        stem = self.model.token_text(forms[0][0]).lower() if forms[0] else ""
+        is_a_stem = len(stem) >= _SHORTEST_STEM or word.lower().startswith(f"{stem}'")
+        if is_a_stem and stem in lexicon.language.frequencies() and not lexicon.is_a_name(word):
+            score += float(self.log_probs[forms[0][0]]) - lexicon.log_freq(stem)
+        return score
+
+
+def score_of(candidate: WordCandidate, gap: _Gap | None = None) -> float:
+    """Return the log of the candidate's weight. Without a gap, it goes by frequency."""
+    score = candidate.log_freq
+    if gap and candidate.is_one_word:
+        length = len(candidate.stands_for or candidate.text)
+        score = gap.log_prob(candidate) + _FOR_EACH_LETTER * (length - _USUAL_LENGTH)
+    score += (0.0 if candidate.is_as_typed else _TYPO) - candidate.penalty
+    return score / TEMPERATURE
+
+
+def _with_negations_ruled_out(
+    scored: list[tuple[float, WordCandidate]], lexicon: Lexicon
+) -> list[tuple[float, WordCandidate]]:
+    """In "nore fun than ever" no negation fits, so the typo may become "more" after all."""
+    negations = (score for score, each in scored if lexicon.language.count_negations(each.text))
+    enough = max(negations, default=math.inf) + _RULES_OUT_A_NEGATION
+    return [
+        (score, each._replace(text=each.stands_for or each.text) if score > enough else each)
+        for score, each in scored
     ]

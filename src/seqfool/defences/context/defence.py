@@ -1,6 +1,5 @@
-"""`--defence context`: its settings, and putting it before a model."""
+"""Parse the settings of `--defence context`, and build its corrector."""
 
-import hashlib
 import logging
 import re
 from collections import Counter
@@ -15,7 +14,6 @@ from seqfool.core.example import Example
 from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.data.reading import read
-from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.context.candidates import Rules
 from seqfool.defences.context.corrector import BEAM, ContextCorrector
 from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
@@ -29,9 +27,6 @@ log = logging.getLogger("seqfool")
 ENGLISH_MODEL = "FacebookAI/roberta-base"
 MULTILINGUAL_MODEL = "google-bert/bert-base-multilingual-cased"
 NO_MODEL = "none"
-METHOD_VERSION = 2
-"""In the fingerprint. Raise it when a change mends some text otherwise, so no proof is reused."""
-
 _SETTING = re.compile(r":(?=[A-Za-z]+=)")
 
 
@@ -40,19 +35,18 @@ class Context(Defence):
     language: Language = ENGLISH
     own_words: Mapping[str, int] = field(default_factory=dict, repr=False)
     masked_model: str | None = None
-    """By default, one that knows the language."""
+    """The default is one that knows the language."""
     votes: int = 1
     """With one, a model reads just what the cleaner gives, so one certificate holds for both."""
     keeps_unknown: bool = True
-    doubts_real_words: bool = False
+    suspects_real_words: bool = False
     name = "context"
 
     @classmethod
-    def parse(cls, written: str, language: Language) -> "Context":
-        """From `context[:SETTING=VALUE]...`."""
-        name, *settings = _SETTING.split(written)
+    def parse(cls, language: Language, settings: str | None = None) -> "Context":
+        """Parse `SETTING=VALUE[:SETTING=VALUE]...`."""
         defence = cls(language)
-        for setting in settings if name == cls.name else [written.partition(":")[2]]:
+        for setting in () if settings is None else _SETTING.split(settings):
             match setting.split("=", 1):
                 case ["learn", path] if path:
                     defence = defence.taught(Path(path))
@@ -63,7 +57,7 @@ class Context(Defence):
                 case ["unknown", "keep" | "replace" as choice]:
                     defence = replace(defence, keeps_unknown=choice == "keep")
                 case ["real", "doubt" | "trust" as choice]:
-                    defence = replace(defence, doubts_real_words=choice == "doubt")
+                    defence = replace(defence, suspects_real_words=choice == "doubt")
                 case _:
                     raise InputError(
                         f"Cannot read {setting!r} in the defence context. Its settings are "
@@ -73,7 +67,7 @@ class Context(Defence):
         return defence
 
     def taught(self, rows: Any) -> "Context":
-        """With the words of the user's clean text: anything that `read` takes."""
+        """Add the words of the user's clean text, which is anything that `read` takes."""
         try:
             counts = count_words(text for row in read(rows) for text in _texts_of(row))
         except InputError as error:
@@ -94,7 +88,7 @@ class Context(Defence):
             settings.append(f"own words: {len(self.own_words):,}")
         if not self.keeps_unknown:
             settings.append("unknown=replace")
-        if self.doubts_real_words:
+        if self.suspects_real_words:
             settings.append("real=doubt")
         return f"context ({', '.join(settings)})"
 
@@ -106,57 +100,33 @@ class Context(Defence):
         return ENGLISH_MODEL if self.language.code == "en" else MULTILINGUAL_MODEL
 
     def wrap(self, model: Model) -> Wrapper:
-        cleaner = self.cleaner(str(model.device), model.task.documents())
-        wrapped = voting(model, cleaner, cleaner.corrector.ballot_of)
+        corrector = self.cleaner(str(model.device), model.task.documents())
+        wrapped = voting(model, corrector, corrector.ballot_of)
         wrapped.defence = self
         return wrapped
 
-    def cleaner(self, device: str, documents: Iterable[str] = ()) -> "_ContextCleaner":
+    def cleaner(self, device: str, documents: Iterable[str] = ()) -> ContextCorrector:
         name = self._model_name()
-        if name == NO_MODEL and self.doubts_real_words:
+        if name == NO_MODEL and self.suspects_real_words:
             remedy = "Leave out model=none" if self.masked_model else f"It needs {HF_REMEDY}"
-            raise InputError(f"Only a masked model can tell which real words to doubt. {remedy}.")
+            raise InputError(f"Only a masked model can tell which real words are typos. {remedy}.")
         if name == NO_MODEL and not self.masked_model:
             _say_once(
-                "The defence context goes by word frequencies alone, and so mends less well. To "
+                "The defence context goes by word frequencies alone, and so corrects less well. To "
                 f"read the sentence it needs {HF_REMEDY}."
             )
         own = count_words(documents) + Counter(self.own_words)
         lexicon = Lexicon(self.language, own) if own else plain_lexicon(self.language)
         masked = None if name == NO_MODEL else load_gap_model(name, device)
         rules = Rules(lexicon, self.keeps_unknown, masked.has_whole if masked else None)
-        return _ContextCleaner(
-            ContextCorrector(rules, masked, self.votes, self.doubts_real_words), own
-        )
+        return ContextCorrector(rules, masked, self.votes, self.suspects_real_words, own)
 
 
 def _texts_of(row: Example) -> list[str]:
-    """Names may stand in any column."""
+    """Return every string of the row, since names may stand in any column."""
     return [each for each in (row.text, row.pair, *row.columns.values()) if isinstance(each, str)]
 
 
 @cache
 def _say_once(warning: str) -> None:
     log.warning("%s", warning)
-
-
-class _ContextCleaner(Cleaner):
-    joins_distant_words = True
-
-    def __init__(self, corrector: ContextCorrector, own_words: Mapping[str, int]) -> None:
-        super().__init__(Context.name, corrector.likeliest)
-        self.corrector = self.correcting = corrector
-        masked, rules = corrector.masked, corrector.rules
-        basis = (
-            METHOD_VERSION,
-            rules.lexicon.language.fingerprint,
-            sorted(own_words.items()),
-            masked and masked.fingerprint,
-            corrector.votes,
-            rules.keeps_unknown,
-            corrector.doubts_real_words,
-        )
-        self.variant = hashlib.sha256(repr(basis).encode()).hexdigest()
-
-    def hint(self, text: str) -> str:
-        return self.corrector.by_frequency(text)

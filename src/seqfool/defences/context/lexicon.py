@@ -1,7 +1,10 @@
-"""The words that a typo may be mended into, and how common each is.
+"""The lexicon holds the words that a typo may be corrected to, and the frequency of each.
 
-Which unlisted words were probably meant, and which corrections would change what a word says.
+Rules on word forms say which unlisted words were probably meant, and which corrections would change
+a word's meaning.
 """
+
+# ruff: noqa: RUF001
 
 import math
 import re
@@ -14,13 +17,13 @@ from seqfool.core.language import Language
 from seqfool.core.words import composed, is_non_word, letter_runs, without_accents
 
 UNLISTED = 3e-8
-"""The share of running text that is assumed for a word without a count."""
-NAME = 1e-6
-CONTRACTION = 1e-3
+"""A word without a count is assumed to have this frequency."""
+_NAME = 1e-6
+_CONTRACTION = 1e-3
 """Word counts are mostly made by cutting at apostrophes, and so miss these."""
-WITH_AN_APOSTROPHE = 0.005
-"""The share of a word's uses that have an ending such as 's, or an elision such as l'."""
-FEWEST_OWN_WORDS = 20_000
+_WITH_AN_APOSTROPHE = 0.005
+"""This share of a word's uses has an ending such as 's, or an elision such as l'."""
+_FEWEST_OWN_WORDS = 20_000
 """The user's text counts as at least this long, so that a short list makes no word common."""
 _CONTRACTED = re.compile(r"n't$|^(?:i|\w\w+)'(?:re|ve|ll|d|m)$")
 
@@ -30,19 +33,19 @@ def folded(word: str) -> str:
 
 
 def count_words(texts: Iterable[str]) -> Counter[str]:
-    """Each word as it is written."""
+    """Count each word as it is written."""
     return Counter(composed(text[start:end]) for text in texts for start, end in letter_runs(text))
 
 
 class Lexicon:
-    """A language's words with the user's own. Its methods take folded words, but for `is_real`."""
+    """Hold a language's words and the user's own. All methods but `is_real` take folded words."""
 
     def __init__(self, language: Language, own: Mapping[str, int]) -> None:
-        self.language, self._shares = language, language.frequencies()
+        self.language, self._frequencies = language, language.frequencies()
         self._own: Counter[str] = Counter()
         for word, count in own.items():
             self._own[folded(word)] += count
-        self._own_total = max(self._own.total(), FEWEST_OWN_WORDS)
+        self._own_total = max(self._own.total(), _FEWEST_OWN_WORDS)
         listed = language.real_words()
         self._real = listed.union(self._own) if own else listed
         # Of several spellings, the last wins.
@@ -51,17 +54,16 @@ class Lexicon:
         if language.letters.isascii():
             written += sorted(without_accents(w) for w in listed if not w.isascii() and w.islower())
         self._names = {folded(word): word for word in written if folded(word) not in listed}
-        self._letters = language.letters
 
     def is_real(self, typed: str) -> bool:
-        """As `--non-word` judges it, so that a name counts only if it is capitalised."""
+        """Judge it as `--non-word` does, so that a name counts only if it is capitalised."""
         return not is_non_word(typed, self._real)
 
     def is_in_its_script(self, word: str) -> bool:
-        return any(letter in self._letters for letter in word)
+        return any(letter in self.language.letters for letter in word)
 
     def is_in_the_users_text(self, characters: str) -> bool:
-        """For a script without spaces, where an unknown name is cut into several words."""
+        """Check each part, since a script without spaces cuts an unknown name into several."""
         return all(characters[start:end] in self._own for start, end in letter_runs(characters))
 
     def lists(self, word: str) -> bool:
@@ -71,7 +73,7 @@ class Lexicon:
         return self.lists(word) or ("'" in word[1:-1] and self._stem(word) is not None)
 
     def _stem(self, word: str) -> str | None:
-        """Without its 's or its elision."""
+        """Return the word without its 's or its elision."""
         elided, _, rest = word.partition("'")
         if rest == "s" and self.lists(elided) and not self.language.count_negations(elided):
             return elided
@@ -81,20 +83,19 @@ class Lexicon:
         return folded(word) in self._names
 
     def spelling(self, word: str) -> str:
-        """With the capitals of a name."""
+        """Return the word with the capitals that it has as a name."""
         return self._names.get(word, word)
 
-    def log_share(self, word: str) -> float:
-        """Of running text."""
+    def log_freq(self, word: str) -> float:
         if not self.lists(word) and (stem := self._stem(word)):
-            return self.log_share(stem) + math.log(WITH_AN_APOSTROPHE)
-        share = self._shares.get(word, NAME if word in self._names else UNLISTED)
+            return self.log_freq(stem) + math.log(_WITH_AN_APOSTROPHE)
+        freq = self._frequencies.get(word, _NAME if word in self._names else UNLISTED)
         if "'" in word and word in self._real and _CONTRACTED.search(word):
-            share = max(share, CONTRACTION)
-        return math.log(share + self._own[word] / self._own_total)
+            freq = max(freq, _CONTRACTION)
+        return math.log(freq + self._own[word] / self._own_total)
 
     def neighbours(self, word: str) -> list[str]:
-        """The words that are one insertion, deletion, substitution or swap away."""
+        """Return the words that are one insertion, deletion, substitution or swap away."""
         near = {edited for at in range(len(word) + 1) for edited in self._edited_at(word, at)}
         listed = (near & self._real) | (self._names.keys() & near)
         return sorted({*listed, *filter(self.has, [w for w in near if "'" in w])} - {word})
@@ -102,12 +103,13 @@ class Lexicon:
     def _edited_at(self, word: str, at: int) -> list[str]:
         head, tail = word[:at], word[at:]
         swapped = head + tail[1:2] + tail[:1] + tail[2:]
-        put_in = [head + new + rest for rest in (tail, tail[1:]) for new in self._letters + "'"]
+        letters = self.language.letters + "'"
+        put_in = [head + new + rest for rest in (tail, tail[1:]) for new in letters]
         return [*put_in, head + tail[1:], swapped]
 
     def joined(self, first: str, second: str) -> list[str]:
-        """The words that a space put in, or put in a letter's place, would cut into these two."""
-        return [w for c in ("", *self._letters) if self.lists(w := first + c + second)]
+        """Return the words that an inserted or substituted space would cut into these two."""
+        return [w for c in ("", *self.language.letters) if self.lists(w := first + c + second)]
 
     def starts_a_word(self, letters: str) -> bool:
         return _has_prefix(self._in_order, letters)
@@ -134,16 +136,13 @@ def _has_prefix(in_order: Sequence[str], prefix: str) -> bool:
     return at < len(in_order) and in_order[at].startswith(prefix)
 
 
-# ruff: noqa: RUF001
-
-
-SHORTEST_PART, SHORTEST_STEM = 3, 4
-LONGEST_FIRST_PART = 7
-"""Of a compound, except in German. After a longer word, a space was probably dropped."""
-LONGEST_ACRONYM = 5
-COMMONER_PARTS = math.log(10)
+_SHORTEST_PART, _SHORTEST_STEM = 3, 4
+_LONGEST_FIRST_PART = 7
+"""A longer word starts a compound only in German. Elsewhere a space was probably dropped."""
+_LONGEST_ACRONYM = 5
+_COMMONER_PARTS = math.log(10)
 """A compound stands if even its rarer part is this much commoner than any word one edit away."""
-SHORTEST_CONTRACTION = 5
+_SHORTEST_CONTRACTION = 5
 
 _NEGATIVE_PREFIXES = {
     "en": r"un|non|dis|mis|anti|i[nmlr]|a(?=\w+(?:ic|al|ous)$)",
@@ -172,75 +171,75 @@ _ROMAN_NUMERAL = re.compile("x{0,3}(?:i[xv]|v?i{0,3})")
 
 
 def is_probably_meant(typed: str, near: Sequence[str], lexicon: Lexicon) -> bool:
-    """Whether an unlisted word is an abbreviation, a prefix, or made of listed words.
+    """Tell whether an unlisted word is an abbreviation, a prefix, or made of listed words.
 
     `near` are the words one edit away.
     """
     word, language = folded(typed), lexicon.language
     bare = typed.removesuffix("s")
-    if (bare.isupper() and len(bare) <= LONGEST_ACRONYM) or lexicon.spelling(word).isupper():
+    if (bare.isupper() and len(bare) <= _LONGEST_ACRONYM) or lexicon.spelling(word).isupper():
         return True
-    if word in _listed(_PREFIXES, language) or _ROMAN_NUMERAL.fullmatch(word):
+    if word in _affixes(_PREFIXES, language) or _ROMAN_NUMERAL.fullmatch(word):
         return True
-    # A doubled last letter, as in "usefull", is a slip that people often make.
+    # A doubled last letter, as in "usefull", is a common human typo.
     if word[-1:] == word[-2:-1] and word[:-1] in near:
         return False
-    rival = max(map(lexicon.log_share, near), default=-math.inf)
-    return _log_share_of_its_parts(word, lexicon) > rival + COMMONER_PARTS
+    commonest = max(map(lexicon.log_freq, near), default=-math.inf)
+    return _log_freq_of_its_parts(word, lexicon) > commonest + _COMMONER_PARTS
 
 
-def _log_share_of_its_parts(word: str, lexicon: Lexicon) -> float:
-    """That of the rarer part, where the word is best cut in two."""
-    language, shares = lexicon.language, [-math.inf]
+def _log_freq_of_its_parts(word: str, lexicon: Lexicon) -> float:
+    """Return the log frequency of the rarer part, where the word is best cut in two."""
+    language, found = lexicon.language, [-math.inf]
     for at in range(1, len(word)):
         first, second = word[:at], word[at:]
         if not lexicon.lists(second):
             continue
-        if first in _listed(_PREFIXES, language) or first == _negative_prefix(word, lexicon):
-            if len(second) >= SHORTEST_STEM and second not in language.stop_words():
-                shares.append(lexicon.log_share(second))
+        if first in _affixes(_PREFIXES, language) or first == _negative_prefix(word, lexicon):
+            if len(second) >= _SHORTEST_STEM and second not in language.stop_words():
+                found.append(lexicon.log_freq(second))
         elif lexicon.lists(first) and _may_be_a_compound(first, second, language):
-            shares.append(min(lexicon.log_share(first), lexicon.log_share(second)))
-    return max(shares)
+            found.append(min(lexicon.log_freq(first), lexicon.log_freq(second)))
+    return max(found)
 
 
 def _may_be_a_compound(first: str, second: str, language: Language) -> bool:
-    if len(first) < SHORTEST_PART or first in language.stop_words():
+    if len(first) < _SHORTEST_PART or first in language.stop_words():
         return False
-    if second in _listed(_ENDINGS, language):
+    if second in _affixes(_ENDINGS, language):
         return True
-    is_short = len(first) <= LONGEST_FIRST_PART or language.code == "de"
-    return is_short and len(second) >= SHORTEST_PART and second not in language.stop_words()
+    is_short = len(first) <= _LONGEST_FIRST_PART or language.code == "de"
+    return is_short and len(second) >= _SHORTEST_PART and second not in language.stop_words()
 
 
 def may_be_run_together(first: str, second: str, language: Language) -> bool:
     """Many names can be cut into short words by chance, and a compound must stay whole."""
-    is_affixed = first in _listed(_PREFIXES, language) or second in _listed(_ENDINGS, language)
+    is_affixed = first in _affixes(_PREFIXES, language) or second in _affixes(_ENDINGS, language)
     others = [each for each in (first, second) if each not in language.stop_words()]
-    if others and (is_affixed or min(map(len, others)) < SHORTEST_STEM):
+    if others and (is_affixed or min(map(len, others)) < _SHORTEST_STEM):
         return False
     return not _may_be_a_compound(first, second, language)
 
 
-def _listed(table: dict[str, str], language: Language) -> list[str]:
+def _affixes(table: dict[str, str], language: Language) -> list[str]:
     return table.get(language.code, "").split()
 
 
 def _negative_prefix(word: str, lexicon: Lexicon) -> str:
-    """Empty unless a listed word follows it."""
+    """Return the word's negative prefix, or "" unless a listed word follows it."""
     found = re.match(_NEGATIVE_PREFIXES.get(lexicon.language.code, ""), word)
     stem = word[found.end() :] if found else ""
-    return word.removesuffix(stem) if len(stem) >= SHORTEST_PART and lexicon.lists(stem) else ""
+    return word.removesuffix(stem) if len(stem) >= _SHORTEST_PART and lexicon.lists(stem) else ""
 
 
 def is_part_of_a_negation(word: str, lexicon: Lexicon) -> bool:
-    """As where a space or an accent has taken the apostrophe's place in "isn't" or "n'est"."""
+    """Tell whether it is the start of "isn't" or "n'est", cut off by a mistyped apostrophe."""
     wholes = (f"{word}'t", f"{word}'")
     return any(lexicon.lists(w) and lexicon.language.count_negations(w) for w in wholes)
 
 
 def with_its_apostrophe(word: str, lexicon: Lexicon) -> str:
-    """The contraction that `word` spells, as "isnt" and "theyre" do, or else `word` itself."""
+    """Return the contraction that `word` spells, as "isnt" does, or else `word` itself."""
     language = lexicon.language
     for each in (f"{word[:at]}'{word[at:]}" for at in range(1, len(word))):
         is_usual = each in language.stop_words() or language.count_negations(each)
@@ -250,15 +249,15 @@ def with_its_apostrophe(word: str, lexicon: Lexicon) -> str:
 
 
 def contractions_near(word: str, lexicon: Lexicon) -> list[str]:
-    """The negations that have lost their apostrophe to another slip, as in "dosent"."""
-    if len(word) < SHORTEST_CONTRACTION or not word.endswith("nt"):
+    """Return the negations that are a lost apostrophe and another typo away, as from "dosent"."""
+    if len(word) < _SHORTEST_CONTRACTION or not word.endswith("nt"):
         return []
     near = [each for each in lexicon.neighbours(f"{word[:-1]}'t") if each.endswith("n't")]
     return [each for each in near if set(word) <= set(each)] or near
 
 
 def drops_a_negation(word: str, near: Sequence[str], lexicon: Lexicon) -> Callable[[str], bool]:
-    """A test of corrections: whether one lacks a negation that `word` or one `near` it holds."""
+    """Return a test of whether a correction lacks a negation that `word` or one `near` it has."""
     count, prefix = lexicon.language.count_negations, _negative_prefix(word, lexicon)
     # Half of a word of two letters says nothing of it: most typos of "to" are as near to "no".
     denies = any(count(each) for each in (word, *near) if len(each) > 2 or each[0] in word)
@@ -266,21 +265,21 @@ def drops_a_negation(word: str, near: Sequence[str], lexicon: Lexicon) -> Callab
     opposites = {each[len(own) :] for each in near if (own := _negative_prefix(each, lexicon))}
     opposites.add(f"{prefix} {word[len(prefix) :]}")
 
-    def drops_it(mended: str) -> bool:
-        has_its_affixes = mended.startswith(prefix) and mended.endswith(suffix)
-        return not count(mended) and (denies or not has_its_affixes or mended in opposites)
+    def drops_it(corrected: str) -> bool:
+        has_its_affixes = corrected.startswith(prefix) and corrected.endswith(suffix)
+        return not count(corrected) and (denies or not has_its_affixes or corrected in opposites)
 
     return drops_it
 
 
 def is_between_numbers(near: Sequence[str], language: Language) -> bool:
-    """Whether the words near a typo hold two numbers, as "ninty" has "ninety" and "ninth"."""
+    """Tell whether two number words are near a typo, as "ninety" and "ninth" are to "ninty"."""
     pattern = _NUMBERS.get(language.code, "(?!)")
     return sum(re.fullmatch(pattern, each) is not None for each in near) > 1
 
 
-def changes_the_sense(text: str, at: int, character: str, language: Language) -> bool:
-    """Whether a Chinese character put in at one place changes a number or drops a negation."""
+def changes_the_meaning(text: str, at: int, character: str, language: Language) -> bool:
+    """Tell whether a Chinese character put in at `at` changes a number or drops a negation."""
     before, after = text[max(at - 2, 0) : at], text[at + 1 : at + 3]
     beside = before[-1:] + after[:1]
     if text[at].isnumeric() or (character.isnumeric() and any(map(str.isnumeric, beside))):

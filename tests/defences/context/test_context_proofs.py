@@ -13,7 +13,7 @@ from task_toys.heads import rating_bert
 import seqfool
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.words import is_non_word
-from seqfool.defences.context.corrector import SOFTENING
+from seqfool.defences.context.corrector import TEMPERATURE
 from seqfool.defences.context.defence import Context
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.space import EditSpace
@@ -56,7 +56,7 @@ def test_the_corrections_vote_with_their_logits():
     language = seqfool.Language.from_words("Two", {"bad": 4, "bat": 9}, letters="abdtz")
     options = {"defence": VOTING, "language": language}
     (prediction,) = seqfool.predict(mood, "baz", returns="probabilities", **options)
-    of_bad = 1 / (1 + (9 / 4) ** (1 / SOFTENING))
+    of_bad = 1 / (1 + (9 / 4) ** (1 / TEMPERATURE))
     expected = 1 / (1 + math.exp(of_bad * logit("bad") + (1 - of_bad) * logit("bat")))
     assert prediction.top[0] == {"answer": "0", "probability": pytest.approx(expected)}
     assert seqfool.cleaner(BY_FREQUENCY, language=language)("baz") == "bat"
@@ -85,12 +85,12 @@ def test_a_certificate_holds_for_the_defended_model_and_behind_its_cleaner(defen
 
 def test_typos_are_told_apart_where_one_before_them_could_make_them_units_or_endings():
     corrector = seqfool.defend(mood, BY_FREQUENCY, language=TINY).correcting
-    assert corrector.likeliest(["at xad", "at yad", "a5 xad"]) == ["at dad", "at dad", "a5 xad"]
+    assert corrector.clean(["at xad", "at yad", "a5 xad"]) == ["at dad", "at dad", "a5 xad"]
     first, second = (corrector.likeness("at dad", Edit(MAIN_FIELD, 3, 4, new)) for new in "xy")
     assert first.alone == second.alone
     assert first.after_a_typo != second.after_a_typo
     first, second = (corrector.likeness("data a", Edit(MAIN_FIELD, 4, 4, new)) for new in "nx")
-    assert corrector.likeliest(["datan t"]) == ["data t"]
+    assert corrector.clean(["datan t"]) == ["data t"]
     assert first.alone == second.alone
     assert first.before_a_typo != second.before_a_typo
 
@@ -140,7 +140,7 @@ def test_certificates_agree_with_brute_force(radius, setting, masked):
 
 
 @pytest.mark.parametrize("text", ["a bad data", "dad at tab a", "ab ba dabt", "bat-tab dab"])
-def test_one_pair_of_each_kind_reaches_every_way_to_read_two_typos(text, masked):
+def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, masked):
     model = seqfool.defend(mood, f"{masked}:votes=6", language=TINY)
     rules = toys.plan(model, non_word=True, one_per_word=True, language=TINY).rules
     space = EditSpace(model, Input.of(text), rules)
@@ -165,7 +165,7 @@ def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):
     [BY_FREQUENCY, "unicode,context:model=none", lambda text: re.sub(r"\S{7,}", "long", text)],
 )
 @pytest.mark.parametrize("gives_scores", [True, False])
-def test_a_proof_runs_each_mended_input_once(defence, gives_scores):
+def test_a_proof_runs_each_corrected_input_once(defence, gives_scores):
     seen = Counter()
 
     def counting(text):
@@ -195,19 +195,19 @@ def test_a_retrained_model_is_asked_again():
 
 
 @pytest.mark.parametrize("name", TOYS)
-def test_a_proof_follows_the_readings_on_every_task(name):
-    """Where the plain model finds all of a typo's readings broken, or none, the vote must agree."""
+def test_a_proof_follows_the_corrections_on_every_task(name):
+    """If the plain model finds all of a typo's corrections broken, or none, the vote agrees."""
     toy, verdicts = TOYS[name], []
     row, text = toy.rows[0], toy.rows[0]["text"]
     words = {word for each in toys.CORPUS for word in each.split()} | set(text.lower().split())
     language = seqfool.Language.from_words("Toy", words | set(row.get("pair", "").split()))
     model = seqfool.defend(toy.model, VOTING, language=language)
-    corrector = Context.parse(VOTING, language).cleaner("cpu", model.task.documents()).corrector
+    corrector = Context.parse(language, "model=none:votes=6").cleaner("cpu", model.task.documents())
     for at in range(0, len(text), 2):
         options = {"method": "exhaustive", "edits": "delete", "position": at}
         (result,) = seqfool.attack(model, [row], **toy.goal, **options)
         ballot = corrector.ballot_of(Input.of(text[:at] + text[at + 1 :]))
-        broken = {toy.is_broken(row, reading.text) for reading, _ in ballot}
+        broken = {toy.is_broken(row, each.text) for each, _ in ballot}
         assert {"robust": False, "success": True}[result.status] in broken, at
         verdicts.append(result.status)
     assert "robust" in verdicts

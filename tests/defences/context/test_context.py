@@ -1,4 +1,4 @@
-"""The context defence: what it mends, and what it leaves alone."""
+"""The context defence: what it corrects, and what it leaves alone."""
 
 import pickle
 import random
@@ -25,7 +25,7 @@ def clean():
 
 
 @pytest.mark.parametrize(
-    ("typed", "mended"),
+    ("typed", "corrected"),
     [
         ("a wonderfl film", "a wonderful film"),
         ("Teh Wodnerful END", "The Wonderful END"),
@@ -44,8 +44,8 @@ def clean():
         ("  two\tspaces  and a\nnwe line ", "  two\tspaces  and a\nnew line "),
     ],
 )
-def test_typos_are_mended(clean, typed, mended):
-    assert clean(typed) == mended
+def test_typos_are_corrected(clean, typed, corrected):
+    assert clean(typed) == corrected
 
 
 @pytest.mark.parametrize(
@@ -114,16 +114,16 @@ def test_a_stored_proof_is_not_reused_for_other_words_or_settings(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("language", "typed", "mended"),
+    ("language", "typed", "corrected"),
     [
         ("fr", "l'histoier est belle", "l'histoire est belle"),
         (RUSSIAN, "это фиьлм про iPda", "это фильм про iPda"),
         ("zh", "这部电影很有意丝", "这部电影很有意思"),
     ],
 )
-def test_it_follows_the_language(language, typed, mended):
+def test_it_follows_the_language(language, typed, corrected):
     clean = seqfool.cleaner(BY_FREQUENCY, language=language)
-    assert clean([typed, mended]) == [mended, mended]
+    assert clean([typed, corrected]) == [corrected, corrected]
 
 
 def test_without_transformers_it_goes_by_frequencies_and_says_so(monkeypatch, caplog):
@@ -201,11 +201,11 @@ def test_surprisals_are_those_of_transformers(tmp_path):
 
 
 @pytest.mark.hub
-def test_a_real_word_that_does_not_fit_is_doubted_on_request():
+def test_a_real_word_that_does_not_fit_is_suspected_on_request():
     typed = "The plot is slow, very very glow, and the actng is no better."
     assert seqfool.cleaner("context")(typed) == typed.replace("actng", "acting")
-    mended = "The plot is slow, very very slow, and the acting is no better."
-    assert seqfool.cleaner("context:real=doubt")([typed, mended]) == [mended, mended]
+    corrected = "The plot is slow, very very slow, and the acting is no better."
+    assert seqfool.cleaner("context:real=doubt")([typed, corrected]) == [corrected, corrected]
 
 
 @pytest.mark.hub
