@@ -153,6 +153,7 @@ def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, mask
 def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):
     monkeypatch.setattr(sweeps, "MAX_SWEEP", 100_000)
     text, options = "wonderful, unforgettable", {"radius": 2, "non_word": True}
+    options["returns"] = "probabilities"
     with pytest.raises(seqfool.InputError, match="--one-per-word"):
         seqfool.certify(mood, text, defence=BY_FREQUENCY, **options)
     (proof,) = seqfool.certify(mood, text, defence=BY_FREQUENCY, one_per_word=True, **options)
