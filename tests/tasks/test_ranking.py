@@ -16,7 +16,7 @@ import seqfool
 from seqfool import InputError
 from seqfool.core.example import Example
 from seqfool.models.uses import corpus as corpus_module
-from seqfool.models.uses.retriever import cache_folder
+from seqfool.models.uses.embedder import cache_folder
 
 QUERY = QUERIES[0]
 

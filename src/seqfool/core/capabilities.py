@@ -1,58 +1,65 @@
-"""What a model may offer beyond its answers. Each is optional, and separate from the others."""
+"""What a model may offer beyond its answers. A model declares each of these by inheriting it.
 
+A capability, such as `Scores`, is None on a model that lacks it. A trait, such as `Window`, has a
+safe default for every member, so `Window.of(model)` works for any model.
+"""
+
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from seqfool.core.inputs import Edit, Input
-from seqfool.core.replies import Answer, Ratings, Tokens
+from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 
 class Scores(ABC):
-    """Rating an answer without having to give it. It lets a search rank and screen candidates."""
+    """Scores a given answer by teacher forcing, so that a search can rank and screen candidates."""
 
     decodes_greedily = True
-    """Whether an answer whose every step is the likeliest is the one that `predict` gives."""
+    """It is true if `predict` gives the answer whose every step is the likeliest."""
 
     @abstractmethod
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        """How the model rates each step of each answer, when forced to give it."""
+        """Return the log-probability and the margin of each step of each answer."""
 
 
 class Gradients(ABC):
-    """Tokens, their embeddings, and logits that can be differentiated by those."""
+    """Gives tokens, their embeddings, and logits that can be differentiated by those."""
 
     @abstractmethod
     def tokenise(self, strings: Input) -> Tokens: ...
 
     @abstractmethod
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        """The tokens of short runs of whole words, with none added around them."""
+        """Tokenise short runs of whole words, without special tokens."""
 
     @abstractmethod
     def vectors(self, ids: Sequence[int]) -> "Tensor":
-        """The embeddings of tokens, on the CPU."""
+        """Return the embeddings of the tokens, on the CPU."""
 
     @abstractmethod
     def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
-        """Differentiable logits [step, choice] from embeddings [token, width]."""
+        """Compute differentiable logits [step, choice] from embeddings [token, width]."""
 
     @property
     @abstractmethod
     def average_vector(self) -> "Tensor": ...
 
     def towards_average(self, tokens: Tokens) -> "Tensor":
-        """From each token of the text to the average embedding; zero for added tokens."""
+        """Return the step from each token to the average embedding, or zero for a special token."""
         steps = self.average_vector - self.vectors(tokens.ids)
         steps[[at for at, place in enumerate(tokens.places) if place is None]] = 0
         return steps
 
     def nearest_words(self, word: str, vocabulary: Sequence[str], count: int) -> list[str]:
-        """By Euclidean distance between embeddings, averaged where a word has several tokens."""
+        """Rank words by the Euclidean distance between the means of their tokens' embeddings."""
         table = _word_vectors(self, tuple(vocabulary))
         distances = (table - _mean_vectors(self, [word])).norm(dim=1)
         nearest = distances.argsort(stable=True)[: count + 8].tolist()
@@ -73,26 +80,27 @@ def _mean_vectors(model: Gradients, words: Sequence[str]) -> "Tensor":
 _word_vectors = lru_cache(maxsize=1)(_mean_vectors)
 
 
-class Bfloat16Copy(Scores, Gradients):
-    """A quicker and rougher copy of a model. It may rank candidates, and no proof rests on it."""
+class BorrowedTokens(Gradients):
+    """Takes its tokens and embeddings from `network`. A subclass gives the logits."""
 
-    tolerance: float
-    """A candidate with a margin closer to zero than this is a suspect, for the model to decide."""
+    network: Gradients
 
+    def tokenise(self, strings: Input) -> Tokens:
+        return self.network.tokenise(strings)
 
-class ApproximateScores(ABC):
-    """Guessing ratings, at a cost that does not grow with the text. They only rank.
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        return self.network.pieces(fragments)
 
-    One of these may remember its latest `base`, so each search takes its own from the model.
-    """
+    def vectors(self, ids: Sequence[int]) -> "Tensor":
+        return self.network.vectors(ids)
 
-    @abstractmethod
-    def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
-        """Each of `inputs` differs from `base` in one place."""
+    @property
+    def average_vector(self) -> "Tensor":
+        return self.network.average_vector
 
 
 class Surprisal(NamedTuple):
-    """What one token of a text costs a language model."""
+    """Holds the span of one token of a text, and its negative log-probability."""
 
     start: int
     end: int
@@ -100,33 +108,148 @@ class Surprisal(NamedTuple):
 
 
 class LanguageModel(ABC):
-    """Saying how likely a text is."""
+    """Says how likely a text is."""
 
     @abstractmethod
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]: ...
 
     @abstractmethod
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        """`perplexity`, the `accuracy` of the next token, and the number of `tokens`."""
+        """Return `perplexity`, the `accuracy` of the next token, and the number of `tokens`."""
 
     @abstractmethod
     def continuation(self, text: str) -> Answer:
-        """`text` as an answer of any length, for `Scores.rate`."""
+        """Turn `text` into an answer of any length, for `Scores.rate`."""
+
+
+class Bfloat16Copy(Scores, Gradients):
+    """Runs a model faster and less exactly. It may rank candidates, and no proof rests on it."""
+
+    tolerance: float
+    """The model itself decides on a candidate whose margin is closer to zero than this."""
+
+
+class ApproximateScores(ABC):
+    """Approximates ratings, at a cost that does not grow with the text. They only rank.
+
+    It may cache its latest `base`, so each search takes its own from the model.
+    """
+
+    @abstractmethod
+    def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
+        """Rate `answer` for inputs that each differ from `base` in one place."""
 
 
 class Likeness(NamedTuple):
     """Two typos of a word with the same value are read alike, whatever typos other words hold."""
 
     alone: Hashable
-    """Where the words on both sides have none."""
+    """This applies where the words on both sides have no typo."""
     before_a_typo: Hashable
-    """Where the next word has one."""
     after_a_typo: Hashable
 
 
 class Correcting(ABC):
-    """Telling which typos a defence cannot tell apart. A proof of two tries one of each kind."""
+    """Groups the typos that a defence corrects alike, so that a proof tries one of each group."""
 
     @abstractmethod
     def likeness(self, text: str, typo: Edit) -> Likeness | None:
-        """None if the edit may change how words beyond its neighbours are told apart."""
+        """Return None if the edit may change how words beyond its neighbours are corrected."""
+
+
+class Trait:
+    """Groups some optional members of a model, each with a safe default."""
+
+    @classmethod
+    def of(cls, model: object) -> Self:
+        """Return the model if it declares this trait, and otherwise the defaults."""
+        return model if isinstance(model, cls) else cls()
+
+
+class Runtime(Trait):
+    """Says where a model runs, and how far its answers can be repeated."""
+
+    device: "torch.device | str" = "cpu"
+    is_small = False
+    """A small model is quick enough for a report to run every method on it."""
+    is_remote = False
+    """A server runs a remote model, and its requests are counted in this process."""
+    training_refusal = (
+        "{name} has no weights that seqfool can train. Give a bundled or Hugging Face model, or "
+        "one from seqfool.from_torch."
+    )
+    """`harden` says this about a model whose `training` is None."""
+
+    def measure_noise(self) -> None:
+        """Set the model's `tolerance`, where that can be measured. Every job calls this first."""
+
+    def is_repeatable(self, strings: Input) -> bool:
+        """Return False if the model may answer this input in two ways, which rules out a proof."""
+        return True
+
+    def cached(self) -> AbstractContextManager[None]:
+        """Allow answers to be reused while no weight changes. `reply` never reuses one."""
+        return nullcontext()
+
+
+class Window(Trait):
+    """Says how much of an input a model reads."""
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        """Return values that are equal only for inputs that the model cannot tell apart."""
+        return list(inputs)
+
+    def visible(self, strings: Input) -> dict[str, Span]:
+        """Return the span of each field that is left after truncation."""
+        return {name: (0, len(text)) for name, text in strings.fields.items()}
+
+    def warnings(self, strings: Input) -> list[str]:
+        """Return what the user should know about how the model reads this input."""
+        return [
+            f"The {name} is longer than the model's window: it sees characters {start} to {end} "
+            f"of {len(strings.field(name))}."
+            for name, (start, end) in self.visible(strings).items()
+            if end - start < len(strings.field(name))
+        ]
+
+
+class ModelVocabulary(Trait):
+    """Says which words, special tokens and labels a model knows."""
+
+    words: Sequence[str] = ()
+    """Edits may put in these words, if the model's tokens are whole words."""
+    default_unit = "char"
+    reserved: re.Pattern[str] | None = None
+    """It matches the special tokens, which no edit may spell."""
+    special_outputs: frozenset[str] = frozenset()
+    gives_strings = False
+    """If this is true, a label in digits is a name, and not the number of a class."""
+
+    def protected(self, text: str) -> list[Span]:
+        """Return the spans that no edit may touch."""
+        return [found.span() for found in self.reserved.finditer(text)] if self.reserved else []
+
+
+class Speedups(Trait):
+    """Offers the shortcuts that a search may take. No wrapper passes them on by itself."""
+
+    @property
+    def bfloat16_copy(self) -> Bfloat16Copy | None:
+        return None
+
+    @property
+    def approximate_scores(self) -> ApproximateScores | None:
+        return None
+
+    @property
+    def correcting(self) -> Correcting | None:
+        return None
+
+    @property
+    def can_batch_exactly(self) -> bool:
+        """Say whether `plain_replies` may be used, and is much faster than `reply` for each."""
+        return False
+
+    def plain_replies(self: Any, inputs: Sequence[Input]) -> list[Reply]:
+        """Return just what `reply` gives for each input, whichever others share its batch."""
+        return list(self.replies(inputs))

@@ -1,57 +1,52 @@
-"""What a defence has in common with the model that it stands before.
-
-What the model behind a defence has answered. Most typos are mended into a few strings.
-"""
+"""The base of every defence, and of a model behind one."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 from typing import Any, TypeVar
 
-from seqfool.core.capabilities import Correcting, Gradients, LanguageModel, Scores
+from seqfool.core.capabilities import Correcting, Gradients, LanguageModel, Speedups
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Trainable
+from seqfool.core.model import Model, Trainable, Use
 from seqfool.core.parts import Part
-from seqfool.core.replies import Answer, Ratings, Reply, Span
+from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.data.reading import read
 from seqfool.defences.surrogate import SurrogateGradients
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE, put_to_use
+from seqfool.models.wrapper import Proxy
 
 
 class Defence(Part, ABC):
     @abstractmethod
-    def wrap(self, model: Model) -> "Wrapper": ...
+    def wrap(self, model: Model) -> "Defended": ...
 
 
-class Wrapper(Model, Scores):
-    """A model behind a defence. By itself it changes nothing, and passes on every capability."""
+class Defended(Proxy, Speedups):
+    """Stands for a model behind one defence. By itself it changes nothing."""
 
-    takes_templates = False
-    """The template belongs to the model inside, so it is given before the defence."""
     variant = ""
-    """What else tells this defence from another of its label, such as its language."""
+    """It tells this defence from another with its label, by its language for example."""
 
     def __init__(self, inner: Model, defence: Defence | None = None, label: str = "") -> None:
         """`label` goes into the fingerprint, so a released defence must keep its own."""
-        self.inner, self.defence, self.label = inner, defence, label
-        self.name, self.task, self.reading = inner.name, inner.task, inner.reading
-        self.labels, self.words, self.doubt = inner.labels, inner.words, inner.doubt
-        self.default_unit, self.takes_pairs = inner.default_unit, inner.takes_pairs
-        self.is_small, self.tolerance, self.device = inner.is_small, inner.tolerance, inner.device
-        self.reserved, self.special_outputs = inner.reserved, inner.special_outputs
-        self.default_field, self.settings = inner.default_field, inner.settings
-        self.is_remote, self.gives_strings = inner.is_remote, inner.gives_strings
-        self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
+        super().__init__(inner)
+        self.defence, self.label = defence, label
+        self.use = Use(
+            settings=inner.use.settings,
+            default_field=inner.use.default_field,
+            takes_templates=False,  # A template belongs to the model, so it is given first.
+            undefended=inner.use.undefended or inner,
+        )
 
     def __call__(self, rows: str | Mapping[str, Any] | Iterable[Any]) -> Any:
-        """The answer to one text or row, or a list of the answers to several."""
+        """Return the answer to one text or row, or a list of the answers to several."""
         if isinstance(rows, str | Mapping):
             return self([rows])[0]
         if not isinstance(rows, Iterable):
@@ -65,32 +60,20 @@ class Wrapper(Model, Scores):
         replies = model.replies([model.input_of(each) for each in examples]) if examples else []
         return [reply.output if reply.value is None else reply.value for reply in replies]
 
-    def for_columns(self, columns: Collection[str]) -> "Wrapper":
-        """A column of choices or candidates may put the model behind the defence to another use."""
+    def for_columns(self, columns: Collection[str]) -> "Defended":
+        """Put the inner model to another use, if a column of choices or candidates calls for it."""
         if COLUMNS_OF_A_USE.isdisjoint(columns):
             return self
-        if isinstance(self.inner, Wrapper):
+        if isinstance(self.inner, Defended):
             inner: Model = self.inner.for_columns(columns)
         else:
             inner = put_to_use(self.inner, LoadRequest.of({}, columns))
         if inner is self.inner:
             return self
-        wrapped = self.defence.wrap(inner) if self.defence else Wrapper(inner)
+        wrapped = self.defence.wrap(inner) if self.defence else Defended(inner)
         wrapped.name = self.name
         wrapped.measure_noise()
         return wrapped
-
-    @property
-    def batch_size(self) -> int:
-        return self.inner.batch_size
-
-    @batch_size.setter
-    def batch_size(self, size: int) -> None:
-        self.inner.batch_size = size
-
-    @property
-    def scores(self) -> Scores | None:
-        return self if self.inner.scores else None
 
     @cached_property
     def gradients(self) -> Gradients | None:
@@ -105,103 +88,59 @@ class Wrapper(Model, Scores):
 
     @property
     def correcting(self) -> Correcting | None:
-        return None if self.defence else self.inner.correcting
+        return None if self.defence else Speedups.of(self.inner).correcting
 
     @property
     def training(self) -> Trainable | None:
         return self.inner.training
 
-    @property
-    def undefended(self) -> Model:
-        return stages_of(self)[1]
-
-    def input_of(self, example: Example, prefix: str = "") -> Input:
-        return self.inner.input_of(example, prefix)
-
-    def columns_of(self, example: Example) -> dict[str, Any]:
-        return self.inner.columns_of(example)
-
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
-        """What the inner model reads. Where that is random, one sample of it."""
+        """Return what the inner model reads or, where that is random, one sample of it."""
         return list(inputs)
 
     def hint(self, text: str) -> str:
-        """As much of the defence as is cheap to apply to any fragment of a text."""
+        """Apply as much of the defence as is cheap, and is right for any fragment of a text."""
         return text
 
-    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return self.inner.replies(inputs)
-
-    def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.inner.reply(strings, in_full)
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        assert self.inner.scores  # Or `scores` is None, and nothing calls this.
-        return self.inner.scores.rate(inputs, answers)
-
-    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return self.inner.keys(inputs)
-
-    def measure_noise(self) -> None:
-        self.inner.measure_noise()
-        self.tolerance = self.inner.tolerance
-        if self.inner.scores and not self.inner.scores.decodes_greedily:
-            self.decodes_greedily = False
-
-    def cached(self) -> AbstractContextManager[None]:
-        return self.inner.cached()
-
     def is_repeatable(self, strings: Input) -> bool:
-        return self.inner.is_repeatable(self.passed_on([strings], Random(0))[0])
-
-    def visible(self, strings: Input) -> dict[str, Span]:
-        return self.inner.visible(strings)
-
-    def warnings(self, strings: Input) -> list[str]:
-        return self.inner.warnings(strings)
-
-    def answer(self, text: str) -> Answer:
-        return self.inner.answer(text)
-
-    def matches(self, output: str, label: str) -> bool:
-        return self.inner.matches(output, label)
-
-    def protected(self, text: str) -> list[Span]:
-        return self.inner.protected(text)
+        return super().is_repeatable(self.passed_on([strings], Random(0))[0])
 
     def fingerprint(self) -> str:
         described = f"{self.label}{self.variant} {self.inner.fingerprint()}"
         return hashlib.sha256(described.encode()).hexdigest()
 
 
+Wrapper = Defended
+
+
 @dataclass(frozen=True)
 class Prefix(Defence):
-    """What `--prefix` does, kept with a model so that its callers need not give it."""
+    """Does what `--prefix` does, and stays with a model so that its callers need not give it."""
 
     text: str
     name = "prefix"
 
-    def wrap(self, model: Model) -> Wrapper:
+    def wrap(self, model: Model) -> Defended:
         return _Prefixed(model, self)
 
 
-class _Prefixed(Wrapper):
+class _Prefixed(Defended):
     def __init__(self, inner: Model, prefix: Prefix) -> None:
         super().__init__(inner, prefix, f"Prefix({prefix.text!r})")
         self._prefix = prefix.text
 
     @property
     def correcting(self) -> Correcting | None:
-        return self.inner.correcting
+        return Speedups.of(self.inner).correcting
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         return self.inner.input_of(example, prefix or self._prefix)
 
 
-def stages_of(model: Model) -> tuple[list[Wrapper], Model]:
-    """The defences, outermost first, and the bare model."""
+def stages_of(model: Model) -> tuple[list[Defended], Model]:
+    """Return the defences, outermost first, and the bare model."""
     stages = []
-    while isinstance(model, Wrapper):
+    while isinstance(model, Defended):
         stages.append(model)
         model = model.inner
     return stages, model
@@ -215,7 +154,7 @@ Question = tuple[Input, Answer | None]
 
 
 class Memo:
-    """It runs each distinct input of a call once. Within `kept`, that holds across calls too."""
+    """Runs each distinct input of a call once. Within `kept`, that holds across calls too."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -238,7 +177,7 @@ class Memo:
         return self._answered(questions, lambda new: self._model.replies([s for s, _ in new]))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Ratings]:
-        """A row for each input."""
+        """Return a row of ratings for each input."""
 
         def run(new: list[Question]) -> list[Ratings]:
             assert self._model.scores  # Or the wrapper has none either, and nothing calls this.

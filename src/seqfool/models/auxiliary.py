@@ -33,7 +33,7 @@ def _require_hf(what: str) -> None:
 
 
 def load_judge(judge: Any, device: str) -> Model:
-    """The language model that judges how fluent a text is."""
+    """Load the language model that judges how fluent a text is."""
     if judge is None:
         _require_hf("Unless you give --judge ptb-lstm, judging perplexity")
     model = load(judge, device=device) if judge is not None else _default_judge(device)
@@ -81,7 +81,7 @@ def _gap_model(name: str, device: "torch.device") -> "GapModel":
 
 class Fluency(NamedTuple):
     perplexity: float
-    """For each of the judge's own tokens."""
+    """It is measured over the judge's own tokens."""
     bits_per_character: float
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.crashes import is_out_of_memory
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.model import Model
@@ -21,7 +22,7 @@ def run_in_batches(
     length: Callable[[Row], int],
     group: Callable[[Row], Hashable] = lambda _: None,
 ) -> list[Out]:
-    """`run` on rows of like length and equal `group`, with the results in the rows' order.
+    """Call `run` on rows of like length and equal `group`, and keep the rows' order.
 
     Running out of memory halves the model's batch size, for this batch and all later ones.
     """
@@ -51,7 +52,7 @@ def run_in_batches(
 
 def _rows_that_fit(model: Model, ascending_lengths: Sequence[int]) -> int:
     # On a CPU padding costs as much as text; a GPU would rather have one large batch.
-    is_on_cpu = str(model.device).startswith("cpu")
+    is_on_cpu = str(Runtime.of(model).device).startswith("cpu")
     longest = 1.2 * ascending_lengths[0] + 3 if is_on_cpu else float("inf")
     for count, length in enumerate(ascending_lengths):
         if count and (length > longest or (count + 1) * length > model.batch_size * TOKENS_A_ROW):
@@ -62,7 +63,7 @@ def _rows_that_fit(model: Model, ascending_lengths: Sequence[int]) -> int:
 def settle_near_ties(
     rows: Sequence[Row], run: Callable[[Sequence[Row]], list[tuple[Out, float]]], tolerance: float
 ) -> list[Out]:
-    """The answer to each row. A near-tie is run again alone, since batching could have tipped it.
+    """Answer each row, and run a near-tie again alone, since batching could have tipped it.
 
     `run` gives an answer and its smallest margin for each row.
     """

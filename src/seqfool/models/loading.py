@@ -1,26 +1,27 @@
-"""Finding a model from its name, its folder or an object."""
+"""Finding a model from its name, its folder or an object. `BACKENDS` lists what can run one."""
 
 import copy
 import difflib
 import inspect
 import os
+import pkgutil
 import re
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
 from seqfool.core.parts import Registry, import_reference, registered
 from seqfool.core.task import Task
 from seqfool.models.backends.function import from_function
-from seqfool.models.backends.server import served_model
-from seqfool.models.backends.sklearn import from_estimator
 from seqfool.models.options import LoadRequest
 from seqfool.models.probes import confirmation, probed_numbers
 from seqfool.models.uses.dispatch import put_to_use
@@ -31,7 +32,6 @@ from seqfool.tasks.regression import Regression
 
 if TYPE_CHECKING:
     import torch
-
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
@@ -68,20 +68,29 @@ def load(
         >>> seqfool.predict(model, "a wonderfull film")[0].output
         'a wonderful film'
     """
-    return load_as_requested(model, device, LoadRequest.of(options), tokenizer, weights)
+    return load_as_requested(model, device, LoadRequest.of(options, tokenizer=tokenizer), weights)
 
 
 def load_as_requested(
-    model: Any,
-    device: str,
-    request: LoadRequest,
-    tokenizer: Any = None,
-    weights: str | os.PathLike[str] | None = None,
+    model: Any, device: str, request: LoadRequest, weights: str | os.PathLike[str] | None = None
 ) -> Model:
+    """Load a model with its backend, put it to its use, and measure its noise."""
     # Weights made in inference mode could give no gradients.
     pytorch = sys.modules.get("torch")
     with pytorch.inference_mode(False) if pytorch else nullcontext():
-        return _load_for_use(model, device, request, tokenizer, weights)
+        try:
+            loaded = _load(model, replace(request, device=device))
+        except SystemExit as stop:
+            # Left alone, it would end the command with a status that may pass for success.
+            raise InputError(
+                f"The model's code called sys.exit({stop.code!r}) while it was loaded. Put a "
+                "script's own work under `if __name__ == '__main__':`."
+            ) from stop
+        used = put_to_use(_with_weights(loaded, weights), request)
+        Runtime.of(used).measure_noise()
+    if type(used.task) is Regression and used.task.probe is None:
+        used.task = Regression(partial(probed_numbers, used))
+    return used
 
 
 def device_named(name: str) -> "torch.device":
@@ -90,134 +99,161 @@ def device_named(name: str) -> "torch.device":
     return choose_device(name)
 
 
-def _load_for_use(
-    model: Any,
-    device: str,
-    request: LoadRequest,
-    tokenizer: Any,
-    weights: str | os.PathLike[str] | None,
-) -> Model:
-    try:
-        loaded = _load(model, tokenizer, device, request)
-    except SystemExit as stop:
-        # Left alone, it would end the command with a status that may pass for success.
-        raise InputError(
-            f"The model's code called sys.exit({stop.code!r}) while it was loaded. Put a script's "
-            "own work under `if __name__ == '__main__':`."
-        ) from stop
-    if weights is not None:
-        loaded = _with_weights(loaded, Path(weights))
-    used = put_to_use(loaded, request)
-    used.measure_noise()
-    if type(used.task) is Regression and used.task.probe is None:
-        used.task = Regression(partial(probed_numbers, used))
-    return used
+def _load(given: Any, request: LoadRequest) -> Model:
+    given = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if isinstance(given, tuple) and len(given) == 2:
+        given, request = given[0], replace(request, tokenizer=given[1])
+    is_loaded_here = isinstance(given, str) and not _is_served(given, request)
+    if is_loaded_here and request.device not in ("auto", "cpu"):
+        device_named(request.device)  # A missing device is refused before any model is made.
+    for backend in BACKENDS:
+        if backend.takes(given, request):
+            return backend.loader()(given, request)
+    if isinstance(given, str):
+        raise InputError(f"Unknown model {given!r}{_hint_for(given)}")
+    raise InputError(f"A {type(given).__name__} is not a model. {KINDS_OF_NAME}")
 
 
-def _load(model: Any, tokenizer: Any, device: str, options: LoadRequest) -> Model:
-    if inspect.isclass(model) and issubclass(model, Model):
-        model = Registry("model", "models").find(model)
-    if isinstance(model, Model):
-        return _already_loaded(model, options)
-    if isinstance(model, str) and options.base_url is not None:
-        return served_model(model, options)
-    if isinstance(model, str | os.PathLike):
-        return _load_by_name(os.fspath(model), device, options)
-    if isinstance(model, tuple) and len(model) == 2:
-        model, tokenizer = model
-    if inspect.ismethod(model) and model.__name__.startswith("encode"):
-        model = model.__self__ if _comes_from(model.__self__, "sentence_transformers") else model
-    if _comes_from(model, "sentence_transformers"):
-        from seqfool.models.backends.sentence_transformers import from_object
-
-        return from_object(model, options)
-    is_module = "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
-    uncompiled = getattr(model, "_orig_mod", model) if is_module else model
-    if _comes_from(uncompiled, "transformers") or _comes_from(uncompiled, "peft"):
-        from seqfool.models.backends.huggingface.loading import adapt
-
-        return adapt(uncompiled, tokenizer, options)
-    if _comes_from(model, "sklearn"):
-        return from_estimator(model, options)
-    if is_module:
-        raise InputError(
-            "A PyTorch module needs its tokeniser: wrap it with "
-            "seqfool.from_torch(module, tokenize)."
-        )
-    if callable(model):
-        options.allow_only("a function", "returns")
-        task = options.task or ("retrieval" if options.corpus is not None else None)
-        returns = options.returns or ("text" if options.answer_pattern is not None else None)
-        return from_function(model, returns=returns, task=task)
-    raise InputError(f"A {type(model).__name__} is not a model. {KINDS_OF_NAME}")
+def _hint_for(name: str) -> str:
+    """Say why a name is no Hugging Face model, or return nothing if it may be one."""
+    if not os.path.isdir(Path(name).expanduser()):
+        if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
+            return f". Did you mean {close[0]}?"
+        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+            return f": there is no such folder. {KINDS_OF_NAME}"
+    if find_spec("transformers") is None:
+        return f". {KINDS_OF_NAME} Hugging Face models need {the_extra('hf')}."
+    return ""
 
 
-def _already_loaded(model: Model, options: LoadRequest) -> Model:
-    if model.doubt and model.doubt.endswith(confirmation(str(options.returns))):
-        certain = copy.copy(model)
-        certain.doubt = None
-        return _already_loaded(certain, replace(options, returns=None))
-    options.allow_only(f"{model.name}, which is already loaded")
+def _with_weights(model: Model, folder: str | os.PathLike[str] | None) -> Model:
+    if folder is None:
+        return model
+    from seqfool.models.backends.bundled.loading import with_weights
+
+    return with_weights(model, Path(folder))
+
+
+def _is_a_model(given: Any, request: LoadRequest) -> bool:
+    return isinstance(given, Model) or (inspect.isclass(given) and issubclass(given, Model))
+
+
+def _own_model(given: Any, request: LoadRequest) -> Model:
+    model: Model = Registry("model", "models").find(given)
+    if model.warning and model.warning.endswith(confirmation(str(request["returns"]))):
+        model, request = copy.copy(model), request.updated(returns=None)
+        model.warning = None
+    request.allow_only(f"{model.name}, which is already loaded")
     if not isinstance(getattr(model, "task", None), Task):
         # A model of the user's may name its task, or give the class of it.
         model.task = task_from(getattr(model, "task", Task))
     return model
 
 
-def _comes_from(thing: object, package: str) -> bool:
-    return any(kind.__module__.startswith(f"{package}.") for kind in type(thing).__mro__)
+def _is_served(given: Any, request: LoadRequest) -> bool:
+    return isinstance(given, str) and request["base_url"] is not None
 
 
-def _load_by_name(name: str, device_name: str, options: LoadRequest) -> Model:
-    if device_name not in ("auto", "cpu"):
-        device_named(device_name)  # A missing device is refused before any model is made.
-    if name in BUNDLED:
-        options.allow_only(name)
-        return _from_checkpoint(name, Path(str(files("seqfool") / "assets" / name)), device_name)
-    path = Path(name).expanduser()
+def _is_a_checkpoint(given: Any, request: LoadRequest) -> bool:
+    if not isinstance(given, str):
+        return False
+    path = Path(given).expanduser()
     is_hugging_face = any(os.path.isfile(path / each) for each in _HUGGING_FACE_FILES)
-    if os.path.exists(path) and not is_hugging_face:
-        model = _from_checkpoint(name, path, device_name)
-        options.allow_only(name)
-        return model
-    if factory := _FACTORY.fullmatch(name):
-        made = _load(_made(import_reference(factory[1])), None, device_name, options)
-        return _with_weights(made, Path(factory[2])) if factory[2] else made
-    if not os.path.isdir(path):
-        if (offered := registered("models", name)) is not None:
-            return _load(_made(offered), None, device_name, options)
-        if close := difflib.get_close_matches(name.lower(), BUNDLED, n=1, cutoff=0.75):
-            raise InputError(f"Unknown model {name!r}. Did you mean {close[0]}?")
-        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
-            raise InputError(f"Unknown model {name!r}: there is no such folder. {KINDS_OF_NAME}")
-    if find_spec("transformers") is None:
-        raise InputError(
-            f"Unknown model {name!r}. {KINDS_OF_NAME} Hugging Face models need {the_extra('hf')}."
-        )
-    from seqfool.models.backends.huggingface.loading import from_pretrained
-
-    source = str(path) if os.path.isdir(path) else name
-    return from_pretrained(source, device_named(device_name), options)
+    return given in BUNDLED or (os.path.exists(path) and not is_hugging_face)
 
 
-def _made(found: Any) -> Any:
-    """What a factory returns, or else `found` itself."""
-    if not inspect.isroutine(found):
-        return found
-    try:
-        inspect.signature(found).bind()
-    except (TypeError, ValueError):
-        return found  # It needs an argument, so it is the model itself and not a factory.
-    return found()
-
-
-def _from_checkpoint(name: str, path: Path, device: str) -> Model:
+def _checkpoint(name: str, request: LoadRequest) -> Model:
     from seqfool.models.backends.bundled.loading import from_checkpoint
 
-    return from_checkpoint(name, path, device_named(device))
+    path = str(files("seqfool") / "assets" / name) if name in BUNDLED else name
+    model = from_checkpoint(name, Path(path).expanduser(), device_named(request.device))
+    request.allow_only(name)
+    return model
 
 
-def _with_weights(model: Model, folder: Path) -> Model:
-    from seqfool.models.backends.bundled.loading import with_weights
+def _names_code(given: Any, request: LoadRequest) -> bool:
+    if not isinstance(given, str):
+        return False
+    if _FACTORY.fullmatch(given):
+        return True
+    return not os.path.isdir(Path(given).expanduser()) and registered("models", given) is not None
 
-    return with_weights(model, folder)
+
+def _from_code(name: str, request: LoadRequest) -> Model:
+    factory = _FACTORY.fullmatch(name)
+    found = import_reference(factory[1]) if factory else registered("models", name)
+    made = _load(found() if _is_a_factory(found) else found, replace(request, tokenizer=None))
+    return _with_weights(made, factory[2] if factory else None)
+
+
+def _is_a_factory(found: Any) -> bool:
+    try:
+        return inspect.isroutine(found) and inspect.signature(found).bind() is not None
+    except (TypeError, ValueError):
+        return False  # It needs an argument, so it is the model itself.
+
+
+def _is_on_hugging_face(given: Any, request: LoadRequest) -> bool:
+    return isinstance(given, str) and not _hint_for(given)
+
+
+def _comes_from(*packages: str) -> Callable[[Any, LoadRequest], bool]:
+    """Make a test for the objects of some libraries, which imports none of them."""
+
+    def takes(given: Any, request: LoadRequest) -> bool:
+        return any(kind.__module__.partition(".")[0] in packages for kind in type(given).__mro__)
+
+    return takes
+
+
+def _is_of_sentence_transformers(given: Any, request: LoadRequest) -> bool:
+    is_encode = inspect.ismethod(given) and given.__name__.startswith("encode")
+    return _comes_from("sentence_transformers")(given.__self__ if is_encode else given, request)
+
+
+def _is_of_transformers(given: Any, request: LoadRequest) -> bool:
+    # What torch.compile gives keeps the module in `_orig_mod`.
+    own = getattr(given, "_orig_mod", given) if _comes_from("torch")(given, request) else given
+    return _comes_from("transformers", "peft")(own, request)
+
+
+def _function(function: Any, request: LoadRequest) -> Model:
+    if "torch" in sys.modules and isinstance(function, sys.modules["torch"].nn.Module):
+        raise InputError(
+            "A PyTorch module needs its tokeniser: wrap it with "
+            "seqfool.from_torch(module, tokenize)."
+        )
+    request.allow_only("a function", "returns")
+    task = request["task"] or ("retrieval" if request["corpus"] is not None else None)
+    returns = request["returns"] or ("text" if request["answer_pattern"] is not None else None)
+    return from_function(function, returns=returns, task=task)
+
+
+Loader = Callable[[Any, LoadRequest], Model]
+
+
+class Backend(NamedTuple):
+    """Loads one kind of model. Both parts are called with what the user gave, and the request."""
+
+    takes: Callable[[Any, LoadRequest], bool]
+    load: str | Loader
+    """A string is `module:function` within `models/backends`, and is imported only when needed."""
+
+    def loader(self) -> Loader:
+        if isinstance(self.load, str):
+            return cast(Loader, pkgutil.resolve_name(f"seqfool.models.backends.{self.load}"))
+        return self.load
+
+
+BACKENDS = [
+    Backend(_is_a_model, _own_model),
+    Backend(_is_served, "server:load"),
+    Backend(_is_a_checkpoint, _checkpoint),
+    Backend(_names_code, _from_code),
+    Backend(_is_on_hugging_face, "huggingface.loading:from_pretrained"),
+    Backend(_is_of_sentence_transformers, "sentence_transformers:from_object"),
+    Backend(_is_of_transformers, "huggingface.loading:adapt"),
+    Backend(_comes_from("sklearn"), "sklearn:from_estimator"),
+    Backend(lambda given, request: callable(given), _function),
+]
+"""The first that takes a model loads it."""

@@ -1,10 +1,9 @@
-"""The options of `load` that only some kinds of model take."""
+"""The options of one call of `load`, as backends and uses are given them."""
 
-import os
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any, Self
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
@@ -16,93 +15,93 @@ from seqfool.options.shared import LoadOptions, UseOptions
 _TRANSLATOR = "a multilingual translator, such as NLLB, M2M100 or mBART"
 _SERVER = "a server, with --base-url"
 _CHAT = "a generator with a chat template"
+_PURPOSES = {
+    "revision": "a model named on the Hugging Face Hub",
+    "source_language": _TRANSLATOR,
+    "target_language": _TRANSLATOR,
+    "returns": "a function, or a Hugging Face classifier",
+    "base_url": "a model's name on your server",
+    "max_requests": _SERVER,
+    "concurrency": _SERVER,
+    "template": "a model that reads one prompt",
+    "chat": _CHAT,
+    "system": _CHAT,
+    "choices": "a generator with a --template, or an NLI model",
+    "answer_pattern": "a model that writes a reply",
+    "max_new_tokens": "a generator with a --template and no choices",
+    "corpus": "an embedding model or a cross-encoder",
+    "qrels": "retrieval with --corpus",
+    "top_k": "retrieval with --corpus, or for ranking",
+    "threshold": "a multi-label model",
+}
 
 
 @dataclass(frozen=True)
 class LoadRequest:
-    """A model is first loaded, and then put to a use. Each step refuses what it cannot honour.
+    """Gives each of `LoadOptions` by name, as in `request["template"]`, or None if it is unset.
 
-    The text beside an option's type says which models it is for, in that refusal.
+    A model is first loaded, and then put to a use. Each step refuses what it cannot honour.
     """
 
-    revision: Annotated[str | None, "a model named on the Hugging Face Hub"] = None
-    source_language: Annotated[str | None, _TRANSLATOR] = None
-    target_language: Annotated[str | None, _TRANSLATOR] = None
-    returns: Annotated[str | None, "a function, or a Hugging Face classifier"] = None
-    task: Any = None
-    base_url: Annotated[str | None, "a model's name on your server"] = None
-    max_requests: Annotated[int | None, _SERVER] = None
-    concurrency: Annotated[int | None, _SERVER] = None
-    template: Annotated[str | None, "a model that reads one prompt"] = None
-    chat: Annotated[bool | None, _CHAT] = None
-    system: Annotated[str | None, _CHAT] = None
-    choices: Annotated[list[str] | None, "a generator with a --template, or an NLI model"] = None
-    answer_pattern: Annotated[str | None, "a model that writes a reply"] = None
-    max_new_tokens: Annotated[int | None, "a generator with a --template and no choices"] = None
-    corpus: Annotated[Any, "an embedding model or a cross-encoder"] = None
-    qrels: Annotated[Any, "retrieval with --corpus"] = None
-    top_k: Annotated[int | None, "retrieval with --corpus, or for ranking"] = None
-    threshold: Annotated[float | None, "a multi-label model"] = None
+    options: Mapping[str, Any]
     columns: Collection[str] = ()
-    """Those that the job's first row fills, and `pair` if it has one."""
+    """The job's first row fills these. They include `pair` if it has one."""
+    device: str = "auto"
+    tokenizer: Any = None
 
     @classmethod
-    def of(cls, options: LoadOptions, columns: Collection[str] = ()) -> "LoadRequest":
+    def of(cls, options: LoadOptions, columns: Collection[str] = (), **others: Any) -> Self:
         given: dict[str, Any] = dict(picked(LoadOptions, options))
-        given["template"], given["choices"] = _template(options), _choices(options)
-        del given["template_file"]
-        return cls(**given, columns=columns)
+        given["template"] = _template(given["template"], given["template_file"])
+        given["choices"] = _choices(given["choices"])
+        return cls(given | {"template_file": None}, columns, **others)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.options[name]
+
+    def updated(self, **options: Any) -> Self:
+        return replace(self, options={**self.options, **options})
 
     @property
     def task_name(self) -> str | None:
-        return None if self.task is None else name_of(self.task)
+        return None if self["task"] is None else name_of(self["task"])
 
     def use(self) -> dict[str, Any]:
-        """The options of the use that were given."""
-        return {name: getattr(self, name) for name in self._given(of_a_use=True)}
+        """Return the options of a use that were given."""
+        return {name: self[name] for name in declared_in(UseOptions) if self[name] is not None}
 
     def allow_only(self, model: str, *names: str) -> None:
-        """Refuse any option of loading that was given and is not among `names`."""
-        _refuse(self._given(of_a_use=False), model, names)
+        """Refuse any option of loading that is not among `names`. `model` is for the message."""
+        for name in self.options:
+            if name not in (*names, "task", *declared_in(UseOptions)):
+                self.refuse(name, model)
 
     def allow_uses(self, model: str, *names: str) -> None:
-        """The same, for the options of a use."""
-        _refuse(self._given(of_a_use=True), model, names)
+        """Refuse any option of a use that is not among `names`."""
+        for name in self.use():
+            if name not in names:
+                self.refuse(name, model)
 
-    def _given(self, of_a_use: bool) -> list[str]:
-        given = (name for name in _PURPOSES if getattr(self, name) is not None)
-        return [name for name in given if (name in declared_in(UseOptions)) == of_a_use]
-
-
-_PURPOSES = {
-    each.name: get_args(each.type)[1]
-    for each in fields(LoadRequest)
-    if get_origin(each.type) is Annotated
-}
-
-
-def _refuse(given: list[str], model: str, allowed: Collection[str]) -> None:
-    for name in given:
-        if name not in allowed:
+    def refuse(self, name: str, model: str) -> None:
+        """Raise an InputError if this option was given."""
+        if self[name] is not None:
             raise InputError(f"{flag(name)} is for {_PURPOSES[name]}. Leave it out for {model}.")
 
 
 Use = Callable[[Model, LoadRequest], Model | None]
-"""It gives a new model for the request, or None if the request is not for it."""
+"""It returns a new model for the request, or None if the request is not for it."""
 
 
-def _template(options: LoadOptions) -> str | None:
-    file: str | os.PathLike[str] | None = options.get("template_file")
+def _template(template: str | None, file: Any) -> str | None:
     if file is None:
-        return options.get("template")
-    if options.get("template") is not None:
+        return template
+    if template is not None:
         raise InputError("--template and --template-file both give the prompt. Give one.")
     # Editors end a file with a line break, which is no part of the prompt.
     return read_text(Path(file)).replace("\r\n", "\n").removesuffix("\n")
 
 
-def _choices(options: LoadOptions) -> list[str] | None:
-    given = options.get("choices")
+def _choices(given: Any) -> list[str] | None:
     if given is None:
         return None
     choices = listed(given) if isinstance(given, str) else [str(each) for each in given]

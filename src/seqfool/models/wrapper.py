@@ -1,60 +1,138 @@
-"""A model that reads another network's outputs in its own way."""
+"""The base of every model that stands around another: uses and defences alike."""
 
 import copy
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import BorrowedTokens, ModelVocabulary, Runtime, Scores, Window
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Trainable
-from seqfool.core.replies import Span
-from seqfool.models.backends.network import Network
-from seqfool.models.borrowed_tokens import BorrowedTokens
+from seqfool.core.model import Model, Trainable
+from seqfool.core.replies import Answer, Ratings, Reply, Span
 
-Net = TypeVar("Net", bound=Network)
+if TYPE_CHECKING:
+    from seqfool.models.backends.network import Network
+
+Inner = TypeVar("Inner", bound=Model)
+Net = TypeVar("Net", bound="Network")
 
 
-class Derived(BorrowedTokens, Trainable, Scores, Generic[Net]):
-    """It shares the network's tokeniser, weights and window. A subclass gives the answers."""
+class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
+    """Passes on all that a sound verdict rests on, and no shortcut. A subclass gives the answers.
 
-    network: Net
+    That is the inner model's tolerance, repeatability, window, special tokens and warnings.
+    """
 
-    def __init__(self, network: Net) -> None:
-        self._use(network)
-        self.name, self.device, self.reserved = network.name, network.device, network.reserved
-        self.takes_pairs, self.is_small = network.takes_pairs, network.is_small
-        self.learning_rate, self.tolerance = network.learning_rate, network.tolerance
-        self.saves_only_weights = network.saves_only_weights
-        self.is_transformer = network.is_transformer
-
-    def _use(self, network: Net) -> None:
-        self.network, self.module, self.embedding = network, network.module, network.embedding
+    def __init__(self, inner: Inner) -> None:
+        self.inner, self.name, self.takes_pairs = inner, inner.name, inner.takes_pairs
+        self.tolerance, self.warning = inner.tolerance, inner.warning
+        self.reserved = ModelVocabulary.of(inner).reserved
+        runs = Runtime.of(inner)
+        self.device, self.is_small, self.is_remote = runs.device, runs.is_small, runs.is_remote
+        self.training_refusal = runs.training_refusal
 
     @property
     def batch_size(self) -> int:
-        return self.network.batch_size
+        return self.inner.batch_size
 
     @batch_size.setter
     def batch_size(self, size: int) -> None:
-        self.network.batch_size = size
+        self.inner.batch_size = size
 
     def measure_noise(self) -> None:
-        self.network.measure_noise()
-        self.tolerance = self.network.tolerance
+        Runtime.of(self.inner).measure_noise()
+        self.tolerance = self.inner.tolerance
+
+    def is_repeatable(self, strings: Input) -> bool:
+        return Runtime.of(self.inner).is_repeatable(strings)
+
+    def cached(self) -> AbstractContextManager[None]:
+        return Runtime.of(self.inner).cached()
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return self.network.keys(inputs)
+        return Window.of(self.inner).keys(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        return self.network.visible(strings)
+        return Window.of(self.inner).visible(strings)
+
+    def warnings(self, strings: Input) -> list[str]:
+        return Window.of(self.inner).warnings(strings)
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
+
+
+class Proxy(Wrapper[Model], Scores):
+    """Reads rows and answers them just as the inner model does, until a subclass changes that."""
+
+    def __init__(self, inner: Model) -> None:
+        super().__init__(inner)
+        self.task, self.labels, self.output_type = inner.task, inner.labels, inner.output_type
+        known = ModelVocabulary.of(inner)
+        self.words, self.default_unit = known.words, known.default_unit
+        self.special_outputs, self.gives_strings = known.special_outputs, known.gives_strings
+        self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
+
+    def measure_noise(self) -> None:
+        super().measure_noise()
+        if self.inner.scores and not self.inner.scores.decodes_greedily:
+            self.decodes_greedily = False
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return self.inner.input_of(example, prefix)
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        return self.inner.columns_of(example)
+
+    def protected(self, text: str) -> list[Span]:
+        return ModelVocabulary.of(self.inner).protected(text)
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return self.inner.replies(inputs)
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self.inner.reply(strings, in_full)
+
+    def answer(self, text: str) -> Answer:
+        return self.inner.answer(text)
+
+    def matches(self, output: str, label: str) -> bool:
+        return self.inner.matches(output, label)
+
+    @property
+    def scores(self) -> Scores | None:
+        return self if self.inner.scores else None
+
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        assert self.inner.scores  # Or `scores` is None, and nothing calls this.
+        return self.inner.scores.rate(inputs, answers)
+
+
+class NetworkWrapper(Wrapper[Net], BorrowedTokens, Trainable, Scores):
+    """Shares a network's tokeniser and weights, and reads its outputs in another way."""
+
+    network: Net
+    warnings = Window.warnings  # They must follow a subclass's own `visible`.
+
+    def __init__(self, network: Net) -> None:
+        super().__init__(network)
+        self._adopt(network)
+        self.warning = None  # The user has asked for this output type, so it is no guess.
+        self.learning_rate, self.is_transformer = network.learning_rate, network.is_transformer
+        self.saves_only_weights = network.saves_only_weights
+
+    def _adopt(self, network: Net) -> None:
+        self.inner = self.network = network
+        self.module, self.embedding = network.module, network.embedding
 
     def fingerprint(self) -> str:
         return f"{self.task.name} {self.network.fingerprint()}"
 
     def copied(self) -> Self:
         own = copy.copy(self)
-        own._use(self.network.copied())
+        own._adopt(self.network.copied())
         return own
 
     def save(self, folder: Path) -> None:

@@ -12,8 +12,8 @@ from mock_server import running, sentiment
 
 import seqfool
 from seqfool.models.backends.server import connection
-from seqfool.models.backends.server.classifier import NO_CHOICE
 from seqfool.models.backends.server.session import PROBE
+from seqfool.models.uses.reply_choices import NO_CHOICE
 
 CHOICES = {"choices": "positive,negative"}
 SWEEP = {"method": "exhaustive", "edits": "delete"}

@@ -1,11 +1,10 @@
-"""Loading embedding models, and the objects of sentence-transformers.
+"""Embedding models and cross-encoders, from sentence-transformers or as bare encoders.
 
-A `SentenceTransformer`, run by its own library.
-
-Loading a sentence-transformers folder, once it is clear that its files run no code.
+A folder is loaded only once it is clear that its files run no code.
 """
 
 import copy
+import inspect
 import json
 import logging
 import re
@@ -37,10 +36,29 @@ log = logging.getLogger("seqfool")
 
 PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
 PROBE = "Is the Film good , or not?"
+MODULES_FILE, MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
+_TOKENISER_FILES = (
+    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+    "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model",
+    "tokenizer.model", "spm.model", "chat_template.jinja",
+)  # fmt: skip
+_SETTINGS_FILES = tuple(
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+_WITH_WEIGHTS = ("Transformer", "StaticEmbedding", "Dense", "LayerNorm", "WeightedLayerPooling")
+_KINDS = "|".join([*_WITH_WEIGHTS, "Pooling", "Normalize", "Dropout"])
+_KNOWN_MODULE = re.compile(rf"sentence_transformers\.(?:[a-z_]+\.)+(?:[A-Za-z]+\.)?({_KINDS})")
+_KNOWN_ACTIVATION = re.compile(r"torch\.nn\.(modules\.(activation|linear)\.)?[A-Z]\w+")
+_PLAIN_SETTINGS = frozenset(
+    "max_seq_length do_lower_case transformer_task modality_config module_output_name "
+    "processing_kwargs unpad_inputs query_length document_length".split()
+)
+"""Others can name a second repository, a kernel to download, or an unsafe way to unpickle."""
 
 
-def sharing_weights(model: Any) -> Any:
-    """A copy of all else, since running a model changes its mode and its tokeniser's settings."""
+def _sharing_weights(model: Any) -> Any:
+    """Copy all but the weights, since a run changes a model's mode and tokeniser settings."""
     shared = chain(model.parameters(), model.buffers(), [getattr(model, "model_card_data", None)])
     return copy.deepcopy(model, {id(each): each for each in shared}).eval()
 
@@ -60,7 +78,7 @@ class SentenceEmbedder(Embedder):
             log.info("%s is searched without gradients. %s", name, describe_error(error))
 
     def _checked_network(self) -> EncoderNetwork:
-        """Raises unless our tokens, and the vectors that come of them, are the library's own."""
+        """Raise unless our tokens, and the vectors that come of them, are the library's own."""
         first = self.module[0]
         self.network = EncoderNetwork(self.name, first.auto_model, copy.deepcopy(first.tokenizer))
         longest = "a " * (MAX_CHARACTERS // 2)
@@ -78,7 +96,7 @@ class SentenceEmbedder(Embedder):
         return self.network
 
     def prompt_for(self, role: Role) -> str:
-        """Its prompts for queries and documents if it has either, and else its default one."""
+        """Use its prompts for queries and documents if it has either, and else its default one."""
         prompts = self.module.prompts
         own = {
             each: next(filter(None, map(prompts.get, names)), "")
@@ -137,28 +155,7 @@ class SentenceEmbedder(Embedder):
         return weights_digest(self.module, settings)
 
 
-MODULES_FILE, MODEL_CONFIG = "modules.json", "config_sentence_transformers.json"
-_TOKENISER_FILES = (
-    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-    "vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model",
-    "tokenizer.model", "spm.model", "chat_template.jinja",
-)  # fmt: skip
-_SETTINGS_FILES = tuple(
-    f"sentence_{family}_config.json"
-    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
-)
-_WITH_WEIGHTS = ("Transformer", "StaticEmbedding", "Dense", "LayerNorm", "WeightedLayerPooling")
-_KINDS = "|".join([*_WITH_WEIGHTS, "Pooling", "Normalize", "Dropout"])
-_KNOWN_MODULE = re.compile(rf"sentence_transformers\.(?:[a-z_]+\.)+(?:[A-Za-z]+\.)?({_KINDS})")
-_KNOWN_ACTIVATION = re.compile(r"torch\.nn\.(modules\.(activation|linear)\.)?[A-Z]\w+")
-_PLAIN_SETTINGS = frozenset(
-    "max_seq_length do_lower_case transformer_task modality_config module_output_name "
-    "processing_kwargs unpad_inputs query_length document_length".split()
-)
-"""Others can name a second repository, a kernel to download, or an unsafe way to unpickle."""
-
-
-def load_sentence_model(name: str, device: torch.device, revision: str | None) -> Any:
+def _load_sentence_model(name: str, device: torch.device, revision: str | None) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
@@ -198,7 +195,7 @@ class _Files:
         self.name, self.revision = name, revision
 
     def checked(self) -> tuple[Path, Path | None]:
-        """The model's folder, and that of its transformer if it has one."""
+        """Return the model's folder, and that of its transformer if it has one."""
         kind = self._json("", MODEL_CONFIG).get("model_type", "SentenceTransformer")
         if kind != "SentenceTransformer":
             self._refuse(f"is a {kind}")
@@ -255,39 +252,39 @@ class _Files:
         )
 
 
-def from_name(name: str, device: torch.device, options: LoadRequest) -> Model:
-    _check(name, replace(options, revision=None))
-    revision = options.revision
+def from_name(name: str, device: torch.device, revision: str | None, request: LoadRequest) -> Model:
+    _check(name, request)
     if hub.file_of(name, MODULES_FILE, revision):
-        return SentenceEmbedder(name, load_sentence_model(name, device, revision))
+        return SentenceEmbedder(name, _load_sentence_model(name, device, revision))
     is_a_half = any("EncoderModel" in each for each in hub.config_of(name, revision).architectures)
     loader = transformers.AutoModelForTextEncoding if is_a_half else transformers.AutoModel
     module = hub.module_of(name, loader, device, revision, unused="pooler.")
     return _mean_pooled(name, module, hub.tokenizer_of(name, revision))
 
 
-def from_encoder(name: str, module: Any, tokenizer: Any, options: LoadRequest) -> Model:
-    _check(name, options)
+def from_encoder(name: str, module: Any, tokenizer: Any, request: LoadRequest) -> Model:
+    _check(name, request)
     return _mean_pooled(name, module, tokenizer)
 
 
-def from_object(model: Any, options: LoadRequest) -> Model:
+def from_object(model: Any, request: LoadRequest) -> Model:
+    model = model.__self__ if inspect.ismethod(model) else model  # Its `encode` stands for it.
     kinds = {kind.__name__ for kind in type(model).__mro__}
     if "CrossEncoder" in kinds:
-        return _from_cross_encoder(sharing_weights(model), options)
+        return _from_cross_encoder(_sharing_weights(model), request)
     if "SentenceTransformer" not in kinds or "SparseEncoder" in kinds:
         raise InputError(
             f"seqfool cannot read a {type(model).__name__}. Give a function from (query, document) "
             "pairs to scores, with --task ranking."
         )
     name = _name_of(model)
-    _check(name, options)
-    return SentenceEmbedder(name, sharing_weights(model))
+    _check(name, request)
+    return SentenceEmbedder(name, _sharing_weights(model))
 
 
-def _check(name: str, options: LoadRequest) -> None:
+def _check(name: str, request: LoadRequest) -> None:
     # Its similarity is a number, so saying so does no harm.
-    options.allow_only(name, *(["returns"] if options.returns == "number" else []))
+    request.allow_only(name, *(["returns"] if request["returns"] == "number" else []))
 
 
 def _name_of(model: Any) -> str:
@@ -304,11 +301,11 @@ def _mean_pooled(name: str, module: Any, tokenizer: Any) -> Model:
     return MeanPooled(name, encoder, tokenizer)
 
 
-def _from_cross_encoder(model: Any, options: LoadRequest) -> Model:
-    """The classifier inside, if that is all there is to it. Otherwise it ranks as a black box."""
+def _from_cross_encoder(model: Any, request: LoadRequest) -> Model:
+    """Load the classifier inside, if there is nothing else. Otherwise rank as a black box."""
     if _is_only_a_classifier(model):
-        return adapt(model.model, model.tokenizer, options)
-    options.allow_only(_name_of(model))
+        return adapt(model.model, replace(request, tokenizer=model.tokenizer))
+    request.allow_only(_name_of(model))
     scorer = ranking_function(Call(_Scores(model), batched=True, pairs=True))
     scorer.name = _name_of(model)
     return scorer
@@ -324,7 +321,7 @@ class _Scores:
 
 @torch.no_grad()
 def _is_only_a_classifier(model: Any) -> bool:
-    """Prompts, chat templates and further layers would all change these logits."""
+    """Compare logits, which prompts, chat templates and further layers would all change."""
     if "ForSequenceClassification" not in type(model.model).__name__:
         return False
     pair = (PROBES[0], " ".join(PROBES * 30))  # Long, to show where it is cut.

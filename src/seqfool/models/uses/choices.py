@@ -1,63 +1,49 @@
-"""Classifiers whose labels are given as choices: once for all rows, or by each row.
-
-For models that decide on a label by their own rule, and whose scores only steer a search.
-
-Models that score each label by itself.
-"""
+"""What classifiers share whose labels are given as choices, or are each on or off."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-    against_zero,
-    best_first,
-    sigmoid,
-    softplus,
-    to_numpy,
-)
+from seqfool.core.arrays import Array, against_zero, best_first, sigmoid, softplus, to_numpy
 from seqfool.core.capabilities import Scores
 from seqfool.core.example import CHOICES, Example, choices_in
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, input_for
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import settle_near_ties
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 
+LEAST_MARGIN = 0.01
+"""It is above the tolerance, since a decision that has been made is no near-tie."""
+
 
 def entailment_among(labels: Sequence[str]) -> int | None:
-    """The label that makes a classifier an NLI model, which can take choices."""
+    """Find the label that makes a classifier an NLI model, which can take choices."""
     return next((n for n, label in enumerate(labels) if label.lower().startswith("entail")), None)
 
 
 class OffersChoices(Model):
-    """Without `labels`, each row brings its own choices."""
-
-    def choices_of(self, example: Example) -> Sequence[str]:
-        return self.labels or choices_in(example)
+    """Takes its choices from `labels` or, without those, from each row."""
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
-        return super().input_of(example, prefix).with_choices(self.choices_of(example))
-
-    def supplied(self, example: Example) -> Mapping[str, str]:
-        return {CHOICES: ", ".join(self.choices_of(example))}
+        example.check()
+        choices = self.labels or choices_in(example)
+        return input_for(self, example, prefix, {CHOICES: ", ".join(choices)}).with_choices(choices)
 
     def columns_of(self, example: Example) -> dict[str, Any]:
         own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
         return super().columns_of(example) | own
 
 
-LEAST_MARGIN = 0.01
-"""Above the tolerance, since a decision that has been made is no near-tie."""
-
-
 def decided_ratings(is_given: Array, leads: Array) -> Ratings:
-    """Margins [row, step] that are above zero where the answer was given, and rise with `leads`."""
+    """Rate a model that decides by its own rule, and whose scores only steer a search.
+
+    The margins [row, step] are above zero where the answer was given, and rise with `leads`.
+    """
     with np.errstate(over="ignore"):
         sizes = LEAST_MARGIN + softplus(np.where(is_given, leads, -leads).astype(np.float32))
     return Ratings.of_margins(np.where(is_given, sizes, -sizes))
@@ -68,7 +54,7 @@ class MultiLabelModel(Model, Scores):
     threshold = 0.5
 
     @property
-    def reading(self) -> str:  # type: ignore[override]
+    def output_type(self) -> str:  # type: ignore[override]
         return f"{len(self.labels)} labels, each on if its probability is above {self.threshold:g}"
 
     @property
@@ -77,10 +63,10 @@ class MultiLabelModel(Model, Scores):
 
     @abstractmethod
     def label_logits(self, inputs: Sequence[Input]) -> Array:
-        """[row, label]"""
+        """Return the logits [row, label]."""
 
     def steps_of(self, logits: Array) -> Array:
-        """From [..., label] to [..., label, 2]: each label is a choice between off and on."""
+        """Turn [..., label] into [..., label, 2], since each label is either off or on."""
         return against_zero(logits - self.threshold_logit)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:

@@ -1,7 +1,4 @@
-"""A model as a retriever, a ranker, or a measure of similarity.
-
-Reading the documents of `--corpus`.
-"""
+"""Reading the documents of `--corpus`, and choosing how a model ranks or compares texts."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,18 +15,18 @@ from seqfool.data.reading import plain_settings, reading_of
 from seqfool.models.backends.function.ranking import FunctionRanker, PairScorer
 from seqfool.models.backends.network import ClosedSetNetwork
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.embedder import Embedder, no_use
+from seqfool.models.uses.embedder import Embedder, Retriever, Similarity, no_use
 from seqfool.models.uses.heads import NumberHead
 from seqfool.models.uses.ranker import CrossEncoderRanker, nothing_can_break
-from seqfool.models.uses.retriever import Retriever, Similarity
 from seqfool.tasks.ranking import CANDIDATES, Documents, Ranking, Retrieval
 
 MOST_DOCUMENTS = 100_000
 ID_NAMES = ("id", "docid", "documentid", "passageid", "pid")
+_TASKS: dict[str | None, type[Ranking]] = {Ranking.name: Ranking, Retrieval.name: Retrieval}
 
 
-def read_corpus(source: Any) -> Documents:
-    """From a file, a mapping of ids to texts, or a list of texts, rows or (id, text) pairs."""
+def _read_corpus(source: Any) -> Documents:
+    """Read a file, a mapping of ids to texts, or a list of texts, rows or (id, text) pairs."""
     texts: dict[str, str] = {}
     bodies: list[str] = []
     try:
@@ -76,7 +73,7 @@ def _as_row(item: Any) -> Any:
 
 
 def _documents(rows: Iterable[Example]) -> Iterator[tuple[str, str, str]]:
-    """The id, title and text of each."""
+    """Yield the id, title and text of each document."""
     paragraphs: set[str] = set()
     for row in rows:
         if row.problem:
@@ -99,9 +96,6 @@ def _id_of(row: Example, columns: Mapping[str, Any]) -> str:
     return id_from(given)
 
 
-_TASKS: dict[str | None, type[Ranking]] = {Ranking.name: Ranking, Retrieval.name: Retrieval}
-
-
 def as_ranker(model: Model, request: LoadRequest) -> Model | None:
     if isinstance(model, Embedder):
         return _use_of_embeddings(model, request)
@@ -116,14 +110,18 @@ def as_ranker(model: Model, request: LoadRequest) -> Model | None:
 
 
 def _asks_for_ranking(request: LoadRequest) -> bool:
-    if request.task is not None:
+    if request["task"] is not None:
         return request.task_name in _TASKS
-    return request.corpus is not None or request.top_k is not None or CANDIDATES in request.columns
+    return (
+        request["corpus"] is not None
+        or request["top_k"] is not None
+        or CANDIDATES in request.columns
+    )
 
 
 def _use_of_embeddings(embedder: Embedder, request: LoadRequest) -> Model:
     if _asks_for_ranking(request):
-        usual = Ranking if request.corpus is None else Retrieval
+        usual = Ranking if request["corpus"] is None else Retrieval
         return Retriever(embedder, _task(embedder, request, usual))
     request.allow_uses(f"the similarity that {embedder.name} gives")
     if request.columns and "pair" not in request.columns:
@@ -133,13 +131,13 @@ def _use_of_embeddings(embedder: Embedder, request: LoadRequest) -> Model:
 
 def _task(model: Model, request: LoadRequest, usual: type[Ranking]) -> Ranking:
     request.allow_uses(model.name, "corpus", "qrels", "top_k")
-    if request.qrels is not None and request.corpus is None:
+    if request["qrels"] is not None and request["corpus"] is None:
         raise InputError("--qrels names documents by their ids. Give the documents with --corpus.")
-    if request.corpus is None and request.columns and CANDIDATES not in request.columns:
+    if request["corpus"] is None and request.columns and CANDIDATES not in request.columns:
         raise InputError(f"{model.name} has nothing to rank. Add --corpus, or a candidates column.")
-    corpus = None if request.corpus is None else read_corpus(request.corpus)
-    top_k = request.top_k or 1
+    corpus = None if request["corpus"] is None else _read_corpus(request["corpus"])
+    top_k = request["top_k"] or 1
     if corpus and len(corpus) <= top_k:
         raise InputError(nothing_can_break(len(corpus), top_k))
-    qrels = None if request.qrels is None else read_qrels(request.qrels)
+    qrels = None if request["qrels"] is None else read_qrels(request["qrels"])
     return _TASKS.get(request.task_name, usual)(corpus, top_k, qrels)

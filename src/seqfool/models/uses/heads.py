@@ -1,7 +1,4 @@
-"""A classifier's outputs, read as labels that are each on or off, or as a number.
-
-A network that gives each choice a score.
-"""
+"""Reading a network's scores as labels that are each on or off, as a number, or as choices."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -21,16 +18,17 @@ from seqfool.models.backends.network import ClosedSetNetwork
 from seqfool.models.backends.tensors import no_answer, require_numbers, top_margin
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.uses.choices import MultiLabelModel, OffersChoices
-from seqfool.models.wrapper import Derived
+from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.multilabel import answer_of
 from seqfool.tasks.regression import Regression, number_logits, number_ratings, number_reply
 
 ONE_STEP = Answer("", (0,))
+Rows = Sequence[Tensor] | Tensor
 
 
-def read_as(model: Model, task: str | None) -> Model:
-    """A classifier that has gradients, as a model for `task` if its outputs allow that."""
+def with_head_for(model: Model, task: str | None) -> Model:
+    """Make a classifier with gradients a model for `task`, if its outputs allow that."""
     if not isinstance(model, ClosedSetNetwork) or not model.task.has_labels:
         return model
     if task == MultiLabelHead.task.name:
@@ -40,56 +38,86 @@ def read_as(model: Model, task: str | None) -> Model:
     return model
 
 
-class _Head(Derived[ClosedSetNetwork]):
-    def _own(self, logits: Tensor) -> Tensor:
-        """Without the zero that the network puts before a single output."""
-        return logits[..., 1:] if self.network.has_one_output else logits
+def logits_to_learn(network: ClosedSetNetwork, inputs: Sequence[Input]) -> Tensor:
+    """Return a classifier's logits [row, label], differentiable by its weights."""
+    rows = network.encode(inputs)
+    batches = [rows] if network.pads else [[row] for row in rows]
+    return torch.cat([network.logits(batch, 1)[:, 0] for batch in batches]).float()
 
-    def outputs(self, inputs: Sequence[Input]) -> Tensor:
-        """[row, output]"""
-        outputs = self._own(self.network.class_logits(inputs))
-        if outputs.isnan().any():
+
+class ScoringNetwork(Trainable, Scores):
+    """Gives each label or choice of an input a score, in the three ways that jobs need."""
+
+    @abstractmethod
+    def plain_scores(self, inputs: Sequence[Input]) -> Rows:
+        """Return the scores of each input. One input alone takes no shortcut."""
+
+    @abstractmethod
+    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
+        """Return the scores of one input, differentiable by its embeddings."""
+
+    @abstractmethod
+    def scores_to_learn(self, inputs: Sequence[Input]) -> Rows:
+        """Return the scores of each input, differentiable by the weights."""
+
+    def score_table(self, inputs: Sequence[Input]) -> Tensor:
+        """Return the scores [row, label], or raise if one is NaN."""
+        table = _stacked(self.plain_scores(inputs))
+        if table.isnan().any():
             raise no_answer(self.name)
-        return outputs
-
-    def _forced_outputs(self, tokens: Tokens, vectors: Tensor) -> Tensor:
-        return self._own(self.network.forced_logits(tokens, vectors, ONE_STEP)[0])
-
-    def _outputs_to_learn(self, inputs: Sequence[Input]) -> Tensor:
-        rows, network = self.network.encode(inputs), self.network
-        batches = [rows] if network.pads else [[row] for row in rows]
-        return self._own(torch.cat([network.logits(batch, 1)[:, 0] for batch in batches])).float()
+        return table
 
 
-class MultiLabelHead(_Head, MultiLabelModel):
-    def __init__(self, network: ClosedSetNetwork) -> None:
-        super().__init__(network)
-        self.labels = network.labels[1:] if network.has_one_output else network.labels
+def _stacked(rows: Rows) -> Tensor:
+    return rows if isinstance(rows, Tensor) else torch.stack(list(rows))
 
+
+class MultiLabelNetwork(MultiLabelModel, ScoringNetwork):
     def label_logits(self, inputs: Sequence[Input]) -> Tensor:
-        return self.outputs(inputs)
+        return self.score_table(inputs)
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
-        return self.steps_of(self._forced_outputs(tokens, vectors))
+        return self.steps_of(self.forced_scores(tokens, vectors))
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:
         expected = self.task.expected(self, example)
         return None if expected is None else answer_of(self.labels, expected)
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        logits = self._outputs_to_learn(inputs)
+        logits = _stacked(self.scores_to_learn(inputs))
         wanted = torch.tensor([answer.tokens for answer in answers]).to(logits)
         losses = nn.functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         return losses.flatten()
 
 
+class _Head(NetworkWrapper[ClosedSetNetwork], ScoringNetwork):
+    def _own(self, logits: Tensor) -> Tensor:
+        """Drop the zero that the network puts before a single output."""
+        return logits[..., 1:] if self.network.has_one_output else logits
+
+    def plain_scores(self, inputs: Sequence[Input]) -> Tensor:
+        return self._own(self.network.class_logits(inputs))
+
+    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
+        return self._own(self.network.forced_logits(tokens, vectors, ONE_STEP)[0])
+
+    def scores_to_learn(self, inputs: Sequence[Input]) -> Tensor:
+        return self._own(logits_to_learn(self.network, inputs))
+
+
+class MultiLabelHead(_Head, MultiLabelNetwork):
+    def __init__(self, network: ClosedSetNetwork) -> None:
+        super().__init__(network)
+        self.labels = network.labels[1:] if network.has_one_output else network.labels
+
+
 class NumberHead(_Head):
     task = Regression()
-    reading = "a number"
+    output_type = "a number"
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        """Each row runs alone: batching changes the last digits, which are part of the answer."""
-        return [number_reply(float(self.outputs([strings])), self.name) for strings in inputs]
+        # Each row runs alone: batching changes the last digits, which are part of the answer.
+        return [number_reply(float(self.score_table([each])), self.name) for each in inputs]
 
     def answer(self, text: str) -> Answer:
         try:
@@ -98,36 +126,24 @@ class NumberHead(_Head):
             raise InputError(f"{self.name} gives a number, and {text!r} is not one.") from None
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        return number_ratings(self.outputs(inputs)[:, 0], answers)
+        return number_ratings(self.score_table(inputs)[:, 0], answers)
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
-        return number_logits(self._forced_outputs(tokens, vectors)[0], answer)
+        return number_logits(self.forced_scores(tokens, vectors)[0], answer)
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        numbers = self._outputs_to_learn(inputs)[:, 0]
+        numbers = self.scores_to_learn(inputs)[:, 0]
         return (numbers - numbers.new_tensor([float(each.text) for each in answers])).square()
 
 
-class ChoiceModel(OffersChoices, Trainable, Scores):
-    """A model that gives each choice a score.
+class ChoiceModel(OffersChoices, ScoringNetwork):
+    """Answers with the choice that has the highest score.
 
     An answer is known by its text, and its score is put first in the logits. So one answer fits
     any row, wherever that row lists it.
     """
 
     task = Classification()
-
-    @abstractmethod
-    def choice_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
-        """For each input, a logit for each of its choices. One input alone takes no shortcut."""
-
-    @abstractmethod
-    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
-        """The same for one input, differentiable by its embeddings."""
-
-    @abstractmethod
-    def scores_to_learn(self, inputs: Sequence[Input]) -> list[Tensor]:
-        """The same, differentiable by the weights."""
 
     def answer(self, text: str) -> Answer:
         return Answer(choice_named(self.labels, text) if self.labels else text, (0,))
@@ -139,7 +155,7 @@ class ChoiceModel(OffersChoices, Trainable, Scores):
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def run(rows: Sequence[Input]) -> list[tuple[Reply, float]]:
-            return list(map(self._reply, rows, self.choice_scores(rows)))
+            return list(map(self._reply, rows, self.plain_scores(rows)))
 
         return settle_near_ties(inputs, run, self.tolerance)
 
@@ -151,7 +167,7 @@ class ChoiceModel(OffersChoices, Trainable, Scores):
         return Reply(Answer(top[0]["answer"], (0,)), top, ratings), float(top_margin(scores))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        rows = zip(inputs, answers, self.choice_scores(inputs), strict=True)
+        rows = zip(inputs, answers, self.plain_scores(inputs), strict=True)
         logits = (require_numbers(_answer_first(*row), self.name) for row in rows)
         return Ratings.join([Ratings.of(each[None], torch.tensor([0])) for each in logits])
 

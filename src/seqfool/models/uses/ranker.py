@@ -1,9 +1,4 @@
-"""What every model that ranks documents has in common.
-
-Rating in batches, for a model that has no such checks of its own.
-
-Ranking with a classifier that reads the query together with each document.
-"""
+"""What every model that ranks documents shares, and ranking with a cross-encoder."""
 
 import math
 from abc import abstractmethod
@@ -14,11 +9,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.arrays import (
-    best_first,
-    to_numpy,
-)
-from seqfool.core.capabilities import Scores
+from seqfool.core.arrays import best_first, to_numpy
+from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -30,7 +22,7 @@ from seqfool.models.batching import run_in_batches
 from seqfool.models.speed import shortcuts as noise
 from seqfool.models.speed.shortcuts import PROBES, Shortcuts, margin_error
 from seqfool.models.uses.heads import ONE_STEP
-from seqfool.models.wrapper import Derived
+from seqfool.models.wrapper import NetworkWrapper, Wrapper
 from seqfool.tasks.ranking import (
     CANDIDATES,
     Documents,
@@ -47,17 +39,20 @@ from seqfool.tasks.ranking import (
 
 SHOWN_CHARACTERS, CHARACTERS_IN_OUTPUT = 200, 60
 MOST_PASSES = 200
-"""The largest corpus that a model which reads each pair may rank whole."""
+"""A model that reads each pair may rank a whole corpus of at most this many documents."""
+NEGATIVES_WITH_GRADIENTS = 2
+CACHED_QUERIES = 1024
+
+Forced = tuple[Input, Answer]
 
 
 class Ranker(Model):
-    """Its input is the query alone, so no edit can touch a document."""
+    """Ranks documents. Its input is the query alone, so no edit can touch a document."""
 
     task: Ranking
-    takes_templates = False
     reads_each_pair = True
     scale = 1.0
-    """From scores to logits."""
+    """Scores times this are logits."""
 
     @abstractmethod
     def scoring(self, strings: Input) -> Callable[[], Tensor]:
@@ -138,30 +133,28 @@ def _start_of(text: str, length: int) -> str:
     return start if len(start) <= length else f"{start[: length - 3].rstrip()}..."
 
 
-Forced = tuple[Input, Answer]
-
-
-def ratings_of(logits: Sequence[Tensor], answers: Sequence[Answer]) -> Ratings:
-    """From each row's own logits [1, choice]."""
+def _ratings_of(logits: Sequence[Tensor], answers: Sequence[Answer]) -> Ratings:
+    """Rate each answer by its row's own logits [1, choice]."""
     rows = zip(logits, answers, strict=True)
     return Ratings.join([Ratings.of(own, torch.tensor(answer.tokens)) for own, answer in rows])
 
 
-class CheckedBatches(Model, Scores):
-    """Its batches are used only while they agree with rows that run alone."""
+class CheckedBatches(Wrapper[Model], Scores):
+    """Rates in batches, for as long as those agree with rows that run alone."""
 
     def __init__(self, source: Model, module: nn.Module | None) -> None:
-        self.name, self.device, self.batch_size = source.name, source.device, source.batch_size
+        super().__init__(source)
+        self.takes_pairs = False
         self.shortcuts, self._module = Shortcuts(), module
         self._measured_as_coarse: bool | None = None
 
     @abstractmethod
     def batch_logits(self, rows: list[Forced]) -> list[Tensor]:
-        """[1, choice] for each row."""
+        """Return the logits [1, choice] of each row."""
 
     @abstractmethod
     def probes(self) -> list[Forced]:
-        """Rows to measure the noise on."""
+        """Return the rows to measure the noise on."""
 
     def lengths(self, inputs: Sequence[Input]) -> list[int]:
         return [1] * len(inputs)
@@ -195,20 +188,16 @@ class CheckedBatches(Model, Scores):
             return list(self.shortcuts.run(rows, lengths, ways, self._alone, self.tolerance))
 
         rows = list(zip(zip(inputs, answers, strict=True), self.lengths(inputs), strict=True))
-        return ratings_of(run_in_batches(self, rows, run, lambda row: row[1]), answers)
+        return _ratings_of(run_in_batches(self, rows, run, lambda row: row[1]), answers)
 
 
-RIVALS_WITH_GRADIENTS = 2
-REMEMBERED_QUERIES = 1024
-
-
-class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
+class CrossEncoderRanker(Ranker, NetworkWrapper[ClosedSetNetwork]):
     def __init__(self, network: ClosedSetNetwork, task: Ranking) -> None:
         super().__init__(network)
         self.task, self.takes_pairs = task, False
-        self.reading = f"{self.described()}, by the logit of the query with each"
+        self.output_type = f"{self.described()}, by the logit of the query with each"
         self._recent: dict[Input, Tensor] = {}
-        """Scores that spare a gradient the passes which find its rivals. No verdict uses them."""
+        """These spare a gradient the passes that find the runners-up. No verdict uses them."""
 
     def measure_noise(self) -> None:
         super().measure_noise()
@@ -218,7 +207,7 @@ class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
         return [Input.of(strings.seen(), text) for text in self.documents(strings).texts]
 
     def _remember(self, strings: Input, scores: Tensor) -> None:
-        if len(self._recent) >= REMEMBERED_QUERIES:
+        if len(self._recent) >= CACHED_QUERIES:
             self._recent.clear()
         self._recent[strings] = scores
 
@@ -240,15 +229,15 @@ class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
         starts = range(0, len(inputs), self.batch_size)
         parts = (self._batched_scores(inputs[at : at + self.batch_size]) for at in starts)
         rows = zip((scores for part in parts for scores in part), answers, strict=True)
-        return ratings_of([contest(*row, self.task.top_k) for row in rows], answers)
+        return _ratings_of([contest(*row, self.task.top_k) for row in rows], answers)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         choices = (strings.choices for strings in inputs)
         return list(zip(self.network.keys(inputs), choices, strict=True))
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        """All of it. How much of a long query is read depends on the document."""
-        return Model.visible(self, strings)
+        """Return all of it, since how much of a long query is read depends on the document."""
+        return Window.visible(self, strings)
 
     def _pairs_that_matter(self, strings: Input, answer: Answer, top_k: int) -> list[Input]:
         assert isinstance(answer, InTheTop)
@@ -256,7 +245,9 @@ class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
         if scores is None:
             (scores,) = self._batched_scores([strings])
         pairs = self._pairs(strings)
-        return [pairs[at] for at in contenders(scores, answer.places, top_k, RIVALS_WITH_GRADIENTS)]
+        return [
+            pairs[at] for at in contenders(scores, answer.places, top_k, NEGATIVES_WITH_GRADIENTS)
+        ]
 
     def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
         query = vectors[[at for at, place in enumerate(tokens.places) if place]]
@@ -264,7 +255,7 @@ class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
         return as_step(torch.stack([self._forced_score(pair, query) for pair in pairs]).cpu())
 
     def _forced_score(self, pair: Input, query: Tensor) -> Tensor:
-        """The pair's score, with `query` as the embeddings of the query's tokens."""
+        """Return the pair's score, with `query` as the embeddings of the query's tokens."""
         tokens = self.network.tokenise(pair)
         own = [at for at, place in enumerate(tokens.places) if place and place.segment == 0]
         own = own[: len(query)]
@@ -277,7 +268,7 @@ class CrossEncoderRanker(Ranker, Derived[ClosedSetNetwork]):
         return None if places is None else InTheTop(places=places)
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        """The cross-entropy of each query's document against its strongest rivals."""
+        """Return the cross-entropy of each query's document against its hardest negatives."""
         self._recent.clear()  # The weights have moved since.
         losses = []
         for strings, answer in zip(inputs, answers, strict=True):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, Use
 from seqfool.core.replies import Answer
 from seqfool.tasks.entities import Entity, TaggedText, label_columns, without_prefix
 from seqfool.tasks.question_answering import QuestionAnswering
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class TaggingModel(Model):
     task = Tagging()
-    takes_templates = False
+    use = Use(takes_templates=False)
 
     def columns_of(self, example: Example) -> dict[str, Any]:
         return label_columns(self, example)
@@ -27,9 +27,8 @@ class TaggingModel(Model):
 
 class AnsweringModel(Model):
     task = QuestionAnswering()
-    takes_templates = False
     takes_pairs = True
-    default_field = MAIN_FIELD
+    use = Use(default_field=MAIN_FIELD, takes_templates=False)
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         strings = super().input_of(example, prefix)
@@ -47,7 +46,7 @@ def tagged_reply(
     margin_of: "Callable[[Answer], Tensor] | None" = None,
     confidence: float = 1.0,
 ) -> SpanReply:
-    """`found` points into what the model read, which starts with any prefix."""
+    """Make a reply of entities that point into what the model read, with any prefix."""
     entities = without_prefix(found, strings.prefix, strings.text)
     answer = TaggedText.of(strings.text, entities)
     return SpanReply(answer, value=entities, margin_of=margin_of, confidence=confidence)

@@ -93,7 +93,7 @@ class FunctionRanker(Ranker, CheckedBatches):
     def __init__(self, scorer: PairScorer, task: Ranking) -> None:
         super().__init__(scorer, None)
         self.scorer, self.task = scorer, task
-        self.reading = f"{self.described()}, by the score of the query with each"
+        self.output_type = f"{self.described()}, by the score of the query with each"
 
     def _scores(self, inputs: Sequence[Input]) -> list[Tensor]:
         pairs = [[Input.of(q.seen(), text) for text in self.documents(q).texts] for q in inputs]

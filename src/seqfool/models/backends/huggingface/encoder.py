@@ -1,7 +1,4 @@
-"""Sentence embeddings, as the mean of an encoder's token states.
-
-A Hugging Face encoder: its tokens, and the mean of its states as an embedding.
-"""
+"""Hugging Face encoders, whose mean token state is a sentence's embedding."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +30,7 @@ class Encoder:
             )
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        """Unit vectors: [text, width]."""
+        """Return unit vectors [text, width]."""
         starts = range(0, len(texts), ROWS_A_PASS)
         return torch.cat([self._embed(list(texts[at : at + ROWS_A_PASS])) for at in starts])
 
@@ -48,7 +45,7 @@ class Encoder:
 
 
 class EncoderNetwork(Transformer):
-    """The tokeniser and the token embeddings of an encoder. Only its uses give answers."""
+    """Gives the tokens and token embeddings of an encoder. Only its uses give answers."""
 
     def _embedding_of(self, module: Any) -> Any:
         # T5's encoder has a layer of its own, which shares only its weights.
@@ -62,7 +59,7 @@ class EncoderNetwork(Transformer):
         return self.ids(texts, truncate=False)
 
     def tokens_of(self, strings: Input, prompt: str) -> Tokens:
-        """Each segment by itself after `prompt`, in a row. `extras["lengths"]` tells them apart."""
+        """Tokenise each segment after `prompt`, and join them. `extras` has their lengths."""
         ids: list[int] = []
         places, lengths, shift = [], [], len(prompt)
         for number, segment in enumerate(strings.segments()):
@@ -98,7 +95,7 @@ class EncoderNetwork(Transformer):
 
 
 class MeanPooled(Embedder):
-    """An encoder that does not say how its states become one vector."""
+    """Averages the token states of an encoder that names no pooling."""
 
     network: EncoderNetwork
     assumption = "the mean of the token states, which is assumed, as the model names no pooling"

@@ -21,43 +21,43 @@ class Forced(NamedTuple):
 
 
 class Forcing(ABC):
-    """Logits are [step, vocabulary], with a step for each token of the output."""
+    """Scores continuations. Logits are [step, vocabulary], with a step for each output token."""
 
     @abstractmethod
     def plain(self, pair: Forced) -> Tensor:
-        """As transformers itself would run it."""
+        """Run one pair as transformers itself would."""
 
     @abstractmethod
     def batched(self, pairs: list[Forced]) -> Logits:
-        """One padded batch, with gradients and no check."""
+        """Run one padded batch, with gradients and no check."""
 
     @abstractmethod
     def shortcuts_for(self, pairs: list[Forced]) -> dict[str, Shortcut[Forced]]:
-        """For `Shortcuts.run`, which checks them."""
+        """List the faster ways to run these pairs, for `Shortcuts.run` to check."""
 
     @abstractmethod
     def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
-        """With `vectors` in place of the prompt's embeddings."""
+        """Run with `vectors` in place of the prompt's embeddings."""
 
     @abstractmethod
     def output_ids(self, text: str, after: str) -> Ids:
-        """`text` as the model would write it after a prompt that ends in `after`."""
+        """Tokenise `text` as the model would write it after a prompt that ends in `after`."""
 
     @abstractmethod
     def room(self, written: int) -> int:
-        """The most tokens in a prompt, if `written` more are to follow."""
+        """Return the most tokens in a prompt, if `written` more are to follow."""
 
     @abstractmethod
     def positions(self) -> int:
-        """The most tokens in the sequence that is written, with those that it starts from."""
+        """Return the most tokens in the written sequence, with those that it starts from."""
 
     @abstractmethod
     def longest_reply(self) -> int:
-        """The most tokens to write that still leave a prompt a fair share of the window."""
+        """Return the most tokens to write that still leave a prompt a fair share of the window."""
 
     @abstractmethod
     def generation_settings(self) -> dict[str, Any]:
-        """Arguments for `generate`, over the model's own config."""
+        """Return the arguments for `generate` that override the model's own config."""
 
     def agrees_with_decoding(self, pair: Forced) -> bool:
         return True

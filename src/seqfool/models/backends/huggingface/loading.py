@@ -1,15 +1,11 @@
-"""Hugging Face models, by name, folder or object, with the task detected.
-
-Choosing how the outputs of a Hugging Face classifier are read.
-"""
+"""Loading Hugging Face models by name, folder or object, and detecting their task."""
 
 import copy
 import json
 import os
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 
 from seqfool.core.errors import InputError
@@ -36,51 +32,18 @@ from seqfool.models.backends.huggingface.generation import (
     text_cut,
 )
 from seqfool.models.backends.huggingface.hub import ADAPTER_FILE, load_lora, require_lora
-from seqfool.models.backends.huggingface.prompted import as_prompted
+from seqfool.models.backends.huggingface.prompted import CausalGenerator, Seq2SeqGenerator
 from seqfool.models.backends.huggingface.question_answering import Reader
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel, language_tokens
 from seqfool.models.backends.huggingface.tagger import Tagger
 from seqfool.models.backends.huggingface.zero_shot import as_zero_shot
+from seqfool.models.backends.tensors import choose_device
 from seqfool.models.options import LoadRequest
 from seqfool.models.probes import probed, warning_about
 from seqfool.models.uses.heads import MultiLabelHead, NumberHead
 
 _BY_RETURNS = {"logits": "classification", "multilabel": "multilabel", "number": "regression"}
 _BY_PROBLEM = {"multi_label_classification": "multilabel", "regression": "regression"}
-
-
-def head_of(model: SequenceClassifier, options: LoadRequest) -> Model:
-    """By the options or, without any, by the pipeline and the config."""
-    if options.returns not in (None, *_BY_RETURNS):
-        raise InputError(
-            f"{model.name} does not return {options.returns}. Give --returns logits, multilabel "
-            "or number, or leave it out."
-        )
-    asked = _BY_RETURNS.get(options.returns or "") or options.task_name
-    task = asked or _stated_task(model)
-    if task == "multilabel":
-        return MultiLabelHead(model)
-    if task == "regression" and model.has_one_output:
-        return NumberHead(model)
-    if task == "regression":
-        refuse(model.name, f"a model that gives {len(model.labels)} numbers and not one")
-    if model.has_one_output and asked is None:
-        logits = probed(lambda text: float(model.class_logits([Input.of(text)])[0, 1]))
-        remedy = "give --returns number. For a re-ranker, give --corpus or a candidates column"
-        model.doubt = warning_about(model.name, logits, remedy)
-    return model
-
-
-def _stated_task(model: SequenceClassifier) -> str | None:
-    function = model.pipeline and model.pipeline.parameters.get("function_to_apply")
-    is_sigmoid = getattr(function, "value", function) == "sigmoid"
-    task = "multilabel" if is_sigmoid else _BY_PROBLEM.get(model.module.config.problem_type)
-    # With one label, a sigmoid above a half is a logit above zero.
-    return None if task == "multilabel" and model.has_one_output else task
-
-
-__all__ = ["adapt", "from_pretrained"]
-
 _MAY_CUT_A_PROMPT = {"truncation", "tokenizer_encode_kwargs"}
 _SENTENCE_SETTINGS = "sentence_bert_config.json"
 _FOLLOWED = {
@@ -88,23 +51,24 @@ _FOLLOWED = {
 }
 
 
-def from_pretrained(name: str, device: torch.device, options: LoadRequest) -> Model:
-    revision = options.revision
-    if os.path.isdir(name):
-        LoadRequest(revision=revision).allow_only(f"the folder {name}")
+def from_pretrained(name: str, request: LoadRequest) -> Model:
+    revision, device = request["revision"], choose_device(request.device)
+    if os.path.isdir(folder := Path(name).expanduser()):
+        name = str(folder)
+        request.refuse("revision", f"the folder {name}")
+    request = request.updated(revision=None)
     if _is_adapter(name, revision):
         kind, module, tokenizer = load_lora(name, device, revision)
     elif (kind := _kind_by_files(name, revision)) == "encoder":
         from seqfool.models.backends.sentence_transformers import from_name
 
-        return from_name(name, device, options)
+        return from_name(name, device, revision, request)
     else:
         module = hub.module_of(name, LOADERS[kind], device, revision)
         tokenizer = hub.tokenizer_of(name, revision)
         if kind == "classifier" and hub.file_of(name, "modules.json", revision):
             _follow_cross_encoder_files(name, revision, module, tokenizer)
-    options = replace(options, revision=None)
-    return _as_asked(_adapter(name, kind, module, tokenizer, options), options)
+    return _with_head(_adapter(name, kind, module, tokenizer, request), request)
 
 
 def _follow_cross_encoder_files(
@@ -140,7 +104,7 @@ def _follow_cross_encoder_files(
 
 
 def _is_adapter(name: str, revision: str | None) -> bool:
-    """Whether `name` holds a PEFT adapter and no whole model."""
+    """Say whether `name` holds a PEFT adapter and no whole model."""
     if hub.file_of(name, ADAPTER_FILE, revision) is None:
         return False
     return not any(hub.file_of(name, weights, revision) for weights in hub.SAFE_WEIGHTS)
@@ -161,9 +125,9 @@ def _kind_by_files(name: str, revision: str | None) -> Kind:
     return kind_of(name, architectures, config)
 
 
-def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
+def adapt(given: Any, request: LoadRequest) -> Model:
     """Wrap a model, pipeline or PEFT model that the user has already loaded."""
-    given = module
+    module, tokenizer = getattr(given, "_orig_mod", given), request.tokenizer
     pipeline = peft_model = piped = None
     if isinstance(module, transformers.Pipeline):
         pipeline = PipelineSettings.of(module)
@@ -185,37 +149,36 @@ def adapt(module: Any, tokenizer: Any, options: LoadRequest) -> Model:
 
         if pipeline:
             own.model_max_length = text_cut(name, given, module, own) or own.model_max_length
-        return from_encoder(name, module.base_model, own, options)
+        return from_encoder(name, module.base_model, own, request)
     if pipeline and kind in ("causal", "seq2seq"):
-        options = _with_the_languages_of(pipeline, own, options)
-        piped = read_pipeline(name, given, module, own, **_languages(given, options))
-    model = _adapter(name, kind, module, own, options, piped)
+        request = _with_the_languages_of(pipeline, own, request)
+        piped = read_pipeline(name, given, module, own, **_languages(given, request))
+    model = _adapter(name, kind, module, own, request, piped)
     model.peft_model, model.pipeline = peft_model, pipeline
     if pipeline:
-        _cut_as(given, pipeline, model, options)
-    return _as_asked(model, options)
+        _cut_as(given, pipeline, model, request)
+    return _with_head(model, request)
 
 
 def _with_the_languages_of(
-    pipeline: PipelineSettings, tokenizer: Any, options: LoadRequest
+    pipeline: PipelineSettings, tokenizer: Any, request: LoadRequest
 ) -> LoadRequest:
     if not language_tokens(tokenizer):
-        return options
-    return replace(
-        options,
-        source_language=options.source_language or pipeline.parameters.get("src_lang"),
-        target_language=options.target_language or pipeline.parameters.get("tgt_lang"),
+        return request
+    return request.updated(
+        source_language=request["source_language"] or pipeline.parameters.get("src_lang"),
+        target_language=request["target_language"] or pipeline.parameters.get("tgt_lang"),
     )
 
 
-def _languages(pipeline: Any, options: LoadRequest) -> dict[str, Any]:
+def _languages(pipeline: Any, request: LoadRequest) -> dict[str, Any]:
     if any(kind.__name__ == "TranslationPipeline" for kind in type(pipeline).__mro__):
-        return {"src_lang": options.source_language, "tgt_lang": options.target_language}
+        return {"src_lang": request["source_language"], "tgt_lang": request["target_language"]}
     return {}
 
 
 def _cut_as(
-    pipeline: Any, settings: PipelineSettings, model: Transformer, options: LoadRequest
+    pipeline: Any, settings: PipelineSettings, model: Transformer, request: LoadRequest
 ) -> None:
     """Make `model` read just as much of a long text as `pipeline` does."""
     parts = (model.name, pipeline, model.module, model.tokenizer)
@@ -226,7 +189,7 @@ def _cut_as(
         if (strategy := settings.parameters.get("truncation")) in OF_ONE_SEGMENT:
             model.truncation = strategy
     elif isinstance(model, Seq2SeqModel):
-        model.cut_at(prompt_cut(*parts, **_languages(pipeline, options)))
+        model.cut_at(prompt_cut(*parts, **_languages(pipeline, request)))
     elif isinstance(model, CausalModel) and settings.parameters.keys() & _MAY_CUT_A_PROMPT:
         # Under a total length alone, a prompt that is cut leaves no room to write anyway.
         is_short = (prompt_cut(*parts) or model.positions) < model.positions
@@ -239,29 +202,58 @@ def _adapter(
     kind: Kind,
     module: Any,
     tokenizer: Any,
-    options: LoadRequest,
+    request: LoadRequest,
     piped: Piped | None = None,
 ) -> Transformer:
     if module.main_input_name != "input_ids":
         refuse(name, "a model of sound or images")
     if kind == "classifier":
-        options.allow_only(name, "returns")
-        return SequenceClassifier(name, module, tokenizer)
+        request.allow_only(name, "returns")
+        classifier = SequenceClassifier(name, module, tokenizer)
+        classifier.uses = (as_zero_shot,)
+        return classifier
     piped = piped or Piped.saved_in(module.config)
     if kind == "seq2seq":
         languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
-        options.allow_only(name, *languages)
-        return Seq2SeqModel(
-            name, module, tokenizer, options.source_language, options.target_language, piped
+        request.allow_only(name, *languages)
+        return Seq2SeqGenerator(
+            name, module, tokenizer, request["source_language"], request["target_language"], piped
         )
-    options.allow_only(name)
+    request.allow_only(name)
     if kind == "tagger":
         return Tagger(name, module, tokenizer)
     if kind == "reader":
         return Reader(name, module, tokenizer)
-    return CausalModel(name, module, tokenizer, piped)
+    return CausalGenerator(name, module, tokenizer, piped)
 
 
-def _as_asked(model: Transformer, options: LoadRequest) -> Model:
-    model.uses = (as_zero_shot, as_prompted)
-    return head_of(model, options) if isinstance(model, SequenceClassifier) else model
+def _with_head(model: Transformer, request: LoadRequest) -> Model:
+    """Read a classifier as the options say or, without any, as its pipeline and config do."""
+    if not isinstance(model, SequenceClassifier):
+        return model
+    if request["returns"] not in (None, *_BY_RETURNS):
+        raise InputError(
+            f"{model.name} does not return {request['returns']}. Give --returns logits, multilabel "
+            "or number, or leave it out."
+        )
+    asked = _BY_RETURNS.get(request["returns"] or "") or request.task_name
+    task = asked or _stated_task(model)
+    if task == "multilabel":
+        return MultiLabelHead(model)
+    if task == "regression" and model.has_one_output:
+        return NumberHead(model)
+    if task == "regression":
+        refuse(model.name, f"a model that gives {len(model.labels)} numbers and not one")
+    if model.has_one_output and asked is None:
+        logits = probed(lambda text: float(model.class_logits([Input.of(text)])[0, 1]))
+        remedy = "give --returns number. For a re-ranker, give --corpus or a candidates column"
+        model.warning = warning_about(model.name, logits, remedy)
+    return model
+
+
+def _stated_task(model: SequenceClassifier) -> str | None:
+    function = model.pipeline and model.pipeline.parameters.get("function_to_apply")
+    is_sigmoid = getattr(function, "value", function) == "sigmoid"
+    task = "multilabel" if is_sigmoid else _BY_PROBLEM.get(model.module.config.problem_type)
+    # With one label, a sigmoid above a half is a logit above zero.
+    return None if task == "multilabel" and model.has_one_output else task

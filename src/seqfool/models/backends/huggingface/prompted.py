@@ -1,9 +1,4 @@
-"""A generator with a prompt: which options make it a classifier, and which a writer of replies.
-
-A generator's reply to a prompt.
-
-A generator as a classifier: the likeliest of some choices is its label.
-"""
+"""A Hugging Face generator's two answers to a prompt: a reply, or a score for each choice."""
 
 import math
 from bisect import bisect_left
@@ -11,14 +6,13 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from seqfool.core.errors import InputError, NoAnswerError
-from seqfool.core.example import CHOICES
-from seqfool.core.inputs import Input, Prompt
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Ratings, Reply, Tokens
 from seqfool.models.backends.huggingface.causal import CausalModel
@@ -31,15 +25,13 @@ from seqfool.models.backends.huggingface.generation import (
     is_cut_off,
     with_settings,
 )
-from seqfool.models.backends.huggingface.prompts import Chat, Generator, PromptedModel
+from seqfool.models.backends.huggingface.prompts import Generating, PromptedModel
+from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.tensors import Ids, cross_entropies, no_answer, require_numbers
 from seqfool.models.batching import settle_near_ties
-from seqfool.models.options import LoadRequest
 from seqfool.models.speed.shortcuts import Logits, Shortcut
-from seqfool.models.uses.answer_pattern import with_answer_pattern
 from seqfool.models.uses.heads import ChoiceModel
-from seqfool.tasks.classification import Classification
-from seqfool.tasks.next_word import NextWord
+from seqfool.models.uses.prompts import Prompting, ScoringGenerator
 from seqfool.tasks.reply import (
     DEFAULT_REPLY_TOKENS,
     OPENS_THINKING,
@@ -48,20 +40,26 @@ from seqfool.tasks.reply import (
     answer_start,
     cut_off,
 )
-from seqfool.tasks.seq2seq import Seq2Seq
 
 CONTINUED_TOKENS = 32
-"""How far a plain language model goes on by default, and the least room that a reply is left."""
-REMEMBERED_PROMPTS = 64
+"""A plain language model writes this many by default, and any reply is left room for them."""
+CACHED_PROMPTS = 64
+CACHED_LISTS = 1000
+LEAST_SHARE = 1e-6
+"""A choice keeps this share of its probability after longer ones take theirs. Less is rounding."""
+LEAST_IN_A_CHAT = 1e-6
+"""A choice must be this likely to open the reply. A small model, if asked for one, gives 1e-4."""
+LEAST_OUTSIDE_A_CHAT = 1e-7
+"""A plain language model spreads its first token widely, and a choice may be a rare word."""
+_REMEDY = "Give --answer-pattern in place of --choices, to read what follows the thinking."
 
 
 class PromptedReply(PromptedModel):
     task = FreeReply()
 
-    def __init__(
-        self, network: Generator, template: str, chat: Chat | None, max_new_tokens: int | None
-    ) -> None:
-        super().__init__(network, template, chat)
+    def __init__(self, network: Generating, prompting: Prompting) -> None:
+        super().__init__(network, prompting, has_choices=False)
+        chat, max_new_tokens = self.chat, prompting.max_new_tokens
         self.piped = replace(network.piped, prefix=self._piped_prefix)
         if max_new_tokens:
             self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
@@ -79,20 +77,22 @@ class PromptedReply(PromptedModel):
                 f"{self.name} has no room for a reply of {self._room_kept:,} tokens. Lower "
                 "--max-new-tokens."
             )
-        self._cut_off: deque[Ids] = deque(maxlen=REMEMBERED_PROMPTS)
+        self._cut_off: deque[Ids] = deque(maxlen=CACHED_PROMPTS)
         search = "greedy" if self.piped.beams == 1 else "beam search's"
         kind = "continuation" if self._continues else "reply"
         where = ", in a chat" if chat else ""
-        self.reading = f"the {search} {kind} of up to {most:,} tokens{where}{self.piped.stated()}"
+        self.output_type = (
+            f"the {search} {kind} of up to {most:,} tokens{where}{self.piped.stated()}"
+        )
 
     def _limit(self, prompt: Ids) -> int:
-        """The most tokens in the reply to `prompt`."""
+        """Return the most tokens that the reply to `prompt` may have."""
         total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions())
         return min(total - self._length_before_a_reply(prompt), self.max_new_tokens)
 
     @property
     def decodes_greedily(self) -> bool:  # type: ignore[override]
-        """A penalty on repeats, say, is kept. A forced pass then says nothing of the reply."""
+        """Say whether a forced pass predicts the reply. Under a repetition penalty it does not."""
         settings = {*self.module.generation_config.to_diff_dict(), *self.piped.decoding}
         return self.network.decodes_greedily and settings <= GREEDY_SETTINGS
 
@@ -113,11 +113,11 @@ class PromptedReply(PromptedModel):
         return Written(texts[-1], tuple(tokens), spans, self._in_full(tokens[:thought]))
 
     def _in_full(self, tokens: Sequence[int]) -> str:
-        """With the special tokens, among which some models have their tags for thinking."""
+        """Decode the special tokens too, since some models' tags for thinking are among them."""
         return str(self.network.tokenizer.decode(list(tokens)))
 
     def _thought(self, tokens: list[int]) -> int | None:
-        """How many tokens the model thinks for, or None if it never stops."""
+        """Count the tokens that the model thinks for, or return None if it never stops."""
         if not (start := answer_start(self._in_full(tokens))):
             return None if self.thinks_at_once else start
 
@@ -153,7 +153,7 @@ class PromptedReply(PromptedModel):
         super().measure_noise()
 
     def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
-        """For prompts of one length: each reply, and the smallest margin while it was written."""
+        """Reply to prompts of one length, each with the smallest margin while it was written."""
         start, margins = self._length_before_a_reply(prompts[0]), Margins(len(prompts))
         settings = {"num_beams": self.piped.beams, "pad_token_id": self.network.padding}
         written = generate(
@@ -209,7 +209,7 @@ class PromptedReply(PromptedModel):
         return rows
 
     def _ends_in_time(self, pair: Forced) -> bool:
-        """A prompt of another length may have its reply cut elsewhere."""
+        """Say whether the reply fits, since a prompt of another length moves the limit."""
         spare = self._limit(pair.prompt) - len(pair.output)
         return spare == 0 or (spare > 0 and pair.output[-1] in self._stops)
 
@@ -232,20 +232,10 @@ def _length(pair: Forced) -> int:
     return len(pair.prompt) + len(pair.output)
 
 
-REMEMBERED_LISTS = 1000
-LEAST_SHARE = 1e-6
-"""Of a choice's probability, after longer choices have taken theirs. Less would be rounding."""
-LEAST_IN_A_CHAT = 1e-6
-"""The probability that a choice opens the reply. A small model that is asked for one gives 1e-4."""
-LEAST_OUTSIDE_A_CHAT = 1e-7
-"""A plain language model spreads its first token widely, and a choice may be a rare word."""
-_REMEDY = "Give --answer-pattern in place of --choices, to read what follows the thinking."
-
-
 class _Spellings(NamedTuple):
     ids: tuple[Ids, ...]
     counts: tuple[int, ...]
-    """How many of them, in order, each choice has."""
+    """Each choice has this many of them, in order."""
 
 
 class _Question(NamedTuple):
@@ -260,16 +250,14 @@ class _Question(NamedTuple):
 
 
 class PromptedChoices(PromptedModel, ChoiceModel):
-    def __init__(
-        self, network: Generator, template: str, chat: Chat | None, choices: Sequence[str]
-    ) -> None:
-        super().__init__(network, template, chat)
+    def __init__(self, network: Generating, prompting: Prompting, choices: Sequence[str]) -> None:
+        super().__init__(network, prompting, has_choices=True)
         if self.thinks_at_once:
             raise InputError(f"The prompt makes {self.name} think before it answers. {_REMEDY}")
         self.labels = list(choices)
-        self.reading = "the likeliest choice, each scored whole" + (", in a chat" if chat else "")
-        self._instructions = self._frame + template
-        self._least = LEAST_IN_A_CHAT if chat else LEAST_OUTSIDE_A_CHAT
+        where = ", in a chat" if self.chat else ""
+        self.output_type = f"the likeliest choice, each scored whole{where}"
+        self._least = LEAST_IN_A_CHAT if self.chat else LEAST_OUTSIDE_A_CHAT
         vocabulary = network.tokenizer.get_vocab()
         self._opens_thinking = {n for each, n in vocabulary.items() if OPENS_THINKING.match(each)}
         self._known: dict[tuple[str, ...], _Spellings] = {}
@@ -291,7 +279,7 @@ class PromptedChoices(PromptedModel, ChoiceModel):
             [first, *sorted(ids for ids in own if owners[ids] == 1 and ids not in given)]
             for first, own in zip(given, usual, strict=True)
         ]
-        if len(self._known) > REMEMBERED_LISTS:
+        if len(self._known) > CACHED_LISTS:
             self._known = {}
         self._known[choices] = spellings = _Spellings(tuple(chain(*found)), tuple(map(len, found)))
         return spellings
@@ -313,11 +301,11 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         return list(map(_Question, self._prompts(inputs), spellings))
 
     @torch.no_grad()
-    def choice_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
+    def plain_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
         return self._in_batches(self._questions(inputs), self._checked_scores, _Question.length)
 
     def _checked_scores(self, questions: list[_Question]) -> list[Tensor]:
-        """Shortcuts are checked on whole scores, since errors add up over a choice's tokens."""
+        """Check shortcuts on whole scores, since errors add up over a choice's tokens."""
 
         def of_questions(shortcut: Shortcut[Forced]) -> Shortcut[_Question]:
             return lambda batch: list(map(self._with_opening, batch, _logits_by(shortcut, batch)))
@@ -337,7 +325,7 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         return [row[:-1] for row in rows]
 
     def _with_opening(self, question: _Question, logits: Logits) -> Tensor:
-        """One row: the choices' scores, then the log-probability that any opens the reply."""
+        """Return the choices' scores, and then the log-probability that any opens the reply."""
         first = logits[0][0].log_softmax(dim=0)
         opening = first[sorted({ids[0] for ids in question.spellings.ids})].logsumexp(dim=0)
         if int(first.argmax()) in self._opens_thinking:
@@ -383,7 +371,7 @@ def _choice_scores(spellings: _Spellings, logits: Logits) -> Tensor:
 
 
 def _scores(choices: Sequence[Ids], logits: Logits) -> Tensor:
-    """The log-probability that the reply starts with each choice, and with no longer one.
+    """Return the log-probability that the reply starts with each choice, and with no longer one.
 
     Without the second part, "yes, sadly" could never beat "yes".
     """
@@ -402,7 +390,7 @@ def _scores(choices: Sequence[Ids], logits: Logits) -> Tensor:
 
 
 def _next_longer(choice: Ids, choices: Sequence[Ids]) -> list[int]:
-    """The choices that go on from `choice`, but not from another that does."""
+    """Return the choices that go on from `choice`, but not from another that does."""
 
     def goes_on(long: Ids, short: Ids) -> bool:
         return len(long) > len(short) and long[: len(short)] == short
@@ -411,57 +399,17 @@ def _next_longer(choice: Ids, choices: Sequence[Ids]) -> list[int]:
     return [n for n in longer if not any(goes_on(choices[n], choices[m]) for m in longer)]
 
 
-_OF_ANY_PROMPT = ("template", "chat", "system")
+class _Promptable(ScoringGenerator):
+    def writing(self, prompting: Prompting) -> Model:
+        return PromptedReply(cast(Generating, self), prompting)
+
+    def choosing(self, prompting: Prompting, choices: Sequence[str]) -> Model:
+        return PromptedChoices(cast(Generating, self), prompting, choices)
 
 
-def as_prompted(model: Model, request: LoadRequest) -> Model | None:
-    if not isinstance(model, Generator) or not _asks_for_a_prompt(model, request):
-        return None
-    template = Prompt().written if request.template is None else request.template
-    chat = _chat(model, request)
-    if _has_choices(request):
-        request.allow_uses(f"{model.name} with choices", *_OF_ANY_PROMPT, "choices")
-        if isinstance(model, CausalModel) and chat is None:
-            template = template.rstrip(" ")  # The space is part of a choice's first token.
-        return PromptedChoices(model, template, chat, request.choices or ())
-    request.allow_uses(model.name, *_OF_ANY_PROMPT, "answer_pattern", "max_new_tokens")
-    writer = PromptedReply(model, template, chat, request.max_new_tokens)
-    if request.answer_pattern is None:
-        return writer
-    return with_answer_pattern(writer, request.answer_pattern)
+class CausalGenerator(CausalModel, _Promptable):
+    """Gives the next word, until it is given a prompt."""
 
 
-def _asks_for_a_prompt(model: Generator, request: LoadRequest) -> bool:
-    if request.task_name == NextWord.name:
-        return False
-    # A translator writes a whole text as it is, and a causal model only one word.
-    if isinstance(model, CausalModel) and _asks_for_a_reply(request):
-        return True
-    given = (request.template, request.system, request.choices, request.max_new_tokens)
-    return bool(request.chat) or any(each is not None for each in given)
-
-
-def _has_choices(request: LoadRequest) -> bool:
-    if request.choices is not None or request.task_name == Classification.name:
-        return True
-    has_a_column = CHOICES in request.columns and request.template is not None
-    return has_a_column and not _asks_for_a_reply(request)
-
-
-def _asks_for_a_reply(request: LoadRequest) -> bool:
-    return (
-        request.answer_pattern is not None
-        or request.max_new_tokens is not None
-        or request.task_name == Seq2Seq.name
-    )
-
-
-def _chat(model: Generator, request: LoadRequest) -> Chat | None:
-    if request.chat is False:
-        if request.system is not None:
-            raise InputError("--system is part of a chat. Leave it out, or leave out --no-chat.")
-        return None
-    by_default = request.template is not None and model.tokenizer.chat_template
-    if request.chat or request.system is not None or by_default:
-        return Chat(model.name, model.tokenizer, request.system)
-    return None
+class Seq2SeqGenerator(Seq2SeqModel, _Promptable):
+    """Translates its text as it is, until it is given a prompt."""

@@ -1,11 +1,4 @@
-"""From a filled template to the tokens that a generator reads.
-
-A tokeniser's chat template around one message.
-
-Keeping a row's text from speaking as the model's own markers.
-
-What a generator has in common, whether it picks a choice or replies freely.
-"""
+"""From a filled template to the tokens that a Hugging Face generator reads."""
 
 import hashlib
 import re
@@ -17,10 +10,11 @@ from typing import Any, TypeVar
 
 from jinja2 import TemplateError
 
+from seqfool.core.capabilities import Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, Prompt
-from seqfool.core.model import Model
+from seqfool.core.model import Trainable, Use
 from seqfool.core.replies import Place, Span, Tokens
 from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.causal import CausalModel
@@ -30,14 +24,22 @@ from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.network import places_by_word
 from seqfool.models.backends.tensors import Ids
 from seqfool.models.batching import run_in_batches
-from seqfool.models.wrapper import Derived
+from seqfool.models.uses.prompts import Prompting
+from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.reply import OPENS_THINKING
 
 _MESSAGE, _REPLY = "SEQFOOLMESSAGE", "SEQFOOLREPLY"
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>[^"'\\]*)\1\s*\)""")
 
+Generating = CausalModel | Seq2SeqModel
+Row = TypeVar("Row")
+Out = TypeVar("Out")
 
-class Chat:
+COUNTED_TOKENS = 96
+"""A longer row counts as this long in a batch. Alone, it would share nothing with other rows."""
+
+
+class _Chat:
     def __init__(self, name: str, tokenizer: Any, system: str | None) -> None:
         if not tokenizer.chat_template:
             raise InputError(
@@ -57,11 +59,11 @@ class Chat:
         self.before, _, self.after = frame.partition(_MESSAGE)
 
     def around(self, message: str) -> str:
-        """All that the model reads before it replies."""
+        """Return all that the model reads before it replies."""
         return self._rendered([{"role": "user", "content": message}], add_generation_prompt=True)
 
     def space_before_a_reply(self) -> str:
-        """Llama 2's template writes one, and most write none."""
+        """Return the space that Llama 2's template writes there. Most templates write none."""
         turns = [{"role": "user", "content": _MESSAGE}, {"role": "assistant", "content": _REPLY}]
         whole = self._rendered(turns, add_generation_prompt=False)
         return " " if f"{self.after} {_REPLY}" in whole else ""
@@ -77,15 +79,15 @@ class Chat:
 
 
 def _with_a_fixed_date(template: str) -> str:
-    """Some templates write today's date, which must not change in the middle of a run."""
+    """Fix the date that some templates write, so that it cannot change during a run."""
     now = datetime.now()
     return _CLOCK.sub(lambda call: repr(now.strftime(call["format"])), template)
 
 
-class PromptTokeniser:
+class _PromptTokeniser:
     """A prompt that is too long loses the end of the row's text, and none of its instruction."""
 
-    def __init__(self, tokenizer: Any, chat: Chat | None, drops_end: bool) -> None:
+    def __init__(self, tokenizer: Any, chat: _Chat | None, drops_end: bool) -> None:
         """`drops_end` is for a causal model whose tokeniser closes every text with an end token."""
         self._tokenizer, self.chat = tokenizer, chat
         self._end = -1 if drops_end and chat is None else None
@@ -99,7 +101,7 @@ class PromptTokeniser:
         ]
 
     def fitted(self, strings: Input, room: int) -> tuple[Tokens, dict[str, Span]]:
-        """The tokens, and what is left of the field that had to be cut, if one had."""
+        """Return the tokens, and what is left of any field that had to be cut."""
         whole = self._whole(strings)
         excess = len(whole.ids) - room
         if excess <= 0:
@@ -149,7 +151,7 @@ class PromptTokeniser:
 def _in_the_message(
     places: Sequence[Place | None], chat: str, message: str, earliest: int
 ) -> list[Place | None]:
-    """From places in the chat to places in the message, which the chat may have trimmed."""
+    """Map places in the chat to places in the message, which the chat may have trimmed."""
     first = max(chat.find(message.strip(), earliest), earliest)
     last = first + len(message.strip())
     shift = first - (len(message) - len(message.lstrip()))
@@ -161,8 +163,8 @@ def _in_the_message(
     ]
 
 
-def markers_of(tokenizer: Any, chat_frame: str) -> re.Pattern[str] | None:
-    """The special tokens, with those that only the list of added tokens or the chat knows of."""
+def _special_tokens(tokenizer: Any, chat_frame: str) -> re.Pattern[str] | None:
+    """Match the special tokens, also those that only the added tokens or the chat list."""
     added = (
         token.content
         for token in tokenizer.added_tokens_decoder.values()
@@ -172,11 +174,11 @@ def markers_of(tokenizer: Any, chat_frame: str) -> re.Pattern[str] | None:
     return re.compile("|".join(map(re.escape, markers))) if markers else None
 
 
-def require_plain_text(model: Model, strings: Input, prefix: str) -> None:
-    """Only the prefix and the template may spell a special token."""
+def require_plain_text(model: Trainable, strings: Input, prefix: str) -> None:
+    """Refuse a row that spells a special token. Only the prefix and the template may do that."""
     if model.reserved is None:
         return
-    own = prefix + (model.prompt.written if model.prompt else "")
+    own = prefix + (model.use.prompt.written if model.use.prompt else "")
     found = model.reserved.findall("\n".join([*strings.segments(), *strings.choices]))
     for token in Counter(found) - Counter(model.reserved.findall(own)):
         raise InputError(
@@ -185,37 +187,35 @@ def require_plain_text(model: Model, strings: Input, prefix: str) -> None:
         )
 
 
-Generator = CausalModel | Seq2SeqModel
-Row = TypeVar("Row")
-Out = TypeVar("Out")
+class PromptedModel(NetworkWrapper[Generating]):
+    """Holds what a generator needs for a prompt, whether it picks a choice or replies freely."""
 
-COUNTED_TOKENS = 96
-"""A longer row counts as this long in a batch. Alone, it would share nothing with other rows."""
-
-
-class PromptedModel(Derived[Generator]):
-    default_field = MAIN_FIELD
     module: Any
     forcing: Forcing
 
-    def __init__(self, network: Generator, template: str, chat: Chat | None) -> None:
+    def __init__(self, network: Generating, prompting: Prompting, has_choices: bool) -> None:
         super().__init__(network)
-        self.prompt = Prompt(template)
+        self.chat = chat = _chat_for(network, prompting)
+        template = Prompt().written if prompting.template is None else prompting.template
+        if has_choices and isinstance(network, CausalModel) and chat is None:
+            template = template.rstrip(" ")  # The space is part of a choice's first token.
+        self.use = Use(prompt=Prompt(template), default_field=MAIN_FIELD)
         drops_end = isinstance(network, CausalModel) and network.appends_end
-        self.tokeniser = PromptTokeniser(network.tokenizer, chat, drops_end)
+        self.tokeniser = _PromptTokeniser(network.tokenizer, chat, drops_end)
         self._frame = chat.before + chat.after if chat else ""
-        self.reserved = markers_of(network.tokenizer, self._frame)
+        self.reserved = _special_tokens(network.tokenizer, self._frame)
+        self._instructions = self._frame + template
         self._before_a_reply = _before_a_reply(template, chat)
         end = (chat.after if chat else template).rstrip()
         self.thinks_at_once = any(tag.end() == len(end) for tag in OPENS_THINKING.finditer(end))
-        """Whether the prompt opens the model's thinking, so that its reply only closes it."""
+        """It is true if the prompt opens the model's thinking, so that its reply only closes it."""
         # A pipeline puts its prefix before a plain text, and not into a chat.
         self._piped_prefix = "" if chat else network.piped.prefix
         if chat and (extras := network.piped.chat_extras):
             refuse_pipeline(self.name, f"gives its chat template {' and '.join(extras)}")
 
-    def _use(self, network: Generator) -> None:
-        super()._use(network)
+    def _adopt(self, network: Generating) -> None:
+        super()._adopt(network)
         if isinstance(network, CausalModel):
             self.forcing = CausalForcing(network)
         else:
@@ -266,14 +266,24 @@ class PromptedModel(Derived[Generator]):
         return list(zip(self._prompts(inputs), (each.choices for each in inputs), strict=True))
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        return Model.visible(self, strings) | self.tokeniser.fitted(strings, self._room(strings))[1]
+        return (
+            Window.visible(self, strings) | self.tokeniser.fitted(strings, self._room(strings))[1]
+        )
 
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{super().fingerprint()} {self._frame}".encode()).hexdigest()
 
 
-def _before_a_reply(template: str, chat: Chat | None) -> str:
-    """Text like the end of the prompt, with any space that a reply starts with."""
+def _chat_for(network: Generating, prompting: Prompting) -> _Chat | None:
+    by_default = prompting.template is not None and network.tokenizer.chat_template
+    is_asked = prompting.chat or prompting.system is not None or by_default
+    if prompting.chat is False or not is_asked:
+        return None
+    return _Chat(network.name, network.tokenizer, prompting.system)
+
+
+def _before_a_reply(template: str, chat: _Chat | None) -> str:
+    """Return text like the end of the prompt, with any space that a reply starts with."""
     if chat:
         return ANCHOR + chat.after + chat.space_before_a_reply()
     return ANCHOR + (template[-1] if template[-1:].isspace() else " ")

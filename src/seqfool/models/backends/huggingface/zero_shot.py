@@ -1,26 +1,31 @@
-"""An NLI model as a classifier: the text is the premise, and each choice makes a hypothesis."""
+"""Zero-shot classification: the text is an NLI model's premise, and a choice its hypothesis."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example
 from seqfool.core.inputs import Input, Prompt
-from seqfool.core.model import Model
-from seqfool.core.replies import Answer, Span, Tokens
+from seqfool.core.model import Model, Use
+from seqfool.core.replies import Span, Tokens
 from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.classifier import SequenceClassifier
 from seqfool.models.backends.huggingface.prompts import require_plain_text
-from seqfool.models.backends.tensors import no_answer
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.choices import MultiLabelModel, entailment_among
-from seqfool.models.uses.heads import ONE_STEP, ChoiceModel, MultiLabelHead
-from seqfool.models.wrapper import Derived
-from seqfool.tasks.multilabel import answer_of
+from seqfool.models.uses.choices import entailment_among
+from seqfool.models.uses.heads import (
+    ONE_STEP,
+    ChoiceModel,
+    MultiLabelHead,
+    MultiLabelNetwork,
+    ScoringNetwork,
+    logits_to_learn,
+)
+from seqfool.models.wrapper import NetworkWrapper
 
 CHOICE = "{choice}"
 DEFAULT_HYPOTHESIS = "This example is {choice}."
@@ -32,30 +37,31 @@ def as_zero_shot(model: Model, request: LoadRequest) -> Model | None:
         return None
     piped = _pipeline_settings(network)
     has_column = CHOICES in request.columns and "pair" not in request.columns
-    has_hypothesis = CHOICE in (request.template or "")
-    is_asked = request.choices is not None or has_column or has_hypothesis
+    has_hypothesis = CHOICE in (request["template"] or "")
+    is_asked = request["choices"] is not None or has_column or has_hypothesis
     if piped is None and not (is_asked and entailment_among(network.labels) is not None):
         return None
     piped = piped or {}
-    choices = request.choices or [str(each) for each in piped.get("candidate_labels", ())]
+    choices = request["choices"] or [str(each) for each in piped.get("candidate_labels", ())]
     if not choices and not is_asked:
         raise InputError(
             "This zero-shot pipeline has no labels. Give --choices, or make it with "
             "candidate_labels."
         )
     hypothesis = piped.get("hypothesis_template", "").format(CHOICE) or DEFAULT_HYPOTHESIS
-    if request.template is not None:
-        hypothesis = request.template
+    if request["template"] is not None:
+        hypothesis = request["template"]
     # The pipeline, too, scores a lone label by itself.
     if model is not network or piped.get("multi_label") or len(choices) == 1:
         request.allow_uses(model.name, "template", "choices", "threshold")
-        used: _Entailing = ZeroShotLabels(network, hypothesis, choices, request.threshold)
+        used: _Entailing = ZeroShotLabels(network, hypothesis, choices, request["threshold"])
     else:
         request.allow_uses(model.name, "template", "choices")
         used = ZeroShot(network, hypothesis, choices)
     if piped:
         # So that a saved run or a hardened copy is read as the pipeline was.
-        used.settings = {"template": hypothesis} | ({"choices": choices} if choices else {})
+        settings: dict[str, Any] = {"template": hypothesis}
+        used.use = Use(settings=settings | ({"choices": choices} if choices else {}))
     return used
 
 
@@ -65,8 +71,8 @@ def _pipeline_settings(network: SequenceClassifier) -> dict[str, Any] | None:
     return pipeline.parameters if pipeline and is_zero_shot else None
 
 
-class _Entailing(Derived[SequenceClassifier]):
-    """It gives the network's logits [choice, NLI label] for each input."""
+class _Entailing(NetworkWrapper[SequenceClassifier], ScoringNetwork):
+    """Scores each choice by how far the text entails its hypothesis."""
 
     def __init__(self, network: SequenceClassifier, hypothesis: str, choices: list[str]) -> None:
         super().__init__(network)
@@ -95,7 +101,7 @@ class _Entailing(Derived[SequenceClassifier]):
         return [Input.of(strings.text, each, strings.prefix) for each in hypotheses]
 
     def _tails(self, strings: Input) -> list[Tokens]:
-        """For each choice, the tokens that follow the premise."""
+        """Return, for each choice, the tokens that follow the premise."""
         tails = []
         for tokens in map(self.network.tokenise, self._pairs(strings, ANCHOR)):
             premise = [n for n, place in enumerate(tokens.places) if place and place.segment == 0]
@@ -103,12 +109,12 @@ class _Entailing(Derived[SequenceClassifier]):
         return tails
 
     def _widest(self, strings: Input) -> tuple[Input, int]:
-        """The pair that leaves the premise the most room, and the length of its tail."""
+        """Return the pair that leaves the premise the most room, and the length of its tail."""
         lengths = [len(tail.ids) for tail in self._tails(strings)]
         return self._pairs(strings)[lengths.index(min(lengths))], min(lengths)
 
     def tokenise(self, strings: Input) -> Tokens:
-        """Up to the end of the premise, which is all that the pairs have in common."""
+        """Tokenise up to the end of the premise, which is all that the pairs have in common."""
         pair, tail = self._widest(strings)
         own = _part(self.network.tokenise(pair), slice(-tail))
         return Tokens(strings, own.ids, own.places, own.extras)
@@ -120,13 +126,26 @@ class _Entailing(Derived[SequenceClassifier]):
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return [tuple(self.network.keys(self._pairs(each))) for each in inputs]
 
-    def _logits(self, inputs: Sequence[Input]) -> Sequence[Tensor]:
-        pairs = [pair for each in inputs for pair in self._pairs(each)]
-        if len(inputs) == 1:
-            return [torch.cat([self.network.class_logits([pair]) for pair in pairs])]
-        return self.network.class_logits(pairs).split_with_sizes([len(i.choices) for i in inputs])
+    def _score(self, logits: Tensor) -> Tensor:
+        """Turn the network's logits [choice, NLI label] into a score for each choice."""
+        return logits[:, self.entailment]
 
-    def _forced(self, tokens: Tokens, vectors: Tensor) -> Tensor:
+    def _by_input(
+        self, inputs: Sequence[Input], run: Callable[[list[Input]], Tensor]
+    ) -> Sequence[Tensor]:
+        logits = run([pair for each in inputs for pair in self._pairs(each)])
+        return self._score(logits).split_with_sizes([len(each.choices) for each in inputs])
+
+    def plain_scores(self, inputs: Sequence[Input]) -> Sequence[Tensor]:
+        if len(inputs) != 1:
+            return self._by_input(inputs, self.network.class_logits)
+        alone = [self.network.class_logits([pair]) for pair in self._pairs(inputs[0])]
+        return [self._score(torch.cat(alone))]
+
+    def scores_to_learn(self, inputs: Sequence[Input]) -> Sequence[Tensor]:
+        return self._by_input(inputs, partial(logits_to_learn, self.network))
+
+    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
         logits = []
         for tail in self._tails(tokens.input):
             head = _part(tokens, slice(self.network.window - len(tail.ids)))
@@ -134,14 +153,7 @@ class _Entailing(Derived[SequenceClassifier]):
             pair = Tokens(tail.input, head.ids + tail.ids, head.places + tail.places, types)
             own = torch.cat([vectors[: len(head.ids)], self.vectors(tail.ids)])
             logits.append(self.network.forced_logits(pair, own, ONE_STEP)[0])
-        return torch.stack(logits)
-
-    def _to_learn(self, inputs: Sequence[Input]) -> Sequence[Tensor]:
-        network = self.network
-        rows = network.encode([pair for each in inputs for pair in self._pairs(each)])
-        batches = [rows] if network.pads else [[row] for row in rows]
-        logits = torch.cat([network.logits(batch, 1)[:, 0] for batch in batches]).float()
-        return logits.split_with_sizes([len(each.choices) for each in inputs])
+        return self._score(torch.stack(logits))
 
 
 def _part(tokens: Tokens, kept: slice) -> Tokens:
@@ -150,19 +162,10 @@ def _part(tokens: Tokens, kept: slice) -> Tokens:
 
 
 class ZeroShot(_Entailing, ChoiceModel):
-    reading = "the choice whose hypothesis is most entailed"
-
-    def choice_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
-        return [logits[:, self.entailment] for logits in self._logits(inputs)]
-
-    def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
-        return self._forced(tokens, vectors)[:, self.entailment]
-
-    def scores_to_learn(self, inputs: Sequence[Input]) -> list[Tensor]:
-        return [logits[:, self.entailment] for logits in self._to_learn(inputs)]
+    output_type = "the choice whose hypothesis is most entailed"
 
 
-class ZeroShotLabels(_Entailing, MultiLabelModel):
+class ZeroShotLabels(_Entailing, MultiLabelNetwork):
     """Each label is on if its hypothesis is more entailed than contradicted."""
 
     def __init__(
@@ -177,25 +180,6 @@ class ZeroShotLabels(_Entailing, MultiLabelModel):
         super().__init__(network, hypothesis, choices)
         self.threshold = threshold or self.threshold
 
-    def _odds(self, logits: Tensor) -> Tensor:
+    def _score(self, logits: Tensor) -> Tensor:
         contradiction = -1 if self.entailment == 0 else 0
-        return logits[..., self.entailment] - logits[..., contradiction]
-
-    def label_logits(self, inputs: Sequence[Input]) -> Tensor:
-        odds = self._odds(torch.stack(list(self._logits(inputs))))
-        if odds.isnan().any():
-            raise no_answer(self.name)
-        return odds
-
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
-        return self.steps_of(self._odds(self._forced(tokens, vectors)))
-
-    def right_answer(self, example: Example, strings: Input) -> Answer | None:
-        expected = self.task.expected(self, example)
-        return None if expected is None else answer_of(self.labels, expected)
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        odds = self._odds(torch.stack(list(self._to_learn(inputs))))
-        wanted = torch.tensor([answer.tokens for answer in answers]).to(odds)
-        losses = nn.functional.binary_cross_entropy_with_logits(odds, wanted, reduction="none")
-        return losses.flatten()
+        return logits[:, self.entailment] - logits[:, contradiction]

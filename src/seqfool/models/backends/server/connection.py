@@ -1,6 +1,6 @@
-"""Sending one request, within the cap, and telling the ways in which it can fail apart.
+"""Sending one request to a server, within the cap, and telling its failures apart.
 
-Checking the server's address and key. No message repeats either, since both may be secret.
+No message repeats the key.
 """
 
 import ipaddress
@@ -11,41 +11,8 @@ from urllib.parse import urlsplit
 
 import openai
 
-from seqfool.core.errors import BudgetError, InputError, JobError, SeqfoolError
-
-KEY_VARIABLE = "OPENAI_API_KEY"
-
-
-def checked_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid or not url.isprintable() or " " in url:
-        raise InputError("--base-url needs a whole address, such as http://127.0.0.1:8000/v1.")
-    if any(sign in url for sign in "@?#"):
-        raise InputError(
-            f"--base-url cannot hold a password or a query. Put the server's key in {KEY_VARIABLE}."
-        )
-    return url.rstrip("/")
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def key_from_environment() -> str:
-    """It is empty if none is set."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise JobError(f"{KEY_VARIABLE} holds a character that no key can. Set it again.")
-    return key
-
+from seqfool.core.errors import BudgetError, JobError, SeqfoolError
+from seqfool.models.backends.server import KEY_VARIABLE
 
 RETRIES = 5
 SECONDS_TO_ANSWER = 120.0
@@ -53,6 +20,22 @@ SECONDS_TO_CONNECT = 5.0
 OUTAGES_IN_A_ROW = 12
 SHOWN_CHARACTERS = 200
 RESUMES = "With --out, the same job then resumes."
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _key_from_environment() -> str:
+    """Return the key, or an empty string if none is set."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise JobError(f"{KEY_VARIABLE} holds a character that no key can. Set it again.")
+    return key
 
 
 class OutageError(SeqfoolError, ConnectionError):
@@ -64,7 +47,7 @@ class RefusedError(SeqfoolError):
 
 
 class _CapReachedError(openai.OpenAIError):
-    """The client passes errors of its own kind on at once."""
+    """The client raises errors of its own kind at once, without retrying."""
 
 
 class Connection:
@@ -87,26 +70,26 @@ class Connection:
         with self._lock:
             self._client = self._client or openai.OpenAI(
                 base_url=self.url,
-                api_key=key_from_environment() or "none",  # The client insists on one.
+                api_key=_key_from_environment() or "none",  # The client insists on one.
                 timeout=openai.Timeout(SECONDS_TO_ANSWER, connect=SECONDS_TO_CONNECT),
                 max_retries=RETRIES,
                 http_client=openai.DefaultHttpxClient(
                     follow_redirects=False,
-                    trust_env=not is_loopback(self.url),  # No proxy can reach this machine's own.
+                    trust_env=not _is_loopback(self.url),  # No proxy can reach this machine's own.
                     event_hooks={"request": [self._count]},
                 ),
             )
             return self._client
 
     def _count(self, _request: object) -> None:
-        """It runs before every attempt, so the client's retries count too."""
+        """Count an attempt before it is sent, so that the client's retries count too."""
         with self._lock:
             if self.sent >= self.max_requests:
                 raise _CapReachedError
             self.sent += 1
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
-        """The server's answer, as JSON or else as text."""
+        """Return the server's answer, as JSON or else as text."""
         client = self._connected()
         if not self._is_there:
             # A wrong address should not have to wait for the retries.
@@ -118,7 +101,7 @@ class Connection:
         return self._checked(*_attempt(client, path, body), path)
 
     def _checked(self, answer: Any, error: Exception | None, path: str) -> Any:
-        """It raises outside any `except`, as the client's errors hold the request and its key."""
+        """Raise outside any `except`, since the client's errors hold the request and its key."""
         if error is None:
             self._outages = 0
             return answer
@@ -159,18 +142,18 @@ class Connection:
         )
 
     def outage(self, problem: str) -> SeqfoolError:
-        """An error for one row or, once nothing has worked for long, for the whole job."""
+        """Make an error for one row or, once nothing has worked for long, for the whole job."""
         with self._lock:
             self._outages += 1
         message = f"The server {problem}. See its log, or lower --concurrency. {RESUMES}"
         return OutageError(message) if self._outages < OUTAGES_IN_A_ROW else JobError(message)
 
     def quoted(self, body: object) -> str:
-        """The server's own words, cut short and without the key."""
+        """Return the server's own words, cut short and without the key."""
         if isinstance(body, dict):
             body = body.get("message") or body.get("detail") or body
         text = str(body)
-        if key := key_from_environment():
+        if key := _key_from_environment():
             text = text.replace(key, "[key]")
         printable = "".join(each if each.isprintable() else " " for each in text)
         return " ".join(printable.split())[:SHOWN_CHARACTERS]

@@ -1,59 +1,56 @@
-"""Asking a server about many prompts: a few at a time, each once, and watching for randomness.
+"""A generator on an OpenAI-compatible server, at /chat/completions or /completions.
 
-The requests and answers of the two endpoints, /chat/completions and /completions.
-
-A model on a server, whose answer is its reply.
+Prompts are sent a few at a time and each once, and the replies are watched for sampling.
 """
 
 import hashlib
 import logging
 import math
 import re
-from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from seqfool.core.errors import JobError, NoAnswerError, OutputTypeError
+from seqfool.core.errors import JobError, OutputTypeError
 from seqfool.core.inputs import Input
-from seqfool.core.model import REMOTE_NOISE, Model
-from seqfool.core.replies import Reply
+from seqfool.core.model import REMOTE_NOISE
 from seqfool.models.backends.server.connection import Connection, RefusedError
-from seqfool.tasks.reply import FreeReply, Written, answer_start, cut_off
+from seqfool.models.uses.prompts import Completion, Generator, Prompting
+from seqfool.models.uses.reply_choices import Step
+
+log = logging.getLogger("seqfool")
+
+PROBE = "Make up a name for a boat, and say why."
+"""It has no one right answer, so a server that samples hardly ever repeats its reply."""
+ALTERNATIVES = (20, 5, 0)
+"""Servers refuse more log-probabilities than they allow, and some refuse any."""
+VARIES = (
+    "The server gave different answers to the same request. No row is proved robust, and a break "
+    "may be chance. Turn off its sampling, or try --concurrency 1."
+)
+SAMPLES = (
+    "The server refuses temperature 0, so it may sample. No row is proved robust, and a break may "
+    "be chance."
+)
 
 _THINKING = ("reasoning_content", "reasoning", "thinking")
 _CALLS = ("tool_calls", "function_call")
+_AT_A_LIMIT = ("length", "max_tokens", "model_length")
 
 
-class Step(NamedTuple):
-    """One token of a reply."""
-
-    token: str
-    log_probs: dict[str, float]
-    """Of the likeliest tokens at this place, and of `token` itself."""
-
-
-class Completion(NamedTuple):
-    text: str
-    steps: tuple[Step, ...] = ()
-    """Empty if the server gave no log-probabilities."""
-    finish_reason: str | None = None
-    thinking: str = ""
-    """What the server gave in a field of its own. Thinking in tags is part of `text`."""
-    calls_a_tool: bool = False
+class _BrokenOffError(Exception):
+    """The server gave up in the middle of a reply."""
 
 
 class Settings(NamedTuple):
-    """All of a request but its prompt."""
+    """Holds all of a request but its prompt."""
 
     model: str
     chat: bool
     system: str | None
     max_tokens: int
     alternatives: int = 0
-    """How many tokens to get log-probabilities for, at each step."""
-    continues: bool = False
-    """Whether the next `max_tokens` tokens are what was asked for, and not a whole reply."""
+    """Each step gets log-probabilities for this many tokens."""
     limit_field: str = "max_tokens"
     sets_temperature: bool = True
 
@@ -62,7 +59,7 @@ class Settings(NamedTuple):
         return "/chat/completions" if self.chat else "/completions"
 
     def after_refusal(self, message: str) -> "Settings | None":
-        """Without the field that a refusal names. Servers of reasoning models refuse these two."""
+        """Drop the field that a refusal names. Servers of reasoning models refuse these two."""
         if self.limit_field == "max_tokens" and re.search("max_(completion_)?tokens", message):
             return self._replace(limit_field="max_completion_tokens")
         if self.sets_temperature and "temperature" in message.lower():
@@ -81,7 +78,7 @@ class Settings(NamedTuple):
         return {**body, "messages": messages, **wanted}
 
     def completion_in(self, answer: Any) -> Completion | None:
-        """None if the answer is not in the form of OpenAI's."""
+        """Read the server's answer, or return None if it is not in OpenAI's form."""
         try:
             choice = answer["choices"][0]
             message = choice["message"] if self.chat else {"content": choice["text"]}
@@ -92,13 +89,21 @@ class Settings(NamedTuple):
             thinking = _thinking_in(message)
         except (AttributeError, LookupError, TypeError):
             return None
-        reason = choice.get("finish_reason")
-        calls_a_tool = any(message.get(name) or reason == name for name in _CALLS)
-        return Completion(text, steps, reason, thinking, calls_a_tool)
+        reason, problem = choice.get("finish_reason"), None
+        if reason in ("abort", "error"):
+            raise _BrokenOffError
+        if any(message.get(name) or reason == name for name in _CALLS):
+            problem = (
+                f"The reply is a tool call, and seqfool compares only the text of {self.model}. "
+                "Give a function that returns the call's name and arguments as text."
+            )
+        elif reason == "content_filter":
+            problem = f"The server's content filter stopped the reply of {self.model}."
+        return Completion(text, steps, reason in _AT_A_LIMIT, thinking, problem)
 
 
 def _text_of(content: Any) -> str:
-    """`content` is a string or a list of parts. Each part keeps its text under its type."""
+    """Read a string, or a list of parts that each keep their text under their type."""
     if isinstance(content, str):
         return content
     return "".join(part[part["type"]] for part in content if part["type"] in ("text", "refusal"))
@@ -111,7 +116,7 @@ def _thinking_in(message: Any) -> str:
 
 
 def _steps(given: Any) -> tuple[Step, ...]:
-    """They are optional, so those in an unknown form count as missing."""
+    """Read the log-probabilities. They are optional, so an unknown form counts as none."""
     try:
         if "content" in given:  # llama.cpp uses the form of chats at both endpoints.
             tokens = [each["token"] for each in given["content"]]
@@ -131,21 +136,6 @@ def _steps(given: Any) -> tuple[Step, ...]:
     return steps if is_whole and any(len(step.log_probs) > 1 for step in steps) else ()
 
 
-log = logging.getLogger("seqfool")
-
-PROBE = "Make up a name for a boat, and say why."
-"""It has no one right answer, so a server that samples hardly ever repeats its reply."""
-ALTERNATIVES = (20, 5, 0)
-"""Servers refuse more log-probabilities than they allow, and some refuse any."""
-VARIES = (
-    "The server gave different answers to the same request. No row is proved robust, and a break "
-    "may be chance. Turn off its sampling, or try --concurrency 1."
-)
-SAMPLES = (
-    "The server refuses temperature 0, so it may sample. No row is proved robust, and a break may "
-    "be chance."
-)
-
 Outcome = Completion | str
 """A string is the message with which the server refused the prompt."""
 
@@ -163,7 +153,7 @@ class Session:
         self._known = {}
 
     def probed(self, settings: Settings, wants_log_probs: bool) -> Settings:
-        """`settings` as the server takes them, with all the log-probabilities that it gives."""
+        """Return `settings` as the server takes them, with all the log-probabilities it gives."""
         if (settings, wants_log_probs) not in self._probed:
             self._probed[settings, wants_log_probs] = self._probe(settings, wants_log_probs)
         return self._probed[settings, wants_log_probs]
@@ -186,7 +176,7 @@ class Session:
         raise JobError(f"{outcome} Check that MODEL is its name there, or {remedy}.")
 
     def completions(self, settings: Settings, prompts: Sequence[str]) -> list[Completion]:
-        """Only prompts that have not been sent before are paid for."""
+        """Return a reply to each prompt. Only those that are new are sent."""
         new = [each for each in dict.fromkeys(prompts) if (settings, each) not in self._known]
         pool = ThreadPoolExecutor(self.concurrency)
         try:
@@ -202,7 +192,7 @@ class Session:
         return [_completion(self._known[settings, prompt]) for prompt in prompts]
 
     def fresh_completion(self, settings: Settings, prompt: str) -> Completion:
-        """Always a real request."""
+        """Send the prompt, even if its reply is known."""
         return _completion(self._send(settings, prompt))
 
     def is_repeatable(self, settings: Settings, prompt: str) -> bool:
@@ -227,15 +217,16 @@ class Session:
         return outcome
 
     def _read(self, settings: Settings, answer: object) -> Completion:
-        completion = settings.completion_in(answer)
+        try:
+            completion = settings.completion_in(answer)
+        except _BrokenOffError:
+            raise self.connection.outage("broke off its reply") from None
         if completion is None:
             raise OutputTypeError(
                 f"The answer from {self.connection.url}{settings.path} is no completion "
                 f"({self.connection.quoted(answer or 'it is empty or malformed')}). Give the "
                 "address of an OpenAI-compatible server, which usually ends in /v1."
             )
-        if completion.finish_reason in ("abort", "error"):
-            raise self.connection.outage("broke off its reply")
         return completion
 
 
@@ -246,7 +237,7 @@ def _completion(outcome: Outcome) -> Completion:
 
 
 def _differ(one: Outcome, other: Outcome) -> bool:
-    """Rounding moves the probabilities of most servers a little, which alone is no difference."""
+    """Say whether two replies differ by more than the rounding that most servers have."""
     if isinstance(one, str) or isinstance(other, str):
         return type(one) is not type(other)
     firsts = [math.exp(max(e.steps[0].log_probs.values())) for e in (one, other) if e.steps]
@@ -254,56 +245,38 @@ def _differ(one: Outcome, other: Outcome) -> bool:
     return (one.thinking, one.text) != (other.thinking, other.text) or has_moved
 
 
-_AT_A_LIMIT = ("length", "max_tokens", "model_length")
-
-
-class ServedModel(Model):
+class ServedModel(Generator):
+    noun = "server"
     is_remote = True
-    depends_on_columns = True
-    default_field = "text"
+    training_refusal = (
+        "{name} is on a server, where seqfool cannot train it. Give its Hugging Face name or "
+        "folder, without --base-url."
+    )
 
-    def __init__(self, session: Session, request: Settings) -> None:
-        self.session, self.request, self.name = session, request, request.model
+    def __init__(self, name: str, session: Session) -> None:
+        self.name, self.session = name, session
+        self.request = Settings(name, True, None, self.max_new_tokens)
 
-    @abstractmethod
-    def reply_from(self, completion: Completion, strings: Input) -> Reply: ...
-
-    def written(self, completion: Completion) -> Written:
-        """The reply, or a NoAnswerError if its text is not all of the model's answer."""
-        if completion.calls_a_tool:
-            raise NoAnswerError(
-                f"The reply is a tool call, and seqfool compares only the text of {self.name}. "
-                "Give a function that returns the call's name and arguments as text."
-            )
-        if completion.finish_reason == "content_filter":
-            raise NoAnswerError(f"The server's content filter stopped the reply of {self.name}.")
-        text, limit = completion.text, self.request.max_tokens
-        start, is_cut = answer_start(text), completion.finish_reason in _AT_A_LIMIT
-        has_thought = start != 0 or bool(completion.thinking)
-        if start is None or (is_cut and (has_thought or not self.request.continues)):
-            raise cut_off(self.name, limit)
-        return Written(
-            text[start:].strip(), (), thinking=text[:start], limit_reached=limit if is_cut else None
+    def configured(self, prompting: Prompting, wants_log_probs: bool) -> Self:
+        own = super().configured(prompting, wants_log_probs)
+        wanted = Settings(
+            own.name, prompting.chat is not False, prompting.system, own.max_new_tokens
         )
+        own.request = self.session.probed(wanted, wants_log_probs)
+        own.gives_log_probs = own.request.alternatives > 0
+        return own
 
-    def completions(self, inputs: Sequence[Input]) -> list[Completion]:
-        return self.session.completions(self.request, [strings.seen() for strings in inputs])
-
-    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return list(map(self.reply_from, self.completions(inputs), inputs))
-
-    def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        return self.reply_from(self.session.fresh_completion(self.request, strings.seen()), strings)
-
-    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return [(strings.seen(), strings.choices) for strings in inputs]
+    def generate(self, inputs: Sequence[Input], fresh: bool = False) -> list[Completion]:
+        prompts = [strings.seen() for strings in inputs]
+        if fresh:
+            return [self.session.fresh_completion(self.request, prompt) for prompt in prompts]
+        return self.session.completions(self.request, prompts)
 
     def is_repeatable(self, strings: Input) -> bool:
         return self.session.is_repeatable(self.request, strings.seen())
 
     def measure_noise(self) -> None:
-        """Since the last job, the server may have been given another model of the same name."""
-        self.session.forget()
+        self.session.forget()  # Since the last job, another model may have taken this name.
 
     def warnings(self, strings: Input) -> list[str]:
         if not self.request.sets_temperature:
@@ -311,32 +284,7 @@ class ServedModel(Model):
         return [VARIES] if self.session.has_varied else []
 
     def fingerprint(self) -> str:
-        """Without the address, so that a job can resume on another port."""
+        """Leave out the address, so that a job can resume on another port."""
         asked = self.request
         stored = ("server", asked.model, asked.chat, asked.system, asked.max_tokens)
         return hashlib.sha256(repr((*stored, asked.alternatives)).encode()).hexdigest()
-
-    def why_untrainable(self) -> str:
-        return (
-            f"{self.name} is on a server, where seqfool cannot train it. Give its Hugging Face "
-            "name or folder, without --base-url."
-        )
-
-
-class ServedReplies(ServedModel):
-    task = FreeReply()
-
-    def __init__(self, session: Session, request: Settings) -> None:
-        super().__init__(session, request)
-        kind = "continuation" if request.continues else "reply"
-        self.reading = f"the server's {kind}, of up to {request.max_tokens:,} tokens"
-
-    def reply_from(self, completion: Completion, strings: Input) -> Reply:
-        written = self.written(completion)
-        if not written.text:
-            # Otherwise a model that never gets to its answer would look robust.
-            raise NoAnswerError(
-                f"{self.name} gave an empty reply. If it thinks before it answers, raise "
-                "--max-new-tokens."
-            )
-        return Reply(written)

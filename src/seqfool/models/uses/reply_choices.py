@@ -1,21 +1,17 @@
-"""A model on a server, as a classifier among some choices.
+"""Classifying by a generator's reply: by the choice that it opens with, or is likeliest to.
 
-Which of some choices a reply gives, from its text and from its log-probabilities.
-
-Classifying by a reply, which may be none of the choices.
+A reply may also give none of the choices.
 """
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    softmax,
-)
+from seqfool.core.arrays import softmax
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, choice_named
@@ -24,11 +20,17 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
-from seqfool.models.backends.server.session import Completion, ServedModel, Session, Settings, Step
 from seqfool.models.uses.choices import OffersChoices, decided_ratings
+from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.classification import Classification, OtherLabel
 from seqfool.tasks.reply import cut_off
 
+if TYPE_CHECKING:
+    from seqfool.models.uses.prompts import Completion, Generator
+
+NO_CHOICE = "(none of the choices)"
+ONE_STEP = (0,)
+LONGEST_LEAD = 50.0
 LEAST_CHOICE_PROBABILITY = 1e-4
 """A choice that the reply did not name, and was less likely than this to, is no answer."""
 # Besides spaces, quotes and Markdown: the marks that some tokenisers show for a space or new line.
@@ -37,17 +39,25 @@ _ENDING = re.compile(r"""["'`*\]”’]*(?:[ \t\r]*(?:\n|$)|[.,:;!)]+[*"']*(?:\s
 _PART_OF_A_CHARACTER = re.compile("\ufffd|^bytes:|^<0x")
 
 
+class Step(NamedTuple):
+    """Holds one token of a reply."""
+
+    token: str
+    log_probs: dict[str, float]
+    """It lists the likeliest tokens at this place, and `token` itself."""
+
+
 def _bare(text: str) -> str:
     return _OPENING.sub("", text).casefold()
 
 
 def _starts_with(text: str, choice: str) -> bool:
-    """Whether the choice stands by itself: "No, it is not" gives "no", and "No idea" does not."""
+    """Say whether the choice stands by itself: "No, it is not" gives "no", but not "No idea"."""
     return text.startswith(choice) and _ENDING.match(text, len(choice)) is not None
 
 
-def named_choice(reply: str, choices: Sequence[str]) -> str | None:
-    """The choice that a reply is, or opens with."""
+def _named_choice(reply: str, choices: Sequence[str]) -> str | None:
+    """Return the choice that a reply is, or opens with."""
     if reply.strip() in choices:
         return reply.strip()
     text = _bare(reply)
@@ -61,8 +71,8 @@ def named_choice(reply: str, choices: Sequence[str]) -> str | None:
     return None if is_a_list else best
 
 
-def speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
-    """Whether a reply mentions other choices, and not this one."""
+def _speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
+    """Say whether a reply mentions other choices, and not this one."""
     text = reply.casefold()
     patterns = {each: rf"(?<!\w){re.escape(each.strip().casefold())}(?!\w)" for each in choices}
     mentioned = [each for each, pattern in patterns.items() if re.search(pattern, text)]
@@ -70,19 +80,19 @@ def speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
 
 
 class Likelihoods(NamedTuple):
-    """Bounds on the log-probability of each choice, in its likeliest spelling.
+    """Bounds the log-probability of each choice, in its likeliest spelling.
 
-    A server lists only the likeliest tokens, and only along the reply that it wrote. For a choice
-    of several tokens that it did not write, only the first is known, which is an upper bound.
+    A generator lists only the likeliest tokens, and only along the reply that it wrote. For a
+    choice of several tokens that it did not write, only the first is known: an upper bound.
     """
 
     lower: dict[str, float]
     upper: dict[str, float]
     elsewhere: float
-    """Of the likeliest start that leads to no choice."""
+    """This is the log-probability of the likeliest start that leads to no choice."""
 
     def likeliest(self) -> str | None:
-        """The choice that the bounds put above all others, if they do and it has a real chance."""
+        """Return the choice that the bounds put above all others, if it has a real chance."""
         best = max(self.lower, key=self.lower.__getitem__)
         to_beat = max(self.best_rival(best), math.log(LEAST_CHOICE_PROBABILITY))
         return best if self.lower[best] > to_beat else None
@@ -94,7 +104,7 @@ class Likelihoods(NamedTuple):
         return max(bound for other, bound in self.upper.items() if other != choice)
 
 
-def likelihoods(steps: Sequence[Step], choices: Sequence[str]) -> Likelihoods:
+def _likelihoods(steps: Sequence[Step], choices: Sequence[str]) -> Likelihoods:
     spelt = {choice: _bare(choice).rstrip() for choice in choices}
     lower, upper = dict.fromkeys(choices, -math.inf), dict.fromkeys(choices, -math.inf)
     written, so_far, elsewhere = "", 0.0, -math.inf
@@ -129,23 +139,19 @@ def likelihoods(steps: Sequence[Step], choices: Sequence[str]) -> Likelihoods:
     return Likelihoods(lower, upper, elsewhere)
 
 
-NO_CHOICE = "(none of the choices)"
-ONE_STEP = (0,)
-
-
 @dataclass(frozen=True)
 class NamedAnswer(Answer):
-    """A choice that the reply itself gave. Other answers come from the log-probabilities."""
+    """The reply itself gave this choice. Other answers come from the log-probabilities."""
 
 
-def keeps(before: Answer, now: Answer) -> bool:
+def _keeps(before: Answer, now: Answer) -> bool:
     has_stopped_naming = isinstance(before, NamedAnswer) and not isinstance(now, NamedAnswer)
     return now.text == before.text and not has_stopped_naming
 
 
 class OtherChoice(OtherLabel):
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return not keeps(clean.reply.answer, edited.reply.answer)
+        return not _keeps(clean.reply.answer, edited.reply.answer)
 
     def describe(self) -> str:
         return "the label changes, or the reply stops giving one of the choices"
@@ -158,13 +164,13 @@ class OtherChoice(OtherLabel):
         return Findings(None if is_a_choice else "no choice given")
 
 
-class ServedClassification(Classification):
+class _ClassificationByReply(Classification):
     def default_goal(self) -> Goal:
         return OtherChoice()
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         if prediction.output == NO_CHOICE and example.label is None:
-            # Taken as right, it would make a server that never gives a choice look robust.
+            # Taken as right, it would make a model that never gives a choice look robust.
             raise InputError(
                 "The reply to the clean text is none of the choices. Ask for one of them alone, "
                 "with --template or --system."
@@ -172,36 +178,39 @@ class ServedClassification(Classification):
         return super().is_correct(prediction, example)
 
 
-LONGEST_LEAD = 50.0
+class ChoicesByReply(OffersChoices, Wrapper["Generator"], Scores):
+    task = _ClassificationByReply()
 
-
-class ServedClassifier(OffersChoices, ServedModel, Scores):
-    task = ServedClassification()
-
-    def __init__(self, session: Session, request: Settings, choices: Sequence[str]) -> None:
-        super().__init__(session, request)
-        self.labels = choices
-        self.reading = "the choice that the reply opens with" + (
-            ", or else the likeliest by the server's log-probabilities"
-            if request.alternatives
-            else " (the server gives no log-probabilities)"
+    def __init__(self, generator: "Generator", choices: Sequence[str]) -> None:
+        super().__init__(generator)
+        self.labels, self.use = choices, generator.use
+        self.output_type = "the choice that the reply opens with" + (
+            f", or else the likeliest by the {generator.noun}'s log-probabilities"
+            if generator.gives_log_probs
+            else f" (the {generator.noun} gives no log-probabilities)"
         )
 
-    def _read(self, completion: Completion, strings: Input) -> tuple[Answer, Likelihoods | None]:
-        written = self.written(completion)
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return list(map(self._reply_from, self.inner.generate(inputs), inputs))
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self._reply_from(self.inner.generate([strings], fresh=True)[0], strings)
+
+    def _read(self, completion: "Completion", strings: Input) -> tuple[Answer, Likelihoods | None]:
+        written = self.inner.written(completion)
         # The first tokens of a model that thinks say nothing of its answer.
         steps = () if written.thinking or completion.thinking else completion.steps
-        bounds = likelihoods(steps, strings.choices) if steps else None
-        if named := named_choice(written.text, strings.choices):
+        bounds = _likelihoods(steps, strings.choices) if steps else None
+        if named := _named_choice(written.text, strings.choices):
             return NamedAnswer(named, ONE_STEP), bounds
         likeliest = bounds.likeliest() if bounds else None
-        if likeliest is None or speaks_against(written.text, likeliest, strings.choices):
+        if likeliest is None or _speaks_against(written.text, likeliest, strings.choices):
             if written.limit_reached:
                 raise cut_off(self.name, written.limit_reached)
             return Answer(NO_CHOICE, ONE_STEP), bounds
         return Answer(likeliest, ONE_STEP), bounds
 
-    def reply_from(self, completion: Completion, strings: Input) -> Reply:
+    def _reply_from(self, completion: "Completion", strings: Input) -> Reply:
         answer, bounds = self._read(completion, strings)
         if bounds is None or not bounds.favours(answer.text):
             return Reply(answer)
@@ -210,8 +219,9 @@ class ServedClassifier(OffersChoices, ServedModel, Scores):
         return Reply(answer, [Likely(answer=choice, probability=p) for choice, p in ranked[:TOP]])
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        found = list(zip(answers, map(self._read, self.completions(inputs), inputs), strict=True))
-        is_given = [[keeps(wanted, given)] for wanted, (given, _) in found]
+        read = map(self._read, self.inner.generate(inputs), inputs)
+        found = list(zip(answers, read, strict=True))
+        is_given = [[_keeps(wanted, given)] for wanted, (given, _) in found]
         leads = [[_lead(wanted, bounds)] for wanted, (_, bounds) in found]
         return decided_ratings(np.array(is_given), np.array(leads))
 
@@ -222,7 +232,7 @@ class ServedClassifier(OffersChoices, ServedModel, Scores):
 
 
 def _lead(wanted: Answer, bounds: Likelihoods | None) -> float:
-    """How far `wanted` is ahead of whatever would replace it. It only steers the search."""
+    """Return how far `wanted` is ahead of its best alternative. It only steers the search."""
     if bounds is None or wanted.text not in bounds.upper:
         return 0.0
     rival = bounds.best_rival(wanted.text)

@@ -1,0 +1,199 @@
+"""Prompting a generator, whichever backend runs it, and putting any model's text in a template.
+
+A generating backend is of one of two kinds. A `Generator` only writes replies, as a server does. A
+`ScoringGenerator` can also score any continuation, as a network does.
+"""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self, TypeVar
+
+from seqfool.core.capabilities import Runtime, Window
+from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.core.example import CHOICES
+from seqfool.core.inputs import MAIN_FIELD, Input, Prompt
+from seqfool.core.model import Model, Use
+from seqfool.core.replies import Reply
+from seqfool.models.options import LoadRequest
+from seqfool.models.uses.answer_pattern import PickedAnswer, as_text_model
+from seqfool.models.uses.reply_choices import ChoicesByReply, Step
+from seqfool.tasks.classification import Classification
+from seqfool.tasks.next_word import NextWord
+from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, FreeReply, Written, answer_start, cut_off
+from seqfool.tasks.seq2seq import Seq2Seq
+
+Some = TypeVar("Some", bound=Model)
+
+
+class Prompting(NamedTuple):
+    """Holds the options that say how a generator is asked. None stands for the default."""
+
+    template: str | None = None
+    chat: bool | None = None
+    system: str | None = None
+    max_new_tokens: int | None = None
+
+
+class Completion(NamedTuple):
+    """Holds one reply as a `Generator` wrote it."""
+
+    text: str
+    steps: tuple[Step, ...] = ()
+    """These are its tokens, if their log-probabilities are known."""
+    is_cut_off: bool = False
+    thinking: str = ""
+    """This is thinking that came apart from the text. Thinking in tags is part of `text`."""
+    problem: str | None = None
+    """It says why the text is not the model's answer, as for a tool call."""
+
+
+class Generator(Model, Runtime, Window):
+    """Writes replies. By defining `generate`, a backend gets templates, choices and patterns."""
+
+    task = FreeReply()
+    use = Use(default_field=MAIN_FIELD, depends_on_columns=True)
+    noun = "model"
+    """Reports call it by this word, as in "the server's reply"."""
+    prompting = Prompting()
+    gives_log_probs = False
+
+    @abstractmethod
+    def generate(self, inputs: Sequence[Input], fresh: bool = False) -> list[Completion]:
+        """Reply to each `input.seen()` as `prompting` says. If `fresh`, reuse no earlier reply."""
+
+    def configured(self, prompting: Prompting, wants_log_probs: bool) -> Self:
+        """Return a copy that asks in this way. Choices are read better with log-probabilities."""
+        own = copy.copy(self)
+        own.prompting = prompting
+        kind = "continuation" if own.continues else "reply"
+        own.output_type = f"the {own.noun}'s {kind}, of up to {own.max_new_tokens:,} tokens"
+        return own
+
+    @property
+    def max_new_tokens(self) -> int:
+        return self.prompting.max_new_tokens or DEFAULT_REPLY_TOKENS
+
+    @property
+    def continues(self) -> bool:
+        """Say whether the next few tokens were asked for, and not a whole reply."""
+        return self.prompting.chat is False and self.prompting.max_new_tokens is not None
+
+    def written(self, completion: Completion) -> Written:
+        """Split off any thinking, or raise if the text is not all of the model's answer."""
+        if completion.problem:
+            raise NoAnswerError(completion.problem)
+        text, start, is_cut = completion.text, answer_start(completion.text), completion.is_cut_off
+        has_thought = start != 0 or bool(completion.thinking)
+        if start is None or (is_cut and (has_thought or not self.continues)):
+            raise cut_off(self.name, self.max_new_tokens)
+        limit = self.max_new_tokens if is_cut else None
+        return Written(text[start:].strip(), (), thinking=text[:start], limit_reached=limit)
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        return list(map(self._reply_from, self.generate(inputs)))
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        return self._reply_from(self.generate([strings], fresh=True)[0])
+
+    def _reply_from(self, completion: Completion) -> Reply:
+        written = self.written(completion)
+        if not written.text:
+            # Otherwise a model that never gets to its answer would look robust.
+            raise NoAnswerError(
+                f"{self.name} gave an empty reply. If it thinks before it answers, raise "
+                "--max-new-tokens."
+            )
+        return Reply(written)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        return [(strings.seen(), strings.choices) for strings in inputs]
+
+
+class ScoringGenerator(Model):
+    """Scores continuations too, so its choices need no reply, and its replies can be rated."""
+
+    @abstractmethod
+    def writing(self, prompting: Prompting) -> Model:
+        """Return the model that generates a reply to each prompt."""
+
+    @abstractmethod
+    def choosing(self, prompting: Prompting, choices: Sequence[str]) -> Model:
+        """Return the `ChoiceModel` that scores each choice as a continuation of the prompt."""
+
+
+def as_prompted(model: Model, request: LoadRequest) -> Model | None:
+    """Make a generator a classifier among choices, or a writer of replies."""
+    prompting = Prompting(*(request[name] for name in Prompting._fields))
+    if isinstance(model, Generator):
+        used = _by_replies(model, request, _checked(prompting))
+    elif isinstance(model, ScoringGenerator) and _asks_for_a_prompt(model, request):
+        used = _by_scores(model, request, _checked(prompting))
+    else:
+        return None
+    return _with_pattern(used, request)
+
+
+def _checked(prompting: Prompting) -> Prompting:
+    if prompting.chat is False and prompting.system is not None:
+        raise InputError("--system is a message of a chat. With --no-chat, put it in --template.")
+    return prompting
+
+
+def _by_replies(model: Generator, request: LoadRequest, prompting: Prompting) -> Model:
+    has_choices = request["choices"] is not None or CHOICES in request.columns
+    if has_choices and request["answer_pattern"] is not None:
+        raise InputError("--answer-pattern is for a reply without choices. Leave one out.")
+    request.allow_uses(model.name, *Prompting._fields, "choices", "answer_pattern")
+    writer = model.configured(prompting, wants_log_probs=has_choices)
+    writer = _with_template(writer, prompting.template)
+    return ChoicesByReply(writer, request["choices"] or ()) if has_choices else writer
+
+
+def _by_scores(model: ScoringGenerator, request: LoadRequest, prompting: Prompting) -> Model:
+    has_a_column = CHOICES in request.columns and prompting.template is not None
+    is_stated = request["choices"] is not None or request.task_name == Classification.name
+    if is_stated or (has_a_column and not _asks_for_a_reply(request)):
+        name = f"{model.name} with choices"
+        request.allow_uses(name, *set(Prompting._fields) - {"max_new_tokens"}, "choices")
+        return model.choosing(prompting, request["choices"] or ())
+    request.allow_uses(model.name, *Prompting._fields, "answer_pattern")
+    return model.writing(prompting)
+
+
+def _asks_for_a_prompt(model: Model, request: LoadRequest) -> bool:
+    """Say whether the request is for more than the next word, or a plain translation."""
+    if request.task_name == NextWord.name:
+        return False
+    if not model.task.writes_text and _asks_for_a_reply(request):
+        return True
+    names = ("template", "system", "choices", "max_new_tokens")
+    return bool(request["chat"]) or any(request[name] is not None for name in names)
+
+
+def _asks_for_a_reply(request: LoadRequest) -> bool:
+    is_implied = request["answer_pattern"] is not None or request["max_new_tokens"] is not None
+    return is_implied or request.task_name == Seq2Seq.name
+
+
+def as_templated(model: Model, request: LoadRequest) -> Model:
+    """Put the text of any other model in a template, and pick the answer out of any text."""
+    allowed = ["template"] if model.use.takes_templates else []
+    if request["answer_pattern"] is not None and (writer := as_text_model(model)):
+        model, allowed = writer, [*allowed, "answer_pattern"]
+    request.allow_uses(model.name, *allowed)
+    return _with_pattern(_with_template(model, request["template"]), request)
+
+
+def _with_template(model: Some, template: str | None) -> Some:
+    if template is None:
+        return model
+    own = copy.copy(model)
+    own.use = replace(model.use, prompt=Prompt(template), default_field=MAIN_FIELD)
+    return own
+
+
+def _with_pattern(model: Model, request: LoadRequest) -> Model:
+    pattern = request["answer_pattern"]
+    return model if pattern is None else PickedAnswer(model, pattern)
