@@ -45,7 +45,7 @@ def _read_corpus(source: Any) -> Documents:
     if len(texts) > MOST_DOCUMENTS:
         raise InputError(
             f"The corpus has more than {MOST_DOCUMENTS:,} documents, which is the limit. Keep the "
-            "queries' own documents and their nearest rivals."
+            "queries' own documents and their hardest negatives."
         )
     if not texts:
         raise InputError("The corpus is empty. Give a file or a list of two or more documents.")

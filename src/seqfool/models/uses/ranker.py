@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from seqfool.core.arrays import best_first, to_numpy
-from seqfool.core.capabilities import Scores, Window
+from seqfool.core.capabilities import Runtime, Scores, Window
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -160,6 +160,11 @@ class CheckedBatches(Wrapper[Model], Scores):
         return [1] * len(inputs)
 
     def measure_noise(self) -> None:
+        Runtime.of(self.inner).measure_noise()
+        self._measure_batches()
+        self.tolerance = max(self.tolerance, self.inner.tolerance)
+
+    def _measure_batches(self) -> None:
         module = self._module
         coarse = module is not None and noise.rounds_coarsely(module, torch.device(self.device))
         if coarse == self._measured_as_coarse:
