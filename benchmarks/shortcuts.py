@@ -34,6 +34,7 @@ from common import (
 from versus.plain import Plain
 
 import seqfool
+from seqfool.core.goal import AwayFromAnswer
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
 from seqfool.models.backends.bundled import corrector, language_model
@@ -42,7 +43,6 @@ from seqfool.models.speed import kernels, prefix_cache, splicing
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.plan import make_plan
-from seqfool.tasks.screens import AwayFromAnswer
 
 BATCH = 64
 

@@ -14,8 +14,8 @@ from task_toys.spans import TAGS, found_by, names, pipeline_of, tagged_rows, tag
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.tasks.entities import TaggedText, changes, entity_in, is_edited
 from seqfool.tasks.spans import aligned
+from seqfool.tasks.tagging import TaggedText, changes, entity_in, is_edited
 
 TEXTS = [
     "he said the catt sat on mat, thee's film",

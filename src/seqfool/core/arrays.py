@@ -1,4 +1,4 @@
-"""Arithmetic on scores, which does not import PyTorch.
+"""These functions do arithmetic on scores without importing PyTorch.
 
 A search sees NumPy arrays. A gradient is taken through the same objectives, which then see tensors.
 """
@@ -10,34 +10,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any
-"""A NumPy array, or a tensor where a network runs."""
+"""It is a NumPy array, or a tensor where a network runs."""
 
 
 def is_tensor(value: object) -> bool:
-    """No tensor can exist before something has imported PyTorch."""
+    # No tensor can exist before something has imported PyTorch.
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def namespace(values: Array) -> Any:
-    """`torch` or `numpy`, for the functions that they spell alike."""
+    """Return `torch` or `numpy`, for the functions that they spell alike."""
     return sys.modules["torch"] if is_tensor(values) else np
 
 
 def to_numpy(values: Array) -> NDArray[Any]:
-    """From any device. Half precision is widened, and double stays: a cast could make a tie."""
+    """Copy from any device. Half precision is widened. Double stays, since a cast could tie."""
     if is_tensor(values):
         values = (values.float() if values.element_size() < 4 else values).numpy(force=True)
     return np.asarray(values)
 
 
 def against_zero(values: Array) -> Array:
-    """From [...] to [..., 2]: logits whose second choice leads by `values`."""
+    """Return logits [..., 2] whose second choice leads by `values`."""
     library = namespace(values)
     return library.stack([library.zeros_like(values), values], -1)
 
 
 def logsumexp(values: Array) -> Array:
-    """Over the last axis."""
+    """Reduce over the last axis."""
     if is_tensor(values):
         return values.logsumexp(-1)
     largest = values.max(axis=-1, keepdims=True, initial=-np.inf)
@@ -68,7 +68,7 @@ def logit(probabilities: NDArray[Any]) -> Array:
 
 
 def best_first(values: NDArray[Any], count: int) -> list[int]:
-    """The places of the `count` largest values. Those that tie keep their order."""
+    """Return the indices of the `count` largest values. Those that tie keep their order."""
     count = min(count, len(values))
     leading = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return [int(place) for place in leading[np.argsort(-values[leading], kind="stable")[:count]]]

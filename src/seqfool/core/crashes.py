@@ -1,9 +1,9 @@
-"""Telling a model that an edit crashed from one that is down, misread or out of memory."""
+"""An edit that crashes a model breaks it. A model that is down or out of memory is not broken."""
 
 from seqfool.core.errors import JobError
 
 CRASHED = "crashed"
-"""The outcome of an edit that makes the model raise, or give NaN or no answer."""
+"""This is the outcome of an edit that makes the model raise, or give NaN or no answer."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -15,7 +15,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def may_be_the_text(error: BaseException | None) -> bool:
-    """Whether the text that the model was given can be the cause of its `error`."""
+    """Return whether the text that the model was given can be the cause of its error."""
     while error is not None:
         if isinstance(error, JobError | ConnectionError | TimeoutError) or is_out_of_memory(error):
             return False

@@ -1,6 +1,7 @@
-"""What counts as broken.
+"""Goals, which say when a row is broken, and screens, which spare a search most candidates.
 
-A goal's shortcuts for one row: how to rank candidates, and which of them cannot succeed.
+A goal is TextAttack's goal function. Its screen works on the ratings from one forced pass: it ranks
+candidates by an objective, and rules out those that cannot meet the goal.
 """
 
 import math
@@ -11,13 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-    namespace,
-)
+from seqfool.core.arrays import Array, namespace
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Observation
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Prediction
@@ -27,55 +25,68 @@ if TYPE_CHECKING:
 
 
 class Screen:
-    """By default it rules nothing out, and ranks by how far the clean answer has fallen."""
+    """The base screen rules nothing out, and ranks by how far the answer has fallen.
 
-    decides = False
-    """Whether every suspect is broken, near-ties apart. If not, suspects are decoded."""
+    Args:
+        clean: The prediction for the row's own text.
+        answer: The answer on which candidates are rated. By default it is the clean one.
+        steps: The steps of the answer that the objective counts. By default it counts all.
+        decides: Whether every suspect is broken, near-ties apart. If not, suspects are decoded.
+    """
+
     is_complete = True
-    """Whether every broken candidate is a suspect. If not, a proof decodes them all."""
+    """Every broken candidate is a suspect. If not, a proof decodes them all."""
     goal_reads_the_text = False
-    """Whether two texts that the model cannot tell apart may differ to the goal."""
+    """The goal may tell two texts apart that the model cannot."""
     helps_a_proof = True
-    """If not, a proof does without the ratings."""
+    """The ratings can rule candidates out. If not, a proof does not ask for them."""
     decoding_is_costly = False
-    """Whether a search does better to decode only the candidates that rank best."""
+    """A search does better to decode only the candidates that rank best."""
     promising = -math.inf
-    """Where decoding is costly, the objective under which a success is unlikely."""
+    """Where decoding is costly, a success is unlikely under this objective."""
     favours_the_last_word = False
-    """Whether most edits of the last word meet the goal."""
+    """Most edits of the last word meet the goal."""
     follows_the_edit = False
-    """Whether `step_for` gives the step that writes the edited place."""
+    """`step_for` gives the step that writes the edited place."""
 
-    def __init__(self, clean: Observation) -> None:
-        self.clean = clean
-        self.answer: Answer = clean.reply.answer
-        """The answer that candidates are rated on."""
+    def __init__(
+        self,
+        clean: Observation,
+        answer: Answer | None = None,
+        steps: list[int] | None = None,
+        decides: bool = False,
+    ) -> None:
+        self.clean, self.answer = clean, answer or clean.reply.answer
+        self.steps, self.decides = steps, decides
 
     def suspects(self, ratings: Ratings) -> Array:
-        """For each row, whether it may be broken. Near-ties must be included."""
+        """Return, for each row, whether it may be broken. Near-ties must be included."""
         return np.ones(len(ratings.margins), dtype=bool)
 
     def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
-        """For each row, a value that is higher the nearer it is to success.
+        """Return, for each row, a value that is higher the nearer it is to success.
 
         Gradients are taken through this and `loss`, so both must work on tensors too.
         """
-        return -ratings.soft_margin()
+        return -self._counted(ratings).soft_margin()
 
     def progress(self, reply: Reply) -> float:
-        """What a decoded output adds to the objective."""
+        """Return what a decoded output adds to the objective."""
         return 0.0
 
     def loss(self, ratings: Ratings) -> Array:
-        """What FGSM climbs: the cross-entropy of the answer."""
-        return -ratings.log_probs.sum(axis=1)
+        """Return the loss that FGSM climbs, which is the cross-entropy of the answer."""
+        return -self._counted(ratings).log_probs.sum(axis=1)
 
     def step_for(self, logits: "Tensor", offset: int) -> int:
-        """The step of the answer to attack, given the offset of the edit in the text."""
+        """Return the step of the answer to attack, given the offset of the edit in the text."""
         return int(self.rate(logits[None]).margins.argmin())
 
     def gaps(self, logits: "Tensor", offset: int, rivals: int) -> Array:
-        """For DeepFool: one value a boundary, from logits [step, choice]. Crossed above zero."""
+        """Return DeepFool's value for each boundary, which is crossed above zero.
+
+        `logits` has the shape [step, choice].
+        """
         step = self.step_for(logits, offset)
         own = self.answer.tokens[step]
         gaps = logits[step] - logits[step, own]
@@ -85,28 +96,64 @@ class Screen:
     def rate(self, logits: "Tensor") -> Ratings:
         return Ratings.differentiable(logits, self.answer.tokens)
 
+    def _counted(self, ratings: Ratings) -> Ratings:
+        if self.steps is None:
+            return ratings
+        return Ratings(ratings.log_probs[:, self.steps], ratings.margins[:, self.steps])
+
 
 class NoScreen(Screen):
-    """For a goal that declares none. Every candidate is run and shown to the goal."""
+    """Every candidate is run and shown to the goal, since the goal declares no screen."""
 
     goal_reads_the_text = True
     helps_a_proof = False
 
 
+class AwayFromAnswer(Screen):
+    """An untargeted attack rules out the candidates that keep every step of the answer."""
+
+    def suspects(self, ratings: Ratings) -> Array:
+        return ratings.margins.min(axis=1) < self.clean.model.tolerance
+
+    def step_for(self, logits: "Tensor", offset: int) -> int:
+        weakest = int(self._counted(self.rate(logits[None])).margins.argmin())
+        return weakest if self.steps is None else self.steps[weakest]
+
+
+class TowardsAnswer(Screen):
+    """A targeted attack rules out the candidates for which the answer is not the likeliest."""
+
+    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
+        return self._counted(ratings).soft_margin()
+
+    def suspects(self, ratings: Ratings) -> Array:
+        return self._counted(ratings).margins.min(axis=1) > -self.clean.model.tolerance
+
+    def loss(self, ratings: Ratings) -> Array:
+        return -super().loss(ratings)
+
+    def gaps(self, logits: "Tensor", offset: int, rivals: int) -> Array:
+        return self._counted(self.rate(logits[None])).margins.amin(dim=1)
+
+
 @dataclass(frozen=True)
 class Findings:
-    """What a result says about a success."""
+    """A result reports these about a success."""
 
     outcome: str | None = None
     measures: dict[str, float] = field(default_factory=dict)
 
 
 class Goal(Part, ABC):
-    """A test of the clean and the edited prediction. Only `is_met` must be defined."""
+    """A goal tests the edited prediction against the clean one. Only `is_met` must be defined."""
 
+    broken_when = "the goal {goal.name} is met"
+    """This format string completes "A row is broken when"."""
+    guaranteed = "an answer that does not meet the goal {goal.name}"
+    """This format string completes "The model gives", in a certificate."""
     is_assumed = False
-    """Whether seqfool chose how much the output must change. A smaller change may matter too, so
-    a row that shows one is neither broken nor proved."""
+    """seqfool chose how much the output must change. A smaller change may matter too, so a row
+    that shows one is neither broken nor proved."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -118,18 +165,13 @@ class Goal(Part, ABC):
     def is_met(self, clean: Observation, edited: Observation) -> bool: ...
 
     def describe(self) -> str:
-        """It completes "A row is broken when"."""
-        return f"the goal {self.name} is met"
+        return self.broken_when.format(goal=self)
 
     def guarantee(self) -> str:
-        """What a model gives while the goal is not met, for a certificate."""
-        return f"an answer that does not meet the goal {self.name}"
-
-    def check(self, model: Model) -> None:
-        """Raise an InputError if the goal does not fit the model."""
+        return self.guaranteed.format(goal=self)
 
     def screen(self, clean: Observation) -> Screen | None:
-        """Shortcuts for one row. With None, every candidate is run."""
+        """Return the screen for one row. With None, every candidate is run."""
         return None
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
@@ -148,7 +190,7 @@ class FunctionGoal(Goal):
 
 
 def is_met(goal: Goal, clean: Observation, edited: Observation) -> bool:
-    """`goal.is_met`, checked. A forgotten `return` would otherwise make every model robust."""
+    """Ask the goal, and refuse None: a forgotten `return` would make every model robust."""
     verdict = goal.is_met(clean, edited)
     if verdict is None:
         raise JobError(f"The goal {goal.name} gave None. It must return True or False.")

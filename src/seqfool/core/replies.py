@@ -1,8 +1,7 @@
-"""What a model gives back.
+"""A model gives back replies, ratings of an answer that it is forced to give, and tokens.
 
-How a model rates an answer that it is forced to give.
-
-An input as tokens, each with the place that it came from.
+An answer is written in *steps*: a label, a token, a word's tag or a document. A step's *margin* is
+the logit of its choice less the best other logit.
 """
 
 from bisect import bisect_left, bisect_right
@@ -23,44 +22,44 @@ if TYPE_CHECKING:
 
 
 CERTAIN = 1e4
-"""The margin of a step that cannot go otherwise, such as padding."""
+"""A step that cannot go otherwise, such as padding, has this margin."""
 
 
 class Ratings(NamedTuple):
-    """NumPy arrays of shape [row, step]. Only `differentiable` gives tensors."""
+    """Both are NumPy arrays of shape [row, step]. Only `differentiable` gives tensors."""
 
     log_probs: Array
     margins: Array
-    """The forced choice's logit less the best rival's: above zero where it is the likeliest."""
+    """A margin is above zero where the forced choice is the likeliest."""
 
     @classmethod
     def of(cls, logits: Array, choices: Array) -> "Ratings":
-        """From logits [..., choice] and the forced choices [...]."""
+        """Rate the forced choices [...] by the logits [..., choice]."""
         if is_tensor(logits):
             # Logits over a whole vocabulary are too many to copy from their device.
             return cls(*map(to_numpy, cls.differentiable(logits, choices)))
         index = np.broadcast_to(choices, logits.shape[:-1])[..., None]
-        forced, rivals = np.take_along_axis(logits, index, -1)[..., 0], logits.copy()
-        np.put_along_axis(rivals, index, -np.inf, -1)
+        forced, others = np.take_along_axis(logits, index, -1)[..., 0], logits.copy()
+        np.put_along_axis(others, index, -np.inf, -1)
         with np.errstate(all="ignore"):
-            margins = (forced - rivals.max(axis=-1)).clip(-CERTAIN, CERTAIN)
-            return cls(-softplus(logsumexp(rivals) - forced), margins)
+            margins = (forced - others.max(axis=-1)).clip(-CERTAIN, CERTAIN)
+            return cls(-softplus(logsumexp(others) - forced), margins)
 
     @classmethod
     def differentiable(cls, logits: "Tensor", choices: Array) -> "Ratings":
-        """The same, as tensors on the CPU."""
+        """Rate the forced choices as `of` does, but keep gradients, in tensors on the CPU."""
         import torch
 
         index = torch.as_tensor(choices, device=logits.device).expand(logits.shape[:-1])[..., None]
         forced = logits.gather(-1, index)[..., 0]
-        rivals = logits.scatter(-1, index, -torch.inf)
+        others = logits.scatter(-1, index, -torch.inf)
         # Through the odds, so that a probability within rounding of 1 keeps its gradient.
-        log_probs = -torch.nn.functional.softplus(rivals.logsumexp(-1) - forced)
-        return cls(log_probs.cpu(), (forced - rivals.amax(-1)).clamp(-CERTAIN, CERTAIN).cpu())
+        log_probs = -torch.nn.functional.softplus(others.logsumexp(-1) - forced)
+        return cls(log_probs.cpu(), (forced - others.amax(-1)).clamp(-CERTAIN, CERTAIN).cpu())
 
     @classmethod
     def of_margins(cls, margins: Array) -> "Ratings":
-        """For steps that have one rival each."""
+        """Rate steps that have two choices each."""
         return cls(-softplus(-margins), margins)
 
     @classmethod
@@ -75,12 +74,12 @@ class Ratings(NamedTuple):
         return [Ratings(self.log_probs[start:end], self.margins[start:end]) for start, end in spans]
 
     def soft_margin(self) -> Array:
-        """A smooth minimum of each row's margins."""
+        """Return a smooth minimum of each row's margins."""
         return -logsumexp(-self.margins)
 
 
 def padded(rows: Sequence[Array], value: float) -> Array:
-    """One-dimensional rows, filled on the right to the longest of them."""
+    """Stack one-dimensional rows, padded on the right to the longest of them."""
     table = np.full((len(rows), max(map(len, rows))), value, rows[0].dtype)
     for number, row in enumerate(rows):
         table[number, : len(row)] = row
@@ -89,29 +88,29 @@ def padded(rows: Sequence[Array], value: float) -> Array:
 
 Span = tuple[int, int]
 TOP = 10
-"""How many of the likeliest answers a reply lists."""
+"""A reply lists this many of the likeliest answers."""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """An output in the steps by which a model writes it. A label is one step."""
+    """An answer is an output with the token of each step that writes it. A label is one step."""
 
     text: str
     tokens: tuple[int, ...]
     spans: tuple[Span, ...] = ()
-    """For a sequence, the part of `text` that each step writes."""
+    """In a sequence, each step writes one of these parts of `text`."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's ordinary prediction."""
+    """A reply is a model's ordinary prediction."""
 
     answer: Answer
     top: list[Likely] | None = None
     ratings: Ratings | None = None
-    """The ratings of its own answer, if the pass that made it gave them at no cost."""
+    """These rate its own answer, if the pass that made it gave them at no cost."""
     value: Any = None
-    """The answer as the model gave it, if that is no string."""
+    """This is the answer as the model gave it, if that is no string."""
 
     @property
     def output(self) -> str:
@@ -119,7 +118,7 @@ class Reply:
 
 
 class Place(NamedTuple):
-    """Offsets into one of `Input.segments()`."""
+    """These offsets point into one of `Input.segments()`."""
 
     segment: int
     start: int
@@ -137,12 +136,12 @@ class Tokens:
     input: Input
     ids: list[int]
     places: list[Place | None]
-    """None for a token that the tokeniser added."""
+    """A token that the tokeniser added has no place."""
     extras: dict[str, list[int]] = field(default_factory=dict)
 
     @cached_property
     def _by_field(self) -> dict[str, _SegmentTokens]:
-        """The tokens of the segment that holds each field."""
+        """Return the tokens of the segment that holds each field."""
         found = {}
         for name in self.input.fields:
             segment = self.input.segment_of(name)
@@ -155,15 +154,15 @@ class Tokens:
         return found
 
     def at(self, name: str, offset: int) -> int | None:
-        """The token that holds an offset of a field, or else the last one before it."""
+        """Return the token that holds an offset of a field, or else the last one before it."""
         numbers, starts, _ = self._by_field[name]
         place = self.input.offset(name, offset)
         return numbers[max(bisect_right(starts, place) - 1, 0)] if numbers else None
 
     def covering(self, name: str, start: int, end: int) -> Span:
-        """The range of tokens that overlap a span of `input.seen(name)`.
+        """Return the range of tokens that overlap a span of `input.seen(name)`.
 
-        If none do, it is empty, but in place.
+        If none do, the range is empty, and lies where the span does.
         """
         numbers, starts, ends = self._by_field[name]
         first, last = bisect_right(ends, start), bisect_left(starts, end)

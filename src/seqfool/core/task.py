@@ -1,4 +1,4 @@
-"""All that differs between classifying, predicting the next word, translating and so on."""
+"""A task holds all that differs between classifying, tagging, translating and so on."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
@@ -12,30 +12,30 @@ from seqfool.core.parts import Part
 from seqfool.core.replies import Reply, Span
 
 MISSED = "A row counts as wrong "
-"""How the reason that `Task.miss` gives starts."""
+"""Every reason that `Task.miss` gives starts with this."""
 
 
 class Answered(TypedDict):
-    """One row of an evaluation."""
+    """An evaluation keeps one of these for each row."""
 
     id: int
     error: str | None
     text: str
-    """What the model was given. In an audit it may have a typo."""
+    """The model was given this text. In an audit it may have a typo."""
     original: str
-    """The row's own text, which the spans of its label point into."""
+    """The spans of the row's label point into this text."""
     truth: str
     expected: Any
     columns: dict[str, Any]
-    """Those that `Model.columns_of` keeps."""
+    """These are the columns that the model reads."""
     output: str | None
-    """None if the text crashed the model."""
+    """It is None if the text crashed the model."""
     value: Any
     correct: bool | None
 
 
 class Evaluation(TypedDict, total=False):
-    """`rows` and `errors`, and the scores that fit the model."""
+    """An evaluation has `rows`, `errors`, and the metrics that fit the task."""
 
     accuracy: float
     perplexity: float
@@ -56,129 +56,105 @@ class Evaluation(TypedDict, total=False):
 
 
 class AnyOtherOutput(Goal):
+    broken_when = "the output changes"
+    guaranteed = "the same answer"
+
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return edited.output != clean.output
 
-    def describe(self) -> str:
-        return "the output changes"
-
-    def guarantee(self) -> str:
-        return "the same answer"
-
 
 class Task(Part):
-    """What a model's answers are, and when one is right or broken.
+    """A task says what a model's answers are, and when one is right or broken.
 
     Every method has a default: answers are shown with `str`, labels are not compared, and any
-    change breaks a row. docs/extending.md has an example.
+    change breaks a row. A task of your own needs at most `show`, `is_correct` and `default_goal`.
+    docs/extending.md has an example.
     """
 
+    output_type = ""
+    """This completes "The output is read as"."""
     answers = "answers"
-    """The plural of what the model gives, for titles."""
-    function_returns: tuple[str, ...] = ()
-    """The values of `returns=` that fit it. With none, a function's outputs are not interpreted."""
-    has_labels = False
-    """Whether each answer is one of a set of labels."""
-    writes_text = False
-    """Whether answers are sentences, which BLEU and chrF can compare."""
-    copies_its_input = False
-    """Whether the output is the input, mended. A real word put in is then not the model's fault."""
-    goal_follows_the_label = False
-    """Whether a row's label says what its goal is about, so that a certificate needs it too."""
-    holds_labels = False
-    """Whether the task was given the rows' labels, apart from the rows."""
-    quotes_its_input = False
-    """Whether a harmless typo shows in the output, so that a changed output is no near miss."""
-    is_graded = False
-    """Whether an answer is nearer to the truth or further, not right or wrong. See `miss`."""
-    metrics: tuple[str, ...] = ()
-    """Its usual figures, among those of `evaluate`. An audit gives them beside accuracy."""
+    """Titles use this plural for what the model gives."""
     class_noun = "Class"
-    """What an audit calls one of `classes_in`."""
+    """An audit uses this noun for one of `classes_in`."""
+    missing_label = "It has no label. Add a label column, or name it with --label-column."
+    """This is the error for a row that `truth` finds no answer in."""
+    warning_starts: tuple[str, ...] = (MISSED,)
+    """A summary repeats the notes that start with these, which come from `warnings` or `miss`."""
+    function_returns: tuple[str, ...] = ()
+    """These values of `returns=` fit it. With none, a function's outputs are passed as they are."""
+    metrics: tuple[str, ...] = ()
+    """An audit gives these metrics of `evaluate` beside accuracy."""
+    has_labels = False
+    """Each answer is one of a set of labels."""
+    writes_text = False
+    """Answers are sentences, which BLEU and chrF can compare."""
+    copies_its_input = False
+    """The output is the input, corrected. A real word put in is then not the model's fault."""
+    quotes_its_input = False
+    """A harmless typo shows in the output, so a changed output is no near miss."""
+    is_graded = False
+    """An answer is nearer to the truth or further, not right or wrong. `miss` draws the line."""
+    goal_follows_the_label = False
+    """A row's label says what its goal is about, so a certificate needs the label too."""
+    holds_labels = False
+    """The task was given the rows' labels apart from the rows, and `with_labels` adds them."""
+
+    # Showing answers
 
     def describe(self) -> str:
-        """It completes "The output is read as"."""
-        return f"an answer of the task {self.name}"
+        return self.output_type or f"an answer of the task {self.name}"
 
     def show(self, value: Any) -> str:
-        """An answer as the string that results hold. Equal answers must give equal strings."""
+        """Return an answer as the string that results hold. Equal answers give equal strings."""
         return repr(sorted(value, key=str)) if isinstance(value, set | frozenset) else str(value)
+
+    def classes_in(self, value: Any) -> Iterable[str]:
+        """Return the classes that an audit groups by, such as the types of an answer's entities."""
+        return ()
+
+    # Attacking
 
     def default_goal(self) -> Goal | GoalFunction:
         return AnyOtherOutput()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
-        """The goal of `--target`."""
+        """Return the goal of `--target`, or raise an InputError if the model cannot reach it."""
         raise InputError(f"--target is for a model that gives labels or words, not {model.name}.")
 
+    def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
+        """Return, by field, the spans that must not change for the right answer to stay right."""
+        return {}
+
+    def is_same_output(self, one: str, other: str) -> bool:
+        """Return whether two outputs differ by no more than another device could make them."""
+        return one == other
+
+    # Comparing answers with labels
+
+    def with_labels(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """Yield the rows that the task holds a label for, each with that label."""
+        return iter(examples)
+
+    def truth(self, example: Example) -> str | None:
+        """Return the row's right answer, to train or evaluate on."""
+        return None if example.label is None else str(example.label)
+
     def expected(self, model: Model, example: Example) -> Any:
-        """The row's right answer in the form of a structured `value`, if it has one."""
+        """Return the row's right answer in the form of a structured `value`, if it has one."""
         return None
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
-        """Whether a clean answer is right, or None if the row cannot tell."""
+        """Return whether a clean answer is right, or None if the row cannot tell."""
         return None
 
     def miss(self, output: str, example: Example, goal: Goal) -> str | None:
-        """Why a graded answer is too far from the row's truth for an audit or a gate, if it is."""
+        """Return why a graded answer is too far from the truth for an audit or a gate, if it is."""
         return None
-
-    def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
-        """By field, the spans that must stay as they are for the right answer to stay right."""
-        return {}
 
     def warnings(self, prediction: Observation) -> list[str]:
-        """What the user should know about how a clean answer is held against its label."""
+        """Return what the user should know about how a clean answer is compared with its label."""
         return []
-
-    def is_remark(self, note: str) -> bool:
-        """Whether a stored note came from `remarks` or `miss`, so that a summary repeats it."""
-        return note.startswith(MISSED)
-
-    def classes_in(self, value: Any) -> Iterable[str]:
-        """Those of a structured answer, such as its entities' types. An audit groups by them."""
-        return ()
-
-    def documents(self) -> Sequence[str]:
-        """Clean text that the task holds, from which a defence may learn names."""
-        return ()
-
-    def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
-        """The reply to what a defence made of `raw`, with any spans pointing into `raw` itself."""
-        return reply
-
-    def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int | None:
-        """Where answers lie on a scale, the place of the middle one. It wins a defence's vote."""
-        return None
-
-    def is_fair_test(self, prediction: Observation, example: Example) -> bool:
-        """Whether an edit that was found on another model says anything on this row."""
-        return True
-
-    def is_same_output(self, one: str, other: str) -> bool:
-        """Whether two outputs differ by no more than another device could make them."""
-        return one == other
-
-    def kind_of_failure(self, clean: Observation, edited: Observation) -> str | None:
-        return None
-
-    def truth(self, example: Example) -> str | None:
-        """The right answer that a row gives, to train or evaluate on."""
-        return None if example.label is None else str(example.label)
-
-    def with_labels(self, examples: Iterable[Example]) -> Iterator[Example]:
-        """If it `holds_labels`, the rows that it has one for, each with that label."""
-        return iter(examples)
-
-    def missing_truth(self) -> str:
-        return "It has no label. Add a label column, or name it with --label-column."
-
-    def rows_to_evaluate(
-        self, examples: Iterable[Example], typos: float | None, seed: int
-    ) -> Iterator[Example]:
-        if typos is not None:
-            raise InputError("--typos is for a spell corrector. Leave it out.")
-        return iter(examples)
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         verdicts = [row["correct"] for row in rows]
@@ -188,3 +164,34 @@ class Task(Part):
                 "accuracy. Use `seqfool predict`."
             )
         return Evaluation(accuracy=verdicts.count(True) / len(verdicts))
+
+    # Defending
+
+    def documents(self) -> Sequence[str]:
+        """Return any clean text that the task holds, from which a defence may learn names."""
+        return ()
+
+    def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
+        """Return the reply to `cleaned` with its spans moved so that they point into `raw`."""
+        return reply
+
+    def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int | None:
+        """Return the index of the median answer, which wins a vote, if answers lie on a scale."""
+        return None
+
+    def is_remark(self, note: str) -> bool:
+        return note.startswith(self.warning_starts)
+
+    def missing_truth(self) -> str:
+        return self.missing_label
+
+    def is_fair_test(self, prediction: Observation, example: Example) -> bool:
+        """Return whether an edit that was found on another model says anything on this row."""
+        return True
+
+    def rows_to_evaluate(
+        self, examples: Iterable[Example], typos: float | None, seed: int
+    ) -> Iterator[Example]:
+        if typos is not None:
+            raise InputError("--typos is for a spell corrector. Leave it out.")
+        return iter(examples)

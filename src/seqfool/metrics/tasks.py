@@ -1,13 +1,4 @@
-"""Precision, recall and F1 of sets, such as labels or entities.
-
-How well a model's numbers agree with the right ones.
-
-SQuAD's measures of how well an answer matches another. An empty string is "no answer".
-
-Word-level scores for a spell corrector.
-
-How alike two texts are. sacrebleu is imported late, as it is slow.
-"""
+"""These metrics compare answers with the truth. SciPy and sacrebleu are slow to import."""
 
 import re
 import string
@@ -25,7 +16,7 @@ from seqfool.metrics.statistics import rate
 
 
 def match_metrics(pairs: Iterable[tuple[Set[Hashable], Set[Hashable]]]) -> Evaluation:
-    """Over all rows together (micro-averaged), from what was found and expected in each."""
+    """Return micro-averaged precision, recall and F1, from each row's (found, expected) sets."""
     found = expected = right = 0
     for own, wanted in pairs:
         found, expected, right = found + len(own), expected + len(wanted), right + len(own & wanted)
@@ -37,7 +28,7 @@ def match_metrics(pairs: Iterable[tuple[Set[Hashable], Set[Hashable]]]) -> Evalu
 
 
 def number_metrics(pairs: Sequence[tuple[float, float]]) -> Evaluation:
-    """From (given, right) pairs. A correlation is None if either side never varies."""
+    """Score (given, right) pairs. A correlation is None if either side never varies."""
     from scipy.stats import pearsonr, spearmanr
 
     if not pairs:
@@ -57,7 +48,7 @@ _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 @lru_cache(maxsize=4096)
 def answer_tokens(answer: str) -> tuple[str, ...]:
-    """In lower case, without punctuation and articles. A script without spaces gives characters."""
+    """Normalise an answer as SQuAD does, and split it. A script without spaces gives characters."""
     text = _ARTICLES.sub(" ", answer.lower().translate(_WITHOUT_PUNCTUATION))
     if is_unspaced(text):
         kept = (each for each in text if not unicodedata.category(each).startswith("P"))
@@ -71,12 +62,12 @@ def exact_match(answer: str, right: Iterable[str]) -> bool:
 
 
 def token_f1(answer: str, right: Iterable[str]) -> float:
-    """The best over the right answers."""
+    """Return the best F1 against any right answer. An empty string is "no answer"."""
     return max(_f1(answer_tokens(answer), answer_tokens(each)) for each in right)
 
 
 def overlaps(answer: str, right: Iterable[str], least_f1: float) -> bool:
-    """By token F1, unless one number stands in place of another: "10 days" is not "90 days"."""
+    """Go by token F1, unless one number replaces another: "10 days" is not "90 days"."""
     return any(
         token_f1(answer, [each]) >= least_f1
         and not (_numbers(answer) - _numbers(each) and _numbers(each) - _numbers(answer))
@@ -94,41 +85,35 @@ def _f1(one: tuple[str, ...], other: tuple[str, ...]) -> float:
     return 2 * (Counter(one) & Counter(other)).total() / (len(one) + len(other))
 
 
-def matched_words(text: str, reference: str) -> list[bool]:
-    """For each word of `reference`, whether `text` has it in the same place."""
+def _matched_words(text: str, reference: str) -> list[bool]:
+    """Return, for each word of `reference`, whether `text` has it in the same place."""
     words, expected = text.split(), reference.split()
     if len(words) == len(expected):
         return [word == right for word, right in zip(words, expected, strict=True)]
-    matched = [False] * len(expected)
-    for block in Levenshtein.opcodes(words, expected):
-        if block.tag == "equal":
-            for number in range(block.dest_start, block.dest_end):
-                matched[number] = True
-    return matched
+    return [
+        block.tag == "equal"
+        for block in Levenshtein.opcodes(words, expected)
+        for _ in range(block.dest_start, block.dest_end)
+    ]
 
 
 def correction_rates(rows: Iterable[tuple[str, str, str]]) -> dict[str, float | None]:
-    """The shares of misspelt words that were `corrected`, and of right words that were `kept`.
+    """Return the shares of misspelt words that were `corrected`, and of right ones `kept`.
 
     Each row is (source, output, reference).
     """
-    misspelt = corrected = right = kept = 0
+    words: Counter[tuple[bool, bool]] = Counter()  # By whether they were right, and are now.
     for source, output, reference in rows:
-        before, after = matched_words(source, reference), matched_words(output, reference)
-        for was_right, is_right in zip(before, after, strict=True):
-            if was_right:
-                right += 1
-                if is_right:
-                    kept += 1
-            else:
-                misspelt += 1
-                if is_right:
-                    corrected += 1
-    return {"corrected": rate(corrected, misspelt), "kept": rate(kept, right)}
+        before, after = _matched_words(source, reference), _matched_words(output, reference)
+        words.update(zip(before, after, strict=True))
+    return {
+        name: rate(words[was_right, True], words[was_right, True] + words[was_right, False])
+        for name, was_right in (("corrected", False), ("kept", True))
+    }
 
 
 def chrf(output: str, reference: str) -> float:
-    """From 0 to 100. Equal strings score 100, even when they are empty."""
+    """Return chrF, from 0 to 100. Equal strings score 100, even when they are empty."""
     from sacrebleu.metrics.chrf import CHRF
 
     return 100.0 if output == reference else float(CHRF().sentence_score(output, [reference]).score)

@@ -1,40 +1,59 @@
-"""Giving a text one label."""
+"""Classification gives a text one label. Other tasks share its way of finding a label by name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
-from seqfool.core.goal import Goal, Screen
+from seqfool.core.goal import AwayFromAnswer, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.task import AnyOtherOutput, Task
-from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 
 
 class Classification(Task):
     name = "classification"
+    output_type = "the likeliest label"
     answers = "labels"
     function_returns = ("probabilities", "logits", "label")
     has_labels = True
-
-    def describe(self) -> str:
-        return "the likeliest label"
 
     def default_goal(self) -> Goal:
         return OtherLabel()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
+        model.answer(target)  # This refuses an unknown label.
         return ChosenLabel(target)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
-        if example.label is None:
-            return None
         if isinstance(example.label, list):
             raise InputError(
                 f"The row's label is the list {example.label!s:.60}, and "
                 f"{prediction.model.name} gives one answer. Give the row one label, or add "
                 "--label-column none."
             )
-        return _is_named(prediction, example.label)
+        return None if example.label is None else _has_label(prediction, example.label)
+
+
+class OtherLabel(AnyOtherOutput):
+    broken_when = "the label changes"
+
+    def screen(self, clean: Observation) -> Screen:
+        return AwayFromAnswer(clean, decides=True)
+
+
+@dataclass(frozen=True)
+class ChosenLabel(Goal):
+    label: str
+    broken_when = "the label becomes {goal.label!r}"
+
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return _has_label(edited, self.label)
+
+    def screen(self, clean: Observation) -> Screen:
+        label = self.label
+        if _has_own_choices(clean):
+            label = choice_named(clean.input.choices, label)
+        return TowardsAnswer(clean, clean.model.answer(label), decides=True)
 
 
 def _has_own_choices(prediction: Observation) -> bool:
@@ -42,7 +61,7 @@ def _has_own_choices(prediction: Observation) -> bool:
 
 
 def _choices_shown(prediction: Observation) -> list[str]:
-    """The row's choices, where a template shows them to a model that gives labels of its own."""
+    """Return the row's choices, if a template shows them to a model with labels of its own."""
     if prediction.input.choices or CHOICES not in prediction.model.columns_of(prediction.example):
         return []
     try:
@@ -51,7 +70,7 @@ def _choices_shown(prediction: Observation) -> list[str]:
         return []
 
 
-def _is_named(prediction: Observation, label: object) -> bool:
+def _has_label(prediction: Observation, label: object) -> bool:
     model, output = prediction.model, prediction.output
     if _has_own_choices(prediction):
         return output == choice_named(prediction.input.choices, label)
@@ -65,32 +84,31 @@ def _is_named(prediction: Observation, label: object) -> bool:
     return model.matches(output, str(label))
 
 
-class OtherLabel(AnyOtherOutput):
-    def describe(self) -> str:
-        return "the label changes"
-
-    def screen(self, clean: Observation) -> Screen:
-        screen = AwayFromAnswer(clean)
-        screen.decides = True
-        return screen
+def folded(label: str) -> str:
+    return label.strip().casefold()
 
 
-@dataclass(frozen=True)
-class ChosenLabel(Goal):
-    label: str
+def as_digits(text: str) -> str:
+    """Return "false" and "true" as the numbers of their classes, and other text as it is."""
+    return {"false": "0", "true": "1"}.get(folded(text), text)
 
-    def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return _is_named(edited, self.label)
 
-    def describe(self) -> str:
-        return f"the label becomes {self.label!r}"
+def label_named(text: str, labels: Sequence[str]) -> str | None:
+    """Return the label that `text` spells, in any case."""
+    if text in labels:
+        return text
+    return next((label for label in labels if folded(label) == folded(text)), None)
 
-    def check(self, model: Model) -> None:
-        model.answer(self.label)
 
-    def screen(self, clean: Observation) -> Screen:
-        screen, label = TowardsAnswer(clean), self.label
-        if _has_own_choices(clean):
-            label = choice_named(clean.input.choices, label)
-        screen.answer, screen.decides = clean.model.answer(label), True
-        return screen
+def label_numbered(text: str, labels: Sequence[str]) -> str | None:
+    """Return the label at the index that `text` gives. Among 1, 2 and 3, 0 does not name 1."""
+    if not (text.isdecimal() and int(text) < len(labels)):
+        return None
+    label = labels[int(text)]
+    is_ambiguous = label.isdecimal() and int(text) != int(label) < len(labels)
+    return None if is_ambiguous else label
+
+
+def unknown_label(text: str, model_name: str, labels: Sequence[str]) -> InputError:
+    listed = ", ".join(labels[:20])
+    return InputError(f"{text!r} is not a label of {model_name}. Its labels are: {listed}.")

@@ -1,4 +1,4 @@
-"""Correcting the spelling of a text."""
+"""A spell corrector writes its input again, without the typos."""
 
 import re
 from bisect import bisect_right
@@ -7,21 +7,17 @@ from dataclasses import replace
 from random import Random
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.arrays import (
-    Array,
-    namespace,
-)
-from seqfool.core.errors import InputError
+from seqfool.core.arrays import Array, namespace
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Observation
 from seqfool.core.replies import CERTAIN, Ratings
 from seqfool.core.task import Answered, Evaluation
 from seqfool.edits.random_typos import add_typos
 from seqfool.metrics.tasks import correction_rates
-from seqfool.tasks.alignment import classify_failure, touched_output_words
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq, TextGoal, TextScreen
 
 DEFAULT_TYPOS = 0.15
@@ -44,7 +40,7 @@ class Correction(Seq2Seq):
     def rows_to_evaluate(
         self, examples: Iterable[Example], typos: float | None, seed: int
     ) -> Iterator[Example]:
-        """A corrector needs misspelt text. Make some, unless the row brings its own."""
+        """Yield misspelt rows. Typos are made unless the row brings its own."""
         random, rate = Random(seed), DEFAULT_TYPOS if typos is None else typos
         for row in examples:
             if row.reference is not None and typos is None:
@@ -60,20 +56,14 @@ class Correction(Seq2Seq):
 
 
 class OtherCorrection(OtherText):
-    def describe(self) -> str:
-        return "the corrected text changes"
+    broken_when = "the corrected text changes"
 
 
 class DamagedWord(TextGoal):
+    broken_when = "a word that no edit touched is damaged"
+
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return clean.model.task.kind_of_failure(clean, edited) == "damaged"
-
-    def describe(self) -> str:
-        return "a word that no edit touched is damaged"
-
-    def check(self, model: Model) -> None:
-        if not isinstance(model.task, Correction):
-            raise InputError(f"--damage is for a spell corrector, and {model.name} is not one.")
+        return Correction().kind_of_failure(clean, edited) == "damaged"
 
     def screen(self, clean: Observation) -> Screen:
         return _DamageScreen(clean)
@@ -85,14 +75,44 @@ class _DamageScreen(TextScreen):
     def __init__(self, clean: Observation) -> None:
         super().__init__(clean)
         starts = [word.start() for word in re.finditer(r"\S+", clean.output)]
-        self._word_of_step = np.array(
-            [bisect_right(starts, start) - 1 for start, _ in self.answer.spans]
-        )
+        self._word_of_step = np.array([bisect_right(starts, at) - 1 for at, _ in self.answer.spans])
 
     def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         original, output = self.clean.input.seen(), self.clean.output
-        touched = [touched_output_words(original, output, strings.seen()) for strings in inputs]
+        touched = [_touched_output_words(original, output, strings.seen()) for strings in inputs]
         excused = [np.isin(self._word_of_step, list(words)) for words in touched]
         library = namespace(ratings.margins)
         margins = library.where(library.asarray(np.stack(excused)), CERTAIN, ratings.margins)
         return -Ratings(ratings.log_probs, margins).soft_margin()
+
+
+def classify_failure(original: str, clean_output: str, typed: str, output: str) -> str:
+    """Return whether a corrector damaged an untouched word, kept the typo, or miscorrected it."""
+    if _changed_words(clean_output, output) - _touched_output_words(original, clean_output, typed):
+        return "damaged"
+    typed_words, output_words = typed.split(), output.split()
+    typos = {typed_words[number] for number in _changed_words(typed, original)}
+    wrong = {output_words[number] for number in _changed_words(output, clean_output)}
+    return "survived" if wrong <= typos else "miscorrected"
+
+
+def _changed_words(before: str, after: str) -> set[int]:
+    """Return the indices of the words of `before` that `after` replaces or drops."""
+    operations = Levenshtein.editops(before.split(), after.split())
+    return {operation.src_pos for operation in operations if operation.tag != "insert"}
+
+
+def _touched_output_words(original: str, clean_output: str, typed: str) -> set[int]:
+    """Return the indices of the words in `clean_output` that line up with edited words."""
+    edited = _changed_words(original, typed)
+    source_words, output_words = original.split(), clean_output.split()
+    if len(source_words) == len(output_words):
+        return edited
+    touched: set[int] = set()
+    for block in Levenshtein.opcodes(source_words, output_words):
+        for number in edited.intersection(range(block.src_start, block.src_end)):
+            if block.tag == "equal":
+                touched.add(block.dest_start + number - block.src_start)
+            else:
+                touched.update(range(max(block.dest_start - 1, 0), block.dest_end + 1))
+    return touched

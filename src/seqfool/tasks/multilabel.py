@@ -1,34 +1,29 @@
-"""Giving a text any number of labels, each on or off by itself."""
+"""Multi-label classification turns each label on or off by itself."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Answer
-from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
+from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.metrics.tasks import match_metrics
-from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
-
-NO_LABEL = "(no label)"
+from seqfool.tasks.classification import OtherLabel, label_named, label_numbered, unknown_label
 
 
 class MultiLabel(Task):
     name = "multilabel"
+    output_type = "a set of labels"
     answers = "labels"
+    class_noun = "Label"
     function_returns = ("multilabel",)
     metrics = ("f1",)
-    class_noun = "Label"
-
-    def describe(self) -> str:
-        return "a set of labels"
 
     def show(self, value: Any) -> str:
-        return ", ".join(sorted(map(str, value))) or NO_LABEL
+        return ", ".join(sorted(map(str, value))) or "(no label)"
 
     def classes_in(self, value: Any) -> Iterable[str]:
         return map(str, value)
@@ -38,10 +33,10 @@ class MultiLabel(Task):
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         is_off = target.startswith("not ") and target not in model.labels
-        return SwitchedLabel(_named(model, target[4:] if is_off else target), not is_off)
+        return SwitchedLabel(_own_label(model, target[4:] if is_off else target), not is_off)
 
     def expected(self, model: Model, example: Example) -> list[str] | None:
-        """From a list of names or numbers, a 0 or 1 for each label, or names joined by commas."""
+        """Read a list of names or numbers, a 0 or 1 for each label, or names joined by commas."""
         given: Any = example.label
         if given is None:
             return None
@@ -52,57 +47,43 @@ class MultiLabel(Task):
         names = [str(each) for each in given]
         if len(names) == len(model.labels) > 1 and set(names) <= {"0", "1"}:
             return sorted(own for own, flag in zip(model.labels, names, strict=True) if flag == "1")
-        return sorted({_named(model, name) for name in names})
+        return sorted({_own_label(model, name) for name in names})
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
-        expected = self.expected(prediction.model, example)
-        if expected is None:
-            return None
-        return _folded(prediction.model, expected) == _folded(prediction.model, prediction.value)
+        model = prediction.model
+        expected = self.expected(model, example)
+        return None if expected is None else _set(model, expected) == _set(model, prediction.value)
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)
-        pairs = [
+        return super().evaluate(rows) | match_metrics(
             ({*map(str.casefold, row["value"] or ())}, {*map(str.casefold, row["expected"])})
             for row in rows
-        ]
-        return super().evaluate(rows) | match_metrics(pairs)
+        )
 
 
-def _named(model: Model, given: str) -> str:
-    """A label by its name in any case, or by its number. A function's labels may be unknown."""
-    if not model.labels or given in model.labels:
-        return given
-    for number, label in enumerate(model.labels):
-        if given.casefold() in (label.casefold(), str(number)):
-            return label
-    raise InputError(
-        f"{given!r} is not a label of {model.name}. Its labels are: {', '.join(model.labels[:20])}."
-    )
+def _own_label(model: Model, given: str) -> str:
+    """Return the model's label of this name or number. A function's labels may be unknown."""
+    label = label_named(given, model.labels) or label_numbered(given, model.labels)
+    if label is None and model.labels:
+        raise unknown_label(given, model.name, model.labels)
+    return label or given
 
 
-def _folded(model: Model, names: Iterable[str]) -> set[str]:
-    """A function that gives names may write them in another case than the user does."""
+def _set(model: Model, names: Iterable[str]) -> set[str]:
+    """Return the names for comparing. A function may write them in another case than the user."""
     return set(names if model.scores else map(str.casefold, names))
 
 
 def answer_of(labels: Sequence[str], on: Iterable[str]) -> Answer:
-    """Each label is a step, whose token is 1 if it is on."""
+    """Return an answer with a step for each label, whose token is 1 if the label is on."""
     chosen = set(on)
     return Answer(MultiLabel().show(chosen), tuple(int(label in chosen) for label in labels))
 
 
-class OtherLabels(AnyOtherOutput):
-    def describe(self) -> str:
-        return "a label goes on or off"
-
-    def guarantee(self) -> str:
-        return "the same labels"
-
-    def screen(self, clean: Observation) -> Screen:
-        screen = AwayFromAnswer(clean)
-        screen.decides = True
-        return screen
+class OtherLabels(OtherLabel):
+    broken_when = "a label goes on or off"
+    guaranteed = "the same labels"
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
         return Findings("label lost" if set(clean.value) - set(edited.value) else "label gained")
@@ -114,18 +95,14 @@ class SwitchedLabel(Goal):
     is_on: bool
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return (
-            _folded(edited.model, [self.label]) <= _folded(edited.model, edited.value)
-        ) == self.is_on
+        return (_set(edited.model, [self.label]) <= _set(edited.model, edited.value)) == self.is_on
 
     def describe(self) -> str:
         return f"the label {self.label!r} goes {'on' if self.is_on else 'off'}"
 
     def screen(self, clean: Observation) -> Screen | None:
-        labels = clean.model.labels
         if clean.model.scores is None:
             return None
-        screen = TowardsAnswer(clean)
-        screen.answer = answer_of(labels, [self.label] if self.is_on else [])
-        screen.steps, screen.decides = [labels.index(self.label)], True
-        return screen
+        labels = clean.model.labels
+        answer = answer_of(labels, [self.label] if self.is_on else [])
+        return TowardsAnswer(clean, answer, [labels.index(self.label)], decides=True)

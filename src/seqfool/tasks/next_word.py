@@ -1,69 +1,57 @@
-"""Predicting the word that follows a text."""
+"""A language model predicts the word that follows a text."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqfool.core.arrays import (
-    Array,
-)
+from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Answer, Ratings
-from seqfool.core.task import AnyOtherOutput, Task
-from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
+from seqfool.core.task import Task
+from seqfool.tasks.classification import OtherLabel, folded
 
 
 class NextWord(Task):
     name = "next_word"
+    output_type = "the likeliest next word"
     answers = "next words"
-
-    def describe(self) -> str:
-        return "the likeliest next word"
 
     def default_goal(self) -> Goal:
         return OtherWord()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
-        return ChosenWord(target)
+        return ChosenWord(target, model.answer(target).text)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
-        if example.label is None:
-            return None
-        return prediction.output.casefold() == str(example.label).strip().casefold()
+        truth = self.truth(example)
+        return None if truth is None else prediction.output.casefold() == folded(truth)
 
 
-class OtherWord(AnyOtherOutput):
-    def describe(self) -> str:
-        return "the next word changes"
+class OtherWord(OtherLabel):
+    broken_when = "the next word changes"
 
     def screen(self, clean: Observation) -> Screen:
-        screen = AwayFromAnswer(clean)
-        screen.decides = screen.favours_the_last_word = True
+        screen = super().screen(clean)
+        screen.favours_the_last_word = True
         return screen
 
 
 @dataclass(frozen=True)
 class ChosenWord(Goal):
     word: str
+    output: str
+    """This is the word as the model writes it."""
+    broken_when = "the next word becomes {goal.word!r}"
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        if "target" not in clean.memo:
-            clean.memo["target"] = clean.model.answer(self.word).text
-        return bool(edited.output == clean.memo["target"])
-
-    def describe(self) -> str:
-        return f"the next word becomes {self.word!r}"
-
-    def check(self, model: Model) -> None:
-        model.answer(self.word)
+        return edited.output == self.output
 
     def screen(self, clean: Observation) -> Screen:
-        screen = TowardsAnswer(clean)
-        screen.answer, screen.decides = clean.model.answer(self.word), True
+        screen = TowardsAnswer(clean, clean.model.answer(self.word), decides=True)
         # A model of subwords can reach the same word through other tokens.
         screen.is_complete = bool(clean.model.words)
         return screen
@@ -73,55 +61,46 @@ class ChosenWord(Goal):
 class RaisedPerplexity(Goal):
     """The perplexity of a fixed continuation grows by at least `ratio` times."""
 
-    continuation: str
+    continuation: Answer
     ratio: float
+    broken_when = "the continuation's perplexity grows {goal.ratio:g} times"
+
+    @classmethod
+    def of(cls, model: Model, text: str, ratio: float) -> "RaisedPerplexity":
+        if model.language_model is None:
+            raise InputError(
+                f"--continuation is for a language model, and {model.name} is not one."
+            )
+        return cls(model.language_model.continuation(text), ratio)
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         entropy = self._entropy(edited)
         return entropy >= self._needed(clean) or math.isnan(entropy)
 
-    def describe(self) -> str:
-        return f"the continuation's perplexity grows {self.ratio:g} times"
-
-    def check(self, model: Model) -> None:
-        self._answer(model)
-
     def screen(self, clean: Observation) -> Screen:
-        return _EntropyScreen(clean, self._answer(clean.model), self._needed(clean))
+        return _EntropyScreen(clean, self.continuation, self._needed(clean))
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
-        measures = {
-            "perplexity": math.exp(self._entropy(clean)),
-            "adversarial_perplexity": math.exp(self._entropy(edited)),
-        }
-        return Findings(measures=measures)
-
-    def _answer(self, model: Model) -> Answer:
-        if model.language_model is None:
-            raise InputError(
-                f"--continuation is for a language model, and {model.name} is not one."
-            )
-        return model.language_model.continuation(self.continuation)
+        before, after = (math.exp(self._entropy(each)) for each in (clean, edited))
+        return Findings(measures={"perplexity": before, "adversarial_perplexity": after})
 
     def _needed(self, clean: Observation) -> float:
         return self._entropy(clean) + math.log(self.ratio)
 
     def _entropy(self, seen: Observation) -> float:
-        """A token of the continuation's mean cost, with the input run alone."""
+        """Return the continuation's mean cross-entropy, with the input run alone."""
         if "entropy" not in seen.memo:
-            answer, scores = self._answer(seen.model), seen.model.scores
+            answer, scores = self.continuation, seen.model.scores
             assert scores  # Every language model rates answers.
             total = -scores.rate([seen.input], [answer]).log_probs.sum(axis=1)[0]
-            seen.memo["entropy"] = float(total / len(answer.tokens))
+            seen.memo["entropy"] = total / len(answer.tokens)
         return float(seen.memo["entropy"])
 
 
 class _EntropyScreen(Screen):
-    decides = True
-
     def __init__(self, clean: Observation, continuation: Answer, needed: float) -> None:
-        super().__init__(clean)
-        self.answer, self.needed = continuation, needed
+        super().__init__(clean, continuation, decides=True)
+        self.needed = needed
 
     def _entropy(self, ratings: Ratings) -> Array:
         return self.loss(ratings) / len(self.answer.tokens)

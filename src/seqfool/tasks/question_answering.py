@@ -1,7 +1,4 @@
-"""Finding the answer to a question (the text) in a passage (the pair).
-
-Answers as places in a passage.
-"""
+"""Extractive question answering finds the answer to the text in a passage, which is the pair."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +21,7 @@ LEAST_F1 = 0.5
 
 
 class Quote(TypedDict):
-    """An answer. It has no offsets if the passage does not hold it."""
+    """An answer has no offsets if the passage does not hold it."""
 
     start: NotRequired[int]
     end: NotRequired[int]
@@ -35,24 +32,24 @@ def quote_at(passage: str, span: Span) -> Quote:
     return Quote(start=span[0], end=span[1], text=passage[span[0] : span[1]])
 
 
-def spans_in(quotes: Sequence[Quote]) -> list[Span]:
+def _spans_in(quotes: Sequence[Quote]) -> list[Span]:
     return [(each["start"], each["end"]) for each in quotes if "start" in each]
 
 
-def text_of(value: Any) -> str:
-    """The words of a `value`, or "" for no answer."""
+def _text_of(value: Any) -> str:
+    """Return the words of a `value`, or "" for no answer."""
     return str(value["text"]) if isinstance(value, dict) else ""
 
 
 def places_of(answer: str, passage: str) -> list[Span]:
-    """Where the passage has the answer: as whole words if it does, and in the same case first."""
+    """Return where the passage has the answer. Whole words in the same case are preferred."""
     whole = occurrences(answer, passage)
     same_case = [(start, end) for start, end in whole if passage[start:end] == answer]
     return same_case or whole or [each.span() for each in re.finditer(re.escape(answer), passage)]
 
 
 def right_answers(example: Example) -> list[Quote] | None:
-    """Every answer that the row accepts, at every place that it may mean. None has no label."""
+    """Return every answer that the row accepts at every place, or None if it has no label."""
     if example.label is None:
         return None
     passage, quotes = example.pair or "", []
@@ -69,25 +66,25 @@ def right_answers(example: Example) -> list[Quote] | None:
     return [each for number, each in enumerate(quotes) if each not in quotes[:number]]
 
 
-def texts_of(quotes: Sequence[Quote]) -> tuple[str, ...]:
+def _texts_of(quotes: Sequence[Quote]) -> tuple[str, ...]:
     return tuple(each["text"] for each in quotes) or ("",)
 
 
 @dataclass(frozen=True)
 class AnswerInPassage(Answer):
-    """The answers that count, and their `spans` in the passage `source`."""
+    """This holds the answers that count, and their `spans` in the passage `source`."""
 
     source: str = ""
     accepted: tuple[str, ...] = ("",)
     is_exact: bool = False
-    """Whether an overlap is not enough."""
+    """If so, an overlap is not enough."""
     is_target: bool = False
     """If so, it holds for as long as the model does not give it."""
 
     @classmethod
     def of(cls, passage: str, quotes: Sequence[Quote]) -> "AnswerInPassage":
-        texts = texts_of(quotes)
-        return cls(texts[0] or NO_ANSWER, HOLDS, tuple(spans_in(quotes)), passage, texts)
+        texts = _texts_of(quotes)
+        return cls(texts[0] or NO_ANSWER, HOLDS, tuple(_spans_in(quotes)), passage, texts)
 
     def accepts(self, text: str) -> bool:
         if self.is_exact:
@@ -97,14 +94,12 @@ class AnswerInPassage(Answer):
 
 class QuestionAnswering(Task):
     name = "qa"
+    output_type = "an answer from the passage"
     function_returns = ("spans", "text")
     metrics = ("exact_match", "f1")
 
-    def describe(self) -> str:
-        return "an answer from the passage"
-
     def show(self, value: Any) -> str:
-        return text_of(value) or NO_ANSWER
+        return _text_of(value) or NO_ANSWER
 
     def default_goal(self) -> Goal:
         return WrongAnswer()
@@ -113,22 +108,22 @@ class QuestionAnswering(Task):
         return ChosenAnswer("" if target == NO_ANSWER else target.strip())
 
     def expected(self, model: Model, example: Example) -> list[Quote] | None:
-        """All of the row's answers. An unanswerable question has an empty list."""
+        """Return all of the row's answers. An unanswerable question has an empty list."""
         return right_answers(example)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         right = right_answers(example)
         if right is None:
             return None
-        return overlaps(text_of(prediction.value), texts_of(right), LEAST_F1)
+        return overlaps(_text_of(prediction.value), _texts_of(right), LEAST_F1)
 
     def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
-        right = spans_in(right_answers(clean.example) or [])
-        return {PAIR_FIELD: [*right, *spans_in(_given(clean)), *clean.reply.answer.spans]}
+        right = _spans_in(right_answers(clean.example) or [])
+        return {PAIR_FIELD: [*right, *_spans_in(_given(clean)), *clean.reply.answer.spans]}
 
     def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
         passage, read = raw.field(PAIR_FIELD), cleaned.field(PAIR_FIELD)
-        spans = reply.answer.spans or spans_in([reply.value] if reply.value else [])
+        spans = reply.answer.spans or _spans_in([reply.value] if reply.value else [])
         if not spans or passage == read:
             return reply
         quotes = [quote_at(passage, aligned(read, passage).moved(span)) for span in spans]
@@ -140,7 +135,7 @@ class QuestionAnswering(Task):
         rows = list(rows)
         # A crash scores nothing, even where the right answer is to give none.
         pairs = [
-            (text_of(row["value"]), texts_of(row["expected"]))
+            (_text_of(row["value"]), _texts_of(row["expected"]))
             for row in rows
             if row["output"] is not None
         ]
@@ -156,50 +151,44 @@ def _given(clean: Observation) -> list[Any]:
 
 class _AnswerGoal(Goal):
     def reference(self, clean: Observation) -> AnswerInPassage:
-        """The row's answers or, without a label, the clean one."""
+        """Return the row's answers or, without a label, the clean one."""
         right = right_answers(clean.example)
         return AnswerInPassage.of(clean.pair or "", _given(clean) if right is None else right)
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
-        f1 = token_f1(text_of(edited.value), self.reference(clean).accepted)
+        f1 = token_f1(_text_of(edited.value), self.reference(clean).accepted)
         return Findings(measures={"token_f1": f1})
 
 
 class WrongAnswer(_AnswerGoal):
+    broken_when = (
+        f"the answer no longer overlaps the right one (token F1 under {LEAST_F1}), or has "
+        "another number"
+    )
+    guaranteed = f"an answer with a token F1 of at least {LEAST_F1} against its own"
+
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return not self.reference(clean).accepts(text_of(edited.value))
-
-    def describe(self) -> str:
-        return (
-            f"the answer no longer overlaps the right one (token F1 under {LEAST_F1}), or has "
-            "another number"
-        )
-
-    def guarantee(self) -> str:
-        return f"an answer with a token F1 of at least {LEAST_F1} against its own"
+        return not self.reference(clean).accepts(_text_of(edited.value))
 
     def screen(self, clean: Observation) -> Screen:
         return SpanScreen(clean, self.reference(clean))
 
 
 class OtherAnswer(WrongAnswer):
+    broken_when = "the answer changes by more than case, punctuation and articles"
+    guaranteed = "the same answer, apart from case, punctuation and articles,"
+
     def reference(self, clean: Observation) -> AnswerInPassage:
         return replace(AnswerInPassage.of(clean.pair or "", _given(clean)), is_exact=True)
-
-    def describe(self) -> str:
-        return "the answer changes by more than case, punctuation and articles"
-
-    def guarantee(self) -> str:
-        return "the same answer, apart from case, punctuation and articles,"
 
 
 @dataclass(frozen=True)
 class ChosenAnswer(_AnswerGoal):
     target: str
-    """Empty for no answer."""
+    """An empty target asks for no answer."""
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return overlaps(text_of(edited.value), [self.target], LEAST_F1)
+        return overlaps(_text_of(edited.value), [self.target], LEAST_F1)
 
     def describe(self) -> str:
         if not self.target:

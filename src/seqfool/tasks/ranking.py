@@ -1,8 +1,6 @@
-"""Ranking documents for a query: a row's own candidates, or a whole corpus.
+"""Ranking orders a row's own candidates for a query, and retrieval orders a whole corpus.
 
-The documents that a query ranks: a corpus, or one row's candidates.
-
-Where some documents stand among the rest, by their scores.
+A *place* is a document's index in its `Documents`, and a *rank* is its position by score.
 """
 
 import ast
@@ -18,27 +16,26 @@ from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from seqfool.core.arrays import (
-    namespace,
-)
+from seqfool.core.arrays import namespace
 from seqfool.core.errors import InputError
 from seqfool.core.example import MAX_CHARACTERS, Example, id_from
-from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import CERTAIN, Answer, Reply
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.tasks.screens import AwayFromAnswer, TowardsAnswer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+log = logging.getLogger("seqfool")
 
 CANDIDATES = "candidates"
+RIVALS = 10
 QUERY_ID_NAMES = ("queryid", "qid", "questionid", "id")
 
 
 class Documents:
-    """Texts with their ids. A *place* is a document's number in the list."""
+    """A query ranks these texts, each of which has an id."""
 
     def __init__(
         self, ids: Sequence[str], texts: Sequence[str], bodies: Sequence[str] = ()
@@ -64,7 +61,7 @@ class Documents:
         return untitled | found
 
     def with_copies(self, places: Iterable[int]) -> tuple[int, ...]:
-        """A document with the same text as a right one is right too."""
+        """Return the places with those of their copies, since a copy of a right one is right."""
         copies = (self.places_of_text[self.texts[place].strip()] for place in places)
         return tuple(sorted({place for each in copies for place in each}))
 
@@ -77,15 +74,15 @@ class Documents:
 
 
 def query_id_in(example: Example) -> dict[str, str]:
-    """The column that has the query's id, with that id. It is empty if there is none."""
+    """Return the column that has the query's id with that id, or nothing if there is none."""
     by_name = {re.sub(r"[\W_]", "", name).lower(): name for name in example.columns}
     for name in (by_name[each] for each in QUERY_ID_NAMES if each in by_name):
         return {name: id_from(example.columns[name])}
     return {}
 
 
-def as_list(cell: object) -> list[object] | None:
-    """A cell that holds a list, perhaps written out as a table must hold it."""
+def _as_list(cell: object) -> list[object] | None:
+    """Return the list that a cell holds. A table holds it as text."""
     if isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) < 10 * MAX_CHARACTERS:
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError):
@@ -95,11 +92,11 @@ def as_list(cell: object) -> list[object] | None:
 
 
 def candidates_in(example: Example) -> tuple[str, ...]:
-    """The row's candidates as it gives them, or none if it has no such column."""
+    """Return the row's candidates as it gives them, or none if it has no such column."""
     cell = example.columns.get(CANDIDATES)
     if cell is None:
         return ()
-    given = as_list(cell)
+    given = _as_list(cell)
     if not given or not all(isinstance(each, str | int) for each in given):
         raise InputError(
             'The candidates must be a list of texts, such as ["a", "b"], or of ids in the --corpus.'
@@ -111,7 +108,7 @@ def candidates_in(example: Example) -> tuple[str, ...]:
 
 
 def offered(candidates: Sequence[str], corpus: Documents | None) -> Documents:
-    """A row's candidates or, if it has none, the corpus. Texts get their numbers as ids."""
+    """Return a row's candidates or, if it has none, the corpus. Texts get numbers as ids."""
     if corpus is None:
         return Documents([str(place) for place in range(len(candidates))], candidates)
     if not candidates:
@@ -127,12 +124,9 @@ def offered(candidates: Sequence[str], corpus: Documents | None) -> Documents:
     return Documents(candidates, [corpus.texts[corpus.place_of_id[name]] for name in candidates])
 
 
-RIVALS = 10
-
-
 @dataclass(frozen=True)
 class InTheTop(Answer):
-    """The answer that one of the documents at `places` is in the top K. It is one step."""
+    """This answer of one step says that one of the documents at `places` is in the top K."""
 
     text: str = ""
     tokens: tuple[int, ...] = (0,)
@@ -142,7 +136,7 @@ class InTheTop(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Ranked(Reply):
     scores: "Callable[[], Tensor]"
-    """Gives every document's score. For a large corpus they are too many to keep."""
+    """This gives every document's score. For a large corpus they are too many to keep."""
 
 
 def _rivals(scores: "Tensor", places: Sequence[int]) -> "Tensor":
@@ -151,39 +145,35 @@ def _rivals(scores: "Tensor", places: Sequence[int]) -> "Tensor":
     return rivals
 
 
-def rank_of(scores: "Tensor", places: Sequence[int]) -> int:
-    """The rank, from 1, of the best of `places`. It loses a tie, which could fall either way."""
-    return 1 + int((_rivals(scores, places) >= scores[list(places)].max()).sum())
-
-
 def contenders(scores: "Tensor", places: Sequence[int], top_k: int, rivals: int) -> list[int]:
-    """The best of `places`, and then the rivals that it must beat to be in the top K."""
+    """Return the best of `places`, and then the documents that it must beat to be in the top K."""
     best = places[int(scores[list(places)].argmax())]
     count = min(top_k - 1 + rivals, len(scores) - len(places))
     return [best, *_rivals(scores, places).topk(count).indices[top_k - 1 :].tolist()]
 
 
 def contest(scores: "Tensor", answer: Answer, top_k: int) -> "Tensor":
-    """Logits [1, choice], whose first choice leads exactly if the answer holds."""
+    """Return logits [1, choice], whose first choice leads exactly if the answer holds."""
     assert isinstance(answer, InTheTop)  # Screens and replies of a ranking make no other.
     return as_step(scores[contenders(scores.detach(), answer.places, top_k, RIVALS)])
 
 
 def as_step(logits: "Tensor") -> "Tensor":
-    """A step needs two choices, so a document without a rival gets a hopeless one."""
+    """Return logits [1, choice]. A step needs two choices, so a lone document gets a dummy."""
     if len(logits) == 1:
         logits = namespace(logits).cat([logits, logits.detach() - CERTAIN])
     return logits[None]
 
 
-log = logging.getLogger("seqfool")
-
-
 class Ranking(Task):
-    """It holds the corpus, so that a label means the same behind any defence."""
+    """The task holds the corpus, so that a label means the same behind any defence."""
 
     name = "ranking"
+    output_type = "a ranking of documents"
     answers = "documents"
+    missing_label = (
+        "It has no label. Add a label column with the id of each query's document, or --qrels."
+    )
     metrics = ("mrr",)
     goal_follows_the_label = True
 
@@ -195,9 +185,6 @@ class Ranking(Task):
     ) -> None:
         self.corpus, self.top_k, self.qrels = corpus, top_k, qrels or {}
         self.holds_labels = bool(qrels)
-
-    def describe(self) -> str:
-        return "a ranking of documents"
 
     def default_goal(self) -> Goal:
         return LeavesTheTop(self)
@@ -217,7 +204,7 @@ class Ranking(Task):
         return next(map(self.qrels.get, query_id_in(example).values()), None)
 
     def with_labels(self, examples: Iterable[Example]) -> Iterator[Example]:
-        """BEIR keeps the queries of all splits in one file, so those of others are left out."""
+        """Leave out the queries without qrels, since BEIR keeps all its splits in one file."""
         kept = left_out = 0
         for example in examples:
             if not (example.problem or query_id_in(example)):
@@ -234,7 +221,7 @@ class Ranking(Task):
             log.warning("Left out %d queries that the qrels give no document for.", left_out)
 
     def right_places(self, example: Example) -> tuple[int, ...] | None:
-        """By the qrels, or the row's pair, as SQuAD gives a question's paragraph, or its label."""
+        """Find the query's documents by the qrels, the row's pair (as in SQuAD) or its label."""
         documents = self.documents_of(example)
         if self.qrels and (judged := self._judged(example)):
             if documents is not self.corpus:  # The candidates need not hold every right document.
@@ -252,7 +239,7 @@ class Ranking(Task):
             return tuple(documents.places_of_text[example.pair.strip()])
         if example.label is None:
             return None
-        listed, whole = as_list(example.label), str(example.label)
+        listed, whole = _as_list(example.label), str(example.label)
         if listed is None or whole in documents.place_of_id or whole in documents.places_of_text:
             listed = [example.label]
         if not listed:
@@ -260,7 +247,7 @@ class Ranking(Task):
         return documents.with_copies(self.place_of(str(each), documents) for each in listed)
 
     def place_of(self, given: str, documents: Documents) -> int:
-        """By its id, its text or, among candidates, its number from 0."""
+        """Find a document by its id, its text or, among candidates, its number from 0."""
         if given in documents.place_of_id:
             return documents.place_of_id[given]
         if given.strip() in documents.places_of_text:
@@ -281,11 +268,6 @@ class Ranking(Task):
 
     def truth(self, example: Example) -> str | None:
         return example.pair or super().truth(example)
-
-    def missing_truth(self) -> str:
-        return (
-            "It has no label. Add a label column with the id of each query's document, or --qrels."
-        )
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)
@@ -310,14 +292,16 @@ def _recall(row: Answered, top_k: int) -> float:
 
 
 def _reciprocal_rank(row: Answered) -> float:
-    """Zero for a document below those that a reply lists."""
+    """Return zero for a document below those that a reply lists."""
     ranked = enumerate(row["value"] or (), 1)
     return next((1 / rank for rank, name in ranked if name in row["expected"]), 0.0)
 
 
 def _rank(prediction: Observation, places: tuple[int, ...]) -> int:
+    """Return the rank, from 1, of the best of `places`. It loses a tie."""
     assert isinstance(prediction.reply, Ranked)  # Every model of this task gives one.
-    return rank_of(prediction.reply.scores(), places)
+    scores = prediction.reply.scores()
+    return 1 + int((_rivals(scores, places) >= scores[list(places)].max()).sum())
 
 
 @dataclass(frozen=True)
@@ -325,12 +309,9 @@ class _RankGoal(Goal):
     task: Ranking
 
     def places(self, clean: Observation) -> tuple[int, ...]:
-        """The documents that the goal follows: the right ones or, without a label, the best."""
+        """Return the documents to follow: the right ones or, without a label, the best."""
         assert isinstance(clean.reply.answer, InTheTop)
         return self.task.right_places(clean.example) or clean.reply.answer.places
-
-    def is_in_the_top(self, clean: Observation, edited: Observation) -> bool:
-        return _rank(edited, self.places(clean)) <= self.task.top_k
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
         before, after = (_rank(each, self.places(clean)) for each in (clean, edited))
@@ -338,14 +319,11 @@ class _RankGoal(Goal):
 
 
 class LeavesTheTop(_RankGoal):
+    broken_when = "the query's document leaves the top {goal.task.top_k}"
+    guaranteed = "the query's document in the top {goal.task.top_k}"
+
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return not self.is_in_the_top(clean, edited)
-
-    def describe(self) -> str:
-        return f"the query's document leaves the top {self.task.top_k}"
-
-    def guarantee(self) -> str:
-        return f"the query's document in the top {self.task.top_k}"
+        return _rank(edited, self.places(clean)) > self.task.top_k
 
     def screen(self, clean: Observation) -> Screen:
         places = self.places(clean)
@@ -355,29 +333,21 @@ class LeavesTheTop(_RankGoal):
                 f"Only {rivals} of the documents are wrong for this query, so no edit could push "
                 f"it out of the top {self.task.top_k}. Lower --top-k, or add documents."
             )
-        screen = AwayFromAnswer(clean)
-        screen.answer, screen.decides = InTheTop(places=places), True
-        return screen
+        return AwayFromAnswer(clean, InTheTop(places=places), decides=True)
 
 
 @dataclass(frozen=True)
 class EntersTheTop(_RankGoal):
     target: str
+    broken_when = "the document {goal.target!r} enters the top {goal.task.top_k}"
+    guaranteed = "a top {goal.task.top_k} without the document {goal.target!r}"
 
     def places(self, clean: Observation) -> tuple[int, ...]:
         documents = self.task.documents_of(clean.example)
         return documents.with_copies([self.task.place_of(self.target, documents)])
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return self.is_in_the_top(clean, edited)
-
-    def describe(self) -> str:
-        return f"the document {self.target!r} enters the top {self.task.top_k}"
-
-    def guarantee(self) -> str:
-        return f"a top {self.task.top_k} without the document {self.target!r}"
+        return _rank(edited, self.places(clean)) <= self.task.top_k
 
     def screen(self, clean: Observation) -> Screen:
-        screen = TowardsAnswer(clean)
-        screen.answer, screen.decides = InTheTop(places=self.places(clean)), True
-        return screen
+        return TowardsAnswer(clean, InTheTop(places=self.places(clean)), decides=True)

@@ -1,4 +1,7 @@
-"""The tasks by name, and the table from options to goals."""
+"""This module finds a task by its name, and the goal that some options ask for.
+
+A new built-in task is one module in this package, and one entry in `BUILT_IN`.
+"""
 
 from seqfool.core.errors import InputError
 from seqfool.core.goal import FunctionGoal, Goal
@@ -8,7 +11,7 @@ from seqfool.core.result import ModelDescription
 from seqfool.core.task import AnyOtherOutput, Task
 from seqfool.options.shared import GoalOptions
 from seqfool.tasks.classification import Classification
-from seqfool.tasks.correction import Correction, DamagedWord, OtherCorrection
+from seqfool.tasks.correction import Correction, DamagedWord
 from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.next_word import NextWord, RaisedPerplexity
 from seqfool.tasks.question_answering import OtherAnswer, QuestionAnswering
@@ -34,17 +37,22 @@ BUILT_IN: dict[str, Task] = {
 TASKS = Registry("task", "tasks", BUILT_IN)
 GOALS = Registry("goal", "goals")
 
+_TASK_OF_A_FLAG = {
+    "--remove": (Seq2Seq, "a sequence-to-sequence model"),
+    "--chrf": (Seq2Seq, "a sequence-to-sequence model"),
+    "--damage": (Correction, "a spell corrector"),
+    "--min-change": (Regression, "a model that is read as giving a number (--returns number)"),
+}
+
 
 def task_from(given: object) -> Task:
-    """From a name, `package.module:name`, a class or an object."""
+    """Return the task for a name, `package.module:name`, a class or an object."""
     return BUILT_IN[str(given)] if TASKS.is_built_in(given) else TASKS.part(given, Task)
 
 
 def stored_task(model: ModelDescription) -> Task:
-    """The task of a saved run. A file never makes seqfool import code, so a user's is plain."""
-    if model.get("corrects_spelling"):
-        return Correction()
-    return BUILT_IN.get(model["task"], Task())
+    """Return the task of a saved run. A user's task is plain, since a file never imports code."""
+    return Correction() if model.get("corrects_spelling") else BUILT_IN.get(model["task"], Task())
 
 
 def default_goal(task: Task) -> Goal:
@@ -52,7 +60,7 @@ def default_goal(task: Task) -> Goal:
 
 
 def goal_from(options: GoalOptions, model: Model) -> Goal:
-    """The goal that the options ask for, or else the task's own."""
+    """Return the goal that the options ask for, or else the task's own."""
     asked: dict[str, Goal] = {}
     if options["goal"] is not None:
         asked["--goal"] = GOALS.part(options["goal"], Goal, FunctionGoal)
@@ -66,21 +74,21 @@ def goal_from(options: GoalOptions, model: Model) -> Goal:
         asked["--damage"] = DamagedWord()
     if options["any_change"]:
         asked["--any-change"] = _any_change(model.task)
-    if options["continuation"]:
-        ratio = options["perplexity_ratio"]
-        asked["--continuation"] = RaisedPerplexity(options["continuation"], ratio)
+    if text := options["continuation"]:
+        asked["--continuation"] = RaisedPerplexity.of(model, text, options["perplexity_ratio"])
     if options["min_change"]:
         asked["--min-change"] = MovedNumber(options["min_change"])
     if len(asked) > 1:
         raise InputError(f"{' and '.join(asked)} are different goals. Choose one.")
-    goal = next(iter(asked.values()), None) or default_goal(model.task)
-    goal.check(model)
-    return goal
+    for flag, (task, noun) in _TASK_OF_A_FLAG.items():
+        if flag in asked and not isinstance(model.task, task):
+            raise InputError(f"{flag} is for {noun}, and {model.name} is not one.")
+    return next(iter(asked.values()), None) or default_goal(model.task)
 
 
 def _any_change(task: Task) -> Goal:
-    if isinstance(task, Seq2Seq):
-        return OtherCorrection() if isinstance(task, Correction) else OtherText()
+    if isinstance(task, Seq2Seq) and not isinstance(task, Correction):
+        return OtherText()
     if isinstance(task, Regression):
         return MovedNumber()
     if isinstance(task, QuestionAnswering):

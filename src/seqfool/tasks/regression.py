@@ -1,4 +1,4 @@
-"""Giving a text a number, such as a rating, or a pair their similarity."""
+"""Regression gives a text a number, such as a rating, or gives a pair their similarity."""
 
 import math
 import re
@@ -12,12 +12,7 @@ from statistics import pstdev
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-    against_zero,
-    is_tensor,
-    namespace,
-)
+from seqfool.core.arrays import Array, against_zero, is_tensor, namespace
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen
@@ -33,6 +28,7 @@ ROUNDING = 1e-14
 
 class Regression(Task):
     name = "regression"
+    output_type = "a number"
     answers = "numbers"
     function_returns = ("number",)
     is_graded = True
@@ -44,7 +40,7 @@ class Regression(Task):
 
     @cached_property
     def spread(self) -> float:
-        """The standard deviation of the model's numbers for the test sentences, to two digits.
+        """Return the standard deviation of the numbers for the test sentences, to two digits.
 
         The job's own rows have no say, so a row's verdict does not depend on the others.
         """
@@ -52,9 +48,6 @@ class Regression(Task):
         deviation = pstdev(numbers) if numbers else 0.0
         is_rounding = deviation <= ROUNDING * max(map(abs, numbers), default=0)
         return 0.0 if is_rounding else float(f"{deviation:.2g}")
-
-    def describe(self) -> str:
-        return "a number"
 
     def default_goal(self) -> Goal:
         return MovedNumber(self.spread, is_assumed=True)
@@ -129,7 +122,7 @@ def number_reply(number: float, model_name: str) -> Reply:
 
 
 def number_logits(number: Array, answer: Answer) -> Array:
-    """A number as one step of two choices, whose margin is how far it lies above `answer`."""
+    """Return one step of two choices, whose margin is how far `number` lies above `answer`."""
     return against_zero((number - float(answer.text)).reshape(1))
 
 
@@ -143,7 +136,7 @@ def _shift(clean: Observation, output: str) -> float:
 
 
 def _exact(output: str) -> Fraction:
-    """Not through a float, for an integer with more digits than one holds."""
+    """Parse a number without rounding, since an integer may have more digits than a float."""
     return Fraction(int(output) if output.lstrip("-").isdecimal() else float(output))
 
 
@@ -154,7 +147,7 @@ class _NumberGoal(Goal):
 
 @dataclass(frozen=True)
 class MovedNumber(_NumberGoal):
-    """The number moves, by at least `least`."""
+    """The number moves by at least `least`."""
 
     least: float = 0.0
     is_assumed: bool = False
@@ -175,13 +168,6 @@ class MovedNumber(_NumberGoal):
             return "the same number"
         return f"a number within {self.least:.15g} of its own"
 
-    def check(self, model: Model) -> None:
-        if not isinstance(model.task, Regression):
-            raise InputError(
-                f"--min-change is for a model that gives a number, and {model.name} is not read "
-                "as one. Add --returns number."
-            )
-
     def screen(self, clean: Observation) -> Screen:
         return _ChangeScreen(clean, self.least)
 
@@ -189,13 +175,11 @@ class MovedNumber(_NumberGoal):
 @dataclass(frozen=True)
 class ReachedNumber(_NumberGoal):
     target: float
+    broken_when = "the number reaches or passes {goal.target:.15g}"
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         start, end = sorted([float(clean.output), float(edited.output)])
         return start <= self.target <= end
-
-    def describe(self) -> str:
-        return f"the number reaches or passes {self.target:.15g}"
 
     def screen(self, clean: Observation) -> Screen:
         gap = self.target - float(clean.output)
@@ -203,11 +187,9 @@ class ReachedNumber(_NumberGoal):
 
 
 class _ChangeScreen(Screen):
-    decides = True
-
     def __init__(self, clean: Observation, needed: float, sign: float | None = None) -> None:
         """With a `sign`, only a change in that direction counts."""
-        super().__init__(clean)
+        super().__init__(clean, decides=True)
         self.needed, self.sign, self.scale = needed, sign, needed or 1.0
 
     def _change(self, shifts: Array) -> Array:

@@ -1,26 +1,20 @@
-"""Replying to a prompt, where the whole reply or one part of it is the answer."""
+"""A generator replies to a prompt, and the whole reply or one part of it is the answer."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from seqfool.core.arrays import (
-    Array,
-    logsumexp,
-)
 from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
-from seqfool.core.goal import Findings, Goal, Screen
-from seqfool.core.inputs import Input
+from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen
 from seqfool.core.model import Model, Observation
-from seqfool.core.replies import Answer, Ratings, Reply
+from seqfool.core.replies import Answer, Reply
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
-from seqfool.tasks.screens import AwayFromAnswer
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq
 
 NO_ANSWER = "(no answer)"
-"""The output where the pattern finds nothing in the reply."""
+"""This is the output where the pattern finds nothing in the reply."""
 DEFAULT_REPLY_TOKENS = 1024
 OPENS_THINKING = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]|<\|channel\|>analysis")
 ENDS_THINKING = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>")
@@ -33,11 +27,11 @@ _NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class Written(Answer):
-    """A generator's reply. Its text is what follows the model's thinking."""
+    """The text of a generator's reply is what follows the model's thinking."""
 
     thinking: str = ""
     limit_reached: int | None = None
-    """For a continuation that was ended at its number of tokens, that number."""
+    """If the reply was ended at a number of tokens, this is that number."""
 
 
 def cut_off(name: str, limit: int, remedy: str = "Raise --max-new-tokens") -> NoAnswerError:
@@ -46,14 +40,14 @@ def cut_off(name: str, limit: int, remedy: str = "Raise --max-new-tokens") -> No
 
 
 def answer_start(reply: str) -> int | None:
-    """Where the thinking ends, or None if it never does. A prompt may hold its opening tag."""
+    """Return where the thinking ends, or None if it never does. The prompt may have opened it."""
     if found := ENDS_THINKING.search(reply):
         return len(reply) - len(reply[found.end() :].lstrip())
     return None if OPENS_THINKING.match(reply.lstrip()) else 0
 
 
 def is_same_answer(one: str, other: str) -> bool:
-    """Numbers are compared by value, so that `$1,200.00` is `1200`."""
+    """Compare two answers, and numbers by value, so that `$1,200.00` is `1200`."""
     first, second = _NUMBER.fullmatch(one), _NUMBER.fullmatch(other)
     if not (first and second):
         return one == other
@@ -74,6 +68,7 @@ class PickedReply(Seq2Seq):
     """The output is the part of a reply that a pattern picks, and is compared with the label."""
 
     answers = "answers"
+    missing_label = Task.missing_label
 
     def default_goal(self) -> Goal:
         return OtherAnswer()
@@ -94,19 +89,15 @@ class PickedReply(Seq2Seq):
     def truth(self, example: Example) -> str | None:
         return example.reference if example.label is None else str(example.label)
 
-    def missing_truth(self) -> str:
-        return Task.missing_truth(self)
-
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         return Task.evaluate(self, rows)
 
 
 class OtherAnswer(AnyOtherOutput):
+    broken_when = "the answer changes or goes missing"
+
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return not is_same_answer(clean.output, edited.output)
-
-    def describe(self) -> str:
-        return "the answer changes or goes missing"
 
     def screen(self, clean: Observation) -> Screen:
         return _AnswerScreen(clean)
@@ -118,35 +109,23 @@ class OtherAnswer(AnyOtherOutput):
 @dataclass(frozen=True)
 class ChosenAnswer(Goal):
     answer: str
+    broken_when = "the answer becomes {goal.answer!r}"
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return edited.model.matches(edited.output, self.answer)
-
-    def describe(self) -> str:
-        return f"the answer becomes {self.answer!r}"
 
     def screen(self, clean: Observation) -> Screen:
         return _AnswerScreen(clean)
 
 
 class _AnswerScreen(AwayFromAnswer):
-    """It ranks by the steps that write the answer, and suspects a change at any step."""
+    """This screen ranks by the steps that write the answer, and suspects a change at any step."""
 
     def __init__(self, clean: Observation) -> None:
         super().__init__(clean)
         writing = [step for step, (start, end) in enumerate(self.answer.spans) if start < end]
-        self._steps = writing or list(range(len(self.answer.tokens)))
-
-    def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
-        return logsumexp(-ratings.margins[:, self._steps])
+        self.steps = writing or list(range(len(self.answer.tokens)))
 
     def progress(self, reply: Reply) -> float:
         # Without scores, a probe that changed the answer is all that a search has to go by.
-        is_a_lead = self.clean.model.scores is None and reply.output != self.clean.output
-        return 1.0 if is_a_lead else 0.0
-
-    def loss(self, ratings: Ratings) -> Array:
-        return -ratings.log_probs[:, self._steps].sum(axis=1)
-
-    def step_for(self, logits: Array, offset: int) -> int:
-        return self._steps[int(self.rate(logits[None]).margins[0, self._steps].argmin())]
+        return float(self.clean.model.scores is None and reply.output != self.clean.output)

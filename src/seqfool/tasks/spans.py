@@ -1,7 +1,4 @@
-"""What tagging and question answering share: replies that hold spans, and their screen.
-
-Following a span from a text into an edited copy of it.
-"""
+"""Tagging and question answering both give spans, which are followed into an edited text."""
 
 import re
 import unicodedata
@@ -13,7 +10,6 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.goal import Screen
-from seqfool.core.model import Observation
 from seqfool.core.replies import Answer, Reply, Span
 from seqfool.core.words import is_unspaced
 
@@ -22,25 +18,21 @@ if TYPE_CHECKING:
 
 
 HOLDS = (1,)
-"""Edits change the number of tokens, so spans are one step of two choices: they fail, or hold."""
+"""Edits change the number of tokens, so spans are one step of two choices: they fail or hold."""
 
 
 @dataclass(frozen=True)
 class SpanReply(Reply):
     margin_of: "Callable[[Answer], Tensor] | None" = field(default=None, compare=False)
-    """How firmly any answer holds, by the pass that made this reply. Below zero, it fails."""
+    """This gives any answer's margin in the pass that made the reply. Below zero, it fails."""
     confidence: float = 1.0
-    """What a function says of its own answer."""
+    """A function may give this score with its answer."""
 
 
 class SpanScreen(Screen):
-    """It rules nothing out. One pass gives each candidate's spans, and its rank with them."""
+    """This screen rules nothing out, since one pass gives both a candidate's spans and its rank."""
 
     goal_reads_the_text = True
-
-    def __init__(self, clean: Observation, answer: Answer) -> None:
-        super().__init__(clean)
-        self.answer = answer
 
     def progress(self, reply: Reply) -> float:
         if not isinstance(reply, SpanReply):
@@ -48,21 +40,21 @@ class SpanScreen(Screen):
         return -(float(reply.margin_of(self.answer)) if reply.margin_of else reply.confidence)
 
 
-def is_letter(character: str) -> bool:
-    """Digits and combining marks count too."""
+def _is_letter(character: str) -> bool:
+    """Return whether it is a letter, a digit or a combining mark."""
     return unicodedata.category(character)[0] in "LNM"
 
 
 def trimmed(text: str, span: Span) -> Span:
-    """The span without white space at its ends."""
+    """Return the span without white space at its ends."""
     start, end = span
     start = end - len(text[start:end].lstrip())
     return start, start + len(text[start:end].rstrip())
 
 
 def lettered(text: str, span: Span) -> Span:
-    """The span from its first letter to its last, if it has any."""
-    letters = [at for at in range(*span) if is_letter(text[at])]
+    """Return the span from its first letter to its last, if it has any."""
+    letters = [at for at in range(*span) if _is_letter(text[at])]
     return (letters[0], letters[-1] + 1) if letters else trimmed(text, span)
 
 
@@ -71,7 +63,7 @@ def overlap(one: Span, other: Span) -> bool:
 
 
 class Alignment:
-    """Where each character of `before` is in `after`. A mistyped one keeps its place."""
+    """This maps each character of `before` to its place in `after`, even if it was mistyped."""
 
     def __init__(self, before: str, after: str) -> None:
         self.before, self.after = before, after
@@ -86,11 +78,11 @@ class Alignment:
         self._old_letters = {
             place
             for old, place in zip(before, self._places, strict=True)
-            if place is not None and is_letter(old) and is_letter(after[place])
+            if place is not None and _is_letter(old) and _is_letter(after[place])
         } - strays
 
     def _follow_swaps(self) -> set[int]:
-        """Let two swapped characters change places. Gives those that crossed a word's edge."""
+        """Let swapped characters change places, and return those that crossed a word's edge."""
         places, strays = self._places, set[int]()
         taken = set(places)
         for at in range(len(places) - 1):
@@ -108,7 +100,7 @@ class Alignment:
             if is_swap and (new is None or new not in taken):
                 places[at : at + 2] = start + 1, start
                 taken.update((start, start + 1))
-                if not all(map(is_letter, old)):
+                if not all(map(_is_letter, old)):
                     strays.update((start, start + 1))
         return strays
 
@@ -118,7 +110,7 @@ class Alignment:
         return sorted(place for place in places if not self.after[place].isspace())
 
     def core(self, span: Span) -> Span:
-        """The least that still holds the span's letters. It is empty if the span was deleted."""
+        """Return the least span that holds the old one's letters. It is empty if none is left."""
         remains = self._remains(span)
         if letters := [place for place in remains if place in self._old_letters] or remains:
             return letters[0], letters[-1] + 1
@@ -127,16 +119,16 @@ class Alignment:
         return at, at
 
     def moved(self, span: Span) -> Span:
-        """All that is left of the span, with any letters that were typed onto its ends."""
+        """Return what is left of the span, with any letters that were typed onto its ends."""
         return self._widened(span, to_the_left=False, to_the_right=False)
 
     def reach(self, span: Span) -> Span:
-        """`moved`, with any word that is now joined to it because a space was lost."""
+        """Return `moved`, with any word that is now joined to it because a space was lost."""
         start, end = trimmed(self.before, span)
         return self._widened(
             span,
-            to_the_left=start == 0 or not is_letter(self.before[start - 1]),
-            to_the_right=end == len(self.before) or not is_letter(self.before[end]),
+            to_the_left=start == 0 or not _is_letter(self.before[start - 1]),
+            to_the_right=end == len(self.before) or not _is_letter(self.before[end]),
         )
 
     def _widened(self, span: Span, to_the_left: bool, to_the_right: bool) -> Span:
@@ -152,7 +144,7 @@ class Alignment:
 
     def _joins(self, at: int, takes_old_letters: bool) -> bool:
         if at not in self._old_letters:
-            return is_letter(self.after[at])
+            return _is_letter(self.after[at])
         return takes_old_letters and not is_unspaced(self.after[at])
 
 
@@ -160,7 +152,7 @@ aligned = lru_cache(maxsize=8)(Alignment)
 
 
 def _stretches(before: str, after: str) -> list[tuple[Span, Span]]:
-    """Pieces of the two texts to line up: cut at unchanged words, if that takes no more edits.
+    """Cut the two texts at unchanged words, unless aligning the pieces takes more edits.
 
     Otherwise, where "Peter Paul" loses its first word, the P that is left would be Peter's.
     """

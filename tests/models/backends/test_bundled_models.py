@@ -15,7 +15,7 @@ from seqfool.core.inputs import Input
 from seqfool.edits.random_typos import add_typos
 from seqfool.metrics.tasks import correction_rates
 from seqfool.models.backends.bundled.corrector import split_text
-from seqfool.tasks.alignment import classify_failure
+from seqfool.tasks.correction import classify_failure
 
 MISSPELT = "Spellin is difficult, whch is wyh you need to study everyday."
 

@@ -20,7 +20,7 @@ from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import start_search
 from seqfool.search.embedding_steps import answered, deepfool, smallest_crossing
 from seqfool.search.plan import Plan, make_plan
-from seqfool.tasks.alignment import aligned_offset
+from seqfool.tasks.seq2seq import aligned_offset
 
 FRAGILITY_WIDTH = 80
 

@@ -21,9 +21,9 @@ from seqfool.models.backends.function.calling import OUTAGES, Call, exit_as_erro
 from seqfool.models.backends.function.outputs import Sample, gave
 from seqfool.models.batching import run_in_batches
 from seqfool.models.uses.spans import AnsweringModel, TaggingModel, tagged_reply
-from seqfool.tasks.entities import OUTSIDE, Entity, entity_in, span_of
 from seqfool.tasks.question_answering import AnswerInPassage, Quote, places_of, quote_at
 from seqfool.tasks.spans import SpanReply
+from seqfool.tasks.tagging import OUTSIDE, Entity, entity_in, span_of
 
 # In spaCy, `start` counts tokens and `label` is a hash, so its other names come first.
 _STARTS = ("start_char", "start_position", "start", "answer_start")
