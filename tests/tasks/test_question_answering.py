@@ -77,7 +77,7 @@ def test_overlap_is_squads(answer, right, f1, is_exact):
     assert (token_f1(answer, right), exact_match(answer, right)) == (pytest.approx(f1), is_exact)
 
 
-def test_figures_take_the_best_of_a_rows_answers():
+def test_metrics_take_the_best_of_a_rows_answers():
     labels = [["cat", "Mat"], "on mat", "sat on mat while"]
     scores = seqfool.evaluate(look_up, [ASKED | {"label": each} for each in labels], task="qa")
     figures = [scores[name] for name in ("accuracy", "exact_match", "f1")]
@@ -159,8 +159,7 @@ MAT = {"start": 15, "end": 18, "text": "mat"}
         (lambda pair: pair[1].split()[4], MAT),
         (lambda pairs: [passage.split()[4] for _, passage in pairs], MAT),
         (lambda question, context=None: {"answer": context[15:18], "start": 15, "end": 18}, MAT),
-        (lambda question, passage: [{"start": 15, "end": 18}, {"start": 0, "end": 3}], MAT),
-        (lambda question, passage: (15, 18), MAT),
+        (lambda question, passage: [{"start": 15, "end": 18}], MAT),
         (lambda question, passage: {"answer": "mat", "start": 4, "end": 5}, MAT),
         (lambda question, passage: "a rug", {"text": "a rug"}),
         (lambda question, passage: {"answer": "", "start": 0, "end": 0}, None),
@@ -185,8 +184,12 @@ def test_bad_input_is_named():
         seqfool.predict(reader(), "we " * 40, pair=LONG)
     with pytest.raises(seqfool.InputError, match="--template"):
         seqfool.load(reader(), template="{text} {pair}")
+
+
+@pytest.mark.parametrize("output", [0.5, (15, 18), [MAT, MAT]])
+def test_a_function_that_gives_something_else_stops_the_job(output):
     with pytest.raises(seqfool.InputError, match="must give a string"):
-        seqfool.attack(lambda question, passage: 0.5, QUESTIONS, task="qa")
+        seqfool.attack(lambda question, passage: output, QUESTIONS, task="qa")
 
 
 def test_behind_a_defence_the_span_points_into_the_raw_passage():

@@ -185,7 +185,7 @@ def test_a_target_makes_a_new_entity_of_its_type():
         seqfool.attack(tagger(), FIRST, target="DATE")
 
 
-def test_figures_count_entities(tmp_path):
+def test_metrics_count_entities(tmp_path):
     path = tmp_path / "rows.conll"
     path.write_text("we B-PER\nsat O\nmat B-PER\n\nstory B-LOC\n\nhe B-PER\nsaid O\n")
     scores = seqfool.evaluate(names, path, returns="spans")
@@ -264,12 +264,11 @@ def as_records(text):
     ]
 
 
-def as_document(text):
-    own = [
+def as_spacy_spans(text):
+    return tuple(
         SimpleNamespace(start=0, end=1, start_char=a, end_char=b, label=7, label_=c)
         for a, b, c in names(text)
-    ]
-    return SimpleNamespace(ents=tuple(own))
+    )
 
 
 def as_pieces(text):
@@ -282,28 +281,37 @@ def as_pieces(text):
     "function",
     [
         as_records,
-        as_document,
+        as_spacy_spans,
         as_pieces,
         lambda text: [(text[a:b], a, b, label) for a, b, label in names(text)],
-        lambda text: {"entities": [{"type": c, "start": a, "end": b} for a, b, c in names(text)]},
+        lambda text: [{"type": c, "start": a, "end": b} for a, b, c in names(text)],
         lambda text: names(FIRST) if "cat sat" in text else [],
         lambda texts: [as_records(text) for text in texts],
-        lambda texts: (as_document(text) for text in texts),
+        lambda texts: (as_spacy_spans(text) for text in texts),
     ],
 )
 def test_a_function_may_give_entities_in_any_usual_form(function):
     assert triples(seqfool.predict(function, FIRST, returns="spans")[0].value) == names(FIRST)
 
 
-def test_a_function_that_flattens_its_list_is_not_given_single_characters():
+def test_a_function_that_flattens_its_list_is_refused():
     def capitals(texts):
         return [(*m.span(), "X") for text in texts for m in re.finditer(r"[A-Z]\w+", text)]
 
-    assert seqfool.predict(capitals, "in Oslo", returns="spans")[0].output == "Oslo [X]"
+    with pytest.raises(seqfool.InputError, match="a list for each text"):
+        seqfool.load(capitals, returns="spans")
 
 
 @pytest.mark.parametrize(
-    "output", ["PER", ["PER"], [(0, 99, "X")], [{"start": 0, "end": 1, "text": "we", "label": "X"}]]
+    "output",
+    [
+        "PER",
+        ["PER"],
+        [(0, 99, "X")],
+        [{"start": 0, "end": 1, "text": "we", "label": "X"}],
+        [{"start_position": 0, "end_position": 2, "tag": "X"}],
+        {"entities": []},
+    ],
 )
 def test_a_function_that_gives_something_else_stops_the_job(output):
     model = seqfool.from_function(lambda _: output, batched=False, returns="spans")

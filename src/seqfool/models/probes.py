@@ -1,10 +1,9 @@
-"""The test sentences on which a user's model is tried, to learn what it gives.
+"""A user's model is tried on a dozen test sentences, to learn what type of output it gives.
 
-The doubt about a single output that is read as the score of a class, and may be a rating.
+One number may be the score of a class or a rating, so this module also words that warning.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeVar
 
 from seqfool.core.crashes import may_be_the_text
@@ -13,7 +12,6 @@ from seqfool.core.model import Model
 
 PROBES = ("this is a short test", "and here is another one")
 """The answers to these are part of a function's fingerprint, so they never change."""
-
 MORE_PROBES = (
     "I love it: a great film with a good cast",
     "terrible service and awful food, the worst I have had",
@@ -26,44 +24,40 @@ MORE_PROBES = (
     "shut up, you stupid idiot, I hate you",
     "Thanks, see you at the station tomorrow",
 )
-"""For evidence only. They differ in tone and topic, so that most models vary their answers."""
+"""These differ in tone and topic, so that most models vary their answers."""
+_SENTENCES = (*PROBES, *MORE_PROBES)
+
+Output = TypeVar("Output")
+
+
+def probed(output_for: Callable[[str], Output]) -> list[Output]:
+    """Return the output for each test sentence that the model can read."""
+    outputs = []
+    for text in _SENTENCES:
+        try:
+            outputs.append(output_for(text))
+        except Exception as error:  # A tokeniser need not know these words.
+            if not may_be_the_text(error):
+                raise
+    return outputs
 
 
 def probed_numbers(model: Model) -> list[float]:
-    """The number that a regression model gives for each test sentence that it can read."""
-    texts, numbers = (*PROBES, *MORE_PROBES), []
-    for place, text in enumerate(texts):
-        # Every other pair is a text with itself, so that a similarity shows its whole range.
-        pair = texts[place - place % 2] if model.takes_pairs else None
-        try:
-            numbers.append(float(model.reply(Input.of(text, pair)).output))
-        except Exception as error:
-            if not may_be_the_text(error):
-                raise
-    return numbers
-
-
-Logit = TypeVar("Logit", float, list[float])
-
-
-def probed(logit_of: Callable[[str], Logit]) -> list[Logit]:
-    """The logit, or the logits, of each test sentence that the model can read."""
-    logits = []
-    for text in (*PROBES, *MORE_PROBES):
-        with suppress(Exception):  # A tokeniser need not know these words.
-            logits.append(logit_of(text))
-    return logits
+    """Return a regression model's number for each test sentence that it can read."""
+    # Every other pair is a text with itself, so that a similarity shows its whole range.
+    pairs = {text: _SENTENCES[n - n % 2] for n, text in enumerate(_SENTENCES) if model.takes_pairs}
+    return probed(lambda text: float(model.reply(Input.of(text, pairs.get(text))).output))
 
 
 def confirmation(returns: str) -> str:
-    """The last sentence of a doubt. Loading clears the doubt if the user does as it says."""
+    """Return the end of a warning about an output type. Doing as it says clears the warning."""
     return f'If the reading is right, give returns="{returns}" (--returns on the command line).'
 
 
 def warning_about(
     name: str, logits: Sequence[float], remedy: str, has_classes: bool = False
 ) -> str | None:
-    """A rating that moves on one side of 0 would look like a class that no edit changes."""
+    """Warn that a rating which stays on one side of 0 would look like a class that holds."""
     crosses = bool(logits) and min(logits) < 0 < max(logits)
     if crosses and has_classes:
         return None

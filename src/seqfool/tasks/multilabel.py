@@ -64,10 +64,10 @@ class MultiLabel(Task):
 
 def _own_label(model: Model, given: str) -> str:
     """Return the model's label of this name or number. A function's labels may be unknown."""
-    label = label_named(given, model.labels) or label_numbered(given, model.labels)
-    if label is None and model.labels:
+    label = label_named(given, model.labels) if model.labels else given
+    if label is None and (label := label_numbered(given, model.labels)) is None:
         raise unknown_label(given, model.name, model.labels)
-    return label or given
+    return label
 
 
 def _set(model: Model, names: Iterable[str]) -> set[str]:

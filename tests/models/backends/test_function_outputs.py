@@ -91,7 +91,7 @@ ONE_TEXT = {
     "enum": (lambda t: Kind.SPAM if is_hit(t) else Kind.HAM, "spam", LABEL),
     "record": (lambda t: records(t)[0], "spam", LABEL),
     "one record": (lambda t: records(t)[:1], "spam", LABEL),
-    "numbered record": (lambda t: {"prediction": int(is_hit(t)), "confidence": 0.8}, "1", LABEL),
+    "numbered record": (lambda t: {"label": int(is_hit(t)), "confidence": 0.8}, "1", LABEL),
     "label, score": (lambda t: (word(t), 0.8), "spam", LABEL),
     "digit, score": (lambda t: (str(int(is_hit(t))), 0.8), "1", LABEL),
     "label, scores": (lambda t: (int(is_hit(t)), both(t)), "1", LABEL),
@@ -160,7 +160,6 @@ def test_varied_or_echoed_strings_are_text(function):
         (switch(0.0, 2.0), "label", "2", "a label"),
         (switch(["ham"], ["spam"]), "label", "spam", "a label"),
         (switch((0, 0.9), (2, 0.9)), "label", "2", "a label"),
-        (switch({"a": 0.5, "b": 0.2}, {"b": 0.3, "c": 0.4}), "label", "c", "a label"),
         (switch("no", "long " * 50), "label", "long " * 50, "a label"),
         (switch(None, "yes"), "label", "yes", "a label"),
         (word, "text", "spam", "text"),
@@ -168,7 +167,7 @@ def test_varied_or_echoed_strings_are_text(function):
         (switch(3, np.array([5])), "number", "5.0", "a number"),
     ],
 )
-def test_a_stated_reading_is_followed(function, returns, output, reading):
+def test_a_stated_output_type_is_followed(function, returns, output, reading):
     model = seqfool.from_function(function, returns=returns)
     assert (output_of(model), model.reading) == (output, reading)
 
@@ -203,6 +202,7 @@ def test_options_that_cannot_hold_are_refused_at_once(options, message):
         (0, 0.7, {}),
         (0, 0.7, {"returns": "label"}),
         (0, [0.0, 1.0], {}),
+        ("a", {"b": 0.3, "c": 0.4}, {"returns": "label"}),
         (0, 2, {"labels": ["a", "b"]}),
         ("a", "c", {"labels": ["a", "b"]}),
         ("ok", "word " * 20, {}),
@@ -232,7 +232,7 @@ def test_a_contradiction_names_the_text_the_output_and_the_remedy(usual, odd, op
     assert all(part in str(caught.value) for part in (repr(TEXT), repr(odd)[:40], "returns="))
 
 
-def test_too_many_labels_stop_an_inferred_reading_only():
+def test_too_many_labels_stop_only_an_inferred_output_type():
     def function(text):
         return f"reply {text}" if text.isdecimal() else "none"
 
@@ -256,6 +256,10 @@ def noise(text, width):
         (lambda t: [int("a" in t), int("e" in t)], "multi-label"),
         (lambda t: ["sport"], "multilabel"),
         (lambda t: [], "multilabel"),
+        (lambda t: ["0.2", "0.8"], "multilabel"),
+        (lambda t: {"prediction": 1, "confidence": 0.8}, "record.*--returns"),
+        (lambda t: {"prediction": 1.0, "probability": 0.8}, "record.*--returns"),
+        (lambda t: {"class": 1}, "record.*--returns"),
         (lambda t: {"sport", "news"}, "multilabel"),
         (lambda t: noise(t, 384), "embedding"),
         (lambda t: noise(t, 10) / np.linalg.norm(noise(t, 10)), "embedding"),
@@ -304,7 +308,7 @@ def length(text):
         (str.upper, {}, None, "text"),
     ],
 )
-def test_a_guess_that_could_hide_a_break_is_doubted_until_stated(function, options, rival, own):
+def test_an_inference_that_could_hide_a_break_warns_until_stated(function, options, rival, own):
     guessed = seqfool.from_function(function, **options)
     assert rival is None or f'returns="{rival}"' in guessed.doubt
     assert seqfool.load(guessed).doubt == guessed.doubt is not None
@@ -329,11 +333,11 @@ def test_a_guess_that_could_hide_a_break_is_doubted_until_stated(function, optio
         (lambda t: [-4.0, length(t)], {"returns": "multilabel"}),
     ],
 )
-def test_a_reading_that_the_output_or_the_options_settle_is_not_doubted(function, options):
+def test_an_output_type_that_the_output_or_the_options_settle_gets_no_warning(function, options):
     assert seqfool.from_function(function, **options).doubt is None
 
 
-def test_percentages_for_several_labels_are_doubted():
+def test_percentages_for_several_labels_get_a_warning():
     model = seqfool.from_function(lambda t: [3.0, length(t)], returns="multilabel")
     assert "percentages" in model.doubt
 
@@ -401,6 +405,11 @@ def test_a_place_and_a_name_never_stand_for_one_label():
     assert output_of(seqfool.from_function(switch(1, 0), ["-1", "1"])) == "-1"
     with pytest.raises(seqfool.InputError, match="not a label"):
         seqfool.from_function(lambda text: [0.2, 0.3, 0.5], ["1", "2", "3"]).answer("0")
+
+
+def test_a_class_may_have_the_name_of_a_field():
+    model = seqfool.from_function(lambda t: {"class": chance(t), "other": 1 - chance(t)})
+    assert (output_of(model), model.reading) == ("class", TWO)
 
 
 def test_an_infinite_logit_is_an_answer():
@@ -480,6 +489,15 @@ def test_the_fingerprint_is_that_of_stored_runs(function, batched):
     texts = ["this is a short test", "and here is another one"]
     answers = list(function(texts) if batched else map(function, texts))
     expected = hashlib.sha256(repr((inspect.getsource(function), answers)).encode()).hexdigest()
+    assert seqfool.from_function(function).fingerprint() == expected
+
+
+def test_the_fingerprint_of_a_function_that_fails_on_the_probes_is_that_of_stored_runs():
+    def function(text):
+        return {"good good good": 1}[text]
+
+    content = f"({inspect.getsource(function)!r}, [Sample(text='good good good', output=1)])"
+    expected = hashlib.sha256(content.encode()).hexdigest()
     assert seqfool.from_function(function).fingerprint() == expected
 
 

@@ -1,11 +1,4 @@
-"""scikit-learn estimators that take raw text. Their own `predict` always decides.
-
-Matching a row's label with an estimator's classes, which may be numbers such as -1 and 1.
-
-What a scikit-learn estimator has learnt, as bytes that are the same in every process.
-
-Its pickle would not do: that holds memory addresses, timings and caches.
-"""
+"""A fitted scikit-learn estimator that takes raw text is a model, and its `predict` decides."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-    against_zero,
-    logit,
-)
+from seqfool.core.arrays import Array, against_zero, logit
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.inputs import Input
@@ -31,72 +20,9 @@ from seqfool.models.batching import run_in_batches
 from seqfool.models.options import LoadRequest
 from seqfool.models.probes import MORE_PROBES
 from seqfool.models.uses.choices import decided_ratings
-from seqfool.tasks.classification import Classification
+from seqfool.tasks.classification import Classification, as_digits, label_named, unknown_label
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 from seqfool.tasks.regression import Regression, number_reply
-
-
-def label_named(text: str, labels: Sequence[str], model_name: str) -> str:
-    """The label that `text` names: in any case, or by its place if no label is a number."""
-    if text in labels:
-        return text
-    numbers = [_number(label) for label in labels]
-    has_numbers = any(number is not None for number in numbers)
-    for label in labels:
-        if label.strip().casefold() == text.strip().casefold():
-            return label
-    for label, own in zip(labels, numbers if has_numbers else range(len(labels)), strict=True):
-        if own is not None and own == _number(text):
-            return label
-    raise InputError(
-        f"{text!r} is not a label of {model_name}. Its labels are: {', '.join(labels[:20])}."
-    )
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float({"false": "0", "true": "1"}.get(text.strip().casefold(), text))
-    except ValueError:
-        return None
-
-
-_TIMINGS = ("cv_results_", "refit_time_")
-_OF_A_TREE = ("feature", "threshold", "value")
-
-
-def fitted_state(value: Any) -> Iterator[bytes]:
-    """The options and the public attributes of an estimator, and of those inside it."""
-    if hasattr(value, "toarray"):
-        table = value.tocoo()
-        value = [table.row, table.col, table.data]
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "O":
-        value = value.tolist()
-    if isinstance(value, np.ndarray | np.generic):
-        yield value.tobytes()
-    elif isinstance(value, str | int | float | None):
-        yield repr(value).encode()
-    elif isinstance(value, Mapping):
-        yield from fitted_state(sorted(value.items(), key=lambda item: str(item[0])))
-    elif isinstance(value, set | frozenset):
-        yield from fitted_state(sorted(value, key=str))
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from fitted_state(each)
-    else:
-        yield name_of(value).encode()
-        yield from fitted_state(_attributes(value))
-
-
-def _attributes(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, type):
-        return None
-    if hasattr(value, "get_params"):
-        public = (name for name in vars(value) if not name.startswith("_"))
-        return {name: vars(value)[name] for name in public if name not in _TIMINGS}
-    if hasattr(value, "node_count"):
-        return {name: getattr(value, name) for name in _OF_A_TREE}
-    return None
-
 
 _WRAP_IT = "write a function from texts to its answers, and give that to seqfool.from_function"
 
@@ -105,7 +31,7 @@ def from_estimator(estimator: Any, options: LoadRequest) -> Model:
     from sklearn.base import is_regressor
 
     options.allow_only("a scikit-learn estimator")
-    name, answers = type(estimator).__name__, _probed(estimator)
+    name, answers = type(estimator).__name__, _test_answers(estimator)
     width = answers.size // len(answers)
     if is_regressor(estimator) and width == 1:
         return EstimatorNumber(estimator)
@@ -120,7 +46,7 @@ def from_estimator(estimator: Any, options: LoadRequest) -> Model:
     raise InputError(f"{name} has several outputs that are not 0 or 1. To test one, {_WRAP_IT}.")
 
 
-def _probed(estimator: Any) -> Any:
+def _test_answers(estimator: Any) -> Any:
     from sklearn.exceptions import NotFittedError
 
     name = type(estimator).__name__
@@ -143,7 +69,7 @@ def _dense(output: Any) -> Any:
 
 
 def _counts_words(estimator: Any) -> bool:
-    """Whether it starts with one of scikit-learn's vectorisers, so that a text costs little."""
+    """Return whether it starts with one of scikit-learn's vectorisers, which are quick."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if steps := getattr(estimator, "steps", None):
         return _counts_words(steps[0][1])
@@ -157,11 +83,11 @@ class Estimator(Model):
         self.estimator, self.name = estimator, type(estimator).__name__
         offered = (m for m in ("predict_proba", "decision_function") if hasattr(estimator, m))
         self._guide = next(offered, None)
-        """The method whose scores steer the search."""
+        """The scores of this method steer the search."""
         self.is_small = _counts_words(estimator)
 
     def _call(self, method: str, inputs: Sequence[Input]) -> Any:
-        """[row, output]"""
+        """Return an array [row, output]."""
 
         def run(texts: list[str]) -> list[Any]:
             with exit_as_error(self.name):
@@ -192,7 +118,7 @@ class Estimator(Model):
         scores = self._call(self._guide or "predict", [Input.of(text) for text in MORE_PROBES])
         rounded = scores.round(6) if scores.dtype.kind == "f" else scores
         digest = hashlib.sha256(repr(rounded.tolist()).encode())
-        for part in fitted_state(self.estimator):
+        for part in _fitted_state(self.estimator):
             digest.update(part)
         return digest.hexdigest()
 
@@ -214,8 +140,16 @@ class EstimatorClassifier(Estimator, Scores):
         return [Reply(Answer(self.labels[number], (number,)), top) for number, top in rows]
 
     def answer(self, text: str) -> Answer:
-        label = label_named(text, self.labels, self.name)
+        label = label_named(text, self.labels)
+        if label is None and (label := self._label_of_number(_number(text))) is None:
+            raise unknown_label(text, self.name, self.labels)
         return Answer(label, (self.labels.index(label),))
+
+    def _label_of_number(self, number: float | None) -> str | None:
+        """Match by value if the classes are numbers, such as -1 and 1, and otherwise by index."""
+        values = {_number(label): label for label in self.labels}
+        values.pop(None, None)
+        return (values or {float(n): label for n, label in enumerate(self.labels)}).get(number)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         logits = self._scores(inputs)
@@ -260,3 +194,45 @@ class EstimatorNumber(Estimator):
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return [number_reply(float(row[0]), self.name) for row in self._call("predict", inputs)]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(as_digits(text))
+    except ValueError:
+        return None
+
+
+def _fitted_state(value: Any) -> Iterator[bytes]:
+    """Yield the options and public attributes of an estimator, and of those inside it.
+
+    The bytes are the same in every process. Those of a pickle hold addresses, timings and caches.
+    """
+    if hasattr(value, "toarray"):
+        table = value.tocoo()
+        value = [table.row, table.col, table.data]
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "O":
+        value = value.tolist()
+    if isinstance(value, np.ndarray | np.generic):
+        yield value.tobytes()
+    elif isinstance(value, str | int | float | None):
+        yield repr(value).encode()
+    elif isinstance(value, Mapping):
+        yield from _fitted_state(sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, set | frozenset):
+        yield from _fitted_state(sorted(value, key=str))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _fitted_state(each)
+    else:
+        yield name_of(value).encode()
+        yield from _fitted_state(None if isinstance(value, type) else _attributes(value))
+
+
+def _attributes(value: Any) -> dict[str, Any] | None:
+    if hasattr(value, "get_params"):
+        timings = ("cv_results_", "refit_time_")
+        return {n: v for n, v in vars(value).items() if not n.startswith("_") and n not in timings}
+    if hasattr(value, "node_count"):  # It is a tree.
+        return {name: getattr(value, name) for name in ("feature", "threshold", "value")}
+    return None

@@ -20,7 +20,7 @@ from seqfool.core.replies import Answer, Reply, Tokens
 from seqfool.models.backends.bundled.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.function.calling import exit_as_error
-from seqfool.models.backends.function.outputs import are_mostly_off, is_embedding_wide
+from seqfool.models.backends.function.scores import are_mostly_off, is_embedding_wide
 from seqfool.models.backends.network import (
     Network,
     Seq2SeqNetwork,

@@ -1,33 +1,31 @@
-"""Calling a user's function, whatever way it takes its texts and hands back its answers."""
+"""A user's function is called in whichever way it takes its texts and hands back its answers."""
 
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    is_tensor,
-)
+from seqfool.core.arrays import is_tensor
 from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError, SeqfoolError
 from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.models.backends.function.outputs import Sample, plain, shown
+from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import MORE_PROBES, PROBES
 
 Form = Literal["one text", "rows", "labels and scores"]
-"""How the function is called: on one text, or on a list of them. For a list, it returns either an
-answer for each text ("rows") or a tuple of two lists ("labels and scores").
-"""
-
+"""A function takes one text, or a list for which it gives rows or a tuple of two lists."""
 OUTAGES = (OSError, MemoryError)
-"""Errors that say nothing about the text that was sent."""
+"""These errors say nothing about the text that was sent."""
+Parsed = TypeVar("Parsed")
 
 
 @contextmanager
 def exit_as_error(name: str) -> Iterator[None]:
-    """Left alone, a model's `sys.exit(0)` would end the command as if it had passed."""
+    """Turn a model's `sys.exit(0)` into an error, or the command would end as if it had passed."""
     try:
         yield
     except SystemExit as error:
@@ -37,7 +35,10 @@ def exit_as_error(name: str) -> Iterator[None]:
 
 
 class Call:
-    """The user's function, in the one form that the adapters use."""
+    """This wraps the user's function so that it takes a list of inputs."""
+
+    takes_two_arguments = False
+    """If so, a text and its pair are passed apart, and not as a tuple."""
 
     def __init__(self, function: Callable[..., Any], batched: bool | None, pairs: bool) -> None:
         self.function, self.pairs = function, pairs
@@ -52,14 +53,20 @@ class Call:
             self.form = "rows"
 
     def __call__(self, inputs: Sequence[Input]) -> list[Sample]:
-        outputs = self.outputs(inputs)
-        return [Sample(each.seen(), plain(o)) for each, o in zip(inputs, outputs, strict=True)]
+        outputs = zip(inputs, self.outputs(inputs), strict=True)
+        return [Sample(self.name, each.seen(), plain(output)) for each, output in outputs]
+
+    def outputs(self, inputs: Sequence[Input]) -> list[Any]:
+        """Return the function's output for each input. Their `repr` goes into the fingerprint."""
+        arguments = self._arguments(inputs)
+        if self.form == "one text":
+            return [_copied(self._run(argument)) for argument in arguments]
+        return list(map(_copied, self._rows(self._run(arguments), inputs)))
 
     def samples(self) -> list[Sample]:
-        """The answers to the test sentences. One that makes the function raise is left out."""
+        """Return the answers to the test sentences. One that makes it raise is left out."""
         first = _inputs(PROBES)
-        others = MORE_PROBES[1:] + MORE_PROBES[:1]
-        more = [Input.of(text, pair) for text, pair in zip(MORE_PROBES, others, strict=True)]
+        more = list(map(Input.of, MORE_PROBES, MORE_PROBES[1:] + MORE_PROBES[:1]))
         try:
             return self(first) + self._samples_of(more)
         except (*OUTAGES, OutputTypeError):
@@ -70,18 +77,20 @@ class Call:
             raise
 
     def fingerprint(self) -> str:
-        """A hash of the function's source and of its answers to the probes, for want of weights."""
+        """Hash the function's source and its answers to the probes, since it shows no weights."""
         try:
             source = inspect.getsource(self.function)
         except (OSError, TypeError):
             source = self.name
         try:
-            answers = self.outputs(_inputs(PROBES))
+            answers = repr(self.outputs(_inputs(PROBES)))
         except OUTAGES:
             raise
         except Exception:
-            answers = self.samples()
-        return hashlib.sha256(repr((source, answers)).encode()).hexdigest()
+            written = (f"Sample(text={s.text!r}, output={s.output!r})" for s in self.samples())
+            answers = f"[{', '.join(written)}]"
+        # Stored runs hold this hash, so the string is frozen.
+        return hashlib.sha256(f"({source!r}, {answers})".encode()).hexdigest()
 
     def _samples_of(self, inputs: list[Input]) -> list[Sample]:
         with suppress(Exception):
@@ -113,20 +122,15 @@ class Call:
         return [(*each.segments(), None)[:2] if self.pairs else each.seen() for each in inputs]
 
     def _run(self, argument: Any) -> Any:
+        if self.takes_two_arguments and self.form != "one text":
+            argument = map(list, zip(*argument, strict=True))
         with exit_as_error(self.name):
-            result = self.function(argument)
+            result = self.function(*(argument if self.takes_two_arguments else [argument]))
             return list(result) if isinstance(result, Iterator) else result
-
-    def outputs(self, inputs: Sequence[Input]) -> list[Any]:
-        """The function's output for each input. Their `repr` goes into the fingerprint."""
-        arguments = self._arguments(inputs)
-        if self.form == "one text":
-            return [_copied(self._run(argument)) for argument in arguments]
-        return list(map(_copied, self._rows(self._run(arguments), inputs)))
 
     def _rows(self, result: Any, inputs: Sequence[Input]) -> list[Any]:
         if result is None:
-            raise NoAnswerError(f"{self.name} gave None for {shown(inputs[0].seen())}.")
+            raise Sample(self.name, inputs[0].seen(), None).no_answer()
         if self.form == "labels and scores" and _is_two_columns(result, len(inputs)):
             labels, scores = map(plain, result)
             return [{"label": a, "score": b} for a, b in zip(labels, scores, strict=True)]
@@ -142,7 +146,7 @@ class Call:
 
 
 def _copied(output: Any) -> Any:
-    """A function may write each answer into the same buffer."""
+    """Copy an output, since a function may write each answer into the same buffer."""
     if is_tensor(output) or isinstance(output, np.ndarray):
         return output.tolist()
     return output.copy() if type(output) in (list, dict) else output
@@ -164,3 +168,29 @@ def _length(result: Any) -> int | None:
 
 def _is_two_columns(result: Any, rows: int) -> bool:
     return isinstance(result, tuple) and [_length(part) for part in result] == [rows, rows]
+
+
+class FunctionModel(Model):
+    """Each subclass reads one type of output from a function."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.name, self.takes_pairs = call, call.name, call.pairs
+
+    def _samples(self, inputs: Sequence[Input]) -> list[Sample]:
+        return run_in_batches(self, inputs, self.call, lambda _: 1)
+
+    def _outputs(self, inputs: Sequence[Input]) -> list[Any]:
+        """Return the outputs as the function gave them, and not in Python's own types."""
+        return run_in_batches(self, inputs, self.call.outputs, lambda _: 1)
+
+    def fingerprint(self) -> str:
+        return self.call.fingerprint()
+
+
+def parsed(samples: Iterable[Sample], parse: Callable[[Sample], Parsed]) -> list[Parsed]:
+    """Parse the answers to the test sentences. One without an answer is no evidence."""
+    found = []
+    for sample in samples:
+        with suppress(NoAnswerError):
+            found.append(parse(sample))
+    return found

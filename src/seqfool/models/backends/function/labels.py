@@ -1,201 +1,154 @@
-"""A function that gives a label. Unless the user lists the labels, the set of them is open."""
+"""A function gives a label. Unless the user lists the labels, the set of them is open."""
 
 import logging
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
 from seqfool.core.capabilities import Scores
-from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
+from seqfool.core.errors import InputError, OutputTypeError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
-from seqfool.models.backends.closed_set import is_a_place
-from seqfool.models.backends.function.calling import Call
+from seqfool.models.backends.function.calling import Call, FunctionModel, parsed
 from seqfool.models.backends.function.outputs import (
     Labelled,
     Sample,
     as_label,
     as_scores,
-    contradiction,
-    gave,
-    require_answer,
+    is_missing,
     shown,
 )
-from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import confirmation
-from seqfool.tasks.classification import Classification
+from seqfool.tasks.classification import (
+    Classification,
+    as_digits,
+    folded,
+    label_named,
+    label_numbered,
+    unknown_label,
+)
 
 log = logging.getLogger("seqfool")
 
-LONGEST_LABEL = 80
-"""In characters. This and `MOST_LABELS` hold only where the reading was inferred."""
-MOST_LABELS = 100
+LONGEST_LABEL, MOST_LABELS = 80, 100
+"""A longer string, or more of them, contradicts the inference that they are labels."""
 MOST_WARNINGS = 5
 LEAST_MARGIN = 0.01
 LEAST_PROBABILITY = 1e-30
 ONE_STEP = (0,)
-"""The tokens of every answer. Labels are compared by name, so they need no ids of their own."""
+"""Every answer has these tokens. Labels are compared by name, so they need no ids."""
+
+Chosen = tuple[str, float | None]
+"""This is a label, and the probability that came with it."""
 
 
-class Choice(NamedTuple):
-    label: str
-    confidence: float | None
-
-
-class LabelFunction(Model, Scores):
+class LabelFunction(FunctionModel, Scores):
     task = Classification()
     labels: list[str]
-    """Every label met so far. It grows, and defences share the list."""
+    """These are the labels met so far. The list grows, and defences share it."""
     first_labels: tuple[str, ...]
-    """Those known from the start, which are the same in every process."""
+    """These were known from the start, so they are the same in every process."""
 
     def __init__(
         self, call: Call, samples: Sequence[Sample], labels: list[str] | None, inferred: bool
     ) -> None:
-        self.call, self.name, self.takes_pairs = call, call.name, call.pairs
+        super().__init__(call)
         self._is_open, self._is_inferred = labels is None, inferred
         self._warned: set[str] = set()
-        answered = []
-        for sample in samples:
-            with suppress(NoAnswerError):  # A test sentence without an answer is no evidence.
-                answered.append((sample, self._labelled(sample)))
-        given = [labelled.label for _, labelled in answered]
+        answered = parsed(samples, lambda sample: (sample, _labelled(sample)))
+        given = {labelled.label for _, labelled in answered}
         self._gives_integers = bool(given) and all(isinstance(label, int) for label in given)
         self.gives_strings = self._is_open and not self._gives_integers
         if labels is None:
-            is_binary = self._gives_integers and set(given) <= {0, 1}
-            labels = ["0", "1"] if is_binary else sorted(set(map(str, given)))
-        self.labels, self.first_labels = list(labels), tuple(labels)
-        self._met = set(labels)
+            labels = ["0", "1"] if given and given <= {0, 1} else sorted(set(map(str, given)))
+        self.labels, self.first_labels, self._met = list(labels), tuple(labels), set(labels)
         for sample, labelled in answered:
             self._require_a_choice(labelled.confidence, sample)
-        is_certain = not inferred or not (self._is_open or self._gives_integers)
         self.may_be_text = inferred and self.gives_strings
-        self.reading = "a label" if is_certain else "a label (inferred)"
+        is_guessed = inferred and (self._is_open or self._gives_integers)
+        self.reading = "a label (inferred)" if is_guessed else "a label"
         unscored = [sample.output for sample, own in answered if own.confidence is None]
-        if inferred and len(set(given)) == 1 and any(each != unscored[0] for each in unscored):
+        if inferred and len(given) == 1 and any(each != unscored[0] for each in unscored):
             self.doubt = (
-                f"{self.name} gave the label {shown(given[0])} for every test sentence, and what "
+                f"{self.name} gave the label {shown(*given)} for every test sentence, and what "
                 "came with it varied. Only a change of the label counts. If the rest is what "
                 f"matters, return that alone. {confirmation('label')}"
             )
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return [
-            Reply(
-                Answer(choice.label, ONE_STEP),
-                self._top(choice),
-                _ratings([choice], [choice.label]) if len(inputs) == 1 else None,
-            )
-            for choice in self._choices(inputs)
-        ]
+        replies = []
+        for label, confidence in map(self._chosen, self._samples(inputs)):
+            ratings = _ratings([(label, confidence)], [label]) if len(inputs) == 1 else None
+            replies.append(Reply(Answer(label, ONE_STEP), self._top(label, confidence), ratings))
+        return replies
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        return _ratings(self._choices(inputs), [answer.text for answer in answers])
+        chosen = list(map(self._chosen, self._samples(inputs)))
+        return _ratings(chosen, [answer.text for answer in answers])
 
     def answer(self, text: str) -> Answer:
+        if self._is_open and self._gives_integers and _is_integer(as_digits(text)):
+            text = str(int(as_digits(text)))
         label = self._known(text)
-        if label is None:
-            label = self._as_number(text) or text.strip()
-            self._check_unmet(label)
-        return Answer(label, ONE_STEP)
+        return Answer(self._unmet(text.strip()) if label is None else label, ONE_STEP)
 
     def matches(self, output: str, label: str) -> bool:
-        if not self._is_open:
-            return super().matches(output, label)
-        return _folded(output) == _folded(self.answer(label).text)
+        own = self.answer(label).text
+        return folded(output) == folded(own) if self._is_open else output == own
 
-    def fingerprint(self) -> str:
-        return self.call.fingerprint()
-
-    def _choices(self, inputs: Sequence[Input]) -> list[Choice]:
-        return list(map(self._choice, run_in_batches(self, inputs, self.call, lambda _: 1)))
-
-    def _labelled(self, sample: Sample) -> Labelled:
-        require_answer(self.name, sample)
-        if labelled := as_label(sample.output):
-            return labelled
-        scores = as_scores(sample.output)
-        if scores and any(map(math.isnan, scores.values)):
-            raise NoAnswerError(f"{gave(self.name, sample)}: scores that are not numbers.")
-        if scores and scores.names and not self._is_inferred:
-            # The few likeliest classes, with their scores.
-            score, name = max(zip(scores.values, scores.names, strict=True))
-            return Labelled(name, score if 0 <= score <= 1 else None)
-        problem = "but it is read as giving a label"
-        raise contradiction(self.name, sample, problem, "probabilities", "logits", "number")
-
-    def _choice(self, sample: Sample) -> Choice:
-        given, confidence = self._labelled(sample)
+    def _chosen(self, sample: Sample) -> Chosen:
+        given, confidence = _labelled(sample)
         if self._is_open:
             self._meet(str(given), sample)
             self._require_a_choice(confidence, sample)
-            return Choice(str(given), confidence)
-        label = self._known(str(given))
-        if label is None:
+            return str(given), confidence
+        if (label := self._known(str(given))) is None:
             raise OutputTypeError(
-                f"{gave(self.name, sample)}, which is not among its labels: {self._listed()}. Add "
-                'it to `labels`, or leave `labels` out and give returns="label".'
+                f"{sample}, which is not among its labels: {', '.join(self.labels[:20])}. Add it "
+                'to `labels`, or leave `labels` out and give returns="label".'
             )
-        return Choice(label, confidence)
+        return label, confidence
 
     def _require_a_choice(self, confidence: float | None, sample: Sample) -> None:
-        """A label that never changes, beside a low score, only names what the score is of."""
+        """Refuse a label that never changes beside a low score: it only names what is scored."""
         is_unlikely = confidence is not None and confidence < 0.5
         if self._is_inferred and is_unlikely and len(self.labels) == 1:
             problem = "and never another label, so its score may be the real answer"
-            raise contradiction(self.name, sample, problem, "probabilities", "label")
+            raise sample.refusal(problem, "probabilities", "label")
 
     def _meet(self, label: str, sample: Sample) -> None:
-        """Add a label that the function gave to the open set, unless it suggests a misreading."""
+        """Add a label to the open set, unless it shows that the outputs are no labels."""
         if label in self._met:
             return
-        other_kind = "number" if self._gives_integers else "text"
-        if self._is_inferred and len(label) > LONGEST_LABEL:
-            problem = "but it is read as giving a label, and this is too long for one"
-            raise contradiction(self.name, sample, problem, other_kind, "label")
-        if self._is_inferred and len(self.labels) >= MOST_LABELS:
-            problem = f"but it is read as giving a label, and has given {MOST_LABELS} others"
-            raise contradiction(self.name, sample, problem, other_kind, "label")
+        if self._is_inferred and (len(label) > LONGEST_LABEL or len(self.labels) >= MOST_LABELS):
+            raise sample.refusal(
+                f"but it is read as giving at most {MOST_LABELS} labels, of at most "
+                f"{LONGEST_LABEL} characters",
+                "number" if self._gives_integers else "text",
+                "label",
+            )
         self._met.add(label)
         self.labels.append(label)
 
     def _known(self, text: str) -> str | None:
-        """The label that `text` names, in any case, or by its place among listed labels."""
-        if text in self._met:
-            return text
-        for label in self.labels:
-            if _folded(label) == _folded(text):
-                return label
-        number = self._as_number(text)
-        if number is not None and self._is_open:
-            return number if number in self._met else None
-        if number is not None and is_a_place(int(number), self.labels):
-            return self.labels[int(number)]
-        return None
+        """Return the label that `text` names in any case, or by its index among listed labels."""
+        label = text if text in self._met else label_named(text, self.labels)
+        if label is None and not self._is_open:
+            return label_numbered(as_digits(text).strip(), self.labels)
+        return label
 
-    def _as_number(self, text: str) -> str | None:
-        if self._is_open and not self._gives_integers:
-            return None
-        text = {"false": "0", "true": "1"}.get(_folded(text), text)
-        return str(int(text)) if _is_integer(text) else None
-
-    def _check_unmet(self, label: str) -> None:
+    def _unmet(self, label: str) -> str:
         """Refuse a label that the function could never give, and warn of one that it may not."""
         if not self._is_open:
-            raise InputError(
-                f"{label!r} is not a label of {self.name}. Its labels are: {self._listed()}."
-            )
+            raise unknown_label(label, self.name, self.labels)
+        listed = ", ".join(map(shown, sorted(self.labels)[:20]))
         if self.first_labels and _is_integer(label) not in map(_is_integer, self.labels):
             raise InputError(
                 f"{label!r} is not a label of {self.name}, which gives labels such as: "
-                f"{self._listed()}. Rename yours with --label-map, or list its own in `labels`."
+                f"{listed}. Rename yours with --label-map, or list its own in `labels`."
             )
         if label not in self._warned and len(self._warned) < MOST_WARNINGS:
             self._warned.add(label)
@@ -205,41 +158,41 @@ class LabelFunction(Model, Scores):
                 "the labels of a file.",
                 self.name,
                 shown(label),
-                self._listed(),
+                listed,
             )
+        return label
 
-    def _listed(self) -> str:
-        if self._is_open:
-            return ", ".join(map(shown, sorted(self.labels)[:20]))
-        return ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
-
-    def _top(self, choice: Choice) -> list[Likely]:
-        if choice.confidence is not None:
-            return [Likely(answer=choice.label, probability=choice.confidence)]
-        rivals = [label for label in self.first_labels[:TOP] if label != choice.label]
-        top = [Likely(answer=choice.label, probability=1.0)]
-        top += [Likely(answer=label, probability=LEAST_PROBABILITY) for label in rivals]
-        return top[:TOP]
+    def _top(self, label: str, confidence: float | None) -> list[Likely]:
+        if confidence is not None:
+            return [Likely(answer=label, probability=confidence)]
+        others = (other for other in self.first_labels[:TOP] if other != label)
+        unlikely = [Likely(answer=other, probability=LEAST_PROBABILITY) for other in others]
+        return [Likely(answer=label, probability=1.0), *unlikely][:TOP]
 
 
-def _folded(label: str) -> str:
-    return label.strip().casefold()
+def _labelled(sample: Sample) -> Labelled:
+    if labelled := as_label(sample.output):
+        return labelled
+    scores = as_scores(sample.output)
+    if is_missing(sample.output) or (scores and any(map(math.isnan, scores.values))):
+        raise sample.no_answer()
+    raise sample.refusal("but it is read as giving a label", "probabilities", "logits", "number")
 
 
 def _is_integer(label: str) -> bool:
     return re.fullmatch(r"-?\d{1,18}", label.strip()) is not None
 
 
-def _ratings(choices: Sequence[Choice], wanted: Sequence[str]) -> Ratings:
-    margins = [[_margin(*pair)] for pair in zip(choices, wanted, strict=True)]
+def _ratings(chosen: Sequence[Chosen], wanted: Sequence[str]) -> Ratings:
+    margins = [[_margin(*own, label)] for own, label in zip(chosen, wanted, strict=True)]
     return Ratings.of_margins(np.array(margins, np.float32))
 
 
-def _margin(choice: Choice, wanted: str) -> float:
-    """Above zero if the function chose `wanted`. Its score sets the size, to guide the search."""
-    doubt = 0.0 if choice.confidence is None else 1 - choice.confidence
-    size = max(-math.log(max(doubt, LEAST_PROBABILITY)), LEAST_MARGIN)
-    if choice.label == wanted:
+def _margin(label: str, confidence: float | None, wanted: str) -> float:
+    """Return a margin above zero if `label` is `wanted`. Its size only guides the search."""
+    rest = 0.0 if confidence is None else 1 - confidence
+    size = max(-math.log(max(rest, LEAST_PROBABILITY)), LEAST_MARGIN)
+    if label == wanted:
         return size
     # If only the letter case differs, a tie lets the goal decide.
-    return 0.0 if _folded(choice.label) == _folded(wanted) else -size
+    return 0.0 if folded(label) == folded(wanted) else -size

@@ -1,56 +1,47 @@
-"""Functions whose output has no classes to score: text, a number, or a task's own value."""
+"""A function gives an output without scores: text, a number, some labels, or a task's own value."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from seqfool.core.errors import NoAnswerError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.task import Task
-from seqfool.models.backends.function.calling import Call
+from seqfool.models.backends.function.calling import Call, FunctionModel, parsed
 from seqfool.models.backends.function.outputs import (
     Sample,
+    are_names,
     as_scores,
-    contradiction,
-    gave,
-    require_answer,
+    is_missing,
     unwrapped,
 )
-from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import confirmation
+from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.regression import Regression, number_reply
 from seqfool.tasks.seq2seq import Seq2Seq
 
 
-class UnscoredFunction(Model):
+class _Unscored(FunctionModel):
     def __init__(self, call: Call, samples: Sequence[Sample]) -> None:
-        self.call, self.name, self.takes_pairs = call, call.name, call.pairs
-        for sample in samples:
-            with suppress(NoAnswerError):  # A test sentence without an answer is no evidence.
-                self._checked_reply(sample)
+        super().__init__(call)
+        parsed(samples, self._checked_reply)  # A wrong type is refused before any job starts.
 
     @abstractmethod
     def _reply_to(self, sample: Sample) -> Reply:
-        """The output as a reply, or a ReadingError if it is of another kind."""
+        """Return the output as a reply, or raise an OutputTypeError if it is of another type."""
 
     def _checked_reply(self, sample: Sample) -> Reply:
-        require_answer(self.name, sample)
+        if is_missing(sample.output):
+            raise sample.no_answer()
         return self._reply_to(sample)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        samples = run_in_batches(self, inputs, self.call, lambda _: 1)
-        return [self._checked_reply(sample) for sample in samples]
-
-    def fingerprint(self) -> str:
-        return self.call.fingerprint()
+        return list(map(self._checked_reply, self._samples(inputs)))
 
 
-class TextFunction(UnscoredFunction):
+class TextFunction(_Unscored):
     task = Seq2Seq()
 
     def __init__(self, call: Call, samples: Sequence[Sample], inferred: bool) -> None:
@@ -59,19 +50,18 @@ class TextFunction(UnscoredFunction):
         if inferred:
             self.doubt = (
                 f"The output of {self.name} is read as text, so a small change in it does not "
-                "count. If a label inside it is what matters, return that alone. "
-                + confirmation("text")
+                "count. If it is a label, or a label inside it is what matters, return that with "
+                f'returns="label". {confirmation("text")}'
             )
 
     def _reply_to(self, sample: Sample) -> Reply:
-        output = unwrapped(sample.output)
-        if not isinstance(output, str):
+        if not isinstance(output := unwrapped(sample.output), str):
             problem = "but it is read as giving text"
-            raise contradiction(self.name, sample, problem, "label", "probabilities", "number")
+            raise sample.refusal(problem, "label", "probabilities", "number")
         return Reply(Answer(str(output), ()))
 
 
-class NumberFunction(UnscoredFunction):
+class NumberFunction(_Unscored):
     task = Regression()
     reading = "a number"
 
@@ -79,24 +69,39 @@ class NumberFunction(UnscoredFunction):
         scores = as_scores(sample.output)
         if scores is None or len(scores.values) != 1:
             problem = "but it is read as giving one number"
-            raise contradiction(self.name, sample, problem, "probabilities", "logits", "label")
-        if not math.isfinite(scores.values[0]):
-            raise NoAnswerError(f"{gave(self.name, sample)}, which is not a finite number.")
+            raise sample.refusal(problem, "probabilities", "logits", "label")
         (number,), given = scores.values, unwrapped(sample.output)
-        # A float does not hold every digit of a large integer.
-        return number_reply(
-            given if isinstance(given, int) and given != number else number, self.name
-        )
+        if not math.isfinite(number):
+            raise sample.no_answer()
+        is_rounded = isinstance(given, int) and given != number  # It is too large for a float.
+        return number_reply(given if is_rounded else number, self.name)
 
 
-class TaskFunction(Model):
-    """A function whose outputs a task of the user's understands."""
+class LabelSetFunction(_Unscored):
+    task = MultiLabel()
+    reading = "a set of labels"
+
+    def __init__(self, call: Call, labels: list[str] | None) -> None:
+        super().__init__(call, ())
+        self.labels = labels or ()
+
+    def _reply_to(self, sample: Sample) -> Reply:
+        if not are_names(sample.output):
+            problem = "but it is read as giving a list of labels"
+            raise sample.refusal(problem, "label", "probabilities")
+        names = sorted(set(sample.output))
+        return Reply(Answer(self.task.show(names), ()), value=names)
+
+
+class TaskFunction(FunctionModel):
+    """A task of the user's is given the function's outputs as they are."""
 
     def __init__(self, call: Call, task: Task) -> None:
-        self.call, self.name, self.takes_pairs, self.task = call, call.name, call.pairs, task
+        super().__init__(call)
+        self.task = task
 
     def predict(self, inputs: Sequence[Input]) -> list[Any]:
-        return run_in_batches(self, inputs, self.call.outputs, lambda _: 1)
+        return self._outputs(inputs)
 
     def fingerprint(self) -> str:
         # The `repr` of the user's own objects may differ from one process to the next.
