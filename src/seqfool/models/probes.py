@@ -51,7 +51,7 @@ def probed_numbers(model: Model) -> list[float]:
 
 def confirmation(returns: str) -> str:
     """Return the end of a warning about an output type. Doing as it says clears the warning."""
-    return f'If the reading is right, give returns="{returns}" (--returns on the command line).'
+    return f'If it is read rightly, give returns="{returns}" (--returns on the command line).'
 
 
 def warning_about(
