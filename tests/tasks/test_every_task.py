@@ -17,6 +17,12 @@ TABLE = [
     for method in FOR_ANY_UNIT
     if toy.has_gradients or method not in NEED_GRADIENTS
 ]
+ONE_OF_EACH_TASK = {
+    "classifier in a template", "multilabel", "number", "tagger", "reader", "retrieval",
+    "ranking by a function", "prompted reply", "prompted function with a pattern",
+}  # fmt: skip
+"""Rendering figures and trying defences for an audit's advice are slow, and depend on the task."""
+assert TOYS.keys() >= ONE_OF_EACH_TASK
 
 
 def attacked(toy, rows, **options):
@@ -73,7 +79,9 @@ def test_results_do_not_depend_on_pooling_or_on_a_copy_of_the_model(name):
 
 
 @pytest.mark.parametrize("name", TOYS)
-def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog):
+def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monkeypatch):
+    if name not in ONE_OF_EACH_TASK:
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     toy, folder = TOYS[name], tmp_path / "run"
     options = {**toy.loading, **toy.goal, "out": folder}
     first = toys.without_time(seqfool.attack(toy.build(), toy.rows, **options))
@@ -81,7 +89,8 @@ def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog):
     assert "<ins>" in (page := (folder / "report.html").read_text()) or "<del>" in page
     lines = (folder / "results.jsonl").read_text().splitlines(keepends=True)
     (folder / "results.jsonl").write_text(lines[0])
-    assert toys.without_time(seqfool.attack(toy.build(), toy.rows, **options)) == first
+    resumed = seqfool.attack(toy.build(), toy.rows, **options, figures=False)
+    assert toys.without_time(resumed) == first
     assert toys.without_time(seqfool.load_run(folder)) == first
     (cell,) = seqfool.transfer(folder, toy.model)
     assert cell["transferred"] == cell["rows"] == cell["successes"] > 0
@@ -93,11 +102,12 @@ def test_evaluate_audit_and_certify_agree(name, tmp_path):
     toy = TOYS[name]
     scores = seqfool.evaluate(toy.model, toy.rows)
     assert (scores["rows"], scores.get("accuracy", 1)) == (len(toy.rows), 1)
-    audit = seqfool.audit(toy.model, toy.rows, **toy.goal, out=tmp_path, fail_under=1)
+    advice = {} if name in ONE_OF_EACH_TASK else {"advice_share": 0}
+    audit = seqfool.audit(toy.model, toy.rows, **toy.goal, **advice, out=tmp_path, fail_under=1)
     assert (audit["clean_accuracy"], audit["errors"], audit["passed"]) == (1, 0, False)
     assert list(audit["metrics"]) == list(toy.model.task.metrics)
-    for figure, metric in audit["metrics"].items():
-        assert metric["clean"] == pytest.approx(scores[figure], abs=1e-4)
+    for key, metric in audit["metrics"].items():
+        assert metric["clean"] == pytest.approx(scores[key], abs=1e-4)
     assert json.loads((tmp_path / "audit.json").read_text())["metrics"] == audit["metrics"]
     (certificate,) = seqfool.certify(toy.model, toy.rows[:1], **toy.goal, field="text")
     assert not certificate["certified"]

@@ -1,6 +1,5 @@
-"""Several labels, and numbers."""
+"""Models that turn each label on or off by itself."""
 
-import numpy as np
 import pytest
 import toys
 import transformers
@@ -9,10 +8,6 @@ from task_toys import heads
 from torch import nn
 
 import seqfool
-
-
-def length(text):
-    return len(text)
 
 
 def test_a_multilabel_pipeline_has_the_probabilities_of_its_library():
@@ -67,15 +62,7 @@ def test_an_unknown_label_is_an_error_and_no_wrong_answer():
     assert (result.status, "Its labels are" in result.error) == ("error", True)
 
 
-def test_correlations_are_those_of_numpy():
-    texts, right = ["a", "bbb", "cc", "ddddddd"], [1, 2.5, 3, 4]
-    scores = seqfool.evaluate(length, zip(texts, right, strict=True), returns="number")
-    assert scores["pearson"] == pytest.approx(np.corrcoef([1, 3, 2, 7], right)[0, 1])
-    assert scores["spearman"] == pytest.approx(np.corrcoef([1, 3, 2, 4], [1, 2, 3, 4])[0, 1])
-    assert scores["mean_error"] == pytest.approx(4.5 / 4)
-
-
-@pytest.mark.parametrize(("target", "edits"), [(6, 2), (3, 1)])
-def test_a_number_is_driven_towards_its_target(target, edits):
-    (result,) = seqfool.attack(length, "film", returns="number", target=target)
-    assert (result.distance, result.adversarial_value) == (edits, target)
+def test_a_number_never_names_a_label_that_is_another_number():
+    model = seqfool.from_function(lambda text: [0.9, 0.1, 0.1], "123", returns="multilabel")
+    named, numbered = seqfool.attack(model, [("a film", [1]), ("a film", [0])])
+    assert (named.correct, numbered.status) == (True, "error")
