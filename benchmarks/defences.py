@@ -27,14 +27,14 @@ from common import (
 from hardening import RECIPES, base, training_rows
 
 import seqfool
-from seqfool.commands.certify.report import summarise_certificates
-from seqfool.commands.detect.report import roc_metrics
+from seqfool.commands.certify.report import draw_certified, summarise_certificates
+from seqfool.commands.detect.roc import draw_roc, roc_metrics
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import observed
 from seqfool.core.replies import Answer, Reply
 from seqfool.defences.detector import TYPO_BITS, Detector
-from seqfool.reporting.figures import draw
+from seqfool.reporting.figures import Drawing, Figure
 
 WORK = Path("build/defences")
 ROWS = {"bilstm": 150, "distilbert": 80}
@@ -199,15 +199,15 @@ def detection(data: Path) -> None:
     run = seqfool.load_run(distilbert_run(data))
     attacked = [Input.of(each.adversarial) for each in run if each.adversarial]
     header("Signal", "AUROC", "Caught at 5% false alarms")
-    curves = []
+    curves = {}
     for name, bits in (("surprisal", 0), ("surprisal and spelling", TYPO_BITS)):
         scores = (
             [s.score for s in Detector(judge, bits).suspects(rows)] for rows in (clean, attacked)
         )
         figures = roc_metrics(*scores, threshold)
         row(name, f"{figures['auroc']:.3f}", f"{figures['caught_at_5_percent']:.1%}")
-        curves.append({"name": name, "points": figures["roc"], "auroc": figures["auroc"]})
-    save_figure({"kind": "roc", "curves": curves})
+        curves[name] = figures
+    save_figure("roc", lambda: draw_roc(curves))
     header(f"Text, at {threshold:.1f} bits", "Rows", "Flagged")
     learners = [r for r in seqfool.read(data / "jfleg/spelling.tsv") if r.text != r.reference][:150]
     for name, rows in (
@@ -231,7 +231,7 @@ def certificates(data: Path) -> None:
     rows, plain = sst2_rows(data)[: ROWS["bilstm"]], bilstm(data)
     trained = trained_under_deletion(data)
     header("Certificate", "Seconds a row", "Radius 0", "1", "2", "3")
-    curves = []
+    curves = {}
     for name, model, options in (
         ("exact, characters", plain, {}),
         ("deletion, words", plain, {"method": "deletion"}),
@@ -244,12 +244,13 @@ def certificates(data: Path) -> None:
         row(
             name, f"{(time.process_time() - started) / len(rows):.2f}", *(f"{r:.0%}" for r in rates)
         )
-        curves.append({"name": name, "points": list(enumerate(rates))})
-    save_figure({"kind": "certified", "curves": curves})
+        curves[name] = rates
+    save_figure("certified", lambda: draw_certified(curves))
 
 
-def save_figure(figure: dict[str, Any]) -> None:
-    (WORK / f"{figure['kind']}.png").write_bytes(draw(figure, ("png",)).files["png"])
+def save_figure(name: str, draw: Callable[[], Drawing]) -> None:
+    _, files = Figure(name, draw).render(["png"])
+    (WORK / f"{name}.png").write_bytes(files["png"])
 
 
 if __name__ == "__main__":

@@ -6,13 +6,13 @@ from .commands.certify.job import certify
 from .commands.continuous import continuous
 from .commands.demo import demo
 from .commands.detect.job import detect
-from .commands.detect.measuring import measure_detection
+from .commands.detect.roc import measure_detection
 from .commands.evaluate import evaluate
+from .commands.export import export
 from .commands.harden.job import harden
 from .commands.predict import predict
-from .commands.quality.job import quality
-from .commands.records import Prediction, Result
-from .commands.report.job import compare, export, report
+from .commands.quality import quality
+from .commands.report.job import compare, report
 from .commands.train.job import train
 from .commands.transfer.job import transfer
 from .core.edits import EditKind, Slot
@@ -20,6 +20,7 @@ from .core.errors import InputError, SeqfoolError
 from .core.inputs import Edit
 from .core.language import Language
 from .core.model import Model
+from .core.result import Prediction, Result
 from .core.task import Task
 from .data.reading import read
 from .defences.pipeline import cleaner, defend

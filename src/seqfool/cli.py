@@ -36,7 +36,7 @@ COMMANDS = {
     "train": ("commands.train", "Train a language model, a spell corrector or a classifier."),
     "continuous": ("commands.continuous", "Measure FGSM and DeepFool steps in embedding space."),
     "report": ("commands.report", "Write one report from saved runs, and compare them."),
-    "export": ("commands.report", "Write a saved run's results as CSV."),
+    "export": ("commands.export", "Write a saved run's results as CSV."),
 }
 """Each command has a module that defines `NAME_command`, and a line in `seqfool --help`.
 

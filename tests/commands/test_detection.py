@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqfool
-from seqfool.commands.detect.report import roc_metrics
+from seqfool.commands.detect.roc import roc_metrics
 from seqfool.defences.detector import threshold_for
 
 CLEAN = [

@@ -10,7 +10,7 @@ import toys
 import transformers
 
 import seqfool
-from seqfool.commands.quality.report import michel_score
+from seqfool.commands.quality import michel_score
 from seqfool.core.words import is_plain_typo
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.runs import planning as natural

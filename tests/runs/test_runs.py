@@ -15,7 +15,7 @@ import pytest
 import toys
 
 import seqfool
-from seqfool.runs.outputs import Claim, claimed
+from seqfool.runs.outputs import OutputFolder
 
 ROWS = [f"a good film {n}" for n in range(12)]
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -150,7 +150,7 @@ def test_another_runs_folder_is_refused_and_left_untouched(change, message, tmp_
 
 
 def test_a_folder_in_use_or_with_a_strangers_files_is_refused(tmp_path):
-    busy = claimed(tmp_path / "busy", Claim("other", []))
+    busy = OutputFolder(tmp_path / "busy", "other", [])
     with busy, pytest.raises(seqfool.InputError, match="is using"):
         attack(tmp_path / "busy")
     (tmp_path / "results.jsonl").write_text("mine")

@@ -9,22 +9,21 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Unpack
 
+from seqfool.commands.attack.drawing import KINDS, Data, figure_from
 from seqfool.commands.console import Console, command, say
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
-from seqfool.metrics.figures import ConfidenceRow
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Option, picked
 from seqfool.options.shared import CommandOptions, OnResult, SearchOptions
-from seqfool.reporting.examples import Section, example_rows
-from seqfool.reporting.page import has_title, write_page
+from seqfool.reporting.examples import example_rows
+from seqfool.reporting.page import Section, has_title, write_page
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_result
-from seqfool.runs.folder import STUDIES
 from seqfool.runs.loading import limited_threads
-from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
+from seqfool.runs.outputs import REPORT_FILE, OutputFolder, pictures
 from seqfool.search.attack import attack_examples
 from seqfool.search.plan import Plan, make_plan
 
@@ -140,15 +139,16 @@ def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -
         'report.html'
     """
     folder, on_result = Path(out), options["on_result"]
-    figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in STUDIES]
-    claim = Claim(
+    figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in KINDS]
+    output = OutputFolder(
+        folder,
         "demo",
         [REPORT_FILE, *pictures("confidence", *figures)],
         recognises=lambda place: has_title(place / REPORT_FILE, TITLE),
     )
     models = [load(each.model, device=options["device"]) for each in EXPERIMENTS]
     with (
-        claimed(folder, claim),
+        output,
         limited_threads(1),
         Meter("Demo", len(models) + 1, options["progress"]) as meter,
     ):
@@ -160,9 +160,8 @@ def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -
         sections = [section for own, _ in studied for section in own]
         confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
         meter.update(len(models), "drawing")
-        sections.append(
-            Section("Both experiments", figures=[{"kind": "confidence", "groups": confidence}])
-        )
+        both = figure_from({"kind": "confidence", "groups": confidence})
+        sections.append(Section("Both experiments", figures=[both]))
         write_page(folder / REPORT_FILE, TITLE, sections, figures_beside=True)
     return folder / REPORT_FILE
 
@@ -185,7 +184,7 @@ def _attempt(
 
 def _study(
     experiment: Experiment, model: Model, attempts: list[tuple[Result, Plan]]
-) -> tuple[list[Section], list[ConfidenceRow]]:
+) -> tuple[list[Section], list[Data]]:
     from seqfool.commands.attack import figures as measure  # It needs PyTorch.
 
     subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
@@ -202,5 +201,5 @@ def _study(
         Section(scene.title, scene.introduction, headline=example_rows([result]))
         for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
     ]
-    sections[-1].figures, sections[-1].file_prefix = figures, f"{model.name}-"
+    sections[-1].figures = [figure_from(each, f"{model.name}-") for each in figures]
     return sections, measure.confidence_rows(model, [subject, *more], plan)

@@ -1,7 +1,4 @@
-"""The errors that seqfool raises on purpose. Each message names a cause and a remedy.
-
-Naming an optional part of the package, in a message that asks for it.
-"""
+"""The errors that seqfool raises on purpose. Each message names a cause and a remedy."""
 
 
 class SeqfoolError(Exception):
@@ -13,7 +10,7 @@ class InputError(SeqfoolError, ValueError):
 
 
 class JobError(InputError):
-    """A fault of the whole job. It stops the job, where any other error spoils only its row."""
+    """The whole job is at fault, and stops. Any other error spoils only its row."""
 
 
 class OutputTypeError(JobError):
@@ -29,12 +26,12 @@ class NoAnswerError(SeqfoolError):
 
 
 def describe_error(error: BaseException) -> str:
-    """One of ours speaks for itself; any other needs its kind."""
+    """Return an error's message, with its type unless it is one of seqfool's."""
     return str(error) if isinstance(error, SeqfoolError) else f"{type(error).__name__}: {error}"
 
 
 def the_extra(name: str) -> str:
-    """It never names `seqfool[...]` alone, which a package index may give to another project."""
+    """Say how to install an extra, never as `seqfool[...]`: an index may list another project."""
     return (
         f"the {name} extra: pip install '.[{name}]' in a clone of seqfool, or install your wheel "
         f"or git URL again with [{name}]"

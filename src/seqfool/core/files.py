@@ -45,7 +45,7 @@ def write_json(path: Path, content: Mapping[str, object], indent: int | None = 2
 
 
 def read_json(path: Path, *required: str) -> dict[str, Any]:
-    """A file with a format version, and with a mapping under each of the `required` names."""
+    """Read a file that has a format version, and a mapping under each of the `required` names."""
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         require_readable(content["format_version"], str(path))

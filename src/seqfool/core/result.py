@@ -1,11 +1,8 @@
-"""The records that commands give back.
-
-What `run.json` holds: all that a run's verdicts rest on.
-"""
+"""The records that commands return and store: a prediction, a result and a run's description."""
 
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import singledispatch
+from pkgutil import resolve_name
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from seqfool.core.audited import Battery, Break
@@ -32,9 +29,9 @@ class Likely(TypedDict):
     answer: str
     probability: float
     text: NotRequired[str]
-    """The start of the document, where the answer is a document's id."""
+    """Where the answer is a document's id, this is the start of that document."""
     score: NotRequired[float]
-    """A ranker's own score, such as a cosine."""
+    """A ranker gives its own score, such as a cosine."""
 
 
 def require_readable(version: object, what: str) -> None:
@@ -45,12 +42,6 @@ def require_readable(version: object, what: str) -> None:
             f"{what} has format version {version}, and this seqfool reads up to "
             f"{FORMAT_VERSION}. Upgrade seqfool."
         )
-
-
-@singledispatch
-def notebook_html(_record: object) -> str | None:
-    """How a notebook shows a record. The reporting layer registers the real ones."""
-    return None
 
 
 class Texts(TypedDict):
@@ -69,7 +60,7 @@ def texts_in(example: Example) -> Texts:
 
 
 def other_fields(strings: Input) -> dict[str, str]:
-    """Any column of a prompt, or the prompt itself, that was opened to edits."""
+    """Return any column of a prompt, or the prompt itself, that was opened to edits."""
     return {n: text for n, text in strings.fields.items() if n not in (MAIN_FIELD, PAIR_FIELD)}
 
 
@@ -82,7 +73,7 @@ def example_in(record: Texts, row: int, columns: dict[str, Any] | None = None) -
 
 
 def stored_value(value: object) -> Any:
-    """A structured answer in JSON's types, or None if JSON cannot hold it."""
+    """Return a structured answer in JSON's types, or None if JSON cannot hold it."""
     try:
         return json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError):
@@ -110,13 +101,14 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def _repr_html_(self) -> str | None:
-        return notebook_html(self)
+    def _repr_html_(self) -> str:
+        # Found by name, since the reports are built on this module.
+        return str(resolve_name("seqfool.reporting.page:record_html")(self))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Prediction):
-    """What an attack found for one row. The fields are described in docs/runs.md."""
+    """The outcome of attacking one row. The fields are described in docs/runs.md."""
 
     label: Label | None = None
     reference: str | None = None
@@ -156,13 +148,8 @@ class Result(Prediction):
         return cls(**{**known, "edits": [Edit(**edit) for edit in record["edits"]]})
 
 
-def is_robust_untested(result: Result) -> bool:
-    """The first release called a row robust if it allowed no edit."""
-    return result.status == "robust" and NO_LEGAL_EDIT in result.notes
-
-
 def original_input(record: Prediction) -> Input:
-    """The row's text, its pair, and any other field that was edited, without a template."""
+    """Return the row's text, its pair, and any other field that was edited, with no template."""
     fields = dict(Input.of(record.text, record.pair).fields)
     if isinstance(record, Result):
         fields |= {name: str(record.columns[name]) for name in record.adversarial_columns}
@@ -170,7 +157,7 @@ def original_input(record: Prediction) -> Input:
 
 
 def with_edits_of(success: Result, original: Input) -> Input:
-    """An input of the row that `success` is of, with the fields as they were edited."""
+    """Apply the edits of `success` to `original`, which is an input of the same row."""
     edited = {
         MAIN_FIELD: success.adversarial,
         PAIR_FIELD: success.adversarial_pair,
@@ -186,13 +173,13 @@ def edited_input(success: Result) -> Input:
 
 
 def example_of(result: Result) -> Example:
-    """The row that a result is of, with those of its columns that the model read."""
+    """Return the row that a result is of, with those of its columns that the model read."""
     given = (result.text, result.pair, result.label, result.reference, result.target)
     return Example(result.id, *given, columns=result.columns)
 
 
 def result_of(example: Example, method: str, status: Status) -> Result:
-    """A result that holds only what was given."""
+    """Return a result that holds only what was given."""
     return Result(
         id=example.id,
         **texts_in(example),
@@ -246,18 +233,18 @@ class ModelDescription(TypedDict):
     name: str
     task: str
     unit: str
-    corrects_spelling: NotRequired[bool]
+    corrects_spelling: bool
     fingerprint: str | None
-    reading: NotRequired[str]
-    doubt: NotRequired[str | None]
+    reading: str
+    doubt: str | None
     is_cheap: NotRequired[bool]
-    """Whether an audit found it quick enough to sweep."""
+    """An audit records whether it found the model quick enough to try every edit."""
 
 
 class InputDescription(TypedDict):
     rows: int
     fingerprint: str
-    read_as: NotRequired[str | None]
+    read_as: str | None
 
 
 class LanguageDescription(TypedDict):
@@ -267,33 +254,27 @@ class LanguageDescription(TypedDict):
 
 
 class Description(TypedDict):
-    """The first release stored none of the fields that are not required."""
+    """The content of `run.json`, which is all that a run's verdicts rest on."""
 
     format_version: int
     settings: dict[str, Any]
     model: ModelDescription
     input: InputDescription
     versions: dict[str, str]
-    broken_when: NotRequired[str]
-    loading: NotRequired[dict[str, Any]]
-    """The options with which the model was loaded."""
-    parts: NotRequired[dict[str, str]]
-    """A fingerprint of each judge and calibration, and of each part of the user's own."""
+    broken_when: str
+    loading: dict[str, Any]
+    """The model was loaded with these options."""
+    parts: dict[str, str]
+    """Each judge, calibration and part of the user's own has a fingerprint here."""
     allowed_edits: NotRequired[str]
     language: NotRequired[LanguageDescription]
-    """Missing for English."""
-    language_doubt: NotRequired[str | None]
-    """The warning, if the input is plainly in another language."""
+    """It is left out for English."""
+    language_doubt: str | None
+    """This warns that the input is plainly in another language."""
 
 
 def describe_verdict(description: Description) -> str:
-    """How the output was read and what counted as broken, as far as the run stored it."""
-    sentences = []
-    if "reading" in description["model"]:
-        sentences.append(f"The output is read as {description['model']['reading']}.")
-    if "broken_when" in description:
-        sentences.append(
-            f"A row is broken when {description['broken_when']}, or when an edit makes the "
-            "model raise or give no answer."
-        )
-    return " ".join(sentences)
+    return (
+        f"The output is read as {description['model']['reading']}. A row is broken when "
+        f"{description['broken_when']}, or when an edit makes the model raise or give no answer."
+    )

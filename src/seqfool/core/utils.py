@@ -1,7 +1,4 @@
-"""Taking a stream a few items at a time.
-
-Numbers in sentences.
-"""
+"""Small helpers for batches, and for numbers in sentences."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,7 +14,7 @@ def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def counted(count: float, noun: str) -> str:
-    """Such as "1 row" or "1,200 queries"."""
+    """Put a count before its noun, as in "1 row" or "1,200 queries"."""
     if count == 1:
         return f"1 {noun}"
     if noun.endswith("y"):

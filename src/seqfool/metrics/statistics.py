@@ -1,15 +1,12 @@
-"""Rates and their uncertainty.
-
-Whether a difference between rates is more than noise. scipy is imported late, as it is slow.
-"""
+"""Rates, their intervals, and tests of their differences. SciPy is slow, so it is imported late."""
 
 import math
 
+LEVEL = 0.05
 Z_95 = 1.959963984540054
-"""The normal quantile of a two-sided 95% interval."""
 
 Interval = list[float] | None
-"""The two ends of a 95% interval, or None without trials."""
+"""A 95% interval is its two ends, or None without trials."""
 
 
 def rate(part: float, whole: int) -> float | None:
@@ -17,7 +14,7 @@ def rate(part: float, whole: int) -> float | None:
 
 
 def wilson_interval(successes: int, trials: int) -> Interval:
-    """Written out, since scipy.stats takes longer to import than a function takes to attack."""
+    # Written out, since scipy.stats takes longer to import than a function takes to attack.
     if not trials:
         return None
     share, denominator = successes / trials, 2 * (trials + Z_95**2)
@@ -27,7 +24,7 @@ def wilson_interval(successes: int, trials: int) -> Interval:
 
 
 def anytime_interval(successes: int, trials: int) -> tuple[float, float]:
-    """A 95% interval that holds at every look, however often the trials are looked at.
+    """Return a 95% interval that holds at every look, however often the trials are looked at.
 
     It is the beta-binomial confidence sequence (Robbins 1970), with Jeffreys' prior. Trials may
     have different chances of success, if each look comes after equally many of every kind.
@@ -47,18 +44,15 @@ def anytime_interval(successes: int, trials: int) -> tuple[float, float]:
     return low, brentq(excess, mean, 1 - 1e-15) if failures else 1.0
 
 
-LEVEL = 0.05
-
-
 def paired_p_value(better: int, worse: int) -> float:
-    """McNemar's exact test, two-sided, from the rows on which two models differ."""
+    """Apply McNemar's exact test, two-sided, to the rows on which two models differ."""
     from scipy.stats import binomtest
 
     return float(binomtest(better, better + worse).pvalue) if better + worse else 1.0
 
 
 def p_of_a_lower_rate(kept: int, rows: int, others_kept: int, other_rows: int) -> float:
-    """Fisher's exact test, one-sided, of some rows against the others."""
+    """Apply Fisher's exact test, one-sided, to some rows against the others."""
     from scipy.stats import fisher_exact
 
     table = [[kept, rows - kept], [others_kept, other_rows - others_kept]]

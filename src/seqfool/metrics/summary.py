@@ -1,9 +1,4 @@
-"""A run's figures, gathered one result at a time.
-
-Signs that a file's labels do not fit the model.
-
-What a run's successes cost, and which words they edit.
-"""
+"""A run's metrics and warnings, gathered one result at a time."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,27 +6,24 @@ from itertools import accumulate
 from typing import TypedDict
 
 from seqfool.core.crashes import CRASHED
-from seqfool.core.result import (
-    CHANGED_BY_DEFENCE,
-    FORMAT_VERSION,
-    STATUSES,
-    Result,
-    is_robust_untested,
-    original_input,
-)
+from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, STATUSES, Result, original_input
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words
 from seqfool.metrics.statistics import Interval, rate, wilson_interval
 
+ATTACKED = ("success", "failed", "robust")
+FEWEST_ROWS_FOR_ONE_ANSWER = 5
 MAX_CONFUSIONS = 10_000
+ROWS_SEARCHED_FOR_WORDS = 10_000
+FRAGILE_WORDS = 15
 
 Confusion = Counter[tuple[str, str]]
-"""Counts of (label, output)."""
+"""It counts each pair of a label and an output."""
 
 
 def label_order_warning(confusion: Confusion, right: int) -> str | None:
-    """A warning if renaming the labels would fit far better."""
+    """Warn if renaming the labels would fit far better."""
     usual: dict[str, str] = {}
     for (label, output), _ in confusion.most_common():
         usual.setdefault(label, output)
@@ -51,13 +43,12 @@ def label_order_warning_of(rows: Iterable[Answered]) -> str | None:
     for row in rows:
         if row["output"] is not None and len(confusion) < MAX_CONFUSIONS:
             confusion[row["truth"], row["output"]] += 1
-        if row["correct"]:
-            right += 1
+        right += bool(row["correct"])
     return label_order_warning(confusion, right)
 
 
 def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:
-    """Whether always giving the commonest label might do as well as the model."""
+    """Tell whether always giving the commonest label might do as well as the model."""
     labels: Counter[str] = Counter()
     for (label, _), count in confusion.items():
         labels[label] += count
@@ -65,10 +56,6 @@ def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:
     if len(labels) < 2 or not interval or right == labelled:
         return False
     return interval[0] <= max(labels.values()) / labels.total()
-
-
-ATTACKED = ("success", "failed", "robust")
-FEWEST_ROWS_FOR_ONE_ANSWER = 5
 
 
 class Summary(TypedDict):
@@ -97,7 +84,9 @@ class Summary(TypedDict):
 
 
 class Tally:
-    def __init__(self, task: Task) -> None:
+    """Running totals of results, from which the summary is computed."""
+
+    def __init__(self, task: Task, results: Iterable[Result] = ()) -> None:
         self.task = task
         self.counts: Counter[str] = Counter()
         self.distances: Counter[int] = Counter()
@@ -107,9 +96,10 @@ class Tally:
         self.levenshtein = self.queries = self.gradients = 0
         self.seconds = 0.0
         self._first_crash: str | None = None
-        self._remarks: set[str] = set()
-        self._outputs: set[str] = set()
-        """Up to two of the clean answers."""
+        self._warnings: set[str] = set()
+        self._outputs: set[str] = set()  # Up to two of the clean answers.
+        for result in results:
+            self.add(result)
 
     @property
     def rows(self) -> int:
@@ -121,7 +111,7 @@ class Tally:
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
-        self._remarks.update(filter(self.task.is_remark, result.notes))
+        self._warnings.update(filter(self.task.is_remark, result.notes))
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
         if result.correct is not None and CHANGED_BY_DEFENCE not in result.notes:
@@ -131,8 +121,10 @@ class Tally:
             self.wrong += 1
         elif result.status in ("success", "untested"):
             self.lost += 1
-        if result.label is not None and result.output is not None:
-            self._add_label(result)
+        # A row whose label the model lacks is in error, but a label map must cover it too.
+        is_comparable = self.task.has_labels and None not in (result.label, result.output)
+        if is_comparable and len(self.confusion) < MAX_CONFUSIONS:
+            self.confusion[str(result.label), str(result.output)] += 1
         if result.status in ATTACKED:
             self.levenshtein += result.levenshtein or 0
             self.queries += result.queries
@@ -143,26 +135,20 @@ class Tally:
         if result.outcome:
             self.outcomes[result.outcome] += 1
         self._first_crash = self._first_crash or result.crash
-        if result.fell_short:
-            self.fell_short += 1
-
-    def _add_label(self, result: Result) -> None:
-        # A row whose label the model lacks is in error, but a label map must cover it too.
-        if self.task.has_labels and len(self.confusion) < MAX_CONFUSIONS:
-            self.confusion[str(result.label), str(result.output)] += 1
+        self.fell_short += result.fell_short
 
     def label_warning(self) -> str | None:
         return label_order_warning(self.confusion, self.labelled_right)
 
     def may_be_misread(self) -> bool:
-        """Whether the rows look as they would if a wrong reading hid every break."""
+        """Tell whether the rows look as they would if a wrong output type hid every break."""
         if self.counts["success"] > self.outcomes[CRASHED]:
             return False
         return len(self._outputs) == 1 if self.task.has_labels else self.fell_short > 0
 
     def reading_warnings(self) -> list[str]:
-        """Signs that the model's output, or the file's labels, are being misread."""
-        found = sorted(self._remarks)
+        """Warn of signs that the model's output, or the file's labels, are being misread."""
+        found = sorted(self._warnings)
         if warning := self.label_warning():
             found.append(warning)
         never_changes = len(self._outputs) == 1 and not self.counts["success"]
@@ -190,7 +176,7 @@ class Tally:
         within = accumulate(self.distances[budget] for budget in budgets)
         counts = {str(status): self.counts[status] for status in STATUSES}
         if not counts["untested"]:
-            del counts["untested"]  # Programs compare this whole dict with the five first keys.
+            del counts["untested"]
         return Summary(
             format_version=FORMAT_VERSION,
             rows=self.rows,
@@ -215,49 +201,8 @@ class Tally:
         )
 
 
-def stale_warnings(results: Iterable[Result]) -> list[str]:
-    """For a run that an earlier version stored, and that has not been resumed since."""
-    count = sum(map(is_robust_untested, results))
-    if not count:
-        return []
-    return [
-        f"This run calls {counted(count, 'row')} robust on which no edit was possible. That is "
-        "untested: repeat the run's command to mark it so."
-    ]
-
-
-def summarise(results: Iterable[Result], task: Task) -> Summary:
-    tally = Tally(task)
-    for result in results:
-        tally.add(result)
-    return tally.summary()
-
-
-ROWS_SEARCHED_FOR_WORDS = 10_000
-FRAGILE_WORDS = 15
-
-
-class Curves(TypedDict):
-    """Points of the share of rows broken, against the edits allowed and the queries spent."""
-
-    edits: list[tuple[int, float]]
-    queries: list[tuple[int, float]]
-
-
-def success_curves(results: Iterable[Result], summary: Summary) -> Curves | None:
-    queries = Counter(max(result.queries, 1) for result in results if result.status == "success")
-    if not queries:
-        return None
-    spent = sorted(queries)
-    rates = [total / summary["attacked"] for total in accumulate(queries[n] for n in spent)]
-    return Curves(
-        edits=[(0, 0.0), *((int(n), rate) for n, rate in summary["success_by_edits"].items())],
-        queries=[(spent[0], 0.0), *zip(spent, rates, strict=True), (2 * spent[-1], rates[-1])],
-    )
-
-
 def fragile_words(results: Iterable[Result]) -> list[tuple[str, int]]:
-    """The words that were edited more than once, the commonest first."""
+    """Return the words that were edited more than once, the commonest first."""
     words: Counter[str] = Counter()
     for result in results:
         if result.id >= ROWS_SEARCHED_FOR_WORDS:
@@ -270,9 +215,8 @@ def _edited_words(result: Result) -> list[str]:
     touched = {}
     for edit in result.edits:
         text = original_input(result).field(edit.field)
-        around = (
-            w for w in find_words(text) if w.run_start <= edit.end and edit.start <= w.run_end
-        )
-        if word := next(around, None):
-            touched[edit.field, word.start] = text[word.start : word.end].lower()
+        for word in find_words(text):
+            if word.run_start <= edit.end and edit.start <= word.run_end:
+                touched[edit.field, word.start] = text[word.start : word.end].lower()
+                break
     return list(touched.values())

@@ -1,26 +1,18 @@
-"""Results as the templates show them.
+"""Results as the HTML templates show them.
 
-A structured answer before and after the edits: entities, an answer in its passage, a ranking.
-
-The shape of a record's `value` chooses the view, so a task of the user's own gets one too.
-
-What a part of the page holds.
+A structured answer gets a view: entities, an answer in its passage, or a ranking. The shape of a
+record's `value` chooses the view, so a task of the user's own gets one too.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqfool.commands.audit.exposure import Answer
-from seqfool.commands.audit.record import Audit
 from seqfool.core.inputs import PAIR_FIELD
 from seqfool.core.result import Likely, Result, original_input
-from seqfool.metrics.summary import Summary
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
-    Table,
     answer_text,
     column_texts,
     edited_answer_text,
@@ -28,24 +20,25 @@ from seqfool.reporting.wording import (
     status_word,
 )
 
+MAX_EXAMPLES = 10_000
 FEWEST_LISTED = 5
 
 
 class Stretch(NamedTuple):
     text: str
     tag: str | None = None
-    """None for plain text. A marked stretch without a type has an empty one."""
+    """It is None for plain text, and empty for a marked stretch without a type."""
 
 
 class Item(NamedTuple):
     name: str
-    figure: str
+    score: str
     text: str
     is_marked: bool
 
 
 class Side(NamedTuple):
-    """What one answer looks like. It has stretches of a text, or a list."""
+    """One answer, shown as stretches of a text or as a list."""
 
     title: str
     stretches: Sequence[Stretch] = ()
@@ -55,7 +48,7 @@ class Side(NamedTuple):
 class View(NamedTuple):
     sides: Sequence[Side]
     shows_the_pair: bool = False
-    """Whether it makes the row's pair, or its candidates, needless to show again."""
+    """If so, the row's pair or its candidates need not be shown again."""
 
 
 def view_of(result: Result) -> View | None:
@@ -99,7 +92,7 @@ def _marked(text: str, spans: Sequence[dict[str, Any]]) -> list[Stretch]:
 
 
 def _listed(top: Sequence[Likely] | None, marked: Collection[Any]) -> list[Item]:
-    """The first few, and on to the last that is marked."""
+    """List the first few, and go on to the last that is marked."""
     items = [
         Item(
             shortened(each["answer"]),
@@ -113,8 +106,6 @@ def _listed(top: Sequence[Likely] | None, marked: Collection[Any]) -> list[Item]
     return items[: max(last, FEWEST_LISTED)]
 
 
-MAX_EXAMPLES = 10_000
-
 TEMPLATES = Environment(
     loader=PackageLoader("seqfool.reporting"),
     autoescape=True,
@@ -127,8 +118,11 @@ TEMPLATES.filters["status_word"] = status_word
 
 
 def example_rows(
-    results: Iterable[Result], quality: Mapping[int, str] | None = None
+    results: Iterable[Result],
+    quality: Mapping[int, str] | None = None,
+    outcome: Callable[[Result], str] = outcome_text,
 ) -> Iterator[dict[str, Any]]:
+    """Yield what the template `example` shows of each result. `quality` has a line by row id."""
     for result in results:
         view, fields = view_of(result), dict(original_input(result).fields)
         is_pair_edited = any(edit.field == PAIR_FIELD for edit in result.edits)
@@ -141,38 +135,9 @@ def example_rows(
             "before": answer_text(result.output, result.top, result.value),
             "after": edited_answer_text(result),
             "view": view,
-            "outcome": outcome_text(result),
+            "outcome": outcome(result),
             "quality": (quality or {}).get(result.id),
         }
 
 
 TEMPLATES.globals["example_rows"] = example_rows
-
-
-Data = Mapping[str, Any]
-
-
-@dataclass
-class Section:
-    title: str
-    introduction: str = ""
-    verdict: str = ""
-    warnings: Sequence[str] = ()
-    facts: Sequence[tuple[str, str]] = ()
-    tables: Sequence[Table] = ()
-    lead_figures: Sequence[Data] = ()
-    summary: Summary | None = None
-    audit: Audit | None = None
-    answers: Sequence[Answer] = ()
-    headline: Iterable[dict[str, Any]] = ()
-    """A few examples, shown before the figures."""
-    curve: Data | None = None
-    search_tables: Sequence[Table] = ()
-    search_figures: Sequence[Data] = ()
-    """Of an audit. These are folded away."""
-    quality: Sequence[tuple[str, str]] = ()
-    fragile_words: Sequence[tuple[str, int]] = ()
-    examples: Iterable[dict[str, Any]] | None = None
-    figures: Sequence[Data] = ()
-    about: list[tuple[str, str]] = field(default_factory=list)
-    file_prefix: str = ""

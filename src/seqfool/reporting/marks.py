@@ -7,13 +7,6 @@ from typing import Literal, NamedTuple
 from seqfool.core.inputs import Edit
 
 CONTEXT = 160
-OUTCOMES = {
-    "survived": "the typo survived",
-    "miscorrected": "the typo was mended into a wrong word",
-    "damaged": "an untouched word was damaged",
-    "crashed": "the model crashed",
-    "special": "the new answer is a special token",
-}
 
 
 class Piece(NamedTuple):
@@ -38,7 +31,7 @@ def _code_point(character: str) -> str:
 
 
 def conspicuous(text: str) -> str:
-    """Like `visible`, but a lone space or a look-alike letter is shown too. For edited text."""
+    """Spell out edited text as `visible` does, and a lone space or a look-alike letter too."""
     # A Chinese character cannot be mistaken for a Latin letter.
     is_narrow = len(text) == 1 and unicodedata.east_asian_width(text) != "W"
     if is_narrow and not text.isascii() and text.isprintable():
@@ -55,12 +48,17 @@ def shortened(text: str, keep_start: bool = True, keep_end: bool = True) -> str:
 
 
 def clipped(text: str, most: int = 40) -> str:
-    """For a name in a table or a sentence."""
+    """Cut a name down to fit a table or a sentence."""
     return visible(text if len(text) <= most else f"{text[: most - 1]}\u2026")
 
 
+def looks_like_a_formula(text: str) -> bool:
+    """Tell whether a spreadsheet would run a cell with this text."""
+    return text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r")
+
+
 def pieces(text: str, edits: Sequence[Edit], field: str) -> list[Piece]:
-    """`text` split into unchanged, removed and added pieces. Long unchanged ones are shortened."""
+    """Split `text` into unchanged, removed and added pieces, and shorten long unchanged ones."""
     cut, done = [], 0
     own = [edit for edit in edits if edit.field == field]
     for edit in own:

@@ -1,21 +1,99 @@
-"""The report: one offline HTML page."""
+"""The sections of a report, and their HTML: one offline page, or a notebook's output."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from markupsafe import escape
 
-from seqfool.commands.report.comparison import Pair, lost, overview, pair_table, pair_verdict
 from seqfool.core.files import replacing_file, write_atomically
-from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES, Data, Section
-from seqfool.reporting.marks import visible
+from seqfool.core.result import Prediction, Result
+from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES, example_rows
+from seqfool.reporting.figures import Figure
+from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.wording import Facts, Table, answer_text
 
 BYTES_BEFORE_THE_TITLE = 2000
 
 
+class Code(NamedTuple):
+    caption: str
+    language: str
+    text: str
+
+
+class Answer(NamedTuple):
+    """The answer to one of a report's questions, with its evidence."""
+
+    question: str
+    verdict: str
+    tables: Sequence[Table] = ()
+    words: Sequence[tuple[str, int]] = ()
+    """These are the words most often edited, each with its number of rows."""
+    examples: Sequence[tuple[str, Result]] = ()
+    """Each example has a caption."""
+    code: Sequence[Code] = ()
+    note: str = ""
+
+
+class Details(NamedTuple):
+    """A part of a page that is folded away."""
+
+    title: str
+    tables: Sequence[Table] = ()
+    figures: Sequence[Figure] = ()
+    examples: Sequence[tuple[str, Result]] = ()
+    note: str = ""
+    is_open: bool = False
+
+
+@dataclass
+class Section:
+    """One part of a report. A page shows whichever fields are set, much in this order."""
+
+    title: str
+    introduction: str = ""
+    verdict: str = ""
+    warnings: Sequence[str] = ()
+    answers: Sequence[Answer] = ()
+    facts: Facts = ()
+    tables: Sequence[Table] = ()
+    lead_figures: Sequence[Figure] = ()
+    quality: Facts = ()
+    headline: Iterable[dict[str, Any]] = ()
+    """These few examples are always on show."""
+    fragile_words: Sequence[tuple[str, int]] = ()
+    examples: Iterable[dict[str, Any]] | None = None
+    """The reader can search these, sort them, and filter them by the statuses in `counts`."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    figures: Sequence[Figure] = ()
+    details: Details | None = None
+    about: Facts = ()
+    main_table: Table | None = None
+    """LaTeX shows only this."""
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], figures_beside: bool) -> None:
+    """Write a page that holds its figures. `figures_beside` also saves each as PNG and SVG."""
+
+    def picture(figure: Figure) -> dict[str, str]:
+        drawing, files = figure.render(("png", "svg") if figures_beside else ("png",))
+        for suffix, content in files.items() if figures_beside else ():
+            write_atomically(path.with_name(f"{figure.name}.{suffix}"), content)
+        png = base64.b64encode(files["png"]).decode()
+        return {"title": drawing.title, "caption": drawing.caption, "png": png}
+
+    page = TEMPLATES.get_template("page.html").generate(
+        title=title, sections=sections, max_examples=MAX_EXAMPLES, picture=picture
+    )
+    with replacing_file(path) as file:
+        file.writelines(part.encode(errors="backslashreplace") for part in page)
+
+
 def has_title(path: Path, title: str) -> bool:
-    """Whether `path` is a page that `write_page` wrote with this title."""
+    """Tell whether `path` is a page that `write_page` wrote with this title."""
     tag = f"<title>seqfool: {escape(visible(title))}</title>".encode(errors="backslashreplace")
     if not path.is_file():
         return False
@@ -23,37 +101,14 @@ def has_title(path: Path, title: str) -> bool:
         return tag in file.read(len(tag) + BYTES_BEFORE_THE_TITLE)
 
 
-def write_page(
-    path: Path,
-    title: str,
-    sections: Sequence[Section],
-    figures_beside: bool,
-    pairs: Sequence[Pair] = (),
-) -> None:
-    """The page holds its figures. With `figures_beside`, each is also saved as PNG and SVG."""
-    from seqfool.reporting.figures import draw  # Matplotlib is slow to import.
+def notebook_html(section: Section, more: int = 0) -> str:
+    """Return HTML without scripts, whose styles reach nothing around it. `more` rows are cut."""
+    return TEMPLATES.get_template("notebook.html").render(section=section, more=more)
 
-    def picture(data: Data, prefix: str = "") -> dict[str, str]:
-        drawn = draw(data, ("png", "svg") if figures_beside else ("png",))
-        for suffix, content in drawn.files.items() if figures_beside else ():
-            write_atomically(path.with_name(f"{prefix}{data['kind']}.{suffix}"), content)
-        caption = f"Row {data['row']}. {drawn.caption}" if "row" in data else drawn.caption
-        return {
-            "title": drawn.title,
-            "caption": caption,
-            "png": base64.b64encode(drawn.files["png"]).decode(),
-        }
 
-    curves = [section.curve for section in sections if section.curve]
-    page = TEMPLATES.get_template("page.html").generate(
-        title=title,
-        sections=sections,
-        overview=overview(sections),
-        pairs=[(pair, pair_verdict(pair), pair_table(pair)) for pair in pairs],
-        lost=lost,
-        curves={"kind": "curves", "runs": curves} if curves else None,
-        max_examples=MAX_EXAMPLES,
-        picture=picture,
-    )
-    with replacing_file(path) as file:
-        file.writelines(part.encode(errors="backslashreplace") for part in page)
+def record_html(record: Prediction) -> str:
+    if isinstance(record, Result):
+        return notebook_html(Section("", headline=example_rows([record])))
+    answer = record.error or answer_text(record.output, record.top)
+    facts = [("text", shortened(record.text)), ("error" if record.error else "output", answer)]
+    return notebook_html(Section("", facts=facts))

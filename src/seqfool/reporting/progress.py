@@ -15,7 +15,7 @@ class Meter:
     def __init__(
         self, title: str, total: int, shown: bool, status: Callable[[], str] | None = None
     ) -> None:
-        """`status` gives the words beside the bar, where `update` is given none."""
+        """Call `status` for the words beside the bar, whenever `update` is given none."""
         self._status = status
         self.title, self.total, self._shown = title, total, shown and total > 1
         console = Console(stderr=True)

@@ -1,4 +1,4 @@
-"""Results in a terminal. Users' text goes through `Text` objects, never through markup."""
+"""Printing to a terminal. Users' text goes through `Text` objects, never through markup."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,8 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from seqfool.core.result import Prediction, Result, original_input
-from seqfool.metrics.summary import Summary
+from seqfool.core.result import Prediction, Result, Texts, input_in, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
@@ -18,7 +17,6 @@ from seqfool.reporting.wording import (
     edits_text,
     outcome_text,
     status_word,
-    summary_rows,
 )
 
 _STYLES = {"same": "", "removed": "bold red underline", "added": "bold green underline"}
@@ -33,6 +31,10 @@ def print_lines(*lines: Text) -> None:
 
 def labelled(label: str, content: str | Text) -> Text:
     return Text.assemble((f"  {label:<7} ", "dim"), content)
+
+
+def input_lines(record: Texts) -> list[Text]:
+    return [labelled(name, shortened(text)) for name, text in input_in(record).fields.items()]
 
 
 def print_facts(rows: Iterable[tuple[str, str]]) -> None:
@@ -64,25 +66,24 @@ def print_prose(text: str, style: str = "") -> None:
 
 
 def print_result(result: Result, caption: str | None = None) -> None:
-    """A `caption` takes the place of the method and the outcome."""
+    """Print a result with its edits marked. A `caption` replaces the method and the outcome."""
     status = (status_word(result.status), f"bold {_STATUS_STYLES.get(result.status, 'yellow')}")
     lines = [Text.assemble(f"#{result.id} {result.method}: ", status, ", ", outcome_text(result))]
     if caption:
         lines = [Text.assemble(f"#{result.id} ", status, f". {caption}")]
     original = original_input(result)
-    fields = list(original.fields)
 
     def marked(name: str, without: str) -> Text:
         cut = pieces(original.field(name), result.edits, name)
         return Text.assemble(*((text, _STYLES[kind]) for kind, text in cut if kind != without))
 
-    lines += [labelled(name, marked(name, "added")) for name in fields]
+    lines += [labelled(name, marked(name, "added")) for name in original.fields]
     lines += [labelled(visible(name), text) for name, text in column_texts(result)]
     if result.output is not None:
         lines.append(labelled("output", answer_text(result.output, result.top, result.value)))
     if result.edits:
         edited_fields = dict.fromkeys(edit.field for edit in result.edits)
-        lines.append(labelled("edits", edits_text(result)))
+        lines.append(labelled("edits", edits_text(result, brief=bool(caption))))
         lines += [labelled("edited", marked(name, "removed")) for name in edited_fields]
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
@@ -105,10 +106,6 @@ def print_prediction(prediction: Prediction) -> None:
     else:
         lines.append(Text("\n".join(map(visible, (prediction.output or "").split("\n")))))
     print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Text())
-
-
-def print_summary(summary: Summary) -> None:
-    print_facts(summary_rows(summary))
 
 
 def print_record(record: Mapping[str, object]) -> None:

@@ -1,18 +1,18 @@
-"""Attacking on Dask workers. They only compute: the driver alone writes."""
+"""Searching on Dask workers. They only compute, and the command's own process writes."""
 
 import logging
 import os
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import dask.config
-import torch
 from distributed import (
     Client,
     KilledWorker,
@@ -50,60 +50,66 @@ LOCAL_SETTINGS = {
 _ONE_AT_A_TIME = threading.Lock()
 
 
+class WorkerOptions(ModelOptions, ComputeOptions, total=False):
+    """The options with which a worker loads and runs the model."""
+
+
 @dataclass
 class Assignment(WorkerPlugin):  # type: ignore[misc]
-    """What a worker needs. As a plugin, it also reaches workers that join or restart later."""
+    """All that a worker needs. It is a plugin, so it reaches workers that join or restart later."""
 
     source: Model | str
     fingerprint: str
     columns: Collection[str]
     search: SearchOptions
     name: str
-    """The `method` of its results."""
-    loading: ModelOptions
-    compute: ComputeOptions
+    """The results give this as their `method`."""
+    options: WorkerOptions
     attack: RowAttack
+    uses_torch: bool = field(default_factory=lambda: "torch" in sys.modules)
     ready: tuple[Model, Plan] | None = None
 
     def model_and_plan(self) -> tuple[Model, Plan]:
         if self.ready is None:
-            rank, peers = _place_on_host()
-            torch.set_num_threads(self.compute["threads"] or max(1, _usable_cores() // peers))
-            device = self.compute["device"]
-            if device in ("auto", "cuda") and torch.cuda.is_available():
-                device = f"cuda:{rank % torch.cuda.device_count()}"
+            device = self._take_a_share() if self.uses_torch else self.options["device"]
             # An object arrives with its defences already in place.
             model = self.source
             if isinstance(model, str):
-                model = load_defended(model, self.loading, self.columns, device)
+                model = load_defended(model, self.options, self.columns, device)
             if model is not self.source and model.identity() != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )
-            model.batch_size = self.compute["batch_size"] or model.batch_size
+            model.batch_size = self.options["batch_size"] or model.batch_size
             plan = prepare_plan(self.search, model, device).plan
             self.ready = model, replace(plan, name=self.name)
         return self.ready
+
+    def _take_a_share(self) -> str:
+        """Take this worker's share of its machine's cores, and return its device."""
+        import torch
+
+        workers = get_client().scheduler_info(n_workers=-1)["workers"]
+        own = workers[get_worker().address]
+        peers = sorted(
+            str(each["name"]) for each in workers.values() if each["host"] == own["host"]
+        )
+        torch.set_num_threads(self.options["threads"] or max(1, _usable_cores() // len(peers)))
+        if self.options["device"] in ("auto", "cuda") and torch.cuda.is_available():
+            return f"cuda:{peers.index(str(own['name'])) % torch.cuda.device_count()}"
+        return self.options["device"]
 
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _place_on_host() -> tuple[int, int]:
-    """This worker's rank among those on its machine, and their number."""
-    own, workers = get_worker(), get_client().scheduler_info(n_workers=-1)["workers"]
-    host = workers[own.address]["host"]
-    names = sorted(str(worker["name"]) for worker in workers.values() if worker["host"] == host)
-    return names.index(str(workers[own.address]["name"])), len(names)
-
-
 def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], int]:
-    """The results, and how many rows this worker would like at a time."""
+    """Return the results, and how many rows this worker would like at a time."""
     assignment = get_worker().plugins[plugin]
     with _ONE_AT_A_TIME:
         model, plan = assignment.model_and_plan()
-        pool = assignment.compute["pool"] or default_pool(model)
+        pool = assignment.options["pool"] or default_pool(model)
         return list(attack_examples(model, examples, plan, pool, attack=assignment.attack)), pool
 
 
@@ -137,8 +143,8 @@ def attack_on_cluster(
     assignment: Assignment, examples: Iterable[Example], plan: Plan
 ) -> Generator[Result, None, None]:
     plugin = f"seqfool-{uuid.uuid4().hex}"
-    scheduler = assignment.compute["scheduler"]
-    with _connect(assignment.compute["workers"], scheduler) as client:
+    scheduler = assignment.options["scheduler"]
+    with _connect(assignment.options["workers"], scheduler) as client:
         if not client.nthreads():
             log.warning("The scheduler has no workers yet. Waiting for one.")
         client.register_plugin(assignment, name=plugin)

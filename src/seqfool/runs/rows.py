@@ -1,30 +1,29 @@
-"""The one loop over rows. Every command's rows go through it, into a store.
+"""The one loop over rows, and resuming it.
 
-Checking, before a job resumes, that the model still gives the answers that are stored.
-
-Keeping a job to a time budget.
+A command supplies the work for a row. `resume` opens the command's store, and checks that what it
+holds is still true. `run_rows` then does the other rows.
 """
 
 import logging
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import timedelta
 from itertools import chain
-from typing import Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.replies import Reply
 from seqfool.core.result import Likely
 from seqfool.core.utils import counted, in_batches
-from seqfool.defences.wrapper import stages_of
 from seqfool.reporting.progress import Meter
-from seqfool.runs.store import Record, Store
+from seqfool.runs.store import DICTS, Codec, Record, Store
 
 log = logging.getLogger("seqfool")
 
@@ -36,7 +35,11 @@ class Numbered(Protocol):
 
 Row = TypeVar("Row", bound=Numbered)
 Work = Callable[[Iterable[Row]], Generator[Record, None, None]]
-"""From rows to their records, in any order. It may stop early."""
+"""A function that yields the records of some rows, in any order. It may stop early."""
+
+ROWS_CHECKED = 32
+SMALLEST_SLACK = 0.01
+"""A probability may differ by this much, or by the model's own noise, as on another device."""
 
 
 def run_rows(
@@ -45,7 +48,7 @@ def run_rows(
     store: Store[Record],
     meter: Meter,
     on_record: Callable[[Record], object] | None = None,
-) -> None:
+) -> Store[Record]:
     """Do the rows that `store` lacks or holds in error, and store each record as it comes.
 
     `on_record` gets every record, the stored ones too, in the order of `rows`.
@@ -79,6 +82,7 @@ def run_rows(
                     pass_on()
                     meter.update(store.done)
     store.tidy()
+    return store
 
 
 def guarded(
@@ -88,7 +92,7 @@ def guarded(
     rows_a_call: int = 1,
     strict: bool = False,
 ) -> Work[Row, Record]:
-    """`work`, a few rows at a time. A row that raises gets the record `failed`, unless `strict`."""
+    """Call `work` on batches. A row that raises gets the record `failed`, unless `strict`."""
 
     def records_of(batch: Sequence[Row]) -> Sequence[Record]:
         try:
@@ -107,24 +111,37 @@ def guarded(
     return guarded_work
 
 
-ROWS_CHECKED = 32
-SMALLEST_SLACK = 0.01
-"""A probability may differ by this much, or by the model's own noise, as on another device."""
+def report_errors(store: Store[Any], verb: str, remedy: str = "") -> None:
+    """Warn that the rows in error are left out, or raise if every row is in error."""
+    problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
+    if problems and len(problems) == store.count:
+        raise InputError(f"No row can be {verb}. {problems[0]}{remedy}")
+    if problems:
+        log.warning("Left out %d of %d rows. %s", len(problems), store.count, problems[0])
+
+
+def resume(
+    path: Path | None,
+    rows: int,
+    reproduces: Callable[[Record], bool],
+    *,
+    codec: Codec[Record] = DICTS,
+    rows_checked: int = ROWS_CHECKED,
+) -> Store[Record]:
+    """Open a store for writing, and refuse it unless a sample of its records comes out the same."""
+    store = Store.for_writing(codec, rows, path)
+    require_reproduced(store, reproduces, spread(store.numbers_done(), rows_checked))
+    return store
 
 
 def spread(numbers: Sequence[int], most: int) -> Sequence[int]:
-    """At most `most` of `numbers`, evenly spaced."""
+    """Return at most `most` of `numbers`, evenly spaced."""
     return numbers[:: math.ceil(len(numbers) / most)] if numbers else numbers
 
 
 def require_reproduced(
-    store: Store[Record],
-    reproduces: Callable[[Record], bool],
-    numbers: Sequence[int] | None = None,
+    store: Store[Record], reproduces: Callable[[Record], bool], numbers: Iterable[int]
 ) -> None:
-    """Refuse to resume unless the stored rows `numbers`, by default a sample, come out the same."""
-    if numbers is None:
-        numbers = spread([n for n in store.numbers() if store.is_done(n)], ROWS_CHECKED)
     for number in numbers:
         if not reproduces(store.get(number)):
             raise InputError(
@@ -133,37 +150,33 @@ def require_reproduced(
             )
 
 
-def has_fingerprinted_weights(given: object, model: Model) -> bool:
-    """`given` is the model as the user named it."""
-    # An object, or one named as module:name, may tokenise or run by code that none covers.
-    is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
-    _, bare = stages_of(model)
-    return is_loaded_here and (bare.base or bare).training is not None
-
-
-def prove_again(store: Store[Record], is_a_proof: Callable[[Record], bool]) -> None:
-    """For a model that may have changed unseen. Each record stays until its new one is ready."""
-    if proofs := {n for n in store.numbers() if store.is_done(n) and is_a_proof(store.get(n))}:
+def prove_again(store: Store[Record], is_proof: Callable[[Record], object]) -> None:
+    """Redo the proofs of a model that may have changed unseen. Each stays until it is redone."""
+    if proofs := store.numbers_done(is_proof):
         log.warning(
             "Repeating %s, since no fingerprint shows that the model is the same. If it has not "
             "changed since this folder was begun, give --same-model to keep the proofs.",
             counted(len(proofs), "stored proof"),
         )
-        store.to_retry |= proofs
+        store.to_retry.update(proofs)
+
+
+def reply_unless_crashed(model: Model, strings: Input) -> Reply | None:
+    try:
+        return model.reply(strings)
+    except Exception as error:
+        if not may_be_the_text(error):
+            raise
+        return None
 
 
 def answers_as_before(
     model: Model, strings: Input, output: str | None, top: list[Likely] | None = None
 ) -> bool:
-    """Whether the model still gives `output` or, if that is None, still crashes."""
-    try:
-        reply = model.reply(strings)
-    except Exception as error:
-        if not may_be_the_text(error):
-            raise
-        return output is None
-    if output is None:
-        return False
+    """Tell whether the model still gives `output` or, if that is None, still crashes."""
+    reply = reply_unless_crashed(model, strings)
+    if reply is None or output is None:
+        return reply is None and output is None
     if not (top and reply.top and top[0]["answer"] == output):
         return model.task.is_same_output(reply.output, output)
     # A near-tie may fall the other way.

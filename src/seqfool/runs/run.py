@@ -1,4 +1,4 @@
-"""A run's results, as Python sees them."""
+"""A run of searches, as Python sees it and as its folder stores it."""
 
 import hashlib
 import json
@@ -8,29 +8,45 @@ from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
+from seqfool.core.errors import InputError
+from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
 from seqfool.core.task import Task
-from seqfool.metrics.comparison import Comparison, compare_results
-from seqfool.metrics.summary import Summary, stale_warnings, summarise
-from seqfool.reporting.notebook import run_html
-from seqfool.reporting.wording import counts_text
-from seqfool.runs.folder import RESULTS_FILE, read_description
+from seqfool.metrics.summary import Summary, Tally
+from seqfool.options.declaring import flag
+from seqfool.reporting.examples import example_rows
+from seqfool.reporting.page import Section, notebook_html
+from seqfool.reporting.wording import counts_text, summary_rows, verdict_text
+from seqfool.runs import migrate
+from seqfool.runs.outputs import (
+    REPORT_FILE,
+    SUMMARY_FILE,
+    OutputFolder,
+    pictures,
+    require_writable,
+)
 from seqfool.runs.store import RESULTS, Store
 from seqfool.tasks.registry import stored_task
 
 log = logging.getLogger("seqfool")
 
+RUN_FILE = "run.json"
+RESULTS_FILE = "results.jsonl"
+QUALITY_FILE = "quality.json"
+FILES = (RUN_FILE, RESULTS_FILE, SUMMARY_FILE, QUALITY_FILE, REPORT_FILE, *pictures("curves"))
+ROWS_IN_A_NOTEBOOK = 10
+
 
 class Run(Sequence[Result]):
-    """Results in the order of the rows, read from disk as they are asked for."""
+    """A sequence of results in the order of the rows. Each is read from disk when it is needed."""
 
     def __init__(self, store: Store[Result], description: Description) -> None:
         self._store = store
         self._numbers = array("q", store.numbers())
         self.description = description
-        """What `run.json` holds: settings, model, input and library versions."""
+        """It holds the settings, model, input and library versions, as `run.json` does."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -46,10 +62,10 @@ class Run(Sequence[Result]):
 
     @cached_property
     def summary(self) -> Summary:
-        """What `summary.json` holds."""
-        summary = summarise(self, task_of(self))
-        if doubt := self.description.get("language_doubt"):
-            summary["warnings"].insert(0, doubt)
+        """Return the counts and rates that `summary.json` holds."""
+        summary = Tally(task_of(self), self).summary()
+        if warning := self.description["language_doubt"]:
+            summary["warnings"].insert(0, warning)
         return summary
 
     def __repr__(self) -> str:
@@ -58,7 +74,10 @@ class Run(Sequence[Result]):
         return f"<Run of {method} on {model}: {counts}>"
 
     def _repr_html_(self) -> str:
-        return run_html(self, self.summary)
+        section = Section("", verdict=verdict_text(self.summary))
+        section.facts = summary_rows(self.summary) if len(self) > 1 else []
+        section.headline = example_rows(self[:ROWS_IN_A_NOTEBOOK])
+        return notebook_html(section, more=len(self) - ROWS_IN_A_NOTEBOOK)
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
@@ -76,17 +95,16 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         'success'
     """
     folder = Path(folder)
-    description = read_description(folder)
-    rows, path = description["input"]["rows"], folder / RESULTS_FILE
+    stored = _read_run_file(folder)
+    rows, path = stored["input"]["rows"], folder / RESULTS_FILE
     store = Store(RESULTS, rows, path if path.exists() else None)
     if store.count < rows:
         log.warning(
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
         )
-    run = Run(store, description)
-    for warning in stale_warnings(map(store.get, store.to_retry)):
+    for warning in migrate.warnings(map(store.get, store.to_retry)):
         log.warning("%s", warning)
-    return run
+    return Run(store, migrate.description(stored, store, store.count))
 
 
 def task_of(run: Run) -> Task:
@@ -97,17 +115,93 @@ def run_from(given: Run | str | os.PathLike[str]) -> Run:
     return given if isinstance(given, Run) else load_run(given)
 
 
-def compare_runs(before: Run, after: Run) -> Comparison:
-    return compare_results(before, after, [before.description, after.description])
-
-
 def successes_of(run: Run) -> Iterator[Result]:
     return (result for result in run if result.status == "success")
 
 
 def digest_of(run: Run) -> str:
-    """Of the settings and the successes, to tell this run from another."""
+    """Hash the settings and the successes. Manifests store this, so it must not change."""
     digest = hashlib.sha256(json.dumps(run.description["settings"], sort_keys=True).encode())
     for result in successes_of(run):
         digest.update(json.dumps([result.id, result.text, result.label, result.edits]).encode())
     return digest.hexdigest()
+
+
+def folder_names(folders: Sequence[Path]) -> list[str]:
+    """Name each folder by its last part, unless two would get the same name."""
+    names = [folder.resolve().name for folder in folders]
+    return names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+
+
+def _read_run_file(folder: Path) -> dict[str, Any]:
+    if not (folder / RUN_FILE).is_file():
+        raise InputError(f"{folder} holds no run. Give a folder that `seqfool attack --out` wrote.")
+    return read_json(folder / RUN_FILE, "settings", "model", "input")
+
+
+def read_description(folder: Path) -> Description:
+    return migrate.description(_read_run_file(folder))
+
+
+def has_rows(folder: Path, files: Sequence[str] = ()) -> bool:
+    """Tell whether any results are stored, in the run's own file or in one of `files`."""
+    patterns = [RESULTS_FILE, *(each for each in files if each.endswith(".jsonl"))]
+    return any(path.stat().st_size for each in patterns for path in folder.glob(each))
+
+
+class RunFolder(OutputFolder):
+    """The folder of a run, which `run.json` identifies. `files` are those of its command.
+
+    A job that starts or resumes the run gives its `description`.
+    """
+
+    def __init__(
+        self, path: Path | None, files: Sequence[str], description: Description | None = None
+    ) -> None:
+        super().__init__(path, "run", [*FILES, *files], recognises=_has_run_file)
+        self._description = description
+
+    def check(self, folder: Path) -> None:
+        if self._description and _has_run_file(folder):
+            stored = read_description(folder)
+            # A run that stopped before its first row has nothing to lose.
+            if has_rows(folder, self._files):
+                _require_same_run(folder, stored, self._description)
+        elif not _has_run_file(folder) and (folder / RESULTS_FILE).exists():
+            raise InputError(f"{folder / RESULTS_FILE} is of something else. Choose another --out.")
+        super().check(folder)
+        require_writable(folder / RUN_FILE)
+
+
+def _has_run_file(folder: Path) -> bool:
+    return (folder / RUN_FILE).exists()
+
+
+def _require_same_run(folder: Path, stored: Description, new: Description) -> None:
+    settings = migrate.settings(stored)
+    found = [f"{flag(n)} was {settings.get(n)!r}" for n in _differing(settings, new["settings"])]
+    if stored["model"]["fingerprint"] != new["model"]["fingerprint"]:
+        is_defended = new["settings"].get("defence")
+        cause = "another model" + (", or another version of its defence" if is_defended else "")
+        changed = _differing(stored["loading"], new["loading"])
+        found += [f"another {flag(name)}" for name in changed] or [cause]
+    if stored["input"]["fingerprint"] != new["input"]["fingerprint"]:
+        found.append("another input, or the same one read in another way")
+    parts = stored["parts"].items()
+    found += [f"another {name}" for name, then in parts if new["parts"].get(name, then) != then]
+    if found:
+        raise InputError(
+            f"{folder} holds another run ({'; '.join(found)}). Repeat that run's command to "
+            "resume it, or choose another --out."
+        )
+    if stored["model"]["task"] != new["model"]["task"]:
+        raise InputError(
+            f"The run in {folder} read the model's output in another way: as "
+            f"{stored['model']['reading']}, and now it is {new['model']['reading']}. Choose "
+            "another --out, or say which with --returns."
+        )
+    migrate.require_resumable(folder, stored, new)
+
+
+def _differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    return [name for name in first | second if first.get(name) != second.get(name)]

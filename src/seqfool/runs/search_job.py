@@ -1,61 +1,60 @@
-"""Taking every row through a search, here or on workers, and into a run."""
+"""The job that takes every row through a search, here or on workers, and stores a run.
+
+`attack`, `audit` and exact `certify` all go the same way: `prepare`, `describe`, `opened` and
+`collect`.
+"""
 
 import logging
 import math
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+import platform
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from seqfool.commands.audit.row import seconds_a_string
-from seqfool.core.audited import AUDIT, EVERYDAY_RATE
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, the_extra
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model
-from seqfool.core.result import (
-    FORMAT_VERSION,
-    Description,
-    Result,
-    example_of,
-    with_edits_of,
-)
+from seqfool.core.parts import fingerprint_of, name_of
+from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
+from seqfool.defences.wrapper import stages_of
 from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
-from seqfool.options.declaring import picked
-from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
+from seqfool.options.declaring import declared_in, picked
+from seqfool.options.shared import (
+    ComputeOptions,
+    LoadOptions,
+    ModelOptions,
+    SearchOptions,
+    ServerOptions,
+    UseOptions,
+)
 from seqfool.options.stored import stored_settings
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.wording import counts_text
-from seqfool.runs.folder import library_versions, open_for_writing
-from seqfool.runs.loading import (
-    check_compute,
-    is_distributed,
-    load_for_rows,
-    own_device,
-    reading_of,
-    stored_loading,
-    tuned,
-)
+from seqfool.runs.loading import is_distributed, load_for_rows, reading_of, tuned
 from seqfool.runs.outputs import SUMMARY_FILE
-from seqfool.runs.planning import own_fingerprints, prepare_plan
+from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
 from seqfool.runs.rows import (
     Work,
     answers_as_before,
-    has_fingerprinted_weights,
     prove_again,
     require_reproduced,
+    resume,
     run_rows,
     spread,
 )
-from seqfool.runs.run import Run
+from seqfool.runs.run import RESULTS_FILE, RUN_FILE, Run, RunFolder, has_rows
 from seqfool.runs.store import RESULTS, Store
 from seqfool.search.attack import (
     RowAttack,
@@ -78,59 +77,53 @@ SPOT_CHECKED = (
 
 
 class RunOptions(SearchOptions, ModelOptions, ComputeOptions, total=False):
-    """All that a job of searches takes."""
+    """All the options that a job of searches takes."""
 
 
 @dataclass(frozen=True)
 class SearchJob:
     given: Any
-    """The model as the user named it."""
+    """This is the model as the user named it."""
     model: Model
     examples: Spool
     plan: Plan
     options: RunOptions
-    fingerprints: Mapping[str, Callable[[], str]]
+    fingerprints: Fingerprints
     attack: RowAttack = attack_row
-    rate: float = EVERYDAY_RATE
-    """Of an audit's natural typos."""
 
     @classmethod
     def prepare(cls, given: Any, examples: Spool, options: Mapping[str, object]) -> "SearchJob":
         """Load what the options name, and refuse what does not fit. Missing ones are defaults."""
         own = picked(RunOptions, options)
         own["language"] = settled(own["language"])
-        check_compute(own)
-        model = load_for_rows(given, own, examples, own_device(own))
+        if own["workers"] and own["scheduler"]:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
+        if is_distributed(own) and find_spec("distributed") is None:
+            raise InputError(f"Workers need {the_extra('cluster')}.")
+        # Where workers do the searching, this process's copies need not take room on a GPU.
+        device = "cpu" if is_distributed(own) else own["device"]
+        model = load_for_rows(given, own, examples, device)
         if model.is_remote and is_distributed(own):
             raise InputError(
                 "Workers could not keep to one cap on a server's requests. Use --concurrency."
             )
-        prepared = prepare_plan(own, model, own_device(own))
-        fingerprints = prepared.fingerprints | own_fingerprints(own, own)
-        return cls(given, model, examples, prepared.plan, own, fingerprints)
-
-    def as_audit(self, rate: float) -> "SearchJob":
-        return replace(self, plan=replace(self.plan, name=AUDIT), rate=rate)
+        plan, fingerprints = prepare_plan(own, model, device)
+        return cls(given, model, examples, plan, own, fingerprints)
 
     def with_attack(self, attack: RowAttack) -> "SearchJob":
         return replace(self, attack=attack)
 
     @property
     def is_fingerprinted(self) -> bool:
-        """Whether the folder's fingerprints would show any change in what decides a verdict."""
         return is_fingerprinted(self.given, self.model, self.options)
 
-    @cached_property
-    def seconds_a_string(self) -> float:
-        with tuned(self.model, self.options["threads"], self.options["batch_size"]):
-            return seconds_a_string(self.model, self.examples, self.plan)
-
     def check_single_text(self) -> None:
-        """One text's errors are the caller's, and should come before a folder is made for it."""
+        """Raise a single text's errors, which are the caller's, before a folder is made for it."""
         if self.examples.is_single_text:
             check_example(self.model, next(iter(self.examples)), self.plan)
 
     def describe(self, fingerprinted: bool) -> Description:
+        """Return what `run.json` holds. Only a run that is saved needs the fingerprints."""
         model, plan, language = self.model, self.plan, self.plan.rules.language
         description = Description(
             format_version=FORMAT_VERSION,
@@ -146,14 +139,14 @@ class SearchJob:
             },
             broken_when=plan.goal.describe(),
             allowed_edits=plan.rules.describe(),
-            loading=stored_loading(model, self.options),
-            parts={name: find() for name, find in self.fingerprints.items() if fingerprinted},
+            loading=self._loading_options(),
+            parts=self._part_fingerprints() if fingerprinted else {},
             input={
                 "rows": self.examples.rows,
                 "fingerprint": self.examples.fingerprint_for(model),
                 "read_as": self.examples.description,
             },
-            versions=library_versions(),
+            versions=_library_versions(),
             language_doubt=language_doubt(
                 self.examples, self.examples.rows, language, plan.rules.field
             ),
@@ -164,32 +157,55 @@ class SearchJob:
                 "letters": language.letters,
                 "slips_by_sound": language.sound_alikes is not None,
             }
-        if plan.name == AUDIT:
-            # Each stage has its own method and edits.
-            description["settings"] = stored_settings(plan.given, self.options["defence"])
-            description["settings"]["method"] = AUDIT
-            if self.rate != EVERYDAY_RATE:
-                description["settings"]["rate"] = self.rate
-            del description["allowed_edits"]
         return description
+
+    def _loading_options(self) -> dict[str, Any]:
+        # A server's address is left out, so that no file can direct a key to one.
+        apart = declared_in(UseOptions) | declared_in(ServerOptions)
+        given = picked(LoadOptions, self.options).items()
+        stored = {name: name_of(value) for name, value in given if value and name not in apart}
+        stored |= self.model.settings
+        for name in ("corpus", "qrels"):
+            if isinstance(file := stored.pop(name, None), str | os.PathLike):
+                stored[name] = os.fspath(file)
+        return stored
+
+    def _part_fingerprints(self) -> dict[str, str]:
+        own = own_parts(self.options).items()
+        found = {name: find() for name, find in self.fingerprints.items()}
+        return found | {kind: " ".join(map(fingerprint_of, parts)) for kind, parts in own}
 
     @contextmanager
     def opened(
-        self, folder: Path | None, description: Description, same_model: bool = False
+        self,
+        folder: Path | None,
+        description: Description,
+        same_model: bool = False,
+        *,
+        files: Sequence[str],
+        is_proof: Callable[[Result], bool] = is_a_proof,
     ) -> Iterator[Store[Result]]:
-        """`same_model` is the user's word that the model has not changed."""
-        temporary = Store(RESULTS, self.examples.rows)
-        place = open_for_writing(folder, description) if folder else nullcontext(temporary)
-        with tuned(self.model, self.options["threads"], self.options["batch_size"]), place as store:
-            require_reproduced(store, self._has_the_same_answers)
-            if self.model.training is None:
-                # Without weights, a fingerprint cannot show that a model was retrained.
-                require_reproduced(store, self._is_still_unbroken, self._unbroken_sample(store))
-            # An audit's gate makes its own proofs afresh.
-            if not (same_model or self.is_fingerprinted or self.plan.name == AUDIT):
-                prove_again(store, is_a_proof)
-            if self.model.training is None and self._unbroken_sample(store):
-                log.warning(SPOT_CHECKED, self.model.name)
+        """Hold the folder, and yield its results once they are shown to be of this job.
+
+        `same_model` is the user's word that the model has not changed. `files` are those that the
+        command may write there, beside any run's.
+        """
+        model, rows = self.model, self.examples.rows
+        with (
+            tuned(model, self.options["threads"], self.options["batch_size"]),
+            RunFolder(folder, files, description) as out,
+        ):
+            if folder and not has_rows(folder, files):
+                write_json(folder / RUN_FILE, description)
+            store = resume(out.file(RESULTS_FILE), rows, self._has_the_same_answers, codec=RESULTS)
+            # Without weights, a fingerprint cannot show that a model was retrained.
+            unbroken = [] if model.training else store.numbers_done(_withstood_one_edit)
+            most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
+            require_reproduced(store, self._is_still_unbroken, spread(unbroken, most))
+            if not (same_model or self.is_fingerprinted):
+                prove_again(store, is_proof)
+            if any(map(store.is_done, unbroken)):
+                log.warning(SPOT_CHECKED, model.name)
             yield store
 
     def _has_the_same_answers(self, result: Result) -> bool:
@@ -201,51 +217,9 @@ class SearchJob:
             self.model, edited, result.adversarial_output, result.adversarial_top
         )
 
-    def _unbroken_sample(self, store: Store[Result]) -> list[int]:
-        numbers = [
-            result.id for result in store if store.is_done(result.id) and _withstood_one(result)
-        ]
-        return list(spread(numbers, min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(numbers) / 4))))
-
     def _is_still_unbroken(self, stored: Result) -> bool:
         (now,) = self._search_here([example_of(stored)])
         return (now.distance or math.inf) >= (stored.distance or math.inf)
-
-    def search(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
-        """The results of `rows`, as they finish."""
-        if is_distributed(self.options):
-            return self._search_on_workers(rows)
-        return self._search_here(rows)
-
-    def _search_here(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
-        return attack_examples(
-            self.model,
-            rows,
-            self.plan,
-            self.options["pool"] or default_pool(self.model),
-            attack=self.attack,
-            strict=self.examples.is_single_text,
-        )
-
-    def _search_on_workers(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
-        from seqfool.runs.cluster import Assignment, attack_on_cluster
-
-        source: Model | str = self.model
-        if isinstance(self.given, str | os.PathLike):
-            source = os.fspath(self.given)
-            if os.path.exists(source) and source not in BUNDLED:
-                source = os.path.abspath(source)
-        assignment = Assignment(
-            source,
-            self.model.identity(),
-            self.examples.columns,
-            self.plan.given,
-            self.plan.name,
-            picked(ModelOptions, self.options),
-            picked(ComputeOptions, self.options),
-            self.attack,
-        )
-        return attack_on_cluster(assignment, rows, self.plan)
 
     def collect(
         self,
@@ -258,9 +232,10 @@ class SearchJob:
         progress: bool,
         on_result: Callable[[Result], object] | None = None,
     ) -> Run:
+        """Do the rows that `store` lacks, usually with `search` as the work, and return the run."""
         tally, warned = Tally(self.model.task), False
-        if doubt := description.get("language_doubt"):
-            log.warning("%s", doubt)
+        if warning := description["language_doubt"]:
+            log.warning("%s", warning)
 
         def watch(result: Result) -> None:
             nonlocal warned
@@ -273,17 +248,57 @@ class SearchJob:
                 warned = True
 
         meter = Meter(title, self.examples.rows, progress, lambda: counts_text(tally.counts))
-        run_rows(rows, work, store, meter, watch)
-        run = Run(store, description)
+        run = Run(run_rows(rows, work, store, meter, watch), description)
         if store.path:
             write_json(store.path.with_name(SUMMARY_FILE), run.summary)
         return run
 
+    def search(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
+        """Yield the results of `rows` as they finish."""
+        if not is_distributed(self.options):
+            return self._search_here(rows)
+        from seqfool.runs.cluster import Assignment, WorkerOptions, attack_on_cluster
+
+        source: Model | str = self.model
+        if isinstance(self.given, str | os.PathLike):
+            source = os.fspath(self.given)
+            if os.path.exists(source) and source not in BUNDLED:
+                source = os.path.abspath(source)
+        assignment = Assignment(
+            source,
+            self.model.identity(),
+            self.examples.columns,
+            self.plan.given,
+            self.plan.name,
+            picked(WorkerOptions, self.options),
+            self.attack,
+        )
+        return attack_on_cluster(assignment, rows, self.plan)
+
+    def _search_here(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
+        pool, strict = (
+            self.options["pool"] or default_pool(self.model),
+            self.examples.is_single_text,
+        )
+        return attack_examples(self.model, rows, self.plan, pool, attack=self.attack, strict=strict)
+
 
 def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
-    return has_fingerprinted_weights(given, model) and not own_fingerprints(options, options)
+    """Tell whether the fingerprints would show any change in what decides a verdict."""
+    # An object, or one named as module:name, may tokenise or run by code that none covers.
+    is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
+    _, bare = stages_of(model)
+    return is_loaded_here and (bare.base or bare).training is not None and not own_parts(options)
 
 
-def _withstood_one(result: Result) -> bool:
-    """Whether the row was searched, and one edit did not break it."""
+def _withstood_one_edit(result: Result) -> bool:
     return result.status in ("robust", "failed") or (result.distance or 0) > 1
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("seqfool", "torch", "transformers", "tokenizers", "sacrebleu"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

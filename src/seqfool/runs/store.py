@@ -1,4 +1,4 @@
-"""Records in a JSON Lines file, found by row number, with 8 bytes of memory a row."""
+"""A job's records in a JSON Lines file, read by row number. Memory holds 8 bytes a row."""
 
 import json
 import logging
@@ -15,6 +15,7 @@ from typing import IO, Any, Generic, TypeVar
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.files import replacing_file
 from seqfool.core.result import Result, require_readable
+from seqfool.runs import migrate
 
 log = logging.getLogger("seqfool")
 
@@ -25,35 +26,28 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Codec(Generic[Record]):
-    """From a line's JSON to a record, and back. The JSON has an `id` and an `error`."""
+    """The conversion between a record and its line's JSON, which has an `id` and an `error`."""
 
     parse: Callable[[Any], Record]
-    dump: Callable[[Record], Mapping[str, Any]]
+    dump: Callable[[Record], Any] = lambda record: record
     needs_retry: Callable[[Mapping[str, Any]], bool] = lambda stored: bool(stored["error"])
 
 
-def _checked_dict(stored: Any) -> Any:
-    require_readable(stored.get("format_version", 1), "A record")
-    return stored
-
-
-def _result_needs_retry(stored: Mapping[str, Any]) -> bool:
-    # The first release, which had no `fell_short`, let a row pass on which it could try no edit.
-    may_be_untested = "fell_short" not in stored and stored["status"] in ("robust", "failed")
-    return stored["status"] == "error" or (may_be_untested and not stored["queries"])
-
-
-DICTS: Codec[Any] = Codec(_checked_dict, lambda record: record)
-RESULTS = Codec(Result.from_dict, Result.to_dict, _result_needs_retry)
+DICTS: Codec[Any] = Codec(lambda stored: stored)
+RESULTS = Codec(
+    lambda stored: Result.from_dict(migrate.result(stored)),
+    Result.to_dict,
+    lambda stored: stored["status"] == "error" or migrate.is_outdated(stored),
+)
 
 
 class Store(Generic[Record]):
+    """The whole records of a file. Without a `path`, an empty temporary store."""
+
     def __init__(self, codec: Codec[Record], rows: int, path: Path | None = None) -> None:
-        """The records that `path` holds whole or, with no path, an empty temporary store."""
         self.codec, self.path, self._rows = codec, path, rows
-        self._open()
-        self.to_retry = set(self._failed)
-        """The stored rows that an earlier try left in error."""
+        self.to_retry = self._open()
+        """These stored rows are to be done again. At first they are the rows in error."""
 
     @classmethod
     def for_writing(cls, codec: Codec[Record], rows: int, path: Path | None) -> "Store[Record]":
@@ -61,46 +55,40 @@ class Store(Generic[Record]):
             path.open("ab").close()
         return cls(codec, rows, path)
 
-    def _open(self) -> None:
+    def _open(self) -> set[int]:
+        """Index the file, and return the rows in error. A row's last whole line counts."""
         self._reader: IO[bytes] = self.path.open("rb") if self.path else TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._reader.close)
         self._offsets = array("q", [ABSENT]) * self._rows
-        self._failed: set[int] = set()
-        self._last = ABSENT
-        self._is_in_order, self._has_damage = True, False
+        self._last, self._is_in_order, self._has_damage = ABSENT, True, False
         self.count = offset = 0
+        failed: set[int] = set()
         for line in self._reader:
-            if not self._index(line, offset):
+            if stored := self._parsed(line):
+                self._register(stored["id"], offset)
+                (failed.add if self.codec.needs_retry(stored) else failed.discard)(stored["id"])
+            else:
                 self._has_damage = True
             offset += len(line)
+        return failed
 
-    def _index(self, line: bytes, offset: int) -> bool:
-        """Register a line of the file, if it is whole. It outdates earlier ones of its row."""
+    def _parsed(self, line: bytes) -> Any:
+        """Return the line's JSON, or None if the line is torn or damaged."""
         try:
             stored = json.loads(line)
+            require_readable(stored.get("format_version", 1), "A record")
             self.codec.parse(stored)
-            number, needs_retry = stored["id"], self.codec.needs_retry(stored)
-            if number < 0 or not line.endswith(b"\n"):
-                return False
-            self._register(number, offset)
+            self.codec.needs_retry(stored)
+            return stored if stored["id"] in range(self._rows) and line.endswith(b"\n") else None
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, IndexError, AttributeError):
-            return False
-        if needs_retry:
-            self._failed.add(number)
-        else:
-            self._failed.discard(number)
-        return True
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
 
     def _register(self, number: int, offset: int) -> None:
-        is_new = number not in self
-        self._offsets[number] = offset
-        if is_new:
-            self.count += 1
-        if number <= self._last:
-            self._is_in_order = False
-        self._last = number
+        self.count += number not in self
+        self._is_in_order &= number > self._last
+        self._offsets[number], self._last = offset, number
 
     def __contains__(self, number: int) -> bool:
         return number < self._rows and self._offsets[number] != ABSENT
@@ -113,6 +101,10 @@ class Store(Generic[Record]):
 
     def is_done(self, number: int) -> bool:
         return number in self and number not in self.to_retry
+
+    def numbers_done(self, wanted: Callable[[Record], object] | None = None) -> list[int]:
+        done = filter(self.is_done, self.numbers())
+        return [number for number in done if wanted is None or wanted(self.get(number))]
 
     @property
     def done(self) -> int:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from seqfool.commands.attack import AttackOptions
+from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
 from seqfool.commands.certify.job import search_of
-from seqfool.commands.report.pages import write_folder_page
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_atomically
@@ -32,7 +32,7 @@ from seqfool.options.stored import defence_flags, flags_of, model_word
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.wording import answer_text
-from seqfool.runs.planning import own_fingerprints, prepare_plan
+from seqfool.runs.planning import prepare_plan
 from seqfool.runs.search_job import RunOptions, SearchJob
 from seqfool.search.attack import Started, clean_result, run_search, start_search
 from seqfool.search.plan import Plan
@@ -197,11 +197,10 @@ def _save(group: list[_Kept], out: Path) -> dict[str, Any]:
     lines = (json.dumps({name: v for name, v in row.items() if v is not None}) for row in rows)
     write_atomically(file, "".join(f"{line}\n" for line in lines).encode())
     options, prepared = picked(RunOptions, served.options(settings)), served.prepared(settings)
-    fingerprints = prepared.fingerprints | own_fingerprints(options, options)
     examples, model = Spool(file), served.model(settings)
-    job = SearchJob(served.given, model, examples, prepared.plan, options, fingerprints)
+    job = SearchJob(served.given, model, examples, prepared.plan, options, prepared.fingerprints)
     description = job.describe(fingerprinted=True)
-    with job.opened(folder, description) as store:
+    with job.opened(folder, description, files=FILES) as store:
         run = job.collect(
             examples,
             lambda waiting: (replace(group[row.id].result, id=row.id) for row in waiting),
@@ -210,7 +209,7 @@ def _save(group: list[_Kept], out: Path) -> dict[str, Any]:
             title="Saving",
             progress=False,
         )
-        write_folder_page(folder, run)
+        write_attack_page(folder, run)
     words = ["seqfool", "attack", model_word(served.given), "--input", str(file)]
     command = shlex.join([*words, *_flags(AttackOptions, options)])
     return {"folder": str(folder), "rows": len(group), "command": command}

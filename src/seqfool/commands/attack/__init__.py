@@ -54,7 +54,8 @@ def attack_command(
         seqfool attack ptb-lstm "no it was n't"
         seqfool attack spell-lstm --input reviews.csv --limit 3 --out runs/spelling
     """
-    from seqfool.reporting.terminal import print_result, print_summary
+    from seqfool.reporting.terminal import print_facts, print_result
+    from seqfool.reporting.wording import summary_rows
 
     def on_result(result: Result) -> None:
         if console.shows_row(result.id, options["out"]):
@@ -64,7 +65,7 @@ def attack_command(
     with resumable(options["out"]):
         run = seqfool.attack(model, text_or_rows(text, file), **options)
     if len(run) > 1 and not console.as_json:
-        print_summary(run.summary)
+        print_facts(summary_rows(run.summary))
     say_report(options["out"])
     require_a_usable_row(
         each.notes[-1] if each.status in ("untested", "skipped") else each.error for each in run

@@ -1,4 +1,4 @@
-"""Attacking every row, and writing the report."""
+"""The `attack` function, which takes every row through a search and writes the report."""
 
 import logging
 from functools import partial
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from seqfool.commands.attack import AttackOptions
+from seqfool.commands.attack.figures import measure_figures
+from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.core.result import describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
@@ -36,17 +38,14 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     examples = spool_texts(inputs, options)
     job = SearchJob.prepare(model, examples, options)
     job.check_single_text()
-    doubt = unsettled_doubt(job.model, examples, options["prefix"])
-    job = job.with_attack(partial(attack_row, trusts_the_reading=not doubt))
+    is_guessed = bool(unsettled_doubt(job.model, examples, options["prefix"]))
+    job = job.with_attack(partial(attack_row, trusts_the_reading=not is_guessed))
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
-    with job.opened(folder, description, options["same_model"]) as store:
-        # The reading may be stated now, or in doubt, where it was not when a row was stored.
-        store.to_retry |= {
-            each.id
-            for each in store
-            if (is_a_proof(each) if doubt else GUESSED_READING in each.notes)
-        }
+    with job.opened(folder, description, options["same_model"], files=FILES) as store:
+        # The output type may be stated now, or guessed, where it was not when a row was stored.
+        outdated = is_a_proof if is_guessed else lambda each: GUESSED_READING in each.notes
+        store.to_retry.update(store.numbers_done(outdated))
         log.info("%s", describe_verdict(description))
         run = job.collect(
             examples,
@@ -58,13 +57,9 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
             on_result=options["on_result"],
         )
         if folder:
-            # Matplotlib is slow to import, and a run without a folder does not need it.
-            from seqfool.commands.attack.figures import measure_figures
-            from seqfool.commands.report.pages import write_folder_page
-
             if options["figures"]:
                 measure_figures(folder, run, job.model, job.plan)
-            write_folder_page(folder, run)
+            write_attack_page(folder, run)
     if len(run) > 1:
         for warning in run.summary["warnings"]:
             log.warning("%s", warning)

@@ -1,6 +1,7 @@
-"""Measuring the figures that only the character corrector has.
+"""Measuring the figures that need gradients, and so PyTorch.
 
-FGSM and DeepFool on toy classifiers in the plane, where their paths can be seen.
+They show one token's gradient and steps, the character corrector's attention and fragility, and
+the paths of FGSM and DeepFool on toy classifiers in the plane.
 """
 
 from collections.abc import Callable
@@ -9,33 +10,102 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from seqfool.commands.attack.drawing import Data
+from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
+from seqfool.core.model import Model
 from seqfool.core.replies import TOP
 from seqfool.core.result import Likely, Result
-from seqfool.metrics.figures import AttentionFigure, FragilityFigure, PlaneProblem
 from seqfool.models.backends.bundled.corrector import Corrector
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import start_search
+from seqfool.search.continuous import TokenStudy, step_sizes
 from seqfool.search.embedding_steps import answered, deepfool, smallest_crossing
+from seqfool.search.methods.deepfool import DeepFool, DeepFoolTop5
 from seqfool.search.plan import Plan, make_plan
+from seqfool.search.protocol import Search
 from seqfool.tasks.seq2seq import aligned_offset
 
+SMALL_EPSILON = 0.01
+"""This is the largest step of the 2018 experiment."""
 FRAGILITY_WIDTH = 80
+EXTENT = 3.0
+GRID = 31
+jacobian: Any = torch.autograd.functional.jacobian
+
+Classifier = Callable[[Tensor], Tensor]
+
+
+def gradient_figures(
+    model: Model, search: Search, result: Result, plan: Plan, place: tuple[str, int] | None
+) -> list[Data]:
+    """Measure the token at `place`, which is a field and an offset."""
+    assert model.gradients
+    try:
+        study = TokenStudy(model.gradients, search, place)
+    except InputError:
+        return []  # The model reads no token of this text.
+    figures = [
+        {"kind": "gradient", "token": study.text, "values": study.gradient.tolist()},
+        _steps_figure(study, plan.options["epsilon"] or SMALL_EPSILON),
+    ]
+    if isinstance(model, Corrector):
+        edited = search.space.original.edited(result.edits)
+        if found := model.attention(edited, study.offset + len(plan.options["prefix"])):
+            source, output, weights = found
+            figures.append(
+                {"kind": "attention", "source": source, "output": output, "weights": weights}
+            )
+        figures.append(_fragility_figure(model, result, plan, study.offset))
+    if model.task.copies_its_input or isinstance(plan.method, DeepFool | DeepFoolTop5):
+        figures.append({"kind": "plane", "problems": plane_problems()})
+    return figures
+
+
+def _steps_figure(study: TokenStudy, epsilon: float) -> Data:
+    raw, sign = study.gradient, study.gradient.sign()
+    flips = step_sizes(study)
+
+    def to_move(direction: Tensor) -> float | None:
+        needed = study.epsilon_that_moves(direction)
+        return needed and needed * float(direction.norm())
+
+    return {
+        "kind": "steps",
+        "token": study.text,
+        "coordinates": {
+            "embedding": float(study.embedding.abs().mean()),
+            f"raw step, \u03b5 = {epsilon:g}": epsilon * float(raw.abs().mean()),
+            f"sign step, \u03b5 = {epsilon:g}": epsilon * float(sign.abs().mean()),
+        },
+        "lengths": {
+            f"raw step, \u03b5 = {epsilon:g}": epsilon * float(raw.norm()),
+            f"sign step, \u03b5 = {epsilon:g}": epsilon * float(sign.norm()),
+            "DeepFool step that flips": flips["deepfool"],
+            "raw step that flips": flips["fgsm"],
+            "sign step that flips": flips["fgsm_sign"],
+            "raw step that changes the text": to_move(raw),
+            "sign step that changes the text": to_move(sign),
+        },
+        "nearest": flips["nearest"],
+    }
 
 
 def likeliest_characters(
-    model: Corrector, result: Result, plan: Plan, offset: int
-) -> tuple[list[Likely], list[Likely] | None]:
-    """The likeliest output characters for the one at `offset`, before and after the edits."""
+    model: Model, result: Result, plan: Plan, offset: int
+) -> tuple[list[Likely], list[Likely] | None] | None:
+    """Return a corrector's likeliest characters at `offset`, before and after the edits."""
+    if not isinstance(model, Corrector):
+        return None
     original = Input.of(result.text, prefix=plan.options["prefix"])
     answer = model.predict([original])[0].answer
     at = aligned_offset(original.seen(), answer.text, len(plan.options["prefix"]) + offset)
     step = max((n for n, (start, _) in enumerate(answer.spans) if start <= at), default=0)
 
     def characters(strings: Input) -> list[Likely]:
-        """The model is forced to write the clean output up to that character."""
+        # The model is forced to write the clean output up to that character.
         tokens = model.tokenise(strings)
         with torch.no_grad():
             logits = model.forced_logits(tokens, model.vectors(tokens.ids), answer)
@@ -43,21 +113,11 @@ def likeliest_characters(
         pairs = zip(best.indices.tolist(), best.values.tolist(), strict=True)
         return [Likely(answer=model.choice_name(choice), probability=p) for choice, p in pairs]
 
-    before = characters(original)
-    after = characters(original.edited(result.edits)) if result.edits else None
-    return before, after
+    return characters(original), characters(original.edited(result.edits)) if result.edits else None
 
 
-def attention_figure(model: Corrector, strings: Input, offset: int) -> AttentionFigure | None:
-    attention = model.attention(strings, offset)
-    if attention is None:
-        return None
-    source, output, weights = attention
-    return AttentionFigure(kind="attention", source=source, output=output, weights=weights)
-
-
-def fragility_figure(model: Corrector, result: Result, plan: Plan, around: int) -> FragilityFigure:
-    """For each character, the share of its legal substitutions that change the output."""
+def _fragility_figure(model: Corrector, result: Result, plan: Plan, around: int) -> Data:
+    """Measure, for each character, the share of its legal substitutions that change the output."""
     start = max(0, min(around - FRAGILITY_WIDTH // 2, len(result.text) - FRAGILITY_WIDTH))
     text = result.text[start : start + FRAGILITY_WIDTH]
     plain = picked(SearchOptions, {})
@@ -73,27 +133,20 @@ def fragility_figure(model: Corrector, result: Result, plan: Plan, around: int) 
     return {"kind": "fragility", "text": text, "shares": shares}
 
 
-EXTENT = 3.0
-GRID = 31
-jacobian: Any = torch.autograd.functional.jacobian
-
-Classifier = Callable[[Tensor], Tensor]
-
-
-def two_classes(points: Tensor) -> Tensor:
+def _two_classes(points: Tensor) -> Tensor:
     x, y = points.unbind(-1)
     return torch.stack([torch.zeros_like(x), 1.4 * x + 0.6 * y - 1.0], dim=-1)
 
 
-def three_classes(points: Tensor) -> Tensor:
+def _three_classes(points: Tensor) -> Tensor:
     x, y = points.unbind(-1)
     return torch.stack(
         [torch.zeros_like(x), 1.1 * x + 0.12 * y**2 - 1.3, 0.8 * y - 0.12 * x**2 - 1.0], dim=-1
     )
 
 
-def trace_paths(title: str, classify: Classifier, start: Tensor) -> PlaneProblem:
-    """The points that each method visits from `start`, and the logits on a grid around it."""
+def _trace_paths(title: str, classify: Classifier, start: Tensor) -> Data:
+    """Return the points that each method visits from `start`, and the logits on a grid."""
     own = int(classify(start).argmax())
 
     def gaps(step: Tensor) -> Tensor:
@@ -119,9 +172,9 @@ def trace_paths(title: str, classify: Classifier, start: Tensor) -> PlaneProblem
     return {"title": title, "paths": paths, "axis": axis.tolist(), "logits": logits.tolist()}
 
 
-def plane_problems() -> list[PlaneProblem]:
+def plane_problems() -> list[Data]:
     start = torch.tensor([-1.0, -0.8])
     return [
-        trace_paths("Two classes, linear", two_classes, start),
-        trace_paths("Three classes, curved", three_classes, start),
+        _trace_paths("Two classes, linear", _two_classes, start),
+        _trace_paths("Three classes, curved", _three_classes, start),
     ]

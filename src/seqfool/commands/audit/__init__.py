@@ -123,8 +123,8 @@ def audit_command(
         seqfool audit my-model --input reviews.csv --defence context --fail-under 0.8
     """
     from seqfool.commands.audit.job import run_audit
+    from seqfool.commands.audit.page import print_audit
     from seqfool.commands.audit.report import gate_text
-    from seqfool.reporting.printouts import print_audit
 
     with resumable(options["out"]):
         record = run_audit(model, rows_of(file), options, file)

@@ -3,33 +3,13 @@
 One of an audit's three answers, in a form that every kind of report can show.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from seqfool.commands.audit.record import SIZES, Audit
 from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, RANDOM_TYPOS, SAMPLED, TYPOS
-from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
+from seqfool.reporting.page import Answer
 from seqfool.reporting.wording import BRACKETS, Table, at_most, capitalised, with_interval
-
-
-class Code(NamedTuple):
-    caption: str
-    language: str
-    text: str
-
-
-class Answer(NamedTuple):
-    question: str
-    verdict: str
-    tables: Sequence[Table] = ()
-    words: Sequence[tuple[str, int]] = ()
-    """The fragile ones, each with the number of rows."""
-    examples: Sequence[tuple[str, Result]] = ()
-    """Each under a caption."""
-    code: Sequence[Code] = ()
-    note: str = ""
-
 
 QUESTION = "Will my users hit this?"
 BY_EDITS = {

@@ -5,11 +5,19 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
+from seqfool.commands.audit.page import GATE_FILES
 from seqfool.commands.audit.record import Cost
-from seqfool.commands.audit.row import DeadlineError, drawn_row, searched_row, sweep_size, swept_row
+from seqfool.commands.audit.row import (
+    DeadlineError,
+    drawn_row,
+    searched_row,
+    seconds_a_string,
+    sweep_size,
+    swept_row,
+)
 from seqfool.commands.audit.verdict import MOST_DRAWS, Gate, cost_text
 from seqfool.core.audited import ANY_EDIT, SAMPLED, TYPOS
 from seqfool.core.errors import BudgetError, InputError
@@ -17,7 +25,6 @@ from seqfool.core.example import Example
 from seqfool.core.result import Result
 from seqfool.metrics.gate import wrong_once_graded
 from seqfool.reporting.progress import Meter
-from seqfool.runs.folder import GATE_FILES
 from seqfool.runs.rows import seconds_until, spread
 from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import RESULTS, Store
@@ -31,7 +38,10 @@ Settled = dict[int, dict[str, Result]]
 
 
 class GateJob:
-    def __init__(self, job: SearchJob, gate: Gate, deadline: float, progress: bool) -> None:
+    def __init__(
+        self, job: SearchJob, gate: Gate, deadline: float, progress: bool, rate: float
+    ) -> None:
+        self._rate = rate
         self._job, self._gate, self._deadline, self._progress = job, gate, deadline, progress
 
     def decide(self, folder: Path | None) -> Settled:
@@ -118,8 +128,12 @@ class GateJob:
                     continue  # A bad row that the search did not reach. It can never be proved.
         return sorted(sized, key=lambda pair: pair[0])
 
+    @cached_property
+    def _seconds_a_string(self) -> float:
+        return seconds_a_string(self._job.model, self._job.examples, self._job.plan)
+
     def _cost(self, sized: list[tuple[int, Example]]) -> Cost:
-        strings, each = sum(size for size, _ in sized), self._job.seconds_a_string
+        strings, each = sum(size for size, _ in sized), self._seconds_a_string
         seconds = strings * each / (self._job.options["workers"] or 1)
         return Cost(rows=len(sized), strings=strings, seconds=seconds if each < math.inf else None)
 
@@ -133,7 +147,7 @@ class GateJob:
             wanted = min(max(gate.draws, FIRST_DRAWS), MOST_DRAWS - gate.draws)
             draws = range(drawn, drawn + math.ceil(wanted / count))
             attack = partial(
-                drawn_row, figure=gate.figure, rate=job.rate, draws=draws, checked=checked
+                drawn_row, figure=gate.figure, rate=self._rate, draws=draws, checked=checked
             )
             results = attack_examples(
                 job.model, self._in_time(rows), job.plan, ROWS_DRAWN_TOGETHER, attack=attack

@@ -17,6 +17,7 @@ from typing import Any, Unpack, cast
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice import Wording, seek_advice
 from seqfool.commands.audit.gate import GateJob, Settled
+from seqfool.commands.audit.page import AUDIT_FILE, FILES, stored_audit, write_audit_page
 from seqfool.commands.audit.record import (
     UNDER,
     Audit,
@@ -25,11 +26,11 @@ from seqfool.commands.audit.record import (
     lacks_everyday,
     withstood,
 )
-from seqfool.commands.audit.row import CHEAP_SECONDS, audit_row
+from seqfool.commands.audit.row import CHEAP_SECONDS, audit_row, seconds_a_string
 from seqfool.commands.audit.searches import AuditedRow, with_everyday_edits
 from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.commands.audit.verdict import Gate, no_gate
-from seqfool.commands.report.pages import stored_audit, write_folder_page
+from seqfool.core.audited import AUDIT, EVERYDAY_RATE
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
@@ -38,8 +39,10 @@ from seqfool.data.spool import Inputs, Spool
 from seqfool.metrics.gate import wrong_once_graded
 from seqfool.options.config import with_options
 from seqfool.options.declaring import require_choice, strings_in
-from seqfool.runs.folder import AUDIT_FILE, RUN_FILE, has_rows, read_description
+from seqfool.options.stored import stored_settings
+from seqfool.runs.loading import tuned
 from seqfool.runs.rows import deadline_in, paced
+from seqfool.runs.run import RUN_FILE, has_rows, read_description
 from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import Store
 from seqfool.search.pool import run_alone
@@ -57,13 +60,20 @@ def run_audit(
     examples = Spool(inputs, options["limit"])
     for name in strings_in(options["by"]):
         _require_column(examples, name)
-    job = SearchJob.prepare(model, examples, options).as_audit(options["rate"])
+    job = SearchJob.prepare(model, examples, options)
+    job = replace(job, plan=replace(job.plan, name=AUDIT))
     columns = {
         name: {example.id: example.columns.get(name) for example in examples.as_read()}
         for name in strings_in(options["by"])
     }
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
+    # Each stage has its own method and edits.
+    description["settings"] = stored_settings(job.plan.given, job.options["defence"])
+    description["settings"]["method"] = AUDIT
+    if options["rate"] != EVERYDAY_RATE:
+        description["settings"]["rate"] = options["rate"]
+    del description["allowed_edits"]
     was_cheap = _was_cheap(folder) if folder else None
     description["model"]["is_cheap"] = is_cheap = _is_cheap(job, was_cheap)
     attack = partial(audit_row, rate=options["rate"], is_cheap=is_cheap)
@@ -73,14 +83,16 @@ def run_audit(
     if options["minutes"]:
         # A file is often sorted by label, so its start is no fair sample.
         rows = Random(options["seed"]).sample(list(examples), examples.rows)
-    with as_stored.opened(folder, description) as store:
+    with as_stored.opened(folder, description, same_model=True, files=FILES) as store:
         log.info("Threat model: %s", threat_model(description))
         store.to_retry |= wrong_once_graded(store, job.model.task, job.plan.goal)
         gate, settled = None, Settled()
         if options["fail_under"] is not None:
             task, labelled = job.model.task, any(row.label is not None for row in examples)
             gate = Gate(options["gate"], options["fail_under"], description, task, labelled)
-            settled = GateJob(job, gate, deadline, options["progress"]).decide(folder)
+            settled = GateJob(job, gate, deadline, options["progress"], options["rate"]).decide(
+                folder
+            )
             store.to_retry |= _outdated_rows(store, settled)
         _complete_older_rows(job, store, options["rate"], rows_deadline)
         auditing = job.with_attack(partial(attack, settled=settled))
@@ -108,14 +120,14 @@ def run_audit(
             record["advice"] = seek_advice(job, run, record, wording, earlier, deadline)
         if folder:
             write_json(folder / AUDIT_FILE, record)
-            write_folder_page(folder, run)
+            write_audit_page(folder, run)
     for warning in record["warnings"]:
         log.warning("%s", warning)
     return cast(Audit, ShownAudit(record))
 
 
 def _was_cheap(folder: Path) -> bool | None:
-    is_begun = (folder / RUN_FILE).exists() and has_rows(folder)
+    is_begun = (folder / RUN_FILE).exists() and has_rows(folder, FILES)
     return read_description(folder)["model"].get("is_cheap") if is_begun else None
 
 
@@ -123,7 +135,11 @@ def _is_cheap(job: SearchJob, stored: bool | None) -> bool:
     """A clock decides it once. An audit that resumes keeps to that, so that its rows are alike."""
     if stored is not None:
         return stored
-    return job.model.is_small or job.seconds_a_string <= CHEAP_SECONDS
+    with tuned(job.model, job.options["threads"], job.options["batch_size"]):
+        return (
+            job.model.is_small
+            or seconds_a_string(job.model, job.examples, job.plan) <= CHEAP_SECONDS
+        )
 
 
 def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:

@@ -16,14 +16,12 @@ from seqfool.core.audited import (
     AUDITED_EDITS,
     HUMAN_TYPOS,
     NATURAL_TYPOS,
-    RANDOM_STAGE,
     RANDOM_TYPOS,
     TYPOS,
-    Battery,
     Break,
     Everyday,
 )
-from seqfool.core.result import Result, break_of, example_of, notebook_html, with_break
+from seqfool.core.result import Result, break_of, example_of, with_break
 from seqfool.core.task import Answered, Task
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.statistics import LEVEL, Interval, paired_p_value, rate
@@ -188,7 +186,9 @@ class ShownAudit(dict[str, Any]):
     """An `Audit` that a notebook can display."""
 
     def _repr_html_(self) -> str | None:
-        return notebook_html(self)
+        from seqfool.commands.audit.page import audit_html
+
+        return audit_html(cast(Audit, self))
 
 
 SIZES = range(1, AUDITED_EDITS + 1)
@@ -227,16 +227,9 @@ def is_untested(result: Result, figure: str) -> bool:
     if not (result.battery and was_attacked(result)):
         return is_right(result)  # Its clean answer already meets the goal.
     if figure in OF_THE_ATTACK:
-        return _allows_no_typo(result.battery)
+        return result.battery["no_typo_possible"]
     everyday = everyday_of(result)
     return everyday is None or (figure in TRACKS and everyday["no_slip_possible"])
-
-
-def _allows_no_typo(battery: Battery) -> bool:
-    if "no_typo_possible" in battery:
-        return battery["no_typo_possible"]
-    # The first release stored no such flag, but it could draw no random typo for such a row.
-    return not battery["typo_edits"] and not battery["stages"][RANDOM_STAGE]["queries"]
 
 
 def withstood(result: Result, figure: str, size: int = 1) -> float:

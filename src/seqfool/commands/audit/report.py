@@ -9,12 +9,13 @@ A failed gate as plain text, for the message of a test.
 
 from collections.abc import Iterator
 
-from seqfool.commands.audit.exposure import Answer, Code, exposure, is_exact
+from seqfool.commands.audit.exposure import exposure, is_exact
 from seqfool.commands.audit.record import UNDER, Advice, Audit, Grouping, Trial, best_trial
 from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
 from seqfool.reporting.marks import clipped, visible
+from seqfool.reporting.page import Answer, Code
 from seqfool.reporting.wording import (
     Table,
     at_most,
@@ -270,6 +271,6 @@ def _lines(audit: Audit) -> Iterator[str]:
     yield required
     for caption, result in captioned_examples(audit):
         yield from ("", f"Row {result.id}. {caption}:")
-        yield from (f"  {line}" for line in plain_lines(result))
+        yield from (f"  {line}" for line in plain_lines(result, brief=True))
     for warning in audit["warnings"]:
         yield from ("", f"Warning: {warning}")

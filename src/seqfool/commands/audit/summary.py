@@ -52,7 +52,6 @@ from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_ve
 from seqfool.core.task import Task
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words
-from seqfool.edits.languages.detection import language_warning_of_run
 from seqfool.edits.variations import VARIATIONS
 from seqfool.metrics.gate import misreading
 from seqfool.metrics.statistics import LEVEL, Interval, p_of_a_lower_rate, rate, wilson_interval
@@ -369,7 +368,7 @@ def summarise_audit(
     columns: Mapping[str, Mapping[int, Any]] | None = None,
 ) -> Audit:
     """All but the advice. `columns` holds each row's value of those that the user named."""
-    doubts = Doubts(description, task, language_warning_of_run(results, description))
+    doubts = Doubts(description, task, description["language_doubt"])
     counts = _Counts(doubts)
     for result in results:
         doubts.add(result)

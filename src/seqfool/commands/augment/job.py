@@ -26,8 +26,8 @@ from seqfool.edits.constraints import Protect, ProtectPattern
 from seqfool.edits.human_typos import natural_typos, word_spans
 from seqfool.options.config import with_options
 from seqfool.options.declaring import strings_in
+from seqfool.reporting.marks import looks_like_a_formula
 from seqfool.reporting.progress import Meter
-from seqfool.reporting.spreadsheet import looks_like_a_formula
 from seqfool.runs.loading import warn_if_foreign
 from seqfool.runs.outputs import require_replaceable, require_writable
 

@@ -103,8 +103,11 @@ def certify_command(
         seqfool certify my-model "a charming comedy" --defence context --non-word
         seqfool certify my-model --input reviews.csv --method deletion --out runs/cert
     """
-    from seqfool.commands.certify.report import summarise_certificates
-    from seqfool.reporting.printouts import print_certificate, print_certified
+    from seqfool.commands.certify.report import (
+        print_certificate,
+        print_certified,
+        summarise_certificates,
+    )
 
     with resumable(options["out"]):
         records = seqfool.certify(model, text_or_rows(text, file), **options)
@@ -115,5 +118,5 @@ def certify_command(
         print_certified(summarise_certificates(records, options["radius"]))
     say_report(options["out"])
     require_a_usable_row(
-        record["notes"][-1] if record.get("untested") else record["error"] for record in records
+        record["notes"][-1] if record["untested"] else record["error"] for record in records
     )

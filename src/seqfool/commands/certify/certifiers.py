@@ -1,7 +1,4 @@
-"""Exact certificates: what an exhaustive search proved.
-
-Certificates of the classifier that deletion smooths.
-"""
+"""Certifying one row: exactly, from an exhaustive search, or by randomised deletion."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,10 +21,12 @@ from seqfool.search.plan import Plan
 from seqfool.search.verifier import Verifier
 
 
+@dataclass(frozen=True)
 class ExactCertifier:
-    def __init__(self, model: Model, plan: Plan) -> None:
-        """`plan` is that of the exhaustive search."""
-        self.model, self.plan = model, plan
+    """It turns the result of the exhaustive search `plan` into a certificate."""
+
+    model: Model
+    plan: Plan
 
     def covers(self) -> str:
         return (
@@ -69,11 +68,10 @@ class ExactCertifier:
         return self.model.task.is_correct(clean, example)
 
 
-_UNITS = {"char": "character", "word": "word"}
-
-
 @dataclass(frozen=True)
 class DeletionCertifier:
+    """It certifies the classifier that votes over copies of a text with random deletions."""
+
     model: Model
     deletion: Deletion
     alpha: float
@@ -90,11 +88,11 @@ class DeletionCertifier:
             )
 
     def covers(self) -> str:
-        unit = self.deletion.unit
+        unit = "character" if self.deletion.unit == "char" else "word"
         chain = ",".join([self.deletion.describe(), *self.later_defences])
         return (
             f"With {100 * (1 - self.alpha):g}% confidence, the smoothed classifier gives the same "
-            f"answer after any insertions, deletions and substitutions of any {_UNITS[unit]}s, up "
+            f"answer after any insertions, deletions and substitutions of any {unit}s, up "
             "to the radius in all. A swap costs two. Not covered: the plain model. "
             f"--defence {chain} gives the smoothed one's answer, or abstains if the vote is close."
         )
@@ -124,7 +122,7 @@ class DeletionCertifier:
         return record
 
     def _crashed(self, example: Example, strings: Input, sample: Input) -> Certificate:
-        """The smoothed classifier has no answer either, so it abstains."""
+        """Record an abstention, since the smoothed classifier has no answer either."""
         clean = observed(self.model, example, strings, self.model.reply(strings))
         verdict = Verifier(AnyOtherOutput(), clean, has_a_screen=True).confirm(sample)
         if verdict is None or verdict.crash is None:
@@ -146,7 +144,7 @@ class DeletionCertifier:
 
 
 def _digest(strings: Input) -> bytes:
-    """A row's share of its seed. Stored certificates were drawn with it, so it must not change."""
+    """Hash a row for its seed. Stored certificates were drawn with it, so it must not change."""
     texts = texts_of(strings)
     form = f"Input(text={texts['text']!r}, pair={texts['pair']!r}, prefix={strings.prefix!r})"
     return hashlib.sha256(form.encode()).digest()

@@ -1,31 +1,29 @@
-"""The record of a certificate.
+"""The record of a certificate, and certified accuracy as a printout, a table and a figure."""
 
-Certified accuracy against radius.
-
-Certified accuracy as a table and as a page.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NotRequired, TypedDict
 
+from rich.text import Text
+
 from seqfool.core.example import Example, Label
-from seqfool.core.result import FORMAT_VERSION, Texts
+from seqfool.core.result import FORMAT_VERSION, Texts, input_in
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.statistics import Interval, rate, wilson_interval
-from seqfool.reporting.examples import Section
+from seqfool.reporting.figures import Drawing, Figure, canvas, label, line_styles, rates_by_count
+from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.page import Section
+from seqfool.reporting.terminal import input_lines, labelled, print_lines, print_prose, print_table
 from seqfool.reporting.wording import BRACKETS, Table, with_interval
+
+ROWS_OF_THE_TABLE = 12
 
 
 class Counterexample(Texts):
     output: str | None
     edits: list[dict[str, Any]]
-    crash: NotRequired[str | None]
-    columns: NotRequired[dict[str, str]]
-
-
-class Bounds(TypedDict):
-    lower: float
-    upper: float
+    crash: str | None
+    columns: dict[str, str]
 
 
 class Certificate(Texts):
@@ -37,11 +35,11 @@ class Certificate(Texts):
     correct: bool | None
     covers: str | None
     counterexample: Counterexample | None
-    bounds: Bounds | None
+    bounds: dict[str, float] | None
     error: str | None
     radius: int
     abstained: bool
-    untested: NotRequired[bool]
+    untested: bool
     columns: NotRequired[dict[str, Any]]
     notes: list[str]
     method: str
@@ -50,7 +48,7 @@ class Certificate(Texts):
 
 
 def uncertified(example: Example, method: str, error: str | None = None) -> Certificate:
-    """A row's record before anything is proved."""
+    """Return a row's record before anything is proved."""
     return Certificate(
         id=example.id,
         text=example.text,
@@ -95,7 +93,7 @@ def summarise_certificates(records: Sequence[Certificate], asked: int) -> Certif
         rows=len(usable),
         errors=len(records) - len(usable),
         abstained=sum(each["abstained"] for each in usable),
-        untested=sum(each.get("untested", False) for each in usable),
+        untested=sum(each["untested"] for each in usable),
         radius=asked,
         covers=usable[0]["covers"] if usable else None,
         certified_accuracy={radius: rate(n, len(usable)) for radius, n in counts.items()},
@@ -103,10 +101,7 @@ def summarise_certificates(records: Sequence[Certificate], asked: int) -> Certif
     )
 
 
-ROWS_OF_THE_TABLE = 12
-
-
-def certificate_table(summary: CertificateSummary) -> Table:
+def _table(summary: CertificateSummary) -> Table:
     rates = list(summary["certified_accuracy"].items())[:ROWS_OF_THE_TABLE]
     rows = [[radius, with_interval(rate, summary["intervals"][radius])] for radius, rate in rates]
     note = f"Of {counted(summary['rows'], 'row')}, with {summary['abstained']:,} abstained on"
@@ -120,12 +115,48 @@ def certificate_table(summary: CertificateSummary) -> Table:
 
 def certificate_section(summary: CertificateSummary, basis: str) -> Section:
     rates = summary["certified_accuracy"]
-    curve = {"name": "certified", "points": [(int(r), rate) for r, rate in rates.items()]}
+    figure = Figure("certified", partial(draw_certified, {"certified": list(rates.values())}))
     return Section(
         "Certificates",
         verdict=f"{percent(rates[str(summary['radius'])])} of the rows are right, and certified "
         f"against {counted(summary['radius'], 'edit')}.",
         introduction=f"{summary['covers'] or ''} {basis}",
-        tables=[certificate_table(summary)],
-        lead_figures=[{"kind": "certified", "curves": [curve]}] if summary["rows"] else [],
+        tables=[_table(summary)],
+        lead_figures=[figure] if summary["rows"] else [],
     )
+
+
+def draw_certified(curves: Mapping[str, Sequence[float | None]]) -> Drawing:
+    """Draw a line for each name, of its certified accuracy at each radius from 0."""
+    figure, axis = canvas(3.2)
+    for (name, rates), style in zip(curves.items(), line_styles(), strict=False):
+        axis.plot(rates, label=label(name, 40), clip_on=False, **style)
+    rates_by_count(axis, "radius, in edits", "certified accuracy")
+    if len(curves) > 1:
+        axis.legend()
+    caption = "The share of rows that are right, and certified to at least each radius."
+    return Drawing(figure, "Certified accuracy against radius", caption)
+
+
+def print_certificate(record: Certificate) -> None:
+    verdict = ("certified", "bold green") if record["certified"] else ("not certified", "bold red")
+    detail = record["error"] or f"radius {record['radius']}"
+    if record["abstained"]:
+        detail = "abstained"
+    elif record["untested"]:
+        detail = "untested"
+    lines = [Text.assemble(f"#{record['id']} ", verdict, f": {visible(detail)}")]
+    lines += input_lines(record)
+    if record["output"] is not None:
+        lines.append(labelled("output", shortened(record["output"])))
+    if found := record["counterexample"]:
+        lines.append(labelled("edited", shortened(input_in(found).joined())))
+        lines.append(labelled("gives", shortened(found["crash"] or found["output"] or "")))
+    print_lines(*lines, *(labelled("note", visible(note)) for note in record["notes"]), Text())
+
+
+def print_certified(summary: CertificateSummary) -> None:
+    if summary["rows"] + summary["errors"] > 1:
+        print_table(_table(summary))
+    if summary["covers"]:
+        print_prose(f"What a certificate says: {summary['covers']}")

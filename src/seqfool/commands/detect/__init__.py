@@ -79,8 +79,8 @@ def detect_command(
         seqfool detect ptb-lstm --clean reviews.csv --calibration threshold.json
         seqfool detect ptb-lstm "a wonderfl film" --calibration threshold.json
     """
-    from seqfool.commands.detect.job import Detection, calibrate, store_detections
-    from seqfool.reporting.printouts import print_detection, print_roc
+    from seqfool.commands.detect.job import Detection, calibrate, print_detection, store_detections
+    from seqfool.commands.detect.roc import print_roc
 
     def on_detection(record: Detection) -> None:
         if console.shows_row(record["id"], options["out"]):

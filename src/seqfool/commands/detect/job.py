@@ -1,20 +1,14 @@
-"""Scoring every row with the detector.
-
-A detector with its threshold: choosing the judge, and calibrating or reading a calibration.
-
-The `detect` function.
-
-The record of a detection.
-"""
+"""The `detect` function, which sets or reads a threshold and then scores every row."""
 
 import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, Unpack
+from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
+
+from rich.text import Text
 
 from seqfool.commands.detect import DetectOptions, ThresholdOptions
 from seqfool.core.errors import InputError
@@ -36,7 +30,9 @@ from seqfool.defences.wrapper import stages_of
 from seqfool.models.auxiliary import has_hf, load_judge
 from seqfool.options.config import with_options
 from seqfool.options.stored import language_name
+from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.terminal import input_lines, labelled, print_lines
 from seqfool.runs.loading import (
     english_only,
     load_bare,
@@ -45,36 +41,58 @@ from seqfool.runs.loading import (
     spool_texts,
     warn_if_foreign,
 )
-from seqfool.runs.outputs import Claim, claimed, require_replaceable, require_writable
-from seqfool.runs.rows import guarded, require_reproduced, run_rows
+from seqfool.runs.outputs import OutputFolder, require_replaceable, require_writable
+from seqfool.runs.rows import guarded, report_errors, resume, run_rows
 from seqfool.runs.store import DICTS, Store
 
 log = logging.getLogger("seqfool")
 
+DETECTIONS_FILE = "detections.jsonl"
 FALSE_ALARMS = 0.05
 ROWS_A_CALL = 32
 
 
-@dataclass(frozen=True)
-class Threshold:
+class SuspectSpan(TypedDict):
+    field: str
+    start: int
+    end: int
+    text: str
+
+
+class Detection(Texts):
+    """The fields are described in docs/defences.md."""
+
+    id: int
+    output: str | None
+    flagged: bool | None
+    score: float | None
+    span: SuspectSpan | None
+    error: str | None
+    threshold: float
+    calibrated: bool
+    format_version: int
+    columns: NotRequired[dict[str, Any]]
+
+
+class Threshold(NamedTuple):
     detector: Detector
     value: float
     is_calibrated: bool
 
 
-def language_to_detect_in(options: ThresholdOptions) -> Language:
+def _language(options: ThresholdOptions) -> Language:
     if options["calibration"] is None or options["clean"] is not None:
         return language_from(options["language"])
     return Calibration.read(Path(options["calibration"])).language_for(options["language"])
 
 
 def threshold_from(given: Any, model: Model, options: ThresholdOptions) -> Threshold:
-    """`given` is `model` as the user named it."""
+    """Calibrate a threshold, read one, or guess one. `given` is `model` as the user named it."""
     rate = options["false_alarms"]
     path = None if options["calibration"] is None else Path(options["calibration"])
     if rate and options["clean"] is None:
         raise InputError("--false-alarms is reached on clean text. Give some with --clean FILE.")
-    language = language_to_detect_in(options)
+    language = _language(options)
     saved = Calibration.read(path) if path and options["clean"] is None else None
     judge, name = _judge(given, model, options, saved)
     if name in (None, "ptb-lstm") and (warning := english_only("judge", language)):
@@ -91,7 +109,7 @@ def threshold_from(given: Any, model: Model, options: ThresholdOptions) -> Thres
 def _judge(
     given: Any, model: Model, options: ThresholdOptions, saved: Calibration | None
 ) -> tuple[Model, Any]:
-    """The judge, and what named it."""
+    """Return the judge, and what named it."""
     name = options["judge"]
     if name is None and model.language_model:
         return stages_of(model)[1], given
@@ -115,12 +133,8 @@ def _calibrated(
     found = suspects_of(detector, examples, examples.rows, options["progress"])
     scores = [suspect.score for suspect in found.values()]
     if (len(scores) + 1) * rate < 1:
-        log.warning(
-            "With %d clean rows, false alarms may reach %.0f%%. Give at least %d.",
-            len(scores),
-            100 / (len(scores) + 1),
-            round(1 / rate),
-        )
+        message = "With %d clean rows, false alarms may reach %.0f%%. Give at least %d."
+        log.warning(message, len(scores), 100 / (len(scores) + 1), round(1 / rate))
     threshold = threshold_for(scores, rate)
     if path:
         name = os.fspath(name) if isinstance(name, str | os.PathLike) else judge.name
@@ -146,158 +160,39 @@ def _is_calibration_of(path: Path, detector: Detector) -> bool:
     return is_same_language and saved.fingerprint == detector.judge.fingerprint()
 
 
-class _Scored(TypedDict):
-    id: int
-    error: str | None
-    suspect: Sequence[Any]
+def calibrate(model: Any, options: ThresholdOptions) -> dict[str, Any]:
+    threshold = threshold_from(model, load_bare(model, options, options["device"]), options)
+    judge = threshold.detector.judge.name
+    return {
+        "calibration": str(options["calibration"]),
+        "judge": judge,
+        "threshold": threshold.value,
+    }
 
 
 def suspects_of(
     detector: Detector, examples: Iterable[Example], count: int, progress: bool
 ) -> dict[int, Suspect]:
-    """By the row's number, which is below `count`. Rows in error are left out, with a warning."""
+    """Return each row's most suspect word, by its number. Rows in error are left out."""
 
-    def score(rows: Sequence[Example]) -> list[_Scored]:
+    def score(rows: Sequence[Example]) -> list[dict[str, Any]]:
         for row in rows:
             row.check()
-        suspects = detector.suspects([Input.of_row(row) for row in rows])
-        return [
-            _Scored(id=r.id, error=None, suspect=s) for r, s in zip(rows, suspects, strict=True)
-        ]
+        found = zip(rows, detector.suspects(list(map(Input.of_row, rows))), strict=True)
+        return [{"id": row.id, "error": None, "suspect": suspect} for row, suspect in found]
 
-    def failed(row: Example, error: str) -> _Scored:
-        return _Scored(id=row.id, error=error, suspect=())
+    def failed(row: Example, error: str) -> dict[str, Any]:
+        return {"id": row.id, "error": error}
 
-    store: Store[_Scored] = Store(DICTS, count)
     work = guarded(score, failed, rows_a_call=ROWS_A_CALL)
-    run_rows(examples, work, store, Meter("Scoring", count, progress))
-    problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
-    if len(problems) == count:
-        raise InputError(f"No row can be used. {problems[0]}")
-    if problems:
-        log.warning("Left out %d of %d rows. %s", len(problems), count, problems[0])
+    store = run_rows(examples, work, Store(DICTS, count), Meter("Scoring", count, progress))
+    report_errors(store, "used")
     return {each["id"]: Suspect(*each["suspect"]) for each in store if not each["error"]}
 
 
-class SuspectSpan(TypedDict):
-    field: str
-    start: int
-    end: int
-    text: str
-
-
-class Detection(Texts):
-    """The fields are described in docs/defences.md."""
-
-    id: int
-    output: str | None
-    flagged: bool | None
-    score: float | None
-    span: SuspectSpan | None
-    error: str | None
-    threshold: float
-    calibrated: bool
-    format_version: int
-    columns: NotRequired[dict[str, Any]]
-
-
-DETECTIONS_FILE = "detections.jsonl"
-
-
-def store_detections(
-    model: Any,
-    inputs: Inputs,
-    options: DetectOptions,
-    on_detection: Callable[[Detection], object] | None = None,
-) -> Store[Detection]:
-    examples = spool_texts(inputs, options)
-    options["language"] = language = language_to_detect_in(options)
-    warn_if_foreign(examples, language)
-    loaded = load_for_rows(model, options, examples)
-    folder = None if options["out"] is None else Path(options["out"])
-    if folder:
-        require_writable(folder / DETECTIONS_FILE)  # Calibrating comes first, and may take long.
-    threshold = threshold_from(model, loaded, options)
-    identity = {
-        "model": loaded.identity() if folder else None,
-        "input": examples.fingerprint_for(loaded),
-        "judge": threshold.detector.judge.fingerprint() if folder else None,
-        "threshold": round(threshold.value, 2),
-        "prefix": options["prefix"],
-    }
-    if folder and (fingerprint := fingerprint_unless_english(language)):
-        identity["language"] = fingerprint
-
-    def inspect(rows: Sequence[Example]) -> list[Detection]:
-        return _detections(loaded, threshold, rows, options["prefix"])
-
-    def reproduces(stored: Detection) -> bool:
-        (now,) = inspect([example_in(stored, stored["id"], stored.get("columns"))])
-        same_score = math.isclose(now["score"] or 0, stored["score"] or 0, rel_tol=0.01)
-        return same_score and now["output"] == stored["output"]
-
-    work = guarded(
-        inspect,
-        lambda row, error: _record(row, threshold, error),
-        rows_a_call=ROWS_A_CALL,
-        strict=examples.is_single_text,
-    )
-    claim = Claim("detections", [DETECTIONS_FILE], identity)
-    with claimed(folder, claim) if folder else nullcontext():
-        say_reading(loaded)
-        store = Store.for_writing(DICTS, examples.rows, folder and folder / DETECTIONS_FILE)
-        require_reproduced(store, reproduces)
-        meter = Meter("Detecting", examples.rows, options["progress"])
-        run_rows(examples, work, store, meter, on_detection)
-    return store
-
-
-class Calibrated(TypedDict):
-    calibration: str
-    judge: str
-    threshold: float
-
-
-def calibrate(model: Any, options: ThresholdOptions) -> Calibrated:
-    threshold = threshold_from(model, load_bare(model, options, options["device"]), options)
-    return Calibrated(
-        calibration=str(options["calibration"]),
-        judge=threshold.detector.judge.name,
-        threshold=threshold.value,
-    )
-
-
-def _record(row: Example, threshold: Threshold, error: str | None = None) -> Detection:
-    return Detection(
-        id=row.id,
-        text=row.text,
-        pair=row.pair,
-        output=None,
-        flagged=None,
-        score=None,
-        span=None,
-        error=error,
-        threshold=threshold.value,
-        calibrated=threshold.is_calibrated,
-        format_version=FORMAT_VERSION,
-    )
-
-
-def _detections(
-    model: Model, threshold: Threshold, rows: Sequence[Example], prefix: str
-) -> list[Detection]:
-    inputs = [model.input_of(row, prefix) for row in rows]
-    found = zip(inputs, threshold.detector.suspects(inputs), model.replies(inputs), strict=True)
-    records = [_record(row, threshold) for row in rows]
-    for row, record, (strings, suspect, reply) in zip(rows, records, found, strict=True):
-        if columns := model.columns_of(row):
-            record["columns"] = columns
-        score, field, start, end = suspect
-        text = strings.field(field)[start:end]
-        record["output"], record["score"] = reply.output, score
-        record["flagged"] = score > threshold.value
-        record["span"] = {"field": field, "start": start, "end": end, "text": text}
-    return records
+def language_identity(language: Language) -> dict[str, str]:
+    fingerprint = fingerprint_unless_english(language)
+    return {"language": fingerprint} if fingerprint else {}
 
 
 @with_options
@@ -323,3 +218,88 @@ def detect(model: Any, inputs: Inputs, **options: Unpack[DetectOptions]) -> list
         (True, 'compnay')
     """
     return list(store_detections(model, inputs, options))
+
+
+def store_detections(
+    model: Any,
+    inputs: Inputs,
+    options: DetectOptions,
+    on_detection: Callable[[Detection], object] | None = None,
+) -> Store[Detection]:
+    examples = spool_texts(inputs, options)
+    options["language"] = language = _language(options)
+    warn_if_foreign(examples, language)
+    loaded = load_for_rows(model, options, examples)
+    if options["out"] is not None:
+        require_writable(Path(options["out"], DETECTIONS_FILE))  # Calibrating may take long.
+    threshold = threshold_from(model, loaded, options)
+    inspect = partial(_detections, loaded, threshold, options["prefix"])
+
+    def identity() -> dict[str, Any]:
+        return {
+            "model": loaded.identity(),
+            "input": examples.fingerprint_for(loaded),
+            "judge": threshold.detector.judge.fingerprint(),
+            "threshold": round(threshold.value, 2),
+            "prefix": options["prefix"],
+            **language_identity(language),
+        }
+
+    def reproduces(stored: Detection) -> bool:
+        (now,) = inspect([example_in(stored, stored["id"], stored.get("columns"))])
+        same_score = math.isclose(now["score"] or 0, stored["score"] or 0, rel_tol=0.01)
+        return same_score and now["output"] == stored["output"]
+
+    failed = partial(_record, threshold)
+    work = guarded(inspect, failed, rows_a_call=ROWS_A_CALL, strict=examples.is_single_text)
+    with OutputFolder(options["out"], "detections", [DETECTIONS_FILE], identity) as out:
+        say_reading(loaded)
+        store = resume(out.file(DETECTIONS_FILE), examples.rows, reproduces)
+        meter = Meter("Detecting", examples.rows, options["progress"])
+        return run_rows(examples, work, store, meter, on_detection)
+
+
+def _record(threshold: Threshold, row: Example, error: str | None = None) -> Detection:
+    return Detection(
+        id=row.id,
+        text=row.text,
+        pair=row.pair,
+        output=None,
+        flagged=None,
+        score=None,
+        span=None,
+        error=error,
+        threshold=threshold.value,
+        calibrated=threshold.is_calibrated,
+        format_version=FORMAT_VERSION,
+    )
+
+
+def _detections(
+    model: Model, threshold: Threshold, prefix: str, rows: Sequence[Example]
+) -> list[Detection]:
+    inputs = [model.input_of(row, prefix) for row in rows]
+    found = zip(inputs, threshold.detector.suspects(inputs), model.replies(inputs), strict=True)
+    records = [_record(threshold, row) for row in rows]
+    for row, record, (strings, suspect, reply) in zip(rows, records, found, strict=True):
+        if columns := model.columns_of(row):
+            record["columns"] = columns
+        score, field, start, end = suspect
+        text = strings.field(field)[start:end]
+        record["output"], record["score"] = reply.output, score
+        record["flagged"] = score > threshold.value
+        record["span"] = {"field": field, "start": start, "end": end, "text": text}
+    return records
+
+
+def print_detection(record: Detection) -> None:
+    span = record["span"]
+    if span is None:
+        print_lines(Text(f"#{record['id']} error: {visible(record['error'] or '')}"), Text())
+        return
+    verdict = ("flagged", "bold red") if record["flagged"] else ("passed", "green")
+    scores = f", score {record['score']:.1f}, threshold {record['threshold']:.1f}"
+    lines = [Text.assemble(f"#{record['id']} ", verdict, scores), *input_lines(record)]
+    if record["flagged"]:
+        lines.append(labelled("suspect", f"[{shortened(span['text'])}] at {span['start']}"))
+    print_lines(*lines, labelled("output", shortened(record["output"] or "")), Text())

@@ -17,9 +17,9 @@ from seqfool.commands.audit.record import Audit
 from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
 from seqfool.commands.harden.training import HardeningJob, Hyperparameters
-from seqfool.commands.report.comparison import Pair
-from seqfool.commands.report.pages import write_report
-from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_claim
+from seqfool.commands.report.comparison import Comparison, Pair, print_pair
+from seqfool.commands.report.job import write_report
+from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_folder
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
@@ -31,16 +31,14 @@ from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
-from seqfool.metrics.comparison import Comparison
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
-from seqfool.reporting.printouts import print_pair
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_table
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
-from seqfool.runs.outputs import REPORT_FILE, claimed
+from seqfool.runs.outputs import REPORT_FILE
 from seqfool.search.plan import make_plan
 from seqfool.training.trainer import fit
 
@@ -115,7 +113,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     with (
         torch.random.fork_rng(devices=[]),
         tuned(original, options["threads"]),
-        claimed(folder, training_claim("hardening", FILES)),
+        training_folder(folder, "hardening", FILES),
     ):
         kind = AimedHardeningJob if method == "aimed" else HardeningJob
         job = kind(original, training, settings, attack, defence)

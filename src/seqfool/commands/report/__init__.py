@@ -1,10 +1,9 @@
-"""`report` and `export` show saved runs in other forms. Their command lines are here."""
+"""`report` shows saved runs, and compares them. Its command line is here."""
 
 from pathlib import Path
 from typing import Annotated
 
-import seqfool
-from seqfool.commands.console import Console, RunFolder, RunFolders, command
+from seqfool.commands.console import Console, RunFolders, command
 from seqfool.options.declaring import Option
 
 
@@ -20,8 +19,8 @@ def report_command(
     Examples:
         seqfool report runs/old runs/new --out comparison.html
     """
-    from seqfool.commands.report.pages import write_report
-    from seqfool.reporting.printouts import print_pair
+    from seqfool.commands.report.comparison import print_pair
+    from seqfool.commands.report.job import write_report
 
     pairs = write_report(runs, out)
     record: dict[str, object] = {"report": str(out)}
@@ -30,18 +29,3 @@ def report_command(
     if console.as_json and pairs:
         record["comparisons"] = [pair.comparison for pair in pairs]
     console.show(record)
-
-
-@command("out json")
-def export_command(
-    run: RunFolder,
-    *,
-    out: Annotated[Path, Option("The file to write.", metavar="FILE.csv")],
-    console: Console,
-) -> None:
-    """Write a saved run's results as CSV.
-
-    Examples:
-        seqfool export runs/spelling --out results.csv
-    """
-    console.show({"export": str(seqfool.export(run, out))})

@@ -1,59 +1,201 @@
-"""What a report of several runs starts with."""
+"""Two runs on the same rows: whether they differ by more than noise, and which rows got worse."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypedDict
 
-from seqfool.commands.audit.exposure import AT_MOST, accuracy_text
-from seqfool.commands.audit.record import SIZES, UNDER, Audit
-from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
-from seqfool.core.result import Result
+from seqfool.commands.audit import page as audit_page
+from seqfool.core.result import FORMAT_VERSION, NO_LEGAL_EDIT, Result
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.comparison import ATTACK, CLEAN, Comparison
-from seqfool.metrics.summary import Summary
-from seqfool.reporting.examples import Section
+from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
+from seqfool.options.declaring import flag
 from seqfool.reporting.marks import clipped
+from seqfool.reporting.page import Details, Section
+from seqfool.reporting.terminal import print_prose, print_table
 from seqfool.reporting.wording import Table, at_most, capitalised
+from seqfool.runs.run import Run
 
-FIGURES = {CLEAN: "clean accuracy", ATTACK: "accuracy under attack"} | {
-    figure: f"accuracy under {edits}" for figure, edits in UNDER.items()
-}
+CLEAN, ATTACK = "clean", "attack"
+UNDER = {CLEAN: "no edits", ATTACK: "attack", **audit_page.UNDER}
+"""Each metric's phrase completes "accuracy under"."""
+OF_THE_MODEL = ("defence", "prefix", "seed")
+"""Two runs may differ in these settings, and still face the same attacker."""
+WORSE_ON_A_PAGE, WORSE_IN_TEXT, WORSE_PRINTED, WORSE_UNFOLDED = 200, 20, 10, 5
+
+
+class Difference(TypedDict):
+    before: float | None
+    after: float | None
+    better: int
+    worse: int
+    p_value: float
+    significant: bool
+
+
+class WorseRow(TypedDict):
+    id: int
+    text: str
+    figure: str
+
+
+class Comparison(TypedDict):
+    """The fields are described in docs/comparing.md."""
+
+    format_version: int
+    rows: int
+    headline: str
+    figures: dict[str, Difference]
+    searched: dict[str, list[bool]]
+    """For each metric, it says whether `before` and `after` rest on a search."""
+    worse: list[WorseRow]
+    warnings: list[str]
 
 
 class Pair(NamedTuple):
-    """A run held against the first one."""
+    """The names of two runs, and their comparison."""
 
     before: str
     after: str
     comparison: Comparison
-    worse: Sequence[Result] = ()
-    """The first rows that got worse, each as it was broken."""
 
 
-def overview(sections: Sequence[Section]) -> Table | None:
-    summaries = {section.title: section.summary for section in sections if section.summary}
-    audits = {section.title: section.audit for section in sections if section.audit}
-    if len(sections) < 2 or not summaries:
-        return None
-    return _of_audits(audits) if len(audits) == len(summaries) else _of_runs(summaries)
+def compare_runs(before: Run, after: Run) -> Comparison:
+    metrics, headline = [CLEAN, ATTACK], ATTACK
+    if all(audit_page.is_audit(run.description) for run in (before, after)):
+        metrics, headline = [CLEAN, *audit_page.shared_metrics(before, after)], audit_page.HEADLINE
+    places = dict(_keyed(before))
+    pairs = [(places[key], place) for key, place in _keyed(after) if key in places]
+    tables: dict[str, Counter[tuple[float, float]]] = {name: Counter() for name in metrics}
+    searched = {name: [False, False] for name in metrics}
+    worse = []
+    for old, new in ((before[first], after[second]) for first, second in pairs):
+        lost = []
+        for name, table in tables.items():
+            sides = (then, _), (now, _) = _withstood(old, name), _withstood(new, name)
+            table[then, now] += 1
+            lost += [name] if then > now else []
+            for side, (share, is_certain) in enumerate(sides):
+                searched[name][side] |= bool(share) and not is_certain
+        if lost:
+            worse.append(WorseRow(id=new.id, text=new.text, figure=lost[0]))
+    return Comparison(
+        format_version=FORMAT_VERSION,
+        rows=len(pairs),
+        headline=headline,
+        figures={name: _difference(table) for name, table in tables.items()},
+        searched=searched,
+        worse=sorted(worse, key=lambda row: metrics.index(row["figure"])),
+        warnings=_warnings(before, after, len(pairs)),
+    )
 
 
-def pair_verdict(pair: Pair) -> str:
+def _keyed(results: Iterable[Result]) -> Iterator[tuple[Hashable, int]]:
+    """Yield each row's place by its text, so that the order of the rows does not matter."""
+    seen: Counter[Hashable] = Counter()
+    for place, result in enumerate(results):
+        texts = (result.text, result.pair)
+        seen[texts] += 1
+        yield (texts, seen[texts]), place
+
+
+def _withstood(result: Result, metric: str) -> tuple[float, bool]:
+    """Return the share of a metric's edits that a row withstood, and whether that is certain."""
+    is_right = result.status != "error" and result.correct is not False
+    if metric == CLEAN:
+        return float(is_right), True
+    if metric != ATTACK:
+        return audit_page.withstood_under(result, metric)
+    is_unbroken = result.status in ("failed", "robust") and NO_LEGAL_EDIT not in result.notes
+    return float(is_right and is_unbroken), result.status == "robust"
+
+
+def _difference(table: Counter[tuple[float, float]]) -> Difference:
+    better = sum(rows for (old, new), rows in table.items() if new > old)
+    worse = sum(rows for (old, new), rows in table.items() if new < old)
+    p_value = paired_p_value(better, worse)
+    return Difference(
+        before=rate(sum(old * rows for (old, _), rows in table.items()), table.total()),
+        after=rate(sum(new * rows for (_, new), rows in table.items()), table.total()),
+        better=better,
+        worse=worse,
+        p_value=p_value,
+        significant=p_value < LEVEL,
+    )
+
+
+def _warnings(before: Run, after: Run, paired: int) -> list[str]:
+    found = []
+    if unpaired := len(before) + len(after) - 2 * paired:
+        found.append(f"The comparison leaves out {counted(unpaired, 'row')} that only one run has.")
+    first, second = before.description["settings"], after.description["settings"]
+    differing = [
+        flag(name)
+        for name in first | second
+        if name not in OF_THE_MODEL and (first.get(name) or None) != (second.get(name) or None)
+    ]
+    if differing:
+        found.append(
+            f"The runs differ in {', '.join(differing)}, so a difference need not be the models'."
+        )
+    return found
+
+
+def pair_section(pair: Pair, after: Run, as_text: bool) -> Section:
+    """Show a comparison. The rows that got worse are in a table `as_text`, or else in full."""
+    worse = pair.comparison["worse"]
+    section = Section("", verdict=_verdict(pair), warnings=pair.comparison["warnings"])
+    section.tables = _tables(pair, WORSE_IN_TEXT if as_text else 0)
+    if worse and not as_text:
+        lost = {row["id"]: row["figure"] for row in worse[:WORSE_ON_A_PAGE]}
+        rows = {result.id: result for result in after if result.id in lost}
+        shown = [(f"Now {_lost(m)}", audit_page.as_broken(rows[n], m)) for n, m in lost.items()]
+        note = f"These are the first {len(shown)}. seqfool.compare lists them all."
+        section.details = Details(
+            "The rows that got worse",
+            examples=shown,
+            note=note if len(worse) > len(shown) else "",
+            is_open=len(shown) <= WORSE_UNFOLDED,
+        )
+    return section
+
+
+def print_pair(pair: Pair) -> None:
+    for table in _tables(pair, WORSE_PRINTED):
+        print_table(table)
+    print_prose(_verdict(pair), "bold")
+    for warning in pair.comparison["warnings"]:
+        print_prose(f"Warning: {warning}")
+
+
+def _tables(pair: Pair, worse_listed: int) -> list[Table]:
+    worse = pair.comparison["worse"]
+    tables = [_pair_table(pair)] if pair.comparison["rows"] else []
+    if listed := worse[:worse_listed]:
+        rows = [
+            [f"#{row['id']} {clipped(row['text'], 80)}", _lost(row["figure"])] for row in listed
+        ]
+        note = f"And {len(worse) - len(rows):,} more." if len(worse) > len(rows) else ""
+        tables.append(Table("Rows that got worse", ["Row", "It is now"], rows, note, 2))
+    return tables
+
+
+def _verdict(pair: Pair) -> str:
     comparison = pair.comparison
     if not comparison["rows"]:
         return f"{pair.before} and {pair.after} have no text in common, so nothing is tested."
-    figures, headline = comparison["figures"], comparison["headline"]
+    metrics, headline = comparison["figures"], comparison["headline"]
     sentences: list[str] = []
-    for name, each in figures.items():
+    for name, each in metrics.items():
         if name != headline and not (each["significant"] and each["worse"] > each["better"]):
             continue
         before, after = _sides(comparison, name)
         change = f"goes from {before} ({pair.before}) to {after} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
-        sentence = f"{capitalised(FIGURES[name])} {change}: {meaning} ({_p(each['p_value'])})."
+        sentence = f"{_title(name)} {change}: {meaning} ({_p(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
     gains = [
-        UNDER.get(name, "no edits")
-        for name, each in figures.items()
+        UNDER[name]
+        for name, each in metrics.items()
         if name != headline and each["significant"] and each["better"] > each["worse"]
     ]
     if gains:
@@ -64,8 +206,8 @@ def pair_verdict(pair: Pair) -> str:
 
 
 def _sides(comparison: Comparison, name: str) -> list[str]:
-    figure = comparison["figures"][name]
-    sides = zip((figure["before"], figure["after"]), comparison["searched"][name], strict=True)
+    metric = comparison["figures"][name]
+    sides = zip((metric["before"], metric["after"]), comparison["searched"][name], strict=True)
     return [at_most(percent(rate), not is_searched) for rate, is_searched in sides]
 
 
@@ -73,10 +215,10 @@ def _p(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
-def pair_table(pair: Pair) -> Table:
+def _pair_table(pair: Pair) -> Table:
     rows = [
         [
-            capitalised(FIGURES[name]),
+            _title(name),
             *_sides(pair.comparison, name),
             f"{each['better']:,}",
             f"{each['worse']:,}",
@@ -92,55 +234,21 @@ def pair_table(pair: Pair) -> Table:
     return Table(f"From {pair.before} to {pair.after}", header, rows, note)
 
 
-def worse_table(pair: Pair, most: int) -> Table:
-    worse = pair.comparison["worse"]
-    rows = [
-        [f"#{row['id']} {clipped(row['text'], 80)}", lost(row["figure"])] for row in worse[:most]
-    ]
-    note = f"And {len(worse) - most:,} more." if len(worse) > most else ""
-    return Table("Rows that got worse", ["Row", "It is now"], rows, note, text_columns=2)
+def _title(metric: str) -> str:
+    return "Clean accuracy" if metric == CLEAN else f"Accuracy under {UNDER[metric]}"
 
 
-def lost(figure: str) -> str:
-    if figure == CLEAN:
-        return "wrong on clean text"
-    return "not withstood" if figure == ATTACK else f"not right under {UNDER[figure]}"
+def _lost(metric: str) -> str:
+    plain = {CLEAN: "wrong on clean text", ATTACK: "not withstood"}
+    return plain.get(metric, f"not right under {UNDER[metric]}")
 
 
-def _of_audits(audits: Mapping[str, Audit]) -> Table:
-    header = ["Audit", "Clean", "Natural", "Worst slip", *(counted(n, "typo") for n in SIZES)]
-    rows = [
-        [
-            title,
-            percent(audit["clean_accuracy"]),
-            accuracy_text(audit, NATURAL_TYPOS),
-            accuracy_text(audit, HUMAN_TYPOS),
-            *(accuracy_text(audit, TYPOS, size) for size in SIZES),
-            accuracy_text(audit, ANY_EDIT),
-        ]
-        for title, audit in audits.items()
-    ]
-    counts = " and ".join(dict.fromkeys(f"{audit['rows']:,}" for audit in audits.values()))
-    note = f"Accuracy on {counts} rows. {AT_MOST}"
-    return Table("The audits side by side", [*header, "Any 1 edit"], rows, note)
-
-
-def _figure(mean: float | None) -> str:
-    return "n/a" if mean is None else f"{mean:.2f}"
-
-
-def _of_runs(summaries: Mapping[str, Summary]) -> Table:
+def runs_table(runs: Mapping[str, Run]) -> Table:
     header = ["Run", "Attacked", "Broken", "95% interval", "Edits", "Queries", "Seconds"]
-    rows = [
-        [
-            title,
-            str(summary["attacked"]),
-            percent(summary["success_rate"]),
-            " to ".join(map(percent, summary["success_interval"] or ())),
-            _figure(summary["mean_edits"]),
-            _figure(summary["mean_queries"]),
-            _figure(summary["mean_seconds"]),
-        ]
-        for title, summary in summaries.items()
-    ]
+    rows = []
+    for name, summary in ((name, run.summary) for name, run in runs.items()):
+        interval = " to ".join(map(percent, summary["success_interval"] or ()))
+        means = (summary["mean_edits"], summary["mean_queries"], summary["mean_seconds"])
+        rows.append([name, str(summary["attacked"]), percent(summary["success_rate"]), interval])
+        rows[-1] += ["n/a" if mean is None else f"{mean:.2f}" for mean in means]
     return Table("The runs compared", header, rows)

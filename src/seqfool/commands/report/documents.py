@@ -1,84 +1,70 @@
-"""A report as Markdown, for a pull request or a model card. Users' text stays text.
-
-A report's main table as LaTeX, for a paper.
-"""
+"""A report as Markdown, or its main table as LaTeX. Users' text stays text in both."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
-from seqfool.commands.audit.exposure import Answer, accuracy_table
-from seqfool.commands.report.comparison import Pair, overview, pair_table, pair_verdict, worse_table
-from seqfool.core.result import Result
-from seqfool.reporting.examples import Section
 from seqfool.reporting.marks import visible
-from seqfool.reporting.wording import Table, plain_lines, summary_rows
+from seqfool.reporting.page import Answer, Section
+from seqfool.reporting.wording import Table, plain_lines
 
-ROWS_LISTED = 20
 EXAMPLES = 3
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]|^[-+=]|(?<=^\d)[.)]")
 _LINKS = re.compile(r"(?<=[@#])|(?<=:)(?=[/\w+-])|(?<=www)(?=\.)|(?<=GH)(?=-\d)", re.IGNORECASE)
 
 
-def escaped(text: str) -> str:
-    """An empty comment keeps a code host from making a mention, a link or an emoji of it."""
+def _escaped(text: str) -> str:
+    """Escape Markdown. An empty comment stops a code host making a mention, link or emoji."""
     plain = _MARKUP.sub(r"\\\g<0>", visible(text))
     return _LINKS.sub("<!---->", "\\" + plain if plain.startswith("#") else plain)
 
 
-def first_line(title: str) -> str:
+def _markdown_first_line(title: str) -> str:
     return f"<!-- seqfool: {visible(title).replace('>', ')')} -->"
 
 
-def markdown(title: str, sections: Sequence[Section], pairs: Sequence[Pair]) -> str:
-    blocks = [first_line(title), f"## {escaped(title)}"]
-    for pair in pairs:
-        blocks += [f"**{escaped(pair_verdict(pair))}**", *_warnings(pair.comparison["warnings"])]
-        if pair.comparison["rows"]:
-            blocks += _table(pair_table(pair))
-        if pair.comparison["worse"]:
-            blocks += _table(worse_table(pair, ROWS_LISTED))
-    if table := overview(sections):
-        blocks += _table(table)
+def _markdown(title: str, sections: Sequence[Section]) -> str:
+    blocks = [_markdown_first_line(title), f"## {_escaped(title)}"]
     for section in sections:
-        if len(sections) > 1:
-            blocks.append(f"## {escaped(section.title)}")
+        if section.title and len(sections) > 1:
+            blocks.append(f"## {_escaped(section.title)}")
         blocks += _section(section)
     return "\n\n".join(blocks) + "\n"
 
 
-def _warnings(warnings: Iterable[str]) -> list[str]:
-    return [f"> Warning: {escaped(warning)}" for warning in warnings]
-
-
 def _section(section: Section) -> Iterator[str]:
     if section.verdict:
-        yield f"**{escaped(section.verdict)}**"
-    yield from _warnings(section.warnings)
+        yield f"**{_escaped(section.verdict)}**"
+    yield from (f"> Warning: {_escaped(warning)}" for warning in section.warnings)
     for answer in section.answers:
         yield from _answer(answer)
     if section.facts:
-        yield "\n".join(f"- {name}: {escaped(value)}" for name, value in section.facts)
+        yield "\n".join(f"- {name}: {_escaped(value)}" for name, value in section.facts)
+    for table in section.tables:
+        yield from _table(table)
     if not section.answers:
-        rows = (row["result"] for row in section.examples or section.headline)
-        yield from map(_example, islice((each for each in rows if each.edits), EXAMPLES))
+        results = (row["result"] for row in section.examples or section.headline)
+        for success in islice((each for each in results if each.edits), EXAMPLES):
+            yield _fenced(plain_lines(success), "text")
     if section.introduction:
-        yield escaped(section.introduction)
+        yield _escaped(section.introduction)
 
 
 def _answer(answer: Answer) -> Iterator[str]:
-    yield from (f"### {answer.question}", escaped(answer.verdict))
+    yield from (f"### {answer.question}", _escaped(answer.verdict))
     for table in answer.tables:
         yield from _table(table)
     if answer.words:
-        words = ", ".join(f"{escaped(word)} ({count})" for word, count in answer.words)
+        words = ", ".join(f"{_escaped(word)} ({count})" for word, count in answer.words)
         yield f"The words most often edited: {words}."
     for caption, result in answer.examples:
-        yield from (f"Row {result.id}. {escaped(caption)}:", _example(result))
+        yield f"Row {result.id}. {_escaped(caption)}:"
+        yield _fenced(plain_lines(result, brief=True), "text")
     for code in answer.code:
         yield from (f"{code.caption}:", _fenced(code.text.split("\n"), code.language))
     if answer.note:
-        yield escaped(answer.note)
+        yield _escaped(answer.note)
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -86,14 +72,10 @@ def _table(table: Table) -> Iterator[str]:
         return f"| {' | '.join(cells)} |"
 
     aligned = ("---" if n < table.text_columns else "---:" for n in range(len(table.header)))
-    header, *rows = (line(map(escaped, row)) for row in (table.header, *table.rows))
-    yield from (f"**{escaped(table.title)}**", "\n".join([header, line(aligned), *rows]))
+    header, *rows = (line(map(_escaped, row)) for row in (table.header, *table.rows))
+    yield from (f"**{_escaped(table.title)}**", "\n".join([header, line(aligned), *rows]))
     if table.note:
-        yield escaped(table.note)
-
-
-def _example(result: Result) -> str:
-    return _fenced(plain_lines(result), "text")
+        yield _escaped(table.note)
 
 
 def _fenced(lines: Iterable[str], language: str) -> str:
@@ -117,27 +99,27 @@ _ESCAPES = str.maketrans(
 )
 
 
-def latex_escaped(text: str) -> str:
+def _latex_escaped(text: str) -> str:
     return visible(text).translate(_ESCAPES)
 
 
-def latex_first_line(title: str) -> str:
-    return f"% seqfool: {latex_escaped(title)}"
+def _latex_first_line(title: str) -> str:
+    return f"% seqfool: {_latex_escaped(title)}"
 
 
-def latex(title: str, sections: Sequence[Section], pairs: Sequence[Pair]) -> str:
-    table = overview(sections) or _table_of(sections[0])
-    caption = [f"{title}.", table.note, *map(pair_verdict, pairs)]
-    # A figure must not reach a paper without its doubts.
+def _latex(title: str, sections: Sequence[Section]) -> str:
+    table = next(each.main_table for each in sections if each.main_table)
+    caption = [f"{title}.", table.note, *(each.verdict for each in sections if not each.title)]
+    # A number must not reach a paper without its warnings.
     warnings = [warning for section in sections for warning in section.warnings]
     columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     lines = [
-        latex_first_line(title),
+        _latex_first_line(title),
         r"% It needs \usepackage{booktabs}.",
-        *(f"% Warning: {latex_escaped(warning)}" for warning in dict.fromkeys(warnings)),
+        *(f"% Warning: {_latex_escaped(warning)}" for warning in dict.fromkeys(warnings)),
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{latex_escaped(' '.join(filter(None, caption)))}}}",
+        rf"\caption{{{_latex_escaped(' '.join(filter(None, caption)))}}}",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         _row(table.header),
@@ -150,12 +132,17 @@ def latex(title: str, sections: Sequence[Section], pairs: Sequence[Pair]) -> str
     return "\n".join(lines) + "\n"
 
 
-def _table_of(section: Section) -> Table:
-    if section.audit:
-        return accuracy_table(section.audit)
-    assert section.summary  # Every run has one.
-    return Table("", ["Figure", "Value"], summary_rows(section.summary), text_columns=2)
-
-
 def _row(cells: Iterable[str]) -> str:
-    return " & ".join(map(latex_escaped, cells)) + r" \\"
+    return " & ".join(map(_latex_escaped, cells)) + r" \\"
+
+
+class Format(NamedTuple):
+    text: Callable[[str, Sequence[Section]], str]
+    first_line: Callable[[str], str]
+    """A later report of the same title recognises the file by this."""
+
+
+FORMATS = {
+    ".md": Format(_markdown, _markdown_first_line),
+    ".tex": Format(_latex, _latex_first_line),
+}

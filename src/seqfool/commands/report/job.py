@@ -1,19 +1,26 @@
-"""The `report` and `export` functions, which show saved runs in other forms.
-
-The `compare` function.
-"""
+"""The `report` and `compare` functions, which read the folders of attacks and audits."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqfool.commands.report.pages import write_report
+from seqfool.commands.attack import report as attack_page
+from seqfool.commands.audit import page as audit_page
+from seqfool.commands.report.comparison import (
+    Comparison,
+    Pair,
+    compare_runs,
+    pair_section,
+    runs_table,
+)
+from seqfool.commands.report.documents import FORMATS
 from seqfool.core.errors import InputError
-from seqfool.metrics.comparison import Comparison
+from seqfool.core.files import write_atomically
 from seqfool.options.shared import PathLike
-from seqfool.reporting.spreadsheet import is_export_of, write_csv
+from seqfool.reporting.page import Section, has_title, write_page
+from seqfool.reporting.wording import Table, summary_rows
 from seqfool.runs.outputs import require_replaceable
-from seqfool.runs.run import Run, compare_runs, run_from
+from seqfool.runs.run import Run, folder_names, load_run, run_from
 
 
 def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
@@ -37,30 +44,8 @@ def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
     return Path(out)
 
 
-def export(run: Run | PathLike, out: PathLike) -> Path:
-    """Write a run's results as CSV that a spreadsheet opens safely.
-
-    Args:
-        run: A run, or its folder.
-        out: The file. If it exists, it must be an earlier export of the same run.
-
-    Returns:
-        The path of the file.
-
-    Example:
-        >>> seqfool.export(seqfool.attack("ptb-lstm", "no it was n't"), "results.csv").name
-        'results.csv'
-    """
-    path, results = Path(out), run_from(run)
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"The export is a CSV file. Give a name that ends in .csv, not {path}.")
-    require_replaceable(path, "an export of this run", lambda file: is_export_of(file, results))
-    write_csv(path, results)
-    return path
-
-
 def compare(before: Run | PathLike, after: Run | PathLike) -> Comparison:
-    """Whether two audits, or two attacks, differ by more than noise on the rows that both have.
+    """Test whether two audits, or two attacks, differ by more than noise on their shared rows.
 
     Args:
         before: A run, or a folder that `audit` or `attack` wrote.
@@ -80,3 +65,78 @@ def compare(before: Run | PathLike, after: Run | PathLike) -> Comparison:
     if not comparison["rows"]:
         raise InputError("The two runs have no text in common. Run both on the same rows.")
     return comparison
+
+
+def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
+    """Write a report in the format of its name, and return each run compared with the first."""
+    suffix = path.suffix.lower()
+    if suffix not in (".html", ".htm", *FORMATS) or not folders:
+        raise InputError(
+            "Give at least one run folder, and an --out file that ends in .html, .md or .tex."
+        )
+    runs, names = list(map(load_run, folders)), folder_names(folders)
+    title = " against ".join(names) if len(names) == 2 else ", ".join(names)
+    titles = [title]
+    if suffix in FORMATS and len(runs) == 1:
+        titles = [title := _title_of(runs[0])]
+    elif [path.resolve().parent] == [folder.resolve() for folder in folders]:
+        titles.append(_title_of(runs[0]))
+    require_replaceable(
+        path, "a report of these runs", lambda file: any(_is_titled(file, each) for each in titles)
+    )
+    pairs, sections = [], []
+    for name, run in zip(names[1:], runs[1:], strict=True):
+        pairs.append(Pair(names[0], name, compare_runs(runs[0], run)))
+        sections.append(pair_section(pairs[-1], run, as_text=suffix in FORMATS))
+    sections += _run_sections(runs, folders, names)
+    if suffix in FORMATS:
+        write_atomically(path, FORMATS[suffix].text(title, sections).encode())
+    else:
+        write_page(path, title, sections, figures_beside=False)
+    return pairs
+
+
+def _run_sections(runs: list[Run], folders: Sequence[Path], names: list[str]) -> list[Section]:
+    """Return a section for each run. If there are several, an overview goes first."""
+    sections, audits = [], {}
+    for run, folder, name in zip(runs, folders, names, strict=True):
+        if audit_page.is_audit(run.description):
+            audits[name] = audit_page.load_audit(run, folder)
+            sections.append(audit_page.audit_section(audits[name], run, folder, name))
+        else:
+            sections.append(attack_page.attack_section(run, folder, name, len(runs) == 1))
+            facts = summary_rows(run.summary)
+            sections[-1].main_table = Table("", ["Metric", "Value"], facts, text_columns=2)
+    if len(runs) == 1:
+        return sections
+    named = dict(zip(names, runs, strict=True))
+    if len(audits) == len(named):
+        table, curves = audit_page.audits_table(audits), []
+    else:
+        table, curves = runs_table(named), attack_page.success_curves(named)
+    return [Section("", tables=[table], lead_figures=curves, main_table=table), *sections]
+
+
+def _title_of(run: Run) -> str:
+    is_audit = audit_page.is_audit(run.description)
+    return audit_page.audit_title(run) if is_audit else attack_page.attack_title(run)
+
+
+def _is_titled(path: Path, title: str) -> bool:
+    if path.suffix.lower() not in FORMATS:
+        return has_title(path, title)
+    start = FORMATS[path.suffix.lower()].first_line(title).encode()
+    with path.open("rb") as file:
+        return file.read(len(start) + 1).rstrip() == start
+
+
+def files_of(run: Run) -> Sequence[str]:
+    """Return the files that the run's command may write, beside those of any run."""
+    return audit_page.FILES if audit_page.is_audit(run.description) else attack_page.FILES
+
+
+def write_run_page(folder: Path, run: Run) -> None:
+    if audit_page.is_audit(run.description):
+        audit_page.write_audit_page(folder, run)
+    else:
+        attack_page.write_attack_page(folder, run)

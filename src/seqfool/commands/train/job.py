@@ -21,7 +21,7 @@ from seqfool.options.config import with_options
 from seqfool.options.declaring import require_choice
 from seqfool.options.shared import PathLike
 from seqfool.reporting.progress import Meter
-from seqfool.runs.outputs import Claim, claimed
+from seqfool.runs.outputs import OutputFolder
 from seqfool.training.classifier import ClassifierJob
 from seqfool.training.corpora import download_treebank, text_files, word_streams
 from seqfool.training.corrector import CorrectorJob
@@ -74,7 +74,7 @@ def train(
     with torch.random.fork_rng(devices=[]):
         job = _make_job(kind, data, options)
         with (
-            claimed(folder, training_claim("training")),
+            training_folder(folder, "training"),
             Meter("Training", job.steps, options["progress"]) as meter,
         ):
 
@@ -113,9 +113,10 @@ def _make_job(kind: str, data: Any, options: TrainOptions) -> Job:
     return job
 
 
-def training_claim(kind: str, files: Sequence[str] = ()) -> Claim:
-    """Claim a training's folder. The trainer itself refuses the checkpoint of another training."""
-    return Claim(
+def training_folder(path: Path, kind: str, files: Sequence[str] = ()) -> OutputFolder:
+    """Return a training's folder. The trainer itself refuses the checkpoint of another training."""
+    return OutputFolder(
+        path,
         kind,
         [STATE_FILE, MODEL_FILE, *files],
         unmarked=SAVED_MODEL_FILES,

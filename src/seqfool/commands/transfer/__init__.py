@@ -52,7 +52,7 @@ def transfer_command(
     Examples:
         seqfool transfer runs/spelling --to my-model other-model --out runs/matrix
     """
-    from seqfool.reporting.printouts import print_transfer
+    from seqfool.commands.transfer.report import print_transfer
 
     with resumable(options["out"]):
         cells = seqfool.transfer(runs, to, **options)

@@ -1,27 +1,16 @@
-"""Replaying every run on every model.
-
-The models that runs are replayed on, with each run's template, choices and corpus."""
+"""The `transfer` function, which replays every run on every target model."""
 
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
-from seqfool.commands.report.pages import write_findings
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.replay import Replayer, label_map_of
-from seqfool.commands.transfer.report import (
-    Replay,
-    TransferCell,
-    overall_transfer,
-    summarise_replays,
-    transfer_section,
-)
+from seqfool.commands.transfer.report import TransferCell, transfer_section
 from seqfool.core.errors import InputError
-from seqfool.core.files import read_json
 from seqfool.core.model import Model
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.result import FORMAT_VERSION
@@ -33,88 +22,11 @@ from seqfool.models.uses.choices import entailment_among
 from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
 from seqfool.options.shared import LoadOptions, PathLike, UseOptions
-from seqfool.runs.folder import folder_names
+from seqfool.runs import migrate
 from seqfool.runs.loading import language_of, load_bare, tuned
-from seqfool.runs.outputs import REPORT_FILE, Claim, claimed, pictures
-from seqfool.runs.run import Run, digest_of, run_from, successes_of
-from seqfool.runs.store import DICTS, Store
+from seqfool.runs.outputs import REPORT_FILE, OutputFolder, pictures
+from seqfool.runs.run import Run, digest_of, folder_names, run_from, successes_of
 from seqfool.tasks.registry import GOALS
-
-
-class Receiver(NamedTuple):
-    bare: Model
-    """As the options alone ask for it."""
-    for_runs: list[Model]
-
-
-class Identity(NamedTuple):
-    name: str
-    model: str
-    uses: list[str | None]
-    """For each run, that of the model in the use that it gets from the run, if it gets one."""
-
-
-class Receivers:
-    """Models may not fit in memory together, so only one that is read from disk is held at once."""
-
-    def __init__(self, given: list[Any], runs: Sequence[Run], options: TransferOptions) -> None:
-        self.given, self._runs, self._options = given, runs, options
-        self._kept: dict[int, Receiver] = {}
-
-    def take(self, place: int) -> Receiver:
-        if place in self._kept:
-            return self._kept.pop(place)
-        options, runs = self._options, self._runs
-        bare = load_bare(self.given[place], options, options["device"], _columns_of(runs[0]))
-        return Receiver(bare, [_in_the_use_of(run, bare, options) for run in runs])
-
-    def identities(self) -> list[Identity]:
-        """The first model is loaded last, so that it can stay for its replays."""
-        return [self._identity(place) for place in reversed(range(len(self.given)))][::-1]
-
-    def _identity(self, place: int) -> Identity:
-        receiver = bare, for_runs = self.take(place)
-        if place == 0 or bare.is_remote or not isinstance(self.given[place], str | os.PathLike):
-            self._kept[place] = receiver
-        defended = defend(bare, self._options["defence"])
-        uses = [None if used is bare else used.identity() for used in for_runs]
-        return Identity(defended.name, defended.identity(), uses)
-
-
-def _columns_of(run: Run) -> set[str]:
-    return {name for result in islice(successes_of(run), 1) for name in result.columns}
-
-
-def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
-    """The run's use fills in what the options leave out. A model that came with a use keeps it."""
-    asked = LoadRequest.of(options).use()
-    stored = picked(UseOptions, run.description.get("loading", {}))
-    replaced = {*asked, *_ruled_out_by(asked)}
-    use = {name: v for name, v in stored.items() if v is not None and name not in replaced}
-    if not use or _stands_in(model.base or model, stored) or model.settings.keys() - asked.keys():
-        return model
-    return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
-
-
-def _stands_in(model: Model, use: UseOptions) -> bool:
-    """A classifier needs no prompt to stand in for a generator whose answers were labels."""
-    if not model.task.has_labels:
-        return False
-    if use["choices"] is not None:
-        return entailment_among(model.labels) is None
-    return use["answer_pattern"] is not None and not takes_a_pattern(model)
-
-
-def _ruled_out_by(asked: dict[str, Any]) -> list[str]:
-    names = ["answer_pattern", "max_new_tokens"] if "choices" in asked else []
-    if "answer_pattern" in asked:
-        names.append("choices")
-    if asked.get("chat") is False:
-        names.append("system")
-    if "system" in asked:
-        names.append("chat")
-    return names
-
 
 log = logging.getLogger("seqfool")
 
@@ -145,96 +57,116 @@ def transfer(
     models = to if isinstance(to, list) else [to]
     if not given or not models:
         raise InputError("Give at least one run folder, and at least one model with --to.")
-    names = folder_names(
-        [Path(f"run {n}" if isinstance(r, Run) else r) for n, r in enumerate(given, 1)]
-    )
-    sources = list(zip(names, map(run_from, given), strict=True))
-    folder = None if options["out"] is None else Path(options["out"])
-    receivers = Receivers(models, [run for _, run in sources], options)
-    with claimed(folder, _claim(sources, receivers, options)) if folder else nullcontext():
-        columns = [
-            _column(sources, receivers.take(place), place + 1, folder, options)
-            for place in range(len(models))
-        ]
-        cells = [cell for row in zip(*columns, strict=True) for cell in row]
-        if folder:
-            record = {"format_version": FORMAT_VERSION, "cells": cells}
-            write_findings(
-                folder / TRANSFER_FILE,
-                record,
-                transfer_section(cells, len(models), overall_transfer(cells)),
-            )
+    folders = [Path(f"run {n}" if isinstance(r, Run) else r) for n, r in enumerate(given, 1)]
+    job = _Transfer(folder_names(folders), list(map(run_from, given)), models, options)
+    with OutputFolder(options["out"], "transfer", FILES, job.identity, job.recognises) as out:
+        columns = [job.replay_on(place, out) for place in range(len(models))]
+        matrix = list(zip(*columns, strict=True))
+        cells = [cell for row in matrix for cell in row]
+        record = {"format_version": FORMAT_VERSION, "cells": cells}
+        out.save(TRANSFER_FILE, record, transfer_section(matrix))
     return cells
 
 
-def _column(
-    sources: Sequence[tuple[str, Run]],
-    receiver: Receiver,
-    model_number: int,
-    folder: Path | None,
-    options: TransferOptions,
-) -> list[TransferCell]:
-    """Every run on one model."""
-    cells = []
-    for run_number, (name, run) in enumerate(sources, 1):
-        language = language_of(run.description, options["language"])
-        used = receiver.for_runs[run_number - 1]
-        _say_inherited(run, used, receiver.bare)
-        model = defend(used, options["defence"], language=language)
-        path = folder / f"replays-{run_number}-{model_number}.jsonl" if folder else None
-        store: Store[Replay] = Store.for_writing(DICTS, run.description["input"]["rows"], path)
-        if options["fail_under"] is not None:
-            store.to_retry |= set(store.numbers())  # A gate is about the model as it is now.
-        replayer = Replayer(run, model, options)
-        with tuned(model):
-            replayer.replay_all(store, options["progress"])
-        cells.append(
-            summarise_replays(
-                store,
-                options["fail_under"],
-                run=name,
-                source=run.description["model"]["name"],
-                model=model.name,
-                basis=replayer.basis(),
-                objection=replayer.objection(store),
-            )
+class _Transfer:
+    """Some runs and target models. Only one model that is read from disk is in memory at once."""
+
+    def __init__(
+        self, names: list[str], runs: list[Run], models: list[Any], options: TransferOptions
+    ) -> None:
+        self._names, self._runs, self._given, self._options = names, runs, models, options
+        self._languages = [language_of(run.description, options["language"]) for run in runs]
+        self._kept: dict[int, list[Model]] = {}
+        self._model_names: list[str] = []
+
+    def _load(self, place: int) -> list[Model]:
+        """Return a model as the options alone ask for it, and then in the use of each run."""
+        if place in self._kept:
+            return self._kept.pop(place)
+        options, runs = self._options, self._runs
+        bare = load_bare(self._given[place], options, options["device"], _columns_of(runs[0]))
+        return [bare, *(_in_the_use_of(run, bare, options) for run in runs)]
+
+    def identity(self) -> dict[str, Any]:
+        options = self._options
+        # The first model is loaded last, so that it can stay for its replays.
+        described = [self._describe(place) for place in reversed(range(len(self._given)))]
+        self._model_names, models, uses = map(list, zip(*reversed(described), strict=True))
+        languages = list(map(fingerprint_unless_english, self._languages))
+        return {
+            "runs": list(map(digest_of, self._runs)),
+            "models": models,
+            "uses": uses,
+            "prefix": options["prefix"],
+            "label map": label_map_of(options),
+            "goal": options["goal"] and fingerprint_of(GOALS.find(options["goal"])),
+            "seed": options["seed"],
+            **({"languages": languages} if any(languages) else {}),
+        }
+
+    def _describe(self, place: int) -> tuple[str, str, list[str | None]]:
+        """Return a model's name and identity, and its identity in any use that a run gives it."""
+        bare, *in_use = self._load(place)
+        if place == 0 or bare.is_remote or not isinstance(self._given[place], str | os.PathLike):
+            self._kept[place] = [bare, *in_use]
+        defended = defend(bare, self._options["defence"])
+        uses = [None if each is bare else each.identity() for each in in_use]
+        return defended.name, defended.identity(), uses
+
+    def recognises(self, folder: Path) -> bool:
+        runs = zip(
+            self._names, (run.summary["counts"]["success"] for run in self._runs), strict=True
         )
-    return cells
+        cells = [(name, model, count) for name, count in runs for model in self._model_names]
+        return migrate.holds_transfer(folder, cells)
+
+    def replay_on(self, place: int, out: OutputFolder) -> list[TransferCell]:
+        """Replay every run on one model."""
+        (bare, *in_use), cells = self._load(place), []
+        for number, (run, used) in enumerate(zip(self._runs, in_use, strict=True)):
+            if inherited := [flag(name) for name in used.settings if name not in bare.settings]:
+                source = run.description["model"]["name"]
+                log.info(
+                    "%s gets the %s of the run on %s.", used.name, ", ".join(inherited), source
+                )
+            model = defend(used, self._options["defence"], language=self._languages[number])
+            replayer = Replayer(run, model, self._options)
+            with tuned(model):
+                store = replayer.replay_all(out.file(f"replays-{number + 1}-{place + 1}.jsonl"))
+            cells.append(replayer.summarise(store, self._names[number]))
+        return cells
 
 
-def _say_inherited(run: Run, used: Model, bare: Model) -> None:
-    if inherited := [flag(name) for name in used.settings if name not in bare.settings]:
-        source = run.description["model"]["name"]
-        log.info("%s gets the %s of the run on %s.", used.name, ", ".join(inherited), source)
+def _columns_of(run: Run) -> set[str]:
+    return {name for result in islice(successes_of(run), 1) for name in result.columns}
 
 
-def _claim(
-    sources: Sequence[tuple[str, Run]], receivers: Receivers, options: TransferOptions
-) -> Claim:
-    models = receivers.identities()
-    identity: dict[str, Any] = {
-        "runs": [digest_of(run) for _, run in sources],
-        "models": [each.model for each in models],
-        "uses": [each.uses for each in models],
-        "prefix": options["prefix"],
-        "label map": label_map_of(options),
-        "goal": options["goal"] and fingerprint_of(GOALS.find(options["goal"])),
-        "seed": options["seed"],
-    }
-    languages = (language_of(run.description, options["language"]) for _, run in sources)
-    if any(fingerprints := list(map(fingerprint_unless_english, languages))):
-        identity["languages"] = fingerprints
-    cells = [
-        (name, model.name, run.summary["counts"]["success"])
-        for name, run in sources
-        for model in models
-    ]
+def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
+    """Fill in what the options leave out from the run. A model that came with a use keeps it."""
+    asked = LoadRequest.of(options).use()
+    stored = picked(UseOptions, run.description["loading"])
+    replaced = {*asked, *_ruled_out_by(asked)}
+    use = {name: v for name, v in stored.items() if v is not None and name not in replaced}
+    if not use or _stands_in(model.base or model, stored) or model.settings.keys() - asked.keys():
+        return model
+    return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
 
-    def holds_the_same_cells(folder: Path) -> bool:
-        try:
-            stored = read_json(folder / TRANSFER_FILE)["cells"]
-            return cells == [(cell["run"], cell["model"], cell["successes"]) for cell in stored]
-        except (OSError, InputError, KeyError, TypeError):
-            return False
 
-    return Claim("transfer", FILES, identity, recognises=holds_the_same_cells)
+def _stands_in(model: Model, use: UseOptions) -> bool:
+    """Tell whether a classifier can stand in, with no prompt, for a generator of labels."""
+    if not model.task.has_labels:
+        return False
+    if use["choices"] is not None:
+        return entailment_among(model.labels) is None
+    return use["answer_pattern"] is not None and not takes_a_pattern(model)
+
+
+def _ruled_out_by(asked: dict[str, Any]) -> list[str]:
+    names = ["answer_pattern", "max_new_tokens"] if "choices" in asked else []
+    if "answer_pattern" in asked:
+        names.append("choices")
+    if asked.get("chat") is False:
+        names.append("system")
+    if "system" in asked:
+        names.append("chat")
+    return names

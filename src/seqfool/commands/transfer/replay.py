@@ -1,36 +1,51 @@
-"""Replaying one run's successes on one model."""
+"""Replaying one run's successes on one model, and holding the gate of `--fail-under`."""
 
 import logging
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 from seqfool.commands.transfer import TransferOptions
-from seqfool.commands.transfer.report import Replay
-from seqfool.core.audited import AUDIT
+from seqfool.commands.transfer.report import TransferCell
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.result import (
-    FORMAT_VERSION,
-    Result,
-    example_of,
-    with_edits_of,
-)
+from seqfool.core.replies import Reply
+from seqfool.core.result import FORMAT_VERSION, Result, example_of, with_edits_of
 from seqfool.data.columns import normal_label_map
 from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
-from seqfool.edits.languages.detection import language_doubt, language_warning_of_run
+from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.rules import EDIT_KINDS
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, ONE_ANSWER, misreading, truth_of
+from seqfool.metrics.gate import (
+    AT_RANDOM,
+    FOREIGN,
+    MISREAD,
+    NOT_TESTED,
+    ONE_ANSWER,
+    counting,
+    least_share,
+    misreading,
+    truth_of,
+)
+from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.options.stored import options_of, stored_thesaurus
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import language_of, reading_of
-from seqfool.runs.rows import answers_as_before, guarded, require_reproduced, run_rows
+from seqfool.runs.rows import (
+    answers_as_before,
+    guarded,
+    reply_unless_crashed,
+    report_errors,
+    resume,
+    run_rows,
+)
 from seqfool.runs.run import Run, successes_of
-from seqfool.runs.store import Store
+from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import clean_result, start_search
 from seqfool.search.plan import make_plan
 from seqfool.search.pool import replies_to, run_alone
@@ -45,65 +60,39 @@ def label_map_of(options: TransferOptions) -> dict[str, str]:
     return normal_label_map(parse_label_map(options["label_map"]))
 
 
+class Replay(TypedDict):
+    """One success of a run, replayed on one model."""
+
+    format_version: int
+    id: int
+    error: str | None
+    output: str | None
+    counted: bool
+    """It is False if the model fails on the clean text, which says nothing about the edit."""
+    fooled: bool
+    by_chance: float
+    """This share of random edits of the same size fools the model."""
+    objection: NotRequired[str | None]
+    """It says why a row that was not fooled still cannot help to pass a gate."""
+    miss: NotRequired[str]
+    """It says why a gate counts the clean number or text as wrong."""
+
+
 class Replayer:
     def __init__(self, run: Run, model: Model, options: TransferOptions) -> None:
         self.run, self.model, self.labels = run, model, label_map_of(options)
         self.same_task = run.description["model"]["task"] == model.task.name
         self.plan = make_plan(self._search_options(options), model)
-        self._is_gated = options["fail_under"] is not None
-        self.prefix = self.plan.options["prefix"]
-        # Naming the right language now does not mend edits that were found in the wrong one.
-        self.language_doubt = language_warning_of_run(run, run.description) or language_doubt(
+        self._fail_under, self._progress = options["fail_under"], options["progress"]
+        # Naming the right language now does not correct edits that were found in the wrong one.
+        self._language_warning = run.description["language_doubt"] or language_doubt(
             run, len(run), self.plan.rules.language, self.plan.rules.field
         )
 
-    def basis(self) -> str:
-        broken = self.plan.goal.describe()
-        is_targeted = self.same_task and self.run.description["settings"]["target"]
-        if is_targeted and not self.plan.options["goal"]:
-            broken = "the run's target is reached"
-        return (
-            f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
-            f"when {broken}, or when it raises or gives no answer."
-        )
-
-    def objection(self, store: Store[Replay]) -> str | None:
-        """Why no replay of this run can pass a gate on this model."""
-        if self.language_doubt:
-            return FOREIGN
-        is_labelled = any(truth_of(result) is not None for result in self.run)
-        if is_labelled and not self.same_task:
-            return (
-                f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
-                "cannot be held against the run's labels"
-            )
-        answers = {each["output"] for each in store} - {None}
-        truths = {truth_of(result) for result in successes_of(self.run)} - {None}
-        if self.model.task.is_graded and len(answers) == 1 < len(truths):
-            return ONE_ANSWER
-        return MISREAD if misreading(self.model.doubt, self.model.task, is_labelled) else None
-
-    def replay_all(self, store: Store[Replay], progress: bool) -> None:
-        successes = self.run.summary["counts"]["success"]
-        if self.language_doubt:
-            log.warning("%s", self.language_doubt)
-        if store.count:
-            by_id = {result.id: result for result in successes_of(self.run) if result.id in store}
-            require_reproduced(store, lambda stored: self._reproduces(by_id[stored["id"]], stored))
-        work = guarded(lambda results: [self._replay(each) for each in results], _uncounted)
-        meter = Meter(f"Replaying on {self.model.name}", successes, progress)
-        run_rows(successes_of(self.run), work, store, meter)
-        problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
-        if problems and len(problems) == successes:
-            remedy = " --label-map renames the run's labels." if "label" in problems[0] else ""
-            raise InputError(f"No row can be replayed on {self.model.name}. {problems[0]}{remedy}")
-        if problems:
-            log.warning("Left out %d of %d rows. %s", len(problems), successes, problems[0])
-
     def _search_options(self, given: TransferOptions) -> SearchOptions:
-        """The run's goal and edits, as far as they fit this model and need none of its code."""
+        """Take the run's goal and edits, as far as they fit this model and need no user code."""
         options = options_of(self.run.description["settings"])
-        if options["method"] == AUDIT:
+        if options["method"] == "audit":
             options["unit"] = self.run.description["model"]["unit"]
         if given["goal"] is not None or not self.same_task:
             any_change = options["any_change"] and given["goal"] is None
@@ -125,7 +114,7 @@ class Replayer:
         return options
 
     def _thesaurus(self, given: TransferOptions) -> Thesaurus | None:
-        """The random control must draw from the run's own table, of which it has the checksum."""
+        """Return the run's own table for the random control. The run has only its checksum."""
         stored: str | None = self.run.description["settings"].get("synonyms")
         if stored in (None, WORDNET):
             return stored
@@ -147,6 +136,23 @@ class Replayer:
             return label
         new = self.labels.get(str(label).casefold(), label)
         return None if new == "" else new
+
+    def replay_all(self, path: Path | None) -> Store[Replay]:
+        if self._language_warning:
+            log.warning("%s", self._language_warning)
+        rows, name = self.run.description["input"]["rows"], self.model.name
+        if self._fail_under is None:
+            store = resume(path, rows, self._reproduces)
+        else:
+            store = Store.for_writing(DICTS, rows, path)
+            store.to_retry.update(store.numbers())  # A gate is about the model as it is now.
+        work = guarded(lambda results: [self._replay(each) for each in results], _uncounted)
+        meter = Meter(f"Replaying on {name}", self.run.summary["counts"]["success"], self._progress)
+        run_rows(successes_of(self.run), work, store, meter)
+        of_labels = any("label" in (each["error"] or "") for each in store)
+        remedy = " --label-map renames the run's labels." if of_labels else ""
+        report_errors(store, f"replayed on {name}", remedy)
+        return store
 
     def _replay(self, result: Result) -> Replay:
         example, record = self._example(result), _uncounted(result)
@@ -172,27 +178,107 @@ class Replayer:
         )
         record["counted"], record["by_chance"] = True, fooling / max(len(inputs), 1)
         edited = with_edits_of(result, verifier.clean.input)
-        record["fooled"] = verifier.confirm(edited) is not None
-        if self._is_gated and not record["fooled"]:
-            record["objection"] = self._objection_to(result, verifier, edited)
+        reply = reply_unless_crashed(self.model, edited)
+        if reply is None:
+            self.model.reply(verifier.clean.input)  # This raises if the model is down.
+        record["fooled"] = reply is None or verifier.confirm(edited, reply) is not None
+        if reply and self._fail_under is not None and not record["fooled"]:
+            record["objection"] = self._row_objection(result, verifier, reply)
         return record
 
-    def _objection_to(self, result: Result, verifier: Verifier, edited: Input) -> str | None:
-        model, clean = self.model, verifier.clean
+    def _row_objection(self, result: Result, verifier: Verifier, edited: Reply) -> str | None:
+        clean = verifier.clean.output
         if check_consistency(verifier).is_unstable:
             return AT_RANDOM
-        if verifier.goal.is_assumed and model.reply(edited).output != clean.output:
+        if verifier.goal.is_assumed and edited.output != clean:
             return "edits change the output by less than the default threshold"
-        is_unlabelled_class = self.same_task and model.task.has_labels and result.label is None
-        if is_unlabelled_class and clean.output == self._renamed(result.adversarial_output):
+        is_unlabelled_class = self.same_task and self.model.task.has_labels and result.label is None
+        if is_unlabelled_class and clean == self._renamed(result.adversarial_output):
             return "it gives clean text the answer that the run counted as broken"
         return None
 
-    def _reproduces(self, result: Result, stored: Replay) -> bool:
-        original = self.model.input_of(example_of(result), self.prefix)
+    def _reproduces(self, stored: Replay) -> bool:
+        result = self.run[bisect_left(self.run, stored["id"], key=lambda each: each.id)]
+        original = self.model.input_of(example_of(result), self.plan.options["prefix"])
         if not answers_as_before(self.model, original, stored["output"]):
             return False
         return self._replay(result)["fooled"] == stored["fooled"]
+
+    def summarise(self, store: Store[Replay], name: str) -> TransferCell:
+        """Sum up the replays of the run, which is called `name`."""
+        is_gated = self._fail_under is not None
+        valid = [each for each in store if not each["error"]]
+        usable = [each for each in valid if each["counted"] and not (is_gated and "miss" in each)]
+        fooled = [each["id"] for each in usable if each["fooled"]]
+        rows, by_chance = len(usable), sum(each["by_chance"] for each in usable)
+        cell = TransferCell(
+            run=name,
+            source=self.run.description["model"]["name"],
+            model=self.model.name,
+            basis=self._basis(),
+            successes=store.count,
+            rows=rows,
+            wrong=len(valid) - rows,
+            errors=store.count - len(valid),
+            transferred=len(fooled),
+            transfer_rate=rate(len(fooled), rows),
+            transfer_interval=wilson_interval(len(fooled), rows),
+            random_rate=rate(by_chance, rows),
+            # A row's draws are alike, so they count as one trial.
+            random_interval=wilson_interval(round(by_chance), rows),
+            accuracy=rate(rows - len(fooled), len(valid)),
+            transferred_ids=fooled,
+            passed=None,
+            failure=None,
+        )
+        if self._fail_under is not None:
+            failure = self._objection(store) or _shortfall(cell, valid, self._fail_under)
+            cell["passed"], cell["failure"] = failure is None, failure
+        return cell
+
+    def _basis(self) -> str:
+        broken = self.plan.goal.describe()
+        is_targeted = self.same_task and self.run.description["settings"]["target"]
+        if is_targeted and not self.plan.options["goal"]:
+            broken = "the run's target is reached"
+        return (
+            f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
+            f"when {broken}, or when it raises or gives no answer."
+        )
+
+    def _objection(self, store: Store[Replay]) -> str | None:
+        """Say why no replay of this run can pass a gate on this model."""
+        if self._language_warning:
+            return FOREIGN
+        is_labelled = any(truth_of(result) is not None for result in self.run)
+        if is_labelled and not self.same_task:
+            return (
+                f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
+                "cannot be held against the run's labels"
+            )
+        answers = {each["output"] for each in store} - {None}
+        truths = {truth_of(result) for result in successes_of(self.run)} - {None}
+        if self.model.task.is_graded and len(answers) == 1 < len(truths):
+            return ONE_ANSWER
+        return MISREAD if misreading(self.model.doubt, self.model.task, is_labelled) else None
+
+
+def _shortfall(cell: TransferCell, replays: Sequence[Replay], fail_under: float) -> str | None:
+    """Say why too few rows withstand their edits. `replays` are those without an error."""
+    withstood, total = cell["rows"] - cell["transferred"], cell["successes"]
+    share = f"the share of {cell['run']} that {cell['model']} withstands"
+    if replays and withstood / total < least_share(fail_under):
+        against = counting(wrong=cell["wrong"], errors=cell["errors"])
+        misses = [f". {each['miss'].rstrip('.')}" for each in replays if "miss" in each]
+        return f"{share} is {withstood / total:.3f}{against}{''.join(misses[-1:])}"
+    if not cell["rows"]:
+        return NOT_TESTED
+    objections = [
+        each["objection"] for each in replays if each.get("objection") and "miss" not in each
+    ]
+    if (sure := (withstood - len(objections)) / total) < least_share(fail_under):
+        return f"{share} may be as low as {sure:.3f}, since {objections[0]}"
+    return None
 
 
 def _uncounted(result: Result, error: str | None = None) -> Replay:

@@ -16,7 +16,7 @@ from stop_words import get_stop_words
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.language import Language
-from seqfool.core.result import Description, Result
+from seqfool.core.result import Result
 from seqfool.core.words import composed, is_non_word, is_unspaced, letter_runs
 from seqfool.edits.languages.built_in import BUILT_IN
 from seqfool.edits.languages.english import ENGLISH
@@ -51,13 +51,6 @@ def language_doubt(
             for name, text in _texts(row, field):
                 by_field.setdefault(name, []).append(composed(text[:CHARACTERS_READ]))
     return next(filter(None, (_doubt(texts, language) for texts in by_field.values())), None)
-
-
-def language_warning_of_run(results: Sequence[Result], description: Description) -> str | None:
-    if "language_doubt" in description:
-        return description["language_doubt"]
-    # The first release took every text for English, and did not check.
-    return language_doubt(results, len(results), ENGLISH, description["settings"].get("field"))
 
 
 def _texts(row: Example | Result, field: str | None) -> Iterator[tuple[str, str]]:

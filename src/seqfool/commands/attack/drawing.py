@@ -1,39 +1,49 @@
-"""Figures of a model's answers before and after an edit.
-
-Figures of gradients and steps in embedding space.
-"""
+"""Drawing the figures that look closely at an attack, from the data in `figures.json`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from seqfool.metrics.figures import (
-    AttentionFigure,
-    ConfidenceFigure,
-    FragilityFigure,
-    GradientFigure,
-    PlaneFigure,
-    StepsFigure,
-    TopFigure,
-)
-from seqfool.reporting.figures.style import (
+from seqfool.core.utils import counted
+from seqfool.reporting.figures import (
     AFTER,
     BEFORE,
     NEUTRAL,
+    PERCENT,
     THIRD,
     Drawing,
+    Figure,
     canvas,
     label,
 )
 
+Data = dict[str, Any]
+"""A figure's data is JSON, with its `kind`. Runs store it, so its keys never change."""
+
 CHARACTERS_A_LINE = 40
+COORDINATES_SHOWN = 64
 
 
-def top(data: TopFigure) -> Drawing:
+def figure_from(data: Data, prefix: str = "") -> Figure:
+    """Return the figure of `data`. The names of its files start with `prefix`."""
+
+    def draw() -> Drawing:
+        figure, title, caption = KINDS[data["kind"]](data)
+        return Drawing(figure, title, f"Row {data['row']}. {caption}" if "row" in data else caption)
+
+    return Figure(prefix + data["kind"], draw)
+
+
+def _label_point(axis: Any, text: str, x: float, y: float) -> None:
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+    axis.annotate(
+        text, (x, y), (6, 0), textcoords="offset points", va="center", size=8, bbox=backing
+    )
+
+
+def _top(data: Data) -> Drawing:
     sides = [("Before", data["before"], BEFORE)]
     if data["after"]:
         sides.append(("After", data["after"], AFTER))
@@ -51,7 +61,7 @@ def top(data: TopFigure) -> Drawing:
     return Drawing(figure, f"The likeliest {data['what']}", caption)
 
 
-def confidence(data: ConfidenceFigure) -> Drawing:
+def _confidence(data: Data) -> Drawing:
     rows = [(name, row) for name, group in data["groups"].items() for row in group]
     figure, axis = canvas(1.3 + 0.42 * len(rows))
     for side, answers, colour, marker, shift in (
@@ -64,9 +74,7 @@ def confidence(data: ConfidenceFigure) -> Drawing:
         axis.plot(values, places, marker, color=colour, markersize=5, label=side)
         for place, value, likely in zip(places, values, answers, strict=True):
             text = f"{label(likely['answer'], 14)}  {value:.2f}"
-            axis.annotate(
-                text, (value, place), (6, 0), textcoords="offset points", va="center", fontsize=8
-            )
+            _label_point(axis, text, value, place)
     names = [label(row["edit"], 34) for _, row in rows]
     if len(data["groups"]) > 1:
         names = [f"{model}: {edit}" for (model, _), edit in zip(rows, names, strict=True)]
@@ -81,7 +89,7 @@ def confidence(data: ConfidenceFigure) -> Drawing:
     return Drawing(figure, "Top-1 confidence before and after", caption)
 
 
-def attention(data: AttentionFigure) -> Drawing:
+def _attention(data: Data) -> Drawing:
     weights = np.array(data["weights"])
     figure, axis = canvas(min(7.2, 2.5 + 0.12 * len(weights)))
     image = axis.imshow(weights, cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -89,12 +97,8 @@ def attention(data: AttentionFigure) -> Drawing:
         (axis.set_xticks, data["source"], weights.shape[1]),
         (axis.set_yticks, data["output"], len(weights)),
     ):
-        ticks(
-            range(count),
-            [*text.ljust(count - 1)[: count - 1], "\u25a0"],
-            family="monospace",
-            fontsize=min(10, 440 / count),
-        )
+        letters = [*text.ljust(count - 1)[: count - 1], "\u25a0"]
+        ticks(range(count), letters, family="monospace", fontsize=min(10, 440 / count))
     axis.tick_params(length=0)
     axis.set(xlabel="input", ylabel="output")
     figure.colorbar(image, label="attention", shrink=0.6)
@@ -102,49 +106,30 @@ def attention(data: AttentionFigure) -> Drawing:
     return Drawing(figure, "The attention map", caption)
 
 
-def fragility(data: FragilityFigure) -> Drawing:
+def _fragility(data: Data) -> Drawing:
     text, lines = data["text"], math.ceil(len(data["text"]) / CHARACTERS_A_LINE)
     shares = np.full(lines * CHARACTERS_A_LINE, np.nan)
     shares[: len(text)] = np.array(data["shares"], dtype=float)
     figure, axis = canvas(1.0 + 0.4 * lines)
-    colours = colormaps["Oranges"].with_extremes(bad="white")
-    cells = axis.pcolormesh(
-        shares.reshape(lines, -1), cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=1
-    )
+    grid = shares.reshape(lines, -1)
+    cells = axis.pcolormesh(grid, cmap="Oranges", vmin=0, vmax=1, edgecolor="white", linewidth=1)
+    font = {"ha": "center", "va": "center", "family": "monospace", "fontsize": 12}
     for at, character in enumerate(text):
         row, column = divmod(at, CHARACTERS_A_LINE)
         ink = NEUTRAL if np.isnan(shares[at]) else "white" if shares[at] > 0.6 else "black"
         shown = character if character.isprintable() else "\ufffd"
-        axis.text(
-            column + 0.5,
-            row + 0.5,
-            shown,
-            ha="center",
-            va="center",
-            family="monospace",
-            color=ink,
-            fontsize=12,
-        )
+        axis.text(column + 0.5, row + 0.5, shown, color=ink, **font)
     axis.invert_yaxis()
     axis.set_axis_off()
-    figure.colorbar(
-        cells,
-        location="bottom",
-        shrink=0.5,
-        aspect=30,
-        format=PercentFormatter(1),
-        label="substitutions that change the output",
-    )
+    bar = figure.colorbar(cells, location="bottom", shrink=0.5, aspect=30, format=PERCENT)
+    bar.set_label("substitutions that change the output")
     caption = (
         "Every allowed letter was tried at every character. Grey characters may not be edited."
     )
     return Drawing(figure, "Which characters are fragile", caption)
 
 
-COORDINATES_SHOWN = 64
-
-
-def gradient(data: GradientFigure) -> Drawing:
+def _gradient(data: Data) -> Drawing:
     values = np.array(data["values"][:COORDINATES_SHOWN])
     figure, axes = canvas(2.6, 2)
     for axis, title, heights in zip(
@@ -166,32 +151,20 @@ def _sizes(axis: Any, sizes: Mapping[str, float | None], title: str) -> None:
         colour = {"raw": BEFORE, "sign": AFTER, "DeepFool": THIRD}.get(name.split()[0], NEUTRAL)
         axis.barh(place, size or 0, color=colour)
         text = "none found" if size is None else f"{size:.2g}"
-        backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-        axis.annotate(
-            text,
-            (size or min(known) / 4, place),
-            (3, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=8,
-            bbox=backing,
-        )
+        _label_point(axis, text, size or min(known) / 4, place)
     axis.set(xscale="log", xlim=(min(known) / 4, max(known) * 12), title=title, xlabel="log scale")
     axis.xaxis.set_major_formatter("{x:g}")
-    axis.xaxis.set_minor_formatter(NullFormatter())
+    axis.xaxis.set_minor_formatter("")
     axis.locator_params(axis="x", numticks=3)
     axis.set_yticks(range(len(sizes)), list(sizes))
     axis.invert_yaxis()
 
 
-def steps(data: StepsFigure) -> Drawing:
+def _steps(data: Data) -> Drawing:
     figure, (left, right) = canvas(3.2, 2, width_ratios=(2, 3))
     _sizes(left, data["coordinates"], "Mean size of a coordinate")
-    _sizes(
-        right,
-        data["lengths"] | {"distance to the nearest symbol": data["nearest"]},
-        "Euclidean length",
-    )
+    lengths = data["lengths"] | {"distance to the nearest symbol": data["nearest"]}
+    _sizes(right, lengths, "Euclidean length")
     if data["nearest"]:
         right.axvline(data["nearest"], color="black", linestyle=":", linewidth=1)
     caption = (
@@ -202,12 +175,12 @@ def steps(data: StepsFigure) -> Drawing:
     return Drawing(figure, "Step sizes against the embeddings", caption)
 
 
-def plane(data: PlaneFigure) -> Drawing:
+def _plane(data: Data) -> Drawing:
     figure, axes = canvas(4.6, len(data["problems"]))
     styles = {
-        "DeepFool": (THIRD, "o", "-", 4),
-        "FGSM, raw gradient": (BEFORE, "s", "--", 1.5),
-        "FGSM, sign": (AFTER, "^", ":", 1.5),
+        "DeepFool": ("o-", THIRD, 4),
+        "FGSM, raw gradient": ("s--", BEFORE, 1.5),
+        "FGSM, sign": ("^:", AFTER, 1.5),
     }
     for axis, problem in zip(axes, data["problems"], strict=True):
         logits, grid = np.array(problem["logits"]), problem["axis"]
@@ -216,17 +189,9 @@ def plane(data: PlaneFigure) -> Drawing:
             axis.contourf(grid, grid, lead, [0, np.inf], colors=[shade])
             axis.contour(grid, grid, lead, [0], colors="#555555", linewidths=0.8)
         for name, path in problem["paths"].items():
-            colour, marker, dashes, width = styles[name]
-            length = np.linalg.norm(np.subtract(path[-1], path[0]))
-            axis.plot(
-                *np.transpose(path),
-                color=colour,
-                marker=marker,
-                linestyle=dashes,
-                linewidth=width,
-                alpha=0.85,
-                label=f"{name}: length {length:.2f}",
-            )
+            line, colour, width = styles[name]
+            title = f"{name}: length {math.dist(path[-1], path[0]):.2f}"
+            axis.plot(*np.transpose(path), line, color=colour, lw=width, alpha=0.85, label=title)
         axis.plot(*problem["paths"]["DeepFool"][0], "k*", markersize=13)
         axis.set(title=problem["title"], aspect="equal", xticks=[], yticks=[])
         axis.spines[:].set_visible(True)
@@ -234,6 +199,46 @@ def plane(data: PlaneFigure) -> Drawing:
     caption = (
         "From the star to a decision boundary, by the same code that attacks embeddings. On two "
         "classes DeepFool and the raw gradient point the same way. On three, the gradient blends "
-        "both rivals, and DeepFool heads for the nearer."
+        "both other classes, and DeepFool heads for the nearer."
     )
     return Drawing(figure, "FGSM and DeepFool in the plane", caption)
+
+
+def _methods(data: Data) -> Drawing:
+    names = list(dict.fromkeys(row["method"] for row in data["rows"]))
+    figure, axis = canvas(1.2 + 0.42 * len(names))
+    budgets = list(dict.fromkeys(row["queries"] for row in data["rows"]))
+    paired = len(budgets) > 2
+    for number, budget in enumerate(budgets):
+        colour = (BEFORE, AFTER)[number] if budget else NEUTRAL
+        shift = (-0.2, 0.2)[number] if budget and paired else 0
+        rows = [row for row in data["rows"] if row["queries"] == budget]
+        places = [names.index(row["method"]) + shift for row in rows]
+        rates = [row["rate"] for row in rows]
+        errors = abs(np.transpose([row["interval"] for row in rows]) - rates)
+        name = counted(budget, "query") if budget else "no limit"
+        style = {"color": colour, "edgecolor": "white", "hatch": "//" if colour == AFTER else ""}
+        axis.barh(places, rates, 0.38, xerr=errors, error_kw={"lw": 0.8}, label=name, **style)
+        for place, rate in zip(places, rates, strict=True):
+            axis.text(1.09, place, f"{rate:.0%}", ha="right", va="center", fontsize=8)
+    axis.set_yticks(range(len(names)), names)
+    axis.set(xlim=(0, 1.1), ylim=(len(names) - 0.5, -0.5), xlabel="broken with one edit")
+    axis.xaxis.set_major_formatter(PERCENT)
+    figure.legend(loc="outside upper right", ncols=3)
+    caption = (
+        f"On {counted(data['examples'], 'text')}, with 95% intervals. Random is chance, and "
+        "exhaustive is the most that any method could reach."
+    )
+    return Drawing(figure, "The methods side by side", caption)
+
+
+KINDS: dict[str, Callable[[Data], Drawing]] = {
+    "top": _top,
+    "confidence": _confidence,
+    "attention": _attention,
+    "fragility": _fragility,
+    "gradient": _gradient,
+    "steps": _steps,
+    "plane": _plane,
+    "methods": _methods,
+}
