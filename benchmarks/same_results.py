@@ -63,12 +63,12 @@ class Tree:
 
 
 def differences(old: Any, new: Any, tolerance: float, path: str = "") -> Iterator[str]:
-    """Times are passed over, and so are fields that only `new` has."""
+    """Pass over times, an audit's advice, which runs against a clock, and fields new in `new`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old:
             if name not in new:
                 yield f"{path}.{name} is gone"
-            elif "seconds" not in name:
+            elif "seconds" not in name and name != "advice":
                 yield from differences(old[name], new[name], tolerance, f"{path}.{name}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for number, pair in enumerate(zip(old, new, strict=True)):

@@ -150,7 +150,8 @@ def other_commands() -> Jobs:
     calls = [
         *(("predict", name, TEXTS, {}) for name in MODELS),
         *(("continuous", name, TEXTS[0], {}) for name in MODELS if name not in FUNCTIONS),
-        *(("audit", name, ["a good cat"], {}) for name in MODELS),
+        # The toy T5 never ends its reply to a text that it was not trained on.
+        *(("audit", name, [TEXTS[0] if name == "t5" else "a good cat"], {}) for name in MODELS),
         ("audit", "scores", ROWS, {"defence": "unicode"}),
         ("certify", "scores", ROWS[:4], {}),
         ("certify", "bert", ["good"], {"radius": 2, "alphabet": "keyboard"}),
