@@ -1,4 +1,4 @@
-"""Replaying runs, on receivers whose answers are known."""
+"""Replaying runs, on target models whose answers are known."""
 
 import json
 from pathlib import Path
@@ -25,7 +25,7 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-def test_only_rows_that_the_receiver_gets_right_are_counted(run):
+def test_only_rows_that_the_target_model_gets_right_are_counted(run):
     same, other = seqfool.transfer(run, [toys.count_good, picky])
     assert (same["rows"], same["transfer_rate"]) == (4, 1)
     assert (other["successes"], other["rows"], other["transferred_ids"]) == (4, 3, [1, 3])
@@ -35,9 +35,9 @@ def test_only_rows_that_the_receiver_gets_right_are_counted(run):
 def test_random_edits_are_of_the_same_size():
     seen = []
     run = seqfool.attack(toys.count_good, ["good a b good"], edits="substitute")
-    receiver = seqfool.from_function(lambda text: seen.append(text) or 1, batched=False)
+    model = seqfool.from_function(lambda text: seen.append(text) or 1, batched=False)
     seen.clear()
-    (cell,) = seqfool.transfer(run, receiver)
+    (cell,) = seqfool.transfer(run, model)
     differences = [sum(map(str.__ne__, text, run[0].text)) for text in seen]
     assert sorted(differences) == [0] + [2] * 6
     assert cell["random_rate"] == 0
@@ -88,6 +88,25 @@ def test_a_saved_run_is_a_regression_test(tmp_path, cli):
     command = ["transfer", tmp_path, "--to", "toys:count_good", "--fail-under", 0.9]
     assert cli(*command).status == 1
     assert cli(*command, "--defence", "unicode").status == 0
+
+
+def test_a_gate_asks_for_an_edited_text_once():
+    def shouted(text):
+        asked.append(text)
+        return text.upper()
+
+    asked = []
+    run = seqfool.attack(toys.count_good, "a good film with a long story", edits="delete")
+    model = seqfool.from_function(shouted, batched=False, returns="text")
+
+    def times_asked(**options):
+        asked.clear()
+        (cell,) = seqfool.transfer(run, model, **options)
+        return asked.count(run[0].adversarial), cell["failure"]
+
+    (plain, _), (gated, failure) = times_asked(), times_asked(fail_under=1)
+    assert gated == plain
+    assert "less than the default threshold" in failure
 
 
 def test_a_gate_with_no_counted_row_fails(run):

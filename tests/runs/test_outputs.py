@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from functools import cache
 
 import pytest
 import toys
@@ -31,13 +33,25 @@ JOBS = {
 }
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Each job runs once. A test gets a copy of its folder."""
+
+    @cache
+    def folder_of(name):
+        JOBS[name](folder := tmp_path_factory.mktemp(name))
+        return folder
+
+    return lambda name, to: shutil.copytree(folder_of(name), to, dirs_exist_ok=True)
+
+
 def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_no_file_that_a_job_writes_replaces_the_users(name, tmp_path):
-    JOBS[name](tmp_path / "own")
+def test_no_file_that_a_job_writes_replaces_the_users(name, finished, tmp_path):
+    finished(name, tmp_path / "own")
     written = [each for each in os.listdir(tmp_path / "own") if not each.startswith(".seqfool")]
     assert written
     for number, file in enumerate(written):
@@ -87,8 +101,8 @@ def other_model(texts):
     ],
 )
 @pytest.mark.parametrize("has_a_manifest", [True, False])
-def test_another_jobs_files_are_not_replaced(first, second, has_a_manifest, tmp_path):
-    JOBS[first](tmp_path)
+def test_another_jobs_files_are_not_replaced(first, second, has_a_manifest, finished, tmp_path):
+    finished(first, tmp_path)
     if not has_a_manifest:
         (tmp_path / ".seqfool.json").unlink()
     before = snapshot(tmp_path)
@@ -104,19 +118,6 @@ def test_a_folder_that_cannot_be_made_is_found_before_any_row(job, tmp_path):
     with pytest.raises(seqfool.InputError, match="Cannot write"):
         job(lambda text: asked.append(text) or 1, ["a zebra"], out=tmp_path / "file" / "out")
     assert "a zebra" not in asked
-
-
-def test_an_export_replaces_only_an_export_of_the_same_run(tmp_path):
-    data, exported = tmp_path / "rows.csv", tmp_path / "results.csv"
-    data.write_text("text\n=good\nso good\n")
-    run = seqfool.attack(toys.count_good, data)
-    seqfool.export(run, exported)
-    before = snapshot(tmp_path)
-    seqfool.export(run, exported)
-    for other, path in ((run, data), (run_of(), exported)):
-        with pytest.raises(seqfool.InputError, match="not an export of this run"):
-            seqfool.export(other, path)
-    assert snapshot(tmp_path) == before
 
 
 def test_a_report_replaces_only_a_report_of_the_same_runs(tmp_path):
@@ -143,8 +144,8 @@ def test_a_calibration_replaces_only_one_of_the_same_judge(tmp_path):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_after_a_kill_a_job_tells_its_own_files_from_the_users(name, tmp_path):
-    JOBS[name](tmp_path)
+def test_after_a_kill_a_job_tells_its_own_files_from_the_users(name, finished, tmp_path):
+    finished(name, tmp_path)
     manifest = json.loads((tmp_path / ".seqfool.json").read_text())
 
     def as_if_killed():

@@ -9,14 +9,8 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.commands.console import (
-    Console,
-    RunFolder,
-    command,
-    fail,
-    require_a_usable_row,
-    say_report,
-)
+from seqfool.commands.console import Console, command, fail, require_a_usable_row, say_report
+from seqfool.commands.console import RunFolder as RunArgument
 from seqfool.commands.report.job import files_of, write_run_page
 from seqfool.core.files import write_json
 from seqfool.core.inputs import offset_after
@@ -40,10 +34,9 @@ from seqfool.options.shared import AnyJudge, CommandOptions, Encoder, LanguageOp
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_facts
 from seqfool.reporting.wording import Facts
-from seqfool.runs import run as runs
 from seqfool.runs.loading import english_only, language_of
 from seqfool.runs.rows import guarded, run_rows
-from seqfool.runs.run import Run, run_from, successes_of, task_of
+from seqfool.runs.run import QUALITY_FILE, Run, RunFolder, run_from, successes_of, task_of
 from seqfool.runs.store import DICTS, Store
 
 if TYPE_CHECKING:
@@ -119,16 +112,16 @@ def quality(run: Run | PathLike, **options: Unpack[QualityOptions]) -> Quality:
         1.0
     """
     loaded, folder = run_from(run), None if isinstance(run, Run) else Path(run)
-    with runs.RunFolder(folder, files_of(loaded)):
+    with RunFolder(folder, files_of(loaded)):
         record = _judged(loaded, options)
         if folder:
-            write_json(folder / runs.QUALITY_FILE, record)
+            write_json(folder / QUALITY_FILE, record)
             write_run_page(folder, loaded)
     return record
 
 
 @command("judge encoder json")
-def quality_command(run: RunFolder, *, options: QualityOptions, console: Console) -> None:
+def quality_command(run: RunArgument, *, options: QualityOptions, console: Console) -> None:
     """Judge whether a run's successes still read well and mean the same.
 
     Examples:

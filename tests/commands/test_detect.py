@@ -1,4 +1,4 @@
-"""The detector, its calibration and its figures."""
+"""The detector, its calibration and its metrics."""
 
 import json
 import math
@@ -76,12 +76,12 @@ def test_the_threshold_keeps_its_false_alarm_rate():
 
 
 @given(*[st.lists(st.integers(0, 9), min_size=1, max_size=30)] * 2)
-def test_the_roc_figures_agree_with_counting(clean, attacked):
-    figures = roc_metrics(clean, attacked, 4)
+def test_the_roc_metrics_agree_with_counting(clean, attacked):
+    metrics = roc_metrics(clean, attacked, 4)
     wins = [(a > c) + (a == c) / 2 for a in attacked for c in clean]
-    assert figures["auroc"] == pytest.approx(sum(wins) / len(wins))
+    assert metrics["auroc"] == pytest.approx(sum(wins) / len(wins))
     allowed = [cut for cut in range(-1, 10) if sum(c > cut for c in clean) <= 0.05 * len(clean)]
-    assert figures["caught_at_5_percent"] == sum(a > allowed[0] for a in attacked) / len(attacked)
+    assert metrics["caught_at_5_percent"] == sum(a > allowed[0] for a in attacked) / len(attacked)
 
 
 def test_an_evading_attack_stays_under_the_threshold(tmp_path):

@@ -7,6 +7,8 @@ import toys
 
 import seqfool
 
+pytestmark = pytest.mark.usefixtures("without_drawing")
+
 TEXTS = [f"a good zebra {n}" for n in range(6)]
 SOURCE = seqfool.attack(toys.count_good, TEXTS)
 

@@ -3,6 +3,7 @@
 import doctest
 import json
 import pickle
+import re
 from math import comb
 
 import pytest
@@ -153,3 +154,16 @@ def test_assert_robust_fails_with_the_figure_and_broken_rows():
 def test_assert_robust_does_not_pass_on_rows_that_were_not_tested():
     with pytest.raises(AssertionError, match="no row could be tested"):
         assert_robust(toys.count_good, ["12 345"], at_least=0)
+
+
+def test_several_runs_are_compared(tmp_path, cli):
+    for method in ("guided", "random"):
+        rows = ["good", "so good"]
+        seqfool.attack(toys.count_good, rows, method=method, out=tmp_path / method, figures=False)
+    assert (
+        cli("report", tmp_path / "guided", tmp_path / "random", "--out", tmp_path / "a.html").status
+        == 0
+    )
+    assert re.findall(
+        r"<tr><td>(\w+)</td><td>2</td><td>100.0%", (tmp_path / "a.html").read_text()
+    ) == ["guided", "random"]

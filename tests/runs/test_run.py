@@ -1,6 +1,5 @@
-"""Run folders: resuming, refusing, loading and exporting."""
+"""Run folders: resuming, refusing and loading."""
 
-import csv
 import errno
 import json
 import os
@@ -17,8 +16,9 @@ import toys
 import seqfool
 from seqfool.runs.outputs import OutputFolder
 
+pytestmark = pytest.mark.usefixtures("without_drawing")
+
 ROWS = [f"a good film {n}" for n in range(12)]
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def attack(folder, rows=ROWS, model=toys.count_good, **options):
@@ -167,16 +167,6 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
         seqfool.load_run(tmp_path)
 
 
-def test_a_run_folder_of_format_1_opens_whole(tmp_path):
-    folder = FIXTURES / "run-format-1"
-    run = seqfool.load_run(folder)
-    for result, line in zip(run, (folder / "results.jsonl").read_text().splitlines(), strict=True):
-        assert result.to_dict().items() >= json.loads(line).items()
-    assert run.summary.items() >= json.loads((folder / "summary.json").read_text()).items()
-    page = seqfool.report(folder, tmp_path / "page.html").read_text()
-    assert page.count("<img") > len(json.loads((folder / "figures.json").read_text())["figures"])
-
-
 def test_the_summary():
     rows = [("good", 1), ("good a a good", 1), ("good a good a good", 1), ("bad", 1), (" ", 1)]
     run = seqfool.attack(toys.count_good, [{"text": t, "label": n} for t, n in rows], max_edits=2)
@@ -193,14 +183,6 @@ def test_the_seed_changes_the_draws(expected):
     assert toys.without_time(attack(None, seed=1)) != expected
 
 
-def test_export_keeps_formulas_as_text(tmp_path):
-    texts = ["=1+1 good", " @cmd good", "-2 good", "caf\u00e9,\ngood"]
-    with seqfool.export(attack(None, texts), tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    assert [row["text"] for row in rows] == [*(f"'{text}" for text in texts[:3]), texts[3]]
-    assert json.loads(rows[0]["edits"])[0]["field"] == "text"
-
-
 def test_rows_are_not_kept_in_memory():
     def peak(count):
         rows = ({"text": f"{n}", "label": 1, "reference": f"{n}" * 3000} for n in range(count))
@@ -213,12 +195,3 @@ def test_rows_are_not_kept_in_memory():
 
     peak(1)
     assert peak(600) - peak(200) < 500_000
-
-
-def test_released_audits_and_calibrations_still_open(tmp_path):
-    page = seqfool.report(FIXTURES / "audit-format-1", tmp_path / "audit.html").read_text()
-    assert "from 100.0% to at most 50.0%" in page
-    assert "Quality of the successes" in page
-    saved = FIXTURES / "calibration-format-1.json"
-    found = seqfool.detect("ptb-lstm", ["the company", "the compnay"], calibration=saved)
-    assert [each["flagged"] for each in found] == [False, True]

@@ -1,0 +1,39 @@
+"""The demo, as someone who has just installed seqfool runs it."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_demo_runs_offline_from_a_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    code = (
+        "import socket; socket.socket.connect = None\n"
+        "import seqfool.cli; assert '/site/' in seqfool.__file__; seqfool.cli.main(['demo'])"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "did not move" in done.stdout
+    assert "Spelling is difficult, which is why" in done.stdout
+    folder = tmp_path / "seqfool-demo"
+    page = (folder / "report.html").read_text("utf-8")
+    assert page.index("fast gradient sign") < page.index(">broken<") < page.index(">withstood<")
+    pictures = {path.stem for path in folder.glob("*.png")}
+    assert pictures == {path.stem for path in folder.glob("*.svg")}
+    assert len(pictures) == page.count('src="data:image/png') == 12
+    assert not re.search(r'(src|href)="(?!data:)', page)
