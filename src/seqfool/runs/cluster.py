@@ -26,7 +26,7 @@ from distributed.client import FutureCancelledError
 
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
-from seqfool.core.model import Model
+from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.result import Result
 from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.runs.loading import load_defended
@@ -76,7 +76,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             model = self.source
             if isinstance(model, str):
                 model = load_defended(model, self.options, self.columns, device)
-            if model is not self.source and model.identity() != self.fingerprint:
+            if model is not self.source and full_fingerprint(model) != self.fingerprint:
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -15,7 +16,7 @@ from seqfool.core.result import Description
 from seqfool.data.languages import language_from, stored_language
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
-from seqfool.defences.wrapper import Wrapper
+from seqfool.defences.wrapper import Defended
 from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load_as_requested
@@ -36,7 +37,7 @@ def load_bare(
     model: Any, options: LoadOptions, device: str, columns: Collection[str] = ()
 ) -> Model:
     """Load the model without `--defence`. `columns` are those of the job's rows."""
-    if isinstance(model, Wrapper):
+    if isinstance(model, Defended):
         model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
     if warning := doubt_of_proofs(loaded):
@@ -80,13 +81,13 @@ def load_defended(
 
 
 def reading_of(model: Model) -> str:
-    return model.reading or model.task.describe()
+    return model.output_type or model.task.describe()
 
 
 def say_reading(model: Model) -> None:
     """Say how the output is read, if there was a choice. A job with a goal says more."""
-    if model.reading:
-        log.info("The output is read as %s.", model.reading)
+    if model.output_type:
+        log.info("The output is read as %s.", model.output_type)
 
 
 def load_for_rows(
@@ -159,7 +160,7 @@ def tuned(
     before = model.batch_size
     model.batch_size = batch_size or before
     try:
-        with limited_threads(threads or (1 if model.is_small else None)):
+        with limited_threads(threads or (1 if Runtime.of(model).is_small else None)):
             yield
     finally:
         model.batch_size = before

@@ -17,10 +17,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
-from seqfool.core.model import Model
+from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import fingerprint_of, name_of
 from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
 from seqfool.data.languages import settled
@@ -103,7 +104,7 @@ class SearchJob:
         # Where workers do the searching, this process's copies need not take room on a GPU.
         device = "cpu" if is_distributed(own) else own["device"]
         model = load_for_rows(given, own, examples, device)
-        if model.is_remote and is_distributed(own):
+        if Runtime.of(model).is_remote and is_distributed(own):
             raise InputError(
                 "Workers could not keep to one cap on a server's requests. Use --concurrency."
             )
@@ -131,11 +132,11 @@ class SearchJob:
             model={
                 "name": model.name,
                 "task": model.task.name,
-                "unit": model.default_unit,
+                "unit": ModelVocabulary.of(model).default_unit,
                 "corrects_spelling": model.task.copies_its_input,
-                "fingerprint": model.identity() if fingerprinted else None,
+                "fingerprint": full_fingerprint(model) if fingerprinted else None,
                 "reading": reading_of(model),
-                "doubt": model.doubt,
+                "doubt": model.warning,
             },
             broken_when=plan.goal.describe(),
             allowed_edits=plan.rules.describe(),
@@ -164,7 +165,7 @@ class SearchJob:
         apart = declared_in(UseOptions) | declared_in(ServerOptions)
         given = picked(LoadOptions, self.options).items()
         stored = {name: name_of(value) for name, value in given if value and name not in apart}
-        stored |= self.model.settings
+        stored |= self.model.use.settings
         for name in ("corpus", "qrels"):
             if isinstance(file := stored.pop(name, None), str | os.PathLike):
                 stored[name] = os.fspath(file)
@@ -266,7 +267,7 @@ class SearchJob:
                 source = os.path.abspath(source)
         assignment = Assignment(
             source,
-            self.model.identity(),
+            full_fingerprint(self.model),
             self.examples.columns,
             self.plan.given,
             self.plan.name,
@@ -288,7 +289,9 @@ def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
     # An object, or one named as module:name, may tokenise or run by code that none covers.
     is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
     _, bare = stages_of(model)
-    return is_loaded_here and (bare.base or bare).training is not None and not own_parts(options)
+    return (
+        is_loaded_here and (bare.use.base or bare).training is not None and not own_parts(options)
+    )
 
 
 def _withstood_one_edit(result: Result) -> bool:

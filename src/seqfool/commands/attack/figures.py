@@ -8,6 +8,7 @@ from pathlib import Path
 
 from seqfool.commands.attack.drawing import Data
 from seqfool.commands.attack.report import FIGURES_FILE
+from seqfool.core.capabilities import Runtime
 from seqfool.core.edits import Constraint
 from seqfool.core.errors import describe_error
 from seqfool.core.example import Example
@@ -66,7 +67,7 @@ def _measure(model: Model, run: Run, plan: Plan) -> list[Data]:
     is_hard = subject.target or plan.goal.describe() != default_goal(model.task).describe()
     # The comparison has no other models at hand, so it would search another space than the run.
     is_costly = any(isinstance(c, Constraint) and c.is_costly for c in plan.rules.constraints)
-    is_affordable = model.is_small and not (is_costly or plan.options["masked_lm"])
+    is_affordable = Runtime.of(model).is_small and not (is_costly or plan.options["masked_lm"])
     if model.gradients and short and is_affordable:
         figures.append(compare_methods(model, short[:1] if is_hard else short, plan))
     return figures

@@ -58,7 +58,7 @@ class ExactCertifier:
         return record
 
     def _is_correct(self, example: Example) -> bool | None:
-        if self.model.task.truth(example) is None and self.model.undefended is None:
+        if self.model.task.truth(example) is None and self.model.use.undefended is None:
             return None
         # A result keeps only the output's string, and a task may need its value.
         strings = self.model.input_of(example, self.plan.options["prefix"])
@@ -116,7 +116,7 @@ class DeletionCertifier:
         else:
             record["output"], record["radius"] = label, radius
             record["certified"] = radius >= self.radius
-            bare = self.model.undefended or self.model
+            bare = self.model.use.undefended or self.model
             if record["correct"] is None and bare.reply(strings).output != label:
                 record["correct"], record["notes"] = False, [CHANGED_BY_DEFENCE]
         return record

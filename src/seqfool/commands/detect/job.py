@@ -15,7 +15,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.language import Language
-from seqfool.core.model import Model
+from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.result import FORMAT_VERSION, Texts, example_in
 from seqfool.data.languages import fingerprint_unless_english, language_from
 from seqfool.data.spool import Inputs, Spool
@@ -237,7 +237,7 @@ def store_detections(
 
     def identity() -> dict[str, Any]:
         return {
-            "model": loaded.identity(),
+            "model": full_fingerprint(loaded),
             "input": examples.fingerprint_for(loaded),
             "judge": threshold.detector.judge.fingerprint(),
             "threshold": round(threshold.value, 2),

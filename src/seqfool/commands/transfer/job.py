@@ -10,8 +10,9 @@ from typing import Any, Unpack
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.replay import Replayer, label_map_of
 from seqfool.commands.transfer.report import TransferCell, transfer_section
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError
-from seqfool.core.model import Model
+from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.result import FORMAT_VERSION
 from seqfool.data.languages import fingerprint_unless_english
@@ -107,11 +108,15 @@ class _Transfer:
     def _describe(self, place: int) -> tuple[str, str, list[str | None]]:
         """Return a model's name and identity, and its identity in any use that a run gives it."""
         bare, *in_use = self._load(place)
-        if place == 0 or bare.is_remote or not isinstance(self._given[place], str | os.PathLike):
+        if (
+            place == 0
+            or Runtime.of(bare).is_remote
+            or not isinstance(self._given[place], str | os.PathLike)
+        ):
             self._kept[place] = [bare, *in_use]
         defended = defend(bare, self._options["defence"])
         uses = [None if each is bare else each.identity() for each in in_use]
-        return defended.name, defended.identity(), uses
+        return defended.name, full_fingerprint(defended), uses
 
     def recognises(self, folder: Path) -> bool:
         runs = zip(
@@ -124,7 +129,9 @@ class _Transfer:
         """Replay every run on one model."""
         (bare, *in_use), cells = self._load(place), []
         for number, (run, used) in enumerate(zip(self._runs, in_use, strict=True)):
-            if inherited := [flag(name) for name in used.settings if name not in bare.settings]:
+            if inherited := [
+                flag(name) for name in used.use.settings if name not in bare.use.settings
+            ]:
                 source = run.description["model"]["name"]
                 log.info(
                     "%s gets the %s of the run on %s.", used.name, ", ".join(inherited), source
@@ -147,7 +154,11 @@ def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
     stored = picked(UseOptions, run.description["loading"])
     replaced = {*asked, *_ruled_out_by(asked)}
     use = {name: v for name, v in stored.items() if v is not None and name not in replaced}
-    if not use or _stands_in(model.base or model, stored) or model.settings.keys() - asked.keys():
+    if (
+        not use
+        or _stands_in(model.use.base or model, stored)
+        or model.use.settings.keys() - asked.keys()
+    ):
         return model
     return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
 

@@ -260,7 +260,7 @@ class Replayer:
         truths = {truth_of(result) for result in successes_of(self.run)} - {None}
         if self.model.task.is_graded and len(answers) == 1 < len(truths):
             return ONE_ANSWER
-        return MISREAD if misreading(self.model.doubt, self.model.task, is_labelled) else None
+        return MISREAD if misreading(self.model.warning, self.model.task, is_labelled) else None
 
 
 def _shortfall(cell: TransferCell, replays: Sequence[Replay], fail_under: float) -> str | None:
