@@ -56,7 +56,7 @@ def test_a_guess_of_text_blocks_no_proof():
     def shout(text):
         return "".join(sorted(set(text.upper()))) + " is what this text is made of"
 
-    assert seqfool.load(shout).doubt
+    assert seqfool.load(shout).warning
     assert seqfool.certify(shout, "aabb", edits="delete")[0]["certified"]
 
 

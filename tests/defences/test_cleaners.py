@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.core.model import full_fingerprint
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits.characters import ALPHABETS
 from seqfool.edits.languages.english import ENGLISH
@@ -94,7 +95,7 @@ def test_a_defended_model_keeps_its_prefix_from_the_defence():
     assert defended(["goood", {"text": "good"}, "dull"]) == ["1", "1", "0"]
     assert seqfool.certify(defended, "good", edits="swap")[0]["output"] == "1"
     assert seqfool.predict(defended, "good", prefix="other: ")[0].output == "0"
-    assert defended.identity() != seqfool.defend(model, "dictionary").identity()
+    assert full_fingerprint(defended) != full_fingerprint(seqfool.defend(model, "dictionary"))
 
 
 def test_tokens_and_the_window_map_back_to_the_raw_text():

@@ -219,7 +219,7 @@ def test_one_output_is_a_logit_and_says_so():
     logit = float(plain_logits(*pair))
     for model in (seqfool.load(pair), seqfool.load(pair, returns="logits")):
         top = {each["answer"]: each["probability"] for each in model.reply(Input.of(TEXT)).top}
-        assert model.reading == "one logit: above 0 is spam"
+        assert model.output_type == "one logit: above 0 is spam"
         assert top["spam"] == pytest.approx(1 / (1 + math.exp(-logit)))
 
 

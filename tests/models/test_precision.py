@@ -105,7 +105,7 @@ def module_logits(random):
     draw = near(random, random.choice([-5000.0, 1e-60, 3.0]))
     function = table(random, lambda: [draw(), draw()])
     model = seqfool.from_torch(Table(function), toys.to_bytes)
-    return model, {"returns": "logits"} if model.doubt else {}, lambda text: best(function(text))
+    return model, {"returns": "logits"} if model.warning else {}, lambda text: best(function(text))
 
 
 def module_sigmoids(random):

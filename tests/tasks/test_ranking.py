@@ -15,6 +15,7 @@ from task_toys.ranking import CORPUS, IDS, PROMPTS, QUERIES, TEXTS
 import seqfool
 from seqfool import InputError
 from seqfool.core.example import Example
+from seqfool.core.model import full_fingerprint
 from seqfool.models.uses import corpus as corpus_module
 from seqfool.models.uses.embedder import cache_folder
 
@@ -74,7 +75,7 @@ def test_a_folder_an_object_and_its_method_agree(folder):
     expected = close_to(toy.embedding_scores(QUERY))
     for model in (folder, toy.prompted_model(), toy.prompted_model().encode):
         assert scores_by(model, corpus=CORPUS) == expected
-    assert "query prompt 'said '" in seqfool.load(folder, corpus=CORPUS).reading
+    assert "query prompt 'said '" in seqfool.load(folder, corpus=CORPUS).output_type
 
 
 def test_a_bare_encoder_is_mean_pooled_and_says_so(tmp_path):
@@ -86,7 +87,7 @@ def test_a_bare_encoder_is_mean_pooled_and_says_so(tmp_path):
     for given in ((encoder, tokenizer), pipeline, tmp_path / "bare"):
         model = seqfool.load(given, corpus=CORPUS)
         assert scores_by(model) == close_to(torch.cosine_similarity(vectors[:1], vectors[1:]))
-        assert "assumed" in model.reading
+        assert "assumed" in model.output_type
     assert seqfool.attack(model, QUERY, method="hotflip")[0].status == "success"
 
 
@@ -314,7 +315,7 @@ def test_an_unwritable_cache_is_no_error(tmp_path, caplog):
 
 def test_the_fingerprint_follows_the_documents_and_the_prompts():
     def identity(corpus=CORPUS, **settings):
-        return seqfool.load(toy.sentence_model(**settings), corpus=corpus).identity()
+        return full_fingerprint(seqfool.load(toy.sentence_model(**settings), corpus=corpus))
 
     others = [
         identity(CORPUS | {"cat": "a cat"}),
@@ -333,7 +334,7 @@ def test_a_cross_encoder_ranks_texts_ids_or_a_small_corpus(tmp_path):
         assert scores_by(model, {"text": QUERY, "candidates": TEXTS}, "01234") == expected
         assert scores_by(model, {"text": QUERY, "candidates": IDS[::-1]}, corpus=CORPUS) == expected
         assert scores_by(model, corpus=CORPUS) == expected
-        assert seqfool.load(model).reading == "one logit: above 0 is relevant"
+        assert seqfool.load(model).output_type == "one logit: above 0 is relevant"
     with pytest.raises(InputError, match="201 are too many"):
         seqfool.attack(model, QUERIES, corpus=[f"text {n}" for n in range(201)])
 

@@ -74,7 +74,7 @@ def test_entities_are_those_of_the_pipeline(strategy, pair, options):
     assert any(wanted)
     assert [triples(each.value) for each in seqfool.predict(model, texts)] == wanted
     assert [triples(each.value) for each in model.replies(list(map(Input.of, texts)))] == wanted
-    assert repr(strategy) in model.reading
+    assert repr(strategy) in model.output_type
 
 
 def test_a_folder_and_a_pipeline_without_aggregation_give_whole_words(tmp_path):
@@ -84,7 +84,7 @@ def test_a_folder_and_a_pipeline_without_aggregation_give_whole_words(tmp_path):
         model = seqfool.load(given_as, device="cpu")
         found = [triples(each.value) for each in seqfool.predict(model, TEXTS)]
         assert found == list(map(spans.found_by_network, TEXTS))
-        assert "first token" in model.reading
+        assert "first token" in model.output_type
 
 
 def test_parts_of_speech_are_one_span_a_word():
@@ -334,7 +334,7 @@ def test_hardening_learns_the_labels_and_keeps_the_pipelines_settings(tmp_path):
     assert seqfool.evaluate(pipeline, tagged_rows())["f1"] < 0.5
     seqfool.harden(pipeline, tagged_rows(), out=tmp_path, **options)
     assert seqfool.evaluate(tmp_path, tagged_rows())["f1"] == 1
-    assert seqfool.load(tmp_path).reading == seqfool.load(pipeline).reading
+    assert seqfool.load(tmp_path).output_type == seqfool.load(pipeline).output_type
 
 
 def test_hardening_keeps_a_type_that_the_data_never_marks():

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqfool.core.arrays import Array, namespace
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
@@ -175,7 +176,9 @@ class Goal(Part, ABC):
         return None
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
-        return Findings("special" if edited.output in edited.model.special_outputs else None)
+        return Findings(
+            "special" if edited.output in ModelVocabulary.of(edited.model).special_outputs else None
+        )
 
 
 GoalFunction = Callable[[Prediction, Prediction], bool]

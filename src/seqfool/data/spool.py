@@ -166,7 +166,7 @@ class _Survey:
     def fitted(self, examples: Iterable[Example], model: "Model") -> Iterator[Example]:
         """Put the labels in the model's terms. One that needs no change keeps its form."""
         task, by_name = model.task, self._goes_by_name(model)
-        picks_an_answer = "answer_pattern" in model.settings
+        picks_an_answer = "answer_pattern" in model.use.settings
         # A task of the user's own, which lists no returns, may well read entities.
         gives_no_entities = task.function_returns and not task.quotes_its_input
         if drops_entities := self._has_nested_entities and gives_no_entities:

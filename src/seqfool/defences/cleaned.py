@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from random import Random
 
-from seqfool.core.capabilities import Correcting, LanguageModel, Surprisal
+from seqfool.core.capabilities import Correcting, LanguageModel, Surprisal, Window
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.core.utils import in_batches
 from seqfool.defences.surrogate import raw_offsets
-from seqfool.defences.wrapper import Defence, Memo, Wrapper
+from seqfool.defences.wrapper import Defence, Defended, Memo
 from seqfool.reporting.marks import shortened
 
 NOTHING_LEFT = "."
@@ -35,15 +35,15 @@ class Cleaner(Defence):
         """Apply as much of the cleaner as is cheap, and is right for any fragment of a text."""
         return text
 
-    def wrap(self, model: Model) -> Wrapper:
+    def wrap(self, model: Model) -> Defended:
         return Cleaned(model, self)
 
 
-class Cleaned(Wrapper):
+class Cleaned(Defended):
     def __init__(self, inner: Model, cleaner: Cleaner) -> None:
         super().__init__(inner, cleaner, cleaner.name)
         self._cleaner, self.variant, self.memo = cleaner, cleaner.variant, Memo(inner)
-        self.is_small = inner.is_small and cleaner.is_cheap
+        self.is_small = self.is_small and cleaner.is_cheap
 
     @property
     def language_model(self) -> LanguageModel | None:
@@ -56,7 +56,7 @@ class Cleaned(Wrapper):
 
     @contextmanager
     def cached(self) -> Iterator[None]:
-        with self.memo.kept(), self.inner.cached():
+        with self.memo.kept(), super().cached():
             yield
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:
@@ -85,21 +85,21 @@ class Cleaned(Wrapper):
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         # A costly cleaner is part of the victim, so running it is a query.
-        return self.inner.keys(self._clean(inputs)) if self._cleaner.is_cheap else list(inputs)
+        return super().keys(self._clean(inputs)) if self._cleaner.is_cheap else list(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
         if self._cleaner.joins_distant_words:
-            return Model.visible(self, strings)
+            return Window.visible(self, strings)
         (cleaned,) = self._clean([strings])
         spans = {}
-        for name, (start, end) in self.inner.visible(cleaned).items():
+        for name, (start, end) in super().visible(cleaned).items():
             back = raw_offsets(strings.field(name), cleaned.field(name))
             spans[name] = back(start), back(end)
         return spans
 
     def warnings(self, strings: Input) -> list[str]:
         (cleaned,) = self._clean([strings])
-        warnings = self.inner.warnings(cleaned)
+        warnings = super().warnings(cleaned)
         if cleaned.text == strings.text:
             return warnings
         return [f"After {self.label}: {shortened(cleaned.text)}", *warnings]

@@ -19,7 +19,7 @@ from seqfool.defences.cleaners import (
 )
 from seqfool.defences.context.defence import Context
 from seqfool.defences.smoothing import Deletion
-from seqfool.defences.wrapper import Defence, Prefix, Wrapper
+from seqfool.defences.wrapper import Defence, Defended, Prefix
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.loading import load
 from seqfool.options.declaring import listed
@@ -102,7 +102,7 @@ def defend(
     for each in reversed(defences):
         pipeline = each.wrap(pipeline)
     if pipeline.gradients:
-        pipeline = Wrapper(pipeline)  # Stored fingerprints of such a model count this empty stage.
+        pipeline = Defended(pipeline)  # Stored fingerprints of such a model count this empty stage.
     pipeline.name = f"{loaded.name} behind {', '.join(map(_shown, given, defences))}"
     return pipeline
 
@@ -144,7 +144,7 @@ class TextCleaner(Defence):
             cleaned = [next(corrected) if text.strip() else text for text in cleaned]
         return cleaned
 
-    def wrap(self, model: Model) -> Wrapper:
+    def wrap(self, model: Model) -> Defended:
         for each in reversed(self._cleaners[1:]):
             model = each.wrap(model)
         return self._cleaners[0].wrap(model)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import TEMPLATE_FIELD, Input
@@ -23,7 +23,7 @@ from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span
 from seqfool.core.result import Likely
 from seqfool.core.task import Task
 from seqfool.defences.cleaned import NOTHING_LEFT
-from seqfool.defences.wrapper import Defence, Memo, Wrapper, stages_of
+from seqfool.defences.wrapper import Defence, Defended, Memo, stages_of
 from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.options.declaring import count, fraction, require_choice
 from seqfool.options.shared import UNITS
@@ -52,7 +52,7 @@ class Deletion(Defence):
         fraction(ends_allowed=False)("deletion_rate", self.rate)
         count(most=MAX_SAMPLES)("samples", self.samples)
 
-    def wrap(self, model: Model) -> Wrapper:
+    def wrap(self, model: Model) -> Defended:
         return Smoothed(model, self)
 
     def describe(self) -> str:
@@ -129,7 +129,7 @@ def _votes_needed(rival: int, looks: int) -> int:
     )
 
 
-class Smoothed(Wrapper):
+class Smoothed(Defended):
     """The exact majority over all deletions, or `ABSTAINED` where a sample cannot tell it.
 
     The samples are fixed, so that a text always gets one answer.
@@ -155,7 +155,7 @@ class Smoothed(Wrapper):
 
     @contextmanager
     def cached(self) -> Iterator[None]:
-        with self.memo.kept(), self.inner.cached():  # An edit leaves most samples as they are.
+        with self.memo.kept(), super().cached():  # An edit leaves most samples as they are.
             yield
 
     def answer(self, text: str) -> Answer:
@@ -220,7 +220,7 @@ class Smoothed(Wrapper):
         return list(inputs)
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        return Model.visible(self, strings)  # Deletions bring any part into the window.
+        return Window.visible(self, strings)  # Deletions bring any part into the window.
 
     def warnings(self, strings: Input) -> list[str]:
         return []

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from seqfool.core.capabilities import Window
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply, padded
@@ -43,7 +44,7 @@ class _Vote(Cleaned):
         if not others:
             return super().warnings(strings)
         remark = f"After {self.label}, as the likeliest of {len(others) + 1} readings: "
-        return [remark + shortened(likeliest.joined()), *self.inner.warnings(likeliest)]
+        return [remark + shortened(likeliest.joined()), *Window.of(self.inner).warnings(likeliest)]
 
 
 class _LabelVote(_Vote):

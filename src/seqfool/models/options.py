@@ -88,7 +88,7 @@ class LoadRequest:
             raise InputError(f"{flag(name)} is for {_PURPOSES[name]}. Leave it out for {model}.")
 
 
-Use = Callable[[Model, LoadRequest], Model | None]
+UseFinder = Callable[[Model, LoadRequest], Model | None]
 """It returns a new model for the request, or None if the request is not for it."""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.goal import AwayFromAnswer, Goal, Screen, TowardsAnswer
@@ -76,10 +77,11 @@ def _has_label(prediction: Observation, label: object) -> bool:
         return output == choice_named(prediction.input.choices, label)
     if choices := _choices_shown(prediction):
         # It may answer with a choice's text, or as the labels do, with a letter or a number.
-        if output in choices and (model.gives_strings or not output.isdecimal()):
+        gives_strings = ModelVocabulary.of(model).gives_strings
+        if output in choices and (gives_strings or not output.isdecimal()):
             name = prediction.example.label_name if label == prediction.example.label else None
             return output == (name if name in choices else choice_named(choices, label))
-        if model.gives_strings:
+        if gives_strings:
             return output.casefold() == str(label).casefold()
     return model.matches(output, str(label))
 

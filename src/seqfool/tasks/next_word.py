@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqfool.core.arrays import Array
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
@@ -53,7 +54,7 @@ class ChosenWord(Goal):
     def screen(self, clean: Observation) -> Screen:
         screen = TowardsAnswer(clean, clean.model.answer(self.word), decides=True)
         # A model of subwords can reach the same word through other tokens.
-        screen.is_complete = bool(clean.model.words)
+        screen.is_complete = bool(ModelVocabulary.of(clean.model).words)
         return screen
 
 

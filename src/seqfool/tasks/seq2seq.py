@@ -11,6 +11,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.arrays import Array, namespace
+from seqfool.core.capabilities import Runtime
 from seqfool.core.example import Example
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.inputs import MAIN_FIELD, Input
@@ -163,7 +164,9 @@ class _ChrfScreen(TextScreen):
     def __init__(self, clean: Observation, threshold: float) -> None:
         super().__init__(clean)
         self.threshold = threshold
-        self.decoding_is_costly = clean.model.scores is not None and not clean.model.is_small
+        self.decoding_is_costly = (
+            clean.model.scores is not None and not Runtime.of(clean.model).is_small
+        )
         lost_steps = len(self.answer.tokens) * (1 - threshold / 100)
         expected = math.log1p(LOSS_OF_A_LOST_STEP * lost_steps) - 3
         self.promising = expected + self.progress(clean.reply)

@@ -10,6 +10,7 @@ import toys
 import transformers
 
 import seqfool
+from seqfool.core.model import full_fingerprint
 from seqfool.defences.context import defence as context_module
 from seqfool.defences.context.lexicon import Lexicon
 from seqfool.edits.languages.english import ENGLISH
@@ -110,7 +111,7 @@ def test_a_stored_proof_is_not_reused_for_other_words_or_settings(tmp_path):
         seqfool.certify(toys.count_good, ["a film"], out=tmp_path / "run", **options)
     settings = ["", ":votes=6", ":unknown=replace"]
     models = [seqfool.defend(toys.count_good, BY_FREQUENCY + each) for each in settings]
-    assert len({model.identity() for model in models}) == len(settings)
+    assert len({full_fingerprint(model) for model in models}) == len(settings)
 
 
 @pytest.mark.parametrize(

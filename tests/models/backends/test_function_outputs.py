@@ -119,7 +119,7 @@ FORMS = {
 def test_every_form_is_read_and_attacked_as_brute_force_says(name):
     function, expected, reading = FORMS[name]
     model = seqfool.from_function(function)
-    assert (model.task.name, model.reading) == ("classification", reading)
+    assert (model.task.name, model.output_type) == ("classification", reading)
     for size in (1, 2, 3):
         assert [r.output for r in model.predict([Input.of(TEXT)] * size)] == [expected] * size
     texts = [TEXT, "zap a zap"]
@@ -127,7 +127,7 @@ def test_every_form_is_read_and_attacked_as_brute_force_says(name):
     for text, result in zip(texts, results, strict=True):
         breaking = {text[:at] + text[at + 1 :] for at in range(len(text))}
         breaking = {each for each in breaking if not is_hit(each)}
-        assert result.status == ("success" if breaking else "failed" if model.doubt else "robust")
+        assert result.status == ("success" if breaking else "failed" if model.warning else "robust")
         assert result.adversarial in (breaking or {None})
 
 
@@ -147,7 +147,7 @@ def test_two_columns_are_found_when_batched_is_given():
 )
 def test_varied_or_echoed_strings_are_text(function):
     model = seqfool.from_function(function)
-    assert (model.task.name, model.reading) == ("seq2seq", "text (inferred)")
+    assert (model.task.name, model.output_type) == ("seq2seq", "text (inferred)")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_varied_or_echoed_strings_are_text(function):
 )
 def test_a_stated_output_type_is_followed(function, returns, output, reading):
     model = seqfool.from_function(function, returns=returns)
-    assert (output_of(model), model.reading) == (output, reading)
+    assert (output_of(model), model.output_type) == (output, reading)
 
 
 def test_a_number_is_a_regression_without_ratings():
@@ -310,10 +310,10 @@ def length(text):
 )
 def test_an_inference_that_could_hide_a_break_warns_until_stated(function, options, rival, own):
     guessed = seqfool.from_function(function, **options)
-    assert rival is None or f'returns="{rival}"' in guessed.doubt
-    assert seqfool.load(guessed).doubt == guessed.doubt is not None
-    assert seqfool.load(guessed, returns=own).doubt is None
-    assert seqfool.from_function(function, returns=own, **options).doubt is None
+    assert rival is None or f'returns="{rival}"' in guessed.warning
+    assert seqfool.load(guessed).warning == guessed.warning is not None
+    assert seqfool.load(guessed, returns=own).warning is None
+    assert seqfool.from_function(function, returns=own, **options).warning is None
     with pytest.raises(seqfool.InputError, match="already loaded"):
         seqfool.load(guessed, returns="probabilities" if own == "logits" else "logits")
 
@@ -334,12 +334,12 @@ def test_an_inference_that_could_hide_a_break_warns_until_stated(function, optio
     ],
 )
 def test_an_output_type_that_the_output_or_the_options_settle_gets_no_warning(function, options):
-    assert seqfool.from_function(function, **options).doubt is None
+    assert seqfool.from_function(function, **options).warning is None
 
 
 def test_percentages_for_several_labels_get_a_warning():
     model = seqfool.from_function(lambda t: [3.0, length(t)], returns="multilabel")
-    assert "percentages" in model.doubt
+    assert "percentages" in model.warning
 
 
 def test_a_rating_from_0_to_1_passes_no_gate_as_a_probability():
@@ -409,7 +409,7 @@ def test_a_place_and_a_name_never_stand_for_one_label():
 
 def test_a_class_may_have_the_name_of_a_field():
     model = seqfool.from_function(lambda t: {"class": chance(t), "other": 1 - chance(t)})
-    assert (output_of(model), model.reading) == ("class", TWO)
+    assert (output_of(model), model.output_type) == ("class", TWO)
 
 
 def test_an_infinite_logit_is_an_answer():

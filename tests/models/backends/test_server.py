@@ -44,7 +44,7 @@ def on_edits(clean, fault):
 def test_a_proof_agrees_with_brute_force(server, chat, gives_log_probs):
     server.gives_log_probs, text = gives_log_probs, "so good now"
     model = seqfool.load("tiny", base_url=server.url, chat=chat, **CHOICES)
-    assert ("gives no log-probabilities" in model.reading) != gives_log_probs
+    assert ("gives no log-probabilities" in model.output_type) != gives_log_probs
     for at in range(len(text)):
         (result,) = seqfool.attack(model, text, position=at, **SWEEP)
         is_broken = "good" not in (text[:at] + text[at + 1 :]).split()

@@ -144,7 +144,7 @@ class Headed(nn.Module):
 def test_a_module_with_one_output_states_its_reading(head, reading):
     module, texts = Headed(1, head).eval(), sorted(toys.one_edit_away("it"))
     model = seqfool.from_torch(module, toys.to_bytes)
-    assert model.reading == reading
+    assert model.output_type == reading
     plain = [str(int(module.bag(torch.tensor([toys.to_bytes(t)])) > 0)) for t in texts]
     assert toys.outputs(model, texts) == plain
     assert set(plain) == {"0", "1"}
@@ -162,19 +162,19 @@ def test_a_module_that_gives_a_rating_is_warned_of(caplog):
 def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, returns):
     module = Headed(1, head)
     model = seqfool.from_torch(module, toys.to_bytes)
-    assert 'task="regression"' in model.doubt
-    assert seqfool.load(model, task="regression").doubt is None
-    assert seqfool.load(model, returns=returns).doubt is None
+    assert 'task="regression"' in model.warning
+    assert seqfool.load(model, task="regression").warning is None
+    assert seqfool.load(model, returns=returns).warning is None
 
 
 def test_a_module_whose_logits_look_multilabel_is_doubted():
     def doubt(head, **options):
-        return seqfool.load(seqfool.from_torch(Headed(3, head), toys.to_bytes), **options).doubt
+        return seqfool.load(seqfool.from_torch(Headed(3, head), toys.to_bytes), **options).warning
 
     assert 'task="multilabel"' in doubt(lambda x: x.tanh() - 4)
     assert doubt(lambda x: x.tanh() - 4, task="multilabel") is None
     assert doubt(lambda x: x.tanh() - 4, returns="logits") is None
-    assert doubt(nn.LogSoftmax(dim=1)) is doubt(nn.Identity()) is toys.bag().doubt is None
+    assert doubt(nn.LogSoftmax(dim=1)) is doubt(nn.Identity()) is toys.bag().warning is None
 
 
 def test_a_module_that_gives_embeddings_is_refused():

@@ -176,8 +176,8 @@ def test_a_bfloat16_copy_follows_the_weights_and_stays_out_of_a_copy(monkeypatch
     model, inputs = seqfool.load((module, tokenizer)), list(map(Input.of, ROWS))
     answers = [model.answer("bad")] * len(ROWS)
     for _ in range(2):
-        found, plain = (each.rate(inputs, answers).margins for each in (model.draft, model))
-        assert 0 < abs(found - plain).max() < model.draft.tolerance
+        found, plain = (each.rate(inputs, answers).margins for each in (model.bfloat16_copy, model))
+        assert 0 < abs(found - plain).max() < model.bfloat16_copy.tolerance
         module.classifier.weight.data.neg_()
     assert pickle.loads(pickle.dumps(model))._bfloat16 is None
 

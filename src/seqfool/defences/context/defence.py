@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.language import Language
@@ -18,7 +19,7 @@ from seqfool.defences.context.candidates import Rules
 from seqfool.defences.context.corrector import BEAM, ContextCorrector
 from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
 from seqfool.defences.voting import voting
-from seqfool.defences.wrapper import Defence, Wrapper
+from seqfool.defences.wrapper import Defence, Defended
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.models.auxiliary import HF_REMEDY, has_hf, load_gap_model
 
@@ -99,8 +100,8 @@ class Context(Defence):
             return NO_MODEL
         return ENGLISH_MODEL if self.language.code == "en" else MULTILINGUAL_MODEL
 
-    def wrap(self, model: Model) -> Wrapper:
-        corrector = self.cleaner(str(model.device), model.task.documents())
+    def wrap(self, model: Model) -> Defended:
+        corrector = self.cleaner(str(Runtime.of(model).device), model.task.documents())
         wrapped = voting(model, corrector, corrector.ballot_of)
         wrapped.defence = self
         return wrapped

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqfool.core.arrays import Array, best_first, softmax, to_numpy
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -35,7 +35,7 @@ def logits_from(probabilities: Array) -> Array:
     return np.log(ratios.clip(min=np.finfo(ratios.dtype).tiny))
 
 
-class ClosedSetModel(Model, Scores):
+class ClosedSetModel(Model, Window, Scores):
     pads = True
     """This is false if a batch must hold rows of one length."""
 

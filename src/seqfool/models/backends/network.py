@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.capabilities import LanguageModel, Scores, Surprisal
+from seqfool.core.capabilities import LanguageModel, Scores, Speedups, Surprisal
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Trainable
@@ -32,7 +32,7 @@ from seqfool.models.backends.tensors import (
     widened,
 )
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.options import Use
+from seqfool.models.options import UseFinder
 from seqfool.models.speed import shortcuts
 from seqfool.models.speed.bfloat16 import Bfloat16Network, bfloat16_copy_of, weights_mark
 from seqfool.models.speed.shortcuts import Logits, Shortcut, Shortcuts, by_equal_lengths
@@ -46,10 +46,10 @@ ROWS_ON_A_GPU = 8
 """Batches are this many times larger on an accelerator."""
 
 
-class Network(Trainable, Scores):
+class Network(Trainable, Speedups, Scores):
     """A network has embeddings and gradients, and it checks its batches against single rows."""
 
-    uses: Sequence[Use] = ()
+    uses: Sequence[UseFinder] = ()
     """Only this kind of network has these uses."""
     may_approximate = False
     """This says whether a search may rank by a bfloat16 copy, or by approximate scores."""
@@ -98,7 +98,7 @@ class Network(Trainable, Scores):
         return bool(self._measured_as_coarse) or not self.shortcuts.allowed
 
     @property
-    def draft(self) -> Bfloat16Network | None:
+    def bfloat16_copy(self) -> Bfloat16Network | None:
         """Return the bfloat16 copy. It is made on first use, and again once the weights change."""
         if not self.may_approximate or self.is_noisy or self._measured_as_coarse is None:
             return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, logit
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import Runtime, Scores
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -76,7 +76,7 @@ def _counts_words(estimator: Any) -> bool:
     return type(estimator).__module__ == "sklearn.feature_extraction.text"
 
 
-class Estimator(Model):
+class Estimator(Model, Runtime):
     batch_size = 512
 
     def __init__(self, estimator: Any) -> None:
@@ -125,7 +125,7 @@ class Estimator(Model):
 
 class EstimatorClassifier(Estimator, Scores):
     task = Classification()
-    reading = "the label that its predict method gives"
+    output_type = "the label that its predict method gives"
 
     def __init__(self, estimator: Any, classes: list[Any]) -> None:
         super().__init__(estimator)
@@ -166,7 +166,7 @@ class EstimatorClassifier(Estimator, Scores):
 
 class EstimatorMultiLabel(Estimator, Scores):
     task = MultiLabel()
-    reading = "the labels that its predict method turns on, by their numbers"
+    output_type = "the labels that its predict method turns on, by their numbers"
 
     def __init__(self, estimator: Any, width: int) -> None:
         super().__init__(estimator)
@@ -190,7 +190,7 @@ class EstimatorMultiLabel(Estimator, Scores):
 
 class EstimatorNumber(Estimator):
     task = Regression()
-    reading = "the number that its predict method gives"
+    output_type = "the number that its predict method gives"
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return [number_reply(float(row[0]), self.name) for row in self._call("predict", inputs)]

@@ -229,20 +229,20 @@ class TorchModule(_OwnModule, WordLanguageModel):
         elif output.numel() > 1:
             self._refuse_embeddings(has_labels=labels is not None)
             kind = "probabilities" if self.activation else "logits"
-            self.reading = f"the {kind} of {len(self.labels)} classes"
+            self.output_type = f"the {kind} of {len(self.labels)} classes"
             if not self.activation and are_mostly_off(probed(self._logits_of)):
-                self.doubt = (
+                self.warning = (
                     f"The logits of {self.name} are read as rival classes, but for most test "
                     "sentences all are under 0. If each label is on or off by itself, give "
                     f'task="multilabel" (--task on the command line). {confirmation("logits")}'
                 )
         elif self.activation == "sigmoid":
-            self.reading = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
-            self.doubt = None if labels else warning_about_probability(self.name, _AS_A_NUMBER)
+            self.output_type = f"the probability of class {self.labels[1]} (it ends in a sigmoid)"
+            self.warning = None if labels else warning_about_probability(self.name, _AS_A_NUMBER)
         else:
-            self.reading = f"one logit: above 0 is class {self.labels[1]}"
+            self.output_type = f"one logit: above 0 is class {self.labels[1]}"
             logits = [logit for (logit,) in probed(self._logits_of)]
-            self.doubt = warning_about(self.name, logits, _AS_A_NUMBER, bool(labels))
+            self.warning = warning_about(self.name, logits, _AS_A_NUMBER, bool(labels))
 
     def read_for(self, task: str) -> Self:
         """Keep a number as the module gave it, and let each label's probability stand alone."""
@@ -291,7 +291,7 @@ class TorchModule(_OwnModule, WordLanguageModel):
 
 
 class EncoderDecoder(_OwnModule, Seq2SeqNetwork):
-    reading = "text, decoded greedily"
+    output_type = "text, decoded greedily"
 
     def __init__(
         self,

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqfool.core.capabilities import Bfloat16Copy
+from seqfool.core.capabilities import Bfloat16Copy, BorrowedTokens
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Ratings, Tokens
 from seqfool.models.backends.tensors import has_fast_bfloat16
-from seqfool.models.borrowed_tokens import BorrowedTokens
 from seqfool.models.speed import kernels
 
 if TYPE_CHECKING:

@@ -156,7 +156,7 @@ class Splicer(ApproximateScores):
 
     def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
         text, *rows = self._model.encode([base, *inputs])
-        rough = self._model.draft
+        rough = self._model.bfloat16_copy
         with kernels.using(rough.kernel if rough else kernels.exact_kernel()):
             parts = [self.logits(text, each) for each in in_batches(rows, ROWS_A_PACK)]
         return Ratings.of(torch.cat(parts).float(), torch.tensor(answer.tokens))

@@ -11,6 +11,7 @@ from task_toys.prompted import CHAT, SYSTEM, TEMPLATE, TEXTS
 
 import seqfool
 from seqfool.core.example import Example
+from seqfool.core.model import full_fingerprint
 
 TYPOS = ["the film is god", "thefilm is good", "a bad dul story", "is good a"]
 CAUSAL = {
@@ -151,16 +152,16 @@ def test_options_take_the_place_of_a_pipelines_settings(gpt):
 def test_the_next_word_is_read_unless_a_reply_is_asked_for(gpt):
     plain = seqfool.load(gpt)
     with_settings = seqfool.load(generating(gpt, max_new_tokens=5, num_beams=2))
-    assert "--task seq2seq" in with_settings.reading
+    assert "--task seq2seq" in with_settings.output_type
     for model in (seqfool.load(generating(gpt)), with_settings):
         assert toys.outputs(model, TEXTS) == toys.outputs(plain, TEXTS)
-        assert model.identity() == plain.identity()
+        assert full_fingerprint(model) == full_fingerprint(plain)
     whole = written_by(generating(gpt, max_new_tokens=32), TEXTS[0])
     assert toys.outputs(generating(gpt), TEXTS[:1], task="seq2seq") == [whole]
 
 
 def test_other_settings_make_another_model(gpt):
-    identities = {replying(generating(gpt, **each)).identity() for each in CAUSAL.values()}
+    identities = {full_fingerprint(replying(generating(gpt, **each))) for each in CAUSAL.values()}
     assert len(identities) == len(CAUSAL)
 
 
@@ -174,7 +175,7 @@ def test_these_settings_do_change_what_is_written(gpt, name):
 def test_sampling_is_left_out_and_said_to_be(gpt, caplog):
     model = replying(generating(gpt, max_new_tokens=5, do_sample=True, temperature=9.0))
     assert "holds for do_sample=False" in caplog.text
-    assert model.reading.endswith("though the pipeline samples")
+    assert model.output_type.endswith("though the pipeline samples")
     greedy = generating(gpt, max_new_tokens=5)
     assert toys.outputs(model, TEXTS) == [written_by(greedy, text) for text in TEXTS]
 
@@ -248,7 +249,9 @@ def test_a_classifier_reads_as_much_as_its_pipeline(settings):
 
 def test_a_hardened_classifier_keeps_its_pipelines_length(tmp_path):
     pipeline = classifying(toys.tiny_bert(), truncation=True, max_length=4)
-    assert seqfool.load(pipeline).identity() != seqfool.load(toys.tiny_bert()).identity()
+    assert full_fingerprint(seqfool.load(pipeline)) != full_fingerprint(
+        seqfool.load(toys.tiny_bert())
+    )
     rows = [{"text": text, "label": "good"} for text in TEXTS]
     seqfool.harden(pipeline, rows, out=tmp_path, steps=1, audit_rows=0)
     assert "characters 0 to 7 " in seqfool.predict(tmp_path, LONG)[0].notes[0]
@@ -313,7 +316,7 @@ def test_a_cross_encoders_folder_is_read_with_its_prompt(tmp_path):
     model = seqfool.load(saved)
     tokens = model.tokenise(model.input_of(Example(0, TEXTS[0])))
     assert [TEXTS[0][at.start : at.end] for at in tokens.places if at] == TEXTS[0].split()
-    assert model.identity() != seqfool.load(plain).identity()
+    assert full_fingerprint(model) != full_fingerprint(seqfool.load(plain))
     (saved / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
     with pytest.raises(seqfool.InputError, match="saved with do_lower_case"):
         seqfool.load(saved)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import ModelVocabulary, Scores
 from seqfool.core.errors import InputError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
@@ -45,7 +45,7 @@ Chosen = tuple[str, float | None]
 """This is a label, and the probability that came with it."""
 
 
-class LabelFunction(FunctionModel, Scores):
+class LabelFunction(FunctionModel, ModelVocabulary, Scores):
     task = Classification()
     labels: list[str]
     """These are the labels met so far. The list grows, and defences share it."""
@@ -69,10 +69,10 @@ class LabelFunction(FunctionModel, Scores):
             self._require_a_choice(labelled.confidence, sample)
         self.may_be_text = inferred and self.gives_strings
         is_guessed = inferred and (self._is_open or self._gives_integers)
-        self.reading = "a label (inferred)" if is_guessed else "a label"
+        self.output_type = "a label (inferred)" if is_guessed else "a label"
         unscored = [sample.output for sample, own in answered if own.confidence is None]
         if inferred and len(given) == 1 and any(each != unscored[0] for each in unscored):
-            self.doubt = (
+            self.warning = (
                 f"{self.name} gave the label {shown(*given)} for every test sentence, and what "
                 "came with it varied. Only a change of the label counts. If the rest is what "
                 f"matters, return that alone. {confirmation('label')}"

@@ -107,14 +107,14 @@ class ScoreFunction(_Scored, ClosedSetModel):
         elif returns is None and rows:
             self._infer_from_rows(rows, samples, bool(labels or self._keys), is_classifier)
         parsed(samples, self._checked_values)
-        self.reading = self._described(inferred=returns is None)
+        self.output_type = self._described(inferred=returns is None)
 
     def _infer_from_numbers(self, numbers: Vector, has_classes: bool) -> None:
         self._are_probabilities = bool(numbers) and _is_in_unit_range(numbers)
         if not self._are_probabilities:
-            self.doubt = warning_about(self.name, numbers, give_returns("number"), has_classes)
+            self.warning = warning_about(self.name, numbers, give_returns("number"), has_classes)
         elif not has_classes:
-            self.doubt = warning_about_probability(self.name, give_returns("number"))
+            self.warning = warning_about_probability(self.name, give_returns("number"))
 
     def _infer_from_rows(
         self, rows: list[list[float]], samples: Sequence[Sample], named: bool, is_classifier: bool
@@ -132,7 +132,7 @@ class ScoreFunction(_Scored, ClosedSetModel):
         if all(map(_is_in_unit_range, rows)):
             self._multi_label = _MultiLabelSigns()
         if not is_classifier and not _choose_one_class(rows):
-            self.doubt = (
+            self.warning = (
                 f"{self.name} gives {self._width} scores, which are read as logits: only a change "
                 "of the highest counts. If each label is on or off by itself, "
                 f"{give_returns('multilabel')}. {confirmation('logits')}"
@@ -199,7 +199,7 @@ class MultiLabelScoreFunction(_Scored, MultiLabelModel):
             raise InputError(f"{samples[0]}, and never a score for each label.")
         self._are_probabilities = all(map(_is_in_unit_range, rows))
         if not self._are_probabilities and min(map(min, rows)) >= 0:
-            self.doubt = (
+            self.warning = (
                 f"{self.name} gives scores above 1, which are read as logits, but none was under 0 "
                 "on the test sentences. If they are percentages or counts, return probabilities, "
                 "or the names of the labels that are on."

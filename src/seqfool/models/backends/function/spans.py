@@ -51,7 +51,7 @@ class _SpanFunction(FunctionModel):
 
 
 class TaggingFunction(_SpanFunction, TaggingModel):
-    reading = "entities in the text, with any B- and I- tags joined"
+    output_type = "entities in the text, with any B- and I- tags joined"
     probe = Input.of(SENTENCE)
 
     def _reply_to(self, strings: Input, sample: Sample) -> Reply:
@@ -117,7 +117,7 @@ def _joined(pieces: list[Entity], text: str) -> list[Entity]:
 
 
 class AnsweringFunction(_SpanFunction, AnsweringModel):
-    reading = 'the answer to a question, where None or an empty string is "no answer"'
+    output_type = 'the answer to a question, where None or an empty string is "no answer"'
     probe = Input.of("Who met John Smith?", SENTENCE)
 
     def __init__(self, call: Call) -> None:

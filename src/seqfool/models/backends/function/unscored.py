@@ -46,9 +46,9 @@ class TextFunction(_Unscored):
 
     def __init__(self, call: Call, samples: Sequence[Sample], inferred: bool) -> None:
         super().__init__(call, samples)
-        self.reading = "text (inferred)" if inferred else "text"
+        self.output_type = "text (inferred)" if inferred else "text"
         if inferred:
-            self.doubt = (
+            self.warning = (
                 f"The output of {self.name} is read as text, so a small change in it does not "
                 "count. If it is a label, or a label inside it is what matters, return that with "
                 f'returns="label". {confirmation("text")}'
@@ -63,7 +63,7 @@ class TextFunction(_Unscored):
 
 class NumberFunction(_Unscored):
     task = Regression()
-    reading = "a number"
+    output_type = "a number"
 
     def _reply_to(self, sample: Sample) -> Reply:
         scores = as_scores(sample.output)
@@ -79,7 +79,7 @@ class NumberFunction(_Unscored):
 
 class LabelSetFunction(_Unscored):
     task = MultiLabel()
-    reading = "a set of labels"
+    output_type = "a set of labels"
 
     def __init__(self, call: Call, labels: list[str] | None) -> None:
         super().__init__(call, ())

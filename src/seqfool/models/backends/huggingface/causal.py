@@ -70,7 +70,9 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         super().__init__(name, module, tokenizer, piped)
         if self.piped != Piped():
             prefix = Piped(self.piped.prefix).stated()
-            self.reading = f"the likeliest next word{prefix} (--task seq2seq tests a whole reply)"
+            self.output_type = (
+                f"the likeliest next word{prefix} (--task seq2seq tests a whole reply)"
+            )
         self.decoder = Decoder(self)
         self.special_outputs = frozenset(tokenizer.all_special_tokens)
         self.positions = self.window

@@ -53,7 +53,7 @@ class SequenceClassifier(Transformer, ClosedSetNetwork):
         self.labels = [str(config.id2label[number]) for number in range(config.num_labels)]
         self.has_one_output = len(self.labels) == 1
         if self.has_one_output:
-            self.reading = f"one logit: above 0 is {self.labels[0]}"
+            self.output_type = f"one logit: above 0 is {self.labels[0]}"
             self.labels = [f"not {self.labels[0]}", self.labels[0]]
         # A decoder finds its last token by the padding token, and without one takes no batch.
         self._takes_batches = getattr(config.get_text_config(), "pad_token_id", None) is not None

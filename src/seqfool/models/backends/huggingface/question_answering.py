@@ -103,7 +103,7 @@ class Reader(AnsweringModel, WindowedTransformer):
         return int(self.options.get("max_answer_len", LONGEST_ANSWER))
 
     @property
-    def reading(self) -> str:  # type: ignore[override]
+    def output_type(self) -> str:  # type: ignore[override]
         abstains = {
             True: "or no answer if that is likelier",
             False: 'and never "no answer"',

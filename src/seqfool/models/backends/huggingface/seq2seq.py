@@ -120,7 +120,7 @@ class Seq2SeqModel(GeneratingTransformer, Seq2SeqNetwork):
         vars(config).update(self.piped.decoding)
         self.languages.steer(config)
         if self.piped != Piped():
-            self.reading = f"the text that it writes{self.piped.stated()}"
+            self.output_type = f"the text that it writes{self.piped.stated()}"
         self.output_window = min(self.window, output_window_of(module))
         self.decodes_greedily = set(config.to_diff_dict()) <= GREEDY_SETTINGS
         starts = (config.decoder_start_token_id, config.bos_token_id, self.padding)

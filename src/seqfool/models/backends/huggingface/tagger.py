@@ -165,7 +165,7 @@ class Tagger(TaggingModel, WindowedTransformer):
         return _TagScheme(self.labels, self.options.get("ignored", ()), "strategy" in self.options)
 
     @property
-    def reading(self) -> str:  # type: ignore[override]
+    def output_type(self) -> str:  # type: ignore[override]
         ignored = ", ".join(self.options.get("ignored", ()))
         entities = f"entities other than {ignored}" if ignored else "entities"
         how = f"{_STRATEGIES[self._strategy]} (aggregation_strategy {self._strategy!r})"

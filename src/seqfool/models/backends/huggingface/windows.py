@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seqfool.core import capabilities
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
 from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply, Span, Tokens
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.huggingface.base import Transformer
@@ -98,7 +98,9 @@ class WindowedTransformer(Transformer):
         return self._tokenise_all([strings], self._truncates)[0]
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        return super().visible(strings) if self._truncates else Model.visible(self, strings)
+        if self._truncates:
+            return super().visible(strings)
+        return capabilities.Window.visible(self, strings)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         def decode(rows: Sequence[Input]) -> list[tuple[Reply, float]]:

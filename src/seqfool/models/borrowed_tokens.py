@@ -1,5 +1,0 @@
-"""`BorrowedTokens` is defined with the other capabilities."""
-
-from seqfool.core.capabilities import BorrowedTokens
-
-__all__ = ["BorrowedTokens"]
