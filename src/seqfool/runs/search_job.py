@@ -289,9 +289,8 @@ def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
     # An object, or one named as module:name, may tokenise or run by code that none covers.
     is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
     _, bare = stages_of(model)
-    return (
-        is_loaded_here and (bare.use.base or bare).training is not None and not own_parts(options)
-    )
+    has_weights = (bare.use.base or bare).training is not None
+    return is_loaded_here and has_weights and not own_parts(options)
 
 
 def _withstood_one_edit(result: Result) -> bool:

@@ -108,14 +108,11 @@ class _Transfer:
     def _describe(self, place: int) -> tuple[str, str, list[str | None]]:
         """Return a model's name and identity, and its identity in any use that a run gives it."""
         bare, *in_use = self._load(place)
-        if (
-            place == 0
-            or Runtime.of(bare).is_remote
-            or not isinstance(self._given[place], str | os.PathLike)
-        ):
+        is_on_disk = isinstance(self._given[place], str | os.PathLike)
+        if place == 0 or Runtime.of(bare).is_remote or not is_on_disk:
             self._kept[place] = [bare, *in_use]
         defended = defend(bare, self._options["defence"])
-        uses = [None if each is bare else each.identity() for each in in_use]
+        uses = [None if each is bare else full_fingerprint(each) for each in in_use]
         return defended.name, full_fingerprint(defended), uses
 
     def recognises(self, folder: Path) -> bool:
@@ -129,9 +126,7 @@ class _Transfer:
         """Replay every run on one model."""
         (bare, *in_use), cells = self._load(place), []
         for number, (run, used) in enumerate(zip(self._runs, in_use, strict=True)):
-            if inherited := [
-                flag(name) for name in used.use.settings if name not in bare.use.settings
-            ]:
+            if inherited := [flag(n) for n in used.use.settings if n not in bare.use.settings]:
                 source = run.description["model"]["name"]
                 log.info(
                     "%s gets the %s of the run on %s.", used.name, ", ".join(inherited), source
@@ -154,11 +149,8 @@ def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
     stored = picked(UseOptions, run.description["loading"])
     replaced = {*asked, *_ruled_out_by(asked)}
     use = {name: v for name, v in stored.items() if v is not None and name not in replaced}
-    if (
-        not use
-        or _stands_in(model.use.base or model, stored)
-        or model.use.settings.keys() - asked.keys()
-    ):
+    has_its_own = model.use.settings.keys() - asked.keys()
+    if not use or has_its_own or _stands_in(model.use.base or model, stored):
         return model
     return load_bare(model, picked(LoadOptions, use), options["device"], _columns_of(run))
 
