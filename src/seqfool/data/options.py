@@ -4,42 +4,36 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
+from annotated_types import Predicate
+
 from seqfool.core.errors import InputError
 from seqfool.data.columns import ROLES, Columns, listed
-from seqfool.options.declaring import Option, one_of, require_choice
+from seqfool.options.declaring import Option
 
-FORMATS = "txt csv tsv jsonl json parquet arrow excel conll fasttext label-first".split()
-
-
-def _check_format(name: str, value: Any) -> None:
-    if value:  # An empty string leaves the format to be detected.
-        require_choice(name, value, FORMATS)
-
-
-def _check_roles(_name: str, columns: Any) -> None:
-    for role in columns or {}:
-        require_choice("kind of column", role, ROLES)
+_FORMATS = "txt, csv, tsv, jsonl, json, parquet, arrow, excel, conll, fasttext, label-first"
+_Format = Annotated[
+    str, Predicate(lambda name: name in ("", *_FORMATS.split(", "))), f"one of {_FORMATS}"
+]
+_ByRole = Annotated[
+    Mapping[str, Any], Predicate(set(ROLES).issuperset), f"a dict with keys among {listed(ROLES)}"
+]
 
 
 class ReadOptions(TypedDict, total=False):
     format: Annotated[
-        str | None,
-        Option(
-            f"One of {', '.join(FORMATS)}. By default it is told from the file's name and content.",
-            check=_check_format,
-        ),
+        _Format | None,
+        Option(f"One of {_FORMATS}. By default it is told from the file's name and content."),
     ]
     encoding: Annotated[
         str | None,
         Option("The encoding of a text file, such as cp1251. By default it is detected."),
     ]
     columns: Annotated[
-        Mapping[str, str | int] | None,
+        _ByRole | None,
         Option(
             "Which column holds the text, pair, label, reference or target. Each is mapped to a "
             'name, a number from 1, a JMESPath expression, or "none". By default the usual names '
-            "are looked for.",
-            check=_check_roles,
+            "are looked for."
         ),
     ]
     label_map: Annotated[
@@ -47,15 +41,13 @@ class ReadOptions(TypedDict, total=False):
         Option("From the data's labels to the model's. A label mapped to None is dropped."),
     ]
     part: Annotated[
-        str | None,
-        Option("The sheet of a workbook, split of a folder, or key of a JSON file."),
+        str | None, Option("The sheet of a workbook, split of a folder, or key of a JSON file.")
     ]
     choice_labels: Annotated[
-        str | None,
+        Annotated[str, Predicate({"text", "index"}.__contains__), "text or index"] | None,
         Option(
             "Whether a label beside a choices column is the answer's text, or its index from 0. "
-            "By default the rows decide.",
-            check=one_of("text", "index"),
+            "By default the rows decide."
         ),
     ]
 

@@ -1,4 +1,4 @@
-"""A model behind a cleaner: a function that undoes edits before the model reads the text."""
+"""Put a model behind a cleaner, which undoes edits before the model reads the text."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from seqfool.defences.wrapper import Defence, Defended, Memo
 from seqfool.reporting.marks import shortened
 
 NOTHING_LEFT = "."
-"""Stands in for text that a defence has emptied, since some models cannot read none."""
-ROWS_A_CALL = 256
+"""It stands in for text that a defence has emptied, since some models cannot read none."""
+_ROWS_A_CALL = 256
 
 
 class Cleaner(Defence):
@@ -120,7 +120,7 @@ class _CleanedLanguageModel(LanguageModel):
         return found
 
     def perplexity(self, inputs: Iterable[Input]) -> dict[str, float]:
-        batches = in_batches(inputs, ROWS_A_CALL)
+        batches = in_batches(inputs, _ROWS_A_CALL)
         return self._inner.perplexity(each for batch in batches for each in self._clean(batch))
 
     def continuation(self, text: str) -> Answer:

@@ -1,4 +1,4 @@
-"""Randomised smoothing by deletion (RS-Del, Huang et al. 2023; CERT-ED, Huang et al. 2024)."""
+"""Smooth a classifier by random deletion, as RS-Del and CERT-ED do (Huang et al. 2023, 2024)."""
 
 import copy
 import math
@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate, compress
 from random import Random
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from annotated_types import Le
 
 from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError
@@ -25,17 +26,17 @@ from seqfool.core.task import Task
 from seqfool.defences.cleaned import NOTHING_LEFT
 from seqfool.defences.wrapper import Defence, Defended, Memo, stages_of
 from seqfool.models.backends.function.labels import LabelFunction
-from seqfool.options.declaring import count, fraction, require_choice
+from seqfool.options.declaring import Count, OpenFraction, require_choice, validate
 from seqfool.options.shared import UNITS
 from seqfool.search.pool import replies_to, run_alone
 
-MAX_SAMPLES = 1_000_000
-SAMPLES_A_CALL = 256
-SAMPLES_TO_CHOOSE = 100
+_MAX_SAMPLES = 1_000_000
+_SAMPLES_A_CALL = 256
+_SAMPLES_TO_CHOOSE = 100
 ABSTAINED = "(abstained)"
-CHANCE_OF_A_WRONG_VOTE = 1e-6
-"""That the defence answers a text, and not with the exact majority. A sweep tries thousands."""
-SAMPLES_FOR_A_CLOSE_VOTE = 1600
+_CHANCE_OF_A_WRONG_VOTE = 1e-6
+"""The defence differs this seldom from the exact majority, since a sweep tries thousands."""
+_SAMPLES_FOR_A_CLOSE_VOTE = 1600
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Deletion(Defence):
 
     def __post_init__(self) -> None:
         require_choice("unit", self.unit, UNITS)
-        fraction(ends_allowed=False)("deletion_rate", self.rate)
-        count(most=MAX_SAMPLES)("samples", self.samples)
+        validate("--deletion-rate", self.rate, OpenFraction)
+        validate("--samples", self.samples, Annotated[Count, Le(_MAX_SAMPLES)])
 
     def wrap(self, model: Model) -> Defended:
         return Smoothed(model, self)
@@ -73,9 +74,9 @@ class Deletion(Defence):
                 "and samples as in deletion:word:0.8:100."
             ) from error
 
-    def thinned(self, strings: Input, samples: int, random: np.random.Generator) -> list[Input]:
-        """The draws for a unit do not depend on the units after it."""
-        fields = [self._units(text) for text in strings.values]
+    def sampled(self, strings: Input, samples: int, random: np.random.Generator) -> list[Input]:
+        """Return copies with units deleted. A unit's draws do not depend on the units after it."""
+        fields = [text.split() if self.unit == "word" else text for text in strings.values]
         starts = [0, *accumulate(map(len, fields))]
         kept = (random.random((starts[-1], samples)) >= self.rate).T.tolist()
         copies = [
@@ -88,9 +89,6 @@ class Deletion(Defence):
         if TEMPLATE_FIELD not in strings.fields:
             return copies
         return [each.with_field(TEMPLATE_FIELD, strings.field(TEMPLATE_FIELD)) for each in copies]
-
-    def _units(self, text: str) -> Sequence[str]:
-        return text.split() if self.unit == "word" else text
 
     def _joined(self, units: Iterable[str]) -> str:
         # It must depend on the kept units alone, or the certificate would not hold.
@@ -107,7 +105,7 @@ def require_classifier(model: Model) -> None:
 
 
 def _in_order(model: Model, met: Iterable[str]) -> list[str]:
-    """The model's labels, then any others that were met. A tie goes to the earlier."""
+    """Return the model's labels, then any others that were met. A tie goes to the earlier."""
     bare = stages_of(model)[1]
     listed = bare.first_labels if isinstance(bare, LabelFunction) else bare.labels
     return list(dict.fromkeys([*listed, *sorted(set(met))]))
@@ -119,18 +117,18 @@ def _is_correct(task: Task, prediction: Observation, example: Example) -> bool |
 
 
 @cache
-def _votes_needed(rival: int, looks: int) -> int:
-    """The fewest that beat a rival's in a two-sided binomial test (Cohen et al. 2019)."""
+def _votes_needed(second: int, looks: int) -> int:
+    """Return the fewest that beat `second` in a two-sided binomial test (Cohen et al. 2019)."""
     from scipy.special import bdtr
 
-    level = CHANCE_OF_A_WRONG_VOTE / looks / 2
+    level = _CHANCE_OF_A_WRONG_VOTE / looks / 2
     return bisect_left(
-        range(2 * rival + 100), True, key=lambda own: bdtr(rival, own + rival, 0.5) <= level
+        range(2 * second + 100), True, key=lambda own: bdtr(second, own + second, 0.5) <= level
     )
 
 
 class Smoothed(Defended):
-    """The exact majority over all deletions, or `ABSTAINED` where a sample cannot tell it.
+    """Answer with the exact majority over all deletions, or abstain where a sample cannot tell it.
 
     The samples are fixed, so that a text always gets one answer.
     """
@@ -142,12 +140,12 @@ class Smoothed(Defended):
         )
         super().__init__(inner, deletion, label)
         self.deletion, self.is_small, self.memo = deletion, False, Memo(inner)
-        self.variant = f"abstaining at {CHANCE_OF_A_WRONG_VOTE}, {SAMPLES_FOR_A_CLOSE_VOTE}"
+        self.variant = f"abstaining at {_CHANCE_OF_A_WRONG_VOTE}, {_SAMPLES_FOR_A_CLOSE_VOTE}"
         self.task = copy.copy(inner.task)
         vars(self.task)["is_correct"] = partial(_is_correct, inner.task)
         self._totals = [deletion.samples]
-        while self._totals[-1] < SAMPLES_FOR_A_CLOSE_VOTE:
-            self._totals.append(min(2 * self._totals[-1], SAMPLES_FOR_A_CLOSE_VOTE))
+        while self._totals[-1] < _SAMPLES_FOR_A_CLOSE_VOTE:
+            self._totals.append(min(2 * self._totals[-1], _SAMPLES_FOR_A_CLOSE_VOTE))
 
     @property
     def scores(self) -> Scores:
@@ -163,17 +161,17 @@ class Smoothed(Defended):
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         draws = np.random.default_rng(random.getrandbits(64))
-        return [self.deletion.thinned(strings, 1, draws)[0] for strings in inputs]
+        return [self.deletion.sampled(strings, 1, draws)[0] for strings in inputs]
 
     def _vote(self, strings: Input) -> tuple[list[Reply], float]:
-        """The samples' replies, and the votes that a label needs. A close vote gets more."""
+        """Return the samples' replies, and the votes that a label needs. A close vote gets more."""
         replies: list[Reply] = []
         looks = len(self._totals)
         with self.memo.kept():
             for look, total in enumerate(self._totals):
                 random = np.random.default_rng(look)
                 replies += self.memo.replies(
-                    self.deletion.thinned(strings, total - len(replies), random)
+                    self.deletion.sampled(strings, total - len(replies), random)
                 )
                 first, second, *_ = *sorted(Counter(r.output for r in replies).values())[::-1], 0
                 if first >= _votes_needed(second, looks):
@@ -183,9 +181,9 @@ class Smoothed(Defended):
         return replies, _votes_needed(int(second * scale), looks) / scale
 
     def _votes(self, replies: list[Reply], *wanted: str) -> dict[str, float]:
-        """Each label's votes. Its mean probability, worth under one vote, breaks ties."""
-        rivals = (likely["answer"] for reply in replies for likely in reply.top or ())
-        met = [*wanted, *(reply.output for reply in replies), *rivals]
+        """Count each label's votes. Its mean probability, worth under one vote, breaks ties."""
+        listed = (likely["answer"] for reply in replies for likely in reply.top or ())
+        met = [*wanted, *(reply.output for reply in replies), *listed]
         votes = dict.fromkeys(_in_order(self, met), 1e-6)
         for reply in replies:
             votes[reply.output] += 1
@@ -227,13 +225,13 @@ class Smoothed(Defended):
 
 
 class Radius(NamedTuple):
+    """`lower` bounds the probability of `label`, and `upper` that of every other label."""
+
     label: str
     lower: float
-    """A bound under the probability of `label`."""
     upper: float
-    """A bound over that of every other label."""
     radius: int | None
-    """None if the bounds overlap."""
+    """It is None if the bounds overlap."""
 
 
 class SampleCrashError(Exception):
@@ -252,29 +250,28 @@ def certified_radius(lower: float, upper: float, rate: float) -> int | None:
 def certify_by_deletion(
     model: Model, strings: Input, deletion: Deletion, alpha: float, random: np.random.Generator
 ) -> Radius:
-    """Wrong with probability at most `alpha`."""
+    """Return a radius that is wrong with probability at most `alpha`."""
     from scipy.stats import binomtest
 
-    votes = _votes(model, strings, deletion, SAMPLES_TO_CHOOSE, random)
+    votes = _count_votes(model, strings, deletion, _SAMPLES_TO_CHOOSE, random)
     label = max(_in_order(model, votes), key=votes.__getitem__)
-    votes = _votes(model, strings, deletion, deletion.samples, random)
+    votes = _count_votes(model, strings, deletion, deletion.samples, random)
     own_votes = votes.pop(label, 0)
-    # The bound grows with the count, so that of the most voted rival covers the likeliest one.
-    own, rival = (
+    # The bound grows with the count, so that of the runner-up covers the likeliest one.
+    own, other = (
         binomtest(total, deletion.samples).proportion_ci(1 - alpha, method="exact")
         for total in (own_votes, max(votes.values(), default=0))
     )
-    lower, upper = float(own.low), float(rival.high)
-    radius = certified_radius(lower, upper, deletion.rate)
-    return Radius(label, lower, upper, radius)
+    lower, upper = float(own.low), float(other.high)
+    return Radius(label, lower, upper, certified_radius(lower, upper, deletion.rate))
 
 
-def _votes(
+def _count_votes(
     model: Model, strings: Input, deletion: Deletion, total: int, random: np.random.Generator
 ) -> Counter[str]:
     votes: Counter[str] = Counter()
-    for done in range(0, total, SAMPLES_A_CALL):
-        samples = deletion.thinned(strings, min(SAMPLES_A_CALL, total - done), random)
+    for done in range(0, total, _SAMPLES_A_CALL):
+        samples = deletion.sampled(strings, min(_SAMPLES_A_CALL, total - done), random)
         distinct = list(dict.fromkeys(samples))
         outputs = {}
         for sample, reply in zip(distinct, run_alone(model, replies_to(distinct)), strict=True):

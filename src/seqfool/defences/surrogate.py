@@ -1,4 +1,4 @@
-"""Gradients for a defended model, borrowed from the bare one."""
+"""Give a defended model the bare one's gradients, with offsets mapped back to the raw text."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
-    """From an offset in what a defence made of a text to the same place in the text."""
+    """Return a map from an offset in what a defence made of a text to the same place in `raw`."""
     offsets = [len(raw)] * (len(changed) + 1)
     for block in Levenshtein.opcodes(raw, changed):
         for at in range(block.dest_start, block.dest_end):
@@ -25,7 +25,7 @@ def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
 
 
 class SurrogateGradients(Gradients):
-    """They only rank edits. The defended model itself decides every success."""
+    """These gradients only rank edits. The defended model decides every success."""
 
     def __init__(self, bare: Gradients, hints: Sequence[Callable[[str], str]]) -> None:
         """`hints` are the cheap parts of the defences, in the order that text passes them."""
@@ -45,11 +45,8 @@ class SurrogateGradients(Gradients):
         tokens = self._bare.tokenise(read)
         back = list(map(raw_offsets, strings.segments(), read.segments()))
         places = [
-            place
-            and Place(
-                place.segment, back[place.segment](place.start), back[place.segment](place.end)
-            )
-            for place in tokens.places
+            at and Place(at.segment, back[at.segment](at.start), back[at.segment](at.end))
+            for at in tokens.places
         ]
         return replace(tokens, input=strings, places=places)
 

@@ -1,4 +1,4 @@
-"""A model behind a defence that reads a text in several ways, which then vote."""
+"""Put a model behind a corrector that gives several corrections of a text, which then vote."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -15,14 +15,15 @@ from seqfool.defences.cleaned import Cleaned, Cleaner
 from seqfool.defences.wrapper import Memo
 from seqfool.reporting.marks import shortened
 
-LEAST_PROBABILITY = 1e-12
+_LEAST_PROBABILITY = 1e-12
 
 Ballot = Sequence[tuple[Input, float]]
-"""The readings of one input, likeliest first, with weights that add up to 1."""
+"""A ballot is the corrections of one input, likeliest first, with weights that add up to 1."""
+BallotOf = Callable[[Input], Ballot]
 
 
-def voting(model: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]) -> Cleaned:
-    """`cleaner` gives the likeliest reading, which is all that a model without scores gets."""
+def voting(model: Model, cleaner: Cleaner, ballot_of: BallotOf) -> Cleaned:
+    """Wrap the model. One without scores gets only the likeliest correction, from `cleaner`."""
     if model.scores is None:
         return Cleaned(model, cleaner)
     kind = _LabelVote if model.task.has_labels else _AnswerVote
@@ -30,9 +31,7 @@ def voting(model: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot])
 
 
 class _Vote(Cleaned):
-    def __init__(
-        self, inner: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]
-    ) -> None:
+    def __init__(self, inner: Model, cleaner: Cleaner, ballot_of: BallotOf) -> None:
         super().__init__(inner, cleaner)
         self._ballot_of = ballot_of
 
@@ -43,12 +42,12 @@ class _Vote(Cleaned):
         (likeliest, _), *others = self._ballot_of(strings)
         if not others:
             return super().warnings(strings)
-        remark = f"After {self.label}, as the likeliest of {len(others) + 1} readings: "
-        return [remark + shortened(likeliest.joined()), *Window.of(self.inner).warnings(likeliest)]
+        start = f"After {self.label}, as the likeliest of {len(others) + 1} corrections: "
+        return [start + shortened(likeliest.joined()), *Window.of(self.inner).warnings(likeliest)]
 
 
 class _LabelVote(_Vote):
-    """The label with the highest weighted mean of log probabilities."""
+    """Choose the label with the highest weighted mean of log probabilities."""
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         chosen = [self._chosen(*votes) for votes in self._votes(inputs)]
@@ -82,7 +81,7 @@ class _LabelVote(_Vote):
         return Ratings.of(padded(rows, -math.inf)[:, None], 0)
 
     def _votes(self, inputs: Sequence[Input]) -> list[tuple[list[Reply], Ballot]]:
-        """Where the likeliest reading gets a bare label, the others are not run."""
+        """Where the likeliest correction gets a bare label, the others are not run."""
         ballots = list(map(self._ballot_of, inputs))
         firsts = self.memo.replies([ballot[0][0] for ballot in ballots])
         rests = [b[1:] if first.top else () for b, first in zip(ballots, firsts, strict=True)]
@@ -105,7 +104,7 @@ class _LabelVote(_Vote):
 
 
 def _pooled(replies: Sequence[Reply], ballot: Ballot) -> tuple[dict[str, float], float]:
-    """The mean log probability of each label that some reply lists, and of any other."""
+    """Return the mean log probability of each label that some reply lists, and of any other."""
     weights = [weight for _, weight in ballot] if len(replies) > 1 else [1.0]
     known = list(map(_log_probabilities, replies))
 
@@ -118,20 +117,18 @@ def _pooled(replies: Sequence[Reply], ballot: Ballot) -> tuple[dict[str, float],
 
 
 def _log_probabilities(reply: Reply) -> dict[str | None, float]:
-    """None stands for any label that the reply does not list."""
+    """Return them by label. The key None stands for any label that the reply does not list."""
     listed = {each["answer"]: each["probability"] for each in reply.top or ()}
     if listed.get(reply.output, 0) < max(listed.values(), default=1):
         listed = {reply.output: 1.0}  # A bare label, or a server's reply against its own odds.
     shares: dict[str | None, float] = {None: min(*listed.values(), 1 - sum(listed.values()))}
-    return {n: math.log(max(p, LEAST_PROBABILITY)) for n, p in (shares | listed).items()}
+    return {n: math.log(max(p, _LEAST_PROBABILITY)) for n, p in (shares | listed).items()}
 
 
 class _AnswerVote(_Vote):
-    """Of the readings' own answers, the one that they rate highest on average."""
+    """Choose, among the corrections' own answers, the one that they rate highest on average."""
 
-    def __init__(
-        self, inner: Model, cleaner: Cleaner, ballot_of: Callable[[Input], Ballot]
-    ) -> None:
+    def __init__(self, inner: Model, cleaner: Cleaner, ballot_of: BallotOf) -> None:
         super().__init__(inner, cleaner, ballot_of)
         self.decodes_greedily = False  # Mean ratings only rank, so every candidate is answered.
 
@@ -150,28 +147,28 @@ class _AnswerVote(_Vote):
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         ballots = list(map(self._ballot_of, inputs))
-        readings = [each for ballot in ballots for each, _ in ballot]
+        texts = [each for ballot in ballots for each, _ in ballot]
         repeated = [answer for ballot, answer in zip(ballots, answers, strict=True) for _ in ballot]
-        rated = iter(self.memo.rate(readings, repeated))
+        rated = iter(self.memo.rate(texts, repeated))
         return Ratings.join([_mean([next(rated) for _ in ballot], ballot) for ballot in ballots])
 
     def _chosen(
         self, strings: Input, replies: Sequence[Reply], ballot: Ballot, in_batches: bool
     ) -> Reply:
-        readings, weights = zip(*ballot, strict=True)
-        raw = [self.task.in_raw_text(r, strings, x) for r, x in zip(replies, readings, strict=True)]
+        texts, weights = zip(*ballot, strict=True)
+        raw = [self.task.in_raw_text(r, strings, x) for r, x in zip(replies, texts, strict=True)]
         outputs = [reply.output for reply in raw]
-        rivals = [outputs.index(output) for output in dict.fromkeys(outputs)]
-        winner = self.task.median_of(raw, weights) if len(rivals) > 1 else 0
+        distinct = [outputs.index(output) for output in dict.fromkeys(outputs)]
+        winner = self.task.median_of(raw, weights) if len(distinct) > 1 else 0
         if winner is None:
-            winner = rivals[self._best([replies[n].answer for n in rivals], ballot, in_batches)]
+            winner = distinct[self._best([replies[n].answer for n in distinct], ballot, in_batches)]
         return replace(raw[winner], ratings=None)
 
     def _best(self, answers: Sequence[Answer], ballot: Ballot, in_batches: bool) -> int:
-        readings = [each for each, _ in ballot]
+        texts = [each for each, _ in ballot]
         rate = self.memo.rate if in_batches else self._rate_alone
         support = [
-            float(_mean(rate(readings, [answer] * len(readings)), ballot).log_probs.sum())
+            float(_mean(rate(texts, [answer] * len(texts)), ballot).log_probs.sum())
             for answer in answers
         ]
         second, first = sorted(support)[-2:]

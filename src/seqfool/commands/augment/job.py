@@ -1,7 +1,4 @@
-"""Copies of a data set with people's typos.
-
-The `augment` function.
-"""
+"""Write copies of a data set with human typos."""
 
 import hashlib
 import logging
@@ -37,15 +34,31 @@ log = logging.getLogger("seqfool")
 class Augmented(TypedDict):
     out: str
     rows: int
-    """Those of the input that were copied."""
+    """This many rows of the input were copied."""
     left_out: int
     written: int
     words: int
-    """In the fields that may be edited, over all the copies."""
+    """It counts the words of the fields that may be edited, over all the copies."""
     typos: int
 
 
-def run_augment(inputs: Inputs, options: AugmentOptions) -> Augmented:
+@with_options
+def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
+    """Write copies of the rows with human typos. Other columns are kept, and spans moved along.
+
+    Args:
+        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
+
+    Returns:
+        A dict with the file `out`, and counts: the `rows` that were copied, those `left_out`, the
+        copies `written`, and their `words` and `typos`.
+
+    Example:
+        >>> rows = [{"text": "really wonderful acting throughout", "label": 1}]
+        >>> done = seqfool.augment(rows, out="typos.jsonl", copies=3, rate=0.5)
+        >>> done["written"], done["typos"]
+        (3, 6)
+    """
     out = Path(options["out"])
     write = writer_for(out)
     require_writable(out)
@@ -102,7 +115,7 @@ class _Copier:
         )
 
     def originals(self) -> Iterator[tuple[int, EditableRow]]:
-        """The rows that can be used, with their numbers."""
+        """Yield the rows that can be used, with their numbers."""
         for example in self._examples.as_read():
             try:
                 yield example.id, EditableRow(example)
@@ -143,7 +156,7 @@ class _Copier:
         return allows
 
     def finished(self) -> Augmented:
-        """The counts, after any warnings about them."""
+        """Log any warnings about the counts, and return them."""
         record, rate = self.record, self._options["rate"]
         if record["left_out"]:
             total = self._examples.rows
@@ -170,23 +183,3 @@ class _Copier:
 
 def _would_be_run(cell: object) -> bool:
     return isinstance(cell, str) and looks_like_a_formula(cell) and not is_number(cell)
-
-
-@with_options
-def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
-    """Write copies of the rows with people's typos. Other columns are kept, and spans moved along.
-
-    Args:
-        inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
-
-    Returns:
-        A dict with the file `out`, and counts: the `rows` that were copied, those `left_out`, the
-        copies `written`, and their `words` and `typos`.
-
-    Example:
-        >>> rows = [{"text": "really wonderful acting throughout", "label": 1}]
-        >>> done = seqfool.augment(rows, out="typos.jsonl", copies=3, rate=0.5)
-        >>> done["written"], done["typos"]
-        (3, 6)
-    """
-    return run_augment(inputs, options)
