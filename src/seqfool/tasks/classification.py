@@ -111,6 +111,15 @@ def label_numbered(text: str, labels: Sequence[str]) -> str | None:
     return None if is_ambiguous else label
 
 
+def listed_label(text: str, labels: Sequence[str], model_name: str) -> str:
+    """Return the label that `text` gives by its name or its index, or raise an InputError."""
+    label = label_named(text, labels)
+    if label is None and (label := label_numbered(as_digits(text).strip(), labels)) is None:
+        listed = [f"{each} ({number})" for number, each in enumerate(labels)]
+        raise unknown_label(text, model_name, listed)
+    return label
+
+
 def unknown_label(text: str, model_name: str, labels: Sequence[str]) -> InputError:
     listed = ", ".join(labels[:20])
     return InputError(f"{text!r} is not a label of {model_name}. Its labels are: {listed}.")

@@ -15,16 +15,9 @@ from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.tasks.classification import label_named, listed_label
 
 Row = tuple[Any, ...]
-
-
-def is_a_place(number: int, labels: Sequence[str]) -> bool:
-    """Return whether `number` may name the label at that index. Among 1, 2, 3, 0 may not name 1."""
-    if not 0 <= number < len(labels):
-        return False
-    own = labels[number]
-    return not own.isdecimal() or int(own) == number or int(own) >= len(labels)
 
 
 def logits_from(probabilities: Array) -> Array:
@@ -96,22 +89,12 @@ class ClosedSetModel(Model, Window, Scores):
         return {label: number for number, label in enumerate(self.labels)}
 
     def answer(self, text: str) -> Answer:
-        choice = self.index.get(text)
-        if choice is None:
-            choice = self._choice_by_case_or_number(text.strip())
-        return Answer(self.labels[choice], (choice,))
-
-    def _choice_by_case_or_number(self, text: str) -> int:
-        for number, label in enumerate(self.labels):
-            if label.casefold() == text.casefold():
-                return number
-        if not self.task.has_labels:
+        label = text if text in self.index else label_named(text, self.labels)
+        if label is None and not self.task.has_labels:
             raise InputError(
-                f"{text!r} is not a word in the vocabulary of {self.name}. Choose one that is; "
-                "`seqfool predict` lists likely ones."
+                f"{text.strip()!r} is not a word in the vocabulary of {self.name}. Choose one that "
+                "is; `seqfool predict` lists likely ones."
             )
-        number_text = {"false": "0", "true": "1"}.get(text.lower(), text)
-        if number_text.isdecimal() and is_a_place(int(number_text), self.labels):
-            return int(number_text)
-        listed = ", ".join(f"{label} ({number})" for number, label in enumerate(self.labels[:20]))
-        raise InputError(f"{text!r} is not a label of {self.name}. Its labels are: {listed}.")
+        if label is None:
+            label = listed_label(text, self.labels, self.name)
+        return Answer(label, (self.index[label],))

@@ -8,10 +8,9 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import Model, Use
 from seqfool.core.replies import Answer
-from seqfool.tasks.entities import Entity, TaggedText, label_columns, without_prefix
 from seqfool.tasks.question_answering import QuestionAnswering
 from seqfool.tasks.spans import SpanReply
-from seqfool.tasks.tagging import Tagging
+from seqfool.tasks.tagging import Entity, TaggedText, Tagging, label_columns, without_prefix
 
 if TYPE_CHECKING:
     from torch import Tensor

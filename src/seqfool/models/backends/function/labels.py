@@ -27,8 +27,7 @@ from seqfool.tasks.classification import (
     as_digits,
     folded,
     label_named,
-    label_numbered,
-    unknown_label,
+    listed_label,
 )
 
 log = logging.getLogger("seqfool")
@@ -90,9 +89,11 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
         return _ratings(chosen, [answer.text for answer in answers])
 
     def answer(self, text: str) -> Answer:
-        if self._is_open and self._gives_integers and _is_integer(as_digits(text)):
+        if not self._is_open:
+            return Answer(listed_label(text, self.labels, self.name), ONE_STEP)
+        if self._gives_integers and _is_integer(as_digits(text)):
             text = str(int(as_digits(text)))
-        label = self._known(text)
+        label = text if text in self._met else label_named(text, self.labels)
         return Answer(self._unmet(text.strip()) if label is None else label, ONE_STEP)
 
     def matches(self, output: str, label: str) -> bool:
@@ -105,12 +106,13 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
             self._meet(str(given), sample)
             self._require_a_choice(confidence, sample)
             return str(given), confidence
-        if (label := self._known(str(given))) is None:
+        try:
+            return listed_label(str(given), self.labels, self.name), confidence
+        except InputError:
             raise OutputTypeError(
                 f"{sample}, which is not among its labels: {', '.join(self.labels[:20])}. Add it "
                 'to `labels`, or leave `labels` out and give returns="label".'
-            )
-        return label, confidence
+            ) from None
 
     def _require_a_choice(self, confidence: float | None, sample: Sample) -> None:
         """Refuse a label that never changes beside a low score: it only names what is scored."""
@@ -133,17 +135,8 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
         self._met.add(label)
         self.labels.append(label)
 
-    def _known(self, text: str) -> str | None:
-        """Return the label that `text` names in any case, or by its index among listed labels."""
-        label = text if text in self._met else label_named(text, self.labels)
-        if label is None and not self._is_open:
-            return label_numbered(as_digits(text).strip(), self.labels)
-        return label
-
     def _unmet(self, label: str) -> str:
         """Refuse a label that the function could never give, and warn of one that it may not."""
-        if not self._is_open:
-            raise unknown_label(label, self.name, self.labels)
         listed = ", ".join(map(shown, sorted(self.labels)[:20]))
         if self.first_labels and _is_integer(label) not in map(_is_integer, self.labels):
             raise InputError(

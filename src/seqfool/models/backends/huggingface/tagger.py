@@ -14,7 +14,8 @@ from seqfool.core.replies import CERTAIN, Answer, Reply, Span, Tokens
 from seqfool.models.backends.huggingface.windows import Window, WindowedTransformer, windows_of
 from seqfool.models.backends.tensors import top_margin
 from seqfool.models.uses.spans import TaggingModel, tagged_reply
-from seqfool.tasks.entities import (
+from seqfool.tasks.spans import overlap
+from seqfool.tasks.tagging import (
     OUTSIDE,
     Entity,
     TaggedText,
@@ -24,7 +25,6 @@ from seqfool.tasks.entities import (
     span_of,
     type_of,
 )
-from seqfool.tasks.spans import overlap
 
 _JOINS, _STAYS_OPEN = "IMEL", "BIM"
 """A tag with one of the first prefixes continues an entity, and one of the second may go on."""
