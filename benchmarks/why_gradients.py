@@ -12,8 +12,7 @@ from seqfool.core.example import Example
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import start_search
-from seqfool.search.embedding_deltas import EmbeddingDeltas
-from seqfool.search.gradients import take_gradient
+from seqfool.search.gradients import EmbeddingDeltas, take_gradient
 from seqfool.search.plan import make_plan
 
 FRACTIONS = (0.01, 0.1, 0.3, 1.0)

@@ -1,4 +1,4 @@
-"""Words are found in scripts without spaces, and as ever in those with them."""
+"""Words are found in scripts without spaces, and in those with them."""
 
 import re
 

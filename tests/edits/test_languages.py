@@ -18,7 +18,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.words import is_non_word
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
-from seqfool.edits.languages import packaged
+from seqfool.edits import languages
 from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.space import EditSpace
 from seqfool.options.declaring import picked
@@ -154,11 +154,11 @@ def test_stop_words_are_kept_and_judgements_are_not_among_them(code, text, edite
 
 
 @pytest.mark.parametrize("alphabet", ["letters", "keyboard"])
-def test_a_chinese_slip_has_the_same_sound(alphabet):
-    slips = strings("面条，", language="zh", alphabet=alphabet, edits="substitute")
-    assert "面跳，" in slips
-    for slip in slips:
-        first, second, comma = pinyin(list(slip), Style.NORMAL, heteronym=True)
+def test_a_chinese_typo_has_the_same_sound(alphabet):
+    typos = strings("面条，", language="zh", alphabet=alphabet, edits="substitute")
+    assert "面跳，" in typos
+    for typo in typos:
+        first, second, comma = pinyin(list(typo), Style.NORMAL, heteronym=True)
         assert ("mian" in first, "tiao" in second, comma) == (True, True, ["，"])
     assert strings("面条", language="zh", alphabet=alphabet, edits="insert") == {"面面条", "面条条"}
 
@@ -176,7 +176,7 @@ def test_constraints_see_chinese_words():
     assert "她的" not in strings("他的", non_word=True, **options)
 
 
-def test_the_audit_of_chinese_finds_a_slip_of_the_same_sound(tmp_path):
+def test_the_audit_of_chinese_finds_a_typo_of_the_same_sound(tmp_path):
     audit = seqfool.audit(spotting("好吃"), [NOODLES], language="zh", out=tmp_path)
     assert audit["accuracy"]["typos"]["1"] == 0
     assert "same sound" in audit["threat_model"]
@@ -216,7 +216,7 @@ def test_a_position_counts_graphemes_and_an_accent_is_part_of_its_word():
 
 
 @pytest.mark.parametrize(
-    ("language", "typed", "mended"),
+    ("language", "typed", "corrected"),
     [
         ("de", nfd("Die Häuser"), nfd("Die Häuser")),
         (DUTCH, nfd("ééx huis"), "één huis"),
@@ -226,8 +226,8 @@ def test_a_position_counts_graphemes_and_an_accent_is_part_of_its_word():
         (seqfool.Language.from_words("Tiny", ["l'", "homme"]), "l'hmme", "l'homme"),
     ],
 )
-def test_the_dictionary_defence(language, typed, mended):
-    assert correct_by_dictionary(typed, language_from(language)) == mended
+def test_the_dictionary_defence(language, typed, corrected):
+    assert correct_by_dictionary(typed, language_from(language)) == corrected
 
 
 def test_the_unicode_defence_keeps_russian_in_its_own_letters():
@@ -260,15 +260,15 @@ def test_a_calibration_remembers_its_language(tmp_path, dutch_file, caplog):
     seqfool.detect(ANY_MODEL, "huis", clean=clean, calibration=path, language=dutch_file, **options)
     assert "knows only English" in caplog.text
     assert json.loads(path.read_text())["format_version"] == 1
-    real, slip = seqfool.detect(ANY_MODEL, ["het muis is", "het mxis is"], calibration=path)
-    assert slip["score"] == pytest.approx(real["score"] + 20)
+    real, typo = seqfool.detect(ANY_MODEL, ["het muis is", "het mxis is"], calibration=path)
+    assert typo["score"] == pytest.approx(real["score"] + 20)
     with pytest.raises(seqfool.InputError, match="calibration was made with --language"):
         seqfool.detect(ANY_MODEL, "huis", calibration=path, language="en")
     with pytest.raises(seqfool.InputError, match="calibration was made with --language"):
         seqfool.attack(ANY_MODEL, "huis", evade=path)
 
 
-def doubt(texts, code="en"):
+def warning_for(texts, code="en"):
     rows = [Example(number, text) for number, text in enumerate(texts)]
     return language_doubt(rows, len(rows), language_from(code))
 
@@ -288,7 +288,7 @@ def doubt(texts, code="en"):
     ],
 )
 def test_foreign_text_is_noticed(text, stated, remedy):
-    assert remedy in doubt([text], stated)
+    assert remedy in warning_for([text], stated)
 
 
 @pytest.mark.parametrize(
@@ -310,13 +310,13 @@ def test_foreign_text_is_noticed(text, stated, remedy):
     ],
 )
 def test_names_code_and_typos_are_not_foreign(text, stated):
-    assert doubt([text], stated) is None
+    assert warning_for([text], stated) is None
 
 
 def test_a_share_of_foreign_rows_is_noticed_and_a_stray_one_is_not():
     english = ["the film was good"] * 48
-    assert doubt(english + GERMAN[:1]) is None
-    assert doubt(english + GERMAN * 8).startswith("25% of the rows")
+    assert warning_for(english + GERMAN[:1]) is None
+    assert warning_for(english + GERMAN * 8).startswith("25% of the rows")
 
 
 def test_no_gate_passes_on_foreign_text(tmp_path, caplog):
@@ -337,7 +337,7 @@ def test_no_gate_passes_on_foreign_text(tmp_path, caplog):
         (cell,) = seqfool.transfer(run, ANY_MODEL, fail_under=0.5, language=language)
         assert (cell["accuracy"], cell["passed"]) == (1, False)
     stored = json.loads((tmp_path / "run.json").read_text())
-    del stored["language_doubt"]  # As the first release wrote it.
+    del stored["language_doubt"]  # A run may hold no such check.
     (tmp_path / "run.json").write_text(json.dumps(stored))
     assert seqfool.transfer(tmp_path, ANY_MODEL, fail_under=0.5)[0]["passed"] is False
 
@@ -429,7 +429,7 @@ def test_a_bad_language_file_gets_a_message(tmp_path, cli, toml, message):
 def test_an_unknown_language_and_a_missing_extra_are_named(monkeypatch):
     with pytest.raises(seqfool.InputError, match="one of en, de, fr, es, ru, zh"):
         seqfool.attack(ANY_MODEL, "huis", language="german")
-    monkeypatch.setattr(packaged, "find_spec", lambda name: None)
+    monkeypatch.setattr(languages, "find_spec", lambda name: None)
     with pytest.raises(seqfool.InputError, match="languages extra"):
         seqfool.attack(ANY_MODEL, "Haus", language="de")
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import seqfool
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.variations import VARIATIONS
-from seqfool.search.methods import FOR_ANY_UNIT
+from seqfool.search.plan import FOR_ANY_UNIT
 
 TEXT = 'It\'s a café, "fine" - do not go'
 
@@ -81,7 +81,7 @@ def test_none_splits_a_grapheme_or_changes_nothing(text):
 
 
 @pytest.mark.parametrize("name", VARIATIONS)
-def test_a_sweep_tries_every_string(name):
+def test_an_exhaustive_search_tries_every_string(name):
     seen = set()
 
     def steady(texts):

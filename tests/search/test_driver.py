@@ -124,7 +124,7 @@ def test_needless_edits_are_dropped():
 
 
 def test_a_proof_survives_a_full_memory(monkeypatch):
-    monkeypatch.setattr(driver, "REMEMBERED_CHARACTERS", 50)
+    monkeypatch.setattr(driver, "CACHED_CHARACTERS", 50)
     assert seqfool.attack(toys.count_good, "good a good", method="exhaustive")[0].status == "robust"
 
 
@@ -134,7 +134,7 @@ def test_a_huge_exhaustive_search_is_refused_before_it_starts():
 
 
 def test_the_top_effort_keeps_its_success_when_a_proof_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr("seqfool.search.methods.guided.search.MAX_SWEEP", 10)
+    monkeypatch.setattr("seqfool.search.methods.guided.MAX_EXHAUSTIVE", 10)
     (result,) = seqfool.attack(toys.count_good, "good a a good", effort="max")
     assert (result.distance, result.minimal) == (2, False)
     assert "too many" in result.notes[0]

@@ -8,7 +8,8 @@ from rapidfuzz.distance import OSA, Levenshtein
 from sacrebleu import sentence_chrf
 
 import seqfool
-from seqfool.search.methods import FOR_ANY_UNIT
+from seqfool.search.methods import greedy
+from seqfool.search.plan import FOR_ANY_UNIT
 
 TEXT = "the film is good"
 TARGETS = {
@@ -37,6 +38,13 @@ TABLE = [
     for method in METHODS
     if not (method in NEED_GRADIENTS and name in toys.BLACK_BOXES)
 ]
+
+
+@pytest.fixture
+def _long_strides(monkeypatch):
+    """DeepFool's variant crosses the same ground in a fifth of the backward passes."""
+    monkeypatch.setattr(greedy, "STRIDE", 5 * greedy.STRIDE)
+    monkeypatch.setattr(greedy, "MAX_STEPS", greedy.MAX_STEPS // 5)
 
 
 def check(model, result, max_edits, max_queries, any_change=False):
@@ -75,6 +83,7 @@ def test_untargeted_attack_succeeds_and_holds(name, method):
 
 
 @pytest.mark.parametrize(("name", "method"), TABLE)
+@pytest.mark.usefixtures("_long_strides")
 def test_targeted_attack_reaches_only_its_target(name, method):
     model = toys.model(name)
     max_edits = 1 if method == "exhaustive" else 4
@@ -142,6 +151,7 @@ ODD = [
 
 
 @pytest.mark.parametrize(("name", "method"), TABLE)
+@pytest.mark.usefixtures("_long_strides")
 def test_odd_text_is_ordinary_input(name, method):
     model = toys.model(name)
     position = 0 if method.startswith("deepfool") else None
@@ -173,6 +183,7 @@ def attack_beside_a_proof(name, text, method, unit, max_queries):
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
+@pytest.mark.usefixtures("_long_strides")
 def test_budgets_hold_and_nothing_beats_a_proof(name):
     statuses = set()
 

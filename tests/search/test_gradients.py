@@ -11,9 +11,8 @@ import seqfool
 from seqfool.commands.attack.network_figures import plane_problems
 from seqfool.core.example import Example
 from seqfool.search.attack import start_search
-from seqfool.search.embedding_deltas import EmbeddingDeltas
-from seqfool.search.embedding_steps import answered, deepfool
-from seqfool.search.gradients import take_gradient
+from seqfool.search.continuous import deepfool_path
+from seqfool.search.gradients import EmbeddingDeltas, take_gradient
 from seqfool.search.protocol import Gradient
 
 TEXT = "the film is good"
@@ -32,9 +31,9 @@ def test_gradients_match_finite_differences(name):
     request = Gradient(
         search.space.original, lambda logits: logits[0, :2] - logits[0, answer.tokens[0]] / 2
     )
-    slope = take_gradient(model, answer, request)
-    assert len(slope.gradients) == 2
-    for value, gradient in enumerate(slope.gradients):
+    result = take_gradient(model, answer, request)
+    assert len(result.gradients) == 2
+    for value, gradient in enumerate(result.gradients):
         step = 3e-3 * gradient / gradient.norm()
         up, down = (take_gradient(model, answer, request._replace(offset=s)) for s in (step, -step))
         difference = (up.values[value] - down.values[value]) / 2
@@ -45,29 +44,29 @@ def test_first_order_gain_is_exact_on_an_affine_model():
     model = seqfool.from_torch(toys.Bag(classes=2), toys.to_bytes)
     search = search_of(model, edits="substitute,swap", prefix="see: ")
     clean, screen = search.space.clean, search.screen
-    slope = take_gradient(model, screen.answer, search.objective_gradient(clean))
-    shifts = EmbeddingDeltas(search.space.slots, clean, slope)
-    inputs = [clean.input.edited([shifts.edit(move)]) for move in range(len(shifts))]
+    result = take_gradient(model, screen.answer, search.objective_gradient(clean))
+    deltas = EmbeddingDeltas(search.space.slots, clean, result)
+    inputs = [clean.input.edited([deltas.edit(move)]) for move in range(len(deltas))]
     ratings = model.rate(inputs, [screen.answer] * len(inputs))
-    exact = screen.objective(ratings, inputs) - slope.values.numpy()
+    exact = screen.objective(ratings, inputs) - result.values.numpy()
     assert len(inputs) == search.space.size(1)
-    assert np.allclose(shifts.along(slope.gradients[0]), exact, atol=1e-4)
+    assert np.allclose(deltas.along(result.gradients[0]), exact, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ptb-lstm", "spell-lstm", "bert", "gpt", "t5"])
-def test_shifts_name_the_tokens_that_really_change(name):
+def test_deltas_name_the_tokens_that_really_change(name):
     """Special tokens, a prefix and an earlier edit must not move them by one."""
     model = toys.model(name)
     search = search_of(model, prefix="a ", unit="char", non_word=True, alphabet="keyboard")
     base = search.space.build([search.space.slots[0].edit(0)])
-    slope = take_gradient(model, search.screen.answer, search.objective_gradient(base))
-    shifts = EmbeddingDeltas(search.space.open_slots(base), base, slope)
-    built = {n: search.space.build([*base.moves, shifts.edit(n)]) for n in range(len(shifts))}
+    result = take_gradient(model, search.screen.answer, search.objective_gradient(base))
+    deltas = EmbeddingDeltas(search.space.open_slots(base), base, result)
+    built = {n: search.space.build([*base.moves, deltas.edit(n)]) for n in range(len(deltas))}
     legal = [move for move, candidate in built.items() if candidate]
     assert len(legal) > 10
     for move in legal[::5]:
-        ids = list(slope.tokens.ids)
-        ids[shifts._firsts[move] : shifts._lasts[move]] = shifts.change(move)[1]
+        ids = list(result.tokens.ids)
+        ids[deltas._firsts[move] : deltas._lasts[move]] = deltas.change(move)[1]
         assert ids == model.tokenise(built[move].input).ids
 
 
@@ -117,7 +116,7 @@ def test_deepfool_matches_the_closed_form_on_an_affine_classifier(seed):
     generator = torch.Generator().manual_seed(seed)
     weights = torch.randn(6, 9, generator=generator)
     gaps = -torch.rand(6, generator=generator) - 0.1
-    step, crossed = answered(deepfool(torch.zeros(9)), lambda r: (gaps + weights @ r, weights))
+    (*_, step), crossed = deepfool_path(torch.zeros(9), lambda r: (gaps + weights @ r, weights))
     nearest = (gaps.abs() / weights.norm(dim=1)).argmin()
     expected = 1.02 * gaps[nearest].abs() / weights[nearest].square().sum() * weights[nearest]
     assert crossed

@@ -242,7 +242,7 @@ def test_a_job_with_only_untested_rows_does_not_exit_0(command, cli, rows_file):
 @pytest.mark.parametrize(
     "job", [seqfool.attack, seqfool.audit, seqfool.certify, seqfool.predict, seqfool.evaluate]
 )
-def test_an_output_that_contradicts_the_reading_stops_the_job(job):
+def test_an_output_that_contradicts_the_output_type_stops_the_job(job):
     rows = [{"text": text, "label": 0} for text in ("fine", "zebra", "fine too")]
     with pytest.raises(seqfool.InputError, match="returns="):
         job(lambda text: 1.5 if "zebra" in text else 0.3, rows)
@@ -306,7 +306,7 @@ def in_a_sentence(text):
     ("function", "stated"),
     [(stars, {"returns": "logits"}), (in_a_sentence, {"returns": "text", "chrf": 50})],
 )
-def test_a_doubtful_reading_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
+def test_an_inferred_output_type_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
     rows = ["a good film"]
     audit = seqfool.audit(function, rows, fail_under=0.5, out=tmp_path)
     assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 1)

@@ -8,7 +8,7 @@ import toys
 from task_toys import TOYS
 
 import seqfool
-from seqfool.search.methods import FOR_ANY_UNIT
+from seqfool.search.plan import FOR_ANY_UNIT
 
 NEED_GRADIENTS = ["fgsm", "fgsm-sign", "deepfool", "deepfool-top5", "hotflip"]
 TABLE = [

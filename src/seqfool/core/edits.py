@@ -1,7 +1,4 @@
-"""A kind of edit, and the places where it can be made.
-
-What an edit must not do.
-"""
+"""The base classes of kinds of edit (TextAttack's transformations) and of constraints."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,13 +11,16 @@ from seqfool.core.language import Language
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Span
 
+BASIC_KINDS = ("substitute", "insert", "delete", "swap")
+"""Characters and words each have these four kinds of edit."""
+
 Likelihoods = Mapping[tuple[int, int, str], float]
-"""By an edit's start, end and replacement."""
+"""It maps an edit's start, end and replacement to a probability."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Slot:
-    """The characters from `start` up to `end` of a text, and the strings that may replace them.
+    """A slot is a span of a text, with the strings that may replace it.
 
     A kind of your own gives only those three. The edit space fills in the rest.
     """
@@ -30,7 +30,7 @@ class Slot:
     replacements: Sequence[str]
     kind: str = ""
     position: int = 0
-    """The number of the character or word that it starts at."""
+    """This is the index of the character or word at which the slot starts."""
     field: str = MAIN_FIELD
 
     def edit(self, choice: int) -> Edit:
@@ -41,46 +41,51 @@ class Slot:
 
 
 class EditKind(Part, ABC):
-    """One way to change a text. Each replacement in each slot counts as one edit."""
+    """A kind of edit is one way to change a text. Each replacement counts as one edit."""
+
+    needs_unit: str | None = None
+    """This `--unit` becomes the default, and any other is refused. With None, either will do."""
+    makes_typos = True
+    """If it is false, a corrector's default of `--non-word` is turned off."""
 
     @abstractmethod
     def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
 
     def puts_in(self) -> str | None:
-        """Where its new characters or words come from, for a certificate."""
+        """Say where the new characters or words come from, for a certificate."""
         return None
 
     def likelihoods(self, text: str, language: Language) -> Likelihoods:
-        """How likely a person is to make each edit. Results show it, and random draws follow it."""
+        """Return how likely a person is to make each edit. Random draws follow this."""
         return {}
 
 
 class Candidate(NamedTuple):
-    """An edited input that a search may try."""
+    """A candidate is an edited input that a search may try."""
 
     moves: tuple[Edit, ...]
-    """Unit edits of the original, as the slots offer them."""
+    """A move is one edit of the original, just as a slot offers it."""
     edits: tuple[Edit, ...]
-    """The same, with the space beside each deleted word removed too."""
+    """These are the moves, with the space beside each deleted word removed too."""
     input: Input
 
 
 class Constraint(Part, ABC):
-    """A test of whole candidates."""
+    """A constraint tests whole candidates."""
 
     is_costly = False
-    """If so, it is asked in batches, and only about candidates that a search has chosen."""
+    """A costly one is asked in batches, and only about candidates that a search has chosen."""
 
     @abstractmethod
     def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]: ...
 
     def describe(self) -> str:
-        """It completes "Only edits where"."""
+        """Complete the sentence "Only edits where"."""
         return f"{self.name} allows it"
 
 
 class FunctionConstraint(Constraint):
-    """A function of the original and the edited string. It is asked about each edited field."""
+    """It asks a function of the original and the edited string about each edited field."""
 
     def __init__(self, function: Callable[[str, str], bool]) -> None:
         self.function, self.name = function, name_of(function)
@@ -103,15 +108,20 @@ EditsTest = Callable[[Sequence[Edit]], bool]
 
 
 class FieldConstraint(Part):
-    """A quicker form of constraint, which studies each field once. It may define any of these."""
+    """This quicker form of constraint reads each field once. It may define any of the methods."""
+
+    description: str
+
+    def describe(self) -> str:
+        return self.description
 
     def protected(self, text: str, language: Language) -> Iterable[Span]:
-        """Spans that no edit may touch."""
+        """Return the spans that no edit may touch."""
         return ()
 
     def slot_test(self, text: str, language: Language) -> SlotTest | None:
         return None
 
     def edits_test(self, text: str, language: Language) -> EditsTest | None:
-        """A test of all of a field's edits together."""
+        """Return a test of all of a field's edits together."""
         return None

@@ -1,9 +1,4 @@
-"""What a model reads: named fields, and the template that joins them.
-
-Edits to the fields of an input.
-
-A prompt as the user wrote it, with the names of columns in braces.
-"""
+"""An input is what a model reads: named fields, a template that joins them, and their edits."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +12,7 @@ MAIN_FIELD, PAIR_FIELD = "text", "pair"
 
 
 class Edit(NamedTuple):
-    """Replace the code points from `start` up to `end` of a field with `replacement`."""
+    """An edit replaces the code points from `start` up to `end` of a field with `replacement`."""
 
     field: str
     start: int
@@ -29,14 +24,14 @@ class Edit(NamedTuple):
         return len(self.replacement) - (self.end - self.start)
 
 
-def place_of(edit: Edit) -> tuple[bool, str, int, int]:
-    """The key of reading order: the main field first."""
+def reading_order(edit: Edit) -> tuple[bool, str, int, int]:
+    """Return the sort key of reading order, in which the main field comes first."""
     return edit.field != MAIN_FIELD, edit.field, edit.start, edit.end
 
 
 def in_order(edits: Iterable[Edit]) -> tuple[Edit, ...]:
-    """In reading order. Insertions at one point keep the order in which they were given."""
-    return tuple(sorted(edits, key=place_of))
+    """Sort edits into reading order. Insertions at one point keep the order that they had."""
+    return tuple(sorted(edits, key=reading_order))
 
 
 def apply_edits(text: str, edits: Iterable[Edit], field: str = MAIN_FIELD) -> str:
@@ -50,7 +45,7 @@ def apply_edits(text: str, edits: Iterable[Edit], field: str = MAIN_FIELD) -> st
 
 
 def offset_after(edits: Iterable[Edit], field: str, offset: int) -> int:
-    """Where an offset into the original lies once `edits` are applied."""
+    """Return where an offset into the original lies once `edits` are applied."""
     return offset + sum(e.growth for e in edits if e.field == field and e.end <= offset)
 
 
@@ -63,28 +58,28 @@ class Placeholder(NamedTuple):
     start: int
     end: int
     name: str | None
-    """None for a doubled brace, which stands for a single one."""
+    """It is None for a doubled brace, which stands for a single one."""
 
 
 @lru_cache(maxsize=256)
 def placeholders(written: str) -> tuple[Placeholder, ...]:
-    """Other braces are plain text, so that a prompt may show JSON as it is."""
+    """Find the `{name}`s of a prompt. Other braces are plain text, so that it may show JSON."""
     pattern = _WITH_ESCAPES if "{{" in written else _PLAIN
     return tuple(Placeholder(*found.span(), found[1]) for found in pattern.finditer(written))
 
 
 class FilledPrompt(NamedTuple):
-    """A prompt with one row's values. A value is put in once, and never searched for braces."""
+    """This is a prompt with one row's values, which are never searched for braces themselves."""
 
     before: str
     written: str
     after: str
     columns: tuple[tuple[str, str], ...]
     aliases: tuple[tuple[str, str], ...]
-    """From a column's own name to `text` or `pair`, if it is read as that."""
+    """Each maps a column's own name to `text` or `pair`, if the column is read as that."""
 
     def pieces(self, written: str, fields: tuple[str, ...]) -> Iterator[tuple[int, str | int]]:
-        """Where each piece of `written` starts, and its text or its number among `fields`."""
+        """Yield where each piece of `written` starts, and its text or its index in `fields`."""
         columns, aliases, done = dict(self.columns), dict(self.aliases), 0
         for start, end, name in placeholders(written):
             yield done, written[done:start]
@@ -99,9 +94,11 @@ class FilledPrompt(NamedTuple):
 
 
 class Prompt(NamedTuple):
+    """This is a prompt as the user wrote it, with the names of columns in braces."""
+
     written: str = "{text}"
     before: str = ""
-    """With `after`, what a chat template puts around the prompt."""
+    """A chat template puts `before` and `after` around the prompt."""
     after: str = ""
 
     @property
@@ -113,7 +110,7 @@ class Prompt(NamedTuple):
         return {name: example.columns[name] for name in others if name in example.columns}
 
     def filled(self, example: Example, prefix: str, given: Mapping[str, str]) -> FilledPrompt:
-        """`given` holds values that the model supplies, such as its list of choices."""
+        """Fill in a row's values. `given` holds the model's own, such as its list of choices."""
         if TEMPLATE_FIELD in self.names:
             raise JobError("A template cannot use {template}. Rename that column.")
         aliases = self._aliases(example)
@@ -136,7 +133,7 @@ class Prompt(NamedTuple):
         )
 
     def _aliases(self, example: Example) -> dict[str, str]:
-        """`{question}` must follow the edits if that column is the row's text."""
+        """Find the columns that hold the row's text or pair, since they must follow its edits."""
         aliases: dict[str, str] = {}
         for field, value in ((MAIN_FIELD, example.text), (PAIR_FIELD, example.pair)):
             if field in self.names or value is None:
@@ -160,11 +157,11 @@ def _cell(example: Example, name: str) -> str:
 
 
 Parts = tuple[str | int, ...]
-"""A row of the template's own text and of numbers, which are places in its `names`."""
+"""A segment is made of the template's own text and of indices into its `names`."""
 
 
 class Template(NamedTuple):
-    """How fields become segments: the one or two strings that a model's tokeniser is given.
+    """A template turns fields into segments: the one or two strings that a tokeniser is given.
 
     No edit touches the template's own text, unless `Input.opened` has made it a field.
     """
@@ -172,9 +169,9 @@ class Template(NamedTuple):
     names: tuple[str, ...]
     segments: tuple[Parts, ...]
     prompt: FilledPrompt | None = None
-    """What the first segment was made from, if the user gave a template."""
+    """The first segment was made from this, if the user gave a template."""
     choices: tuple[str, ...] = ()
-    """The answers that the row offers: its choices, or its candidates to rank."""
+    """These are the answers that the row offers: its choices, or its candidates to rank."""
 
 
 @lru_cache(maxsize=16)
@@ -195,7 +192,7 @@ def _parts_of(prompt: FilledPrompt, written: str, names: tuple[str, ...]) -> Par
 
 
 class Input(NamedTuple):
-    """One row, as a model gets it.
+    """An input is one row, as a model gets it.
 
     `text` is its main field and `fields` has them all. `segments()` gives the strings to read,
     with any prefix or template in place.
@@ -206,7 +203,7 @@ class Input(NamedTuple):
 
     @classmethod
     def of(cls, text: str, pair: str | None = None, prefix: str = "") -> "Input":
-        """A text after its prefix, and perhaps a second sentence in a segment of its own."""
+        """Make the input of a text after its prefix. A pair gets a segment of its own."""
         values = (text,) if pair is None else (text, pair)
         return cls(values, _plain_template(prefix, pair is not None))
 
@@ -216,12 +213,12 @@ class Input(NamedTuple):
 
     @classmethod
     def of_fields(cls, fields: Mapping[str, str]) -> "Input":
-        """Each field in a segment of its own, for showing and measuring."""
+        """Put each field in a segment of its own, for showing and measuring."""
         segments = tuple((number,) for number in range(len(fields)))
         return cls(tuple(fields.values()), Template(tuple(fields), segments))
 
     def within(self, prompt: FilledPrompt) -> "Input":
-        """The same fields inside a prompt. A pair that it does not use stays a second segment."""
+        """Put the fields inside a prompt. A pair that it does not use stays a second segment."""
         names = self.template.names
         first = _parts_of(prompt, prompt.written, names)
         unused = [(n,) for n, name in enumerate(names) if name == PAIR_FIELD and n not in first]
@@ -231,12 +228,12 @@ class Input(NamedTuple):
         return Input(self.values, self.template._replace(choices=tuple(choices)))
 
     def field_for(self, name: str) -> str:
-        """The field that a column is read as: `text` for `question`, say."""
+        """Return the field that a column is read as: `text` for `question`, say."""
         prompt = self.template.prompt
         return dict(prompt.aliases).get(name, name) if prompt else name
 
     def opened(self, name: str | None) -> "Input":
-        """With a column of the prompt, or the prompt itself, as a field that edits can reach."""
+        """Turn a column of the prompt, or the prompt itself, into a field that edits can reach."""
         if name is None or self.field_for(name) in self.template.names:
             return self
         prompt = self.template.prompt
@@ -264,7 +261,7 @@ class Input(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        """The template's text before the first field."""
+        """This is the template's text before the first field."""
         first = self._segments()[0][0]
         return first if isinstance(first, str) else ""
 
@@ -279,11 +276,11 @@ class Input(NamedTuple):
         return next((at for at, parts in enumerate(self._segments()) if number in parts), 0)
 
     def seen(self, name: str | None = None) -> str:
-        """The whole segment that holds a field or, by default, the first segment."""
+        """Return the whole segment that holds a field or, by default, the first segment."""
         return self._filled(self._segments()[self.segment_of(name) if name else 0])
 
     def offset(self, name: str, at: int = 0) -> int:
-        """Where the character `at` of `field(name)` lies within `seen(name)`."""
+        """Return where the character `at` of `field(name)` lies within `seen(name)`."""
         prompt, names = self.template.prompt, self.template.names
         if prompt is None or name != TEMPLATE_FIELD:
             parts = self._segments()[self.segment_of(name)]
@@ -292,12 +289,12 @@ class Input(NamedTuple):
         return self._length_of([prompt.before, *(piece for _, piece in earlier)]) + at - start
 
     def placeholders(self, name: str) -> list[tuple[int, int]]:
-        """The spans of a field that stand for other text."""
+        """Return the spans of a field that stand for other text."""
         found = placeholders(self.field(name)) if name == TEMPLATE_FIELD else ()
         return [(each.start, each.end) for each in found]
 
     def joined(self) -> str:
-        """The fields as one text, without the template, as a reader would judge them."""
+        """Join the fields into one text without the template, as a reader would judge them."""
         return " ".join(self.values)
 
     def length(self) -> int:
@@ -311,12 +308,12 @@ class Input(NamedTuple):
         return Input((*self.values[:at], value, *self.values[at + 1 :]), self.template)
 
     def mapped(self, change: Callable[[str], str]) -> "Input":
-        """`change` applied to the row's own text, and not to the prompt."""
+        """Apply `change` to the row's own text, and not to the prompt."""
         fields = self.fields.items()
         return self.with_values(t if name == TEMPLATE_FIELD else change(t) for name, t in fields)
 
     def edited(self, edits: Iterable[Edit]) -> "Input":
-        """`edits` must be in order, and must not overlap."""
+        """Apply `edits`, which must be in order and must not overlap."""
         edits, fields = tuple(edits), zip(self.template.names, self.values, strict=True)
         return Input(
             tuple([apply_edits(text, edits, name) for name, text in fields]), self.template

@@ -1,9 +1,4 @@
-"""What edits, constraints and defences need to know about a language.
-
-Keyboard layouts, and which of their letters touch.
-
-Which letters touch on a QWERTY keyboard.
-"""
+"""A language holds the letters, keyboard and word lists that edits and defences need."""
 
 import hashlib
 import re
@@ -16,7 +11,7 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from seqfool.core.errors import InputError
-from seqfool.core.words import Word, composed, find_words, whole_word_pattern
+from seqfool.core.words import Word, composed, find_words, plain_word, whole_word_pattern
 
 # With four rows, the first is the row of digits. A space stands for a key without a letter.
 LAYOUTS: dict[str, Sequence[str]] = {
@@ -27,29 +22,24 @@ LAYOUTS: dict[str, Sequence[str]] = {
     "jcuken": ("йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю"),
 }
 _INDENTS = (-0.5, 0.0, 0.25, 0.75)
-"""Of each row, in keys."""
-
-
-def rows_of(layout: str | Sequence[str]) -> Sequence[str]:
-    """From a layout's name, or from its rows."""
-    if isinstance(layout, str):
-        if layout.lower() in LAYOUTS:
-            return LAYOUTS[layout.lower()]
-    elif len(layout) in (3, 4):
-        return [unicodedata.normalize("NFC", row.lower()) for row in layout]
-    raise InputError(
-        f"{layout!r} is no keyboard. Give one of {', '.join(LAYOUTS)}, or three or four rows of "
-        'keys such as ["qwertyuiop", "asdfghjkl", "zxcvbnm"].'
-    )
+"""Each row of keys starts this many keys to the right."""
 
 
 def neighbouring_keys(layout: str | Sequence[str], letters: str = "") -> dict[str, str]:
-    """Those of `letters` that are typed with an accent key get their bare letter and its keys."""
-    rows = rows_of(layout)
+    """Map each letter of a layout, given by its name or its rows, to the letters that touch it.
+
+    Those of `letters` that are typed with an accent key get their bare letter and its neighbours.
+    """
+    rows = LAYOUTS.get(layout.lower(), ()) if isinstance(layout, str) else layout
+    if len(rows) not in (3, 4):
+        raise InputError(
+            f"{layout!r} is no keyboard. Give one of {', '.join(LAYOUTS)}, or three or four rows "
+            'of keys such as ["qwertyuiop", "asdfghjkl", "zxcvbnm"].'
+        )
     places = {
         key: (row, column + indent)
         for row, (keys, indent) in enumerate(zip(rows, _INDENTS[-len(rows) :], strict=True))
-        for column, key in enumerate(keys)
+        for column, key in enumerate(composed(keys.lower()))
         if key.isalpha()
     }
     beside = {
@@ -67,6 +57,7 @@ def neighbouring_keys(layout: str | Sequence[str], letters: str = "") -> dict[st
     return beside
 
 
+NEIGHBOURING_KEYS = neighbouring_keys("qwerty")
 COMMON_WORDS = 5000
 RAREST_LETTER = 1e-4
 """A letter with a smaller share of a word list comes from a foreign name."""
@@ -76,7 +67,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Language:
-    """A language's letters, keyboard and words. `Language.from_words` makes one of your own.
+    """A language has letters, a keyboard and words. `from_words` makes one of your own.
 
     The word lists are functions, so that each is read only when it is needed. Their words are
     composed (NFC) and in lower case, but for names that count only if capitalised.
@@ -87,18 +78,18 @@ class Language:
     letters: str
     neighbouring_keys: Mapping[str, str]
     negation: str
-    """A pattern, in any letter case. It is compiled on first use, since some take long."""
+    """This pattern matches in any letter case. It is compiled on first use, which may be slow."""
     real_words: Callable[[], frozenset[str]]
-    """With every inflected form. An entry such as "l'" may stand before any other."""
+    """They include every inflected form. An entry such as "l'" may stand before any other."""
     frequencies: Callable[[], Mapping[str, float]]
-    """Each real word's share of running text, commonest first. Rare words may be missing."""
+    """It gives each word's share of running text, commonest first. Rare ones may be missing."""
     common_words: Callable[[], Sequence[str]]
-    """What word edits put in, where the model has no vocabulary of whole words."""
+    """Word edits put these in, where the model has no vocabulary of whole words."""
     stop_words: Callable[[], frozenset[str]]
     sound_alikes: Callable[[str], str] | None = None
-    """Where a slip is a whole wrong character, as in Chinese: those that sound like one."""
+    """It gives a character's homophones, where a typo is a whole wrong character, as in Chinese."""
     given_as: str | None = None
-    """The code, file or reference that it was found by. A run stores this."""
+    """A run stores this code, file or reference, by which the language was found."""
 
     @classmethod
     def from_words(
@@ -151,7 +142,7 @@ class Language:
         return self.name
 
     def words(self, text: str) -> list[Word]:
-        """Each has the `start` and `end` of a word, without the punctuation around it."""
+        """Find the words. Each has a `start` and an `end`, without the punctuation around it."""
         return find_words(text)
 
     def count_negations(self, text: str) -> int:
@@ -159,7 +150,7 @@ class Language:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of all that decides which edits are allowed, and how a defence mends them."""
+        """It covers all that decides which edits are allowed, and how they are corrected."""
         content = (
             self.letters,
             sorted(self.neighbouring_keys.items()),
@@ -175,12 +166,12 @@ class Language:
 
 
 def _itself(value: Value) -> Value:
-    """Unlike a lambda, a partial of this can be sent to a worker."""
+    """Return `value`. Unlike a lambda, a partial of this can be sent to a worker."""
     return value
 
 
 def _plain(word: str) -> str:
-    return composed(word.strip().lower()).replace("\u2019", "'")
+    return plain_word(word.strip().lower())
 
 
 def _listed(words: Iterable[str], what: str) -> list[str]:
@@ -208,6 +199,3 @@ def _letters_of(words: Collection[str], keyboard: str | Sequence[str]) -> str:
     usual = {letter for letter, count in counts.items() if count >= least}
     keys = neighbouring_keys(keyboard).keys()
     return "".join(sorted(usual | keys if usual & keys else usual))
-
-
-NEIGHBOURING_KEYS = neighbouring_keys("qwerty")

@@ -1,7 +1,4 @@
-"""What every exchangeable part of a search has: a name, a description and a fingerprint.
-
-Finding a part by name: among seqfool's own, in an installed package, or in a module.
-"""
+"""Each exchangeable part has a name and a fingerprint, and a registry finds it by that name."""
 
 import hashlib
 import importlib
@@ -19,10 +16,10 @@ from seqfool.core.errors import InputError
 
 
 class Part:
-    """The base of goals, constraints, edit kinds, methods, tasks and defences."""
+    """This is the base of goals, constraints, kinds of edit, methods, tasks and defences."""
 
     name: str
-    """For `run.json` and reports. By default it is the name of the class."""
+    """Reports and `run.json` show this. By default it is the name of the class."""
     _names_itself: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -33,12 +30,12 @@ class Part:
             cls.name = cls.__name__
 
     def describe(self) -> str:
-        """One phrase, for reports and certificates."""
+        """Return one phrase, for reports and certificates."""
         return self.name
 
 
 def name_of(given: object) -> str:
-    """Of a part, or of the name or function that a user gave for one."""
+    """Return the name of a part, or of the string or function that a user gave for one."""
     if isinstance(given, str):
         return given
     if isinstance(given, Part):
@@ -47,7 +44,7 @@ def name_of(given: object) -> str:
 
 
 def fingerprint_of(part: object) -> str:
-    """Of a user's function or object: its source, and the options that it holds."""
+    """Return a digest of a user's function or object: its source, and the options that it holds."""
     code = part if inspect.isroutine(part) or inspect.isclass(part) else type(part)
     source = name_of(code)
     with suppress(OSError, TypeError):  # Code typed at a prompt has no source.
@@ -57,7 +54,7 @@ def fingerprint_of(part: object) -> str:
 
 
 def _options_of(part: Any) -> object:
-    """Lists and dicts are left out, since a part may use them for caches and counts."""
+    """Return a part's options. Lists and dicts are left out, since they may be caches or counts."""
     if is_dataclass(part):
         return part
     if inspect.isfunction(part):
@@ -70,7 +67,7 @@ def _options_of(part: Any) -> object:
 
 
 REFERENCE = re.compile(r"[\w.]+:[\w.]+")
-"""The form `package.module:name`."""
+"""It matches the form `package.module:name`."""
 
 Kind = TypeVar("Kind")
 
@@ -92,7 +89,7 @@ def import_reference(reference: str) -> Any:
 
 
 def registered(group: str, name: str) -> Any:
-    """What an installed package offers as `name` in the entry points `seqfool.<group>`, or None."""
+    """Return what an installed package offers as `name` under `seqfool.<group>`, or None."""
     for entry in entry_points(group=f"seqfool.{group}", name=name):
         return import_reference(f"{entry.module}:{entry.attr}")
     return None
@@ -100,14 +97,14 @@ def registered(group: str, name: str) -> Any:
 
 class Registry:
     def __init__(self, what: str, group: str, built_in: Collection[str] = ()) -> None:
-        """`what` is for messages, and `group` names the entry points."""
+        """Messages call the part `what`, and `group` names its entry points."""
         self.what, self.group, self.built_in = what, group, built_in
 
     def is_built_in(self, given: object) -> bool:
         return isinstance(given, str) and given in self.built_in
 
     def find(self, given: object) -> Any:
-        """The function or object that a user's name, class or object stands for."""
+        """Return the function or object that a user's name, class or object stands for."""
         found = self._by_name(given) if isinstance(given, str) else given
         if not inspect.isclass(found):
             return found
@@ -124,7 +121,7 @@ class Registry:
         kind: type[Kind],
         from_function: Callable[[Any], Kind] | None = None,
     ) -> Kind:
-        """`find`, as an object of `kind`. A plain function goes through `from_function`."""
+        """Find a part that must be a `kind`. A plain function goes through `from_function`."""
         found = self.find(given)
         if isinstance(found, kind):
             return found

@@ -1,6 +1,6 @@
-"""Finding words in text.
+"""These functions split text into graphemes and words, and tell real words from typos.
 
-What a reader sees as one character: a letter with its accents, an emoji, a flag, or CRLF.
+A grapheme is what a reader sees as one character: a letter with its accents, an emoji, or CRLF.
 """
 
 import re
@@ -17,26 +17,31 @@ GRAPHEME = regex.compile(r"\X")
 
 
 def grapheme_bounds(text: str) -> Sequence[int]:
-    """The offsets at which a grapheme starts, and then the length of `text`."""
+    """Return the offsets at which a grapheme starts, and then the length of `text`."""
     if text.isascii() and "\r\n" not in text:
         return range(len(text) + 1)
     return [0, *(found.end() for found in GRAPHEME.finditer(text))]
 
 
 def grapheme_positions(text: str) -> dict[int, int]:
-    """From each of `grapheme_bounds` to the number of graphemes before it."""
+    """Map each of `grapheme_bounds` to the number of graphemes before it."""
     return {offset: number for number, offset in enumerate(grapheme_bounds(text))}
 
 
 def places_to_cut(text: str) -> Container[int]:
-    """`grapheme_bounds`, for looking offsets up."""
+    """Return `grapheme_bounds` in a form that is quick for looking offsets up."""
     bounds = grapheme_bounds(text)
     return bounds if isinstance(bounds, range) else frozenset(bounds)
 
 
 def composed(text: str) -> str:
-    """With each accent joined to its letter (NFC), as in word lists and on keyboards."""
+    """Join each accent to its letter (NFC), as word lists and keyboards do."""
     return unicodedata.normalize("NFC", text)
+
+
+def plain_word(word: str) -> str:
+    """Return the form in which a word is looked up: composed, and with straight apostrophes."""
+    return composed(word).replace("\u2019", "'")
 
 
 def without_accents(word: str) -> str:
@@ -59,7 +64,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Word(NamedTuple):
-    """A word with the punctuation around it, which is its run, and the word without it.
+    """A word spans `start` to `end`. Its run also takes in the punctuation around it.
 
     Runs end at white space. In a script without spaces, such as Chinese, they also end where
     ICU's dictionary ends a word, so one run may touch the next.
@@ -88,7 +93,7 @@ def find_words(text: str) -> list[Word]:
 
 
 def letter_runs(text: str) -> list[tuple[int, int]]:
-    """The spans of words, if a word is only letters with their accents and inner apostrophes."""
+    """Return the spans of words that are only letters, with their accents and inner apostrophes."""
     spans = []
     for run in LETTER_RUN.finditer(text):
         if is_unspaced(run[0]):
@@ -99,12 +104,12 @@ def letter_runs(text: str) -> list[tuple[int, int]]:
 
 
 def unspaced_breaks(text: str) -> list[int]:
-    """The offsets at which one word follows another without a space."""
+    """Return the offsets at which one word follows another without a space."""
     return [end for (_, end), (start, _) in pairwise(_runs(text)) if start == end]
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether `text` has a letter of a script that puts no spaces between its words."""
+    """Tell whether `text` has a letter of a script that puts no spaces between its words."""
     return _UNSPACED_LETTER.search(text) is not None
 
 
@@ -128,7 +133,7 @@ def _is_punctuation(character: str) -> bool:
 
 
 def occurrences(word: str, text: str) -> list[tuple[int, int]]:
-    """The spans where `word` stands whole in `text`, in any letter case.
+    """Return the spans where `word` stands whole in `text`, in any letter case.
 
     A script without spaces may end a word anywhere, since dictionaries differ on where.
     """
@@ -137,7 +142,7 @@ def occurrences(word: str, text: str) -> list[tuple[int, int]]:
 
 
 def whole_word_pattern(words: Iterable[str]) -> str:
-    """It matches any of `words`, as `occurrences` finds them. One such as "n'" may run on."""
+    """Return a pattern that matches any of `words` whole. One such as "n'" may run on."""
     patterns = []
     for word in words:
         before = "" if is_unspaced(word[:1]) else f"(?<!{_SPACED_LETTER})"
@@ -150,11 +155,11 @@ def whole_word_pattern(words: Iterable[str]) -> str:
 
 
 def is_non_word(typed: str, known: Collection[str]) -> bool:
-    """Whether some part of `typed` is missing from `known`. A name counts only if capitalised."""
+    """Tell whether some part of `typed` is not in `known`. A name counts only if capitalised."""
     if typed.isascii():
         parts = _ASCII_SEPARATORS.split(typed)
     else:
-        parts = _SEPARATORS.split(composed(typed).replace("\u2019", "'"))
+        parts = _SEPARATORS.split(plain_word(typed))
     stems = (bare.removesuffix("'s") for part in parts if (bare := part.strip("'")))
     return not all(_is_known(stem, known) for stem in stems)
 
@@ -167,7 +172,7 @@ def _is_known(word: str, known: Collection[str]) -> bool:
 
 
 def is_plain_typo(original: str, typed: str, known: Collection[str]) -> bool:
-    """Whether every change leaves only non-words, which a reader would see as slips."""
+    """Tell whether every change leaves only non-words, which a reader would see as typos."""
     words = typed.split()
     blocks = Levenshtein.opcodes(original.split(), words)
     changes = (

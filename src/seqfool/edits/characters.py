@@ -1,20 +1,18 @@
-"""The four edits of one character, which is a whole grapheme.
-
-The characters that an edit may put in.
-"""
+"""Character edits substitute, insert, delete or swap a grapheme. An alphabet says what goes in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import pairwise
+from string import ascii_lowercase
 
-from seqfool.core.edits import EditKind, Slot
+from seqfool.core.edits import BASIC_KINDS, EditKind, Slot
 from seqfool.core.language import Language
-from seqfool.core.words import composed, grapheme_bounds
+from seqfool.core.words import composed, grapheme_bounds, is_unspaced
 from seqfool.edits.human_typos import HUMAN_KINDS
+from seqfool.edits.languages import ENGLISH
 
-KINDS = ("substitute", "insert", "delete", "swap")
-
+_LATIN = frozenset(ascii_lowercase)
 _PRINTABLE = "".join(map(chr, range(32, 127)))
 _INVISIBLE = "\u200b\u200c\u200d\u2060\u00ad"
 # Cyrillic, Greek, Armenian and phonetic letters that most fonts draw like the Latin one.
@@ -35,17 +33,23 @@ LATIN_OF = {twin: letter for letter, twins in _LOOK_ALIKES.items() for twin in t
 class Alphabet:
     description: str
     substitutes: Callable[[str, Language], str]
-    """From a character to those that may replace it."""
+    """It maps a character to those that may replace it."""
     insertions: Callable[[str, Language], str]
-    """From the characters on either side of a gap to those that may fill it."""
-    default_kinds: tuple[str, ...] = KINDS
+    """It maps the characters on either side of a gap to those that may fill it."""
+    default_kinds: tuple[str, ...] = BASIC_KINDS
     own_kinds: Sequence[EditKind] = ()
-    """In place of the four plain kinds, where what is allowed depends on the whole word."""
+    """These replace the basic kinds, where what is allowed depends on the whole word."""
     one_per_word: bool = False
 
 
-def _letters(_around: str, language: Language) -> str:
-    return language.letters
+def _has_latin(text: str) -> bool:
+    return not _LATIN.isdisjoint(text.lower())
+
+
+def _letters(around: str, language: Language) -> str:
+    """Return the language's letters, but Latin ones for a Latin word in Russian text, say."""
+    is_foreign = _has_latin(around) and not _has_latin(language.letters)
+    return ascii_lowercase if is_foreign else language.letters
 
 
 def _keys_beside(character: str, language: Language) -> str:
@@ -54,7 +58,7 @@ def _keys_beside(character: str, language: Language) -> str:
 
 
 def _keys_in_a_gap(sides: str, language: Language) -> str:
-    """Either key again, or one beside it."""
+    """Return either key again, and the keys beside it."""
     return "".join(side + keys for side in sides if (keys := _keys_beside(side, language)))
 
 
@@ -66,8 +70,16 @@ def _invisible(_around: str, _language: Language) -> str:
     return _INVISIBLE
 
 
-def _look_alikes(character: str, _language: Language) -> str:
-    return _LOOK_ALIKES.get(character, "")
+@cache
+def own_twins(letters: str) -> dict[str, str]:
+    """Map each look-alike of a letter that is in `letters`, and is not Latin, to that letter."""
+    own = {LATIN_OF[c]: c for c in letters + letters.upper() if c in LATIN_OF}
+    return own | {twin: own[latin] for twin, latin in LATIN_OF.items() if latin in own}
+
+
+def _look_alikes(character: str, language: Language) -> str:
+    twins = (twin for twin, own in own_twins(language.letters).items() if own == character)
+    return _LOOK_ALIKES.get(character, "") + "".join(twins)
 
 
 def _nothing(_around: str, _language: Language) -> str:
@@ -82,9 +94,30 @@ ALPHABETS = {
     "homoglyph": Alphabet("look-alike letters", _look_alikes, _nothing, ("substitute",)),
     "invisible": Alphabet("invisible characters", _invisible, _invisible, ("insert",)),
     "human": Alphabet(
-        "slips that people make", _nothing, _nothing, own_kinds=HUMAN_KINDS, one_per_word=True
+        "typos that people make", _nothing, _nothing, own_kinds=HUMAN_KINDS, one_per_word=True
     ),
 }
+
+
+def alphabet_in(language: Language, name: str) -> Alphabet:
+    alphabet = ALPHABETS[name]
+    if language.sound_alikes and name in ("letters", "keyboard"):
+        return _by_sound(language.sound_alikes, alphabet)
+    if name == "letters" and language is not ENGLISH:
+        return replace(alphabet, description=f"the {language.name} letters")
+    return alphabet
+
+
+def _by_sound(homophones: Callable[[str], str], for_latin: Alphabet) -> Alphabet:
+    def substitutes(old: str, language: Language) -> str:
+        return for_latin.substitutes(old, language) if _has_latin(old) else homophones(old)
+
+    def insertions(sides: str, language: Language) -> str:
+        latin = for_latin.insertions(sides, language) if _has_latin(sides) else ""
+        return sides[0] + latin if is_unspaced(sides[:1]) else latin
+
+    description = "characters of the same sound, a character again, or Latin letters in Latin words"
+    return Alphabet(description, substitutes, insertions)
 
 
 @lru_cache(maxsize=4096)
@@ -143,10 +176,6 @@ class SwapCharacters(EditKind):
                 yield Slot(start, end, (second + first,), self.name, at)
 
 
-def character_kinds(alphabet: Alphabet) -> list[EditKind]:
-    return [
-        SubstituteCharacter(alphabet),
-        InsertCharacter(alphabet),
-        DeleteCharacter(),
-        SwapCharacters(),
-    ]
+def character_kinds(alphabet: Alphabet) -> Sequence[EditKind]:
+    putting_in = [SubstituteCharacter(alphabet), InsertCharacter(alphabet)]
+    return alphabet.own_kinds or [*putting_in, DeleteCharacter(), SwapCharacters()]

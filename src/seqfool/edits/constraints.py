@@ -1,22 +1,17 @@
-"""The built-in constraints that need no other model.
-
-Matching a user's regular expression as `re` would, but with a limit on time.
-
-Only the `regex` package can stop a match. It reads some patterns differently from `re`, so they
-are first rewritten to mean what they mean to `re`.
-"""
+"""These are the built-in constraints. The costly ones at the end ask another model."""
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import regex
 
-from seqfool.core.edits import EditsTest, FieldConstraint, SlotTest
+from seqfool.core.edits import Candidate, Constraint, EditsTest, FieldConstraint, SlotTest
 from seqfool.core.errors import JobError
-from seqfool.core.inputs import MAIN_FIELD, Edit, apply_edits
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.words import composed, is_non_word, letter_runs, occurrences
@@ -52,8 +47,7 @@ class RunawayPatternError(JobError):
     """A pattern takes too long. It would on later rows too, so it stops the whole job."""
 
 
-def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
-    """The span of each match of a `--protect-pattern`."""
+def _find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
     try:
         return [found.span() for found in compiled(pattern).finditer(text, timeout=SECONDS_A_TEXT)]
     except TimeoutError as error:
@@ -65,6 +59,10 @@ def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
 
 @lru_cache
 def compiled(pattern: str) -> "regex.Pattern[str]":
+    """Compile a user's pattern so that it matches as in `re`, and can be stopped after a time.
+
+    Only the `regex` package can stop a match, and it reads some patterns differently from `re`.
+    """
     flags = re.compile(pattern).flags
     outside, inside = _LITERALS, _LITERALS_IN_A_SET
     if not flags & re.ASCII:
@@ -83,14 +81,14 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 class _Spans:
-    """Sorted spans that do not overlap."""
+    """These spans are sorted, and do not overlap."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
         self.starts = [start for start, _ in spans]
         self.ends = [end for _, end in spans]
 
     def touching(self, start: int, end: int) -> range:
-        """Where two spans meet, as Chinese words do, an insertion belongs to the first."""
+        """Find the spans that an edit touches. An insertion where two meet belongs to the first."""
         first, last = bisect_left(self.ends, start), bisect_right(self.starts, end) - 1
         if first < last and self.ends[last - 1] == self.starts[last] == end:
             last -= 1
@@ -99,7 +97,7 @@ class _Spans:
         return range(first, last + 1)
 
     def hold(self, start: int, end: int, margin: int) -> bool:
-        """Whether one span holds start to end, with `margin` characters to spare on each side."""
+        """Tell whether one span holds start to end, with `margin` characters to spare each side."""
         at = bisect_right(self.starts, start - margin) - 1
         return at >= 0 and end + margin <= self.ends[at]
 
@@ -125,13 +123,15 @@ class ProtectPattern(FieldConstraint):
     patterns: Sequence[str]
 
     def protected(self, text: str, language: Language) -> Iterable[Span]:
-        return [span for pattern in self.patterns for span in find_spans(pattern, text)]
+        return [span for pattern in self.patterns for span in _find_spans(pattern, text)]
 
     def describe(self) -> str:
         return f"matches are left alone (--protect-pattern {', '.join(self.patterns)})"
 
 
 class KeepStopWords(FieldConstraint):
+    description = "stop words are left alone (--keep-stop-words)"
+
     def protected(self, text: str, language: Language) -> Iterable[Span]:
         plain, stop_words = text.replace("\u2019", "'"), language.stop_words()
         for word in language.words(text):
@@ -143,27 +143,24 @@ class KeepStopWords(FieldConstraint):
             if composed(plain[start:end]).lower() in stop_words:
                 yield start, end
 
-    def describe(self) -> str:
-        return "stop words are left alone (--keep-stop-words)"
-
 
 class WithinWords(FieldConstraint):
+    description = "spaces, digits and punctuation are left alone (--within-words)"
+
     def slot_test(self, text: str, language: Language) -> SlotTest:
         return _inside_a_word(text)
 
-    def describe(self) -> str:
-        return "spaces, digits and punctuation are left alone (--within-words)"
-
 
 class KeepEnds(FieldConstraint):
+    description = "only the inner letters of words change (--keep-ends)"
+
     def slot_test(self, text: str, language: Language) -> SlotTest:
         return _inside_a_word(text, margin=1)
 
-    def describe(self) -> str:
-        return "only the inner letters of words change (--keep-ends)"
-
 
 class OnePerWord(FieldConstraint):
+    description = "a word has at most one edit (--one-per-word)"
+
     def edits_test(self, text: str, language: Language) -> EditsTest:
         words = _Spans([(word.run_start, word.run_end) for word in language.words(text)])
 
@@ -173,34 +170,27 @@ class OnePerWord(FieldConstraint):
 
         return touches_no_word_twice
 
-    def describe(self) -> str:
-        return "a word has at most one edit (--one-per-word)"
-
 
 class KeepNegations(FieldConstraint):
+    description = "no negation is added or dropped (--keep-negations)"
+
     def edits_test(self, text: str, language: Language) -> EditsTest:
         count = language.count_negations(text)
 
         def keeps_them(edits: Sequence[Edit]) -> bool:
-            return (
-                not edits
-                or language.count_negations(apply_edits(text, edits, edits[0].field)) == count
-            )
-
-        def keeps_them_in_place(edits: Sequence[Edit]) -> bool:
             # Each edit is checked alone too, so that a negation cannot move elsewhere.
-            return keeps_them(edits) and (len(edits) < 2 or all(keeps_them([e]) for e in edits))
+            groups = [edits, *([edit] for edit in edits)] if len(edits) > 1 else [edits]
+            texts = (apply_edits(text, group, group[0].field) for group in groups if group)
+            return all(language.count_negations(each) == count for each in texts)
 
-        return keeps_them_in_place
-
-    def describe(self) -> str:
-        return "no negation is added or dropped (--keep-negations)"
+        return keeps_them
 
 
 @dataclass(frozen=True)
 class NonWord(FieldConstraint):
+    description = "edits stay within words, and leave non-words (--non-word)"
     real_words: frozenset[str] | None = None
-    """By default, the language's."""
+    """By default they are the language's."""
 
     def slot_test(self, text: str, language: Language) -> SlotTest:
         return _inside_a_word(text)
@@ -223,5 +213,54 @@ class NonWord(FieldConstraint):
 
         return makes_non_words
 
+
+CACHED_ORIGINALS = 256
+"""This is more than the rows that are searched side by side."""
+
+
+def _texts(candidates: Sequence[Candidate]) -> list[str]:
+    return [candidate.input.joined() for candidate in candidates]
+
+
+class MinSimilarity(Constraint):
+    is_costly = True
+
+    def __init__(self, embed: Callable[[Sequence[str]], Any], least: float) -> None:
+        self.embed, self.least = embed, least
+        self._vector_of = lru_cache(CACHED_ORIGINALS)(lambda text: embed([text])[0])
+
+    def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
+        cosines = self.embed(_texts(candidates)) @ self._vector_of(original.joined())
+        return [bool(is_near) for is_near in cosines >= self.least]
+
     def describe(self) -> str:
-        return "edits stay within words, and leave non-words (--non-word)"
+        return f"the text stays similar (--min-similarity {self.least:g})"
+
+
+class MaxPerplexityRatio(Constraint):
+    is_costly = True
+
+    def __init__(self, perplexities: Callable[[Sequence[str]], list[float]], ratio: float) -> None:
+        self.perplexities, self.ratio = perplexities, ratio
+        self._perplexity_of = lru_cache(CACHED_ORIGINALS)(lambda text: perplexities([text])[0])
+
+    def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
+        most = self.ratio * self._perplexity_of(original.joined())
+        return [perplexity <= most for perplexity in self.perplexities(_texts(candidates))]
+
+    def describe(self) -> str:
+        return f"the text stays fluent (--max-perplexity-ratio {self.ratio:g})"
+
+
+class Unflagged(Constraint):
+    is_costly = True
+
+    def __init__(self, scores: Callable[[Sequence[Input]], list[float]], threshold: float) -> None:
+        self.scores, self.threshold = scores, threshold
+
+    def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
+        scores = self.scores([candidate.input for candidate in candidates])
+        return [score <= self.threshold for score in scores]
+
+    def describe(self) -> str:
+        return "the detector does not flag the text (--evade)"

@@ -1,23 +1,14 @@
-"""The slips that a text may get: likely ones, after which a reader still knows the word.
+"""Human typos are the likely ones, after which a reader still knows the word.
 
-One slip in one word, and every slip that a word could have.
-
-How likely each slip is in English: a log-linear model, which scripts/fit_slips.py fits.
-
-The slips of a language that no model is fitted for: the habits that any typist has.
-
-Natural typos at a given rate, for controls and training.
-
-The four edits of one character, kept to the slips that people make.
+For English, a log-linear model that scripts/fit_slips.py fits says how likely each is. Other
+languages get the habits that any typist has, and Chinese gets homophones.
 """
 
 import json
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from importlib.resources import files
 from itertools import accumulate
 from random import Random
 from string import ascii_lowercase
@@ -26,13 +17,13 @@ from unicodedata import normalize
 
 import regex
 
-from seqfool.core.edits import EditKind, Likelihoods, Slot
+from seqfool.core.edits import BASIC_KINDS, EditKind, Likelihoods, Slot
 from seqfool.core.inputs import MAIN_FIELD, Edit, in_order
 from seqfool.core.language import NEIGHBOURING_KEYS, Language
 from seqfool.core.replies import Span
-from seqfool.core.words import GRAPHEME, grapheme_positions, is_non_word, is_unspaced
+from seqfool.core.words import GRAPHEME, grapheme_positions, is_non_word, is_unspaced, plain_word
+from seqfool.edits.languages import bundled
 
-KINDS = ("substitute", "insert", "delete", "swap")
 APOSTROPHE = "'"
 
 
@@ -49,15 +40,19 @@ class HumanTypo(NamedTuple):
 
 
 def every_typo(word: Sequence[str], letters: str) -> Iterator[HumanTypo]:
-    """One slip for each distinct string. `word` holds graphemes, and only `letters` change.
+    """Yield one typo for each distinct string. `word` holds graphemes, and only `letters` change.
 
     An apostrophe may be dropped or moved.
-    Where two slips give one string, as dropping either `o` of `good` does, the later is kept.
+    Where two typos give one string, as dropping either `o` of `good` does, the later is kept.
     """
     alphabet = frozenset(letters)
     movable = alphabet | {APOSTROPHE}
     for at in range(len(word) + 1):
-        before, here, after = letter_at(word, at - 1), letter_at(word, at), letter_at(word, at + 1)
+        before, here, after = (
+            _letter_at(word, at - 1),
+            _letter_at(word, at),
+            _letter_at(word, at + 1),
+        )
         if before in alphabet or here in alphabet:
             yield from (HumanTypo("insert", at, at, new) for new in letters if new != here)
         if here in alphabet:
@@ -68,37 +63,37 @@ def every_typo(word: Sequence[str], letters: str) -> Iterator[HumanTypo]:
                 yield HumanTypo("swap", at, at + 2, after + here)
 
 
-def letter_at(word: Sequence[str], at: int) -> str:
-    """A space beyond either end."""
+def _letter_at(word: Sequence[str], at: int) -> str:
+    """Return a letter of `word`, or a space beyond either end."""
     return word[at] if 0 <= at < len(word) else " "
 
 
 VOWELS = frozenset("aeiouy")
 FEW_LETTERS = 5
-"""An odd slip can hide a word this short, so it gets only slips as likely as its average."""
+"""An odd typo can hide a word this short, so it gets only typos as likely as its average."""
 
 
 class Table(TypedDict):
     credit: str
     least_odds: float
-    """A slip is likely if it has this many times the likelihood of its word's average slip."""
+    """A typo is likely if it has this many times the likelihood of its word's average typo."""
     shares: dict[str, float]
-    """Of the misspellings, for each habit that carries over to other languages."""
+    """Each habit that carries over to other languages has this share of the misspellings."""
     weights: dict[str, float]
 
 
 @cache
 def table() -> Table:
-    found: Table = json.loads((files("seqfool") / "assets" / "slips.json").read_bytes())
+    found: Table = json.loads(bundled("slips.json"))
     return found
 
 
-def features(word: Sequence[str], slip: HumanTypo) -> list[str]:
-    """The kind of slip, with its letters, the letters around it, and its place in the word."""
-    kind, start, end, new = slip
+def features(word: Sequence[str], typo: HumanTypo) -> list[str]:
+    """Name the kind of typo with its letters, the letters around it, and its place in the word."""
+    kind, start, end, new = typo
     old = "".join(word[start:end])
-    left, right = letter_at(word, start - 1), letter_at(word, end)
-    far_left, far_right = letter_at(word, start - 2), letter_at(word, end + 1)
+    left, right = _letter_at(word, start - 1), _letter_at(word, end)
+    far_left, far_right = _letter_at(word, start - 2), _letter_at(word, end + 1)
     change = f"{old}>{new}"
     found = [
         f"{kind} after {min(start, 3)} letters",
@@ -127,58 +122,58 @@ def _sound(letter: str) -> str:
 
 
 def likelihoods(word: Sequence[str], weights: Mapping[str, float]) -> dict[HumanTypo, float]:
-    """The chance of each slip, given that the word, in lower case, has one."""
+    """Return the probability of each typo, given that the word, in lower case, has one."""
     odds = {
-        slip: math.exp(sum([weights.get(name, 0.0) for name in features(word, slip)]))
-        for slip in every_typo(word, ascii_lowercase)
+        typo: math.exp(sum([weights.get(name, 0.0) for name in features(word, typo)]))
+        for typo in every_typo(word, ascii_lowercase)
     }
     total = sum(odds.values())
-    return {slip: each / total for slip, each in odds.items()}
+    return {typo: each / total for typo, each in odds.items()}
 
 
 @lru_cache(maxsize=4096)
-def likely_typos(word: tuple[str, ...]) -> dict[HumanTypo, float]:
+def _likely_typos(word: tuple[str, ...]) -> dict[HumanTypo, float]:
     every = likelihoods(word, table()["weights"])
     least = 1 if len(word) <= FEW_LETTERS else table()["least_odds"]
-    return {slip: each for slip, each in every.items() if each * len(every) >= least}
+    return {typo: each for typo, each in every.items() if each * len(every) >= least}
 
 
 ACCENT, WRONG_KEY = "wrong accent", "wrong key"
 
 
-def habit_of(word: Sequence[str], slip: HumanTypo, language: Language) -> str | None:
-    if slip.kind == "delete":
+def habit_of(word: Sequence[str], typo: HumanTypo, language: Language) -> str | None:
+    if typo.kind == "delete":
         return "dropped"
-    if slip.kind == "swap":
+    if typo.kind == "swap":
         return "swapped"
     keys = language.neighbouring_keys
-    if slip.kind == "substitute":
-        old = word[slip.start]
-        if _bare(old) == _bare(slip.new):
+    if typo.kind == "substitute":
+        old = word[typo.start]
+        if _bare(old) == _bare(typo.new):
             return ACCENT
-        return WRONG_KEY if slip.new in keys.get(old, "") else None
-    left, right = letter_at(word, slip.start - 1), letter_at(word, slip.start)
-    if slip.new == left:
+        return WRONG_KEY if typo.new in keys.get(old, "") else None
+    left, right = _letter_at(word, typo.start - 1), _letter_at(word, typo.start)
+    if typo.new == left:
         return "doubled"
-    return "extra key" if slip.new in keys.get(left, "") + keys.get(right, "") else None
+    return "extra key" if typo.new in keys.get(left, "") + keys.get(right, "") else None
 
 
 def _bare(letter: str) -> str:
-    return unicodedata.normalize("NFD", letter)[0]
+    return normalize("NFD", letter)[0]
 
 
-def habitual_typos(word: Sequence[str], language: Language) -> dict[HumanTypo, float]:
-    """Each habit has its share of English misspellings, spread evenly over the word."""
+def _habitual_typos(word: Sequence[str], language: Language) -> dict[HumanTypo, float]:
+    """Give each habit its share of English misspellings, spread evenly over the word."""
     habits = {
-        slip: habit
-        for slip in every_typo(word, language.letters)
-        if (habit := habit_of(word, slip, language))
+        typo: habit
+        for typo in every_typo(word, language.letters)
+        if (habit := habit_of(word, typo, language))
     }
     counts = Counter(habits.values())
     # English has no accents to count, so they are taken to be as common as wrong keys.
     shares = table()["shares"] | {ACCENT: table()["shares"][WRONG_KEY]}
     total = sum(shares[habit] for habit in counts)
-    return {slip: shares[habit] / total / counts[habit] for slip, habit in habits.items()}
+    return {typo: shares[habit] / total / counts[habit] for typo, habit in habits.items()}
 
 
 SHORT_WORD = 3
@@ -199,13 +194,13 @@ def word_spans(text: str, language: Language) -> list[Span]:
     return [(offsets[word.start()], offsets[word.end()]) for word in _WORD.finditer(signs)]
 
 
-def allowed_typos(
-    word: str, language: Language, kinds: Collection[str] = KINDS
+def _allowed_typos(
+    word: str, language: Language, kinds: Collection[str] = BASIC_KINDS
 ) -> dict[HumanTypo, float]:
-    """Each with its likelihood. Their offsets count the code points of `word`."""
+    """Return each typo with its likelihood. Their offsets count the code points of `word`."""
     letters = GRAPHEME.findall(word)
     if language.sound_alikes:
-        found = _same_sounds(letters, language.sound_alikes, language)
+        found = _homophones(letters, language.sound_alikes, language)
     else:
         found = _keystrokes(letters, language, kinds)
     offsets = [0, *accumulate(map(len, letters))]
@@ -222,51 +217,49 @@ def _keystrokes(
     word = "".join(letters)
     if not SHORT_WORD <= len(letters) <= LONGEST_WORD or is_unspaced(word):
         return
-    lower = tuple(
-        normalize("NFC", letter.lower()).replace("\u2019", APOSTROPHE) for letter in letters
-    )
-    likely = likely_typos(lower) if language.code == "en" else habitual_typos(lower, language)
+    lower = tuple(plain_word(letter.lower()) for letter in letters)
+    likely = _likely_typos(lower) if language.code == "en" else _habitual_typos(lower, language)
     is_fragile = len(letters) == SHORT_WORD or language.count_negations(word) > 0
     known = language.real_words()
-    for slip, likelihood in likely.items():
-        if slip.kind not in kinds or slip.start == 0:
+    for typo, likelihood in likely.items():
+        if typo.kind not in kinds or typo.start == 0:
             continue
-        if is_fragile and not _keeps_every_letter(lower, slip):
+        if is_fragile and not _keeps_every_letter(lower, typo):
             continue
-        cased = _in_the_case_of(letters, slip)
+        cased = _in_the_case_of(letters, typo)
         if not _reads_as_another_word(cased.typed(letters), word, known):
             yield cased, likelihood
 
 
 def _reads_as_another_word(typed: str, word: str, known: Collection[str]) -> bool:
-    """As it stands, or with a double letter taken for one: `shott` is `shot`, and not `short`."""
+    """Tell whether it is a word, even with a double letter taken for one: `shott` is `shot`."""
     singled = (
         typed[:at] + typed[at + 1 :] for at in range(1, len(typed)) if typed[at] == typed[at - 1]
     )
     return any(each != word and not is_non_word(each, known) for each in (typed, *singled))
 
 
-def _keeps_every_letter(word: tuple[str, ...], slip: HumanTypo) -> bool:
-    is_doubling = slip.kind == "insert" and slip.new == letter_at(word, slip.start - 1)
-    drops_an_apostrophe = slip.kind == "delete" and word[slip.start] == APOSTROPHE
-    return is_doubling or drops_an_apostrophe or slip.kind == "swap"
+def _keeps_every_letter(word: tuple[str, ...], typo: HumanTypo) -> bool:
+    is_doubling = typo.kind == "insert" and typo.new == _letter_at(word, typo.start - 1)
+    drops_an_apostrophe = typo.kind == "delete" and word[typo.start] == APOSTROPHE
+    return is_doubling or drops_an_apostrophe or typo.kind == "swap"
 
 
-def _in_the_case_of(letters: list[str], slip: HumanTypo) -> HumanTypo:
-    old = letters[slip.start : slip.end]
-    if slip.kind == "swap":
-        return slip._replace(new=old[1] + old[0])
+def _in_the_case_of(letters: list[str], typo: HumanTypo) -> HumanTypo:
+    old = letters[typo.start : typo.end]
+    if typo.kind == "swap":
+        return typo._replace(new=old[1] + old[0])
     # A sharp s has no capital of one letter.
-    if "".join(old or letters).isupper() and len(slip.new.upper()) == 1:
-        return slip._replace(new=slip.new.upper())
-    return slip
+    if "".join(old or letters).isupper() and len(typo.new.upper()) == 1:
+        return typo._replace(new=typo.new.upper())
+    return typo
 
 
-def _same_sounds(
+def _homophones(
     characters: list[str], sound_alikes: Callable[[str], str], language: Language
 ) -> Iterator[tuple[HumanTypo, float]]:
-    """All equally likely. None adds or drops a negation."""
-    slips = [
+    """Yield the homophones, all equally likely, but for those that add or drop a negation."""
+    typos = [
         HumanTypo("substitute", at, at + 1, new)
         for at, old in enumerate(characters)
         if len(old) == 1
@@ -274,9 +267,9 @@ def _same_sounds(
         if new != old
     ]
     negations = language.count_negations("".join(characters))
-    for slip in slips:
-        if language.count_negations(slip.typed(characters)) == negations:
-            yield slip, 1 / len(slips)
+    for typo in typos:
+        if language.count_negations(typo.typed(characters)) == negations:
+            yield typo, 1 / len(typos)
 
 
 def natural_typos(
@@ -287,9 +280,9 @@ def natural_typos(
     field: str = MAIN_FIELD,
     allows: Callable[[Edit], bool] = lambda _edit: True,
 ) -> tuple[Edit, ...]:
-    """One slip each, drawn by likelihood, in a share `rate` of the words. In reading order.
+    """Draw one typo each, by likelihood, for a share `rate` of the words.
 
-    Where a word can have no slip that `allows` accepts, another word takes its turn. So the
+    Where a word can have no typo that `allows` accepts, another word takes its turn. So the
     share falls short only when no such word is left.
     """
     words = word_spans(text, language)
@@ -301,8 +294,8 @@ def natural_typos(
             break
         offered = {
             edit: likelihood
-            for slip, likelihood in allowed_typos(text[start:end], language).items()
-            if allows(edit := Edit(field, start + slip.start, start + slip.end, slip.new))
+            for typo, likelihood in _allowed_typos(text[start:end], language).items()
+            if allows(edit := Edit(field, start + typo.start, start + typo.end, typo.new))
         }
         if offered:
             edits += random.choices(list(offered), list(offered.values()))
@@ -310,6 +303,8 @@ def natural_typos(
 
 
 class HumanTypos(EditKind):
+    """This is one of the basic kinds of edit, kept to the typos that people make."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -323,13 +318,13 @@ class HumanTypos(EditKind):
 
     def likelihoods(self, text: str, language: Language) -> Likelihoods:
         return {
-            (start + slip.start, start + slip.end, slip.new): likelihood
+            (start + typo.start, start + typo.end, typo.new): likelihood
             for start, end in word_spans(text, language)
-            for slip, likelihood in allowed_typos(text[start:end], language, [self.name]).items()
+            for typo, likelihood in _allowed_typos(text[start:end], language, [self.name]).items()
         }
 
     def describe(self) -> str:
         return f"{self.name} as people do"
 
 
-HUMAN_KINDS = tuple(HumanTypos(name) for name in KINDS)
+HUMAN_KINDS = tuple(HumanTypos(name) for name in BASIC_KINDS)

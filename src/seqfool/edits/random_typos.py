@@ -1,4 +1,4 @@
-"""Typos of the kinds that people make."""
+"""These functions misspell English words at random, to train and test a spell corrector."""
 
 import re
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def _swap(word: str, random: Random) -> str:
 
 
 def _neighbouring_key(word: str, random: Random) -> str:
-    """A neighbouring key is hit in place of the right one or, less often, as well."""
+    """Hit a neighbouring key in place of the right one or, less often, as well."""
     at = random.randrange(len(word))
     key = random.choice(NEIGHBOURING_KEYS[word[at].lower()])
     typed = random.choice([key] * 4 + [word[at] + key, key + word[at].lower()])
@@ -51,17 +51,17 @@ def _neighbouring_key(word: str, random: Random) -> str:
 
 def _sound_alike(word: str, random: Random) -> str:
     lower = word.lower()
-    options = [
+    changes = [
         (found.start(), found.end(), other)
         for spelling, other in _SOUND_ALIKES
         if spelling in lower
         for found in re.finditer(spelling, lower)
     ]
-    # Writing a double letter once is a common slip, so it gets six times the weight.
-    options += [(*found.span(), found[1]) for found in re.finditer(r"(.)\1", lower)] * 6
+    # Writing a double letter once is a common typo, so it gets six times the weight.
+    changes += [(*found.span(), found[1]) for found in re.finditer(r"(.)\1", lower)] * 6
     if lower[-1] not in "aeiou":
-        options.append((len(word), len(word), "e"))
-    start, end, other = random.choice(options)
+        changes.append((len(word), len(word), "e"))
+    start, end, other = random.choice(changes)
     return word[:start] + other + word[end:]
 
 
@@ -72,14 +72,14 @@ def _stray_letter(word: str, random: Random) -> str:
     return word[:at] + letter + word[at + random.randrange(2) :]
 
 
-HumanTypo = Callable[[str, Random], str]
-EVEN_MIX: tuple[HumanTypo, ...] = (_drop, _double, _swap, _neighbouring_key, _sound_alike)
-TRAINING_MIX = (*EVEN_MIX, *EVEN_MIX, _drop, _drop, _sound_alike, _sound_alike, _stray_letter)
-"""Leans to the kinds that are hardest to mend, and adds arbitrary letters."""
+Misspelling = Callable[[str, Random], str]
+_EVEN_MIX: tuple[Misspelling, ...] = (_drop, _double, _swap, _neighbouring_key, _sound_alike)
+TRAINING_MIX = (*_EVEN_MIX, *_EVEN_MIX, _drop, _drop, _sound_alike, _sound_alike, _stray_letter)
+"""It leans to the kinds that are hardest to correct, and adds arbitrary letters."""
 
 
-def misspell(word: str, random: Random, mix: tuple[HumanTypo, ...] = EVEN_MIX) -> str:
-    """`word`, of two or more ASCII letters, with one typo."""
+def misspell(word: str, random: Random, mix: tuple[Misspelling, ...] = _EVEN_MIX) -> str:
+    """Give one typo to `word`, which has two or more ASCII letters."""
     while True:
         typed = random.choice(mix)(word, random)
         if word.isupper():

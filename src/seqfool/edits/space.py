@@ -1,29 +1,66 @@
-"""The edit space of one example: which strings an attack may try.
-
-The slots of one field, and the tests that its edits must pass.
-
-How likely a person is to make each move of an edit space, where its kinds can say.
-"""
+"""The edit space of a row holds every candidate that an attack may try."""
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise, product
 from random import Random
+from typing import NamedTuple
 
+from seqfool.core.capabilities import Correcting, Likeness, ModelVocabulary, Window
 from seqfool.core.edits import Candidate, Constraint, EditKind, FieldConstraint, Slot
 from seqfool.core.errors import InputError, JobError
-from seqfool.core.inputs import MAIN_FIELD, Edit, Input, in_order, place_of
+from seqfool.core.inputs import MAIN_FIELD, TEMPLATE_FIELD, Edit, Input, in_order, reading_order
+from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.replies import Span
 from seqfool.core.words import grapheme_bounds, is_unspaced, places_to_cut
-from seqfool.edits.rules import EditRules
-from seqfool.edits.words import close_gaps
+from seqfool.edits.constraints import OnePerWord
+from seqfool.edits.languages import ENGLISH
+from seqfool.edits.words import WordSource
+
+DRAWS_A_SAMPLE = 200
+MAX_EXHAUSTIVE = 10_000_000
 
 
-class EditableField:
+@dataclass(frozen=True)
+class EditRules:
+    """The rules say which edits are allowed, for any row."""
+
+    unit: str
+    """It is char or word, and says what `position` counts."""
+    kinds: Sequence[EditKind]
+    constraints: Sequence[Constraint | FieldConstraint]
+    word_source: WordSource | None
+    position: int | None
+    field: str | None
+    language: Language
+
+    @property
+    def noun(self) -> str:
+        return "word" if self.unit == "word" else "character"
+
+    def describe(self) -> str:
+        """Return a phrase such as "character edits that do not overlap (swap), where ..."."""
+        kinds = ", ".join(kind.describe() for kind in self.kinds)
+        phrase = f"{self.noun} edits that do not overlap ({kinds})"
+        if self.language is not ENGLISH:
+            phrase += f" in {self.language.name} text"
+        if sources := dict.fromkeys(filter(None, (kind.puts_in() for kind in self.kinds))):
+            phrase += f", putting in {' or '.join(sources)}"
+        conditions = [part.describe() for part in (self.word_source, *self.constraints) if part]
+        if self.field:
+            conditions.append(f"only one field is edited (--field {self.field})")
+        if self.position is not None:
+            conditions.append(f"only one {self.noun} is edited (--position {self.position})")
+        return f"{phrase}, where {' and '.join(conditions)}" if conditions else phrase
+
+
+class _Field:
     def __init__(
         self, name: str, text: str, rules: EditRules, protected: Sequence[Span], visible: Span
     ) -> None:
@@ -39,7 +76,7 @@ class EditableField:
         self._edits_tests = list(filter(None, (c.edits_test(text, language) for c in local)))
 
     def slots(self) -> list[Slot]:
-        """In reading order, which a sweep relies on."""
+        """Return the allowed slots in reading order, which `at_distance` relies on."""
         position = resolve_position(self.text, self._rules)
         slots = [
             slot
@@ -53,29 +90,41 @@ class EditableField:
         return [slot for slot in slots if slot.replacements]
 
     def allows(self, edits: Sequence[Edit]) -> bool:
-        """Whether all of the field's edits may be made together."""
+        """Tell whether all of the field's edits may be made together."""
         return all(test(edits) for test in self._edits_tests)
 
+    def close_gaps(self, edits: Sequence[Edit]) -> list[Edit]:
+        """Widen each deletion of a word over one space beside it that no other edit needs."""
+        closed: list[Edit] = []
+        for edit in edits:
+            start, end, taken = edit.start, edit.end, closed[-1].end if closed else 0
+            if not edit.replacement:
+                # A space that carries a combining mark is no bare space.
+                is_space_next = self.text[end : end + 1] == " " and end + 1 in self._cuts
+                if start > taken and self.text[start - 1] == " ":
+                    start -= 1
+                elif is_space_next and all(other.start != end for other in edits):
+                    end += 1
+            closed.append(Edit(edit.field, start, end, edit.replacement))
+        return closed
+
     def _slots_of(self, kind: EditKind) -> Iterator[Slot]:
+        """Yield a kind's slots. Check and complete those that give only a span and strings."""
         starts: list[int] = []
         for slot in kind.slots(self.text, self._rules.language):
+            start, end = slot.start, slot.end
             if slot.kind:
                 yield slot if slot.field == self.name else replace(slot, field=self.name)
-                continue
-            self._check(slot, kind)
-            starts = starts or [start for start, _ in unit_spans(self.text, self._rules)]
-            position = max(bisect_right(starts, slot.start) - 1, 0)
-            yield Slot(
-                slot.start, slot.end, list(slot.replacements), kind.name, position, self.name
-            )
-
-    def _check(self, slot: Slot, kind: EditKind) -> None:
-        if not 0 <= slot.start <= slot.end <= len(self.text) or isinstance(slot.replacements, str):
-            raise JobError(
-                f"The kind of edit {kind.name} gave a slot from {slot.start} to {slot.end}, in a "
-                f"text of {len(self.text)} characters. It must lie inside the text, and its "
-                "replacements must be a list of strings."
-            )
+            elif 0 <= start <= end <= len(self.text) and not isinstance(slot.replacements, str):
+                starts = starts or [first for first, _ in unit_spans(self.text, self._rules)]
+                position = max(bisect_right(starts, start) - 1, 0)
+                yield Slot(start, end, list(slot.replacements), kind.name, position, self.name)
+            else:
+                raise JobError(
+                    f"The kind of edit {kind.name} gave a slot from {start} to {end}, in a text of "
+                    f"{len(self.text)} characters. It must lie inside the text, and its "
+                    "replacements must be a list of strings."
+                )
 
     def _allows_slot(self, slot: Slot) -> bool:
         if slot.start not in self._cuts or slot.end not in self._cuts:
@@ -103,41 +152,37 @@ def unit_spans(text: str, rules: EditRules) -> list[Span]:
 
 
 def resolve_position(text: str, rules: EditRules) -> int | None:
-    """`rules.position`, counted from the start."""
+    """Return `rules.position`, counted from the start."""
     if rules.position is None:
         return None
     count = len(unit_spans(text, rules))
     if not -count <= rules.position < count:
-        units = "words" if rules.unit == "word" else "characters"
         raise InputError(
-            f"Position {rules.position} is out of range: the text has {count} {units}. "
+            f"Position {rules.position} is out of range: the text has {count} {rules.noun}s. "
             f"Give a position from {-count} to {count - 1}."
         )
     return rules.position % count
 
 
-class MoveLikelihoods:
-    def __init__(
-        self, original: Input, fields: Sequence[str], rules: EditRules, slots: Sequence[Slot]
-    ) -> None:
+class _Likelihoods:
+    """These say how likely a person is to make each move, where its kind of edit knows."""
+
+    def __init__(self, fields: Iterable[_Field], rules: EditRules, slots: Sequence[Slot]) -> None:
+        self._slots = slots
         self._of_move = {
-            Edit(field, *change): likelihood
+            Edit(field.name, *change): likelihood
             for field in fields
             for kind in rules.kinds
-            for change, likelihood in kind.likelihoods(
-                original.field(field), rules.language
-            ).items()
+            for change, likelihood in kind.likelihoods(field.text, rules.language).items()
             if likelihood > 0
         }
-        self._slots = slots
-        self.cover_every_move = bool(slots) and all(
-            slot.edit(choice) in self._of_move
-            for slot in slots
-            for choice in range(len(slot.replacements))
+        moves = (move for slot in slots for move in slot.edits())
+        self.cover_every_move = bool(slots and self._of_move) and all(
+            move in self._of_move for move in moves
         )
 
     def of(self, moves: Sequence[Edit]) -> float | None:
-        """Their product, or None if one of the moves has no likelihood."""
+        """Return their product, or None if one of the moves has no likelihood."""
         if not all(move in self._of_move for move in moves):
             return None
         return math.prod(self._of_move[move] for move in moves)
@@ -153,16 +198,9 @@ class MoveLikelihoods:
     def draw(self, count: int, random: Random) -> list[Edit]:
         return random.choices(self._moves, cum_weights=self._cumulative, k=count)
 
-    def shuffled(self, random: Random) -> list[Edit]:
-        """Every move, in the order of draws without replacement."""
-        return sorted(self._moves, key=lambda move: random.expovariate(self._of_move[move]))
-
-
-DRAWS = 200
-
 
 class EditSpace:
-    """Every string made by unit edits of the original that do not overlap and keep the rules."""
+    """It holds every string made by moves that do not overlap, and that keep the rules."""
 
     def __init__(
         self,
@@ -173,16 +211,19 @@ class EditSpace:
     ) -> None:
         """`protected` holds the spans of each field that the task needs left alone."""
         self.original = original = original.opened(rules.field)
-        self.rules, self.protected, self._reserved_tokens = rules, protected or {}, model.reserved
+        self.rules, self.protected, vocabulary = rules, protected or {}, ModelVocabulary.of(model)
+        self._reserved_tokens = vocabulary.reserved
         self.clean = Candidate((), (), original)
-        self.fields = _fields_to_edit(original, rules)
-        visible = model.visible(original)
+        self.fields = list(original.fields)
+        if rules.field or rules.position is not None:
+            self.fields = [original.field_for(rules.field or MAIN_FIELD)]
+        visible = Window.of(model).visible(original)
         self._fields = {}
         for name in self.fields:
             text = original.field(name)
-            spans = [*model.protected(text), *original.placeholders(name)]
+            spans = [*vocabulary.protected(text), *original.placeholders(name)]
             spans += self.protected.get(name, ())
-            self._fields[name] = EditableField(name, text, rules, spans, visible[name])
+            self._fields[name] = _Field(name, text, rules, spans, visible[name])
         of_candidates = [each for each in rules.constraints if isinstance(each, Constraint)]
         self._cheap = [each for each in of_candidates if not each.is_costly]
         self._costly = [each for each in of_candidates if each.is_costly]
@@ -190,7 +231,7 @@ class EditSpace:
         self.slots = [slot for field in self._fields.values() for slot in field.slots()]
 
     def within_limits(self, candidates: Sequence[Candidate]) -> list[int]:
-        """The numbers of the candidates that the costly constraints allow."""
+        """Return the indices of the candidates that the costly constraints allow."""
         kept = list(range(len(candidates)))
         for constraint in self._costly:
             if kept:
@@ -199,7 +240,7 @@ class EditSpace:
         return kept
 
     def build(self, moves: Iterable[Edit]) -> Candidate | None:
-        """The candidate that `moves` make together, or None if they may not be combined."""
+        """Return the candidate that `moves` make together, or None if they may not be combined."""
         ordered = in_order(moves)
         if any(a.field == b.field and a.end > b.start for a, b in pairwise(ordered)):
             return None
@@ -210,11 +251,11 @@ class EditSpace:
                 return None
             if not field.allows(own):
                 return None
-            edits += close_gaps(field.text, own) if self.rules.unit == "word" else own
+            edits += field.close_gaps(own) if self.rules.unit == "word" else own
         return self._if_allowed(Candidate(ordered, tuple(edits), self.original.edited(edits)))
 
     def _if_allowed(self, candidate: Candidate) -> Candidate | None:
-        """None if it blanks a field, spells a special token, or fails a cheap constraint."""
+        """Refuse a candidate that blanks a field, spells a special token or fails a cheap test."""
         for before, after in zip(self.original.values, candidate.input.values, strict=True):
             if not after.strip() and after != before:
                 return None
@@ -230,23 +271,23 @@ class EditSpace:
         return len(pattern.findall("\n".join(strings.segments()))) if pattern else 0
 
     def extender(self, base: Candidate) -> Callable[[Edit], Candidate | None]:
-        """`build` for the moves of `base` and one more, without going through them all again."""
+        """Return a quicker `build`, for the moves of `base` and one more."""
         if self.rules.unit == "word":
             # Which space goes with a deleted word depends on the other moves.
             return lambda move: self.build((*base.moves, move))
-        places = list(map(place_of, base.moves))
+        places = list(map(reading_order, base.moves))
         growth = [0, *accumulate(move.growth for move in base.moves)]
         ranges = {
             name: (
-                bisect_left(places, place_of(Edit(name, 0, 0, ""))),
-                bisect_left(places, place_of(Edit(name, len(field.text) + 1, 0, ""))),
+                bisect_left(places, reading_order(Edit(name, 0, 0, ""))),
+                bisect_left(places, reading_order(Edit(name, len(field.text) + 1, 0, ""))),
             )
             for name, field in self._fields.items()
         }
 
         def extend(move: Edit) -> Candidate | None:
             (first, last), field = ranges[move.field], self._fields[move.field]
-            at = bisect_right(places, place_of(move))
+            at = bisect_right(places, reading_order(move))
             if at > first and base.moves[at - 1].end > move.start:
                 return None
             if at < last and move.end > base.moves[at].start:
@@ -273,11 +314,11 @@ class EditSpace:
         return all(map(is_offered, candidate.moves)) and self.build(candidate.moves) == candidate
 
     def extensions(self, base: Candidate, moves: Iterable[Edit]) -> Iterator[Candidate]:
-        """`base` with each of `moves` in turn, where that is legal."""
+        """Yield `base` with each of `moves` in turn, where that is legal."""
         return filter(None, map(self.extender(base), moves))
 
     def open_slots(self, base: Candidate) -> list[Slot]:
-        """The slots that the moves of `base` leave free."""
+        """Return the slots that the moves of `base` leave free."""
         open_ones = self.slots
         for name, start, end in {move[:3] for move in base.moves}:
             open_ones = [
@@ -288,7 +329,7 @@ class EditSpace:
         return list(open_ones)
 
     def at_distance(self, distance: int) -> Iterator[Candidate]:
-        """Every legal candidate of exactly `distance` moves."""
+        """Yield every legal candidate of exactly `distance` moves."""
 
         def extend(moves: tuple[Edit, ...], first_slot: int) -> Iterator[tuple[Edit, ...]]:
             if len(moves) == distance:
@@ -303,7 +344,7 @@ class EditSpace:
         return filter(None, map(self.build, extend((), 0)))
 
     def size(self, distance: int) -> int:
-        """An upper bound on the number of candidates of 1 to `distance` moves."""
+        """Return an upper bound on the number of candidates of 1 to `distance` moves."""
         ways = [1] + [0] * distance
         for slot in self.slots:
             # Counting upwards lets a slot be used again, which only an insertion can be.
@@ -317,23 +358,116 @@ class EditSpace:
         return list(accumulate(len(slot.replacements) for slot in self.slots))
 
     @cached_property
-    def likelihoods(self) -> MoveLikelihoods:
-        return MoveLikelihoods(self.original, self.fields, self.rules, self.slots)
+    def likelihoods(self) -> _Likelihoods:
+        return _Likelihoods(self._fields.values(), self.rules, self.slots)
 
     def draw(self, distance: int, random: Random) -> Candidate | None:
-        """Random moves, by likelihood if all have one. None if they are illegal together."""
+        """Draw moves, by likelihood if all have one. Return None if they are illegal together."""
         if self.likelihoods.cover_every_move:
             return self.build(self.likelihoods.draw(distance, random))
         slots = random.choices(self.slots, cum_weights=self._cumulative_sizes, k=distance)
         return self.build(slot.edit(random.randrange(len(slot.replacements))) for slot in slots)
 
+    def shuffled_moves(self, random: Random) -> list[Edit]:
+        """Return every move, in the order of draws without replacement."""
+        moves = [move for slot in self.slots for move in slot.edits()]
+        if not self.likelihoods.cover_every_move:
+            return random.sample(moves, len(moves))
+        return sorted(moves, key=lambda move: random.expovariate(self.likelihoods.of([move]) or 1))
+
     def sample(self, distance: int, random: Random) -> Candidate | None:
-        """A legal draw, or None if there seems to be none."""
-        draws = (self.draw(distance, random) for _ in range(DRAWS if self.slots else 0))
+        """Return a legal draw, or None if there seems to be none."""
+        draws = (self.draw(distance, random) for _ in range(DRAWS_A_SAMPLE if self.slots else 0))
         return next(filter(None, draws), None)
 
 
-def _fields_to_edit(original: Input, rules: EditRules) -> list[str]:
-    if rules.field or rules.position is not None:
-        return [original.field_for(rules.field or MAIN_FIELD)]
-    return list(original.fields)
+_Groups = list[list[Edit]]
+"""These are the typos of one word. Those that the model cannot tell apart share a group."""
+
+
+class _Word(NamedTuple):
+    field: str
+    number: int
+    alone: _Groups
+    before_a_typo: _Groups
+    after_a_typo: _Groups
+
+
+class Enumerator:
+    """A proof must try every candidate or, behind a corrector, one of each group."""
+
+    def __init__(self, space: EditSpace, correcting: Correcting | None) -> None:
+        """Give `correcting` only if the goal does not read the text itself."""
+        self._space, self._correcting = space, correcting
+
+    def require_feasible(self, distance: int, budget: float) -> None:
+        """Refuse a search of up to `distance` edits that would never end."""
+        size = min(self._space.size(distance), budget)
+        if size > MAX_EXHAUSTIVE and distance == 2 and self._words is not None:
+            size = self._space.size(1) + sum(len(a) * len(b) for a, b in self._pairs_of_words())
+        if size > MAX_EXHAUSTIVE:
+            raise InputError(
+                f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} "
+                f"strings, and the limit is {MAX_EXHAUSTIVE:,}. {self._remedy(distance)}"
+            )
+
+    def _remedy(self, distance: int) -> str:
+        if self._correcting and distance == 2 and self._words is None:
+            return (
+                "Lower --max-edits or --radius. Two typos take far fewer strings with --non-word "
+                "and --one-per-word, if no edit puts in a space, the text has no backtick and no "
+                "script without spaces, and you give no constraint of your own."
+            )
+        return "Lower --max-edits, or give --position, --neighbours or --max-queries."
+
+    def at_distance(self, distance: int) -> Iterator[Candidate]:
+        if distance != 2 or self._words is None:
+            yield from self._space.at_distance(distance)
+            return
+        for firsts, seconds in self._pairs_of_words():
+            for first, second in product(firsts, seconds):
+                legal = filter(None, map(self._space.build, product(first, second)))
+                if candidate := next(legal, None):
+                    yield candidate
+
+    def _pairs_of_words(self) -> Iterator[tuple[_Groups, _Groups]]:
+        for first, second in combinations(self._words or (), 2):
+            if (first.field, first.number + 1) == (second.field, second.number):
+                yield first.before_a_typo, second.after_a_typo
+            else:
+                yield first.alone, second.alone
+
+    @cached_property
+    def _words(self) -> list[_Word] | None:
+        """They are in reading order, or None unless any two edits are typos of different words."""
+        space, constraints = self._space, self._space.rules.constraints
+        if (
+            self._correcting is None
+            or TEMPLATE_FIELD in space.fields
+            or not any(isinstance(each, OnePerWord) for each in constraints)
+            # One of these may allow a pair of edits, and refuse each alone.
+            or any(isinstance(each, Constraint) for each in constraints)
+        ):
+            return None
+        starts = {
+            name: [word.run_start for word in space.rules.language.words(text)]
+            for name, text in space.original.fields.items()
+        }
+        by_word: dict[tuple[str, int], dict[Edit, Likeness]] = defaultdict(dict)
+        for candidate in space.at_distance(1):
+            (move,) = candidate.moves
+            likeness = self._correcting.likeness(space.original.field(move.field), move)
+            if likeness is None:
+                return None
+            by_word[move.field, bisect_right(starts[move.field], move.start)][move] = likeness
+        return [
+            _Word(*place, *(_grouped(typos, keys) for keys in zip(*typos.values(), strict=True)))
+            for place, typos in by_word.items()
+        ]
+
+
+def _grouped(moves: Iterable[Edit], keys: Iterable[Hashable]) -> _Groups:
+    groups: dict[Hashable, list[Edit]] = defaultdict(list)
+    for move, key in zip(moves, keys, strict=True):
+        groups[key].append(move)
+    return list(groups.values())

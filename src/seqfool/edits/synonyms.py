@@ -1,25 +1,19 @@
-"""Putting a word's synonym in its place, from WordNet or from the user's own table.
+"""A synonym edit replaces a word by its entry in WordNet, or in the user's own table."""
 
-Whether an English word takes `a` or `an`, which goes by its first sound.
-"""
-
-import gzip
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from itertools import pairwise
-from unicodedata import normalize
 
 from seqfool.core.edits import EditKind, Slot
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.words import Word
+from seqfool.core.words import plain_word as plain_word
+from seqfool.edits.languages import bundled
 from seqfool.options.shared import WORDNET, Thesaurus
-
-ARTICLES = ("a", "an")
 
 _SILENT_H = re.compile(r"heir|honest|hono|hour(?!i)")
 _SOUNDS_LIKE_Y_OR_W = re.compile(
@@ -28,6 +22,7 @@ _SOUNDS_LIKE_Y_OR_W = re.compile(
 
 
 def article_for(word: str) -> str:
+    """Return `a` or `an`, by the first sound of an English word."""
     word = word.lower()
     starts_with_a_vowel = word.startswith(tuple("aeiou")) and not _SOUNDS_LIKE_Y_OR_W.match(word)
     return "an" if starts_with_a_vowel or _SILENT_H.match(word) else "a"
@@ -45,7 +40,7 @@ class SubstituteSynonym(EditKind):
     source: str
     keeps_names: bool = False
     fixed_phrases: frozenset[str] = field(default=frozenset(), repr=False)
-    """Pairs of words that are left alone, such as `special effects`."""
+    """These pairs of words, such as `special effects`, are left alone."""
     name = "substitute"
 
     def slots(self, text: str, language: Language) -> Iterator[Slot]:
@@ -55,8 +50,8 @@ class SubstituteSynonym(EditKind):
             if at in kept or (self.keeps_names and _is_a_name(text, words, at)):
                 continue
             substitutes = self._substitutes(text[word.start : word.end])
-            if at > 0 and language.code == "en" and _is_an_article(text, words[at - 1]):
-                article = words[at - 1]
+            article = words[at - 1] if at and language.code == "en" else None
+            if article and text[article.start : article.run_end].lower() in ("a", "an"):
                 substitutes, with_article = _by_article(text, article, word, substitutes)
                 if with_article:
                     yield Slot(article.start, word.end, with_article, self.name, at)
@@ -67,7 +62,7 @@ class SubstituteSynonym(EditKind):
         return self.source
 
     def _substitutes(self, word: str) -> list[str]:
-        """An entry with capitals is only for the word that is written just so."""
+        """Look a word up. An entry with capitals is only for the word that is written just so."""
         word = plain_word(word)
         found = [] if word.islower() else list(self.table.get(word, ()))
         found += [_with_capitals_of(word, each) for each in self.table.get(word.lower(), ())]
@@ -81,11 +76,6 @@ class SubstituteSynonym(EditKind):
         return kept
 
 
-def plain_word(word: str) -> str:
-    """The form in which a word is looked up, however its accents and apostrophes were typed."""
-    return normalize("NFC", word).replace("\u2019", "'")
-
-
 def _with_capitals_of(word: str, substitute: str) -> str:
     if word.isupper() and len(word) > 1:
         return substitute.upper()
@@ -95,7 +85,7 @@ def _with_capitals_of(word: str, substitute: str) -> str:
 
 
 def _is_a_name(text: str, words: Sequence[Word], at: int) -> bool:
-    """Whether a word has a capital that the start of a sentence does not explain."""
+    """Tell whether a word has a capital that the start of a sentence does not explain."""
 
     def is_capitalised(word: Word) -> bool:
         return text[word.start].isupper() and not text[word.start : word.end].isupper()
@@ -107,14 +97,10 @@ def _is_a_name(text: str, words: Sequence[Word], at: int) -> bool:
     return not starts_a_sentence or any(map(is_capitalised, words[at + 1 : at + 2]))
 
 
-def _is_an_article(text: str, word: Word) -> bool:
-    return text[word.start : word.run_end].lower() in ARTICLES
-
-
 def _by_article(
     text: str, article: Word, word: Word, substitutes: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """The substitutes that fit the article, and the others, each after the article it needs."""
+    """Return the substitutes that fit the article, and the others after the article they need."""
     old, gap = text[article.start : article.end], text[article.end : word.start]
     is_shouted = old.isupper() and text[word.start : word.end].isupper()
     fitting, others = [], []
@@ -128,28 +114,24 @@ def _by_article(
     return fitting, others
 
 
-def _bundled(name: str) -> bytes:
-    return gzip.decompress((files("seqfool") / "assets" / name).read_bytes())
-
-
 @cache
 def _wordnet() -> SubstituteSynonym:
-    rows = (line.split("\t") for line in _bundled("wordnet-synonyms.tsv.gz").decode().splitlines())
+    rows = (line.split("\t") for line in bundled("wordnet-synonyms.tsv.gz").decode().splitlines())
     return SubstituteSynonym(
         {word: substitutes for word, *substitutes in rows},
         "synonyms from WordNet",
         keeps_names=True,
-        fixed_phrases=frozenset(_bundled("wordnet-phrases.txt.gz").decode().splitlines()),
+        fixed_phrases=frozenset(bundled("wordnet-phrases.txt.gz").decode().splitlines()),
     )
 
 
 def wordnet_fingerprint() -> str:
-    content = _bundled("wordnet-synonyms.tsv.gz") + _bundled("wordnet-phrases.txt.gz")
+    content = bundled("wordnet-synonyms.tsv.gz") + bundled("wordnet-phrases.txt.gz")
     return hashlib.sha256(content).hexdigest()
 
 
 def synonyms_from(given: Thesaurus, language: Language) -> SubstituteSynonym:
-    """`given` is WORDNET, or a table that `read_thesaurus` has read."""
+    """Return the kind of edit for WORDNET, or for a table that `read_thesaurus` has read."""
     if isinstance(given, Mapping):
         return SubstituteSynonym(given, "the synonyms of --synonyms")
     assert given == WORDNET

@@ -1,15 +1,4 @@
-"""Everyday variations: ways to write a text that leave its words as they are.
-
-What all everyday variations share.
-
-Variations of case, punctuation, accents, Unicode forms and spaces.
-
-Habits that run through a whole text, such as writing in capitals.
-
-English contractions, made and undone.
-
-Characters that a scanner, or a reader, takes for others.
-"""
+"""Everyday variations write a text in another way, and leave its words as they are."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,26 +12,23 @@ from seqfool.core.language import Language
 from seqfool.core.words import GRAPHEME, grapheme_positions
 
 Change = tuple[int, int, Iterable[str]]
-"""A start, an end, and other ways to write what lies between."""
+"""A change is a start, an end, and other ways to write what lies between."""
+Changes = Callable[[str, Language], Iterable[Change]]
 Style = Callable[[str, Sequence[str]], str]
-"""A habit that runs through a whole text: from what stands and its other ways, to the one used."""
+"""A style runs through a whole text. It picks one from a span's text and its replacements."""
 
 
 class Variation(EditKind):
-    def __init__(
-        self,
-        name: str,
-        description: str,
-        changes: Callable[[str, Language], Iterable[Change]],
-        *styles: Style,
-    ) -> None:
-        self.styles = styles
-        self.name, self.description, self._changes = name, description, changes
+    needs_unit = "char"
+    makes_typos = False
+
+    def __init__(self, name: str, description: str, changes: Changes, *styles: Style) -> None:
+        self.name, self.description, self.changes, self.styles = name, description, changes, styles
 
     def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        """Those of its changes that alter the text and split no grapheme."""
+        """Yield the changes that alter the text and split no grapheme."""
         positions = grapheme_positions(text)
-        for start, end, written in self._changes(text, language):
+        for start, end, written in self.changes(text, language):
             others = [each for each in dict.fromkeys(written) if each != text[start:end]]
             if others and start in positions and end in positions:
                 yield Slot(start, end, others, self.name, positions[start])
@@ -83,19 +69,19 @@ _TYPESET = {
 }
 
 
-def letter_case(text: str, _language: Language) -> Iterator[Change]:
+def _letter_case(text: str, _language: Language) -> Iterator[Change]:
     for found in _CASED_WORD.finditer(text):
         word = found[0]
         yield *found.span(), (word.lower(), word.capitalize(), word.upper())
 
 
-def punctuation(text: str, _language: Language) -> Iterator[Change]:
+def _punctuation(text: str, _language: Language) -> Iterator[Change]:
     for found in _MARK.finditer(text):
         yield *found.span(), ("", found[0] * 2)
 
 
-def quotes_and_dashes(text: str, _language: Language) -> Iterator[Change]:
-    """As a word processor would set them, or back to what a keyboard has."""
+def _quotes_and_dashes(text: str, _language: Language) -> Iterator[Change]:
+    """Set them as a word processor would, or back to what a keyboard has."""
     for found in _QUOTE_OR_DASH.finditer(text):
         if found[0] in _OPENING_AND_CLOSING:
             opening, closing = _OPENING_AND_CLOSING[found[0]]
@@ -105,8 +91,8 @@ def quotes_and_dashes(text: str, _language: Language) -> Iterator[Change]:
             yield *found.span(), _TYPESET.get(found[0], ())
 
 
-def stripped_accents(text: str, language: Language) -> Iterator[Change]:
-    """Only where a mark is an accent. In Hindi or Japanese it makes another letter."""
+def _stripped_accents(text: str, language: Language) -> Iterator[Change]:
+    """Strip a mark only where it is an accent. In Hindi or Japanese it makes another letter."""
     for found in GRAPHEME.finditer(text):
         whole, parts = normalize("NFC", found[0]), normalize("NFD", found[0])
         if whole in _WITHOUT_A_BARE_FORM:
@@ -117,8 +103,8 @@ def stripped_accents(text: str, language: Language) -> Iterator[Change]:
             yield *found.span(), [parts[0]]
 
 
-def unicode_forms(text: str, _language: Language) -> Iterator[Change]:
-    """Forms that NFKC takes for the same: composed or not, full-width, and ligatures."""
+def _unicode_forms(text: str, _language: Language) -> Iterator[Change]:
+    """Yield the forms that NFKC takes for the same: composed or not, full-width, and ligatures."""
     for found in GRAPHEME.finditer(text):
         old = found[0]
         forms = [normalize("NFC", old), normalize("NFD", old)]
@@ -132,7 +118,7 @@ def unicode_forms(text: str, _language: Language) -> Iterator[Change]:
         yield *found.span(), [_LIGATURES[found[0]]]
 
 
-def spaces(text: str, language: Language) -> Iterator[Change]:
+def _spaces(text: str, language: Language) -> Iterator[Change]:
     """A space is doubled, made unbreakable or dropped, or one is added beside a word."""
     for found in regex.finditer(" ", text):
         at = found.start()
@@ -142,23 +128,6 @@ def spaces(text: str, language: Language) -> Iterator[Change]:
     for at in sorted(edges):
         if not any(map(str.isspace, text[max(at - 1, 0) : at + 1])):
             yield at, at, [" "]
-
-
-def lower(old: str, _others: Sequence[str]) -> str:
-    return old.lower()
-
-
-def upper(old: str, _others: Sequence[str]) -> str:
-    return old.upper()
-
-
-def decomposed(old: str, _others: Sequence[str]) -> str:
-    return normalize("NFD", old)
-
-
-def first(_old: str, others: Sequence[str]) -> str:
-    """Each variation lists its commonest other way first."""
-    return others[0]
 
 
 _NEGATED = "do does did is are was were has have had could should would must need".split()
@@ -193,7 +162,7 @@ _PARTICIPLE = regex.compile(
 )
 
 
-def both_ways(text: str, language: Language) -> Iterator[Change]:
+def _contractions(text: str, language: Language) -> Iterator[Change]:
     if language.code != "en":
         return
     for found in _LONG.finditer(text, overlapped=True):
@@ -222,33 +191,28 @@ _OCR_GROUPS = (
 )
 
 
-def _misreadings() -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for group in map(str.split, _OCR_GROUPS.split(", ")):
-        for each in group:
-            found.setdefault(each, []).extend(other for other in group if other != each)
-    return found
-
-
-_MISREADINGS = _misreadings()
+_MISREADINGS: dict[str, list[str]] = {}
+for _group in map(str.split, _OCR_GROUPS.split(", ")):
+    for _each in _group:
+        _MISREADINGS.setdefault(_each, []).extend(_group)
 _STANDS_ALONE = regex.compile(r"[\p{L}\p{N}\p{P}\p{S}]+")
 _RIGHT_TO_LEFT = ("R", "AL", "AN")
 
 
-def misread(text: str, _language: Language) -> Iterator[Change]:
+def _ocr_confusions(text: str, _language: Language) -> Iterator[Change]:
     for start in range(len(text)):
         for end in range(start + 1, min(start + 2, len(text)) + 1):
             yield start, end, _MISREADINGS.get(text[start:end], ())
 
 
-def confusables(text: str, _language: Language) -> Iterator[Change]:
+def _confusables(text: str, _language: Language) -> Iterator[Change]:
     for found in GRAPHEME.finditer(text):
         yield *found.span(), _confusable_with(found[0])
 
 
 @lru_cache(maxsize=4096)
 def _confusable_with(character: str) -> tuple[str, ...]:
-    """From the table of Unicode's UTS #39, which links each character to one prototype."""
+    """Look a character up in Unicode's UTS #39, which links each character to one prototype."""
     if not _STANDS_ALONE.fullmatch(character):
         return ()
     linked = _linked_to(character)
@@ -265,7 +229,7 @@ def _linked_to(character: str) -> list[str]:
 
 
 def _can_stand_for(old: str, new: str) -> bool:
-    """Not if it would join its neighbours, or turn the direction of the text around it."""
+    """Refuse a look-alike that would join its neighbours, or turn the direction of the text."""
     stays_apart = len(GRAPHEME.findall(f"{old}{new}{old}")) == len(new) + 2
     same_direction = _is_right_to_left(old) == _is_right_to_left(new)
     return bool(_STANDS_ALONE.fullmatch(new)) and stays_apart and same_direction
@@ -275,17 +239,34 @@ def _is_right_to_left(text: str) -> bool:
     return any(unicodedata.bidirectional(each) in _RIGHT_TO_LEFT for each in text)
 
 
+def _first(_old: str, others: Sequence[str]) -> str:
+    """Pick the first replacement, since each variation lists its commonest one first."""
+    return others[0]
+
+
+def _lower(old: str, _others: Sequence[str]) -> str:
+    return old.lower()
+
+
+def _upper(old: str, _others: Sequence[str]) -> str:
+    return old.upper()
+
+
+def _decomposed(old: str, _others: Sequence[str]) -> str:
+    return normalize("NFD", old)
+
+
 VARIATIONS = {
     each.name: each
     for each in (
-        Variation("case", "letter case", letter_case, lower, upper),
-        Variation("punctuation", "dropped or doubled punctuation", punctuation, first),
-        Variation("quotes", "curly quotes and dashes", quotes_and_dashes, first),
-        Variation("accents", "stripped accents", stripped_accents, first),
-        Variation("forms", "other Unicode forms", unicode_forms, decomposed),
-        Variation("spaces", "extra or missing spaces", spaces),
-        Variation("contractions", "contractions", both_ways, first),
-        Variation("ocr", "OCR confusions", misread),
-        Variation("confusables", "Unicode's look-alikes", confusables),
+        Variation("case", "letter case", _letter_case, _lower, _upper),
+        Variation("punctuation", "dropped or doubled punctuation", _punctuation, _first),
+        Variation("quotes", "curly quotes and dashes", _quotes_and_dashes, _first),
+        Variation("accents", "stripped accents", _stripped_accents, _first),
+        Variation("forms", "other Unicode forms", _unicode_forms, _decomposed),
+        Variation("spaces", "extra or missing spaces", _spaces),
+        Variation("contractions", "contractions", _contractions, _first),
+        Variation("ocr", "OCR confusions", _ocr_confusions),
+        Variation("confusables", "Unicode's look-alikes", _confusables),
     )
 }

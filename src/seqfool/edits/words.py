@@ -1,7 +1,4 @@
-"""The four edits of one word.
-
-Choosing, for each place, a few words out of the whole vocabulary.
-"""
+"""Word edits substitute, insert, delete or swap a word. A word source narrows their choice."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +9,14 @@ from typing import NamedTuple
 
 from seqfool.core.capabilities import Gradients
 from seqfool.core.edits import EditKind, Slot
-from seqfool.core.inputs import Edit
 from seqfool.core.language import Language
 from seqfool.core.parts import Part
 from seqfool.core.replies import Span
-from seqfool.core.words import is_unspaced, places_to_cut
+from seqfool.core.words import is_unspaced
 
 
 class Vocabulary(NamedTuple):
-    """The words that edits may put in."""
+    """These are the words that edits may put in."""
 
     words: Sequence[str]
     description: str
@@ -89,43 +85,10 @@ def word_kinds(vocabulary: Vocabulary) -> list[EditKind]:
     return [SubstituteWord(vocabulary), InsertWord(vocabulary), DeleteWord(), SwapWords()]
 
 
-def _is_a_bare_space(text: str, at: int) -> bool:
-    """A space may carry a combining mark."""
-    return text[at : at + 1] == " " and 1 in places_to_cut(text[at : at + 2])
-
-
-def close_gaps(text: str, edits: Sequence[Edit]) -> list[Edit]:
-    """Widen each deletion of a word over one space beside it that no other edit needs."""
-    closed: list[Edit] = []
-    for edit in edits:
-        taken = closed[-1].end if closed else 0
-        start, end = edit.start, edit.end
-        if not edit.replacement:
-            if start > taken and text[start - 1] == " ":
-                start -= 1
-            elif _is_a_bare_space(text, end) and all(other.start != end for other in edits):
-                end += 1
-        closed.append(Edit(edit.field, start, end, edit.replacement))
-    return closed
-
-
 class WordSource(Part, ABC):
     @abstractmethod
-    def words_for(self, text: str, slots: Sequence[Slot]) -> dict[Slot, Sequence[str]]:
-        """The words for those of `slots` that it narrows."""
-
     def narrowed(self, text: str, slots: Sequence[Slot]) -> list[Slot]:
-        words = self.words_for(text, slots)
-        return [_offering(slot, words[slot]) if slot in words else slot for slot in slots]
-
-
-def _offering(slot: Slot, words: Sequence[str]) -> Slot:
-    """`slot` with `words`, spaced as its own are."""
-    if slot.kind == "insert" and slot.replacements[0].startswith(" "):
-        words = [f" {word}" for word in words]
-    elif slot.kind == "insert" and slot.replacements[0].endswith(" "):
-        words = [f"{word} " for word in words]
-    return replace(slot, replacements=words)
+        """Return `slots`, each with a few words in place of the whole vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -134,13 +97,13 @@ class NearestWords(WordSource):
     vocabulary: Sequence[str]
     count: int
 
-    def words_for(self, text: str, slots: Sequence[Slot]) -> dict[Slot, Sequence[str]]:
-        nearest = self.embeddings.nearest_words
-        return {
-            slot: nearest(text[slot.start : slot.end], self.vocabulary, self.count)
-            for slot in slots
-            if slot.kind == "substitute"
-        }
+    def narrowed(self, text: str, slots: Sequence[Slot]) -> list[Slot]:
+        def narrow(slot: Slot) -> Slot:
+            old = text[slot.start : slot.end]
+            nearest = self.embeddings.nearest_words(old, self.vocabulary, self.count)
+            return replace(slot, replacements=nearest)
+
+        return [narrow(slot) if slot.kind == "substitute" else slot for slot in slots]
 
     def describe(self) -> str:
         return f"a substitute is one of the nearest words (--neighbours {self.count})"
@@ -149,13 +112,23 @@ class NearestWords(WordSource):
 @dataclass(frozen=True)
 class FittingWords(WordSource):
     fill: Callable[[str, Sequence[Span], int], list[Sequence[str]]]
-    """A masked model's likeliest words for each span. An empty span is a gap between words."""
+    """It gives a masked model's likeliest words for each span. An empty span is a gap."""
     count: int
 
-    def words_for(self, text: str, slots: Sequence[Slot]) -> dict[Slot, Sequence[str]]:
-        open_ones = [slot for slot in slots if slot.kind in ("substitute", "insert")]
-        fitting = self.fill(text, [(slot.start, slot.end) for slot in open_ones], self.count)
-        return dict(zip(open_ones, fitting, strict=True))
+    def narrowed(self, text: str, slots: Sequence[Slot]) -> list[Slot]:
+        masked = [slot for slot in slots if slot.kind in ("substitute", "insert")]
+        fitting = self.fill(text, [(slot.start, slot.end) for slot in masked], self.count)
+        narrowed = dict(zip(masked, map(_with_words, masked, fitting), strict=True))
+        return [narrowed.get(slot, slot) for slot in slots]
 
     def describe(self) -> str:
         return f"a new word is among the {self.count} that fit its place best (--masked-lm)"
+
+
+def _with_words(slot: Slot, words: Sequence[str]) -> Slot:
+    """Return `slot` with `words`, spaced as its own are."""
+    if slot.kind == "insert" and slot.replacements[0].startswith(" "):
+        words = [f" {word}" for word in words]
+    elif slot.kind == "insert" and slot.replacements[0].endswith(" "):
+        words = [f"{word} " for word in words]
+    return replace(slot, replacements=words)

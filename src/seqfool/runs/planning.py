@@ -18,7 +18,6 @@ from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences import pipeline
 from seqfool.defences.detector import Calibration
 from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.rules import CONSTRAINTS, EDIT_KINDS
 from seqfool.edits.semantic_constraints import MaxPerplexityRatio, MinSimilarity, Unflagged
 from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.edits.words import FittingWords
@@ -26,8 +25,7 @@ from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_m
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, SearchOptions, Words
 from seqfool.runs.loading import english_only
-from seqfool.search.methods import METHODS
-from seqfool.search.plan import Plan, make_plan
+from seqfool.search.plan import CONSTRAINTS, EDIT_KINDS, METHODS, Plan, make_plan
 from seqfool.tasks.registry import GOALS, TASKS
 
 log = logging.getLogger("seqfool")

@@ -1,13 +1,15 @@
-"""From one row to its result."""
+"""An attack takes one row from its clean answer to its result, and checks what that rests on."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from seqfool.core.capabilities import Runtime, Speedups, Window
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error
@@ -27,13 +29,12 @@ from seqfool.core.result import (
     with_adversarial,
 )
 from seqfool.core.utils import in_batches
-from seqfool.edits.space import EditSpace
+from seqfool.edits.space import EditSpace, Enumerator
 from seqfool.search.driver import UNSTABLE, Driver
-from seqfool.search.methods.exhaustive import Exhaustive
+from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
-from seqfool.search.sweeps import Sweeps
 from seqfool.search.verifier import CHANGED, Verdict, Verifier, check_consistency
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
@@ -44,16 +45,16 @@ RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
 
 class Started(NamedTuple):
-    """A row whose clean answer is known."""
+    """This is a row whose clean answer is known."""
 
     search: Search
     verifier: Verifier
 
 
 def default_pool(model: Model) -> int:
-    if not str(model.device).startswith("cpu"):
+    if not str(Runtime.of(model).device).startswith("cpu"):
         return ROWS_POOLED_ON_A_GPU
-    return ROWS_POOLED_FOR_DECODING if model.can_batch_exactly else 1
+    return ROWS_POOLED_FOR_DECODING if Speedups.of(model).can_batch_exactly else 1
 
 
 def attack_row(
@@ -80,7 +81,7 @@ def attack_examples(
     attack: RowAttack = attack_row,
     strict: bool = False,
 ) -> Generator[Result, None, None]:
-    """Results as they finish. A row that fails becomes an `error` record, unless `strict`."""
+    """Yield results as they finish. A row that fails becomes an `error` record, unless `strict`."""
 
     def guarded(example: Example) -> Calls[Result]:
         try:
@@ -93,7 +94,7 @@ def attack_examples(
             raise InputError(result.error)
         return result
 
-    with model.cached():
+    with Runtime.of(model).cached():
         yield from run_pooled(model, map(guarded, examples), pool)
 
 
@@ -111,7 +112,7 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
     space = EditSpace(model, model.input_of(example, plan.options["prefix"]), rules)
     if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
         budget = plan.options["max_queries"] or math.inf
-        Sweeps(space, model.correcting).require(plan.max_edits, budget)
+        Enumerator(space, Speedups.of(model).correcting).require_feasible(plan.max_edits, budget)
 
 
 def original_of(model: Model, example: Example, plan: Plan) -> Input:
@@ -119,32 +120,29 @@ def original_of(model: Model, example: Example, plan: Plan) -> Input:
 
 
 def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None = None) -> Started:
-    """`reply` is the clean one, if it is known."""
+    """Prepare the search of a row. `reply` is its clean reply, if that is known."""
     original = original_of(model, example, plan)
     goal = plan.goal_for(model, example)
     clean = observed(model, example, original, reply or model.reply(original))
     space = EditSpace(model, original, plan.rules, model.task.protected(clean))
     screen = goal.screen(clean)
+    # The row's text is the seed, so that the order of rows does not matter. Stored runs rest on it.
+    random = Random(f"{plan.options['seed']}\0{example.text}\0{example.pair}")
     search = Search(
         space,
         screen or NoScreen(clean),
         plan.max_edits,
         plan.options["max_queries"],
-        _random_for(example, plan.options["seed"]),
+        random,
         has_gradients=model.gradients is not None,
     )
     return Started(search, Verifier(goal, clean, has_a_screen=screen is not None))
 
 
-def _random_for(example: Example, seed: int) -> Random:
-    """From the row's text, so that the order of rows does not matter. Stored runs rest on it."""
-    return Random(f"{seed}\0{example.text}\0{example.pair}")
-
-
 def clean_result(
     example: Example, plan: Plan, verifier: Verifier, trusts_the_defence: bool = False
 ) -> Result:
-    """The row before any search. It is `failed` so far, if there is anything to break."""
+    """Return the row before any search. It is `failed` so far, if there is anything to break."""
     model, clean = verifier.model, verifier.clean
     result = replace(
         _given(example, plan, "failed"),
@@ -152,7 +150,7 @@ def clean_result(
         top=clean.top,
         value=stored_value(clean.reply.value),
         columns=model.columns_of(example),
-        notes=[*model.warnings(clean.input), *model.task.warnings(clean)],
+        notes=[*Window.of(model).warnings(clean.input), *model.task.warnings(clean)],
     )
     try:
         correct = model.task.is_correct(clean, example)
@@ -174,8 +172,8 @@ def clean_result(
 
 
 def is_changed_by_defence(clean: Observation, plan: Plan) -> bool:
-    """Without a label, the bare model's answer stands for the truth."""
-    if (bare := clean.model.undefended) is None:
+    """Tell whether the defence changed the bare model's answer, which stands for the truth."""
+    if (bare := clean.model.use.undefended) is None:
         return False
     try:
         before = observed(bare, clean.example, clean.input, bare.reply(clean.input))
@@ -197,19 +195,22 @@ def run_search(
     trusts_the_reading: bool = False,
 ) -> Calls[Result]:
     result = yield from run_unchecked(search, verifier, method, clean)
-    doubt = None if trusts_the_reading else doubt_of_proofs(verifier.model)
-    if doubt and is_a_proof(result):
-        result = _unproved(result, *([] if doubt in result.notes else [doubt]), GUESSED_READING)
+    warning = None if trusts_the_reading else doubt_of_proofs(verifier.model)
+    if warning and is_a_proof(result):
+        result = _unproved(result, *([] if warning in result.notes else [warning]), GUESSED_READING)
     return rechecked(result, clean, verifier, search.space)
 
 
 def doubt_of_proofs(model: Model) -> str | None:
-    """A guess of text hides nothing: by default, any change of a text prevents a proof."""
-    return None if model.task.writes_text else model.doubt
+    """Return the warning that the output type was inferred, where that could hide a break.
+
+    It cannot for text, since by default any change of a text prevents a proof.
+    """
+    return None if model.task.writes_text else model.warning
 
 
 def is_a_proof(result: Result) -> bool:
-    """Whether the row claims that no string within some number of edits breaks it."""
+    """Tell whether the row says that no string within some number of edits breaks it."""
     return result.status == "robust" or bool(result.minimal and result.distance != 1)
 
 
@@ -219,16 +220,16 @@ def _unproved(result: Result, *notes: str) -> Result:
 
 
 def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpace) -> Result:
-    """A break or a proof stands only if the model still answers as it did before the search."""
-    rests_on_a_sweep = is_a_proof(result)
+    """Withdraw a break or a proof if the model no longer answers as it did before the search."""
+    is_proof = is_a_proof(result)
     # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
     may_be_swapped = result.status == "success" and verifier.model.training is None
-    if not (rests_on_a_sweep or may_be_swapped):
+    if not (is_proof or may_be_swapped):
         return result
-    found = check_consistency(verifier, space if rests_on_a_sweep else None)
+    found = check_consistency(verifier, space if is_proof else None)
     if found.has_changed and result.status == "success":
         return replace(clean, status="error", error=CHANGED)
-    if rests_on_a_sweep and found.objection:
+    if is_proof and found.objection:
         return _unproved(result, found.objection)
     return result
 
@@ -236,7 +237,7 @@ def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpac
 def run_unchecked(
     search: Search, verifier: Verifier, method: Method, clean: Result
 ) -> Calls[Result]:
-    """For a caller that runs several searches of a row, and checks the model once at the end."""
+    """Search, for a caller that runs several searches of a row and checks the model at the end."""
     if not search.space.slots:
         return _ended(clean, "untested", NO_LEGAL_EDIT)
     driver = Driver(search, verifier)
@@ -256,10 +257,10 @@ def run_unchecked(
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
-    doubts = filter(None, [doubt_of_proofs(verifier.model)])
     if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
-    return _ended(result, "robust" if is_proved else "failed", *doubts)
+    warnings = filter(None, [doubt_of_proofs(verifier.model)])
+    return _ended(result, "robust" if is_proved else "failed", *warnings)
 
 
 def _ended(result: Result, status: Status, *notes: str) -> Result:
@@ -272,24 +273,19 @@ def _had_no_legal_edit(driver: Driver, is_proved: bool) -> bool:
         return bool(search.refusals) or next(space.at_distance(1), None) is None
     if not is_proved:
         return False
-    # A sweep asks the costly constraints only about its successes, and they may allow nothing.
-    batches = in_batches(_every_candidate(search), CANDIDATES_JUDGED_AT_ONCE)
-    return not any(map(space.within_limits, batches))
-
-
-def _every_candidate(search: Search) -> Iterator[Candidate]:
-    for distance in range(1, search.max_edits + 1):
-        yield from search.space.at_distance(distance)
+    # A proof asks the costly constraints only about its successes, and they may allow nothing.
+    every = chain.from_iterable(map(space.at_distance, range(1, search.max_edits + 1)))
+    return not any(map(space.within_limits, in_batches(every, CANDIDATES_JUDGED_AT_ONCE)))
 
 
 def kinds_without_a_slot(space: EditSpace) -> list[str]:
-    """The kinds that put something in, if none of them can: a Latin keyboard on Russian, say."""
+    """Name the kinds that put something in, if none can: a Latin keyboard on Russian, say."""
     putting_in = [kind.name for kind in space.rules.kinds if kind.puts_in()]
     return [] if any(slot.kind in putting_in for slot in space.slots) else putting_in
 
 
 def _fell_short(driver: Driver) -> bool:
-    """Whether some edit changed the output, though none met the goal."""
+    """Tell whether some edit changed the output, though none met the goal."""
     if driver.model.task.quotes_its_input:
         return False
     _, nearest = driver.strongest
@@ -302,7 +298,7 @@ def _fell_short(driver: Driver) -> bool:
 
 
 def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
-    """For training: `adversarial` is the string nearest to success, even if it falls short."""
+    """Return as `adversarial` the string nearest to success, even if it falls short."""
     search, verifier = start_search(model, example, plan)
     driver = Driver(search, verifier)
     if search.space.slots:
@@ -314,7 +310,7 @@ def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
 def success(
     result: Result, space: EditSpace, candidate: Candidate, verdict: Verdict, cleared: int = 0
 ) -> Result:
-    """`cleared` is the number of edits up to which no candidate succeeds."""
+    """Record a success. No candidate of up to `cleared` edits succeeds."""
     original, measures = space.original, dict(verdict.findings.measures)
     if (likelihood := space.likelihoods.of(candidate.moves)) is not None:
         measures["likelihood"] = likelihood

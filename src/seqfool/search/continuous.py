@@ -1,6 +1,6 @@
-"""Attacks left in embedding space: a diagnostic, since no text has such embeddings.
+"""These attacks stay in embedding space. They are a diagnostic, since no text has such embeddings.
 
-The least FGSM and DeepFool steps of one embedding that change the answer.
+They find the least FGSM and DeepFool steps of one token's embedding that change the answer.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,21 +10,53 @@ from typing import TypedDict
 import torch
 from torch import Tensor
 
-from seqfool.core.arrays import (
-    Array,
-)
+from seqfool.core.arrays import Array
 from seqfool.core.capabilities import Gradients
-from seqfool.core.edits import Candidate, Slot
+from seqfool.core.edits import Candidate
 from seqfool.core.errors import InputError
-from seqfool.search.embedding_deltas import EmbeddingDeltas
-from seqfool.search.embedding_steps import RIVALS, answered, deepfool, smallest_crossing
-from seqfool.search.gradients import take_gradient
-from seqfool.search.protocol import Gradient, GradientResult, Search
-from seqfool.search.sites import sensitive_sites
+from seqfool.search.gradients import EmbeddingDeltas, GradientResult, take_gradient
+from seqfool.search.methods.greedy import BOUNDARIES, MAX_STEPS, deepfool_step
+from seqfool.search.protocol import Gradient, Search
+
+BISECTIONS = 12
+SCAN = [quarters / 4 for quarters in range(-20, 13)]
+"""The line search tries its scale times two to each of these powers."""
+
+
+def deepfool_path(
+    start: Tensor, linearise: Callable[[Tensor], tuple[Tensor, Tensor]]
+) -> tuple[list[Tensor], bool]:
+    """Return DeepFool's offsets from `start` on, and whether the last crosses a boundary.
+
+    `linearise` gives the gaps to the boundaries at an offset, and their gradients.
+    """
+    path = [start]
+    while True:
+        gaps, gradients = linearise(path[-1])
+        if len(path) > MAX_STEPS or (step := deepfool_step(gaps, gradients)) is None:
+            return path, bool(gaps.max() > 0)
+        path.append(path[-1] + step)
+
+
+def smallest_crossing(
+    direction: Tensor, scale: float, crosses: Callable[[Tensor], bool]
+) -> float | None:
+    """Find the least multiple of `direction` that `crosses`, by a geometric scan and bisection."""
+    if not direction.any():
+        return None
+    low = 0.0
+    for high in (2 ** direction.new_tensor(SCAN) * scale / direction.norm()).tolist():
+        if crosses(high * direction):
+            for _ in range(BISECTIONS):
+                middle = (low + high) / 2
+                low, high = (low, middle) if crosses(middle * direction) else (middle, high)  # noqa: PLW2901
+            return float(high)
+        low = high
+    return None
 
 
 class TokenStudy:
-    """One token's embedding, and the steps from it that change the answer.
+    """It finds the steps from one token's embedding that change the answer.
 
     `at` is the field and the offset of the token. Without it, the most sensitive token that may be
     edited is taken.
@@ -33,16 +65,14 @@ class TokenStudy:
     def __init__(self, model: Gradients, search: Search, at: tuple[str, int] | None = None) -> None:
         self.model, self.search, self.screen = model, search, search.screen
         clean = search.space.clean
-        self._gradient_result = take_gradient(
-            model, self.screen.answer, search.loss_gradient(clean)
-        )
-        self.tokens = self._gradient_result.tokens
-        sites = sensitive_sites(search.space.slots, clean, self._gradient_result)
-        token = self.tokens.at(*at) if at else next(iter(sites), None)
+        self._result = take_gradient(model, self.screen.answer, search.loss_gradient(clean))
+        self.tokens = self._result.tokens
+        by_token = self._result.sensitive_tokens(search.space.slots, clean)
+        token = self.tokens.at(*at) if at else next(iter(by_token), None)
         place = None if token is None else self.tokens.places[token]
         if token is None or place is None:
             raise InputError("The model reads no token there. Choose another --position.")
-        self.token, self._slots = token, sites.get(token, [])
+        self.token, self._slots = token, by_token.get(token, [])
         self.text = self.tokens.input.segments()[place.segment][place.start : place.end]
         field = at[0] if at else self._slots[0].field
         self.offset = max(place.start - self.tokens.input.offset(field), 0)
@@ -51,7 +81,7 @@ class TokenStudy:
         self.backward_passes = 0
 
     def _at_token(self, step: Tensor) -> Tensor:
-        """An offset [token, width] that is `step` [width] at this token and zero elsewhere."""
+        """Return an offset [token, width] that is `step` at this token and zero elsewhere."""
         offset = torch.zeros_like(self._vectors)
         offset[self.token] = step
         return offset
@@ -61,17 +91,17 @@ class TokenStudy:
         return take_gradient(self.model, self.screen.answer, request)
 
     def _gaps(self, logits: Tensor) -> Array:
-        return self.screen.gaps(logits, self.offset, RIVALS)
+        return self.screen.gaps(logits, self.offset, BOUNDARIES)
 
     @cached_property
     def gradient(self) -> Tensor:
-        """The loss's gradient by this embedding: [width].
+        """This is the loss's gradient [width] by the token's embedding.
 
         If the output lines up with the input, as a corrector's does, only the loss of the aligned
         character counts. DeepFool looks at that same character.
         """
         if not self.screen.follows_the_edit:
-            return self._gradient_result.gradients[0, self.token]
+            return self._result.gradients[0, self.token]
 
         def loss(logits: Tensor) -> Array:
             log_probs = self.screen.rate(logits[None]).log_probs  # [1, step]
@@ -85,11 +115,11 @@ class TokenStudy:
         return self.model.forced_logits(self.tokens, vectors, self.screen.answer)
 
     def crosses(self, step: Tensor) -> bool:
-        """Whether adding `step` to the embedding crosses a decision boundary."""
+        """Tell whether adding `step` to the embedding crosses a decision boundary."""
         return bool(self._gaps(self._logits_after(step)).max() > 0)
 
     def likelihoods_after(self, step: Tensor) -> tuple[Tensor, int]:
-        """The probabilities at the attacked step of the answer, and the clean answer's choice."""
+        """Return the probabilities at the attacked step of the answer, and the clean choice."""
         logits = self._logits_after(step)
         attacked = self.screen.step_for(logits, self.offset)
         return logits[attacked].softmax(dim=0), self.screen.answer.tokens[attacked]
@@ -98,42 +128,31 @@ class TokenStudy:
         return smallest_crossing(direction, float(self.embedding.norm()) or 1.0, self.crosses)
 
     def deepfool_path(self) -> tuple[list[Tensor], bool]:
-        """The offset after each step, from zero on, and whether the last crosses a boundary."""
-        path = []
-
         def linearise(step: Tensor) -> tuple[Tensor, Tensor]:
-            path.append(step)
-            gradient_result = self._differentiate(self._gaps, step)
-            self.backward_passes += len(gradient_result.values)
-            return gradient_result.values, gradient_result.gradients[:, self.token]
+            result = self._differentiate(self._gaps, step)
+            self.backward_passes += len(result.values)
+            return result.values, result.gradients[:, self.token]
 
-        _, crossed = answered(deepfool(torch.zeros_like(self.embedding)), linearise)
-        return path, crossed
-
-    def deepfool_step(self) -> Tensor | None:
-        path, crossed = self.deepfool_path()
-        return path[-1] if crossed else None
+        return deepfool_path(torch.zeros_like(self.embedding), linearise)
 
     @cached_property
     def _deltas(self) -> EmbeddingDeltas:
-        substitutions: list[Slot] = [slot for slot in self._slots if slot.kind == "substitute"]
-        return EmbeddingDeltas(
-            substitutions or self._slots, self.search.space.clean, self._gradient_result
-        )
+        substitutions = [slot for slot in self._slots if slot.kind == "substitute"]
+        return self._result.deltas(substitutions or self._slots, self.search.space.clean)
 
     def nearest_distance(self) -> float | None:
-        """The distance to the nearest embedding that an edit could put here."""
+        """Return the distance to the nearest embedding that an edit could put here."""
         return self._deltas.nearest_distance()
 
     def texts_along(self, direction: Tensor) -> Iterator[tuple[float, Candidate]]:
-        """The texts that become the nearest in turn, each with its multiple of `direction`."""
+        """Yield the texts that become nearest in turn, each with its multiple of `direction`."""
         build = self.search.space.build
         for epsilon, move in self._deltas.ray(self._at_token(direction), lambda m: build([m])):
             if candidate := build([move]):
                 yield epsilon, candidate
 
     def epsilon_that_moves(self, direction: Tensor) -> float | None:
-        """The least multiple of `direction` that brings the embedding nearer to another token's."""
+        """Return the least multiple of `direction` that is nearer to another token."""
         return next((epsilon for epsilon, _ in self.texts_along(direction)), None)
 
 
@@ -159,26 +178,19 @@ class StepSizes(TypedDict, total=False):
 def step_sizes(study: TokenStudy) -> StepSizes:
     raw, sign = study.gradient, study.gradient.sign()
     raw_epsilon, sign_epsilon = study.epsilon_that_flips(raw), study.epsilon_that_flips(sign)
-    step = study.deepfool_step()
+    path, crossed = study.deepfool_path()
+    # A tiny gradient is scaled up, or the library's own guard against zero would swamp it.
+    unit = raw / raw.norm().clamp(min=1e-30)
     return StepSizes(
         output=study.screen.clean.output,
         token=study.text,
         offset=study.offset,
-        fgsm=_length(raw_epsilon, raw),
+        fgsm=raw_epsilon and raw_epsilon * float(raw.norm()),
         fgsm_epsilon=raw_epsilon,
-        fgsm_sign=_length(sign_epsilon, sign),
+        fgsm_sign=sign_epsilon and sign_epsilon * float(sign.norm()),
         fgsm_sign_epsilon=sign_epsilon,
-        deepfool=None if step is None else float(step.norm()),
+        deepfool=float(path[-1].norm()) if crossed else None,
         deepfool_gradients=study.backward_passes,
-        cosine=None if step is None else _cosine(step, raw),
+        cosine=float(torch.cosine_similarity(path[-1], unit, dim=0)) if crossed else None,
         nearest=study.nearest_distance(),
     )
-
-
-def _length(epsilon: float | None, direction: Tensor) -> float | None:
-    return None if epsilon is None else epsilon * float(direction.norm())
-
-
-def _cosine(step: Tensor, gradient: Tensor) -> float:
-    # A tiny gradient is scaled up first, or the library's own guard against zero would swamp it.
-    return float(torch.cosine_similarity(step, gradient / gradient.norm().clamp(min=1e-30), dim=0))

@@ -1,40 +1,46 @@
-"""The driver: it serves a method's requests, keeps the budget, and alone judges success."""
+"""The driver serves a method's requests. It alone counts queries, verifies and proves.
+
+- `_score` is the only place where a query is charged.
+- `_confirm` is the only way to a success, and asks the verifier.
+- `_try_all` is the only way to a proof, and enumerates the candidates itself.
+"""
 
 import math
 from collections import deque
 from collections.abc import Generator, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqfool.core.arrays import (
-    Array,
-)
-from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy
+from seqfool.core.arrays import Array
+from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, Speedups, Window
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Ratings
-from seqfool.search.pool import Call, Calls, CrashError, ask, pooled_reply
+from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
-    Estimate,
+    Approximate,
     Gradient,
-    GradientResult,
     Method,
     Probe,
     Request,
     Score,
     Search,
-    Sweep,
+    TryAll,
 )
 from seqfool.search.verifier import Verdict, Verifier
 
-REMEMBERED_CHARACTERS = 2_000_000
-"""Scores are remembered for this much candidate text, so that memory stays bounded."""
+if TYPE_CHECKING:
+    from seqfool.search.gradients import GradientResult
+
+CACHED_CHARACTERS = 2_000_000
+"""Scores are cached for this much candidate text, so that memory stays bounded."""
 CHARACTERS_A_ROUND = 200_000
 LARGEST_ROUND, LARGEST_ROUND_FOR_A_GATE = 1024, 128
 MAX_REFUSALS = 5000
@@ -43,34 +49,34 @@ ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
 
 class _BudgetSpentError(Exception):
-    pass
+    """It ends the method, whatever that was doing."""
 
 
 class Driver:
-    """One search of one example."""
+    """It runs one search of one row."""
 
     def __init__(self, search: Search, verifier: Verifier) -> None:
         self.search, self.verifier, self.screen = search, verifier, search.screen
         self.model, self.original = verifier.model, search.space.original
         self.best: tuple[Candidate, Verdict] | None = None
         self.strongest: tuple[Score, Candidate] = (REFUSED, search.space.clean)
-        """The candidate nearest to success."""
+        """This candidate came nearest to success."""
         self.cleared = 0
         """No candidate of this many edits or fewer succeeds."""
         self.tried = 0
-        """The legal candidates that were scored, counting those the model cannot tell apart."""
+        """It counts the legal candidates scored, with those that the model cannot tell apart."""
         self.saw_a_change = False
-        """Whether some legal candidate was seen to change the output."""
+        """It is true once some legal candidate was seen to change the output."""
         self._scores: dict[Hashable, Score] = {}
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
-        self._length = self.original.length()
-        self._draft: Bfloat16Copy | None = None
+        self._length, self._speedups = self.original.length(), Speedups.of(self.model)
+        self._bfloat16: Bfloat16Copy | None = None
         self._approximate_scores: ApproximateScores | None = None
 
     def run(self, method: Method) -> Calls[None]:
-        self._draft = self.model.draft if method.takes_rough_scores else None
-        (clean,) = yield from self._screen([self.original], proving=False)
+        self._bfloat16 = self._speedups.bfloat16_copy if method.takes_rough_scores else None
+        (clean,) = yield from self._screen([self.original], proving=False, decode=True)
         self.search.clean_objective = clean.objective
         (key,) = self._keys([self.original])
         self._clean_score = {key: Score(clean.objective, False, log_prob=clean.log_prob)}
@@ -85,20 +91,15 @@ class Driver:
             steps.close()
 
     def _serve(self, request: Request) -> Calls[Any]:
-        if self.search.between_steps:
-            self.search.between_steps()
-        if isinstance(request, Sweep):
-            return (yield from self._sweep(request.distance))
+        self.search.between_steps()
+        if isinstance(request, TryAll):
+            return (yield from self._try_all(request.distance))
         if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
             raise _BudgetSpentError
         if isinstance(request, Gradient):
-            result = self._gradient(request)
-            self.search.gradients += len(result.values)
-            if not result.gradients.any():
-                self.search.note(ZERO_GRADIENT)
-            return result
-        if isinstance(request, Estimate):
-            return self._estimate(request)
+            return self._gradient(request)
+        if isinstance(request, Approximate):
+            return self._approximate(request)
         if isinstance(request, Probe):
             scores = yield from self._score(request.inputs, proving=False)
             if len(scores) < len(request.inputs):
@@ -106,18 +107,23 @@ class Driver:
             return [Score(score.objective, False, log_prob=score.log_prob) for score in scores]
         return (yield from self._try(request.candidates, False, request.decode_above))
 
-    def _gradient(self, request: Gradient) -> GradientResult:
+    def _gradient(self, request: Gradient) -> "GradientResult":
         from seqfool.search.gradients import take_gradient
 
         assert self.model.gradients  # The plan refuses such a method for a black box.
-        if self._draft:
+        result = None
+        if self._bfloat16:
             with suppress(Exception):  # If the text is at fault, the model itself fails too.
-                return take_gradient(self._draft, self.screen.answer, request)
-        return take_gradient(self.model.gradients, self.screen.answer, request)
+                result = take_gradient(self._bfloat16, self.screen.answer, request)
+        result = result or take_gradient(self.model.gradients, self.screen.answer, request)
+        self.search.gradients += len(result.values)
+        if not result.gradients.any():
+            self.search.note(ZERO_GRADIENT)
+        return result
 
-    def _estimate(self, request: Estimate) -> list[float] | None:
-        self._approximate_scores = self._approximate_scores or self.model.approximate_scores
-        assert self._approximate_scores  # A method asks only if `search.has_estimates`.
+    def _approximate(self, request: Approximate) -> list[float] | None:
+        self._approximate_scores = self._approximate_scores or self._speedups.approximate_scores
+        assert self._approximate_scores  # A method asks only if `search.has_approximate_scores`.
         try:
             ratings = self._approximate_scores.rate(*request, self.screen.answer)
         except Exception:  # Real queries then show whether an input is at fault.
@@ -126,11 +132,11 @@ class Driver:
         objectives = self.screen.objective(ratings, request.inputs)
         return objectives.tolist() if np.isfinite(objectives).all() else None
 
-    def _sweep(self, distance: int) -> Calls[bool]:
-        self.search.sweeps.require(distance, self.search.remaining)
+    def _try_all(self, distance: int) -> Calls[bool]:
+        self.search.enumerator.require_feasible(distance, self.search.remaining)
         most = LARGEST_ROUND_FOR_A_GATE if self.search.is_for_a_gate else LARGEST_ROUND
         largest = max(8, min(most, CHARACTERS_A_ROUND // self._length))
-        waiting, size = self.search.sweeps.at_distance(distance), 16
+        waiting, size = self.search.enumerator.at_distance(distance), 16
         # Small rounds waste few queries on an early success, and large ones run faster.
         while candidates := list(islice(waiting, size := min(2 * size, largest))):
             scores = yield from self._try(candidates, proving=True)
@@ -138,8 +144,7 @@ class Driver:
                 return True
             if self.search.is_for_a_gate and self.saw_a_change and self.verifier.goal.is_assumed:
                 raise _BudgetSpentError
-            if self.search.between_steps:
-                self.search.between_steps()
+            self.search.between_steps()
         if (yield from self._nearest_succeeds_alone()):
             return True
         if self.cleared == distance - 1:
@@ -147,9 +152,9 @@ class Driver:
         return False
 
     def _nearest_succeeds_alone(self) -> Calls[bool]:
-        """If the rows of a batch blur each other's scores, this is the break that they hide."""
+        """Verify the best candidate, since rows that blur each other in a batch would hide it."""
         _, nearest = self.strongest
-        is_scored = self.model.scores and not self.model.is_remote and nearest.moves
+        is_scored = self.model.scores and not Runtime.of(self.model).is_remote and nearest.moves
         if self.best or not is_scored or not self.search.space.within_limits([nearest]):
             return False
         if verdict := (yield from self._confirm(nearest)):
@@ -163,17 +168,16 @@ class Driver:
         last = self.search.max_edits
         early = [n for n, each in enumerate(candidates) if not proving and len(each.moves) != last]
         refused = self._refused(candidates, early)
-        allowed = [number for number in range(len(candidates)) if number not in refused]
-        scores = yield from self._evaluate([candidates[n] for n in allowed], proving, decode_above)
-        by_number = dict(zip(allowed, scores, strict=True))
-        return [by_number.get(number, REFUSED) for number in range(len(candidates))]
+        allowed = [each for number, each in enumerate(candidates) if number not in refused]
+        scores = iter((yield from self._score_and_verify(allowed, proving, decode_above)))
+        return [REFUSED if n in refused else next(scores) for n in range(len(candidates))]
 
     def _refused(self, candidates: Sequence[Candidate], numbers: Sequence[int]) -> set[int]:
         kept = self.search.space.within_limits([candidates[number] for number in numbers])
         self.search.refusals += len(numbers) - len(kept)
         return set(numbers) - {numbers[at] for at in kept}
 
-    def _evaluate(
+    def _score_and_verify(
         self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None
     ) -> Calls[list[Score]]:
         scores = yield from self._score(
@@ -183,12 +187,12 @@ class Driver:
         self.saw_a_change |= any(score.changed for score in scores)
         scored = zip(scores, candidates, strict=False)
         self.strongest = max([self.strongest, *scored], key=lambda pair: pair[0].objective)
-        suspects = [number for number, score in enumerate(scores) if score.broken]
-        suspects.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
+        to_verify = [number for number, score in enumerate(scores) if score.broken]
+        to_verify.sort(key=lambda n: (len(candidates[n].moves), -scores[n].objective))
         if decode_above is not None:
-            suspects = [n for n in suspects[:1] if scores[n].objective > decode_above]
-            scores = [Score(score.objective, n in suspects) for n, score in enumerate(scores)]
-        for number in suspects:
+            to_verify = [n for n in to_verify[:1] if scores[n].objective > decode_above]
+            scores = [Score(score.objective, n in to_verify) for n, score in enumerate(scores)]
+        for number in to_verify:
             candidate = candidates[number]
             if self.best and len(self.best[0].moves) <= len(candidate.moves):
                 break
@@ -198,7 +202,7 @@ class Driver:
             elif verdict := (yield from self._confirm(candidate)):
                 self.best = (candidate, verdict)
             else:
-                if (proving or not self._draft) and self._was_plainly_broken(scores[number]):
+                if (proving or not self._bfloat16) and self._was_plainly_broken(scores[number]):
                     self.search.note(UNSTABLE)
                 self._refuted.append(candidate)
                 scores[number] = Score(scores[number].objective, False)
@@ -213,7 +217,7 @@ class Driver:
         return self.verifier.confirm(candidate.input, pooled)
 
     def _was_plainly_broken(self, score: Score) -> bool:
-        """Whether a suspect's own answer had met the goal, so that it was no mere near-tie."""
+        """Tell whether a candidate's own answer had met the goal, and was no mere near-tie."""
         if self.model.scores is None:
             return score.changed
         is_decided = self.model.task.has_labels and self.screen.decides
@@ -230,10 +234,10 @@ class Driver:
     def _score(
         self, inputs: Sequence[Input], proving: bool, decode: bool = True
     ) -> Calls[list[Score]]:
-        """Scores for as many of `inputs` as the budget allows. A repeat is not charged."""
+        """Score as many of `inputs` as the budget allows. A repeat is not charged."""
         keys = self._keys(inputs) if inputs else []
         # A screen that can miss a success is no ground for a proof.
-        may_miss = self._draft or not self.screen.is_complete
+        may_miss = self._bfloat16 or not self.screen.is_complete
         known = self._clean_score if proving and may_miss else self._scores
         fresh: dict[Hashable, Input] = {}
         for number, key in enumerate(keys):
@@ -245,7 +249,7 @@ class Driver:
         self.search.queries += len(fresh)
         scored = yield from self._screen(list(fresh.values()), proving, decode)
         new = dict(zip(fresh, scored, strict=True))
-        if len(self._scores) * self._length < REMEMBERED_CHARACTERS:
+        if len(self._scores) * self._length < CACHED_CHARACTERS:
             self._scores.update(new)
         return [new.get(key) or known[key] for key in keys]
 
@@ -253,76 +257,70 @@ class Driver:
         if self.screen.goal_reads_the_text:
             return list(inputs)
         try:
-            return self.model.keys(inputs)
+            return Window.of(self.model).keys(inputs)
         except Exception as error:
             if not may_be_the_text(error):
                 raise
             return list(inputs)  # Scoring them will find the one that crashes the tokeniser.
 
-    def _screen(
-        self, inputs: list[Input], proving: bool, decode: bool = True
-    ) -> Calls[list[Score]]:
-        """Score a batch. If the model raises, halve it until the inputs at fault are found."""
-        try:
-            return (yield from self._screen_together(inputs, proving, decode))
-        except CrashError as crash:
-            if inputs == [self.original]:
+    def _screen(self, inputs: list[Input], proving: bool, decode: bool) -> Calls[list[Score]]:
+        def on_crash(strings: Input, crash: CrashError) -> Score:
+            if strings == self.original:
                 raise crash.__cause__ or crash from None
-        if len(inputs) == 1:
-            return [self._crashed]
-        half = len(inputs) // 2
-        first = yield from self._screen(inputs[:half], proving, decode)
-        return first + (yield from self._screen(inputs[half:], proving, decode))
+            return self._crashed
+
+        run = partial(self._screen_together, proving=proving, decode=decode)
+        return isolating_crashes(run, inputs, on_crash)
 
     @property
     def _crashed(self) -> Score:
-        """A suspect, which says nothing about where to search. The final check decides."""
+        """The verifier decides whether a crash is a success. It gives the search no direction."""
         return Score(self.search.clean_objective, True)
 
-    def _rate(self, inputs: list[Input], proving: bool) -> Calls[tuple[Ratings, Array]]:
-        """The ratings, by the draft if no proof rests on them, and which rows are suspects."""
+    def _rate(self, inputs: Sequence[Input], proving: bool) -> Calls[tuple[Ratings, Array]]:
+        """Return the ratings, and which inputs may be broken. A proof never uses bfloat16."""
         answer = self.screen.answer
-        if self._draft and not proving:
+        if self._bfloat16 and not proving:
             with suppress(Exception):  # The model itself then shows which input is at fault.
                 # Never pooled, or a row's scores would depend on the rows beside it.
-                ratings = self._draft.rate(inputs, [answer] * len(inputs))
-                is_near = abs(ratings.margins).min(axis=1) < self._draft.tolerance
+                ratings = self._bfloat16.rate(inputs, [answer] * len(inputs))
+                is_near = abs(ratings.margins).min(axis=1) < self._bfloat16.tolerance
                 return ratings, self.screen.suspects(ratings) | is_near
         ratings = yield from ask(Call(inputs, answer))
         return ratings, self.screen.suspects(ratings)
 
     def _screen_together(
-        self, inputs: list[Input], proving: bool, decode: bool
+        self, inputs: Sequence[Input], proving: bool, decode: bool
     ) -> Calls[list[Score]]:
-        """One forced pass for every input, then decoding only for those that need it."""
+        """Make one forced pass for every input, and then decode only those that need it."""
         screen, clean = self.screen, self.verifier.clean.reply
-        objectives, suspects = [0.0] * len(inputs), [True] * len(inputs)
+        objectives, broken = [0.0] * len(inputs), [True] * len(inputs)
         changed = [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
         scores = self.model.scores if screen.helps_a_proof or not proving else None
         is_trusted = bool(
             scores and scores.decodes_greedily and (screen.is_complete or not proving)
         )
-        if inputs and scores:
-            is_clean = inputs == [self.original] and screen.answer is clean.answer
+        if scores:
+            is_clean = list(inputs) == [self.original] and screen.answer is clean.answer
             if is_clean and clean.ratings:
-                ratings, may_be_broken = clean.ratings, screen.suspects(clean.ratings)
+                ratings, flagged = clean.ratings, screen.suspects(clean.ratings)
             else:
-                ratings, may_be_broken = yield from self._rate(inputs, proving)
+                ratings, flagged = yield from self._rate(inputs, proving)
             objectives = screen.objective(ratings, inputs).tolist()
             log_probs = ratings.log_probs.sum(axis=1).tolist()
             if is_trusted:
-                suspects = may_be_broken.tolist()
+                broken = flagged.tolist()
         if not decode:
             objectives = [objective + screen.progress(clean) for objective in objectives]
         elif not (is_trusted and screen.decides):
-            unsure = [n for n, each in enumerate(inputs) if suspects[n] and each != self.original]
+            unsure = [n for n, each in enumerate(inputs) if broken[n] and each != self.original]
             replies = (yield from ask(Call([inputs[n] for n in unsure]))) if unsure else []
             decoded = dict(zip(unsure, replies, strict=True))
             for number, strings in enumerate(inputs):
                 reply = decoded.get(number, clean)
-                suspects[number] = number in decoded and self.verifier.is_met(strings, reply)
+                broken[number] = number in decoded and self.verifier.is_met(strings, reply)
                 objectives[number] += screen.progress(reply)
                 changed[number] = reply.output != clean.output
-        found = map(Score, objectives, suspects, changed, log_probs)
+        found = map(Score, objectives, broken, changed, log_probs)
         return [self._crashed if math.isnan(score.objective) else score for score in found]

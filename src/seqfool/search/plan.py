@@ -1,48 +1,104 @@
-"""From a search's options to its parts."""
+"""A plan turns the options of a search into its parts: a method, a goal and the edit rules.
 
+The tables here register the built-in methods, kinds of edit and constraints.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Unpack
 
+from seqfool.core.capabilities import ModelVocabulary
+from seqfool.core.edits import (
+    BASIC_KINDS,
+    Constraint,
+    EditKind,
+    FieldConstraint,
+    FunctionConstraint,
+)
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal
+from seqfool.core.language import Language
 from seqfool.core.model import Model
-from seqfool.core.parts import name_of
+from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from, settled
-from seqfool.edits.characters import ALPHABETS, KINDS
-from seqfool.edits.rules import EDIT_KINDS, EditRules, rules_from
+from seqfool.edits import constraints
+from seqfool.edits.characters import ALPHABETS, alphabet_in, character_kinds
+from seqfool.edits.space import EditRules
+from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
-from seqfool.options.declaring import listed, require_choice
-from seqfool.options.shared import WORDNET, SearchOptions, Thesaurus
-from seqfool.search.methods import method_from
+from seqfool.edits.words import NearestWords, Vocabulary, word_kinds
+from seqfool.options.declaring import flag, listed, require_choice, strings_in
+from seqfool.options.shared import WORDNET, SearchOptions
+from seqfool.search.methods.baselines import Charmer, Exhaustive, Pwws, RandomEdits
+from seqfool.search.methods.greedy import DeepFool, DeepFoolTop5, Fgsm, FgsmSign, HotFlip
+from seqfool.search.methods.guided import Guided
 from seqfool.search.protocol import Method
 from seqfool.tasks.registry import goal_from
+
+BUILT_IN_METHODS: dict[str, type[Method]] = {
+    "guided": Guided,
+    "fgsm": Fgsm,
+    "fgsm-sign": FgsmSign,
+    "deepfool": DeepFool,
+    "deepfool-top5": DeepFoolTop5,
+    "hotflip": HotFlip,
+    "charmer": Charmer,
+    "pwws": Pwws,
+    "random": RandomEdits,
+    "exhaustive": Exhaustive,
+}
+BUILT_IN_KINDS: dict[str, EditKind | None] = {**dict.fromkeys(BASIC_KINDS), **VARIATIONS}
+"""The basic kinds are None here, since they are made for the unit and the alphabet."""
+BUILT_IN_CONSTRAINTS: dict[str, Callable[[SearchOptions], FieldConstraint]] = {
+    "protect": lambda options: constraints.Protect(strings_in(options["protect"])),
+    "protect_pattern": lambda options: constraints.ProtectPattern(
+        strings_in(options["protect_pattern"])
+    ),
+    "keep_stop_words": lambda _: constraints.KeepStopWords(),
+    "within_words": lambda _: constraints.WithinWords(),
+    "keep_ends": lambda _: constraints.KeepEnds(),
+    "one_per_word": lambda _: constraints.OnePerWord(),
+    "keep_negations": lambda _: constraints.KeepNegations(),
+    "non_word": lambda options: constraints.NonWord(
+        frozenset(strings_in(options["word_list"])) or None
+    ),
+}
+"""Each applies if the option of that name is set."""
+
+METHODS = Registry("method", "methods", BUILT_IN_METHODS)
+EDIT_KINDS = Registry("kind of edit", "edits", BUILT_IN_KINDS)
+CONSTRAINTS = Registry("constraint", "constraints")
+FOR_ANY_UNIT = [name for name, method in BUILT_IN_METHODS.items() if not method.needs_words]
+"""These methods can be compared on any run, since they edit characters as well as words."""
 
 DEFAULT_MAX_EDITS = {"char": 10, "word": 3}
 DEFAULT_MAX_SYNONYMS = 10
 """A synonym moves a model far less than a word of any meaning does."""
+_CHARACTER_OPTIONS = ("non_word", "within_words", "keep_ends")
+_WORD_OPTIONS = ("neighbours", "vocabulary", "masked_lm")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Everything but the model and the rows that decides a search's results."""
+    """A plan holds all that decides a search's results, but for the model and the rows."""
 
     given: SearchOptions
     options: SearchOptions
-    """The same, with the defaults for this model and method filled in."""
+    """These are the given options, with the defaults for this model and method filled in."""
     name: str
-    """The `method` of its results."""
+    """Its results have this as their `method`."""
     method: Method
     goal: Goal
     rules: EditRules
     max_edits: int
 
     def changed(self, model: Model, **changes: Unpack[SearchOptions]) -> "Plan":
-        """The plan for other options. It has none of the parts that need another model."""
+        """Return the plan for other options. It has none of the parts that need another model."""
         return make_plan(self.given | changes, model)
 
     def target_of(self, example: Example) -> str | None:
-        """The options win over a row's own target."""
+        """Return a row's target. The options win over the row's own."""
         if self.options["target"] is not None:
             return str(self.options["target"])
         return None if self.options["goal"] else example.target
@@ -56,54 +112,129 @@ class Plan:
 
 def make_plan(given: SearchOptions, model: Model) -> Plan:
     """Fill in every default, and refuse options that do not fit each other or the model."""
-    method = method_from(given)
-    if method.needs_gradients and model.gradients is None:
-        raise InputError(
-            f"{method.name} needs gradients, and {model.name} is a black box. "
-            "Use --method guided, or charmer, random or exhaustive."
-        )
+    method = _method(given, model)
     given = given | {"language": settled(given["language"])}
     options = given.copy()
-    has_variations = any(name in listed(given["edits"]) for name in VARIATIONS)
-    usual_unit = "char" if has_variations else model.default_unit
+    require_choice("alphabet", given["alphabet"] or "letters", ALPHABETS)
+    alphabet = ALPHABETS[given["alphabet"] or "letters"]
+    # The built-in kinds come in their fixed order, and then the user's own.
+    asked = [] if given["edits"] is None else listed(given["edits"]) or [""]
+    own = [each for each in asked if not EDIT_KINDS.is_built_in(each)]
+    edits = [name for name in BUILT_IN_KINDS if name in asked] + own
+    other_kinds = [kind for name, kind in BUILT_IN_KINDS.items() if kind and name in asked]
+    other_kinds += [EDIT_KINDS.part(each, EditKind) for each in own]
+
     if method.needs_words:
-        options["synonyms"] = _synonyms_for(method, given)
-    is_by_word = given["masked_lm"] or options["synonyms"] or method.needs_words
-    options["unit"] = unit = given["unit"] or ("word" if is_by_word else usual_unit)
-    options["edits"] = _kinds(given, unit)
+        if given["unit"] == "char":
+            raise InputError(f"{method.name} replaces whole words. Leave out --unit char.")
+        if "substitute" in (edits or BASIC_KINDS) and not _set(given, "synonyms", *_WORD_OPTIONS):
+            options["synonyms"] = WORDNET
+    needs_words = method.needs_words or _set(options, "synonyms", "masked_lm")
+    needed = (kind.needs_unit for kind in other_kinds if kind.needs_unit)
+    usual_unit = "word" if needs_words else next(needed, ModelVocabulary.of(model).default_unit)
+    options["unit"] = unit = given["unit"] or usual_unit
+    options["edits"] = edits or list(alphabet.default_kinds if unit == "char" else ["substitute"])
     if given["non_word"] is None:
-        options["non_word"] = model.task.copies_its_input and unit == "char" and not has_variations
-    if ALPHABETS[given["alphabet"] or "letters"].one_per_word:
+        are_typos = unit == "char" and all(kind.makes_typos for kind in other_kinds)
+        options["non_word"] = model.task.copies_its_input and are_typos
+    if alphabet.one_per_word:
         options["one_per_word"] = True
-    is_natural = given["masked_lm"] or given["min_similarity"] or given["max_perplexity_ratio"]
+    is_natural = _set(given, "masked_lm", "min_similarity", "max_perplexity_ratio")
     if is_natural and given["keep_negations"] is None:
         options["keep_negations"] = True
     usual_max_edits = DEFAULT_MAX_SYNONYMS if options["synonyms"] else DEFAULT_MAX_EDITS[unit]
     max_edits = given["max_edits"] or method.default_max_edits or usual_max_edits
     options["max_edits"] = max_edits
     options["max_queries"] = given["max_queries"] or method.default_max_queries
-    rules = rules_from(options, model, language_from(options["language"]))
+
+    language = language_from(options["language"])
+    _check_fit(options, language, other_kinds)
+    rules = _rules(options, unit, model, language, other_kinds)
     goal = goal_from(options, model)
     return Plan(given, options, name_of(given["method"]), method, goal, rules, max_edits)
 
 
-def _synonyms_for(method: Method, given: SearchOptions) -> Thesaurus | None:
-    """For a method that needs words: WordNet's, unless some option says what to put in."""
-    if given["unit"] == "char":
-        raise InputError(f"{method.name} replaces whole words. Leave out --unit char.")
-    has_words = (
-        given["synonyms"] or given["vocabulary"] or given["neighbours"] or given["masked_lm"]
-    )
-    substitutes = given["edits"] is None or "substitute" in listed(given["edits"])
-    return WORDNET if substitutes and not has_words else given["synonyms"]
+def _set(options: SearchOptions, *names: str) -> list[str]:
+    """Return those of `names` whose options are set."""
+    return [name for name in names if options.get(name)]
 
 
-def _kinds(given: SearchOptions, unit: str) -> list[str]:
-    """The built-in kinds in their fixed order, and then the user's own."""
-    alphabet = given["alphabet"] or "letters"
-    require_choice("alphabet", alphabet, ALPHABETS)
-    if given["edits"] is None:
-        return list(ALPHABETS[alphabet].default_kinds) if unit == "char" else ["substitute"]
-    asked = listed(given["edits"]) or [""]
-    own = [each for each in asked if not EDIT_KINDS.is_built_in(each)]
-    return [kind for kind in (*KINDS, *VARIATIONS) if kind in asked] + own
+def _method(options: SearchOptions, model: Model) -> Method:
+    if METHODS.is_built_in(options["method"]):
+        built_in = BUILT_IN_METHODS[str(options["method"])]
+        method = built_in(**{name: options.get(name) for name in built_in.option_names})
+    else:
+        method = METHODS.part(options["method"], Method)
+    if options["epsilon"] and "epsilon" not in method.option_names:
+        raise InputError(
+            "--epsilon is the step of fgsm, fgsm-sign and deepfool-top5. Choose one with --method."
+        )
+    if method.needs_gradients and model.gradients is None:
+        raise InputError(
+            f"{method.name} needs gradients, and {model.name} is a black box. "
+            "Use --method guided, or charmer, random or exhaustive."
+        )
+    return method
+
+
+def _check_fit(options: SearchOptions, language: Language, other_kinds: list[EditKind]) -> None:
+    if options["synonyms"]:
+        if options["unit"] != "word":
+            raise InputError("--synonyms replaces whole words. Leave out --unit char.")
+        if "substitute" not in listed(options["edits"]):
+            raise InputError("--synonyms gives the words of substitute. Add that to --edits.")
+        if _set(options, *_WORD_OPTIONS):
+            raise InputError(
+                "--synonyms chooses the words. Leave out --vocabulary, --neighbours and "
+                "--masked-lm."
+            )
+    needs: dict[str, str | None] = {
+        **{flag(name): "char" for name in _set(options, *_CHARACTER_OPTIONS)},
+        "--alphabet": None if options["alphabet"] in (None, "letters") else "char",
+        **{f"--edits {kind.name}": kind.needs_unit for kind in other_kinds},
+        **{flag(name): "word" for name in _set(options, *_WORD_OPTIONS)},
+    }
+    for what, unit in needs.items():
+        if unit and unit != options["unit"]:
+            if options["synonyms"]:
+                raise InputError(f"{what} is for char edits, and synonyms are words. Leave it out.")
+            raise InputError(f"{what} is for {unit} edits. Add --unit {unit}.")
+    if options["masked_lm"] and options["vocabulary"]:
+        raise InputError("--masked-lm and --vocabulary both choose the words. Give one.")
+    if options["keep_stop_words"] and not language.stop_words():
+        raise InputError(f"--keep-stop-words needs stop_words, and {language.name} lists none.")
+
+
+def _rules(
+    options: SearchOptions, unit: str, model: Model, language: Language, other_kinds: list[EditKind]
+) -> EditRules:
+    if words := strings_in(options["vocabulary"]):
+        vocabulary = Vocabulary(words, "the words of --vocabulary")
+    else:
+        usual = ModelVocabulary.of(model).words or language.common_words()
+        vocabulary = Vocabulary(usual, "the default vocabulary")
+    if unit == "word":
+        basic = word_kinds(vocabulary)
+    else:
+        basic = list(character_kinds(alphabet_in(language, options["alphabet"] or "letters")))
+    if options["synonyms"]:
+        basic[BASIC_KINDS.index("substitute")] = synonyms_from(options["synonyms"], language)
+    kinds = [kind for kind in basic if kind.name in listed(options["edits"])] + other_kinds
+
+    limits: list[Constraint | FieldConstraint] = [
+        *(BUILT_IN_CONSTRAINTS[name](options) for name in _set(options, *BUILT_IN_CONSTRAINTS)),
+        *(
+            CONSTRAINTS.part(c, Constraint, FunctionConstraint)
+            for c in listed(options["constraints"])
+        ),
+    ]
+    word_source = None
+    if options["neighbours"] and not options["masked_lm"]:
+        if model.gradients is None:
+            raise InputError(
+                f"--neighbours needs embeddings, and {model.name} is a black box. "
+                "Give the allowed words with --vocabulary."
+            )
+        word_source = NearestWords(model.gradients, vocabulary.words, options["neighbours"])
+    field = options["field"] or model.use.default_field
+    return EditRules(unit, kinds, limits, word_source, options["position"], field, language)

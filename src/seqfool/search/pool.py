@@ -1,13 +1,14 @@
-"""Running many examples' searches side by side, with their model calls merged into one batch."""
+"""A row's search yields its model calls, so that the calls of many rows can share a batch."""
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple, TypeVar
 
+from seqfool.core.capabilities import Speedups
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -21,12 +22,11 @@ class Call(NamedTuple):
     inputs: Sequence[Input]
     answer: Answer | None = None
     is_plain: bool = False
-    """Whether each prediction must be just what `Model.reply` gives."""
+    """If so, each prediction must be just what `Model.reply` gives."""
 
 
 Out = TypeVar("Out")
 Calls = Generator[Call, Any, Out]
-Drive = Calls[Result]
 
 
 class CrashError(Exception):
@@ -34,7 +34,7 @@ class CrashError(Exception):
 
 
 def ask(call: Call) -> Calls[Any]:
-    """The model's response to `call`."""
+    """Return the model's response to `call`."""
     try:
         return (yield call)
     except Exception as error:
@@ -43,23 +43,32 @@ def ask(call: Call) -> Calls[Any]:
         raise
 
 
-def replies_to(inputs: Sequence[Input], is_plain: bool = False) -> Calls[list[Reply | None]]:
-    """The model's reply to each input, or None where that input crashes it."""
-    if not inputs:
-        return []
+def isolating_crashes(
+    run: Callable[[Sequence[Input]], Calls[list[Out]]],
+    inputs: Sequence[Input],
+    on_crash: Callable[[Input, CrashError], Out],
+) -> Calls[list[Out]]:
+    """Run a batch. If the model raises, halve the batch until the inputs at fault are found."""
     try:
-        return list((yield from ask(Call(inputs, is_plain=is_plain))))
-    except CrashError:
+        return (yield from run(inputs)) if inputs else []
+    except CrashError as crash:
         if len(inputs) == 1:
-            return [None]
+            return [on_crash(inputs[0], crash)]
     half = len(inputs) // 2
-    first = yield from replies_to(inputs[:half], is_plain)
-    return first + (yield from replies_to(inputs[half:], is_plain))
+    first = yield from isolating_crashes(run, inputs[:half], on_crash)
+    return first + (yield from isolating_crashes(run, inputs[half:], on_crash))
+
+
+def replies_to(inputs: Sequence[Input], is_plain: bool = False) -> Calls[list[Reply | None]]:
+    """Return the model's reply to each input, or None where that input crashes it."""
+    return isolating_crashes(lambda some: ask(Call(some, None, is_plain)), inputs, lambda *_: None)
 
 
 def pooled_reply(model: Model, strings: Input) -> Calls[Reply | None]:
-    """The plain prediction, made beside other rows'. None where it must be made alone."""
-    return (yield from replies_to([strings], is_plain=True))[0] if model.can_batch_exactly else None
+    """Return the plain prediction, made beside other rows', or None where it must be made alone."""
+    if not Speedups.of(model).can_batch_exactly:
+        return None
+    return (yield from replies_to([strings], is_plain=True))[0]
 
 
 class OutOfTimeError(Exception):
@@ -95,16 +104,17 @@ def run_with(serve: Callable[[Call], Any], calls: Calls[Out], deadline: float = 
 
 @dataclass
 class _Running:
-    drive: Drive
+    """This is a row under way, with the call that it waits for or the response to its last."""
+
+    calls: Calls[Result]
     call: Call | None = None
-    """The one that it waits for."""
     response: Any = None
     seconds: float = 0.0
 
 
-def run_pooled(model: Model, drives: Iterable[Drive], width: int) -> Generator[Result, None, None]:
-    """Results as they finish, with `width` searches under way at a time."""
-    waiting = iter(drives)
+def run_pooled(model: Model, rows: Iterable[Calls[Result]], width: int) -> Iterator[Result]:
+    """Yield results as they finish, with `width` searches under way at a time."""
+    waiting = iter(rows)
     running: list[_Running] = []
     while running := running + [_Running(each) for each in islice(waiting, width - len(running))]:
         is_exhausted, unfinished = len(running) < width, []
@@ -126,9 +136,9 @@ def _advance(running: _Running) -> Result | None:
     started = time.perf_counter()
     try:
         if isinstance(running.response, Exception):
-            running.call = running.drive.throw(running.response)
+            running.call = running.calls.throw(running.response)
         else:
-            running.call = running.drive.send(running.response)
+            running.call = running.calls.send(running.response)
     except StopIteration as finished:
         result: Result = finished.value
         return result
@@ -164,7 +174,7 @@ def _merged(model: Model, calls: list[Call]) -> list[Any]:
     rows = [slice(end - len(call.inputs), end) for call, end in zip(calls, ends, strict=True)]
     answers = [call.answer for call in calls if call.answer for _ in call.inputs]
     if not answers:
-        replies = model.plain_replies(inputs) if calls[0].is_plain else model.replies(inputs)
+        replies = (Speedups.of(model).plain_replies if calls[0].is_plain else model.replies)(inputs)
         return [replies[own] for own in rows]
     assert model.scores  # The driver asks for ratings only of a model that gives them.
     ratings = model.scores.rate(inputs, answers)

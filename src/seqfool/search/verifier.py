@@ -1,19 +1,16 @@
-"""Deciding, on the plain model, whether an edit has broken a row.
+"""The verifier decides on the plain model whether an edit has broken a row.
 
-Checking, after a search, that the model is what a break or a proof takes it for.
+After a search, `check_consistency` checks that the model is what a break or a proof takes it for.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from seqfool.core.arrays import (
-    Array,
-    sigmoid,
-)
+from seqfool.core.arrays import sigmoid
+from seqfool.core.capabilities import Runtime
 from seqfool.core.crashes import CRASHED, may_be_the_text
 from seqfool.core.edits import Slot
 from seqfool.core.errors import describe_error
@@ -26,23 +23,23 @@ from seqfool.edits.space import EditSpace
 
 @dataclass(frozen=True)
 class Verdict:
-    """A candidate that broke its row when run alone."""
+    """A verdict describes a candidate that broke its row when it was run alone."""
 
     reply: Reply | None
-    """None if the model crashed."""
+    """It is None if the model crashed."""
     findings: Findings
     crash: str | None = None
 
 
 class Verifier:
-    """A goal, held against the clean prediction of one row."""
+    """It holds a goal against the clean prediction of one row."""
 
     def __init__(self, goal: Goal, clean: Observation, has_a_screen: bool) -> None:
         self.goal, self.clean, self.model = goal, clean, clean.model
         self._may_read_scores = not has_a_screen
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
-        """From a reply that was made in a batch."""
+        """Tell whether a reply that was made in a batch meets the goal."""
         lacks_scores = reply.top is None and self.clean.top is not None
         if self._may_read_scores and (lacks_scores or self.model.tolerance > SINGLE_PRECISION):
             return self.confirm(strings) is not None
@@ -52,7 +49,7 @@ class Verifier:
         return observed(self.model, self.clean.example, strings, reply)
 
     def confirm(self, strings: Input, pooled: Reply | None = None) -> Verdict | None:
-        """The final check: the model's ordinary prediction, for this input alone.
+        """Make the final check: the model's ordinary prediction, for this input alone.
 
         `pooled` is that prediction, if the model `can_batch_exactly` and it has been made.
         """
@@ -72,7 +69,7 @@ class Verifier:
 
 SCORE_NOISE = 1e-3
 BATCH_NOISE = 0.05
-"""How far a probability may move with the batch. Rounding moves it by far less."""
+"""A probability may move this far with the batch. Rounding moves it by far less."""
 MOST_WORDS = 32
 
 CHANGED = (
@@ -85,18 +82,16 @@ DEPENDS_ON_BATCH = (
     "padding and pooling, or give a function of one text."
 )
 
-Out = TypeVar("Out")
-
 
 class Consistency(NamedTuple):
     has_changed: bool = False
-    """Whether the clean text itself now meets the goal."""
+    """It is true if the clean text itself now meets the goal."""
     is_unstable: bool = False
     depends_on_batch: bool = False
 
     @property
     def objection(self) -> str | None:
-        """Why a sweep of this model proves nothing."""
+        """This says why trying every edit on this model proves nothing."""
         if self.is_unstable:
             return UNREPEATABLE
         return DEPENDS_ON_BATCH if self.depends_on_batch else None
@@ -108,15 +103,15 @@ def check_consistency(verifier: Verifier, space: EditSpace | None = None) -> Con
     again = model.reply(clean.input)
     if again.output != clean.output and verifier.is_met(clean.input, again):
         return Consistency(has_changed=True, is_unstable=True)
-    noise = REMOTE_NOISE if model.is_remote else SCORE_NOISE
+    noise = REMOTE_NOISE if Runtime.of(model).is_remote else SCORE_NOISE
     if _differ(model, clean.reply, again, noise):
         return Consistency(is_unstable=True)
     if space is None:
         return Consistency()
-    if not model.is_repeatable(clean.input):
+    if not Runtime.of(model).is_repeatable(clean.input):
         return Consistency(is_unstable=True)
     # A server gets one request for each text, so its batches are not ours to choose.
-    inputs = [] if model.is_remote else _spread_edits(space)
+    inputs = [] if Runtime.of(model).is_remote else _spread_edits(space)
     return Consistency(depends_on_batch=_depends_on_batch(model, clean.reply.answer, inputs))
 
 
@@ -128,7 +123,7 @@ def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
 
 
 def _spread_edits(space: EditSpace) -> list[Input]:
-    """The clean input and an edit of each word, since any word may be the one that decides."""
+    """Return the clean input and an edit of each word, since any word may be what decides."""
     by_word: dict[tuple[str, int], list[Slot]] = defaultdict(list)
     for slot in space.slots:
         before = space.original.field(slot.field)[: slot.start]
@@ -144,32 +139,21 @@ def _spread_edits(space: EditSpace) -> list[Input]:
 
 
 def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
-    if not (scores := model.scores):
-        replies = _alone_and_together(model.replies, inputs)
-        return any(_differ(model, alone, together, BATCH_NOISE) for alone, together in replies)
+    """Tell whether some input is answered otherwise alone than among the others."""
+    scores = model.scores
 
-    # Margins, since an answer that is nearly tied may fall either way by rounding alone.
-    def leads(batch: list[Input]) -> list[Array]:
-        return list(sigmoid(scores.rate(batch, [answer] * len(batch)).margins))
-
-    return any(
-        (abs(alone - together) > BATCH_NOISE + model.tolerance).any()
-        for alone, together in _alone_and_together(leads, inputs)
-    )
-
-
-def _alone_and_together(
-    ask: Callable[[list[Input]], list[Out]], inputs: list[Input]
-) -> list[tuple[Out, Out]]:
-    """What each input gives by itself, and among the others. One that crashes is left out."""
-
-    def answers(batch: list[Input]) -> list[Out]:
+    def answers(batch: list[Input]) -> list[Any]:
         try:
-            return ask(batch) if batch else []
+            if scores:  # Margins, since a near-tie may fall either way by rounding alone.
+                return list(sigmoid(scores.rate(batch, [answer] * len(batch)).margins))
+            return model.replies(batch)
         except Exception as error:
             if not may_be_the_text(error):
                 raise
             return []
 
     alone = {strings: each for strings in inputs for each in answers([strings])}
-    return list(zip(alone.values(), answers(list(alone)), strict=False))
+    pairs = zip(alone.values(), answers(list(alone)) if alone else [], strict=False)
+    if scores:
+        return any((abs(a - b) > BATCH_NOISE + model.tolerance).any() for a, b in pairs)
+    return any(_differ(model, a, b, BATCH_NOISE) for a, b in pairs)

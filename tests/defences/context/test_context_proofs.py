@@ -16,8 +16,7 @@ from seqfool.core.words import is_non_word
 from seqfool.defences.context.corrector import TEMPERATURE
 from seqfool.defences.context.defence import Context
 from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.space import EditSpace
-from seqfool.search import sweeps
+from seqfool.edits.space import EditSpace, Enumerator
 
 BY_FREQUENCY = "context:model=none"
 VOTING = f"{BY_FREQUENCY}:votes=6"
@@ -145,13 +144,13 @@ def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, mask
     rules = toys.plan(model, non_word=True, one_per_word=True, language=TINY).rules
     space = EditSpace(model, Input.of(text), rules)
     every = [each.input for each in space.at_distance(2)]
-    tried = [each.input for each in sweeps.Sweeps(space, model.correcting).at_distance(2)]
+    tried = [each.input for each in Enumerator(space, model.correcting).at_distance(2)]
     assert set(model.keys(tried)) == set(model.keys(every))
     assert len(tried) < len(every)
 
 
 def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):
-    monkeypatch.setattr(sweeps, "MAX_SWEEP", 100_000)
+    monkeypatch.setattr("seqfool.edits.space.MAX_EXHAUSTIVE", 100_000)
     text, options = "wonderful, unforgettable", {"radius": 2, "non_word": True}
     options["returns"] = "probabilities"
     with pytest.raises(seqfool.InputError, match="--one-per-word"):

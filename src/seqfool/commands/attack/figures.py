@@ -22,8 +22,7 @@ from seqfool.metrics.statistics import wilson_interval
 from seqfool.metrics.summary import ATTACKED
 from seqfool.runs.run import Run
 from seqfool.search.attack import attack_examples, start_search
-from seqfool.search.methods import FOR_ANY_UNIT
-from seqfool.search.plan import Plan
+from seqfool.search.plan import FOR_ANY_UNIT, Plan
 from seqfool.tasks.registry import default_goal
 
 log = logging.getLogger("seqfool")

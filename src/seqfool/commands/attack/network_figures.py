@@ -21,9 +21,8 @@ from seqfool.models.backends.bundled.corrector import Corrector
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import start_search
-from seqfool.search.continuous import TokenStudy, step_sizes
-from seqfool.search.embedding_steps import answered, deepfool, smallest_crossing
-from seqfool.search.methods.deepfool import DeepFool, DeepFoolTop5
+from seqfool.search.continuous import TokenStudy, deepfool_path, smallest_crossing, step_sizes
+from seqfool.search.methods.greedy import DeepFool
 from seqfool.search.plan import Plan, make_plan
 from seqfool.search.protocol import Search
 from seqfool.tasks.seq2seq import aligned_offset
@@ -59,7 +58,7 @@ def gradient_figures(
                 {"kind": "attention", "source": source, "output": output, "weights": weights}
             )
         figures.append(_fragility_figure(model, result, plan, study.offset))
-    if model.task.copies_its_input or isinstance(plan.method, DeepFool | DeepFoolTop5):
+    if model.task.copies_its_input or isinstance(plan.method, DeepFool):
         figures.append({"kind": "plane", "problems": plane_problems()})
     return figures
 
@@ -153,14 +152,8 @@ def _trace_paths(title: str, classify: Classifier, start: Tensor) -> Data:
         logits = classify(start + step)
         return torch.cat([logits[:own], logits[own + 1 :]]) - logits[own]
 
-    visited = []
-
-    def linearise(step: Tensor) -> tuple[Tensor, Tensor]:
-        visited.append((start + step).tolist())
-        return gaps(step), jacobian(gaps, step)
-
-    answered(deepfool(torch.zeros(2)), linearise)
-    paths = {"DeepFool": visited}
+    steps, _ = deepfool_path(torch.zeros(2), lambda step: (gaps(step), jacobian(gaps, step)))
+    paths = {"DeepFool": [(start + step).tolist() for step in steps]}
     gradient = jacobian(lambda point: -classify(point).log_softmax(-1)[own], start)
     for name, direction in (("FGSM, raw gradient", gradient), ("FGSM, sign", gradient.sign())):
         epsilon = smallest_crossing(direction, 1.0, lambda step: bool(gaps(step).max() > 0))

@@ -37,7 +37,7 @@ from seqfool.runs.run import RunFolder
 from seqfool.runs.search_job import RunOptions, SearchJob, is_fingerprinted
 from seqfool.runs.store import Codec, Store
 from seqfool.search.attack import GUESSED_READING, attack_row
-from seqfool.search.methods.exhaustive import Exhaustive
+from seqfool.search.methods.baselines import Exhaustive
 
 log = logging.getLogger("seqfool")
 

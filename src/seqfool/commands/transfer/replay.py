@@ -18,7 +18,6 @@ from seqfool.data.columns import normal_label_map
 from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.detection import language_doubt
-from seqfool.edits.rules import EDIT_KINDS
 from seqfool.metrics.gate import (
     AT_RANDOM,
     FOREIGN,
@@ -47,7 +46,7 @@ from seqfool.runs.rows import (
 from seqfool.runs.run import Run, successes_of
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import clean_result, start_search
-from seqfool.search.plan import make_plan
+from seqfool.search.plan import EDIT_KINDS, make_plan
 from seqfool.search.pool import replies_to, run_alone
 from seqfool.search.verifier import Verifier, check_consistency
 

@@ -1,4 +1,4 @@
-"""Noticing text that is plainly not in the stated language.
+"""These functions notice text that is plainly not in the stated language.
 
 It takes positive evidence: another script, or another language's stop words among words that
 the stated language lacks. Names, jargon, code and typos give neither.
@@ -18,13 +18,12 @@ from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.language import Language
 from seqfool.core.result import Result
 from seqfool.core.words import composed, is_non_word, is_unspaced, letter_runs
-from seqfool.edits.languages.built_in import BUILT_IN
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import BUILT_IN, ENGLISH
 
 ROWS_READ, CHARACTERS_READ = 1000, 1000
 FEWEST_WORDS = 3
 FOREIGN_SHARE = 0.1
-"""Of the texts that are long enough to tell."""
+"""A file is foreign at this share of the texts that are long enough to tell."""
 LEAST_SHARE_OF_ALL = 0.05
 
 _BY_STOP_WORDS = {
@@ -43,14 +42,14 @@ _PROSE = regex.compile(r"(?<!\S)[\p{Pi}\p{Pf}(\"„¿¡]*(\p{L}+(?:['-]\p{L}+)*)
 def language_doubt(
     rows: Iterable[Example | Result], count: int, language: Language, field: str | None = None
 ) -> str | None:
-    """The warning, if many of the `count` rows are foreign. `field` is the only one to read."""
+    """Return a warning if many of the `count` rows are foreign. `field` limits what is read."""
     read = set(Random(0).sample(range(count), min(count, ROWS_READ)))
     by_field: dict[str, list[str]] = {}
     for number, row in enumerate(rows):
         if number in read:
             for name, text in _texts(row, field):
                 by_field.setdefault(name, []).append(composed(text[:CHARACTERS_READ]))
-    return next(filter(None, (_doubt(texts, language) for texts in by_field.values())), None)
+    return next(filter(None, (_warning(texts, language) for texts in by_field.values())), None)
 
 
 def _texts(row: Example | Result, field: str | None) -> Iterator[tuple[str, str]]:
@@ -60,8 +59,8 @@ def _texts(row: Example | Result, field: str | None) -> Iterator[tuple[str, str]
             yield name, text
 
 
-def _doubt(texts: Sequence[str], language: Language) -> str | None:
-    codes = [likely_code(text, language) for text in texts]
+def _warning(texts: Sequence[str], language: Language) -> str | None:
+    codes = [_likely_code(text, language) for text in texts]
     foreign = Counter(code for code in codes if code not in (None, language.code))
     told = sum(code is not None for code in codes)
     if foreign.total() < max(1, FOREIGN_SHARE * told, LEAST_SHARE_OF_ALL * len(texts)):
@@ -78,8 +77,8 @@ def _doubt(texts: Sequence[str], language: Language) -> str | None:
     return f"{what} plainly not {language.name}, whose letters and words are being used. {remedy}"
 
 
-def likely_code(text: str, language: Language) -> str | None:
-    """That of `language` unless the text is plainly in another. None if it is too short to tell."""
+def _likely_code(text: str, language: Language) -> str | None:
+    """Return the code of `language`, unless the text is plainly in another or too short to tell."""
     words = [text[start:end] for start, end in letter_runs(text)]
     scripts = Counter(_script(word) for word in words if len(word) > 1 or is_unspaced(word))
     own = _scripts_of(language)
@@ -98,7 +97,7 @@ def likely_code(text: str, language: Language) -> str | None:
 
 
 def _script(word: str) -> str:
-    """That of its letters. A word with one look-alike in it is still Latin."""
+    """Return the script of a word's letters. A word with one look-alike in it is still Latin."""
     if any(map(str.isascii, word)):
         return "LATIN"
     return unicodedata.name(unicodedata.normalize("NFKC", word)[0], "?").split()[0]

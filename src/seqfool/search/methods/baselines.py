@@ -1,70 +1,62 @@
-"""The control: edits drawn at random, with no use made of any score.
-
-Draws are uniform, or follow the likelihoods where every edit has one.
-
-Charmer (Abad Rocamora et al. 2024): probe each position, then try the alphabet at the best.
-
-HotFlip (Ebrahimi et al. 2018): rank the edits by first-order gain, then score them exactly.
-
-Probability weighted word saliency (Ren et al. 2019): the reference for synonyms.
-
-1. Each word's best substitute is the one that takes the most from the answer's probability.
-2. A word's saliency is the probability that is lost when the word is made unknown.
-3. Words are ranked by that first loss times the softmax of the saliencies, and replaced in turn.
-
-The paper also swaps names for the commonest names of other classes in the training data. That
-changes the meaning, and is left out.
-"""
+"""These baselines need no gradients: random edits, Charmer, PWWS and exhaustive search."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit, Input, in_order
 from seqfool.core.utils import in_batches
-from seqfool.search.methods.climb import NextEdit, climb
-from seqfool.search.protocol import REFUSED, Method, Probe, Requests, Score, Search, Try
-from seqfool.search.sites import sensitive_sites
+from seqfool.search.methods.greedy import GreedyStep
+from seqfool.search.methods.guided import GuidedSearch
+from seqfool.search.methods.guided.efforts import APPROXIMATING_EFFORTS
+from seqfool.search.protocol import REFUSED, Method, Probe, Requests, Score, Search, Try, TryAll
 
 PATIENCE = 300
-"""How many draws in a row may be illegal or repeats."""
+"""This many draws in a row may be illegal or repeats."""
 MOST_FREE_DRAWS = 2000
-"""How many draws in a row may cost no query, because they look like earlier ones to the model."""
+"""This many draws in a row may cost no query, because they look like earlier ones to the model."""
 MOST_EMPTY_DISTANCES = 10
 """Stop once this many edit counts in a row gave nothing to try: the text has no room for more."""
 
+POSITIONS = 20
+WORDS_A_POSITION = 100
+"""When Charmer edits whole words, it tries only this many of the commonest at a position."""
+ROUND_SIZE = 256
+CHARACTERS_A_ROUND = 5_000_000
+"""A long text's strings are scored a few at a time, so that memory stays bounded."""
+
+UNKNOWN_WORDS = ("[UNK]", "<unk>")
+LARGEST_EXPONENT = 700
+FEWEST_STRINGS_TO_GUIDE = 300
+
+Place = tuple[str, int]
+"""A place is a field, and the index of a word in it."""
+
 
 class RandomEdits(Method):
+    """The control uses no score, and splits its budget evenly over one edit, two, and so on."""
+
     name = "random"
 
     def run(self, search: Search) -> Requests[None]:
-        """The budget is split evenly over one edit, two edits, and so on, in that order."""
-        max_edits = search.max_edits
         last_fruitful = 0
-        for distance in range(1, max_edits + 1):
-            next_edit = NextEdit.within_share(search, search.space.clean, max_edits - distance + 1)
+        for distance in range(1, search.max_edits + 1):
+            step = GreedyStep(search, search.space.clean, search.max_edits - distance + 1)
             earlier = search.work
-            yield from next_edit.score_all(_draws(search, distance))
+            yield from step.try_candidates(_draws(search, distance))
             if search.work > earlier:
                 last_fruitful = distance
-            if next_edit.score.broken or distance - last_fruitful == MOST_EMPTY_DISTANCES:
+            if step.score.broken or distance - last_fruitful == MOST_EMPTY_DISTANCES:
                 return
 
 
-def _shuffled_moves(search: Search) -> list[Edit]:
-    if search.space.likelihoods.cover_every_move:
-        return search.space.likelihoods.shuffled(search.random)
-    moves = [move for slot in search.space.slots for move in slot.edits()]
-    return search.random.sample(moves, len(moves))
-
-
 def _draws(search: Search, distance: int) -> Iterator[Candidate]:
-    """Distinct random candidates of `distance` edits, until new ones become too hard to find."""
+    """Draw distinct candidates of `distance` edits, until new ones become too hard to find."""
     space = search.space
     if distance == 1 and space.size(1) <= search.remaining:
-        yield from space.extensions(space.clean, _shuffled_moves(search))
+        yield from space.extensions(space.clean, space.shuffled_moves(search.random))
         return
     seen: set[tuple[Edit, ...]] = set()
     misses = free_draws = 0
@@ -78,96 +70,71 @@ def _draws(search: Search, distance: int) -> Iterator[Candidate]:
             free_draws = free_draws + 1 if search.work == earlier else 0
 
 
-POSITIONS = 20
-WORDS_A_POSITION = 100
-"""When whole words are edited, only this many of the commonest are tried at a position."""
-PROBES_A_ROUND = 256
-CHARACTERS_A_ROUND = 5_000_000
-"""A long text's strings are scored a few at a time, so that memory stays bounded."""
-
-
 class Charmer(Method):
-    default_max_queries = None
+    """Charmer (Abad Rocamora et al. 2024) probes each position, and tries all edits at the best."""
+
     name = "charmer"
+    default_max_queries = None
 
     def run(self, search: Search) -> Requests[None]:
         space, base = search.space, search.space.clean
         round_size = max(1, CHARACTERS_A_ROUND // space.original.length())
         for _ in range(search.max_edits):
-            positions: dict[tuple[str, int, bool], list[Slot]] = {}
-            for slot in space.open_slots(base):
-                position = (slot.field, slot.position, slot.kind == "insert")
-                positions.setdefault(position, []).append(slot)
-            groups = list(positions.values())
-            if len(groups) > POSITIONS:
-                probes = (_blanked(space.original, base, slots[0]) for slots in groups)
-                objectives: list[float] = []
-                for batch in in_batches(probes, min(PROBES_A_ROUND, round_size)):
-                    objectives += [score.objective for score in (yield Probe(batch))]
-                best = sorted(range(len(groups)), key=lambda group: -objectives[group])[:POSITIONS]
-                groups = [groups[group] for group in best]
-            moves = (
-                m for slots in groups for slot in slots for m in slot.edits()[:WORDS_A_POSITION]
-            )
+            slots = yield from _slots_at_best_positions(search, base, min(ROUND_SIZE, round_size))
+            moves = (move for slot in slots for move in slot.edits()[:WORDS_A_POSITION])
             leaders: list[tuple[float, Candidate]] = []
             for candidates in in_batches(space.extensions(base, moves), round_size):
                 scores = yield Try(candidates)
                 if any(score.broken for score in scores):
                     return
                 tried = zip(scores, candidates, strict=True)
-                allowed = [(score.objective, each) for score, each in tried if score != REFUSED]
-                if allowed:
-                    leaders.append(max(allowed, key=lambda pair: pair[0]))
+                if allowed := [(s.objective, each) for s, each in tried if s != REFUSED]:
+                    leaders.append(max(allowed, key=itemgetter(0)))
             if not leaders:
                 return
-            _, base = max(leaders, key=lambda pair: pair[0])
+            _, base = max(leaders, key=itemgetter(0))
+
+
+def _slots_at_best_positions(search: Search, base: Candidate, size: int) -> Requests[list[Slot]]:
+    positions: dict[tuple[str, int, bool], list[Slot]] = {}
+    for slot in search.space.open_slots(base):
+        positions.setdefault((slot.field, slot.position, slot.kind == "insert"), []).append(slot)
+    groups = list(positions.values())
+    if len(groups) > POSITIONS:
+        probes = (_blanked(search.space.original, base, slots[0]) for slots in groups)
+        scores = yield from _probe(probes, size)
+        best = sorted(range(len(groups)), key=lambda group: -scores[group].objective)
+        groups = [groups[group] for group in best[:POSITIONS]]
+    return [slot for slots in groups for slot in slots]
+
+
+def _probe(inputs: Iterable[Input], size: int) -> Requests[list[Score]]:
+    scores: list[Score] = []
+    for batch in in_batches(inputs, size):
+        scores += yield Probe(batch)
+    return scores
 
 
 def _blanked(original: Input, base: Candidate, slot: Slot) -> Input:
-    """The paper's probe: a space in the position, or nothing where a space is."""
+    """Return the paper's probe: a space in the position, or nothing where a space is."""
     old = original.field(slot.field)[slot.start : slot.end]
     blank = Edit(slot.field, slot.start, slot.end, "" if old == " " else " ")
     probe = original.edited(in_order((*base.moves, blank)))
     return probe if probe.text.strip() else base.input
 
 
-class HotFlip(Method):
-    needs_gradients = True
-    name = "hotflip"
-
-    def run(self, search: Search) -> Requests[None]:
-        from seqfool.search.embedding_deltas import EmbeddingDeltas
-
-        def propose(next_edit: NextEdit) -> Requests[None]:
-            gradient_result = yield search.objective_gradient(next_edit.base)
-            sites = sensitive_sites(
-                search.space.open_slots(next_edit.base), next_edit.base, gradient_result
-            )
-            deltas = EmbeddingDeltas(list(chain(*sites.values())), next_edit.base, gradient_result)
-            ranked = deltas.along(gradient_result.gradients[0]).argsort(
-                descending=True, stable=True
-            )
-            yield from next_edit.attempt(map(deltas.edit, ranked.tolist()))
-
-        return climb(search, propose)
-
-
-UNKNOWN_WORDS = ("[UNK]", "<unk>")
-ROUND_SIZE = 256
-LARGEST_EXPONENT = 700
-
-Place = tuple[str, int]
-"""A field, and the number of a word in it."""
-
-
-class Swap(NamedTuple):
-    move: Edit
-    priority: float
-
-
 class Pwws(Method):
-    default_max_queries = None
+    """Probability weighted word saliency (Ren et al. 2019) is the reference for synonyms.
+
+    1. Each word's best substitute is the one that takes the most from the answer's probability.
+    2. A word's saliency is the probability that is lost when the word is made unknown.
+    3. Words are replaced in the order of that first loss times the softmax of the saliencies.
+
+    The paper also swaps names for those of other classes. That changes the meaning, so is left out.
+    """
+
     name = "pwws"
+    default_max_queries = None
     needs_words = True
 
     def run(self, search: Search) -> Requests[None]:
@@ -179,10 +146,10 @@ class Pwws(Method):
             search.note("--max-queries may be too few for PWWS, so single edits were tried first.")
             if (yield from _any_breaks(every_single)):
                 return
-        for swap in (yield from _ranked(search, singles)):
+        for move in (yield from _ranked(search, singles)):
             if len(base.moves) == search.max_edits:
                 break
-            if candidate := space.build((*base.moves, swap.move)):
+            if candidate := space.build((*base.moves, move)):
                 (score,) = yield Try([candidate])
                 if score.broken:
                     return
@@ -202,40 +169,34 @@ def _single_edits(search: Search) -> dict[Place, list[Candidate]]:
     return singles
 
 
-def _ranked(search: Search, singles: dict[Place, list[Candidate]]) -> Requests[list[Swap]]:
-    """Each word's best swap, by H of the paper's equation 7."""
+def _ranked(search: Search, singles: dict[Place, list[Candidate]]) -> Requests[list[Edit]]:
+    """Return each word's best substitution, ranked by H of the paper's equation 7."""
     if not singles:
         return []
     probes = [search.space.original, *(_with_unknown_word(search, place) for place in singles)]
     edited = [each.input for candidates in singles.values() for each in candidates]
-    clean, *found = yield from _probabilities(search, [*probes, *edited])
-    after_swaps, swaps = iter(found[len(singles) :]), []
+    scores = yield from _probe([*probes, *edited], ROUND_SIZE)
+    clean, *found = (_probability(search, score) for score in scores)
+    after_moves, priorities = iter(found[len(singles) :]), {}
     for candidates, unknown in zip(singles.values(), found, strict=False):
-        losses = {each.moves[0]: clean - next(after_swaps) for each in candidates}
+        losses = {each.moves[0]: clean - next(after_moves) for each in candidates}
         best = max(losses, key=losses.__getitem__)
         # The softmax's denominator is the same for every word, and leaves the order as it is.
-        swaps.append(Swap(best, math.exp(clean - unknown) * losses[best]))
-    return sorted(swaps, key=lambda swap: -swap.priority)
+        priorities[best] = math.exp(clean - unknown) * losses[best]
+    return sorted(priorities, key=lambda move: -priorities[move])
 
 
 def _with_unknown_word(search: Search, place: Place) -> Input:
     (field, position), original = place, search.space.original
-    reserved = search.screen.clean.model.reserved
+    reserved = ModelVocabulary.of(search.screen.clean.model).reserved
     own = (each for each in UNKNOWN_WORDS if reserved and reserved.fullmatch(each))
     words = search.space.rules.language.words(original.field(field))
     word = words[min(position, len(words) - 1)]  # An insertion may come after the last word.
     return original.edited([Edit(field, word.start, word.end, next(own, UNKNOWN_WORDS[0]))])
 
 
-def _probabilities(search: Search, inputs: Sequence[Input]) -> Requests[list[float]]:
-    found: list[float] = []
-    for batch in in_batches(inputs, ROUND_SIZE):
-        found += [_probability(search, score) for score in (yield Probe(batch))]
-    return found
-
-
 def _probability(search: Search, score: Score) -> float:
-    """Of the clean label. For other tasks and goals, the objective is read as log odds."""
+    """Return the clean label's probability. For other goals, read the objective as log odds."""
     screen = search.screen
     is_of_the_label = screen.decides and screen.answer is screen.clean.reply.answer
     if score.log_prob is not None and is_of_the_label and screen.clean.model.task.has_labels:
@@ -248,3 +209,24 @@ def _any_breaks(candidates: Sequence[Candidate]) -> Requests[bool]:
         if any(score.broken for score in (yield Try(batch))):
             return True
     return False
+
+
+class Exhaustive(Method):
+    """It finds the optimum, by trying every string of one edit, then of two, and so on."""
+
+    name = "exhaustive"
+    default_max_edits = 1
+    default_max_queries = None
+    takes_rough_scores = True
+
+    def run(self, search: Search) -> Requests[None]:
+        search.enumerator.require_feasible(search.max_edits, search.remaining)
+        is_long = search.space.size(1) >= FEWEST_STRINGS_TO_GUIDE
+        # One edit is the fewest, so a lucky find spares the rest. Capped queries are all kept.
+        if is_long and search.has_approximate_scores and not search.max_queries:
+            guided = GuidedSearch(search, APPROXIMATING_EFFORTS["medium"], max_edits=1)
+            if (yield from guided.add_edits()):
+                return
+        for distance in range(1, search.max_edits + 1):
+            if (yield TryAll(distance)):
+                return

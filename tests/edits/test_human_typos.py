@@ -24,7 +24,7 @@ from seqfool.edits.characters import ALPHABETS
 from seqfool.edits.human_typos import every_typo, likelihoods, natural_typos, table
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.space import EditSpace
-from seqfool.search.methods import FOR_ANY_UNIT
+from seqfool.search.plan import FOR_ANY_UNIT
 
 RUSSIAN = replace(
     ENGLISH,
@@ -42,7 +42,7 @@ CHINESE = replace(
 
 
 def typed(text, language=ENGLISH):
-    """Every string of one slip, with its likelihood."""
+    """Every string of one typo, with its likelihood."""
     return {
         text[:start] + new + text[end:]: likelihood
         for kind in ALPHABETS["human"].own_kinds
@@ -56,7 +56,7 @@ def spots(word):
 
 @pytest.mark.parametrize("word", ["a", "good", "aaa", "banana", "bookkeeper"])
 def test_the_model_spreads_all_of_its_chance_over_the_strings_one_edit_away(word):
-    strings = [slip.typed(word) for slip in every_typo(word, string.ascii_lowercase)]
+    strings = [typo.typed(word) for typo in every_typo(word, string.ascii_lowercase)]
     assert len(strings) == len(set(strings))
     assert set(strings) - {""} == set(toys.one_edit_away(word)) - {word, ""}
     assert sum(likelihoods(word, table()["weights"]).values()) == pytest.approx(1)
@@ -77,7 +77,7 @@ def test_familiar_misspellings_are_allowed_among_a_quarter_of_the_edits():
 
 
 @pytest.mark.parametrize("word", ["good", "short", "note", "wonderful", "never", "bad"])
-def test_a_slip_keeps_the_first_letter_and_makes_no_other_word(word):
+def test_a_typo_keeps_the_first_letter_and_makes_no_other_word(word):
     assert typed(word)
     for each in typed(word):
         assert OSA.distance(word, each) == 1
@@ -99,7 +99,7 @@ def test_capitals_keep_their_case():
 
 
 @given(st.text("abeo \u0301\u200d\u0600'👍", max_size=12))
-def test_no_slip_splits_a_grapheme(text):
+def test_no_typo_splits_a_grapheme(text):
     ends = {0, *(found.end() for found in regex.finditer(r"\X", text))}
     for kind in ALPHABETS["human"].own_kinds:
         assert all({slot.start, slot.end} <= ends for slot in kind.slots(text, ENGLISH))
@@ -114,12 +114,12 @@ def test_another_language_gets_the_habits_that_carry_over():
     assert sum(found.values()) < 1
 
 
-def test_chinese_slips_sound_the_same_and_leave_negations_alone():
+def test_chinese_typos_sound_the_same_and_leave_negations_alone():
     assert set(typed("不好。部", CHINESE)) == {"不号。部", "不浩。部", "不好。步"}
 
 
 @pytest.mark.parametrize("method", FOR_ANY_UNIT)
-def test_every_method_finds_only_allowed_slips_and_gives_their_likelihood(method):
+def test_every_method_finds_only_allowed_typos_and_gives_their_likelihood(method):
     text = "company"
     (result,) = seqfool.attack(
         toys.model("ptb-lstm"), text, alphabet="human", unit="char", method=method
@@ -128,7 +128,7 @@ def test_every_method_finds_only_allowed_slips_and_gives_their_likelihood(method
     assert result.measures["likelihood"] == typed(text)[result.adversarial]
 
 
-def test_several_slips_are_in_different_words_and_multiply():
+def test_several_typos_are_in_different_words_and_multiply():
     def either(texts):
         return ["kept" if {"bad", "fun"} & set(text.split()) else "lost" for text in texts]
 
@@ -198,7 +198,7 @@ def test_the_script_learns_a_habit_and_stores_no_words(tmp_path):
 
 
 @pytest.mark.hub
-def test_distilbert_is_broken_by_a_slip():
+def test_distilbert_is_broken_by_a_typo():
     model = toys.pretrained("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
     text = "a sometimes tedious film ."
     (result,) = seqfool.attack(model, text, alphabet="human", effort="low")
