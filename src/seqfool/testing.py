@@ -1,4 +1,4 @@
-"""Robustness as a test, for pytest or unittest."""
+"""`assert_robust` makes robustness a test, for pytest or unittest."""
 
 from typing import Any, Unpack
 
@@ -23,7 +23,7 @@ def assert_robust(
         model: A name, a folder, a function, or anything else that `load` takes or gives.
         rows: The `Path` of a file, or rows: anything that `read` takes or gives.
         at_least: The least accuracy, as a fraction. It is held as `audit` holds `fail_under`.
-        options: Those of `audit`. `gate` chooses another figure. No advice is sought unless
+        options: Those of `audit`. `gate` chooses another line. No advice is sought unless
             `advice_share` is given.
 
     Returns:

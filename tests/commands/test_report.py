@@ -75,7 +75,7 @@ def test_every_report_starts_with_the_comparison(versions, cli, tmp_path):
         text = (tmp_path / name).read_text()
         assert text.index("more than noise") < text.index("within the noise")
         assert "peach 9" in outcome.out
-    assert "Now not right under the worst human slip" in (tmp_path / "a.html").read_text()
+    assert "Now not right under the worst human typo" in (tmp_path / "a.html").read_text()
     (record,) = cli("report", *versions[:2], "--out", tmp_path / "b.md", "--json").records
     assert record["comparisons"] == [seqfool.compare(*versions[:2])]
 

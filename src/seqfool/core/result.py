@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pkgutil import resolve_name
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
-from seqfool.core.audited import Battery, Break
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input
@@ -129,7 +128,7 @@ class Result(Prediction):
     queries: int = 0
     gradients: int = 0
     seconds: float = 0.0
-    battery: Battery | None = None
+    battery: dict[str, Any] | None = None
     fell_short: bool = False
     crash: str | None = None
     adversarial_value: Any = None
@@ -199,34 +198,6 @@ def with_adversarial(result: Result, original: Input, edited: Input) -> Result:
         columns=result.columns | other_fields(original),
         adversarial_columns=other_fields(edited),
     )
-
-
-_OF_A_BREAK = (
-    "adversarial",
-    "adversarial_pair",
-    "adversarial_output",
-    "adversarial_top",
-    "adversarial_value",
-    "adversarial_columns",
-    "crash",
-    "edits",
-    "distance",
-    "levenshtein",
-    "minimal",
-    "outcome",
-    "measures",
-)
-
-
-def break_of(success: Result) -> Break:
-    """For an audit, which keeps several successes of one row."""
-    record = success.to_dict()
-    names = (*_OF_A_BREAK, "columns") if success.adversarial_columns else _OF_A_BREAK
-    return {name: record[name] for name in names}
-
-
-def with_break(result: Result, found: Break) -> Result:
-    return Result.from_dict({**result.to_dict(), **found, "status": "success"})
 
 
 class ModelDescription(TypedDict):

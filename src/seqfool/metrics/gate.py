@@ -1,4 +1,4 @@
-"""What every gate of `--fail-under` shares: what was not tested counts against the model."""
+"""Every gate of `--fail-under` shares these rules. What was not tested counts against the model."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,25 +10,39 @@ from seqfool.core.utils import counted
 
 FOREIGN = "the text is not in the language whose edits were tried, which --language sets"
 NOT_TESTED = "no row could be tested"
-AT_RANDOM = "the model answers at random, so no figure can be trusted"
+AT_RANDOM = "the model answers at random, so no metric can be trusted"
 ONE_ANSWER = "the model gives one answer to every row, though their right answers differ"
 MISREAD = "the model's output may be misread, which could hide a break"
 
 
 def least_share(fail_under: float) -> float:
-    """Less a float's rounding, or 7 rows of 10 would miss a threshold of 0.8 - 0.1."""
+    """Allow for a float's rounding, or 7 rows of 10 would miss a threshold of 0.8 - 0.1."""
     return fail_under - 1e-9
 
 
+def labels_confirm(answers: Iterable[str | None]) -> bool:
+    """Tell whether labelled rows confirm a guessed output type. A wrong answer is given as None.
+
+    They do if the model is mostly right, with two different answers. A misread one often has one.
+    """
+    right, lead = set[str | None](), 0
+    for answer in answers:
+        lead += -1 if answer is None else 1
+        right |= {answer} - {None}
+        if len(right) > 1 and lead > 0:
+            return True
+    return False
+
+
 def misreading(
-    doubt: str | None, task: Task, labelled: bool, looks_misread: bool = False
+    warning: str | None, task: Task, is_confirmed: bool, looks_misread: bool = False
 ) -> str | None:
-    """The doubt about how the output is read, unless labels show it to be what the user means."""
-    return doubt if looks_misread or not (task.writes_text or labelled) else None
+    """Return the warning that the output type is a guess, if the guess could hide a break."""
+    return warning if looks_misread or not (task.writes_text or is_confirmed) else None
 
 
 def graded(result: Result, task: Task, goal: Goal) -> Result:
-    """With a number or a text called right or wrong, which a plain attack leaves open."""
+    """Call a number or a text right or wrong, which a plain attack leaves open."""
     example = example_of(result)
     is_open = result.correct is None and result.status != "error"
     if not (is_open and task.is_graded) or result.output is None or task.truth(example) is None:
@@ -37,18 +51,12 @@ def graded(result: Result, task: Task, goal: Goal) -> Result:
     return replace(result, correct=not miss, notes=[*result.notes, *filter(None, [miss])])
 
 
-def wrong_once_graded(stored: Iterable[Result], task: Task, goal: Goal) -> set[int]:
-    """The rows that an earlier release attacked, and may have proved, though they are wrong."""
-    ungraded = (result for result in stored if result.correct is None)
-    return {result.id for result in ungraded if graded(result, task, goal).correct is False}
-
-
 def truth_of(result: Result) -> str | None:
     return result.reference if result.label is None else str(result.label)
 
 
 def counting(*, wrong: int = 0, untested: int = 0, errors: int = 0) -> str:
-    """The clause that names the rows which fail a gate though no edit broke them."""
+    """Write the clause that names the rows which fail a gate though no edit broke them."""
     against = []
     if wrong:
         against.append(f"{counted(wrong, 'row')} wrong on clean text")

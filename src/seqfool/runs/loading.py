@@ -19,6 +19,7 @@ from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import Defended
 from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.languages.english import ENGLISH
+from seqfool.metrics.gate import labels_confirm
 from seqfool.models.loading import load_as_requested
 from seqfool.models.options import LoadRequest
 from seqfool.options.shared import (
@@ -46,20 +47,11 @@ def load_bare(
 
 
 def unsettled_doubt(model: Model, examples: Spool, prefix: str) -> str | None:
-    """Return the warning that the output type is a guess, unless the labels confirm the guess.
-
-    They do if the model is mostly right, with two different answers. A misread one often has one.
-    """
+    """Return the warning that the output type is a guess, unless the labels confirm the guess."""
     if not (warning := doubt_of_proofs(model)):
         return None
-    answers, lead = set(), 0
-    for example in (each for each in examples if each.label is not None):
-        answer = _right_answer(model, example, prefix)
-        lead += -1 if answer is None else 1
-        answers |= {answer} - {None}
-        if len(answers) > 1 and lead > 0:
-            return None
-    return warning
+    answers = (_right_answer(model, each, prefix) for each in examples if each.label is not None)
+    return None if labels_confirm(answers) else warning
 
 
 def _right_answer(model: Model, example: Example, prefix: str) -> str | None:

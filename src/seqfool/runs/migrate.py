@@ -12,10 +12,13 @@ from typing import Any, cast
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import read_json
+from seqfool.core.goal import Goal
 from seqfool.core.result import NO_LEGAL_EDIT, Description, Result
+from seqfool.core.task import Task
 from seqfool.core.utils import counted
 from seqfool.edits.languages.detection import language_doubt
 from seqfool.edits.languages.english import ENGLISH
+from seqfool.metrics.gate import graded
 from seqfool.options.stored import default_settings
 from seqfool.tasks.registry import default_goal, stored_task
 
@@ -70,6 +73,12 @@ def is_outdated(stored: Mapping[str, Any]) -> bool:
     """Tell whether a result passed without any edit being tried, so that it must be redone."""
     passed = stored["status"] in ("robust", "failed")
     return "fell_short" not in stored and passed and not stored["queries"]
+
+
+def wrong_once_graded(stored: Iterable[Result], task: Task, goal: Goal) -> set[int]:
+    """Find the stored rows that were attacked, and perhaps proved, though they are wrong."""
+    ungraded = (result for result in stored if result.correct is None)
+    return {result.id for result in ungraded if graded(result, task, goal).correct is False}
 
 
 def warnings(results: Iterable[Result]) -> list[str]:

@@ -58,6 +58,7 @@ from seqfool.runs.rows import (
 from seqfool.runs.run import RESULTS_FILE, RUN_FILE, Run, RunFolder, has_rows
 from seqfool.runs.store import RESULTS, Store
 from seqfool.search.attack import (
+    GUESSED_READING,
     RowAttack,
     attack_examples,
     attack_row,
@@ -185,11 +186,13 @@ class SearchJob:
         *,
         files: Sequence[str],
         is_proof: Callable[[Result], bool] = is_a_proof,
+        is_guessed: bool = False,
     ) -> Iterator[Store[Result]]:
         """Hold the folder, and yield its results once they are shown to be of this job.
 
         `same_model` is the user's word that the model has not changed. `files` are those that the
-        command may write there, beside any run's.
+        command may write there, beside any run's. `is_guessed` says that the output type is a
+        guess, on which nothing is proved.
         """
         model, rows = self.model, self.examples.rows
         with (
@@ -203,6 +206,9 @@ class SearchJob:
             unbroken = [] if model.training else store.numbers_done(_withstood_one_edit)
             most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
             require_reproduced(store, self._is_still_unbroken, spread(unbroken, most))
+            # The output type may be stated now, or guessed, where it was not when a row was stored.
+            outdated = is_proof if is_guessed else lambda each: GUESSED_READING in each.notes
+            store.to_retry.update(store.numbers_done(outdated))
             if not (same_model or self.is_fingerprinted):
                 prove_again(store, is_proof)
             if any(map(store.is_done, unbroken)):

@@ -45,7 +45,7 @@ def test_the_recommended_command_and_code_do_what_was_measured(cli, tmp_path, mo
     made = {}
     exec(advice["code"], made)
     assert made["defended"]("wonderfl garden") == "1"
-    printed = cli(*command).out
+    printed = cli(*command, "--same-model").out
     assert advice["command"] in printed
     assert json.loads((tmp_path / "audit/audit.json").read_text())["advice"] == advice
 
@@ -105,9 +105,8 @@ def test_a_trial_that_was_cut_short_is_no_verdict():
 def test_a_defence_that_is_there_is_not_tried_again_and_a_robust_model_needs_none():
     audit = seqfool.audit(toys.count_good, ["good"], defence="unicode,context:model=none")
     assert audit["advice"]["trials"] == []
-    assert (
-        "nothing for a defence to mend" in seqfool.audit(lambda t: [0, 1], ["a film"])._repr_html_()
-    )
+    robust = seqfool.audit(lambda text: [0, 1], ["a film"])
+    assert "nothing for a defence to correct" in robust._repr_html_()
 
 
 def test_the_advice_keeps_to_its_time(monkeypatch):
@@ -127,3 +126,14 @@ def test_a_masked_model_that_cannot_be_had_leaves_the_audit_whole(monkeypatch):
     trials = trials_of(seqfool.audit(wonder, ROWS[:1]))
     assert trials["context"]["error"] == "It cannot be downloaded."
     assert trials["context:model=none"]["rows"] == 1
+
+
+def test_no_trial_is_proved_on_a_guessed_output_type():
+    def rating(text):
+        return 0.95 if "wonderful" in text.split() else 0.05
+
+    guessed, stated = (
+        trials_of(seqfool.audit(rating, ["wonderful"], **options))["dictionary"]
+        for options in ({}, {"returns": "probabilities"})
+    )
+    assert (guessed["after"], guessed["proved"], stated["proved"]) == (1, None, 1)

@@ -6,6 +6,7 @@ import random
 import string
 import zlib
 from functools import partial
+from time import monotonic
 
 import numpy as np
 import pytest
@@ -14,11 +15,11 @@ from mock_server import running
 
 import seqfool
 from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.advice import Wording
-from seqfool.commands.audit.record import UNDER, Findings, Outcome, summarise_trial
+from seqfool.commands.audit import gate as gate_module
+from seqfool.commands.audit.advice import DefenceTrial, Invocation, Outcome
+from seqfool.commands.audit.built_in import LINES, TYPOS
+from seqfool.commands.audit.line import RowSearch
 from seqfool.commands.audit.report import what_to_do
-from seqfool.commands.audit.searches import natural_draw, space_of
-from seqfool.core.audited import SAMPLED
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
 from seqfool.metrics.statistics import anytime_interval
@@ -74,20 +75,15 @@ def test_a_gate_passes_just_when_brute_force_does(seed, costly):
 
 TEXTS = ("It's the caf\u00e9.", 'I\'m "ill".', "Don't go!", "We're cold.")
 RATE = 0.5
+SAMPLED = ("natural_typos", "random_typos")
 
 
 def edited_texts(text, gate, draws):
     """Every single edit that a gate allows or, for a sampled one, many draws. No search is run."""
     model = seqfool.from_function(steady, ["yes", "no"])
-    figure = {"random_typos": "typos", "natural_typos": "human_typos"}.get(gate, gate)
-    space = space_of(model, Example(0, text), make_plan(picked(SearchOptions, {}), model), figure)
-    offered = {edit for slot in space.slots for edit in slot.edits()}
-    if gate == "natural_typos":
-        found = [natural_draw(space, offered, RATE, draws) for _ in range(500)]
-    elif gate == "random_typos":
-        found = [space.sample(1, draws) for _ in range(500)]
-    else:
-        found = space.at_distance(1)
+    line = LINES[gate]
+    space = line.space(model, Example(0, text), make_plan(picked(SearchOptions, {}), model))
+    found = line.draw(space, 1, 500, RATE, draws) if gate in SAMPLED else space.at_distance(1)
     return [each and each.input.seen() for each in found]
 
 
@@ -101,7 +97,7 @@ def passes(model, rows, at_least, **options):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("gate", UNDER)
+@pytest.mark.parametrize("gate", LINES)
 def test_every_gate_of_assert_robust_agrees_with_brute_force(gate, seed, costly):
     draws = random.Random(f"{gate} {seed}")
     edits = {text: edited_texts(text, gate, draws) for text in TEXTS}
@@ -147,7 +143,7 @@ def test_a_cheap_function_is_swept_without_a_gate():
     assert found["accuracy"]["typos"]["1"] == found["proved"]["typos"] == 0.5
 
 
-def test_a_searched_figure_is_shown_as_at_most(costly, tmp_path, cli):
+def test_a_searched_accuracy_is_shown_as_at_most(costly, tmp_path, cli):
     audit(steady, ["some words"], out=tmp_path / "audit")
     seqfool.attack(steady, ["some words", "more"], out=tmp_path / "attack", figures=False)
     for name in ("audit", "attack"):
@@ -177,7 +173,7 @@ def test_a_row_that_is_wrong_on_clean_text_fails():
 
 
 def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch):
-    late = type("Clock", (), {"time": iter([0, math.inf]).__next__})
+    late = type("Clock", (), {"time": iter([0, math.inf]).__next__, "monotonic": monotonic})
     monkeypatch.setattr("seqfool.commands.audit.gate.time", late)
     with pytest.raises(AssertionError, match=r"undecided.*--minutes.*sweeps of 2 rows.*natural"):
         assert_robust(steady, ["some text", "more text"], 0.9, minutes=5, out=tmp_path)
@@ -352,7 +348,7 @@ def prefixed(text):
 def test_the_advised_code_keeps_the_prefix():
     options = picked(AuditOptions, {"prefix": "review: "})
     scope = {"model": prefixed}
-    exec(Wording(prefixed, [], options, {}).code("unicode"), scope)
+    exec(Invocation(prefixed, [], options, {}).code("unicode"), scope)
     assert scope["defended"]("wonderful film") == "yes"
 
 
@@ -483,6 +479,29 @@ def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, is_pr
     found = audit(routes, ["we need it", "my bag"])
     found["proved"]["typos"] = proved_before
     rows = [Outcome(before, True, is_proved_after) for before in (False, True)]
-    trials = [summarise_trial("dictionary", "typos", Findings(attacked=rows))]
-    found["advice"] = {"trials": trials, "seconds": 10}
+    trials = [DefenceTrial("dictionary", TYPOS, attacked=rows).record()]
+    found["advice"] = {"trials": trials, "seconds": 10, "recommended": None}
     assert what_to_do(found).tables[0].rows[0][3:6] == shown
+
+
+def test_a_sampled_gate_builds_a_rows_edit_space_once_and_still_sees_its_answer_change(monkeypatch):
+    searches, rounds = [], []
+
+    def search(*arguments):
+        searches.append(RowSearch(*arguments))
+        return searches[-1]
+
+    def model(text):
+        return "other" if len(rounds) == 3 and text == "wonderful weather" else spelt_right(text)
+
+    start_round = gate_module._Sampler.start_round
+    monkeypatch.setattr(gate_module, "RowSearch", search)
+    monkeypatch.setattr(
+        gate_module._Sampler, "start_round", lambda *a: rounds.append(start_round(*a))
+    )
+    monkeypatch.setattr(
+        "seqfool.commands.audit.job.AuditJob._add_missing_lines", lambda *_: rounds.append(0)
+    )
+    found = audit(model, ["wonderful weather"], gate="natural_typos", rate=0.2, fail_under=0.6)
+    assert (len(searches), found["draws"]) == (1, 256)
+    assert "answers at random" in found["failure"]

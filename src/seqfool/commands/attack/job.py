@@ -14,7 +14,7 @@ from seqfool.options.config import with_options
 from seqfool.runs.loading import spool_texts, unsettled_doubt
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
-from seqfool.search.attack import GUESSED_READING, attack_row, is_a_proof
+from seqfool.search.attack import attack_row
 
 log = logging.getLogger("seqfool")
 
@@ -42,10 +42,9 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     job = job.with_attack(partial(attack_row, trusts_the_reading=not is_guessed))
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
-    with job.opened(folder, description, options["same_model"], files=FILES) as store:
-        # The output type may be stated now, or guessed, where it was not when a row was stored.
-        outdated = is_a_proof if is_guessed else lambda each: GUESSED_READING in each.notes
-        store.to_retry.update(store.numbers_done(outdated))
+    with job.opened(
+        folder, description, options["same_model"], files=FILES, is_guessed=is_guessed
+    ) as store:
         log.info("%s", describe_verdict(description))
         run = job.collect(
             examples,

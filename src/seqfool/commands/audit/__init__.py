@@ -16,7 +16,6 @@ from seqfool.commands.console import (
     say,
     say_report,
 )
-from seqfool.core.audited import EVERYDAY_RATE, TYPOS
 from seqfool.options.declaring import Fraction, Option, Positive
 from seqfool.options.shared import (
     GOAL,
@@ -37,6 +36,9 @@ from seqfool.options.shared import (
     Seed,
     WordList,
 )
+
+EVERYDAY_RATE = 0.05
+"""Typists leave about 1.2% of their characters wrong (Dhakal et al. 2018): a word in twenty."""
 
 
 class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, total=False):
@@ -60,11 +62,11 @@ class AuditOptions(CommandOptions, ModelOptions, RowOptions, ComputeOptions, tot
     gate: Annotated[
         str,
         Option(
-            "The metric for --fail-under: typos (the default), natural_typos, human_typos, "
+            "The line for --fail-under: typos (the default), natural_typos, human_typos, "
             "random_typos, any_edit, or a variation such as case.",
             None,
-            "METRIC",
-            TYPOS,
+            "LINE",
+            "typos",
         ),
     ]
     by: Annotated[

@@ -1,46 +1,34 @@
-"""An audit's advice: the defences that fit its failures, each under a fresh attack.
+"""The advice tries the defences that fit an audit's failures, each under a fresh attack.
 
-The command and the code that put an audit's advice to use.
-
-Trying a defence on one row: what it does to the clean answer, and a fresh attack on it.
+For the one that helps most, it writes the command that checks it and the code that deploys it.
 """
 
 import logging
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, NamedTuple
 
 from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.record import (
-    Advice,
-    Audit,
-    Findings,
-    Outcome,
-    Trial,
-    best_trial,
-    breaking_edit,
-    is_right,
-    summarise_trial,
-    withstood,
-)
+from seqfool.commands.audit.built_in import LINES, TYPOS
+from seqfool.commands.audit.line import Line, RowSearch
+from seqfool.commands.audit.record import Advice, Audit, AuditedRow, Trial, audited_rows
 from seqfool.commands.audit.row import CHEAP_SECONDS, seconds_a_string
-from seqfool.commands.audit.searches import AuditedRow, try_variation
-from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, TYPOS
+from seqfool.core.capabilities import Runtime
 from seqfool.core.crashes import may_be_the_text
-from seqfool.core.edits import Candidate
 from seqfool.core.errors import describe_error
 from seqfool.core.example import Example
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.result import Result, example_of
+from seqfool.data.spool import Inputs
 from seqfool.defences.context.defence import NO_MODEL
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import stages_of
-from seqfool.edits.variations import VARIATIONS
+from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
 from seqfool.models.auxiliary import has_hf
 from seqfool.options.declaring import listed
 from seqfool.options.shared import FileOptions, LoadOptions
@@ -48,26 +36,34 @@ from seqfool.options.stored import ADDRESS, defence_flags, flags_of, model_word,
 from seqfool.reporting.progress import Meter
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
-from seqfool.search.attack import is_changed_by_defence, rechecked
-from seqfool.search.plan import Plan
+from seqfool.search.attack import is_changed_by_defence, original_of, rechecked
 from seqfool.search.pool import Calls, OutOfTimeError, run_alone
+
+log = logging.getLogger("seqfool")
+
+NON_WORD = "wrod"
+FEWEST_SECONDS = 10
+SECONDS_FOR_A_MASKED_MODEL = 45
+"""In less time, too few rows would be tried to be worth loading one."""
+SHARE_FOR_CLEAN_ROWS = 0.2
+CONTEXT, BY_FREQUENCY = "context", f"context:model={NO_MODEL}"
 
 
 @dataclass(frozen=True)
-class Wording:
-    """What the audit was given. A word in capitals stands for what only the user can name."""
+class Invocation:
+    """This is what the audit was given. A word in capitals stands for what has no name."""
 
     model: Any
-    inputs: object
+    inputs: Inputs
     options: AuditOptions
     file: Mapping[str, object]
 
     def command(self, defence: str) -> str:
-        """The same audit, behind `defence`."""
+        """Write the command for the same audit, behind `defence`."""
         path = self.file.get("input") or (isinstance(self.inputs, os.PathLike) and self.inputs)
         words = ["seqfool", "audit", model_word(self.model)]
         words += flags_of(FileOptions, {**self.file, "input": path or "FILE"})
-        words += flags_of(AuditOptions, self.options)
+        words += flags_of(AuditOptions, {**self.options, "same_model": False})
         words += defence_flags([defence, *listed(self.options["defence"])])
         if self.options["out"] is not None:  # A folder of its own, to compare with this one.
             name = defence.partition(":")[0]
@@ -75,7 +71,7 @@ class Wording:
         return shlex.join(words)
 
     def code(self, defence: str) -> str:
-        """The defended model, to call for answers."""
+        """Write the Python that makes the defended model."""
         given: Mapping[str, object] = self.options
         model = repr(written(self.model)) if isinstance(self.model, str | os.PathLike) else "model"
         if loading := [_keyword(name, given[name]) for name in set_in(LoadOptions, given)]:
@@ -94,221 +90,225 @@ def _keyword(name: str, value: object) -> str:
 
 
 def _literal(name: str, value: object) -> str:
-    """An object of the user's is a variable, named as its option is."""
+    """Write a value as Python. An object of the user's is a variable, named as its option is."""
     if name == "choices":
         return repr(value)
     return name if name == ADDRESS or written(value) is None else repr(written(value))
 
 
-class CleanTrial(NamedTuple):
-    is_right: bool
-    seconds: float
-    bare_seconds: float
+class Outcome(NamedTuple):
+    """An outcome says whether one row holds without the defence, and with it."""
+
+    before: bool
+    after: bool
+    is_proved: bool = False
 
 
-def try_clean(bare: Model, defended: Model, example: Example, plan: Plan) -> CleanTrial:
-    """A row without a label is right while it gets the bare model's answer."""
-    example = replace(example, target=None)
-    _, bare_seconds = _timed(bare, example, plan)
-    try:
-        after, seconds = _timed(defended, example, plan)
-    except Exception as error:
-        if not may_be_the_text(error):
-            raise
-        return CleanTrial(False, bare_seconds, bare_seconds)
-    is_right = defended.task.is_correct(after, example)
-    if is_right is None:
-        miss = defended.task.miss(after.output, example, plan.goal)
-        is_right = not (miss or is_changed_by_defence(after, plan))
-    return CleanTrial(bool(is_right), seconds, bare_seconds)
+@dataclass
+class DefenceTrial:
+    """A trial gathers what one defence does to clean rows, and under one line's edits."""
 
-
-def _timed(model: Model, example: Example, plan: Plan) -> tuple[Observation, float]:
-    strings = model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
-    started = time.perf_counter()
-    reply = model.reply(strings)
-    return observed(model, example, strings, reply), time.perf_counter() - started
-
-
-def attack_afresh(row: AuditedRow, figure: str, earlier: Result | None) -> Calls[Result]:
-    """One edit of `figure` against a defended model. `earlier` broke the row without a defence."""
-    if row.clean.status != "failed":
-        return row.clean
-    result = yield from _one_edit(row, figure, earlier)
-    return rechecked(result, row.clean, row.verifier, row.space(figure))
-
-
-def _one_edit(row: AuditedRow, figure: str, earlier: Result | None) -> Calls[Result]:
-    if earlier:
-        space, edits = row.space(figure), tuple(earlier.edits)
-        replayed = Candidate(edits, edits, space.original.edited(edits))
-        if found := row.confirmed(figure, replayed):
-            return found
-    if figure in VARIATIONS:
-        return (yield from try_variation(row, figure))
-    quick = yield from row.search(figure, "guided", "low", 1, row.random.random())
-    if quick.status != "failed":
-        return quick
-    thorough = yield from row.search_one_edit(figure, "medium")
-    # A search among all edits can miss the non-words that a corrector mends wrongly.
-    if figure not in (TYPOS, HUMAN_TYPOS) and thorough.status == "failed" and row.can_sweep(TYPOS):
-        non_words = yield from row.search_one_edit(TYPOS, "medium")
-        return non_words if non_words.status == "success" else thorough
-    return thorough
-
-
-log = logging.getLogger("seqfool")
-
-NON_WORD = "wrod"
-FEWEST_SECONDS = 10
-SECONDS_FOR_A_MASKED_MODEL = 45
-"""In less, too few rows would be tried to be worth loading one."""
-SHARE_FOR_CLEAN_ROWS = 0.2
-CONTEXT, BY_FREQUENCY = "context", f"context:model={NO_MODEL}"
-
-
-class Remedy(NamedTuple):
     defence: str
-    figure: str
-    weight: int
-    """Its claim on the time."""
+    line: Line
+    weight: int = 1
+    """Trials share the time in proportion to this."""
+    clean: dict[int, Outcome] = field(default_factory=dict)
+    attacked: list[Outcome] = field(default_factory=list)
+    seconds: float = 0.0
+    bare_seconds: float = 0.0
+    error: str | None = None
+
+    def record(self) -> Trial:
+        attacked, rows = self.attacked, len(self.attacked)
+        better = sum(each.after and not each.before for each in attacked)
+        worse = sum(each.before and not each.after for each in attacked)
+        gained, p_value = (
+            rate(better - worse, rows),
+            paired_p_value(better, worse) if rows else None,
+        )
+        lost = rate(sum(each.before - each.after for each in self.clean.values()), len(self.clean))
+        is_real = p_value is not None and p_value < LEVEL and not self.error
+        return Trial(
+            defence=self.defence,
+            figure=self.line.name,
+            rows=rows,
+            before=rate(sum(each.before for each in attacked), rows),
+            after=rate(sum(each.after for each in attacked), rows),
+            gained=gained,
+            p_value=p_value,
+            proved=rate(sum(each.is_proved for each in attacked), rows) or None,
+            clean_rows=len(self.clean),
+            clean_lost=lost,
+            cost=self.seconds / self.bare_seconds if self.bare_seconds else None,
+            added_seconds=rate(self.seconds - self.bare_seconds, len(self.clean)),
+            helps=is_real and (gained or 0) > max(lost or 0, 0),
+            error=self.error,
+        )
 
 
-def seek_advice(
-    job: SearchJob, run: Run, audit: Audit, wording: Wording, earlier: Audit | None, deadline: float
-) -> Advice:
-    """`earlier` is a stored audit of the same results, whose trials may serve again."""
-    share = wording.options["advice_share"]
-    seconds = max(share * audit["seconds"] / (job.options["workers"] or 1), FEWEST_SECONDS)
-    stored = earlier["advice"] if earlier and earlier["gate"] == audit["gate"] else None
-    if stored and stored["share"] == share and _is_whole(stored):
-        seconds, trials = stored["seconds"], stored["trials"]
-    else:
-        seconds = max(min(seconds, deadline - time.monotonic()), 0)
-        trials = _try_all(job, run, audit, seconds, deadline, wording.options["progress"])
-    best = best_trial(trials, audit["gate"])
-    return Advice(
-        share=share,
-        seconds=seconds,
-        trials=trials,
-        recommended=best["defence"] if best else None,
-        command=wording.command(best["defence"]) if best else None,
-        code=wording.code(best["defence"]) if best else None,
-    )
+@dataclass
+class AdviceJob:
+    job: SearchJob
+    run: Run
+    invocation: Invocation
+    may_prove: bool
+    deadline: float
 
+    def advise(self, audit: Audit, earlier: Audit | None) -> Advice:
+        """Seek advice. `earlier` is a stored audit of the same rows, whose trials may serve."""
+        share, gate = self.invocation.options["advice_share"], audit["gate"]
+        stored = earlier["advice"] if earlier and earlier["gate"] == gate else None
+        if stored and stored["share"] == share and _are_whole(stored["trials"]):
+            seconds, trials = stored["seconds"], stored["trials"]
+        else:
+            seconds = share * audit["seconds"] / (self.job.options["workers"] or 1)
+            seconds = max(min(max(seconds, FEWEST_SECONDS), self.deadline - time.monotonic()), 0)
+            trials = self._try_all(list(self._fitting(LINES[gate], seconds)), seconds)
 
-def _is_whole(advice: Advice) -> bool:
-    return all(trial["rows"] and not trial["error"] for trial in advice["trials"])
+        def worth(trial: Trial) -> tuple[bool, float]:
+            return trial["figure"] == gate, (trial["gained"] or 0) - (trial["clean_lost"] or 0)
 
+        best = max((trial for trial in trials if trial["helps"]), key=worth, default=None)
+        return Advice(
+            share=share,
+            seconds=seconds,
+            trials=trials,
+            recommended=best["defence"] if best else None,
+            command=self.invocation.command(best["defence"]) if best else None,
+            code=self.invocation.code(best["defence"]) if best else None,
+        )
 
-def _candidates(model: Model, run: Run, audit: Audit, seconds: float) -> Iterator[Remedy]:
-    """The cheapest first, so that the time which they leave goes to the others."""
-    present = {stage.defence.name for stage in stages_of(model)[0] if stage.defence}
-    gate = audit["gate"]
-    for name in sorted(("forms", "confusables"), key=lambda name: name != gate):
-        if audit["variations"][name]["broke"] and "unicode" not in present:
-            yield Remedy("unicode", name, 3 if name == gate else 1)
-            break
-    figure = gate if gate in (HUMAN_TYPOS, ANY_EDIT) else TYPOS
-    if CONTEXT in present or not any(breaking_edit(result, figure) for result in run):
-        return
-    if "dictionary" not in present:
-        yield Remedy("dictionary", figure, 1)
-    can_read = has_hf() and seconds >= SECONDS_FOR_A_MASKED_MODEL
-    yield Remedy(CONTEXT if can_read else BY_FREQUENCY, figure, 5)
+    def _fitting(self, gate: Line, seconds: float) -> Iterator[DefenceTrial]:
+        """Yield the cheapest defences first, so that the time they leave goes to the others."""
+        present = {stage.defence.name for stage in stages_of(self.job.model)[0] if stage.defence}
+        undone = [line for line in (gate, *LINES.values()) if "unicode" in line.defences]
+        if "unicode" not in present and (line := next(filter(self._breaks, undone), None)):
+            yield DefenceTrial("unicode", line, 3 if line is gate else 1)
+        line = gate if CONTEXT in gate.defences else TYPOS
+        if CONTEXT in present or not self._breaks(line):
+            return
+        if "dictionary" not in present:
+            yield DefenceTrial("dictionary", line)
+        can_read = has_hf() and seconds >= SECONDS_FOR_A_MASKED_MODEL
+        yield DefenceTrial(CONTEXT if can_read else BY_FREQUENCY, line, 5)
 
+    def _breaks(self, line: Line) -> bool:
+        return any(map(line.breaking_edit, audited_rows(self.run)))
 
-def _try_all(
-    job: SearchJob, run: Run, audit: Audit, seconds: float, deadline: float, progress: bool
-) -> list[Trial]:
-    """Loading a defence is not charged to `seconds`, or a quick model's trials would get none."""
-    trials, waiting = [], list(_candidates(job.model, run, audit, seconds))
-    places = Random(job.options["seed"]).sample(range(len(run)), len(run))
-    while waiting:
-        share = waiting[0].weight / sum(each.weight for each in waiting)
-        candidate, found = waiting.pop(0), Findings()
-        with Meter(f"Trying {candidate.defence}", len(run), progress) as meter:
-            try:
-                trial = _Trial(job, run, places, candidate, found, meter)
-                trial.warm_up(deadline)
-                started = time.monotonic()
-                trial.run(started + share * min(seconds, deadline - started))
-                seconds -= time.monotonic() - started
-            except Exception as error:  # The audit's figures stand, whatever befalls a defence.
-                found.error = describe_error(error)
-                log.warning("The defence %s could not be tried. %s", candidate.defence, found.error)
-        trials.append(summarise_trial(candidate.defence, candidate.figure, found))
-        if candidate.defence == CONTEXT and found.error and not found.clean:
-            waiting.append(candidate._replace(defence=BY_FREQUENCY))
-    return trials
+    def _try_all(self, waiting: list[DefenceTrial], seconds: float) -> list[Trial]:
+        """Run the trials. Loading is not charged, or a quick model's trials would get no time."""
+        trials, progress = [], self.invocation.options["progress"]
+        while waiting:
+            share = waiting[0].weight / sum(each.weight for each in waiting)
+            trial = waiting.pop(0)
+            with Meter(f"Trying {trial.defence}", len(self.run), progress) as meter:
+                try:
+                    defended, is_cheap = self._warmed_up(trial.defence)
+                    started = time.monotonic()
+                    until = started + share * min(seconds, self.deadline - started)
+                    self._try(trial, defended, is_cheap, until, meter)
+                    seconds -= time.monotonic() - started
+                except Exception as error:  # The audit's metrics stand, whatever befalls a defence.
+                    trial.error = describe_error(error)
+                    log.warning("The defence %s could not be tried. %s", trial.defence, trial.error)
+            trials.append(trial.record())
+            if trial.defence == CONTEXT and trial.error and not trial.clean:
+                waiting.append(DefenceTrial(BY_FREQUENCY, trial.line, trial.weight))
+        return trials
 
-
-class _Trial:
-    """One defence, on rows in a random order until its time is up."""
-
-    def __init__(
-        self,
-        job: SearchJob,
-        run: Run,
-        places: list[int],
-        candidate: Remedy,
-        found: Findings,
-        meter: Meter,
-    ) -> None:
-        self._job, self._run, self._places = job, run, places
-        self._figure, self._found, self._meter = candidate.figure, found, meter
-        self._defended = defend(job.model, candidate.defence, language=job.options["language"])
-        self._defended.measure_noise()
-        self._is_right: dict[int, bool] = {}
-        self._is_cheap = False
-
-    def warm_up(self, deadline: float) -> None:
-        """The first typo loads word lists, which is no cost of a text."""
-        if result := next(self._rows(deadline), None):
-            with_a_typo = replace(example_of(result), text=f"{result.text} {NON_WORD}")
-            with suppress(Exception):  # The trial itself shows what the model cannot take.
-                try_clean(self._job.model, self._defended, with_a_typo, self._job.plan)
-            # A mere search, beside a sweep of the bare model, would flatter the defence.
-            self._is_cheap = self._run.description["model"].get("is_cheap", False) and (
-                seconds_a_string(self._defended, self._job.examples, self._job.plan)
-                <= CHEAP_SECONDS
-            )
-
-    def run(self, deadline: float) -> None:
-        now = time.monotonic()
-        clean_deadline = now + SHARE_FOR_CLEAN_ROWS * (deadline - now)
-        for result in self._rows(deadline):
-            self._try_clean(result)
-            if time.monotonic() > clean_deadline:
-                break
-        with self._defended.cached(), suppress(OutOfTimeError):
-            for result in self._rows(deadline):
-                self._found.attacked.append(self._attack(result, deadline))
-                self._meter.update(len(self._found.attacked))
-
-    def _rows(self, deadline: float) -> Iterator[Result]:
-        for result in map(self._run.__getitem__, self._places):
-            if time.monotonic() > deadline:
+    def _rows(self, until: float) -> Iterator[AuditedRow]:
+        """Yield the rows in a random order, which is the same each time, until the time is up."""
+        for place in Random(self.job.options["seed"]).sample(range(len(self.run)), len(self.run)):
+            if time.monotonic() > until:
                 return
-            if result.status != "error":
-                yield result
+            if (result := self.run[place]).status != "error":
+                yield AuditedRow.from_result(result)
 
-    def _try_clean(self, result: Result) -> bool:
-        if result.id not in self._is_right:
-            tried = try_clean(self._job.model, self._defended, example_of(result), self._job.plan)
-            self._is_right[result.id] = tried.is_right
-            self._found.clean.append(Outcome(is_right(result), tried.is_right))
-            self._found.seconds += tried.seconds
-            self._found.bare_seconds += tried.bare_seconds
-        return self._is_right[result.id]
+    def _warmed_up(self, defence: str) -> tuple[Model, bool]:
+        """Load the defended model, and tell whether it is cheap enough to sweep."""
+        job = self.job
+        defended = defend(job.model, defence, language=job.options["language"])
+        Runtime.of(defended).measure_noise()
+        if not (row := next(self._rows(self.deadline), None)):
+            return defended, False
+        # The first typo loads word lists, which is no cost of a text.
+        with suppress(Exception):  # The trial itself shows what the model cannot take.
+            self._timed(
+                defended, replace(example_of(row.result), text=f"{row.result.text} {NON_WORD}")
+            )
+        # A mere search, beside a sweep of the bare model, would flatter the defence.
+        was_swept = self.run.description["model"].get("is_cheap", False)
+        return defended, was_swept and seconds_a_string(
+            defended, job.examples, job.plan
+        ) <= CHEAP_SECONDS
 
-    def _attack(self, result: Result, deadline: float) -> Outcome:
-        before = bool(withstood(result, self._figure))
-        if not self._try_clean(result):
-            return Outcome(before, False)
-        row = AuditedRow(self._defended, example_of(result), self._job.plan, self._is_cheap)
-        attack = attack_afresh(row, self._figure, breaking_edit(result, self._figure))
-        after = run_alone(self._defended, attack, deadline)
-        if after.status == "untested" and before:
-            return Outcome(True, True, is_proved=True)  # The variation cannot occur in this row.
-        return Outcome(before, after.status in ("failed", "robust"), after.status == "robust")
+    def _try(
+        self, trial: DefenceTrial, defended: Model, is_cheap: bool, until: float, meter: Meter
+    ) -> None:
+        now = time.monotonic()
+        clean_until = now + SHARE_FOR_CLEAN_ROWS * (until - now)
+        for row in self._rows(until):
+            self._try_clean(trial, defended, row)
+            if time.monotonic() > clean_until:
+                break
+        with Runtime.of(defended).cached(), suppress(OutOfTimeError):
+            for row in self._rows(until):
+                before, status = bool(trial.line.withstood(row)), "skipped"
+                if self._try_clean(trial, defended, row):
+                    search = RowSearch(
+                        defended, example_of(row.result), self.job.plan, TYPOS, is_cheap
+                    )
+                    status = run_alone(
+                        defended, _attack_afresh(search, trial.line, row), until
+                    ).status
+                if status == "untested" and before:
+                    status = "robust"  # The variation cannot occur in this row.
+                is_proved = status == "robust" and self.may_prove
+                trial.attacked.append(Outcome(before, status in ("failed", "robust"), is_proved))
+                meter.update(len(trial.attacked))
+
+    def _try_clean(self, trial: DefenceTrial, defended: Model, row: AuditedRow) -> bool:
+        """Tell whether the defended model gets the clean row right, and time it the first time."""
+        if row.result.id not in trial.clean:
+            example = replace(example_of(row.result), target=None)
+            before, bare_seconds = self._timed(self.job.model, example)
+            try:
+                after, seconds = self._timed(defended, example)
+            except Exception as error:
+                if not may_be_the_text(error):
+                    raise
+                is_right, seconds = False, bare_seconds
+            else:
+                is_right = self._is_right(before, after)
+            trial.clean[row.result.id] = Outcome(row.is_right, is_right)
+            trial.seconds += seconds
+            trial.bare_seconds += bare_seconds
+        return trial.clean[row.result.id].after
+
+    def _is_right(self, before: Observation, after: Observation) -> bool:
+        """Judge a defended answer. A row without a label is right while it gets the bare one."""
+        task, plan = after.model.task, self.job.plan
+        if (is_correct := task.is_correct(after, after.example)) is not None:
+            return bool(is_correct)
+        miss = task.miss(after.output, after.example, plan.goal)
+        return not (miss or is_changed_by_defence(after, plan))
+
+    def _timed(self, model: Model, example: Example) -> tuple[Observation, float]:
+        strings = original_of(model, example, self.job.plan)
+        started = time.perf_counter()
+        reply = model.reply(strings)
+        return observed(model, example, strings, reply), time.perf_counter() - started
+
+
+def _are_whole(trials: Sequence[Trial]) -> bool:
+    return all(trial["rows"] and not trial["error"] for trial in trials)
+
+
+def _attack_afresh(search: RowSearch, line: Line, bare: AuditedRow) -> Calls[Result]:
+    """Look for one edit that breaks the defended row, starting with what broke the bare one."""
+    if not search.is_attackable:
+        return search.clean
+    earlier = line.breaking_edit(bare)
+    found = earlier and search.confirmed(line, search.replayed(earlier))
+    result = found or (yield from line.search(search))
+    return rechecked(result, search.clean, search.verifier, search.space(line))

@@ -1,200 +1,61 @@
-"""Taking every row through the audit, holding the gate, and seeking advice.
-
-The `audit` function.
-"""
+"""An audit decides its gate, takes every row through every line, and then seeks advice."""
 
 import difflib
 import logging
+import math
 import time
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from datetime import timedelta
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any, Unpack, cast
 
-from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.advice import Wording, seek_advice
-from seqfool.commands.audit.gate import GateJob, Settled
-from seqfool.commands.audit.page import AUDIT_FILE, FILES, stored_audit, write_audit_page
-from seqfool.commands.audit.record import (
-    UNDER,
-    Audit,
-    ShownAudit,
-    is_proved,
-    lacks_everyday,
-    withstood,
-)
-from seqfool.commands.audit.row import CHEAP_SECONDS, audit_row, seconds_a_string
-from seqfool.commands.audit.searches import AuditedRow, with_everyday_edits
-from seqfool.commands.audit.summary import summarise_audit, threat_model
+from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
+from seqfool.commands.audit.advice import AdviceJob, Invocation
+from seqfool.commands.audit.built_in import LINES, TYPOS
+from seqfool.commands.audit.gate import GateJob
+from seqfool.commands.audit.line import RowSearch
+from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
+from seqfool.commands.audit.record import AUDIT_FILE, METHOD, Audit, AuditedRow, audited_rows
+from seqfool.commands.audit.row import CHEAP_SECONDS, Settled, audit_row, measure, seconds_a_string
+from seqfool.commands.audit.summary import Columns, summarise_audit, threat_model
 from seqfool.commands.audit.verdict import Gate, no_gate
-from seqfool.core.audited import AUDIT, EVERYDAY_RATE
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
-from seqfool.core.result import Result, example_of
+from seqfool.core.result import Description, Result, example_of
+from seqfool.core.utils import counted
 from seqfool.data.spool import Inputs, Spool
-from seqfool.metrics.gate import wrong_once_graded
 from seqfool.options.config import with_options
 from seqfool.options.declaring import require_choice, strings_in
 from seqfool.options.stored import stored_settings
-from seqfool.runs.loading import tuned
-from seqfool.runs.rows import deadline_in, paced
-from seqfool.runs.run import RUN_FILE, has_rows, read_description
+from seqfool.runs import migrate
+from seqfool.runs.loading import tuned, unsettled_doubt
+from seqfool.runs.run import RUN_FILE, Run, has_rows, read_description
 from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import Store
 from seqfool.search.pool import run_alone
 
 log = logging.getLogger("seqfool")
 
-
-def run_audit(
-    model: Any, inputs: Inputs, options: AuditOptions, file: Mapping[str, object] | None = None
-) -> Audit:
-    """`file` holds the command line's options for reading, which the advice repeats."""
-    require_choice("gate", options["gate"], UNDER)
-    deadline = deadline_in(options["minutes"])
-    rows_deadline = deadline_in((options["minutes"] or 0) / (1 + options["advice_share"]))
-    examples = Spool(inputs, options["limit"])
-    for name in strings_in(options["by"]):
-        _require_column(examples, name)
-    job = SearchJob.prepare(model, examples, options)
-    job = replace(job, plan=replace(job.plan, name=AUDIT))
-    columns = {
-        name: {example.id: example.columns.get(name) for example in examples.as_read()}
-        for name in strings_in(options["by"])
-    }
-    folder = None if options["out"] is None else Path(options["out"])
-    description = job.describe(fingerprinted=folder is not None)
-    # Each stage has its own method and edits.
-    description["settings"] = stored_settings(job.plan.given, job.options["defence"])
-    description["settings"]["method"] = AUDIT
-    if options["rate"] != EVERYDAY_RATE:
-        description["settings"]["rate"] = options["rate"]
-    del description["allowed_edits"]
-    was_cheap = _was_cheap(folder) if folder else None
-    description["model"]["is_cheap"] = is_cheap = _is_cheap(job, was_cheap)
-    attack = partial(audit_row, rate=options["rate"], is_cheap=is_cheap)
-    # A sweep would show up stored rows that were only searched, though the model is the same.
-    as_stored = job.with_attack(partial(attack, is_cheap=bool(was_cheap)))
-    rows: Iterable[Example] = examples
-    if options["minutes"]:
-        # A file is often sorted by label, so its start is no fair sample.
-        rows = Random(options["seed"]).sample(list(examples), examples.rows)
-    with as_stored.opened(folder, description, same_model=True, files=FILES) as store:
-        log.info("Threat model: %s", threat_model(description))
-        store.to_retry |= wrong_once_graded(store, job.model.task, job.plan.goal)
-        gate, settled = None, Settled()
-        if options["fail_under"] is not None:
-            task, labelled = job.model.task, any(row.label is not None for row in examples)
-            gate = Gate(options["gate"], options["fail_under"], description, task, labelled)
-            settled = GateJob(job, gate, deadline, options["progress"], options["rate"]).decide(
-                folder
-            )
-            store.to_retry |= _outdated_rows(store, settled)
-        _complete_older_rows(job, store, options["rate"], rows_deadline)
-        auditing = job.with_attack(partial(attack, settled=settled))
-
-        def work(waiting: Iterable[Example]) -> Generator[Result, None, None]:
-            # The cap on requests ends an audit, but must not hide the verdict of its gate.
-            with suppress(BudgetError) if gate else nullcontext():
-                yield from paced(
-                    auditing.search(waiting), examples.rows - store.done, rows_deadline
-                )
-
-        run = job.collect(
-            rows, work, store, description, title="Auditing", progress=options["progress"]
-        )
-        if gate:
-            gate.add_audit(result for result in run if store.is_done(result.id))
-        verdict = gate.record() if gate else no_gate(options["gate"])
-        record = summarise_audit(run, description, job.model.task, verdict, columns)
-        if run and not record["rows"]:
-            remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
-            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
-        if options["advice_share"] and run:
-            wording = Wording(model, inputs, options, file or {})
-            earlier = stored_audit(folder, record) if folder else None
-            record["advice"] = seek_advice(job, run, record, wording, earlier, deadline)
-        if folder:
-            write_json(folder / AUDIT_FILE, record)
-            write_audit_page(folder, run)
-    for warning in record["warnings"]:
-        log.warning("%s", warning)
-    return cast(Audit, ShownAudit(record))
-
-
-def _was_cheap(folder: Path) -> bool | None:
-    is_begun = (folder / RUN_FILE).exists() and has_rows(folder, FILES)
-    return read_description(folder)["model"].get("is_cheap") if is_begun else None
-
-
-def _is_cheap(job: SearchJob, stored: bool | None) -> bool:
-    """A clock decides it once. An audit that resumes keeps to that, so that its rows are alike."""
-    if stored is not None:
-        return stored
-    with tuned(job.model, job.options["threads"], job.options["batch_size"]):
-        return (
-            job.model.is_small
-            or seconds_a_string(job.model, job.examples, job.plan) <= CHEAP_SECONDS
-        )
-
-
-def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
-    """The stored rows that lack what the gate found, or all if it shows the model has changed."""
-    outdated = set()
-    for stored in map(store.get, filter(store.is_done, settled)):
-        for figure, found in settled[stored.id].items():
-            is_robust, holds = found.status == "robust", withstood(stored, figure)
-            if (is_robust and not holds) or (not is_robust and is_proved(stored, figure)):
-                log.warning("The model has changed since row %d was stored.", stored.id)
-                return set(store.numbers())
-            if holds and not is_proved(stored, figure):
-                outdated.add(stored.id)
-    return outdated
-
-
-def _require_column(examples: Spool, name: str) -> None:
-    names = list(dict.fromkeys(each for example in examples.as_read() for each in example.columns))
-    if name in names:
-        return
-    close = difflib.get_close_matches(name, names, n=1)
-    known = f"Choose from: {', '.join(names[:20])}." if names else "Give rows that have columns."
-    remedy = f"Did you mean {close[0]}?" if close else known
-    raise InputError(f"--by names the column {name!r}, and no row has it. {remedy}")
-
-
-def _complete_older_rows(
-    job: SearchJob, store: Store[Result], rate: float, deadline: float
-) -> None:
-    """The first release stored only the attack on each row. That is kept, and the rest added."""
-    older = [result.id for result in store if store.is_done(result.id) and lacks_everyday(result)]
-    if older:
-        log.info("Adding slips and variations to %d stored rows.", len(older))
-    try:
-        with job.model.cached():
-            for stored in map(store.get, older):
-                if time.monotonic() > deadline:
-                    break
-                row = AuditedRow(job.model, example_of(stored), job.plan)
-                completed = run_alone(job.model, with_everyday_edits(row, stored, rate))
-                store.append(replace(completed, seconds=stored.seconds))
-    finally:
-        store.tidy()
+ROWS_BEFORE_AN_ESTIMATE = 3
 
 
 @with_options
 def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
-    """Whether users' typos and an attacker's edits break a model, where, and what to do about it.
+    """Find whether users' typos and an attacker's edits break a model, where, and what to do.
 
     Args:
         model: A name, a folder, a function, or anything else that `load` takes or gives.
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        The figures and the `advice`, as a dict that a notebook displays. With `fail_under`,
+        The metrics and the `advice`, as a dict that a notebook displays. With `fail_under`,
         `verdict` is "passed", "failed" or "undecided". Unless `passed`, `failure` says why.
 
     Example:
@@ -205,3 +66,210 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
         (0.0, False)
     """
     return run_audit(model, inputs, options)
+
+
+def run_audit(
+    model: Any, inputs: Inputs, options: AuditOptions, file: Mapping[str, object] | None = None
+) -> Audit:
+    """Run an audit. `file` holds the command's options for reading, which the advice repeats."""
+    record = AuditJob(Invocation(model, inputs, options, file or {})).run()
+    for warning in record["warnings"]:
+        log.warning("%s", warning)
+    return cast(Audit, ShownAudit(record))
+
+
+class AuditJob:
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation, self.options = invocation, (options := invocation.options)
+        require_choice("gate", options["gate"], LINES)
+        now, seconds = time.monotonic(), 60 * (options["minutes"] or math.inf)
+        self.deadline = now + seconds
+        self.rows_deadline = now + seconds / (1 + options["advice_share"])
+        self.folder = None if options["out"] is None else Path(options["out"])
+        self.lines = list(LINES.values())
+        self.examples = Spool(invocation.inputs, options["limit"])
+        self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
+        searches = SearchJob.prepare(invocation.model, self.examples, options)
+        self.searches = replace(searches, plan=replace(searches.plan, name=METHOD))
+        """This runs a function on every row, here or on workers."""
+        self.model, self.plan = searches.model, self.searches.plan
+        self.may_prove = not unsettled_doubt(self.model, self.examples, options["prefix"])
+
+    def _column(self, name: str) -> dict[int, Any]:
+        names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))
+        if name in names:
+            return {row.id: row.columns.get(name) for row in self.examples.as_read()}
+        close = difflib.get_close_matches(name, names, n=1)
+        known = (
+            f"Choose from: {', '.join(names[:20])}." if names else "Give rows that have columns."
+        )
+        remedy = f"Did you mean {close[0]}?" if close else known
+        raise InputError(f"--by names the column {name!r}, and no row has it. {remedy}")
+
+    def run(self) -> Audit:
+        options, folder, description = self.options, self.folder, self._describe()
+        # A sweep would show up stored rows that were only searched, though the model is the same.
+        as_stored = self._auditing(bool(self._was_cheap))
+        with as_stored.opened(
+            folder,
+            description,
+            options["same_model"],
+            files=FILES,
+            is_proof=_has_proofs,
+            is_guessed=not self.may_prove,
+        ) as store:
+            log.info("Threat model: %s", threat_model(description))
+            store.to_retry |= migrate.wrong_once_graded(store, self.model.task, self.plan.goal)
+            gate, settled = self._decide_gate(description)
+            store.to_retry |= _outdated_rows(store, settled)
+            self._add_missing_lines(store)
+            run = self._audit_rows(store, description, settled, has_a_gate=gate is not None)
+            if gate:
+                gate.add_audit(result for result in run if store.is_done(result.id))
+            verdict = gate.record() if gate else no_gate(options["gate"])
+            task, unproved = self.model.task, store.to_retry
+            record = summarise_audit(run, description, task, verdict, self.columns, unproved)
+            if run and not record["rows"]:
+                remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
+                raise InputError(
+                    f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}"
+                )
+            if options["advice_share"] and run:
+                advice = AdviceJob(
+                    self.searches, run, self.invocation, self.may_prove, self.deadline
+                )
+                earlier = stored_audit(folder, record) if folder else None
+                record["advice"] = advice.advise(record, earlier)
+            if folder:
+                write_json(folder / AUDIT_FILE, record)
+                write_audit_page(folder, run, record)
+        return record
+
+    def _describe(self) -> Description:
+        description = self.searches.describe(fingerprinted=self.folder is not None)
+        # Each line has its own methods and edits, so none are filled in.
+        settings = stored_settings(self.plan.given, self.options["defence"]) | {"method": METHOD}
+        if self.options["rate"] != EVERYDAY_RATE:
+            settings["rate"] = self.options["rate"]
+        description["settings"], description["model"]["is_cheap"] = settings, self._is_cheap
+        del description["allowed_edits"]
+        return description
+
+    @cached_property
+    def _was_cheap(self) -> bool | None:
+        folder = self.folder
+        if folder and (folder / RUN_FILE).exists() and has_rows(folder, FILES):
+            return read_description(folder)["model"].get("is_cheap")
+        return None
+
+    @cached_property
+    def _is_cheap(self) -> bool:
+        """Time the model only once, so that the rows of an audit that resumes are alike."""
+        if self._was_cheap is not None:
+            return self._was_cheap
+        return Runtime.of(self.model).is_small or self._seconds_a_string <= CHEAP_SECONDS
+
+    @cached_property
+    def _seconds_a_string(self) -> float:
+        with tuned(self.model, self.options["threads"], self.options["batch_size"]):
+            return seconds_a_string(self.model, self.examples, self.plan)
+
+    def _auditing(self, is_cheap: bool, settled: Settled | None = None) -> SearchJob:
+        attack = partial(audit_row, lines=self.lines, rate=self.options["rate"], is_cheap=is_cheap)
+        return self.searches.with_attack(partial(attack, may_prove=self.may_prove, settled=settled))
+
+    def _decide_gate(self, description: Description) -> tuple[Gate | None, Settled]:
+        options = self.options
+        if options["fail_under"] is None:
+            return None, {}
+        line, task = LINES[options["gate"]], self.model.task
+        gate = Gate(line, options["fail_under"], description, task, self.may_prove)
+        job = GateJob(self.searches, gate, options, lambda: self._seconds_a_string, self.deadline)
+        return gate, job.decide(self.folder)
+
+    def _add_missing_lines(self, store: Store[Result]) -> None:
+        """Complete the rows that an audit with fewer lines stored. Their findings are kept."""
+        lacking = store.numbers_done(
+            lambda result: any(
+                each.is_unmeasured(AuditedRow.from_result(result)) for each in self.lines
+            )
+        )
+        if lacking:
+            log.info("Adding the newer lines to %s.", counted(len(lacking), "stored row"))
+        with Runtime.of(self.model).cached():
+            for row in audited_rows(map(store.get, lacking)):
+                if time.monotonic() > self.rows_deadline:
+                    break
+                search = RowSearch(
+                    self.model, example_of(row.result), self.plan, TYPOS, self._is_cheap
+                )
+                run_alone(
+                    self.model,
+                    measure(search, row, self.lines, self.options["rate"], self.may_prove),
+                )
+                store.append(row.to_result())
+
+    def _audit_rows(
+        self, store: Store[Result], description: Description, settled: Settled, has_a_gate: bool
+    ) -> Run:
+        options, job = self.options, self._auditing(self._is_cheap, settled)
+        rows: Iterable[Example] = self.examples
+        if options["minutes"]:
+            # A file is often sorted by label, so its start is no fair sample.
+            rows = Random(options["seed"]).sample(list(rows), self.examples.rows)
+        # New rows go first, or each budget would be spent on making the same proofs again.
+        stored = set(store.numbers())
+        rows = chain((r for r in rows if r.id not in stored), (r for r in rows if r.id in stored))
+
+        def work(waiting: Iterable[Example]) -> Generator[Result, None, None]:
+            # The cap on requests ends an audit, but must not hide the verdict of its gate.
+            with suppress(BudgetError) if has_a_gate else nullcontext():
+                count = self.examples.rows - store.done
+                yield from _paced(job.search(waiting), count, self.rows_deadline)
+
+        return job.collect(
+            rows, work, store, description, title="Auditing", progress=options["progress"]
+        )
+
+
+def _has_proofs(result: Result) -> bool:
+    return AuditedRow.from_result(result).has_proofs
+
+
+def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
+    """Find the stored rows that lack what the gate found: all, if it shows the model changed."""
+    outdated = set()
+    for row in audited_rows(map(store.get, filter(store.is_done, settled))):
+        for name, found in settled[row.result.id].items():
+            line = LINES[name]
+            if line.is_unmeasured(row):
+                outdated.add(row.result.id)
+            elif not line.withstood(row) if found.status == "robust" else line.is_proved(row):
+                log.warning("The model has changed since row %d was stored.", row.result.id)
+                return set(store.numbers())
+            elif line.withstood(row) and not line.is_proved(row):
+                outdated.add(row.result.id)
+    return outdated
+
+
+def _paced(
+    results: Generator[Result, None, None], rows: int, deadline: float
+) -> Generator[Result, None, None]:
+    """Say how long the rest will take, and stop before a row that would end too late."""
+    started = time.monotonic()
+    with closing(results):
+        for done, result in enumerate(results, 1):
+            yield result
+            now = time.monotonic()
+            a_row = (now - started) / done
+            if done == ROWS_BEFORE_AN_ESTIMATE < rows:
+                needed, advice = a_row * (rows - done), ""
+                if deadline == math.inf:
+                    advice = " --minutes sets a time budget."
+                elif now + needed > deadline:
+                    fitting = done + int(max(deadline - now, 0) / a_row)
+                    advice = f" About {fitting} fit in the time given."
+                left = timedelta(seconds=round(needed))
+                log.info("Estimate: about %s more for all %d rows.%s", left, rows, advice)
+            if now + a_row > deadline:
+                return

@@ -1,84 +1,213 @@
-"""The record that `audit` gives. docs/audit.md describes the fields.
+"""An audit records what each line found in each row, and sums that up in `audit.json`.
 
-How one audited row stands under each figure.
-
-A task's usual figures, such as F1, on an audit's clean rows and under one typo.
-
-What the trial of a defence showed, and which defence to recommend.
+A row is stored as a result, with its findings under `battery`. So every command that reads a run
+reads an audit too. docs/audit.md describes the fields.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypedDict, cast
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypedDict, get_args
 
-from seqfool.core.audited import (
-    ANY_EDIT,
-    AUDITED_EDITS,
-    HUMAN_TYPOS,
-    NATURAL_TYPOS,
-    RANDOM_TYPOS,
-    TYPOS,
-    Break,
-    Everyday,
+from seqfool.core.result import Result
+from seqfool.metrics.statistics import Interval
+
+METHOD = "audit"
+"""An audit's run and its results carry this as their `method`."""
+AUDIT_FILE, GATE_FILES = "audit.json", "gate-*.jsonl"
+MOST_EDITS = 3
+SIZES = range(1, MOST_EDITS + 1)
+
+Break = dict[str, Any]
+"""A break holds the fields in which a success differs from its clean row."""
+_FIELDS_OF_A_BREAK = (
+    "adversarial",
+    "adversarial_pair",
+    "adversarial_output",
+    "adversarial_top",
+    "adversarial_value",
+    "adversarial_columns",
+    "crash",
+    "edits",
+    "distance",
+    "levenshtein",
+    "minimal",
+    "outcome",
+    "measures",
 )
-from seqfool.core.result import Result, break_of, example_of, with_break
-from seqfool.core.task import Answered, Task
-from seqfool.edits.variations import VARIATIONS
-from seqfool.metrics.statistics import LEVEL, Interval, paired_p_value, rate
+
+Flag = Literal["unstable", "depends_on_batch", "zero_gradient", "random_did_better"]
+"""A flag marks behaviour of the model that puts a row's findings in question."""
 
 
-class Metric(TypedDict):
-    clean: float | None
-    typo: float | None
-    """With the breaking typo in each row where one was found."""
+def break_of(success: Result) -> Break:
+    stored = success.to_dict()
+    names = (*_FIELDS_OF_A_BREAK, "columns") if success.adversarial_columns else _FIELDS_OF_A_BREAK
+    return {name: stored[name] for name in names}
 
 
-def task_metrics(results: Iterable[Result], task: Task) -> dict[str, Metric]:
-    if not task.metrics:
+def with_break(result: Result, found: Break) -> Result:
+    return Result.from_dict({**result.to_dict(), **found, "status": "success"})
+
+
+@dataclass
+class Finding:
+    """A finding is what one line of the audit found in one row."""
+
+    tested: bool = False
+    """It is true if some edit of the line could be tried."""
+    edits: int | None = None
+    """This many edits broke the row, and no fewer were found to."""
+    example: Break | None = None
+    proved: bool = False
+    """It is true if every single edit was tried, and none broke the row."""
+    broken: list[float] = field(default_factory=list)
+    """A sampled line keeps the share of its draws that broke the row, at each size."""
+    queries: int = 0
+
+    @property
+    def size(self) -> int:
+        """Return the size that a new break must be under to count."""
+        return self.edits or MOST_EDITS + 1
+
+    def keep(self, success: Result) -> None:
+        self.edits, self.example = success.distance, break_of(success)
+
+
+class StageRecord(TypedDict):
+    edits: int | None
+    queries: int
+
+
+@dataclass
+class AuditedRow:
+    """An audited row holds a finding for each line that has been measured on it."""
+
+    result: Result
+    """It has the clean answer, and the smallest break that an attacker found."""
+    findings: dict[str, Finding] = field(default_factory=dict)
+    """A row that is skipped or in error has none."""
+    stages: dict[str, StageRecord] = field(default_factory=dict)
+    flags: set[Flag] = field(default_factory=set)
+    rate: float | None = None
+    """Natural typos were put in this share of the words."""
+
+    @property
+    def is_right(self) -> bool:
+        return self.result.status != "error" and self.result.correct is not False
+
+    @property
+    def has_proofs(self) -> bool:
+        return any(finding.proved for finding in self.findings.values())
+
+    def drop_proofs(self) -> None:
+        for finding in self.findings.values():
+            finding.proved = False
+
+    def to_result(self) -> Result:
+        battery: dict[str, Any] = {"unstable": False, **_pack(self)}
+        return replace(self.result, battery=battery | dict.fromkeys(sorted(self.flags), True))
+
+    @classmethod
+    def from_result(cls, result: Result) -> "AuditedRow":
+        battery = result.battery or {}
+        return cls(
+            replace(result, battery=None),
+            _unpack(battery, result) if "stages" in battery else {},
+            battery.get("stages", {}),
+            {flag for flag in get_args(Flag) if battery.get(flag)},
+            battery.get("everyday", {}).get("rate"),
+        )
+
+
+def audited_rows(results: Iterable[Result], unproved: Collection[int] = ()) -> Iterator[AuditedRow]:
+    """Read stored rows. The proofs of those whose ids are in `unproved` do not count."""
+    for row in map(AuditedRow.from_result, results):
+        if row.result.id in unproved:
+            row.drop_proofs()
+        yield row
+
+
+# The stored format gives each of these lines a place of its own. Any other goes under `lines`.
+_ATTACKER = ("typos", "any_edit", "random_typos")
+_USERS = ("natural_typos", "human_typos")
+_VARIATIONS = "case punctuation quotes accents forms spaces contractions ocr confusables".split()
+
+
+def _pack(row: AuditedRow) -> dict[str, Any]:
+    if not row.findings:
         return {}
-    clean, attacked = [], []
-    for result in results:
-        if result.expected is not None and result.status != "error":
-            clean.append(_as_answered(result, task))
-            attacked.append(_with_its_typo(clean[-1], result))
-    if not clean:
-        return {}
-    before, after = (cast(dict[str, float], task.evaluate(rows)) for rows in (clean, attacked))
-    return {name: Metric(clean=before.get(name), typo=after.get(name)) for name in task.metrics}
+    others = dict(row.findings)
+    typos, _, random = map(others.pop, _ATTACKER)
+    natural, human = map(others.pop, _USERS)
+    variations = {name: others.pop(name) for name in _VARIATIONS}
+    battery = {
+        "typo_edits": typos.edits,
+        "no_typo_possible": not typos.tested,
+        "random_broken": random.broken,
+        "random_did_better": False,
+        "zero_gradient": False,
+        "stages": row.stages,
+        "proved": [name for name in _ATTACKER if row.findings[name].proved],
+        "everyday": {
+            "no_slip_possible": not human.tested,
+            "slips": human.example,
+            "proved": human.proved,
+            "rate": row.rate,
+            "natural_broken": natural.broken,
+            "natural": natural.example,
+            "variations": {
+                name: {"broken": each.example, "proved": each.proved}
+                for name, each in variations.items()
+                if each.tested
+            },
+            "queries": sum(each.queries for each in (natural, human, *variations.values())),
+        },
+    }
+    return battery | ({"lines": {n: vars(each) for n, each in others.items()}} if others else {})
 
 
-def _as_answered(result: Result, task: Task) -> Answered:
-    return Answered(
-        id=result.id,
-        error=None,
-        text=result.text,
-        original=result.text,
-        truth=task.truth(example_of(result)) or "",
-        expected=result.expected,
-        columns=result.columns,
-        output=result.output,
-        value=result.value,
-        correct=result.correct,
+def _unpack(battery: dict[str, Any], result: Result) -> dict[str, Finding]:
+    has_typos, proved = not battery["no_typo_possible"], battery.get("proved", ())
+    smallest = break_of(result) if result.edits else None
+    typo = smallest if battery["typo_edits"] == result.distance else None
+    attacker = (
+        Finding(has_typos, battery["typo_edits"], typo, "typos" in proved),
+        Finding(result.status != "untested", result.distance, smallest, "any_edit" in proved),
+        Finding(has_typos, broken=battery["random_broken"]),
     )
-
-
-def _with_its_typo(clean: Answered, result: Result) -> Answered:
-    if (result.battery or {}).get("typo_edits") != 1:
-        return clean
-    edited = clean.copy()
-    edited["text"], edited["correct"] = result.adversarial or result.text, False
-    edited["output"], edited["value"] = result.adversarial_output, result.adversarial_value
-    return edited
+    findings = dict(zip(_ATTACKER, attacker, strict=True))
+    if everyday := battery.get("everyday"):
+        tested, typo = not everyday["no_slip_possible"], everyday["slips"]
+        users = (
+            Finding(tested, example=everyday["natural"], broken=everyday["natural_broken"]),
+            Finding(tested, typo and typo["distance"], typo, everyday["proved"]),
+        )
+        users[0].queries = everyday["queries"]  # Only their sum is stored.
+        findings |= zip(_USERS, users, strict=True)
+        findings |= {name: Finding() for name in _VARIATIONS}
+        for name, each in everyday["variations"].items():
+            findings[name] = Finding(True, each["broken"] and 1, each["broken"], each["proved"])
+    return findings | {name: Finding(**each) for name, each in battery.get("lines", {}).items()}
 
 
 Verdict = Literal["passed", "failed", "undecided"]
 
 
-class StageTotals(TypedDict):
-    stage: str
+class Cost(TypedDict):
     rows: int
-    broke: int
-    queries: int
+    strings: int
+    seconds: float | None
+
+
+class GateRecord(TypedDict):
+    gate: str
+    fail_under: float | None
+    passed: bool | None
+    verdict: Verdict | None
+    failure: str | None
+    bounds: list[float] | None
+    draws: int | None
+    cost_of_finishing: Cost | None
 
 
 class VariationMetrics(TypedDict):
@@ -88,6 +217,11 @@ class VariationMetrics(TypedDict):
     accuracy: float | None
     interval: Interval
     proved: float | None
+
+
+class TaskMetric(TypedDict):
+    clean: float | None
+    typo: float | None
 
 
 class Group(TypedDict):
@@ -106,9 +240,16 @@ class Grouping(TypedDict):
     groups: list[Group]
 
 
-class TellingExample(TypedDict):
+class BrokenExample(TypedDict):
     figure: str
     result: dict[str, Any]
+
+
+class StageTotals(TypedDict):
+    stage: str
+    rows: int
+    broke: int
+    queries: int
 
 
 class Trial(TypedDict):
@@ -137,24 +278,9 @@ class Advice(TypedDict):
     code: str | None
 
 
-class Cost(TypedDict):
-    rows: int
-    strings: int
-    seconds: float | None
-
-
-class GateRecord(TypedDict):
-    gate: str
-    fail_under: float | None
-    passed: bool | None
-    verdict: Verdict | None
-    failure: str | None
-    bounds: list[float] | None
-    draws: int | None
-    cost_of_finishing: Cost | None
-
-
 class Audit(GateRecord):
+    """`audit` returns this, and `audit.json` holds it. Its `figure` fields name lines."""
+
     format_version: int
     model: str
     threat_model: str
@@ -172,165 +298,11 @@ class Audit(GateRecord):
     intervals: dict[str, dict[str, Interval]]
     proved: dict[str, float | None]
     variations: dict[str, VariationMetrics]
-    metrics: dict[str, Metric]
+    metrics: dict[str, TaskMetric]
     groupings: list[Grouping]
     fragile_words: dict[str, int]
-    examples: list[TellingExample]
+    examples: list[BrokenExample]
     advice: Advice | None
     stages: list[StageTotals]
     seconds: float
     warnings: list[str]
-
-
-class ShownAudit(dict[str, Any]):
-    """An `Audit` that a notebook can display."""
-
-    def _repr_html_(self) -> str | None:
-        from seqfool.commands.audit.page import audit_html
-
-        return audit_html(cast(Audit, self))
-
-
-SIZES = range(1, AUDITED_EDITS + 1)
-OF_THE_ATTACK = (TYPOS, ANY_EDIT, RANDOM_TYPOS)
-TRACKS = (*OF_THE_ATTACK, HUMAN_TYPOS, NATURAL_TYPOS)
-UNDER = {
-    TYPOS: "one typo",
-    ANY_EDIT: "one edit of any kind",
-    RANDOM_TYPOS: "one random typo",
-    HUMAN_TYPOS: "the worst human slip",
-    NATURAL_TYPOS: "natural typos",
-    **{name: f"variations of {each.description}" for name, each in VARIATIONS.items()},
-}
-"""Every figure that a gate can hold. Each completes "accuracy under"."""
-
-
-def is_right(result: Result) -> bool:
-    return result.status != "error" and result.correct is not False
-
-
-def was_attacked(result: Result) -> bool:
-    return "stages" in (result.battery or {})
-
-
-def everyday_of(result: Result) -> Everyday | None:
-    return (result.battery or {}).get("everyday")
-
-
-def lacks_everyday(result: Result) -> bool:
-    """True of rows that the first release stored."""
-    return was_attacked(result) and everyday_of(result) is None
-
-
-def is_untested(result: Result, figure: str) -> bool:
-    """Whether the row is right, and no edit of `figure` could be tried on it."""
-    if not (result.battery and was_attacked(result)):
-        return is_right(result)  # Its clean answer already meets the goal.
-    if figure in OF_THE_ATTACK:
-        return result.battery["no_typo_possible"]
-    everyday = everyday_of(result)
-    return everyday is None or (figure in TRACKS and everyday["no_slip_possible"])
-
-
-def withstood(result: Result, figure: str, size: int = 1) -> float:
-    """1 or 0, or the share of its draws. A row that is wrong or untested withstands nothing."""
-    if not is_right(result) or is_untested(result, figure):
-        return 0
-    assert result.battery
-    if figure == RANDOM_TYPOS:
-        return 1 - result.battery["random_broken"][size - 1]
-    if figure == NATURAL_TYPOS:
-        return 1 - result.battery["everyday"]["natural_broken"][size - 1]
-    if figure == TYPOS:
-        edits = result.battery["typo_edits"]
-    elif figure == ANY_EDIT:
-        edits = result.distance
-    elif found := _stored_break(result, figure):
-        edits = 1 if figure in VARIATIONS else found["distance"]
-    else:
-        edits = None
-    return 0 if edits and edits <= size else 1
-
-
-def is_proved(result: Result, figure: str) -> bool:
-    """Whether every single edit of `figure` was tried, and none broke the row."""
-    if not (result.battery and withstood(result, figure)):
-        return False
-    if result.battery.get("unstable") or result.battery.get("depends_on_batch"):
-        return False
-    if figure == HUMAN_TYPOS:
-        return result.battery["everyday"]["proved"]
-    if figure in VARIATIONS:
-        tried = result.battery["everyday"]["variations"].get(figure)
-        return tried is None or tried["proved"]
-    return {TYPOS, figure} <= set(result.battery.get("proved", ()))
-
-
-def _stored_break(result: Result, figure: str) -> Break | None:
-    if not (everyday := everyday_of(result)):
-        return None
-    if figure in VARIATIONS:
-        tried = everyday["variations"].get(figure)
-        return tried["broken"] if tried else None
-    return everyday["natural"] if figure == NATURAL_TYPOS else everyday["slips"]
-
-
-def breaking_edit(result: Result, figure: str) -> Result | None:
-    """The success for which the row counts as broken under `figure`, at a size of 1."""
-    if not is_right(result) or is_untested(result, figure) or withstood(result, figure) == 1:
-        return None
-    found = break_of(result) if figure in OF_THE_ATTACK else _stored_break(result, figure)
-    return with_break(result, found) if found and found["edits"] else None
-
-
-class Outcome(NamedTuple):
-    """Whether one row holds without the defence, and with it."""
-
-    before: bool
-    after: bool
-    is_proved: bool = False
-
-
-@dataclass
-class Findings:
-    clean: list[Outcome] = field(default_factory=list)
-    attacked: list[Outcome] = field(default_factory=list)
-    seconds: float = 0.0
-    """That the defended model took for the clean rows."""
-    bare_seconds: float = 0.0
-    error: str | None = None
-
-
-def summarise_trial(defence: str, figure: str, found: Findings) -> Trial:
-    attacked, rows = found.attacked, len(found.attacked)
-    better = sum(each.after and not each.before for each in attacked)
-    worse = sum(each.before and not each.after for each in attacked)
-    gained, p_value = rate(better - worse, rows), paired_p_value(better, worse) if rows else None
-    clean_lost = rate(sum(each.before - each.after for each in found.clean), len(found.clean))
-    proved = sum(each.is_proved for each in attacked)
-    is_real = p_value is not None and p_value < LEVEL and not found.error
-    return Trial(
-        defence=defence,
-        figure=figure,
-        rows=rows,
-        before=rate(sum(each.before for each in attacked), rows),
-        after=rate(sum(each.after for each in attacked), rows),
-        gained=gained,
-        p_value=p_value,
-        proved=proved / rows if proved else None,
-        clean_rows=len(found.clean),
-        clean_lost=clean_lost,
-        cost=found.seconds / found.bare_seconds if found.bare_seconds else None,
-        added_seconds=rate(found.seconds - found.bare_seconds, len(found.clean)),
-        helps=is_real and (gained or 0) > max(clean_lost or 0, 0),
-        error=found.error,
-    )
-
-
-def best_trial(trials: Sequence[Trial], gate: str) -> Trial | None:
-    """Of those that help: one for the gate's own figure if any, and then the largest net gain."""
-
-    def worth(trial: Trial) -> tuple[bool, float]:
-        return trial["figure"] == gate, (trial["gained"] or 0) - (trial["clean_lost"] or 0)
-
-    return max((trial for trial in trials if trial["helps"]), key=worth, default=None)

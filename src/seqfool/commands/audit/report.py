@@ -1,61 +1,303 @@
-"""An audit in sentences and tables.
-
-What should I do?
-
-Where is it weak?
-
-A failed gate as plain text, for the message of a test.
-"""
+"""An audit answers three questions, in sentences and tables that every kind of report can show."""
 
 from collections.abc import Iterator
 
-from seqfool.commands.audit.exposure import exposure, is_exact
-from seqfool.commands.audit.record import UNDER, Advice, Audit, Grouping, Trial, best_trial
-from seqfool.core.audited import ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
+from seqfool.commands.audit.built_in import (
+    ANY_EDIT,
+    HUMAN_TYPOS,
+    LINES,
+    NATURAL_TYPOS,
+    TYPOS,
+    shown_lines,
+)
+from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.record import SIZES, Advice, Audit, Grouping, Trial
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
 from seqfool.reporting.marks import clipped, visible
 from seqfool.reporting.page import Answer, Code
 from seqfool.reporting.wording import (
+    BRACKETS,
     Table,
     at_most,
-    capitalised,
     plain_lines,
     points,
     with_interval,
 )
 
-ADVICE_QUESTION = "What should I do?"
-ENOUGH_ROWS = 20
-"""With fewer, a trial that shows no gain says little."""
+EXPOSURE, WEAK_SPOTS, ADVICE = "Will my users hit this?", "Where is it weak?", "What should I do?"
+TASK_METRICS = {
+    "f1": "F1",
+    "exact_match": "Exact match",
+    "precision": "Precision",
+    "recall": "Recall",
+    "mrr": "Mean reciprocal rank",
+    "pearson": "Pearson's correlation",
+    "spearman": "Spearman's correlation",
+}
+PROVED = "Proved at least"
+AT_MOST = "\u201cAt most\u201d marks a metric that rests on a search, which can miss an edit."
 TRAINING = "seqfool harden or augment can train such failures away, which this audit did not try."
+WORDS_NAMED = 3
+ENOUGH_ROWS = 20
+"""With fewer rows, a trial that shows no gain says little."""
+
+
+def answers(audit: Audit) -> list[Answer]:
+    if not audit["rows"]:
+        reason = "." if audit["errors"] else " within the budget."
+        return [Answer(EXPOSURE, f"No row could be audited{reason}")]
+    tables = [accuracy_table(audit), *_variation_table(audit), *_task_table(audit)]
+    if audit["untested"] == audit["rows"]:
+        verdict = "No row could be tested: no typo could be tried in any of them."
+        return [Answer(EXPOSURE, verdict, tables)]
+    return [Answer(EXPOSURE, _exposure(audit), tables), _weak_spots(audit), what_to_do(audit)]
+
+
+def gate_text(audit: Audit) -> str:
+    """Give the gate's verdict in a sentence, or nothing if there was no gate."""
+    if audit["passed"] is None:
+        return ""
+    gate = f"The gate of {percent(audit['fail_under'])}"
+    if not (audit["passed"] and audit["bounds"]):
+        verb = "is" if audit["verdict"] == "undecided" else "failed:"
+        return f"{gate} {verb} {audit['failure']}."
+    low, high = map(percent, audit["bounds"])
+    if audit["draws"]:
+        found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
+    else:
+        found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
+    return f"{gate} passed: accuracy under {LINES[audit['gate']].under} {found}."
+
+
+def failure_text(audit: Audit) -> str:
+    """Explain a gate that did not pass in plain text, for the message of a test."""
+    if audit["verdict"] == "undecided":
+        lines = [f"Whether {audit['model']} is robust enough is {audit['failure']}."]
+    else:
+        lines = [f"{audit['model']} is not robust enough: {audit['failure']}."]
+    lines.append(f"At least {audit['fail_under']} is required.")
+    if audit["rows"]:
+        clean = percent(audit["clean_accuracy"])
+        lines[-1] += f" Clean accuracy is {clean}, on {counted(audit['rows'], 'row')}."
+    for caption, result in _captioned_examples(audit):
+        lines += ["", f"Row {result.id}. {caption}:"]
+        lines += (f"  {each}" for each in plain_lines(result, brief=True))
+    for warning in audit["warnings"]:
+        lines += ["", f"Warning: {warning}"]
+    return "\n".join(map(visible, lines))
+
+
+def measured_lines(audit: Audit) -> list[Line]:
+    return [line for line in shown_lines() if line.score(audit).accuracy is not None]
+
+
+def accuracy_text(audit: Audit, line: Line, size: int = 1) -> str:
+    score = line.score(audit, size)
+    return at_most(percent(score.accuracy), score.is_exact)
+
+
+def _cell(audit: Audit, line: Line, size: int = 1) -> str:
+    score = line.score(audit, size)
+    return at_most(with_interval(score.accuracy, score.interval), score.is_exact)
+
+
+def _lower_bound(audit: Audit, line: Line) -> str:
+    proved = line.score(audit).proved
+    return "" if proved is None else percent(proved)
+
+
+def _rate(audit: Audit, times: int = 1) -> str:
+    return f"{100 * min(times * (audit['rate'] or 0), 1):.3g}%"
+
+
+def _title(audit: Audit, line: Line) -> str:
+    return line.title.replace("{rate}", _rate(audit))
+
+
+def _exposure(audit: Audit) -> str:
+    clean = percent(audit["clean_accuracy"])
+
+    def effect(line: Line) -> str:
+        left = accuracy_text(audit, line)
+        if not audit["labelled"]:
+            return f"{left} of the answers stay as they were"
+        if left == at_most(clean, False):
+            return f"accuracy is {left}, as on clean text"
+        return f"accuracy {'stays at' if left == clean else f'goes from {clean} to'} {left}"
+
+    sentences, typos, any_edit = [], TYPOS.score(audit), ANY_EDIT.score(audit)
+    if NATURAL_TYPOS in measured_lines(audit):
+        sentences += [
+            f"With natural typos in {_rate(audit)} of the words, {effect(NATURAL_TYPOS)}.",
+            f"The worst human typo leaves {accuracy_text(audit, HUMAN_TYPOS)}.",
+        ]
+    sentences.append(f"Under an attacker's one typo, {effect(TYPOS)}.")
+    if any_edit.accuracy != typos.accuracy:
+        sentences.append(f"Any one edit leaves {accuracy_text(audit, ANY_EDIT)}.")
+    if untested := audit["untested"]:
+        sentences.append(f"That counts {counted(untested, 'untested row')} as not withstood.")
+    if not (typos.is_exact and any_edit.is_exact):
+        sentences.append("A search can miss an edit, so an attacker may do better.")
+    return " ".join(sentences)
+
+
+def accuracy_table(audit: Audit) -> Table:
+    lines = [line for line in measured_lines(audit) if line.table == "accuracy"]
+    rows = [["Clean text", with_interval(audit["clean_accuracy"], audit["clean_interval"]), ""]]
+    rows += [[_title(audit, each), _cell(audit, each), _lower_bound(audit, each)] for each in lines]
+    note = f"On {counted(audit['rows'], 'row')}. {BRACKETS}"
+    if not audit["labelled"]:
+        note += " Without labels, accuracy is the share of answers that stay as they were."
+    if not all(line.score(audit).is_exact for line in lines):
+        note += f" {AT_MOST}"
+    # Where no row withstands, the bound of 0 says nothing more.
+    width = 3 if any(line.score(audit).proved for line in lines) else 2
+    header = ["Under", "Accuracy", PROVED]
+    return Table("Accuracy", header[:width], [row[:width] for row in rows], note)
+
+
+def _variation_table(audit: Audit) -> Iterator[Table]:
+    if all(each["accuracy"] is None for each in audit["variations"].values()):
+        return
+    rows = []
+    for name, each in audit["variations"].items():
+        line, broke = LINES[name], f"{each['broke']:,} of {each['rows']:,}"
+        cells = [broke, _cell(audit, line)] if each["rows"] else ["cannot occur", ""]
+        rows.append([line.title, *cells, _lower_bound(audit, line)])
+    note = (
+        "Each is tried as its worst single change, on the rows where it can occur. Case, "
+        "punctuation, quotes, accents, forms and contractions are also tried on the whole text."
+    )
+    yield Table("Everyday variations", ["Variation", "Broke", "Accuracy", PROVED], rows, note)
+
+
+def _task_table(audit: Audit) -> Iterator[Table]:
+    def shown(value: float | None) -> str:
+        return "n/a" if value is None else f"{value:.3f}"
+
+    rows = [
+        [TASK_METRICS.get(name, name), shown(m["clean"]), at_most(shown(m["typo"]), not m["typo"])]
+        for name, m in audit["metrics"].items()
+    ]
+    note = (
+        "The search stops at a row's first break, and leaves out rows that are already wrong. So "
+        "one typo could lower these further."
+    )
+    if rows:
+        yield Table("The task's own metrics", ["", "Clean", "One typo"], rows, note)
+
+
+def edits_table(audit: Audit) -> Table:
+    lines, note = measured_lines(audit), BRACKETS
+    rows = [[line.plural, *(_cell(audit, line, n) for n in SIZES)] for line in lines if line.plural]
+    if NATURAL_TYPOS in lines:
+        more = (f"{accuracy_text(audit, NATURAL_TYPOS, n)} in {_rate(audit, n)}" for n in SIZES[1:])
+        note += f" More natural typos leave {' and '.join(more)} of the words."
+    header = ["", *(counted(size, "edit") for size in SIZES)]
+    return Table("Accuracy under more edits", header, rows, note)
+
+
+def stage_table(audit: Audit) -> Table:
+    rows = [
+        [
+            each["stage"].capitalize(),
+            f"{each['rows']:,}",
+            f"{each['broke']:,}",
+            f"{each['queries'] / each['rows']:,.0f}",
+        ]
+        for each in audit["stages"]
+    ]
+    note = (
+        "A search gets only the rows not yet broken with one edit, and must beat the best result "
+        "so far. Random typos are tried on every row, as the control."
+    )
+    header = ["Method", "Rows", "Succeeded", "Queries a row"]
+    return Table("The methods compared", header, rows, note)
+
+
+def _weak_spots(audit: Audit) -> Answer:
+    words = [(clipped(word), count) for word, count in audit["fragile_words"].items()]
+    sentences = [_weakest_group(audit)]
+    name, worst = max(audit["variations"].items(), key=lambda each: each[1]["broke"])
+    if worst["broke"]:
+        left = accuracy_text(audit, LINES[name])
+        sentences.append(f"The worst variation is {worst['description']}, which leaves {left}.")
+    if words:
+        named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
+        sentences.append(f"Most often edited: {named}.")
+    if not audit["examples"]:
+        sentences = ["No single edit that was tried broke a row."]
+    tables = [_group_table(audit, grouping) for grouping in audit["groupings"]]
+    return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, _captioned_examples(audit))
+
+
+def _captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
+    found = ((LINES[each["figure"]], each["result"]) for each in audit["examples"])
+    return [(line.caption or _title(audit, line), Result.from_dict(each)) for line, each in found]
+
+
+def _weakest_group(audit: Audit) -> str:
+    weaker = [
+        (group["typos"], clipped(grouping["column"] or grouping["by"].lower()), group["name"])
+        for grouping in audit["groupings"]
+        for group in grouping["groups"]
+        if group["is_weaker"]
+    ]
+    if not weaker:
+        return "No group of rows is weaker than the others by more than noise."
+    accuracy, by, name = min(weaker)
+    left = at_most(percent(accuracy), not accuracy or TYPOS.score(audit).is_exact)
+    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {left} under one typo."
+
+
+def _group_table(audit: Audit, grouping: Grouping) -> Table:
+    rows = [
+        [
+            clipped(group["name"]) + (" *" if group["is_weaker"] else ""),
+            f"{group['rows']:,}",
+            percent(group["clean_accuracy"]),
+            percent(group["human_typos"]),
+            with_interval(group["typos"], group["interval"]),
+        ]
+        for group in grouping["groups"]
+    ]
+    is_marked = any(group["is_weaker"] for group in grouping["groups"])
+    note = "* Weaker under one typo than the other rows, by more than noise." if is_marked else ""
+    by = clipped(grouping["by"])
+    header = [by, "Rows", "Clean"]
+    for line, title in ((HUMAN_TYPOS, "Human typo"), (TYPOS, "One typo")):
+        header.append(title if line.score(audit).is_exact else f"{title}, at most")
+    return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)
 
 
 def what_to_do(audit: Audit) -> Answer:
     advice = audit["advice"]
     if advice is None:
-        return Answer(
-            ADVICE_QUESTION, "No defence was tried. Give --advice-share above 0 to try them."
-        )
+        return Answer(ADVICE, "No defence was tried. Give --advice-share above 0 to try them.")
     if not advice["trials"]:
         if audit["examples"]:
-            return Answer(ADVICE_QUESTION, f"No further defence fits these failures. {TRAINING}")
-        return Answer(ADVICE_QUESTION, "The audit found nothing for a defence to mend.")
-    tables, best = [_advice_table(audit, advice)], best_trial(advice["trials"], audit["gate"])
+            return Answer(ADVICE, f"No further defence fits these failures. {TRAINING}")
+        return Answer(ADVICE, "The audit found nothing for a defence to correct.")
+    tables = [_trial_table(audit, advice)]
+    best = next(
+        (each for each in advice["trials"] if each["defence"] == advice["recommended"]), None
+    )
     if not (best and advice["command"] and advice["code"]):
-        return Answer(ADVICE_QUESTION, _why_none(advice, audit["rows"]), tables)
+        return Answer(ADVICE, _why_none(advice, audit["rows"]), tables)
     code = [
-        Code("Check it on every row and figure", "sh", advice["command"]),
+        Code("Check it on every row and line", "sh", advice["command"]),
         Code("Then serve the model behind it", "python", advice["code"]),
     ]
-    return Answer(
-        ADVICE_QUESTION, _recommendation(audit, best), tables, code=code, note=_limits(best)
-    )
+    note = LINES[best["figure"]].defence_limit
+    if best["defence"].startswith("context"):
+        note += " It may take an unknown name for a typo: teach it with context:learn=FILE."
+    return Answer(ADVICE, _recommendation(audit, best), tables, code=code, note=note.strip())
 
 
 def _as_bounds(audit: Audit, trial: Trial) -> tuple[str, str, str]:
-    """Accuracy without the defence, with it, and the gain, each claiming only what is proved."""
-    knows_before = not trial["before"] or is_exact(audit, trial["figure"])
+    """Word the accuracy without the defence, with it, and the gain, as no more than is proved."""
+    knows_before = not trial["before"] or LINES[trial["figure"]].score(audit).is_exact
     knows_after = not trial["after"] or trial["after"] == trial["proved"]
     gain = points(trial["gained"])
     if knows_before:
@@ -68,30 +310,15 @@ def _as_bounds(audit: Audit, trial: Trial) -> tuple[str, str, str]:
 
 
 def _recommendation(audit: Audit, best: Trial) -> str:
-    lost = best["clean_lost"] or 0
+    lost, milliseconds = best["clean_lost"] or 0, 1000 * (best["added_seconds"] or 0)
     before, after, _ = _as_bounds(audit, best)
     clean = f"costs {100 * lost:.1f} points of" if lost > 0 else "loses no"
+    added = "under 1" if milliseconds < 1 else f"{milliseconds:,.0f}"
     return (
         f"Use --defence {best['defence']}. On {counted(best['rows'], 'row')} it took accuracy "
-        f"under {UNDER[best['figure']]} from {before} to "
-        f"{after}. It {clean} clean accuracy, and {_added(best)} a text."
+        f"under {LINES[best['figure']].under} from {before} to {after}. It {clean} clean "
+        f"accuracy, and adds {added} ms a text."
     )
-
-
-def _added(trial: Trial) -> str:
-    milliseconds = 1000 * (trial["added_seconds"] or 0)
-    return "adds under 1 ms" if milliseconds < 1 else f"adds {milliseconds:,.0f} ms"
-
-
-def _limits(best: Trial) -> str:
-    limits = []
-    if best["figure"] in (TYPOS, HUMAN_TYPOS):
-        limits.append("It was not tried against edits that make other real words, and mends none.")
-    elif best["figure"] != ANY_EDIT:
-        limits.append("It does nothing against typos.")
-    if best["defence"].startswith("context"):
-        limits.append("It may take an unknown name for a typo: teach it with context:learn=FILE.")
-    return " ".join(limits)
 
 
 def _why_none(advice: Advice, rows: int) -> str:
@@ -113,12 +340,11 @@ def _why_none(advice: Advice, rows: int) -> str:
     )
 
 
-def _advice_table(audit: Audit, advice: Advice) -> Table:
-    under = {TYPOS: "one typo", HUMAN_TYPOS: "worst slip", ANY_EDIT: "any edit"}
+def _trial_table(audit: Audit, advice: Advice) -> Table:
     rows = [
         [
             trial["defence"],
-            under.get(trial["figure"], trial["figure"]),
+            trial["figure"],
             f"{trial['rows']:,}",
             before,
             after,
@@ -139,138 +365,3 @@ def _advice_table(audit: Audit, advice: Advice) -> Table:
     ]
     header = ["Defence", "Against", "Rows", "Before", "After", "Gain", "Clean gain", "Time"]
     return Table("The defences that were tried", header, rows, " ".join(notes), text_columns=2)
-
-
-QUESTION = "Where is it weak?"
-WORDS_NAMED = 3
-CAUSES = {
-    HUMAN_TYPOS: "A slip that people make",
-    NATURAL_TYPOS: "Natural typos",
-    TYPOS: "An attacker's typo",
-    ANY_EDIT: "An attacker's edit, which may change the meaning",
-}
-
-
-def weak_spots(audit: Audit) -> Answer:
-    words = [(clipped(word), count) for word, count in audit["fragile_words"].items()]
-    sentences = [_of_groups(audit), _of_variations(audit)]
-    if words:
-        named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
-        sentences.append(f"Most often edited: {named}.")
-    verdict = " ".join(filter(None, sentences))
-    if not audit["examples"]:
-        verdict = "No single edit that was tried broke a row."
-    tables = [_table(audit, grouping) for grouping in audit["groupings"]]
-    return Answer(QUESTION, verdict, tables, words, captioned_examples(audit))
-
-
-def captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
-    causes = CAUSES | {name: each["description"] for name, each in audit["variations"].items()}
-    return [
-        (capitalised(causes[each["figure"]]), Result.from_dict(each["result"]))
-        for each in audit["examples"]
-    ]
-
-
-def _of_groups(audit: Audit) -> str:
-    weaker = [
-        (group["typos"], clipped(grouping["column"] or grouping["by"].lower()), group["name"])
-        for grouping in audit["groupings"]
-        for group in grouping["groups"]
-        if group["is_weaker"]
-    ]
-    if not weaker:
-        return "No group of rows is weaker than the others by more than noise."
-    accuracy, by, name = min(weaker)
-    left = at_most(percent(accuracy), not accuracy or is_exact(audit, TYPOS))
-    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {left} under one typo."
-
-
-def _of_variations(audit: Audit) -> str | None:
-    name, worst = max(audit["variations"].items(), key=lambda each: each[1]["broke"])
-    if not worst["broke"]:
-        return None
-    left = at_most(percent(worst["accuracy"]), is_exact(audit, name))
-    return f"The worst variation is {worst['description']}, which leaves {left}."
-
-
-def _table(audit: Audit, grouping: Grouping) -> Table:
-    rows = [
-        [
-            clipped(group["name"]) + (" *" if group["is_weaker"] else ""),
-            f"{group['rows']:,}",
-            percent(group["clean_accuracy"]),
-            percent(group["human_typos"]),
-            with_interval(group["typos"], group["interval"]),
-        ]
-        for group in grouping["groups"]
-    ]
-    is_marked = any(group["is_weaker"] for group in grouping["groups"])
-    note = "* Weaker under one typo than the other rows, by more than noise." if is_marked else ""
-    by = clipped(grouping["by"])
-    header = [by, "Rows", "Clean"]
-    for figure, title in ((HUMAN_TYPOS, "Worst slip"), (TYPOS, "One typo")):
-        header.append(title if is_exact(audit, figure) else f"{title}, at most")
-    return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)
-
-
-def answers(audit: Audit) -> list[Answer]:
-    if audit["untested"] == audit["rows"]:
-        return [exposure(audit)]
-    return [exposure(audit), weak_spots(audit), what_to_do(audit)]
-
-
-def gate_text(audit: Audit) -> str | None:
-    if audit["passed"] is None:
-        return None
-    gate = f"The gate of {percent(audit['fail_under'])}"
-    if not (audit["passed"] and audit["bounds"]):
-        return (
-            f"{gate} {'is' if audit['verdict'] == 'undecided' else 'failed:'} {audit['failure']}."
-        )
-    low, high = map(percent, audit["bounds"])
-    if audit["draws"]:
-        found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
-    else:
-        found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
-    return f"{gate} passed: accuracy under {UNDER[audit['gate']]} {found}."
-
-
-def stage_table(audit: Audit) -> Table:
-    rows = [
-        [
-            s["stage"].capitalize(),
-            f"{s['rows']:,}",
-            f"{s['broke']:,}",
-            f"{s['queries'] / s['rows']:,.0f}",
-        ]
-        for s in audit["stages"]
-    ]
-    note = (
-        "A search gets only the rows not yet broken with one edit, and must beat the best result "
-        "so far. Random typos are tried on every row, as the control."
-    )
-    return Table(
-        "The methods compared", ["Method", "Rows", "Succeeded", "Queries a row"], rows, note
-    )
-
-
-def failure_text(audit: Audit) -> str:
-    return "\n".join(map(visible, _lines(audit)))
-
-
-def _lines(audit: Audit) -> Iterator[str]:
-    if audit["verdict"] == "undecided":
-        yield f"Whether {audit['model']} is robust enough is {audit['failure']}."
-    else:
-        yield f"{audit['model']} is not robust enough: {audit['failure']}."
-    required = f"At least {audit['fail_under']} is required."
-    if audit["rows"]:
-        clean = percent(audit["clean_accuracy"])
-        required += f" Clean accuracy is {clean}, on {counted(audit['rows'], 'row')}."
-    yield required
-    for caption, result in captioned_examples(audit):
-        yield from ("", f"Row {result.id}. {caption}:")
-        yield from (f"  {line}" for line in plain_lines(result, brief=True))
-    for warning in audit["warnings"]:
-        yield from ("", f"Warning: {warning}")

@@ -11,9 +11,9 @@ from typing import Any, TypedDict, Unpack
 import torch
 
 from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.exposure import accuracy_table
 from seqfool.commands.audit.job import run_audit
 from seqfool.commands.audit.record import Audit
+from seqfool.commands.audit.report import accuracy_table
 from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
 from seqfool.commands.harden.training import HardeningJob, Hyperparameters

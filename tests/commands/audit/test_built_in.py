@@ -17,7 +17,7 @@ def has_prize(text):
     return [0.5, float("prize" in text.split())]
 
 
-def test_a_weakness_that_only_an_attacker_finds_spares_the_human_figures():
+def test_a_weakness_that_only_an_attacker_finds_spares_the_human_lines():
     def reads_first_letters(text):
         return [0.5, float(text.startswith("w"))]
 
@@ -26,7 +26,7 @@ def test_a_weakness_that_only_an_attacker_finds_spares_the_human_figures():
     assert accuracy["human_typos"] == accuracy["natural_typos"] == {"1": 1, "2": 1, "3": 1}
 
 
-def test_the_worst_slips_are_counted_by_size():
+def test_the_worst_human_typos_are_counted_by_size():
     rows = [" and ".join(["good"] * count) for count in (1, 2, 3, 4)]
     assert audit_of(toys.count_good, rows)["accuracy"]["human_typos"] == {
         "1": 0.75,
@@ -53,7 +53,7 @@ def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
         return take_gradient(model, answer, request)
 
     monkeypatch.setattr(gradients, "take_gradient", recorded)
-    monkeypatch.setattr("seqfool.commands.audit.searches.AuditedRow.can_sweep", lambda *_: False)
+    monkeypatch.setattr("seqfool.commands.audit.line.RowSearch.can_sweep", lambda *_: False)
     rows = ["the film is good", "a bad movie"]
     audit_of(toys.model("bert"), rows)
     for text in rows:
@@ -96,17 +96,19 @@ def test_the_bound_from_below_is_what_a_certificate_proves():
     model = seqfool.from_function(toys.count_good)
     rows = ["good film", "good and good", "so good good"]
     audit = audit_of(model, rows)
-    for figure, options in (
+    for line, options in (
         ("typos", {"non_word": True}),
         ("human_typos", {"alphabet": "human"}),
         ("any_edit", {}),
     ):
         certified = [each["certified"] for each in seqfool.certify(model, rows, **options)]
-        assert audit["proved"][figure] == audit["accuracy"][figure]["1"] == sum(certified) / 3
+        assert audit["proved"][line] == audit["accuracy"][line]["1"] == sum(certified) / 3
     assert (audit["proved"]["typos"], audit["proved"]["any_edit"]) == (2 / 3, 1 / 3)
 
 
-def test_a_slip_that_the_attack_missed_counts_against_the_attackers_figures_too(tmp_path, costly):
+def test_a_human_typo_that_the_attack_missed_counts_against_the_attackers_lines_too(
+    tmp_path, costly
+):
     def hides_its_weakness(text):
         return [float(text == "definately"), 0.5]
 
@@ -117,7 +119,7 @@ def test_a_slip_that_the_attack_missed_counts_against_the_attackers_figures_too(
     assert [audit["accuracy"][f]["1"] for f in ("human_typos", "typos", "any_edit")] == [0, 0, 0]
 
 
-def test_protected_words_are_left_alone_by_every_figure():
+def test_protected_words_are_left_alone_by_every_line():
     for options in ({"protect": ["prize"]}, {"protect_pattern": "pr.ze"}):
         audit = audit_of(has_prize, ["claim your prize today"], rate=0.5, **options)
         assert {rate for track in audit["accuracy"].values() for rate in track.values()} == {1}
@@ -125,11 +127,11 @@ def test_protected_words_are_left_alone_by_every_figure():
         assert "Protected words" in audit["threat_model"]
 
 
-def test_a_row_that_can_take_no_slip_is_not_withstood():
+def test_a_row_that_can_take_no_human_typo_is_not_withstood():
     audit = audit_of(has_prize, ["go on"], gate="natural_typos", fail_under=0.1)
     assert (audit["accuracy"]["typos"]["1"], audit["accuracy"]["natural_typos"]["1"]) == (1, 0)
     assert (audit["passed"], audit["failure"]) == (False, "no row could be tested")
-    assert "can take a slip" in " ".join(audit["warnings"])
+    assert "can take a typo that people make" in " ".join(audit["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -141,7 +143,7 @@ def test_a_row_that_can_take_no_slip_is_not_withstood():
         ("accents", False),
     ],
 )
-def test_the_gate_holds_the_figure_that_is_named(gate, passes, tmp_path):
+def test_the_gate_holds_the_line_that_is_named(gate, passes, tmp_path):
     audit = audit_of(
         lambda text: [0.5, float(text.startswith("w"))],
         ["wonderful"],

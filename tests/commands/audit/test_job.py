@@ -11,6 +11,7 @@ import torch
 import toys
 
 import seqfool
+from seqfool.search.verifier import check_consistency
 
 # Breaking a row takes one edit for each `good`.
 ROWS = [{"text": " it is ".join(["good"] * n), "label": 1} for n in (1, 2, 3, 4)]
@@ -90,10 +91,10 @@ def test_it_warns_when_random_typos_beat_the_search():
 
 def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog):
     rows = [f"good {n}" for n in range(12)]
-    audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0)
+    audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0, same_model=True)
     whole = audit()
     clock = type("Clock", (), {"monotonic": count(step=10).__next__})
-    monkeypatch.setattr("seqfool.runs.rows.time", clock)
+    monkeypatch.setattr("seqfool.commands.audit.job.time", clock)
     with caplog.at_level("INFO", "seqfool"):
         part = audit(minutes=1, out=tmp_path)
     assert "About 5 fit in the time given" in caplog.text
@@ -148,8 +149,83 @@ def test_a_target_column_does_not_soften_the_audit():
 
 
 @pytest.mark.parametrize(("unit", "breaking"), [("word", "qqqq film"), ("char", "goodfilm")])
-def test_only_slips_within_a_word_count_as_typos(unit, breaking):
+def test_only_edits_within_a_word_count_as_typos(unit, breaking):
     model = seqfool.from_function(lambda text: [float(text == breaking), 0.5])
     model.default_unit, model.words, model.is_small = unit, ("qqqq",), True
     accuracy = seqfool.audit(model, ["good film"])["accuracy"]
     assert (accuracy["typos"]["1"], accuracy["any_edit"]["1"]) == (1, 0)
+
+
+def rating(text):
+    """One typo takes 0.95 to 0.55, which is no change of class."""
+    return 0.95 if "good" in text.split() else 0.1 if "zz" in text else 0.55
+
+
+def proofs_in(audit):
+    shares = [*audit["proved"].values(), audit["variations"]["case"]["proved"]]
+    return [bool(share) for share in shares]
+
+
+@pytest.mark.parametrize(
+    ("labels", "stated", "is_proved"),
+    [
+        ((None, None), {}, False),
+        ((1, 1), {}, False),
+        ((1, 0), {}, True),
+        ((None, None), {"returns": "probabilities"}, True),
+    ],
+)
+def test_no_line_is_proved_on_a_guessed_output_type(labels, stated, is_proved):
+    rows = [{"text": t, "label": label} for t, label in zip(["good", "zzzz"], labels, strict=True)]
+    audit = seqfool.audit(rating, rows, advice_share=0, fail_under=0.5, **stated)
+    assert (proofs_in(audit), audit["passed"]) == ([is_proved] * 4, is_proved)
+    assert ("--returns" in " ".join(audit["warnings"])) != is_proved
+
+
+def test_stored_rows_follow_what_is_now_known_of_the_output_type(tmp_path):
+    job = partial(seqfool.audit, rating, ["good"], out=tmp_path, same_model=True, advice_share=0)
+    audits = [job(), job(returns="probabilities"), job()]
+    assert [set(proofs_in(audit)) for audit in audits] == [{False}, {True}, {False}]
+
+
+class Retrained:
+    """A change to `weak` shows only under one edit of the last row, which no spot check tries."""
+
+    texts, weak = ("ox", "elk", "emu", "yak"), False
+
+    def __call__(self, text):
+        return "other" if self.weak and text == "yaqk" else "fine"
+
+
+def test_the_stored_proofs_of_a_function_are_made_again(tmp_path):
+    model = Retrained()
+    job = partial(seqfool.audit, model, model.texts, out=tmp_path, advice_share=0)
+    assert job()["proved"]["typos"] == 1
+    model.weak = True
+    assert job(same_model=True)["proved"]["typos"] == 1
+    again = job()
+    assert again["proved"]["typos"] == again["accuracy"]["typos"]["1"] == 0.75
+
+
+def test_a_budget_goes_to_new_rows_first_and_proofs_that_are_not_repeated_do_not_count(tmp_path):
+    model = Retrained()
+    job = partial(seqfool.audit, model, model.texts, out=tmp_path, advice_share=0, minutes=1e-9)
+    first, second = job(), job()  # The first row always finishes.
+    assert [(each["rows"], each["proved"]["typos"]) for each in (first, second)] == [
+        (1, 1),
+        (2, 0.5),
+    ]
+    assert "at most 100.0" in seqfool.report(tmp_path, tmp_path / "again.md").read_text()
+    assert job(same_model=True)["proved"]["typos"] == 1
+
+
+def test_a_row_that_is_wrong_gets_no_check_of_consistency(monkeypatch):
+    checked = []
+
+    def check(verifier, space):
+        checked.append(verifier.clean.example.text)
+        return check_consistency(verifier, space)
+
+    monkeypatch.setattr("seqfool.commands.audit.row.check_consistency", check)
+    seqfool.audit(toys.count_good, [ROWS[0], ROWS[-1]], advice_share=0)
+    assert checked == ["good"]
