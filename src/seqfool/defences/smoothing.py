@@ -29,11 +29,11 @@ from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.options.declaring import Count, OpenFraction, require_choice, validate
 from seqfool.options.shared import UNITS
 from seqfool.search.pool import replies_to, run_alone
+from seqfool.tasks.classification import ABSTAINED
 
 _MAX_SAMPLES = 1_000_000
 _SAMPLES_A_CALL = 256
 _SAMPLES_TO_CHOOSE = 100
-ABSTAINED = "(abstained)"
 _CHANCE_OF_A_WRONG_VOTE = 1e-6
 """The defence differs this seldom from the exact majority, since a sweep tries thousands."""
 _SAMPLES_FOR_A_CLOSE_VOTE = 1600
@@ -111,11 +111,6 @@ def _in_order(model: Model, met: Iterable[str]) -> list[str]:
     return list(dict.fromkeys([*listed, *sorted(set(met))]))
 
 
-def _is_correct(task: Task, prediction: Observation, example: Example) -> bool | None:
-    """Taken as right, an abstention would make a model that never answers look robust."""
-    return prediction.output != ABSTAINED and task.is_correct(prediction, example)
-
-
 @cache
 def _votes_needed(second: int, looks: int) -> int:
     """Return the fewest that beat `second` in a two-sided binomial test (Cohen et al. 2019)."""
@@ -141,8 +136,6 @@ class Smoothed(Defended):
         super().__init__(inner, deletion, label)
         self.deletion, self.is_small, self.memo = deletion, False, Memo(inner)
         self.variant = f"abstaining at {_CHANCE_OF_A_WRONG_VOTE}, {_SAMPLES_FOR_A_CLOSE_VOTE}"
-        self.task = copy.copy(inner.task)
-        vars(self.task)["is_correct"] = partial(_is_correct, inner.task)
         self._totals = [deletion.samples]
         while self._totals[-1] < _SAMPLES_FOR_A_CLOSE_VOTE:
             self._totals.append(min(2 * self._totals[-1], _SAMPLES_FOR_A_CLOSE_VOTE))

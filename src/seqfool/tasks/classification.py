@@ -10,6 +10,9 @@ from seqfool.core.goal import AwayFromAnswer, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.task import AnyOtherOutput, Task
 
+ABSTAINED = "(abstained)"
+"""A defence gives this answer where it cannot tell the label."""
+
 
 class Classification(Task):
     name = "classification"
@@ -26,6 +29,8 @@ class Classification(Task):
         return ChosenLabel(target)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
+        if prediction.output == ABSTAINED:
+            return False  # Otherwise a model that never answers would look robust.
         if isinstance(example.label, list):
             raise InputError(
                 f"The row's label is the list {example.label!s:.60}, and "
