@@ -16,10 +16,10 @@ from seqfool.core.replies import Span
 from seqfool.core.words import LETTER_RUN
 from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.context.candidates import Rules, WordCandidate, candidates_for
-from seqfool.defences.context.corrector import METHOD_VERSION, correct_by_frequency, score_of
+from seqfool.defences.context.defence import METHOD_VERSION, correct_by_frequency, score_of
 from seqfool.defences.context.lexicon import plain_lexicon
 from seqfool.defences.protected import addresses_and_numbers, plain_words
-from seqfool.defences.surrogate import raw_offsets
+from seqfool.defences.wrapper import raw_offsets
 from seqfool.edits.characters import LATIN_OF
 from seqfool.edits.languages.alphabets import own_twins
 from seqfool.edits.languages.english import ENGLISH
@@ -116,14 +116,14 @@ class UnicodeCleaner(_BuiltIn):
     version = 2
     """Raise it when `clean_unicode` cleans any text otherwise, so that no stored run resumes."""
 
-    def hint(self, text: str) -> str:
+    def clean_fragment(self, text: str) -> str:
         return clean_unicode(text, self.language)
 
 
 class DictionaryCorrector(_BuiltIn):
     name, is_cheap = "dictionary", True
 
-    def hint(self, text: str) -> str:
+    def clean_fragment(self, text: str) -> str:
         return correct_by_dictionary(text, self.language)
 
 

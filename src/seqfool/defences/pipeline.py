@@ -17,7 +17,7 @@ from seqfool.defences.cleaners import (
     LstmCorrector,
     UnicodeCleaner,
 )
-from seqfool.defences.context.defence import Context
+from seqfool.defences.context.defence import Context, ContextCorrector
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Defended, Prefix
 from seqfool.edits.languages.english import ENGLISH
@@ -58,7 +58,7 @@ def _defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -
         return defences
     if not any(isinstance(each, Context) for each in defences):
         raise InputError('Only the defence "context" learns words. Leave out learn=.')
-    return [each.taught(learn) if isinstance(each, Context) else each for each in defences]
+    return [each.with_words_of(learn) if isinstance(each, Context) else each for each in defences]
 
 
 def defend(
@@ -154,7 +154,7 @@ def _cleaner_of(defence: Defence, device: str) -> Cleaner:
     if isinstance(defence, Context):
         if defence.votes > 1:
             raise InputError("A vote needs a model. Leave out votes=, or use seqfool.defend.")
-        return defence.cleaner(device)
+        return ContextCorrector(defence, device)
     if not isinstance(defence, Cleaner):
         raise InputError(f"{defence.name} needs a model. Use seqfool.defend(model, ...) for it.")
     return defence

@@ -1,13 +1,12 @@
 """Smooth a classifier by random deletion, as RS-Del and CERT-ED do (Huang et al. 2023, 2024)."""
 
-import copy
 import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import accumulate, compress
 from random import Random
 from typing import Annotated, Any, NamedTuple
@@ -17,19 +16,17 @@ from annotated_types import Le
 
 from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
 from seqfool.core.inputs import TEMPLATE_FIELD, Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span
 from seqfool.core.result import Likely
-from seqfool.core.task import Task
 from seqfool.defences.cleaned import NOTHING_LEFT
-from seqfool.defences.wrapper import Defence, Defended, Memo, stages_of
+from seqfool.defences.wrapper import AnswerCache, Defence, Defended, stages_of
 from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.options.declaring import Count, OpenFraction, require_choice, validate
 from seqfool.options.shared import UNITS
 from seqfool.search.pool import replies_to, run_alone
-from seqfool.tasks.classification import ABSTAINED
+from seqfool.tasks.classification import ABSTAINED, Classification
 
 _MAX_SAMPLES = 1_000_000
 _SAMPLES_A_CALL = 256
@@ -97,7 +94,7 @@ class Deletion(Defence):
 
 
 def require_classifier(model: Model) -> None:
-    if not model.task.has_labels:
+    if not isinstance(model.task, Classification):  # No other task counts an abstention as wrong.
         raise InputError(
             f"Deletion smoothing is for classifiers, and {model.name} is not one. Use the "
             "dictionary defence, or certify with --method exact."
@@ -134,7 +131,7 @@ class Smoothed(Defended):
             f"Deletion(unit={deletion.unit!r}, rate={deletion.rate}, samples={deletion.samples})"
         )
         super().__init__(inner, deletion, label)
-        self.deletion, self.is_small, self.memo = deletion, False, Memo(inner)
+        self.deletion, self.is_small, self.cache = deletion, False, AnswerCache(inner)
         self.variant = f"abstaining at {_CHANCE_OF_A_WRONG_VOTE}, {_SAMPLES_FOR_A_CLOSE_VOTE}"
         self._totals = [deletion.samples]
         while self._totals[-1] < _SAMPLES_FOR_A_CLOSE_VOTE:
@@ -146,7 +143,7 @@ class Smoothed(Defended):
 
     @contextmanager
     def cached(self) -> Iterator[None]:
-        with self.memo.kept(), super().cached():  # An edit leaves most samples as they are.
+        with self.cache.kept(), super().cached():  # An edit leaves most samples as they are.
             yield
 
     def answer(self, text: str) -> Answer:
@@ -160,10 +157,10 @@ class Smoothed(Defended):
         """Return the samples' replies, and the votes that a label needs. A close vote gets more."""
         replies: list[Reply] = []
         looks = len(self._totals)
-        with self.memo.kept():
+        with self.cache.kept():
             for look, total in enumerate(self._totals):
                 random = np.random.default_rng(look)
-                replies += self.memo.replies(
+                replies += self.cache.replies(
                     self.deletion.sampled(strings, total - len(replies), random)
                 )
                 first, second, *_ = *sorted(Counter(r.output for r in replies).values())[::-1], 0
@@ -185,7 +182,7 @@ class Smoothed(Defended):
         return votes
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        with self.memo.kept():
+        with self.cache.kept():
             return [self.reply(strings) for strings in inputs]
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:

@@ -1,13 +1,18 @@
-"""The base of every defence, and of a model behind one."""
+"""Define the base of every defence, and of a model behind one.
+
+A defended model caches the inner one's answers, and borrows the bare one's gradients.
+"""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import Correcting, Gradients, LanguageModel, Speedups
 from seqfool.core.errors import InputError
@@ -15,12 +20,14 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Trainable, Use
 from seqfool.core.parts import Part
-from seqfool.core.replies import Answer, Ratings, Reply
+from seqfool.core.replies import Answer, Place, Ratings, Reply, Tokens
 from seqfool.data.reading import read
-from seqfool.defences.surrogate import SurrogateGradients
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE, put_to_use
 from seqfool.models.wrapper import Proxy
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Defence(Part, ABC):
@@ -80,7 +87,7 @@ class Defended(Proxy, Speedups):
         stages, bare = stages_of(self)
         if bare.gradients is None:
             return None
-        return SurrogateGradients(bare.gradients, [stage.hint for stage in stages])
+        return _SurrogateGradients(bare.gradients, [stage.clean_fragment for stage in stages])
 
     @property
     def language_model(self) -> LanguageModel | None:
@@ -98,7 +105,7 @@ class Defended(Proxy, Speedups):
         """Return what the inner model reads or, where that is random, one sample of it."""
         return list(inputs)
 
-    def hint(self, text: str) -> str:
+    def clean_fragment(self, text: str) -> str:
         """Apply as much of the defence as is cheap, and is right for any fragment of a text."""
         return text
 
@@ -153,7 +160,7 @@ Found = TypeVar("Found")
 Question = tuple[Input, Answer | None]
 
 
-class Memo:
+class AnswerCache:
     """Runs each distinct input of a call once. Within `kept`, that holds across calls too."""
 
     def __init__(self, model: Model) -> None:
@@ -196,3 +203,53 @@ class Memo:
             known.update(zip(new, run(new), strict=True))
             self._size += sum(strings.length() + CHARACTERS_OF_AN_ENTRY for strings, _ in new)
         return [known[each] for each in questions]
+
+
+def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
+    """Return a map from an offset in what a defence made of a text to the same place in `raw`."""
+    offsets = [len(raw)] * (len(changed) + 1)
+    for block in Levenshtein.opcodes(raw, changed):
+        for at in range(block.dest_start, block.dest_end):
+            offsets[at] = min(block.src_start + at - block.dest_start, block.src_end)
+    offsets[0] = 0
+    return offsets.__getitem__
+
+
+class _SurrogateGradients(Gradients):
+    """These gradients only rank edits. The defended model decides every success."""
+
+    def __init__(self, bare: Gradients, cleaners: Sequence[Callable[[str], str]]) -> None:
+        """`cleaners` are the cheap parts of the defences, in the order that text passes them."""
+        self._bare, self._cleaners = bare, cleaners
+
+    def _cleaned(self, text: str) -> str:
+        for clean in self._cleaners:
+            text = clean(text)
+        return text
+
+    def _cleaned_field(self, text: str) -> str:
+        cleaned = self._cleaned(text)
+        return cleaned if cleaned.strip() else text
+
+    def tokenise(self, strings: Input) -> Tokens:
+        read = strings.mapped(self._cleaned_field)
+        tokens = self._bare.tokenise(read)
+        back = list(map(raw_offsets, strings.segments(), read.segments()))
+        places = [
+            at and Place(at.segment, back[at.segment](at.start), back[at.segment](at.end))
+            for at in tokens.places
+        ]
+        return replace(tokens, input=strings, places=places)
+
+    def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
+        return self._bare.pieces([self._cleaned(fragment) for fragment in fragments])
+
+    def vectors(self, ids: Sequence[int]) -> "Tensor":
+        return self._bare.vectors(ids)
+
+    def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
+        return self._bare.forced_logits(tokens, vectors, answer)
+
+    @property
+    def average_vector(self) -> "Tensor":
+        return self._bare.average_vector

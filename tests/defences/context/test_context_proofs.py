@@ -13,8 +13,7 @@ from task_toys.heads import rating_bert
 import seqfool
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.words import is_non_word
-from seqfool.defences.context.corrector import TEMPERATURE
-from seqfool.defences.context.defence import Context
+from seqfool.defences.context.defence import TEMPERATURE, Context, ContextCorrector
 from seqfool.edits.languages.english import ENGLISH
 from seqfool.edits.space import EditSpace, Enumerator
 
@@ -202,7 +201,8 @@ def test_a_proof_follows_the_corrections_on_every_task(name):
     words = {word for each in toys.CORPUS for word in each.split()} | set(text.lower().split())
     language = seqfool.Language.from_words("Toy", words | set(row.get("pair", "").split()))
     model = seqfool.defend(toy.model, VOTING, language=language)
-    corrector = Context.parse(language, "model=none:votes=6").cleaner("cpu", model.task.documents())
+    settings = Context.parse(language, "model=none:votes=6")
+    corrector = ContextCorrector(settings, "cpu", model.task.documents())
     for at in range(0, len(text), 2):
         options = {"method": "exhaustive", "edits": "delete", "position": at}
         (result,) = seqfool.attack(model, [row], **toy.goal, **options)
