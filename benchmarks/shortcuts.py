@@ -37,7 +37,7 @@ import seqfool
 from seqfool.core.goal import AwayFromAnswer
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
-from seqfool.models.backends.bundled import corrector, language_model
+from seqfool.models.backends.bundled import corrector, word_models
 from seqfool.models.backends.tensors import pad
 from seqfool.models.speed import kernels, prefix_cache, splicing
 from seqfool.options.declaring import picked
@@ -160,7 +160,7 @@ def bundled_cases(data: Path) -> Iterator[Case]:
     model, texts = seqfool.load("ptb-lstm", device="cpu"), treebank_contexts(data, 8)
     options = {"method": "exhaustive", "target": "zero", "vocabulary": model.words[:200]}
     job = partial(seqfool.attack, model, texts[:3], **options)
-    off = patch.object(language_model, "shared_start", lambda _: 0)
+    off = patch.object(word_models, "shared_start", lambda _: 0)
     yield "Shared LSTM state", "ptb-lstm, exhaustive", job, off
     off = patch.object(model, "_fragment_ids", {})
     yield "Cached fragments", "ptb-lstm, 8 rows", partial(seqfool.attack, model, texts), off

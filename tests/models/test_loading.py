@@ -21,7 +21,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, trainers
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.models.backends.bundled.checkpoint import load_checkpoint, save_checkpoint
+from seqfool.models.backends.checkpoint import load_checkpoint, save_checkpoint
 
 BERT, LLAMA = "BertForSequenceClassification", "LlamaForCausalLM"
 TRANSLATOR = "BartForConditionalGeneration"

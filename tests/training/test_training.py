@@ -12,8 +12,8 @@ import torch
 import toys
 
 import seqfool
-from seqfool.models.backends.bundled.checkpoint import load_checkpoint
-from seqfool.training import corpora, trainer
+from seqfool.models.backends.checkpoint import load_checkpoint
+from seqfool.training import language_model, trainer
 from seqfool.training.corrector import orthogonalise
 
 PROSE = "The cat sat on the mat.\nA dog ran in the park.\n" * 60
@@ -107,9 +107,13 @@ def test_the_download_is_checksummed(intact, tmp_path, monkeypatch):
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(corpora, "TREEBANK_URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(corpora, "TREEBANK_FILES", dict.fromkeys(names, f"sha256:{digest}"))
-        monkeypatch.setattr(corpora.pooch, "os_cache", lambda _: tmp_path / "cache")
+        monkeypatch.setattr(
+            language_model, "TREEBANK_URL", f"http://127.0.0.1:{server.server_port}/"
+        )
+        monkeypatch.setattr(
+            language_model, "TREEBANK_FILES", dict.fromkeys(names, f"sha256:{digest}")
+        )
+        monkeypatch.setattr(language_model.pooch, "os_cache", lambda _: tmp_path / "cache")
         try:
             if intact:
                 assert seqfool.train("lm", out=tmp_path / "lm", steps=1)["steps"] == 1
@@ -123,7 +127,7 @@ def test_the_download_is_checksummed(intact, tmp_path, monkeypatch):
 def test_a_test_split_is_never_trained_on(tmp_path):
     for split in ("train", "valid", "test"):
         (tmp_path / f"ptb.{split}.txt").write_text(f" {split} <unk> N \n")
-    training, validation = corpora.word_streams(corpora.text_files([tmp_path]), None)
+    training, validation = language_model.word_streams(language_model.text_files([tmp_path]), None)
     assert (training, validation[0]) == (["train", "<unk>", "N", "<eos>"], "valid")
 
 

@@ -15,13 +15,13 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.utils import in_batches
-from seqfool.models.backends.bundled.language_model import (
+from seqfool.models.backends.bundled.networks import BiLSTMClassifier
+from seqfool.models.backends.bundled.word_models import (
     CLASSIFIER_WORD,
     MARKERS,
     UNKNOWN_ID,
     encode_words,
 )
-from seqfool.models.backends.bundled.networks import BiLSTMClassifier
 from seqfool.models.backends.tensors import pad
 from seqfool.training.trainer import Job
 

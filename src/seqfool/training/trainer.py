@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.models.backends.bundled.checkpoint import (
+from seqfool.models.backends.checkpoint import (
     MODEL_FILE,
     load_checkpoint,
     save_checkpoint,

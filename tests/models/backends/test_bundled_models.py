@@ -75,7 +75,7 @@ def test_the_cached_prefix_agrees_with_the_plain_network():
 
 
 def test_perplexity_is_that_of_one_stream(monkeypatch):
-    monkeypatch.setattr("seqfool.models.backends.bundled.language_model.TOKENS_A_PASS", 3)
+    monkeypatch.setattr("seqfool.models.backends.bundled.word_models.TOKENS_A_PASS", 3)
     model, lines = toys.model("ptb-lstm"), ["the market fell", "it rose N points"]
     words = " <eos> ".join([*lines, ""]).split()
     plain, ids = plain_log_probs(words)[:-1], torch.tensor([model.index[word] for word in words])

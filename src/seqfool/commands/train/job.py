@@ -14,7 +14,7 @@ from seqfool.data.files import read_text
 from seqfool.data.model_labels import with_one_label
 from seqfool.data.reading import read
 from seqfool.data.spool import Spool
-from seqfool.models.backends.bundled.checkpoint import MODEL_FILE, load_checkpoint
+from seqfool.models.backends.checkpoint import MODEL_FILE, load_checkpoint
 from seqfool.models.backends.tensors import choose_device
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
@@ -23,9 +23,13 @@ from seqfool.options.shared import PathLike
 from seqfool.reporting.progress import Meter
 from seqfool.runs.outputs import OutputFolder
 from seqfool.training.classifier import ClassifierJob
-from seqfool.training.corpora import download_treebank, text_files, word_streams
 from seqfool.training.corrector import CorrectorJob
-from seqfool.training.language_model import LanguageModelJob
+from seqfool.training.language_model import (
+    LanguageModelJob,
+    download_treebank,
+    text_files,
+    word_streams,
+)
 from seqfool.training.trainer import STATE_FILE, Job, Progress, fit
 
 log = logging.getLogger("seqfool")

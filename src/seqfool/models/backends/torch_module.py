@@ -17,7 +17,7 @@ from seqfool.core.errors import InputError, NoAnswerError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Reply, Tokens
-from seqfool.models.backends.bundled.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
+from seqfool.models.backends.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.function.calling import exit_as_error
 from seqfool.models.backends.function.scores import are_mostly_off, is_embedding_wide

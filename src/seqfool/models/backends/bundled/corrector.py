@@ -21,7 +21,6 @@ from torch.nn.utils.rnn import pad_sequence
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Place, Ratings, Reply, Span, Tokens
 from seqfool.core.utils import in_batches
-from seqfool.models.backends.bundled.checkpoint import save_model
 from seqfool.models.backends.bundled.networks import (
     MAX_GROWTH,
     STOP,
@@ -29,6 +28,7 @@ from seqfool.models.backends.bundled.networks import (
     character_of,
     encode,
 )
+from seqfool.models.backends.checkpoint import save_model
 from seqfool.models.backends.network import Network
 from seqfool.models.backends.tensors import IGNORED, cross_entropies, eval_mode, pad
 from seqfool.models.batching import run_in_batches

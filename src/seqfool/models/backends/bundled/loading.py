@@ -8,16 +8,17 @@ from torch import nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.models.backends.bundled.checkpoint import (
+from seqfool.models.backends.bundled.corrector import Corrector
+from seqfool.models.backends.bundled.networks import BiLSTMClassifier, CharSeq2Seq, WordLSTM
+from seqfool.models.backends.bundled.word_models import Classifier, WordModel
+from seqfool.models.backends.checkpoint import (
     MODEL_FILE,
     OWN_WEIGHTS,
     Checkpoint,
     load_checkpoint,
+    refuse_foreign_file,
+    refuse_foreign_folder,
 )
-from seqfool.models.backends.bundled.corrector import Corrector
-from seqfool.models.backends.bundled.language_model import Classifier, WordModel
-from seqfool.models.backends.bundled.networks import BiLSTMClassifier, CharSeq2Seq, WordLSTM
-from seqfool.models.backends.foreign_files import refuse_foreign_file, refuse_foreign_folder
 
 Net = TypeVar("Net", bound=nn.Module)
 

@@ -16,7 +16,7 @@ from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 from safetensors import SafetensorError
 
 from seqfool.core.errors import InputError
-from seqfool.models.backends.foreign_files import refuse_foreign_folder
+from seqfool.models.backends.checkpoint import refuse_foreign_folder
 from seqfool.models.backends.huggingface.config import LOADERS, Kind, kind_of, refuse
 
 LONGEST_CAUSE = 400

@@ -16,8 +16,8 @@ from torch import Tensor
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Place, Span, Tokens
-from seqfool.models.backends.bundled.checkpoint import save_model
 from seqfool.models.backends.bundled.networks import BiLSTMClassifier, WordLSTM
+from seqfool.models.backends.checkpoint import save_model
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.network import ClosedSetNetwork, WordLanguageModel
 from seqfool.models.backends.tensors import (
