@@ -12,7 +12,6 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.words import find_words
 from seqfool.data.cells import as_label, is_number, json_value, single_value
-from seqfool.data.labels import normal_label_map as normal_label_map
 from seqfool.data.labels import rename_label
 
 log = logging.getLogger("seqfool.data")

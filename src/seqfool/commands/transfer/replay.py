@@ -14,7 +14,7 @@ from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.replies import Reply
 from seqfool.core.result import FORMAT_VERSION, Result, example_of, with_edits_of
-from seqfool.data.columns import normal_label_map
+from seqfool.data.labels import normal_label_map
 from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.languages.detection import language_doubt
