@@ -21,6 +21,10 @@ def probabilities(text):
     return [0.1, 0.9] if "good" in text else [0.8, 0.2]
 
 
+def overlaps(pairs):
+    return [len(set(query) & set(document)) / 2 for query, document in pairs]
+
+
 def require_absent(*packages):
     assert not (found := [name for name in packages if name in sys.modules]), found
 
@@ -37,6 +41,9 @@ for defence in ("unicode", "dictionary"):
 assert len(list(seqfool.read(ROWS))) == 2
 for function in (labels, probabilities):
     seqfool.audit(function, ROWS)
+corpus = {"a": "good", "b": "a dull one"}
+assert seqfool.attack(lambda text: [len(text) / 3, 0.5], "good", corpus=corpus)[0].output
+assert seqfool.attack(overlaps, "good", corpus=corpus, task="ranking")[0].output
 require_absent("torch", "transformers", "matplotlib")
 
 seqfool.attack(probabilities, ROWS, out="run")

@@ -103,9 +103,6 @@ def _load(given: Any, request: LoadRequest) -> Model:
     given = os.fspath(given) if isinstance(given, os.PathLike) else given
     if isinstance(given, tuple) and len(given) == 2:
         given, request = given[0], replace(request, tokenizer=given[1])
-    is_loaded_here = isinstance(given, str) and not _is_served(given, request)
-    if is_loaded_here and request.device not in ("auto", "cpu"):
-        device_named(request.device)  # A missing device is refused before any model is made.
     for backend in BACKENDS:
         if backend.takes(given, request):
             return backend.loader()(given, request)

@@ -14,18 +14,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from seqfool.core.arrays import namespace
+from seqfool.core.arrays import Array, best_first, namespace, to_numpy
 from seqfool.core.errors import InputError
 from seqfool.core.example import MAX_CHARACTERS, Example, id_from
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import CERTAIN, Answer, Reply
 from seqfool.core.task import Answered, Evaluation, Task
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 log = logging.getLogger("seqfool")
 
@@ -135,33 +132,35 @@ class InTheTop(Answer):
 
 @dataclass(frozen=True, kw_only=True)
 class Ranked(Reply):
-    scores: "Callable[[], Tensor]"
+    scores: Callable[[], Array]
     """This gives every document's score. For a large corpus they are too many to keep."""
 
 
-def _rivals(scores: "Tensor", places: Sequence[int]) -> "Tensor":
-    rivals = scores.clone()
+def _rivals(scores: Array, places: Sequence[int]) -> Array:
+    rivals = scores.copy()
     rivals[list(places)] = -math.inf
     return rivals
 
 
-def contenders(scores: "Tensor", places: Sequence[int], top_k: int, rivals: int) -> list[int]:
+def contenders(scores: Array, places: Sequence[int], top_k: int, rivals: int) -> list[int]:
     """Return the best of `places`, and then the documents that it must beat to be in the top K."""
     best = places[int(scores[list(places)].argmax())]
     count = min(top_k - 1 + rivals, len(scores) - len(places))
-    return [best, *_rivals(scores, places).topk(count).indices[top_k - 1 :].tolist()]
+    return [best, *best_first(_rivals(scores, places), count)[top_k - 1 :]]
 
 
-def contest(scores: "Tensor", answer: Answer, top_k: int) -> "Tensor":
+def contest(scores: Array, answer: Answer, top_k: int) -> Array:
     """Return logits [1, choice], whose first choice leads exactly if the answer holds."""
     assert isinstance(answer, InTheTop)  # Screens and replies of a ranking make no other.
-    return as_step(scores[contenders(scores.detach(), answer.places, top_k, RIVALS)])
+    return as_step(scores[contenders(to_numpy(scores), answer.places, top_k, RIVALS)])
 
 
-def as_step(logits: "Tensor") -> "Tensor":
+def as_step(logits: Array) -> Array:
     """Return logits [1, choice]. A step needs two choices, so a lone document gets a dummy."""
     if len(logits) == 1:
-        logits = namespace(logits).cat([logits, logits.detach() - CERTAIN])
+        library = namespace(logits)
+        dummy = library.full_like(logits, float(to_numpy(logits)[0] - CERTAIN))
+        logits = library.concatenate([logits, dummy])
     return logits[None]
 
 

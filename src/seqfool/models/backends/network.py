@@ -1,7 +1,6 @@
 """The base classes of every backend that runs a PyTorch module."""
 
 import copy
-import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -26,6 +25,7 @@ from seqfool.models.backends.tensors import (
     pad,
     replacing,
     require_numbers,
+    rounds_coarsely,
     shared_start,
     surprisals_at,
     weights_digest,
@@ -71,24 +71,18 @@ class Network(Trainable, Speedups, Scores):
         If that is more than rounding explains, every row is run alone from then on. It is measured
         again only if the floating-point precision has changed.
         """
-        coarse = shortcuts.rounds_coarsely(self.module, self.device)
+        coarse = rounds_coarsely(self.module, self.device)
         if coarse == self._measured_as_coarse:
             return
-        try:
-            with self.shortcuts.measuring():
-                seen = shortcuts.batch_noise(
-                    self, [self.probe_answer(text) for text in shortcuts.PROBES]
-                )
-        except Exception:  # A model that fails on a probe may still read the user's own rows.
-            seen = math.inf
+
+        def noise() -> float:
+            return shortcuts.batch_noise(self, list(map(self.probe_answer, shortcuts.PROBES)))
+
+        self.tolerance = self.shortcuts.calibrate(self.module, coarse, noise)
         self._measured_as_coarse = coarse
-        self.tolerance = shortcuts.LEAST_COARSE_TOLERANCE if coarse else shortcuts.LEAST_TOLERANCE
-        is_rounding = math.isfinite(seen) and (coarse or seen <= shortcuts.MOST_ROUNDING_NOISE)
-        if is_rounding and not shortcuts.scales_by_batch(self.module):
-            self.tolerance = max(self.tolerance, shortcuts.SAFETY * seen)
+        if self.shortcuts.allowed:
             self._probe_shortcuts()
         else:
-            self.shortcuts.allowed = False
             # Teacher forcing batches an answer's steps too, so only a label's one step is safe.
             self.decodes_greedily = self.task.has_labels
 

@@ -24,13 +24,13 @@ from seqfool.core.model import Model
 from seqfool.models.backends.function.calling import Call
 from seqfool.models.backends.function.ranking import ranking_function
 from seqfool.models.backends.huggingface import hub
-from seqfool.models.backends.huggingface.encoder import EncoderNetwork, MeanPooled
+from seqfool.models.backends.huggingface.encoder import EncoderNetwork, MeanPooled, NetworkEmbedder
 from seqfool.models.backends.huggingface.hub import ADAPTER_FILE, loading
 from seqfool.models.backends.huggingface.loading import adapt
 from seqfool.models.backends.tensors import eval_mode, replacing, weights_digest
 from seqfool.models.options import LoadRequest
 from seqfool.models.speed.shortcuts import PROBES
-from seqfool.models.uses.embedder import Embedder, Role
+from seqfool.models.uses.embedder import Role
 
 log = logging.getLogger("seqfool")
 
@@ -63,10 +63,7 @@ def _sharing_weights(model: Any) -> Any:
     return copy.deepcopy(model, {id(each): each for each in shared}).eval()
 
 
-class SentenceEmbedder(Embedder):
-    module: Any
-    batch_size = 32
-
+class SentenceEmbedder(NetworkEmbedder):
     def __init__(self, name: str, module: Any) -> None:
         self.name, self.module, self.device = name, module, module.device
         self.similarity = module.similarity_fn_name
@@ -106,6 +103,7 @@ class SentenceEmbedder(Embedder):
             return own[role]
         return prompts.get(self.module.default_prompt_name) or ""
 
+    @torch.no_grad()
     def embed_batch(self, texts: list[str], role: Role) -> Tensor:
         methods = {"query": "encode_query", "document": "encode_document", "sentence": "encode"}
         with eval_mode(self.module):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -235,3 +236,39 @@ def perplexity_of(passes: Iterable[tuple[Tensor, Sequence[int]]]) -> dict[str, f
     if not count:
         raise InputError("There is no token to predict. Give rows of at least two words.")
     return {"perplexity": math.exp(loss / count), "accuracy": right / count, "tokens": count}
+
+
+def logits_at(module: Any, positions: Sequence[int], **arguments: Any) -> Tensor:
+    """Return a language model's logits [position, vocabulary], running its costly head only there.
+
+    `positions` count the tokens of the whole batch, row after row.
+    """
+    index, narrowed = torch.tensor(positions, dtype=torch.long), []
+
+    def narrow(head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        narrowed.append(head)  # Some models never call this layer.
+        return inputs[0].flatten(0, 1)[index][None]
+
+    with module.get_output_embeddings().register_forward_pre_hook(narrow):
+        logits: Tensor = module(**arguments, return_dict=True).logits.flatten(0, 1)
+    return logits if narrowed else logits[index]
+
+
+def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:
+    """Return whether any of the arithmetic is in half precision or TF32."""
+    if any(weight.dtype in (torch.float16, torch.bfloat16) for weight in module.parameters()):
+        return True
+    if device.type not in ("cpu", "cuda"):
+        return False
+    if torch.is_autocast_enabled(device.type):
+        return True
+    if not hasattr(torch.backends, "fp32_precision"):  # Before PyTorch 2.9.
+        return torch.get_float32_matmul_precision() != "highest"
+    backends: Any = torch.backends
+    if device.type == "cpu":
+        operations = [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    elif cudnn_precision_is_chosen():
+        operations = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    else:
+        operations = [backends.cuda.matmul]
+    return any(each.fp32_precision in ("tf32", "bf16") for each in operations)

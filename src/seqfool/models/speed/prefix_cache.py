@@ -16,8 +16,8 @@ from transformers import StoppingCriteriaList
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import crosses_rope_switch, most_packed_tokens
 from seqfool.models.backends.huggingface.generation import generate
-from seqfool.models.backends.tensors import Ids, length_mask, pad, shared_start
-from seqfool.models.speed.shortcuts import Logits, Shortcut, logits_at
+from seqfool.models.backends.tensors import Ids, length_mask, logits_at, pad, shared_start
+from seqfool.models.speed.shortcuts import Logits, Shortcut
 
 FEWEST_NEW_TOKENS = 12
 """Fewer tokens are not worth a pass of their own."""

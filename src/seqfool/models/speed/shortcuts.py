@@ -4,24 +4,22 @@ A shortcut is trusted only at the lengths where it has been checked. The toleran
 far batching moves the margins of some probe sentences.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from seqfool.core.arrays import Array, is_tensor, namespace
 from seqfool.core.capabilities import Scores
 from seqfool.core.crashes import is_out_of_memory
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer
-from seqfool.models.backends.tensors import cudnn_precision_is_chosen, widened
-from seqfool.models.speed import kernels
 
 Row = TypeVar("Row")
-Logits = Sequence[Tensor] | Tensor
-"""Each row has one tensor [step, choice]."""
+Logits = Sequence[Array] | Array
+"""Each row has one array [step, choice]."""
 Shortcut = Callable[[list[Row]], Logits]
 
 
@@ -44,15 +42,26 @@ class Shortcuts:
         own.refuted, own._checks = set(self.refuted), False
         return own
 
-    @contextmanager
-    def measuring(self) -> Iterator[None]:
-        """Forget all checks, and run plain batches unchecked, so that their noise shows."""
+    def calibrate(self, module: Any, is_coarse: bool, measure: Callable[[], float]) -> float:
+        """Forget all checks, and return the tolerance for the noise that `measure` finds.
+
+        If that noise is more than rounding explains, no shortcut is allowed from then on.
+        """
         self.allowed, self.refuted, self._confirmed = True, set(), set()
-        self._is_measuring = True
+        self._is_measuring = True  # Plain batches run unchecked, so that their noise shows.
         try:
-            yield
+            seen = measure()
+        except Exception:  # A model that fails on a probe may still read the user's own rows.
+            seen = math.inf
         finally:
             self._is_measuring = False
+        is_rounding = math.isfinite(seen) and (is_coarse or seen <= MOST_ROUNDING_NOISE)
+        # With dynamic quantisation, the rows of a batch interact.
+        parts = () if module is None else module.modules()
+        interact = any("quantized.dynamic" in type(part).__module__ for part in parts)
+        self.allowed = is_rounding and not interact
+        least = LEAST_COARSE_TOLERANCE if is_coarse else LEAST_TOLERANCE
+        return max(least, SAFETY * seen) if self.allowed else least
 
     def is_confirmed(self, name: str, lengths: Sequence[int]) -> bool:
         is_trusted = not self._checks or self._has_passed(*_shape(name, lengths))
@@ -71,7 +80,7 @@ class Shortcuts:
         rows: list[Row],
         lengths: Sequence[int],
         shortcuts: Mapping[str, Shortcut[Row]],
-        plain: Callable[[Row], Tensor],
+        plain: Callable[[Row], Array],
         tolerance: float,
     ) -> Logits:
         """Return the rows' logits by the first shortcut that holds, or else by `plain`.
@@ -108,6 +117,10 @@ class Shortcuts:
 
 
 def _quickly(shortcut: Shortcut[Row], rows: list[Row]) -> Logits:
+    if "torch" not in sys.modules:
+        return shortcut(rows)
+    from seqfool.models.speed import kernels
+
     with kernels.using(kernels.exact_kernel()):
         return shortcut(rows)
 
@@ -117,42 +130,29 @@ def _shape(name: str, lengths: Sequence[int]) -> tuple[str, int, bool]:
     return name, max(lengths), min(lengths) < max(lengths)
 
 
-def margin_error(one: Tensor, other: Tensor) -> float:
+def margin_error(one: Array, other: Array) -> float:
     """Return the largest change in any margin between two sets of logits [step, choice]."""
     if one.shape != other.shape:
-        return torch.inf
-    one, other = widened(one), widened(other)
+        return math.inf
+    library = namespace(one)
+    if is_tensor(one):  # Half precision is too coarse for a difference.
+        one, other = (x.float() if x.element_size() < 4 else x for x in (one, other))
     # A banned choice is -inf in both, and NaN in both is the model's own answer.
-    same = (one == other) | (one.isnan() & other.isnan())
-    difference = (one - other).masked_fill(same, 0)
-    return float((difference.amax(dim=-1) - difference.amin(dim=-1)).max())
+    same = (one == other) | (library.isnan(one) & library.isnan(other))
+    with np.errstate(invalid="ignore"):
+        difference = library.where(same, 0, one - other)
+        return float((library.amax(difference, -1) - library.amin(difference, -1)).max())
 
 
 def by_equal_lengths(rows: list[Row], lengths: Sequence[int], run: Shortcut[Row]) -> Logits:
     """Call `run` once for each length, so that nothing is padded."""
     if min(lengths) == max(lengths):
         return run(rows)
-    found: dict[int, Tensor] = {}
+    found: dict[int, Array] = {}
     for length in dict.fromkeys(lengths):
         numbers = [number for number, own in enumerate(lengths) if own == length]
         found.update(zip(numbers, run([rows[number] for number in numbers]), strict=True))
     return [found[number] for number in range(len(rows))]
-
-
-def logits_at(module: Any, positions: Sequence[int], **arguments: Any) -> Tensor:
-    """Return a language model's logits [position, vocabulary], running its costly head only there.
-
-    `positions` count the tokens of the whole batch, row after row.
-    """
-    index, narrowed = torch.tensor(positions, dtype=torch.long), []
-
-    def narrow(head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-        narrowed.append(head)  # Some models never call this layer.
-        return inputs[0].flatten(0, 1)[index][None]
-
-    with module.get_output_embeddings().register_forward_pre_hook(narrow):
-        logits: Tensor = module(**arguments, return_dict=True).logits.flatten(0, 1)
-    return logits if narrowed else logits[index]
 
 
 PROBES = (
@@ -181,28 +181,3 @@ def batch_noise(model: Scores, answers: Sequence[Answer]) -> float:
         alone = model.rate([strings], [answer]).margins[0]
         differences.append(alone - margins[: len(alone)])
     return float(abs(np.concatenate(differences)).max())
-
-
-def rounds_coarsely(module: nn.Module, device: torch.device) -> bool:
-    """Return whether any of the arithmetic is in half precision or TF32."""
-    if any(weight.dtype in (torch.float16, torch.bfloat16) for weight in module.parameters()):
-        return True
-    if device.type not in ("cpu", "cuda"):
-        return False
-    if torch.is_autocast_enabled(device.type):
-        return True
-    if not hasattr(torch.backends, "fp32_precision"):  # Before PyTorch 2.9.
-        return torch.get_float32_matmul_precision() != "highest"
-    backends: Any = torch.backends
-    if device.type == "cpu":
-        operations = [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
-    elif cudnn_precision_is_chosen():
-        operations = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
-    else:
-        operations = [backends.cuda.matmul]
-    return any(each.fp32_precision in ("tf32", "bf16") for each in operations)
-
-
-def scales_by_batch(module: nn.Module) -> bool:
-    """Return whether the module has dynamic quantisation, in which a batch's rows interact."""
-    return any("quantized.dynamic" in type(part).__module__ for part in module.modules())

@@ -8,16 +8,14 @@ from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, id_from
-from seqfool.core.model import Model
+from seqfool.core.model import Model, Trainable
 from seqfool.data.columns import Columns, plain_name
 from seqfool.data.qrels import read_qrels
 from seqfool.data.reading import plain_settings, reading_of
 from seqfool.models.backends.function.ranking import FunctionRanker, PairScorer
-from seqfool.models.backends.network import ClosedSetNetwork
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.embedder import Embedder, Retriever, Similarity, no_use
-from seqfool.models.uses.heads import NumberHead
-from seqfool.models.uses.ranker import CrossEncoderRanker, nothing_can_break
+from seqfool.models.uses.ranker import nothing_can_break
 from seqfool.tasks.ranking import CANDIDATES, Documents, Ranking, Retrieval
 
 MOST_DOCUMENTS = 100_000
@@ -101,12 +99,12 @@ def as_ranker(model: Model, request: LoadRequest) -> Model | None:
         return _use_of_embeddings(model, request)
     if isinstance(model, PairScorer):
         return FunctionRanker(model, _task(model, request, Ranking))
-    network = model.network if isinstance(model, NumberHead) else model
-    if not isinstance(network, ClosedSetNetwork) or not _asks_for_ranking(request):
+    if not (isinstance(model, Trainable) and _asks_for_ranking(request)):
         return None
-    if not (network.has_one_output and network.takes_pairs):
-        return None
-    return CrossEncoderRanker(network, _task(model, request, Ranking))
+    from seqfool.models.uses.heads import CrossEncoderRanker, cross_encoder_in  # It needs PyTorch.
+
+    network = cross_encoder_in(model)
+    return None if network is None else CrossEncoderRanker(network, _task(model, request, Ranking))
 
 
 def _asks_for_ranking(request: LoadRequest) -> bool:

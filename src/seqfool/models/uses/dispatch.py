@@ -20,7 +20,7 @@ COLUMNS_OF_A_USE = frozenset({"choices", "candidates"})
 
 def _as_ranker(model: Model, request: LoadRequest) -> Model | None:
     if not (isinstance(model, Trainable) or isinstance(model.task, Ranking)):
-        return None  # No other model has to wait for PyTorch.
+        return None  # No other model has to wait for these imports.
     from seqfool.models.uses.corpus import as_ranker
 
     return as_ranker(model, request)

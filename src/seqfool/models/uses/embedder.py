@@ -10,24 +10,22 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pooch
-import torch
 from rich.console import Console
 from rich.progress import track
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from safetensors.numpy import load_file, save_file
 
-from seqfool.core.arrays import Array
+from seqfool.core.arrays import Array, namespace, to_numpy
 from seqfool.core.capabilities import BorrowedTokens, Gradients, Runtime, Window
 from seqfool.core.errors import InputError, JobError, NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Use
 from seqfool.core.replies import Answer, Reply, Span, Tokens
-from seqfool.models.backends.tensors import no_answer
 from seqfool.models.batching import run_in_batches
 from seqfool.models.speed.shortcuts import PROBES
 from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
@@ -43,7 +41,6 @@ Role = Literal["query", "document", "sentence"]
 """A sentence is one side of a pair whose similarity is wanted."""
 CHARACTERS_A_TOKEN = 4
 LONGEST_USUAL_WINDOW = 512
-DISTANCES = {"euclidean": 2.0, "manhattan": 1.0}
 TEXTS_A_STEP = 256
 SECONDS_BETWEEN_LINES = 20
 MOST_DRIFT = 0.01
@@ -61,7 +58,7 @@ def no_use(name: str) -> str:
 
 
 class Embedder(Model, Runtime):
-    """Turns texts into vectors. It answers nothing until it is put to a use."""
+    """Turns texts into vectors: NumPy arrays, or tensors if it is a network."""
 
     task = Retrieval()
     similarity = "cosine"
@@ -72,53 +69,48 @@ class Embedder(Model, Runtime):
         "seqfool does not train an embedding model such as {name}. Put a --defence before it, or "
         "fine-tune it with sentence-transformers on rows from `seqfool augment`."
     )
-    module: nn.Module | None = None
+    module: Any = None
     network: "EncoderNetwork | None" = None
     """It gives the tokens and their embeddings, if the model has gradients."""
 
     @abstractmethod
-    def embed_batch(self, texts: list[str], role: Role) -> Tensor:
+    def embed_batch(self, texts: list[str], role: Role) -> Array:
         """Return the vectors [text, width], from one pass."""
 
     def prompt_for(self, role: Role) -> str:
         return ""
 
-    def forced_vector(self, ids: Sequence[int], vectors: Tensor, role: Role) -> Tensor:
+    def forced_vector(self, ids: Sequence[int], vectors: Array, role: Role) -> Array:
         """Compute a text's differentiable vector [1, width] from its tokens' embeddings."""
         raise NotImplementedError
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         raise JobError(no_use(self.name))
 
-    def embed(self, texts: list[str], role: Role) -> Tensor:
+    def embed(self, texts: list[str], role: Role) -> Array:
         """Return one batch of vectors, ready for `compare`."""
-        with torch.no_grad():
-            vectors = self.embed_batch(texts, role)
-        if not vectors.isfinite().all():
-            raise no_answer(self.name)
+        vectors = self.embed_batch(texts, role)
+        if not namespace(vectors).isfinite(vectors).all():
+            raise NoAnswerError(f"{self.name} gave scores that are not numbers for this text.")
         return self.ready(vectors)
 
-    def embed_documents(self, texts: Sequence[str]) -> Tensor:
+    def embed_documents(self, texts: Sequence[str]) -> Array:
         def length(text: str) -> int:
             if self.module is None:
                 return 1
             return min(len(text) // CHARACTERS_A_TOKEN, LONGEST_USUAL_WINDOW)
 
-        def run(batch: list[str]) -> list[Tensor]:
-            return list(self.embed(batch, "document"))
+        def run(batch: list[str]) -> list[Array]:
+            return list(to_numpy(self.embed(batch, "document")))
 
-        return torch.stack(run_in_batches(self, texts, run, length))
+        return np.stack(run_in_batches(self, texts, run, length))
 
-    def ready(self, vectors: Tensor) -> Tensor:
-        vectors = vectors.float().cpu()
-        return nn.functional.normalize(vectors, dim=1) if self.similarity == "cosine" else vectors
+    def ready(self, vectors: Array) -> Array:
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
 
-    def compare(self, queries: Tensor, documents: Tensor) -> Tensor:
+    def compare(self, queries: Array, documents: Array) -> Array:
         """Return the similarities [query, document]."""
-        if self.similarity not in DISTANCES:
-            return queries @ documents.T
-        exactly = "donot_use_mm_for_euclid_dist"
-        return -torch.cdist(queries, documents, DISTANCES[self.similarity], compute_mode=exactly)
+        return queries @ documents.T
 
     def text_keys(self, texts: list[str], role: Role) -> list[Hashable]:
         """Return values that are equal only for texts that get the same vector."""
@@ -145,17 +137,17 @@ class _Index:
         """Embed the documents. With `cached_as`, the embedder's fingerprint, keep them on disk."""
         # Copies share one vector, so that they tie exactly.
         rows = {text: row for row, text in enumerate(dict.fromkeys(documents.texts))}
-        self.rows = torch.tensor([rows[text] for text in documents.texts])
+        self.rows = np.array([rows[text] for text in documents.texts])
         if cached_as is None:
             self.vectors = embedder.embed_documents(list(rows))
         else:
             self.vectors = _cached(embedder, list(rows), f"{cached_as} {documents.fingerprint}")
 
-    def scores(self, embedder: Embedder, queries: Tensor, places: Sequence[int] = ()) -> Tensor:
+    def scores(self, embedder: Embedder, queries: Array, places: Sequence[int] = ()) -> Array:
         """Return the scores [query, document] of the documents at `places`, or else of all."""
         if not places:
             return embedder.compare(queries, self.vectors)[:, self.rows]
-        rows, spread = torch.unique(self.rows[list(places)], return_inverse=True)
+        rows, spread = np.unique(self.rows[list(places)], return_inverse=True)
         return embedder.compare(queries, self.vectors[rows])[:, spread]
 
 
@@ -164,7 +156,7 @@ def cache_folder() -> Path:
     return (Path(home, "seqfool") if home else Path(pooch.os_cache("seqfool"))) / "corpora"
 
 
-def _cached(embedder: Embedder, texts: list[str], key: str) -> Tensor:
+def _cached(embedder: Embedder, texts: list[str], key: str) -> Array:
     file = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
     try:
         vectors = _read(file)
@@ -179,9 +171,9 @@ def _cached(embedder: Embedder, texts: list[str], key: str) -> Tensor:
     return vectors
 
 
-def _embedded(embedder: Embedder, texts: list[str]) -> Tensor:
+def _embedded(embedder: Embedder, texts: list[str]) -> Array:
     console, said_at = Console(stderr=True), time.monotonic()
-    starts, vectors = range(0, len(texts), TEXTS_A_STEP), torch.empty(0)
+    starts, vectors = range(0, len(texts), TEXTS_A_STEP), np.empty(0)
     has_a_bar = console.is_terminal and len(starts) > 1
     log.info("Embedding %s documents.", f"{len(texts):,}")
     for start in (
@@ -189,7 +181,7 @@ def _embedded(embedder: Embedder, texts: list[str]) -> Tensor:
     ):
         part = embedder.embed_documents(texts[start : start + TEXTS_A_STEP])
         if start == 0:
-            vectors = part.new_empty(len(texts), part.shape[1])
+            vectors = np.empty((len(texts), part.shape[1]), part.dtype)
         vectors[start : start + len(part)] = part
         if not has_a_bar and time.monotonic() - said_at > SECONDS_BETWEEN_LINES:
             log.info("Embedding: %d/%d", start + len(part), len(texts))
@@ -197,28 +189,29 @@ def _embedded(embedder: Embedder, texts: list[str]) -> Tensor:
     return vectors
 
 
-def _is_current(vectors: Tensor, embedder: Embedder, texts: list[str]) -> bool:
+def _is_current(vectors: Array, embedder: Embedder, texts: list[str]) -> bool:
     """Embed the two ends again, since no fingerprint sees all that a function depends on."""
     fresh = embedder.embed_documents([texts[0], texts[-1]])
     if vectors.shape != (len(texts), fresh.shape[1]):
         return False
-    return bool(((vectors[[0, -1]] - fresh).norm(dim=1) <= MOST_DRIFT * fresh.norm(dim=1)).all())
+    drift, length = np.linalg.norm([vectors[[0, -1]] - fresh, fresh], axis=-1)
+    return bool((drift <= MOST_DRIFT * length).all())
 
 
-def _checksum(vectors: Tensor) -> Tensor:
-    return torch.tensor(list(hashlib.sha256(vectors.numpy().data).digest()), dtype=torch.uint8)
+def _checksum(vectors: Array) -> Array:
+    return np.frombuffer(hashlib.sha256(vectors.data).digest(), np.uint8)
 
 
-def _read(file: Path) -> Tensor | None:
+def _read(file: Path) -> Array | None:
     """Return the stored vectors, or None if the file is missing or damaged."""
     with suppress(OSError, SafetensorError, KeyError, RuntimeError, TypeError):
         stored = load_file(file)
-        if torch.equal(stored["checksum"], _checksum(stored["vectors"])):
+        if np.array_equal(stored["checksum"], _checksum(stored["vectors"])):
             return stored["vectors"]
     return None
 
 
-def _write(file: Path, vectors: Tensor) -> None:
+def _write(file: Path, vectors: Array) -> None:
     # A name of its own, since workers may embed the same corpus at once.
     partial = file.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -232,6 +225,10 @@ def _write(file: Path, vectors: Tensor) -> None:
             partial.unlink()
 
 
+def _joined(parts: Sequence[Array]) -> Array:
+    return namespace(parts[0]).concatenate(parts)
+
+
 class _EmbeddingUse(CheckedBatches):
     role: Role
     """The edited texts have this role. Each segment of an input is embedded by itself."""
@@ -243,10 +240,10 @@ class _EmbeddingUse(CheckedBatches):
         self.reserved = embedder.network.reserved if embedder.network else None
 
     @abstractmethod
-    def logits_from(self, embedded: Tensor, strings: Input, answer: Answer) -> Tensor:
+    def logits_from(self, embedded: Array, strings: Input, answer: Answer) -> Array:
         """Compute the logits [1, choice] from the vectors of the input's segments."""
 
-    def embedded(self, inputs: Sequence[Input]) -> list[Tensor]:
+    def embedded(self, inputs: Sequence[Input]) -> list[Array]:
         """Return vectors [segment, width] for each input, from one pass over the distinct texts."""
         segments = [strings.segments() for strings in inputs]
         texts = list(dict.fromkeys(text for own in segments for text in own))
@@ -283,7 +280,7 @@ class _EmbeddingGradients(BorrowedTokens):
     def tokenise(self, strings: Input) -> Tokens:
         return self.network.tokens_of(strings, self.embedder.prompt_for(self.use.role))
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: Array, answer: Answer) -> Array:
         embedded, start = [], 0
         for length in tokens.extras["lengths"]:
             own = slice(start, start + length)
@@ -291,7 +288,7 @@ class _EmbeddingGradients(BorrowedTokens):
                 self.embedder.forced_vector(tokens.ids[own], vectors[own], self.use.role)
             )
             start += length
-        return self.use.logits_from(self.embedder.ready(torch.cat(embedded)), tokens.input, answer)
+        return self.use.logits_from(self.embedder.ready(_joined(embedded)), tokens.input, answer)
 
 
 class Retriever(Ranker, _EmbeddingUse):
@@ -306,7 +303,7 @@ class Retriever(Ranker, _EmbeddingUse):
         self._index = _Index(embedder, task.corpus, self._fingerprint) if task.corpus else None
         self._candidates: dict[tuple[str, ...], _Index] = {}
 
-    def _scores(self, queries: Tensor, strings: Input) -> Tensor:
+    def _scores(self, queries: Array, strings: Input) -> Array:
         """Return the scores [query, document] of the documents that `strings` is offered."""
         if self._index and self.task.corpus:
             places = [self.task.corpus.place_of_id[name] for name in strings.choices]
@@ -314,30 +311,31 @@ class Retriever(Ranker, _EmbeddingUse):
         if strings.choices not in self._candidates:
             if len(self._candidates) >= CACHED_ROWS:
                 self._candidates.clear()
-            with torch.inference_mode(False):  # They take part in gradients later.
-                index = _Index(self.embedder, self.documents(strings), None)
-            self._candidates[strings.choices] = index
+            self._candidates[strings.choices] = _Index(self.embedder, self.documents(strings), None)
         return self._candidates[strings.choices].scores(self.embedder, queries)
 
-    def _scores_of_one(self, query: Tensor, strings: Input) -> Tensor:
+    def _scores_of_one(self, query: Array, strings: Input) -> Array:
         return self._scores(query, strings)[0]
 
-    def scoring(self, strings: Input) -> Callable[[], Tensor]:
-        return partial(self._scores_of_one, self.embedded([strings])[0], strings)
+    def scoring(self, strings: Input) -> Callable[[], Array]:
+        return partial(self._plain_scores, self.embedded([strings])[0], strings)
 
-    def batch_logits(self, rows: list[Forced]) -> list[Tensor]:
+    def _plain_scores(self, query: Array, strings: Input) -> Array:
+        return to_numpy(self._scores_of_one(query, strings))
+
+    def batch_logits(self, rows: list[Forced]) -> list[Array]:
         inputs = [strings for strings, _ in rows]
         queries = self.embedded(inputs)
         if len({strings.choices for strings in inputs}) == 1:
-            scores = list(self._scores(torch.cat(queries), inputs[0]))
+            scores = list(self._scores(_joined(queries), inputs[0]))
         else:
             scores = list(map(self._scores_of_one, queries, inputs))
         return [self._contest(own, answer) for own, (_, answer) in zip(scores, rows, strict=True)]
 
-    def logits_from(self, embedded: Tensor, strings: Input, answer: Answer) -> Tensor:
+    def logits_from(self, embedded: Array, strings: Input, answer: Answer) -> Array:
         return self._contest(self._scores_of_one(embedded, strings), answer)
 
-    def _contest(self, scores: Tensor, answer: Answer) -> Tensor:
+    def _contest(self, scores: Array, answer: Answer) -> Array:
         return contest(scores, answer, self.task.top_k) * self.scale
 
     def fingerprint(self) -> str:
@@ -362,22 +360,22 @@ class Similarity(_EmbeddingUse):
             raise InputError("The row has no pair to compare its text with. Give it one.")
         raise JobError(no_use(self.name))
 
-    def _number(self, embedded: Tensor) -> Tensor:
+    def _number(self, embedded: Array) -> Array:
         return self.embedder.compare(embedded[:1], embedded[1:])[0, 0]
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         """Each text runs alone: batching changes the last digits, which are part of the answer."""
         return [number_reply(float(self._number(self._apart(each))), self.name) for each in inputs]
 
-    def _apart(self, strings: Input) -> Tensor:
-        return torch.cat([self.embedder.embed([text], self.role) for text in strings.segments()])
+    def _apart(self, strings: Input) -> Array:
+        return _joined([self.embedder.embed([text], self.role) for text in strings.segments()])
 
-    def batch_logits(self, rows: list[Forced]) -> list[Tensor]:
+    def batch_logits(self, rows: list[Forced]) -> list[Array]:
         inputs = [strings for strings, _ in rows]
         embedded = [self._apart(inputs[0])] if len(rows) == 1 else self.embedded(inputs)
         return [self.logits_from(own, *row) for own, row in zip(embedded, rows, strict=True)]
 
-    def logits_from(self, embedded: Tensor, strings: Input, answer: Answer) -> Array:
+    def logits_from(self, embedded: Array, strings: Input, answer: Answer) -> Array:
         return number_logits(self._number(embedded), answer)
 
     def probes(self) -> list[Forced]:

@@ -1,38 +1,29 @@
-"""What every model that ranks documents shares, and ranking with a cross-encoder."""
+"""What every model that ranks documents shares, whichever backend scores them."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from contextvars import Context
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-from seqfool.core.arrays import best_first, to_numpy
-from seqfool.core.capabilities import Runtime, Scores, Window
+from seqfool.core.arrays import Array, best_first, softmax
+from seqfool.core.capabilities import Runtime, Scores
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span, Tokens
+from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
-from seqfool.models.backends.network import ClosedSetNetwork
 from seqfool.models.batching import run_in_batches
-from seqfool.models.speed import shortcuts as noise
 from seqfool.models.speed.shortcuts import PROBES, Shortcuts, margin_error
-from seqfool.models.uses.heads import ONE_STEP
-from seqfool.models.wrapper import NetworkWrapper, Wrapper
+from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.ranking import (
     CANDIDATES,
     Documents,
     InTheTop,
     Ranked,
     Ranking,
-    as_step,
     candidates_in,
-    contenders,
-    contest,
     offered,
     query_id_in,
 )
@@ -40,8 +31,6 @@ from seqfool.tasks.ranking import (
 SHOWN_CHARACTERS, CHARACTERS_IN_OUTPUT = 200, 60
 MOST_PASSES = 200
 """A model that reads each pair may rank a whole corpus of at most this many documents."""
-NEGATIVES_WITH_GRADIENTS = 2
-CACHED_QUERIES = 1024
 
 Forced = tuple[Input, Answer]
 
@@ -55,8 +44,8 @@ class Ranker(Model):
     """Scores times this are logits."""
 
     @abstractmethod
-    def scoring(self, strings: Input) -> Callable[[], Tensor]:
-        """Run one query with no shortcut. The result gives the score of each of its documents."""
+    def scoring(self, strings: Input) -> Callable[[], Array]:
+        """Run one query with no shortcut. The result gives its documents' scores, in NumPy."""
 
     def documents(self, strings: Input) -> Documents:
         return offered(strings.choices, self.task.corpus)
@@ -96,10 +85,10 @@ class Ranker(Model):
         """Each query runs alone, since a batch could tip a near-tie anywhere in the ranking."""
         return [self._reply(self.documents(each), self.scoring(each)) for each in inputs]
 
-    def _reply(self, documents: Documents, scoring: Callable[[], Tensor]) -> Reply:
+    def _reply(self, documents: Documents, scoring: Callable[[], Array]) -> Reply:
         scores, top_k = scoring(), self.task.top_k
-        listed = best_first(to_numpy(scores), max(TOP, top_k))
-        probabilities = (scores * self.scale).softmax(dim=0)
+        listed = best_first(scores, max(TOP, top_k))
+        probabilities = softmax(scores * self.scale)
         top = [
             Likely(
                 answer=documents.ids[place],
@@ -133,23 +122,23 @@ def _start_of(text: str, length: int) -> str:
     return start if len(start) <= length else f"{start[: length - 3].rstrip()}..."
 
 
-def _ratings_of(logits: Sequence[Tensor], answers: Sequence[Answer]) -> Ratings:
+def ratings_of(logits: Sequence[Array], answers: Sequence[Answer]) -> Ratings:
     """Rate each answer by its row's own logits [1, choice]."""
     rows = zip(logits, answers, strict=True)
-    return Ratings.join([Ratings.of(own, torch.tensor(answer.tokens)) for own, answer in rows])
+    return Ratings.join([Ratings.of(own, np.array(answer.tokens)) for own, answer in rows])
 
 
 class CheckedBatches(Wrapper[Model], Scores):
     """Rates in batches, for as long as those agree with rows that run alone."""
 
-    def __init__(self, source: Model, module: nn.Module | None) -> None:
+    def __init__(self, source: Model, module: Any) -> None:
         super().__init__(source)
         self.takes_pairs = False
         self.shortcuts, self._module = Shortcuts(), module
         self._measured_as_coarse: bool | None = None
 
     @abstractmethod
-    def batch_logits(self, rows: list[Forced]) -> list[Tensor]:
+    def batch_logits(self, rows: list[Forced]) -> list[Array]:
         """Return the logits [1, choice] of each row."""
 
     @abstractmethod
@@ -159,134 +148,34 @@ class CheckedBatches(Wrapper[Model], Scores):
     def lengths(self, inputs: Sequence[Input]) -> list[int]:
         return [1] * len(inputs)
 
+    def _is_coarse(self) -> bool:
+        """Say whether the model now computes in half precision or TF32."""
+        if self._module is None:
+            return False
+        from seqfool.models.backends.tensors import rounds_coarsely
+
+        return rounds_coarsely(self._module, cast(Any, self.device))
+
     def measure_noise(self) -> None:
         Runtime.of(self.inner).measure_noise()
-        self._measure_batches()
+        if (coarse := self._is_coarse()) != self._measured_as_coarse:
+            self.tolerance = self.shortcuts.calibrate(self._module, coarse, self._noise)
+            self._measured_as_coarse = coarse
         self.tolerance = max(self.tolerance, self.inner.tolerance)
 
-    def _measure_batches(self) -> None:
-        module = self._module
-        coarse = module is not None and noise.rounds_coarsely(module, torch.device(self.device))
-        if coarse == self._measured_as_coarse:
-            return
-        try:
-            rows = self.probes()
-            together = zip(self.batch_logits(rows), rows, strict=True)
-            seen = max(margin_error(logits, self._alone(row)) for logits, row in together)
-        except Exception:  # A model that fails on a probe may still read the user's own rows.
-            seen = math.inf
-        self.shortcuts, self._measured_as_coarse = Shortcuts(), coarse
-        self.tolerance = noise.LEAST_COARSE_TOLERANCE if coarse else noise.LEAST_TOLERANCE
-        is_rounding = math.isfinite(seen) and (coarse or seen <= noise.MOST_ROUNDING_NOISE)
-        if is_rounding and not (module is not None and noise.scales_by_batch(module)):
-            self.tolerance = max(self.tolerance, noise.SAFETY * seen)
-        else:
-            self.shortcuts.allowed = False
+    def _noise(self) -> float:
+        rows = self.probes()
+        together = zip(self.batch_logits(rows), rows, strict=True)
+        return max(margin_error(logits, self._alone(row)) for logits, row in together)
 
-    def _alone(self, row: Forced) -> Tensor:
+    def _alone(self, row: Forced) -> Array:
         return self.batch_logits([row])[0]
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        def run(batch: list[tuple[Forced, int]]) -> list[Tensor]:
+        def run(batch: list[tuple[Forced, int]]) -> list[Array]:
             rows, lengths = [row for row, _ in batch], [length for _, length in batch]
             ways = {"batches": self.batch_logits}
             return list(self.shortcuts.run(rows, lengths, ways, self._alone, self.tolerance))
 
         rows = list(zip(zip(inputs, answers, strict=True), self.lengths(inputs), strict=True))
-        return _ratings_of(run_in_batches(self, rows, run, lambda row: row[1]), answers)
-
-
-class CrossEncoderRanker(Ranker, NetworkWrapper[ClosedSetNetwork]):
-    def __init__(self, network: ClosedSetNetwork, task: Ranking) -> None:
-        super().__init__(network)
-        self.task, self.takes_pairs = task, False
-        self.output_type = f"{self.described()}, by the logit of the query with each"
-        self._recent: dict[Input, Tensor] = {}
-        """These spare a gradient the passes that find the runners-up. No verdict uses them."""
-
-    def measure_noise(self) -> None:
-        super().measure_noise()
-        self.tolerance *= 2  # A margin is the difference of two passes.
-
-    def _pairs(self, strings: Input) -> list[Input]:
-        return [Input.of(strings.seen(), text) for text in self.documents(strings).texts]
-
-    def _remember(self, strings: Input, scores: Tensor) -> None:
-        if len(self._recent) >= CACHED_QUERIES:
-            self._recent.clear()
-        self._recent[strings] = scores
-
-    def scoring(self, strings: Input) -> Callable[[], Tensor]:
-        scores = torch.cat([self.network.class_logits([pair]) for pair in self._pairs(strings)])
-        self._remember(strings, scores[:, 1])
-        return scores[:, 1].clone
-
-    def _batched_scores(self, inputs: Sequence[Input]) -> list[Tensor]:
-        pairs = [self._pairs(strings) for strings in inputs]
-        logits = self.network.class_logits([pair for own in pairs for pair in own])[:, 1]
-        scores = list(logits.split_with_sizes([len(own) for own in pairs]))
-        for strings, own in zip(inputs, scores, strict=True):
-            self._remember(strings, own)
-        return scores
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        # A few queries at a time, since each becomes many long rows.
-        starts = range(0, len(inputs), self.batch_size)
-        parts = (self._batched_scores(inputs[at : at + self.batch_size]) for at in starts)
-        rows = zip((scores for part in parts for scores in part), answers, strict=True)
-        return _ratings_of([contest(*row, self.task.top_k) for row in rows], answers)
-
-    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        choices = (strings.choices for strings in inputs)
-        return list(zip(self.network.keys(inputs), choices, strict=True))
-
-    def visible(self, strings: Input) -> dict[str, Span]:
-        """Return all of it, since how much of a long query is read depends on the document."""
-        return Window.visible(self, strings)
-
-    def _pairs_that_matter(self, strings: Input, answer: Answer, top_k: int) -> list[Input]:
-        assert isinstance(answer, InTheTop)
-        scores = self._recent.get(strings)
-        if scores is None:
-            (scores,) = self._batched_scores([strings])
-        pairs = self._pairs(strings)
-        return [
-            pairs[at] for at in contenders(scores, answer.places, top_k, NEGATIVES_WITH_GRADIENTS)
-        ]
-
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        query = vectors[[at for at, place in enumerate(tokens.places) if place]]
-        pairs = self._pairs_that_matter(tokens.input, answer, self.task.top_k)
-        return as_step(torch.stack([self._forced_score(pair, query) for pair in pairs]).cpu())
-
-    def _forced_score(self, pair: Input, query: Tensor) -> Tensor:
-        """Return the pair's score, with `query` as the embeddings of the query's tokens."""
-        tokens = self.network.tokenise(pair)
-        own = [at for at, place in enumerate(tokens.places) if place and place.segment == 0]
-        own = own[: len(query)]
-        places = torch.tensor(own, dtype=torch.long)
-        vectors = self.network.vectors(tokens.ids).index_copy(0, places, query[: len(own)])
-        return self.network.forced_logits(tokens, vectors, ONE_STEP)[0, 1].float()
-
-    def right_answer(self, example: Example, strings: Input) -> Answer | None:
-        places = self.task.right_places(example)
-        return None if places is None else InTheTop(places=places)
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        """Return the cross-entropy of each query's document against its hardest negatives."""
-        self._recent.clear()  # The weights have moved since.
-        losses = []
-        for strings, answer in zip(inputs, answers, strict=True):
-            # In a new context dropout is off, or the batches would fail their check.
-            pairs = Context().run(self._pairs_that_matter, strings, answer, 1)
-            logits = [self.network.logits([row], 1)[0, 0, 1] for row in self.network.encode(pairs)]
-            losses.append(-torch.stack(logits).float().log_softmax(dim=0)[0])
-        return torch.stack(losses)
-
-    def copied(self) -> Self:
-        own = super().copied()
-        own._recent = {}
-        return own
-
-    def fingerprint(self) -> str:
-        return self.fingerprint_with(self.network.fingerprint())
+        return ratings_of(run_in_batches(self, rows, run, lambda row: row[1]), answers)

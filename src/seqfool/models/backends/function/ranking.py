@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from seqfool.core.errors import JobError, OutputTypeError
+from seqfool.core.arrays import Array, to_numpy
+from seqfool.core.errors import JobError, NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Reply
 from seqfool.models.backends.function.calling import Call
 from seqfool.models.backends.function.outputs import shown
-from seqfool.models.backends.tensors import no_answer
 from seqfool.models.batching import run_in_batches
 from seqfool.models.uses.embedder import Embedder, Role
 from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
@@ -34,18 +34,18 @@ class EmbeddingFunction(Embedder):
         self.call, self.name = call, call.name
         self._width: int | None = None
 
-    def embed_batch(self, texts: list[str], role: Role) -> Tensor:
+    def embed_batch(self, texts: list[str], role: Role) -> Array:
         outputs = self.call.outputs([Input.of(text) for text in texts])
-        return torch.stack([self._vector(*each) for each in zip(texts, outputs, strict=True)])
+        return np.stack([self._vector(*each) for each in zip(texts, outputs, strict=True)])
 
-    def _vector(self, text: str, output: Any) -> Tensor:
+    def _vector(self, text: str, output: Any) -> Array:
         if output is None:
-            raise no_answer(self.name)
+            raise NoAnswerError(f"{self.name} gave no vector for this text.")
         try:
             dense = output.toarray() if hasattr(output, "toarray") else output
-            vector = torch.as_tensor(dense, dtype=torch.float64).squeeze()
+            vector = to_numpy(dense).astype(np.float64, casting="same_kind").squeeze()
         except (TypeError, ValueError, RuntimeError):
-            vector = torch.empty(0)
+            vector = np.empty(0)
         if vector.ndim != 1 or len(vector) < 2 or self._width not in (None, len(vector)):
             raise OutputTypeError(
                 f"{self.name} gave {shown(output)} for {shown(text)}, but it is read as giving "
@@ -54,14 +54,14 @@ class EmbeddingFunction(Embedder):
         self._width = len(vector)
         # A cosine ignores length. Scaling by a power of two changes no digit, and lets single
         # precision hold a vector of any length.
-        return torch.ldexp(vector, -vector.abs().max().frexp().exponent.double()).float()
+        return np.ldexp(vector, -np.frexp(abs(vector).max())[1]).astype(np.float32)
 
     def fingerprint(self) -> str:
         return self.call.fingerprint()
 
 
 class PairScorer(Model):
-    """A function of pairs as it is loaded. Ranking is its only use."""
+    """Holds a function of pairs as it is loaded. Ranking is its only use."""
 
     task = Ranking()
 
@@ -71,10 +71,10 @@ class PairScorer(Model):
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         raise JobError(f"{self.name} ranks documents. Add a candidates column, or --corpus.")
 
-    def pair_scores(self, pairs: list[Input]) -> Tensor:
+    def pair_scores(self, pairs: list[Input]) -> Array:
         outputs = run_in_batches(self, pairs, self.call.outputs, lambda _: 1)
         numbers = [self._number(*each) for each in zip(pairs, outputs, strict=True)]
-        return torch.tensor(numbers, dtype=torch.float64)
+        return np.array(numbers)
 
     def _number(self, pair: Input, output: Any) -> float:
         if isinstance(output, list | tuple) and len(output) == 1:
@@ -85,7 +85,7 @@ class PairScorer(Model):
                 "it must give one number for each (query, document) pair."
             )
         if output is None or not math.isfinite(output):
-            raise no_answer(self.name)
+            raise NoAnswerError(f"{self.name} gave scores that are not numbers for this text.")
         return float(output)
 
 
@@ -95,15 +95,15 @@ class FunctionRanker(Ranker, CheckedBatches):
         self.scorer, self.task = scorer, task
         self.output_type = f"{self.described()}, by the score of the query with each"
 
-    def _scores(self, inputs: Sequence[Input]) -> list[Tensor]:
+    def _scores(self, inputs: Sequence[Input]) -> list[Array]:
         pairs = [[Input.of(q.seen(), text) for text in self.documents(q).texts] for q in inputs]
         scores = self.scorer.pair_scores([pair for own in pairs for pair in own])
-        return list(scores.split_with_sizes([len(own) for own in pairs]))
+        return np.split(scores, np.cumsum([len(own) for own in pairs[:-1]], dtype=int))
 
-    def scoring(self, strings: Input) -> Callable[[], Tensor]:
-        return self._scores([strings])[0].clone
+    def scoring(self, strings: Input) -> Callable[[], Array]:
+        return partial(np.copy, self._scores([strings])[0])
 
-    def batch_logits(self, rows: list[Forced]) -> list[Tensor]:
+    def batch_logits(self, rows: list[Forced]) -> list[Array]:
         scored = zip(self._scores([strings for strings, _ in rows]), rows, strict=True)
         return [contest(scores, answer, self.task.top_k) for scores, (_, answer) in scored]
 

@@ -7,6 +7,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer, Place, Ratings, Reply, Span, Tokens
@@ -17,6 +18,7 @@ from seqfool.models.backends.tensors import length_mask, pad, replacing
 from seqfool.models.uses.embedder import Embedder, Role, no_use
 
 ROWS_A_PASS = 16
+_DISTANCES = {"euclidean": 2.0, "manhattan": 1.0}
 
 
 class Encoder:
@@ -94,18 +96,35 @@ class EncoderNetwork(Transformer):
         raise JobError(no_use(self.name))
 
 
-class MeanPooled(Embedder):
+class NetworkEmbedder(Embedder):
+    """Keeps its vectors as tensors, so that gradients can pass through a comparison."""
+
+    batch_size = 32
+
+    def ready(self, vectors: Tensor) -> Tensor:
+        vectors = vectors.float().cpu()
+        return torch.nn.functional.normalize(vectors) if self.similarity == "cosine" else vectors
+
+    def compare(self, queries: Tensor, documents: Array) -> Tensor:
+        others = torch.as_tensor(documents)
+        if self.similarity not in _DISTANCES:
+            return queries @ others.T
+        exactly = "donot_use_mm_for_euclid_dist"
+        return -torch.cdist(queries, others, _DISTANCES[self.similarity], compute_mode=exactly)
+
+
+class MeanPooled(NetworkEmbedder):
     """Averages the token states of an encoder that names no pooling."""
 
     network: EncoderNetwork
     assumption = "the mean of the token states, which is assumed, as the model names no pooling"
-    batch_size = 32
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         self.name, self.module = name, module
         self.network = EncoderNetwork(name, module, tokenizer)
         self.device, self.batch_size = self.network.device, self.network.batch_size
 
+    @torch.no_grad()
     def embed_batch(self, texts: list[str], role: Role) -> Tensor:
         return self._pooled(self.network.ids(texts))
 

@@ -15,9 +15,8 @@ from seqfool.core.replies import Span
 from seqfool.core.utils import in_batches
 from seqfool.models.backends.huggingface.config import window_of
 from seqfool.models.backends.huggingface.hub import config_of, module_of, tokenizer_of
-from seqfool.models.backends.tensors import Ids, weights_digest
+from seqfool.models.backends.tensors import Ids, logits_at, weights_digest
 from seqfool.models.speed import kernels
-from seqfool.models.speed.shortcuts import logits_at
 
 ROWS_A_PASS = 16
 CHARACTERS_OF_CONTEXT = 150

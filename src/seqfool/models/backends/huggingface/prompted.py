@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
+from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -219,7 +220,7 @@ class PromptedReply(PromptedModel):
         settings = (piped.decoding, beams, piped.new_tokens, piped.total_tokens)
         return with_settings(super().fingerprint(), *settings)
 
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
+    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Array:
         return self.forcing.from_vectors(tuple(tokens.ids), vectors, [answer.tokens])[0]
 
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
