@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.capabilities import Correcting, Gradients, LanguageModel, Speedups
+from seqfool.core.capabilities import BorrowedTokens, Correcting, Gradients, LanguageModel, Speedups
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -215,12 +215,12 @@ def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
     return offsets.__getitem__
 
 
-class _SurrogateGradients(Gradients):
+class _SurrogateGradients(BorrowedTokens):
     """These gradients only rank edits. The defended model decides every success."""
 
     def __init__(self, bare: Gradients, cleaners: Sequence[Callable[[str], str]]) -> None:
         """`cleaners` are the cheap parts of the defences, in the order that text passes them."""
-        self._bare, self._cleaners = bare, cleaners
+        self.network, self._cleaners = bare, cleaners
 
     def _cleaned(self, text: str) -> str:
         for clean in self._cleaners:
@@ -233,7 +233,7 @@ class _SurrogateGradients(Gradients):
 
     def tokenise(self, strings: Input) -> Tokens:
         read = strings.mapped(self._cleaned_field)
-        tokens = self._bare.tokenise(read)
+        tokens = self.network.tokenise(read)
         back = list(map(raw_offsets, strings.segments(), read.segments()))
         places = [
             at and Place(at.segment, back[at.segment](at.start), back[at.segment](at.end))
@@ -242,14 +242,7 @@ class _SurrogateGradients(Gradients):
         return replace(tokens, input=strings, places=places)
 
     def pieces(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        return self._bare.pieces([self._cleaned(fragment) for fragment in fragments])
-
-    def vectors(self, ids: Sequence[int]) -> "Tensor":
-        return self._bare.vectors(ids)
+        return self.network.pieces([self._cleaned(fragment) for fragment in fragments])
 
     def forced_logits(self, tokens: Tokens, vectors: "Tensor", answer: Answer) -> "Tensor":
-        return self._bare.forced_logits(tokens, vectors, answer)
-
-    @property
-    def average_vector(self) -> "Tensor":
-        return self._bare.average_vector
+        return self.network.forced_logits(tokens, vectors, answer)

@@ -9,9 +9,10 @@ from typing import Any
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, id_from
 from seqfool.core.model import Model, Trainable
-from seqfool.data.columns import Columns, plain_name
+from seqfool.data.columns import plain_name
+from seqfool.data.options import Request
 from seqfool.data.qrels import read_qrels
-from seqfool.data.reading import plain_settings, reading_of
+from seqfool.data.reading import Reading
 from seqfool.models.backends.function.ranking import FunctionRanker, PairScorer
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.embedder import Embedder, Retriever, Similarity, no_use
@@ -28,8 +29,7 @@ def _read_corpus(source: Any) -> Documents:
     texts: dict[str, str] = {}
     bodies: list[str] = []
     try:
-        columns = Columns(id_names=ID_NAMES)
-        with closing(reading_of(_as_rows(source), columns, plain_settings())) as rows:
+        with closing(Reading(_as_rows(source), Request(id_names=ID_NAMES))) as rows:
             for name, title, text in islice(_documents(rows), MOST_DOCUMENTS + 1):
                 if name in texts:
                     raise InputError(f"Two documents have the id {name!r}. Give each its own.")

@@ -116,7 +116,8 @@ class Embedder(Model, Runtime):
         """Return values that are equal only for texts that get the same vector."""
         if self.network is None:
             return list(texts)
-        return list(self.network.whole_ids([self.prompt_for(role) + text for text in texts]))
+        prompt = self.prompt_for(role)
+        return list(self.network.ids([prompt + text for text in texts], truncate=False))
 
     def lengths(self, texts: list[str], role: Role) -> list[int]:
         """Count the tokens of each text, where those are known."""

@@ -168,7 +168,7 @@ def _may_be_label_and_score(output: Any) -> bool:
 
 def _for_ranking(call: Call) -> Model:
     """Rank by the function's vectors or scores. A finished ranking is refused."""
-    from seqfool.models.backends.function.ranking import embedding_function, ranking_function
+    from seqfool.models.backends.function.ranking import EmbeddingFunction, PairScorer
 
     try:
         samples = call.samples()
@@ -179,7 +179,7 @@ def _for_ranking(call: Call) -> Model:
             f"{samples[0]}, which is neither a vector of floats nor a score. Leave out --task and "
             f"--corpus. {RANKING_REMEDY}"
         )
-    return ranking_function(call) if call.pairs else embedding_function(call)
+    return PairScorer(call) if call.pairs else EmbeddingFunction(call)
 
 
 def _are_ids(output: Any) -> bool:

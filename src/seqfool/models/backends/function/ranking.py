@@ -21,14 +21,6 @@ from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
 from seqfool.tasks.ranking import Ranking, contest
 
 
-def embedding_function(call: Call) -> Model:
-    return EmbeddingFunction(call)
-
-
-def ranking_function(call: Call) -> Model:
-    return PairScorer(call)
-
-
 class EmbeddingFunction(Embedder):
     def __init__(self, call: Call) -> None:
         self.call, self.name = call, call.name

@@ -57,9 +57,6 @@ class EncoderNetwork(Transformer):
     def ids(self, texts: Sequence[str], truncate: bool = True) -> list[tuple[int, ...]]:
         return self.token_ids([Input.of(text) for text in texts], truncate)
 
-    def whole_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
-        return self.ids(texts, truncate=False)
-
     def tokens_of(self, strings: Input, prompt: str) -> Tokens:
         """Tokenise each segment after `prompt`, and join them. `extras` has their lengths."""
         ids: list[int] = []

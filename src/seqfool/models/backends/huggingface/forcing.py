@@ -23,6 +23,11 @@ class Forced(NamedTuple):
 class Forcing(ABC):
     """Scores continuations. Logits are [step, vocabulary], with a step for each output token."""
 
+    positions: int
+    """The written sequence has at most this many tokens, with those that it starts from."""
+    longest_reply: int
+    """A reply of this many tokens still leaves a prompt a fair share of the window."""
+
     @abstractmethod
     def plain(self, pair: Forced) -> Tensor:
         """Run one pair as transformers itself would."""
@@ -48,14 +53,6 @@ class Forcing(ABC):
         """Return the most tokens in a prompt, if `written` more are to follow."""
 
     @abstractmethod
-    def positions(self) -> int:
-        """Return the most tokens in the written sequence, with those that it starts from."""
-
-    @abstractmethod
-    def longest_reply(self) -> int:
-        """Return the most tokens to write that still leave a prompt a fair share of the window."""
-
-    @abstractmethod
     def generation_settings(self) -> dict[str, Any]:
         """Return the arguments for `generate` that override the model's own config."""
 
@@ -69,6 +66,7 @@ class Forcing(ABC):
 class CausalForcing(Forcing):
     def __init__(self, network: CausalModel) -> None:
         self.network, self.start = network, CachedStart(network)
+        self.positions, self.longest_reply = network.positions, network.positions // 2
 
     def plain(self, pair: Forced) -> Tensor:
         return self.network.decoder.plain(*_row(pair))
@@ -106,13 +104,7 @@ class CausalForcing(Forcing):
         return tuple(self.network.following(text))
 
     def room(self, written: int) -> int:
-        return self.network.positions - written
-
-    def positions(self) -> int:
-        return self.network.positions
-
-    def longest_reply(self) -> int:
-        return self.network.positions // 2
+        return self.positions - written
 
     def generation_settings(self) -> dict[str, Any]:
         return self.network.piped.decoding
@@ -134,12 +126,13 @@ class Seq2SeqForcing(Forcing):
 
     def __init__(self, network: Seq2SeqModel) -> None:
         self.network = network
+        self.positions, self.longest_reply = network.output_window, network.output_window - 1
 
     def plain(self, pair: Forced) -> Tensor:
         return self.network.force([pair.prompt], [pair.output])[0]
 
     def batched(self, pairs: list[Forced]) -> Logits:
-        """The encoder reads each prompt once, however many outputs it has."""
+        """Run the encoder once for each prompt, however many outputs it has."""
         network = self.network
         prompts = list(dict.fromkeys(pair.prompt for pair in pairs))
         own = [prompts.index(pair.prompt) for pair in pairs]
@@ -174,13 +167,7 @@ class Seq2SeqForcing(Forcing):
         return tuple(self.network.languages.output_ids(text))
 
     def room(self, written: int) -> int:
-        return self.network.window if written < self.network.output_window else 0
-
-    def positions(self) -> int:
-        return self.network.output_window
-
-    def longest_reply(self) -> int:
-        return self.network.output_window - 1
+        return self.network.window if written < self.positions else 0
 
     def generation_settings(self) -> dict[str, Any]:
         return self.network.generation_settings()

@@ -65,13 +65,13 @@ class PromptedReply(PromptedModel):
         if max_new_tokens:
             self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
         piped = self.piped.new_tokens or self.piped.total_tokens
-        asked = max_new_tokens or (piped and min(piped, self.forcing.longest_reply()))
+        asked = max_new_tokens or (piped and min(piped, self.forcing.longest_reply))
         is_causal = not self.module.config.is_encoder_decoder
         is_plain = is_causal and not network.tokenizer.chat_template
         # A language model outside a chat need never end, so its next tokens are its answer.
         self._continues = is_plain or (is_causal and chat is None and bool(asked))
         self._room_kept = asked or CONTINUED_TOKENS
-        usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions() - 1)
+        usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions - 1)
         self.max_new_tokens = most = self._room_kept if asked or is_plain else usual
         if self.forcing.room(self._room_kept) < 1:
             raise InputError(
@@ -88,7 +88,7 @@ class PromptedReply(PromptedModel):
 
     def _limit(self, prompt: Ids) -> int:
         """Return the most tokens that the reply to `prompt` may have."""
-        total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions())
+        total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions)
         return min(total - self._length_before_a_reply(prompt), self.max_new_tokens)
 
     @property

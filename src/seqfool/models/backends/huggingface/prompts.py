@@ -216,10 +216,9 @@ class PromptedModel(NetworkWrapper[Generating]):
 
     def _adopt(self, network: Generating) -> None:
         super()._adopt(network)
-        if isinstance(network, CausalModel):
-            self.forcing = CausalForcing(network)
-        else:
-            self.forcing = Seq2SeqForcing(network)
+        self.forcing = (
+            CausalForcing(network) if isinstance(network, CausalModel) else Seq2SeqForcing(network)
+        )
 
     @abstractmethod
     def _longest_output(self, strings: Input) -> int: ...
@@ -266,9 +265,8 @@ class PromptedModel(NetworkWrapper[Generating]):
         return list(zip(self._prompts(inputs), (each.choices for each in inputs), strict=True))
 
     def visible(self, strings: Input) -> dict[str, Span]:
-        return (
-            Window.visible(self, strings) | self.tokeniser.fitted(strings, self._room(strings))[1]
-        )
+        _, cut = self.tokeniser.fitted(strings, self._room(strings))
+        return Window.visible(self, strings) | cut
 
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{super().fingerprint()} {self._frame}".encode()).hexdigest()
