@@ -19,7 +19,7 @@ from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.pipeline import defend
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answer_pattern import takes_a_pattern
-from seqfool.models.uses.choices import entailment_among
+from seqfool.models.uses.answers import entailment_among
 from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
 from seqfool.options.shared import LoadOptions, PathLike, UseOptions

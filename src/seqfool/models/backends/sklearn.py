@@ -19,7 +19,7 @@ from seqfool.models.backends.function.calling import exit_as_error
 from seqfool.models.batching import run_in_batches
 from seqfool.models.options import LoadRequest
 from seqfool.models.probes import MORE_PROBES
-from seqfool.models.uses.choices import decided_ratings
+from seqfool.models.uses.answers import decided_ratings
 from seqfool.tasks.classification import Classification, as_digits, label_named, unknown_label
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 from seqfool.tasks.regression import Regression, number_reply

@@ -7,7 +7,7 @@ from dataclasses import replace
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model, Trainable
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.choices import MultiLabelModel
+from seqfool.models.uses.answers import MultiLabelModel
 from seqfool.models.uses.prompts import as_prompted, as_templated
 from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.ranking import Ranking

@@ -19,7 +19,7 @@ from seqfool.core.result import Likely
 from seqfool.models.backends.network import ClosedSetNetwork
 from seqfool.models.backends.tensors import no_answer, require_numbers, top_margin
 from seqfool.models.batching import settle_near_ties
-from seqfool.models.uses.choices import MultiLabelModel, OffersChoices
+from seqfool.models.uses.answers import MultiLabelModel, OffersChoices
 from seqfool.models.uses.ranker import Ranker, ratings_of
 from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.classification import Classification

@@ -20,7 +20,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
-from seqfool.models.uses.choices import OffersChoices, decided_ratings
+from seqfool.models.uses.answers import OffersChoices, decided_ratings
 from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.classification import Classification, OtherLabel
 from seqfool.tasks.reply import cut_off

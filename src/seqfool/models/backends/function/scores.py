@@ -22,7 +22,7 @@ from seqfool.models.backends.function.outputs import (
     is_missing,
 )
 from seqfool.models.probes import confirmation, warning_about, warning_about_probability
-from seqfool.models.uses.choices import MultiLabelModel
+from seqfool.models.uses.answers import MultiLabelModel
 from seqfool.tasks.classification import Classification
 
 Vector = Sequence[float]

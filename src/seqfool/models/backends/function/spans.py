@@ -15,7 +15,7 @@ from seqfool.core.parts import fingerprint_of
 from seqfool.core.replies import Reply, Span
 from seqfool.models.backends.function.calling import OUTAGES, Call, FunctionModel
 from seqfool.models.backends.function.outputs import SCORE_FIELDS, Sample, unwrapped
-from seqfool.models.uses.spans import AnsweringModel, TaggingModel, tagged_reply
+from seqfool.models.uses.answers import AnsweringModel, TaggingModel, tagged_reply
 from seqfool.tasks.question_answering import AnswerInPassage, Quote, places_of, quote_at
 from seqfool.tasks.spans import SpanReply
 from seqfool.tasks.tagging import OUTSIDE, Entity, entity_in, span_of

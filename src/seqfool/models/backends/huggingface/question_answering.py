@@ -14,7 +14,7 @@ from seqfool.core.inputs import PAIR_FIELD, Input
 from seqfool.core.replies import CERTAIN, TOP, Answer, Place, Ratings, Reply, Span, Tokens
 from seqfool.core.result import Likely
 from seqfool.models.backends.huggingface.windows import Window, WindowedTransformer, windows_of
-from seqfool.models.uses.spans import AnsweringModel
+from seqfool.models.uses.answers import AnsweringModel
 from seqfool.tasks.question_answering import NO_ANSWER, AnswerInPassage, quote_at, right_answers
 from seqfool.tasks.spans import SpanReply, aligned, overlap
 

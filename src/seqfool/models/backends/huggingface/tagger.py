@@ -13,7 +13,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.replies import CERTAIN, Answer, Reply, Span, Tokens
 from seqfool.models.backends.huggingface.windows import Window, WindowedTransformer, windows_of
 from seqfool.models.backends.tensors import top_margin
-from seqfool.models.uses.spans import TaggingModel, tagged_reply
+from seqfool.models.uses.answers import TaggingModel, tagged_reply
 from seqfool.tasks.spans import overlap
 from seqfool.tasks.tagging import (
     OUTSIDE,

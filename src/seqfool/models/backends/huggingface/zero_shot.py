@@ -16,7 +16,7 @@ from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.classifier import SequenceClassifier
 from seqfool.models.backends.huggingface.prompts import require_plain_text
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.choices import entailment_among
+from seqfool.models.uses.answers import entailment_among
 from seqfool.models.uses.heads import (
     ONE_STEP,
     ChoiceModel,

@@ -1,21 +1,29 @@
-"""What classifiers share whose labels are given as choices, or are each on or off."""
+"""Base classes for the answers that several backends give: choices, sets of labels and spans."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, best_first, sigmoid, softplus, to_numpy
 from seqfool.core.capabilities import Scores
+from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example, choices_in
-from seqfool.core.inputs import Input
-from seqfool.core.model import Model, input_for
+from seqfool.core.inputs import MAIN_FIELD, Input
+from seqfool.core.model import Model, Use, input_for
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import settle_near_ties
 from seqfool.tasks.multilabel import MultiLabel, answer_of
+from seqfool.tasks.question_answering import QuestionAnswering
+from seqfool.tasks.spans import SpanReply
+from seqfool.tasks.tagging import Entity, TaggedText, Tagging, label_columns, without_prefix
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 LEAST_MARGIN = 0.01
 """It is above the tolerance, since a decision that has been made is no near-tie."""
@@ -86,3 +94,38 @@ class MultiLabelModel(Model, Scores):
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         forced = np.array([answer.tokens for answer in answers])
         return Ratings.of(self.steps_of(self.label_logits(inputs)), forced)
+
+
+class TaggingModel(Model):
+    task = Tagging()
+    use = Use(takes_templates=False)
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        return label_columns(self, example)
+
+
+class AnsweringModel(Model):
+    task = QuestionAnswering()
+    takes_pairs = True
+    use = Use(default_field=MAIN_FIELD, takes_templates=False)
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        strings = super().input_of(example, prefix)
+        if not (example.pair or "").strip():
+            raise InputError(
+                f"{self.name} answers a question from a passage, and this row has none. Give it "
+                "with --pair, or name its column with --pair-column."
+            )
+        return strings
+
+
+def tagged_reply(
+    strings: Input,
+    found: Sequence[Entity],
+    margin_of: "Callable[[Answer], Tensor] | None" = None,
+    confidence: float = 1.0,
+) -> SpanReply:
+    """Make a reply of entities that point into what the model read, with any prefix."""
+    entities = without_prefix(found, strings.prefix, strings.text)
+    answer = TaggedText.of(strings.text, entities)
+    return SpanReply(answer, value=entities, margin_of=margin_of, confidence=confidence)
