@@ -51,6 +51,11 @@ def texts(rows):
         ("a.txt", "caf\u00e9\n\u201cgo".encode()[:-3], {}, "not valid utf-8 at line 2.*cut short"),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
         ("a.csv", "text\na\n", {"part": "test"}, "Leave out --part"),
+        ("a.jsonl", '{"text": "a"}\n' * 2, {"part": "test"}, "Leave out --part"),
+        ("a.csv", "text\na\n", {"format": "xml"}, "one of txt, csv"),
+        ("a.csv", "text\na\n", {"columns": {"body": 1}}, "keys among 'text'"),
+        ("a.csv", "text\na\n", {"encoding": "morse"}, "Unknown encoding 'morse'"),
+        ("a.csv", "text\na\n", {"encoding": "utf-16"}, "not valid utf-16 at line 1"),
         ("a.csv", "text\na\n", {"sheet": "test"}, "Unknown option 'sheet'"),
     ],
 )

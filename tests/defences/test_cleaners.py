@@ -1,6 +1,8 @@
 """Cleaners, and models behind them, against cleaning by hand and asking the bare model."""
 
+import sys
 from random import Random
+from types import ModuleType
 
 import pytest
 import toys
@@ -136,3 +138,22 @@ def test_a_bad_defence_is_explained(model, defence, message, cli):
     outcome = cli("predict", model, TEXT, "--defence", defence)
     assert outcome.status == 2
     assert message in outcome.err
+
+
+def test_a_module_of_the_user_s_may_be_named_as_a_built_in_cleaner_is(tmp_path, monkeypatch):
+    module = ModuleType("dictionary")
+    monkeypatch.setitem(sys.modules, "dictionary", module)
+    options = {"defence": "dictionary:clean", "out": tmp_path, "figures": False}
+
+    def clean(text):
+        return text.lower()
+
+    module.clean = clean
+    seqfool.attack(toys.count_good, TEXT, **options)
+
+    def clean(text):
+        return text.strip()
+
+    module.clean = clean
+    with pytest.raises(seqfool.InputError, match="another defence"):
+        seqfool.attack(toys.count_good, TEXT, **options)

@@ -61,7 +61,10 @@ class Example:
         """Return the value of the column that has this name in any letter case, or None."""
         if name in self.columns:
             return self.columns[name]
-        return next((cell for own, cell in self.columns.items() if own.lower() == name), None)
+        for own, cell in self.columns.items():
+            if own.lower() == name:
+                return cell
+        return None
 
     def unlabelled(self) -> "Example":
         """Return a copy with only what the model reads."""

@@ -40,7 +40,7 @@ def looks_like_fasttext(file: TextIO) -> bool:
 
 
 def read_fasttext(file: TextIO, _request: Request) -> Contents:
-    """If any line has several labels, every label is a list."""
+    """Read `__label__` lines. If any line has several labels, every label is a list."""
     has_several = any(len(_FASTTEXT_LABEL.findall(line)) > 1 for line in filled_lines(file))
 
     def row(line: str) -> dict[str, Any]:

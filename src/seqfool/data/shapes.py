@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import jmespath
@@ -36,7 +36,7 @@ Row = Example | str | Fields | Unreadable
 
 
 def shaped_rows(rows: Iterable[Any], columns: Columns) -> Iterator[Row]:
-    """JSON has no tuples, so a row that is a list may be a text and its label, or tokens."""
+    """Flatten each row. JSON has no tuples, so a list may be a text and its label, or tokens."""
     remaining = iter(rows)
     first = list(islice(remaining, 1))
     if first and isinstance(first[0], list):
@@ -50,7 +50,7 @@ def shaped_rows(rows: Iterable[Any], columns: Columns) -> Iterator[Row]:
 
 
 def _are_token_lists(rows: Sequence[Any]) -> bool:
-    """Columns would be as many in every row, and would hold sentences."""
+    """Tell tokens from columns, which would be as many in every row and would hold sentences."""
     lists = [row for row in rows if isinstance(row, list) and row]
     widths = set(map(len, lists))
     if len(widths) < 2 and not (len(lists) == 1 and widths.isdisjoint(_TUPLE_NAMES)):
@@ -167,7 +167,7 @@ def _holds_messages(value: Any, depth: int = 0) -> bool:
         inner = value[:2]
     else:
         return False
-    return any(_holds_messages(each, depth + 1) for each in inner)
+    return any(map(_holds_messages, inner, repeat(depth + 1)))
 
 
 # Tokens and their tags
@@ -288,7 +288,8 @@ def _with_nested(fields: Fields, record: Record, columns: Columns) -> Fields:
         )
         if "text" in roles or (roles and columns.places(fuller)):
             fields = fuller
-    return _with_tokens_joined(fields, record, columns)
+    may_hold_tokens = not {str, int}.issuperset(map(type, fields.values))
+    return _with_tokens_joined(fields, record, columns) if may_hold_tokens else fields
 
 
 def _from_preset(preset: Preset | None, record: Record, named: Mapping[str, str]) -> dict[str, str]:
