@@ -68,6 +68,8 @@ class Request:
     id_names: Sequence[str] = ()
     """A corpus's column of ids may have these names. The first that is there counts."""
     is_described: bool = True
+    description: str | None = None
+    """It says what was read, once the first rows have been."""
 
     def choose_part(self, what: str, parts: Sequence[str], likely: Sequence[str]) -> str:
         """Return the sheet, split or key that the user named, or else the only likely one."""

@@ -82,17 +82,16 @@ class Reading(Iterator[Example]):
     """Iterate over the examples of one source, which are read as they are asked for."""
 
     def __init__(self, source: Any, request: Request) -> None:
-        # The generator holds no reference to `self`, so dropping `self` closes the file at once.
-        self._descriptions: list[str] = []
+        self._request = request
         if isinstance(source, str | os.PathLike):
-            self._examples = _from_file(Path(source), request, self._descriptions)
+            self._examples = _from_file(Path(source), request)
         else:
-            self._examples = _examples(_from_python(source, request), request, self._descriptions)
+            self._examples = _examples(_from_python(source, request), request)
 
     @property
     def description(self) -> str | None:
         """This sentence says what was read, once the first example has been."""
-        return self._descriptions[0] if self._descriptions else None
+        return self._request.description
 
     def __next__(self) -> Example:
         return next(self._examples)
@@ -118,12 +117,10 @@ def _from_python(source: Any, request: Request) -> Contents:
     return Contents("Python rows", source)
 
 
-def _from_file(
-    path: Path, request: Request, descriptions: list[str]
-) -> Generator[Example, None, None]:
+def _from_file(path: Path, request: Request) -> Generator[Example, None, None]:
     try:
         with open_contents(path, request) as contents:
-            yield from _examples(contents, request, descriptions)
+            yield from _examples(contents, request)
     except MemoryError as error:
         raise InputError(
             f"{request.name} does not fit in memory. Save the rows as JSON Lines or CSV, which "
@@ -131,10 +128,8 @@ def _from_file(
         ) from error
 
 
-def _examples(
-    contents: Contents, request: Request, descriptions: list[str]
-) -> Generator[Example, None, None]:
-    """Check the first rows, log the description and add it to `descriptions`, and yield all."""
+def _examples(contents: Contents, request: Request) -> Generator[Example, None, None]:
+    """Check the first rows, log the description, and yield every example."""
     columns = request.columns
     has_an_end = request.name or contents.names is not None or isinstance(contents.rows, Sized)
     rows = shaped_rows(contents.rows, columns)
@@ -150,7 +145,7 @@ def _examples(
         require_likeliest_text(names, [row.values for row in sample if row.names == names], found)
     if request.is_described and (description := _describe(contents, request, sample)):
         log.info("%s", description)
-        descriptions.append(description)
+        request.description = description
     examples: Iterator[Example] = map(_example, count(), chain(first, rows), repeat(columns))
     if not isinstance(first[0], Example):
         if -1 not in map(as_number, [*columns.label_map, *columns.label_map.values()]):

@@ -11,7 +11,7 @@ import torch
 from seqfool.commands.train import TrainOptions
 from seqfool.core.errors import InputError
 from seqfool.data.files import read_text
-from seqfool.data.model_labels import with_one_label
+from seqfool.data.labels import with_one_label
 from seqfool.data.reading import read
 from seqfool.data.spool import Spool
 from seqfool.models.backends.checkpoint import MODEL_FILE, load_checkpoint
