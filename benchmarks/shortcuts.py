@@ -109,7 +109,7 @@ def classifier_cases(data: Path) -> Iterator[Case]:
     attack = partial(seqfool.attack, model)
     off = patch.object(kernels, "exact_kernel", lambda: None)
     yield "oneDNN", "DistilBERT, 64 typos", rating(model, short[0], 64), off
-    off = patch.object(type(model), "draft", None)
+    off = patch.object(type(model), "bfloat16_copy", None)
     yield "bfloat16 copy", "DistilBERT, 4 rows", partial(attack, short), off
     off = patch.object(model, "_splices", False)
     yield "Approximate scores", "DistilBERT, 2 long reviews", partial(attack, long), off

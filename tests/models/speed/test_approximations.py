@@ -138,7 +138,7 @@ def test_no_verdict_rests_on_an_approximation(lie, monkeypatch):
 
     liar, true_scores = copy.copy(model), Splicer.rate
     liar.rate = lambda *given: lying(model.rate(*given))
-    monkeypatch.setattr(type(model), "draft", liar)
+    monkeypatch.setattr(type(model), "bfloat16_copy", liar)
     liar.kernel = None
     monkeypatch.setattr(Splicer, "rate", lambda *given: lying(true_scores(*given)))
 
