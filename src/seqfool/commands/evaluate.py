@@ -84,7 +84,7 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.
     has_labels = any(row.label is not None for row in examples)
-    language_model = None if has_labels or model.prompt else model.language_model
+    language_model = None if has_labels or model.use.prompt else model.language_model
     warnings: set[str] = set()
     answer = _checked if language_model else partial(_answered, warnings=warnings)
     work: Work[Example, Answered] = guarded(

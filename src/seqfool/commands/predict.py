@@ -12,6 +12,7 @@ from seqfool.commands.console import (
     require_a_usable_row,
     text_or_rows,
 )
+from seqfool.core.capabilities import Window
 from seqfool.core.example import Example
 from seqfool.core.result import Prediction, stored_value, texts_in
 from seqfool.data.spool import Inputs
@@ -89,7 +90,7 @@ def _stored_predictions(
                 output=reply.output,
                 top=reply.top,
                 value=stored_value(reply.value),
-                notes=loaded.warnings(strings),
+                notes=Window.of(loaded).warnings(strings),
             )
         ]
 

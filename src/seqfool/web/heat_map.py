@@ -7,6 +7,7 @@ from itertools import pairwise, zip_longest
 from statistics import fmean
 from typing import Any
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit
 from seqfool.core.result import stored_value
@@ -53,7 +54,7 @@ def _scored_sample(
     for slot in slots:
         by_place[slot.field, slot.start].append(slot)
     places = search.random.sample(list(by_place.values()), len(by_place))
-    budget = EDITS_TRIED_ON_A_SMALL_MODEL if model.is_small else EDITS_TRIED
+    budget = EDITS_TRIED_ON_A_SMALL_MODEL if Runtime.of(model).is_small else EDITS_TRIED
     in_turn = zip_longest(*(_shuffled(search, each, budget) for each in places))
     candidates: list[Candidate] = []
     for move in (move for moves in in_turn for move in moves if move):

@@ -18,6 +18,7 @@ from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
 from seqfool.commands.certify.job import search_of
+from seqfool.core.capabilities import Runtime, Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_atomically
@@ -56,7 +57,9 @@ def started(work: Work, model: Model, example: Example, plan: Plan) -> Started:
 
 def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
     """Make the model's calls in small batches, with a pause before each."""
-    characters = CHARACTERS_A_STEP_OF_A_SMALL_MODEL if model.is_small else CHARACTERS_A_STEP
+    characters = (
+        CHARACTERS_A_STEP_OF_A_SMALL_MODEL if Runtime.of(model).is_small else CHARACTERS_A_STEP
+    )
 
     def in_steps(call: Call) -> Any:
         parts = []
@@ -87,7 +90,7 @@ def answer(served: ServedModel, _work: Work, asked: RowRequest) -> dict[str, Any
         output=answer_text(reply.output, None, value),
         top=[(shortened(each["answer"]), each["probability"]) for each in top],
         shown=[side._replace(title="") for side in view.sides] if view else [],
-        notes=model.warnings(strings),
+        notes=Window.of(model).warnings(strings),
     )
     return {"output": shortened(reply.output), "html": html}
 

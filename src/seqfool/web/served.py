@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, TEMPLATE_FIELD, Input
@@ -60,8 +61,8 @@ class ServedModel:
         """Load the model. Its caches last until the server closes `stack`."""
         self.given, self._options, self._columns, self._stack = given, options, columns, stack
         self.bare = load_bare(given, options, options["device"], columns)
-        stack.enter_context(self.bare.cached())
-        self._template_names = self.bare.prompt.names if self.bare.prompt else [MAIN_FIELD]
+        stack.enter_context(Runtime.of(self.bare).cached())
+        self._template_names = self.bare.use.prompt.names if self.bare.use.prompt else [MAIN_FIELD]
         self._defences: list[Defences] = [options["defence"]] if options["defence"] else []
         self._defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
         self._defended: dict[int | None, Model] = {None: self.bare}
@@ -71,7 +72,7 @@ class ServedModel:
         if settings.defence not in self._defended:
             options = self.options(settings)
             defended = defend(self.bare, options["defence"], language=options["language"])
-            self._stack.enter_context(defended.cached())
+            self._stack.enter_context(Runtime.of(defended).cached())
             self._defended[settings.defence] = defended
         return self._defended[settings.defence]
 

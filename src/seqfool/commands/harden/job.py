@@ -20,6 +20,7 @@ from seqfool.commands.harden.training import HardeningJob, Hyperparameters
 from seqfool.commands.report.comparison import Comparison, Pair, print_pair
 from seqfool.commands.report.job import write_report
 from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_folder
+from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
@@ -87,7 +88,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     examples.fit_to(bare)
     original = bare.training
     if original is None:
-        raise InputError(bare.why_untrainable())
+        raise InputError(Runtime.of(bare).training_refusal.format(name=bare.name))
     # The model is trained behind all of its defences, those that it came with too.
     defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
     options["defence"] = defence
@@ -144,7 +145,9 @@ def _default_method(model: Trainable, options: HardenOptions) -> str:
     if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
         return "none"
     is_classifier = model.task.has_labels and bool(model.labels)
-    is_by_word = options["synonyms"] or (options["unit"] or model.default_unit) == "word"
+    is_by_word = (
+        options["synonyms"] or (options["unit"] or ModelVocabulary.of(model).default_unit) == "word"
+    )
     if not is_classifier or not model.is_transformer or is_by_word:
         return "attack"
     # A training that was begun with `attack` resumes with it.
@@ -184,9 +187,9 @@ def _split(
 
 def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
     """Load the new model as a user would, in the same use as the old."""
-    folder, use = Path(options["out"]), picked(LoadOptions, original.settings)
+    folder, use = Path(options["out"]), picked(LoadOptions, original.use.settings)
     if original.saves_only_weights:
-        return load(original.base or original, weights=folder, **use)
+        return load(original.use.base or original, weights=folder, **use)
     use["source_language"] = options["source_language"]
     use["target_language"] = options["target_language"]
     use["task"] = original.task.name

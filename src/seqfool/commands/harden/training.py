@@ -16,7 +16,7 @@ from torch.optim import AdamW, Optimizer
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
-from seqfool.core.model import Model, Trainable
+from seqfool.core.model import Model, Trainable, full_fingerprint
 from seqfool.core.replies import Answer
 from seqfool.core.result import texts_of, with_edits_of
 from seqfool.data.languages import fingerprint_unless_english
@@ -139,7 +139,7 @@ class HardeningJob(Job):
             max(self.steps_an_epoch, FEWEST_STEPS), self.most_default_steps
         )
         search = stored_settings(attack.options, defence)
-        self.config = {"from": original.identity(), **asdict(settings), "attack": search}
+        self.config = {"from": full_fingerprint(original), **asdict(settings), "attack": search}
         if fingerprint := fingerprint_unless_english(attack.rules.language):
             self.config["language"] = fingerprint
         # Checkpoints store this fingerprint, so its form must stay.
