@@ -1,75 +1,41 @@
-from . import testing
-from .commands.attack.job import attack
-from .commands.audit.job import audit
-from .commands.augment.job import augment
-from .commands.certify.job import certify
-from .commands.continuous import continuous
-from .commands.demo import demo
-from .commands.detect.job import detect
-from .commands.detect.roc import measure_detection
-from .commands.evaluate import evaluate
-from .commands.export import export
-from .commands.harden.job import harden
-from .commands.predict import predict
-from .commands.quality import quality
-from .commands.report.job import compare, report
-from .commands.train.job import train
-from .commands.transfer.job import transfer
-from .core.edits import EditKind, Slot
-from .core.errors import InputError, SeqfoolError
-from .core.inputs import Edit
-from .core.language import Language
-from .core.model import Model
-from .core.result import Prediction, Result
-from .core.task import Task
-from .data.reading import read
-from .defences.pipeline import cleaner, defend
-from .models.backends.function import from_function
-from .models.backends.torch_module import from_torch
-from .models.loading import load
-from .runs.run import Run, load_run
-from .search.protocol import Method, Try
-from .web import serve
+from . import testing as testing
+from .commands.attack.job import attack as attack
+from .commands.audit.job import audit as audit
+from .commands.augment.job import augment as augment
+from .commands.certify.job import certify as certify
+from .commands.continuous import continuous as continuous
+from .commands.demo import demo as demo
+from .commands.detect.job import detect as detect
+from .commands.detect.roc import measure_detection as measure_detection
+from .commands.evaluate import evaluate as evaluate
+from .commands.export import export as export
+from .commands.harden.job import harden as harden
+from .commands.predict import predict as predict
+from .commands.quality import quality as quality
+from .commands.report.job import compare as compare
+from .commands.report.job import report as report
+from .commands.train.job import train as train
+from .commands.transfer.job import transfer as transfer
+from .core.edits import EditKind as EditKind
+from .core.edits import Slot as Slot
+from .core.errors import InputError as InputError
+from .core.errors import SeqfoolError as SeqfoolError
+from .core.inputs import Edit as Edit
+from .core.language import Language as Language
+from .core.model import Model as Model
+from .core.result import Prediction as Prediction
+from .core.result import Result as Result
+from .core.task import Task as Task
+from .data.reading import read as read
+from .defences.pipeline import cleaner as cleaner
+from .defences.pipeline import defend as defend
+from .models.backends.function import from_function as from_function
+from .models.backends.torch_module import from_torch as from_torch
+from .models.loading import load as load
+from .runs.run import Run as Run
+from .runs.run import load_run as load_run
+from .search.protocol import Method as Method
+from .search.protocol import Try as Try
+from .web import serve as serve
 
 __version__: str
-__all__ = [
-    "Edit",
-    "EditKind",
-    "InputError",
-    "Language",
-    "Method",
-    "Model",
-    "Prediction",
-    "Result",
-    "Run",
-    "SeqfoolError",
-    "Slot",
-    "Task",
-    "Try",
-    "attack",
-    "audit",
-    "augment",
-    "certify",
-    "cleaner",
-    "compare",
-    "continuous",
-    "defend",
-    "demo",
-    "detect",
-    "evaluate",
-    "export",
-    "from_function",
-    "from_torch",
-    "harden",
-    "load",
-    "load_run",
-    "measure_detection",
-    "predict",
-    "quality",
-    "read",
-    "report",
-    "serve",
-    "testing",
-    "train",
-    "transfer",
-]

@@ -6,18 +6,19 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from types import NoneType
 from typing import Annotated, Any, get_args, is_typeddict
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 import seqfool
-from seqfool.commands.console import Command, CommandFailedError, Console, say
+from seqfool.commands.console import Command, CommandFailedError, Console
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
-from seqfool.options.config import read_config, suggestion
-from seqfool.options.declaring import Declared, Option, checked, declared_in, flag
+from seqfool.options.config import suggestion, with_config
+from seqfool.options.declaring import Option, checked, declared_in, flag
 from seqfool.options.shared import SECTIONS
 
 COMMANDS = {
@@ -43,7 +44,7 @@ COMMANDS = {
 Only the module of the command that runs is imported.
 """
 
-JSON = Option("Print JSON Lines, and nothing else.", flags=("--json",), default=False)
+JSON = Option("Print JSON Lines, and nothing else.", default=False, type=bool)
 KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
@@ -153,24 +154,31 @@ def _build(name: str, command: Command) -> Any:
         name: each
         for group in groups.values()
         for name, each in declared_in(group).items()
-        if not each.option.python_only
+        if not each.python_only
     }
 
     def run(**given: Any) -> None:
         arguments = {each.name: given.pop(each.name) for each in own}
-        values = {name: value for name, value in given.items() if value not in (None, [])}
-        if config := values.pop("config", None):
-            # A TEXT on the command line takes the place of the file's input.
-            overridden = [*values, "input"] if arguments.get("text") else values
-            values = read_config(config, declared, overridden) | values
+        given = {name: value for name, value in given.items() if value != []}
+        # A TEXT on the command line takes the place of the file's input.
+        values = with_config(declared, given, ["input"] if arguments.get("text") else [])
         for name, each in declared.items():
             if each.required and name not in values:
-                raise InputError(f"{flag(name)} is missing. {each.option.help}")
+                raise InputError(f"{flag(name)} is missing. {each.help}")
         values["progress"] = True
         arguments |= {name: checked(group, values) for name, group in groups.items()}
-        _run(command.run, arguments, Console("json" in values, sys.stdout))
+        console = Console("json" in values, sys.stdout, values.get("out"))
+        try:
+            # Whatever a model prints must not spoil the JSON.
+            with redirect_stdout(sys.stderr if console.as_json else sys.stdout):
+                command.run(**arguments, console=console)
+        except SystemExit as stopped:
+            raise SeqfoolError(
+                f"The model's code called sys.exit({stopped.code!r}), so nothing was tested. "
+                "Remove that call."
+            ) from stopped
 
-    flags = declared | {"json": Declared(bool, JSON, required=False)}
+    flags = declared | {"json": JSON}
     shown = [*map(_own_parameter, own), *map(_flag_parameter, flags, flags.values()), HELP_ALL]
     run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in shown}
@@ -185,40 +193,28 @@ def _own_parameter(parameter: inspect.Parameter) -> inspect.Parameter:
     kind, option = get_args(parameter.annotation)
     make: Any = typer.Option if parameter.kind is KEYWORD else typer.Argument
     details = make(help=option.help, metavar=option.metavar)
-    return parameter.replace(annotation=Annotated[kind, details])
+    default = None if NoneType in get_args(kind) else option.default or parameter.empty
+    return parameter.replace(kind=KEYWORD, default=default, annotation=Annotated[kind, details])
 
 
-def _flag_parameter(name: str, declared: Declared) -> inspect.Parameter:
-    option = declared.option
+def _flag_parameter(name: str, option: Option) -> inspect.Parameter:
     spellings = option.flags or (flag(name),)
-    if declared.scalar is bool and option.default is not False:
+    if option.scalar is bool and option.default is not False:
         spellings = (f"{flag(name)}/{flag(f'no_{name}')}",)
     details = typer.Option(
         *spellings, help=option.help, rich_help_panel=option.section, metavar=option.metavar
     )
-    kind: Any = list[str] if option.repeatable else declared.scalar
+    kind: Any = list[str] if option.repeatable else option.scalar
     # None shows that the flag was not given, so that --config may set it.
     return inspect.Parameter(
         name, KEYWORD, default=None, annotation=Annotated[kind | None, details]
     )
 
 
-def _run(function: Callable[..., None], arguments: dict[str, Any], console: Console) -> None:
-    try:
-        # Whatever a model prints must not spoil the JSON.
-        with redirect_stdout(sys.stderr) if console.as_json else nullcontext():
-            function(**arguments, console=console)
-    except SystemExit as stopped:
-        raise SeqfoolError(
-            f"The model's code called sys.exit({stopped.code!r}), so nothing was tested. "
-            "Remove that call."
-        ) from stopped
-
-
 class _StandardErrorHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
-        say(f"Warning: {record.getMessage()}" if is_warning else record.getMessage())
+        Console.say(f"Warning: {record.getMessage()}" if is_warning else record.getMessage())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -230,12 +226,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(_repeat_to(sys.argv[1:] if arguments is None else arguments), prog_name="seqfool")
     except CommandFailedError as failure:
-        say(str(failure))
+        Console.say(str(failure))
         sys.exit(1)
     except Exception as error:
         if os.environ.get("SEQFOOL_DEBUG"):
             raise
-        say(f"Error: {_explain(error)}")
+        Console.say(f"Error: {_explain(error)}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         log.removeHandler(handler)

@@ -6,8 +6,8 @@ import seqfool
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.audit.report import failure_text
-from seqfool.core.errors import InputError
 from seqfool.data.spool import Inputs
+from seqfool.options.declaring import Fraction, validate
 
 __all__ = ["assert_robust"]
 
@@ -36,8 +36,7 @@ def assert_robust(
         >>> audit = seqfool.testing.assert_robust(lambda text: len(text) > 9, ["hello"], 0.8)
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    if not (isinstance(at_least, int | float) and 0 <= at_least <= 1):
-        raise InputError(f"`at_least` must be a fraction between 0 and 1, not {at_least!r}.")
+    validate("`at_least`", at_least, Fraction)
     chosen = AuditOptions(advice_share=0) | options | AuditOptions(fail_under=at_least)
     audit = seqfool.audit(model, rows, **chosen)
     if not audit["passed"]:

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NoReturn, TextIO
 
@@ -14,13 +15,12 @@ from seqfool.options.shared import FileOptions, PathLike, TableOptions, parse_la
 from seqfool.reporting.marks import visible
 
 ROWS_PRINTED = 20
-"""No more are printed for a person when a folder holds them all."""
 
 _MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
-ModelName = Annotated[str, Option(_MODELS, metavar="MODEL")]
-Text = Annotated[str | None, Option("One text, in place of --input.", metavar="[TEXT]")]
-RunFolder = Annotated[Path, Option("A folder that attack wrote.", metavar="RUN_DIR")]
-RunFolders = Annotated[list[Path], Option("Folders that attack wrote.", metavar="RUN_DIR...")]
+ModelName = Annotated[str, Option(_MODELS, "MODEL")]
+Text = Annotated[str | None, Option("One text, in place of --input.", "[TEXT]")]
+RunFolder = Annotated[Path, Option("A folder that attack wrote.", "RUN_DIR")]
+RunFolders = Annotated[list[Path], Option("Folders that attack wrote.", "RUN_DIR...")]
 
 
 class Command(NamedTuple):
@@ -32,7 +32,8 @@ def command(main_options: str) -> Callable[[Callable[..., None]], Command]:
     """Make a function into a command, which `seqfool.cli.COMMANDS` must list.
 
     The function takes a `console`, groups of options, and any other parameters that are annotated
-    with an `Option`. Its docstring, which ends with examples, is its help.
+    with an `Option`: those are arguments, or flags if they are keyword-only. Its docstring, which
+    ends with examples, is its help.
 
     Args:
         main_options: The names of the options that `--help` shows. `--help-all` has the others.
@@ -40,9 +41,16 @@ def command(main_options: str) -> Callable[[Callable[..., None]], Command]:
     return lambda run: Command(run, main_options.split())
 
 
+class CommandFailedError(SeqfoolError):
+    """The work is done, but its outcome is bad. The message is printed, and the status is 1."""
+
+
 class Console(NamedTuple):
+    """A command prints its records and messages through this, and reports its failure."""
+
     as_json: bool
     stdout: TextIO
+    out: PathLike | None
 
     def show(self, record: Any, for_a_person: Callable[[Any], None] | None = None) -> None:
         """Print a record as a line of JSON, or else with `for_a_person` or as a table."""
@@ -54,9 +62,43 @@ class Console(NamedTuple):
 
             (for_a_person or print_record)(record)
 
-    def shows_row(self, number: int, out: PathLike | None) -> bool:
-        """Say whether to print a row. Without a folder, the terminal is its only place."""
-        return self.as_json or not out or number < ROWS_PRINTED
+    def row_printer(self, for_a_person: Callable[[Any], None]) -> Callable[[Any], None]:
+        """Return a function that shows each row's record, or the first few if `out` has all."""
+        numbers = count()
+
+        def show_row(record: Any) -> None:
+            if self.as_json or not self.out or next(numbers) < ROWS_PRINTED:
+                self.show(record, for_a_person)
+
+        return show_row
+
+    @staticmethod
+    def say(message: str) -> None:
+        """Print to standard error, with control characters made visible."""
+        print("\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+
+    def say_report(self, folder: PathLike | None = None) -> None:
+        if folder := folder or self.out:
+            self.say(f"Report: {Path(folder, 'report.html')}")
+
+    @contextmanager
+    def resumable(self) -> Iterator[None]:
+        """Say how to resume, if Ctrl-C stops the work inside."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            advice = f" The work so far is in {self.out}: repeat the command to resume."
+            self.say(f"Stopped.{advice if self.out else ''}")
+            raise
+
+    def fail(self, reason: str) -> NoReturn:
+        raise CommandFailedError(f"Failed: {reason}.")
+
+    def require_a_usable_row(self, problems: Iterable[str | None]) -> None:
+        """Fail unless some row has no problem."""
+        remaining = iter(problems)
+        if (first := next(remaining, "there is none")) and all(remaining):
+            self.fail(f"no row could be used. The first: {first.rstrip('.')}")
 
 
 def read_file(path: str | Path | None, options: TableOptions) -> Any:
@@ -90,42 +132,3 @@ def text_or_rows(text: str | None, options: FileOptions) -> Any:
     if (text is None) == (options["input"] is None):
         raise InputError("Give either a TEXT in quotes or --input FILE.")
     return rows_of(options) if text is None else text
-
-
-@contextmanager
-def resumable(out: PathLike | None) -> Iterator[None]:
-    """Say how to resume, if Ctrl-C stops the work inside."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        advice = f" The work so far is in {out}: repeat the command to resume." if out else ""
-        say(f"Stopped.{advice}")
-        raise
-
-
-def say(message: str) -> None:
-    """Print to standard error, with control characters made visible."""
-    print("\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
-
-
-def say_report(out: PathLike | None) -> None:
-    if out:
-        say(f"Report: {Path(out, 'report.html')}")
-
-
-class CommandFailedError(SeqfoolError):
-    """The work is done, but its outcome is bad. The message is printed, and the status is 1."""
-
-
-def fail(reason: str) -> NoReturn:
-    raise CommandFailedError(f"Failed: {reason}.")
-
-
-def require_a_usable_row(problems: Iterable[str | None]) -> None:
-    """Fail unless some row has no problem."""
-    first = None
-    for problem in problems:
-        if not problem:
-            return
-        first = first or problem
-    fail(f"no row could be used. The first: {(first or 'there is none').rstrip('.')}")

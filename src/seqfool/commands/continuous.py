@@ -3,29 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from seqfool.commands.console import (
-    Console,
-    ModelName,
-    Text,
-    command,
-    require_a_usable_row,
-    text_or_rows,
-)
+from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.data.spool import Inputs
+from seqfool.options import shared
 from seqfool.options.config import with_options
 from seqfool.options.declaring import picked
-from seqfool.options.shared import (
-    CommandOptions,
-    FileOptions,
-    ModelOptions,
-    Position,
-    SearchOptions,
-    Target,
-    TextOptions,
-    Unit,
-)
+from seqfool.options.shared import FileOptions
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
 from seqfool.runs.rows import guarded, run_rows
@@ -37,20 +22,15 @@ if TYPE_CHECKING:
     from seqfool.search.continuous import StepSizes
 
 
-class ContinuousOptions(CommandOptions, ModelOptions, TextOptions, total=False):
-    position: Position
-    unit: Unit
-    target: Target
+class ContinuousOptions(shared.TextJobOptions, total=False):
+    position: shared.Position
+    unit: shared.Unit
+    target: shared.Target
 
 
 @command("input limit position unit target json")
 def continuous_command(
-    model: ModelName,
-    text: Text = None,
-    *,
-    options: ContinuousOptions,
-    file: FileOptions,
-    console: Console,
+    model: ModelName, text: Text, options: ContinuousOptions, file: FileOptions, console: Console
 ) -> None:
     """Measure the smallest FGSM and DeepFool steps of one embedding that flip the answer.
 
@@ -60,7 +40,7 @@ def continuous_command(
     records = continuous(model, text_or_rows(text, file), **options)
     for record in records:
         console.show(record)
-    require_a_usable_row(record["error"] for record in records)
+    console.require_a_usable_row(record["error"] for record in records)
 
 
 @with_options
@@ -90,7 +70,7 @@ def continuous(
     gradients = loaded.gradients
     if gradients is None:
         raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")
-    plan = make_plan(picked(SearchOptions, options), loaded)
+    plan = make_plan(picked(shared.SearchOptions, options), loaded)
 
     def measure(rows: Sequence[Example]) -> list[StepSizes]:
         (row,) = rows

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Unpack
 
 from seqfool.commands.attack.drawing import KINDS, Data, figure_from
-from seqfool.commands.console import Console, command, say
+from seqfool.commands.console import Console, command
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result
@@ -101,27 +101,22 @@ EXPERIMENTS = (
     ),
 )
 
+Out = Annotated[Path, Option(f"The report's folder. Default: {FOLDER}.", "DIR", FOLDER)]
+
 
 class DemoOptions(CommandOptions, total=False):
     on_result: OnResult
 
 
 @command("out json")
-def demo_command(
-    *,
-    out: Annotated[Path, Option(f"The report's folder. Default: {FOLDER}.", metavar="DIR")] = Path(
-        FOLDER
-    ),
-    options: DemoOptions,
-    console: Console,
-) -> None:
+def demo_command(*, out: Out, options: DemoOptions, console: Console) -> None:
     """Run the two classic experiments on the bundled models, and write a report.
 
     Examples:
         seqfool demo
     """
     options["on_result"] = partial(console.show, for_a_person=print_result)
-    say(f"Report: {demo(out, **options)}")
+    console.say(f"Report: {demo(out, **options)}")
 
 
 @with_options

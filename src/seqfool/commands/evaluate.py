@@ -23,7 +23,7 @@ from seqfool.edits.languages.english import ENGLISH
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option
-from seqfool.options.shared import CommandOptions, FileOptions, ModelOptions, RowOptions, Seed
+from seqfool.options.shared import FileOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, run_rows
@@ -35,21 +35,17 @@ log = logging.getLogger("seqfool")
 ROWS_A_CALL = 256
 
 
-class EvaluateOptions(CommandOptions, ModelOptions, RowOptions, total=False):
+class EvaluateOptions(RowJobOptions, total=False):
     typos: Annotated[
         Fraction | None,
-        Option(
-            "For a corrector: the share of words given a typo. Default: 0.15 without references.",
-            None,
-            "RATE",
-        ),
+        Option("A corrector's share of words given a typo. Default: 0.15 without references."),
     ]
     seed: Seed
 
 
 @command("input text_column label_column limit defence typos json")
 def evaluate_command(
-    model: ModelName, *, options: EvaluateOptions, file: FileOptions, console: Console
+    model: ModelName, options: EvaluateOptions, file: FileOptions, console: Console
 ) -> None:
     """Measure the model on clean data: perplexity, accuracy, or words corrected and kept.
 

@@ -22,6 +22,8 @@ COLUMNS = sorted((each.name for each in fields(Result)), key=lambda name: name =
 """Programs may read columns by their place, so a new one goes last."""
 LARGEST_FIELD = 2**31 - 1
 
+Out = Annotated[Path, Option("The file to write.", "FILE.csv")]
+
 
 def export(run: Run | PathLike, out: PathLike) -> Path:
     """Write a run's results as CSV that a spreadsheet opens safely.
@@ -53,12 +55,7 @@ def export(run: Run | PathLike, out: PathLike) -> Path:
 
 
 @command("out json")
-def export_command(
-    run: RunFolder,
-    *,
-    out: Annotated[Path, Option("The file to write.", metavar="FILE.csv")],
-    console: Console,
-) -> None:
+def export_command(run: RunFolder, *, out: Out, console: Console) -> None:
     """Write a saved run's results as CSV.
 
     Examples:

@@ -4,20 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from seqfool.commands.console import (
-    Console,
-    ModelName,
-    Text,
-    command,
-    require_a_usable_row,
-    text_or_rows,
-)
+from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.core.capabilities import Window
 from seqfool.core.example import Example
 from seqfool.core.result import Prediction, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
-from seqfool.options.shared import CommandOptions, FileOptions, ModelOptions, TextOptions
+from seqfool.options.shared import FileOptions, TextJobOptions
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_prediction
 from seqfool.runs.loading import load_for_rows, say_reading, spool_texts, warn_if_foreign
@@ -27,12 +20,8 @@ from seqfool.runs.store import Codec, Store
 PREDICTIONS = Codec(lambda stored: Prediction(**stored), Prediction.to_dict)
 
 
-class PredictOptions(CommandOptions, ModelOptions, TextOptions, total=False):
-    pass
-
-
 @with_options
-def predict(model: Any, inputs: Inputs, **options: Unpack[PredictOptions]) -> list[Prediction]:
+def predict(model: Any, inputs: Inputs, **options: Unpack[TextJobOptions]) -> list[Prediction]:
     """Return the model's answer to each text, with its likeliest answers where it gives them.
 
     Args:
@@ -51,12 +40,7 @@ def predict(model: Any, inputs: Inputs, **options: Unpack[PredictOptions]) -> li
 
 @command("input limit pair defence template choices json")
 def predict_command(
-    model: ModelName,
-    text: Text = None,
-    *,
-    options: PredictOptions,
-    file: FileOptions,
-    console: Console,
+    model: ModelName, text: Text, options: TextJobOptions, file: FileOptions, console: Console
 ) -> None:
     """Show the model's answer, and its likeliest answers.
 
@@ -65,13 +49,13 @@ def predict_command(
     """
     show = partial(console.show, for_a_person=print_prediction)
     predictions = _stored_predictions(model, text_or_rows(text, file), options, show)
-    require_a_usable_row(each.error for each in predictions)
+    console.require_a_usable_row(each.error for each in predictions)
 
 
 def _stored_predictions(
     model: Any,
     inputs: Inputs,
-    options: PredictOptions,
+    options: TextJobOptions,
     on_prediction: Callable[[Prediction], object] | None = None,
 ) -> Store[Prediction]:
     examples = spool_texts(inputs, options)

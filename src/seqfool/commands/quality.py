@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.commands.console import Console, command, fail, require_a_usable_row, say_report
+from seqfool.commands.console import Console, command
 from seqfool.commands.console import RunFolder as RunArgument
 from seqfool.commands.report.job import files_of, write_run_page
 from seqfool.core.files import write_json
@@ -121,7 +121,7 @@ def quality(run: Run | PathLike, **options: Unpack[QualityOptions]) -> Quality:
 
 
 @command("judge encoder json")
-def quality_command(run: RunArgument, *, options: QualityOptions, console: Console) -> None:
+def quality_command(run: RunArgument, options: QualityOptions, console: Console) -> None:
     """Judge whether a run's successes still read well and mean the same.
 
     Examples:
@@ -129,10 +129,10 @@ def quality_command(run: RunArgument, *, options: QualityOptions, console: Conso
     """
     record = quality(run, **options)
     console.show(record, lambda _: print_facts(quality_facts(record)))
-    say_report(run)
+    console.say_report(run)
     if not record["successes"]:
-        fail("the run holds no success to judge")
-    require_a_usable_row(row["error"] for row in record["results"])
+        console.fail("the run holds no success to judge")
+    console.require_a_usable_row(row["error"] for row in record["results"])
 
 
 def _judged(run: Run, options: QualityOptions) -> Quality:

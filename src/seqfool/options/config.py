@@ -14,15 +14,7 @@ from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
 from seqfool.core.errors import InputError
 from seqfool.core.parts import REFERENCE
-from seqfool.options.declaring import (
-    Declared,
-    checked,
-    declared_in,
-    flag,
-    listed,
-    parts_of,
-    validate,
-)
+from seqfool.options.declaring import Option, checked, declared_in, flag, listed, parts_of, validate
 from seqfool.options.shared import ModelOptions, SearchOptions
 from seqfool.options.stored import default_settings
 
@@ -51,9 +43,7 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
         for name in given.keys() - declared.keys():
             remedy = suggestion(name, declared) or f"Choose from: {', '.join(declared)}."
             raise InputError(f"Unknown option {name!r}. {remedy}")
-        values = {name: value for name, value in given.items() if value is not None}
-        if config := values.pop("config", None):
-            values = read_config(config, declared, values) | values
+        values = with_config(declared, given)
         for name, each in declared.items():
             if each.required and name not in values:
                 raise TypeError(f"{function.__name__}() needs the keyword argument {name!r}.")
@@ -63,7 +53,7 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if each.required else each.option.default,
+            default=inspect.Parameter.empty if each.required else each.default,
         )
         for name, each in declared.items()
     ]
@@ -73,13 +63,13 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
     return with_checks
 
 
-def _documented(declared: dict[str, Declared]) -> str:
+def _documented(declared: dict[str, Option]) -> str:
     sections: dict[str | None, list[str]] = {None: []}
     for name, each in declared.items():
         entry = textwrap.fill(
-            f"{name}: {each.option.help}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
+            f"{name}: {each.help}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
         )
-        sections.setdefault(each.option.section, []).append(entry)
+        sections.setdefault(each.section, []).append(entry)
     return "\n\n".join(
         "\n".join([f"Options ({section.lower()}):" if section else "Options:", *entries])
         for section, entries in sections.items()
@@ -91,8 +81,17 @@ def suggestion(name: str, known: Collection[str]) -> str | None:
     return f"Did you mean {close[0]}?" if close else None
 
 
+def with_config(
+    declared: dict[str, Option], given: Mapping[str, Any], ignored: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return the values that were given, and those of their `config` but for the `ignored`."""
+    values = {name: value for name, value in given.items() if value is not None}
+    config = values.pop("config", None)
+    return read_config(config, declared, [*values, *ignored]) | values if config else values
+
+
 def read_config(
-    path: str | os.PathLike[str], declared: dict[str, Declared], given: Collection[str]
+    path: str | os.PathLike[str], declared: dict[str, Option], given: Collection[str]
 ) -> dict[str, Any]:
     """Return the values that a TOML file or a run sets for `declared`, except those `given`."""
     file = Path(path, "run.json") if os.path.isdir(path) else Path(path)
@@ -100,8 +99,8 @@ def read_config(
     names = {
         spelling.removeprefix("--"): name
         for name, each in declared.items()
-        for spelling in (flag(name), *each.option.flags)
-        if not each.option.python_only and name != "config"
+        for spelling in (flag(name), *each.flags)
+        if not each.python_only and name != "config"
         if not is_run or _is_stored(name, each)
     }
     found, unused = {}, []
@@ -146,16 +145,16 @@ def _settings_of(description: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, [])}
 
 
-def _is_stored(name: str, declared: Declared) -> bool:
+def _is_stored(name: str, option: Option) -> bool:
     """Say whether a run's setting of this name means this option. Certify's `method` does not."""
     shared = declared_in(SearchOptions) | declared_in(ModelOptions)
-    return declared.option.stored or shared.get(name) == declared
+    return option.stored or (name in shared and shared[name].type == option.type)
 
 
-def _require_repeatable(name: str, value: Any, declared: Declared, file: Path) -> None:
+def _require_repeatable(name: str, value: Any, option: Option, file: Path) -> None:
     """Refuse a word list, of which a run has only a checksum, and code, which it must not run."""
     is_checksum = isinstance(value, str) and value.startswith("sha256:")
-    is_code = declared.option.may_name_code and any(
+    is_code = option.may_name_code and any(
         REFERENCE.match(each) and not each.startswith(("deletion:", "context:"))
         for each in listed(value)
     )
@@ -164,13 +163,13 @@ def _require_repeatable(name: str, value: Any, declared: Declared, file: Path) -
         raise InputError(f"The run in {file} used {what}. Give it again with {flag(name)}.")
 
 
-def _typed(value: Any, declared: Declared, where: str) -> Any:
+def _typed(value: Any, option: Option, where: str) -> Any:
     """Return a file's value in the type that the command line would give."""
-    containers = {get_origin(part) for part in parts_of(declared.type)}
+    containers = {get_origin(part) for part in parts_of(option.type)}
     if isinstance(value, dict) and Mapping in containers:
         return value
-    if type(value) is int and declared.scalar is not bool:
-        return declared.scalar(value)
+    if type(value) is int and option.scalar is not bool:
+        return option.scalar(value)
     is_list = isinstance(value, list) and Sequence in containers
-    validate(where, value, list[str] if is_list else declared.scalar)
+    validate(where, value, list[str] if is_list else option.scalar)
     return value

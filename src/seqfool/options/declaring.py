@@ -3,7 +3,7 @@
 A group of options is a TypedDict, so that an editor completes its names. Each field is annotated
 with an `Option`, and its type holds its limits, which Pydantic checks:
 
-    copies: Annotated[Count, Option("Copies of each row. Default: 1.", metavar="N", default=1)]
+    copies: Annotated[Count, Option("Copies of each row.", default=1)]
 """
 
 import math
@@ -11,10 +11,10 @@ import os
 import re
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from annotated_types import Ge, Gt, Interval, Predicate
 
@@ -23,13 +23,17 @@ from seqfool.core.errors import InputError
 Group = TypeVar("Group")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Option:
     help: str
-    section: str | None = None
-    """This is its heading in `--help-all` and `help()`."""
+    """The default is appended, unless this mentions it."""
     metavar: str | None = None
+    """By default this is N for a whole number, X for another, FILE for a path, and else NAME."""
     default: object = None
+    """A `bool` without one is False."""
+    _: KW_ONLY
+    section: str | None = None
+    """This is its heading in `--help-all` and `help()`. See `section`."""
     flags: tuple[str, ...] = ()
     """Give these if the option is not just spelt as its name with dashes."""
     repeatable: bool = False
@@ -38,14 +42,9 @@ class Option:
     """A value of the form `package.module:name` is imported, so a stored run must not set it."""
     stored: bool = False
     """`--config` takes it from a run's settings, although no shared group declares it."""
-    check: Callable[[str, Any], None] | None = None
-
-
-class Declared(NamedTuple):
-    type: Any
-    """This is the whole annotation, with its limits."""
-    option: Option
-    required: bool
+    type: Any = None
+    """`declared_in` sets this to the whole annotation, and sets `required` too."""
+    required: bool = False
 
     @property
     def scalar(self) -> Any:
@@ -61,31 +60,52 @@ class Declared(NamedTuple):
         )
 
 
-def parts_of(annotation: Any) -> Iterator[Any]:
-    """Yield the members of a union, and whatever they are annotated with."""
-    if get_origin(annotation) in (Annotated, Union, UnionType):
-        for each in get_args(annotation):
-            yield from parts_of(each)
-    else:
-        yield annotation
+def section(heading: str) -> Callable[[Group], Group]:
+    """Put a group's options under a heading, which they keep in any other group."""
+
+    def mark(group: Group) -> Group:
+        for part in parts_of(*group.__annotations__.values()):
+            if isinstance(part, Option):
+                part.section = part.section or heading
+        return group
+
+    return mark
+
+
+def parts_of(*annotations: Any) -> Iterator[Any]:
+    """Yield the members of unions, and whatever they are annotated with."""
+    for annotation in annotations:
+        if get_origin(annotation) in (Annotated, Union, UnionType):
+            yield from parts_of(*get_args(annotation))
+        else:
+            yield annotation
 
 
 @cache
-def declared_in(group: type) -> dict[str, Declared]:
-    """Return the options of a group, by name."""
+def declared_in(group: Any) -> dict[str, Option]:
+    """Return the options of a group by name, with all that their types imply."""
     found = {}
     for name, annotation in group.__annotations__.items():
-        required = name in cast(Any, group).__required_keys__
+        required = name in group.__required_keys__
         kind = get_args(annotation)[0] if required else annotation
-        found[name] = Declared(kind, get_args(kind)[-1], required)
+        option = found[name] = replace(get_args(kind)[-1], type=kind, required=required)
+        if option.repeatable:
+            option.help += " Repeatable."
+        if option.default not in (None, "", ()) and "default" not in option.help.lower():
+            option.help += f" Default: {'yes' if option.default is True else option.default}."
+        if get_args(kind)[0] is bool:
+            option.default = bool(option.default)
+        usual = "FILE" if os.PathLike[str] in parts_of(kind) else "NAME"
+        metavars = {bool: None, int: "N", float: "X"}
+        option.metavar = option.metavar or metavars.get(option.scalar, usual)
     return found
 
 
 def picked(group: type[Group], given: Mapping[str, object]) -> Group:
     """Return every option of `group`, with its default where `given` has None or nothing."""
     values = {
-        name: declared.option.default if given.get(name) is None else given[name]
-        for name, declared in declared_in(cast(type, group)).items()
+        name: option.default if given.get(name) is None else given[name]
+        for name, option in declared_in(cast(type, group)).items()
     }
     return cast(Group, values)
 
@@ -94,22 +114,19 @@ def chosen(group: type, given: Mapping[str, object]) -> list[str]:
     """Return the names of the options of `group` that `given` sets to other than their default."""
     return [
         name
-        for name, declared in declared_in(group).items()
-        if given.get(name) not in (None, declared.option.default) and given[name] is not False
+        for name, option in declared_in(group).items()
+        if given.get(name) not in (None, option.default) and given[name] is not False
     ]
 
 
 def checked(group: type[Group], given: Mapping[str, Any]) -> Group:
     """Validate the values that were given, and return them with the defaults of the others."""
     values = dict(given)
-    for name, declared in declared_in(cast(type, group)).items():
-        value = given.get(name)
-        if value is not None and declared.has_limits:
+    for name, option in declared_in(cast(type, group)).items():
+        if (value := given.get(name)) is not None and option.has_limits:
             if type(value).__module__ == "numpy":  # JSON cannot store NumPy's types.
                 value = values[name] = value.tolist()
-            validate(flag(name), int(value) if isinstance(value, bool) else value, declared.type)
-        if value is not None and declared.option.check:
-            declared.option.check(name, value)
+            validate(flag(name), int(value) if isinstance(value, bool) else value, option.type)
     return picked(group, values)
 
 
@@ -190,17 +207,3 @@ def listed(given: object) -> list[Any]:
 def strings_in(given: str | os.PathLike[str] | Iterable[str] | None) -> tuple[str, ...]:
     """Return a tuple, from one string or from several. Commas are kept."""
     return (os.fspath(given),) if isinstance(given, str | os.PathLike) else tuple(given or ())
-
-
-def one_of(*choices: str) -> Callable[[str, Any], None]:
-    return lambda name, value: require_choice(name.replace("_", " "), value, choices)
-
-
-def count(most: int) -> Callable[[str, Any], None]:
-    return lambda name, value: validate(flag(name), value, Annotated[int, Interval(ge=1, le=most)])
-
-
-def fraction(ends_allowed: bool) -> Callable[[str, Any], None]:
-    return lambda name, value: validate(
-        flag(name), value, Fraction if ends_allowed else OpenFraction
-    )

@@ -96,9 +96,7 @@ def defence_flags(defences: object) -> list[str]:
 def set_in(group: type, given: Mapping[str, object]) -> list[str]:
     """Return the names of the options that a repeat needs, with switches that were turned off."""
     declared = declared_in(group)
-    turned_off = [
-        n for n in declared if given.get(n) is False and declared[n].option.default is None
-    ]
+    turned_off = [n for n in declared if given.get(n) is False and declared[n].default is None]
     return [name for name in (*chosen(group, given), *turned_off) if name not in NOT_REPEATED]
 
 
@@ -114,7 +112,7 @@ def flags_of(group: type, given: Mapping[str, object]) -> Iterator[str]:
             values = [",".join(map(str, values))]
         elif name == "constraints":
             values = listed(value)
-        elif not declared_in(group)[name].option.repeatable:
+        elif not declared_in(group)[name].repeatable:
             values = [value]
         for each in map(written, values):
             yield from (flag(name), name.upper() if each is None else str(each))

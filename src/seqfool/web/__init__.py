@@ -7,37 +7,25 @@ from typing import Annotated, Any, Unpack
 
 from annotated_types import Interval
 
-from seqfool.commands.console import Console, Text, command, say, text_or_rows
+from seqfool.commands.console import Console, Text, command, text_or_rows
 from seqfool.core.errors import InputError, the_extra
 from seqfool.data.spool import Inputs
+from seqfool.options import shared
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Option
-from seqfool.options.shared import (
-    CommandOptions,
-    ComputeOptions,
-    FileOptions,
-    ModelOptions,
-    PathLike,
-    SearchOptions,
-    TextOptions,
-)
+from seqfool.options.shared import FileOptions, PathLike
+
+ServedName = Annotated[str | None, Option("As for attack. Default: both bundled.", "[MODEL]")]
 
 
-class ServeOptions(
-    CommandOptions, ModelOptions, TextOptions, SearchOptions, ComputeOptions, total=False
-):
-    run: Annotated[
-        PathLike | None, Option("Go on from this run's rows, model and settings.", None, "DIR")
-    ]
-    out: Annotated[
-        PathLike,
-        Option("Where the page saves runs. Default: seqfool-live.", None, "DIR", "seqfool-live"),
-    ]
+class ServeOptions(shared.TextJobOptions, shared.SearchOptions, shared.ComputeOptions, total=False):
+    run: Annotated[PathLike | None, Option("Take this run's rows, model and settings.", "DIR")]
+    out: Annotated[PathLike, Option("Where the page saves runs.", "DIR", "seqfool-live")]
     port: Annotated[
         Annotated[int, Interval(ge=0, le=65535)] | None,
-        Option("Default: 8642, or a free one if that is taken. 0 takes a free one.", None, "N"),
+        Option("Default: 8642, or a free one if that is taken. 0 takes a free one."),
     ]
-    browser: Annotated[bool, Option("Open the page in a browser. Default: yes.", default=True)]
+    browser: Annotated[bool, Option("Open the page in a browser.", default=True)]
     on_address: Annotated[
         Callable[[str], object] | None,
         Option("This is called with the page's address. Default: print.", python_only=True),
@@ -68,14 +56,7 @@ def serve(model: Any = None, inputs: Inputs | None = None, **options: Unpack[Ser
 
 @command("input run out port browser defence template")
 def serve_command(
-    model: Annotated[
-        str | None, Option("As for attack. Default: both bundled.", metavar="[MODEL]")
-    ] = None,
-    text: Text = None,
-    *,
-    options: ServeOptions,
-    file: FileOptions,
-    console: Console,
+    model: ServedName, text: Text, options: ServeOptions, file: FileOptions, console: Console
 ) -> None:
     """Open a page on this machine in which to type, try edits and watch the model break.
 
@@ -86,7 +67,7 @@ def serve_command(
 
     def announce(address: str) -> None:
         console.show({"address": address}, lambda _: print(address, flush=True))
-        say("The page is at that address. Ctrl-C stops it.")
+        console.say("The page is at that address. Ctrl-C stops it.")
 
     inputs = None if text is None and file["input"] is None else text_or_rows(text, file)
     options["on_address"] = announce

@@ -4,39 +4,29 @@ from typing import Annotated, Literal, Required
 
 import seqfool
 from seqfool.commands.console import Console, command, rows_of
+from seqfool.options import shared
 from seqfool.options.declaring import Count, Fraction, NameOrPath, Option
-from seqfool.options.shared import (
-    CONSTRAINTS,
-    ConfigOptions,
-    FileOptions,
-    LanguageOptions,
-    Limit,
-    Protected,
-    ProtectedPatterns,
-    Seed,
-)
+from seqfool.options.shared import FileOptions
 
 _FORMATS = ".jsonl, .json, .csv, .tsv, .txt, .parquet, .conll or .iob2"
 
 
-class AugmentOptions(ConfigOptions, LanguageOptions, total=False):
-    out: Required[Annotated[NameOrPath, Option(f"The file to write: {_FORMATS}.", None, "FILE")]]
-    copies: Annotated[Count, Option("Copies of each row. Default: 1.", None, "N", 1)]
-    rate: Annotated[
-        Fraction, Option("The share of words given a typo. Default: 0.1.", None, "R", 0.1)
-    ]
+class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, total=False):
+    out: Required[Annotated[NameOrPath, Option(f"The file to write: {_FORMATS}.", "FILE")]]
+    copies: Annotated[Count, Option("Copies of each row.", default=1)]
+    rate: Annotated[Fraction, Option("The share of words given a typo.", default=0.1)]
     field: Annotated[
         Literal["text", "pair"] | None,
-        Option("Edit only text, or only pair. Default: both.", CONSTRAINTS, "NAME"),
+        Option("Edit only text, or only pair. Default: both.", section=shared.CONSTRAINTS),
     ]
-    protect: Protected
-    protect_pattern: ProtectedPatterns
-    limit: Limit
-    seed: Seed
+    protect: shared.Protected
+    protect_pattern: shared.ProtectedPatterns
+    limit: shared.Limit
+    seed: shared.Seed
 
 
 @command("input text_column out copies rate protect language seed json")
-def augment_command(*, options: AugmentOptions, file: FileOptions, console: Console) -> None:
+def augment_command(options: AugmentOptions, file: FileOptions, console: Console) -> None:
     """Write copies of a data set with human typos in a share of the words.
 
     Examples:

@@ -3,99 +3,49 @@
 from typing import Annotated, Literal, TypedDict
 
 import seqfool
-from seqfool.commands.console import (
-    Console,
-    ModelName,
-    Text,
-    command,
-    require_a_usable_row,
-    resumable,
-    say_report,
-    text_or_rows,
-)
-from seqfool.options.declaring import Count, OpenFraction, Option
-from seqfool.options.shared import (
-    Chrf,
-    ClusterOptions,
-    CommandOptions,
-    ComputeOptions,
-    EditCount,
-    FileOptions,
-    MinChange,
-    ModelOptions,
-    OwnGoal,
-    PathLike,
-    SameModel,
-    Seed,
-    SpaceOptions,
-    TextOptions,
-    Unit,
-)
-
-DELETION = "Deletion"
+from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
+from seqfool.options import shared
+from seqfool.options.declaring import Count, OpenFraction, Option, section
+from seqfool.options.shared import FileOptions, PathLike
 
 
-class ExactOptions(SpaceOptions, ClusterOptions, total=False):
-    chrf: Chrf
-    goal: OwnGoal
-    min_change: MinChange
+class ExactOptions(shared.SpaceOptions, shared.ClusterOptions, total=False):
+    chrf: shared.Chrf
+    goal: shared.OwnGoal
+    min_change: shared.MinChange
 
 
+@section("Deletion")
 class DeletionOptions(TypedDict, total=False):
     deletion_rate: Annotated[
-        OpenFraction | None,
-        Option("The chance that a unit is deleted. Default: 0.8.", DELETION, "P"),
+        OpenFraction | None, Option("The chance that a unit is deleted. Default: 0.8.")
     ]
-    samples: Annotated[
-        Count | None, Option("Samples for the bounds. Default: 1000.", DELETION, "N")
-    ]
+    samples: Annotated[Count | None, Option("Samples for the bounds. Default: 1000.")]
     alpha: Annotated[
-        OpenFraction | None,
-        Option("The chance of a false certificate. Default: 0.05.", DELETION, "A"),
+        OpenFraction | None, Option("The chance of a false certificate. Default: 0.05.")
     ]
 
 
 class CertifyOptions(
-    CommandOptions,
-    ModelOptions,
-    TextOptions,
-    ExactOptions,
-    DeletionOptions,
-    ComputeOptions,
-    total=False,
+    shared.TextJobOptions, ExactOptions, DeletionOptions, shared.ComputeOptions, total=False
 ):
     method: Annotated[
         Literal["exact", "deletion"],
-        Option(
-            "exact (the default) tries every string; deletion smooths a classifier.",
-            None,
-            "M",
-            "exact",
-        ),
+        Option("exact tries every string; deletion smooths a classifier.", default="exact"),
     ]
     radius: Annotated[
-        EditCount,
-        Option(
-            "The edits to certify against. Default: 1.", None, "K", 1, ("--radius", "--max-edits")
-        ),
+        shared.EditCount,
+        Option("The edits to certify against.", default=1, flags=("--radius", "--max-edits")),
     ]
-    out: Annotated[
-        PathLike | None,
-        Option("Save the certificates and their plot here. Repeat to resume.", None, "DIR"),
-    ]
-    same_model: SameModel
-    unit: Unit
-    seed: Seed
+    out: Annotated[PathLike | None, shared.saves("the certificates and their plot")]
+    same_model: shared.SameModel
+    unit: shared.Unit
+    seed: shared.Seed
 
 
 @command("input limit out method radius unit alphabet non_word defence json")
 def certify_command(
-    model: ModelName,
-    text: Text = None,
-    *,
-    options: CertifyOptions,
-    file: FileOptions,
-    console: Console,
+    model: ModelName, text: Text, options: CertifyOptions, file: FileOptions, console: Console
 ) -> None:
     """Prove that no edit within a radius changes the answer, or find one that does.
 
@@ -103,20 +53,16 @@ def certify_command(
         seqfool certify my-model "a charming comedy" --defence context --non-word
         seqfool certify my-model --input reviews.csv --method deletion --out runs/cert
     """
-    from seqfool.commands.certify.report import (
-        print_certificate,
-        print_certified,
-        summarise_certificates,
-    )
+    from seqfool.commands.certify import report
 
-    with resumable(options["out"]):
+    with console.resumable():
         records = seqfool.certify(model, text_or_rows(text, file), **options)
-    for number, record in enumerate(records):
-        if console.shows_row(number, options["out"]):
-            console.show(record, print_certificate)
+    show_row = console.row_printer(report.print_certificate)
+    for record in records:
+        show_row(record)
     if not console.as_json:
-        print_certified(summarise_certificates(records, options["radius"]))
-    say_report(options["out"])
-    require_a_usable_row(
+        report.print_certified(report.summarise_certificates(records, options["radius"]))
+    console.say_report()
+    console.require_a_usable_row(
         record["notes"][-1] if record["untested"] else record["error"] for record in records
     )

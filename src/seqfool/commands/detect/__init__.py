@@ -4,71 +4,44 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import seqfool
-from seqfool.commands.console import (
-    Console,
-    ModelName,
-    Text,
-    command,
-    read_file,
-    require_a_usable_row,
-    resumable,
-    say,
-    say_report,
-    text_or_rows,
-)
+from seqfool.commands.console import Console, ModelName, Text, command, read_file, text_or_rows
+from seqfool.options import shared
 from seqfool.options.declaring import OpenFraction, Option, picked
-from seqfool.options.shared import (
-    AnyJudge,
-    CommandOptions,
-    FileOptions,
-    LanguageOptions,
-    Limit,
-    LoadOptions,
-    ModelOptions,
-    PathLike,
-    TextOptions,
-)
-
-THRESHOLD = "Threshold"
+from seqfool.options.shared import FileOptions, PathLike
 
 Against = Annotated[
-    Path | None,
-    Option("Measure how well this run's successes are told from --input.", THRESHOLD, "RUN_DIR"),
+    Path | None, Option("Measure how well this run's successes are told from --input.", "RUN_DIR")
 ]
 
 
-class ThresholdOptions(CommandOptions, LoadOptions, LanguageOptions, total=False):
-    clean: Annotated[
-        Any, Option("Clean text of your own, to set the threshold on.", THRESHOLD, "FILE")
-    ]
+class ThresholdOptions(
+    shared.CommandOptions, shared.LoadOptions, shared.LanguageOptions, total=False
+):
+    clean: Annotated[Any, Option("Clean text of your own, to set the threshold on.", "FILE")]
     false_alarms: Annotated[
-        OpenFraction | None,
-        Option("The share of such text to flag. Default: 0.05.", THRESHOLD, "RATE"),
+        OpenFraction | None, Option("The share of such text to flag. Default: 0.05.", "RATE")
     ]
     calibration: Annotated[
-        PathLike | None,
-        Option("The saved threshold: written with --clean, else read.", THRESHOLD, "FILE"),
+        PathLike | None, Option("The saved threshold: written with --clean, else read.")
     ]
-    judge: AnyJudge
+    judge: shared.AnyJudge
 
 
-class DetectOptions(ThresholdOptions, ModelOptions, TextOptions, total=False):
-    out: Annotated[
-        PathLike | None, Option("Save the findings here. Repeat to resume.", None, "DIR")
-    ]
+class DetectOptions(ThresholdOptions, shared.ModelOptions, shared.TextOptions, total=False):
+    out: Annotated[PathLike | None, shared.saves("the findings")]
 
 
 class MeasureDetectionOptions(ThresholdOptions, total=False):
-    out: Annotated[PathLike | None, Option("Save the ROC curve here.", None, "DIR")]
-    limit: Limit
+    out: Annotated[PathLike | None, Option("Save the ROC curve here.", "DIR")]
+    limit: shared.Limit
 
 
 @command("input limit out clean false_alarms calibration against judge json")
 def detect_command(
     model: ModelName,
-    text: Text = None,
+    text: Text,
     *,
-    against: Against = None,
+    against: Against,
     options: DetectOptions,
     file: FileOptions,
     console: Console,
@@ -79,12 +52,8 @@ def detect_command(
         seqfool detect ptb-lstm --clean reviews.csv --calibration threshold.json
         seqfool detect ptb-lstm "a wonderfl film" --calibration threshold.json
     """
-    from seqfool.commands.detect.job import Detection, calibrate, print_detection, store_detections
+    from seqfool.commands.detect.job import calibrate, print_detection, store_detections
     from seqfool.commands.detect.roc import print_roc
-
-    def on_detection(record: Detection) -> None:
-        if console.shows_row(record["id"], options["out"]):
-            console.show(record, print_detection)
 
     options["clean"] = read_file(options["clean"], file)
     if against:
@@ -92,12 +61,13 @@ def detect_command(
         measuring = picked(MeasureDetectionOptions, options)
         curve = seqfool.measure_detection(model, text_or_rows(text, file), against, **measuring)
         console.show(curve, print_roc)
-        say_report(options["out"])
+        console.say_report()
     elif options["clean"] and options["calibration"] and text is None and file["input"] is None:
         console.show(calibrate(model, options))
     else:
-        with resumable(options["out"]):
-            records = store_detections(model, text_or_rows(text, file), options, on_detection)
+        show_row = console.row_printer(print_detection)
+        with console.resumable():
+            records = store_detections(model, text_or_rows(text, file), options, show_row)
         if records.path:
-            say(f"Detections: {records.path}")
-        require_a_usable_row(record["error"] for record in records)
+            console.say(f"Detections: {records.path}")
+        console.require_a_usable_row(record["error"] for record in records)

@@ -4,82 +4,44 @@ from typing import Annotated, Any, Literal, Required
 
 from annotated_types import Ge
 
-from seqfool.commands.console import (
-    Console,
-    ModelName,
-    command,
-    read_file,
-    resumable,
-    rows_of,
-    say,
-    say_report,
-)
+from seqfool.commands.console import Console, ModelName, command, read_file, rows_of
+from seqfool.options import shared
 from seqfool.options.declaring import Count, Option, Positive
-from seqfool.options.shared import (
-    Alphabet,
-    CommandOptions,
-    EditCount,
-    Edits,
-    FileOptions,
-    ModelOptions,
-    OwnConstraints,
-    PathLike,
-    RowOptions,
-    Seed,
-    Synonyms,
-    Threads,
-    Unit,
-)
-
-TRAINING, AUDIT = "Training", "Audit"
+from seqfool.options.shared import FileOptions, PathLike
 
 
-class HardenOptions(CommandOptions, ModelOptions, RowOptions, total=False):
-    out: Required[
-        Annotated[PathLike, Option("The new model's folder. Repeat to resume.", None, "DIR")]
-    ]
+class HardenOptions(shared.RowJobOptions, total=False):
+    out: Required[Annotated[PathLike, shared.saves("the new model")]]
     method: Annotated[
         Literal["aimed", "attack", "typos", "fgsm", "none"] | None,
-        Option(
-            "aimed, attack, typos, fgsm, or none for a control. Default: by the model.",
-            TRAINING,
-            "M",
-        ),
+        Option("aimed, attack, typos, fgsm, or none for a control. Default: by the model."),
     ]
     steps: Annotated[
-        Count | None,
-        Option("Default: one epoch, within 30 to 300 steps (1,000 if aimed).", TRAINING, "N"),
+        Count | None, Option("Default: one epoch, within 30 to 300 steps (1,000 if aimed).")
     ]
-    rows_a_step: Annotated[Count, Option("The batch size. Default: 16.", TRAINING, "N", 16)]
-    learning_rate: Annotated[
-        Positive | None, Option("Default: by the kind of model and the method.", TRAINING, "R")
-    ]
+    rows_a_step: Annotated[Count, Option("The batch size.", default=16)]
+    learning_rate: Annotated[Positive | None, Option("Default: by the model and the method.")]
     epsilon: Annotated[
-        Positive | None,
-        Option("fgsm's step. Default: a fifth of a mean coordinate.", TRAINING, "E"),
+        Positive | None, Option("fgsm's step. Default: a fifth of a mean coordinate.")
     ]
-    max_edits: Annotated[EditCount | None, Option("Edits in each row. Default: 1.", TRAINING, "K")]
+    max_edits: Annotated[shared.EditCount | None, Option("Edits in each row. Default: 1.")]
     max_queries: Annotated[
-        Count | None, Option("Queries a row. Default: 8 an edit, or 4 if aimed.", TRAINING, "N")
+        Count | None, Option("Queries a row. Default: 8 an edit, or 4 if aimed.")
     ]
-    unit: Unit
-    edits: Edits
-    alphabet: Alphabet
-    synonyms: Synonyms
-    constraints: OwnConstraints
-    held_out: Annotated[
-        Any, Option("Rows for the audits. Default: some of the input's.", AUDIT, "FILE")
-    ]
-    audit_rows: Annotated[
-        int, Ge(0), Option("Rows to audit. Default: 50; 0 for no audit.", AUDIT, "N", 50)
-    ]
-    seed: Seed
-    threads: Threads
+    unit: shared.Unit
+    edits: shared.Edits
+    alphabet: shared.Alphabet
+    synonyms: shared.Synonyms
+    constraints: shared.OwnConstraints
+    held_out: Annotated[Any, Option("Rows for the audits. Default: some of the input's.", "FILE")]
+    audit_rows: Annotated[int, Ge(0), Option("Rows to audit, or 0 for no audit.", default=50)]
+    seed: shared.Seed
+    threads: shared.Threads
 
 
 @command("input out method steps rows_a_step learning_rate max_edits held_out audit_rows json")
 def harden_command(
-    model: ModelName, *, options: HardenOptions, file: FileOptions, console: Console
+    model: ModelName, options: HardenOptions, file: FileOptions, console: Console
 ) -> None:
     """Fine-tune a copy of a model against edits, and audit it before and after.
 
@@ -89,9 +51,9 @@ def harden_command(
     from seqfool.commands.harden.job import harden, print_hardening
 
     options["held_out"] = read_file(options["held_out"], file)
-    with resumable(options["out"]):
+    with console.resumable():
         record = harden(model, rows_of(file), **options)
     console.show(record, print_hardening)
-    say(f"Model: {options['out']}")
+    console.say(f"Model: {options['out']}")
     if record["after"]:
-        say_report(options["out"])
+        console.say_report()

@@ -6,14 +6,11 @@ from typing import Annotated
 from seqfool.commands.console import Console, RunFolders, command
 from seqfool.options.declaring import Option
 
+Out = Annotated[Path, Option("A page (.html), Markdown (.md) or LaTeX (.tex).", "FILE")]
+
 
 @command("out json")
-def report_command(
-    runs: RunFolders,
-    *,
-    out: Annotated[Path, Option("A page (.html), Markdown (.md) or LaTeX (.tex).", metavar="FILE")],
-    console: Console,
-) -> None:
+def report_command(runs: RunFolders, *, out: Out, console: Console) -> None:
     """Write one report from saved runs, and test whether they differ by more than noise.
 
     Examples:

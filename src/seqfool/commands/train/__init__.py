@@ -4,45 +4,39 @@ from pathlib import Path
 from typing import Annotated, Any, Required
 
 import seqfool
-from seqfool.commands.console import Console, command, read_file, resumable
+from seqfool.commands.console import Console, command, read_file
 from seqfool.core.errors import InputError
+from seqfool.options import shared
 from seqfool.options.declaring import Count, Option
-from seqfool.options.shared import CommandOptions, PathLike, Seed, TableOptions
+from seqfool.options.shared import PathLike, TableOptions
 
 
-class TrainOptions(CommandOptions, total=False):
-    out: Required[Annotated[PathLike, Option("The model's folder. Repeat to resume.", None, "DIR")]]
+class TrainOptions(shared.CommandOptions, total=False):
+    out: Required[Annotated[PathLike, shared.saves("the model")]]
     start_from: Annotated[
-        Any,
-        Option("Start from this corrector, such as spell-lstm.", None, "MODEL", flags=("--from",)),
+        Any, Option("Start from this corrector, such as spell-lstm.", "MODEL", flags=("--from",))
     ]
-    steps: Annotated[
-        Count | None, Option("Batches to train on. Default: as for the bundled model.", None, "N")
-    ]
-    seed: Seed
+    steps: Annotated[Count | None, Option("Batches to train on. Default: by the kind of model.")]
+    seed: shared.Seed
     encoding: Annotated[
         str | None, Option("The files' encoding, if detection fails.", python_only=True)
     ]
 
 
+Kind = Annotated[str, Option("lm, corrector or classifier.", "KIND")]
 Data = Annotated[
     list[Path] | None,
     Option(
         "Text files or folders (repeatable), or a classifier's labelled file. "
         "lm without it downloads the Penn Treebank.",
-        metavar="PATH",
+        "PATH",
     ),
 ]
 
 
 @command("data out steps start_from text_column label_column json")
 def train_command(
-    kind: Annotated[str, Option("lm, corrector or classifier.", metavar="KIND")],
-    *,
-    data: Data = None,
-    options: TrainOptions,
-    table: TableOptions,
-    console: Console,
+    kind: Kind, *, data: Data, options: TrainOptions, table: TableOptions, console: Console
 ) -> None:
     """Train a language model, a spell corrector or a classifier.
 
@@ -54,5 +48,5 @@ def train_command(
         if len(data) > 1:
             raise InputError("A classifier trains on one file. Give --data once.")
         source = read_file(data[0], table)
-    with resumable(options["out"]):
+    with console.resumable():
         console.show(seqfool.train(kind, source, **options))

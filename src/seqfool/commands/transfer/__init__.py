@@ -1,51 +1,33 @@
 """`transfer` replays adversarial examples on other models. Its options and command are here."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import seqfool
-from seqfool.commands.console import Console, RunFolders, command, fail, resumable, say_report
+from seqfool.commands.console import Console, RunFolders, command
+from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option
-from seqfool.options.shared import (
-    EDITS,
-    INPUT,
-    CommandOptions,
-    ModelOptions,
-    OwnGoal,
-    PathLike,
-    Seed,
-    Thesaurus,
-)
+from seqfool.options.shared import EDITS, INPUT, PathLike
+
+Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
 
 
-class TransferOptions(CommandOptions, ModelOptions, total=False):
-    out: Annotated[
-        PathLike | None,
-        Option("Save the matrix and its heat map here. Repeat to resume.", None, "DIR"),
-    ]
+class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
+    out: Annotated[PathLike | None, shared.saves("the matrix and its heat map")]
     fail_under: Annotated[
-        Fraction | None, Option("Fail unless each model withstands this fraction.", None, "RATE")
+        Fraction | None, Option("Fail unless each model withstands this fraction.", "RATE")
     ]
-    prefix: Annotated[str | None, Option("In place of each run's own prefix.", INPUT, "TEXT")]
-    label_map: Annotated[
-        str | Mapping[Any, Any] | None,
-        Option("Rename the runs' labels, as in 0=NEGATIVE,1=POSITIVE.", INPUT, "MAP"),
-    ]
+    prefix: Annotated[str | None, Option("In place of each run's own.", "TEXT", section=INPUT)]
+    label_map: shared.LabelMap
     synonyms: Annotated[
-        Thesaurus | None,
-        Option("The table of a run that had its own, for the random control.", EDITS, "FILE"),
+        shared.Thesaurus | None, Option("A run's own table, for the random control.", section=EDITS)
     ]
-    goal: OwnGoal
-    seed: Seed
+    goal: shared.OwnGoal
+    seed: shared.Seed
 
 
 @command("to out fail_under defence label_map json")
 def transfer_command(
-    runs: RunFolders,
-    *,
-    to: Annotated[list[str], Option("The models to replay them on.", metavar="MODEL...")],
-    options: TransferOptions,
-    console: Console,
+    runs: RunFolders, *, to: Models, options: TransferOptions, console: Console
 ) -> None:
     """Replay saved successes on other models, or on a new version of the same one.
 
@@ -54,13 +36,13 @@ def transfer_command(
     """
     from seqfool.commands.transfer.report import print_transfer
 
-    with resumable(options["out"]):
+    with console.resumable():
         cells = seqfool.transfer(runs, to, **options)
     for record in cells if console.as_json else [cells]:
         console.show(record, print_transfer)
-    say_report(options["out"])
+    console.say_report()
     for cell in cells:
         if cell["failure"]:
-            fail(f"{cell['failure']}, and --fail-under is {options['fail_under']}")
+            console.fail(f"{cell['failure']}, and --fail-under is {options['fail_under']}")
     if not any(cell["rows"] for cell in cells):
-        fail("no row could be counted")
+        console.fail("no row could be counted")
