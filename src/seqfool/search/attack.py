@@ -171,12 +171,17 @@ def clean_result(
     return result
 
 
-def is_changed_by_defence(clean: Observation, plan: Plan) -> bool:
-    """Tell whether the defence changed the bare model's answer, which stands for the truth."""
+def is_changed_by_defence(
+    clean: Observation, plan: Plan, before: Observation | None = None
+) -> bool:
+    """Tell whether the defence changed the bare model's answer, which stands for the truth.
+
+    `before` is that answer, if the caller already has it.
+    """
     if (bare := clean.model.use.undefended) is None:
         return False
     try:
-        before = observed(bare, clean.example, clean.input, bare.reply(clean.input))
+        before = before or observed(bare, clean.example, clean.input, bare.reply(clean.input))
     except Exception as error:
         if not may_be_the_text(error):
             raise

@@ -22,7 +22,7 @@ def trials_of(audit):
     return {trial["defence"]: trial for trial in audit["advice"]["trials"]}
 
 
-def test_the_recommended_command_and_code_do_what_was_measured(cli, tmp_path, monkeypatch):
+def test_the_recommended_command_and_code_do_what_was_measured(cli, tmp_path, monkeypatch, no_page):
     monkeypatch.setattr("seqfool.commands.audit.advice.FEWEST_SECONDS", 600)
     monkeypatch.setattr("seqfool.commands.audit.advice.SECONDS_FOR_A_MASKED_MODEL", 1000)
     data = tmp_path / "my rows.jsonl"
@@ -137,3 +137,33 @@ def test_no_trial_is_proved_on_a_guessed_output_type():
         for options in ({}, {"returns": "probabilities"})
     )
     assert (guessed["after"], guessed["proved"], stated["proved"]) == (1, None, 1)
+
+
+def test_the_bare_model_is_asked_once_about_an_unlabelled_clean_row(monkeypatch):
+    asked = []
+
+    def model(text):
+        asked.append(text)
+        return wonder(text)
+
+    def defend(bare, *_names, **_options):
+        asked.clear()
+        return seqfool.defend(bare, str.upper)
+
+    monkeypatch.setattr("seqfool.commands.audit.advice.defend", defend)
+    trials = seqfool.audit(model, ["wonderful"])["advice"]["trials"]
+    assert (trials[-1]["clean_lost"], asked.count("wonderful")) == (1, 1)
+
+
+def test_the_proofs_of_a_stored_trial_are_kept_only_for_the_same_model(
+    tmp_path, monkeypatch, no_page
+):
+    # No stored row is then done again, which would outdate the advice by itself.
+    monkeypatch.setattr("seqfool.commands.audit.job._has_proofs", lambda _result: False)
+    first, same, again = (
+        seqfool.audit(wonder, ["wonderful"], out=tmp_path, same_model=same_model)
+        for same_model in (False, True, False)
+    )
+    assert trials_of(first)["dictionary"]["proved"] == 1
+    assert first["seconds"] == again["seconds"]
+    assert first["advice"] == same["advice"] != again["advice"]

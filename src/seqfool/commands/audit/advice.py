@@ -7,7 +7,7 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -158,7 +158,7 @@ class AdviceJob:
         """Seek advice. `earlier` is a stored audit of the same rows, whose trials may serve."""
         share, gate = self.invocation.options["advice_share"], audit["gate"]
         stored = earlier["advice"] if earlier and earlier["gate"] == gate else None
-        if stored and stored["share"] == share and _are_whole(stored["trials"]):
+        if stored and stored["share"] == share and all(map(self._still_holds, stored["trials"])):
             seconds, trials = stored["seconds"], stored["trials"]
         else:
             seconds = share * audit["seconds"] / (self.job.options["workers"] or 1)
@@ -177,6 +177,12 @@ class AdviceJob:
             command=self.invocation.command(best["defence"]) if best else None,
             code=self.invocation.code(best["defence"]) if best else None,
         )
+
+    def _still_holds(self, trial: Trial) -> bool:
+        """Tell whether a stored trial is whole, and any proofs of it would be kept for a row."""
+        is_same = self.job.is_fingerprinted or self.invocation.options["same_model"]
+        is_trusted = not trial["proved"] or (is_same and self.may_prove)
+        return bool(trial["rows"]) and not trial["error"] and is_trusted
 
     def _fitting(self, gate: Line, seconds: float) -> Iterator[DefenceTrial]:
         """Yield the cheapest defences first, so that the time they leave goes to the others."""
@@ -232,15 +238,13 @@ class AdviceJob:
         if not (row := next(self._rows(self.deadline), None)):
             return defended, False
         # The first typo loads word lists, which is no cost of a text.
+        with_a_typo = replace(example_of(row.result), text=f"{row.result.text} {NON_WORD}")
         with suppress(Exception):  # The trial itself shows what the model cannot take.
-            self._timed(
-                defended, replace(example_of(row.result), text=f"{row.result.text} {NON_WORD}")
-            )
+            self._timed(defended, with_a_typo)
         # A mere search, beside a sweep of the bare model, would flatter the defence.
-        was_swept = self.run.description["model"].get("is_cheap", False)
-        return defended, was_swept and seconds_a_string(
-            defended, job.examples, job.plan
-        ) <= CHEAP_SECONDS
+        if not self.run.description["model"].get("is_cheap"):
+            return defended, False
+        return defended, seconds_a_string(defended, job.examples, job.plan) <= CHEAP_SECONDS
 
     def _try(
         self, trial: DefenceTrial, defended: Model, is_cheap: bool, until: float, meter: Meter
@@ -255,12 +259,8 @@ class AdviceJob:
             for row in self._rows(until):
                 before, status = bool(trial.line.withstood(row)), "skipped"
                 if self._try_clean(trial, defended, row):
-                    search = RowSearch(
-                        defended, example_of(row.result), self.job.plan, TYPOS, is_cheap
-                    )
-                    status = run_alone(
-                        defended, _attack_afresh(search, trial.line, row), until
-                    ).status
+                    attack = self._attack_afresh(defended, is_cheap, trial.line, row)
+                    status = run_alone(defended, attack, until).status
                 if status == "untested" and before:
                     status = "robust"  # The variation cannot occur in this row.
                 is_proved = status == "robust" and self.may_prove
@@ -291,7 +291,8 @@ class AdviceJob:
         if (is_correct := task.is_correct(after, after.example)) is not None:
             return bool(is_correct)
         miss = task.miss(after.output, after.example, plan.goal)
-        return not (miss or is_changed_by_defence(after, plan))
+        bare = None if before.model.use.undefended else before
+        return not (miss or is_changed_by_defence(after, plan, bare))
 
     def _timed(self, model: Model, example: Example) -> tuple[Observation, float]:
         strings = original_of(model, example, self.job.plan)
@@ -299,16 +300,14 @@ class AdviceJob:
         reply = model.reply(strings)
         return observed(model, example, strings, reply), time.perf_counter() - started
 
-
-def _are_whole(trials: Sequence[Trial]) -> bool:
-    return all(trial["rows"] and not trial["error"] for trial in trials)
-
-
-def _attack_afresh(search: RowSearch, line: Line, bare: AuditedRow) -> Calls[Result]:
-    """Look for one edit that breaks the defended row, starting with what broke the bare one."""
-    if not search.is_attackable:
-        return search.clean
-    earlier = line.breaking_edit(bare)
-    found = earlier and search.confirmed(line, search.replayed(earlier))
-    result = found or (yield from line.search(search))
-    return rechecked(result, search.clean, search.verifier, search.space(line))
+    def _attack_afresh(
+        self, defended: Model, is_cheap: bool, line: Line, row: AuditedRow
+    ) -> Calls[Result]:
+        """Look for one edit that breaks the defended row, starting with what broke the bare one."""
+        search = RowSearch(defended, example_of(row.result), self.job.plan, TYPOS, is_cheap)
+        if not search.is_attackable:
+            return search.clean
+        earlier = line.breaking_edit(row)
+        found = earlier and search.confirmed(line, search.replayed(earlier))
+        result = found or (yield from line.search(search))
+        return rechecked(result, search.clean, search.verifier, search.space(line))
