@@ -143,7 +143,7 @@ def test_a_row_that_can_take_no_human_typo_is_not_withstood():
         ("accents", False),
     ],
 )
-def test_the_gate_holds_the_line_that_is_named(gate, passes, tmp_path):
+def test_the_gate_holds_the_line_that_is_named(gate, passes, tmp_path, no_page):
     audit = audit_of(
         lambda text: [0.5, float(text.startswith("w"))],
         ["wonderful"],
@@ -169,7 +169,7 @@ def test_a_wrong_option_is_refused_before_any_row_is_run(options, remedy):
         audit_of(lambda text: pytest.fail("it ran"), [{"text": "a film", "topic": "x"}], **options)
 
 
-def test_another_rate_does_not_resume_a_folder(tmp_path):
+def test_another_rate_does_not_resume_a_folder(tmp_path, no_page):
     audit_of(has_prize, ["a prize"], out=tmp_path, rate=0.2)
     with pytest.raises(seqfool.InputError, match=r"--rate was 0\.2"):
         audit_of(has_prize, ["a prize"], out=tmp_path)
@@ -181,7 +181,7 @@ def groups_of(audit, by):
     return {group["name"]: group for group in grouping["groups"]}
 
 
-def test_it_finds_the_weak_class_length_and_column(tmp_path):
+def test_it_finds_the_weak_class_length_and_column(tmp_path, no_page):
     spam = [{"text": f"prize {n}", "label": 1, "via": "<b>sms", "age": n} for n in range(7)]
     ham = [
         {"text": f"see you at {n} today", "label": 0, "via": "mail", "age": 50 + n}

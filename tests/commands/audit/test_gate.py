@@ -143,7 +143,7 @@ def test_a_cheap_function_is_swept_without_a_gate():
     assert found["accuracy"]["typos"]["1"] == found["proved"]["typos"] == 0.5
 
 
-def test_a_searched_accuracy_is_shown_as_at_most(costly, tmp_path, cli):
+def test_a_searched_accuracy_is_shown_as_at_most(costly, tmp_path, cli, no_page):
     audit(steady, ["some words"], out=tmp_path / "audit")
     seqfool.attack(steady, ["some words", "more"], out=tmp_path / "attack", figures=False)
     for name in ("audit", "attack"):
@@ -154,7 +154,9 @@ def test_a_searched_accuracy_is_shown_as_at_most(costly, tmp_path, cli):
     assert "at most 100.0" not in (tmp_path / "proof/report.html").read_text()
 
 
-def test_only_the_cheapest_rows_that_the_threshold_needs_are_swept(costly, tmp_path, caplog):
+def test_only_the_cheapest_rows_that_the_threshold_needs_are_swept(
+    costly, tmp_path, caplog, no_page
+):
     rows = ["a rather longer text", "short", "another longer text", "tiny"]
     with caplog.at_level("INFO", "seqfool"):
         found = audit(steady, rows, fail_under=0.5, out=tmp_path)
@@ -172,7 +174,7 @@ def test_a_row_that_is_wrong_on_clean_text_fails():
     assert not audit(model, rows, fail_under=0.6, gate="natural_typos")["passed"]
 
 
-def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch):
+def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch, no_page):
     late = type("Clock", (), {"time": iter([0, math.inf]).__next__, "monotonic": monotonic})
     monkeypatch.setattr("seqfool.commands.audit.gate.time", late)
     with pytest.raises(AssertionError, match=r"undecided.*--minutes.*sweeps of 2 rows.*natural"):
@@ -201,7 +203,7 @@ def test_at_the_cap_on_requests_it_names_a_gate_that_fits(server, tmp_path, cli)
     assert cli(*command, "--gate", "natural_typos").status == 0
 
 
-def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path):
+def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path, no_page):
     job = partial(audit, "spell-lstm", ["oxen"], gate="human_typos", fail_under=0.01, out=tmp_path)
     first = job()
     stored = (tmp_path / "gate-human_typos.jsonl").read_bytes()
@@ -209,7 +211,7 @@ def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path):
     assert stored == (tmp_path / "gate-human_typos.jsonl").read_bytes() != b""
 
 
-def test_no_gate_passes_on_the_stored_rows_of_a_retrained_function(tmp_path):
+def test_no_gate_passes_on_the_stored_rows_of_a_retrained_function(tmp_path, no_page):
     weak = set()
 
     def served(text):
@@ -352,7 +354,7 @@ def test_the_advised_code_keeps_the_prefix():
     assert scope["defended"]("wonderful film") == "yes"
 
 
-def test_no_sweep_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path):
+def test_no_sweep_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
     audit(toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
     assert not list(tmp_path.glob("gate-*"))
 
@@ -428,7 +430,9 @@ def test_a_number_or_a_text_far_from_its_truth_fails(model, options, rows, right
         assert cause in verdict["failure"] if cause else verdict["passed"]
 
 
-def test_a_wrong_row_that_an_earlier_release_stored_is_graded_on_resuming(tmp_path, monkeypatch):
+def test_a_wrong_row_that_an_earlier_release_stored_is_graded_on_resuming(
+    tmp_path, monkeypatch, no_page
+):
     rows = [{"text": "ox", "reference": "Zebra"}]
     job = partial(audit, "spell-lstm", rows, gate="human_typos", fail_under=1, out=tmp_path)
     with monkeypatch.context() as earlier:

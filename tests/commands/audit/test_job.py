@@ -41,6 +41,7 @@ def test_accuracy_at_each_size_is_the_true_one():
     }
     assert (audit["rows"], audit["errors"]) == (5, 1)
     assert "Only 5 rows" in audit["warnings"][0]
+    assert "Random typos beat" not in " ".join(audit["warnings"])
 
 
 def test_edits_that_make_real_words_are_counted_apart():
@@ -52,7 +53,7 @@ def test_edits_that_make_real_words_are_counted_apart():
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
-def test_every_model_is_audited_and_its_examples_hold(name, tmp_path):
+def test_every_model_is_audited_and_its_examples_hold(name, tmp_path, no_page):
     model = toys.model(name)
     audit = seqfool.audit(model, ["the film is good"], out=tmp_path, advice_share=0)
     (result,) = seqfool.load_run(tmp_path)
@@ -84,12 +85,11 @@ def test_it_warns_when_random_typos_beat_the_search():
             return [1.0, 0.0]
         return [0.0, 1.0 + words.count("film")]
 
-    rows = [" ".join(["film"] * count + ["pretty"] * 90) for count in (26, 27, 28)]
+    rows = [" ".join(["film"] * count + ["pretty"] * 90) for count in (26, 27)]
     assert "Random typos beat" in warnings_of(misleading, rows)
-    assert "Random typos beat" not in warnings_of(toys.count_good, ROWS)
 
 
-def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog):
+def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog, no_page):
     rows = [f"good {n}" for n in range(12)]
     audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0, same_model=True)
     whole = audit()
@@ -106,10 +106,12 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     assert audit(minutes=1, advice_share=1)["rows"] == 2
 
 
-def test_the_gate_and_the_page(tmp_path, cli):
+def test_the_gate_and_the_page(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("seqfool.commands.audit.advice.FEWEST_SECONDS", 0)
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     command = ["audit", "toys:count_good", "--input", data, "--out", tmp_path / "audit"]
+    command.append("--same-model")
     passed, failed = (cli(*command, "--json", "--fail-under", rate) for rate in (0.6, 0.61))
     assert (passed.status, failed.status) == (0, 1)
     assert (passed.records[0]["passed"], failed.records[0]["passed"]) == (True, False)
@@ -182,7 +184,7 @@ def test_no_line_is_proved_on_a_guessed_output_type(labels, stated, is_proved):
     assert ("--returns" in " ".join(audit["warnings"])) != is_proved
 
 
-def test_stored_rows_follow_what_is_now_known_of_the_output_type(tmp_path):
+def test_stored_rows_follow_what_is_now_known_of_the_output_type(tmp_path, no_page):
     job = partial(seqfool.audit, rating, ["good"], out=tmp_path, same_model=True, advice_share=0)
     audits = [job(), job(returns="probabilities"), job()]
     assert [set(proofs_in(audit)) for audit in audits] == [{False}, {True}, {False}]
@@ -197,7 +199,7 @@ class Retrained:
         return "other" if self.weak and text == "yaqk" else "fine"
 
 
-def test_the_stored_proofs_of_a_function_are_made_again(tmp_path):
+def test_the_stored_proofs_of_a_function_are_made_again(tmp_path, no_page):
     model = Retrained()
     job = partial(seqfool.audit, model, model.texts, out=tmp_path, advice_share=0)
     assert job()["proved"]["typos"] == 1
@@ -207,7 +209,9 @@ def test_the_stored_proofs_of_a_function_are_made_again(tmp_path):
     assert again["proved"]["typos"] == again["accuracy"]["typos"]["1"] == 0.75
 
 
-def test_a_budget_goes_to_new_rows_first_and_proofs_that_are_not_repeated_do_not_count(tmp_path):
+def test_a_budget_goes_to_new_rows_first_and_proofs_that_are_not_repeated_do_not_count(
+    tmp_path, no_page
+):
     model = Retrained()
     job = partial(seqfool.audit, model, model.texts, out=tmp_path, advice_share=0, minutes=1e-9)
     first, second = job(), job()  # The first row always finishes.

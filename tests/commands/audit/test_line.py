@@ -59,7 +59,7 @@ def test_a_new_sampled_line_is_measured_and_gated_by_draws(register):
     assert "Invisible characters at random" in found._repr_html_()
 
 
-def test_a_new_line_is_added_to_an_older_folder_and_changes_no_other(register, tmp_path):
+def test_a_new_line_is_added_to_an_older_folder_and_changes_no_other(register, tmp_path, no_page):
     job = partial(audit, zebras, ROWS, same_model=True)
     before = job(out=tmp_path / "old")
     register(Invisible())

@@ -1,28 +1,53 @@
-"""A gate is decided by searches and sweeps, or by random draws.
+"""A gate keeps bounds on one line's accuracy, and narrows them until they give a verdict.
 
-That work goes first, so that the audit's other lines cannot spend the gate's budget.
+A search can fail it, but only sweeps or random draws pass it. That work goes first, so that the
+audit's other lines cannot spend the gate's budget.
 """
 
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Literal, cast
 
 from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.built_in import EVERYDAY, TYPOS
+from seqfool.commands.audit.built_in import EVERYDAY, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
 from seqfool.commands.audit.line import Line, RowSearch, SampledLine
-from seqfool.commands.audit.record import GATE_FILES, AuditedRow, Cost
+from seqfool.commands.audit.record import (
+    GATE_FILES,
+    AuditedRow,
+    Cost,
+    GateRecord,
+    Verdict,
+    audited_rows,
+)
 from seqfool.commands.audit.row import Settled, checked
-from seqfool.commands.audit.verdict import MOST_DRAWS, Gate, cost_text
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import Result
+from seqfool.core.result import SMALL_CHANGE, Description, Result
+from seqfool.core.task import MISSED, Task
+from seqfool.core.utils import counted
+from seqfool.metrics.gate import (
+    AT_RANDOM,
+    FOREIGN,
+    MISREAD,
+    NOT_TESTED,
+    ONE_ANSWER,
+    counting,
+    least_share,
+    misreading,
+    truth_of,
+)
+from seqfool.metrics.statistics import anytime_interval
+from seqfool.metrics.summary import Tally
 from seqfool.reporting.progress import Meter
 from seqfool.runs import migrate
 from seqfool.runs.rows import spread
@@ -37,6 +62,240 @@ log = logging.getLogger("seqfool")
 FIRST_DRAWS, ROWS_DRAWN_TOGETHER, ROWS_CHECKED = 64, 32, 8
 ROWS_KEPT_BETWEEN_ROUNDS = 256
 """Edit spaces are large, and a longer file needs fewer rounds."""
+MOST_DRAWS = 20_000
+DEPENDS_ON_BATCH = "the model answers a text otherwise in a batch than alone, so nothing is proved"
+
+State = Literal["proved", "absent", "open", "changed", "broken", "wrong", "untested", "error"]
+"""A variation is `absent` from a row in which it cannot occur. An `open` row is not yet broken or
+proved, and a `changed` one cannot be: an edit moves its output by less than an assumed threshold.
+"""
+
+
+def no_gate(name: str) -> GateRecord:
+    return cast(GateRecord, dict.fromkeys(GateRecord.__annotations__) | {"gate": name})
+
+
+class Gate:
+    """A gate holds what is known of each row so far, and says what follows from it."""
+
+    def __init__(
+        self, line: Line, fail_under: float, description: Description, task: Task, may_prove: bool
+    ) -> None:
+        """`may_prove` is false if the output type is a guess that the labels do not bear out."""
+        self.line, self.fail_under, self.rows = line, fail_under, description["input"]["rows"]
+        self.states: dict[int, State] = {}
+        self.draws = self._withstood = self._changed = 0
+        self.budget: str | None = None
+        """The limit of this option stopped the work."""
+        self.cost: Cost | None = None
+        self._least, self._task, self._description = least_share(fail_under), task, description
+        self._may_prove, self._looks_misread = may_prove, False
+        self._counts: Counter[State] = Counter()
+        self._flags: set[str] = set()
+        self._first_outputs: dict[int, str] = {}
+        # Up to two of each, from rows whose answers are not simply right or wrong.
+        self._answers: set[str] = set()
+        self._truths: set[str] = set()
+        self._miss = self._error = ""
+
+    def add(self, result: Result) -> None:
+        """Take a row as the gate's own search or sweep left it."""
+        self._observe(AuditedRow.from_result(result))
+        self._set(result.id, self._state_of(result))
+
+    def add_round(
+        self, results: Iterable[Result], draws_a_row: int, withstood: int, changed: int
+    ) -> None:
+        """Take equally many draws of every row. The interval holds only between whole rounds."""
+        for result in results:
+            self._observe(AuditedRow.from_result(result))
+            if result.id not in self.states:
+                self._set(result.id, self._state_of(result))
+            if result.output is not None:
+                first = self._first_outputs.setdefault(result.id, result.output)
+                if not self._task.is_same_output(first, result.output):
+                    self._flags.add("unstable")
+        self.draws += draws_a_row * self._counts["open"]
+        self._withstood += withstood
+        self._changed += changed
+
+    def add_audit(self, results: Iterable[Result]) -> None:
+        """Take the audit's own rows, whose harder searches can fail the gate or narrow it."""
+        line, tally, is_decided = self.line, Tally(self._task), self.verdict != "undecided"
+        for row in audited_rows(results):
+            number, state = row.result.id, self.states.get(row.result.id, "open")
+            tally.add(row.result)
+            self._observe(row)
+            if state == "proved" and line.breaking_edit(row):
+                self._flags.add("unstable")  # The sweep saw that very string do no harm.
+            elif line.is_sampled or state not in ("open", "changed"):
+                continue
+            if not row.is_right:
+                self._set(number, self._state_of(row.result))
+            elif line.is_untested(row):
+                self._set(number, "untested")
+            elif not line.withstood(row):
+                self._set(number, "broken")
+            elif is_decided and line.is_proved(row):
+                self._set(number, "proved")
+        self._looks_misread = tally.may_be_misread()
+
+    def _state_of(self, result: Result) -> State:
+        if result.status == "error":
+            return "error"
+        if result.status == "skipped":
+            return "wrong" if result.correct is False else "untested"
+        if result.status == "untested":
+            return "absent" if self.line.may_be_absent else "untested"
+        if result.status == "success":
+            return "broken"
+        if SMALL_CHANGE in result.notes:
+            return "changed"
+        return "proved" if result.status == "robust" and not self._objection else "open"
+
+    def _observe(self, row: AuditedRow) -> None:
+        result = row.result
+        self._flags |= row.flags
+        self._miss = next((note for note in result.notes if note.startswith(MISSED)), self._miss)
+        truth, is_graded = truth_of(result), result.correct is None or self._task.is_graded
+        if is_graded and truth is not None and result.output is not None:
+            for seen, value in ((self._answers, result.output), (self._truths, truth)):
+                if len(seen) < 2:
+                    seen.add(value)
+        if result.error and not self._error:
+            self._error = f"Row {result.id}: {result.error.rstrip('.')}"
+
+    def _set(self, number: int, state: State) -> None:
+        if number in self.states:
+            self._counts[self.states[number]] -= 1
+        self.states[number] = state
+        self._counts[state] += 1
+
+    def _count(self, *states: State) -> int:
+        return sum(self._counts[each] for each in states)
+
+    @property
+    def _unreached(self) -> int:
+        return self.rows - len(self.states)
+
+    @property
+    def _is_tested(self) -> bool:
+        return self._count("proved", "open", "changed", "broken") > 0
+
+    @property
+    def proofs_needed(self) -> int:
+        return max(math.ceil(self._least * self.rows) - self._count("proved", "absent"), 0)
+
+    def bounds(self, changes_break: bool = False) -> tuple[float, float]:
+        """Return the shares of all the rows between which the accuracy lies."""
+        still_open = self._counts["open"] + self._unreached
+        if not self.line.is_sampled:
+            low = self._count("proved", "absent")
+            high = low + still_open + (0 if changes_break else self._counts["changed"])
+            return low / self.rows, high / self.rows
+        at_most = self._withstood + (0 if changes_break else self._changed)
+        return (
+            still_open / self.rows * anytime_interval(self._withstood, self.draws)[0],
+            still_open / self.rows * anytime_interval(at_most, self.draws)[1],
+        )
+
+    @property
+    def _inconsistency(self) -> str | None:
+        if "unstable" in self._flags:
+            return AT_RANDOM
+        return DEPENDS_ON_BATCH if "depends_on_batch" in self._flags else None
+
+    @property
+    def _objection(self) -> str | None:
+        """Say why no amount of work can pass the gate."""
+        if self._inconsistency:
+            return self._inconsistency
+        warning = self._description["model"]["doubt"]
+        if misreading(warning, self._task, self._may_prove, self._looks_misread):
+            return MISREAD
+        has_one_answer = len(self._answers) == 1 < len(self._truths)
+        return ONE_ANSWER if has_one_answer and not self._unreached else None
+
+    def _failure(self) -> str | None:
+        if self._description["language_doubt"]:
+            return FOREIGN
+        counts, (low, high) = self._counts, self.bounds()
+        is_hopeless = not (self._is_tested or self._unreached)
+        if is_hopeless and self.line.may_be_absent and not self._miss:
+            return f"{NOT_TESTED} under {self.line.under}"
+        if is_hopeless and not (counts["wrong"] and high < self._least):
+            return NOT_TESTED
+        if high >= self._least or self._inconsistency:
+            return self._objection
+        against = counting(untested=counts["untested"], errors=counts["error"])
+        amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
+        cause = f" ({self._error})" if counts["error"] else ""
+        miss = f". {self._miss.rstrip('.')}" if self._miss else ""
+        return f"accuracy under {self.line.under} is {amount}{against}{cause}{miss}"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self._failure():
+            return "failed"
+        may_be_constant = len(self._answers) == 1 and self._unreached
+        is_shown = self._is_tested and self.bounds()[0] >= self._least and not may_be_constant
+        return "passed" if is_shown else "undecided"
+
+    @property
+    def is_over(self) -> bool:
+        """Tell whether more work could not pass the gate, or need not."""
+        return self.verdict != "undecided" or self._rests_on_small_changes
+
+    @property
+    def _rests_on_small_changes(self) -> bool:
+        return self.bounds(changes_break=True)[1] < self._least
+
+    def record(self) -> GateRecord:
+        verdict, (low, high) = self.verdict, self.bounds()
+        between = f"accuracy under {self.line.under} lies between {low:.3f} and {high:.3f}"
+        is_open = verdict == "undecided"
+        return GateRecord(
+            gate=self.line.name,
+            fail_under=self.fail_under,
+            passed=verdict == "passed",
+            verdict=verdict,
+            failure=f"undecided: {between}. {self._remedy()}" if is_open else self._failure(),
+            bounds=[low, high],
+            draws=self.draws if self.line.is_sampled else None,
+            cost_of_finishing=self.cost if is_open else None,
+        )
+
+    def _remedy(self) -> str:
+        """Say why the gate is undecided, and what would decide it."""
+        if self._rests_on_small_changes or (self._changed and not self.budget):
+            return SMALL_CHANGE.rstrip(".")
+        if not self.budget:
+            return (
+                f"After {self.draws:,} draws that is too near to {self.fail_under:g} to tell. "
+                f"Choose a threshold further from it, or --gate {HUMAN_TYPOS.name}, which tries "
+                "every human typo"
+            )
+        if self.line.is_sampled:
+            return (
+                f"The limit of {self.budget} was reached after {self.draws:,} draws, and "
+                f"finishing takes at most {MOST_DRAWS:,}. Raise it, or give fewer rows"
+            )
+        cost = f" Finishing takes {cost_text(self.cost)}." if self.cost else ""
+        if self._unreached:
+            cost += f" So far {len(self.states):,} of {self.rows:,} rows have been searched."
+        return (
+            f"The limit of {self.budget} was reached first.{cost} Raise the limit by at least "
+            f"that, or use --gate {NATURAL_TYPOS.name}, which takes a few strings a row"
+        )
+
+
+def cost_text(cost: Cost) -> str:
+    """Return words such as "sweeps of 3 rows: up to 9,000 strings, in about 0:00:45"."""
+    sweeps = f"{'a sweep' if cost['rows'] == 1 else 'sweeps'} of {counted(cost['rows'], 'row')}"
+    if cost["seconds"] is None:
+        return f"{sweeps}: up to {counted(cost['strings'], 'request')}"
+    time = timedelta(seconds=math.ceil(cost["seconds"]))
+    return f"{sweeps}: up to {counted(cost['strings'], 'string')}, in about {time}"
 
 
 class DeadlineError(BudgetError):

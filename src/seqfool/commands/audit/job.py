@@ -17,13 +17,19 @@ from typing import Any, Unpack, cast
 from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
 from seqfool.commands.audit.advice import AdviceJob, Invocation
 from seqfool.commands.audit.built_in import LINES, TYPOS
-from seqfool.commands.audit.gate import GateJob
+from seqfool.commands.audit.gate import Gate, GateJob, no_gate
 from seqfool.commands.audit.line import RowSearch
 from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
-from seqfool.commands.audit.record import AUDIT_FILE, METHOD, Audit, AuditedRow, audited_rows
+from seqfool.commands.audit.record import (
+    AUDIT_FILE,
+    METHOD,
+    Audit,
+    AuditedRow,
+    GateRecord,
+    audited_rows,
+)
 from seqfool.commands.audit.row import CHEAP_SECONDS, Settled, audit_row, measure, seconds_a_string
 from seqfool.commands.audit.summary import Columns, summarise_audit, threat_model
-from seqfool.commands.audit.verdict import Gate, no_gate
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
@@ -80,7 +86,8 @@ def run_audit(
 
 class AuditJob:
     def __init__(self, invocation: Invocation) -> None:
-        self.invocation, self.options = invocation, (options := invocation.options)
+        options = invocation.options
+        self.invocation, self.options = invocation, options
         require_choice("gate", options["gate"], LINES)
         now, seconds = time.monotonic(), 60 * (options["minutes"] or math.inf)
         self.deadline = now + seconds
@@ -127,22 +134,22 @@ class AuditJob:
             if gate:
                 gate.add_audit(result for result in run if store.is_done(result.id))
             verdict = gate.record() if gate else no_gate(options["gate"])
-            task, unproved = self.model.task, store.to_retry
-            record = summarise_audit(run, description, task, verdict, self.columns, unproved)
-            if run and not record["rows"]:
-                remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
-                raise InputError(
-                    f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}"
-                )
-            if options["advice_share"] and run:
-                advice = AdviceJob(
-                    self.searches, run, self.invocation, self.may_prove, self.deadline
-                )
-                earlier = stored_audit(folder, record) if folder else None
-                record["advice"] = advice.advise(record, earlier)
+            record = self._record(run, verdict, unproved=store.to_retry)
             if folder:
                 write_json(folder / AUDIT_FILE, record)
                 write_audit_page(folder, run, record)
+        return record
+
+    def _record(self, run: Run, verdict: GateRecord, unproved: set[int]) -> Audit:
+        """Summarise the rows, and add the advice."""
+        task, folder = self.model.task, self.folder
+        record = summarise_audit(run, run.description, task, verdict, self.columns, unproved)
+        if run and not record["rows"]:
+            remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
+            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
+        if run and self.options["advice_share"]:
+            job = AdviceJob(self.searches, run, self.invocation, self.may_prove, self.deadline)
+            record["advice"] = job.advise(record, stored_audit(folder, record) if folder else None)
         return record
 
     def _describe(self) -> Description:
@@ -189,24 +196,17 @@ class AuditJob:
 
     def _add_missing_lines(self, store: Store[Result]) -> None:
         """Complete the rows that an audit with fewer lines stored. Their findings are kept."""
-        lacking = store.numbers_done(
-            lambda result: any(
-                each.is_unmeasured(AuditedRow.from_result(result)) for each in self.lines
-            )
-        )
+        model, lines, rate = self.model, self.lines, self.options["rate"]
+        stored = audited_rows(map(store.get, store.numbers_done()))
+        lacking = [row.result.id for row in stored if any(e.is_unmeasured(row) for e in lines)]
         if lacking:
             log.info("Adding the newer lines to %s.", counted(len(lacking), "stored row"))
-        with Runtime.of(self.model).cached():
+        with Runtime.of(model).cached():
             for row in audited_rows(map(store.get, lacking)):
                 if time.monotonic() > self.rows_deadline:
                     break
-                search = RowSearch(
-                    self.model, example_of(row.result), self.plan, TYPOS, self._is_cheap
-                )
-                run_alone(
-                    self.model,
-                    measure(search, row, self.lines, self.options["rate"], self.may_prove),
-                )
+                search = RowSearch(model, example_of(row.result), self.plan, TYPOS, self._is_cheap)
+                run_alone(model, measure(search, row, lines, rate, self.may_prove))
                 store.append(row.to_result())
 
     def _audit_rows(
@@ -244,10 +244,13 @@ def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
             line = LINES[name]
             if line.is_unmeasured(row):
                 outdated.add(row.result.id)
-            elif not line.withstood(row) if found.status == "robust" else line.is_proved(row):
+                continue
+            holds, is_proved = line.withstood(row), line.is_proved(row)
+            is_contradicted = not holds if found.status == "robust" else is_proved
+            if is_contradicted:
                 log.warning("The model has changed since row %d was stored.", row.result.id)
                 return set(store.numbers())
-            elif line.withstood(row) and not line.is_proved(row):
+            if holds and not is_proved:
                 outdated.add(row.result.id)
     return outdated
 

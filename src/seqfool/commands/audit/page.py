@@ -18,6 +18,7 @@ from seqfool.commands.audit.built_in import (
     TYPOS,
     shown_lines,
 )
+from seqfool.commands.audit.gate import no_gate
 from seqfool.commands.audit.record import (
     AUDIT_FILE,
     GATE_FILES,
@@ -39,7 +40,6 @@ from seqfool.commands.audit.report import (
     stage_table,
 )
 from seqfool.commands.audit.summary import summarise_audit
-from seqfool.commands.audit.verdict import no_gate
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
 from seqfool.core.utils import counted, percent
@@ -55,7 +55,7 @@ from seqfool.runs.run import Run, task_of
 FILES = [AUDIT_FILE, GATE_FILES, *pictures("accuracy")]
 """An audit may write these, beside the files of any run."""
 HEADLINE = TYPOS.name
-UNDER = {name: line.under for name, line in LINES.items()}
+UNDER: dict[str, str] = {name: line.under for name, line in LINES.items()}
 
 
 def is_audit(description: Description) -> bool:
