@@ -19,7 +19,7 @@ from task_cases import prompted, ranking, spans
 
 import seqfool
 from seqfool.core.words import is_non_word
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.tasks import correction_rates
 
 WORK = Path("build/context")

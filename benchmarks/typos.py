@@ -12,7 +12,7 @@ import seqfool
 from seqfool.core.edits import EditKind
 from seqfool.core.language import Language
 from seqfool.edits.characters import ALPHABETS, character_kinds
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 
 SUCCESSES_READ = 50
 WITHOUT_REAL_WORDS = replace(ENGLISH, real_words=frozenset)

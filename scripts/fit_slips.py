@@ -20,7 +20,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 
 from seqfool.edits.human_typos import HumanTypo, Table, every_typo, features, habit_of, likelihoods
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 
 ASSET = Path(__file__).parents[1] / "src/seqfool/assets/slips.json"
 CREDIT = "Fitted on the dictionary of codespell, by the codespell contributors. CC BY-SA 3.0."

@@ -22,7 +22,7 @@ from lemminflect import getAllInflections
 from sentence_transformers import SentenceTransformer
 from wordnet_files import Key, Synset, read_wordnet
 
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 
 SHARE_OF_THE_PART = 0.85
 """How many of the word's uses, at least, must be in a part of speech that the substitute fits."""

@@ -12,7 +12,7 @@ import transformers
 import seqfool
 from seqfool.commands.quality import michel_score
 from seqfool.core.words import is_plain_typo
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.runs import planning as natural
 
 TEXT = "the film is good and the cast is fine"

@@ -13,7 +13,7 @@ import toys
 import seqfool
 from seqfool.core.words import is_non_word
 from seqfool.data.languages import language_from
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 
 BY_FREQUENCY = "context:model=none"
 CORRECTORS = ["dictionary", BY_FREQUENCY, "masked", "spell-lstm", f"unicode,{BY_FREQUENCY}"]

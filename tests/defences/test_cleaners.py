@@ -14,7 +14,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import full_fingerprint
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits.characters import ALPHABETS
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 
 TEXT = "the film is good"
 

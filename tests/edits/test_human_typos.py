@@ -22,7 +22,7 @@ import seqfool
 from seqfool.core.inputs import Input, apply_edits
 from seqfool.edits.characters import ALPHABETS
 from seqfool.edits.human_typos import every_typo, likelihoods, natural_typos, table
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.space import EditSpace
 from seqfool.search.plan import FOR_ANY_UNIT
 

@@ -19,7 +19,7 @@ from seqfool.core.words import is_non_word
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits import languages
-from seqfool.edits.languages.detection import language_doubt
+from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.space import EditSpace
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
@@ -270,7 +270,7 @@ def test_a_calibration_remembers_its_language(tmp_path, dutch_file, caplog):
 
 def warning_for(texts, code="en"):
     rows = [Example(number, text) for number, text in enumerate(texts)]
-    return language_doubt(rows, len(rows), language_from(code))
+    return foreign_text_warning(rows, len(rows), language_from(code))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from rapidfuzz.distance import OSA
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.core.words import is_non_word
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.space import EditSpace
 
 

@@ -13,7 +13,7 @@ import toys
 
 import seqfool
 from seqfool.data.thesaurus import read_thesaurus
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.synonyms import article_for, synonyms_from
 
 TABLE = {"film": ["movie", "story"], "good": ["dull", "excellent", "fine"]}

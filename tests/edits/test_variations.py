@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqfool
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.variations import VARIATIONS
 from seqfool.search.plan import FOR_ANY_UNIT
 

@@ -63,7 +63,11 @@ def continuous(
         >>> steps["token"], steps["deepfool"] < steps["fgsm_sign"]
         ('was', True)
     """
-    from seqfool.search.continuous import StepSizes, TokenStudy, step_sizes  # It needs PyTorch.
+    from seqfool.search.continuous import (  # It needs PyTorch.
+        EmbeddingAttack,
+        StepSizes,
+        step_sizes,
+    )
 
     examples = spool_texts(inputs, options)
     loaded = load_for_rows(model, options, examples)
@@ -74,7 +78,7 @@ def continuous(
 
     def measure(rows: Sequence[Example]) -> list[StepSizes]:
         (row,) = rows
-        study = TokenStudy(gradients, start_search(loaded, row, plan).search)
+        study = EmbeddingAttack(gradients, start_search(loaded, row, plan).search)
         return [StepSizes(id=row.id, text=row.text, error=None) | step_sizes(study)]
 
     def failed(row: Example, error: str) -> StepSizes:

@@ -19,7 +19,7 @@ from seqfool.core.task import Answered, Evaluation
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.human_typos import natural_typos
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option

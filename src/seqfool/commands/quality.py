@@ -19,7 +19,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, Result, edited_input, original_input
 from seqfool.core.utils import percent
 from seqfool.core.words import is_plain_typo, unspaced_breaks
-from seqfool.edits.languages.detection import language_doubt
+from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.metrics.tasks import chrf
 from seqfool.models.auxiliary import (
     DEFAULT_ENCODER,
@@ -147,7 +147,7 @@ def _judged(run: Run, options: QualityOptions) -> Quality:
     work = guarded(measure, _unmeasured, rows_a_call=ROWS_A_CALL)
     run_rows(successes_of(run), work, store, Meter("Judging", count, options["progress"]))
     of_the_language = [
-        language_doubt(run, len(run), language, run.description["settings"].get("field")),
+        foreign_text_warning(run, len(run), language, run.description["settings"].get("field")),
         english_only("judge", language) if judge and options["judge"] is None else None,
         english_only("encoder", language) if encoder and name is None else None,
     ]

@@ -13,9 +13,7 @@ from seqfool.core.language import Language
 from seqfool.core.parts import REFERENCE, Registry
 from seqfool.data.cells import is_strings
 from seqfool.data.files import read_text
-from seqfool.edits.languages.built_in import BUILT_IN
-from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.languages.packaged import require_packages
+from seqfool.edits.languages import BUILT_IN, ENGLISH, require_packages
 from seqfool.options.shared import GivenLanguage
 
 _EXAMPLE = 'name = "Dutch" and words = "words.txt"'

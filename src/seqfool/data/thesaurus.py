@@ -9,14 +9,13 @@ from typing import Any
 from unicodedata import normalize
 
 from seqfool.core.errors import InputError
-from seqfool.core.words import find_words
+from seqfool.core.words import find_words, plain_word
 from seqfool.data.columns import Columns, Fields, listed, plain_name
 from seqfool.data.files import open_bytes, read_text
 from seqfool.data.formats import binary_format, open_contents
 from seqfool.data.json_rows import parse
 from seqfool.data.options import Request, Unreadable
 from seqfool.data.shapes import shaped_rows
-from seqfool.edits.synonyms import plain_word
 from seqfool.options.shared import WORDNET, Thesaurus
 
 log = logging.getLogger("seqfool.data")

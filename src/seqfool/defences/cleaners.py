@@ -20,9 +20,8 @@ from seqfool.defences.context.defence import METHOD_VERSION, correct_by_frequenc
 from seqfool.defences.context.lexicon import plain_lexicon
 from seqfool.defences.protected import addresses_and_numbers, plain_words
 from seqfool.defences.wrapper import raw_offsets
-from seqfool.edits.characters import LATIN_OF
-from seqfool.edits.languages.alphabets import own_twins
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.characters import LATIN_OF, own_twins
+from seqfool.edits.languages import ENGLISH
 from seqfool.models.loading import load
 
 _LETTERS = re.compile(r"[^\W\d_]+")

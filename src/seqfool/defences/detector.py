@@ -24,10 +24,8 @@ from seqfool.core.result import FORMAT_VERSION, require_readable
 from seqfool.core.words import LETTER_RUN, Word, composed, is_non_word, is_unspaced
 from seqfool.data.languages import fingerprint_unless_english, language_from, stored_language
 from seqfool.defences.cleaners import normalised
-from seqfool.edits.characters import character_kinds
-from seqfool.edits.languages.alphabets import alphabet_in
-from seqfool.edits.languages.chinese import sound_slips
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.characters import alphabet_in, character_kinds
+from seqfool.edits.languages import ENGLISH, homophone_typos
 from seqfool.models.auxiliary import surprisals
 from seqfool.options.shared import GivenLanguage
 
@@ -40,7 +38,7 @@ _ENGLISH_RUN = re.compile(r"[A-Za-z]+(?:'[A-Za-z]+)*")
 
 
 def _odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool]:
-    typos = sound_slips(text, language) if language.sound_alikes else []
+    typos = homophone_typos(text, language) if language.sound_alikes else []
     in_a_typo = {at for typo in typos for at in range(typo.start, typo.end)}
     return [
         word.start in in_a_typo or _is_odd(composed(text[word.start : word.end]), language)

@@ -20,7 +20,7 @@ from seqfool.defences.cleaners import (
 from seqfool.defences.context.defence import Context, ContextCorrector
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Defended, Prefix
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.models.loading import load
 from seqfool.options.declaring import listed
 from seqfool.options.shared import Defences, GivenLanguage

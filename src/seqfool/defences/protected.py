@@ -10,7 +10,7 @@ from rapidfuzz.distance import OSA
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.words import is_unspaced
-from seqfool.edits.languages.chinese import Mended, sound_slips
+from seqfool.edits.languages import HomophoneTypo, homophone_typos
 
 CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "'em")
 LONGEST_UNIT = 3
@@ -102,10 +102,10 @@ def clitics_near(word: str) -> list[str]:
     return [each for each in CLITICS if OSA.distance(each, word.lower()) <= 1]
 
 
-def plain_homophone_typos(text: str, language: Language) -> list[Mended]:
+def plain_homophone_typos(text: str, language: Language) -> list[HomophoneTypo]:
     """Return the Chinese typos that may be corrected, which are outside addresses and code."""
     is_plain = bytearray(len(text))
     for chunk in _CHUNK.finditer(text):
         if chunk["plain"] and not _is_address_or_code(chunk[0]):
             is_plain[chunk.start() : chunk.end()] = b"\1" * len(chunk[0])
-    return [typo for typo in sound_slips(text, language) if is_plain[typo.start]]
+    return [typo for typo in homophone_typos(text, language) if is_plain[typo.start]]

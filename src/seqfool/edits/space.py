@@ -164,41 +164,6 @@ def resolve_position(text: str, rules: EditRules) -> int | None:
     return rules.position % count
 
 
-class _Likelihoods:
-    """These say how likely a person is to make each move, where its kind of edit knows."""
-
-    def __init__(self, fields: Iterable[_Field], rules: EditRules, slots: Sequence[Slot]) -> None:
-        self._slots = slots
-        self._of_move = {
-            Edit(field.name, *change): likelihood
-            for field in fields
-            for kind in rules.kinds
-            for change, likelihood in kind.likelihoods(field.text, rules.language).items()
-            if likelihood > 0
-        }
-        moves = (move for slot in slots for move in slot.edits())
-        self.cover_every_move = bool(slots and self._of_move) and all(
-            move in self._of_move for move in moves
-        )
-
-    def of(self, moves: Sequence[Edit]) -> float | None:
-        """Return their product, or None if one of the moves has no likelihood."""
-        if not all(move in self._of_move for move in moves):
-            return None
-        return math.prod(self._of_move[move] for move in moves)
-
-    @cached_property
-    def _moves(self) -> list[Edit]:
-        return [move for slot in self._slots for move in slot.edits()]
-
-    @cached_property
-    def _cumulative(self) -> list[float]:
-        return list(accumulate(self._of_move[move] for move in self._moves))
-
-    def draw(self, count: int, random: Random) -> list[Edit]:
-        return random.choices(self._moves, cum_weights=self._cumulative, k=count)
-
-
 class EditSpace:
     """It holds every string made by moves that do not overlap, and that keep the rules."""
 
@@ -358,22 +323,45 @@ class EditSpace:
         return list(accumulate(len(slot.replacements) for slot in self.slots))
 
     @cached_property
-    def likelihoods(self) -> _Likelihoods:
-        return _Likelihoods(self._fields.values(), self.rules, self.slots)
+    def _likelihoods(self) -> dict[Edit, float]:
+        return {
+            Edit(name, *change): likelihood
+            for name, field in self._fields.items()
+            for kind in self.rules.kinds
+            for change, likelihood in kind.likelihoods(field.text, self.rules.language).items()
+            if likelihood > 0
+        }
+
+    def likelihood(self, moves: Sequence[Edit]) -> float | None:
+        """Return how likely a person is to make these moves, or None if one's kind cannot say."""
+        known = self._likelihoods
+        return math.prod(map(known.__getitem__, moves)) if known.keys() >= set(moves) else None
+
+    def _moves(self) -> list[Edit]:
+        return [move for slot in self.slots for move in slot.edits()]
+
+    @cached_property
+    def _by_likelihood(self) -> tuple[list[Edit], list[float]] | None:
+        """These are all moves and their cumulative likelihoods, or None if one has none."""
+        moves = self._moves() if self._likelihoods else []
+        if not moves or self.likelihood(moves) is None:
+            return None
+        return moves, list(accumulate(self._likelihoods[move] for move in moves))
 
     def draw(self, distance: int, random: Random) -> Candidate | None:
         """Draw moves, by likelihood if all have one. Return None if they are illegal together."""
-        if self.likelihoods.cover_every_move:
-            return self.build(self.likelihoods.draw(distance, random))
+        if self._by_likelihood:
+            moves, weights = self._by_likelihood
+            return self.build(random.choices(moves, cum_weights=weights, k=distance))
         slots = random.choices(self.slots, cum_weights=self._cumulative_sizes, k=distance)
         return self.build(slot.edit(random.randrange(len(slot.replacements))) for slot in slots)
 
     def shuffled_moves(self, random: Random) -> list[Edit]:
         """Return every move, in the order of draws without replacement."""
-        moves = [move for slot in self.slots for move in slot.edits()]
-        if not self.likelihoods.cover_every_move:
-            return random.sample(moves, len(moves))
-        return sorted(moves, key=lambda move: random.expovariate(self.likelihoods.of([move]) or 1))
+        moves = self._moves()
+        if self._by_likelihood:
+            return sorted(moves, key=lambda move: random.expovariate(self._likelihoods[move]))
+        return random.sample(moves, len(moves))
 
     def sample(self, distance: int, random: Random) -> Candidate | None:
         """Return a legal draw, or None if there seems to be none."""

@@ -10,8 +10,7 @@ from itertools import pairwise
 from seqfool.core.edits import EditKind, Slot
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
-from seqfool.core.words import Word
-from seqfool.core.words import plain_word as plain_word
+from seqfool.core.words import Word, plain_word
 from seqfool.edits.languages import bundled
 from seqfool.options.shared import WORDNET, Thesaurus
 

@@ -17,8 +17,8 @@ from seqfool.data.languages import language_from, stored_language
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import Defended
-from seqfool.edits.languages.detection import language_doubt
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.language_detection import foreign_text_warning
+from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import labels_confirm
 from seqfool.models.loading import load_as_requested
 from seqfool.models.options import LoadRequest
@@ -29,7 +29,7 @@ from seqfool.options.shared import (
     ModelOptions,
     TextOptions,
 )
-from seqfool.search.attack import doubt_of_proofs
+from seqfool.search.attack import output_type_warning
 
 log = logging.getLogger("seqfool")
 
@@ -41,14 +41,14 @@ def load_bare(
     if isinstance(model, Defended):
         model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
-    if warning := doubt_of_proofs(loaded):
+    if warning := output_type_warning(loaded):
         log.warning("%s", warning)
     return loaded
 
 
 def unsettled_doubt(model: Model, examples: Spool, prefix: str) -> str | None:
     """Return the warning that the output type is a guess, unless the labels confirm the guess."""
-    if not (warning := doubt_of_proofs(model)):
+    if not (warning := output_type_warning(model)):
         return None
     answers = (_right_answer(model, each, prefix) for each in examples if each.label is not None)
     return None if labels_confirm(answers) else warning
@@ -113,7 +113,7 @@ def language_of(description: Description, given: GivenLanguage = None) -> Langua
 
 
 def warn_if_foreign(examples: Spool, language: GivenLanguage) -> None:
-    if warning := language_doubt(examples, examples.rows, language_from(language)):
+    if warning := foreign_text_warning(examples, examples.rows, language_from(language)):
         log.warning("%s", warning)
 
 

@@ -16,8 +16,8 @@ from seqfool.core.goal import Goal
 from seqfool.core.result import NO_LEGAL_EDIT, Description, Result
 from seqfool.core.task import Task
 from seqfool.core.utils import counted
-from seqfool.edits.languages.detection import language_doubt
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.language_detection import foreign_text_warning
+from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import graded
 from seqfool.options.stored import default_settings
 from seqfool.tasks.registry import default_goal, stored_task
@@ -39,7 +39,9 @@ def description(stored: Stored, results: Iterable[Result] = (), count: int = 0) 
         goal = default_goal(task).describe() if is_audit else "the goal in its settings is met"
         stored["broken_when"] = goal
     if "language_doubt" not in stored:
-        stored["language_doubt"] = language_doubt(results, count, ENGLISH, settings.get("field"))
+        stored["language_doubt"] = foreign_text_warning(
+            results, count, ENGLISH, settings.get("field")
+        )
     return cast(Description, {"loading": {}, "parts": {}} | stored)
 
 

@@ -17,8 +17,8 @@ from seqfool.data.files import read_text
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences import pipeline
 from seqfool.defences.detector import Calibration
-from seqfool.edits.languages.english import ENGLISH
-from seqfool.edits.semantic_constraints import MaxPerplexityRatio, MinSimilarity, Unflagged
+from seqfool.edits.constraints import MaxPerplexityRatio, MinSimilarity, Unflagged
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.edits.words import FittingWords
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked

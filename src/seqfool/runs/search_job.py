@@ -27,8 +27,8 @@ from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of,
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
 from seqfool.defences.wrapper import stages_of
-from seqfool.edits.languages.detection import language_doubt
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.language_detection import foreign_text_warning
+from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
 from seqfool.options.declaring import declared_in, picked
@@ -58,7 +58,7 @@ from seqfool.runs.rows import (
 from seqfool.runs.run import RESULTS_FILE, RUN_FILE, Run, RunFolder, has_rows
 from seqfool.runs.store import RESULTS, Store
 from seqfool.search.attack import (
-    GUESSED_READING,
+    INFERRED_OUTPUT_TYPE,
     RowAttack,
     attack_examples,
     attack_row,
@@ -149,7 +149,7 @@ class SearchJob:
                 "read_as": self.examples.description,
             },
             versions=_library_versions(),
-            language_doubt=language_doubt(
+            language_doubt=foreign_text_warning(
                 self.examples, self.examples.rows, language, plan.rules.field
             ),
         )
@@ -207,7 +207,7 @@ class SearchJob:
             most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
             require_reproduced(store, self._is_still_unbroken, spread(unbroken, most))
             # The output type may be stated now, or guessed, where it was not when a row was stored.
-            outdated = is_proof if is_guessed else lambda each: GUESSED_READING in each.notes
+            outdated = is_proof if is_guessed else lambda each: INFERRED_OUTPUT_TYPE in each.notes
             store.to_retry.update(store.numbers_done(outdated))
             if not (same_model or self.is_fingerprinted):
                 prove_again(store, is_proof)

@@ -39,7 +39,7 @@ from seqfool.search.verifier import CHANGED, Verdict, Verifier, check_consistenc
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
-GUESSED_READING = "Nothing is proved on a guessed reading of the output."
+INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
@@ -62,14 +62,14 @@ def attack_row(
     example: Example,
     plan: Plan,
     trusts_the_defence: bool = False,
-    trusts_the_reading: bool = False,
+    trusts_the_output_type: bool = False,
 ) -> Calls[Result]:
     reply = yield from pooled_reply(model, original_of(model, example, plan))
     search, verifier = start_search(model, example, plan, reply)
     clean = clean_result(example, plan, verifier, trusts_the_defence)
     if clean.status != "failed":
         return clean
-    return (yield from run_search(search, verifier, plan.method, clean, trusts_the_reading))
+    return (yield from run_search(search, verifier, plan.method, clean, trusts_the_output_type))
 
 
 def attack_examples(
@@ -197,16 +197,18 @@ def run_search(
     verifier: Verifier,
     method: Method,
     clean: Result,
-    trusts_the_reading: bool = False,
+    trusts_the_output_type: bool = False,
 ) -> Calls[Result]:
     result = yield from run_unchecked(search, verifier, method, clean)
-    warning = None if trusts_the_reading else doubt_of_proofs(verifier.model)
+    warning = None if trusts_the_output_type else output_type_warning(verifier.model)
     if warning and is_a_proof(result):
-        result = _unproved(result, *([] if warning in result.notes else [warning]), GUESSED_READING)
+        result = _unproved(
+            result, *([] if warning in result.notes else [warning]), INFERRED_OUTPUT_TYPE
+        )
     return rechecked(result, clean, verifier, search.space)
 
 
-def doubt_of_proofs(model: Model) -> str | None:
+def output_type_warning(model: Model) -> str | None:
     """Return the warning that the output type was inferred, where that could hide a break.
 
     It cannot for text, since by default any change of a text prevents a proof.
@@ -264,7 +266,7 @@ def run_unchecked(
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
     if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
-    warnings = filter(None, [doubt_of_proofs(verifier.model)])
+    warnings = filter(None, [output_type_warning(verifier.model)])
     return _ended(result, "robust" if is_proved else "failed", *warnings)
 
 
@@ -317,7 +319,7 @@ def success(
 ) -> Result:
     """Record a success. No candidate of up to `cleared` edits succeeds."""
     original, measures = space.original, dict(verdict.findings.measures)
-    if (likelihood := space.likelihoods.of(candidate.moves)) is not None:
+    if (likelihood := space.likelihood(candidate.moves)) is not None:
         measures["likelihood"] = likelihood
     return replace(
         with_adversarial(result, original, candidate.input),

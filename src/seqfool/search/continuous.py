@@ -55,7 +55,7 @@ def smallest_crossing(
     return None
 
 
-class TokenStudy:
+class EmbeddingAttack:
     """It finds the steps from one token's embedding that change the answer.
 
     `at` is the field and the offset of the token. Without it, the most sensitive token that may be
@@ -175,22 +175,22 @@ class StepSizes(TypedDict, total=False):
     nearest: float | None
 
 
-def step_sizes(study: TokenStudy) -> StepSizes:
-    raw, sign = study.gradient, study.gradient.sign()
-    raw_epsilon, sign_epsilon = study.epsilon_that_flips(raw), study.epsilon_that_flips(sign)
-    path, crossed = study.deepfool_path()
+def step_sizes(attack: EmbeddingAttack) -> StepSizes:
+    raw, sign = attack.gradient, attack.gradient.sign()
+    raw_epsilon, sign_epsilon = attack.epsilon_that_flips(raw), attack.epsilon_that_flips(sign)
+    path, crossed = attack.deepfool_path()
     # A tiny gradient is scaled up, or the library's own guard against zero would swamp it.
     unit = raw / raw.norm().clamp(min=1e-30)
     return StepSizes(
-        output=study.screen.clean.output,
-        token=study.text,
-        offset=study.offset,
+        output=attack.screen.clean.output,
+        token=attack.text,
+        offset=attack.offset,
         fgsm=raw_epsilon and raw_epsilon * float(raw.norm()),
         fgsm_epsilon=raw_epsilon,
         fgsm_sign=sign_epsilon and sign_epsilon * float(sign.norm()),
         fgsm_sign_epsilon=sign_epsilon,
         deepfool=float(path[-1].norm()) if crossed else None,
-        deepfool_gradients=study.backward_passes,
+        deepfool_gradients=attack.backward_passes,
         cosine=float(torch.cosine_similarity(path[-1], unit, dim=0)) if crossed else None,
-        nearest=study.nearest_distance(),
+        nearest=attack.nearest_distance(),
     )

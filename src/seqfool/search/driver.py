@@ -75,7 +75,7 @@ class Driver:
         self._approximate_scores: ApproximateScores | None = None
 
     def run(self, method: Method) -> Calls[None]:
-        self._bfloat16 = self._speedups.bfloat16_copy if method.takes_rough_scores else None
+        self._bfloat16 = self._speedups.bfloat16_copy if method.allows_bfloat16 else None
         (clean,) = yield from self._screen([self.original], proving=False, decode=True)
         self.search.clean_objective = clean.objective
         (key,) = self._keys([self.original])

@@ -154,7 +154,7 @@ class Method(Part, ABC):
 
     option_names: tuple[str, ...] = ()
     """A built-in method is made with these options as keywords."""
-    takes_rough_scores = False
+    allows_bfloat16 = False
     """If so, the model's bfloat16 copy may give its scores and gradients."""
     needs_gradients = False
     needs_words = False

@@ -21,7 +21,7 @@ from seqfool.web.searches import started
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from seqfool.search.continuous import TokenStudy
+    from seqfool.search.continuous import EmbeddingAttack
 
 MOST_STOPS = 8
 
@@ -31,20 +31,20 @@ def _bundled(name: str) -> Model:
     return load(name, device="cpu")
 
 
-def _study(name: str, work: Work, asked: ExperimentRequest) -> tuple["TokenStudy", Verifier]:
-    from seqfool.search.continuous import TokenStudy  # A served function needs no PyTorch.
+def _study(name: str, work: Work, asked: ExperimentRequest) -> tuple["EmbeddingAttack", Verifier]:
+    from seqfool.search.continuous import EmbeddingAttack  # A served function needs no PyTorch.
 
     model = _bundled(name)
     plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
     search, verifier = started(work, model, Example(0, asked.text), plan)
     assert model.gradients
-    study = TokenStudy(model.gradients, search, (MAIN_FIELD, asked.offset))
+    study = EmbeddingAttack(model.gradients, search, (MAIN_FIELD, asked.offset))
     if study.nearest_distance() is None:
         raise InputError("Nothing may be put in its place. Choose another.")
     return study, verifier
 
 
-def _about(study: "TokenStudy") -> dict[str, Any]:
+def _about(study: "EmbeddingAttack") -> dict[str, Any]:
     return {
         "token": conspicuous(study.text),
         "output": visible(study.screen.clean.output),
@@ -53,7 +53,7 @@ def _about(study: "TokenStudy") -> dict[str, Any]:
 
 
 def _stops(
-    study: "TokenStudy", verifier: Verifier, direction: "Tensor"
+    study: "EmbeddingAttack", verifier: Verifier, direction: "Tensor"
 ) -> Iterator[dict[str, Any]]:
     """Yield each text that becomes the nearest along `direction`, up to the first that breaks."""
     space = study.search.space

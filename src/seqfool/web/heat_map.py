@@ -32,7 +32,7 @@ Place = tuple[str, int]
 
 
 class _ScoreAll(Method):
-    takes_rough_scores = True
+    allows_bfloat16 = True
 
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self._candidates = candidates

@@ -27,7 +27,7 @@ from seqfool.core.replies import Ratings
 from seqfool.core.result import Result, edited_input, result_of, stored_value, texts_in
 from seqfool.core.utils import counted, in_batches
 from seqfool.data.spool import Spool
-from seqfool.edits.languages.detection import language_doubt
+from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import picked
 from seqfool.options.stored import defence_flags, flags_of, model_word
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
@@ -134,7 +134,7 @@ def _search(work: Work, model: Model, example: Example, plan: Plan, is_exhaustiv
         raise InputError(result.error)
     if result.status == "failed":
         result = run_in_steps(work, model, run_search(search, verifier, plan.method, result))
-    warning = language_doubt([example], 1, plan.rules.language, plan.rules.field)
+    warning = foreign_text_warning([example], 1, plan.rules.language, plan.rules.field)
     notes = [*result.notes, *filter(None, [warning])]
     return replace(result, notes=notes, seconds=round(time.perf_counter() - began, 4))
 

@@ -13,7 +13,7 @@ import seqfool
 from seqfool.core.model import full_fingerprint
 from seqfool.defences.context import defence as context_module
 from seqfool.defences.context.lexicon import Lexicon
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.models.backends.huggingface.masked import GapModel
 
 BY_FREQUENCY = "context:model=none"

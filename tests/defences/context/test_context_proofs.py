@@ -14,7 +14,7 @@ import seqfool
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.words import is_non_word
 from seqfool.defences.context.defence import TEMPERATURE, Context, ContextCorrector
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.edits.space import EditSpace, Enumerator
 
 BY_FREQUENCY = "context:model=none"

@@ -39,7 +39,7 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     job = SearchJob.prepare(model, examples, options)
     job.check_single_text()
     is_guessed = bool(unsettled_doubt(job.model, examples, options["prefix"]))
-    job = job.with_attack(partial(attack_row, trusts_the_reading=not is_guessed))
+    job = job.with_attack(partial(attack_row, trusts_the_output_type=not is_guessed))
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)
     with job.opened(

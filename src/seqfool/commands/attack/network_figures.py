@@ -21,7 +21,7 @@ from seqfool.models.backends.bundled.corrector import Corrector
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.attack import start_search
-from seqfool.search.continuous import TokenStudy, deepfool_path, smallest_crossing, step_sizes
+from seqfool.search.continuous import EmbeddingAttack, deepfool_path, smallest_crossing, step_sizes
 from seqfool.search.methods.greedy import DeepFool
 from seqfool.search.plan import Plan, make_plan
 from seqfool.search.protocol import Search
@@ -43,7 +43,7 @@ def gradient_figures(
     """Measure the token at `place`, which is a field and an offset."""
     assert model.gradients
     try:
-        study = TokenStudy(model.gradients, search, place)
+        study = EmbeddingAttack(model.gradients, search, place)
     except InputError:
         return []  # The model reads no token of this text.
     figures = [
@@ -63,7 +63,7 @@ def gradient_figures(
     return figures
 
 
-def _steps_figure(study: TokenStudy, epsilon: float) -> Data:
+def _steps_figure(study: EmbeddingAttack, epsilon: float) -> Data:
     raw, sign = study.gradient, study.gradient.sign()
     flips = step_sizes(study)
 

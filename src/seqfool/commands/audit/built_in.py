@@ -187,7 +187,7 @@ class HumanTypos(Line):
         if attack and not finding.example:
             found = with_break(row.result, attack)
             if search.allows(self, found):
-                likelihood = search.space(self).likelihoods.of(found.edits) or 0.0
+                likelihood = search.space(self).likelihood(found.edits) or 0.0
                 finding.keep(replace(found, measures=found.measures | {"likelihood": likelihood}))
         return finding
 

@@ -17,7 +17,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import NO_LEGAL_EDIT, Result
-from seqfool.search.attack import GUESSED_READING
+from seqfool.search.attack import INFERRED_OUTPUT_TYPE
 from seqfool.search.driver import UNSTABLE
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
@@ -66,7 +66,7 @@ def measure(
     row.result = _with_the_smallest_break(row)
     if row.has_proofs and not may_prove:
         row.drop_proofs()
-        row.result = replace(row.result, notes=[*row.result.notes, GUESSED_READING])
+        row.result = replace(row.result, notes=[*row.result.notes, INFERRED_OUTPUT_TYPE])
 
 
 def _with_the_smallest_break(row: AuditedRow) -> Result:

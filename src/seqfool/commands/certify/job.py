@@ -36,7 +36,7 @@ from seqfool.runs.rows import Work, guarded, prove_again, resume, run_rows
 from seqfool.runs.run import RunFolder
 from seqfool.runs.search_job import RunOptions, SearchJob, is_fingerprinted
 from seqfool.runs.store import Codec, Store
-from seqfool.search.attack import GUESSED_READING, attack_row
+from seqfool.search.attack import INFERRED_OUTPUT_TYPE, attack_row
 from seqfool.search.methods.baselines import Exhaustive
 
 log = logging.getLogger("seqfool")
@@ -90,7 +90,7 @@ def search_of(options: CertifyOptions) -> RunOptions:
 def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> list[Certificate]:
     job = SearchJob.prepare(model, examples, search_of(options))
     _require_a_known_output_type(job.model, examples, options["prefix"])
-    job = job.with_attack(partial(attack_row, trusts_the_defence=True, trusts_the_reading=True))
+    job = job.with_attack(partial(attack_row, trusts_the_defence=True, trusts_the_output_type=True))
     if not job.model.task.goal_follows_the_label:
         # A certificate is about the answer, right or wrong, so no label may make a row skip.
         job = replace(job, examples=examples.mapped(Example.unlabelled))
@@ -177,7 +177,7 @@ def _reproduces(certifier: DeletionCertifier, stored: Certificate) -> bool:
 
 def _require_a_known_output_type(model: Model, examples: Spool, prefix: str) -> None:
     if warning := unsettled_doubt(model, examples, prefix):
-        raise InputError(f"{GUESSED_READING} {warning}")
+        raise InputError(f"{INFERRED_OUTPUT_TYPE} {warning}")
 
 
 def _work(

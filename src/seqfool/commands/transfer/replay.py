@@ -17,7 +17,7 @@ from seqfool.core.result import FORMAT_VERSION, Result, example_of, with_edits_o
 from seqfool.data.labels import normal_label_map
 from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
-from seqfool.edits.languages.detection import language_doubt
+from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.metrics.gate import (
     AT_RANDOM,
     FOREIGN,
@@ -84,7 +84,7 @@ class Replayer:
         self.plan = make_plan(self._search_options(options), model)
         self._fail_under, self._progress = options["fail_under"], options["progress"]
         # Naming the right language now does not correct edits that were found in the wrong one.
-        self._language_warning = run.description["language_doubt"] or language_doubt(
+        self._language_warning = run.description["language_doubt"] or foreign_text_warning(
             run, len(run), self.plan.rules.language, self.plan.rules.field
         )
 

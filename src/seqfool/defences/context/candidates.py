@@ -25,7 +25,7 @@ from seqfool.defences.context.lexicon import (
     with_its_apostrophe,
 )
 from seqfool.defences.protected import CLITICS, clitics_near, plain_homophone_typos, plain_words
-from seqfool.edits.languages.chinese import ways_to_read
+from seqfool.edits.languages import homophone_candidates
 
 if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.masked import GapModel
@@ -142,7 +142,7 @@ def _homophones(text: str, lexicon: Lexicon) -> Iterator[tuple[Span, Candidates]
             at = next(n for n, character in enumerate(typed) if character != typo.word[n])
             candidates = (
                 WordCandidate(character, log_freq, is_as_typed=character == typed[at])
-                for character, log_freq in ways_to_read(typed, at, language).items()
+                for character, log_freq in homophone_candidates(typed, at, language).items()
                 if character == typed[at]
                 or not changes_the_meaning(text, typo.start + at, character, language)
             )

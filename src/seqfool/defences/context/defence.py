@@ -37,7 +37,7 @@ from seqfool.defences.context.candidates import (
 from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
 from seqfool.defences.protected import LONGEST_UNIT, plain_words
 from seqfool.defences.wrapper import Defence, Defended
-from seqfool.edits.languages.english import ENGLISH
+from seqfool.edits.languages import ENGLISH
 from seqfool.models.auxiliary import HF_REMEDY, has_hf, load_gap_model
 
 if TYPE_CHECKING:

@@ -217,7 +217,7 @@ class Exhaustive(Method):
     name = "exhaustive"
     default_max_edits = 1
     default_max_queries = None
-    takes_rough_scores = True
+    allows_bfloat16 = True
 
     def run(self, search: Search) -> Requests[None]:
         search.enumerator.require_feasible(search.max_edits, search.remaining)

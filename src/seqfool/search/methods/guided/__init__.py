@@ -65,7 +65,7 @@ class Guided(Method):
     effort: str = "medium"
     name = "guided"
     option_names = ("effort",)
-    takes_rough_scores = True
+    allows_bfloat16 = True
     default_max_queries = None
 
     def run(self, search: Search) -> Requests[None]:

@@ -282,20 +282,20 @@ UNLISTED = 3e-6
 """A piece that is no real word is assumed to have this share of running text."""
 
 
-class Mended(NamedTuple):
+class HomophoneTypo(NamedTuple):
     odds: float
     start: int
     end: int
     word: str
 
 
-def sound_slips(text: str, language: Language) -> list[Mended]:
+def homophone_typos(text: str, language: Language) -> list[HomophoneTypo]:
     """Find the characters that were probably typed for their homophones, in reading order.
 
     Such a typo breaks a word into pieces. It is taken for one if the corrected word is far commoner
     than those pieces would be side by side. The corrections do not overlap.
     """
-    kept: list[Mended] = []
+    kept: list[HomophoneTypo] = []
     taken = bytearray(len(text))
     for typo in sorted(_corrections(text, language), reverse=True):
         if typo.odds > 1 and not any(taken[typo.start : typo.end]):
@@ -304,7 +304,7 @@ def sound_slips(text: str, language: Language) -> list[Mended]:
     return sorted(kept, key=lambda typo: typo.start)
 
 
-def ways_to_read(typed: str, at: int, language: Language) -> dict[str, float]:
+def homophone_candidates(typed: str, at: int, language: Language) -> dict[str, float]:
     """Map each character that may have been meant at one place to its word's log frequency."""
     shares = language.frequencies()
     as_typed = prod(shares.get(typed[start:end], UNLISTED) for start, end in letter_runs(typed))
@@ -318,7 +318,7 @@ def _words_meant(typed: str, at: int, language: Language) -> list[str]:
     return list(filter(language.frequencies().__contains__, words))
 
 
-def _corrections(text: str, language: Language) -> Iterator[Mended]:
+def _corrections(text: str, language: Language) -> Iterator[HomophoneTypo]:
     shares = language.frequencies()
     spans = [(start, end) for start, end in letter_runs(text) if is_unspaced(text[start:end])]
     for first, (start, _) in enumerate(spans):
@@ -332,4 +332,6 @@ def _corrections(text: str, language: Language) -> Iterator[Mended]:
                 as_typed = prod(shares.get(piece, UNLISTED) for piece in pieces)
                 for at in range(len(typed)):
                     for word in _words_meant(typed, at, language):
-                        yield Mended(CHANCE_OF_A_TYPO * shares[word] / as_typed, start, end, word)
+                        yield HomophoneTypo(
+                            CHANCE_OF_A_TYPO * shares[word] / as_typed, start, end, word
+                        )

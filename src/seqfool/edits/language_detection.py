@@ -39,7 +39,7 @@ _WITHIN_A_NAME = regex.compile(
 _PROSE = regex.compile(r"(?<!\S)[\p{Pi}\p{Pf}(\"„¿¡]*(\p{L}+(?:['-]\p{L}+)*)[^\w\s]*(?!\S)")
 
 
-def language_doubt(
+def foreign_text_warning(
     rows: Iterable[Example | Result], count: int, language: Language, field: str | None = None
 ) -> str | None:
     """Return a warning if many of the `count` rows are foreign. `field` limits what is read."""

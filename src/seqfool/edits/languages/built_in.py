@@ -1,1 +1,0 @@
-from seqfool.edits.languages import BUILT_IN as BUILT_IN

@@ -1,1 +1,0 @@
-from seqfool.edits.languages import ENGLISH as ENGLISH

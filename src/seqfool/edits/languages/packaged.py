@@ -1,1 +1,0 @@
-from seqfool.edits.languages import require_packages as require_packages
