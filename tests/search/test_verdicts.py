@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from functools import partial
 from itertools import count
 
 import pytest
@@ -12,6 +13,9 @@ import seqfool
 
 RUSSIAN = "\u0445\u043e\u0440\u043e\u0448\u0438\u0439 \u0444\u0438\u043b\u044c\u043c"
 CHINESE = "\u5f88\u597d\u5403"
+
+# No verdict rests on the advice, which attacks every row again behind each defence.
+quick_audit = partial(seqfool.audit, advice_share=0)
 
 
 def spam(texts):
@@ -74,7 +78,7 @@ def rows_file(tmp_path):
 
 
 def test_labels_are_audited_as_labels_and_every_output_says_so(cli, rows_file, tmp_path):
-    rows, out = rows_file("win a prize", "a prize for you"), tmp_path / "audit"
+    rows, out = rows_file("win a prize", "my prize"), tmp_path / "audit"
     outcome = cli("audit", f"{__name__}:spam", "--input", rows, "--fail-under", 0.9, "--out", out)
     assert outcome.status == 1
     assert "accuracy under one typo is 0.000" in outcome.err
@@ -155,8 +159,8 @@ def test_crashes_fail_an_audit_and_fool_a_transfer(failure, tmp_path):
 
 def test_rows_in_error_count_against_the_gate():
     rows = ["fine", "good", "bad row", "worse row"]
-    assert seqfool.audit(always_raises, rows, fail_under=0.5)["passed"] is True
-    audit = seqfool.audit(always_raises, rows, fail_under=0.51)
+    assert quick_audit(always_raises, rows, fail_under=0.5)["passed"] is True
+    audit = quick_audit(always_raises, rows, fail_under=0.51)
     assert (audit["passed"], audit["errors"]) == (False, 2)
     assert "0.500, counting 2 rows in error" in audit["failure"]
 
@@ -169,7 +173,7 @@ def test_rows_in_error_count_against_a_transfers_gate():
 
 def test_a_model_that_answers_at_random_passes_no_gate():
     scores = count()
-    audit = seqfool.audit(lambda text: [0.0, 1.0 + next(scores) % 3], ["a film"], fail_under=0.5)
+    audit = quick_audit(lambda text: [0.0, 1.0 + next(scores) % 3], ["a film"], fail_under=0.5)
     assert (audit["accuracy"]["typos"]["1"], audit["passed"]) == (1, False)
 
 
@@ -198,10 +202,10 @@ def test_a_certificate_says_when_no_key_could_be_pressed():
 
 
 def test_untested_rows_do_not_pass_an_audit():
-    audit = seqfool.audit(steady, ["a film", "12 345", "!!!"], fail_under=0.5)
+    audit = quick_audit(steady, ["a film", "12 345", "!!!"], fail_under=0.5)
     assert (audit["untested"], audit["passed"]) == (2, False)
     assert audit["accuracy"]["typos"]["1"] == pytest.approx(1 / 3)
-    assert seqfool.audit(steady, ["12 345"], fail_under=0)["passed"] is False
+    assert quick_audit(steady, ["12 345"], fail_under=0)["passed"] is False
 
 
 def test_a_row_that_was_stored_as_robust_without_an_edit_is_flagged_and_redone(tmp_path, caplog):
@@ -252,10 +256,10 @@ def test_the_summary_counts_changes_that_fell_short():
     def echo(text):
         return f"The text that you sent, which is repeated here in full for you, was: {text}"
 
-    run = seqfool.attack(echo, ["a film", "a book"], max_edits=1)
+    run = seqfool.attack(echo, ["film", "book"], max_edits=1)
     assert (run.summary["counts"]["failed"], run.summary["fell_short"]) == (2, 2)
     assert "changed the output, but by too little" in " ".join(
-        seqfool.audit(echo, ["a film"])["warnings"]
+        quick_audit(echo, ["ok"])["warnings"]
     )
     assert seqfool.attack(steady, ["a film", "a book"]).summary["fell_short"] == 0
 
@@ -274,7 +278,7 @@ def test_a_number_is_broken_when_it_moves_enough(cli):
     assert (moved.output, moved.adversarial_output, moved.measures) == ("5.0", "3.0", {"change": 2})
     (held,) = seqfool.attack(stars, "a good day", min_change=2.5, **options)
     assert (held.status, held.fell_short) == ("robust", True)
-    assert seqfool.audit(stars, ["a good day"], returns="number")["accuracy"]["typos"]["1"] == 0
+    assert quick_audit(stars, ["a good day"], returns="number")["accuracy"]["typos"]["1"] == 0
     assert not seqfool.certify(stars, "a good day", returns="number")[0]["certified"]
     outcome = cli("attack", f"{__name__}:stars", "a good day", "--returns", "number")
     assert "broken when the number moves by 0.75 or more" in outcome.err
@@ -307,14 +311,14 @@ def in_a_sentence(text):
     [(stars, {"returns": "logits"}), (in_a_sentence, {"returns": "text", "chrf": 50})],
 )
 def test_an_inferred_output_type_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
-    rows = ["a good film"]
-    audit = seqfool.audit(function, rows, fail_under=0.5, out=tmp_path)
+    rows = ["good"]
+    audit = quick_audit(function, rows, fail_under=0.5, out=tmp_path)
     assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 1)
     assert "may be misread" in (tmp_path / "report.html").read_text()
-    assert seqfool.audit(function, rows, fail_under=0.5, **stated)["passed"]
+    assert quick_audit(function, rows, fail_under=0.5, **stated)["passed"]
     loaded = seqfool.load(function)
-    assert seqfool.audit(loaded, rows, fail_under=0.5, **stated)["passed"]
-    assert not seqfool.audit(loaded, rows, fail_under=0.5)["passed"]
+    assert quick_audit(loaded, rows, fail_under=0.5, **stated)["passed"]
+    assert not quick_audit(loaded, rows, fail_under=0.5)["passed"]
 
 
 @pytest.mark.parametrize("form", [dict, lambda label, score: (label, score)])
@@ -360,10 +364,10 @@ def test_an_async_function_is_refused_by_name():
 
 
 def test_a_row_that_meets_the_goal_unedited_has_withstood_nothing():
-    audit = seqfool.audit(steady, ["a film"], goal=lambda clean, edited: True, fail_under=0.5)
+    audit = quick_audit(steady, ["a film"], goal=lambda clean, edited: True, fail_under=0.5)
     assert (audit["passed"], audit["untested"], audit["accuracy"]["typos"]["1"]) == (False, 1, 0)
 
 
 def test_a_pattern_that_never_matches_passes_no_gate():
-    audit = seqfool.audit(toys.shout, ["a film"], answer_pattern=r"\d+", fail_under=0.5)
+    audit = quick_audit(toys.shout, ["a film"], answer_pattern=r"\d+", fail_under=0.5)
     assert (audit["passed"], audit["accuracy"]["typos"]["1"]) == (False, 0)
