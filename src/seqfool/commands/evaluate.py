@@ -20,6 +20,7 @@ from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.languages import ENGLISH
+from seqfool.edits.random_typos import add_typos
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option
@@ -28,11 +29,11 @@ from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, run_rows
 from seqfool.runs.store import DICTS, Store
-from seqfool.tasks.correction import DEFAULT_TYPOS
 
 log = logging.getLogger("seqfool")
 
 ROWS_A_CALL = 256
+DEFAULT_TYPOS = 0.15
 
 
 class EvaluateOptions(RowJobOptions, total=False):
@@ -107,22 +108,27 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
 
 def _rows(model: Model, examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
     language, typos, seed = language_from(options["language"]), options["typos"], options["seed"]
-    if language is ENGLISH or not model.task.copies_its_input:
-        return model.task.rows_to_evaluate(examples, typos, seed)
-    return _misspelt(examples, typos, Random(seed), language)
+    if model.task.copies_its_input:
+        return _misspelt(examples, typos, Random(seed), language)
+    if typos is not None:
+        raise InputError("--typos is for a spell corrector. Leave it out.")
+    return iter(examples)
 
 
 def _misspelt(
     examples: Spool, typos: float | None, random: Random, language: Language
 ) -> Iterator[Example]:
-    """Yield rows for a corrector, with typos of `language`. The task's own typos are English."""
+    """Yield misspelt rows for a corrector. Typos are made unless the row brings its own."""
     rate = DEFAULT_TYPOS if typos is None else typos
     for row in examples:
         if row.reference is not None and typos is None:
             yield row
         else:
             clean = row.reference or row.text
-            typed = apply_edits(clean, natural_typos(clean, rate, random, language))
+            if language is ENGLISH:
+                typed = add_typos(clean, rate, random)
+            else:
+                typed = apply_edits(clean, natural_typos(clean, rate, random, language))
             yield replace(row, text=typed, reference=clean)
 
 
@@ -155,7 +161,7 @@ def _answered(
     for row, record in zip(rows, records, strict=True):
         truth = model.task.truth(row)
         if truth is None:
-            raise InputError(model.task.missing_truth())
+            raise InputError(model.task.missing_label)
         record["truth"], record["expected"] = truth, model.task.expected(model, row)
         record["columns"] = model.columns_of(row)
     for row, record, strings, reply in zip(

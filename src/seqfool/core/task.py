@@ -178,20 +178,3 @@ class Task(Part):
     def median_of(self, replies: Sequence[Reply], weights: Sequence[float]) -> int | None:
         """Return the index of the median answer, which wins a vote, if answers lie on a scale."""
         return None
-
-    def is_remark(self, note: str) -> bool:
-        return note.startswith(self.warning_starts)
-
-    def missing_truth(self) -> str:
-        return self.missing_label
-
-    def is_fair_test(self, prediction: Observation, example: Example) -> bool:
-        """Return whether an edit that was found on another model says anything on this row."""
-        return True
-
-    def rows_to_evaluate(
-        self, examples: Iterable[Example], typos: float | None, seed: int
-    ) -> Iterator[Example]:
-        if typos is not None:
-            raise InputError("--typos is for a spell corrector. Leave it out.")
-        return iter(examples)

@@ -111,7 +111,7 @@ class Tally:
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
-        self._warnings.update(filter(self.task.is_remark, result.notes))
+        self._warnings.update(n for n in result.notes if n.startswith(self.task.warning_starts))
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
         if result.correct is not None and CHANGED_BY_DEFENCE not in result.notes:

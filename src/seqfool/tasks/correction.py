@@ -2,25 +2,19 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from random import Random
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.arrays import Array, namespace
-from seqfool.core.example import Example
 from seqfool.core.goal import Goal, Screen
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
 from seqfool.core.replies import CERTAIN, Ratings
 from seqfool.core.task import Answered, Evaluation
-from seqfool.edits.random_typos import add_typos
 from seqfool.metrics.tasks import correction_rates
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq, TextGoal, TextScreen
-
-DEFAULT_TYPOS = 0.15
 
 
 class Correction(Seq2Seq):
@@ -33,21 +27,6 @@ class Correction(Seq2Seq):
     def kind_of_failure(self, clean: Observation, edited: Observation) -> str:
         original, typed = clean.input.seen(), edited.input.seen()
         return classify_failure(original, clean.output, typed, edited.output)
-
-    def is_fair_test(self, prediction: Observation, example: Example) -> bool:
-        return example.reference in (None, prediction.output)
-
-    def rows_to_evaluate(
-        self, examples: Iterable[Example], typos: float | None, seed: int
-    ) -> Iterator[Example]:
-        """Yield misspelt rows. Typos are made unless the row brings its own."""
-        random, rate = Random(seed), DEFAULT_TYPOS if typos is None else typos
-        for row in examples:
-            if row.reference is not None and typos is None:
-                yield row
-            else:
-                clean = row.reference or row.text
-                yield replace(row, text=add_typos(clean, rate, random), reference=clean)
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

@@ -164,7 +164,9 @@ class Replayer:
         ):
             record["miss"] = miss
         is_right = clean.status == "failed" and clean.correct is not False
-        if not is_right or not self.model.task.is_fair_test(verifier.clean, example):
+        if self.model.task.copies_its_input and example.reference is not None:
+            is_right = is_right and verifier.clean.output == example.reference
+        if not is_right:
             return record
         draws = (
             search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)
