@@ -96,7 +96,6 @@ class Columns:
     label_map: Mapping[str, str] = field(default_factory=dict)
     class_names: dict[str, Sequence[str]] = field(default_factory=dict)
     """It gives the names for a column of class numbers. A file's reader fills it in."""
-    id_names: Sequence[str] = ()
     _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
 
     def finds_text(self, names: Collection[Any]) -> bool:

@@ -224,11 +224,3 @@ def _describe(contents: Contents, request: Request, sample: Sequence[Fields]) ->
             log.warning("No column is read as the label. If %r is it, add --label-column.", likely)
     ending = f"; other columns: {listed(unused)}." if unused else "."
     return f"{start}: {', '.join(parts)}{ending}"
-
-
-def plain_settings() -> Request:
-    return Request()
-
-
-def reading_of(source: Any, columns: Columns, request: Request) -> Reading:
-    return Reading(source, replace(request, columns=columns, id_names=columns.id_names))
