@@ -1,4 +1,4 @@
-"""What a model may offer beyond its answers. A model declares each of these by inheriting it.
+"""Define what a model may offer beyond its answers. It declares each of these by inheriting it.
 
 A capability, such as `Scores`, is None on a model that lacks it. A trait, such as `Window`, has a
 safe default for every member, so `Window.of(model)` works for any model.
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Scores(ABC):
-    """Scores a given answer by teacher forcing, so that a search can rank and screen candidates."""
+    """Score a given answer by teacher forcing, so that a search can rank and screen candidates."""
 
     decodes_greedily = True
     """It is true if `predict` gives the answer whose every step is the likeliest."""
@@ -31,7 +31,7 @@ class Scores(ABC):
 
 
 class Gradients(ABC):
-    """Gives tokens, their embeddings, and logits that can be differentiated by those."""
+    """Give tokens, their embeddings, and logits that can be differentiated by those."""
 
     @abstractmethod
     def tokenise(self, strings: Input) -> Tokens: ...
@@ -81,7 +81,7 @@ _word_vectors = lru_cache(maxsize=1)(_mean_vectors)
 
 
 class BorrowedTokens(Gradients):
-    """Takes its tokens and embeddings from `network`. A subclass gives the logits."""
+    """Take the tokens and embeddings from `network`. A subclass gives the logits."""
 
     network: Gradients
 
@@ -100,7 +100,7 @@ class BorrowedTokens(Gradients):
 
 
 class Surprisal(NamedTuple):
-    """Holds the span of one token of a text, and its negative log-probability."""
+    """Hold the span of one token of a text, and its negative log-probability."""
 
     start: int
     end: int
@@ -108,7 +108,7 @@ class Surprisal(NamedTuple):
 
 
 class LanguageModel(ABC):
-    """Says how likely a text is."""
+    """Say how likely a text is."""
 
     @abstractmethod
     def surprisals(self, texts: Sequence[str]) -> list[list[Surprisal]]: ...
@@ -123,14 +123,14 @@ class LanguageModel(ABC):
 
 
 class Bfloat16Copy(Scores, Gradients):
-    """Runs a model faster and less exactly. It may rank candidates, and no proof rests on it."""
+    """Run a model faster and less exactly. It may rank candidates, and no proof rests on it."""
 
     tolerance: float
     """The model itself decides on a candidate whose margin is closer to zero than this."""
 
 
 class ApproximateScores(ABC):
-    """Approximates ratings, at a cost that does not grow with the text. They only rank.
+    """Approximate ratings, at a cost that does not grow with the text. They only rank.
 
     It may cache its latest `base`, so each search takes its own from the model.
     """
@@ -150,7 +150,7 @@ class Likeness(NamedTuple):
 
 
 class Correcting(ABC):
-    """Groups the typos that a defence corrects alike, so that a proof tries one of each group."""
+    """Group the typos that a defence corrects alike, so that a proof tries one of each group."""
 
     @abstractmethod
     def likeness(self, text: str, typo: Edit) -> Likeness | None:
@@ -158,7 +158,7 @@ class Correcting(ABC):
 
 
 class Trait:
-    """Groups some optional members of a model, each with a safe default."""
+    """Group some optional members of a model, each with a safe default."""
 
     @classmethod
     def of(cls, model: object) -> Self:
@@ -167,7 +167,7 @@ class Trait:
 
 
 class Runtime(Trait):
-    """Says where a model runs, and how far its answers can be repeated."""
+    """Say where a model runs, and how far its answers can be repeated."""
 
     device: "torch.device | str" = "cpu"
     is_small = False
@@ -193,7 +193,7 @@ class Runtime(Trait):
 
 
 class Window(Trait):
-    """Says how much of an input a model reads."""
+    """Say how much of an input a model reads."""
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         """Return values that are equal only for inputs that the model cannot tell apart."""
@@ -214,7 +214,7 @@ class Window(Trait):
 
 
 class ModelVocabulary(Trait):
-    """Says which words, special tokens and labels a model knows."""
+    """Say which words, special tokens and labels a model knows."""
 
     words: Sequence[str] = ()
     """Edits may put in these words, if the model's tokens are whole words."""
@@ -231,7 +231,7 @@ class ModelVocabulary(Trait):
 
 
 class Speedups(Trait):
-    """Offers the shortcuts that a search may take. No wrapper passes them on by itself."""
+    """Offer the shortcuts that a search may take. No wrapper passes them on by itself."""
 
     @property
     def bfloat16_copy(self) -> Bfloat16Copy | None:

@@ -1,4 +1,4 @@
-"""The base class of every model, and a model's prediction as goals and tasks are given it."""
+"""Define the base class of every model, and the predictions that goals and tasks are given."""
 
 import copy
 import hashlib
@@ -41,7 +41,7 @@ REMOTE_NOISE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """Records what a model has been set up to do since it was loaded."""
+    """Record what a model has been set up to do since it was loaded."""
 
     base: "Model | None" = None
     """This is the model as it was loaded, if a template, choices or a corpus have changed it."""
@@ -58,7 +58,7 @@ class Use:
 
 
 class _OldNames(Runtime, Window, ModelVocabulary, Speedups):
-    """Keeps the members that have left `Model` within reach of their remaining callers."""
+    """Keep the members that have left `Model` within reach of their remaining callers."""
 
     use: Use
     output_type: str | None
@@ -110,7 +110,7 @@ class _OldNames(Runtime, Window, ModelVocabulary, Speedups):
 
 
 class Model(Part, _OldNames, ABC):
-    """Turns inputs into answers. A row's answer never depends on the rows beside it.
+    """Turn inputs into answers. A row's answer never depends on the rows beside it.
 
     A model of your own sets `task` and defines `predict`. docs/extending.md has an example, and
     `core/capabilities.py` has all else that a model may offer.
@@ -215,7 +215,7 @@ def full_fingerprint(model: Model) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Observation(Prediction):
-    """Holds a prediction and what it was made from. For a plain answer, `value` is `output`."""
+    """Hold a prediction and what it was made from. For a plain answer, `value` is `output`."""
 
     model: Model = field(repr=False)
     example: Example = field(repr=False)
@@ -223,7 +223,7 @@ class Observation(Prediction):
     input: Input = field(repr=False)
     reply: Reply = field(repr=False)
     output: str = ""
-    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    cache: dict[str, Any] = field(default_factory=dict, repr=False)
     """A goal may keep here what it works out once for a row."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -247,7 +247,7 @@ def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Ob
 
 
 class Trainable(Model, Gradients, Runtime, Window, ModelVocabulary):
-    """Has weights that can be copied, fine-tuned and saved."""
+    """A trainable model has weights that can be copied, fine-tuned and saved."""
 
     device: "torch.device"
     module: "nn.Module"

@@ -36,7 +36,7 @@ class Defence(Part, ABC):
 
 
 class Defended(Proxy, Speedups):
-    """Stands for a model behind one defence. By itself it changes nothing."""
+    """Stand for a model behind one defence. By itself it changes nothing."""
 
     variant = ""
     """It tells this defence from another with its label, by its language for example."""
@@ -122,7 +122,7 @@ Wrapper = Defended
 
 @dataclass(frozen=True)
 class Prefix(Defence):
-    """Does what `--prefix` does, and stays with a model so that its callers need not give it."""
+    """Do what `--prefix` does, and stay with a model so that its callers need not give it."""
 
     text: str
     name = "prefix"
@@ -161,7 +161,7 @@ Question = tuple[Input, Answer | None]
 
 
 class AnswerCache:
-    """Runs each distinct input of a call once. Within `kept`, that holds across calls too."""
+    """Run each distinct input of a call once. Within `kept`, that holds across calls too."""
 
     def __init__(self, model: Model) -> None:
         self._model = model

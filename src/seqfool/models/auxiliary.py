@@ -1,4 +1,4 @@
-"""The models that help a search: a language model, a sentence encoder and a masked model."""
+"""Load the models that help a search: a language model, a sentence encoder and a masked model."""
 
 import math
 import os

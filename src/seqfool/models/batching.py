@@ -1,4 +1,4 @@
-"""Running a model over many rows in batches of bounded memory."""
+"""Run a model over many rows in batches of bounded memory."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Finding a model from its name, its folder or an object. `BACKENDS` lists what can run one."""
+"""Find a model from its name, its folder or an object. `BACKENDS` lists what can run one."""
 
 import copy
 import difflib
@@ -230,7 +230,7 @@ Loader = Callable[[Any, LoadRequest], Model]
 
 
 class Backend(NamedTuple):
-    """Loads one kind of model. Both parts are called with what the user gave, and the request."""
+    """Load one kind of model. Both parts are called with what the user gave, and the request."""
 
     takes: Callable[[Any, LoadRequest], bool]
     load: str | Loader

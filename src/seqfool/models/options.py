@@ -1,4 +1,4 @@
-"""The options of one call of `load`, as backends and uses are given them."""
+"""Hand the options of one call of `load` to the backends and the uses."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ _PURPOSES = {
 
 @dataclass(frozen=True)
 class LoadRequest:
-    """Gives each of `LoadOptions` by name, as in `request["template"]`, or None if it is unset.
+    """Give each of `LoadOptions` by name, as in `request["template"]`, or None if it is unset.
 
     A model is first loaded, and then put to a use. Each step refuses what it cannot honour.
     """

@@ -1,4 +1,4 @@
-"""The base of every model that stands around another: uses and defences alike."""
+"""Define the base of every model that stands around another: uses and defences alike."""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -20,7 +20,7 @@ Net = TypeVar("Net", bound="Network")
 
 
 class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
-    """Passes on all that a sound verdict rests on, and no shortcut. A subclass gives the answers.
+    """Pass on all that a sound verdict rests on, and no shortcut. A subclass gives the answers.
 
     That is the inner model's tolerance, repeatability, window, special tokens and warnings.
     """
@@ -65,7 +65,7 @@ class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
 
 
 class Proxy(Wrapper[Model], Scores):
-    """Reads rows and answers them just as the inner model does, until a subclass changes that."""
+    """Read rows and answer them just as the inner model does, until a subclass changes that."""
 
     def __init__(self, inner: Model) -> None:
         super().__init__(inner)
@@ -111,7 +111,7 @@ class Proxy(Wrapper[Model], Scores):
 
 
 class NetworkWrapper(Wrapper[Net], BorrowedTokens, Trainable, Scores):
-    """Shares a network's tokeniser and weights, and reads its outputs in another way."""
+    """Share a network's tokeniser and weights, and read its outputs in another way."""
 
     network: Net
     warnings = Window.warnings  # They must follow a subclass's own `visible`.

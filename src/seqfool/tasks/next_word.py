@@ -90,12 +90,12 @@ class RaisedPerplexity(Goal):
 
     def _entropy(self, seen: Observation) -> float:
         """Return the continuation's mean cross-entropy, with the input run alone."""
-        if "entropy" not in seen.memo:
+        if "entropy" not in seen.cache:
             answer, scores = self.continuation, seen.model.scores
             assert scores  # Every language model rates answers.
             total = -scores.rate([seen.input], [answer]).log_probs.sum(axis=1)[0]
-            seen.memo["entropy"] = total / len(answer.tokens)
-        return float(seen.memo["entropy"])
+            seen.cache["entropy"] = total / len(answer.tokens)
+        return float(seen.cache["entropy"])
 
 
 class _EntropyScreen(Screen):

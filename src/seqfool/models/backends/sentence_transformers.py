@@ -1,4 +1,4 @@
-"""Embedding models and cross-encoders, from sentence-transformers or as bare encoders.
+"""Load embedding models and cross-encoders, from sentence-transformers or as bare encoders.
 
 A folder is loaded only once it is clear that its files run no code.
 """
@@ -187,7 +187,7 @@ def _load_sentence_model(name: str, device: torch.device, revision: str | None) 
 
 
 class _Files:
-    """Fetches the files that a model needs, and refuses those that could run code."""
+    """Fetche the files that a model needs, and refuse those that could run code."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         self.name, self.revision = name, revision

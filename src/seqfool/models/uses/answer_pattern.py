@@ -1,4 +1,4 @@
-"""Taking as the answer the part of a reply that a regular expression picks."""
+"""Take as the answer the part of a reply that a regular expression picks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ def _answer_span(pattern: str, reply: str) -> Span:
 
 @dataclass(frozen=True, kw_only=True)
 class _Part(Answer):
-    """Keeps every step of the reply. A step outside the part has an empty span."""
+    """Keep every step of the reply. A step outside the part has an empty span."""
 
     whole: Answer
 

@@ -1,4 +1,4 @@
-"""Base classes for the answers that several backends give: choices, sets of labels and spans."""
+"""Define the kinds of answer that several backends give: choices, sets of labels and spans."""
 
 import math
 from abc import abstractmethod
@@ -35,7 +35,7 @@ def entailment_among(labels: Sequence[str]) -> int | None:
 
 
 class OffersChoices(Model):
-    """Takes its choices from `labels` or, without those, from each row."""
+    """Take the choices from `labels` or, without those, from each row."""
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         example.check()

@@ -1,4 +1,4 @@
-"""Reading the documents of `--corpus`, and choosing how a model ranks or compares texts."""
+"""Read the documents of `--corpus`, and choose how a model ranks or compares texts."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping

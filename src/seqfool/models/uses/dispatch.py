@@ -1,4 +1,4 @@
-"""Putting a loaded model to a use: a prompt, a set of choices, or documents to rank."""
+"""Put a loaded model to a use: a prompt, a set of choices, or documents to rank."""
 
 import copy
 import logging

@@ -1,4 +1,4 @@
-"""Embedding models, and their two uses: retrieval from a corpus, and the similarity of a pair."""
+"""Use an embedding model to retrieve from a corpus, or to measure the similarity of a pair."""
 
 import hashlib
 import logging
@@ -58,7 +58,7 @@ def no_use(name: str) -> str:
 
 
 class Embedder(Model, Runtime):
-    """Turns texts into vectors: NumPy arrays, or tensors if it is a network."""
+    """Turn texts into vectors: NumPy arrays, or tensors if it is a network."""
 
     task = Retrieval()
     similarity = "cosine"

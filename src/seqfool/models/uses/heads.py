@@ -1,4 +1,4 @@
-"""Reading a network's scores as labels that are on or off, a number, choices or a ranking."""
+"""Read a network's scores as labels that are on or off, a number, choices or a ranking."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -60,7 +60,7 @@ def logits_to_learn(network: ClosedSetNetwork, inputs: Sequence[Input]) -> Tenso
 
 
 class ScoringNetwork(Trainable, Scores):
-    """Gives each label or choice of an input a score, in the three ways that jobs need."""
+    """Give each label or choice of an input a score, in the three ways that jobs need."""
 
     @abstractmethod
     def plain_scores(self, inputs: Sequence[Input]) -> Rows:
@@ -151,7 +151,7 @@ class NumberHead(_Head):
 
 
 class ChoiceModel(OffersChoices, ScoringNetwork):
-    """Answers with the choice that has the highest score.
+    """Answer with the choice that has the highest score.
 
     An answer is known by its text, and its score is put first in the logits. So one answer fits
     any row, wherever that row lists it.

@@ -1,4 +1,4 @@
-"""Prompting a generator, whichever backend runs it, and putting any model's text in a template.
+"""Prompt a generator, whichever backend runs it, and put any model's text in a template.
 
 A generating backend is of one of two kinds. A `Generator` only writes replies, as a server does. A
 `ScoringGenerator` can also score any continuation, as a network does.
@@ -28,7 +28,7 @@ Some = TypeVar("Some", bound=Model)
 
 
 class Prompting(NamedTuple):
-    """Holds the options that say how a generator is asked. None stands for the default."""
+    """Hold the options that say how a generator is asked. None stands for the default."""
 
     template: str | None = None
     chat: bool | None = None
@@ -37,7 +37,7 @@ class Prompting(NamedTuple):
 
 
 class Completion(NamedTuple):
-    """Holds one reply as a `Generator` wrote it."""
+    """Hold one reply as a `Generator` wrote it."""
 
     text: str
     steps: tuple[Step, ...] = ()
@@ -50,7 +50,7 @@ class Completion(NamedTuple):
 
 
 class Generator(Model, Runtime, Window):
-    """Writes replies. By defining `generate`, a backend gets templates, choices and patterns."""
+    """Write replies. By defining `generate`, a backend gets templates, choices and patterns."""
 
     task = FreeReply()
     use = Use(default_field=MAIN_FIELD, depends_on_columns=True)
@@ -112,7 +112,7 @@ class Generator(Model, Runtime, Window):
 
 
 class ScoringGenerator(Model):
-    """Scores continuations too, so its choices need no reply, and its replies can be rated."""
+    """Score continuations too, so its choices need no reply, and its replies can be rated."""
 
     @abstractmethod
     def writing(self, prompting: Prompting) -> Model:

@@ -1,4 +1,4 @@
-"""What every model that ranks documents shares, whichever backend scores them."""
+"""Rank documents for a query, whichever backend scores them."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ Forced = tuple[Input, Answer]
 
 
 class Ranker(Model):
-    """Ranks documents. Its input is the query alone, so no edit can touch a document."""
+    """Rank documents. Its input is the query alone, so no edit can touch a document."""
 
     task: Ranking
     reads_each_pair = True
@@ -129,7 +129,7 @@ def ratings_of(logits: Sequence[Array], answers: Sequence[Answer]) -> Ratings:
 
 
 class CheckedBatches(Wrapper[Model], Scores):
-    """Rates in batches, for as long as those agree with rows that run alone."""
+    """Rate in batches, for as long as those agree with rows that run alone."""
 
     def __init__(self, source: Model, module: Any) -> None:
         super().__init__(source)

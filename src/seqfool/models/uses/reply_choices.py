@@ -1,4 +1,4 @@
-"""Classifying by a generator's reply: by the choice that it opens with, or is likeliest to.
+"""Classify by a generator's reply: by the choice that it opens with, or is likeliest to.
 
 A reply may also give none of the choices.
 """
@@ -40,7 +40,7 @@ _PART_OF_A_CHARACTER = re.compile("\ufffd|^bytes:|^<0x")
 
 
 class Step(NamedTuple):
-    """Holds one token of a reply."""
+    """Hold one token of a reply."""
 
     token: str
     log_probs: dict[str, float]
@@ -80,7 +80,7 @@ def _speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
 
 
 class Likelihoods(NamedTuple):
-    """Bounds the log-probability of each choice, in its likeliest spelling.
+    """These bound the log-probability of each choice, in its likeliest spelling.
 
     A generator lists only the likeliest tokens, and only along the reply that it wrote. For a
     choice of several tokens that it did not write, only the first is known: an upper bound.
@@ -94,13 +94,13 @@ class Likelihoods(NamedTuple):
     def likeliest(self) -> str | None:
         """Return the choice that the bounds put above all others, if it has a real chance."""
         best = max(self.lower, key=self.lower.__getitem__)
-        to_beat = max(self.best_rival(best), math.log(LEAST_CHOICE_PROBABILITY))
+        to_beat = max(self.best_other(best), math.log(LEAST_CHOICE_PROBABILITY))
         return best if self.lower[best] > to_beat else None
 
     def favours(self, choice: str) -> bool:
-        return self.upper.get(choice, -math.inf) > self.best_rival(choice)
+        return self.upper.get(choice, -math.inf) > self.best_other(choice)
 
-    def best_rival(self, choice: str) -> float:
+    def best_other(self, choice: str) -> float:
         return max(bound for other, bound in self.upper.items() if other != choice)
 
 
@@ -235,7 +235,7 @@ def _lead(wanted: Answer, bounds: Likelihoods | None) -> float:
     """Return how far `wanted` is ahead of its best alternative. It only steers the search."""
     if bounds is None or wanted.text not in bounds.upper:
         return 0.0
-    rival = bounds.best_rival(wanted.text)
+    other = bounds.best_other(wanted.text)
     if isinstance(wanted, NamedAnswer):
-        rival = max(rival, bounds.elsewhere)
-    return max(bounds.upper[wanted.text], -LONGEST_LEAD) - max(rival, -LONGEST_LEAD)
+        other = max(other, bounds.elsewhere)
+    return max(bounds.upper[wanted.text], -LONGEST_LEAD) - max(other, -LONGEST_LEAD)

@@ -1,4 +1,4 @@
-"""Functions that embed texts, or that score (query, document) pairs."""
+"""Call functions that embed texts, or that score (query, document) pairs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -53,7 +53,7 @@ class EmbeddingFunction(Embedder):
 
 
 class PairScorer(Model):
-    """Holds a function of pairs as it is loaded. Ranking is its only use."""
+    """Hold a function of pairs as it is loaded. Ranking is its only use."""
 
     task = Ranking()
 

@@ -1,4 +1,4 @@
-"""Hugging Face encoders, whose mean token state is a sentence's embedding."""
+"""Embed a sentence as the mean of a Hugging Face encoder's token states."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -47,7 +47,7 @@ class Encoder:
 
 
 class EncoderNetwork(Transformer):
-    """Gives the tokens and token embeddings of an encoder. Only its uses give answers."""
+    """Give the tokens and token embeddings of an encoder. Only its uses give answers."""
 
     def _embedding_of(self, module: Any) -> Any:
         # T5's encoder has a layer of its own, which shares only its weights.
@@ -94,7 +94,7 @@ class EncoderNetwork(Transformer):
 
 
 class NetworkEmbedder(Embedder):
-    """Keeps its vectors as tensors, so that gradients can pass through a comparison."""
+    """Keep the vectors as tensors, so that gradients can pass through a comparison."""
 
     batch_size = 32
 
@@ -111,7 +111,7 @@ class NetworkEmbedder(Embedder):
 
 
 class MeanPooled(NetworkEmbedder):
-    """Averages the token states of an encoder that names no pooling."""
+    """Average the token states of an encoder that names no pooling."""
 
     network: EncoderNetwork
     assumption = "the mean of the token states, which is assumed, as the model names no pooling"

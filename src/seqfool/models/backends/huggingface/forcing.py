@@ -1,4 +1,4 @@
-"""Teacher forcing after a prompt, alike for causal and encoder-decoder models."""
+"""Score continuations of a prompt by teacher forcing, with a causal model or an encoder-decoder."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Forced(NamedTuple):
 
 
 class Forcing(ABC):
-    """Scores continuations. Logits are [step, vocabulary], with a step for each output token."""
+    """Score continuations. Logits are [step, vocabulary], with a step for each output token."""
 
     positions: int
     """The written sequence has at most this many tokens, with those that it starts from."""

@@ -1,4 +1,4 @@
-"""Loading Hugging Face models by name, folder or object, and detecting their task."""
+"""Load Hugging Face models by name, folder or object, and detect their task."""
 
 import copy
 import json

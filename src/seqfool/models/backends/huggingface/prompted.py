@@ -1,4 +1,4 @@
-"""A Hugging Face generator's two answers to a prompt: a reply, or a score for each choice."""
+"""Answer a prompt with a Hugging Face generator: write a reply, or score each choice."""
 
 import math
 from bisect import bisect_left
@@ -409,8 +409,8 @@ class _Promptable(ScoringGenerator):
 
 
 class CausalGenerator(CausalModel, _Promptable):
-    """Gives the next word, until it is given a prompt."""
+    """Give the next word, until a prompt is given."""
 
 
 class Seq2SeqGenerator(Seq2SeqModel, _Promptable):
-    """Translates its text as it is, until it is given a prompt."""
+    """Translate the text as it is, until a prompt is given."""

@@ -1,4 +1,4 @@
-"""From a filled template to the tokens that a Hugging Face generator reads."""
+"""Turn a filled template into the tokens that a Hugging Face generator reads."""
 
 import hashlib
 import re
@@ -188,7 +188,7 @@ def require_plain_text(model: Trainable, strings: Input, prefix: str) -> None:
 
 
 class PromptedModel(NetworkWrapper[Generating]):
-    """Holds what a generator needs for a prompt, whether it picks a choice or replies freely."""
+    """Hold what a generator needs for a prompt, whether it picks a choice or replies freely."""
 
     module: Any
     forcing: Forcing

@@ -1,4 +1,4 @@
-"""Zero-shot classification: the text is an NLI model's premise, and a choice its hypothesis."""
+"""Classify zero-shot with an NLI model. The text is the premise, and each choice a hypothesis."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -72,7 +72,7 @@ def _pipeline_settings(network: SequenceClassifier) -> dict[str, Any] | None:
 
 
 class _Entailing(NetworkWrapper[SequenceClassifier], ScoringNetwork):
-    """Scores each choice by how far the text entails its hypothesis."""
+    """Score each choice by how far the text entails its hypothesis."""
 
     def __init__(self, network: SequenceClassifier, hypothesis: str, choices: list[str]) -> None:
         super().__init__(network)

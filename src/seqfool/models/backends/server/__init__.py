@@ -1,4 +1,4 @@
-"""The user's own OpenAI-compatible server. Its other modules need the `server` extra."""
+"""Load a model on the user's OpenAI-compatible server. The other modules need `openai`."""
 
 import logging
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Sending one request to a server, within the cap, and telling its failures apart.
+"""Send one request to a server, within the cap, and tell its failures apart.
 
 No message repeats the key.
 """

@@ -1,4 +1,4 @@
-"""A generator on an OpenAI-compatible server, at /chat/completions or /completions.
+"""Generate replies on an OpenAI-compatible server, at /chat/completions or /completions.
 
 Prompts are sent a few at a time and each once, and the replies are watched for sampling.
 """
@@ -43,7 +43,7 @@ class _BrokenOffError(Exception):
 
 
 class Settings(NamedTuple):
-    """Holds all of a request but its prompt."""
+    """Hold all of a request but its prompt."""
 
     model: str
     chat: bool
