@@ -60,6 +60,9 @@ class MockServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # It keeps a connection open, as real servers do.
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status, answer, headers = self.server.respond(self.path, self.headers, body)

@@ -124,7 +124,9 @@ def hub(tmp_path):
 
 
 FROM_THE_HUB = """
-import json, sys, seqfool, transformers.modeling_utils as library
+import json, sys
+sys.modules["sentencepiece"] = None
+import seqfool, transformers.modeling_utils as library
 found = {"conversions": []}
 library.auto_conversion = lambda name, **_: found["conversions"].append(name)
 for name, revision in json.loads(sys.argv[1]):
@@ -137,15 +139,16 @@ print(json.dumps(found))
 """
 
 
-def test_names_on_the_hub(hub):
-    """In one new process, since the hub's address is read when its library is imported."""
+def test_names_on_the_hub_and_a_missing_sentencepiece(hub, tmp_path):
+    """Use one new process, since both are read when transformers is imported."""
     root, settings = hub
     save(root / "us/safe/main", *build(BERT))
     save(root / "us/safe/old", *build(BERT, seed=1))
     save_pickled(root / "us/pickled/main", *build(BERT, seed=2))
     save_pickled(root / "us/pickled/old", *build(BERT, seed=3), shards=2)
     asked = [(name, revision) for name in ("us/safe", "us/pickled") for revision in (None, "old")]
-    refused = [("us/safe", "missing"), ("us/gated", None)]
+    build("MarianMTModel", BART)[0].save_pretrained(marian := str(tmp_path / "marian"))
+    refused = [("us/safe", "missing"), ("us/gated", None), (marian, None)]
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     command = [sys.executable, "-c", FROM_THE_HUB, json.dumps(asked + refused), TEXT]
     done = subprocess.run(
@@ -158,6 +161,7 @@ def test_names_on_the_hub(hub):
     assert found["conversions"] == []
     assert "no such revision" in found["us/safe missing"]
     assert "hf auth login" in found["us/gated None"]
+    assert "pip install sentencepiece" in found[f"{marian} None"]
 
 
 def test_a_checkpoint_without_its_head_is_refused(tmp_path):
@@ -500,22 +504,6 @@ def test_a_translation_pipeline_brings_its_languages(kind, source, target, tmp_p
     answer = seqfool.load(pipeline).reply(Input.of("a cat")).answer
     (own,) = pipeline("a cat", return_tensors=True)
     assert list(answer.tokens) == own["translation_token_ids"][1:].tolist()
-
-
-WITHOUT_SENTENCEPIECE = """
-import sys
-sys.modules["sentencepiece"] = None
-from seqfool.cli import main
-main(["predict", sys.argv[1], "a cat"])
-"""
-
-
-def test_a_missing_sentencepiece_is_named(tmp_path):
-    build("MarianMTModel", BART)[0].save_pretrained(tmp_path)
-    command = [sys.executable, "-c", WITHOUT_SENTENCEPIECE, tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 2
-    assert "pip install sentencepiece" in " ".join(done.stderr.split())
 
 
 def test_a_loaded_checkpoint_does_not_keep_its_file_mapped(tmp_path):
