@@ -148,3 +148,14 @@ def test_a_model_that_defines_a_member_of_a_trait_declares_that_trait(wrappers):
                 n for n in members if n in vars(kind) or re.search(rf"self\.{n}\b.* = ", source)
             ]
             assert not defined or issubclass(kind, trait), (kind, defined)
+
+
+def test_a_model_of_ones_own_may_use_the_names_of_traits():
+    class Own(seqfool.Model):
+        task = "classification"
+        prompt, words, settings, reserved, device = "Say:", 3, None, "film", object()
+
+        def predict(self, inputs):
+            return ["film" in each.text for each in inputs]
+
+    assert seqfool.attack(Own(), "a film")[0].status == "success"

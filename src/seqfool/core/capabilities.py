@@ -157,7 +157,7 @@ class Correcting(ABC):
         """Return None if the edit may change how words beyond its neighbours are corrected."""
 
 
-class Trait:
+class Trait(ABC):  # noqa: B024  (As an ABC, it can stand before a capability among bases.)
     """Group some optional members of a model, each with a safe default."""
 
     @classmethod

@@ -16,7 +16,6 @@ from seqfool.core.capabilities import (
     ModelVocabulary,
     Runtime,
     Scores,
-    Speedups,
     Window,
 )
 from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
@@ -57,59 +56,7 @@ class Use:
     """This is the model behind the defences, if there are any."""
 
 
-class _OldNames(Runtime, Window, ModelVocabulary, Speedups):
-    """Keep the members that have left `Model` within reach of their remaining callers."""
-
-    use: Use
-    output_type: str | None
-    warning: str | None
-
-    if TYPE_CHECKING:
-        reading: str | None
-        doubt: str | None
-    else:
-        reading = property(lambda s: s.output_type, lambda s, v: setattr(s, "output_type", v))
-        doubt = property(lambda s: s.warning, lambda s, v: setattr(s, "warning", v))
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for old, new in (("reading", "output_type"), ("draft", "bfloat16_copy")):
-            if old in vars(cls):
-                setattr(cls, new, vars(cls)[old])
-                delattr(cls, old)
-
-    @property
-    def draft(self) -> Any:
-        return self.bfloat16_copy
-
-    @property
-    def base(self) -> "Model | None":
-        return self.use.base
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        return self.use.settings
-
-    @property
-    def prompt(self) -> Prompt | None:
-        return self.use.prompt
-
-    @property
-    def default_field(self) -> str | None:
-        return self.use.default_field
-
-    @property
-    def undefended(self) -> "Model | None":
-        return self.use.undefended
-
-    def why_untrainable(self: Any) -> str:
-        return str(self.training_refusal.format(name=self.name))
-
-    def identity(self: Any) -> str:
-        return full_fingerprint(self)
-
-
-class Model(Part, _OldNames, ABC):
+class Model(Part, ABC):
     """Turn inputs into answers. A row's answer never depends on the rows beside it.
 
     A model of your own sets `task` and defines `predict`. docs/extending.md has an example, and

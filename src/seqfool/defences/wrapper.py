@@ -117,9 +117,6 @@ class Defended(Proxy, Speedups):
         return hashlib.sha256(described.encode()).hexdigest()
 
 
-Wrapper = Defended
-
-
 @dataclass(frozen=True)
 class Prefix(Defence):
     """Do what `--prefix` does, and stay with a model so that its callers need not give it."""

@@ -11,6 +11,7 @@ import torch
 import toys
 
 import seqfool
+from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.search.verifier import check_consistency
 
 # Breaking a row takes one edit for each `good`.
@@ -153,7 +154,8 @@ def test_a_target_column_does_not_soften_the_audit():
 @pytest.mark.parametrize(("unit", "breaking"), [("word", "qqqq film"), ("char", "goodfilm")])
 def test_only_edits_within_a_word_count_as_typos(unit, breaking):
     model = seqfool.from_function(lambda text: [float(text == breaking), 0.5])
-    model.default_unit, model.words, model.is_small = unit, ("qqqq",), True
+    traits = {"default_unit": unit, "words": ("qqqq",), "is_small": True}
+    model.__class__ = type("OfWords", (type(model), Runtime, ModelVocabulary), traits)
     accuracy = seqfool.audit(model, ["good film"])["accuracy"]
     assert (accuracy["typos"]["1"], accuracy["any_edit"]["1"]) == (1, 0)
 
