@@ -12,29 +12,6 @@ from seqfool.data.files import read_text
 from seqfool.options.declaring import declared_in, flag, listed, picked
 from seqfool.options.shared import LoadOptions, UseOptions
 
-_TRANSLATOR = "a multilingual translator, such as NLLB, M2M100 or mBART"
-_SERVER = "a server, with --base-url"
-_CHAT = "a generator with a chat template"
-_PURPOSES = {
-    "revision": "a model named on the Hugging Face Hub",
-    "source_language": _TRANSLATOR,
-    "target_language": _TRANSLATOR,
-    "returns": "a function, or a Hugging Face classifier",
-    "base_url": "a model's name on your server",
-    "max_requests": _SERVER,
-    "concurrency": _SERVER,
-    "template": "a model that reads one prompt",
-    "chat": _CHAT,
-    "system": _CHAT,
-    "choices": "a generator with a --template, or an NLI model",
-    "answer_pattern": "a model that writes a reply",
-    "max_new_tokens": "a generator with a --template and no choices",
-    "corpus": "an embedding model or a cross-encoder",
-    "qrels": "retrieval with --corpus",
-    "top_k": "retrieval with --corpus, or for ranking",
-    "threshold": "a multi-label model",
-}
-
 
 @dataclass(frozen=True)
 class LoadRequest:
@@ -85,7 +62,8 @@ class LoadRequest:
     def refuse(self, name: str, model: str) -> None:
         """Raise an InputError if this option was given."""
         if self[name] is not None:
-            raise InputError(f"{flag(name)} is for {_PURPOSES[name]}. Leave it out for {model}.")
+            purpose = declared_in(LoadOptions)[name].only_for
+            raise InputError(f"{flag(name)} is for {purpose}. Leave it out for {model}.")
 
 
 UseFinder = Callable[[Model, LoadRequest], Model | None]

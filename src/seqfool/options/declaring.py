@@ -42,6 +42,8 @@ class Option:
     """A value of the form `package.module:name` is imported, so a stored run must not set it."""
     stored: bool = False
     """`--config` takes it from a run's settings, although no shared group declares it."""
+    only_for: str = "another kind of model"
+    """A model that cannot honour an option of loading says that it is for this."""
     type: Any = None
     """`declared_in` sets this to the whole annotation, and sets `required` too."""
     required: bool = False

@@ -165,49 +165,93 @@ class LanguageOptions(TypedDict, total=False):
     ]
 
 
+_TRANSLATOR = "a multilingual translator, such as NLLB, M2M100 or mBART"
+_SERVER = "a server, with --base-url"
+_CHAT = "a generator with a chat template"
+
+
 @section(USE)
 class UseOptions(TypedDict, total=False):
     """These say what a loaded model is asked to do."""
 
     template: Annotated[
-        NotBlank[str] | None, Option("A prompt with {text}, and any other column by name.", "TEXT")
+        NotBlank[str] | None,
+        Option(
+            "A prompt with {text}, and any other column by name.",
+            "TEXT",
+            only_for="a model that reads one prompt",
+        ),
     ]
     template_file: Annotated[NameOrPath | None, Option("The same, from a file.")]
-    chat: Annotated[bool | None, Option("Use the chat template. The default with --template.")]
-    system: Annotated[str | None, Option("A chat's system message.", "TEXT")]
+    chat: Annotated[
+        bool | None, Option("Use the chat template. The default with --template.", only_for=_CHAT)
+    ]
+    system: Annotated[str | None, Option("A chat's system message.", "TEXT", only_for=_CHAT)]
     choices: Annotated[
         str | Sequence[str] | None,
-        Option("The answers open to a generator or NLI model. Default: a choices column.", "A,B"),
+        Option(
+            "The answers open to a generator or NLI model. Default: a choices column.",
+            "A,B",
+            only_for="a generator with a --template, or an NLI model",
+        ),
     ]
-    answer_pattern: Annotated[Regex[str] | None, Option("The answer within a reply.", "REGEX")]
+    answer_pattern: Annotated[
+        Regex[str] | None,
+        Option("The answer within a reply.", "REGEX", only_for="a model that writes a reply"),
+    ]
     max_new_tokens: Annotated[
-        Count | None, Option("The longest reply. Default: 1,024, or 32 for a plain language model.")
+        Count | None,
+        Option(
+            "The longest reply. Default: 1,024, or 32 for a plain language model.",
+            only_for="a generator with a --template and no choices",
+        ),
     ]
     corpus: Annotated[
         PathLike | Iterable[Any] | Mapping[Any, str] | None,
-        Option("The documents to search, each with an id, a text and any title."),
+        Option(
+            "The documents to search, each with an id, a text and any title.",
+            only_for="an embedding model or a cross-encoder",
+        ),
     ]
     qrels: Annotated[
         PathLike | Iterable[Any] | Mapping[Any, Any] | None,
-        Option("Each query's relevant documents, by id, as BEIR or TREC lists them."),
+        Option(
+            "Each query's relevant documents, by id, as BEIR or TREC lists them.",
+            only_for="retrieval with --corpus",
+        ),
     ]
     top_k: Annotated[
-        Count | None, Option("A query is broken when its document leaves the top N. Default: 1.")
+        Count | None,
+        Option(
+            "A query is broken when its document leaves the top N. Default: 1.",
+            only_for="retrieval with --corpus, or for ranking",
+        ),
     ]
     threshold: Annotated[
         OpenFraction | None,
-        Option("A multi-label model's label is on above this probability. Default: 0.5."),
+        Option(
+            "A multi-label model's label is on above this probability. Default: 0.5.",
+            only_for="a multi-label model",
+        ),
     ]
 
 
 @section(SERVER)
 class ServerOptions(TypedDict, total=False):
     base_url: Annotated[
-        str | None, Option("Your OpenAI-compatible server. MODEL is then its name there.", "URL")
+        str | None,
+        Option(
+            "Your OpenAI-compatible server. MODEL is then its name there.",
+            "URL",
+            only_for="a model's name on your server",
+        ),
     ]
-    max_requests: Annotated[Count | None, Option("The job stops after this many. Default: 10,000.")]
+    max_requests: Annotated[
+        Count | None, Option("The job stops after this many. Default: 10,000.", only_for=_SERVER)
+    ]
     concurrency: Annotated[
-        Annotated[Count, Le(256)] | None, Option("The most requests at a time. Default: 4.")
+        Annotated[Count, Le(256)] | None,
+        Option("The most requests at a time. Default: 4.", only_for=_SERVER),
     ]
 
 
@@ -219,6 +263,7 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
             "What a function returns: probabilities, logits, label, text, multilabel, number or "
             "spans. Default: what a few test sentences show.",
             "KIND",
+            only_for="a function, or a Hugging Face classifier",
         ),
     ]
     task: Annotated[
@@ -229,9 +274,19 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
             may_name_code=True,
         ),
     ]
-    revision: Annotated[str | None, Option("The branch, tag or commit of a Hugging Face model.")]
-    source_language: Annotated[str | None, Option("A translator's input, as in eng_Latn.", "CODE")]
-    target_language: Annotated[str | None, Option("A translator's output, as in deu_Latn.", "CODE")]
+    revision: Annotated[
+        str | None,
+        Option(
+            "The branch, tag or commit of a Hugging Face model.",
+            only_for="a model named on the Hugging Face Hub",
+        ),
+    ]
+    source_language: Annotated[
+        str | None, Option("A translator's input, as in eng_Latn.", "CODE", only_for=_TRANSLATOR)
+    ]
+    target_language: Annotated[
+        str | None, Option("A translator's output, as in deu_Latn.", "CODE", only_for=_TRANSLATOR)
+    ]
 
 
 @section(MODEL)

@@ -19,7 +19,7 @@ from seqfool.commands.certify.report import (
 )
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.model import Model
+from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import name_of
 from seqfool.core.result import describe_verdict, example_in
 from seqfool.data.spool import Inputs, Spool
@@ -127,7 +127,7 @@ def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -
 
     def identity() -> dict[str, Any]:
         return {
-            "model": base.identity(),
+            "model": full_fingerprint(base),
             "input": examples.fingerprint_for(base),
             "deletion": asdict(certifier.deletion),
             **{name: getattr(certifier, name) for name in ("alpha", "seed", "radius", "prefix")},
