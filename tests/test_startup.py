@@ -1,12 +1,16 @@
 """PyTorch takes seconds to import, so only a job that runs a network may wait for it."""
 
+import shutil
 import subprocess
 import sys
 
+import live_server
 import mock_server
 
 SCRIPT = """
 import sys
+
+from live_server import serving
 
 import seqfool
 
@@ -44,6 +48,9 @@ for function in (labels, probabilities):
 corpus = {"a": "good", "b": "a dull one"}
 assert seqfool.attack(lambda text: [len(text) / 3, 0.5], "good", corpus=corpus)[0].output
 assert seqfool.attack(overlaps, "good", corpus=corpus, task="ranking")[0].output
+with serving(probabilities) as client:
+    for route in ("answer", "heat", "break", "prove"):
+        assert client.ask(route, row={"text": "a good film"})
 require_absent("torch", "transformers", "matplotlib")
 
 seqfool.attack(probabilities, ROWS, out="run")
@@ -53,9 +60,10 @@ require_absent("torch", "transformers")
 """
 
 
-def test_functions_servers_cleaners_and_reports_do_without_pytorch(tmp_path):
+def test_functions_servers_cleaners_pages_and_reports_do_without_pytorch(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(SCRIPT)
+    shutil.copy(live_server.__file__, tmp_path)
     with mock_server.running() as server:
         command = [sys.executable, script, server.url]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

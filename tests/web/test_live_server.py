@@ -190,10 +190,11 @@ def test_a_long_search_lets_typing_through_and_ends_when_the_page_leaves():
         assert not searching.wait(1)
 
 
-def test_the_command_prints_its_address_and_ends_quietly_on_ctrl_c():
-    command = [sys.executable, "-m", "seqfool", "serve", "ptb-lstm", "he said"]
+def test_the_command_prints_its_address_and_ends_quietly_on_ctrl_c(tmp_path):
+    (tmp_path / "own.py").write_text("def shout(text):\n    return text.upper()\n")
+    command = [sys.executable, "-m", "seqfool", "serve", "own:shout", "he said"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--port=0", "--no-browser"], **pipes) as process:
+    with subprocess.Popen([*command, "--port=0", "--no-browser"], cwd=tmp_path, **pipes) as process:
         try:
             address = process.stdout.readline().strip()
             assert address.startswith("http://127.0.0.1:")

@@ -1,6 +1,7 @@
-"""Commands share these helpers on the command line, to take arguments, read files and print."""
+"""Commands share these helpers to take arguments, read files, print, and write command lines."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,11 +11,14 @@ from typing import Annotated, Any, NamedTuple, NoReturn, TextIO
 
 import seqfool
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.options.declaring import Option
+from seqfool.options.declaring import Option, chosen, declared_in, flag, listed
 from seqfool.options.shared import FileOptions, PathLike, TableOptions, parse_label_map
 from seqfool.reporting.marks import visible
 
 ROWS_PRINTED = 20
+NOT_REPEATED = ("out", "config", "progress", "scheduler")
+ADDRESS = "base_url"
+"""This option is never saved, so that no file can direct a key to a server."""
 
 _MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 ModelName = Annotated[str, Option(_MODELS, "MODEL")]
@@ -132,3 +136,41 @@ def text_or_rows(text: str | None, options: FileOptions) -> Any:
     if (text is None) == (options["input"] is None):
         raise InputError("Give either a TEXT in quotes or --input FILE.")
     return rows_of(options) if text is None else text
+
+
+def written(value: object) -> object | None:
+    """Return a value as a command can hold it, or None for an object of the user's."""
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return value if isinstance(value, str | int | float) else None
+
+
+def model_word(model: object) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else "MODEL"
+
+
+def set_in(group: type, given: Mapping[str, object]) -> list[str]:
+    """Return the names of the options that a repeat needs, with switches that were turned off."""
+    declared = declared_in(group)
+    turned_off = [n for n in declared if given.get(n) is False and declared[n].default is None]
+    return [name for name in (*chosen(group, given), *turned_off) if name not in NOT_REPEATED]
+
+
+def flags_of(group: type, given: Mapping[str, object]) -> Iterator[str]:
+    """Yield the words of a command line. One in capitals stands for an object of the user's."""
+    for name in sorted(
+        set_in(group, given), key=lambda name: {"input": -1, "defence": 1}.get(name, 0)
+    ):
+        value = "URL" if name == ADDRESS else given[name]
+        values = list(value) if isinstance(value, list | tuple) else [value]
+        if isinstance(value, bool):
+            yield flag(name if value else f"no_{name}")
+            continue
+        if name == "choices":
+            values = [",".join(map(str, values))]
+        elif name in ("constraints", "defence"):
+            values = listed(value)
+        elif not declared_in(group)[name].repeatable:
+            values = [value]
+        for each in map(written, values):
+            yield from (flag(name), name.upper() if each is None else str(each))

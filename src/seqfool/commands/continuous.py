@@ -63,11 +63,7 @@ def continuous(
         >>> steps["token"], steps["deepfool"] < steps["fgsm_sign"]
         ('was', True)
     """
-    from seqfool.search.continuous import (  # It needs PyTorch.
-        EmbeddingAttack,
-        StepSizes,
-        step_sizes,
-    )
+    from seqfool.search.continuous import EmbeddingAttack, step_sizes  # It needs PyTorch.
 
     examples = spool_texts(inputs, options)
     loaded = load_for_rows(model, options, examples)
@@ -76,16 +72,15 @@ def continuous(
         raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")
     plan = make_plan(picked(shared.SearchOptions, options), loaded)
 
-    def measure(rows: Sequence[Example]) -> list[StepSizes]:
+    def measure(rows: Sequence[Example]) -> "list[StepSizes]":
         (row,) = rows
-        study = EmbeddingAttack(gradients, start_search(loaded, row, plan).search)
-        return [StepSizes(id=row.id, text=row.text, error=None) | step_sizes(study)]
+        attack = EmbeddingAttack(gradients, start_search(loaded, row, plan).search)
+        return [record(row) | step_sizes(attack)]
 
-    def failed(row: Example, error: str) -> StepSizes:
-        return StepSizes(id=row.id, text=row.text, error=error)
+    def record(row: Example, error: str | None = None) -> "StepSizes":
+        return {"id": row.id, "text": row.text, "error": error}
 
     say_reading(loaded)
-    store: Store[StepSizes] = Store(DICTS, examples.rows)
-    work = guarded(measure, failed, strict=examples.is_single_text)
-    run_rows(examples, work, store, Meter("Stepping", examples.rows, options["progress"]))
-    return list(store)
+    work = guarded(measure, record, strict=examples.is_single_text)
+    meter = Meter("Stepping", examples.rows, options["progress"])
+    return list(run_rows(examples, work, Store(DICTS, examples.rows), meter))

@@ -1,13 +1,11 @@
 """`demo` runs both classic experiments on the bundled models, offline."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, NamedTuple, Unpack
 
 from seqfool.commands.attack.drawing import KINDS, Data, figure_from
 from seqfool.commands.console import Console, command
@@ -32,20 +30,19 @@ CONFIDENCE_ROWS = 3
 TITLE = "Two classic attacks on text models"
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     title: str
     introduction: str
     attack: SearchOptions
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(NamedTuple):
     model: str
     text: str
     scenes: tuple[Scene, ...]
-    """The figures follow the last, and look at the first that succeeds."""
+    """The figures come after the last scene, and show the first attack that succeeds."""
     samples: str
+    """This bundled file holds the texts on which the methods are compared, with `compared`."""
     compared: SearchOptions
 
 
@@ -101,6 +98,7 @@ EXPERIMENTS = (
     ),
 )
 
+Attempts = list[tuple[Result, Plan]]
 Out = Annotated[Path, Option(f"The report's folder. Default: {FOLDER}.", "DIR", FOLDER)]
 
 
@@ -133,7 +131,7 @@ def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -
         >>> seqfool.demo("demo").name  # doctest: +SKIP
         'report.html'
     """
-    folder, on_result = Path(out), options["on_result"]
+    folder = Path(out)
     figures = [f"{each.model}-{kind}" for each in EXPERIMENTS for kind in KINDS]
     output = OutputFolder(
         folder,
@@ -142,18 +140,14 @@ def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -
         recognises=lambda place: has_title(place / REPORT_FILE, TITLE),
     )
     models = [load(each.model, device=options["device"]) for each in EXPERIMENTS]
-    with (
-        output,
-        limited_threads(1),
-        Meter("Demo", len(models) + 1, options["progress"]) as meter,
-    ):
-        attempts = [_attempt(*each, on_result) for each in zip(EXPERIMENTS, models, strict=True)]
+    with output, limited_threads(1), Meter("Demo", len(models) + 1, options["progress"]) as meter:
+        attempts = list(map(partial(_attempt, options["on_result"]), EXPERIMENTS, models))
         meter.update(0, "comparing the methods")
         # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
         with ThreadPoolExecutor(len(models)) as threads:
-            studied = list(threads.map(_study, EXPERIMENTS, models, attempts))
-        sections = [section for own, _ in studied for section in own]
-        confidence = {m.name: rows for m, (_, rows) in zip(models, studied, strict=True)}
+            measured = list(threads.map(_measure, EXPERIMENTS, models, attempts))
+        sections = [section for own, _ in measured for section in own]
+        confidence = {m.name: rows for m, (_, rows) in zip(models, measured, strict=True)}
         meter.update(len(models), "drawing")
         both = figure_from({"kind": "confidence", "groups": confidence})
         sections.append(Section("Both experiments", figures=[both]))
@@ -165,9 +159,7 @@ def _plan(options: SearchOptions, model: Model) -> Plan:
     return make_plan(picked(SearchOptions, options), model)
 
 
-def _attempt(
-    experiment: Experiment, model: Model, on_result: Callable[[Result], object] | None
-) -> list[tuple[Result, Plan]]:
+def _attempt(on_result: OnResult, experiment: Experiment, model: Model) -> Attempts:
     attempts = []
     for plan in (_plan(each.attack, model) for each in experiment.scenes):
         (result,) = attack_examples(model, [Example(0, experiment.text)], plan, 1, strict=True)
@@ -177,18 +169,18 @@ def _attempt(
     return attempts
 
 
-def _study(
-    experiment: Experiment, model: Model, attempts: list[tuple[Result, Plan]]
+def _measure(
+    experiment: Experiment, model: Model, attempts: Attempts
 ) -> tuple[list[Section], list[Data]]:
-    from seqfool.commands.attack import figures as measure  # It needs PyTorch.
+    from seqfool.commands.attack import figures as measuring  # It needs PyTorch.
 
     subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
     lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
     samples = [Example(number, line) for number, line in enumerate(lines)]
     compared = _plan(experiment.compared, model)
     figures = [
-        *measure.figures_of(model, subject, plan),
-        measure.compare_methods(model, samples, compared, queries=[1]),
+        *measuring.figures_of(model, subject, plan),
+        measuring.compare_methods(model, samples, compared, queries=[1]),
     ]
     on_samples = compared.changed(model, method=plan.name, max_edits=1)
     more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
@@ -197,4 +189,4 @@ def _study(
         for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
     ]
     sections[-1].figures = [figure_from(each, f"{model.name}-") for each in figures]
-    return sections, measure.confidence_rows(model, [subject, *more], plan)
+    return sections, measuring.confidence_rows(model, [subject, *more], plan)

@@ -12,7 +12,6 @@ from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input, apply_edits
-from seqfool.core.language import Language
 from seqfool.core.model import Model, observed
 from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
@@ -27,7 +26,7 @@ from seqfool.options.declaring import Fraction, Option
 from seqfool.options.shared import FileOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
-from seqfool.runs.rows import Work, guarded, run_rows
+from seqfool.runs.rows import Work, guarded, report_errors, run_rows
 from seqfool.runs.store import DICTS, Store
 
 log = logging.getLogger("seqfool")
@@ -75,7 +74,9 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     """
     examples = Spool(inputs, options["limit"])
     model = load_for_rows(model, options, examples)
-    rows = _rows(model, examples, options)
+    if options["typos"] is not None and not model.task.copies_its_input:
+        raise InputError("--typos is for a spell corrector. Leave it out.")
+    rows = _misspelt(examples, options) if model.task.copies_its_input else examples
     say_reading(model)
     if options["defence"] or model.task.copies_its_input:
         warn_if_foreign(examples, options["language"])
@@ -87,48 +88,33 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     work: Work[Example, Answered] = guarded(
         lambda batch: answer(model, batch, options["prefix"]), _record, rows_a_call=ROWS_A_CALL
     )
-    store: Store[Answered] = Store(DICTS, examples.rows)
-    run_rows(rows, work, store, Meter("Evaluating", examples.rows, options["progress"]))
+    meter = Meter("Evaluating", examples.rows, options["progress"])
+    store: Store[Answered] = run_rows(rows, work, Store(DICTS, examples.rows), meter)
     if model.task.has_labels and (warning := label_order_warning_of(store)):
         log.warning("%s", warning)
     for warning in sorted(warnings):
         log.warning("%s", warning)
-    problems = [f"Row {row['id']}: {row['error']}" for row in store if row["error"]]
-    if len(problems) == examples.rows:
-        raise InputError(f"No row can be evaluated. {problems[0]}")
-    if problems:
-        log.warning("Left out %d of %d rows. %s", len(problems), examples.rows, problems[0])
+    errors = report_errors(store, "evaluated")
     usable = (row for row in store if not row["error"])
     if language_model:
         scores = _perplexity(language_model, usable, options["prefix"])
     else:
         scores = model.task.evaluate(usable)
-    return scores | Evaluation(rows=examples.rows - len(problems), errors=len(problems))
+    return scores | Evaluation(rows=examples.rows - errors, errors=errors)
 
 
-def _rows(model: Model, examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
-    language, typos, seed = language_from(options["language"]), options["typos"], options["seed"]
-    if model.task.copies_its_input:
-        return _misspelt(examples, typos, Random(seed), language)
-    if typos is not None:
-        raise InputError("--typos is for a spell corrector. Leave it out.")
-    return iter(examples)
-
-
-def _misspelt(
-    examples: Spool, typos: float | None, random: Random, language: Language
-) -> Iterator[Example]:
+def _misspelt(examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
     """Yield misspelt rows for a corrector. Typos are made unless the row brings its own."""
-    rate = DEFAULT_TYPOS if typos is None else typos
+    language, random = language_from(options["language"]), Random(options["seed"])
+    rate = DEFAULT_TYPOS if options["typos"] is None else options["typos"]
     for row in examples:
-        if row.reference is not None and typos is None:
+        clean = row.reference or row.text
+        if row.reference is not None and options["typos"] is None:
             yield row
+        elif language is ENGLISH:
+            yield replace(row, text=add_typos(clean, rate, random), reference=clean)
         else:
-            clean = row.reference or row.text
-            if language is ENGLISH:
-                typed = add_typos(clean, rate, random)
-            else:
-                typed = apply_edits(clean, natural_typos(clean, rate, random, language))
+            typed = apply_edits(clean, natural_typos(clean, rate, random, language))
             yield replace(row, text=typed, reference=clean)
 
 
@@ -164,9 +150,8 @@ def _answered(
             raise InputError(model.task.missing_label)
         record["truth"], record["expected"] = truth, model.task.expected(model, row)
         record["columns"] = model.columns_of(row)
-    for row, record, strings, reply in zip(
-        rows, records, inputs, model.replies(inputs), strict=True
-    ):
+    replies = model.replies(inputs)
+    for row, record, strings, reply in zip(rows, records, inputs, replies, strict=True):
         record["output"], record["value"] = reply.output, stored_value(reply.value)
         prediction = observed(model, row, strings, reply)
         warnings.update(model.task.warnings(prediction))
@@ -181,7 +166,7 @@ def _answered(
 
 
 def _perplexity(model: LanguageModel, rows: Iterable[Answered], prefix: str) -> Evaluation:
-    """The rows may be read as one text, so an error cannot be kept to one of them."""
+    """Measure the rows together. They may be read as one text, so an error stops them all."""
     last = 0
 
     def inputs() -> Iterator[Input]:

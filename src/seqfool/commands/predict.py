@@ -1,6 +1,7 @@
 """`predict` gives a model's answer to every row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -67,23 +68,13 @@ def _stored_predictions(
         (row,) = rows
         strings = loaded.input_of(row, options["prefix"])
         reply = loaded.reply(strings, in_full=True)
-        return [
-            Prediction(
-                id=row.id,
-                **texts_in(row),
-                output=reply.output,
-                top=reply.top,
-                value=stored_value(reply.value),
-                notes=Window.of(loaded).warnings(strings),
-            )
-        ]
+        notes, value = Window.of(loaded).warnings(strings), stored_value(reply.value)
+        return [replace(record(row), output=reply.output, top=reply.top, value=value, notes=notes)]
 
-    def failed(row: Example, error: str) -> Prediction:
+    def record(row: Example, error: str | None = None) -> Prediction:
         return Prediction(id=row.id, **texts_in(row), error=error)
 
     say_reading(loaded)
-    store = Store(PREDICTIONS, examples.rows)
-    work = guarded(answer, failed, strict=examples.is_single_text)
+    work = guarded(answer, record, strict=examples.is_single_text)
     meter = Meter("Predicting", examples.rows, options["progress"])
-    run_rows(examples, work, store, meter, on_prediction)
-    return store
+    return run_rows(examples, work, Store(PREDICTIONS, examples.rows), meter, on_prediction)

@@ -1,6 +1,7 @@
-"""Gather the options of a call: its keywords, then a `--config` file, then the defaults."""
+"""Gather options from keywords, a `--config` file and the defaults, and store them for a run."""
 
 import difflib
+import hashlib
 import inspect
 import json
 import logging
@@ -13,14 +14,27 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
 from seqfool.core.errors import InputError
-from seqfool.core.parts import REFERENCE
-from seqfool.options.declaring import Option, checked, declared_in, flag, listed, parts_of, validate
-from seqfool.options.shared import ModelOptions, SearchOptions
-from seqfool.options.stored import default_settings
+from seqfool.core.language import Language
+from seqfool.core.parts import REFERENCE, name_of
+from seqfool.options import shared
+from seqfool.options.declaring import (
+    Option,
+    checked,
+    declared_in,
+    flag,
+    listed,
+    parts_of,
+    picked,
+    strings_in,
+    validate,
+)
+from seqfool.options.shared import WORDNET, ModelOptions, SearchOptions
 
 log = logging.getLogger("seqfool")
 
 LARGEST_FILE = 1 << 20
+STORED_ONLY_IF_SET = ("min_change", "goal", "constraints", "language", "synonyms")
+"""A hardening resumes only if all of its settings are equal, so a new option belongs here."""
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -147,8 +161,8 @@ def _settings_of(description: Any) -> dict[str, Any]:
 
 def _is_stored(name: str, option: Option) -> bool:
     """Say whether a run's setting of this name means this option. Certify's `method` does not."""
-    shared = declared_in(SearchOptions) | declared_in(ModelOptions)
-    return option.stored or (name in shared and shared[name].type == option.type)
+    stored = declared_in(SearchOptions) | declared_in(ModelOptions)
+    return option.stored or (name in stored and stored[name].type == option.type)
 
 
 def _require_repeatable(name: str, value: Any, option: Option, file: Path) -> None:
@@ -173,3 +187,63 @@ def _typed(value: Any, option: Option, where: str) -> Any:
     is_list = isinstance(value, list) and Sequence in containers
     validate(where, value, list[str] if is_list else option.scalar)
     return value
+
+
+def stored_settings(options: SearchOptions, defence: shared.Defences) -> dict[str, Any]:
+    """Return JSON values, with a name for each part and a checksum for each word list."""
+    stored: dict[str, Any] = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in picked(SearchOptions, options).items()
+    }
+    stored.update(
+        method=name_of(options["method"]),
+        defence=_names(defence),
+        edits=_names(options["edits"]) or None,
+        alphabet=options["alphabet"] or "letters",
+        target=None if options["target"] is None else str(options["target"]),
+        protect=list(strings_in(options["protect"])),
+        protect_pattern=list(strings_in(options["protect_pattern"])),
+        vocabulary=_checksum(strings_in(options["vocabulary"])),
+        word_list=_checksum(strings_in(options["word_list"])),
+        goal=None if options["goal"] is None else name_of(options["goal"]),
+        constraints=_names(options["constraints"]),
+        language=language_name(options["language"]),
+        synonyms=stored_thesaurus(options["synonyms"]),
+    )
+    return {name: v for name, v in stored.items() if v or name not in STORED_ONLY_IF_SET}
+
+
+def default_settings() -> dict[str, Any]:
+    return stored_settings(picked(SearchOptions, {}), None)
+
+
+def options_of(settings: Mapping[str, Any]) -> SearchOptions:
+    """Undo `stored_settings`. The word lists are lost."""
+    options = picked(SearchOptions, settings)
+    options["vocabulary"] = options["word_list"] = None
+    if options["synonyms"] != WORDNET:
+        options["synonyms"] = None
+    return options
+
+
+def language_name(given: shared.GivenLanguage) -> str | None:
+    """Return the language as it was given, or None for English."""
+    if isinstance(given, Language):
+        given = given.given_as or f"{given.name} (given in Python)"
+    return None if given in (None, "en") else str(given)
+
+
+def stored_thesaurus(given: shared.Thesaurus | None) -> str | None:
+    """Return WORDNET, or the checksum of a table that has been read."""
+    if isinstance(given, Mapping):
+        return _checksum(tuple("\t".join([word, *given[word]]) for word in given))
+    return None if given is None else os.fspath(given)
+
+
+def _names(given: object) -> list[str]:
+    return [name_of(each) for each in listed(given)]
+
+
+def _checksum(words: tuple[str, ...]) -> str | None:
+    digest = hashlib.sha256("\n".join(words).encode()).hexdigest()
+    return f"sha256:{digest}" if words else None

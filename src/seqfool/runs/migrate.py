@@ -19,7 +19,7 @@ from seqfool.core.utils import counted
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import graded
-from seqfool.options.stored import default_settings
+from seqfool.options.config import default_settings
 from seqfool.tasks.registry import default_goal, stored_task
 
 Stored = dict[str, Any]

@@ -110,13 +110,14 @@ def guarded(
     return guarded_work
 
 
-def report_errors(store: Store[Any], verb: str, remedy: str = "") -> None:
-    """Warn that the rows in error are left out, or raise if every row is in error."""
+def report_errors(store: Store[Any], verb: str, remedy: str = "") -> int:
+    """Warn that the rows in error are left out, and count them. Raise if all are in error."""
     problems = [f"Row {each['id']}: {each['error']}" for each in store if each["error"]]
     if problems and len(problems) == store.count:
         raise InputError(f"No row can be {verb}. {problems[0]}{remedy}")
     if problems:
         log.warning("Left out %d of %d rows. %s", len(problems), store.count, problems[0])
+    return len(problems)
 
 
 def resume(

@@ -31,6 +31,7 @@ from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.summary import Tally
 from seqfool.models.loading import BUNDLED
+from seqfool.options.config import stored_settings
 from seqfool.options.declaring import declared_in, picked
 from seqfool.options.shared import (
     ComputeOptions,
@@ -40,7 +41,6 @@ from seqfool.options.shared import (
     ServerOptions,
     UseOptions,
 )
-from seqfool.options.stored import stored_settings
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.wording import counts_text
 from seqfool.runs.loading import is_distributed, load_for_rows, reading_of, tuned

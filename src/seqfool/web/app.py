@@ -8,11 +8,13 @@ import json
 import logging
 import socket
 import webbrowser
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from threading import Condition
 from typing import Any
 
 import uvicorn
@@ -28,20 +30,10 @@ from seqfool.data.spool import Inputs
 from seqfool.reporting.examples import TEMPLATES
 from seqfool.reporting.marks import visible
 from seqfool.runs.loading import is_distributed, tuned
-from seqfool.web import ServeOptions, experiments
+from seqfool.web import ServeOptions, experiments, served
 from seqfool.web.heat_map import heat_map, worst_edits
-from seqfool.web.requests import (
-    LONGEST_TEXT,
-    ExperimentRequest,
-    FairLock,
-    RowRequest,
-    SaveRequest,
-    SpanRequest,
-    Stopped,
-    Work,
-)
-from seqfool.web.searches import KeptResults, answer, break_it, prove_it
-from seqfool.web.served import ServedModel, entry, set_up
+from seqfool.web.searches import KeptResults, Stopped, Work, answer, break_it, prove_it
+from seqfool.web.served import LONGEST_TEXT, ServedModel
 
 log = logging.getLogger("seqfool")
 
@@ -69,9 +61,9 @@ def run_server(model: Any, inputs: Inputs | None, options: ServeOptions) -> None
     with ExitStack() as stack:
         listener = stack.enter_context(_listening(options["port"]))
         port = listener.getsockname()[1]
-        models, setup = set_up(model, inputs, options, stack)
-        for served in models:
-            stack.enter_context(tuned(served.bare, options["threads"], options["batch_size"]))
+        models, setup = served.set_up(model, inputs, options, stack)
+        for each in models:
+            stack.enter_context(tuned(each.bare, options["threads"], options["batch_size"]))
         config = uvicorn.Config(
             _Guards(_make_app(models, setup, Path(options["out"])), port),
             log_level="critical",
@@ -102,7 +94,7 @@ def _listening(port: int | None) -> socket.socket:
 def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -> FastAPI:
     app, kept = FastAPI(openapi_url=None), KeptResults(out)
     app.add_exception_handler(RequestValidationError, _explain)
-    lock, threads = FairLock(), ThreadPoolExecutor(MOST_AT_ONCE)
+    new_work, threads = partial(Work, deque(), Condition()), ThreadPoolExecutor(MOST_AT_ONCE)
     running: set[asyncio.Future[Any]] = set()
 
     def route(name: str, kind: type, job: Job) -> None:
@@ -110,23 +102,23 @@ def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -
         async def respond(asked: kind) -> Response:  # type: ignore[valid-type]
             if len(running) >= MOST_AT_ONCE:
                 return JSONResponse({"error": "Too much is running. Stop a search, or wait."}, 429)
-            work = Work(lock)
+            work = new_work()
             outcome = asyncio.get_running_loop().run_in_executor(threads, _do, job, work, asked)
             running.add(outcome)
             outcome.add_done_callback(running.discard)
             return _Stream(work, outcome)
 
     def on_a_model(job: Callable[[ServedModel, Work, Any], dict[str, Any]]) -> Job:
-        return lambda work, asked: job(entry(models, asked.settings.model), work, asked)
+        return lambda work, asked: job(served.entry(models, asked.settings.model), work, asked)
 
-    route("answer", RowRequest, on_a_model(answer))
-    route("heat", RowRequest, on_a_model(heat_map))
-    route("edits", SpanRequest, on_a_model(worst_edits))
-    route("break", RowRequest, on_a_model(partial(break_it, kept)))
-    route("prove", RowRequest, on_a_model(prove_it))
-    route("save", SaveRequest, kept.save)
-    route("fgsm", ExperimentRequest, experiments.fgsm)
-    route("deepfool", ExperimentRequest, experiments.deepfool)
+    route("answer", served.RowRequest, on_a_model(answer))
+    route("heat", served.RowRequest, on_a_model(heat_map))
+    route("edits", served.SpanRequest, on_a_model(worst_edits))
+    route("break", served.RowRequest, on_a_model(partial(break_it, kept)))
+    route("prove", served.RowRequest, on_a_model(prove_it))
+    route("save", served.SaveRequest, kept.save)
+    route("fgsm", served.ExperimentRequest, experiments.fgsm)
+    route("deepfool", served.ExperimentRequest, experiments.deepfool)
 
     @app.get("/api/setup")
     async def read_setup() -> Response:
@@ -142,14 +134,16 @@ def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -
 
 def _do(job: Job, work: Work, asked: Any) -> dict[str, Any]:
     try:
-        with work.in_turn():
-            return {"result": job(work, asked)}
+        work.wait_for_a_turn()
+        return {"result": job(work, asked)}
     except Stopped:
         return {"error": "Stopped."}
     except (Exception, SystemExit) as error:
         if not isinstance(error, SeqfoolError):
             log.warning("A request failed. %s", describe_error(error))
         return {"error": visible(describe_error(error))}
+    finally:
+        work.end_turn()
 
 
 class _Stream(StreamingResponse):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -14,14 +14,8 @@ from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.reporting.marks import conspicuous, pieces, visible
 from seqfool.search.plan import make_plan
-from seqfool.search.verifier import Verifier
-from seqfool.web.requests import ExperimentRequest, Work
-from seqfool.web.searches import started
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from seqfool.search.continuous import EmbeddingAttack
+from seqfool.web.searches import Work
+from seqfool.web.served import ExperimentRequest
 
 MOST_STOPS = 8
 
@@ -31,62 +25,54 @@ def _bundled(name: str) -> Model:
     return load(name, device="cpu")
 
 
-def _study(name: str, work: Work, asked: ExperimentRequest) -> tuple["EmbeddingAttack", Verifier]:
-    from seqfool.search.continuous import EmbeddingAttack  # A served function needs no PyTorch.
+class _Experiment:
+    """This attacks the embedding of the token that the page asks about."""
 
-    model = _bundled(name)
-    plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
-    search, verifier = started(work, model, Example(0, asked.text), plan)
-    assert model.gradients
-    study = EmbeddingAttack(model.gradients, search, (MAIN_FIELD, asked.offset))
-    if study.nearest_distance() is None:
-        raise InputError("Nothing may be put in its place. Choose another.")
-    return study, verifier
+    def __init__(self, name: str, work: Work, asked: ExperimentRequest) -> None:
+        from seqfool.search.continuous import EmbeddingAttack  # A served function needs no PyTorch.
 
+        model = _bundled(name)
+        plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
+        search, self.verifier = work.start_search(model, Example(0, asked.text), plan)
+        assert model.gradients
+        self.attack = EmbeddingAttack(model.gradients, search, (MAIN_FIELD, asked.offset))
+        if (nearest := self.attack.nearest_distance()) is None:
+            raise InputError("Nothing may be put in its place. Choose another.")
+        token, output = conspicuous(self.attack.text), visible(self.verifier.clean.output)
+        self.summary: dict[str, Any] = {"token": token, "output": output, "nearest": nearest}
 
-def _about(study: "EmbeddingAttack") -> dict[str, Any]:
-    return {
-        "token": conspicuous(study.text),
-        "output": visible(study.screen.clean.output),
-        "nearest": study.nearest_distance(),
-    }
-
-
-def _stops(
-    study: "EmbeddingAttack", verifier: Verifier, direction: "Tensor"
-) -> Iterator[dict[str, Any]]:
-    """Yield each text that becomes the nearest along `direction`, up to the first that breaks."""
-    space = study.search.space
-    for epsilon, candidate in islice(study.texts_along(direction), MOST_STOPS):
-        reply = verifier.model.reply(candidate.input)
-        breaks = verifier.is_met(candidate.input, reply)
-        yield {
-            "epsilon": epsilon,
-            "token": conspicuous(candidate.moves[0].replacement),
-            "pieces": pieces(space.original.text, candidate.edits, MAIN_FIELD),
-            "output": visible(reply.output),
-            "breaks": breaks,
-        }
-        if breaks:
-            return
+    def stops(self, direction: Any) -> Iterator[dict[str, Any]]:
+        """Yield each text that becomes the nearest along `direction`, until one breaks."""
+        for epsilon, candidate in islice(self.attack.texts_along(direction), MOST_STOPS):
+            reply = self.verifier.model.reply(candidate.input)
+            breaks = self.verifier.is_met(candidate.input, reply)
+            yield {
+                "epsilon": epsilon,
+                "token": conspicuous(candidate.moves[0].replacement),
+                "pieces": pieces(self.verifier.clean.input.text, candidate.edits, MAIN_FIELD),
+                "output": visible(reply.output),
+                "breaks": breaks,
+            }
+            if breaks:
+                return
 
 
 def fgsm(work: Work, asked: ExperimentRequest) -> dict[str, Any]:
-    study, verifier = _study("ptb-lstm", work, asked)
-    directions = {"raw": study.gradient, "sign": study.gradient.sign()}
-    return _about(study) | {
-        name: {"length": float(each.norm()), "stops": list(_stops(study, verifier, each))}
+    experiment = _Experiment("ptb-lstm", work, asked)
+    directions = {"raw": experiment.attack.gradient, "sign": experiment.attack.gradient.sign()}
+    return experiment.summary | {
+        name: {"length": float(each.norm()), "stops": list(experiment.stops(each))}
         for name, each in directions.items()
     }
 
 
 def deepfool(work: Work, asked: ExperimentRequest) -> dict[str, Any]:
-    study, verifier = _study("spell-lstm", work, asked)
-    path, crossed = study.deepfool_path()
-    corrector: Any = verifier.model
+    experiment = _Experiment("spell-lstm", work, asked)
+    path, crossed = experiment.attack.deepfool_path()
+    corrector: Any = experiment.verifier.model
     steps = []
     for step in path:
-        probabilities, own = study.likelihoods_after(step)
+        probabilities, own = experiment.attack.likelihoods_after(step)
         others = probabilities.clone()
         others[own] = 0
         letters = {
@@ -97,5 +83,5 @@ def deepfool(work: Work, asked: ExperimentRequest) -> dict[str, Any]:
             for role, n in (("own", own), ("runner_up", int(others.argmax())))
         }
         steps.append({"length": float(step.norm()), **letters})
-    stops = list(_stops(study, verifier, path[-1])) if crossed else []
-    return _about(study) | {"steps": steps, "crossed": crossed, "stops": stops}
+    stops = list(experiment.stops(path[-1])) if crossed else []
+    return experiment.summary | {"steps": steps, "crossed": crossed, "stops": stops}

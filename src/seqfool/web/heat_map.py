@@ -18,9 +18,8 @@ from seqfool.reporting.wording import answer_text
 from seqfool.search.driver import Driver
 from seqfool.search.protocol import REFUSED, Method, Requests, Score, Search, Try
 from seqfool.search.verifier import Verifier
-from seqfool.web.requests import RowRequest, SpanRequest, Work
-from seqfool.web.searches import run_in_steps, started
-from seqfool.web.served import ServedModel, row_after
+from seqfool.web.searches import Work
+from seqfool.web.served import RowRequest, ServedModel, SpanRequest, row_after
 
 EDITS_TRIED, EDITS_TRIED_ON_A_SMALL_MODEL = 128, 400
 EDITS_A_ROUND = 16
@@ -63,7 +62,7 @@ def _scored_sample(
     method = _ScoreAll(candidates)
     search.max_edits, search.max_queries = 1, None
     work.progress = lambda: {"queries": len(method.scores), "of": len(candidates)}
-    run_in_steps(work, model, Driver(search, verifier).run(method))
+    work.run_in_steps(model, Driver(search, verifier).run(method))
     return method.scores
 
 
@@ -74,7 +73,7 @@ def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
 
 def heat_map(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, Any]:
     model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
-    search, verifier = started(work, model, served.example(asked.row), plan)
+    search, verifier = work.start_search(model, served.example(asked.row), plan)
     scores = _scored_sample(work, search, verifier, search.space.slots)
     clean = search.clean_objective
     whole_way = max([-clean, 1e-9, *(score.objective - clean for score in scores.values())])
@@ -135,7 +134,7 @@ def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[di
 def worst_edits(served: ServedModel, work: Work, asked: SpanRequest) -> dict[str, Any]:
     """List the worst edits of a span. Each of them has been verified."""
     model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
-    search, verifier = started(work, model, served.example(asked.row), plan)
+    search, verifier = work.start_search(model, served.example(asked.row), plan)
     space = search.space
     slots = [slot for slot in space.slots if _touches(slot, asked, space.original.fields)]
     scores = _scored_sample(work, search, verifier, slots)

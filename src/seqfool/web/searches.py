@@ -1,11 +1,12 @@
-"""These jobs answer a row, break it, prove it robust, and save the results as a run."""
+"""Requests take turns to answer a row, break it, prove it robust, or save results as a run."""
 
 import json
 import secrets
 import shlex
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
 from seqfool.commands.certify.job import search_of
+from seqfool.commands.console import flags_of, model_word
 from seqfool.core.capabilities import Runtime, Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -29,48 +31,84 @@ from seqfool.core.utils import counted, in_batches
 from seqfool.data.spool import Spool
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import picked
-from seqfool.options.stored import defence_flags, flags_of, model_word
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.wording import answer_text
 from seqfool.runs.planning import prepare_plan
 from seqfool.runs.search_job import RunOptions, SearchJob
 from seqfool.search.attack import Started, clean_result, run_search, start_search
+from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Call, Calls, respond, run_with
-from seqfool.web.requests import MOST_RESULTS, RowRequest, SaveRequest, Settings, Work
-from seqfool.web.served import ServedModel, row_after
+from seqfool.web.served import (
+    MOST_RESULTS,
+    RowRequest,
+    SaveRequest,
+    ServedModel,
+    Settings,
+    row_after,
+)
 
 Out = TypeVar("Out")
 
 ANSWERS_SHOWN = 5
-CHARACTERS_A_STEP, CHARACTERS_A_STEP_OF_A_SMALL_MODEL = 1000, 4000
+CHARACTERS_A_STEP = 1000
+"""A small model takes four times as many."""
 
 
-def started(work: Work, model: Model, example: Example, plan: Plan) -> Started:
-    """Start a search that reports its progress, and lets other requests have their turn."""
-    search, verifier = start_search(model, example, plan)
-    search.between_steps = work.pause
-    work.progress = lambda: {"queries": search.queries}
-    return Started(search, verifier)
+class Stopped(BaseException):
+    """The page no longer waits for this work. No handler of a model's errors may catch it."""
 
 
-def run_in_steps(work: Work, model: Model, calls: Calls[Out]) -> Out:
-    """Make the model's calls in small batches, with a pause before each."""
-    characters = (
-        CHARACTERS_A_STEP_OF_A_SMALL_MODEL if Runtime.of(model).is_small else CHARACTERS_A_STEP
-    )
+class Work:
+    """This is one request's use of the models. Another thread reads its progress and stops it.
 
-    def in_steps(call: Call) -> Any:
-        parts = []
-        for inputs in in_batches(call.inputs, max(characters // call.inputs[0].length(), 1)):
-            work.pause()
-            parts.append(respond(model, call._replace(inputs=inputs)))
-        if call.answer:
-            return Ratings(*map(np.concatenate, zip(*parts, strict=True)))
-        return [reply for part in parts for reply in part]
+    A model cannot run two things at once, so all work waits in one queue, in the order of asking.
+    """
 
-    return run_with(in_steps, calls)
+    def __init__(self, queue: deque["Work"], changed: threading.Condition) -> None:
+        self._queue, self._changed = queue, changed
+        self.is_stopped = False
+        self.progress: Callable[[], dict[str, object]] = dict
+
+    def wait_for_a_turn(self) -> None:
+        with self._changed:
+            self._queue.append(self)
+            self._changed.wait_for(lambda: self._queue[0] is self)
+        if self.is_stopped:
+            raise Stopped
+
+    def end_turn(self) -> None:
+        with self._changed:
+            self._queue.popleft()
+            self._changed.notify_all()
+
+    def pause(self) -> None:
+        """Let those that are waiting go first. Long work calls this between its steps."""
+        self.end_turn()
+        self.wait_for_a_turn()
+
+    def start_search(self, model: Model, example: Example, plan: Plan) -> Started:
+        """Start a search that reports its progress, and lets other requests have their turn."""
+        search, _ = started = start_search(model, example, plan)
+        search.between_steps = self.pause
+        self.progress = lambda: {"queries": search.queries}
+        return started
+
+    def run_in_steps(self, model: Model, calls: Calls[Out]) -> Out:
+        """Make the model's calls in small batches, with a pause before each."""
+        characters = CHARACTERS_A_STEP * (4 if Runtime.of(model).is_small else 1)
+
+        def in_steps(call: Call) -> Any:
+            parts = []
+            for inputs in in_batches(call.inputs, max(characters // call.inputs[0].length(), 1)):
+                self.pause()
+                parts.append(respond(model, call._replace(inputs=inputs)))
+            if call.answer:
+                return Ratings(*map(np.concatenate, zip(*parts, strict=True)))
+            return [reply for part in parts for reply in part]
+
+        return run_with(in_steps, calls)
 
 
 def _render(macro: str, **values: object) -> str:
@@ -100,7 +138,7 @@ def break_it(
 ) -> dict[str, Any]:
     settings, example = asked.settings, served.example(asked.row)
     model, plan = served.model(settings), served.prepared(settings).plan
-    result = _search(work, model, example, plan, is_exhaustive=False)
+    result = _search(work, model, example, plan)
     row, budget = next(example_rows([result])), counted(plan.max_edits, "edit")
     flags = _flags(AttackOptions, served.options(settings))
     return _outcome(model, asked, result) | {
@@ -115,7 +153,7 @@ def prove_it(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, An
     model, example = served.model(asked.settings), served.example(asked.row)
     options = picked(CertifyOptions, {**served.options(asked.settings), "method": None})
     plan = prepare_plan(search_of(options), model, options["device"]).plan
-    result = _search(work, model, example, plan, is_exhaustive=True)
+    result = _search(work, model, example, plan)
     certificate = ExactCertifier(model, plan).certificate(example, result)
     return _outcome(model, asked, result) | {
         "html": _render("proof", row=next(example_rows([result])), certificate=certificate),
@@ -123,17 +161,17 @@ def prove_it(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, An
     }
 
 
-def _search(work: Work, model: Model, example: Example, plan: Plan, is_exhaustive: bool) -> Result:
+def _search(work: Work, model: Model, example: Example, plan: Plan) -> Result:
     began = time.perf_counter()
-    search, verifier = started(work, model, example, plan)
-    if is_exhaustive:
+    search, verifier = work.start_search(model, example, plan)
+    if isinstance(plan.method, Exhaustive):
         strings = search.space.size(plan.max_edits)
         work.progress = lambda: {"queries": search.queries, "of": strings}
     result = clean_result(example, plan, verifier)
     if result.error:
         raise InputError(result.error)
     if result.status == "failed":
-        result = run_in_steps(work, model, run_search(search, verifier, plan.method, result))
+        result = work.run_in_steps(model, run_search(search, verifier, plan.method, result))
     warning = foreign_text_warning([example], 1, plan.rules.language, plan.rules.field)
     notes = [*result.notes, *filter(None, [warning])]
     return replace(result, notes=notes, seconds=round(time.perf_counter() - began, 4))
@@ -146,8 +184,7 @@ def _outcome(model: Model, asked: RowRequest, result: Result) -> dict[str, Any]:
 
 def _flags(group: type, options: Mapping[str, object]) -> list[str]:
     """Return the flags that repeat a search, without those for the rows that `serve` was given."""
-    flags = flags_of(group, {**options, "pair": None, "limit": None})
-    return [*flags, *defence_flags(options["defence"])]
+    return list(flags_of(group, {**options, "pair": None, "limit": None}))
 
 
 def _command(name: str, served: ServedModel, example: Example, flags: list[str]) -> str | None:
@@ -204,14 +241,8 @@ def _save(group: list[_Kept], out: Path) -> dict[str, Any]:
     job = SearchJob(served.given, model, examples, prepared.plan, options, prepared.fingerprints)
     description = job.describe(fingerprinted=True)
     with job.opened(folder, description, files=FILES) as store:
-        run = job.collect(
-            examples,
-            lambda waiting: (replace(group[row.id].result, id=row.id) for row in waiting),
-            store,
-            description,
-            title="Saving",
-            progress=False,
-        )
+        results = (replace(kept.result, id=number) for number, kept in enumerate(group))
+        run = job.collect(examples, lambda _: results, store, description, title="", progress=False)
         write_attack_page(folder, run)
     words = ["seqfool", "attack", model_word(served.given), "--input", str(file)]
     command = shlex.join([*words, *_flags(AttackOptions, options)])

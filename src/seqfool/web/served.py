@@ -1,12 +1,17 @@
-"""This module loads the page's models, with the choices for each and the rows to start from."""
+"""This module declares what the page may ask for, and loads its models and the rows to start from.
+
+A model, a defence or a kind of edit is only picked from a list, so a request names no file.
+"""
 
 import heapq
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt
 
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError
@@ -20,14 +25,13 @@ from seqfool.defences.pipeline import defend
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.config import read_config
 from seqfool.options.declaring import chosen, declared_in, listed, picked
-from seqfool.options.shared import WORDNET, Defences, GoalOptions, SearchOptions
+from seqfool.options.shared import WORDNET, Defences, EditCount, Effort, GoalOptions, SearchOptions
 from seqfool.reporting.marks import visible
 from seqfool.reporting.wording import status_word
 from seqfool.runs.loading import load_bare, reading_of, spool_texts
 from seqfool.runs.planning import Prepared, prepare_plan
 from seqfool.runs.run import Run, load_run
 from seqfool.web import ServeOptions
-from seqfool.web.requests import LONGEST_TEXT, Row, Settings
 
 Item = TypeVar("Item")
 
@@ -44,6 +48,53 @@ EDITS = {
 }
 REPLACED_BY_A_CHOICE = "unit edits alphabet synonyms neighbours vocabulary masked_lm non_word"
 PLANS_KEPT, MOST_ROWS, MOST_LABELS = 16, 1000, 100
+LONGEST_TEXT = 5000
+MOST_RESULTS = 500
+
+Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Row(Strict):
+    text: Text
+    pair: Text | None = None
+    columns: dict[str, JsonValue] = {}
+    label: Any = None
+    """A row has one only where the goal is about it, as it is about a query's document."""
+
+
+class Settings(Strict):
+    """The numbers are places in lists, whose first entry is what the command was given."""
+
+    model: NonNegativeInt = 0
+    defence: NonNegativeInt | None = None
+    edits: NonNegativeInt = 0
+    effort: Effort | None = None
+    max_edits: EditCount | None = None
+    target: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+
+
+class RowRequest(Strict):
+    row: Row
+    settings: Settings = Settings()
+
+
+class SpanRequest(RowRequest):
+    field: str
+    start: NonNegativeInt
+    end: NonNegativeInt
+
+
+class SaveRequest(Strict):
+    keys: Annotated[list[str], Field(min_length=1, max_length=MOST_RESULTS)]
+
+
+class ExperimentRequest(Strict):
+    text: Annotated[str, Field(max_length=200)]
+    offset: NonNegativeInt
 
 
 def entry(items: Sequence[Item], index: int) -> Item:
@@ -65,16 +116,16 @@ class ServedModel:
         self._template_names = self.bare.use.prompt.names if self.bare.use.prompt else [MAIN_FIELD]
         self._defences: list[Defences] = [options["defence"]] if options["defence"] else []
         self._defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
-        self._defended: dict[int | None, Model] = {None: self.bare}
+        self._defended = cache(self._defend)
         self.prepared = lru_cache(PLANS_KEPT)(self._prepared)
 
     def model(self, settings: Settings) -> Model:
-        if settings.defence not in self._defended:
-            options = self.options(settings)
-            defended = defend(self.bare, options["defence"], language=options["language"])
-            self._stack.enter_context(Runtime.of(defended).cached())
-            self._defended[settings.defence] = defended
-        return self._defended[settings.defence]
+        return self.bare if settings.defence is None else self._defended(settings.defence)
+
+    def _defend(self, number: int) -> Model:
+        model = defend(self.bare, entry(self._defences, number), language=self._options["language"])
+        self._stack.enter_context(Runtime.of(model).cached())
+        return model
 
     def options(self, settings: Settings) -> ServeOptions:
         """Return the command's options, changed by what was chosen on the page."""
@@ -100,12 +151,13 @@ class ServedModel:
             named = dict(zip(lacking, (row.text, row.pair), strict=False))
         return Example(0, row.text, row.pair or None, row.label, columns={**row.columns, **named})
 
-    def row_of(self, source: Example | Result, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a row for the page, without columns that repeat its text and would go stale."""
+    def describe_row(self, source: Example | Result, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Describe a row for the page, without columns that repeat its text and would go stale."""
         text, pair = source.text, source.pair
         label = source.label if self.bare.task.goal_follows_the_label else None
         own = {n: v for n, v in columns.items() if v is not None and v not in (text, pair)}
-        return {"text": text, "pair": pair, "columns": own, "label": label}
+        row = {"text": text, "pair": pair, "columns": own, "label": label}
+        return {"id": source.id, "shown": visible(text), "row": row}
 
     def _first_row(self) -> dict[str, Any]:
         """Return a row with an empty box for each column that the model needs."""
@@ -113,7 +165,7 @@ class ServedModel:
         supplied = {MAIN_FIELD, PAIR_FIELD, "choices", *([] if MAIN_FIELD in names else names[:1])}
         columns: dict[str, Any] = {name: "" for name in names if name not in supplied}
         columns |= {name: [] for name in ("choices", "candidates") if name in self._columns}
-        return self.row_of(Example(0, BUNDLED.get(self.bare.name, "")), {}) | {"columns": columns}
+        return Row(text=BUNDLED.get(self.bare.name, ""), columns=columns).model_dump()
 
     def describe(self, number: int, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         """Return what the page shows and offers for this model, which is `number` in its list."""
@@ -165,7 +217,7 @@ def set_up(
     if examples:
         examples.fit_to(models[0].bare)
         usable = islice((each for each in examples if not each.problem and _fits(each)), MOST_ROWS)
-        rows = [_listed(models[0], each, models[0].bare.columns_of(each)) for each in usable]
+        rows = [models[0].describe_row(each, models[0].bare.columns_of(each)) for each in usable]
         total = examples.rows
     described = [each.describe(number, rows) for number, each in enumerate(models)]
     return models, {"models": described, "rows": rows if total > 1 or run else [], "of": total}
@@ -184,16 +236,10 @@ def _fits(row: Example | Result) -> bool:
     return max(len(row.text), len(row.pair or "")) <= LONGEST_TEXT
 
 
-def _listed(
-    served: ServedModel, row: Example | Result, columns: Mapping[str, Any]
-) -> dict[str, Any]:
-    return {"id": row.id, "shown": visible(row.text), "row": served.row_of(row, columns)}
-
-
 def _saved_rows(served: ServedModel, run: Run) -> Iterator[dict[str, Any]]:
     """Yield the rows of a run, with the broken ones first."""
     usable = (each for each in run if not each.error and _fits(each))
     for result in heapq.nsmallest(MOST_ROWS, usable, key=lambda each: not each.edits):
-        item = _listed(served, result, result.columns)
+        item = served.describe_row(result, result.columns)
         broken = row_after(Row(**item["row"]), edited_input(result)) if result.edits else None
         yield item | {"status": status_word(result.status), "broken": broken}

@@ -11,8 +11,8 @@ from seqfool.commands.attack.drawing import KINDS, figure_from
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result, describe_verdict
 from seqfool.metrics.summary import fragile_words
+from seqfool.options.config import default_settings
 from seqfool.options.declaring import flag
-from seqfool.options.stored import default_settings
 from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
 from seqfool.reporting.figures import Drawing, Figure, canvas, label, line_styles, rates_by_count
 from seqfool.reporting.marks import shortened

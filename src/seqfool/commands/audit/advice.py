@@ -18,6 +18,7 @@ from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.line import Line, RowSearch
 from seqfool.commands.audit.record import Advice, Audit, AuditedRow, Trial, audited_rows
 from seqfool.commands.audit.row import CHEAP_SECONDS, seconds_a_string
+from seqfool.commands.console import ADDRESS, flags_of, model_word, set_in, written
 from seqfool.core.capabilities import Runtime
 from seqfool.core.crashes import may_be_the_text
 from seqfool.core.errors import describe_error
@@ -32,7 +33,6 @@ from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
 from seqfool.models.auxiliary import has_hf
 from seqfool.options.declaring import listed
 from seqfool.options.shared import FileOptions, LoadOptions
-from seqfool.options.stored import ADDRESS, defence_flags, flags_of, model_word, set_in, written
 from seqfool.reporting.progress import Meter
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
@@ -63,8 +63,8 @@ class Invocation:
         path = self.file.get("input") or (isinstance(self.inputs, os.PathLike) and self.inputs)
         words = ["seqfool", "audit", model_word(self.model)]
         words += flags_of(FileOptions, {**self.file, "input": path or "FILE"})
-        words += flags_of(AuditOptions, {**self.options, "same_model": False})
-        words += defence_flags([defence, *listed(self.options["defence"])])
+        defences = [defence, *listed(self.options["defence"])]
+        words += flags_of(AuditOptions, {**self.options, "same_model": False, "defence": defences})
         if self.options["out"] is not None:  # A folder of its own, to compare with this one.
             name = defence.partition(":")[0]
             words += ["--out", f"{os.path.normpath(self.options['out'])}-{name}"]

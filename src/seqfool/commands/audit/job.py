@@ -37,9 +37,8 @@ from seqfool.core.files import write_json
 from seqfool.core.result import Description, Result, example_of
 from seqfool.core.utils import counted
 from seqfool.data.spool import Inputs, Spool
-from seqfool.options.config import with_options
+from seqfool.options.config import stored_settings, with_options
 from seqfool.options.declaring import require_choice, strings_in
-from seqfool.options.stored import stored_settings
 from seqfool.runs import migrate
 from seqfool.runs.loading import tuned, unsettled_doubt
 from seqfool.runs.run import RUN_FILE, Run, has_rows, read_description

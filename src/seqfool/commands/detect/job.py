@@ -28,8 +28,7 @@ from seqfool.defences.detector import (
 )
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.auxiliary import has_hf, load_judge
-from seqfool.options.config import with_options
-from seqfool.options.stored import language_name
+from seqfool.options.config import language_name, with_options
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import input_lines, labelled, print_lines

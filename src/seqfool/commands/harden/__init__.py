@@ -9,11 +9,13 @@ from seqfool.options import shared
 from seqfool.options.declaring import Count, Option, Positive
 from seqfool.options.shared import FileOptions, PathLike
 
+HardeningMethod = Literal["aimed", "attack", "typos", "fgsm", "none"]
+
 
 class HardenOptions(shared.RowJobOptions, total=False):
     out: Required[Annotated[PathLike, shared.saves("the new model")]]
     method: Annotated[
-        Literal["aimed", "attack", "typos", "fgsm", "none"] | None,
+        HardeningMethod | None,
         Option("aimed, attack, typos, fgsm, or none for a control. Default: by the model."),
     ]
     steps: Annotated[

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from seqfool.commands.harden.training import HardeningJob, Sample, through, with_inputs
+from seqfool.commands.harden.training import HardeningJob, Sample, mean_of, through, with_inputs
 from seqfool.core.capabilities import Gradients, Scores
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit, Input
@@ -257,9 +257,8 @@ class EditSampler:
     def _draw(self, turn: int) -> Edit | None:
         if turn % 2 and self._whole_words:
             return self._whole_words[self._random.integers(len(self._whole_words))]
-        span = self._spans[
-            int(np.argmax(self._odds() + self._random.gumbel(size=len(self._spans))))
-        ]
+        noise = self._random.gumbel(size=len(self._spans))
+        span = self._spans[int(np.argmax(self._log_odds + noise))]
         moves = self._tokens.of(span, self._model)
         if not len(moves.counts):
             return None
@@ -269,7 +268,8 @@ class EditSampler:
         best = self._best(gain / moves.counts.clip(min=1), BEST_OF_A_SPAN)
         return moves.edit(span, best[self._random.integers(len(best))])
 
-    def _odds(self) -> Floats:
+    @cached_property
+    def _log_odds(self) -> Floats:
         """Return the log-odds of each span. One with more moves is likelier to have a bad one."""
         words, sizes = np.array([(span.words, span.size()) for span in self._spans]).T
         weight = _scaled(self._support / words) + _scaled(self._saliency / words)
@@ -325,7 +325,7 @@ class AimedHardeningJob(HardeningJob):
     def optimizers(self) -> list[Optimizer]:
         if not self.student.is_transformer:
             return super().optimizers()
-        rate = self.settings.learning_rate or TRANSFORMER_RATE
+        rate = self.options["learning_rate"] or TRANSFORMER_RATE
         table = set(self.student.embedding.parameters())
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         groups: list[dict[str, Any]] = [
@@ -354,10 +354,7 @@ class AimedHardeningJob(HardeningJob):
         if self.student.task.has_labels:
             # An edit may take away all the evidence. Such a row can only be learnt by heart.
             return (-torch.expm1(-LOSS_EXPONENT * losses) / LOSS_EXPONENT).mean()
-        both = (losses, self._losses(through(pipeline, clean, random)))
-        return (
-            torch.stack([each.sum() / max(len(each), 1) for each in both]).mean().requires_grad_()
-        )
+        return (mean_of(losses) + mean_of(self._losses(through(pipeline, clean, random)))) / 2
 
     def _edited(self, pipeline: Model, samples: list[Sample], random: Random) -> list[Sample]:
         assert pipeline.gradients  # A model without both gets another method.
@@ -376,7 +373,7 @@ class AimedHardeningJob(HardeningJob):
             worst = worst_of(pipeline.scores, samples, candidates)
         return with_inputs(samples, worst)
 
-    def _losses(self, samples: list[Sample]) -> Tensor:
+    def _losses(self, samples: Sequence[Sample]) -> Tensor:
         # A transformer learns without dropout, so that it meets the very edits that were rated.
         with self._precision(), nullcontext() if self.student.is_transformer else learning():
             return self.student.losses([i for i, _ in samples], [a for _, a in samples]).float()

@@ -14,12 +14,12 @@ from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.job import run_audit
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.audit.report import accuracy_table
-from seqfool.commands.harden import HardenOptions
+from seqfool.commands.harden import HardeningMethod, HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
-from seqfool.commands.harden.training import HardeningJob, Hyperparameters
+from seqfool.commands.harden.training import HardeningJob
 from seqfool.commands.report.comparison import Comparison, Pair, print_pair
 from seqfool.commands.report.job import write_report
-from seqfool.commands.train.job import SAVED_MODEL_FILES, stored_method, training_folder
+from seqfool.commands.train.job import SAVED_MODEL_FILES, fit_with_progress, training_folder
 from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -32,16 +32,16 @@ from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
+from seqfool.models.backends.checkpoint import load_checkpoint
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
-from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_table
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
 from seqfool.runs.outputs import REPORT_FILE
 from seqfool.search.plan import make_plan
-from seqfool.training.trainer import fit
+from seqfool.training.trainer import STATE_FILE
 
 log = logging.getLogger("seqfool")
 
@@ -50,6 +50,8 @@ FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
 HELD_OUT_SHARE = 0.2
 QUERIES_AN_EDIT = 8
 AIMED_QUERIES = 4
+
+Rows = list[Example]
 
 
 class Hardening(TypedDict):
@@ -90,58 +92,49 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     if original is None:
         raise InputError(Runtime.of(bare).training_refusal.format(name=bare.name))
     # The model is trained behind all of its defences, those that it came with too.
-    defence = [*listed(options["defence"]), *(stage.defence for stage in stages if stage.defence)]
-    options["defence"] = defence
-    defended = defend(original, defence, language=options["language"])
-    method = options["method"] or _default_method(original, options)
+    options["defence"] = [*listed(options["defence"]), *filter(None, (s.defence for s in stages))]
+    defended = defend(original, options["defence"], language=options["language"])
+    method = options["method"] = options["method"] or _default_method(original, options)
     if method == "aimed" and not (defended.scores and defended.gradients):
         log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
-        method = "attack"
-    settings = Hyperparameters(
-        method,
-        options["steps"],
-        options["rows_a_step"],
-        options["learning_rate"],
-        options["epsilon"],
-    )
-    attack = make_plan(_search_options(options, method), defended)
+        method = options["method"] = "attack"
+    if options["epsilon"] and method != "fgsm":
+        raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
+    attack = make_plan(_search_options(options), defended)
     warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_trainable, original))
-    held_out = None if options["held_out"] is None else Spool(options["held_out"])
-    if held_out:
-        held_out.fit_to(bare)
-    training, audited = _split(rows, held_out, options["audit_rows"], options["seed"])
+    training, audited = _split(rows, bare, options)
     with (
         torch.random.fork_rng(devices=[]),
         tuned(original, options["threads"]),
         training_folder(folder, "hardening", FILES),
     ):
         kind = AimedHardeningJob if method == "aimed" else HardeningJob
-        job = kind(original, training, settings, attack, defence)
-        with Meter("Hardening", job.steps, options["progress"]) as meter:
-            fit(job, folder, lambda state: meter.update(state.step, f"loss {state.loss:.3f}"))
+        job = kind(original, training, options, attack)
+        fit_with_progress(job, folder, "Hardening", options["progress"])
+        steps, before, after, comparison = job.steps, None, None, None
+        del job  # The audits need its memory.
+        if audited:
+            before = _audit(original, audited, folder / "before", options)
+            saved = _saved(original, options, examples.columns)
+            after = _audit(saved, audited, folder / "after", options)
+            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+            comparison = pair.comparison
         record = Hardening(
             format_version=FORMAT_VERSION,
             out=str(folder),
             method=method,
-            steps=job.steps,
+            steps=steps,
             rows=len(training),
-            before=None,
-            after=None,
-            comparison=None,
+            before=before,
+            after=after,
+            comparison=comparison,
         )
-        del job  # The audits need its memory.
-        if audited:
-            record["before"] = _audit(original, audited, folder / "before", options)
-            saved = _saved(original, options, examples.columns)
-            record["after"] = _audit(saved, audited, folder / "after", options)
-            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
-            record["comparison"] = pair.comparison
         write_json(folder / HARDENING_FILE, record)
     return record
 
 
-def _default_method(model: Trainable, options: HardenOptions) -> str:
+def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod:
     if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
         return "none"
     is_classifier = model.task.has_labels and bool(model.labels)
@@ -151,15 +144,18 @@ def _default_method(model: Trainable, options: HardenOptions) -> str:
     if not is_classifier or not model.is_transformer or is_by_word:
         return "attack"
     # A training that was begun with `attack` resumes with it.
-    return "attack" if stored_method(Path(options["out"])) == "attack" else "aimed"
+    state = Path(options["out"], STATE_FILE)
+    if state.is_file() and (saved := load_checkpoint(state)).kind == "hardening-training":
+        return "attack" if saved.config["job"]["model"]["method"] == "attack" else "aimed"
+    return "aimed"
 
 
-def _search_options(options: HardenOptions, method: str) -> SearchOptions:
+def _search_options(options: HardenOptions) -> SearchOptions:
     """Return the options of the attack that finds the edits to train on."""
     search = picked(SearchOptions, options)
     search["method"], search["effort"], search["epsilon"] = "guided", "low", None
     search["max_edits"] = max_edits = options["max_edits"] or 1
-    queries = AIMED_QUERIES if method == "aimed" else QUERIES_AN_EDIT * max_edits
+    queries = AIMED_QUERIES if options["method"] == "aimed" else QUERIES_AN_EDIT * max_edits
     search["max_queries"] = options["max_queries"] or queries
     search["synonyms"] = read_thesaurus(options["synonyms"])
     return search
@@ -171,14 +167,17 @@ def _require_trainable(model: Trainable, example: Example) -> None:
         model.right_answer(example, strings)
 
 
-def _split(
-    rows: list[Example], held_out: Spool | None, count: int, seed: int
-) -> tuple[list[Example], list[Example]]:
+def _split(rows: Rows, model: Model, options: HardenOptions) -> tuple[Rows, Rows]:
     """Return the rows to train on and those to audit, with no text in both."""
-    others = rows if held_out is None else list(held_out)
-    most = math.ceil(len(rows) * HELD_OUT_SHARE) if held_out is None else len(others)
-    audited = Random(seed).sample(others, min(count, most))
-    unseen = {Input.of_row(row) for row in (audited if held_out is None else others)}
+    random, count = Random(options["seed"]), options["audit_rows"]
+    if options["held_out"] is None:
+        held_out = audited = random.sample(rows, min(count, math.ceil(len(rows) * HELD_OUT_SHARE)))
+    else:
+        spool = Spool(options["held_out"])
+        spool.fit_to(model)
+        held_out = list(spool)
+        audited = random.sample(held_out, min(count, len(held_out)))
+    unseen = set(map(Input.of_row, held_out))
     training = [row for row in rows if Input.of_row(row) not in unseen]
     if not training:
         raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
@@ -196,20 +195,11 @@ def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]
     return load_bare(folder.resolve(), use, options["device"], columns)
 
 
-def _audit(model: Model, rows: list[Example], out: Path, options: HardenOptions) -> Audit:
+def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions) -> Audit:
     log.info("Auditing the model %s hardening.", out.name)
-    chosen = AuditOptions(
-        out=out,
-        advice_share=0,
-        defence=options["defence"],
-        constraints=options["constraints"],
-        language=options["language"],
-        prefix=options["prefix"],
-        seed=options["seed"],
-        threads=options["threads"],
-        progress=options["progress"],
-    )
-    return run_audit(model, rows, picked(AuditOptions, chosen))
+    kept = "defence constraints language prefix seed threads progress".split()
+    given = {name: value for name, value in options.items() if name in kept}
+    return run_audit(model, rows, picked(AuditOptions, given | {"out": out, "advice_share": 0}))
 
 
 def print_hardening(record: Hardening) -> None:

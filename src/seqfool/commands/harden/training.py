@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from seqfool.commands.harden import HardenOptions
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
@@ -24,9 +25,8 @@ from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import Prefix, stages_of
 from seqfool.edits.space import EditSpace
 from seqfool.models.backends.tensors import learning
+from seqfool.options.config import stored_settings
 from seqfool.options.declaring import listed
-from seqfool.options.shared import Defences
-from seqfool.options.stored import stored_settings
 from seqfool.search.attack import attack_examples, strongest_edit
 from seqfool.search.plan import Plan
 from seqfool.training.trainer import Job
@@ -34,6 +34,7 @@ from seqfool.training.trainer import Job
 WORDS_OF_CONTEXT = 60
 WORDS_TO_CONTINUE = 60
 FEWEST_STEPS = 30
+STORED_OPTIONS = ("method", "steps", "rows_a_step", "learning_rate", "epsilon")
 FGSM_STEP = 0.2
 """This is the default epsilon, as a share of the mean size of an embedding's coordinate."""
 
@@ -55,6 +56,11 @@ def through(pipeline: Model, samples: Sequence[Sample], random: Random) -> list[
     for stage in stages_of(pipeline)[0]:
         inputs = stage.passed_on(inputs, random)
     return with_inputs(samples, inputs)
+
+
+def mean_of(losses: Tensor) -> Tensor:
+    """Return the mean loss, or a zero that can be differentiated if there is none."""
+    return losses.mean() if len(losses) else losses.sum().requires_grad_()
 
 
 def _samples_of(
@@ -97,21 +103,6 @@ def _from_running_text(
     return sample(first + 1, WORDS_TO_CONTINUE), sample(random.randrange(first + 1, len(words)), 1)
 
 
-@dataclass(frozen=True)
-class Hyperparameters:
-    """A checkpoint stores these names, so they must stay."""
-
-    method: str
-    steps: int | None = None
-    rows_a_step: int = 16
-    learning_rate: float | None = None
-    epsilon: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.epsilon and self.method != "fgsm":
-            raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
-
-
 class HardeningJob(Job):
     """This trains a copy of a model on the edits that `attack` finds or allows."""
 
@@ -120,26 +111,22 @@ class HardeningJob(Job):
     most_default_steps = 300
 
     def __init__(
-        self,
-        original: Trainable,
-        examples: Sequence[Example],
-        settings: Hyperparameters,
-        attack: Plan,
-        defence: Defences,
+        self, original: Trainable, examples: Sequence[Example], options: HardenOptions, attack: Plan
     ) -> None:
-        self.teacher, self.settings, self.attack = original, settings, attack
-        self.defence = defence
+        self.teacher, self.options, self.attack = original, options, attack
         self.student = original.copied()
         self.network = self.student.module.float()
         if not any(weight.requires_grad for weight in self.network.parameters()):
             self.network.requires_grad_(True)
-        self.examples, self.seed, self.carried = examples, attack.options["seed"], {}
-        self.steps_an_epoch = math.ceil(len(examples) / settings.rows_a_step)
-        self.steps = settings.steps or min(
-            max(self.steps_an_epoch, FEWEST_STEPS), self.most_default_steps
-        )
-        search = stored_settings(attack.options, defence)
-        self.config = {"from": full_fingerprint(original), **asdict(settings), "attack": search}
+        self.examples, self.seed, self.carried = examples, options["seed"], {}
+        self.steps_an_epoch = math.ceil(len(examples) / options["rows_a_step"])
+        usual_steps = min(max(self.steps_an_epoch, FEWEST_STEPS), self.most_default_steps)
+        self.steps = options["steps"] or usual_steps
+        self.config = {
+            "from": full_fingerprint(original),
+            **{name: options.get(name) for name in STORED_OPTIONS},
+            "attack": stored_settings(attack.options, options["defence"]),
+        }
         if fingerprint := fingerprint_unless_english(attack.rules.language):
             self.config["language"] = fingerprint
         # Checkpoints store this fingerprint, so its form must stay.
@@ -151,7 +138,7 @@ class HardeningJob(Job):
 
     def optimizers(self) -> list[Optimizer]:
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        rate = self.settings.learning_rate or self.student.learning_rate
+        rate = self.options["learning_rate"] or self.student.learning_rate
         return [AdamW(weights, lr=rate, fused=True)]
 
     def validate(self) -> dict[str, float]:
@@ -164,7 +151,7 @@ class HardeningJob(Job):
         """Return a batch of rows of like length, since padding costs as much as text."""
         epoch, number = divmod(step, self.steps_an_epoch)
         if self._epoch[0] != epoch:
-            random, size = Random(f"{self.seed}/epoch {epoch}"), self.settings.rows_a_step
+            random, size = Random(f"{self.seed}/epoch {epoch}"), self.options["rows_a_step"]
             rows = sorted(self.examples, key=lambda row: len(row.text) * random.uniform(0.9, 1.1))
             batches = [rows[at : at + size] for at in range(0, len(rows), size)]
             self._epoch = (epoch, random.sample(batches, len(batches)))
@@ -172,35 +159,36 @@ class HardeningJob(Job):
 
     def _samples(self, step: int, random: Random) -> tuple[list[Sample], list[Sample]]:
         """Return the samples of the clean rows, and those whose inputs are to be edited."""
-        own = (each.text for each in listed(self.defence) if isinstance(each, Prefix))
-        prefix = self.attack.options["prefix"] or next(own, "")
+        own = (each.text for each in listed(self.options["defence"]) if isinstance(each, Prefix))
+        prefix = self.options["prefix"] or next(own, "")
         pairs = [_samples_of(self.teacher, row, prefix, random) for row in self._rows(step)]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
     def _pipeline(self) -> Model:
         """Defend the model anew, so that no answers of its earlier weights stay cached."""
-        return defend(self.student, self.defence, language=self.attack.rules.language)
+        return defend(self.student, self.options["defence"], language=self.attack.rules.language)
 
     def loss(self, step: int) -> Tensor:
         random = Random(f"{self.seed}/{step}")
         clean, to_edit = self._samples(step, random)
         pipeline = self._pipeline()
         loss = self._mean_loss(through(pipeline, clean, random))
-        if self.settings.method == "fgsm":
-            return (loss + self._loss_after_fgsm(through(pipeline, to_edit, random))) / 2
-        if self.settings.method == "none":
-            return loss
         inputs = [sample.input for sample in to_edit]
-        if self.settings.method == "attack":
+        if (method := self.options["method"]) == "none":
+            return loss
+        if method == "attack":
             inputs = self._attacked(pipeline, self._rows(step), inputs)
-        else:
+        elif method == "typos":
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
-        return (loss + self._mean_loss(through(pipeline, with_inputs(to_edit, inputs), random))) / 2
+        edited = through(pipeline, with_inputs(to_edit, inputs), random)
+        return (loss + (self._loss_after_fgsm if method == "fgsm" else self._mean_loss)(edited)) / 2
+
+    def _losses(self, samples: Sequence[Sample]) -> Tensor:
+        with learning():
+            return self.student.losses([i for i, _ in samples], [a for _, a in samples])
 
     def _mean_loss(self, samples: Sequence[Sample]) -> Tensor:
-        with learning():
-            losses = self.student.losses([i for i, _ in samples], [a for _, a in samples])
-        return losses.mean() if len(losses) else losses.sum().requires_grad_()
+        return mean_of(self._losses(samples))
 
     def _attacked(
         self, pipeline: Model, examples: Sequence[Example], inputs: Sequence[Input]
@@ -226,7 +214,7 @@ class HardeningJob(Job):
     def _loss_after_fgsm(self, samples: Sequence[Sample]) -> Tensor:
         embedding = self.student.embedding
         size = float(next(embedding.parameters()).detach().abs().mean())
-        epsilon = self.settings.epsilon or FGSM_STEP * size
+        epsilon = self.options["epsilon"] or FGSM_STEP * size
         probes: list[Tensor] = []
 
         def add_a_probe(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:

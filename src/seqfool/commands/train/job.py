@@ -77,25 +77,25 @@ def train(
     folder = Path(options["out"])
     with torch.random.fork_rng(devices=[]):
         job = _make_job(kind, data, options)
-        with (
-            training_folder(folder, "training"),
-            Meter("Training", job.steps, options["progress"]) as meter,
-        ):
-
-            def watch(state: Progress) -> None:
-                meter.update(state.step, f"loss {state.loss:.3f}")
-                if state.validation:
-                    scores = ", ".join(f"{name} {v:.4g}" for name, v in state.validation.items())
-                    meter.say(f"Step {state.step} of {state.steps}: validation {scores}")
-
-            validation = fit(job, folder, watch)
+        with training_folder(folder, "training"):
+            validation = fit_with_progress(job, folder, "Training", options["progress"])
     return Training(kind=kind, out=str(folder), steps=job.steps, validation=validation)
+
+
+def fit_with_progress(job: Job, folder: Path, title: str, progress: bool) -> dict[str, float]:
+    def watch(state: Progress) -> None:
+        meter.update(state.step, f"loss {state.loss:.3f}")
+        if state.validation:
+            scores = ", ".join(f"{name} {v:.4g}" for name, v in state.validation.items())
+            meter.say(f"Step {state.step} of {job.steps}: validation {scores}")
+
+    with Meter(title, job.steps, progress) as meter:
+        return fit(job, folder, watch)
 
 
 def _make_job(kind: str, data: Any, options: TrainOptions) -> Job:
     encoding = options["encoding"]
     plan = options["steps"], options["seed"], choose_device(options["device"])
-    is_path = isinstance(data, str | os.PathLike)
     if kind == "classifier":
         rows = Spool(read(data, encoding=encoding))
         usable = [r for r in map(with_one_label, rows) if r.label is not None and r.text.strip()]
@@ -106,8 +106,8 @@ def _make_job(kind: str, data: Any, options: TrainOptions) -> Job:
         if usable and len(usable) < rows.rows:
             log.warning("Leaving out %d rows without a text or a label.", rows.rows - len(usable))
         return ClassifierJob(usable, *plan)
-    paths: Sequence[Any] = download_treebank() if data is None else [data] if is_path else data
-    files = text_files([Path(path) for path in paths])
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    files = text_files(download_treebank() if data is None else list(map(Path, paths)))
     if kind == "lm":
         training, validation = word_streams(files, encoding)
         return LanguageModelJob(training, validation, *plan)
@@ -119,26 +119,13 @@ def _make_job(kind: str, data: Any, options: TrainOptions) -> Job:
 
 def training_folder(path: Path, kind: str, files: Sequence[str] = ()) -> OutputFolder:
     """Return a training's folder. The trainer itself refuses the checkpoint of another training."""
-    return OutputFolder(
-        path,
-        kind,
-        [STATE_FILE, MODEL_FILE, *files],
-        unmarked=SAVED_MODEL_FILES,
-        recognises=_holds_a_checkpoint,
-    )
+    names = [STATE_FILE, MODEL_FILE, *files]
+    return OutputFolder(path, kind, names, unmarked=SAVED_MODEL_FILES, recognises=_is_a_training)
 
 
-def stored_method(folder: Path) -> str | None:
-    """Return the method of the hardening that `folder` holds, if it holds one."""
-    if not (folder / STATE_FILE).is_file():
-        return None
-    saved = load_checkpoint(folder / STATE_FILE)
-    return saved.config["job"]["model"]["method"] if saved.kind == "hardening-training" else None
-
-
-def _holds_a_checkpoint(folder: Path) -> bool:
-    if not (folder / STATE_FILE).exists():
-        if (folder / MODEL_FILE).exists():
-            raise InputError(f"{folder} already holds a model. Choose another --out folder.")
-        return False
-    return load_checkpoint(folder / STATE_FILE).kind.endswith("-training")
+def _is_a_training(folder: Path) -> bool:
+    if (folder / STATE_FILE).exists():
+        return load_checkpoint(folder / STATE_FILE).kind.endswith("-training")
+    if (folder / MODEL_FILE).exists():
+        raise InputError(f"{folder} already holds a model. Choose another --out folder.")
+    return False

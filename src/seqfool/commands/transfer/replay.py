@@ -30,9 +30,9 @@ from seqfool.metrics.gate import (
     truth_of,
 )
 from seqfool.metrics.statistics import rate, wilson_interval
+from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
-from seqfool.options.stored import options_of, stored_thesaurus
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import language_of, reading_of
 from seqfool.runs.rows import (
