@@ -176,9 +176,8 @@ class Goal(Part, ABC):
         return None
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
-        return Findings(
-            "special" if edited.output in ModelVocabulary.of(edited.model).special_outputs else None
-        )
+        special = ModelVocabulary.of(edited.model).special_outputs
+        return Findings("special" if edited.output in special else None)
 
 
 GoalFunction = Callable[[Prediction, Prediction], bool]

@@ -136,17 +136,17 @@ class Ranked(Reply):
     """This gives every document's score. For a large corpus they are too many to keep."""
 
 
-def _rivals(scores: Array, places: Sequence[int]) -> Array:
-    rivals = scores.copy()
-    rivals[list(places)] = -math.inf
-    return rivals
+def _without(scores: Array, places: Sequence[int]) -> Array:
+    others = scores.copy()
+    others[list(places)] = -math.inf
+    return others
 
 
 def contenders(scores: Array, places: Sequence[int], top_k: int, rivals: int) -> list[int]:
     """Return the best of `places`, and then the documents that it must beat to be in the top K."""
     best = places[int(scores[list(places)].argmax())]
     count = min(top_k - 1 + rivals, len(scores) - len(places))
-    return [best, *best_first(_rivals(scores, places), count)[top_k - 1 :]]
+    return [best, *best_first(_without(scores, places), count)[top_k - 1 :]]
 
 
 def contest(scores: Array, answer: Answer, top_k: int) -> Array:
@@ -300,7 +300,7 @@ def _rank(prediction: Observation, places: tuple[int, ...]) -> int:
     """Return the rank, from 1, of the best of `places`. It loses a tie."""
     assert isinstance(prediction.reply, Ranked)  # Every model of this task gives one.
     scores = prediction.reply.scores()
-    return 1 + int((_rivals(scores, places) >= scores[list(places)].max()).sum())
+    return 1 + int((_without(scores, places) >= scores[list(places)].max()).sum())
 
 
 @dataclass(frozen=True)
@@ -326,10 +326,10 @@ class LeavesTheTop(_RankGoal):
 
     def screen(self, clean: Observation) -> Screen:
         places = self.places(clean)
-        rivals = len(self.task.documents_of(clean.example)) - len(places)
-        if rivals < self.task.top_k:
+        wrong = len(self.task.documents_of(clean.example)) - len(places)
+        if wrong < self.task.top_k:
             raise InputError(
-                f"Only {rivals} of the documents are wrong for this query, so no edit could push "
+                f"Only {wrong} of the documents are wrong for this query, so no edit could push "
                 f"it out of the top {self.task.top_k}. Lower --top-k, or add documents."
             )
         return AwayFromAnswer(clean, InTheTop(places=places), decides=True)

@@ -164,9 +164,7 @@ class _ChrfScreen(TextScreen):
     def __init__(self, clean: Observation, threshold: float) -> None:
         super().__init__(clean)
         self.threshold = threshold
-        self.decoding_is_costly = (
-            clean.model.scores is not None and not Runtime.of(clean.model).is_small
-        )
+        self.decoding_is_costly = bool(clean.model.scores) and not Runtime.of(clean.model).is_small
         lost_steps = len(self.answer.tokens) * (1 - threshold / 100)
         expected = math.log1p(LOSS_OF_A_LOST_STEP * lost_steps) - 3
         self.promising = expected + self.progress(clean.reply)

@@ -67,8 +67,8 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
         for sample, labelled in answered:
             self._require_a_choice(labelled.confidence, sample)
         self.may_be_text = inferred and self.gives_strings
-        is_guessed = inferred and (self._is_open or self._gives_integers)
-        self.output_type = "a label (inferred)" if is_guessed else "a label"
+        is_unsure = inferred and (self._is_open or self._gives_integers)
+        self.output_type = "a label (inferred)" if is_unsure else "a label"
         unscored = [sample.output for sample, own in answered if own.confidence is None]
         if inferred and len(given) == 1 and any(each != unscored[0] for each in unscored):
             self.warning = (

@@ -1,4 +1,4 @@
-"""Call functions that embed texts, or that score (query, document) pairs."""
+"""A function embeds texts, or scores (query, document) pairs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,20 +11,16 @@ import numpy as np
 from seqfool.core.arrays import Array, to_numpy
 from seqfool.core.errors import JobError, NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
 from seqfool.core.replies import Reply
-from seqfool.models.backends.function.calling import Call
-from seqfool.models.backends.function.outputs import shown
-from seqfool.models.batching import run_in_batches
+from seqfool.models.backends.function.calling import FunctionModel
+from seqfool.models.backends.function.outputs import shown, unwrapped
 from seqfool.models.uses.embedder import Embedder, Role
 from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
 from seqfool.tasks.ranking import Ranking, contest
 
 
-class EmbeddingFunction(Embedder):
-    def __init__(self, call: Call) -> None:
-        self.call, self.name = call, call.name
-        self._width: int | None = None
+class EmbeddingFunction(FunctionModel, Embedder):
+    _width: int | None = None
 
     def embed_batch(self, texts: list[str], role: Role) -> Array:
         outputs = self.call.outputs([Input.of(text) for text in texts])
@@ -48,29 +44,19 @@ class EmbeddingFunction(Embedder):
         # precision hold a vector of any length.
         return np.ldexp(vector, -np.frexp(abs(vector).max())[1]).astype(np.float32)
 
-    def fingerprint(self) -> str:
-        return self.call.fingerprint()
 
-
-class PairScorer(Model):
+class PairScorer(FunctionModel):
     """Hold a function of pairs as it is loaded. Ranking is its only use."""
 
     task = Ranking()
-
-    def __init__(self, call: Call) -> None:
-        self.call, self.name = call, call.name
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         raise JobError(f"{self.name} ranks documents. Add a candidates column, or --corpus.")
 
     def pair_scores(self, pairs: list[Input]) -> Array:
-        outputs = run_in_batches(self, pairs, self.call.outputs, lambda _: 1)
-        numbers = [self._number(*each) for each in zip(pairs, outputs, strict=True)]
-        return np.array(numbers)
+        return np.array(list(map(self._number, pairs, map(unwrapped, self._outputs(pairs)))))
 
     def _number(self, pair: Input, output: Any) -> float:
-        if isinstance(output, list | tuple) and len(output) == 1:
-            (output,) = output
         if output is not None and not isinstance(output, Real):
             raise OutputTypeError(
                 f"{self.name} gave {shown(output)} for the query {shown(pair.text)}. For ranking "
@@ -100,4 +86,4 @@ class FunctionRanker(Ranker, CheckedBatches):
         return [contest(scores, answer, self.task.top_k) for scores, (_, answer) in scored]
 
     def fingerprint(self) -> str:
-        return self.fingerprint_with(self.scorer.call.fingerprint())
+        return self.fingerprint_with(self.scorer.fingerprint())
