@@ -1,4 +1,10 @@
-"""The errors that seqfool raises on purpose. Each message names a cause and a remedy."""
+"""The errors that seqfool raises on purpose. Each message names a cause and a remedy.
+
+An edit that crashes a model breaks it. A model that is down or out of memory is not broken.
+"""
+
+CRASHED = "crashed"
+"""This is the outcome of an edit that makes the model raise, or give NaN or no answer."""
 
 
 class SeqfoolError(Exception):
@@ -28,6 +34,23 @@ class NoAnswerError(SeqfoolError):
 def describe_error(error: BaseException) -> str:
     """Return an error's message, with its type unless it is one of seqfool's."""
     return str(error) if isinstance(error, SeqfoolError) else f"{type(error).__name__}: {error}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # PyTorch's allocators raise a RuntimeError, which only its words tell from any other.
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    )
+
+
+def may_be_the_text(error: BaseException | None) -> bool:
+    """Return whether the text that the model was given can be the cause of its error."""
+    while error is not None:
+        if isinstance(error, JobError | ConnectionError | TimeoutError) or is_out_of_memory(error):
+            return False
+        error = error.__cause__
+    return True
 
 
 def the_extra(name: str) -> str:

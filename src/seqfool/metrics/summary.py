@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import TypedDict
 
-from seqfool.core.crashes import CRASHED
+from seqfool.core.errors import CRASHED
 from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, STATUSES, Result, original_input
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted

@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 from seqfool.core.capabilities import Runtime
-from seqfool.core.crashes import is_out_of_memory
-from seqfool.core.errors import SeqfoolError
+from seqfool.core.errors import SeqfoolError, is_out_of_memory
 from seqfool.core.model import Model
 
 Row = TypeVar("Row")

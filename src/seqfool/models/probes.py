@@ -6,7 +6,7 @@ One number may be the score of a class or a rating, so this module also words th
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from seqfool.core.crashes import may_be_the_text
+from seqfool.core.errors import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 

@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from seqfool.core.capabilities import Runtime
-from seqfool.core.crashes import may_be_the_text
-from seqfool.core.errors import InputError, JobError, describe_error
+from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import REMOTE_NOISE, Model
 from seqfool.core.replies import Reply

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import Runtime, Speedups, Window
-from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Candidate
-from seqfool.core.errors import InputError, JobError, describe_error
+from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.goal import NoScreen, is_met
 from seqfool.core.inputs import Input

@@ -17,9 +17,8 @@ import numpy as np
 
 from seqfool.core.arrays import Array
 from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, Speedups, Window
-from seqfool.core.crashes import may_be_the_text
 from seqfool.core.edits import Candidate
-from seqfool.core.errors import JobError
+from seqfool.core.errors import JobError, may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Ratings
 from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply

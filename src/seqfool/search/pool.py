@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from typing import Any, NamedTuple, TypeVar
 
 from seqfool.core.capabilities import Speedups
-from seqfool.core.crashes import may_be_the_text
+from seqfool.core.errors import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Ratings, Reply

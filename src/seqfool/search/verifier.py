@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from seqfool.core.arrays import sigmoid
 from seqfool.core.capabilities import Runtime
-from seqfool.core.crashes import CRASHED, may_be_the_text
 from seqfool.core.edits import Slot
-from seqfool.core.errors import describe_error
+from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
 from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import REMOTE_NOISE, SINGLE_PRECISION, Model, Observation, observed

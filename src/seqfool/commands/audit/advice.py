@@ -20,8 +20,7 @@ from seqfool.commands.audit.record import Advice, Audit, AuditedRow, Trial, audi
 from seqfool.commands.audit.row import CHEAP_SECONDS, seconds_a_string
 from seqfool.commands.console import ADDRESS, flags_of, model_word, set_in, written
 from seqfool.core.capabilities import Runtime
-from seqfool.core.crashes import may_be_the_text
-from seqfool.core.errors import describe_error
+from seqfool.core.errors import describe_error, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.result import Result, example_of

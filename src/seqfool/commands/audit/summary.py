@@ -24,7 +24,7 @@ from seqfool.commands.audit.record import (
     TaskMetric,
     audited_rows,
 )
-from seqfool.core.crashes import CRASHED
+from seqfool.core.errors import CRASHED
 from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_verdict, example_of
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted

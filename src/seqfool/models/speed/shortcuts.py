@@ -13,7 +13,7 @@ import numpy as np
 
 from seqfool.core.arrays import Array, is_tensor, namespace
 from seqfool.core.capabilities import Scores
-from seqfool.core.crashes import is_out_of_memory
+from seqfool.core.errors import is_out_of_memory
 from seqfool.core.inputs import Input
 from seqfool.core.replies import Answer
 
