@@ -109,6 +109,18 @@ def test_a_gate_asks_for_an_edited_text_once():
     assert "less than the default threshold" in failure
 
 
+def test_labels_of_one_class_do_not_confirm_a_guessed_output_type():
+    def stars(texts):
+        """Read as a logit, this rating is always the label 1."""
+        return [5.0 if "good" in text.split() else 3.0 for text in texts]
+
+    run = seqfool.attack(toys.count_good, ROWS)
+    (cell,) = seqfool.transfer(run, stars, fail_under=0.5)
+    assert (cell["accuracy"], cell["passed"]) == (1, False)
+    assert "may be misread" in cell["failure"]
+    assert seqfool.transfer(run, stars, fail_under=0.5, returns="logits")[0]["passed"]
+
+
 def test_a_gate_with_no_counted_row_fails(run):
     assert seqfool.transfer(run, lambda text: 0, fail_under=0)[0]["passed"] is False
 

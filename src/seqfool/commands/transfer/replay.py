@@ -25,6 +25,7 @@ from seqfool.metrics.gate import (
     NOT_TESTED,
     ONE_ANSWER,
     counting,
+    labels_confirm,
     least_share,
     misreading,
     truth_of,
@@ -258,10 +259,12 @@ class Replayer:
                 "cannot be held against the run's labels"
             )
         answers = {each["output"] for each in store} - {None}
-        truths = {truth_of(result) for result in successes_of(self.run)} - {None}
-        if self.model.task.is_graded and len(answers) == 1 < len(truths):
+        truths = {result.id: truth_of(result) for result in successes_of(self.run)}
+        if self.model.task.is_graded and len(answers) == 1 < len(set(truths.values()) - {None}):
             return ONE_ANSWER
-        return MISREAD if misreading(self.model.warning, self.model.task, is_labelled) else None
+        labelled = (each for each in store if truths[each["id"]] is not None)
+        confirmed = labels_confirm(each["output"] if each["counted"] else None for each in labelled)
+        return MISREAD if misreading(self.model.warning, self.model.task, confirmed) else None
 
 
 def _shortfall(cell: TransferCell, replays: Sequence[Replay], fail_under: float) -> str | None:
