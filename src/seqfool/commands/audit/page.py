@@ -116,7 +116,7 @@ def _outcome_text(result: Result) -> str:
         is_plain = findings[TYPOS.name].edits == result.distance
         parts.insert(1, "plain typos" if is_plain else "not a plain typo")
     causes = [
-        name if edits == 1 else f"{name} ({edits} edits)"
+        name.replace("_", " ") + (f" ({edits} edits)" if edits > 1 else "")
         for name, line in LINES.items()
         if name in findings and not (line.by_an_attacker or line.is_sampled)
         if (edits := findings[name].edits)

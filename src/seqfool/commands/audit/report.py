@@ -344,7 +344,7 @@ def _trial_table(audit: Audit, advice: Advice) -> Table:
     rows = [
         [
             trial["defence"],
-            trial["figure"],
+            trial["figure"].replace("_", " "),
             f"{trial['rows']:,}",
             before,
             after,
