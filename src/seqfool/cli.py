@@ -105,10 +105,8 @@ class _TwoHelps(TyperCommand):
         formatter.write(f"\nExamples:\n{examples.replace('    ', '  ')}\n")
         options: dict[Any, Any] = {p.name: p for p in self.params if not _is_argument(p)}
         del options["help_all"]
-        sections: dict[str, list[Any]] = {
-            "Arguments": [*filter(_is_argument, self.params)],
-            "Options": [],
-        }
+        arguments: list[Any] = [*filter(_is_argument, self.params)]
+        sections = {"Arguments": arguments, "Options": []}
         shows_all = ctx.meta.get("help_all")
         for name in list(options) if shows_all else self.main_options:
             heading = shows_all and options[name].rich_help_panel

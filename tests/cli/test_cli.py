@@ -55,6 +55,23 @@ def test_help_fits_a_screen_and_help_all_has_every_flag(name, cli, monkeypatch):
         command.make_context(name, shlex.split(example))
 
 
+def test_help_derives_headings_metavars_and_defaults(cli):
+    text = " ".join(cli("audit", "--help-all").out.split())
+    assert "--seed N The random seed. Default: 0." in text
+    assert "Constraints: --protect WORD Leave this word alone. Repeatable. --" in text
+    assert "Goal: --any-change Any change in a sequence or a number will do. --chrf X " in text
+    assert "--word-list FILE " in text
+
+
+def test_only_the_first_rows_are_printed_if_a_folder_holds_them_all(cli, tmp_path):
+    (tmp_path / "a.txt").write_text("".join(f"good row{n}\n" for n in range(21)))
+    command = ["attack", "toys:count_good", "--input", tmp_path / "a.txt", "--no-figures"]
+    assert "row20" in cli(*command).out
+    command += ["--out", tmp_path / "run"]
+    assert re.findall(r"row(\d+)", cli(*command).out)[-1] == "19"
+    assert len(cli(*command, "--json").records) == 21
+
+
 def test_a_misspelt_command_gets_a_suggestion(cli):
     outcome = cli("atack")
     assert outcome.status == 2

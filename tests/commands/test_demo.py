@@ -15,6 +15,9 @@ def test_the_demo_runs_offline_from_a_wheel(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
+    for name in ("demo-contexts.txt", "demo-sentences.txt"):  # Fewer samples take less time.
+        samples = tmp_path / "site/seqfool/assets" / name
+        samples.write_bytes(b"".join(samples.read_bytes().splitlines(keepends=True)[:2]))
     code = (
         "import socket; socket.socket.connect = None\n"
         "import seqfool.cli; assert '/site/' in seqfool.__file__; seqfool.cli.main(['demo'])"

@@ -5,6 +5,7 @@ import inspect
 import json
 import math
 import pydoc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import seqfool
 
 FUNCTIONS = [name for name in seqfool.__all__ if inspect.isfunction(getattr(seqfool, name))]
 COMMANDS = "attack audit certify continuous demo detect evaluate harden predict quality transfer"
+PLAIN = {"figures": False}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -69,7 +71,7 @@ def test_a_value_outside_its_limits_is_explained(options, message):
 
 def test_values_are_stored_as_given_and_numpy_numbers_as_plain_ones(tmp_path):
     given = {"max_edits": np.int64(2), "target": np.int32(0), "perplexity_ratio": 3}
-    seqfool.attack(toys.count_good, "good", protect_pattern={"x+"}, out=tmp_path, **given)
+    seqfool.attack(toys.count_good, "good", protect_pattern={"x+"}, out=tmp_path, **given, **PLAIN)
     settings = json.loads((tmp_path / "run.json").read_text())["settings"]
     stored = [settings[name] for name in (*given, "protect_pattern")]
     assert repr(stored) == "[2, '0', 3, ['x+']]"
@@ -101,10 +103,10 @@ def test_options_come_from_toml_and_those_given_win(cli, tmp_path, monkeypatch):
     ("job", "options"),
     [
         (
-            seqfool.attack,
+            partial(seqfool.attack, **PLAIN),
             {"method": "random", "seed": 2, "target": 0, "defence": "deletion:word:0.1:5"},
         ),
-        (seqfool.audit, {"seed": 2, "prefix": "so ", "returns": "logits"}),
+        (partial(seqfool.audit, advice_share=0), {"seed": 2, "prefix": "so ", "returns": "logits"}),
     ],
 )
 def test_a_runs_own_description_repeats_it(job, options, tmp_path):
@@ -118,13 +120,13 @@ def test_a_runs_own_description_repeats_it(job, options, tmp_path):
 
 
 def test_a_run_passes_on_its_goal(tmp_path):
-    seqfool.attack(str.upper, "so good", any_change=True, out=tmp_path)
+    seqfool.attack(str.upper, "so good", any_change=True, out=tmp_path, **PLAIN)
     again = seqfool.attack(str.upper, "so good", config=tmp_path)
     assert again.description["settings"]["any_change"]
 
 
 def test_a_word_list_that_a_run_only_fingerprints_is_asked_for(tmp_path):
-    seqfool.attack(toys.count_good, "good", unit="word", vocabulary=["bad"], out=tmp_path)
+    seqfool.attack(toys.count_good, "good", unit="word", vocabulary=["bad"], out=tmp_path, **PLAIN)
     with pytest.raises(seqfool.InputError, match="Give it again with --vocabulary"):
         seqfool.attack(toys.count_good, "good", config=tmp_path)
 
@@ -161,7 +163,7 @@ def test_a_configuration_may_hold_a_table_of_labels_and_a_text_replaces_its_inpu
 
 
 def test_a_certificate_takes_the_edits_of_a_run_but_not_its_method(tmp_path):
-    seqfool.attack(toys.count_good, "good", method="random", edits="delete", out=tmp_path)
+    seqfool.attack(toys.count_good, "good", method="random", edits="delete", out=tmp_path, **PLAIN)
     (record,) = seqfool.certify(toys.count_good, "good", config=tmp_path)
     assert record["method"] == "exact"
     assert "(delete)" in record["covers"]

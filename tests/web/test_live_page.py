@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 from live_server import SECONDS, serving
@@ -147,7 +148,11 @@ def test_two_tabs_keep_their_own_defence(page, counter):
 
 
 def test_typing_goes_on_during_a_proof_until_it_is_stopped(page):
-    with serving(sentiment, "good film " * 400) as client:
+    def slow(texts):
+        time.sleep(0.02 if len(texts[0]) > 100 else 0)
+        return sentiment(texts)
+
+    with serving(slow, "good film " * 30) as client:
         page.browser.get(client.address)
         page.find("#bare .output")
         page.find("#prove").click()

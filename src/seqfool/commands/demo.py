@@ -82,7 +82,7 @@ EXPERIMENTS = (
                 "Around each letter's vector lies a border, beyond which the corrector writes "
                 "another letter. DeepFool guesses from the gradient where that border is, and "
                 "steps across it. The classic experiment moved the \u201cs\u201d of the first "
-                "\u201cis\u201d towards the four likeliest rival letters. The nearest letter that "
+                "\u201cis\u201d towards the four likeliest other letters. The nearest letter that "
                 "makes no real word then takes its place.",
                 SearchOptions(method="deepfool-top5", position=9, max_edits=1, edits="substitute"),
             ),
@@ -174,12 +174,12 @@ def _measure(
 ) -> tuple[list[Section], list[Data]]:
     from seqfool.commands.attack import figures as measuring  # It needs PyTorch.
 
-    subject, plan = next((each for each in attempts if each[0].edits), attempts[-1])
+    shown, plan = next((each for each in attempts if each[0].edits), attempts[-1])
     lines = (files("seqfool") / "assets" / experiment.samples).read_text("utf-8").splitlines()
     samples = [Example(number, line) for number, line in enumerate(lines)]
     compared = _plan(experiment.compared, model)
     figures = [
-        *measuring.figures_of(model, subject, plan),
+        *measuring.figures_of(model, shown, plan),
         measuring.compare_methods(model, samples, compared, queries=[1]),
     ]
     on_samples = compared.changed(model, method=plan.name, max_edits=1)
@@ -189,4 +189,4 @@ def _measure(
         for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
     ]
     sections[-1].figures = [figure_from(each, f"{model.name}-") for each in figures]
-    return sections, measuring.confidence_rows(model, [subject, *more], plan)
+    return sections, measuring.confidence_rows(model, [shown, *more], plan)

@@ -2,32 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 from annotated_types import Predicate
 
 from seqfool.core.errors import InputError
 from seqfool.data.columns import ROLES, Columns, listed
 from seqfool.options.declaring import Option
+from seqfool.options.shared import FormatOptions
 
-_FORMATS = "txt, csv, tsv, jsonl, json, parquet, arrow, excel, conll, fasttext, label-first"
-_Format = Annotated[
-    str, Predicate(lambda name: name in ("", *_FORMATS.split(", "))), f"one of {_FORMATS}"
-]
 _ByRole = Annotated[
     Mapping[str, Any], Predicate(set(ROLES).issuperset), f"a dict with keys among {listed(ROLES)}"
 ]
 
 
-class ReadOptions(TypedDict, total=False):
-    format: Annotated[
-        _Format | None,
-        Option(f"One of {_FORMATS}. By default it is told from the file's name and content."),
-    ]
-    encoding: Annotated[
-        str | None,
-        Option("The encoding of a text file, such as cp1251. By default it is detected."),
-    ]
+class ReadOptions(FormatOptions, total=False):
     columns: Annotated[
         _ByRole | None,
         Option(
@@ -39,16 +28,6 @@ class ReadOptions(TypedDict, total=False):
     label_map: Annotated[
         Mapping[Any, Any] | None,
         Option("From the data's labels to the model's. A label mapped to None is dropped."),
-    ]
-    part: Annotated[
-        str | None, Option("The sheet of a workbook, split of a folder, or key of a JSON file.")
-    ]
-    choice_labels: Annotated[
-        Annotated[str, Predicate({"text", "index"}.__contains__), "text or index"] | None,
-        Option(
-            "Whether a label beside a choices column is the answer's text, or its index from 0. "
-            "By default the rows decide."
-        ),
     ]
 
 

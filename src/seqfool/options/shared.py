@@ -36,6 +36,8 @@ GivenLanguage = PathLike | Language | None
 """This is a code, a TOML file, a name or the language itself."""
 Effort = Literal["low", "medium", "high", "max"]
 EditCount = Annotated[Count, Le(1000)]
+_FORMATS = "txt, csv, tsv, jsonl, json, parquet, arrow, excel, conll, fasttext, label-first"
+_Format = Annotated[str, Predicate({"", *_FORMATS.split(", ")}.__contains__), f"one of {_FORMATS}"]
 _Constraint = str | Part | Callable[[str, str], bool]
 
 UNITS = ("char", "word")
@@ -436,12 +438,25 @@ class SearchOptions(
     prefix: Prefix
 
 
+@section(INPUT)
+class FormatOptions(TypedDict, total=False):
+    """Each of these is detected unless it is given."""
+
+    format: Annotated[_Format | None, Option(f"If the name does not say: {_FORMATS}.")]
+    encoding: Annotated[str | None, Option("The file's encoding, if detection fails.")]
+    part: Annotated[str | None, Option("The sheet, split or JSON key, where several hold rows.")]
+    choice_labels: Annotated[
+        Annotated[str, Predicate({"text", "index"}.__contains__), "text or index"] | None,
+        Option("Beside choices, a label is the answer's text, or its index from 0."),
+    ]
+
+
 def _column(role: str) -> Option:
     return Option(f"The {role} column: a name, number, JMESPath or none.")
 
 
 @section(INPUT)
-class TableOptions(TypedDict, total=False):
+class TableOptions(FormatOptions, total=False):
     """These tell the command line how to read a file. In Python, `seqfool.read` does that."""
 
     text_column: Annotated[str | None, _column("text")]
@@ -450,19 +465,7 @@ class TableOptions(TypedDict, total=False):
     reference_column: Annotated[str | None, _column("reference")]
     target_column: Annotated[str | None, _column("target")]
     label_map: LabelMap
-    choice_labels: Annotated[
-        str | None, Option("Beside choices, a label is the answer's text, or its index from 0.")
-    ]
     no_header: Annotated[bool, Option("The table's first row is data.")]
-    format: Annotated[
-        str | None,
-        Option(
-            "If the name does not say: txt, csv, tsv, jsonl, json, parquet, arrow, excel, conll, "
-            "fasttext or label-first."
-        ),
-    ]
-    part: Annotated[str | None, Option("The sheet, split or JSON key, where several hold rows.")]
-    encoding: Annotated[str | None, Option("The file's encoding, if detection fails.")]
 
 
 @section(INPUT)

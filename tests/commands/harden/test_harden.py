@@ -158,16 +158,7 @@ def test_the_command_ends_with_audits_of_unseen_rows(tmp_path, cli):
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in LABELLED))
     seqfool.train("classifier", data, out=tmp_path / "base", steps=20)
-    command = [
-        "harden",
-        tmp_path / "base",
-        "--input",
-        data,
-        "--out",
-        tmp_path / "new",
-        "--steps",
-        2,
-    ]
+    command = ["harden", tmp_path / "base", "--input", data, "--out", tmp_path / "new", "--steps=2"]
     (record,) = cli(*command, "--json").records
     assert (record["rows"], record["before"]["rows"], record["after"]["rows"]) == (9, 3, 3)
     before, after = (seqfool.load_run(tmp_path / "new" / name) for name in ("before", "after"))

@@ -336,7 +336,7 @@ class AimedHardeningJob(HardeningJob):
 
     @cached_property
     def _history(self) -> GradientHistory:
-        """Make it at the first step, when a checkpoint has restored `carried`."""
+        """Make the history at the first step, when a checkpoint has restored `carried`."""
         return GradientHistory(self.student, self.teacher.average_vector, self.carried)
 
     @cached_property
