@@ -126,7 +126,7 @@ def _hint_for(name: str) -> str:
 def _with_weights(model: Model, folder: str | os.PathLike[str] | None) -> Model:
     if folder is None:
         return model
-    from seqfool.models.backends.bundled.loading import with_weights
+    from seqfool.models.backends.bundled import with_weights
 
     return with_weights(model, Path(folder))
 
@@ -160,7 +160,7 @@ def _is_a_checkpoint(given: Any, request: LoadRequest) -> bool:
 
 
 def _checkpoint(name: str, request: LoadRequest) -> Model:
-    from seqfool.models.backends.bundled.loading import from_checkpoint
+    from seqfool.models.backends.bundled import from_checkpoint
 
     path = str(files("seqfool") / "assets" / name) if name in BUNDLED else name
     model = from_checkpoint(name, Path(path).expanduser(), device_named(request.device))

@@ -1,4 +1,4 @@
-"""Training the small BiLSTM classifier."""
+"""Train the small BiLSTM classifier."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""Training the spell corrector on plain prose, with typos that are made as it goes."""
+"""Train the spell corrector on plain prose, with typos that are made as it goes."""
 
 import hashlib
 import re

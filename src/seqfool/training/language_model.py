@@ -1,4 +1,4 @@
-"""Finding text to train on, and training the word-level language model on it.
+"""Find text to train on, and train the word-level language model on it.
 
 Training is by truncated backpropagation through time.
 """

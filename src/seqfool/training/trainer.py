@@ -1,4 +1,4 @@
-"""The training loop that every model shares: its schedule, validation, checkpoints and resuming."""
+"""Train any model, with a learning-rate schedule, validation, checkpoints and resuming."""
 
 import math
 import time

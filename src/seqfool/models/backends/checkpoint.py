@@ -1,4 +1,4 @@
-"""Model files: seqfool's own checkpoints, and the files of other libraries that it refuses.
+"""Read and write seqfool's checkpoints, and refuse the model files of other libraries.
 
 A checkpoint is one safetensors file that carries its configuration, version and checksum. A foreign
 file is named for what it is, with the way to wrap it.

@@ -1,4 +1,4 @@
-"""Models whose answer is one choice from a fixed list: a label, or a word of a vocabulary."""
+"""Predict and rate one choice from a fixed list: a label, or a word of a vocabulary."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence

@@ -1,4 +1,4 @@
-"""The base classes of every backend that runs a PyTorch module."""
+"""Define the base classes of every backend that runs a PyTorch module."""
 
 import copy
 import re

@@ -1,4 +1,4 @@
-"""PyTorch helpers that the networks share: devices, padding, running a module, and losses."""
+"""Choose devices, pad batches, run modules and compute losses, for every network."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""The backend of a user's own PyTorch module: a classifier, language model or encoder-decoder."""
+"""Run a user's own PyTorch module: a classifier, a language model or an encoder-decoder."""
 
 import copy
 import inspect

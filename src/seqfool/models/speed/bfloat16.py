@@ -1,4 +1,4 @@
-"""A copy of a network in bfloat16, which ranks a search's candidates and decides nothing."""
+"""Copy a network into bfloat16. The copy ranks a search's candidates, and decides nothing."""
 
 import copy
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
-"""Faster routines for a network's large linear layers, where nearly all of its time goes.
+"""Speed up a network's large linear layers, where nearly all of its time goes.
 
-They stand in for a layer's `forward` only while seqfool runs it, and they change no weight.
+A kernel stands in for a layer's `forward` only while seqfool runs it, and changes no weight.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""The logits of a causal model at a few last positions, with shared prefixes computed once.
+"""Compute a causal model's logits at a few last positions, reading shared prefixes once.
 
 Rows that share a prefix are packed into one sequence as a tree. The keys and values of the tokens
 that all prompts start with are kept from one batch to the next.

@@ -1,4 +1,4 @@
-"""Checks that a faster way to run many rows agrees with the plain model, and by what tolerance.
+"""Check that a faster way to run many rows agrees with the plain model.
 
 A shortcut is trusted only at the lengths where it has been checked. The tolerance comes from how
 far batching moves the margins of some probe sentences.

@@ -1,4 +1,4 @@
-"""Approximate scores for a classifier's edits, from running only the tokens around each edit.
+"""Approximate a classifier's scores for edits, by running only the tokens around each edit.
 
 The text and many edited stretches are packed into one row. Each stretch has its own copy of the
 first token, which the head reads. It sees the rest of the text as that was before the edit, so the

@@ -1,4 +1,4 @@
-"""The backend of the character spell corrector.
+"""Run the character spell corrector.
 
 It cuts a text into short segments, which the network reads independently. The rest of the text
 passes through.

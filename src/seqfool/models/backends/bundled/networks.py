@@ -1,4 +1,4 @@
-"""The PyTorch modules that seqfool trains: a spell corrector, a language model and a classifier."""
+"""Define the modules that seqfool trains: a spell corrector, a language model and a classifier."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The backends of the word-level LSTMs: a language model and a classifier.
+"""Run the word-level LSTMs: a language model and a classifier.
 
 The language model reads text in the conventions of the Penn Treebank as Mikolov prepared it.
 """

@@ -1,4 +1,4 @@
-"""The base class of every Hugging Face model: its tokeniser, its window and its saving."""
+"""Tokenise for any Hugging Face model, cut text to its window, and save it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Sized

@@ -1,4 +1,4 @@
-"""The backend of Hugging Face causal language models, whose answer is a whole next word."""
+"""Run a Hugging Face causal language model, whose answer is a whole next word."""
 
 import copy
 import re
@@ -17,7 +17,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.replies import TOP, Answer, Place, Ratings, Reply, Tokens
 from seqfool.core.result import Likely
 from seqfool.models.backends.huggingface.config import crosses_rope_switch
-from seqfool.models.backends.huggingface.generation import GeneratingTransformer, Piped
+from seqfool.models.backends.huggingface.generation import GeneratingTransformer, PipelineGeneration
 from seqfool.models.backends.tensors import (
     Ids,
     cross_entropies,
@@ -66,10 +66,12 @@ class CausalModel(GeneratingTransformer, LanguageModel):
     task = NextWord()
     reads_past_its_config = False
 
-    def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
+    def __init__(
+        self, name: str, module: Any, tokenizer: Any, piped: PipelineGeneration | None = None
+    ) -> None:
         super().__init__(name, module, tokenizer, piped)
-        if self.piped != Piped():
-            prefix = Piped(self.piped.prefix).stated()
+        if self.piped != PipelineGeneration():
+            prefix = PipelineGeneration(self.piped.prefix).stated()
             self.output_type = (
                 f"the likeliest next word{prefix} (--task seq2seq tests a whole reply)"
             )

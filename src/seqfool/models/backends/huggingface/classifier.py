@@ -1,4 +1,4 @@
-"""The backend of Hugging Face sequence classifiers."""
+"""Run a Hugging Face sequence classifier."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial

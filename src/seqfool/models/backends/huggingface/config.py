@@ -1,4 +1,4 @@
-"""What a model's config says: its kind, its window, and where shortcuts stop holding."""
+"""Read from a model's config its kind, its window, and where shortcuts stop holding."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, NoReturn

@@ -12,7 +12,7 @@ from seqfool.models.backends.huggingface.config import crosses_rope_switch
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.tensors import Ids, length_mask, pad, replacing
 from seqfool.models.speed.prefix_cache import CachedStart, Row
-from seqfool.models.speed.shortcuts import Logits, Shortcut, by_equal_lengths
+from seqfool.models.speed.shortcuts import Logits, Shortcut
 
 
 class Forced(NamedTuple):
@@ -153,11 +153,7 @@ class Seq2SeqForcing(Forcing):
         return [row[: len(pair.output)] for row, pair in zip(logits, pairs, strict=True)]
 
     def shortcuts_for(self, pairs: list[Forced]) -> dict[str, Shortcut[Forced]]:
-        lengths = [len(pair.prompt) for pair in pairs]
-        return {
-            "padding": self.batched,
-            "batches": lambda batch: by_equal_lengths(batch, lengths, self.batched),
-        }
+        return self.network.batch_shortcuts([len(pair.prompt) for pair in pairs], self.batched)
 
     def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
         with replacing(self.network.embedding, vectors):

@@ -1,4 +1,4 @@
-"""How a generator writes: the settings of its pipeline, and calling `generate` without sampling.
+"""Read the settings of a generator's pipeline, and call `generate` without sampling.
 
 Each version of transformers keeps a pipeline's settings in other places, and merges them in its own
 way. So a copy of the pipeline is called once, and stopped when it calls `generate`.
@@ -24,7 +24,7 @@ from seqfool.core.inputs import Input
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import LONGEST_UNCUT, stated_window
 from seqfool.models.backends.huggingface.hub import quietly
-from seqfool.models.backends.tensors import top_margin
+from seqfool.models.backends.tensors import no_answer, top_margin
 
 log = logging.getLogger("seqfool")
 
@@ -56,7 +56,7 @@ _OF_A_CHAT = ("tools", "documents", "tokenizer_encode_kwargs")
 
 
 @dataclass(frozen=True)
-class Piped:
+class PipelineGeneration:
     """These are a pipeline's generation settings. The defaults are those of a bare model."""
 
     prefix: str = ""
@@ -73,11 +73,11 @@ class Piped:
     """These name what the pipeline adds to a chat."""
 
     @classmethod
-    def saved_in(cls, config: Any) -> "Piped":
+    def saved_in(cls, config: Any) -> "PipelineGeneration":
         return cls(**getattr(config, SAVED_GENERATION, {}))
 
     def save_in(self, config: Any) -> None:
-        if self != Piped():
+        if self != PipelineGeneration():
             setattr(config, SAVED_GENERATION, asdict(self))
 
     def stated(self) -> str:
@@ -96,7 +96,9 @@ def with_settings(fingerprint: str, *settings: object) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any) -> Piped:
+def read_pipeline(
+    name: str, pipeline: Any, module: Any, tokenizer: Any, **languages: Any
+) -> PipelineGeneration:
     """Return the generation settings of `pipeline`, whose unwrapped model is `module`."""
     arguments = _arguments_of_generate(name, pipeline, tokenizer, _PROBE, languages)
     prefix = pipeline._preprocess_params.get("prefix", getattr(pipeline, "prefix", None)) or ""
@@ -125,7 +127,7 @@ def read_pipeline(name: str, pipeline: Any, module: Any, tokenizer: Any, **langu
             name,
         )
     new_tokens, total_tokens = _limits(config, arguments, given, module)
-    return Piped(
+    return PipelineGeneration(
         prefix,
         decoding,
         config.num_beams or 1,
@@ -241,9 +243,11 @@ def _arguments_of_generate(
 class GeneratingTransformer(Transformer):
     """This is what causal and encoder-decoder models have in common."""
 
-    def __init__(self, name: str, module: Any, tokenizer: Any, piped: Piped | None = None) -> None:
+    def __init__(
+        self, name: str, module: Any, tokenizer: Any, piped: PipelineGeneration | None = None
+    ) -> None:
         super().__init__(name, module, tokenizer)
-        self.piped = piped or Piped()
+        self.piped = piped or PipelineGeneration()
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
         return super().input_of(example, prefix or self.piped.prefix)
@@ -303,22 +307,25 @@ def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config
     return len(tokens) >= limit and (is_forced or tokens[-1] not in stops)
 
 
-class Margins:
-    """This processor records how far the best token leads at each step. NaN is no answer."""
+def decode(
+    model: Transformer, ids: Tensor, limit: int, stops: Collection[int], **settings: Any
+) -> list[tuple[list[int], float]]:
+    """Return up to `limit` new tokens for each row, and the smallest margin of any of them."""
+    start, steps = 1 if model.module.config.is_encoder_decoder else ids.shape[1], []
 
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
-        self._steps: list[Tensor] = []
-
-    def __call__(self, _written: Tensor, scores: Tensor) -> Tensor:
+    def record_margins(_written: Tensor, scores: Tensor) -> Tensor:
         best = scores.amax(dim=1)
         margin = top_margin(scores).masked_fill(~best.isfinite(), torch.nan)
-        if len(scores) > self._rows:
+        if len(scores) > len(ids):
             # A beam whose every token is banned has no margin, and is no fault.
             margin = margin.masked_fill(best.isneginf(), torch.inf)
-        self._steps.append(margin.view(self._rows, -1).amin(dim=1))
+        steps.append(margin.view(len(ids), -1).amin(dim=1))
         return scores
 
-    def by_row(self) -> Tensor:
-        """Return the margins as [row, step]."""
-        return torch.stack(self._steps).T
+    written, rows = generate(model, ids, start + limit, [record_margins], **settings), []
+    for tokens, margins in zip(written[:, start:].tolist(), torch.stack(steps).T, strict=True):
+        count = next((n + 1 for n, token in enumerate(tokens) if token in stops), len(tokens))
+        if margins[:count].isnan().any():
+            raise no_answer(model.name)
+        rows.append((tokens[:count], float(margins[:count].min())))
+    return rows

@@ -1,4 +1,4 @@
-"""Loading a model or a LoRA adapter from a Hugging Face name or folder, without its own code."""
+"""Load a model or a LoRA adapter from a Hugging Face name or folder, without its own code."""
 
 import json
 import os

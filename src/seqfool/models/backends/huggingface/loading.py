@@ -24,7 +24,7 @@ from seqfool.models.backends.huggingface.config import (
 )
 from seqfool.models.backends.huggingface.generation import (
     OF_ONE_SEGMENT,
-    Piped,
+    PipelineGeneration,
     prompt_cut,
     read_pipeline,
     refuse_pipeline,
@@ -203,7 +203,7 @@ def _adapter(
     module: Any,
     tokenizer: Any,
     request: LoadRequest,
-    piped: Piped | None = None,
+    piped: PipelineGeneration | None = None,
 ) -> Transformer:
     if module.main_input_name != "input_ids":
         refuse(name, "a model of sound or images")
@@ -212,7 +212,7 @@ def _adapter(
         classifier = SequenceClassifier(name, module, tokenizer)
         classifier.uses = (as_zero_shot,)
         return classifier
-    piped = piped or Piped.saved_in(module.config)
+    piped = piped or PipelineGeneration.saved_in(module.config)
     if kind == "seq2seq":
         languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
         request.allow_only(name, *languages)

@@ -1,4 +1,4 @@
-"""Masked language models, which propose words for a place and score the tokens in a text's gaps."""
+"""Ask a masked language model for the words that fit a place, or for the scores in gaps."""
 
 import copy
 import re

@@ -21,14 +21,13 @@ from seqfool.models.backends.huggingface.config import NO_LIMIT
 from seqfool.models.backends.huggingface.forcing import Forced
 from seqfool.models.backends.huggingface.generation import (
     GREEDY_SETTINGS,
-    Margins,
-    generate,
+    decode,
     is_cut_off,
     with_settings,
 )
 from seqfool.models.backends.huggingface.prompts import Generating, PromptedModel
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
-from seqfool.models.backends.tensors import Ids, cross_entropies, no_answer, require_numbers
+from seqfool.models.backends.tensors import Ids, cross_entropies, require_numbers
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.speed.shortcuts import Logits, Shortcut
 from seqfool.models.uses.heads import ChoiceModel
@@ -155,26 +154,17 @@ class PromptedReply(PromptedModel):
 
     def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
         """Reply to prompts of one length, each with the smallest margin while it was written."""
-        start, margins = self._length_before_a_reply(prompts[0]), Margins(len(prompts))
+        ids, limit = torch.tensor(prompts, device=self.device), self._limit(prompts[0])
         settings = {"num_beams": self.piped.beams, "pad_token_id": self.network.padding}
-        written = generate(
-            self.network,
-            torch.tensor(prompts, device=self.device),
-            start + self._limit(prompts[0]),
-            [margins],
-            **settings | self.forcing.generation_settings(),
-        )
-        return list(map(self._reply, prompts, written[:, start:].tolist(), margins.by_row()))
+        settings |= self.forcing.generation_settings()
+        rows = zip(prompts, decode(self.network, ids, limit, self._stops, **settings), strict=True)
+        return [(self._reply(prompt, tokens), margin) for prompt, (tokens, margin) in rows]
 
     def _length_before_a_reply(self, prompt: Ids) -> int:
         return 1 if self.module.config.is_encoder_decoder else len(prompt)
 
-    def _reply(self, prompt: Ids, tokens: list[int], margins: Tensor) -> tuple[Reply, float]:
-        ends = (number + 1 for number, token in enumerate(tokens) if token in self._stops)
-        count = next(ends, len(tokens))
-        if margins[:count].isnan().any():
-            raise no_answer(self.name)
-        tokens, limit = tokens[:count], self._limit(prompt)
+    def _reply(self, prompt: Ids, tokens: list[int]) -> Reply:
+        limit = self._limit(prompt)
         is_cut = is_cut_off(tokens, limit, self._stops, self.module.generation_config)
         thought = self._thought(tokens)
         if thought is None or (is_cut and (thought or not self._continues)):
@@ -183,7 +173,7 @@ class PromptedReply(PromptedModel):
         answer = replace(self._answer(tokens, thought), limit_reached=limit if is_cut else None)
         if thought and not answer.text:
             raise NoAnswerError(f"{self.name} gave an empty reply after its thinking.")
-        return Reply(answer), float(margins[:count].min())
+        return Reply(answer)
 
     def _pairs(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> list[Forced]:
         return list(map(Forced, self._prompts(inputs), (answer.tokens for answer in answers)))

@@ -1,4 +1,4 @@
-"""The backend of Hugging Face extractive question answering. It answers as their pipeline does."""
+"""Run a Hugging Face model for extractive question answering, as its pipeline does."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The backend of Hugging Face sequence-to-sequence models, multilingual translators included."""
+"""Run a Hugging Face sequence-to-sequence model, which may be a multilingual translator."""
 
 import copy
 import difflib
@@ -19,9 +19,8 @@ from seqfool.models.backends.huggingface.config import output_window_of
 from seqfool.models.backends.huggingface.generation import (
     GREEDY_SETTINGS,
     GeneratingTransformer,
-    Margins,
-    Piped,
-    generate,
+    PipelineGeneration,
+    decode,
     is_cut_off,
     with_settings,
 )
@@ -29,7 +28,6 @@ from seqfool.models.backends.network import Seq2SeqNetwork
 from seqfool.models.backends.tensors import (
     Ids,
     length_mask,
-    no_answer,
     pad,
     replacing,
 )
@@ -112,14 +110,14 @@ class Seq2SeqModel(GeneratingTransformer, Seq2SeqNetwork):
         tokenizer: Any,
         source_language: str | None = None,
         target_language: str | None = None,
-        piped: Piped | None = None,
+        piped: PipelineGeneration | None = None,
     ) -> None:
         super().__init__(name, module, tokenizer, piped)
         self.languages = _Languages(name, tokenizer, source_language, target_language)
         self.generation = config = copy.deepcopy(module.generation_config)
         vars(config).update(self.piped.decoding)
         self.languages.steer(config)
-        if self.piped != Piped():
+        if self.piped != PipelineGeneration():
             self.output_type = f"the text that it writes{self.piped.stated()}"
         self.output_window = min(self.window, output_window_of(module))
         self.decodes_greedily = set(config.to_diff_dict()) <= GREEDY_SETTINGS
@@ -184,27 +182,13 @@ class Seq2SeqModel(GeneratingTransformer, Seq2SeqNetwork):
         if len(sources) > 1 and not self._may_share_a_batch(sources):
             return [self._generate([source])[0] for source in sources]
         ids, lengths = pad(sources, self.padding, self.device)
-        margins, limit = Margins(len(sources)), self._output_limit(sources[0])
+        settings = self.generation_settings() | {"attention_mask": length_mask(ids, lengths)}
+        limit = self._output_limit(sources[0])
         with kernels.using(kernels.exact_kernel() if len(sources) > 1 else None):
-            written = generate(
-                self,
-                ids,
-                limit + 1,
-                [margins],
-                attention_mask=length_mask(ids, lengths),
-                **self.generation_settings(),
-            )
-        results = []
-        for tokens, row_margins in zip(written[:, 1:].tolist(), margins.by_row(), strict=True):
-            count = next(
-                (n + 1 for n, token in enumerate(tokens) if token in self.stops), len(tokens)
-            )
-            if row_margins[:count].isnan().any():
-                raise no_answer(self.name)
-            if is_cut_off(tokens[:count], limit, self.stops, self.generation):
-                raise cut_off(self.name, limit)
-            results.append((Reply(self._answer(tokens[:count])), float(row_margins[:count].min())))
-        return results
+            rows = decode(self, ids, limit, self.stops, **settings)
+        if any(is_cut_off(tokens, limit, self.stops, self.generation) for tokens, _ in rows):
+            raise cut_off(self.name, limit)
+        return [(Reply(self._answer(tokens)), margin) for tokens, margin in rows]
 
     def force(self, sources: Sequence[Ids], outputs: Sequence[Ids]) -> Tensor:
         written, _ = pad([(self.start, *each[:-1]) for each in outputs], self.padding, self.device)

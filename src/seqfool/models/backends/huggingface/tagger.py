@@ -1,4 +1,4 @@
-"""The backend of Hugging Face token classifiers. It gives the same entities as their pipeline."""
+"""Run a Hugging Face token classifier, and give the same entities as its pipeline."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The base class of models that score every token, and read a long text in overlapping windows."""
+"""Run a model that scores every token, and read a long text in overlapping windows."""
 
 import hashlib
 from abc import abstractmethod
