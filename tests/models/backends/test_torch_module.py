@@ -71,7 +71,7 @@ def test_a_function_of_pairs():
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(lambda t: None, "one score for each"), (lambda t: [float("nan"), 1], "not numbers")],
+    [(lambda t: None, "gave None"), (lambda t: [float("nan"), 1], r"nan, 1.*no answer")],
 )
 def test_a_function_that_gives_nonsense(function, message):
     with pytest.raises(seqfool.SeqfoolError, match=message):
