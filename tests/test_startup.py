@@ -34,7 +34,7 @@ def require_absent(*packages):
 
 
 for function in (labels, probabilities):
-    assert seqfool.attack(function, ROWS)[0].status == "success"
+    assert seqfool.attack(function, ROWS, threads=1)[0].status == "success"
     seqfool.evaluate(function, ROWS)
     seqfool.certify(function, ROWS)
 require_absent("torch", "transformers", "matplotlib", "sacrebleu", "scipy")

@@ -12,7 +12,7 @@ from seqfool.options.config import with_options
 from seqfool.options.declaring import picked
 from seqfool.options.shared import FileOptions
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import load_for_rows, say_reading, spool_texts
+from seqfool.runs.loading import load_for_rows, log_output_type, spool_texts
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import start_search
@@ -80,7 +80,7 @@ def continuous(
     def record(row: Example, error: str | None = None) -> "StepSizes":
         return {"id": row.id, "text": row.text, "error": error}
 
-    say_reading(loaded)
+    log_output_type(loaded)
     work = guarded(measure, record, strict=examples.is_single_text)
     meter = Meter("Stepping", examples.rows, options["progress"])
     return list(run_rows(examples, work, Store(DICTS, examples.rows), meter))

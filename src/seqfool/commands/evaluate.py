@@ -25,7 +25,7 @@ from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option
 from seqfool.options.shared import FileOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import load_for_rows, say_reading, warn_if_foreign
+from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, report_errors, run_rows
 from seqfool.runs.store import DICTS, Store
 
@@ -77,7 +77,7 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     if options["typos"] is not None and not model.task.copies_its_input:
         raise InputError("--typos is for a spell corrector. Leave it out.")
     rows = _misspelt(examples, options) if model.task.copies_its_input else examples
-    say_reading(model)
+    log_output_type(model)
     if options["defence"] or model.task.copies_its_input:
         warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.

@@ -5,16 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
+from rich.text import Text as Styled
+
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.core.capabilities import Window
 from seqfool.core.example import Example
-from seqfool.core.result import Prediction, stored_value, texts_in
+from seqfool.core.result import Prediction, original_input, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
 from seqfool.options.shared import FileOptions, TextJobOptions
+from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.progress import Meter
-from seqfool.reporting.terminal import print_prediction
-from seqfool.runs.loading import load_for_rows, say_reading, spool_texts, warn_if_foreign
+from seqfool.reporting.terminal import labelled, print_lines
+from seqfool.runs.loading import load_for_rows, log_output_type, spool_texts, warn_if_foreign
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import Codec, Store
 
@@ -48,7 +51,7 @@ def predict_command(
     Examples:
         seqfool predict spell-lstm "whch is wyh"
     """
-    show = partial(console.show, for_a_person=print_prediction)
+    show = partial(console.show, for_a_person=_print_prediction)
     predictions = _stored_predictions(model, text_or_rows(text, file), options, show)
     console.require_a_usable_row(each.error for each in predictions)
 
@@ -74,7 +77,26 @@ def _stored_predictions(
     def record(row: Example, error: str | None = None) -> Prediction:
         return Prediction(id=row.id, **texts_in(row), error=error)
 
-    say_reading(loaded)
+    log_output_type(loaded)
     work = guarded(answer, record, strict=examples.is_single_text)
     meter = Meter("Predicting", examples.rows, options["progress"])
     return run_rows(examples, work, Store(PREDICTIONS, examples.rows), meter, on_prediction)
+
+
+def _print_prediction(prediction: Prediction) -> None:
+    _, *others = original_input(prediction).fields.items()
+    lines = [Styled(shortened(prediction.text), "bold")]
+    lines += [labelled(name, shortened(text)) for name, text in others]
+    if prediction.error:
+        lines.append(labelled("error", visible(prediction.error)))
+    elif prediction.top:
+        if prediction.top[0]["answer"] != prediction.output:
+            lines.append(labelled("output", shortened(prediction.output or "")))
+        width = max(len(visible(each["answer"])) for each in prediction.top)
+        lines += [
+            Styled(f"  {visible(each['answer']):<{width}}  {each['probability']:.3f}")
+            for each in prediction.top
+        ]
+    else:
+        lines.append(Styled("\n".join(map(visible, (prediction.output or "").split("\n")))))
+    print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Styled())

@@ -22,7 +22,7 @@ Confusion = Counter[tuple[str, str]]
 """It counts each pair of a label and an output."""
 
 
-def label_order_warning(confusion: Confusion, right: int) -> str | None:
+def _label_order_warning(confusion: Confusion, right: int) -> str | None:
     """Warn if renaming the labels would fit far better."""
     usual: dict[str, str] = {}
     for (label, output), _ in confusion.most_common():
@@ -44,7 +44,7 @@ def label_order_warning_of(rows: Iterable[Answered]) -> str | None:
         if row["output"] is not None and len(confusion) < MAX_CONFUSIONS:
             confusion[row["truth"], row["output"]] += 1
         right += bool(row["correct"])
-    return label_order_warning(confusion, right)
+    return _label_order_warning(confusion, right)
 
 
 def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:
@@ -138,7 +138,7 @@ class Tally:
         self.fell_short += result.fell_short
 
     def label_warning(self) -> str | None:
-        return label_order_warning(self.confusion, self.labelled_right)
+        return _label_order_warning(self.confusion, self.labelled_right)
 
     def may_be_misread(self) -> bool:
         """Tell whether the rows look as they would if a wrong output type hid every break."""
@@ -146,7 +146,7 @@ class Tally:
             return False
         return len(self._outputs) == 1 if self.task.has_labels else self.fell_short > 0
 
-    def reading_warnings(self) -> list[str]:
+    def output_warnings(self) -> list[str]:
         """Warn of signs that the model's output, or the file's labels, are being misread."""
         found = sorted(self._warnings)
         if warning := self.label_warning():
@@ -197,7 +197,7 @@ class Tally:
             mean_passes=rate(self.queries + 2 * self.gradients, attacked),
             mean_seconds=rate(self.seconds, attacked),
             seconds=self.seconds,
-            warnings=self.reading_warnings() + self.crash_warnings(),
+            warnings=self.output_warnings() + self.crash_warnings(),
         )
 
 

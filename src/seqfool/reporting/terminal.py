@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from seqfool.core.result import Prediction, Result, Texts, input_in, original_input
+from seqfool.core.result import Result, Texts, input_in, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
@@ -87,25 +87,6 @@ def print_result(result: Result, caption: str | None = None) -> None:
         lines += [labelled("edited", marked(name, "removed")) for name in edited_fields]
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
-
-
-def print_prediction(prediction: Prediction) -> None:
-    _, *others = original_input(prediction).fields.items()
-    lines = [Text(shortened(prediction.text), "bold")]
-    lines += [labelled(name, shortened(text)) for name, text in others]
-    if prediction.error:
-        lines.append(labelled("error", visible(prediction.error)))
-    elif prediction.top:
-        if prediction.top[0]["answer"] != prediction.output:
-            lines.append(labelled("output", shortened(prediction.output or "")))
-        width = max(len(visible(each["answer"])) for each in prediction.top)
-        lines += [
-            Text(f"  {visible(each['answer']):<{width}}  {each['probability']:.3f}")
-            for each in prediction.top
-        ]
-    else:
-        lines.append(Text("\n".join(map(visible, (prediction.output or "").split("\n")))))
-    print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Text())
 
 
 def print_record(record: Mapping[str, object]) -> None:

@@ -46,7 +46,7 @@ def load_bare(
     return loaded
 
 
-def unsettled_doubt(model: Model, examples: Spool, prefix: str) -> str | None:
+def unconfirmed_output_type(model: Model, examples: Spool, prefix: str) -> str | None:
     """Return the warning that the output type is a guess, unless the labels confirm the guess."""
     if not (warning := output_type_warning(model)):
         return None
@@ -72,11 +72,11 @@ def load_defended(
     return defend(bare, options["defence"], language=options["language"])
 
 
-def reading_of(model: Model) -> str:
+def output_type_of(model: Model) -> str:
     return model.output_type or model.task.describe()
 
 
-def say_reading(model: Model) -> None:
+def log_output_type(model: Model) -> None:
     """Say how the output is read, if there was a choice. A job with a goal says more."""
     if model.output_type:
         log.info("The output is read as %s.", model.output_type)

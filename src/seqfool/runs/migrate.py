@@ -1,4 +1,4 @@
-"""Reading what earlier releases stored. No other module knows an older format.
+"""This module alone knows the formats that earlier releases stored.
 
 A record is brought to today's shape as it is read, and its file is left as it is.
 """

@@ -43,7 +43,7 @@ from seqfool.options.shared import (
 )
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.wording import counts_text
-from seqfool.runs.loading import is_distributed, load_for_rows, reading_of, tuned
+from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
 from seqfool.runs.rows import (
@@ -136,7 +136,7 @@ class SearchJob:
                 "unit": ModelVocabulary.of(model).default_unit,
                 "corrects_spelling": model.task.copies_its_input,
                 "fingerprint": full_fingerprint(model) if fingerprinted else None,
-                "reading": reading_of(model),
+                "reading": output_type_of(model),
                 "doubt": model.warning,
             },
             broken_when=plan.goal.describe(),

@@ -28,7 +28,7 @@ from seqfool.options.declaring import chosen, declared_in, listed, picked
 from seqfool.options.shared import WORDNET, Defences, EditCount, Effort, GoalOptions, SearchOptions
 from seqfool.reporting.marks import visible
 from seqfool.reporting.wording import status_word
-from seqfool.runs.loading import load_bare, reading_of, spool_texts
+from seqfool.runs.loading import load_bare, output_type_of, spool_texts
 from seqfool.runs.planning import Prepared, prepare_plan
 from seqfool.runs.run import Run, load_run
 from seqfool.web import ServeOptions
@@ -174,7 +174,7 @@ class ServedModel:
         uses_a_pair = PAIR_FIELD in self._template_names
         return {
             "name": visible(model.name),
-            "reading": visible(f"The output is read as {reading_of(model)}."),
+            "reading": visible(f"The output is read as {output_type_of(model)}."),
             "labels": list(model.labels[:MOST_LABELS]) if model.task.has_labels else [],
             "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
             "defences": [visible(", ".join(map(name_of, listed(d)))) for d in self._defences],

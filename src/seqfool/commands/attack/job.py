@@ -11,7 +11,7 @@ from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.core.result import describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
-from seqfool.runs.loading import spool_texts, unsettled_doubt
+from seqfool.runs.loading import spool_texts, unconfirmed_output_type
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
 from seqfool.search.attack import attack_row
@@ -38,7 +38,7 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     examples = spool_texts(inputs, options)
     job = SearchJob.prepare(model, examples, options)
     job.check_single_text()
-    is_guessed = bool(unsettled_doubt(job.model, examples, options["prefix"]))
+    is_guessed = bool(unconfirmed_output_type(job.model, examples, options["prefix"]))
     job = job.with_attack(partial(attack_row, trusts_the_output_type=not is_guessed))
     folder = None if options["out"] is None else Path(options["out"])
     description = job.describe(fingerprinted=folder is not None)

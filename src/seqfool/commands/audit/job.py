@@ -40,7 +40,7 @@ from seqfool.data.spool import Inputs, Spool
 from seqfool.options.config import stored_settings, with_options
 from seqfool.options.declaring import require_choice, strings_in
 from seqfool.runs import migrate
-from seqfool.runs.loading import tuned, unsettled_doubt
+from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.run import RUN_FILE, Run, has_rows, read_description
 from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import Store
@@ -99,7 +99,7 @@ class AuditJob:
         self.searches = replace(searches, plan=replace(searches.plan, name=METHOD))
         """This runs a function on every row, here or on workers."""
         self.model, self.plan = searches.model, self.searches.plan
-        self.may_prove = not unsettled_doubt(self.model, self.examples, options["prefix"])
+        self.may_prove = not unconfirmed_output_type(self.model, self.examples, options["prefix"])
 
     def _column(self, name: str) -> dict[int, Any]:
         names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))

@@ -143,7 +143,7 @@ def _warnings(
     yield description["language_doubt"]
     if guess := description["model"]["doubt"]:
         yield misreading(guess, tally.task, labels_confirm(right_answers), tally.may_be_misread())
-    yield from tally.reading_warnings()
+    yield from tally.output_warnings()
     yield from _warnings_of_rows_left_out(counts, description["input"]["rows"])
     yield from tally.crash_warnings()
     if tally.fell_short:

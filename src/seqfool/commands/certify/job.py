@@ -30,7 +30,13 @@ from seqfool.options.declaring import chosen, flag, listed, picked
 from seqfool.options.shared import GoalOptions
 from seqfool.reporting.progress import Meter
 from seqfool.runs import migrate
-from seqfool.runs.loading import load_bare, reading_of, spool_texts, tuned, unsettled_doubt
+from seqfool.runs.loading import (
+    load_bare,
+    output_type_of,
+    spool_texts,
+    tuned,
+    unconfirmed_output_type,
+)
 from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE, OutputFolder, pictures
 from seqfool.runs.rows import Work, guarded, prove_again, resume, run_rows
 from seqfool.runs.run import RunFolder
@@ -106,7 +112,7 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
     if inner:
         RunFolder(inner, ATTACK_FILES, description).check(inner)
     with out, job.opened(inner, description, options["same_model"], files=ATTACK_FILES) as results:
-        log.info("%s", basis := describe_verdict(description))
+        log.info("%s", terms := describe_verdict(description))
         rows, progress = job.examples, options["progress"]
         run = job.collect(rows, job.search, results, description, title=TITLE, progress=progress)
         if inner:
@@ -116,8 +122,8 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
         work = _work(lambda row: certifier.certificate(row, run[row.id]), "exact", examples)
         store = Store.for_writing(CERTIFICATES, examples.rows, out.file(CERTIFICATES_FILE))
         run_rows(examples, work, store, Meter(TITLE, examples.rows, shown=False))
-        basis = f"{description['language_doubt'] or ''} {basis}".lstrip()
-        return _finish(out, store, options["radius"], basis)
+        terms = f"{description['language_doubt'] or ''} {terms}".lstrip()
+        return _finish(out, store, options["radius"], terms)
 
 
 def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -> list[Certificate]:
@@ -139,14 +145,14 @@ def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -
 
     out = OutputFolder(options["out"], "deletion certificates", FILES, identity, recognises)
     with tuned(base, options["threads"], options["batch_size"]), out:
-        log.info("%s", basis := f"The output is read as {reading_of(base)}.")
+        log.info("%s", terms := f"The output is read as {output_type_of(base)}.")
         path, rows = out.file(CERTIFICATES_FILE), examples.rows
         store = resume(path, rows, reproduces, codec=CERTIFICATES, rows_checked=ROWS_CHECKED)
         if not (options["same_model"] or is_fingerprinted(model, base, search_of(options))):
             prove_again(store, lambda stored: stored["radius"])
         work = _work(certifier.certificate, "deletion", examples)
         run_rows(examples, work, store, Meter(TITLE, rows, options["progress"]))
-        return _finish(out, store, certifier.radius, basis)
+        return _finish(out, store, certifier.radius, terms)
 
 
 def _deletion_certifier(model: Any, examples: Spool, options: CertifyOptions) -> DeletionCertifier:
@@ -176,7 +182,7 @@ def _reproduces(certifier: DeletionCertifier, stored: Certificate) -> bool:
 
 
 def _require_a_known_output_type(model: Model, examples: Spool, prefix: str) -> None:
-    if warning := unsettled_doubt(model, examples, prefix):
+    if warning := unconfirmed_output_type(model, examples, prefix):
         raise InputError(f"{INFERRED_OUTPUT_TYPE} {warning}")
 
 
@@ -191,9 +197,9 @@ def _work(
 
 
 def _finish(
-    out: OutputFolder, store: Store[Certificate], radius: int, basis: str
+    out: OutputFolder, store: Store[Certificate], radius: int, terms: str
 ) -> list[Certificate]:
     records = list(store)
     summary = summarise_certificates(records, radius)
-    out.save(SUMMARY_FILE, summary, certificate_section(summary, basis))
+    out.save(SUMMARY_FILE, summary, certificate_section(summary, terms))
     return records

@@ -113,14 +113,14 @@ def _table(summary: CertificateSummary) -> Table:
     return Table("Certified accuracy", ["Radius", "Right and certified"], rows, note)
 
 
-def certificate_section(summary: CertificateSummary, basis: str) -> Section:
+def certificate_section(summary: CertificateSummary, terms: str) -> Section:
     rates = summary["certified_accuracy"]
     figure = Figure("certified", partial(draw_certified, {"certified": list(rates.values())}))
     return Section(
         "Certificates",
         verdict=f"{percent(rates[str(summary['radius'])])} of the rows are right, and certified "
         f"against {counted(summary['radius'], 'edit')}.",
-        introduction=f"{summary['covers'] or ''} {basis}",
+        introduction=f"{summary['covers'] or ''} {terms}",
         tables=[_table(summary)],
         lead_figures=[figure] if summary["rows"] else [],
     )

@@ -36,7 +36,7 @@ from seqfool.runs.loading import (
     english_only,
     load_bare,
     load_for_rows,
-    say_reading,
+    log_output_type,
     spool_texts,
     warn_if_foreign,
 )
@@ -252,7 +252,7 @@ def store_detections(
     failed = partial(_record, threshold)
     work = guarded(inspect, failed, rows_a_call=ROWS_A_CALL, strict=examples.is_single_text)
     with OutputFolder(options["out"], "detections", [DETECTIONS_FILE], identity) as out:
-        say_reading(loaded)
+        log_output_type(loaded)
         store = resume(out.file(DETECTIONS_FILE), examples.rows, reproduces)
         meter = Meter("Detecting", examples.rows, options["progress"])
         return run_rows(examples, work, store, meter, on_detection)

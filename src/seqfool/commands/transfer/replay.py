@@ -35,7 +35,7 @@ from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.reporting.progress import Meter
-from seqfool.runs.loading import language_of, reading_of
+from seqfool.runs.loading import language_of, output_type_of
 from seqfool.runs.rows import (
     answers_as_before,
     guarded,
@@ -244,8 +244,8 @@ class Replayer:
         if is_targeted and not self.plan.options["goal"]:
             broken = "the run's target is reached"
         return (
-            f"The output of {self.model.name} is read as {reading_of(self.model)}. It is fooled "
-            f"when {broken}, or when it raises or gives no answer."
+            f"The output of {self.model.name} is read as {output_type_of(self.model)}. It is "
+            f"fooled when {broken}, or when it raises or gives no answer."
         )
 
     def _objection(self, store: Store[Replay]) -> str | None:
@@ -255,7 +255,7 @@ class Replayer:
         is_labelled = any(truth_of(result) is not None for result in self.run)
         if is_labelled and not self.same_task:
             return (
-                f"the output of {self.model.name} is read as {reading_of(self.model)}, so it "
+                f"the output of {self.model.name} is read as {output_type_of(self.model)}, so it "
                 "cannot be held against the run's labels"
             )
         answers = {each["output"] for each in store} - {None}
