@@ -25,6 +25,10 @@ ONE_OF_EACH_TASK = {
 assert TOYS.keys() >= ONE_OF_EACH_TASK
 
 
+def stop_rendering(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
 def attacked(toy, rows, **options):
     return seqfool.attack(toy.model, rows, **toy.goal, **options)
 
@@ -81,7 +85,7 @@ def test_results_do_not_depend_on_pooling_or_on_a_copy_of_the_model(name):
 @pytest.mark.parametrize("name", TOYS)
 def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monkeypatch):
     if name not in ONE_OF_EACH_TASK:
-        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+        stop_rendering(monkeypatch)
     toy, folder = TOYS[name], tmp_path / "run"
     options = {**toy.loading, **toy.goal, "out": folder}
     first = toys.without_time(seqfool.attack(toy.build(), toy.rows, **options))
@@ -89,6 +93,7 @@ def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monke
     assert "<ins>" in (page := (folder / "report.html").read_text()) or "<del>" in page
     lines = (folder / "results.jsonl").read_text().splitlines(keepends=True)
     (folder / "results.jsonl").write_text(lines[0])
+    stop_rendering(monkeypatch)
     resumed = seqfool.attack(toy.build(), toy.rows, **options, figures=False)
     assert toys.without_time(resumed) == first
     assert toys.without_time(seqfool.load_run(folder)) == first
