@@ -93,13 +93,19 @@ def questions(data: Path) -> list[Row]:
     return shuffled(rows)
 
 
-def squad_f1(answer: str, right: str) -> float:
+def matches(answer: str, right: str) -> bool:
+    """Tell whether SQuAD's F1 is at least a half, and no number has replaced another."""
+
     def words(text: str) -> Counter[str]:
         kept = "".join(each for each in text.lower() if each not in string.punctuation)
         return Counter(re.sub(r"\b(a|an|the)\b", " ", kept).split())
 
     one, other = words(answer), words(right)
-    return 2 * (one & other).total() / max(one.total() + other.total(), 1)
+    if all(
+        re.search(r"\d", " ".join(a.keys() - b.keys())) for a, b in ((one, other), (other, one))
+    ):
+        return False
+    return 2 * (one & other).total() / max(one.total() + other.total(), 1) >= 0.5
 
 
 class ReadingChecker:
@@ -140,7 +146,7 @@ class ReadingChecker:
 
     def is_broken(self, row: Row, record: Record) -> bool:
         answer = self.answer(record["adversarial"], record["adversarial_pair"] or row["pair"])
-        return max(squad_f1(answer, right["text"]) for right in row["label"]) < 0.5
+        return not any(matches(answer, right["text"]) for right in row["label"])
 
 
 CASES: list[Case] = [

@@ -286,7 +286,8 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_in_flat_memory(tmp_pat
     parquet.write_table(table, tmp_path / "a.parquet", dictionary_pagesize_limit=1 << 26, **options)
     feather.write_feather(table, tmp_path / "a.feather", compression="zstd")
     plain = table.slice(0, 1).cast(pa.schema([("text", pa.string())]))
-    feather.write_feather(pa.concat_tables([plain] * 150), tmp_path / "b.arrow", compression="zstd")
+    one_batch = pa.concat_tables([plain] * 200).combine_chunks()
+    feather.write_feather(one_batch, tmp_path / "b.arrow", compression="zstd")
     block = gzip.compress(b"{}," * 1_000_000)
     for name, start in (("keyed.json.gz", b'{"data": ['), ("row.json.gz", b"[[")):
         (tmp_path / name).write_bytes(gzip.compress(start) + block * 15)

@@ -163,17 +163,10 @@ def test_a_few_words_in_another_script_get_the_remedy(plain_lines, read, caplog)
     assert read("a.txt", content, encoding="cp1251")[-1].text == "фильм"
 
 
-@pytest.mark.parametrize("text", ["a", "a +AGE- b"])
+@pytest.mark.parametrize("text", ["a", "a +AGE- b", "\x1b[1mbold\x1b[0m", "GIF89a is old"])
 def test_plain_ascii_is_never_guessed_at(text, read, caplog):
     assert texts(read("a.txt", text)) == [text]
     assert "encoding" not in caplog.text
-
-
-@pytest.mark.parametrize("text", ["\x1b[1mbold\x1b[0m", "GIF89a is old"])
-def test_text_that_looks_binary_needs_its_encoding_named(text, read):
-    with pytest.raises(seqfool.InputError, match="name its encoding with --encoding"):
-        read("a.txt", text)
-    assert texts(read("a.txt", text, encoding="utf-8")) == [text]
 
 
 def test_one_line_says_what_was_read(cli, tmp_path, monkeypatch):

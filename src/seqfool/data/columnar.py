@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +18,8 @@ _LONG_ROW = 1_000_000
 _TEXT = "BYTE_ARRAY"
 _MOST_PACKING = 1000
 """A file may unpack to this many times its size, if that is much or its rows are long."""
+_PACKED_BUFFER = re.compile(rb"\0\0\0(?:\x28\xb5\x2f\xfd|\x04\x22\x4d\x18)")
+"""In Arrow, a buffer's unpacked length ends so, and its Zstandard or LZ4 frame starts."""
 
 
 def read_columnar(kind: str, raw: IO[bytes], request: Request) -> Contents:
@@ -60,7 +63,7 @@ def _rows(kind: str, raw: IO[bytes], name: str, columns: Columns) -> Iterator[di
     usual, unpacked = _MOST_PACKING * raw.seek(0, os.SEEK_END), 0
     most = max(LONGEST_DOCUMENT, usual)
     try:
-        for batch in _parquet_batches(raw, most) if kind == "Parquet" else _arrow_batches(raw):
+        for batch in (_parquet_batches if kind == "Parquet" else _arrow_batches)(raw, most):
             about = json.loads((batch.schema.metadata or {}).get(b"huggingface", "{}"))
             classes = class_names_in(about.get("info", {}).get("features") or {})
             columns.class_names |= classes
@@ -81,9 +84,22 @@ def _rows(kind: str, raw: IO[bytes], name: str, columns: Columns) -> Iterator[di
         ) from error
 
 
-def _arrow_batches(raw: IO[bytes]) -> Iterator[Any]:
+def _unpacked_lengths(raw: IO[bytes]) -> Iterator[int]:
+    """Scan for the buffers' lengths, since PyArrow unpacks a whole batch before it tells any."""
+    raw.seek(0)
+    block = b""
+    while more := raw.read(1 << 20):
+        block = block[-8:] + more
+        for found in _PACKED_BUFFER.finditer(block, 5):
+            if found.end() % 8 == 4:  # Buffers are aligned.
+                yield int.from_bytes(block[found.start() - 5 : found.start()], "little")
+
+
+def _arrow_batches(raw: IO[bytes], most: int) -> Iterator[Any]:
     from pyarrow import ipc
 
+    if sum(_unpacked_lengths(raw)) > most:
+        raise MemoryError
     if first_bytes(raw).startswith(b"ARROW1"):
         file = ipc.open_file(raw)
         yield from map(file.get_batch, range(file.num_record_batches))

@@ -103,26 +103,30 @@ def open_text(raw: IO[bytes], name: str, encoding: str | None) -> Iterator[TextI
 
 
 def _detect_encoding(raw: IO[bytes], name: str) -> str:
+    start = first_bytes(raw, LONGEST_LINE)
     encoding = chardet.detect(
-        first_bytes(raw, LONGEST_LINE),
+        start,
         max_bytes=LONGEST_LINE,
         include_encodings=_ENCODINGS,
         compat_names=False,
         no_match_encoding=None,
     )["encoding"]
-    if encoding is None:
+    # chardet also calls text binary for its colour codes, or for starting as an image does.
+    if encoding is None and b"\0" in start:
         raise InputError(
             f"{name} is not a text file in a usual encoding. Save it as UTF-8 text, CSV, TSV or "
             "JSON Lines, or name its encoding with --encoding."
         )
-    if not encoding.startswith(("utf", "ascii")):
+    if encoding is None or encoding == "ascii":
+        return "utf-8"
+    if not encoding.startswith("utf"):
         log.warning(
             "%s is not UTF-8, and its encoding seems to be %s. If the text looks wrong, name the "
             "right one with --encoding.",
             name,
             encoding,
         )
-    return "utf-8" if encoding == "ascii" else encoding
+    return encoding
 
 
 def read_text(path: Path, encoding: str | None = None, longest: int = LONGEST_DOCUMENT) -> str:
