@@ -60,6 +60,25 @@ class EditKind(Part, ABC):
         return {}
 
 
+Change = tuple[int, int, Sequence[str]]
+"""A change is a start, an end, and the strings that may replace what lies between."""
+Changes = Callable[[str, Language], Iterable[Change]]
+
+
+class BasicKind(EditKind):
+    """This is one of `BASIC_KINDS`. Its `changes` give one span for each position, in order."""
+
+    def __init__(self, name: str, changes: Changes, source: str | None = None) -> None:
+        self.name, self._changes, self._source = name, changes, source
+
+    def slots(self, text: str, language: Language) -> Iterable[Slot]:
+        for at, (start, end, replacements) in enumerate(self._changes(text, language)):
+            yield Slot(start, end, replacements, self.name, at)
+
+    def puts_in(self) -> str | None:
+        return self._source
+
+
 class Candidate(NamedTuple):
     """A candidate is an edited input that a search may try."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from string import ascii_lowercase
 
-from seqfool.core.edits import BASIC_KINDS, EditKind, Slot
+from seqfool.core.edits import BASIC_KINDS, BasicKind, Change, EditKind
 from seqfool.core.language import Language
 from seqfool.core.words import composed, grapheme_bounds, is_unspaced
 from seqfool.edits.human_typos import HUMAN_KINDS
@@ -125,57 +125,33 @@ def _distinct(characters: str, but: str = "") -> tuple[str, ...]:
     return tuple(new for new in dict.fromkeys(characters) if new != but)
 
 
-@dataclass(frozen=True)
-class SubstituteCharacter(EditKind):
-    alphabet: Alphabet
-    name = "substitute"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        for at, (start, end) in enumerate(pairwise(grapheme_bounds(text))):
-            old = composed(text[start:end])
-            others = _distinct(self.alphabet.substitutes(old, language), old)
-            yield Slot(start, end, others, self.name, at)
-
-    def puts_in(self) -> str:
-        return self.alphabet.description
+def _substitute(alphabet: Alphabet, text: str, language: Language) -> Iterator[Change]:
+    for start, end in pairwise(grapheme_bounds(text)):
+        old = composed(text[start:end])
+        yield start, end, _distinct(alphabet.substitutes(old, language), old)
 
 
-@dataclass(frozen=True)
-class InsertCharacter(EditKind):
-    alphabet: Alphabet
-    name = "insert"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        bounds = grapheme_bounds(text)
-        for at, gap in enumerate(bounds):
-            sides = composed(text[bounds[max(at - 1, 0)] : bounds[min(at + 1, len(bounds) - 1)]])
-            offered = _distinct(self.alphabet.insertions(sides, language))
-            yield Slot(gap, gap, offered, self.name, at)
-
-    def puts_in(self) -> str:
-        return self.alphabet.description
+def _insert(alphabet: Alphabet, text: str, language: Language) -> Iterator[Change]:
+    bounds = grapheme_bounds(text)
+    for at, gap in enumerate(bounds):
+        sides = composed(text[bounds[max(at - 1, 0)] : bounds[min(at + 1, len(bounds) - 1)]])
+        yield gap, gap, _distinct(alphabet.insertions(sides, language))
 
 
-class DeleteCharacter(EditKind):
-    name = "delete"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        for at, (start, end) in enumerate(pairwise(grapheme_bounds(text))):
-            yield Slot(start, end, ("",), self.name, at)
+def _delete(text: str, _language: Language) -> Iterator[Change]:
+    return ((start, end, ("",)) for start, end in pairwise(grapheme_bounds(text)))
 
 
-class SwapCharacters(EditKind):
-    name = "swap"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        bounds = grapheme_bounds(text)
-        for at in range(len(bounds) - 2):
-            start, middle, end = bounds[at : at + 3]
-            first, second = text[start:middle], text[middle:end]
-            if first != second:
-                yield Slot(start, end, (second + first,), self.name, at)
+def _swap(text: str, _language: Language) -> Iterator[Change]:
+    for (start, middle), (_, end) in pairwise(pairwise(grapheme_bounds(text))):
+        first, second = text[start:middle], text[middle:end]
+        yield start, end, () if first == second else (second + first,)
 
 
 def character_kinds(alphabet: Alphabet) -> Sequence[EditKind]:
-    putting_in = [SubstituteCharacter(alphabet), InsertCharacter(alphabet)]
-    return alphabet.own_kinds or [*putting_in, DeleteCharacter(), SwapCharacters()]
+    return alphabet.own_kinds or [
+        BasicKind("substitute", partial(_substitute, alphabet), alphabet.description),
+        BasicKind("insert", partial(_insert, alphabet), alphabet.description),
+        BasicKind("delete", _delete),
+        BasicKind("swap", _swap),
+    ]

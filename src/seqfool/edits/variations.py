@@ -1,19 +1,16 @@
 """Everyday variations write a text in another way, and leave its words as they are."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from unicodedata import normalize
 
 import regex
 
-from seqfool.core.edits import EditKind, Slot
+from seqfool.core.edits import Change, Changes, EditKind, Slot
 from seqfool.core.language import Language
 from seqfool.core.words import GRAPHEME, grapheme_positions
 
-Change = tuple[int, int, Iterable[str]]
-"""A change is a start, an end, and other ways to write what lies between."""
-Changes = Callable[[str, Language], Iterable[Change]]
 Style = Callable[[str, Sequence[str]], str]
 """A style runs through a whole text. It picks one from a span's text and its replacements."""
 

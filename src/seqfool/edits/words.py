@@ -3,23 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
-from typing import NamedTuple
 
 from seqfool.core.capabilities import Gradients
-from seqfool.core.edits import EditKind, Slot
+from seqfool.core.edits import BasicKind, Change, EditKind, Slot
 from seqfool.core.language import Language
 from seqfool.core.parts import Part
 from seqfool.core.replies import Span
 from seqfool.core.words import is_unspaced
-
-
-class Vocabulary(NamedTuple):
-    """These are the words that edits may put in."""
-
-    words: Sequence[str]
-    description: str
 
 
 @lru_cache(maxsize=2)
@@ -27,62 +19,37 @@ def _spaced(words: tuple[str, ...]) -> tuple[list[str], list[str]]:
     return [f"{word} " for word in words], [f" {word}" for word in words]
 
 
-@dataclass(frozen=True)
-class SubstituteWord(EditKind):
-    """Every slot shares one list. The edit space refuses to put a word in place of itself."""
-
-    vocabulary: Vocabulary
-    name = "substitute"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        for at, word in enumerate(language.words(text)):
-            yield Slot(word.start, word.end, self.vocabulary.words, self.name, at)
-
-    def puts_in(self) -> str:
-        return self.vocabulary.description
+def _substitute(vocabulary: Sequence[str], text: str, language: Language) -> Iterator[Change]:
+    """Offer one list at every word. The edit space refuses to put a word in place of itself."""
+    return ((word.start, word.end, vocabulary) for word in language.words(text))
 
 
-@dataclass(frozen=True)
-class InsertWord(EditKind):
-    vocabulary: Vocabulary
-    name = "insert"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        words, bare = language.words(text), self.vocabulary.words
-        before_a_word, after_the_last = _spaced(tuple(bare))
-        for at, word in enumerate(words):
-            offered = bare if is_unspaced(text[word.start : word.end]) else before_a_word
-            yield Slot(word.run_start, word.run_start, offered, self.name, at)
-        if words:
-            end = words[-1].run_end
-            offered = bare if is_unspaced(text[words[-1].start : end]) else after_the_last
-            yield Slot(end, end, offered, self.name, len(words))
-
-    def puts_in(self) -> str:
-        return self.vocabulary.description
+def _insert(vocabulary: Sequence[str], text: str, language: Language) -> Iterator[Change]:
+    words, (before_a_word, after_the_last) = language.words(text), _spaced(tuple(vocabulary))
+    for word in words:
+        is_bare = is_unspaced(text[word.start : word.end])
+        yield word.run_start, word.run_start, vocabulary if is_bare else before_a_word
+    for last in words[-1:]:
+        is_bare = is_unspaced(text[last.start : last.run_end])
+        yield last.run_end, last.run_end, vocabulary if is_bare else after_the_last
 
 
-class DeleteWord(EditKind):
-    name = "delete"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        for at, word in enumerate(language.words(text)):
-            yield Slot(word.start, word.end, ("",), self.name, at)
-
-
-class SwapWords(EditKind):
-    name = "swap"
-
-    def slots(self, text: str, language: Language) -> Iterator[Slot]:
-        for at, (first, second) in enumerate(pairwise(language.words(text))):
-            between = text[first.end : second.start]
-            swapped = text[second.start : second.end] + between + text[first.start : first.end]
-            if swapped != text[first.start : second.end]:
-                yield Slot(first.start, second.end, (swapped,), self.name, at)
+def _swap(text: str, language: Language) -> Iterator[Change]:
+    for first, second in pairwise(language.words(text)):
+        between = text[first.end : second.start]
+        swapped = text[second.start : second.end] + between + text[first.start : first.end]
+        is_same = swapped == text[first.start : second.end]
+        yield first.start, second.end, () if is_same else (swapped,)
 
 
-def word_kinds(vocabulary: Vocabulary) -> list[EditKind]:
-    return [SubstituteWord(vocabulary), InsertWord(vocabulary), DeleteWord(), SwapWords()]
+def word_kinds(vocabulary: Sequence[str], source: str) -> list[EditKind]:
+    """Make the basic kinds for words. `source` says where `vocabulary` comes from."""
+    return [
+        BasicKind("substitute", partial(_substitute, vocabulary), source),
+        BasicKind("insert", partial(_insert, vocabulary), source),
+        BasicKind("delete", partial(_substitute, ("",))),
+        BasicKind("swap", _swap),
+    ]
 
 
 class WordSource(Part, ABC):

@@ -27,7 +27,7 @@ from seqfool.edits.characters import ALPHABETS, alphabet_in, character_kinds
 from seqfool.edits.space import EditRules
 from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
-from seqfool.edits.words import NearestWords, Vocabulary, word_kinds
+from seqfool.edits.words import NearestWords, word_kinds
 from seqfool.options.declaring import flag, listed, require_choice, strings_in
 from seqfool.options.shared import WORDNET, SearchOptions
 from seqfool.search.methods.baselines import Charmer, Exhaustive, Pwws, RandomEdits
@@ -208,13 +208,11 @@ def _check_fit(options: SearchOptions, language: Language, other_kinds: list[Edi
 def _rules(
     options: SearchOptions, unit: str, model: Model, language: Language, other_kinds: list[EditKind]
 ) -> EditRules:
-    if words := strings_in(options["vocabulary"]):
-        vocabulary = Vocabulary(words, "the words of --vocabulary")
-    else:
-        usual = ModelVocabulary.of(model).words or language.common_words()
-        vocabulary = Vocabulary(usual, "the default vocabulary")
+    given = strings_in(options["vocabulary"])
+    words = given or ModelVocabulary.of(model).words or language.common_words()
     if unit == "word":
-        basic = word_kinds(vocabulary)
+        source = "the words of --vocabulary" if given else "the default vocabulary"
+        basic = word_kinds(words, source)
     else:
         basic = list(character_kinds(alphabet_in(language, options["alphabet"] or "letters")))
     if options["synonyms"]:
@@ -235,6 +233,6 @@ def _rules(
                 f"--neighbours needs embeddings, and {model.name} is a black box. "
                 "Give the allowed words with --vocabulary."
             )
-        word_source = NearestWords(model.gradients, vocabulary.words, options["neighbours"])
+        word_source = NearestWords(model.gradients, words, options["neighbours"])
     field = options["field"] or model.use.default_field
     return EditRules(unit, kinds, limits, word_source, options["position"], field, language)
