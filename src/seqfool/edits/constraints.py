@@ -47,7 +47,7 @@ class RunawayPatternError(JobError):
     """A pattern takes too long. It would on later rows too, so it stops the whole job."""
 
 
-def _find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
+def find_spans(pattern: str, text: str) -> list[tuple[int, int]]:
     try:
         return [found.span() for found in compiled(pattern).finditer(text, timeout=SECONDS_A_TEXT)]
     except TimeoutError as error:
@@ -123,7 +123,7 @@ class ProtectPattern(FieldConstraint):
     patterns: Sequence[str]
 
     def protected(self, text: str, language: Language) -> Iterable[Span]:
-        return [span for pattern in self.patterns for span in _find_spans(pattern, text)]
+        return [span for pattern in self.patterns for span in find_spans(pattern, text)]
 
     def describe(self) -> str:
         return f"matches are left alone (--protect-pattern {', '.join(self.patterns)})"
