@@ -1,10 +1,9 @@
-"""Users' own modules and functions, and the examples that show them."""
+"""Users' own PyTorch modules, and the examples."""
 
 import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 import toys
@@ -34,48 +33,6 @@ def test_a_factory_is_called_and_its_printing_stays_out_of_the_json(cli, tmp_pat
     )
     monkeypatch.chdir(tmp_path)
     assert cli("predict", "noisy_factory:make", "abc", "--json").records[0]["output"] == "ABC"
-
-
-def positive(text):
-    return 0.9 if "good" in text else 0.2
-
-
-@pytest.mark.parametrize(
-    ("function", "labels", "expected", "probability"),
-    [
-        (lambda ts: [[1 - positive(t), positive(t)] for t in ts], None, "1", 0.9),
-        (
-            lambda ts: np.log([[1 - positive(t), positive(t)] for t in ts]) + 3,
-            ["no", "yes"],
-            "yes",
-            0.9,
-        ),
-        (lambda ts: torch.tensor([positive(t) for t in ts]), None, "1", 0.9),
-        (lambda t: positive(t.lower()), None, "1", 0.9),
-        (positive, ["no", "yes"], "yes", 0.9),
-        (lambda t: {"no": 1 - positive(t), "yes": positive(t)}, None, "yes", 0.9),
-        (lambda t: "yes" if "good" in t else "no", ["no", "yes"], "yes", 1),
-        (lambda ts: np.array([int("good" in t) for t in ts]), None, "1", 1),
-    ],
-)
-def test_every_form_of_function(function, labels, expected, probability):
-    (result,) = seqfool.attack(seqfool.from_function(function, labels), "so good")
-    assert (result.output, result.status, result.distance) == (expected, "success", 1)
-    assert result.top[0]["probability"] == pytest.approx(probability, abs=1e-5)
-
-
-def test_a_function_of_pairs():
-    model = seqfool.from_function(lambda pairs: [[0.5, a == b] for a, b in pairs], pairs=True)
-    assert seqfool.attack(model, [{"text": "ab", "pair": "ab"}])[0].adversarial_output == "0"
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [(lambda t: None, "gave None"), (lambda t: [float("nan"), 1], r"nan, 1.*no answer")],
-)
-def test_a_function_that_gives_nonsense(function, message):
-    with pytest.raises(seqfool.SeqfoolError, match=message):
-        seqfool.predict(function, "text")
 
 
 def test_a_module_comes_back_unchanged_and_runs_without_dropout():

@@ -560,3 +560,45 @@ def test_smoothing_an_open_set_agrees_with_the_listed_one():
     certificates = list(seqfool.certify(topic, texts, **options))
     assert certificates == list(seqfool.certify(listed, texts, **options))
     assert [record["output"] for record in certificates] == expected
+
+
+def positive(text):
+    return 0.9 if "good" in text else 0.2
+
+
+@pytest.mark.parametrize(
+    ("function", "labels", "expected", "probability"),
+    [
+        (lambda ts: [[1 - positive(t), positive(t)] for t in ts], None, "1", 0.9),
+        (
+            lambda ts: np.log([[1 - positive(t), positive(t)] for t in ts]) + 3,
+            ["no", "yes"],
+            "yes",
+            0.9,
+        ),
+        (lambda ts: torch.tensor([positive(t) for t in ts]), None, "1", 0.9),
+        (lambda t: positive(t.lower()), None, "1", 0.9),
+        (positive, ["no", "yes"], "yes", 0.9),
+        (lambda t: {"no": 1 - positive(t), "yes": positive(t)}, None, "yes", 0.9),
+        (lambda t: "yes" if "good" in t else "no", ["no", "yes"], "yes", 1),
+        (lambda ts: np.array([int("good" in t) for t in ts]), None, "1", 1),
+    ],
+)
+def test_the_functions_probability_is_reported(function, labels, expected, probability):
+    (result,) = seqfool.attack(seqfool.from_function(function, labels), "so good")
+    assert (result.output, result.status, result.distance) == (expected, "success", 1)
+    assert result.top[0]["probability"] == pytest.approx(probability, abs=1e-5)
+
+
+def test_a_function_of_pairs():
+    model = seqfool.from_function(lambda pairs: [[0.5, a == b] for a, b in pairs], pairs=True)
+    assert seqfool.attack(model, [{"text": "ab", "pair": "ab"}])[0].adversarial_output == "0"
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(lambda t: None, "gave None"), (lambda t: [float("nan"), 1], r"nan, 1.*no answer")],
+)
+def test_a_function_that_gives_nonsense(function, message):
+    with pytest.raises(seqfool.SeqfoolError, match=message):
+        seqfool.predict(function, "text")
