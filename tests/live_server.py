@@ -1,4 +1,4 @@
-"""`seqfool.serve` in a thread, on a free loopback port, and a client that asks as the page does."""
+"""Run `seqfool.serve` in a thread, on a free loopback port, and ask it as the page does."""
 
 import http.client
 import json

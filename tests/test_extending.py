@@ -1,4 +1,4 @@
-"""Parts of the user's own, against brute force and through every way of giving them."""
+"""Parts of the user's own agree with brute force, in every way of giving them."""
 
 import re
 from pathlib import Path

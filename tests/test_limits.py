@@ -1,4 +1,4 @@
-"""What keeps memory and time in bounds. benchmarks/limits.py measures the outcome."""
+"""Memory and time stay in bounds. benchmarks/limits.py measures the outcome."""
 
 import re
 from random import Random
@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.edits import constraints as patterns
+from seqfool.edits import constraints
 from seqfool.edits.space import EditSpace
-from seqfool.models.backends.bundled import corrector as recomputing
+from seqfool.models.backends.bundled import corrector
 
 WORDS = "the old man saw her cat walk home on one cold day".split()
 
@@ -26,7 +26,7 @@ def lines(count):
 
 @pytest.fixture
 def encoded():
-    """For each pass of the corrector's encoder: its segments, and whether activations are kept."""
+    """List the segments of each pass of the corrector's encoder, and if activations are kept."""
     passes = []
 
     def count(_module, _inputs, output):
@@ -39,8 +39,8 @@ def encoded():
 def test_a_gradient_keeps_the_activations_of_only_a_few_segments(encoded):
     seqfool.attack(toys.model("spell-lstm"), lines(80), method="fgsm", position=1, max_edits=1)
     with_activations = [segments for segments, is_kept in encoded if is_kept]
-    assert sum(with_activations) > 2 * recomputing.SEGMENTS_A_PASS
-    assert max(with_activations) <= recomputing.SEGMENTS_A_PASS
+    assert sum(with_activations) > 2 * corrector.SEGMENTS_A_PASS
+    assert max(with_activations) <= corrector.SEGMENTS_A_PASS
 
 
 def test_recomputed_gradients_are_those_of_one_plain_pass(monkeypatch):
@@ -144,7 +144,7 @@ def test_extending_a_candidate_is_building_it_afresh(text, pair, rule, seed):
 
 
 def test_a_runaway_pattern_is_refused(monkeypatch, cli):
-    monkeypatch.setattr(patterns, "SECONDS_A_TEXT", 0.05)
+    monkeypatch.setattr(constraints, "SECONDS_A_TEXT", 0.05)
     outcome = cli("attack", "ptb-lstm", "a" * 80 + "!", "--protect-pattern", r"^(\w|\w\w)+$")
     assert outcome.status == 2
     assert "Simplify" in outcome.err
@@ -152,7 +152,7 @@ def test_a_runaway_pattern_is_refused(monkeypatch, cli):
 
 @pytest.mark.parametrize("command", [seqfool.attack, seqfool.certify])
 def test_a_runaway_pattern_stops_the_job_and_not_just_its_row(command, monkeypatch):
-    monkeypatch.setattr(patterns, "SECONDS_A_TEXT", 0.05)
+    monkeypatch.setattr(constraints, "SECONDS_A_TEXT", 0.05)
     with pytest.raises(seqfool.InputError, match="Simplify"):
         command(toys.count_good, ["a" * 80 + "!", "good"], protect_pattern=r"^(\w|\w\w)+$")
 
@@ -179,4 +179,4 @@ def test_a_pattern_matches_as_it_does_in_re(flags, parts):
         expected = [found.span() for found in re.finditer(pattern, text)]
     except re.error:
         assume(False)
-    assert patterns.find_spans(pattern, text) == expected
+    assert constraints.find_spans(pattern, text) == expected

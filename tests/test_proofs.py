@@ -1,4 +1,4 @@
-"""No proof rests on a guessed reading, or on a model that may have changed since."""
+"""No proof rests on a guessed output type, or on a model that may have changed since."""
 
 import pytest
 

@@ -89,7 +89,7 @@ def commands():
 
 
 def still_takes(now, then):
-    """Whether an argument or flag takes all that it took, and is no more required."""
+    """Tell whether an argument or flag takes all that it took, and is no more required."""
     if now["required"] and not then["required"]:
         return False
     if then["many"] and not now["many"]:

@@ -1,4 +1,4 @@
-"""The figures in an attack's folder."""
+"""An attack's folder gets the figures that fit its model."""
 
 import pytest
 import toys

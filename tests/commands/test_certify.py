@@ -1,4 +1,4 @@
-"""Certificates against brute force and closed forms."""
+"""Certificates agree with brute force and with closed forms."""
 
 import json
 import math
@@ -70,7 +70,7 @@ def test_an_even_vote_is_an_abstention():
 
 
 def lookup(text):
-    """An arbitrary classifier of three classes, which leans on `a`."""
+    """Classify arbitrarily into three classes, leaning on `a`."""
     return 0 if "a" in text and "b" not in text else zlib.crc32(text.encode()) % 3
 
 

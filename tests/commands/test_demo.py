@@ -1,4 +1,4 @@
-"""The demo, as someone who has just installed seqfool runs it."""
+"""The demo runs for someone who has just installed seqfool."""
 
 import os
 import re

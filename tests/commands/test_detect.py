@@ -1,4 +1,4 @@
-"""The detector, its calibration and its metrics."""
+"""The detector flags typos, keeps to its calibration, and is measured rightly."""
 
 import json
 import math

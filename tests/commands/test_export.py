@@ -1,4 +1,4 @@
-"""A run as CSV."""
+"""A run is exported as CSV."""
 
 import csv
 import json

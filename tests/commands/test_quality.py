@@ -1,4 +1,4 @@
-"""The measures of quality, and searches that are held to them."""
+"""Quality is measured rightly, and a search can be held to it."""
 
 import json
 import math
@@ -13,14 +13,14 @@ import seqfool
 from seqfool.commands.quality import michel_score
 from seqfool.core.words import is_plain_typo
 from seqfool.edits.languages import ENGLISH
-from seqfool.runs import planning as natural
+from seqfool.runs import planning
 
 TEXT = "the film is good and the cast is fine"
 
 
 @pytest.fixture(scope="module")
 def judges(tmp_path_factory):
-    """Folders of a masked model, which also serves as an encoder, and of a language model."""
+    """Save a masked model, which also serves as an encoder, and a language model."""
     folders = {name: str(tmp_path_factory.mktemp(name)) for name in ("masked", "judge")}
     toys.save_masked_model(folders["masked"])
     toys.model("gpt").save(folders["judge"])
@@ -37,7 +37,7 @@ def plain_similarity(folder, one, other):
 
 
 def plain_loss(text):
-    """The mean loss a token in nats, and the number of tokens."""
+    """Return the mean loss a token in nats, and the number of tokens."""
     model = toys.model("gpt")
     ids = torch.tensor([[0, *model.tokenizer(text)["input_ids"]]])
     return model.module.eval()(ids, labels=ids).loss.item(), ids.shape[1] - 1
@@ -117,9 +117,9 @@ def test_a_search_keeps_its_limits(method, judges):
 
 
 def test_a_search_that_is_always_refused_ends_early(judges, monkeypatch):
-    judged, fluencies = [], natural.fluencies
+    judged, fluencies = [], planning.fluencies
     monkeypatch.setattr(
-        natural, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
+        planning, "fluencies", lambda j, texts: judged.extend(texts) or fluencies(j, texts)
     )
     limits = {"max_perplexity_ratio": 1e-9, "judge": judges["judge"]}
     # With one edit, a string is scored first and judged only if it succeeds.

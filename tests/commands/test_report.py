@@ -1,4 +1,4 @@
-"""Two runs on the same rows, and audits in a team's tests, notebooks and documents."""
+"""Two runs are compared on the same rows, and audits fit into tests, notebooks and documents."""
 
 import doctest
 import json
@@ -17,7 +17,7 @@ MARKUP = "<script>x</script> [a](b) ``` | @team #12 $x$ 50% _{\\end{table}"
 
 
 def audited(folder, fragile, order=1):
-    """Of a model that one typo breaks on the rows `fragile`."""
+    """Audit a model that one typo breaks on the rows `fragile`."""
     names = "apple berry cherry damson elder grape lemon mango olive peach".split()
     weak = set("0123456789"[fragile])
 

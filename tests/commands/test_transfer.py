@@ -1,4 +1,4 @@
-"""Replaying runs, on target models whose answers are known."""
+"""Runs are replayed on target models whose answers are known."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ ROWS = [
 
 
 def picky(text):
-    """Positive with a `good` or a `film`, but always wrong about `dull`."""
+    """Answer positive for a `good` or a `film`, but be always wrong about `dull`."""
     return [0.5, float("dull" not in text and bool({"good", "film"} & set(text.split())))]
 
 

@@ -1,4 +1,4 @@
-"""Results in a browser and in a notebook."""
+"""Results can be read in a browser and in a notebook."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""A real scheduler and two worker processes, on loopback."""
+"""Searches run on a real scheduler and two worker processes, on loopback."""
 
 import os
 import signal

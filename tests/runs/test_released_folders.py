@@ -34,7 +34,7 @@ def later(tmp_path):
 
 @pytest.fixture
 def same_model(monkeypatch):
-    """So that the stored proofs are kept, and not made anew."""
+    """Vouch for the model, so that the stored proofs are kept and not made anew."""
     for name in ("attack", "certify"):
         monkeypatch.setattr(seqfool, name, partial(getattr(seqfool, name), same_model=True))
 

@@ -14,7 +14,7 @@ SOURCE = seqfool.attack(toys.count_good, TEXTS)
 
 
 class Served:
-    """A model behind a service: what it answers can change while its code does not."""
+    """A model behind a service can change its answers while its code stays the same."""
 
     def __init__(self):
         self.rule, self.asked = lambda text: "good" in text.split(), []

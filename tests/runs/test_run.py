@@ -1,4 +1,4 @@
-"""Run folders: resuming, refusing and loading."""
+"""A run's folder resumes and loads, and is refused to any other job."""
 
 import errno
 import json

@@ -1,4 +1,4 @@
-"""The live page, used in a real Chromium."""
+"""The live page works in a real Chromium."""
 
 import os
 import shutil

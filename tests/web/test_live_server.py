@@ -1,4 +1,4 @@
-"""The live page's server: what it answers, what it saves, and what it turns away."""
+"""The live page's server answers, saves runs, and turns away other requests."""
 
 import json
 import shlex

@@ -56,7 +56,7 @@ class QualityOptions(CommandOptions, LanguageOptions, total=False):
 
 
 class Measures(TypedDict):
-    """The measures of one success, or their means. One that does not apply is None."""
+    """These are the measures of one success, or their means. One that does not apply is None."""
 
     character_distance: float | None
     word_distance: float | None

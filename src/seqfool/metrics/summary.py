@@ -1,4 +1,4 @@
-"""A run's metrics and warnings, gathered one result at a time."""
+"""Gather a run's metrics and warnings, one result at a time."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ ROWS_SEARCHED_FOR_WORDS = 10_000
 FRAGILE_WORDS = 15
 
 Confusion = Counter[tuple[str, str]]
-"""It counts each pair of a label and an output."""
+"""A confusion matrix counts each pair of a label and an output."""
 
 
 def _label_order_warning(confusion: Confusion, right: int) -> str | None:
@@ -84,7 +84,7 @@ class Summary(TypedDict):
 
 
 class Tally:
-    """Running totals of results, from which the summary is computed."""
+    """A tally keeps running totals of results, and computes the summary from them."""
 
     def __init__(self, task: Task, results: Iterable[Result] = ()) -> None:
         self.task = task

@@ -26,14 +26,14 @@ Group = TypeVar("Group")
 @dataclass(eq=False)
 class Option:
     help: str
-    """The default is appended, unless this mentions it."""
+    """The default is appended to the help, unless the help mentions it."""
     metavar: str | None = None
-    """By default this is N for a whole number, X for another, FILE for a path, and else NAME."""
+    """The usual metavar is N for a whole number, X for another, FILE for a path, or else NAME."""
     default: object = None
-    """A `bool` without one is False."""
+    """A `bool` without a default is False."""
     _: KW_ONLY
     section: str | None = None
-    """This is its heading in `--help-all` and `help()`. See `section`."""
+    """`--help-all` and `help()` show the option under this heading. See `section`."""
     flags: tuple[str, ...] = ()
     """Give these if the option is not just spelt as its name with dashes."""
     repeatable: bool = False

@@ -1,4 +1,4 @@
-"""This module declares the options that several commands share.
+"""Several commands share these options.
 
 A command declares its own options beside its code. docs/attacks.md explains those of a search.
 """
@@ -26,14 +26,14 @@ from seqfool.options.declaring import (
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
-"""This is a file with one word a line, or the words themselves."""
+"""Words come from a file with one a line, or are given as they are."""
 Thesaurus = PathLike | Mapping[str, Sequence[str]]
-"""This is WORDNET, a file with a word and its substitutes on each line, or the table itself."""
+"""A thesaurus is WORDNET, a file with a word and its substitutes on each line, or a table."""
 Defence = str | Part | Callable[[str], str]
 Defences = Defence | Sequence[Defence] | None
-"""Text passes through them in this order. Names may be joined by commas."""
+"""Text passes through the defences in this order. Names may be joined by commas."""
 GivenLanguage = PathLike | Language | None
-"""This is a code, a TOML file, a name or the language itself."""
+"""A language is given as a code, a TOML file, a name or an object."""
 Effort = Literal["low", "medium", "high", "max"]
 EditCount = Annotated[Count, Le(1000)]
 _FORMATS = "txt, csv, tsv, jsonl, json, parquet, arrow, excel, conll, fasttext, label-first"

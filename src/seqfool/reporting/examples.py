@@ -1,4 +1,4 @@
-"""Results as the HTML templates show them.
+"""Prepare results for the HTML templates.
 
 A structured answer gets a view: entities, an answer in its passage, or a ranking. The shape of a
 record's `value` chooses the view, so a task of the user's own gets one too.
@@ -27,7 +27,7 @@ FEWEST_LISTED = 5
 class Stretch(NamedTuple):
     text: str
     tag: str | None = None
-    """It is None for plain text, and empty for a marked stretch without a type."""
+    """The tag is None for plain text, and empty for a marked stretch without a type."""
 
 
 class Item(NamedTuple):
@@ -38,7 +38,7 @@ class Item(NamedTuple):
 
 
 class Side(NamedTuple):
-    """One answer, shown as stretches of a text or as a list."""
+    """A side shows one answer, as stretches of a text or as a list."""
 
     title: str
     stretches: Sequence[Stretch] = ()
@@ -48,7 +48,7 @@ class Side(NamedTuple):
 class View(NamedTuple):
     sides: Sequence[Side]
     shows_the_pair: bool = False
-    """If so, the row's pair or its candidates need not be shown again."""
+    """If the view shows the row's pair or its candidates, they need not be shown again."""
 
 
 def view_of(result: Result) -> View | None:

@@ -1,4 +1,4 @@
-"""The style and the rendering that all figures share. Each command draws its own with them.
+"""All figures share this style and rendering. Each command draws its own with them.
 
 Matplotlib is slow to import, so it is imported only when something is drawn.
 """
@@ -33,7 +33,7 @@ METADATA = {"png": {"Software": "seqfool"}, "svg": {"Creator": "seqfool", "Date"
 
 
 class Drawing(NamedTuple):
-    """A Matplotlib figure with its title and caption."""
+    """A drawing is a Matplotlib figure with its title and caption."""
 
     figure: Any
     title: str
@@ -41,7 +41,7 @@ class Drawing(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """A figure that is yet to be drawn. Its files are given its `name`."""
+    """A figure is drawn only when a page needs it. Its files are given its `name`."""
 
     name: str
     draw: Callable[[], Drawing]

@@ -1,4 +1,4 @@
-"""Showing users' text and edits so that nothing in them hides, or is taken as a command."""
+"""Show users' text and edits so that nothing in them hides, or is taken as a command."""
 
 import unicodedata
 from collections.abc import Sequence

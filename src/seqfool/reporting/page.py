@@ -1,4 +1,4 @@
-"""The sections of a report, and their HTML: one offline page, or a notebook's output."""
+"""A report is a list of sections, which become one offline page or a notebook's output."""
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,13 +25,13 @@ class Code(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """The answer to one of a report's questions, with its evidence."""
+    """An answer settles one of a report's questions, and gives the evidence."""
 
     question: str
     verdict: str
     tables: Sequence[Table] = ()
     words: Sequence[tuple[str, int]] = ()
-    """These are the words most often edited, each with its number of rows."""
+    """Each of the words most often edited comes with its number of rows."""
     examples: Sequence[tuple[str, Result]] = ()
     """Each example has a caption."""
     code: Sequence[Code] = ()
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
 
 
 class Details(NamedTuple):
-    """A part of a page that is folded away."""
+    """A page folds these details away, unless `is_open`."""
 
     title: str
     tables: Sequence[Table] = ()
@@ -51,7 +51,7 @@ class Details(NamedTuple):
 
 @dataclass
 class Section:
-    """One part of a report. A page shows whichever fields are set, much in this order."""
+    """A section is one part of a report. Whichever fields are set are shown, much in this order."""
 
     title: str
     introduction: str = ""
@@ -72,7 +72,7 @@ class Section:
     details: Details | None = None
     about: Facts = ()
     main_table: Table | None = None
-    """LaTeX shows only this."""
+    """LaTeX shows only this table."""
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section], figures_beside: bool) -> None:

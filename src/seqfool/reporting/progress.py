@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+"""Progress and warnings go to standard error."""
 
 import sys
 import time
@@ -12,6 +12,8 @@ SECONDS_BETWEEN_LINES = 20
 
 
 class Meter:
+    """A meter shows a live bar on a terminal, and a line now and then in a log."""
+
     def __init__(
         self, title: str, total: int, shown: bool, status: Callable[[], str] | None = None
     ) -> None:

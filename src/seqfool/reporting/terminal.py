@@ -1,4 +1,4 @@
-"""Printing to a terminal. Users' text goes through `Text` objects, never through markup."""
+"""Print to a terminal. Users' text goes through `Text` objects, never through markup."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

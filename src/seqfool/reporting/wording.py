@@ -1,4 +1,4 @@
-"""The sentences about results that the terminal and the page share."""
+"""The terminal and the page share these sentences about results."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _OUTCOMES = {
 EDITS_IN_BRIEF = 3
 
 Facts = Sequence[tuple[str, str]]
-"""A list of names and values."""
+"""Each fact is a name and a value."""
 
 
 class Table(NamedTuple):

@@ -1,4 +1,4 @@
-"""Searching on Dask workers. They only compute, and the command's own process writes."""
+"""Dask workers search the rows. They only compute, and the command's own process writes."""
 
 import logging
 import os
@@ -51,12 +51,12 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class WorkerOptions(ModelOptions, ComputeOptions, total=False):
-    """The options with which a worker loads and runs the model."""
+    """A worker loads and runs the model with these options."""
 
 
 @dataclass
 class Assignment(WorkerPlugin):  # type: ignore[misc]
-    """All that a worker needs. It is a plugin, so it reaches workers that join or restart later."""
+    """A worker gets its job as this plugin, which also reaches one that joins or restarts later."""
 
     source: Model | str
     fingerprint: str
@@ -70,6 +70,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     ready: tuple[Model, Plan] | None = None
 
     def model_and_plan(self) -> tuple[Model, Plan]:
+        """Load the model and make the plan, at the first call on a worker."""
         if self.ready is None:
             device = self._take_a_share() if self.uses_torch else self.options["device"]
             # An object arrives with its defences already in place.
@@ -142,6 +143,7 @@ def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 def attack_on_cluster(
     assignment: Assignment, examples: Iterable[Example], plan: Plan
 ) -> Generator[Result, None, None]:
+    """Yield the results of `examples` as the workers finish them."""
     plugin = f"seqfool-{uuid.uuid4().hex}"
     scheduler = assignment.options["scheduler"]
     with _connect(assignment.options["workers"], scheduler) as client:

@@ -1,4 +1,4 @@
-"""Loading a job's model and rows, and applying the options that say where the job runs."""
+"""Load a job's model and rows, and apply the options that say where the job runs."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""A job's `--out` folder. A job replaces only files that seqfool wrote for that same job.
+"""A job holds its `--out` folder, and replaces only files that seqfool wrote for that same job.
 
 The job opens its folder before any work, and names every file that it may write. A hidden
 manifest in the folder records which of them each job did write.
@@ -41,14 +41,14 @@ def pictures(*names: str) -> list[str]:
 
 
 class OutputFolder:
-    """A context manager that checks a folder, and holds it for one job.
+    """Check a folder, and hold it for one job, as a context manager.
 
     Args:
         path: The folder. With None, nothing is checked or saved.
         kind: The job's name in the manifest.
         files: The names that the job may write. They may hold wildcards.
-        identity: Returns the JSON values that tell this job from others of its kind.
-        recognises: Tells whether the files show this job, in a folder without a manifest.
+        identity: A function for the JSON values that tell this job from others of its kind.
+        recognises: A function that tells whether a folder without a manifest is this job's.
         unmarked: Those of `files` that another library writes, so that they bear no mark.
     """
 

@@ -1,4 +1,4 @@
-"""Making a search's plan, with the files and the other models that its options name."""
+"""Make a search's plan, and load the files and the other models that its options name."""
 
 import logging
 import os
@@ -33,7 +33,7 @@ log = logging.getLogger("seqfool")
 WORDS_A_PLACE = 20
 
 Fingerprints = dict[str, Callable[[], str]]
-"""The functions that fingerprint a plan's parts. They are slow, and only a saved run calls them."""
+"""These functions fingerprint a plan's parts. They are slow, so only a saved run calls them."""
 
 
 class Prepared(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one loop over rows, and resuming it.
+"""Every command takes its rows through this one loop, which can be resumed.
 
 A command supplies the work for a row. `resume` opens the command's store, and checks that what it
 holds is still true. `run_rows` then does the other rows.
@@ -33,7 +33,7 @@ class Numbered(Protocol):
 
 Row = TypeVar("Row", bound=Numbered)
 Work = Callable[[Iterable[Row]], Generator[Record, None, None]]
-"""A function that yields the records of some rows, in any order. It may stop early."""
+"""The work yields the records of some rows, in any order. It may stop early."""
 
 ROWS_CHECKED = 32
 SMALLEST_SLACK = 0.01

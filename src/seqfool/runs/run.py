@@ -1,4 +1,4 @@
-"""A run of searches, as Python sees it and as its folder stores it."""
+"""A `Run` gives Python the results of a job of searches, and a `RunFolder` stores them."""
 
 import hashlib
 import json
@@ -40,13 +40,13 @@ ROWS_IN_A_NOTEBOOK = 10
 
 
 class Run(Sequence[Result]):
-    """A sequence of results in the order of the rows. Each is read from disk when it is needed."""
+    """A run holds results in the order of the rows. Each is read from disk when it is needed."""
 
     def __init__(self, store: Store[Result], description: Description) -> None:
         self._store = store
         self._numbers = array("q", store.numbers())
         self.description = description
-        """It holds the settings, model, input and library versions, as `run.json` does."""
+        """The description is what `run.json` holds: the settings, model, input and versions."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -150,7 +150,7 @@ def has_rows(folder: Path, files: Sequence[str] = ()) -> bool:
 
 
 class RunFolder(OutputFolder):
-    """The folder of a run, which `run.json` identifies. `files` are those of its command.
+    """A run's folder is identified by its `run.json`. `files` are those of its command.
 
     A job that starts or resumes the run gives its `description`.
     """

@@ -1,4 +1,4 @@
-"""The job that takes every row through a search, here or on workers, and stores a run.
+"""A search job takes every row through a search, here or on workers, and stores a run.
 
 `attack`, `audit` and exact `certify` all go the same way: `prepare`, `describe`, `opened` and
 `collect`.
@@ -79,13 +79,13 @@ SPOT_CHECKED = (
 
 
 class RunOptions(SearchOptions, ModelOptions, ComputeOptions, total=False):
-    """All the options that a job of searches takes."""
+    """A search job takes all of these options."""
 
 
 @dataclass(frozen=True)
 class SearchJob:
     given: Any
-    """This is the model as the user named it."""
+    """The user named the model by this."""
     model: Model
     examples: Spool
     plan: Plan

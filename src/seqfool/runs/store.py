@@ -1,4 +1,4 @@
-"""A job's records in a JSON Lines file, read by row number. Memory holds 8 bytes a row."""
+"""A store keeps a job's records in a JSON Lines file, and needs 8 bytes of memory a row."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Codec(Generic[Record]):
-    """The conversion between a record and its line's JSON, which has an `id` and an `error`."""
+    """A codec converts between a record and its line's JSON, which has an `id` and an `error`."""
 
     parse: Callable[[Any], Record]
     dump: Callable[[Record], Any] = lambda record: record
@@ -42,7 +42,7 @@ RESULTS = Codec(
 
 
 class Store(Generic[Record]):
-    """The whole records of a file. Without a `path`, an empty temporary store."""
+    """Read a file's whole records by row number. Without a `path`, the file is a temporary one."""
 
     def __init__(self, codec: Codec[Record], rows: int, path: Path | None = None) -> None:
         self.codec, self.path, self._rows = codec, path, rows

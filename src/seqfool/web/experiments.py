@@ -26,7 +26,7 @@ def _bundled(name: str) -> Model:
 
 
 class _Experiment:
-    """This attacks the embedding of the token that the page asks about."""
+    """An experiment attacks the embedding of the token that the page asks about."""
 
     def __init__(self, name: str, work: Work, asked: ExperimentRequest) -> None:
         from seqfool.search.continuous import EmbeddingAttack  # A served function needs no PyTorch.

@@ -27,7 +27,7 @@ EDITS_LISTED = 6
 LEVELS = 4
 
 Place = tuple[str, int]
-"""This is a field, and an offset in it."""
+"""A place is a field, and an offset in it."""
 
 
 class _ScoreAll(Method):

@@ -61,7 +61,7 @@ class Stopped(BaseException):
 
 
 class Work:
-    """This is one request's use of the models. Another thread reads its progress and stops it.
+    """One request uses the models through this. Another thread reads its progress and stops it.
 
     A model cannot run two things at once, so all work waits in one queue, in the order of asking.
     """
@@ -205,7 +205,7 @@ class _Kept(NamedTuple):
 
 
 class KeptResults:
-    """This holds the latest results of "Break it", so that a tab can ask to save its own."""
+    """Hold the latest results of "Break it", so that a tab can ask to save its own."""
 
     def __init__(self, out: Path) -> None:
         self._out = out

@@ -1,4 +1,4 @@
-"""This module declares what the page may ask for, and loads its models and the rows to start from.
+"""Declare what the page may ask for, and load its models and the rows to start from.
 
 A model, a defence or a kind of edit is only picked from a list, so a request names no file.
 """
@@ -104,7 +104,7 @@ def entry(items: Sequence[Item], index: int) -> Item:
 
 
 class ServedModel:
-    """This holds a model, and the defended models and search plans that are made for it."""
+    """Hold a model, and the defended models and search plans that are made for it."""
 
     def __init__(
         self, given: Any, options: ServeOptions, columns: Collection[str], stack: ExitStack
@@ -174,7 +174,7 @@ class ServedModel:
         uses_a_pair = PAIR_FIELD in self._template_names
         return {
             "name": visible(model.name),
-            "reading": visible(f"The output is read as {output_type_of(model)}."),
+            "output_type": visible(f"The output is read as {output_type_of(model)}."),
             "labels": list(model.labels[:MOST_LABELS]) if model.task.has_labels else [],
             "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
             "defences": [visible(", ".join(map(name_of, listed(d)))) for d in self._defences],

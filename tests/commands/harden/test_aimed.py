@@ -1,4 +1,4 @@
-"""The aimed method of `harden`: its moves, what it learns from gradients, and what it keeps."""
+"""The aimed method of `harden` learns from gradients which moves to draw, and keeps the worst."""
 
 from random import Random
 
@@ -20,7 +20,7 @@ from seqfool.commands.harden.aimed import (
 from seqfool.commands.harden.training import Sample
 from seqfool.core.inputs import Input
 from seqfool.edits.space import EditSpace
-from seqfool.training import trainer as precision
+from seqfool.training import trainer
 
 ROWS = [{"text": "the film is good", "label": 1}, {"text": "a bad dull story", "label": 0}]
 QUICK = {"steps": 2, "rows_a_step": 2, "audit_rows": 0}
@@ -147,7 +147,7 @@ def test_the_default_method(name, options, method, tmp_path):
 
 @pytest.mark.parametrize(("is_fast", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_bfloat16_is_used_only_where_fast_and_never_stored(is_fast, dtype, tmp_path, monkeypatch):
-    monkeypatch.setattr(precision, "has_fast_bfloat16", lambda _: is_fast)
+    monkeypatch.setattr(trainer, "has_fast_bfloat16", lambda _: is_fast)
     model, seen = toys.model("bert"), set()
 
     def note(_module, _inputs, output):

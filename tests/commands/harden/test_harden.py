@@ -1,4 +1,4 @@
-"""Adversarial training on every kind of model."""
+"""Adversarial training works on every kind of model."""
 
 import copy
 import json

@@ -1,4 +1,4 @@
-"""Drawing the figures that look closely at an attack, from the data in `figures.json`."""
+"""Draw the figures that look closely at an attack, from the data in `figures.json`."""
 
 import math
 from collections.abc import Callable, Mapping

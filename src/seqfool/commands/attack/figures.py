@@ -1,4 +1,4 @@
-"""Measuring the figures that look closely at an attack's first results. `drawing` draws them."""
+"""Measure the figures that look closely at an attack's first results. `drawing` draws them."""
 
 import logging
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The `attack` function, which takes every row through a search and writes the report."""
+"""The `attack` function takes every row through a search, and writes the report."""
 
 import logging
 from functools import partial

@@ -1,4 +1,4 @@
-"""Measuring the figures that need gradients, and so PyTorch.
+"""Measure the figures that need gradients, and so PyTorch.
 
 They show one token's gradient and steps, the character corrector's attention and fragility, and
 the paths of FGSM and DeepFool on toy classifiers in the plane.
@@ -28,7 +28,7 @@ from seqfool.search.protocol import Search
 from seqfool.tasks.seq2seq import aligned_offset
 
 SMALL_EPSILON = 0.01
-"""This is the largest step of the 2018 experiment."""
+"""The classic experiment took no larger step than this."""
 FRAGILITY_WIDTH = 80
 EXTENT = 3.0
 GRID = 31
@@ -43,39 +43,39 @@ def gradient_figures(
     """Measure the token at `place`, which is a field and an offset."""
     assert model.gradients
     try:
-        study = EmbeddingAttack(model.gradients, search, place)
+        attack = EmbeddingAttack(model.gradients, search, place)
     except InputError:
         return []  # The model reads no token of this text.
     figures = [
-        {"kind": "gradient", "token": study.text, "values": study.gradient.tolist()},
-        _steps_figure(study, plan.options["epsilon"] or SMALL_EPSILON),
+        {"kind": "gradient", "token": attack.text, "values": attack.gradient.tolist()},
+        _steps_figure(attack, plan.options["epsilon"] or SMALL_EPSILON),
     ]
     if isinstance(model, Corrector):
         edited = search.space.original.edited(result.edits)
-        if found := model.attention(edited, study.offset + len(plan.options["prefix"])):
+        if found := model.attention(edited, attack.offset + len(plan.options["prefix"])):
             source, output, weights = found
             figures.append(
                 {"kind": "attention", "source": source, "output": output, "weights": weights}
             )
-        figures.append(_fragility_figure(model, result, plan, study.offset))
+        figures.append(_fragility_figure(model, result, plan, attack.offset))
     if model.task.copies_its_input or isinstance(plan.method, DeepFool):
         figures.append({"kind": "plane", "problems": plane_problems()})
     return figures
 
 
-def _steps_figure(study: EmbeddingAttack, epsilon: float) -> Data:
-    raw, sign = study.gradient, study.gradient.sign()
-    flips = step_sizes(study)
+def _steps_figure(attack: EmbeddingAttack, epsilon: float) -> Data:
+    raw, sign = attack.gradient, attack.gradient.sign()
+    flips = step_sizes(attack)
 
     def to_move(direction: Tensor) -> float | None:
-        needed = study.epsilon_that_moves(direction)
+        needed = attack.epsilon_that_moves(direction)
         return needed and needed * float(direction.norm())
 
     return {
         "kind": "steps",
-        "token": study.text,
+        "token": attack.text,
         "coordinates": {
-            "embedding": float(study.embedding.abs().mean()),
+            "embedding": float(attack.embedding.abs().mean()),
             f"raw step, \u03b5 = {epsilon:g}": epsilon * float(raw.abs().mean()),
             f"sign step, \u03b5 = {epsilon:g}": epsilon * float(sign.abs().mean()),
         },

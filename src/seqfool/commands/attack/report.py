@@ -1,4 +1,4 @@
-"""The section of a report that shows a run, and the page in an attack's folder."""
+"""Show a run as a section of a report, and write the page in an attack's folder."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Certifying one row: exactly, from an exhaustive search, or by randomised deletion."""
+"""Certify one row, either exactly from an exhaustive search or by randomised deletion."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from seqfool.search.verifier import Verifier
 
 @dataclass(frozen=True)
 class ExactCertifier:
-    """It turns the result of the exhaustive search `plan` into a certificate."""
+    """Turn the result of the exhaustive search `plan` into a certificate."""
 
     model: Model
     plan: Plan
@@ -70,7 +70,7 @@ class ExactCertifier:
 
 @dataclass(frozen=True)
 class DeletionCertifier:
-    """It certifies the classifier that votes over copies of a text with random deletions."""
+    """Certify the classifier that votes over copies of a text with random deletions."""
 
     model: Model
     deletion: Deletion

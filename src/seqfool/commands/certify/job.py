@@ -1,4 +1,4 @@
-"""The `certify` function, which takes every row through a certifier."""
+"""The `certify` function takes every row through a certifier."""
 
 import logging
 from collections.abc import Callable

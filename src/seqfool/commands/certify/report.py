@@ -1,4 +1,4 @@
-"""The record of a certificate, and certified accuracy as a printout, a table and a figure."""
+"""Record certificates, and show certified accuracy as a printout, a table and a figure."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""The `detect` function, which sets or reads a threshold and then scores every row."""
+"""The `detect` function sets or reads a threshold, and then scores every row."""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""The `measure_detection` function: how well the detector tells attacked text from clean."""
+"""The `measure_detection` function finds how well the detector tells attacked text from clean."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

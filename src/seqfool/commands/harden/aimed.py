@@ -41,7 +41,7 @@ BEST_OF_A_SPAN, BEST_WHOLE_WORDS = 6, 4
 TRIES_A_MOVE = 5
 CLEAN_SHARE = 1 / 8
 LOSS_EXPONENT = 0.7
-"""This is q in the generalised cross-entropy (1 - p^q) / q, which at 0 is the usual loss."""
+"""The generalised cross-entropy is (1 - p^q) / q with this q. At 0 it is the usual loss."""
 TRANSFORMER_RATE = 5e-5
 EMBEDDING_RATE = 6
 """Embeddings learn this many times faster, since each token occurs in few steps."""
@@ -51,7 +51,7 @@ Floats = NDArray[np.float32]
 
 
 class WordSpan(NamedTuple):
-    """This is one word, or two whose space may be edited, with the slots there."""
+    """A span is one word, or two whose space may be edited, with the slots there."""
 
     text: str
     start: int
@@ -63,7 +63,7 @@ class WordSpan(NamedTuple):
 
 
 class TokenisedMoves(NamedTuple):
-    """These are the moves of a span that the model can tell apart."""
+    """The model can tell these moves of a span apart."""
 
     places: Integers
     """Each move has the number of its slot in the span, and of its replacement in the slot."""

@@ -55,7 +55,7 @@ Rows = list[Example]
 
 
 class Hardening(TypedDict):
-    """This records what `harden` did, with the audits around it."""
+    """A hardening records what `harden` did, with the audits around it."""
 
     format_version: int
     out: str

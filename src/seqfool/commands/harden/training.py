@@ -36,11 +36,11 @@ WORDS_TO_CONTINUE = 60
 FEWEST_STEPS = 30
 STORED_OPTIONS = ("method", "steps", "rows_a_step", "learning_rate", "epsilon")
 FGSM_STEP = 0.2
-"""This is the default epsilon, as a share of the mean size of an embedding's coordinate."""
+"""The default epsilon is this share of the mean size of an embedding's coordinate."""
 
 
 class Sample(NamedTuple):
-    """This is an input, with the answer that it is trained to get."""
+    """A sample is an input, with the answer that it is trained to get."""
 
     input: Input
     answer: Answer
@@ -104,7 +104,7 @@ def _from_running_text(
 
 
 class HardeningJob(Job):
-    """This trains a copy of a model on the edits that `attack` finds or allows."""
+    """Train a copy of a model on the edits that `attack` finds or allows."""
 
     kind = "hardening"
     validations = 1

@@ -1,4 +1,4 @@
-"""Two runs on the same rows: whether they differ by more than noise, and which rows got worse."""
+"""Test whether two runs on the same rows differ by more than noise, and find what got worse."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -46,13 +46,13 @@ class Comparison(TypedDict):
     headline: str
     figures: dict[str, Difference]
     searched: dict[str, list[bool]]
-    """For each metric, it says whether `before` and `after` rest on a search."""
+    """Each metric has two flags, for whether `before` and `after` rest on a search."""
     worse: list[WorseRow]
     warnings: list[str]
 
 
 class Pair(NamedTuple):
-    """The names of two runs, and their comparison."""
+    """A pair holds the names of two runs, and their comparison."""
 
     before: str
     after: str

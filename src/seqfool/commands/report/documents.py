@@ -1,4 +1,4 @@
-"""A report as Markdown, or its main table as LaTeX. Users' text stays text in both."""
+"""Write a report as Markdown, or its main table as LaTeX. Users' text stays text in both."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The `report` and `compare` functions, which read the folders of attacks and audits."""
+"""The `report` and `compare` functions read the folders of attacks and audits."""
 
 import os
 from collections.abc import Sequence

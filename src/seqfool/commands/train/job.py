@@ -1,4 +1,4 @@
-"""This module trains a language model, a spell corrector or a classifier into its folder."""
+"""The `train` function trains a language model, a corrector or a classifier into its folder."""
 
 import logging
 import os

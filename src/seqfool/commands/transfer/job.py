@@ -1,4 +1,4 @@
-"""The `transfer` function, which replays every run on every target model."""
+"""The `transfer` function replays every run on every target model."""
 
 import logging
 import os
@@ -70,7 +70,7 @@ def transfer(
 
 
 class _Transfer:
-    """Some runs and target models. Only one model that is read from disk is in memory at once."""
+    """Replay runs on target models, with only one model from disk in memory at a time."""
 
     def __init__(
         self, names: list[str], runs: list[Run], models: list[Any], options: TransferOptions

@@ -1,4 +1,4 @@
-"""Replaying one run's successes on one model, and holding the gate of `--fail-under`."""
+"""Replay one run's successes on one model, and hold the gate of `--fail-under`."""
 
 import logging
 from bisect import bisect_left
@@ -61,21 +61,21 @@ def label_map_of(options: TransferOptions) -> dict[str, str]:
 
 
 class Replay(TypedDict):
-    """One success of a run, replayed on one model."""
+    """A replay records what one success of a run does to one model."""
 
     format_version: int
     id: int
     error: str | None
     output: str | None
     counted: bool
-    """It is False if the model fails on the clean text, which says nothing about the edit."""
+    """A row is not counted if the model fails on its clean text, which says nothing of the edit."""
     fooled: bool
     by_chance: float
     """This share of random edits of the same size fools the model."""
     objection: NotRequired[str | None]
-    """It says why a row that was not fooled still cannot help to pass a gate."""
+    """An objection says why a row that was not fooled still cannot help to pass a gate."""
     miss: NotRequired[str]
-    """It says why a gate counts the clean number or text as wrong."""
+    """A miss says why a gate counts the clean number or text as wrong."""
 
 
 class Replayer:

@@ -1,4 +1,4 @@
-"""The record of one run on one model, and the transfer matrix as a table and a figure."""
+"""Show the transfer matrix as a table and a figure."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from seqfool.reporting.wording import BRACKETS, Table, with_interval
 
 
 class TransferCell(TypedDict):
-    """One run on one model. The fields are described in docs/judging.md."""
+    """A cell sums up one run on one model. Its fields are described in docs/judging.md."""
 
     run: str
     source: str

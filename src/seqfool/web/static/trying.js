@@ -67,7 +67,7 @@ export function startTrying(setup) {
 
   function chooseModel() {
     const model = setup.models[byId("model").selectedIndex];
-    byId("reading").textContent = model.reading;
+    byId("output-type").textContent = model.output_type;
     fillSelect("edits", model.edits);
     fillSelect("defence", model.defences);
     fillSelect("labels", model.labels);
