@@ -23,8 +23,8 @@ ADDRESS = "base_url"
 _MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 ModelName = Annotated[str, Option(_MODELS, "MODEL")]
 Text = Annotated[str | None, Option("One text, in place of --input.", "[TEXT]")]
-RunFolder = Annotated[Path, Option("A folder that attack wrote.", "RUN_DIR")]
-RunFolders = Annotated[list[Path], Option("Folders that attack wrote.", "RUN_DIR...")]
+RunArgument = Annotated[Path, Option("A folder that attack wrote.", "RUN_DIR")]
+RunArguments = Annotated[list[Path], Option("Folders that attack wrote.", "RUN_DIR...")]
 
 
 class Command(NamedTuple):

@@ -1,6 +1,5 @@
 """`evaluate` takes clean rows through a model, and scores its answers."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,12 +23,10 @@ from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option
 from seqfool.options.shared import FileOptions, RowJobOptions, Seed
-from seqfool.reporting.progress import Meter
+from seqfool.reporting.progress import Meter, warn
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, report_errors, run_rows
 from seqfool.runs.store import DICTS, Store
-
-log = logging.getLogger("seqfool")
 
 ROWS_A_CALL = 256
 DEFAULT_TYPOS = 0.15
@@ -90,10 +87,9 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     )
     meter = Meter("Evaluating", examples.rows, options["progress"])
     store: Store[Answered] = run_rows(rows, work, Store(DICTS, examples.rows), meter)
-    if model.task.has_labels and (warning := label_order_warning_of(store)):
-        log.warning("%s", warning)
-    for warning in sorted(warnings):
-        log.warning("%s", warning)
+    if model.task.has_labels:
+        warn(label_order_warning_of(store))
+    warn(*sorted(warnings))
     errors = report_errors(store, "evaluated")
     usable = (row for row in store if not row["error"])
     if language_model:

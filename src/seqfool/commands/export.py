@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
-from seqfool.commands.console import Console, RunFolder, command
+from seqfool.commands.console import Console, RunArgument, command
 from seqfool.core.errors import InputError
 from seqfool.core.files import replacing_file
 from seqfool.core.result import Result
@@ -55,7 +55,7 @@ def export(run: Run | PathLike, out: PathLike) -> Path:
 
 
 @command("out json")
-def export_command(run: RunFolder, *, out: Out, console: Console) -> None:
+def export_command(run: RunArgument, *, out: Out, console: Console) -> None:
     """Write a saved run's results as CSV.
 
     Examples:

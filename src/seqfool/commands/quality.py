@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.commands.console import Console, command
-from seqfool.commands.console import RunFolder as RunArgument
+from seqfool.commands.console import Console, RunArgument, command
 from seqfool.commands.report.job import files_of, write_run_page
 from seqfool.core.files import write_json
 from seqfool.core.inputs import offset_after

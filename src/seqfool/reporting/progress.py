@@ -1,5 +1,6 @@
 """Progress and warnings go to standard error."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -9,6 +10,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 SECONDS_BETWEEN_LINES = 20
+
+
+def warn(*warnings: str | None) -> None:
+    """Log each warning. A check that finds nothing gives None, which is passed over."""
+    for warning in filter(None, warnings):
+        logging.getLogger("seqfool").warning("%s", warning)
 
 
 class Meter:

@@ -29,6 +29,7 @@ from seqfool.options.shared import (
     ModelOptions,
     TextOptions,
 )
+from seqfool.reporting.progress import warn
 from seqfool.search.attack import output_type_warning
 
 log = logging.getLogger("seqfool")
@@ -41,8 +42,7 @@ def load_bare(
     if isinstance(model, Defended):
         model = model.for_columns(columns)
     loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
-    if warning := output_type_warning(loaded):
-        log.warning("%s", warning)
+    warn(output_type_warning(loaded))
     return loaded
 
 
@@ -113,8 +113,7 @@ def language_of(description: Description, given: GivenLanguage = None) -> Langua
 
 
 def warn_if_foreign(examples: Spool, language: GivenLanguage) -> None:
-    if warning := foreign_text_warning(examples, examples.rows, language_from(language)):
-        log.warning("%s", warning)
+    warn(foreign_text_warning(examples, examples.rows, language_from(language)))
 
 
 def english_only(what: str, language: Language) -> str | None:

@@ -1,6 +1,5 @@
 """Make a search's plan, and load the files and the other models that its options name."""
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -24,11 +23,10 @@ from seqfool.edits.words import FittingWords
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, SearchOptions, Words
+from seqfool.reporting.progress import warn
 from seqfool.runs.loading import english_only
 from seqfool.search.plan import CONSTRAINTS, EDIT_KINDS, METHODS, Plan, make_plan
 from seqfool.tasks.registry import GOALS, TASKS
-
-log = logging.getLogger("seqfool")
 
 WORDS_A_PLACE = 20
 
@@ -82,14 +80,14 @@ def _semantic_constraints(
     constraints: list[Constraint] = []
     fingerprints: Fingerprints = {}
     if similarity := options["min_similarity"]:
-        if not options["encoder"] and (warning := english_only("encoder", language)):
-            log.warning("%s", warning)
+        if not options["encoder"]:
+            warn(english_only("encoder", language))
         encoder = load_encoder(options["encoder"], device)
         constraints.append(MinSimilarity(encoder.embed, similarity))
         fingerprints["encoder"] = partial(_digest, encoder.module)
     if ratio := options["max_perplexity_ratio"]:
-        if not options["judge"] and (warning := english_only("judge", language)):
-            log.warning("%s", warning)
+        if not options["judge"]:
+            warn(english_only("judge", language))
         judge = load_judge(options["judge"], device)
         constraints.append(MaxPerplexityRatio(partial(_perplexities, judge), ratio))
         fingerprints["judge"] = judge.fingerprint

@@ -18,6 +18,7 @@ from seqfool.metrics.summary import Summary, Tally
 from seqfool.options.declaring import flag
 from seqfool.reporting.examples import example_rows
 from seqfool.reporting.page import Section, notebook_html
+from seqfool.reporting.progress import warn
 from seqfool.reporting.wording import counts_text, summary_rows, verdict_text
 from seqfool.runs import migrate
 from seqfool.runs.outputs import (
@@ -102,8 +103,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         log.warning(
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
         )
-    for warning in migrate.warnings(map(store.get, store.to_retry)):
-        log.warning("%s", warning)
+    warn(*migrate.warnings(map(store.get, store.to_retry)))
     return Run(store, migrate.description(stored, store, store.count))
 
 
@@ -163,7 +163,7 @@ class RunFolder(OutputFolder):
 
     def check(self, folder: Path) -> None:
         if self._description and _has_run_file(folder):
-            stored = read_description(folder)
+            stored = read_description(folder)  # This refuses a stranger's run.json.
             # A run that stopped before its first row has nothing to lose.
             if has_rows(folder, self._files):
                 _require_same_run(folder, stored, self._description)

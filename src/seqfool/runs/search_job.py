@@ -41,7 +41,7 @@ from seqfool.options.shared import (
     ServerOptions,
     UseOptions,
 )
-from seqfool.reporting.progress import Meter
+from seqfool.reporting.progress import Meter, warn
 from seqfool.reporting.wording import counts_text
 from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
 from seqfool.runs.outputs import SUMMARY_FILE
@@ -241,8 +241,7 @@ class SearchJob:
     ) -> Run:
         """Do the rows that `store` lacks, usually with `search` as the work, and return the run."""
         tally, warned = Tally(self.model.task), False
-        if warning := description["language_doubt"]:
-            log.warning("%s", warning)
+        warn(description["language_doubt"])
 
         def watch(result: Result) -> None:
             nonlocal warned
@@ -251,7 +250,7 @@ class SearchJob:
                 on_result(result)
             due = tally.rows % ROWS_BEFORE_A_LABEL_WARNING == 0 and tally.rows < self.examples.rows
             if due and not warned and (warning := tally.label_warning()):
-                log.warning("%s", warning)
+                warn(warning)
                 warned = True
 
         meter = Meter(title, self.examples.rows, progress, lambda: counts_text(tally.counts))
@@ -283,10 +282,8 @@ class SearchJob:
         return attack_on_cluster(assignment, rows, self.plan)
 
     def _search_here(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
-        pool, strict = (
-            self.options["pool"] or default_pool(self.model),
-            self.examples.is_single_text,
-        )
+        pool = self.options["pool"] or default_pool(self.model)
+        strict = self.examples.is_single_text
         return attack_examples(self.model, rows, self.plan, pool, attack=self.attack, strict=strict)
 
 

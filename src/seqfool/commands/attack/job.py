@@ -11,6 +11,7 @@ from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.core.result import describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
+from seqfool.reporting.progress import warn
 from seqfool.runs.loading import spool_texts, unconfirmed_output_type
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
@@ -60,6 +61,5 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
                 measure_figures(folder, run, job.model, job.plan)
             write_attack_page(folder, run)
     if len(run) > 1:
-        for warning in run.summary["warnings"]:
-            log.warning("%s", warning)
+        warn(*run.summary["warnings"])
     return run

@@ -112,7 +112,8 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
     if inner:
         RunFolder(inner, ATTACK_FILES, description).check(inner)
     with out, job.opened(inner, description, options["same_model"], files=ATTACK_FILES) as results:
-        log.info("%s", terms := describe_verdict(description))
+        terms = describe_verdict(description)
+        log.info("%s", terms)
         rows, progress = job.examples, options["progress"]
         run = job.collect(rows, job.search, results, description, title=TITLE, progress=progress)
         if inner:
@@ -145,7 +146,8 @@ def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -
 
     out = OutputFolder(options["out"], "deletion certificates", FILES, identity, recognises)
     with tuned(base, options["threads"], options["batch_size"]), out:
-        log.info("%s", terms := f"The output is read as {output_type_of(base)}.")
+        terms = f"The output is read as {output_type_of(base)}."
+        log.info("%s", terms)
         path, rows = out.file(CERTIFICATES_FILE), examples.rows
         store = resume(path, rows, reproduces, codec=CERTIFICATES, rows_checked=ROWS_CHECKED)
         if not (options["same_model"] or is_fingerprinted(model, base, search_of(options))):

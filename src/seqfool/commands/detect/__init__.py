@@ -53,14 +53,15 @@ def detect_command(
         seqfool detect ptb-lstm "a wonderfl film" --calibration threshold.json
     """
     from seqfool.commands.detect.job import calibrate, print_detection, store_detections
-    from seqfool.commands.detect.roc import print_roc
+    from seqfool.commands.detect.roc import roc_facts
+    from seqfool.reporting.terminal import print_facts
 
     options["clean"] = read_file(options["clean"], file)
     if against:
         # The detector reads the text as it arrives, so a defence or a prefix plays no part.
         measuring = picked(MeasureDetectionOptions, options)
         curve = seqfool.measure_detection(model, text_or_rows(text, file), against, **measuring)
-        console.show(curve, print_roc)
+        console.show(curve, lambda _: print_facts(roc_facts(curve)))
         console.say_report()
     elif options["clean"] and options["calibration"] and text is None and file["input"] is None:
         console.show(calibrate(model, options))

@@ -30,7 +30,7 @@ from seqfool.defences.wrapper import stages_of
 from seqfool.models.auxiliary import has_hf, load_judge
 from seqfool.options.config import language_name, with_options
 from seqfool.reporting.marks import shortened, visible
-from seqfool.reporting.progress import Meter
+from seqfool.reporting.progress import Meter, warn
 from seqfool.reporting.terminal import input_lines, labelled, print_lines
 from seqfool.runs.loading import (
     english_only,
@@ -94,8 +94,8 @@ def threshold_from(given: Any, model: Model, options: ThresholdOptions) -> Thres
     language = _language(options)
     saved = Calibration.read(path) if path and options["clean"] is None else None
     judge, name = _judge(given, model, options, saved)
-    if name in (None, "ptb-lstm") and (warning := english_only("judge", language)):
-        log.warning("%s", warning)
+    if name in (None, "ptb-lstm"):
+        warn(english_only("judge", language))
     detector = Detector(judge, language=language)
     if options["clean"] is not None:
         return _calibrated(detector, name, options["clean"], path, options)

@@ -21,7 +21,6 @@ from seqfool.options.config import with_options
 from seqfool.options.shared import PathLike
 from seqfool.reporting.figures import PERCENT, Drawing, Figure, canvas, label, line_styles
 from seqfool.reporting.page import Section
-from seqfool.reporting.terminal import print_facts
 from seqfool.reporting.wording import Facts, with_interval
 from seqfool.runs import migrate
 from seqfool.runs.loading import language_of, load_bare, warn_if_foreign
@@ -88,10 +87,10 @@ def measure_detection(
     warn_if_foreign(clean, detector.language)
 
     def identity() -> dict[str, Any]:
-        given = {"input": clean.fingerprint, "attacks": digest_of(run)}
         return {
             "judge": detector.judge.fingerprint(),
-            **given,
+            "input": clean.fingerprint,
+            "attacks": digest_of(run),
             **language_identity(detector.language),
         }
 
@@ -144,7 +143,7 @@ def roc_metrics(clean: Sequence[float], attacked: Sequence[float], threshold: fl
     )
 
 
-def _facts(record: DetectionMetrics) -> Facts:
+def roc_facts(record: DetectionMetrics) -> Facts:
     false_alarms = with_interval(record["false_alarms"], record["false_alarms_interval"])
     return [
         ("Rows", f"{record['clean_rows']:,} clean, {record['attacked_rows']:,} attacked"),
@@ -166,13 +165,9 @@ def _section(record: DetectionMetrics) -> Section:
         "Detection",
         verdict=verdict,
         introduction="An attack that knows of the detector can do better: try `attack --evade`.",
-        facts=_facts(record),
+        facts=roc_facts(record),
         lead_figures=[Figure("roc", partial(draw_roc, {record["judge"]: record}))],
     )
-
-
-def print_roc(record: DetectionMetrics) -> None:
-    print_facts(_facts(record))
 
 
 def draw_roc(curves: Mapping[str, Roc]) -> Drawing:

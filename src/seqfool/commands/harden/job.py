@@ -138,10 +138,8 @@ def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod
     if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
         return "none"
     is_classifier = model.task.has_labels and bool(model.labels)
-    is_by_word = (
-        options["synonyms"] or (options["unit"] or ModelVocabulary.of(model).default_unit) == "word"
-    )
-    if not is_classifier or not model.is_transformer or is_by_word:
+    unit = options["unit"] or ModelVocabulary.of(model).default_unit
+    if not is_classifier or not model.is_transformer or options["synonyms"] or unit == "word":
         return "attack"
     # A training that was begun with `attack` resumes with it.
     state = Path(options["out"], STATE_FILE)

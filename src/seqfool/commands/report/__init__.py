@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from seqfool.commands.console import Console, RunFolders, command
+from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options.declaring import Option
 
 Out = Annotated[Path, Option("A page (.html), Markdown (.md) or LaTeX (.tex).", "FILE")]
 
 
 @command("out json")
-def report_command(runs: RunFolders, *, out: Out, console: Console) -> None:
+def report_command(runs: RunArguments, *, out: Out, console: Console) -> None:
     """Write one report from saved runs, and test whether they differ by more than noise.
 
     Examples:
@@ -21,8 +21,9 @@ def report_command(runs: RunFolders, *, out: Out, console: Console) -> None:
 
     pairs = write_report(runs, out)
     record: dict[str, object] = {"report": str(out)}
-    for pair in () if console.as_json else pairs:
-        print_pair(pair)
-    if console.as_json and pairs:
+    if not console.as_json:
+        for pair in pairs:
+            print_pair(pair)
+    elif pairs:
         record["comparisons"] = [pair.comparison for pair in pairs]
     console.show(record)

@@ -71,9 +71,11 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     for old, new in ((before[first], after[second]) for first, second in pairs):
         lost = []
         for name, table in tables.items():
-            sides = (then, _), (now, _) = _withstood(old, name), _withstood(new, name)
+            sides = _withstood(old, name), _withstood(new, name)
+            then, now = (share for share, _ in sides)
             table[then, now] += 1
-            lost += [name] if then > now else []
+            if then > now:
+                lost.append(name)
             for side, (share, is_certain) in enumerate(sides):
                 searched[name][side] |= bool(share) and not is_certain
         if lost:

@@ -76,10 +76,11 @@ def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
         )
     runs, names = list(map(load_run, folders)), folder_names(folders)
     title = " against ".join(names) if len(names) == 2 else ", ".join(names)
-    titles = [title]
     if suffix in FORMATS and len(runs) == 1:
-        titles = [title := _title_of(runs[0])]
-    elif [path.resolve().parent] == [folder.resolve() for folder in folders]:
+        title = _title_of(runs[0])
+    titles = [title]
+    # A run's own page may be written again too.
+    if [path.resolve().parent] == [folder.resolve() for folder in folders]:
         titles.append(_title_of(runs[0]))
     require_replaceable(
         path, "a report of these runs", lambda file: any(_is_titled(file, each) for each in titles)

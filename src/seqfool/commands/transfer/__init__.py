@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import seqfool
-from seqfool.commands.console import Console, RunFolders, command
+from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option
 from seqfool.options.shared import EDITS, INPUT, PathLike
@@ -27,19 +27,23 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
 
 @command("to out fail_under defence label_map json")
 def transfer_command(
-    runs: RunFolders, *, to: Models, options: TransferOptions, console: Console
+    runs: RunArguments, *, to: Models, options: TransferOptions, console: Console
 ) -> None:
     """Replay saved successes on other models, or on a new version of the same one.
 
     Examples:
         seqfool transfer runs/spelling --to my-model other-model --out runs/matrix
     """
-    from seqfool.commands.transfer.report import print_transfer
+    from seqfool.commands.transfer.report import transfer_table
+    from seqfool.reporting.terminal import print_table
 
     with console.resumable():
         cells = seqfool.transfer(runs, to, **options)
-    for record in cells if console.as_json else [cells]:
-        console.show(record, print_transfer)
+    if console.as_json:
+        for cell in cells:
+            console.show(cell)
+    else:
+        print_table(transfer_table(cells))
     console.say_report()
     for cell in cells:
         if cell["failure"]:

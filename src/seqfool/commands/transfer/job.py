@@ -116,10 +116,11 @@ class _Transfer:
         return defended.name, full_fingerprint(defended), uses
 
     def recognises(self, folder: Path) -> bool:
-        runs = zip(
-            self._names, (run.summary["counts"]["success"] for run in self._runs), strict=True
-        )
-        cells = [(name, model, count) for name, count in runs for model in self._model_names]
+        cells = [
+            (name, model, run.summary["counts"]["success"])
+            for name, run in zip(self._names, self._runs, strict=True)
+            for model in self._model_names
+        ]
         return migrate.holds_transfer(folder, cells)
 
     def replay_on(self, place: int, out: OutputFolder) -> list[TransferCell]:

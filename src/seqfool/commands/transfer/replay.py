@@ -1,6 +1,5 @@
 """Replay one run's successes on one model, and hold the gate of `--fail-under`."""
 
-import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +33,7 @@ from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
-from seqfool.reporting.progress import Meter
+from seqfool.reporting.progress import Meter, warn
 from seqfool.runs.loading import language_of, output_type_of
 from seqfool.runs.rows import (
     answers_as_before,
@@ -50,8 +49,6 @@ from seqfool.search.attack import clean_result, start_search
 from seqfool.search.plan import EDIT_KINDS, make_plan
 from seqfool.search.pool import replies_to, run_alone
 from seqfool.search.verifier import Verifier, check_consistency
-
-log = logging.getLogger("seqfool")
 
 RANDOM_DRAWS = 5
 
@@ -138,8 +135,7 @@ class Replayer:
         return None if new == "" else new
 
     def replay_all(self, path: Path | None) -> Store[Replay]:
-        if self._language_warning:
-            log.warning("%s", self._language_warning)
+        warn(self._language_warning)
         rows, name = self.run.description["input"]["rows"], self.model.name
         if self._fail_under is None:
             store = resume(path, rows, self._reproduces)
@@ -159,13 +155,11 @@ class Replayer:
         search, verifier = start_search(self.model, example, self.plan)
         clean = clean_result(example, self.plan, verifier)
         record["output"], record["error"] = clean.output, clean.error
-        is_open = clean.correct is None and not clean.error
-        if is_open and (
-            miss := self.model.task.miss(verifier.clean.output, example, verifier.goal)
-        ):
+        task, is_open = self.model.task, clean.correct is None and not clean.error
+        if is_open and (miss := task.miss(verifier.clean.output, example, verifier.goal)):
             record["miss"] = miss
         is_right = clean.status == "failed" and clean.correct is not False
-        if self.model.task.copies_its_input and example.reference is not None:
+        if task.copies_its_input and example.reference is not None:
             is_right = is_right and verifier.clean.output == example.reference
         if not is_right:
             return record

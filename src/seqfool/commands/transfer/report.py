@@ -10,7 +10,6 @@ from seqfool.core.utils import percent
 from seqfool.metrics.statistics import Interval
 from seqfool.reporting.figures import PERCENT, Drawing, Figure, canvas, label
 from seqfool.reporting.page import Section
-from seqfool.reporting.terminal import print_table
 from seqfool.reporting.wording import BRACKETS, Table, with_interval
 
 
@@ -36,7 +35,7 @@ class TransferCell(TypedDict):
     failure: str | None
 
 
-def _table(cells: Sequence[TransferCell]) -> Table:
+def transfer_table(cells: Sequence[TransferCell]) -> Table:
     rows = [
         [
             cell["run"],
@@ -64,17 +63,13 @@ def _basis(cell: TransferCell, cells: Sequence[TransferCell]) -> str:
     return cell["basis"] if alike else f"For {cell['run']}: {cell['basis']}"
 
 
-def print_transfer(cells: Sequence[TransferCell]) -> None:
-    print_table(_table(cells))
-
-
 def transfer_section(matrix: Sequence[Sequence[TransferCell]]) -> Section:
     """Show a matrix that has a row for each run, and a column for each model."""
     cells = [cell for row in matrix for cell in row]
     return Section(
         "Transfer between models",
         verdict=_verdict([cell for cell in cells if cell["rows"]]),
-        tables=[_table(cells)],
+        tables=[transfer_table(cells)],
         lead_figures=[Figure("transfer", partial(_draw, matrix))],
     )
 
