@@ -8,6 +8,9 @@ import typer
 
 import seqfool
 from seqfool.cli import COMMANDS, app
+from seqfool.edits.characters import ALPHABETS
+from seqfool.search.plan import EDIT_KINDS, METHODS
+from seqfool.tasks.registry import TASKS
 
 CONTEXT = "no it was n't"
 
@@ -61,6 +64,23 @@ def test_help_derives_headings_metavars_and_defaults(cli):
     assert "Constraints: --protect WORD Leave this word alone. Repeatable. --" in text
     assert "Goal: --any-change Any change in a sequence or a number will do. --chrf X " in text
     assert "--word-list FILE " in text
+
+
+@pytest.mark.parametrize(
+    ("option", "table"),
+    [
+        ("method", METHODS.built_in),
+        ("edits", EDIT_KINDS.built_in),
+        ("alphabet", ALPHABETS),
+        ("task", TASKS.built_in),
+    ],
+)
+def test_help_lists_exactly_the_names_in_a_table(option, table):
+    """Help lists these by hand, since importing their tables would slow it down."""
+    command = typer.main.get_command(app).get_command(None, "attack")
+    (text,) = (each.help for each in command.params if each.name == option)
+    listing = re.search(r"[\w-]+(, [\w-]+)+( or [\w-]+(?=\.))?", text.replace(" (the default)", ""))
+    assert sorted(re.split(", | or ", listing[0])) == sorted(table)
 
 
 def test_only_the_first_rows_are_printed_if_a_folder_holds_them_all(cli, tmp_path):
