@@ -163,7 +163,16 @@ def test_a_few_words_in_another_script_get_the_remedy(plain_lines, read, caplog)
     assert read("a.txt", content, encoding="cp1251")[-1].text == "фильм"
 
 
-@pytest.mark.parametrize("text", ["a", "a +AGE- b", "\x1b[1mbold\x1b[0m", "GIF89a is old"])
+def test_one_damaged_byte_does_not_change_the_encoding_of_a_file(read):
+    content = "le caf\u00e9 est tr\u00e8s bon\n".encode() * 100 + b"caf\xe9\n"
+    with pytest.raises(seqfool.InputError, match="not valid utf-8 at line 101"):
+        read("a.txt", content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a", "a +AGE- b", "\x1b[1mbold\x1b[0m", "GIF89a is old", '<meta charset="windows-1252">'],
+)
 def test_plain_ascii_is_never_guessed_at(text, read, caplog):
     assert texts(read("a.txt", text)) == [text]
     assert "encoding" not in caplog.text

@@ -38,6 +38,8 @@ _ENCODINGS = (
     "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be "
     "cp1252 cp1251 koi8-r gb18030 big5 cp932 euc-jp cp949"
 ).split()
+_SURE_UTF8 = 100
+"""No other encoding forms this many valid continuation bytes by chance."""
 
 
 def name_of(path: Path) -> str:
@@ -104,6 +106,10 @@ def open_text(raw: IO[bytes], name: str, encoding: str | None) -> Iterator[TextI
 
 def _detect_encoding(raw: IO[bytes], name: str) -> str:
     start = first_bytes(raw, LONGEST_LINE)
+    # chardet would obey a <meta charset> in ASCII, and reject long UTF-8 for one damaged byte.
+    valid = start.decode(errors="replace").partition("\ufffd")[0]
+    if b"\0" not in start and (start.isascii() or len(valid.encode()) > len(valid) + _SURE_UTF8):
+        return "utf-8"
     encoding = chardet.detect(
         start,
         max_bytes=LONGEST_LINE,
