@@ -80,8 +80,8 @@ def test_overlap_is_squads(answer, right, f1, is_exact):
 def test_metrics_take_the_best_of_a_rows_answers():
     labels = [["cat", "Mat"], "on mat", "sat on mat while"]
     scores = seqfool.evaluate(look_up, [ASKED | {"label": each} for each in labels], task="qa")
-    figures = [scores[name] for name in ("accuracy", "exact_match", "f1")]
-    assert figures == pytest.approx([2 / 3, 1 / 3, (1 + 2 / 3 + 0.4) / 3])
+    metrics = [scores[name] for name in ("accuracy", "exact_match", "f1")]
+    assert metrics == pytest.approx([2 / 3, 1 / 3, (1 + 2 / 3 + 0.4) / 3])
 
 
 def test_a_partly_right_answer_is_no_break_unless_any_change_counts():

@@ -246,7 +246,7 @@ def test_a_row_that_cannot_be_tested_is_an_error():
         assert error in result.error
 
 
-def test_a_copy_is_right_too_but_a_rivals_copy_takes_a_place():
+def test_a_copy_is_right_too_but_a_wrong_documents_copy_takes_a_place():
     corpus = {"first": "good", "second": "good", "other": "the", "again": "the", "cat": "cat"}
     (copied,) = attack_words([{"text": "good good good", "label": "second"}], corpus=corpus)
     assert (copied.status, copied.expected) == ("robust", ["first", "second"])
@@ -363,7 +363,7 @@ def test_an_embedding_model_ranks_a_rows_candidates():
     assert seqfool.attack(model, row, method="hotflip")[0].status == "success"
 
 
-def test_a_cross_encoders_gradient_reads_only_the_nearest_rivals():
+def test_a_cross_encoders_gradient_reads_only_the_nearest_negatives():
     model = seqfool.load(toy.cross_encoder(), corpus=CORPUS)
     strings = model.input_of(Example(0, QUERY))
     answer, tokens, rows = model.reply(strings).answer, model.tokenise(strings), []

@@ -189,8 +189,8 @@ def test_metrics_count_entities(tmp_path):
     path = tmp_path / "rows.conll"
     path.write_text("we B-PER\nsat O\nmat B-PER\n\nstory B-LOC\n\nhe B-PER\nsaid O\n")
     scores = seqfool.evaluate(names, path, returns="spans")
-    figures = [scores[name] for name in ("accuracy", "precision", "recall", "f1")]
-    assert figures == pytest.approx([1 / 3, 2 / 3, 2 / 4, 4 / 7], abs=1e-4)
+    metrics = [scores[name] for name in ("accuracy", "precision", "recall", "f1")]
+    assert metrics == pytest.approx([1 / 3, 2 / 3, 2 / 4, 4 / 7], abs=1e-4)
 
 
 def test_an_audit_follows_the_other_entities_past_its_typo():

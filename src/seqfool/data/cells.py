@@ -24,7 +24,7 @@ _SHORT_FLOAT = re.compile(r"\d{1,9}(\.\d+(e\+?0?\d)?|e\+?0?\d)", re.IGNORECASE)
 
 
 class ErrorCell(str):
-    """This is a workbook's cell that holds an error, such as #N/A, at a `place` such as C7."""
+    """A workbook's cell may hold an error, such as #N/A, at a `place` such as C7."""
 
     place = ""
 

@@ -26,10 +26,6 @@ def read_columnar(kind: str, raw: IO[bytes], request: Request) -> Contents:
     return Contents(kind, _rows(kind, raw, request.name, request.columns))
 
 
-def is_saved_data_set(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in ("dataset_dict.json", "state.json"))
-
-
 def read_saved_data_set(folder: Path, request: Request) -> Contents:
     """Read a folder that `save_to_disk` wrote, for one split or for several."""
     details = []
@@ -126,7 +122,7 @@ def _parquet_batches(raw: IO[bytes], most: int) -> Iterator[Any]:
 
 
 def _small_slices(batch: Any) -> Iterator[tuple[Any, int]]:
-    """Yield each with the bytes that it unpacks to. A dictionary holds each value only once."""
+    """Yield slices with their unpacked sizes. A dictionary column holds each value only once."""
     from pyarrow import compute, types
 
     for start in range(0, len(batch), _ROWS_AT_ONCE):

@@ -72,19 +72,19 @@ def count_words(text: str) -> int:
 
 @dataclass(slots=True)
 class Fields:
-    """This is a row as flat, named cells. Unlike a mapping's keys, its names may repeat."""
+    """Hold a row as flat, named cells. Unlike a mapping's keys, the names may repeat."""
 
     names: Sequence[Any]
     values: Sequence[Any]
     made_from: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """It gives the source columns of each field that was built, such as {"text": ["tokens"]}."""
+    """A field that was built lists its source columns here, as in {"text": ["tokens"]}."""
     roles: Mapping[str, str] = field(default_factory=dict)
-    """It maps a role to a name, where a preset or an expression has decided that."""
+    """A preset or an expression has chosen the field for each of these roles."""
     added: Sequence[str] = ()
     """These names are expressions, and no columns of the row."""
     preset: str | None = None
     original: Mapping[Any, Any] | None = None
-    """This is the row as it was given, if the fields were taken from inside it."""
+    """The row is kept as it was given, if the fields were taken from inside it."""
 
 
 @dataclass
@@ -92,10 +92,10 @@ class Columns:
     """Find which column has each role, given those that the user named."""
 
     named: Mapping[str, str] = field(default_factory=dict)
-    """It maps a role to a name, or to a number from 1. A file's reader may complete it."""
+    """The user gave these roles a name or a number from 1. A file's reader may add others."""
     label_map: Mapping[str, str] = field(default_factory=dict)
     class_names: dict[str, Sequence[str]] = field(default_factory=dict)
-    """It gives the names for a column of class numbers. A file's reader fills it in."""
+    """A file's reader lists the class names here, for each column of class numbers."""
     _found: dict[tuple[Any, ...], dict[str, int]] = field(default_factory=dict, init=False)
 
     def finds_text(self, names: Collection[Any]) -> bool:

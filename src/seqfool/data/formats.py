@@ -12,7 +12,7 @@ from typing import IO, Any, TextIO
 
 from seqfool.core.errors import InputError
 from seqfool.data import lines
-from seqfool.data.columnar import is_saved_data_set, read_columnar, read_saved_data_set
+from seqfool.data.columnar import read_columnar, read_saved_data_set
 from seqfool.data.conll import looks_like_conll, read_conll
 from seqfool.data.files import (
     BLOCK,
@@ -77,7 +77,7 @@ def open_contents(path: Path, request: Request) -> Iterator[Contents]:
     with ExitStack() as stack:
         if not path.is_dir():
             contents = _read_file(path, request, stack)
-        elif is_saved_data_set(path):
+        elif (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
             contents = read_saved_data_set(path, request)
         else:
             contents = _read_class_folders(path, request)
@@ -163,7 +163,7 @@ def _format_of_text(file: TextIO, request: Request, is_named_txt: bool) -> str:
         return "json"
     if starts_like_a_table(file):
         return "csv"
-    if lines.looks_like_fasttext(file):
+    if lines.most_lines(file, lines.FASTTEXT_LABEL.search):
         return "fasttext"
     if looks_like_conll(file):
         return "conll"

@@ -114,7 +114,12 @@ def resolve_minus_one(examples: Iterator[Example], look_ahead: int | None) -> It
         )
     elif "score" not in kinds and kinds != {"1"}:
         log.warning("Reading the label -1 as no label. If it is a class, add --label-map=-1=-1.")
-        rest = map(_without_minus_one, rest)
+        rest = (
+            replace(each, label=None, ignored_label=each.label)
+            if not isinstance(each.label, list) and _kind_of(each.label) == "-1"
+            else each
+            for each in rest
+        )
     yield from rest
 
 
@@ -126,12 +131,6 @@ def _kind_of(label: Label | None) -> str | None:
     if number in (-1, 0, 1):
         return str(int(number))
     return "score" if number < 0 or not number.is_integer() else "class"
-
-
-def _without_minus_one(example: Example) -> Example:
-    if isinstance(example.label, list) or as_number(example.label) != -1:
-        return example
-    return replace(example, label=None, ignored_label=example.label)
 
 
 def resolve_choice_labels(examples: Iterator[Example], given: str | None) -> Iterator[Example]:

@@ -59,7 +59,7 @@ def _check(key: str, value: Any, path: Path) -> None:
 
 
 def _counted_words(path: Path) -> dict[str, float]:
-    """Each line holds a word, and perhaps its count, before or after it."""
+    """Read lines that each hold a word, and perhaps its count before or after it."""
     lines = [
         (number, cells)
         for number, line in enumerate(read_text(path).splitlines(), 1)
@@ -118,7 +118,7 @@ def settled(given: GivenLanguage) -> GivenLanguage:
 
 
 def fingerprint_unless_english(language: Language) -> str | None:
-    """Stored runs and calibrations hold no fingerprint for English, so return None for it."""
+    """Return the fingerprint that runs and calibrations store, which is None for English."""
     return None if language is ENGLISH else language.fingerprint
 
 

@@ -13,7 +13,7 @@ _MOST_CLASSES = 1000
 _USUAL_LABELS = frozenset(
     "0 1 -1 +1 positive negative neutral pos neg spam ham entailment contradiction".split()
 )
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 _BEFORE_A_SPACE = re.compile(r"[-+]?\d{1,3}|[A-Z]+:[a-z]+")
 """A small number, or TREC's DESC:manner, may be a label even with no tab after it."""
 _LAST_FIELD = re.compile(r"[;,]\w{1,30}$")
@@ -24,7 +24,7 @@ def filled_lines(file: TextIO) -> Iterator[str]:
     return (line.removesuffix("\n") for line in file if line.strip())
 
 
-def _most_lines(file: TextIO, test: Callable[[str], object]) -> bool:
+def most_lines(file: TextIO, test: Callable[[str], object]) -> bool:
     passed = [bool(test(line)) for line in islice(filled_lines(file), _LINES_SEARCHED)]
     return 2 * sum(passed) > len(passed)
 
@@ -35,16 +35,12 @@ def read_plain(file: TextIO, request: Request) -> Contents:
     return Contents("plain text", filled_lines(file), ["a row on each line"])
 
 
-def looks_like_fasttext(file: TextIO) -> bool:
-    return _most_lines(file, _FASTTEXT_LABEL.search)
-
-
 def read_fasttext(file: TextIO, _request: Request) -> Contents:
     """Read `__label__` lines. If any line has several labels, every label is a list."""
-    has_several = any(len(_FASTTEXT_LABEL.findall(line)) > 1 for line in filled_lines(file))
+    has_several = any(len(FASTTEXT_LABEL.findall(line)) > 1 for line in filled_lines(file))
 
     def row(line: str) -> dict[str, Any]:
-        labels, text = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line).strip()
+        labels, text = FASTTEXT_LABEL.findall(line), FASTTEXT_LABEL.sub("", line).strip()
         return {"label": labels if has_several else next(iter(labels), None), "text": text}
 
     return Contents("fastText lines", map(row, filled_lines(file)))
@@ -52,7 +48,7 @@ def read_fasttext(file: TextIO, _request: Request) -> Contents:
 
 def _uses_tabs(file: TextIO) -> bool:
     """Tell whether tabs follow the labels. A tab in only a few lines is part of their text."""
-    return _most_lines(file, lambda line: "\t" in line.strip())
+    return most_lines(file, lambda line: "\t" in line.strip())
 
 
 def _split(line: str, uses_tabs: bool) -> list[str]:

@@ -33,7 +33,7 @@ class ReadOptions(FormatOptions, total=False):
 
 @dataclass
 class Request:
-    """This holds the options while one source is read. The defaults suit a user's side files."""
+    """Hold the options while one source is read. The defaults suit a corpus or a word list."""
 
     columns: Columns = field(default_factory=Columns)
     format: str | None = None
@@ -48,7 +48,7 @@ class Request:
     """A corpus's column of ids may have these names. The first that is there counts."""
     is_described: bool = True
     description: str | None = None
-    """It says what was read, once the first rows have been."""
+    """The description says what was read, once the first rows have been."""
 
     def choose_part(self, what: str, parts: Sequence[str], likely: Sequence[str]) -> str:
         """Return the sheet, split or key that the user named, or else the only likely one."""
@@ -77,10 +77,10 @@ class Unreadable:
 @dataclass
 class Contents:
     kind: str
-    """It names the format, such as "CSV"."""
+    """The description calls the format by this name, such as "CSV"."""
     rows: Iterable[Any]
-    """Each is a string, a list, a mapping, `Fields` or `Unreadable`."""
+    """A row is a string, a list, a mapping, `Fields` or `Unreadable`."""
     details: list[str] = field(default_factory=list)
-    """They say what else was decided about the file, such as "header on line 3"."""
+    """The details say what else was found out about the file, such as "header on line 3"."""
     names: Sequence[Any] | None = None
-    """These are the columns' names, where every row has the same ones."""
+    """The columns' names are given only if every row has the same ones."""

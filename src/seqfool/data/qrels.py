@@ -1,8 +1,9 @@
 """Read relevance judgements (qrels), which say which documents are right for each query."""
 
+import codecs
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -47,31 +48,28 @@ def read_qrels(source: Any) -> dict[str, list[str]]:
     return {query: list(documents) for query, documents in right.items()}
 
 
-def _judgements(source: Any) -> Iterable[Judgement]:
+def _judgements(source: Any) -> Iterator[Judgement]:
     if isinstance(source, Mapping):
         return _from_mapping(source)
-    if isinstance(source, str | os.PathLike) and _is_trec(Path(source)):
-        return _from_trec(read_text(Path(source)))
+    if isinstance(source, str | os.PathLike) and not os.path.isdir(source):
+        with open_bytes(Path(source)) as raw:
+            start = first_bytes(raw, 1000).removeprefix(codecs.BOM_UTF8)
+        if _TREC_LINE.match(start):
+            return _from_trec(read_text(Path(source)))
     return _from_rows(source)
 
 
 def _from_mapping(source: Mapping[Any, Any]) -> Iterator[Judgement]:
     for query, documents in source.items():
-        if not isinstance(documents, Mapping):
+        if isinstance(documents, Mapping):
+            yield from ((query, document, score) for document, score in documents.items())
+        else:
             is_several = isinstance(documents, list | tuple | set)
-            documents = dict.fromkeys(documents if is_several else [documents], 1)  # noqa: PLW2901
-        yield from ((query, document, score) for document, score in documents.items())
-
-
-def _is_trec(path: Path) -> bool:
-    if path.is_dir():
-        return False
-    with open_bytes(path) as raw:
-        return _TREC_LINE.match(first_bytes(raw, 1000).removeprefix(b"\xef\xbb\xbf")) is not None
+            yield from ((query, each, 1) for each in (documents if is_several else [documents]))
 
 
 def _from_trec(text: str) -> Iterator[Judgement]:
-    """Each line has a query, a field that means nothing, a document and a score."""
+    """Read lines that each have a query, an unused field, a document and a score."""
     for number, cells in enumerate(map(str.split, text.split("\n")), 1):
         if len(cells) == 4:
             yield cells[0], cells[2], cells[3]

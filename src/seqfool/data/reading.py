@@ -90,7 +90,7 @@ class Reading(Iterator[Example]):
 
     @property
     def description(self) -> str | None:
-        """This sentence says what was read, once the first example has been."""
+        """Return a sentence that says what was read, once the first example has been."""
         return self._request.description
 
     def __next__(self) -> Example:

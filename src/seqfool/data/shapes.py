@@ -27,6 +27,8 @@ _TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")
 _PROMPT_NAMES = ("text", "sentence", "prompt", "question", "query", "input")
 _LISTS_SEARCHED = 1000
 _DEEPEST_MESSAGE = 4
+_SPEAKERS = ("human", "user", "gpt", "system")
+_MESSAGE_KEYS = {"role", "content", "name", "parts", "from", "value"}
 _WRITTEN_MESSAGES = re.compile(
     r"""\[+\s*\{\s*["'](role|from|content)["']\s*:.*["'](role|value|content)["']"""
 )
@@ -149,16 +151,9 @@ def _holds_messages(value: Any, depth: int = 0) -> bool:
         return False
     if isinstance(value, (dict, Mapping)):
         has_speaker = "role" in value and ("content" in value or "parts" in value)
-        is_a_turn = "value" in value and str(value.get("from")) in (
-            "human",
-            "user",
-            "gpt",
-            "system",
-        )
+        is_a_turn = "value" in value and str(value.get("from")) in _SPEAKERS
         # A row of a table may have a role and a content too, beside its label.
-        if (has_speaker or is_a_turn) and (
-            depth or value.keys() <= {"role", "content", "name", "parts", "from", "value"}
-        ):
+        if (has_speaker or is_a_turn) and (depth or value.keys() <= _MESSAGE_KEYS):
             return True
         if not depth and "turns" in value and is_strings(json_value(value["turns"]) or None):
             return True
@@ -174,7 +169,7 @@ def _holds_messages(value: Any, depth: int = 0) -> bool:
 
 
 def is_tokens(cell: Any) -> bool:
-    """Tell whether it is a list of single words. Sentences in a list are not joined unasked."""
+    """Tell whether a cell lists single words. Sentences in a list are not joined unasked."""
     return is_strings(cell) and 10 * sum(len(each.split()) > 1 for each in cell) <= len(cell)
 
 

@@ -43,7 +43,7 @@ class Spool:
         self._unread, self._limit = read(inputs), limit
         self._fill(self._unread)
         self.description = (inputs if isinstance(inputs, Reading) else self._unread).description
-        """This sentence says what was read. It is None for plain strings and for one text."""
+        """The description says what was read. Plain strings and a single text have none."""
 
     def _fill(self, examples: Iterator[Example]) -> None:
         self._file, self._survey = RowFile(), _Survey()
@@ -117,7 +117,7 @@ class Spool:
 
 
 def _identity(example: Example) -> bytes:
-    """Run folders keep a hash of this, so its form must never change."""
+    """Return what identifies a row. Run folders keep its hash, so its form must never change."""
     label = example.label if example.ignored_label is None else example.ignored_label
     given = [example.text, example.pair, label, example.reference, example.target]
     return json.dumps(given).encode()
@@ -128,7 +128,7 @@ class _Survey:
 
     def __init__(self) -> None:
         self.columns: dict[str, Any] = {}
-        """It holds each column that any row has, with a value if any row fills it."""
+        """Each column that any row has is listed, with a value if any row fills it."""
         self.labels_may_change = False
         self._class_names: dict[str, str] = {}
         self._types: set[str] = set()

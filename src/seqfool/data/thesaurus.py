@@ -21,7 +21,7 @@ from seqfool.options.shared import WORDNET, Thesaurus
 log = logging.getLogger("seqfool.data")
 
 _WORD_COLUMN = "word"
-_SUBSTITUTE_COLUMN = re.compile(r"(?:synonym|substitute|replacement)s?\d*")
+_SUBSTITUTES = re.compile(r"(?:synonym|substitute|replacement)s?\d*")
 _SEPARATOR = re.compile(r"[\t,;|]")
 # A large table has entries for `word` and `substitute`, which are no header.
 _LINES_FOR_A_HEADER, _MOST_COLUMNS = 5, 10
@@ -66,10 +66,11 @@ def _entries_in(path: Path) -> Iterable[Entry]:
     if header is None:
         if rows and not {"synonym", "synonyms"}.isdisjoint(map(plain_name, rows[0])):
             raise InputError(f"The header of {path} has no column named word. {_REMEDY}")
-    elif _has_only_a_word_and_substitutes(header):
-        rows = [cells for cells in rows[rows.index(header) :] if cells != header]
     else:
-        return _by_columns(path)
+        first, *others = map(plain_name, header)
+        if first != _WORD_COLUMN or not all(map(_SUBSTITUTES.fullmatch, filter(None, others))):
+            return _by_columns(path)
+        rows = [cells for cells in rows[rows.index(header) :] if cells != header]
     return [(word, substitutes) for word, *substitutes in rows]
 
 
@@ -83,12 +84,7 @@ def _cells(line: str) -> list[str]:
 
 def _is_a_header(cells: Iterable[str]) -> bool:
     names = list(map(plain_name, cells))
-    return _WORD_COLUMN in names and any(map(_SUBSTITUTE_COLUMN.fullmatch, names))
-
-
-def _has_only_a_word_and_substitutes(header: list[str]) -> bool:
-    first, *others = map(plain_name, header)
-    return first == _WORD_COLUMN and all(map(_SUBSTITUTE_COLUMN.fullmatch, filter(None, others)))
+    return _WORD_COLUMN in names and any(map(_SUBSTITUTES.fullmatch, names))
 
 
 def _by_columns(path: Path) -> Iterator[Entry]:
@@ -103,7 +99,7 @@ def _by_columns(path: Path) -> Iterator[Entry]:
             cells = list(zip(map(plain_name, row.names), row.values, strict=False))
             word = next((cell for name, cell in cells if name == _WORD_COLUMN), "")
             for name, cell in cells:
-                if _SUBSTITUTE_COLUMN.fullmatch(name) and cell:
+                if _SUBSTITUTES.fullmatch(name) and cell:
                     yield word, cell
 
 

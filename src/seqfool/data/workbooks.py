@@ -83,7 +83,7 @@ def _written(cell: object) -> str:
 
 
 def _data(sheet: CalamineSheet, layout: Layout, scan: _Scan) -> Iterator[Fields]:
-    """A merged cell counts for each of its rows, though a row that holds nothing else is empty."""
+    """Yield the rows. A merged cell counts for each of its rows that holds anything else."""
     bottoms = {top: bottom for top, (bottom, _) in sheet.merged_cell_ranges or scan.merged}
     carried: dict[int, tuple[str, int]] = {}
     for number, cells in islice(enumerate(_rows(sheet)), layout.first_data_row, None):

@@ -21,7 +21,7 @@ from seqfool.defences.wrapper import AnswerCache, Defence, Defended, raw_offsets
 from seqfool.reporting.marks import shortened
 
 NOTHING_LEFT = "."
-"""It stands in for text that a defence has emptied, since some models cannot read none."""
+"""A full stop replaces text that a defence has emptied, since some models refuse empty text."""
 _ROWS_A_CALL = 256
 _LEAST_PROBABILITY = 1e-12
 
@@ -30,11 +30,11 @@ class Cleaner(Defence):
     """A cleaner maps each text to the one that the model reads."""
 
     variant = ""
-    """It is fingerprinted, to tell the cleaner from one in another language or version."""
+    """The variant is fingerprinted, and differs between languages and versions."""
     is_cheap = False
-    """A cheap one costs no query. Its `clean_fragment` must do all that `clean` does."""
+    """A cheap cleaner costs no query. Its `clean_fragment` must do all that `clean` does."""
     joins_distant_words = False
-    """If so, a typo outside the model's window can change how the words inside are corrected."""
+    """A typo outside the model's window can change how the words inside are corrected."""
 
     def clean(self, texts: Sequence[str]) -> list[str]:
         return list(map(self.clean_fragment, texts))
@@ -168,18 +168,14 @@ class _LabelVote(_Vote):
     """Choose the label with the highest weighted mean of log probabilities."""
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        chosen = [self._chosen(*votes) for votes in self._votes(inputs)]
-        return [
-            self.reply(strings) if self._is_near_a_tie(strings, reply) else reply
-            for strings, reply in zip(inputs, chosen, strict=True)
-        ]
-
-    def _is_near_a_tie(self, strings: Input, reply: Reply) -> bool:
-        """The inner model has settled its own near-ties, but a vote can make a new one."""
-        if len(self._ballot_of(strings)) == 1 or len(reply.top or ()) < 2:
-            return False
-        first, second, *_ = (each["probability"] for each in reply.top or ())
-        return second > first * math.exp(-self.tolerance)
+        chosen = []
+        for strings, (replies, ballot) in zip(inputs, self._votes(inputs), strict=True):
+            reply = self._chosen(replies, ballot)
+            # The inner model has settled its own near-ties, but a vote can make a new one.
+            top = [each["probability"] for each in reply.top or ()] if len(ballot) > 1 else []
+            is_near_a_tie = len(top) > 1 and top[1] > top[0] * math.exp(-self.tolerance)
+            chosen.append(self.reply(strings) if is_near_a_tie else reply)
+        return chosen
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
         ballot = self._ballot_of(strings)
@@ -199,7 +195,7 @@ class _LabelVote(_Vote):
         return Ratings.of(padded(rows, -math.inf)[:, None], 0)
 
     def _votes(self, inputs: Sequence[Input]) -> list[tuple[list[Reply], Ballot]]:
-        """Where the likeliest correction gets a bare label, the others are not run."""
+        """Return each input's replies and ballot. After a bare label, no others are asked for."""
         ballots = list(map(self._ballot_of, inputs))
         firsts = self.cache.replies([ballot[0][0] for ballot in ballots])
         rests = [b[1:] if first.top else () for b, first in zip(ballots, firsts, strict=True)]
@@ -235,7 +231,7 @@ def _pooled(replies: Sequence[Reply], ballot: Ballot) -> tuple[dict[str, float],
 
 
 def _log_probabilities(reply: Reply) -> dict[str | None, float]:
-    """Return them by label. The key None stands for any label that the reply does not list."""
+    """Map each label to its log probability. None stands for any that the reply does not list."""
     listed = {each["answer"]: each["probability"] for each in reply.top or ()}
     if listed.get(reply.output, 0) < max(listed.values(), default=1):
         listed = {reply.output: 1.0}  # A bare label, or a server's reply against its own odds.
@@ -244,7 +240,7 @@ def _log_probabilities(reply: Reply) -> dict[str | None, float]:
 
 
 class _AnswerVote(_Vote):
-    """Choose, among the corrections' own answers, the one that they rate highest on average."""
+    """Choose, among the corrections' own answers, the one that they score highest on average."""
 
     def __init__(self, inner: Model, cleaner: Cleaner, ballot_of: BallotOf) -> None:
         super().__init__(inner, cleaner, ballot_of)

@@ -28,7 +28,7 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _BLANK_MARKS = re.compile("[\u034f\u115f\u1160\u180b-\u180d\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _TO_LATIN = str.maketrans(LATIN_OF)
 _KEPT = "\uffff"
-"""It marks the place of a kept span. Unicode sets it aside for such use, so no text has it."""
+"""This noncharacter stands for a span that is kept. Unicode reserves it for such use."""
 
 
 def clean_unicode(text: str, language: Language = ENGLISH) -> str:
@@ -113,7 +113,7 @@ class _BuiltIn(Cleaner):
 class UnicodeCleaner(_BuiltIn):
     name, is_cheap = "unicode", True
     version = 2
-    """Raise it when `clean_unicode` cleans any text otherwise, so that no stored run resumes."""
+    """Raise the version when `clean_unicode` changes, so that no stored run resumes."""
 
     def clean_fragment(self, text: str) -> str:
         return clean_unicode(text, self.language)

@@ -21,7 +21,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.result import FORMAT_VERSION, require_readable
-from seqfool.core.words import LETTER_RUN, Word, composed, is_non_word, is_unspaced
+from seqfool.core.words import LETTER_RUN, composed, is_non_word, is_unspaced
 from seqfool.data.languages import fingerprint_unless_english, language_from, stored_language
 from seqfool.defences.cleaners import normalised
 from seqfool.edits.characters import alphabet_in, character_kinds
@@ -30,20 +30,11 @@ from seqfool.models.auxiliary import surprisals
 from seqfool.options.shared import GivenLanguage
 
 TYPO_BITS = 20.0
-"""A word that looks like a typo gets these too. Surprisal alone cannot tell it from a rare name."""
+"""A word that looks like a typo gets these bits too, since a rare name is as surprising."""
 UNCALIBRATED_THRESHOLD = 45.0
 _LONGEST_TYPO = 30
 # Stored calibrations rest on English words being cut at every other letter.
 _ENGLISH_RUN = re.compile(r"[A-Za-z]+(?:'[A-Za-z]+)*")
-
-
-def _odd_words(text: str, words: Sequence[Word], language: Language) -> list[bool]:
-    typos = homophone_typos(text, language) if language.sound_alikes else []
-    in_a_typo = {at for typo in typos for at in range(typo.start, typo.end)}
-    return [
-        word.start in in_a_typo or _is_odd(composed(text[word.start : word.end]), language)
-        for word in words
-    ]
 
 
 def _is_odd(word: str, language: Language) -> bool:
@@ -54,7 +45,7 @@ def _is_odd(word: str, language: Language) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _looks_like_a_typo(word: str, language: Language = ENGLISH) -> bool:
+def _looks_like_a_typo(word: str, language: Language) -> bool:
     """Tell whether `word` is a non-word one edit from a real word, or two words run together."""
     known, lower = language.real_words(), word.lower()
     if len(word) > _LONGEST_TYPO or not is_non_word(word, known):
@@ -113,11 +104,17 @@ class Detector(NamedTuple):
         return [suspect.score for suspect in self.suspects(inputs)]
 
     def _words(self, field: str, text: str, tokens: Sequence[Surprisal]) -> list[Suspect]:
-        words = self.language.words(text)
+        language, words = self.language, self.language.words(text)
         if not words:
             return [Suspect(0.0, field, 0, 0)]
         starts = [word.run_start for word in words]
-        scores = [self.typo_bits * is_odd for is_odd in _odd_words(text, words, self.language)]
+        typos = homophone_typos(text, language) if language.sound_alikes else []
+        in_a_typo = {at for typo in typos for at in range(typo.start, typo.end)}
+        are_odd = (
+            word.start in in_a_typo or _is_odd(composed(text[word.start : word.end]), language)
+            for word in words
+        )
+        scores = [self.typo_bits * is_odd for is_odd in are_odd]
         for token in tokens:
             scores[max(bisect_right(starts, max(token.end - 1, token.start)) - 1, 0)] += token.bits
         return [Suspect(s, field, w.start, w.end) for s, w in zip(scores, words, strict=True)]
@@ -181,7 +178,7 @@ class Calibration:
             ) from error
 
     def named_judge(self) -> str:
-        """A file may name a model to load, but never code to import."""
+        """Return the judge's name. A file may name a model to load, but never code to import."""
         if re.match(r"[\w.]+:\w", self.judge):
             raise InputError(
                 f"The calibration's judge is code, {self.judge}. Give it with --judge."

@@ -34,12 +34,12 @@ BUILT_IN: dict[str, Callable[..., Defence]] = {
     "spell-lstm": LstmCorrector,
     "deletion": Deletion.parse,
 }
-"""Each is called with the language and, if it takes `settings`, with any text after a colon."""
+"""A factory gets the language and, if it takes `settings`, any text after a colon."""
 DEFENCES = Registry("defence", "defences", BUILT_IN)
 
 
 def is_built_in(given: object) -> bool:
-    """A name with a colon is the user's `module:function`, unless the defence has settings."""
+    """Tell a built-in defence, with any settings after a colon, from a user's `module:function`."""
     name, colon, _ = given.partition(":") if isinstance(given, str) else ("", "", "")
     return name in BUILT_IN and (not colon or "settings" in signature(BUILT_IN[name]).parameters)
 
@@ -103,16 +103,16 @@ def defend(
         pipeline = each.wrap(pipeline)
     if pipeline.gradients:
         pipeline = Defended(pipeline)  # Stored fingerprints of such a model count this empty stage.
-    pipeline.name = f"{loaded.name} behind {', '.join(map(_shown, given, defences))}"
+    shown = (
+        each.describe() if isinstance(each, Context) else name_of(name)
+        for name, each in zip(given, defences, strict=True)
+    )
+    pipeline.name = f"{loaded.name} behind {', '.join(shown)}"
     return pipeline
 
 
-def _shown(given: object, defence: Defence) -> str:
-    return defence.describe() if isinstance(defence, Context) else name_of(given)
-
-
 class TextCleaner(Defence):
-    """As a defence it does just what a call of it does, so that a certificate holds for that."""
+    """Clean texts when called, and the same way as a defence, so that a certificate covers both."""
 
     def __init__(
         self, given: Defences, learn: CleanText, language: GivenLanguage, device: str

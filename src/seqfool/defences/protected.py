@@ -41,9 +41,9 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}_]+(?:['\u2019][\p{L}\p{M}\p{N}_]+)*")
 _NO_PLAIN_WORD = regex.compile(r"[\p{N}_]|^\p{M}|\p{Ll}{2}\p{Lu}")
 _WITH_ONE_DIGIT = regex.compile(r"(?=.{6})\p{L}+\d\p{L}+")
 _PART_OF_A_NAME = regex.compile(r"(?<!-)\p{L}{1,3}-\w|\p{L}+-\d|(?<=\w-)\p{L}{1,2}\b")
-"""It matches the short parts of pre-owned, covid-19 and sci-fi."""
+"""The short parts of pre-owned, covid-19 and sci-fi match this pattern."""
 _UNIT_OR_ENDING = regex.compile(r"(?i)(?<=\p{N}\s)|(?<=n\W|n ' )t\b")
-"""It matches a word after a number, or the end of a negation with a typo, as in "isn t"."""
+"""A word after a number matches, as does the end of a negation with a typo: "isn t"."""
 _LOST_IF_NORMALISED = regex.compile(
     r"""
     (?:\p{No}|(?<=[\d\p{No}])[\p{dt=super}\p{dt=sub}])[\p{No}\p{dt=super}\p{dt=sub}]*

@@ -32,7 +32,7 @@ _MAX_SAMPLES = 1_000_000
 _SAMPLES_A_CALL = 256
 _SAMPLES_TO_CHOOSE = 100
 _CHANCE_OF_A_WRONG_VOTE = 1e-6
-"""The defence differs this seldom from the exact majority, since a sweep tries thousands."""
+"""The defence differs this seldom from the exact majority, since a search tries many texts."""
 _SAMPLES_FOR_A_CLOSE_VOTE = 1600
 
 
@@ -221,7 +221,7 @@ class Radius(NamedTuple):
     lower: float
     upper: float
     radius: int | None
-    """It is None if the bounds overlap."""
+    """There is no radius if the bounds overlap."""
 
 
 class SampleCrashError(Exception):

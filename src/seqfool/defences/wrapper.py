@@ -39,7 +39,7 @@ class Defended(Proxy, Speedups):
     """Stand for a model behind one defence. By itself it changes nothing."""
 
     variant = ""
-    """It tells this defence from another with its label, by its language for example."""
+    """The variant tells two defences with one label apart, by their language for example."""
 
     def __init__(self, inner: Model, defence: Defence | None = None, label: str = "") -> None:
         """`label` goes into the fingerprint, so a released defence must keep its own."""
@@ -213,7 +213,7 @@ def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
 
 
 class _SurrogateGradients(BorrowedTokens):
-    """These gradients only rank edits. The defended model decides every success."""
+    """Rank edits by the bare model's gradients. The defended model decides every success."""
 
     def __init__(self, bare: Gradients, cleaners: Sequence[Callable[[str], str]]) -> None:
         """`cleaners` are the cheap parts of the defences, in the order that text passes them."""
@@ -224,12 +224,8 @@ class _SurrogateGradients(BorrowedTokens):
             text = clean(text)
         return text
 
-    def _cleaned_field(self, text: str) -> str:
-        cleaned = self._cleaned(text)
-        return cleaned if cleaned.strip() else text
-
     def tokenise(self, strings: Input) -> Tokens:
-        read = strings.mapped(self._cleaned_field)
+        read = strings.mapped(lambda text: new if (new := self._cleaned(text)).strip() else text)
         tokens = self.network.tokenise(read)
         back = list(map(raw_offsets, strings.segments(), read.segments()))
         places = [

@@ -45,7 +45,7 @@ class OtherWord(OtherLabel):
 class ChosenWord(Goal):
     word: str
     output: str
-    """This is the word as the model writes it."""
+    """The model writes the word in this form."""
     broken_when = "the next word becomes {goal.word!r}"
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:

@@ -72,14 +72,14 @@ def _texts_of(quotes: Sequence[Quote]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class AnswerInPassage(Answer):
-    """This holds the answers that count, and their `spans` in the passage `source`."""
+    """Hold the answers that count, and their `spans` in the passage `source`."""
 
     source: str = ""
     accepted: tuple[str, ...] = ("",)
     is_exact: bool = False
-    """If so, an overlap is not enough."""
+    """An exact answer needs more than an overlap."""
     is_target: bool = False
-    """If so, it holds for as long as the model does not give it."""
+    """A target holds for as long as the model does not give it."""
 
     @classmethod
     def of(cls, passage: str, quotes: Sequence[Quote]) -> "AnswerInPassage":

@@ -27,7 +27,8 @@ from seqfool.core.task import Answered, Evaluation, Task
 log = logging.getLogger("seqfool")
 
 CANDIDATES = "candidates"
-RIVALS = 10
+_NEGATIVES = 10
+"""A query's document is scored against this many of the nearest wrong ones."""
 QUERY_ID_NAMES = ("queryid", "qid", "questionid", "id")
 
 
@@ -56,6 +57,12 @@ class Documents:
         for place, body in enumerate(self._bodies):
             untitled.setdefault(body.strip(), []).append(place)
         return untitled | found
+
+    def unknown(self, given: str) -> InputError:
+        some = ", ".join(self.ids[:5])
+        return InputError(
+            f"{given[:40]!r} names none of the {len(self):,} documents. Give an id: {some}, ..."
+        )
 
     def with_copies(self, places: Iterable[int]) -> tuple[int, ...]:
         """Return the places with those of their copies, since a copy of a right one is right."""
@@ -133,7 +140,7 @@ class InTheTop(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Ranked(Reply):
     scores: Callable[[], Array]
-    """This gives every document's score. For a large corpus they are too many to keep."""
+    """Every document's score is computed on demand, since a large corpus has too many to keep."""
 
 
 def _without(scores: Array, places: Sequence[int]) -> Array:
@@ -142,17 +149,17 @@ def _without(scores: Array, places: Sequence[int]) -> Array:
     return others
 
 
-def contenders(scores: Array, places: Sequence[int], top_k: int, rivals: int) -> list[int]:
+def contenders(scores: Array, places: Sequence[int], top_k: int, negatives: int) -> list[int]:
     """Return the best of `places`, and then the documents that it must beat to be in the top K."""
     best = places[int(scores[list(places)].argmax())]
-    count = min(top_k - 1 + rivals, len(scores) - len(places))
+    count = min(top_k - 1 + negatives, len(scores) - len(places))
     return [best, *best_first(_without(scores, places), count)[top_k - 1 :]]
 
 
 def contest(scores: Array, answer: Answer, top_k: int) -> Array:
     """Return logits [1, choice], whose first choice leads exactly if the answer holds."""
     assert isinstance(answer, InTheTop)  # Screens and replies of a ranking make no other.
-    return as_step(scores[contenders(to_numpy(scores), answer.places, top_k, RIVALS)])
+    return as_step(scores[contenders(to_numpy(scores), answer.places, top_k, _NEGATIVES)])
 
 
 def as_step(logits: Array) -> Array:
@@ -190,7 +197,7 @@ class Ranking(Task):
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         if self.corpus is not None and target not in self.corpus.place_of_id:
-            raise InputError(_unknown(target, self.corpus))
+            raise self.corpus.unknown(target)
         return EntersTheTop(self, target)
 
     def documents(self) -> Sequence[str]:
@@ -227,7 +234,7 @@ class Ranking(Task):
                 judged = [each for each in judged if each in documents.place_of_id] or judged
             for name in judged:
                 if name not in documents.place_of_id:
-                    raise InputError(_unknown(name, documents))
+                    raise documents.unknown(name)
             return documents.with_copies(map(documents.place_of_id.__getitem__, judged))
         if example.pair is not None:
             if example.pair.strip() not in documents.places_of_text:
@@ -255,7 +262,7 @@ class Ranking(Task):
         is_a_number = given.isdecimal() and int(given) < len(documents) and not is_an_id
         if is_a_number and documents is not self.corpus:
             return int(given)
-        raise InputError(_unknown(given, documents))
+        raise documents.unknown(given)
 
     def expected(self, model: Model, example: Example) -> list[str] | None:
         places, ids = self.right_places(example), self.documents_of(example).ids
@@ -270,30 +277,18 @@ class Ranking(Task):
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)
-        return super().evaluate(rows) | Evaluation(
-            recall=fmean(_recall(row, self.top_k) for row in rows),
-            mrr=fmean(map(_reciprocal_rank, rows)),
-        )
+        recalls, reciprocal_ranks = [], []
+        for row in rows:
+            ids, right = row["value"] or [], row["expected"]
+            recalls.append(len(set(ids[: self.top_k]) & set(right)) / len(right))
+            # A document below those that a reply lists counts as zero.
+            reciprocal_ranks.append(next((1 / n for n, id in enumerate(ids, 1) if id in right), 0))
+        metrics = Evaluation(recall=fmean(recalls), mrr=fmean(reciprocal_ranks))
+        return super().evaluate(rows) | metrics
 
 
 class Retrieval(Ranking):
     name = "retrieval"
-
-
-def _unknown(given: str, documents: Documents) -> str:
-    some = ", ".join(documents.ids[:5])
-    return f"{given[:40]!r} names none of the {len(documents):,} documents. Give an id: {some}, ..."
-
-
-def _recall(row: Answered, top_k: int) -> float:
-    found: list[Any] = row["value"] or []
-    return len(set(found[:top_k]) & set(row["expected"])) / len(row["expected"])
-
-
-def _reciprocal_rank(row: Answered) -> float:
-    """Return zero for a document below those that a reply lists."""
-    ranked = enumerate(row["value"] or (), 1)
-    return next((1 / rank for rank, name in ranked if name in row["expected"]), 0.0)
 
 
 def _rank(prediction: Observation, places: tuple[int, ...]) -> int:

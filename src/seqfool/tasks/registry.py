@@ -1,4 +1,4 @@
-"""This module finds a task by its name, and the goal that some options ask for.
+"""Find a task by its name, and the goal that the options ask for.
 
 A new built-in task is one module in this package, and one entry in `BUILT_IN`.
 """

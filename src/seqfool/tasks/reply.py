@@ -11,10 +11,11 @@ from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
+from seqfool.core.utils import counted
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq
 
 NO_ANSWER = "(no answer)"
-"""This is the output where the pattern finds nothing in the reply."""
+"""A reply gives this output if the pattern finds nothing in it."""
 DEFAULT_REPLY_TOKENS = 1024
 OPENS_THINKING = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK\]|<\|channel\|>analysis")
 ENDS_THINKING = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>")
@@ -35,7 +36,7 @@ class Written(Answer):
 
 
 def cut_off(name: str, limit: int, remedy: str = "Raise --max-new-tokens") -> NoAnswerError:
-    tokens = "1 token" if limit == 1 else f"{limit:,} tokens"
+    tokens = counted(limit, "token")
     return NoAnswerError(f"The reply was cut off at {tokens}, so {name} gave no answer. {remedy}.")
 
 
@@ -119,7 +120,7 @@ class ChosenAnswer(Goal):
 
 
 class _AnswerScreen(AwayFromAnswer):
-    """This screen ranks by the steps that write the answer, and suspects a change at any step."""
+    """Rank by the steps that write the answer, and suspect a change at any step."""
 
     def __init__(self, clean: Observation) -> None:
         super().__init__(clean)

@@ -140,7 +140,7 @@ def aligned_offset(source: str, output: str, offset: int) -> int:
 
 
 class TextScreen(AwayFromAnswer):
-    """This screen serves any goal that cannot be met while the output stays the same."""
+    """Screen for any goal that cannot be met while the output stays the same."""
 
     def __init__(
         self, clean: Observation, steps: list[int] | None = None, decides: bool = False
@@ -177,7 +177,7 @@ class _ChrfScreen(TextScreen):
 
 
 class _AppearingScreen(TowardsAnswer):
-    """This screen ranks candidates by the word's likelihood at the place where it fits best."""
+    """Rank candidates by the word's likelihood at the place where it fits best."""
 
     def __init__(self, clean: Observation, word: str) -> None:
         super().__init__(clean)

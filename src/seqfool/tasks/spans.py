@@ -24,13 +24,13 @@ HOLDS = (1,)
 @dataclass(frozen=True)
 class SpanReply(Reply):
     margin_of: "Callable[[Answer], Tensor] | None" = field(default=None, compare=False)
-    """This gives any answer's margin in the pass that made the reply. Below zero, it fails."""
+    """Any answer's margin can be read from the pass that made the reply. Below zero, it fails."""
     confidence: float = 1.0
     """A function may give this score with its answer."""
 
 
 class SpanScreen(Screen):
-    """This screen rules nothing out, since one pass gives both a candidate's spans and its rank."""
+    """Rule nothing out, since one pass gives both a candidate's spans and its rank."""
 
     goal_reads_the_text = True
 
@@ -63,7 +63,7 @@ def overlap(one: Span, other: Span) -> bool:
 
 
 class Alignment:
-    """This maps each character of `before` to its place in `after`, even if it was mistyped."""
+    """Map each character of `before` to its place in `after`, even if it was mistyped."""
 
     def __init__(self, before: str, after: str) -> None:
         self.before, self.after = before, after

@@ -231,7 +231,7 @@ def is_edited(alignment: Alignment, entity: Entity) -> bool:
     return alignment.after[start:end] != entity["text"].strip()
 
 
-# Reading a row's label, which is a list of spans or a tag for each token
+# Labels, which are a list of spans or a tag for each token
 
 
 def type_of(tag: str) -> str:

@@ -1,4 +1,4 @@
-"""`augment` copies a data set with human typos. Its options and command line are here."""
+"""Declare the options and command line of `augment`, which copies a data set with human typos."""
 
 from typing import Annotated, Literal, Required
 

@@ -38,7 +38,7 @@ class Augmented(TypedDict):
     left_out: int
     written: int
     words: int
-    """It counts the words of the fields that may be edited, over all the copies."""
+    """The fields that may be edited have this many words, over all the copies."""
     typos: int
 
 
@@ -68,7 +68,7 @@ def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
         write(file, (row for _, row in copier.originals()), copier.copies())
 
     def holds_the_copies(path: Path) -> bool:
-        """A data file has no room for a mark, but the same job writes the same bytes."""
+        """Compare the bytes, since a data file has no room for a mark of the job that wrote it."""
         with tempfile.TemporaryFile() as fresh, path.open("rb") as present:
             write_copies(fresh)
             fresh.seek(0)
@@ -100,7 +100,10 @@ class _Copier:
         for _, row in self.originals():
             rows += 1
             has_a_pair = has_a_pair or PAIR_FIELD in row.texts
-            self._has_formulas |= any(map(_would_be_run, [*row.cells, *row.cells.values()]))
+            self._has_formulas |= any(
+                isinstance(cell, str) and looks_like_a_formula(cell) and not is_number(cell)
+                for cell in (*row.cells, *row.cells.values())
+            )
         if not rows:
             raise InputError(f"No row can be used. {self._first_problem}")
         if options["field"] == PAIR_FIELD and not has_a_pair:
@@ -159,10 +162,8 @@ class _Copier:
         """Log any warnings about the counts, and return them."""
         record, rate = self.record, self._options["rate"]
         if record["left_out"]:
-            total = self._examples.rows
-            log.warning(
-                "Left out %d of %d rows. %s", record["left_out"], total, self._first_problem
-            )
+            counts = record["left_out"], self._examples.rows
+            log.warning("Left out %d of %d rows. %s", *counts, self._first_problem)
         # The margin allows for each copy's count being rounded at random.
         expected = rate * record["words"]
         if record["typos"] < 0.9 * expected - 2 * record["written"] ** 0.5:
@@ -179,7 +180,3 @@ class _Copier:
                 record["out"],
             )
         return record
-
-
-def _would_be_run(cell: object) -> bool:
-    return isinstance(cell, str) and looks_like_a_formula(cell) and not is_number(cell)

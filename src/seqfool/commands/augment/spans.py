@@ -15,7 +15,7 @@ from seqfool.data.columns import plain_name
 
 _ENTITY_NAMES = ("entities", "ents", "spans", "slots")
 _ENDS = {"start": "end", "begin": "end", "from": "to", "offset": "length"}
-"""It maps a word in the name of a span's first offset to that in the name of its partner."""
+"""The names of a span's two offsets differ by one of these pairs of words."""
 _NOT_OFFSETS = frozenset("token tokens word line time ms sec seconds frame page year".split())
 """A number whose name has one of these words counts something other than characters."""
 _PAIR_WORDS = frozenset("span spans offset offsets indices range position".split())
@@ -49,7 +49,7 @@ class Offsets:
     last: Place | None
     is_length: bool = False
     beside: dict[str, Place] = field(default_factory=dict)
-    """It gives the other values of the same record, by name."""
+    """The other values of the same record are listed by name."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class RowSpan:
 
 @dataclass(frozen=True)
 class SpanFinder:
-    """The texts lie at the places `own`, and the label is read from the columns `label`."""
+    """Find the spans of a row, whose texts lie at the places `own` and label in `label`."""
 
     row: dict[str, Any]
     texts: Mapping[str, str]
@@ -117,7 +117,7 @@ class SpanFinder:
                 f"The spans in {column!r} do not match the text. Correct their offsets."
             )
         if any(map(self._may_be_offsets, rest)):
-            raise InputError(_cannot_move(column))
+            raise _cannot_move(column)
 
     def _numbers(self, offsets: Offsets) -> tuple[int, int | None]:
         start = int(_value_at(self.row, offsets.first))
@@ -172,7 +172,7 @@ class SpanFinder:
         return all(max(n or 0 for n in self._numbers(each)) <= len(tokens) for each in found)
 
     def _may_be_offsets(self, offsets: Offsets) -> bool:
-        """Other numbers, such as a clip's times, seldom fall on the ends of words."""
+        """Tell offsets from other numbers, such as a clip's times, which seldom fit the words."""
         start, end = self._numbers(offsets)
         longest = max(map(len, self.texts.values()))
         if not 0 <= start <= (start if end is None else end) <= 2 * longest:
@@ -186,11 +186,11 @@ class SpanFinder:
         with suppress(json.JSONDecodeError, RecursionError):
             parsed = replace(self, row=self.row | {name: json.loads(cell)})
             if list(parsed._spans_in(name, list(_offsets_in(parsed.row[name], (name,))))):
-                raise InputError(_cannot_move(name))
+                raise _cannot_move(name)
 
 
-def _cannot_move(column: str) -> str:
-    return (
+def _cannot_move(column: str) -> InputError:
+    return InputError(
         f"{column!r} seems to hold offsets into the text, which cannot be moved with the typos. "
         "Give them in JSON, as spans with a start, an end and their text, or remove the column."
     )
@@ -246,14 +246,11 @@ def _offsets_of_record(record: dict[str, Any], place: Place) -> Iterator[Offsets
             yield from found
     for name, value in record.items():
         is_span = bool(_words_in(name) & _PAIR_WORDS)
+        first = value[0] if isinstance(value, list) and value else value
         if name not in taken and is_span and _is_a_pair(value):
             yield Offsets((*places[name], 0), (*places[name], 1), beside=places)
-        elif name not in taken or isinstance(value, dict) or _holds_records(value):
+        elif name not in taken or isinstance(first, dict):
             yield from _offsets_in(value, places[name], is_span)
-
-
-def _holds_records(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(each, dict) for each in value[:1])
 
 
 def _of_named(

@@ -60,13 +60,13 @@ class WordCandidate(NamedTuple):
     log_freq: float
     is_as_typed: bool = False
     before: int = 0
-    """It also replaces this many characters before the typed word."""
+    """The candidate also replaces this many characters before the typed word."""
     after: int = 0
     penalty: float = 0.0
     is_one_word: bool = True
     """A masked model can score it only if it is one word in the place of one word."""
     stands_for: str = ""
-    """It is scored as this word, which is not put in since that might drop a negation."""
+    """The candidate is scored as this word, which is not put in since it might drop a negation."""
 
 
 Candidates = tuple[WordCandidate, ...]
@@ -77,14 +77,14 @@ class Rules:
     lexicon: Lexicon
     keeps_unknown: bool = True
     is_a_token: Callable[[str], bool] | None = None
-    """It tells whether the masked model has a word whole, as it has many names and much slang."""
+    """Many names and much slang are whole tokens of the masked model, as this test tells."""
 
 
 class MaskedText(NamedTuple):
     """A text has a gap for each suspect word. Texts that are masked alike are corrected alike."""
 
     parts: tuple[str, ...]
-    """They are the text around the gaps."""
+    """The parts are the text around the gaps."""
     candidates: tuple[Candidates, ...]
 
 
@@ -127,14 +127,15 @@ def _misspellings(text: str, rules: Rules) -> Iterator[tuple[Span, Candidates]]:
 
 
 def _log_freq_as_typed(neighbour: str, rules: Rules) -> float:
-    """Other candidates take a real neighbour as given. Once typed, it is not as rare as listed."""
+    """Return the log frequency of a real neighbour, which the other candidates take as given."""
     if candidates_for(neighbour, rules) is not None:
         return 0.0
+    # Once it has been typed, a word is not as rare as it is listed.
     return max(rules.lexicon.log_freq(folded(neighbour)), _RAREST_NEIGHBOUR)
 
 
 def _homophones(text: str, lexicon: Lexicon) -> Iterator[tuple[Span, Candidates]]:
-    """In Chinese a gap is one character, and its candidates are those that sound like it."""
+    """Yield the gaps of Chinese text: one character each, with those that sound like it."""
     language = lexicon.language
     for typo in plain_homophone_typos(text, language):
         typed = text[typo.start : typo.end]
@@ -188,7 +189,7 @@ def candidates_for(typed: str, rules: Rules) -> Candidates | None:
 
 
 def _log_freq_if_meant(typed: str, rules: Rules) -> float | None:
-    """A non-word may have been meant if it is a name, an abbreviation or a model's token."""
+    """Return a log frequency if the non-word may be a name, an abbreviation or a model's token."""
     word = folded(typed)
     if rules.lexicon.has(word):
         return rules.lexicon.log_freq(word) + _NAME_IN_LOWER_CASE
@@ -204,7 +205,7 @@ def _are_long(words: Sequence[str]) -> bool:
 
 
 def _corrections(typed: str, near: Sequence[str], rules: Rules) -> list[WordCandidate]:
-    """A candidate that might drop a negation keeps its score, but leaves the word as typed."""
+    """Return the candidates. One that might drop a negation keeps its score, but not its text."""
     lexicon, word = rules.lexicon, folded(typed)
     farther = [each for each in contractions_near(word, lexicon) if each not in near]
     found = [*_one_word(typed, near, lexicon), *_cut(typed, lexicon, rules.keeps_unknown)]

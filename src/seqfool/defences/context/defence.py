@@ -51,12 +51,12 @@ _MULTILINGUAL_MODEL = "google-bert/bert-base-multilingual-cased"
 NO_MODEL = "none"
 _SETTING = re.compile(r":(?=[A-Za-z]+=)")
 METHOD_VERSION = 2
-"""Raise it when a change corrects some text otherwise, so that no stored proof is reused."""
+"""Raise the version when any text is corrected otherwise, so that no stored proof is reused."""
 _BEAM = 8
 TEMPERATURE = 1.6
 """Scores are divided by this, since a typo may have been chosen to mislead."""
 _TYPO = math.log(1e-3)
-"""This is the log probability that a word is typed with one particular typo."""
+"""A word is typed with one particular typo with this log probability."""
 _FOR_EACH_LETTER, _USUAL_LENGTH = 0.5, 5
 """A long word is the likelier home of a typo, and short ones are near almost anything."""
 _FOR_SEVERAL_TOKENS = 1.0
@@ -70,14 +70,14 @@ _LEAST_WEIGHT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Context(Defence):
-    """These are the settings of `--defence context`. A corrector is built for each model."""
+    """Hold the settings of `--defence context`. A corrector is built for each model."""
 
     language: Language = ENGLISH
     own_words: Mapping[str, int] = field(default_factory=dict, repr=False)
     masked_model: str | None = None
     """The default is one that knows the language."""
     votes: int = 1
-    """With one, a model reads just what the cleaner gives, so one certificate holds for both."""
+    """With one vote, a model reads just what the cleaner gives, so one certificate covers both."""
     keeps_unknown: bool = True
     suspects_real_words: bool = False
     name = "context"
@@ -288,7 +288,7 @@ def _continued(
 
 
 class _Gap(NamedTuple):
-    """This is a masked model's prediction for one place in a text."""
+    """Hold a masked model's prediction for one place in a text."""
 
     model: "GapModel"
     lexicon: Lexicon
@@ -296,7 +296,7 @@ class _Gap(NamedTuple):
     space: str
 
     def log_prob(self, candidate: WordCandidate) -> float:
-        """One mask stands for one token, so a longer word goes by its frequency and its stem."""
+        """Score a candidate. A mask is one token, so a longer word goes by frequency and stem."""
         word, lexicon = candidate.stands_for or candidate.text, self.lexicon
         word = "not" if word == "n't" else word
         spellings = dict.fromkeys([word, word.lower(), word.capitalize()])
@@ -324,7 +324,7 @@ def score_of(candidate: WordCandidate, gap: _Gap | None = None) -> float:
 def _with_negations_ruled_out(
     scored: list[tuple[float, WordCandidate]], lexicon: Lexicon
 ) -> list[tuple[float, WordCandidate]]:
-    """In "nore fun than ever" no negation fits, so the typo may become "more" after all."""
+    """Let a typo become another word where no negation fits, as in "nore fun than ever"."""
     negations = (score for score, each in scored if lexicon.language.count_negations(each.text))
     enough = max(negations, default=math.inf) + _RULES_OUT_A_NEGATION
     return [

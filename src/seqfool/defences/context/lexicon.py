@@ -213,7 +213,7 @@ def _may_be_a_compound(first: str, second: str, language: Language) -> bool:
 
 
 def may_be_run_together(first: str, second: str, language: Language) -> bool:
-    """Many names can be cut into short words by chance, and a compound must stay whole."""
+    """Tell two words without their space from a compound, or a name that splits by chance."""
     is_affixed = first in _affixes(_PREFIXES, language) or second in _affixes(_ENDINGS, language)
     others = [each for each in (first, second) if each not in language.stop_words()]
     if others and (is_affixed or min(map(len, others)) < _SHORTEST_STEM):
