@@ -37,6 +37,8 @@ for function in (labels, probabilities):
     assert seqfool.attack(function, ROWS, threads=1)[0].status == "success"
     seqfool.evaluate(function, ROWS)
     seqfool.certify(function, ROWS)
+for device in ("auto", "cpu"):
+    seqfool.load("__main__:labels", device=device)
 require_absent("torch", "transformers", "matplotlib", "sacrebleu", "scipy")
 served = {"base_url": sys.argv[1], "template": "{text}", "choices": "Positive,Negative"}
 assert seqfool.attack("mock", "a good film", **served)[0].status == "success"

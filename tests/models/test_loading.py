@@ -516,3 +516,11 @@ def test_a_loaded_checkpoint_does_not_keep_its_file_mapped(tmp_path):
     checkpoint = load_checkpoint(file)
     assert str(file.resolve()) not in {each.path for each in psutil.Process().memory_maps()}
     assert checkpoint.tensors["weight"].sum() == 1000
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("tpu", "Unknown device"), ("cuda:99", "finds no")]
+)
+def test_a_bad_device_is_refused_for_a_function_that_is_named(device, message):
+    with pytest.raises(seqfool.InputError, match=message):
+        seqfool.load("string:capwords", device=device)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
-from seqfool.models.loading import device_named, load
+from seqfool.models.loading import load
+from seqfool.models.options import choose_device
 
 if TYPE_CHECKING:
     import torch
@@ -51,19 +52,19 @@ def load_encoder(name: str | os.PathLike[str] | None, device: str) -> "Encoder":
     _require_hf("Sentence similarity")
     from seqfool.models.backends.huggingface.encoder import Encoder
 
-    return Encoder(os.fspath(name or DEFAULT_ENCODER), device_named(device))
+    return Encoder(os.fspath(name or DEFAULT_ENCODER), choose_device(device))
 
 
 def load_masked(name: str, device: str) -> "MaskedModel":
     _require_hf("--masked-lm")
     from seqfool.models.backends.huggingface.masked import MaskedModel
 
-    return MaskedModel(name, device_named(device))
+    return MaskedModel(name, choose_device(device))
 
 
 def load_gap_model(name: str, device: str) -> "GapModel":
     _require_hf("A masked model")
-    return _gap_model(name, device_named(device))
+    return _gap_model(name, choose_device(device))
 
 
 @lru_cache(maxsize=1)

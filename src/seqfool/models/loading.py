@@ -14,7 +14,7 @@ from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError, the_extra
@@ -22,16 +22,13 @@ from seqfool.core.model import Model
 from seqfool.core.parts import Registry, import_reference, registered
 from seqfool.core.task import Task
 from seqfool.models.backends.function import from_function
-from seqfool.models.options import LoadRequest
+from seqfool.models.options import LoadRequest, choose_device
 from seqfool.models.probes import confirmation, probed_numbers
 from seqfool.models.uses.dispatch import put_to_use
 from seqfool.options.config import with_options
 from seqfool.options.shared import LoadOptions
 from seqfool.tasks.registry import task_from
 from seqfool.tasks.regression import Regression
-
-if TYPE_CHECKING:
-    import torch
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
 KINDS_OF_NAME = (
@@ -91,12 +88,6 @@ def load_as_requested(
     if type(used.task) is Regression and used.task.probe is None:
         used.task = Regression(partial(probed_numbers, used))
     return used
-
-
-def device_named(name: str) -> "torch.device":
-    from seqfool.models.backends.tensors import choose_device
-
-    return choose_device(name)
 
 
 def _load(given: Any, request: LoadRequest) -> Model:
@@ -163,7 +154,7 @@ def _checkpoint(name: str, request: LoadRequest) -> Model:
     from seqfool.models.backends.bundled import from_checkpoint
 
     path = str(files("seqfool") / "assets" / name) if name in BUNDLED else name
-    model = from_checkpoint(name, Path(path).expanduser(), device_named(request.device))
+    model = from_checkpoint(name, Path(path).expanduser(), choose_device(request.device))
     request.allow_only(name)
     return model
 
@@ -177,6 +168,8 @@ def _names_code(given: Any, request: LoadRequest) -> bool:
 
 
 def _from_code(name: str, request: LoadRequest) -> Model:
+    if request.device not in ("auto", "cpu"):  # Those need no check, and so no PyTorch.
+        choose_device(request.device)
     factory = _FACTORY.fullmatch(name)
     found = import_reference(factory[1]) if factory else registered("models", name)
     made = _load(found() if _is_a_factory(found) else found, replace(request, tokenizer=None))

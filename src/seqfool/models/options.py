@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
@@ -11,6 +11,9 @@ from seqfool.core.parts import name_of
 from seqfool.data.files import read_text
 from seqfool.options.declaring import declared_in, flag, listed, picked
 from seqfool.options.shared import LoadOptions, UseOptions
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,22 @@ def _choices(given: Any) -> list[str] | None:
     if len(choices) < 2 or len(set(choices)) < len(choices) or not all(map(str.strip, choices)):
         raise InputError("--choices needs two or more different answers, as in positive,negative.")
     return choices
+
+
+def choose_device(name: str) -> "torch.device":
+    """Return the device that `--device` names, or refuse one that this machine lacks."""
+    import torch
+
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    kind, numbered, number = name.partition(":")
+    if kind not in available or (numbered and not number.isdigit()):
+        raise InputError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, mps.")
+    if not available[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
+        raise InputError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
+    return torch.device(name)

@@ -15,8 +15,8 @@ from seqfool.data.labels import with_one_label
 from seqfool.data.reading import read
 from seqfool.data.spool import Spool
 from seqfool.models.backends.checkpoint import MODEL_FILE, load_checkpoint
-from seqfool.models.backends.tensors import choose_device
 from seqfool.models.loading import load
+from seqfool.models.options import choose_device
 from seqfool.options.config import with_options
 from seqfool.options.declaring import require_choice
 from seqfool.options.shared import PathLike

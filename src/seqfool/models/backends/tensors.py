@@ -18,26 +18,9 @@ from seqfool.models.speed import kernels
 
 Ids = tuple[int, ...]
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
 IGNORED = -100
 """PyTorch's losses pass over this target."""
 _IS_LEARNING = ContextVar("is_learning", default=False)
-
-
-def choose_device(name: str) -> torch.device:
-    available = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if name == "auto":
-        return torch.device(next(kind for kind, present in available.items() if present))
-    kind, numbered, number = name.partition(":")
-    if kind not in available or (numbered and not number.isdigit()):
-        raise InputError(f"Unknown device {name!r}. Choose from: {', '.join(DEVICES)}.")
-    if not available[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
-        raise InputError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
-    return torch.device(name)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

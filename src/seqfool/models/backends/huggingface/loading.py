@@ -37,8 +37,7 @@ from seqfool.models.backends.huggingface.question_answering import Reader
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel, language_tokens
 from seqfool.models.backends.huggingface.tagger import Tagger
 from seqfool.models.backends.huggingface.zero_shot import as_zero_shot
-from seqfool.models.backends.tensors import choose_device
-from seqfool.models.options import LoadRequest
+from seqfool.models.options import LoadRequest, choose_device
 from seqfool.models.probes import probed, warning_about
 from seqfool.models.uses.heads import MultiLabelHead, NumberHead
 
