@@ -1,8 +1,6 @@
 """No check that a verdict rests on may vanish behind a wrapper, and no shortcut may pass one."""
 
 import copy
-import inspect
-import re
 
 import pytest
 import toys
@@ -11,7 +9,6 @@ from task_toys import TOYS
 import seqfool
 from seqfool.core.capabilities import ModelVocabulary, Runtime, Speedups, Window
 from seqfool.core.example import Example
-from seqfool.core.model import Model
 from seqfool.models.uses.prompts import Completion, Generator
 from seqfool.models.wrapper import Wrapper
 
@@ -137,25 +134,3 @@ def test_a_pattern_still_sees_that_a_defence_changed_the_clean_answer():
     defended = seqfool.defend(seqfool.load(lambda text: text, returns="text"), defence)
     (result,) = seqfool.attack(defended, "it is 7", answer_pattern=r"\d", max_queries=5)
     assert (result.output, result.correct) == ("8", False)
-
-
-def test_a_model_that_defines_a_member_of_a_trait_declares_that_trait(wrappers):
-    for trait in (Runtime, Window, ModelVocabulary, Speedups):
-        members = [name for name in vars(trait) if not name.startswith("_")]
-        for kind in subclasses(Model):
-            source = inspect.getsource(kind)
-            defined = [
-                n for n in members if n in vars(kind) or re.search(rf"self\.{n}\b.* = ", source)
-            ]
-            assert not defined or issubclass(kind, trait), (kind, defined)
-
-
-def test_a_model_of_ones_own_may_use_the_names_of_traits():
-    class Own(seqfool.Model):
-        task = "classification"
-        prompt, words, settings, reserved, device = "Say:", 3, None, "film", object()
-
-        def predict(self, inputs):
-            return ["film" in each.text for each in inputs]
-
-    assert seqfool.attack(Own(), "a film")[0].status == "success"

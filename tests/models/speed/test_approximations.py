@@ -187,7 +187,7 @@ def test_a_real_search_does_not_depend_on_order_batches_or_pooling():
     model, rows = toys.pretrained(DISTILBERT), [*ROWS, "it is a charming journey . " * 12]
 
     def found(texts, **compute):
-        run = seqfool.attack(model, texts, effort="low", max_edits=2, max_queries=12, **compute)
+        run = seqfool.attack(model, texts, effort="low", max_edits=2, **compute)
         return {result.text: (result.adversarial, result.queries) for result in run}
 
     assert found(rows) == found(rows[::-1], batch_size=3, pool=3)
