@@ -1,12 +1,11 @@
 """Hand the options of one call of `load` to the backends and the uses."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seqfool.core.errors import InputError
-from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.data.files import read_text
 from seqfool.options.declaring import declared_in, flag, listed, picked
@@ -67,10 +66,6 @@ class LoadRequest:
         if self[name] is not None:
             purpose = declared_in(LoadOptions)[name].only_for
             raise InputError(f"{flag(name)} is for {purpose}. Leave it out for {model}.")
-
-
-UseFinder = Callable[[Model, LoadRequest], Model | None]
-"""It returns a new model for the request, or None if the request is not for it."""
 
 
 def _template(template: str | None, file: Any) -> str | None:

@@ -32,7 +32,6 @@ from seqfool.models.backends.tensors import (
     widened,
 )
 from seqfool.models.batching import run_in_batches, settle_near_ties
-from seqfool.models.options import UseFinder
 from seqfool.models.speed import shortcuts
 from seqfool.models.speed.bfloat16 import Bfloat16Network, bfloat16_copy_of, weights_mark
 from seqfool.models.speed.shortcuts import Logits, Shortcut, Shortcuts, by_equal_lengths
@@ -49,8 +48,6 @@ ROWS_ON_A_GPU = 8
 class Network(Trainable, Speedups, Scores):
     """A network has embeddings and gradients, and it checks its batches against single rows."""
 
-    uses: Sequence[UseFinder] = ()
-    """Only this kind of network has these uses."""
     may_approximate = False
     """This says whether a search may rank by a bfloat16 copy, or by approximate scores."""
     pads = True

@@ -2,15 +2,15 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqfool.core.arrays import Array, against_zero, best_first, sigmoid, softplus, to_numpy
+from seqfool.core.arrays import Array, against_zero, sigmoid, softplus, to_numpy
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
-from seqfool.core.example import CHOICES, Example, choices_in
+from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import Model, Use, input_for
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+ONE_STEP = (0,)
+"""A label or a choice that is known by its text has these tokens."""
 LEAST_MARGIN = 0.01
 """It is above the tolerance, since a decision that has been made is no near-tie."""
 
@@ -32,6 +34,12 @@ LEAST_MARGIN = 0.01
 def entailment_among(labels: Sequence[str]) -> int | None:
     """Find the label that makes a classifier an NLI model, which can take choices."""
     return next((n for n, label in enumerate(labels) if label.lower().startswith("entail")), None)
+
+
+def likeliest(labels: Iterable[str], probabilities: Iterable[float]) -> list[Likely]:
+    """Return the `top` of a reply. Labels that tie keep their order."""
+    ranked = sorted(zip(labels, probabilities, strict=True), key=lambda pair: -pair[1])
+    return [Likely(answer=label, probability=p) for label, p in ranked[:TOP]]
 
 
 class OffersChoices(Model):
@@ -45,6 +53,9 @@ class OffersChoices(Model):
     def columns_of(self, example: Example) -> dict[str, Any]:
         own = {} if self.labels else {CHOICES: example.columns.get(CHOICES)}
         return super().columns_of(example) | own
+
+    def answer(self, text: str) -> Answer:
+        return Answer(choice_named(self.labels, text) if self.labels else text, ONE_STEP)
 
 
 def decided_ratings(is_given: Array, leads: Array) -> Ratings:
@@ -86,9 +97,7 @@ class MultiLabelModel(Model, Scores):
     def _reply(self, logits: Array) -> tuple[Reply, float]:
         margins = self.steps_of(logits)[:, 1]
         on = sorted(label for label, margin in zip(self.labels, margins, strict=True) if margin > 0)
-        shares = sigmoid(logits)
-        ranked = best_first(shares, TOP)
-        top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in ranked]
+        top = likeliest(self.labels, sigmoid(logits).tolist())
         return Reply(answer_of(self.labels, on), top, value=on), float(abs(margins).min())
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:

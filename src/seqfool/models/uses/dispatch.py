@@ -9,7 +9,6 @@ from seqfool.core.model import Model, Trainable
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answers import MultiLabelModel
 from seqfool.models.uses.prompts import as_prompted, as_templated
-from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.ranking import Ranking
 from seqfool.tasks.registry import task_from
 
@@ -26,11 +25,12 @@ def _as_ranker(model: Model, request: LoadRequest) -> Model | None:
     return as_ranker(model, request)
 
 
-def _as_its_backend_offers(model: Model, request: LoadRequest) -> Model | None:
-    if not isinstance(model, Trainable):
+def _as_zero_shot(model: Model, request: LoadRequest) -> Model | None:
+    if not (isinstance(model, Trainable) and model.is_transformer):
         return None
-    network = model.network if isinstance(model, NetworkWrapper) else model
-    return next(filter(None, (use(model, request) for use in getattr(network, "uses", ()))), None)
+    from seqfool.models.backends.huggingface.zero_shot import as_zero_shot
+
+    return as_zero_shot(model, request)
 
 
 def _with_threshold(model: Model, request: LoadRequest) -> Model | None:
@@ -41,7 +41,7 @@ def _with_threshold(model: Model, request: LoadRequest) -> Model | None:
     return as_templated(own, request.updated(threshold=None))
 
 
-USES = (as_prompted, _as_ranker, _as_its_backend_offers, _with_threshold)
+USES = (as_prompted, _as_ranker, _as_zero_shot, _with_threshold)
 """The first that returns a model is taken. Each returns None for a request that is not for it."""
 
 

@@ -1,4 +1,4 @@
-"""Read a network's scores as labels that are on or off, a number, choices or a ranking."""
+"""Read a network's scores as labels that are on or off, a number or a ranking."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -11,23 +11,21 @@ from torch import Tensor, nn
 from seqfool.core.arrays import Array, to_numpy
 from seqfool.core.capabilities import Scores, Window
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example, choice_named
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Trainable
-from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span, Tokens
-from seqfool.core.result import Likely
+from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 from seqfool.models.backends.network import ClosedSetNetwork
-from seqfool.models.backends.tensors import no_answer, require_numbers, top_margin
-from seqfool.models.batching import settle_near_ties
-from seqfool.models.uses.answers import MultiLabelModel, OffersChoices
+from seqfool.models.backends.tensors import no_answer
+from seqfool.models.uses.answers import ONE_STEP, MultiLabelModel
 from seqfool.models.uses.ranker import Ranker, ratings_of
 from seqfool.models.wrapper import NetworkWrapper
-from seqfool.tasks.classification import Classification
 from seqfool.tasks.multilabel import answer_of
 from seqfool.tasks.ranking import InTheTop, Ranking, as_step, contenders, contest
 from seqfool.tasks.regression import Regression, number_logits, number_ratings, number_reply
 
-ONE_STEP = Answer("", (0,))
+ANY_LABEL = Answer("", ONE_STEP)
+"""A classifier's logits are the same whichever label is forced."""
 NEGATIVES_WITH_GRADIENTS = 2
 CACHED_QUERIES = 1024
 Rows = Sequence[Tensor] | Tensor
@@ -113,7 +111,7 @@ class _Head(NetworkWrapper[ClosedSetNetwork], ScoringNetwork):
         return self._own(self.network.class_logits(inputs))
 
     def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
-        return self._own(self.network.forced_logits(tokens, vectors, ONE_STEP)[0])
+        return self._own(self.network.forced_logits(tokens, vectors, ANY_LABEL)[0])
 
     def scores_to_learn(self, inputs: Sequence[Input]) -> Tensor:
         return self._own(logits_to_learn(self.network, inputs))
@@ -148,53 +146,6 @@ class NumberHead(_Head):
     def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
         numbers = self.scores_to_learn(inputs)[:, 0]
         return (numbers - numbers.new_tensor([float(each.text) for each in answers])).square()
-
-
-class ChoiceModel(OffersChoices, ScoringNetwork):
-    """Answer with the choice that has the highest score.
-
-    An answer is known by its text, and its score is put first in the logits. So one answer fits
-    any row, wherever that row lists it.
-    """
-
-    task = Classification()
-
-    def answer(self, text: str) -> Answer:
-        return Answer(choice_named(self.labels, text) if self.labels else text, (0,))
-
-    def right_answer(self, example: Example, strings: Input) -> Answer | None:
-        if example.label is None or self.labels:
-            return super().right_answer(example, strings)
-        return self.answer(choice_named(strings.choices, example.label))
-
-    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        def run(rows: Sequence[Input]) -> list[tuple[Reply, float]]:
-            return list(map(self._reply, rows, self.plain_scores(rows)))
-
-        return settle_near_ties(inputs, run, self.tolerance)
-
-    def _reply(self, strings: Input, scores: Tensor) -> tuple[Reply, float]:
-        shares = require_numbers(scores, self.name).softmax(dim=0).tolist()
-        ranked = scores.argsort(descending=True, stable=True)[:TOP].tolist()
-        top = [Likely(answer=strings.choices[n], probability=shares[n]) for n in ranked]
-        ratings = Ratings.of(scores[None, None], torch.tensor(ranked[:1]))
-        return Reply(Answer(top[0]["answer"], (0,)), top, ratings), float(top_margin(scores))
-
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        rows = zip(inputs, answers, self.plain_scores(inputs), strict=True)
-        logits = (require_numbers(_answer_first(*row), self.name) for row in rows)
-        return Ratings.join([Ratings.of(each[None], torch.tensor([0])) for each in logits])
-
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        return _answer_first(tokens.input, answer, self.forced_scores(tokens, vectors))[None]
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        rows = zip(inputs, answers, self.scores_to_learn(inputs), strict=True)
-        return torch.stack([-_answer_first(*row).log_softmax(dim=0)[0] for row in rows])
-
-
-def _answer_first(strings: Input, answer: Answer, scores: Tensor) -> Tensor:
-    return scores.roll(-strings.choices.index(answer.text))
 
 
 class CrossEncoderRanker(Ranker, NetworkWrapper[ClosedSetNetwork]):
@@ -268,7 +219,7 @@ class CrossEncoderRanker(Ranker, NetworkWrapper[ClosedSetNetwork]):
         own = own[: len(query)]
         places = torch.tensor(own, dtype=torch.long)
         vectors = self.network.vectors(tokens.ids).index_copy(0, places, query[: len(own)])
-        return self.network.forced_logits(tokens, vectors, ONE_STEP)[0, 1].float()
+        return self.network.forced_logits(tokens, vectors, ANY_LABEL)[0, 1].float()
 
     def right_answer(self, example: Example, strings: Input) -> Answer | None:
         places = self.task.right_places(example)

@@ -6,9 +6,10 @@ A generating backend is of one of two kinds. A `Generator` only writes replies, 
 
 import copy
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from seqfool.core.capabilities import Runtime, Window
 from seqfool.core.errors import InputError, NoAnswerError
@@ -19,6 +20,7 @@ from seqfool.core.replies import Reply
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answer_pattern import PickedAnswer, as_text_model
 from seqfool.models.uses.reply_choices import ChoicesByReply, Step
+from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
 from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, FreeReply, Written, answer_start, cut_off
@@ -47,6 +49,14 @@ class Completion(NamedTuple):
     """This is thinking that came apart from the text. Thinking in tags is part of `text`."""
     problem: str | None = None
     """It says why the text is not the model's answer, as for a tool call."""
+
+
+def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bool:
+    """Say whether a reply gives no answer. Only a plain continuation may end at the limit.
+
+    `thinking` is the length of the model's thinking, or None if that never ends.
+    """
+    return thinking is None or (is_cut_off and (thinking > 0 or not continues))
 
 
 class Generator(Model, Runtime, Window):
@@ -85,8 +95,7 @@ class Generator(Model, Runtime, Window):
         if completion.problem:
             raise NoAnswerError(completion.problem)
         text, start, is_cut = completion.text, answer_start(completion.text), completion.is_cut_off
-        has_thought = start != 0 or bool(completion.thinking)
-        if start is None or (is_cut and (has_thought or not self.continues)):
+        if is_unfinished(start, is_cut, self.continues and not completion.thinking):
             raise cut_off(self.name, self.max_new_tokens)
         limit = self.max_new_tokens if is_cut else None
         return Written(text[start:].strip(), (), thinking=text[:start], limit_reached=limit)
@@ -125,23 +134,21 @@ class ScoringGenerator(Model):
 
 def as_prompted(model: Model, request: LoadRequest) -> Model | None:
     """Make a generator a classifier among choices, or a writer of replies."""
-    prompting = Prompting(*(request[name] for name in Prompting._fields))
     if isinstance(model, Generator):
-        used = _by_replies(model, request, _checked(prompting))
-    elif isinstance(model, ScoringGenerator) and _asks_for_a_prompt(model, request):
-        used = _by_scores(model, request, _checked(prompting))
-    else:
-        return None
-    return _with_pattern(used, request)
+        return _with_pattern(_by_replies(model, request), request)
+    if isinstance(model, ScoringGenerator) and _asks_for_a_prompt(model, request):
+        return _with_pattern(_by_scores(model, request), request)
+    return None
 
 
-def _checked(prompting: Prompting) -> Prompting:
-    if prompting.chat is False and prompting.system is not None:
+def _prompting(request: LoadRequest) -> Prompting:
+    if request["chat"] is False and request["system"] is not None:
         raise InputError("--system is a message of a chat. With --no-chat, put it in --template.")
-    return prompting
+    return Prompting(*(request[name] for name in Prompting._fields))
 
 
-def _by_replies(model: Generator, request: LoadRequest, prompting: Prompting) -> Model:
+def _by_replies(model: Generator, request: LoadRequest) -> Model:
+    prompting = _prompting(request)
     has_choices = request["choices"] is not None or CHOICES in request.columns
     if has_choices and request["answer_pattern"] is not None:
         raise InputError("--answer-pattern is for a reply without choices. Leave one out.")
@@ -151,7 +158,8 @@ def _by_replies(model: Generator, request: LoadRequest, prompting: Prompting) ->
     return ChoicesByReply(writer, request["choices"] or ()) if has_choices else writer
 
 
-def _by_scores(model: ScoringGenerator, request: LoadRequest, prompting: Prompting) -> Model:
+def _by_scores(model: ScoringGenerator, request: LoadRequest) -> Model:
+    prompting = _prompting(request)
     has_a_column = CHOICES in request.columns and prompting.template is not None
     is_stated = request["choices"] is not None or request.task_name == Classification.name
     if is_stated or (has_a_column and not _asks_for_a_reply(request)):
@@ -197,3 +205,16 @@ def _with_template(model: Some, template: str | None) -> Some:
 def _with_pattern(model: Model, request: LoadRequest) -> Model:
     pattern = request["answer_pattern"]
     return model if pattern is None else PickedAnswer(model, pattern)
+
+
+def require_plain_text(model: Wrapper[Any], strings: Input, prefix: str) -> None:
+    """Refuse a row that spells a special token. Only the prefix and the template may do that."""
+    if model.reserved is None:
+        return
+    own = prefix + (model.use.prompt.written if model.use.prompt else "")
+    found = model.reserved.findall("\n".join([*strings.segments(), *strings.choices]))
+    for token in Counter(found) - Counter(model.reserved.findall(own)):
+        raise InputError(
+            f"The row holds {token}, which {model.name} would read as a special token and not as "
+            "text. Take it out."
+        )

@@ -14,13 +14,12 @@ import numpy as np
 from seqfool.core.arrays import softmax
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example, choice_named
+from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
-from seqfool.core.replies import TOP, Answer, Ratings, Reply
-from seqfool.core.result import Likely
-from seqfool.models.uses.answers import OffersChoices, decided_ratings
+from seqfool.core.replies import Answer, Ratings, Reply
+from seqfool.models.uses.answers import ONE_STEP, OffersChoices, decided_ratings, likeliest
 from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.classification import Classification, OtherLabel
 from seqfool.tasks.reply import cut_off
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     from seqfool.models.uses.prompts import Completion, Generator
 
 NO_CHOICE = "(none of the choices)"
-ONE_STEP = (0,)
 LONGEST_LEAD = 50.0
 LEAST_CHOICE_PROBABILITY = 1e-4
 """A choice that the reply did not name, and was less likely than this to, is no answer."""
@@ -203,20 +201,19 @@ class ChoicesByReply(OffersChoices, Wrapper["Generator"], Scores):
         bounds = _likelihoods(steps, strings.choices) if steps else None
         if named := _named_choice(written.text, strings.choices):
             return NamedAnswer(named, ONE_STEP), bounds
-        likeliest = bounds.likeliest() if bounds else None
-        if likeliest is None or _speaks_against(written.text, likeliest, strings.choices):
+        best = bounds.likeliest() if bounds else None
+        if best is None or _speaks_against(written.text, best, strings.choices):
             if written.limit_reached:
                 raise cut_off(self.name, written.limit_reached)
             return Answer(NO_CHOICE, ONE_STEP), bounds
-        return Answer(likeliest, ONE_STEP), bounds
+        return Answer(best, ONE_STEP), bounds
 
     def _reply_from(self, completion: "Completion", strings: Input) -> Reply:
         answer, bounds = self._read(completion, strings)
         if bounds is None or not bounds.favours(answer.text):
             return Reply(answer)
         shares = softmax(np.array(list(bounds.upper.values()), np.float32)).tolist()
-        ranked = sorted(zip(bounds.upper, shares, strict=True), key=lambda pair: -pair[1])
-        return Reply(answer, [Likely(answer=choice, probability=p) for choice, p in ranked[:TOP]])
+        return Reply(answer, likeliest(bounds.upper, shares))
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         read = map(self._read, self.inner.generate(inputs), inputs)
@@ -226,9 +223,7 @@ class ChoicesByReply(OffersChoices, Wrapper["Generator"], Scores):
         return decided_ratings(np.array(is_given), np.array(leads))
 
     def answer(self, text: str) -> Answer:
-        if text == NO_CHOICE or not self.labels:
-            return Answer(text, ONE_STEP)
-        return Answer(choice_named(self.labels, text), ONE_STEP)
+        return Answer(text, ONE_STEP) if text == NO_CHOICE else super().answer(text)
 
 
 def _lead(wanted: Answer, bounds: Likelihoods | None) -> float:

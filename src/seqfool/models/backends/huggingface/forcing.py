@@ -1,7 +1,7 @@
 """Score continuations of a prompt by teacher forcing, with a causal model or an encoder-decoder."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +18,16 @@ from seqfool.models.speed.shortcuts import Logits, Shortcut
 class Forced(NamedTuple):
     prompt: Ids
     output: Ids
+
+    def length(self) -> int:
+        return len(self.prompt) + len(self.output)
+
+
+def each_alone(run: Callable[[Forced], Tensor], prompt: Ids, outputs: Sequence[Ids]) -> Logits:
+    """Run the outputs one at a time. Those that differ only in their last token share a pass."""
+    distinct = {output[:-1]: output for output in outputs}
+    logits = {read: run(Forced(prompt, output)) for read, output in distinct.items()}
+    return [logits[output[:-1]] for output in outputs]
 
 
 class Forcing(ABC):
@@ -87,12 +97,11 @@ class CausalForcing(Forcing):
         return {name: of_pairs(each) for name, each in found.items() if name not in refuted}
 
     def from_vectors(self, prompt: Ids, vectors: Tensor, outputs: Sequence[Ids]) -> Logits:
-        # The last token is never read, so outputs of one token share a pass.
-        logits = {}
-        for read, output in {output[:-1]: output for output in outputs}.items():
+        def run(pair: Forced) -> Tensor:
             with replacing(self.network.embedding, vectors):
-                logits[read] = self.plain(Forced(prompt, output))
-        return [logits[output[:-1]] for output in outputs]
+                return self.plain(pair)
+
+        return each_alone(run, prompt, outputs)
 
     def output_ids(self, text: str, after: str) -> Ids:
         end, whole = (

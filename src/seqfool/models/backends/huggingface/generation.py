@@ -72,14 +72,6 @@ class PipelineGeneration:
     chat_extras: list[str] = field(default_factory=list)
     """These name what the pipeline adds to a chat."""
 
-    @classmethod
-    def saved_in(cls, config: Any) -> "PipelineGeneration":
-        return cls(**getattr(config, SAVED_GENERATION, {}))
-
-    def save_in(self, config: Any) -> None:
-        if self != PipelineGeneration():
-            setattr(config, SAVED_GENERATION, asdict(self))
-
     def stated(self) -> str:
         """Return the settings as a clause, to end the description of how the output is read."""
         settings = {"prefix": self.prefix or None, **self.decoding, "max_length": self.total_tokens}
@@ -267,7 +259,8 @@ class GeneratingTransformer(Transformer):
         return with_settings(super().fingerprint(), self.piped.prefix)
 
     def save(self, folder: Path) -> None:
-        self.piped.save_in(self.module.config)
+        if self.piped != PipelineGeneration():
+            setattr(self.module.config, SAVED_GENERATION, asdict(self.piped))
         super().save(folder)
 
 

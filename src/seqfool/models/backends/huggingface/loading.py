@@ -24,6 +24,7 @@ from seqfool.models.backends.huggingface.config import (
 )
 from seqfool.models.backends.huggingface.generation import (
     OF_ONE_SEGMENT,
+    SAVED_GENERATION,
     PipelineGeneration,
     prompt_cut,
     read_pipeline,
@@ -36,7 +37,6 @@ from seqfool.models.backends.huggingface.prompted import CausalGenerator, Seq2Se
 from seqfool.models.backends.huggingface.question_answering import Reader
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel, language_tokens
 from seqfool.models.backends.huggingface.tagger import Tagger
-from seqfool.models.backends.huggingface.zero_shot import as_zero_shot
 from seqfool.models.options import LoadRequest, choose_device
 from seqfool.models.probes import probed, warning_about
 from seqfool.models.uses.heads import MultiLabelHead, NumberHead
@@ -208,10 +208,8 @@ def _adapter(
         refuse(name, "a model of sound or images")
     if kind == "classifier":
         request.allow_only(name, "returns")
-        classifier = SequenceClassifier(name, module, tokenizer)
-        classifier.uses = (as_zero_shot,)
-        return classifier
-    piped = piped or PipelineGeneration.saved_in(module.config)
+        return SequenceClassifier(name, module, tokenizer)
+    piped = piped or PipelineGeneration(**getattr(module.config, SAVED_GENERATION, {}))
     if kind == "seq2seq":
         languages = ("source_language", "target_language") if language_tokens(tokenizer) else ()
         request.allow_only(name, *languages)

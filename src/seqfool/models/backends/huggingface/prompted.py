@@ -2,10 +2,10 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple, cast
 
 import torch
@@ -18,7 +18,7 @@ from seqfool.core.model import Model
 from seqfool.core.replies import Answer, Ratings, Reply, Tokens
 from seqfool.models.backends.huggingface.causal import CausalModel
 from seqfool.models.backends.huggingface.config import NO_LIMIT
-from seqfool.models.backends.huggingface.forcing import Forced
+from seqfool.models.backends.huggingface.forcing import Forced, each_alone
 from seqfool.models.backends.huggingface.generation import (
     GREEDY_SETTINGS,
     decode,
@@ -30,8 +30,8 @@ from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.tensors import Ids, cross_entropies, require_numbers
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.speed.shortcuts import Logits, Shortcut
-from seqfool.models.uses.heads import ChoiceModel
-from seqfool.models.uses.prompts import Prompting, ScoringGenerator
+from seqfool.models.uses.prompts import Prompting, ScoringGenerator, is_unfinished
+from seqfool.models.uses.scored_choices import ChoiceModel, Spellings, spellings_of
 from seqfool.tasks.reply import (
     DEFAULT_REPLY_TOKENS,
     OPENS_THINKING,
@@ -45,8 +45,6 @@ CONTINUED_TOKENS = 32
 """A plain language model writes this many by default, and any reply is left room for them."""
 CACHED_PROMPTS = 64
 CACHED_LISTS = 1000
-LEAST_SHARE = 1e-6
-"""A choice keeps this share of its probability after longer ones take theirs. Less is rounding."""
 LEAST_IN_A_CHAT = 1e-6
 """A choice must be this likely to open the reply. A small model, if asked for one, gives 1e-4."""
 LEAST_OUTSIDE_A_CHAT = 1e-7
@@ -88,7 +86,8 @@ class PromptedReply(PromptedModel):
     def _limit(self, prompt: Ids) -> int:
         """Return the most tokens that the reply to `prompt` may have."""
         total = min(self.piped.total_tokens or NO_LIMIT, self.forcing.positions)
-        return min(total - self._length_before_a_reply(prompt), self.max_new_tokens)
+        before = 1 if self.module.config.is_encoder_decoder else len(prompt)
+        return min(total - before, self.max_new_tokens)
 
     @property
     def decodes_greedily(self) -> bool:  # type: ignore[override]
@@ -160,17 +159,16 @@ class PromptedReply(PromptedModel):
         rows = zip(prompts, decode(self.network, ids, limit, self._stops, **settings), strict=True)
         return [(self._reply(prompt, tokens), margin) for prompt, (tokens, margin) in rows]
 
-    def _length_before_a_reply(self, prompt: Ids) -> int:
-        return 1 if self.module.config.is_encoder_decoder else len(prompt)
-
     def _reply(self, prompt: Ids, tokens: list[int]) -> Reply:
         limit = self._limit(prompt)
         is_cut = is_cut_off(tokens, limit, self._stops, self.module.generation_config)
         thought = self._thought(tokens)
-        if thought is None or (is_cut and (thought or not self._continues)):
+        if is_unfinished(thought, is_cut, self._continues):
             self._cut_off.append(prompt)
             raise cut_off(self.name, limit)
-        answer = replace(self._answer(tokens, thought), limit_reached=limit if is_cut else None)
+        answer = replace(
+            self._answer(tokens, thought or 0), limit_reached=limit if is_cut else None
+        )
         if thought and not answer.text:
             raise NoAnswerError(f"{self.name} gave an empty reply after its thinking.")
         return Reply(answer)
@@ -181,13 +179,13 @@ class PromptedReply(PromptedModel):
     @torch.no_grad()
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         pairs = self._pairs(inputs, answers)
-        return Ratings.join(self._in_batches(pairs, self._rate_batch, _length))
+        return Ratings.join(self._in_batches(pairs, self._rate_batch, Forced.length))
 
     def _rate_batch(self, pairs: list[Forced]) -> list[Ratings]:
         shortcuts = self.forcing.shortcuts_for(pairs)
         logits = self.network.shortcuts.run(
             pairs,
-            list(map(_length, pairs)),
+            list(map(Forced.length, pairs)),
             {f"replies by {name}": each for name, each in shortcuts.items()},
             self.forcing.plain,
             self.tolerance,
@@ -219,19 +217,9 @@ class PromptedReply(PromptedModel):
         return cross_entropies(logits, torch.tensor([t for each in answers for t in each.tokens]))
 
 
-def _length(pair: Forced) -> int:
-    return len(pair.prompt) + len(pair.output)
-
-
-class _Spellings(NamedTuple):
-    ids: tuple[Ids, ...]
-    counts: tuple[int, ...]
-    """Each choice has this many of them, in order."""
-
-
 class _Question(NamedTuple):
     prompt: Ids
-    spellings: _Spellings
+    spellings: Spellings
 
     def pairs(self) -> list[Forced]:
         return [Forced(self.prompt, each) for each in self.spellings.ids]
@@ -251,38 +239,18 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         self._least = LEAST_IN_A_CHAT if self.chat else LEAST_OUTSIDE_A_CHAT
         vocabulary = network.tokenizer.get_vocab()
         self._opens_thinking = {n for each, n in vocabulary.items() if OPENS_THINKING.match(each)}
-        self._known: dict[tuple[str, ...], _Spellings] = {}
+        self._known: dict[tuple[str, ...], Spellings] = {}
         self._spellings(tuple(choices))
 
-    def _spellings(self, choices: tuple[str, ...]) -> _Spellings:
-        if choices in self._known:
-            return self._known[choices]
-        given = [self._output_ids(choice.strip()) for choice in choices]
-        for choice, ids in zip(choices, given, strict=True):
-            if not ids or given.count(ids) > 1:
-                raise InputError(
-                    f"The tokeniser of {self.name} cannot tell {choice!r} from another choice. "
-                    "Word it differently."
-                )
-        usual = [self._usual_spellings(choice.strip()) for choice in choices]
-        owners = Counter(ids for own in usual for ids in own)
-        found = [
-            [first, *sorted(ids for ids in own if owners[ids] == 1 and ids not in given)]
-            for first, own in zip(given, usual, strict=True)
-        ]
-        if len(self._known) > CACHED_LISTS:
-            self._known = {}
-        self._known[choices] = spellings = _Spellings(tuple(chain(*found)), tuple(map(len, found)))
-        return spellings
-
-    def _usual_spellings(self, choice: str) -> set[Ids]:
-        texts = {choice[:1].upper() + choice[1:]}
-        if len(choice) > 1:  # "a" is a word, and not the choice "A".
-            texts |= {choice.lower(), choice.capitalize()}
-        if choice.upper() in self._instructions:  # Each spelling of several tokens costs a pass.
-            texts.add(choice.upper())
-        unknown = self.network.tokenizer.unk_token_id
-        return {ids for ids in map(self._output_ids, texts) if ids and unknown not in ids}
+    def _spellings(self, choices: tuple[str, ...]) -> Spellings:
+        if choices not in self._known:
+            if len(self._known) > CACHED_LISTS:
+                self._known = {}
+            unknown = self.network.tokenizer.unk_token_id
+            self._known[choices] = spellings_of(
+                choices, self._output_ids, unknown, self._instructions, self.name
+            )
+        return self._known[choices]
 
     def _longest_output(self, strings: Input) -> int:
         return max(map(len, self._spellings(strings.choices).ids))
@@ -301,12 +269,16 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         def of_questions(shortcut: Shortcut[Forced]) -> Shortcut[_Question]:
             return lambda batch: list(map(self._with_opening, batch, _logits_by(shortcut, batch)))
 
+        def plain(question: _Question) -> Tensor:
+            logits = each_alone(self.forcing.plain, question.prompt, question.spellings.ids)
+            return self._with_opening(question, logits)
+
         shortcuts = self.forcing.shortcuts_for([pair for q in questions for pair in q.pairs()])
         scores = self.network.shortcuts.run(
             questions,
             [len(each.prompt) + max(map(len, each.spellings.ids)) for each in questions],
             {f"choices by {name}": of_questions(each) for name, each in shortcuts.items()},
-            lambda question: self._with_opening(question, self._plain_logits(question)),
+            plain,
             self.tolerance,
         )
         rows = [each[0].cpu() for each in scores]
@@ -321,7 +293,7 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         opening = first[sorted({ids[0] for ids in question.spellings.ids})].logsumexp(dim=0)
         if int(first.argmax()) in self._opens_thinking:
             opening = opening.clamp(max=math.log(self._least) - 1)
-        return torch.cat([_choice_scores(question.spellings, logits), opening[None]])[None]
+        return torch.cat([question.spellings.scores(logits), opening[None]])[None]
 
     def _no_choice(self, question: _Question) -> NoAnswerError:
         first = int(self.forcing.plain(question.pairs()[0])[0].argmax())
@@ -333,61 +305,21 @@ class PromptedChoices(PromptedModel, ChoiceModel):
             "give --answer-pattern in place of --choices."
         )
 
-    def _plain_logits(self, question: _Question) -> Logits:
-        # The last token is never read, so spellings that differ only in it share a pass.
-        distinct = {pair.output[:-1]: pair for pair in question.pairs()}
-        logits = {read: self.forcing.plain(pair) for read, pair in distinct.items()}
-        return [logits[each[:-1]] for each in question.spellings.ids]
-
     def forced_scores(self, tokens: Tokens, vectors: Tensor) -> Tensor:
         spellings = self._spellings(tokens.input.choices)
         logits = self.forcing.from_vectors(tuple(tokens.ids), vectors, spellings.ids)
-        return _choice_scores(spellings, logits)
+        return spellings.scores(logits)
 
     def scores_to_learn(self, inputs: Sequence[Input]) -> list[Tensor]:
         self.forcing.forget()
         questions = self._questions(inputs)
         logits = _logits_by(self.forcing.batched, questions)
-        return [_choice_scores(q.spellings, own) for q, own in zip(questions, logits, strict=True)]
+        return [q.spellings.scores(own) for q, own in zip(questions, logits, strict=True)]
 
 
 def _logits_by(run: Shortcut[Forced], questions: list[_Question]) -> list[Logits]:
     logits = iter(run([pair for question in questions for pair in question.pairs()]))
     return [list(islice(logits, len(each.spellings.ids))) for each in questions]
-
-
-def _choice_scores(spellings: _Spellings, logits: Logits) -> Tensor:
-    parts = _scores(spellings.ids, logits).split_with_sizes(spellings.counts)
-    return torch.stack([each.logsumexp(dim=0) for each in parts])
-
-
-def _scores(choices: Sequence[Ids], logits: Logits) -> Tensor:
-    """Return the log-probability that the reply starts with each choice, and with no longer one.
-
-    Without the second part, "yes, sadly" could never beat "yes".
-    """
-    steps = [
-        own.log_softmax(dim=1)[range(len(choice)), list(choice)]
-        for choice, own in zip(choices, logits, strict=True)
-    ]
-    scores = []
-    for choice, own in zip(choices, steps, strict=True):
-        score = own.sum()
-        if longer := _next_longer(choice, choices):
-            taken = torch.stack([steps[n][len(choice) :].sum() for n in longer]).logsumexp(dim=0)
-            score = score + (-taken.expm1()).clamp(min=LEAST_SHARE).log()
-        scores.append(score)
-    return torch.stack(scores)
-
-
-def _next_longer(choice: Ids, choices: Sequence[Ids]) -> list[int]:
-    """Return the choices that go on from `choice`, but not from another that does."""
-
-    def goes_on(long: Ids, short: Ids) -> bool:
-        return len(long) > len(short) and long[: len(short)] == short
-
-    longer = [n for n, other in enumerate(choices) if goes_on(other, choice)]
-    return [n for n in longer if not any(goes_on(choices[n], choices[m]) for m in longer)]
 
 
 class _Promptable(ScoringGenerator):

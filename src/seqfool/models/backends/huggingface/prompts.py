@@ -3,7 +3,6 @@
 import hashlib
 import re
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ from seqfool.core.capabilities import Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, Prompt
-from seqfool.core.model import Trainable, Use
+from seqfool.core.model import Use
 from seqfool.core.replies import Place, Span, Tokens
 from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.causal import CausalModel
@@ -24,7 +23,7 @@ from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.network import places_by_word
 from seqfool.models.backends.tensors import Ids
 from seqfool.models.batching import run_in_batches
-from seqfool.models.uses.prompts import Prompting
+from seqfool.models.uses.prompts import Prompting, require_plain_text
 from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.reply import OPENS_THINKING
 
@@ -172,19 +171,6 @@ def _special_tokens(tokenizer: Any, chat_frame: str) -> re.Pattern[str] | None:
     )
     markers = sorted({*tokenizer.all_special_tokens, *added}, key=lambda each: (-len(each), each))
     return re.compile("|".join(map(re.escape, markers))) if markers else None
-
-
-def require_plain_text(model: Trainable, strings: Input, prefix: str) -> None:
-    """Refuse a row that spells a special token. Only the prefix and the template may do that."""
-    if model.reserved is None:
-        return
-    own = prefix + (model.use.prompt.written if model.use.prompt else "")
-    found = model.reserved.findall("\n".join([*strings.segments(), *strings.choices]))
-    for token in Counter(found) - Counter(model.reserved.findall(own)):
-        raise InputError(
-            f"The row holds {token}, which {model.name} would read as a special token and not as "
-            "text. Take it out."
-        )
 
 
 class PromptedModel(NetworkWrapper[Generating]):

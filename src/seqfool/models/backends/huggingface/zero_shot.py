@@ -14,17 +14,17 @@ from seqfool.core.model import Model, Use
 from seqfool.core.replies import Span, Tokens
 from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.classifier import SequenceClassifier
-from seqfool.models.backends.huggingface.prompts import require_plain_text
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answers import entailment_among
 from seqfool.models.uses.heads import (
-    ONE_STEP,
-    ChoiceModel,
+    ANY_LABEL,
     MultiLabelHead,
     MultiLabelNetwork,
     ScoringNetwork,
     logits_to_learn,
 )
+from seqfool.models.uses.prompts import require_plain_text
+from seqfool.models.uses.scored_choices import ChoiceModel
 from seqfool.models.wrapper import NetworkWrapper
 
 CHOICE = "{choice}"
@@ -152,7 +152,7 @@ class _Entailing(NetworkWrapper[SequenceClassifier], ScoringNetwork):
             types = {"types": head.extras["types"] + tail.extras["types"]}
             pair = Tokens(tail.input, head.ids + tail.ids, head.places + tail.places, types)
             own = torch.cat([vectors[: len(head.ids)], self.vectors(tail.ids)])
-            logits.append(self.network.forced_logits(pair, own, ONE_STEP)[0])
+            logits.append(self.network.forced_logits(pair, own, ANY_LABEL)[0])
         return self._score(torch.stack(logits))
 
 
