@@ -24,7 +24,7 @@ def rows(*labels):
 
 
 @pytest.mark.parametrize("labels", [(None, None), (1, None), (1, 1), (0, 1), (0.95, 0.1)])
-def test_a_guessed_reading_proves_nothing(labels):
+def test_a_guessed_output_type_proves_nothing(labels):
     assert seqfool.attack(rating, "so good", returns="number", **SWEEP)[0].status == "success"
     assert seqfool.attack(rating, rows(*labels), **SWEEP).summary["counts"]["robust"] == 0
     for options in CERTIFY.values():
@@ -35,13 +35,13 @@ def test_a_guessed_reading_proves_nothing(labels):
 @pytest.mark.parametrize(
     ("labels", "stated"), [((1, 0), {}), ((None, None), {"returns": "probabilities"})]
 )
-def test_a_reading_that_is_stated_or_borne_out_gives_proofs(labels, stated):
+def test_an_output_type_that_is_stated_or_confirmed_gives_proofs(labels, stated):
     assert seqfool.attack(rating, rows(*labels), **SWEEP, **stated)[0].status == "robust"
     for options in CERTIFY.values():
         assert seqfool.certify(rating, rows(*labels), **options, **stated)[0]["certified"]
 
 
-def test_a_break_is_not_called_minimal_on_a_guessed_reading():
+def test_a_break_is_not_called_minimal_on_a_guessed_output_type():
     def attack(**stated):
         model = lambda text: min(0.3 * text.count("o"), 1)  # noqa: E731
         return seqfool.attack(model, "o o o", max_edits=2, **SWEEP, **stated)[0]
@@ -60,12 +60,10 @@ def test_a_guess_of_text_blocks_no_proof():
     assert seqfool.certify(shout, "aabb", edits="delete")[0]["certified"]
 
 
-def test_a_stored_row_follows_what_is_now_known_of_the_reading(tmp_path):
+def test_a_stored_row_follows_what_is_now_known_of_the_output_type(tmp_path):
     def status(**stated):
-        options = SWEEP | stated
-        return seqfool.attack(rating, ["so good"], out=tmp_path, same_model=True, **options)[
-            0
-        ].status
+        run = seqfool.attack(rating, ["so good"], out=tmp_path, same_model=True, **SWEEP, **stated)
+        return run[0].status
 
     assert [status(), status(returns="probabilities"), status()] == ["failed", "robust", "failed"]
 

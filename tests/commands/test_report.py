@@ -138,7 +138,7 @@ def test_an_audit_displays_in_a_notebook_and_is_still_a_dict(hostile):
     assert json.loads(json.dumps(audit)) == audit == pickle.loads(pickle.dumps(audit))
 
 
-def test_assert_robust_fails_with_the_figure_and_broken_rows():
+def test_assert_robust_fails_with_the_accuracy_and_broken_rows():
     rows = ["good", "good good", "so good", "good and good"]
     assert assert_robust(toys.count_good, rows, at_least=0.5)["accuracy"]["typos"]["1"] == 0.5
     with pytest.raises(AssertionError, match=r"accuracy under one typo is 0\.500") as failure:
