@@ -19,6 +19,7 @@ def test_a_page_runs_and_links(page, cli, tmp_path, monkeypatch):
         assert (page.parent / link).exists(), link
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("seqfool.commands.attack.figures.ROWS_MEASURED", 1)  # Each takes seconds.
     # `serve` gets as far as its address, and then returns.
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
     monkeypatch.setattr("webbrowser.open", lambda _: True)
