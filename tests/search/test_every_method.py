@@ -83,7 +83,6 @@ def test_untargeted_attack_succeeds_and_holds(name, method):
 
 
 @pytest.mark.parametrize(("name", "method"), TABLE)
-@pytest.mark.usefixtures("_long_strides")
 def test_targeted_attack_reaches_only_its_target(name, method):
     model = toys.model(name)
     max_edits = 1 if method == "exhaustive" else 4

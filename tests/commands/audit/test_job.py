@@ -4,7 +4,7 @@ import json
 import random
 import re
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 import torch
@@ -12,7 +12,6 @@ import toys
 
 import seqfool
 from seqfool.core.capabilities import ModelVocabulary, Runtime
-from seqfool.search.verifier import check_consistency
 
 # Breaking a row takes one edit for each `good`.
 ROWS = [{"text": " it is ".join(["good"] * n), "label": 1} for n in (1, 2, 3, 4)]
@@ -225,13 +224,13 @@ def test_a_budget_goes_to_new_rows_first_and_proofs_that_are_not_repeated_do_not
     assert job(same_model=True)["proved"]["typos"] == 1
 
 
-def test_a_row_that_is_wrong_gets_no_check_of_consistency(monkeypatch):
-    checked = []
+def test_a_model_that_samples_only_on_a_row_that_it_gets_wrong_passes_no_gate():
+    answers = cycle(["bad", "poor"])
 
-    def check(verifier, space):
-        checked.append(verifier.clean.example.text)
-        return check_consistency(verifier, space)
+    def model(text):
+        return next(answers) if text == "so so" else "good"
 
-    monkeypatch.setattr("seqfool.commands.audit.row.check_consistency", check)
-    seqfool.audit(toys.count_good, [ROWS[0], ROWS[-1]], advice_share=0)
-    assert checked == ["good"]
+    rows = [{"text": text, "label": "good"} for text in ("ox", "elk", "so so")]
+    audit = seqfool.audit(model, rows, fail_under=0.5, advice_share=0)
+    assert (audit["passed"], audit["errors"]) == (False, 0)
+    assert "answers at random" in audit["failure"]

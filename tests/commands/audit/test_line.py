@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import seqfool
-from seqfool.commands.audit.built_in import LINES
+from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.options.shared import SearchOptions
 
@@ -49,6 +49,15 @@ def test_a_new_line_is_in_the_record_the_terminal_the_page_and_the_gate(register
     for shown in (failed.out, (tmp_path / "audit/report.html").read_text()):
         assert shown.count("One invisible character") == 2  # In the table, and over the example.
     assert cli(*command, "--fail-under", 0.5).status == 0
+
+
+def test_a_gate_proves_the_lines_that_its_own_includes(register, costly):
+    class InvisibleOrTypo(Invisible):
+        includes = (TYPOS,)
+
+    register(InvisibleOrTypo())
+    found = audit(lambda text: str(text == "a zebrqa"), ROWS, gate="invisible", fail_under=1)
+    assert (found["passed"], found["proved"]["typos"] == 1) == (False, False)
 
 
 def test_a_new_sampled_line_is_measured_and_gated_by_draws(register):

@@ -318,9 +318,8 @@ def _swept_row(
             raise DeadlineError
 
     search = RowSearch(model, example, plan, TYPOS)
-    if not search.is_attackable:
-        return search.clean
-    for each in line.swept_lines(model):
+    result = search.clean
+    for each in line.swept_lines(model) if search.is_attackable else ():
         result = yield from each.sweep(search, keep_time)
         if result.status in ("success", "failed"):
             break

@@ -259,7 +259,7 @@ class Line:
 
     def swept_lines(self, model: Model) -> Sequence["Line"]:
         """List the lines whose sweeps together prove a row for a gate."""
-        return [self]
+        return [*self.includes, self]
 
     def sweep(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
         """Try every single edit, whatever that costs."""

@@ -46,9 +46,8 @@ def audit_row(
     """Audit one row, and return it in its stored form."""
     search = RowSearch(model, example, plan, TYPOS, is_cheap, (settled or {}).get(example.id))
     row = AuditedRow(search.clean)
-    if not search.is_attackable:
-        return row.to_result()
-    yield from measure(search, row, lines, rate, may_prove)
+    if search.is_attackable:
+        yield from measure(search, row, lines, rate, may_prove)
     return checked(search, row)
 
 
@@ -81,9 +80,13 @@ def _with_the_smallest_break(row: AuditedRow) -> Result:
 
 
 def checked(search: RowSearch, row: AuditedRow) -> Result:
-    """Check the model once, after all the searches of a row, and return the row's stored form."""
-    found = check_consistency(search.verifier, search.space(TYPOS))
-    if found.has_changed:
+    """Check the model once, after all the searches of a row, and return the row's stored form.
+
+    A wrong row is asked again too, since a model that samples may waver only where it is unsure.
+    """
+    space = search.space(TYPOS) if search.is_attackable else None
+    found = check_consistency(search.verifier, space)
+    if found.has_changed and search.is_attackable:
         row = AuditedRow(replace(search.clean, status="error", error=CHANGED))
     if found.is_unstable or UNSTABLE in row.result.notes:
         row.flags.add("unstable")
