@@ -188,7 +188,7 @@ def test_the_script_learns_a_habit_and_stores_no_words(tmp_path):
     words = [word for word in ENGLISH.common_words() if re.fullmatch("[a-z]{3}e[a-z]{2}", word)]
     lines = [f"{word[:3]}q{word[4:]}->{word}\n" for word in words[:80]]
     (tmp_path / "pairs.txt").write_text("".join(lines))
-    script = Path(__file__).parents[2] / "scripts/fit_slips.py"
+    script = Path(__file__).parents[2] / "scripts/fit_human_typos.py"
     command = [sys.executable, script, tmp_path / "pairs.txt", "--out", tmp_path / "table.json"]
     subprocess.run(command, check=True)
     written = (tmp_path / "table.json").read_text()

@@ -1,4 +1,4 @@
-"""These functions do arithmetic on scores without importing PyTorch.
+"""Do arithmetic on scores without importing PyTorch.
 
 A search sees NumPy arrays. A gradient is taken through the same objectives, which then see tensors.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any
-"""It is a NumPy array, or a tensor where a network runs."""
+"""An array is a NumPy array, or a tensor where a network runs."""
 
 
 def is_tensor(value: object) -> bool:

@@ -23,7 +23,7 @@ class Scores(ABC):
     """Score a given answer by teacher forcing, so that a search can rank and screen candidates."""
 
     decodes_greedily = True
-    """It is true if `predict` gives the answer whose every step is the likeliest."""
+    """If true, `predict` gives the answer whose every step is the likeliest."""
 
     @abstractmethod
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
@@ -144,7 +144,7 @@ class Likeness(NamedTuple):
     """Two typos of a word with the same value are read alike, whatever typos other words hold."""
 
     alone: Hashable
-    """This applies where the words on both sides have no typo."""
+    """This key applies where the words on both sides have no typo."""
     before_a_typo: Hashable
     after_a_typo: Hashable
 
@@ -220,10 +220,10 @@ class ModelVocabulary(Trait):
     """Edits may put in these words, if the model's tokens are whole words."""
     default_unit = "char"
     reserved: re.Pattern[str] | None = None
-    """It matches the special tokens, which no edit may spell."""
+    """This pattern matches the special tokens, which no edit may spell."""
     special_outputs: frozenset[str] = frozenset()
     gives_strings = False
-    """If this is true, a label in digits is a name, and not the number of a class."""
+    """If true, a label in digits is a name, and not the number of a class."""
 
     def protected(self, text: str) -> list[Span]:
         """Return the spans that no edit may touch."""

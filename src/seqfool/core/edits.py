@@ -1,4 +1,4 @@
-"""The base classes of kinds of edit (TextAttack's transformations) and of constraints."""
+"""Define the base classes of kinds of edit (TextAttack's transformations) and of constraints."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ BASIC_KINDS = ("substitute", "insert", "delete", "swap")
 """Characters and words each have these four kinds of edit."""
 
 Likelihoods = Mapping[tuple[int, int, str], float]
-"""It maps an edit's start, end and replacement to a probability."""
+"""Each edit's start, end and replacement map to its probability."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,7 +30,7 @@ class Slot:
     replacements: Sequence[str]
     kind: str = ""
     position: int = 0
-    """This is the index of the character or word at which the slot starts."""
+    """The slot starts at the character or word that has this index."""
     field: str = MAIN_FIELD
 
     def edit(self, choice: int) -> Edit:
@@ -46,7 +46,7 @@ class EditKind(Part, ABC):
     needs_unit: str | None = None
     """This `--unit` becomes the default, and any other is refused. With None, either will do."""
     makes_typos = True
-    """If it is false, a corrector's default of `--non-word` is turned off."""
+    """If false, a corrector's default of `--non-word` is turned off."""
 
     @abstractmethod
     def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
@@ -66,7 +66,7 @@ Changes = Callable[[str, Language], Iterable[Change]]
 
 
 class BasicKind(EditKind):
-    """This is one of `BASIC_KINDS`. Its `changes` give one span for each position, in order."""
+    """Implement one of `BASIC_KINDS`. Its `changes` give one span for each position, in order."""
 
     def __init__(self, name: str, changes: Changes, source: str | None = None) -> None:
         self.name, self._changes, self._source = name, changes, source
@@ -85,7 +85,7 @@ class Candidate(NamedTuple):
     moves: tuple[Edit, ...]
     """A move is one edit of the original, just as a slot offers it."""
     edits: tuple[Edit, ...]
-    """These are the moves, with the space beside each deleted word removed too."""
+    """The edits are the moves, widened to remove the space beside each deleted word too."""
     input: Input
 
 
@@ -104,16 +104,13 @@ class Constraint(Part, ABC):
 
 
 class FunctionConstraint(Constraint):
-    """It asks a function of the original and the edited string about each edited field."""
+    """Ask a function of the original and the edited string about each edited field."""
 
     def __init__(self, function: Callable[[str, str], bool]) -> None:
         self.function, self.name = function, name_of(function)
 
     def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
-        return [
-            all(map(self._allows, original.values, candidate.input.values))
-            for candidate in candidates
-        ]
+        return [all(map(self._allows, original.values, each.input.values)) for each in candidates]
 
     def _allows(self, before: str, after: str) -> bool:
         verdict = before == after or self.function(before, after)

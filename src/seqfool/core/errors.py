@@ -1,10 +1,10 @@
-"""The errors that seqfool raises on purpose. Each message names a cause and a remedy.
+"""Define the errors that seqfool raises on purpose. Each message names a cause and a remedy.
 
 An edit that crashes a model breaks it. A model that is down or out of memory is not broken.
 """
 
 CRASHED = "crashed"
-"""This is the outcome of an edit that makes the model raise, or give NaN or no answer."""
+"""An edit has this outcome if it makes the model raise, or give NaN or no answer."""
 
 
 class SeqfoolError(Exception):

@@ -15,7 +15,7 @@ MAX_CHARACTERS = 100_000
 ENTITY_TYPES = "entity_types"
 """This column lists the types, or tags, that the data marks anywhere."""
 IS_IMPOSSIBLE = "is_impossible"
-"""This is SQuAD 2's column. Where a row has it, true or false, a model may give no answer."""
+"""Where a row has this column of SQuAD 2, true or false, a model may give no answer."""
 
 
 class LabelledSpan(TypedDict):
@@ -45,17 +45,17 @@ class Example:
     reference: str | None = None
     target: str | None = None
     problem: str | None = None
-    """It says why the row could not be read, if so."""
+    """A row that could not be read says why here."""
     columns: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    """It holds every column of the row by its name, as values that JSON can hold."""
+    """Every column of the row is kept by its name, as a value that JSON can hold."""
     sources: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
-    """It names the column that has each role, such as {"text": "review"}."""
+    """Each role maps to the name of its column, as in {"text": "review"}."""
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)
-    """It keeps the -1 that stood in the data, where it was read as no label."""
+    """A -1 in the data is kept here, where it was read as no label."""
     label_name: str | list[str] | None = field(default=None, repr=False, compare=False)
     """The data gives this name to a label that is a number, or these to a list of them."""
     original: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    """This is the row as it was given, if its text or its columns were taken from inside it."""
+    """The row is kept as it was given, if its text or its columns were taken from inside it."""
 
     def column(self, name: str) -> Any:
         """Return the value of the column that has this name in any letter case, or None."""
@@ -139,7 +139,7 @@ def choice_named(choices: Sequence[str], label: object) -> str:
 
 
 PREFIXED_TAG = re.compile(r"([BIESLUM])-(.+)")
-"""It matches the tags of IOB1 and IOB2, and of the BIOES and BILOU schemes that extend them."""
+"""This pattern matches the tags of the IOB1, IOB2, BIOES and BILOU schemes."""
 
 
 def place_tokens(tokens: Sequence[str], written: str | None = None) -> tuple[str, list[int]]:

@@ -1,4 +1,4 @@
-"""Reading seqfool's own JSON files, and writing files so that an interruption loses nothing."""
+"""Read seqfool's own JSON files, and write files so that an interruption loses nothing."""
 
 import json
 import os
@@ -34,10 +34,9 @@ def replacing_file(path: Path, must_be_new: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
+    encoded = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with replacing_file(path) as file:
-        file.write(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        file.write(encoded)
 
 
 def write_json(path: Path, content: Mapping[str, object], indent: int | None = 2) -> None:

@@ -58,7 +58,7 @@ class Placeholder(NamedTuple):
     start: int
     end: int
     name: str | None
-    """It is None for a doubled brace, which stands for a single one."""
+    """A doubled brace, which stands for a single one, has no name."""
 
 
 @lru_cache(maxsize=256)
@@ -69,14 +69,14 @@ def placeholders(written: str) -> tuple[Placeholder, ...]:
 
 
 class FilledPrompt(NamedTuple):
-    """This is a prompt with one row's values, which are never searched for braces themselves."""
+    """A filled prompt holds one row's values, which are never searched for braces themselves."""
 
     before: str
     written: str
     after: str
     columns: tuple[tuple[str, str], ...]
     aliases: tuple[tuple[str, str], ...]
-    """Each maps a column's own name to `text` or `pair`, if the column is read as that."""
+    """An alias maps a column's own name to `text` or `pair`, if the column is read as that."""
 
     def pieces(self, written: str, fields: tuple[str, ...]) -> Iterator[tuple[int, str | int]]:
         """Yield where each piece of `written` starts, and its text or its index in `fields`."""
@@ -94,7 +94,7 @@ class FilledPrompt(NamedTuple):
 
 
 class Prompt(NamedTuple):
-    """This is a prompt as the user wrote it, with the names of columns in braces."""
+    """A prompt is kept as the user wrote it, with the names of columns in braces."""
 
     written: str = "{text}"
     before: str = ""
@@ -124,13 +124,8 @@ class Prompt(NamedTuple):
             raise JobError("The template has no {text}, so no edit would reach the model. Add it.")
         if PAIR_FIELD in used and example.pair is None:
             raise InputError("The template uses {pair}, and this row has none. Give one.")
-        return FilledPrompt(
-            self.before + prefix,
-            self.written,
-            self.after,
-            tuple(columns.items()),
-            tuple(aliases.items()),
-        )
+        texts = (self.before + prefix, self.written, self.after)
+        return FilledPrompt(*texts, tuple(columns.items()), tuple(aliases.items()))
 
     def _aliases(self, example: Example) -> dict[str, str]:
         """Find the columns that hold the row's text or pair, since they must follow its edits."""
@@ -171,7 +166,7 @@ class Template(NamedTuple):
     prompt: FilledPrompt | None = None
     """The first segment was made from this, if the user gave a template."""
     choices: tuple[str, ...] = ()
-    """These are the answers that the row offers: its choices, or its candidates to rank."""
+    """The row offers these answers: its choices, or its candidates to rank."""
 
 
 @lru_cache(maxsize=16)
@@ -261,7 +256,7 @@ class Input(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        """This is the template's text before the first field."""
+        """Return the template's text before the first field."""
         first = self._segments()[0][0]
         return first if isinstance(first, str) else ""
 
@@ -315,9 +310,8 @@ class Input(NamedTuple):
     def edited(self, edits: Iterable[Edit]) -> "Input":
         """Apply `edits`, which must be in order and must not overlap."""
         edits, fields = tuple(edits), zip(self.template.names, self.values, strict=True)
-        return Input(
-            tuple([apply_edits(text, edits, name) for name, text in fields]), self.template
-        )
+        values = [apply_edits(text, edits, name) for name, text in fields]
+        return Input(tuple(values), self.template)
 
     def _segments(self) -> tuple[Parts, ...]:
         names, segments, prompt, _ = self.template

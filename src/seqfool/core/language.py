@@ -80,14 +80,14 @@ class Language:
     negation: str
     """This pattern matches in any letter case. It is compiled on first use, which may be slow."""
     real_words: Callable[[], frozenset[str]]
-    """They include every inflected form. An entry such as "l'" may stand before any other."""
+    """Real words include every inflected form. An entry such as "l'" may stand before any other."""
     frequencies: Callable[[], Mapping[str, float]]
-    """It gives each word's share of running text, commonest first. Rare ones may be missing."""
+    """Words map to their shares of running text, commonest first. Rare ones may be missing."""
     common_words: Callable[[], Sequence[str]]
     """Word edits put these in, where the model has no vocabulary of whole words."""
     stop_words: Callable[[], frozenset[str]]
     sound_alikes: Callable[[str], str] | None = None
-    """It gives a character's homophones, where a typo is a whole wrong character, as in Chinese."""
+    """A character maps to its homophones, where typos are whole characters, as in Chinese."""
     given_as: str | None = None
     """A run stores this code, file or reference, by which the language was found."""
 
@@ -150,7 +150,7 @@ class Language:
 
     @cached_property
     def fingerprint(self) -> str:
-        """It covers all that decides which edits are allowed, and how they are corrected."""
+        """Return a digest of all that decides the allowed edits and their corrections."""
         content = (
             self.letters,
             sorted(self.neighbouring_keys.items()),

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 SINGLE_PRECISION = 1e-3
-"""This is the tolerance of a model whose batches differ only by rounding in single precision."""
+"""A model has this tolerance if its batches differ only by rounding in single precision."""
 REMOTE_NOISE = 0.1
 """A server batches requests as they come, so rounding may move its probabilities this far."""
 
@@ -43,7 +43,7 @@ class Use:
     """Record what a model has been set up to do since it was loaded."""
 
     base: "Model | None" = None
-    """This is the model as it was loaded, if a template, choices or a corpus have changed it."""
+    """The model is kept as it was loaded, if a template, choices or a corpus have changed it."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """These options set it up."""
     prompt: Prompt | None = None
@@ -51,9 +51,9 @@ class Use:
     """Only this field is edited, unless the user names another. None stands for all of them."""
     takes_templates: bool = True
     depends_on_columns: bool = False
-    """If this is true, a column of choices or candidates would put the model to another use."""
+    """If true, a column of choices or candidates would put the model to another use."""
     undefended: "Model | None" = None
-    """This is the model behind the defences, if there are any."""
+    """This model stands behind the defences, if there are any."""
 
 
 class Model(Part, ABC):
@@ -67,9 +67,9 @@ class Model(Part, ABC):
     labels: Sequence[str] = ()
     takes_pairs = False
     output_type: str | None = None
-    """It completes "The output is read as", where there is more than one way to read it."""
+    """This phrase completes "The output is read as", where it can be read in several ways."""
     warning: str | None = None
-    """It says why a guessed output type may be wrong in a way that makes the model look robust."""
+    """The warning says how an inferred output type may be wrong, and make the model look robust."""
     tolerance = SINGLE_PRECISION
     """A margin closer to zero than this may have another sign in another batch."""
     batch_size = 64
@@ -166,7 +166,7 @@ class Observation(Prediction):
 
     model: Model = field(repr=False)
     example: Example = field(repr=False)
-    """This is the row as it was read, with its label."""
+    """The example is the row as it was read, with its label."""
     input: Input = field(repr=False)
     reply: Reply = field(repr=False)
     output: str = ""
@@ -203,7 +203,7 @@ class Trainable(Model, Gradients, Runtime, Window, ModelVocabulary):
     is_transformer = False
     """Models from the transformers library can be trained in mixed precision."""
     saves_only_weights = False
-    """If so, `save` writes no whole model, and the weights go back into the user's own module."""
+    """If true, `save` writes no whole model, and the weights go back into the user's own module."""
     line_end = ""
     """A language model should write this after a row of its training text."""
     longest_answer = 256

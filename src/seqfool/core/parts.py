@@ -16,7 +16,7 @@ from seqfool.core.errors import InputError
 
 
 class Part:
-    """This is the base of goals, constraints, kinds of edit, methods, tasks and defences."""
+    """Goals, constraints, kinds of edit, methods, tasks and defences inherit from this class."""
 
     name: str
     """Reports and `run.json` show this. By default it is the name of the class."""
@@ -67,7 +67,7 @@ def _options_of(part: Any) -> object:
 
 
 REFERENCE = re.compile(r"[\w.]+:[\w.]+")
-"""It matches the form `package.module:name`."""
+"""A reference has the form `package.module:name`."""
 
 Kind = TypeVar("Kind")
 

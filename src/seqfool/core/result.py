@@ -1,4 +1,4 @@
-"""The records that commands return and store: a prediction, a result and a run's description."""
+"""Commands return and store these records: a prediction, a result and a run's description."""
 
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -44,7 +44,7 @@ def require_readable(version: object, what: str) -> None:
 
 
 class Texts(TypedDict):
-    """The fields of an input, under the names that every record has for them."""
+    """Every record holds the fields of an input under these names."""
 
     text: str
     pair: str | None
@@ -81,7 +81,7 @@ def stored_value(value: object) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """A model's answer to one row.
+    """A prediction is a model's answer to one row.
 
     `output` is the answer as a string, and `top` the likeliest answers with their probabilities,
     where the model gives them. `value` holds an answer that is more than a string: labels, a
@@ -107,7 +107,7 @@ class Prediction:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Prediction):
-    """The outcome of attacking one row. The fields are described in docs/runs.md."""
+    """A result is the outcome of attacking one row. The fields are described in docs/runs.md."""
 
     label: Label | None = None
     reference: str | None = None
@@ -225,7 +225,7 @@ class LanguageDescription(TypedDict):
 
 
 class Description(TypedDict):
-    """The content of `run.json`, which is all that a run's verdicts rest on."""
+    """A description, stored as `run.json`, holds all that a run's verdicts rest on."""
 
     format_version: int
     settings: dict[str, Any]
@@ -239,9 +239,9 @@ class Description(TypedDict):
     """Each judge, calibration and part of the user's own has a fingerprint here."""
     allowed_edits: NotRequired[str]
     language: NotRequired[LanguageDescription]
-    """It is left out for English."""
+    """The language is left out for English."""
     language_doubt: str | None
-    """This warns that the input is plainly in another language."""
+    """This warning says that the input is plainly in another language."""
 
 
 def describe_verdict(description: Description) -> str:

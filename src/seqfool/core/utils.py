@@ -1,4 +1,4 @@
-"""Small helpers for batches, and for numbers in sentences."""
+"""Split items into batches, and write numbers in sentences."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

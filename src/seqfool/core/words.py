@@ -1,4 +1,4 @@
-"""These functions split text into graphemes and words, and tell real words from typos.
+"""Split text into graphemes and words, and tell real words from typos.
 
 A grapheme is what a reader sees as one character: a letter with its accents, an emoji, or CRLF.
 """

@@ -13,8 +13,6 @@ from seqfool.edits.human_typos import HUMAN_KINDS
 from seqfool.edits.languages import ENGLISH
 
 _LATIN = frozenset(ascii_lowercase)
-_PRINTABLE = "".join(map(chr, range(32, 127)))
-_INVISIBLE = "\u200b\u200c\u200d\u2060\u00ad"
 # Cyrillic, Greek, Armenian and phonetic letters that most fonts draw like the Latin one.
 _LOOK_ALIKES = {
     "a": "\u0430\u0251", "c": "\u0441\u03f2", "d": "\u0501", "e": "\u0435", "g": "\u0261",
@@ -33,12 +31,12 @@ LATIN_OF = {twin: letter for letter, twins in _LOOK_ALIKES.items() for twin in t
 class Alphabet:
     description: str
     substitutes: Callable[[str, Language], str]
-    """It maps a character to those that may replace it."""
+    """This function maps a character to those that may replace it."""
     insertions: Callable[[str, Language], str]
-    """It maps the characters on either side of a gap to those that may fill it."""
+    """This function maps the characters on either side of a gap to those that may fill it."""
     default_kinds: tuple[str, ...] = BASIC_KINDS
     own_kinds: Sequence[EditKind] = ()
-    """These replace the basic kinds, where what is allowed depends on the whole word."""
+    """These kinds replace the basic kinds, where what is allowed depends on the whole word."""
     one_per_word: bool = False
 
 
@@ -62,12 +60,8 @@ def _keys_in_a_gap(sides: str, language: Language) -> str:
     return "".join(side + keys for side in sides if (keys := _keys_beside(side, language)))
 
 
-def _printable(_around: str, _language: Language) -> str:
-    return _PRINTABLE
-
-
-def _invisible(_around: str, _language: Language) -> str:
-    return _INVISIBLE
+def _always(characters: str, _around: str, _language: Language) -> str:
+    return characters
 
 
 @cache
@@ -82,10 +76,9 @@ def _look_alikes(character: str, language: Language) -> str:
     return _LOOK_ALIKES.get(character, "") + "".join(twins)
 
 
-def _nothing(_around: str, _language: Language) -> str:
-    return ""
-
-
+_printable = partial(_always, "".join(map(chr, range(32, 127))))
+_invisible = partial(_always, "\u200b\u200c\u200d\u2060\u00ad")
+_nothing = partial(_always, "")
 ALPHABETS = {
     "letters": Alphabet("the letters a to z", _letters, _letters),
     "keyboard": Alphabet("neighbouring keys", _keys_beside, _keys_in_a_gap),

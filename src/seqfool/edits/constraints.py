@@ -1,4 +1,4 @@
-"""These are the built-in constraints. The costly ones at the end ask another model."""
+"""Define the built-in constraints. The costly ones at the end ask another model."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from seqfool.core.edits import Candidate, Constraint, EditsTest, FieldConstraint, SlotTest
+from seqfool.core.edits import Candidate, Constraint, EditsTest, FieldConstraint, Slot, SlotTest
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
@@ -81,7 +81,7 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 class _Spans:
-    """These spans are sorted, and do not overlap."""
+    """Look up spans that are sorted, and do not overlap."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
         self.starts = [start for start, _ in spans]
@@ -95,16 +95,6 @@ class _Spans:
         if first < last and self.ends[first] == self.starts[first + 1] == start:
             first += 1
         return range(first, last + 1)
-
-    def hold(self, start: int, end: int, margin: int) -> bool:
-        """Tell whether one span holds start to end, with `margin` characters to spare each side."""
-        at = bisect_right(self.starts, start - margin) - 1
-        return at >= 0 and end + margin <= self.ends[at]
-
-
-def _inside_a_word(text: str, margin: int = 0) -> SlotTest:
-    runs = _Spans(letter_runs(text))
-    return lambda slot: runs.hold(slot.start, slot.end, margin)
 
 
 @dataclass(frozen=True)
@@ -146,16 +136,22 @@ class KeepStopWords(FieldConstraint):
 
 class WithinWords(FieldConstraint):
     description = "spaces, digits and punctuation are left alone (--within-words)"
+    margin = 0
+    """An edit leaves this many letters alone at each end of its word."""
 
     def slot_test(self, text: str, language: Language) -> SlotTest:
-        return _inside_a_word(text)
+        runs, margin = _Spans(letter_runs(text)), self.margin
+
+        def is_inside_a_word(slot: Slot) -> bool:
+            at = bisect_right(runs.starts, slot.start - margin) - 1
+            return at >= 0 and slot.end + margin <= runs.ends[at]
+
+        return is_inside_a_word
 
 
-class KeepEnds(FieldConstraint):
+class KeepEnds(WithinWords):
     description = "only the inner letters of words change (--keep-ends)"
-
-    def slot_test(self, text: str, language: Language) -> SlotTest:
-        return _inside_a_word(text, margin=1)
+    margin = 1
 
 
 class OnePerWord(FieldConstraint):
@@ -187,13 +183,10 @@ class KeepNegations(FieldConstraint):
 
 
 @dataclass(frozen=True)
-class NonWord(FieldConstraint):
+class NonWord(WithinWords):
     description = "edits stay within words, and leave non-words (--non-word)"
     real_words: frozenset[str] | None = None
-    """By default they are the language's."""
-
-    def slot_test(self, text: str, language: Language) -> SlotTest:
-        return _inside_a_word(text)
+    """By default the real words are the language's."""
 
     def edits_test(self, text: str, language: Language) -> EditsTest:
         runs = _Spans(letter_runs(text))
@@ -215,11 +208,7 @@ class NonWord(FieldConstraint):
 
 
 CACHED_ORIGINALS = 256
-"""This is more than the rows that are searched side by side."""
-
-
-def _texts(candidates: Sequence[Candidate]) -> list[str]:
-    return [candidate.input.joined() for candidate in candidates]
+"""The cache holds more texts than are searched side by side."""
 
 
 class MinSimilarity(Constraint):
@@ -230,7 +219,8 @@ class MinSimilarity(Constraint):
         self._vector_of = lru_cache(CACHED_ORIGINALS)(lambda text: embed([text])[0])
 
     def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
-        cosines = self.embed(_texts(candidates)) @ self._vector_of(original.joined())
+        vectors = self.embed([candidate.input.joined() for candidate in candidates])
+        cosines = vectors @ self._vector_of(original.joined())
         return [bool(is_near) for is_near in cosines >= self.least]
 
     def describe(self) -> str:
@@ -246,7 +236,8 @@ class MaxPerplexityRatio(Constraint):
 
     def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
         most = self.ratio * self._perplexity_of(original.joined())
-        return [perplexity <= most for perplexity in self.perplexities(_texts(candidates))]
+        texts = [candidate.input.joined() for candidate in candidates]
+        return [perplexity <= most for perplexity in self.perplexities(texts)]
 
     def describe(self) -> str:
         return f"the text stays fluent (--max-perplexity-ratio {self.ratio:g})"

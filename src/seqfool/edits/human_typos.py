@@ -1,7 +1,7 @@
 """Human typos are the likely ones, after which a reader still knows the word.
 
-For English, a log-linear model that scripts/fit_slips.py fits says how likely each is. Other
-languages get the habits that any typist has, and Chinese gets homophones.
+For English, a log-linear model that scripts/fit_human_typos.py fits says how likely each is.
+Other languages get the habits that any typist has, and Chinese gets homophones.
 """
 
 import json
@@ -48,11 +48,7 @@ def every_typo(word: Sequence[str], letters: str) -> Iterator[HumanTypo]:
     alphabet = frozenset(letters)
     movable = alphabet | {APOSTROPHE}
     for at in range(len(word) + 1):
-        before, here, after = (
-            _letter_at(word, at - 1),
-            _letter_at(word, at),
-            _letter_at(word, at + 1),
-        )
+        before, here, after = (_letter_at(word, place) for place in (at - 1, at, at + 1))
         if before in alphabet or here in alphabet:
             yield from (HumanTypo("insert", at, at, new) for new in letters if new != here)
         if here in alphabet:
@@ -84,7 +80,7 @@ class Table(TypedDict):
 
 @cache
 def table() -> Table:
-    found: Table = json.loads(bundled("slips.json"))
+    found: Table = json.loads(bundled("human-typos.json"))
     return found
 
 
@@ -149,17 +145,13 @@ def habit_of(word: Sequence[str], typo: HumanTypo, language: Language) -> str | 
     keys = language.neighbouring_keys
     if typo.kind == "substitute":
         old = word[typo.start]
-        if _bare(old) == _bare(typo.new):
+        if normalize("NFD", old)[0] == normalize("NFD", typo.new)[0]:
             return ACCENT
         return WRONG_KEY if typo.new in keys.get(old, "") else None
     left, right = _letter_at(word, typo.start - 1), _letter_at(word, typo.start)
     if typo.new == left:
         return "doubled"
     return "extra key" if typo.new in keys.get(left, "") + keys.get(right, "") else None
-
-
-def _bare(letter: str) -> str:
-    return normalize("NFD", letter)[0]
 
 
 def _habitual_typos(word: Sequence[str], language: Language) -> dict[HumanTypo, float]:
@@ -303,7 +295,7 @@ def natural_typos(
 
 
 class HumanTypos(EditKind):
-    """This is one of the basic kinds of edit, kept to the typos that people make."""
+    """Limit one of the basic kinds of edit to the typos that people make."""
 
     def __init__(self, name: str) -> None:
         self.name = name

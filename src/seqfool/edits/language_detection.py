@@ -1,4 +1,4 @@
-"""These functions notice text that is plainly not in the stated language.
+"""Notice text that is plainly not in the stated language.
 
 It takes positive evidence: another script, or another language's stop words among words that
 the stated language lacks. Names, jargon, code and typos give neither.
@@ -6,7 +6,7 @@ the stated language lacks. Names, jargon, code and typos give neither.
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from random import Random
 
@@ -45,18 +45,12 @@ def foreign_text_warning(
     """Return a warning if many of the `count` rows are foreign. `field` limits what is read."""
     read = set(Random(0).sample(range(count), min(count, ROWS_READ)))
     by_field: dict[str, list[str]] = {}
-    for number, row in enumerate(rows):
-        if number in read:
-            for name, text in _texts(row, field):
+    for row in (row for number, row in enumerate(rows) if number in read):
+        fields = row.columns | {MAIN_FIELD: row.text, PAIR_FIELD: row.pair}
+        for name in [field] if field else [MAIN_FIELD, PAIR_FIELD]:
+            if isinstance(text := fields.get(name), str):
                 by_field.setdefault(name, []).append(composed(text[:CHARACTERS_READ]))
     return next(filter(None, (_warning(texts, language) for texts in by_field.values())), None)
-
-
-def _texts(row: Example | Result, field: str | None) -> Iterator[tuple[str, str]]:
-    fields = row.columns | {MAIN_FIELD: row.text, PAIR_FIELD: row.pair}
-    for name in [field] if field else [MAIN_FIELD, PAIR_FIELD]:
-        if isinstance(text := fields.get(name), str):
-            yield name, text
 
 
 def _warning(texts: Sequence[str], language: Language) -> str | None:
@@ -66,9 +60,8 @@ def _warning(texts: Sequence[str], language: Language) -> str | None:
     if foreign.total() < max(1, FOREIGN_SHARE * told, LEAST_SHARE_OF_ALL * len(texts)):
         return None
     ((code, _),) = foreign.most_common(1)
-    what = (
-        "The text is" if len(texts) == 1 else f"{foreign.total() / len(texts):.0%} of the rows are"
-    )
+    share = foreign.total() / len(texts)
+    what = "The text is" if len(texts) == 1 else f"{share:.0%} of the rows are"
     remedy = f"Give --language one of {', '.join(BUILT_IN)}, or a language of your own."
     if code in BUILT_IN:
         remedy = f"For {BUILT_IN[code].name}, give --language {code}."

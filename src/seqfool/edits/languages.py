@@ -1,4 +1,4 @@
-"""These are the built-in languages, with their word lists.
+"""Define the built-in languages, with their word lists.
 
 English is bundled, and the others come from the packages of the `languages` extra. simplemma's
 dictionaries hold inflected forms and hardly a typo, so they say what is a word. wordfreq counted
@@ -277,7 +277,7 @@ BUILT_IN = {each.code: each for each in (ENGLISH, GERMAN, FRENCH, SPANISH, RUSSI
 
 LONGEST_WORD = 4
 CHANCE_OF_A_TYPO = 1e-4
-"""This is the chance that a character is typed as one particular homophone."""
+"""A character is typed as one particular homophone with this chance."""
 UNLISTED = 3e-6
 """A piece that is no real word is assumed to have this share of running text."""
 
@@ -332,6 +332,5 @@ def _corrections(text: str, language: Language) -> Iterator[HomophoneTypo]:
                 as_typed = prod(shares.get(piece, UNLISTED) for piece in pieces)
                 for at in range(len(typed)):
                     for word in _words_meant(typed, at, language):
-                        yield HomophoneTypo(
-                            CHANCE_OF_A_TYPO * shares[word] / as_typed, start, end, word
-                        )
+                        odds = CHANCE_OF_A_TYPO * shares[word] / as_typed
+                        yield HomophoneTypo(odds, start, end, word)

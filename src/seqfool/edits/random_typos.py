@@ -1,4 +1,4 @@
-"""These functions misspell English words at random, to train and test a spell corrector."""
+"""Misspell English words at random, to train and test a spell corrector."""
 
 import re
 from collections.abc import Callable
@@ -75,7 +75,7 @@ def _stray_letter(word: str, random: Random) -> str:
 Misspelling = Callable[[str, Random], str]
 _EVEN_MIX: tuple[Misspelling, ...] = (_drop, _double, _swap, _neighbouring_key, _sound_alike)
 TRAINING_MIX = (*_EVEN_MIX, *_EVEN_MIX, _drop, _drop, _sound_alike, _sound_alike, _stray_letter)
-"""It leans to the kinds that are hardest to correct, and adds arbitrary letters."""
+"""Training leans to the kinds that are hardest to correct, and adds arbitrary letters."""
 
 
 def misspell(word: str, random: Random, mix: tuple[Misspelling, ...] = _EVEN_MIX) -> str:

@@ -32,7 +32,7 @@ class EditRules:
     """The rules say which edits are allowed, for any row."""
 
     unit: str
-    """It is char or word, and says what `position` counts."""
+    """The unit is char or word, and says what `position` counts."""
     kinds: Sequence[EditKind]
     constraints: Sequence[Constraint | FieldConstraint]
     word_source: WordSource | None
@@ -165,7 +165,7 @@ def resolve_position(text: str, rules: EditRules) -> int | None:
 
 
 class EditSpace:
-    """It holds every string made by moves that do not overlap, and that keep the rules."""
+    """Hold every string that is made by moves that do not overlap, and that keep the rules."""
 
     def __init__(
         self,
@@ -212,9 +212,8 @@ class EditSpace:
         edits: list[Edit] = []
         for name, field in self._fields.items():
             own = [move for move in ordered if move.field == name]
-            if any(field.text[move.start : move.end] == move.replacement for move in own):
-                return None
-            if not field.allows(own):
+            changes_nothing = any(field.text[m.start : m.end] == m.replacement for m in own)
+            if changes_nothing or not field.allows(own):
                 return None
             edits += field.close_gaps(own) if self.rules.unit == "word" else own
         return self._if_allowed(Candidate(ordered, tuple(edits), self.original.edited(edits)))
@@ -270,11 +269,8 @@ class EditSpace:
 
     def contains(self, candidate: Candidate) -> bool:
         def is_offered(move: Edit) -> bool:
-            return any(
-                (slot.field, slot.start, slot.end) == move[:3]
-                and move.replacement in slot.replacements
-                for slot in self.slots
-            )
+            there = (slot for slot in self.slots if (slot.field, slot.start, slot.end) == move[:3])
+            return any(move.replacement in slot.replacements for slot in there)
 
         return all(map(is_offered, candidate.moves)) and self.build(candidate.moves) == candidate
 
@@ -284,14 +280,10 @@ class EditSpace:
 
     def open_slots(self, base: Candidate) -> list[Slot]:
         """Return the slots that the moves of `base` leave free."""
-        open_ones = self.slots
+        free = list(self.slots)
         for name, start, end in {move[:3] for move in base.moves}:
-            open_ones = [
-                slot
-                for slot in open_ones
-                if slot.end <= start or end <= slot.start or slot.field != name
-            ]
-        return list(open_ones)
+            free = [s for s in free if s.end <= start or end <= s.start or s.field != name]
+        return free
 
     def at_distance(self, distance: int) -> Iterator[Candidate]:
         """Yield every legal candidate of exactly `distance` moves."""
@@ -342,7 +334,7 @@ class EditSpace:
 
     @cached_property
     def _by_likelihood(self) -> tuple[list[Edit], list[float]] | None:
-        """These are all moves and their cumulative likelihoods, or None if one has none."""
+        """Return all moves and their cumulative likelihoods, or None if one has none."""
         moves = self._moves() if self._likelihoods else []
         if not moves or self.likelihood(moves) is None:
             return None
@@ -370,7 +362,7 @@ class EditSpace:
 
 
 _Groups = list[list[Edit]]
-"""These are the typos of one word. Those that the model cannot tell apart share a group."""
+"""The typos of one word share a group if the model cannot tell them apart."""
 
 
 class _Word(NamedTuple):
@@ -427,7 +419,7 @@ class Enumerator:
 
     @cached_property
     def _words(self) -> list[_Word] | None:
-        """They are in reading order, or None unless any two edits are typos of different words."""
+        """Return the words in order, or None unless any two edits are typos of different words."""
         space, constraints = self._space, self._space.rules.constraints
         if (
             self._correcting is None

@@ -44,7 +44,10 @@ class SubstituteSynonym(EditKind):
 
     def slots(self, text: str, language: Language) -> Iterator[Slot]:
         words = language.words(text)
-        kept = self._in_fixed_phrases(text, words)
+        kept: set[int] = set()
+        for at, (first, second) in enumerate(pairwise(words)):
+            if " ".join(text[first.start : second.end].lower().split()) in self.fixed_phrases:
+                kept |= {at, at + 1}
         for at, word in enumerate(words):
             if at in kept or (self.keeps_names and _is_a_name(text, words, at)):
                 continue
@@ -66,13 +69,6 @@ class SubstituteSynonym(EditKind):
         found = [] if word.islower() else list(self.table.get(word, ()))
         found += [_with_capitals_of(word, each) for each in self.table.get(word.lower(), ())]
         return [each for each in dict.fromkeys(found) if each != word]
-
-    def _in_fixed_phrases(self, text: str, words: Sequence[Word]) -> set[int]:
-        kept: set[int] = set()
-        for at, (first, second) in enumerate(pairwise(words)):
-            if " ".join(text[first.start : second.end].lower().split()) in self.fixed_phrases:
-                kept |= {at, at + 1}
-        return kept
 
 
 def _with_capitals_of(word: str, substitute: str) -> str:

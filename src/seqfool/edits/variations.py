@@ -1,8 +1,8 @@
 """Everyday variations write a text in another way, and leave its words as they are."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from unicodedata import normalize
 
 import regex
@@ -11,8 +11,8 @@ from seqfool.core.edits import Change, Changes, EditKind, Slot
 from seqfool.core.language import Language
 from seqfool.core.words import GRAPHEME, grapheme_positions
 
-Style = Callable[[str, Sequence[str]], str]
-"""A style runs through a whole text. It picks one from a span's text and its replacements."""
+Style = Callable[[str], str] | None
+"""A style rewrites every span of a text. None takes each span's first, commonest replacement."""
 
 
 class Variation(EditKind):
@@ -116,7 +116,7 @@ def _unicode_forms(text: str, _language: Language) -> Iterator[Change]:
 
 
 def _spaces(text: str, language: Language) -> Iterator[Change]:
-    """A space is doubled, made unbreakable or dropped, or one is added beside a word."""
+    """Double a space, make it unbreakable or drop it, or add one beside a word."""
     for found in regex.finditer(" ", text):
         at = found.start()
         joins_numbers = text[at - 1 : at].isdigit() and text[at + 1 : at + 2].isdigit()
@@ -188,10 +188,10 @@ _OCR_GROUPS = (
 )
 
 
-_MISREADINGS: dict[str, list[str]] = {}
+_MISREAD_AS: dict[str, list[str]] = {}
 for _group in map(str.split, _OCR_GROUPS.split(", ")):
     for _each in _group:
-        _MISREADINGS.setdefault(_each, []).extend(_group)
+        _MISREAD_AS.setdefault(_each, []).extend(_group)
 _STANDS_ALONE = regex.compile(r"[\p{L}\p{N}\p{P}\p{S}]+")
 _RIGHT_TO_LEFT = ("R", "AL", "AN")
 
@@ -199,7 +199,7 @@ _RIGHT_TO_LEFT = ("R", "AL", "AN")
 def _ocr_confusions(text: str, _language: Language) -> Iterator[Change]:
     for start in range(len(text)):
         for end in range(start + 1, min(start + 2, len(text)) + 1):
-            yield start, end, _MISREADINGS.get(text[start:end], ())
+            yield start, end, _MISREAD_AS.get(text[start:end], ())
 
 
 def _confusables(text: str, _language: Language) -> Iterator[Change]:
@@ -236,33 +236,16 @@ def _is_right_to_left(text: str) -> bool:
     return any(unicodedata.bidirectional(each) in _RIGHT_TO_LEFT for each in text)
 
 
-def _first(_old: str, others: Sequence[str]) -> str:
-    """Pick the first replacement, since each variation lists its commonest one first."""
-    return others[0]
-
-
-def _lower(old: str, _others: Sequence[str]) -> str:
-    return old.lower()
-
-
-def _upper(old: str, _others: Sequence[str]) -> str:
-    return old.upper()
-
-
-def _decomposed(old: str, _others: Sequence[str]) -> str:
-    return normalize("NFD", old)
-
-
 VARIATIONS = {
     each.name: each
     for each in (
-        Variation("case", "letter case", _letter_case, _lower, _upper),
-        Variation("punctuation", "dropped or doubled punctuation", _punctuation, _first),
-        Variation("quotes", "curly quotes and dashes", _quotes_and_dashes, _first),
-        Variation("accents", "stripped accents", _stripped_accents, _first),
-        Variation("forms", "other Unicode forms", _unicode_forms, _decomposed),
+        Variation("case", "letter case", _letter_case, str.lower, str.upper),
+        Variation("punctuation", "dropped or doubled punctuation", _punctuation, None),
+        Variation("quotes", "curly quotes and dashes", _quotes_and_dashes, None),
+        Variation("accents", "stripped accents", _stripped_accents, None),
+        Variation("forms", "other Unicode forms", _unicode_forms, partial(normalize, "NFD")),
         Variation("spaces", "extra or missing spaces", _spaces),
-        Variation("contractions", "contractions", _contractions, _first),
+        Variation("contractions", "contractions", _contractions, None),
         Variation("ocr", "OCR confusions", _ocr_confusions),
         Variation("confusables", "Unicode's look-alikes", _confusables),
     )

@@ -79,7 +79,7 @@ class NearestWords(WordSource):
 @dataclass(frozen=True)
 class FittingWords(WordSource):
     fill: Callable[[str, Sequence[Span], int], list[Sequence[str]]]
-    """It gives a masked model's likeliest words for each span. An empty span is a gap."""
+    """A masked model gives its likeliest words for each span. An empty span is a gap."""
     count: int
 
     def narrowed(self, text: str, slots: Sequence[Slot]) -> list[Slot]:

@@ -44,7 +44,7 @@ RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
 
 class Started(NamedTuple):
-    """This is a row whose clean answer is known."""
+    """A row has started once its clean answer is known."""
 
     search: Search
     verifier: Verifier
@@ -201,9 +201,8 @@ def run_search(
     result = yield from run_unchecked(search, verifier, method, clean)
     warning = None if trusts_the_output_type else output_type_warning(verifier.model)
     if warning and is_a_proof(result):
-        result = _unproved(
-            result, *([] if warning in result.notes else [warning]), INFERRED_OUTPUT_TYPE
-        )
+        unsaid = [] if warning in result.notes else [warning]
+        result = _unproved(result, *unsaid, INFERRED_OUTPUT_TYPE)
     return rechecked(result, clean, verifier, search.space)
 
 

@@ -56,7 +56,7 @@ def smallest_crossing(
 
 
 class EmbeddingAttack:
-    """It finds the steps from one token's embedding that change the answer.
+    """Find the steps from one token's embedding that change the answer.
 
     `at` is the field and the offset of the token. Without it, the most sensitive token that may be
     edited is taken.
@@ -95,7 +95,7 @@ class EmbeddingAttack:
 
     @cached_property
     def gradient(self) -> Tensor:
-        """This is the loss's gradient [width] by the token's embedding.
+        """Return the loss's gradient [width] by the token's embedding.
 
         If the output lines up with the input, as a corrector's does, only the loss of the aligned
         character counts. DeepFool looks at that same character.

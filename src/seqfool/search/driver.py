@@ -48,11 +48,11 @@ ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
 
 class _BudgetSpentError(Exception):
-    """It ends the method, whatever that was doing."""
+    """The budget is spent, which ends the method whatever it was doing."""
 
 
 class Driver:
-    """It runs one search of one row."""
+    """Run one search of one row."""
 
     def __init__(self, search: Search, verifier: Verifier) -> None:
         self.search, self.verifier, self.screen = search, verifier, search.screen
@@ -63,9 +63,9 @@ class Driver:
         self.cleared = 0
         """No candidate of this many edits or fewer succeeds."""
         self.tried = 0
-        """It counts the legal candidates scored, with those that the model cannot tell apart."""
+        """This many legal candidates were scored, with those that the model cannot tell apart."""
         self.saw_a_change = False
-        """It is true once some legal candidate was seen to change the output."""
+        """If true, some legal candidate was seen to change the output."""
         self._scores: dict[Hashable, Score] = {}
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
@@ -179,9 +179,8 @@ class Driver:
     def _score_and_verify(
         self, candidates: Sequence[Candidate], proving: bool, decode_above: float | None
     ) -> Calls[list[Score]]:
-        scores = yield from self._score(
-            [each.input for each in candidates], proving, decode_above is None
-        )
+        inputs = [each.input for each in candidates]
+        scores = yield from self._score(inputs, proving, decode=decode_above is None)
         self.tried += len(scores)
         self.saw_a_change |= any(score.changed for score in scores)
         scored = zip(scores, candidates, strict=False)
@@ -297,9 +296,7 @@ class Driver:
         changed = [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
         scores = self.model.scores if screen.helps_a_proof or not proving else None
-        is_trusted = bool(
-            scores and scores.decodes_greedily and (screen.is_complete or not proving)
-        )
+        is_trusted = scores and scores.decodes_greedily and (screen.is_complete or not proving)
         if scores:
             is_clean = list(inputs) == [self.original] and screen.answer is clean.answer
             if is_clean and clean.ratings:

@@ -1,4 +1,4 @@
-"""This module takes gradients, and finds the step in embedding space (the delta) of each edit.
+"""Take gradients, and find the step in embedding space (the delta) of each edit.
 
 Where one token replaces one, the delta is the difference of their embeddings. Otherwise the words
 around the edit are tokenised again, and the new tokens are stretched or squeezed over the old ones
@@ -30,7 +30,7 @@ MAX_WORD_CONTEXT = 32
 class GradientResult(NamedTuple):
     values: Tensor
     gradients: Tensor
-    """They are [value, token, width], and cost one backward pass a value."""
+    """The gradients are [value, token, width], and cost one backward pass a value."""
     tokens: Tokens
     model: Gradients
 
@@ -89,7 +89,7 @@ def span_seen(base: Candidate, slot: Slot) -> tuple[int, int]:
 
 
 class EmbeddingDeltas:
-    """It holds the delta of each move in `slots` that changes the tokens, under an index."""
+    """Hold the delta of each move in `slots` that changes the tokens, under an index."""
 
     def __init__(self, slots: Sequence[Slot], base: Candidate, result: GradientResult) -> None:
         self.slots: list[Slot] = []
@@ -170,7 +170,7 @@ class EmbeddingDeltas:
 
     @cached_property
     def _distances(self) -> Tensor:
-        """In these squared lengths about zero becomes infinity, or it would always be nearest."""
+        """Return the squared lengths, with infinity for about zero, which is always nearest."""
         lengths = self.squared_lengths
         return lengths.masked_fill(lengths < 1e-4 * lengths.mean(), torch.inf)
 

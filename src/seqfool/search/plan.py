@@ -64,7 +64,7 @@ BUILT_IN_CONSTRAINTS: dict[str, Callable[[SearchOptions], FieldConstraint]] = {
         frozenset(strings_in(options["word_list"])) or None
     ),
 }
-"""Each applies if the option of that name is set."""
+"""A constraint applies if the option of that name is set."""
 
 METHODS = Registry("method", "methods", BUILT_IN_METHODS)
 EDIT_KINDS = Registry("kind of edit", "edits", BUILT_IN_KINDS)
@@ -85,9 +85,9 @@ class Plan:
 
     given: SearchOptions
     options: SearchOptions
-    """These are the given options, with the defaults for this model and method filled in."""
+    """These options have the defaults for this model and method filled in."""
     name: str
-    """Its results have this as their `method`."""
+    """Results carry this name as their `method`."""
     method: Method
     goal: Goal
     rules: EditRules
@@ -220,12 +220,10 @@ def _rules(
     kinds = [kind for kind in basic if kind.name in listed(options["edits"])] + other_kinds
 
     limits: list[Constraint | FieldConstraint] = [
-        *(BUILT_IN_CONSTRAINTS[name](options) for name in _set(options, *BUILT_IN_CONSTRAINTS)),
-        *(
-            CONSTRAINTS.part(c, Constraint, FunctionConstraint)
-            for c in listed(options["constraints"])
-        ),
+        BUILT_IN_CONSTRAINTS[name](options) for name in _set(options, *BUILT_IN_CONSTRAINTS)
     ]
+    for own in listed(options["constraints"]):
+        limits.append(CONSTRAINTS.part(own, Constraint, FunctionConstraint))
     word_source = None
     if options["neighbours"] and not options["masked_lm"]:
         if model.gradients is None:

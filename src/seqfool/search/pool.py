@@ -22,7 +22,7 @@ class Call(NamedTuple):
     inputs: Sequence[Input]
     answer: Answer | None = None
     is_plain: bool = False
-    """If so, each prediction must be just what `Model.reply` gives."""
+    """If true, each prediction must be just what `Model.reply` gives."""
 
 
 Out = TypeVar("Out")
@@ -104,7 +104,7 @@ def run_with(serve: Callable[[Call], Any], calls: Calls[Out], deadline: float = 
 
 @dataclass
 class _Running:
-    """This is a row under way, with the call that it waits for or the response to its last."""
+    """A row under way holds the call that it waits for, or the response to its last."""
 
     calls: Calls[Result]
     call: Call | None = None

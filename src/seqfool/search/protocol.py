@@ -29,9 +29,9 @@ class Score(NamedTuple):
     """Higher is nearer to success."""
     broken: bool
     changed: bool = False
-    """It is true if the output was seen to differ from the clean one."""
+    """If true, the output was seen to differ from the clean one."""
     log_prob: float | None = None
-    """This is the log probability of the screen's answer, if the model rated it."""
+    """The screen's answer has this log probability, if the model rated it."""
 
 
 REFUSED = Score(-math.inf, False)
@@ -79,7 +79,7 @@ class Gradient(NamedTuple):
     input: Input
     measure: "Callable[[Tensor], Tensor]"
     offset: "Tensor | None" = None
-    """This is added to the embeddings first."""
+    """The offset is added to the embeddings first."""
     fade: float = 0.0
     """The text's embeddings are first moved this share of the way to the average embedding."""
 
@@ -91,7 +91,7 @@ Requests = Generator[Request, Any, Item]
 
 @dataclass
 class Search:
-    """This is all that a method may know of a row. The driver keeps the counts."""
+    """A search holds all that a method may know of a row. The driver keeps the counts."""
 
     space: EditSpace
     screen: Screen
@@ -105,11 +105,11 @@ class Search:
     refusals: int = 0
     notes: list[str] = field(default_factory=list)
     between_steps: Callable[[], None] = lambda: None
-    """It is called before each request and each round of `TryAll`. It may raise, to stop."""
+    """The driver calls this before each request and round of `TryAll`. It may raise, to stop."""
     is_for_a_gate: bool = False
-    """If so, `TryAll` goes in small rounds, and ends as soon as it can prove nothing."""
+    """If true, `TryAll` goes in small rounds, and ends as soon as it can prove nothing."""
     looks_for_a_change: bool = True
-    """If so, a failed search spends a pass to learn whether an edit at least changed the output."""
+    """If true, a failed search spends a pass to learn whether an edit even changed the output."""
     clean_gradients: "dict[float, GradientResult]" = field(default_factory=dict)
     """The searches of a row may share these gradients of the clean text, which are kept by fade."""
 
@@ -155,14 +155,14 @@ class Method(Part, ABC):
     option_names: tuple[str, ...] = ()
     """A built-in method is made with these options as keywords."""
     allows_bfloat16 = False
-    """If so, the model's bfloat16 copy may give its scores and gradients."""
+    """If true, the model's bfloat16 copy may give its scores and gradients."""
     needs_gradients = False
     needs_words = False
-    """If so it edits only whole words, and by default puts in WordNet's synonyms."""
+    """If true, the method edits only whole words, and by default puts in WordNet's synonyms."""
     default_max_edits: int | None = None
     """None leaves it to the unit of the edits."""
     default_max_queries: int | None = 1000
-    """It is None for a method that ends by itself."""
+    """A method that ends by itself has no default limit."""
 
     @abstractmethod
     def run(self, search: Search) -> Requests[None]:

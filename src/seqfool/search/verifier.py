@@ -25,13 +25,13 @@ class Verdict:
     """A verdict describes a candidate that broke its row when it was run alone."""
 
     reply: Reply | None
-    """It is None if the model crashed."""
+    """There is no reply if the model crashed."""
     findings: Findings
     crash: str | None = None
 
 
 class Verifier:
-    """It holds a goal against the clean prediction of one row."""
+    """Test a goal against the clean prediction of one row."""
 
     def __init__(self, goal: Goal, clean: Observation, has_a_screen: bool) -> None:
         self.goal, self.clean, self.model = goal, clean, clean.model
@@ -84,13 +84,13 @@ DEPENDS_ON_BATCH = (
 
 class Consistency(NamedTuple):
     has_changed: bool = False
-    """It is true if the clean text itself now meets the goal."""
+    """If true, the clean text itself now meets the goal."""
     is_unstable: bool = False
     depends_on_batch: bool = False
 
     @property
     def objection(self) -> str | None:
-        """This says why trying every edit on this model proves nothing."""
+        """Say why trying every edit on this model proves nothing."""
         if self.is_unstable:
             return UNREPEATABLE
         return DEPENDS_ON_BATCH if self.depends_on_batch else None

@@ -53,7 +53,7 @@ def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
         return take_gradient(model, answer, request)
 
     monkeypatch.setattr(gradients, "take_gradient", recorded)
-    monkeypatch.setattr("seqfool.commands.audit.line.RowSearch.can_sweep", lambda *_: False)
+    monkeypatch.setattr("seqfool.commands.audit.line.RowSearch.can_try_all", lambda *_: False)
     rows = ["the film is good", "a bad movie"]
     audit_of(toys.model("bert"), rows)
     for text in rows:

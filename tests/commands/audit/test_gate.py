@@ -138,7 +138,7 @@ def test_a_typo_that_a_search_misses_fails_the_gate(costly):
     assert "fee" in found["examples"][0]["result"]["adversarial"]
 
 
-def test_a_cheap_function_is_swept_without_a_gate():
+def test_a_cheap_function_is_proved_without_a_gate():
     found = audit(routes, ["we need it", "my bag"])
     assert found["accuracy"]["typos"]["1"] == found["proved"]["typos"] == 0.5
 
@@ -154,16 +154,16 @@ def test_a_searched_accuracy_is_shown_as_at_most(costly, tmp_path, cli, no_page)
     assert "at most 100.0" not in (tmp_path / "proof/report.html").read_text()
 
 
-def test_only_the_cheapest_rows_that_the_threshold_needs_are_swept(
+def test_only_the_cheapest_rows_that_the_threshold_needs_are_proved(
     costly, tmp_path, caplog, no_page
 ):
     rows = ["a rather longer text", "short", "another longer text", "tiny"]
     with caplog.at_level("INFO", "seqfool"):
         found = audit(steady, rows, fail_under=0.5, out=tmp_path)
     assert (found["verdict"], found["bounds"]) == ("passed", [0.5, 1])
-    assert "needs sweeps of 2 rows" in caplog.text
-    swept = [each.text for each in seqfool.load_run(tmp_path) if each.battery["proved"]]
-    assert swept == ["short", "tiny"]
+    assert "needs an exhaustive search of 2 rows" in caplog.text
+    proved = [each.text for each in seqfool.load_run(tmp_path) if each.battery["proved"]]
+    assert proved == ["short", "tiny"]
     assert (found["proved"]["typos"], found["accuracy"]["typos"]["1"]) == (0.5, 1)
 
 
@@ -177,7 +177,7 @@ def test_a_row_that_is_wrong_on_clean_text_fails():
 def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch, no_page):
     late = type("Clock", (), {"time": iter([0, math.inf]).__next__, "monotonic": monotonic})
     monkeypatch.setattr("seqfool.commands.audit.gate.time", late)
-    with pytest.raises(AssertionError, match=r"undecided.*--minutes.*sweeps of 2 rows.*natural"):
+    with pytest.raises(AssertionError, match=r"undecided.*--minutes.*search of 2 rows.*natural"):
         assert_robust(steady, ["some text", "more text"], 0.9, minutes=5, out=tmp_path)
     stored = json.loads((tmp_path / "audit.json").read_text())
     assert (stored["verdict"], stored["passed"], stored["bounds"]) == ("undecided", False, [0, 1])
@@ -198,12 +198,12 @@ def test_at_the_cap_on_requests_it_names_a_gate_that_fits(server, tmp_path, cli)
     command += ["--choices", "yes,no", "--max-requests", 150, "--fail-under", 0.8]
     stopped = cli(*command, "--out", tmp_path / "audit")
     assert (stopped.status, len(server.requests)) == (1, 150)
-    for part in ("undecided", "--max-requests", "sweeps of 2 rows", "--gate natural_typos"):
+    for part in ("undecided", "--max-requests", "search of 2 rows", "--gate natural_typos"):
         assert part in stopped.err
     assert cli(*command, "--gate", "natural_typos").status == 0
 
 
-def test_the_sweeps_of_a_fingerprinted_model_are_kept(tmp_path, no_page):
+def test_the_proofs_of_a_fingerprinted_model_are_kept(tmp_path, no_page):
     job = partial(audit, "spell-lstm", ["oxen"], gate="human_typos", fail_under=0.01, out=tmp_path)
     first = job()
     stored = (tmp_path / "gate-human_typos.jsonl").read_bytes()
@@ -354,7 +354,7 @@ def test_the_advised_code_keeps_the_prefix():
     assert scope["defended"]("wonderful film") == "yes"
 
 
-def test_no_sweep_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
+def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
     audit(toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
     assert not list(tmp_path.glob("gate-*"))
 

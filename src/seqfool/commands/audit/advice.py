@@ -50,7 +50,7 @@ CONTEXT, BY_FREQUENCY = "context", f"context:model={NO_MODEL}"
 
 @dataclass(frozen=True)
 class Invocation:
-    """This is what the audit was given. A word in capitals stands for what has no name."""
+    """An invocation holds the audit's arguments. A word in capitals stands for what has no name."""
 
     model: Any
     inputs: Inputs
@@ -121,10 +121,8 @@ class DefenceTrial:
         attacked, rows = self.attacked, len(self.attacked)
         better = sum(each.after and not each.before for each in attacked)
         worse = sum(each.before and not each.after for each in attacked)
-        gained, p_value = (
-            rate(better - worse, rows),
-            paired_p_value(better, worse) if rows else None,
-        )
+        gained = rate(better - worse, rows)
+        p_value = paired_p_value(better, worse) if rows else None
         lost = rate(sum(each.before - each.after for each in self.clean.values()), len(self.clean))
         is_real = p_value is not None and p_value < LEVEL and not self.error
         return Trial(
@@ -230,7 +228,7 @@ class AdviceJob:
                 yield AuditedRow.from_result(result)
 
     def _warmed_up(self, defence: str) -> tuple[Model, bool]:
-        """Load the defended model, and tell whether it is cheap enough to sweep."""
+        """Load the defended model, and tell whether it is cheap enough for exhaustive search."""
         job = self.job
         defended = defend(job.model, defence, language=job.options["language"])
         Runtime.of(defended).measure_noise()
@@ -240,7 +238,7 @@ class AdviceJob:
         with_a_typo = replace(example_of(row.result), text=f"{row.result.text} {NON_WORD}")
         with suppress(Exception):  # The trial itself shows what the model cannot take.
             self._timed(defended, with_a_typo)
-        # A mere search, beside a sweep of the bare model, would flatter the defence.
+        # The bare model was searched exhaustively, so a guided search would flatter the defence.
         if not self.run.description["model"].get("is_cheap"):
             return defended, False
         return defended, seconds_a_string(defended, job.examples, job.plan) <= CHEAP_SECONDS

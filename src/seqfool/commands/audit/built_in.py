@@ -60,7 +60,7 @@ class AttackerLine(Line):
         for stage in self.stages:
             if not (fewer := min(stage.most_edits, finding.size - 1)):
                 continue
-            is_too_costly = stage.method == "exhaustive" and not search.can_sweep(self)
+            is_too_costly = stage.method == "exhaustive" and not search.can_try_all(self)
             if is_too_costly or (stage.only_after and stage.only_after not in row.flags):
                 search.random.random()  # The next stage gets the same seed either way.
                 continue
@@ -130,13 +130,10 @@ class AnyEdit(AttackerLine):
         Stage("every single edit", "exhaustive", most_edits=1),
     )
 
-    def swept_lines(self, model: Model) -> Sequence[Line]:
+    def lines_to_prove(self, model: Model) -> Sequence[Line]:
         """Add human typos, and also typos where the model's own edits are whole words."""
-        return [
-            HUMAN_TYPOS,
-            *([TYPOS] if ModelVocabulary.of(model).default_unit == "word" else []),
-            self,
-        ]
+        edits_words = ModelVocabulary.of(model).default_unit == "word"
+        return [HUMAN_TYPOS, TYPOS, self] if edits_words else [HUMAN_TYPOS, self]
 
 
 class RandomTypos(SampledLine):
@@ -197,7 +194,7 @@ class HumanTypos(Line):
         # Human typos are nearly all typos, so fewer than the attacker needed are unlikely to do.
         if row.findings[TYPOS.name].size < finding.size:
             yield from self._improve(search, finding, "guided", "medium", MOST_EDITS)
-        if search.can_sweep(self):
+        if search.can_try_all(self):
             yield from self._improve(search, finding, "exhaustive", "medium", 1)
         if finding.example:
             finding.tested = True
@@ -260,7 +257,7 @@ def _natural_draw(
 class VariationLine(Line):
     """An everyday variation is tried as its worst single change, and then on the whole text."""
 
-    table, may_be_absent, largest_sweep, random_stream = "variations", True, 500, EVERYDAY
+    table, may_be_absent, most_tried_unasked, random_stream = "variations", True, 500, EVERYDAY
     defence_limit = "It does nothing against typos."
 
     def __init__(self, variation: Variation) -> None:
@@ -275,12 +272,12 @@ class VariationLine(Line):
         # A corrector's output is its input, so any other way of writing would count as a break.
         if search.model.task.copies_its_input:
             return replace(search.clean, status="untested")
-        return (yield from self._then_throughout(search, search.sweep_or_search(self, "low")))
+        return (yield from self._then_throughout(search, search.best_search(self, "low")))
 
     quick_search = search
 
-    def sweep(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
-        return self._then_throughout(search, super().sweep(search, keep_time))
+    def exhaustive_search(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
+        return self._then_throughout(search, super().exhaustive_search(search, keep_time))
 
     def _then_throughout(self, search: RowSearch, of_one_change: Calls[Result]) -> Calls[Result]:
         single = yield from of_one_change
@@ -298,7 +295,7 @@ class VariationLine(Line):
             edits: list[Edit] = []
             for slot in space.slots:
                 old = space.original.field(slot.field)[slot.start : slot.end]
-                new = style(old, slot.replacements)
+                new = style(old) if style else slot.replacements[0]
                 overlaps = edits and edits[-1].field == slot.field and edits[-1].end > slot.start
                 if new in slot.replacements and not overlaps:
                     edits.append(Edit(slot.field, slot.start, slot.end, new))

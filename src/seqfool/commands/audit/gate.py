@@ -1,7 +1,7 @@
 """A gate keeps bounds on one line's accuracy, and narrows them until they give a verdict.
 
-A search can fail it, but only sweeps or random draws pass it. That work goes first, so that the
-audit's other lines cannot spend the gate's budget.
+Any search can fail it, but only exhaustive searches or random draws pass it. That work goes first,
+so that the audit's other lines cannot spend the gate's budget.
 """
 
 import logging
@@ -81,7 +81,7 @@ class Gate:
     def __init__(
         self, line: Line, fail_under: float, description: Description, task: Task, may_prove: bool
     ) -> None:
-        """`may_prove` is false if the output type is a guess that the labels do not bear out."""
+        """`may_prove` is false if the output type is inferred, and no labels confirm it."""
         self.line, self.fail_under, self.rows = line, fail_under, description["input"]["rows"]
         self.states: dict[int, State] = {}
         self.draws = self._withstood = self._changed = 0
@@ -99,7 +99,7 @@ class Gate:
         self._miss = self._error = ""
 
     def add(self, result: Result) -> None:
-        """Take a row as the gate's own search or sweep left it."""
+        """Take a row as one of the gate's own searches left it."""
         self._observe(AuditedRow.from_result(result))
         self._set(result.id, self._state_of(result))
 
@@ -127,7 +127,7 @@ class Gate:
             tally.add(row.result)
             self._observe(row)
             if state == "proved" and line.breaking_edit(row):
-                self._flags.add("unstable")  # The sweep saw that very string do no harm.
+                self._flags.add("unstable")  # The proof saw that very string do no harm.
             elif line.is_sampled or state not in ("open", "changed"):
                 continue
             if not row.is_right:
@@ -290,25 +290,25 @@ class Gate:
 
 
 def cost_text(cost: Cost) -> str:
-    """Return words such as "sweeps of 3 rows: up to 9,000 strings, in about 0:00:45"."""
-    sweeps = f"{'a sweep' if cost['rows'] == 1 else 'sweeps'} of {counted(cost['rows'], 'row')}"
+    """Say how many rows are left to prove, and how many strings and how long that takes."""
+    work = f"an exhaustive search of {counted(cost['rows'], 'row')}"
     if cost["seconds"] is None:
-        return f"{sweeps}: up to {counted(cost['strings'], 'request')}"
+        return f"{work}: up to {counted(cost['strings'], 'request')}"
     time = timedelta(seconds=math.ceil(cost["seconds"]))
-    return f"{sweeps}: up to {counted(cost['strings'], 'string')}, in about {time}"
+    return f"{work}: up to {counted(cost['strings'], 'string')}, in about {time}"
 
 
 class DeadlineError(BudgetError):
     """The time for a gate is up."""
 
 
-def _searched_row(model: Model, example: Example, plan: Plan, line: Line) -> Calls[Result]:
+def _quick_attack(model: Model, example: Example, plan: Plan, line: Line) -> Calls[Result]:
     search = RowSearch(model, example, plan, TYPOS)
     result = (yield from line.quick_search(search)) if search.is_attackable else search.clean
     return checked(search, AuditedRow(result)) if result.status in ("success", "robust") else result
 
 
-def _swept_row(
+def _exhaustive_attack(
     model: Model, example: Example, plan: Plan, line: Line, until: float
 ) -> Calls[Result]:
     """Try every single edit. `until` is by `time.time`, since this may run on another machine."""
@@ -319,8 +319,8 @@ def _swept_row(
 
     search = RowSearch(model, example, plan, TYPOS)
     result = search.clean
-    for each in line.swept_lines(model) if search.is_attackable else ():
-        result = yield from each.sweep(search, keep_time)
+    for each in line.lines_to_prove(model) if search.is_attackable else ():
+        result = yield from each.exhaustive_search(search, keep_time)
         if result.status in ("success", "failed"):
             break
     return checked(search, AuditedRow(result))
@@ -387,7 +387,7 @@ class GateJob:
                 self._draw(_Sampler(line, self.options["rate"], job.examples.rows))
             else:
                 self._search(store)
-                self._sweep(store)
+                self._prove(store)
         except BudgetError as error:
             gate.budget = "--minutes" if isinstance(error, DeadlineError) else "--max-requests"
             if not line.is_sampled:
@@ -431,23 +431,23 @@ class GateJob:
                 self.gate.add(result)
         if (count := self.job.examples.rows - store.done) and not self.gate.is_over:
             rows = (row for row in self.job.examples if not store.is_done(row.id))
-            attack = partial(_searched_row, line=self.gate.line)
+            attack = partial(_quick_attack, line=self.gate.line)
             self._run("Searching for the gate", attack, rows, count, store)
 
-    def _sweep(self, store: Store[Result]) -> None:
+    def _prove(self, store: Store[Result]) -> None:
         gate = self.gate
         waiting = [] if gate.is_over else self._cheapest_open_rows()
-        # A sweep that finds a break leaves the gate a proof short, so the next row gets its turn.
+        # A row that breaks leaves the gate a proof short, so the next row gets its turn.
         while not gate.is_over and (chosen := waiting[: gate.proofs_needed]):
             del waiting[: len(chosen)]
             log.info("To pass, the gate needs %s.", cost_text(self._cost(chosen)))
             until = time.time() + self.deadline - time.monotonic()
-            attack, rows = partial(_swept_row, line=gate.line, until=until), [r for _, r in chosen]
-            self._run("Sweeping for the gate", attack, rows, len(rows), store)
+            attack = partial(_exhaustive_attack, line=gate.line, until=until)
+            self._run("Proving for the gate", attack, (r for _, r in chosen), len(chosen), store)
 
     def _cheapest_open_rows(self) -> list[tuple[int, Example]]:
         """List the rows that are still open, each after the most strings that its proof takes."""
-        job, lines, sized = self.job, self.gate.line.swept_lines(self.job.model), []
+        job, lines, sized = self.job, self.gate.line.lines_to_prove(self.job.model), []
         for row in job.examples:
             if self.gate.states.get(row.id, "open") == "open":
                 with suppress(InputError):  # The search did not reach this bad row.

@@ -97,7 +97,7 @@ class AuditJob:
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         searches = SearchJob.prepare(invocation.model, self.examples, options)
         self.searches = replace(searches, plan=replace(searches.plan, name=METHOD))
-        """This runs a function on every row, here or on workers."""
+        """This job runs a function on every row, here or on workers."""
         self.model, self.plan = searches.model, self.searches.plan
         self.may_prove = not unconfirmed_output_type(self.model, self.examples, options["prefix"])
 
@@ -114,7 +114,7 @@ class AuditJob:
 
     def run(self) -> Audit:
         options, folder, description = self.options, self.folder, self._describe()
-        # A sweep would show up stored rows that were only searched, though the model is the same.
+        # Stored rows are checked as they were searched, or a harder search would refute them.
         as_stored = self._auditing(bool(self._was_cheap))
         with as_stored.opened(
             folder,

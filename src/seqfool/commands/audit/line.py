@@ -32,11 +32,11 @@ from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to
 from seqfool.search.protocol import Search
 
-LARGEST_SWEEP_OF_ANY_MODEL = 64
+MOST_TRIED_ON_ANY_MODEL = 64
 
 
 class RowSearch:
-    """This runs every search of one row, so that they share its clean answer and gradients."""
+    """Run every search of one row, so that they share its clean answer and gradients."""
 
     def __init__(
         self,
@@ -88,13 +88,13 @@ class RowSearch:
         """Tell whether the edits of a success are among the line's."""
         return self.space(line).contains(self.replayed(found))
 
-    def can_sweep(self, line: "Line") -> bool:
+    def can_try_all(self, line: "Line") -> bool:
         """Tell whether trying every single edit of the line is affordable."""
         if line.name in self._settled:
             return True
         # Behind a corrector, all non-words lead to a few hundred inputs.
         is_cheap = self._is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
-        most = line.largest_sweep if is_cheap else LARGEST_SWEEP_OF_ANY_MODEL
+        most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
         return self.space(line).size(1) <= most
 
     def search(
@@ -105,7 +105,7 @@ class RowSearch:
         max_edits: int = 1,
         keep_time: Callable[[], None] | None = None,
     ) -> Calls[Result]:
-        """Run one search. A gate's sweep gives `keep_time`, which raises when its time is up."""
+        """Run one search. A gate gives `keep_time`, which raises when its time is up."""
         random = Random(self.random.random())
         if method == "exhaustive" and line.name in self._settled:
             return self._settled[line.name]
@@ -124,9 +124,9 @@ class RowSearch:
             search.is_for_a_gate, search.between_steps = True, keep_time
         return (yield from run_unchecked(search, self.verifier, plan.method, self.clean))
 
-    def sweep_or_search(self, line: "Line", effort: Effort = "medium") -> Calls[Result]:
-        """Look for one edit, by a sweep where that is affordable, so that it may give a proof."""
-        return self.search(line, "exhaustive" if self.can_sweep(line) else "guided", effort)
+    def best_search(self, line: "Line", effort: Effort = "medium") -> Calls[Result]:
+        """Look for one edit, exhaustively where that is affordable, so as to give a proof."""
+        return self.search(line, "exhaustive" if self.can_try_all(line) else "guided", effort)
 
     def try_all(
         self, candidates: Sequence[Candidate | None]
@@ -158,12 +158,12 @@ class Score(NamedTuple):
     interval: Interval = None
     proved: float | None = None
     is_exact: bool = True
-    """It is false where the accuracy rests on a search, and so is only an upper bound."""
+    """An accuracy that rests on a search is not exact, but only an upper bound."""
 
 
 @dataclass
 class Totals:
-    """These count rows under one line."""
+    """Count the rows under one line."""
 
     rows: int = 0
     unmeasured: int = 0
@@ -188,14 +188,14 @@ class Line:
     name: str
     """The record, `--gate` and `compare` know the line by this."""
     title: str
-    """It heads the line's row in the table of accuracy. `{rate}` stands for `--rate`."""
+    """The title heads the line's row in the table of accuracy. `{rate}` stands for `--rate`."""
     under: str
-    """It completes "accuracy under"."""
+    """This phrase completes "accuracy under"."""
     edits: SearchOptions
-    """These are the options of `attack` that give the line's edits."""
+    """These options of `attack` give the line's edits."""
 
     caption: str | None = None
-    """It stands over a broken example, in place of the title."""
+    """The caption stands over a broken example, in place of the title."""
     plural: str | None = None
     """If it is set, the table of accuracy under several edits shows the line under this title."""
     table: str | None = "accuracy"
@@ -204,15 +204,15 @@ class Line:
     is_sampled = False
     by_an_attacker = False
     may_be_absent = False
-    """If so, a row that allows none of the edits is right. Otherwise it counts as broken."""
+    """If true, a row that allows none of the edits is right. Otherwise it counts as broken."""
     includes: Sequence["Line"] = ()
     """A row counts as tested or proved only if it is so under these lines too."""
     untested_warning: str | None = (
         "No edit of {name} is possible in {rows}. What is untested counts as not withstood."
     )
     makes_non_words = False
-    largest_sweep = 20_000
-    """A cheap model is swept unasked on rows with up to this many edits."""
+    most_tried_unasked = 20_000
+    """Even without a gate, a cheap model gets every edit of a row that has up to this many."""
     random_stream: str | None = None
     """Lines that name the same stream share its random numbers. By default each has its own."""
     defences: Sequence[str] = ()
@@ -243,25 +243,25 @@ class Line:
         quick = yield from search.search(self, "guided", "low")
         if quick.status != "failed":
             return quick
-        thorough = yield from search.sweep_or_search(self)
+        thorough = yield from search.best_search(self)
         # A search among all edits can miss the non-words that a corrector gets wrong.
         for line in self.includes:
-            if thorough.status == "failed" and search.can_sweep(line):
-                swept = yield from search.search(line, "exhaustive")
-                thorough = swept if swept.status == "success" else thorough
+            if thorough.status == "failed" and search.can_try_all(line):
+                included = yield from search.search(line, "exhaustive")
+                thorough = included if included.status == "success" else thorough
         return replace(thorough, queries=quick.queries + thorough.queries)
 
     def quick_search(self, search: RowSearch) -> Calls[Result]:
-        """Look briefly for one edit that breaks the row. A gate does this before any sweep."""
+        """Look briefly for one edit that breaks the row. A gate does this before any proof."""
         if not all(map(search.has_edits, self.includes)):
             return replace(search.clean, status="untested")
         return (yield from search.search(self, "guided", "low"))
 
-    def swept_lines(self, model: Model) -> Sequence["Line"]:
-        """List the lines whose sweeps together prove a row for a gate."""
+    def lines_to_prove(self, model: Model) -> Sequence["Line"]:
+        """List the lines whose exhaustive searches together prove a row for a gate."""
         return [*self.includes, self]
 
-    def sweep(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
+    def exhaustive_search(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
         """Try every single edit, whatever that costs."""
         return search.search(self, "exhaustive", keep_time=keep_time)
 

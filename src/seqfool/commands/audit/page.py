@@ -163,7 +163,7 @@ def print_audit(audit: Audit) -> None:
 
 
 class ShownAudit(dict[str, Any]):
-    """This is an `Audit` that a notebook can display."""
+    """Wrap an `Audit`, so that a notebook can display it."""
 
     def _repr_html_(self) -> str:
         audit = cast(Audit, self)

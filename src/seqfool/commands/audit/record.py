@@ -54,12 +54,12 @@ class Finding:
     """A finding is what one line of the audit found in one row."""
 
     tested: bool = False
-    """It is true if some edit of the line could be tried."""
+    """A row is tested if some edit of the line could be tried."""
     edits: int | None = None
     """This many edits broke the row, and no fewer were found to."""
     example: Break | None = None
     proved: bool = False
-    """It is true if every single edit was tried, and none broke the row."""
+    """A row is proved if every single edit was tried, and none broke the row."""
     broken: list[float] = field(default_factory=list)
     """A sampled line keeps the share of its draws that broke the row, at each size."""
     queries: int = 0
@@ -83,7 +83,7 @@ class AuditedRow:
     """An audited row holds a finding for each line that has been measured on it."""
 
     result: Result
-    """It has the clean answer, and the smallest break that an attacker found."""
+    """The result has the clean answer, and the smallest break that an attacker found."""
     findings: dict[str, Finding] = field(default_factory=dict)
     """A row that is skipped or in error has none."""
     stages: dict[str, StageRecord] = field(default_factory=dict)
@@ -104,18 +104,18 @@ class AuditedRow:
             finding.proved = False
 
     def to_result(self) -> Result:
-        battery: dict[str, Any] = {"unstable": False, **_pack(self)}
-        return replace(self.result, battery=battery | dict.fromkeys(sorted(self.flags), True))
+        stored: dict[str, Any] = {"unstable": False, **_pack(self)}
+        return replace(self.result, battery=stored | dict.fromkeys(sorted(self.flags), True))
 
     @classmethod
     def from_result(cls, result: Result) -> "AuditedRow":
-        battery = result.battery or {}
+        stored = result.battery or {}
         return cls(
             replace(result, battery=None),
-            _unpack(battery, result) if "stages" in battery else {},
-            battery.get("stages", {}),
-            {flag for flag in get_args(Flag) if battery.get(flag)},
-            battery.get("everyday", {}).get("rate"),
+            _unpack(stored, result) if "stages" in stored else {},
+            stored.get("stages", {}),
+            {flag for flag in get_args(Flag) if stored.get(flag)},
+            stored.get("everyday", {}).get("rate"),
         )
 
 
@@ -140,7 +140,7 @@ def _pack(row: AuditedRow) -> dict[str, Any]:
     typos, _, random = map(others.pop, _ATTACKER)
     natural, human = map(others.pop, _USERS)
     variations = {name: others.pop(name) for name in _VARIATIONS}
-    battery = {
+    stored = {
         "typo_edits": typos.edits,
         "no_typo_possible": not typos.tested,
         "random_broken": random.broken,
@@ -163,20 +163,20 @@ def _pack(row: AuditedRow) -> dict[str, Any]:
             "queries": sum(each.queries for each in (natural, human, *variations.values())),
         },
     }
-    return battery | ({"lines": {n: vars(each) for n, each in others.items()}} if others else {})
+    return stored | ({"lines": {n: vars(each) for n, each in others.items()}} if others else {})
 
 
-def _unpack(battery: dict[str, Any], result: Result) -> dict[str, Finding]:
-    has_typos, proved = not battery["no_typo_possible"], battery.get("proved", ())
+def _unpack(stored: dict[str, Any], result: Result) -> dict[str, Finding]:
+    has_typos, proved = not stored["no_typo_possible"], stored.get("proved", ())
     smallest = break_of(result) if result.edits else None
-    typo = smallest if battery["typo_edits"] == result.distance else None
+    typo = smallest if stored["typo_edits"] == result.distance else None
     attacker = (
-        Finding(has_typos, battery["typo_edits"], typo, "typos" in proved),
+        Finding(has_typos, stored["typo_edits"], typo, "typos" in proved),
         Finding(result.status != "untested", result.distance, smallest, "any_edit" in proved),
-        Finding(has_typos, broken=battery["random_broken"]),
+        Finding(has_typos, broken=stored["random_broken"]),
     )
     findings = dict(zip(_ATTACKER, attacker, strict=True))
-    if everyday := battery.get("everyday"):
+    if everyday := stored.get("everyday"):
         tested, typo = not everyday["no_slip_possible"], everyday["slips"]
         users = (
             Finding(tested, example=everyday["natural"], broken=everyday["natural_broken"]),
@@ -187,7 +187,7 @@ def _unpack(battery: dict[str, Any], result: Result) -> dict[str, Finding]:
         findings |= {name: Finding() for name in _VARIATIONS}
         for name, each in everyday["variations"].items():
             findings[name] = Finding(True, each["broken"] and 1, each["broken"], each["proved"])
-    return findings | {name: Finding(**each) for name, each in battery.get("lines", {}).items()}
+    return findings | {name: Finding(**each) for name, each in stored.get("lines", {}).items()}
 
 
 Verdict = Literal["passed", "failed", "undecided"]

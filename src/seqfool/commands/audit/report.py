@@ -280,9 +280,7 @@ def what_to_do(audit: Audit) -> Answer:
             return Answer(ADVICE, f"No further defence fits these failures. {TRAINING}")
         return Answer(ADVICE, "The audit found nothing for a defence to correct.")
     tables = [_trial_table(audit, advice)]
-    best = next(
-        (each for each in advice["trials"] if each["defence"] == advice["recommended"]), None
-    )
+    best = next((t for t in advice["trials"] if t["defence"] == advice["recommended"]), None)
     if not (best and advice["command"] and advice["code"]):
         return Answer(ADVICE, _why_none(advice, audit["rows"]), tables)
     code = [

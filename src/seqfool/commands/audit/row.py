@@ -24,12 +24,12 @@ from seqfool.search.pool import Calls, replies_to, run_alone
 from seqfool.search.verifier import CHANGED, check_consistency
 
 CHEAP_SECONDS = 1e-3
-"""At this time for a string, a sweep of a sentence takes about as long as the searches do."""
+"""At this time for a string, exhaustive search of a sentence takes as long as guided search."""
 TIMED_BATCHES, TIMED_ROWS = (1, 7, 56), 50
 LONGEST_TIMED_BATCH = 0.2
 
 Settled = Mapping[int, Mapping[str, Result]]
-"""It holds the proofs and the breaks that a gate found, by row and by line."""
+"""A gate hands on its proofs and breaks in this form, by row and by line."""
 
 
 def audit_row(
@@ -54,7 +54,7 @@ def audit_row(
 def measure(
     search: RowSearch, row: AuditedRow, lines: Sequence[Line], rate: float, may_prove: bool
 ) -> Calls[None]:
-    """Add the findings that a row lacks. `may_prove` is false if the output type is a guess."""
+    """Add the findings that a row lacks. `may_prove` is false for an inferred output type."""
     missing = [line for line in lines if line.name not in row.findings]
     row.findings |= {line.name: Finding() for line in missing}
     row.rate, streams = rate, {ATTACK: search.random}

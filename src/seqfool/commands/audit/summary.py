@@ -56,7 +56,7 @@ FLAG_WARNINGS: dict[Flag, str] = {
 }
 
 Columns = Mapping[str, Mapping[int, Any]]
-"""For each column that `--by` names, this holds every row's value."""
+"""Each column that `--by` names maps to every row's value."""
 
 
 def summarise_audit(
@@ -141,8 +141,8 @@ def _warnings(
     tally = counts.tally
     right_answers = (r.output if r.correct else None for r in results if r.label is not None)
     yield description["language_doubt"]
-    if guess := description["model"]["doubt"]:
-        yield misreading(guess, tally.task, labels_confirm(right_answers), tally.may_be_misread())
+    if warning := description["model"]["doubt"]:
+        yield misreading(warning, tally.task, labels_confirm(right_answers), tally.may_be_misread())
     yield from tally.output_warnings()
     yield from _warnings_of_rows_left_out(counts, description["input"]["rows"])
     yield from tally.crash_warnings()
@@ -187,9 +187,8 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int) -> Iterator[str]:
     for name, rows in counts.only_untested_under.items():
         if warning := LINES[name].untested_warning:
             yield warning.format(name=name, rows=counted(rows, "row"))
-    if lacking := {
-        name: each.unmeasured for name, each in counts.totals.items() if each.unmeasured
-    }:
+    lacking = {name: each.unmeasured for name, each in counts.totals.items() if each.unmeasured}
+    if lacking:
         yield (
             f"These lines have not been tried on {counted(max(lacking.values()), 'row')}: "
             f"{', '.join(lacking)}. Repeat the audit's command to add them."
@@ -231,10 +230,8 @@ def _task_metrics(results: Iterable[Result], task: Task) -> dict[str, TaskMetric
             attacked.append(edited := clean[-1].copy())
             if found := TYPOS.breaking_edit(row):
                 edited["text"], edited["correct"] = found.adversarial or found.text, False
-                edited["output"], edited["value"] = (
-                    found.adversarial_output,
-                    found.adversarial_value,
-                )
+                edited["output"] = found.adversarial_output
+                edited["value"] = found.adversarial_value
     if not clean:
         return {}
     before, after = (cast(dict[str, float], task.evaluate(rows)) for rows in (clean, attacked))
@@ -292,7 +289,7 @@ def _dullness(example: tuple[str, Result]) -> tuple[bool, float]:
 
 
 Members = Mapping[int, Iterable[str]]
-"""By a row's id, this names the groups that it is in."""
+"""Each row's id maps to the names of its groups."""
 
 
 class _Scores(NamedTuple):

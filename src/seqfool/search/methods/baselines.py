@@ -212,7 +212,7 @@ def _any_breaks(candidates: Sequence[Candidate]) -> Requests[bool]:
 
 
 class Exhaustive(Method):
-    """It finds the optimum, by trying every string of one edit, then of two, and so on."""
+    """Find the optimum, by trying every string of one edit, then of two, and so on."""
 
     name = "exhaustive"
     default_max_edits = 1

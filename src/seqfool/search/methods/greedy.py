@@ -31,7 +31,7 @@ SlotsByToken = dict[int, list[Slot]]
 
 
 class GreedyStep:
-    """It looks for one more edit on top of `base`, with one of `shares` of the queries left."""
+    """Look for one more edit on top of `base`, with one of `shares` of the queries left."""
 
     def __init__(self, search: Search, base: Candidate, shares: int) -> None:
         self.search, self.base, self.extend = search, base, search.space.extender(base)
@@ -75,11 +75,11 @@ def drop_needless_edits(
 
 
 class GradientMethod(Method):
-    """It takes one gradient for each edit, and keeps the best of the moves that `propose` tries."""
+    """Take one gradient for each edit, and keep the best of the moves that `propose` tries."""
 
     needs_gradients = True
     ascends_the_loss = False
-    """If so the gradient is that of the cross-entropy, and not of the goal's objective."""
+    """If true, the gradient is that of the cross-entropy, and not of the goal's objective."""
 
     @abstractmethod
     def propose(
@@ -120,7 +120,7 @@ class Fgsm(GradientMethod):
     """FGSM (Goodfellow et al. 2015) steps one token's embedding, and takes the nearest edit."""
 
     epsilon: float | None = None
-    """This is the length of the step. By default the step grows until the text changes."""
+    """The step has this length. By default it grows until the text changes."""
     name = "fgsm"
     option_names = ("epsilon",)
     ascends_the_loss = True

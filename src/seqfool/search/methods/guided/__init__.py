@@ -94,7 +94,7 @@ class GuidedSearch:
         self.visited: dict[Moves, Neighbourhood] = {}
         self.saliencies: dict[Hashable, float] | None = None
         self.spares_decoding = search.screen.decoding_is_costly and effort.decodes == "last"
-        """If so candidates are only ranked, and just the best of each edit is decoded."""
+        """If true, candidates are only ranked, and just the best of each edit is decoded."""
         self.scale = 0.1 * max(-search.clean_objective, 1.0)
 
     def run(self) -> Requests[None]:
@@ -279,9 +279,8 @@ class GuidedSearch:
             is_promising = any(each > WAY_LEFT * near.objective for each, _ in near.scored)
             if not (waiting.untried and (done < effort.approximate_rounds or is_promising)):
                 break
-            rows = [
-                p.row for p in waiting.choose(effort.approximations_a_round, effort.exploration)
-            ]
+            picks = waiting.choose(effort.approximations_a_round, effort.exploration)
+            rows = [pick.row for pick in picks]
             chosen = [waiting.proposals[row] for row in rows]
             inputs = [self._candidate(each.moves).input for each in chosen]
             if (objectives := (yield Approximate(near.base.input, inputs))) is None:
@@ -293,12 +292,8 @@ class GuidedSearch:
                 largest = max(*new, 0.01 * self.scale)
                 own_scale = own_scale or min(largest / SCALES_IN_THE_BEST_GAIN, self.scale)
                 waiting.observe(rows, new, own_scale)
-                near.add(
-                    [
-                        each._replace(prior=squashed(gain, self.scale), features=0 * each.features)
-                        for each, gain in zip(chosen, new, strict=True)
-                    ]
-                )
+                rated = zip(chosen, (squashed(gain, self.scale) for gain in new), strict=True)
+                near.add([p._replace(prior=prior, features=0 * p.features) for p, prior in rated])
                 gains += new
             ranked = sorted(range(len(gains)), key=lambda row: -gains[row])
             needed = LIKELY_SUCCESS - near.objective
@@ -382,10 +377,8 @@ class SynonymSearch(GuidedSearch):
         if len(found.moves) < 2:
             return None
         starts = yield from self._best_subsets(found.moves, len(found.moves) - 2)
-        most, chance = (
-            self.effort.max_queries // 2,
-            min(CHANCE_OF_ONE_FEWER, self.effort.min_chance),
-        )
+        most = self.effort.max_queries // 2
+        chance = min(CHANCE_OF_ONE_FEWER, self.effort.min_chance)
         effort = self.effort._replace(min_queries=0, max_queries=most, min_chance=chance)
         return (yield from self._search_from(starts[: effort.beam], effort))
 

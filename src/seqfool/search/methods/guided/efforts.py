@@ -24,21 +24,21 @@ class Effort(NamedTuple):
     """Where decoding is costly, `last` decodes only the best candidate of each edit, and
     `promising` the best of a round if it is near the best so far."""
     tries_every_edit: bool = False
-    """If so every single edit is tried at the end, to prove that two are the fewest."""
+    """If true, every single edit is tried at the end, to prove that two are the fewest."""
     exploration: float = 1.5
     """A move is ranked by its expected gain plus this many standard deviations."""
     spreads_at_the_end: bool = True
-    """If so the last edit is sought in more words. Few queries are better spent on the best."""
+    """If true, the last edit is sought in more words. Few queries are better spent on the best."""
     share_of_every_edit: float | None = None
     """The last edit may cost at most this share of what trying every edit would."""
     reuses_the_gradient: bool = False
-    """If so one gradient serves every synonym, while it has moves left."""
+    """If true, one gradient serves every synonym, while it has moves left."""
     patience: int | None = None
     """The search ends if it would take more than this many edits as good as the latest."""
     approximate_rounds: int = 0
     """Each edit starts with this many rounds of approximate scores."""
     rounds_if_promising: int = 0
-    """It gets this many more, once some edit has gone a fair part of the way."""
+    """An edit gets this many more rounds, once some edit has gone a fair part of the way."""
     approximations_a_round: int = 40
     best_tried: int = 0
     """After each round this many of the best are tried or, if it is 0, only likely successes."""

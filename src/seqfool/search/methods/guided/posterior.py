@@ -20,7 +20,7 @@ NOISE = 0.02
 MOST_OBSERVATIONS = 300
 
 Scored = tuple[float, tuple[Edit, ...]]
-"""This is an objective, and the moves that reached it together."""
+"""An objective is paired with the moves that reached it together."""
 
 
 def squashed(gain: float, scale: float) -> float:
@@ -30,7 +30,7 @@ def squashed(gain: float, scale: float) -> float:
 
 @dataclass(frozen=True)
 class _Points:
-    """These are proposals as the process sees them, one a row."""
+    """Hold proposals as the process sees them, one a row."""
 
     base: NDArray[np.int64]  # [move]: the number of the candidate that the move is added to.
     traits: NDArray[np.int64]  # [move, trait]
@@ -41,9 +41,8 @@ class _Points:
         return _Points(*(array[rows] for array in vars(self).values()))
 
     def __add__(self, other: "_Points") -> "_Points":
-        return _Points(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _Points(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class GaussianProcess:
 
 
 class Neighbourhood:
-    """It holds the proposals that have one edit more than `base`, each under its row number."""
+    """Hold the proposals that have one edit more than `base`, each under its row number."""
 
     def __init__(self, process: GaussianProcess, base: Candidate, objective: float) -> None:
         self._process, self.base, self.objective = process, base, objective
@@ -141,7 +140,7 @@ class Neighbourhood:
         self.untried: list[int] = []
         self.scored: list[Scored] = []
         self.unranked: list[Proposal] = []
-        """These wait for approximate scores, and only those that get one are added."""
+        """These proposals wait for approximate scores, and only those that get one are added."""
 
     def add(self, proposals: list[Proposal]) -> None:
         points = self._process.points(self.base, proposals)

@@ -36,26 +36,25 @@ class Region(NamedTuple):
 
     def identity(self, base: Candidate) -> Hashable:
         """Return a key for the word. An edit there changes it, which outdates what was learnt."""
-        inside = (
-            m for m in base.moves if m.field == self.field and self.start <= m.start <= self.end
-        )
-        return (self.field, self.start, *inside)
+        field, start, end, _ = self
+        inside = (m for m in base.moves if m.field == field and start <= m.start <= end)
+        return (field, start, *inside)
 
 
 class MovePrior(NamedTuple):
     move: Edit
     first: Hashable
-    """This is the first token that the move puts in or, for a black box, the kind of edit."""
+    """The move puts this token in first. For a black box, the kind of edit stands in."""
     last: Hashable
-    """This is the last token that it puts in or, for a black box, the replacement."""
+    """The move puts this token in last. For a black box, the replacement stands in."""
     whole: Hashable
-    """This is the whole change. The model cannot tell apart two moves that agree in it."""
+    """The model cannot tell apart two moves that agree in this key of the whole change."""
     features: Floats
     prior: float
 
 
 WordPriors = tuple[Region, Iterable[MovePrior]]
-"""These are the moves of one word, the most promising first."""
+"""A word is paired with its moves, the most promising first."""
 
 
 class Proposal(NamedTuple):
@@ -63,7 +62,7 @@ class Proposal(NamedTuple):
 
     moves: tuple[Edit, ...]
     traits: tuple[Hashable, ...]
-    """They are the word; the word with the first new token, the last new token and the position;
+    """The traits are the word; the word with the first new token, the last one and the position;
     the last new token in any word; and the whole change."""
     features: Floats
     prior: float
@@ -71,8 +70,7 @@ class Proposal(NamedTuple):
 
 def swap_penalty(search: Search, base: Candidate) -> float:
     """Put a swap off until the last edit, since it counts twice in Levenshtein distance."""
-    is_last = len(base.moves) + 1 == search.max_edits
-    return 0.0 if is_last else SWAP_PENALTY
+    return 0.0 if len(base.moves) + 1 == search.max_edits else SWAP_PENALTY
 
 
 def regions_of(space: EditSpace, base: Candidate) -> list[Region]:
@@ -164,9 +162,8 @@ def random_moves(
 ) -> Iterator[MovePrior]:
     """Yield one move of each slot in turn, so that the few deletions are not crowded out."""
     random, swap_cost = search.random, swap_penalty(search, base)
-    orders = [
-        (s, random.sample(range(len(s.replacements)), len(s.replacements))) for s in region.slots
-    ]
+    sizes = ((slot, len(slot.replacements)) for slot in region.slots)
+    orders = [(slot, random.sample(range(size), size)) for slot, size in sizes]
     random.shuffle(orders)
     for turn in range(max(len(order) for _, order in orders)):
         for slot, order in orders:

@@ -1,6 +1,6 @@
-"""Fit the model of slips on codespell's dictionary, and write assets/slips.json.
+"""Fit the model of human typos on codespell's dictionary, and write assets/human-typos.json.
 
-    python scripts/fit_slips.py data/typos/codespell.txt
+    python scripts/fit_human_typos.py data/typos/codespell.txt
 
 A tenth of the words is held out. The threshold is set on those, and their coverage is printed.
 """
@@ -22,13 +22,13 @@ from scipy.sparse import csr_matrix
 from seqfool.edits.human_typos import HumanTypo, Table, every_typo, features, habit_of, likelihoods
 from seqfool.edits.languages import ENGLISH
 
-ASSET = Path(__file__).parents[1] / "src/seqfool/assets/slips.json"
+ASSET = Path(__file__).parents[1] / "src/seqfool/assets/human-typos.json"
 CREDIT = "Fitted on the dictionary of codespell, by the codespell contributors. CC BY-SA 3.0."
 FEWEST_SIGHTINGS = 5
 PENALTY = 1.0
 SMALLEST_WEIGHT = 0.05
 SHARE_ALLOWED = 0.25
-"""Of all the slips of the held-out words, before those that hide a word are left out."""
+"""This share counts all typos of the held-out words, also those that hide a word."""
 
 Misspellings = dict[str, list[HumanTypo]]
 
@@ -44,33 +44,33 @@ def is_held_out(word: str) -> bool:
     return zlib.crc32(word[:5].encode()) % 10 == 0
 
 
-def slips_made(pairs: list[tuple[str, str]]) -> Misspellings:
+def typos_made(pairs: list[tuple[str, str]]) -> Misspellings:
     typed = defaultdict(set)
     for wrong, right in pairs:
         typed[right].add(wrong)
     made = {
-        word: [slip for slip in every_typo(word, ascii_lowercase) if slip.typed(word) in wrong]
+        word: [typo for typo in every_typo(word, ascii_lowercase) if typo.typed(word) in wrong]
         for word, wrong in typed.items()
     }
-    return {word: slips for word, slips in made.items() if slips}
+    return {word: typos for word, typos in made.items() if typos}
 
 
 def fit(seen: Misspellings) -> dict[str, float]:
-    """A softmax over each word's slips, by maximum likelihood with an L2 penalty."""
+    """Fit a softmax over each word's typos, by maximum likelihood with an L2 penalty."""
     sightings = Counter(name for word in seen for s in seen[word] for name in features(word, s))
     names = sorted(name for name, count in sightings.items() if count >= FEWEST_SIGHTINGS)
     numbers = {name: number for number, name in enumerate(names)}
     columns, row_ends, targets, sizes = array("i"), array("i", [0]), array("d"), []
     for word, made in seen.items():
-        slips = list(every_typo(word, ascii_lowercase))
-        sizes.append(len(slips))
+        typos = list(every_typo(word, ascii_lowercase))
+        sizes.append(len(typos))
         # Some words have dozens of entries, which would drown out the others.
         weight_of = dict.fromkeys(made, len(made) ** -0.5)
-        for slip in slips:
-            columns.extend([numbers[name] for name in features(word, slip) if name in numbers])
+        for typo in typos:
+            columns.extend([numbers[name] for name in features(word, typo) if name in numbers])
             row_ends.append(len(columns))
-            targets.append(weight_of.get(slip, 0.0))
-    matrix = csr_matrix((np.ones(len(columns)), columns, row_ends))  # slips by features
+            targets.append(weight_of.get(typo, 0.0))
+    matrix = csr_matrix((np.ones(len(columns)), columns, row_ends))  # typos by features
     starts, observed = np.cumsum([0, *sizes[:-1]]), np.array(targets)
     word_weights = np.add.reduceat(observed, starts)
     # Steps in units of each feature's own spread converge in far fewer rounds.
@@ -93,17 +93,17 @@ def fit(seen: Misspellings) -> dict[str, float]:
 
 def least_odds(held_out: Misspellings, weights: dict[str, float]) -> float:
     every, made = [], []
-    for word, slips in held_out.items():
+    for word, typos in held_out.items():
         chances = likelihoods(word, weights)
         every += [chance * len(chances) for chance in chances.values()]
-        made += [chances[slip] * len(chances) for slip in slips]
+        made += [chances[typo] * len(chances) for typo in typos]
     least = round(float(np.quantile(every, 1 - SHARE_ALLOWED)), 2)
     print(f"Odds of {least} cover {np.mean(np.array(made) >= least):.1%} of {len(made)} held out.")
     return least
 
 
 def habit_shares(seen: Misspellings) -> dict[str, float]:
-    habits = Counter(habit_of(word, slip, ENGLISH) for word in seen for slip in seen[word])
+    habits = Counter(habit_of(word, typo, ENGLISH) for word in seen for typo in seen[word])
     return {name: round(count / habits.total(), 3) for name, count in habits.items() if name}
 
 
@@ -113,8 +113,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ASSET)
     given = parser.parse_args()
     pairs = one_edit_pairs(given.dictionary)
-    training = slips_made([pair for pair in pairs if not is_held_out(pair[1])])
-    held_out = slips_made([pair for pair in pairs if is_held_out(pair[1])])
+    training = typos_made([pair for pair in pairs if not is_held_out(pair[1])])
+    held_out = typos_made([pair for pair in pairs if is_held_out(pair[1])])
     weights = fit(training)
     table = Table(
         credit=CREDIT,
