@@ -14,8 +14,6 @@ from seqfool.models.loading import load
 from seqfool.models.options import choose_device
 
 if TYPE_CHECKING:
-    import torch
-
     from seqfool.models.backends.huggingface.encoder import Encoder
     from seqfool.models.backends.huggingface.masked import GapModel, MaskedModel
 
@@ -62,17 +60,13 @@ def load_masked(name: str, device: str) -> "MaskedModel":
     return MaskedModel(name, choose_device(device))
 
 
+@lru_cache(maxsize=1)
 def load_gap_model(name: str, device: str) -> "GapModel":
     _require_hf("A masked model")
-    return _gap_model(name, choose_device(device))
-
-
-@lru_cache(maxsize=1)
-def _gap_model(name: str, device: "torch.device") -> "GapModel":
     from seqfool.models.backends.huggingface.masked import GapModel
 
     try:
-        return GapModel(name, device)
+        return GapModel(name, choose_device(device))
     except InputError as error:
         raise InputError(
             f"{error}\nThe defence context reads sentences with this model. To go by word "
@@ -82,7 +76,7 @@ def _gap_model(name: str, device: "torch.device") -> "GapModel":
 
 class Fluency(NamedTuple):
     perplexity: float
-    """It is measured over the judge's own tokens."""
+    """The perplexity is measured over the judge's own tokens."""
     bits_per_character: float
 
 

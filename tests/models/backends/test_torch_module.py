@@ -90,7 +90,7 @@ class Headed(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("head", "reading"),
+    ("head", "output_type"),
     [
         (nn.Identity(), "one logit: above 0 is class 1"),
         (lambda x: x * torch.sigmoid(x.abs()), "one logit: above 0 is class 1"),
@@ -98,10 +98,10 @@ class Headed(nn.Module):
         (lambda x: x.sigmoid().squeeze(-1), "the probability of class 1 (it ends in a sigmoid)"),
     ],
 )
-def test_a_module_with_one_output_states_its_reading(head, reading):
+def test_a_module_with_one_output_states_its_output_type(head, output_type):
     module, texts = Headed(1, head).eval(), sorted(toys.one_edit_away("it"))
     model = seqfool.from_torch(module, toys.to_bytes)
-    assert model.output_type == reading
+    assert model.output_type == output_type
     plain = [str(int(module.bag(torch.tensor([toys.to_bytes(t)])) > 0)) for t in texts]
     assert toys.outputs(model, texts) == plain
     assert set(plain) == {"0", "1"}
@@ -116,7 +116,7 @@ def test_a_module_that_gives_a_rating_is_warned_of(caplog):
 @pytest.mark.parametrize(
     ("head", "returns"), [(nn.Sigmoid(), "probabilities"), (nn.Identity(), "logits")]
 )
-def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, returns):
+def test_one_output_gets_a_warning_until_it_is_called_a_class_or_a_number(head, returns):
     module = Headed(1, head)
     model = seqfool.from_torch(module, toys.to_bytes)
     assert 'task="regression"' in model.warning
@@ -124,14 +124,14 @@ def test_one_output_is_doubted_until_it_is_called_a_class_or_a_number(head, retu
     assert seqfool.load(model, returns=returns).warning is None
 
 
-def test_a_module_whose_logits_look_multilabel_is_doubted():
-    def doubt(head, **options):
+def test_a_module_whose_logits_look_multilabel_gets_a_warning():
+    def warning(head, **options):
         return seqfool.load(seqfool.from_torch(Headed(3, head), toys.to_bytes), **options).warning
 
-    assert 'task="multilabel"' in doubt(lambda x: x.tanh() - 4)
-    assert doubt(lambda x: x.tanh() - 4, task="multilabel") is None
-    assert doubt(lambda x: x.tanh() - 4, returns="logits") is None
-    assert doubt(nn.LogSoftmax(dim=1)) is doubt(nn.Identity()) is toys.bag().warning is None
+    assert 'task="multilabel"' in warning(lambda x: x.tanh() - 4)
+    assert warning(lambda x: x.tanh() - 4, task="multilabel") is None
+    assert warning(lambda x: x.tanh() - 4, returns="logits") is None
+    assert warning(nn.LogSoftmax(dim=1)) is warning(nn.Identity()) is toys.bag().warning is None
 
 
 def test_a_module_that_gives_embeddings_is_refused():

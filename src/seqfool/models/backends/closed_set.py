@@ -30,7 +30,7 @@ def logits_from(probabilities: Array) -> Array:
 
 class ClosedSetModel(Model, Window, Scores):
     pads = True
-    """This is false if a batch must hold rows of one length."""
+    """Without padding, a batch must hold rows of one length."""
 
     @abstractmethod
     def encode(self, inputs: Sequence[Input]) -> list[Row]:

@@ -49,9 +49,9 @@ class Network(Trainable, Speedups, Scores):
     """A network has embeddings and gradients, and it checks its batches against single rows."""
 
     may_approximate = False
-    """This says whether a search may rank by a bfloat16 copy, or by approximate scores."""
+    """If this is true, a search may rank by a bfloat16 copy, or by approximate scores."""
     pads = True
-    """This is false if a batch must hold rows of one length."""
+    """Without padding, a batch must hold rows of one length."""
 
     def __init__(self, name: str, module: nn.Module, embedding: nn.Module) -> None:
         self.name, self.module, self.embedding = name, module, embedding
@@ -159,9 +159,7 @@ class Network(Trainable, Speedups, Scores):
             )
         own = copy.deepcopy(self)
         vars(own).pop("average_vector", None)
-        own.may_approximate = (
-            False  # In training, a bfloat16 copy would be out of date at each step.
-        )
+        own.may_approximate = False  # Each step of training would outdate a bfloat16 copy.
         return own
 
     def fingerprint(self) -> str:
@@ -173,7 +171,7 @@ class Network(Trainable, Speedups, Scores):
 
 
 class ClosedSetNetwork(Network, ClosedSetModel):
-    """This is a classifier, or a language model over a closed vocabulary. Rows are token ids."""
+    """Run a classifier, or a language model over a closed vocabulary. Rows are token ids."""
 
     has_one_output = False
     """With one output, `logits` puts a zero before it for the other class."""
@@ -246,7 +244,7 @@ class WordLanguageModel(ClosedSetNetwork, LanguageModel):
 
 
 Pair = tuple[Ids, Ids]
-"""It holds a source, and the output that is forced."""
+"""A pair holds a source, and the output that is forced."""
 
 
 class Seq2SeqNetwork(Network):

@@ -158,9 +158,8 @@ def _load_sentence_model(name: str, device: torch.device, revision: str | None) 
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise InputError(f"{name} needs sentence-transformers, of {the_extra('hf')}.") from error
-    files = _Files(name, revision)
     try:
-        folder, transformer = files.checked()
+        folder, transformer = _Files(name, revision).checked()
     except (TypeError, KeyError, AttributeError, json.JSONDecodeError, UnicodeError) as error:
         raise InputError(
             f"The settings of {name} are damaged. Save it again with sentence-transformers."
@@ -187,7 +186,7 @@ def _load_sentence_model(name: str, device: torch.device, revision: str | None) 
 
 
 class _Files:
-    """Fetche the files that a model needs, and refuse those that could run code."""
+    """Fetch the files that a model needs, and refuse those that could run code."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         self.name, self.revision = name, revision
@@ -240,8 +239,7 @@ class _Files:
         return hub.file_of(self.name, str(PurePosixPath(path, filename)), self.revision)
 
     def _json(self, path: str, filename: str) -> Any:
-        file = self._fetch(path, filename)
-        return json.loads(file.read_bytes()) if file else {}
+        return hub.json_of(self.name, str(PurePosixPath(path, filename)), self.revision)
 
     def _refuse(self, what: str) -> NoReturn:
         raise InputError(
@@ -257,12 +255,7 @@ def from_name(name: str, device: torch.device, revision: str | None, request: Lo
     is_a_half = any("EncoderModel" in each for each in hub.config_of(name, revision).architectures)
     loader = transformers.AutoModelForTextEncoding if is_a_half else transformers.AutoModel
     module = hub.module_of(name, loader, device, revision, unused="pooler.")
-    return _mean_pooled(name, module, hub.tokenizer_of(name, revision))
-
-
-def from_encoder(name: str, module: Any, tokenizer: Any, request: LoadRequest) -> Model:
-    _check(name, request)
-    return _mean_pooled(name, module, tokenizer)
+    return from_encoder(name, module, hub.tokenizer_of(name, revision), request)
 
 
 def from_object(model: Any, request: LoadRequest) -> Model:
@@ -290,7 +283,8 @@ def _name_of(model: Any) -> str:
     return getattr(next(configs, None), "name_or_path", "") or type(model).__name__
 
 
-def _mean_pooled(name: str, module: Any, tokenizer: Any) -> Model:
+def from_encoder(name: str, module: Any, tokenizer: Any, request: LoadRequest) -> Model:
+    _check(name, request)
     if module.main_input_name != "input_ids" or hasattr(module, "vision_model"):
         raise InputError(
             f"{name} also reads sound or images. Give a function from texts to vectors instead."

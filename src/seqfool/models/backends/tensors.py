@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from seqfool.core.capabilities import Surprisal
-from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.core.errors import InputError
 from seqfool.core.replies import Place
 from seqfool.models.speed import kernels
+from seqfool.models.uses.answers import no_answer
 
 Ids = tuple[int, ...]
 
@@ -73,10 +74,6 @@ def logits_from(probabilities: Tensor) -> Tensor:
     ratios = probabilities / probabilities.amax(dim=-1, keepdim=True).detach()
     is_all_zero = (probabilities <= 0).all(dim=-1, keepdim=True)
     return ratios.masked_fill(is_all_zero, 1).clamp(min=least).log()
-
-
-def no_answer(model_name: str) -> NoAnswerError:
-    return NoAnswerError(f"{model_name} gave scores that are not numbers for this text.")
 
 
 def top_margin(logits: Tensor) -> Tensor:

@@ -183,7 +183,7 @@ class _OwnModule(Network):
 
 
 class _ActivationWatcher(TorchFunctionMode):
-    """It remembers the last sigmoid or softmax of a forward pass, and what that gave."""
+    """Remember the last sigmoid or softmax of a forward pass, and what that gave."""
 
     last: tuple[str, Tensor] | None = None
 
@@ -199,7 +199,7 @@ class _ActivationWatcher(TorchFunctionMode):
 
 
 class TorchModule(_OwnModule, WordLanguageModel):
-    """This is a classifier or a language model. The shape of a probe's output tells which."""
+    """Run a classifier or a language model. The shape of a probe's output tells which."""
 
     def __init__(
         self,
@@ -210,7 +210,7 @@ class TorchModule(_OwnModule, WordLanguageModel):
     ) -> None:
         super().__init__(module, tokenize, embedding)
         with torch.no_grad(), _ActivationWatcher() as watcher:
-            output = self._output([tuple(self._ids(PROBE))])
+            output = _call(module, self.device, [tuple(self._ids(PROBE))])
         self.activation = watcher.source_of(output)
         self.has_one_output = output.numel() == 1
         shape = (1, 2) if output.numel() == 1 else tuple(output.shape)
@@ -232,7 +232,7 @@ class TorchModule(_OwnModule, WordLanguageModel):
             self.output_type = f"the {kind} of {len(self.labels)} classes"
             if not self.activation and are_mostly_off(probed(self._logits_of)):
                 self.warning = (
-                    f"The logits of {self.name} are read as rival classes, but for most test "
+                    f"The logits of {self.name} are read as those of classes, but for most test "
                     "sentences all are under 0. If each label is on or off by itself, give "
                     f'task="multilabel" (--task on the command line). {confirmation("logits")}'
                 )
@@ -264,13 +264,10 @@ class TorchModule(_OwnModule, WordLanguageModel):
 
     @torch.no_grad()
     def _logits_of(self, text: str) -> list[float]:
-        return self._output([tuple(self._ids(text))]).flatten().tolist()
-
-    def _output(self, rows: list[Row]) -> Tensor:
-        return _call(self.module, self.device, rows)
+        return _call(self.module, self.device, [tuple(self._ids(text))]).flatten().tolist()
 
     def _forward(self, rows: list[Row]) -> Tensor:
-        logits = self._output(rows)
+        logits = _call(self.module, self.device, rows)
         if self.activation == "sigmoid":
             limits = torch.finfo(widened(logits).dtype)
             logits = widened(logits).clamp(limits.tiny, 1 - limits.eps).logit()

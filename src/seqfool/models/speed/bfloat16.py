@@ -29,7 +29,7 @@ PROBES = (
     "some of them liked it, and some of them did not",
     "a wonderfl and thoroghly borring pice of work",
 )
-"""These are neutral or mixed, since a network is most easily moved where it is unsure."""
+"""The probes are neutral or mixed, since a network is most easily moved where it is unsure."""
 
 
 class Bfloat16Network(BorrowedTokens, Bfloat16Copy):
@@ -69,10 +69,10 @@ def bfloat16_copy_of(network: "Network") -> Bfloat16Network | None:
     if not (FEWEST_WEIGHTS <= weights <= MOST_WEIGHTS and has_fast_bfloat16(network.device)):
         return None
     try:
-        rough = Bfloat16Network(network, [network.probe_answer(text) for text in PROBES])
+        copied = Bfloat16Network(network, [network.probe_answer(text) for text in PROBES])
     except Exception:  # This build of PyTorch lacks the routines, or the model fails on a probe.
         return None
-    return rough if rough.noise <= MOST_NOISE else None
+    return copied if copied.noise <= MOST_NOISE else None
 
 
 def weights_mark(module: nn.Module) -> list[float]:

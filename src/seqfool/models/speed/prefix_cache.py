@@ -66,13 +66,13 @@ class CachedStart:
 class _PrefixTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
-        """It holds the token at each node. A node is an index into it."""
+        """Each node has a token, and is known by its index in this list."""
         self.depths: list[int] = []
-        """It holds each node's position in its own row."""
+        """A node's depth is its position in its own row."""
         self.wanted: list[int] = []
-        """It lists the nodes whose logits are wanted, row after row."""
+        """Logits are wanted at these nodes, row after row."""
         self.steps: list[int] = []
-        """It says how many of those nodes each row has."""
+        """Each row has this many of those nodes."""
         self._paths: list[tuple[list[int], int]] = []  # A row's nodes, and how many were new.
         self._nodes: dict[tuple[int, int], int] = {}  # From (parent, token) to the node.
 

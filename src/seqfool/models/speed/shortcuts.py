@@ -15,6 +15,7 @@ from seqfool.core.arrays import Array, is_tensor, namespace
 from seqfool.core.capabilities import Scores
 from seqfool.core.errors import is_out_of_memory
 from seqfool.core.inputs import Input
+from seqfool.core.model import SINGLE_PRECISION
 from seqfool.core.replies import Answer
 
 Row = TypeVar("Row")
@@ -24,13 +25,13 @@ Shortcut = Callable[[list[Row]], Logits]
 
 
 class Shortcuts:
-    """It records which of a model's shortcuts have passed their check. Batching is one of them."""
+    """Record which of a model's shortcuts have passed their check. Batching is one of them."""
 
     def __init__(self) -> None:
         self.allowed = True
-        """This is false for a model whose every row must run alone."""
+        """Where no shortcut is allowed, every row runs alone."""
         self.longer_covers_shorter = False
-        """This is true for a causal model, which computes every prefix of a row on its way."""
+        """A causal model computes every prefix of a row, so a check covers shorter rows too."""
         self.refuted: set[str] = set()
         self._confirmed: set[tuple[str, int, bool]] = set()
         self._is_measuring = False
@@ -60,7 +61,7 @@ class Shortcuts:
         parts = () if module is None else module.modules()
         interact = any("quantized.dynamic" in type(part).__module__ for part in parts)
         self.allowed = is_rounding and not interact
-        least = LEAST_COARSE_TOLERANCE if is_coarse else LEAST_TOLERANCE
+        least = LEAST_COARSE_TOLERANCE if is_coarse else SINGLE_PRECISION
         return max(least, SAFETY * seen) if self.allowed else least
 
     def is_confirmed(self, name: str, lengths: Sequence[int]) -> bool:
@@ -163,10 +164,9 @@ PROBES = (
     "he sat with them",
     "a man and me",
 )
-"""These are of like length, so that some share a batch even where nothing is padded."""
+"""The probes are of like length, so that some share a batch even where nothing is padded."""
 SAFETY = 10
 """The tolerance is this many times the noise seen, since other texts may show more."""
-LEAST_TOLERANCE = 1e-3
 LEAST_COARSE_TOLERANCE = 0.5
 MOST_ROUNDING_NOISE = 1e-3
 """Single precision cannot explain more than this: the rows of a batch must affect each other."""

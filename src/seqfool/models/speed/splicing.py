@@ -42,7 +42,7 @@ KeysAndValues = tuple[Tensor, Tensor]
 
 
 class _Blocks:
-    """It holds the state of one pass. `ends` counts from the text, which is the first block.
+    """Hold the state of one pass. `ends` counts from the text, which is the first block.
 
     If `text` is empty, the pass fills it, a layer at a time. If not, the row leaves the text out.
     """
@@ -156,8 +156,8 @@ class Splicer(ApproximateScores):
 
     def rate(self, base: Input, inputs: Sequence[Input], answer: Answer) -> Ratings:
         text, *rows = self._model.encode([base, *inputs])
-        rough = self._model.bfloat16_copy
-        with kernels.using(rough.kernel if rough else kernels.exact_kernel()):
+        bfloat16 = self._model.bfloat16_copy
+        with kernels.using(bfloat16.kernel if bfloat16 else kernels.exact_kernel()):
             parts = [self.logits(text, each) for each in in_batches(rows, ROWS_A_PACK)]
         return Ratings.of(torch.cat(parts).float(), torch.tensor(answer.tokens))
 

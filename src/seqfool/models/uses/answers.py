@@ -9,7 +9,7 @@ import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, sigmoid, softplus, to_numpy
 from seqfool.core.capabilities import Scores
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import Model, Use, input_for
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 ONE_STEP = (0,)
 """A label or a choice that is known by its text has these tokens."""
 LEAST_MARGIN = 0.01
-"""It is above the tolerance, since a decision that has been made is no near-tie."""
+"""This margin is above the tolerance, since a decision that has been made is no near-tie."""
 
 
 def entailment_among(labels: Sequence[str]) -> int | None:
@@ -138,3 +138,7 @@ def tagged_reply(
     entities = without_prefix(found, strings.prefix, strings.text)
     answer = TaggedText.of(strings.text, entities)
     return SpanReply(answer, value=entities, margin_of=margin_of, confidence=confidence)
+
+
+def no_answer(model_name: str) -> NoAnswerError:
+    return NoAnswerError(f"{model_name} gave scores that are not numbers for this text.")

@@ -28,6 +28,7 @@ from seqfool.core.model import Model, Use
 from seqfool.core.replies import Answer, Reply, Span, Tokens
 from seqfool.models.batching import run_in_batches
 from seqfool.models.speed.shortcuts import PROBES
+from seqfool.models.uses.answers import no_answer
 from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
 from seqfool.tasks.ranking import Documents, Ranking, Retrieval, contest
 from seqfool.tasks.regression import Regression, number_logits, number_reply
@@ -62,7 +63,7 @@ class Embedder(Model, Runtime):
 
     task = Retrieval()
     similarity = "cosine"
-    """It may also be "dot", "euclidean" or "manhattan". A distance is negated."""
+    """The similarity may also be "dot", "euclidean" or "manhattan". A distance is negated."""
     assumption = ""
     """The output type mentions this, if something was assumed about the model."""
     training_refusal = (
@@ -71,7 +72,7 @@ class Embedder(Model, Runtime):
     )
     module: Any = None
     network: "EncoderNetwork | None" = None
-    """It gives the tokens and their embeddings, if the model has gradients."""
+    """The network gives the tokens and their embeddings, if the model has gradients."""
 
     @abstractmethod
     def embed_batch(self, texts: list[str], role: Role) -> Array:
@@ -91,7 +92,7 @@ class Embedder(Model, Runtime):
         """Return one batch of vectors, ready for `compare`."""
         vectors = self.embed_batch(texts, role)
         if not namespace(vectors).isfinite(vectors).all():
-            raise NoAnswerError(f"{self.name} gave scores that are not numbers for this text.")
+            raise no_answer(self.name)
         return self.ready(vectors)
 
     def embed_documents(self, texts: Sequence[str]) -> Array:

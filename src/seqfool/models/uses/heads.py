@@ -16,8 +16,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Trainable
 from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 from seqfool.models.backends.network import ClosedSetNetwork
-from seqfool.models.backends.tensors import no_answer
-from seqfool.models.uses.answers import ONE_STEP, MultiLabelModel
+from seqfool.models.uses.answers import ONE_STEP, MultiLabelModel, no_answer
 from seqfool.models.uses.ranker import Ranker, ratings_of
 from seqfool.models.wrapper import NetworkWrapper
 from seqfool.tasks.multilabel import answer_of
@@ -154,7 +153,7 @@ class CrossEncoderRanker(Ranker, NetworkWrapper[ClosedSetNetwork]):
         self.task, self.takes_pairs = task, False
         self.output_type = f"{self.described()}, by the logit of the query with each"
         self._recent: dict[Input, Tensor] = {}
-        """These spare a gradient the passes that find the runners-up. No verdict uses them."""
+        """Recent scores spare a gradient the search for the runners-up. No verdict uses them."""
 
     def measure_noise(self) -> None:
         super().measure_noise()

@@ -43,12 +43,12 @@ class Completion(NamedTuple):
 
     text: str
     steps: tuple[Step, ...] = ()
-    """These are its tokens, if their log-probabilities are known."""
+    """Each token has a step, if the log-probabilities are known."""
     is_cut_off: bool = False
     thinking: str = ""
-    """This is thinking that came apart from the text. Thinking in tags is part of `text`."""
+    """Some thinking comes apart from the text. Thinking in tags is part of `text`."""
     problem: str | None = None
-    """It says why the text is not the model's answer, as for a tool call."""
+    """A problem says why the text is not the model's answer, as for a tool call."""
 
 
 def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bool:

@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
     token: str
     log_probs: dict[str, float]
-    """It lists the likeliest tokens at this place, and `token` itself."""
+    """The likeliest tokens at this place are listed, and so is `token` itself."""
 
 
 def _bare(text: str) -> str:
@@ -78,7 +78,7 @@ def _speaks_against(reply: str, choice: str, choices: Sequence[str]) -> bool:
 
 
 class Likelihoods(NamedTuple):
-    """These bound the log-probability of each choice, in its likeliest spelling.
+    """Bound the log-probability of each choice, in its likeliest spelling.
 
     A generator lists only the likeliest tokens, and only along the reply that it wrote. For a
     choice of several tokens that it did not write, only the first is known: an upper bound.
@@ -87,7 +87,7 @@ class Likelihoods(NamedTuple):
     lower: dict[str, float]
     upper: dict[str, float]
     elsewhere: float
-    """This is the log-probability of the likeliest start that leads to no choice."""
+    """The likeliest start that leads to no choice has this log-probability."""
 
     def likeliest(self) -> str | None:
         """Return the choice that the bounds put above all others, if it has a real chance."""

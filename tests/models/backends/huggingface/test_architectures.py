@@ -180,7 +180,7 @@ def test_the_answer_of_one_text_comes_from_unaltered_passes(name):
 
     module.register_forward_pre_hook(record, with_kwargs=True)
     answer = model.reply(Input.of(TEXT)).answer
-    # Any later passes only complete the rival words of `top`.
+    # Any later passes only complete the other words of `top`.
     assert passes[: len(answer.tokens)] == [True] * len(answer.tokens)
     passes.clear()
     model.rate([Input.of(TEXT)], [answer])

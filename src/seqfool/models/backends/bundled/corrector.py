@@ -77,13 +77,13 @@ def split_text(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 _RunSegments = Callable[[Sequence[int], Sequence[Tensor]], Sequence[Tensor]]
-"""It maps the numbers of some segments, and their embeddings, to their logits."""
+"""Such a function maps the numbers of some segments, and their embeddings, to their logits."""
 _Cache = dict[int, tuple[Tensor, Tensor]]
-"""It maps a segment's number to the embeddings that it last had, and the logits that they gave."""
+"""The cache maps a segment's number to its latest embeddings, and the logits that they gave."""
 
 
 class _Recomputed(torch.autograd.Function):
-    """It joins every segment's logits with gradient checkpointing, so that few are in memory.
+    """Join every segment's logits with gradient checkpointing, so that few are in memory.
 
     Only segments that differ from the cache are run. The backward pass runs again those that the
     gradient reaches.

@@ -9,7 +9,7 @@ from seqfool.models.backends.tensors import length_mask, top_margin
 
 
 class BiLSTM(nn.Module):
-    """It reverses each row within its own length, since packed sequences are slow on a CPU."""
+    """Reverse each row within its own length, since packed sequences are slow on a CPU."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ def character_of(symbol: int) -> str:
 
 
 class _Memory(NamedTuple):
-    """It holds the encoded source, which the decoder attends to."""
+    """Hold the encoded source, which the decoder attends to."""
 
     keys: Tensor  # [row, source, attention]
     values: Tensor  # [row, source, 2 * encoder + embedding]

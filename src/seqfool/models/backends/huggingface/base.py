@@ -37,9 +37,9 @@ class Transformer(Network):
     learning_rate = 3e-5
     is_transformer = True
     peft_model: Any = None
-    """This is the PEFT model around `module`, if the user gave one."""
+    """The user may have given a PEFT model around `module`."""
     pipeline: PipelineSettings | None = None
-    """This is what the user's pipeline does around `module`, if they gave one."""
+    """The user may have given a pipeline around `module`, with these settings."""
     reads_past_its_config = True
     """If so, only the tokeniser and a table of positions end a text, and no stated length."""
     truncation: bool | str = True
@@ -158,13 +158,9 @@ class Transformer(Network):
         if len(self._pieces) > CACHED_FRAGMENTS:
             self._pieces = {}
         if fresh := [each for each in fragments if each not in self._pieces]:
-            self._pieces.update(zip(fresh, self._split(fresh), strict=True))
+            bare = [each.removeprefix(" ") for each in fresh] if self._adds_a_space else fresh
+            self._pieces.update(zip(fresh, self._encode_fragments(bare), strict=True))
         return [self._pieces[each] for each in fragments]
-
-    def _split(self, fragments: Sequence[str]) -> list[Sequence[int]]:
-        if not self._adds_a_space:
-            return self._encode_fragments(fragments)
-        return self._encode_fragments([each.removeprefix(" ") for each in fragments])
 
     @cached_property
     def _adds_a_space(self) -> bool:

@@ -41,12 +41,12 @@ _GOES_ON = re.compile(r"['\u2019]?[^\W_]|\ufffd")
 @dataclass(frozen=True)
 class Word(Answer):
     closed: bool = False
-    """This says whether the last step stands for any token that ends the word."""
+    """In a closed word, the last step stands for any token that ends the word."""
 
 
 @dataclass
 class _PartialWord:
-    """It holds a word that is being written, with the logits of each step so far."""
+    """Hold a word that is being written, with the logits of each step so far."""
 
     context: Ids
     tokens: Ids = ()
@@ -59,7 +59,7 @@ class _Window(NamedTuple):
     row: int
     ids: Ids
     places: list[Place | None]
-    """These are of each token but the first, which is only read."""
+    """Each token has a place here but the first, which is only read."""
 
 
 class CausalModel(GeneratingTransformer, LanguageModel):

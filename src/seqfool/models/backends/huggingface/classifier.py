@@ -24,7 +24,7 @@ UNEVEN_PROBES = ("a test", "a somewhat longer test than that one")
 
 
 class _HashedCharacters(nn.Module):
-    """It gives CANINE's embeddings as one layer. CANINE has no table, and hashes code points."""
+    """Give CANINE's embeddings as one layer. CANINE has no table, and hashes code points."""
 
     def __init__(self, embeddings: Any) -> None:
         super().__init__()

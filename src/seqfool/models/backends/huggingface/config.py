@@ -30,7 +30,7 @@ _OTHER_HEADS = {
 
 class PipelineSettings(NamedTuple):
     kinds: tuple[str, ...]
-    """These are the names of the pipeline's classes."""
+    """The pipeline is an instance of the classes with these names."""
     parameters: dict[str, Any]
     """The pipeline was made with these, such as `aggregation_strategy` or `candidate_labels`."""
 

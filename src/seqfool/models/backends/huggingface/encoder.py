@@ -1,7 +1,7 @@
 """Embed a sentence as the mean of a Hugging Face encoder's token states."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import transformers
@@ -10,7 +10,7 @@ from torch import Tensor
 from seqfool.core.arrays import Array
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.inputs import Input
-from seqfool.core.replies import Answer, Place, Ratings, Reply, Span, Tokens
+from seqfool.core.replies import Place, Span, Tokens
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import window_of
 from seqfool.models.backends.huggingface.hub import module_of, tokenizer_of
@@ -80,17 +80,10 @@ class EncoderNetwork(Transformer):
             (spans[name],) = self.visible(Input.of(text, prefix=before)).values()
         return spans
 
-    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+    def _refuse(self, *given: Any, **named: Any) -> NoReturn:
         raise JobError(no_use(self.name))
 
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        raise JobError(no_use(self.name))
-
-    def forced_logits(self, tokens: Tokens, vectors: Tensor, answer: Answer) -> Tensor:
-        raise JobError(no_use(self.name))
-
-    def losses(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Tensor:
-        raise JobError(no_use(self.name))
+    predict = rate = forced_logits = losses = _refuse
 
 
 class NetworkEmbedder(Embedder):

@@ -24,7 +24,8 @@ from seqfool.core.inputs import Input
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import LONGEST_UNCUT, stated_window
 from seqfool.models.backends.huggingface.hub import quietly
-from seqfool.models.backends.tensors import no_answer, top_margin
+from seqfool.models.backends.tensors import top_margin
+from seqfool.models.uses.answers import no_answer
 
 log = logging.getLogger("seqfool")
 
@@ -40,7 +41,7 @@ GREEDY_SETTINGS = frozenset(
 SAVED_GENERATION = "seqfool_generation"
 """In this entry of config.json, a hardened model keeps its pipeline's settings."""
 OF_ONE_SEGMENT = ("only_first", "only_second")
-"""These are the ways to truncate a pair, besides that of cutting the longer text."""
+"""These strategies truncate a given text of a pair, and not the longer one."""
 _PROBE = "the test"
 _TOKENS = {"eos_token_id", "decoder_start_token_id"}
 _WITHOUT_EFFECT = (GREEDY_SETTINGS - _TOKENS) | {
@@ -57,7 +58,7 @@ _OF_A_CHAT = ("tools", "documents", "tokenizer_encode_kwargs")
 
 @dataclass(frozen=True)
 class PipelineGeneration:
-    """These are a pipeline's generation settings. The defaults are those of a bare model."""
+    """Hold a pipeline's generation settings. The defaults are those of a bare model."""
 
     prefix: str = ""
     decoding: dict[str, Any] = field(default_factory=dict)
@@ -65,12 +66,12 @@ class PipelineGeneration:
     beams: int = 1
     new_tokens: int | None = None
     total_tokens: int | None = None
-    """This is the pipeline's `max_length`, which counts a causal model's prompt too."""
+    """The pipeline's `max_length` counts a causal model's prompt too."""
     tidies_spaces: bool | None = None
-    """This is `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
+    """A pipeline may set `clean_up_tokenization_spaces`. With None, the tokeniser decides."""
     samples: bool = False
     chat_extras: list[str] = field(default_factory=list)
-    """These name what the pipeline adds to a chat."""
+    """The pipeline gives its chat template the arguments with these names."""
 
     def stated(self) -> str:
         """Return the settings as a clause, to end the description of how the output is read."""
@@ -205,7 +206,7 @@ class _CalledError(Exception):
 
 
 class _Listener:
-    """It stands in for a pipeline's model."""
+    """Stand in for a pipeline's model."""
 
     def __init__(self, module: Any) -> None:
         self._module = module
@@ -233,7 +234,7 @@ def _arguments_of_generate(
 
 
 class GeneratingTransformer(Transformer):
-    """This is what causal and encoder-decoder models have in common."""
+    """Follow a pipeline's settings, for a causal model or an encoder-decoder."""
 
     def __init__(
         self, name: str, module: Any, tokenizer: Any, piped: PipelineGeneration | None = None
@@ -265,7 +266,7 @@ class GeneratingTransformer(Transformer):
 
 
 Processor = Callable[[Tensor, Tensor], Tensor]
-"""It maps the tokens so far, and the scores of the next, to the scores to go by."""
+"""A processor maps the tokens so far, and the scores of the next, to the scores to go by."""
 
 
 @torch.no_grad()

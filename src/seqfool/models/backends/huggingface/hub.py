@@ -78,7 +78,9 @@ def _explained(name: str, error: BaseException) -> str:
         )
     # Without them, transformers may blame tiktoken, or say that it knows no such tokeniser.
     signs = ("sentencepiece", "protobuf", "tiktoken", "to build an autotokenizer")
-    if any(sign in message.lower() for sign in signs) and not _reads_sentencepiece():
+    utils = transformers.utils
+    has_packages = utils.is_sentencepiece_available() and utils.is_protobuf_available()
+    if any(sign in message.lower() for sign in signs) and not has_packages:
         return (
             f"The tokeniser of {name} seems to need packages that are missing: "
             "pip install sentencepiece protobuf"
@@ -99,11 +101,6 @@ def _explained(name: str, error: BaseException) -> str:
     )
 
 
-def _reads_sentencepiece() -> bool:
-    utils = transformers.utils
-    return bool(utils.is_sentencepiece_available() and utils.is_protobuf_available())
-
-
 SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 PICKLED_WEIGHTS, PICKLED_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.json"
 
@@ -121,6 +118,12 @@ def file_of(name: str, filename: str, revision: str | None = None) -> Path | Non
             _raise_exceptions_for_connection_errors=False,
         )
     return Path(found) if found else None
+
+
+def json_of(name: str, filename: str, revision: str | None) -> Any:
+    """Read one of a model's files of settings. A missing file has none."""
+    file = file_of(name, filename, revision)
+    return json.loads(file.read_bytes()) if file else {}
 
 
 def config_of(name: str, revision: str | None = None) -> Any:

@@ -1,8 +1,8 @@
 """Load Hugging Face models by name, folder or object, and detect their task."""
 
 import copy
-import json
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +75,7 @@ def _follow_cross_encoder_files(
 ) -> None:
     """Keep the prompt and length that sentence-transformers saved, and refuse any other setting."""
 
-    def saved(filename: str) -> Any:
-        file = hub.file_of(name, filename, revision)
-        return json.loads(file.read_bytes()) if file else {}
-
+    saved = partial(hub.json_of, name, revision=revision)
     try:
         config, settings = saved("config_sentence_transformers.json"), saved(_SENTENCE_SETTINGS)
         prompt_name = config.get("default_prompt_name")

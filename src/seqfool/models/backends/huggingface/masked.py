@@ -40,7 +40,7 @@ def _load_masked(name: str, device: torch.device, remedy: str) -> tuple[Any, Any
 
 
 class MaskedModel:
-    """It proposes the words that word edits put in."""
+    """Propose the words that word edits put in."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         tokenizer, self.module = _load_masked(name, device, "--masked-lm")
@@ -90,7 +90,7 @@ class MaskedModel:
 
 
 class GapModel:
-    """It scores the candidates of the context corrector."""
+    """Score the candidates of the context corrector."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         self.name = name

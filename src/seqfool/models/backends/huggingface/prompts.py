@@ -194,7 +194,7 @@ class PromptedModel(NetworkWrapper[Generating]):
         self._before_a_reply = _before_a_reply(template, chat)
         end = (chat.after if chat else template).rstrip()
         self.thinks_at_once = any(tag.end() == len(end) for tag in OPENS_THINKING.finditer(end))
-        """It is true if the prompt opens the model's thinking, so that its reply only closes it."""
+        """A prompt may open the model's thinking, so that its reply only closes it."""
         # A pipeline puts its prefix before a plain text, and not into a chat.
         self._piped_prefix = "" if chat else network.piped.prefix
         if chat and (extras := network.piped.chat_extras):

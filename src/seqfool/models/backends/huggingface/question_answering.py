@@ -22,7 +22,7 @@ PASSAGE = 1
 """This segment of an input holds the passage."""
 
 WINDOW, STRIDE, LONGEST_ANSWER = 384, 128, 15
-"""These are the pipeline's defaults, in tokens."""
+"""The pipeline has these defaults, in tokens."""
 SPANS_RATED = 48
 _OPTIONS = "max_seq_len doc_stride max_answer_len handle_impossible_answer align_to_words top_k"
 
@@ -33,7 +33,7 @@ class _ScoredSpan(NamedTuple):
 
 
 class _PassageWindow:
-    """It holds the scores that one window gives to the spans of its part of the passage."""
+    """Hold the scores that one window gives to the spans of its part of the passage."""
 
     def __init__(
         self, tokens: Tokens, window: Window, null_token: int | None, by_words: bool

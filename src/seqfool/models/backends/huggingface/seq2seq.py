@@ -25,17 +25,12 @@ from seqfool.models.backends.huggingface.generation import (
     with_settings,
 )
 from seqfool.models.backends.network import Seq2SeqNetwork
-from seqfool.models.backends.tensors import (
-    Ids,
-    length_mask,
-    pad,
-    replacing,
-)
+from seqfool.models.backends.tensors import Ids, length_mask, pad, replacing
 from seqfool.models.speed import kernels
 from seqfool.tasks.reply import cut_off
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+")
-"""It matches NLLB's `fra_Latn` and mBART's `fr_XX`."""
+"""NLLB writes a language as `fra_Latn`, and mBART as `fr_XX`."""
 
 
 def language_tokens(tokenizer: Any) -> dict[str, int]:
@@ -49,7 +44,7 @@ def language_tokens(tokenizer: Any) -> dict[str, int]:
 
 
 class _Languages:
-    """It sets a translator's two languages on `tokenizer`, which must be seqfool's own copy."""
+    """Set a translator's two languages on `tokenizer`, which must be seqfool's own copy."""
 
     def __init__(self, name: str, tokenizer: Any, source: str | None, target: str | None) -> None:
         self.name, self.tokenizer, self.given = name, tokenizer, (source, target)

@@ -31,7 +31,7 @@ _JOINS, _STAYS_OPEN = "IMEL", "BIM"
 
 
 class _TagScheme:
-    """It says how tags make entities, and which tags would make given entities."""
+    """Say how tags make entities, and which tags would make given entities."""
 
     def __init__(self, tags: Sequence[str], ignored: Collection[str], as_pipeline: bool) -> None:
         """With `as_pipeline`, know only B- and I-, and join equal tags that have neither."""

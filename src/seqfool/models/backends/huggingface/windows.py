@@ -16,8 +16,9 @@ from seqfool.core.inputs import Input
 from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply, Span, Tokens
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.huggingface.base import Transformer
-from seqfool.models.backends.tensors import no_answer, replacing
+from seqfool.models.backends.tensors import replacing
 from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.uses.answers import no_answer
 from seqfool.tasks.spans import HOLDS
 
 SAVED_SETTINGS = "seqfool_pipeline"
@@ -26,7 +27,7 @@ SAVED_SETTINGS = "seqfool_pipeline"
 
 class Window(NamedTuple):
     numbers: list[int]
-    """It holds these of the input's tokens."""
+    """The window holds these of the input's tokens."""
     logits: Tensor
 
 

@@ -35,13 +35,14 @@ def as_zero_shot(model: Model, request: LoadRequest) -> Model | None:
     network = model.network if isinstance(model, MultiLabelHead) else model
     if not isinstance(network, SequenceClassifier):
         return None
-    piped = _pipeline_settings(network)
+    pipeline = network.pipeline
+    is_piped = pipeline is not None and "ZeroShotClassificationPipeline" in pipeline.kinds
     has_column = CHOICES in request.columns and "pair" not in request.columns
     has_hypothesis = CHOICE in (request["template"] or "")
     is_asked = request["choices"] is not None or has_column or has_hypothesis
-    if piped is None and not (is_asked and entailment_among(network.labels) is not None):
+    if not is_piped and not (is_asked and entailment_among(network.labels) is not None):
         return None
-    piped = piped or {}
+    piped = pipeline.parameters if pipeline and is_piped else {}
     choices = request["choices"] or [str(each) for each in piped.get("candidate_labels", ())]
     if not choices and not is_asked:
         raise InputError(
@@ -63,12 +64,6 @@ def as_zero_shot(model: Model, request: LoadRequest) -> Model | None:
         settings: dict[str, Any] = {"template": hypothesis}
         used.use = Use(settings=settings | ({"choices": choices} if choices else {}))
     return used
-
-
-def _pipeline_settings(network: SequenceClassifier) -> dict[str, Any] | None:
-    pipeline = network.pipeline
-    is_zero_shot = pipeline and "ZeroShotClassificationPipeline" in pipeline.kinds
-    return pipeline.parameters if pipeline and is_zero_shot else None
 
 
 class _Entailing(NetworkWrapper[SequenceClassifier], ScoringNetwork):

@@ -21,7 +21,7 @@ from seqfool.models.uses.reply_choices import Step
 log = logging.getLogger("seqfool")
 
 PROBE = "Make up a name for a boat, and say why."
-"""It has no one right answer, so a server that samples hardly ever repeats its reply."""
+"""The probe has no one right answer, so a server that samples hardly ever repeats its reply."""
 ALTERNATIVES = (20, 5, 0)
 """Servers refuse more log-probabilities than they allow, and some refuse any."""
 VARIES = (
