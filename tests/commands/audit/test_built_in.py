@@ -35,7 +35,7 @@ def test_the_worst_human_typos_are_counted_by_size():
     }
 
 
-def test_natural_typos_fall_on_the_stated_share_of_words():
+def test_natural_typos_fall_on_the_stated_share_of_words(costly):
     """One word of five matters, so the accuracy is the chance that this word is spared."""
     rows = [f"prize winter garden mirror yellow {number}" for number in range(60)]
     audit = audit_of(has_prize, rows, rate=0.25)
@@ -181,7 +181,7 @@ def groups_of(audit, by):
     return {group["name"]: group for group in grouping["groups"]}
 
 
-def test_it_finds_the_weak_class_length_and_column(tmp_path, no_page):
+def test_it_finds_the_weak_class_length_and_column(tmp_path, no_page, costly):
     spam = [{"text": f"prize {n}", "label": 1, "via": "<b>sms", "age": n} for n in range(7)]
     ham = [
         {"text": f"see you at {n} today", "label": 0, "via": "mail", "age": 50 + n}
