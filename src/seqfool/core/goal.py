@@ -1,4 +1,4 @@
-"""Goals, which say when a row is broken, and screens, which spare a search most candidates.
+"""A goal says when a row is broken, and its screen spares a search most candidates.
 
 A goal is TextAttack's goal function. Its screen works on the ratings from one forced pass: it ranks
 candidates by an objective, and rules out those that cannot meet the goal.
@@ -83,7 +83,7 @@ class Screen:
         """Return the step of the answer to attack, given the offset of the edit in the text."""
         return int(self.rate(logits[None]).margins.argmin())
 
-    def gaps(self, logits: "Tensor", offset: int, rivals: int) -> Array:
+    def gaps(self, logits: "Tensor", offset: int, boundaries: int) -> Array:
         """Return DeepFool's value for each boundary, which is crossed above zero.
 
         `logits` has the shape [step, choice].
@@ -92,7 +92,7 @@ class Screen:
         own = self.answer.tokens[step]
         gaps = logits[step] - logits[step, own]
         others = namespace(gaps).cat([gaps[:own], gaps[own + 1 :]])
-        return others.topk(min(rivals, len(others))).values
+        return others.topk(min(boundaries, len(others))).values
 
     def rate(self, logits: "Tensor") -> Ratings:
         return Ratings.differentiable(logits, self.answer.tokens)
@@ -133,7 +133,7 @@ class TowardsAnswer(Screen):
     def loss(self, ratings: Ratings) -> Array:
         return -super().loss(ratings)
 
-    def gaps(self, logits: "Tensor", offset: int, rivals: int) -> Array:
+    def gaps(self, logits: "Tensor", offset: int, boundaries: int) -> Array:
         return self._counted(self.rate(logits[None])).margins.amin(dim=1)
 
 

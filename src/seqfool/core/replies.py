@@ -26,7 +26,7 @@ CERTAIN = 1e4
 
 
 class Ratings(NamedTuple):
-    """Both are NumPy arrays of shape [row, step]. Only `differentiable` gives tensors."""
+    """Ratings are NumPy arrays of shape [row, step]. Only `differentiable` gives tensors."""
 
     log_probs: Array
     margins: Array
@@ -108,9 +108,9 @@ class Reply:
     answer: Answer
     top: list[Likely] | None = None
     ratings: Ratings | None = None
-    """These rate its own answer, if the pass that made it gave them at no cost."""
+    """The answer's own ratings are kept, if the pass that made it gave them at no cost."""
     value: Any = None
-    """This is the answer as the model gave it, if that is no string."""
+    """The answer is kept as the model gave it, if that is no string."""
 
     @property
     def output(self) -> str:

@@ -27,9 +27,9 @@ class Answered(TypedDict):
     truth: str
     expected: Any
     columns: dict[str, Any]
-    """These are the columns that the model reads."""
+    """The model reads these columns."""
     output: str | None
-    """It is None if the text crashed the model."""
+    """There is no output if the text crashed the model."""
     value: Any
     correct: bool | None
 
@@ -72,13 +72,13 @@ class Task(Part):
     """
 
     output_type = ""
-    """This completes "The output is read as"."""
+    """This phrase completes "The output is read as"."""
     answers = "answers"
     """Titles use this plural for what the model gives."""
     class_noun = "Class"
     """An audit uses this noun for one of `classes_in`."""
     missing_label = "It has no label. Add a label column, or name it with --label-column."
-    """This is the error for a row that `truth` finds no answer in."""
+    """A row gets this error if `truth` finds no answer in it."""
     warning_starts: tuple[str, ...] = (MISSED,)
     """A summary repeats the notes that start with these, which come from `warnings` or `miss`."""
     function_returns: tuple[str, ...] = ()

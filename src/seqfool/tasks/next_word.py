@@ -112,5 +112,5 @@ class _EntropyScreen(Screen):
     def suspects(self, ratings: Ratings) -> Array:
         return self._entropy(ratings) > self.needed - self.clean.model.tolerance
 
-    def gaps(self, logits: Array, offset: int, rivals: int) -> Array:
+    def gaps(self, logits: Array, offset: int, boundaries: int) -> Array:
         return self._entropy(self.rate(logits[None])) - self.needed

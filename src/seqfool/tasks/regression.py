@@ -216,5 +216,5 @@ class _ChangeScreen(Screen):
     def loss(self, ratings: Ratings) -> Array:
         return self._change(ratings.margins[:, 0])
 
-    def gaps(self, logits: Array, offset: int, rivals: int) -> Array:
+    def gaps(self, logits: Array, offset: int, boundaries: int) -> Array:
         return self._change(logits[:1, 1]) - max(self.needed, self.clean.model.tolerance)

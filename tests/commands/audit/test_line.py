@@ -1,6 +1,7 @@
 """A new line is one class and one entry in the table, and it then appears everywhere."""
 
 import json
+import re
 from functools import partial
 
 import pytest
@@ -58,6 +59,24 @@ def test_a_gate_proves_the_lines_that_its_own_includes(register, costly):
     register(InvisibleOrTypo())
     found = audit(lambda text: str(text == "a zebrqa"), ROWS, gate="invisible", fail_under=1)
     assert (found["passed"], found["proved"]["typos"] == 1) == (False, False)
+
+
+def test_the_help_of_the_gate_names_every_line(cli):
+    words = re.findall(r"\w+", cli("audit", "--help").out)
+    assert {name for name, line in LINES.items() if line.table != "variations"} <= set(words)
+    assert "a variation such as case" in " ".join(words)
+    assert LINES["case"].table == "variations"
+
+
+def test_a_line_named_without_a_threshold_is_said_to_be_no_gate(cli, tmp_path, caplog):
+    (tmp_path / "rows.txt").write_text("ox")
+    command = ["audit", f"{__name__}:zebras", "--input", tmp_path / "rows.txt", "--advice-share", 0]
+    outcome = cli(*command, "--gate", "case")
+    assert outcome.status == 0
+    assert outcome.err.endswith("No gate was held. Add --fail-under RATE to hold one on case.\n")
+    assert "No gate" not in cli(*command, "--fail-under", 1).err
+    assert audit(zebras, ["ox"], gate="case")["passed"] is None
+    assert "No gate is held" in caplog.text
 
 
 def test_a_new_sampled_line_is_measured_and_gated_by_draws(register):

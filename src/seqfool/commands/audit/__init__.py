@@ -77,6 +77,8 @@ def audit_command(
     console.say_report()
     if not options["out"]:
         console.say("Add --out DIR for a report with the examples.")
+    if options["fail_under"] is None:
+        console.say(f"No gate was held. Add --fail-under RATE to hold one on {options['gate']}.")
     if record["verdict"] == "undecided":
         raise CommandFailedError(gate_text(record))
     if record["failure"]:
