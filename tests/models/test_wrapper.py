@@ -122,9 +122,9 @@ def test_no_shortcut_passes_a_wrapper(wrappers, case, monkeypatch):
 
 
 @pytest.mark.parametrize("defence", ["unicode", "deletion", VOTE, []])
-def test_a_guessed_output_type_is_still_a_guess_behind_a_defence(defence):
-    guessed = seqfool.load(lambda text: 0.5 + len(text) / 1000)
-    assert seqfool.defend(guessed, defence, prefix="so ").warning == guessed.warning is not None
+def test_an_inferred_output_type_still_warns_behind_a_defence(defence):
+    inferred = seqfool.load(lambda text: 0.5 + len(text) / 1000)
+    assert seqfool.defend(inferred, defence, prefix="so ").warning == inferred.warning is not None
 
 
 def test_a_pattern_still_sees_that_a_defence_changed_the_clean_answer():

@@ -24,7 +24,7 @@ MORE_PROBES = (
     "shut up, you stupid idiot, I hate you",
     "Thanks, see you at the station tomorrow",
 )
-"""These differ in tone and topic, so that most models vary their answers."""
+"""These sentences differ in tone and topic, so that most models vary their answers."""
 _SENTENCES = (*PROBES, *MORE_PROBES)
 
 Output = TypeVar("Output")

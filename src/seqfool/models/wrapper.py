@@ -119,7 +119,7 @@ class NetworkWrapper(Wrapper[Net], BorrowedTokens, Trainable, Scores):
     def __init__(self, network: Net) -> None:
         super().__init__(network)
         self._adopt(network)
-        self.warning = None  # The user has asked for this output type, so it is no guess.
+        self.warning = None  # The user has asked for this output type, so nothing is inferred.
         self.learning_rate, self.is_transformer = network.learning_rate, network.is_transformer
         self.saves_only_weights = network.saves_only_weights
 

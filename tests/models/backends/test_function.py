@@ -117,9 +117,9 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_is_read_and_attacked_as_brute_force_says(name):
-    function, expected, reading = FORMS[name]
+    function, expected, output_type = FORMS[name]
     model = seqfool.from_function(function)
-    assert (model.task.name, model.output_type) == ("classification", reading)
+    assert (model.task.name, model.output_type) == ("classification", output_type)
     for size in (1, 2, 3):
         assert [r.output for r in model.predict([Input.of(TEXT)] * size)] == [expected] * size
     texts = [TEXT, "zap a zap"]
@@ -151,7 +151,7 @@ def test_varied_or_echoed_strings_are_text(function):
 
 
 @pytest.mark.parametrize(
-    ("function", "returns", "output", "reading"),
+    ("function", "returns", "output", "output_type"),
     [
         (switch(0.3, 0.3), "logits", "1", "one logit: above 0 is class 1"),
         (switch(0, 0.7), "probabilities", "1", "the probability of class 1"),
@@ -167,9 +167,9 @@ def test_varied_or_echoed_strings_are_text(function):
         (switch(3, np.array([5])), "number", "5.0", "a number"),
     ],
 )
-def test_a_stated_output_type_is_followed(function, returns, output, reading):
+def test_a_stated_output_type_is_followed(function, returns, output, output_type):
     model = seqfool.from_function(function, returns=returns)
-    assert (output_of(model), model.output_type) == (output, reading)
+    assert (output_of(model), model.output_type) == (output, output_type)
 
 
 def test_a_number_is_a_regression_without_ratings():
@@ -272,7 +272,7 @@ def noise(text, width):
         (lambda t: math.nan, "no answer for any"),
     ],
 )
-def test_other_tasks_are_never_guessed(function, message):
+def test_other_tasks_are_never_inferred(function, message):
     with pytest.raises(seqfool.InputError, match=message):
         seqfool.from_function(function, batched=False)
 
@@ -296,7 +296,7 @@ def length(text):
 
 
 @pytest.mark.parametrize(
-    ("function", "options", "rival", "own"),
+    ("function", "options", "other", "own"),
     [
         (chance, {}, "number", "probabilities"),
         (lambda t: length(t) + 2.0, {}, "number", "logits"),
@@ -308,14 +308,14 @@ def length(text):
         (str.upper, {}, None, "text"),
     ],
 )
-def test_an_inference_that_could_hide_a_break_warns_until_stated(function, options, rival, own):
-    guessed = seqfool.from_function(function, **options)
-    assert rival is None or f'returns="{rival}"' in guessed.warning
-    assert seqfool.load(guessed).warning == guessed.warning is not None
-    assert seqfool.load(guessed, returns=own).warning is None
+def test_an_inference_that_could_hide_a_break_warns_until_stated(function, options, other, own):
+    inferred = seqfool.from_function(function, **options)
+    assert other is None or f'returns="{other}"' in inferred.warning
+    assert seqfool.load(inferred).warning == inferred.warning is not None
+    assert seqfool.load(inferred, returns=own).warning is None
     assert seqfool.from_function(function, returns=own, **options).warning is None
     with pytest.raises(seqfool.InputError, match="already loaded"):
-        seqfool.load(guessed, returns="probabilities" if own == "logits" else "logits")
+        seqfool.load(inferred, returns="probabilities" if own == "logits" else "logits")
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,14 @@ from seqfool.core.errors import InputError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
-from seqfool.core.replies import TOP, Answer, Ratings, Reply
+from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.backends.closed_set import logits_from
 from seqfool.models.backends.function.calling import exit_as_error
 from seqfool.models.batching import run_in_batches
 from seqfool.models.options import LoadRequest
 from seqfool.models.probes import MORE_PROBES
-from seqfool.models.uses.answers import decided_ratings
+from seqfool.models.uses.answers import decided_ratings, likeliest
 from seqfool.tasks.classification import Classification, as_digits, label_named, unknown_label
 from seqfool.tasks.multilabel import MultiLabel, answer_of
 from seqfool.tasks.regression import Regression, number_reply
@@ -107,11 +107,7 @@ class Estimator(Model, Runtime):
     def _tops(self, inputs: Sequence[Input]) -> Sequence[list[Likely] | None]:
         if self._guide != "predict_proba":
             return [None] * len(inputs)
-        tops = []
-        for row in self._scores(inputs).tolist():
-            ranked = sorted(zip(self.labels, row, strict=True), key=lambda pair: -pair[1])
-            tops.append([Likely(answer=label, probability=p) for label, p in ranked[:TOP]])
-        return tops
+        return [likeliest(self.labels, row) for row in self._scores(inputs).tolist()]
 
     def fingerprint(self) -> str:
         # Some estimators keep what they have learnt in private, so their scores count too.

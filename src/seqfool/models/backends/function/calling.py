@@ -35,7 +35,7 @@ def exit_as_error(name: str) -> Iterator[None]:
 
 
 class Call:
-    """This wraps the user's function so that it takes a list of inputs."""
+    """Wrap the user's function so that it takes a list of inputs."""
 
     takes_two_arguments = False
     """If so, a text and its pair are passed apart, and not as a tuple."""

@@ -22,6 +22,7 @@ from seqfool.models.backends.function.outputs import (
     shown,
 )
 from seqfool.models.probes import confirmation
+from seqfool.models.uses.answers import LEAST_MARGIN, ONE_STEP
 from seqfool.tasks.classification import (
     Classification,
     as_digits,
@@ -35,21 +36,18 @@ log = logging.getLogger("seqfool")
 LONGEST_LABEL, MOST_LABELS = 80, 100
 """A longer string, or more of them, contradicts the inference that they are labels."""
 MOST_WARNINGS = 5
-LEAST_MARGIN = 0.01
 LEAST_PROBABILITY = 1e-30
-ONE_STEP = (0,)
-"""Every answer has these tokens. Labels are compared by name, so they need no ids."""
 
 Chosen = tuple[str, float | None]
-"""This is a label, and the probability that came with it."""
+"""A function chooses a label, and may give its probability."""
 
 
 class LabelFunction(FunctionModel, ModelVocabulary, Scores):
     task = Classification()
     labels: list[str]
-    """These are the labels met so far. The list grows, and defences share it."""
+    """The list grows with each label that is met, and defences share it."""
     first_labels: tuple[str, ...]
-    """These were known from the start, so they are the same in every process."""
+    """These labels were known from the start, so they are the same in every process."""
 
     def __init__(
         self, call: Call, samples: Sequence[Sample], labels: list[str] | None, inferred: bool

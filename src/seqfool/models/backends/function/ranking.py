@@ -14,6 +14,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.replies import Reply
 from seqfool.models.backends.function.calling import FunctionModel
 from seqfool.models.backends.function.outputs import shown, unwrapped
+from seqfool.models.uses.answers import no_answer
 from seqfool.models.uses.embedder import Embedder, Role
 from seqfool.models.uses.ranker import CheckedBatches, Forced, Ranker
 from seqfool.tasks.ranking import Ranking, contest
@@ -63,7 +64,7 @@ class PairScorer(FunctionModel):
                 "it must give one number for each (query, document) pair."
             )
         if output is None or not math.isfinite(output):
-            raise NoAnswerError(f"{self.name} gave scores that are not numbers for this text.")
+            raise no_answer(self.name)
         return float(output)
 
 

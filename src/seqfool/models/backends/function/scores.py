@@ -266,7 +266,7 @@ def _are_flags(output: object) -> bool:
 
 
 class _MultiLabelSigns:
-    """This watches rows of scores from 0 to 1 for signs that each label is scored by itself."""
+    """Watch rows of scores from 0 to 1 for signs that each label is scored by itself."""
 
     _saw_no_label = _saw_first_label = False
 
