@@ -70,3 +70,16 @@ def settle_near_ties(
         run([row])[0][0] if margin < tolerance and len(rows) > 1 else answer
         for row, (answer, margin) in zip(rows, run(rows), strict=True)
     ]
+
+
+def answer_in_batches(
+    model: Model,
+    rows: Sequence[Row],
+    run: Callable[[list[Row]], Sequence[tuple[Out, float]]],
+    length: Callable[[Row], int],
+    group: Callable[[Row], Hashable] = lambda _: None,
+) -> list[Out]:
+    """Answer as `settle_near_ties` does, in the batches of `run_in_batches`."""
+    return settle_near_ties(
+        rows, lambda some: run_in_batches(model, some, run, length, group), model.tolerance
+    )

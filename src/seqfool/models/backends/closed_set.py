@@ -14,7 +14,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
-from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.batching import answer_in_batches, run_in_batches
 from seqfool.tasks.classification import label_named, listed_label
 
 Row = tuple[Any, ...]
@@ -47,11 +47,8 @@ class ClosedSetModel(Model, Window, Scores):
         return list(self.encode(inputs))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return settle_near_ties(
-            self.encode(inputs),
-            lambda rows: run_in_batches(self, rows, self._predict_batch, len, self._batch_group),
-            self.tolerance,
-        )
+        rows = self.encode(inputs)
+        return answer_in_batches(self, rows, self._predict_batch, len, self._batch_group)
 
     def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
         logits = self._checked_logits(rows, 1)[:, 0]

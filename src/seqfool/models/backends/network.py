@@ -31,15 +31,13 @@ from seqfool.models.backends.tensors import (
     weights_digest,
     widened,
 )
-from seqfool.models.batching import run_in_batches, settle_near_ties
+from seqfool.models.batching import run_in_batches
 from seqfool.models.speed import shortcuts
 from seqfool.models.speed.bfloat16 import Bfloat16Network, bfloat16_copy_of, weights_mark
 from seqfool.models.speed.shortcuts import Logits, Shortcut, Shortcuts, by_equal_lengths
 from seqfool.tasks.seq2seq import Seq2Seq
 
 Item = TypeVar("Item")
-Out = TypeVar("Out")
-
 AVERAGED_TOKENS = 2000
 ROWS_ON_A_GPU = 8
 """Batches are this many times larger on an accelerator."""
@@ -126,18 +124,6 @@ class Network(Trainable, Speedups, Scores):
         """Return the logits of `run`, batched in the fastest way that agrees with single rows."""
         ways = self.batch_shortcuts(lengths, run)
         return self.shortcuts.run(rows, lengths, ways, lambda row: run([row])[0], self.tolerance)
-
-    def _decode_in_batches(
-        self,
-        rows: Sequence[Item],
-        decode: Callable[[list[Item]], list[tuple[Out, float]]],
-        length: Callable[[Item], int],
-        group: Callable[[Item], Hashable] = lambda _: None,
-    ) -> list[Out]:
-        """Return each row's answer. A row whose margin shows a near-tie is decoded again alone."""
-        return settle_near_ties(
-            rows, lambda some: run_in_batches(self, some, decode, length, group), self.tolerance
-        )
 
     def vectors(self, ids: Sequence[int]) -> Tensor:
         """Return the embeddings [token, width] of `ids`, on the CPU."""

@@ -38,6 +38,7 @@ from seqfool.models.backends.tensors import (
     top_margin,
     widened,
 )
+from seqfool.models.batching import answer_in_batches
 from seqfool.models.probes import confirmation, probed, warning_about, warning_about_probability
 from seqfool.models.speed.shortcuts import margin_error
 from seqfool.models.uses.heads import MultiLabelHead
@@ -348,7 +349,7 @@ class EncoderDecoder(_OwnModule, Seq2SeqNetwork):
         return max(LEAST_OUTPUT_LIMIT, 2 * len(source))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return self._decode_in_batches(self.encode(inputs), self._generate, len, len)
+        return answer_in_batches(self, self.encode(inputs), self._generate, len, len)
 
     def _generate(self, sources: list[Ids]) -> list[tuple[Reply, float]]:
         """Return each source's reply, and the smallest margin of any token in it."""

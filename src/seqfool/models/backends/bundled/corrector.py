@@ -31,7 +31,7 @@ from seqfool.models.backends.bundled.networks import (
 from seqfool.models.backends.checkpoint import save_model
 from seqfool.models.backends.network import Network
 from seqfool.models.backends.tensors import IGNORED, cross_entropies, eval_mode, pad
-from seqfool.models.batching import run_in_batches
+from seqfool.models.batching import answer_in_batches, run_in_batches
 from seqfool.tasks.correction import Correction
 
 MAX_WORDS = 12
@@ -174,7 +174,7 @@ class Corrector(Network):
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         texts = [split_text(strings.seen()) for strings in inputs]
         distinct = list(dict.fromkeys(each for segments, _ in texts for each in segments))
-        outputs = self._decode_in_batches(distinct, self._decode, len)
+        outputs = answer_in_batches(self, distinct, self._decode, len)
         corrected = dict(zip(distinct, outputs, strict=True))
         return [
             Reply(_correction([corrected[each] for each in segments], between))

@@ -26,7 +26,7 @@ from seqfool.models.backends.tensors import (
     require_numbers,
     surprisals_at,
 )
-from seqfool.models.batching import run_in_batches
+from seqfool.models.batching import answer_in_batches, run_in_batches
 from seqfool.models.speed.prefix_cache import Decoder
 from seqfool.models.speed.shortcuts import margin_error
 from seqfool.tasks.next_word import NextWord
@@ -222,7 +222,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
             self._write_on(words)
             return [self._reply(word) for word in words]
 
-        return self._decode_in_batches(self._contexts(inputs), write, len)
+        return answer_in_batches(self, self._contexts(inputs), write, len)
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
         """Return the reply, with the words that the likeliest first tokens lead to as its `top`.
@@ -243,7 +243,7 @@ class CausalModel(GeneratingTransformer, LanguageModel):
         contexts = self._contexts(inputs)
         # Contexts of any lengths can share a tree.
         most_tokens = max(map(len, contexts)) + TOP
-        return self._decode_in_batches(contexts, self._with_top, lambda _: most_tokens)
+        return answer_in_batches(self, contexts, self._with_top, lambda _: most_tokens)
 
     def _with_top(self, contexts: list[Ids], in_full: bool = False) -> list[tuple[Reply, float]]:
         """Return each reply, and the smallest margin of any choice made in a shared pass."""

@@ -26,6 +26,7 @@ from seqfool.models.backends.huggingface.generation import (
 )
 from seqfool.models.backends.network import Seq2SeqNetwork
 from seqfool.models.backends.tensors import Ids, length_mask, pad, replacing
+from seqfool.models.batching import answer_in_batches
 from seqfool.models.speed import kernels
 from seqfool.tasks.reply import cut_off
 
@@ -161,7 +162,7 @@ class Seq2SeqModel(GeneratingTransformer, Seq2SeqNetwork):
             return len(source) + self._output_limit(source) // 2
 
         sources = self.encode(inputs)
-        return self._decode_in_batches(sources, self._generate, tokens, self._output_limit)
+        return answer_in_batches(self, sources, self._generate, tokens, self._output_limit)
 
     def _may_share_a_batch(self, sources: list[Ids]) -> bool:
         """Return whether padding leaves the first step's logits unchanged at these lengths."""
