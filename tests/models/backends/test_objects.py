@@ -1,9 +1,9 @@
 """scikit-learn estimators and a user's own encoder-decoder, against their own answers."""
 
+import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,6 +107,19 @@ def test_an_estimator_that_cannot_be_used_gets_the_remedy(build, remedy):
         seqfool.load(build())
 
 
+FIT_ELSEWHERE = """
+import json, sys, seqfool
+seqfool.load(str.upper)
+assert "sklearn" not in sys.modules
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+pipeline = make_pipeline(CountVectorizer(), LogisticRegression()).fit(*json.loads(sys.argv[1]))
+print(seqfool.load(pipeline).fingerprint())
+assert "torch" not in sys.modules
+"""
+
+
 def test_a_fingerprint_follows_the_fit_and_not_the_process():
     # No test sentence has these words, so only the weights can show the change.
     texts, forest = ["zig", "zag", "zog", "zug"], RandomForestClassifier(2, bootstrap=False)
@@ -117,18 +130,13 @@ def test_a_fingerprint_follows_the_fit_and_not_the_process():
             for labels in ([0, 0, 1, 1], [0, 0, 1, 1], [1, 1, 0, 0])
         )
         assert first == again != other
-    name = "task_toys.objects:classifier"
-    code = (
-        "import sys, seqfool; seqfool.load(str.upper); assert 'sklearn' not in sys.modules; "
-        f"print(seqfool.load({name!r}).fingerprint())"
-    )
+    labels = ["good", "bad", "cat"] + ["none"] * 6
     there = subprocess.check_output(
-        [sys.executable, "-c", code],
-        cwd=Path(__file__).parents[2],
+        [sys.executable, "-c", FIT_ELSEWHERE, json.dumps([ALL, labels])],
         env=os.environ | {"PYTHONHASHSEED": "7"},
         text=True,
     )
-    assert there.strip() == seqfool.load(objects.classifier()).fingerprint()
+    assert there.strip() == seqfool.load(pipeline_of(LogisticRegression(), labels)).fingerprint()
 
 
 class Shared(nn.Module):
