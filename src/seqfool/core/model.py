@@ -136,6 +136,11 @@ class Model(Part, ABC):
 def _as_reply(model: Model, value: Any) -> Reply:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         raise NoAnswerError(f"{model.name} gave {value}, which is no answer.")
+    if not model.task.is_answer(value):
+        raise OutputTypeError(
+            f"{model.name} gave {value!r:.60}, and for the task {model.task.name} it must give "
+            f"{model.task.answer_form}. To give scores or another form, use seqfool.from_function."
+        )
     return Reply(Answer(model.task.show(value), ()), value=value)
 
 

@@ -75,6 +75,8 @@ class Task(Part):
     """This phrase completes "The output is read as"."""
     answers = "answers"
     """Titles use this plural for what the model gives."""
+    answer_form = "any value"
+    """An error describes in these words what `is_answer` accepts."""
     class_noun = "Class"
     """An audit uses this noun for one of `classes_in`."""
     missing_label = "It has no label. Add a label column, or name it with --label-column."
@@ -104,6 +106,10 @@ class Task(Part):
 
     def describe(self) -> str:
         return self.output_type or f"an answer of the task {self.name}"
+
+    def is_answer(self, value: Any) -> bool:
+        """Return whether a value from `Model.predict` has the form that the task's goals read."""
+        return True
 
     def show(self, value: Any) -> str:
         """Return an answer as the string that results hold. Equal answers give equal strings."""

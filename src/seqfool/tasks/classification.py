@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
+from typing import Any
 
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.errors import InputError
@@ -20,6 +22,13 @@ class Classification(Task):
     answers = "labels"
     function_returns = ("probabilities", "logits", "label")
     has_labels = True
+    answer_form = "one label: a string, an integer or a bool"
+
+    def is_answer(self, value: Any) -> bool:
+        label = value.item() if getattr(value, "ndim", None) == 0 else value
+        return (
+            label.is_integer() if isinstance(label, float) else isinstance(label, str | int | Enum)
+        )
 
     def default_goal(self) -> Goal:
         return OtherLabel()

@@ -1,9 +1,11 @@
 """Multi-label classification turns each label on or off by itself."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
@@ -21,6 +23,11 @@ class MultiLabel(Task):
     class_noun = "Label"
     function_returns = ("multilabel",)
     metrics = ("f1",)
+    answer_form = "a list of the names of the labels that are on"
+
+    def is_answer(self, value: Any) -> bool:
+        is_a_list = isinstance(value, list | tuple | Set | np.ndarray)
+        return is_a_list and all(isinstance(each, str) for each in value)
 
     def show(self, value: Any) -> str:
         return ", ".join(sorted(map(str, value))) or "(no label)"

@@ -20,6 +20,10 @@ class NextWord(Task):
     name = "next_word"
     output_type = "the likeliest next word"
     answers = "next words"
+    answer_form = "a word"
+
+    def is_answer(self, value: object) -> bool:
+        return isinstance(value, str)
 
     def default_goal(self) -> Goal:
         return OtherWord()

@@ -97,6 +97,10 @@ class QuestionAnswering(Task):
     output_type = "an answer from the passage"
     function_returns = ("spans", "text")
     metrics = ("exact_match", "f1")
+    answer_form = "a dict with the answer's text, and its start and end in the passage"
+
+    def is_answer(self, value: object) -> bool:
+        return isinstance(value, dict) and "text" in value
 
     def show(self, value: Any) -> str:
         return _text_of(value) or NO_ANSWER

@@ -182,6 +182,7 @@ class Ranking(Task):
     )
     metrics = ("mrr",)
     goal_follows_the_label = True
+    answer_form = "a score for every document"
 
     def __init__(
         self,
@@ -191,6 +192,9 @@ class Ranking(Task):
     ) -> None:
         self.corpus, self.top_k, self.qrels = corpus, top_k, qrels or {}
         self.holds_labels = bool(qrels)
+
+    def is_answer(self, value: object) -> bool:
+        return False  # Only a whole `Ranked` reply holds the scores.
 
     def default_goal(self) -> Goal:
         return LeavesTheTop(self)

@@ -5,9 +5,11 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
+from numbers import Real
 from statistics import pstdev
 
 import numpy as np
@@ -33,6 +35,7 @@ class Regression(Task):
     function_returns = ("number",)
     is_graded = True
     metrics = ("pearson", "spearman")
+    answer_form = "one number"
 
     def __init__(self, probe: Callable[[], list[float]] | None = None) -> None:
         """`probe` gives the bare model's numbers, so that a defence does not change the goal."""
@@ -48,6 +51,9 @@ class Regression(Task):
         deviation = pstdev(numbers) if numbers else 0.0
         is_rounding = deviation <= ROUNDING * max(map(abs, numbers), default=0)
         return 0.0 if is_rounding else float(f"{deviation:.2g}")
+
+    def is_answer(self, value: object) -> bool:
+        return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
     def default_goal(self) -> Goal:
         return MovedNumber(self.spread, is_assumed=True)

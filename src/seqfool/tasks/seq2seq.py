@@ -37,6 +37,10 @@ class Seq2Seq(Task):
     function_returns = ("text",)
     writes_text = True
     is_graded = True
+    answer_form = "a string"
+
+    def is_answer(self, value: object) -> bool:
+        return isinstance(value, str)
 
     def default_goal(self) -> Goal:
         return LowChrf(DEFAULT_CHRF, is_assumed=True)

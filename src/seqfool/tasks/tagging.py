@@ -73,6 +73,12 @@ class Tagging(Task):
     function_returns = ("spans",)
     metrics = ("precision", "recall", "f1")
     quotes_its_input = True
+    answer_form = "a list of dicts, each with a start, an end, a text and a label"
+
+    def is_answer(self, value: object) -> bool:
+        return isinstance(value, list | tuple) and all(
+            isinstance(each, dict) and each.keys() >= Entity.__required_keys__ for each in value
+        )
 
     def show(self, value: Any) -> str:
         written = (f"{each['text'].strip()} [{each['label']}]" for each in value)
