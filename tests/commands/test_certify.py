@@ -46,6 +46,16 @@ def test_a_wrong_answer_is_certified_but_not_counted(tmp_path, cli):
     assert (tmp_path / "c/certified.png").exists()
 
 
+def test_a_counterexample_is_printed_as_an_attack_prints_it(cli):
+    def edit_lines(command, *flags):
+        lines = cli(command, "toys:count_good", "a good", "--edits", "delete", *flags).out
+        return [line for line in lines.splitlines() if line.startswith(("  text", "  edit"))]
+
+    shown = edit_lines("certify")
+    assert shown == edit_lines("attack", "--method", "exhaustive")
+    assert " \u2192 " in shown[1]
+
+
 def test_the_radius_formula():
     assert certified_radius(0.99, 0.01, 0.9) == math.floor(math.log(0.51) / math.log(0.9)) == 6
     assert certified_radius(0.6, 0.4, 0.8) == 0

@@ -1,13 +1,14 @@
 """Print to a terminal. Users' text goes through `Text` objects, never through markup."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from seqfool.core.result import Result, Texts, input_in, original_input
+from seqfool.core.inputs import Edit, Input
+from seqfool.core.result import Result, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
@@ -33,8 +34,23 @@ def labelled(label: str, content: str | Text) -> Text:
     return Text.assemble((f"  {label:<7} ", "dim"), content)
 
 
-def input_lines(record: Texts) -> list[Text]:
-    return [labelled(name, shortened(text)) for name, text in input_in(record).fields.items()]
+def input_lines(original: Input, edits: Sequence[Edit] = ()) -> list[Text]:
+    """Show each field, and mark what `edits` remove from it."""
+    return [labelled(name, _marked(original, edits, name, "added")) for name in original.fields]
+
+
+def edited_lines(original: Input, edits: Sequence[Edit], brief: bool = False) -> list[Text]:
+    """List the edits, and show each edited field with what they add marked."""
+    fields = dict.fromkeys(edit.field for edit in edits)
+    return [
+        labelled("edits", edits_text(original, edits, brief)),
+        *(labelled("edited", _marked(original, edits, name, "removed")) for name in fields),
+    ]
+
+
+def _marked(original: Input, edits: Sequence[Edit], field: str, without: str) -> Text:
+    cut = pieces(original.field(field), edits, field)
+    return Text.assemble(*((text, _STYLES[kind]) for kind, text in cut if kind != without))
 
 
 def print_facts(rows: Iterable[tuple[str, str]]) -> None:
@@ -72,19 +88,12 @@ def print_result(result: Result, caption: str | None = None) -> None:
     if caption:
         lines = [Text.assemble(f"#{result.id} ", status, f". {caption}")]
     original = original_input(result)
-
-    def marked(name: str, without: str) -> Text:
-        cut = pieces(original.field(name), result.edits, name)
-        return Text.assemble(*((text, _STYLES[kind]) for kind, text in cut if kind != without))
-
-    lines += [labelled(name, marked(name, "added")) for name in original.fields]
+    lines += input_lines(original, result.edits)
     lines += [labelled(visible(name), text) for name, text in column_texts(result)]
     if result.output is not None:
         lines.append(labelled("output", answer_text(result.output, result.top, result.value)))
     if result.edits:
-        edited_fields = dict.fromkeys(edit.field for edit in result.edits)
-        lines.append(labelled("edits", edits_text(result, brief=bool(caption))))
-        lines += [labelled("edited", marked(name, "removed")) for name in edited_fields]
+        lines += edited_lines(original, result.edits, brief=bool(caption))
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 

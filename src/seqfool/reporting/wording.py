@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
-from seqfool.core.inputs import MAIN_FIELD, Edit
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.result import STATUSES, Likely, Result, edited_input, original_input
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.summary import Summary
@@ -78,12 +78,11 @@ def edited_answer_text(result: Result) -> str:
     return answer_text(result.adversarial_output, result.adversarial_top, result.adversarial_value)
 
 
-def edits_text(result: Result, brief: bool = False) -> str:
-    original = original_input(result)
+def edits_text(original: Input, edits: Sequence[Edit], brief: bool = False) -> str:
     changes = [
         f"[{conspicuous(original.field(edit.field)[edit.start : edit.end])} \u2192 "
         f"{conspicuous(edit.replacement)}] at {_place(edit)}"
-        for edit in result.edits
+        for edit in edits
     ]
     is_cut = brief and len(changes) > EDITS_IN_BRIEF
     return ", ".join([*changes[:EDITS_IN_BRIEF], "and more"] if is_cut else changes)
@@ -99,7 +98,7 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
     for name, text in original.fields.items():
         yield f"{name + ':':<8}{shortened(text)}"
     yield f"output: {answer_text(success.output, success.top, success.value)}"
-    yield f"edits:  {edits_text(success, brief)}"
+    yield f"edits:  {edits_text(original, success.edits, brief)}"
     for name in dict.fromkeys(edit.field for edit in success.edits):
         yield f"edited: {shortened(edited.field(name))}"
     yield f"{'crash: ' if success.crash else 'output:'} {edited_answer_text(success)}"

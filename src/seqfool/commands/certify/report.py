@@ -7,13 +7,21 @@ from typing import Any, NotRequired, TypedDict
 from rich.text import Text
 
 from seqfool.core.example import Example, Label
+from seqfool.core.inputs import Edit
 from seqfool.core.result import FORMAT_VERSION, Texts, input_in
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.statistics import Interval, rate, wilson_interval
 from seqfool.reporting.figures import Drawing, Figure, canvas, label, line_styles, rates_by_count
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.page import Section
-from seqfool.reporting.terminal import input_lines, labelled, print_lines, print_prose, print_table
+from seqfool.reporting.terminal import (
+    edited_lines,
+    input_lines,
+    labelled,
+    print_lines,
+    print_prose,
+    print_table,
+)
 from seqfool.reporting.wording import BRACKETS, Table, with_interval
 
 ROWS_OF_THE_TABLE = 12
@@ -146,11 +154,15 @@ def print_certificate(record: Certificate) -> None:
     elif record["untested"]:
         detail = "untested"
     lines = [Text.assemble(f"#{record['id']} ", verdict, f": {visible(detail)}")]
-    lines += input_lines(record)
+    original, found = input_in(record), record["counterexample"]
+    # A certificate does not hold the original of any other column that was edited.
+    edits = [Edit(**each) for each in found["edits"]] if found and not found["columns"] else []
+    lines += input_lines(original, edits)
     if record["output"] is not None:
         lines.append(labelled("output", shortened(record["output"])))
-    if found := record["counterexample"]:
-        lines.append(labelled("edited", shortened(input_in(found).joined())))
+    if found:
+        unmarked = labelled("edited", shortened(input_in(found).joined()))
+        lines += edited_lines(original, edits) if edits else [unmarked]
         lines.append(labelled("gives", shortened(found["crash"] or found["output"] or "")))
     print_lines(*lines, *(labelled("note", visible(note)) for note in record["notes"]), Text())
 

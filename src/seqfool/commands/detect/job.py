@@ -16,7 +16,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.language import Language
 from seqfool.core.model import Model, full_fingerprint
-from seqfool.core.result import FORMAT_VERSION, Texts, example_in
+from seqfool.core.result import FORMAT_VERSION, Texts, example_in, input_in
 from seqfool.data.languages import fingerprint_unless_english, language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.detector import (
@@ -298,7 +298,7 @@ def print_detection(record: Detection) -> None:
         return
     verdict = ("flagged", "bold red") if record["flagged"] else ("passed", "green")
     scores = f", score {record['score']:.1f}, threshold {record['threshold']:.1f}"
-    lines = [Text.assemble(f"#{record['id']} ", verdict, scores), *input_lines(record)]
+    lines = [Text.assemble(f"#{record['id']} ", verdict, scores), *input_lines(input_in(record))]
     if record["flagged"]:
         lines.append(labelled("suspect", f"[{shortened(span['text'])}] at {span['start']}"))
     print_lines(*lines, labelled("output", shortened(record["output"] or "")), Text())
