@@ -96,9 +96,11 @@ def registered(group: str, name: str) -> Any:
 
 
 class Registry:
-    def __init__(self, what: str, group: str, built_in: Collection[str] = ()) -> None:
-        """Messages call the part `what`, and `group` names its entry points."""
-        self.what, self.group, self.built_in = what, group, built_in
+    def __init__(
+        self, what: str, group: str, built_in: Collection[str] = (), hint: str = ""
+    ) -> None:
+        """Messages call the part `what`, and end with `hint`. `group` names its entry points."""
+        self.what, self.group, self.built_in, self.hint = what, group, built_in, hint
 
     def is_built_in(self, given: object) -> bool:
         return isinstance(given, str) and given in self.built_in
@@ -137,4 +139,5 @@ class Registry:
             return found
         names = [*self.built_in, *sorted(entry_points(group=f"seqfool.{self.group}").names)]
         choices = f"Choose from: {', '.join(names)}. Or give" if names else "Give"
-        raise InputError(f"Unknown {self.what} {name!r}. {choices} yours as package.module:name.")
+        message = f"Unknown {self.what} {name!r}. {choices} yours as package.module:name."
+        raise InputError(f"{message} {self.hint}".rstrip())

@@ -66,7 +66,12 @@ BUILT_IN_CONSTRAINTS: dict[str, Callable[[SearchOptions], FieldConstraint]] = {
 }
 """A constraint applies if the option of that name is set."""
 
-METHODS = Registry("method", "methods", BUILT_IN_METHODS)
+METHODS = Registry(
+    "method",
+    "methods",
+    BUILT_IN_METHODS,
+    "For a recipe of TextAttack, see docs/from-textattack.md.",
+)
 EDIT_KINDS = Registry("kind of edit", "edits", BUILT_IN_KINDS)
 CONSTRAINTS = Registry("constraint", "constraints")
 FOR_ANY_UNIT = [name for name, method in BUILT_IN_METHODS.items() if not method.needs_words]
