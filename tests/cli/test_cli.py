@@ -129,6 +129,7 @@ def test_predict_shows_ten_words(cli):
         (["attack", "toys:count_good", CONTEXT, "--target", "7"], "labels are"),
         (["attack", "ptb-lstm", CONTEXT, "--position", "4"], "from -4 to 3"),
         (["attack", "ptb-lstm", CONTEXT, "--method", "magic"], "Choose from: guided"),
+        (["attack", "ptb-lstm", CONTEXT, "--method", "textfooler"], "docs/from-textattack.md"),
         (["attack", "ptb-lstm", CONTEXT, "--edits", "melt"], "Unknown kind of edit"),
         (["attack", "ptb-lstm", CONTEXT, "--max-edits", "0"], "at least 1"),
         (["attack", "ptb-lstm", CONTEXT, "--epsilon", "1"], "--epsilon is the step of fgsm"),
@@ -143,6 +144,15 @@ def test_predict_shows_ten_words(cli):
         (["attack", "ptb-lstm", "--input", "missing.txt"], "Cannot read missing.txt"),
         (["train", "corrector", "--out", "x"], "needs data"),
         (["report", ".", "--out", "x.html"], "holds no run"),
+        (["report", ".", "--out", "x.pdf"], "ends in .html, .md or .tex"),
+        (["attack", "ptb-lstm", CONTEXT, "--judge", "ptb-lstm"], "--judge is for"),
+        (["attack", "ptb-lstm", CONTEXT, "--encoder", "any"], "--encoder measures"),
+        (["attack", "ptb-lstm", CONTEXT, "--config", "missing.toml"], "Check --config"),
+        (["attack", "ptb-lstm", "--input", "a.csv", "--label-map", "0"], "Cannot read --label-map"),
+        (["detect", "ptb-lstm", CONTEXT, "--false-alarms", "0.1"], "Give some with --clean"),
+        (["evaluate", "ptb-lstm"], "Give the rows with --input"),
+        (["serve", "--workers", "2"], "runs in one process"),
+        (["train", "lm"], "--out is missing"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -153,6 +163,14 @@ def test_bad_input_gets_a_short_message(arguments, message, cli, tmp_path, monke
     assert message in outcome.err
     assert outcome.err.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_exits_does_not_pass_for_success(cli, tmp_path, monkeypatch):
+    source = "import sys\n\ndef model(text):\n    return text != 'zebra' or sys.exit(0)\n"
+    (tmp_path / "exiting.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    outcome = cli("attack", "exiting:model", "zebra")
+    assert (outcome.status, "called sys.exit(0)" in outcome.err) == (1, True)
 
 
 def test_text_stays_text_in_a_terminal(cli):
@@ -169,5 +187,5 @@ def test_invisible_edits_are_shown(cli):
 def test_a_file_gets_a_summary(cli, tmp_path):
     (tmp_path / "a.txt").write_text("good\nso good\n")
     out = cli("attack", "toys:count_good", "--input", tmp_path / "a.txt").out
-    for figure in ("Clean accuracy", "under attack", "95% interval", "edit budget", "queries"):
-        assert figure in out
+    for metric in ("Clean accuracy", "under attack", "95% interval", "edit budget", "queries"):
+        assert metric in out

@@ -18,6 +18,15 @@ def test_export_keeps_formulas_as_text(tmp_path):
     assert json.loads(rows[0]["edits"])[0]["field"] == "text"
 
 
+def test_an_export_with_a_row_in_error_is_replaced_but_a_longer_one_is_not(tmp_path):
+    rows, path = ["good", " ", "so good"], tmp_path / "a.csv"
+    for limit in (2, 3):
+        seqfool.export(seqfool.attack(toys.count_good, rows, limit=limit), path)
+    with pytest.raises(seqfool.InputError, match="not an export of this run"):
+        seqfool.export(seqfool.attack(toys.count_good, rows, limit=2), path)
+    assert "so good" in path.read_text("utf-8-sig")
+
+
 def test_an_export_replaces_only_an_export_of_the_same_run(tmp_path):
     data, exported = tmp_path / "rows.csv", tmp_path / "results.csv"
     data.write_text("text\n=good\nso good\n")

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -165,6 +166,11 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
     with pytest.raises(seqfool.InputError, match="Upgrade seqfool"):
         seqfool.load_run(tmp_path)
+
+
+def test_a_run_says_what_it_holds():
+    run = seqfool.attack(toys.count_good, ["good", " "])
+    assert re.fullmatch(r"<Run of guided on .*count_good: 1 broken, 1 error>", repr(run))
 
 
 def test_the_summary():

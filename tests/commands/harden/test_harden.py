@@ -168,6 +168,16 @@ def test_the_command_ends_with_audits_of_unseen_rows(tmp_path, cli):
     assert "(after): within the noise" in " ".join(cli(*command).out.split())
 
 
+def test_rows_that_are_held_out_are_audited_and_never_trained_on(tmp_path):
+    options = QUICK | {"audit_rows": 1, "held_out": LABELLED[:3]}
+    record = seqfool.harden("toys:bag", LABELLED, out=tmp_path, **options)
+    assert record["rows"] == len(LABELLED) - 3
+    (audited,) = seqfool.load_run(tmp_path / "after")
+    assert audited.text in [row["text"] for row in LABELLED[:3]]
+    with pytest.raises(seqfool.InputError, match="Every row is held out"):
+        seqfool.harden("toys:bag", LABELLED[:3], out=tmp_path / "none", **options)
+
+
 def test_what_cannot_be_hardened_is_refused(tmp_path):
     with pytest.raises(seqfool.InputError, match="no weights"):
         seqfool.harden(toys.count_good, ROWS, out=tmp_path)
