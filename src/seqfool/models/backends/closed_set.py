@@ -9,13 +9,13 @@ import numpy as np
 
 from seqfool.core.arrays import Array, best_first, softmax, to_numpy
 from seqfool.core.capabilities import Scores, Window
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import answer_in_batches, run_in_batches
-from seqfool.tasks.classification import label_named, listed_label
+from seqfool.tasks.classification import Classification, label_named, listed_label
 
 Row = tuple[Any, ...]
 
@@ -95,3 +95,25 @@ class ClosedSetModel(Model, Window, Scores):
         if label is None:
             label = listed_label(text, self.labels, self.name)
         return Answer(label, (self.index[label],))
+
+
+class TextClassifier(ClosedSetModel):
+    """A backend that scores texts by itself sets `labels`, and defines only `probabilities`."""
+
+    task = Classification()
+    output_type = "the probability of each label"
+
+    @abstractmethod
+    def probabilities(self, texts: list[str]) -> Array:
+        """Return a row for each text, with a column for each label."""
+
+    def encode(self, inputs: Sequence[Input]) -> list[Row]:
+        return [(each.seen(),) for each in inputs]
+
+    def _checked_logits(self, rows: list[Row], steps: int) -> Array:
+        table = np.asarray(self.probabilities([text for (text,) in rows]), dtype=float)
+        if table.shape != (len(rows), len(self.labels)) or (table < 0).any():
+            raise OutputTypeError(f"{self.name} must give each text a probability for each label.")
+        if not np.isfinite(table).all():
+            raise NoAnswerError(f"{self.name} gave a probability that is not a number.")
+        return logits_from(table)[:, None]
