@@ -321,11 +321,11 @@ def test_a_share_of_foreign_rows_is_noticed_and_a_stray_one_is_not():
 
 def test_no_gate_passes_on_foreign_text(tmp_path, caplog):
     caplog.set_level(logging.WARNING)
-    audit = seqfool.audit(ANY_MODEL, GERMAN, fail_under=0.5)
+    audit = seqfool.audit(ANY_MODEL, GERMAN, fail_under=0.5, advice_share=0)
     assert (audit["accuracy"]["typos"]["1"], audit["passed"]) == (1, False)
     assert "--language" in audit["failure"]
     assert "--language de" in audit["warnings"][0]
-    audit = seqfool.audit(ANY_MODEL, GERMAN, fail_under=0.5, language="de")
+    audit = seqfool.audit(ANY_MODEL, GERMAN, fail_under=0.5, advice_share=0, language="de")
     assert audit["passed"]
     assert "äöüß" in audit["threat_model"]
 

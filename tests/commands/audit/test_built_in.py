@@ -222,3 +222,10 @@ def test_a_tagger_is_grouped_by_entity_type():
         "LOC": 1,
         "PER": 2,
     }
+
+
+def test_the_smallest_of_many_groups_are_joined(costly):
+    shops = [f"shop {number}" for number in (0, *range(14))]
+    audit = audit_of(has_prize, [{"text": "ox", "shop": shop} for shop in shops], by="shop")
+    rows = {name: group["rows"] for name, group in groups_of(audit, "shop").items()}
+    assert (len(rows), rows["shop 0"], rows["(all others)"]) == (12, 2, 3)

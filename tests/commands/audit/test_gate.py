@@ -509,3 +509,42 @@ def test_a_sampled_gate_builds_a_rows_edit_space_once_and_still_sees_its_answer_
     found = audit(model, ["wonderful weather"], gate="natural_typos", rate=0.2, fail_under=0.6)
     assert (len(searches), found["draws"]) == (1, 256)
     assert "answers at random" in found["failure"]
+
+
+@pytest.mark.parametrize(
+    ("gate", "progress"),
+    [("typos", "0 of 2 rows have been searched"), *zip(SAMPLED, ["0 draws"] * 2, strict=True)],
+)
+def test_a_gate_that_gets_no_time_is_undecided(gate, progress):
+    found = audit(steady, ["some text", "more text"], gate=gate, fail_under=0.1, minutes=1e-9)
+    assert (found["verdict"], found["bounds"]) == ("undecided", [0, 1])
+    assert progress in found["failure"]
+
+
+def test_a_row_that_allows_no_typo_counts_against_a_gate_on_any_edit():
+    found = audit(steady, ["ox", "12"], gate="any_edit", fail_under=0.6)
+    assert "counting 1 untested row" in found["failure"]
+
+
+def test_a_small_change_that_takes_the_whole_text_prevents_a_variations_proof():
+    def reply(text):
+        return (
+            "We will send you the parcel within "
+            + ("nine" if text.isupper() else "five")
+            + " days."
+        )
+
+    found = audit(reply, ["my parcel"], gate="case", fail_under=1, returns="text")
+    assert (found["verdict"], found["variations"]["case"]["proved"]) == ("undecided", None)
+
+
+def test_natural_typos_that_the_constraints_refuse_are_not_withstood():
+    def one_word(before, after):
+        return sum(a != b for a, b in zip(before.split(), after.split(), strict=False)) <= 1
+
+    found = audit(steady, ["wonderful weather"], rate=1, constraints=[one_word])
+    assert (found["accuracy"]["human_typos"]["1"], found["accuracy"]["natural_typos"]["1"]) == (
+        1,
+        0,
+    )
+    assert "allowed by one_word" in found["threat_model"]

@@ -234,3 +234,19 @@ def test_a_model_that_samples_only_on_a_row_that_it_gets_wrong_passes_no_gate():
     audit = seqfool.audit(model, rows, fail_under=0.5, advice_share=0)
     assert (audit["passed"], audit["errors"]) == (False, 0)
     assert "answers at random" in audit["failure"]
+
+
+def test_a_gate_that_breaks_a_proved_row_has_every_stored_row_done_again(tmp_path, caplog, no_page):
+    model = Retrained()
+    job = partial(seqfool.audit, model, model.texts, out=tmp_path, advice_share=0, same_model=True)
+    assert job()["proved"]["typos"] == 1
+    model.weak = True
+    again = job(fail_under=1)
+    assert (again["passed"], again["proved"]["typos"]) == (False, 0.75)
+    assert "The model has changed since row 3" in caplog.text
+
+
+def test_the_proofs_of_a_gate_are_added_to_rows_that_were_only_searched(tmp_path, costly, no_page):
+    model = Retrained()
+    job = partial(seqfool.audit, model, ["elk"], out=tmp_path, advice_share=0, same_model=True)
+    assert [job(**gate)["proved"]["typos"] for gate in ({}, {"fail_under": 1})] == [None, 1]
