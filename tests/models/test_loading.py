@@ -524,3 +524,10 @@ def test_a_loaded_checkpoint_does_not_keep_its_file_mapped(tmp_path):
 def test_a_bad_device_is_refused_for_a_function_that_is_named(device, message):
     with pytest.raises(seqfool.InputError, match=message):
         seqfool.load("string:capwords", device=device)
+
+
+def test_an_adapter_that_is_no_lora_is_refused(tmp_path):
+    pytest.importorskip("peft")
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "PROMPT_TUNING"}')
+    with pytest.raises(seqfool.InputError, match="only LoRA is loaded"):
+        seqfool.load(tmp_path)

@@ -150,3 +150,19 @@ def test_a_damaged_checkpoint(damage, message, tmp_path, cli):
     path.write_bytes(damage(path.read_bytes()))
     outcome = cli("predict", tmp_path, "text")
     assert (outcome.status, message in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
+def test_a_folder_that_holds_a_model_is_not_trained_into(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(seqfool.InputError, match="Choose another --out"):
+        seqfool.train("classifier", reviews(), out=tmp_path, steps=1)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_loss_that_is_no_number_stops_training_before_a_model_is_saved(tmp_path, monkeypatch):
+    loss = "seqfool.training.classifier.ClassifierJob.loss"
+    monkeypatch.setattr(loss, lambda job, step: torch.tensor(torch.nan))
+    with pytest.raises(seqfool.SeqfoolError, match="diverged at step 0"):
+        seqfool.train("classifier", reviews(), out=tmp_path, steps=1)
+    assert not (tmp_path / "model.safetensors").exists()

@@ -602,3 +602,45 @@ def test_a_function_of_pairs():
 def test_a_function_that_gives_nonsense(function, message):
     with pytest.raises(seqfool.SeqfoolError, match=message):
         seqfool.predict(function, "text")
+
+
+@pytest.mark.parametrize(
+    ("odd", "error", "message"),
+    [
+        ([[0.5, 0.5]], OutputTypeError, "1 answers for 2 strings"),
+        (None, NoAnswerError, "gave None"),
+    ],
+)
+def test_a_batch_that_lacks_an_answer_is_not_matched_to_its_texts(odd, error, message):
+    model = seqfool.from_function(lambda texts: odd if TEXT in texts else list(map(both, texts)))
+    with pytest.raises(error, match=message):
+        model.predict([Input.of("a cat"), Input.of(TEXT)])
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "message"),
+    [([0.2, 0.7], [-3.0, 0.7], "Apply a sigmoid"), (["news"], [0.2, 0.7], "a list of labels")],
+)
+def test_a_multilabel_output_of_another_form_is_a_contradiction(usual, odd, message):
+    with pytest.raises(OutputTypeError, match=message):
+        output_of(seqfool.from_function(switch(usual, odd), returns="multilabel"))
+
+
+def pair_scores(odd):
+    return lambda pairs: [odd if is_hit(query) else len(text) / 2 for query, text in pairs]
+
+
+@pytest.mark.parametrize(
+    ("function", "task"),
+    [
+        (pair_scores(None), "ranking"),
+        (pair_scores(math.nan), "ranking"),
+        (switch(both, None), "retrieval"),
+        (switch(both, [math.nan, 1.0]), "retrieval"),
+    ],
+)
+def test_a_query_without_a_score_or_a_vector_gets_no_ranking(function, task):
+    model = seqfool.load(function, task=task, corpus=["one", "another"])
+    assert output_of(model, "a cat")
+    with pytest.raises(NoAnswerError):
+        output_of(model)

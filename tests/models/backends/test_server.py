@@ -11,6 +11,7 @@ import pytest
 from mock_server import running, sentiment
 
 import seqfool
+from seqfool.core.inputs import Input
 from seqfool.models.backends.server import connection
 from seqfool.models.backends.server.session import PROBE
 from seqfool.models.uses.reply_choices import NO_CHOICE
@@ -438,3 +439,11 @@ def test_options_that_do_not_fit_are_refused(server, monkeypatch):
     with pytest.raises(seqfool.InputError, match="server extra"):
         attack(server, "good")
     assert not server.requests
+
+
+@pytest.mark.parametrize("reason", ["abort", "error"])
+def test_a_reply_that_the_server_broke_off_is_no_answer(server, reason):
+    model = seqfool.load("tiny", base_url=server.url)
+    server.fault = lambda prompt, body: answered({"content": "Negative"}, reason)
+    with pytest.raises(ConnectionError, match="broke off its reply"):
+        model.reply(Input.of("good"))

@@ -1,5 +1,6 @@
 """Users' own PyTorch modules, and the examples."""
 
+import math
 import runpy
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import toys
 from torch import nn
 
 import seqfool
+from seqfool.core.inputs import Input
 
 ROOT = Path(__file__).parents[3]
 SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/own_parts.py"})
@@ -164,3 +166,38 @@ def test_a_module_of_two_arguments_is_asked_for_its_decode():
 
     with pytest.raises(seqfool.InputError, match=r"'target'.*give `decode`"):
         seqfool.from_torch(Translator(256, 4), lambda text: list(text.encode()))
+
+
+class Bigrams(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.embedding = nn.Embedding(256, 256)
+
+    def forward(self, ids):
+        return self.embedding(ids)
+
+
+def test_a_language_model_of_ones_own_gives_surprisals_and_forces_a_continuation():
+    module, vocabulary = Bigrams(), list(map(chr, range(256)))
+    model = seqfool.from_torch(module, lambda text: list(text.encode()), vocabulary)
+    table = module.embedding.weight.detach()
+    (found,) = model.surprisals(["abc"])
+    nats = -table.log_softmax(dim=1)[list(b"ab"), list(b"bc")]
+    assert [each.bits for each in found] == pytest.approx((nats / math.log(2)).tolist())
+    tokens = model.tokenise(Input.of("ab"))
+    logits = model.forced_logits(tokens, model.vectors(tokens.ids), model.continuation("cd"))
+    assert torch.equal(logits, table[list(b"b c")])
+
+
+@pytest.mark.parametrize(
+    ("module", "labels", "remedy"),
+    [
+        (nn.Linear(1, 2), None, "`embedding=`"),
+        (Bigrams(), None, "vocabulary as `labels`"),
+        (toys.Bag(), list("abcdefg"), "one label a score"),
+    ],
+)
+def test_a_module_that_cannot_be_used_gets_the_remedy(module, labels, remedy):
+    with pytest.raises(seqfool.InputError, match=remedy):
+        seqfool.from_torch(module, toys.to_bytes, labels)

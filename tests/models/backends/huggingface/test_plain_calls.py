@@ -269,3 +269,19 @@ def test_t5_small():
     assert result.adversarial_output == plain_generation(
         model.module, model.tokenizer, prefix + result.adversarial, 64
     )
+
+
+def test_perplexity_is_that_of_the_models_own_loss():
+    module, tokenizer = toys.tiny_gpt()
+    ids = tokenizer(TEXT, return_tensors="pt")["input_ids"]
+    found = seqfool.load((module, tokenizer)).perplexity([Input.of(TEXT)])
+    assert found["tokens"] == ids.shape[1] - 1
+    plain = module.eval()(ids, labels=ids).loss.exp().item()
+    assert found["perplexity"] == pytest.approx(plain, rel=1e-4)
+
+
+def test_the_next_word_is_read_inside_a_template_by_a_decoder_of_its_own():
+    bare = toys.model("gpt")
+    model = seqfool.load(bare, task="next_word", template="he said {text}")
+    assert toys.outputs(model, [TEXT]) == toys.outputs(bare, [f"he said {TEXT}"])
+    assert (model.decoder.model, bare.decoder.model) == (model, bare)
