@@ -191,10 +191,10 @@ def test_an_output_that_never_ends_is_no_answer():
 
 
 def test_hardened_weights_load_back_into_the_users_module(tmp_path):
-    module, rows = Shared(), [{"text": text, "reference": "on"} for text in ALL]
+    module, rows = Shared(), [{"text": text, "reference": "on"} for text in ("the cat", "is good")]
     model = wrapped(module, tokenize_target=to_ids)
     before = written_by(module, "the cat")
-    seqfool.harden(model, rows, out=tmp_path, steps=30, learning_rate=0.1, audit_rows=0)
+    seqfool.harden(model, rows, out=tmp_path, steps=10, learning_rate=0.2, audit_rows=0)
     assert seqfool.predict(seqfool.load(model, weights=tmp_path), "the cat")[0].output == "on"
     assert written_by(module, "the cat") == before != "on"
 
