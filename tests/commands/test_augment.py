@@ -289,6 +289,12 @@ def test_augment_leaves_other_numbers_alone(tmp_path):
         assert {name: each.columns[name] for name in more} == more
 
 
+def test_augment_leaves_an_answer_without_offsets_in_its_passage(tmp_path):
+    row = {"question": "Which town was reached?", "context": TEXT, "answer": "Tromso"}
+    for each in augmented(row, tmp_path):
+        assert set(each.pair.split()) & set(TEXT.split()) == {"Tromso"}
+
+
 def test_augment_puts_each_part_of_a_text_back(tmp_path):
     row = {"instruction": "Shorten something", "input": "Several ferries", "output": "Boats"}
     for name in ("out.jsonl", "out.csv"):

@@ -57,6 +57,10 @@ def texts(rows):
         ("a.csv", "text\na\n", {"encoding": "morse"}, "Unknown encoding 'morse'"),
         ("a.csv", "text\na\n", {"encoding": "utf-16"}, "not valid utf-16 at line 1"),
         ("a.csv", "text\na\n", {"sheet": "test"}, "Unknown option 'sheet'"),
+        ("a.csv", "text\na\n", {"columns": {"label": "stars"}}, "matches 0 of the columns"),
+        ("a.txt", "a film\n", {"columns": {"text": "body"}}, "plain text, with no columns"),
+        ("a.conll", "Ann B-PER\n", {"columns": {"label": "ner"}}, "a number from 1 to 2"),
+        ("a.csv", bytes(range(32)) * 9, {}, "not a text file in a usual encoding"),
     ],
 )
 def test_an_ambiguous_file_is_asked_about(name, content, options, message, read):
@@ -266,3 +270,22 @@ def test_lines_that_end_in_a_label_get_a_warning(tmp_path, caplog):
 def test_a_text_that_names_a_missing_file_gets_a_warning(caplog):
     seqfool.predict(lambda text: "a", "data/reviews.csv")
     assert "--input" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "problem"),
+    [
+        ("a.conll", "Ann B-PER\nsat\n\nBob B-PER\n", {}, "Line 2 has 1 columns"),
+        ("a.txt", "1\n0 bad film\n", {"format": "label-first"}, "Line 1 is not a label and a text"),
+        (
+            "a.jsonl",
+            '{"tokens": ["a", "b"], "ner_tags": ["O"]}\n{"tokens": ["c"], "ner_tags": ["O"]}\n',
+            {},
+            "2 tokens and 1 tags",
+        ),
+    ],
+)
+def test_a_misshapen_row_is_an_error_of_its_own(name, content, options, problem, read):
+    bad, good = read(name, content, **options)
+    assert problem in bad.problem
+    assert good.problem is None

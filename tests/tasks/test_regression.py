@@ -18,6 +18,14 @@ def test_correlations_are_those_of_numpy():
     assert scores["mean_error"] == pytest.approx(4.5 / 4)
 
 
+@pytest.mark.parametrize("label", ["good", "inf"])
+def test_a_label_that_is_no_number_is_an_error(label):
+    rows = [("film", label), ("film", 4)]
+    bad, good = seqfool.attack(length, rows, returns="number", min_change=1)
+    assert "is no number" in bad.error
+    assert good.status == "success"
+
+
 @pytest.mark.parametrize(("target", "edits"), [(6, 2), (3, 1)])
 def test_a_number_is_driven_towards_its_target(target, edits):
     (result,) = seqfool.attack(length, "film", returns="number", target=target)

@@ -213,6 +213,25 @@ def test_a_proof_follows_the_corrections_on_every_task(name):
     assert "robust" in verdicts
 
 
+def test_a_written_answer_wins_the_vote_by_its_mean_log_probability():
+    counts = {"the": 9, "company": 9, "said": 5, "sold": 5, "paid": 5, "sand": 5, "sail": 5}
+    language = seqfool.Language.from_words("Market", counts)
+    bare, texts = seqfool.load("ptb-lstm"), ["the company sald", "the company xaid", "the saix"]
+    corrector = ContextCorrector(Context.parse(language, "model=none:votes=6"), "cpu")
+    winners = []
+    for text in texts:
+        inputs, weights = zip(*corrector.ballot_of(Input.of(text)), strict=True)
+        answers = {reply.output: reply.answer for reply in bare.replies(inputs)}
+        assert len(answers) > 1
+        support = {
+            word: bare.scores.rate(inputs, [answer] * len(inputs)).log_probs.sum(axis=1) @ weights
+            for word, answer in answers.items()
+        }
+        winners.append(max(support, key=support.get))
+    model = seqfool.defend(bare, VOTING, language=language)
+    assert model(texts) == [model.reply(Input.of(text)).output for text in texts] == winners
+
+
 def test_spans_point_into_the_raw_text():
     def cities(text):
         return [(found.start(), found.end(), "LOC") for found in re.finditer("London", text)]
