@@ -9,7 +9,6 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from seqfool.cli import main
-from seqfool.reporting.figures import Figure
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -30,22 +29,6 @@ def _temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _reused_pictures():
-    """Every figure is drawn, but only a module's first of each kind is saved, which is slow."""
-    render, saved = Figure.render, {}
-
-    def render_once(figure, formats):
-        missing = [each for each in formats if (figure.name, each) not in saved]
-        drawing, files = render(figure, missing)
-        saved.update({(figure.name, each): files[each] for each in missing})
-        return drawing, {each: saved[figure.name, each] for each in formats}
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Figure, "render", render_once)
         yield
 
 

@@ -61,11 +61,10 @@ def test_a_gate_proves_the_lines_that_its_own_includes(register, costly):
     assert (found["passed"], found["proved"]["typos"] == 1) == (False, False)
 
 
-def test_the_help_of_the_gate_names_every_line(cli):
-    words = re.findall(r"\w+", cli("audit", "--help").out)
-    assert {name for name, line in LINES.items() if line.table != "variations"} <= set(words)
-    assert "a variation such as case" in " ".join(words)
-    assert LINES["case"].table == "variations"
+def test_the_help_of_the_gate_names_only_real_lines(cli):
+    text = " ".join(cli("audit", "--help").out.split())
+    named = re.search(r"such as (typos, .*?) or (\w+)\.", text)
+    assert {*named[1].split(", "), named[2]} <= set(LINES)
 
 
 def test_a_line_named_without_a_threshold_is_said_to_be_no_gate(cli, tmp_path, caplog):

@@ -26,8 +26,8 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     gate: Annotated[
         str,
         Option(
-            "The line for --fail-under: typos, natural_typos, human_typos, random_typos, any_edit, "
-            "or a variation such as case.",
+            "The line for --fail-under, such as typos, natural_typos, human_typos, random_typos, "
+            "any_edit or case.",
             default="typos",
         ),
     ]
