@@ -8,11 +8,6 @@ import seqfool
 CLOSE_LOOK = {"top", "gradient", "steps", "confidence", "methods"}
 
 
-@pytest.fixture(scope="module")
-def _reused_pictures():
-    """Save every picture here, since users' text may fail only once it is laid out."""
-
-
 def stems(folder, suffix):
     return {path.stem for path in folder.glob(f"*.{suffix}")}
 
