@@ -192,6 +192,13 @@ class Runtime(Trait):
         return nullcontext()
 
 
+class Guarding(Trait):
+    """Say whether a model flags answers, and what that guarantees."""
+
+    may_flag = False
+    """If true, reports show three shares: right, flagged and silently wrong."""
+
+
 class Window(Trait):
     """Say how much of an input a model reads."""
 

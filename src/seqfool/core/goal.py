@@ -192,7 +192,12 @@ class FunctionGoal(Goal):
 
 
 def is_met(goal: Goal, clean: Observation, edited: Observation) -> bool:
-    """Ask the goal, and refuse None: a forgotten `return` would make every model robust."""
+    """Ask the goal, and refuse None: a forgotten `return` would make every model robust.
+
+    A flagged answer meets no goal, since it is not wrong in silence. Nor is it a right answer.
+    """
+    if edited.flagged:
+        return False
     verdict = goal.is_met(clean, edited)
     if verdict is None:
         raise JobError(f"The goal {goal.name} gave None. It must return True or False.")

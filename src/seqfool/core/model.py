@@ -180,7 +180,13 @@ class Observation(Prediction):
 
     def to_dict(self) -> dict[str, Any]:
         return Prediction(
-            id=self.id, **texts_of(self.input), output=self.output, top=self.top, value=self.value
+            id=self.id,
+            **texts_of(self.input),
+            output=self.output,
+            top=self.top,
+            value=self.value,
+            flagged=self.flagged,
+            suspect=self.suspect,
         ).to_dict()
 
 
@@ -191,6 +197,8 @@ def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Ob
         output=reply.output,
         top=reply.top,
         value=reply.output if reply.value is None else reply.value,
+        flagged=reply.flagged,
+        suspect=reply.suspect,
         model=model,
         example=example,
         input=strings,

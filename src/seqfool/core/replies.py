@@ -15,7 +15,7 @@ import numpy as np
 
 from seqfool.core.arrays import Array, is_tensor, logsumexp, softplus, to_numpy
 from seqfool.core.inputs import Input
-from seqfool.core.result import Likely
+from seqfool.core.result import Likely, Suspect
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -111,6 +111,12 @@ class Reply:
     """The answer's own ratings are kept, if the pass that made it gave them at no cost."""
     value: Any = None
     """The answer is kept as the model gave it, if that is no string."""
+    suspect: Suspect | None = field(default=None, kw_only=True)
+    """A guard has flagged the answer because of this word."""
+
+    @property
+    def flagged(self) -> bool:
+        return self.suspect is not None
 
     @property
     def output(self) -> str:

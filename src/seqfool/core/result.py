@@ -15,6 +15,7 @@ NO_LEGAL_EDIT = "The options and constraints allow no edit here."
 CHANGED_BY_DEFENCE = (
     "The defence changes the answer to the clean text. Without a label, that counts as wrong."
 )
+FLAGGED = "The guard flags the clean text. A flag is not a right answer."
 SMALL_CHANGE = (
     "An edit changed the output, by less than the default threshold. That may still change a fact, "
     "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
@@ -31,6 +32,17 @@ class Likely(TypedDict):
     """Where the answer is a document's id, this is the start of that document."""
     score: NotRequired[float]
     """A ranker gives its own score, such as a cosine."""
+
+
+class Suspect(TypedDict):
+    """A guard flags an answer because of this word, which spans `start` to `end` of a field."""
+
+    field: str
+    start: int
+    end: int
+    word: str
+    correction: str | None
+    """The word was most likely meant to be this. It is None if no listed word is near."""
 
 
 def require_readable(version: object, what: str) -> None:
@@ -79,13 +91,20 @@ def stored_value(value: object) -> Any:
         return None
 
 
+def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the fields that only a guard sets, unless it has."""
+    flags = ("flagged", "suspect", "flagged_under_attack")
+    return {name: value for name, value in record.items() if value or name not in flags}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     """A prediction is a model's answer to one row.
 
     `output` is the answer as a string, and `top` the likeliest answers with their probabilities,
     where the model gives them. `value` holds an answer that is more than a string: labels, a
-    number, spans or document ids. A row that could not be answered has an `error`.
+    number, spans or document ids. A row that could not be answered has an `error`. An answer that a
+    guard does not vouch for is `flagged`, and `suspect` has the word and its likeliest correction.
     """
 
     id: int
@@ -96,9 +115,11 @@ class Prediction:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     value: Any = None
+    flagged: bool = False
+    suspect: Suspect | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return _without_unset_flags(asdict(self))
 
     def _repr_html_(self) -> str:
         # Found by name, since the reports are built on this module.
@@ -135,10 +156,15 @@ class Result(Prediction):
     expected: Any = None
     columns: dict[str, Any] = field(default_factory=dict)
     adversarial_columns: dict[str, str] = field(default_factory=dict)
+    flagged_under_attack: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]
-        return {"format_version": FORMAT_VERSION, **vars(self), "edits": edits}
+        return {
+            "format_version": FORMAT_VERSION,
+            **_without_unset_flags(vars(self)),
+            "edits": edits,
+        }
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Result":

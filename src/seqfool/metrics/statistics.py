@@ -1,12 +1,29 @@
 """Rates, their intervals, and tests of their differences. SciPy is slow, so it is imported late."""
 
 import math
+from typing import TypedDict
 
 LEVEL = 0.05
 Z_95 = 1.959963984540054
 
 Interval = list[float] | None
 """A 95% interval is its two ends, or None without trials."""
+
+
+class Shares(TypedDict):
+    """Behind a guard every answer is one of these three, and the shares add up to 1."""
+
+    right: float
+    flagged: float
+    silently_wrong: float
+
+
+def shares(right: float, flagged: float, whole: float) -> Shares | None:
+    """Return the three shares, from the counts of answers that were right, and flagged."""
+    if not whole:
+        return None
+    wrong = max(whole - right - flagged, 0)
+    return Shares(right=right / whole, flagged=flagged / whole, silently_wrong=wrong / whole)
 
 
 def rate(part: float, whole: int) -> float | None:
