@@ -4,7 +4,7 @@ Non-words are found from their letters alone. Only suspecting real words takes a
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -186,6 +186,11 @@ def candidates_for(typed: str, rules: Rules) -> Candidates | None:
     if not any(each.is_one_word or _are_long(each.text.split()) for each in found):
         found.append(unknown)
     return tuple(found)
+
+
+def likeliest_correction(typed: str, among: Iterable[str], lexicon: Lexicon) -> str:
+    """Return the one of some corrections, each of one or more words, that was likeliest meant."""
+    return max(sorted(among), key=lambda each: sum(map(lexicon.log_freq, folded(each).split())))
 
 
 def _log_freq_if_meant(typed: str, rules: Rules) -> float | None:

@@ -108,16 +108,7 @@ class Context(Defence):
 
     def with_words_of(self, rows: Any) -> "Context":
         """Add the words of the user's clean text, which is anything that `read` takes."""
-        try:
-            counts = count_words(text for row in read(rows) for text in _texts_of(row))
-        except InputError as error:
-            raise InputError(
-                f"Cannot read the text to learn from. {error}\nOptions for reading do not apply "
-                "to it: name a column text, or save it as plain text in UTF-8."
-            ) from error
-        if not counts:
-            raise InputError("The text to learn from has no words. Give some of your clean text.")
-        return replace(self, own_words=counts + Counter(self.own_words))
+        return replace(self, own_words=learnt_words(rows) + Counter(self.own_words))
 
     def describe(self) -> str:
         name = self.model_name()
@@ -144,6 +135,20 @@ class Context(Defence):
         wrapped = voting(model, corrector, corrector.ballot_of)
         wrapped.defence = self
         return wrapped
+
+
+def learnt_words(rows: Any) -> Counter[str]:
+    """Count the words of the user's clean text, which is anything that `read` takes."""
+    try:
+        counts = count_words(text for row in read(rows) for text in _texts_of(row))
+    except InputError as error:
+        raise InputError(
+            f"Cannot read the text to learn from. {error}\nOptions for reading do not apply "
+            "to it: name a column text, or save it as plain text in UTF-8."
+        ) from error
+    if not counts:
+        raise InputError("The text to learn from has no words. Give some of your clean text.")
+    return counts
 
 
 def _texts_of(row: Example) -> list[str]:
