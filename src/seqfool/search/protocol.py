@@ -17,6 +17,7 @@ from seqfool.core.goal import Screen
 from seqfool.core.inputs import Input
 from seqfool.core.parts import Part
 from seqfool.edits.space import EditSpace, Enumerator
+from seqfool.search.lessons import Lessons
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -112,6 +113,8 @@ class Search:
     """If true, a failed search spends a pass to learn whether an edit even changed the output."""
     clean_gradients: "dict[float, GradientResult]" = field(default_factory=dict)
     """The searches of a row may share these gradients of the clean text, which are kept by fade."""
+    lessons: Lessons = ()
+    """These edits broke the job's first rows. They guide the search of a label-only model."""
 
     @cached_property
     def enumerator(self) -> Enumerator:
