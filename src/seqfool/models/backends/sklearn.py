@@ -1,7 +1,10 @@
 """A fitted scikit-learn estimator that takes raw text is a model, and its `predict` decides."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 from seqfool.core.arrays import Array, against_zero, logit
 from seqfool.core.capabilities import Runtime, Scores
 from seqfool.core.errors import InputError, describe_error
+from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
@@ -31,7 +35,7 @@ def from_estimator(estimator: Any, options: LoadRequest) -> Model:
     from sklearn.base import is_regressor
 
     options.allow_only("a scikit-learn estimator")
-    name, answers = type(estimator).__name__, _test_answers(estimator)
+    name, answers = type(estimator).__name__, _test_answers(estimator, _text_column(estimator))
     width = answers.size // len(answers)
     if is_regressor(estimator) and width == 1:
         return EstimatorNumber(estimator)
@@ -46,14 +50,34 @@ def from_estimator(estimator: Any, options: LoadRequest) -> Model:
     raise InputError(f"{name} has several outputs that are not 0 or 1. To test one, {_WRAP_IT}.")
 
 
-def _test_answers(estimator: Any) -> Any:
+def _text_column(estimator: Any) -> str | None:
+    """Return the one column that it reads, if it was fitted to a table, as by ColumnTransformer."""
+    columns = [str(each) for each in getattr(estimator, "feature_names_in_", ())]
+    for column in [None, *columns] if columns else []:
+        with suppress(Exception):
+            estimator.predict(_features(list(MORE_PROBES), column))
+            return column
+    if columns:
+        raise InputError(
+            f"{type(estimator).__name__} needs more than one column of text, of: "
+            f"{', '.join(columns[:10])}. Give a pipeline that reads only the text. Or {_WRAP_IT}. "
+            "To harden it, fit it again on rows from `seqfool augment`."
+        )
+    return None
+
+
+def _features(texts: list[str], column: str | None) -> Any:
+    return texts if column is None else import_module("pandas").DataFrame({column: texts})
+
+
+def _test_answers(estimator: Any, column: str | None) -> Any:
     from sklearn.exceptions import NotFittedError
 
     name = type(estimator).__name__
     if not hasattr(estimator, "predict"):
         raise InputError(f"{name} cannot predict. Give a pipeline that ends in a classifier.")
     try:
-        return _dense(estimator.predict(list(MORE_PROBES)))
+        return _dense(estimator.predict(_features(list(MORE_PROBES), column)))
     except NotFittedError as error:
         raise InputError(f"{name} is not fitted. Call its `fit` first.") from error
     except Exception as error:
@@ -85,13 +109,31 @@ class Estimator(Model, Runtime):
         self._guide = next(offered, None)
         """The scores of this method steer the search."""
         self.is_small = _counts_words(estimator)
+        self._column = _text_column(estimator)
+
+    def features(self, texts: list[str]) -> Any:
+        """Return the texts in the form that the estimator reads."""
+        return _features(texts, self._column)
+
+    @abstractmethod
+    def target(self, example: Example) -> Any:
+        """Return the row's label as `predict` would give it, or raise an InputError."""
+
+    def _label(self, example: Example) -> Any:
+        if example.label is None:
+            raise InputError(self.task.missing_label)
+        return example.label
+
+    def outputs(self, inputs: Sequence[Input]) -> Any:
+        """Return what `predict` gives, as an array [row, output]."""
+        return self._call("predict", inputs)
 
     def _call(self, method: str, inputs: Sequence[Input]) -> Any:
         """Return an array [row, output]."""
 
         def run(texts: list[str]) -> list[Any]:
             with exit_as_error(self.name):
-                output = getattr(self.estimator, method)(texts)
+                output = getattr(self.estimator, method)(self.features(texts))
             if isinstance(output, list) and np.ndim(output[0]) == 2:
                 # A table for each label, whose last column is the probability that it is on.
                 output = np.stack([table[:, -1] for table in output], axis=1)
@@ -129,7 +171,7 @@ class EstimatorClassifier(Estimator, Scores):
         self.labels = [str(each) for each in classes]
 
     def _chosen(self, inputs: Sequence[Input]) -> list[int]:
-        return [self._numbers[each] for each in self._call("predict", inputs)[:, 0].tolist()]
+        return [self._numbers[each] for each in self.outputs(inputs)[:, 0].tolist()]
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         rows = zip(self._chosen(inputs), self._tops(inputs), strict=True)
@@ -140,6 +182,9 @@ class EstimatorClassifier(Estimator, Scores):
         if label is None and (label := self._label_of_number(_number(text))) is None:
             raise unknown_label(text, self.name, self.labels)
         return Answer(label, (self.labels.index(label),))
+
+    def target(self, example: Example) -> Any:
+        return list(self._numbers)[self.answer(str(self._label(example))).tokens[0]]
 
     def _label_of_number(self, number: float | None) -> str | None:
         """Match by value if the classes are numbers, such as -1 and 1, and otherwise by index."""
@@ -168,9 +213,14 @@ class EstimatorMultiLabel(Estimator, Scores):
         super().__init__(estimator)
         self.labels = [str(number) for number in range(width)]
 
+    def target(self, example: Example) -> Any:
+        self._label(example)
+        on = self.task.expected(self, example) or ()
+        return [int(label in on) for label in self.labels]
+
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         replies = []
-        for flags, top in zip(self._call("predict", inputs), self._tops(inputs), strict=True):
+        for flags, top in zip(self.outputs(inputs), self._tops(inputs), strict=True):
             on = sorted(label for label, flag in zip(self.labels, flags, strict=True) if flag)
             replies.append(Reply(answer_of(self.labels, on), top, value=on))
         return replies
@@ -180,7 +230,7 @@ class EstimatorMultiLabel(Estimator, Scores):
         if self._guide == "predict_proba":
             logits = logit(logits.clip(1e-12, 1 - 1e-12))
         forced = np.array([answer.tokens for answer in answers], dtype=bool)
-        is_given = self._call("predict", inputs).astype(bool) == forced
+        is_given = self.outputs(inputs).astype(bool) == forced
         return decided_ratings(is_given, np.where(forced, logits, -logits))
 
 
@@ -189,7 +239,11 @@ class EstimatorNumber(Estimator):
     output_type = "the number that its predict method gives"
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return [number_reply(float(row[0]), self.name) for row in self._call("predict", inputs)]
+        return [number_reply(float(row[0]), self.name) for row in self.outputs(inputs)]
+
+    def target(self, example: Example) -> Any:
+        self._label(example)
+        return self.task.expected(self, example)
 
 
 def _number(text: str) -> float | None:
