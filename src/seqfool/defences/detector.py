@@ -10,7 +10,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,7 +43,6 @@ def _is_odd(word: str, language: Language) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
 def _looks_like_a_typo(word: str, language: Language) -> bool:
     """Tell whether `word` is a non-word one edit from a real word, or two words run together."""
     known, lower = language.real_words(), word.lower()
@@ -62,17 +60,12 @@ def _looks_like_a_typo(word: str, language: Language) -> bool:
 
 
 def _is_two_words(word: str, language: Language) -> bool:
-    common = _common_words(language)
+    common = set(language.common_words())
     cuts = ((word[:at], word[at:]) for at in range(len(word)))
     if language.code == "de":
         # German makes new words of any two nouns, but not of its stop words.
         cuts = (cut for cut in cuts if not language.stop_words().isdisjoint(cut))
     return any(first in common and second in common for first, second in cuts)
-
-
-@lru_cache(maxsize=8)
-def _common_words(language: Language) -> frozenset[str]:
-    return frozenset(language.common_words())
 
 
 class Suspect(NamedTuple):

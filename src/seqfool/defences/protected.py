@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 import regex
 from rapidfuzz.distance import OSA
@@ -76,7 +75,6 @@ def plain_words(text: str) -> list[Span]:
     ]
 
 
-@lru_cache(maxsize=1 << 14)
 def _in_chunk(chunk: str) -> tuple[Span, ...]:
     if _is_address_or_code(chunk):
         return ()

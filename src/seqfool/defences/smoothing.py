@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate, compress
 from random import Random
 from typing import Annotated, Any, NamedTuple
@@ -108,7 +107,6 @@ def _in_order(model: Model, met: Iterable[str]) -> list[str]:
     return list(dict.fromkeys([*listed, *sorted(set(met))]))
 
 
-@cache
 def _votes_needed(second: int, looks: int) -> int:
     """Return the fewest that beat `second` in a two-sided binomial test (Cohen et al. 2019)."""
     from scipy.special import bdtr

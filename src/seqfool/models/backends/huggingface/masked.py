@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -24,8 +24,8 @@ _WHOLE_WORD = re.compile(r" (?:[^\W\d_]{2,}|[aAiI])")
 
 TOKENS_A_BLOCK, TOKENS_OF_MARGIN = 64, 32
 """The gaps of one block share a pass, which reads a margin on each side too."""
-MOST_NUMBERS_KEPT = 50_000_000
-MOST_STRINGS_KEPT = 100_000
+MOST_NUMBERS_KEPT = 5_000_000
+"""The typos of one word come together and share a pass, so few passes need be kept."""
 
 
 def _load_masked(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
@@ -109,7 +109,6 @@ class GapModel:
         room = window_of(self._module, self._tokenizer) - len(around) + 1
         self._margin = min(TOKENS_OF_MARGIN, room // 4)
         self._block = min(TOKENS_A_BLOCK, room - 2 * self._margin)
-        self.tokens = lru_cache(MOST_STRINGS_KEPT)(self._tokens)
         self._passes: dict[Ids, dict[int, Tensor]] = {}
         self._numbers = 0
 
@@ -121,7 +120,7 @@ class GapModel:
     def fingerprint(self) -> str:
         return weights_digest(self._module)
 
-    def _tokens(self, text: str) -> Ids:
+    def tokens(self, text: str) -> Ids:
         """Tokenise without adding tokens, and read `[MASK]` and its like as plain text."""
         return tuple(self._encoded(text).ids)
 
