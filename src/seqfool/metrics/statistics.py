@@ -1,10 +1,13 @@
 """Rates, their intervals, and tests of their differences. SciPy is slow, so it is imported late."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from typing import TypedDict
 
 LEVEL = 0.05
 Z_95 = 1.959963984540054
+SIGN_FLIPS = 20_000
 
 Interval = list[float] | None
 """A 95% interval is its two ends, or None without trials."""
@@ -66,6 +69,26 @@ def paired_p_value(better: int, worse: int) -> float:
     from scipy.stats import binomtest
 
     return float(binomtest(better, better + worse).pvalue) if better + worse else 1.0
+
+
+def regression_p_values(losses: Iterable[tuple[float, ...]]) -> list[float]:
+    """Test whether each of several metrics fell, from what every row lost under each of them.
+
+    It is a one-sided paired permutation test, which allows for the number of metrics by the largest
+    of their statistics (Westfall and Young 1993). A row's signs flip together, so metrics that move
+    together cost little power. The result does not depend on the order of the rows.
+    """
+    import numpy as np
+
+    counts = sorted(Counter(losses).items())
+    patterns, rows = np.array([each for each, _ in counts]), np.array([n for _, n in counts])
+    scaled = patterns / np.sqrt(rows @ patterns**2).clip(1e-12)
+    random, flipped = np.random.default_rng(0), np.zeros((SIGN_FLIPS, patterns.shape[1]))
+    for pattern, count in zip(scaled, rows, strict=True):
+        if pattern.any():
+            flipped += np.outer(2 * random.binomial(count, 0.5, SIGN_FLIPS) - count, pattern)
+    as_large = flipped.max(axis=1)[:, None] >= rows @ scaled - 1e-9
+    return list(map(float, (as_large.sum(axis=0) + 1) / (SIGN_FLIPS + 1)))
 
 
 def p_of_a_lower_rate(kept: int, rows: int, others_kept: int, other_rows: int) -> float:
