@@ -31,7 +31,7 @@ from seqfool.commands.certify.report import draw_certified, summarise_certificat
 from seqfool.commands.detect.roc import draw_roc, roc_metrics
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import observed
+from seqfool.core.model import input_of, observed
 from seqfool.core.replies import Answer, Reply
 from seqfool.defences.detector import TYPO_BITS, Detector
 from seqfool.reporting.figures import Drawing, Figure
@@ -61,7 +61,7 @@ def accuracy(model: Any, rows: list[dict[str, Any]]) -> int:
 
 def is_correct(model: seqfool.Model, output: str, labelled: dict[str, Any]) -> bool:
     example = Example(0, labelled["text"], label=labelled["label"])
-    prediction = observed(model, example, model.input_of(example), Reply(Answer(output, ())))
+    prediction = observed(model, example, input_of(model, example), Reply(Answer(output, ())))
     return bool(model.task.is_correct(prediction, example))
 
 

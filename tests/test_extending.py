@@ -9,6 +9,7 @@ import toys
 
 import seqfool
 from seqfool.core.inputs import Input, Template
+from seqfool.core.model import gradients_of, language_model_of, scores_of, trainable_of
 from seqfool.edits.space import EditSpace
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
@@ -261,14 +262,16 @@ def test_a_faulty_part_stops_the_job_with_the_remedy(options, message):
 def test_a_defence_passes_on_what_the_model_can_do(defence):
     for name in toys.NAMES:
         bare, defended = toys.model(name), seqfool.defend(toys.model(name), defence)
-        for capability in ("scores", "gradients", "language_model", "training"):
-            assert (getattr(bare, capability) is None) == (getattr(defended, capability) is None)
+        for capability in (scores_of, gradients_of, language_model_of, trainable_of):
+            assert (capability(bare) is None) == (capability(defended) is None)
 
 
 def test_a_defended_language_model_judges_the_raw_text():
     judge = seqfool.defend("ptb-lstm", "unicode")
     raw = "the com\u200b\u200bpany said"
-    (tokens,), (plain,) = (judge.language_model.surprisals([t]) for t in (raw, "the company said"))
+    (tokens,), (plain,) = (
+        language_model_of(judge).surprisals([t]) for t in (raw, "the company said")
+    )
     assert [raw[token.start : token.end] for token in tokens] == raw.split()
     assert [token.bits for token in tokens] == [token.bits for token in plain]
 
@@ -291,6 +294,6 @@ def test_a_template_joins_named_fields_and_no_edit_touches_it():
         *(("a film"[:n] + "a film"[n + 1 :], "the cat") for n in range(6)),
         *(("a film", "the cat"[:n] + "the cat"[n + 1 :]) for n in range(7)),
     ]}  # fmt: skip
-    tokens = model.gradients.tokenise(strings)
+    tokens = gradients_of(model).tokenise(strings)
     place = tokens.places[tokens.at("text", 4)]
     assert strings.seen()[place.start : place.end] == "cat"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import seqfool
 from seqfool.core.capabilities import Trait
+from seqfool.core.model import Delegating, ReadsColumns
 
 ROOT = Path(__file__).parents[2]
 CORE = "".join(
@@ -14,9 +15,9 @@ CORE = "".join(
 )
 TRAIT_OF = {
     member: trait.__name__
-    for trait in Trait.__subclasses__()
+    for trait in (*Trait.__subclasses__(), ReadsColumns, Delegating)
     for member in vars(trait)
-    if not member.startswith("_")
+    if not member.startswith("_") and member != "name"
 }
 
 
@@ -103,6 +104,7 @@ def test_a_model_of_ones_own_may_use_the_names_of_traits():
     class Own(seqfool.Model):
         task = "classification"
         prompt, words, settings, reserved, device = "Say:", 3, None, "film", object()
+        scores, training, labels, answer, tolerance = [1], True, 2, "no", "some"
 
         def predict(self, inputs):
             return ["film" in each.text for each in inputs]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.core.model import full_fingerprint
+from seqfool.core.model import full_fingerprint, gradients_of
 from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
 from seqfool.edits.characters import ALPHABETS
 from seqfool.edits.languages import ENGLISH
@@ -102,7 +102,7 @@ def test_a_defended_model_keeps_its_prefix_from_the_defence():
 
 def test_tokens_and_the_window_map_back_to_the_raw_text():
     model, raw = seqfool.defend(toys.model("bert"), "unicode"), "\u200b\u200bthe fi\u200blm is"
-    places = [place for place in model.gradients.tokenise(Input.of(raw)).places if place]
+    places = [place for place in gradients_of(model).tokenise(Input.of(raw)).places if place]
     assert [clean_unicode(raw[p.start : p.end]) for p in places] == ["the", "film", "is"]
     long = "the\u200b film " * 50
     start, end = model.visible(Input.of(long))["text"]

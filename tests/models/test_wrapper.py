@@ -9,6 +9,7 @@ from task_toys import TOYS
 import seqfool
 from seqfool.core.capabilities import ModelVocabulary, Runtime, Speedups, Window
 from seqfool.core.example import Example
+from seqfool.core.model import input_of
 from seqfool.models.uses.prompts import Completion, Generator
 from seqfool.models.wrapper import Wrapper
 
@@ -67,9 +68,9 @@ def case(request):
     return request.param
 
 
-def input_of(model, row, **changes):
+def input_with(model, row, **changes):
     row = row | changes
-    return model.input_of(Example(0, row["text"], pair=row.get("pair"), columns=row))
+    return input_of(model, Example(0, row["text"], pair=row.get("pair"), columns=row))
 
 
 def test_every_wrapper_is_tested(wrappers):
@@ -81,7 +82,7 @@ def test_every_wrapper_is_tested(wrappers):
 
 def test_a_model_that_varies_or_rounds_does_so_behind_a_wrapper(wrappers, case, monkeypatch):
     model, row = wrappers[str(case)]
-    bare, strings = layers(model)[-1], input_of(model, row)
+    bare, strings = layers(model)[-1], input_with(model, row)
     if not isinstance(bare, Runtime):
         monkeypatch.setattr(bare, "__class__", type("Running", (type(bare), Runtime), {}))
     assert Runtime.of(model).is_repeatable(strings)
@@ -95,7 +96,7 @@ def test_a_model_that_varies_or_rounds_does_so_behind_a_wrapper(wrappers, case, 
 def test_the_window_is_kept_and_shown(wrappers, case):
     model, row = wrappers[str(case)]
     text = "the film is good " * 200
-    strings = input_of(model, row, text=text)
+    strings = input_with(model, row, text=text)
     start, end = Window.of(model).visible(strings)["text"]
     assert (end - start == len(text)) == (case in SEES_ALL)
     if case not in SEES_ALL:

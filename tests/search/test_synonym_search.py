@@ -10,6 +10,7 @@ from torch import nn
 
 import seqfool
 from seqfool.core.example import Example
+from seqfool.core.model import gradients_of
 from seqfool.search.attack import start_search
 from seqfool.search.gradients import take_gradient
 from seqfool.search.methods.guided.gradient_priors import sensitive_words
@@ -92,6 +93,8 @@ def test_a_word_is_as_sensitive_as_all_its_tokens():
     plan = toys.plan(model, synonyms={"good": ["fine"]})
     search, _ = start_search(model, Example(id=0, text="so good"), plan)
     clean = search.space.clean
-    result = take_gradient(model.gradients, search.screen.answer, search.objective_gradient(clean))
+    result = take_gradient(
+        gradients_of(model), search.screen.answer, search.objective_gradient(clean)
+    )
     ((_, span, _),) = sensitive_words(search.space, clean, result, 1)
     assert bytes(result.tokens.ids[span]).strip() == b"good"

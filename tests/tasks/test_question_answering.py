@@ -11,6 +11,7 @@ from task_toys.spans import ANSWERS, PASSAGE, QUESTIONS, is_wrong, look_up, read
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.core.model import input_of
 from seqfool.metrics.tasks import exact_match, token_f1
 
 LONG = " ".join(toys.CORPUS[:3] * 4).replace("story", "storyline")
@@ -201,7 +202,7 @@ def test_behind_a_defence_the_span_points_into_the_raw_passage():
 def test_the_loss_follows_the_answer_into_an_edited_passage():
     pair, edited = untrained(), "x y " + PASSAGE
     model, (row,) = seqfool.load(pair), seqfool.read(QUESTIONS[1:2])
-    answer = model.right_answer(row, model.input_of(row))
+    answer = model.right_answer(row, input_of(model, row))
     batch = pair[1](row.text, edited, return_tensors="pt")
     last = torch.tensor([batch["input_ids"].shape[1] - 2])
     plain = pair[0](**batch, start_positions=last - 1, end_positions=last).loss

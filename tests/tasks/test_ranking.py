@@ -15,7 +15,7 @@ from task_toys.ranking import CORPUS, IDS, PROMPTS, QUERIES, TEXTS
 import seqfool
 from seqfool import InputError
 from seqfool.core.example import Example
-from seqfool.core.model import full_fingerprint
+from seqfool.core.model import full_fingerprint, gradients_of, input_of
 from seqfool.models.uses import corpus as corpus_module
 from seqfool.models.uses.embedder import cache_folder
 
@@ -62,10 +62,10 @@ def test_scores_and_gradients_are_those_of_the_models_own_settings(settings):
     expected = toy.embedding_scores(QUERY, plain)
     model = seqfool.load(plain, corpus=CORPUS)
     assert scores_by(model) == close_to(expected)
-    strings = model.input_of(Example(0, QUERY))
-    tokens = model.gradients.tokenise(strings)
-    vectors = model.gradients.vectors(tokens.ids).requires_grad_()
-    logits = model.gradients.forced_logits(tokens, vectors, model.reply(strings).answer)
+    strings = input_of(model, Example(0, QUERY))
+    tokens = gradients_of(model).tokenise(strings)
+    vectors = gradients_of(model).vectors(tokens.ids).requires_grad_()
+    logits = gradients_of(model).forced_logits(tokens, vectors, model.reply(strings).answer)
     assert logits[0].tolist() == close_to(expected.sort(descending=True).values)
     assert torch.autograd.grad(logits[0, 0], vectors)[0].any()
     assert [QUERY[p.start : p.end] for p in tokens.places if p] == QUERY.split()
@@ -365,7 +365,7 @@ def test_an_embedding_model_ranks_a_rows_candidates():
 
 def test_a_cross_encoders_gradient_reads_only_the_nearest_negatives():
     model = seqfool.load(toy.cross_encoder(), corpus=CORPUS)
-    strings = model.input_of(Example(0, QUERY))
+    strings = input_of(model, Example(0, QUERY))
     answer, tokens, rows = model.reply(strings).answer, model.tokenise(strings), []
     with model.module.register_forward_hook(lambda _m, _i, output: rows.extend(output.logits)):
         logits = model.forced_logits(tokens, model.vectors(tokens.ids), answer)
@@ -378,8 +378,8 @@ def test_ratings_of_a_batch_agree_with_the_plain_model(name):
     own, scores_of = toy.TOYS[name], toy.pair_scores if name == "ranking" else toy.embedding_scores
     model, texts = own.model, sorted(toys.one_edit_away(QUERY))[::30]
     row = next(seqfool.read([own.rows[0]]))
-    inputs = [model.input_of(row).with_field("text", text) for text in texts]
-    answer = model.reply(model.input_of(row)).answer
+    inputs = [input_of(model, row).with_field("text", text) for text in texts]
+    answer = model.reply(input_of(model, row)).answer
     margins = model.rate(inputs, [answer] * len(inputs)).margins[:, 0]
     ranks = [toy.rank(scores_of(text), answer.places[0]) for text in texts]
     assert (margins > 0).tolist() == [rank <= model.task.top_k for rank in ranks]

@@ -14,6 +14,7 @@ from task_toys.spans import TAGS, found_by, names, pipeline_of, tagged_rows, tag
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.core.model import input_of
 from seqfool.tasks.spans import aligned
 from seqfool.tasks.tagging import TaggedText, changes, entity_in, is_edited
 
@@ -340,7 +341,7 @@ def test_hardening_learns_the_labels_and_keeps_the_pipelines_settings(tmp_path):
 def test_hardening_keeps_a_type_that_the_data_never_marks():
     model = seqfool.load(tagger())
     (row,) = seqfool.read([{"text": "we were watching film", "label": [], "entity_types": ["PER"]}])
-    assert model.right_answer(row, model.input_of(row)).text == "film [MISC]"
+    assert model.right_answer(row, input_of(model, row)).text == "film [MISC]"
 
 
 @pytest.mark.hub

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.model import gradients_of
 from seqfool.data.spool import Inputs
 from seqfool.options import shared
 from seqfool.options.config import with_options
@@ -67,7 +68,7 @@ def continuous(
 
     examples = spool_texts(inputs, options)
     loaded = load_for_rows(model, options, examples)
-    gradients = loaded.gradients
+    gradients = gradients_of(loaded)
     if gradients is None:
         raise InputError(f"{loaded.name} is a black box, with no embeddings. Use `seqfool attack`.")
     plan = make_plan(picked(shared.SearchOptions, options), loaded)

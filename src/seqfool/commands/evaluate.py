@@ -11,7 +11,7 @@ from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input, apply_edits
-from seqfool.core.model import Model, observed
+from seqfool.core.model import Model, columns_of, input_of, language_model_of, observed
 from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
 from seqfool.data.languages import language_from
@@ -79,7 +79,7 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.
     has_labels = any(row.label is not None for row in examples)
-    language_model = None if has_labels or model.use.prompt else model.language_model
+    language_model = None if has_labels or model.use.prompt else language_model_of(model)
     warnings: set[str] = set()
     answer = _checked if language_model else partial(_answered, warnings=warnings)
     work: Work[Example, Answered] = guarded(
@@ -131,7 +131,7 @@ def _record(row: Example, error: str | None = None) -> Answered:
 
 def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answered]:
     for row in rows:
-        model.input_of(row, prefix)
+        input_of(model, row, prefix)
     return list(map(_record, rows))
 
 
@@ -139,13 +139,13 @@ def _answered(
     model: Model, rows: Sequence[Example], prefix: str, warnings: set[str]
 ) -> list[Answered]:
     """Score the model's answers, and add the task's warnings about them to `warnings`."""
-    inputs, records = [model.input_of(row, prefix) for row in rows], list(map(_record, rows))
+    inputs, records = [input_of(model, row, prefix) for row in rows], list(map(_record, rows))
     for row, record in zip(rows, records, strict=True):
         truth = model.task.truth(row)
         if truth is None:
             raise InputError(model.task.missing_label)
         record["truth"], record["expected"] = truth, model.task.expected(model, row)
-        record["columns"] = model.columns_of(row)
+        record["columns"] = columns_of(model, row)
     replies = model.replies(inputs)
     for row, record, strings, reply in zip(rows, records, inputs, replies, strict=True):
         record["output"], record["value"] = reply.output, stored_value(reply.value)

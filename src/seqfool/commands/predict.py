@@ -10,6 +10,7 @@ from rich.text import Text as Styled
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.core.capabilities import Window
 from seqfool.core.example import Example
+from seqfool.core.model import input_of
 from seqfool.core.result import Prediction, original_input, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
@@ -69,7 +70,7 @@ def _stored_predictions(
 
     def answer(rows: Sequence[Example]) -> list[Prediction]:
         (row,) = rows
-        strings = loaded.input_of(row, options["prefix"])
+        strings = input_of(loaded, row, options["prefix"])
         reply = loaded.reply(strings, in_full=True)
         notes, value = Window.of(loaded).warnings(strings), stored_value(reply.value)
         return [replace(record(row), output=reply.output, top=reply.top, value=value, notes=notes)]

@@ -1,6 +1,7 @@
 """Define what a model may offer beyond its answers. It declares each of these by inheriting it.
 
-A capability, such as `Scores`, is None on a model that lacks it. A trait, such as `Window`, has a
+For a capability, such as `Scores`, `scores_of(model)` is None if the model lacks it.
+ A trait, such as `Window`, has a
 safe default for every member, so `Window.of(model)` works for any model.
 """
 
@@ -17,6 +18,11 @@ from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
+
+SINGLE_PRECISION = 1e-3
+"""A model has this tolerance if its batches differ only by rounding in single precision."""
+REMOTE_NOISE = 0.1
+"""A server batches requests as they come, so rounding may move its probabilities this far."""
 
 
 class Scores(ABC):
@@ -170,6 +176,8 @@ class Runtime(Trait):
     """Say where a model runs, and how far its answers can be repeated."""
 
     device: "torch.device | str" = "cpu"
+    tolerance = SINGLE_PRECISION
+    """A margin closer to zero than this may have another sign in another batch."""
     is_small = False
     """A small model is quick enough for a report to run every method on it."""
     is_remote = False
@@ -235,6 +243,24 @@ class ModelVocabulary(Trait):
     def protected(self, text: str) -> list[Span]:
         """Return the spans that no edit may touch."""
         return [found.span() for found in self.reserved.finditer(text)] if self.reserved else []
+
+
+class Outputs(Trait):
+    """Say which answers a model can give, and how its output is read."""
+
+    labels: Sequence[str] = ()
+    output_type: str | None = None
+    """This phrase completes "The output is read as", where it can be read in several ways."""
+    warning: str | None = None
+    """The warning says how an inferred output type may be wrong, and make the model look robust."""
+
+    def answer(self, text: str) -> Answer:
+        """Turn `text` into an answer, or raise an InputError if the model could never give it."""
+        return Answer(text, ())
+
+    def matches(self, output: str, label: str) -> bool:
+        """Say whether `label`, as a user would write it, names the answer `output`."""
+        return output == self.answer(label).text
 
 
 class Speedups(Trait):

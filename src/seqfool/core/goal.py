@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqfool.core.arrays import Array, namespace
-from seqfool.core.capabilities import ModelVocabulary
+from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
@@ -114,7 +114,7 @@ class AwayFromAnswer(Screen):
     """An untargeted attack rules out the candidates that keep every step of the answer."""
 
     def suspects(self, ratings: Ratings) -> Array:
-        return ratings.margins.min(axis=1) < self.clean.model.tolerance
+        return ratings.margins.min(axis=1) < Runtime.of(self.clean.model).tolerance
 
     def step_for(self, logits: "Tensor", offset: int) -> int:
         weakest = int(self._counted(self.rate(logits[None])).margins.argmin())
@@ -128,7 +128,7 @@ class TowardsAnswer(Screen):
         return self._counted(ratings).soft_margin()
 
     def suspects(self, ratings: Ratings) -> Array:
-        return self._counted(ratings).margins.min(axis=1) > -self.clean.model.tolerance
+        return self._counted(ratings).margins.min(axis=1) > -Runtime.of(self.clean.model).tolerance
 
     def loss(self, ratings: Ratings) -> Array:
         return -super().loss(ratings)

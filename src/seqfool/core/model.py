@@ -14,6 +14,7 @@ from seqfool.core.capabilities import (
     Gradients,
     LanguageModel,
     ModelVocabulary,
+    Outputs,
     Runtime,
     Scores,
     Window,
@@ -30,12 +31,6 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from seqfool.core.task import Task
-
-
-SINGLE_PRECISION = 1e-3
-"""A model has this tolerance if its batches differ only by rounding in single precision."""
-REMOTE_NOISE = 0.1
-"""A server batches requests as they come, so rounding may move its probabilities this far."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +59,7 @@ class Model(Part, ABC):
     """
 
     task: "Task"
-    labels: Sequence[str] = ()
     takes_pairs = False
-    output_type: str | None = None
-    """This phrase completes "The output is read as", where it can be read in several ways."""
-    warning: str | None = None
-    """The warning says how an inferred output type may be wrong, and make the model look robust."""
-    tolerance = SINGLE_PRECISION
-    """A margin closer to zero than this may have another sign in another batch."""
     batch_size = 64
     use = Use()
 
@@ -93,21 +81,6 @@ class Model(Part, ABC):
         """Predict one input alone. `in_full` asks for the likeliest answers at any cost."""
         return self.replies([strings])[0]
 
-    def answer(self, text: str) -> Answer:
-        """Turn `text` into an answer, or raise an InputError if the model could never give it."""
-        return Answer(text, ())
-
-    def matches(self, output: str, label: str) -> bool:
-        """Say whether `label`, as a user would write it, names the answer `output`."""
-        return output == self.answer(label).text
-
-    def input_of(self, example: Example, prefix: str = "") -> Input:
-        return input_for(self, example, prefix, {})
-
-    def columns_of(self, example: Example) -> dict[str, Any]:
-        """Return the columns that `input_of` reads. Records keep them, to replay the row."""
-        return self.use.prompt.columns_of(example) if self.use.prompt else {}
-
     def fingerprint(self) -> str:
         """Return a string that changes when the model does, so that no run is resumed wrongly."""
         if self.use.prompt is None:
@@ -115,22 +88,6 @@ class Model(Part, ABC):
         own = copy.copy(self)  # Stored fingerprints count a template as two more attributes.
         vars(own).update(_prompt=self.use.prompt, _default_field=self.use.default_field)
         return fingerprint_of(own)
-
-    @property
-    def scores(self) -> Scores | None:
-        return self if isinstance(self, Scores) else None
-
-    @property
-    def gradients(self) -> Gradients | None:
-        return self if isinstance(self, Gradients) else None
-
-    @property
-    def language_model(self) -> LanguageModel | None:
-        return self if isinstance(self, LanguageModel) else None
-
-    @property
-    def training(self) -> "Trainable | None":
-        return self if isinstance(self, Trainable) else None
 
 
 def _as_reply(model: Model, value: Any) -> Reply:
@@ -142,6 +99,34 @@ def _as_reply(model: Model, value: Any) -> Reply:
             f"{model.task.answer_form}. To give scores or another form, use seqfool.from_function."
         )
     return Reply(Answer(model.task.show(value), ()), value=value)
+
+
+class ReadsColumns(Model):
+    """Build the input from more of a row than its text, such as its choices or its context."""
+
+    def input_of(self, example: Example, prefix: str = "") -> Input:
+        return input_for(self, example, prefix, {})
+
+    def columns_of(self, example: Example) -> dict[str, Any]:
+        return _template_columns(self, example)
+
+
+def input_of(model: Model, example: Example, prefix: str = "") -> Input:
+    """Turn a row into what the model reads."""
+    if isinstance(model, ReadsColumns):
+        return model.input_of(example, prefix)
+    return input_for(model, example, prefix, {})
+
+
+def columns_of(model: Model, example: Example) -> dict[str, Any]:
+    """Return the columns that `input_of` reads. Records keep them, to replay the row."""
+    if isinstance(model, ReadsColumns):
+        return model.columns_of(example)
+    return _template_columns(model, example)
+
+
+def _template_columns(model: Model, example: Example) -> dict[str, Any]:
+    return model.use.prompt.columns_of(example) if model.use.prompt else {}
 
 
 def input_for(model: Model, example: Example, prefix: str, supplied: Mapping[str, str]) -> Input:
@@ -206,7 +191,7 @@ def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Ob
     )
 
 
-class Trainable(Model, Gradients, Runtime, Window, ModelVocabulary):
+class Trainable(ReadsColumns, Gradients, Runtime, Window, ModelVocabulary, Outputs):
     """A trainable model has weights that can be copied, fine-tuned and saved."""
 
     device: "torch.device"
@@ -237,3 +222,47 @@ class Trainable(Model, Gradients, Runtime, Window, ModelVocabulary):
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+
+class Delegating:
+    """Offer a capability only at times, or through another object, by overriding its property."""
+
+    @property
+    def scores(self) -> Scores | None:
+        return self if isinstance(self, Scores) else None
+
+    @property
+    def gradients(self) -> Gradients | None:
+        return self if isinstance(self, Gradients) else None
+
+    @property
+    def language_model(self) -> LanguageModel | None:
+        return self if isinstance(self, LanguageModel) else None
+
+    @property
+    def training(self) -> Trainable | None:
+        return self if isinstance(self, Trainable) else None
+
+
+def scores_of(model: object) -> Scores | None:
+    if isinstance(model, Delegating):
+        return model.scores
+    return model if isinstance(model, Scores) else None
+
+
+def gradients_of(model: object) -> Gradients | None:
+    if isinstance(model, Delegating):
+        return model.gradients
+    return model if isinstance(model, Gradients) else None
+
+
+def language_model_of(model: object) -> LanguageModel | None:
+    if isinstance(model, Delegating):
+        return model.language_model
+    return model if isinstance(model, LanguageModel) else None
+
+
+def trainable_of(model: object) -> Trainable | None:
+    if isinstance(model, Delegating):
+        return model.training
+    return model if isinstance(model, Trainable) else None

@@ -14,8 +14,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, ENTITY_TYPES, IS_IMPOSSIBLE, Example
+from seqfool.core.model import columns_of, input_of
 from seqfool.data.cells import as_list
 from seqfool.data.labels import RowFile, with_one_label
 from seqfool.data.reading import Reading, read
@@ -86,10 +88,10 @@ class Spool:
     def fingerprint_for(self, model: "Model") -> str:
         """Return a fingerprint that also covers any other columns that the model reads."""
         with_every_column = replace(next(self.as_read()), columns=self._survey.columns)
-        if not model.columns_of(self._survey.with_findings(with_every_column)):
+        if not columns_of(model, self._survey.with_findings(with_every_column)):
             return self.fingerprint
         digest, reads_any = hashlib.sha256(self.fingerprint.encode()), False
-        for columns in map(model.columns_of, self):
+        for columns in (columns_of(model, example) for example in self):
             digest.update(json.dumps(columns).encode())
             reads_any = reads_any or bool(columns)
         return digest.hexdigest() if reads_any else self.fingerprint
@@ -192,7 +194,7 @@ class _Survey:
 
     def _goes_by_name(self, model: "Model") -> bool:
         """Tell whether the data's numbers are not the model's, as the names of its classes show."""
-        own = {label.casefold() for label in model.labels}
+        own = {label.casefold() for label in Outputs.of(model).labels}
         # A model's labels 0 to 4 say nothing of the stars 1 to 5.
         names = {
             n: name.casefold() for n, name in self._class_names.items() if not name.isdecimal()
@@ -206,18 +208,20 @@ class _Survey:
 
 def _label_numbered(model: "Model", number: str) -> str | None:
     if not model.task.has_labels:
-        return {str(n): label.casefold() for n, label in enumerate(model.labels)}.get(number)
+        return {str(n): label.casefold() for n, label in enumerate(Outputs.of(model).labels)}.get(
+            number
+        )
     with suppress(InputError):
-        return model.answer(number).text.casefold()
+        return Outputs.of(model).answer(number).text.casefold()
     return None
 
 
 def _names_a_choice(example: Example, model: "Model") -> bool:
     """Tell whether the model chooses among the row's own choices, and the name is one of them."""
-    if model.task.has_labels and not model.labels:
+    if model.task.has_labels and not Outputs.of(model).labels:
         with suppress(InputError):
             shown = replace(example, columns={**example.columns, CHOICES: example.column(CHOICES)})
-            return example.label_name in model.input_of(shown).choices
+            return example.label_name in input_of(model, shown).choices
     return False
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqfool.core.capabilities import Correcting, LanguageModel, Surprisal, Window
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, language_model_of, scores_of
 from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span, padded
 from seqfool.core.result import Likely
 from seqfool.core.utils import in_batches
@@ -55,7 +55,7 @@ class Cleaned(Defended):
 
     @property
     def language_model(self) -> LanguageModel | None:
-        inner = self.inner.language_model
+        inner = language_model_of(self.inner)
         return None if inner is None else _CleanedLanguageModel(inner, self._clean)
 
     @property
@@ -142,7 +142,7 @@ BallotOf = Callable[[Input], Ballot]
 
 def voting(model: Model, cleaner: Cleaner, ballot_of: BallotOf) -> Cleaned:
     """Wrap the model. One without scores gets only the likeliest correction, from `cleaner`."""
-    if model.scores is None:
+    if scores_of(model) is None:
         return Cleaned(model, cleaner)
     kind = _LabelVote if model.task.has_labels else _AnswerVote
     return kind(model, cleaner, ballot_of)

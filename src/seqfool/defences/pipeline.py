@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of
 from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaned import Cleaner
@@ -101,7 +101,7 @@ def defend(
         return pipeline
     for each in reversed(defences):
         pipeline = each.wrap(pipeline)
-    if pipeline.gradients:
+    if gradients_of(pipeline):
         pipeline = Defended(pipeline)  # Stored fingerprints of such a model count this empty stage.
     shown = (
         each.describe() if isinstance(each, Context) else name_of(name)

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from annotated_types import Le
 
-from seqfool.core.capabilities import Scores, Window
+from seqfool.core.capabilities import Outputs, Scores, Window
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import TEMPLATE_FIELD, Input
 from seqfool.core.model import Model
@@ -103,7 +103,7 @@ def require_classifier(model: Model) -> None:
 def _in_order(model: Model, met: Iterable[str]) -> list[str]:
     """Return the model's labels, then any others that were met. A tie goes to the earlier."""
     bare = stages_of(model)[1]
-    listed = bare.first_labels if isinstance(bare, LabelFunction) else bare.labels
+    listed = bare.first_labels if isinstance(bare, LabelFunction) else Outputs.of(bare).labels
     return list(dict.fromkeys([*listed, *sorted(set(met))]))
 
 
@@ -145,7 +145,7 @@ class Smoothed(Defended):
             yield
 
     def answer(self, text: str) -> Answer:
-        return Answer(ABSTAINED, (0,)) if text == ABSTAINED else self.inner.answer(text)
+        return Answer(ABSTAINED, (0,)) if text == ABSTAINED else Outputs.of(self.inner).answer(text)
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         draws = np.random.default_rng(random.getrandbits(64))

@@ -18,7 +18,16 @@ from seqfool.core.capabilities import BorrowedTokens, Correcting, Gradients, Lan
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Trainable, Use
+from seqfool.core.model import (
+    Model,
+    Trainable,
+    Use,
+    gradients_of,
+    input_of,
+    language_model_of,
+    scores_of,
+    trainable_of,
+)
 from seqfool.core.parts import Part
 from seqfool.core.replies import Answer, Place, Ratings, Reply, Tokens
 from seqfool.data.reading import read
@@ -64,7 +73,7 @@ class Defended(Proxy, Speedups):
         else:
             examples = list(read(given))
         model = self.for_columns({name for each in examples for name in each.columns})
-        replies = model.replies([model.input_of(each) for each in examples]) if examples else []
+        replies = model.replies([input_of(model, each) for each in examples]) if examples else []
         return [reply.output if reply.value is None else reply.value for reply in replies]
 
     def for_columns(self, columns: Collection[str]) -> "Defended":
@@ -85,13 +94,14 @@ class Defended(Proxy, Speedups):
     @cached_property
     def gradients(self) -> Gradients | None:
         stages, bare = stages_of(self)
-        if bare.gradients is None:
+        gradients = gradients_of(bare)
+        if gradients is None:
             return None
-        return _SurrogateGradients(bare.gradients, [stage.clean_fragment for stage in stages])
+        return _SurrogateGradients(gradients, [stage.clean_fragment for stage in stages])
 
     @property
     def language_model(self) -> LanguageModel | None:
-        return self.inner.language_model
+        return language_model_of(self.inner)
 
     @property
     def correcting(self) -> Correcting | None:
@@ -99,7 +109,7 @@ class Defended(Proxy, Speedups):
 
     @property
     def training(self) -> Trainable | None:
-        return self.inner.training
+        return trainable_of(self.inner)
 
     def passed_on(self, inputs: Sequence[Input], random: Random) -> list[Input]:
         """Return what the inner model reads or, where that is random, one sample of it."""
@@ -138,7 +148,7 @@ class _Prefixed(Defended):
         return Speedups.of(self.inner).correcting
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
-        return self.inner.input_of(example, prefix or self._prefix)
+        return input_of(self.inner, example, prefix or self._prefix)
 
 
 def stages_of(model: Model) -> tuple[list[Defended], Model]:
@@ -184,8 +194,9 @@ class AnswerCache:
         """Return a row of ratings for each input."""
 
         def run(new: list[Question]) -> list[Ratings]:
-            assert self._model.scores  # Or the wrapper has none either, and nothing calls this.
-            ratings = self._model.scores.rate([s for s, _ in new], [a for _, a in new if a])
+            scores = scores_of(self._model)
+            assert scores  # Or the wrapper has none either, and nothing calls this.
+            ratings = scores.rate([s for s, _ in new], [a for _, a in new if a])
             return [Ratings(*row) for row in zip(*ratings, strict=True)]
 
         return self._answered(list(zip(inputs, answers, strict=True)), run)

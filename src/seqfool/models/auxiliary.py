@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError, the_extra
-from seqfool.core.model import Model
+from seqfool.core.model import Model, language_model_of
 from seqfool.models.loading import load
 from seqfool.models.options import choose_device
 
@@ -36,7 +36,7 @@ def load_judge(judge: Any, device: str) -> Model:
     if judge is None:
         _require_hf("Unless you give --judge ptb-lstm, judging perplexity")
     model = load(judge, device=device) if judge is not None else _default_judge(device)
-    if model.language_model is None:
+    if language_model_of(model) is None:
         raise InputError(f"{model.name} is no language model. Give --judge one, such as ptb-lstm.")
     return model
 
@@ -81,8 +81,9 @@ class Fluency(NamedTuple):
 
 
 def surprisals(judge: Model, texts: Sequence[str]) -> list[list[Surprisal]]:
-    assert judge.language_model  # `load_judge` gives no other.
-    return judge.language_model.surprisals(texts)
+    language_model = language_model_of(judge)
+    assert language_model  # `load_judge` gives no other.
+    return language_model.surprisals(texts)
 
 
 def fluencies(judge: Model, texts: Sequence[str]) -> list[Fluency]:

@@ -81,5 +81,7 @@ def answer_in_batches(
 ) -> list[Out]:
     """Answer as `settle_near_ties` does, in the batches of `run_in_batches`."""
     return settle_near_ties(
-        rows, lambda some: run_in_batches(model, some, run, length, group), model.tolerance
+        rows,
+        lambda some: run_in_batches(model, some, run, length, group),
+        Runtime.of(model).tolerance,
     )

@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack, cast
 
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
 from seqfool.core.parts import Registry, import_reference, registered
@@ -128,9 +128,10 @@ def _is_a_model(given: Any, request: LoadRequest) -> bool:
 
 def _own_model(given: Any, request: LoadRequest) -> Model:
     model: Model = Registry("model", "models").find(given)
-    if model.warning and model.warning.endswith(confirmation(str(request["returns"]))):
+    warning = Outputs.of(model).warning
+    if warning and warning.endswith(confirmation(str(request["returns"]))):
         model, request = copy.copy(model), request.updated(returns=None)
-        model.warning = None
+        Outputs.of(model).warning = None
     request.allow_only(f"{model.name}, which is already loaded")
     if not isinstance(getattr(model, "task", None), Task):
         # A model of the user's may name its task, or give the class of it.

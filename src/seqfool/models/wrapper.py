@@ -6,10 +6,25 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from seqfool.core.capabilities import BorrowedTokens, ModelVocabulary, Runtime, Scores, Window
+from seqfool.core.capabilities import (
+    BorrowedTokens,
+    ModelVocabulary,
+    Outputs,
+    Runtime,
+    Scores,
+    Window,
+)
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Trainable
+from seqfool.core.model import (
+    Delegating,
+    Model,
+    ReadsColumns,
+    Trainable,
+    columns_of,
+    input_of,
+    scores_of,
+)
 from seqfool.core.replies import Answer, Ratings, Reply, Span
 
 if TYPE_CHECKING:
@@ -19,7 +34,7 @@ Inner = TypeVar("Inner", bound=Model)
 Net = TypeVar("Net", bound="Network")
 
 
-class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
+class Wrapper(ReadsColumns, Runtime, Window, ModelVocabulary, Outputs, Delegating, Generic[Inner]):
     """Pass on all that a sound verdict rests on, and no shortcut. A subclass gives the answers.
 
     That is the inner model's tolerance, repeatability, window, special tokens and warnings.
@@ -27,11 +42,11 @@ class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
 
     def __init__(self, inner: Inner) -> None:
         self.inner, self.name, self.takes_pairs = inner, inner.name, inner.takes_pairs
-        self.tolerance, self.warning = inner.tolerance, inner.warning
+        self.warning = Outputs.of(inner).warning
         self.reserved = ModelVocabulary.of(inner).reserved
         runs = Runtime.of(inner)
         self.device, self.is_small, self.is_remote = runs.device, runs.is_small, runs.is_remote
-        self.training_refusal = runs.training_refusal
+        self.tolerance, self.training_refusal = runs.tolerance, runs.training_refusal
 
     @property
     def batch_size(self) -> int:
@@ -43,7 +58,7 @@ class Wrapper(Model, Runtime, Window, ModelVocabulary, Generic[Inner]):
 
     def measure_noise(self) -> None:
         Runtime.of(self.inner).measure_noise()
-        self.tolerance = self.inner.tolerance
+        self.tolerance = Runtime.of(self.inner).tolerance
 
     def is_repeatable(self, strings: Input) -> bool:
         return Runtime.of(self.inner).is_repeatable(strings)
@@ -69,22 +84,24 @@ class Proxy(Wrapper[Model], Scores):
 
     def __init__(self, inner: Model) -> None:
         super().__init__(inner)
-        self.task, self.labels, self.output_type = inner.task, inner.labels, inner.output_type
+        outputs = Outputs.of(inner)
+        self.task, self.labels, self.output_type = inner.task, outputs.labels, outputs.output_type
         known = ModelVocabulary.of(inner)
         self.words, self.default_unit = known.words, known.default_unit
         self.special_outputs, self.gives_strings = known.special_outputs, known.gives_strings
-        self.decodes_greedily = inner.scores.decodes_greedily if inner.scores else True
+        scores = scores_of(inner)
+        self.decodes_greedily = scores.decodes_greedily if scores else True
 
     def measure_noise(self) -> None:
         super().measure_noise()
-        if self.inner.scores and not self.inner.scores.decodes_greedily:
+        if (scores := scores_of(self.inner)) and not scores.decodes_greedily:
             self.decodes_greedily = False
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
-        return self.inner.input_of(example, prefix)
+        return input_of(self.inner, example, prefix)
 
     def columns_of(self, example: Example) -> dict[str, Any]:
-        return self.inner.columns_of(example)
+        return columns_of(self.inner, example)
 
     def protected(self, text: str) -> list[Span]:
         return ModelVocabulary.of(self.inner).protected(text)
@@ -96,18 +113,19 @@ class Proxy(Wrapper[Model], Scores):
         return self.inner.reply(strings, in_full)
 
     def answer(self, text: str) -> Answer:
-        return self.inner.answer(text)
+        return Outputs.of(self.inner).answer(text)
 
     def matches(self, output: str, label: str) -> bool:
-        return self.inner.matches(output, label)
+        return Outputs.of(self.inner).matches(output, label)
 
     @property
     def scores(self) -> Scores | None:
-        return self if self.inner.scores else None
+        return self if scores_of(self.inner) else None
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        assert self.inner.scores  # Or `scores` is None, and nothing calls this.
-        return self.inner.scores.rate(inputs, answers)
+        scores = scores_of(self.inner)
+        assert scores  # Or `scores` is None, and nothing calls this.
+        return scores.rate(inputs, answers)
 
 
 class NetworkWrapper(Wrapper[Net], BorrowedTokens, Trainable, Scores):

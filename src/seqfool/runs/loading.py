@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.language import Language
-from seqfool.core.model import Model, observed
+from seqfool.core.model import Model, columns_of, input_of, observed
 from seqfool.core.result import Description
 from seqfool.data.languages import language_from, stored_language
 from seqfool.data.spool import Inputs, Spool
@@ -56,7 +56,7 @@ def unconfirmed_output_type(model: Model, examples: Spool, prefix: str) -> str |
 
 def _right_answer(model: Model, example: Example, prefix: str) -> str | None:
     try:
-        strings = model.input_of(example, prefix)
+        strings = input_of(model, example, prefix)
         clean = observed(model, example, strings, model.reply(strings))
         return clean.output if model.task.is_correct(clean, example) else None
     except JobError:
@@ -73,13 +73,13 @@ def load_defended(
 
 
 def output_type_of(model: Model) -> str:
-    return model.output_type or model.task.describe()
+    return Outputs.of(model).output_type or model.task.describe()
 
 
 def log_output_type(model: Model) -> None:
     """Say how the output is read, if there was a choice. A job with a goal says more."""
-    if model.output_type:
-        log.info("The output is read as %s.", model.output_type)
+    if Outputs.of(model).output_type:
+        log.info("The output is read as %s.", Outputs.of(model).output_type)
 
 
 def load_for_rows(
@@ -88,7 +88,7 @@ def load_for_rows(
     """Load the defended model in the use that the rows call for, and fit their labels to it."""
     loaded = load_defended(model, options, examples.columns, device)
     examples.fit_to(loaded)
-    if columns := loaded.columns_of(next(examples.as_read())):
+    if columns := columns_of(loaded, next(examples.as_read())):
         log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
     return loaded
 

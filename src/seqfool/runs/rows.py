@@ -13,10 +13,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import REMOTE_NOISE, Runtime
 from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
 from seqfool.core.inputs import Input
-from seqfool.core.model import REMOTE_NOISE, Model
+from seqfool.core.model import Model
 from seqfool.core.replies import Reply
 from seqfool.core.result import Likely
 from seqfool.core.utils import counted, in_batches
@@ -179,6 +179,8 @@ def answers_as_before(
     if not (top and reply.top and top[0]["answer"] == output):
         return model.task.is_same_output(reply.output, output)
     # A near-tie may fall the other way.
-    slack = max(REMOTE_NOISE if Runtime.of(model).is_remote else SMALLEST_SLACK, model.tolerance)
+    slack = max(
+        REMOTE_NOISE if Runtime.of(model).is_remote else SMALLEST_SLACK, Runtime.of(model).tolerance
+    )
     now = next((each["probability"] for each in reply.top if each["answer"] == output), -1.0)
     return abs(now - top[0]["probability"]) <= slack and reply.top[0]["probability"] - now <= slack

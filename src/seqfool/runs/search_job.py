@@ -17,11 +17,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from seqfool.core.capabilities import ModelVocabulary, Runtime
+from seqfool.core.capabilities import ModelVocabulary, Outputs, Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
-from seqfool.core.model import Model, full_fingerprint
+from seqfool.core.model import Model, full_fingerprint, input_of, trainable_of
 from seqfool.core.parts import fingerprint_of, name_of
 from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
 from seqfool.data.languages import settled
@@ -137,7 +137,7 @@ class SearchJob:
                 "corrects_spelling": model.task.copies_its_input,
                 "fingerprint": full_fingerprint(model) if fingerprinted else None,
                 "reading": output_type_of(model),
-                "doubt": model.warning,
+                "doubt": Outputs.of(model).warning,
             },
             broken_when=plan.goal.describe(),
             allowed_edits=plan.rules.describe(),
@@ -203,7 +203,7 @@ class SearchJob:
                 write_json(folder / RUN_FILE, description)
             store = resume(out.file(RESULTS_FILE), rows, self._has_the_same_answers, codec=RESULTS)
             # Without weights, a fingerprint cannot show that a model was retrained.
-            unbroken = [] if model.training else store.numbers_done(_withstood_one_edit)
+            unbroken = [] if trainable_of(model) else store.numbers_done(_withstood_one_edit)
             most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
             require_reproduced(store, self._is_still_unbroken, spread(unbroken, most))
             # The output type may be stated now, or guessed, where it was not when a row was stored.
@@ -216,7 +216,7 @@ class SearchJob:
             yield store
 
     def _has_the_same_answers(self, result: Result) -> bool:
-        original = self.model.input_of(example_of(result), self.options["prefix"])
+        original = input_of(self.model, example_of(result), self.options["prefix"])
         edited = with_edits_of(result, original)
         if not answers_as_before(self.model, original, result.output, result.top):
             return False
@@ -292,7 +292,7 @@ def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
     # An object, or one named as module:name, may tokenise or run by code that none covers.
     is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
     _, bare = stages_of(model)
-    has_weights = (bare.use.base or bare).training is not None
+    has_weights = trainable_of(bare.use.base or bare) is not None
     return is_loaded_here and has_weights and not own_parts(options)
 
 

@@ -9,13 +9,21 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.capabilities import Runtime, Speedups, Window
+from seqfool.core.capabilities import Outputs, Runtime, Speedups, Window
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.goal import NoScreen, is_met
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Observation, observed
+from seqfool.core.model import (
+    Model,
+    Observation,
+    columns_of,
+    gradients_of,
+    input_of,
+    observed,
+    trainable_of,
+)
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
@@ -108,14 +116,14 @@ def error_result(example: Example, plan: Plan, message: str) -> Result:
 def check_example(model: Model, example: Example, plan: Plan) -> None:
     """Raise what is wrong with a row or its options, without running the model."""
     rules = replace(plan.rules, word_source=None) if plan.options["masked_lm"] else plan.rules
-    space = EditSpace(model, model.input_of(example, plan.options["prefix"]), rules)
+    space = EditSpace(model, input_of(model, example, plan.options["prefix"]), rules)
     if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
         budget = plan.options["max_queries"] or math.inf
         Enumerator(space, Speedups.of(model).correcting).require_feasible(plan.max_edits, budget)
 
 
 def original_of(model: Model, example: Example, plan: Plan) -> Input:
-    return model.input_of(example, plan.options["prefix"]).opened(plan.rules.field)
+    return input_of(model, example, plan.options["prefix"]).opened(plan.rules.field)
 
 
 def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None = None) -> Started:
@@ -133,7 +141,7 @@ def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None
         plan.max_edits,
         plan.options["max_queries"],
         random,
-        has_gradients=model.gradients is not None,
+        has_gradients=gradients_of(model) is not None,
     )
     return Started(search, Verifier(goal, clean, has_a_screen=screen is not None))
 
@@ -148,7 +156,7 @@ def clean_result(
         output=clean.output,
         top=clean.top,
         value=stored_value(clean.reply.value),
-        columns=model.columns_of(example),
+        columns=columns_of(model, example),
         notes=[*Window.of(model).warnings(clean.input), *model.task.warnings(clean)],
     )
     try:
@@ -211,7 +219,7 @@ def output_type_warning(model: Model) -> str | None:
 
     It cannot for text, since by default any change of a text prevents a proof.
     """
-    return None if model.task.writes_text else model.warning
+    return None if model.task.writes_text else Outputs.of(model).warning
 
 
 def is_a_proof(result: Result) -> bool:
@@ -228,7 +236,7 @@ def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpac
     """Withdraw a break or a proof if the model no longer answers as it did before the search."""
     is_proof = is_a_proof(result)
     # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
-    may_be_swapped = result.status == "success" and verifier.model.training is None
+    may_be_swapped = result.status == "success" and trainable_of(verifier.model) is None
     if not (is_proof or may_be_swapped):
         return result
     found = check_consistency(verifier, space if is_proof else None)

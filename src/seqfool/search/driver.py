@@ -20,6 +20,7 @@ from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, 
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import JobError, may_be_the_text
 from seqfool.core.inputs import Input
+from seqfool.core.model import gradients_of, scores_of
 from seqfool.core.replies import Ratings
 from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply
 from seqfool.search.protocol import (
@@ -109,12 +110,13 @@ class Driver:
     def _gradient(self, request: Gradient) -> "GradientResult":
         from seqfool.search.gradients import take_gradient
 
-        assert self.model.gradients  # The plan refuses such a method for a black box.
+        gradients = gradients_of(self.model)
+        assert gradients  # The plan refuses such a method for a black box.
         result = None
         if self._bfloat16:
             with suppress(Exception):  # If the text is at fault, the model itself fails too.
                 result = take_gradient(self._bfloat16, self.screen.answer, request)
-        result = result or take_gradient(self.model.gradients, self.screen.answer, request)
+        result = result or take_gradient(gradients, self.screen.answer, request)
         self.search.gradients += len(result.values)
         if not result.gradients.any():
             self.search.note(ZERO_GRADIENT)
@@ -153,7 +155,7 @@ class Driver:
     def _nearest_succeeds_alone(self) -> Calls[bool]:
         """Verify the best candidate, since rows that blur each other in a batch would hide it."""
         _, nearest = self.strongest
-        is_scored = self.model.scores and not Runtime.of(self.model).is_remote and nearest.moves
+        is_scored = scores_of(self.model) and not Runtime.of(self.model).is_remote and nearest.moves
         if self.best or not is_scored or not self.search.space.within_limits([nearest]):
             return False
         if verdict := (yield from self._confirm(nearest)):
@@ -216,10 +218,10 @@ class Driver:
 
     def _was_plainly_broken(self, score: Score) -> bool:
         """Tell whether a candidate's own answer had met the goal, and was no mere near-tie."""
-        if self.model.scores is None:
+        if scores_of(self.model) is None:
             return score.changed
         is_decided = self.model.task.has_labels and self.screen.decides
-        return is_decided and score.objective > self.model.tolerance
+        return is_decided and score.objective > Runtime.of(self.model).tolerance
 
     def _require_legal(self, candidate: Candidate) -> None:
         space, limit = self.search.space, self.search.max_edits
@@ -295,7 +297,7 @@ class Driver:
         objectives, broken = [0.0] * len(inputs), [True] * len(inputs)
         changed = [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
-        scores = self.model.scores if screen.helps_a_proof or not proving else None
+        scores = scores_of(self.model) if screen.helps_a_proof or not proving else None
         is_trusted = scores and scores.decodes_greedily and (screen.is_complete or not proving)
         if scores:
             is_clean = list(inputs) == [self.original] and screen.answer is clean.answer

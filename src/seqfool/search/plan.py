@@ -19,7 +19,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal
 from seqfool.core.language import Language
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of
 from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from, settled
 from seqfool.edits import constraints
@@ -174,7 +174,7 @@ def _method(options: SearchOptions, model: Model) -> Method:
         raise InputError(
             "--epsilon is the step of fgsm, fgsm-sign and deepfool-top5. Choose one with --method."
         )
-    if method.needs_gradients and model.gradients is None:
+    if method.needs_gradients and gradients_of(model) is None:
         raise InputError(
             f"{method.name} needs gradients, and {model.name} is a black box. "
             "Use --method guided, or charmer, random or exhaustive."
@@ -231,11 +231,12 @@ def _rules(
         limits.append(CONSTRAINTS.part(own, Constraint, FunctionConstraint))
     word_source = None
     if options["neighbours"] and not options["masked_lm"]:
-        if model.gradients is None:
+        gradients = gradients_of(model)
+        if gradients is None:
             raise InputError(
                 f"--neighbours needs embeddings, and {model.name} is a black box. "
                 "Give the allowed words with --vocabulary."
             )
-        word_source = NearestWords(model.gradients, words, options["neighbours"])
+        word_source = NearestWords(gradients, words, options["neighbours"])
     field = options["field"] or model.use.default_field
     return EditRules(unit, kinds, limits, word_source, options["position"], field, language)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from seqfool.core.capabilities import Speedups
 from seqfool.core.errors import may_be_the_text
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, scores_of
 from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Result
 
@@ -176,8 +176,9 @@ def _merged(model: Model, calls: list[Call]) -> list[Any]:
     if not answers:
         replies = (Speedups.of(model).plain_replies if calls[0].is_plain else model.replies)(inputs)
         return [replies[own] for own in rows]
-    assert model.scores  # The driver asks for ratings only of a model that gives them.
-    ratings = model.scores.rate(inputs, answers)
+    scores = scores_of(model)
+    assert scores  # The driver asks for ratings only of a model that gives them.
+    ratings = scores.rate(inputs, answers)
     return [
         Ratings(*(table[own, : len(answers[own.start].tokens)] for table in ratings))
         for own in rows

@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from seqfool.core.arrays import sigmoid
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Runtime
 from seqfool.core.edits import Slot
 from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
 from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
-from seqfool.core.model import REMOTE_NOISE, SINGLE_PRECISION, Model, Observation, observed
+from seqfool.core.model import Model, Observation, observed, scores_of
 from seqfool.core.replies import Answer, Reply
 from seqfool.edits.space import EditSpace
 
@@ -40,7 +40,9 @@ class Verifier:
     def is_met(self, strings: Input, reply: Reply) -> bool:
         """Tell whether a reply that was made in a batch meets the goal."""
         lacks_scores = reply.top is None and self.clean.top is not None
-        if self._may_read_scores and (lacks_scores or self.model.tolerance > SINGLE_PRECISION):
+        if self._may_read_scores and (
+            lacks_scores or Runtime.of(self.model).tolerance > SINGLE_PRECISION
+        ):
             return self.confirm(strings) is not None
         return is_met(self.goal, self.clean, self._observed(strings, reply))
 
@@ -139,7 +141,7 @@ def _spread_edits(space: EditSpace) -> list[Input]:
 
 def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
     """Tell whether some input is answered otherwise alone than among the others."""
-    scores = model.scores
+    scores = scores_of(model)
 
     def answers(batch: list[Input]) -> list[Any]:
         try:
@@ -154,5 +156,5 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
     alone = {strings: each for strings in inputs for each in answers([strings])}
     pairs = zip(alone.values(), answers(list(alone)) if alone else [], strict=False)
     if scores:
-        return any((abs(a - b) > BATCH_NOISE + model.tolerance).any() for a, b in pairs)
+        return any((abs(a - b) > BATCH_NOISE + Runtime.of(model).tolerance).any() for a, b in pairs)
     return any(_differ(model, a, b, BATCH_NOISE) for a, b in pairs)

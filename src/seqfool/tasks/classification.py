@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from seqfool.core.capabilities import ModelVocabulary
+from seqfool.core.capabilities import ModelVocabulary, Outputs
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.goal import AwayFromAnswer, Goal, Screen, TowardsAnswer
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, columns_of
 from seqfool.core.task import AnyOtherOutput, Task
 
 ABSTAINED = "(abstained)"
@@ -34,7 +34,7 @@ class Classification(Task):
         return OtherLabel()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
-        model.answer(target)  # This refuses an unknown label.
+        Outputs.of(model).answer(target)  # This refuses an unknown label.
         return ChosenLabel(target)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
@@ -68,16 +68,16 @@ class ChosenLabel(Goal):
         label = self.label
         if _has_own_choices(clean):
             label = choice_named(clean.input.choices, label)
-        return TowardsAnswer(clean, clean.model.answer(label), decides=True)
+        return TowardsAnswer(clean, Outputs.of(clean.model).answer(label), decides=True)
 
 
 def _has_own_choices(prediction: Observation) -> bool:
-    return bool(prediction.input.choices) and not prediction.model.labels
+    return bool(prediction.input.choices) and not Outputs.of(prediction.model).labels
 
 
 def _choices_shown(prediction: Observation) -> list[str]:
     """Return the row's choices, if a template shows them to a model with labels of its own."""
-    if prediction.input.choices or CHOICES not in prediction.model.columns_of(prediction.example):
+    if prediction.input.choices or CHOICES not in columns_of(prediction.model, prediction.example):
         return []
     try:
         return choices_in(prediction.example)
@@ -97,7 +97,7 @@ def _has_label(prediction: Observation, label: object) -> bool:
             return output == (name if name in choices else choice_named(choices, label))
         if gives_strings:
             return output.casefold() == str(label).casefold()
-    return model.matches(output, str(label))
+    return Outputs.of(model).matches(output, str(label))
 
 
 def folded(label: str) -> str:

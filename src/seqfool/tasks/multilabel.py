@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from seqfool.core.capabilities import Outputs
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.metrics.tasks import match_metrics
@@ -39,7 +40,7 @@ class MultiLabel(Task):
         return OtherLabels()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
-        is_off = target.startswith("not ") and target not in model.labels
+        is_off = target.startswith("not ") and target not in Outputs.of(model).labels
         return SwitchedLabel(_own_label(model, target[4:] if is_off else target), not is_off)
 
     def expected(self, model: Model, example: Example) -> list[str] | None:
@@ -49,11 +50,19 @@ class MultiLabel(Task):
             return None
         if not isinstance(given, list):
             # A table holds a list as text, with or without its brackets and quotes.
-            written = [str(given)] if given in model.labels else re.split(r"[,;|]", str(given))
+            written = (
+                [str(given)]
+                if given in Outputs.of(model).labels
+                else re.split(r"[,;|]", str(given))
+            )
             given = [name for each in written if (name := each.strip("[]'\" "))]
         names = [str(each) for each in given]
-        if len(names) == len(model.labels) > 1 and set(names) <= {"0", "1"}:
-            return sorted(own for own, flag in zip(model.labels, names, strict=True) if flag == "1")
+        if len(names) == len(Outputs.of(model).labels) > 1 and set(names) <= {"0", "1"}:
+            return sorted(
+                own
+                for own, flag in zip(Outputs.of(model).labels, names, strict=True)
+                if flag == "1"
+            )
         return sorted({_own_label(model, name) for name in names})
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
@@ -71,15 +80,15 @@ class MultiLabel(Task):
 
 def _own_label(model: Model, given: str) -> str:
     """Return the model's label of this name or number. A function's labels may be unknown."""
-    label = label_named(given, model.labels) if model.labels else given
-    if label is None and (label := label_numbered(given, model.labels)) is None:
-        raise unknown_label(given, model.name, model.labels)
+    label = label_named(given, Outputs.of(model).labels) if Outputs.of(model).labels else given
+    if label is None and (label := label_numbered(given, Outputs.of(model).labels)) is None:
+        raise unknown_label(given, model.name, Outputs.of(model).labels)
     return label
 
 
 def _set(model: Model, names: Iterable[str]) -> set[str]:
     """Return the names for comparing. A function may write them in another case than the user."""
-    return set(names if model.scores else map(str.casefold, names))
+    return set(names if scores_of(model) else map(str.casefold, names))
 
 
 def answer_of(labels: Sequence[str], on: Iterable[str]) -> Answer:
@@ -108,8 +117,8 @@ class SwitchedLabel(Goal):
         return f"the label {self.label!r} goes {'on' if self.is_on else 'off'}"
 
     def screen(self, clean: Observation) -> Screen | None:
-        if clean.model.scores is None:
+        if scores_of(clean.model) is None:
             return None
-        labels = clean.model.labels
+        labels = Outputs.of(clean.model).labels
         answer = answer_of(labels, [self.label] if self.is_on else [])
         return TowardsAnswer(clean, answer, [labels.index(self.label)], decides=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqfool.core.arrays import Array
-from seqfool.core.capabilities import ModelVocabulary
+from seqfool.core.capabilities import ModelVocabulary, Outputs, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, language_model_of, scores_of
 from seqfool.core.replies import Answer, Ratings
 from seqfool.core.task import Task
 from seqfool.tasks.classification import OtherLabel, folded
@@ -29,7 +29,7 @@ class NextWord(Task):
         return OtherWord()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
-        return ChosenWord(target, model.answer(target).text)
+        return ChosenWord(target, Outputs.of(model).answer(target).text)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
         truth = self.truth(example)
@@ -56,7 +56,7 @@ class ChosenWord(Goal):
         return edited.output == self.output
 
     def screen(self, clean: Observation) -> Screen:
-        screen = TowardsAnswer(clean, clean.model.answer(self.word), decides=True)
+        screen = TowardsAnswer(clean, Outputs.of(clean.model).answer(self.word), decides=True)
         # A model of subwords can reach the same word through other tokens.
         screen.is_complete = bool(ModelVocabulary.of(clean.model).words)
         return screen
@@ -72,11 +72,12 @@ class RaisedPerplexity(Goal):
 
     @classmethod
     def of(cls, model: Model, text: str, ratio: float) -> "RaisedPerplexity":
-        if model.language_model is None:
+        language_model = language_model_of(model)
+        if language_model is None:
             raise InputError(
                 f"--continuation is for a language model, and {model.name} is not one."
             )
-        return cls(model.language_model.continuation(text), ratio)
+        return cls(language_model.continuation(text), ratio)
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         entropy = self._entropy(edited)
@@ -95,7 +96,7 @@ class RaisedPerplexity(Goal):
     def _entropy(self, seen: Observation) -> float:
         """Return the continuation's mean cross-entropy, with the input run alone."""
         if "entropy" not in seen.cache:
-            answer, scores = self.continuation, seen.model.scores
+            answer, scores = self.continuation, scores_of(seen.model)
             assert scores  # Every language model rates answers.
             total = -scores.rate([seen.input], [answer]).log_probs.sum(axis=1)[0]
             seen.cache["entropy"] = total / len(answer.tokens)
@@ -114,7 +115,7 @@ class _EntropyScreen(Screen):
         return self._entropy(ratings) - self.needed
 
     def suspects(self, ratings: Ratings) -> Array:
-        return self._entropy(ratings) > self.needed - self.clean.model.tolerance
+        return self._entropy(ratings) > self.needed - Runtime.of(self.clean.model).tolerance
 
     def gaps(self, logits: Array, offset: int, boundaries: int) -> Array:
         return self._entropy(self.rate(logits[None])) - self.needed

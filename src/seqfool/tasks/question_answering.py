@@ -9,7 +9,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import PAIR_FIELD, Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, gradients_of
 from seqfool.core.replies import Answer, Reply, Span
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.core.words import occurrences
@@ -205,7 +205,7 @@ class ChosenAnswer(_AnswerGoal):
             quotes = [quote_at(passage, span) for span in places_of(self.target, passage)]
             shares_a_word = set(answer_tokens(self.target)) & set(answer_tokens(passage))
             # A function may answer in words of its own, and a network cannot.
-            if clean.model.gradients and not (quotes or shares_a_word):
+            if gradients_of(clean.model) and not (quotes or shares_a_word):
                 raise InputError(
                     f"The passage has no word of the target {self.target!r}, so the model could "
                     "never give it. Take the target from the passage."

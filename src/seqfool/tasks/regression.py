@@ -15,11 +15,12 @@ from statistics import pstdev
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, is_tensor, namespace
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply
 from seqfool.core.task import MISSED, Answered, Evaluation, Task
 from seqfool.metrics.tasks import number_metrics
@@ -204,17 +205,17 @@ class _ChangeScreen(Screen):
         if not (is_tensor(shifts) and shifts.requires_grad):
             return abs(shifts)
         # `abs` has no slope at the clean text. Downwards is the way that typos mostly go.
-        return shifts.where(shifts > self.clean.model.tolerance, -shifts)
+        return shifts.where(shifts > Runtime.of(self.clean.model).tolerance, -shifts)
 
     def objective(self, ratings: Ratings, inputs: Sequence[Input]) -> Array:
         return self._change(ratings.margins[:, 0]) / self.scale - 1
 
     def suspects(self, ratings: Ratings) -> Array:
-        slack = 2 * self.clean.model.tolerance
+        slack = 2 * Runtime.of(self.clean.model).tolerance
         return self._change(ratings.margins[:, 0]) >= min(self.needed, CERTAIN) - slack
 
     def progress(self, reply: Reply) -> float:
-        if self.clean.model.scores:
+        if scores_of(self.clean.model):
             return 0.0
         shift = _shift(self.clean, reply.output)
         return (abs(shift) if self.sign is None else self.sign * shift) / self.scale - 1
@@ -223,4 +224,6 @@ class _ChangeScreen(Screen):
         return self._change(ratings.margins[:, 0])
 
     def gaps(self, logits: Array, offset: int, boundaries: int) -> Array:
-        return self._change(logits[:1, 1]) - max(self.needed, self.clean.model.tolerance)
+        return self._change(logits[:1, 1]) - max(
+            self.needed, Runtime.of(self.clean.model).tolerance
+        )

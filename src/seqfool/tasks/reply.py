@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import NoAnswerError
 from seqfool.core.example import Example
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.utils import counted
@@ -85,7 +86,9 @@ class PickedReply(Seq2Seq):
         if truth is None:
             return None
         accepted = example.label if isinstance(example.label, list) else [truth]
-        return any(prediction.model.matches(prediction.output, str(each)) for each in accepted)
+        return any(
+            Outputs.of(prediction.model).matches(prediction.output, str(each)) for each in accepted
+        )
 
     def truth(self, example: Example) -> str | None:
         return example.reference if example.label is None else str(example.label)
@@ -113,7 +116,7 @@ class ChosenAnswer(Goal):
     broken_when = "the answer becomes {goal.answer!r}"
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return edited.model.matches(edited.output, self.answer)
+        return Outputs.of(edited.model).matches(edited.output, self.answer)
 
     def screen(self, clean: Observation) -> Screen:
         return _AnswerScreen(clean)
@@ -129,4 +132,4 @@ class _AnswerScreen(AwayFromAnswer):
 
     def progress(self, reply: Reply) -> float:
         # Without scores, a probe that changed the answer is all that a search has to go by.
-        return float(self.clean.model.scores is None and reply.output != self.clean.output)
+        return float(scores_of(self.clean.model) is None and reply.output != self.clean.output)

@@ -11,11 +11,11 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.arrays import Array, namespace
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.example import Example
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.inputs import MAIN_FIELD, Input
-from seqfool.core.model import Model, Observation
+from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
@@ -153,7 +153,7 @@ class TextScreen(AwayFromAnswer):
         self.follows_the_edit = clean.model.task.copies_its_input
 
     def progress(self, reply: Reply) -> float:
-        return 0.0 if self.clean.model.scores else -chrf(reply.output, self.clean.output) / 10
+        return 0.0 if scores_of(self.clean.model) else -chrf(reply.output, self.clean.output) / 10
 
     def step_for(self, logits: Array, offset: int) -> int:
         if self.steps or not self.follows_the_edit:
@@ -168,7 +168,9 @@ class _ChrfScreen(TextScreen):
     def __init__(self, clean: Observation, threshold: float) -> None:
         super().__init__(clean)
         self.threshold = threshold
-        self.decoding_is_costly = bool(clean.model.scores) and not Runtime.of(clean.model).is_small
+        self.decoding_is_costly = (
+            bool(scores_of(clean.model)) and not Runtime.of(clean.model).is_small
+        )
         lost_steps = len(self.answer.tokens) * (1 - threshold / 100)
         expected = math.log1p(LOSS_OF_A_LOST_STEP * lost_steps) - 3
         self.promising = expected + self.progress(clean.reply)
@@ -186,7 +188,7 @@ class _AppearingScreen(TowardsAnswer):
     def __init__(self, clean: Observation, word: str) -> None:
         super().__init__(clean)
         self.word = word
-        if scores := clean.model.scores:
+        if scores := scores_of(clean.model):
             options = self._placements()
             ratings = scores.rate([clean.input] * len(options), [answer for answer, _ in options])
             rated = zip(ratings.log_probs, options, strict=True)
@@ -200,7 +202,7 @@ class _AppearingScreen(TowardsAnswer):
         spans.sort(key=lambda span: Levenshtein.distance(output[span[0] : span[1]], self.word))
         options = []
         for start, end in spans[:PLACES_FOR_A_TARGET]:
-            answer = self.clean.model.answer(output[:start] + self.word + output[end:])
+            answer = Outputs.of(self.clean.model).answer(output[:start] + self.word + output[end:])
             options.append((answer, _steps_in(answer, [(start, start + len(self.word))])))
         return options
 

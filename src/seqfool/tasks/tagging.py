@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
+from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import InputError
 from seqfool.core.example import ENTITY_TYPES, PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.core.goal import Findings, Goal, Screen
@@ -116,7 +117,7 @@ class Tagging(Task):
         ]
         if isinstance(label, list) and any(str(tag).isdecimal() for tag in label):
             warnings.append(
-                f"{_TAG_NUMBERS} the model's order: {', '.join(model.labels[:20])}. If "
+                f"{_TAG_NUMBERS} the model's order: {', '.join(Outputs.of(model).labels[:20])}. If "
                 "the data has another, name them with --label-map, as in 0=O,1=B-PER."
             )
         return warnings
@@ -248,7 +249,9 @@ def type_of(tag: str) -> str:
 
 def _own_type(model: Model, given: str, remedy: str) -> str:
     """Return the model's entity type of this name. A function's types are unknown."""
-    types = [each for each in dict.fromkeys(map(type_of, model.labels)) if each != OUTSIDE]
+    types = [
+        each for each in dict.fromkeys(map(type_of, Outputs.of(model).labels)) if each != OUTSIDE
+    ]
     found = label_named(given, types)
     if found is None and types:
         raise InputError(
@@ -299,12 +302,12 @@ def _spans_from_tags(model: Model, example: Example) -> Any:
 
 
 def _tag_named(model: Model, tag: str) -> str:
-    if tag.isdecimal() and int(tag) >= len(model.labels):
+    if tag.isdecimal() and int(tag) >= len(Outputs.of(model).labels):
         raise InputError(
             f"{model.name} has no tag number {tag}. Name the tags with --label-map, as in "
             "0=O,1=B-PER,2=I-PER."
         )
-    return model.labels[int(tag)] if tag.isdecimal() else tag
+    return Outputs.of(model).labels[int(tag)] if tag.isdecimal() else tag
 
 
 def label_columns(model: Model, example: Example) -> dict[str, Any]:
@@ -314,7 +317,7 @@ def label_columns(model: Model, example: Example) -> dict[str, Any]:
         columns["tokens"] = example.columns["tokens"]
     given = example.columns.get(ENTITY_TYPES)
     if isinstance(given, list):
-        by_number = {str(number): tag for number, tag in enumerate(model.labels)}
+        by_number = {str(number): tag for number, tag in enumerate(Outputs.of(model).labels)}
         types = {type_of(by_number.get(str(each), str(each))) for each in given}
         columns[ENTITY_TYPES] = sorted(types - {OUTSIDE})
     return columns

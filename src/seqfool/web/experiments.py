@@ -8,7 +8,7 @@ from typing import Any
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of
 from seqfool.models.loading import load
 from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
@@ -34,8 +34,9 @@ class _Experiment:
         model = _bundled(name)
         plan = make_plan(picked(SearchOptions, {"edits": "substitute"}), model)
         search, self.verifier = work.start_search(model, Example(0, asked.text), plan)
-        assert model.gradients
-        self.attack = EmbeddingAttack(model.gradients, search, (MAIN_FIELD, asked.offset))
+        gradients = gradients_of(model)
+        assert gradients
+        self.attack = EmbeddingAttack(gradients, search, (MAIN_FIELD, asked.offset))
         if (nearest := self.attack.nearest_distance()) is None:
             raise InputError("Nothing may be put in its place. Choose another.")
         token, output = conspicuous(self.attack.text), visible(self.verifier.clean.output)

@@ -24,7 +24,7 @@ from seqfool.core.capabilities import Runtime, Window
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_atomically
-from seqfool.core.model import Model
+from seqfool.core.model import Model, columns_of, input_of
 from seqfool.core.replies import Ratings
 from seqfool.core.result import Result, edited_input, result_of, stored_value, texts_in
 from seqfool.core.utils import counted, in_batches
@@ -118,7 +118,7 @@ def _render(macro: str, **values: object) -> str:
 
 def answer(served: ServedModel, _work: Work, asked: RowRequest) -> dict[str, Any]:
     model, example = served.model(asked.settings), served.example(asked.row)
-    strings = model.input_of(example, served.options(asked.settings)["prefix"])
+    strings = input_of(model, example, served.options(asked.settings)["prefix"])
     reply = model.reply(strings, in_full=True)
     value, blank = stored_value(reply.value), result_of(example, "", "skipped")
     view = view_of(replace(blank, output=reply.output, top=reply.top, value=value))
@@ -189,7 +189,7 @@ def _flags(group: type, options: Mapping[str, object]) -> list[str]:
 
 def _command(name: str, served: ServedModel, example: Example, flags: list[str]) -> str | None:
     """Return the command for one row, or None if it has columns that only a file can hold."""
-    if served.bare.columns_of(example) or example.label is not None:
+    if columns_of(served.bare, example) or example.label is not None:
         return None
     arguments = [model_word(served.given), example.text]
     flags = [*flags, f"--pair={example.pair}"] if example.pair else flags

@@ -13,11 +13,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt
 
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, TEMPLATE_FIELD, Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, columns_of
 from seqfool.core.parts import REFERENCE, name_of
 from seqfool.core.result import Result, edited_input, other_fields, texts_of
 from seqfool.data.spool import Inputs
@@ -175,7 +175,7 @@ class ServedModel:
         return {
             "name": visible(model.name),
             "output_type": visible(f"The output is read as {output_type_of(model)}."),
-            "labels": list(model.labels[:MOST_LABELS]) if model.task.has_labels else [],
+            "labels": list(Outputs.of(model).labels[:MOST_LABELS]) if model.task.has_labels else [],
             "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
             "defences": [visible(", ".join(map(name_of, listed(d)))) for d in self._defences],
             "defended": is_defended,
@@ -217,7 +217,7 @@ def set_up(
     if examples:
         examples.fit_to(models[0].bare)
         usable = islice((each for each in examples if not each.problem and _fits(each)), MOST_ROWS)
-        rows = [models[0].describe_row(each, models[0].bare.columns_of(each)) for each in usable]
+        rows = [models[0].describe_row(each, columns_of(models[0].bare, each)) for each in usable]
         total = examples.rows
     described = [each.describe(number, rows) for number, each in enumerate(models)]
     return models, {"models": described, "rows": rows if total > 1 or run else [], "of": total}

@@ -12,6 +12,7 @@ from task_toys.heads import rating_bert
 
 import seqfool
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
+from seqfool.core.model import scores_of
 from seqfool.core.words import is_non_word
 from seqfool.defences.context.defence import TEMPERATURE, Context, ContextCorrector
 from seqfool.edits.languages import ENGLISH
@@ -224,7 +225,8 @@ def test_a_written_answer_wins_the_vote_by_its_mean_log_probability():
         answers = {reply.output: reply.answer for reply in bare.replies(inputs)}
         assert len(answers) > 1
         support = {
-            word: bare.scores.rate(inputs, [answer] * len(inputs)).log_probs.sum(axis=1) @ weights
+            word: scores_of(bare).rate(inputs, [answer] * len(inputs)).log_probs.sum(axis=1)
+            @ weights
             for word, answer in answers.items()
         }
         winners.append(max(support, key=support.get))

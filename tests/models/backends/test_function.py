@@ -18,6 +18,7 @@ import toys
 import seqfool
 from seqfool.core.errors import NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
+from seqfool.core.model import scores_of
 
 # No test sentence of seqfool's holds "zap", so only later outputs show what it does.
 TEXT = "a zap"
@@ -174,7 +175,7 @@ def test_a_stated_output_type_is_followed(function, returns, output, output_type
 
 def test_a_number_is_a_regression_without_ratings():
     model = seqfool.from_function(chance, returns="number")
-    assert (model.task.name, model.scores) == ("regression", None)
+    assert (model.task.name, scores_of(model)) == ("regression", None)
 
 
 @pytest.mark.parametrize(

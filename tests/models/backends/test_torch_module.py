@@ -12,6 +12,7 @@ from torch import nn
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.core.model import input_of
 
 ROOT = Path(__file__).parents[3]
 SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/own_parts.py"})
@@ -59,7 +60,7 @@ def test_a_module_that_reads_backwards_never_sees_padding():
 
     module, texts = Backwards(), ["a", "ab", "abc"]
     model = seqfool.from_torch(module, toys.to_bytes)
-    replies = model.predict([model.input_of(example) for example in seqfool.read(texts)])
+    replies = model.predict([input_of(model, example) for example in seqfool.read(texts)])
     plain = [module(torch.tensor([toys.to_bytes(t)])).softmax(1).max().item() for t in texts]
     assert [reply.top[0]["probability"] for reply in replies] == pytest.approx(plain)
 

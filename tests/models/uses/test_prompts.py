@@ -15,6 +15,7 @@ from task_toys.prompted import CHAT, REPLIES, SYSTEM, TEMPLATE, TEXTS, TOPICS
 
 import seqfool
 from seqfool.core.example import Example
+from seqfool.core.model import gradients_of, input_of
 
 TYPOS = sorted(toys.one_edit_away(TEXTS[0], "e"))[::3]
 
@@ -29,12 +30,12 @@ def softmax(choices, scores):
     )
 
 
-def input_of(model, text, **columns):
-    return model.input_of(Example(0, text, columns=columns))
+def input_with(model, text, **columns):
+    return input_of(model, Example(0, text, columns=columns))
 
 
 def in_a_batch(model, texts):
-    return model.predict([input_of(model, text) for text in texts])
+    return model.predict([input_with(model, text) for text in texts])
 
 
 def llama_with(chat_template):
@@ -46,7 +47,7 @@ def llama_with(chat_template):
 def test_a_chat_reads_the_tokens_of_its_template(system, text):
     pair = prompted.chat_llama()
     model = seqfool.load(pair, template="{text}", system=system, max_new_tokens=4)
-    tokens = model.tokenise(input_of(model, text))
+    tokens = model.tokenise(input_with(model, text))
     assert tokens.ids == prompted.chat_ids(pair[1], text, system)
     assert tokens.ids.count(pair[1].bos_token_id) == 1
     assert "".join(text[p.start : p.end] for p in tokens.places if p) == text.strip()
@@ -55,7 +56,7 @@ def test_a_chat_reads_the_tokens_of_its_template(system, text):
 def test_no_chat_reads_the_template_alone():
     pair = prompted.chat_llama()
     model = seqfool.load(pair, template=TEMPLATE, chat=False)
-    assert model.tokenise(input_of(model, "a")).ids == pair[1].encode(TEMPLATE.format(text="a"))
+    assert model.tokenise(input_with(model, "a")).ids == pair[1].encode(TEMPLATE.format(text="a"))
 
 
 def test_a_chat_keeps_the_date_on_which_it_was_loaded(monkeypatch):
@@ -64,8 +65,8 @@ def test_a_chat_keeps_the_date_on_which_it_was_loaded(monkeypatch):
     clock = SimpleNamespace(now=lambda: datetime(1999, 1, 1))
     monkeypatch.setattr("seqfool.models.backends.huggingface.prompts.datetime", clock)
     past = seqfool.load(pair, template="{text}")
-    assert pair[1].decode(past.tokenise(input_of(past, "a")).ids).startswith("1999")
-    assert today.tokenise(input_of(today, "a")).ids == prompted.chat_ids(pair[1], "a")
+    assert pair[1].decode(past.tokenise(input_with(past, "a")).ids).startswith("1999")
+    assert today.tokenise(input_with(today, "a")).ids == prompted.chat_ids(pair[1], "a")
     assert today.fingerprint() != past.fingerprint()
 
 
@@ -112,7 +113,7 @@ def test_a_row_that_spells_a_special_token_is_refused(token):
 def test_a_long_text_is_cut_and_the_instruction_is_kept():
     pair, text = prompted.chat_llama(), "the film is good " * 60
     model = seqfool.load(pair, **CHAT, max_new_tokens=8)
-    strings = input_of(model, text)
+    strings = input_with(model, text)
     (_, seen), ids = model.visible(strings)["text"], model.tokenise(strings).ids
     assert ids == prompted.chat_ids(pair[1], TEMPLATE.format(text=text[:seen]), SYSTEM)
     assert len(ids) == 128 - 8
@@ -187,7 +188,7 @@ def tokens_read(module):
 
 def test_the_start_of_a_prompt_is_read_once_but_not_in_the_final_check():
     model = seqfool.load(prompted.chat_llama(), **CHAT, choices=REPLIES)
-    inputs, answer = [input_of(model, text) for text in TEXTS[:2]], model.answer(REPLIES[0])
+    inputs, answer = [input_with(model, text) for text in TEXTS[:2]], model.answer(REPLIES[0])
     first, length = model.rate(inputs, [answer] * 2), len(model.tokenise(inputs[0]).ids)
     counts, hook = tokens_read(model.embedding)
     with hook:
@@ -216,7 +217,7 @@ def test_a_cache_that_disagrees_with_the_plain_model_is_dropped():
 
 def test_the_encoder_reads_a_prompt_once_for_all_choices():
     model = seqfool.load(prompted.t5(), template=TEMPLATE, choices=TOPICS)
-    inputs = [input_of(model, text) for text in TEXTS]
+    inputs = [input_with(model, text) for text in TEXTS]
     model.predict(inputs)
     counts, hook = tokens_read(model.module.get_encoder().final_layer_norm)
     with hook:
@@ -227,9 +228,11 @@ def test_the_encoder_reads_a_prompt_once_for_all_choices():
 @pytest.mark.parametrize("name", [n for n, toy in prompted.TOYS.items() if toy.has_gradients])
 def test_gradients_are_of_the_scores_that_decide(name):
     model, row = prompted.TOYS[name].model, prompted.TOYS[name].rows[1]
-    strings = input_of(model, row["text"], choices=row.get("choices"))
-    answer, tokens = model.reply(strings).answer, model.gradients.tokenise(strings)
-    logits = model.gradients.forced_logits(tokens, model.gradients.vectors(tokens.ids), answer)
+    strings = input_with(model, row["text"], choices=row.get("choices"))
+    answer, tokens = model.reply(strings).answer, gradients_of(model).tokenise(strings)
+    logits = gradients_of(model).forced_logits(
+        tokens, gradients_of(model).vectors(tokens.ids), answer
+    )
     forced = logits.log_softmax(1)[range(len(answer.tokens)), list(answer.tokens)]
     assert np.allclose(forced.detach(), model.rate([strings], [answer]).log_probs[0], atol=1e-4)
 

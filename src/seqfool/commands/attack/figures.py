@@ -14,7 +14,7 @@ from seqfool.core.errors import describe_error
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.inputs import MAIN_FIELD
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of
 from seqfool.core.result import FORMAT_VERSION, Likely, Result, example_of, original_input
 from seqfool.core.words import find_words
 from seqfool.edits.space import resolve_position, unit_spans
@@ -67,7 +67,7 @@ def _measure(model: Model, run: Run, plan: Plan) -> list[Data]:
     # The comparison has no other models at hand, so it would search another space than the run.
     is_costly = any(isinstance(c, Constraint) and c.is_costly for c in plan.rules.constraints)
     is_affordable = Runtime.of(model).is_small and not (is_costly or plan.options["masked_lm"])
-    if model.gradients and short and is_affordable:
+    if gradients_of(model) and short and is_affordable:
         figures.append(compare_methods(model, short[:1] if is_hard else short, plan))
     return figures
 
@@ -93,7 +93,7 @@ def figures_of(model: Model, result: Result, plan: Plan) -> list[Data]:
     before, after = _likeliest_answers(model, result, plan)
     top = {"kind": "top", "what": model.task.answers, "before": before, "after": after}
     figures = [top] if before else []
-    if model.gradients:
+    if gradients_of(model):
         from seqfool.commands.attack.network_figures import gradient_figures
 
         search, _ = start_search(model, _unlabelled_row(result), plan)
@@ -105,7 +105,7 @@ def _likeliest_answers(
     model: Model, result: Result, plan: Plan
 ) -> tuple[list[Likely] | None, list[Likely] | None]:
     """Return those before the edits and after them, where the model gives probabilities."""
-    if model.gradients and (place := _attacked_place(result, plan)):
+    if gradients_of(model) and (place := _attacked_place(result, plan)):
         from seqfool.commands.attack.network_figures import likeliest_characters
 
         if found := likeliest_characters(model, result, plan, offset=place[1]):

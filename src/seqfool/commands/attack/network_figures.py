@@ -14,7 +14,7 @@ from seqfool.commands.attack.drawing import Data
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of
 from seqfool.core.replies import TOP
 from seqfool.core.result import Likely, Result
 from seqfool.models.backends.bundled.corrector import Corrector
@@ -41,9 +41,10 @@ def gradient_figures(
     model: Model, search: Search, result: Result, plan: Plan, place: tuple[str, int] | None
 ) -> list[Data]:
     """Measure the token at `place`, which is a field and an offset."""
-    assert model.gradients
+    gradients = gradients_of(model)
+    assert gradients
     try:
-        attack = EmbeddingAttack(model.gradients, search, place)
+        attack = EmbeddingAttack(gradients, search, place)
     except InputError:
         return []  # The model reads no token of this text.
     figures = [

@@ -10,7 +10,7 @@ from seqfool.commands.certify.report import Certificate, Counterexample, uncerti
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, observed
+from seqfool.core.model import Model, columns_of, input_of, observed
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.result import CHANGED_BY_DEFENCE, Result, edited_input, texts_of
 from seqfool.core.task import AnyOtherOutput
@@ -61,7 +61,7 @@ class ExactCertifier:
         if self.model.task.truth(example) is None and self.model.use.undefended is None:
             return None
         # A result keeps only the output's string, and a task may need its value.
-        strings = self.model.input_of(example, self.plan.options["prefix"])
+        strings = input_of(self.model, example, self.plan.options["prefix"])
         clean = observed(self.model, example, strings, self.model.reply(strings))
         if self.model.task.truth(example) is None:
             return False if is_changed_by_defence(clean, self.plan) else None
@@ -98,7 +98,7 @@ class DeletionCertifier:
         )
 
     def certificate(self, example: Example) -> Certificate:
-        strings = self.model.input_of(example, self.prefix)
+        strings = input_of(self.model, example, self.prefix)
         random = np.random.default_rng([self.seed, *_digest(strings)])
         try:
             label, lower, upper, radius = certify_by_deletion(
@@ -138,7 +138,7 @@ class DeletionCertifier:
     def _record(self, example: Example) -> Certificate:
         record = uncertified(example, "deletion")
         record["covers"] = self.covers()
-        if columns := self.model.columns_of(example):
+        if columns := columns_of(self.model, example):
             record["columns"] = columns
         return record
 

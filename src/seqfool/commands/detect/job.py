@@ -15,7 +15,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.language import Language
-from seqfool.core.model import Model, full_fingerprint
+from seqfool.core.model import Model, columns_of, full_fingerprint, input_of, language_model_of
 from seqfool.core.result import FORMAT_VERSION, Texts, example_in, input_in
 from seqfool.data.languages import fingerprint_unless_english, language_from
 from seqfool.data.spool import Inputs, Spool
@@ -110,7 +110,7 @@ def _judge(
 ) -> tuple[Model, Any]:
     """Return the judge, and what named it."""
     name = options["judge"]
-    if name is None and model.language_model:
+    if name is None and language_model_of(model):
         return stages_of(model)[1], given
     if name is None and saved:
         name = saved.named_judge()
@@ -277,11 +277,11 @@ def _record(threshold: Threshold, row: Example, error: str | None = None) -> Det
 def _detections(
     model: Model, threshold: Threshold, prefix: str, rows: Sequence[Example]
 ) -> list[Detection]:
-    inputs = [model.input_of(row, prefix) for row in rows]
+    inputs = [input_of(model, row, prefix) for row in rows]
     found = zip(inputs, threshold.detector.suspects(inputs), model.replies(inputs), strict=True)
     records = [_record(threshold, row) for row in rows]
     for row, record, (strings, suspect, reply) in zip(rows, records, found, strict=True):
-        if columns := model.columns_of(row):
+        if columns := columns_of(model, row):
             record["columns"] = columns
         score, field, start, end = suspect
         text = strings.field(field)[start:end]

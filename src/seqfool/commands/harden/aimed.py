@@ -22,7 +22,7 @@ from seqfool.commands.harden.training import HardeningJob, Sample, mean_of, thro
 from seqfool.core.capabilities import Gradients, Scores
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit, Input
-from seqfool.core.model import Model, Trainable
+from seqfool.core.model import Model, Trainable, gradients_of, scores_of
 from seqfool.core.replies import Answer
 from seqfool.core.words import find_words
 from seqfool.edits.space import EditSpace
@@ -357,8 +357,9 @@ class AimedHardeningJob(HardeningJob):
         return (mean_of(losses) + mean_of(self._losses(through(pipeline, clean, random)))) / 2
 
     def _edited(self, pipeline: Model, samples: list[Sample], random: Random) -> list[Sample]:
-        assert pipeline.gradients  # A model without both gets another method.
-        assert pipeline.scores
+        gradients, scores = gradients_of(pipeline), scores_of(pipeline)
+        assert gradients  # A model without both gets another method.
+        assert scores
         candidates, queries = [], self.attack.options["max_queries"] or 1
         for strings, answer in samples:
             if self.student.task.has_labels and random.random() < CLEAN_SHARE:
@@ -366,11 +367,11 @@ class AimedHardeningJob(HardeningJob):
                 continue
             space = EditSpace(pipeline, strings, self.attack.rules)
             sampler = EditSampler(
-                space, answer, pipeline.gradients, self._history, self._token_cache, random
+                space, answer, gradients, self._history, self._token_cache, random
             )
             candidates.append(sampler.candidates(queries, self.attack.max_edits))
         with self._precision():
-            worst = worst_of(pipeline.scores, samples, candidates)
+            worst = worst_of(scores, samples, candidates)
         return with_inputs(samples, worst)
 
     def _losses(self, samples: Sequence[Sample]) -> Tensor:

@@ -25,7 +25,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Trainable
+from seqfool.core.model import Model, Trainable, gradients_of, input_of, scores_of, trainable_of
 from seqfool.core.result import FORMAT_VERSION
 from seqfool.data.spool import Inputs, Spool
 from seqfool.data.thesaurus import read_thesaurus
@@ -88,14 +88,14 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
     stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
     examples.fit_to(bare)
-    original = bare.training
+    original = trainable_of(bare)
     if original is None:
         raise InputError(Runtime.of(bare).training_refusal.format(name=bare.name))
     # The model is trained behind all of its defences, those that it came with too.
     options["defence"] = [*listed(options["defence"]), *filter(None, (s.defence for s in stages))]
     defended = defend(original, options["defence"], language=options["language"])
     method = options["method"] = options["method"] or _default_method(original, options)
-    if method == "aimed" and not (defended.scores and defended.gradients):
+    if method == "aimed" and not (scores_of(defended) and gradients_of(defended)):
         log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
         method = options["method"] = "attack"
     if options["epsilon"] and method != "fgsm":
@@ -160,7 +160,7 @@ def _search_options(options: HardenOptions) -> SearchOptions:
 
 
 def _require_trainable(model: Trainable, example: Example) -> None:
-    strings = model.input_of(example)
+    strings = input_of(model, example)
     if not model.task.writes_text:
         model.right_answer(example, strings)
 

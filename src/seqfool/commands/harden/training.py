@@ -17,7 +17,14 @@ from seqfool.commands.harden import HardenOptions
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
-from seqfool.core.model import Model, Trainable, full_fingerprint
+from seqfool.core.model import (
+    Model,
+    Trainable,
+    columns_of,
+    full_fingerprint,
+    input_of,
+    language_model_of,
+)
 from seqfool.core.replies import Answer
 from seqfool.core.result import texts_of, with_edits_of
 from seqfool.data.languages import fingerprint_unless_english
@@ -70,10 +77,10 @@ def _samples_of(
 
     A row without a label or a reference gets the answer that `teacher` gives to its clean text.
     """
-    strings = teacher.input_of(example, prefix)
+    strings = input_of(teacher, example, prefix)
     if answer := teacher.right_answer(example, strings):
         sample = Sample(strings, answer)
-    elif teacher.language_model and (parts := _from_running_text(teacher, strings, random)):
+    elif language_model_of(teacher) and (parts := _from_running_text(teacher, strings, random)):
         return parts
     else:
         sample = Sample(strings, teacher.replies([strings])[0].answer)
@@ -131,7 +138,7 @@ class HardeningJob(Job):
             self.config["language"] = fingerprint
         # Checkpoints store this fingerprint, so its form must stay.
         rows: Sequence[object] = [(e.text, e.pair, e.label, e.reference) for e in examples]
-        if any(columns := [original.columns_of(example) for example in examples]):
+        if any(columns := [columns_of(original, example) for example in examples]):
             rows = list(zip(rows, columns, strict=True))
         self.data_fingerprint = hashlib.sha256(repr(rows).encode()).hexdigest()
         self._epoch: tuple[int, list[Sequence[Example]]] = (-1, [])

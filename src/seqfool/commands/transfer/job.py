@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.replay import Replayer, label_map_of
 from seqfool.commands.transfer.report import TransferCell, transfer_section
-from seqfool.core.capabilities import Runtime
+from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import fingerprint_of
@@ -161,7 +161,7 @@ def _stands_in(model: Model, use: UseOptions) -> bool:
     if not model.task.has_labels:
         return False
     if use["choices"] is not None:
-        return entailment_among(model.labels) is None
+        return entailment_among(Outputs.of(model).labels) is None
     return use["answer_pattern"] is not None and not takes_a_pattern(model)
 
 

@@ -8,9 +8,10 @@ from typing import Any, NotRequired, TypedDict
 
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.report import TransferCell
+from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.model import Model
+from seqfool.core.model import Model, gradients_of, input_of
 from seqfool.core.replies import Reply
 from seqfool.core.result import FORMAT_VERSION, Result, example_of, with_edits_of
 from seqfool.data.labels import normal_label_map
@@ -106,7 +107,7 @@ class Replayer:
             options["prefix"] = given["prefix"]
         if not self.model.task.copies_its_input:
             options["damage"] = False
-        if self.model.gradients is None:
+        if gradients_of(self.model) is None:
             options["neighbours"] = None
         return options
 
@@ -195,7 +196,7 @@ class Replayer:
 
     def _reproduces(self, stored: Replay) -> bool:
         result = self.run[bisect_left(self.run, stored["id"], key=lambda each: each.id)]
-        original = self.model.input_of(example_of(result), self.plan.options["prefix"])
+        original = input_of(self.model, example_of(result), self.plan.options["prefix"])
         if not answers_as_before(self.model, original, stored["output"]):
             return False
         return self._replay(result)["fooled"] == stored["fooled"]
@@ -258,7 +259,11 @@ class Replayer:
             return ONE_ANSWER
         labelled = (each for each in store if truths[each["id"]] is not None)
         confirmed = labels_confirm(each["output"] if each["counted"] else None for each in labelled)
-        return MISREAD if misreading(self.model.warning, self.model.task, confirmed) else None
+        return (
+            MISREAD
+            if misreading(Outputs.of(self.model).warning, self.model.task, confirmed)
+            else None
+        )
 
 
 def _shortfall(cell: TransferCell, replays: Sequence[Replay], fail_under: float) -> str | None:

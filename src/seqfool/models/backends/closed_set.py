@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqfool.core.arrays import Array, best_first, softmax, to_numpy
-from seqfool.core.capabilities import Scores, Window
+from seqfool.core.capabilities import Outputs, Scores, Window
 from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -28,7 +28,7 @@ def logits_from(probabilities: Array) -> Array:
     return np.log(ratios.clip(min=np.finfo(ratios.dtype).tiny))
 
 
-class ClosedSetModel(Model, Window, Scores):
+class ClosedSetModel(Model, Window, Outputs, Scores):
     pads = True
     """Without padding, a batch must hold rows of one length."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, logit
-from seqfool.core.capabilities import Runtime, Scores
+from seqfool.core.capabilities import Outputs, Runtime, Scores
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -100,7 +100,7 @@ def _counts_words(estimator: Any) -> bool:
     return type(estimator).__module__ == "sklearn.feature_extraction.text"
 
 
-class Estimator(Model, Runtime):
+class Estimator(Model, Runtime, Outputs):
     batch_size = 512
 
     def __init__(self, estimator: Any) -> None:

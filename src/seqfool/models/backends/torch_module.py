@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from seqfool.core.capabilities import LanguageModel
 from seqfool.core.errors import InputError, NoAnswerError, describe_error
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Delegating, Model
 from seqfool.core.replies import Answer, Reply, Tokens
 from seqfool.models.backends.checkpoint import MODEL_FILE, OWN_WEIGHTS, save_checkpoint
 from seqfool.models.backends.closed_set import Row
@@ -199,7 +199,7 @@ class _ActivationWatcher(TorchFunctionMode):
         return self.last[0] if self.last and is_last else None
 
 
-class TorchModule(_OwnModule, WordLanguageModel):
+class TorchModule(_OwnModule, WordLanguageModel, Delegating):
     """Run a classifier or a language model. The shape of a probe's output tells which."""
 
     def __init__(

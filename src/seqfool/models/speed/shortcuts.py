@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seqfool.core.arrays import Array, is_tensor, namespace
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import SINGLE_PRECISION, Scores
 from seqfool.core.errors import is_out_of_memory
 from seqfool.core.inputs import Input
-from seqfool.core.model import SINGLE_PRECISION
 from seqfool.core.replies import Answer
 
 Row = TypeVar("Row")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from seqfool.core.capabilities import BorrowedTokens, Gradients
 from seqfool.core.errors import NoAnswerError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Use
+from seqfool.core.model import Model, Use, gradients_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 from seqfool.edits.constraints import SECONDS_A_TEXT, RunawayPatternError, compiled
 from seqfool.models.backends.function.labels import LabelFunction
@@ -86,7 +86,7 @@ class PickedAnswer(Proxy):
 
     @cached_property
     def gradients(self) -> Gradients | None:
-        own = self.inner.gradients
+        own = gradients_of(self.inner)
         return None if own is None else _WholeReplyGradients(own)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:

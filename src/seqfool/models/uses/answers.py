@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, sigmoid, softplus, to_numpy
-from seqfool.core.capabilities import Scores
+from seqfool.core.capabilities import Outputs, Runtime, Scores
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.inputs import MAIN_FIELD, Input
-from seqfool.core.model import Model, Use, input_for
+from seqfool.core.model import Model, ReadsColumns, Use, input_for
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import settle_near_ties
@@ -42,7 +42,7 @@ def likeliest(labels: Iterable[str], probabilities: Iterable[float]) -> list[Lik
     return [Likely(answer=label, probability=p) for label, p in ranked[:TOP]]
 
 
-class OffersChoices(Model):
+class OffersChoices(ReadsColumns, Outputs):
     """Take the choices from `labels` or, without those, from each row."""
 
     def input_of(self, example: Example, prefix: str = "") -> Input:
@@ -68,7 +68,7 @@ def decided_ratings(is_given: Array, leads: Array) -> Ratings:
     return Ratings.of_margins(np.where(is_given, sizes, -sizes))
 
 
-class MultiLabelModel(Model, Scores):
+class MultiLabelModel(Model, Runtime, Outputs, Scores):
     task = MultiLabel()
     threshold = 0.5
 
@@ -105,7 +105,7 @@ class MultiLabelModel(Model, Scores):
         return Ratings.of(self.steps_of(self.label_logits(inputs)), forced)
 
 
-class TaggingModel(Model):
+class TaggingModel(ReadsColumns):
     task = Tagging()
     use = Use(takes_templates=False)
 
@@ -113,7 +113,7 @@ class TaggingModel(Model):
         return label_columns(self, example)
 
 
-class AnsweringModel(Model):
+class AnsweringModel(ReadsColumns):
     task = QuestionAnswering()
     takes_pairs = True
     use = Use(default_field=MAIN_FIELD, takes_templates=False)

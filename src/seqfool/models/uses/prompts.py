@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
-from seqfool.core.capabilities import Runtime, Window
+from seqfool.core.capabilities import Outputs, Runtime, Window
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import CHOICES
 from seqfool.core.inputs import MAIN_FIELD, Input, Prompt
@@ -59,7 +59,7 @@ def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bo
     return thinking is None or (is_cut_off and (thinking > 0 or not continues))
 
 
-class Generator(Model, Runtime, Window):
+class Generator(Model, Runtime, Window, Outputs):
     """Write replies. By defining `generate`, a backend gets templates, choices and patterns."""
 
     task = FreeReply()

@@ -11,7 +11,7 @@ from seqfool.core.capabilities import Runtime, Scores
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import Model, ReadsColumns
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import run_in_batches
@@ -35,7 +35,7 @@ MOST_PASSES = 200
 Forced = tuple[Input, Answer]
 
 
-class Ranker(Model):
+class Ranker(ReadsColumns):
     """Rank documents. Its input is the query alone, so no edit can touch a document."""
 
     task: Ranking
@@ -161,7 +161,7 @@ class CheckedBatches(Wrapper[Model], Scores):
         if (coarse := self._is_coarse()) != self._measured_as_coarse:
             self.tolerance = self.shortcuts.calibrate(self._module, coarse, self._noise)
             self._measured_as_coarse = coarse
-        self.tolerance = max(self.tolerance, self.inner.tolerance)
+        self.tolerance = max(self.tolerance, Runtime.of(self.inner).tolerance)
 
     def _noise(self) -> float:
         rows = self.probes()

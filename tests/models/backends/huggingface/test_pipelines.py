@@ -11,7 +11,7 @@ from task_toys.prompted import CHAT, SYSTEM, TEMPLATE, TEXTS
 
 import seqfool
 from seqfool.core.example import Example
-from seqfool.core.model import full_fingerprint
+from seqfool.core.model import full_fingerprint, input_of
 
 TYPOS = ["the film is god", "thefilm is good", "a bad dul story", "is good a"]
 CAUSAL = {
@@ -76,7 +76,7 @@ def assert_read_as_it_writes(pipeline):
     model, texts = replying(pipeline), [*TEXTS, *TYPOS]
     wanted = [written_by(pipeline, text) for text in texts]
     assert toys.outputs(model, texts) == wanted
-    batch = model.predict([model.input_of(Example(0, text)) for text in texts])
+    batch = model.predict([input_of(model, Example(0, text)) for text in texts])
     assert [each.output for each in batch] == wanted
     text, options = TEXTS[0], {"method": "exhaustive", "edits": "delete", "any_change": True}
     for at in (1, 3, 10, 14):
@@ -121,8 +121,8 @@ def test_a_longer_prompt_shortens_a_reply_under_max_length(gpt):
     }
     cut = [typo for typo, output in outputs.items() if output != clean and clean.startswith(output)]
     assert cut
-    answer = model.reply(model.input_of(Example(0, text))).answer
-    ratings = model.rate([model.input_of(Example(0, typo)) for typo in cut], [answer] * len(cut))
+    answer = model.reply(input_of(model, Example(0, text))).answer
+    ratings = model.rate([input_of(model, Example(0, typo)) for typo in cut], [answer] * len(cut))
     assert (ratings.margins.min(axis=1) <= 0).all()
 
 
@@ -314,7 +314,7 @@ def test_a_cross_encoders_folder_is_read_with_its_prompt(tmp_path):
     found = seqfool.predict(saved, rows, returns="number")
     assert [each.value for each in found] == pytest.approx(logits, abs=1e-4)
     model = seqfool.load(saved)
-    tokens = model.tokenise(model.input_of(Example(0, TEXTS[0])))
+    tokens = model.tokenise(input_of(model, Example(0, TEXTS[0])))
     assert [TEXTS[0][at.start : at.end] for at in tokens.places if at] == TEXTS[0].split()
     assert full_fingerprint(model) != full_fingerprint(seqfool.load(plain))
     (saved / "sentence_bert_config.json").write_text('{"do_lower_case": true}')

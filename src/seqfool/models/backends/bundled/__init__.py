@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from seqfool.core.errors import InputError
-from seqfool.core.model import Model
+from seqfool.core.model import Model, trainable_of
 from seqfool.models.backends.bundled.corrector import Corrector
 from seqfool.models.backends.bundled.networks import BiLSTMClassifier, CharSeq2Seq, WordLSTM
 from seqfool.models.backends.bundled.word_models import Classifier, WordModel
@@ -58,12 +58,13 @@ def from_checkpoint(name: str, path: Path, device: torch.device) -> Model:
 
 def with_weights(model: Model, folder: Path) -> Model:
     file = folder.expanduser() / MODEL_FILE
-    if model.training is None or not file.is_file():
+    trainable = trainable_of(model)
+    if trainable is None or not file.is_file():
         raise InputError(
             f"Cannot put weights from {folder} into {model.name}. Give a model from "
             "seqfool.from_torch, and the folder that `seqfool harden` wrote for it."
         )
-    own = model.training.copied()
+    own = trainable.copied()
     try:
         own.module.load_state_dict(load_checkpoint(file).tensors)
     except RuntimeError as error:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from seqfool.core.arrays import is_tensor
+from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError, SeqfoolError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -170,7 +171,7 @@ def _is_two_columns(result: Any, rows: int) -> bool:
     return isinstance(result, tuple) and [_length(part) for part in result] == [rows, rows]
 
 
-class FunctionModel(Model):
+class FunctionModel(Model, Outputs):
     """Each subclass reads one type of output from a function."""
 
     def __init__(self, call: Call) -> None:

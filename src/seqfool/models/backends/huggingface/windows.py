@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from seqfool.core import capabilities
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import Input
+from seqfool.core.model import Delegating
 from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply, Span, Tokens
 from seqfool.models.backends.closed_set import Row
 from seqfool.models.backends.huggingface.base import Transformer
@@ -48,7 +49,7 @@ def windows_of(tokens: Tokens, segment: int, size: int, stride: int) -> list[lis
     return [[*before, *own[start : start + room], *after] for start in starts]
 
 
-class WindowedTransformer(Transformer):
+class WindowedTransformer(Transformer, Delegating):
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
         if not tokenizer.is_fast:
             raise InputError(

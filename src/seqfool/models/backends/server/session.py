@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Self
 
+from seqfool.core.capabilities import REMOTE_NOISE
 from seqfool.core.errors import JobError, OutputTypeError
 from seqfool.core.inputs import Input
-from seqfool.core.model import REMOTE_NOISE
 from seqfool.models.backends.server.connection import Connection, RefusedError
 from seqfool.models.uses.prompts import Completion, Generator, Prompting
 from seqfool.models.uses.reply_choices import Step
