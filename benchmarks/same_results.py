@@ -14,10 +14,19 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DIFFERENCES_SHOWN = 5
+SLOWER = 1.05
+ROUNDING = 1e-5
+"""NumPy and PyTorch round single-precision probabilities differently, within this share."""
+
+
+class Outcome(NamedTuple):
+    differences: list[str]
+    old: float
+    new: float
 
 
 def source_of(version: str, stack: ExitStack) -> Path:
@@ -83,30 +92,39 @@ def is_same(old: Any, new: Any, tolerance: float) -> bool:
     return old == new
 
 
-def compare(old: Tree, new: Tree, only: str, tolerance: float) -> bool:
+def run_both(old: Tree, new: Tree, only: str, tolerance: float) -> dict[str, Outcome]:
     """The trees take turns at each job, so that a busy machine slows both alike."""
-    jobs = [job for job in old.jobs if only in job]
-    if not jobs:
-        sys.exit(f"No job has {only!r} in its name.")
-    old_seconds, new_seconds, differing = Counter(), Counter(), 0
-    for job in jobs:
+    outcomes = {}
+    for job in (job for job in old.jobs if only in job):
         before, after = old.run(job), new.run(job)
         found = [
             f"{tree.version} raised {answer['raised']}"
             for tree, answer in ((old, before), (new, after))
             if "raised" in answer
         ] or list(differences(before["record"], after["record"], tolerance))
-        if found:
+        outcomes[job] = Outcome(found, before["cpu"], after["cpu"])
+    return outcomes or sys.exit(f"No job has {only!r} in its name.")
+
+
+def report(rounds: list[dict[str, Outcome]]) -> bool:
+    """Print the differences and each job's least time. Return whether the results are the same."""
+    old_seconds, new_seconds, differing, slower = Counter(), Counter(), 0, []
+    for job in rounds[0]:
+        if found := max((each[job].differences for each in rounds), key=len):
             differing += 1
             print(f"{job}: {len(found)} differences", *found[:DIFFERENCES_SHOWN], sep="\n    ")
+        then, now = min(each[job].old for each in rounds), min(each[job].new for each in rounds)
+        if now > SLOWER * then:
+            slower.append(f"{then:8.3f}{now:8.3f}{now / then:7.2f}  {job}")
         for group in (job.split()[0], "all"):
-            old_seconds[group] += before["cpu"]
-            new_seconds[group] += after["cpu"]
+            old_seconds[group] += then
+            new_seconds[group] += now
     print(f"\n{'CPU seconds':20}{'old':>8}{'new':>8}{'new/old':>10}")
     for group in sorted(old_seconds, key=old_seconds.get):
         then, now = old_seconds[group], new_seconds[group]
         print(f"{group:20}{then:8.1f}{now:8.1f}{now / then:10.2f}")
-    print(f"\n{len(jobs) - differing} of {len(jobs)} jobs gave the same results.")
+    print(f"\n{len(slower)} jobs took over {SLOWER} times as long.", *slower, sep="\n")
+    print(f"\n{len(rounds[0]) - differing} of {len(rounds[0])} jobs gave the same results.")
     return not differing
 
 
@@ -115,9 +133,11 @@ if __name__ == "__main__":
     parser.add_argument("old")
     parser.add_argument("new", nargs="?", default=str(REPOSITORY), help="default: this checkout")
     parser.add_argument("--only", default="", help="just the jobs with this in their names")
-    parser.add_argument("--tolerance", type=float, default=0, help="relative, for real numbers")
-    given = parser.parse_args()
-    with ExitStack() as resources:
-        trees = Tree(given.old, resources), Tree(given.new, resources)
-        same = compare(*trees, given.only, given.tolerance)
-    sys.exit(0 if same else 1)
+    parser.add_argument("--tolerance", type=float, default=ROUNDING, help="relative")
+    parser.add_argument("--rounds", type=int, default=1, help="time each job this often")
+    given, rounds = parser.parse_args(), []
+    for _ in range(given.rounds):
+        with ExitStack() as resources:  # New processes, so that no round finds warm caches.
+            trees = Tree(given.old, resources), Tree(given.new, resources)
+            rounds.append(run_both(*trees, given.only, given.tolerance))
+    sys.exit(0 if report(rounds) else 1)
