@@ -37,7 +37,10 @@ def labels_confirm(answers: Iterable[str | None]) -> bool:
 def misreading(
     warning: str | None, task: Task, is_confirmed: bool, looks_misread: bool = False
 ) -> str | None:
-    """Return the warning that the output type is a guess, if the guess could hide a break."""
+    """Return the warning that the output type is a guess, if the guess could hide a break.
+
+    A guess of text cannot, since by default any change of a text prevents a proof.
+    """
     return warning if looks_misread or not (task.writes_text or is_confirmed) else None
 
 

@@ -37,6 +37,7 @@ from seqfool.core.result import (
 )
 from seqfool.core.utils import in_batches
 from seqfool.edits.space import EditSpace, Enumerator
+from seqfool.metrics.gate import misreading
 from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.plan import Plan
@@ -215,11 +216,8 @@ def run_search(
 
 
 def output_type_warning(model: Model) -> str | None:
-    """Return the warning that the output type was inferred, where that could hide a break.
-
-    It cannot for text, since by default any change of a text prevents a proof.
-    """
-    return None if model.task.writes_text else Outputs.of(model).warning
+    """Return the warning that the output type was inferred, where that could hide a break."""
+    return misreading(Outputs.of(model).warning, model.task, is_confirmed=False)
 
 
 def is_a_proof(result: Result) -> bool:

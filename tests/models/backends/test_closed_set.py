@@ -47,9 +47,16 @@ def test_a_changed_or_damaged_file_is_refused(path, tmp_path):
         seqfool.load(path)
 
 
-@pytest.mark.parametrize("row", [[0.5], [-1.0, 2.0], [math.nan, 0.5]])
-def test_other_numbers_are_no_answer(row, path):
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([0.5], "a probability for each"),
+        ([-1.0, 2.0], "a probability for each"),
+        ([math.nan, 0.5], "not numbers"),
+    ],
+)
+def test_other_numbers_are_no_answer(row, message, path):
     model = seqfool.load(path)
     model.probabilities = lambda texts: [row] * len(texts)
-    with pytest.raises(seqfool.SeqfoolError, match="probability"):
+    with pytest.raises(seqfool.SeqfoolError, match=message):
         seqfool.predict(model, "good")

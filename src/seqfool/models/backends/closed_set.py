@@ -9,12 +9,13 @@ import numpy as np
 
 from seqfool.core.arrays import Array, best_first, softmax, to_numpy
 from seqfool.core.capabilities import Outputs, Scores, Window
-from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
+from seqfool.core.errors import InputError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply
 from seqfool.core.result import Likely
 from seqfool.models.batching import answer_in_batches, run_in_batches
+from seqfool.models.uses.answers import no_answer
 from seqfool.tasks.classification import Classification, label_named, listed_label
 
 Row = tuple[Any, ...]
@@ -115,5 +116,5 @@ class TextClassifier(ClosedSetModel):
         if table.shape != (len(rows), len(self.labels)) or (table < 0).any():
             raise OutputTypeError(f"{self.name} must give each text a probability for each label.")
         if not np.isfinite(table).all():
-            raise NoAnswerError(f"{self.name} gave a probability that is not a number.")
+            raise no_answer(self.name)
         return logits_from(table)[:, None]
