@@ -28,6 +28,7 @@ USES = [
 ]
 VOTE = "context:model=none:votes=2"
 DEFENCES = [("bert", "unicode"), ("bert", "deletion"), ("bert", VOTE), ("gpt", VOTE), ("bert", [])]
+DEFENCES += [("bert", "guard")]
 SEES_ALL = ["ranking", "ranking by a function", "generator", *DEFENCES[1:4]]
 """Any part of a text may reach these, or they have no window."""
 

@@ -7,7 +7,7 @@ safe default for every member, so `Window.of(model)` works for any model.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -18,6 +18,9 @@ from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
+
+    from seqfool.core.goal import Goal
+    from seqfool.core.model import Observation
 
 SINGLE_PRECISION = 1e-3
 """A model has this tolerance if its batches differ only by rounding in single precision."""
@@ -200,11 +203,24 @@ class Runtime(Trait):
         return nullcontext()
 
 
+class Coverage(NamedTuple):
+    """A guard's guarantee covers some edits of a row: none of them breaks it without a flag."""
+
+    covers: Callable[[Input, int], bool]
+    """This says whether the guard undoes an edited input as at most so many typos."""
+    typos: int
+    """It undoes up to this many. Two single ones count if untouched white space parts them."""
+
+
 class Guarding(Trait):
     """Say whether a model flags answers, and what that guarantees."""
 
     may_flag = False
     """If true, reports show three shares: right, flagged and silently wrong."""
+
+    def coverage(self, goal: "Goal", clean: "Observation") -> Coverage | None:
+        """Return what a proof of this goal need not try on the row, if anything."""
+        return None
 
 
 class Window(Trait):

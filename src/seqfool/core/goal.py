@@ -16,7 +16,7 @@ from seqfool.core.arrays import Array, namespace
 from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Observation
+from seqfool.core.model import Observation, scores_of
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Prediction
@@ -155,12 +155,18 @@ class Goal(Part, ABC):
     is_assumed = False
     """seqfool chose how much the output must change. A smaller change may matter too, so a row
     that shows one is neither broken nor proved."""
+    reads_only_the_output = False
+    """Two edited texts with one output get one verdict, and no label is needed for it."""
+    is_any_change = False
+    """Every other output meets the goal."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        # A screen is made for one test. Under another, it could rule out a success.
-        if "is_met" in vars(cls) and "screen" not in vars(cls):
-            cls.screen = Goal.screen  # type: ignore[method-assign]
+        # These hold for one test. Under another, they could rule out a success.
+        shortcuts = ("screen", "implies", "is_close", "reads_only_the_output", "is_any_change")
+        for name in shortcuts if "is_met" in vars(cls) else ():
+            if name not in vars(cls):
+                setattr(cls, name, vars(Goal)[name])
 
     @abstractmethod
     def is_met(self, clean: Observation, edited: Observation) -> bool: ...
@@ -174,6 +180,29 @@ class Goal(Part, ABC):
     def screen(self, clean: Observation) -> Screen | None:
         """Return the screen for one row. With None, every candidate is run."""
         return None
+
+    def implies(self, other: "Goal", clean: Observation) -> bool:
+        """Tell whether every edit of a row that keeps this goal from a proof meets `other` too.
+
+        `other` is a guard's goal, which sees the texts and the answers, and no label or column.
+        """
+        if self.reads_only_the_output and other.is_any_change:
+            return True
+        row = clean.example
+        rest = [row.label, row.reference, row.target, *row.columns.values()]
+        sees_no_more = self.reads_only_the_output or all(
+            each in (None, row.text, row.pair) for each in rest
+        )
+        is_the_same = type(self) is type(other) and vars(self) == vars(other)
+        return is_the_same and sees_no_more and not self.is_assumed
+
+    def is_close(self, clean: Observation, edited: Observation) -> bool:
+        """Tell whether replies that were made in a batch may get another verdict when made alone.
+
+        A model settles the near-ties of its own answer. A goal with no screen may read the scores.
+        """
+        may_read_scores = type(self).screen is Goal.screen and not self.reads_only_the_output
+        return may_read_scores and scores_of(clean.model) is not None
 
     def findings(self, clean: Observation, edited: Observation) -> Findings:
         special = ModelVocabulary.of(edited.model).special_outputs

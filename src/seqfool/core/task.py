@@ -58,6 +58,7 @@ class Evaluation(TypedDict, total=False):
 class AnyOtherOutput(Goal):
     broken_when = "the output changes"
     guaranteed = "the same answer"
+    reads_only_the_output = is_any_change = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return edited.output != clean.output

@@ -52,14 +52,14 @@ LETTER_RUN = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:['\u2019]\p{L}[\p{L}\p{M}]*)*"
 _CLITIC = re.compile(r"['\u2019](?:s|re|ve|ll|d|m|em)\b", re.IGNORECASE)
 _ASCII_SEPARATORS = re.compile(r"[\x00-\x26\x28-\x40\x5b-\x60\x7b-\x7f]+")
 _SEPARATORS = regex.compile(r"(?:(?!')[\p{P}\p{S}\p{Z}\p{N}\p{Cc}])+")
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff"  # Thai and Lao
     "\u1000-\u109f\u1780-\u17ff"  # Burmese and Khmer
     "\u3005-\u3007\u3041-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # Kana and marks of repetition
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters
 )
-_UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
-_SPACED_LETTER = rf"[^\W{_UNSPACED}]"
+_UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
+_SPACED_LETTER = rf"[^\W{UNSPACED}]"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

@@ -5,6 +5,7 @@ from inspect import signature
 from os import PathLike
 from typing import Any, overload
 
+from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.model import Model, gradients_of
@@ -18,6 +19,7 @@ from seqfool.defences.cleaners import (
     UnicodeCleaner,
 )
 from seqfool.defences.context.defence import Context, ContextCorrector
+from seqfool.defences.guard.defence import Guard
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Defended, Prefix
 from seqfool.edits.languages import ENGLISH
@@ -29,6 +31,7 @@ CleanText = str | PathLike[str] | Iterable[Any] | None
 
 BUILT_IN: dict[str, Callable[..., Defence]] = {
     "context": Context.parse,
+    "guard": Guard.parse,
     "unicode": UnicodeCleaner,
     "dictionary": DictionaryCorrector,
     "spell-lstm": LstmCorrector,
@@ -56,9 +59,12 @@ def _defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -
     defences = [defence_from(each, language) for each in listed(given)]
     if learn is None:
         return defences
-    if not any(isinstance(each, Context) for each in defences):
-        raise InputError('Only the defence "context" learns words. Leave out learn=.')
-    return [each.with_words_of(learn) if isinstance(each, Context) else each for each in defences]
+    if not any(isinstance(each, Context | Guard) for each in defences):
+        raise InputError('Only "context" and "guard" learn words. Leave out learn=.')
+    return [
+        each.with_words_of(learn) if isinstance(each, Context | Guard) else each
+        for each in defences
+    ]
 
 
 def defend(
@@ -100,11 +106,16 @@ def defend(
     if not defences:
         return pipeline
     for each in reversed(defences):
+        if Guarding.of(pipeline).may_flag:
+            raise InputError(
+                "The guard must come first, and only once, since its guarantee is about the text "
+                "as it was typed. Give the defences together, as in guard,context."
+            )
         pipeline = each.wrap(pipeline)
     if gradients_of(pipeline):
         pipeline = Defended(pipeline)  # Stored fingerprints of such a model count this empty stage.
     shown = (
-        each.describe() if isinstance(each, Context) else name_of(name)
+        each.describe() if isinstance(each, Context | Guard) else name_of(name)
         for name, each in zip(given, defences, strict=True)
     )
     pipeline.name = f"{loaded.name} behind {', '.join(shown)}"

@@ -2,29 +2,24 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise, product
+from itertools import accumulate, pairwise
 from random import Random
-from typing import NamedTuple
 
-from seqfool.core.capabilities import Correcting, Likeness, ModelVocabulary, Window
+from seqfool.core.capabilities import ModelVocabulary, Window
 from seqfool.core.edits import Candidate, Constraint, EditKind, FieldConstraint, Slot
 from seqfool.core.errors import InputError, JobError
-from seqfool.core.inputs import MAIN_FIELD, TEMPLATE_FIELD, Edit, Input, in_order, reading_order
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, in_order, reading_order
 from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.replies import Span
 from seqfool.core.words import grapheme_bounds, is_unspaced, places_to_cut
-from seqfool.edits.constraints import OnePerWord
 from seqfool.edits.languages import ENGLISH
 from seqfool.edits.words import WordSource
 
 DRAWS_A_SAMPLE = 200
-MAX_EXHAUSTIVE = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -359,95 +354,3 @@ class EditSpace:
         """Return a legal draw, or None if there seems to be none."""
         draws = (self.draw(distance, random) for _ in range(DRAWS_A_SAMPLE if self.slots else 0))
         return next(filter(None, draws), None)
-
-
-_Groups = list[list[Edit]]
-"""The typos of one word share a group if the model cannot tell them apart."""
-
-
-class _Word(NamedTuple):
-    field: str
-    number: int
-    alone: _Groups
-    before_a_typo: _Groups
-    after_a_typo: _Groups
-
-
-class Enumerator:
-    """A proof must try every candidate or, behind a corrector, one of each group."""
-
-    def __init__(self, space: EditSpace, correcting: Correcting | None) -> None:
-        """Give `correcting` only if the goal does not read the text itself."""
-        self._space, self._correcting = space, correcting
-
-    def require_feasible(self, distance: int, budget: float) -> None:
-        """Refuse a search of up to `distance` edits that would never end."""
-        size = min(self._space.size(distance), budget)
-        if size > MAX_EXHAUSTIVE and distance == 2 and self._words is not None:
-            size = self._space.size(1) + sum(len(a) * len(b) for a, b in self._pairs_of_words())
-        if size > MAX_EXHAUSTIVE:
-            raise InputError(
-                f"An exhaustive search of {distance} edit(s) would try up to {Decimal(size):.2g} "
-                f"strings, and the limit is {MAX_EXHAUSTIVE:,}. {self._remedy(distance)}"
-            )
-
-    def _remedy(self, distance: int) -> str:
-        if self._correcting and distance == 2 and self._words is None:
-            return (
-                "Lower --max-edits or --radius. Two typos take far fewer strings with --non-word "
-                "and --one-per-word, if no edit puts in a space, the text has no backtick and no "
-                "script without spaces, and you give no constraint of your own."
-            )
-        return "Lower --max-edits, or give --position, --neighbours or --max-queries."
-
-    def at_distance(self, distance: int) -> Iterator[Candidate]:
-        if distance != 2 or self._words is None:
-            yield from self._space.at_distance(distance)
-            return
-        for firsts, seconds in self._pairs_of_words():
-            for first, second in product(firsts, seconds):
-                legal = filter(None, map(self._space.build, product(first, second)))
-                if candidate := next(legal, None):
-                    yield candidate
-
-    def _pairs_of_words(self) -> Iterator[tuple[_Groups, _Groups]]:
-        for first, second in combinations(self._words or (), 2):
-            if (first.field, first.number + 1) == (second.field, second.number):
-                yield first.before_a_typo, second.after_a_typo
-            else:
-                yield first.alone, second.alone
-
-    @cached_property
-    def _words(self) -> list[_Word] | None:
-        """Return the words in order, or None unless any two edits are typos of different words."""
-        space, constraints = self._space, self._space.rules.constraints
-        if (
-            self._correcting is None
-            or TEMPLATE_FIELD in space.fields
-            or not any(isinstance(each, OnePerWord) for each in constraints)
-            # One of these may allow a pair of edits, and refuse each alone.
-            or any(isinstance(each, Constraint) for each in constraints)
-        ):
-            return None
-        starts = {
-            name: [word.run_start for word in space.rules.language.words(text)]
-            for name, text in space.original.fields.items()
-        }
-        by_word: dict[tuple[str, int], dict[Edit, Likeness]] = defaultdict(dict)
-        for candidate in space.at_distance(1):
-            (move,) = candidate.moves
-            likeness = self._correcting.likeness(space.original.field(move.field), move)
-            if likeness is None:
-                return None
-            by_word[move.field, bisect_right(starts[move.field], move.start)][move] = likeness
-        return [
-            _Word(*place, *(_grouped(typos, keys) for keys in zip(*typos.values(), strict=True)))
-            for place, typos in by_word.items()
-        ]
-
-
-def _grouped(moves: Iterable[Edit], keys: Iterable[Hashable]) -> _Groups:
-    groups: dict[Hashable, list[Edit]] = defaultdict(list)
-    for move, key in zip(moves, keys, strict=True):
-        groups[key].append(move)
-    return list(groups.values())

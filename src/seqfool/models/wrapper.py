@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from seqfool.core.capabilities import (
     BorrowedTokens,
+    Coverage,
+    Guarding,
     ModelVocabulary,
     Outputs,
     Runtime,
@@ -15,10 +17,12 @@ from seqfool.core.capabilities import (
     Window,
 )
 from seqfool.core.example import Example
+from seqfool.core.goal import Goal
 from seqfool.core.inputs import Input
 from seqfool.core.model import (
     Delegating,
     Model,
+    Observation,
     ReadsColumns,
     Trainable,
     columns_of,
@@ -79,7 +83,7 @@ class Wrapper(ReadsColumns, Runtime, Window, ModelVocabulary, Outputs, Delegatin
         return self.inner.fingerprint()
 
 
-class Proxy(Wrapper[Model], Scores):
+class Proxy(Wrapper[Model], Guarding, Scores):
     """Read rows and answer them just as the inner model does, until a subclass changes that."""
 
     def __init__(self, inner: Model) -> None:
@@ -91,6 +95,10 @@ class Proxy(Wrapper[Model], Scores):
         self.special_outputs, self.gives_strings = known.special_outputs, known.gives_strings
         scores = scores_of(inner)
         self.decodes_greedily = scores.decodes_greedily if scores else True
+        self.may_flag = Guarding.of(inner).may_flag
+
+    def coverage(self, goal: Goal, clean: Observation) -> Coverage | None:
+        return Guarding.of(self.inner).coverage(goal, clean)
 
     def measure_noise(self) -> None:
         super().measure_noise()

@@ -296,8 +296,9 @@ class ModelOptions(LoadOptions, DeviceOptions, LanguageOptions, total=False):
     defence: Annotated[
         Defences,
         Option(
-            "Put context, unicode, dictionary, spell-lstm, deletion or your own before the model. "
-            "Join several with commas. context:learn=FILE learns the names in your clean text.",
+            "Put guard, context, unicode, dictionary, spell-lstm, deletion or your own before the "
+            "model. Join several with commas. guard:learn=FILE and context:learn=FILE learn the "
+            "names in your clean text.",
             repeatable=True,
             may_name_code=True,
         ),

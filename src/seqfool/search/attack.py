@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.capabilities import Outputs, Runtime, Speedups, Window
+from seqfool.core.capabilities import Guarding, Outputs, Runtime, Speedups, Window
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
 from seqfool.core.example import Example
@@ -27,6 +27,7 @@ from seqfool.core.model import (
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
+    FLAGGED,
     NO_LEGAL_EDIT,
     SMALL_CHANGE,
     Result,
@@ -36,18 +37,26 @@ from seqfool.core.result import (
     with_adversarial,
 )
 from seqfool.core.utils import in_batches
-from seqfool.edits.space import EditSpace, Enumerator
+from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.space import EditSpace
 from seqfool.metrics.gate import misreading
 from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.baselines import Exhaustive
+from seqfool.search.methods.guided import Guided
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
-from seqfool.search.verifier import CHANGED, Verdict, Verifier, check_consistency
+from seqfool.search.verifier import CHANGED, UNREPEATABLE, Verdict, Verifier, check_consistency
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
 INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
+QUERIES_FOR_A_FLAG = 64
+COVERED = "The guard's guarantee covers some edits, and all the others were tried."
+NOT_COVERED = (
+    "The guard flags by another goal than this one, so its guarantee covered no edit. The settings "
+    "change= and chrf= say what it flags."
+)
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
 
@@ -118,7 +127,8 @@ def check_example(model: Model, example: Example, plan: Plan) -> None:
     """Raise what is wrong with a row or its options, without running the model."""
     rules = replace(plan.rules, word_source=None) if plan.options["masked_lm"] else plan.rules
     space = EditSpace(model, input_of(model, example, plan.options["prefix"]), rules)
-    if isinstance(plan.method, Exhaustive) and not plan.options["masked_lm"]:
+    is_sized = not (plan.options["masked_lm"] or Guarding.of(model).may_flag)
+    if isinstance(plan.method, Exhaustive) and is_sized:
         budget = plan.options["max_queries"] or math.inf
         Enumerator(space, Speedups.of(model).correcting).require_feasible(plan.max_edits, budget)
 
@@ -133,7 +143,9 @@ def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None
     goal = plan.goal_for(model, example)
     clean = observed(model, example, original, reply or model.reply(original))
     space = EditSpace(model, original, plan.rules, model.task.protected(clean))
-    screen = goal.screen(clean)
+    # A flagged reply may hold no answer, and its row is not searched.
+    screen = None if clean.flagged else goal.screen(clean)
+    verifier = Verifier(goal, clean, has_a_screen=screen is not None)
     # The row's text is the seed, so that the order of rows does not matter. Stored runs rest on it.
     random = Random(f"{plan.options['seed']}\0{example.text}\0{example.pair}")
     search = Search(
@@ -143,8 +155,9 @@ def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None
         plan.options["max_queries"],
         random,
         has_gradients=gradients_of(model) is not None,
+        coverage=verifier.coverage,
     )
-    return Started(search, Verifier(goal, clean, has_a_screen=screen is not None))
+    return Started(search, verifier)
 
 
 def clean_result(
@@ -158,8 +171,12 @@ def clean_result(
         top=clean.top,
         value=stored_value(clean.reply.value),
         columns=columns_of(model, example),
-        notes=[*Window.of(model).warnings(clean.input), *model.task.warnings(clean)],
+        notes=Window.of(model).warnings(clean.input),
     )
+    if clean.flagged:
+        flagged = replace(result, correct=False, flagged=True, suspect=clean.suspect)
+        return _ended(flagged, "skipped", FLAGGED)
+    result = replace(result, notes=[*result.notes, *model.task.warnings(clean)])
     try:
         correct = model.task.is_correct(clean, example)
         result = replace(result, expected=stored_value(model.task.expected(model, example)))
@@ -208,11 +225,32 @@ def run_search(
     trusts_the_output_type: bool = False,
 ) -> Calls[Result]:
     result = yield from run_unchecked(search, verifier, method, clean)
+    if result.status == "robust" and Guarding.of(verifier.model).may_flag:
+        result = yield from with_a_search_for_a_flag(result, search, verifier)
     warning = None if trusts_the_output_type else output_type_warning(verifier.model)
     if warning and is_a_proof(result):
         unsaid = [] if warning in result.notes else [warning]
         result = _unproved(result, *unsaid, INFERRED_OUTPUT_TYPE)
     return rechecked(result, clean, verifier, search.space)
+
+
+def with_a_search_for_a_flag(proved: Result, search: Search, verifier: Verifier) -> Calls[Result]:
+    """Say what a proof behind a guard rests on, and whether some edit that it skipped is flagged.
+
+    Like the final check, this short search is not charged.
+    """
+    if search.coverage is None:
+        return _ended(proved, proved.status, NOT_COVERED)
+    if not search.enumerator.has_skipped:
+        return proved
+    if not proved.flagged_under_attack:
+        short = replace(search, max_edits=1, max_queries=QUERIES_FOR_A_FLAG, queries=0, notes=[])
+        driver = Driver(short, verifier, ends_at_a_flag=True)
+        yield from driver.run(Guided())
+        if driver.best or UNSTABLE in short.notes:  # The guarantee rules that out.
+            return _unproved(proved, UNREPEATABLE)
+        proved = replace(proved, flagged_under_attack=driver.saw_a_flag)
+    return _ended(proved, proved.status, COVERED)
 
 
 def output_type_warning(model: Model) -> str | None:
@@ -258,6 +296,7 @@ def run_unchecked(
         notes=[*clean.notes, *search.notes],
         queries=search.queries,
         gradients=search.gradients,
+        flagged_under_attack=driver.saw_a_flag,
     )
     if driver.best:
         return success(result, search.space, *driver.best, driver.cleared)
@@ -280,7 +319,7 @@ def _ended(result: Result, status: Status, *notes: str) -> Result:
 
 def _had_no_legal_edit(driver: Driver, is_proved: bool) -> bool:
     search, space = driver.search, driver.search.space
-    if not driver.tried:
+    if not (driver.tried or search.enumerator.has_skipped):
         return bool(search.refusals) or next(space.at_distance(1), None) is None
     if not is_proved:
         return False
@@ -305,7 +344,8 @@ def _fell_short(driver: Driver) -> bool:
     if not driver.search.space.within_limits([nearest]):
         return False
     # A screen rules candidates out without seeing their outputs, so look at the best of them.
-    return driver.model.reply(nearest.input).output != driver.verifier.clean.output
+    reply = driver.model.reply(nearest.input)
+    return not reply.flagged and reply.output != driver.verifier.clean.output
 
 
 def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:

@@ -3,6 +3,8 @@
 - `_score` is the only place where a query is charged.
 - `_confirm` is the only way to a success, and asks the verifier.
 - `_try_all` is the only way to a proof, and enumerates the candidates itself.
+
+Behind a guard, a flagged candidate is no success, and one that its guarantee covers cannot be.
 """
 
 import math
@@ -55,7 +57,7 @@ class _BudgetSpentError(Exception):
 class Driver:
     """Run one search of one row."""
 
-    def __init__(self, search: Search, verifier: Verifier) -> None:
+    def __init__(self, search: Search, verifier: Verifier, ends_at_a_flag: bool = False) -> None:
         self.search, self.verifier, self.screen = search, verifier, search.screen
         self.model, self.original = verifier.model, search.space.original
         self.best: tuple[Candidate, Verdict] | None = None
@@ -67,9 +69,12 @@ class Driver:
         """This many legal candidates were scored, with those that the model cannot tell apart."""
         self.saw_a_change = False
         """If true, some legal candidate was seen to change the output."""
+        self.saw_a_flag, self._ends_at_a_flag = False, ends_at_a_flag
+        """If true, a guard was seen to flag some legal candidate."""
         self._scores: dict[Hashable, Score] = {}
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
+        self._flagged: set[Input] = set()
         self._length, self._speedups = self.original.length(), Speedups.of(self.model)
         self._bfloat16: Bfloat16Copy | None = None
         self._approximate_scores: ApproximateScores | None = None
@@ -92,6 +97,8 @@ class Driver:
 
     def _serve(self, request: Request) -> Calls[Any]:
         self.search.between_steps()
+        if self.saw_a_flag and self._ends_at_a_flag:
+            raise _BudgetSpentError
         if isinstance(request, TryAll):
             return (yield from self._try_all(request.distance))
         if self.search.remaining <= 0 or self.search.refusals > MAX_REFUSALS:
@@ -169,9 +176,16 @@ class Driver:
         last = self.search.max_edits
         early = [n for n, each in enumerate(candidates) if not proving and len(each.moves) != last]
         refused = self._refused(candidates, early)
+        if not proving:  # The queries go to edits that may succeed, or that may lead to one.
+            ends = (n for n, each in enumerate(candidates) if len(each.moves) == last)
+            refused.update(n for n in ends if self._shows_nothing_new(candidates[n]))
         allowed = [each for number, each in enumerate(candidates) if number not in refused]
         scores = iter((yield from self._score_and_verify(allowed, proving, decode_above)))
         return [REFUSED if n in refused else next(scores) for n in range(len(candidates))]
+
+    def _shows_nothing_new(self, candidate: Candidate) -> bool:
+        """Tell whether the candidate can at most be flagged, as another has been already."""
+        return self.saw_a_flag and self.search.enumerator.is_covered(candidate)
 
     def _refused(self, candidates: Sequence[Candidate], numbers: Sequence[int]) -> set[int]:
         kept = self.search.space.within_limits([candidates[number] for number in numbers])
@@ -184,7 +198,11 @@ class Driver:
         inputs = [each.input for each in candidates]
         scores = yield from self._score(inputs, proving, decode=decode_above is None)
         self.tried += len(scores)
-        self.saw_a_change |= any(score.changed for score in scores)
+        self.saw_a_change |= any(score.changed and not score.flagged for score in scores)
+        flagged = [candidates[n] for n, score in enumerate(scores) if score.flagged]
+        self.saw_a_flag = self.saw_a_flag or any(
+            self.search.space.within_limits([each]) for each in flagged
+        )
         scored = zip(scores, candidates, strict=False)
         self.strongest = max([self.strongest, *scored], key=lambda pair: pair[0].objective)
         to_verify = [number for number, score in enumerate(scores) if score.broken]
@@ -197,12 +215,17 @@ class Driver:
             if self.best and len(self.best[0].moves) <= len(candidate.moves):
                 break
             self._require_legal(candidate)
-            if self._refused(candidates, [number]):
+            if self._shows_nothing_new(candidate):
+                scores[number] = Score(scores[number].objective, False)
+            elif self._refused(candidates, [number]):
                 scores[number] = REFUSED
             elif verdict := (yield from self._confirm(candidate)):
                 self.best = (candidate, verdict)
             else:
-                if (proving or not self._bfloat16) and self._was_plainly_broken(scores[number]):
+                # Ratings know of no flag, but a whole reply that had none should have none again.
+                is_explained = candidate.input in self._flagged and not scores[number].changed
+                may_differ = is_explained or (self._bfloat16 and not proving)
+                if not may_differ and self._was_plainly_broken(scores[number]):
                     self.search.note(UNSTABLE)
                 self._refuted.append(candidate)
                 scores[number] = Score(scores[number].objective, False)
@@ -211,10 +234,17 @@ class Driver:
         return scores
 
     def _confirm(self, candidate: Candidate) -> Calls[Verdict | None]:
-        if candidate in self._refuted:
+        if candidate in self._refuted or candidate.input in self._flagged:
             return None
         pooled = yield from pooled_reply(self.model, candidate.input)
-        return self.verifier.confirm(candidate.input, pooled)
+        verdict = self.verifier.confirm(candidate.input, pooled)
+        if self.verifier.last_flagged is candidate.input:
+            self.saw_a_flag = True
+            if len(self._flagged) * self._length > CACHED_CHARACTERS:
+                self._flagged.clear()
+                self._refuted.clear()
+            self._flagged.add(candidate.input)
+        return verdict
 
     def _was_plainly_broken(self, score: Score) -> bool:
         """Tell whether a candidate's own answer had met the goal, and was no mere near-tie."""
@@ -295,20 +325,20 @@ class Driver:
         """Make one forced pass for every input, and then decode only those that need it."""
         screen, clean = self.screen, self.verifier.clean.reply
         objectives, broken = [0.0] * len(inputs), [True] * len(inputs)
-        changed = [False] * len(inputs)
+        changed, flagged = [False] * len(inputs), [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
         scores = scores_of(self.model) if screen.helps_a_proof or not proving else None
         is_trusted = scores and scores.decodes_greedily and (screen.is_complete or not proving)
         if scores:
             is_clean = list(inputs) == [self.original] and screen.answer is clean.answer
             if is_clean and clean.ratings:
-                ratings, flagged = clean.ratings, screen.suspects(clean.ratings)
+                ratings, suspects = clean.ratings, screen.suspects(clean.ratings)
             else:
-                ratings, flagged = yield from self._rate(inputs, proving)
+                ratings, suspects = yield from self._rate(inputs, proving)
             objectives = screen.objective(ratings, inputs).tolist()
             log_probs = ratings.log_probs.sum(axis=1).tolist()
             if is_trusted:
-                broken = flagged.tolist()
+                broken = suspects.tolist()
         if not decode:
             objectives = [objective + screen.progress(clean) for objective in objectives]
         elif not (is_trusted and screen.decides):
@@ -319,6 +349,6 @@ class Driver:
                 reply = decoded.get(number, clean)
                 broken[number] = number in decoded and self.verifier.is_met(strings, reply)
                 objectives[number] += screen.progress(reply)
-                changed[number] = reply.output != clean.output
-        found = map(Score, objectives, broken, changed, log_probs)
+                changed[number], flagged[number] = reply.output != clean.output, reply.flagged
+        found = map(Score, objectives, broken, changed, log_probs, flagged)
         return [self._crashed if math.isnan(score.objective) else score for score in found]

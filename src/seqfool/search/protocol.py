@@ -11,12 +11,13 @@ from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from seqfool.core.capabilities import Speedups
+from seqfool.core.capabilities import Coverage, Speedups
 from seqfool.core.edits import Candidate
 from seqfool.core.goal import Screen
 from seqfool.core.inputs import Input
 from seqfool.core.parts import Part
-from seqfool.edits.space import EditSpace, Enumerator
+from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.space import EditSpace
 from seqfool.search.lessons import Lessons
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Score(NamedTuple):
     """If true, the output was seen to differ from the clean one."""
     log_prob: float | None = None
     """The screen's answer has this log probability, if the model rated it."""
+    flagged: bool = False
+    """If true, a guard was seen to flag the answer, which is then not broken."""
 
 
 REFUSED = Score(-math.inf, False)
@@ -115,11 +118,14 @@ class Search:
     """The searches of a row may share these gradients of the clean text, which are kept by fade."""
     lessons: Lessons = ()
     """These edits broke the job's first rows. They guide the search of a label-only model."""
+    coverage: Coverage | None = None
+    """A guard's guarantee covers these edits, so a proof skips them."""
 
     @cached_property
     def enumerator(self) -> Enumerator:
         correcting = Speedups.of(self.screen.clean.model).correcting
-        return Enumerator(self.space, None if self.screen.goal_reads_the_text else correcting)
+        correcting = None if self.screen.goal_reads_the_text else correcting
+        return Enumerator(self.space, correcting, self.coverage)
 
     @property
     def has_approximate_scores(self) -> bool:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from seqfool.core.arrays import sigmoid
-from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Runtime
+from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Guarding, Runtime
 from seqfool.core.edits import Slot
 from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
 from seqfool.core.goal import Findings, Goal, is_met
@@ -36,6 +36,10 @@ class Verifier:
     def __init__(self, goal: Goal, clean: Observation, has_a_screen: bool) -> None:
         self.goal, self.clean, self.model = goal, clean, clean.model
         self._may_read_scores = not has_a_screen
+        self.coverage = Guarding.of(self.model).coverage(goal, clean)
+        """A guard's guarantee covers these edits of the row, for this goal."""
+        self.last_flagged: Input | None = None
+        """This is the latest input that `confirm` turned down because a guard flagged it."""
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
         """Tell whether a reply that was made in a batch meets the goal."""
@@ -63,6 +67,8 @@ class Verifier:
             self.model.reply(self.clean.input)
             return Verdict(None, Findings(CRASHED), describe_error(error))
         edited = self._observed(strings, reply)
+        if reply.flagged:
+            self.last_flagged = strings
         if not is_met(self.goal, self.clean, edited):
             return None
         return Verdict(reply, self.goal.findings(self.clean, edited))
@@ -72,6 +78,8 @@ SCORE_NOISE = 1e-3
 BATCH_NOISE = 0.05
 """A probability may move this far with the batch. Rounding moves it by far less."""
 MOST_WORDS = 32
+REPEATS_BEHIND_A_GUARD = 16
+"""A sweep would show a model that answers at random. A proof that skips it must ask instead."""
 
 CHANGED = (
     "The model changed its answer to the clean text during the search, so no edit can be blamed. "
@@ -111,12 +119,17 @@ def check_consistency(verifier: Verifier, space: EditSpace | None = None) -> Con
         return Consistency()
     if not Runtime.of(model).is_repeatable(clean.input):
         return Consistency(is_unstable=True)
+    repeats = REPEATS_BEHIND_A_GUARD if Guarding.of(model).may_flag else 0
+    if any(_differ(model, again, model.reply(clean.input), noise) for _ in range(repeats)):
+        return Consistency(is_unstable=True)
     # A server gets one request for each text, so its batches are not ours to choose.
     inputs = [] if Runtime.of(model).is_remote else _spread_edits(space)
     return Consistency(depends_on_batch=_depends_on_batch(model, clean.reply.answer, inputs))
 
 
 def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
+    if one.flagged or other.flagged:
+        return one.flagged != other.flagged
     tops = zip(one.top or (), other.top or (), strict=False)
     return not model.task.is_same_output(one.output, other.output) or any(
         abs(a["probability"] - b["probability"]) > noise for a, b in tops

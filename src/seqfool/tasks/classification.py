@@ -60,6 +60,7 @@ class OtherLabel(AnyOtherOutput):
 class ChosenLabel(Goal):
     label: str
     broken_when = "the label becomes {goal.label!r}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return _has_label(edited, self.label)

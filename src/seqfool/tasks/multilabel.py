@@ -109,6 +109,7 @@ class OtherLabels(OtherLabel):
 class SwitchedLabel(Goal):
     label: str
     is_on: bool
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return (_set(edited.model, [self.label]) <= _set(edited.model, edited.value)) == self.is_on

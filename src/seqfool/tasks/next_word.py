@@ -51,6 +51,7 @@ class ChosenWord(Goal):
     output: str
     """The model writes the word in this form."""
     broken_when = "the next word becomes {goal.word!r}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return edited.output == self.output

@@ -177,6 +177,10 @@ class WrongAnswer(_AnswerGoal):
     def screen(self, clean: Observation) -> Screen:
         return SpanScreen(clean, self.reference(clean))
 
+    def implies(self, other: Goal, clean: Observation) -> bool:
+        # An answer may overlap the clean one, and yet not the label that the clean one overlaps.
+        return type(other) is type(self) and _text_of(clean.value) in self.reference(clean).accepted
+
 
 class OtherAnswer(WrongAnswer):
     broken_when = "the answer changes by more than case, punctuation and articles"

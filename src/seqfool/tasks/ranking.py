@@ -323,6 +323,11 @@ class LeavesTheTop(_RankGoal):
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return _rank(edited, self.places(clean)) > self.task.top_k
 
+    def implies(self, other: Goal, clean: Observation) -> bool:
+        # A guard follows the best document, which need not be a right one unless K is 1.
+        assert isinstance(clean.reply.answer, InTheTop)
+        return other == self and set(clean.reply.answer.places) <= set(self.places(clean))
+
     def screen(self, clean: Observation) -> Screen:
         places = self.places(clean)
         wrong = len(self.task.documents_of(clean.example)) - len(places)

@@ -158,6 +158,7 @@ class MovedNumber(_NumberGoal):
 
     least: float = 0.0
     is_assumed: bool = False
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         change = abs(_shift(clean, edited.output))
@@ -178,11 +179,26 @@ class MovedNumber(_NumberGoal):
     def screen(self, clean: Observation) -> Screen:
         return _ChangeScreen(clean, self.least)
 
+    @property
+    def is_any_change(self) -> bool:  # type: ignore[override]
+        return not (self.least or self.is_assumed)
+
+    def implies(self, other: Goal, clean: Observation) -> bool:
+        if type(other) is not MovedNumber or other.is_any_change:
+            return super().implies(other, clean)
+        is_no_rounding = self.least > 2 * ROUNDING * abs(float(clean.output))
+        return not self.is_assumed and self.least >= other.least and is_no_rounding
+
+    def is_close(self, clean: Observation, edited: Observation) -> bool:
+        gap = abs(abs(_shift(clean, edited.output)) - self.least)
+        return gap <= 2 * Runtime.of(clean.model).tolerance
+
 
 @dataclass(frozen=True)
 class ReachedNumber(_NumberGoal):
     target: float
     broken_when = "the number reaches or passes {goal.target:.15g}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         start, end = sorted([float(clean.output), float(edited.output)])

@@ -99,6 +99,7 @@ class PickedReply(Seq2Seq):
 
 class OtherAnswer(AnyOtherOutput):
     broken_when = "the answer changes or goes missing"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return not is_same_answer(clean.output, edited.output)
@@ -114,6 +115,7 @@ class OtherAnswer(AnyOtherOutput):
 class ChosenAnswer(Goal):
     answer: str
     broken_when = "the answer becomes {goal.answer!r}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return Outputs.of(edited.model).matches(edited.output, self.answer)

@@ -91,6 +91,7 @@ class LowChrf(TextGoal):
     is_assumed: bool = False
     broken_when = "the output's chrF against the clean output falls under {goal.threshold:g}"
     guaranteed = "a chrF of at least {goal.threshold:g}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return chrf(edited.output, clean.output) < self.threshold
@@ -98,11 +99,17 @@ class LowChrf(TextGoal):
     def screen(self, clean: Observation) -> Screen:
         return _ChrfScreen(clean, self.threshold)
 
+    def implies(self, other: Goal, clean: Observation) -> bool:
+        if type(other) is LowChrf:
+            return not self.is_assumed and self.threshold <= other.threshold
+        return super().implies(other, clean)
+
 
 @dataclass(frozen=True)
 class WordDisappears(TextGoal):
     word: str
     broken_when = "the word {goal.word!r} leaves the output"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return not occurrences(self.word, edited.output)
@@ -116,6 +123,7 @@ class WordDisappears(TextGoal):
 class WordAppears(Goal):
     word: str
     broken_when = "the output holds the word {goal.word!r}"
+    reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         return bool(occurrences(self.word, edited.output))

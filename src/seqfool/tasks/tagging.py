@@ -176,6 +176,9 @@ class OtherEntities(_EntityGoal):
     def screen(self, clean: Observation) -> Screen:
         return SpanScreen(clean, TaggedText.of(clean.text, clean.value))
 
+    def implies(self, other: Goal, clean: Observation) -> bool:
+        return type(other) is OtherEntities
+
 
 @dataclass(frozen=True)
 class NewEntity(_EntityGoal):

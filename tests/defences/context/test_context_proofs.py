@@ -15,8 +15,9 @@ from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.model import scores_of
 from seqfool.core.words import is_non_word
 from seqfool.defences.context.defence import TEMPERATURE, Context, ContextCorrector
+from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.languages import ENGLISH
-from seqfool.edits.space import EditSpace, Enumerator
+from seqfool.edits.space import EditSpace
 
 BY_FREQUENCY = "context:model=none"
 VOTING = f"{BY_FREQUENCY}:votes=6"
@@ -150,7 +151,7 @@ def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, mask
 
 
 def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):
-    monkeypatch.setattr("seqfool.edits.space.MAX_EXHAUSTIVE", 100_000)
+    monkeypatch.setattr("seqfool.edits.enumerator.MAX_EXHAUSTIVE", 100_000)
     text, options = "wonderful, unforgettable", {"radius": 2, "non_word": True}
     options["returns"] = "probabilities"
     with pytest.raises(seqfool.InputError, match="--one-per-word"):

@@ -13,7 +13,7 @@ from statistics import NormalDist, fmean
 
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
-from seqfool.edits.space import MAX_EXHAUSTIVE
+from seqfool.edits.enumerator import MAX_EXHAUSTIVE
 from seqfool.search.methods.greedy import GreedyStep, drop_needless_edits
 from seqfool.search.methods.guided import efforts, priors
 from seqfool.search.methods.guided.efforts import Effort
