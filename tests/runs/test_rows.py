@@ -77,8 +77,8 @@ def test_one_bad_row_ends_nothing_and_is_tried_again(name, tmp_path):
     expected = JOBS[name](model, None)
     model.fail_on(3, ConnectionError("down"))
     assert JOBS[name](model, tmp_path) != expected
-    stored = "".join(path.read_text() for path in tmp_path.glob("*.jsonl"))
-    assert stored.count("ConnectionError: down") == 1
+    stored = [path.read_text() for path in tmp_path.glob("*.jsonl")]
+    assert {each.count("ConnectionError: down") for each in stored} == {1}
     model.fail_on("never", None)
     assert JOBS[name](model, tmp_path) == expected
     for path in tmp_path.rglob("*.jsonl"):

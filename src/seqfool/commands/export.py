@@ -72,7 +72,7 @@ def _is_export_of(path: Path, results: Sequence[Result]) -> bool:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.DictReader(file)
             header = list(reader.fieldnames or ())
-            if "battery" not in header or header != COLUMNS[: len(header)]:
+            if "adversarial" not in header or header != COLUMNS[: len(header)]:
                 return False
             return all(
                 _shows(row, next((r for r in remaining if str(r.id) == row["id"]), None))

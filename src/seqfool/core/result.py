@@ -150,6 +150,7 @@ class Result(Prediction):
     gradients: int = 0
     seconds: float = 0.0
     battery: dict[str, Any] | None = None
+    """Nothing in seqfool reads this. It stays for programs that do: see runs/migrate.py."""
     fell_short: bool = False
     crash: str | None = None
     adversarial_value: Any = None
@@ -234,8 +235,6 @@ class ModelDescription(TypedDict):
     fingerprint: str | None
     reading: str
     doubt: str | None
-    is_cheap: NotRequired[bool]
-    """An audit records whether it found the model quick enough to try every edit."""
 
 
 class InputDescription(TypedDict):

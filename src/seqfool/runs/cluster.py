@@ -25,14 +25,13 @@ from distributed import (
 from distributed.client import FutureCancelledError
 
 from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.core.example import Example
 from seqfool.core.model import Model, full_fingerprint
-from seqfool.core.result import Result
 from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.runs.loading import load_defended
 from seqfool.runs.planning import prepare_plan
-from seqfool.search.attack import RowAttack, attack_examples, default_pool, error_result
+from seqfool.search.attack import Item, RowWork
 from seqfool.search.plan import Plan
+from seqfool.search.pool import Done
 
 log = logging.getLogger("seqfool")
 
@@ -65,7 +64,6 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     name: str
     """The results give this as their `method`."""
     options: WorkerOptions
-    attack: RowAttack
     uses_torch: bool = field(default_factory=lambda: "torch" in sys.modules)
     ready: tuple[Model, Plan] | None = None
 
@@ -105,13 +103,13 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _attack_rows(plugin: str, examples: list[Example]) -> tuple[list[Result], int]:
-    """Return the results, and how many rows this worker would like at a time."""
+def _do_rows(plugin: str, work: RowWork[Item, Done], rows: list[Item]) -> tuple[list[Done], int]:
+    """Return the records, and how many rows this worker would like at a time."""
     assignment = get_worker().plugins[plugin]
     with _ONE_AT_A_TIME:
         model, plan = assignment.model_and_plan()
-        pool = assignment.options["pool"] or default_pool(model)
-        return list(attack_examples(model, examples, plan, pool, attack=assignment.attack)), pool
+        pool = assignment.options["pool"] or work.usual_pool(model)
+        return list(work.run(model, rows, plan, pool)), pool
 
 
 @contextmanager
@@ -140,10 +138,9 @@ def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def attack_on_cluster(
-    assignment: Assignment, examples: Iterable[Example], plan: Plan
-) -> Generator[Result, None, None]:
-    """Yield the results of `examples` as the workers finish them."""
+@contextmanager
+def cluster_for(assignment: Assignment) -> Iterator["Cluster"]:
+    """Connect, and have the workers keep the model until the block ends."""
     plugin = f"seqfool-{uuid.uuid4().hex}"
     scheduler = assignment.options["scheduler"]
     with _connect(assignment.options["workers"], scheduler) as client:
@@ -151,36 +148,52 @@ def attack_on_cluster(
             log.warning("The scheduler has no workers yet. Waiting for one.")
         client.register_plugin(assignment, name=plugin)
         try:
-            yield from _stream(client, plugin, iter(examples), plan)
-        except FutureCancelledError as error:
-            raise SeqfoolError(
-                "The scheduler went away. Repeat the command; with --out it resumes."
-            ) from error
+            yield Cluster(client, plugin)
         finally:
             if scheduler and client.status == "running":
                 with suppress(OSError):
                     client.unregister_worker_plugin(plugin)
 
 
-def _stream(client: Any, plugin: str, waiting: Iterator[Example], plan: Plan) -> Iterator[Result]:
-    finished: Any = as_completed(loop=client.loop)
-    in_flight: dict[Any, list[Example]] = {}
-    rows_a_task, capacity, counted_at = 1, 0, -float("inf")
-    while True:
-        if time.monotonic() - counted_at > SECONDS_BETWEEN_HEAD_COUNTS:
-            capacity, counted_at = TASKS_A_WORKER * max(1, len(client.nthreads())), time.monotonic()
-        while len(in_flight) < capacity and (rows := list(islice(waiting, rows_a_task))):
-            future = client.submit(_attack_rows, plugin, rows, pure=False)
-            in_flight[future] = rows
-            finished.add(future)
-        if not in_flight:
-            return
-        future = next(finished)
-        rows = in_flight.pop(future)
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+    plugin: str
+
+    def run(
+        self, work: RowWork[Item, Done], rows: Iterable[Item], plan: Plan
+    ) -> Generator[Done, None, None]:
+        """Yield the records of `rows` as the workers finish them."""
         try:
-            results, rows_a_task = future.result()
-        except KilledWorker:
-            # Dask has already run these rows again on other workers, which died as well.
-            message = "Every worker that took this row died. Give them more memory."
-            results = [error_result(row, plan, message) for row in rows]
-        yield from results
+            yield from self._stream(work, iter(rows), plan)
+        except FutureCancelledError as error:
+            raise SeqfoolError(
+                "The scheduler went away. Repeat the command; with --out it resumes."
+            ) from error
+
+    def _stream(
+        self, work: RowWork[Item, Done], waiting: Iterator[Item], plan: Plan
+    ) -> Iterator[Done]:
+        client = self.client
+        finished: Any = as_completed(loop=client.loop)
+        in_flight: dict[Any, list[Item]] = {}
+        rows_a_task, capacity, counted_at = 1, 0, -float("inf")
+        while True:
+            if time.monotonic() - counted_at > SECONDS_BETWEEN_HEAD_COUNTS:
+                capacity = TASKS_A_WORKER * max(1, len(client.nthreads()))
+                counted_at = time.monotonic()
+            while len(in_flight) < capacity and (rows := list(islice(waiting, rows_a_task))):
+                future = client.submit(_do_rows, self.plugin, work, rows, pure=False)
+                in_flight[future] = rows
+                finished.add(future)
+            if not in_flight:
+                return
+            future = next(finished)
+            rows = in_flight.pop(future)
+            try:
+                records, rows_a_task = future.result()
+            except KilledWorker:
+                # Dask has already run these rows again on other workers, which died as well.
+                message = "Every worker that took this row died. Give them more memory."
+                records = [work.in_error(row, plan, message) for row in rows]
+            yield from records

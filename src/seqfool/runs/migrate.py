@@ -62,15 +62,6 @@ def require_resumable(folder: Path, stored: Description, new: Description) -> No
         )
 
 
-def result(stored: Stored) -> Stored:
-    """Complete a line of `results.jsonl`. `Result` has defaults for its other new fields."""
-    battery = stored.get("battery") or {}
-    if "stages" in battery and "no_typo_possible" not in battery:
-        draws = battery["stages"]["random typos"]["queries"]
-        battery["no_typo_possible"] = not battery["typo_edits"] and not draws
-    return stored
-
-
 def is_outdated(stored: Mapping[str, Any]) -> bool:
     """Tell whether a result passed without any edit being tried, so that it must be redone."""
     passed = stored["status"] in ("robust", "failed")
@@ -99,6 +90,102 @@ def certificate(stored: Stored) -> Stored:
     if stored["counterexample"]:
         stored["counterexample"] = {"crash": None, "columns": {}} | stored["counterexample"]
     return {"untested": False} | stored
+
+
+def audited_rows_in(path: Path) -> Path | None:
+    """Find the file of an audit's rows. Releases kept them in `results.jsonl`, as results."""
+    return next(filter(Path.exists, (path, path.with_name("results.jsonl"))), None)
+
+
+# A release stored an audited row as a result, with the findings under `battery`. That gives each of
+# these lines a place of its own, and has any other under `lines`.
+_ATTACKER = ("typos", "any_edit", "random_typos")
+_USERS = ("natural_typos", "human_typos")
+_VARIATIONS = "case punctuation quotes accents forms spaces contractions ocr confusables".split()
+_FLAGS = ("unstable", "depends_on_batch", "zero_gradient", "random_did_better")
+_OF_A_BREAK = "crash edits distance levenshtein minimal outcome measures".split()
+
+
+def audited_row(stored: Stored) -> Stored:
+    """Turn a result that has a `battery` into a line of `audit.jsonl`."""
+    if "findings" in stored:
+        return stored
+    found = stored.get("battery") or {}
+    return {
+        "result": stored | {"battery": None},
+        "findings": _findings(found, stored) if "stages" in found else {},
+        "stages": found.get("stages", {}),
+        "flags": [flag for flag in _FLAGS if found.get(flag)],
+        "rate": found.get("everyday", {}).get("rate"),
+        "seconds": stored["seconds"],
+    }
+
+
+def _findings(found: Stored, result: Stored) -> dict[str, Stored]:
+    def worst(tested: bool, edits: int | None, example: Stored | None, proved: bool) -> Stored:
+        return {"tested": tested, "edits": edits, "example": example, "proved": proved}
+
+    edits, proved = found["typo_edits"], found.get("proved", ())
+    had_none = not edits and not found["stages"]["random typos"]["queries"]
+    has_typos = not found.get("no_typo_possible", had_none)
+    names = [name for name in result if name.startswith("adversarial") or name in _OF_A_BREAK]
+    smallest = {name: result[name] for name in names} if result["edits"] else None
+    distance, has_edits = result["distance"], result["status"] != "untested"
+    findings = {
+        "typos": worst(
+            has_typos, edits, smallest if edits == distance else None, "typos" in proved
+        ),
+        "any_edit": worst(has_edits, distance, smallest, "any_edit" in proved),
+        "random_typos": {"tested": has_typos, "broken": found["random_broken"]},
+    }
+    if everyday := found.get("everyday"):
+        tested, typo = not everyday["no_slip_possible"], everyday["slips"]
+        findings["natural_typos"] = {
+            "tested": tested,
+            "example": everyday["natural"],
+            "broken": everyday["natural_broken"],
+            "queries": everyday["queries"],  # Only their sum was stored.
+        }
+        findings["human_typos"] = worst(tested, typo and typo["distance"], typo, everyday["proved"])
+        findings |= {name: {} for name in _VARIATIONS}
+        for name, each in everyday["variations"].items():
+            findings[name] = worst(True, each["broken"] and 1, each["broken"], each["proved"])
+    return findings | dict(found.get("lines", {}))
+
+
+def battery(row: Stored) -> Stored:
+    """Give a line of `audit.jsonl` as the `battery` that programs read in `results.jsonl`."""
+    others, flags = dict(row["findings"]), dict.fromkeys(row["flags"], True)
+    found: Stored = {"unstable": False}
+    if others.keys() >= {*_ATTACKER}:
+        typos, _, random = map(others.pop, _ATTACKER)
+        found |= {
+            "typo_edits": typos["edits"],
+            "no_typo_possible": not typos["tested"],
+            "random_broken": random["broken"],
+            "random_did_better": False,
+            "zero_gradient": False,
+            "stages": row["stages"],
+            "proved": [name for name in _ATTACKER if row["findings"][name]["proved"]],
+        }
+    if others.keys() >= {*_USERS, *_VARIATIONS}:
+        natural, human = map(others.pop, _USERS)
+        variations = {name: others.pop(name) for name in _VARIATIONS}
+        found["everyday"] = {
+            "no_slip_possible": not human["tested"],
+            "slips": human["example"],
+            "proved": human["proved"],
+            "rate": row["rate"],
+            "natural_broken": natural["broken"],
+            "natural": natural["example"],
+            "variations": {
+                name: {"broken": each["example"], "proved": each["proved"]}
+                for name, each in variations.items()
+                if each["tested"]
+            },
+            "queries": sum(each["queries"] for each in (natural, human, *variations.values())),
+        }
+    return found | ({"lines": others} if others else {}) | flags
 
 
 def audit(stored: Stored) -> Stored:

@@ -4,11 +4,10 @@ import hashlib
 import json
 import logging
 import os
-from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json
@@ -28,7 +27,7 @@ from seqfool.runs.outputs import (
     pictures,
     require_writable,
 )
-from seqfool.runs.store import RESULTS, Store
+from seqfool.runs.store import RESULTS, Records, Store
 from seqfool.tasks.registry import stored_task
 
 log = logging.getLogger("seqfool")
@@ -40,26 +39,17 @@ FILES = (RUN_FILE, RESULTS_FILE, SUMMARY_FILE, QUALITY_FILE, REPORT_FILE, *pictu
 ROWS_IN_A_NOTEBOOK = 10
 
 
-class Run(Sequence[Result]):
+class Run(Records[Result]):
     """A run holds results in the order of the rows. Each is read from disk when it is needed."""
 
-    def __init__(self, store: Store[Result], description: Description) -> None:
-        self._store = store
-        self._numbers = array("q", store.numbers())
+    def __init__(
+        self, store: Store[Result], description: Description, folder: Path | None = None
+    ) -> None:
+        super().__init__(store)
         self.description = description
         """The description is what `run.json` holds: the settings, model, input and versions."""
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    @overload
-    def __getitem__(self, index: int) -> Result: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Result]: ...
-    def __getitem__(self, index: int | slice) -> Result | list[Result]:
-        if isinstance(index, slice):
-            return [self._store.get(number) for number in self._numbers[index]]
-        return self._store.get(self._numbers[index])
+        self.folder = folder
+        """A run that `load_run` opened was read from this folder."""
 
     @cached_property
     def summary(self) -> Summary:
@@ -104,7 +94,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
         )
     warn(*migrate.warnings(map(store.get, store.to_retry)))
-    return Run(store, migrate.description(stored, store, store.count))
+    return Run(store, migrate.description(stored, store, store.count), folder)
 
 
 def task_of(run: Run) -> Task:

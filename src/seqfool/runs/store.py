@@ -5,12 +5,12 @@ import logging
 import os
 import weakref
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar, overload
 
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.files import replacing_file
@@ -35,7 +35,7 @@ class Codec(Generic[Record]):
 
 DICTS: Codec[Any] = Codec(lambda stored: stored)
 RESULTS = Codec(
-    lambda stored: Result.from_dict(migrate.result(stored)),
+    Result.from_dict,
     Result.to_dict,
     lambda stored: stored["status"] == "error" or migrate.is_outdated(stored),
 )
@@ -143,3 +143,27 @@ class Store(Generic[Record]):
             file.writelines(map(self._line, self.numbers()))
             self._reader.close()
         self._open()
+
+
+class Records(Sequence[Record]):
+    """Give a store's records as a sequence, in the order of the rows."""
+
+    def __init__(self, store: Store[Record]) -> None:
+        self._store = store
+        self._numbers = array("q", store.numbers())
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Record]: ...
+    def __getitem__(self, index: int | slice) -> Record | list[Record]:
+        if isinstance(index, slice):
+            return list(map(self.row, self._numbers[index]))
+        return self.row(self._numbers[index])
+
+    def row(self, number: int) -> Record:
+        """Return a record by its row's id, which is not its place if some rows are missing."""
+        return self._store.get(number)

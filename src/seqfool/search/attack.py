@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from random import Random
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from rapidfuzz.distance import Levenshtein
 
@@ -44,7 +44,7 @@ from seqfool.search.driver import UNSTABLE, Driver
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.methods.guided import Guided
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Calls, pooled_reply, run_pooled
+from seqfool.search.pool import Calls, Done, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
 from seqfool.search.verifier import CHANGED, UNREPEATABLE, Verdict, Verifier, check_consistency
 
@@ -59,6 +59,7 @@ NOT_COVERED = (
 )
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
+Item = TypeVar("Item")
 
 
 class Started(NamedTuple):
@@ -89,6 +90,35 @@ def attack_row(
     return (yield from run_search(search, verifier, plan.method, clean, trusts_the_output_type))
 
 
+@dataclass(frozen=True)
+class RowWork(Generic[Item, Done]):
+    """Say what is done with each row, in a form that can be sent to a worker."""
+
+    do: Callable[[Model, Item, Plan], Calls[Done]]
+    in_error: Callable[[Item, Plan, str], Done]
+    """This makes the record of a row that raised, from the message."""
+    usual_pool: Callable[[Model], int] = default_pool
+
+    def run(
+        self, model: Model, rows: Iterable[Item], plan: Plan, pool: int, strict: bool = False
+    ) -> Generator[Done, None, None]:
+        """Yield records as they finish. With `strict`, a row that fails raises."""
+
+        def guarded(row: Item) -> Calls[Done]:
+            try:
+                record = yield from self.do(model, row, plan)
+            except Exception as error:
+                if strict or isinstance(error, JobError):
+                    raise
+                return self.in_error(row, plan, describe_error(error))
+            if strict and record.error:
+                raise InputError(record.error)
+            return record
+
+        with Runtime.of(model).cached():
+            yield from run_pooled(model, map(guarded, rows), pool)
+
+
 def attack_examples(
     model: Model,
     examples: Iterable[Example],
@@ -99,20 +129,7 @@ def attack_examples(
     strict: bool = False,
 ) -> Generator[Result, None, None]:
     """Yield results as they finish. A row that fails becomes an `error` record, unless `strict`."""
-
-    def guarded(example: Example) -> Calls[Result]:
-        try:
-            result = yield from attack(model, example, plan)
-        except Exception as error:
-            if strict or isinstance(error, JobError):
-                raise
-            return error_result(example, plan, describe_error(error))
-        if strict and result.error:
-            raise InputError(result.error)
-        return result
-
-    with Runtime.of(model).cached():
-        yield from run_pooled(model, map(guarded, examples), pool)
+    return RowWork(attack, error_result).run(model, examples, plan, pool, strict)
 
 
 def _given(example: Example, plan: Plan, status: Status) -> Result:

@@ -6,14 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from seqfool.core.capabilities import Speedups
 from seqfool.core.errors import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, scores_of
 from seqfool.core.replies import Answer, Ratings, Reply
-from seqfool.core.result import Result
 
 
 class Call(NamedTuple):
@@ -102,20 +101,34 @@ def run_with(serve: Callable[[Call], Any], calls: Calls[Out], deadline: float = 
         return result
 
 
+class RowRecord(Protocol):
+    """The work on a row ends in a dataclass with these members."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def error(self) -> str | None: ...
+    @property
+    def seconds(self) -> float: ...
+
+
+Done = TypeVar("Done", bound=RowRecord)
+
+
 @dataclass
-class _Running:
+class _Running(Generic[Done]):
     """A row under way holds the call that it waits for, or the response to its last."""
 
-    calls: Calls[Result]
+    calls: Calls[Done]
     call: Call | None = None
     response: Any = None
     seconds: float = 0.0
 
 
-def run_pooled(model: Model, rows: Iterable[Calls[Result]], width: int) -> Iterator[Result]:
+def run_pooled(model: Model, rows: Iterable[Calls[Done]], width: int) -> Iterator[Done]:
     """Yield results as they finish, with `width` searches under way at a time."""
     waiting = iter(rows)
-    running: list[_Running] = []
+    running: list[_Running[Done]] = []
     while running := running + [_Running(each) for each in islice(waiting, width - len(running))]:
         is_exhausted, unfinished = len(running) < width, []
         for each in running:
@@ -132,7 +145,7 @@ def run_pooled(model: Model, rows: Iterable[Calls[Result]], width: int) -> Itera
             _serve(model, ratings or predictions or running)
 
 
-def _advance(running: _Running) -> Result | None:
+def _advance(running: _Running[Done]) -> Done | None:
     started = time.perf_counter()
     try:
         if isinstance(running.response, Exception):
@@ -140,14 +153,14 @@ def _advance(running: _Running) -> Result | None:
         else:
             running.call = running.calls.send(running.response)
     except StopIteration as finished:
-        result: Result = finished.value
+        result: Done = finished.value
         return result
     finally:
         running.seconds += time.perf_counter() - started
     return None
 
 
-def _serve(model: Model, group: list[_Running]) -> None:
+def _serve(model: Model, group: list[_Running[Done]]) -> None:
     calls = [each.call for each in group if each.call]
     if not calls:
         return

@@ -34,8 +34,9 @@ from seqfool.options.declaring import picked
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.wording import answer_text
+from seqfool.runs.job import RunOptions
 from seqfool.runs.planning import prepare_plan
-from seqfool.runs.search_job import RunOptions, SearchJob
+from seqfool.runs.search_job import SearchJob
 from seqfool.search.attack import Started, clean_result, run_search, start_search
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.plan import Plan

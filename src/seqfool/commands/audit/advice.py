@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.line import Line, RowSearch
-from seqfool.commands.audit.record import Advice, Audit, AuditedRow, Trial, audited_rows
+from seqfool.commands.audit.record import Advice, Audit, AuditedRow, Trial
 from seqfool.commands.audit.row import CHEAP_SECONDS, seconds_a_string
+from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.console import ADDRESS, flags_of, model_word, set_in, written
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import describe_error, may_be_the_text
@@ -33,8 +34,7 @@ from seqfool.models.auxiliary import has_hf
 from seqfool.options.declaring import listed
 from seqfool.options.shared import FileOptions, LoadOptions
 from seqfool.reporting.progress import Meter
-from seqfool.runs.run import Run
-from seqfool.runs.search_job import SearchJob
+from seqfool.runs.job import ModelJob
 from seqfool.search.attack import is_changed_by_defence, original_of, rechecked
 from seqfool.search.pool import Calls, OutOfTimeError, run_alone
 
@@ -145,8 +145,8 @@ class DefenceTrial:
 
 @dataclass
 class AdviceJob:
-    job: SearchJob
-    run: Run
+    job: ModelJob
+    run: AuditRun
     invocation: Invocation
     may_prove: bool
     deadline: float
@@ -196,7 +196,7 @@ class AdviceJob:
         yield DefenceTrial(CONTEXT if can_read else BY_FREQUENCY, line, 5)
 
     def _breaks(self, line: Line) -> bool:
-        return any(map(line.breaking_edit, audited_rows(self.run)))
+        return any(map(line.breaking_edit, self.run))
 
     def _try_all(self, waiting: list[DefenceTrial], seconds: float) -> list[Trial]:
         """Run the trials. Loading is not charged, or a quick model's trials would get no time."""
@@ -224,8 +224,8 @@ class AdviceJob:
         for place in Random(self.job.options["seed"]).sample(range(len(self.run)), len(self.run)):
             if time.monotonic() > until:
                 return
-            if (result := self.run[place]).status != "error":
-                yield AuditedRow.from_result(result)
+            if not (row := self.run[place]).error:
+                yield row
 
     def _warmed_up(self, defence: str) -> tuple[Model, bool]:
         """Load the defended model, and tell whether it is cheap enough for exhaustive search."""

@@ -155,6 +155,7 @@ class RandomTypos(SampledLine):
         clean, draws = search.space(self).clean, self.draws_for(search, row)
         made = [[candidate or clean for candidate in each] for each in draws]
         broken = yield from self.try_draws(search, row.findings[self.name], made)
+        row.findings[self.name].tested = row.findings[TYPOS.name].tested
         smallest = len(broken[0].moves) if broken else None
         queries = sum(candidate is not None for each in draws for candidate in each)
         _add_stage(row, "random typos", replace(search.clean, distance=smallest, queries=queries))

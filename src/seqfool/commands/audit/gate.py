@@ -26,9 +26,9 @@ from seqfool.commands.audit.record import (
     Cost,
     GateRecord,
     Verdict,
-    audited_rows,
 )
-from seqfool.commands.audit.row import Settled, checked
+from seqfool.commands.audit.row import RowAudit, Settled, checked, on_each_row
+from seqfool.commands.audit.rows import ROWS
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model
@@ -50,10 +50,9 @@ from seqfool.metrics.statistics import anytime_interval
 from seqfool.metrics.summary import Tally
 from seqfool.reporting.progress import Meter
 from seqfool.runs import migrate
+from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.rows import spread
-from seqfool.runs.search_job import SearchJob
-from seqfool.runs.store import RESULTS, Store
-from seqfool.search.attack import RowAttack, attack_examples
+from seqfool.runs.store import Store
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
@@ -98,17 +97,18 @@ class Gate:
         self._truths: set[str] = set()
         self._miss = self._error = ""
 
-    def add(self, result: Result) -> None:
+    def add(self, row: AuditedRow) -> None:
         """Take a row as one of the gate's own searches left it."""
-        self._observe(AuditedRow.from_result(result))
-        self._set(result.id, self._state_of(result))
+        self._observe(row)
+        self._set(row.id, self._state_of(row.result))
 
     def add_round(
-        self, results: Iterable[Result], draws_a_row: int, withstood: int, changed: int
+        self, rows: Iterable[AuditedRow], draws_a_row: int, withstood: int, changed: int
     ) -> None:
         """Take equally many draws of every row. The interval holds only between whole rounds."""
-        for result in results:
-            self._observe(AuditedRow.from_result(result))
+        for row in rows:
+            self._observe(row)
+            result = row.result
             if result.id not in self.states:
                 self._set(result.id, self._state_of(result))
             if result.output is not None:
@@ -119,10 +119,10 @@ class Gate:
         self._withstood += withstood
         self._changed += changed
 
-    def add_audit(self, results: Iterable[Result]) -> None:
+    def add_audit(self, rows: Iterable[AuditedRow]) -> None:
         """Take the audit's own rows, whose harder searches can fail the gate or narrow it."""
         line, tally, is_decided = self.line, Tally(self._task), self.verdict != "undecided"
-        for row in audited_rows(results):
+        for row in rows:
             number, state = row.result.id, self.states.get(row.result.id, "open")
             tally.add(row.result)
             self._observe(row)
@@ -302,15 +302,16 @@ class DeadlineError(BudgetError):
     """The time for a gate is up."""
 
 
-def _quick_attack(model: Model, example: Example, plan: Plan, line: Line) -> Calls[Result]:
+def _quick_attack(model: Model, example: Example, plan: Plan, line: Line) -> Calls[AuditedRow]:
     search = RowSearch(model, example, plan, TYPOS)
     result = (yield from line.quick_search(search)) if search.is_attackable else search.clean
-    return checked(search, AuditedRow(result)) if result.status in ("success", "robust") else result
+    row = AuditedRow(result)
+    return checked(search, row) if result.status in ("success", "robust") else row
 
 
 def _exhaustive_attack(
     model: Model, example: Example, plan: Plan, line: Line, until: float
-) -> Calls[Result]:
+) -> Calls[AuditedRow]:
     """Try every single edit. `until` is by `time.time`, since this may run on another machine."""
 
     def keep_time() -> None:
@@ -340,7 +341,7 @@ class _Sampler:
         self.draws = range(self.draws.stop, self.draws.stop + draws_a_row)
         self.withstood = self.changed = 0
 
-    def __call__(self, model: Model, example: Example, plan: Plan) -> Calls[Result]:
+    def __call__(self, model: Model, example: Example, plan: Plan) -> Calls[AuditedRow]:
         if search := self._kept.get(example.id):
             # The gate holds each round's clean answer against the first.
             result = replace(search.clean, output=model.reply(search.verifier.clean.input).output)
@@ -348,27 +349,29 @@ class _Sampler:
             search = RowSearch(model, example, plan, TYPOS)
             result = search.clean
             if not search.is_attackable:
-                return result
+                return AuditedRow(result)
             if not search.has_edits(self._line):
-                return replace(result, status="untested")
+                return AuditedRow(replace(result, status="untested"))
             if len(self._kept) < ROWS_KEPT_BETWEEN_ROUNDS:
                 self._kept[example.id] = search
         # The row's number is in the seed, or rows of one text would not be independent trials.
         random = Random(f"{search.seed}\0{EVERYDAY}\0{example.id}\0{self.draws.start}")
         drawn = self._line.draw(search.space(self._line), 1, len(self.draws), self._rate, random)
         broken, changed, _ = yield from search.try_all(drawn)
+        row = AuditedRow(result)
         if example.id in self._to_check and not self.draws.start:
-            result = checked(search, AuditedRow(result))
-        if not result.error:
+            row = checked(search, row)
+        if not row.result.error:
             lost, unclear = {None, *broken}, set(changed)
             self.changed += sum(each in unclear for each in drawn)
             self.withstood += sum(each not in lost and each not in unclear for each in drawn)
-        return result
+        return row
 
 
 @dataclass
 class GateJob:
-    job: SearchJob
+    job: ModelJob
+    workers: Workers
     gate: Gate
     options: AuditOptions
     seconds_a_string: Callable[[], float]
@@ -380,8 +383,9 @@ class GateJob:
         # A stored proof is of the weights that were there, and only a fingerprint ties it to them.
         is_kept = job.is_fingerprinted and not line.is_sampled
         path = folder / GATE_FILES.replace("*", line.name) if folder and is_kept else None
-        store = Store.for_writing(RESULTS, job.examples.rows, path)
-        store.to_retry |= migrate.wrong_once_graded(store, job.model.task, job.plan.goal)
+        store = Store.for_writing(ROWS, job.examples.rows, path)
+        results = (row.result for row in store)
+        store.to_retry |= migrate.wrong_once_graded(results, job.model.task, job.plan.goal)
         try:
             if isinstance(line, SampledLine):
                 self._draw(_Sampler(line, self.options["rate"], job.examples.rows))
@@ -397,7 +401,7 @@ class GateJob:
         settles = {"success": [line], "robust": [line, *line.includes]}
         return {
             result.id: {each.name: result for each in settles[result.status]}
-            for result in store
+            for result in (row.result for row in store)
             if store.is_done(result.id) and result.status in settles
         }
 
@@ -410,13 +414,13 @@ class GateJob:
     def _run(
         self,
         title: str,
-        attack: RowAttack,
+        attack: RowAudit,
         rows: Iterable[Example],
         count: int,
-        store: Store[Result],
+        store: Store[AuditedRow],
     ) -> None:
         """Attack rows until they end, or the gate is decided."""
-        results = self.job.with_attack(attack).search(self._in_time(rows))
+        results = self.workers.run(on_each_row(attack), self._in_time(rows))
         with Meter(title, count, self.options["progress"]) as meter, closing(results):
             for done, result in enumerate(results, 1):
                 store.append(result)
@@ -425,7 +429,7 @@ class GateJob:
                 if self.gate.is_over:
                     return
 
-    def _search(self, store: Store[Result]) -> None:
+    def _search(self, store: Store[AuditedRow]) -> None:
         for result in store:
             if store.is_done(result.id):
                 self.gate.add(result)
@@ -434,7 +438,7 @@ class GateJob:
             attack = partial(_quick_attack, line=self.gate.line)
             self._run("Searching for the gate", attack, rows, count, store)
 
-    def _prove(self, store: Store[Result]) -> None:
+    def _prove(self, store: Store[AuditedRow]) -> None:
         gate = self.gate
         waiting = [] if gate.is_over else self._cheapest_open_rows()
         # A row that breaks leaves the gate a proof short, so the next row gets its turn.
@@ -470,10 +474,10 @@ class GateJob:
             sampler.start_round(math.ceil(wanted / count))
             finished, waiting = [], self._in_time(rows)
             with Meter("Drawing edits for the gate", count, self.options["progress"]) as meter:
-                for result in attack_examples(
-                    job.model, waiting, job.plan, ROWS_DRAWN_TOGETHER, attack=sampler
+                for row in on_each_row(sampler).run(
+                    job.model, waiting, job.plan, ROWS_DRAWN_TOGETHER
                 ):
-                    finished.append(result)
+                    finished.append(row)
                     meter.update(len(finished))
             gate.add_round(finished, len(sampler.draws), sampler.withstood, sampler.changed)
             rows = [row for row in job.examples if gate.states[row.id] == "open"]

@@ -26,9 +26,17 @@ from seqfool.commands.audit.record import (
     Audit,
     AuditedRow,
     GateRecord,
-    audited_rows,
+    TimedModel,
 )
-from seqfool.commands.audit.row import CHEAP_SECONDS, Settled, audit_row, measure, seconds_a_string
+from seqfool.commands.audit.row import (
+    CHEAP_SECONDS,
+    Settled,
+    audit_row,
+    measure,
+    on_each_row,
+    seconds_a_string,
+)
+from seqfool.commands.audit.rows import AuditRun, open_rows
 from seqfool.commands.audit.summary import Columns, summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
@@ -39,11 +47,14 @@ from seqfool.core.utils import counted
 from seqfool.data.spool import Inputs, Spool
 from seqfool.options.config import stored_settings, with_options
 from seqfool.options.declaring import require_choice, strings_in
+from seqfool.reporting.progress import Meter, warn
 from seqfool.runs import migrate
+from seqfool.runs.job import SPOT_CHECKED, ModelJob, Workers
 from seqfool.runs.loading import tuned, unconfirmed_output_type
-from seqfool.runs.run import RUN_FILE, Run, has_rows, read_description
-from seqfool.runs.search_job import SearchJob
+from seqfool.runs.rows import ROWS_CHECKED, prove_again, require_reproduced, run_rows, spread
+from seqfool.runs.run import RUN_FILE, has_rows, read_description
 from seqfool.runs.store import Store
+from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork
 from seqfool.search.pool import run_alone
 
 log = logging.getLogger("seqfool")
@@ -97,10 +108,10 @@ class AuditJob:
         self.lines = list(LINES.values())
         self.examples = Spool(invocation.inputs, options["limit"])
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
-        searches = SearchJob.prepare(invocation.model, self.examples, options)
-        self.searches = replace(searches, plan=replace(searches.plan, name=METHOD))
-        """This job runs a function on every row, here or on workers."""
-        self.model, self.plan = searches.model, self.searches.plan
+        job = ModelJob.prepare(invocation.model, self.examples, options)
+        self.job = replace(job, plan=replace(job.plan, name=METHOD))
+        self.model, self.plan = job.model, self.job.plan
+        self.workers = Workers(self.job)
         self.may_prove = not unconfirmed_output_type(self.model, self.examples, options["prefix"])
 
     def _column(self, name: str) -> dict[int, Any]:
@@ -116,50 +127,75 @@ class AuditJob:
 
     def run(self) -> Audit:
         options, folder, description = self.options, self.folder, self._describe()
-        # Stored rows are checked as they were searched, or a harder search would refute them.
-        as_stored = self._auditing(bool(self._was_cheap))
-        with as_stored.opened(
-            folder,
-            description,
-            options["same_model"],
-            files=FILES,
-            is_proof=_has_proofs,
-            is_guessed=not self.may_prove,
-        ) as store:
+        with self.job.holding(folder, description, FILES), self.workers:
+            store = self._resumed()
             log.info("Threat model: %s", threat_model(description))
-            store.to_retry |= migrate.wrong_once_graded(store, self.model.task, self.plan.goal)
             gate, settled = self._decide_gate(description)
             store.to_retry |= _outdated_rows(store, settled)
-            self._add_missing_lines(store)
-            run = self._audit_rows(store, description, settled, has_a_gate=gate is not None)
+            warn(description["language_doubt"])
+            try:
+                self._add_missing_lines(store)
+                self._audit_rows(store, settled, has_a_gate=gate is not None)
+            finally:
+                run = AuditRun(store, description, unproved=store.to_retry)
+                if folder:
+                    run.write_results(folder)
             if gate:
-                gate.add_audit(result for result in run if store.is_done(result.id))
-            verdict = gate.record() if gate else no_gate(options["gate"])
-            record = self._record(run, verdict, unproved=store.to_retry)
+                gate.add_audit(row for row in run if store.is_done(row.id))
+            record = self._record(run, gate.record() if gate else no_gate(options["gate"]))
             if folder:
                 write_json(folder / AUDIT_FILE, record)
                 write_audit_page(folder, run, record)
         return record
 
-    def _record(self, run: Run, verdict: GateRecord, unproved: set[int]) -> Audit:
+    def _resumed(self) -> Store[AuditedRow]:
+        """Open the stored rows, once they are shown to be of this model."""
+        job, model = self.job, self.model
+        store = open_rows(self.folder, self.examples.rows)
+        some = spread(store.numbers_done(), ROWS_CHECKED)
+        require_reproduced(store, lambda row: job.has_the_same_answers(row.result), some)
+        unbroken = job.check_unbroken(store, lambda row: row.result, self._audited_again)
+        # The output type may be stated now, or guessed, where it was not when a row was stored.
+        store.to_retry.update(store.numbers_done(self._rests_on_another_output_type))
+        if not (self.options["same_model"] or job.is_fingerprinted):
+            prove_again(store, lambda row: row.has_proofs)
+        if any(map(store.is_done, unbroken)):
+            log.warning(SPOT_CHECKED, model.name)
+        results = (row.result for row in store)
+        store.to_retry |= migrate.wrong_once_graded(results, model.task, self.plan.goal)
+        return store
+
+    def _audited_again(self, stored: AuditedRow) -> Result:
+        # Stored rows are checked as they were searched, or a harder search would refute them.
+        (row,) = self.job.run_here(
+            self._auditing(bool(self._was_cheap)), [example_of(stored.result)]
+        )
+        return row.result
+
+    def _rests_on_another_output_type(self, row: AuditedRow) -> bool:
+        return INFERRED_OUTPUT_TYPE in row.result.notes if self.may_prove else row.has_proofs
+
+    def _record(self, run: AuditRun, verdict: GateRecord) -> Audit:
         """Summarise the rows, and add the advice."""
-        task, folder = self.model.task, self.folder
-        record = summarise_audit(run, run.description, task, verdict, self.columns, unproved)
-        if run and not record["rows"]:
-            remedy = "".join(f" {warning}" for warning in run.summary["warnings"])
-            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
+        folder, results = self.folder, run.results
+        record = summarise_audit(run, self.model.task, verdict, self.columns)
+        if results and not record["rows"]:
+            remedy = "".join(f" {warning}" for warning in results.summary["warnings"])
+            first = results[0]
+            raise InputError(f"No row could be audited. Row {first.id}: {first.error}{remedy}")
         if run and self.options["advice_share"]:
-            job = AdviceJob(self.searches, run, self.invocation, self.may_prove, self.deadline)
+            job = AdviceJob(self.job, run, self.invocation, self.may_prove, self.deadline)
             record["advice"] = job.advise(record, stored_audit(folder, record) if folder else None)
         return record
 
     def _describe(self) -> Description:
-        description = self.searches.describe(fingerprinted=self.folder is not None)
+        description = self.job.describe(fingerprinted=self.folder is not None)
         # Each line has its own methods and edits, so none are filled in.
         settings = stored_settings(self.plan.given, self.options["defence"]) | {"method": METHOD}
         if self.options["rate"] != EVERYDAY_RATE:
             settings["rate"] = self.options["rate"]
-        description["settings"], description["model"]["is_cheap"] = settings, self._is_cheap
+        description["settings"] = settings
+        cast(TimedModel, description["model"])["is_cheap"] = self._is_cheap
         del description["allowed_edits"]
         return description
 
@@ -167,7 +203,7 @@ class AuditJob:
     def _was_cheap(self) -> bool | None:
         folder = self.folder
         if folder and (folder / RUN_FILE).exists() and has_rows(folder, FILES):
-            return read_description(folder)["model"].get("is_cheap")
+            return cast(TimedModel, read_description(folder)["model"]).get("is_cheap")
         return None
 
     @cached_property
@@ -182,9 +218,11 @@ class AuditJob:
         with tuned(self.model, self.options["threads"], self.options["batch_size"]):
             return seconds_a_string(self.model, self.examples, self.plan)
 
-    def _auditing(self, is_cheap: bool, settled: Settled | None = None) -> SearchJob:
-        attack = partial(audit_row, lines=self.lines, rate=self.options["rate"], is_cheap=is_cheap)
-        return self.searches.with_attack(partial(attack, may_prove=self.may_prove, settled=settled))
+    def _auditing(
+        self, is_cheap: bool, settled: Settled | None = None
+    ) -> RowWork[Example, AuditedRow]:
+        audit = partial(audit_row, lines=self.lines, rate=self.options["rate"], is_cheap=is_cheap)
+        return on_each_row(partial(audit, may_prove=self.may_prove, settled=settled))
 
     def _decide_gate(self, description: Description) -> tuple[Gate | None, Settled]:
         options = self.options
@@ -192,28 +230,28 @@ class AuditJob:
             return None, {}
         line, task = LINES[options["gate"]], self.model.task
         gate = Gate(line, options["fail_under"], description, task, self.may_prove)
-        job = GateJob(self.searches, gate, options, lambda: self._seconds_a_string, self.deadline)
+        job = GateJob(
+            self.job, self.workers, gate, options, lambda: self._seconds_a_string, self.deadline
+        )
         return gate, job.decide(self.folder)
 
-    def _add_missing_lines(self, store: Store[Result]) -> None:
+    def _add_missing_lines(self, store: Store[AuditedRow]) -> None:
         """Complete the rows that an audit with fewer lines stored. Their findings are kept."""
         model, lines, rate = self.model, self.lines, self.options["rate"]
-        stored = audited_rows(map(store.get, store.numbers_done()))
+        stored = map(store.get, store.numbers_done())
         lacking = [row.result.id for row in stored if any(e.is_unmeasured(row) for e in lines)]
         if lacking:
             log.info("Adding the newer lines to %s.", counted(len(lacking), "stored row"))
         with Runtime.of(model).cached():
-            for row in audited_rows(map(store.get, lacking)):
+            for row in map(store.get, lacking):
                 if time.monotonic() > self.rows_deadline:
                     break
                 search = RowSearch(model, example_of(row.result), self.plan, TYPOS, self._is_cheap)
                 run_alone(model, measure(search, row, lines, rate, self.may_prove))
-                store.append(row.to_result())
+                store.append(row)
 
-    def _audit_rows(
-        self, store: Store[Result], description: Description, settled: Settled, has_a_gate: bool
-    ) -> Run:
-        options, job = self.options, self._auditing(self._is_cheap, settled)
+    def _audit_rows(self, store: Store[AuditedRow], settled: Settled, has_a_gate: bool) -> None:
+        options, auditing = self.options, self._auditing(self._is_cheap, settled)
         rows: Iterable[Example] = self.examples
         if options["minutes"]:
             # A file is often sorted by label, so its start is no fair sample.
@@ -222,25 +260,19 @@ class AuditJob:
         stored = set(store.numbers())
         rows = chain((r for r in rows if r.id not in stored), (r for r in rows if r.id in stored))
 
-        def work(waiting: Iterable[Example]) -> Generator[Result, None, None]:
+        def work(waiting: Iterable[Example]) -> Generator[AuditedRow, None, None]:
             # The cap on requests ends an audit, but must not hide the verdict of its gate.
             with suppress(BudgetError) if has_a_gate else nullcontext():
                 count = self.examples.rows - store.done
-                yield from _paced(job.search(waiting), count, self.rows_deadline)
+                yield from _paced(self.workers.run(auditing, waiting), count, self.rows_deadline)
 
-        return job.collect(
-            rows, work, store, description, title="Auditing", progress=options["progress"]
-        )
+        run_rows(rows, work, store, Meter("Auditing", self.examples.rows, options["progress"]))
 
 
-def _has_proofs(result: Result) -> bool:
-    return AuditedRow.from_result(result).has_proofs
-
-
-def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
+def _outdated_rows(store: Store[AuditedRow], settled: Settled) -> set[int]:
     """Find the stored rows that lack what the gate found: all, if it shows the model changed."""
     outdated = set()
-    for row in audited_rows(map(store.get, filter(store.is_done, settled))):
+    for row in map(store.get, filter(store.is_done, settled)):
         for name, found in settled[row.result.id].items():
             line = LINES[name]
             if line.is_unmeasured(row):
@@ -257,8 +289,8 @@ def _outdated_rows(store: Store[Result], settled: Settled) -> set[int]:
 
 
 def _paced(
-    results: Generator[Result, None, None], rows: int, deadline: float
-) -> Generator[Result, None, None]:
+    results: Generator[AuditedRow, None, None], rows: int, deadline: float
+) -> Generator[AuditedRow, None, None]:
     """Say how long the rest will take, and stop before a row that would end too late."""
     started = time.monotonic()
     with closing(results):

@@ -1,6 +1,6 @@
 """An audit is shown on a page, in a terminal, in a notebook, and beside other audits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,11 +23,11 @@ from seqfool.commands.audit.record import (
     AUDIT_FILE,
     GATE_FILES,
     METHOD,
+    ROWS_FILE,
     SIZES,
     Audit,
     AuditedRow,
     GateRecord,
-    audited_rows,
 )
 from seqfool.commands.audit.report import (
     AT_MOST,
@@ -39,6 +39,7 @@ from seqfool.commands.audit.report import (
     measured_lines,
     stage_table,
 )
+from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.summary import summarise_audit
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
@@ -52,7 +53,7 @@ from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
 from seqfool.runs.run import Run, task_of
 
-FILES = [AUDIT_FILE, GATE_FILES, *pictures("accuracy")]
+FILES = [AUDIT_FILE, ROWS_FILE, GATE_FILES, *pictures("accuracy")]
 """An audit may write these, beside the files of any run."""
 HEADLINE = TYPOS.name
 UNDER: dict[str, str] = {name: line.under for name, line in LINES.items()}
@@ -62,13 +63,13 @@ def is_audit(description: Description) -> bool:
     return bool(description["settings"]["method"] == METHOD)
 
 
-def load_audit(run: Run, folder: Path) -> Audit:
+def load_audit(run: AuditRun, folder: Path) -> Audit:
     """Summarise the results, and add what only the audit itself knew, unless they are newer."""
     last = _read(folder)
     gate = no_gate(last.get("gate", TYPOS.name))
-    if last.get("fail_under") is not None and last["seconds"] == run.summary["seconds"]:
+    if last.get("fail_under") is not None and last["seconds"] == run.results.summary["seconds"]:
         gate = cast(GateRecord, {name: last[name] for name in gate})
-    audit = summarise_audit(run, run.description, task_of(run), gate)
+    audit = summarise_audit(run, task_of(run.results), gate)
     if stored := stored_audit(folder, audit):
         audit["groupings"], audit["advice"] = stored["groupings"], stored["advice"]
         # The results may hold proofs that the audit had no time to repeat, and did not count.
@@ -88,30 +89,31 @@ def _read(folder: Path) -> dict[str, Any]:
     return migrate.audit(read_json(folder / AUDIT_FILE)) if (folder / AUDIT_FILE).exists() else {}
 
 
-def audit_title(run: Run) -> str:
+def audit_title(run: Run | AuditRun) -> str:
     return f"Audit of {run.description['model']['name']}"
 
 
-def write_audit_page(folder: Path, run: Run, audit: Audit | None = None) -> None:
+def write_audit_page(folder: Path, run: AuditRun, audit: Audit | None = None) -> None:
     sections = [audit_section(audit or load_audit(run, folder), run, folder, "")]
     write_page(folder / REPORT_FILE, audit_title(run), sections, figures_beside=True)
 
 
-def audit_section(audit: Audit, run: Run, folder: Path, title: str) -> Section:
-    section = rows_section(run, folder, title, _outcome_text)
+def audit_section(audit: Audit, run: AuditRun, folder: Path, title: str) -> Section:
+    section = rows_section(run.results, folder, title, lambda r: _outcome_text(run.row(r.id)))
     section.introduction, section.warnings = audit["threat_model"], audit["warnings"]
     section.verdict, section.answers = gate_text(audit), answers(audit)
     section.main_table = accuracy_table(audit)
     if audit["rows"]:
-        figures = [Figure("accuracy", partial(_draw, audit)), *success_curves({title: run})]
+        figures = [Figure("accuracy", partial(_draw, audit)), *success_curves({title: run.results})]
         tables = [edits_table(audit), stage_table(audit)]
         section.details = Details("How the search went", tables, figures)
     return section
 
 
-def _outcome_text(result: Result) -> str:
+def _outcome_text(row: AuditedRow) -> str:
     """Say what the attacker did to a row, and which other lines broke it."""
-    parts, findings = outcome_parts(result), AuditedRow.from_result(result).findings
+    result, findings = row.result, row.findings
+    parts = outcome_parts(result)
     if result.distance:
         is_plain = findings[TYPOS.name].edits == result.distance
         parts.insert(1, "plain typos" if is_plain else "not a plain typo")
@@ -192,22 +194,22 @@ def audits_table(audits: Mapping[str, Audit]) -> Table:
     return Table("The audits side by side", ["Audit", "Clean", *columns], rows, note)
 
 
-def shared_metrics(*runs: Sequence[Result]) -> list[str]:
+def shared_metrics(*runs: AuditRun) -> list[str]:
     """Name the lines that every run has, less the variations that cannot occur in any row."""
     lines, occurring = [line for line in shown_lines() if line.table], set[str]()
-    for row in audited_rows(chain(*runs)):
+    for row in chain(*runs):
         lines = [line for line in lines if not line.is_unmeasured(row)]
         occurring.update(name for name, finding in row.findings.items() if finding.tested)
     lines.sort(key=lambda line: (line.may_be_absent, line.is_sampled))
     return [line.name for line in lines if line.name in occurring or not line.may_be_absent]
 
 
-def withstood_under(result: Result, name: str) -> tuple[float, bool]:
+def withstood_under(row: AuditedRow, name: str) -> tuple[float, bool]:
     """Return the share of a line's edits that a row withstood, and whether that is certain."""
-    line, row = LINES[name], AuditedRow.from_result(result)
+    line = LINES[name]
     return float(line.withstood(row)), line.is_sampled or line.is_proved(row)
 
 
-def as_broken(result: Result, name: str) -> Result:
+def as_broken(row: AuditedRow, name: str) -> Result:
     """Return the row as the line `name` broke it, or as it is if there is no such break."""
-    return (name in LINES and LINES[name].breaking_edit(AuditedRow.from_result(result))) or result
+    return (name in LINES and LINES[name].breaking_edit(row)) or row.result

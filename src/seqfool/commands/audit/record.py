@@ -1,19 +1,17 @@
 """An audit records what each line found in each row, and sums that up in `audit.json`.
 
-A row is stored as a result, with its findings under `battery`. So every command that reads a run
-reads an audit too. docs/audit.md describes the fields.
+The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both files.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypedDict, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
 
-from seqfool.core.result import Result
+from seqfool.core.result import FORMAT_VERSION, ModelDescription, Result
 from seqfool.metrics.statistics import Interval
 
 METHOD = "audit"
 """An audit's run and its results carry this as their `method`."""
-AUDIT_FILE, GATE_FILES = "audit.json", "gate-*.jsonl"
+AUDIT_FILE, ROWS_FILE, GATE_FILES = "audit.json", "audit.jsonl", "gate-*.jsonl"
 MOST_EDITS = 3
 SIZES = range(1, MOST_EDITS + 1)
 
@@ -90,6 +88,15 @@ class AuditedRow:
     flags: set[Flag] = field(default_factory=set)
     rate: float | None = None
     """Natural typos were put in this share of the words."""
+    seconds: float = 0.0
+
+    @property
+    def id(self) -> int:
+        return self.result.id
+
+    @property
+    def error(self) -> str | None:
+        return self.result.error
 
     @property
     def is_right(self) -> bool:
@@ -103,91 +110,31 @@ class AuditedRow:
         for finding in self.findings.values():
             finding.proved = False
 
-    def to_result(self) -> Result:
-        stored: dict[str, Any] = {"unstable": False, **_pack(self)}
-        return replace(self.result, battery=stored | dict.fromkeys(sorted(self.flags), True))
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "id": self.id,
+            **vars(self),
+            "result": self.result.to_dict(),
+            "findings": {name: vars(each) for name, each in self.findings.items()},
+            "flags": sorted(self.flags),
+        }
 
     @classmethod
-    def from_result(cls, result: Result) -> "AuditedRow":
-        stored = result.battery or {}
+    def from_dict(cls, stored: dict[str, Any]) -> "AuditedRow":
         return cls(
-            replace(result, battery=None),
-            _unpack(stored, result) if "stages" in stored else {},
-            stored.get("stages", {}),
-            {flag for flag in get_args(Flag) if stored.get(flag)},
-            stored.get("everyday", {}).get("rate"),
+            Result.from_dict(stored["result"]),
+            {name: Finding(**each) for name, each in stored["findings"].items()},
+            stored["stages"],
+            set(stored["flags"]),
+            stored["rate"],
+            stored["seconds"],
         )
 
 
-def audited_rows(results: Iterable[Result], unproved: Collection[int] = ()) -> Iterator[AuditedRow]:
-    """Read stored rows. The proofs of those whose ids are in `unproved` do not count."""
-    for row in map(AuditedRow.from_result, results):
-        if row.result.id in unproved:
-            row.drop_proofs()
-        yield row
-
-
-# The stored format gives each of these lines a place of its own. Any other goes under `lines`.
-_ATTACKER = ("typos", "any_edit", "random_typos")
-_USERS = ("natural_typos", "human_typos")
-_VARIATIONS = "case punctuation quotes accents forms spaces contractions ocr confusables".split()
-
-
-def _pack(row: AuditedRow) -> dict[str, Any]:
-    if not row.findings:
-        return {}
-    others = dict(row.findings)
-    typos, _, random = map(others.pop, _ATTACKER)
-    natural, human = map(others.pop, _USERS)
-    variations = {name: others.pop(name) for name in _VARIATIONS}
-    stored = {
-        "typo_edits": typos.edits,
-        "no_typo_possible": not typos.tested,
-        "random_broken": random.broken,
-        "random_did_better": False,
-        "zero_gradient": False,
-        "stages": row.stages,
-        "proved": [name for name in _ATTACKER if row.findings[name].proved],
-        "everyday": {
-            "no_slip_possible": not human.tested,
-            "slips": human.example,
-            "proved": human.proved,
-            "rate": row.rate,
-            "natural_broken": natural.broken,
-            "natural": natural.example,
-            "variations": {
-                name: {"broken": each.example, "proved": each.proved}
-                for name, each in variations.items()
-                if each.tested
-            },
-            "queries": sum(each.queries for each in (natural, human, *variations.values())),
-        },
-    }
-    return stored | ({"lines": {n: vars(each) for n, each in others.items()}} if others else {})
-
-
-def _unpack(stored: dict[str, Any], result: Result) -> dict[str, Finding]:
-    has_typos, proved = not stored["no_typo_possible"], stored.get("proved", ())
-    smallest = break_of(result) if result.edits else None
-    typo = smallest if stored["typo_edits"] == result.distance else None
-    attacker = (
-        Finding(has_typos, stored["typo_edits"], typo, "typos" in proved),
-        Finding(result.status != "untested", result.distance, smallest, "any_edit" in proved),
-        Finding(has_typos, broken=stored["random_broken"]),
-    )
-    findings = dict(zip(_ATTACKER, attacker, strict=True))
-    if everyday := stored.get("everyday"):
-        tested, typo = not everyday["no_slip_possible"], everyday["slips"]
-        users = (
-            Finding(tested, example=everyday["natural"], broken=everyday["natural_broken"]),
-            Finding(tested, typo and typo["distance"], typo, everyday["proved"]),
-        )
-        users[0].queries = everyday["queries"]  # Only their sum is stored.
-        findings |= zip(_USERS, users, strict=True)
-        findings |= {name: Finding() for name in _VARIATIONS}
-        for name, each in everyday["variations"].items():
-            findings[name] = Finding(True, each["broken"] and 1, each["broken"], each["proved"])
-    return findings | {name: Finding(**each) for name, each in stored.get("lines", {}).items()}
+class TimedModel(ModelDescription, total=False):
+    is_cheap: bool
+    """An audit's `run.json` records whether the model was quick enough to try every edit."""
 
 
 Verdict = Literal["passed", "failed", "undecided"]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -17,7 +17,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import NO_LEGAL_EDIT, Result
-from seqfool.search.attack import INFERRED_OUTPUT_TYPE
+from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork, error_result
 from seqfool.search.driver import UNSTABLE
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
@@ -30,6 +30,15 @@ LONGEST_TIMED_BATCH = 0.2
 
 Settled = Mapping[int, Mapping[str, Result]]
 """A gate hands on its proofs and breaks in this form, by row and by line."""
+RowAudit = Callable[[Model, Example, Plan], Calls[AuditedRow]]
+
+
+def on_each_row(audit: RowAudit) -> RowWork[Example, AuditedRow]:
+    return RowWork(audit, _in_error)
+
+
+def _in_error(example: Example, plan: Plan, message: str) -> AuditedRow:
+    return AuditedRow(error_result(example, plan, message))
 
 
 def audit_row(
@@ -42,8 +51,7 @@ def audit_row(
     is_cheap: bool,
     may_prove: bool,
     settled: Settled | None = None,
-) -> Calls[Result]:
-    """Audit one row, and return it in its stored form."""
+) -> Calls[AuditedRow]:
     search = RowSearch(model, example, plan, TYPOS, is_cheap, (settled or {}).get(example.id))
     row = AuditedRow(search.clean)
     if search.is_attackable:
@@ -71,16 +79,17 @@ def measure(
 def _with_the_smallest_break(row: AuditedRow) -> Result:
     typos, any_edit = row.findings[TYPOS.name], row.findings[ANY_EDIT.name]
     result, notes = row.result, [note for note in row.result.notes if note != NO_LEGAL_EDIT]
+    any_edit.tested |= typos.tested or bool(any_edit.example)
     if any_edit.example:
         result = replace(result, notes=notes, fell_short=result.fell_short and not typos.edits)
         return with_break(result, any_edit.example)
-    if typos.tested or any_edit.tested:
+    if any_edit.tested:
         return result
     return replace(result, status="untested", notes=[*notes, NO_LEGAL_EDIT], queries=0, gradients=0)
 
 
-def checked(search: RowSearch, row: AuditedRow) -> Result:
-    """Check the model once, after all the searches of a row, and return the row's stored form.
+def checked(search: RowSearch, row: AuditedRow) -> AuditedRow:
+    """Check the model once, after all the searches of a row.
 
     A wrong row is asked again too, since a model that samples may waver only where it is unsure.
     """
@@ -92,7 +101,7 @@ def checked(search: RowSearch, row: AuditedRow) -> Result:
         row.flags.add("unstable")
     if found.depends_on_batch:
         row.flags.add("depends_on_batch")
-    return row.to_result()
+    return row
 
 
 def seconds_a_string(model: Model, examples: Iterable[Example], plan: Plan) -> float:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple, cast
@@ -22,8 +22,8 @@ from seqfool.commands.audit.record import (
     Grouping,
     StageTotals,
     TaskMetric,
-    audited_rows,
 )
+from seqfool.commands.audit.rows import AuditRun
 from seqfool.core.errors import CRASHED
 from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_verdict, example_of
 from seqfool.core.task import Answered, Task
@@ -60,16 +60,11 @@ Columns = Mapping[str, Mapping[int, Any]]
 
 
 def summarise_audit(
-    results: Sequence[Result],
-    description: Description,
-    task: Task,
-    gate: GateRecord,
-    columns: Columns | None = None,
-    unproved: Collection[int] = (),
+    run: AuditRun, task: Task, gate: GateRecord, columns: Columns | None = None
 ) -> Audit:
-    """Compute all but the advice. The stored proofs of the rows `unproved` do not count."""
-    counts = _Counts(task)
-    for row in audited_rows(results, unproved):
+    """Compute all but the advice."""
+    counts, results, description = _Counts(task), run.results, run.description
+    for row in run:
         counts.add(row)
     tally, rows = counts.tally, counts.rows
     audit = Audit(
@@ -90,13 +85,13 @@ def summarise_audit(
         intervals={},
         proved={},
         variations={},
-        metrics=_task_metrics(results, task),
-        groupings=_groupings(results, task, columns or {}),
+        metrics=_task_metrics(run, task),
+        groupings=_groupings(run, task, columns or {}),
         fragile_words=dict(fragile_words(results)),
-        examples=_examples(results, gate["gate"] if gate["failure"] else None),
+        examples=_examples(run, gate["gate"] if gate["failure"] else None),
         advice=None,
         stages=list(counts.stages.values()),
-        seconds=tally.seconds,
+        seconds=results.summary["seconds"],
         warnings=list(filter(None, _warnings(counts, results, description))),
         **gate,
     )
@@ -166,7 +161,7 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int) -> Iterator[str]:
     tally = counts.tally
     if 0 < counts.rows < FEWEST_ROWS:
         yield (
-            f"Only {counted(counts.rows, 'row')} could be audited, so the metrics are rough: read "
+            f"Only {counted(counts.rows, 'row')} could be audited, so the figures are rough: read "
             f"their intervals, and give {FEWEST_ROWS} or more."
         )
     if tally.rows < given:
@@ -221,10 +216,10 @@ def threat_model(description: Description) -> str:
     return " ".join([*sentences, describe_verdict(description)])
 
 
-def _task_metrics(results: Iterable[Result], task: Task) -> dict[str, TaskMetric]:
+def _task_metrics(run: AuditRun, task: Task) -> dict[str, TaskMetric]:
     """Compute the task's own metrics, such as F1, on clean text and with each breaking typo."""
     clean, attacked = [], []
-    for row in audited_rows(results if task.metrics else ()):
+    for row in run if task.metrics else ():
         if row.result.expected is not None and row.result.status != "error":
             clean.append(_answered(row.result, task))
             attacked.append(edited := clean[-1].copy())
@@ -253,7 +248,7 @@ def _answered(result: Result, task: Task) -> Answered:
     )
 
 
-def _examples(results: Sequence[Result], failed_gate: str | None) -> list[BrokenExample]:
+def _examples(run: AuditRun, failed_gate: str | None) -> list[BrokenExample]:
     """Choose a few broken rows, of different lines. Those that failed a gate come first."""
     first = [[(LINES[failed_gate].illustrated_by.name,)]] if failed_gate in LINES else []
     turns: list[Sequence[Sequence[str]]] = [*first, *BEST_EXAMPLES, [tuple(LINES)]]
@@ -263,7 +258,7 @@ def _examples(results: Sequence[Result], failed_gate: str | None) -> list[Broken
         if len(chosen) == EXAMPLES:
             break
         if names not in best:
-            best[names] = heapq.nsmallest(EXAMPLES, _broken(results, names), key=_dullness)
+            best[names] = heapq.nsmallest(EXAMPLES, _broken(run, names), key=_dullness)
         if fresh := [(name, found) for name, found in best[names] if found.id not in chosen]:
             name, found = fresh[0]
             plain = replace(found, queries=0, gradients=0, seconds=0.0)
@@ -271,9 +266,9 @@ def _examples(results: Sequence[Result], failed_gate: str | None) -> list[Broken
     return list(chosen.values())
 
 
-def _broken(results: Iterable[Result], names: Sequence[str]) -> Iterator[tuple[str, Result]]:
+def _broken(run: AuditRun, names: Sequence[str]) -> Iterator[tuple[str, Result]]:
     """Yield each row's break under the first of these lines that has one."""
-    for row in audited_rows(results):
+    for row in run:
         for name in names:
             if found := LINES[name].breaking_edit(row):
                 yield name, found
@@ -298,15 +293,15 @@ class _Scores(NamedTuple):
     human_typos: float | None
 
 
-def _groupings(results: Sequence[Result], task: Task, columns: Columns) -> list[Grouping]:
+def _groupings(run: AuditRun, task: Task, columns: Columns) -> list[Grouping]:
     """Split the rows by class, by length, and by each of the user's columns."""
     rows, lengths = {}, {}
-    for row in audited_rows(each for each in results if each.status != "error"):
+    for row in (each for each in run if each.result.status != "error"):
         human = None if HUMAN_TYPOS.is_unmeasured(row) else HUMAN_TYPOS.withstood(row)
         rows[row.result.id] = _Scores(row.is_right, TYPOS.withstood(row), human)
         lengths[row.result.id] = len(list(find_words(row.result.text)))
     ways: list[tuple[str, str | None, Members]] = [
-        (task.class_noun, None, _classes(results, task)),
+        (task.class_noun, None, _classes(run.results, task)),
         ("Length", None, _thirds(lengths, " words")),
         *((name, name, _values({n: each[n] for n in rows})) for name, each in columns.items()),
     ]

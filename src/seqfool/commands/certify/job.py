@@ -30,6 +30,7 @@ from seqfool.options.declaring import chosen, flag, listed, picked
 from seqfool.options.shared import GoalOptions
 from seqfool.reporting.progress import Meter
 from seqfool.runs import migrate
+from seqfool.runs.job import RunOptions, is_fingerprinted
 from seqfool.runs.loading import (
     load_bare,
     output_type_of,
@@ -40,7 +41,7 @@ from seqfool.runs.loading import (
 from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE, OutputFolder, pictures
 from seqfool.runs.rows import Work, guarded, prove_again, resume, run_rows
 from seqfool.runs.run import RunFolder
-from seqfool.runs.search_job import RunOptions, SearchJob, is_fingerprinted
+from seqfool.runs.search_job import SearchJob
 from seqfool.runs.store import Codec, Store
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, attack_row
 from seqfool.search.methods.baselines import Exhaustive

@@ -1,10 +1,12 @@
 """Test whether two runs on the same rows differ by more than noise, and find what got worse."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from seqfool.commands.audit import page as audit_page
+from seqfool.commands.audit.record import AuditedRow
+from seqfool.commands.audit.rows import rows_of
 from seqfool.core.result import FORMAT_VERSION, NO_LEGAL_EDIT, Result
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
@@ -61,14 +63,17 @@ class Pair(NamedTuple):
 
 def compare_runs(before: Run, after: Run) -> Comparison:
     metrics, headline = [CLEAN, ATTACK], ATTACK
+    olds: Sequence[Result | AuditedRow] = before
+    news: Sequence[Result | AuditedRow] = after
     if all(audit_page.is_audit(run.description) for run in (before, after)):
-        metrics, headline = [CLEAN, *audit_page.shared_metrics(before, after)], audit_page.HEADLINE
-    places = dict(_keyed(before))
-    pairs = [(places[key], place) for key, place in _keyed(after) if key in places]
+        olds, news = audits = rows_of(before), rows_of(after)
+        metrics, headline = [CLEAN, *audit_page.shared_metrics(*audits)], audit_page.HEADLINE
+    places = dict(_keyed(olds))
+    pairs = [(places[key], place) for key, place in _keyed(news) if key in places]
     tables: dict[str, Counter[tuple[float, float]]] = {name: Counter() for name in metrics}
     searched = {name: [False, False] for name in metrics}
     worse = []
-    for old, new in ((before[first], after[second]) for first, second in pairs):
+    for old, new in ((olds[first], news[second]) for first, second in pairs):
         lost = []
         for name, table in tables.items():
             sides = _withstood(old, name), _withstood(new, name)
@@ -79,7 +84,7 @@ def compare_runs(before: Run, after: Run) -> Comparison:
             for side, (share, is_certain) in enumerate(sides):
                 searched[name][side] |= bool(share) and not is_certain
         if lost:
-            worse.append(WorseRow(id=new.id, text=new.text, figure=lost[0]))
+            worse.append(WorseRow(id=new.id, text=_result(new).text, figure=lost[0]))
     return Comparison(
         format_version=FORMAT_VERSION,
         rows=len(pairs),
@@ -91,22 +96,27 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     )
 
 
-def _keyed(results: Iterable[Result]) -> Iterator[tuple[Hashable, int]]:
+def _result(row: Result | AuditedRow) -> Result:
+    return row.result if isinstance(row, AuditedRow) else row
+
+
+def _keyed(rows: Iterable[Result | AuditedRow]) -> Iterator[tuple[Hashable, int]]:
     """Yield each row's place by its text, so that the order of the rows does not matter."""
     seen: Counter[Hashable] = Counter()
-    for place, result in enumerate(results):
+    for place, result in enumerate(map(_result, rows)):
         texts = (result.text, result.pair)
         seen[texts] += 1
         yield (texts, seen[texts]), place
 
 
-def _withstood(result: Result, metric: str) -> tuple[float, bool]:
+def _withstood(row: Result | AuditedRow, metric: str) -> tuple[float, bool]:
     """Return the share of a metric's edits that a row withstood, and whether that is certain."""
+    result = _result(row)
     is_right = result.status != "error" and result.correct is not False
     if metric == CLEAN:
         return float(is_right), True
-    if metric != ATTACK:
-        return audit_page.withstood_under(result, metric)
+    if isinstance(row, AuditedRow):
+        return audit_page.withstood_under(row, metric)
     is_unbroken = result.status in ("failed", "robust") and NO_LEGAL_EDIT not in result.notes
     return float(is_right and is_unbroken), result.status == "robust"
 
@@ -149,8 +159,11 @@ def pair_section(pair: Pair, after: Run, as_text: bool) -> Section:
     section.tables = _tables(pair, WORSE_IN_TEXT if as_text else 0)
     if worse and not as_text:
         lost = {row["id"]: row["figure"] for row in worse[:WORSE_ON_A_PAGE]}
-        rows = {result.id: result for result in after if result.id in lost}
-        shown = [(f"Now {_lost(m)}", audit_page.as_broken(rows[n], m)) for n, m in lost.items()]
+        rows = rows_of(after) if audit_page.is_audit(after.description) else None
+        shown = [
+            (f"Now {_lost(m)}", audit_page.as_broken(rows.row(n), m) if rows else after.row(n))
+            for n, m in lost.items()
+        ]
         note = f"These are the first {len(shown)}. seqfool.compare lists them all."
         section.details = Details(
             "The rows that got worse",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seqfool.commands.attack import report as attack_page
 from seqfool.commands.audit import page as audit_page
+from seqfool.commands.audit.rows import rows_of
 from seqfool.commands.report.comparison import (
     Comparison,
     Pair,
@@ -102,8 +103,9 @@ def _run_sections(runs: list[Run], folders: Sequence[Path], names: list[str]) ->
     sections, audits = [], {}
     for run, folder, name in zip(runs, folders, names, strict=True):
         if audit_page.is_audit(run.description):
-            audits[name] = audit_page.load_audit(run, folder)
-            sections.append(audit_page.audit_section(audits[name], run, folder, name))
+            rows = rows_of(run)
+            audits[name] = audit_page.load_audit(rows, folder)
+            sections.append(audit_page.audit_section(audits[name], rows, folder, name))
         else:
             sections.append(attack_page.attack_section(run, folder, name, len(runs) == 1))
             facts = summary_rows(run.summary)
@@ -138,6 +140,6 @@ def files_of(run: Run) -> Sequence[str]:
 
 def write_run_page(folder: Path, run: Run) -> None:
     if audit_page.is_audit(run.description):
-        audit_page.write_audit_page(folder, run)
+        audit_page.write_audit_page(folder, rows_of(run))
     else:
         attack_page.write_attack_page(folder, run)

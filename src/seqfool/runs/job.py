@@ -1,0 +1,260 @@
+"""A job holds a model, its rows and a plan. It describes them, and has `Workers` run the rows.
+
+The searches of `attack` and `certify`, and the audit, each build on this with their own records.
+"""
+
+import math
+import os
+import platform
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from seqfool.core.capabilities import ModelVocabulary, Outputs, Runtime
+from seqfool.core.errors import InputError, the_extra
+from seqfool.core.files import write_json
+from seqfool.core.model import Model, full_fingerprint, input_of, trainable_of
+from seqfool.core.parts import fingerprint_of, name_of
+from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
+from seqfool.data.languages import settled
+from seqfool.data.spool import Spool
+from seqfool.defences.wrapper import stages_of
+from seqfool.edits.language_detection import foreign_text_warning
+from seqfool.edits.languages import ENGLISH
+from seqfool.models.loading import BUNDLED
+from seqfool.options.config import stored_settings
+from seqfool.options.declaring import declared_in, picked
+from seqfool.options.shared import (
+    ComputeOptions,
+    LoadOptions,
+    ModelOptions,
+    SearchOptions,
+    ServerOptions,
+    UseOptions,
+)
+from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
+from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
+from seqfool.runs.rows import (
+    answers_as_before,
+    require_reproduced,
+    spread,
+)
+from seqfool.runs.run import RUN_FILE, RunFolder, has_rows
+from seqfool.runs.store import Record, Store
+from seqfool.search.attack import (
+    Item,
+    RowWork,
+)
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Done
+
+if TYPE_CHECKING:
+    from seqfool.runs.cluster import Cluster
+
+MOST_ROWS_SEARCHED_AGAIN = 3
+SPOT_CHECKED = (
+    "Stored verdicts are kept after a check of a few rows. If %s has been retrained, use a new "
+    "--out."
+)
+
+
+class RunOptions(SearchOptions, ModelOptions, ComputeOptions, total=False):
+    """A job takes all of these options."""
+
+
+@dataclass(frozen=True)
+class ModelJob:
+    given: Any
+    """The user named the model by this."""
+    model: Model
+    examples: Spool
+    plan: Plan
+    options: RunOptions
+    fingerprints: Fingerprints
+
+    @classmethod
+    def prepare(cls, given: Any, examples: Spool, options: Mapping[str, object]) -> Self:
+        """Load what the options name, and refuse what does not fit. Missing ones are defaults."""
+        own = picked(RunOptions, options)
+        own["language"] = settled(own["language"])
+        if own["workers"] and own["scheduler"]:
+            raise InputError("--workers starts a cluster and --scheduler joins one. Choose one.")
+        if is_distributed(own) and find_spec("distributed") is None:
+            raise InputError(f"Workers need {the_extra('cluster')}.")
+        # Where workers do the searching, this process's copies need not take room on a GPU.
+        device = "cpu" if is_distributed(own) else own["device"]
+        model = load_for_rows(given, own, examples, device)
+        if Runtime.of(model).is_remote and is_distributed(own):
+            raise InputError(
+                "Workers could not keep to one cap on a server's requests. Use --concurrency."
+            )
+        plan, fingerprints = prepare_plan(own, model, device)
+        return cls(given, model, examples, plan, own, fingerprints)
+
+    @property
+    def is_fingerprinted(self) -> bool:
+        return is_fingerprinted(self.given, self.model, self.options)
+
+    def describe(self, fingerprinted: bool) -> Description:
+        """Return what `run.json` holds. Only a run that is saved needs the fingerprints."""
+        model, plan, language = self.model, self.plan, self.plan.rules.language
+        description = Description(
+            format_version=FORMAT_VERSION,
+            settings=stored_settings(plan.options, self.options["defence"]),
+            model={
+                "name": model.name,
+                "task": model.task.name,
+                "unit": ModelVocabulary.of(model).default_unit,
+                "corrects_spelling": model.task.copies_its_input,
+                "fingerprint": full_fingerprint(model) if fingerprinted else None,
+                "reading": output_type_of(model),
+                "doubt": Outputs.of(model).warning,
+            },
+            broken_when=plan.goal.describe(),
+            allowed_edits=plan.rules.describe(),
+            loading=self._loading_options(),
+            parts=self._part_fingerprints() if fingerprinted else {},
+            input={
+                "rows": self.examples.rows,
+                "fingerprint": self.examples.fingerprint_for(model),
+                "read_as": self.examples.description,
+            },
+            versions=_library_versions(),
+            language_doubt=foreign_text_warning(
+                self.examples, self.examples.rows, language, plan.rules.field
+            ),
+        )
+        if language is not ENGLISH:
+            description["language"] = {
+                "name": language.name,
+                "letters": language.letters,
+                "slips_by_sound": language.sound_alikes is not None,
+            }
+        return description
+
+    def _loading_options(self) -> dict[str, Any]:
+        # A server's address is left out, so that no file can direct a key to one.
+        apart = declared_in(UseOptions) | declared_in(ServerOptions)
+        given = picked(LoadOptions, self.options).items()
+        stored = {name: name_of(value) for name, value in given if value and name not in apart}
+        stored |= self.model.use.settings
+        for name in ("corpus", "qrels"):
+            if isinstance(file := stored.pop(name, None), str | os.PathLike):
+                stored[name] = os.fspath(file)
+        return stored
+
+    def _part_fingerprints(self) -> dict[str, str]:
+        own = own_parts(self.options).items()
+        found = {name: find() for name, find in self.fingerprints.items()}
+        return found | {kind: " ".join(map(fingerprint_of, parts)) for kind, parts in own}
+
+    @contextmanager
+    def holding(
+        self, folder: Path | None, description: Description, files: Sequence[str]
+    ) -> Iterator[RunFolder]:
+        """Hold the folder, if it is of this job. `files` are the command's, beside any run's."""
+        with (
+            tuned(self.model, self.options["threads"], self.options["batch_size"]),
+            RunFolder(folder, files, description) as out,
+        ):
+            if folder and not has_rows(folder, files):
+                write_json(folder / RUN_FILE, description)
+            yield out
+
+    def has_the_same_answers(self, result: Result) -> bool:
+        original = input_of(self.model, example_of(result), self.options["prefix"])
+        edited = with_edits_of(result, original)
+        if not answers_as_before(self.model, original, result.output, result.top):
+            return False
+        return result.status != "success" or answers_as_before(
+            self.model, edited, result.adversarial_output, result.adversarial_top
+        )
+
+    def check_unbroken(
+        self,
+        store: Store[Record],
+        result_of: Callable[[Record], Result],
+        search_again: Callable[[Record], Result],
+    ) -> list[int]:
+        """Refuse a store if a few of its rows now break more easily. Return all those that could.
+
+        Without weights, a fingerprint cannot show that a model was retrained.
+        """
+
+        def is_still_unbroken(stored: Record) -> bool:
+            now, then = search_again(stored), result_of(stored)
+            return (now.distance or math.inf) >= (then.distance or math.inf)
+
+        if trainable_of(self.model):
+            return []
+        unbroken = store.numbers_done(lambda stored: _withstood_one_edit(result_of(stored)))
+        most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
+        require_reproduced(store, is_still_unbroken, spread(unbroken, most))
+        return unbroken
+
+    def run_here(
+        self, work: RowWork[Item, Done], rows: Iterable[Item]
+    ) -> Generator[Done, None, None]:
+        pool = self.options["pool"] or work.usual_pool(self.model)
+        return work.run(self.model, rows, self.plan, pool, strict=self.examples.is_single_text)
+
+
+class Workers(ExitStack):
+    """Run a job's rows, here or on a cluster. That starts when it is first needed."""
+
+    def __init__(self, job: ModelJob) -> None:
+        super().__init__()
+        self._job = job
+
+    def run(self, work: RowWork[Item, Done], rows: Iterable[Item]) -> Generator[Done, None, None]:
+        """Yield the records of `rows` as they finish."""
+        if not is_distributed(self._job.options):
+            return self._job.run_here(work, rows)
+        return self._cluster.run(work, rows, self._job.plan)
+
+    @cached_property
+    def _cluster(self) -> "Cluster":
+        from seqfool.runs.cluster import Assignment, WorkerOptions, cluster_for
+
+        job = self._job
+        source: Model | str = job.model
+        if isinstance(job.given, str | os.PathLike):
+            source = os.fspath(job.given)
+            if os.path.exists(source) and source not in BUNDLED:
+                source = os.path.abspath(source)
+        assignment = Assignment(
+            source,
+            full_fingerprint(job.model),
+            job.examples.columns,
+            job.plan.given,
+            job.plan.name,
+            picked(WorkerOptions, job.options),
+        )
+        return self.enter_context(cluster_for(assignment))
+
+
+def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
+    """Tell whether the fingerprints would show any change in what decides a verdict."""
+    # An object, or one named as module:name, may tokenise or run by code that none covers.
+    is_loaded_here = isinstance(given, str | os.PathLike) and ":" not in str(given)
+    _, bare = stages_of(model)
+    has_weights = trainable_of(bare.use.base or bare) is not None
+    return is_loaded_here and has_weights and not own_parts(options)
+
+
+def _withstood_one_edit(result: Result) -> bool:
+    return result.status in ("robust", "failed") or (result.distance or 0) > 1
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("seqfool", "torch", "transformers", "tokenizers", "sacrebleu"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
