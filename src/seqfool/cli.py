@@ -33,11 +33,11 @@ COMMANDS = {
     "detect": ("commands.detect", "Flag text that looks tampered with."),
     "certify": ("commands.certify", "Prove that no edit within a radius changes the answer."),
     "predict": ("commands.predict", "Show a model's answer."),
-    "evaluate": ("commands.evaluate", "Measure a model on clean data."),
+    "evaluate": ("commands.evaluate", "Measure a model on rows as they are, or replay test cases."),
     "train": ("commands.train", "Train a language model, a spell corrector or a classifier."),
     "continuous": ("commands.continuous", "Measure FGSM and DeepFool steps in embedding space."),
     "report": ("commands.report", "Write one report from saved runs, and compare them."),
-    "export": ("commands.export", "Write a saved run's results as CSV."),
+    "export": ("commands.export", "Write a run's results as CSV, or its breaks as test cases."),
 }
 """Each command has a module that defines `NAME_command`, and a line in `seqfool --help`.
 

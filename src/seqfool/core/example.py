@@ -1,6 +1,7 @@
 """An example is one row of input. Its label may name one of its choices, or mark spans in it."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -65,6 +66,15 @@ class Example:
             if own.lower() == name:
                 return cell
         return None
+
+    def threshold(self, name: str, default: float) -> float:
+        """Return the number in a column that says how near a right answer must be."""
+        if (cell := self.column(name)) in (None, ""):
+            return default
+        with suppress(TypeError, ValueError, OverflowError):
+            if 0 <= float(cell) < math.inf:
+                return float(cell)
+        raise InputError(f"The row's {name} is {cell!r:.40}. Give a number of 0 or more.")
 
     def unlabelled(self) -> "Example":
         """Return a copy with only what the model reads."""

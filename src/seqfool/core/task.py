@@ -10,6 +10,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation
 from seqfool.core.parts import Part
 from seqfool.core.replies import Reply, Span
+from seqfool.core.result import Description, Result
 
 MISSED = "A row counts as wrong "
 """Every reason that `Task.miss` gives starts with this."""
@@ -171,6 +172,19 @@ class Task(Part):
                 "accuracy. Use `seqfool predict`."
             )
         return Evaluation(accuracy=verdicts.count(True) / len(verdicts))
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        """Return the columns that give a break's edited input its right answer, as a test case.
+
+        Without a label, the clean answer is the right one. None says that the break left it right.
+        """
+        if success.adversarial_output == success.output:
+            return None
+        given = {"label": success.label, "reference": success.reference}
+        if success.correct and any(each is not None for each in given.values()):
+            return given
+        is_plain = isinstance(success.value, int | float | list)
+        return {"label": success.value if is_plain else success.output}
 
     # Defending
 

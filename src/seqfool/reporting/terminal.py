@@ -12,6 +12,7 @@ from seqfool.core.result import Result, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
+    Verdict,
     answer_text,
     column_texts,
     edited_answer_text,
@@ -79,6 +80,12 @@ def print_table(table: Table) -> None:
 
 def print_prose(text: str, style: str = "") -> None:
     Console(highlight=False).print(Text("\n".join(map(visible, text.split("\n"))), style))
+
+
+def print_verdict(line: str, verdict: Verdict | None) -> None:
+    """Print the line whole, so that a script can take it with `head -1`."""
+    style = {"passed": "green", "failed": "red", "undecided": "yellow", None: ""}[verdict]
+    print_lines(Text(visible(line), f"bold {style}"), Text())
 
 
 def print_result(result: Result, caption: str | None = None) -> None:

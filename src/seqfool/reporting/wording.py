@@ -1,7 +1,7 @@
 """The terminal and the page share these sentences about results."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
@@ -28,6 +28,9 @@ _OUTCOMES = {
 }
 EDITS_IN_BRIEF = 3
 
+Verdict = Literal["passed", "failed", "undecided"]
+_VERDICT_WORDS = {"passed": "Pass", "failed": "Fail", "undecided": "Undecided"}
+
 Facts = Sequence[tuple[str, str]]
 """Each fact is a name and a value."""
 
@@ -42,6 +45,13 @@ class Table(NamedTuple):
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def verdict_line(verdict: Verdict, reason: str, fail_under: float | None = None) -> str:
+    """Give a gate's verdict and why, with its threshold after the reason's first sentence."""
+    first, _, rest = reason.removeprefix("undecided: ").rstrip(".").partition(". ")
+    asked = "" if fail_under is None else f" The gate asks for {100 * fail_under:.10g}%."
+    return f"{_VERDICT_WORDS[verdict]}: {first}.{asked}" + (f" {rest}." if rest else "")
 
 
 def points(change: float | None) -> str:

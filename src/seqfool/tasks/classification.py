@@ -10,6 +10,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, Example, choice_named, choices_in
 from seqfool.core.goal import AwayFromAnswer, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation, columns_of
+from seqfool.core.result import Description, Result
 from seqfool.core.task import AnyOtherOutput, Task
 
 ABSTAINED = "(abstained)"
@@ -47,6 +48,13 @@ class Classification(Task):
                 "--label-column none."
             )
         return None if example.label is None else _has_label(prediction, example.label)
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        if success.adversarial_output == success.output:
+            return None
+        # The whole file showed how a label names a choice, and a few rows may not.
+        is_a_choice = CHOICES in success.columns and not str(success.output).isdecimal()
+        return {"label": success.output if is_a_choice or success.label is None else success.label}
 
 
 class OtherLabel(AnyOtherOutput):

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -12,6 +13,7 @@ from seqfool.core.goal import Goal, Screen
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation
 from seqfool.core.replies import CERTAIN, Ratings
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Answered, Evaluation
 from seqfool.metrics.tasks import correction_rates
 from seqfool.tasks.seq2seq import OtherText, Seq2Seq, TextGoal, TextScreen
@@ -27,6 +29,10 @@ class Correction(Seq2Seq):
     def kind_of_failure(self, clean: Observation, edited: Observation) -> str:
         original, typed = clean.input.seen(), edited.input.seen()
         return classify_failure(original, clean.output, typed, edited.output)
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        is_right = success.reference in (None, success.output)
+        return {"reference": success.output} if is_right else None
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

@@ -12,6 +12,7 @@ from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.metrics.tasks import match_metrics
 from seqfool.tasks.classification import OtherLabel, label_named, label_numbered, unknown_label
@@ -69,6 +70,9 @@ class MultiLabel(Task):
         model = prediction.model
         expected = self.expected(model, example)
         return None if expected is None else _set(model, expected) == _set(model, prediction.value)
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any]:
+        return {"label": success.value if success.label is None else success.label}
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

@@ -11,6 +11,7 @@ from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import PAIR_FIELD, Input
 from seqfool.core.model import Model, Observation, gradients_of
 from seqfool.core.replies import Answer, Reply, Span
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.core.words import occurrences
 from seqfool.metrics.tasks import answer_tokens, exact_match, overlaps, token_f1
@@ -120,6 +121,16 @@ class QuestionAnswering(Task):
         if right is None:
             return None
         return overlaps(_text_of(prediction.value), _texts_of(right), LEAST_F1)
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        texts = _texts_of(success.expected) if success.expected else (_text_of(success.value),)
+        if not success.crash and overlaps(_text_of(success.adversarial_value), texts, LEAST_F1):
+            return None
+        passage, quotes = success.adversarial_pair or "", []
+        for text in dict.fromkeys(filter(None, texts)):
+            start, end = next(iter(places_of(text, passage)), (0, 0))
+            quotes.append(Quote(start=start, end=end, text=text))
+        return {"label": quotes}
 
     def protected(self, clean: Observation) -> Mapping[str, Sequence[Span]]:
         right = _spans_in(right_answers(clean.example) or [])

@@ -22,6 +22,7 @@ from seqfool.core.example import MAX_CHARACTERS, Example, id_from
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAnswer
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import CERTAIN, Answer, Reply
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Answered, Evaluation, Task
 
 log = logging.getLogger("seqfool")
@@ -278,6 +279,14 @@ class Ranking(Task):
 
     def truth(self, example: Example) -> str | None:
         return example.pair or super().truth(example)
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        right = success.expected or success.value[:1]
+        top = (success.adversarial_value or [])[: run["loading"].get("top_k", 1)]
+        # A right document that only ties for its rank has lost it, though it may be listed there.
+        if set(right) & set(top) and run["settings"].get("target"):
+            return None
+        return {"label": right if len(right) > 1 else right[0], "pair": None}
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

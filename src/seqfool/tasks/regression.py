@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 from numbers import Real
 from statistics import pstdev
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,14 @@ from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import CERTAIN, Answer, Ratings, Reply
+from seqfool.core.result import Description, Result
 from seqfool.core.task import MISSED, Answered, Evaluation, Task
 from seqfool.metrics.tasks import number_metrics
 
 ROUNDING = 1e-14
 """Adding in another order may change a float by this share of it."""
+MAX_ERROR = "max_error"
+"""A row may have this column. A right number is nearer to its label than that."""
 
 
 class Regression(Task):
@@ -71,7 +75,7 @@ class Regression(Task):
         label = _number_in(example.label, "The label")
         # No model hits its labels to the last digit, so a goal of no size takes the spread.
         least = (goal.least if isinstance(goal, MovedNumber) else 0) or self.spread
-        error = abs(float(output) - label)
+        least, error = example.threshold(MAX_ERROR, least), abs(float(output) - label)
         if not _reaches(error, least) or (not least and self.is_same_output(output, repr(label))):
             return None
         distance = f"is {least:.15g} or more from" if least else "differs from"
@@ -80,6 +84,19 @@ class Regression(Task):
             "If the labels are on another scale than the model's, such as 0 to 5 against a "
             "cosine, rescale them, or leave them out to test only that the number stays."
         )
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        """Choose a label, and an error that the clean number stays under and the broken one not."""
+        clean, broken = float(success.output or 0), success.adversarial_output
+        moved = math.inf if broken is None else abs(float(broken) - clean)
+        # A run stores the default distance only in the words of its goal.
+        stated = re.search(r"moves by (\S+) or more", run["broken_when"])
+        least = float(stated[1]) if stated else 0.0
+        least = least if _reaches(moved, least) else moved / 2
+        label = clean if success.expected is None else success.expected
+        is_missed = broken is None or _reaches(abs(float(broken) - label), least)
+        is_told_apart = is_missed and not _reaches(abs(clean - label), least)
+        return {"label": label if is_told_apart else clean, MAX_ERROR: least} if moved else None
 
     def is_same_output(self, one: str, other: str) -> bool:
         first, second = float(one), float(other)

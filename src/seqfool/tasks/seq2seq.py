@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -17,6 +18,7 @@ from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAns
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span
+from seqfool.core.result import Description, Result
 from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
 from seqfool.metrics.tasks import chrf, corpus_chrf
@@ -24,6 +26,8 @@ from seqfool.metrics.tasks import chrf, corpus_chrf
 DEFAULT_CHRF = 50.0
 LEAST_CHRF_OF_A_RIGHT_OUTPUT = 25.0
 """Unrelated sentences of one language share enough letters for a chrF of about 20."""
+MIN_CHRF = "min_chrf"
+"""A row may have this column, with the least chrF of a right output."""
 PLACES_FOR_A_TARGET = 32
 LOSS_OF_A_LOST_STEP = 4.0
 """On t5-small, chrF halves when the clean output's loss is about half of this a step."""
@@ -56,7 +60,7 @@ class Seq2Seq(Task):
         return example.reference
 
     def miss(self, output: str, example: Example, goal: Goal) -> str | None:
-        floor = LEAST_CHRF_OF_A_RIGHT_OUTPUT
+        floor = example.threshold(MIN_CHRF, LEAST_CHRF_OF_A_RIGHT_OUTPUT)
         if example.reference is None or chrf(output, example.reference) >= floor:
             return None
         return (
@@ -64,6 +68,18 @@ class Seq2Seq(Task):
             "right output need not resemble it, leave the references out, to test only that the "
             "output stays."
         )
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        """Choose a reference, and a chrF that the clean output reaches and the broken one not."""
+        if "answer_pattern" in run["loading"]:
+            return super().right_answer(success, run)
+        clean, broken = success.output or "", success.adversarial_output
+        least = run["settings"].get("chrf") or DEFAULT_CHRF
+        for reference, floor in ((success.reference or clean, least), (clean, least), (clean, 100)):
+            is_missed = broken is None or chrf(broken, reference) < floor
+            if is_missed and chrf(clean, reference) >= floor:
+                return {"reference": reference, MIN_CHRF: floor}
+        return None
 
     def evaluate(self, rows: Iterable[Answered]) -> Evaluation:
         rows = list(rows)

@@ -12,6 +12,7 @@ from seqfool.core.goal import Findings, Goal, Screen
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Answer, Reply, Span
+from seqfool.core.result import Description, Result
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.metrics.tasks import match_metrics
 from seqfool.tasks.classification import label_named
@@ -121,6 +122,17 @@ class Tagging(Task):
                 "the data has another, name them with --label-map, as in 0=O,1=B-PER."
             )
         return warnings
+
+    def right_answer(self, success: Result, run: Description) -> dict[str, Any] | None:
+        text, is_labelled = success.adversarial or "", success.expected is not None
+        clean = TaggedText.of(success.text, success.expected if is_labelled else success.value)
+        entities = [each for each in clean.moved_to(text) if each["text"]]
+        # Without this column, a type that no other case has would not be held against the labels.
+        types = {ENTITY_TYPES: success.columns.get(ENTITY_TYPES, []) if is_labelled else []}
+        found = _marked(success.adversarial_value or (), types)
+        if not success.crash and _keys(text, found) == _keys(text, entities):
+            return None
+        return {"label": entities, **types, "tokens": None}
 
     def in_raw_text(self, reply: Reply, raw: Input, cleaned: Input) -> Reply:
         entities = TaggedText.of(cleaned.text, reply.value).moved_to(raw.text)

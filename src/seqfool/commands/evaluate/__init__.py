@@ -1,17 +1,20 @@
-"""`evaluate` takes clean rows through a model, and scores its answers."""
+"""`evaluate` takes rows through a model as they are, scores its answers, and may hold a gate."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Annotated, Any, Unpack, cast
 
-from seqfool.commands.console import Console, ModelName, command, rows_of
-from seqfool.core.capabilities import LanguageModel
-from seqfool.core.errors import InputError, JobError, SeqfoolError, describe_error
+from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
+from seqfool.commands.evaluate.gate import Judged, Outcome, hold_gate, print_outcome, verdict_text
+from seqfool.core.capabilities import Guarding, LanguageModel
+from seqfool.core.errors import BudgetError, InputError, JobError, SeqfoolError, describe_error
 from seqfool.core.example import Example
+from seqfool.core.goal import Goal
 from seqfool.core.inputs import Input, apply_edits
-from seqfool.core.model import Model, columns_of, input_of, language_model_of, observed
+from seqfool.core.model import Model, Observation, columns_of, input_of, language_model_of, observed
 from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
 from seqfool.data.languages import language_from
@@ -19,14 +22,17 @@ from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.languages import ENGLISH
 from seqfool.edits.random_typos import add_typos
+from seqfool.metrics.statistics import shares
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
-from seqfool.options.declaring import Fraction, Option
-from seqfool.options.shared import FileOptions, RowJobOptions, Seed
+from seqfool.options.declaring import Fraction, Option, Positive, picked
+from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, guarded, report_errors, run_rows
 from seqfool.runs.store import DICTS, Store
+from seqfool.search.attack import output_type_warning
+from seqfool.tasks.registry import goal_from
 
 ROWS_A_CALL = 256
 DEFAULT_TYPOS = 0.15
@@ -38,9 +44,19 @@ class EvaluateOptions(RowJobOptions, total=False):
         Option("A corrector's share of words given a typo. Default: 0.15 without references."),
     ]
     seed: Seed
+    fail_under: Annotated[
+        Fraction | None, Option("Fail unless this fraction of the rows is right.", "RATE")
+    ]
+    min_change: Annotated[
+        Positive | None,
+        Option(
+            "For --fail-under, a number this far from its label is wrong. Default: the model's "
+            "spread over some test sentences."
+        ),
+    ]
 
 
-@command("input text_column label_column limit defence typos json")
+@command("input text_column label_column limit defence typos fail_under json")
 def evaluate_command(
     model: ModelName, options: EvaluateOptions, file: FileOptions, console: Console
 ) -> None:
@@ -48,12 +64,16 @@ def evaluate_command(
 
     Examples:
         seqfool evaluate spell-lstm --input reviews.csv
+        seqfool evaluate my-model --input cases.jsonl --fail-under 1
     """
-    console.show(evaluate(model, rows_of(file), **options))
+    outcome = evaluate(model, rows_of(file), **options)
+    console.show(outcome, print_outcome)
+    if outcome.get("passed") is False:
+        raise CommandFailedError(verdict_text(outcome))
 
 
 @with_options
-def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Evaluation:
+def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> Outcome:
     """Measure a model on clean text: accuracy, F1, perplexity or chrF, as fits its task.
 
     Args:
@@ -62,7 +82,8 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
 
     Returns:
         The scores, with the number of `rows` that they are of, and of rows left out as `errors`.
-        A spell corrector also gets the shares of words `corrected` and `kept`.
+        A spell corrector also gets the shares of words `corrected` and `kept`. With `fail_under`,
+        `passed` is the verdict, `failure` says why not, and `failing` lists the rows.
 
     Example:
         >>> rows = [{"text": "good", "label": 1}, {"text": "fine", "label": 1}]
@@ -79,24 +100,47 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         warn_if_foreign(examples, options["language"])
     # Without labels, a language model is measured on the text itself.
     has_labels = any(row.label is not None for row in examples)
-    language_model = None if has_labels or model.use.prompt else language_model_of(model)
+    fail_under, may_flag = options["fail_under"], Guarding.of(model).may_flag
+    is_on_text = not (has_labels or model.use.prompt or fail_under is not None)
+    language_model = language_model_of(model) if is_on_text else None
+    # Only a gate or a guard needs a number or a text to be called right or wrong.
+    is_judged = fail_under is not None or may_flag or options["min_change"]
+    goal = goal_from(picked(GoalOptions, options), model) if is_judged else None
     warnings: set[str] = set()
-    answer = _checked if language_model else partial(_answered, warnings=warnings)
-    work: Work[Example, Answered] = guarded(
+    answer = _checked if language_model else partial(_answered, goal=goal, warnings=warnings)
+    work: Work[Example, Judged] = guarded(
         lambda batch: answer(model, batch, options["prefix"]), _record, rows_a_call=ROWS_A_CALL
     )
     meter = Meter("Evaluating", examples.rows, options["progress"])
-    store: Store[Answered] = run_rows(rows, work, Store(DICTS, examples.rows), meter)
+    store: Store[Judged] = Store(DICTS, examples.rows)
+    # The cap on a server's requests must not hide what the gate has found so far.
+    with suppress(*(() if fail_under is None else (BudgetError,))):
+        run_rows(rows, work, store, meter)
     if model.task.has_labels:
         warn(label_order_warning_of(store))
     warn(*sorted(warnings))
     errors = report_errors(store, "evaluated")
+    answered, outcome = store.count - errors, Outcome()
     usable = (row for row in store if not row["error"])
     if language_model:
-        scores = _perplexity(language_model, usable, options["prefix"])
-    else:
-        scores = model.task.evaluate(usable)
-    return scores | Evaluation(rows=examples.rows - errors, errors=errors)
+        outcome.update(cast(Outcome, _perplexity(language_model, usable, options["prefix"])))
+    elif answered:
+        outcome.update(cast(Outcome, model.task.evaluate(map(_unless_flagged, usable))))
+    outcome["rows"], outcome["errors"] = answered, errors
+    if may_flag and not language_model:
+        right, flagged = sum(row["is_right"] for row in store), sum(r["flagged"] for r in store)
+        outcome["shares"] = shares(right, flagged, answered)
+    if fail_under is not None:
+        warning = output_type_warning(model)
+        outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning))
+    return outcome
+
+
+def _unless_flagged(row: Judged) -> Answered:
+    """Score a flagged answer as no answer."""
+    if row["flagged"]:
+        row["output"] = row["value"] = None
+    return row
 
 
 def _misspelt(examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
@@ -114,8 +158,9 @@ def _misspelt(examples: Spool, options: EvaluateOptions) -> Iterator[Example]:
             yield replace(row, text=typed, reference=clean)
 
 
-def _record(row: Example, error: str | None = None) -> Answered:
-    return Answered(
+def _record(row: Example, error: str | None = None) -> Judged:
+    note = row.columns.get("seqfool_note", row.columns.get("note"))
+    return Judged(
         id=row.id,
         error=error,
         text=row.text,
@@ -126,18 +171,24 @@ def _record(row: Example, error: str | None = None) -> Answered:
         output=None,
         value=None,
         correct=None,
+        pair=row.pair,
+        note=note if isinstance(note, str) else None,
+        right_answer="",
+        flagged=False,
+        is_right=False,
+        miss=None,
     )
 
 
-def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Answered]:
+def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Judged]:
     for row in rows:
         input_of(model, row, prefix)
     return list(map(_record, rows))
 
 
 def _answered(
-    model: Model, rows: Sequence[Example], prefix: str, warnings: set[str]
-) -> list[Answered]:
+    model: Model, rows: Sequence[Example], prefix: str, goal: Goal | None, warnings: set[str]
+) -> list[Judged]:
     """Score the model's answers, and add the task's warnings about them to `warnings`."""
     inputs, records = [input_of(model, row, prefix) for row in rows], list(map(_record, rows))
     for row, record in zip(rows, records, strict=True):
@@ -146,19 +197,49 @@ def _answered(
             raise InputError(model.task.missing_label)
         record["truth"], record["expected"] = truth, model.task.expected(model, row)
         record["columns"] = columns_of(model, row)
+        record["right_answer"] = _written(record["expected"], truth)
     replies = model.replies(inputs)
     for row, record, strings, reply in zip(rows, records, inputs, replies, strict=True):
         record["output"], record["value"] = reply.output, stored_value(reply.value)
+        if reply.flagged:
+            record["flagged"], record["correct"] = True, False
+            continue
         prediction = observed(model, row, strings, reply)
         warnings.update(model.task.warnings(prediction))
         try:
             correct = model.task.is_correct(prediction, row)
             record["correct"] = None if correct is None else bool(correct)
+            record["is_right"] = bool(correct)
+            if correct is None and goal:
+                _grade(record, prediction, goal)
         except JobError:
             raise
         except InputError as error:
             record["error"] = str(error)
     return records
+
+
+def _grade(record: Judged, prediction: Observation, goal: Goal) -> None:
+    """Call a number or a text right if it is near enough, and a correction if it is exact."""
+    task = prediction.model.task
+    if task.copies_its_input:
+        record["is_right"] = prediction.output == record["truth"]
+    elif task.is_graded:
+        record["miss"] = task.miss(prediction.output, prediction.example, goal)
+        record["is_right"] = not record["miss"]
+
+
+def _written(expected: Any, truth: str) -> str:
+    """Write a right answer for a person: spans by their words and types, and not their offsets."""
+    if not isinstance(expected, list):
+        return truth
+    parts = (
+        each["text"] + (f" [{each['label']}]" if "label" in each else "")
+        if isinstance(each, dict)
+        else str(each)
+        for each in expected
+    )
+    return ", ".join(parts) or "(none)"
 
 
 def _perplexity(model: LanguageModel, rows: Iterable[Answered], prefix: str) -> Evaluation:
