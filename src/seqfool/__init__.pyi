@@ -18,6 +18,7 @@ from .commands.train.job import train as train
 from .commands.transfer.job import transfer as transfer
 from .core.edits import EditKind as EditKind
 from .core.edits import Slot as Slot
+from .core.errors import FlaggedError as FlaggedError
 from .core.errors import InputError as InputError
 from .core.errors import SeqfoolError as SeqfoolError
 from .core.inputs import Edit as Edit

@@ -13,9 +13,10 @@ from seqfool.core.example import Example
 from seqfool.core.model import input_of
 from seqfool.core.result import Prediction, original_input, stored_value, texts_in
 from seqfool.data.spool import Inputs
+from seqfool.defences.serving import prediction_of
 from seqfool.options.config import with_options
 from seqfool.options.shared import FileOptions, TextJobOptions
-from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.marks import flag_text, shortened, visible
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import labelled, print_lines
 from seqfool.runs.loading import load_for_rows, log_output_type, spool_texts, warn_if_foreign
@@ -34,7 +35,8 @@ def predict(model: Any, inputs: Inputs, **options: Unpack[TextJobOptions]) -> li
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A prediction for each row. One that the model could not answer has an `error`.
+        A prediction for each row. One that the model could not answer has an `error`, and
+        one that a guard does not vouch for is `flagged`.
 
     Example:
         >>> seqfool.predict("spell-lstm", "a wonderfull film")[0].output
@@ -73,7 +75,7 @@ def _stored_predictions(
         strings = input_of(loaded, row, options["prefix"])
         reply = loaded.reply(strings, in_full=True)
         notes, value = Window.of(loaded).warnings(strings), stored_value(reply.value)
-        return [replace(record(row), output=reply.output, top=reply.top, value=value, notes=notes)]
+        return [replace(prediction_of(row, reply), value=value, notes=notes)]
 
     def record(row: Example, error: str | None = None) -> Prediction:
         return Prediction(id=row.id, **texts_in(row), error=error)
@@ -100,4 +102,6 @@ def _print_prediction(prediction: Prediction) -> None:
         ]
     else:
         lines.append(Styled("\n".join(map(visible, (prediction.output or "").split("\n")))))
+    if prediction.suspect:
+        lines.append(labelled("flagged", Styled(flag_text(prediction.suspect), "yellow")))
     print_lines(*lines, *(labelled("note", visible(note)) for note in prediction.notes), Styled())

@@ -3,6 +3,12 @@
 An edit that crashes a model breaks it. A model that is down or out of memory is not broken.
 """
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqfool.core.result import Prediction
+
 CRASHED = "crashed"
 """An edit has this outcome if it makes the model raise, or give NaN or no answer."""
 
@@ -29,6 +35,22 @@ class BudgetError(JobError):
 
 class NoAnswerError(SeqfoolError):
     """A model gave NaN or nothing for an input. If an edit caused it, the edit broke the model."""
+
+
+class FlaggedError(SeqfoolError):
+    """A guard flagged an answer in a plain call, which has no place for the flag.
+
+    `prediction` is the first that was flagged, and `predictions` has one for each row of the call.
+    """
+
+    def __init__(
+        self, message: str, prediction: "Prediction", predictions: Sequence["Prediction"]
+    ) -> None:
+        super().__init__(message)
+        self.prediction, self.predictions = prediction, predictions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.prediction, self.predictions)
 
 
 def describe_error(error: BaseException) -> str:

@@ -50,8 +50,13 @@ class Cleaner(Defence):
 class Cleaned(Defended):
     def __init__(self, inner: Model, cleaner: Cleaner) -> None:
         super().__init__(inner, cleaner, cleaner.name)
-        self._cleaner, self.variant, self.cache = cleaner, cleaner.variant, AnswerCache(inner)
+        self._cleaner, self.cache = cleaner, AnswerCache(inner)
         self.is_small = self.is_small and cleaner.is_cheap
+
+    @property
+    def variant(self) -> str:  # type: ignore[override]
+        """Ask the cleaner only for a fingerprint, since it may have to load a model to tell."""
+        return self._cleaner.variant
 
     @property
     def language_model(self) -> LanguageModel | None:

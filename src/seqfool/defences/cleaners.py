@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
+from seqfool.core.locks import locked
 from seqfool.core.model import Model
 from seqfool.core.parts import name_of
 from seqfool.core.replies import Span
@@ -141,7 +142,8 @@ class LstmCorrector(_BuiltIn):
 
     def clean(self, texts: Sequence[str]) -> list[str]:
         suspect = [text for text in texts if any(_suspects(text, ENGLISH))]
-        replies = _spell_lstm().replies([Input.of(text) for text in suspect]) if suspect else []
+        with locked(_spell_lstm):
+            replies = _spell_lstm().replies([Input.of(text) for text in suspect]) if suspect else []
         written = {text: reply.output for text, reply in zip(suspect, replies, strict=True)}
         return [_as_written(text, written[text]) if text in written else text for text in texts]
 

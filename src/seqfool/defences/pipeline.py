@@ -1,6 +1,6 @@
 """Look defences up by name, and put them before a model or run them on text alone."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import signature
 from os import PathLike
 from typing import Any, overload
@@ -20,6 +20,7 @@ from seqfool.defences.cleaners import (
 )
 from seqfool.defences.context.defence import Context, ContextCorrector
 from seqfool.defences.guard.defence import Guard
+from seqfool.defences.serving import DefendedModel
 from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import Defence, Defended, Prefix
 from seqfool.edits.languages import ENGLISH
@@ -61,13 +62,23 @@ def _defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -
         return defences
     if not any(isinstance(each, Context | Guard) for each in defences):
         raise InputError('Only "context" and "guard" learn words. Leave out learn=.')
+    if isinstance(learn, Iterator):
+        learn = list(learn)  # Each defence reads it.
     return [
         each.with_words_of(learn) if isinstance(each, Context | Guard) else each
         for each in defences
     ]
 
 
-def defend(
+@overload
+def defend(model: Any, defence: str | list[str], **options: Any) -> DefendedModel: ...
+
+
+@overload
+def defend(model: Any, defence: Defences, **options: Any) -> Model: ...
+
+
+def defend(  # type: ignore[misc]
     model: Any,
     defence: Defences,
     *,
@@ -88,13 +99,17 @@ def defend(
         prefix: Put before every text, as by `--prefix`. No defence changes it.
 
     Returns:
-        A model that every seqfool function takes. Call it with a text or row for its answer, or
-        with a list for several.
+        A model that every seqfool function takes, and that threads may share. Its `predict` takes
+        texts or rows, and gives a `Prediction` for each, with the scores and any guard's flag.
+        Call it with a text or row for just the answer, or with a list for several. That raises a
+        `FlaggedError` if one is flagged. With no defence or prefix, it is the model as loaded.
 
     Example:
         >>> model = seqfool.defend(lambda text: "wonderful" in text, "dictionary")
         >>> model(["a wonderfl film", "a dull film"])
         ['1', '0']
+        >>> [(each.output, each.flagged) for each in model.predict(["a wonderfl film", ""])]
+        [('1', False), ('0', False)]
     """
     given = listed(defence)
     defences = _defences_from(given, language, learn)
@@ -103,8 +118,6 @@ def defend(
     loaded = pipeline = load(model, device=device)
     if prefix:
         pipeline = Prefix(prefix).wrap(pipeline)
-    if not defences:
-        return pipeline
     for each in reversed(defences):
         if Guarding.of(pipeline).may_flag:
             raise InputError(
@@ -112,13 +125,15 @@ def defend(
                 "as it was typed. Give the defences together, as in guard,context."
             )
         pipeline = each.wrap(pipeline)
-    if gradients_of(pipeline):
-        pipeline = Defended(pipeline)  # Stored fingerprints of such a model count this empty stage.
+    if pipeline is loaded:
+        return loaded
+    pipeline = DefendedModel(pipeline, bool(defences and gradients_of(pipeline)))
     shown = (
         each.describe() if isinstance(each, Context | Guard) else name_of(name)
         for name, each in zip(given, defences, strict=True)
     )
-    pipeline.name = f"{loaded.name} behind {', '.join(shown)}"
+    if defences:
+        pipeline.name = f"{loaded.name} behind {', '.join(shown)}"
     return pipeline
 
 

@@ -5,7 +5,7 @@ A defended model caches the inner one's answers, and borrows the bare one's grad
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import BorrowedTokens, Correcting, Gradients, LanguageModel, Speedups
-from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import (
@@ -30,7 +29,6 @@ from seqfool.core.model import (
 )
 from seqfool.core.parts import Part
 from seqfool.core.replies import Answer, Place, Ratings, Reply, Tokens
-from seqfool.data.reading import read
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE, put_to_use
 from seqfool.models.wrapper import Proxy
@@ -61,21 +59,6 @@ class Defended(Proxy, Speedups):
             undefended=inner.use.undefended or inner,
         )
 
-    def __call__(self, rows: str | Mapping[str, Any] | Iterable[Any]) -> Any:
-        """Return the answer to one text or row, or a list of the answers to several."""
-        if isinstance(rows, str | Mapping):
-            return self([rows])[0]
-        if not isinstance(rows, Iterable):
-            raise InputError(f"A model takes a text, a row or a list of them, not {rows!r:.60}.")
-        given = list(rows)
-        if all(isinstance(each, str) for each in given):
-            examples = [Example(number, text) for number, text in enumerate(given)]
-        else:
-            examples = list(read(given))
-        model = self.for_columns({name for each in examples for name in each.columns})
-        replies = model.replies([input_of(model, each) for each in examples]) if examples else []
-        return [reply.output if reply.value is None else reply.value for reply in replies]
-
     def for_columns(self, columns: Collection[str]) -> "Defended":
         """Put the inner model to another use, if a column of choices or candidates calls for it."""
         if COLUMNS_OF_A_USE.isdisjoint(columns):
@@ -86,10 +69,15 @@ class Defended(Proxy, Speedups):
             inner = put_to_use(self.inner, LoadRequest.of({}, columns))
         if inner is self.inner:
             return self
-        wrapped = self.defence.wrap(inner) if self.defence else Defended(inner)
+        wrapped = self.around(inner)
         wrapped.name = self.name
         wrapped.measure_noise()
         return wrapped
+
+    def around(self, inner: Model) -> "Defended":
+        """Put another model behind the same defence."""
+        assert self.defence  # A stage without one overrides this.
+        return self.defence.wrap(inner)
 
     @cached_property
     def gradients(self) -> Gradients | None:
@@ -172,7 +160,7 @@ class AnswerCache:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._known: dict[Hashable, Any] | None = None
+        self._known: dict[Question, Any] | None = None
         self._size = 0
 
     @contextmanager
@@ -204,13 +192,22 @@ class AnswerCache:
     def _answered(
         self, questions: Sequence[Question], run: Callable[[list[Question]], list[Found]]
     ) -> list[Found]:
-        if self._known and self._size > MOST_CHARACTERS:
-            self._known, self._size = {}, 0
-        known = {} if self._known is None else self._known
-        if new := [each for each in dict.fromkeys(questions) if each not in known]:
-            known.update(zip(new, run(new), strict=True))
-            self._size += sum(strings.length() + CHARACTERS_OF_AN_ENTRY for strings, _ in new)
-        return [known[each] for each in questions]
+        # Another thread may empty the cache at any time, so this call keeps its own answers.
+        known = self._known or {}
+        found = {each: old for each in questions if (old := known.get(each)) is not None}
+        if new := [each for each in dict.fromkeys(questions) if each not in found]:
+            found.update(zip(new, run(new), strict=True))
+            self._keep({each: found[each] for each in new})
+        return [found[each] for each in questions]
+
+    def _keep(self, answers: Mapping[Question, Any]) -> None:
+        if (known := self._known) is None:
+            return
+        if self._size > MOST_CHARACTERS:
+            known.clear()
+            self._size = 0
+        known.update(answers)
+        self._size += sum(strings.length() + CHARACTERS_OF_AN_ENTRY for strings, _ in answers)
 
 
 def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:

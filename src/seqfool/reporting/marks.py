@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from seqfool.core.inputs import Edit
+from seqfool.core.result import Suspect
 
 CONTEXT = 160
 
@@ -50,6 +51,13 @@ def shortened(text: str, keep_start: bool = True, keep_end: bool = True) -> str:
 def clipped(text: str, most: int = 40) -> str:
     """Cut a name down to fit a table or a sentence."""
     return visible(text if len(text) <= most else f"{text[: most - 1]}\u2026")
+
+
+def flag_text(suspect: Suspect) -> str:
+    """Say which word made a guard flag an answer, and what it may have been meant to be."""
+    word, correction = clipped(suspect["word"]), suspect["correction"]
+    asked = f' Did you mean "{clipped(correction)}"?' if correction else ""
+    return f'The answer may rest on a typo, "{word}".{asked}'
 
 
 def looks_like_a_formula(text: str) -> bool:

@@ -12,7 +12,7 @@ from seqfool.core.files import replacing_file, write_atomically
 from seqfool.core.result import Prediction, Result
 from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES, example_rows
 from seqfool.reporting.figures import Figure
-from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.marks import flag_text, shortened, visible
 from seqfool.reporting.wording import Facts, Table, answer_text
 
 BYTES_BEFORE_THE_TITLE = 2000
@@ -111,4 +111,6 @@ def record_html(record: Prediction) -> str:
         return notebook_html(Section("", headline=example_rows([record])))
     answer = record.error or answer_text(record.output, record.top)
     facts = [("text", shortened(record.text)), ("error" if record.error else "output", answer)]
+    if record.suspect:
+        facts.append(("flagged", flag_text(record.suspect)))
     return notebook_html(Section("", facts=facts))

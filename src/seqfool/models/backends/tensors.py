@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from seqfool.core.capabilities import Surprisal
 from seqfool.core.errors import InputError
+from seqfool.core.locks import locked
 from seqfool.core.replies import Place
 from seqfool.models.speed import kernels
 from seqfool.models.uses.answers import no_answer
@@ -95,8 +96,9 @@ def learning() -> Iterator[None]:
 @contextmanager
 def eval_mode(module: nn.Module) -> Iterator[None]:
     """Run `module` with dropout off, and hand it back in the mode that each part had."""
-    training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
-    with ExitStack() as stack:
+    # Some of these settings hold for the whole process, so one thread at a time changes them.
+    with locked(torch), ExitStack() as stack:
+        training = [part for part in module.modules() if part.training and not _IS_LEARNING.get()]
         stack.enter_context(kernels.installed(module))
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             stack.enter_context(_exact_cudnn())

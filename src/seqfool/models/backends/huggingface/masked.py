@@ -11,6 +11,7 @@ import transformers
 from torch import Tensor
 
 from seqfool.core.errors import InputError
+from seqfool.core.locks import locked
 from seqfool.core.replies import Span
 from seqfool.core.utils import in_batches
 from seqfool.models.backends.huggingface.config import window_of
@@ -137,7 +138,8 @@ class GapModel:
         found = []
         for gap in (at for at, token in enumerate(ids) if token == self._mask):
             start, window = self._window(ids, gap)
-            found.append(self._pass(window)[gap - start])
+            with locked(self):
+                found.append(self._pass(window)[gap - start])
         return found
 
     def surprisals(self, parts: Sequence[str]) -> list[list[tuple[Span, float]]]:
@@ -181,7 +183,7 @@ class GapModel:
         """Run one text alone. A batch would change the last digits, and so perhaps a choice."""
         row = torch.tensor([[*self._start, *ids, *self._end]], device=self._module.device)
         places = [len(self._start) + gap for gap in gaps]
-        with kernels.using(kernels.exact_kernel()), kernels.installed(self._module):
+        with locked(self), kernels.using(kernels.exact_kernel()), kernels.installed(self._module):
             return logits_at(self._module, places, input_ids=row)
 
 

@@ -177,7 +177,9 @@ class Session:
 
     def completions(self, settings: Settings, prompts: Sequence[str]) -> list[Completion]:
         """Return a reply to each prompt. Only those that are new are sent."""
-        new = [each for each in dict.fromkeys(prompts) if (settings, each) not in self._known]
+        known = self._known  # Another thread may forget them meanwhile.
+        outcomes = {each: known[settings, each] for each in prompts if (settings, each) in known}
+        new = [each for each in dict.fromkeys(prompts) if each not in outcomes]
         pool = ThreadPoolExecutor(self.concurrency)
         try:
             requests = [pool.submit(self._send, settings, prompt) for prompt in new]
@@ -189,7 +191,8 @@ class Session:
         ]
         if errors:
             raise max(errors, key=lambda error: isinstance(error, JobError))
-        return [_completion(self._known[settings, prompt]) for prompt in prompts]
+        outcomes.update(zip(new, (each.result() for each in requests), strict=True))
+        return [_completion(outcomes[prompt]) for prompt in prompts]
 
     def fresh_completion(self, settings: Settings, prompt: str) -> Completion:
         """Send the prompt, even if its reply is known."""
