@@ -79,7 +79,7 @@ def test_an_edit_of_a_pair_or_of_a_templates_column_is_replayed(tmp_path):
     assert seqfool.evaluate(mood, path, fail_under=1, **template)["right"] == 0
 
     template = {"template": "{text} {pair}"}
-    run = seqfool.attack(mood, "is it", pair="a good film", non_word=True, **template)
+    run = seqfool.attack(mood, "is it", pair="a good film", field="pair", non_word=True, **template)
     path = seqfool.export(run, tmp_path / "pair.jsonl")
     (failing,) = seqfool.evaluate(mood, path, fail_under=1, **template)["failing"]
     assert (failing["text"], failing["pair"]) == ("is it", run[0].adversarial_pair)
@@ -121,7 +121,9 @@ def test_an_audit_gives_short_cases_and_real_words_only_on_request(audited, cli,
     assert [case["note"][:5] for case in few] == ["Row 0", "Row 1", "Row 2"]
 
     folder, path = tmp_path / "run", tmp_path / "real.jsonl"
-    seqfool.attack(lambda text: "now" in text, ["not"], method="exhaustive", out=folder)
+    seqfool.attack(
+        lambda text: text == "now", ["not"], method="exhaustive", out=folder, figures=False
+    )
     outcome = cli("export", folder, "--out", path)
     assert "--any-edit" in outcome.err
     assert cases_in(path) == []
