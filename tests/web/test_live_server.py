@@ -89,6 +89,20 @@ def test_a_defence_changes_only_the_request_that_names_it(counter):
     assert outputs == ["1", "0", "1"]
 
 
+def test_a_guard_s_flag_is_shown_with_its_word(counter):
+    settings = {"defence": counter.setup["models"][0]["defences"].index("guard")}
+    flagged, plain = (
+        counter.ask("answer", row={"text": text}, settings=settings)["html"]
+        for text in ("a gxood film", "a good film")
+    )
+    assert "Flagged." in flagged
+    assert "Did you mean &#34;good&#34;?" in flagged
+    assert "Flagged." not in plain
+    word = {"field": "text", "start": 3, "end": 5, "settings": settings | {"edits": 2}}
+    edits = counter.ask("edits", row={"text": "a good film"}, **word)["edits"]
+    assert any(each["flagged"] for each in edits)
+
+
 def test_the_command_that_is_shown_finds_the_same(bundled, cli):
     settings = {"model": 1, "edits": 4, "effort": "low", "max_edits": 3}
     found = bundled.ask("break", row={"text": "-We walked 'along' $it."}, settings=settings)

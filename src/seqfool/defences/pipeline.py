@@ -32,9 +32,9 @@ CleanText = str | PathLike[str] | Iterable[Any] | None
 
 BUILT_IN: dict[str, Callable[..., Defence]] = {
     "context": Context.parse,
-    "guard": Guard.parse,
     "unicode": UnicodeCleaner,
     "dictionary": DictionaryCorrector,
+    "guard": Guard.parse,
     "spell-lstm": LstmCorrector,
     "deletion": Deletion.parse,
 }

@@ -151,6 +151,7 @@ def worst_edits(served: ServedModel, work: Work, asked: SpanRequest) -> dict[str
             {
                 "pieces": _around(space.original.field(asked.field), candidate.edits[0]),
                 "breaks": verdict is not None,
+                "flagged": bool(reply and reply.flagged),
                 "answer": answer,
                 "row": row_after(asked.row, candidate.input),
             }

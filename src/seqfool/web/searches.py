@@ -32,7 +32,7 @@ from seqfool.data.spool import Spool
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import picked
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
-from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.marks import flag_text, shortened, visible
 from seqfool.reporting.wording import answer_text
 from seqfool.runs.job import RunOptions
 from seqfool.runs.planning import prepare_plan
@@ -129,6 +129,7 @@ def answer(served: ServedModel, _work: Work, asked: RowRequest) -> dict[str, Any
         output=answer_text(reply.output, None, value),
         top=[(shortened(each["answer"]), each["probability"]) for each in top],
         shown=[side._replace(title="") for side in view.sides] if view else [],
+        flag=flag_text(reply.suspect) if reply.suspect else None,
         notes=Window.of(model).warnings(strings),
     )
     return {"output": shortened(reply.output), "html": html}

@@ -36,7 +36,7 @@ from seqfool.web import ServeOptions
 Item = TypeVar("Item")
 
 BUNDLED = {"ptb-lstm": "no it was n't", "spell-lstm": "We walked along the rivver at nihgt."}
-DEFENCES = ("context", "context:model=none", "dictionary", "unicode")
+DEFENCES = ("context", "guard", "guard,context", "dictionary", "unicode")
 EDITS = {
     "Any character": SearchOptions(unit="char"),
     "Typos that make non-words": SearchOptions(unit="char", non_word=True),

@@ -98,8 +98,9 @@ export class HeatMap {
     byId("edit-list").replaceChildren(...result.edits.map((edit) => this.#edit(edit)));
   }
 
-  #edit({ pieces, breaks, answer, row }) {
-    const verdict = make("b", { className: breaks ? "success" : "" }, breaks ? "breaks it" : "withstood");
+  #edit({ pieces, breaks, flagged, answer, row }) {
+    const otherwise = flagged ? "flagged" : "withstood";
+    const verdict = make("b", { className: breaks ? "success" : "" }, breaks ? "breaks it" : otherwise);
     const shown = [withEdits(pieces), verdict, make("bdi", { className: "about" }, answer)];
     const button = make("button", { disabled: !row }, ...shown);
     button.addEventListener("click", () => this.onEdit(row));
