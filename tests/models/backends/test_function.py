@@ -16,6 +16,7 @@ import torch
 import toys
 
 import seqfool
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import NoAnswerError, OutputTypeError
 from seqfool.core.inputs import Input
 from seqfool.core.model import scores_of
@@ -535,7 +536,8 @@ def test_a_labels_score_steers_but_never_decides():
     model = seqfool.from_function(lambda t: {"label": word(t), "score": min(len(t) / 10, 1)})
     inputs = [Input.of(text) for text in ("zap", "a long zap", "a", "a long one")]
     margins = model.rate(inputs, [model.answer("spam")] * 4).margins[:, 0].tolist()
-    assert margins[3] < margins[2] < -model.tolerance < model.tolerance < margins[0] < margins[1]
+    tolerance = Runtime.of(model).tolerance
+    assert margins[3] < margins[2] < -tolerance < tolerance < margins[0] < margins[1]
 
 
 @pytest.mark.parametrize("defence", [None, "deletion:word:0.2:20"])
