@@ -71,6 +71,14 @@ class Spool:
         elif self._survey.labels_may_change:
             self._fill(self._survey.fitted(self._file, model))
 
+    def past_the_limit(self, most: int, model: "Model") -> list[Example]:
+        """Read on from where the limit stopped. It can be done once, and gives no error."""
+        with suppress(InputError):
+            rest = Spool(self._unread, most)
+            rest.fit_to(model)
+            return [replace(row, id=self.rows + row.id) for row in rest]
+        return []
+
     def __iter__(self) -> Iterator[Example]:
         return map(self._survey.with_findings, self._file)
 

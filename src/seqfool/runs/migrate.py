@@ -196,8 +196,23 @@ def audit(stored: Stored) -> Stored:
         stored["failure"] = stored.get("failure") or (
             "undecided: an earlier version let a search alone pass it. Repeat the audit's command"
         )
+    if (advice := stored.get("advice")) and "aim" not in advice:
+        stored["advice"] = _advice(advice)
     missing = ("verdict", "failure", "bounds", "draws", "cost_of_finishing", "advice", "groupings")
     return {"gate": "typos", **dict.fromkeys(missing)} | stored
+
+
+def _advice(stored: Stored) -> Stored:
+    """Complete advice that ran against a clock. It has no fingerprint, and so is never reused."""
+    unknown = ("natural", "rows_changed", "rows_lost", "rows_won", "shares", "latency", "command")
+    added: Stored = dict.fromkeys((*unknown, "code", "proved")) | {"examples": []}
+    trials = [added | trial for trial in stored["trials"]]
+    for trial in trials:
+        if trial["defence"] == stored["recommended"]:
+            trial |= {name: stored[name] for name in ("command", "code")}
+    missing = ("aim", "typo_cost", "latency", "train", "unfinished", "fingerprint")
+    flags = {"change_nothing": False, "is_partial": False}
+    return stored | dict.fromkeys(missing) | flags | {"trials": trials}
 
 
 # A folder without a manifest is recognised by what its files hold.

@@ -14,12 +14,9 @@ import toys
 from mock_server import running
 
 import seqfool
-from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit import gate as gate_module
-from seqfool.commands.audit.advice import DefenceTrial, Invocation, Outcome
-from seqfool.commands.audit.built_in import LINES, TYPOS
+from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.line import RowSearch
-from seqfool.commands.audit.report import what_to_do
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
 from seqfool.metrics.statistics import anytime_interval
@@ -343,17 +340,6 @@ def test_an_attack_that_skips_every_row_fails(tmp_path, cli):
     assert cli("attack", "toys:count_good", "--input", tmp_path / "rows.csv").status == 1
 
 
-def prefixed(text):
-    return "yes" if text.startswith("review: ") and "wonderful" in text else "no"
-
-
-def test_the_advised_code_keeps_the_prefix():
-    options = picked(AuditOptions, {"prefix": "review: "})
-    scope = {"model": prefixed}
-    exec(Invocation(prefixed, [], options, {}).code("unicode"), scope)
-    assert scope["defended"]("wonderful film") == "yes"
-
-
 def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
     audit(toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
     assert not list(tmp_path.glob("gate-*"))
@@ -468,24 +454,6 @@ def test_a_replay_reaches_a_threshold_that_was_worked_out_in_floats():
     run = seqfool.attack(toys.count_good, rows)
     (cell,) = seqfool.transfer(run, lambda text: int(len(text) < 7), fail_under=0.8 - 0.1)
     assert (cell["accuracy"], cell["passed"]) == (0.7, True)
-
-
-@pytest.mark.parametrize(
-    ("proved_before", "is_proved_after", "shown"),
-    [
-        (0.5, True, ["50.0%", "100.0%", "+50.0"]),
-        (0.5, False, ["50.0%", "at most 100.0%", "at most +50.0"]),
-        (None, True, ["at most 50.0%", "100.0%", "at least +50.0"]),
-        (None, False, ["at most 50.0%", "at most 100.0%", "+50.0, unproved"]),
-    ],
-)
-def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, is_proved_after, shown):
-    found = audit(routes, ["we need it", "my bag"])
-    found["proved"]["typos"] = proved_before
-    rows = [Outcome(before, True, is_proved_after) for before in (False, True)]
-    trials = [DefenceTrial("dictionary", TYPOS, attacked=rows).record()]
-    found["advice"] = {"trials": trials, "seconds": 10, "recommended": None}
-    assert what_to_do(found).tables[0].rows[0][3:6] == shown
 
 
 def test_a_sampled_gate_builds_a_rows_edit_space_once_and_still_sees_its_answer_change(monkeypatch):

@@ -106,8 +106,7 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     assert audit(minutes=1, advice_share=1)["rows"] == 2
 
 
-def test_the_gate_and_the_page(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("seqfool.commands.audit.advice.FEWEST_SECONDS", 0)
+def test_the_gate_and_the_page(tmp_path, cli):
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     command = ["audit", "toys:count_good", "--input", data, "--out", tmp_path / "audit"]
@@ -125,7 +124,7 @@ def test_the_gate_and_the_page(tmp_path, cli, monkeypatch):
         "What should I do?",
         "Everyday variations",
         "Telling examples",
-        "The defences that were tried",
+        "What each fix gains",
         "Every row",
         '<details class="search">',
         "methods compared",

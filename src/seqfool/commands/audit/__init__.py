@@ -1,7 +1,7 @@
 """`audit` measures how well a model withstands typos. Its options and command line are here."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Interval
 
@@ -43,8 +43,9 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     advice_share: Annotated[
         float,
         Interval(ge=0, le=100),
-        Option("Time for trying defences, as a share of the rows' time, or 0.", default=0.4),
+        Option("The share of the rows on which each fix is attacked, or 0 for none.", default=0.4),
     ]
+    train: Annotated[Any, Option("Other rows, from which the advice may learn or retrain.", "FILE")]
     seed: shared.Seed
     any_change: shared.AnyChange
     chrf: shared.Chrf
@@ -57,7 +58,7 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     constraints: shared.OwnConstraints
 
 
-@command("input text_column label_column limit minutes out defence fail_under gate by json")
+@command("input text_column label_column limit minutes out defence fail_under gate by train json")
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console
 ) -> None:

@@ -35,7 +35,6 @@ from seqfool.search.pool import Calls
 # Stored audits rest on these two streams, and on the order in which lines draw from them.
 ATTACK, EVERYDAY = "attack", "everyday"
 CORRECTORS = ("dictionary", "context")
-ONLY_NON_WORDS = "It was not tried against edits that make other real words, and corrects none."
 FLAGGED_NOTES: dict[str, Flag] = {ZERO_GRADIENT: "zero_gradient", UNSTABLE: "unstable"}
 TRIES_FOR_A_LEGAL_DRAW = 20
 
@@ -102,7 +101,7 @@ def _keep_for_the_attacker(search: RowSearch, row: AuditedRow, found: Result) ->
 class Typos(AttackerLine):
     name, under = "typos", "one typo"
     title, caption, plural = "An attacker's one typo", "An attacker's typo", "Worst typos"
-    makes_non_words, defence_limit = True, ONLY_NON_WORDS
+    makes_non_words = True
     stages = (
         Stage("quick search of typos", "guided", effort="low"),
         Stage("thorough search of typos", "guided"),
@@ -170,7 +169,7 @@ class HumanTypos(Line):
     title, plural = "The worst typo that a person would make", "Worst human typos"
     caption = "A typo that people make"
     sizes, makes_non_words, random_stream = SIZES, True, EVERYDAY
-    defences, defence_limit = CORRECTORS, ONLY_NON_WORDS
+    defences = CORRECTORS
     untested_warning = (
         "No word of {rows} can take a typo that people make. Such rows count as not withstood "
         "under human and natural typos."
@@ -259,7 +258,6 @@ class VariationLine(Line):
     """An everyday variation is tried as its worst single change, and then on the whole text."""
 
     table, may_be_absent, most_tried_unasked, random_stream = "variations", True, 500, EVERYDAY
-    defence_limit = "It does nothing against typos."
 
     def __init__(self, variation: Variation) -> None:
         self.name, self.description = variation.name, variation.description

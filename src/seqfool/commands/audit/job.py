@@ -15,7 +15,9 @@ from random import Random
 from typing import Any, Unpack, cast
 
 from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
-from seqfool.commands.audit.advice import AdviceJob, Invocation
+from seqfool.commands.audit.advice.commands import Invocation
+from seqfool.commands.audit.advice.job import AdviceJob
+from seqfool.commands.audit.advice.training import read_training
 from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.gate import Gate, GateJob, no_gate
 from seqfool.commands.audit.line import RowSearch
@@ -108,6 +110,7 @@ class AuditJob:
         self.lines = list(LINES.values())
         self.examples = Spool(invocation.inputs, options["limit"])
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
+        self.train = read_training(options, invocation.file)
         job = ModelJob.prepare(invocation.model, self.examples, options)
         self.job = replace(job, plan=replace(job.plan, name=METHOD))
         self.model, self.plan = job.model, self.job.plan
@@ -184,8 +187,10 @@ class AuditJob:
             first = results[0]
             raise InputError(f"No row could be audited. Row {first.id}: {first.error}{remedy}")
         if run and self.options["advice_share"]:
-            job = AdviceJob(self.job, run, self.invocation, self.may_prove, self.deadline)
-            record["advice"] = job.advise(record, stored_audit(folder, record) if folder else None)
+            stored = stored_audit(folder, record) if folder else None
+            record["advice"] = AdviceJob(
+                self.invocation, self.job, record, run, self.train, self.may_prove, self.deadline
+            ).advise(stored["advice"] if stored else None)
         return record
 
     def _describe(self) -> Description:

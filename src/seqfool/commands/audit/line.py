@@ -216,9 +216,7 @@ class Line:
     random_stream: str | None = None
     """Lines that name the same stream share its random numbers. By default each has its own."""
     defences: Sequence[str] = ()
-    """The advice tries these if the line breaks a row."""
-    defence_limit = ""
-    """The advice says this of a defence that was tried under the line."""
+    """These defences may undo the line's edits, so the advice may aim at the line."""
 
     def options(self, plan: Plan) -> SearchOptions:
         """Return the edits. Override this where they depend on the audit's options."""

@@ -10,6 +10,7 @@ import numpy as np
 from rich.text import Text
 
 from seqfool.commands.attack.report import rows_section, success_curves
+from seqfool.commands.audit.advice.record import TRAINING_FILE
 from seqfool.commands.audit.built_in import (
     ANY_EDIT,
     HUMAN_TYPOS,
@@ -53,7 +54,7 @@ from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
 from seqfool.runs.run import Run, task_of
 
-FILES = [AUDIT_FILE, ROWS_FILE, GATE_FILES, *pictures("accuracy")]
+FILES = [AUDIT_FILE, ROWS_FILE, GATE_FILES, TRAINING_FILE, *pictures("accuracy")]
 """An audit may write these, beside the files of any run."""
 HEADLINE = TYPOS.name
 UNDER: dict[str, str] = {name: line.under for name, line in LINES.items()}

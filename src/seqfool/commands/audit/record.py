@@ -6,6 +6,7 @@ The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
+from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.result import FORMAT_VERSION, ModelDescription, Result
 from seqfool.metrics.statistics import Interval
 
@@ -197,32 +198,6 @@ class StageTotals(TypedDict):
     rows: int
     broke: int
     queries: int
-
-
-class Trial(TypedDict):
-    defence: str
-    figure: str
-    rows: int
-    before: float | None
-    after: float | None
-    gained: float | None
-    p_value: float | None
-    proved: float | None
-    clean_rows: int
-    clean_lost: float | None
-    cost: float | None
-    added_seconds: float | None
-    helps: bool
-    error: str | None
-
-
-class Advice(TypedDict):
-    share: float
-    seconds: float
-    trials: list[Trial]
-    recommended: str | None
-    command: str | None
-    code: str | None
 
 
 class Audit(GateRecord):

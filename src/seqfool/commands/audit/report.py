@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from seqfool.commands.audit.advice.report import what_to_do
 from seqfool.commands.audit.built_in import (
     ANY_EDIT,
     HUMAN_TYPOS,
@@ -11,21 +12,20 @@ from seqfool.commands.audit.built_in import (
     shown_lines,
 )
 from seqfool.commands.audit.line import Line
-from seqfool.commands.audit.record import SIZES, Advice, Audit, Grouping, Trial
+from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
 from seqfool.reporting.marks import clipped, visible
-from seqfool.reporting.page import Answer, Code
+from seqfool.reporting.page import Answer
 from seqfool.reporting.wording import (
     BRACKETS,
     Table,
     at_most,
     plain_lines,
-    points,
     with_interval,
 )
 
-EXPOSURE, WEAK_SPOTS, ADVICE = "Will my users hit this?", "Where is it weak?", "What should I do?"
+EXPOSURE, WEAK_SPOTS = "Will my users hit this?", "Where is it weak?"
 TASK_METRICS = {
     "f1": "F1",
     "exact_match": "Exact match",
@@ -37,10 +37,7 @@ TASK_METRICS = {
 }
 PROVED = "Proved at least"
 AT_MOST = "\u201cAt most\u201d marks a metric that rests on a search, which can miss an edit."
-TRAINING = "seqfool harden or augment can train such failures away, which this audit did not try."
 WORDS_NAMED = 3
-ENOUGH_ROWS = 20
-"""With fewer rows, a trial that shows no gain says little."""
 
 
 def answers(audit: Audit) -> list[Answer]:
@@ -269,97 +266,3 @@ def _group_table(audit: Audit, grouping: Grouping) -> Table:
     for line, title in ((HUMAN_TYPOS, "Human typo"), (TYPOS, "One typo")):
         header.append(title if line.score(audit).is_exact else f"{title}, at most")
     return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)
-
-
-def what_to_do(audit: Audit) -> Answer:
-    advice = audit["advice"]
-    if advice is None:
-        return Answer(ADVICE, "No defence was tried. Give --advice-share above 0 to try them.")
-    if not advice["trials"]:
-        if audit["examples"]:
-            return Answer(ADVICE, f"No further defence fits these failures. {TRAINING}")
-        return Answer(ADVICE, "The audit found nothing for a defence to correct.")
-    tables = [_trial_table(audit, advice)]
-    best = next((t for t in advice["trials"] if t["defence"] == advice["recommended"]), None)
-    if not (best and advice["command"] and advice["code"]):
-        return Answer(ADVICE, _why_none(advice, audit["rows"]), tables)
-    code = [
-        Code("Check it on every row and line", "sh", advice["command"]),
-        Code("Then serve the model behind it", "python", advice["code"]),
-    ]
-    note = LINES[best["figure"]].defence_limit
-    if best["defence"].startswith("context"):
-        note += " It may take an unknown name for a typo: teach it with context:learn=FILE."
-    return Answer(ADVICE, _recommendation(audit, best), tables, code=code, note=note.strip())
-
-
-def _as_bounds(audit: Audit, trial: Trial) -> tuple[str, str, str]:
-    """Word the accuracy without the defence, with it, and the gain, as no more than is proved."""
-    knows_before = not trial["before"] or LINES[trial["figure"]].score(audit).is_exact
-    knows_after = not trial["after"] or trial["after"] == trial["proved"]
-    gain = points(trial["gained"])
-    if knows_before:
-        gain = at_most(gain, knows_after)
-    else:
-        # The difference of two upper bounds is no bound.
-        gain = f"at least {gain}" if knows_after else f"{gain}, unproved"
-    before, after = percent(trial["before"]), percent(trial["after"])
-    return at_most(before, knows_before), at_most(after, knows_after), gain
-
-
-def _recommendation(audit: Audit, best: Trial) -> str:
-    lost, milliseconds = best["clean_lost"] or 0, 1000 * (best["added_seconds"] or 0)
-    before, after, _ = _as_bounds(audit, best)
-    clean = f"costs {100 * lost:.1f} points of" if lost > 0 else "loses no"
-    added = "under 1" if milliseconds < 1 else f"{milliseconds:,.0f}"
-    return (
-        f"Use --defence {best['defence']}. On {counted(best['rows'], 'row')} it took accuracy "
-        f"under {LINES[best['figure']].under} from {before} to {after}. It {clean} clean "
-        f"accuracy, and adds {added} ms a text."
-    )
-
-
-def _why_none(advice: Advice, rows: int) -> str:
-    tried = [trial for trial in advice["trials"] if trial["rows"]]
-    if not tried:
-        failed = any(trial["error"] for trial in advice["trials"])
-        remedy = "The table says why." if failed else "Raise --advice-share or --minutes."
-        return f"No defence could be tried on any row. {remedy}"
-    best = max(tried, key=lambda trial: trial["gained"] or 0)
-    if (best["gained"] or 0) <= max(best["clean_lost"] or 0, 0):
-        if cut_short := [t for t in advice["trials"] if t["rows"] < min(rows, ENOUGH_ROWS)]:
-            few = ", ".join(f"{t['defence']} on {counted(t['rows'], 'row')}" for t in cut_short)
-            return f"Too few rows were tried to tell: {few}. Raise --advice-share."
-        return f"None of the defences that were tried helped. {TRAINING}"
-    return (
-        f"No defence was shown to help. {best['defence']} gained {100 * (best['gained'] or 0):.1f} "
-        f"points, but on {counted(best['rows'], 'row')} that may be noise. Give more rows, or "
-        "raise --advice-share."
-    )
-
-
-def _trial_table(audit: Audit, advice: Advice) -> Table:
-    rows = [
-        [
-            trial["defence"],
-            trial["figure"].replace("_", " "),
-            f"{trial['rows']:,}",
-            before,
-            after,
-            gain + (" (helps)" if trial["helps"] else ""),
-            points(None if trial["clean_lost"] is None else -trial["clean_lost"]),
-            "n/a" if trial["cost"] is None else f"{trial['cost']:,.1f}\u00d7",
-        ]
-        for trial in advice["trials"]
-        for before, after, gain in [_as_bounds(audit, trial)]
-    ]
-    notes = [
-        "Each defence met a fresh attack that knows it, on rows drawn at random, within "
-        f"{advice['seconds']:,.0f} seconds for all. The changes are in points of accuracy, and "
-        "the time is against the model's own. A defence helps if its gain passes a paired test, "
-        "and is more than it loses on clean text. A gain is unproved where both accuracies rest "
-        "on a search, which can miss an edit.",
-        *(f"{t['defence']} failed: {t['error']}" for t in advice["trials"] if t["error"]),
-    ]
-    header = ["Defence", "Against", "Rows", "Before", "After", "Gain", "Clean gain", "Time"]
-    return Table("The defences that were tried", header, rows, " ".join(notes), text_columns=2)

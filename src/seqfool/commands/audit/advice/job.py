@@ -1,0 +1,260 @@
+"""The advice aims at a failure, tries the fixes that fit it, and chooses one.
+
+Its budgets are in rows and queries. Times are shown, but decide nothing.
+"""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from random import Random
+from typing import cast
+
+from seqfool.commands.audit.advice.commands import Invocation
+from seqfool.commands.audit.advice.fixes import CONTEXT, UNICODE, Fitter, Fix
+from seqfool.commands.audit.advice.latency import compare_latency
+from seqfool.commands.audit.advice.record import RETRAINING, Advice
+from seqfool.commands.audit.advice.scoring import Outcome, Row
+from seqfool.commands.audit.advice.training import Training, training_apart_from
+from seqfool.commands.audit.advice.trial import Trials, Tried, is_better
+from seqfool.commands.audit.built_in import ANY_EDIT, LINES, NATURAL_TYPOS, TYPOS
+from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.record import Audit, AuditedRow
+from seqfool.commands.console import written
+from seqfool.core.capabilities import Runtime
+from seqfool.core.errors import BudgetError, InputError, describe_error
+from seqfool.core.example import Example
+from seqfool.data.spool import Spool
+from seqfool.metrics.gate import least_share
+from seqfool.models.auxiliary import has_hf
+from seqfool.runs.job import ModelJob
+from seqfool.search.attack import original_of
+
+log = logging.getLogger("seqfool")
+
+VERSION = 1
+"""Raise the version when the same rows would get other advice, so that none stored is reused."""
+MOST_ROWS = 10_000
+ENOUGH_RECOVERED = 0.8
+"""Once a fix recovers this share of the loss, a masked model is not worth loading."""
+
+
+class _OutOfTimeError(BudgetError):
+    """The time of `--minutes` is up."""
+
+
+def aim_of(audit: Audit, rows: Sequence[AuditedRow]) -> Line | None:
+    """Return the line whose gate failed, or else the largest loss that a fix may answer."""
+    if audit["verdict"] == "failed":
+        return LINES[audit["gate"]]
+
+    def outcomes(line: Line) -> list[Outcome]:
+        return [Outcome(1, not line.breaking_edit(row)) for row in rows]
+
+    def loss(line: Line) -> float:
+        tested = [row for row in rows if row.is_right and not line.is_untested(row)]
+        measured = sum(not line.is_unmeasured(row) for row in rows)
+        return sum(1 - line.withstood(row) for row in tested) / (measured or 1)
+
+    losing = [line for line in LINES.values() if loss(line)]
+    # An edit that may change the meaning need not be the model's fault.
+    fitting = [
+        line for line in losing if (line.defences or line is NATURAL_TYPOS) and line is not ANY_EDIT
+    ]
+    largest = max(fitting or losing, key=loss, default=None)
+    # Look-alike letters destroy a word just as a typo does, so the two often differ by chance.
+    if largest and TYPOS in fitting and not is_better(outcomes(TYPOS), outcomes(largest)):
+        return TYPOS
+    return largest
+
+
+def _still_holds(stored: Advice, fingerprint: str | None) -> bool:
+    is_whole = not (stored["unfinished"] or any(trial["error"] for trial in stored["trials"]))
+    return is_whole and stored["fingerprint"] == fingerprint
+
+
+@dataclass
+class AdviceJob:
+    invocation: Invocation
+    job: ModelJob
+    audit: Audit
+    audited: Sequence[AuditedRow]
+    train: Spool | None
+    may_prove: bool
+    deadline: float
+
+    def advise(self, stored: Advice | None) -> Advice:
+        """Seek advice. `stored` is that of an earlier audit with the same results."""
+        started, options = time.monotonic(), self.invocation.options
+        advice = cast(Advice, dict.fromkeys(Advice.__annotations__))
+        advice["share"], advice["seconds"], advice["trials"] = options["advice_share"], 0.0, []
+        advice["change_nothing"] = advice["is_partial"] = False
+        if not (aim := aim_of(self.audit, list(self._sample.values()))):
+            return advice
+        advice["aim"], advice["fingerprint"] = aim.name, self._fingerprint(aim)
+        is_same_model = self.job.is_fingerprinted or options["same_model"]
+        if is_same_model and stored and _still_holds(stored, advice["fingerprint"]):
+            return stored
+        try:
+            with self._training() as training:
+                self._fill_in(advice, aim, training)
+        except Exception as error:  # The audit's metrics stand, whatever befalls the advice.
+            advice["unfinished"] = describe_error(error)
+        advice["seconds"] = time.monotonic() - started
+        return advice
+
+    def _keep_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise _OutOfTimeError("The time of --minutes ran out. Raise it, or leave it out.")
+
+    @cached_property
+    def _sample(self) -> dict[int, AuditedRow]:
+        """Return the audited rows by id, in a random order that is the same each time."""
+        places = range(len(self.audited))
+        chosen = Random(self.job.options["seed"]).sample(places, min(len(places), MOST_ROWS))
+        rows = map(self.audited.__getitem__, chosen)
+        return {row.result.id: row for row in rows if row.result.status != "error"}
+
+    @cached_property
+    def _unaudited(self) -> tuple[list[Example], bool]:
+        """Return the file's other rows, and whether it has yet more."""
+        job, room = self.job, MOST_ROWS - len(self.audited)
+        # A server is paid by the request, so it gets no row that the user held back.
+        room = 0 if Runtime.of(job.model).is_remote else max(room, 0)
+        seen = {row.result.id for row in self.audited}
+        found = list(islice((row for row in job.examples if row.id not in seen), room + 1))
+        if len(found) <= room and self.invocation.file.get("input") != "-":
+            found += job.examples.past_the_limit(room + 1 - len(found), job.model)
+        return found[:room], len(found) > room or len(self.audited) > MOST_ROWS
+
+    def _fingerprint(self, aim: Line) -> str:
+        """Cover all that decides the advice, and that a folder's own checks do not."""
+        command = self.invocation.command(Fix(UNICODE)), written(self.invocation.options["train"])
+        rows = self._unaudited, [(row, row.columns) for row in self.train or ()]
+        deciding = VERSION, aim.name, self._has_failed, self.may_prove, has_hf(), command, rows
+        return hashlib.sha256(ascii(deciding).encode()).hexdigest()
+
+    @property
+    def _has_failed(self) -> bool:
+        return self.audit["verdict"] == "failed"
+
+    def _training(self) -> AbstractContextManager[Training | None]:
+        if self.train is None:
+            return nullcontext()
+        options, judged = self.invocation.options, chain(self.job.examples, self._unaudited[0])
+        folder = None if options["out"] is None else Path(options["out"])
+        return training_apart_from(judged, options["train"], self.train, self.job.model, folder)
+
+    def _trials(self, aim: Line) -> Trials:
+        job, options, sample = self.job, self.invocation.options, self._sample
+        examples = {row.id: row for row in job.examples if row.id in sample}
+        others = list(self._usable(self._unaudited[0]))
+        Random(options["seed"]).shuffle(others)
+        return Trials(
+            job.model,
+            job.plan,
+            aim,
+            rows=list(self._usable(examples[number] for number in sample)),
+            other_rows=others,
+            audited=sample,
+            share=options["advice_share"],
+            rate=options["rate"],
+            may_prove=self.may_prove,
+            keep_time=self._keep_time,
+        )
+
+    def _usable(self, examples: Iterable[Example]) -> Iterator[Row]:
+        for example in examples:
+            with suppress(InputError):
+                strings = original_of(self.job.model, example, self.job.plan)
+                yield Row(replace(example, target=None), strings)
+
+    def _fill_in(self, advice: Advice, aim: Line, training: Training | None) -> None:
+        trials = self._trials(aim)
+        fitter = Fitter(self.job, self.invocation.options, training)
+        typo_cost, shown = trials.loss(NATURAL_TYPOS), training.shown if training else ""
+        tried: list[Tried] = []
+        best: Tried | None = None
+        for fix in fitter.fitting(trials, self._has_failed):
+            if fix.kind == CONTEXT and best and self._is_enough(best, trials):
+                continue
+            self._keep_time()
+            log.info("Trying %s.", fix.name)
+            tried.append(each := self._tried(fix, fitter, trials))
+            record = each.record
+            if record["error"]:
+                continue
+            record["command"] = self.invocation.command(fix, shown)
+            record["code"] = self.invocation.code(fix, shown)
+            record["helps"] = self._helps(each, trials, typo_cost)
+            if record["helps"] and (best is None or self._beats(each, best)):
+                best = each
+        advice["trials"], advice["typo_cost"] = [each.record for each in tried], typo_cost
+        advice["train"] = training.record() if training else None
+        advice["latency"] = fitter.latency(None, trials.texts_to_time) if tried else None
+        for record in advice["trials"]:
+            compare_latency(record, advice["latency"])
+        rows = len(trials.rows) + len(trials.other_rows)
+        is_cut = any(0 < record["clean_rows"] < rows for record in advice["trials"])
+        advice["is_partial"] = is_cut or self._unaudited[1]
+        if best:
+            advice["recommended"] = best.record["defence"]
+            advice["command"], advice["code"] = best.record["command"], best.record["code"]
+        else:
+            whole = [each for each in tried if each.outcomes]
+            gaining = [each for each in whole if self._gains(each, trials)] or whole
+            costs = [each.record["clean_lost"] or 0 for each in gaining]
+            advice["change_nothing"] = min(costs, default=0) > typo_cost
+
+    def _tried(self, fix: Fix, fitter: Fitter, trials: Trials) -> Tried:
+        texts = trials.texts_to_time
+        try:
+            # The fix is timed first, before its own caches have met these texts.
+            latency = fitter.latency(fix, texts)
+            tried = trials.tried(fix.name, fitter.fixed(fix), fix.kind == RETRAINING)
+        except BudgetError:
+            raise  # Advice that lacks a trial would depend on the budget.
+        except Exception as error:
+            log.warning("The fix %s could not be tried. %s", fix.name, describe_error(error))
+            return trials.untried(fix.name, describe_error(error))
+        tried.record["latency"] = latency
+        return tried
+
+    def _gains(self, fix: Tried, trials: Trials) -> bool:
+        """Tell whether the fix answers the failure. With no gate, natural typos count as one."""
+        names = [trials.aim.name] if self._has_failed else fix.outcomes
+        return any(is_better(fix.outcomes[name], trials.before[name]) for name in names)
+
+    def _helps(self, fix: Tried, trials: Trials, typo_cost: float) -> bool:
+        """Tell whether the fix gains, and is worth the clean rows that it loses."""
+        cost, gained = fix.record["clean_lost"] or 0, fix.record["gained"] or 0
+        if not self._gains(fix, trials):
+            return False
+        if self._has_failed:
+            return trials.aim.is_sampled or gained > cost
+        is_worse = any(is_better(trials.before[name], own) for name, own in fix.outcomes.items())
+        return cost <= typo_cost and not is_worse
+
+    def _beats(self, fix: Tried, cheaper: Tried) -> bool:
+        """Tell whether a fix is worth more than one that is cheaper to serve."""
+        if self._reaches_the_gate(fix) != self._reaches_the_gate(cheaper):
+            return self._reaches_the_gate(fix)
+        for name, outcomes in fix.outcomes.items():  # The aim comes first, and then natural typos.
+            if is_better(outcomes, cheaper.outcomes[name]):
+                return True
+            if is_better(cheaper.outcomes[name], outcomes):
+                return False
+        return False
+
+    def _reaches_the_gate(self, fix: Tried) -> bool:
+        least = least_share(self.audit["fail_under"] or 0) if self._has_failed else 0
+        return (fix.record["after"] or 0) >= least
+
+    def _is_enough(self, fix: Tried, trials: Trials) -> bool:
+        enough = ENOUGH_RECOVERED * trials.loss(trials.aim)
+        return self._reaches_the_gate(fix) and (fix.record["gained"] or 0) >= enough

@@ -1,0 +1,198 @@
+"""A model, with a fix or without, is scored on clean rows, on random draws, and under attack."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from random import Random
+from typing import NamedTuple
+
+from seqfool.commands.audit.built_in import TYPOS
+from seqfool.commands.audit.line import Line, RowSearch, SampledLine
+from seqfool.commands.audit.record import AuditedRow
+from seqfool.core.capabilities import Guarding
+from seqfool.core.errors import InputError, JobError
+from seqfool.core.example import Example
+from seqfool.core.goal import is_met
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model, Observation, observed
+from seqfool.core.replies import Reply
+from seqfool.core.result import Result
+from seqfool.core.utils import in_batches
+from seqfool.defences.wrapper import stages_of
+from seqfool.search.attack import rechecked
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Calls, replies_to, run_alone
+from seqfool.search.verifier import Verifier
+
+STRINGS_A_CALL = 256
+
+
+class Row(NamedTuple):
+    example: Example
+    input: Input
+
+
+class Clean(NamedTuple):
+    """This is a model's answer to a clean row. It has no observation if the text crashed it."""
+
+    observation: Observation | None
+    is_right: bool
+    """A flagged answer is not right."""
+
+    @property
+    def flagged(self) -> bool:
+        return bool(self.observation and self.observation.flagged)
+
+    @property
+    def output(self) -> str | None:
+        return self.observation.output if self.observation else None
+
+
+class Outcome(NamedTuple):
+    """An outcome counts the tries on one row: its random draws, or one attack."""
+
+    tries: int
+    withstood: int
+    """These count for the line's accuracy."""
+    flagged: int = 0
+    wrong: int = 0
+    """These are wrong with no flag."""
+    is_proved: bool = False
+
+
+class Scorer:
+    """Score one model. A row without a label is right while it gets the answer of `bare`."""
+
+    def __init__(
+        self, model: Model, plan: Plan, keep_time: Callable[[], None], bare: "Scorer | None" = None
+    ) -> None:
+        self.model, self._plan, self._keep_time, self._bare = model, plan, keep_time, bare
+        self._clean: dict[int, Clean] = {}
+
+    def texts_read(self, inputs: Sequence[Input]) -> list[Input]:
+        """Return what the bare model reads for each input, without running it."""
+        found = []
+        for batch in in_batches(inputs, STRINGS_A_CALL):
+            self._keep_time()
+            read = list(batch)
+            for stage in stages_of(self.model)[0]:
+                read = stage.passed_on(read, Random(0))
+            found += read
+        return found
+
+    def _replies(self, inputs: Iterable[Input]) -> dict[Input, Reply | None]:
+        replies: dict[Input, Reply | None] = {}
+        for batch in in_batches(dict.fromkeys(inputs), STRINGS_A_CALL):
+            self._keep_time()
+            replies.update(zip(batch, run_alone(self.model, replies_to(batch)), strict=True))
+        return replies
+
+    def clean(self, rows: Sequence[Row]) -> list[Clean]:
+        new = [row for row in rows if row.example.id not in self._clean]
+        replies, unlabelled = self._replies(row.input for row in new), []
+        for row in new:
+            reply = replies[row.input]
+            answer = observed(self.model, row.example, row.input, reply) if reply else None
+            is_correct = self._is_correct(answer) if answer and not answer.flagged else False
+            self._clean[row.example.id] = Clean(answer, is_correct is not False)
+            unlabelled += [row] * (is_correct is None)
+        if self._bare:
+            for row, before in zip(unlabelled, self._bare.clean(unlabelled), strict=True):
+                after = self._clean[row.example.id].observation
+                if after and before.observation and self._differ(before.observation, after):
+                    self._clean[row.example.id] = Clean(after, False)
+        return [self._clean[row.example.id] for row in rows]
+
+    def _is_correct(self, answer: Observation) -> bool | None:
+        task = self.model.task
+        try:
+            if (is_correct := task.is_correct(answer, answer.example)) is not None:
+                return bool(is_correct)
+            return False if task.miss(answer.output, answer.example, self._plan.goal) else None
+        except JobError:
+            raise
+        except InputError:
+            return False  # No model can give this row's label.
+
+    def _differ(self, before: Observation, after: Observation) -> bool:
+        if self.model.task.is_same_output(before.output, after.output):
+            return False
+        goal = self._plan.goal
+        return goal.is_assumed or is_met(goal, before, after)
+
+    def draws(
+        self, rows: Sequence[Row], line: SampledLine, count: int, rate: float
+    ) -> dict[int, list[Input | None]]:
+        """Make each row's draws, the first of which are the audit's own."""
+        draws: dict[int, list[Input | None]] = {}
+        for row, clean in zip(rows, self.clean(rows), strict=True):
+            self._keep_time()
+            draws[row.example.id] = [None] * count
+            if clean.observation:
+                search = RowSearch(self.model, row.example, self._plan, TYPOS)
+                if search.has_edits(line):
+                    found = line.draw(search.space(line), 1, count, rate, Random(search.seed))
+                    draws[row.example.id] = [each and each.input for each in found]
+        return draws
+
+    def drawn(
+        self, rows: Sequence[Row], draws: Mapping[int, Sequence[Input | None]]
+    ) -> list[Outcome]:
+        """Try each row's draws. One that could not be made is None, and is not withstood."""
+        cleans = self.clean(rows)
+        correct = (row for row, clean in zip(rows, cleans, strict=True) if clean.is_right)
+        replies = self._replies(
+            each for row in correct for each in draws[row.example.id] if each and each != row.input
+        )
+        return [
+            self._outcome(clean, draws[row.example.id], replies)
+            for row, clean in zip(rows, cleans, strict=True)
+        ]
+
+    def _outcome(
+        self, clean: Clean, draws: Sequence[Input | None], replies: Mapping[Input, Reply | None]
+    ) -> Outcome:
+        answer, tries = clean.observation, len(draws)
+        if not (answer and clean.is_right):
+            return Outcome(tries, 0, *((tries, 0) if clean.flagged else (0, tries)))
+        goal = self._plan.goal_for(self.model, answer.example)
+        verifier = Verifier(goal, answer, has_a_screen=goal.screen(answer) is not None)
+        flagged = wrong = 0
+        for strings in draws:
+            reply = answer.reply if strings == answer.input else strings and replies[strings]
+            if not (strings and reply):
+                wrong += 1
+            elif reply.flagged:
+                flagged += 1
+            elif strings != answer.input:
+                wrong += verifier.is_met(strings, reply)
+        return Outcome(tries, tries - flagged - wrong, flagged, wrong)
+
+    def attacked(
+        self, rows: Sequence[Row], line: Line, audited: Mapping[int, AuditedRow]
+    ) -> Iterator[Outcome]:
+        """Look for one edit that breaks each row, starting with what broke it in the audit."""
+        for row, clean in zip(rows, self.clean(rows), strict=True):
+            self._keep_time()
+            if not clean.is_right:
+                yield Outcome(1, 0, *((1, 0) if clean.flagged else (0, 1)))
+                continue
+            earlier = line.breaking_edit(audited[row.example.id])
+            search = RowSearch(self.model, row.example, self._plan, TYPOS)
+            found = run_alone(self.model, _attack(search, line, earlier))
+            status = found.status
+            if status == "untested" and line.may_be_absent:
+                status = "robust"
+            if status not in ("failed", "robust"):
+                yield Outcome(1, 0, wrong=1)
+                continue
+            edited = [search.replayed(earlier).input] if earlier else []
+            replies = self._replies(edited if Guarding.of(self.model).may_flag else ()).values()
+            flagged = found.flagged_under_attack or any(r and r.flagged for r in replies)
+            yield Outcome(1, 1, flagged, is_proved=status == "robust")
+
+
+def _attack(search: RowSearch, line: Line, earlier: Result | None) -> Calls[Result]:
+    if not search.is_attackable:
+        return search.clean
+    found = earlier and search.confirmed(line, search.replayed(earlier))
+    result = found or (yield from line.quick_search(search))
+    return rechecked(result, search.clean, search.verifier, search.space(line))
