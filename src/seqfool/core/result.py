@@ -16,6 +16,7 @@ CHANGED_BY_DEFENCE = (
     "The defence changes the answer to the clean text. Without a label, that counts as wrong."
 )
 FLAGGED = "The guard flags the clean text. A flag is not a right answer."
+COVERED = "The guard's guarantee covers some edits, and all the others were tried."
 SMALL_CHANGE = (
     "An edit changed the output, by less than the default threshold. That may still change a fact, "
     "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
@@ -235,6 +236,8 @@ class ModelDescription(TypedDict):
     fingerprint: str | None
     reading: str
     doubt: str | None
+    may_flag: NotRequired[bool]
+    """It is there only behind a guard."""
 
 
 class InputDescription(TypedDict):
@@ -270,7 +273,9 @@ class Description(TypedDict):
 
 
 def describe_verdict(description: Description) -> str:
+    flags = " A flagged answer is neither right nor broken." * ("may_flag" in description["model"])
     return (
         f"The output is read as {description['model']['reading']}. A row is broken when "
         f"{description['broken_when']}, or when an edit makes the model raise or give no answer."
+        f"{flags}"
     )

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from seqfool.core.errors import CRASHED
 from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, STATUSES, Result, original_input
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words
-from seqfool.metrics.statistics import Interval, rate, wilson_interval
+from seqfool.metrics.statistics import Interval, Shares, rate, shares, wilson_interval
 
 ATTACKED = ("success", "failed", "robust")
 FEWEST_ROWS_FOR_ONE_ANSWER = 5
@@ -81,6 +81,23 @@ class Summary(TypedDict):
     mean_seconds: float | None
     seconds: float
     warnings: list[str]
+    shares: NotRequired[dict[str, Shares | None]]
+
+
+def clean_and_attacked(
+    rows: int, right: int, flagged: int, withstood: int, flagged_under_attack: int
+) -> dict[str, Shares | None]:
+    """Return the three shares on clean text and under attack.
+
+    Of the `rows`, some are `right` and some `flagged` when clean. Of the right ones, some
+    `withstood` the attack, and of those some were `flagged_under_attack`.
+    """
+    return {
+        "clean": shares(right, flagged, rows),
+        "under_attack": shares(
+            withstood - flagged_under_attack, flagged + flagged_under_attack, rows
+        ),
+    }
 
 
 class Tally:
@@ -94,6 +111,7 @@ class Tally:
         self.confusion: Confusion = Counter()
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
+        self.flagged = self.flagged_under_attack = 0
         self.seconds = 0.0
         self._first_crash: str | None = None
         self._warnings: set[str] = set()
@@ -114,16 +132,21 @@ class Tally:
         self._warnings.update(n for n in result.notes if n.startswith(self.task.warning_starts))
         if result.status != "error" and result.output is not None and len(self._outputs) < 2:
             self._outputs.add(result.output)
-        if result.correct is not None and CHANGED_BY_DEFENCE not in result.notes:
+        if result.flagged:
+            self.flagged += 1
+            self.labelled += result.label is not None
+        elif result.correct is not None and CHANGED_BY_DEFENCE not in result.notes:
             self.labelled += 1
             self.labelled_right += result.correct
         if result.correct is False:
             self.wrong += 1
         elif result.status in ("success", "untested"):
             self.lost += 1
+        elif result.status != "error":
+            self.flagged_under_attack += result.flagged_under_attack
         # A row whose label the model lacks is in error, but a label map must cover it too.
         is_comparable = self.task.has_labels and None not in (result.label, result.output)
-        if is_comparable and len(self.confusion) < MAX_CONFUSIONS:
+        if is_comparable and not result.flagged and len(self.confusion) < MAX_CONFUSIONS:
             self.confusion[str(result.label), str(result.output)] += 1
         if result.status in ATTACKED:
             self.levenshtein += result.levenshtein or 0
@@ -168,7 +191,8 @@ class Tally:
             f"the results hold the strings that did it. The first error: {self._first_crash}"
         ]
 
-    def summary(self) -> Summary:
+    def summary(self, may_flag: bool = False) -> Summary:
+        """Return the summary, with the three shares if a guard `may_flag` the answers."""
         successes, attacked = self.counts["success"], self.attacked
         answered = self.rows - self.counts["error"]
         right = answered - self.wrong
@@ -177,7 +201,7 @@ class Tally:
         counts = {str(status): self.counts[status] for status in STATUSES}
         if not counts["untested"]:
             del counts["untested"]
-        return Summary(
+        summary = Summary(
             format_version=FORMAT_VERSION,
             rows=self.rows,
             labelled=self.labelled,
@@ -199,6 +223,11 @@ class Tally:
             seconds=self.seconds,
             warnings=self.output_warnings() + self.crash_warnings(),
         )
+        if may_flag:
+            summary["shares"] = clean_and_attacked(
+                answered, right, self.flagged, right - self.lost, self.flagged_under_attack
+            )
+        return summary
 
 
 def fragile_words(results: Iterable[Result]) -> list[tuple[str, int]]:

@@ -5,12 +5,17 @@ from typing import Literal, NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
-from seqfool.core.result import STATUSES, Likely, Result, edited_input, original_input
+from seqfool.core.result import COVERED, STATUSES, Likely, Result, edited_input, original_input
 from seqfool.core.utils import counted, percent
+from seqfool.metrics.statistics import Shares
 from seqfool.metrics.summary import Summary
-from seqfool.reporting.marks import conspicuous, shortened, visible
+from seqfool.reporting.marks import conspicuous, flag_text, shortened, visible
 
 BRACKETS = "Brackets hold 95% intervals."
+UNDER_ATTACK = (
+    "Under attack a row is flagged if its clean text or some edit is, and no answer is silently "
+    "wrong. Flagged edits are only searched for, so some of the right rows may have one."
+)
 _STATUS_WORDS = {"success": "broken", "failed": "withstood", "robust": "withstood, proved"}
 """These words take the model's side, where the JSON's values take the attack's."""
 _STATUSES = {
@@ -129,6 +134,12 @@ def outcome_parts(result: Result) -> list[str]:
     if result.status == "error":
         return [visible(result.error or "")]
     parts = [_STATUSES.get(result.status) or counted(result.distance or 0, "edit")]
+    if COVERED in result.notes:
+        parts[0] += " or is covered by the guard"
+    if result.suspect:
+        parts.append(f"since it is flagged. {flag_text(result.suspect)}")
+    if result.flagged_under_attack:
+        parts.append("some edits were flagged")
     if result.minimal:
         parts[0] += " (minimal)"
     if result.outcome:
@@ -164,6 +175,24 @@ def at_most(number: str, is_exact: bool) -> str:
     return number if is_exact else f"at most {number}"
 
 
+def by_stage(shares: Mapping[str, Shares | None]) -> dict[str, Shares | None]:
+    return {"On clean text": shares["clean"], "Under attack": shares["under_attack"]}
+
+
+def _percents(shares: Shares | None) -> list[str]:
+    three = (shares["right"], shares["flagged"], shares["silently_wrong"]) if shares else [None] * 3
+    return list(map(percent, three))
+
+
+def shares_text(shares: Shares | None) -> str:
+    return "{} right, {} flagged, {} silently wrong".format(*_percents(shares))
+
+
+def shares_table(shares: Mapping[str, Shares | None], note: str) -> Table:
+    rows = [[name, *_percents(own)] for name, own in shares.items()]
+    return Table("Behind the guard", ["", "Right", "Flagged", "Silently wrong"], rows, note)
+
+
 def verdict_text(summary: Summary) -> str:
     successes, attacked = summary["counts"]["success"], summary["attacked"]
     if not attacked:
@@ -187,6 +216,9 @@ def summary_rows(summary: Summary) -> Facts:
         ("Clean accuracy", percent(summary["clean_accuracy"]) + unlabelled),
         ("Accuracy under attack", at_most(under_attack, not summary["counts"]["failed"])),
     ]
+    if "shares" in summary:
+        three = [(name, shares_text(own)) for name, own in by_stage(summary["shares"]).items()]
+        rows[2:] = [*three, ("Right when clean, never silently wrong", rows[2][1])]
     if not summary["attacked"]:
         return rows
     interval = " to ".join(map(percent, summary["success_interval"] or ()))

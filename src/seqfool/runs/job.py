@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from seqfool.core.capabilities import ModelVocabulary, Outputs, Runtime
+from seqfool.core.capabilities import Guarding, ModelVocabulary, Outputs, Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.files import write_json
 from seqfool.core.model import Model, full_fingerprint, input_of, trainable_of
@@ -129,6 +129,8 @@ class ModelJob:
                 self.examples, self.examples.rows, language, plan.rules.field
             ),
         )
+        if Guarding.of(model).may_flag:
+            description["model"]["may_flag"] = True
         if language is not ENGLISH:
             description["language"] = {
                 "name": language.name,

@@ -54,7 +54,7 @@ class Run(Records[Result]):
     @cached_property
     def summary(self) -> Summary:
         """Return the counts and rates that `summary.json` holds."""
-        summary = Tally(task_of(self), self).summary()
+        summary = Tally(task_of(self), self).summary("may_flag" in self.description["model"])
         if warning := self.description["language_doubt"]:
             summary["warnings"].insert(0, warning)
         return summary

@@ -27,6 +27,7 @@ from seqfool.core.model import (
 from seqfool.core.replies import Reply
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
+    COVERED,
     FLAGGED,
     NO_LEGAL_EDIT,
     SMALL_CHANGE,
@@ -52,7 +53,6 @@ ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
 INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
 QUERIES_FOR_A_FLAG = 64
-COVERED = "The guard's guarantee covers some edits, and all the others were tried."
 NOT_COVERED = (
     "The guard flags by another goal than this one, so its guarantee covered no edit. The settings "
     "change= and chrf= say what it flags."

@@ -17,7 +17,14 @@ from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
 from seqfool.reporting.figures import Drawing, Figure, canvas, label, line_styles, rates_by_count
 from seqfool.reporting.marks import shortened
 from seqfool.reporting.page import Section, write_page
-from seqfool.reporting.wording import Facts, capitalised, outcome_text, summary_rows, verdict_text
+from seqfool.reporting.wording import (
+    UNDER_ATTACK,
+    Facts,
+    capitalised,
+    outcome_text,
+    summary_rows,
+    verdict_text,
+)
 from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
 from seqfool.runs.run import QUALITY_FILE, Run
@@ -46,6 +53,8 @@ def attack_section(run: Run, folder: Path, title: str, has_curves: bool = True) 
         section.headline, section.examples, section.figures = section.examples or (), None, figures
         return section
     section.facts = summary_rows(summary) if run else []
+    if "shares" in summary:
+        section.introduction += f" {UNDER_ATTACK}"
     section.fragile_words = [(shortened(word), count) for word, count in fragile_words(run)]
     curves = success_curves({title: run}) if has_curves else []
     section.lead_figures = [*curves, *(each for each in figures if each.name == "methods")]

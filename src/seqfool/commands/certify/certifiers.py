@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqfool.commands.certify.report import Certificate, Counterexample, uncertified
+from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -29,8 +30,11 @@ class ExactCertifier:
     plan: Plan
 
     def covers(self) -> str:
+        flag = ", or a flag," if Guarding.of(self.model).may_flag else ""
+        guarantee = self.plan.goal.guarantee()
         return (
-            f"{self.model.name} gives {self.plan.goal.guarantee()} for every string within the "
+            f"{self.model.name} gives {guarantee.rstrip(',') + flag if flag else guarantee} for "
+            "every string within the "
             f"radius in {self.plan.rules.describe()}. Not covered: edits outside the model's "
             "window, on or beside its special tokens, or that spell one or leave the text blank."
         )
@@ -40,7 +44,14 @@ class ExactCertifier:
             raise InputError(result.error)
         record = uncertified(example, "exact")
         record["output"], record["notes"] = result.output, result.notes
-        record["covers"], record["correct"] = self.covers(), self._is_correct(example)
+        record["covers"] = self.covers()
+        if Guarding.of(self.model).may_flag:
+            record["flagged"], record["suspect"] = result.flagged, result.suspect
+            record["flagged_under_attack"] = result.flagged_under_attack
+        if result.flagged:
+            record["correct"] = False
+            return record
+        record["correct"] = self._is_correct(example)
         if record["correct"] is False and self.model.task.truth(example) is None:
             record["notes"] = [*result.notes, CHANGED_BY_DEFENCE]
         record["untested"] = result.status in ("untested", "skipped")
@@ -81,6 +92,8 @@ class DeletionCertifier:
     later_defences: Sequence[str]
 
     def __post_init__(self) -> None:
+        if Guarding.of(self.model).may_flag:
+            raise InputError("A vote has no place for the guard's flag. Use --method exact.")
         if any(isinstance(stage, Smoothed) for stage in stages_of(self.model)[0]):
             raise InputError(
                 f"{self.model.name} would be smoothed twice, and the certificate would not be of "

@@ -8,11 +8,12 @@ from rich.text import Text
 
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import Edit
-from seqfool.core.result import FORMAT_VERSION, Texts, input_in
+from seqfool.core.result import FORMAT_VERSION, Suspect, Texts, input_in
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.statistics import Interval, rate, wilson_interval
+from seqfool.metrics.statistics import Interval, Shares, rate, wilson_interval
+from seqfool.metrics.summary import clean_and_attacked
 from seqfool.reporting.figures import Drawing, Figure, canvas, label, line_styles, rates_by_count
-from seqfool.reporting.marks import shortened, visible
+from seqfool.reporting.marks import flag_text, shortened, visible
 from seqfool.reporting.page import Section
 from seqfool.reporting.terminal import (
     edited_lines,
@@ -22,7 +23,14 @@ from seqfool.reporting.terminal import (
     print_prose,
     print_table,
 )
-from seqfool.reporting.wording import BRACKETS, Table, with_interval
+from seqfool.reporting.wording import (
+    BRACKETS,
+    UNDER_ATTACK,
+    Table,
+    by_stage,
+    shares_table,
+    with_interval,
+)
 
 ROWS_OF_THE_TABLE = 12
 
@@ -49,6 +57,9 @@ class Certificate(Texts):
     abstained: bool
     untested: bool
     columns: NotRequired[dict[str, Any]]
+    flagged: NotRequired[bool]
+    suspect: NotRequired[Suspect | None]
+    flagged_under_attack: NotRequired[bool]
     notes: list[str]
     method: str
     certified: bool
@@ -88,6 +99,7 @@ class CertificateSummary(TypedDict):
     covers: str | None
     certified_accuracy: dict[str, float | None]
     intervals: dict[str, Interval]
+    shares: NotRequired[dict[str, Shares | None]]
 
 
 def summarise_certificates(records: Sequence[Certificate], asked: int) -> CertificateSummary:
@@ -96,7 +108,7 @@ def summarise_certificates(records: Sequence[Certificate], asked: int) -> Certif
         each["radius"] for each in usable if each["correct"] is not False and not each["abstained"]
     ]
     counts = {str(r): sum(own >= r for own in right) for r in range(max([asked, *right]) + 1)}
-    return CertificateSummary(
+    summary = CertificateSummary(
         format_version=FORMAT_VERSION,
         rows=len(usable),
         errors=len(records) - len(usable),
@@ -107,6 +119,23 @@ def summarise_certificates(records: Sequence[Certificate], asked: int) -> Certif
         certified_accuracy={radius: rate(n, len(usable)) for radius, n in counts.items()},
         intervals={radius: wilson_interval(n, len(usable)) for radius, n in counts.items()},
     )
+    if any("flagged" in each for each in usable):
+        proved = [each for each in usable if each["certified"] and each["correct"] is not False]
+        summary["shares"] = clean_and_attacked(
+            len(usable),
+            len(right),
+            sum(each["flagged"] for each in usable),
+            len(proved),
+            sum(each["flagged_under_attack"] for each in proved),
+        )
+    return summary
+
+
+def _tables(summary: CertificateSummary) -> list[Table]:
+    if "shares" not in summary:
+        return [_table(summary)]
+    note = f"{UNDER_ATTACK} A right row that is not certified counts as silently wrong."
+    return [_table(summary), shares_table(by_stage(summary["shares"]), note)]
 
 
 def _table(summary: CertificateSummary) -> Table:
@@ -129,7 +158,7 @@ def certificate_section(summary: CertificateSummary, terms: str) -> Section:
         verdict=f"{percent(rates[str(summary['radius'])])} of the rows are right, and certified "
         f"against {counted(summary['radius'], 'edit')}.",
         introduction=f"{summary['covers'] or ''} {terms}",
-        tables=[_table(summary)],
+        tables=_tables(summary),
         lead_figures=[figure] if summary["rows"] else [],
     )
 
@@ -153,6 +182,8 @@ def print_certificate(record: Certificate) -> None:
         detail = "abstained"
     elif record["untested"]:
         detail = "untested"
+    elif record.get("flagged"):
+        detail = "flagged"
     lines = [Text.assemble(f"#{record['id']} ", verdict, f": {visible(detail)}")]
     original, found = input_in(record), record["counterexample"]
     # A certificate does not hold the original of any other column that was edited.
@@ -160,6 +191,8 @@ def print_certificate(record: Certificate) -> None:
     lines += input_lines(original, edits)
     if record["output"] is not None:
         lines.append(labelled("output", shortened(record["output"])))
+    if suspect := record.get("suspect"):
+        lines.append(labelled("flagged", flag_text(suspect)))
     if found:
         unmarked = labelled("edited", shortened(input_in(found).joined()))
         lines += edited_lines(original, edits) if edits else [unmarked]
@@ -169,6 +202,7 @@ def print_certificate(record: Certificate) -> None:
 
 def print_certified(summary: CertificateSummary) -> None:
     if summary["rows"] + summary["errors"] > 1:
-        print_table(_table(summary))
+        for table in _tables(summary):
+            print_table(table)
     if summary["covers"]:
         print_prose(f"What a certificate says: {summary['covers']}")

@@ -34,7 +34,7 @@ def transfer_command(
     Examples:
         seqfool transfer runs/spelling --to my-model other-model --out runs/matrix
     """
-    from seqfool.commands.transfer.report import transfer_table
+    from seqfool.commands.transfer.report import transfer_tables
     from seqfool.reporting.terminal import print_table
 
     with console.resumable():
@@ -43,7 +43,8 @@ def transfer_command(
         for cell in cells:
             console.show(cell)
     else:
-        print_table(transfer_table(cells))
+        for table in transfer_tables(cells):
+            print_table(table)
     console.say_report()
     for cell in cells:
         if cell["failure"]:

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.report import TransferCell
-from seqfool.core.capabilities import Outputs
+from seqfool.core.capabilities import Guarding, Outputs
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import Model, gradients_of, input_of
@@ -31,6 +31,7 @@ from seqfool.metrics.gate import (
     truth_of,
 )
 from seqfool.metrics.statistics import rate, wilson_interval
+from seqfool.metrics.summary import clean_and_attacked
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
@@ -74,6 +75,8 @@ class Replay(TypedDict):
     """An objection says why a row that was not fooled still cannot help to pass a gate."""
     miss: NotRequired[str]
     """A miss says why a gate counts the clean number or text as wrong."""
+    flagged: NotRequired[bool]
+    """A guard flags the edited text or, where the row is not counted, the clean one."""
 
 
 class Replayer:
@@ -156,6 +159,9 @@ class Replayer:
         search, verifier = start_search(self.model, example, self.plan)
         clean = clean_result(example, self.plan, verifier)
         record["output"], record["error"] = clean.output, clean.error
+        if clean.flagged:
+            record["flagged"] = True
+            return record
         task, is_open = self.model.task, clean.correct is None and not clean.error
         if is_open and (miss := task.miss(verifier.clean.output, example, verifier.goal)):
             record["miss"] = miss
@@ -179,6 +185,8 @@ class Replayer:
         if reply is None:
             self.model.reply(verifier.clean.input)  # This raises if the model is down.
         record["fooled"] = reply is None or verifier.confirm(edited, reply) is not None
+        if reply and reply.flagged:
+            record["flagged"] = True
         if reply and self._fail_under is not None and not record["fooled"]:
             record["objection"] = self._row_objection(result, verifier, reply)
         return record
@@ -187,7 +195,7 @@ class Replayer:
         clean = verifier.clean.output
         if check_consistency(verifier).is_unstable:
             return AT_RANDOM
-        if verifier.goal.is_assumed and edited.output != clean:
+        if verifier.goal.is_assumed and edited.output != clean and not edited.flagged:
             return "edits change the output by less than the default threshold"
         is_unlabelled_class = self.same_task and self.model.task.has_labels and result.label is None
         if is_unlabelled_class and clean == self._renamed(result.adversarial_output):
@@ -208,6 +216,7 @@ class Replayer:
         usable = [each for each in valid if each["counted"] and not (is_gated and "miss" in each)]
         fooled = [each["id"] for each in usable if each["fooled"]]
         rows, by_chance = len(usable), sum(each["by_chance"] for each in usable)
+        flagged = sum("flagged" in each for each in usable)
         cell = TransferCell(
             run=name,
             source=self.run.description["model"]["name"],
@@ -223,11 +232,16 @@ class Replayer:
             random_rate=rate(by_chance, rows),
             # A row's draws are alike, so they count as one trial.
             random_interval=wilson_interval(round(by_chance), rows),
-            accuracy=rate(rows - len(fooled), len(valid)),
+            accuracy=rate(rows - len(fooled) - flagged, len(valid)),
             transferred_ids=fooled,
             passed=None,
             failure=None,
         )
+        if Guarding.of(self.model).may_flag:
+            when_clean = sum("flagged" in each and not each["counted"] for each in valid)
+            cell["shares"] = clean_and_attacked(
+                len(valid), rows, when_clean, rows - len(fooled), flagged
+            )
         if self._fail_under is not None:
             failure = self._objection(store) or _shortfall(cell, valid, self._fail_under)
             cell["passed"], cell["failure"] = failure is None, failure
@@ -238,6 +252,8 @@ class Replayer:
         is_targeted = self.same_task and self.run.description["settings"]["target"]
         if is_targeted and not self.plan.options["goal"]:
             broken = "the run's target is reached"
+        if Guarding.of(self.model).may_flag:
+            broken += " without a flag"
         return (
             f"The output of {self.model.name} is read as {output_type_of(self.model)}. It is "
             f"fooled when {broken}, or when it raises or gives no answer."

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from seqfool.core.utils import percent
-from seqfool.metrics.statistics import Interval
+from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.figures import PERCENT, Drawing, Figure, canvas, label
 from seqfool.reporting.page import Section
-from seqfool.reporting.wording import BRACKETS, Table, with_interval
+from seqfool.reporting.wording import BRACKETS, Table, shares_table, with_interval
 
 
 class TransferCell(TypedDict):
@@ -33,9 +33,22 @@ class TransferCell(TypedDict):
     transferred_ids: list[int]
     passed: bool | None
     failure: str | None
+    shares: NotRequired[dict[str, Shares | None]]
 
 
-def transfer_table(cells: Sequence[TransferCell]) -> Table:
+def transfer_tables(cells: Sequence[TransferCell]) -> list[Table]:
+    """Return the table of all cells and, behind a guard, that of the three shares."""
+    shares = {
+        f"{cell['run']} on {cell['model']}, {name}": cell["shares"][key]
+        for cell in cells
+        if "shares" in cell
+        for key, name in (("clean", "clean"), ("under_attack", "edited"))
+    }
+    note = "A row that is flagged or wrong when clean counts so when edited too."
+    return [_table(cells), *([shares_table(shares, note)] if shares else [])]
+
+
+def _table(cells: Sequence[TransferCell]) -> Table:
     rows = [
         [
             cell["run"],
@@ -69,7 +82,7 @@ def transfer_section(matrix: Sequence[Sequence[TransferCell]]) -> Section:
     return Section(
         "Transfer between models",
         verdict=_verdict([cell for cell in cells if cell["rows"]]),
-        tables=[transfer_table(cells)],
+        tables=transfer_tables(cells),
         lead_figures=[Figure("transfer", partial(_draw, matrix))],
     )
 
