@@ -44,6 +44,7 @@ served = {"base_url": sys.argv[1], "template": "{text}", "choices": "Positive,Ne
 assert seqfool.attack("mock", "a good film", **served)[0].status == "success"
 for defence in ("unicode", "dictionary"):
     assert seqfool.cleaner(defence)("a good film") == "a good film"
+assert seqfool.certify(labels, "a good film", defence="guard", non_word=True)[0]["certified"]
 assert len(list(seqfool.read(ROWS))) == 2
 for function in (labels, probabilities):
     seqfool.audit(function, ROWS)
