@@ -175,7 +175,7 @@ def test_blank_text_reaches_the_model_unless_the_model_refuses_it():
     def defended(function):
         return seqfool.defend(seqfool.load(function, returns="text"), "unicode")
 
-    assert defended(echo)("") == "<>"
+    assert defended(echo)(["", " ", "\u200b"]) == ["<>", "< >", "<.>"]
     assert defended(refusing)(["", " ", "a"]) == ["<.>", "<.>", "<a>"]
     with pytest.raises(ConnectionError):
         defended(down)("")

@@ -73,8 +73,8 @@ class Cleaned(Defended):
             yield
 
     def _clean(self, inputs: Sequence[Input]) -> list[Input]:
-        raw = list(dict.fromkeys(text for each in inputs for text in each.values if text))
-        done = {"": ""}
+        done = {text: text for each in inputs for text in each.values}
+        raw = [text for text in done if text.strip()]
         for before, after in zip(raw, self._cleaner.clean(raw), strict=True):
             done[before] = after if after.strip() else NOTHING_LEFT
         return [each.mapped(done.__getitem__) for each in inputs]
