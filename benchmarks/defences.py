@@ -1,14 +1,17 @@
-"""Each defence against an attack that is blind to it, and against one that knows about it.
+"""Each defence's harm, gain and cost on the same rows; the detector; the certificates.
 
 The parts keep their models and runs in build/defences, and resume.
 """
 
 import json
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from statistics import fmean
+from random import Random
 from typing import Any
+from unittest.mock import patch
 
 from common import (
     DISTILBERT,
@@ -24,20 +27,144 @@ from common import (
     saved_attack,
     sst2_rows,
 )
-from hardening import RECIPES, base, training_rows
+from hardening import RECIPES, training_rows
+from serving import cost, unchanged
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import seqfool
 from seqfool.commands.certify.report import draw_certified, summarise_certificates
 from seqfool.commands.detect.roc import draw_roc, roc_metrics
-from seqfool.core.example import Example
-from seqfool.core.inputs import Input
-from seqfool.core.model import input_of, observed
-from seqfool.core.replies import Answer, Reply
+from seqfool.core.inputs import Input, apply_edits
 from seqfool.defences.detector import TYPO_BITS, Detector
+from seqfool.defences.wrapper import stages_of
+from seqfool.edits.human_typos import natural_typos
+from seqfool.edits.languages import ENGLISH
 from seqfool.reporting.figures import Drawing, Figure
+from seqfool.tasks.classification import ABSTAINED
 
 WORK = Path("build/defences")
-ROWS = {"bilstm": 150, "distilbert": 80}
+TIMED_ROWS, PROVED_ROWS, CERTIFIED_ROWS = 300, 100, 150
+TYPO_RATE = 0.1
+HARDENED = "harden"
+DEFENCES = (
+    None,
+    "unicode",
+    "dictionary",
+    "context",
+    "context:unknown=replace",
+    "guard",
+    "guard:learn=FILE",
+    "guard,context",
+    "spell-lstm",
+    "deletion",
+    "deletion:char",
+    HARDENED,
+)
+Row = dict[str, Any]
+
+
+def banking_rows(data: Path, part: str) -> list[Row]:
+    rows = seqfool.read(data / f"banking77/{part}.csv")
+    return [{"text": each.text, "label": each.label} for each in rows]
+
+
+@cache
+def router(data: Path) -> Pipeline:
+    rows = banking_rows(data, "train")
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=300))
+    return pipeline.fit([each["text"] for each in rows], [each["label"] for each in rows])
+
+
+def with_natural_typos(rows: Sequence[Row]) -> list[Row]:
+    random = Random(0)
+    drawn = ((each, natural_typos(each["text"], TYPO_RATE, random, ENGLISH)) for each in rows)
+    return [each | {"text": apply_edits(each["text"], edits)} for each, edits in drawn]
+
+
+def shares(model: Any, rows: Sequence[Row]) -> str:
+    """Return the shares that are right, flagged and silently wrong. To abstain is to flag."""
+
+    def outcome(found: seqfool.Prediction, given: Row) -> str:
+        if found.flagged or found.output == ABSTAINED:
+            return "flagged"
+        return "right" if found.output == given["label"] else "wrong"
+
+    counts = Counter(map(outcome, model.predict([each["text"] for each in rows]), rows))
+    return " / ".join(f"{100 * counts[n] / len(rows):.1f}" for n in ("right", "flagged", "wrong"))
+
+
+def changed(model: Any, rows: Sequence[Row]) -> str:
+    """Return the share of texts that the model does not get as they were typed."""
+    typed = read = [Input.of(each["text"]) for each in rows]
+    for stage in stages_of(model)[0]:
+        read = stage.passed_on(read, Random(0))
+    return f"{100 * sum(a != b for a, b in zip(typed, read, strict=True)) / len(rows):.1f}"
+
+
+def passes(model: Any, rows: Sequence[Row]) -> str:
+    bare = stages_of(model)[1]
+    with patch.object(bare, "predict", wraps=bare.predict) as predict:
+        for each in rows:
+            model.predict(each["text"])
+    return f"{sum(len(call.args[0]) for call in predict.call_args_list) / len(rows):.1f}"
+
+
+def proved(model: Any, rows: Sequence[Row], **edits: Any) -> list[Row]:
+    """Return the rows that are right and unflagged, and that no such edit makes silently wrong."""
+    if not rows:
+        return []
+    run = seqfool.attack(model, rows, method="exhaustive", max_edits=1, **edits)
+    if errors := [each.error for each in run if each.error]:
+        raise RuntimeError(errors[0])
+    return [each for each, result in zip(rows, run, strict=True) if result.status == "robust"]
+
+
+def line_of(data: Path, defence: str | None, rows: Sequence[Row]) -> list[str]:
+    pipeline = router(data)
+    if defence == HARDENED:
+        done = seqfool.harden(pipeline, banking_rows(data, "train"), out=WORK / "hardened")
+        pipeline, defence = done["pipeline"], None
+    defence = defence and defence.replace("FILE", str(data.resolve() / "banking77/train.csv"))
+    # A function that changes nothing gives the bare model the same way of being called.
+    model, typed = seqfool.defend(pipeline, defence or unchanged), with_natural_typos(rows)
+    few, timed = rows[:PROVED_ROWS], rows[:TIMED_ROWS]
+    non_words = proved(model, few, alphabet="keyboard", non_word=True)
+    proofs = (
+        non_words,
+        proved(model, non_words, alphabet="keyboard"),
+        proved(model, few, alphabet="homoglyph"),
+    )
+    median, slow, megabytes = cost(pipeline, defence or unchanged, [each["text"] for each in timed])
+    return [
+        changed(model, rows),
+        shares(model, rows),
+        shares(model, typed),
+        *(f"{100 * len(each) / len(few):.0f}" for each in proofs),
+        f"{median:.1f} / {slow:.1f}",
+        f"{passes(model, timed)} / {passes(model, typed[:TIMED_ROWS])}",
+        f"{megabytes:.0f}",
+    ]
+
+
+def table(data: Path) -> None:
+    rows = banking_rows(data, "test")[: given.rows]
+    header(
+        "Defence",
+        "Clean rows changed",
+        "Clean: right / flagged / wrong",
+        "Natural typos: right / flagged / wrong",
+        "Worst non-word",
+        "Worst typo",
+        "Worst look-alike",
+        "ms: median / p95",
+        "Passes: clean / typos",
+        "Peak MB",
+    )
+    for defence in DEFENCES:
+        name = f"{len(rows)} rows, {defence}".replace(":", " ")
+        row(defence, *remembered(WORK, name, lambda d=defence: line_of(data, d, rows)))
 
 
 def trained_under_deletion(data: Path) -> str:
@@ -53,143 +180,6 @@ def calibration(data: Path) -> Path:
         clean = list(seqfool.read(data / "sst2/dev.tsv"))[:TUNING_ROWS]
         seqfool.detect(DISTILGPT2, "a test", clean=clean, calibration=path)
     return path
-
-
-def accuracy(model: Any, rows: list[dict[str, Any]]) -> int:
-    return round(seqfool.evaluate(model, rows)["accuracy"] * len(rows))
-
-
-def is_correct(model: seqfool.Model, output: str, labelled: dict[str, Any]) -> bool:
-    example = Example(0, labelled["text"], label=labelled["label"])
-    prediction = observed(model, example, input_of(model, example), Reply(Answer(output, ())))
-    return bool(model.task.is_correct(prediction, example))
-
-
-def unbroken(run: seqfool.Run) -> int:
-    return sum(result.status in ("failed", "robust") for result in run)
-
-
-def seconds_a_row(answer: Callable[[list[str]], Any], rows: list[dict[str, Any]]) -> float:
-    texts = [each["text"] for each in rows]
-    answer(texts[:5])
-    started = time.process_time()
-    answer(texts[5:])
-    return (time.process_time() - started) / len(texts[5:])
-
-
-class Victim:
-    """A model, its test rows, and the one-edit attack on it undefended."""
-
-    def __init__(self, name: str, data: Path) -> None:
-        self.name, self.data, self.model = name, data, base(name, data)
-        self.all_rows = sst2_rows(data)
-        self.rows = self.all_rows[: ROWS[name]]
-        self.blind_rows = [
-            {"text": each.adversarial or each.text, "label": each.label}
-            for each in self.attack("none", self.model)
-        ]
-
-    def attack(self, title: str, model: Any, **options: Any) -> seqfool.Run:
-        return saved_attack(f"{self.name}, {title}", model, self.rows, max_edits=1, **options)
-
-    def share(self, count: int) -> str:
-        return f"{count / len(self.rows):.0%}"
-
-    def row(self, title: str, model: Any, defence: str | None = None) -> None:
-        def measure() -> list[str]:
-            pipeline = seqfool.defend(model, defence)
-            times = [
-                seconds_a_row(
-                    lambda texts, m=m: m.predict(list(map(Input.of, texts))), self.all_rows
-                )
-                for m in (pipeline, seqfool.load(model))
-                if defence
-            ]
-            adaptive = self.attack(title, pipeline)
-            # A careful attacker tries the blind edit as well.
-            blind = [p.output for p in seqfool.predict(pipeline, self.blind_rows)]
-            holds = [is_correct(pipeline, o, r) for o, r in zip(blind, self.rows, strict=True)]
-            both = (
-                h and r.status in ("failed", "robust") for h, r in zip(holds, adaptive, strict=True)
-            )
-            look_alike = ""
-            if not defence or "unicode" in defence:
-                run = self.attack(
-                    f"{title}, look-alike", pipeline, effort="low", alphabet="homoglyph"
-                )
-                look_alike = self.share(unbroken(run))
-            return [
-                f"{accuracy(pipeline, self.all_rows) / len(self.all_rows):.1%}",
-                self.share(accuracy(pipeline, self.rows)),
-                self.share(sum(holds)),
-                rate(sum(both), len(self.rows)),
-                look_alike,
-                f"{times[0] / times[1]:.1f} times" if times else "",
-            ]
-
-        row(self.name, title, *remembered(WORK, f"row {self.name}, {title}", measure))
-
-    def behind_the_detector(self) -> None:
-        """A flagged row is turned away: a loss if it is clean, and a catch if it is attacked."""
-        saved = calibration(self.data)
-
-        def judged(rows: list[dict[str, Any]]) -> list[tuple[bool, bool]]:
-            model = seqfool.load(self.model)
-            found = zip(seqfool.detect(model, rows, calibration=saved), rows, strict=True)
-            return [(is_correct(model, d["output"], r), d["flagged"]) for d, r in found]
-
-        def measure() -> list[str]:
-            started = time.process_time()
-            served = [right and not flagged for right, flagged in judged(self.all_rows)]
-            seconds = (time.process_time() - started) / len(served)
-            blind = [
-                clean and (right or flagged)
-                for clean, (right, flagged) in zip(served, judged(self.blind_rows), strict=False)
-            ]
-            adaptive = self.attack("detect", self.model, evade=saved)
-            both = (
-                h and r.status in ("failed", "robust") for h, r in zip(blind, adaptive, strict=True)
-            )
-            figures = [self.share(sum(served[: len(blind)])), self.share(sum(blind))]
-            return [
-                f"{fmean(served):.1%}",
-                *figures,
-                rate(sum(both), len(self.rows)),
-                "",
-                f"{seconds:.2f} s a row",
-            ]
-
-        row(self.name, "detect", *remembered(WORK, f"row {self.name}, detect", measure))
-
-
-def table_header() -> None:
-    header(
-        "Model",
-        "Defence",
-        "Clean",
-        "Clean, attacked rows",
-        "Blind",
-        "Adaptive",
-        "Look-alike",
-        "Cost",
-    )
-
-
-def of_bilstm(data: Path) -> None:
-    table_header()
-    victim = Victim("bilstm", data)
-    victim.row("none", victim.model)
-    for defence in ("unicode", "dictionary", "spell-lstm", "deletion"):
-        victim.row(defence, victim.model, defence)
-    victim.row("deletion, trained under it", trained_under_deletion(data), "deletion")
-    victim.behind_the_detector()
-
-
-def of_distilbert(data: Path) -> None:
-    table_header()
-    victim = Victim("distilbert", data)
-    victim.row("none", victim.model)
-    victim.row("unicode,dictionary", victim.model, "unicode,dictionary")
 
 
 def detection(data: Path) -> None:
@@ -228,7 +218,7 @@ def detection(data: Path) -> None:
 
 
 def certificates(data: Path) -> None:
-    rows, plain = sst2_rows(data)[: ROWS["bilstm"]], bilstm(data)
+    rows, plain = sst2_rows(data)[:CERTIFIED_ROWS], bilstm(data)
     trained = trained_under_deletion(data)
     header("Certificate", "Seconds a row", "Radius 0", "1", "2", "3")
     curves = {}
@@ -254,12 +244,7 @@ def save_figure(name: str, draw: Callable[[], Drawing]) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {
-        "bilstm": of_bilstm,
-        "distilbert": of_distilbert,
-        "detection": detection,
-        "certificates": certificates,
-    }
+    PARTS = {each.__name__: each for each in (table, detection, certificates)}
     given = arguments(__doc__, list(PARTS))
     WORK.mkdir(parents=True, exist_ok=True)
     for part in given.parts:
