@@ -3,6 +3,7 @@
 It reads the names of jobs from its input, and answers each with a line of JSON.
 """
 
+import gc
 import json
 import logging
 import string
@@ -179,6 +180,7 @@ def other_commands() -> Jobs:
 
 
 def answer(job: Callable[[], Any]) -> dict[str, Any]:
+    gc.freeze()  # Or one job would pay for a collection of all that earlier ones left.
     started = time.process_time()
     try:
         with redirect_stdout(sys.stderr):
