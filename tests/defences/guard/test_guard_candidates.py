@@ -86,7 +86,6 @@ def test_every_typo_that_leaves_an_unlisted_word_is_covered(word):
         ("not cats", "notcats"),
         ("not cats", "notxcats"),
         ("not cats", "no tcats"),
-        ("not cats", "not.cats"),
         ("note", "no te"),
         ("cats", "cat s"),
         ("an", "a-n"),
@@ -104,6 +103,7 @@ def test_split_and_joined_words_are_covered(clean, edited):
     ("clean", "edited"),
     [
         ("cat", "at"),
+        ("not cats", "not-cats"),
         ("a cat", " cat"),
         ("a cat", "7 cat"),
         ("toot", "toxt"),

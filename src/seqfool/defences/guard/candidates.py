@@ -14,18 +14,19 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input
 from seqfool.core.language import Language
+from seqfool.core.replies import Span
 from seqfool.core.result import Suspect
 from seqfool.defences.context.candidates import likeliest_correction
 from seqfool.defences.context.lexicon import Lexicon, folded, plain_lexicon
-from seqfool.defences.guard.spaced import APOSTROPHES, Change, SpacedWords, SuspectSpan
+from seqfool.defences.guard.spaced import APOSTROPHES, Change, SpacedWords
 from seqfool.defences.guard.unspaced import UnspacedWords
 
 GUARDED_FIELDS = (MAIN_FIELD, PAIR_FIELD)
 """To a deployed model, any other column is part of its template."""
 _NEAR = 12
 """A typo is undone by a change that lies within this many characters of its suspect word."""
-_SUSPECTS_OF_TWO_TYPOS = 5
-"""Two typos in adjoining words leave at most this many suspects, with the signs between them."""
+_SUSPECTS_OF_TWO_TYPOS = 4
+"""Two typos in adjoining words leave at most this many suspect words."""
 _SPACE = re.compile(r"\s|\Z")
 
 
@@ -84,7 +85,7 @@ class Candidates:
                     near = suspects[number : number + _SUSPECTS_OF_TWO_TYPOS]
                     changes = dict.fromkeys(script.corrections_of_two(text, near))
                     two = [Edit(name, *each) for each in changes]
-                own = Edit(name, suspect.start, suspect.end, text[suspect.start : suspect.end])
+                own = Edit(name, *suspect, text[slice(*suspect)])
                 words.append(word := SuspectWord(own, one or two))
                 singles.append((word, one))
                 yield word, ()
@@ -109,16 +110,16 @@ class Candidates:
             return True
         return typos > len(differing) and self._has_two_typos(*differing[0][1:])
 
-    def _undoing(self, typed: str, meant: str) -> list[tuple[SuspectSpan, Change]]:
+    def _undoing(self, typed: str, meant: str) -> list[tuple[Span, Change]]:
         """Return the corrections of one typo that turn `typed` into `meant`."""
         return [each for each in self._first_steps(typed, meant) if each[1].applied(typed) == meant]
 
-    def _first_steps(self, typed: str, meant: str) -> Iterator[tuple[SuspectSpan, Change]]:
+    def _first_steps(self, typed: str, meant: str) -> Iterator[tuple[Span, Change]]:
         """Yield the corrections at the place where the texts first differ."""
         at = Prefix.similarity(typed, meant)
         for script in self._scripts:
             for suspect in script.suspects(typed, *_between_spaces(typed, at, at)):
-                if suspect.start - _NEAR <= at <= suspect.end + _NEAR:
+                if _is_near(suspect, at):
                     yield from (
                         (suspect, each) for each in script.corrections(typed, suspect, meant)
                     )
@@ -134,7 +135,7 @@ class Candidates:
         for script in self._scripts:
             suspects = list(script.suspects(typed, *_between_spaces(typed, start, max(start, end))))
             for number, suspect in enumerate(suspects):
-                if suspect.start - _NEAR <= start <= suspect.end + _NEAR:
+                if _is_near(suspect, start):
                     near = suspects[number : number + _SUSPECTS_OF_TWO_TYPOS]
                     changes = script.corrections_of_two(typed, near, meant)
                     if any(each.applied(typed) == meant for each in changes):
@@ -190,6 +191,10 @@ class Candidates:
 @lru_cache(maxsize=2)
 def plain_candidates(language: Language, typos: int) -> Candidates:
     return Candidates(language, {}, typos)
+
+
+def _is_near(suspect: Span, at: int) -> bool:
+    return suspect[0] - _NEAR <= at <= suspect[1] + _NEAR
 
 
 def _count_capitals(text: str) -> int:

@@ -35,7 +35,7 @@ from seqfool.tasks.registry import goal_from
 
 METHOD_VERSION = 1
 """Raise the version when any text gets other candidates, so that no stored proof is reused."""
-LIMITS = {1: 500, 2: 5000}
+LIMITS = {1: 1000, 2: 5000}
 """By default, a text is flagged if it has more candidates than this for so many typos."""
 NO_ANSWER = "(no answer)"
 _SETTING = re.compile(r":(?=[A-Za-z]+=)")

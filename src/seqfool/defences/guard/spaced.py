@@ -52,15 +52,6 @@ class Change(NamedTuple):
         return len(self.new) - (self.end - self.start)
 
 
-class SuspectSpan(NamedTuple):
-    """A suspect word, which may hold a typo, spans `start` to `end`."""
-
-    start: int
-    end: int
-    reach: Span
-    """A change that undoes the typo overlaps this span, which takes in the word's neighbours."""
-
-
 class _Place(NamedTuple):
     start: int
     end: int
@@ -86,31 +77,24 @@ class SpacedWords:
         letters = (c for c in set("".join(parts)) if unicodedata.category(c)[0] in "LM")
         self._forms = {c: _forms_of(c) for c in sorted(letters) if not is_unspaced(c)}
 
-    def suspects(self, text: str, start: int, end: int) -> Iterator[SuspectSpan]:
-        """Yield the unlisted words, and each sign that stands between the letters of two words."""
-        before = None
+    def suspects(self, text: str, start: int, end: int) -> Iterator[Span]:
+        """Yield each unlisted word, with any apostrophes around it."""
         for run in _RUN.finditer(text, start, end):
-            first, last = run.span()
-            if before and before.end() + 1 == first and _is_a_stray(text, first - 1):
-                yield SuspectSpan(before.start(), last, (first - 1, first))
             words = _WORD.finditer(run[0])
             if any(_LETTER.search(each[0]) and not self._is_listed(each) for each in words):
-                yield SuspectSpan(first, last, (first - 1, last + 1))
-            before = run
+                yield run.span()
 
     def _is_listed(self, word: "regex.Match[str]") -> bool:
         return bool(word["clitic"] or (LETTER_RUN.fullmatch(word[0]) and self._is_real(word[0])))
 
-    def corrections(
-        self, text: str, suspect: SuspectSpan, meant: str | None = None
-    ) -> Iterator[Change]:
+    def corrections(self, text: str, suspect: Span, meant: str | None = None) -> Iterator[Change]:
         """Yield each way to undo one typo, as a change of the whole words that it touches."""
         for change in self._changes(text, _places(text, suspect), self._ends_a_word, meant):
             if whole := self._in_words(text, change):
                 yield whole
 
     def corrections_of_two(
-        self, text: str, suspects: Sequence[SuspectSpan], meant: str | None = None
+        self, text: str, suspects: Sequence[Span], meant: str | None = None
     ) -> Iterator[Change]:
         """Undo a typo at the first of `suspects`, and then another in the words that it touches."""
         places = [_places(text, suspect) for suspect in suspects]
@@ -196,20 +180,14 @@ def _run_end(text: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _is_a_stray(text: str, at: int) -> bool:
-    """Tell whether a sign that is no space has a letter on each side, as in "wonder.ful"."""
-    sides = (unicodedata.category(text[at + step])[0] for step in (-1, 1))
-    return not text[at].isspace() and all(side in "LM" for side in sides)
-
-
 def _is_between_signs(text: str, start: int, end: int) -> bool:
     """Tell whether a space put here would be a single one, within the text."""
     return start > 0 and end < len(text) and not (text[start - 1].isspace() or text[end].isspace())
 
 
-def _places(text: str, suspect: SuspectSpan) -> list[_Place]:
-    """Return the gaps, the characters and the pairs of them that overlap the suspect's reach."""
-    low, high = suspect.reach
+def _places(text: str, suspect: Span) -> list[_Place]:
+    """Return the gaps, the characters and the pairs of them that lie in or beside a word."""
+    low, high = suspect[0] - 1, suspect[1] + 1
     if high - low > _LONGEST_RUN:
         return []
     first = max(low - 2 * _LONGEST_GRAPHEME, 0)

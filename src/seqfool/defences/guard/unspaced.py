@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from seqfool.core.language import Language
+from seqfool.core.replies import Span
 from seqfool.core.words import UNSPACED, is_unspaced
-from seqfool.defences.guard.spaced import Change, SuspectSpan
+from seqfool.defences.guard.spaced import Change
 from seqfool.edits.languages import LONGEST_WORD
 
 _RUN = re.compile(f"[{UNSPACED}]+")
@@ -31,7 +32,7 @@ class UnspacedWords:
     def are_in(language: Language) -> bool:
         return language.sound_alikes is not None or is_unspaced(language.letters)
 
-    def suspects(self, text: str, start: int, end: int) -> Iterator[SuspectSpan]:
+    def suspects(self, text: str, start: int, end: int) -> Iterator[Span]:
         for run in _RUN.finditer(text, start, end):
             first, last = run.span()
             taken = first
@@ -39,14 +40,13 @@ class UnspacedWords:
                 ends = range(min(at + self._longest, last), at + 1, -1)
                 taken = max(taken, next((n for n in ends if text[at:n] in self._words), 0))
                 if taken <= at:
-                    yield SuspectSpan(at, at + 1, (at, at + 1))
+                    yield at, at + 1
 
-    def corrections(
-        self, text: str, suspect: SuspectSpan, meant: str | None = None
-    ) -> Iterator[Change]:
+    def corrections(self, text: str, suspect: Span, meant: str | None = None) -> Iterator[Change]:
         """Yield each listed word that is one typo from some characters around the suspect."""
-        starts = range(max(suspect.start - self._longest, 0), suspect.start + 1)
-        for start, end in product(starts, range(suspect.end, suspect.end + self._longest + 1)):
+        first, last = suspect
+        starts = range(max(first - self._longest, 0), first + 1)
+        for start, end in product(starts, range(last, last + self._longest + 1)):
             typed = text[start:end]
             if len(typed) != end - start or len(typed) > self._longest + 1:
                 continue
@@ -55,7 +55,7 @@ class UnspacedWords:
                 yield from (Change(start, end, word) for word in near if word in self._words)
 
     def corrections_of_two(
-        self, text: str, suspects: Sequence[SuspectSpan], meant: str | None = None
+        self, text: str, suspects: Sequence[Span], meant: str | None = None
     ) -> Iterator[Change]:
         return iter(())
 
