@@ -115,7 +115,7 @@ def test_users_text_stays_text_in_markdown(hostile, tmp_path):
     assert {each.content for each in inline if each.type == "html_inline"} == {"<!---->"}
     assert not {"link_open", "code_inline", "em_open"} & {each.type for each in inline}
     assert [each.content for each in tokens if each.type == "html_block"] == [
-        text.split("\n")[0] + "\n"
+        text.split("\n")[2] + "\n"
     ]
     assert f"Audit of {MARKUP}" in "".join(e.content for e in inline if e.type.startswith("text"))
     assert not any("@team" in each.content or "#12" in each.content for each in inline)

@@ -24,7 +24,8 @@ def _visible_character(character: str) -> str:
     if character in "\n\t":
         return repr(character)[1:-1]
     hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return _code_point(character) if hidden else character
+    # The last two are no characters at all, and XML refuses them.
+    return _code_point(character) if hidden or character in "\ufffe\uffff" else character
 
 
 def _code_point(character: str) -> str:

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from markupsafe import escape
 
@@ -13,7 +13,7 @@ from seqfool.core.result import Prediction, Result
 from seqfool.reporting.examples import MAX_EXAMPLES, TEMPLATES, example_rows
 from seqfool.reporting.figures import Figure
 from seqfool.reporting.marks import flag_text, shortened, visible
-from seqfool.reporting.wording import Facts, Table, answer_text
+from seqfool.reporting.wording import Facts, Table, Verdict, answer_text
 
 BYTES_BEFORE_THE_TITLE = 2000
 
@@ -56,6 +56,8 @@ class Section:
     title: str
     introduction: str = ""
     verdict: str = ""
+    status: Verdict | Literal["ungated"] | None = None
+    """With a status, the verdict is a gate's, and a report of this section starts with it."""
     warnings: Sequence[str] = ()
     answers: Sequence[Answer] = ()
     facts: Facts = ()

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
-from seqfool.core.inputs import MAIN_FIELD, Edit, Input
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.result import COVERED, STATUSES, Likely, Result, edited_input, original_input
 from seqfool.core.utils import counted, percent
+from seqfool.core.words import Word, find_words
 from seqfool.metrics.statistics import Shares
 from seqfool.metrics.summary import Summary
-from seqfool.reporting.marks import conspicuous, flag_text, shortened, visible
+from seqfool.reporting.marks import clipped, conspicuous, flag_text, shortened, visible
 
 BRACKETS = "Brackets hold 95% intervals."
 UNDER_ATTACK = (
@@ -105,6 +106,31 @@ def edits_text(original: Input, edits: Sequence[Edit], brief: bool = False) -> s
 
 def _place(edit: Edit) -> str:
     return str(edit.start) if edit.field == MAIN_FIELD else f"{edit.start} of the {edit.field}"
+
+
+def touches(edit: Edit, word: Word) -> bool:
+    return word.run_start <= edit.end and edit.start <= word.run_end
+
+
+def changed_words(success: Result) -> list[str]:
+    """Show each edited word whole, before and after."""
+    changes = []
+    for name, text in original_input(success).fields.items():
+        edits, words = [edit for edit in success.edits if edit.field == name], find_words(text)
+        stretches: list[tuple[int, int]] = []
+        for edit in edits:
+            start = min([edit.start, *(word.run_start for word in words if touches(edit, word))])
+            end = max([edit.end, *(word.run_end for word in words if touches(edit, word))])
+            is_joined = stretches and start <= stretches[-1][1]
+            stretches.append((stretches.pop()[0] if is_joined else start, end))
+        for start, end in stretches:
+            inside = [edit for edit in edits if start <= edit.start and edit.end <= end]
+            old, new = text[start:end], apply_edits(text[:end], inside, name)[start:]
+            # A character that was put in may pass for another.
+            added = [each for each in dict.fromkeys(new) if each not in old and not each.isascii()]
+            codes = " ".join(f"U+{ord(each):04X}" for each in added[:EDITS_IN_BRIEF])
+            changes.append(f"{clipped(old)} \u2192 {clipped(new)}{f' ({codes})' if codes else ''}")
+    return changes
 
 
 def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:

@@ -198,6 +198,10 @@ def audit(stored: Stored) -> Stored:
         )
     if (advice := stored.get("advice")) and "aim" not in advice:
         stored["advice"] = _advice(advice)
+    for grouping in stored.get("groupings") or ():
+        grouping.setdefault("line", "typos")
+        for group in grouping["groups"]:
+            group.setdefault("accuracy", group["typos"])
     missing = ("verdict", "failure", "bounds", "draws", "cost_of_finishing", "advice", "groupings")
     return {"gate": "typos", **dict.fromkeys(missing)} | stored
 

@@ -153,7 +153,8 @@ def test_the_gate_holds_the_line_that_is_named(gate, passes, tmp_path, no_page):
     )
     assert (audit["gate"], audit["passed"]) == (gate, passes)
     page = seqfool.report(tmp_path, tmp_path / "again.html").read_text()
-    assert ("100.0% passed" in page, "100.0% failed" in page) == (passes, not passes)
+    assert (">Pass: " in page, ">Fail: " in page) == (passes, not passes)
+    assert "The gate asks for 100%." in page
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def audit_command(
     """
     from seqfool.commands.audit.job import run_audit
     from seqfool.commands.audit.page import print_audit
-    from seqfool.commands.audit.report import gate_text
+    from seqfool.commands.audit.report import headline, status_of
 
     with console.resumable():
         record = run_audit(model, rows_of(file), options, file)
@@ -80,9 +80,9 @@ def audit_command(
         console.say("Add --out DIR for a report with the examples.")
     if options["fail_under"] is None:
         console.say(f"No gate was held. Add --fail-under RATE to hold one on {options['gate']}.")
-    if record["verdict"] == "undecided":
-        raise CommandFailedError(gate_text(record))
-    if record["failure"]:
-        console.fail(f"{record['failure']}, and --fail-under is {options['fail_under']}")
-    if record["untested"] == record["rows"] and not record["passed"]:
+    if status_of(record) in ("failed", "undecided"):
+        raise CommandFailedError(headline(record))
+    if not record["rows"]:
         console.fail("no row could be tested")
+    if record["passed"]:
+        console.say(headline(record))  # The printout's first line may have scrolled away.

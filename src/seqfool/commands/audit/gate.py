@@ -25,7 +25,6 @@ from seqfool.commands.audit.record import (
     AuditedRow,
     Cost,
     GateRecord,
-    Verdict,
 )
 from seqfool.commands.audit.row import RowAudit, Settled, checked, on_each_row
 from seqfool.commands.audit.rows import ROWS
@@ -49,6 +48,7 @@ from seqfool.metrics.gate import (
 from seqfool.metrics.statistics import anytime_interval
 from seqfool.metrics.summary import Tally
 from seqfool.reporting.progress import Meter
+from seqfool.reporting.wording import Verdict
 from seqfool.runs import migrate
 from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.rows import spread

@@ -20,6 +20,7 @@ from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
 from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.gate import Gate, GateJob, no_gate
+from seqfool.commands.audit.groups import Columns
 from seqfool.commands.audit.line import RowSearch
 from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
 from seqfool.commands.audit.record import (
@@ -39,7 +40,7 @@ from seqfool.commands.audit.row import (
     seconds_a_string,
 )
 from seqfool.commands.audit.rows import AuditRun, open_rows
-from seqfool.commands.audit.summary import Columns, summarise_audit, threat_model
+from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example

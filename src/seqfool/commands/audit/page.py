@@ -35,10 +35,11 @@ from seqfool.commands.audit.report import (
     accuracy_table,
     accuracy_text,
     answers,
-    edits_table,
-    gate_text,
-    measured_lines,
+    edits_tables,
+    headline,
+    lines_of_more_edits,
     stage_table,
+    status_of,
 )
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.summary import summarise_audit
@@ -48,7 +49,13 @@ from seqfool.core.utils import counted, percent
 from seqfool.reporting.figures import Drawing, Figure, canvas, line_styles, rates_by_count
 from seqfool.reporting.marks import visible
 from seqfool.reporting.page import Details, Section, notebook_html, write_page
-from seqfool.reporting.terminal import print_lines, print_prose, print_result, print_table
+from seqfool.reporting.terminal import (
+    print_lines,
+    print_prose,
+    print_result,
+    print_table,
+    print_verdict,
+)
 from seqfool.reporting.wording import Table, outcome_parts
 from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
@@ -72,7 +79,8 @@ def load_audit(run: AuditRun, folder: Path) -> Audit:
         gate = cast(GateRecord, {name: last[name] for name in gate})
     audit = summarise_audit(run, task_of(run.results), gate)
     if stored := stored_audit(folder, audit):
-        audit["groupings"], audit["advice"] = stored["groupings"], stored["advice"]
+        audit["groupings"] += [each for each in stored["groupings"] if each["column"]]
+        audit["advice"] = stored["advice"]
         # The results may hold proofs that the audit had no time to repeat, and did not count.
         audit["proved"] |= stored["proved"]
         audit["variations"] |= stored["variations"]
@@ -102,12 +110,13 @@ def write_audit_page(folder: Path, run: AuditRun, audit: Audit | None = None) ->
 def audit_section(audit: Audit, run: AuditRun, folder: Path, title: str) -> Section:
     section = rows_section(run.results, folder, title, lambda r: _outcome_text(run.row(r.id)))
     section.introduction, section.warnings = audit["threat_model"], audit["warnings"]
-    section.verdict, section.answers = gate_text(audit), answers(audit)
+    section.verdict, section.status = headline(audit), status_of(audit) or "ungated"
+    section.answers = answers(audit)
     section.main_table = accuracy_table(audit)
-    if audit["rows"]:
+    tables, figures = [*edits_tables(audit), *([stage_table(audit)] if audit["stages"] else [])], []
+    if any(line.plural for line in lines_of_more_edits(audit)):
         figures = [Figure("accuracy", partial(_draw, audit)), *success_curves({title: run.results})]
-        tables = [edits_table(audit), stage_table(audit)]
-        section.details = Details("How the search went", tables, figures)
+    section.details = Details("How the search went", tables, figures)
     return section
 
 
@@ -116,7 +125,7 @@ def _outcome_text(row: AuditedRow) -> str:
     result, findings = row.result, row.findings
     parts = outcome_parts(result)
     if result.distance:
-        is_plain = findings[TYPOS.name].edits == result.distance
+        is_plain = TYPOS.name in findings and findings[TYPOS.name].edits == result.distance
         parts.insert(1, "plain typos" if is_plain else "not a plain typo")
     causes = [
         name.replace("_", " ") + (f" ({edits} edits)" if edits > 1 else "")
@@ -131,7 +140,7 @@ def _outcome_text(row: AuditedRow) -> str:
 
 def _draw(audit: Audit) -> Drawing:
     figure, axis = canvas(3.2)
-    lines = (line for line in measured_lines(audit) if line.plural)
+    lines = (line for line in lines_of_more_edits(audit) if line.plural)
     for line, style in zip(lines, line_styles(), strict=False):
         rates = [audit["clean_accuracy"], *audit["accuracy"][line.name].values()]
         intervals = [audit["clean_interval"], *audit["intervals"][line.name].values()]
@@ -148,7 +157,8 @@ def _draw(audit: Audit) -> Drawing:
 
 
 def print_audit(audit: Audit) -> None:
-    """Print the evidence before the answers, since a terminal ends on what was printed last."""
+    """Print the verdict, the evidence and last the answers, on which a terminal ends."""
+    print_verdict(headline(audit), status_of(audit))
     found = answers(audit)
     for answer in found:
         for table in answer.tables:
@@ -161,8 +171,6 @@ def print_audit(audit: Audit) -> None:
         for code in answer.code:
             lines = (Text(f"  {visible(line)}") for line in code.text.split("\n") if line)
             print_lines(Text(f"{code.caption}:"), *lines, Text())
-    if audit["passed"]:
-        print_prose(gate_text(audit), "bold green")
 
 
 class ShownAudit(dict[str, Any]):
@@ -170,7 +178,7 @@ class ShownAudit(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         audit = cast(Audit, self)
-        section = Section("", verdict=gate_text(audit), answers=answers(audit))
+        section = Section("", verdict=headline(audit), answers=answers(audit))
         section.warnings = audit["warnings"]
         return notebook_html(section)
 
@@ -181,6 +189,11 @@ def audits_table(audits: Mapping[str, Audit]) -> Table:
         "Human typo": (HUMAN_TYPOS, 1),
         **{counted(size, "typo"): (TYPOS, size) for size in SIZES},
         "Any 1 edit": (ANY_EDIT, 1),
+    }
+    columns = {
+        heading: (line, size)
+        for heading, (line, size) in columns.items()
+        if any(line.score(audit, size).accuracy is not None for audit in audits.values())
     }
     rows = [
         [

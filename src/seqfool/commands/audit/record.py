@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.result import FORMAT_VERSION, ModelDescription, Result
 from seqfool.metrics.statistics import Interval
+from seqfool.reporting.wording import Verdict
 
 METHOD = "audit"
 """An audit's run and its results carry this as their `method`."""
@@ -138,9 +139,6 @@ class TimedModel(ModelDescription, total=False):
     """An audit's `run.json` records whether the model was quick enough to try every edit."""
 
 
-Verdict = Literal["passed", "failed", "undecided"]
-
-
 class Cost(TypedDict):
     rows: int
     strings: int
@@ -177,7 +175,9 @@ class Group(TypedDict):
     rows: int
     clean_accuracy: float
     human_typos: float | None
-    typos: float
+    typos: float | None
+    accuracy: float
+    """This, its interval and `is_weaker` are under the grouping's `line`."""
     interval: Interval
     is_weaker: bool
 
@@ -185,7 +185,15 @@ class Group(TypedDict):
 class Grouping(TypedDict):
     by: str
     column: str | None
+    line: str
     groups: list[Group]
+
+
+class Confusion(TypedDict):
+    label: str
+    becomes: str
+    rows: int
+    example: str
 
 
 class BrokenExample(TypedDict):
@@ -222,6 +230,7 @@ class Audit(GateRecord):
     variations: dict[str, VariationMetrics]
     metrics: dict[str, TaskMetric]
     groupings: list[Grouping]
+    confusions: list[Confusion]
     fragile_words: dict[str, int]
     examples: list[BrokenExample]
     advice: Advice | None

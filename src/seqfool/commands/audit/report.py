@@ -1,6 +1,7 @@
 """An audit answers three questions, in sentences and tables that every kind of report can show."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from seqfool.commands.audit.advice.report import what_to_do
 from seqfool.commands.audit.built_in import (
@@ -15,13 +16,17 @@ from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
+from seqfool.metrics.gate import NOT_TESTED
 from seqfool.reporting.marks import clipped, visible
 from seqfool.reporting.page import Answer
 from seqfool.reporting.wording import (
     BRACKETS,
     Table,
+    Verdict,
     at_most,
+    capitalised,
     plain_lines,
+    verdict_line,
     with_interval,
 )
 
@@ -36,35 +41,89 @@ TASK_METRICS = {
     "spearman": "Spearman's correlation",
 }
 PROVED = "Proved at least"
+NOT_YET = "No line has been measured yet."
 AT_MOST = "\u201cAt most\u201d marks a metric that rests on a search, which can miss an edit."
-WORDS_NAMED = 3
+WORDS_NAMED, CONFUSIONS_SHOWN = 3, 8
 
 
 def answers(audit: Audit) -> list[Answer]:
     if not audit["rows"]:
-        reason = "." if audit["errors"] else " within the budget."
+        reason = "." if audit["errors"] else f", since {stop_text(audit)}."
         return [Answer(EXPOSURE, f"No row could be audited{reason}")]
-    tables = [accuracy_table(audit), *_variation_table(audit), *_task_table(audit)]
+    tables = [accuracy_table(audit), *_shares_table(audit), *_variation_table(audit)]
+    tables += _task_table(audit)
     if audit["untested"] == audit["rows"]:
         verdict = "No row could be tested: no typo could be tried in any of them."
         return [Answer(EXPOSURE, verdict, tables)]
     return [Answer(EXPOSURE, _exposure(audit), tables), _weak_spots(audit), what_to_do(audit)]
 
 
-def gate_text(audit: Audit) -> str:
-    """Give the gate's verdict in a sentence, or nothing if there was no gate."""
-    if audit["passed"] is None:
-        return ""
-    gate = f"The gate of {percent(audit['fail_under'])}"
-    if not (audit["passed"] and audit["bounds"]):
-        verb = "is" if audit["verdict"] == "undecided" else "failed:"
-        return f"{gate} {verb} {audit['failure']}."
-    low, high = map(percent, audit["bounds"])
+def status_of(audit: Audit) -> Verdict | None:
+    """Return the verdict. Even without a gate, an audit fails if it could test no row."""
+    is_untested = audit["untested"] == audit["rows"] and (audit["rows"] or audit["errors"])
+    return audit["verdict"] or ("failed" if is_untested else None)
+
+
+def headline(audit: Audit) -> str:
+    """Give the verdict and its reason or, without a gate, the main accuracies."""
+    status = status_of(audit)
+    if status is None:
+        return f"No gate was set, so nothing passes or fails. {_main_accuracies(audit)}"
+    if status != "passed":
+        return verdict_line(status, audit["failure"] or NOT_TESTED, audit["fail_under"])
+    low, high = map(percent, audit["bounds"] or (0, 1))
     if audit["draws"]:
         found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
     else:
         found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
-    return f"{gate} passed: accuracy under {LINES[audit['gate']].under} {found}."
+    return verdict_line(status, f"accuracy {line_text(audit['gate'])} {found}", audit["fail_under"])
+
+
+def _main_accuracies(audit: Audit) -> str:
+    if not audit["rows"]:
+        return f"Nothing was measured, since {stop_text(audit)}."
+    measured = measured_lines(audit)
+    lines = [line for line in (NATURAL_TYPOS, TYPOS) if line in measured] or measured[:2]
+    parts = [f"{_on_its_rows(audit, line)} {line_text(line.name)}" for line in lines]
+    if audit["labelled"] or not parts:
+        parts.insert(0, f"{percent(audit['clean_accuracy'])} on clean text")
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    what = "accuracy" if audit["labelled"] else "the share of answers that stay"
+    rest = "" if is_finished(audit) else f" The rest is not measured, since {stop_text(audit)}."
+    return f"On {counted(audit['rows'], 'row')}, {what} is {listed}.{rest}"
+
+
+def line_text(name: str) -> str:
+    """Complete "accuracy", for a line or for the clean text."""
+    return f"under {LINES[name].under}" if name in LINES else "on clean text"
+
+
+def stop_text(audit: Audit) -> str:
+    """Say why an audit is unfinished."""
+    return "the audit stopped early"
+
+
+def is_finished(audit: Audit) -> bool:
+    return audit["rows"] + audit["errors"] == audit["rows_given"]
+
+
+def asked_lines(audit: Audit) -> list[Line]:
+    return shown_lines()
+
+
+def rows_measured(audit: Audit, line: Line) -> int:
+    return audit["rows"]
+
+
+def leading_line(audit: Audit) -> Line | None:
+    """Return the line by which groups are compared. It must have been measured on every row."""
+    measured = measured_lines(audit)
+    lines = (line for line in (TYPOS, HUMAN_TYPOS, *measured) if line in measured)
+    return next((line for line in lines if rows_measured(audit, line) == audit["rows"]), None)
+
+
+def _shares_table(audit: Audit) -> Iterator[Table]:
+    yield from ()
 
 
 def failure_text(audit: Audit) -> str:
@@ -112,38 +171,72 @@ def _title(audit: Audit, line: Line) -> str:
     return line.title.replace("{rate}", _rate(audit))
 
 
+def _on_its_rows(audit: Audit, line: Line) -> str:
+    rows = rows_measured(audit, line)
+    some = "" if rows == audit["rows"] else f" (on {rows:,} of the rows)"
+    return accuracy_text(audit, line) + some
+
+
 def _exposure(audit: Audit) -> str:
-    clean = percent(audit["clean_accuracy"])
+    clean, measured = percent(audit["clean_accuracy"]), measured_lines(audit)
 
     def effect(line: Line) -> str:
-        left = accuracy_text(audit, line)
+        left = _on_its_rows(audit, line)
         if not audit["labelled"]:
             return f"{left} of the answers stay as they were"
         if left == at_most(clean, False):
             return f"accuracy is {left}, as on clean text"
+        if rows_measured(audit, line) < audit["rows"]:
+            return f"accuracy is {left}"
         return f"accuracy {'stays at' if left == clean else f'goes from {clean} to'} {left}"
 
-    sentences, typos, any_edit = [], TYPOS.score(audit), ANY_EDIT.score(audit)
-    if NATURAL_TYPOS in measured_lines(audit):
-        sentences += [
-            f"With natural typos in {_rate(audit)} of the words, {effect(NATURAL_TYPOS)}.",
-            f"The worst human typo leaves {accuracy_text(audit, HUMAN_TYPOS)}.",
-        ]
-    sentences.append(f"Under an attacker's one typo, {effect(TYPOS)}.")
-    if any_edit.accuracy != typos.accuracy:
-        sentences.append(f"Any one edit leaves {accuracy_text(audit, ANY_EDIT)}.")
+    wordings = {
+        NATURAL_TYPOS: f"With natural typos in {_rate(audit)} of the words, {{effect}}.",
+        HUMAN_TYPOS: "The worst human typo leaves {left}.",
+        TYPOS: "Under an attacker's one typo, {effect}.",
+    }
+    if ANY_EDIT.score(audit).accuracy != TYPOS.score(audit).accuracy:
+        wordings[ANY_EDIT] = "Any one edit leaves {left}."
+    sentences = [
+        wording.format(effect=effect(line), left=_on_its_rows(audit, line))
+        for line, wording in wordings.items()
+        if line in measured
+    ]
+    if not sentences and measured:
+        worst = min(measured, key=lambda line: line.score(audit).accuracy or 0)
+        sentences.append(f"Under {worst.under}, {effect(worst)}.")
     if untested := audit["untested"]:
         sentences.append(f"That counts {counted(untested, 'untested row')} as not withstood.")
-    if not (typos.is_exact and any_edit.is_exact):
+    if not all(line.score(audit).is_exact for line in measured if line.by_an_attacker):
         sentences.append("A search can miss an edit, so an attacker may do better.")
+    if NATURAL_TYPOS not in measured:
+        sentences.append("Natural typos, which are what users meet, were not measured.")
     return " ".join(sentences)
 
 
+def _unless_measured(audit: Audit, line: Line) -> str | None:
+    return None if rows_measured(audit, line) else "not measured"
+
+
+def _rows_note(audit: Audit, lines: Iterable[Line]) -> str:
+    """Say which of these lines rest on only some of the rows."""
+    some = [
+        f"{rows:,} {line_text(line.name)}"
+        for line in lines
+        if 0 < (rows := rows_measured(audit, line)) < audit["rows"]
+    ]
+    return f" Since {stop_text(audit)}, the rows are only {'; '.join(some)}." if some else ""
+
+
 def accuracy_table(audit: Audit) -> Table:
-    lines = [line for line in measured_lines(audit) if line.table == "accuracy"]
+    # A control is shown only where it is all that was asked for.
+    asked = [line for line in asked_lines(audit) if line.table != "variations"]
+    lines = [line for line in asked if line.table] or asked
     rows = [["Clean text", with_interval(audit["clean_accuracy"], audit["clean_interval"]), ""]]
-    rows += [[_title(audit, each), _cell(audit, each), _lower_bound(audit, each)] for each in lines]
-    note = f"On {counted(audit['rows'], 'row')}. {BRACKETS}"
+    for line in lines:
+        cell = _unless_measured(audit, line) or _cell(audit, line)
+        rows.append([_title(audit, line), cell, _lower_bound(audit, line)])
+    note = f"On {counted(audit['rows'], 'row')}.{_rows_note(audit, lines)} {BRACKETS}"
     if not audit["labelled"]:
         note += " Without labels, accuracy is the share of answers that stay as they were."
     if not all(line.score(audit).is_exact for line in lines):
@@ -155,18 +248,22 @@ def accuracy_table(audit: Audit) -> Table:
 
 
 def _variation_table(audit: Audit) -> Iterator[Table]:
-    if all(each["accuracy"] is None for each in audit["variations"].values()):
+    lines = [line for line in asked_lines(audit) if line.table == "variations"]
+    if not any(rows_measured(audit, line) for line in lines):
         return
     rows = []
-    for name, each in audit["variations"].items():
-        line, broke = LINES[name], f"{each['broke']:,} of {each['rows']:,}"
-        cells = [broke, _cell(audit, line)] if each["rows"] else ["cannot occur", ""]
+    for line in lines:
+        each = audit["variations"][line.name]
+        cells = [f"{each['broke']:,} of {each['rows']:,}", _cell(audit, line)]
+        if each["accuracy"] is None:
+            cells = [_unless_measured(audit, line) or "cannot occur", ""]
         rows.append([line.title, *cells, _lower_bound(audit, line)])
     note = (
         "Each is tried as its worst single change, on the rows where it can occur. Case, "
         "punctuation, quotes, accents, forms and contractions are also tried on the whole text."
     )
-    yield Table("Everyday variations", ["Variation", "Broke", "Accuracy", PROVED], rows, note)
+    header = ["Variation", "Broke", "Accuracy", PROVED]
+    yield Table("Everyday variations", header, rows, note + _rows_note(audit, lines))
 
 
 def _task_table(audit: Audit) -> Iterator[Table]:
@@ -181,18 +278,30 @@ def _task_table(audit: Audit) -> Iterator[Table]:
         "The search stops at a row's first break, and leaves out rows that are already wrong. So "
         "one typo could lower these further."
     )
-    if rows:
+    if rows and TYPOS in measured_lines(audit):
         yield Table("The task's own metrics", ["", "Clean", "One typo"], rows, note)
+    elif rows:
+        yield Table("The task's own metrics", ["", "Clean"], [row[:2] for row in rows])
 
 
-def edits_table(audit: Audit) -> Table:
-    lines, note = measured_lines(audit), BRACKETS
+def lines_of_more_edits(audit: Audit) -> list[Line]:
+    """List the lines that were measured at every size."""
+    return [
+        line
+        for line in measured_lines(audit)
+        if len(line.sizes) > 1 and all(line.score(audit, n).accuracy is not None for n in SIZES)
+    ]
+
+
+def edits_tables(audit: Audit) -> Iterator[Table]:
+    lines = lines_of_more_edits(audit)
     rows = [[line.plural, *(_cell(audit, line, n) for n in SIZES)] for line in lines if line.plural]
+    if rows:
+        header = ["", *(counted(size, "edit") for size in SIZES)]
+        yield Table("Accuracy under more edits", header, rows, BRACKETS)
     if NATURAL_TYPOS in lines:
-        more = (f"{accuracy_text(audit, NATURAL_TYPOS, n)} in {_rate(audit, n)}" for n in SIZES[1:])
-        note += f" More natural typos leave {' and '.join(more)} of the words."
-    header = ["", *(counted(size, "edit") for size in SIZES)]
-    return Table("Accuracy under more edits", header, rows, note)
+        rows = [[_rate(audit, size), _cell(audit, NATURAL_TYPOS, size)] for size in SIZES]
+        yield Table("Accuracy under more natural typos", ["Words with one", "Accuracy"], rows)
 
 
 def stage_table(audit: Audit) -> Table:
@@ -215,17 +324,20 @@ def stage_table(audit: Audit) -> Table:
 
 def _weak_spots(audit: Audit) -> Answer:
     words = [(clipped(word), count) for word, count in audit["fragile_words"].items()]
-    sentences = [_weakest_group(audit)]
+    sentences = [*_weakest_group(audit), *_commonest_confusion(audit)]
     name, worst = max(audit["variations"].items(), key=lambda each: each[1]["broke"])
-    if worst["broke"]:
-        left = accuracy_text(audit, LINES[name])
+    if worst["broke"] and LINES[name] in measured_lines(audit):
+        left = _on_its_rows(audit, LINES[name])
         sentences.append(f"The worst variation is {worst['description']}, which leaves {left}.")
     if words:
         named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
         sentences.append(f"Most often edited: {named}.")
     if not audit["examples"]:
-        sentences = ["No single edit that was tried broke a row."]
-    tables = [_group_table(audit, grouping) for grouping in audit["groupings"]]
+        is_tried = any(rows_measured(audit, line) for line in asked_lines(audit))
+        sentences = ["No single edit that was tried broke a row." if is_tried else NOT_YET]
+    elif not sentences:
+        sentences = ["Too little was measured to compare groups of rows. These rows broke."]
+    tables = [*_confusion_table(audit), *(_group_table(audit, e) for e in audit["groupings"])]
     return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, _captioned_examples(audit))
 
 
@@ -234,35 +346,69 @@ def _captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
     return [(line.caption or _title(audit, line), Result.from_dict(each)) for line, each in found]
 
 
-def _weakest_group(audit: Audit) -> str:
+def _weakest_group(audit: Audit) -> Iterator[str]:
     weaker = [
-        (group["typos"], clipped(grouping["column"] or grouping["by"].lower()), group["name"])
-        for grouping in audit["groupings"]
-        for group in grouping["groups"]
+        (group["accuracy"], each["column"] or each["by"].lower(), group["name"], each["line"])
+        for each in audit["groupings"]
+        for group in each["groups"]
         if group["is_weaker"]
     ]
-    if not weaker:
-        return "No group of rows is weaker than the others by more than noise."
-    accuracy, by, name = min(weaker)
-    left = at_most(percent(accuracy), not accuracy or TYPOS.score(audit).is_exact)
-    return f"Weakest is {by} \u201c{clipped(name)}\u201d, with {left} under one typo."
+    if weaker:
+        accuracy, by, name, line = min(weaker)
+        left = at_most(percent(accuracy), not accuracy or LINES[line].score(audit).is_exact)
+        yield f"Weakest is {clipped(by)} {_quoted(name)}, with {left} {line_text(line)}."
+    elif leading_line(audit):
+        yield "No group of rows is weaker than the others by more than noise."
+
+
+def _quoted(name: str) -> str:
+    return f"\u201c{clipped(name)}\u201d"
+
+
+def _commonest_confusion(audit: Audit) -> Iterator[str]:
+    drawn: Counter[str] = Counter()
+    for each in audit["confusions"]:
+        drawn[each["becomes"]] += each["rows"]
+    for first, (label, rows) in zip(audit["confusions"], drawn.most_common(1), strict=False):
+        if first["rows"] > 1:
+            pair = f"{_quoted(first['label'])} turns into {_quoted(first['becomes'])}"
+            yield f"Most often {pair}, on {first['rows']:,} rows."
+        if rows > first["rows"]:
+            yield f"The label that edits most often lead to is {_quoted(label)}: {rows:,} times."
+
+
+def _confusion_table(audit: Audit) -> Iterator[Table]:
+    rows = [
+        [clipped(each["label"]), clipped(each["becomes"]), each["example"], f"{each['rows']:,}"]
+        for each in audit["confusions"][:CONFUSIONS_SHOWN]
+    ]
+    note = "Each row counts once for every label that one edit turned it into."
+    if len(audit["confusions"]) > len(rows):
+        note += " These are the commonest pairs, and the audit's JSON has more."
+    if rows:
+        header = ["Label", "Turns into", "As with", "Rows"]
+        yield Table("Which label turns into which", header, rows, note, text_columns=3)
 
 
 def _group_table(audit: Audit, grouping: Grouping) -> Table:
-    rows = [
-        [
-            clipped(group["name"]) + (" *" if group["is_weaker"] else ""),
-            f"{group['rows']:,}",
-            percent(group["clean_accuracy"]),
-            percent(group["human_typos"]),
-            with_interval(group["typos"], group["interval"]),
-        ]
-        for group in grouping["groups"]
-    ]
-    is_marked = any(group["is_weaker"] for group in grouping["groups"])
-    note = "* Weaker under one typo than the other rows, by more than noise." if is_marked else ""
-    by = clipped(grouping["by"])
-    header = [by, "Rows", "Clean"]
-    for line, title in ((HUMAN_TYPOS, "Human typo"), (TYPOS, "One typo")):
-        header.append(title if line.score(audit).is_exact else f"{title}, at most")
-    return Table(f"By {by if grouping['column'] else by.lower()}", header, rows, note)
+    groups, line, by = grouping["groups"], LINES[grouping["line"]], clipped(grouping["by"])
+
+    def heading(line: Line) -> str:
+        title = "Human typo" if line is HUMAN_TYPOS else capitalised(line.under)
+        return title if line.score(audit).is_exact else f"{title}, at most"
+
+    names = [clipped(each["name"]) + (" *" if each["is_weaker"] else "") for each in groups]
+    metrics = {
+        "Rows": [f"{each['rows']:,}" for each in groups],
+        "Clean": [percent(each["clean_accuracy"]) for each in groups],
+    }
+    if line is TYPOS and all(each["human_typos"] is not None for each in groups):
+        metrics[heading(HUMAN_TYPOS)] = [percent(each["human_typos"]) for each in groups]
+    metrics[heading(line)] = [with_interval(each["accuracy"], each["interval"]) for each in groups]
+    note = f"* Weaker {line_text(line.name)} than the other rows, by more than noise."
+    return Table(
+        f"By {by if grouping['column'] else by.lower()}",
+        [by, *metrics],
+        list(zip(names, *metrics.values(), strict=True)),
+        note if any(each["is_weaker"] for each in groups) else "",
+    )

@@ -1,15 +1,13 @@
-"""An audit's record is computed from its stored rows: metrics, warnings, examples and groups."""
+"""An audit's record is computed from its stored rows: metrics, warnings and examples."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
-from typing import Any, NamedTuple, cast
+from typing import cast
 
-import numpy as np
-
-from seqfool.commands.audit.built_in import BEST_EXAMPLES, HUMAN_TYPOS, LINES, TYPOS
+from seqfool.commands.audit.built_in import BEST_EXAMPLES, LINES, TYPOS
+from seqfool.commands.audit.groups import Columns, confusions, groupings
 from seqfool.commands.audit.line import Totals
 from seqfool.commands.audit.record import (
     MOST_EDITS,
@@ -18,24 +16,21 @@ from seqfool.commands.audit.record import (
     BrokenExample,
     Flag,
     GateRecord,
-    Group,
-    Grouping,
     StageTotals,
     TaskMetric,
 )
+from seqfool.commands.audit.report import leading_line
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.core.errors import CRASHED
 from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_verdict, example_of
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
-from seqfool.core.words import find_words
 from seqfool.metrics.gate import labels_confirm, misreading
-from seqfool.metrics.statistics import LEVEL, p_of_a_lower_rate, rate, wilson_interval
+from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.metrics.summary import Tally, fragile_words, is_at_chance
 
-FEWEST_ROWS, EXAMPLES, MOST_GROUPS = 50, 3, 12
+FEWEST_ROWS, EXAMPLES = 50, 3
 RANDOM_MAY_WIN = 0.1
-OTHERS, EMPTY = "(all others)", "(empty)"
 FLAG_WARNINGS: dict[Flag, str] = {
     "unstable": (
         "The model answers at random: the text of {rows} got another answer or score when asked "
@@ -54,9 +49,6 @@ FLAG_WARNINGS: dict[Flag, str] = {
         "it. The model may be weaker than it looks."
     ),
 }
-
-Columns = Mapping[str, Mapping[int, Any]]
-"""Each column that `--by` names maps to every row's value."""
 
 
 def summarise_audit(
@@ -86,7 +78,8 @@ def summarise_audit(
         proved={},
         variations={},
         metrics=_task_metrics(run, task),
-        groupings=_groupings(run, task, columns or {}),
+        groupings=[],
+        confusions=confusions(run, task),
         fragile_words=dict(fragile_words(results)),
         examples=_examples(run, gate["gate"] if gate["failure"] else None),
         advice=None,
@@ -97,6 +90,8 @@ def summarise_audit(
     )
     for name, line in LINES.items():
         line.summarise(counts.totals[name], audit)
+    if leading := leading_line(audit):
+        audit["groupings"] = groupings(run, task, columns or {}, leading)
     return audit
 
 
@@ -218,11 +213,12 @@ def threat_model(description: Description) -> str:
 
 def _task_metrics(run: AuditRun, task: Task) -> dict[str, TaskMetric]:
     """Compute the task's own metrics, such as F1, on clean text and with each breaking typo."""
-    clean, attacked = [], []
+    clean, attacked, is_measured = [], [], True
     for row in run if task.metrics else ():
         if row.result.expected is not None and row.result.status != "error":
             clean.append(_answered(row.result, task))
             attacked.append(edited := clean[-1].copy())
+            is_measured = is_measured and not TYPOS.is_unmeasured(row)
             if found := TYPOS.breaking_edit(row):
                 edited["text"], edited["correct"] = found.adversarial or found.text, False
                 edited["output"] = found.adversarial_output
@@ -230,6 +226,7 @@ def _task_metrics(run: AuditRun, task: Task) -> dict[str, TaskMetric]:
     if not clean:
         return {}
     before, after = (cast(dict[str, float], task.evaluate(rows)) for rows in (clean, attacked))
+    after = after if is_measured else {}
     return {name: TaskMetric(clean=before.get(name), typo=after.get(name)) for name in task.metrics}
 
 
@@ -242,8 +239,9 @@ def _answered(result: Result, task: Task) -> Answered:
         truth=task.truth(example_of(result)) or "",
         expected=result.expected,
         columns=result.columns,
-        output=result.output,
-        value=result.value,
+        # A flagged answer is scored as no answer.
+        output=None if result.flagged else result.output,
+        value=None if result.flagged else result.value,
         correct=result.correct,
     )
 
@@ -281,103 +279,3 @@ def _dullness(example: tuple[str, Result]) -> tuple[bool, float]:
     sure = result.top[0]["probability"] if result.top else 1.0
     likely = result.measures.get("likelihood", 1.0) ** 0.25
     return not result.crash, (50 + len(result.text)) / max(sure**4 * likely, 1e-9)
-
-
-Members = Mapping[int, Iterable[str]]
-"""Each row's id maps to the names of its groups."""
-
-
-class _Scores(NamedTuple):
-    is_right: bool
-    typos: float
-    human_typos: float | None
-
-
-def _groupings(run: AuditRun, task: Task, columns: Columns) -> list[Grouping]:
-    """Split the rows by class, by length, and by each of the user's columns."""
-    rows, lengths = {}, {}
-    for row in (each for each in run if each.result.status != "error"):
-        human = None if HUMAN_TYPOS.is_unmeasured(row) else HUMAN_TYPOS.withstood(row)
-        rows[row.result.id] = _Scores(row.is_right, TYPOS.withstood(row), human)
-        lengths[row.result.id] = len(list(find_words(row.result.text)))
-    ways: list[tuple[str, str | None, Members]] = [
-        (task.class_noun, None, _classes(run.results, task)),
-        ("Length", None, _thirds(lengths, " words")),
-        *((name, name, _values({n: each[n] for n in rows})) for name, each in columns.items()),
-    ]
-    found = (Grouping(by=by, column=name, groups=_groups(rows, each)) for by, name, each in ways)
-    return [each for each in found if each["column"] or len(each["groups"]) > 1]
-
-
-def _classes(results: Sequence[Result], task: Task) -> Members:
-    """Group by each row's label or, without one, by the model's answer."""
-    answered = (result for result in results if result.status != "error")
-    if not task.has_labels:
-        values = ((r.id, r.value if r.expected is None else r.expected) for r in answered)
-        return {number: set(task.classes_in(value or ())) for number, value in values}
-    # A file may say 1 where the model says POSITIVE.
-    names = {str(result.label): str(result.output) for result in results if result.correct}
-    return {
-        r.id: [str(r.output) if r.label is None else names.get(str(r.label), str(r.label))]
-        for r in answered
-        if "choices" not in r.columns  # Each row then has classes of its own.
-    }
-
-
-def _values(values: Mapping[int, Any]) -> Members:
-    """Group by a column's values or, if it holds many numbers, by thirds."""
-    given = {number: value for number, value in values.items() if value not in (None, "", [])}
-    empty = {number: [EMPTY] for number in values if number not in given}
-    try:
-        numbers = {number: float(value) for number, value in given.items()}  # CSV holds text.
-    except (TypeError, ValueError):
-        numbers = {}
-    if len(set(numbers.values())) > MOST_GROUPS and np.isfinite(list(numbers.values())).all():
-        return {**_thirds(numbers), **empty}
-    listed = {n: value if isinstance(value, list) else [value] for n, value in given.items()}
-    return {**{n: set(map(str, each)) for n, each in listed.items()}, **empty}
-
-
-def _thirds(numbers: Mapping[int, float], unit: str = "") -> Members:
-    """Cut from the smallest up. Equal numbers stay together, so there may be fewer than three."""
-    if not numbers:
-        return {}
-    cuts = np.quantile(list(numbers.values()), [1 / 3, 2 / 3], method="lower")
-    thirds: dict[int, list[int]] = defaultdict(list)
-    for row in sorted(numbers, key=numbers.__getitem__):
-        thirds[int(np.searchsorted(cuts, numbers[row]))].append(row)
-    members: dict[int, tuple[str]] = {}
-    for rows in thirds.values():
-        ends = dict.fromkeys(f"{numbers[row]:.10g}" for row in (rows[0], rows[-1]))
-        members |= dict.fromkeys(rows, (" to ".join(ends) + unit,))
-    return members
-
-
-def _groups(rows: Mapping[int, _Scores], members: Members) -> list[Group]:
-    by_name: dict[str, set[int]] = defaultdict(set)
-    for number, names in members.items():
-        for name in sorted(names):
-            by_name[name].add(number)
-    if len(by_name) > MOST_GROUPS:
-        smaller = sorted(by_name, key=lambda name: -len(by_name[name]))[MOST_GROUPS - 1 :]
-        others = set().union(*map(by_name.pop, smaller))
-        by_name[OTHERS] = others
-    held = round(sum(row.typos for row in rows.values()))
-    found = []
-    for name, numbers in by_name.items():
-        own = [rows[number] for number in numbers]
-        kept, human = round(sum(row.typos for row in own)), [row.human_typos for row in own]
-        p_value = p_of_a_lower_rate(kept, len(own), held - kept, len(rows) - len(own))
-        found.append(
-            Group(
-                name=name,
-                rows=len(own),
-                clean_accuracy=fmean(row.is_right for row in own),
-                human_typos=None if None in human else fmean(each or 0 for each in human),
-                typos=kept / len(own),
-                interval=wilson_interval(kept, len(own)),
-                # Of many groups, some look weak by chance.
-                is_weaker=p_value * len(by_name) < LEVEL,
-            )
-        )
-    return found

@@ -18,10 +18,10 @@ from seqfool.core.inputs import TEMPLATE_FIELD, Edit, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.result import Result, edited_input, original_input, texts_of
 from seqfool.core.utils import counted
-from seqfool.core.words import Word, find_words, is_plain_typo, is_unspaced
+from seqfool.core.words import find_words, is_plain_typo, is_unspaced
 from seqfool.edits.variations import VARIATIONS
 from seqfool.reporting.marks import clipped
-from seqfool.reporting.wording import EDITS_IN_BRIEF
+from seqfool.reporting.wording import EDITS_IN_BRIEF, changed_words, touches
 from seqfool.runs.loading import language_of
 from seqfool.runs.run import RUN_FILE, Run, load_run, task_of
 from seqfool.runs.store import Store
@@ -160,7 +160,7 @@ def keeps_meaning(text: str, edits: list[Edit], language: Language, are_non_word
     if Counter(_NUMBER_OR_SIGN.findall(text)) - Counter(_NUMBER_OR_SIGN.findall(typed)):
         return False
     for word in find_words(text):
-        count = len([edit for edit in typos if _touches(edit, word)])
+        count = len([edit for edit in typos if touches(edit, word)])
         if count > max(1, (word.end - word.start) // LETTERS_AN_EDIT):
             return False
     if are_non_words:
@@ -168,10 +168,6 @@ def keeps_meaning(text: str, edits: list[Edit], language: Language, are_non_word
     # Without spaces, nothing shows where the word that an edit has made begins and ends.
     is_unclear = any(is_unspaced(text[e.start : e.end] + e.replacement) for e in typos)
     return not is_unclear and is_plain_typo(text, typed, language.real_words())
-
-
-def _touches(edit: Edit, word: Word) -> bool:
-    return word.run_start <= edit.end and edit.start <= word.run_end
 
 
 def _cells(line: str, success: Result, answer: dict[str, Any]) -> dict[str, Any]:
@@ -191,25 +187,7 @@ def _cells(line: str, success: Result, answer: dict[str, Any]) -> dict[str, Any]
 
 def _note(line: str, success: Result) -> str:
     """Say which words were edited, and what the model then gave."""
-    changes = []
-    for name, text in original_input(success).fields.items():
-        stretches: list[tuple[int, int]] = []
-        for edit in (edit for edit in success.edits if edit.field == name):
-            words = [word for word in find_words(text) if _touches(edit, word)]
-            start = min([edit.start, *(word.run_start for word in words)])
-            end = max([edit.end, *(word.run_end for word in words)])
-            is_joined = stretches and start <= stretches[-1][1]
-            stretches.append((stretches.pop()[0] if is_joined else start, end))
-        for start, end in stretches:
-            inside = [
-                edit._replace(start=edit.start - start, end=edit.end - start)
-                for edit in success.edits
-                if start <= edit.start and edit.end <= end
-            ]
-            old = text[start:end]
-            changes.append(
-                f"{clipped(old)} \u2192 {_spelt_out(apply_edits(old, inside, name), old)}"
-            )
+    changes = changed_words(success)
     shown = [*changes[:EDITS_IN_BRIEF], *(["and more"] if changes[EDITS_IN_BRIEF:] else [])]
     effect = "crashed the model"
     if not success.crash:
@@ -218,13 +196,6 @@ def _note(line: str, success: Result) -> str:
         )
         effect = f"turned {before} into {after}"
     return f"Row {success.id}, {line}: {', '.join(shown)} {effect}"
-
-
-def _spelt_out(new: str, old: str) -> str:
-    """Name the characters that an edit put in, where they could pass for others."""
-    added = [each for each in dict.fromkeys(new) if each not in old and not each.isascii()]
-    codes = " ".join(f"U+{ord(each):04X}" for each in added[:EDITS_IN_BRIEF])
-    return clipped(new) + (f" ({codes})" if codes else "")
 
 
 def case_line(case: Case) -> str:

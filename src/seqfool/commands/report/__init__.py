@@ -6,7 +6,9 @@ from typing import Annotated
 from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options.declaring import Option
 
-Out = Annotated[Path, Option("A page (.html), Markdown (.md) or LaTeX (.tex).", "FILE")]
+Out = Annotated[
+    Path, Option("A page (.html), Markdown (.md), LaTeX (.tex) or JUnit (.xml).", "FILE")
+]
 
 
 @command("out json")
@@ -15,6 +17,7 @@ def report_command(runs: RunArguments, *, out: Out, console: Console) -> None:
 
     Examples:
         seqfool report runs/old runs/new --out comparison.html
+        seqfool report runs/audit --out junit.xml
     """
     from seqfool.commands.report.comparison import print_pair
     from seqfool.commands.report.job import write_report

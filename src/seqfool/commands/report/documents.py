@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,12 +21,15 @@ def _escaped(text: str) -> str:
     return _LINKS.sub("<!---->", "\\" + plain if plain.startswith("#") else plain)
 
 
-def _markdown_first_line(title: str) -> str:
+def _markdown_mark(title: str) -> str:
     return f"<!-- seqfool: {visible(title).replace('>', ')')} -->"
 
 
 def _markdown(title: str, sections: Sequence[Section]) -> str:
-    blocks = [_markdown_first_line(title), f"## {_escaped(title)}"]
+    blocks = [_markdown_mark(title), f"## {_escaped(title)}"]
+    if sections[0].status:
+        blocks.insert(0, f"**{_escaped(sections[0].verdict)}**")
+        sections = [replace(sections[0], verdict=""), *sections[1:]]
     for section in sections:
         if section.title and len(sections) > 1:
             blocks.append(f"## {_escaped(section.title)}")
@@ -103,7 +107,7 @@ def _latex_escaped(text: str) -> str:
     return visible(text).translate(_ESCAPES)
 
 
-def _latex_first_line(title: str) -> str:
+def _latex_mark(title: str) -> str:
     return f"% seqfool: {_latex_escaped(title)}"
 
 
@@ -114,7 +118,7 @@ def _latex(title: str, sections: Sequence[Section]) -> str:
     warnings = [warning for section in sections for warning in section.warnings]
     columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     lines = [
-        _latex_first_line(title),
+        _latex_mark(title),
         r"% It needs \usepackage{booktabs}.",
         *(f"% Warning: {_latex_escaped(warning)}" for warning in dict.fromkeys(warnings)),
         r"\begin{table}",
@@ -138,11 +142,11 @@ def _row(cells: Iterable[str]) -> str:
 
 class Format(NamedTuple):
     text: Callable[[str, Sequence[Section]], str]
-    first_line: Callable[[str], str]
-    """A later report of the same title recognises the file by this."""
+    mark: Callable[[str], str]
+    """A later report of the same title recognises the file by this, among its first lines."""
 
 
 FORMATS = {
-    ".md": Format(_markdown, _markdown_first_line),
-    ".tex": Format(_latex, _latex_first_line),
+    ".md": Format(_markdown, _markdown_mark),
+    ".tex": Format(_latex, _latex_mark),
 }

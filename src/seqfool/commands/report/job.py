@@ -7,6 +7,7 @@ from pathlib import Path
 from seqfool.commands.attack import report as attack_page
 from seqfool.commands.audit import page as audit_page
 from seqfool.commands.audit.rows import rows_of
+from seqfool.commands.report import junit
 from seqfool.commands.report.comparison import (
     Comparison,
     Pair,
@@ -23,14 +24,17 @@ from seqfool.reporting.wording import Table, summary_rows
 from seqfool.runs.outputs import require_replaceable
 from seqfool.runs.run import Run, folder_names, load_run, run_from
 
+BYTES_BEFORE_THE_MARK = 100_000
+JUNIT = ".xml"
+
 
 def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> Path:
     """Write one report from run folders. With several, it starts by comparing them.
 
     Args:
         runs: One or more folders that `attack` or `audit` wrote.
-        out: An offline page (.html), Markdown (.md) or a LaTeX table (.tex). If the file exists,
-            it must be an earlier report of the same runs.
+        out: An offline page (.html), Markdown (.md), a LaTeX table (.tex) or JUnit (.xml). If the
+            file exists, it must be an earlier report of the same runs.
 
     Returns:
         The path of the report.
@@ -71,13 +75,13 @@ def compare(before: Run | PathLike, after: Run | PathLike) -> Comparison:
 def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
     """Write a report in the format of its name, and return each run compared with the first."""
     suffix = path.suffix.lower()
-    if suffix not in (".html", ".htm", *FORMATS) or not folders:
+    if suffix not in (".html", ".htm", JUNIT, *FORMATS) or not folders:
         raise InputError(
-            "Give at least one run folder, and an --out file that ends in .html, .md or .tex."
+            "Give at least one run folder, and an --out file that ends in .html, .md, .tex or .xml."
         )
     runs, names = list(map(load_run, folders)), folder_names(folders)
     title = " against ".join(names) if len(names) == 2 else ", ".join(names)
-    if suffix in FORMATS and len(runs) == 1:
+    if suffix in (JUNIT, *FORMATS) and len(runs) == 1:
         title = _title_of(runs[0])
     titles = [title]
     # A run's own page may be written again too.
@@ -90,12 +94,23 @@ def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
     for name, run in zip(names[1:], runs[1:], strict=True):
         pairs.append(Pair(names[0], name, compare_runs(runs[0], run)))
         sections.append(pair_section(pairs[-1], run, as_text=suffix in FORMATS))
+    if suffix == JUNIT:
+        suites = dict(zip(names, map(_suites, runs, folders), strict=True))
+        write_atomically(path, junit.junit_xml(title, suites))
+        return pairs
     sections += _run_sections(runs, folders, names)
     if suffix in FORMATS:
         write_atomically(path, FORMATS[suffix].text(title, sections).encode())
     else:
         write_page(path, title, sections, figures_beside=False)
     return pairs
+
+
+def _suites(run: Run, folder: Path) -> junit.Suites:
+    if not audit_page.is_audit(run.description):
+        return junit.attack_suites(run, run.description["input"]["rows"])
+    rows = rows_of(run)
+    return junit.audit_suites(audit_page.load_audit(rows, folder), rows)
 
 
 def _run_sections(runs: list[Run], folders: Sequence[Path], names: list[str]) -> list[Section]:
@@ -126,11 +141,13 @@ def _title_of(run: Run) -> str:
 
 
 def _is_titled(path: Path, title: str) -> bool:
+    if path.suffix.lower() == JUNIT:
+        return junit.has_title(path, title)
     if path.suffix.lower() not in FORMATS:
         return has_title(path, title)
-    start = FORMATS[path.suffix.lower()].first_line(title).encode()
+    mark = FORMATS[path.suffix.lower()].mark(title).encode()
     with path.open("rb") as file:
-        return file.read(len(start) + 1).rstrip() == start
+        return mark in file.read(len(mark) + BYTES_BEFORE_THE_MARK).splitlines()[:3]
 
 
 def files_of(run: Run) -> Sequence[str]:
