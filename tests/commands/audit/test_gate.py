@@ -179,7 +179,7 @@ def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch, no_page
     stored = json.loads((tmp_path / "audit.json").read_text())
     assert (stored["verdict"], stored["passed"], stored["bounds"]) == ("undecided", False, [0, 1])
     assert stored["cost_of_finishing"]["strings"] > 500
-    assert "is undecided" in seqfool.report(tmp_path, tmp_path / "again.html").read_text()
+    assert ">Undecided: " in seqfool.report(tmp_path, tmp_path / "again.html").read_text()
 
 
 @pytest.fixture
@@ -195,7 +195,7 @@ def test_at_the_cap_on_requests_it_names_a_gate_that_fits(server, tmp_path, cli)
     command += ["--choices", "yes,no", "--max-requests", 150, "--fail-under", 0.8]
     stopped = cli(*command, "--out", tmp_path / "audit")
     assert (stopped.status, len(server.requests)) == (1, 150)
-    for part in ("undecided", "--max-requests", "search of 2 rows", "--gate natural_typos"):
+    for part in ("Undecided: ", "--max-requests", "search of 2 rows", "--gate natural_typos"):
         assert part in stopped.err
     assert cli(*command, "--gate", "natural_typos").status == 0
 
