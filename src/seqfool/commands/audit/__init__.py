@@ -82,7 +82,7 @@ def audit_command(
         console.say(f"No gate was held. Add --fail-under RATE to hold one on {options['gate']}.")
     if status_of(record) in ("failed", "undecided"):
         raise CommandFailedError(headline(record))
-    if not record["rows"]:
-        console.fail("no row could be tested")
     if record["passed"]:
         console.say(headline(record))  # The printout's first line may have scrolled away.
+    elif not record["rows"]:
+        console.fail("no row could be tested")
