@@ -43,7 +43,9 @@ def main() -> None:
     for language in given.parts:
         questions, corpus = xquad(given.data, language)
         out = RUNS / f"XQuAD {language} {count}"
-        audit = seqfool.audit(MODEL, questions[:count], corpus=corpus, language=language, out=out)
+        audit = seqfool.audit(
+            MODEL, questions[:count], corpus=corpus, language=language, out=out, only="all"
+        )
         if audit["errors"]:
             raise RuntimeError(f"{audit['errors']} rows of {out} are in error.")
         rows, accuracy = audit["rows"], audit["accuracy"]

@@ -4,6 +4,7 @@ import inspect
 import json
 import typing
 from collections.abc import Sequence
+from functools import partial
 
 import pytest
 from released import c7a5b1e, jobs, surface
@@ -109,7 +110,8 @@ def test_commands_keep_their_arguments_and_flags(release, name, commands):
     assert not any(each["required"] for each in added + now["arguments"][count:])
 
 
-def test_records_keep_their_fields(tmp_path):
+def test_records_keep_their_fields(tmp_path, monkeypatch):
+    monkeypatch.setattr(seqfool, "audit", partial(seqfool.audit, only="all"))  # The upgrade step.
     current = surface.records(tmp_path)
     lost = {
         (release, name): set(RELEASES[release]["fields"][name]) - surface.fields(current[name])

@@ -23,8 +23,8 @@ def assert_robust(
         model: A name, a folder, a function, or anything else that `load` takes or gives.
         rows: The `Path` of a file, or rows: anything that `read` takes or gives.
         at_least: The least accuracy, as a fraction. It is held as `audit` holds `fail_under`.
-        options: Those of `audit`. `gate` chooses another line. No advice is sought unless
-            `advice_share` is given.
+        options: Those of `audit`. `gate` chooses another line. Only that line is run, until
+            the verdict is settled, unless `only` is "all".
 
     Returns:
         The audit, if it passes.
@@ -37,7 +37,8 @@ def assert_robust(
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     validate("`at_least`", at_least, Fraction)
-    chosen = AuditOptions(advice_share=0) | options | AuditOptions(fail_under=at_least)
+    usual = AuditOptions(advice_share=0, only=options.get("gate") or "typos")
+    chosen = usual | options | AuditOptions(fail_under=at_least)
     audit = seqfool.audit(model, rows, **chosen)
     if not audit["passed"]:
         raise AssertionError(failure_text(audit))

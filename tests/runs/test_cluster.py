@@ -84,7 +84,11 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
 
 def test_workers_audit_through_a_defence_and_keep_limits(client):
     places = ({}, {"scheduler": client.scheduler.address})
-    options = {"defence": "unicode", "advice_share": 0}  # The advice goes by the clock.
+    options = {
+        "only": "all",
+        "defence": "unicode",
+        "advice_share": 0,
+    }  # The advice goes by the clock.
     here, there = (seqfool.audit("ptb-lstm", ROWS[:2], **options, **p) for p in places)
     assert here | {"seconds": 0} == there | {"seconds": 0}
     assert there["accuracy"]["any_edit"]["3"] == 0

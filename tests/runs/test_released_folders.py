@@ -120,6 +120,9 @@ def test_a_half_finished_audit_resumes(stored, tmp_path):
     before = whole_rows(stored / "audit")
     resumed, fresh = jobs.audit(stored / "audit"), jobs.audit(tmp_path / "fresh")
     assert_resumed(stored / "audit", before, tmp_path / "fresh")
+    # The stored rows keep that release's draws of random typos, which `assert_resumed` has checked.
+    for audit in (resumed, fresh):
+        assert audit["accuracy"].pop("random_typos")["1"] is not None
     assert (resumed["rows"], resumed["accuracy"]) == (fresh["rows"], fresh["accuracy"])
 
 

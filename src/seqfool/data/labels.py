@@ -6,6 +6,7 @@ The label -1 may be a class or a missing label. A label beside choices may be an
 import json
 import logging
 import weakref
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -32,8 +33,18 @@ class RowFile:
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._offsets = array("q")
+
+    def __getitem__(self, number: int) -> Example:
+        """Read one example, and leave any iteration where it was."""
+        place = self._file.tell()
+        self._file.seek(self._offsets[number])
+        line = self._file.readline()
+        self._file.seek(place)
+        return Example(**json.loads(line))
 
     def append(self, example: Example) -> None:
+        self._offsets.append(self._file.tell())
         self._file.write(json.dumps(vars(example)).encode() + b"\n")
 
     def __iter__(self) -> Iterator[Example]:

@@ -82,6 +82,9 @@ class Spool:
     def __iter__(self) -> Iterator[Example]:
         return map(self._survey.with_findings, self._file)
 
+    def __getitem__(self, number: int) -> Example:
+        return self._survey.with_findings(self._file[number])
+
     def as_read(self) -> Iterator[Example]:
         """Yield the rows with only their own columns, and none from the survey of their labels."""
         return iter(self._file)

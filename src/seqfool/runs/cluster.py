@@ -26,6 +26,7 @@ from distributed.client import FutureCancelledError
 
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.model import Model, full_fingerprint
+from seqfool.defences.cache import with_cache
 from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.runs.loading import load_defended
 from seqfool.runs.planning import prepare_plan
@@ -64,6 +65,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
     name: str
     """The results give this as their `method`."""
     options: WorkerOptions
+    is_cached: bool
     uses_torch: bool = field(default_factory=lambda: "torch" in sys.modules)
     ready: tuple[Model, Plan] | None = None
 
@@ -81,7 +83,10 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
                 )
             model.batch_size = self.options["batch_size"] or model.batch_size
             plan = prepare_plan(self.search, model, device).plan
-            self.ready = model, replace(plan, name=self.name)
+            self.ready = (
+                with_cache(model) if self.is_cached else model,
+                replace(plan, name=self.name),
+            )
         return self.ready
 
     def _take_a_share(self) -> str:

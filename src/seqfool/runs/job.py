@@ -23,6 +23,7 @@ from seqfool.core.parts import fingerprint_of, name_of
 from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
+from seqfool.defences.cache import Cached
 from seqfool.defences.wrapper import stages_of
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.languages import ENGLISH
@@ -236,6 +237,7 @@ class Workers(ExitStack):
             job.plan.given,
             job.plan.name,
             picked(WorkerOptions, job.options),
+            isinstance(stages_of(job.model)[1], Cached),
         )
         return self.enter_context(cluster_for(assignment))
 

@@ -4,7 +4,7 @@ A record is brought to today's shape as it is read, and its file is left as it i
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +19,7 @@ from seqfool.core.utils import counted
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import graded
+from seqfool.metrics.summary import ATTACKED
 from seqfool.options.config import default_settings
 from seqfool.tasks.registry import default_goal, stored_task
 
@@ -92,10 +93,8 @@ def certificate(stored: Stored) -> Stored:
     return {"untested": False} | stored
 
 
-def audited_rows_in(path: Path) -> Path | None:
-    """Find the file of an audit's rows. Releases kept them in `results.jsonl`, as results."""
-    return next(filter(Path.exists, (path, path.with_name("results.jsonl"))), None)
-
+GATE_FILES = "gate-*.jsonl"
+"""An audit's gate kept its searches apart. They are made again, and the files are left alone."""
 
 # A release stored an audited row as a result, with the findings under `battery`. That gives each of
 # these lines a place of its own, and has any other under `lines`.
@@ -106,19 +105,32 @@ _FLAGS = ("unstable", "depends_on_batch", "zero_gradient", "random_did_better")
 _OF_A_BREAK = "crash edits distance levenshtein minimal outcome measures".split()
 
 
-def audited_row(stored: Stored) -> Stored:
-    """Turn a result that has a `battery` into a line of `audit.jsonl`."""
-    if "findings" in stored:
-        return stored
-    found = stored.get("battery") or {}
-    return {
-        "result": stored | {"battery": None},
-        "findings": _findings(found, stored) if "stages" in found else {},
-        "stages": found.get("stages", {}),
-        "flags": [flag for flag in _FLAGS if found.get(flag)],
-        "rate": found.get("everyday", {}).get("rate"),
-        "seconds": stored["seconds"],
-    }
+def audited_rows(results: Sequence[Result]) -> Iterator[Stored]:
+    """Turn the results of an audit, each with its `battery`, into lines of `audit.jsonl`."""
+    # A wrong row has no findings to show which lines that audit had.
+    sizes = {name: each["up_to"] for r in results for name, each in _measured(r).items()}
+    for result in results:
+        found, is_skipped = result.battery or {}, result.status == "skipped"
+        skipped = {name: {"up_to": size} for name, size in sizes.items()}
+        yield {
+            "result": result.to_dict() | {"battery": None},
+            "findings": skipped if is_skipped else _measured(result),
+            "stages": found.get("stages", {}),
+            "flags": [flag for flag in _FLAGS if found.get(flag)],
+            "rate": found.get("everyday", {}).get("rate"),
+            "seconds": result.seconds if result.status in ATTACKED else 0,
+        }
+
+
+def _measured(result: Result) -> dict[str, Stored]:
+    if "stages" not in (found := result.battery or {}):
+        return {}
+    findings = _findings(found, result.to_dict())
+    for name, each in findings.items():
+        has_sizes = name in (*_ATTACKER, *_USERS) or each.get("broken")
+        searches = ["exhaustive"] if each.get("proved") else []
+        findings[name] = {"up_to": 3 if has_sizes else 1, "searches": searches} | each
+    return findings
 
 
 def _findings(found: Stored, result: Stored) -> dict[str, Stored]:
@@ -155,10 +167,13 @@ def _findings(found: Stored, result: Stored) -> dict[str, Stored]:
 
 def battery(row: Stored) -> Stored:
     """Give a line of `audit.jsonl` as the `battery` that programs read in `results.jsonl`."""
-    others, flags = dict(row["findings"]), dict.fromkeys(row["flags"], True)
+    others = {name: each for name, each in row["findings"].items() if each["up_to"]}
+    if row["result"]["status"] == "skipped":
+        others = {}
     found: Stored = {"unstable": False}
-    if others.keys() >= {*_ATTACKER}:
-        typos, _, random = map(others.pop, _ATTACKER)
+    if others.keys() >= {"typos", "random_typos"}:
+        proved = [name for name in _ATTACKER if others.get(name, {}).get("proved")]
+        typos, _, random = (others.pop(name, {}) for name in _ATTACKER)
         found |= {
             "typo_edits": typos["edits"],
             "no_typo_possible": not typos["tested"],
@@ -166,7 +181,7 @@ def battery(row: Stored) -> Stored:
             "random_did_better": False,
             "zero_gradient": False,
             "stages": row["stages"],
-            "proved": [name for name in _ATTACKER if row["findings"][name]["proved"]],
+            "proved": proved,
         }
     if others.keys() >= {*_USERS, *_VARIATIONS}:
         natural, human = map(others.pop, _USERS)
@@ -185,7 +200,7 @@ def battery(row: Stored) -> Stored:
             },
             "queries": sum(each["queries"] for each in (natural, human, *variations.values())),
         }
-    return found | ({"lines": others} if others else {}) | flags
+    return found | ({"lines": others} if others else {}) | dict.fromkeys(row["flags"], True)
 
 
 def audit(stored: Stored) -> Stored:

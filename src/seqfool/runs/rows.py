@@ -152,12 +152,16 @@ def require_reproduced(
 def prove_again(store: Store[Record], is_proof: Callable[[Record], object]) -> None:
     """Redo the proofs of a model that may have changed unseen. Each stays until it is redone."""
     if proofs := store.numbers_done(is_proof):
-        log.warning(
-            "Repeating %s, since no fingerprint shows that the model is the same. If it has not "
-            "changed since this folder was begun, give --same-model to keep the proofs.",
-            counted(len(proofs), "stored proof"),
-        )
+        warn_of_repeated_proofs(len(proofs))
         store.to_retry.update(proofs)
+
+
+def warn_of_repeated_proofs(count: int) -> None:
+    log.warning(
+        "Repeating %s, since no fingerprint shows that the model is the same. If it has not "
+        "changed since this folder was begun, give --same-model to keep the proofs.",
+        counted(count, "stored proof"),
+    )
 
 
 def reply_unless_crashed(model: Model, strings: Input) -> Reply | None:

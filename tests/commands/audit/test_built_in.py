@@ -11,6 +11,7 @@ import seqfool
 from seqfool.search import gradients
 
 audit_of = partial(seqfool.audit, advice_share=0)
+whole_audit_of = partial(audit_of, only="all")
 
 
 def has_prize(text):
@@ -21,14 +22,14 @@ def test_a_weakness_that_only_an_attacker_finds_spares_the_human_lines():
     def reads_first_letters(text):
         return [0.5, float(text.startswith("w"))]
 
-    accuracy = audit_of(reads_first_letters, ["wonderful films"])["accuracy"]
+    accuracy = whole_audit_of(reads_first_letters, ["wonderful films"])["accuracy"]
     assert accuracy["typos"]["1"] == 0
     assert accuracy["human_typos"] == accuracy["natural_typos"] == {"1": 1, "2": 1, "3": 1}
 
 
 def test_the_worst_human_typos_are_counted_by_size():
     rows = [" and ".join(["good"] * count) for count in (1, 2, 3, 4)]
-    assert audit_of(toys.count_good, rows)["accuracy"]["human_typos"] == {
+    assert whole_audit_of(toys.count_good, rows)["accuracy"]["human_typos"] == {
         "1": 0.75,
         "2": 0.5,
         "3": 0.25,
@@ -38,7 +39,7 @@ def test_the_worst_human_typos_are_counted_by_size():
 def test_natural_typos_fall_on_the_stated_share_of_words(costly):
     """One word of five matters, so the accuracy is the chance that this word is spared."""
     rows = [f"prize winter garden mirror yellow {number}" for number in range(60)]
-    audit = audit_of(has_prize, rows, rate=0.25)
+    audit = whole_audit_of(has_prize, rows, rate=0.25)
     assert audit["rate"] == 0.25
     expected = {"1": 0.75, "2": 0.5, "3": 0.25}
     assert audit["accuracy"]["natural_typos"] == pytest.approx(expected, abs=0.08)
@@ -53,7 +54,7 @@ def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
         return take_gradient(model, answer, request)
 
     monkeypatch.setattr(gradients, "take_gradient", recorded)
-    monkeypatch.setattr("seqfool.commands.audit.line.RowSearch.can_try_all", lambda *_: False)
+    monkeypatch.setattr("seqfool.commands.audit.search.RowSearch.can_try_all", lambda *_: False)
     rows = ["the film is good", "a bad movie"]
     audit_of(toys.model("bert"), rows)
     for text in rows:
@@ -95,7 +96,7 @@ def test_a_variation_is_also_tried_on_the_whole_text():
 def test_the_bound_from_below_is_what_a_certificate_proves():
     model = seqfool.from_function(toys.count_good)
     rows = ["good film", "good and good", "so good good"]
-    audit = audit_of(model, rows)
+    audit = whole_audit_of(model, rows)
     for line, options in (
         ("typos", {"non_word": True}),
         ("human_typos", {"alphabet": "human"}),
@@ -112,7 +113,7 @@ def test_a_human_typo_that_the_attack_missed_counts_against_the_attackers_lines_
     def hides_its_weakness(text):
         return [float(text == "definately"), 0.5]
 
-    audit = audit_of(hides_its_weakness, ["definitely"], rate=1, out=tmp_path)
+    audit = whole_audit_of(hides_its_weakness, ["definitely"], rate=1, out=tmp_path)
     (result,) = seqfool.load_run(tmp_path)
     assert not any(stage["broke"] for stage in audit["stages"])
     assert (result.status, result.adversarial) == ("success", "definately")
@@ -121,7 +122,7 @@ def test_a_human_typo_that_the_attack_missed_counts_against_the_attackers_lines_
 
 def test_protected_words_are_left_alone_by_every_line():
     for options in ({"protect": ["prize"]}, {"protect_pattern": "pr.ze"}):
-        audit = audit_of(has_prize, ["claim your prize today"], rate=0.5, **options)
+        audit = whole_audit_of(has_prize, ["claim your prize today"], rate=0.5, **options)
         assert {rate for track in audit["accuracy"].values() for rate in track.values()} == {1}
         assert not any(each["broke"] for each in audit["variations"].values())
         assert "Protected words" in audit["threat_model"]

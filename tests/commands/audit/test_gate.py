@@ -6,7 +6,7 @@ import random
 import string
 import zlib
 from functools import partial
-from time import monotonic
+from time import perf_counter
 
 import numpy as np
 import pytest
@@ -16,7 +16,6 @@ from mock_server import running
 import seqfool
 from seqfool.commands.audit import gate as gate_module
 from seqfool.commands.audit.built_in import LINES
-from seqfool.commands.audit.line import RowSearch
 from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
 from seqfool.metrics.statistics import anytime_interval
@@ -172,8 +171,8 @@ def test_a_row_that_is_wrong_on_clean_text_fails():
 
 
 def test_when_time_runs_out_the_gate_is_undecided(tmp_path, monkeypatch, no_page):
-    late = type("Clock", (), {"time": iter([0, math.inf]).__next__, "monotonic": monotonic})
-    monkeypatch.setattr("seqfool.commands.audit.gate.time", late)
+    late = type("Clock", (), {"time": lambda: math.inf, "perf_counter": perf_counter})
+    monkeypatch.setattr("seqfool.commands.audit.row.time", late)
     with pytest.raises(AssertionError, match=r"undecided.*--minutes.*search of 2 rows.*natural"):
         assert_robust(steady, ["some text", "more text"], 0.9, minutes=5, out=tmp_path)
     stored = json.loads((tmp_path / "audit.json").read_text())
@@ -203,9 +202,9 @@ def test_at_the_cap_on_requests_it_names_a_gate_that_fits(server, tmp_path, cli)
 def test_the_proofs_of_a_fingerprinted_model_are_kept(tmp_path, no_page):
     job = partial(audit, "spell-lstm", ["oxen"], gate="human_typos", fail_under=0.01, out=tmp_path)
     first = job()
-    stored = (tmp_path / "gate-human_typos.jsonl").read_bytes()
+    stored = (tmp_path / "audit.jsonl").read_bytes()
     assert job() == first
-    assert stored == (tmp_path / "gate-human_typos.jsonl").read_bytes() != b""
+    assert stored == (tmp_path / "audit.jsonl").read_bytes() != b""
 
 
 def test_no_gate_passes_on_the_stored_rows_of_a_retrained_function(tmp_path, no_page):
@@ -241,7 +240,7 @@ def spelt_right(text):
     ("fail_under", "verdict"), [(0.4, "passed"), (0.6, "undecided"), (0.8, "failed")]
 )
 def test_a_sampled_gate_draws_until_its_interval_clears(fail_under, verdict, monkeypatch):
-    monkeypatch.setattr("seqfool.commands.audit.gate.MOST_DRAWS", 1000)
+    monkeypatch.setattr("seqfool.commands.audit.gating.MOST_DRAWS", 1000)
     # A rate of 0.2 in two words gives a typo to 40% of the draws.
     found = audit(
         spelt_right, ["wonderful weather"], gate="natural_typos", rate=0.2, fail_under=fail_under
@@ -306,9 +305,10 @@ def test_a_break_is_not_blamed_on_an_edit_when_the_model_was_swapped(server):
         audit("m", ["a good film"], **model)
 
 
-def test_an_audit_sends_the_clean_text_three_times(server):
-    audit("m", ["ox"], base_url=server.url, choices=["yes", "no"])
-    assert server.prompts.count("ox") == 3
+@pytest.mark.parametrize(("only", "times"), [("typos", 3), (None, 5)])
+def test_an_audit_sends_the_clean_text_once_and_checks_it_twice_a_stage(only, times, server):
+    audit("m", ["oxen"], base_url=server.url, choices=["yes", "no"], only=only)
+    assert server.prompts.count("oxen") == times
 
 
 def blank(text):
@@ -340,9 +340,10 @@ def test_an_attack_that_skips_every_row_fails(tmp_path, cli):
     assert cli("attack", "toys:count_good", "--input", tmp_path / "rows.csv").status == 1
 
 
-def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
-    audit(toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
-    assert not list(tmp_path.glob("gate-*"))
+def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page, caplog):
+    job = partial(audit, toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
+    first = job()
+    assert job()["seconds"] > first["seconds"]
 
 
 def blurred(texts):
@@ -456,26 +457,15 @@ def test_a_replay_reaches_a_threshold_that_was_worked_out_in_floats():
     assert (cell["accuracy"], cell["passed"]) == (0.7, True)
 
 
-def test_a_sampled_gate_builds_a_rows_edit_space_once_and_still_sees_its_answer_change(monkeypatch):
-    searches, rounds = [], []
-
-    def search(*arguments):
-        searches.append(RowSearch(*arguments))
-        return searches[-1]
+def test_a_sampled_gate_sees_an_answer_change_between_its_rounds(monkeypatch):
+    rounds, end_round = [], gate_module.Gate.end_round
 
     def model(text):
         return "other" if len(rounds) == 3 and text == "wonderful weather" else spelt_right(text)
 
-    start_round = gate_module._Sampler.start_round
-    monkeypatch.setattr(gate_module, "RowSearch", search)
-    monkeypatch.setattr(
-        gate_module._Sampler, "start_round", lambda *a: rounds.append(start_round(*a))
-    )
-    monkeypatch.setattr(
-        "seqfool.commands.audit.job.AuditJob._add_missing_lines", lambda *_: rounds.append(0)
-    )
+    monkeypatch.setattr(gate_module.Gate, "end_round", lambda gate: rounds.append(end_round(gate)))
     found = audit(model, ["wonderful weather"], gate="natural_typos", rate=0.2, fail_under=0.6)
-    assert (len(searches), found["draws"]) == (1, 256)
+    assert found["draws"] == 256
     assert "answers at random" in found["failure"]
 
 

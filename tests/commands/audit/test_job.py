@@ -4,13 +4,14 @@ import json
 import random
 import re
 from functools import partial
-from itertools import count, cycle
+from itertools import cycle
 
 import pytest
 import torch
 import toys
 
 import seqfool
+from seqfool.commands.audit.rows import rows_of
 from seqfool.core.capabilities import ModelVocabulary, Runtime
 
 # Breaking a row takes one edit for each `good`.
@@ -19,11 +20,11 @@ ROWS += [{"text": "wrong", "label": 1}]
 
 
 def warnings_of(model, rows):
-    return " ".join(seqfool.audit(model, rows, advice_share=0)["warnings"])
+    return " ".join(seqfool.audit(model, rows, advice_share=0, only="all")["warnings"])
 
 
 def test_accuracy_at_each_size_is_the_true_one():
-    audit = seqfool.audit(toys.count_good, [*ROWS, " "], advice_share=0)
+    audit = seqfool.audit(toys.count_good, [*ROWS, " "], advice_share=0, only="all")
     assert audit["clean_accuracy"] == 0.8
     assert (
         audit["accuracy"]["typos"]
@@ -33,11 +34,13 @@ def test_accuracy_at_each_size_is_the_true_one():
     assert all(audit["accuracy"]["random_typos"][n] >= audit["accuracy"]["typos"][n] for n in "123")
     assert {stage["stage"]: stage["rows"] for stage in audit["stages"]} == {
         "quick search of typos": 4,
-        "thorough search of typos": 3,
         "every single typo": 3,
-        "search of any edits": 3,
-        "every single edit": 3,
         "random typos": 4,
+        "quick search of more typos": 3,
+        "thorough search of more typos": 2,
+        "quick search of any edits": 3,
+        "every single edit": 3,
+        "search of more edits": 2,
     }
     assert (audit["rows"], audit["errors"]) == (5, 1)
     assert "Only 5 rows" in audit["warnings"][0]
@@ -48,14 +51,14 @@ def test_edits_that_make_real_words_are_counted_apart():
     def fears_real_words(text):
         return [float(text in ("at", "bat", "hat", "mat", "rat", "sat", "cut", "car", "cap")), 0.5]
 
-    accuracy = seqfool.audit(fears_real_words, ["cat"])["accuracy"]
+    accuracy = seqfool.audit(fears_real_words, ["cat"], only="all")["accuracy"]
     assert (accuracy["typos"]["3"], accuracy["any_edit"]["1"]) == (1, 0)
 
 
 @pytest.mark.parametrize("name", toys.NAMES)
 def test_every_model_is_audited_and_its_examples_hold(name, tmp_path, no_page):
     model = toys.model(name)
-    audit = seqfool.audit(model, ["the film is good"], out=tmp_path, advice_share=0)
+    audit = seqfool.audit(model, ["the film is good"], out=tmp_path, advice_share=0, only="all")
     (result,) = seqfool.load_run(tmp_path)
     assert result.status == "success"
     assert toys.outputs(model, [result.adversarial]) == [result.adversarial_output]
@@ -65,7 +68,7 @@ def test_every_model_is_audited_and_its_examples_hold(name, tmp_path, no_page):
 
 def test_it_warns_of_a_model_that_answers_at_random():
     draws = random.Random(0)
-    assert "answers at random" in warnings_of(lambda text: draws.random(), ["a film"])
+    assert "answers at random" in warnings_of(lambda text: draws.random() / 4, ["a film"])
     rows = [{"text": f"film {n}", "label": n % 2} for n in range(12)]
     assert "cannot be told from answering at random" in warnings_of(lambda text: 1, rows)
 
@@ -89,28 +92,43 @@ def test_it_warns_when_random_typos_beat_the_search():
     assert "Random typos beat" in warnings_of(misleading, rows)
 
 
-def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, caplog, no_page):
-    rows = [f"good {n}" for n in range(12)]
-    audit = partial(seqfool.audit, toys.count_good, rows, advice_share=0, same_model=True)
+def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, no_page, costly):
+    now = [0]
+
+    def slow(text):
+        now[0] += 0.1
+        return toys.count_good(text)
+
+    rows = [f"good {n}" for n in range(40)]
+    audit = partial(seqfool.audit, slow, rows, advice_share=0, same_model=True)
     whole = audit()
-    clock = type("Clock", (), {"monotonic": count(step=10).__next__})
-    monkeypatch.setattr("seqfool.commands.audit.job.time", clock)
-    with caplog.at_level("INFO", "seqfool"):
-        part = audit(minutes=1, out=tmp_path)
-    assert "About 5 fit in the time given" in caplog.text
-    assert (part["rows"], part["rows_given"]) == (5, 12)
-    assert [result.id for result in seqfool.load_run(tmp_path)] != list(range(5))
-    assert "stopped after 5 of 12" in " ".join(part["warnings"])
+    clock = type("Clock", (), {"monotonic": lambda: now[0]})
+    for module in ("job", "runner"):
+        monkeypatch.setattr(f"seqfool.commands.audit.{module}.time", clock)
+    started, part = now[0], audit(minutes=0.5, out=tmp_path)
+    assert 25 < now[0] - started < 35
+    assert (part["stopped"], part["rows"], part["measured"]["natural_typos"]) == (
+        "--minutes",
+        40,
+        40,
+    )
+    searched = [row.id for row in rows_of(seqfool.load_run(tmp_path)) if "case" in row.findings]
+    assert 4 < len(searched) == part["measured"]["typos"] < 40
+    assert searched != list(range(len(searched)))
+    assert f"not been tried on {40 - len(searched)} rows" in " ".join(part["warnings"])
     assert audit(out=tmp_path) | {"seconds": 0} == whole | {"seconds": 0}
     # The advice gets its share of the same minute.
-    assert audit(minutes=1, advice_share=1)["rows"] == 2
+    assert audit(minutes=0.5, advice_share=1)["measured"]["typos"] < len(searched)
+    # A budget too small for the first stage is shared with the second.
+    assert 0 < (least := audit(minutes=0.1))["measured"]["typos"] <= least["rows"] < 40
+    assert "stopped after" in " ".join(least["warnings"])
 
 
 def test_the_gate_and_the_page(tmp_path, cli):
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     command = ["audit", "toys:count_good", "--input", data, "--out", tmp_path / "audit"]
-    command.append("--same-model")
+    command += ["--same-model", "--only", "all"]
     passed, failed = (cli(*command, "--json", "--fail-under", rate) for rate in (0.6, 0.61))
     assert (passed.status, failed.status) == (0, 1)
     assert (passed.records[0]["passed"], failed.records[0]["passed"]) == (True, False)
@@ -154,7 +172,7 @@ def test_only_edits_within_a_word_count_as_typos(unit, breaking):
     model = seqfool.from_function(lambda text: [float(text == breaking), 0.5])
     traits = {"default_unit": unit, "words": ("qqqq",), "is_small": True}
     model.__class__ = type("OfWords", (type(model), Runtime, ModelVocabulary), traits)
-    accuracy = seqfool.audit(model, ["good film"])["accuracy"]
+    accuracy = seqfool.audit(model, ["good film"], only="any_edit")["accuracy"]
     assert (accuracy["typos"]["1"], accuracy["any_edit"]["1"]) == (1, 0)
 
 
@@ -179,13 +197,14 @@ def proofs_in(audit):
 )
 def test_no_line_is_proved_on_a_guessed_output_type(labels, stated, is_proved):
     rows = [{"text": t, "label": label} for t, label in zip(["good", "zzzz"], labels, strict=True)]
-    audit = seqfool.audit(rating, rows, advice_share=0, fail_under=0.5, **stated)
+    audit = seqfool.audit(rating, rows, advice_share=0, fail_under=0.5, only="all", **stated)
     assert (proofs_in(audit), audit["passed"]) == ([is_proved] * 4, is_proved)
     assert ("--returns" in " ".join(audit["warnings"])) != is_proved
 
 
 def test_stored_rows_follow_what_is_now_known_of_the_output_type(tmp_path, no_page):
     job = partial(seqfool.audit, rating, ["good"], out=tmp_path, same_model=True, advice_share=0)
+    job = partial(job, only="all")
     audits = [job(), job(returns="probabilities"), job()]
     assert [set(proofs_in(audit)) for audit in audits] == [{False}, {True}, {False}]
 

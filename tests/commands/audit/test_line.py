@@ -80,7 +80,7 @@ def test_a_line_named_without_a_threshold_is_said_to_be_no_gate(cli, tmp_path, c
 
 def test_a_new_sampled_line_is_measured_and_gated_by_draws(register):
     register(RandomInvisible())
-    found = audit(zebras, ROWS, gate="random_invisible", fail_under=0.2)
+    found = audit(zebras, ROWS, gate="random_invisible", fail_under=0.2, only="all")
     assert found["accuracy"]["random_invisible"] == {"1": 0.5, "2": 0.5, "3": 0.5}
     assert (found["verdict"], found["draws"]) == ("passed", 64)
     assert "Invisible characters at random" in found._repr_html_()
@@ -90,12 +90,12 @@ def test_a_new_line_is_added_to_an_older_folder_and_changes_no_other(register, t
     job = partial(audit, zebras, ROWS, same_model=True)
     before = job(out=tmp_path / "old")
     register(Invisible())
-    page = seqfool.report(tmp_path / "old", tmp_path / "old.md").read_text()
-    assert "not been tried on 2 rows: invisible" in page
+    assert "nvisible" not in seqfool.report(tmp_path / "old", tmp_path / "old.md").read_text()
+    searched = seqfool.load_run(tmp_path / "old").summary["seconds"]
     fresh = job(out=tmp_path / "new")
     assert "invisible" not in seqfool.compare(tmp_path / "old", tmp_path / "new")["figures"]
     completed = job(out=tmp_path / "old")
-    assert completed["seconds"] == before["seconds"]
+    assert seqfool.load_run(tmp_path / "old").summary["seconds"] == searched
     assert completed | {"seconds": 0} == fresh | {"seconds": 0}
     assert completed["accuracy"] == before["accuracy"] | {"invisible": {"1": 0.5}}
     assert (

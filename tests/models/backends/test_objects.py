@@ -218,6 +218,6 @@ def test_the_audit_of_a_word_counter_is_exact():
     texts = ["a fine film", "so good", "not good at all", "a slow film", "it has flow"]
     pipeline = make_pipeline(CountVectorizer(), LinearSVC()).fit(texts, [1, 1, 0, 0, 1])
     holds = [len(set(pipeline.predict([t, *toys.one_edit_away(t)]))) == 1 for t in texts]
-    audit = seqfool.audit(pipeline, texts, advice_share=0)
+    audit = seqfool.audit(pipeline, texts, advice_share=0, only="all")
     assert 0 < sum(holds) < len(texts)
     assert audit["accuracy"]["any_edit"]["1"] == audit["proved"]["any_edit"] == sum(holds) / 5

@@ -1,6 +1,7 @@
 """`audit` measures how well a model withstands typos. Its options and command line are here."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from annotated_types import Interval
@@ -24,11 +25,17 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
         Fraction | None, Option("Fail unless this fraction is shown to withstand --gate.", "RATE")
     ]
     gate: Annotated[
-        str,
+        str | None,
         Option(
             "The line for --fail-under, such as typos, natural_typos, human_typos, random_typos, "
-            "any_edit or case.",
-            default="typos",
+            "any_edit or case. Default: typos, or else the first line of --only."
+        ),
+    ]
+    only: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "Measure just these lines, or all. With --fail-under, stop at the verdict.",
+            "NAME,...",
         ),
     ]
     by: Annotated[
@@ -58,7 +65,7 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     constraints: shared.OwnConstraints
 
 
-@command("input text_column label_column limit minutes out defence fail_under gate by train json")
+@command("input text_column label_column limit minutes out defence only fail_under gate train json")
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console
 ) -> None:
@@ -66,20 +73,22 @@ def audit_command(
 
     Examples:
         seqfool audit my-model --input reviews.csv --out runs/audit
+        seqfool audit my-model --input reviews.csv --only natural_typos --fail-under 0.8
         seqfool audit my-model --input reviews.csv --defence context --fail-under 0.8
     """
     from seqfool.commands.audit.job import run_audit
     from seqfool.commands.audit.page import print_audit
     from seqfool.commands.audit.report import headline, status_of
 
+    show = partial(console.show, for_a_person=print_audit)
     with console.resumable():
-        record = run_audit(model, rows_of(file), options, file)
-    console.show(record, print_audit)
+        record = run_audit(model, rows_of(file), options, file, show)
+    show(record)
     console.say_report()
     if not options["out"]:
         console.say("Add --out DIR for a report with the examples.")
     if options["fail_under"] is None:
-        console.say(f"No gate was held. Add --fail-under RATE to hold one on {options['gate']}.")
+        console.say(f"No gate was held. Add --fail-under RATE to hold one on {record['gate']}.")
     if status_of(record) in ("failed", "undecided"):
         raise CommandFailedError(headline(record))
     if record["passed"]:

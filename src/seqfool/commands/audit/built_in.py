@@ -3,22 +3,33 @@
 A break counts for every line that allows its edits: a human typo is also an attacker's typo.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
-from typing import NamedTuple
+from types import MappingProxyType
 
-from seqfool.commands.audit.line import Line, RowSearch, SampledLine, Score, Totals
+from seqfool.commands.audit.line import (
+    EXHAUSTIVE,
+    QUICK,
+    QUICK_FOR_MORE,
+    THOROUGH,
+    THOROUGH_FOR_MORE,
+    WITHOUT_GRADIENTS,
+    Line,
+    SampledLine,
+    Score,
+    Step,
+    Totals,
+)
 from seqfool.commands.audit.record import (
-    MOST_EDITS,
     SIZES,
     Audit,
     AuditedRow,
-    Finding,
     Flag,
+    StageRecord,
     VariationMetrics,
-    with_break,
 )
+from seqfool.commands.audit.search import RowSearch, Tried
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
@@ -27,48 +38,27 @@ from seqfool.core.result import SMALL_CHANGE, Result
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS, Variation
-from seqfool.options.shared import Effort, SearchOptions
+from seqfool.options.shared import SearchOptions
 from seqfool.search.driver import UNSTABLE, ZERO_GRADIENT
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
-# Stored audits rest on these two streams, and on the order in which lines draw from them.
-ATTACK, EVERYDAY = "attack", "everyday"
 CORRECTORS = ("dictionary", "context")
 FLAGGED_NOTES: dict[str, Flag] = {ZERO_GRADIENT: "zero_gradient", UNSTABLE: "unstable"}
 TRIES_FOR_A_LEGAL_DRAW = 20
-
-
-class Stage(NamedTuple):
-    name: str
-    method: str
-    effort: Effort = "medium"
-    most_edits: int = MOST_EDITS
-    only_after: Flag | None = None
+RANDOM_STAGE = "random typos"
 
 
 class AttackerLine(Line):
     """An attacker runs a fixed series of searches, each for fewer edits than the best so far."""
 
-    sizes, by_an_attacker, random_stream = SIZES, True, ATTACK
+    sizes, by_an_attacker = SIZES, True
     defences, untested_warning = CORRECTORS, None
-    stages: Sequence[Stage]
+    titles: Mapping[Step, str]
+    """The table of the methods compared shows each step under this title."""
 
-    def measure(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
-        finding = row.findings[self.name]
-        for stage in self.stages:
-            if not (fewer := min(stage.most_edits, finding.size - 1)):
-                continue
-            is_too_costly = stage.method == "exhaustive" and not search.can_try_all(self)
-            if is_too_costly or (stage.only_after and stage.only_after not in row.flags):
-                search.random.random()  # The next stage gets the same seed either way.
-                continue
-            found = yield from search.search(self, stage.method, stage.effort, fewer)
-            finding.tested |= found.status != "untested"
-            finding.proved |= found.status == "robust"
-            _add_stage(row, stage.name, found)
-            if found.status == "success":
-                _keep_for_the_attacker(search, row, found)
+    def note(self, step: Step, row: AuditedRow, found: Result) -> None:
+        _add_stage(row, self.titles[step], found)
 
 
 def _add_stage(row: AuditedRow, name: str, found: Result) -> None:
@@ -84,30 +74,25 @@ def _add_stage(row: AuditedRow, name: str, found: Result) -> None:
     )
 
 
-def _keep_for_the_attacker(search: RowSearch, row: AuditedRow, found: Result) -> None:
-    """Count a break as an edit of any kind, and as a typo if it is one, where it is smaller."""
-    typos, any_edit = row.findings[TYPOS.name], row.findings[ANY_EDIT.name]
-    size = found.distance or 0
-    found = replace(found, minimal=size == 1)
-    is_better_typo = size < typos.size and search.allows(TYPOS, found)
-    if is_better_typo:
-        typos.keep(found)
-        typos.tested = True
-    # Of two breaks of one size, the typo is the better evidence.
-    if size < any_edit.size + is_better_typo:
-        any_edit.keep(found)
-
-
 class Typos(AttackerLine):
     name, under = "typos", "one typo"
     title, caption, plural = "An attacker's one typo", "An attacker's typo", "Worst typos"
     makes_non_words = True
-    stages = (
-        Stage("quick search of typos", "guided", effort="low"),
-        Stage("thorough search of typos", "guided"),
-        Stage("typos without gradients", "charmer", most_edits=1, only_after="zero_gradient"),
-        Stage("every single typo", "exhaustive", most_edits=1),
+    titles = MappingProxyType(
+        {
+            QUICK: "quick search of typos",
+            THOROUGH: "thorough search of typos",
+            WITHOUT_GRADIENTS: "typos without gradients",
+            EXHAUSTIVE: "every single typo",
+            QUICK_FOR_MORE: "quick search of more typos",
+            THOROUGH_FOR_MORE: "thorough search of more typos",
+        }
     )
+
+    def steps_for_one_edit(self, row: AuditedRow) -> Iterator[Step]:
+        yield from (QUICK, THOROUGH)
+        if "zero_gradient" in row.flags:
+            yield WITHOUT_GRADIENTS
 
     def options(self, plan: Plan) -> SearchOptions:
         # Where a character is a whole syllable, dropping or swapping one is no typo.
@@ -123,11 +108,24 @@ class AnyEdit(AttackerLine):
     title, plural = "An attacker's one edit of any kind", "Worst edits of any kind"
     caption = "An attacker's edit, which may change the meaning"
     edits = SearchOptions(non_word=False)
-    includes = (TYPOS,)
-    stages = (
-        Stage("search of any edits", "guided"),
-        Stage("every single edit", "exhaustive", most_edits=1),
+    includes, keeps_the_meaning = (TYPOS,), False
+    titles = MappingProxyType(
+        {
+            QUICK: "quick search of any edits",
+            THOROUGH: "search of any edits",
+            EXHAUSTIVE: "every single edit",
+            THOROUGH_FOR_MORE: "search of more edits",
+        }
     )
+
+    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
+        return (THOROUGH,)
+
+    def steps_for_more_edits(self, row: AuditedRow) -> Iterable[Step]:
+        return (THOROUGH_FOR_MORE,)
+
+    def allows(self, search: RowSearch, found: Result) -> bool:
+        return search.allows(HUMAN_TYPOS, found) or super().allows(search, found)
 
     def lines_to_prove(self, model: Model) -> Sequence[Line]:
         """Add human typos, and also typos where the model's own edits are whole words."""
@@ -140,35 +138,37 @@ class RandomTypos(SampledLine):
 
     name, under = "random_typos", "one random typo"
     title = plural = "Random typos"
-    table, untested_warning, random_stream = None, None, ATTACK
+    table, untested_warning, control_for = None, None, TYPOS
 
     def options(self, plan: Plan) -> SearchOptions:
         return TYPOS.options(plan)
 
-    @property
-    def illustrated_by(self) -> Line:
-        return TYPOS
-
-    def measure(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+    def draw(
+        self, space: EditSpace, size: int, count: int, rate: float, random: Random
+    ) -> list[Candidate | None]:
         # A text that is too short for several typos is left as it is.
-        clean, draws = search.space(self).clean, self.draws_for(search, row)
-        made = [[candidate or clean for candidate in each] for each in draws]
-        broken = yield from self.try_draws(search, row.findings[self.name], made)
-        row.findings[self.name].tested = row.findings[TYPOS.name].tested
-        smallest = len(broken[0].moves) if broken else None
-        queries = sum(candidate is not None for each in draws for candidate in each)
-        _add_stage(row, "random typos", replace(search.clean, distance=smallest, queries=queries))
-        if smallest and smallest < row.findings[TYPOS.name].size:
+        drawn = super().draw(space, size, count, rate, random)
+        return [each or (space.clean if size > 1 else None) for each in drawn]
+
+    def keep_breaks(
+        self, search: RowSearch, row: AuditedRow, tried: Tried, first: list[Candidate | None]
+    ) -> None:
+        smallest = min((len(each.moves) for each in tried.broken), default=None)
+        earlier = row.stages.get(RANDOM_STAGE, StageRecord(edits=None, queries=0))
+        found = replace(search.clean, distance=earlier["edits"] or smallest, queries=tried.queries)
+        _add_stage(row, RANDOM_STAGE, found)
+        row.stages[RANDOM_STAGE]["queries"] += earlier["queries"]
+        is_searched = smallest and not TYPOS.is_unmeasured(row, smallest)
+        if smallest and is_searched and smallest < row.findings[TYPOS.name].size:
             row.flags.add("random_did_better")
-            if found := search.confirmed(self, broken[0]):
-                _keep_for_the_attacker(search, row, found)
+        super().keep_breaks(search, row, tried, first)
 
 
 class HumanTypos(Line):
     name, under = "human_typos", "the worst human typo"
     title, plural = "The worst typo that a person would make", "Worst human typos"
     caption = "A typo that people make"
-    sizes, makes_non_words, random_stream = SIZES, True, EVERYDAY
+    sizes, makes_non_words = SIZES, True
     defences = CORRECTORS
     untested_warning = (
         "No word of {rows} can take a typo that people make. Such rows count as not withstood "
@@ -178,38 +178,20 @@ class HumanTypos(Line):
     def options(self, plan: Plan) -> SearchOptions:
         return SearchOptions(unit="char", alphabet="human", non_word=bool(plan.given["word_list"]))
 
-    def best_so_far(self, search: RowSearch, row: AuditedRow) -> Finding:
-        """Return the finding, which starts from the attacker's break if a person could make it."""
-        finding, attack = row.findings[self.name], row.findings[ANY_EDIT.name].example
-        if attack and not finding.example:
-            found = with_break(row.result, attack)
-            if search.allows(self, found):
-                likelihood = search.space(self).likelihood(found.edits) or 0.0
-                finding.keep(replace(found, measures=found.measures | {"likelihood": likelihood}))
-        return finding
+    def steps_for_one_edit(self, row: AuditedRow) -> Iterator[Step]:
+        yield QUICK
+        if self._may_match_the_attacker(row, 1):
+            yield THOROUGH
 
-    def measure(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
-        finding = self.best_so_far(search, row)
-        yield from self._improve(search, finding, "guided", "low", MOST_EDITS)
-        # Human typos are nearly all typos, so fewer than the attacker needed are unlikely to do.
-        if row.findings[TYPOS.name].size < finding.size:
-            yield from self._improve(search, finding, "guided", "medium", MOST_EDITS)
-        if search.can_try_all(self):
-            yield from self._improve(search, finding, "exhaustive", "medium", 1)
-        if finding.example:
-            finding.tested = True
-            _keep_for_the_attacker(search, row, with_break(row.result, finding.example))
+    def steps_for_more_edits(self, row: AuditedRow) -> Iterator[Step]:
+        yield QUICK_FOR_MORE
+        if self._may_match_the_attacker(row, row.findings[self.name].size - 1):
+            yield THOROUGH_FOR_MORE
 
-    def _improve(
-        self, search: RowSearch, finding: Finding, method: str, effort: Effort, most_edits: int
-    ) -> Calls[None]:
-        if fewer := min(most_edits, finding.size - 1):
-            found = yield from search.search(self, method, effort, fewer)
-            finding.queries += found.queries
-            finding.tested |= found.status != "untested"
-            finding.proved |= found.status == "robust"
-            if found.status == "success":
-                finding.keep(found)
+    def _may_match_the_attacker(self, row: AuditedRow, edits: int) -> bool:
+        """Human typos are nearly all typos, so they seldom do with fewer edits than those."""
+        typos = row.findings.get(TYPOS.name)
+        return not (typos and (typos.searches or typos.edits)) or typos.size <= edits
 
 
 class NaturalTypos(SampledLine):
@@ -217,7 +199,7 @@ class NaturalTypos(SampledLine):
 
     name, under = "natural_typos", "natural typos"
     title, caption = "Natural typos in {rate} of the words", "Natural typos"
-    draws_a_size, untested_warning, random_stream = 4, None, EVERYDAY
+    draws_a_size, untested_warning = 4, HumanTypos.untested_warning
 
     def options(self, plan: Plan) -> SearchOptions:
         return HUMAN_TYPOS.options(plan)
@@ -227,11 +209,6 @@ class NaturalTypos(SampledLine):
     ) -> list[Candidate | None]:
         offered = {edit for slot in space.slots for edit in slot.edits()}
         return [_natural_draw(space, offered, min(size * rate, 1), random) for _ in range(count)]
-
-    def pass_on(self, search: RowSearch, row: AuditedRow, smallest: Candidate) -> None:
-        worst = HUMAN_TYPOS.best_so_far(search, row)
-        if len(smallest.moves) < worst.size and (found := search.confirmed(self, smallest)):
-            worst.keep(found)
 
 
 def _natural_draw(
@@ -257,7 +234,7 @@ def _natural_draw(
 class VariationLine(Line):
     """An everyday variation is tried as its worst single change, and then on the whole text."""
 
-    table, may_be_absent, most_tried_unasked, random_stream = "variations", True, 500, EVERYDAY
+    table, may_be_absent, most_tried_unasked = "variations", True, 500
 
     def __init__(self, variation: Variation) -> None:
         self.name, self.description = variation.name, variation.description
@@ -267,27 +244,28 @@ class VariationLine(Line):
         self.defences = ("unicode",) if self.name in UNDONE_BY_UNICODE else ()
         self._styles = variation.styles
 
-    def search(self, search: RowSearch) -> Calls[Result]:
+    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
+        return (QUICK,)
+
+    def look(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        return self.take(EXHAUSTIVE if search.can_try_all(self) else QUICK, search, row)
+
+    def allows(self, search: RowSearch, found: Result) -> bool:
+        return not search.model.task.copies_its_input and super().allows(search, found)
+
+    def run(self, step: Step, search: RowSearch) -> Calls[Result]:
         # A corrector's output is its input, so any other way of writing would count as a break.
         if search.model.task.copies_its_input:
             return replace(search.clean, status="untested")
-        return (yield from self._then_throughout(search, search.best_search(self, "low")))
-
-    quick_search = search
-
-    def exhaustive_search(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
-        return self._then_throughout(search, super().exhaustive_search(search, keep_time))
-
-    def _then_throughout(self, search: RowSearch, of_one_change: Calls[Result]) -> Calls[Result]:
-        single = yield from of_one_change
+        single = yield from super().run(step, search)
         if single.status in ("success", "untested"):
             return single
         whole = list(self._written_throughout(search.space(self)))
-        broken, changed, _ = yield from search.try_all(whole)
-        found = next(filter(None, (search.confirmed(self, each) for each in broken)), None)
-        if changed:
+        tried = yield from search.try_all(whole, screened=True)
+        found = next(filter(None, (search.confirmed(self, each) for each in tried.broken)), None)
+        if tried.changed:
             single = replace(single, status="failed", notes=[*search.clean.notes, SMALL_CHANGE])
-        return replace(found or single, queries=single.queries + len(whole))
+        return replace(found or single, queries=single.queries + tried.queries)
 
     def _written_throughout(self, space: EditSpace) -> Iterator[Candidate]:
         for style in self._styles:
@@ -302,7 +280,7 @@ class VariationLine(Line):
             if candidate and space.within_limits([candidate]):
                 yield candidate
 
-    def summarise(self, totals: Totals, audit: Audit) -> None:
+    def _write(self, totals: Totals, audit: Audit) -> None:
         score = totals.score() if totals.tested else Score()
         audit["variations"][self.name] = VariationMetrics(
             description=self.description,
@@ -320,6 +298,9 @@ class VariationLine(Line):
 
 
 ANY_EDIT, NATURAL_TYPOS, HUMAN_TYPOS = AnyEdit(), NaturalTypos(), HumanTypos()
+RANDOM_TYPOS = RandomTypos()
+COUNTED_AS_AN_ATTACK = (TYPOS, ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, RANDOM_TYPOS)
+"""A row's result has the smallest of their breaks. Of two of one size, a typo says more."""
 UNDONE_BY_UNICODE = ("forms", "confusables")
 
 LINES: dict[str, Line] = {
@@ -327,13 +308,13 @@ LINES: dict[str, Line] = {
     for line in (
         TYPOS,
         ANY_EDIT,
-        RandomTypos(),
+        RANDOM_TYPOS,
         NATURAL_TYPOS,
         HUMAN_TYPOS,
         *map(VariationLine, VARIATIONS.values()),
     )
 }
-"""A row is measured under each line in this order. A new line goes at the end."""
+"""Within a stage, a row is measured under each line in this order. A new line goes at the end."""
 
 _COMMON_VARIATIONS = ("case", "punctuation", "quotes", "accents", "contractions", "spaces")
 BEST_EXAMPLES = (

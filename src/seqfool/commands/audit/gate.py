@@ -1,37 +1,18 @@
 """A gate keeps bounds on one line's accuracy, and narrows them until they give a verdict.
 
-Any search can fail it, but only exhaustive searches or random draws pass it. That work goes first,
-so that the audit's other lines cannot spend the gate's budget.
+Any search can fail it, but only exhaustive searches or random draws pass it.
 """
 
-import logging
 import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
 from datetime import timedelta
-from functools import partial
-from pathlib import Path
-from random import Random
 from typing import Literal, cast
 
-from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.built_in import EVERYDAY, HUMAN_TYPOS, NATURAL_TYPOS, TYPOS
-from seqfool.commands.audit.line import Line, RowSearch, SampledLine
-from seqfool.commands.audit.record import (
-    GATE_FILES,
-    AuditedRow,
-    Cost,
-    GateRecord,
-)
-from seqfool.commands.audit.row import RowAudit, Settled, checked, on_each_row
-from seqfool.commands.audit.rows import ROWS
-from seqfool.core.errors import BudgetError, InputError
-from seqfool.core.example import Example
-from seqfool.core.model import Model
-from seqfool.core.result import SMALL_CHANGE, Description, Result
+from seqfool.commands.audit.built_in import HUMAN_TYPOS, NATURAL_TYPOS
+from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.record import AuditedRow, Cost, Finding, GateRecord, Stop
+from seqfool.core.result import SMALL_CHANGE, Description
 from seqfool.core.task import MISSED, Task
 from seqfool.core.utils import counted
 from seqfool.metrics.gate import (
@@ -47,20 +28,9 @@ from seqfool.metrics.gate import (
 )
 from seqfool.metrics.statistics import anytime_interval
 from seqfool.metrics.summary import Tally
-from seqfool.reporting.progress import Meter
 from seqfool.reporting.wording import Verdict
-from seqfool.runs import migrate
-from seqfool.runs.job import ModelJob, Workers
-from seqfool.runs.rows import spread
-from seqfool.runs.store import Store
-from seqfool.search.plan import Plan
-from seqfool.search.pool import Calls
+from seqfool.search.verifier import CHANGED
 
-log = logging.getLogger("seqfool")
-
-FIRST_DRAWS, ROWS_DRAWN_TOGETHER, ROWS_CHECKED = 64, 32, 8
-ROWS_KEPT_BETWEEN_ROUNDS = 256
-"""Edit spaces are large, and a longer file needs fewer rounds."""
 MOST_DRAWS = 20_000
 DEPENDS_ON_BATCH = "the model answers a text otherwise in a batch than alone, so nothing is proved"
 
@@ -68,6 +38,7 @@ State = Literal["proved", "absent", "open", "changed", "broken", "wrong", "untes
 """A variation is `absent` from a row in which it cannot occur. An `open` row is not yet broken or
 proved, and a `changed` one cannot be: an edit moves its output by less than an assumed threshold.
 """
+_LOST = ("broken", "wrong", "untested", "error")
 
 
 def no_gate(name: str) -> GateRecord:
@@ -84,38 +55,49 @@ class Gate:
         self.line, self.fail_under, self.rows = line, fail_under, description["input"]["rows"]
         self.states: dict[int, State] = {}
         self.draws = self._withstood = self._changed = 0
-        self.budget: str | None = None
+        self._round: tuple[int, ...] = (0, 0, 0)
+        self.is_finished = False
+        self.budget: Stop | None = None
         """The limit of this option stopped the work."""
         self.cost: Cost | None = None
         self._least, self._task, self._description = least_share(fail_under), task, description
         self._may_prove, self._looks_misread = may_prove, False
         self._counts: Counter[State] = Counter()
         self._flags: set[str] = set()
-        self._first_outputs: dict[int, str] = {}
         # Up to two of each, from rows whose answers are not simply right or wrong.
         self._answers: set[str] = set()
         self._truths: set[str] = set()
         self._miss = self._error = ""
+        measure = "the share never silently wrong" if "may_flag" in description["model"] else None
+        self._measure = f"{measure or 'accuracy'} under {line.under}"
+
+    def start(self, row: AuditedRow) -> None:
+        """Take a row after the first stage. It is reached if that, or a stored search, says so."""
+        self._observe(row)
+        state, finding = self._state_of(row), row.findings.get(self.line.name, Finding())
+        if state != "open" or finding.searches or self.line.is_sampled:
+            self._set(row.id, state)
 
     def add(self, row: AuditedRow) -> None:
         """Take a row as one of the gate's own searches left it."""
         self._observe(row)
-        self._set(row.id, self._state_of(row.result))
+        self._set(row.id, self._state_of(row))
 
-    def add_round(
-        self, rows: Iterable[AuditedRow], draws_a_row: int, withstood: int, changed: int
-    ) -> None:
-        """Take equally many draws of every row. The interval holds only between whole rounds."""
-        for row in rows:
-            self._observe(row)
-            result = row.result
-            if result.id not in self.states:
-                self._set(result.id, self._state_of(result))
-            if result.output is not None:
-                first = self._first_outputs.setdefault(result.id, result.output)
-                if not self._task.is_same_output(first, result.output):
-                    self._flags.add("unstable")
-        self.draws += draws_a_row * self._counts["open"]
+    def add_draws(self, row: AuditedRow, draws: int) -> None:
+        """Take a row's draws, which count when the round ends. A flagged draw is not wrong."""
+        self._observe(row)
+        if self.states[row.id] == "open":
+            finding = row.findings.get(self.line.name)
+            lost, changed = (finding.broken[0], finding.changed) if finding else (1, 0)
+            own = draws, round(draws * (1 - lost - changed)), round(draws * changed)
+            self._round = tuple(map(sum, zip(self._round, own, strict=True)))
+        if row.error == CHANGED:
+            self._flags.add("unstable")
+
+    def end_round(self) -> None:
+        """Count the round. The interval holds only after equally many draws of every row."""
+        (draws, withstood, changed), self._round = self._round, (0, 0, 0)
+        self.draws += draws
         self._withstood += withstood
         self._changed += changed
 
@@ -123,35 +105,33 @@ class Gate:
         """Take the audit's own rows, whose harder searches can fail the gate or narrow it."""
         line, tally, is_decided = self.line, Tally(self._task), self.verdict != "undecided"
         for row in rows:
-            number, state = row.result.id, self.states.get(row.result.id, "open")
+            state = self.states.get(row.id, "open")
             tally.add(row.result)
             self._observe(row)
             if state == "proved" and line.breaking_edit(row):
                 self._flags.add("unstable")  # The proof saw that very string do no harm.
-            elif line.is_sampled or state not in ("open", "changed"):
-                continue
-            if not row.is_right:
-                self._set(number, self._state_of(row.result))
-            elif line.is_untested(row):
-                self._set(number, "untested")
-            elif not line.withstood(row):
-                self._set(number, "broken")
-            elif is_decided and line.is_proved(row):
-                self._set(number, "proved")
+            elif state in ("open", "changed") and not line.is_sampled:
+                found = self._state_of(row)
+                # A stored proof may narrow the bounds, but only the gate's own can pass it.
+                if found in _LOST or (is_decided and found in ("proved", "absent")):
+                    self._set(row.id, found)
         self._looks_misread = tally.may_be_misread()
 
-    def _state_of(self, result: Result) -> State:
-        if result.status == "error":
-            return "error"
-        if result.status == "skipped":
-            return "wrong" if result.correct is False else "untested"
-        if result.status == "untested":
-            return "absent" if self.line.may_be_absent else "untested"
-        if result.status == "success":
+    def _state_of(self, row: AuditedRow) -> State:
+        line, finding = self.line, row.findings.get(self.line.name, Finding())
+        if not row.is_right:
+            return "error" if row.error else "wrong"
+        if line.is_untested(row):
+            return "untested"
+        if finding.has_no_edit:
+            return "absent"
+        if line.is_sampled:
+            return "open"
+        if finding.edits == 1:
             return "broken"
-        if SMALL_CHANGE in result.notes:
+        if finding.changed:
             return "changed"
-        return "proved" if result.status == "robust" and not self._objection else "open"
+        return "proved" if line.is_proved(row) and not self._objection else "open"
 
     def _observe(self, row: AuditedRow) -> None:
         result = row.result
@@ -231,7 +211,7 @@ class Gate:
         amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
         cause = f" ({self._error})" if counts["error"] else ""
         miss = f". {self._miss.rstrip('.')}" if self._miss else ""
-        return f"accuracy under {self.line.under} is {amount}{against}{cause}{miss}"
+        return f"{self._measure} is {amount}{against}{cause}{miss}"
 
     @property
     def verdict(self) -> Verdict:
@@ -252,7 +232,7 @@ class Gate:
 
     def record(self) -> GateRecord:
         verdict, (low, high) = self.verdict, self.bounds()
-        between = f"accuracy under {self.line.under} lies between {low:.3f} and {high:.3f}"
+        between = f"{self._measure} lies between {low:.3f} and {high:.3f}"
         is_open = verdict == "undecided"
         return GateRecord(
             gate=self.line.name,
@@ -267,6 +247,8 @@ class Gate:
 
     def _remedy(self) -> str:
         """Say why the gate is undecided, and what would decide it."""
+        if not self.is_finished:
+            return "The audit was interrupted. Repeat its command to go on"
         if self._rests_on_small_changes or (self._changed and not self.budget):
             return SMALL_CHANGE.rstrip(".")
         if not self.budget:
@@ -296,189 +278,3 @@ def cost_text(cost: Cost) -> str:
         return f"{work}: up to {counted(cost['strings'], 'request')}"
     time = timedelta(seconds=math.ceil(cost["seconds"]))
     return f"{work}: up to {counted(cost['strings'], 'string')}, in about {time}"
-
-
-class DeadlineError(BudgetError):
-    """The time for a gate is up."""
-
-
-def _quick_attack(model: Model, example: Example, plan: Plan, line: Line) -> Calls[AuditedRow]:
-    search = RowSearch(model, example, plan, TYPOS)
-    result = (yield from line.quick_search(search)) if search.is_attackable else search.clean
-    row = AuditedRow(result)
-    return checked(search, row) if result.status in ("success", "robust") else row
-
-
-def _exhaustive_attack(
-    model: Model, example: Example, plan: Plan, line: Line, until: float
-) -> Calls[AuditedRow]:
-    """Try every single edit. `until` is by `time.time`, since this may run on another machine."""
-
-    def keep_time() -> None:
-        if time.time() > until:
-            raise DeadlineError
-
-    search = RowSearch(model, example, plan, TYPOS)
-    result = search.clean
-    for each in line.lines_to_prove(model) if search.is_attackable else ():
-        result = yield from each.exhaustive_search(search, keep_time)
-        if result.status in ("success", "failed"):
-            break
-    return checked(search, AuditedRow(result))
-
-
-class _Sampler:
-    """A sampler tries a round of draws on each row, and keeps the row's edit space for the next."""
-
-    def __init__(self, line: SampledLine, rate: float, rows: int) -> None:
-        self._line, self._rate = line, rate
-        self._to_check = set(spread(range(rows), ROWS_CHECKED))
-        self._kept: dict[int, RowSearch] = {}
-        self.draws = range(0)
-        self.withstood = self.changed = 0
-
-    def start_round(self, draws_a_row: int) -> None:
-        self.draws = range(self.draws.stop, self.draws.stop + draws_a_row)
-        self.withstood = self.changed = 0
-
-    def __call__(self, model: Model, example: Example, plan: Plan) -> Calls[AuditedRow]:
-        if search := self._kept.get(example.id):
-            # The gate holds each round's clean answer against the first.
-            result = replace(search.clean, output=model.reply(search.verifier.clean.input).output)
-        else:
-            search = RowSearch(model, example, plan, TYPOS)
-            result = search.clean
-            if not search.is_attackable:
-                return AuditedRow(result)
-            if not search.has_edits(self._line):
-                return AuditedRow(replace(result, status="untested"))
-            if len(self._kept) < ROWS_KEPT_BETWEEN_ROUNDS:
-                self._kept[example.id] = search
-        # The row's number is in the seed, or rows of one text would not be independent trials.
-        random = Random(f"{search.seed}\0{EVERYDAY}\0{example.id}\0{self.draws.start}")
-        drawn = self._line.draw(search.space(self._line), 1, len(self.draws), self._rate, random)
-        broken, changed, _ = yield from search.try_all(drawn)
-        row = AuditedRow(result)
-        if example.id in self._to_check and not self.draws.start:
-            row = checked(search, row)
-        if not row.result.error:
-            lost, unclear = {None, *broken}, set(changed)
-            self.changed += sum(each in unclear for each in drawn)
-            self.withstood += sum(each not in lost and each not in unclear for each in drawn)
-        return row
-
-
-@dataclass
-class GateJob:
-    job: ModelJob
-    workers: Workers
-    gate: Gate
-    options: AuditOptions
-    seconds_a_string: Callable[[], float]
-    deadline: float
-
-    def decide(self, folder: Path | None) -> Settled:
-        """Work until the gate is decided or a budget ends. Return its proofs and breaks."""
-        job, gate, line = self.job, self.gate, self.gate.line
-        # A stored proof is of the weights that were there, and only a fingerprint ties it to them.
-        is_kept = job.is_fingerprinted and not line.is_sampled
-        path = folder / GATE_FILES.replace("*", line.name) if folder and is_kept else None
-        store = Store.for_writing(ROWS, job.examples.rows, path)
-        results = (row.result for row in store)
-        store.to_retry |= migrate.wrong_once_graded(results, job.model.task, job.plan.goal)
-        try:
-            if isinstance(line, SampledLine):
-                self._draw(_Sampler(line, self.options["rate"], job.examples.rows))
-            else:
-                self._search(store)
-                self._prove(store)
-        except BudgetError as error:
-            gate.budget = "--minutes" if isinstance(error, DeadlineError) else "--max-requests"
-            if not line.is_sampled:
-                gate.cost = self._cost(self._cheapest_open_rows()[: gate.proofs_needed])
-        finally:
-            store.tidy()
-        settles = {"success": [line], "robust": [line, *line.includes]}
-        return {
-            result.id: {each.name: result for each in settles[result.status]}
-            for result in (row.result for row in store)
-            if store.is_done(result.id) and result.status in settles
-        }
-
-    def _in_time(self, rows: Iterable[Example]) -> Iterator[Example]:
-        for row in rows:
-            if time.monotonic() >= self.deadline:
-                raise DeadlineError
-            yield row
-
-    def _run(
-        self,
-        title: str,
-        attack: RowAudit,
-        rows: Iterable[Example],
-        count: int,
-        store: Store[AuditedRow],
-    ) -> None:
-        """Attack rows until they end, or the gate is decided."""
-        results = self.workers.run(on_each_row(attack), self._in_time(rows))
-        with Meter(title, count, self.options["progress"]) as meter, closing(results):
-            for done, result in enumerate(results, 1):
-                store.append(result)
-                self.gate.add(result)
-                meter.update(done)
-                if self.gate.is_over:
-                    return
-
-    def _search(self, store: Store[AuditedRow]) -> None:
-        for result in store:
-            if store.is_done(result.id):
-                self.gate.add(result)
-        if (count := self.job.examples.rows - store.done) and not self.gate.is_over:
-            rows = (row for row in self.job.examples if not store.is_done(row.id))
-            attack = partial(_quick_attack, line=self.gate.line)
-            self._run("Searching for the gate", attack, rows, count, store)
-
-    def _prove(self, store: Store[AuditedRow]) -> None:
-        gate = self.gate
-        waiting = [] if gate.is_over else self._cheapest_open_rows()
-        # A row that breaks leaves the gate a proof short, so the next row gets its turn.
-        while not gate.is_over and (chosen := waiting[: gate.proofs_needed]):
-            del waiting[: len(chosen)]
-            log.info("To pass, the gate needs %s.", cost_text(self._cost(chosen)))
-            until = time.time() + self.deadline - time.monotonic()
-            attack = partial(_exhaustive_attack, line=gate.line, until=until)
-            self._run("Proving for the gate", attack, (r for _, r in chosen), len(chosen), store)
-
-    def _cheapest_open_rows(self) -> list[tuple[int, Example]]:
-        """List the rows that are still open, each after the most strings that its proof takes."""
-        job, lines, sized = self.job, self.gate.line.lines_to_prove(self.job.model), []
-        for row in job.examples:
-            if self.gate.states.get(row.id, "open") == "open":
-                with suppress(InputError):  # The search did not reach this bad row.
-                    size = sum(line.space(job.model, row, job.plan).size(1) for line in lines)
-                    sized.append((size, row))
-        return sorted(sized, key=lambda pair: pair[0])
-
-    def _cost(self, sized: list[tuple[int, Example]]) -> Cost:
-        strings, each = sum(size for size, _ in sized), self.seconds_a_string()
-        seconds = strings * each / (self.job.options["workers"] or 1)
-        return Cost(rows=len(sized), strings=strings, seconds=seconds if each < math.inf else None)
-
-    def _draw(self, sampler: _Sampler) -> None:
-        """Draw in rounds that double the draws, each with equally many for every row."""
-        job, gate = self.job, self.gate
-        rows: Iterable[Example] = job.examples
-        count = job.examples.rows
-        while not gate.is_over and gate.draws < MOST_DRAWS:
-            wanted = min(max(gate.draws, FIRST_DRAWS), MOST_DRAWS - gate.draws)
-            sampler.start_round(math.ceil(wanted / count))
-            finished, waiting = [], self._in_time(rows)
-            with Meter("Drawing edits for the gate", count, self.options["progress"]) as meter:
-                for row in on_each_row(sampler).run(
-                    job.model, waiting, job.plan, ROWS_DRAWN_TOGETHER
-                ):
-                    finished.append(row)
-                    meter.update(len(finished))
-            gate.add_round(finished, len(sampler.draws), sampler.withstood, sampler.changed)
-            rows = [row for row in job.examples if gate.states[row.id] == "open"]
-            count = len(rows)

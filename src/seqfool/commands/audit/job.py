@@ -1,68 +1,52 @@
-"""An audit decides its gate, takes every row through every line, and then seeks advice."""
+"""An audit takes its rows through the stages, decides its gate after the first, and advises."""
 
 import difflib
 import logging
 import math
 import time
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
-from random import Random
 from typing import Any, Unpack, cast
 
 from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
-from seqfool.commands.audit.built_in import LINES, TYPOS
-from seqfool.commands.audit.gate import Gate, GateJob, no_gate
+from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
+from seqfool.commands.audit.gate import Gate, no_gate
+from seqfool.commands.audit.gating import GateJob
 from seqfool.commands.audit.groups import Columns
-from seqfool.commands.audit.line import RowSearch
 from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
-from seqfool.commands.audit.record import (
-    AUDIT_FILE,
-    METHOD,
-    Audit,
-    AuditedRow,
-    GateRecord,
-    TimedModel,
-)
-from seqfool.commands.audit.row import (
-    CHEAP_SECONDS,
-    Settled,
-    audit_row,
-    measure,
-    on_each_row,
-    seconds_a_string,
-)
+from seqfool.commands.audit.record import AUDIT_FILE, METHOD, Audit, AuditedRow, Stop, TimedModel
+from seqfool.commands.audit.resuming import check_stored_rows
+from seqfool.commands.audit.row import CHEAP_SECONDS, DeadlineError, Pass, seconds_a_string
 from seqfool.commands.audit.rows import AuditRun, open_rows
+from seqfool.commands.audit.runner import (
+    ROWS_DRAWN_TOGETHER,
+    ROWS_SEARCHED_TOGETHER,
+    ROWS_THAT_MAY_BE_LOST,
+    ModelChangedError,
+    Runner,
+)
+from seqfool.commands.audit.stages import Selection, Stage, outcome_text
 from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
-from seqfool.core.example import Example
 from seqfool.core.files import write_json
-from seqfool.core.result import Description, Result, example_of
-from seqfool.core.utils import counted
+from seqfool.core.result import Description, Result
 from seqfool.data.spool import Inputs, Spool
+from seqfool.defences.cache import caching, with_cache
 from seqfool.options.config import stored_settings, with_options
-from seqfool.options.declaring import require_choice, strings_in
-from seqfool.reporting.progress import Meter, warn
-from seqfool.runs import migrate
-from seqfool.runs.job import SPOT_CHECKED, ModelJob, Workers
+from seqfool.options.declaring import strings_in
+from seqfool.reporting.progress import warn
+from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.loading import tuned, unconfirmed_output_type
-from seqfool.runs.rows import ROWS_CHECKED, prove_again, require_reproduced, run_rows, spread
+from seqfool.runs.outputs import REPORT_FILE
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
-from seqfool.runs.store import Store
-from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork
-from seqfool.search.pool import run_alone
 
 log = logging.getLogger("seqfool")
-
-ROWS_BEFORE_AN_ESTIMATE = 3
 
 
 @with_options
@@ -84,16 +68,23 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
         >>> audit["accuracy"]["typos"]["1"], audit["passed"]
         (0.0, False)
     """
-    if options["fail_under"] is None and options["gate"] != TYPOS.name:
+    if options["fail_under"] is None and options["gate"]:
         log.warning("No gate is held. Give fail_under to hold one on %s.", options["gate"])
     return run_audit(model, inputs, options)
 
 
 def run_audit(
-    model: Any, inputs: Inputs, options: AuditOptions, file: Mapping[str, object] | None = None
+    model: Any,
+    inputs: Inputs,
+    options: AuditOptions,
+    file: Mapping[str, object] | None = None,
+    on_stop: Callable[[Audit], object] | None = None,
 ) -> Audit:
-    """Run an audit. `file` holds the command's options for reading, which the advice repeats."""
-    record = AuditJob(Invocation(model, inputs, options, file or {})).run()
+    """Run an audit. `file` holds the command's options for reading, which the advice repeats.
+
+    If Ctrl-C or a server's cap ends it with an exception, `on_stop` first gets what was done.
+    """
+    record = AuditJob(Invocation(model, inputs, options, file or {})).run(on_stop)
     for warning in record["warnings"]:
         log.warning("%s", warning)
     return cast(Audit, ShownAudit(record))
@@ -103,20 +94,26 @@ class AuditJob:
     def __init__(self, invocation: Invocation) -> None:
         options = invocation.options
         self.invocation, self.options = invocation, options
-        require_choice("gate", options["gate"], LINES)
+        self.selection = Selection.of(options)
+        is_wanted = options["train"] is not None or not self.selection.ends_with_the_gate
+        self.seeks_advice = is_wanted and bool(options["advice_share"])
         now, seconds = time.monotonic(), 60 * (options["minutes"] or math.inf)
         self.deadline = now + seconds
-        self.rows_deadline = now + seconds / (1 + options["advice_share"])
+        self.rows_deadline = now + seconds / (1 + options["advice_share"] * self.seeks_advice)
         self.folder = None if options["out"] is None else Path(options["out"])
-        self.lines = list(LINES.values())
         self.examples = Spool(invocation.inputs, options["limit"])
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
         job = ModelJob.prepare(invocation.model, self.examples, options)
-        self.job = replace(job, plan=replace(job.plan, name=METHOD))
-        self.model, self.plan = job.model, self.job.plan
-        self.workers = Workers(self.job)
-        self.may_prove = not unconfirmed_output_type(self.model, self.examples, options["prefix"])
+        self.model, self.plan = with_cache(job.model), replace(job.plan, name=METHOD)
+        self.job = replace(job, model=self.model, plan=self.plan)
+        with caching(self.model, "all"):
+            warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])
+        self.may_prove = not warning
+        self.description = self._describe()
+        self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove)
+        self.gate: Gate | None = None
+        self.runner: Runner
 
     def _column(self, name: str) -> dict[int, Any]:
         names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))
@@ -129,70 +126,194 @@ class AuditJob:
         remedy = f"Did you mean {close[0]}?" if close else known
         raise InputError(f"--by names the column {name!r}, and no row has it. {remedy}")
 
-    def run(self) -> Audit:
-        options, folder, description = self.options, self.folder, self._describe()
-        with self.job.holding(folder, description, FILES), self.workers:
-            store = self._resumed()
-            log.info("Threat model: %s", threat_model(description))
-            gate, settled = self._decide_gate(description)
-            store.to_retry |= _outdated_rows(store, settled)
-            warn(description["language_doubt"])
+    def run(self, on_stop: Callable[[Audit], object] | None = None) -> Audit:
+        options, folder = self.options, self.folder
+        with self.job.holding(folder, self.description, FILES), Workers(self.job) as workers:
+            store = open_rows(folder, self.examples.rows)
+            self.runner = Runner(self.job, workers, store, options["progress"])
+            check_stored_rows(self.runner, self.usual, options["same_model"])
+            log.info("Threat model: %s", threat_model(self.description))
+            warn(self.description["language_doubt"])
+            if store.count:
+                log.info("Resuming: %d of %d rows are stored.", store.count, self.examples.rows)
             try:
-                self._add_missing_lines(store)
-                self._audit_rows(store, settled, has_a_gate=gate is not None)
-            finally:
-                run = AuditRun(store, description, unproved=store.to_retry)
-                if folder:
-                    run.write_results(folder)
-            if gate:
-                gate.add_audit(row for row in run if store.is_done(row.id))
-            record = self._record(run, gate.record() if gate else no_gate(options["gate"]))
-            if folder:
-                write_json(folder / AUDIT_FILE, record)
-                write_audit_page(folder, run, record)
+                run, record = self._summary(self._work_until_consistent())
+                self._require_a_row(run, record)
+                if run and self.seeks_advice:
+                    self._advise(run, record)
+            except (KeyboardInterrupt, BudgetError) as error:
+                is_capped = isinstance(error, BudgetError)
+                run, record = self._summary("--max-requests" if is_capped else "interrupted")
+                self._save(run, record, with_the_page=True)
+                if on_stop and record["rows"]:
+                    on_stop(record)
+                raise
+            self._save(run, record, with_the_page=True)
         return record
 
-    def _resumed(self) -> Store[AuditedRow]:
-        """Open the stored rows, once they are shown to be of this model."""
-        job, model = self.job, self.model
-        store = open_rows(self.folder, self.examples.rows)
-        some = spread(store.numbers_done(), ROWS_CHECKED)
-        require_reproduced(store, lambda row: job.has_the_same_answers(row.result), some)
-        unbroken = job.check_unbroken(store, lambda row: row.result, self._audited_again)
-        # The output type may be stated now, or guessed, where it was not when a row was stored.
-        store.to_retry.update(store.numbers_done(self._rests_on_another_output_type))
-        if not (self.options["same_model"] or job.is_fingerprinted):
-            prove_again(store, lambda row: row.has_proofs)
-        if any(map(store.is_done, unbroken)):
-            log.warning(SPOT_CHECKED, model.name)
-        results = (row.result for row in store)
-        store.to_retry |= migrate.wrong_once_graded(results, model.task, self.plan.goal)
-        return store
+    def _work_until_consistent(self) -> Stop | None:
+        try:
+            return self._work()
+        except ModelChangedError as error:
+            log.warning("The model has changed since row %s was stored.", error)
+            self.runner.store.to_retry.update(self.runner.store.numbers())
+            return self._work()
 
-    def _audited_again(self, stored: AuditedRow) -> Result:
-        # Stored rows are checked as they were searched, or a harder search would refute them.
-        (row,) = self.job.run_here(
-            self._auditing(bool(self._was_cheap)), [example_of(stored.result)]
+    def _work(self) -> Stop | None:
+        """Run the stages and the gate. Return why some work is left undone, if any is."""
+        fail_under, store = self.options["fail_under"], self.runner.store
+        stages = self.selection.stages(gate_is_held=fail_under is not None)
+        if fail_under is None:
+            return self._measure(stages)
+        line, task = self.selection.gate, self.model.task
+        self.gate = gate = Gate(line, fail_under, self.description, task, self.may_prove)
+        # Only a fingerprint ties a stored finding to the weights that are there now.
+        is_trusted = self.job.is_fingerprinted and not line.is_sampled
+        self._hold(gate, stages[0], afresh=set() if is_trusted else set(store.numbers_done()))
+        if self.selection.ends_with_the_gate:
+            is_left = any(self._due(stages, stage) for stage in stages)
+            return gate.budget or ("gate" if is_left else None)
+        try:
+            return self._measure(stages) or gate.budget
+        except BudgetError:  # The cap on requests ends an audit, but must not hide its verdict.
+            return "--max-requests"
+
+    def _hold(self, gate: Gate, first: Stage, afresh: set[int]) -> None:
+        """Run the first stage and decide the gate, before other lines can spend the budget."""
+        usual, store = replace(self.usual, gate=gate.line), self.runner.store
+        job = GateJob(
+            gate, self.runner, usual, afresh, lambda: self._seconds_a_string, self.deadline
         )
-        return row.result
+        due = dict.fromkeys(
+            [*self._due([first], first), *(n for n in self.runner.order if n in afresh)]
+        )
+        try:
+            for number in store.numbers_done(lambda row: row.id not in due):
+                job.start(store.get(number))
+            for row in self._rows(first, usual, list(due), self.deadline, 1, afresh):
+                job.start(row)
+            self._report(first, is_first=True)
+            if not (gate.is_over or gate.line.is_sampled):
+                self._save_so_far()
+            job.decide()
+        except BudgetError as error:
+            gate.budget = "--minutes" if isinstance(error, DeadlineError) else "--max-requests"
+            job.note_the_cost()
+        gate.is_finished = True
 
-    def _rests_on_another_output_type(self, row: AuditedRow) -> bool:
-        return INFERRED_OUTPUT_TYPE in row.result.notes if self.may_prove else row.has_proofs
+    def _measure(self, stages: Sequence[Stage]) -> Stop | None:
+        """Run each stage. Under a budget it gets half the time that is left, and then more."""
+        usual = replace(self.usual, gate=self.gate.line if self.gate else None)
+        fewest = 1
+        while True:
+            is_cut_short = False
+            for stage in stages:
+                if not (due := self._due(stages, stage)):
+                    continue
+                now = time.monotonic()
+                until = now + (self.rows_deadline - now) / (1 if stage is stages[-1] else 2)
+                try:
+                    for _ in self._rows(stage, usual, due, until, fewest):
+                        pass
+                except DeadlineError:
+                    is_cut_short = True
+                if not is_cut_short:
+                    self._report(stage, is_first=stage is stages[0])
+            if not is_cut_short:
+                return None
+            if time.monotonic() >= self.rows_deadline:
+                return "--minutes"
+            fewest = 0
 
-    def _record(self, run: AuditRun, verdict: GateRecord) -> Audit:
-        """Summarise the rows, and add the advice."""
-        folder, results = self.folder, run.results
-        record = summarise_audit(run, self.model.task, verdict, self.columns)
-        if results and not record["rows"]:
-            remedy = "".join(f" {warning}" for warning in results.summary["warnings"])
-            first = results[0]
-            raise InputError(f"No row could be audited. Row {first.id}: {first.error}{remedy}")
-        if run and self.options["advice_share"]:
-            stored = stored_audit(folder, record) if folder else None
-            record["advice"] = AdviceJob(
-                self.invocation, self.job, record, run, self.train, self.may_prove, self.deadline
-            ).advise(stored["advice"] if stored else None)
-        return record
+    def _due(self, stages: Sequence[Stage], stage: Stage) -> list[int]:
+        """List a stage's rows. New ones go first, or each budget would repeat the same proofs."""
+        store, earlier = self.runner.store, stages[: stages.index(stage)]
+        new: list[int] = []
+        repeated: list[int] = []
+        for number in self.runner.order:
+            if not store.is_done(number):
+                new += [] if earlier else [number]
+                continue
+            row = store.get(number)
+            if not row.error and stage.is_due(row) and not any(e.is_new(row) for e in earlier):
+                (new if stage.is_new(row) else repeated).append(number)
+        return new + repeated
+
+    def _rows(
+        self,
+        stage: Stage,
+        usual: Pass,
+        numbers: Sequence[int],
+        deadline: float,
+        fewest: int,
+        afresh: Container[int] = (),
+    ) -> Iterator[AuditedRow]:
+        if numbers and fewest:
+            self._save_so_far()
+        only_draws = all(line.is_sampled for line in stage.sizes)
+        widths = [ROWS_DRAWN_TOGETHER, ROWS_SEARCHED_TOGETHER, ROWS_THAT_MAY_BE_LOST]
+        # A server's cap on requests is a budget too.
+        together = widths[(not only_draws) + Runtime.of(self.model).is_remote]
+        return self.runner.run(
+            stage.title,
+            replace(usual, sizes=stage.sizes),
+            numbers,
+            together=together if deadline == math.inf else ROWS_THAT_MAY_BE_LOST,
+            deadline=deadline,
+            fewest=fewest,
+            afresh=afresh,
+            teacher=None if only_draws else self._typos_that_broke,
+        )
+
+    def _typos_that_broke(self, number: int) -> list[Result | None]:
+        store = self.runner.store
+        rows = [store.get(number)] if store.is_done(number) else []
+        return [TYPOS.breaking_edit(row) or HUMAN_TYPOS.breaking_edit(row) for row in rows]
+
+    def _report(self, stage: Stage, is_first: bool) -> None:
+        if log.isEnabledFor(logging.INFO) and (
+            text := outcome_text(stage, self.runner.store, is_first)
+        ):
+            log.info("%s", text)
+
+    def _summary(self, stopped: Stop | None) -> tuple[AuditRun, Audit]:
+        store, gate = self.runner.store, self.gate
+        store.tidy()
+        run = AuditRun(store, self.description, unproved=store.to_retry)
+        if gate:
+            gate.add_audit(row for row in run if store.is_done(row.id))
+        verdict = gate.record() if gate else no_gate(self.selection.gate.name)
+        lines = {line.name: size for line, size in self.selection.sizes.items()}
+        return run, summarise_audit(run, self.model.task, verdict, self.columns, lines, stopped)
+
+    def _require_a_row(self, run: AuditRun, record: Audit) -> None:
+        if run and not record["rows"]:
+            self._save(run, record)
+            remedy = "".join(f" {warning}" for warning in run.results.summary["warnings"])
+            raise InputError(f"No row could be audited. Row {run[0].id}: {run[0].error}{remedy}")
+
+    def _advise(self, run: AuditRun, record: Audit) -> None:
+        stored = stored_audit(self.folder, record) if self.folder else None
+        if not (stored and stored["advice"]):
+            self._save(run, record | {"stopped": "interrupted"})
+        record["advice"] = AdviceJob(
+            self.invocation, self.job, record, run, self.train, self.may_prove, self.deadline
+        ).advise(stored["advice"] if stored else None)
+
+    def _save_so_far(self) -> None:
+        """Leave a true record before more work starts, in case the process is killed."""
+        if self.folder:
+            self._save(*self._summary("interrupted"))
+
+    def _save(self, run: AuditRun, record: Audit, with_the_page: bool = False) -> None:
+        if not self.folder:
+            return
+        run.write_results(self.folder)
+        write_json(self.folder / AUDIT_FILE, record)
+        if with_the_page:
+            write_audit_page(self.folder, run, record)
+        else:
+            (self.folder / REPORT_FILE).unlink(missing_ok=True)  # It would show an earlier verdict.
 
     def _describe(self) -> Description:
         description = self.job.describe(fingerprinted=self.folder is not None)
@@ -223,95 +344,3 @@ class AuditJob:
     def _seconds_a_string(self) -> float:
         with tuned(self.model, self.options["threads"], self.options["batch_size"]):
             return seconds_a_string(self.model, self.examples, self.plan)
-
-    def _auditing(
-        self, is_cheap: bool, settled: Settled | None = None
-    ) -> RowWork[Example, AuditedRow]:
-        audit = partial(audit_row, lines=self.lines, rate=self.options["rate"], is_cheap=is_cheap)
-        return on_each_row(partial(audit, may_prove=self.may_prove, settled=settled))
-
-    def _decide_gate(self, description: Description) -> tuple[Gate | None, Settled]:
-        options = self.options
-        if options["fail_under"] is None:
-            return None, {}
-        line, task = LINES[options["gate"]], self.model.task
-        gate = Gate(line, options["fail_under"], description, task, self.may_prove)
-        job = GateJob(
-            self.job, self.workers, gate, options, lambda: self._seconds_a_string, self.deadline
-        )
-        return gate, job.decide(self.folder)
-
-    def _add_missing_lines(self, store: Store[AuditedRow]) -> None:
-        """Complete the rows that an audit with fewer lines stored. Their findings are kept."""
-        model, lines, rate = self.model, self.lines, self.options["rate"]
-        stored = map(store.get, store.numbers_done())
-        lacking = [row.result.id for row in stored if any(e.is_unmeasured(row) for e in lines)]
-        if lacking:
-            log.info("Adding the newer lines to %s.", counted(len(lacking), "stored row"))
-        with Runtime.of(model).cached():
-            for row in map(store.get, lacking):
-                if time.monotonic() > self.rows_deadline:
-                    break
-                search = RowSearch(model, example_of(row.result), self.plan, TYPOS, self._is_cheap)
-                run_alone(model, measure(search, row, lines, rate, self.may_prove))
-                store.append(row)
-
-    def _audit_rows(self, store: Store[AuditedRow], settled: Settled, has_a_gate: bool) -> None:
-        options, auditing = self.options, self._auditing(self._is_cheap, settled)
-        rows: Iterable[Example] = self.examples
-        if options["minutes"]:
-            # A file is often sorted by label, so its start is no fair sample.
-            rows = Random(options["seed"]).sample(list(rows), self.examples.rows)
-        # New rows go first, or each budget would be spent on making the same proofs again.
-        stored = set(store.numbers())
-        rows = chain((r for r in rows if r.id not in stored), (r for r in rows if r.id in stored))
-
-        def work(waiting: Iterable[Example]) -> Generator[AuditedRow, None, None]:
-            # The cap on requests ends an audit, but must not hide the verdict of its gate.
-            with suppress(BudgetError) if has_a_gate else nullcontext():
-                count = self.examples.rows - store.done
-                yield from _paced(self.workers.run(auditing, waiting), count, self.rows_deadline)
-
-        run_rows(rows, work, store, Meter("Auditing", self.examples.rows, options["progress"]))
-
-
-def _outdated_rows(store: Store[AuditedRow], settled: Settled) -> set[int]:
-    """Find the stored rows that lack what the gate found: all, if it shows the model changed."""
-    outdated = set()
-    for row in map(store.get, filter(store.is_done, settled)):
-        for name, found in settled[row.result.id].items():
-            line = LINES[name]
-            if line.is_unmeasured(row):
-                outdated.add(row.result.id)
-                continue
-            holds, is_proved = line.withstood(row), line.is_proved(row)
-            is_contradicted = not holds if found.status == "robust" else is_proved
-            if is_contradicted:
-                log.warning("The model has changed since row %d was stored.", row.result.id)
-                return set(store.numbers())
-            if holds and not is_proved:
-                outdated.add(row.result.id)
-    return outdated
-
-
-def _paced(
-    results: Generator[AuditedRow, None, None], rows: int, deadline: float
-) -> Generator[AuditedRow, None, None]:
-    """Say how long the rest will take, and stop before a row that would end too late."""
-    started = time.monotonic()
-    with closing(results):
-        for done, result in enumerate(results, 1):
-            yield result
-            now = time.monotonic()
-            a_row = (now - started) / done
-            if done == ROWS_BEFORE_AN_ESTIMATE < rows:
-                needed, advice = a_row * (rows - done), ""
-                if deadline == math.inf:
-                    advice = " --minutes sets a time budget."
-                elif now + needed > deadline:
-                    fitting = done + int(max(deadline - now, 0) / a_row)
-                    advice = f" About {fitting} fit in the time given."
-                left = timedelta(seconds=round(needed))
-                log.info("Estimate: about %s more for all %d rows.%s", left, rows, advice)
-            if now + a_row > deadline:
-                return

@@ -5,150 +5,45 @@ a row, with the searches that a `RowSearch` runs for it. built_in.py has the tab
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
-from seqfool.commands.audit.record import SIZES, Audit, AuditedRow, Finding, with_break
-from seqfool.core.capabilities import Runtime, Speedups
+from seqfool.commands.audit.record import (
+    MOST_EDITS,
+    SIZES,
+    Audit,
+    AuditedRow,
+    Finding,
+    with_break,
+)
+from seqfool.commands.audit.search import RowSearch, Tried
 from seqfool.core.edits import Candidate
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import Result
+from seqfool.core.result import SMALL_CHANGE, Result
 from seqfool.edits.space import EditSpace
-from seqfool.metrics.gate import graded
-from seqfool.metrics.statistics import Interval, rate, wilson_interval
+from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
-from seqfool.search.attack import (
-    clean_result,
-    kinds_without_a_slot,
-    original_of,
-    run_unchecked,
-    start_search,
-    success,
-)
+from seqfool.search.attack import original_of
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Calls, replies_to
-from seqfool.search.protocol import Search
-
-MOST_TRIED_ON_ANY_MODEL = 64
+from seqfool.search.pool import Calls
 
 
-class RowSearch:
-    """Run every search of one row, so that they share its clean answer and gradients."""
+class Step(NamedTuple):
+    """A step is one search that a line may run on a row. Findings store its name."""
 
-    def __init__(
-        self,
-        model: Model,
-        example: Example,
-        plan: Plan,
-        first: "Line",
-        is_cheap: bool = False,
-        settled: Mapping[str, Result] | None = None,
-    ) -> None:
-        """Ask for the clean answer. `settled` has the gate's proof or break for some lines."""
-        self.model, self._plan = model, plan
-        self._is_cheap, self._settled = is_cheap or Runtime.of(model).is_small, settled or {}
-        example = replace(example, target=None)  # The threat model has no chosen answer.
-        self._first, self.verifier = start_search(model, example, self._plan_of(first))
-        self.clean = graded(clean_result(example, plan, self.verifier), model.task, plan.goal)
-        if self.clean.correct is False:
-            self.clean = replace(self.clean, status="skipped")
-        self.random = self._first.random
-        self.seed = f"{plan.options['seed']}\0{example.text}\0{example.pair}"
-        self._spaces = {repr(first.options(plan)): self._first.space}
+    name: str
+    method: str
+    effort: Effort = "medium"
+    most_edits: int = 1
 
-    @property
-    def is_attackable(self) -> bool:
-        """Tell whether the row is right, with a clean answer that does not meet the goal."""
-        return self.clean.status == "failed"
 
-    def _plan_of(self, line: "Line", search: SearchOptions | None = None) -> Plan:
-        return self._plan.changed(self.model, **line.options(self._plan) | (search or {}))
-
-    def space(self, line: "Line") -> EditSpace:
-        """Return the line's edit space. Lines with the same edits share one."""
-        key = repr(line.options(self._plan))
-        if key not in self._spaces:
-            rules, protected = self._plan_of(line).rules, self._first.space.protected
-            self._spaces[key] = EditSpace(self.model, self.verifier.clean.input, rules, protected)
-        return self._spaces[key]
-
-    def has_edits(self, line: "Line") -> bool:
-        """Tell whether the line's edits are possible in this row."""
-        space = self.space(line)
-        return next(space.at_distance(1), None) is not None and not kinds_without_a_slot(space)
-
-    def replayed(self, found: Result) -> Candidate:
-        edits = tuple(found.edits)
-        return Candidate(edits, edits, self._first.space.original.edited(edits))
-
-    def allows(self, line: "Line", found: Result) -> bool:
-        """Tell whether the edits of a success are among the line's."""
-        return self.space(line).contains(self.replayed(found))
-
-    def can_try_all(self, line: "Line") -> bool:
-        """Tell whether trying every single edit of the line is affordable."""
-        if line.name in self._settled:
-            return True
-        # Behind a corrector, all non-words lead to a few hundred inputs.
-        is_cheap = self._is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
-        most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
-        return self.space(line).size(1) <= most
-
-    def search(
-        self,
-        line: "Line",
-        method: str,
-        effort: Effort = "medium",
-        max_edits: int = 1,
-        keep_time: Callable[[], None] | None = None,
-    ) -> Calls[Result]:
-        """Run one search. A gate gives `keep_time`, which raises when its time is up."""
-        random = Random(self.random.random())
-        if method == "exhaustive" and line.name in self._settled:
-            return self._settled[line.name]
-        plan = self._plan_of(line, SearchOptions(method=method, effort=effort, max_edits=max_edits))
-        search = Search(
-            self.space(line),
-            self._first.screen,
-            plan.max_edits,
-            plan.options["max_queries"],
-            random,
-            self._first.has_gradients,
-            looks_for_a_change=line.by_an_attacker or self.verifier.goal.is_assumed,
-            clean_gradients=self._first.clean_gradients,
-        )
-        if keep_time:
-            search.is_for_a_gate, search.between_steps = True, keep_time
-        return (yield from run_unchecked(search, self.verifier, plan.method, self.clean))
-
-    def best_search(self, line: "Line", effort: Effort = "medium") -> Calls[Result]:
-        """Look for one edit, exhaustively where that is affordable, so as to give a proof."""
-        return self.search(line, "exhaustive" if self.can_try_all(line) else "guided", effort)
-
-    def try_all(
-        self, candidates: Sequence[Candidate | None]
-    ) -> Calls[tuple[list[Candidate], list[Candidate], int]]:
-        """Return the candidates that break the row, those that may, and how many were asked.
-
-        The second change the output by less than a threshold that seqfool assumed.
-        """
-        edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
-        replies = yield from replies_to([each.input for each in edited])
-        broken, changed, verifier = [], [], self.verifier
-        for candidate, reply in zip(edited, replies, strict=True):
-            if reply is None or verifier.is_met(candidate.input, reply):
-                broken.append(candidate)
-            elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
-                changed.append(candidate)
-        return broken, changed, len(edited)
-
-    def confirmed(self, line: "Line", candidate: Candidate) -> Result | None:
-        """Return the success that `candidate` makes, if it breaks the row when it is run alone."""
-        verdict = self.verifier.confirm(candidate.input)
-        return success(self.clean, self.space(line), candidate, verdict) if verdict else None
+QUICK, THOROUGH = Step("quick", "guided", "low"), Step("thorough", "guided")
+WITHOUT_GRADIENTS, EXHAUSTIVE = Step("charmer", "charmer"), Step("exhaustive", "exhaustive")
+QUICK_FOR_MORE = Step("quick for more edits", "guided", "low", MOST_EDITS)
+THOROUGH_FOR_MORE = Step("thorough for more edits", "guided", "medium", MOST_EDITS)
 
 
 class Score(NamedTuple):
@@ -163,17 +58,22 @@ class Score(NamedTuple):
 
 @dataclass
 class Totals:
-    """Count the rows under one line."""
+    """Count the rows on which one line has been measured."""
 
-    rows: int = 0
+    rows: Counter[int] = field(default_factory=Counter)
+    """The rows are counted for each size."""
     unmeasured: int = 0
     tested: int = 0
     broken: int = 0
     proved: int = 0
     withstood: Counter[int] = field(default_factory=Counter)
+    unflagged: float = 0
+    """Behind a guard, this many rows were right and never flagged, under the smallest size."""
+    flagged: float = 0
 
     def score(self, size: int = 1) -> Score:
-        rows, withstood = 0 if self.unmeasured else self.rows, self.withstood[size]
+        # A line's sizes stand side by side, so they must be of the same rows.
+        rows, withstood = self.rows[1] * (self.rows[size] == self.rows[1]), self.withstood[size]
         # Where no proof was affordable, a lower bound of 0 would mislead.
         proved = rate(self.proved, rows) if self.proved or not self.withstood[1] else None
         return Score(rate(withstood, rows), wilson_interval(round(withstood), rows), proved)
@@ -186,7 +86,7 @@ class Line:
     """
 
     name: str
-    """The record, `--gate` and `compare` know the line by this."""
+    """The record, `--only`, `--gate` and `compare` know the line by this."""
     title: str
     """The title heads the line's row in the table of accuracy. `{rate}` stands for `--rate`."""
     under: str
@@ -201,6 +101,9 @@ class Line:
     table: str | None = "accuracy"
     """The line is shown in this table. A control has none, and is not compared."""
     sizes: Sequence[int] = (1,)
+    """Only `--only all` measures more than the first."""
+    keeps_the_meaning = True
+    """If false, the line runs only when it is asked for."""
     is_sampled = False
     by_an_attacker = False
     may_be_absent = False
@@ -213,8 +116,6 @@ class Line:
     makes_non_words = False
     most_tried_unasked = 20_000
     """Even without a gate, a cheap model gets every edit of a row that has up to this many."""
-    random_stream: str | None = None
-    """Lines that name the same stream share its random numbers. By default each has its own."""
     defences: Sequence[str] = ()
     """These defences may undo the line's edits, so the advice may aim at the line."""
 
@@ -227,96 +128,177 @@ class Line:
         rules = plan.changed(model, **self.options(plan)).rules
         return EditSpace(model, original_of(model, example, plan), rules)
 
-    def measure(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
-        """Fill in the line's finding for a row."""
-        found, finding = (yield from self.search(search)), row.findings[self.name]
-        finding.tested, finding.proved = found.status != "untested", found.status == "robust"
-        finding.queries = found.queries
-        if found.status == "success":
-            finding.keep(found)
-            finding.edits = 1  # A variation of the whole text counts as one.
+    def measure(self, search: RowSearch, row: AuditedRow, size: int) -> Calls[None]:
+        """Complete the line's finding for a row, up to `size` edits."""
+        finding = row.finding(self.name)
+        if finding.size > 1 and (not finding.up_to or finding.is_withheld):
+            if search.can_try_all(self):
+                if not finding.up_to:
+                    yield from self.look(search, row)
+                yield from self.take(EXHAUSTIVE, search, row)
+            elif not finding.up_to:
+                for step in self.steps_for_one_edit(row):
+                    yield from self.take(step, search, row)
+        for step in self.steps_for_more_edits(row) if size > max(finding.up_to, 1) else ():
+            yield from self.take(step, search, row)
 
-    def search(self, search: RowSearch) -> Calls[Result]:
-        """Look hard for one edit that breaks the row, or prove that none does."""
-        quick = yield from search.search(self, "guided", "low")
-        if quick.status != "failed":
-            return quick
-        thorough = yield from search.best_search(self)
-        # A search among all edits can miss the non-words that a corrector gets wrong.
-        for line in self.includes:
-            if thorough.status == "failed" and search.can_try_all(line):
-                included = yield from search.search(line, "exhaustive")
-                thorough = included if included.status == "success" else thorough
-        return replace(thorough, queries=quick.queries + thorough.queries)
+    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
+        """List the searches of a row on which trying every edit would cost too much."""
+        return QUICK, THOROUGH
+
+    def steps_for_more_edits(self, row: AuditedRow) -> Iterable[Step]:
+        return QUICK_FOR_MORE, THOROUGH_FOR_MORE
+
+    def take(self, step: Step, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        """Run a step, unless the row has had it, or it could not beat what is known."""
+        finding = row.finding(self.name)
+        most_edits = min(step.most_edits, finding.size - 1)
+        is_needless = most_edits < 2 if step.most_edits > 1 else not most_edits or finding.proved
+        is_done = step.name in finding.searches and not (step == EXHAUSTIVE and finding.is_withheld)
+        if is_needless or is_done:
+            return
+        found = yield from self.run(step._replace(most_edits=most_edits), search)
+        finding.searches = list(dict.fromkeys([*finding.searches, step.name]))
+        finding.queries += found.queries
+        # Only trying every edit can show that the constraints allow none.
+        finding.tested = found.status != "untested" or (finding.tested and step != EXHAUSTIVE)
+        finding.proved |= found.status == "robust" and step.most_edits == 1
+        if step.most_edits == 1 and SMALL_CHANGE in found.notes:
+            finding.changed = 1
+        if step.most_edits == 1 and found.flagged_under_attack:
+            finding.flagged = [1]
+        if found.status == "success":
+            finding.keep(found, min(found.distance or 1, most_edits))
+        self.note(step, row, found)
+
+    def run(self, step: Step, search: RowSearch) -> Calls[Result]:
+        return search.search(self, step.method, step.effort, step.most_edits)
+
+    def note(self, step: Step, row: AuditedRow, found: Result) -> None:
+        """Keep more of a search than its finding holds."""
 
     def quick_search(self, search: RowSearch) -> Calls[Result]:
-        """Look briefly for one edit that breaks the row. A gate does this before any proof."""
+        """Look briefly for one edit that breaks the row, and record nothing."""
         if not all(map(search.has_edits, self.includes)):
             return replace(search.clean, status="untested")
-        return (yield from search.search(self, "guided", "low"))
+        return (yield from self.run(QUICK, search))
+
+    def look(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        """Look briefly for one edit that breaks the row. A gate does this before any proof."""
+        for line in (*self.includes, self):
+            yield from line.take(QUICK, search, row)
+            if row.finding(line.name).edits == 1:
+                return
+
+    def look_harder(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        """Search a row that a gate is about to prove, since a break would save that cost."""
+        if not search.can_try_all(self):
+            yield from self.take(THOROUGH, search, row)
 
     def lines_to_prove(self, model: Model) -> Sequence["Line"]:
         """List the lines whose exhaustive searches together prove a row for a gate."""
         return [*self.includes, self]
 
-    def exhaustive_search(self, search: RowSearch, keep_time: Callable[[], None]) -> Calls[Result]:
+    def prove(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
         """Try every single edit, whatever that costs."""
-        return search.search(self, "exhaustive", keep_time=keep_time)
+        for line in self.lines_to_prove(search.model):
+            yield from line.take(EXHAUSTIVE, search, row)
+            if (found := row.finding(line.name)).tested and not found.proved:
+                row.finding(self.name).changed = found.changed
+                return
+        for line in self.includes if row.finding(self.name).proved else ():
+            included = row.finding(line.name)
+            included.tested = included.proved = search.has_edits(line)
 
-    def is_unmeasured(self, row: AuditedRow) -> bool:
-        """Tell whether the row was stored by an audit that lacked this line."""
-        return bool(row.findings) and self.name not in row.findings
+    def allows(self, search: RowSearch, found: Result) -> bool:
+        """Tell whether a success, which another line may have found, counts for this one."""
+        return any(search.allows(line, found) for line in (self, *self.includes))
+
+    def adopt(self, search: RowSearch, row: AuditedRow, found: Result) -> None:
+        """Take a success of another line, if it is smaller than this one's own and is allowed."""
+        finding, size = row.finding(self.name), found.distance or 0
+        if size < finding.size and size in self.sizes and self.allows(search, found):
+            if (likelihood := search.space(self).likelihood(found.edits)) is not None:
+                found = replace(found, measures=found.measures | {"likelihood": likelihood})
+            finding.keep(found, size)
+
+    def is_unmeasured(self, row: AuditedRow, size: int = 1) -> bool:
+        """Tell whether the line has yet to be completed on the row, up to `size` edits."""
+        return self.name not in row.findings or row.findings[self.name].up_to < size
 
     def is_untested(self, row: AuditedRow) -> bool:
-        """Tell whether the row is right, and yet no edit of the line was tried on it."""
-        if self.name not in row.findings:
+        """Tell whether the row is right, and yet turned out to allow no edit of the line."""
+        if not row.is_right or row.result.status == "skipped":
             return row.is_right
         if any(line.is_untested(row) for line in self.includes):
             return True
-        return not (row.findings[self.name].tested or self.may_be_absent)
+        return row.findings.get(self.name, Finding()).has_no_edit and not self.may_be_absent
 
     def withstood(self, row: AuditedRow, size: int = 1) -> float:
-        """Return 1 or 0, or a share of draws. A wrong or untested row withstands nothing."""
-        if not row.is_right or self.is_untested(row):
+        """Return 1 or 0, or a share of draws. What is wrong or was not tried withstands nothing."""
+        if not row.is_right or self.is_unmeasured(row, size) or self.is_untested(row):
             return 0
-        finding = row.findings[self.name]
-        return 1 - finding.broken[size - 1] if self.is_sampled else int(finding.size > size)
+        return self._withstood(row.findings[self.name], size)
+
+    def _withstood(self, finding: Finding, size: int) -> float:
+        return int(finding.size > size)
 
     def is_proved(self, row: AuditedRow) -> bool:
-        if not self.withstood(row) or row.flags & {"unstable", "depends_on_batch"}:
+        if not row.is_right or self.is_untested(row) or row.is_inconsistent:
             return False
-        findings = (row.findings[line.name] for line in (self, *self.includes))
-        return all(each.proved or not each.tested for each in findings)
+        findings = (row.findings.get(line.name, Finding()) for line in (self, *self.includes))
+        return all(each.proved or each.has_no_edit for each in findings)
 
     def breaking_edit(self, row: AuditedRow) -> Result | None:
         """Return the success for which the row counts as broken at a size of 1."""
-        if not row.is_right or self.is_untested(row) or self.withstood(row) == 1:
+        finding = row.findings.get(self.name, Finding())
+        if not finding.example or self.is_untested(row):
             return None
-        found = row.findings[self.name].example
-        return with_break(row.result, found) if found else None
+        return with_break(row.result, finding.example) if self._is_broken(finding) else None
 
-    @property
-    def illustrated_by(self) -> "Line":
-        """Return the line whose examples show why a gate on this one failed."""
-        return self
+    def _is_broken(self, finding: Finding) -> bool:
+        return finding.edits == 1
 
     def count(self, row: AuditedRow, totals: Totals) -> None:
         """Add a row that is not in error to the line's totals."""
-        finding = row.findings.get(self.name, Finding())
-        totals.rows += 1
-        totals.unmeasured += self.is_unmeasured(row)
+        if self.is_unmeasured(row):
+            totals.unmeasured += 1
+            return
+        finding, sizes = row.findings[self.name], range(1, row.findings[self.name].up_to + 1)
+        totals.rows.update(sizes)
         totals.tested += finding.tested
         totals.broken += finding.edits == 1
         totals.proved += self.is_proved(row)
-        totals.withstood.update({size: self.withstood(row, size) for size in self.sizes})
+        totals.withstood.update({size: self.withstood(row, size) for size in sizes})
+        right, flagged = self.right_and_flagged(row)
+        totals.unflagged += right
+        totals.flagged += flagged
+
+    def right_and_flagged(self, row: AuditedRow) -> tuple[float, float]:
+        """Say how much of a row is right, and flagged, behind a guard. The rest is wrong."""
+        if row.result.flagged:
+            return 0, 1
+        if not (withstood := self.withstood(row)) and not self.is_sampled:
+            return 0, 0
+        flagged = next(iter(row.findings[self.name].flagged), 0)
+        return withstood if self.is_sampled else 1 - flagged, flagged
 
     def summarise(self, totals: Totals, audit: Audit) -> None:
         """Write the line's metrics into the audit's record."""
+        if totals.unmeasured and self.name not in audit["lines"]:
+            totals = Totals()  # Another command left a part of it.
+        if totals.rows[1]:
+            audit["measured"][self.name] = totals.rows[1]
+        self._write(totals, audit)
+
+    def _write(self, totals: Totals, audit: Audit) -> None:
         scores = {str(size): totals.score(size) for size in self.sizes}
         audit["accuracy"][self.name] = {size: each.accuracy for size, each in scores.items()}
         audit["intervals"][self.name] = {size: each.interval for size, each in scores.items()}
         if not self.is_sampled:
             audit["proved"][self.name] = scores["1"].proved
+        if audit["shares"] and (three := shares(totals.unflagged, totals.flagged, totals.rows[1])):
+            audit["shares"][self.name] = three
 
     def score(self, audit: Audit, size: int = 1) -> Score:
         """Read back what `summarise` wrote."""
@@ -331,6 +313,8 @@ class SampledLine(Line):
 
     sizes, is_sampled = SIZES, True
     draws_a_size = 3
+    control_for: Line | None = None
+    """A control is drawn after this line's searches, to show whether they missed easy breaks."""
 
     def draw(
         self, space: EditSpace, size: int, count: int, rate: float, random: Random
@@ -338,27 +322,58 @@ class SampledLine(Line):
         """Draw `count` candidates. One that cannot be made is None, and is not withstood."""
         return [space.sample(size, random) for _ in range(count)]
 
-    def measure(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
-        finding, draws = row.findings[self.name], self.draws_for(search, row)
-        broken = yield from self.try_draws(search, finding, draws)
+    def draws(
+        self, search: RowSearch, size: int, numbers: range, rate: float
+    ) -> list[Candidate | None]:
+        """Make a row's draws with these numbers. The audit's are `range(draws_a_size)`."""
+        random = search.random(self.name, size, search.copy, numbers.start)
+        return self.draw(search.space(self), size, len(numbers), rate, random)
+
+    def measure(self, search: RowSearch, row: AuditedRow, size: int) -> Calls[None]:
+        sizes = range(len(row.finding(self.name).broken) + 1, size + 1)
+        return self.sample(search, row, sizes, range(self.draws_a_size))
+
+    def sample(
+        self, search: RowSearch, row: AuditedRow, sizes: range, numbers: range
+    ) -> Calls[None]:
+        """Try the draws of each size together, and note what share of them did what."""
+        finding = row.finding(self.name)
+        drawn = {size: self.draws(search, size, numbers, row.rate or 0) for size in sizes}
+        every = [candidate for draws in drawn.values() for candidate in draws]
+        tried = yield from search.try_all(every, screened=self.control_for is not None)
         finding.tested = search.has_edits(self)
-        first = next((each for each in broken if each in draws[0]), None)
-        if first and (found := search.confirmed(self, first)):
-            finding.keep(found)
-        if broken:
-            self.pass_on(search, row, broken[0])
+        finding.queries += tried.queries
 
-    def draws_for(self, search: RowSearch, row: AuditedRow) -> list[list[Candidate | None]]:
-        space, rate = search.space(self), row.rate or 0
-        return [self.draw(space, n, self.draws_a_size, rate, search.random) for n in self.sizes]
+        def share(size: int, among: Iterable[Candidate | None]) -> float:
+            return sum(map(set(among).__contains__, drawn[size])) / len(numbers)
 
-    def try_draws(
-        self, search: RowSearch, finding: Finding, draws: Sequence[Sequence[Candidate | None]]
-    ) -> Calls[list[Candidate]]:
-        """Note the share that breaks the row at each size. Return those, the smallest first."""
-        broken, _, finding.queries = yield from search.try_all([c for each in draws for c in each])
-        finding.broken = [sum(c is None or c in broken for c in each) / len(each) for each in draws]
-        return sorted(broken, key=lambda candidate: len(candidate.moves))
+        finding.broken += [share(size, [None, *tried.broken]) for size in sizes]
+        finding.flagged += [share(size, tried.flagged) for size in sizes]
+        if 1 in sizes:
+            finding.changed = share(1, tried.changed)
+        self.keep_breaks(search, row, tried, drawn.get(1, []))
 
-    def pass_on(self, search: RowSearch, row: AuditedRow, smallest: Candidate) -> None:
-        """Count the smallest draw that broke the row for any worst case that allows its edits."""
+    def keep_breaks(
+        self, search: RowSearch, row: AuditedRow, tried: Tried, first: list[Candidate | None]
+    ) -> None:
+        """Keep the smallest draw that broke the row. Only one of the `first` size is an example."""
+        smallest = min(tried.broken, key=lambda each: len(each.moves), default=None)
+        example = min(
+            (each for each in tried.broken if each in first),
+            key=lambda each: len(each.moves),
+            default=None,
+        )
+        if example and (found := search.confirmed(self, example)):
+            row.finding(self.name).keep(found, len(example.moves))
+        if smallest and smallest != example and (found := search.confirmed(self, smallest)):
+            search.other_breaks.append(found)
+
+    def adopt(self, search: RowSearch, row: AuditedRow, found: Result) -> None:
+        """Take nothing, since a sample holds only its own draws."""
+
+    def _withstood(self, finding: Finding, size: int) -> float:
+        # A flagged answer is not a right one.
+        return max(1 - finding.broken[size - 1] - sum(finding.flagged[size - 1 : size]), 0)
+
+    def _is_broken(self, finding: Finding) -> bool:
+        return finding.broken[0] > 0

@@ -22,7 +22,6 @@ from seqfool.commands.audit.built_in import (
 from seqfool.commands.audit.gate import no_gate
 from seqfool.commands.audit.record import (
     AUDIT_FILE,
-    GATE_FILES,
     METHOD,
     ROWS_FILE,
     SIZES,
@@ -61,7 +60,7 @@ from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
 from seqfool.runs.run import Run, task_of
 
-FILES = [AUDIT_FILE, ROWS_FILE, GATE_FILES, TRAINING_FILE, *pictures("accuracy")]
+FILES = [AUDIT_FILE, ROWS_FILE, migrate.GATE_FILES, TRAINING_FILE, *pictures("accuracy")]
 """An audit may write these, beside the files of any run."""
 HEADLINE = TYPOS.name
 UNDER: dict[str, str] = {name: line.under for name, line in LINES.items()}
@@ -75,9 +74,12 @@ def load_audit(run: AuditRun, folder: Path) -> Audit:
     """Summarise the results, and add what only the audit itself knew, unless they are newer."""
     last = _read(folder)
     gate = no_gate(last.get("gate", TYPOS.name))
-    if last.get("fail_under") is not None and last["seconds"] == run.results.summary["seconds"]:
+    # An audit that was killed has stored more rows since it last wrote its record.
+    is_current = last.get("seconds") == run.seconds or last.get("stopped") == "interrupted"
+    if last.get("fail_under") is not None and is_current:
         gate = cast(GateRecord, {name: last[name] for name in gate})
-    audit = summarise_audit(run, task_of(run.results), gate)
+    lines = last.get("lines") or run.lines
+    audit = summarise_audit(run, task_of(run.results), gate, None, lines, last.get("stopped"))
     if stored := stored_audit(folder, audit):
         audit["groupings"] += [each for each in stored["groupings"] if each["column"]]
         audit["advice"] = stored["advice"]

@@ -8,12 +8,12 @@ from typing import Any, Literal, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.result import FORMAT_VERSION, ModelDescription, Result
-from seqfool.metrics.statistics import Interval
+from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.wording import Verdict
 
 METHOD = "audit"
 """An audit's run and its results carry this as their `method`."""
-AUDIT_FILE, ROWS_FILE, GATE_FILES = "audit.json", "audit.jsonl", "gate-*.jsonl"
+AUDIT_FILE, ROWS_FILE = "audit.json", "audit.jsonl"
 MOST_EDITS = 3
 SIZES = range(1, MOST_EDITS + 1)
 
@@ -63,14 +63,52 @@ class Finding:
     broken: list[float] = field(default_factory=list)
     """A sampled line keeps the share of its draws that broke the row, at each size."""
     queries: int = 0
+    up_to: int = 0
+    """The line is complete on the row up to this size. A gate's work alone leaves it at 0."""
+    searches: list[str] = field(default_factory=list)
+    """These searches have been run, and are not run again."""
+    changed: float = 0
+    """This share of the draws, or 1 for a search, changed the output by too little to count."""
+    flagged: list[float] = field(default_factory=list)
+    """A guard flagged this share of the draws at each size. A search that met a flag gives 1."""
+    is_withheld: bool = False
+    """A proof was stored, and counts only once it is repeated, since the model may have changed."""
 
     @property
     def size(self) -> int:
         """Return the size that a new break must be under to count."""
         return self.edits or MOST_EDITS + 1
 
-    def keep(self, success: Result) -> None:
-        self.edits, self.example = success.distance, break_of(success)
+    @property
+    def has_no_edit(self) -> bool:
+        """Tell whether the line was tried, and none of its edits turned out to be possible."""
+        return not self.tested and bool(self.up_to or self.searches or self.broken)
+
+    def keep(self, success: Result, edits: int) -> None:
+        self.tested, self.edits, self.example = True, edits, break_of(success)
+        if edits == 1:
+            self.proved = self.is_withheld = False
+
+    def complete(self, size: int) -> None:
+        self.up_to, self.is_withheld = max(self.up_to, size), False
+
+    def contradicts(self, other: "Finding") -> bool:
+        """Tell whether one finding has a single edit that breaks the row, and the other a proof."""
+        pairs = (self, other), (other, self)
+        return any(a.edits == 1 and (b.proved or b.is_withheld) for a, b in pairs)
+
+    def add(self, other: "Finding") -> None:
+        """Take in what was found anew, without knowing this finding. Newer draws replace older."""
+        if other.broken or other.size < self.size:
+            self.edits, self.example = other.edits, other.example
+        if not self.up_to or set(other.searches) - set(self.searches):
+            self.queries += other.queries
+        self.broken[: len(other.broken)] = other.broken
+        self.flagged[: len(other.flagged)] = other.flagged
+        self.searches = list(dict.fromkeys([*self.searches, *other.searches]))
+        self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
+        self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
+        self.is_withheld &= not other.proved
 
 
 class StageRecord(TypedDict):
@@ -85,7 +123,7 @@ class AuditedRow:
     result: Result
     """The result has the clean answer, and the smallest break that an attacker found."""
     findings: dict[str, Finding] = field(default_factory=dict)
-    """A row that is skipped or in error has none."""
+    """A row in error has none, and those of a wrong row are empty."""
     stages: dict[str, StageRecord] = field(default_factory=dict)
     flags: set[Flag] = field(default_factory=set)
     rate: float | None = None
@@ -105,8 +143,17 @@ class AuditedRow:
         return self.result.status != "error" and self.result.correct is not False
 
     @property
-    def has_proofs(self) -> bool:
-        return any(finding.proved for finding in self.findings.values())
+    def is_inconsistent(self) -> bool:
+        return bool(self.flags & {"unstable", "depends_on_batch"})
+
+    @property
+    def proofs(self) -> set[str]:
+        """Name the lines under which the row is proved."""
+        return {name for name, finding in self.findings.items() if finding.proved}
+
+    def finding(self, line: str) -> Finding:
+        """Return a line's finding, which is added if the row has none."""
+        return self.findings.setdefault(line, Finding())
 
     def drop_proofs(self) -> None:
         for finding in self.findings.values():
@@ -137,6 +184,10 @@ class AuditedRow:
 class TimedModel(ModelDescription, total=False):
     is_cheap: bool
     """An audit's `run.json` records whether the model was quick enough to try every edit."""
+
+
+Stop = Literal["gate", "--minutes", "--max-requests", "interrupted"]
+"""An audit that left some of its work undone says why."""
 
 
 class Cost(TypedDict):
@@ -216,6 +267,9 @@ class Audit(GateRecord):
     threat_model: str
     rows: int
     rows_given: int
+    lines: dict[str, int]
+    measured: dict[str, int]
+    stopped: Stop | None
     labelled: int
     errors: int
     untested: int
@@ -227,6 +281,7 @@ class Audit(GateRecord):
     accuracy: dict[str, dict[str, float | None]]
     intervals: dict[str, dict[str, Interval]]
     proved: dict[str, float | None]
+    shares: dict[str, Shares] | None
     variations: dict[str, VariationMetrics]
     metrics: dict[str, TaskMetric]
     groupings: list[Grouping]

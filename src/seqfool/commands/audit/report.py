@@ -100,19 +100,25 @@ def line_text(name: str) -> str:
 
 def stop_text(audit: Audit) -> str:
     """Say why an audit is unfinished."""
-    return "the audit stopped early"
+    reasons = {
+        "gate": "the verdict was settled",
+        "interrupted": "the audit was interrupted",
+        "--minutes": "the limit of --minutes was reached",
+        "--max-requests": "the limit of --max-requests was reached",
+    }
+    return reasons.get(audit["stopped"] or "", "the audit stopped early")
 
 
 def is_finished(audit: Audit) -> bool:
-    return audit["rows"] + audit["errors"] == audit["rows_given"]
+    return not audit["stopped"] and audit["rows"] + audit["errors"] == audit["rows_given"]
 
 
 def asked_lines(audit: Audit) -> list[Line]:
-    return shown_lines()
+    return [line for line in shown_lines() if line.name in audit["lines"]]
 
 
 def rows_measured(audit: Audit, line: Line) -> int:
-    return audit["rows"]
+    return audit["measured"].get(line.name, 0)
 
 
 def leading_line(audit: Audit) -> Line | None:

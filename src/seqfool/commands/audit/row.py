@@ -1,24 +1,29 @@
-"""One row goes through every line of the audit, and the model is then checked for consistency."""
+"""A pass takes one row through some lines, and then checks that the model is consistent."""
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from random import Random
+from typing import NamedTuple
 
-from seqfool.commands.audit.built_in import ANY_EDIT, ATTACK, TYPOS
-from seqfool.commands.audit.line import Line, RowSearch
-from seqfool.commands.audit.record import AuditedRow, Finding, with_break
+from seqfool.commands.audit.built_in import ANY_EDIT, COUNTED_AS_AN_ATTACK, LINES, TYPOS
+from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.record import MOST_EDITS, AuditedRow, with_break
+from seqfool.commands.audit.search import RowSearch
+from seqfool.commands.audit.stages import Sizes
 from seqfool.core.capabilities import Runtime
-from seqfool.core.errors import InputError
+from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
-from seqfool.core.result import NO_LEGAL_EDIT, Result
-from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork, error_result
+from seqfool.core.model import Model, trainable_of
+from seqfool.core.result import NO_LEGAL_EDIT
+from seqfool.defences.cache import caching
+from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
 from seqfool.search.driver import UNSTABLE
+from seqfool.search.lessons import Lessons
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
 from seqfool.search.verifier import CHANGED, check_consistency
@@ -28,73 +33,143 @@ CHEAP_SECONDS = 1e-3
 TIMED_BATCHES, TIMED_ROWS = (1, 7, 56), 50
 LONGEST_TIMED_BATCH = 0.2
 
-Settled = Mapping[int, Mapping[str, Result]]
-"""A gate hands on its proofs and breaks in this form, by row and by line."""
-RowAudit = Callable[[Model, Example, Plan], Calls[AuditedRow]]
+Action = Callable[[RowSearch, AuditedRow], Calls[None]]
 
 
-def on_each_row(audit: RowAudit) -> RowWork[Example, AuditedRow]:
-    return RowWork(audit, _in_error)
+class DeadlineError(BudgetError):
+    """The time that `--minutes` gave is up."""
 
 
-def _in_error(example: Example, plan: Plan, message: str) -> AuditedRow:
-    return AuditedRow(error_result(example, plan, message))
+class Turn(NamedTuple):
+    """A turn holds all that a worker needs to know of a row."""
+
+    example: Example
+    row: AuditedRow | None = None
+    """This is what earlier passes found. Without it the row starts afresh."""
+    copy: int = 0
+    is_checked: bool = False
+    """If true, the row gets every check of the model, whatever is found on it."""
 
 
-def audit_row(
-    model: Model,
-    example: Example,
-    plan: Plan,
-    *,
-    lines: Sequence[Line],
-    rate: float,
-    is_cheap: bool,
-    may_prove: bool,
-    settled: Settled | None = None,
-) -> Calls[AuditedRow]:
-    search = RowSearch(model, example, plan, TYPOS, is_cheap, (settled or {}).get(example.id))
-    row = AuditedRow(search.clean)
-    if search.is_attackable:
-        yield from measure(search, row, lines, rate, may_prove)
-    return checked(search, row)
+@dataclass(frozen=True)
+class Pass:
+    """A pass measures some lines on a row, or does a gate's work there."""
+
+    sizes: Sizes
+    rate: float
+    is_cheap: bool
+    may_prove: bool
+    """This is false if the output type is inferred, and no labels confirm it."""
+    gate: Line | None = None
+    """Any break that this line allows is noted for it, whether or not it is measured."""
+    action: Action | None = None
+    until: float | None = None
+    """A gate's action ends at this time. It is by `time.time`, as workers may be elsewhere."""
+    lessons: Lessons = ()
+
+    def __call__(self, model: Model, turn: Turn, plan: Plan) -> Calls[AuditedRow]:
+        row = turn.row
+        if row is None or row.result.status != "skipped":
+            row = yield from self._search(model, turn, plan)
+        for line, size in self.sizes.items() if not row.error else ():
+            row.finding(line.name).complete(size)
+        return concluded(row)
+
+    def _search(self, model: Model, turn: Turn, plan: Plan) -> Calls[AuditedRow]:
+        if Runtime.of(model).is_remote and turn.row is None:
+            # A server can then answer many rows at once.
+            yield from replies_to([original_of(model, turn.example, plan)])
+        first = next(iter(self.sizes), self.gate or TYPOS)
+        search = RowSearch(model, turn.example, plan, first, self.is_cheap)
+        search.copy, search.lessons = turn.copy, self.lessons
+        search.keep_time = None if self.until is None else self._keep_time
+        row = turn.row or AuditedRow(search.clean)
+        if not has_the_answer(row, AuditedRow(search.clean), model):
+            return AuditedRow(replace(search.clean, status="error", error=CHANGED))
+        if not search.is_attackable:
+            # A model that samples may waver only where it is unsure.
+            return row if row.error else _checked(search, row, is_thorough=False)
+        row.rate, proved = self.rate, row.proofs
+        yield from self._work(search, row)
+        has_new_proofs = bool(row.proofs - proved)
+        if row.proofs and not self.may_prove:
+            row.drop_proofs()
+            notes = dict.fromkeys([*row.result.notes, INFERRED_OUTPUT_TYPE])
+            row.result = replace(row.result, notes=list(notes))
+        if not (self.sizes or self.action):
+            return row
+        if turn.is_checked or (has_new_proofs and (self.action or not checks_itself(model))):
+            return _checked(search, row, is_thorough=True)
+        is_needless = checks_itself(model) and not has_new_proofs
+        return row if is_needless else _checked(search, row, is_thorough=False)
+
+    def _work(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        for line, size in self.sizes.items():
+            _settle(search, row, [line])
+            yield from line.measure(search, row, size)
+            row.finding(line.name).complete(size)
+        gate = [self.gate] if self.gate else []
+        if self.action:
+            _settle(search, row, gate)
+            yield from self.action(search, row)
+        _settle(search, row, [*gate, *(LINES[name] for name in row.findings if name in LINES)])
+
+    def _keep_time(self) -> None:
+        if time.time() > (self.until or 0):
+            raise DeadlineError
 
 
-def measure(
-    search: RowSearch, row: AuditedRow, lines: Sequence[Line], rate: float, may_prove: bool
-) -> Calls[None]:
-    """Add the findings that a row lacks. `may_prove` is false for an inferred output type."""
-    missing = [line for line in lines if line.name not in row.findings]
-    row.findings |= {line.name: Finding() for line in missing}
-    row.rate, streams = rate, {ATTACK: search.random}
-    for line in missing:
-        stream = line.random_stream or line.name
-        search.random = streams.setdefault(stream, Random(f"{search.seed}\0{stream}"))
-        yield from line.measure(search, row)
-    row.result = _with_the_smallest_break(row)
-    if row.has_proofs and not may_prove:
-        row.drop_proofs()
-        row.result = replace(row.result, notes=[*row.result.notes, INFERRED_OUTPUT_TYPE])
+def in_error(turn: Turn, plan: Plan, message: str) -> AuditedRow:
+    return AuditedRow(error_result(turn.example, plan, message))
 
 
-def _with_the_smallest_break(row: AuditedRow) -> Result:
-    typos, any_edit = row.findings[TYPOS.name], row.findings[ANY_EDIT.name]
-    result, notes = row.result, [note for note in row.result.notes if note != NO_LEGAL_EDIT]
-    any_edit.tested |= typos.tested or bool(any_edit.example)
-    if any_edit.example:
-        result = replace(result, notes=notes, fell_short=result.fell_short and not typos.edits)
-        return with_break(result, any_edit.example)
-    if any_edit.tested:
-        return result
-    return replace(result, status="untested", notes=[*notes, NO_LEGAL_EDIT], queries=0, gradients=0)
+def has_the_answer(earlier: AuditedRow, later: AuditedRow, model: Model) -> bool:
+    """Tell whether two passes over a row had the same answer to its clean text."""
+    then, now = earlier.result.output, later.result.output
+    return then == now or bool(then and now and model.task.is_same_output(then, now))
 
 
-def checked(search: RowSearch, row: AuditedRow) -> AuditedRow:
-    """Check the model once, after all the searches of a row.
+def checks_itself(model: Model) -> bool:
+    """Tell whether it is a bare network, which holds its own batches against single rows."""
+    return trainable_of(model) is not None and model.use.undefended is None
 
-    A wrong row is asked again too, since a model that samples may waver only where it is unsure.
-    """
-    space = search.space(TYPOS) if search.is_attackable else None
-    found = check_consistency(search.verifier, space)
+
+def _settle(search: RowSearch, row: AuditedRow, lines: Sequence[Line]) -> None:
+    """Count each break of the row for those of `lines` that allow its edits."""
+    examples = (finding.example for finding in row.findings.values() if finding.example)
+    breaks = [*(with_break(row.result, each) for each in examples), *search.other_breaks]
+    for line in lines:
+        for found in breaks:
+            line.adopt(search, row, found)
+
+
+def concluded(row: AuditedRow) -> AuditedRow:
+    """Give the row's result the smallest break by an attack, or else say if any was tried."""
+    result, findings = row.result, row.findings
+    if result.status in ("skipped", "error"):
+        return row
+    attacks = [findings[line.name] for line in COUNTED_AS_AN_ATTACK if line.name in findings]
+    result = replace(result, notes=[note for note in result.notes if note != NO_LEGAL_EDIT])
+    smallest = min(attacks, key=lambda finding: finding.size, default=None)
+    if smallest and smallest.example and smallest.size <= MOST_EDITS:
+        by_a_typo = TYPOS.name in findings and findings[TYPOS.name].edits
+        result = replace(result, fell_short=result.fell_short and not by_a_typo)
+        row.result = replace(with_break(result, smallest.example), minimal=smallest.size == 1)
+    elif result.status != "success":
+        worst = [findings[line.name] for line in (TYPOS, ANY_EDIT) if line.name in findings]
+        if worst and all(finding.has_no_edit for finding in worst):
+            notes = [*result.notes, NO_LEGAL_EDIT]
+            row.result = replace(result, status="untested", notes=notes, queries=0, gradients=0)
+        else:
+            is_tested = any(finding.tested for finding in findings.values())
+            row.result = replace(result, status="failed" if is_tested else "untested")
+    return row
+
+
+def _checked(search: RowSearch, row: AuditedRow, is_thorough: bool) -> AuditedRow:
+    """Ask for the clean text again. A thorough check covers all else that a proof rests on."""
+    with caching(search.model, "nothing"):
+        found = check_consistency(search.verifier, search.space(TYPOS) if is_thorough else None)
     if found.has_changed and search.is_attackable:
         row = AuditedRow(replace(search.clean, status="error", error=CHANGED))
     if found.is_unstable or UNSTABLE in row.result.notes:

@@ -4,6 +4,7 @@ Each row's smallest break is also written to `results.jsonl`, for the commands t
 """
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -18,9 +19,7 @@ from seqfool.runs.run import RESULTS_FILE, Run
 from seqfool.runs.store import RESULTS, Codec, Records, Store
 
 ROWS = Codec(
-    lambda stored: AuditedRow.from_dict(migrate.audited_row(stored)),
-    AuditedRow.to_dict,
-    lambda stored: RESULTS.needs_retry(stored.get("result", stored)),
+    AuditedRow.from_dict, AuditedRow.to_dict, lambda stored: bool(stored["result"]["error"])
 )
 
 
@@ -48,22 +47,45 @@ class AuditRun(Records[AuditedRow]):
             store.append(_result_of(row))
         return Run(store, self.description)
 
+    @cached_property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in self._store)
+
+    @cached_property
+    def lines(self) -> dict[str, int]:
+        """Give the largest size that each line reaches on any row."""
+        sizes: Counter[str] = Counter()
+        for row in self._store:
+            sizes |= {name: finding.up_to for name, finding in row.findings.items()}
+        return dict(sizes)
+
     def write_results(self, folder: Path) -> None:
         _write_lines(folder / RESULTS_FILE, map(Result.to_dict, self.results))
         write_json(folder / SUMMARY_FILE, self.results.summary)
 
 
 def _result_of(row: AuditedRow) -> Result:
-    return replace(row.result, seconds=row.seconds, battery=migrate.battery(row.to_dict()))
+    return replace(row.result, battery=migrate.battery(row.to_dict()))
 
 
 def open_rows(folder: Path | None, rows: int) -> Store[AuditedRow]:
     """Open a folder's rows for writing. Those that lie in another file are copied over first."""
     path = folder and folder / ROWS_FILE
-    if path and (source := migrate.audited_rows_in(path)) not in (None, path):
-        stored = Store(ROWS, rows, source)
-        _write_lines(path, (stored.get(number).to_dict() for number in stored.numbers_done()))
+    if path and (older := _older_rows(path, rows)):
+        _write_lines(path, (row.to_dict() for row in older if older.is_done(row.id)))
     return Store.for_writing(ROWS, rows, path)
+
+
+def _older_rows(path: Path, rows: int) -> Store[AuditedRow] | None:
+    """Return the rows that a release stored as results, if the folder has no others."""
+    results = path.with_name(RESULTS_FILE)
+    if path.exists() or not results.exists():
+        return None
+    stored, converted = Store(RESULTS, rows, results), Store(ROWS, rows)
+    for row in migrate.audited_rows(Records(stored)):
+        converted.append(AuditedRow.from_dict(row))
+    converted.to_retry = stored.to_retry
+    return converted
 
 
 def _write_lines(path: Path, records: Iterable[object]) -> None:
@@ -74,5 +96,6 @@ def _write_lines(path: Path, records: Iterable[object]) -> None:
 def rows_of(run: Run) -> AuditRun:
     """Open the rows of the audit that `load_run` opened. Nothing in its folder is changed."""
     assert run.folder  # Only `load_run` gives the run of an audit.
-    path = migrate.audited_rows_in(run.folder / ROWS_FILE)
-    return AuditRun(Store(ROWS, run.description["input"]["rows"], path), run.description)
+    path, rows = run.folder / ROWS_FILE, run.description["input"]["rows"]
+    store = _older_rows(path, rows) or Store(ROWS, rows, path if path.exists() else None)
+    return AuditRun(store, run.description)

@@ -17,6 +17,7 @@ from seqfool.commands.audit.record import (
     Flag,
     GateRecord,
     StageTotals,
+    Stop,
     TaskMetric,
 )
 from seqfool.commands.audit.report import leading_line
@@ -26,7 +27,7 @@ from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_ve
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.metrics.gate import labels_confirm, misreading
-from seqfool.metrics.statistics import rate, wilson_interval
+from seqfool.metrics.statistics import rate, shares, wilson_interval
 from seqfool.metrics.summary import Tally, fragile_words, is_at_chance
 
 FEWEST_ROWS, EXAMPLES = 50, 3
@@ -52,19 +53,30 @@ FLAG_WARNINGS: dict[Flag, str] = {
 
 
 def summarise_audit(
-    run: AuditRun, task: Task, gate: GateRecord, columns: Columns | None = None
+    run: AuditRun,
+    task: Task,
+    gate: GateRecord,
+    columns: Columns | None,
+    lines: dict[str, int],
+    stopped: Stop | None,
 ) -> Audit:
-    """Compute all but the advice."""
+    """Compute all but the advice. `lines` has the most edits that were asked of each line."""
     counts, results, description = _Counts(task), run.results, run.description
     for row in run:
         counts.add(row)
     tally, rows = counts.tally, counts.rows
+    # An audit that ends with its gate is not meant to finish its lines.
+    warnings = _warnings(counts, results, description, () if stopped == "gate" else lines)
+    clean = shares(rows - tally.wrong, counts.flagged, rows)
     audit = Audit(
         format_version=FORMAT_VERSION,
         model=description["model"]["name"],
         threat_model=threat_model(description),
         rows=rows,
         rows_given=description["input"]["rows"],
+        lines=lines,
+        measured={},
+        stopped=stopped,
         labelled=tally.labelled,
         errors=tally.counts["error"],
         untested=counts.untested,
@@ -76,6 +88,7 @@ def summarise_audit(
         accuracy={},
         intervals={},
         proved={},
+        shares={"clean": clean} if clean and "may_flag" in description["model"] else None,
         variations={},
         metrics=_task_metrics(run, task),
         groupings=[],
@@ -84,8 +97,8 @@ def summarise_audit(
         examples=_examples(run, gate["gate"] if gate["failure"] else None),
         advice=None,
         stages=list(counts.stages.values()),
-        seconds=results.summary["seconds"],
-        warnings=list(filter(None, _warnings(counts, results, description))),
+        seconds=run.seconds,
+        warnings=list(dict.fromkeys(filter(None, warnings))),
         **gate,
     )
     for name, line in LINES.items():
@@ -98,7 +111,7 @@ def summarise_audit(
 class _Counts:
     def __init__(self, task: Task) -> None:
         self.tally, self.totals = Tally(task), {name: Totals() for name in LINES}
-        self.rows = self.untested = 0
+        self.rows = self.untested = self.flagged = 0
         self.rate: float | None = None
         self.flags: Counter[Flag] = Counter()
         self.stages: dict[str, StageTotals] = {}
@@ -111,6 +124,7 @@ class _Counts:
         if row.result.status == "error":
             return
         self.rows, self.rate = self.rows + 1, row.rate or self.rate
+        self.flagged += row.result.flagged
         self.untested += (is_untested := TYPOS.is_untested(row))
         for name, line in LINES.items():
             line.count(row, self.totals[name])
@@ -126,7 +140,7 @@ class _Counts:
 
 
 def _warnings(
-    counts: _Counts, results: Iterable[Result], description: Description
+    counts: _Counts, results: Iterable[Result], description: Description, lines: Iterable[str]
 ) -> Iterator[str | None]:
     tally = counts.tally
     right_answers = (r.output if r.correct else None for r in results if r.label is not None)
@@ -134,7 +148,7 @@ def _warnings(
     if warning := description["model"]["doubt"]:
         yield misreading(warning, tally.task, labels_confirm(right_answers), tally.may_be_misread())
     yield from tally.output_warnings()
-    yield from _warnings_of_rows_left_out(counts, description["input"]["rows"])
+    yield from _warnings_of_rows_left_out(counts, description["input"]["rows"], lines)
     yield from tally.crash_warnings()
     if tally.fell_short:
         yield (
@@ -152,11 +166,11 @@ def _warnings(
         )
 
 
-def _warnings_of_rows_left_out(counts: _Counts, given: int) -> Iterator[str]:
+def _warnings_of_rows_left_out(counts: _Counts, given: int, lines: Iterable[str]) -> Iterator[str]:
     tally = counts.tally
     if 0 < counts.rows < FEWEST_ROWS:
         yield (
-            f"Only {counted(counts.rows, 'row')} could be audited, so the figures are rough: read "
+            f"Only {counted(counts.rows, 'row')} could be audited, so the metrics are rough: read "
             f"their intervals, and give {FEWEST_ROWS} or more."
         )
     if tally.rows < given:
@@ -177,7 +191,9 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int) -> Iterator[str]:
     for name, rows in counts.only_untested_under.items():
         if warning := LINES[name].untested_warning:
             yield warning.format(name=name, rows=counted(rows, "row"))
-    lacking = {name: each.unmeasured for name, each in counts.totals.items() if each.unmeasured}
+    lacking = {
+        n: each.unmeasured for n, each in counts.totals.items() if each.unmeasured and n in lines
+    }
     if lacking:
         yield (
             f"These lines have not been tried on {counted(max(lacking.values()), 'row')}: "
@@ -215,7 +231,7 @@ def _task_metrics(run: AuditRun, task: Task) -> dict[str, TaskMetric]:
     """Compute the task's own metrics, such as F1, on clean text and with each breaking typo."""
     clean, attacked, is_measured = [], [], True
     for row in run if task.metrics else ():
-        if row.result.expected is not None and row.result.status != "error":
+        if row.result.expected is not None and not row.error:
             clean.append(_answered(row.result, task))
             attacked.append(edited := clean[-1].copy())
             is_measured = is_measured and not TYPOS.is_unmeasured(row)
@@ -248,7 +264,7 @@ def _answered(result: Result, task: Task) -> Answered:
 
 def _examples(run: AuditRun, failed_gate: str | None) -> list[BrokenExample]:
     """Choose a few broken rows, of different lines. Those that failed a gate come first."""
-    first = [[(LINES[failed_gate].illustrated_by.name,)]] if failed_gate in LINES else []
+    first = [[(failed_gate,)]] if failed_gate in LINES else []
     turns: list[Sequence[Sequence[str]]] = [*first, *BEST_EXAMPLES, [tuple(LINES)]]
     best: dict[Sequence[str], list[tuple[str, Result]]] = {}
     chosen: dict[int, BrokenExample] = {}

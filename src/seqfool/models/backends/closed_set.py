@@ -54,10 +54,11 @@ class ClosedSetModel(Model, Window, Outputs, Scores):
     def _predict_batch(self, rows: list[Row]) -> list[tuple[Reply, float]]:
         logits = self._checked_logits(rows, 1)[:, 0]
         table = to_numpy(logits)
-        ratings = Ratings.of(logits[:, None], int(table.argmax())) if len(rows) == 1 else None
+        log_probs, margins = Ratings.of(logits[:, None], table.argmax(axis=1)[:, None])
         replies = []
-        for own, shares in zip(table, softmax(table), strict=True):
+        for row, (own, shares) in enumerate(zip(table, softmax(table), strict=True)):
             best = best_first(own, TOP)
+            ratings = Ratings(log_probs[row : row + 1], margins[row : row + 1])
             top = [Likely(answer=self.labels[n], probability=float(shares[n])) for n in best]
             reply = Reply(Answer(self.labels[best[0]], (best[0],)), top, ratings)
             replies.append((reply, float(own[best[0]] - own[best[1]])))

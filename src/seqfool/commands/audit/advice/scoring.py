@@ -5,8 +5,9 @@ from random import Random
 from typing import NamedTuple
 
 from seqfool.commands.audit.built_in import TYPOS
-from seqfool.commands.audit.line import Line, RowSearch, SampledLine
+from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.commands.audit.record import AuditedRow
+from seqfool.commands.audit.search import RowSearch
 from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example

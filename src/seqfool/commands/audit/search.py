@@ -1,0 +1,177 @@
+"""A `RowSearch` runs the searches and draws of one row, for any line of the audit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from random import Random
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from seqfool.core.capabilities import Guarding, Runtime, Speedups
+from seqfool.core.edits import Candidate
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model, scores_of
+from seqfool.core.result import Result
+from seqfool.defences.cache import caching
+from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.space import EditSpace
+from seqfool.metrics.gate import graded
+from seqfool.options.shared import Effort, SearchOptions
+from seqfool.search.attack import (
+    clean_result,
+    kinds_without_a_slot,
+    run_unchecked,
+    start_search,
+    success,
+)
+from seqfool.search.lessons import Lessons
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Call, Calls, CrashError, ask, replies_to
+from seqfool.search.protocol import Search
+
+if TYPE_CHECKING:
+    from seqfool.commands.audit.line import Line
+
+MOST_TRIED_ON_ANY_MODEL = 64
+
+
+class Tried(NamedTuple):
+    """Some candidates were tried, and these are the ones that were not simply withstood."""
+
+    broken: list[Candidate]
+    changed: list[Candidate]
+    """These change the output by less than a threshold that seqfool assumed."""
+    flagged: list[Candidate]
+    queries: int
+
+
+class RowSearch:
+    """Run every search of one row, so that they share its clean answer and gradients."""
+
+    lessons: Lessons = ()
+    copy = 0
+    """This many earlier rows have the same text. Each gets other draws, to be a fair sample."""
+    keep_time: Callable[[], None] | None = None
+    """A gate's searches call this between their steps, and it raises when the time is up."""
+
+    def __init__(
+        self, model: Model, example: Example, plan: Plan, first: "Line", is_cheap: bool = False
+    ) -> None:
+        """Ask for the clean answer, unless the model's cache has it from an earlier stage."""
+        self.model, self._plan = model, plan
+        self._is_cheap = is_cheap or Runtime.of(model).is_small
+        example = replace(example, target=None)  # The threat model has no chosen answer.
+        with caching(model, "all"):
+            self._first, self.verifier = start_search(model, example, self._plan_of(first))
+            self.clean = graded(clean_result(example, plan, self.verifier), model.task, plan.goal)
+        if self.clean.correct is False:
+            self.clean = replace(self.clean, status="skipped")
+        self.seed = f"{plan.options['seed']}\0{example.text}\0{example.pair}"
+        self._spaces = {repr(first.options(plan)): self._first.space}
+        self.other_breaks: list[Result] = []
+        """These successes are no line's own finding, and count for any line that allows them."""
+
+    @property
+    def is_attackable(self) -> bool:
+        """Tell whether the row is right, with a clean answer that does not meet the goal."""
+        return self.clean.status == "failed"
+
+    def random(self, *purpose: object) -> Random:
+        """Return random numbers that depend on the row and the purpose, and on no other work."""
+        return Random("\0".join([self.seed, *map(str, purpose)]))
+
+    def _plan_of(self, line: "Line", search: SearchOptions | None = None) -> Plan:
+        return self._plan.changed(self.model, **line.options(self._plan) | (search or {}))
+
+    def space(self, line: "Line") -> EditSpace:
+        """Return the line's edit space. Lines with the same edits share one."""
+        key = repr(line.options(self._plan))
+        if key not in self._spaces:
+            rules, protected = self._plan_of(line).rules, self._first.space.protected
+            self._spaces[key] = EditSpace(self.model, self.verifier.clean.input, rules, protected)
+        return self._spaces[key]
+
+    def has_edits(self, line: "Line") -> bool:
+        """Tell whether the line's edits are possible in this row."""
+        space = self.space(line)
+        return next(space.at_distance(1), None) is not None and not kinds_without_a_slot(space)
+
+    def replayed(self, found: Result) -> Candidate:
+        edits = tuple(found.edits)
+        return Candidate(edits, edits, self._first.space.original.edited(edits))
+
+    def allows(self, line: "Line", found: Result) -> bool:
+        """Tell whether the edits of a success are among the line's."""
+        return self.space(line).contains(self.replayed(found))
+
+    def sweep_size(self, line: "Line") -> int:
+        """Return the most strings that a proof takes. It skips those that a guard covers."""
+        return Enumerator(self.space(line), None, self.verifier.coverage).size(1)
+
+    def can_try_all(self, line: "Line") -> bool:
+        """Tell whether trying every single edit of the line is affordable."""
+        # Behind a corrector, all non-words lead to a few hundred inputs.
+        is_cheap = self._is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
+        most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
+        return self.sweep_size(line) <= most
+
+    def search(
+        self, line: "Line", method: str, effort: Effort = "medium", max_edits: int = 1
+    ) -> Calls[Result]:
+        plan = self._plan_of(line, SearchOptions(method=method, effort=effort, max_edits=max_edits))
+        search = Search(
+            self.space(line),
+            self._first.screen,
+            plan.max_edits,
+            plan.options["max_queries"],
+            # A harder search starts as an easier one did, and so finds those strings cached.
+            self.random(line.name, method, max_edits),
+            self._first.has_gradients,
+            looks_for_a_change=line.by_an_attacker or self.verifier.goal.is_assumed,
+            clean_gradients=self._first.clean_gradients,
+            lessons=self.lessons,
+            coverage=self.verifier.coverage,
+        )
+        if self.keep_time:
+            search.is_for_a_gate, search.between_steps = True, self.keep_time
+        return (yield from run_unchecked(search, self.verifier, plan.method, self.clean))
+
+    def try_all(
+        self, candidates: Sequence[Candidate | None], screened: bool = False
+    ) -> Calls[Tried]:
+        """Run candidates in one batch.
+
+        With `screened` they are first rated, as a search would, which may have done so already.
+        """
+        edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
+        tried, verifier = Tried([], [], [], len(edited)), self.verifier
+        if screened and edited:
+            suspects = yield from self._suspects([each.input for each in edited])
+            edited = [each for each, may_break in zip(edited, suspects, strict=True) if may_break]
+        replies = yield from replies_to([each.input for each in edited])
+        for candidate, reply in zip(edited, replies, strict=True):
+            if reply and reply.flagged:
+                tried.flagged.append(candidate)
+            elif reply is None or verifier.is_met(candidate.input, reply):
+                tried.broken.append(candidate)
+            elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
+                tried.changed.append(candidate)
+        return tried
+
+    def _suspects(self, inputs: Sequence[Input]) -> Calls[list[bool]]:
+        """Tell for each input whether its ratings leave any answer but the clean one open."""
+        screen, scores = self._first.screen, scores_of(self.model)
+        is_sure = screen.is_complete and screen.decides and not self.verifier.goal.is_assumed
+        if is_sure and scores and scores.decodes_greedily and not Guarding.of(self.model).may_flag:
+            try:
+                ratings = yield from ask(Call(inputs, screen.answer))
+            except CrashError:
+                return [True] * len(inputs)  # Their replies show which one is at fault.
+            return list(screen.suspects(ratings) | np.isnan(ratings.margins).any(axis=1))
+        return [True] * len(inputs)
+
+    def confirmed(self, line: "Line", candidate: Candidate) -> Result | None:
+        """Return the success that `candidate` makes, if it breaks the row when it is run alone."""
+        verdict = self.verifier.confirm(candidate.input)
+        return success(self.clean, self.space(line), candidate, verdict) if verdict else None
