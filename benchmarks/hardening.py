@@ -1,5 +1,7 @@
 """What `harden` gains against one edit, by an attack on the hardened model itself.
 
+For pipelines and embedding models, it is what `harden` gains against typos that it never saw.
+
 The parts keep their models and runs in build/hardening and build/runs, and resume.
 """
 
@@ -9,6 +11,7 @@ from operator import and_
 from pathlib import Path
 from typing import Any
 
+import hardening_typos
 from common import (
     DISTILBERT,
     arguments,
@@ -123,11 +126,14 @@ if __name__ == "__main__":
         "bilstm": ["none", "attack", "typos", "fgsm"],
         "ptb-lstm": ["none", "attack"],
     }
-    given = arguments(__doc__, ["main", *METHODS])
+    OTHERS = {"pipelines": hardening_typos.pipelines, "embeddings": hardening_typos.embeddings}
+    given = arguments(__doc__, ["main", *METHODS, *OTHERS])
     WORK.mkdir(parents=True, exist_ok=True)
     for part in given.parts:
         if part == "main":
             main_figure(given.data, given.rows)
+        elif part in OTHERS:
+            OTHERS[part](given.data, WORK, given.rows)
         else:
             compare(part, METHODS[part], given.data, given.rows)
         if part == "ptb-lstm":

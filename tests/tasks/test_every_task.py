@@ -131,6 +131,14 @@ def test_a_defence_stands_before_every_task(name):
 def test_hardening_trains_the_model_or_says_why_not(name, tmp_path):
     toy = TOYS[name]
     options = {"out": tmp_path, "steps": 2, "audit_rows": 1, "learning_rate": 1e-3}
+    if name.startswith("estimator"):  # tests/commands/harden has rows enough to refit these.
+        with pytest.raises(seqfool.InputError, match=r"too few rows|train"):
+            seqfool.harden(toy.model, toy.rows, out=tmp_path)
+        return
+    if name in ("retrieval", "similarity"):
+        assert seqfool.harden(toy.model, toy.rows, **options)["trials"][0]["rows"] == 1
+        assert seqfool.load(tmp_path, **toy.loading).fingerprint() != toy.model.fingerprint()
+        return
     if not toy.can_be_hardened:
         with pytest.raises(seqfool.InputError, match="train"):
             seqfool.harden(toy.model, toy.rows, **options)

@@ -15,7 +15,7 @@ import numpy as np
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.language import Language
-from seqfool.core.model import Model, input_for
+from seqfool.core.model import Model, input_of
 from seqfool.edits.languages import ENGLISH
 from seqfool.models.backends.sklearn import Estimator, EstimatorClassifier
 from seqfool.training.noise import Misspeller
@@ -60,7 +60,7 @@ def refit(
             for number in range(1 + COPIES)
         ]
         targets = targets.repeat(1 + COPIES, axis=0)
-    texts = [input_for(model, row, prefix, {}).seen() for row in rows]
+    texts = [input_of(model, row, prefix).seen() for row in rows]
     try:
         with warnings.catch_warnings(action="ignore"):  # The held-out rows judge the fit.
             pipeline.fit(model.features(texts), targets)
@@ -123,12 +123,15 @@ def _unfitted(estimator: Any, seed: int, change: Callable[[Any], Any] | None) ->
             "own must keep its constructor's arguments as attributes."
         ) from error
     if change and not changed:
-        raise InputError("It has no vectoriser of words to which character n-grams could be added.")
+        raise InputError("It has no vectoriser of words that could count character n-grams.")
     return pipeline
 
 
 def _with_ngrams(words: Any) -> Any:
-    """Put beside a vectoriser one like it, which counts the character n-grams within words."""
+    """Make a vectoriser count the character n-grams within words.
+
+    These replace single words, which a typo takes away whole. Pairs of words say more, and stay.
+    """
     from sklearn.base import clone
     from sklearn.pipeline import FeatureUnion
 
@@ -136,4 +139,6 @@ def _with_ngrams(words: Any) -> Any:
     characters = clone(words).set_params(
         analyzer="char_wb", ngram_range=NGRAM_SIZES, **dict.fromkeys(unused)
     )
+    if words.ngram_range[1] == 1 and not callable(words.analyzer):
+        return characters
     return FeatureUnion([("words", words), ("characters", characters)])

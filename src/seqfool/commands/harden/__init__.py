@@ -1,5 +1,6 @@
 """`harden` is adversarial training. Its options and command line are here."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Required
 
 from annotated_types import Ge
@@ -9,17 +10,18 @@ from seqfool.options import shared
 from seqfool.options.declaring import Count, Option, Positive
 from seqfool.options.shared import FileOptions, PathLike
 
-HardeningMethod = Literal["aimed", "attack", "typos", "fgsm", "none"]
+PIPELINE_FILE = "pipeline.joblib"
+HardeningMethod = Literal["aimed", "attack", "typos", "fgsm", "ngrams", "none"]
 
 
 class HardenOptions(shared.RowJobOptions, total=False):
     out: Required[Annotated[PathLike, shared.saves("the new model")]]
     method: Annotated[
         HardeningMethod | None,
-        Option("aimed, attack, typos, fgsm, or none for a control. Default: by the model."),
+        Option("aimed, attack, typos, fgsm, ngrams, or none for a control. Default: by the model."),
     ]
     steps: Annotated[
-        Count | None, Option("Default: one epoch, within 30 to 300 steps (1,000 if aimed).")
+        Count | None, Option("Default: by the model, the method and the number of rows.")
     ]
     rows_a_step: Annotated[Count, Option("The batch size.", default=16)]
     learning_rate: Annotated[Positive | None, Option("Default: by the model and the method.")]
@@ -30,13 +32,16 @@ class HardenOptions(shared.RowJobOptions, total=False):
     max_queries: Annotated[
         Count | None, Option("Queries a row. Default: 8 an edit, or 4 if aimed.")
     ]
+    new_tokens: Annotated[
+        Count, Option("Misspellings that an embedding model learns.", default=30_000)
+    ]
     unit: shared.Unit
     edits: shared.Edits
     alphabet: shared.Alphabet
     synonyms: shared.Synonyms
     constraints: shared.OwnConstraints
-    held_out: Annotated[Any, Option("Rows for the audits. Default: some of the input's.", "FILE")]
-    audit_rows: Annotated[int, Ge(0), Option("Rows to audit, or 0 for no audit.", default=50)]
+    held_out: Annotated[Any, Option("Rows to measure on. Default: some of the input's.", "FILE")]
+    audit_rows: Annotated[int, Ge(0), Option("Rows to audit, or 0 to measure nothing.", default=50)]
     seed: shared.Seed
     threads: shared.Threads
 
@@ -45,17 +50,25 @@ class HardenOptions(shared.RowJobOptions, total=False):
 def harden_command(
     model: ModelName, options: HardenOptions, file: FileOptions, console: Console
 ) -> None:
-    """Fine-tune a copy of a model against edits, and audit it before and after.
+    """Train a copy of a model against edits, and measure it before and after.
 
     Examples:
         seqfool harden my-model --input train.csv --held-out dev.csv --out hardened
+        seqfool harden router:pipeline --input train.csv --out hardened
     """
-    from seqfool.commands.harden.job import harden, print_hardening
+    from seqfool.commands.harden.job import harden
+    from seqfool.commands.harden.report import print_hardening
 
     options["held_out"] = read_file(options["held_out"], file)
     with console.resumable():
         record = harden(model, rows_of(file), **options)
+    pipeline = record.pop("pipeline", None)
     console.show(record, print_hardening)
-    console.say(f"Model: {options['out']}")
-    if record["after"]:
+    if "verdict" not in record:
+        console.say(f"Model: {options['out']}")
+    if record["after"] or record.get("trials"):
         console.say_report()
+    if pipeline is not None and not Path(options["out"], PIPELINE_FILE).exists():
+        console.fail("the new pipeline could not be saved")
+    if record.get("helps") is False:
+        console.fail("no method helps without harm")

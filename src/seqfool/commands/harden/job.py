@@ -1,208 +1,58 @@
-"""`harden` fine-tunes a copy of a model against edits, between two audits."""
+"""`harden` trains a copy of a model against edits, in the way that fits its kind."""
 
-import logging
-import math
-from collections.abc import Collection
-from functools import partial
-from pathlib import Path
-from random import Random
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
-import torch
-
-from seqfool.commands.audit import AuditOptions
-from seqfool.commands.audit.job import run_audit
-from seqfool.commands.audit.record import Audit
-from seqfool.commands.audit.report import accuracy_table
-from seqfool.commands.harden import HardeningMethod, HardenOptions
-from seqfool.commands.harden.aimed import AimedHardeningJob
-from seqfool.commands.harden.training import HardeningJob
-from seqfool.commands.report.comparison import Comparison, Pair, print_pair
-from seqfool.commands.report.job import write_report
-from seqfool.commands.train.job import SAVED_MODEL_FILES, fit_with_progress, training_folder
-from seqfool.core.capabilities import ModelVocabulary, Runtime
-from seqfool.core.errors import InputError
-from seqfool.core.example import Example
-from seqfool.core.files import write_json
-from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Trainable, gradients_of, input_of, scores_of, trainable_of
-from seqfool.core.result import FORMAT_VERSION
+from seqfool.commands.harden import HardenOptions
+from seqfool.commands.harden.record import Hardening
 from seqfool.data.spool import Inputs, Spool
-from seqfool.data.thesaurus import read_thesaurus
-from seqfool.defences.pipeline import defence_from, defend
-from seqfool.defences.smoothing import Deletion
 from seqfool.defences.wrapper import stages_of
-from seqfool.models.backends.checkpoint import load_checkpoint
-from seqfool.models.loading import load
+from seqfool.models.backends.sklearn import Estimator
+from seqfool.models.uses.embedder import Retriever, Similarity, UnusedEmbedderError
 from seqfool.options.config import with_options
-from seqfool.options.declaring import listed, picked
-from seqfool.options.shared import LoadOptions, SearchOptions
-from seqfool.reporting.terminal import print_table
-from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
-from seqfool.runs.outputs import REPORT_FILE
-from seqfool.search.plan import make_plan
-from seqfool.training.trainer import STATE_FILE
-
-log = logging.getLogger("seqfool")
-
-HARDENING_FILE = "harden.json"
-FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
-HELD_OUT_SHARE = 0.2
-QUERIES_AN_EDIT = 8
-AIMED_QUERIES = 4
-
-Rows = list[Example]
-
-
-class Hardening(TypedDict):
-    """A hardening records what `harden` did, with the audits around it."""
-
-    format_version: int
-    out: str
-    method: str
-    steps: int
-    rows: int
-    before: Audit | None
-    after: Audit | None
-    comparison: Comparison | None
+from seqfool.options.declaring import listed
+from seqfool.runs.loading import load_bare, warn_if_foreign
 
 
 @with_options
 def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hardening:
-    """Fine-tune a copy of `model` against edits, and audit it before and after.
+    """Train a copy of `model` against edits, and measure it before and after.
 
-    The audits use rows of `held_out`, or else rows of `inputs` that training never sees.
+    It is measured on rows of `held_out`, or else on rows of `inputs` that training does not see.
 
     Args:
-        model: A model with weights: a name, a folder, or what `load` or `from_torch` gives.
+        model: A network or an embedding model: a name, a folder, or what `load` or `from_torch`
+            gives. Or a fitted scikit-learn pipeline, whose training rows `inputs` are then.
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict with the folder `out`, the audits `before` and `after`, and their `comparison`.
+        A dict with the folder `out`. For a network it has the audits `before` and `after`, and
+        their `comparison`. For the others it has the `trials`, whether the new model `helps`, and
+        a `verdict`. A new scikit-learn pipeline is under `pipeline`.
 
     Example:
         >>> rows = ["the company said", "he said the company"]
         >>> seqfool.harden("ptb-lstm", rows, out="hardened", steps=1, audit_rows=0)["steps"]
         1
     """
-    examples, folder = Spool(inputs, options["limit"]), Path(options["out"])
-    stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
+    examples = Spool(inputs, options["limit"])
+    try:
+        stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
+    except UnusedEmbedderError as error:  # Its vectors alone are enough to train on.
+        stages, bare = [], Similarity(error.embedder, job_has_pairs=False)
     examples.fit_to(bare)
-    original = trainable_of(bare)
-    if original is None:
-        raise InputError(Runtime.of(bare).training_refusal.format(name=bare.name))
     # The model is trained behind all of its defences, those that it came with too.
     options["defence"] = [*listed(options["defence"]), *filter(None, (s.defence for s in stages))]
-    defended = defend(original, options["defence"], language=options["language"])
-    method = options["method"] = options["method"] or _default_method(original, options)
-    if method == "aimed" and not (scores_of(defended) and gradients_of(defended)):
-        log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
-        method = options["method"] = "attack"
-    if options["epsilon"] and method != "fgsm":
-        raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
-    attack = make_plan(_search_options(options), defended)
-    warn_if_foreign(examples, attack.rules.language)
-    rows = examples.usable(partial(_require_trainable, original))
-    training, audited = _split(rows, bare, options)
-    with (
-        torch.random.fork_rng(devices=[]),
-        tuned(original, options["threads"]),
-        training_folder(folder, "hardening", FILES),
-    ):
-        kind = AimedHardeningJob if method == "aimed" else HardeningJob
-        job = kind(original, training, options, attack)
-        fit_with_progress(job, folder, "Hardening", options["progress"])
-        steps, before, after, comparison = job.steps, None, None, None
-        del job  # The audits need its memory.
-        if audited:
-            before = _audit(original, audited, folder / "before", options)
-            saved = _saved(original, options, examples.columns)
-            after = _audit(saved, audited, folder / "after", options)
-            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
-            comparison = pair.comparison
-        record = Hardening(
-            format_version=FORMAT_VERSION,
-            out=str(folder),
-            method=method,
-            steps=steps,
-            rows=len(training),
-            before=before,
-            after=after,
-            comparison=comparison,
-        )
-        write_json(folder / HARDENING_FILE, record)
-    return record
+    # Each kind needs other libraries, so only its own module is imported.
+    if isinstance(bare, Estimator):
+        from seqfool.commands.harden.pipeline import harden_pipeline
 
+        warn_if_foreign(examples, options["language"])
+        return harden_pipeline(bare, examples, options)
+    if isinstance(bare, Retriever | Similarity):
+        from seqfool.commands.harden.embedding import harden_embedder
 
-def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod:
-    if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
-        return "none"
-    is_classifier = model.task.has_labels and bool(model.labels)
-    unit = options["unit"] or ModelVocabulary.of(model).default_unit
-    if not is_classifier or not model.is_transformer or options["synonyms"] or unit == "word":
-        return "attack"
-    # A training that was begun with `attack` resumes with it.
-    state = Path(options["out"], STATE_FILE)
-    if state.is_file() and (saved := load_checkpoint(state)).kind == "hardening-training":
-        return "attack" if saved.config["job"]["model"]["method"] == "attack" else "aimed"
-    return "aimed"
+        warn_if_foreign(examples, options["language"])
+        return harden_embedder(bare, examples, options)
+    from seqfool.commands.harden.network import harden_network
 
-
-def _search_options(options: HardenOptions) -> SearchOptions:
-    """Return the options of the attack that finds the edits to train on."""
-    search = picked(SearchOptions, options)
-    search["method"], search["effort"], search["epsilon"] = "guided", "low", None
-    search["max_edits"] = max_edits = options["max_edits"] or 1
-    queries = AIMED_QUERIES if options["method"] == "aimed" else QUERIES_AN_EDIT * max_edits
-    search["max_queries"] = options["max_queries"] or queries
-    search["synonyms"] = read_thesaurus(options["synonyms"])
-    return search
-
-
-def _require_trainable(model: Trainable, example: Example) -> None:
-    strings = input_of(model, example)
-    if not model.task.writes_text:
-        model.right_answer(example, strings)
-
-
-def _split(rows: Rows, model: Model, options: HardenOptions) -> tuple[Rows, Rows]:
-    """Return the rows to train on and those to audit, with no text in both."""
-    random, count = Random(options["seed"]), options["audit_rows"]
-    if options["held_out"] is None:
-        held_out = audited = random.sample(rows, min(count, math.ceil(len(rows) * HELD_OUT_SHARE)))
-    else:
-        spool = Spool(options["held_out"])
-        spool.fit_to(model)
-        held_out = list(spool)
-        audited = random.sample(held_out, min(count, len(held_out)))
-    unseen = set(map(Input.of_row, held_out))
-    training = [row for row in rows if Input.of_row(row) not in unseen]
-    if not training:
-        raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
-    return training, audited
-
-
-def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
-    """Load the new model as a user would, in the same use as the old."""
-    folder, use = Path(options["out"]), picked(LoadOptions, original.use.settings)
-    if original.saves_only_weights:
-        return load(original.use.base or original, weights=folder, **use)
-    use["source_language"] = options["source_language"]
-    use["target_language"] = options["target_language"]
-    use["task"] = original.task.name
-    return load_bare(folder.resolve(), use, options["device"], columns)
-
-
-def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions) -> Audit:
-    log.info("Auditing the model %s hardening.", out.name)
-    kept = "defence constraints language prefix seed threads progress".split()
-    given = {name: value for name, value in options.items() if name in kept}
-    return run_audit(model, rows, picked(AuditOptions, given | {"out": out, "advice_share": 0}))
-
-
-def print_hardening(record: Hardening) -> None:
-    for title, audit in (("Before", record["before"]), ("After", record["after"])):
-        if audit:
-            print_table(accuracy_table(audit)._replace(title=title))
-    if record["comparison"]:
-        print_pair(Pair("before", "after", record["comparison"]))
+    return harden_network(bare, examples, options)

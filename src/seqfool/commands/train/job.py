@@ -39,8 +39,9 @@ SAVED_MODEL_FILES = (
     *("config.json", "generation_config.json", "model*.safetensors*", "adapter_*"),
     *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
     *("vocab.*", "merges.txt", "*.model", "*.spm", "*.codes"),
+    *("modules.json", "config_sentence_transformers.json", "sentence_*_config.json", "[0-9]_*"),
 )
-"""transformers may write these for a model and its tokeniser."""
+"""transformers and sentence-transformers may write these for a model and its tokeniser."""
 
 
 class Training(TypedDict):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import torch
 import transformers
@@ -24,7 +24,12 @@ from seqfool.core.model import Model
 from seqfool.models.backends.function.calling import Call
 from seqfool.models.backends.function.ranking import PairScorer
 from seqfool.models.backends.huggingface import hub
-from seqfool.models.backends.huggingface.encoder import EncoderNetwork, MeanPooled, NetworkEmbedder
+from seqfool.models.backends.huggingface.encoder import (
+    EncoderNetwork,
+    MeanPooled,
+    NetworkEmbedder,
+    add_tokens,
+)
 from seqfool.models.backends.huggingface.hub import ADAPTER_FILE, loading
 from seqfool.models.backends.huggingface.loading import adapt
 from seqfool.models.backends.tensors import eval_mode, replacing, weights_digest
@@ -116,23 +121,43 @@ class SentenceEmbedder(NetworkEmbedder):
             )
         return vectors.clone()  # Made in inference mode, they could take no part in a gradient.
 
-    def _features(self, text: str, role: Role) -> dict[str, Any]:
+    def raw_vectors(self, texts: list[str], role: Role) -> Tensor:
+        features = {
+            name: value.to(self.device) if isinstance(value, Tensor) else value
+            for name, value in self._features(texts, role).items()
+        }
+        task = {} if role == "sentence" else {"task": role}
+        with eval_mode(self.module):
+            vectors: Tensor = self.module(features, **task)["sentence_embedding"]
+        return vectors
+
+    def with_tokens(self, words: Sequence[str]) -> Self:
+        module = copy.deepcopy(self.module).requires_grad_(False)
+        add_tokens(module[0].auto_model, module[0].tokenizer, words)
+        return type(self)(self.name, module)
+
+    def save(self, folder: Path) -> None:
+        with hub.quietly():
+            self.module.save(str(folder), create_model_card=False)
+
+    def _features(self, texts: list[str], role: Role) -> dict[str, Any]:
         prompt, task = self.prompt_for(role), {} if role == "sentence" else {"task": role}
         if hasattr(self.module, "preprocess"):
-            return dict(self.module.preprocess([text], prompt=prompt, **task))
-        features = dict(self.module.tokenize([prompt + text], **task))  # Before version 5.4.
+            return dict(self.module.preprocess(texts, prompt=prompt, **task))
+        # This is for versions before 5.4.
+        features = dict(self.module.tokenize([prompt + text for text in texts], **task))
         if prompt:
             features["prompt_length"] = self.module._get_prompt_length(prompt, **task)
         return features
 
     def _own_ids(self, text: str, role: Role) -> list[int]:
-        ids: list[int] = self._features(text, role)["input_ids"][0].tolist()
+        ids: list[int] = self._features([text], role)["input_ids"][0].tolist()
         return ids
 
     def forced_vector(self, ids: Sequence[int], vectors: Tensor, role: Role) -> Tensor:
         assert self.network  # Or there are no gradients, and nothing calls this.
         row = torch.tensor([ids], device=self.device)
-        features = self._features(PROBE, role)
+        features = self._features([PROBE], role)
         features |= {"input_ids": row, "attention_mask": torch.ones_like(row)}
         if "token_type_ids" in features:
             features["token_type_ids"] = torch.zeros_like(row)
@@ -289,8 +314,7 @@ def from_encoder(name: str, module: Any, tokenizer: Any, request: LoadRequest) -
         raise InputError(
             f"{name} also reads sound or images. Give a function from texts to vectors instead."
         )
-    encoder = module.get_encoder() if module.config.is_encoder_decoder else module
-    return MeanPooled(name, encoder, tokenizer)
+    return MeanPooled(name, module, tokenizer)
 
 
 def _from_cross_encoder(model: Any, request: LoadRequest) -> Model:

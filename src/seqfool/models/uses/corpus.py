@@ -15,7 +15,13 @@ from seqfool.data.qrels import read_qrels
 from seqfool.data.reading import Reading
 from seqfool.models.backends.function.ranking import FunctionRanker, PairScorer
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.embedder import Embedder, Retriever, Similarity, no_use
+from seqfool.models.uses.embedder import (
+    Embedder,
+    Retriever,
+    Similarity,
+    UnusedEmbedderError,
+    no_use,
+)
 from seqfool.models.uses.ranker import nothing_can_break
 from seqfool.tasks.ranking import CANDIDATES, Documents, Ranking, Retrieval
 
@@ -123,7 +129,9 @@ def _use_of_embeddings(embedder: Embedder, request: LoadRequest) -> Model:
         return Retriever(embedder, _task(embedder, request, usual))
     request.allow_uses(f"the similarity that {embedder.name} gives")
     if request.columns and "pair" not in request.columns:
-        raise InputError(no_use(embedder.name))
+        error = UnusedEmbedderError(no_use(embedder.name))
+        error.embedder = embedder
+        raise error
     return Similarity(embedder, job_has_pairs="pair" in request.columns)
 
 

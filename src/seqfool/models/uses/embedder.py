@@ -58,6 +58,12 @@ def no_use(name: str) -> str:
     )
 
 
+class UnusedEmbedderError(InputError):
+    """A job gives an embedding model nothing to compare its texts with."""
+
+    embedder: "Embedder"
+
+
 class Embedder(Model, Runtime):
     """Turn texts into vectors: NumPy arrays, or tensors if it is a network."""
 
@@ -67,8 +73,8 @@ class Embedder(Model, Runtime):
     assumption = ""
     """The output type mentions this, if something was assumed about the model."""
     training_refusal = (
-        "seqfool does not train an embedding model such as {name}. Put a --defence before it, or "
-        "fine-tune it with sentence-transformers on rows from `seqfool augment`."
+        "{name} has no weights that seqfool can train. Give the SentenceTransformer or the "
+        "Hugging Face encoder itself."
     )
     module: Any = None
     network: "EncoderNetwork | None" = None
@@ -95,14 +101,16 @@ class Embedder(Model, Runtime):
             raise no_answer(self.name)
         return self.ready(vectors)
 
-    def embed_documents(self, texts: Sequence[str]) -> Array:
+    def embed_all(self, texts: Sequence[str], role: Role = "document") -> Array:
+        """Return any number of vectors, in NumPy."""
+
         def length(text: str) -> int:
             if self.module is None:
                 return 1
             return min(len(text) // CHARACTERS_A_TOKEN, LONGEST_USUAL_WINDOW)
 
         def run(batch: list[str]) -> list[Array]:
-            return list(to_numpy(self.embed(batch, "document")))
+            return list(to_numpy(self.embed(batch, role)))
 
         return np.stack(run_in_batches(self, texts, run, length))
 
@@ -141,7 +149,7 @@ class _Index:
         rows = {text: row for row, text in enumerate(dict.fromkeys(documents.texts))}
         self.rows = np.array([rows[text] for text in documents.texts])
         if cached_as is None:
-            self.vectors = embedder.embed_documents(list(rows))
+            self.vectors = embedder.embed_all(list(rows))
         else:
             self.vectors = _cached(embedder, list(rows), f"{cached_as} {documents.fingerprint}")
 
@@ -181,7 +189,7 @@ def _embedded(embedder: Embedder, texts: list[str]) -> Array:
     for start in (
         track(starts, "Embedding", console=console, transient=True) if has_a_bar else starts
     ):
-        part = embedder.embed_documents(texts[start : start + TEXTS_A_STEP])
+        part = embedder.embed_all(texts[start : start + TEXTS_A_STEP])
         if start == 0:
             vectors = np.empty((len(texts), part.shape[1]), part.dtype)
         vectors[start : start + len(part)] = part
@@ -193,7 +201,7 @@ def _embedded(embedder: Embedder, texts: list[str]) -> Array:
 
 def _is_current(vectors: Array, embedder: Embedder, texts: list[str]) -> bool:
     """Embed the two ends again, since no fingerprint sees all that a function depends on."""
-    fresh = embedder.embed_documents([texts[0], texts[-1]])
+    fresh = embedder.embed_all([texts[0], texts[-1]])
     if vectors.shape != (len(texts), fresh.shape[1]):
         return False
     drift, length = np.linalg.norm([vectors[[0, -1]] - fresh, fresh], axis=-1)
@@ -316,14 +324,14 @@ class Retriever(Ranker, _EmbeddingUse):
             self._candidates[strings.choices] = _Index(self.embedder, self.documents(strings), None)
         return self._candidates[strings.choices].scores(self.embedder, queries)
 
-    def _scores_of_one(self, query: Array, strings: Input) -> Array:
+    def scores_of_one(self, query: Array, strings: Input) -> Array:
         return self._scores(query, strings)[0]
 
     def scoring(self, strings: Input) -> Callable[[], Array]:
         return partial(self._plain_scores, self.embedded([strings])[0], strings)
 
     def _plain_scores(self, query: Array, strings: Input) -> Array:
-        return to_numpy(self._scores_of_one(query, strings))
+        return to_numpy(self.scores_of_one(query, strings))
 
     def batch_logits(self, rows: list[Forced]) -> list[Array]:
         inputs = [strings for strings, _ in rows]
@@ -331,11 +339,11 @@ class Retriever(Ranker, _EmbeddingUse):
         if len({strings.choices for strings in inputs}) == 1:
             scores = list(self._scores(_joined(queries), inputs[0]))
         else:
-            scores = list(map(self._scores_of_one, queries, inputs))
+            scores = list(map(self.scores_of_one, queries, inputs))
         return [self._contest(own, answer) for own, (_, answer) in zip(scores, rows, strict=True)]
 
     def logits_from(self, embedded: Array, strings: Input, answer: Answer) -> Array:
-        return self._contest(self._scores_of_one(embedded, strings), answer)
+        return self._contest(self.scores_of_one(embedded, strings), answer)
 
     def _contest(self, scores: Array, answer: Answer) -> Array:
         return contest(scores, answer, self.task.top_k) * self.scale

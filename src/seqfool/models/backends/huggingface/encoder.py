@@ -1,7 +1,10 @@
 """Embed a sentence as the mean of a Hugging Face encoder's token states."""
 
+import copy
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, Self
 
 import torch
 import transformers
@@ -13,7 +16,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.replies import Place, Span, Tokens
 from seqfool.models.backends.huggingface.base import Transformer
 from seqfool.models.backends.huggingface.config import window_of
-from seqfool.models.backends.huggingface.hub import module_of, tokenizer_of
+from seqfool.models.backends.huggingface.hub import module_of, quietly, tokenizer_of
 from seqfool.models.backends.tensors import length_mask, pad, replacing
 from seqfool.models.uses.embedder import Embedder, Role, no_use
 
@@ -86,10 +89,46 @@ class EncoderNetwork(Transformer):
     predict = rate = forced_logits = losses = _refuse
 
 
+def add_tokens(module: Any, tokenizer: Any, words: Sequence[str]) -> None:
+    """Add tokens that match only whole words. Like a subword, each takes the space before it."""
+    settings = {"single_word": True, "lstrip": True, "normalized": True}
+    tokenizer.add_tokens([transformers.AddedToken(word, **settings) for word in words])
+    rows = max(len(tokenizer), len(module.get_input_embeddings().weight))
+    module.resize_token_embeddings(rows, mean_resizing=False)
+    module.requires_grad_(False)
+
+
 class NetworkEmbedder(Embedder):
     """Keep the vectors as tensors, so that gradients can pass through a comparison."""
 
     batch_size = 32
+
+    @abstractmethod
+    def raw_vectors(self, texts: list[str], role: Role) -> Tensor:
+        """Return the differentiable vectors [text, width], as its own library gives them."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write a folder that its own library loads."""
+
+    @abstractmethod
+    def with_tokens(self, words: Sequence[str]) -> Self:
+        """Return a copy that has a new token for each word, and whose weights are frozen."""
+
+    def trainable_network(self) -> EncoderNetwork:
+        """Return the network, or raise an InputError if it cannot be given new tokens."""
+        network = self.network
+        if (
+            network is None
+            or not network.tokenizer.is_fast
+            or not isinstance(network.embedding, torch.nn.Embedding)
+            or any("lora_" in name for name, _ in self.module.named_parameters())
+        ):
+            raise InputError(
+                f"seqfool cannot train {self.name}. Give one transformer in PyTorch, with a fast "
+                "tokeniser and any adapter merged. Or put --defence dictionary before it."
+            )
+        return network
 
     def ready(self, vectors: Tensor) -> Tensor:
         vectors = vectors.float().cpu()
@@ -110,13 +149,28 @@ class MeanPooled(NetworkEmbedder):
     assumption = "the mean of the token states, which is assumed, as the model names no pooling"
 
     def __init__(self, name: str, module: Any, tokenizer: Any) -> None:
-        self.name, self.module = name, module
-        self.network = EncoderNetwork(name, module, tokenizer)
+        self.name, self._whole = name, module
+        self.module = module.get_encoder() if module.config.is_encoder_decoder else module
+        self.network = EncoderNetwork(name, self.module, tokenizer)
         self.device, self.batch_size = self.network.device, self.network.batch_size
 
     @torch.no_grad()
     def embed_batch(self, texts: list[str], role: Role) -> Tensor:
+        return self.raw_vectors(texts, role)
+
+    def raw_vectors(self, texts: list[str], role: Role) -> Tensor:
         return self._pooled(self.network.ids(texts))
+
+    def with_tokens(self, words: Sequence[str]) -> Self:
+        module, tokenizer = copy.deepcopy((self._whole, self.network.tokenizer))
+        add_tokens(module, tokenizer, words)
+        return type(self)(self.name, module, tokenizer)
+
+    def save(self, folder: Path) -> None:
+        self.network.save(folder)
+        if self._whole is not self.module:  # Half of a model would not load.
+            with quietly():
+                self._whole.save_pretrained(folder)
 
     def forced_vector(self, ids: Sequence[int], vectors: Tensor, role: Role) -> Tensor:
         with replacing(self.network.embedding, vectors):

@@ -1,0 +1,155 @@
+"""Fine-tune a copy of a network against edits, between two audits."""
+
+import logging
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import torch
+
+from seqfool.commands.audit import AuditOptions
+from seqfool.commands.audit.job import run_audit
+from seqfool.commands.audit.record import Audit
+from seqfool.commands.harden import HardeningMethod, HardenOptions
+from seqfool.commands.harden.aimed import AimedHardeningJob
+from seqfool.commands.harden.record import HARDENING_FILE, Hardening, Rows, some_of, without
+from seqfool.commands.harden.training import HardeningJob
+from seqfool.commands.report.job import write_report
+from seqfool.commands.train.job import SAVED_MODEL_FILES, fit_with_progress, training_folder
+from seqfool.core.capabilities import ModelVocabulary, Runtime
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.files import write_json
+from seqfool.core.model import Model, Trainable, gradients_of, input_of, scores_of, trainable_of
+from seqfool.core.result import FORMAT_VERSION
+from seqfool.data.spool import Spool
+from seqfool.data.thesaurus import read_thesaurus
+from seqfool.defences.pipeline import defence_from, defend
+from seqfool.defences.smoothing import Deletion
+from seqfool.models.backends.checkpoint import load_checkpoint
+from seqfool.models.loading import load
+from seqfool.options.declaring import chosen, listed, picked
+from seqfool.options.shared import LoadOptions, SearchOptions
+from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
+from seqfool.runs.outputs import REPORT_FILE
+from seqfool.search.plan import make_plan
+from seqfool.training.trainer import STATE_FILE
+
+log = logging.getLogger("seqfool")
+
+FILES = [HARDENING_FILE, REPORT_FILE, "before", "after", *SAVED_MODEL_FILES]
+QUERIES_AN_EDIT = 8
+AIMED_QUERIES = 4
+
+
+def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hardening:
+    folder = Path(options["out"])
+    original = trainable_of(bare)
+    if original is None:
+        raise InputError(Runtime.of(bare).training_refusal.format(name=bare.name))
+    if options["method"] == "ngrams":
+        raise InputError("--method ngrams is for a scikit-learn pipeline. Leave it out.")
+    if "new_tokens" in chosen(HardenOptions, options):
+        raise InputError("--new-tokens is for an embedding model. Leave it out.")
+    defended = defend(original, options["defence"], language=options["language"])
+    method = options["method"] = options["method"] or _default_method(original, options)
+    if method == "aimed" and not (scores_of(defended) and gradients_of(defended)):
+        log.warning("Edits cannot be aimed at %s, so --method attack is used.", original.name)
+        method = options["method"] = "attack"
+    if options["epsilon"] and method != "fgsm":
+        raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
+    attack = make_plan(_search_options(options), defended)
+    warn_if_foreign(examples, attack.rules.language)
+    rows = examples.usable(partial(_require_trainable, original))
+    training, audited = _split(rows, bare, options)
+    with (
+        torch.random.fork_rng(devices=[]),
+        tuned(original, options["threads"]),
+        training_folder(folder, "hardening", FILES),
+    ):
+        kind = AimedHardeningJob if method == "aimed" else HardeningJob
+        job = kind(original, training, options, attack)
+        fit_with_progress(job, folder, "Hardening", options["progress"])
+        steps, before, after, comparison = job.steps, None, None, None
+        del job  # The audits need its memory.
+        if audited:
+            before = _audit(original, audited, folder / "before", options)
+            saved = _saved(original, options, examples.columns)
+            after = _audit(saved, audited, folder / "after", options)
+            (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
+            comparison = pair.comparison
+        record = Hardening(
+            format_version=FORMAT_VERSION,
+            out=str(folder),
+            method=method,
+            steps=steps,
+            rows=len(training),
+            before=before,
+            after=after,
+            comparison=comparison,
+        )
+        write_json(folder / HARDENING_FILE, record)
+    return record
+
+
+def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod:
+    if any(isinstance(defence_from(each), Deletion) for each in listed(options["defence"])):
+        return "none"
+    is_classifier = model.task.has_labels and bool(model.labels)
+    unit = options["unit"] or ModelVocabulary.of(model).default_unit
+    if not is_classifier or not model.is_transformer or options["synonyms"] or unit == "word":
+        return "attack"
+    # A training that was begun with `attack` resumes with it.
+    state = Path(options["out"], STATE_FILE)
+    if state.is_file() and (saved := load_checkpoint(state)).kind == "hardening-training":
+        return "attack" if saved.config["job"]["model"]["method"] == "attack" else "aimed"
+    return "aimed"
+
+
+def _search_options(options: HardenOptions) -> SearchOptions:
+    """Return the options of the attack that finds the edits to train on."""
+    search = picked(SearchOptions, options)
+    search["method"], search["effort"], search["epsilon"] = "guided", "low", None
+    search["max_edits"] = max_edits = options["max_edits"] or 1
+    queries = AIMED_QUERIES if options["method"] == "aimed" else QUERIES_AN_EDIT * max_edits
+    search["max_queries"] = options["max_queries"] or queries
+    search["synonyms"] = read_thesaurus(options["synonyms"])
+    return search
+
+
+def _require_trainable(model: Trainable, example: Example) -> None:
+    strings = input_of(model, example)
+    if not model.task.writes_text:
+        model.right_answer(example, strings)
+
+
+def _split(rows: Rows, model: Model, options: HardenOptions) -> tuple[Rows, Rows]:
+    """Return the rows to train on and those to audit, with no text in both."""
+    random, count = Random(options["seed"]), options["audit_rows"]
+    if options["held_out"] is None:
+        held_out = audited = some_of(rows, count, random)
+    else:
+        spool = Spool(options["held_out"])
+        spool.fit_to(model)
+        held_out = list(spool)
+        audited = random.sample(held_out, min(count, len(held_out)))
+    return without(rows, held_out), audited
+
+
+def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]) -> Model:
+    """Load the new model as a user would, in the same use as the old."""
+    folder, use = Path(options["out"]), picked(LoadOptions, original.use.settings)
+    if original.saves_only_weights:
+        return load(original.use.base or original, weights=folder, **use)
+    use["source_language"] = options["source_language"]
+    use["target_language"] = options["target_language"]
+    use["task"] = original.task.name
+    return load_bare(folder.resolve(), use, options["device"], columns)
+
+
+def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions) -> Audit:
+    log.info("Auditing the model %s hardening.", out.name)
+    kept = "defence constraints language prefix seed threads progress".split()
+    given = {name: value for name, value in options.items() if name in kept}
+    return run_audit(model, rows, picked(AuditOptions, given | {"out": out, "advice_share": 0}))

@@ -1,0 +1,64 @@
+"""Every kind of hardening gives the same record, and holds out rows in the same way."""
+
+import math
+from collections.abc import Sequence
+from random import Random
+from typing import Any, NotRequired, TypedDict
+
+from seqfool.commands.audit.record import Audit
+from seqfool.commands.harden import HardenOptions
+from seqfool.commands.harden.trials import Trial
+from seqfool.commands.report.comparison import Comparison
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.options.declaring import chosen, flag
+
+HARDENING_FILE = "harden.json"
+HELD_OUT_SHARE = 0.2
+_FOR_A_SEARCH = (
+    "defence epsilon max_edits max_queries unit edits alphabet synonyms constraints".split()
+)
+
+Rows = list[Example]
+
+
+class Hardening(TypedDict):
+    """A hardening records what `harden` did. A network has audits, and other models have trials."""
+
+    format_version: int
+    out: str
+    method: str
+    steps: int
+    rows: int
+    before: Audit | None
+    after: Audit | None
+    comparison: Comparison | None
+    trials: NotRequired[list[Trial]]
+    helps: NotRequired[bool | None]
+    """This says whether the new model gains without harm. It is None if nothing was measured."""
+    verdict: NotRequired[str]
+    notes: NotRequired[list[str]]
+    pipeline: NotRequired[Any]
+    """Only Python gets the new scikit-learn pipeline. It is None if no method helps."""
+
+
+def refuse_options(options: HardenOptions, kind: str, *others: str) -> None:
+    """Refuse the options of adversarial training, and `others`, which `kind` cannot honour."""
+    for name in chosen(HardenOptions, options):
+        if name in (*_FOR_A_SEARCH, *others) and options.get(name):
+            raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
+
+
+def some_of(rows: Rows, most: int, random: Random) -> Rows:
+    """Draw a share of the rows to hold out."""
+    return random.sample(rows, min(most, math.ceil(len(rows) * HELD_OUT_SHARE)))
+
+
+def without(rows: Rows, held_out: Sequence[Example]) -> Rows:
+    """Return the rows to train on, which have no text of those held out."""
+    unseen = set(map(Input.of_row, held_out))
+    training = [row for row in rows if Input.of_row(row) not in unseen]
+    if not training:
+        raise InputError("Every row is held out for the audit. Give more rows, or --audit-rows 0.")
+    return training
