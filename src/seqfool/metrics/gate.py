@@ -58,11 +58,13 @@ def truth_of(result: Result) -> str | None:
     return result.reference if result.label is None else str(result.label)
 
 
-def counting(*, wrong: int = 0, untested: int = 0, errors: int = 0) -> str:
+def counting(*, wrong: int = 0, lost: int = 0, untested: int = 0, errors: int = 0) -> str:
     """Write the clause that names the rows which fail a gate though no edit broke them."""
     against = []
     if wrong:
         against.append(f"{counted(wrong, 'row')} wrong on clean text")
+    if lost:
+        against.append(f"{counted(lost, 'row')} whose clean answer the defence changes")
     if untested:
         against.append(counted(untested, "untested row"))
     if errors:

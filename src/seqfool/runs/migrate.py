@@ -230,7 +230,7 @@ def _advice(stored: Stored) -> Stored:
         if trial["defence"] == stored["recommended"]:
             trial |= {name: stored[name] for name in ("command", "code")}
     missing = ("aim", "typo_cost", "latency", "train", "unfinished", "fingerprint")
-    flags = {"change_nothing": False, "is_partial": False}
+    flags = {"change_nothing": False, "is_partial": False, "lost_to_defence": 0}
     return stored | dict.fromkeys(missing) | flags | {"trials": trials}
 
 

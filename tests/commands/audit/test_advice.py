@@ -17,6 +17,7 @@ import seqfool
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.fixes import Fix
+from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.report import what_to_do
 from seqfool.commands.audit.advice.scoring import Outcome
 from seqfool.commands.audit.advice.trial import p_value
@@ -83,7 +84,8 @@ def test_each_command_and_code_does_what_was_measured(cli, tmp_path, no_page):
         assert answer.flagged if name == "guard" else answer.output == "1"
     printed = cli(*command, "--same-model").out
     assert all(trial["command"] in printed for trial in trials.values())
-    assert json.loads((tmp_path / "audit/audit.json").read_text())["advice"] == advice
+    stored = json.loads((tmp_path / "audit/audit.json").read_text())["advice"]
+    assert without_times(stored) == without_times(advice)
 
 
 def test_the_same_rows_give_the_same_advice_whatever_the_clock(monkeypatch):
@@ -224,7 +226,6 @@ def topics(words):
     return [{"text": f"{word} {topic}", "label": label} for (label, topic), word in pairs]
 
 
-@pytest.mark.xfail
 def test_a_pipeline_is_retrained_as_its_command_would(cli, tmp_path, monkeypatch):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
@@ -351,7 +352,6 @@ def test_a_masked_model_that_cannot_be_had_leaves_the_advice_whole(monkeypatch):
     assert trials["dictionary"]["rows"] == trials["guard"]["rows"] == 1
 
 
-@pytest.mark.xfail
 def test_no_trial_is_proved_on_a_guessed_output_type():
     def rating(text):
         return 0.95 if "wonderful" in text.split() else 0.05
@@ -409,3 +409,67 @@ def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, prove
     found["proved"]["typos"] = proved_before
     found["advice"]["trials"][0]["proved"] = proved_after
     assert what_to_do(found).tables[0].rows[0][3:6] == shown
+
+
+def test_no_fix_is_tried_for_a_failure_that_none_answers(cli, tmp_path):
+    data = saved(tmp_path / "rows.jsonl", [{"text": "wonderful"}])
+    outcome = cli("audit", f"{__name__}:rating", "--input", data, "--fail-under", 0.9)
+    assert "No fix answers this failure: the model's output may be" in " ".join(outcome.out.split())
+    assert outcome.err.count("is read as a probability") == 1
+
+
+def rating(text):
+    return 0.95 if "wonderful" in text.split() else 0.55
+
+
+@pytest.mark.parametrize("label", [{}, {"label": 1}])
+def test_a_defence_that_changes_clean_answers_is_named_as_the_cause(label):
+    rows = [{"text": text, **label} for text in ("wonderful", "so wonderful", "a dull day")]
+    audit = seqfool.audit(wonder, rows, defence=str.upper, fail_under=0.9)
+    assert "counting 2 rows whose clean answer the defence changes" in audit["failure"]
+    assert "clean text of 2 rows, and so is the cause" in " ".join(audit["warnings"])
+    assert said(audit).startswith("The defence itself loses 2 of 3 clean rows.")
+
+
+def test_the_advice_scores_no_string_again_but_to_time_or_to_verify_it(monkeypatch):
+    asked, advise = [], AdviceJob.advise
+
+    class Counted(seqfool.Model):
+        task = seqfool.load(lambda text: "a", returns="label").task
+
+        def predict(self, inputs):
+            asked.extend(each.text for each in inputs)
+            return [str("wonderful" in each.text.split()) for each in inputs]
+
+        def reply(self, strings, in_full=False):
+            reply = super().reply(strings)
+            asked.pop()  # A string that is run alone is being verified.
+            return reply
+
+    def after_the_audit(job, stored):
+        asked[:] = dict.fromkeys(asked)
+        return advise(job, stored)
+
+    monkeypatch.setattr(AdviceJob, "advise", after_the_audit)
+    monkeypatch.setattr(f"{ADVICE}.trial.TEXTS_TIMED", 0)
+    audit = seqfool.audit(Counted(), [row["text"] for row in ROWS], fail_under=0.9, rate=0.3)
+    assert [trial["rows"] for trial in audit["advice"]["trials"]] == [8, 8]
+    assert max(Counter(asked).values()) == 1
+
+
+def test_the_advice_takes_the_audits_own_draws(monkeypatch):
+    monkeypatch.setattr(f"{ADVICE}.trial.MOST_DRAWS_A_ROW", 0)
+    audit = seqfool.audit(wonder, ROWS * 2, only="natural_typos", rate=0.3)
+    before = trials_of(audit)["dictionary"]["before"]
+    assert 0 < before == audit["accuracy"]["natural_typos"]["1"] < 1
+
+
+def test_a_gate_that_stopped_early_still_gets_advice_with_training_rows():
+    audit = seqfool.audit(wonder, ROWS, only="typos", fail_under=0.9, train=["kubelet"])
+    trial = trials_of(audit)["dictionary"]
+    assert (audit["stopped"], trial["rows"], trial["before"], trial["helps"]) == (
+        "gate",
+        8,
+        0,
+        True,
+    )

@@ -68,6 +68,7 @@ class Gate:
         self._answers: set[str] = set()
         self._truths: set[str] = set()
         self._miss = self._error = ""
+        self._lost_to_defence: set[int] = set()
         measure = "the share never silently wrong" if "may_flag" in description["model"] else None
         self._measure = f"{measure or 'accuracy'} under {line.under}"
 
@@ -136,6 +137,7 @@ class Gate:
     def _observe(self, row: AuditedRow) -> None:
         result = row.result
         self._flags |= row.flags
+        self._lost_to_defence.update([row.id] * row.is_lost_to_defence)
         self._miss = next((note for note in result.notes if note.startswith(MISSED)), self._miss)
         truth, is_graded = truth_of(result), result.correct is None or self._task.is_graded
         if is_graded and truth is not None and result.output is not None:
@@ -207,7 +209,8 @@ class Gate:
             return NOT_TESTED
         if high >= self._least or self._inconsistency:
             return self._objection
-        against = counting(untested=counts["untested"], errors=counts["error"])
+        lost = len(self._lost_to_defence)
+        against = counting(lost=lost, untested=counts["untested"], errors=counts["error"])
         amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
         cause = f" ({self._error})" if counts["error"] else ""
         miss = f". {self._miss.rstrip('.')}" if self._miss else ""

@@ -45,6 +45,7 @@ from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
+from seqfool.search.attack import output_type_warning
 
 log = logging.getLogger("seqfool")
 
@@ -84,9 +85,10 @@ def run_audit(
 
     If Ctrl-C or a server's cap ends it with an exception, `on_stop` first gets what was done.
     """
-    record = AuditJob(Invocation(model, inputs, options, file or {})).run(on_stop)
-    for warning in record["warnings"]:
-        log.warning("%s", warning)
+    job = AuditJob(Invocation(model, inputs, options, file or {}))
+    record = job.run(on_stop)
+    said_first = job.description["language_doubt"], output_type_warning(job.model)
+    warn(*(warning for warning in record["warnings"] if warning not in said_first))
     return cast(Audit, ShownAudit(record))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
-from seqfool.core.result import FORMAT_VERSION, ModelDescription, Result
+from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, ModelDescription, Result
 from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.wording import Verdict
 
@@ -35,7 +35,9 @@ _FIELDS_OF_A_BREAK = (
     "measures",
 )
 
-Flag = Literal["unstable", "depends_on_batch", "zero_gradient", "random_did_better"]
+Flag = Literal[
+    "unstable", "depends_on_batch", "zero_gradient", "random_did_better", "lost_to_defence"
+]
 """A flag marks behaviour of the model that puts a row's findings in question."""
 
 
@@ -145,6 +147,11 @@ class AuditedRow:
     @property
     def is_inconsistent(self) -> bool:
         return bool(self.flags & {"unstable", "depends_on_batch"})
+
+    @property
+    def is_lost_to_defence(self) -> bool:
+        """Tell whether the clean row is wrong only because of the defence."""
+        return "lost_to_defence" in self.flags or CHANGED_BY_DEFENCE in self.result.notes
 
     @property
     def proofs(self) -> set[str]:

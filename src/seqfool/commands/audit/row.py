@@ -18,7 +18,7 @@ from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, trainable_of
+from seqfool.core.model import Model, observed, trainable_of
 from seqfool.core.result import NO_LEGAL_EDIT
 from seqfool.defences.cache import caching
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
@@ -87,6 +87,8 @@ class Pass:
         if not has_the_answer(row, AuditedRow(search.clean), model):
             return AuditedRow(replace(search.clean, status="error", error=CHANGED))
         if not search.is_attackable:
+            if _is_right_undefended(search):
+                row.flags.add("lost_to_defence")
             # A model that samples may waver only where it is unsure.
             return row if row.error else _checked(search, row, is_thorough=False)
         row.rate, proved = self.rate, row.proofs
@@ -117,6 +119,18 @@ class Pass:
     def _keep_time(self) -> None:
         if time.time() > (self.until or 0):
             raise DeadlineError
+
+
+def _is_right_undefended(search: RowSearch) -> bool:
+    """Tell whether the bare model gives the label that the defended one misses."""
+    bare, clean = search.model.use.undefended, search.verifier.clean
+    if bare is None or search.clean.correct is not False or clean.flagged:
+        return False
+    (reply,) = run_alone(bare, replies_to([clean.input]))
+    if reply is None:
+        return False
+    answer = observed(bare, clean.example, clean.input, reply)
+    return bool(bare.task.is_correct(answer, clean.example))
 
 
 def in_error(turn: Turn, plan: Plan, message: str) -> AuditedRow:

@@ -111,7 +111,7 @@ def summarise_audit(
 class _Counts:
     def __init__(self, task: Task) -> None:
         self.tally, self.totals = Tally(task), {name: Totals() for name in LINES}
-        self.rows = self.untested = self.flagged = 0
+        self.rows = self.untested = self.flagged = self.lost_to_defence = 0
         self.rate: float | None = None
         self.flags: Counter[Flag] = Counter()
         self.stages: dict[str, StageTotals] = {}
@@ -125,6 +125,7 @@ class _Counts:
             return
         self.rows, self.rate = self.rows + 1, row.rate or self.rate
         self.flagged += row.result.flagged
+        self.lost_to_defence += row.is_lost_to_defence
         self.untested += (is_untested := TYPOS.is_untested(row))
         for name, line in LINES.items():
             line.count(row, self.totals[name])
@@ -147,6 +148,11 @@ def _warnings(
     yield description["language_doubt"]
     if warning := description["model"]["doubt"]:
         yield misreading(warning, tally.task, labels_confirm(right_answers), tally.may_be_misread())
+    if lost := counts.lost_to_defence:
+        yield (
+            f"The defence changes the model's answer to the clean text of {counted(lost, 'row')}, "
+            "and so is the cause of that loss of accuracy. Choose a gentler one, or leave it out."
+        )
     yield from tally.output_warnings()
     yield from _warnings_of_rows_left_out(counts, description["input"]["rows"], lines)
     yield from tally.crash_warnings()

@@ -15,6 +15,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model, trainable_of
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Spool
+from seqfool.defences.cache import uncached, with_cache
 from seqfool.defences.pipeline import defend, is_built_in
 from seqfool.defences.wrapper import Defended, stages_of
 from seqfool.models.auxiliary import has_hf
@@ -73,7 +74,8 @@ class Fitter:
         self._rows: Sequence[Example] = training.rows if training else ()
         self._file = training.path if training else None
         self._loaded = _without(job.model, len(self._present))
-        self._stopwatch = Stopwatch(_without(job.model, len(self._present)))
+        self._uncached = uncached(self._loaded)
+        self._stopwatch = Stopwatch(self._uncached)
         self._retrained: dict[Fix, Model] = {}
 
     def fitting(self, trials: Trials, has_failed: bool) -> Iterator[Fix]:
@@ -94,11 +96,11 @@ class Fitter:
                 yield fix
 
     def _for_typos(self, kinds: Collection[str], has_failed: bool, rows: int) -> Iterator[Fix]:
-        _, bare = stages_of(self._loaded)
+        _, bare = stages_of(self._uncached)
         runs, learns = Runtime.of(bare), bool(self._rows)
         is_labelled = any(row.label is not None for row in self._rows)
         is_cheap = runs.is_small and len(self._rows) <= MOST_ROWS_TO_RETRAIN_ON
-        if is_labelled and is_cheap and bare is self._loaded and pipeline_of(bare):
+        if is_labelled and is_cheap and bare is self._uncached and pipeline_of(bare):
             yield Fix(RETRAINING, "ngrams")
         if CONTEXT not in kinds:
             yield from [Fix(DICTIONARY, learns=True)] * learns + [Fix(DICTIONARY)]
@@ -116,7 +118,7 @@ class Fitter:
         return f"chrf={options['chrf']}" if options["chrf"] else ""
 
     def fixed(self, fix: Fix) -> Model:
-        model = self._refitted(fix) if fix.kind == RETRAINING else self._loaded
+        model = with_cache(self._refitted(fix)) if fix.kind == RETRAINING else self._loaded
         defended = self._behind(fix, model)
         Runtime.of(defended).measure_noise()
         return defended
@@ -133,7 +135,7 @@ class Fitter:
 
     def _refitted(self, fix: Fix) -> Model:
         if fix not in self._retrained:
-            pipeline, options = pipeline_of(self._loaded), self._options
+            pipeline, options = pipeline_of(self._uncached), self._options
             assert pipeline  # Or the fix would not have fitted.
             rows = Spool(self._rows).usable(pipeline.target)
             self._retrained[fix] = refit(

@@ -6,6 +6,7 @@ Its budgets are in rows and queries. Times are shown, but decide nothing.
 import hashlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -22,15 +23,18 @@ from seqfool.commands.audit.advice.record import RETRAINING, Advice
 from seqfool.commands.audit.advice.scoring import Outcome, Row
 from seqfool.commands.audit.advice.training import Training, training_apart_from
 from seqfool.commands.audit.advice.trial import Trials, Tried, is_better
-from seqfool.commands.audit.built_in import ANY_EDIT, LINES, NATURAL_TYPOS, TYPOS
+from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, TYPOS
+from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import Audit, AuditedRow
+from seqfool.commands.audit.row import DeadlineError
 from seqfool.commands.console import written
 from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import BudgetError, InputError, describe_error
 from seqfool.core.example import Example
 from seqfool.data.spool import Spool
-from seqfool.metrics.gate import least_share
+from seqfool.defences.cache import caching
+from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER, least_share
 from seqfool.models.auxiliary import has_hf
 from seqfool.runs.job import ModelJob
 from seqfool.search.attack import original_of
@@ -42,29 +46,28 @@ VERSION = 1
 MOST_ROWS = 10_000
 ENOUGH_RECOVERED = 0.8
 """Once a fix recovers this share of the loss, a masked model is not worth loading."""
-
-
-class _OutOfTimeError(BudgetError):
-    """The time of `--minutes` is up."""
+NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER)
 
 
 def aim_of(audit: Audit, rows: Sequence[AuditedRow]) -> Line | None:
     """Return the line whose gate failed, or else the largest loss that a fix may answer."""
     if audit["verdict"] == "failed":
-        return LINES[audit["gate"]]
+        return None if str(audit["failure"]).startswith(NO_FIX_ANSWERS) else LINES[audit["gate"]]
 
     def outcomes(line: Line) -> list[Outcome]:
         return [Outcome(1, not line.breaking_edit(row)) for row in rows]
 
     def loss(line: Line) -> float:
-        tested = [row for row in rows if row.is_right and not line.is_untested(row)]
-        measured = sum(not line.is_unmeasured(row) for row in rows)
-        return sum(1 - line.withstood(row) for row in tested) / (measured or 1)
+        measured = [row for row in rows if not line.is_unmeasured(row)]
+        broken = (row for row in measured if line.breaking_edit(row))
+        return sum(1 - line.withstood(row) for row in broken) / (len(measured) or 1)
 
     losing = [line for line in LINES.values() if loss(line)]
     # An edit that may change the meaning need not be the model's fault.
     fitting = [
-        line for line in losing if (line.defences or line is NATURAL_TYPOS) and line is not ANY_EDIT
+        line
+        for line in losing
+        if (line.defences or line is NATURAL_TYPOS) and line.keeps_the_meaning
     ]
     largest = max(fitting or losing, key=loss, default=None)
     # Look-alike letters destroy a word just as a typo does, so the two often differ by chance.
@@ -94,6 +97,7 @@ class AdviceJob:
         advice = cast(Advice, dict.fromkeys(Advice.__annotations__))
         advice["share"], advice["seconds"], advice["trials"] = options["advice_share"], 0.0, []
         advice["change_nothing"] = advice["is_partial"] = False
+        advice["lost_to_defence"] = sum(row.is_lost_to_defence for row in self.audited)
         if not (aim := aim_of(self.audit, list(self._sample.values()))):
             return advice
         advice["aim"], advice["fingerprint"] = aim.name, self._fingerprint(aim)
@@ -101,7 +105,7 @@ class AdviceJob:
         if is_same_model and stored and _still_holds(stored, advice["fingerprint"]):
             return stored
         try:
-            with self._training() as training:
+            with self._training() as training, caching(self.job.model, "all"):
                 self._fill_in(advice, aim, training)
         except Exception as error:  # The audit's metrics stand, whatever befalls the advice.
             advice["unfinished"] = describe_error(error)
@@ -110,7 +114,7 @@ class AdviceJob:
 
     def _keep_time(self) -> None:
         if time.monotonic() > self.deadline:
-            raise _OutOfTimeError("The time of --minutes ran out. Raise it, or leave it out.")
+            raise DeadlineError("The time of --minutes ran out. Raise it, or leave it out.")
 
     @cached_property
     def _sample(self) -> dict[int, AuditedRow]:
@@ -152,14 +156,19 @@ class AdviceJob:
 
     def _trials(self, aim: Line) -> Trials:
         job, options, sample = self.job, self.invocation.options, self._sample
-        examples = {row.id: row for row in job.examples if row.id in sample}
+        copies, seen = dict[int, int](), Counter[int]()
+        for row in job.examples:
+            if earlier := seen[key := hash((row.text, row.pair))]:
+                copies[row.id] = earlier
+            seen[key] += 1
+        rows = self._usable(map(job.examples.__getitem__, sample))
         others = list(self._usable(self._unaudited[0]))
         Random(options["seed"]).shuffle(others)
         return Trials(
             job.model,
             job.plan,
             aim,
-            rows=list(self._usable(examples[number] for number in sample)),
+            rows=[row._replace(copy=copies.get(row.example.id, 0)) for row in rows],
             other_rows=others,
             audited=sample,
             share=options["advice_share"],

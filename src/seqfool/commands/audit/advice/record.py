@@ -79,6 +79,8 @@ class Advice(TypedDict):
     typo_cost: float | None
     """Natural typos take this much from the accuracy, with no fix."""
     change_nothing: bool
+    lost_to_defence: int
+    """The audit's own defence loses this many clean rows."""
     latency: Latency | None
     is_partial: bool
     """If true, the file has rows on which the harm of some fix was not measured."""

@@ -37,9 +37,7 @@ def what_to_do(audit: Audit) -> Answer:
         return Answer(QUESTION, f"The advice was not finished. {advice['unfinished']}")
     notes = " ".join(_notes(audit, advice))
     if not advice["trials"]:
-        if advice["aim"] or audit["examples"]:
-            return Answer(QUESTION, f"No further fix fits these failures. {TRAINING}", note=notes)
-        return Answer(QUESTION, "The audit found nothing for a defence to correct.")
+        return Answer(QUESTION, " ".join(_why_no_trial(audit, advice)), note=notes)
     tried = [trial for trial in advice["trials"] if trial["rows"]]
     best = next((t for t in tried if t["defence"] == advice["recommended"]), None)
     tables = [_gains(audit, advice), _costs(advice), *_shares(advice), *_changes(advice)]
@@ -58,7 +56,8 @@ def _is_retrained(trial: Trial) -> bool:
 def as_bounds(audit: Audit, gain: Gain) -> tuple[str, str, str]:
     """Word the accuracy without the fix, with it, and the gain, as no more than is proved."""
     line = LINES[gain["figure"]]
-    knows_before = line.is_sampled or not gain["before"] or line.score(audit).is_exact
+    is_exact = line.score(audit).is_exact and audit["measured"].get(line.name) == audit["rows"]
+    knows_before = line.is_sampled or not gain["before"] or is_exact
     knows_after = line.is_sampled or not gain["after"] or gain["after"] == gain["proved"]
     gained = points(gain["gained"])
     if knows_before:
@@ -130,7 +129,23 @@ def _harm(trial: Trial) -> str:
     )
 
 
+def _blame(audit: Audit, advice: Advice) -> Iterator[str]:
+    if lost := advice["lost_to_defence"]:
+        yield f"The defence itself loses {lost:,} of {counted(audit['rows'], 'clean row')}."
+
+
+def _why_no_trial(audit: Audit, advice: Advice) -> Iterator[str]:
+    yield from _blame(audit, advice)
+    if audit["verdict"] == "failed" and not advice["aim"]:
+        yield f"No fix answers this failure: {audit['failure']}."
+    elif advice["aim"] or audit["examples"]:
+        yield f"No further fix fits these failures. {TRAINING}"
+    else:
+        yield "The audit found nothing for a defence to correct."
+
+
 def _why_none(audit: Audit, advice: Advice, tried: list[Trial]) -> Iterator[str]:
+    yield from _blame(audit, advice)
     if not tried:
         yield "No fix could be tried on any row."
         return

@@ -1,13 +1,13 @@
 """A model, with a fix or without, is scored on clean rows, on random draws, and under attack."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
-from seqfool.commands.audit.built_in import TYPOS
-from seqfool.commands.audit.line import Line, SampledLine
+from seqfool.commands.audit.line import EXHAUSTIVE, Line, SampledLine
 from seqfool.commands.audit.record import AuditedRow
-from seqfool.commands.audit.search import RowSearch
+from seqfool.commands.audit.search import MOST_TRIED_ON_ANY_MODEL, RowSearch
 from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
@@ -18,7 +18,6 @@ from seqfool.core.replies import Reply
 from seqfool.core.result import Result
 from seqfool.core.utils import in_batches
 from seqfool.defences.wrapper import stages_of
-from seqfool.search.attack import rechecked
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
 from seqfool.search.verifier import Verifier
@@ -29,6 +28,8 @@ STRINGS_A_CALL = 256
 class Row(NamedTuple):
     example: Example
     input: Input
+    copy: int = 0
+    """This many earlier rows have the same text, and so other draws."""
 
 
 class Clean(NamedTuple):
@@ -128,10 +129,13 @@ class Scorer:
             self._keep_time()
             draws[row.example.id] = [None] * count
             if clean.observation:
-                search = RowSearch(self.model, row.example, self._plan, TYPOS)
+                search = RowSearch(self.model, row.example, self._plan, line)
+                search.copy, own = row.copy, line.draws_a_size
                 if search.has_edits(line):
-                    found = line.draw(search.space(line), 1, count, rate, Random(search.seed))
-                    draws[row.example.id] = [each and each.input for each in found]
+                    parts = (
+                        line.draws(search, 1, n, rate) for n in (range(own), range(own, count))
+                    )
+                    draws[row.example.id] = [each and each.input for each in chain(*parts)]
         return draws
 
     def drawn(
@@ -177,23 +181,26 @@ class Scorer:
                 yield Outcome(1, 0, *((1, 0) if clean.flagged else (0, 1)))
                 continue
             earlier = line.breaking_edit(audited[row.example.id])
-            search = RowSearch(self.model, row.example, self._plan, TYPOS)
+            search = RowSearch(self.model, row.example, self._plan, line)
             found = run_alone(self.model, _attack(search, line, earlier))
-            status = found.status
-            if status == "untested" and line.may_be_absent:
-                status = "robust"
+            is_absent = found.status == "untested" and line.may_be_absent
+            status = "robust" if is_absent else found.status
             if status not in ("failed", "robust"):
                 yield Outcome(1, 0, wrong=1)
                 continue
             edited = [search.replayed(earlier).input] if earlier else []
             replies = self._replies(edited if Guarding.of(self.model).may_flag else ()).values()
             flagged = found.flagged_under_attack or any(r and r.flagged for r in replies)
-            yield Outcome(1, 1, flagged, is_proved=status == "robust")
+            is_proved = status == "robust" and not audited[row.example.id].is_inconsistent
+            yield Outcome(1, 1, flagged, is_proved=is_proved)
 
 
 def _attack(search: RowSearch, line: Line, earlier: Result | None) -> Calls[Result]:
     if not search.is_attackable:
         return search.clean
-    found = earlier and search.confirmed(line, search.replayed(earlier))
-    result = found or (yield from line.quick_search(search))
-    return rechecked(result, search.clean, search.verifier, search.space(line))
+    if found := earlier and search.confirmed(line, search.replayed(earlier)):
+        return found
+    # A guard's guarantee often leaves few edits, or none.
+    if search.sweep_size(line) <= MOST_TRIED_ON_ANY_MODEL and not line.includes:
+        return (yield from line.run(EXHAUSTIVE, search))
+    return (yield from line.quick_search(search))

@@ -91,9 +91,8 @@ class Trials:
     def _rows_under(self, line: Line) -> Sequence[Row]:
         if line.is_sampled:
             return self.rows[: max(FEWEST_ROWS_ATTACKED, round(self.share * ROWS_DRAWN_A_SHARE))]
-        known = [row for row in self.rows if not line.is_unmeasured(self.audited[row.example.id])]
-        wanted = round(self.share * min(len(known), ROWS_ATTACKED_A_SHARE))
-        return known[: max(FEWEST_ROWS_ATTACKED, wanted)]
+        wanted = round(self.share * min(len(self.rows), ROWS_ATTACKED_A_SHARE))
+        return self.rows[: max(FEWEST_ROWS_ATTACKED, wanted)]
 
     @cached_property
     def _draws(self) -> dict[str, Draws]:
@@ -112,9 +111,11 @@ class Trials:
         rows = self._rows_under(line)
         if line.is_sampled:
             return scorer.drawn(rows, self._draws[line.name])
-        if scorer is not self._now:
+        audited = [self.audited[row.example.id] for row in rows]
+        # A gate that stopped at its verdict leaves rows that have had no search.
+        if scorer is not self._now or any(map(line.is_unmeasured, audited)):
             return list(scorer.attacked(rows, line, self.audited))
-        return [Outcome(1, int(line.withstood(self.audited[row.example.id]))) for row in rows]
+        return [Outcome(1, int(line.withstood(row))) for row in audited]
 
     @cached_property
     def before(self) -> dict[str, Outcomes]:
