@@ -39,9 +39,8 @@ from versus.plain import Plain
 import seqfool
 from seqfool.core.goal import AwayFromAnswer
 from seqfool.core.inputs import Input
-from seqfool.defences import cleaners, wrapper
+from seqfool.defences import wrapper
 from seqfool.edits.space import EditSpace
-from seqfool.models.auxiliary import load_gap_model
 from seqfool.models.backends.bundled import corrector, word_models
 from seqfool.models.backends.tensors import pad
 from seqfool.models.speed import kernels, prefix_cache, splicing
@@ -49,7 +48,6 @@ from seqfool.options.declaring import picked
 from seqfool.options.shared import SearchOptions
 from seqfool.search.plan import make_plan
 
-ROBERTA = "FacebookAI/roberta-base"
 BATCH = 64
 
 ROUNDS = 2
@@ -180,44 +178,14 @@ def bundled_cases(data: Path) -> Iterator[Case]:
     yield "Cached segments", "spell-lstm, DeepFool on 4,000 characters", job, off
 
 
-def from_cold(job: Callable[..., Any], *given: Any, **options: Any) -> Callable[[], Any]:
-    """Return a job that first forgets every correction, so that no round helps the next."""
-
-    def run() -> Any:
-        for name, module in list(sys.modules.items()):
-            for each in vars(module).values() if name.startswith("seqfool.defences") else ():
-                if hasattr(each, "cache_info") and (each.cache_info().maxsize or 0) > 100:
-                    each.cache_clear()
-        return job(*given, **options)
-
-    return run
-
-
-def uncached(module: Any, name: str) -> Any:
-    return patch.object(module, name, getattr(module, name).__wrapped__)
-
-
 def defence_cases(data: Path) -> Iterator[Case]:
     texts = [each["text"] for each in sst2_rows(data)]
-    short = [text for text in texts if len(text) < 50]
     rows = list(seqfool.read(data / "sst2/train.tsv"))[:5000]
     linear = make_pipeline(TfidfVectorizer(), LogisticRegression())
     linear = seqfool.load(linear.fit([each.text for each in rows], [each.label for each in rows]))
-    prove = partial(from_cold, seqfool.certify, non_word=True, alphabet="keyboard")
     off = patch.object(wrapper.AnswerCache, "kept", lambda _: nullcontext())
     job = partial(seqfool.attack, linear, texts[:4], defence="deletion", max_edits=1)
     yield "Cached answers", "TF-IDF behind deletion, 4 rows", job, off
-    job = prove(seqfool.defend(linear, "dictionary"), short[:5])
-    yield "Cached rules", "TF-IDF behind dictionary, 5 proofs", job, uncached(cleaners, "_rules")
-    defended, gaps = seqfool.defend(linear, "context"), load_gap_model(ROBERTA, "cpu")
-
-    def afresh(function: Callable[..., Any], *given: Any) -> Any:
-        gaps._passes.clear()
-        return function(*given)
-
-    off = patch.object(gaps, "_pass", partial(afresh, gaps._pass))
-    job = partial(afresh, prove(defended, short[:1]))
-    yield "Cached masked passes", "TF-IDF behind context, 1 proof", job, off
 
 
 def processor_seconds(job: Callable[[], Any], context: Any) -> float:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.core.model import full_fingerprint, gradients_of
-from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
+from seqfool.defences.cleaners import clean_unicode
 from seqfool.edits.characters import ALPHABETS
 from seqfool.edits.languages import ENGLISH
 
@@ -47,7 +47,7 @@ def test_unicode_normalises_and_leaves_other_scripts(raw, clean):
 
 def test_the_dictionary_changes_only_non_words_and_keeps_their_case():
     text = "Wonderfl,  BEUTIFUL movei: it was n't <unk> 3rd isn't qzxqzxqzx"
-    assert correct_by_dictionary(text) == (
+    assert seqfool.cleaner("dictionary")(text) == (
         "Wonderful,  BEAUTIFUL movie: it was n't <unk> 3rd isn't qzxqzxqzx"
     )
 
@@ -57,7 +57,7 @@ def test_every_model_is_attacked_through_its_defences(name):
     model = toys.model(name)
     (result,) = seqfool.attack(model, "th\u200be film is good", defence="unicode,dictionary")
     assert result.status == "success"
-    by_hand = [correct_by_dictionary(clean_unicode(t)) for t in (result.text, result.adversarial)]
+    by_hand = seqfool.cleaner("dictionary")(map(clean_unicode, (result.text, result.adversarial)))
     assert toys.outputs(model, by_hand) == [result.output, result.adversarial_output]
     assert toys.applied(result.text, result.edits) == result.adversarial
     assert bool(result.gradients) == (name in toys.DIFFERENTIABLE)

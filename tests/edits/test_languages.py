@@ -17,7 +17,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.words import is_non_word
 from seqfool.data.languages import language_from
-from seqfool.defences.cleaners import clean_unicode, correct_by_dictionary
+from seqfool.defences.cleaners import clean_unicode
 from seqfool.edits import languages
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.space import EditSpace
@@ -227,7 +227,7 @@ def test_a_position_counts_graphemes_and_an_accent_is_part_of_its_word():
     ],
 )
 def test_the_dictionary_defence(language, typed, corrected):
-    assert correct_by_dictionary(typed, language_from(language)) == corrected
+    assert seqfool.cleaner("dictionary", language=language)(typed) == corrected
 
 
 def test_the_unicode_defence_keeps_russian_in_its_own_letters():

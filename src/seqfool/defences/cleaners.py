@@ -1,10 +1,10 @@
-"""Define the cleaners `unicode`, `dictionary` and `spell-lstm`, and wrap a user's function."""
+"""Define the cleaners `unicode` and `spell-lstm`, and wrap a user's function."""
 
 import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import chain, pairwise
 
 from seqfool.core.errors import InputError, JobError
@@ -16,8 +16,8 @@ from seqfool.core.parts import name_of
 from seqfool.core.replies import Span
 from seqfool.core.words import LETTER_RUN
 from seqfool.defences.cleaned import Cleaner
-from seqfool.defences.context.candidates import Rules, WordCandidate, candidates_for
-from seqfool.defences.context.defence import METHOD_VERSION, correct_by_frequency, score_of
+from seqfool.defences.context.candidates import Rules, WordCandidate
+from seqfool.defences.context.defence import METHOD_VERSION
 from seqfool.defences.context.lexicon import plain_lexicon
 from seqfool.defences.protected import addresses_and_numbers, plain_words
 from seqfool.defences.wrapper import raw_offsets
@@ -79,28 +79,18 @@ def _latin(word: str) -> str:
     return unicodedata.normalize("NFKC", word.translate(_TO_LATIN)).translate(_TO_LATIN)
 
 
-def correct_by_dictionary(text: str, language: Language = ENGLISH) -> str:
-    """Replace each non-word with the commonest real word that is one edit away."""
-    if language.sound_alikes:
-        return correct_by_frequency(text, _rules(language))
-    edits = [
-        Edit(MAIN_FIELD, *span, max(candidates, key=score_of).text)
-        for span, candidates in _suspects(text, language)
-    ]
-    return apply_edits(text, edits)
-
-
-def _suspects(text: str, language: Language) -> Iterator[tuple[Span, list[WordCandidate]]]:
-    """Yield each suspect word, with the single words that `context` would let it become."""
+def _suspects(text: str) -> Iterator[tuple[Span, list[WordCandidate]]]:
+    """Yield each word that is probably a typo, with the single words that it may become."""
     for start, end in plain_words(text):
-        candidates = candidates_for(text[start:end], _rules(language)) or ()
-        if single := [each for each in candidates if each.is_one_word]:
-            yield (start, end), single
+        suspect = _english_rules().suspect(text[start:end])
+        if suspect and not suspect.candidates[0].is_as_typed:
+            safe = (each for each in suspect.candidates if each.instead is None)
+            yield (start, end), [each for each in safe if " " not in each.text]
 
 
-@lru_cache(maxsize=2)
-def _rules(language: Language) -> Rules:
-    return Rules(plain_lexicon(language))
+@cache
+def _english_rules() -> Rules:
+    return Rules(plain_lexicon(ENGLISH))
 
 
 class _BuiltIn(Cleaner):
@@ -120,13 +110,6 @@ class UnicodeCleaner(_BuiltIn):
         return clean_unicode(text, self.language)
 
 
-class DictionaryCorrector(_BuiltIn):
-    name, is_cheap = "dictionary", True
-
-    def clean_fragment(self, text: str) -> str:
-        return correct_by_dictionary(text, self.language)
-
-
 class LstmCorrector(_BuiltIn):
     """Of what the bundled model writes, take only the corrections that any cleaner may make."""
 
@@ -141,7 +124,7 @@ class LstmCorrector(_BuiltIn):
         super().__init__(language)
 
     def clean(self, texts: Sequence[str]) -> list[str]:
-        suspect = [text for text in texts if any(_suspects(text, ENGLISH))]
+        suspect = [text for text in texts if any(_suspects(text))]
         with locked(_spell_lstm):
             replies = _spell_lstm().replies([Input.of(text) for text in suspect]) if suspect else []
         written = {text: reply.output for text, reply in zip(suspect, replies, strict=True)}
@@ -156,7 +139,7 @@ def _spell_lstm() -> Model:
 def _as_written(text: str, written: str) -> str:
     edits, place = [], raw_offsets(written, text)
     runs = [run.span() for run in LETTER_RUN.finditer(written)]
-    for (start, end), candidates in _suspects(text, ENGLISH):
+    for (start, end), candidates in _suspects(text):
         first = bisect_right(runs, place(start), key=lambda run: run[1])
         word = written[slice(*runs[first])] if first < len(runs) else ""
         if len(candidates) == 1 and ENGLISH.count_negations(candidates[0].text):

@@ -13,12 +13,11 @@ from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from
 from seqfool.defences.cleaned import Cleaner
 from seqfool.defences.cleaners import (
-    DictionaryCorrector,
     FunctionCleaner,
     LstmCorrector,
     UnicodeCleaner,
 )
-from seqfool.defences.context.defence import Context, ContextCorrector
+from seqfool.defences.context.defence import Context, ContextCorrector, Dictionary
 from seqfool.defences.guard.defence import Guard
 from seqfool.defences.serving import DefendedModel
 from seqfool.defences.smoothing import Deletion
@@ -33,7 +32,7 @@ CleanText = str | PathLike[str] | Iterable[Any] | None
 BUILT_IN: dict[str, Callable[..., Defence]] = {
     "context": Context.parse,
     "unicode": UnicodeCleaner,
-    "dictionary": DictionaryCorrector,
+    "dictionary": Dictionary.parse,
     "guard": Guard.parse,
     "spell-lstm": LstmCorrector,
     "deletion": Deletion.parse,
@@ -44,7 +43,9 @@ DEFENCES = Registry("defence", "defences", BUILT_IN)
 
 def is_built_in(given: object) -> bool:
     """Tell a built-in defence, with any settings after a colon, from a user's `module:function`."""
-    name, colon, _ = given.partition(":") if isinstance(given, str) else ("", "", "")
+    name, colon, rest = given.partition(":") if isinstance(given, str) else ("", "", "")
+    if name == Dictionary.name and colon:
+        return "=" in rest  # A module of the user's may well have this name.
     return name in BUILT_IN and (not colon or "settings" in signature(BUILT_IN[name]).parameters)
 
 
@@ -61,7 +62,7 @@ def _defences_from(given: Defences, language: GivenLanguage, learn: CleanText) -
     if learn is None:
         return defences
     if not any(isinstance(each, Context | Guard) for each in defences):
-        raise InputError('Only "context" and "guard" learn words. Leave out learn=.')
+        raise InputError('Only "context", "dictionary" and "guard" learn words. Leave out learn=.')
     if isinstance(learn, Iterator):
         learn = list(learn)  # Each defence reads it.
     return [

@@ -117,12 +117,13 @@ def _sound(letter: str) -> str:
     return "V" if letter in VOWELS else "C"
 
 
+def _odds(word: Sequence[str], typo: HumanTypo, weights: Mapping[str, float]) -> float:
+    return math.exp(sum([weights.get(name, 0.0) for name in features(word, typo)]))
+
+
 def likelihoods(word: Sequence[str], weights: Mapping[str, float]) -> dict[HumanTypo, float]:
     """Return the probability of each typo, given that the word, in lower case, has one."""
-    odds = {
-        typo: math.exp(sum([weights.get(name, 0.0) for name in features(word, typo)]))
-        for typo in every_typo(word, ascii_lowercase)
-    }
+    odds = {typo: _odds(word, typo, weights) for typo in every_typo(word, ascii_lowercase)}
     total = sum(odds.values())
     return {typo: each / total for typo, each in odds.items()}
 
@@ -162,10 +163,26 @@ def _habitual_typos(word: Sequence[str], language: Language) -> dict[HumanTypo, 
         if (habit := habit_of(word, typo, language))
     }
     counts = Counter(habits.values())
-    # English has no accents to count, so they are taken to be as common as wrong keys.
-    shares = table()["shares"] | {ACCENT: table()["shares"][WRONG_KEY]}
+    shares = _shares_of_habits()
     total = sum(shares[habit] for habit in counts)
     return {typo: shares[habit] / total / counts[habit] for typo, habit in habits.items()}
+
+
+def _shares_of_habits() -> dict[str, float]:
+    # English has no accents to count, so they are taken to be as common as wrong keys.
+    return table()["shares"] | {ACCENT: table()["shares"][WRONG_KEY]}
+
+
+_ODDS_OF_ALL_HABITS = 100
+"""The odds of all the English typos at one letter add up to about this."""
+
+
+def odds_of(word: Sequence[str], typo: HumanTypo, language: Language) -> float:
+    """Return how prone people are to a typo of a word in lower case. An odd one has under 1."""
+    if language.code == "en":
+        return _odds(word, typo, table()["weights"])
+    habit = habit_of(word, typo, language)
+    return _ODDS_OF_ALL_HABITS * _shares_of_habits()[habit] if habit else 0.0
 
 
 SHORT_WORD = 3

@@ -59,7 +59,7 @@ ENGLISH: Language = Language(
     given_as="en",
 )
 
-PACKAGES = ("pypinyin", "simplemma", "wordfreq")
+PACKAGES = ("pypinyin", "simplemma")
 SURELY_A_WORD = 1e-5
 """A word this common is taken for real, though the dictionary lacks it. Most are names."""
 ACCENTS_LEFT_OFF = 3
@@ -82,7 +82,7 @@ def require_packages(language: Language) -> None:
         raise InputError(f"{language.name} needs {the_extra('languages')}.")
 
 
-def _counted_words(code: str) -> Mapping[str, float]:
+def counted_words(code: str) -> Mapping[str, float]:
     """Return all that wordfreq saw, case-folded and commonest first."""
     from wordfreq import get_frequency_dict
 
@@ -95,7 +95,7 @@ def _own_words(code: str) -> frozenset[str]:
     from simplemma.strategies.dictionaries import DefaultDictionaryFactory
 
     words = {form.lower() for form in DefaultDictionaryFactory().get_dictionary(code)}
-    words |= _surely_words(_counted_words(code))
+    words |= _surely_words(counted_words(code))
     if code in _OTHER_SPELLINGS:
         letter, other = _OTHER_SPELLINGS[code]
         words |= {word.replace(letter, other) for word in words if letter in word}
@@ -125,7 +125,7 @@ def _frequencies(code: str) -> dict[str, float]:
     # Case folding wrote every ß as ss.
     spelling = {word.casefold(): word for word in sorted(w for w in known if "ß" in w)}
     found = {}
-    for word, share in _counted_words(code).items():
+    for word, share in counted_words(code).items():
         if word in known:
             found[word] = share
             found[spelling.get(word, word)] = share
@@ -206,7 +206,7 @@ RAREST_PRONUNCIATION = 0.1
 def _chinese_frequencies() -> dict[str, float]:
     return {
         word: share
-        for word, share in _counted_words("zh").items()
+        for word, share in counted_words("zh").items()
         if share >= (RAREST_WORD if len(word) > 1 else RAREST_LONE_CHARACTER) and is_unspaced(word)
     }
 

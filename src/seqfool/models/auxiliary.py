@@ -60,6 +60,13 @@ def load_masked(name: str, device: str) -> "MaskedModel":
     return MaskedModel(name, choose_device(device))
 
 
+def is_downloaded(name: str) -> bool:
+    """Tell whether Hugging Face's cache has a model's weights, without importing PyTorch."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
 @lru_cache(maxsize=1)
 def load_gap_model(name: str, device: str) -> "GapModel":
     _require_hf("A masked model")
@@ -70,7 +77,7 @@ def load_gap_model(name: str, device: str) -> "GapModel":
     except InputError as error:
         raise InputError(
             f"{error}\nThe defence context reads sentences with this model. To go by word "
-            "frequencies alone, write context:model=none."
+            "frequencies alone, use dictionary."
         ) from error
 
 

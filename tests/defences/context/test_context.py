@@ -4,6 +4,7 @@ import pickle
 import random
 import string
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -143,7 +144,7 @@ def test_without_transformers_it_goes_by_frequencies_and_says_so(monkeypatch, ca
         (lambda: seqfool.cleaner("context:votes=0"), "votes=1 to"),
         (lambda: seqfool.cleaner("context:learn=no-such-file.txt"), "no-such-file"),
         (lambda: seqfool.cleaner(BY_FREQUENCY, learn=["123"]), "no words"),
-        (lambda: seqfool.cleaner("unicode", learn=["a"]), "Only the defence"),
+        (lambda: seqfool.cleaner("unicode", learn=["a"]), "learn words"),
         (lambda: seqfool.cleaner(f"{BY_FREQUENCY}:real=doubt"), "Leave out model=none"),
         (lambda: seqfool.cleaner(BY_FREQUENCY)({"text": "a"}), "a list of strings"),
         (lambda: seqfool.defend(toys.count_good, "unicode")(5), "not 5"),
@@ -182,10 +183,15 @@ def test_gaps_are_scored_as_transformers_scores_them(tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     batch = tokenizer("the [MASK] is [MASK] .", return_tensors="pt")
     logits = transformers.AutoModelForMaskedLM.from_pretrained(folder).eval()(**batch).logits
-    expected = logits[batch["input_ids"] == tokenizer.mask_token_id].log_softmax(dim=1)
-    assert torch.allclose(torch.stack(gaps.log_probs(["the ", " is ", " ."])), expected, atol=1e-5)
+    probs = logits[batch["input_ids"] == tokenizer.mask_token_id].softmax(dim=1).detach().numpy()
+    tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+    spelt = np.array([token.removeprefix("##") for token in tokens])
+    expected = np.stack([probs[:, spelt == word].sum(axis=1) for word in gaps.words], axis=1)
+    assert {"cat", "film"} <= set(gaps.words)
+    found = np.stack(list(gaps.word_probs(["the ", " is ", " ."])))
+    assert np.allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-5)
     # Past the window, and with text that spells the mask.
-    assert len(gaps.log_probs(["the [MASK] cat " * 50] * 4)) == 3
+    assert len(list(gaps.word_probs(["the [MASK] cat " * 50] * 4))) == 3
 
 
 def test_surprisals_are_those_of_transformers(tmp_path):

@@ -14,7 +14,8 @@ import seqfool
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.model import scores_of
 from seqfool.core.words import is_non_word
-from seqfool.defences.context.defence import TEMPERATURE, Context, ContextCorrector
+from seqfool.defences.context.choosing import TEMPERATURE
+from seqfool.defences.context.defence import Context, ContextCorrector
 from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.languages import ENGLISH
 from seqfool.edits.space import EditSpace
@@ -84,7 +85,8 @@ def test_a_certificate_holds_for_the_defended_model_and_behind_its_cleaner(defen
 
 
 def test_typos_are_told_apart_where_one_before_them_could_make_them_units_or_endings():
-    corrector = seqfool.defend(mood, BY_FREQUENCY, language=TINY).correcting
+    closed = f"{BY_FREQUENCY}:unknown=replace"  # There all typos are equally likely.
+    corrector = seqfool.defend(mood, closed, language=TINY).correcting
     assert corrector.clean(["at xad", "at yad", "a5 xad"]) == ["at dad", "at dad", "a5 xad"]
     first, second = (corrector.likeness("at dad", Edit(MAIN_FIELD, 3, 4, new)) for new in "xy")
     assert first.alone == second.alone

@@ -1,6 +1,7 @@
-"""The context defence corrects each suspect word by the sentence around it.
+"""The defences `context` and `dictionary` correct the words that are probably typos.
 
-It scores the word's candidates with a masked model, and keeps a beam of the best corrections.
+They are one noisy channel, in which the word as typed competes with its corrections. `context` may
+also ask a masked model.
 """
 
 import hashlib
@@ -10,39 +11,33 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from seqfool.core.capabilities import Correcting, Likeness, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import TEMPLATE_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
+from seqfool.core.locks import locked
 from seqfool.core.model import Model
 from seqfool.core.words import is_unspaced
 from seqfool.data.reading import read
 from seqfool.defences.cleaned import Ballot, Cleaner, voting
 from seqfool.defences.context.candidates import (
-    MaskedText,
     Rules,
-    WordCandidate,
     mask_non_words,
     mask_real_words,
     may_join_the_next,
     may_join_the_previous,
 )
+from seqfool.defences.context.choosing import CLOSE, Correction, SentenceFit, corrections
 from seqfool.defences.context.lexicon import Lexicon, count_words, plain_lexicon
 from seqfool.defences.protected import LONGEST_UNIT, plain_words
 from seqfool.defences.wrapper import Defence, Defended
 from seqfool.edits.languages import ENGLISH
-from seqfool.models.auxiliary import HF_REMEDY, has_hf, load_gap_model
-
-if TYPE_CHECKING:
-    from seqfool.models.backends.huggingface.masked import GapModel
-
+from seqfool.models.auxiliary import HF_REMEDY, has_hf, is_downloaded, load_gap_model
 
 log = logging.getLogger("seqfool")
 
@@ -50,20 +45,9 @@ _ENGLISH_MODEL = "FacebookAI/roberta-base"
 _MULTILINGUAL_MODEL = "google-bert/bert-base-multilingual-cased"
 NO_MODEL = "none"
 _SETTING = re.compile(r":(?=[A-Za-z]+=)")
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raise the version when any text is corrected otherwise, so that no stored proof is reused."""
-_BEAM = 8
-TEMPERATURE = 1.6
-"""Scores are divided by this, since a typo may have been chosen to mislead."""
-_TYPO = math.log(1e-3)
-"""A word is typed with one particular typo with this log probability."""
-_FOR_EACH_LETTER, _USUAL_LENGTH = 0.5, 5
-"""A long word is the likelier home of a typo, and short ones are near almost anything."""
-_FOR_SEVERAL_TOKENS = 1.0
-"""General word counts underrate the rare words of any one field."""
-_SHORTEST_STEM = 3
-_RULES_OUT_A_NEGATION = math.log(1000) / TEMPERATURE
-"""A sentence must prefer another word by this much, before a typo is not held to be a negation."""
+_MOST_VOTES = 8
 _LEAST_WEIGHT = 0.1
 """A correction votes only if it has this share of the likeliest one's weight."""
 
@@ -92,7 +76,7 @@ class Context(Defence):
                     defence = defence.with_words_of(Path(path))
                 case ["model", model] if model:
                     defence = replace(defence, masked_model=model)
-                case ["votes", votes] if votes in map(str, range(1, _BEAM + 1)):
+                case ["votes", votes] if votes in map(str, range(1, _MOST_VOTES + 1)):
                     defence = replace(defence, votes=int(votes))
                 case ["unknown", "keep" | "replace" as choice]:
                     defence = replace(defence, keeps_unknown=choice == "keep")
@@ -100,8 +84,8 @@ class Context(Defence):
                     defence = replace(defence, suspects_real_words=choice == "doubt")
                 case _:
                     raise InputError(
-                        f"Cannot read {setting!r} in the defence context. Its settings are "
-                        f"learn=FILE, model=NAME, votes=1 to {_BEAM}, unknown=replace and "
+                        f"Cannot read {setting!r} in the defence {cls.name}. Its settings are "
+                        f"learn=FILE, model=NAME, votes=1 to {_MOST_VOTES}, unknown=replace and "
                         "real=doubt, as in context:learn=notes.txt:votes=6."
                     )
         return defence
@@ -113,6 +97,10 @@ class Context(Defence):
     def describe(self) -> str:
         name = self.model_name()
         settings = [f"by {'word frequencies' if name == NO_MODEL else name}"]
+        return f"{self.name} ({', '.join([*settings, *self._other_settings()])})"
+
+    def _other_settings(self) -> list[str]:
+        settings = []
         if self.votes > 1:
             settings.append(f"votes={self.votes}")
         if self.own_words:
@@ -121,7 +109,7 @@ class Context(Defence):
             settings.append("unknown=replace")
         if self.suspects_real_words:
             settings.append("real=doubt")
-        return f"context ({', '.join(settings)})"
+        return settings
 
     def model_name(self) -> str:
         if self.masked_model:
@@ -135,6 +123,25 @@ class Context(Defence):
         wrapped = voting(model, corrector, corrector.ballot_of)
         wrapped.defence = self
         return wrapped
+
+
+class Dictionary(Context):
+    """Hold the settings of `--defence dictionary`, which is `context` without a masked model."""
+
+    name = "dictionary"
+
+    @classmethod
+    def parse(cls, language: Language, settings: str | None = None) -> Context:
+        defence = super().parse(language, settings)
+        if defence.masked_model not in (None, NO_MODEL) or defence.suspects_real_words:
+            raise InputError(
+                "The defence dictionary has no masked model. For model= or real=doubt, use context."
+            )
+        return replace(defence, masked_model=NO_MODEL)
+
+    def describe(self) -> str:
+        settings = self._other_settings()
+        return f"{self.name} ({', '.join(settings)})" if settings else self.name
 
 
 def learnt_words(rows: Any) -> Counter[str]:
@@ -162,7 +169,6 @@ def _say_once(warning: str) -> None:
 
 
 class ContextCorrector(Cleaner, Correcting):
-    name = Context.name
     joins_distant_words = True
 
     def __init__(self, settings: Context, device: str, documents: Iterable[str] = ()) -> None:
@@ -177,32 +183,60 @@ class ContextCorrector(Cleaner, Correcting):
             )
         own = count_words(documents) + Counter(settings.own_words)
         lexicon = Lexicon(language, own) if own else plain_lexicon(language)
-        model = None if name == NO_MODEL else load_gap_model(name, device)
-        self.settings, self.model = settings, model
-        self.rules = Rules(lexicon, settings.keeps_unknown, model.has_whole if model else None)
+        self.name, self.settings, self._own, self._device = settings.name, settings, own, device
+        self.rules, self.is_cheap = Rules(lexicon, settings.keeps_unknown), name == NO_MODEL
+        self._fit: SentenceFit | None = None
+        # A model that may fail to load must fail now, and not on some later text.
+        if name != NO_MODEL and (settings.masked_model or not is_downloaded(name)):
+            self._sentence_fit()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Make a worker load its own masked model, if it comes to need one."""
+        return vars(self) | {"_fit": None}
+
+    def _sentence_fit(self) -> SentenceFit:
+        with locked(load_gap_model):
+            if self._fit is None:
+                model = load_gap_model(self.settings.model_name(), self._device)
+                self._fit = SentenceFit(model, self.settings.language)
+            return self._fit
+
+    @cached_property
+    def variant(self) -> str:  # type: ignore[override]
+        settings = self.settings
         deciding = (
             METHOD_VERSION,
-            language.fingerprint,
-            sorted(own.items()),
-            model and model.fingerprint,
+            settings.language.fingerprint,
+            self.rules.lexicon.counts_fingerprint(),
+            sorted(self._own.items()),
+            None if self.is_cheap else self._sentence_fit().model.fingerprint,
             settings.votes,
             settings.keeps_unknown,
             settings.suspects_real_words,
         )
-        self.variant = hashlib.sha256(repr(deciding).encode()).hexdigest()
+        return hashlib.sha256(repr(deciding).encode()).hexdigest()
 
     def clean(self, texts: Sequence[str]) -> list[str]:
-        return [_corrections_of(text, self)[0].text for text in texts]
+        return [self._corrections(text)[0].text for text in texts]
 
     def clean_fragment(self, text: str) -> str:
-        return correct_by_frequency(text, self.rules)
+        masked = mask_non_words(text, self.rules)
+        return corrections(masked, self.settings.language, self.settings.votes)[0].text
+
+    def _corrections(self, text: str) -> list[Correction]:
+        settings, masked, close = self.settings, mask_non_words(text, self.rules), CLOSE
+        if settings.suspects_real_words:
+            masked = mask_real_words(masked, self.rules.lexicon, self._sentence_fit().model)
+            close = math.inf
+        fit = None if self.is_cheap else self._sentence_fit
+        return corrections(masked, settings.language, settings.votes, fit, close)
 
     def ballot_of(self, strings: Input) -> Ballot:
         """Return the likeliest corrections of all the fields together, with their weights."""
         beam: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
         for name, text in strings.fields.items():
             is_fixed = name == TEMPLATE_FIELD
-            own = [_Correction(0.0, text)] if is_fixed else _corrections_of(text, self)
+            own = [Correction(0.0, text)] if is_fixed else self._corrections(text)
             longer = [(s + each.score, (*values, each.text)) for s, values in beam for each in own]
             beam = sorted(longer, reverse=True)[: self.settings.votes]
         weights = [w for score, _ in beam if (w := math.exp(score - beam[0][0])) >= _LEAST_WEIGHT]
@@ -229,110 +263,3 @@ class ContextCorrector(Cleaner, Correcting):
             (masked, ends, *(word for word in touched if may_join_the_next(word, lexicon))),
             (masked, *short, *(word for word in touched if may_join_the_previous(word, lexicon))),
         )
-
-
-def correct_by_frequency(text: str, rules: Rules) -> str:
-    return _corrections(mask_non_words(text, rules), rules.lexicon, None)[0].text
-
-
-class _Correction(NamedTuple):
-    score: float
-    text: str
-    spare: int = 0
-    """This many last characters are untouched. It is negative if a candidate took the next gap."""
-
-
-@lru_cache(maxsize=4096)
-def _corrections_of(text: str, corrector: ContextCorrector) -> list[_Correction]:
-    masked, lexicon = mask_non_words(text, corrector.rules), corrector.rules.lexicon
-    if corrector.settings.suspects_real_words and corrector.model:
-        masked = mask_real_words(masked, lexicon, corrector.model)
-    return _corrections(masked, lexicon, corrector.model)
-
-
-@lru_cache(maxsize=4096)
-def _corrections(text: MaskedText, lexicon: Lexicon, model: "GapModel | None") -> list[_Correction]:
-    """Return the likeliest ways to fill the gaps, best first."""
-    parts, candidates = text
-    gaps: Sequence[_Gap | None] = [None] * len(candidates)
-    if model and any(len(each) > 1 for each in candidates):
-        gaps = [
-            _Gap(model, lexicon, log_probs.numpy(), " " if before.endswith(" ") else "")
-            for log_probs, before in zip(model.log_probs(parts), parts, strict=False)
-        ]
-    beam = [_Correction(0.0, parts[0], len(parts[0]))]
-    for own, gap, part in zip(candidates, gaps, parts[1:], strict=True):
-        scored = [(score_of(each, gap), each) for each in own]
-        scored = _with_negations_ruled_out(scored, lexicon) if gap else scored
-        longer = [each for start in beam for each in _continued(start, scored, part)]
-        # A correction that has taken the next word already cannot be compared with the others yet.
-        ahead = _best([each for each in longer if each.spare < 0])
-        beam = ahead + _best([each for each in longer if each.spare >= 0])
-    return beam
-
-
-def _best(corrections: list[_Correction]) -> list[_Correction]:
-    by_text = {each.text: each for each in sorted(corrections)}
-    return sorted(by_text.values(), reverse=True)[:_BEAM]
-
-
-def _continued(
-    start: _Correction, scored: Sequence[tuple[float, WordCandidate]], part: str
-) -> list[_Correction]:
-    if start.spare < 0:
-        return [_Correction(start.score, start.text + part, len(part))]
-    return [
-        _Correction(
-            start.score + score,
-            start.text[: len(start.text) - each.before] + each.text + part[each.after :],
-            len(part) - each.after,
-        )
-        for score, each in scored
-        if each.before <= start.spare
-    ]
-
-
-class _Gap(NamedTuple):
-    """Hold a masked model's prediction for one place in a text."""
-
-    model: "GapModel"
-    lexicon: Lexicon
-    log_probs: np.ndarray
-    space: str
-
-    def log_prob(self, candidate: WordCandidate) -> float:
-        """Score a candidate. A mask is one token, so a longer word goes by frequency and stem."""
-        word, lexicon = candidate.stands_for or candidate.text, self.lexicon
-        word = "not" if word == "n't" else word
-        spellings = dict.fromkeys([word, word.lower(), word.capitalize()])
-        forms = [self.model.tokens(self.space + each) for each in spellings]
-        if whole := [float(self.log_probs[ids[0]]) for ids in forms if len(ids) == 1]:
-            return max(whole)
-        score = candidate.log_freq + _FOR_SEVERAL_TOKENS
-        stem = self.model.token_text(forms[0][0]).lower() if forms[0] else ""
-        is_a_stem = len(stem) >= _SHORTEST_STEM or word.lower().startswith(f"{stem}'")
-        if is_a_stem and stem in lexicon.language.frequencies() and not lexicon.is_a_name(word):
-            score += float(self.log_probs[forms[0][0]]) - lexicon.log_freq(stem)
-        return score
-
-
-def score_of(candidate: WordCandidate, gap: _Gap | None = None) -> float:
-    """Return the log of the candidate's weight. Without a gap, it goes by frequency."""
-    score = candidate.log_freq
-    if gap and candidate.is_one_word:
-        length = len(candidate.stands_for or candidate.text)
-        score = gap.log_prob(candidate) + _FOR_EACH_LETTER * (length - _USUAL_LENGTH)
-    score += (0.0 if candidate.is_as_typed else _TYPO) - candidate.penalty
-    return score / TEMPERATURE
-
-
-def _with_negations_ruled_out(
-    scored: list[tuple[float, WordCandidate]], lexicon: Lexicon
-) -> list[tuple[float, WordCandidate]]:
-    """Let a typo become another word where no negation fits, as in "nore fun than ever"."""
-    negations = (score for score, each in scored if lexicon.language.count_negations(each.text))
-    enough = max(negations, default=math.inf) + _RULES_OUT_A_NEGATION
-    return [
-        (score, each._replace(text=each.stands_for or each.text) if score > enough else each)
-        for score, each in scored
-    ]

@@ -2,10 +2,11 @@
 
 import copy
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor
@@ -27,6 +28,7 @@ TOKENS_A_BLOCK, TOKENS_OF_MARGIN = 64, 32
 """The gaps of one block share a pass, which reads a margin on each side too."""
 MOST_NUMBERS_KEPT = 5_000_000
 """The typos of one word come together and share a pass, so few passes need be kept."""
+SURPRISALS_KEPT = 64
 
 
 def _load_masked(name: str, device: torch.device, remedy: str) -> tuple[Any, Any]:
@@ -40,19 +42,21 @@ def _load_masked(name: str, device: torch.device, remedy: str) -> tuple[Any, Any
     return tokenizer, module_of(name, transformers.AutoModelForMaskedLM, device)
 
 
+def _token_texts(tokenizer: Any, module: Any) -> list[str]:
+    """Return each token as it is written after a word, so with a space if it starts another."""
+    anchor = tokenizer.encode("a", add_special_tokens=False)
+    lead, count = len(tokenizer.decode(anchor)), min(len(tokenizer), module.config.vocab_size)
+    return [text[lead:] for text in tokenizer.batch_decode([[*anchor, n] for n in range(count)])]
+
+
 class MaskedModel:
     """Propose the words that word edits put in."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         tokenizer, self.module = _load_masked(name, device, "--masked-lm")
         self.tokenizer, self._window = tokenizer, window_of(self.module, tokenizer)
-        anchor = tokenizer.encode("a", add_special_tokens=False)
-        lead = len(tokenizer.decode(anchor))
-        count = min(len(tokenizer), self.module.config.vocab_size)
-        texts = tokenizer.batch_decode([[*anchor, token] for token in range(count)])
-        whole = {
-            n: text[lead + 1 :] for n, text in enumerate(texts) if _WHOLE_WORD.fullmatch(text, lead)
-        }
+        texts = _token_texts(tokenizer, self.module)
+        whole = {n: text[1:] for n, text in enumerate(texts) if _WHOLE_WORD.fullmatch(text)}
         self._ids, self._words = torch.tensor(list(whole), device=device), list(whole.values())
 
     def fill(self, text: str, spans: Sequence[Span], count: int) -> list[Sequence[str]]:
@@ -91,7 +95,7 @@ class MaskedModel:
 
 
 class GapModel:
-    """Score the candidates of the context corrector."""
+    """Score the candidates of the context corrector. Threads may share it."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         self.name = name
@@ -110,8 +114,14 @@ class GapModel:
         room = window_of(self._module, self._tokenizer) - len(around) + 1
         self._margin = min(TOKENS_OF_MARGIN, room // 4)
         self._block = min(TOKENS_A_BLOCK, room - 2 * self._margin)
-        self._passes: dict[Ids, dict[int, Tensor]] = {}
+        texts = _token_texts(self._tokenizer, self._module)
+        whole = {text[1:].lower() for text in texts if text[:1] == " " and text[1:].isalpha()}
+        self.words = {word: number for number, word in enumerate(sorted(whole))}
+        """Each word that is one token, in any letter case, has a number."""
+        self._word_of = np.array([self.words.get(t.strip().lower(), len(whole)) for t in texts])
+        self._passes: dict[Ids, dict[int, np.ndarray]] = {}
         self._numbers = 0
+        self._losses = lru_cache(SURPRISALS_KEPT)(self._losses_at)
 
     def __reduce__(self) -> tuple[type["GapModel"], tuple[str, torch.device]]:
         """Make a worker load its own, since a copy of a tokeniser forgets how it was set."""
@@ -125,22 +135,14 @@ class GapModel:
         """Tokenise without adding tokens, and read `[MASK]` and its like as plain text."""
         return tuple(self._encoded(text).ids)
 
-    def has_whole(self, word: str) -> bool:
-        ids = self.tokens(f" {word}")
-        return len(ids) == 1 and ids[0] != self._tokenizer.unk_token_id
-
-    def token_text(self, token: int) -> str:
-        return str(self._plain.decode([token])).strip()
-
-    def log_probs(self, parts: Sequence[str]) -> list[Tensor]:
-        """Return log-probabilities [vocabulary] for the gap between each part and the next."""
+    def word_probs(self, parts: Sequence[str]) -> Iterator[np.ndarray]:
+        """Yield the probabilities of `words`, for the gap between each part and the next."""
         ids = self._joined([self.tokens(part) for part in _trimmed(parts)])
-        found = []
         for gap in (at for at, token in enumerate(ids) if token == self._mask):
             start, window = self._window(ids, gap)
             with locked(self):
-                found.append(self._pass(window)[gap - start])
-        return found
+                probs = self._pass(window)[gap - start]
+            yield probs
 
     def surprisals(self, parts: Sequence[str]) -> list[list[tuple[Span, float]]]:
         """Return each part's tokens as their spans and their losses in nats, with none masked."""
@@ -150,11 +152,13 @@ class GapModel:
         for block in range(0, len(ids), self._block):
             start, window = self._window(ids, block)
             places = range(block - start, min(block + self._block - start, len(window)))
-            logits = self._logits(window, places).float().cpu()
-            own = torch.tensor([window[at] for at in places])
-            nats += torch.nn.functional.cross_entropy(logits, own, reduction="none").tolist()
+            nats += self._losses(window, places)
         of_words = (each for each, token in zip(nats, ids, strict=True) if token != self._mask)
         return [[(span, next(of_words)) for span in each.offsets] for each in encoded]
+
+    def _losses_at(self, ids: Ids, places: range) -> list[float]:
+        logits, own = self._logits(ids, places).float().cpu(), torch.tensor(ids)[list(places)]
+        return torch.nn.functional.cross_entropy(logits, own, reduction="none").tolist()
 
     def _encoded(self, text: str) -> Any:
         return self._plain.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
@@ -168,15 +172,22 @@ class GapModel:
         start = max(block - self._margin, 0)
         return start, ids[start : block + self._block + self._margin]
 
-    def _pass(self, ids: Ids) -> dict[int, Tensor]:
+    def _pass(self, ids: Ids) -> dict[int, np.ndarray]:
         if ids not in self._passes:
             if self._numbers > MOST_NUMBERS_KEPT:
                 self._passes, self._numbers = {}, 0
             gaps = [at for at, token in enumerate(ids) if token == self._mask]
-            log_probs = self._logits(ids, gaps).float().log_softmax(dim=1).cpu()
-            self._passes[ids] = dict(zip(gaps, log_probs, strict=True))
-            self._numbers += log_probs.numel()
+            probs = self._logits(ids, gaps).float().softmax(dim=1).cpu().numpy()
+            self._passes[ids] = dict(zip(gaps, map(self._by_word, probs), strict=True))
+            self._numbers += len(gaps) * len(self.words)
         return self._passes[ids]
+
+    def _by_word(self, probs: np.ndarray) -> np.ndarray:
+        """Add up the tokens that spell each word, given that the gap holds one of the words."""
+        count = len(self.words)
+        sums = np.bincount(self._word_of, probs[: len(self._word_of)], count + 1)[:count]
+        shares: np.ndarray = sums / (sums.sum() or 1)
+        return shares.astype(np.float32)
 
     @torch.no_grad()
     def _logits(self, ids: Ids, gaps: Sequence[int]) -> Tensor:
