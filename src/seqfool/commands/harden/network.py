@@ -152,4 +152,5 @@ def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions) -> Audit
     log.info("Auditing the model %s hardening.", out.name)
     kept = "defence constraints language prefix seed threads progress".split()
     given = {name: value for name, value in options.items() if name in kept}
-    return run_audit(model, rows, picked(AuditOptions, given | {"out": out, "advice_share": 0}))
+    own = {"out": out, "only": "all", "advice_share": 0}
+    return run_audit(model, rows, picked(AuditOptions, given | own))
