@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import seqfool
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.record import Audit
-from seqfool.commands.audit.report import failure_text
+from seqfool.commands.audit.verdict import failure_text
 from seqfool.data.spool import Inputs
 from seqfool.options.declaring import Fraction, validate
 

@@ -144,7 +144,7 @@ def test_predict_shows_ten_words(cli):
         (["attack", "ptb-lstm", "--input", "missing.txt"], "Cannot read missing.txt"),
         (["train", "corrector", "--out", "x"], "needs data"),
         (["report", ".", "--out", "x.html"], "holds no run"),
-        (["report", ".", "--out", "x.pdf"], "ends in .html, .md or .tex"),
+        (["report", ".", "--out", "x.pdf"], "ends in .html, .md, .tex or .xml"),
         (["attack", "ptb-lstm", CONTEXT, "--judge", "ptb-lstm"], "--judge is for"),
         (["attack", "ptb-lstm", CONTEXT, "--encoder", "any"], "--encoder measures"),
         (["attack", "ptb-lstm", CONTEXT, "--config", "missing.toml"], "Check --config"),

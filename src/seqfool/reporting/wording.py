@@ -1,5 +1,6 @@
 """The terminal and the page share these sentences about results."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -56,6 +57,10 @@ def capitalised(text: str) -> str:
 def verdict_line(verdict: Verdict, reason: str, fail_under: float | None = None) -> str:
     """Give a gate's verdict and why, with its threshold after the reason's first sentence."""
     first, _, rest = reason.removeprefix("undecided: ").rstrip(".").partition(". ")
+    # A record's reason gives an accuracy as a fraction, and reports give percentages.
+    if first.startswith(("accuracy under", "the share never")):
+        shares, bracket, error = first.partition(" (")
+        first = re.sub(r"\b[01]\.\d{3}\b", lambda n: percent(float(n[0])), shares) + bracket + error
     asked = "" if fail_under is None else f" The gate asks for {100 * fail_under:.10g}%."
     return f"{_VERDICT_WORDS[verdict]}: {first}.{asked}" + (f" {rest}." if rest else "")
 

@@ -31,6 +31,10 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
             "any_edit or case. Default: typos, or else the first line of --only."
         ),
     ]
+    baseline: Annotated[
+        PathLike | None,
+        Option("Fail if the model is significantly worse than in this earlier audit.", "RUN_DIR"),
+    ]
     only: Annotated[
         str | Sequence[str] | None,
         Option(
@@ -65,7 +69,10 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     constraints: shared.OwnConstraints
 
 
-@command("input text_column label_column limit minutes out defence only fail_under gate train json")
+@command(
+    "input text_column label_column limit minutes out defence only fail_under gate baseline train "
+    "json"
+)
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console
 ) -> None:
@@ -78,7 +85,7 @@ def audit_command(
     """
     from seqfool.commands.audit.job import run_audit
     from seqfool.commands.audit.page import print_audit
-    from seqfool.commands.audit.report import headline, status_of
+    from seqfool.commands.audit.verdict import headline, status_of
 
     show = partial(console.show, for_a_person=print_audit)
     with console.resumable():
@@ -87,7 +94,7 @@ def audit_command(
     console.say_report()
     if not options["out"]:
         console.say("Add --out DIR for a report with the examples.")
-    if options["fail_under"] is None:
+    if options["fail_under"] is None and (options["baseline"] is None or options["gate"]):
         console.say(f"No gate was held. Add --fail-under RATE to hold one on {record['gate']}.")
     if status_of(record) in ("failed", "undecided"):
         raise CommandFailedError(headline(record))

@@ -1,5 +1,6 @@
 """Split an audit's rows by class, length and the user's columns, to find where a model is weak."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, median
@@ -154,7 +155,7 @@ def _groups(rows: Mapping[int, _Scores], members: Members, most: int) -> list[Gr
         own = [rows[number] for number in numbers]
         kept, others = sum(row.withstood for row in own), len(rows) - len(own)
         # Of many groups, some look weak by chance.
-        p_value = p_of_a_lower_rate(round(kept), len(own), round(held - kept), others)
+        p_value = p_of_a_lower_rate(math.ceil(kept), len(own), math.floor(held - kept), others)
         return Group(
             name=name,
             rows=len(own),

@@ -14,6 +14,7 @@ from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
+from seqfool.commands.audit.baseline import Baseline
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
 from seqfool.commands.audit.gating import GateJob
@@ -59,8 +60,8 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        The metrics and the `advice`, as a dict that a notebook displays. With `fail_under`,
-        `verdict` is "passed", "failed" or "undecided". Unless `passed`, `failure` says why.
+        The metrics and the `advice`, as a dict that a notebook displays. With `fail_under` or
+        `baseline`, `verdict` is "passed", "failed" or "undecided", and `failure` says why not.
 
     Example:
         >>> def spam(text):
@@ -113,6 +114,11 @@ class AuditJob:
             warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])
         self.may_prove = not warning
         self.description = self._describe()
+        self.lines = {line.name: size for line, size in self.selection.sizes.items()}
+        self.baseline: Baseline | None = None
+        if (earlier := options["baseline"]) is not None:
+            asked = (self.description, self.examples, self.lines)
+            self.baseline = Baseline.checked(Path(earlier), self.folder, *asked)
         self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove)
         self.gate: Gate | None = None
         self.runner: Runner
@@ -134,7 +140,9 @@ class AuditJob:
             store = open_rows(folder, self.examples.rows)
             self.runner = Runner(self.job, workers, store, options["progress"])
             check_stored_rows(self.runner, self.usual, options["same_model"])
-            log.info("Threat model: %s", threat_model(self.description))
+            if self.baseline and not (options["same_model"] or self.job.is_fingerprinted):
+                store.to_retry.update(store.numbers())  # They may be of the model as it was.
+            log.info("Threat model: %s", threat_model(self.description, self.lines))
             warn(self.description["language_doubt"])
             if store.count:
                 log.info("Resuming: %d of %d rows are stored.", store.count, self.examples.rows)
@@ -285,8 +293,10 @@ class AuditJob:
         if gate:
             gate.add_audit(row for row in run if store.is_done(row.id))
         verdict = gate.record() if gate else no_gate(self.selection.gate.name)
-        lines = {line.name: size for line, size in self.selection.sizes.items()}
-        return run, summarise_audit(run, self.model.task, verdict, self.columns, lines, stopped)
+        record = summarise_audit(run, self.model.task, verdict, self.columns, self.lines, stopped)
+        if self.baseline:
+            self.baseline.judge(run, record, self.runner.store.to_retry)
+        return run, record
 
     def _require_a_row(self, run: AuditRun, record: Audit) -> None:
         if run and not record["rows"]:

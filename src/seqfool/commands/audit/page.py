@@ -1,8 +1,10 @@
 """An audit is shown on a page, in a terminal, in a notebook, and beside other audits."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +22,7 @@ from seqfool.commands.audit.built_in import (
     shown_lines,
 )
 from seqfool.commands.audit.gate import no_gate
+from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import (
     AUDIT_FILE,
     METHOD,
@@ -34,17 +37,18 @@ from seqfool.commands.audit.report import (
     accuracy_table,
     accuracy_text,
     answers,
+    asked_lines,
     edits_tables,
-    headline,
     lines_of_more_edits,
     stage_table,
-    status_of,
 )
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.summary import summarise_audit
+from seqfool.commands.audit.verdict import headline, status_of
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
 from seqfool.core.utils import counted, percent
+from seqfool.reporting.examples import MAX_EXAMPLES, example_rows
 from seqfool.reporting.figures import Drawing, Figure, canvas, line_styles, rates_by_count
 from seqfool.reporting.marks import visible
 from seqfool.reporting.page import Details, Section, notebook_html, write_page
@@ -76,10 +80,13 @@ def load_audit(run: AuditRun, folder: Path) -> Audit:
     gate = no_gate(last.get("gate", TYPOS.name))
     # An audit that was killed has stored more rows since it last wrote its record.
     is_current = last.get("seconds") == run.seconds or last.get("stopped") == "interrupted"
-    if last.get("fail_under") is not None and is_current:
+    if last.get("verdict") and is_current:
         gate = cast(GateRecord, {name: last[name] for name in gate})
     lines = last.get("lines") or run.lines
     audit = summarise_audit(run, task_of(run.results), gate, None, lines, last.get("stopped"))
+    if is_current and (baseline := last.get("baseline")):
+        audit["baseline"] = baseline
+        audit["warnings"] += baseline["warnings"]
     if stored := stored_audit(folder, audit):
         audit["groupings"] += [each for each in stored["groupings"] if each["column"]]
         audit["advice"] = stored["advice"]
@@ -110,7 +117,17 @@ def write_audit_page(folder: Path, run: AuditRun, audit: Audit | None = None) ->
 
 
 def audit_section(audit: Audit, run: AuditRun, folder: Path, title: str) -> Section:
-    section = rows_section(run.results, folder, title, lambda r: _outcome_text(run.row(r.id)))
+    lines = asked_lines(audit)
+    section = rows_section(
+        run.results, folder, title, lambda r: _outcome_text(run.row(r.id), lines)
+    )
+    if any(TYPOS.is_unmeasured(row) and not row.error for row in run):
+        # A row's own status is the attacker's, and says nothing where that search was not run.
+        section.counts = Counter(_shown(row, lines).status for row in run)
+        section.examples = example_rows(
+            (_shown(row, lines) for row in islice(run, MAX_EXAMPLES)),
+            outcome=lambda result: _outcome_text(run.row(result.id), lines),
+        )
     section.introduction, section.warnings = audit["threat_model"], audit["warnings"]
     section.verdict, section.status = headline(audit), status_of(audit) or "ungated"
     section.answers = answers(audit)
@@ -122,9 +139,31 @@ def audit_section(audit: Audit, run: AuditRun, folder: Path, title: str) -> Sect
     return section
 
 
-def _outcome_text(row: AuditedRow) -> str:
+def _is_open(row: AuditedRow) -> bool:
+    """Tell whether the row is right, and the attacker has not searched it to the end."""
+    return row.result.status in ("failed", "robust") and TYPOS.is_unmeasured(row)
+
+
+def _withstood_lines(row: AuditedRow, lines: Sequence[Line]) -> list[Line]:
+    held = (line for line in lines if line.withstood(row) == 1 or line.is_proved(row))
+    return [line for line in held if row.finding(line.name).tested]
+
+
+def _shown(row: AuditedRow, lines: Sequence[Line]) -> Result:
+    if not _is_open(row):
+        return row.result
+    if found := next(filter(None, (line.breaking_edit(row) for line in lines)), None):
+        return found
+    return replace(row.result, status="failed" if _withstood_lines(row, lines) else "untested")
+
+
+def _outcome_text(row: AuditedRow, lines: Sequence[Line]) -> str:
     """Say what the attacker did to a row, and which other lines broke it."""
     result, findings = row.result, row.findings
+    if _is_open(row):
+        broken = [line for line in lines if line.breaking_edit(row)]
+        names = ", ".join(line.under for line in broken or _withstood_lines(row, lines))
+        return f"under {names}" if names else "no line was finished on this row"
     parts = outcome_parts(result)
     if result.distance:
         is_plain = TYPOS.name in findings and findings[TYPOS.name].edits == result.distance
@@ -214,7 +253,7 @@ def shared_metrics(*runs: AuditRun) -> list[str]:
     """Name the lines that every run has, less the variations that cannot occur in any row."""
     lines, occurring = [line for line in shown_lines() if line.table], set[str]()
     for row in chain(*runs):
-        lines = [line for line in lines if not line.is_unmeasured(row)]
+        lines = [line for line in lines if row.error or not line.is_unmeasured(row)]
         occurring.update(name for name, finding in row.findings.items() if finding.tested)
     lines.sort(key=lambda line: (line.may_be_absent, line.is_sampled))
     return [line.name for line in lines if line.name in occurring or not line.may_be_absent]

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, ModelDescription, Result
+from seqfool.metrics.paired import Difference, WorseRow
 from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.wording import Verdict
 
@@ -214,6 +215,16 @@ class GateRecord(TypedDict):
     cost_of_finishing: Cost | None
 
 
+class BaselineRecord(TypedDict):
+    run: str
+    verdict: Verdict
+    failure: str | None
+    rows: int
+    lines: dict[str, Difference]
+    worse: list[WorseRow]
+    warnings: list[str]
+
+
 class VariationMetrics(TypedDict):
     description: str
     rows: int
@@ -293,9 +304,16 @@ class Audit(GateRecord):
     metrics: dict[str, TaskMetric]
     groupings: list[Grouping]
     confusions: list[Confusion]
+    baseline: BaselineRecord | None
     fragile_words: dict[str, int]
     examples: list[BrokenExample]
     advice: Advice | None
     stages: list[StageTotals]
     seconds: float
     warnings: list[str]
+
+
+def has_failed_its_gate(audit: Audit) -> bool:
+    """Tell whether `--fail-under` failed the audit, and not only its baseline."""
+    of_the_baseline = audit["baseline"] and audit["baseline"]["failure"]
+    return audit["verdict"] == "failed" and audit["failure"] != of_the_baseline

@@ -16,21 +16,22 @@ from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.gate import NOT_TESTED
-from seqfool.reporting.marks import clipped, visible
+from seqfool.metrics.paired import p_text
+from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Answer
 from seqfool.reporting.wording import (
     BRACKETS,
+    UNDER_ATTACK,
     Table,
-    Verdict,
     at_most,
     capitalised,
-    plain_lines,
-    verdict_line,
+    shares_table,
+    shares_text,
     with_interval,
 )
 
 EXPOSURE, WEAK_SPOTS = "Will my users hit this?", "Where is it weak?"
+BASELINE = "Is it worse than the baseline?"
 TASK_METRICS = {
     "f1": "F1",
     "exact_match": "Exact match",
@@ -43,7 +44,7 @@ TASK_METRICS = {
 PROVED = "Proved at least"
 NOT_YET = "No line has been measured yet."
 AT_MOST = "\u201cAt most\u201d marks a metric that rests on a search, which can miss an edit."
-WORDS_NAMED, CONFUSIONS_SHOWN = 3, 8
+WORDS_NAMED, CONFUSIONS_SHOWN, WORSE_SHOWN = 3, 8, 10
 
 
 def answers(audit: Audit) -> list[Answer]:
@@ -55,42 +56,8 @@ def answers(audit: Audit) -> list[Answer]:
     if audit["untested"] == audit["rows"]:
         verdict = "No row could be tested: no typo could be tried in any of them."
         return [Answer(EXPOSURE, verdict, tables)]
-    return [Answer(EXPOSURE, _exposure(audit), tables), _weak_spots(audit), what_to_do(audit)]
-
-
-def status_of(audit: Audit) -> Verdict | None:
-    """Return the verdict. Even without a gate, an audit fails if it could test no row."""
-    is_untested = audit["untested"] == audit["rows"] and (audit["rows"] or audit["errors"])
-    return audit["verdict"] or ("failed" if is_untested else None)
-
-
-def headline(audit: Audit) -> str:
-    """Give the verdict and its reason or, without a gate, the main accuracies."""
-    status = status_of(audit)
-    if status is None:
-        return f"No gate was set, so nothing passes or fails. {_main_accuracies(audit)}"
-    if status != "passed":
-        return verdict_line(status, audit["failure"] or NOT_TESTED, audit["fail_under"])
-    low, high = map(percent, audit["bounds"] or (0, 1))
-    if audit["draws"]:
-        found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
-    else:
-        found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
-    return verdict_line(status, f"accuracy {line_text(audit['gate'])} {found}", audit["fail_under"])
-
-
-def _main_accuracies(audit: Audit) -> str:
-    if not audit["rows"]:
-        return f"Nothing was measured, since {stop_text(audit)}."
-    measured = measured_lines(audit)
-    lines = [line for line in (NATURAL_TYPOS, TYPOS) if line in measured] or measured[:2]
-    parts = [f"{_on_its_rows(audit, line)} {line_text(line.name)}" for line in lines]
-    if audit["labelled"] or not parts:
-        parts.insert(0, f"{percent(audit['clean_accuracy'])} on clean text")
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    what = "accuracy" if audit["labelled"] else "the share of answers that stay"
-    rest = "" if is_finished(audit) else f" The rest is not measured, since {stop_text(audit)}."
-    return f"On {counted(audit['rows'], 'row')}, {what} is {listed}.{rest}"
+    exposure = Answer(EXPOSURE, _exposure(audit), tables)
+    return [exposure, *_against_the_baseline(audit), _weak_spots(audit), what_to_do(audit)]
 
 
 def line_text(name: str) -> str:
@@ -129,25 +96,49 @@ def leading_line(audit: Audit) -> Line | None:
 
 
 def _shares_table(audit: Audit) -> Iterator[Table]:
-    yield from ()
+    three = audit["shares"] or {}
+    lines = [line for line in measured_lines(audit) if line.table and line.name in three]
+    note = "A flag is not a right answer."
+    if worst_cases := [line for line in lines if not line.is_sampled]:
+        note += f" {UNDER_ATTACK} A gate counts the rows that are right and unflagged on clean "
+        note += "text, and never silently wrong."
+    if not all(line.score(audit).is_exact for line in worst_cases):
+        note += " A search can miss an edit, so more may be silently wrong."
+    if three:
+        named = {_title(audit, line): three[line.name] for line in lines}
+        yield shares_table({"Clean text": three["clean"]} | named, note)
 
 
-def failure_text(audit: Audit) -> str:
-    """Explain a gate that did not pass in plain text, for the message of a test."""
-    if audit["verdict"] == "undecided":
-        lines = [f"Whether {audit['model']} is robust enough is {audit['failure']}."]
-    else:
-        lines = [f"{audit['model']} is not robust enough: {audit['failure']}."]
-    lines.append(f"At least {audit['fail_under']} is required.")
-    if audit["rows"]:
-        clean = percent(audit["clean_accuracy"])
-        lines[-1] += f" Clean accuracy is {clean}, on {counted(audit['rows'], 'row')}."
-    for caption, result in _captioned_examples(audit):
-        lines += ["", f"Row {result.id}. {caption}:"]
-        lines += (f"  {each}" for each in plain_lines(result, brief=True))
-    for warning in audit["warnings"]:
-        lines += ["", f"Warning: {warning}"]
-    return "\n".join(map(visible, lines))
+def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
+    if not (baseline := audit["baseline"]):
+        return
+    rows = [
+        [
+            _title(audit, LINES[name]) if name in LINES else "Clean text",
+            percent(each["before"]),
+            percent(each["after"]),
+            f"{each['better']:,}",
+            f"{each['worse']:,}",
+            f"{'yes' if each['significant'] else 'no'} ({p_text(each['p_value'])})",
+        ]
+        for name, each in baseline["lines"].items()
+    ]
+    note = (
+        f"On {counted(baseline['rows'], 'row')}, against {baseline['run']}. The paired test allows "
+        "for the number of lines. An accuracy that rests on a search is an upper bound."
+    )
+    header = ["Under", "Before", "Now", "Better", "Worse", "Significant?"]
+    tables = [Table("Against the baseline", header, rows, note)] if rows else []
+    if worse := baseline["worse"]:
+        rows = [
+            [f"#{row['id']} {clipped(row['text'], 80)}", f"worse {line_text(row['figure'])}"]
+            for row in worse[:WORSE_SHOWN]
+        ]
+        note = f"And {len(worse) - len(rows):,} more." if len(worse) > len(rows) else ""
+        tables.append(Table("Rows that got worse", ["Row", "It is"], rows, note, text_columns=2))
+    reason = baseline["failure"] or "no line is worse by more than noise"
+    lost = f"{counted(len(worse), 'row') if worse else 'No row'} got worse."
+    yield Answer(BASELINE, f"{capitalised(reason.removeprefix('undecided: '))}. {lost}", tables)
 
 
 def measured_lines(audit: Audit) -> list[Line]:
@@ -177,7 +168,7 @@ def _title(audit: Audit, line: Line) -> str:
     return line.title.replace("{rate}", _rate(audit))
 
 
-def _on_its_rows(audit: Audit, line: Line) -> str:
+def on_its_rows(audit: Audit, line: Line) -> str:
     rows = rows_measured(audit, line)
     some = "" if rows == audit["rows"] else f" (on {rows:,} of the rows)"
     return accuracy_text(audit, line) + some
@@ -187,7 +178,7 @@ def _exposure(audit: Audit) -> str:
     clean, measured = percent(audit["clean_accuracy"]), measured_lines(audit)
 
     def effect(line: Line) -> str:
-        left = _on_its_rows(audit, line)
+        left = on_its_rows(audit, line)
         if not audit["labelled"]:
             return f"{left} of the answers stay as they were"
         if left == at_most(clean, False):
@@ -204,13 +195,19 @@ def _exposure(audit: Audit) -> str:
     if ANY_EDIT.score(audit).accuracy != TYPOS.score(audit).accuracy:
         wordings[ANY_EDIT] = "Any one edit leaves {left}."
     sentences = [
-        wording.format(effect=effect(line), left=_on_its_rows(audit, line))
+        wording.format(effect=effect(line), left=on_its_rows(audit, line))
         for line, wording in wordings.items()
         if line in measured
     ]
-    if not sentences and measured:
+    if three := audit["shares"]:
+        names = [name for name in ("clean", NATURAL_TYPOS.name, TYPOS.name) if name in three]
+        sentences = [f"{capitalised(line_text(n))}: {shares_text(three[n])}." for n in names]
+    elif not sentences and measured:
         worst = min(measured, key=lambda line: line.score(audit).accuracy or 0)
         sentences.append(f"Under {worst.under}, {effect(worst)}.")
+    if (gate := LINES[audit["gate"]]) not in measured and audit["bounds"]:
+        what = "share never silently wrong" if audit["shares"] else "accuracy"
+        sentences.append(f"The {what} {line_text(gate.name)} is {_gate_bounds(audit)}.")
     if untested := audit["untested"]:
         sentences.append(f"That counts {counted(untested, 'untested row')} as not withstood.")
     if not all(line.score(audit).is_exact for line in measured if line.by_an_attacker):
@@ -220,8 +217,17 @@ def _exposure(audit: Audit) -> str:
     return " ".join(sentences)
 
 
+def _gate_bounds(audit: Audit) -> str:
+    low, high = map(percent, audit["bounds"] or (0, 1))
+    return high if low == high else f"at most {high}" if low == percent(0) else f"{low} to {high}"
+
+
 def _unless_measured(audit: Audit, line: Line) -> str | None:
-    return None if rows_measured(audit, line) else "not measured"
+    """Say what is known of a line that has no accuracy: only a gate's bounds, or nothing."""
+    if rows_measured(audit, line):
+        return None
+    is_bounded = line.name == audit["gate"] and audit["bounds"]
+    return f"{_gate_bounds(audit)} (from the gate)" if is_bounded else "not measured"
 
 
 def _rows_note(audit: Audit, lines: Iterable[Line]) -> str:
@@ -241,7 +247,9 @@ def accuracy_table(audit: Audit) -> Table:
     rows = [["Clean text", with_interval(audit["clean_accuracy"], audit["clean_interval"]), ""]]
     for line in lines:
         cell = _unless_measured(audit, line) or _cell(audit, line)
-        rows.append([_title(audit, line), cell, _lower_bound(audit, line)])
+        is_guarded = audit["shares"] and not line.is_sampled
+        title = _title(audit, line) + (": never silently wrong" if is_guarded else "")
+        rows.append([title, cell, _lower_bound(audit, line)])
     note = f"On {counted(audit['rows'], 'row')}.{_rows_note(audit, lines)} {BRACKETS}"
     if not audit["labelled"]:
         note += " Without labels, accuracy is the share of answers that stay as they were."
@@ -255,14 +263,15 @@ def accuracy_table(audit: Audit) -> Table:
 
 def _variation_table(audit: Audit) -> Iterator[Table]:
     lines = [line for line in asked_lines(audit) if line.table == "variations"]
-    if not any(rows_measured(audit, line) for line in lines):
+    if all(_unless_measured(audit, line) == "not measured" for line in lines):
         return
     rows = []
     for line in lines:
         each = audit["variations"][line.name]
         cells = [f"{each['broke']:,} of {each['rows']:,}", _cell(audit, line)]
         if each["accuracy"] is None:
-            cells = [_unless_measured(audit, line) or "cannot occur", ""]
+            unmeasured = _unless_measured(audit, line)
+            cells = ["", unmeasured] if unmeasured else ["cannot occur", ""]
         rows.append([line.title, *cells, _lower_bound(audit, line)])
     note = (
         "Each is tried as its worst single change, on the rows where it can occur. Case, "
@@ -333,21 +342,21 @@ def _weak_spots(audit: Audit) -> Answer:
     sentences = [*_weakest_group(audit), *_commonest_confusion(audit)]
     name, worst = max(audit["variations"].items(), key=lambda each: each[1]["broke"])
     if worst["broke"] and LINES[name] in measured_lines(audit):
-        left = _on_its_rows(audit, LINES[name])
+        left = on_its_rows(audit, LINES[name])
         sentences.append(f"The worst variation is {worst['description']}, which leaves {left}.")
     if words:
         named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
         sentences.append(f"Most often edited: {named}.")
     if not audit["examples"]:
-        is_tried = any(rows_measured(audit, line) for line in asked_lines(audit))
+        is_tried = any(audit["measured"].values()) or audit["passed"]
         sentences = ["No single edit that was tried broke a row." if is_tried else NOT_YET]
     elif not sentences:
-        sentences = ["Too little was measured to compare groups of rows. These rows broke."]
+        sentences = ["No line was measured on every row, so no groups are compared."]
     tables = [*_confusion_table(audit), *(_group_table(audit, e) for e in audit["groupings"])]
-    return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, _captioned_examples(audit))
+    return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, captioned_examples(audit))
 
 
-def _captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
+def captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
     found = ((LINES[each["figure"]], each["result"]) for each in audit["examples"])
     return [(line.caption or _title(audit, line), Result.from_dict(each)) for line, each in found]
 
@@ -379,7 +388,7 @@ def _commonest_confusion(audit: Audit) -> Iterator[str]:
         if first["rows"] > 1:
             pair = f"{_quoted(first['label'])} turns into {_quoted(first['becomes'])}"
             yield f"Most often {pair}, on {first['rows']:,} rows."
-        if rows > first["rows"]:
+        if rows > max(first["rows"], 2):
             yield f"The label that edits most often lead to is {_quoted(label)}: {rows:,} times."
 
 

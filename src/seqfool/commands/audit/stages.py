@@ -51,7 +51,7 @@ class Selection(NamedTuple):
         names = {*(only or usual), *([gate] if is_held else [])}
         names.update([line.name for name in names for line in LINES[name].includes])
         sizes = {line: 1 for name, line in LINES.items() if name in names}
-        return cls(sizes, LINES[gate], is_named and is_held)
+        return cls(sizes, LINES[gate], is_named and is_held and not options["baseline"])
 
     def stages(self, gate_is_held: bool) -> list[Stage]:
         """Return the first stage, which gives the clean answers, and any others that have lines."""

@@ -2,15 +2,14 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from seqfool.commands.audit.built_in import BEST_EXAMPLES, LINES, TYPOS
+from seqfool.commands.audit.built_in import ANY_EDIT, BEST_EXAMPLES, LINES, TYPOS
 from seqfool.commands.audit.groups import Columns, confusions, groupings
 from seqfool.commands.audit.line import Totals
 from seqfool.commands.audit.record import (
-    MOST_EDITS,
     Audit,
     AuditedRow,
     BrokenExample,
@@ -71,7 +70,7 @@ def summarise_audit(
     audit = Audit(
         format_version=FORMAT_VERSION,
         model=description["model"]["name"],
-        threat_model=threat_model(description),
+        threat_model=threat_model(description, lines),
         rows=rows,
         rows_given=description["input"]["rows"],
         lines=lines,
@@ -95,6 +94,7 @@ def summarise_audit(
         confusions=confusions(run, task),
         fragile_words=dict(fragile_words(results)),
         examples=_examples(run, gate["gate"] if gate["failure"] else None),
+        baseline=None,
         advice=None,
         stages=list(counts.stages.values()),
         seconds=run.seconds,
@@ -207,7 +207,7 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int, lines: Iterable[str]
         )
 
 
-def threat_model(description: Description) -> str:
+def threat_model(description: Description, lines: Mapping[str, int]) -> str:
     """Say what the attacker may do, and what counts as broken."""
     settings, language = description["settings"], description.get("language")
     letters = language["letters"] if language else "a to z"
@@ -219,11 +219,19 @@ def threat_model(description: Description) -> str:
         others = "make real words, or drop, double or swap characters"
     if description["model"]["unit"] == "word":
         others = "replace whole words"
-    sentences = [
-        f"The attacker knows the model and may make up to {MOST_EDITS} edits to a text. A typo "
-        f"{typo} and leaves {non_word}. Edits of any kind may also {others}, which can change the "
-        "right answer, so they are counted apart."
-    ]
+    asked = [LINES[name] for name in lines if name in LINES]
+    most = max((lines[line.name] for line in asked if not line.is_sampled), default=0)
+    edits = "one edit" if most == 1 else f"up to {most} edits"
+    sentences = [f"The attacker knows the model and may make {edits} to a text."]
+    if not most:
+        sentences = ["The edits are drawn at random, with no attacker."]
+    if any(line.by_an_attacker or line.table is None for line in asked):
+        sentences.append(f"A typo {typo} and leaves {non_word}.")
+    if ANY_EDIT in asked:
+        sentences.append(
+            f"Edits of any kind may also {others}, which can change the right answer, so they are "
+            "counted apart."
+        )
     if field := settings.get("field"):
         sentences.append(f"Only the {field} is edited.")
     if settings.get("protect") or settings.get("protect_pattern"):

@@ -28,7 +28,7 @@ from seqfool.reporting.terminal import (
 )
 from seqfool.reporting.wording import Verdict, verdict_line
 
-FAILING_LISTED, FAILING_PRINTED = 1000, 50
+FAILING_LISTED, FAILING_PRINTED = 1000, 100
 
 
 class Judged(Answered):

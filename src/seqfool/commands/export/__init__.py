@@ -33,7 +33,7 @@ Out = Annotated[Path, Option("Every result (.csv), or the breaks as test cases (
 
 class ExportOptions(TypedDict, total=False):
     any_edit: Annotated[bool, Option("Also write cases whose edits may change the meaning.")]
-    limit: Annotated[Count, Option("The most cases to write.", default=200)]
+    limit: Annotated[Count, Option("The most cases to write.", default=100)]
 
 
 @with_options

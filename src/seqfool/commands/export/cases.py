@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqfool.commands.audit.built_in import TYPOS, shown_lines
+from seqfool.commands.audit.built_in import ANY_EDIT, TYPOS, shown_lines
 from seqfool.commands.audit.page import is_audit
 from seqfool.commands.audit.record import AuditedRow, with_break
 from seqfool.commands.audit.rows import rows_of
@@ -118,7 +118,7 @@ class Cases:
 
     def _keeps_meaning(self, line: str, success: Result) -> bool:
         settings = self.run.description["settings"]
-        if settings.get("unit") == "word":
+        if line == ANY_EDIT.name or settings.get("unit") == "word":
             return False
         made_non_words = line == TYPOS.name or bool(settings.get("non_word"))
         return all(

@@ -1,7 +1,7 @@
 """Test whether two runs on the same rows differ by more than noise, and find what got worse."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from seqfool.commands.audit import page as audit_page
@@ -9,7 +9,16 @@ from seqfool.commands.audit.record import AuditedRow
 from seqfool.commands.audit.rows import rows_of
 from seqfool.core.result import FORMAT_VERSION, NO_LEGAL_EDIT, Result
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
+from seqfool.metrics.paired import (
+    CLEAN,
+    OF_THE_MODEL,
+    Difference,
+    Outcomes,
+    WorseRow,
+    difference,
+    keyed,
+    p_text,
+)
 from seqfool.options.declaring import flag
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Details, Section
@@ -17,27 +26,10 @@ from seqfool.reporting.terminal import print_prose, print_table
 from seqfool.reporting.wording import Table, at_most, capitalised
 from seqfool.runs.run import Run
 
-CLEAN, ATTACK = "clean", "attack"
+ATTACK = "attack"
 UNDER = {CLEAN: "no edits", ATTACK: "attack", **audit_page.UNDER}
 """Each metric's phrase completes "accuracy under"."""
-OF_THE_MODEL = ("defence", "prefix", "seed")
-"""Two runs may differ in these settings, and still face the same attacker."""
 WORSE_ON_A_PAGE, WORSE_IN_TEXT, WORSE_PRINTED, WORSE_UNFOLDED = 200, 20, 10, 5
-
-
-class Difference(TypedDict):
-    before: float | None
-    after: float | None
-    better: int
-    worse: int
-    p_value: float
-    significant: bool
-
-
-class WorseRow(TypedDict):
-    id: int
-    text: str
-    figure: str
 
 
 class Comparison(TypedDict):
@@ -67,10 +59,12 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     news: Sequence[Result | AuditedRow] = after
     if all(audit_page.is_audit(run.description) for run in (before, after)):
         olds, news = audits = rows_of(before), rows_of(after)
-        metrics, headline = [CLEAN, *audit_page.shared_metrics(*audits)], audit_page.HEADLINE
-    places = dict(_keyed(olds))
-    pairs = [(places[key], place) for key, place in _keyed(news) if key in places]
-    tables: dict[str, Counter[tuple[float, float]]] = {name: Counter() for name in metrics}
+        metrics = [CLEAN, *(shared := audit_page.shared_metrics(*audits))]
+        headline = audit_page.HEADLINE if audit_page.HEADLINE in shared else [*shared, CLEAN][0]
+    places = {key: place for place, (key, _) in enumerate(keyed(map(_result, olds)))}
+    keys = (key for key, _ in keyed(map(_result, news)))
+    pairs = [(places[key], place) for place, key in enumerate(keys) if key in places]
+    tables: dict[str, Outcomes] = {name: Counter() for name in metrics}
     searched = {name: [False, False] for name in metrics}
     worse = []
     for old, new in ((olds[first], news[second]) for first, second in pairs):
@@ -89,7 +83,7 @@ def compare_runs(before: Run, after: Run) -> Comparison:
         format_version=FORMAT_VERSION,
         rows=len(pairs),
         headline=headline,
-        figures={name: _difference(table) for name, table in tables.items()},
+        figures={name: difference(table) for name, table in tables.items()},
         searched=searched,
         worse=sorted(worse, key=lambda row: metrics.index(row["figure"])),
         warnings=_warnings(before, after, len(pairs)),
@@ -98,15 +92,6 @@ def compare_runs(before: Run, after: Run) -> Comparison:
 
 def _result(row: Result | AuditedRow) -> Result:
     return row.result if isinstance(row, AuditedRow) else row
-
-
-def _keyed(rows: Iterable[Result | AuditedRow]) -> Iterator[tuple[Hashable, int]]:
-    """Yield each row's place by its text, so that the order of the rows does not matter."""
-    seen: Counter[Hashable] = Counter()
-    for place, result in enumerate(map(_result, rows)):
-        texts = (result.text, result.pair)
-        seen[texts] += 1
-        yield (texts, seen[texts]), place
 
 
 def _withstood(row: Result | AuditedRow, metric: str) -> tuple[float, bool]:
@@ -119,20 +104,6 @@ def _withstood(row: Result | AuditedRow, metric: str) -> tuple[float, bool]:
         return audit_page.withstood_under(row, metric)
     is_unbroken = result.status in ("failed", "robust") and NO_LEGAL_EDIT not in result.notes
     return float(is_right and is_unbroken), result.status == "robust"
-
-
-def _difference(table: Counter[tuple[float, float]]) -> Difference:
-    better = sum(rows for (old, new), rows in table.items() if new > old)
-    worse = sum(rows for (old, new), rows in table.items() if new < old)
-    p_value = paired_p_value(better, worse)
-    return Difference(
-        before=rate(sum(old * rows for (old, _), rows in table.items()), table.total()),
-        after=rate(sum(new * rows for (_, new), rows in table.items()), table.total()),
-        better=better,
-        worse=worse,
-        p_value=p_value,
-        significant=p_value < LEVEL,
-    )
 
 
 def _warnings(before: Run, after: Run, paired: int) -> list[str]:
@@ -206,7 +177,7 @@ def _verdict(pair: Pair) -> str:
         before, after = _sides(comparison, name)
         change = f"goes from {before} ({pair.before}) to {after} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
-        sentence = f"{_title(name)} {change}: {meaning} ({_p(each['p_value'])})."
+        sentence = f"{_title(name)} {change}: {meaning} ({p_text(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
     gains = [
         UNDER[name]
@@ -226,10 +197,6 @@ def _sides(comparison: Comparison, name: str) -> list[str]:
     return [at_most(percent(rate), not is_searched) for rate, is_searched in sides]
 
 
-def _p(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
 def _pair_table(pair: Pair) -> Table:
     rows = [
         [
@@ -237,7 +204,7 @@ def _pair_table(pair: Pair) -> Table:
             *_sides(pair.comparison, name),
             f"{each['better']:,}",
             f"{each['worse']:,}",
-            f"{'yes' if each['significant'] else 'no'} ({_p(each['p_value'])})",
+            f"{'yes' if each['significant'] else 'no'} ({p_text(each['p_value'])})",
         ]
         for name, each in pair.comparison["figures"].items()
     ]

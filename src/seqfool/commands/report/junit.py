@@ -12,8 +12,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import Audit, AuditedRow
-from seqfool.commands.audit.report import asked_lines, headline, status_of
+from seqfool.commands.audit.report import asked_lines
 from seqfool.commands.audit.rows import AuditRun
+from seqfool.commands.audit.verdict import headline, status_of
 from seqfool.core.result import Result
 from seqfool.core.utils import counted
 from seqfool.reporting.marks import clipped, visible
@@ -105,13 +106,17 @@ def _line_case(row: AuditedRow, line: Line) -> Case:
         return skipped
     if found := line.breaking_edit(row):
         return _broken(found, f"Broken under {line.under}.")
+    if line.is_untested(row) or row.finding(line.name).has_no_edit:
+        return Case(name, "skipped", "No edit of this kind is possible in the row.")
+    if not line.is_sampled and line.is_proved(row):
+        return Case(name)
     if line.is_unmeasured(row):
         return Case(name, "skipped", "The audit stopped before this line was finished.")
-    if line.is_untested(row) or not row.findings[line.name].tested:
-        return Case(name, "skipped", "No edit of this kind is possible in the row.")
     if line.withstood(row) < 1:
-        return Case(name, "failure", f"Right in {line.withstood(row):.0%} of the draws.")
-    return Case(name, message="" if line.is_sampled or line.is_proved(row) else UNPROVED)
+        return Case(
+            name, "failure", f"Right, with no flag, in {line.withstood(row):.0%} of the draws."
+        )
+    return Case(name, message="" if line.is_sampled else UNPROVED)
 
 
 def junit_xml(title: str, runs: Mapping[str, Suites]) -> bytes:

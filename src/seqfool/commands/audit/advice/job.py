@@ -26,7 +26,7 @@ from seqfool.commands.audit.advice.trial import Trials, Tried, is_better
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, TYPOS
 from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
 from seqfool.commands.audit.line import Line
-from seqfool.commands.audit.record import Audit, AuditedRow
+from seqfool.commands.audit.record import Audit, AuditedRow, has_failed_its_gate
 from seqfool.commands.audit.row import DeadlineError
 from seqfool.commands.console import written
 from seqfool.core.capabilities import Runtime
@@ -51,7 +51,7 @@ NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE
 
 def aim_of(audit: Audit, rows: Sequence[AuditedRow]) -> Line | None:
     """Return the line whose gate failed, or else the largest loss that a fix may answer."""
-    if audit["verdict"] == "failed":
+    if has_failed_its_gate(audit):
         return None if str(audit["failure"]).startswith(NO_FIX_ANSWERS) else LINES[audit["gate"]]
 
     def outcomes(line: Line) -> list[Outcome]:
@@ -145,7 +145,7 @@ class AdviceJob:
 
     @property
     def _has_failed(self) -> bool:
-        return self.audit["verdict"] == "failed"
+        return has_failed_its_gate(self.audit)
 
     def _training(self) -> AbstractContextManager[Training | None]:
         if self.train is None:

@@ -14,7 +14,7 @@ from seqfool.commands.audit.advice.record import (
     Trial,
 )
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS
-from seqfool.commands.audit.record import Audit
+from seqfool.commands.audit.record import Audit, has_failed_its_gate
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import least_share
 from seqfool.reporting.marks import clipped
@@ -46,7 +46,7 @@ def what_to_do(audit: Audit) -> Answer:
 
 
 def _has_failed(audit: Audit, advice: Advice) -> bool:
-    return audit["verdict"] == "failed" and advice["aim"] == audit["gate"]
+    return has_failed_its_gate(audit) and advice["aim"] == audit["gate"]
 
 
 def _is_retrained(trial: Trial) -> bool:
@@ -136,7 +136,7 @@ def _blame(audit: Audit, advice: Advice) -> Iterator[str]:
 
 def _why_no_trial(audit: Audit, advice: Advice) -> Iterator[str]:
     yield from _blame(audit, advice)
-    if audit["verdict"] == "failed" and not advice["aim"]:
+    if has_failed_its_gate(audit) and not advice["aim"]:
         yield f"No fix answers this failure: {audit['failure']}."
     elif advice["aim"] or audit["examples"]:
         yield f"No further fix fits these failures. {TRAINING}"
