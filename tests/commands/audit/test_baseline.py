@@ -140,3 +140,15 @@ def test_the_audits_of_earlier_releases_serve_as_baselines(tmp_path):
     assert {"clean", "natural_typos", "case"} < lines.keys()
     with pytest.raises(seqfool.InputError, match="Give --only typos"):
         seqfool.audit(models.mood, c7a5b1e.ROWS, baseline=tmp_path / jobs.__name__ / "audit")
+
+
+def test_a_quicker_machine_searches_as_the_baselines_did(tmp_path, monkeypatch):
+    rows, quick = ROWS[:5], {"only": "typos", "advice_share": 0}
+    with monkeypatch.context() as slow:
+        slow.setattr("seqfool.commands.audit.job.CHEAP_SECONDS", 0)
+        seqfool.audit(sound, rows, out=tmp_path, **quick)
+    monkeypatch.setattr("seqfool.commands.audit.job.CHEAP_SECONDS", 60)
+    audit = seqfool.audit(sound, rows, baseline=tmp_path, **quick)
+    assert (audit["passed"], audit["proved"]["typos"]) == (True, None)
+    gated = seqfool.audit(sound, rows, baseline=tmp_path, fail_under=1, **quick)
+    assert any("tried every edit under: typos" in each for each in gated["warnings"])

@@ -7,10 +7,11 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from operator import sub
 from pathlib import Path
+from typing import cast
 
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, shown_lines
 from seqfool.commands.audit.page import is_audit, load_audit
-from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord
+from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
 from seqfool.commands.audit.report import line_text, stop_text
 from seqfool.commands.audit.rows import AuditRun, rows_of
 from seqfool.core.errors import InputError
@@ -30,10 +31,11 @@ from seqfool.metrics.paired import (
 )
 from seqfool.metrics.statistics import regression_p_values
 from seqfool.options.declaring import flag
+from seqfool.options.shared import PathLike
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.wording import Verdict
 from seqfool.runs import migrate
-from seqfool.runs.run import RUN_FILE, load_run, task_of
+from seqfool.runs.run import RUN_FILE, load_run, read_description, task_of
 
 log = logging.getLogger("seqfool")
 
@@ -173,6 +175,17 @@ class Baseline:
                 f"Only one of this audit and its baseline tried every edit under: "
                 f"{', '.join(unequal)}. A difference there may be the search's, not the model's."
             )
+
+
+def leeway(folder: PathLike | None) -> float:
+    """Scale the time under which every edit is tried, so that both audits are searched alike.
+
+    Otherwise a quicker machine would find more breaks, and a slower one would hide some.
+    """
+    if folder is None or not Path(folder, RUN_FILE).is_file():
+        return 1
+    was_cheap = cast(TimedModel, read_description(Path(folder))["model"]).get("is_cheap")
+    return {None: 1, False: 0, True: 10}[was_cheap]
 
 
 def _compared(names: Collection[str]) -> list[str]:

@@ -14,7 +14,7 @@ from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
-from seqfool.commands.audit.baseline import Baseline
+from seqfool.commands.audit.baseline import Baseline, leeway
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
 from seqfool.commands.audit.gating import GateJob
@@ -350,7 +350,8 @@ class AuditJob:
         """Time the model only once, so that the rows of an audit that resumes are alike."""
         if self._was_cheap is not None:
             return self._was_cheap
-        return Runtime.of(self.model).is_small or self._seconds_a_string <= CHEAP_SECONDS
+        most = CHEAP_SECONDS * leeway(self.options["baseline"])
+        return Runtime.of(self.model).is_small or self._seconds_a_string <= most
 
     @cached_property
     def _seconds_a_string(self) -> float:
