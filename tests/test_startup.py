@@ -45,6 +45,8 @@ assert seqfool.attack("mock", "a good film", **served)[0].status == "success"
 for defence in ("unicode", "dictionary"):
     assert seqfool.cleaner(defence)("a good film") == "a good film"
 assert seqfool.certify(labels, "a good film", defence="guard", non_word=True)[0]["certified"]
+for defence in ("guard", "guard,unicode,dictionary", "deletion"):
+    assert len(seqfool.defend(probabilities, defence).predict(["a gxood flim", ""])) == 2
 assert len(list(seqfool.read(ROWS))) == 2
 for function in (labels, probabilities):
     seqfool.audit(function, ROWS)

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, product
 from random import Random
 
 import mock_server
@@ -269,15 +270,17 @@ def test_the_cache_of_answers_is_bounded_and_ends_with_its_block(monkeypatch):
     assert cache._known is None
 
 
-@pytest.mark.parametrize("defence", ["unicode", "guard", SMOOTHING])
-def test_a_call_leaves_no_object_behind(defence):
+@pytest.mark.parametrize("defence", ["unicode", "guard", "dictionary", SMOOTHING])
+def test_memory_stays_flat_over_new_words(defence, monkeypatch):
+    monkeypatch.setattr("seqfool.defences.context.candidates.WORDS_KEPT", 10)
     model = seqfool.defend(toys.count_good, defence)
+    words = ("w" + "".join(letters) + "derful" for letters in product("aeinorstu", repeat=3))
 
-    def blocks_after(numbers):
-        for number in numbers:
-            model.predict(f"good good good good good good n\u00b0{number}")
+    def blocks_after(count):
+        for word in islice(words, count):
+            model.predict(f"good good good good good good \u2116 {word}")
         gc.collect()
         return sys.getallocatedblocks()
 
-    before = blocks_after(range(50))
-    assert blocks_after(range(50, 200)) - before < 100
+    before = blocks_after(100)
+    assert blocks_after(300) - before < 200

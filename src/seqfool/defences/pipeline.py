@@ -92,11 +92,13 @@ def defend(  # type: ignore[misc]
 
     Args:
         model: A name, a folder, a function, or anything else that `load` takes or gives.
-        defence: "context", "unicode", "dictionary", "spell-lstm", "deletion", or a function from
-            a string to a string. Text passes through a list of them in its order.
+        defence: "guard", "context", "dictionary", "unicode", "spell-lstm", "deletion", or a
+            function from a string to a string. Text passes through a list of them in its order,
+            and the guard must come first.
         device: Where a model that is given by name is loaded.
         language: That of the text, as for `attack`. Default: English.
-        learn: Clean text of yours, whose names and jargon "context" then knows: a file, or rows.
+        learn: Clean text of yours, whose names and jargon "guard", "context" and "dictionary"
+            then know: a file, or rows.
         prefix: Put before every text, as by `--prefix`. No defence changes it.
 
     Returns:
@@ -199,16 +201,18 @@ def cleaner(
     Args:
         defence: "context", "unicode", "dictionary" or "spell-lstm", or a list of them in the
             order in which text passes through.
-        learn: Clean text of yours, whose names and jargon "context" then knows: a file, or rows.
+        learn: Clean text of yours, whose names and jargon "context" and "dictionary" then know: a
+            file, or rows.
         language: That of the text, as for `attack`. Default: English.
         device: Where the masked model of "context" runs.
 
     Returns:
         A function from a text to the corrected text, or from a list of texts to a list. A model
-        that reads its output answers as it does behind `defence=` with the same settings.
+        that reads its output answers as it does behind `defence=` with the same settings. Threads
+        may share it.
 
     Example:
-        >>> clean = seqfool.cleaner("context:model=none", learn=["Kubelet runs the pods."])
+        >>> clean = seqfool.cleaner("dictionary", learn=["Kubelet runs the pods."])
         >>> clean(["a wonderfl film", "restart Kubelte"])
         ['a wonderful film', 'restart Kubelet']
     """
