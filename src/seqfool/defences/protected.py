@@ -12,6 +12,8 @@ from seqfool.core.words import is_unspaced
 from seqfool.edits.languages import HomophoneTypo, homophone_typos
 
 CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "'em")
+DETACHED_NEGATIONS = ("n'", "'nt")
+"""These typos of the n't of tokenised text have their apostrophe outside the word."""
 LONGEST_UNIT = 3
 
 # Chinese has no spaces, so its punctuation ends a chunk too.
@@ -78,6 +80,8 @@ def plain_words(text: str) -> list[Span]:
 def _in_chunk(chunk: str) -> tuple[Span, ...]:
     if _is_address_or_code(chunk):
         return ()
+    if chunk in DETACHED_NEGATIONS:
+        return ((0, len(chunk)),)
     spans = []
     for word in _WORD.finditer(chunk):
         start, end = word.span()
@@ -86,8 +90,7 @@ def _in_chunk(chunk: str) -> tuple[Span, ...]:
         if is_plain and not is_a_part and not is_unspaced(word[0]):
             follows_an_apostrophe = chunk[start - 1 : start] in ("'", "\u2019")
             is_a_clitic = follows_an_apostrophe and clitics_near(f"'{word[0]}")
-            lost_its_t = chunk == "n'"
-            spans.append((start - 1 if is_a_clitic else start, end + 1 if lost_its_t else end))
+            spans.append((start - 1 if is_a_clitic else start, end))
     return tuple(spans)
 
 

@@ -27,7 +27,13 @@ from seqfool.defences.context.forms import (
 )
 from seqfool.defences.context.lexicon import Lexicon, folded
 from seqfool.defences.context.priors import pair_fit
-from seqfool.defences.protected import CLITICS, clitics_near, plain_homophone_typos, plain_words
+from seqfool.defences.protected import (
+    CLITICS,
+    DETACHED_NEGATIONS,
+    clitics_near,
+    plain_homophone_typos,
+    plain_words,
+)
 from seqfool.edits.languages import homophone_candidates
 
 if TYPE_CHECKING:
@@ -37,6 +43,7 @@ _SHORT_WORD, _LONG_WORD, _LONGEST_ACRONYM, LONGEST_WORD = 2, 4, 6, 40
 _PLACEHOLDER = "x"
 """With `unknown=replace` it stands for a word near no other, whose typos then reach no model."""
 _LONE_T = re.compile(r"(?:\W| ' )[tT]\b")
+_MISSPELT_NT = re.compile(r"\w{3,}nt")
 WORDS_KEPT = 4096
 
 # These are logs of frequencies in running text, or of factors on them.
@@ -46,7 +53,7 @@ _TYPO_AT_A_SPACE = math.log(5e-5)
 _LIKELIEST_TWO_TYPOS = math.log(1e-3)
 _UNLISTED_CORRECTION = math.log(0.15)
 """A word that only the web has may be a typo itself."""
-_ONE_NAME_FOR_ANOTHER = math.log(0.3)
+_ONE_NAME_FOR_ANOTHER = math.log(0.1)
 _CAPITAL, _CAPITAL_IN_A_SENTENCE = math.log(13), math.log(180)
 """A capital makes an unknown name likelier, and much more so where no sentence starts."""
 _CAPITAL_OF_A_KNOWN_NAME = math.log(20)
@@ -117,12 +124,12 @@ class Rules:
 
     def _suspect(self, typed: str) -> Suspect | None:
         lexicon, word = self.lexicon, folded(typed)
-        if word.startswith("'"):
-            if word in CLITICS or lexicon.is_real(word):
-                return None
-            return Suspect((WordCandidate(clitics_near(word)[0], 0.0),))
-        if word == "n'":
+        if word in DETACHED_NEGATIONS:
             return Suspect((WordCandidate("n't", 0.0),))
+        if word.startswith("'"):
+            # A lone 't may be what is left of n't.
+            is_kept = word in (*CLITICS, "'t") or lexicon.is_real(word)
+            return None if is_kept else Suspect((WordCandidate(clitics_near(word)[0], 0.0),))
         is_an_initial = len(typed) == 1 and typed.isupper()
         if is_an_initial or lexicon.is_real(typed) or not lexicon.is_in_its_script(word):
             return None
@@ -142,10 +149,11 @@ class Rules:
         best = max((each.score for each in found), default=-math.inf)
         farther = lexicon.farther(word, best - _LIKELIEST_TWO_TYPOS)
         found += [*(_as_a_typo_of(each, typed, lexicon) for each in farther), *_cut(typed, lexicon)]
+        # On the web and to a masked model, "im" and "dosent" stand for the contractions.
         if whole not in (word, "n't"):
             found = [each._replace(word=word) if each.word == whole else each for each in found]
-        # On the web and to a masked model, "im" is "I'm" without its apostrophe.
-        itself = _as_typed(typed, lexicon, is_counted=whole == word)
+        is_a_contraction = _MISSPELT_NT.fullmatch(word) and lexicon.contractions_near(word)
+        itself = _as_typed(typed, lexicon, is_counted=whole == word and not is_a_contraction)
         return _ranked([itself, *_made_safe(typed, listed, found, lexicon)])
 
 
@@ -235,7 +243,8 @@ def _made_safe(
         for each in lexicon.contractions_near(word)
         if each not in near
     }
-    found = [each for each in found if each.word not in contractions] + [
+    replaced = {*contractions, *(each.replace("'", "") for each in contractions)}
+    found = [each for each in found if each.word not in replaced] + [
         _one_word(each, typed, lexicon.log_freq(each) + typo, lexicon)
         for each, typo in contractions.items()
     ]

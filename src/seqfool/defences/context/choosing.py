@@ -20,7 +20,7 @@ from seqfool.defences.context.priors import counts_of, pair_fit
 if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.masked import GapModel
 
-CLOSE = 7.0
+CLOSE = 8.0
 """The masked model is asked unless the best candidate leads by this many nats."""
 TEMPERATURE = 1.6
 """The scores of a vote are divided by this, since a typo may have been chosen to mislead."""
@@ -28,7 +28,7 @@ _FAR_AHEAD = math.log(100)
 """A word must be this much likelier than a negation or a number, to rule it out."""
 
 # The masked model's evidence is a log ratio of probabilities, and counts with these weights.
-_FOR_A_TOKEN, _FOR_ANOTHER_WORD, _FOR_THE_TYPED_WORD = 0.72, 0.53, 0.45
+_FOR_A_TOKEN, _FOR_ANOTHER_WORD, _FOR_THE_TYPED_WORD = 0.72, 0.53, 0.6
 _STRONGEST_EVIDENCE = 12.0
 _FOR_A_LONGER_TEXT, _USUAL_WORDS, _MOST_WORDS = 0.3, 8, 21
 """The model is more often right about a sentence than about a few keywords."""

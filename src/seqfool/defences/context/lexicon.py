@@ -148,9 +148,18 @@ class Lexicon:
         """Return the listed neighbours, and the commonest of those that only the web has."""
         near = self._edited(word)
         listed = self._listed_among(near)
+        if not self._looks_further(word):
+            return listed, []
         counted = sorted((self._counts.keys() & near).difference(listed))
         unlisted = [each for each in counted if len(each) >= _SHORTEST_UNLISTED and each.isalpha()]
         return listed, sorted(unlisted, key=self._counts.__getitem__)[-_MOST_UNLISTED:]
+
+    def _looks_further(self, word: str) -> bool:
+        """Tell whether more than the listed neighbours may correct it.
+
+        They may not in a code, or where words have so many endings that a list lacks some.
+        """
+        return self.language.code == "en" and not any(map(str.isdigit, word))
 
     def _listed_among(self, near: set[str]) -> list[str]:
         listed = (near & self._real) | (self._names.keys() & near)
@@ -168,11 +177,8 @@ class Lexicon:
         return [*put_in, head + tail[1:], swapped]
 
     def farther(self, word: str, least_log_freq: float) -> list[str]:
-        """Return the commonest listed words two or three edits away, with the same first letter.
-
-        Only English gets any. Where words have many endings, an unlisted one is near too many.
-        """
-        if len(word) < _SHORTEST_WITH_TWO_TYPOS or self.language.code != "en":
+        """Return the commonest listed words with its first letter, two or three edits away."""
+        if len(word) < _SHORTEST_WITH_TWO_TYPOS or not self._looks_further(word):
             return []
         most = MOST_TYPOS - (len(word) < _SHORTEST_WITH_THREE)
         shapes = ((word[0], length) for length in range(len(word) - 2, len(word) + 3))

@@ -24,6 +24,12 @@ def counts_of(language: Language) -> Mapping[str, float]:
     return counted_words(language.code) if language.given_as in BUILT_IN else language.frequencies()
 
 
+_CURRENCIES = frozenset(
+    "aed ars aud bgn brl btc cad chf clp cny czk dkk egp eth eur gbp hkd huf idr ils inr isk jpy "
+    "kes krw mxn myr ngn nok nzd php pkr pln ron sar sek sgd thb twd uah usd vnd zar".split()
+)
+_CURRENCY = 2.5e-5
+"""A wrong currency is costly, so a code in lower case counts as a word this common."""
 _USUAL_COUNT, _FOR_A_COMMONER_WORD = 2.5e-7, 0.3
 _SHORT_WORD, _LONG_WORD, _FOR_EACH_LETTER = 5, 10, -0.9
 
@@ -36,6 +42,8 @@ def trust_in_count(word: str, log_freq: float, language: Language) -> float:
     """
     if language.given_as != "en":
         return 0.0
+    if word in _CURRENCIES:
+        return max(math.log(_CURRENCY) - log_freq, 0.0)
     trust = _FOR_A_COMMONER_WORD * (log_freq - math.log(_USUAL_COUNT))
     if len(word) > _SHORT_WORD and word not in _larger_dictionary():
         trust += _FOR_EACH_LETTER * (min(len(word), _LONG_WORD) - _SHORT_WORD)
