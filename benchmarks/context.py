@@ -1,29 +1,36 @@
-"""The context defence: its proofs, attacks that know it, its cost, and real misspellings.
+"""The corrector: what it harms, restores, proves and costs, on rows that it was not tuned on.
 
-The parts keep their runs in build/context, and resume.
+The proofs are kept in build/context, and resume.
 """
 
+import csv
+import json
+import subprocess
+import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median, quantiles
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
-from common import DISTILBERT, arguments, header, rate, remembered, row, saved_attack, sst2_rows
-from hardening import hardened
-from task_cases import prompted, ranking, spans
+from common import DISTILBERT, arguments, header, rate, remembered, row, sst2_rows
+from task_cases import ranking, spans
 
 import seqfool
-from seqfool.core.words import is_non_word
+from seqfool.defences.context.defence import Context, ContextCorrector
 from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.tasks import correction_rates
+from seqfool.models.auxiliary import load_gap_model
 
 WORK = Path("build/context")
-ANY_EDIT_COLUMNS = ("Model", "Defence", "Clean", "Not broken by the search", "Nor by any non-word")
+HELD_OUT_QUERIES = 1000
+"""The corrector was tuned on the queries after these."""
+CORRECTORS = ("context", "dictionary", "context:unknown=replace")
 Row = dict[str, Any]
 
 
@@ -40,11 +47,66 @@ def counting_passes() -> Iterator[Counter[str]]:
         yield passes
 
 
-def proofs(name: str, model: Any, rows: Sequence[Row], **options: Any) -> list[dict[str, Any]]:
+def queries(data: Path, count: int | None) -> None:
+    """Real search queries, and each with one typo. Letter case is ignored."""
+    with (data / "queries/marco.tsv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    rows = rows[: min(count or HELD_OUT_QUERIES, HELD_OUT_QUERIES)]
+
+    def matches(texts: Sequence[str]) -> int:
+        return sum(a.lower() == b["text"].lower() for a, b in zip(texts, rows, strict=True))
+
+    def show(name: str, real: Sequence[str], with_a_typo: Sequence[str]) -> None:
+        row(name, rate(len(rows) - matches(real), len(rows)), rate(matches(with_a_typo), len(rows)))
+
+    header("Corrector", "Real queries changed", "Queries with a typo restored")
+    show("Bing", *([each[f"{kind}_by_bing"] for each in rows] for kind in ("text", "typo")))
+    for name in CORRECTORS:
+        clean = seqfool.cleaner(name)
+        show(name, *(clean([each[kind] for each in rows]) for kind in ("text", "typo")))
+
+
+def misspellings(data: Path, count: int | None) -> None:
+    learners = list(seqfool.read(data / "jfleg/spelling.tsv"))[:count]
+    header("Corrector", "Misspelt words corrected", "Other words kept")
+    for name in CORRECTORS:
+        corrected = seqfool.cleaner(name)([each.text for each in learners])
+        rows = ((a.text, b, a.reference) for a, b in zip(learners, corrected, strict=True))
+        row(name, *(f"{each:.1%}" for each in correction_rates(rows).values()))
+
+
+def clean_accuracy(data: Path, count: int | None) -> None:
+    """Only the rows that are changed can differ, so only they are run. No words are learnt."""
+    from defences import banking_rows, router
+
+    retriever = seqfool.load(ranking.EMBEDDER, corpus=ranking.paragraphs(data))
+    header("Model", "Rows", "Corrector", "Changed", "Lost", "Gained", "Points lost")
+    for title, model, rows in (
+        ("Banking77 router", seqfool.load(router(data)), banking_rows(data, "test")[:count]),
+        ("Retrieval", retriever, ranking.retrieval_rows(data)[:count]),
+        ("Tagging", seqfool.load(spans.TAGGER), spans.sentences(data)[:count]),
+    ):
+        for name in CORRECTORS[:2]:
+            # As a function, the corrector does not learn a retriever's corpus.
+            clean = seqfool.cleaner(name)
+            defended = seqfool.defend(model, lambda text, clean=clean: clean(text))
+            changed = [each for each in rows if clean(each["text"]) != each["text"]]
+            moves = Counter(is_right(defended, each) - is_right(model, each) for each in changed)
+            lost = 100 * (moves[-1] - moves[1]) / len(rows)
+            row(title, len(rows), name, len(changed), moves[-1], moves[1], f"{lost:.2f}")
+
+
+def is_right(model: Any, each: Row) -> bool:
+    """A tagger must get every entity of the sentence."""
+    return bool(seqfool.evaluate(model, [each])["accuracy"])
+
+
+def proofs(name: str, rows: Sequence[Row], defence: str, **options: Any) -> list[dict[str, Any]]:
     """Each row by itself, for its cost. A row that the model gets wrong needs no proof."""
+    model = seqfool.defend(DISTILBERT, defence)
 
     def prove(each: Row) -> dict[str, Any]:
-        if not seqfool.evaluate(model, [each])["accuracy"]:
+        if not is_right(model, each):
             return {"correct": False, "certified": False}
         started = time.process_time()
         with counting_passes() as passes:
@@ -60,145 +122,108 @@ def proofs(name: str, model: Any, rows: Sequence[Row], **options: Any) -> list[d
     ]
 
 
-def share(found: Sequence[dict[str, Any]], key: str) -> str:
-    return rate(sum(bool(each[key]) for each in found), len(found))
-
-
-def mean_of_a_proof(found: Sequence[dict[str, Any]], key: str) -> float:
-    return fmean(each[key] for each in found if each["certified"])
-
-
-def accuracy(model: Any, rows: Sequence[Row]) -> str:
-    return f"{seqfool.evaluate(model, rows)['accuracy']:.1%}"
-
-
-def of_distilbert(data: Path, count: int | None) -> None:
-    rows = sst2_rows(data)[:count]
-    found = proofs("distilbert", seqfool.defend(DISTILBERT, "context"), rows)
-    header("Rows", "Bare", "Clean", "One non-word typo", "Passes", "Seconds")
+def show_proofs(found: Sequence[dict[str, Any]]) -> None:
+    held = [each for each in found if each["certified"]]
+    header("Rows", "Right when clean", "Proved right", "Passes for a proof", "Seconds for a proof")
     row(
-        len(rows),
-        accuracy(DISTILBERT, rows),
-        share(found, "correct"),
-        share(found, "certified"),
-        f"{mean_of_a_proof(found, 'passes'):.0f}",
-        f"{mean_of_a_proof(found, 'seconds'):.1f}",
+        len(found),
+        rate(sum(bool(each["correct"]) for each in found), len(found)),
+        rate(len(held), len(found)),
+        *(f"{fmean(each[key] for each in held):.0f}" if held else "" for key in COSTS),
     )
 
 
-def under_any_edit(name: str, model: str, defence: str, rows: Sequence[Row]) -> None:
-    """A row holds if the search finds no edit, and it is then certified against non-words."""
-    defended = seqfool.defend(model, defence)
-    run = saved_attack(f"context, {name}", defended, rows, max_edits=1)
-    held = [each for each, result in zip(rows, run, strict=True) if result.status == "failed"]
-    proved = sum(each["certified"] for each in proofs(f"unbroken, {name}", defended, held))
-    right = len(rows) - run.summary["counts"]["skipped"]
-    row(name, defence, *(rate(each, len(rows)) for each in (right, len(held), proved)))
+COSTS = ("passes", "seconds")
 
 
-def any_edit(data: Path, count: int | None) -> None:
-    rows = sst2_rows(data)[: count or 80]
-    header(*ANY_EDIT_COLUMNS)
-    under_any_edit("distilbert", DISTILBERT, "context", rows)
-    under_any_edit("distilbert, real words", DISTILBERT, "context:real=doubt", rows)
-    under_any_edit("hardened", hardened("distilbert", "aimed", data)[0], "context", rows)
-
-
-def together(data: Path, count: int | None) -> None:
-    """The strongest defence, on every test row."""
-    model, _ = hardened("distilbert", "aimed", data)
-    header(*ANY_EDIT_COLUMNS)
-    under_any_edit("hardened, real words", model, "context:real=doubt", sst2_rows(data)[:count])
-
-
-def other_task(case: Any, data: Path, count: int) -> None:
-    """Neighbouring keys keep the exhaustive search of the bare model affordable."""
-    rows, model = case.rows(data)[:count], seqfool.load(case.model, **case.options(data))
-    header(case.name, "Clean", "Certified under one non-word keyboard typo", "Seconds")
-    for defence in (None, "context"):
-        name = f"{case.name} {defence}"
-        found = proofs(name, seqfool.defend(model, defence), rows, alphabet="keyboard")
-        seconds = fmean(each["seconds"] for each in found if each["correct"])
-        row(defence, share(found, "correct"), share(found, "certified"), f"{seconds:.1f}")
-
-
-def of_retrieval(data: Path, count: int | None) -> None:
-    other_task(ranking.CASES[0], data, count or 50)
-
-
-def of_a_prompt(data: Path, count: int | None) -> None:
-    other_task(prompted.CASES[0], data, count or 30)
-
-
-def names(data: Path, count: int | None) -> None:
-    """What the defence costs a tagger on clean text, where unknown words are what matters."""
-    every, count = spans.sentences(data), count or 100
-    rows, model = every[:count], seqfool.load(spans.TAGGER)
-    taught = seqfool.cleaner("context", learn=[each["text"] for each in every[count:]])
-    header("Defence", "F1 on clean text")
-    for name, defence in (
-        ("none", None),
-        ("context", "context"),
-        ("taught other sentences", taught),
-        ("context:unknown=replace", "context:unknown=replace"),
-    ):
-        row(name, f"{seqfool.evaluate(model, rows, defence=defence)['f1']:.3f}")
-
-
-def misspellings(data: Path, count: int | None) -> None:
-    learners = list(seqfool.read(data / "jfleg/spelling.tsv"))[:count]
-    header("Defence", "Misspelt words mended", "Other words kept")
-    for defence in ("dictionary", "context:model=none", "context"):
-        mended = seqfool.cleaner(defence)([each.text for each in learners])
-        rows = (
-            (each.text, new, each.reference) for each, new in zip(learners, mended, strict=True)
-        )
-        row(defence, *(f"{each:.1%}" for each in correction_rates(rows).values()))
-
-
-def cost(data: Path, count: int | None) -> None:
-    texts = [each["text"] for each in sst2_rows(data)[:count]]
-    bare = seqfool.load(DISTILBERT)
-    models = [seqfool.defend(bare, lambda text: text), seqfool.defend(bare, "context")]
-    words = ENGLISH.real_words()
-    plain = [text for text in texts if not any(is_non_word(w, words) for w in text.split())]
-    header("Text", "Rows", "Time against the bare model's")
-    for name, group in (("no non-word", plain), ("others", sorted(set(texts) - set(plain)))):
-        seconds = [0.0, 0.0]
-        for text in group:
-            for number, model in enumerate(models):
-                started = time.process_time()
-                model(text)
-                seconds[number] += time.process_time() - started
-        row(name, len(group), f"{seconds[1] / seconds[0]:.2f}")
+def one_typo(data: Path, count: int | None) -> None:
+    show_proofs(proofs("one typo", sst2_rows(data)[: count or 100], "context"))
 
 
 def two_typos(data: Path, count: int | None) -> None:
     rows = [each for each in sst2_rows(data) if len(each["text"].split()) <= 8][:count]
-    defended = seqfool.defend(DISTILBERT, "context")
-    found = proofs("two typos", defended, rows, radius=2, one_per_word=True)
-    header("Rows", "Clean", "One typo", "Two typos", "Passes", "Seconds")
-    row(
-        len(rows),
-        share(found, "correct"),
-        rate(sum(each.get("radius", 0) > 0 for each in found), len(rows)),
-        share(found, "certified"),
-        f"{mean_of_a_proof(found, 'passes'):.0f}",
-        f"{mean_of_a_proof(found, 'seconds'):.0f}",
-    )
+    options = {"radius": 2, "one_per_word": True}
+    show_proofs(proofs("two typos", rows, "context:unknown=replace", **options))
+
+
+START_UP = """
+import json, re, time, seqfool
+clean, found = seqfool.cleaner("context"), []
+for text in ("a wonderfl film", "a glass of wime"):
+    clean(text)
+    kept = re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())
+    found.append([time.process_time(), int(kept[1]) / 1024])
+print(json.dumps(found))
+"""
+
+
+def cost(data: Path, count: int | None) -> None:
+    """Each row is new to the corrector, and is timed once."""
+    texts = [each.text for each in seqfool.read(data / "banking77/test.csv")][:count]
+    header("Corrector", "Median, ms", "95th percentile", "99th", "Rows read by the masked model")
+    for name in CORRECTORS[:2]:
+        clean, times, read = seqfool.cleaner(name), [], 0
+        clean("a glass of wime, and a cgoice")
+        for text in texts:
+            with counting_passes() as passes:
+                started = time.thread_time()
+                clean(text)
+                times.append(1000 * (time.thread_time() - started))
+            read += bool(passes)
+        shown = median(times), *quantiles(times, n=100)[94::4]
+        row(name, *(f"{each:.2f}" for each in shown), f"{read / len(texts):.1%}")
+    header("A new process", "CPU seconds", "Memory, MB")
+    found = json.loads(subprocess.check_output([sys.executable, "-c", START_UP]))
+    for name, (seconds, memory) in zip(("First typo", "Masked model"), found, strict=True):
+        row(name, f"{seconds:.1f}", f"{memory:.0f}")
+
+
+def caches(_data: Path, _count: int | None) -> None:
+    """Time the typos of a sentence, as a proof meets them, with each cache off and on."""
+    text = "the plot is thin but fun"
+    typos = [text[:at] + new + text[at + 1 :] for at in range(4, 16) for new in "eox"]
+    gaps = load_gap_model(Context().model_name(), "cpu")
+
+    def seconds(settings: str, texts: Sequence[str], off: Callable[[Any], Any] | None) -> float:
+        corrector = ContextCorrector(Context.parse(ENGLISH, settings), "cpu")
+        corrector.clean(["a glass of wime"])
+        gaps._passes.clear()
+        gaps._losses.cache_clear()
+        with off(corrector.rules) if off else nullcontext():
+            started = time.process_time()
+            corrector.clean(texts)
+            return time.process_time() - started
+
+    def no_words(rules: Any) -> Any:
+        return patch.object(rules, "_cached_suspect", rules._suspect)
+
+    def no_passes(_rules: Any) -> Any:
+        return patch.object(
+            gaps, "_pass", lambda ids: gaps._passes.clear() or type(gaps)._pass(gaps, ids)
+        )
+
+    def no_surprisals(_rules: Any) -> Any:
+        return patch.object(gaps, "_losses", gaps._losses_at)
+
+    header("Cache", "Speed")
+    for name, settings, texts, off in (
+        ("A word's candidates", "model=none", typos, no_words),
+        ("The masked model's passes", "unknown=keep", typos, no_passes),
+        ("Its surprisals, for real=doubt", "real=doubt", typos, no_surprisals),
+    ):
+        times = [seconds(settings, texts, each) for each in (off, None) * 2]
+        row(name, f"{min(times[::2]) / min(times[1::2]):.1f}")
 
 
 if __name__ == "__main__":
     PARTS = {
-        "distilbert": of_distilbert,
-        "any-edit": any_edit,
-        "together": together,
-        "two-typos": two_typos,
-        "retrieval": of_retrieval,
-        "prompt": of_a_prompt,
-        "names": names,
+        "queries": queries,
         "misspellings": misspellings,
+        "clean": clean_accuracy,
+        "one-typo": one_typo,
+        "two-typos": two_typos,
         "cost": cost,
+        "caches": caches,
     }
     given = arguments(__doc__, list(PARTS))
     WORK.mkdir(parents=True, exist_ok=True)
