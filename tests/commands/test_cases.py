@@ -50,6 +50,7 @@ def test_a_case_fails_on_the_model_that_broke_and_holds_for_its_clean_text(
     (case,) = cases_in(path)
     assert toy.is_broken(row, case["text"]) if is_labelled else case["text"] != row["text"]
     replayed = seqfool.evaluate(toy.model, path, fail_under=1)
+    assert json.dumps(replayed["right"]) == "0"
     assert (replayed["passed"], replayed["errors"], len(replayed["failing"])) == (False, 0, 1)
     if "entity_types" not in case:  # Entities point into the edited text.
         clean = {key: run[0].text if cell == case["text"] else cell for key, cell in case.items()}

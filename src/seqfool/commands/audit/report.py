@@ -117,8 +117,7 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
             _title(audit, LINES[name]) if name in LINES else "Clean text",
             percent(each["before"]),
             percent(each["after"]),
-            f"{each['better']:,}",
-            f"{each['worse']:,}",
+            f"{each['worse']:,} ({each['better']:,} better)",
             f"{'yes' if each['significant'] else 'no'} ({p_text(each['p_value'])})",
         ]
         for name, each in baseline["lines"].items()
@@ -127,7 +126,7 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
         f"On {counted(baseline['rows'], 'row')}, against {baseline['run']}. The paired test allows "
         "for the number of lines. An accuracy that rests on a search is an upper bound."
     )
-    header = ["Under", "Before", "Now", "Better", "Worse", "Significant?"]
+    header = ["Under", "Before", "Now", "Rows worse", "Beyond noise?"]
     tables = [Table("Against the baseline", header, rows, note)] if rows else []
     if worse := baseline["worse"]:
         rows = [

@@ -74,7 +74,7 @@ def hold_gate(
     counts, least, miss = Counter[str](), least_share(fail_under), ""
     outputs, truths = set[str | None](), set[str | None]()
     for row in rows:
-        counts.update(reached=1, right=row["is_right"], errors=bool(row["error"]))
+        counts.update(reached=1, right=int(row["is_right"]), errors=int(bool(row["error"])))
         miss = row["miss"] or miss
         for seen, value in ((outputs, row["output"]), (truths, row["truth"])):
             if row["output"] is not None and len(seen) < 2:
