@@ -34,6 +34,15 @@ def wonder(text):
     return [0.5, float("wonderful" in text.split())]
 
 
+def shorter(original, edited):
+    """Allow only deletions. They are few, and any corrector undoes those of `wonderful`."""
+    return len(edited) < len(original)
+
+
+audit_of = partial(seqfool.audit, constraints=shorter, protect=PLACES)
+SHORTER = ("--constraints", f"{__name__}:shorter")
+
+
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(f"{ADVICE}.trial.MOST_DRAWS_A_ROW", 12)
@@ -63,7 +72,7 @@ def without_times(value):
 def test_each_command_and_code_does_what_was_measured(cli, tmp_path, no_page):
     data = saved(tmp_path / "my rows.jsonl", [{"body": row["text"], "label": 1} for row in ROWS])
     command = ["audit", f"{__name__}:wonder", "--input", data, "--text-column", "body"]
-    command += ["--protect", "river", "--fail-under", 0.8, "--out", tmp_path / "audit"]
+    command += [*SHORTER, "--protect", "river", "--fail-under", 0.8, "--out", tmp_path / "audit"]
     outcome = cli(*command, "--json")
     (audit,) = outcome.records
     advice, trials = audit["advice"], trials_of(audit)
@@ -72,7 +81,7 @@ def test_each_command_and_code_does_what_was_measured(cli, tmp_path, no_page):
     assert (best["figure"], best["rows"], best["before"], best["clean_lost"]) == ("typos", 8, 0, 0)
     assert best["p_value"] == pytest.approx(2 * 0.5 ** (8 * best["gained"]))
     for name, trial in trials.items():
-        proofs = seqfool.certify(wonder, ROWS, defence=name, non_word=True, protect="river")
+        proofs = seqfool.certify(wonder, ROWS, defence=name, non_word=True, constraints=shorter)
         assert trial["after"] == sum(each["certified"] for each in proofs) / 8
         again = cli(*shlex.split(trial["command"])[1:], "--json", "--advice-share", 0)
         assert again.records[0]["accuracy"]["typos"]["1"] == trial["after"]
@@ -89,12 +98,12 @@ def test_each_command_and_code_does_what_was_measured(cli, tmp_path, no_page):
 
 
 def test_the_same_rows_give_the_same_advice_whatever_the_clock(monkeypatch):
-    usual = seqfool.audit(wonder, ROWS, fail_under=0.9)["advice"]
+    usual = audit_of(wonder, ROWS, fail_under=0.9)["advice"]
     hours = count(step=3600).__next__
     for module in ("job", "latency"):
         clock = SimpleNamespace(monotonic=hours, perf_counter=hours)
         monkeypatch.setattr(f"{ADVICE}.{module}.time", clock)
-    slow = seqfool.audit(wonder, ROWS, fail_under=0.9)["advice"]
+    slow = audit_of(wonder, ROWS, fail_under=0.9)["advice"]
     assert slow["latency"]["median_seconds"] >= 3600
     assert without_times(slow) == without_times(usual)
     assert usual["recommended"]
@@ -107,7 +116,7 @@ def test_advice_that_the_time_cuts_short_is_not_given_in_part(monkeypatch):
         f"{ADVICE}.job.AdviceJob._helps",
         lambda job, *_: setattr(job, "deadline", 0) or True,
     )
-    audit = seqfool.audit(wonder, ROWS, fail_under=0.9, minutes=60)
+    audit = audit_of(wonder, ROWS, fail_under=0.9, minutes=60)
     assert (audit["advice"]["trials"], audit["advice"]["recommended"]) == ([], None)
     assert "--minutes ran out" in said(audit)
 
@@ -121,7 +130,7 @@ def test_latency_is_that_of_one_uncached_text_at_a_time(monkeypatch):
 
     clock = SimpleNamespace(perf_counter=lambda: now.seconds)
     monkeypatch.setattr(f"{ADVICE}.latency.time", clock)
-    advice = seqfool.audit(slow, ROWS, rate=1e-9)["advice"]
+    advice = audit_of(slow, ROWS, rate=1e-9)["advice"]
     expected = {"median_seconds": 1, "p95_seconds": pytest.approx(1 + 2 * 0.65)}
     assert advice["latency"] == advice["trials"][0]["latency"] == expected
 
@@ -136,7 +145,7 @@ def test_harm_is_counted_on_the_whole_file_and_only_changed_rows_are_asked(tmp_p
     rest = [("a wonderfl film", 1), (f"the {JARGON} pods", 1), (f"no {JARGON} day", 0)]
     rest += [("recieve it", 0), ("nothing to correct here", 0), ("", 0)]
     rows = ROWS + [{"text": text, "label": label} for text, label in rest]
-    audit = seqfool.audit(model, saved(tmp_path / "rows.jsonl", rows), limit=len(ROWS))
+    audit = audit_of(model, saved(tmp_path / "rows.jsonl", rows), limit=len(ROWS))
     trial, clean = trials_of(audit)["dictionary"], seqfool.cleaner("dictionary")
     assert "nothing to correct here" not in asked
     changed = [row for row in rows if clean(row["text"]) != row["text"]]
@@ -155,7 +164,7 @@ def test_harm_is_counted_on_the_whole_file_and_only_changed_rows_are_asked(tmp_p
 
 def test_a_file_with_no_end_is_read_only_so_far(monkeypatch):
     monkeypatch.setattr(f"{ADVICE}.job.MOST_ROWS", 20)
-    audit = seqfool.audit(wonder, (f"wonderful {n}" for n in count()), limit=2)
+    audit = audit_of(wonder, (f"wonderful {n}" for n in count()), limit=2)
     assert (trials_of(audit)["dictionary"]["clean_rows"], audit["advice"]["is_partial"]) == (
         20,
         True,
@@ -171,7 +180,7 @@ JARGON_ROWS += [{"text": f"a wonderful {place}", "label": 1} for place in PLACES
 
 
 def test_it_says_to_change_nothing_where_typos_cost_less_than_the_fix():
-    audit = seqfool.audit(knows_jargon, JARGON_ROWS)
+    audit = audit_of(knows_jargon, JARGON_ROWS)
     advice, trial = audit["advice"], trials_of(audit)["dictionary"]
     assert advice["typo_cost"] < trial["clean_lost"] == 3 / 11
     assert trial["gained"] > trial["clean_lost"]
@@ -179,11 +188,10 @@ def test_it_says_to_change_nothing_where_typos_cost_less_than_the_fix():
     assert said(audit).startswith("Change nothing.")
 
 
-@pytest.mark.xfail
 def test_words_are_learnt_from_other_rows(cli, tmp_path):
     data = saved(tmp_path / "rows.jsonl", JARGON_ROWS)
     train = saved(tmp_path / "train.jsonl", [{"text": f"my {JARGON} broke"}])
-    command = ["audit", f"{__name__}:knows_jargon", "--input", data, "--json"]
+    command = ["audit", f"{__name__}:knows_jargon", "--input", data, *SHORTER, "--json"]
     (audit,) = cli(*command, "--train", train).records
     trials = trials_of(audit)
     assert [trials[name]["rows_lost"] for name in ("dictionary:learn", "dictionary")] == [0, 3]
@@ -195,10 +203,9 @@ def test_words_are_learnt_from_other_rows(cli, tmp_path):
 
 
 @pytest.mark.parametrize("limit", [None, 8])
-@pytest.mark.xfail
 def test_nothing_is_learnt_from_a_row_of_the_audited_file(limit, tmp_path, no_page):
     rows = JARGON_ROWS[::-1]
-    audit = partial(seqfool.audit, knows_jargon, rows, limit=limit)
+    audit = partial(audit_of, knows_jargon, rows, limit=limit)
     same = audit(train=saved(tmp_path / "same.jsonl", rows))
     assert list(trials_of(same)) == ["dictionary"]
     assert "Nothing was learnt" in said(same)
@@ -216,9 +223,9 @@ def test_a_bad_training_file_is_refused_before_any_row_is_audited(tmp_path):
         raise AssertionError
 
     with pytest.raises(seqfool.InputError, match="Cannot read --train"):
-        seqfool.audit(model, ROWS, train=tmp_path / "missing.csv")
+        audit_of(model, ROWS, train=tmp_path / "missing.csv")
     with pytest.raises(seqfool.InputError, match="--advice-share 0"):
-        seqfool.audit(model, ROWS, train=ROWS, advice_share=0)
+        audit_of(model, ROWS, train=ROWS, advice_share=0)
 
 
 def topics(words):
@@ -237,19 +244,19 @@ def test_a_pipeline_is_retrained_as_its_command_would(cli, tmp_path, monkeypatch
     monkeypatch.setattr(toys, "router", router, raising=False)
     monkeypatch.chdir(tmp_path)
     saved(Path("train.jsonl"), train)
-    audit = seqfool.audit("toys:router", rows, train="train.jsonl", rate=0.3)
+    audit = audit_of("toys:router", rows, train="train.jsonl", rate=0.3, only="typos")
     assert audit["advice"]["recommended"] == "harden --method ngrams"
     trial = audit["advice"]["trials"][0]
     assert trial["natural"]["before"] < 0.9 < trial["natural"]["after"]
     assert cli(*shlex.split(trial["command"])[1:]).status == 0
     made = {}
     exec(trial["code"], made)
-    proofs = seqfool.certify(made["pipeline"], rows, non_word=True)
+    proofs = seqfool.certify(made["pipeline"], rows, non_word=True, constraints=shorter)
     assert sum(each["certified"] for each in proofs) / len(rows) == trial["after"] == 1
 
 
 def test_the_advice_aims_at_the_gate_that_failed():
-    audit = partial(seqfool.audit, wonder, ROWS, fail_under=0.99, rate=0.3)
+    audit = partial(audit_of, wonder, ROWS, fail_under=0.99, rate=0.3, constraints=None)
     found = {gate: audit(gate=gate)["advice"] for gate in ("forms", "natural_typos")}
     assert [advice["aim"] for advice in found.values()] == list(found)
     assert found["forms"]["recommended"] == "unicode,dictionary"
@@ -258,7 +265,7 @@ def test_the_advice_aims_at_the_gate_that_failed():
 
 
 def test_a_fix_that_does_nothing_for_the_failed_gate_is_not_advised():
-    audit = seqfool.audit(wonder, ROWS, gate="case", fail_under=0.9, rate=0.5)
+    audit = audit_of(wonder, ROWS, gate="case", fail_under=0.9, rate=0.5, constraints=None)
     trial = trials_of(audit)["dictionary"]
     assert trial["natural"]["p_value"] < 0.05 < trial["natural"]["gained"]
     assert (trial["gained"], trial["helps"]) == (0, False)
@@ -266,17 +273,17 @@ def test_a_fix_that_does_nothing_for_the_failed_gate_is_not_advised():
 
 def test_without_a_gate_it_aims_at_the_largest_loss():
     def reads_only_ascii(text):
-        return [0.5, float(text.isascii() and ("castle" in text or len(text) != 15))]
+        return [0.5, float(text.isascii() and text != "evry single castle")]
 
-    advice = seqfool.audit(reads_only_ascii, [f"every single {each}" for each in PLACES])["advice"]
-    assert advice["aim"] in ("forms", "confusables")
-    assert advice["recommended"] == "unicode"
-    assert seqfool.audit(wonder, ROWS)["advice"]["aim"] == "typos"
+    rows, only = [f"every single {each}" for each in PLACES], "typos,forms"
+    advice = audit_of(reads_only_ascii, rows, only=only, constraints=None)["advice"]
+    assert (advice["aim"], advice["recommended"]) == ("forms", "unicode")
+    assert audit_of(wonder, ROWS)["advice"]["aim"] == "typos"
 
 
 def test_the_guard_shows_its_three_shares():
     rows = [*ROWS, {"text": "a wonderfl day", "label": 0}, {"text": "dull day", "label": 1}]
-    audit = seqfool.audit(wonder, rows, fail_under=0.9)
+    audit = audit_of(wonder, rows, fail_under=0.9)
     guard = trials_of(audit)["guard"]
     shares = {name: list(each.values()) for name, each in guard["shares"].items()}
     assert shares["clean"] == pytest.approx([0.8, 0.1, 0.1])
@@ -284,7 +291,7 @@ def test_the_guard_shows_its_three_shares():
     assert shares["natural_typos"][0] == guard["natural"]["after"] < 0.8
     assert (guard["rows_lost"], guard["examples"][0]["suspect"]) == (1, "wonderfl")
     assert "Silently wrong" in audit._repr_html_()
-    assert "guard" not in trials_of(seqfool.audit(wonder, rows))
+    assert "guard" not in trials_of(audit_of(wonder, rows))
 
 
 def test_it_says_when_no_fix_helps():
@@ -292,14 +299,16 @@ def test_it_says_when_no_fix_helps():
         """A corrector cannot tell `cat` from `cart`, and their lengths differ."""
         return [0.5, float(len(text.split()[0]) == 3)]
 
-    audit = seqfool.audit(counts_letters, [f"cat {n}" for n in range(8)], protect_pattern="^c")
+    audit = audit_of(
+        counts_letters, [f"cat {n}" for n in range(8)], protect_pattern="^c", constraints=None
+    )
     assert audit["advice"]["recommended"] is None
     assert "None of the fixes that were tried helped" in audit._repr_html_()
     assert trials_of(audit)["dictionary"]["gained"] == 0
 
 
 def test_a_gain_on_few_rows_is_not_recommended():
-    audit = seqfool.audit(wonder, ROWS[:2])
+    audit = audit_of(wonder, ROWS[:2])
     assert trials_of(audit)["dictionary"]["gained"] == 1
     assert audit["advice"]["recommended"] is audit["advice"]["command"] is None
     assert "may be noise" in audit._repr_html_()
@@ -315,14 +324,14 @@ def test_the_test_of_a_gain_weighs_each_row_by_its_draws():
 
 
 def test_a_defence_that_changes_unlabelled_answers_is_charged_for_it():
-    trial = trials_of(seqfool.audit(knows_jargon, [f"{JARGON} runs"]))["dictionary"]
+    trial = trials_of(audit_of(knows_jargon, [f"{JARGON} runs"]))["dictionary"]
     assert (trial["clean_lost"], trial["after"], trial["helps"]) == (1, 0, False)
 
 
 def test_a_defence_that_is_there_is_not_tried_again_and_a_robust_model_needs_none():
-    audit = seqfool.audit(toys.count_good, ["good"], defence="unicode,context:model=none")
+    audit = audit_of(toys.count_good, ["good"], defence="unicode,context:model=none")
     assert audit["advice"]["trials"] == []
-    robust = seqfool.audit(lambda text: [0, 1], ["a film"])
+    robust = audit_of(lambda text: [0, 1], ["a film"])
     assert "nothing for a defence to correct" in robust._repr_html_()
 
 
@@ -336,7 +345,6 @@ def test_a_defence_that_is_there_is_not_tried_again_and_a_robust_model_needs_non
         ("context", Fix("guard", "change=any"), ["guard:change=any", "context"]),
     ],
 )
-@pytest.mark.xfail
 def test_a_fix_takes_its_place_among_the_defences(present, fix, defences):
     assert fix.defences(present, "b") == defences
 
@@ -347,7 +355,8 @@ def test_a_masked_model_that_cannot_be_had_leaves_the_advice_whole(monkeypatch):
 
     monkeypatch.setattr(f"{ADVICE}.fixes.FEWEST_ROWS_FOR_A_MASKED_MODEL", 0)
     monkeypatch.setattr("seqfool.defences.context.defence.load_gap_model", offline)
-    trials = trials_of(seqfool.audit(toys.count_good, ["good"], fail_under=1))
+    monkeypatch.setattr("seqfool.defences.context.defence.is_downloaded", lambda _: False)
+    trials = trials_of(audit_of(toys.count_good, ["good"], fail_under=1))
     assert trials["context"]["error"] == "It cannot be downloaded."
     assert trials["dictionary"]["rows"] == trials["guard"]["rows"] == 1
 
@@ -357,14 +366,14 @@ def test_no_trial_is_proved_on_a_guessed_output_type():
         return 0.95 if "wonderful" in text.split() else 0.05
 
     guessed, stated = (
-        trials_of(seqfool.audit(rating, ["wonderful"], fail_under=1, **options))["guard"]
+        trials_of(audit_of(rating, ["wonderful"], fail_under=1, **options))["guard"]
         for options in ({}, {"returns": "probabilities"})
     )
     assert (guessed["after"], guessed["proved"], stated["proved"]) == (1, None, 1)
 
 
 def test_stored_advice_is_kept_only_for_the_same_model_and_training_rows(tmp_path, no_page):
-    audit = partial(seqfool.audit, wonder, ["wonderful"], out=tmp_path)
+    audit = partial(audit_of, wonder, ["wonderful"], out=tmp_path)
     first, same = audit()["advice"], audit(same_model=True)["advice"]
     assert first == same
     assert audit(same_model=True, train=["kubelet"])["advice"]["train"]["rows"] == 1
@@ -405,7 +414,7 @@ def test_the_advised_code_keeps_the_prefix():
     ],
 )
 def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, proved_after, shown):
-    found = seqfool.audit(wonder, ["wonderful", "12 ox"])
+    found = audit_of(wonder, ["wonderful", "12 ox"])
     found["proved"]["typos"] = proved_before
     found["advice"]["trials"][0]["proved"] = proved_after
     assert what_to_do(found).tables[0].rows[0][3:6] == shown
@@ -425,7 +434,7 @@ def rating(text):
 @pytest.mark.parametrize("label", [{}, {"label": 1}])
 def test_a_defence_that_changes_clean_answers_is_named_as_the_cause(label):
     rows = [{"text": text, **label} for text in ("wonderful", "so wonderful", "a dull day")]
-    audit = seqfool.audit(wonder, rows, defence=str.upper, fail_under=0.9)
+    audit = audit_of(wonder, rows, defence=str.upper, fail_under=0.9)
     assert "counting 2 rows whose clean answer the defence changes" in audit["failure"]
     assert "clean text of 2 rows, and so is the cause" in " ".join(audit["warnings"])
     assert said(audit).startswith("The defence itself loses 2 of 3 clean rows.")
@@ -452,20 +461,20 @@ def test_the_advice_scores_no_string_again_but_to_time_or_to_verify_it(monkeypat
 
     monkeypatch.setattr(AdviceJob, "advise", after_the_audit)
     monkeypatch.setattr(f"{ADVICE}.trial.TEXTS_TIMED", 0)
-    audit = seqfool.audit(Counted(), [row["text"] for row in ROWS], fail_under=0.9, rate=0.3)
+    audit = audit_of(Counted(), [row["text"] for row in ROWS], fail_under=0.9, rate=0.3)
     assert [trial["rows"] for trial in audit["advice"]["trials"]] == [8, 8]
     assert max(Counter(asked).values()) == 1
 
 
 def test_the_advice_takes_the_audits_own_draws(monkeypatch):
     monkeypatch.setattr(f"{ADVICE}.trial.MOST_DRAWS_A_ROW", 0)
-    audit = seqfool.audit(wonder, ROWS * 2, only="natural_typos", rate=0.3)
+    audit = audit_of(wonder, ROWS * 2, only="natural_typos", rate=0.3)
     before = trials_of(audit)["dictionary"]["before"]
     assert 0 < before == audit["accuracy"]["natural_typos"]["1"] < 1
 
 
 def test_a_gate_that_stopped_early_still_gets_advice_with_training_rows():
-    audit = seqfool.audit(wonder, ROWS, only="typos", fail_under=0.9, train=["kubelet"])
+    audit = audit_of(wonder, ROWS, only="typos", fail_under=0.9, train=["kubelet"])
     trial = trials_of(audit)["dictionary"]
     assert (audit["stopped"], trial["rows"], trial["before"], trial["helps"]) == (
         "gate",

@@ -19,7 +19,7 @@ from typing import cast
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.fixes import CONTEXT, UNICODE, Fitter, Fix
 from seqfool.commands.audit.advice.latency import compare_latency
-from seqfool.commands.audit.advice.record import RETRAINING, Advice
+from seqfool.commands.audit.advice.record import RETRAINING, Advice, is_shown
 from seqfool.commands.audit.advice.scoring import Outcome, Row
 from seqfool.commands.audit.advice.training import Training, training_apart_from
 from seqfool.commands.audit.advice.trial import Trials, Tried, is_better
@@ -216,7 +216,7 @@ class AdviceJob:
             advice["command"], advice["code"] = best.record["command"], best.record["code"]
         else:
             whole = [each for each in tried if each.outcomes]
-            gaining = [each for each in whole if self._gains(each, trials)] or whole
+            gaining = [each for each in whole if self._gains(each)] or whole
             costs = [each.record["clean_lost"] or 0 for each in gaining]
             advice["change_nothing"] = min(costs, default=0) > typo_cost
 
@@ -234,15 +234,15 @@ class AdviceJob:
         tried.record["latency"] = latency
         return tried
 
-    def _gains(self, fix: Tried, trials: Trials) -> bool:
+    def _gains(self, fix: Tried) -> bool:
         """Tell whether the fix answers the failure. With no gate, natural typos count as one."""
-        names = [trials.aim.name] if self._has_failed else fix.outcomes
-        return any(is_better(fix.outcomes[name], trials.before[name]) for name in names)
+        natural = None if self._has_failed else fix.record["natural"]
+        return any(map(is_shown, filter(None, [fix.record, natural])))
 
     def _helps(self, fix: Tried, trials: Trials, typo_cost: float) -> bool:
         """Tell whether the fix gains, and is worth the clean rows that it loses."""
         cost, gained = fix.record["clean_lost"] or 0, fix.record["gained"] or 0
-        if not self._gains(fix, trials):
+        if not self._gains(fix):
             return False
         if self._has_failed:
             return trials.aim.is_sampled or gained > cost
@@ -251,8 +251,9 @@ class AdviceJob:
 
     def _beats(self, fix: Tried, cheaper: Tried) -> bool:
         """Tell whether a fix is worth more than one that is cheaper to serve."""
-        if self._reaches_the_gate(fix) != self._reaches_the_gate(cheaper):
-            return self._reaches_the_gate(fix)
+        own, other = ((self._reaches_the_gate(e), is_shown(e.record)) for e in (fix, cheaper))
+        if own != other:
+            return own > other
         for name, outcomes in fix.outcomes.items():  # The aim comes first, and then natural typos.
             if is_better(outcomes, cheaper.outcomes[name]):
                 return True

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict
 
-from seqfool.metrics.statistics import Shares
+from seqfool.metrics.statistics import LEVEL, Shares
 
 RETRAINING = "harden"
 """The name of a fix starts with this if it is a retrained model, and no defence."""
@@ -20,6 +20,11 @@ class Gain(TypedDict):
     gained: float | None
     p_value: float | None
     proved: float | None
+
+
+def is_shown(gain: Gain) -> bool:
+    """Tell whether the gain is more than noise."""
+    return (gain["gained"] or 0) > 0 and gain["p_value"] is not None and gain["p_value"] < LEVEL
 
 
 class ChangedRow(TypedDict):

@@ -12,8 +12,9 @@ from seqfool.commands.audit.advice.record import (
     Gain,
     Latency,
     Trial,
+    is_shown,
 )
-from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS
+from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.record import Audit, has_failed_its_gate
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import least_share
@@ -101,13 +102,16 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
             "silently wrong. A flag is not a right answer: your application must handle it."
         )
     else:
-        effects = " and ".join(_effect(audit, gain) for gain in _gains_of(best))
-        yield f"This fix takes accuracy {effects}."
+        if not is_shown(best):
+            yield "No fix was shown to help there, so this one is for your users' typos."
+        effects = (_effect(audit, gain) for gain in _gains_of(best) if is_shown(gain))
+        yield f"It takes accuracy {', and '.join(effects)}."
     yield _harm(best)
     if (own := best["latency"]) and (now := advice["latency"]):
         before, after = (_milliseconds(each["median_seconds"]) for each in (now, own))
         yield f"The median time for a text goes from {before} to {after} ms."
     if not _has_failed(audit, advice):
+        yield from () if is_shown(best) else _hold_a_gate(best)
         return
     if (best["after"] or 0) < least_share(audit["fail_under"] or 0):
         yield f"That is still under the gate's {percent(audit['fail_under'])}."
@@ -116,6 +120,12 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
             f"Natural typos cost only {_in_points(advice['typo_cost'])}, which is less than this "
             "fix does. So change nothing unless the worst case matters to you."
         )
+
+
+def _hold_a_gate(trial: Trial) -> Iterator[str]:
+    if not LINES[trial["figure"]].is_sampled:
+        gate = f"--gate {trial['figure']} --fail-under RATE"
+        yield f"If the worst case matters to you, add {gate}: the advice then tries the guard too."
 
 
 def _harm(trial: Trial) -> str:
@@ -155,11 +165,9 @@ def _why_none(audit: Audit, advice: Advice, tried: list[Trial]) -> Iterator[str]
             f"Change nothing. Natural typos cost {_in_points(advice['typo_cost'])} of accuracy, "
             "and each fix that might help costs more than that on clean text."
         )
-        if best["figure"] != NATURAL_TYPOS.name and not _has_failed(audit, advice):
-            gate = f"--gate {best['figure']} --fail-under RATE"
-            yield f"If the worst case matters to you, add {gate}, and the advice will aim at that."
+        yield from () if _has_failed(audit, advice) else _hold_a_gate(best)
         return
-    if (best["gained"] or 0) <= max(best["clean_lost"] or 0, 0):
+    if is_shown(best) or (best["gained"] or 0) <= max(best["clean_lost"] or 0, 0):
         yield f"None of the fixes that were tried helped. {TRAINING}"
     else:
         yield (
@@ -167,6 +175,7 @@ def _why_none(audit: Audit, advice: Advice, tried: list[Trial]) -> Iterator[str]
             f"on {counted(best['rows'], 'row')} that may be noise. Give more rows."
         )
     yield from _aim(audit, advice)
+    yield from () if _has_failed(audit, advice) else _hold_a_gate(best)
 
 
 def _notes(audit: Audit, advice: Advice) -> Iterator[str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from random import Random
 from typing import NamedTuple
 
-from seqfool.commands.audit.line import EXHAUSTIVE, Line, SampledLine
+from seqfool.commands.audit.advice.attack import attack, text_read
+from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.commands.audit.record import AuditedRow
-from seqfool.commands.audit.search import MOST_TRIED_ON_ANY_MODEL, RowSearch
+from seqfool.commands.audit.search import RowSearch
 from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
@@ -15,11 +15,9 @@ from seqfool.core.goal import is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.replies import Reply
-from seqfool.core.result import Result
 from seqfool.core.utils import in_batches
-from seqfool.defences.wrapper import stages_of
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Calls, replies_to, run_alone
+from seqfool.search.pool import replies_to, run_alone
 from seqfool.search.verifier import Verifier
 
 STRINGS_A_CALL = 256
@@ -70,14 +68,10 @@ class Scorer:
         self._clean: dict[int, Clean] = {}
 
     def texts_read(self, inputs: Sequence[Input]) -> list[Input]:
-        """Return what the bare model reads for each input, without running it."""
         found = []
         for batch in in_batches(inputs, STRINGS_A_CALL):
             self._keep_time()
-            read = list(batch)
-            for stage in stages_of(self.model)[0]:
-                read = stage.passed_on(read, Random(0))
-            found += read
+            found += text_read(self.model, list(batch))
         return found
 
     def _replies(self, inputs: Iterable[Input]) -> dict[Input, Reply | None]:
@@ -182,7 +176,7 @@ class Scorer:
                 continue
             earlier = line.breaking_edit(audited[row.example.id])
             search = RowSearch(self.model, row.example, self._plan, line)
-            found = run_alone(self.model, _attack(search, line, earlier))
+            found = run_alone(self.model, attack(search, line, audited[row.example.id]))
             is_absent = found.status == "untested" and line.may_be_absent
             status = "robust" if is_absent else found.status
             if status not in ("failed", "robust"):
@@ -193,14 +187,3 @@ class Scorer:
             flagged = found.flagged_under_attack or any(r and r.flagged for r in replies)
             is_proved = status == "robust" and not audited[row.example.id].is_inconsistent
             yield Outcome(1, 1, flagged, is_proved=is_proved)
-
-
-def _attack(search: RowSearch, line: Line, earlier: Result | None) -> Calls[Result]:
-    if not search.is_attackable:
-        return search.clean
-    if found := earlier and search.confirmed(line, search.replayed(earlier)):
-        return found
-    # A guard's guarantee often leaves few edits, or none.
-    if search.sweep_size(line) <= MOST_TRIED_ON_ANY_MODEL and not line.includes:
-        return (yield from line.run(EXHAUSTIVE, search))
-    return (yield from line.quick_search(search))

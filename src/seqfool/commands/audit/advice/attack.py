@@ -1,0 +1,108 @@
+"""A fix meets an attack that knows it, and that starts from what the audit found.
+
+A corrector undoes most typos, so a plain search misses the few that get through, and flatters it.
+This attack corrects every edit of the words that broke the row, which takes no query, and runs the
+model only on what is left.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from random import Random
+
+from seqfool.commands.audit.line import EXHAUSTIVE, Line
+from seqfool.commands.audit.record import AuditedRow, with_break
+from seqfool.commands.audit.search import MOST_TRIED_ON_ANY_MODEL, RowSearch
+from seqfool.core.capabilities import Guarding, Runtime
+from seqfool.core.edits import Candidate
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.result import Result
+from seqfool.core.utils import in_batches
+from seqfool.defences.wrapper import stages_of
+from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.space import EditSpace
+from seqfool.search.pool import Calls
+
+QUERIES_IN_FRAGILE_WORDS, QUERIES_A_ROUND = 24, 8
+MOST_FRAGILE_WORDS = 4
+MOST_CORRECTED = 6000
+
+
+def text_read(model: Model, inputs: list[Input]) -> list[Input]:
+    """Return what the bare model reads for each input, without running it."""
+    for stage in stages_of(model)[0]:
+        inputs = stage.passed_on(inputs, Random(0))
+    return inputs
+
+
+def attack(search: RowSearch, line: Line, row: AuditedRow) -> Calls[Result]:
+    """Look for one edit that breaks the row behind a fix. `row` is the audit's, with no fix."""
+    if not search.is_attackable:
+        return search.clean
+    earlier = line.breaking_edit(row)
+    if found := earlier and search.confirmed(line, search.replayed(earlier)):
+        return found
+    if _can_prove(search, line):
+        return (yield from line.run(EXHAUSTIVE, search))
+    is_small = Runtime.of(stages_of(search.model)[1]).is_small
+    surviving = _surviving(search, line, row)
+    for batch in in_batches(
+        islice(surviving, None if is_small else QUERIES_IN_FRAGILE_WORDS), QUERIES_A_ROUND
+    ):
+        tried = yield from search.try_all(batch, screened=True)
+        if found := next(filter(None, (search.confirmed(line, c) for c in tried.broken)), None):
+            return found
+    # A gain is worth a proof, where the model and its corrector are quick.
+    if (
+        earlier
+        and Runtime.of(search.model).is_small
+        and _has_few_edits(search, line, MOST_CORRECTED)
+    ):
+        return (yield from line.run(EXHAUSTIVE, search))
+    return (yield from line.quick_search(search))
+
+
+def _has_few_edits(search: RowSearch, line: Line, most: int) -> bool:
+    return not line.includes and search.space(line).size(1) <= most
+
+
+def _can_prove(search: RowSearch, line: Line) -> bool:
+    """Tell whether trying every edit is cheap. Correcting them all never is."""
+    stages, bare = stages_of(search.model)
+    if Runtime.of(bare).is_small and not any(stage.correcting for stage in stages):
+        return _has_few_edits(search, line, line.most_tried_unasked)
+    if Guarding.of(search.model).may_flag and not line.includes:
+        return search.sweep_size(line) <= MOST_TRIED_ON_ANY_MODEL
+    return _has_few_edits(search, line, MOST_TRIED_ON_ANY_MODEL)
+
+
+def _surviving(search: RowSearch, line: Line, row: AuditedRow) -> Iterator[Candidate]:
+    """Yield one edit of a fragile word for each new text that the bare model would read."""
+    space = search.space(line)
+    enumerator = Enumerator(space, None, search.verifier.coverage)
+    seen = set(text_read(search.model, [space.original]))
+    for field, start, end in _fragile_words(space, line, row):
+        slots = (s for s in space.slots if s.field == field and start <= s.start <= s.end <= end)
+        moves = [move for slot in slots for move in slot.edits()]
+        search.random(line.name, start).shuffle(moves)
+        for candidate in space.extensions(space.clean, moves):
+            if not enumerator.is_covered(candidate):
+                (read,) = text_read(search.model, [candidate.input])
+                if read not in seen:
+                    seen.add(read)
+                    yield candidate
+
+
+def _fragile_words(space: EditSpace, line: Line, row: AuditedRow) -> list[tuple[str, int, int]]:
+    """List the words in which one edit of any line broke the row, with this line's own first."""
+    names = sorted(row.findings, key=lambda name: name != line.name)
+    examples = filter(None, (row.findings[name].example for name in names))
+    breaks = (with_break(row.result, each) for each in examples)
+    words = [
+        (edit.field, word.run_start, word.run_end)
+        for edit in (found.edits[0] for found in breaks if len(found.edits) == 1)
+        if edit.field in space.fields
+        for word in space.rules.language.words(space.original.field(edit.field))
+        if word.run_start <= edit.start <= word.run_end
+    ]
+    return list(dict.fromkeys(words))[:MOST_FRAGILE_WORDS]
