@@ -134,7 +134,7 @@ def test_a_huge_exhaustive_search_is_refused_before_it_starts():
 
 
 def test_the_top_effort_keeps_its_success_when_a_proof_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr("seqfool.search.methods.guided.MAX_EXHAUSTIVE", 10)
+    monkeypatch.setattr("seqfool.search.methods.greedy.MAX_EXHAUSTIVE", 10)
     (result,) = seqfool.attack(toys.count_good, "good a a good", effort="max")
     assert (result.distance, result.minimal) == (2, False)
     assert "too many" in result.notes[0]

@@ -33,6 +33,8 @@ class Scores(ABC):
 
     decodes_greedily = True
     """If true, `predict` gives the answer whose every step is the likeliest."""
+    only_decides = False
+    """If true, a rating says whether the answer was given, and not how nearly."""
 
     @abstractmethod
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:

@@ -47,6 +47,8 @@ class Screen:
     """Where decoding is costly, a success is unlikely under this objective."""
     favours_the_last_word = False
     """Most edits of the last word meet the goal."""
+    grades_answers = False
+    """Even without scores, `progress` tells how near an answer is to the goal."""
     follows_the_edit = False
     """`step_for` gives the step that writes the edited place."""
 

@@ -268,6 +268,9 @@ class Description(TypedDict):
     allowed_edits: NotRequired[str]
     language: NotRequired[LanguageDescription]
     """The language is left out for English."""
+    first_batch: NotRequired[int]
+    """The breaks of this many rows guide the search of the others. Only a model without scores
+    has it."""
     language_doubt: str | None
     """This warning says that the input is plainly in another language."""
 

@@ -95,6 +95,7 @@ class Proxy(Wrapper[Model], Guarding, Scores):
         self.special_outputs, self.gives_strings = known.special_outputs, known.gives_strings
         scores = scores_of(inner)
         self.decodes_greedily = scores.decodes_greedily if scores else True
+        self.only_decides = bool(scores and scores.only_decides)
         self.may_flag = Guarding.of(inner).may_flag
 
     def coverage(self, goal: Goal, clean: Observation) -> Coverage | None:

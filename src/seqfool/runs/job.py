@@ -38,6 +38,7 @@ from seqfool.options.shared import (
     ServerOptions,
     UseOptions,
 )
+from seqfool.runs import migrate
 from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
 from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
 from seqfool.runs.rows import (
@@ -45,12 +46,13 @@ from seqfool.runs.rows import (
     require_reproduced,
     spread,
 )
-from seqfool.runs.run import RUN_FILE, RunFolder, has_rows
+from seqfool.runs.run import RUN_FILE, RunFolder, has_rows, read_description
 from seqfool.runs.store import Record, Store
 from seqfool.search.attack import (
     Item,
     RowWork,
 )
+from seqfool.search.lessons import FIRST_BATCH, Lessons, is_unscored, lessons_from
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Done
 
@@ -101,6 +103,19 @@ class ModelJob:
     def is_fingerprinted(self) -> bool:
         return is_fingerprinted(self.given, self.model, self.options)
 
+    @property
+    def learns(self) -> bool:
+        """Tell whether the first batch of rows must be finished before any other is searched."""
+        return is_unscored(self.model)
+
+    def lessons(self, folder: Path | None, first_batch: Iterable[Result]) -> Lessons | None:
+        """Return the lessons for the job's searches, given the results of its first batch."""
+        if not self.learns:
+            return ()
+        if folder and migrate.predates_the_label_only_search(read_description(folder)):
+            return None
+        return lessons_from(first_batch)
+
     def describe(self, fingerprinted: bool) -> Description:
         """Return what `run.json` holds. Only a run that is saved needs the fingerprints."""
         model, plan, language = self.model, self.plan, self.plan.rules.language
@@ -132,6 +147,8 @@ class ModelJob:
         )
         if Guarding.of(model).may_flag:
             description["model"]["may_flag"] = True
+        if self.learns:
+            description["first_batch"] = FIRST_BATCH
         if language is not ENGLISH:
             description["language"] = {
                 "name": language.name,

@@ -54,6 +54,11 @@ def settings(stored: Description) -> Stored:
     return default_settings() | stored["settings"]
 
 
+def predates_the_label_only_search(stored: Description) -> bool:
+    """Tell whether a run of a model without scores began with the general search, and keeps it."""
+    return "first_batch" not in stored
+
+
 def require_resumable(folder: Path, stored: Description, new: Description) -> None:
     """Refuse a run whose default goal has changed, which its settings do not show."""
     if stored["broken_when"] == "the number changes" != new["broken_when"]:

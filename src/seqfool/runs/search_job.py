@@ -7,6 +7,8 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from seqfool.core.example import Example
@@ -27,13 +29,14 @@ from seqfool.runs.run import RESULTS_FILE, Run
 from seqfool.runs.store import RESULTS, Store
 from seqfool.search.attack import (
     INFERRED_OUTPUT_TYPE,
-    RowAttack,
     RowWork,
     attack_row,
     check_example,
     error_result,
     is_a_proof,
 )
+from seqfool.search.lessons import FIRST_BATCH
+from seqfool.search.pool import Calls
 
 log = logging.getLogger("seqfool")
 
@@ -42,9 +45,10 @@ ROWS_BEFORE_A_LABEL_WARNING = 30
 
 @dataclass(frozen=True)
 class SearchJob(ModelJob):
-    attack: RowAttack = attack_row
+    attack: Callable[..., Calls[Result]] = attack_row
+    """This is `attack_row`, with some of its keywords given."""
 
-    def with_attack(self, attack: RowAttack) -> "SearchJob":
+    def with_attack(self, attack: Callable[..., Calls[Result]]) -> "SearchJob":
         return replace(self, attack=attack)
 
     def check_single_text(self) -> None:
@@ -71,7 +75,8 @@ class SearchJob(ModelJob):
         with self.holding(folder, description, files) as out:
             path, rows = out.file(RESULTS_FILE), self.examples.rows
             store = resume(path, rows, self.has_the_same_answers, codec=RESULTS)
-            unbroken = self.check_unbroken(store, lambda result: result, self._searched_again)
+            again = partial(self._searched_again, self._work_after(store))
+            unbroken = self.check_unbroken(store, lambda result: result, again)
             # The output type may be stated now, or guessed, where it was not when a row was stored.
             outdated = is_a_proof if is_guessed else lambda each: INFERRED_OUTPUT_TYPE in each.notes
             store.to_retry.update(store.numbers_done(outdated))
@@ -81,22 +86,29 @@ class SearchJob(ModelJob):
                 log.warning(SPOT_CHECKED, self.model.name)
             yield store
 
-    def _searched_again(self, stored: Result) -> Result:
-        (now,) = self.run_here(RowWork(self.attack, error_result), [example_of(stored)])
+    def _work_after(self, store: Store[Result]) -> RowWork[Example, Result]:
+        """Return the search of a row, with the lessons of the first rows in `store`."""
+        first_batch = (store.get(number) for number in range(FIRST_BATCH) if number in store)
+        lessons = self.lessons(store.path and store.path.parent, first_batch)
+        return RowWork(partial(self.attack, lessons=lessons), error_result)
+
+    def _searched_again(self, work: RowWork[Example, Result], stored: Result) -> Result:
+        (now,) = self.run_here(work, [example_of(stored)])
         return now
 
     def collect(
         self,
         rows: Iterable[Example],
-        work: Work[Example, Result],
         store: Store[Result],
         description: Description,
         *,
         title: str,
         progress: bool,
         on_result: Callable[[Result], object] | None = None,
+        work: Work[Example, Result] | None = None,
     ) -> Run:
-        """Do the rows that `store` lacks, usually with `search` as the work, and return the run."""
+        """Search the rows that `store` lacks, or do other `work` on them, and return the run."""
+        work = work or partial(self._search, store)
         tally, warned = Tally(self.model.task), False
         warn(description["language_doubt"])
 
@@ -116,7 +128,10 @@ class SearchJob(ModelJob):
             write_json(store.path.with_name(SUMMARY_FILE), run.summary)
         return run
 
-    def search(self, rows: Iterable[Example]) -> Generator[Result, None, None]:
-        """Yield the results of `rows` as they finish."""
+    def _search(
+        self, store: Store[Result], rows: Iterable[Example]
+    ) -> Generator[Result, None, None]:
+        """Yield the results of `rows` as they finish. The caller adds each to `store` at once."""
         with Workers(self) as workers:
-            yield from workers.run(RowWork(self.attack, error_result), rows)
+            for _, batch in groupby(rows, lambda row: self.learns and row.id < FIRST_BATCH):
+                yield from workers.run(self._work_after(store), batch)

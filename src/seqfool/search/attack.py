@@ -42,6 +42,7 @@ from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.gate import misreading
 from seqfool.search.driver import UNSTABLE, Driver
+from seqfool.search.lessons import Lessons, lessons_for
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.methods.guided import Guided
 from seqfool.search.plan import Plan
@@ -81,9 +82,11 @@ def attack_row(
     plan: Plan,
     trusts_the_defence: bool = False,
     trusts_the_output_type: bool = False,
+    lessons: Lessons | None = (),
 ) -> Calls[Result]:
     reply = yield from pooled_reply(model, original_of(model, example, plan))
     search, verifier = start_search(model, example, plan, reply)
+    search.lessons = lessons_for(example.id, lessons)
     clean = clean_result(example, plan, verifier, trusts_the_defence)
     if clean.status != "failed":
         return clean

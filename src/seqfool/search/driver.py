@@ -111,7 +111,7 @@ class Driver:
             scores = yield from self._score(request.inputs, proving=False)
             if len(scores) < len(request.inputs):
                 raise _BudgetSpentError
-            return [Score(score.objective, False, log_prob=score.log_prob) for score in scores]
+            return [score._replace(broken=False) for score in scores]
         return (yield from self._try(request.candidates, False, request.decode_above))
 
     def _gradient(self, request: Gradient) -> "GradientResult":

@@ -7,6 +7,7 @@ the order in which rows finish, on the number of workers, or on where a job was 
 from collections.abc import Iterable
 
 from seqfool.core.inputs import Edit
+from seqfool.core.model import Model, scores_of
 from seqfool.core.result import Result, original_input
 
 FIRST_BATCH = 16
@@ -14,6 +15,17 @@ FIRST_BATCH = 16
 
 Lessons = tuple[tuple[str, Edit], ...]
 """Each edit of a break is paired with the text that it was made in."""
+
+
+def is_unscored(model: Model) -> bool:
+    """Tell whether the model gives its answers alone, with no score of how sure it is."""
+    scores = scores_of(model)
+    return scores is None or scores.only_decides
+
+
+def lessons_for(row: int, lessons: Lessons | None) -> Lessons | None:
+    """Withhold a job's lessons from the rows that teach them."""
+    return () if lessons and row < FIRST_BATCH else lessons
 
 
 def lessons_from(results: Iterable[Result]) -> Lessons:

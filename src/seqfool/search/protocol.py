@@ -18,7 +18,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.parts import Part
 from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.space import EditSpace
-from seqfool.search.lessons import Lessons
+from seqfool.search.lessons import Lessons, is_unscored
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -116,8 +116,9 @@ class Search:
     """If true, a failed search spends a pass to learn whether an edit even changed the output."""
     clean_gradients: "dict[float, GradientResult]" = field(default_factory=dict)
     """The searches of a row may share these gradients of the clean text, which are kept by fade."""
-    lessons: Lessons = ()
-    """These edits broke the job's first rows. They guide the search of a label-only model."""
+    lessons: Lessons | None = ()
+    """These edits broke the job's first rows, and guide the search of a label-only model. None
+    keeps such a model to the general search, with which a stored run may have begun."""
     coverage: Coverage | None = None
     """A guard's guarantee covers these edits, so a proof skips them."""
 
@@ -130,6 +131,11 @@ class Search:
     @property
     def has_approximate_scores(self) -> bool:
         return Speedups.of(self.screen.clean.model).approximate_scores is not None
+
+    @property
+    def sees_only_labels(self) -> bool:
+        """Tell whether a query shows no more than that the answer has changed."""
+        return is_unscored(self.screen.clean.model) and not self.screen.grades_answers
 
     @property
     def remaining(self) -> float:

@@ -227,6 +227,8 @@ class ReachedNumber(_NumberGoal):
 
 
 class _ChangeScreen(Screen):
+    grades_answers = True
+
     def __init__(self, clean: Observation, needed: float, sign: float | None = None) -> None:
         """With a `sign`, only a change in that direction counts."""
         super().__init__(clean, decides=True)

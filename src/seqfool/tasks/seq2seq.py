@@ -170,6 +170,8 @@ def aligned_offset(source: str, output: str, offset: int) -> int:
 class TextScreen(AwayFromAnswer):
     """Screen for any goal that cannot be met while the output stays the same."""
 
+    grades_answers = True
+
     def __init__(
         self, clean: Observation, steps: list[int] | None = None, decides: bool = False
     ) -> None:
@@ -208,6 +210,8 @@ class _ChrfScreen(TextScreen):
 
 class _AppearingScreen(TowardsAnswer):
     """Rank candidates by the word's likelihood at the place where it fits best."""
+
+    grades_answers = True
 
     def __init__(self, clean: Observation, word: str) -> None:
         super().__init__(clean)

@@ -34,6 +34,11 @@ class SpanScreen(Screen):
 
     goal_reads_the_text = True
 
+    @property
+    def grades_answers(self) -> bool:  # type: ignore[override]
+        reply = self.clean.reply
+        return isinstance(reply, SpanReply) and (bool(reply.margin_of) or reply.confidence != 1)
+
     def progress(self, reply: Reply) -> float:
         if not isinstance(reply, SpanReply):
             return 0.0

@@ -244,7 +244,9 @@ def _save(group: list[_Kept], out: Path) -> dict[str, Any]:
     description = job.describe(fingerprinted=True)
     with job.opened(folder, description, files=FILES) as store:
         results = (replace(kept.result, id=number) for number, kept in enumerate(group))
-        run = job.collect(examples, lambda _: results, store, description, title="", progress=False)
+        run = job.collect(
+            examples, store, description, title="", progress=False, work=lambda _: results
+        )
         write_attack_page(folder, run)
     words = ["seqfool", "attack", model_word(served.given), "--input", str(file)]
     command = shlex.join([*words, *_flags(AttackOptions, options)])

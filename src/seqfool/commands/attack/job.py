@@ -49,7 +49,6 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
         log.info("%s", describe_verdict(description))
         run = job.collect(
             examples,
-            job.search,
             store,
             description,
             title="Attacking",

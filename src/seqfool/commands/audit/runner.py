@@ -25,7 +25,7 @@ from seqfool.commands.audit.row import (
     in_error,
 )
 from seqfool.core.capabilities import SINGLE_PRECISION, Runtime
-from seqfool.core.model import Model, scores_of
+from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.reporting.progress import Meter
 from seqfool.runs.job import ModelJob, Workers
@@ -53,7 +53,7 @@ class Runner:
         rows = job.examples.rows
         self.order = array("q", Random(job.options["seed"]).sample(range(rows), rows))
         self.first_batch = frozenset(self.order[:FIRST_BATCH])
-        self.needs_lessons = scores_of(job.model) is None
+        self.needs_lessons = job.learns
         checked = ROWS_CHECKED_OF_A_NETWORK if checks_itself(job.model) else ROWS_CHECKED
         self._checked = frozenset(self.order[:checked])
         seen: Counter[int] = Counter()

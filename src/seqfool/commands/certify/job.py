@@ -116,7 +116,7 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
         terms = describe_verdict(description)
         log.info("%s", terms)
         rows, progress = job.examples, options["progress"]
-        run = job.collect(rows, job.search, results, description, title=TITLE, progress=progress)
+        run = job.collect(rows, results, description, title=TITLE, progress=progress)
         if inner:
             write_attack_page(inner, run)
             inner.with_name(CERTIFICATES_FILE).unlink(missing_ok=True)  # The search holds it all.

@@ -168,7 +168,7 @@ class EstimatorClassifier(Estimator, Scores):
     def __init__(self, estimator: Any, classes: list[Any]) -> None:
         super().__init__(estimator)
         self._numbers = {each: number for number, each in enumerate(classes)}
-        self.labels = [str(each) for each in classes]
+        self.labels, self.only_decides = [str(each) for each in classes], self._guide is None
 
     def _chosen(self, inputs: Sequence[Input]) -> list[int]:
         return [self._numbers[each] for each in self.outputs(inputs)[:, 0].tolist()]
@@ -212,6 +212,7 @@ class EstimatorMultiLabel(Estimator, Scores):
     def __init__(self, estimator: Any, width: int) -> None:
         super().__init__(estimator)
         self.labels = [str(number) for number in range(width)]
+        self.only_decides = self._guide is None
 
     def target(self, example: Example) -> Any:
         self._label(example)

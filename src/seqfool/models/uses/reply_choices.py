@@ -182,6 +182,7 @@ class ChoicesByReply(OffersChoices, Wrapper["Generator"], Scores):
     def __init__(self, generator: "Generator", choices: Sequence[str]) -> None:
         super().__init__(generator)
         self.labels, self.use = choices, generator.use
+        self.only_decides = not generator.gives_log_probs
         self.output_type = "the choice that the reply opens with" + (
             f", or else the likeliest by the {generator.noun}'s log-probabilities"
             if generator.gives_log_probs

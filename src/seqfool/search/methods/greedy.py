@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from seqfool.core.arrays import Array
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit
-from seqfool.search.protocol import REFUSED, Gradient, Method, Requests, Search, Try
+from seqfool.edits.enumerator import MAX_EXHAUSTIVE
+from seqfool.search.protocol import REFUSED, Gradient, Method, Requests, Search, Try, TryAll
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,6 +73,14 @@ def drop_needless_edits(
         if smaller and (yield Try([smaller], decode_above))[0].broken:
             found = smaller
     return found
+
+
+def try_every_edit(search: Search) -> Requests[bool]:
+    """Tell whether some single edit succeeds. If none does, that is proved where it can be."""
+    if min(search.space.size(1), search.remaining) <= MAX_EXHAUSTIVE:
+        return bool((yield TryAll(1)))
+    search.note("There are too many single edits to try them all for a proof.")
+    return False
 
 
 class GradientMethod(Method):

@@ -68,6 +68,7 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
         is_unsure = inferred and (self._is_open or self._gives_integers)
         self.output_type = "a label (inferred)" if is_unsure else "a label"
         unscored = [sample.output for sample, own in answered if own.confidence is None]
+        self.only_decides = len(unscored) == len(answered)
         if inferred and len(given) == 1 and any(each != unscored[0] for each in unscored):
             self.warning = (
                 f"{self.name} gave the label {shown(*given)} for every test sentence, and what "

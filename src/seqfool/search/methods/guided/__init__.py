@@ -1,6 +1,7 @@
 """The default search is greedy: it adds the best edit until one succeeds, and then seeks fewer.
 
-Priors rank the moves, and small rounds of real queries update that ranking and decide.
+Priors rank the moves, and small rounds of real queries update that ranking and decide. A model
+that gives only labels has a search of its own, in label_only.py.
 """
 
 import math
@@ -13,10 +14,10 @@ from statistics import NormalDist, fmean
 
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
-from seqfool.edits.enumerator import MAX_EXHAUSTIVE
-from seqfool.search.methods.greedy import GreedyStep, drop_needless_edits
+from seqfool.search.methods.greedy import GreedyStep, drop_needless_edits, try_every_edit
 from seqfool.search.methods.guided import efforts, priors
 from seqfool.search.methods.guided.efforts import Effort
+from seqfool.search.methods.guided.label_only import LabelOnlySearch
 from seqfool.search.methods.guided.posterior import (
     SYNONYM_KERNEL,
     TYPO_KERNEL,
@@ -33,7 +34,6 @@ from seqfool.search.protocol import (
     Score,
     Search,
     Try,
-    TryAll,
 )
 
 NEAR_THE_BEST = 0.3
@@ -70,6 +70,8 @@ class Guided(Method):
 
     def run(self, search: Search) -> Requests[None]:
         space, table = search.space, efforts.EFFORTS
+        if search.sees_only_labels and search.lessons is not None:
+            return LabelOnlySearch(search, efforts.LABEL_EFFORTS[self.effort]).run()
         if (
             space.rules.unit == "word"
             and not space.rules.word_source
@@ -111,10 +113,7 @@ class GuidedSearch:
         if smallest and len(smallest.moves) == 1:
             return
         if self.effort.tries_every_edit:
-            if min(self.space.size(1), search.remaining) <= MAX_EXHAUSTIVE:
-                yield TryAll(1)
-            else:
-                search.note("There are too many single edits to try them all for a proof.")
+            yield from try_every_edit(search)
         if not smallest and search.max_queries:
             yield from self._spend_the_rest()
 

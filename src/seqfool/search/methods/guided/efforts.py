@@ -161,3 +161,27 @@ SYNONYM_EFFORTS = {
 SYNONYM_EFFORTS["low"] = SYNONYM_EFFORTS["low"]._replace(
     max_queries=24, min_chance=0.15, reuses_the_gradient=True, patience=30
 )
+
+
+class LabelEffort(NamedTuple):
+    """Say what the search of a label-only model spends."""
+
+    share_of_every_edit: float
+    """Single edits and their probes may cost this share of what trying every edit would."""
+    min_queries: int
+    max_queries: int
+    combinations: int
+    """The search ends after this many combinations of edits in a row bring no smaller success."""
+    tries_every_edit: bool = False
+
+    def single_edits(self, every_edit: int) -> int:
+        wanted = round(self.share_of_every_edit * every_edit)
+        return min(max(wanted, self.min_queries), self.max_queries)
+
+
+LABEL_EFFORTS = {
+    "low": LabelEffort(0.01, min_queries=40, max_queries=80, combinations=40),
+    "medium": LabelEffort(0.045, min_queries=128, max_queries=400, combinations=160),
+    "high": LabelEffort(0.2, min_queries=384, max_queries=1200, combinations=480),
+    "max": LabelEffort(0.2, 384, 1200, combinations=1600, tries_every_edit=True),
+}

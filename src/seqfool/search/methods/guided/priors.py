@@ -130,7 +130,7 @@ def word_saliencies(search: Search) -> Requests[dict[Hashable, float]]:
     while len(regions) > 1 and search.share(3) > 1:
         width = math.ceil(len(regions) / min(PROBES, search.share(3)))
         blocks = [regions[at : at + width] for at in range(0, len(regions), width)]
-        scores = yield Probe([_without(clean.input, block) for block in blocks])
+        scores = yield Probe([without(clean.input, block) for block in blocks])
         gains = [score.objective - search.clean_objective for score in scores]
         largest = max(map(abs, gains)) or 1.0
         ranked = sorted(zip(gains, blocks, strict=True), key=lambda pair: -pair[0])
@@ -141,7 +141,7 @@ def word_saliencies(search: Search) -> Requests[dict[Hashable, float]]:
     return shares
 
 
-def _without(original: Input, regions: Sequence[Region]) -> Input:
+def without(original: Input, regions: Sequence[Region]) -> Input:
     probe = original.edited(in_order(Edit(r.field, r.start, r.end, "") for r in regions))
     return probe if probe.text.strip() else original
 
