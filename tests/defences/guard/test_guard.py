@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mock_server
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import seqfool
 from seqfool.core.inputs import Input
@@ -93,6 +96,16 @@ def test_the_work_grows_in_step_with_the_typos_until_the_limit_flags():
     for word in ("cinemma", "qqqqqqq"):
         assert counting.reply(f"{word} " * 10_000).suspect["word"] == word
         assert len(counting.seen) == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"lowercase": False}, {"preprocessor": str.strip}])
+def test_a_letter_case_is_spared_only_if_a_pipeline_cannot_see_it(settings):
+    texts = ["wonderFul", "boring", "dull"]
+    pipeline = make_pipeline(CountVectorizer(**settings), LogisticRegression(C=100))
+    model = seqfool.load(pipeline.fit(texts, [1, 0, 0]))
+    assert seqfool.defend(model, "guard").reply(Input.of("wonderxul")).flagged
+    one, other = model.keys([Input.of("wonderful"), Input.of("wonderFul")])
+    assert (one == other) == (not settings)
 
 
 def test_two_typos_are_undone_on_request():

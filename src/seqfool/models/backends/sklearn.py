@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqfool.core.arrays import Array, against_zero, logit
-from seqfool.core.capabilities import Outputs, Runtime, Scores
+from seqfool.core.capabilities import Outputs, Runtime, Scores, Window
 from seqfool.core.errors import InputError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -92,15 +92,25 @@ def _dense(output: Any) -> Any:
     return np.asarray(output.toarray() if hasattr(output, "toarray") else output)
 
 
-def _counts_words(estimator: Any) -> bool:
-    """Return whether it starts with one of scikit-learn's vectorisers, which are quick."""
+def _vectoriser_of(estimator: Any) -> Any:
+    """Return its first step, if that is one of scikit-learn's vectorisers, which are quick."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if steps := getattr(estimator, "steps", None):
-        return _counts_words(steps[0][1])
-    return type(estimator).__module__ == "sklearn.feature_extraction.text"
+        return _vectoriser_of(steps[0][1])
+    return estimator if type(estimator).__module__ == "sklearn.feature_extraction.text" else None
 
 
-class Estimator(Model, Runtime, Outputs):
+def _ignores_case(estimator: Any) -> bool:
+    """Return whether a plain pipeline puts the text in lower case before anything reads it."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if type(estimator).__module__ != "sklearn.pipeline":
+        return False
+    first = estimator.steps[0][1]
+    is_plain = _vectoriser_of(first) is first and getattr(first, "lowercase", False)
+    return bool(is_plain) and first.preprocessor is None and isinstance(first.analyzer, str)
+
+
+class Estimator(Model, Runtime, Window, Outputs):
     batch_size = 512
 
     def __init__(self, estimator: Any) -> None:
@@ -108,8 +118,13 @@ class Estimator(Model, Runtime, Outputs):
         offered = (m for m in ("predict_proba", "decision_function") if hasattr(estimator, m))
         self._guide = next(offered, None)
         """The scores of this method steer the search."""
-        self.is_small = _counts_words(estimator)
+        self.is_small = _vectoriser_of(estimator) is not None
         self._column = _text_column(estimator)
+
+    def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
+        if not _ignores_case(self.estimator):
+            return list(inputs)
+        return [each.seen().lower() for each in inputs]
 
     def features(self, texts: list[str]) -> Any:
         """Return the texts in the form that the estimator reads."""
