@@ -18,6 +18,7 @@ UNDER_ATTACK = (
     "Under attack a row is flagged if its clean text or some edit is, and no answer is silently "
     "wrong. Flagged edits are only searched for, so some of the right rows may have one."
 )
+_ATTACKED = "Under attack"
 _STATUS_WORDS = {"success": "broken", "failed": "withstood", "robust": "withstood, proved"}
 """These words take the model's side, where the JSON's values take the attack's."""
 _STATUSES = {
@@ -207,20 +208,22 @@ def at_most(number: str, is_exact: bool) -> str:
 
 
 def by_stage(shares: Mapping[str, Shares | None]) -> dict[str, Shares | None]:
-    return {"On clean text": shares["clean"], "Under attack": shares["under_attack"]}
+    return {"On clean text": shares["clean"], _ATTACKED: shares["under_attack"]}
 
 
-def _percents(shares: Shares | None) -> list[str]:
-    three = (shares["right"], shares["flagged"], shares["silently_wrong"]) if shares else [None] * 3
-    return list(map(percent, three))
+def _percents(shares: Shares | None, name: str) -> list[str]:
+    if shares is None:
+        return [percent(None)] * 3
+    right = at_most(percent(shares["right"]), is_exact=name != _ATTACKED or not shares["right"])
+    return [right, percent(shares["flagged"]), percent(shares["silently_wrong"])]
 
 
-def shares_text(shares: Shares | None) -> str:
-    return "{} right, {} flagged, {} silently wrong".format(*_percents(shares))
+def shares_text(shares: Shares | None, name: str = "") -> str:
+    return "{} right, {} flagged, {} silently wrong".format(*_percents(shares, name))
 
 
 def shares_table(shares: Mapping[str, Shares | None], note: str) -> Table:
-    rows = [[name, *_percents(own)] for name, own in shares.items()]
+    rows = [[name, *_percents(own, name)] for name, own in shares.items()]
     return Table("Behind the guard", ["", "Right", "Flagged", "Silently wrong"], rows, note)
 
 
@@ -248,7 +251,9 @@ def summary_rows(summary: Summary) -> Facts:
         ("Accuracy under attack", at_most(under_attack, not summary["counts"]["failed"])),
     ]
     if "shares" in summary:
-        three = [(name, shares_text(own)) for name, own in by_stage(summary["shares"]).items()]
+        three = [
+            (name, shares_text(own, name)) for name, own in by_stage(summary["shares"]).items()
+        ]
         rows[2:] = [*three, ("Right when clean, never silently wrong", rows[2][1])]
     if not summary["attacked"]:
         return rows
