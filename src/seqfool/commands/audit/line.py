@@ -280,7 +280,8 @@ class Line:
             return 0, 1
         if not (withstood := self.withstood(row)) and not self.is_sampled:
             return 0, 0
-        flagged = next(iter(row.findings[self.name].flagged), 0)
+        own = (row.findings.get(line.name, Finding()) for line in (self, *self.includes))
+        flagged = max(next(iter(finding.flagged), 0) for finding in own)
         return withstood if self.is_sampled else 1 - flagged, flagged
 
     def summarise(self, totals: Totals, audit: Audit) -> None:
