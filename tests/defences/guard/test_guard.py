@@ -58,6 +58,7 @@ class Counting:
         ("so won derful", "won derful", "wonderful"),
         ("a wonderfulfilm", "wonderfulfilm", "wonderful film"),
         ("w0nderful", "w0nderful", "wonderful"),
+        ("3wonderful days", "3wonderful", "3 wonderful"),
     ],
 )
 def test_a_flag_names_the_word_and_its_correction(text, word, correction):

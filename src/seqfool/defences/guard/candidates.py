@@ -27,6 +27,7 @@ _NEAR = 12
 """A typo is undone by a change that lies within this many characters of its suspect word."""
 _SUSPECTS_OF_TWO_TYPOS = 4
 """Two typos in adjoining words leave at most this many suspect words."""
+_NUMBER = re.compile(r"\d+")
 _SPACE = re.compile(r"\s|\Z")
 
 
@@ -182,8 +183,11 @@ class Candidates:
             mixed = sum(not (w[1:] == w[1:].lower() or w.isupper()) for w in phrase.split())
             return mixed, abs(_count_capitals(phrase) - capitals), len(phrase)
 
+        # "3days" stands for "3 days", though "days" is as near and commoner.
+        numbers = _NUMBER.findall(text[start:end])
+        keeping = [phrase for phrase in written if _NUMBER.findall(phrase) == numbers]
         usual: dict[str, str] = {}
-        for phrase in sorted(written, key=oddness):
+        for phrase in sorted(keeping or written, key=oddness):
             usual.setdefault(folded(phrase), phrase)
         return written[likeliest_correction(text[start:end], usual.values(), self._lexicon)]
 

@@ -1,8 +1,8 @@
 """Find the unlisted words of a script with spaces, and every way to undo a typo in one.
 
 A typo inserts, deletes or replaces one character, or swaps two. It is undone if every word that it
-touches is then listed. The typo may have put in any character. What it took out must have been a
-letter, an apostrophe within a word, or a single space.
+touches is then listed, or a number. The typo may have put in any character. What it took out must
+have been a letter, an apostrophe within a word, or a single space.
 """
 
 import unicodedata
@@ -126,7 +126,7 @@ class SpacedWords:
             if agreed is not None and not start <= agreed <= end + _LONGEST_GRAPHEME:
                 continue
             head = folded(text[_run_start(text, start) : start]).rpartition("'")[2]
-            if not self._starts_a_word(head):
+            if not (self._starts_a_word(head) or head.isdecimal()):
                 continue
             if middle is not None:
                 new = [text[middle:end] + text[start:middle]]
@@ -139,7 +139,8 @@ class SpacedWords:
                 new.append("")
                 if (head in self._parts and fits("", tail)) or (not head and tail in _CLITICS):
                     new += APOSTROPHES
-                if (head in self._parts or not head) and _is_between_signs(text, start, end):
+                may_end = head in self._parts or not head or head.isdecimal()
+                if may_end and _is_between_signs(text, start, end):
                     new.append(" ")
             for each in new:
                 if each != text[start:end] and (meant is None or meant.startswith(each, start)):
@@ -153,10 +154,10 @@ class SpacedWords:
         return at < len(self._in_order) and self._in_order[at].startswith(head)
 
     def _in_words(self, text: str, change: Change) -> Change | None:
-        """Widen a change to the words that it touches, or return None unless all are listed."""
+        """Widen a change to the words that it touches, if all of them but numbers are listed."""
         start, end = _run_start(text, change.start), _run_end(text, change.end)
         new = text[start : change.start] + change.new + text[change.end : end]
-        words = list(_WORD.finditer(new))
+        words = [word for word in _WORD.finditer(new) if not word[0].isdecimal()]
         return Change(start, end, new) if words and all(map(self._is_listed, words)) else None
 
 
