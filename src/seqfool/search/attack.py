@@ -55,8 +55,8 @@ CANDIDATES_JUDGED_AT_ONCE = 16
 INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
 QUERIES_FOR_A_FLAG = 64
 NOT_COVERED = (
-    "The guard flags by another goal than this one, so its guarantee covered no edit. The settings "
-    "change= and chrf= say what it flags."
+    "The guard's guarantee does not reach this goal, so every edit was tried. Its settings change= "
+    "and chrf= say what it flags."
 )
 
 RowAttack = Callable[[Model, Example, Plan], Calls[Result]]
