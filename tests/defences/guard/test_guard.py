@@ -79,6 +79,16 @@ def test_a_correction_has_the_case_of_the_typed_word():
         assert model.reply(Input.of(typed)).suspect["correction"] == meant
 
 
+def test_a_correction_keeps_the_spaces_around_it():
+    for text in ("I won ' t go", "Ca n ' t watch"):
+        suspect = (
+            seqfool.defend(lambda each, text=text: each == text, "guard")
+            .reply(Input.of(text))
+            .suspect
+        )
+        assert all(suspect[key] == suspect[key].strip() for key in ("word", "correction"))
+
+
 def test_listed_words_cost_one_pass_and_a_harmless_typo_no_flag():
     counting = Counting()
     for text in ("a wonderful film, isn't it 's 42?", "", " ", "?!"):

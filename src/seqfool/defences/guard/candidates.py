@@ -183,9 +183,7 @@ class Candidates:
             mixed = sum(not (w[1:] == w[1:].lower() or w.isupper()) for w in phrase.split())
             return mixed, abs(_count_capitals(phrase) - capitals), len(phrase)
 
-        # "3days" stands for "3 days", though "days" is as near and commoner.
-        numbers = _NUMBER.findall(text[start:end])
-        keeping = [phrase for phrase in written if _NUMBER.findall(phrase) == numbers]
+        keeping = [phrase for phrase, each in written.items() if _keeps_the_rest(text, each)]
         usual: dict[str, str] = {}
         for phrase in sorted(keeping or written, key=oddness):
             usual.setdefault(folded(phrase), phrase)
@@ -199,6 +197,12 @@ def plain_candidates(language: Language, typos: int) -> Candidates:
 
 def _is_near(suspect: Span, at: int) -> bool:
     return suspect[0] - _NEAR <= at <= suspect[1] + _NEAR
+
+
+def _keeps_the_rest(text: str, correction: Edit) -> bool:
+    """Tell whether numbers and outer spaces stay, as in "3 days" for "3days", and not "days"."""
+    old, new = text[correction.start : correction.end], correction.replacement
+    return _NUMBER.findall(old) == _NUMBER.findall(new) and (old, new) == (old.strip(), new.strip())
 
 
 def _count_capitals(text: str) -> int:
