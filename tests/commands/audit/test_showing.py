@@ -94,7 +94,7 @@ def test_behind_a_guard_there_are_three_shares(audited, tmp_path):
     shares = json.loads((tmp_path / "a/audit.json").read_text())["shares"]
     assert shares["natural_typos"]["flagged"] > 0
     shown = text_of(tmp_path / "a/report.html")
-    titles = ("Clean text", "Natural typos in 100% of the words", "An attacker's one typo")
+    titles = ("Clean text", "Natural typos in 100% of the words", "An attacker's one typo at most")
     for title, name in zip(titles, ("clean", "natural_typos", "typos"), strict=True):
         assert " ".join([title, *(f"{each:.1%}" for each in shares[name].values())]) in shown
     assert "silently wrong" in outcome.out.split("\n")[0]

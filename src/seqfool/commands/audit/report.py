@@ -106,7 +106,19 @@ def _shares_table(audit: Audit) -> Iterator[Table]:
         note += " A search can miss an edit, so more may be silently wrong."
     if three:
         named = {_title(audit, line): three[line.name] for line in lines}
-        yield shares_table({"Clean text": three["clean"]} | named, note)
+        table = shares_table({"Clean text": three["clean"]} | named, note)
+        names = ["clean", *(line.name for line in lines)]
+        rows = [
+            [title, _right_share(audit, name, right), *others]
+            for name, (title, right, *others) in zip(names, table.rows, strict=True)
+        ]
+        yield table._replace(rows=rows)
+
+
+def _right_share(audit: Audit, name: str, text: str) -> str:
+    """Mark the share of right rows under an attack, whose flagged edits are only searched for."""
+    is_attacked = name in LINES and not LINES[name].is_sampled
+    return at_most(text, not (is_attacked and audit["shares"] and audit["shares"][name]["right"]))
 
 
 def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
@@ -200,7 +212,10 @@ def _exposure(audit: Audit) -> str:
     ]
     if three := audit["shares"]:
         names = [name for name in ("clean", NATURAL_TYPOS.name, TYPOS.name) if name in three]
-        sentences = [f"{capitalised(line_text(n))}: {shares_text(three[n])}." for n in names]
+        sentences = [
+            f"{capitalised(line_text(n))}: {_right_share(audit, n, shares_text(three[n]))}."
+            for n in names
+        ]
     elif not sentences and measured:
         worst = min(measured, key=lambda line: line.score(audit).accuracy or 0)
         sentences.append(f"Under {worst.under}, {effect(worst)}.")
