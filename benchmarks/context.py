@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median, quantiles
 from typing import Any
@@ -101,49 +102,30 @@ def is_right(model: Any, each: Row) -> bool:
     return bool(seqfool.evaluate(model, [each])["accuracy"])
 
 
-def proofs(name: str, rows: Sequence[Row], defence: str, **options: Any) -> list[dict[str, Any]]:
+def proofs(data: Path, count: int | None) -> None:
     """Each row by itself, for its cost. A row that the model gets wrong needs no proof."""
-    model = seqfool.defend(DISTILBERT, defence)
+    model = seqfool.defend(DISTILBERT, "context")
 
     def prove(each: Row) -> dict[str, Any]:
         if not is_right(model, each):
             return {"correct": False, "certified": False}
         started = time.process_time()
         with counting_passes() as passes:
-            (proof,) = seqfool.certify(model, [each], non_word=True, **options)
+            (proof,) = seqfool.certify(model, [each], non_word=True)
         if proof["error"]:
             raise RuntimeError(proof["error"])
         return {**proof, "passes": passes["rows"], "seconds": time.process_time() - started}
 
-    (WORK / name).mkdir(exist_ok=True)
-    return [
-        remembered(WORK, f"{name}/{n}", lambda each=each: prove(each))
-        for n, each in enumerate(rows)
-    ]
-
-
-def show_proofs(found: Sequence[dict[str, Any]]) -> None:
+    rows = enumerate(sst2_rows(data)[:count])
+    found = [remembered(WORK, f"proof {n}", partial(prove, each)) for n, each in rows]
     held = [each for each in found if each["certified"]]
     header("Rows", "Right when clean", "Proved right", "Passes for a proof", "Seconds for a proof")
     row(
         len(found),
         rate(sum(bool(each["correct"]) for each in found), len(found)),
         rate(len(held), len(found)),
-        *(f"{fmean(each[key] for each in held):.0f}" if held else "" for key in COSTS),
+        *(f"{fmean(each[key] for each in held):.0f}" for key in ("passes", "seconds") if held),
     )
-
-
-COSTS = ("passes", "seconds")
-
-
-def one_typo(data: Path, count: int | None) -> None:
-    show_proofs(proofs("one typo", sst2_rows(data)[: count or 100], "context"))
-
-
-def two_typos(data: Path, count: int | None) -> None:
-    rows = [each for each in sst2_rows(data) if len(each["text"].split()) <= 8][:count]
-    options = {"radius": 2, "one_per_word": True}
-    show_proofs(proofs("two typos", rows, "context:unknown=replace", **options))
 
 
 START_UP = """
@@ -220,8 +202,7 @@ if __name__ == "__main__":
         "queries": queries,
         "misspellings": misspellings,
         "clean": clean_accuracy,
-        "one-typo": one_typo,
-        "two-typos": two_typos,
+        "proofs": proofs,
         "cost": cost,
         "caches": caches,
     }

@@ -97,6 +97,12 @@ def test_a_dropped_apostrophe_comes_back(name, cleaner):
     assert cleaner(name)(typed) == [f"it {word} work" for word in words]
 
 
+@pytest.mark.parametrize("name", CORRECTORS)
+def test_a_negation_that_has_lost_its_end_is_not_turned_around(name, cleaner):
+    texts = ["the card isn working", "it didn work", "that wasn me", "it doesn load"]
+    assert [text.replace("'t", "") for text in cleaner(name)(texts)] == texts
+
+
 NEGATIONS = {
     "en": "not never nothing without isn't wasn't doesn't",
     "de": "nicht kein ohne nie",

@@ -37,6 +37,12 @@ def clean():
         ("it 'z a wond3rful film", "it 's a wonderful film"),
         ("a w\u043enderful film", "a wonderful film"),
         ("it inever worked", "it never worked"),
+        ("i cnat log in, it dosent work", "i can't log in, it doesn't work"),
+        ("I definately recieve it tommorow", "I definitely receive it tomorrow"),
+        ("an exelent resturant", "an excellent restaurant"),
+        ("she lives in Lodnon", "she lives in London"),
+        ("what is cryptocurency", "what is cryptocurrency"),
+        ("it does 'nt or does n' work", "it does n't or does n't work"),
         ("we uned it", "we used it"),
         ("a wonderfulfilm", "a wonderful film"),
         ("a wonderfulqfilm", "a wonderful film"),
@@ -61,6 +67,9 @@ def test_typos_are_corrected(clean, typed, corrected):
         "Call getItme, my_vraiable, fnuc() and `teh wrod` or <unk>\n```\nteh cdoe\n```",
         "it 's what they 've said , is n't it",
         "'a quoted phrase' and 'I am'",
+        "buy crypto in the uk, or send aud, nok and inr by venmo",
+        "Jayne Smyth takes celexa and lyrica, says Dr Snowe",
+        "run npm and grep on ios, ref abc4def",
         "plan B, by J. K. Rowling",
         "Привет, 你好 😀",
     ],
@@ -83,6 +92,38 @@ def test_on_request_the_typos_of_an_unknown_word_lead_to_one_string():
     clean = seqfool.cleaner(f"{BY_FREQUENCY}:unknown=replace")
     assert set(clean([f"by {typo}" for typo in toys.one_edit_away("qzxjvkwq")])) == {"by x"}
     assert clean("by Qzxjvk") == "by X"
+
+
+def test_a_closed_vocabulary_takes_a_rare_word_for_a_typo(clean):
+    assert clean("buy crypto") == "buy crypto"
+    assert seqfool.cleaner("dictionary:unknown=replace")("buy crypto") == "buy crypt"
+
+
+def test_dictionary_is_the_same_corrector_without_a_masked_model(clean):
+    draw = random.Random(0)
+    words = draw.sample(ENGLISH.common_words(), 60)
+    texts = [f"the {draw.choice(sorted(toys.one_edit_away(word)))} of it" for word in words]
+    assert seqfool.cleaner("dictionary")(texts) == clean(texts) != texts
+    assert seqfool.cleaner("dictionary", learn=["a kubelet"])("kubelte") == "kubelet"
+
+
+def test_the_words_on_either_side_choose_without_a_masked_model(clean):
+    assert clean(["red wime", "first wime"]) == ["red wine", "first time"]
+
+
+@pytest.mark.parametrize("is_downloaded", [True, False])
+def test_the_masked_model_loads_when_first_needed_unless_that_may_fail(
+    is_downloaded, monkeypatch, tmp_path
+):
+    loads, gaps = [], GapModel(toys.save_masked_model(tmp_path), torch.device("cpu"))
+    monkeypatch.setattr(context_module, "is_downloaded", lambda _name: is_downloaded)
+    monkeypatch.setattr(context_module, "load_gap_model", lambda *_: loads.append(1) or gaps)
+    model = seqfool.defend(lambda text: "wonderful" in text, "context")
+    assert model(["a wonderfl film", "my contactless card in the UK"]) == ["1", "0"]
+    assert len(loads) == (not is_downloaded)
+    assert not gaps._passes
+    model(["a glass of wime", "no wime to lose"])
+    assert (len(loads), len(gaps._passes)) == (1, 2)
 
 
 def test_it_learns_names_and_jargon_from_a_file_or_rows(clean, tmp_path):
@@ -149,6 +190,7 @@ def test_without_transformers_it_goes_by_frequencies_and_says_so(monkeypatch, ca
         (lambda: seqfool.cleaner(BY_FREQUENCY)({"text": "a"}), "a list of strings"),
         (lambda: seqfool.defend(toys.count_good, "unicode")(5), "not 5"),
         (lambda: seqfool.cleaner(f"{BY_FREQUENCY}:votes=2"), "needs a model"),
+        (lambda: seqfool.cleaner("dictionary:model=bert"), "use context"),
         (lambda: seqfool.cleaner("deletion"), "needs a model"),
         (lambda: seqfool.cleaner(BY_FREQUENCY)(["a", None]), "not None"),
     ],
@@ -219,6 +261,9 @@ def test_a_real_word_that_does_not_fit_is_suspected_on_request():
 def test_only_a_sentence_in_which_no_negation_fits_rules_one_out():
     clean = seqfool.cleaner("context")
     assert clean("it is nore fun than ever") == "it is more fun than ever"
+    assert clean("i cnat log in") == "i can't log in"
+    for text in ("the card isn working", "it didn work", "that wasn me"):
+        assert clean(text).replace("'t", "") == text
     assert clean("the app is nox available") in (f"the app is no{c} available" for c in "xt")
 
 

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections import Counter
-from itertools import combinations, product
+from collections import Counter, defaultdict
+from itertools import combinations, permutations, product
+from random import Random
 
 import pytest
 import toys
@@ -11,7 +12,7 @@ from task_toys import TOYS
 from task_toys.heads import rating_bert
 
 import seqfool
-from seqfool.core.inputs import MAIN_FIELD, Edit, Input
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits, in_order
 from seqfool.core.model import scores_of
 from seqfool.core.words import is_non_word
 from seqfool.defences.context.choosing import TEMPERATURE
@@ -150,6 +151,35 @@ def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, mask
     tried = [each.input for each in Enumerator(space, model.correcting).at_distance(2)]
     assert set(model.keys(tried)) == set(model.keys(every))
     assert len(tried) < len(every)
+
+
+@pytest.mark.parametrize("setting", [":model=none", ":votes=3", ":model=none:unknown=replace"])
+@pytest.mark.parametrize("text", ["is not ten", "Ms Anna won't", "isn at cannot", "some one's 2"])
+def test_typos_that_are_grouped_are_corrected_alike_beside_any_other(text, setting, masked):
+    """English brings in the web's counts, pairs of words, names, numbers and negations."""
+    corrector = seqfool.defend(mood, masked + setting).correcting
+    places = [found.span() for found in re.finditer(r"\S+", text)]
+    typos = [
+        [
+            Edit(MAIN_FIELD, at, at + length, new)
+            for at in range(start, end)
+            for length, new in ((1, ""), (1, "q"), (1, "z"), (1, "t"), (0, "j"), (0, "x"))
+            if (end - start > 1 or new) and new != text[at]
+        ]
+        for start, end in places
+    ]
+    draw, compared = Random(0), 0
+    for own, other in permutations(range(len(places)), 2):
+        key = {1: "before_a_typo", -1: "after_a_typo"}.get(other - own, "alone")
+        groups = defaultdict(list)
+        for typo in typos[own]:
+            groups[getattr(corrector.likeness(text, typo), key)].append(typo)
+        for group in (each for each in groups.values() if len(each) > 1):
+            for second in draw.sample(typos[other], 4):
+                texts = [apply_edits(text, in_order([each, second])) for each in group]
+                assert len({tuple(corrector.ballot_of(Input.of(t))) for t in texts}) == 1, texts
+                compared += 1
+    assert compared
 
 
 def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):

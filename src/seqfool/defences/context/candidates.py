@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 _SHORT_WORD, _LONG_WORD, _LONGEST_ACRONYM, LONGEST_WORD = 2, 4, 6, 40
 _PLACEHOLDER = "x"
 """With `unknown=replace` it stands for a word near no other, whose typos then reach no model."""
-_LONE_T = re.compile(r"(?:\W| ' )[tT]\b")
+_LONE_T = re.compile(r"(?:\W| ' )[tT](?![\w'\u2019])")
 _MISSPELT_NT = re.compile(r"\w{3,}nt")
 WORDS_KEPT = 4096
 

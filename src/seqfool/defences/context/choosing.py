@@ -25,7 +25,10 @@ CLOSE = 8.0
 TEMPERATURE = 1.6
 """The scores of a vote are divided by this, since a typo may have been chosen to mislead."""
 _FAR_AHEAD = math.log(100)
-"""A word must be this much likelier than a negation or a number, to rule it out."""
+"""By a masked model, a word must be this much likelier than a negation or a number to rule it out.
+
+Without one it must lead by `CLOSE`.
+"""
 
 # The masked model's evidence is a log ratio of probabilities, and counts with these weights.
 _FOR_A_TOKEN, _FOR_ANOTHER_WORD, _FOR_THE_TYPED_WORD = 0.72, 0.53, 0.6
@@ -34,6 +37,7 @@ _FOR_A_LONGER_TEXT, _USUAL_WORDS, _MOST_WORDS = 0.3, 8, 21
 """The model is more often right about a sentence than about a few keywords."""
 _WORDS_COUNTED, _RAREST_TOKEN, _RARE_TOKEN = 100_000, 1e-8, 3e-6
 
+_IRREGULAR = {"n't": "not", "can't": "can", "won't": "will", "shan't": "shall"}
 _LAST_WORD, _FIRST_WORD = re.compile(r"([\w']+) $"), re.compile(r" ([\w']+)")
 _INSIDE_A_SENTENCE = re.compile(r"\w[,;]? $")
 
@@ -71,11 +75,16 @@ class SentenceFit:
     def _fit(self, candidate: WordCandidate, probs: np.ndarray, rare: float) -> float:
         if not candidate.word:
             return 0.0
-        token = self.model.words.get("not" if candidate.word == "n't" else candidate.word)
+        token = self.model.words.get(_as_one_token(candidate.word))
         evidence = rare if token is None else _evidence(probs[token], self._usual[token])
         if candidate.is_as_typed:
             return _FOR_THE_TYPED_WORD * evidence
         return (_FOR_ANOTHER_WORD if token is None else _FOR_A_TOKEN) * evidence
+
+
+def _as_one_token(word: str) -> str:
+    """Score "isn't" as "is", which fits the same places. A mask is never filled with the first."""
+    return _IRREGULAR.get(word, word.removesuffix("n't"))
 
 
 def _evidence(here: float, usually: float) -> float:
@@ -105,13 +114,15 @@ def corrections(
     alone = [_by_position(own, before) for own, before in zip(gaps, parts, strict=False)]
     scored = [_beside_its_neighbours(alone[at], text, at, language) for at in range(len(gaps))]
     uncertain = [at for at, own in enumerate(scored) if sentence_fit and _lead(own) < close]
+    leads = [CLOSE] * len(gaps)
     if sentence_fit and uncertain:
         around = _with_the_others_filled(parts, scored, set(uncertain))
         fits = sentence_fit().fits(around, [gaps[at] for at in uncertain])
         for at, own in zip(uncertain, fits, strict=True):
             pairs = zip(alone[at], own, strict=True)
             scored[at] = [(score + fit, each) for (score, each), fit in pairs]
-    return _best_ways(parts, list(map(_choices, scored)), count)
+            leads[at] = _FAR_AHEAD
+    return _best_ways(parts, list(map(_choices, scored, leads)), count)
 
 
 def _by_position(candidates: Candidates, before: str) -> Scored:
@@ -162,7 +173,7 @@ class _Choice(NamedTuple):
     after: int
 
 
-def _choices(scored: Scored) -> list[_Choice]:
+def _choices(scored: Scored, lead: float) -> list[_Choice]:
     """Return what may be put in a gap, best first, with scores that count from the best.
 
     A word that might drop a negation is put in only where none fits, as in "nore fun than ever".
@@ -172,7 +183,7 @@ def _choices(scored: Scored) -> list[_Choice]:
     distinct: dict[tuple[str, int, int], float] = {}
     for score, each in ranked:
         rival = next((its for its, other in weighty if other is not each), math.inf)
-        text = each.text if each.instead is None or score > rival + _FAR_AHEAD else each.instead
+        text = each.text if each.instead is None or score > rival + lead else each.instead
         distinct.setdefault((text, each.before, each.after), score - ranked[0][0])
     return [_Choice(score / TEMPERATURE, *choice) for choice, score in distinct.items()]
 

@@ -252,6 +252,8 @@ class ContextCorrector(Cleaner, Correcting):
         if has_a_space or "`" in text + typo.replacement or is_unspaced(text):
             return None
         edited, lexicon = apply_edits(text, [typo], typo.field), self.rules.lexicon
+        if " ' " in text or " ' " in edited:  # As in "isn ' t", it ties words that are two apart.
+            return None
         masked = mask_non_words(edited, self.rules)
         start, end = typo.start, typo.start + len(typo.replacement)
         touched = [edited[a:b] for a, b in plain_words(edited) if a <= end and start <= b]
