@@ -201,7 +201,8 @@ def _is_near(suspect: Span, at: int) -> bool:
 
 def _keeps_the_rest(text: str, correction: Edit) -> bool:
     """Tell whether numbers and outer spaces stay, as in "3 days" for "3days", and not "days"."""
-    old, new = text[correction.start : correction.end], correction.replacement
+    old = text[correction.start : correction.end].strip(APOSTROPHES)
+    new = correction.replacement.strip(APOSTROPHES)
     return _NUMBER.findall(old) == _NUMBER.findall(new) and (old, new) == (old.strip(), new.strip())
 
 
