@@ -13,7 +13,10 @@ from seqfool.commands.audit.line import SampledLine
 from seqfool.commands.audit.record import AuditedRow, Cost
 from seqfool.commands.audit.row import Action, Pass
 from seqfool.commands.audit.runner import ROWS_DRAWN_TOGETHER, ROWS_THAT_MAY_BE_LOST, Runner
+from seqfool.commands.audit.search import RowSearch
+from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError
+from seqfool.core.example import Example
 from seqfool.core.result import Result
 
 log = logging.getLogger("seqfool")
@@ -103,14 +106,20 @@ class GateJob:
 
     def _cheapest_open_rows(self) -> list[tuple[int, int]]:
         """List the ids of the open rows, each after the most strings that its proof takes."""
-        job, sized = self.runner.job, []
-        lines = self.gate.line.lines_to_prove(job.model)
-        for row in job.examples:
+        sized = []
+        for row in self.runner.job.examples:
             if self.gate.states.get(row.id, "open") == "open":
                 with suppress(InputError):  # The first stage did not reach this bad row.
-                    size = sum(line.space(job.model, row, job.plan).size(1) for line in lines)
-                    sized.append((size, row.id))
+                    sized.append((self._size_of_a_proof(row), row.id))
         return sorted(sized)
+
+    def _size_of_a_proof(self, row: Example) -> int:
+        model, plan = self.runner.job.model, self.runner.job.plan
+        lines = self.gate.line.lines_to_prove(model)
+        # What a guard covers depends on the clean answer, which a spent budget leaves unknown.
+        if Guarding.of(model).may_flag and not self.gate.budget:
+            return sum(map(RowSearch(model, row, plan, lines[0]).sweep_size, lines))
+        return sum(line.space(model, row, plan).size(1) for line in lines)
 
     def _cost(self, sized: Iterable[tuple[int, int]]) -> Cost:
         sizes, each = [size for size, _ in sized], self.seconds_a_string()

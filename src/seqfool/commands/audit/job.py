@@ -34,7 +34,7 @@ from seqfool.commands.audit.runner import (
 from seqfool.commands.audit.stages import Selection, Stage, outcome_text
 from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
-from seqfool.core.errors import BudgetError, InputError
+from seqfool.core.errors import BudgetError, InputError, JobError
 from seqfool.core.files import write_json
 from seqfool.core.result import Description, Result
 from seqfool.data.spool import Inputs, Spool
@@ -84,7 +84,7 @@ def run_audit(
 ) -> Audit:
     """Run an audit. `file` holds the command's options for reading, which the advice repeats.
 
-    If Ctrl-C or a server's cap ends it with an exception, `on_stop` first gets what was done.
+    If Ctrl-C, a server's cap or an outage ends it, `on_stop` first gets what was done.
     """
     job = AuditJob(Invocation(model, inputs, options, file or {}))
     record = job.run(on_stop)
@@ -151,7 +151,7 @@ class AuditJob:
                 self._require_a_row(run, record)
                 if run and self.seeks_advice:
                     self._advise(run, record)
-            except (KeyboardInterrupt, BudgetError) as error:
+            except (KeyboardInterrupt, JobError) as error:
                 is_capped = isinstance(error, BudgetError)
                 run, record = self._summary("--max-requests" if is_capped else "interrupted")
                 self._save(run, record, with_the_page=True)

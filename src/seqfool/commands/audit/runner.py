@@ -63,10 +63,10 @@ class Runner:
                 self._copies[example.id] = earlier
             seen[key] += 1
 
-    def turn(self, number: int, afresh: bool = True) -> Turn:
+    def turn(self, number: int, afresh: bool = True, may_check: bool = False) -> Turn:
         row = None if afresh or not self.store.is_done(number) else self.store.get(number)
         copy = self._copies.get(number, 0)
-        return Turn(self.job.examples[number], row, copy, number in self._checked)
+        return Turn(self.job.examples[number], row, copy, may_check and number in self._checked)
 
     def run(
         self,
@@ -89,6 +89,7 @@ class Runner:
                 left, a DeadlineError follows the last one done.
             afresh: These rows start without what is stored, and what they find is added to it.
             teacher: With one, a label-only model gets the first batch before the other rows.
+            is_stored: If false, the rows are only yielded, as for a gate's further draws.
         """
         batches = [numbers]
         if teacher and self.needs_lessons:
@@ -102,7 +103,7 @@ class Runner:
                     # The audit's first batch is drawn at random, so the ids must not decide.
                     lessons = lessons_from(replace(each, id=0) for each in breaks if each)
                     work = replace(work, lessons=lessons)
-                turns = (self.turn(number, number in afresh) for number in pace.admitted(batch))
+                turns = (self.turn(n, n in afresh, is_stored) for n in pace.admitted(batch))
                 with closing(self._in_order(work, turns, together)) as rows:
                     for row in rows if batch else ():
                         if is_stored:
