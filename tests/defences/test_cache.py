@@ -15,6 +15,10 @@ from seqfool.defences.cache import caching, uncached, with_cache
 INPUTS = [Input.of(text) for text in ("the film is good", "a bad movie", "good", "a bad movie")]
 
 
+def cache(model):
+    return with_cache(model, toys.plan(model).goal)
+
+
 def counting():
     asked = []
 
@@ -31,7 +35,7 @@ def counting():
 @pytest.mark.parametrize("name", toys.NAMES)
 def test_it_answers_and_rates_as_the_plain_model_does(name):
     plain = toys.model(name)
-    cached, replies = with_cache(plain), plain.replies(INPUTS)
+    cached, replies = cache(plain), plain.replies(INPUTS)
     for count in (2, 4, 4):
         assert [r.output for r in cached.replies(INPUTS[:count])] == [r.output for r in replies][
             :count
@@ -50,15 +54,24 @@ def test_it_answers_and_rates_as_the_plain_model_does(name):
 
 def test_a_prediction_also_serves_as_the_rating_of_its_answer():
     model, asked = counting()
-    cached = with_cache(model)
+    cached = cache(model)
     replies = cached.replies(INPUTS)
     scores_of(cached).rate(INPUTS, [reply.answer for reply in replies])
     assert sorted(asked) == sorted({each.text for each in INPUTS})
 
 
+@pytest.mark.parametrize(("goal", "times"), [(None, 1), (lambda clean, edited: False, 2)])
+def test_a_rating_serves_as_a_prediction_unless_the_goal_may_read_scores(goal, times):
+    model, asked = counting()
+    cached, kept, lost = with_cache(model, toys.plan(model, goal=goal).goal), INPUTS[0], INPUTS[2]
+    scores_of(cached).rate([kept, lost], [model.answer("1")] * 2)
+    assert [reply.output for reply in cached.replies([kept, lost])] == ["1", "0"]
+    assert (asked.count(kept.text), asked.count(lost.text)) == (times, 2)
+
+
 def test_a_check_reaches_the_model():
     model, asked = counting()
-    cached, one = with_cache(model), INPUTS[0]
+    cached, one = cache(model), INPUTS[0]
     with caching(cached, "all"):
         cached.reply(one), cached.reply(one), cached.replies([one])
     assert len(asked) == 1
@@ -71,7 +84,7 @@ def test_a_check_reaches_the_model():
 def test_it_lies_under_the_defences_and_changes_no_fingerprint():
     model, asked = counting()
     defended = seqfool.defend(model, ["unicode", str.lower])
-    cached = with_cache(defended)
+    cached = cache(defended)
     asked.clear()
     for text in ("Good", "GOOD", "g\uff4fod"):
         cached.replies([Input.of(text)])
@@ -85,7 +98,7 @@ def test_it_lies_under_the_defences_and_changes_no_fingerprint():
 def test_its_memory_is_bounded_and_keeps_what_is_in_use(monkeypatch):
     monkeypatch.setattr("seqfool.defences.cache.MOST_BYTES", 400_000)
     model, asked = counting()
-    cached, times = with_cache(model), 0
+    cached, times = cache(model), 0
     tracemalloc.start()
     for start in range(0, 4000, 50):
         cached.replies([INPUTS[0], *(Input.of(f"text {n}") for n in range(start, start + 50))])
@@ -97,7 +110,7 @@ def test_its_memory_is_bounded_and_keeps_what_is_in_use(monkeypatch):
 
 
 def test_a_worker_is_sent_no_entries():
-    cached = with_cache(toys.model("scores"))
+    cached = cache(toys.model("scores"))
     size = len(pickle.dumps(cached))
     cached.replies([Input.of(f"text {n}") for n in range(200)])
     assert len(pickle.dumps(cached)) < size + 1000

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from seqfool.core.arrays import Array
 from seqfool.core.capabilities import (
     ApproximateScores,
     Bfloat16Copy,
@@ -17,6 +18,7 @@ from seqfool.core.capabilities import (
     LanguageModel,
     Speedups,
 )
+from seqfool.core.goal import Goal
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Trainable, gradients_of, language_model_of, trainable_of
 from seqfool.core.replies import Answer, Ratings, Reply
@@ -24,10 +26,14 @@ from seqfool.defences.wrapper import Defended, stages_of
 from seqfool.models.wrapper import Proxy
 
 MOST_BYTES = 128_000_000
-BYTES_OF_AN_ENTRY, BYTES_OF_A_LIKELY_ANSWER, BYTES_OF_A_STEP = 600, 250, 50
+BYTES_OF_AN_ENTRY, BYTES_OF_A_LIKELY_ANSWER, BYTES_OF_A_STEP = 800, 250, 50
 
 Mode = Literal["batches", "all", "nothing"]
 """The mode says which calls the cache may answer."""
+
+
+class _Rated(Reply):
+    """A rating has shown that this label is the model's answer. It lacks the other scores."""
 
 
 class _Memory:
@@ -61,9 +67,11 @@ def _size(strings: Input, answer: Answer, likely: int = 0) -> int:
 class Cached(Proxy, Speedups):
     """Give the inner model's answers and shortcuts. Its weights must not change meanwhile."""
 
-    def __init__(self, inner: Model) -> None:
+    def __init__(self, inner: Model, needs_scores: bool) -> None:
+        """Unless the job's goal `needs_scores`, a label's rating also serves as its prediction."""
         super().__init__(inner)
         self.use = inner.use
+        self._rating_predicts = self.task.has_labels and not needs_scores
         self.mode: Mode = "batches"
         self._memory = _Memory()
 
@@ -90,7 +98,7 @@ class Cached(Proxy, Speedups):
         # A server gets each text alone in any case.
         key = strings if self.is_remote else ("alone", strings)
         reply: Reply | None = self._memory.get(key)
-        if reply is None:
+        if reply is None or isinstance(reply, _Rated):
             reply = self.inner.reply(strings)
             for each in {key, strings}:
                 self._keep(each, strings, reply)
@@ -104,18 +112,27 @@ class Cached(Proxy, Speedups):
         if new := [each for each, rating in known.items() if rating is None]:
             ratings = super().rate([each for each, _ in new], [each for _, each in new])
             for question, row in zip(new, np.stack(ratings, axis=1), strict=True):
-                known[question] = own = row[:, : len(question[1].tokens) or None]
-                self._memory.put(question, own, _size(*question))
+                known[question] = self._keep_rating(*question, row)
             if len(new) == len(questions):
                 return ratings
         return Ratings.join([Ratings(*known[each]) for each in questions])
+
+    def _keep_rating(self, strings: Input, answer: Answer, row: Array) -> Array:
+        row, size = row[:, : len(answer.tokens) or None], _size(strings, answer)
+        is_sure = self._rating_predicts and self.decodes_greedily and row.shape[1] == 1
+        if is_sure and row[1, 0] > self.tolerance and self._memory.get(strings) is None:
+            self._memory.put(strings, _Rated(answer, None, Ratings(row[:1], row[1:])), size)
+        else:
+            self._memory.put((strings, answer), row, size)
+        return row
 
     def _rating(self, strings: Input, answer: Answer) -> Any:
         """Return the log-probabilities and margins, which a prediction may have given too."""
         if (found := self._memory.get((strings, answer))) is not None:
             return found
         reply: Reply | None = self._memory.get(strings)
-        if reply and reply.ratings and reply.answer == answer:
+        # A generator may rate the steps that it writes otherwise than those that it is given.
+        if reply and reply.ratings and reply.answer == answer and len(answer.tokens) == 1:
             return [table[0] for table in reply.ratings]
         return None
 
@@ -147,9 +164,9 @@ class Cached(Proxy, Speedups):
         return Speedups.of(self.inner).plain_replies(inputs)
 
 
-def with_cache(model: Model) -> Model:
+def with_cache(model: Model, goal: Goal) -> Model:
     """Return the model with a cache under its defences. The given one is left as it is."""
-    return _with_bare(model, lambda bare: bare if isinstance(bare, Cached) else Cached(bare))
+    return _with_bare(uncached(model), lambda bare: Cached(bare, not goal.reads_only_the_output))
 
 
 def uncached(model: Model) -> Model:

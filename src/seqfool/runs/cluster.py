@@ -84,7 +84,7 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             model.batch_size = self.options["batch_size"] or model.batch_size
             plan = prepare_plan(self.search, model, device).plan
             self.ready = (
-                with_cache(model) if self.is_cached else model,
+                with_cache(model, plan.goal) if self.is_cached else model,
                 replace(plan, name=self.name),
             )
         return self.ready

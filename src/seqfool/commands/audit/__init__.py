@@ -80,7 +80,7 @@ def audit_command(
 
     Examples:
         seqfool audit my-model --input reviews.csv --out runs/audit
-        seqfool audit my-model --input reviews.csv --only natural_typos --fail-under 0.8
+        seqfool audit my-model --input reviews.csv --only typos --fail-under 0.8
         seqfool audit my-model --input reviews.csv --defence context --fail-under 0.8
     """
     from seqfool.commands.audit.job import run_audit

@@ -89,7 +89,7 @@ class Typos(AttackerLine):
         }
     )
 
-    def steps_for_one_edit(self, row: AuditedRow) -> Iterator[Step]:
+    def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterator[Step]:
         yield from (QUICK, THOROUGH)
         if "zero_gradient" in row.flags:
             yield WITHOUT_GRADIENTS
@@ -118,7 +118,7 @@ class AnyEdit(AttackerLine):
         }
     )
 
-    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
+    def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterable[Step]:
         return (THOROUGH,)
 
     def steps_for_more_edits(self, row: AuditedRow) -> Iterable[Step]:
@@ -178,7 +178,7 @@ class HumanTypos(Line):
     def options(self, plan: Plan) -> SearchOptions:
         return SearchOptions(unit="char", alphabet="human", non_word=bool(plan.given["word_list"]))
 
-    def steps_for_one_edit(self, row: AuditedRow) -> Iterator[Step]:
+    def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterator[Step]:
         yield QUICK
         if self._may_match_the_attacker(row, 1):
             yield THOROUGH
@@ -244,8 +244,8 @@ class VariationLine(Line):
         self.defences = ("unicode",) if self.name in UNDONE_BY_UNICODE else ()
         self._styles = variation.styles
 
-    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
-        return (QUICK,)
+    def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterable[Step]:
+        return (QUICK, THOROUGH) if search.is_cheap else (QUICK,)
 
     def look(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
         return self.take(EXHAUSTIVE if search.can_try_all(self) else QUICK, search, row)
@@ -261,7 +261,7 @@ class VariationLine(Line):
         if single.status in ("success", "untested"):
             return single
         whole = list(self._written_throughout(search.space(self)))
-        tried = yield from search.try_all(whole, screened=True)
+        tried = yield from search.try_all(whole)
         found = next(filter(None, (search.confirmed(self, each) for each in tried.broken)), None)
         if tried.changed:
             single = replace(single, status="failed", notes=[*search.clean.notes, SMALL_CHANGE])

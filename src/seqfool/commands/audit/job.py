@@ -108,7 +108,7 @@ class AuditJob:
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
         job = ModelJob.prepare(invocation.model, self.examples, options)
-        self.model, self.plan = with_cache(job.model), replace(job.plan, name=METHOD)
+        self.model, self.plan = with_cache(job.model, job.plan.goal), replace(job.plan, name=METHOD)
         self.job = replace(job, model=self.model, plan=self.plan)
         with caching(self.model, "all"):
             warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])

@@ -137,12 +137,12 @@ class Line:
                     yield from self.look(search, row)
                 yield from self.take(EXHAUSTIVE, search, row)
             elif not finding.up_to:
-                for step in self.steps_for_one_edit(row):
+                for step in self.steps_for_one_edit(search, row):
                     yield from self.take(step, search, row)
         for step in self.steps_for_more_edits(row) if size > max(finding.up_to, 1) else ():
             yield from self.take(step, search, row)
 
-    def steps_for_one_edit(self, row: AuditedRow) -> Iterable[Step]:
+    def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterable[Step]:
         """List the searches of a row on which trying every edit would cost too much."""
         return QUICK, THOROUGH
 
@@ -158,8 +158,11 @@ class Line:
         if is_needless or is_done:
             return
         found = yield from self.run(step._replace(most_edits=most_edits), search)
-        finding.searches = list(dict.fromkeys([*finding.searches, step.name]))
-        finding.queries += found.queries
+        # A proof that is only repeated is not counted twice.
+        if step.name not in finding.searches or found.status == "success":
+            finding.searches = list(dict.fromkeys([*finding.searches, step.name]))
+            finding.queries += found.queries
+            self.note(step, row, found)
         # Only trying every edit can show that the constraints allow none.
         finding.tested = found.status != "untested" or (finding.tested and step != EXHAUSTIVE)
         finding.proved |= found.status == "robust" and step.most_edits == 1
@@ -169,7 +172,6 @@ class Line:
             finding.flagged = [1]
         if found.status == "success":
             finding.keep(found, min(found.distance or 1, most_edits))
-        self.note(step, row, found)
 
     def run(self, step: Step, search: RowSearch) -> Calls[Result]:
         return search.search(self, step.method, step.effort, step.most_edits)
@@ -341,7 +343,7 @@ class SampledLine(Line):
         finding = row.finding(self.name)
         drawn = {size: self.draws(search, size, numbers, row.rate or 0) for size in sizes}
         every = [candidate for draws in drawn.values() for candidate in draws]
-        tried = yield from search.try_all(every, screened=self.control_for is not None)
+        tried = yield from search.try_all(every)
         finding.tested = search.has_edits(self)
         finding.queries += tried.queries
 

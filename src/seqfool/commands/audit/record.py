@@ -104,7 +104,7 @@ class Finding:
         """Take in what was found anew, without knowing this finding. Newer draws replace older."""
         if other.broken or other.size < self.size:
             self.edits, self.example = other.edits, other.example
-        if not self.up_to or set(other.searches) - set(self.searches):
+        if len(other.broken) > len(self.broken) or set(other.searches) - set(self.searches):
             self.queries += other.queries
         self.broken[: len(other.broken)] = other.broken
         self.flagged[: len(other.flagged)] = other.flagged

@@ -6,6 +6,7 @@ Each row's smallest break is also written to `results.jsonl`, for the commands t
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ from seqfool.runs.store import RESULTS, Codec, Records, Store
 ROWS = Codec(
     AuditedRow.from_dict, AuditedRow.to_dict, lambda stored: bool(stored["result"]["error"])
 )
+UNSEARCHED = ("skipped", "error")
 
 
 class AuditRun(Records[AuditedRow]):
@@ -32,12 +34,24 @@ class AuditRun(Records[AuditedRow]):
         """The stored proofs of the rows whose ids are in `unproved` do not count."""
         super().__init__(store)
         self.description, self._unproved = description, unproved
+        self._searched: str | None = None
 
     def row(self, number: int) -> AuditedRow:
         row = super().row(number)
         if number in self._unproved:
             row.drop_proofs()
+        if self._searched and not row.error:
+            row.finding(self._searched).complete(1)
         return row
+
+    def with_a_gates_searches(self, line: str) -> "AuditRun":
+        """Count a line as measured, if a gate that ended the audit had searched every row."""
+        findings = (row.finding(line) for row in self if row.result.status not in UNSEARCHED)
+        if not all(each.searches or each.edits == 1 for each in findings):
+            return self
+        searched = copy(self)
+        searched._searched = line
+        return searched
 
     @cached_property
     def results(self) -> Run:

@@ -5,13 +5,10 @@ from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from seqfool.core.capabilities import Guarding, Runtime, Speedups
+from seqfool.core.capabilities import Runtime, Speedups
 from seqfool.core.edits import Candidate
 from seqfool.core.example import Example
-from seqfool.core.inputs import Input
-from seqfool.core.model import Model, scores_of
+from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
@@ -27,7 +24,7 @@ from seqfool.search.attack import (
 )
 from seqfool.search.lessons import Lessons
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Call, Calls, CrashError, ask, replies_to
+from seqfool.search.pool import Calls, replies_to
 from seqfool.search.protocol import Search
 
 if TYPE_CHECKING:
@@ -60,7 +57,7 @@ class RowSearch:
     ) -> None:
         """Ask for the clean answer, unless the model's cache has it from an earlier stage."""
         self.model, self._plan = model, plan
-        self._is_cheap = is_cheap or Runtime.of(model).is_small
+        self.is_cheap = is_cheap or Runtime.of(model).is_small
         example = replace(example, target=None)  # The threat model has no chosen answer.
         with caching(model, "all"):
             self._first, self.verifier = start_search(model, example, self._plan_of(first))
@@ -112,7 +109,7 @@ class RowSearch:
     def can_try_all(self, line: "Line") -> bool:
         """Tell whether trying every single edit of the line is affordable."""
         # Behind a corrector, all non-words lead to a few hundred inputs.
-        is_cheap = self._is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
+        is_cheap = self.is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
         most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
         return self.sweep_size(line) <= most
 
@@ -120,6 +117,8 @@ class RowSearch:
         self, line: "Line", method: str, effort: Effort = "medium", max_edits: int = 1
     ) -> Calls[Result]:
         plan = self._plan_of(line, SearchOptions(method=method, effort=effort, max_edits=max_edits))
+        goal = self.verifier.goal
+        may_fall_short = not (goal.is_any_change and self.model.task.has_labels)
         search = Search(
             self.space(line),
             self._first.screen,
@@ -128,7 +127,7 @@ class RowSearch:
             # A harder search starts as an easier one did, and so finds those strings cached.
             self.random(line.name, method, max_edits),
             self._first.has_gradients,
-            looks_for_a_change=line.by_an_attacker or self.verifier.goal.is_assumed,
+            looks_for_a_change=may_fall_short and (line.by_an_attacker or goal.is_assumed),
             clean_gradients=self._first.clean_gradients,
             lessons=self.lessons,
             coverage=self.verifier.coverage,
@@ -137,18 +136,9 @@ class RowSearch:
             search.is_for_a_gate, search.between_steps = True, self.keep_time
         return (yield from run_unchecked(search, self.verifier, plan.method, self.clean))
 
-    def try_all(
-        self, candidates: Sequence[Candidate | None], screened: bool = False
-    ) -> Calls[Tried]:
-        """Run candidates in one batch.
-
-        With `screened` they are first rated, as a search would, which may have done so already.
-        """
+    def try_all(self, candidates: Sequence[Candidate | None]) -> Calls[Tried]:
         edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
         tried, verifier = Tried([], [], [], len(edited)), self.verifier
-        if screened and edited:
-            suspects = yield from self._suspects([each.input for each in edited])
-            edited = [each for each, may_break in zip(edited, suspects, strict=True) if may_break]
         replies = yield from replies_to([each.input for each in edited])
         for candidate, reply in zip(edited, replies, strict=True):
             if reply and reply.flagged:
@@ -158,18 +148,6 @@ class RowSearch:
             elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
                 tried.changed.append(candidate)
         return tried
-
-    def _suspects(self, inputs: Sequence[Input]) -> Calls[list[bool]]:
-        """Tell for each input whether its ratings leave any answer but the clean one open."""
-        screen, scores = self._first.screen, scores_of(self.model)
-        is_sure = screen.is_complete and screen.decides and not self.verifier.goal.is_assumed
-        if is_sure and scores and scores.decodes_greedily and not Guarding.of(self.model).may_flag:
-            try:
-                ratings = yield from ask(Call(inputs, screen.answer))
-            except CrashError:
-                return [True] * len(inputs)  # Their replies show which one is at fault.
-            return list(screen.suspects(ratings) | np.isnan(ratings.margins).any(axis=1))
-        return [True] * len(inputs)
 
     def confirmed(self, line: "Line", candidate: Candidate) -> Result | None:
         """Return the success that `candidate` makes, if it breaks the row when it is run alone."""

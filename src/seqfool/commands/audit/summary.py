@@ -60,6 +60,8 @@ def summarise_audit(
     stopped: Stop | None,
 ) -> Audit:
     """Compute all but the advice. `lines` has the most edits that were asked of each line."""
+    if stopped == "gate":
+        run = run.with_a_gates_searches(gate["gate"])
     counts, results, description = _Counts(task), run.results, run.description
     for row in run:
         counts.add(row)

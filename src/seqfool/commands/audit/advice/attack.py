@@ -49,7 +49,7 @@ def attack(search: RowSearch, line: Line, row: AuditedRow) -> Calls[Result]:
     for batch in in_batches(
         islice(surviving, None if is_small else QUERIES_IN_FRAGILE_WORDS), QUERIES_A_ROUND
     ):
-        tried = yield from search.try_all(batch, screened=True)
+        tried = yield from search.try_all(batch)
         if found := next(filter(None, (search.confirmed(line, c) for c in tried.broken)), None):
             return found
     # A gain is worth a proof, where the model and its corrector are quick.

@@ -73,7 +73,7 @@ class Fitter:
         self._options, self._present = options, listed(options["defence"])
         self._rows: Sequence[Example] = training.rows if training else ()
         self._file = training.path if training else None
-        self._loaded = _without(job.model, len(self._present))
+        self._loaded, self._goal = _without(job.model, len(self._present)), job.plan.goal
         self._uncached = uncached(self._loaded)
         self._stopwatch = Stopwatch(self._uncached)
         self._retrained: dict[Fix, Model] = {}
@@ -118,7 +118,9 @@ class Fitter:
         return f"chrf={options['chrf']}" if options["chrf"] else ""
 
     def fixed(self, fix: Fix) -> Model:
-        model = with_cache(self._refitted(fix)) if fix.kind == RETRAINING else self._loaded
+        model = (
+            with_cache(self._refitted(fix), self._goal) if fix.kind == RETRAINING else self._loaded
+        )
         defended = self._behind(fix, model)
         Runtime.of(defended).measure_noise()
         return defended

@@ -77,11 +77,12 @@ class LabelFunction(FunctionModel, ModelVocabulary, Scores):
             )
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        replies = []
-        for label, confidence in map(self._chosen, self._samples(inputs)):
-            ratings = _ratings([(label, confidence)], [label]) if len(inputs) == 1 else None
-            replies.append(Reply(Answer(label, ONE_STEP), self._top(label, confidence), ratings))
-        return replies
+        chosen = list(map(self._chosen, self._samples(inputs)))
+        tables = _ratings(chosen, [label for label, _ in chosen])
+        return [
+            Reply(Answer(label, ONE_STEP), self._top(label, confidence), Ratings(*own))
+            for (label, confidence), *own in zip(chosen, *(t[:, None] for t in tables), strict=True)
+        ]
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
         chosen = list(map(self._chosen, self._samples(inputs)))
@@ -177,7 +178,7 @@ def _is_integer(label: str) -> bool:
 
 def _ratings(chosen: Sequence[Chosen], wanted: Sequence[str]) -> Ratings:
     margins = [[_margin(*own, label)] for own, label in zip(chosen, wanted, strict=True)]
-    return Ratings.of_margins(np.array(margins, np.float32))
+    return Ratings.of_margins(np.array(margins, np.float32).reshape(-1, 1))
 
 
 def _margin(label: str, confidence: float | None, wanted: str) -> float:
