@@ -42,7 +42,6 @@ CONTESTS = {
     "distilgpt2": Contest("distilgpt2", 50, ["DeepWordBug", "low"]),
     "t5-small": Contest("t5-small", 30, ["DeepWordBug", "low"], 15),
     "pwws": Contest("distilbert", 60, ["PWWS", "low, as PWWS"], 1),
-    "audit": Contest("distilbert", 50, ["audit"], 50),
 }
 OF_WORDS = ("pwws",)
 """In these contests an edit is a word changed."""

@@ -26,14 +26,8 @@ def attack(rows: list[list[Any]], **options: Any) -> list[Found]:
     ]
 
 
-def audit(rows: list[list[Any]]) -> list[Found]:
-    """With every default. Only its time is of interest."""
-    seqfool.audit(MODEL, [{"text": text, "label": label} for text, label, *_ in rows])
-    return [Found(None, 0, 1)] * len(rows)
-
-
 def attack_named(name: str) -> Attack:
-    return audit if name == "audit" else lambda rows: attack(rows, **ATTACKS[name])
+    return lambda rows: attack(rows, **ATTACKS[name])
 
 
 if __name__ == "__main__":

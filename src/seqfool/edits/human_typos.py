@@ -207,22 +207,24 @@ def _allowed_typos(
     word: str, language: Language, kinds: Collection[str] = BASIC_KINDS
 ) -> dict[HumanTypo, float]:
     """Return each typo with its likelihood. Their offsets count the code points of `word`."""
+    return {typo: each for typo, each in _typos_of(word, language).items() if typo.kind in kinds}
+
+
+@lru_cache(maxsize=2048)
+def _typos_of(word: str, language: Language) -> dict[HumanTypo, float]:
     letters = GRAPHEME.findall(word)
     if language.sound_alikes:
         found = _homophones(letters, language.sound_alikes, language)
     else:
-        found = _keystrokes(letters, language, kinds)
+        found = _keystrokes(letters, language)
     offsets = [0, *accumulate(map(len, letters))]
     return {
         HumanTypo(kind, offsets[start], offsets[end], new): likelihood
         for (kind, start, end, new), likelihood in found
-        if kind in kinds
     }
 
 
-def _keystrokes(
-    letters: list[str], language: Language, kinds: Collection[str]
-) -> Iterator[tuple[HumanTypo, float]]:
+def _keystrokes(letters: list[str], language: Language) -> Iterator[tuple[HumanTypo, float]]:
     word = "".join(letters)
     if not SHORT_WORD <= len(letters) <= LONGEST_WORD or is_unspaced(word):
         return
@@ -231,7 +233,7 @@ def _keystrokes(
     is_fragile = len(letters) == SHORT_WORD or language.count_negations(word) > 0
     known = language.real_words()
     for typo, likelihood in likely.items():
-        if typo.kind not in kinds or typo.start == 0:
+        if typo.start == 0:
             continue
         if is_fragile and not _keeps_every_letter(lower, typo):
             continue
