@@ -34,10 +34,12 @@ from seqfool.runs.outputs import REPORT_FILE
 from seqfool.tasks.ranking import candidates_in
 from seqfool.training.embedder import EmbedderJob
 
+FILES = [HARDENING_FILE, REPORT_FILE, *SAVED_MODEL_FILES, "[0-9]_*"]
+"""Each further module has a folder, such as 1_Pooling."""
 MOST_HELD_OUT = 500
 METHOD = "tokens"
 WORDS_SHOWN = 10
-NEARNESS = "cosine with the old clean vector"
+NEARNESS = "the cosine with the old clean vector"
 
 InUse = Retriever | Similarity
 
@@ -56,7 +58,7 @@ def harden_embedder(use: InUse, examples: Spool, options: HardenOptions) -> Hard
     with (
         torch.random.fork_rng(devices=[]),
         tuned(original, options["threads"]),
-        training_folder(folder, "hardening", [HARDENING_FILE, REPORT_FILE, *SAVED_MODEL_FILES]),
+        training_folder(folder, "hardening", FILES),
     ):
         job = EmbedderJob(
             original,

@@ -81,6 +81,7 @@ class _Refitting:
 
     def identity(self) -> dict[str, Any]:
         settings = {name: self.options.get(name) for name in ("method", "seed", "prefix")}
+        settings["language"] = self.language.code
         return {"model": full_fingerprint(self.model), "rows": self.fingerprints, **settings}
 
     def _check(self, row: Example) -> None:

@@ -19,25 +19,24 @@ from seqfool.training.pipelines import REFITS
 TITLES = REFITS | {"tokens": "New tokens"}
 
 
-def _change(change: Change) -> str:
+def _after(change: Change) -> str:
     low, high = map(points, change["interval"])
-    return f"{points(change['after'] - change['before'])} ({low} to {high})"
+    return f"{percent(change['after'])} ({low} to {high})"
 
 
 def _table(trials: Sequence[Trial]) -> Table:
     first = trials[0]
-    rows = [["Before", percent(first["clean"]["before"]), "", percent(first["typos"]["before"])]]
-    rows[0] += ["", ""]
+    rows = [["Before", percent(first["clean"]["before"]), percent(first["typos"]["before"]), ""]]
     for trial in trials:
-        clean, typos, share = trial["clean"], trial["typos"], trial["recovered"]
-        cells = [percent(clean["after"]), _change(clean), percent(typos["after"]), _change(typos)]
-        rows.append([TITLES[trial["method"]], *cells, "n/a" if share is None else f"{share:.0%}"])
+        share = "n/a" if trial["recovered"] is None else f"{trial['recovered']:.0%}"
+        title = TITLES[trial["method"]]
+        rows.append([title, _after(trial["clean"]), _after(trial["typos"]), share])
     return Table(
         f"{capitalised(first['metric'])}, on {counted(first['rows'], 'held-out row')}",
-        ["", "Clean", "Change", "Typos", "Change", "Recovered"],
+        ["", "Clean", "Natural typos", "Recovered"],
         rows,
-        f"Natural typos are in {EVERYDAY_RATE:.0%} of the words. Changes are in points, with 95% "
-        "intervals. Recovered is the share of what typos cost.",
+        f"Typos are in {EVERYDAY_RATE:.0%} of the words. Brackets hold the 95% interval of the "
+        "change, in points. Recovered is the share of what typos cost.",
     )
 
 

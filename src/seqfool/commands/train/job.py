@@ -39,7 +39,7 @@ SAVED_MODEL_FILES = (
     *("config.json", "generation_config.json", "model*.safetensors*", "adapter_*"),
     *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
     *("vocab.*", "merges.txt", "*.model", "*.spm", "*.codes"),
-    *("modules.json", "config_sentence_transformers.json", "sentence_*_config.json", "[0-9]_*"),
+    *("modules.json", "config_sentence_transformers.json", "sentence_*_config.json"),
 )
 """transformers and sentence-transformers may write these for a model and its tokeniser."""
 
