@@ -46,6 +46,8 @@ CACHED_CHARACTERS = 2_000_000
 CHARACTERS_A_ROUND = 200_000
 LARGEST_ROUND, LARGEST_ROUND_FOR_A_GATE = 1024, 128
 MAX_REFUSALS = 5000
+SKIPS_A_REFUSAL = 8
+"""Skipping an edit that a guard covers costs no query, and yet a search must come to an end."""
 UNSTABLE = "An edit broke the row once, but not when it was run again. The model answers at random."
 ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
@@ -74,6 +76,7 @@ class Driver:
         self._scores: dict[Hashable, Score] = {}
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
+        self._skips = 0
         self._flagged: set[Input] = set()
         self._length, self._speedups = self.original.length(), Speedups.of(self.model)
         self._bfloat16: Bfloat16Copy | None = None
@@ -178,7 +181,10 @@ class Driver:
         refused = self._refused(candidates, early)
         if not proving:  # The queries go to edits that may succeed, or that may lead to one.
             ends = (n for n, each in enumerate(candidates) if len(each.moves) == last)
-            refused.update(n for n in ends if self._shows_nothing_new(candidates[n]))
+            skipped = [n for n in ends if self._shows_nothing_new(candidates[n])]
+            refused.update(skipped)
+            refusals, self._skips = divmod(self._skips + len(skipped), SKIPS_A_REFUSAL)
+            self.search.refusals += refusals
         allowed = [each for number, each in enumerate(candidates) if number not in refused]
         scores = iter((yield from self._score_and_verify(allowed, proving, decode_above)))
         return [REFUSED if n in refused else next(scores) for n in range(len(candidates))]

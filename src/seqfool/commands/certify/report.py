@@ -153,10 +153,11 @@ def _table(summary: CertificateSummary) -> Table:
 def certificate_section(summary: CertificateSummary, terms: str) -> Section:
     rates = summary["certified_accuracy"]
     figure = Figure("certified", partial(draw_certified, {"certified": list(rates.values())}))
+    against = "never to be silently wrong under" if "shares" in summary else "against"
     return Section(
         "Certificates",
         verdict=f"{percent(rates[str(summary['radius'])])} of the rows are right, and certified "
-        f"against {counted(summary['radius'], 'edit')}.",
+        f"{against} {counted(summary['radius'], 'edit')}.",
         introduction=f"{summary['covers'] or ''} {terms}",
         tables=_tables(summary),
         lead_figures=[figure] if summary["rows"] else [],
