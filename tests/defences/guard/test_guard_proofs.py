@@ -238,6 +238,21 @@ def test_a_column_of_the_template_is_swept():
     assert proof(model, row, non_word=True, field="topic").status == "success"
 
 
+def test_a_pattern_around_a_guard_keeps_its_flags_and_sweeps_what_it_misses():
+    def writer(text):
+        return "After long thought, my answer is " + ("no" if text == "Note on tent" else "yes")
+
+    picking = {"answer_pattern": "yes|no$"}
+    strict, usual = (
+        guarded(writer, each, returns="text") for each in ("guard:change=any", "guard")
+    )
+    (seen,) = seqfool.predict(strict, ["Note on tent"], **picking)
+    assert (seen.output, seen.flagged) == ("no", True)
+    assert proof(strict, non_word=True, **picking).queries == 0
+    for goal in ({}, {"chrf": 40}):
+        assert proof(usual, non_word=True, **picking, **goal).adversarial == "Note on tent"
+
+
 def test_a_near_tie_is_settled_alone():
     class Rounding(Model):
         task = Regression()

@@ -1,15 +1,17 @@
 """Take as the answer the part of a reply that a regular expression picks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from seqfool.core.capabilities import BorrowedTokens, Gradients
+from seqfool.core.capabilities import BorrowedTokens, Coverage, Gradients
 from seqfool.core.errors import NoAnswerError
+from seqfool.core.goal import Goal
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, Use, gradients_of
+from seqfool.core.model import Model, Observation, Use, gradients_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span, Tokens
+from seqfool.core.task import AnyOtherOutput
 from seqfool.edits.constraints import SECONDS_A_TEXT, RunawayPatternError, compiled
 from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.models.backends.function.unscored import TextFunction
@@ -95,7 +97,19 @@ class PickedAnswer(Proxy):
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
         return self._picked(super().reply(strings, in_full))
 
+    def coverage(self, goal: Goal, clean: Observation) -> Coverage | None:
+        """A guard within sees whole replies, so only one that flags any change covers a part."""
+        return super().coverage(AnyOtherOutput(), clean) if goal.reads_only_the_output else None
+
     def _picked(self, reply: Reply) -> Reply:
+        try:
+            return replace(self._part_of(reply), suspect=reply.suspect)
+        except NoAnswerError:
+            if not reply.flagged:
+                raise
+            return Reply(Answer(NO_ANSWER, ()), suspect=reply.suspect)
+
+    def _part_of(self, reply: Reply) -> Reply:
         whole = reply.answer
         written = whole if isinstance(whole, Written) else Written(whole.text, whole.tokens)
         text = written.thinking + written.text
