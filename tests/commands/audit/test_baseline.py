@@ -117,6 +117,16 @@ def test_what_could_hide_a_regression_is_undecided(baseline, tmp_path):
         assert audit["verdict"] == "undecided"
 
 
+def test_a_model_whose_batches_hide_its_breaks_is_undecided(baseline):
+    def blurred(texts):
+        return [(sound if len(texts) > 1 else worse)(text) for text in texts]
+
+    model = seqfool.from_function(blurred, batched=True)
+    audit = seqfool.audit(model, ROWS, baseline=baseline, only="case", advice_share=0)
+    assert audit["verdict"] == "undecided"
+    assert "in a batch" in audit["failure"]
+
+
 def test_rows_that_an_earlier_model_stored_are_not_compared(baseline, tmp_path, monkeypatch):
     monkeypatch.setattr("seqfool.commands.audit.job.check_stored_rows", lambda *_: None)
     weights = [sound]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, shown_lines
+from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
 from seqfool.commands.audit.page import is_audit, load_audit
 from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
 from seqfool.commands.audit.report import line_text, stop_text
@@ -151,6 +152,8 @@ class Baseline:
             return FOREIGN
         if any("unstable" in row.flags for row in run):
             return AT_RANDOM
+        if any(row.is_inconsistent for row in run):
+            return DEPENDS_ON_BATCH
         if run.description["model"]["doubt"] in audit["warnings"]:
             return MISREAD
         if not any(finding.tested for row in run for finding in row.findings.values()):
