@@ -71,4 +71,4 @@ def harden_command(
     if pipeline is not None and not Path(options["out"], PIPELINE_FILE).exists():
         console.fail("the new pipeline could not be saved")
     if record.get("helps") is False:
-        console.fail("no method helps without harm")
+        console.fail("no method is shown to help without harm")

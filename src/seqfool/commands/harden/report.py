@@ -56,7 +56,10 @@ def finding(trial: Trial) -> str:
             f"{100 * MOST_HARM:g} is allowed."
         )
     if not trial["helps"]:
-        return f"{title} show no gain in {metric} under typos, on {counted(trial['rows'], 'row')}."
+        rows = counted(trial["rows"], "held-out row")
+        if gain > 0:
+            return f"{title} gain {100 * gain:.1f} points under typos, within the noise of {rows}."
+        return f"{title} gain nothing under typos, on {rows}."
     return (
         f"{title} change {metric} by {points(gain)} points under typos, and by {points(clean)} on "
         "clean text."
