@@ -4,9 +4,9 @@ Each advised fix is built by its own printed code, and judged on all the test ro
 the audit never drew.
 """
 
-import shlex
 import time
 from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -24,7 +24,7 @@ from seqfool.core.inputs import apply_edits
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.languages import ENGLISH
 
-FEW_ROWS, MANY_ROWS, FRESH_DRAWS = 50, 300, 4
+FEW_ROWS, MANY_ROWS, FRESH_DRAWS = 50, 200, 4
 Row = dict[str, Any]
 
 
@@ -58,20 +58,17 @@ def accuracies(answer: Any, rows: Sequence[Row]) -> tuple[float, float]:
     return accuracy([each["text"] for each in rows], rows), accuracy(noisy, rows * FRESH_DRAWS)
 
 
-def adopted(trial: dict[str, Any], model: Any, train: Path) -> Any:
-    """Return the function that serves a fix."""
-    if trial["defence"].startswith("harden"):
-        method = shlex.split(trial["defence"])[-1]
-        with TemporaryDirectory() as folder:
-            made = seqfool.harden(model, train, method=method, audit_rows=0, out=folder)
-        return made["pipeline"].predict
+def adopted(trial: dict[str, Any], model: Any) -> Any:
+    """Run a fix's printed code, and return the function that answers texts."""
     scope = {"model": model}
-    exec(trial["code"], scope)
-    return scope["defended"]
+    with TemporaryDirectory() as folder, chdir(folder):
+        exec(trial["code"], scope)
+    return scope.get("defended") or scope["pipeline"].predict
 
 
 def on_a_router(data: Path, most: int | None) -> None:
     model, rows, train = router(data), banking_rows(data, "test"), data / "banking77/train.csv"
+    train = train.resolve()
     clean, noisy = accuracies(model.predict, rows)
     print(f"With no fix: {clean:.1%} on clean text, and {noisy:.1%} under natural typos.")
     header("Audit", "Advice", "Clean", "Natural typos", "Loss recovered", "Seconds of advice")
@@ -91,7 +88,7 @@ def on_a_router(data: Path, most: int | None) -> None:
             row(title, "none", "", "", "", f"{seconds:.0f}")
             continue
         if name not in judged:
-            judged[name] = accuracies(adopted(trials[name], model, train), rows)
+            judged[name] = accuracies(adopted(trials[name], model), rows)
         recovered = (judged[name][1] - noisy) / (clean - noisy)
         shown = (f"{each:.1%}" for each in judged[name])
         row(title, f"`{name}`", *shown, f"{recovered:.0%}", f"{seconds:.0f}")
@@ -103,9 +100,7 @@ def against_proofs(data: Path, most: int | None) -> None:
     audit = seqfool.audit(model, rows, only="typos")
     header("Fix", "Before", "After, as advised", "After, trying every typo")
     for trial in audit["advice"]["trials"]:
-        scope = {"model": model}
-        exec(trial["code"], scope)
-        proofs = seqfool.certify(scope["defended"], rows, non_word=True)
+        proofs = seqfool.certify(adopted(trial, model), rows, non_word=True)
         exact = fmean(bool(each["certified"] and each["correct"]) for each in proofs)
         row(trial["defence"], *(f"{each:.1%}" for each in (trial["before"], trial["after"], exact)))
 

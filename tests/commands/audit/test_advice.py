@@ -253,6 +253,9 @@ def test_a_pipeline_is_retrained_as_its_command_would(cli, tmp_path, monkeypatch
     exec(trial["code"], made)
     proofs = seqfool.certify(made["pipeline"], rows, non_word=True, constraints=shorter)
     assert sum(each["certified"] for each in proofs) / len(rows) == trial["after"] == 1
+    options, scope = picked(AuditOptions, {"out": "other"}), {"model": router}
+    exec(Invocation(router, [], options, {}).code(Fix("harden", "ngrams"), "train.jsonl"), scope)
+    assert (scope["pipeline"][-1].coef_ == made["pipeline"][-1].coef_).all()
 
 
 def test_the_advice_aims_at_the_gate_that_failed():

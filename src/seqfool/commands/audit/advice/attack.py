@@ -6,7 +6,8 @@ model only on what is left.
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, filterfalse, islice
 from random import Random
 
 from seqfool.commands.audit.line import EXHAUSTIVE, Line
@@ -23,7 +24,8 @@ from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.space import EditSpace
 from seqfool.search.pool import Calls
 
-QUERIES_IN_FRAGILE_WORDS, QUERIES_A_ROUND = 24, 8
+QUERIES, QUERIES_A_ROUND = 24, 4
+EDITS_IF_BRIEF, QUERIES_IF_BRIEF = 200, 12
 MOST_FRAGILE_WORDS = 4
 MOST_CORRECTED = 6000
 
@@ -35,7 +37,7 @@ def text_read(model: Model, inputs: list[Input]) -> list[Input]:
     return inputs
 
 
-def attack(search: RowSearch, line: Line, row: AuditedRow) -> Calls[Result]:
+def attack(search: RowSearch, line: Line, row: AuditedRow, is_brief: bool) -> Calls[Result]:
     """Look for one edit that breaks the row behind a fix. `row` is the audit's, with no fix."""
     if not search.is_attackable:
         return search.clean
@@ -44,20 +46,22 @@ def attack(search: RowSearch, line: Line, row: AuditedRow) -> Calls[Result]:
         return found
     if _can_prove(search, line):
         return (yield from line.run(EXHAUSTIVE, search))
+    edits: Iterator[Candidate] = _fragile_edits(search, line, row)
+    if is_brief:
+        space, random = search.space(line), search.random(line.name)
+        anywhere = (space.sample(1, random) for _ in range(EDITS_IF_BRIEF))
+        edits = islice(chain(edits, filter(None, anywhere)), EDITS_IF_BRIEF)
     is_small = Runtime.of(stages_of(search.model)[1]).is_small
-    surviving = _surviving(search, line, row)
-    for batch in in_batches(
-        islice(surviving, None if is_small else QUERIES_IN_FRAGILE_WORDS), QUERIES_A_ROUND
-    ):
+    queries = QUERIES_IF_BRIEF if is_brief else None if is_small else QUERIES
+    for batch in in_batches(islice(_surviving(search, line, edits), queries), QUERIES_A_ROUND):
         tried = yield from search.try_all(batch)
         if found := next(filter(None, (search.confirmed(line, c) for c in tried.broken)), None):
             return found
+    if is_brief:
+        return search.clean if search.has_edits(line) else replace(search.clean, status="untested")
     # A gain is worth a proof, where the model and its corrector are quick.
-    if (
-        earlier
-        and Runtime.of(search.model).is_small
-        and _has_few_edits(search, line, MOST_CORRECTED)
-    ):
+    is_quick = Runtime.of(search.model).is_small and _has_few_edits(search, line, MOST_CORRECTED)
+    if earlier and is_quick:
         return (yield from line.run(EXHAUSTIVE, search))
     return (yield from line.quick_search(search))
 
@@ -76,21 +80,25 @@ def _can_prove(search: RowSearch, line: Line) -> bool:
     return _has_few_edits(search, line, MOST_TRIED_ON_ANY_MODEL)
 
 
-def _surviving(search: RowSearch, line: Line, row: AuditedRow) -> Iterator[Candidate]:
-    """Yield one edit of a fragile word for each new text that the bare model would read."""
+def _surviving(search: RowSearch, line: Line, edits: Iterator[Candidate]) -> Iterator[Candidate]:
+    """Yield one of the edits for each new text that the bare model would read."""
     space = search.space(line)
     enumerator = Enumerator(space, None, search.verifier.coverage)
     seen = set(text_read(search.model, [space.original]))
+    for candidate in filterfalse(enumerator.is_covered, edits):
+        (read,) = text_read(search.model, [candidate.input])
+        if read not in seen:
+            seen.add(read)
+            yield candidate
+
+
+def _fragile_edits(search: RowSearch, line: Line, row: AuditedRow) -> Iterator[Candidate]:
+    space = search.space(line)
     for field, start, end in _fragile_words(space, line, row):
         slots = (s for s in space.slots if s.field == field and start <= s.start <= s.end <= end)
         moves = [move for slot in slots for move in slot.edits()]
         search.random(line.name, start).shuffle(moves)
-        for candidate in space.extensions(space.clean, moves):
-            if not enumerator.is_covered(candidate):
-                (read,) = text_read(search.model, [candidate.input])
-                if read not in seen:
-                    seen.add(read)
-                    yield candidate
+        yield from space.extensions(space.clean, moves)
 
 
 def _fragile_words(space: EditSpace, line: Line, row: AuditedRow) -> list[tuple[str, int, int]]:

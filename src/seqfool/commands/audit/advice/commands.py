@@ -14,6 +14,7 @@ from seqfool.data.spool import Inputs
 from seqfool.options.shared import FileOptions, LoadOptions
 
 HARDENED = "hardened"
+KEPT_FOR_RETRAINING = ("language", "prefix", "seed")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Invocation:
         if fix.kind == RETRAINING:
             words = ["seqfool", "harden", model_word(self.model), "--input", train]
             words += ["--method", fix.settings, "--audit-rows", "0"]
-            kept = {name: dict(self.options)[name] for name in ("language", "prefix", "seed")}
+            kept = {name: dict(self.options)[name] for name in KEPT_FOR_RETRAINING}
             return shlex.join([*words, *flags_of(AuditOptions, kept), "--out", self._folder(fix)])
         path = self.file.get("input") or (isinstance(self.inputs, os.PathLike) and self.inputs)
         words = ["seqfool", "audit", model_word(self.model)]
@@ -55,7 +56,12 @@ class Invocation:
         if loading := [_keyword(name, given[name]) for name in set_in(LoadOptions, given)]:
             model = f"seqfool.load({model}, {', '.join(loading)})"
         imports, lines, defences = ["seqfool"], [], fix.defences(given["defence"], train)
-        if fix.kind == RETRAINING:
+        if fix.kind == RETRAINING and model == "model":  # No command can name that object.
+            kept = [_keyword(n, given[n]) for n in KEPT_FOR_RETRAINING if given[n]]
+            kept += [f"method={fix.settings!r}", "audit_rows=0", f"out={self._folder(fix)!r}"]
+            made = f"seqfool.harden(model, seqfool.read({train!r}), {', '.join(kept)})"
+            model, lines = "pipeline", [f"pipeline = {made}['pipeline']"]
+        elif fix.kind == RETRAINING:
             saved = os.path.join(self._folder(fix), "pipeline.joblib")
             model, lines = "pipeline", [f"pipeline = joblib.load({saved!r})"]
             imports = ["joblib", *imports * bool(defences)]

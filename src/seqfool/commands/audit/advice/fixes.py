@@ -16,9 +16,10 @@ from seqfool.core.model import Model, trainable_of
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Spool
 from seqfool.defences.cache import uncached, with_cache
+from seqfool.defences.context.defence import NO_MODEL, Context
 from seqfool.defences.pipeline import defend, is_built_in
 from seqfool.defences.wrapper import Defended, stages_of
-from seqfool.models.auxiliary import has_hf
+from seqfool.models.auxiliary import has_hf, load_gap_model
 from seqfool.options.declaring import listed
 from seqfool.runs.job import ModelJob
 from seqfool.training.pipelines import pipeline_of, refit
@@ -105,8 +106,7 @@ class Fitter:
         if CONTEXT not in kinds:
             yield from [Fix(DICTIONARY, learns=True)] * learns + [Fix(DICTIONARY)]
         # A masked model would cost far more to serve than a small model itself does.
-        is_large = runs.is_remote or (trainable_of(bare.use.base or bare) and not runs.is_small)
-        is_worth_loading = (is_large or has_failed) and rows >= FEWEST_ROWS_FOR_A_MASKED_MODEL
+        is_worth_loading = (is_large(bare) or has_failed) and rows >= FEWEST_ROWS_FOR_A_MASKED_MODEL
         if CONTEXT in kinds or (is_worth_loading and has_hf()):
             yield Fix(CONTEXT, learns=learns)
 
@@ -129,7 +129,12 @@ class Fitter:
         """Time the model with the fix or, for None, as it is."""
         is_retrained = fix and fix.kind == RETRAINING
         stopwatch = Stopwatch(self._refitted(fix)) if fix and is_retrained else self._stopwatch
-        return stopwatch.latency(self._behind(fix, stopwatch), inputs)
+        deployed = self._behind(fix, stopwatch)
+        for defence in (stage.defence for stage in stages_of(deployed)[0]):
+            # A masked model loads when it is first needed, which is no cost of that text.
+            if isinstance(defence, Context) and (name := defence.model_name()) != NO_MODEL:
+                load_gap_model(name, str(stopwatch.device))
+        return stopwatch.latency(deployed, inputs)
 
     def _behind(self, fix: Fix | None, model: Model) -> Model:
         defences = fix.defences(self._present, self._file) if fix else self._present
@@ -149,6 +154,13 @@ class Fitter:
                 seed=options["seed"],
             )
         return self._retrained[fix]
+
+
+def is_large(model: Model) -> bool:
+    """Tell whether it is a server or a large network, whose every query counts."""
+    _, bare = stages_of(model)
+    runs = Runtime.of(bare)
+    return runs.is_remote or (bool(trainable_of(bare.use.base or bare)) and not runs.is_small)
 
 
 def _without(model: Model, count: int) -> Model:

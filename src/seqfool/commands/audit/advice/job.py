@@ -17,7 +17,7 @@ from random import Random
 from typing import cast
 
 from seqfool.commands.audit.advice.commands import Invocation
-from seqfool.commands.audit.advice.fixes import CONTEXT, UNICODE, Fitter, Fix
+from seqfool.commands.audit.advice.fixes import CONTEXT, UNICODE, Fitter, Fix, is_large
 from seqfool.commands.audit.advice.latency import compare_latency
 from seqfool.commands.audit.advice.record import RETRAINING, Advice, is_shown
 from seqfool.commands.audit.advice.scoring import Outcome, Row
@@ -45,7 +45,6 @@ VERSION = 1
 """Raise the version when the same rows would get other advice, so that none stored is reused."""
 MOST_ROWS = 10_000
 ENOUGH_RECOVERED = 0.8
-"""Once a fix recovers this share of the loss, a masked model is not worth loading."""
 NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER)
 
 
@@ -100,11 +99,11 @@ class AdviceJob:
         advice["lost_to_defence"] = sum(row.is_lost_to_defence for row in self.audited)
         if not (aim := aim_of(self.audit, list(self._sample.values()))):
             return advice
-        advice["aim"], advice["fingerprint"] = aim.name, self._fingerprint(aim)
         is_same_model = self.job.is_fingerprinted or options["same_model"]
-        if is_same_model and stored and _still_holds(stored, advice["fingerprint"]):
-            return stored
         try:
+            advice["aim"], advice["fingerprint"] = aim.name, self._fingerprint(aim)
+            if is_same_model and stored and _still_holds(stored, advice["fingerprint"]):
+                return stored
             with self._training() as training, caching(self.job.model, "all"):
                 self._fill_in(advice, aim, training)
         except Exception as error:  # The audit's metrics stand, whatever befalls the advice.
@@ -173,6 +172,7 @@ class AdviceJob:
             audited=sample,
             share=options["advice_share"],
             rate=options["rate"],
+            is_brief=is_large(job.model) and not self._has_failed,
             may_prove=self.may_prove,
             keep_time=self._keep_time,
         )
@@ -190,7 +190,7 @@ class AdviceJob:
         tried: list[Tried] = []
         best: Tried | None = None
         for fix in fitter.fitting(trials, self._has_failed):
-            if fix.kind == CONTEXT and best and self._is_enough(best, trials):
+            if fix.kind == CONTEXT and self._is_enough(best, trials):
                 continue
             self._keep_time()
             log.info("Trying %s.", fix.name)
@@ -265,6 +265,11 @@ class AdviceJob:
         least = least_share(self.audit["fail_under"] or 0) if self._has_failed else 0
         return (fix.record["after"] or 0) >= least
 
-    def _is_enough(self, fix: Tried, trials: Trials) -> bool:
-        enough = ENOUGH_RECOVERED * trials.loss(trials.aim)
-        return self._reaches_the_gate(fix) and (fix.record["gained"] or 0) >= enough
+    def _is_enough(self, best: Tried | None, trials: Trials) -> bool:
+        """Tell whether too little of the loss is left to be worth loading a masked model."""
+        if not self._has_failed:
+            natural = (best.outcomes if best else trials.before)[NATURAL_TYPOS.name]
+            return not is_better(trials.unedited[NATURAL_TYPOS.name], natural)
+        if best is None or not self._reaches_the_gate(best):
+            return False
+        return (best.record["gained"] or 0) >= ENOUGH_RECOVERED * trials.loss(trials.aim)

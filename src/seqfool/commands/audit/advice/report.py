@@ -86,7 +86,8 @@ def _in_points(share: float | None) -> str:
 
 def _aim(audit: Audit, advice: Advice) -> Iterator[str]:
     if advice["aim"]:
-        cause = "The gate failed" if _has_failed(audit, advice) else "The largest loss is"
+        largest = "The largest loss that a fix may undo is"
+        cause = "The gate failed" if _has_failed(audit, advice) else largest
         yield f"{cause} under {LINES[advice['aim']].under}."
 
 
@@ -125,7 +126,7 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
 def _hold_a_gate(trial: Trial) -> Iterator[str]:
     if not LINES[trial["figure"]].is_sampled:
         gate = f"--gate {trial['figure']} --fail-under RATE"
-        yield f"If the worst case matters to you, add {gate}: the advice then tries the guard too."
+        yield f"If the worst case matters to you, add {gate}: the advice then tries costlier fixes."
 
 
 def _harm(trial: Trial) -> str:

@@ -27,12 +27,12 @@ from seqfool.metrics.statistics import (
 )
 from seqfool.search.plan import Plan
 
-FEWEST_ROWS_ATTACKED, ROWS_ATTACKED_A_SHARE = 30, 150
+FEWEST_ROWS, FEWEST_ROWS_IF_BRIEF, ROWS_ATTACKED_A_SHARE = 30, 20, 150
 DRAWS_A_SHARE, MOST_DRAWS_A_ROW = 5000, 40
 ROWS_DRAWN_A_SHARE = 5000
 MOST_OTHER_ROWS_ASKED = 500
 """Of the rows past `--limit` that a fix changes, a costly model answers at most this many."""
-TEXTS_TIMED, EXAMPLES = 50, 3
+TEXTS_TIMED, EXAMPLES = 40, 3
 
 Outcomes = Sequence[Outcome]
 Draws = Mapping[int, Sequence[Input | None]]
@@ -76,6 +76,8 @@ class Trials:
     audited: Mapping[int, AuditedRow]
     share: float
     rate: float
+    is_brief: bool
+    """If true, a worst case gets fewer rows and queries."""
     may_prove: bool
     keep_time: Callable[[], None]
 
@@ -90,9 +92,9 @@ class Trials:
 
     def _rows_under(self, line: Line) -> Sequence[Row]:
         if line.is_sampled:
-            return self.rows[: max(FEWEST_ROWS_ATTACKED, round(self.share * ROWS_DRAWN_A_SHARE))]
+            return self.rows[: max(FEWEST_ROWS, round(self.share * ROWS_DRAWN_A_SHARE))]
         wanted = round(self.share * min(len(self.rows), ROWS_ATTACKED_A_SHARE))
-        return self.rows[: max(FEWEST_ROWS_ATTACKED, wanted)]
+        return self.rows[: max(FEWEST_ROWS_IF_BRIEF if self.is_brief else FEWEST_ROWS, wanted)]
 
     @cached_property
     def _draws(self) -> dict[str, Draws]:
@@ -114,7 +116,7 @@ class Trials:
         audited = [self.audited[row.example.id] for row in rows]
         # A gate that stopped at its verdict leaves rows that have had no search.
         if scorer is not self._now or any(map(line.is_unmeasured, audited)):
-            return list(scorer.attacked(rows, line, self.audited))
+            return list(scorer.attacked(rows, line, self.audited, self.is_brief))
         return [Outcome(1, int(line.withstood(row))) for row in audited]
 
     @cached_property
