@@ -25,7 +25,8 @@ from seqfool.edits.space import EditSpace
 from seqfool.search.pool import Calls
 
 QUERIES, QUERIES_A_ROUND = 24, 4
-EDITS_IF_BRIEF, QUERIES_IF_BRIEF = 200, 12
+EDITS_A_QUERY = 16
+"""A corrector lets about one typo in ten through, and takes its own time for each."""
 MOST_FRAGILE_WORDS = 4
 MOST_CORRECTED = 6000
 
@@ -37,8 +38,11 @@ def text_read(model: Model, inputs: list[Input]) -> list[Input]:
     return inputs
 
 
-def attack(search: RowSearch, line: Line, row: AuditedRow, is_brief: bool) -> Calls[Result]:
-    """Look for one edit that breaks the row behind a fix. `row` is the audit's, with no fix."""
+def attack(search: RowSearch, line: Line, row: AuditedRow, budget: int | None) -> Calls[Result]:
+    """Look for one edit that breaks the row behind a fix. `row` is the audit's, with no fix.
+
+    With a `budget`, the attack ends after that many queries.
+    """
     if not search.is_attackable:
         return search.clean
     earlier = line.breaking_edit(row)
@@ -47,17 +51,17 @@ def attack(search: RowSearch, line: Line, row: AuditedRow, is_brief: bool) -> Ca
     if _can_prove(search, line):
         return (yield from line.run(EXHAUSTIVE, search))
     edits: Iterator[Candidate] = _fragile_edits(search, line, row)
-    if is_brief:
-        space, random = search.space(line), search.random(line.name)
-        anywhere = (space.sample(1, random) for _ in range(EDITS_IF_BRIEF))
-        edits = islice(chain(edits, filter(None, anywhere)), EDITS_IF_BRIEF)
+    if budget:
+        space, random, most = search.space(line), search.random(line.name), budget * EDITS_A_QUERY
+        anywhere = (space.sample(1, random) for _ in range(most))
+        edits = islice(chain(edits, filter(None, anywhere)), most)
     is_small = Runtime.of(stages_of(search.model)[1]).is_small
-    queries = QUERIES_IF_BRIEF if is_brief else None if is_small else QUERIES
+    queries = budget or (None if is_small else QUERIES)
     for batch in in_batches(islice(_surviving(search, line, edits), queries), QUERIES_A_ROUND):
         tried = yield from search.try_all(batch)
         if found := next(filter(None, (search.confirmed(line, c) for c in tried.broken)), None):
             return found
-    if is_brief:
+    if budget:
         return search.clean if search.has_edits(line) else replace(search.clean, status="untested")
     # A gain is worth a proof, where the model and its corrector are quick.
     is_quick = Runtime.of(search.model).is_small and _has_few_edits(search, line, MOST_CORRECTED)

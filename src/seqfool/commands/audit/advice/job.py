@@ -172,7 +172,8 @@ class AdviceJob:
             audited=sample,
             share=options["advice_share"],
             rate=options["rate"],
-            is_brief=is_large(job.model) and not self._has_failed,
+            is_large=is_large(job.model),
+            has_failed=self._has_failed,
             may_prove=self.may_prove,
             keep_time=self._keep_time,
         )

@@ -166,7 +166,7 @@ class Scorer:
         return Outcome(tries, tries - flagged - wrong, flagged, wrong)
 
     def attacked(
-        self, rows: Sequence[Row], line: Line, audited: Mapping[int, AuditedRow], is_brief: bool
+        self, rows: Sequence[Row], line: Line, audited: Mapping[int, AuditedRow], budget: int | None
     ) -> Iterator[Outcome]:
         """Look for one edit that breaks each row, starting with what broke it in the audit."""
         for row, clean in zip(rows, self.clean(rows), strict=True):
@@ -176,7 +176,7 @@ class Scorer:
                 continue
             earlier = line.breaking_edit(audited[row.example.id])
             search = RowSearch(self.model, row.example, self._plan, line)
-            found = run_alone(self.model, attack(search, line, audited[row.example.id], is_brief))
+            found = run_alone(self.model, attack(search, line, audited[row.example.id], budget))
             is_absent = found.status == "untested" and line.may_be_absent
             status = "robust" if is_absent else found.status
             if status not in ("failed", "robust"):

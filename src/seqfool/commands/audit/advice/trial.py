@@ -7,6 +7,7 @@ from functools import cached_property
 from random import Random
 from typing import NamedTuple, cast
 
+from seqfool.commands.audit.advice.attack import QUERIES
 from seqfool.commands.audit.advice.record import CLEAN, ChangedRow, Gain, Trial
 from seqfool.commands.audit.advice.scoring import Clean, Outcome, Row, Scorer
 from seqfool.commands.audit.built_in import NATURAL_TYPOS
@@ -76,8 +77,8 @@ class Trials:
     audited: Mapping[int, AuditedRow]
     share: float
     rate: float
-    is_brief: bool
-    """If true, a worst case gets fewer rows and queries."""
+    is_large: bool
+    has_failed: bool
     may_prove: bool
     keep_time: Callable[[], None]
 
@@ -85,6 +86,9 @@ class Trials:
         bare = self.model.use.undefended
         self._bare = Scorer(bare or self.model, self.plan, self.keep_time)
         self._now = self._scorer(self.model) if bare else self._bare
+        # A large model's queries are few, and fewer still where no gate hangs on them.
+        self._is_brief = self.is_large and not self.has_failed
+        self._budget = QUERIES // (1 + self._is_brief) if self.is_large else None
         self._lines = list(dict.fromkeys([self.aim, NATURAL_TYPOS]))
 
     def _scorer(self, model: Model) -> Scorer:
@@ -94,7 +98,7 @@ class Trials:
         if line.is_sampled:
             return self.rows[: max(FEWEST_ROWS, round(self.share * ROWS_DRAWN_A_SHARE))]
         wanted = round(self.share * min(len(self.rows), ROWS_ATTACKED_A_SHARE))
-        return self.rows[: max(FEWEST_ROWS_IF_BRIEF if self.is_brief else FEWEST_ROWS, wanted)]
+        return self.rows[: max(FEWEST_ROWS_IF_BRIEF if self._is_brief else FEWEST_ROWS, wanted)]
 
     @cached_property
     def _draws(self) -> dict[str, Draws]:
@@ -116,7 +120,7 @@ class Trials:
         audited = [self.audited[row.example.id] for row in rows]
         # A gate that stopped at its verdict leaves rows that have had no search.
         if scorer is not self._now or any(map(line.is_unmeasured, audited)):
-            return list(scorer.attacked(rows, line, self.audited, self.is_brief))
+            return list(scorer.attacked(rows, line, self.audited, self._budget))
         return [Outcome(1, int(line.withstood(row))) for row in audited]
 
     @cached_property
