@@ -98,6 +98,8 @@ def certificate(stored: Stored) -> Stored:
     return {"untested": False} | stored
 
 
+OLDER_PROOF = "of an earlier release"
+"""This marks a finding's searches. Such a proof rested on fewer checks, so it passes no gate."""
 GATE_FILES = "gate-*.jsonl"
 """An audit's gate kept its searches apart. They are made again, and the files are left alone."""
 
@@ -131,10 +133,12 @@ def _measured(result: Result) -> dict[str, Stored]:
     if "stages" not in (found := result.battery or {}):
         return {}
     findings = _findings(found, result.to_dict())
+    if (most := len(found["random_broken"])) == 1:
+        del findings["any_edit"]  # These results were written from an `audit.jsonl` that is gone.
     for name, each in findings.items():
         has_sizes = name in (*_ATTACKER, *_USERS) or each.get("broken")
-        searches = ["exhaustive"] if each.get("proved") else []
-        findings[name] = {"up_to": 3 if has_sizes else 1, "searches": searches} | each
+        searches = ["exhaustive", OLDER_PROOF] if each.get("proved") else []
+        findings[name] = {"up_to": most if has_sizes else 1, "searches": searches} | each
     return findings
 
 

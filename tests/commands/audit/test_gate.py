@@ -340,10 +340,59 @@ def test_an_attack_that_skips_every_row_fails(tmp_path, cli):
     assert cli("attack", "toys:count_good", "--input", tmp_path / "rows.csv").status == 1
 
 
-def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page, caplog):
-    job = partial(audit, toys.model("module"), ["ox"], gate="case", fail_under=0.01, out=tmp_path)
-    first = job()
-    assert job()["seconds"] > first["seconds"]
+def test_no_proof_is_kept_for_a_module_whose_tokeniser_may_change(tmp_path, no_page):
+    refused = []
+
+    def tokenise(text):
+        if text in refused:
+            raise ValueError("no such word")
+        return toys.to_bytes(text)
+
+    module = toys.Bag(classes=2)
+    module.out.bias.data[0] += 100
+    model = seqfool.from_torch(module, tokenise)
+    job = partial(audit, model, ["ox"], only="case", fail_under=1, out=tmp_path, same_model=True)
+    assert job()["passed"]
+    refused.append("OX")
+    assert not job()["passed"]
+
+
+@pytest.mark.parametrize("returns", ["logits", "label"])
+def test_a_longer_row_in_the_batch_hides_no_break(returns):
+    def padded(texts):
+        """Its mean forgets the padding, so a longer text hides that `nice Never` breaks it."""
+        width = max(len(text.split()) for text in texts)
+        means = [1 - 3 * text.split().count("Never") / width - 0.1 / width for text in texts]
+        return [[0.0, each] if returns == "logits" else str(each > 0) for each in means]
+
+    rows = ["nice never", "a far longer text of ever so many more words", "and one more like it"]
+    case = audit(seqfool.from_function(padded, batched=True, returns=returns), rows)["variations"][
+        "case"
+    ]
+    assert (case["broke"], case["proved"]) == (1, 2 / 3)
+
+
+def test_a_stored_break_of_a_function_that_was_mended_fails_no_gate(tmp_path, no_page, monkeypatch):
+    weak = {"ELK"}
+    job = partial(audit, lambda text: "no" if text in weak else "yes", ["elk"], out=tmp_path)
+    assert job(only="case")["variations"]["case"]["broke"] == 1
+    weak.clear()
+    with pytest.raises(seqfool.InputError, match="no longer hold"):
+        job(gate="case", fail_under=0.9)
+    monkeypatch.setattr("seqfool.commands.audit.resuming.spread", lambda *_: [])  # It is missed.
+    assert job(gate="case", fail_under=0.9)["passed"]
+
+
+def test_no_gate_passes_on_the_proof_of_an_earlier_release(tmp_path, no_page, monkeypatch):
+    monkeypatch.setattr("seqfool.runs.job.is_fingerprinted", lambda *_: True)
+    job = partial(audit, promises, ["refund"], returns="text", out=tmp_path)
+    job()
+    (tmp_path / "audit.jsonl").unlink()
+    result = json.loads((tmp_path / "results.jsonl").read_text())
+    result["battery"]["everyday"]["variations"]["case"]["proved"] = True  # As c7a5b1e had it.
+    (tmp_path / "results.jsonl").write_text(json.dumps(result) + "\n")
+    found = job(gate="case", fail_under=1)
+    assert (found["verdict"], found["variations"]["case"]["proved"]) == ("undecided", None)
 
 
 def blurred(texts):

@@ -22,6 +22,7 @@ from seqfool.testing import assert_robust
 audit = partial(seqfool.audit, advice_share=0)
 WORDS = ("winter", "garden", "mirror", "yellow", "silver")
 TEXTS = [f"good {first} {second}" for first in WORDS for second in WORDS if first != second]
+CHECKS = ("confirm", "check_consistency", "is_exact_in_any_batch", "seconds_a_string")
 USUAL = {"typos", "random_typos", "natural_typos", "human_typos", *VARIATIONS}
 
 
@@ -92,7 +93,7 @@ def test_clean_text_and_natural_typos_are_reported_for_all_rows_before_any_searc
 def is_a_check():
     """Tell whether the model is being run to verify a finding, or to be timed."""
     frame = sys._getframe()
-    while frame and frame.f_code.co_name not in ("confirm", "check_consistency"):
+    while frame and frame.f_code.co_name not in CHECKS:
         if Path(frame.f_code.co_filename).name == "latency.py":
             return True
         frame = frame.f_back
@@ -125,6 +126,7 @@ def test_a_break_settles_every_line_that_allows_it(tmp_path, no_page, costly):
 @pytest.mark.parametrize("only", ["natural_typos", "case", "human_typos"])
 def test_draws_variations_and_sweeps_of_several_rows_share_a_batch(only):
     function = Recording()
+    function.on_call = lambda _: is_a_check() and function.batches.pop()
     audit(function.model(), [f"{text} {n}" for n, text in enumerate(TEXTS)], only=only, rate=0.5)
     assert max(len({text.split()[-1] for text in batch}) for batch in function.batches) >= 12
 

@@ -42,6 +42,7 @@ from seqfool.defences.cache import caching, with_cache
 from seqfool.options.config import stored_settings, with_options
 from seqfool.options.declaring import strings_in
 from seqfool.reporting.progress import warn
+from seqfool.runs import migrate
 from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
@@ -179,7 +180,8 @@ class AuditJob:
         self.gate = gate = Gate(line, fail_under, self.description, task, self.may_prove)
         # Only a fingerprint ties a stored finding to the weights that are there now.
         is_trusted = self.job.is_fingerprinted and not line.is_sampled
-        self._hold(gate, stages[0], afresh=set() if is_trusted else set(store.numbers_done()))
+        afresh = store.numbers_done(_has_older_proofs if is_trusted else None)
+        self._hold(gate, stages[0], set(afresh))
         if self.selection.ends_with_the_gate:
             is_left = any(self._due(stages, stage) for stage in stages)
             return gate.budget or ("gate" if is_left else None)
@@ -290,7 +292,8 @@ class AuditJob:
         store, gate = self.runner.store, self.gate
         store.tidy()
         run = AuditRun(store, self.description, unproved=store.to_retry)
-        if gate:
+        # Until the gate has done its own work, a stored break might be of another model.
+        if gate and gate.is_finished:
             gate.add_audit(row for row in run if store.is_done(row.id))
         verdict = gate.record() if gate else no_gate(self.selection.gate.name)
         record = summarise_audit(run, self.model.task, verdict, self.columns, self.lines, stopped)
@@ -357,3 +360,7 @@ class AuditJob:
     def _seconds_a_string(self) -> float:
         with tuned(self.model, self.options["threads"], self.options["batch_size"]):
             return seconds_a_string(self.model, self.examples, self.plan)
+
+
+def _has_older_proofs(row: AuditedRow) -> bool:
+    return any(migrate.OLDER_PROOF in finding.searches for finding in row.findings.values())

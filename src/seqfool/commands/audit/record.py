@@ -111,7 +111,8 @@ class Finding:
         self.searches = list(dict.fromkeys([*self.searches, *other.searches]))
         self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
         self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
-        self.is_withheld &= not other.proved
+        self.proved &= not other.changed
+        self.is_withheld &= not (other.proved or other.changed)
 
 
 class StageRecord(TypedDict):

@@ -7,14 +7,21 @@ from functools import partial
 
 from seqfool.commands.audit.built_in import TYPOS
 from seqfool.commands.audit.line import EXHAUSTIVE, QUICK, THOROUGH, Step
-from seqfool.commands.audit.record import AuditedRow
+from seqfool.commands.audit.record import AuditedRow, with_break
 from seqfool.commands.audit.row import Pass, in_error
 from seqfool.commands.audit.runner import Runner
 from seqfool.commands.audit.search import RowSearch
-from seqfool.core.result import Result
+from seqfool.core.model import input_of
+from seqfool.core.result import Result, example_of, with_edits_of
 from seqfool.runs import migrate
-from seqfool.runs.job import SPOT_CHECKED
-from seqfool.runs.rows import ROWS_CHECKED, require_reproduced, spread, warn_of_repeated_proofs
+from seqfool.runs.job import SPOT_CHECKED, ModelJob
+from seqfool.runs.rows import (
+    ROWS_CHECKED,
+    answers_as_before,
+    require_reproduced,
+    spread,
+    warn_of_repeated_proofs,
+)
 from seqfool.runs.store import Store
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork
 from seqfool.search.pool import Calls
@@ -26,7 +33,7 @@ def check_stored_rows(runner: Runner, usual: Pass, same_model: bool) -> None:
     """Refuse rows that are of another model, and mark those that must be done again."""
     job, store = runner.job, runner.store
     some = spread(store.numbers_done(), ROWS_CHECKED)
-    require_reproduced(store, lambda row: job.has_the_same_answers(row.result), some)
+    require_reproduced(store, partial(_has_the_same_answers, job), some)
     again = partial(_searched_again, runner, usual)
     unbroken = job.check_unbroken(store, lambda row: row.result, again)
     # The output type may be stated now, or guessed, where it was not when a row was stored.
@@ -36,6 +43,19 @@ def check_stored_rows(runner: Runner, usual: Pass, same_model: bool) -> None:
     _weigh_proofs(store, is_same_model=same_model or job.is_fingerprinted)
     if any(map(store.is_done, unbroken)):
         log.warning(SPOT_CHECKED, job.model.name)
+
+
+def _has_the_same_answers(job: ModelJob, row: AuditedRow) -> bool:
+    """Ask again for the clean text, and for the break of each line."""
+    if not job.has_the_same_answers(row.result):
+        return False
+    original = input_of(job.model, example_of(row.result), job.options["prefix"])
+    breaks = (with_break(row.result, f.example) for f in row.findings.values() if f.example)
+    others = {with_edits_of(b, original): b for b in breaks if b.edits != row.result.edits}
+    return all(
+        answers_as_before(job.model, edited, found.adversarial_output, found.adversarial_top)
+        for edited, found in others.items()
+    )
 
 
 def _was_guessed(row: AuditedRow) -> bool:

@@ -9,21 +9,24 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from seqfool.commands.audit.built_in import ANY_EDIT, COUNTED_AS_AN_ATTACK, LINES, TYPOS
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import MOST_EDITS, AuditedRow, with_break
 from seqfool.commands.audit.search import RowSearch
 from seqfool.commands.audit.stages import Sizes
-from seqfool.core.capabilities import Runtime
-from seqfool.core.errors import BudgetError, InputError
+from seqfool.core.capabilities import SINGLE_PRECISION, Runtime
+from seqfool.core.errors import BudgetError, InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, observed, trainable_of
+from seqfool.core.model import Model, observed, scores_of, trainable_of
 from seqfool.core.result import NO_LEGAL_EDIT
 from seqfool.defences.cache import caching
+from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
 from seqfool.search.driver import UNSTABLE
-from seqfool.search.lessons import Lessons
+from seqfool.search.lessons import Lessons, is_unscored
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
 from seqfool.search.verifier import CHANGED, check_consistency
@@ -148,6 +151,31 @@ def checks_itself(model: Model) -> bool:
     return trainable_of(model) is not None and model.use.undefended is None
 
 
+def is_exact_in_any_batch(model: Model, examples: Sequence[Example], plan: Plan) -> bool:
+    """Tell whether rows of other lengths move a row's scores by no more than rounding.
+
+    Only then may rows share a batch, since a function that pools its padding could hide a break.
+    Labels alone cannot show it.
+    """
+    _, bare = stages_of(model)
+    runs, scores = Runtime.of(bare), scores_of(bare)
+    if runs.is_remote or runs.is_small or trainable_of(bare):
+        return runs.is_remote or runs.tolerance <= SINGLE_PRECISION
+    if scores is None or is_unscored(bare):
+        return False
+    try:
+        inputs = [original_of(bare, each, plan) for each in examples if not each.problem]
+        with caching(bare, "nothing"):
+            answers = [bare.reply(inputs[0]).answer]
+            alone = [scores.rate([each], answers).margins[0] for each in inputs]
+            together = scores.rate(inputs, answers * len(inputs)).margins
+    except JobError:
+        raise
+    except Exception:
+        return False  # The audit itself reports a bad row.
+    return bool(np.allclose(alone, together, rtol=0, atol=SINGLE_PRECISION))
+
+
 def _settle(search: RowSearch, row: AuditedRow, lines: Sequence[Line]) -> None:
     """Count each break of the row for those of `lines` that allow its edits."""
     examples = (finding.example for finding in row.findings.values() if finding.example)
@@ -203,7 +231,8 @@ def seconds_a_string(model: Model, examples: Iterable[Example], plan: Plan) -> f
             break
         started = time.perf_counter()
         try:
-            run_alone(model, replies_to(batch))
+            with caching(model, "nothing"):  # No proof may rest on these batches of mixed rows.
+                run_alone(model, replies_to(batch))
         except (OSError, MemoryError):
             continue  # The audit itself reports an outage, for the row that meets it.
         seconds = time.perf_counter() - started

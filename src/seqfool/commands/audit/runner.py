@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 
 from seqfool.commands.audit.record import AuditedRow
@@ -23,11 +23,12 @@ from seqfool.commands.audit.row import (
     concluded,
     has_the_answer,
     in_error,
+    is_exact_in_any_batch,
 )
-from seqfool.core.capabilities import SINGLE_PRECISION, Runtime
 from seqfool.core.model import Model
 from seqfool.core.result import Result
 from seqfool.reporting.progress import Meter
+from seqfool.runs import migrate
 from seqfool.runs.job import ModelJob, Workers
 from seqfool.runs.store import Store
 from seqfool.search.attack import RowWork, default_pool
@@ -58,10 +59,19 @@ class Runner:
         self._checked = frozenset(self.order[:checked])
         seen: Counter[int] = Counter()
         self._copies: dict[int, int] = {}
+        lengths = array("q")
         for example in job.examples:
+            lengths.append(len(example.text) + len(example.pair or ""))
             if earlier := seen[key := hash((example.text, example.pair))]:
                 self._copies[example.id] = earlier
             seen[key] += 1
+        self._uneven = [lengths.index(min(lengths)), lengths.index(max(lengths))]
+
+    @cached_property
+    def _may_share_batches(self) -> bool:
+        numbers = dict.fromkeys([*self._uneven, *self.order[:ROWS_CHECKED]])
+        examples = [self.job.examples[number] for number in numbers]
+        return len(examples) > 1 and is_exact_in_any_batch(self.job.model, examples, self.job.plan)
 
     def turn(self, number: int, afresh: bool = True, may_check: bool = False) -> Turn:
         row = None if afresh or not self.store.is_done(number) else self.store.get(number)
@@ -126,7 +136,9 @@ class Runner:
                 waiting.append((turn.example.id, seconds, len(stages)))
                 yield turn
 
-        on_each = RowWork(work, in_error, partial(_pool, together=together))
+        on_each = RowWork(
+            work, in_error, partial(_pool, together if self._may_share_batches else 1)
+        )
         with closing(self._workers.run(on_each, noted())) as rows:
             for row in rows:
                 finished[row.id] = row
@@ -145,13 +157,8 @@ class Runner:
         self.store.append(row)
 
 
-def _pool(model: Model, together: int) -> int:
-    """Share batches across rows only where that moves the scores by no more than rounding."""
-    runs = Runtime.of(model)
-    is_exact = runs.is_remote or runs.tolerance <= SINGLE_PRECISION
-    if together < ROWS_SEARCHED_TOGETHER:
-        return together if is_exact else 1
-    return max(default_pool(model), together if is_exact else 1)
+def _pool(together: int, model: Model) -> int:
+    return together if together < ROWS_SEARCHED_TOGETHER else max(default_pool(model), together)
 
 
 class _Pace:
@@ -182,6 +189,8 @@ def _merged(stored: AuditedRow, fresh: AuditedRow, model: Model) -> AuditedRow:
         if stored.finding(name).contradicts(found):
             raise ModelChangedError(stored.id)
         stored.finding(name).add(found)
+        if found.proved and migrate.OLDER_PROOF in stored.findings[name].searches:
+            stored.findings[name].searches.remove(migrate.OLDER_PROOF)
     if new := {name: each for name, each in fresh.stages.items() if name not in stored.stages}:
         then, now = stored.result, fresh.result
         stored.stages |= new
