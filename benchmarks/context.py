@@ -31,7 +31,7 @@ from seqfool.models.auxiliary import load_gap_model
 WORK = Path("build/context")
 HELD_OUT_QUERIES = 1000
 """The corrector was tuned on the queries after these."""
-CORRECTORS = ("context", "dictionary", "context:unknown=replace")
+CORRECTORS = ("context", "dictionary")
 Row = dict[str, Any]
 
 
@@ -87,7 +87,7 @@ def clean_accuracy(data: Path, count: int | None) -> None:
         ("Retrieval", retriever, ranking.retrieval_rows(data)[:count]),
         ("Tagging", seqfool.load(spans.TAGGER), spans.sentences(data)[:count]),
     ):
-        for name in CORRECTORS[:2]:
+        for name in CORRECTORS:
             # As a function, the corrector does not learn a retriever's corpus.
             clean = seqfool.cleaner(name)
             defended = seqfool.defend(model, lambda text, clean=clean: clean(text))
@@ -133,8 +133,8 @@ import json, re, time, seqfool
 clean, found = seqfool.cleaner("context"), []
 for text in ("a wonderfl film", "a glass of wime"):
     clean(text)
-    kept = re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())
-    found.append([time.process_time(), int(kept[1]) / 1024])
+    kept = re.findall(r"Rss(?:Anon|File):\\s*(\\d+)", open("/proc/self/status").read())
+    found.append([time.process_time(), *(int(each) / 1024 for each in kept)])
 print(json.dumps(found))
 """
 
@@ -143,7 +143,7 @@ def cost(data: Path, count: int | None) -> None:
     """Each row is new to the corrector, and is timed once."""
     texts = [each.text for each in seqfool.read(data / "banking77/test.csv")][:count]
     header("Corrector", "Median, ms", "95th percentile", "99th", "Rows read by the masked model")
-    for name in CORRECTORS[:2]:
+    for name in CORRECTORS:
         clean, times, read = seqfool.cleaner(name), [], 0
         clean("a glass of wime, and a cgoice")
         for text in texts:
@@ -154,15 +154,15 @@ def cost(data: Path, count: int | None) -> None:
             read += bool(passes)
         shown = median(times), *quantiles(times, n=100)[94::4]
         row(name, *(f"{each:.2f}" for each in shown), f"{read / len(texts):.1%}")
-    header("A new process", "CPU seconds", "Memory, MB")
+    header("A new process", "CPU seconds", "Own memory, MB", "Mapped files, MB")
     found = json.loads(subprocess.check_output([sys.executable, "-c", START_UP]))
-    for name, (seconds, memory) in zip(("First typo", "Masked model"), found, strict=True):
-        row(name, f"{seconds:.1f}", f"{memory:.0f}")
+    for name, (seconds, *memory) in zip(("First typo", "Masked model"), found, strict=True):
+        row(name, f"{seconds:.1f}", *(f"{each:.0f}" for each in memory))
 
 
 def caches(_data: Path, _count: int | None) -> None:
     """Time the typos of a sentence, as a proof meets them, with each cache off and on."""
-    text = "the plot is thin but fun"
+    text = "the plot is thin but fun , says ebert"
     typos = [text[:at] + new + text[at + 1 :] for at in range(4, 16) for new in "eox"]
     gaps = load_gap_model(Context().model_name(), "cpu")
 
