@@ -62,7 +62,7 @@ def test_a_gate_proves_the_lines_that_its_own_includes(register, costly):
 
 
 def test_the_help_of_the_gate_names_only_real_lines(cli):
-    text = " ".join(cli("audit", "--help").out.split())
+    text = " ".join(cli("audit", "--help-all").out.split())
     named = re.search(r"such as (typos, .*?) or (\w+)\.", text)
     assert {*named[1].split(", "), named[2]} <= set(LINES)
 

@@ -73,6 +73,14 @@ def test_just_the_lines_and_sizes_that_are_asked_for_are_measured(options, lines
     assert found["stopped"] is None
 
 
+def test_the_gate_follows_only_unless_it_is_named(cli, tmp_path):
+    (tmp_path / "rows.txt").write_text("good\n")
+    command = ["audit", "toys:count_good", "--input", tmp_path / "rows.txt", "--json"]
+    command += ["--only", "case", "--fail-under", 0.5]
+    gates = [cli(*command, *named).records[0]["gate"] for named in ([], ["--gate", "typos"])]
+    assert gates == ["case", "typos"]
+
+
 def test_an_unknown_line_is_refused_before_the_model_runs():
     with pytest.raises(seqfool.InputError, match=r"Unknown line 'typo'\. Choose from: typos.*all"):
         audit(lambda text: pytest.fail("it ran"), ["a film"], only="case,typo")

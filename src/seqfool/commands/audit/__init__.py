@@ -15,6 +15,10 @@ EVERYDAY_RATE = 0.05
 """Typists leave about 1.2% of their characters wrong (Dhakal et al. 2018): a word in twenty."""
 
 
+class UsualGate(str):
+    """This marks the gate as the default, which gives way to the lines of `--only`."""
+
+
 class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
     out: Annotated[PathLike | None, shared.saves("the audit and its report")]
     same_model: shared.SameModel
@@ -25,10 +29,11 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
         Fraction | None, Option("Fail unless this fraction is shown to withstand --gate.", "RATE")
     ]
     gate: Annotated[
-        str | None,
+        str,
         Option(
             "The line for --fail-under, such as typos, natural_typos, human_typos, random_typos, "
-            "any_edit or case. Default: typos, or else the first line of --only."
+            "any_edit or case. With --only, one of its lines.",
+            default=UsualGate("typos"),
         ),
     ]
     baseline: Annotated[
@@ -70,8 +75,7 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
 
 
 @command(
-    "input text_column label_column limit minutes out defence only fail_under gate baseline train "
-    "json"
+    "input text_column label_column limit minutes out defence only fail_under baseline train json"
 )
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console

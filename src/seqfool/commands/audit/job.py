@@ -71,7 +71,7 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
         >>> audit["accuracy"]["typos"]["1"], audit["passed"]
         (0.0, False)
     """
-    if options["fail_under"] is None and options["gate"]:
+    if options["fail_under"] is None and options["gate"] != TYPOS.name:
         log.warning("No gate is held. Give fail_under to hold one on %s.", options["gate"])
     return run_audit(model, inputs, options)
 

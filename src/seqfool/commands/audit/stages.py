@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from seqfool.commands.audit import AuditOptions
+from seqfool.commands.audit import AuditOptions, UsualGate
 from seqfool.commands.audit.built_in import LINES, TYPOS
 from seqfool.commands.audit.line import Line, SampledLine, Totals
 from seqfool.commands.audit.record import AuditedRow
@@ -42,8 +42,10 @@ class Selection(NamedTuple):
         for name in only:
             require_choice("line", name, [*LINES, ALL])
         is_named = bool(only) and ALL not in only
-        usual_gate = only[0] if is_named and TYPOS.name not in only else TYPOS.name
-        require_choice("gate", gate := options["gate"] or usual_gate, LINES)
+        gate = options["gate"]
+        if isinstance(gate, UsualGate):
+            gate = only[0] if is_named and TYPOS.name not in only else TYPOS.name
+        require_choice("gate", gate, LINES)
         is_held = options["fail_under"] is not None
         if ALL in only:
             return cls({line: max(line.sizes) for line in LINES.values()}, LINES[gate], False)
