@@ -102,6 +102,21 @@ def test_what_is_no_finished_audit_is_no_baseline(baseline, tmp_path):
         seqfool.audit(sound, ROWS, baseline=baseline, out=baseline, **QUICK)
 
 
+def test_a_gate_that_stopped_at_its_pass_is_no_baseline_until_it_is_finished(tmp_path):
+    quick = {"only": "typos", "advice_share": 0}
+    assert seqfool.audit(sound, ROWS, out=tmp_path, fail_under=0.1, **quick)["passed"]
+    with pytest.raises(seqfool.InputError, match="unfinished"):
+        seqfool.audit(worse, ROWS, baseline=tmp_path, **quick)
+    seqfool.audit(sound, ROWS, out=tmp_path, **quick)
+    assert seqfool.audit(worse, ROWS, baseline=tmp_path, **quick)["verdict"] == "failed"
+
+
+def test_compare_names_the_lines_that_one_audit_has_not_finished(baseline, tmp_path):
+    seqfool.audit(worse, ROWS, out=tmp_path, only="case", advice_share=0)
+    (warning,) = seqfool.compare(baseline, tmp_path)["warnings"]
+    assert warning.endswith("has not finished them: typos.")
+
+
 def test_a_line_that_is_not_compared_is_named(baseline):
     audit = seqfool.audit(worse, ROWS, baseline=baseline, only="case", advice_share=0)
     assert any("not compared" in each and "typos" in each for each in audit["warnings"])

@@ -79,7 +79,9 @@ class Baseline:
                 f"{name} lacks these lines: {', '.join(missing)}. Give --only {','.join(own)}, or "
                 f"{AGAIN}."
             )
-        is_short = any(stored["measured"].get(line, 0) < stored["rows"] for line in lines)
+        # A gate's searches give its line an accuracy, but leave the rows unfinished.
+        answered = (row for row in rows if not row.error)
+        is_short = any(LINES[line].is_unmeasured(row) for row in answered for line in lines)
         if is_short or len(rows) < stored["rows_given"]:
             raise InputError(
                 f"{name} is unfinished. Repeat its command, without --fail-under, to finish it."

@@ -54,13 +54,15 @@ class Pair(NamedTuple):
 
 
 def compare_runs(before: Run, after: Run) -> Comparison:
-    metrics, headline = [CLEAN, ATTACK], ATTACK
+    metrics, headline, left_out = [CLEAN, ATTACK], ATTACK, []
     olds: Sequence[Result | AuditedRow] = before
     news: Sequence[Result | AuditedRow] = after
     if all(audit_page.is_audit(run.description) for run in (before, after)):
         olds, news = audits = rows_of(before), rows_of(after)
         metrics = [CLEAN, *(shared := audit_page.shared_metrics(*audits))]
         headline = audit_page.HEADLINE if audit_page.HEADLINE in shared else [*shared, CLEAN][0]
+        finished = (name for run in audits for name in audit_page.shared_metrics(run))
+        left_out = [name for name in dict.fromkeys(finished) if name not in shared]
     places = {key: place for place, (key, _) in enumerate(keyed(map(_result, olds)))}
     keys = (key for key, _ in keyed(map(_result, news)))
     pairs = [(places[key], place) for place, key in enumerate(keys) if key in places]
@@ -86,7 +88,7 @@ def compare_runs(before: Run, after: Run) -> Comparison:
         figures={name: difference(table) for name, table in tables.items()},
         searched=searched,
         worse=sorted(worse, key=lambda row: metrics.index(row["figure"])),
-        warnings=_warnings(before, after, len(pairs)),
+        warnings=_warnings(before, after, len(pairs), left_out),
     )
 
 
@@ -106,8 +108,13 @@ def _withstood(row: Result | AuditedRow, metric: str) -> tuple[float, bool]:
     return float(is_right and is_unbroken), result.status == "robust"
 
 
-def _warnings(before: Run, after: Run, paired: int) -> list[str]:
+def _warnings(before: Run, after: Run, paired: int, left_out: Sequence[str]) -> list[str]:
     found = []
+    if left_out:
+        found.append(
+            f"These lines are not compared, since one audit has not finished them: "
+            f"{', '.join(left_out)}."
+        )
     if unpaired := len(before) + len(after) - 2 * paired:
         found.append(f"The comparison leaves out {counted(unpaired, 'row')} that only one run has.")
     first, second = before.description["settings"], after.description["settings"]
