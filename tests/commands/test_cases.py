@@ -57,6 +57,12 @@ def test_a_case_fails_on_the_model_that_broke_and_holds_for_its_clean_text(
         assert seqfool.evaluate(toy.model, [clean], fail_under=1)["right"] == 1
 
 
+def test_an_empty_reply_gives_no_case_that_could_never_be_replayed(tmp_path):
+    run = seqfool.attack(lambda text: "" if text == "fine" else "a reply", "fine", returns="text")
+    assert run[0].status == "success"
+    assert cases_in(seqfool.export(run, tmp_path / "cases.jsonl", any_edit=True)) == []
+
+
 def test_entities_follow_the_edit_and_a_new_type_counts(tmp_path):
     def tagger(text, is_fragile=True):
         found = [(len(text) - 3, len(text), "PER")]

@@ -77,7 +77,7 @@ class Seq2Seq(Task):
         least = run["settings"].get("chrf") or DEFAULT_CHRF
         for reference, floor in ((success.reference or clean, least), (clean, least), (clean, 100)):
             is_missed = broken is None or chrf(broken, reference) < floor
-            if is_missed and chrf(clean, reference) >= floor:
+            if is_missed and reference.strip() and chrf(clean, reference) >= floor:
                 return {"reference": reference, MIN_CHRF: floor}
         return None
 
