@@ -160,7 +160,8 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
         try:
             if scores:  # Margins, since a near-tie may fall either way by rounding alone.
                 return list(sigmoid(scores.rate(batch, [answer] * len(batch)).margins))
-            return model.replies(batch)
+            # A defence would serve a batch of one from its cache.
+            return model.replies(batch) if len(batch) > 1 else [model.reply(batch[0])]
         except Exception as error:
             if not may_be_the_text(error):
                 raise

@@ -12,7 +12,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.result import COVERED
 from seqfool.search.attack import NOT_COVERED
-from seqfool.search.verifier import UNREPEATABLE
+from seqfool.search.verifier import DEPENDS_ON_BATCH, UNREPEATABLE
 from seqfool.tasks.classification import OtherLabel
 from seqfool.tasks.regression import Regression, number_reply
 
@@ -276,6 +276,16 @@ def test_a_model_that_answers_at_random_is_not_proved():
         result = proof(guarded(sampling, returns="label"), non_word=True)
         assert result.status != "robust"
         assert result.status != "failed" or UNREPEATABLE in result.notes
+
+
+@pytest.mark.parametrize("defence", ["guard:change=any", "unicode"])
+def test_no_defence_hides_that_a_model_depends_on_its_batch(defence):
+    def blurred(texts):
+        return ["a reply" if len(texts) > 1 or text == TEXT else "zzz" for text in texts]
+
+    model = guarded(seqfool.from_function(blurred, batched=True, returns="text"), defence)
+    result = proof(model, non_word=True, any_change=True)
+    assert (result.status, result.notes[-1]) == ("failed", DEPENDS_ON_BATCH)
 
 
 def test_a_typo_that_crashes_the_model_is_flagged():
