@@ -8,6 +8,7 @@ import toys
 from scipy.stats import fisher_exact
 
 import seqfool
+from seqfool.commands.audit.rows import rows_of
 from seqfool.search import gradients
 
 audit_of = partial(seqfool.audit, advice_share=0)
@@ -60,6 +61,19 @@ def test_the_searches_of_a_row_share_its_clean_gradients(monkeypatch):
     for text in rows:
         fades = [fade for own, fade in taken if own == text]
         assert 0 < len(fades) == len(set(fades))
+
+
+def test_a_shortlist_takes_few_queries_and_what_is_read_in_few_ways_is_proved(
+    tmp_path, no_page, costly
+):
+    model, texts = toys.model("bert"), ["the film is good", "so good a cat", "a good film"]
+    audit = audit_of(model, texts, only="human_typos,confusables", out=tmp_path)
+    for row in rows_of(seqfool.load_run(tmp_path)):
+        found = row.findings["human_typos"]
+        assert (found.searches, found.queries <= 4) == (["shortlist"], True)
+        assert toys.outputs(model, [found.example["adversarial"]]) != [row.result.output]
+    certified = [each["certified"] for each in seqfool.certify(model, texts, edits="confusables")]
+    assert audit["variations"]["confusables"]["proved"] == sum(certified) / 3 > 0
 
 
 def test_each_variation_has_its_own_row():

@@ -372,6 +372,20 @@ def test_a_longer_row_in_the_batch_hides_no_break(returns):
     assert (case["broke"], case["proved"]) == (1, 2 / 3)
 
 
+@pytest.mark.parametrize("gate", ["typos", "human_typos", "case"])
+def test_a_break_that_does_not_repeat_passes_no_gate(gate):
+    asked = set()
+
+    def wavers(text):
+        is_new = text not in asked
+        asked.add(text)
+        return "b" if is_new and text != "wonderful" and "erf" in text.lower() else "a"
+
+    rows = ["wonderful", "nice day", "good film"]
+    found = audit(wavers, rows, returns="label", only=gate, fail_under=1)
+    assert "answers at random" in found["failure"]
+
+
 def test_a_stored_break_of_a_function_that_was_mended_fails_no_gate(tmp_path, no_page, monkeypatch):
     weak = {"ELK"}
     job = partial(audit, lambda text: "no" if text in weak else "yes", ["elk"], out=tmp_path)

@@ -12,6 +12,7 @@ from seqfool.commands.audit.line import (
     EXHAUSTIVE,
     QUICK,
     QUICK_FOR_MORE,
+    SHORTLIST,
     THOROUGH,
     THOROUGH_FOR_MORE,
     WITHOUT_GRADIENTS,
@@ -179,7 +180,7 @@ class HumanTypos(Line):
         return SearchOptions(unit="char", alphabet="human", non_word=bool(plan.given["word_list"]))
 
     def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterator[Step]:
-        yield QUICK
+        yield SHORTLIST if search.can_shortlist else QUICK
         if self._may_match_the_attacker(row, 1):
             yield THOROUGH
 
@@ -245,6 +246,8 @@ class VariationLine(Line):
         self._styles = variation.styles
 
     def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterable[Step]:
+        if search.can_shortlist:
+            return (SHORTLIST,)
         return (QUICK, THOROUGH) if search.is_cheap else (QUICK,)
 
     def look(self, search: RowSearch, row: AuditedRow) -> Calls[None]:

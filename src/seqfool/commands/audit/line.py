@@ -27,6 +27,7 @@ from seqfool.edits.space import EditSpace
 from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
 from seqfool.search.attack import original_of
+from seqfool.search.driver import UNSTABLE
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
@@ -42,6 +43,7 @@ class Step(NamedTuple):
 
 QUICK, THOROUGH = Step("quick", "guided", "low"), Step("thorough", "guided")
 WITHOUT_GRADIENTS, EXHAUSTIVE = Step("charmer", "charmer"), Step("exhaustive", "exhaustive")
+SHORTLIST = Step("shortlist", "shortlist")
 QUICK_FOR_MORE = Step("quick for more edits", "guided", "low", MOST_EDITS)
 THOROUGH_FOR_MORE = Step("thorough for more edits", "guided", "medium", MOST_EDITS)
 
@@ -170,6 +172,8 @@ class Line:
             finding.changed = 1
         if step.most_edits == 1 and found.flagged_under_attack:
             finding.flagged = [1]
+        if UNSTABLE in found.notes:
+            row.flags.add("unstable")
         if found.status == "success":
             finding.keep(found, min(found.distance or 1, most_edits))
 

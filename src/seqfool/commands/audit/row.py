@@ -25,7 +25,6 @@ from seqfool.core.result import NO_LEGAL_EDIT
 from seqfool.defences.cache import caching
 from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
-from seqfool.search.driver import UNSTABLE
 from seqfool.search.lessons import Lessons, is_unscored
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
@@ -180,6 +179,7 @@ def _settle(search: RowSearch, row: AuditedRow, lines: Sequence[Line]) -> None:
     """Count each break of the row for those of `lines` that allow its edits."""
     examples = (finding.example for finding in row.findings.values() if finding.example)
     breaks = [*(with_break(row.result, each) for each in examples), *search.other_breaks]
+    search.weak_places = [found.edits[0] for found in breaks if len(found.edits) == 1]
     for line in lines:
         for found in breaks:
             line.adopt(search, row, found)
@@ -214,7 +214,7 @@ def _checked(search: RowSearch, row: AuditedRow, is_thorough: bool) -> AuditedRo
         found = check_consistency(search.verifier, search.space(TYPOS) if is_thorough else None)
     if found.has_changed and search.is_attackable:
         row = AuditedRow(replace(search.clean, status="error", error=CHANGED))
-    if found.is_unstable or UNSTABLE in row.result.notes:
+    if found.is_unstable:
         row.flags.add("unstable")
     if found.depends_on_batch:
         row.flags.add("depends_on_batch")

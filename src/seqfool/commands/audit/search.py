@@ -5,11 +5,14 @@ from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from seqfool.core.capabilities import Runtime, Speedups
+from seqfool.core.capabilities import Runtime, Speedups, Window
 from seqfool.core.edits import Candidate
+from seqfool.core.errors import may_be_the_text
 from seqfool.core.example import Example
+from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
 from seqfool.core.result import Result
+from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.space import EditSpace
@@ -23,6 +26,7 @@ from seqfool.search.attack import (
     success,
 )
 from seqfool.search.lessons import Lessons
+from seqfool.search.methods.guided.shortlist import Shortlist
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to
 from seqfool.search.protocol import Search
@@ -31,6 +35,8 @@ if TYPE_CHECKING:
     from seqfool.commands.audit.line import Line
 
 MOST_TRIED_ON_ANY_MODEL = 64
+MOST_TRIED_FOR_A_SHORTLIST = 8
+"""Ranking more inputs than this by approximate scores is much quicker than trying them all."""
 
 
 class Tried(NamedTuple):
@@ -68,6 +74,8 @@ class RowSearch:
         self._spaces = {repr(first.options(plan)): self._first.space}
         self.other_breaks: list[Result] = []
         """These successes are no line's own finding, and count for any line that allows them."""
+        self.weak_places: Sequence[Edit] = ()
+        """Each of these single edits has broken the row under some line."""
 
     @property
     def is_attackable(self) -> bool:
@@ -110,13 +118,32 @@ class RowSearch:
         """Tell whether trying every single edit of the line is affordable."""
         # Behind a corrector, all non-words lead to a few hundred inputs.
         is_cheap = self.is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
-        most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
-        return self.sweep_size(line) <= most
+        if is_cheap or not self.can_shortlist:
+            most = line.most_tried_unasked if is_cheap else MOST_TRIED_ON_ANY_MODEL
+            return self.sweep_size(line) <= most
+        return self._is_read_in_few_ways(line)
+
+    def _is_read_in_few_ways(self, line: "Line") -> bool:
+        """Tell whether the edits give few inputs that the model can tell from the clean one."""
+        space, keys = self.space(line), Window.of(self.model).keys
+        seen = set(keys([space.original]))
+        for batch in in_batches(space.at_distance(1), 2 * MOST_TRIED_FOR_A_SHORTLIST):
+            seen.update(keys([each.input for each in batch]))
+            if len(seen) > 1 + MOST_TRIED_FOR_A_SHORTLIST:
+                return False
+        return True
+
+    @property
+    def can_shortlist(self) -> bool:
+        first = self._first
+        is_ranked = first.has_gradients and first.has_approximate_scores
+        return is_ranked and not (self.is_cheap or first.screen.goal_reads_the_text)
 
     def search(
         self, line: "Line", method: str, effort: Effort = "medium", max_edits: int = 1
     ) -> Calls[Result]:
-        plan = self._plan_of(line, SearchOptions(method=method, effort=effort, max_edits=max_edits))
+        named = Shortlist(self.weak_places) if method == Shortlist.name else method
+        plan = self._plan_of(line, SearchOptions(method=named, effort=effort, max_edits=max_edits))
         goal = self.verifier.goal
         may_fall_short = not (goal.is_any_change and self.model.task.has_labels)
         search = Search(
@@ -139,6 +166,7 @@ class RowSearch:
     def try_all(self, candidates: Sequence[Candidate | None]) -> Calls[Tried]:
         edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
         tried, verifier = Tried([], [], [], len(edited)), self.verifier
+        edited = self._told_from_the_clean_text(edited)
         replies = yield from replies_to([each.input for each in edited])
         for candidate, reply in zip(edited, replies, strict=True):
             if reply and reply.flagged:
@@ -148,6 +176,19 @@ class RowSearch:
             elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
                 tried.changed.append(candidate)
         return tried
+
+    def _told_from_the_clean_text(self, edited: list[Candidate]) -> list[Candidate]:
+        """Leave out what a classifier reads just as the clean text, such as capitals in BERT."""
+        if not edited or not self.model.task.has_labels or self._first.screen.goal_reads_the_text:
+            return edited
+        try:
+            inputs = [self.verifier.clean.input, *(each.input for each in edited)]
+            clean, *keys = Window.of(self.model).keys(inputs)
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            return edited
+        return [each for each, key in zip(edited, keys, strict=True) if key != clean]
 
     def confirmed(self, line: "Line", candidate: Candidate) -> Result | None:
         """Return the success that `candidate` makes, if it breaks the row when it is run alone."""
