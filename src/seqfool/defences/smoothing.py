@@ -95,8 +95,8 @@ class Deletion(Defence):
 def require_classifier(model: Model) -> None:
     if not isinstance(model.task, Classification):  # No other task counts an abstention as wrong.
         raise InputError(
-            f"Deletion smoothing is for classifiers, and {model.name} is not one. Use the "
-            "dictionary defence, or certify with --method exact."
+            f"Deletion smoothing is for classifiers, and {model.name} is not one. Use "
+            "--defence guard, or certify with --method exact."
         )
 
 

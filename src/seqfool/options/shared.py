@@ -296,9 +296,10 @@ class ModelOptions(LoadOptions, DeviceOptions, LanguageOptions, total=False):
     defence: Annotated[
         Defences,
         Option(
-            "Put guard, context, unicode, dictionary, spell-lstm, deletion or your own before the "
-            "model. Join several with commas. guard:learn=FILE and context:learn=FILE learn the "
-            "names in your clean text.",
+            "Put a defence before the model. guard flags an answer that a typo may have changed, "
+            "and context corrects typos. Join several with commas, as in guard,context. Others: "
+            "dictionary, unicode, spell-lstm, deletion or your own. guard:learn=FILE and "
+            "context:learn=FILE learn the names in your clean text.",
             repeatable=True,
             may_name_code=True,
         ),

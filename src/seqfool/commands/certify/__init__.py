@@ -50,7 +50,7 @@ def certify_command(
     """Prove that no edit within a radius changes the answer, or find one that does.
 
     Examples:
-        seqfool certify my-model "a charming comedy" --defence context --non-word
+        seqfool certify my-model "a charming comedy" --defence guard --non-word
         seqfool certify my-model --input reviews.csv --method deletion --out runs/cert
     """
     from seqfool.commands.certify import report
