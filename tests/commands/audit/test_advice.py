@@ -195,7 +195,7 @@ def test_words_are_learnt_from_other_rows(cli, tmp_path):
     (audit,) = cli(*command, "--train", train).records
     trials = trials_of(audit)
     assert [trials[name]["rows_lost"] for name in ("dictionary:learn", "dictionary")] == [0, 3]
-    assert audit["advice"]["train"] == {"rows": 1, "left_out": 0, "file": str(train)}
+    assert list(audit["advice"]["train"].values()) == [1, 0, str(train), True]
     learnt = trials["dictionary:learn"]
     assert f"--defence dictionary:learn={train}" in learnt["command"]
     (again,) = cli(*shlex.split(learnt["command"])[1:], "--json", "--advice-share", 0).records
@@ -216,6 +216,10 @@ def test_nothing_is_learnt_from_a_row_of_the_audited_file(limit, tmp_path, no_pa
     assert (train["rows"], train["left_out"], trial["rows_lost"]) == (1, 12, 3)
     assert [row.text for row in seqfool.read(train["file"])] == ["kubelet pods"]
     assert train["file"] in trial["command"]
+    unsaved = audit(train=saved(tmp_path / "overlapping.jsonl", overlapping), only="typos")
+    trial = trials_of(unsaved)["dictionary:learn"]
+    assert (trial["rows_lost"], "overlapping.jsonl" in trial["command"]) == (3, True)
+    assert "The commands learn from those too" in said(unsaved)
 
 
 def test_a_bad_training_file_is_refused_before_any_row_is_audited(tmp_path):

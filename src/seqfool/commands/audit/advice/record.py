@@ -71,6 +71,8 @@ class Learning(TypedDict):
     rows: int
     left_out: int
     file: str | None
+    is_exact: bool
+    """If true, `file` holds only the rows that were learnt from."""
 
 
 class Advice(TypedDict):

@@ -192,6 +192,8 @@ def _notes(audit: Audit, advice: Advice) -> Iterator[str]:
             yield f"Learning left out the {left_out} of --train that the audited file also has."
         if train["rows"] and not train["file"]:
             yield "FILE stands for the rows that were learnt from. With --out they are saved."
+        elif train["rows"] and not train["is_exact"]:
+            yield "The commands learn from those too. With --out they name a copy without them."
     elif advice["fingerprint"] and advice["trials"]:
         yield "With --train FILE the advice also tries learning your words, and cheap retraining."
     yield from (f"{t['defence']} failed: {t['error']}" for t in advice["trials"] if t["error"])

@@ -48,16 +48,20 @@ class Training:
     left_out: int
     path: Path
     """This file holds just those rows, and needs no option to be read."""
-    is_kept: bool
-    """If false, the file is a temporary one."""
+    lasting: Path | None
+    """Commands name this. Where `path` is temporary it is the user's own file, if that will do."""
 
     @property
     def shown(self) -> str:
-        return str(self.path) if self.is_kept else PLACEHOLDER
+        return str(self.lasting or PLACEHOLDER)
 
     def record(self) -> Learning:
-        file = self.shown if self.is_kept and self.rows else None
-        return Learning(rows=len(self.rows), left_out=self.left_out, file=file)
+        return Learning(
+            rows=len(self.rows),
+            left_out=self.left_out,
+            file=self.shown if self.lasting and self.rows else None,
+            is_exact=self.lasting == self.path,
+        )
 
 
 @contextmanager
@@ -70,15 +74,16 @@ def training_apart_from(
     unseen = {_plain(row.text) for row in judged}
     rows = [row for row in usable if unseen.isdisjoint(map(_plain, _texts(row)))]
     left_out = len(usable) - len(rows)
-    if not left_out and _holds_just(given, rows):
-        yield Training(rows, left_out, Path(given), is_kept=True)
+    own = Path(given) if _holds_just(given, usable) else None
+    if own and not left_out:
+        yield Training(rows, left_out, own, own)
         return
     is_kept = folder is not None and not _SPLITS_A_DEFENCE.search(str(folder))
     with TemporaryDirectory() as temporary:
         path = Path(folder if folder and is_kept else temporary, TRAINING_FILE)
         if rows:
             write_atomically(path, "".join(map(_line, rows)).encode())
-        yield Training(rows, left_out, path, is_kept)
+        yield Training(rows, left_out, path, path if is_kept else own)
 
 
 def _plain(text: str) -> str:
