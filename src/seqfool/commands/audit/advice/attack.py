@@ -25,8 +25,8 @@ from seqfool.edits.space import EditSpace
 from seqfool.search.pool import Calls
 
 QUERIES, QUERIES_A_ROUND = 24, 4
-EDITS_A_QUERY = 16
-"""A corrector lets about one typo in ten through, and takes its own time for each."""
+EDITS_A_QUERY = 40
+"""A corrector lets few typos through, and takes its own time for each."""
 MOST_FRAGILE_WORDS = 4
 MOST_CORRECTED = 6000
 
@@ -97,12 +97,14 @@ def _surviving(search: RowSearch, line: Line, edits: Iterator[Candidate]) -> Ite
 
 
 def _fragile_edits(search: RowSearch, line: Line, row: AuditedRow) -> Iterator[Candidate]:
-    space = search.space(line)
+    """Yield the deletions first and the insertions last, which a corrector undoes most often."""
+    space, edits = search.space(line), []
     for field, start, end in _fragile_words(space, line, row):
         slots = (s for s in space.slots if s.field == field and start <= s.start <= s.end <= end)
         moves = [move for slot in slots for move in slot.edits()]
         search.random(line.name, start).shuffle(moves)
-        yield from space.extensions(space.clean, moves)
+        edits += moves
+    return space.extensions(space.clean, sorted(edits, key=lambda edit: edit.growth))
 
 
 def _fragile_words(space: EditSpace, line: Line, row: AuditedRow) -> list[tuple[str, int, int]]:

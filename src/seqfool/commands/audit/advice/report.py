@@ -107,6 +107,8 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
             yield "No fix was shown to help there, so this one is for your users' typos."
         effects = (_effect(audit, gain) for gain in _gains_of(best) if is_shown(gain))
         yield f"It takes accuracy {', and '.join(effects)}."
+        if is_shown(best) and as_bounds(audit, best)[1] != percent(best["after"]):
+            yield "That rests on a short search, and a gate may prove much less."
     yield _harm(best)
     if (own := best["latency"]) and (now := advice["latency"]):
         before, after = (_milliseconds(each["median_seconds"]) for each in (now, own))
@@ -217,7 +219,7 @@ def _gains(audit: Audit, advice: Advice) -> Table:
     rows = [
         [
             trial["defence"] if gain is trial else "",
-            gain["figure"].replace("_", " "),
+            gain["figure"].removesuffix("_typos").replace("_", " "),
             f"{gain['rows']:,}",
             *as_bounds(audit, gain),
             "" if gain["p_value"] is None else f"{max(gain['p_value'], 0.001):.3f}",
