@@ -198,6 +198,8 @@ def test_words_are_learnt_from_other_rows(cli, tmp_path):
     assert list(audit["advice"]["train"].values()) == [1, 0, str(train), True]
     learnt = trials["dictionary:learn"]
     assert f"--defence dictionary:learn={train}" in learnt["command"]
+    audit["advice"]["recommended"] = "dictionary:learn"
+    assert said(audit).startswith(f"Use --defence dictionary:learn={train}. ")
     (again,) = cli(*shlex.split(learnt["command"])[1:], "--json", "--advice-share", 0).records
     assert again["clean_accuracy"] == 1
 

@@ -12,7 +12,7 @@ from seqfool.core.model import Model
 from seqfool.core.replies import Reply
 from seqfool.models.wrapper import Proxy
 
-NON_WORD = "wrod"
+TYPOS = "wrod wonderfl goodfilm wonder ful"
 
 
 class Stopwatch(Proxy):
@@ -37,8 +37,8 @@ class Stopwatch(Proxy):
 
     def latency(self, deployed: Model, inputs: Sequence[Input]) -> Latency | None:
         """Time `deployed`, which stands around this stopwatch, on each input alone."""
-        # The first typo loads word lists, which is no cost of a text.
-        first = [each.with_values((f"{each.text} {NON_WORD}", *each.values[1:])) for each in inputs]
+        # The first typo of each kind loads word lists, which is no cost of a text.
+        first = [each.with_values((f"{each.text} {TYPOS}", *each.values[1:])) for each in inputs]
         times = [self._seconds(deployed, strings) for strings in (*first[:1], *inputs)][1:]
         if not (answered := [each for each in times if each is not None]):
             return None

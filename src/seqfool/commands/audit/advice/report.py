@@ -92,7 +92,8 @@ def _aim(audit: Audit, advice: Advice) -> Iterator[str]:
 
 
 def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
-    name = best["defence"]
+    file = advice["train"] and advice["train"]["file"]
+    name = best["defence"].replace(":learn", f":learn={file or 'FILE'}")
     yield f"Retrain with seqfool {name}." if _is_retrained(best) else f"Use --defence {name}."
     yield from _aim(audit, advice)
     shares = (best["shares"] or {}).get(best["figure"])
