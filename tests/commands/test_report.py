@@ -141,8 +141,10 @@ def test_an_audit_displays_in_a_notebook_and_is_still_a_dict(hostile):
 def test_assert_robust_fails_with_the_accuracy_and_broken_rows():
     rows = ["good", "good good", "so good", "good and good"]
     assert assert_robust(toys.count_good, rows, at_least=0.5)["accuracy"]["typos"]["1"] == 0.5
+    with pytest.raises(AssertionError, match=r"(?s)is at most 0\.750.*Row 0\. An attacker's typo"):
+        assert_robust(toys.count_good, rows, at_least=0.8)  # The first break settles it.
     with pytest.raises(AssertionError, match=r"accuracy under one typo is 0\.500") as failure:
-        seqfool.testing.assert_robust(toys.count_good, rows, at_least=0.8)
+        seqfool.testing.assert_robust(toys.count_good, rows, at_least=0.8, only="all")
     assert "Row 0. An attacker's typo:\n  text:   good\n" in str(failure.value)
     assert "Row 2. An attacker's typo:" in str(failure.value)
     assert_robust(toys.count_good, rows, at_least=0.8, gate="natural_typos")

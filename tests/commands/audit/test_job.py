@@ -96,7 +96,7 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     now = [0]
 
     def slow(text):
-        now[0] += 0.1
+        now[0] += 0.065
         return toys.count_good(text)
 
     rows = [f"good {n}" for n in range(40)]

@@ -32,7 +32,7 @@ from seqfool.search.verifier import CHANGED, check_consistency
 
 CHEAP_SECONDS = 1e-3
 """At this time for a string, exhaustive search of a sentence takes as long as guided search."""
-TIMED_BATCHES, TIMED_ROWS = (1, 7, 56), 50
+TIMED_BATCHES, TIMED_ROWS = (1, 1, 6, 56), 50
 LONGEST_TIMED_BATCH = 0.2
 
 Action = Callable[[RowSearch, AuditedRow], Calls[None]]
@@ -226,7 +226,7 @@ def seconds_a_string(model: Model, examples: Iterable[Example], plan: Plan) -> f
     if Runtime.of(model).is_remote:
         return math.inf
     strings, least = _some_typos(model, examples, plan), math.inf
-    for size in TIMED_BATCHES:
+    for number, size in enumerate(TIMED_BATCHES):
         if not (batch := list(islice(strings, size))):
             break
         started = time.perf_counter()
@@ -237,7 +237,7 @@ def seconds_a_string(model: Model, examples: Iterable[Example], plan: Plan) -> f
             continue  # The audit itself reports an outage, for the row that meets it.
         seconds = time.perf_counter() - started
         least = min(least, seconds / len(batch))
-        if seconds > LONGEST_TIMED_BATCH:
+        if number and seconds > LONGEST_TIMED_BATCH:  # The first call may load word lists.
             break
     return least
 
