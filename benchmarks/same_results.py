@@ -72,12 +72,12 @@ class Tree:
 
 
 def differences(old: Any, new: Any, tolerance: float, path: str = "") -> Iterator[str]:
-    """Pass over times, an audit's advice, which runs against a clock, and fields new in `new`."""
+    """Pass over times, and fields that are new in `new`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old:
             if name not in new:
                 yield f"{path}.{name} is gone"
-            elif "seconds" not in name and name != "advice":
+            elif "seconds" not in name and name != "cost":
                 yield from differences(old[name], new[name], tolerance, f"{path}.{name}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for number, pair in enumerate(zip(old, new, strict=True)):
