@@ -77,10 +77,10 @@ def on_a_router(data: Path, most: int | None) -> None:
     for title, given, options in (
         (f"{FEW_ROWS} rows", rows[:FEW_ROWS], {}),
         (f"{FEW_ROWS} rows, --train", rows[:FEW_ROWS], {"train": train}),
-        (f"{len(rows):,} rows, --only natural_typos", rows, {"only": "natural_typos"}),
-        ("The same, --train", rows, {"only": "natural_typos", "train": train}),
         (f"{many:,} rows", rows[:many], {}),
         (f"{many:,} rows, --train", rows[:many], {"train": train}),
+        (f"{len(rows):,} rows, --only natural_typos", rows, {"only": "natural_typos"}),
+        ("The same, --train", rows, {"only": "natural_typos", "train": train}),
     ):
         audit, _, seconds = timed_audit(model, given, **options)
         trials = {each["defence"]: each for each in audit["advice"]["trials"]}
