@@ -43,6 +43,7 @@ def clean():
         ("she lives in Lodnon", "she lives in London"),
         ("what is cryptocurency", "what is cryptocurrency"),
         ("it does 'nt or does n' work", "it does n't or does n't work"),
+        ("it 't good , but it does 't last", "it 's good , but it does 't last"),
         ("we uned it", "we used it"),
         ("a wonderfulfilm", "a wonderful film"),
         ("a wonderfulqfilm", "a wonderful film"),

@@ -154,7 +154,9 @@ def test_one_pair_of_each_kind_reaches_every_way_to_correct_two_typos(text, mask
 
 
 @pytest.mark.parametrize("setting", [":model=none", ":votes=3", ":model=none:unknown=replace"])
-@pytest.mark.parametrize("text", ["is not ten", "Ms Anna won't", "isn at cannot", "some one's 2"])
+@pytest.mark.parametrize(
+    "text", ["is not ten", "Ms Anna won't", "isn at cannot", "some one's 2", "can 's cat"]
+)
 def test_typos_that_are_grouped_are_corrected_alike_beside_any_other(text, setting, masked):
     """English brings in the web's counts, pairs of words, names, numbers and negations."""
     corrector = seqfool.defend(mood, masked + setting).correcting
@@ -168,6 +170,7 @@ def test_typos_that_are_grouped_are_corrected_alike_beside_any_other(text, setti
         ]
         for start, end in places
     ]
+    typos = [[typo for typo in own if corrector.likeness(text, typo)] for own in typos]
     draw, compared = Random(0), 0
     for own, other in permutations(range(len(places)), 2):
         key = {1: "before_a_typo", -1: "after_a_typo"}.get(other - own, "alone")

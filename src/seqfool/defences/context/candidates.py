@@ -43,6 +43,7 @@ _SHORT_WORD, _LONG_WORD, _LONGEST_ACRONYM, LONGEST_WORD = 2, 4, 6, 40
 _PLACEHOLDER = "x"
 """With `unknown=replace` it stands for a word near no other, whose typos then reach no model."""
 _LONE_T = re.compile(r"(?:\W| ' )[tT](?![\w'\u2019])")
+_VERB = re.compile(r"([\w'\u2019]+) $")
 _MISSPELT_NT = re.compile(r"\w{3,}nt")
 WORDS_KEPT = 4096
 
@@ -127,8 +128,7 @@ class Rules:
         if word in DETACHED_NEGATIONS:
             return Suspect((WordCandidate("n't", 0.0),))
         if word.startswith("'"):
-            # A lone 't may be what is left of n't.
-            is_kept = word in (*CLITICS, "'t") or lexicon.is_real(word)
+            is_kept = word in CLITICS or lexicon.is_real(word)
             return None if is_kept else Suspect((WordCandidate(clitics_near(word)[0], 0.0),))
         is_an_initial = len(typed) == 1 and typed.isupper()
         if is_an_initial or lexicon.is_real(typed) or not lexicon.is_in_its_script(word):
@@ -325,7 +325,7 @@ def _misspellings(text: str, rules: Rules) -> Iterator[tuple[Span, Candidates]]:
     words = [text[start:end] for start, end in spans]
     suspects = list(map(rules.suspect, words))
     for at, ((start, end), suspect) in enumerate(zip(spans, suspects, strict=True)):
-        if suspect is None or _has_lost_its_t(words[at], text, end, lexicon):
+        if suspect is None or _is_half_a_negation(text, start, end, lexicon):
             continue
         joins: list[tuple[WordCandidate, int]] = []
         # Two suspect words are corrected together by the first of them.
@@ -343,9 +343,12 @@ def _misspellings(text: str, rules: Rules) -> Iterator[tuple[Span, Candidates]]:
         yield (start, end), candidates
 
 
-def _has_lost_its_t(typed: str, text: str, end: int, lexicon: Lexicon) -> bool:
-    """Tell whether a mistyped apostrophe has cut a negation in two, as in "isn;t"."""
-    return bool(_LONE_T.match(text, end)) and is_part_of_a_negation(folded(typed), "'t", lexicon)
+def _is_half_a_negation(text: str, start: int, end: int, lexicon: Lexicon) -> bool:
+    """Tell whether a word is the start of a broken negation, as in "isn;t", or ends "does 't"."""
+    word = folded(text[start:end])
+    if word == "'t" and (verb := _VERB.search(text, max(start - LONGEST_WORD, 0), start)):
+        return any(is_part_of_a_negation(folded(verb[1]), each, lexicon) for each in ("n't", "'t"))
+    return bool(_LONE_T.match(text, end)) and is_part_of_a_negation(word, "'t", lexicon)
 
 
 def _best_score(word: str, suspect: Suspect | None, lexicon: Lexicon) -> float:
