@@ -9,6 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -26,6 +27,8 @@ SINGLE_PRECISION = 1e-3
 """A model has this tolerance if its batches differ only by rounding in single precision."""
 REMOTE_NOISE = 0.1
 """A server batches requests as they come, so rounding may move its probabilities this far."""
+IS_A_CHECK = ContextVar("is_a_check", default=False)
+"""While it is set, the model itself is being checked, so no defence may reuse an answer."""
 
 
 class Scores(ABC):

@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rapidfuzz.distance import Levenshtein
 
-from seqfool.core.capabilities import BorrowedTokens, Correcting, Gradients, LanguageModel, Speedups
+from seqfool.core.capabilities import (
+    IS_A_CHECK,
+    BorrowedTokens,
+    Correcting,
+    Gradients,
+    LanguageModel,
+    Speedups,
+)
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import (
@@ -193,7 +200,7 @@ class AnswerCache:
         self, questions: Sequence[Question], run: Callable[[list[Question]], list[Found]]
     ) -> list[Found]:
         # Another thread may empty the cache at any time, so this call keeps its own answers.
-        known = self._known or {}
+        known = {} if IS_A_CHECK.get() else self._known or {}
         found = {each: old for each in questions if (old := known.get(each)) is not None}
         if new := [each for each in dict.fromkeys(questions) if each not in found]:
             found.update(zip(new, run(new), strict=True))

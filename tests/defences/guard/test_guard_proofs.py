@@ -288,6 +288,16 @@ def test_no_defence_hides_that_a_model_depends_on_its_batch(defence):
     assert (result.status, result.notes[-1]) == ("failed", DEPENDS_ON_BATCH)
 
 
+@pytest.mark.parametrize("defence", ["guard", "unicode"])
+def test_no_defence_hides_that_scores_depend_on_the_batch(defence):
+    def blurred(texts):
+        return [[0.1, 0.9] if len(texts) > 1 or text == TEXT else [0.4, 0.6] for text in texts]
+
+    model = guarded(seqfool.from_function(blurred, batched=True, returns="probabilities"), defence)
+    result = proof(model, non_word=True)
+    assert (result.status, result.notes[-1]) == ("failed", DEPENDS_ON_BATCH)
+
+
 def test_a_typo_that_crashes_the_model_is_flagged():
     def brittle(text):
         if text in {"nxte", "xxxxx", *neighbours(TEXT)}:
