@@ -95,9 +95,10 @@ def test_it_warns_when_random_typos_beat_the_search():
 def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch, no_page, costly):
     now = [0]
 
-    def slow(text):
-        now[0] += 0.065
-        return toys.count_good(text)
+    def slow(texts):
+        # Only the second stage has capitals.
+        now[0] += 0.04 + 1.5 * any("GOOD" in text for text in texts)
+        return toys.count_good(texts)
 
     rows = [f"good {n}" for n in range(40)]
     audit = partial(seqfool.audit, slow, rows, advice_share=0, same_model=True)

@@ -172,7 +172,7 @@ class _Pace:
     def admitted(self, numbers: Iterable[int]) -> Iterator[int]:
         for number in numbers:
             now = time.monotonic()
-            a_row = (now - self._since) / self.done if self.done else 0
+            a_row = (now - self._since) / max(self._started, 1)
             is_late = now + a_row * (self._started - self.done + 1) > self._deadline
             self.is_cut_short |= is_late and self._started >= self._fewest
             if self.is_cut_short:
