@@ -221,7 +221,7 @@ def audit(stored: Stored) -> Stored:
             "undecided: an earlier version let a search alone pass it. Repeat the audit's command"
         )
     if (advice := stored.get("advice")) and "aim" not in advice:
-        stored["advice"] = _advice(advice)
+        stored["advice"] = _advice(advice, stored)
     for grouping in stored.get("groupings") or ():
         grouping.setdefault("line", "typos")
         for group in grouping["groups"]:
@@ -230,12 +230,17 @@ def audit(stored: Stored) -> Stored:
     return {"gate": "typos", **dict.fromkeys(missing)} | stored
 
 
-def _advice(stored: Stored) -> Stored:
+def _advice(stored: Stored, audit: Stored) -> Stored:
     """Complete advice that ran against a clock. It has no fingerprint, and so is never reused."""
     unknown = ("natural", "rows_changed", "rows_lost", "rows_won", "shares", "latency", "command")
     added: Stored = dict.fromkeys((*unknown, "code", "proved")) | {"examples": []}
     trials = [added | trial for trial in stored["trials"]]
     for trial in trials:
+        accuracy = audit["accuracy"].get(trial["figure"], {}).get("1")
+        variation = audit.get("variations", {}).get(trial["figure"], {})
+        proved = variation.get("proved", audit.get("proved", {}).get(trial["figure"]))
+        is_exact = variation.get("accuracy", accuracy) == proved
+        trial["proved_before"] = trial["before"] if is_exact else None
         if trial["defence"] == stored["recommended"]:
             trial |= {name: stored[name] for name in ("command", "code")}
     missing = ("aim", "typo_cost", "latency", "train", "unfinished", "fingerprint")

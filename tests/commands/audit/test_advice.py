@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count, product
 from pathlib import Path
 from types import SimpleNamespace
+from zlib import crc32
 
 import pytest
 import toys
@@ -107,6 +108,25 @@ def test_the_same_rows_give_the_same_advice_whatever_the_clock(monkeypatch):
     assert slow["latency"]["median_seconds"] >= 3600
     assert without_times(slow) == without_times(usual)
     assert usual["recommended"]
+
+
+def rarely_wrong(text):
+    """A sweep finds the few typos that break it, and a search mostly does not."""
+    is_odd = text not in PLACES and crc32(text.encode()) % 500 == 0
+    return "b" if is_odd or (text.startswith("ca") and text != "castle") else "a"
+
+
+@pytest.mark.parametrize("gate", [{}, {"fail_under": 0.6}])
+def test_the_advice_does_not_depend_on_how_quick_the_model_seemed(gate, monkeypatch):
+    only = {"only": "typos", "train": ["kubelet"], "returns": "label"}
+    audits = []
+    for seconds in (0, 60):
+        monkeypatch.setattr("seqfool.commands.audit.job.CHEAP_SECONDS", seconds)
+        audits.append(seqfool.audit(rarely_wrong, PLACES[4:], **only, **gate))
+    slow, quick = audits
+    assert gate or slow["accuracy"]["typos"] != quick["accuracy"]["typos"]
+    assert slow["advice"]["trials"]
+    assert without_times(slow["advice"]) == without_times(quick["advice"])
 
 
 def test_advice_that_the_time_cuts_short_is_not_given_in_part(monkeypatch):
@@ -424,7 +444,7 @@ def test_the_advised_code_keeps_the_prefix():
 )
 def test_the_advice_claims_no_more_of_a_gain_than_is_proved(proved_before, proved_after, shown):
     found = audit_of(wonder, ["wonderful", "12 ox"])
-    found["proved"]["typos"] = proved_before
+    found["advice"]["trials"][0]["proved_before"] = proved_before
     found["advice"]["trials"][0]["proved"] = proved_after
     assert what_to_do(found).tables[0].rows[0][3:6] == shown
 

@@ -1,5 +1,6 @@
 """An audit takes its rows through the stages, decides its gate after the first, and advises."""
 
+import copy
 import difflib
 import logging
 import math
@@ -14,6 +15,7 @@ from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
+from seqfool.commands.audit.advice.trial import rows_searched
 from seqfool.commands.audit.baseline import Baseline, leeway
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
@@ -122,6 +124,7 @@ class AuditJob:
             self.baseline = Baseline.checked(Path(earlier), self.folder, *asked)
         self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove)
         self.gate: Gate | None = None
+        self.most_searched: int | None = None
         self.runner: Runner
 
     def _column(self, name: str) -> dict[int, Any]:
@@ -242,7 +245,7 @@ class AuditJob:
         store, earlier = self.runner.store, stages[: stages.index(stage)]
         new: list[int] = []
         repeated: list[int] = []
-        for number in self.runner.order:
+        for number in self.runner.order[: self.most_searched if earlier else None]:
             if not store.is_done(number):
                 new += [] if earlier else [number]
                 continue
@@ -311,9 +314,40 @@ class AuditJob:
         stored = stored_audit(self.folder, record) if self.folder else None
         if not (stored and stored["advice"]):
             self._save(run, record | {"stopped": "interrupted"})
+        rows, order = self._as_if_slow() if self._is_swept_by_the_clock else run, self.runner.order
         record["advice"] = AdviceJob(
-            self.invocation, self.job, record, run, self.train, self.may_prove, self.deadline
+            self.invocation,
+            self.job,
+            record,
+            rows,
+            order,
+            self.train,
+            self.may_prove,
+            self.deadline,
         ).advise(stored["advice"] if stored else None)
+
+    @property
+    def _is_swept_by_the_clock(self) -> bool:
+        has_a_worst_case = not all(line.is_sampled for line in self.selection.sizes)
+        return has_a_worst_case and self._is_cheap and not Runtime.of(self.model).is_small
+
+    def _as_if_slow(self) -> AuditRun:
+        """Repeat the work as a slow machine would do it, so that both give the same advice.
+
+        The model is quick and its scores are cached. Nothing is stored or shown.
+        """
+        twin, store = copy.copy(self), open_rows(None, self.examples.rows)
+        twin.folder, twin.gate, twin.usual = None, None, replace(self.usual, is_cheap=False)
+        twin.rows_deadline = self.deadline
+        twin.most_searched = rows_searched(self.options["advice_share"])
+        twin.runner = Runner(self.job, self.runner.workers, store, progress=False)
+        level = log.level
+        log.setLevel(logging.WARNING)
+        try:
+            twin._work()
+        finally:
+            log.setLevel(level)
+        return AuditRun(store, self.description)
 
     def _save_so_far(self) -> None:
         """Leave a true record before more work starts, in case the process is killed."""

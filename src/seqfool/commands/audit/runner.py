@@ -50,7 +50,7 @@ class Runner:
     def __init__(
         self, job: ModelJob, workers: Workers, store: Store[AuditedRow], progress: bool
     ) -> None:
-        self.job, self._workers, self.store, self._progress = job, workers, store, progress
+        self.job, self.workers, self.store, self._progress = job, workers, store, progress
         rows = job.examples.rows
         self.order = array("q", Random(job.options["seed"]).sample(range(rows), rows))
         self.first_batch = frozenset(self.order[:FIRST_BATCH])
@@ -139,7 +139,7 @@ class Runner:
         on_each = RowWork(
             work, in_error, partial(_pool, together if self._may_share_batches else 1)
         )
-        with closing(self._workers.run(on_each, noted())) as rows:
+        with closing(self.workers.run(on_each, noted())) as rows:
             for row in rows:
                 finished[row.id] = row
                 while waiting and waiting[0][0] in finished:

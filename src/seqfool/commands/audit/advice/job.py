@@ -22,7 +22,7 @@ from seqfool.commands.audit.advice.latency import compare_latency
 from seqfool.commands.audit.advice.record import RETRAINING, Advice, is_shown
 from seqfool.commands.audit.advice.scoring import Outcome, Row
 from seqfool.commands.audit.advice.training import Training, training_apart_from
-from seqfool.commands.audit.advice.trial import Trials, Tried, is_better
+from seqfool.commands.audit.advice.trial import Trials, Tried, is_better, rows_searched
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, TYPOS
 from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
 from seqfool.commands.audit.line import Line
@@ -41,23 +41,24 @@ from seqfool.search.attack import original_of
 
 log = logging.getLogger("seqfool")
 
-VERSION = 1
+VERSION = 2
 """Raise the version when the same rows would get other advice, so that none stored is reused."""
 MOST_ROWS = 10_000
 ENOUGH_RECOVERED = 0.8
 NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER)
 
 
-def aim_of(audit: Audit, rows: Sequence[AuditedRow]) -> Line | None:
+def aim_of(audit: Audit, rows: Sequence[AuditedRow], searched: Sequence[AuditedRow]) -> Line | None:
     """Return the line whose gate failed, or else the largest loss that a fix may answer."""
     if has_failed_its_gate(audit):
         return None if str(audit["failure"]).startswith(NO_FIX_ANSWERS) else LINES[audit["gate"]]
 
     def outcomes(line: Line) -> list[Outcome]:
-        return [Outcome(1, not line.breaking_edit(row)) for row in rows]
+        return [Outcome(1, not line.breaking_edit(row)) for row in searched]
 
     def loss(line: Line) -> float:
-        measured = [row for row in rows if not line.is_unmeasured(row)]
+        among = rows if line is NATURAL_TYPOS else searched
+        measured = [row for row in among if not line.is_unmeasured(row)]
         broken = (row for row in measured if line.breaking_edit(row))
         return sum(1 - line.withstood(row) for row in broken) / (len(measured) or 1)
 
@@ -86,6 +87,8 @@ class AdviceJob:
     job: ModelJob
     audit: Audit
     audited: Sequence[AuditedRow]
+    order: Sequence[int]
+    """The audit takes the rows in this random order of their ids."""
     train: Spool | None
     may_prove: bool
     deadline: float
@@ -97,7 +100,8 @@ class AdviceJob:
         advice["share"], advice["seconds"], advice["trials"] = options["advice_share"], 0.0, []
         advice["change_nothing"] = advice["is_partial"] = False
         advice["lost_to_defence"] = sum(row.is_lost_to_defence for row in self.audited)
-        if not (aim := aim_of(self.audit, list(self._sample.values()))):
+        if not (aim := self._aim()):
+            advice["fingerprint"] = str(VERSION)
             return advice
         is_same_model = self.job.is_fingerprinted or options["same_model"]
         try:
@@ -111,6 +115,11 @@ class AdviceJob:
         advice["seconds"] = time.monotonic() - started
         return advice
 
+    def _aim(self) -> Line | None:
+        first = set(self.order[: rows_searched(self.invocation.options["advice_share"])])
+        rows = list(self._sample.values())
+        return aim_of(self.audit, rows, [row for row in rows if row.id in first])
+
     def _keep_time(self) -> None:
         if time.monotonic() > self.deadline:
             raise DeadlineError("The time of --minutes ran out. Raise it, or leave it out.")
@@ -118,10 +127,10 @@ class AdviceJob:
     @cached_property
     def _sample(self) -> dict[int, AuditedRow]:
         """Return the audited rows by id, in a random order that is the same each time."""
-        places = range(len(self.audited))
-        chosen = Random(self.job.options["seed"]).sample(places, min(len(places), MOST_ROWS))
-        rows = map(self.audited.__getitem__, chosen)
-        return {row.result.id: row for row in rows if row.result.status != "error"}
+        chosen = self.order[:MOST_ROWS]
+        wanted = set(chosen)
+        found = {row.id: row for row in self.audited if row.id in wanted and not row.error}
+        return {number: found[number] for number in chosen if number in found}
 
     @cached_property
     def _unaudited(self) -> tuple[list[Example], bool]:

@@ -19,6 +19,7 @@ class Gain(TypedDict):
     after: float | None
     gained: float | None
     p_value: float | None
+    proved_before: float | None
     proved: float | None
 
 

@@ -41,7 +41,7 @@ def what_to_do(audit: Audit) -> Answer:
         return Answer(QUESTION, " ".join(_why_no_trial(audit, advice)), note=notes)
     tried = [trial for trial in advice["trials"] if trial["rows"]]
     best = next((t for t in tried if t["defence"] == advice["recommended"]), None)
-    tables = [_gains(audit, advice), _costs(advice), *_shares(advice), *_changes(advice)]
+    tables = [_gains(advice), _costs(advice), *_shares(advice), *_changes(advice)]
     verdict = _recommendation(audit, advice, best) if best else _why_none(audit, advice, tried)
     return Answer(QUESTION, " ".join(verdict), tables, code=list(_code(tried, best)), note=notes)
 
@@ -54,11 +54,10 @@ def _is_retrained(trial: Trial) -> bool:
     return trial["defence"].startswith(RETRAINING)
 
 
-def as_bounds(audit: Audit, gain: Gain) -> tuple[str, str, str]:
+def as_bounds(gain: Gain) -> tuple[str, str, str]:
     """Word the accuracy without the fix, with it, and the gain, as no more than is proved."""
     line = LINES[gain["figure"]]
-    is_exact = line.score(audit).is_exact and audit["measured"].get(line.name) == audit["rows"]
-    knows_before = line.is_sampled or not gain["before"] or is_exact
+    knows_before = line.is_sampled or not gain["before"] or gain["before"] == gain["proved_before"]
     knows_after = line.is_sampled or not gain["after"] or gain["after"] == gain["proved"]
     gained = points(gain["gained"])
     if knows_before:
@@ -75,8 +74,8 @@ def _gains_of(trial: Trial) -> list[Gain]:
     return [trial, natural] if natural and natural["figure"] != trial["figure"] else [trial]
 
 
-def _effect(audit: Audit, gain: Gain) -> str:
-    before, after, _ = as_bounds(audit, gain)
+def _effect(gain: Gain) -> str:
+    before, after, _ = as_bounds(gain)
     return f"under {LINES[gain['figure']].under} from {before} to {after}"
 
 
@@ -106,9 +105,9 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
     else:
         if not is_shown(best):
             yield "No fix was shown to help there, so this one is for your users' typos."
-        effects = (_effect(audit, gain) for gain in _gains_of(best) if is_shown(gain))
+        effects = (_effect(gain) for gain in _gains_of(best) if is_shown(gain))
         yield f"It takes accuracy {', and '.join(effects)}."
-        if is_shown(best) and as_bounds(audit, best)[1] != percent(best["after"]):
+        if is_shown(best) and as_bounds(best)[1] != percent(best["after"]):
             yield "That rests on a short search, and a gate may prove much less."
     yield _harm(best)
     if (own := best["latency"]) and (now := advice["latency"]):
@@ -152,6 +151,9 @@ def _why_no_trial(audit: Audit, advice: Advice) -> Iterator[str]:
     yield from _blame(audit, advice)
     if has_failed_its_gate(audit) and not advice["aim"]:
         yield f"No fix answers this failure: {audit['failure']}."
+    elif audit["examples"] and not advice["aim"] and advice["fingerprint"]:
+        yield "These breaks are too rare for the advice's short search, so no fix was tried."
+        yield "Add --fail-under RATE, and it will aim at that gate."
     elif advice["aim"] or audit["examples"]:
         yield f"No further fix fits these failures. {TRAINING}"
     else:
@@ -216,13 +218,13 @@ def _code(tried: list[Trial], best: Trial | None) -> Iterator[Code]:
         yield Code(f"To try {'another' if best else 'a'} fix yourself", "sh", "\n".join(others))
 
 
-def _gains(audit: Audit, advice: Advice) -> Table:
+def _gains(advice: Advice) -> Table:
     rows = [
         [
             trial["defence"] if gain is trial else "",
             gain["figure"].removesuffix("_typos").replace("_", " "),
             f"{gain['rows']:,}",
-            *as_bounds(audit, gain),
+            *as_bounds(gain),
             "" if gain["p_value"] is None else f"{max(gain['p_value'], 0.001):.3f}",
         ]
         for trial in advice["trials"]

@@ -39,6 +39,11 @@ Outcomes = Sequence[Outcome]
 Draws = Mapping[int, Sequence[Input | None]]
 
 
+def rows_searched(share: float) -> int:
+    """Return how many rows, from the start of the audit's order, have their worst cases read."""
+    return round(max(share, 1) * ROWS_ATTACKED_A_SHARE)
+
+
 def p_value(before: Outcomes, after: Outcomes) -> float:
     """Test whether two models differ. The rows are the sample, however many draws each has."""
     changes = [new.withstood - old.withstood for old, new in zip(before, after, strict=True)]
@@ -121,7 +126,7 @@ class Trials:
         # A gate that stopped at its verdict leaves rows that have had no search.
         if scorer is not self._now or any(map(line.is_unmeasured, audited)):
             return list(scorer.attacked(rows, line, self.audited, self._budget))
-        return [Outcome(1, int(line.withstood(row))) for row in audited]
+        return [Outcome(1, int(line.withstood(r)), is_proved=line.is_proved(r)) for r in audited]
 
     @cached_property
     def before(self) -> dict[str, Outcomes]:
@@ -166,7 +171,9 @@ class Trials:
 
     def _gain(self, line: Line, after: Outcomes) -> Gain:
         before = self.before[line.name]
-        proved = sum(each.is_proved and self.may_prove for each in after)
+        was_proved, proved = (
+            sum(e.is_proved and self.may_prove for e in o) for o in (before, after)
+        )
         return Gain(
             figure=line.name,
             rows=len(after),
@@ -174,6 +181,7 @@ class Trials:
             after=accuracy(after),
             gained=accuracy(after) - accuracy(before),
             p_value=p_value(before, after),
+            proved_before=rate(was_proved, len(before)) or None,
             proved=rate(proved, len(after)) or None,
         )
 
