@@ -10,6 +10,7 @@ import seqfool
 from seqfool.core.capabilities import ModelVocabulary, Runtime, Speedups, Window
 from seqfool.core.example import Example
 from seqfool.core.model import input_of
+from seqfool.defences.cache import Cached
 from seqfool.models.uses.prompts import Completion, Generator
 from seqfool.models.wrapper import Wrapper
 
@@ -42,6 +43,8 @@ def built(case):
     """Return a wrapper of the test's own, and a row for it."""
     if case == "generator":
         return seqfool.load(Parrot(), choices="yes,no"), {"text": "a film"}
+    if case == "cached":
+        return Cached(copy.deepcopy(toys.model("bert")), needs_scores=False), {"text": "a film"}
     if case in USES:
         return copy.deepcopy(TOYS[case].model), TOYS[case].rows[0]
     name, defence = case
@@ -61,10 +64,10 @@ def subclasses(kind):
 
 @pytest.fixture(scope="module")
 def wrappers():
-    return {str(case): built(case) for case in [*USES, "generator", *DEFENCES]}
+    return {str(case): built(case) for case in [*USES, "generator", "cached", *DEFENCES]}
 
 
-@pytest.fixture(params=[*USES, "generator", *DEFENCES], ids=str)
+@pytest.fixture(params=[*USES, "generator", "cached", *DEFENCES], ids=str)
 def case(request):
     return request.param
 
@@ -120,7 +123,8 @@ def test_no_shortcut_passes_a_wrapper(wrappers, case, monkeypatch):
     bases = (type(bare),) if isinstance(bare, Speedups) else (type(bare), Speedups)
     monkeypatch.setattr(bare, "__class__", type("Quick", bases, dict.fromkeys(names, True)))
     assert all(getattr(Speedups.of(bare), name) for name in names)
-    assert not any(getattr(Speedups.of(model), name) for name in names)
+    # A cache changes no answer, so the shortcuts still hold behind it.
+    assert {bool(getattr(Speedups.of(model), name)) for name in names} == {case == "cached"}
 
 
 @pytest.mark.parametrize("defence", ["unicode", "deletion", VOTE, []])

@@ -32,7 +32,7 @@ def test_an_old_description_has_every_field_of_a_new_one(tmp_path):
     folder = shutil.copytree(FIXTURES / "run-format-1", tmp_path / "run")
     stored = (folder / "run.json").read_bytes()
     old, new = seqfool.load_run(folder).description, seqfool.attack(len, "good").description
-    assert new.keys() - old.keys() == {"allowed_edits"}
+    assert new.keys() - old.keys() == {"allowed_edits", "first_batch"}
     assert new["input"].keys() == old["input"].keys()
     assert new["model"].keys() - old["model"].keys() == {"unit"}
     assert (folder / "run.json").read_bytes() == stored
