@@ -7,6 +7,7 @@ import toys
 from task_toys import TOYS
 
 import seqfool
+from seqfool.commands.audit.advice.latency import Stopwatch
 from seqfool.core.capabilities import ModelVocabulary, Runtime, Speedups, Window
 from seqfool.core.example import Example
 from seqfool.core.model import input_of
@@ -45,6 +46,8 @@ def built(case):
         return seqfool.load(Parrot(), choices="yes,no"), {"text": "a film"}
     if case == "cached":
         return Cached(copy.deepcopy(toys.model("bert")), needs_scores=False), {"text": "a film"}
+    if case == "timed":
+        return Stopwatch(copy.deepcopy(toys.model("bert"))), {"text": "a film"}
     if case in USES:
         return copy.deepcopy(TOYS[case].model), TOYS[case].rows[0]
     name, defence = case
@@ -64,10 +67,10 @@ def subclasses(kind):
 
 @pytest.fixture(scope="module")
 def wrappers():
-    return {str(case): built(case) for case in [*USES, "generator", "cached", *DEFENCES]}
+    return {str(case): built(case) for case in [*USES, "generator", "cached", "timed", *DEFENCES]}
 
 
-@pytest.fixture(params=[*USES, "generator", "cached", *DEFENCES], ids=str)
+@pytest.fixture(params=[*USES, "generator", "cached", "timed", *DEFENCES], ids=str)
 def case(request):
     return request.param
 

@@ -87,7 +87,7 @@ def test_labels_are_audited_as_labels_and_every_output_says_so(cli, rows_file, t
     rows, out = rows_file("win a prize", "my prize"), tmp_path / "audit"
     outcome = cli("audit", f"{__name__}:spam", "--input", rows, "--fail-under", 0.9, "--out", out)
     assert outcome.status == 1
-    assert "accuracy under one typo is 0.000" in outcome.err
+    assert "accuracy under one typo is 0.0%" in outcome.err
     description = json.loads((out / "run.json").read_text())
     assert description["model"]["reading"].startswith("a label")
     assert description["broken_when"] == "the label changes"

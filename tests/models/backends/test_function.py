@@ -510,7 +510,7 @@ def topic(text):
 
 
 def test_short_labels_do_not_pass_an_audit():
-    report = seqfool.audit(word, [TEXT, "zap it"], fail_under=0.9)
+    report = seqfool.audit(word, [TEXT, "zap it"], fail_under=0.9, only="all")
     assert (report["accuracy"]["any_edit"]["1"], report["passed"]) == (0, False)
 
 

@@ -274,7 +274,7 @@ def test_a_string_is_paid_for_once_but_the_checks_are_real(server):
     checked = repeated - {PROBE, text}
     assert checked
     assert all("good" not in broken.split() for broken in checked)
-    assert server.prompts.count(text) == 3
+    assert server.prompts.count(text) == 5  # Each stage checks the clean answer anew.
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])
