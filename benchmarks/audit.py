@@ -102,6 +102,11 @@ def gate(sides: Sides) -> None:
 
 def every_line(sides: Sides) -> None:
     count, model = sides.given.rows or ROWS_FOR_EVERY_LINE, (DISTILBERT, "--advice-share", 0)
+    old, new = (
+        sides.old("default", count, DISTILBERT),
+        sides.new(count, DISTILBERT, "--only", "all"),
+    )
+    print_times(("Earlier default", old), ("--only all", new))
     old, new = sides.old("lines", count, *model), sides.new(count, *model, "--only", "all")
     print_times(("Earlier, without advice", old), ("--only all, without advice", new))
     header("Rows broken within 1, 2 and 3 edits", "Earlier", "--only all")

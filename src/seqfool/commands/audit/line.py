@@ -138,11 +138,15 @@ class Line:
                 if not finding.up_to:
                     yield from self.look(search, row)
                 yield from self.take(EXHAUSTIVE, search, row)
-            elif not finding.up_to:
+            elif not (finding.up_to or self._goes_straight_to_more_edits(finding, size)):
                 for step in self.steps_for_one_edit(search, row):
                     yield from self.take(step, search, row)
         for step in self.steps_for_more_edits(row) if size > max(finding.up_to, 1) else ():
             yield from self.take(step, search, row)
+
+    def _goes_straight_to_more_edits(self, finding: Finding, size: int) -> bool:
+        """A search for more edits starts with one, which suffices after the included lines'."""
+        return bool(self.includes) and size > 1 and finding.size > 2
 
     def steps_for_one_edit(self, search: RowSearch, row: AuditedRow) -> Iterable[Step]:
         """List the searches of a row on which trying every edit would cost too much."""

@@ -102,10 +102,12 @@ class Pass:
             row.result = replace(row.result, notes=list(notes))
         if not (self.sizes or self.action):
             return row
-        if turn.is_checked or (has_new_proofs and (self.action or not checks_itself(model))):
-            return _checked(search, row, is_thorough=True)
-        is_needless = checks_itself(model) and not has_new_proofs
-        return row if is_needless else _checked(search, row, is_thorough=False)
+        is_network = checks_itself(model)
+        if not (turn.is_checked or has_new_proofs):
+            return row if is_network else _checked(search, row, is_thorough=False)
+        # A network's batches have been checked already, so only a gate has that done again.
+        is_for_a_gate = bool(self.action or (self.gate and turn.is_checked))
+        return _checked(search, row, is_thorough=is_for_a_gate or not is_network)
 
     def _work(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
         for line, size in self.sizes.items():
