@@ -25,10 +25,10 @@ from seqfool.edits.languages import ENGLISH
 
 TEXTS = {
     "unicode": 1_000_000,
-    "dictionary": 1_000_000,
+    "dictionary": 100_000,
     "guard": 1_000_000,
-    "context": 100_000,
-    "spell-lstm": 100_000,
+    "context": 20_000,
+    "spell-lstm": 20_000,
     "deletion": 10_000,
 }
 TYPOS = (10, 20, 40, 80)
