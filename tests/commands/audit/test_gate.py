@@ -495,7 +495,7 @@ def test_a_wrong_row_that_an_earlier_release_stored_is_graded_on_resuming(
 
 def test_a_defence_gains_nothing_on_a_number_that_stays_wrong():
     rows = [{"text": "we need it", "label": 5}, {"text": "we need it", "label": 0}]
-    found = seqfool.audit(lambda text: float("fee" in text), rows, **NUMBER)
+    found = seqfool.audit(lambda text: float("fee" in text), rows, fail_under=0.5, **NUMBER)
     assert {trial["clean_lost"] for trial in found["advice"]["trials"]} == {0}
 
 
