@@ -269,6 +269,16 @@ Processor = Callable[[Tensor, Tensor], Tensor]
 """A processor maps the tokens so far, and the scores of the next, to the scores to go by."""
 
 
+class _Wrapped:
+    """transformers reads `__call__`'s signature at each token, which is slow for a function."""
+
+    def __init__(self, processor: Processor) -> None:
+        self._processor = processor
+
+    def __call__(self, ids: Tensor, scores: Tensor) -> Tensor:
+        return self._processor(ids, scores)
+
+
 @torch.no_grad()
 def generate(
     model: Transformer,
@@ -286,7 +296,7 @@ def generate(
         "return_dict_in_generate": False,
         "max_new_tokens": None,
         "max_length": max_length,
-        "logits_processor": LogitsProcessorList(processors),
+        "logits_processor": LogitsProcessorList(map(_Wrapped, processors)),
     }
     if settings.get("stop_strings"):
         arguments["tokenizer"] = model.tokenizer
