@@ -206,6 +206,10 @@ class Goal(Part, ABC):
         may_read_scores = type(self).screen is Goal.screen and not self.reads_only_the_output
         return may_read_scores and scores_of(clean.model) is not None
 
+    def set_apart(self, clean: Observation, edited: Observation) -> str | None:
+        """Name a change that does not meet the goal, and is reported apart from the breaks."""
+        return None
+
     def findings(self, clean: Observation, edited: Observation) -> Findings:
         special = ModelVocabulary.of(edited.model).special_outputs
         return Findings("special" if edited.output in special else None)

@@ -46,6 +46,13 @@ class Suspect(TypedDict):
     """The word was most likely meant to be this. It is None if no listed word is near."""
 
 
+class Apart(TypedDict):
+    """An edit to this `text` gave this `output`. The change is no break, and is reported apart."""
+
+    text: str
+    output: str
+
+
 def require_readable(version: object, what: str) -> None:
     if not isinstance(version, int):
         raise InputError(f"{what} has the format version {version!r}. Restore it from a copy.")
@@ -93,8 +100,8 @@ def stored_value(value: object) -> Any:
 
 
 def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the fields that only a guard sets, unless it has."""
-    flags = ("flagged", "suspect", "flagged_under_attack")
+    """Leave out the fields that only a guard or some goals set, unless they have."""
+    flags = ("flagged", "suspect", "flagged_under_attack", "apart")
     return {name: value for name, value in record.items() if value or name not in flags}
 
 
@@ -159,6 +166,7 @@ class Result(Prediction):
     columns: dict[str, Any] = field(default_factory=dict)
     adversarial_columns: dict[str, str] = field(default_factory=dict)
     flagged_under_attack: bool = False
+    apart: dict[str, Apart] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]

@@ -82,6 +82,7 @@ class Summary(TypedDict):
     seconds: float
     warnings: list[str]
     shares: NotRequired[dict[str, Shares | None]]
+    apart: NotRequired[dict[str, int]]
 
 
 def clean_and_attacked(
@@ -108,6 +109,7 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self.distances: Counter[int] = Counter()
         self.outcomes: Counter[str] = Counter()
+        self.apart: Counter[str] = Counter()
         self.confusion: Confusion = Counter()
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
@@ -157,6 +159,7 @@ class Tally:
             self.distances[result.distance] += 1
         if result.outcome:
             self.outcomes[result.outcome] += 1
+        self.apart.update(result.apart.keys())
         self._first_crash = self._first_crash or result.crash
         self.fell_short += result.fell_short
 
@@ -223,6 +226,8 @@ class Tally:
             seconds=self.seconds,
             warnings=self.output_warnings() + self.crash_warnings(),
         )
+        if self.apart:
+            summary["apart"] = dict(sorted(self.apart.items()))
         if may_flag:
             summary["shares"] = clean_and_attacked(
                 answered, right, self.flagged, right - self.lost, self.flagged_under_attack

@@ -317,6 +317,7 @@ def run_unchecked(
         queries=search.queries,
         gradients=search.gradients,
         flagged_under_attack=driver.saw_a_flag,
+        apart=driver.apart,
     )
     if driver.best:
         return success(result, search.space, *driver.best, driver.cleared)
@@ -365,7 +366,8 @@ def _fell_short(driver: Driver) -> bool:
         return False
     # A screen rules candidates out without seeing their outputs, so look at the best of them.
     reply = driver.model.reply(nearest.input)
-    return not reply.flagged and reply.output != driver.verifier.clean.output
+    is_explained = reply.flagged or driver.verifier.set_apart(nearest.input, reply)
+    return not is_explained and reply.output != driver.verifier.clean.output
 
 
 def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:

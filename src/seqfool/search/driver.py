@@ -24,6 +24,7 @@ from seqfool.core.errors import JobError, may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import gradients_of, scores_of
 from seqfool.core.replies import Ratings
+from seqfool.core.result import Apart
 from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
@@ -73,6 +74,8 @@ class Driver:
         """If true, some legal candidate was seen to change the output."""
         self.saw_a_flag, self._ends_at_a_flag = False, ends_at_a_flag
         """If true, a guard was seen to flag some legal candidate."""
+        self.apart: dict[str, Apart] = {}
+        """Each change that the goal reports apart has the first legal candidate that showed it."""
         self._scores: dict[Hashable, Score] = {}
         self._clean_score: dict[Hashable, Score] = {}
         self._refuted: deque[Candidate] = deque(maxlen=64)
@@ -204,7 +207,11 @@ class Driver:
         inputs = [each.input for each in candidates]
         scores = yield from self._score(inputs, proving, decode=decode_above is None)
         self.tried += len(scores)
-        self.saw_a_change |= any(score.changed and not score.flagged for score in scores)
+        self.saw_a_change |= any(s.changed and not (s.flagged or s.apart) for s in scores)
+        for score, candidate in zip(scores, candidates, strict=False):
+            is_new = score.apart and not score.apart.keys() <= self.apart.keys()
+            if is_new and self.search.space.within_limits([candidate]):
+                self.apart |= score.apart or {}
         flagged = [candidates[n] for n, score in enumerate(scores) if score.flagged]
         self.saw_a_flag = self.saw_a_flag or any(
             self.search.space.within_limits([each]) for each in flagged
@@ -333,6 +340,7 @@ class Driver:
         objectives, broken = [0.0] * len(inputs), [True] * len(inputs)
         changed, flagged = [False] * len(inputs), [False] * len(inputs)
         log_probs: Sequence[float | None] = [None] * len(inputs)
+        apart: list[dict[str, Apart] | None] = [None] * len(inputs)
         scores = scores_of(self.model) if screen.helps_a_proof or not proving else None
         is_trusted = scores and scores.decodes_greedily and (screen.is_complete or not proving)
         if scores:
@@ -356,5 +364,6 @@ class Driver:
                 broken[number] = number in decoded and self.verifier.is_met(strings, reply)
                 objectives[number] += screen.progress(reply)
                 changed[number], flagged[number] = reply.output != clean.output, reply.flagged
-        found = map(Score, objectives, broken, changed, log_probs, flagged)
+                apart[number] = None if broken[number] else self.verifier.set_apart(strings, reply)
+        found = map(Score, objectives, broken, changed, log_probs, flagged, apart)
         return [self._crashed if math.isnan(score.objective) else score for score in found]

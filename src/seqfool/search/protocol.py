@@ -16,6 +16,7 @@ from seqfool.core.edits import Candidate
 from seqfool.core.goal import Screen
 from seqfool.core.inputs import Input
 from seqfool.core.parts import Part
+from seqfool.core.result import Apart
 from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.space import EditSpace
 from seqfool.search.lessons import Lessons, is_unscored
@@ -36,6 +37,8 @@ class Score(NamedTuple):
     """The screen's answer has this log probability, if the model rated it."""
     flagged: bool = False
     """If true, a guard was seen to flag the answer, which is then not broken."""
+    apart: dict[str, Apart] | None = None
+    """The output was seen to change in this way, which the goal reports apart."""
 
 
 REFUSED = Score(-math.inf, False)

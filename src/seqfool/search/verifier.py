@@ -17,6 +17,7 @@ from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed, scores_of
 from seqfool.core.replies import Answer, Reply
+from seqfool.core.result import Apart
 from seqfool.edits.space import EditSpace
 
 
@@ -49,6 +50,15 @@ class Verifier:
         ):
             return self.confirm(strings) is not None
         return is_met(self.goal, self.clean, self._observed(strings, reply))
+
+    def set_apart(self, strings: Input, reply: Reply) -> dict[str, Apart]:
+        """Return the change that the goal reports apart, if a reply that is no break has one."""
+        if reply.flagged or reply.output == self.clean.output:
+            return {}
+        if not (name := self.goal.set_apart(self.clean, self._observed(strings, reply))):
+            return {}
+        edited = (text for text in strings.values if text not in self.clean.input.values)
+        return {name: Apart(text=" ".join(edited), output=reply.output)}
 
     def _observed(self, strings: Input, reply: Reply) -> Observation:
         return observed(self.model, self.clean.example, strings, reply)

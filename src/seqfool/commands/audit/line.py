@@ -176,6 +176,8 @@ class Line:
             finding.changed = 1
         if step.most_edits == 1 and found.flagged_under_attack:
             finding.flagged = [1]
+        if step.most_edits == 1:
+            finding.apart = found.apart | finding.apart
         if UNSTABLE in found.notes:
             row.flags.add("unstable")
         if found.status == "success":
@@ -362,6 +364,8 @@ class SampledLine(Line):
         finding.flagged += [share(size, tried.flagged) for size in sizes]
         if 1 in sizes:
             finding.changed = share(1, tried.changed)
+            for candidate in drawn[1]:
+                finding.apart = tried.apart.get(candidate, {}) | finding.apart
         self.keep_breaks(search, row, tried, drawn.get(1, []))
 
     def keep_breaks(

@@ -4,10 +4,10 @@ The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
-from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, ModelDescription, Result
+from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, Apart, ModelDescription, Result
 from seqfool.metrics.paired import Difference, WorseRow
 from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.wording import Verdict
@@ -76,6 +76,8 @@ class Finding:
     """A guard flagged this share of the draws at each size. A search that met a flag gives 1."""
     is_withheld: bool = False
     """A proof was stored, and counts only once it is repeated, since the model may have changed."""
+    apart: dict[str, Apart] = field(default_factory=dict)
+    """Single edits, or the smallest draws, made these changes, which are no breaks."""
 
     @property
     def size(self) -> int:
@@ -86,6 +88,9 @@ class Finding:
     def has_no_edit(self) -> bool:
         """Tell whether the line was tried, and none of its edits turned out to be possible."""
         return not self.tested and bool(self.up_to or self.searches or self.broken)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value or name != "apart"}
 
     def keep(self, success: Result, edits: int) -> None:
         self.tested, self.edits, self.example = True, edits, break_of(success)
@@ -108,6 +113,7 @@ class Finding:
             self.queries += other.queries
         self.broken[: len(other.broken)] = other.broken
         self.flagged[: len(other.flagged)] = other.flagged
+        self.apart = other.apart | self.apart
         self.searches = list(dict.fromkeys([*self.searches, *other.searches]))
         self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
         self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
@@ -174,7 +180,7 @@ class AuditedRow:
             "id": self.id,
             **vars(self),
             "result": self.result.to_dict(),
-            "findings": {name: vars(each) for name, each in self.findings.items()},
+            "findings": {name: each.to_dict() for name, each in self.findings.items()},
             "flags": sorted(self.flags),
         }
 
@@ -303,6 +309,8 @@ class Audit(GateRecord):
     shares: dict[str, Shares] | None
     variations: dict[str, VariationMetrics]
     metrics: dict[str, TaskMetric]
+    outcomes: NotRequired[dict[str, dict[str, int]]]
+    apart: NotRequired[dict[str, dict[str, int]]]
     groupings: list[Grouping]
     confusions: list[Confusion]
     baseline: BaselineRecord | None

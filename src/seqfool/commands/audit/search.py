@@ -11,7 +11,7 @@ from seqfool.core.errors import may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
-from seqfool.core.result import Result
+from seqfool.core.result import Apart, Result
 from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
@@ -47,6 +47,7 @@ class Tried(NamedTuple):
     """These change the output by less than a threshold that seqfool assumed."""
     flagged: list[Candidate]
     queries: int
+    apart: dict[Candidate | None, dict[str, Apart]]
 
 
 class RowSearch:
@@ -165,7 +166,7 @@ class RowSearch:
 
     def try_all(self, candidates: Sequence[Candidate | None]) -> Calls[Tried]:
         edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
-        tried, verifier = Tried([], [], [], len(edited)), self.verifier
+        tried, verifier = Tried([], [], [], len(edited), {}), self.verifier
         edited = self._told_from_the_clean_text(edited)
         replies = yield from replies_to([each.input for each in edited])
         for candidate, reply in zip(edited, replies, strict=True):
@@ -173,6 +174,8 @@ class RowSearch:
                 tried.flagged.append(candidate)
             elif reply is None or verifier.is_met(candidate.input, reply):
                 tried.broken.append(candidate)
+            elif apart := verifier.set_apart(candidate.input, reply):
+                tried.apart[candidate] = apart
             elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
                 tried.changed.append(candidate)
         return tried

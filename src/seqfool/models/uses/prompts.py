@@ -25,6 +25,7 @@ from seqfool.tasks.classification import Classification
 from seqfool.tasks.next_word import NextWord
 from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, FreeReply, Written, answer_start, cut_off
 from seqfool.tasks.seq2seq import Seq2Seq
+from seqfool.tasks.tool_calls import Calls
 
 Some = TypeVar("Some", bound=Model)
 
@@ -48,7 +49,11 @@ class Completion(NamedTuple):
     thinking: str = ""
     """Some thinking comes apart from the text. Thinking in tags is part of `text`."""
     problem: str | None = None
-    """A problem says why the text is not the model's answer, as for a tool call."""
+    """A problem says why the text is not the model's answer, as when a filter stopped it."""
+    calls: Calls = ()
+    """The tools that the reply calls are its answer, in place of any text."""
+    value: Any = None
+    """An endpoint's whole reply is kept, if that is JSON."""
 
 
 def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bool:
