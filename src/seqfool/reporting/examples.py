@@ -14,6 +14,7 @@ from seqfool.core.result import Likely, Result, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     answer_text,
+    apart_texts,
     column_texts,
     edited_answer_text,
     outcome_text,
@@ -135,6 +136,7 @@ def example_rows(
             "before": answer_text(result.output, result.top, result.value),
             "after": edited_answer_text(result),
             "view": view,
+            "apart": apart_texts(result),
             "outcome": outcome(result),
             "quality": (quality or {}).get(result.id),
         }

@@ -14,6 +14,7 @@ from seqfool.reporting.wording import (
     Table,
     Verdict,
     answer_text,
+    apart_texts,
     column_texts,
     edited_answer_text,
     edits_text,
@@ -102,6 +103,7 @@ def print_result(result: Result, caption: str | None = None) -> None:
     if result.edits:
         lines += edited_lines(original, result.edits, brief=bool(caption))
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
+    lines += [labelled("apart", each) for each in apart_texts(result)]
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 
 

@@ -33,6 +33,10 @@ _OUTCOMES = {
     "damaged": "an untouched word was damaged",
     "crashed": "the model crashed",
     "special": "the new answer is a special token",
+    "copied": "a value copies the edit",
+    "other sources": "the sources changed and the answer did not",
+    "answer only": "the answer changed and the sources did not",
+    "answer and sources": "the answer and the sources changed",
 }
 EDITS_IN_BRIEF = 3
 
@@ -161,6 +165,19 @@ def column_texts(result: Result) -> list[tuple[str, str]]:
     ]
 
 
+def outcome_name(outcome: str) -> str:
+    return _OUTCOMES.get(outcome, outcome)
+
+
+def apart_texts(result: Result) -> list[str]:
+    """Show an example of each change that is reported apart from the breaks."""
+    return [
+        f"No break, but {outcome_name(name)}: {shortened(each['text'])} \u2192 "
+        f"{shortened(each['output'])}"
+        for name, each in result.apart.items()
+    ]
+
+
 def outcome_parts(result: Result) -> list[str]:
     """Say how a row's search ended, in phrases for a list."""
     if result.status == "error":
@@ -175,7 +192,7 @@ def outcome_parts(result: Result) -> list[str]:
     if result.minimal:
         parts[0] += " (minimal)"
     if result.outcome:
-        parts.append(_OUTCOMES.get(result.outcome, result.outcome))
+        parts.append(outcome_name(result.outcome))
     if result.fell_short:
         parts.append("the output changed, but too little")
     return parts + [
@@ -264,7 +281,9 @@ def summary_rows(summary: Summary) -> Facts:
         rows.append(("Broken by edit budget", ", ".join(f"{n}: {percent(r)}" for n, r in within)))
         rows.append(("Edits to break a row", edits))
     for outcome, count in summary["outcomes"].items():
-        rows.append(("Of the broken rows", f"{count:,}: {_OUTCOMES.get(outcome, outcome)}"))
+        rows.append(("Of the broken rows", f"{count:,}: {outcome_name(outcome)}"))
+    for change, count in summary.get("apart", {}).items():
+        rows.append(("Reported apart", f"{count:,}: {outcome_name(change)}"))
     if count := summary["fell_short"]:
         rows.append(("Fell short", f"{count:,}: edits changed the output, but none met the goal"))
     cost = "{mean_queries:.1f} queries, {mean_gradients:.1f} gradients, {mean_seconds:.2f} s"

@@ -90,7 +90,7 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
         if callable(getattr(value, method, None)):
             return dict(getattr(value, method)())
     # The default `str` of an object is its address, which says nothing of its value.
-    is_plain_object = type(value).__str__ is object.__str__ and hasattr(value, "__dict__")
+    is_plain_object = hasattr(value, "__dict__") and " at 0x" in str(value)
     return vars(value) if is_plain_object else None
 
 

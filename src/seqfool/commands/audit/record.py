@@ -4,7 +4,7 @@ The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, Apart, ModelDescription, Result
@@ -309,8 +309,8 @@ class Audit(GateRecord):
     shares: dict[str, Shares] | None
     variations: dict[str, VariationMetrics]
     metrics: dict[str, TaskMetric]
-    outcomes: NotRequired[dict[str, dict[str, int]]]
-    apart: NotRequired[dict[str, dict[str, int]]]
+    outcomes: dict[str, dict[str, int]]
+    apart: dict[str, dict[str, int]]
     groupings: list[Grouping]
     confusions: list[Confusion]
     baseline: BaselineRecord | None

@@ -13,6 +13,7 @@ from seqfool.commands.audit.built_in import (
     shown_lines,
 )
 from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.outcomes import outcome_tables
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import Result
 from seqfool.core.utils import counted, percent
@@ -367,6 +368,8 @@ def _weak_spots(audit: Audit) -> Answer:
     elif not sentences:
         sentences = ["No line was measured on every row, so no groups are compared."]
     tables = [*_confusion_table(audit), *(_group_table(audit, e) for e in audit["groupings"])]
+    titles = {line.name: _title(audit, line) for line in measured_lines(audit) if line.table}
+    tables[:0] = outcome_tables(audit, titles)
     return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, captioned_examples(audit))
 
 

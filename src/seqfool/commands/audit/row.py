@@ -194,6 +194,9 @@ def concluded(row: AuditedRow) -> AuditedRow:
         return row
     attacks = [findings[line.name] for line in COUNTED_AS_AN_ATTACK if line.name in findings]
     result = replace(result, notes=[note for note in result.notes if note != NO_LEGAL_EDIT])
+    apart = {name: seen for each in findings.values() for name, seen in each.apart.items()}
+    result = replace(result, apart=apart)
+    row.result = replace(row.result, apart=apart)
     smallest = min(attacks, key=lambda finding: finding.size, default=None)
     if smallest and smallest.example and smallest.size <= MOST_EDITS:
         by_a_typo = TYPOS.name in findings and findings[TYPOS.name].edits

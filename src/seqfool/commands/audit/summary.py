@@ -9,6 +9,7 @@ from typing import cast
 from seqfool.commands.audit.built_in import ANY_EDIT, BEST_EXAMPLES, LINES, TYPOS
 from seqfool.commands.audit.groups import Columns, confusions, groupings
 from seqfool.commands.audit.line import Totals
+from seqfool.commands.audit.outcomes import outcomes_by_line
 from seqfool.commands.audit.record import (
     Audit,
     AuditedRow,
@@ -69,6 +70,7 @@ def summarise_audit(
     # An audit that ends with its gate is not meant to finish its lines.
     warnings = _warnings(counts, results, description, () if stopped == "gate" else lines)
     clean = shares(rows - tally.wrong, counts.flagged, rows)
+    outcomes, apart = outcomes_by_line(run)
     audit = Audit(
         format_version=FORMAT_VERSION,
         model=description["model"]["name"],
@@ -92,6 +94,8 @@ def summarise_audit(
         shares={"clean": clean} if clean and "may_flag" in description["model"] else None,
         variations={},
         metrics=_task_metrics(run, task),
+        outcomes=outcomes,
+        apart=apart,
         groupings=[],
         confusions=confusions(run, task),
         fragile_words=dict(fragile_words(results)),
