@@ -1,14 +1,23 @@
 """An input is what a model reads: named fields, a template that joins them, and their edits."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from seqfool.core.conversation import MESSAGES, are_messages
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
-
-MAIN_FIELD, PAIR_FIELD = "text", "pair"
+from seqfool.core.request import MAIN_FIELD as MAIN_FIELD
+from seqfool.core.request import (
+    OF_THE_REQUEST,
+    PLACEHOLDER,
+    Request,
+    aliases_among,
+    placeholder_spans,
+)
+from seqfool.core.request import PAIR_FIELD as PAIR_FIELD
 
 
 class Edit(NamedTuple):
@@ -50,8 +59,12 @@ def offset_after(edits: Iterable[Edit], field: str, offset: int) -> int:
 
 
 TEMPLATE_FIELD = "template"
-_PLACEHOLDER = r"\{([^\W\d][\w .-]*)\}"
-_PLAIN, _WITH_ESCAPES = re.compile(_PLACEHOLDER), re.compile(r"\{\{|\}\}|" + _PLACEHOLDER)
+_PLAIN, _WITH_ESCAPES = re.compile(PLACEHOLDER), re.compile(r"\{\{|\}\}|" + PLACEHOLDER)
+
+
+def is_of_the_prompt(field: str) -> bool:
+    """Tell whether a field is the application's own text, which is no part of a row."""
+    return field == TEMPLATE_FIELD or field.startswith(OF_THE_REQUEST)
 
 
 class Placeholder(NamedTuple):
@@ -113,7 +126,7 @@ class Prompt(NamedTuple):
         """Fill in a row's values. `given` holds the model's own, such as its list of choices."""
         if TEMPLATE_FIELD in self.names:
             raise JobError("A template cannot use {template}. Rename that column.")
-        aliases = self._aliases(example)
+        aliases = aliases_among(self.names, example)
         used = {aliases.get(name, name) for name in self.names}
         columns = {
             name: given[name] if name in given else _cell(example, name)
@@ -126,18 +139,6 @@ class Prompt(NamedTuple):
             raise InputError("The template uses {pair}, and this row has none. Give one.")
         texts = (self.before + prefix, self.written, self.after)
         return FilledPrompt(*texts, tuple(columns.items()), tuple(aliases.items()))
-
-    def _aliases(self, example: Example) -> dict[str, str]:
-        """Find the columns that hold the row's text or pair, since they must follow its edits."""
-        aliases: dict[str, str] = {}
-        for field, value in ((MAIN_FIELD, example.text), (PAIR_FIELD, example.pair)):
-            if field in self.names or value is None:
-                continue
-            for name in self.names:
-                if name not in aliases and str(example.columns.get(name)) == value:
-                    aliases[name] = field
-                    break
-        return aliases
 
 
 def _cell(example: Example, name: str) -> str:
@@ -167,6 +168,8 @@ class Template(NamedTuple):
     """The first segment was made from this, if the user gave a template."""
     choices: tuple[str, ...] = ()
     """The row offers these answers: its choices, or its candidates to rank."""
+    request: Request | None = None
+    """The first segment is sent within this, and each other field that it holds is a segment."""
 
 
 @lru_cache(maxsize=16)
@@ -222,25 +225,52 @@ class Input(NamedTuple):
     def with_choices(self, choices: Iterable[str]) -> "Input":
         return Input(self.values, self.template._replace(choices=tuple(choices)))
 
-    def field_for(self, name: str) -> str:
-        """Return the field that a column is read as: `text` for `question`, say."""
-        prompt = self.template.prompt
-        return dict(prompt.aliases).get(name, name) if prompt else name
+    def with_request(self, request: Request) -> "Input":
+        return Input(self.values, self.template._replace(request=request))
+
+    def fields_for(self, name: str) -> list[str]:
+        """Return the fields that a name stands for: `text` for the column `question`, say."""
+        prompt, request = self.template.prompt, self.template.request
+        for source in (prompt, request):
+            name = dict(source.aliases).get(name, name) if source else name
+        if request is None or name in request.parts:
+            return [name]
+        return [part.name for part in request.parts.values() if name in part.other_names] or [name]
 
     def opened(self, name: str | None) -> "Input":
-        """Turn a column of the prompt, or the prompt itself, into a field that edits can reach."""
-        if name is None or self.field_for(name) in self.template.names:
-            return self
-        prompt = self.template.prompt
-        closed = {**dict(prompt.columns), TEMPLATE_FIELD: prompt.written} if prompt else {}
-        closed.pop("choices", None)
-        if prompt is None or name not in closed:
+        """Turn a column, a part of the request or the prompt into fields that edits can reach."""
+        strings = self
+        for field in () if name is None else self.fields_for(name):
+            if field not in strings.template.names:
+                strings = strings._with_opened(field)
+        return strings
+
+    @property
+    def closed(self) -> dict[str, str]:
+        """Return the text of each part that `opened` can make a field, by its name."""
+        names, _, prompt, _, request = self.template
+        found = {**dict(prompt.columns), TEMPLATE_FIELD: prompt.written} if prompt else {}
+        found.pop("choices", None)
+        found |= request.originals() if request else {}
+        return {name: text for name, text in found.items() if name not in names}
+
+    def _with_opened(self, name: str) -> "Input":
+        (names, segments, prompt, _, request), closed = self.template, self.closed
+        if name not in closed:
+            parts = request.parts.values() if request else ()
+            offered = [*names, *closed, *(other for part in parts for other in part.other_names)]
+            plain = (n for n in offered if n.removeprefix(OF_THE_REQUEST) not in {*offered} - {n})
             raise InputError(
                 f"There is no {name} to edit. Give --field one of: "
-                f"{', '.join([*self.template.names, *closed])}."
+                f"{', '.join(dict.fromkeys(plain))}."
             )
-        template = self.template._replace(names=(*self.template.names, name))
-        return Input((*self.values, closed[name]), template).within(prompt)
+        names = (*names, name)
+        if request and name in request.parts:
+            segments = (*segments, (len(names) - 1,))
+        elif prompt:
+            segments = (_parts_of(prompt, prompt.written, names), *segments[1:])
+        template = self.template._replace(names=names, segments=segments)
+        return Input((*self.values, closed[name]), template)
 
     @property
     def fields(self) -> Mapping[str, str]:
@@ -266,6 +296,29 @@ class Input(NamedTuple):
     def segments(self) -> tuple[str, ...]:
         return tuple(map(self._filled, self._segments()))
 
+    def body(self) -> Any:
+        """Return the JSON of the request, or None if this is a plain text."""
+        request = self.template.request
+        return request.body({**self.fields, MAIN_FIELD: self.seen()}) if request else None
+
+    def setting(self, name: str) -> Any:
+        """Return a field of the request, such as its tools, or None."""
+        return body.get(name) if isinstance(body := self.body(), dict) else None
+
+    def messages(self) -> list[dict[str, Any]]:
+        """Return the conversation in OpenAI's form. A plain text is one message from the user."""
+        messages = self.setting(MESSAGES)
+        return messages if are_messages(messages) else [{"role": "user", "content": self.seen()}]
+
+    def row(self) -> dict[str, Any]:
+        """Return the row as it is edited: its text, its pair, and the columns that are read."""
+        fields, request = {**self.fields, MAIN_FIELD: self.seen()}, self.template.request
+        return request.row(fields) if request else fields
+
+    def sent(self) -> str:
+        """Return all that a generator is given. With a request, `seen()` is only a part of it."""
+        return json.dumps(self.body()) if self.template.request else self.seen()
+
     def segment_of(self, name: str) -> int:
         number = self.template.names.index(name)
         return next((at for at, parts in enumerate(self._segments()) if number in parts), 0)
@@ -285,6 +338,8 @@ class Input(NamedTuple):
 
     def placeholders(self, name: str) -> list[tuple[int, int]]:
         """Return the spans of a field that stand for other text."""
+        if name.startswith(OF_THE_REQUEST):
+            return placeholder_spans(self.field(name))
         found = placeholders(self.field(name)) if name == TEMPLATE_FIELD else ()
         return [(each.start, each.end) for each in found]
 
@@ -305,7 +360,7 @@ class Input(NamedTuple):
     def mapped(self, change: Callable[[str], str]) -> "Input":
         """Apply `change` to the row's own text, and not to the prompt."""
         fields = self.fields.items()
-        return self.with_values(t if name == TEMPLATE_FIELD else change(t) for name, t in fields)
+        return self.with_values(t if is_of_the_prompt(name) else change(t) for name, t in fields)
 
     def edited(self, edits: Iterable[Edit]) -> "Input":
         """Apply `edits`, which must be in order and must not overlap."""
@@ -314,10 +369,10 @@ class Input(NamedTuple):
         return Input(tuple(values), self.template)
 
     def _segments(self) -> tuple[Parts, ...]:
-        names, segments, prompt, _ = self.template
-        if prompt is None or names[-1] != TEMPLATE_FIELD:
+        names, segments, prompt, _, _ = self.template
+        if prompt is None or TEMPLATE_FIELD not in names:
             return segments
-        return (_parts_of(prompt, self.values[-1], names), *segments[1:])
+        return (_parts_of(prompt, self.field(TEMPLATE_FIELD), names), *segments[1:])
 
     def _filled(self, parts: Iterable[str | int]) -> str:
         return "".join([part if isinstance(part, str) else self.values[part] for part in parts])

@@ -24,6 +24,7 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input, Prompt
 from seqfool.core.parts import Part, fingerprint_of
 from seqfool.core.replies import Answer, Reply
+from seqfool.core.request import RequestTemplate
 from seqfool.core.result import Prediction, texts_of
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Use:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """These options set it up."""
     prompt: Prompt | None = None
+    request: RequestTemplate | None = None
+    """Only a model that has one takes conversations and `--request-file`."""
     default_field: str | None = None
     """Only this field is edited, unless the user names another. None stands for all of them."""
     takes_templates: bool = True
@@ -126,7 +129,8 @@ def columns_of(model: Model, example: Example) -> dict[str, Any]:
 
 
 def _template_columns(model: Model, example: Example) -> dict[str, Any]:
-    return model.use.prompt.columns_of(example) if model.use.prompt else {}
+    sources = [each for each in (model.use.prompt, model.use.request) if each]
+    return {name: cell for each in sources for name, cell in each.columns_of(example).items()}
 
 
 def input_for(model: Model, example: Example, prefix: str, supplied: Mapping[str, str]) -> Input:
@@ -135,6 +139,8 @@ def input_for(model: Model, example: Example, prefix: str, supplied: Mapping[str
     strings, prompt = Input.of_row(example, prefix), model.use.prompt
     if prompt:
         strings = strings.within(prompt.filled(example, prefix, supplied))
+    if model.use.request and (request := model.use.request.filled(example, supplied)):
+        return strings.with_request(request)
     if len(strings.template.segments) > 1 and not model.takes_pairs:
         remedy = "Put {pair} in the template" if prompt else "Leave the pair out"
         raise InputError(f"{model.name} reads one text, not a pair. {remedy}.")

@@ -176,7 +176,7 @@ class EditSpace:
         self.clean = Candidate((), (), original)
         self.fields = list(original.fields)
         if rules.field or rules.position is not None:
-            self.fields = [original.field_for(rules.field or MAIN_FIELD)]
+            self.fields = original.fields_for(rules.field or MAIN_FIELD)
         visible = Window.of(model).visible(original)
         self._fields = {}
         for name in self.fields:

@@ -1,5 +1,7 @@
 """Hand the options of one call of `load` to the backends and the uses."""
 
+import json
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +34,7 @@ class LoadRequest:
     def of(cls, options: LoadOptions, columns: Collection[str] = (), **others: Any) -> Self:
         given: dict[str, Any] = dict(picked(LoadOptions, options))
         given["template"] = _template(given["template"], given["template_file"])
+        given["request_file"] = _request(given["request_file"])
         given["choices"] = _choices(given["choices"])
         return cls(given | {"template_file": None}, columns, **others)
 
@@ -75,6 +78,28 @@ def _template(template: str | None, file: Any) -> str | None:
         raise InputError("--template and --template-file both give the prompt. Give one.")
     # Editors end a file with a line break, which is no part of the prompt.
     return read_text(Path(file)).replace("\r\n", "\n").removesuffix("\n")
+
+
+def _request(given: Any) -> Any:
+    """Return the body as JSON's types. A run stores it whole, since the file may change."""
+    if given is None:
+        return None
+    is_a_file = isinstance(given, str | os.PathLike)
+    if is_a_file and str(given).lstrip().startswith("{") and not os.path.isfile(given):
+        raise InputError("--request-file needs a file, or in Python a dict. Save this JSON in one.")
+    try:
+        body = json.loads(read_text(Path(given))) if is_a_file else given
+        body = json.loads(json.dumps(body, allow_nan=False))
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{given if is_a_file else 'request_file'} is not JSON: {str(error)[:120]}. Give the "
+            'body of a request, with each placeholder in quotes, as in "{text}".'
+        ) from error
+    if not isinstance(body, dict | list):
+        raise InputError("--request-file must hold a JSON object: the body of a request.")
+    return body
 
 
 def _choices(given: Any) -> list[str] | None:

@@ -111,7 +111,8 @@ ProtectedPatterns = Annotated[
 ]
 WordList = Annotated[Words | None, Option("The real words, in place of the bundled list.")]
 Field = Annotated[
-    str | None, Option("Edit only this: text, pair, a column of the template, or template.")
+    str | None,
+    Option("Edit only this: text, pair, template, a column, system, turn.N, tool.N or tools."),
 ]
 _JUDGE = Option(
     "The language model that scores fluency. Default: distilgpt2.", "MODEL", may_name_code=True
@@ -185,6 +186,13 @@ class UseOptions(TypedDict, total=False):
         ),
     ]
     template_file: Annotated[NameOrPath | None, Option("The same, from a file.")]
+    request_file: Annotated[
+        PathLike | Mapping[str, Any] | None,
+        Option(
+            "The JSON body that your application sends, with {text} and other columns in it.",
+            only_for="a chat model, a server or --url",
+        ),
+    ]
     chat: Annotated[
         bool | None, Option("Use the chat template. The default with --template.", only_for=_CHAT)
     ]

@@ -9,6 +9,7 @@ from seqfool.core.model import Model, Trainable
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answers import MultiLabelModel
 from seqfool.models.uses.prompts import as_prompted, as_templated
+from seqfool.models.uses.request import with_request
 from seqfool.tasks.ranking import Ranking
 from seqfool.tasks.registry import task_from
 
@@ -60,8 +61,8 @@ def put_to_use(model: Model, request: LoadRequest) -> Model:
     template = request["template"] or ""
     if "\\n" in template and "\n" not in template:
         log.warning(r"The template has \n, which is no line break. Use --template-file.")
-    used = next(filter(None, (use(model, request) for use in USES)), None)
-    used = used or as_templated(model, request)
+    asked, rest = with_request(model, request), request.updated(request_file=None)
+    used = next(filter(None, (use(asked, rest) for use in USES)), None) or as_templated(asked, rest)
     if used is not model:
         used.use = replace(used.use, base=model, settings={**used.use.settings, **request.use()})
     if not _has_task(used, request):

@@ -17,6 +17,7 @@ from seqfool.core.example import CHOICES
 from seqfool.core.inputs import MAIN_FIELD, Input, Prompt
 from seqfool.core.model import Model, Use
 from seqfool.core.replies import Reply
+from seqfool.core.request import RequestTemplate
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.answer_pattern import PickedAnswer, as_text_model
 from seqfool.models.uses.reply_choices import ChoicesByReply, Step
@@ -68,7 +69,7 @@ class Generator(Model, Runtime, Window, Outputs):
     """Write replies. By defining `generate`, a backend gets templates, choices and patterns."""
 
     task = FreeReply()
-    use = Use(default_field=MAIN_FIELD, depends_on_columns=True)
+    use = Use(request=RequestTemplate(), default_field=MAIN_FIELD, depends_on_columns=True)
     noun = "model"
     """Reports call it by this word, as in "the server's reply"."""
     prompting = Prompting()
@@ -122,11 +123,14 @@ class Generator(Model, Runtime, Window, Outputs):
         return Reply(written)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return [(strings.seen(), strings.choices) for strings in inputs]
+        return [(strings.sent(), strings.choices) for strings in inputs]
 
 
 class ScoringGenerator(Model):
     """Score continuations too, so its choices need no reply, and its replies can be rated."""
+
+    can_chat = False
+    """If true, it has a chat template, and reads rows that are conversations."""
 
     @abstractmethod
     def writing(self, prompting: Prompting) -> Model:
@@ -165,7 +169,8 @@ def _by_replies(model: Generator, request: LoadRequest) -> Model:
 
 def _by_scores(model: ScoringGenerator, request: LoadRequest) -> Model:
     prompting = _prompting(request)
-    has_a_column = CHOICES in request.columns and prompting.template is not None
+    has_a_prompt = prompting.template is not None or model.use.request is not None
+    has_a_column = CHOICES in request.columns and has_a_prompt
     is_stated = request["choices"] is not None or request.task_name == Classification.name
     if is_stated or (has_a_column and not _asks_for_a_reply(request)):
         name = f"{model.name} with choices"
@@ -182,7 +187,8 @@ def _asks_for_a_prompt(model: Model, request: LoadRequest) -> bool:
     if not model.task.writes_text and _asks_for_a_reply(request):
         return True
     names = ("template", "system", "choices", "max_new_tokens")
-    return bool(request["chat"]) or any(request[name] is not None for name in names)
+    is_a_chat = bool(request["chat"] or model.use.request)
+    return is_a_chat or any(request[name] is not None for name in names)
 
 
 def _asks_for_a_reply(request: LoadRequest) -> bool:
