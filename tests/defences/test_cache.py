@@ -8,6 +8,7 @@ import pytest
 import toys
 
 import seqfool
+from seqfool.core.capabilities import checking
 from seqfool.core.inputs import Input
 from seqfool.core.model import full_fingerprint, scores_of
 from seqfool.defences.cache import caching, uncached, with_cache
@@ -76,7 +77,7 @@ def test_a_check_reaches_the_model():
         cached.reply(one), cached.reply(one), cached.replies([one])
     assert len(asked) == 1
     cached.reply(one)
-    with caching(cached, "nothing"):
+    with checking():
         cached.replies([one])
     assert len(asked) == 3
 

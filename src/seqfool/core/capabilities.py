@@ -7,8 +7,8 @@ safe default for every member, so `Window.of(model)` works for any model.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -28,7 +28,16 @@ SINGLE_PRECISION = 1e-3
 REMOTE_NOISE = 0.1
 """A server batches requests as they come, so rounding may move its probabilities this far."""
 IS_A_CHECK = ContextVar("is_a_check", default=False)
-"""While it is set, the model itself is being checked, so no defence may reuse an answer."""
+"""While it is set, the model itself is being checked, so no cache may reuse an answer."""
+
+
+@contextmanager
+def checking() -> Iterator[None]:
+    token = IS_A_CHECK.set(True)
+    try:
+        yield
+    finally:
+        IS_A_CHECK.reset(token)
 
 
 class Scores(ABC):
@@ -198,6 +207,10 @@ class Runtime(Trait):
 
     def measure_noise(self) -> None:
         """Set the model's `tolerance`, where that can be measured. Every job calls this first."""
+
+    def is_sampling(self) -> bool:
+        """Tell, at no cost, whether the model is asked to sample or has been seen to."""
+        return False
 
     def is_repeatable(self, strings: Input) -> bool:
         """Return False if the model may answer this input in two ways, which rules out a proof."""

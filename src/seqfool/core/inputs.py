@@ -170,6 +170,8 @@ class Template(NamedTuple):
     """The row offers these answers: its choices, or its candidates to rank."""
     request: Request | None = None
     """The first segment is sent within this, and each other field that it holds is a segment."""
+    sample: int = 0
+    """Inputs that differ only in this number get independent replies from a model that samples."""
 
 
 @lru_cache(maxsize=16)
@@ -228,6 +230,14 @@ class Input(NamedTuple):
     def with_request(self, request: Request) -> "Input":
         return Input(self.values, self.template._replace(request=request))
 
+    def as_sample(self, number: int) -> "Input":
+        """Ask for another reply to the same input. A cache keeps each number's reply apart."""
+        return Input(self.values, self.template._replace(sample=number))
+
+    @property
+    def sample(self) -> int:
+        return self.template.sample
+
     def fields_for(self, name: str) -> list[str]:
         """Return the fields that a name stands for: `text` for the column `question`, say."""
         prompt, request = self.template.prompt, self.template.request
@@ -248,14 +258,14 @@ class Input(NamedTuple):
     @property
     def closed(self) -> dict[str, str]:
         """Return the text of each part that `opened` can make a field, by its name."""
-        names, _, prompt, _, request = self.template
+        names, _, prompt, _, request, _ = self.template
         found = {**dict(prompt.columns), TEMPLATE_FIELD: prompt.written} if prompt else {}
         found.pop("choices", None)
         found |= request.originals() if request else {}
         return {name: text for name, text in found.items() if name not in names}
 
     def _with_opened(self, name: str) -> "Input":
-        (names, segments, prompt, _, request), closed = self.template, self.closed
+        (names, segments, prompt, _, request, _), closed = self.template, self.closed
         if name not in closed:
             parts = request.parts.values() if request else ()
             offered = [*names, *closed, *(other for part in parts for other in part.other_names)]
@@ -369,7 +379,7 @@ class Input(NamedTuple):
         return Input(tuple(values), self.template)
 
     def _segments(self) -> tuple[Parts, ...]:
-        names, segments, prompt, _, _ = self.template
+        names, segments, prompt, _, _, _ = self.template
         if prompt is None or TEMPLATE_FIELD not in names:
             return segments
         return (_parts_of(prompt, self.field(TEMPLATE_FIELD), names), *segments[1:])

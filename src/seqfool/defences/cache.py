@@ -12,6 +12,7 @@ import numpy as np
 
 from seqfool.core.arrays import Array
 from seqfool.core.capabilities import (
+    IS_A_CHECK,
     ApproximateScores,
     Bfloat16Copy,
     Gradients,
@@ -28,7 +29,7 @@ from seqfool.models.wrapper import Proxy
 MOST_BYTES = 128_000_000
 BYTES_OF_AN_ENTRY, BYTES_OF_A_LIKELY_ANSWER, BYTES_OF_A_STEP = 800, 250, 50
 
-Mode = Literal["batches", "all", "nothing"]
+Mode = Literal["batches", "all"]
 """The mode says which calls the cache may answer."""
 
 
@@ -83,7 +84,7 @@ class Cached(Proxy, Speedups):
         self._memory.put(key, reply, _size(strings, reply.answer, len(reply.top or ())))
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        if self.mode == "nothing":
+        if IS_A_CHECK.get():
             return self.inner.replies(inputs)
         known = {strings: self._memory.get(strings) for strings in inputs}
         if new := [strings for strings, reply in known.items() if reply is None]:
@@ -93,7 +94,7 @@ class Cached(Proxy, Speedups):
         return [known[strings] for strings in inputs]
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        if self.mode != "all" or in_full:
+        if self.mode != "all" or in_full or IS_A_CHECK.get():
             return self.inner.reply(strings, in_full)
         # A server gets each text alone in any case.
         key = strings if self.is_remote else ("alone", strings)
@@ -105,7 +106,7 @@ class Cached(Proxy, Speedups):
         return reply
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        if self.mode == "nothing":
+        if IS_A_CHECK.get():
             return super().rate(inputs, answers)
         questions = list(zip(inputs, answers, strict=True))
         known = {each: self._rating(*each) for each in questions}

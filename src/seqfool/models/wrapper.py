@@ -64,6 +64,9 @@ class Wrapper(ReadsColumns, Runtime, Window, ModelVocabulary, Outputs, Delegatin
         Runtime.of(self.inner).measure_noise()
         self.tolerance = Runtime.of(self.inner).tolerance
 
+    def is_sampling(self) -> bool:
+        return Runtime.of(self.inner).is_sampling()
+
     def is_repeatable(self, strings: Input) -> bool:
         return Runtime.of(self.inner).is_repeatable(strings)
 

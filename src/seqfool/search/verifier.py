@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from seqfool.core.arrays import sigmoid
-from seqfool.core.capabilities import IS_A_CHECK, REMOTE_NOISE, SINGLE_PRECISION, Guarding, Runtime
+from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Guarding, Runtime, checking
 from seqfool.core.edits import Slot
 from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
 from seqfool.core.goal import Findings, Goal, is_met
@@ -166,8 +166,8 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
     """Tell whether some input is answered otherwise alone than among the others."""
     scores = scores_of(model)
 
+    @checking()
     def answers(batch: list[Input]) -> list[Any]:
-        token = IS_A_CHECK.set(True)
         try:
             if scores:  # Margins, since a near-tie may fall either way by rounding alone.
                 return list(sigmoid(scores.rate(batch, [answer] * len(batch)).margins))
@@ -177,8 +177,6 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
             if not may_be_the_text(error):
                 raise
             return []
-        finally:
-            IS_A_CHECK.reset(token)
 
     alone = {strings: each for strings in inputs for each in answers([strings])}
     pairs = zip(alone.values(), answers(list(alone)) if alone else [], strict=False)

@@ -16,13 +16,12 @@ from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import MOST_EDITS, AuditedRow, with_break
 from seqfool.commands.audit.search import RowSearch
 from seqfool.commands.audit.stages import Sizes
-from seqfool.core.capabilities import SINGLE_PRECISION, Runtime
+from seqfool.core.capabilities import SINGLE_PRECISION, Runtime, checking
 from seqfool.core.errors import BudgetError, InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, observed, scores_of, trainable_of
 from seqfool.core.result import NO_LEGAL_EDIT
-from seqfool.defences.cache import caching
 from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
 from seqfool.search.lessons import Lessons, is_unscored
@@ -166,7 +165,7 @@ def is_exact_in_any_batch(model: Model, examples: Sequence[Example], plan: Plan)
         return False
     try:
         inputs = [original_of(bare, each, plan) for each in examples if not each.problem]
-        with caching(bare, "nothing"):
+        with checking():
             answers = [bare.reply(inputs[0]).answer]
             alone = [scores.rate([each], answers).margins[0] for each in inputs]
             together = scores.rate(inputs, answers * len(inputs)).margins
@@ -215,7 +214,7 @@ def concluded(row: AuditedRow) -> AuditedRow:
 
 def _checked(search: RowSearch, row: AuditedRow, is_thorough: bool) -> AuditedRow:
     """Ask for the clean text again. A thorough check covers all else that a proof rests on."""
-    with caching(search.model, "nothing"):
+    with checking():
         found = check_consistency(search.verifier, search.space(TYPOS) if is_thorough else None)
     if found.has_changed and search.is_attackable:
         row = AuditedRow(replace(search.clean, status="error", error=CHANGED))
@@ -236,7 +235,7 @@ def seconds_a_string(model: Model, examples: Iterable[Example], plan: Plan) -> f
             break
         started = time.perf_counter()
         try:
-            with caching(model, "nothing"):  # No proof may rest on these batches of mixed rows.
+            with checking():  # No proof may rest on these batches of mixed rows.
                 run_alone(model, replies_to(batch))
         except (OSError, MemoryError):
             continue  # The audit itself reports an outage, for the row that meets it.
