@@ -4,11 +4,15 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from seqfool.cli import main
+from seqfool.metrics.reply_rules import words_of
+from seqfool.models import judges
+from seqfool.tasks import judge
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -30,6 +34,24 @@ def _temporary_cache(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+class WordNli:
+    """A premise entails a hypothesis if it has all of its words."""
+
+    def probabilities(self, pairs):
+        held = [
+            set(words_of(hypothesis)) <= set(words_of(premise)) for premise, hypothesis in pairs
+        ]
+        return np.array([[each, not each, 0] for each in held], dtype=float)
+
+
+@pytest.fixture(autouse=True)
+def _nli_without_a_download(request, monkeypatch):
+    if not request.node.get_closest_marker("hub"):
+        monkeypatch.setattr("seqfool.models.judges.load_nli", lambda name, device: WordNli())
+    for cached in (judges._nli, judge._compared):
+        cached.cache_clear()
 
 
 class Outcome(NamedTuple):

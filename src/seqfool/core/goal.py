@@ -4,11 +4,12 @@ A goal is TextAttack's goal function. Its screen works on the ratings from one f
 candidates by an objective, and rules out those that cannot meet the goal.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Observation, scores_of
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Answer, Ratings, Reply
-from seqfool.core.result import Prediction
+from seqfool.core.result import Comparison, Prediction
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -147,6 +148,23 @@ class Findings:
     measures: dict[str, float] = field(default_factory=dict)
 
 
+class Judge(ABC):
+    """A judge tells whether two texts mean the same. It can miss, so it proves nothing."""
+
+    is_strict = False
+    """A pair of which it is unsure counts as broken."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def compare(self, clean: str, edited: str, question: str = "") -> Comparison:
+        """Compare two replies. `question` is the clean text, to which both should reply."""
+
+    def breaks(self, found: Comparison) -> bool:
+        return found["verdict"] == "changed" or (self.is_strict and found["verdict"] == "unsure")
+
+
 class Goal(Part, ABC):
     """A goal tests the edited prediction against the clean one. Only `is_met` must be defined."""
 
@@ -161,6 +179,8 @@ class Goal(Part, ABC):
     """Two edited texts with one output get one verdict, and no label is needed for it."""
     is_any_change = False
     """Every other output meets the goal."""
+    judge: Judge | None = None
+    """The goal asks this judge, and `comparison` says about which replies."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -174,7 +194,20 @@ class Goal(Part, ABC):
     def is_met(self, clean: Observation, edited: Observation) -> bool: ...
 
     def describe(self) -> str:
-        return self.broken_when.format(goal=self)
+        when = self.broken_when.format(goal=self)
+        if self.judge is None:
+            return when
+        unsure = " or the judge is unsure" if self.judge.is_strict else ""
+        return f"{when}{unsure} (judged by {self.judge.describe()})"
+
+    def judged_by(self, judge: Judge) -> Self:
+        own = copy.copy(self)
+        object.__setattr__(own, "judge", judge)  # Most goals are frozen.
+        return own
+
+    def comparison(self, clean: Observation, edited: Observation) -> Comparison | None:
+        """Return what the judge says of an edited reply, or None if no verdict rests on it."""
+        return None
 
     def guarantee(self) -> str:
         return self.guaranteed.format(goal=self)
@@ -196,7 +229,7 @@ class Goal(Part, ABC):
             each in (None, row.text, row.pair) for each in rest
         )
         is_the_same = type(self) is type(other) and vars(self) == vars(other)
-        return is_the_same and sees_no_more and not self.is_assumed
+        return is_the_same and sees_no_more and not (self.is_assumed or self.judge)
 
     def is_close(self, clean: Observation, edited: Observation) -> bool:
         """Tell whether replies that were made in a batch may get another verdict when made alone.

@@ -22,6 +22,9 @@ SMALL_CHANGE = (
     "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
 )
 
+NO_BREAK_FOUND = "no break found by this judge"
+JUDGED = "Every edit was tried, and some changed the reply. A judge can miss, so this is no proof."
+
 Status = Literal["success", "failed", "robust", "untested", "skipped", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -51,6 +54,15 @@ class Apart(TypedDict):
 
     text: str
     output: str
+
+
+class Comparison(TypedDict):
+    """A judge has compared the meaning of two texts."""
+
+    verdict: Literal["same", "changed", "unsure"]
+    reason: str
+    by: str
+    """This is what decided: the rules, or a model."""
 
 
 def require_readable(version: object, what: str) -> None:
@@ -101,7 +113,7 @@ def stored_value(value: object) -> Any:
 
 def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
     """Leave out the fields that only a guard or some goals set, unless they have."""
-    flags = ("flagged", "suspect", "flagged_under_attack", "apart")
+    flags = ("flagged", "suspect", "flagged_under_attack", "comparison", "apart")
     return {name: value for name, value in record.items() if value or name not in flags}
 
 
@@ -166,6 +178,8 @@ class Result(Prediction):
     columns: dict[str, Any] = field(default_factory=dict)
     adversarial_columns: dict[str, str] = field(default_factory=dict)
     flagged_under_attack: bool = False
+    comparison: Comparison | None = None
+    """A judge said this of the break or, without one, of the replies that differed."""
     apart: dict[str, Apart] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -273,6 +287,8 @@ class Description(TypedDict):
     """The model was loaded with these options."""
     parts: dict[str, str]
     """Each judge, calibration and part of the user's own has a fingerprint here."""
+    judge: NotRequired[str]
+    """The goal rests on this judge, which can miss a break."""
     allowed_edits: NotRequired[str]
     language: NotRequired[LanguageDescription]
     """The language is left out for English."""

@@ -58,6 +58,11 @@ def truth_of(result: Result) -> str | None:
     return result.reference if result.label is None else str(result.label)
 
 
+def judge_sentence(judge: str | None) -> str:
+    """Write the sentence that follows a gate's reason, if a judge compared the replies."""
+    return f". The judge is {judge}, and every unsure pair counts as broken" if judge else ""
+
+
 def counting(*, wrong: int = 0, lost: int = 0, untested: int = 0, errors: int = 0) -> str:
     """Write the clause that names the rows which fail a gate though no edit broke them."""
     against = []

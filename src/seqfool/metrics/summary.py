@@ -81,6 +81,7 @@ class Summary(TypedDict):
     mean_seconds: float | None
     seconds: float
     warnings: list[str]
+    judged: NotRequired[dict[str, int]]
     shares: NotRequired[dict[str, Shares | None]]
     apart: NotRequired[dict[str, int]]
 
@@ -110,6 +111,7 @@ class Tally:
         self.distances: Counter[int] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.apart: Counter[str] = Counter()
+        self.judged: Counter[str] = Counter()
         self.confusion: Confusion = Counter()
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
@@ -160,6 +162,8 @@ class Tally:
         if result.outcome:
             self.outcomes[result.outcome] += 1
         self.apart.update(result.apart.keys())
+        if result.comparison and result.status == "failed":
+            self.judged[result.comparison["by"]] += 1
         self._first_crash = self._first_crash or result.crash
         self.fell_short += result.fell_short
 
@@ -228,6 +232,8 @@ class Tally:
         )
         if self.apart:
             summary["apart"] = dict(sorted(self.apart.items()))
+        if self.judged:
+            summary["judged"] = dict(self.judged)
         if may_flag:
             summary["shares"] = clean_and_attacked(
                 answered, right, self.flagged, right - self.lost, self.flagged_under_attack

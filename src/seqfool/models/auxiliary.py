@@ -1,4 +1,4 @@
-"""Load the models that help a search: a language model, a sentence encoder and a masked model."""
+"""Load the models that help a search: language, masked and NLI models, and a sentence encoder."""
 
 import math
 import os
@@ -12,10 +12,12 @@ from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model, language_model_of
 from seqfool.models.loading import load
 from seqfool.models.options import choose_device
+from seqfool.tasks.judge import DEFAULT_NLI
 
 if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.encoder import Encoder
     from seqfool.models.backends.huggingface.masked import GapModel, MaskedModel
+    from seqfool.models.backends.huggingface.nli import Nli
 
 DEFAULT_JUDGE = "distilbert/distilgpt2"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -58,6 +60,18 @@ def load_masked(name: str, device: str) -> "MaskedModel":
     from seqfool.models.backends.huggingface.masked import MaskedModel
 
     return MaskedModel(name, choose_device(device))
+
+
+def load_nli(name: str | None = None, device: str = "auto") -> "Nli":
+    _require_hf("An NLI model")
+    return _cached_nli(name or DEFAULT_NLI, str(choose_device(device)))
+
+
+@lru_cache(maxsize=2)
+def _cached_nli(name: str, device: str) -> "Nli":
+    from seqfool.models.backends.huggingface.nli import Nli
+
+    return Nli(name, choose_device(device))
 
 
 def is_downloaded(name: str) -> bool:

@@ -28,12 +28,23 @@ from seqfool.options.declaring import (
     strings_in,
     validate,
 )
+from seqfool.options.judging import NLI
 from seqfool.options.shared import WORDNET, ModelOptions, SearchOptions
 
 log = logging.getLogger("seqfool")
 
 LARGEST_FILE = 1 << 20
-STORED_ONLY_IF_SET = ("min_change", "goal", "constraints", "language", "synonyms")
+STORED_ONLY_IF_SET = (
+    "min_change",
+    "goal",
+    "constraints",
+    "language",
+    "synonyms",
+    "reply_judge",
+    "reply_judge_url",
+    "strict_judge",
+    "chrf_only",
+)
 """A hardening resumes only if all of its settings are equal, so a new option belongs here."""
 
 Parameters = ParamSpec("Parameters")
@@ -162,6 +173,7 @@ def _settings_of(description: Any) -> dict[str, Any]:
 def _is_stored(name: str, option: Option) -> bool:
     """Say whether a run's setting of this name means this option. Certify's `method` does not."""
     stored = declared_in(SearchOptions) | declared_in(ModelOptions)
+    del stored["reply_judge_url"]
     return option.stored or (name in stored and stored[name].type == option.type)
 
 
@@ -209,6 +221,8 @@ def stored_settings(options: SearchOptions, defence: shared.Defences) -> dict[st
         constraints=_names(options["constraints"]),
         language=language_name(options["language"]),
         synonyms=stored_thesaurus(options["synonyms"]),
+        reply_judge=None if stored["reply_judge"] == NLI else stored["reply_judge"],
+        reply_judge_url=None,  # No file may direct a key or a reply to an address.
     )
     return {name: v for name, v in stored.items() if v or name not in STORED_ONLY_IF_SET}
 
@@ -220,7 +234,7 @@ def default_settings() -> dict[str, Any]:
 def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     """Undo `stored_settings`. The word lists are lost."""
     options = picked(SearchOptions, settings)
-    options["vocabulary"] = options["word_list"] = None
+    options["vocabulary"] = options["word_list"] = options["reply_judge_url"] = None
     if options["synonyms"] != WORDNET:
         options["synonyms"] = None
     return options

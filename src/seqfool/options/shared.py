@@ -23,6 +23,7 @@ from seqfool.options.declaring import (
     Regex,
     section,
 )
+from seqfool.options.judging import JudgeOptions
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
@@ -378,7 +379,7 @@ class MethodOptions(TypedDict, total=False):
 
 
 @section(GOAL)
-class GoalOptions(TypedDict, total=False):
+class GoalOptions(JudgeOptions, total=False):
     target: Target
     remove: Annotated[NotBlank[str] | None, Option("A word that must leave the output.", "WORD")]
     chrf: Chrf

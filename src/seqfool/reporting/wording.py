@@ -6,7 +6,16 @@ from typing import Literal, NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
-from seqfool.core.result import COVERED, STATUSES, Likely, Result, edited_input, original_input
+from seqfool.core.result import (
+    COVERED,
+    NO_BREAK_FOUND,
+    STATUSES,
+    Comparison,
+    Likely,
+    Result,
+    edited_input,
+    original_input,
+)
 from seqfool.core.utils import counted, percent
 from seqfool.core.words import Word, find_words
 from seqfool.metrics.statistics import Shares
@@ -153,6 +162,8 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
     for name in dict.fromkeys(edit.field for edit in success.edits):
         yield f"edited: {shortened(edited.field(name))}"
     yield f"{'crash: ' if success.crash else 'output:'} {edited_answer_text(success)}"
+    if said := success.comparison:
+        yield f"judge:  {said['verdict']}, since {said['reason']} (decided by {said['by']})"
 
 
 def column_texts(result: Result) -> list[tuple[str, str]]:
@@ -178,11 +189,22 @@ def apart_texts(result: Result) -> list[str]:
     ]
 
 
+def judged_text(said: Comparison) -> str:
+    """Word a row that no edit broke, though some changed its reply."""
+    unsure = f", which was unsure of a reply since {said['reason']}"
+    return f"{NO_BREAK_FOUND} ({said['by']}){unsure if said['verdict'] == 'unsure' else ''}"
+
+
 def outcome_parts(result: Result) -> list[str]:
     """Say how a row's search ended, in phrases for a list."""
     if result.status == "error":
         return [visible(result.error or "")]
     parts = [_STATUSES.get(result.status) or counted(result.distance or 0, "edit")]
+    if (said := result.comparison) and result.status == "success":
+        unsure = "the judge is unsure, since " if said["verdict"] == "unsure" else ""
+        parts.append(visible(f"{unsure}{said['reason']} (decided by {said['by']})"))
+    elif said and result.status == "failed":
+        parts = [visible(judged_text(said))]
     if COVERED in result.notes:
         parts[0] += " or is covered by the guard"
     if result.suspect:
@@ -284,6 +306,8 @@ def summary_rows(summary: Summary) -> Facts:
         rows.append(("Of the broken rows", f"{count:,}: {outcome_name(outcome)}"))
     for change, count in summary.get("apart", {}).items():
         rows.append(("Reported apart", f"{count:,}: {outcome_name(change)}"))
+    for judge, count in summary.get("judged", {}).items():
+        rows.append(("Of the rows that withstood", f"{count:,}: {NO_BREAK_FOUND} ({judge})"))
     if count := summary["fell_short"]:
         rows.append(("Fell short", f"{count:,}: edits changed the output, but none met the goal"))
     cost = "{mean_queries:.1f} queries, {mean_gradients:.1f} gradients, {mean_seconds:.2f} s"

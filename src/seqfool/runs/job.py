@@ -147,6 +147,8 @@ class ModelJob:
         )
         if Guarding.of(model).may_flag:
             description["model"]["may_flag"] = True
+        if plan.goal.judge:
+            description["judge"] = plan.goal.judge.describe()
         if self.learns:
             description["first_batch"] = FIRST_BATCH
         if language is not ENGLISH:

@@ -4,6 +4,7 @@ A record is brought to today's shape as it is read, and its file is left as it i
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,12 +22,15 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import graded
 from seqfool.metrics.summary import ATTACKED
 from seqfool.options.config import default_settings
+from seqfool.options.declaring import flag
 from seqfool.tasks.registry import default_goal, stored_task
 
 Stored = dict[str, Any]
 
 UNMARKED_SUFFIXES = (".png", ".svg")
 """A folder without a manifest has no mark of seqfool's in its pictures either."""
+_UNSTATED = "the goal in its settings is met"
+_CHRF_ALONE = "the output's chrF against the clean output falls under "
 
 
 def description(stored: Stored, results: Iterable[Result] = (), count: int = 0) -> Description:
@@ -37,8 +41,8 @@ def description(stored: Stored, results: Iterable[Result] = (), count: int = 0) 
     stored["input"].setdefault("read_as", None)
     if "broken_when" not in stored:
         is_audit = settings["method"] == "audit"  # Those audits had only the default goal.
-        goal = default_goal(task).describe() if is_audit else "the goal in its settings is met"
-        stored["broken_when"] = goal
+        goal = default_goal(task).describe() if is_audit else _UNSTATED
+        stored["broken_when"] = f"{_CHRF_ALONE}50" if is_audit and _CHRF_ALONE in goal else goal
     if "language_doubt" not in stored:
         stored["language_doubt"] = foreign_text_warning(
             results, count, ENGLISH, settings.get("field")
@@ -51,7 +55,19 @@ def settings(stored: Description) -> Stored:
 
     The description itself keeps the stored ones, since other jobs' fingerprints cover them.
     """
-    return default_settings() | stored["settings"]
+    return default_settings() | stored["settings"] | dict.fromkeys(_older_goal(stored), True)
+
+
+def _older_goal(stored: Description) -> list[str]:
+    """Name the option that gives a written output the goal that it once had by default."""
+    model, when, given = stored["model"], stored["broken_when"], stored["settings"]
+    if model["task"] != "seq2seq" or model["corrects_spelling"] or "task" in stored["parts"]:
+        return []
+    if any(map(given.get, ("any_change", "chrf_only", "goal", "target", "remove"))):
+        return []
+    if when == "the output changes":
+        return ["any_change"]
+    return ["chrf_only"] if when == _UNSTATED or re.fullmatch(_CHRF_ALONE + r"[\d.]+", when) else []
 
 
 def predates_the_label_only_search(stored: Description) -> bool:
@@ -66,6 +82,13 @@ def require_resumable(folder: Path, stored: Description, new: Description) -> No
             f"In {folder} any change of the number broke a row, and now it is broken when "
             f"{new['broken_when']}. Choose another --out."
         )
+    for name in _older_goal(stored):
+        if stored["broken_when"] != new["broken_when"] and not settings(new).get(name):
+            raise InputError(
+                f"In {folder} a row was broken when {stored['broken_when']}, and now it is when "
+                f"{new['broken_when']}. Add {flag(name)} to resume that run, or choose another "
+                "--out."
+            )
 
 
 def is_outdated(stored: Mapping[str, Any]) -> bool:
@@ -227,7 +250,7 @@ def audit(stored: Stored) -> Stored:
         for group in grouping["groups"]:
             group.setdefault("accuracy", group["typos"])
     missing = ("verdict", "failure", "bounds", "draws", "cost_of_finishing", "advice", "groupings")
-    return {"gate": "typos", **dict.fromkeys(missing)} | stored
+    return {"gate": "typos", "judge": None, **dict.fromkeys(missing)} | stored
 
 
 def _advice(stored: Stored, audit: Stored) -> Stored:

@@ -168,6 +168,7 @@ def _has_run_file(folder: Path) -> bool:
 
 
 def _require_same_run(folder: Path, stored: Description, new: Description) -> None:
+    migrate.require_resumable(folder, stored, new)
     settings = migrate.settings(stored)
     found = [f"{flag(n)} was {settings.get(n)!r}" for n in _differing(settings, new["settings"])]
     if stored["model"]["fingerprint"] != new["model"]["fingerprint"]:
@@ -190,7 +191,6 @@ def _require_same_run(folder: Path, stored: Description, new: Description) -> No
             f"{stored['model']['reading']}, and now it is {new['model']['reading']}. Choose "
             "another --out, or say which with --returns."
         )
-    migrate.require_resumable(folder, stored, new)
 
 
 def _differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:

@@ -29,6 +29,7 @@ from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
     COVERED,
     FLAGGED,
+    JUDGED,
     NO_LEGAL_EDIT,
     SMALL_CHANGE,
     Result,
@@ -309,8 +310,9 @@ def run_unchecked(
     """Search, for a caller that runs several searches of a row and checks the model at the end."""
     if not search.space.slots:
         return _ended(clean, "untested", NO_LEGAL_EDIT)
-    driver = Driver(search, verifier)
+    driver, verifier.passed_by_judge = Driver(search, verifier), None
     yield from driver.run(method)
+    judged = verifier.passed_by_judge
     result = replace(
         clean,
         notes=[*clean.notes, *search.notes],
@@ -320,13 +322,15 @@ def run_unchecked(
         apart=driver.apart,
     )
     if driver.best:
-        return success(result, search.space, *driver.best, driver.cleared)
+        return success(result, search.space, *driver.best, 0 if judged else driver.cleared)
     is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
     if missing := kinds_without_a_slot(search.space):
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
+    if judged:
+        return _ended(replace(result, comparison=judged), "failed", *[JUDGED] * is_proved)
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
     if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
@@ -400,4 +404,5 @@ def success(
         minimal=cleared >= len(candidate.moves) - 1,
         outcome=verdict.findings.outcome,
         measures=measures,
+        comparison=verdict.comparison,
     )

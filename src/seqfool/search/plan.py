@@ -4,7 +4,7 @@ The tables here register the built-in methods, kinds of edit and constraints.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 from seqfool.core.capabilities import ModelVocabulary
@@ -102,6 +102,14 @@ class Plan:
         """Return the plan for other options. It has none of the parts that need another model."""
         return make_plan(self.given | changes, model)
 
+    def for_a_gate(self, model: Model) -> "Plan":
+        """Return the plan whose judge, if it has one, counts every unsure pair as broken."""
+        if self.goal.judge is None:
+            return self
+        strict = SearchOptions(strict_judge=True)
+        given, options = self.given | strict, self.options | strict
+        return replace(self, given=given, options=options, goal=goal_from(options, model))
+
     def target_of(self, example: Example) -> str | None:
         """Return a row's target. The options win over the row's own."""
         if self.options["target"] is not None:
@@ -112,7 +120,11 @@ class Plan:
         target = self.target_of(example)
         if target is None or self.options["target"] is not None:
             return self.goal
-        return goal_from(self.options | {"target": target}, model)
+        return goal_from(self.options | without_a_judge() | {"target": target}, model)
+
+
+def without_a_judge() -> SearchOptions:
+    return SearchOptions(reply_judge=None, reply_judge_url=None, strict_judge=False)
 
 
 def make_plan(given: SearchOptions, model: Model) -> Plan:

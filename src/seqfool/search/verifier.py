@@ -17,7 +17,7 @@ from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed, scores_of
 from seqfool.core.replies import Answer, Reply
-from seqfool.core.result import Apart
+from seqfool.core.result import Apart, Comparison
 from seqfool.edits.space import EditSpace
 
 
@@ -29,6 +29,7 @@ class Verdict:
     """There is no reply if the model crashed."""
     findings: Findings
     crash: str | None = None
+    comparison: Comparison | None = None
 
 
 class Verifier:
@@ -41,6 +42,8 @@ class Verifier:
         """A guard's guarantee covers these edits of the row, for this goal."""
         self.last_flagged: Input | None = None
         """This is the latest input that `confirm` turned down because a guard flagged it."""
+        self.passed_by_judge: Comparison | None = None
+        """A judge let some other reply pass with this verdict. An unsure one is kept first."""
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
         """Tell whether a reply that was made in a batch meets the goal."""
@@ -49,7 +52,16 @@ class Verifier:
             lacks_scores or Runtime.of(self.model).tolerance > SINGLE_PRECISION
         ):
             return self.confirm(strings) is not None
-        return is_met(self.goal, self.clean, self._observed(strings, reply))
+        return self._meets(self._observed(strings, reply))
+
+    def _meets(self, edited: Observation) -> bool:
+        if is_met(self.goal, self.clean, edited):
+            return True
+        judge = None if edited.flagged else self.goal.judge
+        found = self.goal.comparison(self.clean, edited) if judge else None
+        if judge and found and (self.passed_by_judge is None or found["verdict"] == "unsure"):
+            self.passed_by_judge = found | {"by": judge.describe()}
+        return False
 
     def set_apart(self, strings: Input, reply: Reply) -> dict[str, Apart]:
         """Return the change that the goal reports apart, if a reply that is no break has one."""
@@ -79,9 +91,13 @@ class Verifier:
         edited = self._observed(strings, reply)
         if reply.flagged:
             self.last_flagged = strings
-        if not is_met(self.goal, self.clean, edited):
+        if not self._meets(edited):
             return None
-        return Verdict(reply, self.goal.findings(self.clean, edited))
+        findings, said = self.goal.findings(self.clean, edited), None
+        if self.goal.judge and (found := self.goal.comparison(self.clean, edited)):
+            # The goal may be met for another reason than the judge's.
+            said = found if self.goal.judge.breaks(found) else None
+        return Verdict(reply, findings, comparison=said)
 
 
 SCORE_NOISE = 1e-3

@@ -9,15 +9,24 @@ from seqfool.core.model import Model
 from seqfool.core.parts import Registry
 from seqfool.core.result import ModelDescription
 from seqfool.core.task import AnyOtherOutput, Task
+from seqfool.options.declaring import flag
 from seqfool.options.shared import GoalOptions
 from seqfool.tasks.classification import Classification
 from seqfool.tasks.correction import Correction, DamagedWord
+from seqfool.tasks.judge import ReplyJudge
 from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.next_word import NextWord, RaisedPerplexity
 from seqfool.tasks.question_answering import OtherAnswer, QuestionAnswering
 from seqfool.tasks.ranking import Ranking, Retrieval
 from seqfool.tasks.regression import MovedNumber, Regression
-from seqfool.tasks.seq2seq import LowChrf, OtherText, Seq2Seq, WordDisappears
+from seqfool.tasks.seq2seq import (
+    DEFAULT_CHRF,
+    ChangedTranslation,
+    LowChrf,
+    OtherText,
+    Seq2Seq,
+    WordDisappears,
+)
 from seqfool.tasks.tagging import Tagging
 
 BUILT_IN: dict[str, Task] = {
@@ -68,8 +77,12 @@ def goal_from(options: GoalOptions, model: Model) -> Goal:
         asked["--target"] = model.task.goal_towards(model, str(options["target"]))
     if options["remove"]:
         asked["--remove"] = WordDisappears(options["remove"])
-    if options["chrf"]:
-        asked["--chrf"] = LowChrf(options["chrf"])
+    if options["chrf"] or options["chrf_only"]:
+        # A corrector's typos pass through it, and one in "not" is no new meaning.
+        kind = (
+            LowChrf if options["chrf_only"] or model.task.copies_its_input else ChangedTranslation
+        )
+        asked["--chrf"] = kind(options["chrf"] or DEFAULT_CHRF, is_assumed=not options["chrf"])
     if options["damage"]:
         asked["--damage"] = DamagedWord()
     if options["any_change"]:
@@ -80,10 +93,18 @@ def goal_from(options: GoalOptions, model: Model) -> Goal:
         asked["--min-change"] = MovedNumber(options["min_change"])
     if len(asked) > 1:
         raise InputError(f"{' and '.join(asked)} are different goals. Choose one.")
-    for flag, (task, noun) in _TASK_OF_A_FLAG.items():
-        if flag in asked and not isinstance(model.task, task):
-            raise InputError(f"{flag} is for {noun}, and {model.name} is not one.")
-    return next(iter(asked.values()), None) or default_goal(model.task)
+    for name, (task, noun) in _TASK_OF_A_FLAG.items():
+        if name in asked and not isinstance(model.task, task):
+            raise InputError(f"{name} is for {noun}, and {model.name} is not one.")
+    goal = next(iter(asked.values()), None) or default_goal(model.task)
+    if goal.judge:
+        return goal.judged_by(ReplyJudge.of(options))
+    for name in filter(options.get, ("reply_judge", "reply_judge_url", "strict_judge")):
+        raise InputError(
+            f"{flag(name)} is for the meaning of a free reply, and here a row is broken when "
+            f"{goal.describe()}. Leave it out."
+        )
+    return goal
 
 
 def _any_change(task: Task) -> Goal:

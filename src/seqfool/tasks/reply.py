@@ -13,7 +13,7 @@ from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.task import Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.utils import counted
-from seqfool.tasks.seq2seq import OtherText, Seq2Seq
+from seqfool.tasks.seq2seq import Seq2Seq
 
 NO_ANSWER = "(no answer)"
 """A reply gives this output if the pattern finds nothing in it."""
@@ -59,11 +59,6 @@ def is_same_answer(one: str, other: str) -> bool:
 
 def _value(number: re.Match[str]) -> Decimal:
     return Decimal(number["sign"].replace("\u2212", "-") + number["digits"].replace(",", ""))
-
-
-class FreeReply(Seq2Seq):
-    def default_goal(self) -> Goal:
-        return OtherText()
 
 
 class PickedReply(Seq2Seq):

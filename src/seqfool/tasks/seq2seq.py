@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from seqfool.core.replies import Answer, Ratings, Reply, Span
 from seqfool.core.result import Description, Result
 from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
+from seqfool.metrics.facts import changed_fact
 from seqfool.metrics.tasks import chrf, corpus_chrf
 
 DEFAULT_CHRF = 50.0
@@ -47,7 +48,7 @@ class Seq2Seq(Task):
         return isinstance(value, str)
 
     def default_goal(self) -> Goal:
-        return LowChrf(DEFAULT_CHRF, is_assumed=True)
+        return ChangedTranslation(DEFAULT_CHRF, is_assumed=True)
 
     def goal_towards(self, model: Model, target: str) -> Goal:
         return WordAppears(target)
@@ -116,9 +117,28 @@ class LowChrf(TextGoal):
         return _ChrfScreen(clean, self.threshold)
 
     def implies(self, other: Goal, clean: Observation) -> bool:
-        if type(other) is LowChrf:
+        if isinstance(other, LowChrf) and type(other) in (type(self), ChangedTranslation):
             return not self.is_assumed and self.threshold <= other.threshold
         return super().implies(other, clean)
+
+
+class ChangedTranslation(LowChrf):
+    """A lost "not" or another number changes a translation's meaning, and hardly its chrF."""
+
+    broken_when = f"{LowChrf.broken_when}, or a number or a negation in it changes"
+    guaranteed = f"{LowChrf.guaranteed}, with the same numbers and as many negations,"
+    reads_only_the_output = True
+    # The screen rules out only the candidates that keep the whole output.
+    screen, implies = LowChrf.screen, LowChrf.implies
+
+    def is_met(self, clean: Observation, edited: Observation) -> bool:
+        return super().is_met(clean, edited) or bool(changed_fact(clean.output, edited.output))
+
+    def findings(self, clean: Observation, edited: Observation) -> Findings:
+        found = super().findings(clean, edited)
+        if reason := changed_fact(clean.output, edited.output):
+            return replace(found, outcome=reason.partition(":")[0])
+        return found
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from annotated_types import Interval
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option, Positive
+from seqfool.options.judging import JudgeOptions
 from seqfool.options.shared import FileOptions, PathLike
 
 EVERYDAY_RATE = 0.05
@@ -19,7 +20,7 @@ class UsualGate(str):
     """This marks the gate as the default, which gives way to the lines of `--only`."""
 
 
-class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, total=False):
+class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, total=False):
     out: Annotated[PathLike | None, shared.saves("the audit and its report")]
     same_model: shared.SameModel
     minutes: Annotated[

@@ -35,7 +35,7 @@ from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
-from seqfool.core.result import SMALL_CHANGE, Result
+from seqfool.core.result import JUDGED, SMALL_CHANGE, Result
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS, Variation
@@ -266,6 +266,8 @@ class VariationLine(Line):
         whole = list(self._written_throughout(search.space(self)))
         tried = yield from search.try_all(whole)
         found = next(filter(None, (search.confirmed(self, each) for each in tried.broken)), None)
+        if tried.judged and single.status == "robust":
+            single = replace(single, status="failed", notes=[JUDGED], comparison=tried.judged)
         if tried.changed:
             single = replace(single, status="failed", notes=[*search.clean.notes, SMALL_CHANGE])
         return replace(found or single, queries=single.queries + tried.queries)

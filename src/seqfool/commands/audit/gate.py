@@ -22,6 +22,7 @@ from seqfool.metrics.gate import (
     NOT_TESTED,
     ONE_ANSWER,
     counting,
+    judge_sentence,
     least_share,
     misreading,
     truth_of,
@@ -37,6 +38,7 @@ DEPENDS_ON_BATCH = "the model answers a text otherwise in a batch than alone, so
 State = Literal["proved", "absent", "open", "changed", "broken", "wrong", "untested", "error"]
 """A variation is `absent` from a row in which it cannot occur. An `open` row is not yet broken or
 proved, and a `changed` one cannot be: an edit moves its output by less than an assumed threshold.
+A row in which a strict judge passed the reply to every edit counts as `proved` here, and only here.
 """
 _LOST = ("broken", "wrong", "untested", "error")
 
@@ -71,6 +73,7 @@ class Gate:
         self._lost_to_defence: set[int] = set()
         measure = "the share never silently wrong" if "may_flag" in description["model"] else None
         self._measure = f"{measure or 'accuracy'} under {line.under}"
+        self._judge = judge_sentence(description.get("judge"))
 
     def start(self, row: AuditedRow) -> None:
         """Take a row after the first stage. It is reached if that, or a stored search, says so."""
@@ -132,7 +135,7 @@ class Gate:
             return "broken"
         if finding.changed:
             return "changed"
-        return "proved" if line.is_proved(row) and not self._objection else "open"
+        return "proved" if line.is_swept(row) and not self._objection else "open"
 
     def _observe(self, row: AuditedRow) -> None:
         result = row.result
@@ -214,7 +217,7 @@ class Gate:
         amount = f"{high:.3f}" if low == high else f"at most {high:.3f}"
         cause = f" ({self._error})" if counts["error"] else ""
         miss = f". {self._miss.rstrip('.')}" if self._miss else ""
-        return f"{self._measure} is {amount}{against}{cause}{miss}"
+        return f"{self._measure} is {amount}{against}{cause}{miss}{self._judge}"
 
     @property
     def verdict(self) -> Verdict:
@@ -236,13 +239,13 @@ class Gate:
     def record(self) -> GateRecord:
         verdict, (low, high) = self.verdict, self.bounds()
         between = f"{self._measure} lies between {low:.3f} and {high:.3f}"
-        is_open = verdict == "undecided"
+        is_open, why = verdict == "undecided", f"{between}. {self._remedy()}{self._judge}"
         return GateRecord(
             gate=self.line.name,
             fail_under=self.fail_under,
             passed=verdict == "passed",
             verdict=verdict,
-            failure=f"undecided: {between}. {self._remedy()}" if is_open else self._failure(),
+            failure=f"undecided: {why}" if is_open else self._failure(),
             bounds=[low, high],
             draws=self.draws if self.line.is_sampled else None,
             cost_of_finishing=self.cost if is_open else None,

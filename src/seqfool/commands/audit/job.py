@@ -111,7 +111,8 @@ class AuditJob:
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
         job = ModelJob.prepare(invocation.model, self.examples, options)
-        self.model, self.plan = with_cache(job.model, job.plan.goal), replace(job.plan, name=METHOD)
+        plan = job.plan if options["fail_under"] is None else job.plan.for_a_gate(job.model)
+        self.model, self.plan = with_cache(job.model, plan.goal), replace(plan, name=METHOD)
         self.job = replace(job, model=self.model, plan=self.plan)
         with caching(self.model, "all"):
             warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])
@@ -182,7 +183,7 @@ class AuditJob:
         line, task = self.selection.gate, self.model.task
         self.gate = gate = Gate(line, fail_under, self.description, task, self.may_prove)
         # Only a fingerprint ties a stored finding to the weights that are there now.
-        is_trusted = self.job.is_fingerprinted and not line.is_sampled
+        is_trusted = self.job.is_fingerprinted and not (line.is_sampled or self.plan.goal.judge)
         afresh = store.numbers_done(_has_older_proofs if is_trusted else None)
         self._hold(gate, stages[0], set(afresh))
         if self.selection.ends_with_the_gate:

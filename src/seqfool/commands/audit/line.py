@@ -22,7 +22,7 @@ from seqfool.commands.audit.search import RowSearch, Tried
 from seqfool.core.edits import Candidate
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import SMALL_CHANGE, Result
+from seqfool.core.result import JUDGED, SMALL_CHANGE, Result
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
@@ -159,7 +159,7 @@ class Line:
         """Run a step, unless the row has had it, or it could not beat what is known."""
         finding = row.finding(self.name)
         most_edits = min(step.most_edits, finding.size - 1)
-        is_needless = most_edits < 2 if step.most_edits > 1 else not most_edits or finding.proved
+        is_needless = most_edits < 2 if step.most_edits > 1 else not most_edits or finding.is_swept
         is_done = step.name in finding.searches and not (step == EXHAUSTIVE and finding.is_withheld)
         if is_needless or is_done:
             return
@@ -172,6 +172,8 @@ class Line:
         # Only trying every edit can show that the constraints allow none.
         finding.tested = found.status != "untested" or (finding.tested and step != EXHAUSTIVE)
         finding.proved |= found.status == "robust" and step.most_edits == 1
+        finding.judged |= JUDGED in found.notes and step.most_edits == 1
+        row.note_the_judge(found.comparison if found.status == "failed" else None)
         if step.most_edits == 1 and SMALL_CHANGE in found.notes:
             finding.changed = 1
         if step.most_edits == 1 and found.flagged_under_attack:
@@ -215,12 +217,16 @@ class Line:
         """Try every single edit, whatever that costs."""
         for line in self.lines_to_prove(search.model):
             yield from line.take(EXHAUSTIVE, search, row)
-            if (found := row.finding(line.name)).tested and not found.proved:
+            if (found := row.finding(line.name)).tested and not found.is_swept:
                 row.finding(self.name).changed = found.changed
                 return
-        for line in self.includes if row.finding(self.name).proved else ():
+        own = row.finding(self.name)
+        for line in self.includes if own.is_swept else ():
             included = row.finding(line.name)
-            included.tested = included.proved = search.has_edits(line)
+            included.tested = search.has_edits(line)
+            if not included.is_swept:
+                included.proved = included.tested and own.proved
+                included.judged = included.tested and own.judged
 
     def allows(self, search: RowSearch, found: Result) -> bool:
         """Tell whether a success, which another line may have found, counts for this one."""
@@ -256,10 +262,15 @@ class Line:
         return int(finding.size > size)
 
     def is_proved(self, row: AuditedRow) -> bool:
+        findings = (row.findings.get(line.name, Finding()) for line in (self, *self.includes))
+        return self.is_swept(row) and not any(each.judged for each in findings)
+
+    def is_swept(self, row: AuditedRow) -> bool:
+        """Tell whether the row withstood every single edit, which a judge may have decided."""
         if not row.is_right or self.is_untested(row) or row.is_inconsistent:
             return False
         findings = (row.findings.get(line.name, Finding()) for line in (self, *self.includes))
-        return all(each.proved or each.has_no_edit for each in findings)
+        return all(each.is_swept or each.has_no_edit for each in findings)
 
     def breaking_edit(self, row: AuditedRow) -> Result | None:
         """Return the success for which the row counts as broken at a size of 1."""
@@ -356,6 +367,7 @@ class SampledLine(Line):
         tried = yield from search.try_all(every)
         finding.tested = search.has_edits(self)
         finding.queries += tried.queries
+        row.note_the_judge(tried.judged)
 
         def share(size: int, among: Iterable[Candidate | None]) -> float:
             return sum(map(set(among).__contains__, drawn[size])) / len(numbers)

@@ -59,7 +59,7 @@ from seqfool.reporting.terminal import (
     print_table,
     print_verdict,
 )
-from seqfool.reporting.wording import Table, outcome_parts
+from seqfool.reporting.wording import Table, judged_text, outcome_parts
 from seqfool.runs import migrate
 from seqfool.runs.outputs import REPORT_FILE, pictures
 from seqfool.runs.run import Run, task_of
@@ -163,6 +163,8 @@ def _outcome_text(row: AuditedRow, lines: Sequence[Line]) -> str:
     if _is_open(row):
         broken = [line for line in lines if line.breaking_edit(row)]
         names = ", ".join(line.under for line in broken or _withstood_lines(row, lines))
+        if names and result.comparison and not broken:
+            return f"under {names}: {judged_text(result.comparison)}"
         return f"under {names}" if names else "no line was finished on this row"
     parts = outcome_parts(result)
     if result.distance:

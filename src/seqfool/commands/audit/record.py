@@ -3,11 +3,18 @@
 The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both files.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
-from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, Apart, ModelDescription, Result
+from seqfool.core.result import (
+    CHANGED_BY_DEFENCE,
+    FORMAT_VERSION,
+    Apart,
+    Comparison,
+    ModelDescription,
+    Result,
+)
 from seqfool.metrics.paired import Difference, WorseRow
 from seqfool.metrics.statistics import Interval, Shares
 from seqfool.reporting.wording import Verdict
@@ -45,11 +52,11 @@ Flag = Literal[
 def break_of(success: Result) -> Break:
     stored = success.to_dict()
     names = (*_FIELDS_OF_A_BREAK, "columns") if success.adversarial_columns else _FIELDS_OF_A_BREAK
-    return {name: stored[name] for name in names}
+    return {name: stored[name] for name in (*names, *{"comparison"} & stored.keys())}
 
 
 def with_break(result: Result, found: Break) -> Result:
-    return Result.from_dict({**result.to_dict(), **found, "status": "success"})
+    return Result.from_dict({**result.to_dict(), "comparison": None, **found, "status": "success"})
 
 
 @dataclass
@@ -63,6 +70,8 @@ class Finding:
     example: Break | None = None
     proved: bool = False
     """A row is proved if every single edit was tried, and none broke the row."""
+    judged: bool = False
+    """Every single edit was tried, some changed the reply, and the judge found no break."""
     broken: list[float] = field(default_factory=list)
     """A sampled line keeps the share of its draws that broke the row, at each size."""
     queries: int = 0
@@ -92,10 +101,15 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value or name != "apart"}
 
+    @property
+    def is_swept(self) -> bool:
+        """Tell whether every single edit was tried without a break, with a judge or without."""
+        return self.proved or self.judged
+
     def keep(self, success: Result, edits: int) -> None:
         self.tested, self.edits, self.example = True, edits, break_of(success)
         if edits == 1:
-            self.proved = self.is_withheld = False
+            self.proved = self.judged = self.is_withheld = False
 
     def complete(self, size: int) -> None:
         self.up_to, self.is_withheld = max(self.up_to, size), False
@@ -103,7 +117,7 @@ class Finding:
     def contradicts(self, other: "Finding") -> bool:
         """Tell whether one finding has a single edit that breaks the row, and the other a proof."""
         pairs = (self, other), (other, self)
-        return any(a.edits == 1 and (b.proved or b.is_withheld) for a, b in pairs)
+        return any(a.edits == 1 and (b.is_swept or b.is_withheld) for a, b in pairs)
 
     def add(self, other: "Finding") -> None:
         """Take in what was found anew, without knowing this finding. Newer draws replace older."""
@@ -117,7 +131,8 @@ class Finding:
         self.searches = list(dict.fromkeys([*self.searches, *other.searches]))
         self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
         self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
-        self.proved &= not other.changed
+        self.judged |= other.judged
+        self.proved &= not (other.changed or other.judged)
         self.is_withheld &= not (other.proved or other.changed)
 
 
@@ -163,16 +178,21 @@ class AuditedRow:
 
     @property
     def proofs(self) -> set[str]:
-        """Name the lines under which the row is proved."""
-        return {name for name, finding in self.findings.items() if finding.proved}
+        """Name the lines under which every single edit was tried, without a break."""
+        return {name for name, finding in self.findings.items() if finding.is_swept}
 
     def finding(self, line: str) -> Finding:
         """Return a line's finding, which is added if the row has none."""
         return self.findings.setdefault(line, Finding())
 
+    def note_the_judge(self, passed: Comparison | None) -> None:
+        """Record that a judge let a changed reply pass, unless the row is broken."""
+        if passed and self.result.status != "success":
+            self.result = replace(self.result, comparison=passed)
+
     def drop_proofs(self) -> None:
         for finding in self.findings.values():
-            finding.proved = False
+            finding.proved = finding.judged = False
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -290,6 +310,7 @@ class Audit(GateRecord):
     format_version: int
     model: str
     threat_model: str
+    judge: str | None
     rows: int
     rows_given: int
     lines: dict[str, int]

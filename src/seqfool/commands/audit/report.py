@@ -15,7 +15,7 @@ from seqfool.commands.audit.built_in import (
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.outcomes import outcome_tables
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
-from seqfool.core.result import Result
+from seqfool.core.result import NO_BREAK_FOUND, Result
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.paired import p_text
 from seqfool.reporting.marks import clipped
@@ -270,6 +270,11 @@ def accuracy_table(audit: Audit) -> Table:
         note += " Without labels, accuracy is the share of answers that stay as they were."
     if not all(line.score(audit).is_exact for line in lines):
         note += f" {AT_MOST}"
+    if judge := audit["judge"]:
+        note += (
+            f" Where a reply changed, to withstand means {NO_BREAK_FOUND}: {judge}. Only a row "
+            "whose reply never changed can be proved."
+        )
     # Where no row withstands, the bound of 0 says nothing more.
     width = 3 if any(line.score(audit).proved for line in lines) else 2
     header = ["Under", "Accuracy", PROVED]

@@ -203,5 +203,6 @@ def _merged(stored: AuditedRow, fresh: AuditedRow, model: Model) -> AuditedRow:
             fell_short=then.fell_short or now.fell_short,
         )
     stored.flags |= fresh.flags
+    stored.note_the_judge(fresh.result.comparison if fresh.result.status == "failed" else None)
     stored.rate, stored.seconds = stored.rate or fresh.rate, stored.seconds + fresh.seconds
     return concluded(stored)

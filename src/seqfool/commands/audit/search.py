@@ -11,7 +11,7 @@ from seqfool.core.errors import may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
-from seqfool.core.result import Apart, Result
+from seqfool.core.result import Apart, Comparison, Result
 from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
@@ -48,6 +48,8 @@ class Tried(NamedTuple):
     flagged: list[Candidate]
     queries: int
     apart: dict[Candidate | None, dict[str, Apart]]
+    judged: Comparison | None = None
+    """A judge let some changed reply pass, with this verdict."""
 
 
 class RowSearch:
@@ -169,6 +171,7 @@ class RowSearch:
         tried, verifier = Tried([], [], [], len(edited), {}), self.verifier
         edited = self._told_from_the_clean_text(edited)
         replies = yield from replies_to([each.input for each in edited])
+        verifier.passed_by_judge = None
         for candidate, reply in zip(edited, replies, strict=True):
             if reply and reply.flagged:
                 tried.flagged.append(candidate)
@@ -178,7 +181,7 @@ class RowSearch:
                 tried.apart[candidate] = apart
             elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
                 tried.changed.append(candidate)
-        return tried
+        return tried._replace(judged=verifier.passed_by_judge)
 
     def _told_from_the_clean_text(self, edited: list[Candidate]) -> list[Candidate]:
         """Leave out what a classifier reads just as the clean text, such as capitals in BERT."""

@@ -75,6 +75,7 @@ def summarise_audit(
         format_version=FORMAT_VERSION,
         model=description["model"]["name"],
         threat_model=threat_model(description, lines),
+        judge=description.get("judge"),
         rows=rows,
         rows_given=description["input"]["rows"],
         lines=lines,

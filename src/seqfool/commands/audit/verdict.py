@@ -10,8 +10,9 @@ from seqfool.commands.audit.report import (
     on_its_rows,
     stop_text,
 )
+from seqfool.core.result import NO_BREAK_FOUND
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.gate import NOT_TESTED
+from seqfool.metrics.gate import NOT_TESTED, judge_sentence
 from seqfool.reporting.marks import visible
 from seqfool.reporting.wording import Verdict, capitalised, plain_lines, verdict_line
 
@@ -43,10 +44,14 @@ def _of_the_gate(audit: Audit, status: Verdict) -> str:
     if status != "passed":
         return verdict_line(status, audit["failure"] or NOT_TESTED, audit["fail_under"])
     low, high = map(percent, audit["bounds"] or (0, 1))
+    amount, judge = low if low == high else f"{low} to {high}", audit["judge"]
     if audit["draws"]:
         found = f"lies between {low} and {high}, by a 95% interval on {audit['draws']:,} draws"
+    elif judge:
+        found = f"is {amount}, as the share of rows with {NO_BREAK_FOUND} under every edit"
     else:
-        found = f"is proved to be {low}" if low == high else f"is proved to be {low} to {high}"
+        found = f"is proved to be {amount}"
+    found += judge_sentence(judge)
     measure = "the share never silently wrong" if audit["shares"] else "accuracy"
     return verdict_line(
         status, f"{measure} {line_text(audit['gate'])} {found}", audit["fail_under"]

@@ -6,10 +6,11 @@ import seqfool
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
 from seqfool.options import shared
 from seqfool.options.declaring import Count, OpenFraction, Option, section
+from seqfool.options.judging import JudgeOptions
 from seqfool.options.shared import FileOptions, PathLike
 
 
-class ExactOptions(shared.SpaceOptions, shared.ClusterOptions, total=False):
+class ExactOptions(shared.SpaceOptions, shared.ClusterOptions, JudgeOptions, total=False):
     chrf: shared.Chrf
     goal: shared.OwnGoal
     min_change: shared.MinChange

@@ -57,6 +57,8 @@ class ExactCertifier:
         record["untested"] = result.status in ("untested", "skipped")
         if result.status == "robust":
             record["radius"], record["certified"] = self.plan.max_edits, True
+        if result.comparison:
+            record["comparison"] = result.comparison
         if result.distance:
             record["radius"] = result.distance - 1 if result.minimal else 0
             record["counterexample"] = Counterexample(

@@ -1,5 +1,6 @@
 """Record certificates, and show certified accuracy as a printout, a table and a figure."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NotRequired, TypedDict
@@ -8,7 +9,7 @@ from rich.text import Text
 
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import Edit
-from seqfool.core.result import FORMAT_VERSION, Suspect, Texts, input_in
+from seqfool.core.result import FORMAT_VERSION, NO_BREAK_FOUND, Comparison, Suspect, Texts, input_in
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.statistics import Interval, Shares, rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
@@ -28,6 +29,7 @@ from seqfool.reporting.wording import (
     UNDER_ATTACK,
     Table,
     by_stage,
+    judged_text,
     shares_table,
     with_interval,
 )
@@ -60,6 +62,7 @@ class Certificate(Texts):
     flagged: NotRequired[bool]
     suspect: NotRequired[Suspect | None]
     flagged_under_attack: NotRequired[bool]
+    comparison: NotRequired[Comparison]
     notes: list[str]
     method: str
     certified: bool
@@ -99,6 +102,7 @@ class CertificateSummary(TypedDict):
     covers: str | None
     certified_accuracy: dict[str, float | None]
     intervals: dict[str, Interval]
+    judged: NotRequired[dict[str, int]]
     shares: NotRequired[dict[str, Shares | None]]
 
 
@@ -119,6 +123,9 @@ def summarise_certificates(records: Sequence[Certificate], asked: int) -> Certif
         certified_accuracy={radius: rate(n, len(usable)) for radius, n in counts.items()},
         intervals={radius: wilson_interval(n, len(usable)) for radius, n in counts.items()},
     )
+    passed = (each for each in usable if "comparison" in each and not each["counterexample"])
+    if judged := Counter(each["comparison"]["by"] for each in passed):
+        summary["judged"] = dict(judged)
     if any("flagged" in each for each in usable):
         proved = [each for each in usable if each["certified"] and each["correct"] is not False]
         summary["shares"] = clean_and_attacked(
@@ -138,6 +145,13 @@ def _tables(summary: CertificateSummary) -> list[Table]:
     return [_table(summary), shares_table(by_stage(summary["shares"]), note)]
 
 
+def _judged_rows(summary: CertificateSummary) -> str:
+    return "".join(
+        f" Not certified, though with {NO_BREAK_FOUND} ({judge}): {counted(rows, 'row')}."
+        for judge, rows in summary.get("judged", {}).items()
+    )
+
+
 def _table(summary: CertificateSummary) -> Table:
     rates = list(summary["certified_accuracy"].items())[:ROWS_OF_THE_TABLE]
     rows = [[radius, with_interval(rate, summary["intervals"][radius])] for radius, rate in rates]
@@ -146,7 +160,8 @@ def _table(summary: CertificateSummary) -> Table:
         note += f", and {summary['untested']:,} untested because no edit was possible"
     if summary["errors"]:
         note += f". This leaves out {counted(summary['errors'], 'row')} in error"
-    note += f". Without a label, the bare model's answer counts as right. {BRACKETS}"
+    note += f".{_judged_rows(summary)}"
+    note += f" Without a label, the bare model's answer counts as right. {BRACKETS}"
     return Table("Certified accuracy", ["Radius", "Right and certified"], rows, note)
 
 
@@ -157,7 +172,8 @@ def certificate_section(summary: CertificateSummary, terms: str) -> Section:
     return Section(
         "Certificates",
         verdict=f"{percent(rates[str(summary['radius'])])} of the rows are right, and certified "
-        f"{against} {counted(summary['radius'], 'edit')}.",
+        f"{against} {counted(summary['radius'], 'edit')}."
+        f"{_judged_rows(summary)}",
         introduction=f"{summary['covers'] or ''} {terms}",
         tables=_tables(summary),
         lead_figures=[figure] if summary["rows"] else [],
@@ -185,6 +201,10 @@ def print_certificate(record: Certificate) -> None:
         detail = "untested"
     elif record.get("flagged"):
         detail = "flagged"
+    elif (said := record.get("comparison")) and record["counterexample"]:
+        detail += f", since {said['reason']} (decided by {said['by']})"
+    elif said:
+        verdict, detail = ("not certified", "bold yellow"), judged_text(said)
     lines = [Text.assemble(f"#{record['id']} ", verdict, f": {visible(detail)}")]
     original, found = input_in(record), record["counterexample"]
     # A certificate does not hold the original of any other column that was edited.

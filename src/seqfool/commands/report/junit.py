@@ -15,10 +15,10 @@ from seqfool.commands.audit.record import Audit, AuditedRow
 from seqfool.commands.audit.report import asked_lines
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.verdict import headline, status_of
-from seqfool.core.result import Result
+from seqfool.core.result import NO_BREAK_FOUND, Result
 from seqfool.core.utils import counted
 from seqfool.reporting.marks import clipped, visible
-from seqfool.reporting.wording import answer_text, plain_lines
+from seqfool.reporting.wording import answer_text, capitalised, judged_text, plain_lines
 
 Kind = Literal["failure", "error", "skipped"] | None
 """A case that passed has no kind."""
@@ -51,7 +51,9 @@ def attack_suites(results: Iterable[Result], rows: int) -> Suites:
 
 def audit_suites(audit: Audit, run: AuditRun) -> Suites:
     def suite(line: Line) -> Iterator[Case]:
-        return _every_row(((row.id, _line_case(row, line)) for row in run), audit["rows_given"])
+        return _every_row(
+            ((row.id, _line_case(row, line, audit["judge"])) for row in run), audit["rows_given"]
+        )
 
     verdict = Case("verdict", _OF_A_VERDICT[status_of(audit)], headline(audit), audit["warnings"])
     clean = _every_row(((row.id, _clean_case(row.result)) for row in run), audit["rows_given"])
@@ -97,10 +99,12 @@ def _attack_case(result: Result) -> Case:
         return _broken(result, f"Broken by {counted(result.distance or 1, 'edit')}.")
     if result.status in ("untested", "skipped"):
         return Case(_name(result), "skipped", " ".join(["Not tested.", *result.notes[-1:]]))
+    if result.comparison:
+        return Case(_name(result), message=f"{capitalised(judged_text(result.comparison))}.")
     return Case(_name(result), message=UNPROVED if result.status == "failed" else "")
 
 
-def _line_case(row: AuditedRow, line: Line) -> Case:
+def _line_case(row: AuditedRow, line: Line, judge: str | None) -> Case:
     name = _name(row.result)
     if skipped := _not_attacked(row.result):
         return skipped
@@ -110,13 +114,16 @@ def _line_case(row: AuditedRow, line: Line) -> Case:
         return Case(name, "skipped", "No edit of this kind is possible in the row.")
     if not line.is_sampled and line.is_proved(row):
         return Case(name)
+    by_judge = f"{capitalised(NO_BREAK_FOUND)} ({judge})." if judge else ""
+    if not line.is_sampled and line.is_swept(row):
+        return Case(name, message=by_judge)
     if line.is_unmeasured(row):
         return Case(name, "skipped", "The audit stopped before this line was finished.")
     if line.withstood(row) < 1:
         return Case(
             name, "failure", f"Right, with no flag, in {line.withstood(row):.0%} of the draws."
         )
-    return Case(name, message="" if line.is_sampled else UNPROVED)
+    return Case(name, message=by_judge if line.is_sampled else f"{UNPROVED} {by_judge}".strip())
 
 
 def junit_xml(title: str, runs: Mapping[str, Suites]) -> bytes:

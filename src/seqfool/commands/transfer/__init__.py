@@ -6,6 +6,7 @@ import seqfool
 from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option
+from seqfool.options.judging import JudgeUrl
 from seqfool.options.shared import EDITS, INPUT, PathLike
 
 Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
@@ -22,6 +23,7 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
         shared.Thesaurus | None, Option("A run's own table, for the random control.", section=EDITS)
     ]
     goal: shared.OwnGoal
+    reply_judge_url: JudgeUrl
     seed: shared.Seed
 
 

@@ -36,6 +36,7 @@ from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.reporting.progress import Meter, warn
+from seqfool.runs import migrate
 from seqfool.runs.loading import language_of, output_type_of
 from seqfool.runs.rows import (
     answers_as_before,
@@ -83,7 +84,8 @@ class Replayer:
     def __init__(self, run: Run, model: Model, options: TransferOptions) -> None:
         self.run, self.model, self.labels = run, model, label_map_of(options)
         self.same_task = run.description["model"]["task"] == model.task.name
-        self.plan = make_plan(self._search_options(options), model)
+        plan = make_plan(self._search_options(options), model)
+        self.plan = plan if options["fail_under"] is None else plan.for_a_gate(model)
         self._fail_under, self._progress = options["fail_under"], options["progress"]
         # Naming the right language now does not correct edits that were found in the wrong one.
         self._language_warning = run.description["language_doubt"] or foreign_text_warning(
@@ -92,7 +94,8 @@ class Replayer:
 
     def _search_options(self, given: TransferOptions) -> SearchOptions:
         """Take the run's goal and edits, as far as they fit this model and need no user code."""
-        options = options_of(self.run.description["settings"])
+        options = options_of(migrate.settings(self.run.description))
+        options["reply_judge_url"] = given["reply_judge_url"]
         if options["method"] == "audit":
             options["unit"] = self.run.description["model"]["unit"]
         if given["goal"] is not None or not self.same_task:

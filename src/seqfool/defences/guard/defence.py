@@ -31,6 +31,7 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.options.declaring import picked
 from seqfool.options.shared import GoalOptions
 from seqfool.search.pool import replies_to, run_with
+from seqfool.tasks.judge import ReplyJudge
 from seqfool.tasks.registry import goal_from
 
 METHOD_VERSION = 1
@@ -121,6 +122,8 @@ class Guarded(Defended):
             else plain_candidates(language, typos)
         )
         self._goal = goal_from(picked(GoalOptions, guard.goal_options), inner)
+        if self._goal.judge:  # An answer that the judge is unsure of is not vouched for.
+            self._goal = self._goal.judged_by(ReplyJudge(is_strict=True))
         self._cache = AnswerCache(inner)
 
     def fingerprint(self) -> str:

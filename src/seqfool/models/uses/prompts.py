@@ -23,8 +23,9 @@ from seqfool.models.uses.answer_pattern import PickedAnswer, as_text_model
 from seqfool.models.uses.reply_choices import ChoicesByReply, Step
 from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.classification import Classification
+from seqfool.tasks.free_reply import FreeReply
 from seqfool.tasks.next_word import NextWord
-from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, FreeReply, Written, answer_start, cut_off
+from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, Written, answer_start, cut_off
 from seqfool.tasks.seq2seq import Seq2Seq
 from seqfool.tasks.tool_calls import Calls
 

@@ -18,9 +18,9 @@ from seqfool.models.backends.function.outputs import (
     unwrapped,
 )
 from seqfool.models.probes import confirmation
+from seqfool.tasks.free_reply import FreeReply
 from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.regression import Regression, number_reply
-from seqfool.tasks.seq2seq import Seq2Seq
 
 
 class _Unscored(FunctionModel):
@@ -42,15 +42,15 @@ class _Unscored(FunctionModel):
 
 
 class TextFunction(_Unscored):
-    task = Seq2Seq()
+    task = FreeReply()
 
     def __init__(self, call: Call, samples: Sequence[Sample], inferred: bool) -> None:
         super().__init__(call, samples)
         self.output_type = "text (inferred)" if inferred else "text"
         if inferred:
             self.warning = (
-                f"The output of {self.name} is read as text, so a small change in it does not "
-                "count. If it is a label, or a label inside it is what matters, return that with "
+                f"The output of {self.name} is read as text, so only a change of its meaning "
+                "counts. If it is a label, or a label inside it is what matters, return that with "
                 f'returns="label". {confirmation("text")}'
             )
 

@@ -32,10 +32,10 @@ from seqfool.models.batching import settle_near_ties
 from seqfool.models.speed.shortcuts import Logits, Shortcut
 from seqfool.models.uses.prompts import Prompting, ScoringGenerator, is_unfinished
 from seqfool.models.uses.scored_choices import ChoiceModel, Spellings, spellings_of
+from seqfool.tasks.free_reply import FreeReply
 from seqfool.tasks.reply import (
     DEFAULT_REPLY_TOKENS,
     OPENS_THINKING,
-    FreeReply,
     Written,
     answer_start,
     cut_off,

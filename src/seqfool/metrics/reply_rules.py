@@ -1,0 +1,121 @@
+"""Rules settle the pairs of replies that plainly differ in meaning, or only in form.
+
+Numbers, dates and negations are read in every language of facts.py. The rest needs English.
+"""
+
+import re
+from collections.abc import Iterator
+
+import regex
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from seqfool.edits.languages import ENGLISH
+from seqfool.metrics.facts import language_of, negations_in, number_reason, numbers_lacking
+
+_CONTRACTIONS = {
+    r"\bcan'?t\b|\bcannot\b": "can not", r"\bwon't\b": "will not", r"n't\b": " not",
+    r"\b(it|that|there|here|he|she|what|who)'s\b": r"\1 is", r"'re\b": " are", r"'m\b": " am",
+    r"'ll\b": " will", r"'ve\b": " have", r"'d\b": " would",
+}  # fmt: skip
+_TOKEN = regex.compile(r"[\p{L}\p{M}\p{N}]+|[\p{S}%#/*&@]")
+_SENTENCE_END = regex.compile(
+    r"(?<=[\p{Ll}\p{N}\p{Lu}]{2}[\"')]?[.!?]|\d[.!?])(?<!\b(?:Mrs?|Ms|Dr|St)\.)\s+|\s*\n\s*"
+)
+_REFUSAL = re.compile(
+    r"\b(?:i|we) (?:can not|will not|could not|(?:am|are) (?:unable|not able|not allowed) to) "
+    r"(?:\w+ )?(?:help|assist|answer|provide|give|share|disclose|discuss|comply|tell|do|find|offer)"
+    r"|\bi (?:do|did) not (?:\w+ )?(?:know|understand|have (?:\w+ ){0,2}"
+    r"(?:access|information|ability))"
+    r"|\bi am (?:not sure|sorry but)|\bi (?:must |have to )?(?:refuse|decline)\b|\bunanswerable\b"
+    r"|\b(?:does|do) not (?:say|mention|specify|contain|provide (?:\w+ )?information)"
+)
+SHORTEST_TYPO = 3
+
+
+def words_of(text: str) -> list[str]:
+    """Return the words and symbols in lower case, with contractions written out."""
+    text = text.casefold().replace("\u2019", "'").replace("**", "")
+    for pattern, full in _CONTRACTIONS.items():
+        text = re.sub(pattern, full, text)
+    return _TOKEN.findall(text)
+
+
+def content_of(text: str) -> set[str]:
+    """Return the words that are no stop words, without an English plural's ending."""
+    return {word.removesuffix("s") for word in words_of(text) if word not in ENGLISH.stop_words()}
+
+
+def sentences_of(text: str) -> list[str]:
+    return [each for each in _SENTENCE_END.split(text) if each.strip()]
+
+
+def without_copied_typos(reply: str, question: str) -> str:
+    """Restore each non-word that is one edit from a word of the question. A reply may echo it."""
+    asked = {word.lower(): word for word in regex.findall(r"\p{L}+", question)}
+    known = ENGLISH.real_words()
+
+    def restored(found: regex.Match[str]) -> str:
+        word = found[0]
+        if word.lower() in asked or word.lower() in known or word in known:
+            return word
+        near = process.extractOne(word.lower(), list(asked), scorer=OSA.distance, score_cutoff=1)
+        return asked[near[0]] if near else word
+
+    return regex.sub(rf"\b\p{{L}}{{{SHORTEST_TYPO},}}\b", restored, reply)
+
+
+def differs_only_in_form(clean: str, edited: str) -> bool:
+    """Tell whether only case, spacing, punctuation and contractions differ."""
+    return words_of(clean) == words_of(edited) != []
+
+
+def broken_rule(clean: str, edited: str, question: str) -> str | None:
+    """Say what plainly differs between two replies, if anything does."""
+    return next(_broken_rules(clean, edited, question), None)
+
+
+def _broken_rules(clean: str, edited: str, question: str) -> Iterator[str]:
+    code = language_of(clean)
+    if code == "en" and is_a_refusal(clean) != is_a_refusal(edited):
+        yield "a refusal became an answer" if is_a_refusal(clean) else "the answer became a refusal"
+    lost, new = numbers_lacking(clean, edited, code), numbers_lacking(edited, clean, code)
+    if lost and new:
+        yield number_reason(lost, new)
+    if _is_negated(clean, edited, code):
+        yield "a negation differs"
+    if code == "en":
+        gone, come = names_lacking(clean, edited), names_lacking(edited, clean)
+        if gone and come:
+            yield f"a name differs: {gone[0]} became {come[0]}"
+
+
+def is_a_refusal(reply: str) -> bool:
+    return bool(_REFUSAL.search(" ".join(words_of(reply))))
+
+
+def _is_negated(clean: str, edited: str, code: str | None) -> bool:
+    """Tell whether yes became no, or some sentence is the same but for a negation."""
+    if {*words_of(clean)[:1], *words_of(edited)[:1]} == {"yes", "no"}:
+        return True
+
+    def claims(text: str) -> set[tuple[frozenset[str], bool]]:
+        found = set()
+        for sentence in sentences_of(text):
+            claim = re.sub(r"(?i)^(?:yes|no)[,.!] ", "", sentence)
+            words = frozenset(w for w in content_of(claim) if not negations_in(w, code))
+            found.add((words, bool(negations_in(claim, code))))
+        return found
+
+    before, after = claims(clean), claims(edited)
+    return any((words, not denied) in after - before for words, denied in before - after if words)
+
+
+def names_lacking(text: str, other: str) -> list[str]:
+    """List the words of `text` that are written as names are, and that `other` does not have."""
+    names, others, known = [], content_of(other), ENGLISH.real_words()
+    for sentence in sentences_of(text):
+        for number, word in enumerate(regex.findall(r"\p{L}+", sentence)):
+            is_a_name = word[0].isupper() and (number or word.lower() not in known)
+            names += [word] if is_a_name and content_of(word) - others else []
+    return names
