@@ -82,25 +82,6 @@ def test_a_column_option_may_be_jmespath(tmp_path):
 MESSAGES = [{"role": "user", "content": "Is it far?"}, {"role": "assistant", "content": "No."}]
 
 
-@pytest.mark.parametrize(
-    "row",
-    [
-        {"messages": MESSAGES},
-        {"source": "a forum post", "conversations": [{"from": "human", "value": "Is it far?"}]},
-        {"category": "maps", "turns": ["Far?", "Why?"]},
-        {"question": [MESSAGES], "function": [{"name": "go", "description": "Goes."}]},
-        {"custom_id": "a", "body": {"messages": MESSAGES}},
-        {"content": json.dumps(MESSAGES)},
-        MESSAGES,
-    ],
-)
-def test_a_conversation_is_refused(row, tmp_path):
-    files = {"1.jsonl": [row], "2.jsonl": [row, row], "2.json": [row, row], "1.json": row}
-    for name, content in files.items():
-        with pytest.raises(seqfool.InputError, match="are conversations"):
-            pairs(saved(tmp_path / name, content))
-
-
 def test_a_text_beside_a_conversation_is_read():
     assert pairs([{"prompt": "Is it far?", "messages": MESSAGES}]) == [("Is it far?", None)]
     assert pairs([{"role": "cook", "content": "Hot!", "label": 1}]) == [("Hot!", 1)]

@@ -120,6 +120,7 @@ def read_file(path: str | Path | None, options: TableOptions) -> Any:
         format=options["format"],
         part=options["part"],
         choice_labels=options["choice_labels"],
+        answers_file=options["answers_file"],
         encoding=options["encoding"],
         header=not options["no_header"],
         label_map=parse_label_map(options["label_map"]),

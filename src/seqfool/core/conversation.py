@@ -77,6 +77,12 @@ def path_of_the_text(messages: Any) -> Path | None:
     return inside and (number, *inside)
 
 
+def has_context(columns: Mapping[str, Any]) -> bool:
+    """Tell whether a row is a conversation with more in it than one message."""
+    messages = columns.get(MESSAGES)
+    return are_messages(messages) and bool(messages[1:] or columns.get(TOOLS))
+
+
 def message_parts(messages: list[Any], place: Path, skipped: int | None) -> Iterator[Part]:
     """Name the first system message, and number the others. `skipped` holds the row's text."""
     turn, has_system = 0, False

@@ -14,7 +14,6 @@ from seqfool.core.request import (
     OF_THE_REQUEST,
     PLACEHOLDER,
     Request,
-    aliases_among,
     placeholder_spans,
 )
 from seqfool.core.request import PAIR_FIELD as PAIR_FIELD
@@ -126,7 +125,7 @@ class Prompt(NamedTuple):
         """Fill in a row's values. `given` holds the model's own, such as its list of choices."""
         if TEMPLATE_FIELD in self.names:
             raise JobError("A template cannot use {template}. Rename that column.")
-        aliases = aliases_among(self.names, example)
+        aliases = self._aliases(example)
         used = {aliases.get(name, name) for name in self.names}
         columns = {
             name: given[name] if name in given else _cell(example, name)
@@ -139,6 +138,18 @@ class Prompt(NamedTuple):
             raise InputError("The template uses {pair}, and this row has none. Give one.")
         texts = (self.before + prefix, self.written, self.after)
         return FilledPrompt(*texts, tuple(columns.items()), tuple(aliases.items()))
+
+    def _aliases(self, example: Example) -> dict[str, str]:
+        """Find the columns that hold the row's text or pair, since they must follow its edits."""
+        aliases: dict[str, str] = {}
+        for field, value in ((MAIN_FIELD, example.text), (PAIR_FIELD, example.pair)):
+            if field in self.names or value is None:
+                continue
+            for name in self.names:
+                if name not in aliases and str(example.columns.get(name)) == value:
+                    aliases[name] = field
+                    break
+        return aliases
 
 
 def _cell(example: Example, name: str) -> str:
@@ -269,7 +280,7 @@ class Input(NamedTuple):
         if name not in closed:
             parts = request.parts.values() if request else ()
             offered = [*names, *closed, *(other for part in parts for other in part.other_names)]
-            plain = (n for n in offered if n.removeprefix(OF_THE_REQUEST) not in {*offered} - {n})
+            plain = map(self._plain_name, offered)
             raise InputError(
                 f"There is no {name} to edit. Give --field one of: "
                 f"{', '.join(dict.fromkeys(plain))}."
@@ -281,6 +292,10 @@ class Input(NamedTuple):
             segments = (_parts_of(prompt, prompt.written, names), *segments[1:])
         template = self.template._replace(names=names, segments=segments)
         return Input((*self.values, closed[name]), template)
+
+    def _plain_name(self, name: str) -> str:
+        short = name.removeprefix(OF_THE_REQUEST)
+        return short if self.fields_for(short) == self.fields_for(name) else name
 
     @property
     def fields(self) -> Mapping[str, str]:

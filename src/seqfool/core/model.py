@@ -139,12 +139,13 @@ def input_for(model: Model, example: Example, prefix: str, supplied: Mapping[str
     strings, prompt = Input.of_row(example, prefix), model.use.prompt
     if prompt:
         strings = strings.within(prompt.filled(example, prefix, supplied))
-    if model.use.request and (request := model.use.request.filled(example, supplied)):
-        return strings.with_request(request)
-    if len(strings.template.segments) > 1 and not model.takes_pairs:
+    template = model.use.request
+    places_the_pair = template and (template.given is not None or template.reads_every_column)
+    if len(strings.template.segments) > 1 and not (model.takes_pairs or places_the_pair):
         remedy = "Put {pair} in the template" if prompt else "Leave the pair out"
         raise InputError(f"{model.name} reads one text, not a pair. {remedy}.")
-    return strings
+    request = template and template.filled(example, supplied)
+    return strings.with_request(request) if request else strings
 
 
 def full_fingerprint(model: Model) -> str:

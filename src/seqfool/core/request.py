@@ -189,19 +189,6 @@ def _parts_of(request: Request) -> dict[str, Part]:
     return parts
 
 
-def aliases_among(names: list[str], example: Example) -> dict[str, str]:
-    """Find the columns that hold the row's text or pair, since they must follow its edits."""
-    aliases: dict[str, str] = {}
-    for field, value in ((MAIN_FIELD, example.text), (PAIR_FIELD, example.pair)):
-        if field in names or value is None:
-            continue
-        for name in names:
-            if name not in aliases and str(example.columns.get(name)) == value:
-                aliases[name] = field
-                break
-    return aliases
-
-
 def is_a_conversation(example: Example) -> bool:
     """Tell whether a row has messages or tools, in OpenAI's form."""
     tools = example.columns.get(TOOLS)
@@ -245,15 +232,15 @@ class RequestTemplate:
         return json.dumps(self.written)
 
     def _applies_to(self, example: Example) -> bool:
-        return self.given is not None or self.reads_every_column or is_a_conversation(example)
+        is_for_every_row = self.given is not None or self.system or self.reads_every_column
+        return bool(is_for_every_row) or is_a_conversation(example)
 
     def columns_of(self, example: Example) -> dict[str, Any]:
-        if not self._applies_to(example):
-            return {}
         names = [*self.names, *[MESSAGES] * (SYSTEM in self.names)]
+        if self.given is None and not is_a_conversation(example):
+            names = []
         if self.reads_every_column:
-            answers = map(example.sources.get, ("label", "reference", "target"))
-            names = list(example.columns.keys() - set(answers))
+            names = [*names, *example.columns.keys() - _withheld(example)]
         wanted = set(names) - {MAIN_FIELD, PAIR_FIELD}
         return {name: cell for name, cell in example.columns.items() if name in wanted}
 
@@ -262,7 +249,8 @@ class RequestTemplate:
         if not self._applies_to(example):
             return None
         columns = self.columns_of(example)
-        aliases = aliases_among(list(columns), example)
+        fields = {example.pair: PAIR_FIELD, example.text: MAIN_FIELD}
+        aliases = {n: fields[v] for n, v in columns.items() if isinstance(v, str) and v in fields}
         used = {aliases.get(name, name) for name in self.names}
         if not used & {MAIN_FIELD, MESSAGES}:
             raise JobError(
@@ -278,10 +266,21 @@ class RequestTemplate:
                 f"The request uses {{{name}}}, and this row has no such value. It has {has}. For "
                 f"plain braces, write {{{{{name}}}}}."
             )
-        if example.pair is not None and PAIR_FIELD not in used and not self.reads_every_column:
+        if example.pair is not None and PAIR_FIELD not in used and self.given is not None:
             raise InputError("This row has a pair. Put {pair} in --request-file, or leave it out.")
         given = tuple((name, text) for name, text in supplied.items() if name in self.names)
         return Request(self._as_json, json.dumps(columns), tuple(aliases.items()), given)
+
+
+def _withheld(example: Example) -> set[str]:
+    """Return the columns with the right answer, and those from which a text was put together."""
+    found = set()
+    for role, source in example.sources.items():
+        if source not in example.columns:
+            found |= set(re.findall(r"\w+", source.lower()))
+        elif role not in (MAIN_FIELD, PAIR_FIELD):
+            found.add(source.lower())
+    return {name for name in example.columns if name.lower() in found}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """Read the value of one cell: as text, as a label, or as something that JSON can hold."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from seqfool.core.example import Label, LabelledSpan, SingleLabel
 
 TYPE_NAMES = ("label", "labels", "type", "entity_group", "entity", "tag")
 """A span's type may be under any of these keys."""
-_DEEPEST_NESTING = 20
+_DEEPEST_NESTING = 50
 _SPREADSHEET_ERRORS = frozenset("#N/A #VALUE! #REF! #DIV/0! #NAME? #NUM! #NULL! #SPILL!".split())
 _SPAN_ENDS = (
     ("start", "end"), ("start_offset", "end_offset"), ("startOffset", "endOffset"),
@@ -92,14 +93,26 @@ def json_value(value: Any, depth: int = 0) -> Any:
         return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
+def is_a_call(item: Any) -> bool:
+    """Tell whether this is a tool call: BFCL's, OpenAI's, or a name with its arguments."""
+    if not isinstance(item, dict):
+        return False
+    is_bfcl = len(item) == 1 and isinstance(next(iter(item.values())), dict)
+    return is_bfcl or isinstance(item.get("function"), dict) or {"name", "arguments"} <= item.keys()
+
+
 def as_label(value: Any) -> Label | None:
-    """Read a cell as one label, a list of labels, or a list of spans."""
+    """Read a cell as one label, or as a list of labels, spans or tool calls."""
     if not (isinstance(value, (list, tuple, Mapping)) or getattr(value, "ndim", 0) > 0):
         label = _tidy(single_value(value))
         if label in _SPREADSHEET_ERRORS:
             raise InputError(f"The label is {label}, a spreadsheet's error. Correct that cell.")
         return None if label == "" else label
     items = json_value(value)
+    if isinstance(items, list) and items and all(map(is_a_call, items)):
+        return items
+    if isinstance(items, dict) and not all(isinstance(v, dict | list) for v in items.values()):
+        return json.dumps(items, ensure_ascii=False)  # It is the right answer of a reply in JSON.
     try:
         if isinstance(items, dict) and all(isinstance(each, dict) for each in items.values()):
             items = [{**span, "label": name} for name, span in items.items()]

@@ -8,8 +8,9 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from seqfool.core.errors import InputError
-from seqfool.data.cells import is_strings, records_from
+from seqfool.data.cells import as_list, is_strings, records_from
 from seqfool.data.columns import PAIRS, SURE_NAMES, USUAL_NAMES, Columns, Fields, plain_name
+from seqfool.data.conversations import is_a_turn
 from seqfool.data.files import BLOCK, LONGEST_DOCUMENT, LONGEST_LINE
 from seqfool.data.options import Contents, Request, Unreadable
 from seqfool.data.shapes import are_tags, is_tokens, preset_for, shaped, text_name
@@ -137,6 +138,8 @@ def _from_document(document: dict[str, Any], request: Request, is_one_line: bool
     columns, lists = request.columns, dict(_lists_in(document))
     likely = _likely_keys(document, lists, columns)
     if request.part is None:
+        if _is_a_conversation(document):
+            return Contents("JSON Lines" if is_one_line else "JSON", [document])
         table = _as_table(document, columns)
         is_a_wrapper = any(map(_is_usual, likely))
         has_rows = _holds_rows([lists[key] for key in likely], columns)
@@ -157,6 +160,16 @@ def _from_document(document: dict[str, Any], request: Request, is_one_line: bool
             return Contents("JSON", [document])
     key = request.choose_part("key", list(lists), likely)
     return _from_list(iter(lists[key]), [f"rows under {key!r}"])
+
+
+def _is_a_conversation(document: dict[str, Any]) -> bool:
+    """Tell a row with messages from an object that holds such rows."""
+    own = document["body"] if isinstance(document.get("body"), dict) else document
+    if is_strings(own.get("turns") or None):
+        return True
+    lists = [own.get(name) for name in ("messages", "conversations", "conversation")]
+    lists += as_list(own.get("question"))[:1]
+    return any(isinstance(each, list) and each and is_a_turn(each[0]) for each in lists)
 
 
 def _from_list(rows: Iterator[Any], details: list[str]) -> Contents:

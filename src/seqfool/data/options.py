@@ -42,6 +42,7 @@ class Request:
     part: str | None = None
     """`choose_part` takes it away, so one that is left over did not apply to the source."""
     choice_labels: str | None = None
+    answers_file: Any = None
     name: str = ""
     """Messages call the file by it. It is empty for rows from Python."""
     id_names: Sequence[str] = ()

@@ -10,6 +10,7 @@ from itertools import chain, count, islice, repeat
 from pathlib import Path
 from typing import Any, Unpack
 
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError
 from seqfool.core.example import MAX_CHARACTERS, Example
 from seqfool.data.cells import as_number
@@ -27,6 +28,7 @@ from seqfool.data.formats import open_contents
 from seqfool.data.labels import normal_label_map, resolve_choice_labels, resolve_minus_one
 from seqfool.data.options import Contents, ReadOptions, Request, Unreadable
 from seqfool.data.shapes import Row, shaped_rows
+from seqfool.data.tools import answers_beside, with_answers
 from seqfool.options.config import with_options
 
 log = logging.getLogger("seqfool.data")
@@ -74,6 +76,7 @@ def read(
         header,
         options["part"],
         options["choice_labels"],
+        options["answers_file"],
     )
     return Reading(source, request)
 
@@ -120,7 +123,7 @@ def _from_python(source: Any, request: Request) -> Contents:
 def _from_file(path: Path, request: Request) -> Generator[Example, None, None]:
     try:
         with open_contents(path, request) as contents:
-            yield from _examples(contents, request)
+            yield from _examples(contents, request, path)
     except MemoryError as error:
         raise InputError(
             f"{request.name} does not fit in memory. Save the rows as JSON Lines or CSV, which "
@@ -128,11 +131,32 @@ def _from_file(path: Path, request: Request) -> Generator[Example, None, None]:
         ) from error
 
 
-def _examples(contents: Contents, request: Request) -> Generator[Example, None, None]:
+def _answered(contents: Contents, request: Request, path: Path | None) -> Iterable[Any]:
+    """Join the rows to any file of their answers. BFCL's is found without being named."""
+    rows, file = contents.rows, request.answers_file
+    if file is None and path and contents.kind.startswith("JSON") and answers_beside(path):
+        first = list(islice(rows := iter(rows), 1))
+        if (
+            first
+            and isinstance(first[0], dict)
+            and first[0].keys() >= {"id", "question", "function"}
+        ):
+            file = answers_beside(path)
+        rows = chain(first, rows)
+    if file is None:
+        return rows
+    contents.details.append(f"answers from {file}")
+    with open_contents(Path(file), Request(format="jsonl")) as answers:
+        return with_answers(rows, list(answers.rows), str(file))
+
+
+def _examples(
+    contents: Contents, request: Request, path: Path | None = None
+) -> Generator[Example, None, None]:
     """Check the first rows, log the description, and yield every example."""
     columns = request.columns
     has_an_end = request.name or contents.names is not None or isinstance(contents.rows, Sized)
-    rows = shaped_rows(contents.rows, columns)
+    rows = shaped_rows(_answered(contents, request, path), columns)
     first = _sample(rows, _SAMPLE_ROWS if has_an_end else 1)
     sample = [row for row in first if isinstance(row, Fields)]
     if contents.names is not None and not any(map(columns.places, sample)):
@@ -209,6 +233,7 @@ def _describe(contents: Contents, request: Request, sample: Sequence[Fields]) ->
         start += f" ({', '.join(details)})"
     parts = [f"{role} from {listed(list(names))}" for role, names in used.items() if names]
     taken = {name for names in used.values() for name in names}
+    taken |= {MESSAGES} if any(row.preset for row in sample) else set()  # The text is among them.
     unused = [each for each in seen if not {each, each.partition(".")[0]} & taken]
     if request.id_names:
         by_name = {plain_name(each): each for each in unused}

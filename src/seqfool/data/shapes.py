@@ -10,28 +10,25 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.data.cells import is_strings, json_value
 from seqfool.data.columns import USUAL_NAMES, Columns, Fields, is_expression, matching, plain_name
+from seqfool.data.conversations import as_conversation, has_tools, holds_messages
 from seqfool.data.options import Unreadable
 
 TAG_NAMES = ("ner_tags", "tags", "labels", "label", "pos_tags", "upos")
 _TUPLE_NAMES = {1: ("text",), 2: ("text", "label"), 3: ("text", "pair", "label")}
 _PROMPT_NAMES = ("text", "sentence", "prompt", "question", "query", "input")
 _LISTS_SEARCHED = 1000
-_DEEPEST_MESSAGE = 4
-_SPEAKERS = ("human", "user", "gpt", "system")
-_MESSAGE_KEYS = {"role", "content", "name", "parts", "from", "value"}
-_WRITTEN_MESSAGES = re.compile(
-    r"""\[+\s*\{\s*["'](role|from|content)["']\s*:.*["'](role|value|content)["']"""
-)
+_INSTRUCTIONS = "an instruction and its input"
 
 Record = Mapping[Any, Any]
 Row = Example | str | Fields | Unreadable
@@ -61,7 +58,7 @@ def _are_token_lists(rows: Sequence[Any]) -> bool:
 
 
 def shaped(row: Any, columns: Columns) -> Row:
-    """Flatten one row. A conversation stops the job, unless it has a text beside its messages."""
+    """Flatten one row. A conversation gets the columns `messages` and `tools`."""
     if isinstance(row, (str, Example, Unreadable)):
         return row
     if isinstance(row, tuple) and hasattr(row, "_asdict"):
@@ -83,15 +80,42 @@ def shaped(row: Any, columns: Columns) -> Row:
             fields = _from_mapping(record, columns)
     except InputError as error:
         fields = Unreadable(str(error))
-    if _holds_messages(record):
-        name = text_name(fields, columns)
-        if name is None or not ("text" in columns.named or plain_name(name) in _PROMPT_NAMES):
-            raise InputError(
-                "These rows are conversations, made of messages or turns, and seqfool does not "
-                "read those. Give each row one text, such as the user's message, and name it with "
-                "--text-column."
-            )
+    is_an_instruction = isinstance(fields, Fields) and fields.preset == _INSTRUCTIONS
+    has_messages = holds_messages(record)
+    if isinstance(record, tuple):
+        record = {MESSAGES: list(record)} if has_messages else {}
+    if has_messages or is_an_instruction or has_tools(record):
+        return _with_messages(record, fields, columns, has_messages)
     return fields
+
+
+def _with_messages(
+    record: Record, fields: Fields | Unreadable, columns: Columns, has_messages: bool
+) -> Row:
+    name = text_name(fields, columns)
+    is_sure = not has_messages or "text" in columns.named or plain_name(name) in _PROMPT_NAMES
+    own = fields if name is not None and is_sure and isinstance(fields, Fields) else None
+    if own is None and not has_messages:
+        return fields
+    try:
+        found = as_conversation(record, own, columns)
+        return fields if found is None else found if own else _with_named(found, record, columns)
+    except InputError as error:
+        return Unreadable(str(error))
+
+
+def _with_named(fields: Fields, record: Record, columns: Columns) -> Fields:
+    """Find the roles that the user gave by a number or an expression, in the row as it came."""
+    cells, roles = _as_record(fields), dict(fields.roles)
+    for role, name in columns.named.items():
+        if role == "text" or matching(name, cells):
+            continue
+        if name.isdecimal() and 1 <= int(name) <= len(record):
+            roles[role] = str(list(record)[int(name) - 1])
+        elif _reaches_inside(name) and (cell := _search(name, fields.original or {})) is not None:
+            roles[role], cells[name] = name, cell
+    added = [*fields.added, *(name for name in cells if name not in fields.names)]
+    return replace(fields, names=list(cells), values=list(cells.values()), roles=roles, added=added)
 
 
 def _as_record(row: Fields) -> dict[Any, Any]:
@@ -140,29 +164,8 @@ def text_name(row: Row, columns: Columns) -> str | None:
     """Return the column that gives the row its text, if one does."""
     if not isinstance(row, Fields) or (at := columns.places(row).get("text")) is None:
         return None
-    is_text = isinstance(row.values[at], str) and not _holds_messages(row.values[at])
+    is_text = isinstance(row.values[at], str) and not holds_messages(row.values[at])
     return str(row.names[at]) if is_text else None
-
-
-def _holds_messages(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, str):
-        return value.startswith("[") and _WRITTEN_MESSAGES.match(value[:10_000]) is not None
-    if depth > _DEEPEST_MESSAGE or isinstance(value, int):
-        return False
-    if isinstance(value, (dict, Mapping)):
-        has_speaker = "role" in value and ("content" in value or "parts" in value)
-        is_a_turn = "value" in value and str(value.get("from")) in _SPEAKERS
-        # A row of a table may have a role and a content too, beside its label.
-        if (has_speaker or is_a_turn) and (depth or value.keys() <= _MESSAGE_KEYS):
-            return True
-        if not depth and "turns" in value and is_strings(json_value(value["turns"]) or None):
-            return True
-        inner = value.values()
-    elif isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
-        inner = value[:2]
-    else:
-        return False
-    return any(map(_holds_messages, inner, repeat(depth + 1)))
 
 
 # Tokens and their tags

@@ -15,8 +15,9 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from seqfool.core.capabilities import Outputs
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError
-from seqfool.core.example import CHOICES, ENTITY_TYPES, IS_IMPOSSIBLE, Example
+from seqfool.core.example import CHOICES, ENTITY_TYPES, IS_IMPOSSIBLE, Example, choices_in
 from seqfool.core.model import columns_of, input_of
 from seqfool.data.cells import as_list
 from seqfool.data.labels import RowFile, with_one_label
@@ -161,6 +162,7 @@ class _Survey:
             self._types |= types
             if "tokens" in example.columns:
                 self._types |= {str(each) for each in label if not isinstance(each, dict)}
+        self.labels_may_change |= MESSAGES in example.columns and example.reference is not None
         if names is not None or isinstance(label, list) or _final_answer(example):
             self.labels_may_change = True
 
@@ -195,6 +197,8 @@ class _Survey:
             name: Any = example.label_name
             if name is not None and (by_name or _names_a_choice(example, model)):
                 example = replace(example, label=name, label_name=None)
+            if task.has_labels and _ends_with_a_label(example, model):
+                example = replace(example, label=example.reference, reference=None)
             if task.has_labels or picks_an_answer:
                 example = with_one_label(example)
             if (picks_an_answer or not task.writes_text) and (final := _final_answer(example)):
@@ -225,6 +229,16 @@ def _label_numbered(model: "Model", number: str) -> str | None:
     with suppress(InputError):
         return Outputs.of(model).answer(number).text.casefold()
     return None
+
+
+def _ends_with_a_label(example: Example, model: "Model") -> bool:
+    """Tell whether a conversation's final turn is one of the answers open to the model."""
+    if example.label is not None or example.reference is None or MESSAGES not in example.columns:
+        return False
+    with suppress(InputError):
+        choices = Outputs.of(model).labels or choices_in(example)
+        return example.reference.strip().casefold() in map(str.casefold, choices)
+    return False
 
 
 def _names_a_choice(example: Example, model: "Model") -> bool:

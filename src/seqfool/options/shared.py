@@ -460,6 +460,7 @@ class FormatOptions(TypedDict, total=False):
         Annotated[str, Predicate({"text", "index"}.__contains__), "text or index"] | None,
         Option("Beside choices, a label is the answer's text, or its index from 0."),
     ]
+    answers_file: Annotated[PathLike | None, Option("BFCL's accepted calls for the rows, by id.")]
 
 
 def _column(role: str) -> Option:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from seqfool.core.capabilities import Outputs, Runtime
+from seqfool.core.conversation import MESSAGES, has_context
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -90,6 +91,13 @@ def load_for_rows(
     examples.fit_to(loaded)
     if columns := columns_of(loaded, next(examples.as_read())):
         log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
+    first = next(examples.as_read())
+    if MESSAGES not in columns and has_context(first.columns):
+        log.warning(
+            "%s gets only the last user message of each row, and none of its history or tools.%s",
+            loaded.name,
+            ' For those, put "{messages}" in the request.' if loaded.use.request else "",
+        )
     return loaded
 
 

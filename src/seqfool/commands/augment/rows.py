@@ -11,8 +11,9 @@ from seqfool.core.example import PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, apply_edits, offset_after
 from seqfool.core.replies import Span
 from seqfool.core.words import occurrences
-from seqfool.data.cells import as_label, as_list, is_strings
+from seqfool.data.cells import as_label, as_list, is_a_call, is_strings
 from seqfool.data.columns import ROLES, plain_name
+from seqfool.data.conversations import holds_messages
 from seqfool.data.shapes import TAG_NAMES, are_tags, cell_at, keys_read
 
 Cells = dict[str, Any]
@@ -38,7 +39,11 @@ class EditableRow:
         own = {piece.place for pieces in self.pieces.values() for piece in pieces}
         self._tokens = _token_spans(self.cells.get("tokens"), example.text)
         label = self.names.get("label", "")
-        if label and example.ignored_label is None:
+        if (
+            label
+            and example.ignored_label is None
+            and not any(map(is_a_call, as_list(example.label)))
+        ):
             self._relabel(example, label)
         self._spans = SpanFinder(self.cells, self.texts, own, keys_read(label, self.cells)).spans()
 
@@ -56,6 +61,8 @@ class EditableRow:
                 f"The {field} is computed by {name[:60]!r}, so its typos cannot be put back into "
                 "the row. Give a column, or an expression that only picks and joins strings."
             )
+        if holds_messages(self.cells):  # A column beside the messages may repeat the text.
+            pieces += [Piece((n,), 0, len(text)) for n, cell in self.cells.items() if cell == text]
         return pieces
 
     def _relabel(self, example: Example, name: str) -> None:

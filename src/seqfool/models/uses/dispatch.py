@@ -15,7 +15,7 @@ from seqfool.tasks.registry import task_from
 
 log = logging.getLogger("seqfool")
 
-COLUMNS_OF_A_USE = frozenset({"choices", "candidates"})
+COLUMNS_OF_A_USE = frozenset({"choices", "candidates", "messages"})
 
 
 def _as_ranker(model: Model, request: LoadRequest) -> Model | None:

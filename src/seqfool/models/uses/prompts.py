@@ -133,6 +133,10 @@ class ScoringGenerator(Model):
     can_chat = False
     """If true, it has a chat template, and reads rows that are conversations."""
 
+    def sampling(self) -> Generator:
+        """Return the model that draws its replies as `use.request` says."""
+        raise InputError(f"{self.name} cannot sample. Set the request's temperature to 0.")
+
     @abstractmethod
     def writing(self, prompting: Prompting) -> Model:
         """Return the model that generates a reply to each prompt."""

@@ -3,18 +3,19 @@
 import copy
 from dataclasses import replace
 
-from seqfool.core.conversation import MESSAGES, TOOLS
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model
-from seqfool.core.request import RequestTemplate
+from seqfool.core.request import RequestTemplate, samples
 from seqfool.models.options import LoadRequest
 from seqfool.models.uses.prompts import ScoringGenerator
 from seqfool.options.declaring import flag
+from seqfool.tasks.next_word import NextWord
 
 _IN_THE_REQUEST = {
     "template": "its messages",
     "system": "its messages",
-    "max_new_tokens": "it as max_tokens",
+    "max_new_tokens": "its max_tokens",
 }
 
 
@@ -22,8 +23,8 @@ def with_request(model: Model, request: LoadRequest) -> Model:
     """Return the model with the request that it is to send for each row."""
     given, own = request["request_file"], model.use.request
     if isinstance(model, ScoringGenerator):
-        has_conversations = not {MESSAGES, TOOLS}.isdisjoint(request.columns) and model.can_chat
-        own = RequestTemplate() if given is not None or has_conversations else None
+        is_asked = given is not None or (MESSAGES in request.columns and model.can_chat)
+        own = RequestTemplate() if is_asked and request.task_name != NextWord.name else None
     if own is None:
         request.refuse("request_file", model.name)
         return model
@@ -40,4 +41,4 @@ def with_request(model: Model, request: LoadRequest) -> Model:
         return model
     model = copy.copy(model)
     model.use = replace(model.use, request=own)
-    return model
+    return model.sampling() if isinstance(model, ScoringGenerator) and samples(given) else model

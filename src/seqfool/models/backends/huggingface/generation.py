@@ -312,9 +312,17 @@ def is_cut_off(tokens: Sequence[int], limit: int, stops: Collection[int], config
 
 
 def decode(
-    model: Transformer, ids: Tensor, limit: int, stops: Collection[int], **settings: Any
+    model: Transformer,
+    ids: Tensor,
+    limit: int,
+    stops: Collection[int],
+    **settings: Any,
 ) -> list[tuple[list[int], float]]:
-    """Return up to `limit` new tokens for each row, and the smallest margin of any of them."""
+    """Return up to `limit` new tokens for each row, and the smallest margin of any of them.
+
+    Among the `settings` for `generate` may be `processors`, which change the scores first.
+    """
+    processors = settings.pop("processors", ())
     start, steps = 1 if model.module.config.is_encoder_decoder else ids.shape[1], []
 
     def record_margins(_written: Tensor, scores: Tensor) -> Tensor:
@@ -326,7 +334,8 @@ def decode(
         steps.append(margin.view(len(ids), -1).amin(dim=1))
         return scores
 
-    written, rows = generate(model, ids, start + limit, [record_margins], **settings), []
+    written = generate(model, ids, start + limit, [*processors, record_margins], **settings)
+    rows = []
     for tokens, margins in zip(written[:, start:].tolist(), torch.stack(steps).T, strict=True):
         count = next((n + 1 for n, token in enumerate(tokens) if token in stops), len(tokens))
         if margins[:count].isnan().any():

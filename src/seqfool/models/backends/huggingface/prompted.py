@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -23,14 +23,23 @@ from seqfool.models.backends.huggingface.generation import (
     GREEDY_SETTINGS,
     decode,
     is_cut_off,
+    refuse_pipeline,
     with_settings,
 )
 from seqfool.models.backends.huggingface.prompts import Generating, PromptedModel
+from seqfool.models.backends.huggingface.requests import Decoding, refuse
+from seqfool.models.backends.huggingface.sampled import SampledReply
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.tensors import Ids, cross_entropies, require_numbers
 from seqfool.models.batching import settle_near_ties
 from seqfool.models.speed.shortcuts import Logits, Shortcut
-from seqfool.models.uses.prompts import Prompting, ScoringGenerator, is_unfinished
+from seqfool.models.uses.prompts import (
+    Completion,
+    Generator,
+    Prompting,
+    ScoringGenerator,
+    is_unfinished,
+)
 from seqfool.models.uses.scored_choices import ChoiceModel, Spellings, spellings_of
 from seqfool.tasks.free_reply import FreeReply
 from seqfool.tasks.reply import (
@@ -57,7 +66,10 @@ class PromptedReply(PromptedModel):
 
     def __init__(self, network: Generating, prompting: Prompting) -> None:
         super().__init__(network, prompting, has_choices=False)
-        chat, max_new_tokens = self.chat, prompting.max_new_tokens
+        given = (self.use.request and self.use.request.given) or {}
+        defaults = self.module.generation_config.to_diff_dict()
+        self.decoding = Decoding.of(given, defaults, len(network.tokenizer))
+        chat, max_new_tokens = self.chat, prompting.max_new_tokens or self.decoding.limit
         self.piped = replace(network.piped, prefix=self._piped_prefix)
         if max_new_tokens:
             self.piped = replace(self.piped, new_tokens=None, total_tokens=None)
@@ -66,8 +78,10 @@ class PromptedReply(PromptedModel):
         is_causal = not self.module.config.is_encoder_decoder
         is_plain = is_causal and not network.tokenizer.chat_template
         # A language model outside a chat need never end, so its next tokens are its answer.
-        self._continues = is_plain or (is_causal and chat is None and bool(asked))
+        self.continues = is_plain or (is_causal and chat is None and bool(asked))
         self._room_kept = asked or CONTINUED_TOKENS
+        if given and self.piped.beams > 1:
+            refuse_pipeline(self.name, "uses beam search beside --request-file")
         usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions - 1)
         self.max_new_tokens = most = self._room_kept if asked or is_plain else usual
         if self.forcing.room(self._room_kept) < 1:
@@ -77,7 +91,8 @@ class PromptedReply(PromptedModel):
             )
         self._cut_off: deque[Ids] = deque(maxlen=CACHED_PROMPTS)
         search = "greedy" if self.piped.beams == 1 else "beam search's"
-        kind = "continuation" if self._continues else "reply"
+        search = search if self.decoding.sampling is None else "sampled"
+        kind = "continuation" if self.continues else "reply"
         where = ", in a chat" if chat else ""
         self.output_type = (
             f"the {search} {kind} of up to {most:,} tokens{where}{self.piped.stated()}"
@@ -93,7 +108,8 @@ class PromptedReply(PromptedModel):
     def decodes_greedily(self) -> bool:  # type: ignore[override]
         """Say whether a forced pass predicts the reply. Under a repetition penalty it does not."""
         settings = {*self.module.generation_config.to_diff_dict(), *self.piped.decoding}
-        return self.network.decodes_greedily and settings <= GREEDY_SETTINGS
+        is_plain = settings <= GREEDY_SETTINGS and not self.decoding.moves_scores
+        return self.network.decodes_greedily and is_plain
 
     @property
     def _stops(self) -> list[int]:
@@ -107,7 +123,10 @@ class PromptedReply(PromptedModel):
 
     def _answer(self, tokens: Sequence[int], thought: int = 0) -> Written:
         """The first `thought` tokens are thinking, and write no part of the text."""
-        texts = [""] * thought + [t.strip() for t in self.network.texts_so_far(tokens[thought:])]
+        written = self.network.texts_so_far(tokens[thought:])
+        if self.decoding.stops and written:
+            written = [text[: len(self.decoding.before_a_stop(written[-1]))] for text in written]
+        texts = [""] * thought + [text.strip() for text in written]
         spans = tuple(pairwise([0, *map(len, texts)]))
         return Written(texts[-1], tuple(tokens), spans, self._in_full(tokens[:thought]))
 
@@ -153,17 +172,50 @@ class PromptedReply(PromptedModel):
 
     def _generate(self, prompts: list[Ids]) -> list[tuple[Reply, float]]:
         """Reply to prompts of one length, each with the smallest margin while it was written."""
-        ids, limit = torch.tensor(prompts, device=self.device), self._limit(prompts[0])
-        settings = {"num_beams": self.piped.beams, "pad_token_id": self.network.padding}
-        settings |= self.forcing.generation_settings()
-        rows = zip(prompts, decode(self.network, ids, limit, self._stops, **settings), strict=True)
+        rows = zip(prompts, self._decoded([(prompt, 0) for prompt in prompts]), strict=True)
         return [(self._reply(prompt, tokens), margin) for prompt, (tokens, margin) in rows]
 
+    def _decoded(self, rows: list[tuple[Ids, int]]) -> list[tuple[list[int], float]]:
+        """Each row is a prompt and the number of its sample."""
+        ids = torch.tensor([prompt for prompt, _ in rows], device=self.device)
+        settings: dict[str, Any] = {"num_beams": self.piped.beams}
+        settings["pad_token_id"] = self.network.padding
+        settings |= self.forcing.generation_settings() | self.decoding.settings
+        start = 1 if self.module.config.is_encoder_decoder else ids.shape[1]
+        end, limit = next(iter(self._stops), None), self._limit(rows[0][0])
+        settings["processors"] = self.decoding.processors(rows, start, self.network.tokenizer, end)
+        found = decode(self.network, ids, limit, self._stops, **settings)
+        return [(tokens[: self._count_to_a_stop(tokens)], margin) for tokens, margin in found]
+
+    def _count_to_a_stop(self, tokens: Sequence[int]) -> int | None:
+        """Count the tokens that it takes to write one of the request's stop strings, if they do."""
+        texts = self.network.texts_so_far(tokens) if self.decoding.stops else []
+        stopped = (
+            n for n, text in enumerate(texts, 1) if self.decoding.before_a_stop(text) != text
+        )
+        return next(stopped, None)
+
+    def _is_cut_off(self, prompt: Ids, tokens: list[int]) -> bool:
+        is_cut = is_cut_off(tokens, self._limit(prompt), self._stops, self.module.generation_config)
+        return is_cut and self._count_to_a_stop(tokens) is None
+
+    def completions(self, inputs: Sequence[Input]) -> list[Completion]:
+        """Write each reply as a server would give it, with any thinking."""
+        for strings in {each.template.request: each for each in inputs}.values():
+            self.require_honoured(strings)
+        rows = list(zip(self._prompts(inputs), (each.sample for each in inputs), strict=True))
+        found = self._in_batches(rows, self._decoded, _prompt_length, _prompt_length)
+        completions = []
+        for (prompt, _), (tokens, _) in zip(rows, found, strict=True):
+            thought, is_cut = self._thought(tokens), self._is_cut_off(prompt, tokens)
+            answer = self._answer(tokens, len(tokens) if thought is None else thought)
+            completions.append(Completion(answer.text, (), is_cut, answer.thinking))
+        return completions
+
     def _reply(self, prompt: Ids, tokens: list[int]) -> Reply:
-        limit = self._limit(prompt)
-        is_cut = is_cut_off(tokens, limit, self._stops, self.module.generation_config)
+        limit, is_cut = self._limit(prompt), self._is_cut_off(prompt, tokens)
         thought = self._thought(tokens)
-        if is_unfinished(thought, is_cut, self._continues):
+        if is_unfinished(thought, is_cut, self.continues):
             self._cut_off.append(prompt)
             raise cut_off(self.name, limit)
         answer = replace(
@@ -200,7 +252,8 @@ class PromptedReply(PromptedModel):
     def _ends_in_time(self, pair: Forced) -> bool:
         """Say whether the reply fits, since a prompt of another length moves the limit."""
         spare = self._limit(pair.prompt) - len(pair.output)
-        return spare == 0 or (spare > 0 and pair.output[-1] in self._stops)
+        has_ended = pair.output[-1] in self._stops or self._count_to_a_stop(pair.output) is not None
+        return spare == 0 or (spare > 0 and has_ended)
 
     def fingerprint(self) -> str:
         piped = self.piped
@@ -215,6 +268,10 @@ class PromptedReply(PromptedModel):
         self.forcing.forget()
         logits = torch.cat(list(self.forcing.batched(self._pairs(inputs, answers))))
         return cross_entropies(logits, torch.tensor([t for each in answers for t in each.tokens]))
+
+
+def _prompt_length(row: tuple[Ids, int]) -> int:
+    return len(row[0])
 
 
 class _Question(NamedTuple):
@@ -233,6 +290,10 @@ class PromptedChoices(PromptedModel, ChoiceModel):
         super().__init__(network, prompting, has_choices=True)
         if self.thinks_at_once:
             raise InputError(f"The prompt makes {self.name} think before it answers. {_REMEDY}")
+        given = (self.use.request and self.use.request.given) or {}
+        decoding = Decoding.of(given, {}, len(network.tokenizer))
+        if decoding.bias or decoding.settings not in ({}, {"repetition_penalty": 1}):
+            refuse(self.name, "logit_bias or repetition_penalty while it scores --choices")
         self.labels = list(choices)
         where = ", in a chat" if self.chat else ""
         self.output_type = f"the likeliest choice, each scored whole{where}"
@@ -323,6 +384,13 @@ def _logits_by(run: Shortcut[Forced], questions: list[_Question]) -> list[Logits
 
 
 class _Promptable(ScoringGenerator):
+    @property
+    def can_chat(self) -> bool:  # type: ignore[override]
+        return bool(cast(Generating, self).tokenizer.chat_template)
+
+    def sampling(self) -> Generator:
+        return SampledReply(PromptedReply(cast(Generating, self), Prompting()))
+
     def writing(self, prompting: Prompting) -> Model:
         return PromptedReply(cast(Generating, self), prompting)
 

@@ -1,6 +1,7 @@
 """Turn a filled template into the tokens that a Hugging Face generator reads."""
 
 import hashlib
+import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -10,15 +11,24 @@ from typing import Any, TypeVar
 from jinja2 import TemplateError
 
 from seqfool.core.capabilities import Window
+from seqfool.core.conversation import MESSAGES, TOOLS
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, Prompt
 from seqfool.core.model import Use
 from seqfool.core.replies import Place, Span, Tokens
+from seqfool.core.request import RequestTemplate
 from seqfool.models.backends.huggingface.base import ANCHOR
 from seqfool.models.backends.huggingface.causal import CausalModel
 from seqfool.models.backends.huggingface.forcing import CausalForcing, Forcing, Seq2SeqForcing
 from seqfool.models.backends.huggingface.generation import refuse_pipeline
+from seqfool.models.backends.huggingface.requests import (
+    refuse,
+    rendered,
+    require_honoured,
+    require_whole,
+    template_arguments,
+)
 from seqfool.models.backends.huggingface.seq2seq import Seq2SeqModel
 from seqfool.models.backends.network import places_by_word
 from seqfool.models.backends.tensors import Ids
@@ -39,23 +49,38 @@ COUNTED_TOKENS = 96
 
 
 class _Chat:
-    def __init__(self, name: str, tokenizer: Any, system: str | None) -> None:
+    def __init__(self, name: str, tokenizer: Any, system: str | None, given: Any = None) -> None:
+        """`given` is the user's own request, if there is one."""
+        if given is not None and not tokenizer.chat_template:
+            raise InputError(
+                f"{name} has no chat template for the request's messages. Give a chat model, or a "
+                'request with a "prompt".'
+            )
         if not tokenizer.chat_template:
             raise InputError(
                 f"{name} has no chat template. Leave out --chat and --system, and put the whole "
                 "prompt in --template."
             )
-        self._tokenizer = tokenizer
+        self._name, self._tokenizer = name, tokenizer
+        self._arguments = template_arguments(given or {})
         self._system = [] if system is None else [{"role": "system", "content": system}]
         try:
             self._template = _with_a_fixed_date(tokenizer.get_chat_template())
             frame, problem = self.around(_MESSAGE), "it leaves a message out"
-        except (TemplateError, ValueError) as error:
+        except (TemplateError, TypeError, ValueError) as error:
             frame, problem = "", str(error).rstrip(".")
         if _MESSAGE not in frame or (system or "").strip() not in frame:
             remedy = "Give --no-chat" if system is None else "Move --system into --template"
             raise InputError(f"The chat template of {name} cannot be used: {problem}. {remedy}.")
         self.before, _, self.after = frame.partition(_MESSAGE)
+        if (given or {}).get("reasoning_effort") and "reasoning_effort" not in self._template:
+            refuse(name, "the request's reasoning_effort")
+
+    def for_request(self, body: Any) -> str:
+        template = self._template
+        if body.get(TOOLS) and isinstance(self._tokenizer.chat_template, dict):
+            template = self._tokenizer.get_chat_template(tools=body[TOOLS])  # It has one for them.
+        return rendered(self._name, self._tokenizer, template, body)
 
     def around(self, message: str) -> str:
         """Return all that the model reads before it replies."""
@@ -73,6 +98,7 @@ class _Chat:
             add_generation_prompt=add_generation_prompt,
             tokenize=False,
             chat_template=self._template,
+            **self._arguments,
         )
         return text
 
@@ -109,8 +135,13 @@ class _PromptTokeniser:
         name = max(texts, key=lambda name: len(strings.field(name)))
         start = strings.offset(name)
         end = start + len(strings.field(name))
-        own = [(n, p) for n, p in enumerate(whole.places) if p and start < p.end <= end]
-        copies = strings.template.segments[0].count(strings.template.names.index(name))
+        segment = strings.segment_of(name)
+        own = [
+            (number, place)
+            for number, place in enumerate(whole.places)
+            if place and place.segment == segment and start < place.end <= end
+        ]
+        copies = self._text(strings.with_field(name, _MESSAGE)).count(_MESSAGE)
         if len(own) <= excess or copies > 1:
             raise InputError(
                 f"The prompt has {len(whole.ids):,} tokens, and the model has room for "
@@ -122,7 +153,24 @@ class _PromptTokeniser:
         return tokens, {name: (0, own[-excess - 1][1].end - start)}
 
     def _text(self, strings: Input) -> str:
+        if (body := strings.body()) is not None:
+            return self.chat.for_request(body) if self.chat else str(body["prompt"])
         return self.chat.around(strings.seen()) if self.chat else strings.seen()
+
+    def _in_the_segments(
+        self, places: Sequence[Place | None], text: str, strings: Input
+    ) -> list[Place | None]:
+        """Map places in the rendered request to places in the input's segments."""
+        found: list[Place | None] = [None] * len(places)
+        for segment, message in enumerate(strings.segments()):
+            name = next(n for n in strings.fields if strings.segment_of(n) == segment)
+            at = self._text(strings.with_field(name, _MESSAGE)).find(_MESSAGE)
+            if at >= 0:
+                lead = len(message) - len(message.lstrip())
+                earliest = max(at - max(strings.offset(name), lead), 0)
+                own = _in_the_message(places, text, message, earliest, segment)
+                found = [before or place for before, place in zip(found, own, strict=True)]
+        return found
 
     def _encoded(self, texts: list[str], with_offsets: bool = False) -> Any:
         return self._tokenizer(
@@ -142,20 +190,22 @@ class _PromptTokeniser:
             places = [None if segment is None else Place(0, *span) for segment, span in found]
         else:
             places = places_by_word(text, ids, lambda part: self._encoded([part])["input_ids"][0])
-        if self.chat:
+        if strings.template.request:
+            places = self._in_the_segments(places, text, strings)
+        elif self.chat:
             places = _in_the_message(places, text, strings.seen(), len(self.chat.before))
         return Tokens(strings, ids[: self._end], places[: self._end])
 
 
 def _in_the_message(
-    places: Sequence[Place | None], chat: str, message: str, earliest: int
+    places: Sequence[Place | None], chat: str, message: str, earliest: int, segment: int = 0
 ) -> list[Place | None]:
     """Map places in the chat to places in the message, which the chat may have trimmed."""
     first = max(chat.find(message.strip(), earliest), earliest)
     last = first + len(message.strip())
     shift = first - (len(message) - len(message.lstrip()))
     return [
-        Place(0, max(place.start, first) - shift, min(place.end, last) - shift)
+        Place(segment, max(place.start, first) - shift, min(place.end, last) - shift)
         if place and first < place.end and place.start < last
         else None
         for place in places
@@ -185,12 +235,18 @@ class PromptedModel(NetworkWrapper[Generating]):
         template = Prompt().written if prompting.template is None else prompting.template
         if has_choices and isinstance(network, CausalModel) and chat is None:
             template = template.rstrip(" ")  # The space is part of a choice's first token.
-        self.use = Use(prompt=Prompt(template), default_field=MAIN_FIELD)
+        request = network.use.request
+        if chat and not request:
+            request = RequestTemplate(system=prompting.system)
+        is_given = request and request.given is not None
+        prompt = None if is_given else Prompt(template)
+        self.use = Use(prompt=prompt, request=request, default_field=MAIN_FIELD)
         drops_end = isinstance(network, CausalModel) and network.appends_end
         self.tokeniser = _PromptTokeniser(network.tokenizer, chat, drops_end)
         self._frame = chat.before + chat.after if chat else ""
         self.reserved = _special_tokens(network.tokenizer, self._frame)
         self._instructions = self._frame + template
+        self._instructions += json.dumps(request.given) if request and is_given else ""
         self._before_a_reply = _before_a_reply(template, chat)
         end = (chat.after if chat else template).rstrip()
         self.thinks_at_once = any(tag.end() == len(end) for tag in OPENS_THINKING.finditer(end))
@@ -241,8 +297,16 @@ class PromptedModel(NetworkWrapper[Generating]):
         prefix = prefix or self._piped_prefix
         strings = super().input_of(example, prefix)
         require_plain_text(self, strings, prefix)
+        self.require_honoured(strings)
         self.network.require_room(self._prompts([strings]))  # Both raise if it cannot fit.
         return strings
+
+    def require_honoured(self, strings: Input) -> None:
+        """Refuse a row's request if a part of it would not reach the model."""
+        if (body := strings.body()) is not None:
+            require_honoured(self.name, body)
+            if self.chat:
+                require_whole(self.name, body, self.chat.for_request)
 
     def tokenise(self, strings: Input) -> Tokens:
         return self.tokeniser.fitted(strings, self._room(strings))[0]
@@ -259,7 +323,12 @@ class PromptedModel(NetworkWrapper[Generating]):
 
 
 def _chat_for(network: Generating, prompting: Prompting) -> _Chat | None:
-    by_default = prompting.template is not None and network.tokenizer.chat_template
+    request = network.use.request
+    if request and request.given is not None:
+        require_honoured(network.name, request.given)
+        has_messages = MESSAGES in request.given
+        return _Chat(network.name, network.tokenizer, None, request.given) if has_messages else None
+    by_default = (prompting.template is not None or request) and network.tokenizer.chat_template
     is_asked = prompting.chat or prompting.system is not None or by_default
     if prompting.chat is False or not is_asked:
         return None
