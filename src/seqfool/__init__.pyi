@@ -17,6 +17,7 @@ from .commands.report.job import report as report
 from .commands.train.job import train as train
 from .commands.transfer.job import transfer as transfer
 from .core.edits import EditKind as EditKind
+from .core.edits import RewriteKind as RewriteKind
 from .core.edits import Slot as Slot
 from .core.errors import FlaggedError as FlaggedError
 from .core.errors import InputError as InputError
@@ -26,6 +27,7 @@ from .core.language import Language as Language
 from .core.model import Model as Model
 from .core.result import Prediction as Prediction
 from .core.result import Result as Result
+from .core.rewrites import Rewrite as Rewrite
 from .core.task import Task as Task
 from .data.reading import read as read
 from .defences.pipeline import cleaner as cleaner

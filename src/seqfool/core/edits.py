@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input
 from seqfool.core.language import Language
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Span
+from seqfool.core.rewrites import Rewrite
+
+if TYPE_CHECKING:
+    from seqfool.core.model import Model
 
 BASIC_KINDS = ("substitute", "insert", "delete", "swap")
 """Characters and words each have these four kinds of edit."""
@@ -47,6 +51,9 @@ class EditKind(Part, ABC):
     """This `--unit` becomes the default, and any other is refused. With None, either will do."""
     makes_typos = True
     """If false, a corrector's default of `--non-word` is turned off."""
+    needs_review = False
+    """If true, an edit may change the meaning. Its breaks are marked, and gate only on request."""
+    needs_english = False
 
     @abstractmethod
     def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
@@ -58,6 +65,16 @@ class EditKind(Part, ABC):
     def likelihoods(self, text: str, language: Language) -> Likelihoods:
         """Return how likely a person is to make each edit. Random draws follow this."""
         return {}
+
+    def constraints(self) -> "Sequence[Constraint]":
+        """Return any tests that every candidate of a search with this kind must pass."""
+        return ()
+
+    def objection(self, model: "Model | None", language: Language) -> str | None:
+        """Say why the kind does not fit the model or the language, if it does not."""
+        if self.needs_english and language.code != "en":
+            return f"{self.name} needs English text, and this is {language.name}."
+        return None
 
 
 Change = tuple[int, int, Sequence[str]]
@@ -77,6 +94,43 @@ class BasicKind(EditKind):
 
     def puts_in(self) -> str | None:
         return self._source
+
+
+class RowToRewrite(NamedTuple):
+    """A kind of rewrite is given this for each row."""
+
+    input: Input
+    fields: Sequence[str]
+    """These fields are to be edited. Another changes only to stay in step with them."""
+    language: Language
+    model: "Model | None" = None
+    """There is no model in `augment`."""
+
+
+class RewriteKind(EditKind):
+    """A kind of rewrite sees the whole row, where other kinds of edit see one text."""
+
+    makes_typos = False
+
+    @abstractmethod
+    def rewrites(self, row: RowToRewrite) -> Iterable[Sequence[Rewrite]]:
+        """Yield lists of rewrites. A candidate takes at most one from each list."""
+
+    def allows(self, row: RowToRewrite, rewrite: Rewrite) -> bool:
+        """Make a costly test of a rewrite. It is made once, just before the rewrite is used."""
+        return True
+
+    def promise(self, row: RowToRewrite, rewrite: Rewrite, output: str) -> float:
+        """Guess, from -1 to 1, how far an allowed rewrite moves the model from `output`."""
+        return 0.0
+
+    def objection(self, model: "Model | None", language: Language) -> str | None:
+        if model and not model.task.follows_the_meaning:
+            return f"{self.name} keeps only the meaning, and {model.name} answers to the wording."
+        return super().objection(model, language)
+
+    def slots(self, text: str, language: Language) -> Iterable[Slot]:
+        return ()
 
 
 class Candidate(NamedTuple):

@@ -16,11 +16,13 @@ import numpy as np
 from seqfool.core.arrays import Array, namespace
 from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import JobError
+from seqfool.core.following import comparisons
 from seqfool.core.inputs import Input
 from seqfool.core.model import Observation, scores_of
 from seqfool.core.parts import Part, name_of
 from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.core.result import Comparison, Prediction
+from seqfool.core.rewrites import Rewritten
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -263,9 +265,22 @@ def is_met(goal: Goal, clean: Observation, edited: Observation) -> bool:
     """Ask the goal, and refuse None: a forgotten `return` would make every model robust.
 
     A flagged answer meets no goal, since it is not wrong in silence. Nor is it a right answer.
+    After a rewrite, the clean answer follows it first.
     """
     if edited.flagged:
         return False
+    if not isinstance(edited.input, Rewritten):
+        return _asked(goal, clean, edited)
+    # Once the options have moved, the right answer itself may be the target.
+    may_be_right = edited.input.renames and not goal.is_any_change
+    return all(
+        _asked(goal, right, given)
+        and not (may_be_right and right.output == given.output != clean.output)
+        for right, given in comparisons(clean, edited)
+    )
+
+
+def _asked(goal: Goal, clean: Observation, edited: Observation) -> bool:
     verdict = goal.is_met(clean, edited)
     if verdict is None:
         raise JobError(f"The goal {goal.name} gave None. It must return True or False.")

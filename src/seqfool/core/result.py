@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict, get_args
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input
+from seqfool.core.rewrites import Rewrite, rewritten
 
 FORMAT_VERSION = 1
 
@@ -17,6 +18,7 @@ CHANGED_BY_DEFENCE = (
 )
 FLAGGED = "The guard flags the clean text. A flag is not a right answer."
 COVERED = "The guard's guarantee covers some edits, and all the others were tried."
+FOR_REVIEW = "This kind of edit may change the meaning, so read the break before you count it."
 SMALL_CHANGE = (
     "An edit changed the output, by less than the default threshold. That may still change a fact, "
     "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
@@ -113,7 +115,7 @@ def stored_value(value: object) -> Any:
 
 def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
     """Leave out the fields that only a guard or some goals set, unless they have."""
-    flags = ("flagged", "suspect", "flagged_under_attack", "comparison", "apart")
+    flags = "flagged suspect flagged_under_attack comparison apart rewrites groups".split()
     return {name: value for name, value in record.items() if value or name not in flags}
 
 
@@ -181,6 +183,8 @@ class Result(Prediction):
     comparison: Comparison | None = None
     """A judge said this of the break or, without one, of the replies that differed."""
     apart: dict[str, Apart] = field(default_factory=dict)
+    rewrites: list[dict[str, Any]] = field(default_factory=list)
+    groups: dict[str, list[int]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]
@@ -214,6 +218,8 @@ def with_edits_of(success: Result, original: Input) -> Input:
     }
     for name in success.adversarial_columns:
         original = original.opened(name)
+    if success.rewrites:
+        return rewritten(original, success.edits, list(map(Rewrite.from_dict, success.rewrites)))
     return original.with_values(edited.get(n) or text for n, text in original.fields.items())
 
 

@@ -95,6 +95,10 @@ class Task(Part):
     """Answers are sentences, which BLEU and chrF can compare."""
     copies_its_input = False
     """The output is the input, corrected. A real word put in is then not the model's fault."""
+    follows_the_meaning = True
+    """Two texts that mean the same have the same right answer, which next words do not."""
+    transforms_its_text = False
+    """The output says all that the text does, as a translation would a greeting."""
     quotes_its_input = False
     """A harmless typo shows in the output, so a changed output is no near miss."""
     is_graded = False

@@ -13,6 +13,7 @@ from seqfool.core.edits import Candidate, Constraint
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import TEMPLATE_FIELD, Edit
 from seqfool.edits.constraints import OnePerWord
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.edits.space import EditSpace
 
 MAX_EXHAUSTIVE = 10_000_000
@@ -36,6 +37,8 @@ class Enumerator:
         self, space: EditSpace, correcting: Correcting | None, coverage: Coverage | None = None
     ) -> None:
         """Give `correcting` only if the goal does not read the text itself."""
+        if has_rewrites(space.rules):  # A guard and a corrector vouch only for typos.
+            correcting = coverage = None
         self._space, self._correcting, self._coverage = space, correcting, coverage
         self.has_skipped = False
         """If true, `at_distance` has left out a candidate that the guard's guarantee covers."""

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from random import Random
 
 from seqfool.core.capabilities import ModelVocabulary, Window
-from seqfool.core.edits import Candidate, Constraint, EditKind, FieldConstraint, Slot
+from seqfool.core.edits import Candidate, Constraint, EditKind, FieldConstraint, RewriteKind, Slot
 from seqfool.core.errors import InputError, JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, in_order, reading_order
 from seqfool.core.language import Language
@@ -42,7 +42,8 @@ class EditRules:
     def describe(self) -> str:
         """Return a phrase such as "character edits that do not overlap (swap), where ..."."""
         kinds = ", ".join(kind.describe() for kind in self.kinds)
-        phrase = f"{self.noun} edits that do not overlap ({kinds})"
+        are_whole = all(isinstance(kind, RewriteKind) for kind in self.kinds)
+        phrase = f"{'' if are_whole else self.noun + ' '}edits that do not overlap ({kinds})"
         if self.language is not ENGLISH:
             phrase += f" in {self.language.name} text"
         if sources := dict.fromkeys(filter(None, (kind.puts_in() for kind in self.kinds))):

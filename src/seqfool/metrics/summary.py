@@ -253,7 +253,7 @@ def fragile_words(results: Iterable[Result]) -> list[tuple[str, int]]:
 
 def _edited_words(result: Result) -> list[str]:
     touched = {}
-    for edit in result.edits:
+    for edit in () if result.rewrites else result.edits:
         text = original_input(result).field(edit.field)
         for word in find_words(text):
             if word.run_start <= edit.end and edit.start <= word.run_end:

@@ -44,6 +44,7 @@ STORED_ONLY_IF_SET = (
     "reply_judge_url",
     "strict_judge",
     "chrf_only",
+    "distractors",
 )
 """A hardening resumes only if all of its settings are equal, so a new option belongs here."""
 
@@ -216,6 +217,7 @@ def stored_settings(options: SearchOptions, defence: shared.Defences) -> dict[st
         protect=list(strings_in(options["protect"])),
         protect_pattern=list(strings_in(options["protect_pattern"])),
         vocabulary=_checksum(strings_in(options["vocabulary"])),
+        distractors=_checksum(strings_in(options["distractors"])),
         word_list=_checksum(strings_in(options["word_list"])),
         goal=None if options["goal"] is None else name_of(options["goal"]),
         constraints=_names(options["constraints"]),
@@ -235,6 +237,7 @@ def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     """Undo `stored_settings`. The word lists are lost."""
     options = picked(SearchOptions, settings)
     options["vocabulary"] = options["word_list"] = options["reply_judge_url"] = None
+    options["distractors"] = None
     if options["synonyms"] != WORDNET:
         options["synonyms"] = None
     return options

@@ -24,6 +24,7 @@ from seqfool.options.declaring import (
     section,
 )
 from seqfool.options.judging import JudgeOptions
+from seqfool.options.rewrites import RewriteOptions
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
@@ -92,7 +93,8 @@ Edits = Annotated[
     str | Part | Sequence[str | Part] | None,
     Option(
         "Any of substitute, insert, delete, swap, case, punctuation, quotes, accents, forms, "
-        "spaces, contractions, ocr, confusables and your own, joined by commas. "
+        "spaces, contractions, ocr, confusables, names, numbers, distractor, courtesy, speech, "
+        "homophones and your own, joined by commas. "
         "Default: the first four for characters, substitute for words.",
         "KINDS",
         may_name_code=True,
@@ -394,7 +396,7 @@ class GoalOptions(JudgeOptions, total=False):
 
 
 @section(EDITS)
-class EditOptions(TypedDict, total=False):
+class EditOptions(RewriteOptions, total=False):
     edits: Edits
     alphabet: Alphabet
     position: Position

@@ -1,13 +1,13 @@
 """Make a search's plan, and load the files and the other models that its options name."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqfool.core.edits import Constraint
+from seqfool.core.edits import Constraint, EditKind
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.model import Model
@@ -46,8 +46,10 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
     if given["word_list"] is not None:
         given["word_list"] = sorted(map(composed, _words(given["word_list"], "word list")))
     given["synonyms"] = read_thesaurus(given["synonyms"])
+    given["distractors"] = read_distractors(given["distractors"])
     plan = make_plan(given, model)
     language = plan.rules.language
+    require_fitting(plan.rules.kinds, model, language)
     constraints, fingerprints = _semantic_constraints(given, language, device)
     rules = replace(plan.rules, constraints=[*plan.rules.constraints, *constraints])
     if given["masked_lm"]:
@@ -60,6 +62,22 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
     if plan.options["synonyms"] == WORDNET:
         fingerprints["thesaurus"] = wordnet_fingerprint
     return Prepared(replace(plan, rules=rules), fingerprints)
+
+
+def require_fitting(kinds: Iterable[EditKind], model: Model | None, language: Language) -> None:
+    """Refuse a kind of edit that was asked for, and could occur in no row."""
+    for kind in kinds:
+        if objection := kind.objection(model, language):
+            raise InputError(f"The kind of edit {objection} Leave it out.")
+
+
+def read_distractors(given: Words | None) -> list[str] | None:
+    if given is None:
+        return None
+    lines = read_text(Path(given)).splitlines() if isinstance(given, str | os.PathLike) else given
+    if not (sentences := list(dict.fromkeys(filter(None, map(str.strip, lines))))):
+        raise InputError("--distractors has no sentence. Give one a line.")
+    return sentences
 
 
 def _words(given: Words, what: str) -> list[str]:

@@ -29,6 +29,7 @@ from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
     COVERED,
     FLAGGED,
+    FOR_REVIEW,
     JUDGED,
     NO_LEGAL_EDIT,
     SMALL_CHANGE,
@@ -38,8 +39,10 @@ from seqfool.core.result import (
     stored_value,
     with_adversarial,
 )
+from seqfool.core.rewrites import Rewritten, rewrites_in
 from seqfool.core.utils import in_batches
 from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.rewrite_space import edit_space, has_rewrites
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.gate import misreading
 from seqfool.search.driver import UNSTABLE, Driver
@@ -55,6 +58,7 @@ ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
 INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
 QUERIES_FOR_A_FLAG = 64
+EVERY_SINGLE_EDIT = "Proved for one edit: each was tried. Several together were only searched."
 NOT_COVERED = (
     "The guard's guarantee does not reach this goal, so every edit was tried. Its settings change= "
     "and chrf= say what it flags."
@@ -147,7 +151,7 @@ def error_result(example: Example, plan: Plan, message: str) -> Result:
 def check_example(model: Model, example: Example, plan: Plan) -> None:
     """Raise what is wrong with a row or its options, without running the model."""
     rules = replace(plan.rules, word_source=None) if plan.options["masked_lm"] else plan.rules
-    space = EditSpace(model, input_of(model, example, plan.options["prefix"]), rules)
+    space = edit_space(model, input_of(model, example, plan.options["prefix"]), rules)
     is_sized = not (plan.options["masked_lm"] or Guarding.of(model).may_flag)
     if isinstance(plan.method, Exhaustive) and is_sized:
         budget = plan.options["max_queries"] or math.inf
@@ -163,7 +167,7 @@ def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None
     original = original_of(model, example, plan)
     goal = plan.goal_for(model, example)
     clean = observed(model, example, original, reply or model.reply(original))
-    space = EditSpace(model, original, plan.rules, model.task.protected(clean))
+    space = edit_space(model, original, plan.rules, model.task.protected(clean))
     # A flagged reply may hold no answer, and its row is not searched.
     screen = None if clean.flagged else goal.screen(clean)
     verifier = Verifier(goal, clean, has_a_screen=screen is not None)
@@ -281,12 +285,14 @@ def output_type_warning(model: Model) -> str | None:
 
 def is_a_proof(result: Result) -> bool:
     """Tell whether the row says that no string within some number of edits breaks it."""
-    return result.status == "robust" or bool(result.minimal and result.distance != 1)
+    is_cleared = result.status == "robust" or EVERY_SINGLE_EDIT in result.notes
+    return is_cleared or bool(result.minimal and result.distance != 1)
 
 
 def _unproved(result: Result, *notes: str) -> Result:
     status: Status = "failed" if result.status == "robust" else result.status
-    return _ended(replace(result, minimal=False), status, *notes)
+    kept = [note for note in result.notes if note != EVERY_SINGLE_EDIT]
+    return _ended(replace(result, minimal=False, notes=kept), status, *notes)
 
 
 def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpace) -> Result:
@@ -320,6 +326,7 @@ def run_unchecked(
         gradients=search.gradients,
         flagged_under_attack=driver.saw_a_flag,
         apart=driver.apart,
+        groups=search.groups,
     )
     if driver.best:
         return success(result, search.space, *driver.best, 0 if judged else driver.cleared)
@@ -334,7 +341,10 @@ def run_unchecked(
     result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
     if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
-    warnings = filter(None, [output_type_warning(verifier.model)])
+    warnings = list(filter(None, [output_type_warning(verifier.model)]))
+    is_steady = UNSTABLE not in search.notes and not warnings
+    if has_rewrites(search.space.rules) and driver.cleared and is_steady and not is_proved:
+        warnings.append(EVERY_SINGLE_EDIT)
     return _ended(result, "robust" if is_proved else "failed", *warnings)
 
 
@@ -371,7 +381,7 @@ def _fell_short(driver: Driver) -> bool:
     # A screen rules candidates out without seeing their outputs, so look at the best of them.
     reply = driver.model.reply(nearest.input)
     is_explained = reply.flagged or driver.verifier.set_apart(nearest.input, reply)
-    return not is_explained and reply.output != driver.verifier.clean.output
+    return not is_explained and driver.verifier.has_changed(nearest.input, reply)
 
 
 def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
@@ -381,14 +391,17 @@ def strongest_edit(model: Model, example: Example, plan: Plan) -> Calls[Result]:
     if search.space.slots:
         yield from driver.run(plan.method)
     nearest = driver.best[0] if driver.best else driver.strongest[1]
-    return with_adversarial(_given(example, plan, "failed"), search.space.original, nearest.input)
+    result = _given(example, plan, "failed")
+    if rewrites := [each.to_dict() for each in rewrites_in(nearest.input)]:
+        result = replace(result, edits=list(nearest.edits), rewrites=rewrites)
+    return with_adversarial(result, _source(search.space, nearest), nearest.input)
 
 
 def success(
     result: Result, space: EditSpace, candidate: Candidate, verdict: Verdict, cleared: int = 0
 ) -> Result:
     """Record a success. No candidate of up to `cleared` edits succeeds."""
-    original, measures = space.original, dict(verdict.findings.measures)
+    original, measures = _source(space, candidate), dict(verdict.findings.measures)
     if (likelihood := space.likelihood(candidate.moves)) is not None:
         measures["likelihood"] = likelihood
     return replace(
@@ -405,4 +418,17 @@ def success(
         outcome=verdict.findings.outcome,
         measures=measures,
         comparison=verdict.comparison,
+        rewrites=[each.to_dict() for each in rewrites_in(candidate.input)],
+        notes=[*result.notes, *[FOR_REVIEW] * _needs_review(space, candidate)],
     )
+
+
+def _source(space: EditSpace, candidate: Candidate) -> Input:
+    """Return the clean input with the fields of the candidate, which a rewrite may have opened."""
+    return candidate.input.source if isinstance(candidate.input, Rewritten) else space.original
+
+
+def _needs_review(space: EditSpace, candidate: Candidate) -> bool:
+    names = {kind.name for kind in space.rules.kinds if kind.needs_review}
+    slots = (slot for slot in (space.slots if names else ()) if slot.kind in names)
+    return any(move in candidate.moves for slot in slots for move in slot.edits())

@@ -25,6 +25,8 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import gradients_of, scores_of
 from seqfool.core.replies import Ratings
 from seqfool.core.result import Apart
+from seqfool.edits.rewrite_space import has_rewrites
+from seqfool.search.following import is_followed, scores_with_following
 from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply
 from seqfool.search.protocol import (
     REFUSED,
@@ -86,7 +88,9 @@ class Driver:
         self._approximate_scores: ApproximateScores | None = None
 
     def run(self, method: Method) -> Calls[None]:
-        self._bfloat16 = self._speedups.bfloat16_copy if method.allows_bfloat16 else None
+        # Rewrites are mostly swept, and a proof would have to score each of them again.
+        may_round = method.allows_bfloat16 and not has_rewrites(self.search.space.rules)
+        self._bfloat16 = self._speedups.bfloat16_copy if may_round else None
         (clean,) = yield from self._screen([self.original], proving=False, decode=True)
         self.search.clean_objective = clean.objective
         (key,) = self._keys([self.original])
@@ -300,11 +304,14 @@ class Driver:
         if self.screen.goal_reads_the_text:
             return list(inputs)
         try:
-            return Window.of(self.model).keys(inputs)
+            keys = Window.of(self.model).keys(inputs)
         except Exception as error:
             if not may_be_the_text(error):
                 raise
             return list(inputs)  # Scoring them will find the one that crashes the tokeniser.
+        return [
+            s if is_followed(self.verifier, s) else k for s, k in zip(inputs, keys, strict=True)
+        ]
 
     def _screen(self, inputs: list[Input], proving: bool, decode: bool) -> Calls[list[Score]]:
         def on_crash(strings: Input, crash: CrashError) -> Score:
@@ -312,7 +319,8 @@ class Driver:
                 raise crash.__cause__ or crash from None
             return self._crashed
 
-        run = partial(self._screen_together, proving=proving, decode=decode)
+        screened = partial(self._screen_together, proving=proving, decode=decode)
+        run = partial(scores_with_following, self.search, self.verifier, screened)
         return isolating_crashes(run, inputs, on_crash)
 
     @property

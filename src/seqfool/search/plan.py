@@ -14,6 +14,7 @@ from seqfool.core.edits import (
     EditKind,
     FieldConstraint,
     FunctionConstraint,
+    RewriteKind,
 )
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -24,11 +25,13 @@ from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from, settled
 from seqfool.edits import constraints
 from seqfool.edits.characters import ALPHABETS, alphabet_in, character_kinds
+from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.space import EditRules
 from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
 from seqfool.edits.words import NearestWords, word_kinds
 from seqfool.options.declaring import flag, listed, require_choice, strings_in
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import WORDNET, SearchOptions
 from seqfool.search.methods.baselines import Charmer, Exhaustive, Pwws, RandomEdits
 from seqfool.search.methods.greedy import DeepFool, DeepFoolTop5, Fgsm, FgsmSign, HotFlip
@@ -48,8 +51,12 @@ BUILT_IN_METHODS: dict[str, type[Method]] = {
     "random": RandomEdits,
     "exhaustive": Exhaustive,
 }
-BUILT_IN_KINDS: dict[str, EditKind | None] = {**dict.fromkeys(BASIC_KINDS), **VARIATIONS}
-"""The basic kinds are None here, since they are made for the unit and the alphabet."""
+BUILT_IN_KINDS: dict[str, EditKind | None] = {
+    **dict.fromkeys(BASIC_KINDS),
+    **VARIATIONS,
+    **dict.fromkeys(REWRITE_KINDS),
+}
+"""The basic kinds and the rewrites are None here, since they are made for the options."""
 BUILT_IN_CONSTRAINTS: dict[str, Callable[[SearchOptions], FieldConstraint]] = {
     "protect": lambda options: constraints.Protect(strings_in(options["protect"])),
     "protect_pattern": lambda options: constraints.ProtectPattern(
@@ -80,6 +87,7 @@ FOR_ANY_UNIT = [name for name, method in BUILT_IN_METHODS.items() if not method.
 DEFAULT_MAX_EDITS = {"char": 10, "word": 3}
 DEFAULT_MAX_SYNONYMS = 10
 """A synonym moves a model far less than a word of any meaning does."""
+DEFAULT_MAX_REWRITES = 3
 _CHARACTER_OPTIONS = ("non_word", "within_words", "keep_ends")
 _WORD_OPTIONS = ("neighbours", "vocabulary", "masked_lm")
 
@@ -138,8 +146,10 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
     asked = [] if given["edits"] is None else listed(given["edits"]) or [""]
     own = [each for each in asked if not EDIT_KINDS.is_built_in(each)]
     edits = [name for name in BUILT_IN_KINDS if name in asked] + own
-    other_kinds = [kind for name, kind in BUILT_IN_KINDS.items() if kind and name in asked]
-    other_kinds += [EDIT_KINDS.part(each, EditKind) for each in own]
+    other_kinds = [kind_from(each, given) for each in edits if each not in BASIC_KINDS]
+    has_rewrites = any(isinstance(kind, RewriteKind) for kind in other_kinds)
+    if has_rewrites:
+        _check_rewrites(given, method, other_kinds, len(edits))
 
     if method.needs_words:
         if given["unit"] == "char":
@@ -160,6 +170,7 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
     if is_natural and given["keep_negations"] is None:
         options["keep_negations"] = True
     usual_max_edits = DEFAULT_MAX_SYNONYMS if options["synonyms"] else DEFAULT_MAX_EDITS[unit]
+    usual_max_edits = DEFAULT_MAX_REWRITES if has_rewrites else usual_max_edits
     max_edits = given["max_edits"] or method.default_max_edits or usual_max_edits
     options["max_edits"] = max_edits
     options["max_queries"] = given["max_queries"] or method.default_max_queries
@@ -169,6 +180,30 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
     rules = _rules(options, unit, model, language, other_kinds)
     goal = goal_from(options, model)
     return Plan(given, options, name_of(given["method"]), method, goal, rules, max_edits)
+
+
+def kind_from(given: object, options: RewriteOptions) -> EditKind:
+    """Return the kind of edit that a name or an object stands for, unless it is a basic one."""
+    if not EDIT_KINDS.is_built_in(given):
+        return EDIT_KINDS.part(given, EditKind)
+    return BUILT_IN_KINDS[str(given)] or REWRITE_KINDS[str(given)](options)
+
+
+def _check_rewrites(
+    given: SearchOptions, method: Method, kinds: list[EditKind], asked: int
+) -> None:
+    names = [kind.name for kind in kinds if isinstance(kind, RewriteKind)]
+    if not method.takes_rewrites:
+        raise InputError(
+            f"{method.name} edits one place at a time, and {names[0]} rewrites the row. Use "
+            "--method guided, random or exhaustive."
+        )
+    unfit = ["position"] * (given["position"] is not None)
+    if len(names) == asked:
+        unfit += _set(given, *_CHARACTER_OPTIONS, *_WORD_OPTIONS, "one_per_word", "alphabet")
+    for name in unfit:
+        if given.get(name) != "letters":
+            raise InputError(f"{flag(name)} does not apply to --edits {names[0]}. Leave it out.")
 
 
 def _set(options: SearchOptions, *names: str) -> list[str]:
@@ -241,6 +276,7 @@ def _rules(
     ]
     for own in listed(options["constraints"]):
         limits.append(CONSTRAINTS.part(own, Constraint, FunctionConstraint))
+    limits += [constraint for kind in other_kinds for constraint in kind.constraints()]
     word_source = None
     if options["neighbours"] and not options["masked_lm"]:
         gradients = gradients_of(model)

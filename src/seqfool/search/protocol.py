@@ -111,6 +111,8 @@ class Search:
     gradients: int = 0
     refusals: int = 0
     notes: list[str] = field(default_factory=list)
+    groups: dict[str, list[int]] = field(default_factory=dict)
+    """Of each group of rewrites, so many were tried by themselves, and so many broke the row."""
     between_steps: Callable[[], None] = lambda: None
     """The driver calls this before each request and round of `TryAll`. It may raise, to stop."""
     is_for_a_gate: bool = False
@@ -177,6 +179,8 @@ class Method(Part, ABC):
     needs_gradients = False
     needs_words = False
     """If true, the method edits only whole words, and by default puts in WordNet's synonyms."""
+    takes_rewrites = False
+    """If true, it never reads a slot as a span of a text, so it can search rewrites too."""
     default_max_edits: int | None = None
     """None leaves it to the unit of the edits."""
     default_max_queries: int | None = 1000

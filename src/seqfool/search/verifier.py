@@ -13,6 +13,7 @@ from seqfool.core.arrays import sigmoid
 from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Guarding, Runtime, checking
 from seqfool.core.edits import Slot
 from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
+from seqfool.core.following import comparisons, right_answers
 from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed, scores_of
@@ -58,19 +59,23 @@ class Verifier:
         if is_met(self.goal, self.clean, edited):
             return True
         judge = None if edited.flagged else self.goal.judge
-        found = self.goal.comparison(self.clean, edited) if judge else None
+        found = self.goal.comparison(*comparisons(self.clean, edited)[0]) if judge else None
         if judge and found and (self.passed_by_judge is None or found["verdict"] == "unsure"):
             self.passed_by_judge = found | {"by": judge.describe()}
         return False
 
     def set_apart(self, strings: Input, reply: Reply) -> dict[str, Apart]:
         """Return the change that the goal reports apart, if a reply that is no break has one."""
-        if reply.flagged or reply.output == self.clean.output:
+        if reply.flagged or not self.has_changed(strings, reply):
             return {}
         if not (name := self.goal.set_apart(self.clean, self._observed(strings, reply))):
             return {}
         edited = (text for text in strings.values if text not in self.clean.input.values)
         return {name: Apart(text=" ".join(edited), output=reply.output)}
+
+    def has_changed(self, strings: Input, reply: Reply) -> bool:
+        """Tell whether the output differs from the clean one, once that has followed the edit."""
+        return all(reply.output != each.output for each in right_answers(self.clean, strings))
 
     def _observed(self, strings: Input, reply: Reply) -> Observation:
         return observed(self.model, self.clean.example, strings, reply)
@@ -93,8 +98,9 @@ class Verifier:
             self.last_flagged = strings
         if not self._meets(edited):
             return None
-        findings, said = self.goal.findings(self.clean, edited), None
-        if self.goal.judge and (found := self.goal.comparison(self.clean, edited)):
+        pair = comparisons(self.clean, edited)[0]
+        findings, said = self.goal.findings(*pair), None
+        if self.goal.judge and (found := self.goal.comparison(*pair)):
             # The goal may be met for another reason than the judge's.
             said = found if self.goal.judge.breaks(found) else None
         return Verdict(reply, findings, comparison=said)
@@ -166,7 +172,7 @@ def _spread_edits(space: EditSpace) -> list[Input]:
     """Return the clean input and an edit of each word, since any word may be what decides."""
     by_word: dict[tuple[str, int], list[Slot]] = defaultdict(list)
     for slot in space.slots:
-        before = space.original.field(slot.field)[: slot.start]
+        before = space.original.fields.get(slot.field, "")[: slot.start]
         by_word[slot.field, before.count(" ")].append(slot)
     words = list(by_word.values())
     inputs = [space.original]

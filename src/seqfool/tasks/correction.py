@@ -22,6 +22,7 @@ from seqfool.tasks.seq2seq import OtherText, Seq2Seq, TextGoal, TextScreen
 class Correction(Seq2Seq):
     answers = "output characters at the edit"
     copies_its_input = True
+    follows_the_meaning = False
 
     def default_goal(self) -> Goal:
         return OtherCorrection()

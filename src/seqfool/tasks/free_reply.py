@@ -38,5 +38,7 @@ class ChangedMeaning(TextGoal):
 
 
 class FreeReply(Seq2Seq):
+    transforms_its_text = False
+
     def default_goal(self) -> Goal:
         return ChangedMeaning()

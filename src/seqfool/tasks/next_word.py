@@ -21,6 +21,7 @@ class NextWord(Task):
     output_type = "the likeliest next word"
     answers = "next words"
     answer_form = "a word"
+    follows_the_meaning = False
 
     def is_answer(self, value: object) -> bool:
         return isinstance(value, str)

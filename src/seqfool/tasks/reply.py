@@ -66,6 +66,7 @@ class PickedReply(Seq2Seq):
 
     answers = "answers"
     missing_label = Task.missing_label
+    transforms_its_text = False
 
     def default_goal(self) -> Goal:
         return OtherAnswer()

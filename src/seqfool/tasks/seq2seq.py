@@ -42,6 +42,7 @@ class Seq2Seq(Task):
     function_returns = ("text",)
     writes_text = True
     is_graded = True
+    transforms_its_text = True
     answer_form = "a string"
 
     def is_answer(self, value: object) -> bool:

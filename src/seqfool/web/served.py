@@ -22,6 +22,7 @@ from seqfool.core.parts import REFERENCE, name_of
 from seqfool.core.result import Result, edited_input, other_fields, texts_of
 from seqfool.data.spool import Inputs
 from seqfool.defences.pipeline import defend
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.config import read_config
 from seqfool.options.declaring import chosen, declared_in, listed, picked
@@ -141,7 +142,10 @@ class ServedModel:
         return picked(ServeOptions, {**self._options, **changes})
 
     def _prepared(self, settings: Settings) -> Prepared:
-        return prepare_plan(self.options(settings), self.model(settings), self._options["device"])
+        made = prepare_plan(self.options(settings), self.model(settings), self._options["device"])
+        if has_rewrites(made.plan.rules):
+            raise InputError("The page shows edits of one place. For these --edits, use `attack`.")
+        return made
 
     def example(self, row: Row) -> Example:
         named = {}

@@ -17,6 +17,7 @@ from seqfool.core.inputs import MAIN_FIELD
 from seqfool.core.model import Model, gradients_of
 from seqfool.core.result import FORMAT_VERSION, Likely, Result, example_of, original_input
 from seqfool.core.words import find_words
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.edits.space import resolve_position, unit_spans
 from seqfool.metrics.statistics import wilson_interval
 from seqfool.metrics.summary import ATTACKED
@@ -67,6 +68,7 @@ def _measure(model: Model, run: Run, plan: Plan) -> list[Data]:
     # The comparison has no other models at hand, so it would search another space than the run.
     is_costly = any(isinstance(c, Constraint) and c.is_costly for c in plan.rules.constraints)
     is_affordable = Runtime.of(model).is_small and not (is_costly or plan.options["masked_lm"])
+    is_affordable &= not has_rewrites(plan.rules)
     if gradients_of(model) and short and is_affordable:
         figures.append(compare_methods(model, short[:1] if is_hard else short, plan))
     return figures
@@ -93,7 +95,7 @@ def figures_of(model: Model, result: Result, plan: Plan) -> list[Data]:
     before, after = _likeliest_answers(model, result, plan)
     top = {"kind": "top", "what": model.task.answers, "before": before, "after": after}
     figures = [top] if before else []
-    if gradients_of(model):
+    if gradients_of(model) and not has_rewrites(plan.rules):
         from seqfool.commands.attack.network_figures import gradient_figures
 
         search, _ = start_search(model, _unlabelled_row(result), plan)
@@ -118,7 +120,10 @@ def confidence_rows(model: Model, results: Sequence[Result], plan: Plan) -> list
     rows = []
     for result in results:
         before, after = _likeliest_answers(model, result, plan) if result.edits else (None, None)
-        if before and after:
+        if before and after and result.rewrites:
+            kinds = ", ".join(dict.fromkeys(each["kind"] for each in result.rewrites))
+            rows.append({"edit": kinds, "before": before[0], "after": after[0]})
+        elif before and after:
             edit = result.edits[0]
             original = original_input(result)
             edited = original.edited(result.edits).field(edit.field)

@@ -23,6 +23,7 @@ from seqfool.core.edits import Candidate
 from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import JUDGED, SMALL_CHANGE, Result
+from seqfool.edits.rewrite_space import edit_space
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
@@ -128,7 +129,7 @@ class Line:
     def space(self, model: Model, example: Example, plan: Plan) -> EditSpace:
         """Build the edit space without asking the model, whose answer could rule edits out."""
         rules = plan.changed(model, **self.options(plan)).rules
-        return EditSpace(model, original_of(model, example, plan), rules)
+        return edit_space(model, original_of(model, example, plan), rules)
 
     def measure(self, search: RowSearch, row: AuditedRow, size: int) -> Calls[None]:
         """Complete the line's finding for a row, up to `size` edits."""

@@ -15,6 +15,7 @@ from seqfool.core.result import Apart, Comparison, Result
 from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
+from seqfool.edits.rewrite_space import edit_space
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.gate import graded
 from seqfool.options.shared import Effort, SearchOptions
@@ -97,7 +98,7 @@ class RowSearch:
         key = repr(line.options(self._plan))
         if key not in self._spaces:
             rules, protected = self._plan_of(line).rules, self._first.space.protected
-            self._spaces[key] = EditSpace(self.model, self.verifier.clean.input, rules, protected)
+            self._spaces[key] = edit_space(self.model, self.verifier.clean.input, rules, protected)
         return self._spaces[key]
 
     def has_edits(self, line: "Line") -> bool:

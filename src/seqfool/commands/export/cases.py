@@ -14,9 +14,10 @@ from seqfool.commands.audit.record import AuditedRow, with_break
 from seqfool.commands.audit.rows import rows_of
 from seqfool.commands.certify.job import CERTIFICATES, CERTIFICATES_FILE, SEARCH_FOLDER
 from seqfool.core.errors import InputError
+from seqfool.core.following import followed
 from seqfool.core.inputs import TEMPLATE_FIELD, Edit, apply_edits
 from seqfool.core.language import Language
-from seqfool.core.result import Result, edited_input, original_input, texts_of
+from seqfool.core.result import FOR_REVIEW, Result, edited_input, original_input, texts_of
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words, is_plain_typo, is_unspaced
 from seqfool.edits.variations import VARIATIONS
@@ -110,7 +111,9 @@ class Cases:
                 self.left_out[OF_THE_TEMPLATE] += 1
             elif not (self._any_edit or self._keeps_meaning(line, success)):
                 self.left_out[MAY_CHANGE_MEANING] += 1
-            elif (answer := self._task.right_answer(success, self.run.description)) is None:
+            elif (
+                answer := self._task.right_answer(followed(success), self.run.description)
+            ) is None:
                 self.left_out[STILL_RIGHT] += 1
             else:
                 cases.append(Case(success.id, line, _cells(line, success, answer)))
@@ -118,13 +121,19 @@ class Cases:
 
     def _keeps_meaning(self, line: str, success: Result) -> bool:
         settings = self.run.description["settings"]
+        if FOR_REVIEW in success.notes:
+            return False
+        rewritten = [Edit(**edit) for each in success.rewrites for edit in each["edits"]]
+        typos = [edit for edit in success.edits if edit not in rewritten]
+        if rewritten and not typos:
+            return True
         if line == ANY_EDIT.name or settings.get("unit") == "word":
             return False
         made_non_words = line == TYPOS.name or bool(settings.get("non_word"))
         return all(
             keeps_meaning(text, edits, self._language, made_non_words)
             for name, text in original_input(success).fields.items()
-            if (edits := [edit for edit in success.edits if edit.field == name])
+            if (edits := [edit for edit in typos if edit.field == name])
         )
 
     def messages(self) -> Iterator[str]:

@@ -27,12 +27,14 @@ from seqfool.data.spool import Spool
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.models.backends.checkpoint import load_checkpoint
 from seqfool.models.loading import load
 from seqfool.options.declaring import chosen, listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
 from seqfool.runs.outputs import REPORT_FILE
+from seqfool.runs.planning import require_fitting
 from seqfool.search.plan import make_plan
 from seqfool.training.trainer import STATE_FILE
 
@@ -60,6 +62,9 @@ def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hard
     if options["epsilon"] and method != "fgsm":
         raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
     attack = make_plan(_search_options(options), defended)
+    require_fitting(attack.rules.kinds, defended, attack.rules.language)
+    if method == "aimed" and has_rewrites(attack.rules):
+        raise InputError("--method aimed is for typos. Leave it out, or give --method attack.")
     warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_trainable, original))
     training, audited = _split(rows, bare, options)
@@ -99,6 +104,8 @@ def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod
     is_classifier = model.task.has_labels and bool(model.labels)
     unit = options["unit"] or ModelVocabulary.of(model).default_unit
     if not is_classifier or not model.is_transformer or options["synonyms"] or unit == "word":
+        return "attack"
+    if has_rewrites(make_plan(_search_options(options), model).rules):
         return "attack"
     # A training that was begun with `attack` resumes with it.
     state = Path(options["out"], STATE_FILE)

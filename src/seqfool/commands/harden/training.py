@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -16,6 +17,7 @@ from torch.optim import AdamW, Optimizer
 from seqfool.commands.harden import HardenOptions
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.following import followed_example
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import (
     Model,
@@ -27,10 +29,11 @@ from seqfool.core.model import (
 )
 from seqfool.core.replies import Answer
 from seqfool.core.result import texts_of, with_edits_of
+from seqfool.core.rewrites import Rewritten, renamed
 from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.pipeline import defend
 from seqfool.defences.wrapper import Prefix, stages_of
-from seqfool.edits.space import EditSpace
+from seqfool.edits.rewrite_space import edit_space
 from seqfool.models.backends.tensors import learning
 from seqfool.options.config import stored_settings
 from seqfool.options.declaring import listed
@@ -187,8 +190,22 @@ class HardeningJob(Job):
             inputs = self._attacked(pipeline, self._rows(step), inputs)
         elif method == "typos":
             inputs = [self._with_typos(pipeline, strings, random) for strings in inputs]
-        edited = through(pipeline, with_inputs(to_edit, inputs), random)
+        samples = map(self._edited_sample, self._rows(step), to_edit, inputs)
+        edited = through(pipeline, list(samples), random)
         return (loss + (self._loss_after_fgsm if method == "fgsm" else self._mean_loss)(edited)) / 2
+
+    def _edited_sample(self, row: Example, clean: Sample, strings: Input) -> Sample:
+        """Make the answer follow any rewrite. Where it cannot, the row is trained on as it is."""
+        if not isinstance(strings, Rewritten):
+            return Sample(strings, clean.answer)
+        if self.teacher.task.has_labels:
+            label = renamed(clean.answer.text, strings.renames, has_markers=True)
+            is_kept = label == clean.answer.text
+            return Sample(strings, clean.answer if is_kept else self.teacher.answer(label))
+        with suppress(InputError):
+            if answer := self.teacher.right_answer(followed_example(row, strings), strings):
+                return Sample(strings, answer)
+        return clean if strings.renames or strings.alternatives else Sample(strings, clean.answer)
 
     def _losses(self, samples: Sequence[Sample]) -> Tensor:
         with learning():
@@ -214,7 +231,7 @@ class HardeningJob(Job):
         ]
 
     def _with_typos(self, pipeline: Model, strings: Input, random: Random) -> Input:
-        space = EditSpace(pipeline, strings, self.attack.rules)
+        space = edit_space(pipeline, strings, self.attack.rules)
         drawn = space.sample(random.randint(1, self.attack.max_edits), random)
         return drawn.input if drawn else strings
 

@@ -244,7 +244,7 @@ class Guarded(Defended):
 
     def _observed(self, strings: Input, reply: Reply) -> Observation:
         example = Example(0, strings.text, strings.fields.get(PAIR_FIELD))
-        return observed(self.inner, example, strings, reply)
+        return observed(self.inner, example, Input(*strings), reply)  # It knows of no rewrite.
 
 
 def _to_try(listing: Listing) -> list[Input]:

@@ -8,6 +8,7 @@ from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate, Slot
 from seqfool.core.inputs import Edit, Input, in_order
 from seqfool.core.utils import in_batches
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.search.methods.greedy import GreedyStep
 from seqfool.search.methods.guided import GuidedSearch
 from seqfool.search.methods.guided.efforts import APPROXIMATING_EFFORTS
@@ -39,6 +40,7 @@ class RandomEdits(Method):
     """The control uses no score, and splits its budget evenly over one edit, two, and so on."""
 
     name = "random"
+    takes_rewrites = True
 
     def run(self, search: Search) -> Requests[None]:
         last_fruitful = 0
@@ -217,11 +219,12 @@ class Exhaustive(Method):
     name = "exhaustive"
     default_max_edits = 1
     default_max_queries = None
-    allows_bfloat16 = True
+    allows_bfloat16 = takes_rewrites = True
 
     def run(self, search: Search) -> Requests[None]:
         search.enumerator.require_feasible(search.max_edits, search.remaining)
         is_long = search.space.size(1) >= FEWEST_STRINGS_TO_GUIDE
+        is_long &= not has_rewrites(search.space.rules)
         # One edit is the fewest, so a lucky find spares the rest. Capped queries are all kept.
         if is_long and search.has_approximate_scores and not search.max_queries:
             guided = GuidedSearch(search, APPROXIMATING_EFFORTS["medium"], max_edits=1)

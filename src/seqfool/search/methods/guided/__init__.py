@@ -14,6 +14,7 @@ from statistics import NormalDist, fmean
 
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.search.methods.greedy import GreedyStep, drop_needless_edits, try_every_edit
 from seqfool.search.methods.guided import efforts, priors
 from seqfool.search.methods.guided.efforts import Effort
@@ -26,6 +27,7 @@ from seqfool.search.methods.guided.posterior import (
     Scored,
     squashed,
 )
+from seqfool.search.methods.rewrites import RewriteSearch
 from seqfool.search.protocol import (
     REFUSED,
     Approximate,
@@ -65,11 +67,13 @@ class Guided(Method):
     effort: str = "medium"
     name = "guided"
     option_names = ("effort",)
-    allows_bfloat16 = True
+    allows_bfloat16 = takes_rewrites = True
     default_max_queries = None
 
     def run(self, search: Search) -> Requests[None]:
         space, table = search.space, efforts.EFFORTS
+        if has_rewrites(space.rules):
+            return RewriteSearch(search, self.effort).run()
         if search.sees_only_labels and search.lessons is not None:
             return LabelOnlySearch(search, efforts.LABEL_EFFORTS[self.effort]).run()
         if (

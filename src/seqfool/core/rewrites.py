@@ -1,0 +1,119 @@
+"""A rewrite is one edit that may change several places and fields, such as a person's name.
+
+The right answer may change with it. An edited input remembers its rewrites, so that whoever judges
+the answer to it can make the clean answer follow: see following.py.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from seqfool.core.inputs import Edit, Input
+
+Pairs = Sequence[tuple[str, str]]
+"""Each pair has an old string and the new one that takes its place."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A rewrite is some edits that are made together, and that count as one.
+
+    Args:
+        edits: Spans of any fields or columns that the model reads, which must not overlap.
+        renames: The right answer has each new word in place of the old one. A single character is
+            the marker of an option, and is renamed only where it opens the answer.
+        alternatives: The right answer may have either the old or the new words.
+        group: Results are reported by this, as they are by a name's gender and origin.
+        traits: A search expects rewrites that share a trait to move the model alike.
+    """
+
+    edits: Sequence[Edit]
+    renames: Pairs = ()
+    alternatives: Pairs = ()
+    group: str = ""
+    traits: Sequence[Hashable] = field(default=(), compare=False)
+    kind: str = ""
+    """The edit space fills this in."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "group": self.group,
+            "edits": [edit._asdict() for edit in self.edits],
+            "renames": [list(pair) for pair in self.renames],
+            "alternatives": [list(pair) for pair in self.alternatives],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Rewrite":
+        edits = tuple(Edit(**edit) for edit in stored["edits"])
+        renames, others = (tuple(map(tuple, stored[n])) for n in ("renames", "alternatives"))
+        return cls(edits, renames, others, stored["group"], kind=stored["kind"])
+
+
+class Rewritten(Input):
+    """This input remembers how it was made. It equals the plain input, so caches serve both."""
+
+    source: Input
+    """The source is the clean input, with every edited column opened."""
+    edits: Sequence[Edit]
+    """These are all of the edits, in order, with any that belong to no rewrite."""
+    rewrites: Sequence[Rewrite]
+
+    def as_sample(self, number: int) -> "Rewritten":
+        made = Rewritten(*super().as_sample(number))
+        vars(made).update(vars(self))
+        return made
+
+    @property
+    def renames(self) -> Pairs:
+        return [pair for each in self.rewrites for pair in each.renames]
+
+    @property
+    def alternatives(self) -> Pairs:
+        return [pair for each in self.rewrites for pair in each.alternatives]
+
+
+def rewritten(original: Input, edits: Sequence[Edit], rewrites: Sequence[Rewrite]) -> Rewritten:
+    """Apply `edits`, which are in order and include those of `rewrites`."""
+    for name in dict.fromkeys(edit.field for edit in edits):
+        original = original.opened(name)
+    edited = original.edited(edits)
+    words = [pair for each in rewrites for pair in each.renames if len(pair[0]) > 1]
+    if words and edited.choices:
+        edited = edited.with_choices(renamed(choice, words) for choice in edited.choices)
+    made = Rewritten(*edited)
+    made.source, made.edits, made.rewrites = original, edits, rewrites
+    return made
+
+
+def rewrites_in(strings: Input) -> Sequence[Rewrite]:
+    return strings.rewrites if isinstance(strings, Rewritten) else ()
+
+
+def whole(words: Iterable[str]) -> str:
+    """Return a pattern for any of `words`, where it is no part of a longer word or number."""
+    listed = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return rf"(?<!\w)(?<!\d[.,])(?:{listed})(?!\w|[.,]\d)"
+
+
+_MARKER = re.compile(r"(?<!\w)\w(?=\W*$|[.:)\]])")
+
+
+def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
+    """Put each new string in place of its old one, all at once and in the old one's letter case."""
+    new_of = {old.lower(): (old, new) for old, new in pairs}
+
+    def swap(found: re.Match[str]) -> str:
+        old, new = new_of.get(found[0].lower(), (found[0], found[0]))
+        if found[0] == old:
+            return new
+        return new.lower() if found[0].islower() else new.upper() if found[0].isupper() else new
+
+    if words := [old for old, _ in pairs if len(old) > 1 or not has_markers]:
+        text = re.sub(whole(words), swap, text, flags=re.IGNORECASE)
+    first = re.search(r"\w", text) if has_markers else None
+    if first and (marker := _MARKER.match(text, first.start())):
+        return text[: marker.start()] + swap(marker) + text[marker.end() :]
+    return text

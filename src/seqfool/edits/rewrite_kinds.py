@@ -1,0 +1,21 @@
+"""`REWRITE_KINDS` is the table of the built-in kinds of edit that are not typos."""
+
+from collections.abc import Callable
+
+from seqfool.core.edits import EditKind
+from seqfool.edits.additions import Courtesy, Distractor
+from seqfool.edits.names import Names
+from seqfool.edits.numbers import Numbers
+from seqfool.edits.speech import Homophones, Speech
+from seqfool.options.declaring import strings_in
+from seqfool.options.rewrites import RewriteOptions
+
+REWRITE_KINDS: dict[str, Callable[[RewriteOptions], EditKind]] = {
+    "names": lambda _: Names(),
+    "numbers": lambda _: Numbers(),
+    "distractor": lambda options: Distractor(strings_in(options["distractors"])),
+    "courtesy": lambda _: Courtesy(),
+    "speech": lambda _: Speech(),
+    "homophones": lambda _: Homophones(),
+}
+"""Each name maps to what makes its kind from the options. It also becomes a line of the audit."""
