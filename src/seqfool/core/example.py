@@ -15,6 +15,8 @@ from seqfool.core.words import is_unspaced
 MAX_CHARACTERS = 100_000
 ENTITY_TYPES = "entity_types"
 """This column lists the types, or tags, that the data marks anywhere."""
+WORKED_SOLUTION = "####"
+"""A job's columns have this name among them if its answers end as GSM8K's do, in `#### 18`."""
 IS_IMPOSSIBLE = "is_impossible"
 """Where a row has this column of SQuAD 2, true or false, a model may give no answer."""
 

@@ -101,6 +101,8 @@ class Task(Part):
     """The output says all that the text does, as a translation would a greeting."""
     quotes_its_input = False
     """A harmless typo shows in the output, so a changed output is no near miss."""
+    keeps_digits = False
+    """Another number in the text would change the right answer, so no typo goes in one."""
     is_graded = False
     """An answer is nearer to the truth or further, not right or wrong. `miss` draws the line."""
     goal_follows_the_label = False

@@ -17,7 +17,14 @@ from typing import TYPE_CHECKING, Any
 from seqfool.core.capabilities import Outputs
 from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError
-from seqfool.core.example import CHOICES, ENTITY_TYPES, IS_IMPOSSIBLE, Example, choices_in
+from seqfool.core.example import (
+    CHOICES,
+    ENTITY_TYPES,
+    IS_IMPOSSIBLE,
+    WORKED_SOLUTION,
+    Example,
+    choices_in,
+)
 from seqfool.core.model import columns_of, input_of
 from seqfool.data.cells import as_list
 from seqfool.data.labels import RowFile, with_one_label
@@ -95,6 +102,8 @@ class Spool:
         """Return the columns that the first good row fills. Some, as `choices`, decide the task."""
         first = next(example for example in self if example.problem is None)
         filled = {name for name, value in first.columns.items() if value is not None}
+        if re.fullmatch(r"\W{0,2}\d[\d.,]*", _final_answer(first) or ""):
+            filled.add(WORKED_SOLUTION)
         return frozenset(filled if first.pair is None else filled | {"pair"})
 
     def fingerprint_for(self, model: "Model") -> str:

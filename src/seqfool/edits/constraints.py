@@ -9,14 +9,25 @@ from typing import Any
 
 import regex
 
-from seqfool.core.edits import Candidate, Constraint, EditsTest, FieldConstraint, Slot, SlotTest
+from seqfool.core.edits import (
+    BASIC_KINDS,
+    Candidate,
+    Constraint,
+    EditsTest,
+    FieldConstraint,
+    Slot,
+    SlotTest,
+)
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.words import composed, is_non_word, letter_runs, occurrences
+from seqfool.edits.variations import VARIATIONS
 
 SECONDS_A_TEXT = 2
+_NUMBER = regex.compile(r"(?:(?<!\w)[-+\u2212])?\p{Sc}?\.?\d+(?:[.,:/-]\d+)*[%\p{Sc}]?")
+_TYPOS = frozenset((*BASIC_KINDS, *VARIATIONS))
 
 # To `regex`, combining marks are word characters, and the four ASCII separators are not spaces.
 _WORD = r"[\p{L}\p{N}_]"
@@ -132,6 +143,21 @@ class KeepStopWords(FieldConstraint):
                 start += len(elided) + 1
             if composed(plain[start:end]).lower() in stop_words:
                 yield start, end
+
+
+class KeepDigits(FieldConstraint):
+    """Keep typos out of numbers. Other kinds of edit, such as `numbers`, may rewrite them."""
+
+    description = "no typo goes in a number (--keep-digits)"
+
+    def slot_test(self, text: str, language: Language) -> SlotTest | None:
+        numbers = _Spans([found.span() for found in _NUMBER.finditer(text)])
+
+        def leaves_numbers_alone(slot: Slot) -> bool:
+            # What is put beside a number, or taken from there, may change it too: 5k, -5, 45.
+            return slot.kind not in _TYPOS or not numbers.touching(slot.start, slot.end)
+
+        return leaves_numbers_alone if numbers.starts else None
 
 
 class WithinWords(FieldConstraint):

@@ -217,6 +217,10 @@ def _function(function: Any, request: LoadRequest) -> Model:
     request.allow_only("a function", "returns")
     task = request["task"] or ("retrieval" if request["corpus"] is not None else None)
     returns = request["returns"] or ("text" if request["answer_pattern"] is not None else None)
+    if request["qrels"] is not None and request["corpus"] is None and task in (None, "retrieval"):
+        task, returns = "retrieval", "json"  # Without documents, it must find its own.
+    elif request["answer_path"] is not None and request["returns"] is None:
+        returns = "json"
     return from_function(function, returns=returns, task=task)
 
 

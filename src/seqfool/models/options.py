@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from seqfool.core.errors import InputError
 from seqfool.core.parts import name_of
 from seqfool.data.files import read_text
+from seqfool.options.answers import WHOLE, checked_path
 from seqfool.options.declaring import declared_in, flag, listed, picked
 from seqfool.options.shared import LoadOptions, UseOptions
 
@@ -36,6 +37,9 @@ class LoadRequest:
         given["template"] = _template(given["template"], given["template_file"])
         given["request_file"] = _request(given["request_file"])
         given["choices"] = _choices(given["choices"])
+        given["answer_path"] = checked_path(given["answer_path"])
+        if given["returns"] == "json":
+            given["returns"], given["answer_path"] = None, given["answer_path"] or WHOLE
         return cls(given | {"template_file": None}, columns, **others)
 
     def __getitem__(self, name: str) -> Any:
@@ -64,11 +68,15 @@ class LoadRequest:
             if name not in names:
                 self.refuse(name, model)
 
+    def flag(self, name: str) -> str:
+        """Return an option as the user gave it."""
+        return "--returns json" if name == "answer_path" and self[name] == WHOLE else flag(name)
+
     def refuse(self, name: str, model: str) -> None:
         """Raise an InputError if this option was given."""
         if self[name] is not None:
             purpose = declared_in(LoadOptions)[name].only_for
-            raise InputError(f"{flag(name)} is for {purpose}. Leave it out for {model}.")
+            raise InputError(f"{self.flag(name)} is for {purpose}. Leave it out for {model}.")
 
 
 def _template(template: str | None, file: Any) -> str | None:

@@ -45,6 +45,7 @@ STORED_ONLY_IF_SET = (
     "strict_judge",
     "chrf_only",
     "distractors",
+    "keep_digits",
 )
 """A hardening resumes only if all of its settings are equal, so a new option belongs here."""
 

@@ -13,6 +13,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.parts import Part
 from seqfool.core.result import Prediction, Result
+from seqfool.options.answers import AnswerPath, KeepDigits
 from seqfool.options.declaring import (
     Count,
     NameOrPath,
@@ -212,6 +213,7 @@ class UseOptions(TypedDict, total=False):
         Regex[str] | None,
         Option("The answer within a reply.", "REGEX", only_for="a model that writes a reply"),
     ]
+    answer_path: AnswerPath
     max_new_tokens: Annotated[
         Count | None,
         Option(
@@ -273,8 +275,8 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
     returns: Annotated[
         str | None,
         Option(
-            "What a function returns: probabilities, logits, label, text, multilabel, number or "
-            "spans. Default: what a few test sentences show.",
+            "What a function returns: probabilities, logits, label, text, multilabel, number, "
+            "spans or json, as any reply may. Default: what a few test sentences show.",
             "KIND",
             only_for="a function, or a Hugging Face classifier",
         ),
@@ -412,6 +414,7 @@ class SpaceOptions(EditOptions, total=False):
 
     protect: Protected
     protect_pattern: ProtectedPatterns
+    keep_digits: KeepDigits
     keep_stop_words: Annotated[bool, Option("Leave stop words alone.")]
     within_words: Annotated[bool, Option("Leave spaces, digits and punctuation alone.")]
     keep_ends: Annotated[bool, Option("Keep each word's first and last letter.")]

@@ -96,6 +96,8 @@ class ModelJob:
             raise InputError(
                 "Workers could not keep to one cap on a server's requests. Use --concurrency."
             )
+        if own["keep_digits"] is None:
+            own["keep_digits"] = model.task.keeps_digits and not _edited_digits(options)
         plan, fingerprints = prepare_plan(own, model, device)
         return cls(given, model, examples, plan, own, fingerprints)
 
@@ -268,6 +270,15 @@ def is_fingerprinted(given: object, model: Model, options: RunOptions) -> bool:
     _, bare = stages_of(model)
     has_weights = trainable_of(bare.use.base or bare) is not None
     return is_loaded_here and has_weights and not own_parts(options)
+
+
+def _edited_digits(options: Mapping[str, Any]) -> bool:
+    """Tell whether the run that a job resumes, or is compared with, let typos into numbers."""
+    folders = (Path(each) for each in map(options.get, ("out", "baseline")) if each)
+    begun = (
+        each for each in folders if (each / RUN_FILE).is_file() and has_rows(each, ["*.jsonl"])
+    )
+    return any(not read_description(each)["settings"].get("keep_digits") for each in begun)
 
 
 def _withstood_one_edit(result: Result) -> bool:

@@ -274,6 +274,8 @@ def _rules(
     limits: list[Constraint | FieldConstraint] = [
         BUILT_IN_CONSTRAINTS[name](options) for name in _set(options, *BUILT_IN_CONSTRAINTS)
     ]
+    if model.task.keeps_digits if options["keep_digits"] is None else options["keep_digits"]:
+        limits.append(constraints.KeepDigits())
     for own in listed(options["constraints"]):
         limits.append(CONSTRAINTS.part(own, Constraint, FunctionConstraint))
     limits += [constraint for kind in other_kinds for constraint in kind.constraints()]

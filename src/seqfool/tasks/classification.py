@@ -57,6 +57,12 @@ class Classification(Task):
         return {"label": success.output if is_a_choice or success.label is None else success.label}
 
 
+class ChoiceByPrompt(Classification):
+    """A generator chooses, and a question's numbers may decide which choice is right."""
+
+    keeps_digits = True
+
+
 class OtherLabel(AnyOtherOutput):
     broken_when = "the label changes"
 

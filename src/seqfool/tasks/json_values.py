@@ -81,6 +81,10 @@ def as_json(value: Any, depth: int = 0) -> Any:
     return str(value)
 
 
+def is_a_record(value: Any) -> bool:
+    return _fields_of(value) is not None
+
+
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value

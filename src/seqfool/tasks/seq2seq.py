@@ -1,5 +1,6 @@
 """A sequence-to-sequence model writes a text for a text, as in translating or summarising."""
 
+import json
 import math
 import re
 from bisect import bisect_right
@@ -75,6 +76,9 @@ class Seq2Seq(Task):
         """Choose a reference, and a chrF that the clean output reaches and the broken one not."""
         if "answer_pattern" in run["loading"]:
             return super().right_answer(success, run)
+        if success.value is not None:  # It is JSON, or calls of tools.
+            own = success.value if isinstance(success.value, str) else json.dumps(success.value)
+            return {"label": success.label if success.correct and success.label else own}
         clean, broken = success.output or "", success.adversarial_output
         least = run["settings"].get("chrf") or DEFAULT_CHRF
         for reference, floor in ((success.reference or clean, least), (clean, least), (clean, 100)):

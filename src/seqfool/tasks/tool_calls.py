@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from seqfool.core.conversation import tool_name
 from seqfool.tasks.json_values import (
     NOT_JSON,
     as_json,
@@ -19,6 +20,9 @@ _CALL_TYPES = ("function", "function_call", "tool_call", "tool_use")
 _HOLDERS = ("tool_calls", "function_call", "functionCall", "message", "content", "parts", "output")
 """A message or a response keeps its calls under one of these keys."""
 _ARGUMENTS = ("arguments", "args", "input", "parameters")
+_KEYS_OF_A_CALL = {"id", "call_id", "index", "type", "status", "function", "name", *_ARGUMENTS}
+_BESIDE_CALLS = ("text", "thinking", "reasoning")
+"""A list of a reply's parts may have these types too. A call is the answer all the same."""
 _OPENS = r"<tool_call>|<tool_calls>|<function_call>|<\|tool_call\|>|<\|python_tag\|>|\[TOOL_CALLS\]"
 _OPENS_A_CALL = re.compile(rf"{_OPENS}|(?=<function=)|(?=to=functions\.)")
 _CLOSES_A_CALL = re.compile(r"</tool_calls?>|</function(?:_call)?>|<\|(?:eo[mt]_id|call|end)\|>")
@@ -79,19 +83,37 @@ def calls_in(value: Any, is_held: bool = False) -> Calls:
     return next(filter(None, held), ())
 
 
+def only_calls(value: Any, is_held: bool = False) -> Calls:
+    """Return the calls of a value that holds nothing else, so that no field goes unread."""
+    return calls_in(value, is_held) if _is_all_calls(value, is_held) else ()
+
+
+def _is_all_calls(value: Any, is_held: bool) -> bool:
+    if isinstance(value, list):
+        return all(_is_all_calls(each, is_held) for each in value)
+    if not isinstance(value, dict):
+        return False
+    if value.get("type") in _BESIDE_CALLS:
+        return True
+    if len(value) == 1 and (key := next(iter(value))) in _HOLDERS:
+        return _is_all_calls(value[key], "call" in key.lower())
+    return value.keys() <= _KEYS_OF_A_CALL and bool(calls_in(value, is_held))
+
+
 def calls_in_text(text: str, offered: Collection[str]) -> Calls:
     """Read the calls that a model wrote. What follows a tag is a call, even if it is malformed.
 
     A tokeniser drops the tags that are special tokens. So without one, a reply counts if it is
     nothing but calls, and either they say so or one is of a tool that was `offered`.
     """
-    _, *tagged = _OPENS_A_CALL.split(text)
+    whole = unfenced(text)
+    value = parse_json(whole)
+    _, *tagged = _OPENS_A_CALL.split(text) if value is NOT_JSON else [text]
     parts = (_CLOSES_A_CALL.split(each, maxsplit=1)[0].strip() for each in tagged)
     if calls := [c for each in parts if each for c in _calls(each) or [ToolCall.of("", each)]]:
         return tuple(calls)
-    whole = unfenced(text)
     bare = _calls(whole) if offered else ()
-    return bare if any(call.name in offered for call in bare) else calls_in(parse_json(whole))
+    return bare if any(tool_name(c.name) in offered for c in bare) else only_calls(value)
 
 
 def _calls(text: str) -> Calls:
@@ -105,7 +127,7 @@ def _calls(text: str) -> Calls:
             return (*found, ToolCall.of(named[named.lastindex or 0], _tagged_arguments(after)))
         if named:
             found.append(ToolCall.of(named[named.lastindex or 0], value))
-        elif calls := calls_in(value, is_held=True):
+        elif calls := only_calls(value, is_held=True):
             found += calls
         else:
             return _python_calls(unfenced(text))

@@ -8,6 +8,7 @@ from annotated_types import Interval
 
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.options import shared
+from seqfool.options.answers import KeepDigits
 from seqfool.options.declaring import Fraction, Option, Positive
 from seqfool.options.judging import JudgeOptions
 from seqfool.options.shared import FileOptions, PathLike
@@ -71,6 +72,7 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, to
     field: shared.Field
     protect: shared.Protected
     protect_pattern: shared.ProtectedPatterns
+    keep_digits: KeepDigits
     word_list: shared.WordList
     constraints: shared.OwnConstraints
 

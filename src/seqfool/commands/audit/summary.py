@@ -243,6 +243,8 @@ def threat_model(description: Description, lines: Mapping[str, int]) -> str:
         sentences.append(f"Only the {field} is edited.")
     if settings.get("protect") or settings.get("protect_pattern"):
         sentences.append("Protected words are left alone.")
+    if settings.get("keep_digits"):
+        sentences.append("No typo goes in a number, unless you give --no-keep-digits.")
     if constraints := settings.get("constraints"):
         sentences.append(f"Every edit must also be allowed by {' and '.join(constraints)}.")
     return " ".join([*sentences, describe_verdict(description)])

@@ -95,7 +95,8 @@ def search_of(options: CertifyOptions) -> RunOptions:
 
 
 def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> list[Certificate]:
-    job = SearchJob.prepare(model, examples, search_of(options))
+    search = options["out"] and Path(options["out"], SEARCH_FOLDER)
+    job = SearchJob.prepare(model, examples, {**search_of(options), "out": search})
     _require_a_known_output_type(job.model, examples, options["prefix"])
     job = job.with_attack(partial(attack_row, trusts_the_defence=True, trusts_the_output_type=True))
     if not job.model.task.goal_follows_the_label:

@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.record import Hardening
+from seqfool.core.example import WORKED_SOLUTION
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.wrapper import stages_of
 from seqfool.models.backends.sklearn import Estimator
@@ -35,8 +36,9 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
         1
     """
     examples = Spool(inputs, options["limit"])
+    columns = examples.columns - {WORKED_SOLUTION}  # It is trained on the whole solution.
     try:
-        stages, bare = stages_of(load_bare(model, options, options["device"], examples.columns))
+        stages, bare = stages_of(load_bare(model, options, options["device"], columns))
     except UnusedEmbedderError as error:  # Its vectors alone are enough to train on.
         stages, bare = [], Similarity(error.embedder, job_has_pairs=False)
     examples.fit_to(bare)

@@ -19,7 +19,7 @@ from seqfool.commands.report.job import write_report
 from seqfool.commands.train.job import SAVED_MODEL_FILES, fit_with_progress, training_folder
 from seqfool.core.capabilities import ModelVocabulary, Runtime
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
+from seqfool.core.example import WORKED_SOLUTION, Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model, Trainable, gradients_of, input_of, scores_of, trainable_of
 from seqfool.core.result import FORMAT_VERSION
@@ -80,7 +80,7 @@ def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hard
         del job  # The audits need its memory.
         if audited:
             before = _audit(original, audited, folder / "before", options)
-            saved = _saved(original, options, examples.columns)
+            saved = _saved(original, options, examples.columns - {WORKED_SOLUTION})
             after = _audit(saved, audited, folder / "after", options)
             (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
             comparison = pair.comparison

@@ -1,5 +1,6 @@
 """Take as the answer the part of a reply that a regular expression picks."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from seqfool.edits.constraints import SECONDS_A_TEXT, RunawayPatternError, compi
 from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.models.backends.function.unscored import TextFunction
 from seqfool.models.wrapper import Proxy
+from seqfool.options.answers import FINAL_NUMBER
 from seqfool.tasks.reply import (
     ENDS_THINKING,
     NO_ANSWER,
@@ -23,8 +25,10 @@ from seqfool.tasks.reply import (
     Written,
     answer_start,
     cut_off,
+    final_number,
     is_same_answer,
 )
+from seqfool.tasks.structured import Structured
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,7 +36,9 @@ if TYPE_CHECKING:
 
 def takes_a_pattern(model: Model) -> bool:
     """Say whether a model writes text. A function's short replies may have passed for labels."""
-    return model.may_be_text if isinstance(model, LabelFunction) else model.task.writes_text
+    if isinstance(model, LabelFunction):
+        return model.may_be_text
+    return model.task.writes_text or isinstance(model, TextFunction)
 
 
 def as_text_model(model: Model) -> Model | None:
@@ -46,6 +52,8 @@ def as_text_model(model: Model) -> Model | None:
 
 def _answer_span(pattern: str, reply: str) -> Span:
     """Return the span of the first match, or of its first group that took part. It may be empty."""
+    if pattern == FINAL_NUMBER:
+        return final_number(reply)
     try:
         found = compiled(pattern).search(reply, timeout=SECONDS_A_TEXT)
     except TimeoutError as error:
@@ -70,21 +78,35 @@ def _whole(answer: Answer) -> Answer:
     return answer.whole if isinstance(answer, _Part) else answer
 
 
-class PickedAnswer(Proxy):
-    def __init__(self, writer: Model, pattern: str) -> None:
+class Picking(Proxy):
+    """Answer with the part of a writer's reply that a `rule` picks: a pattern or a path."""
+
+    def __init__(self, writer: Model, rule: str) -> None:
         super().__init__(writer)
-        self.task, self.pattern = PickedReply(), pattern
+        self.rule = rule
         self.use = Use(
             prompt=writer.use.prompt,
+            request=writer.use.request,
             default_field=writer.use.default_field,
-            undefended=writer.use.undefended and PickedAnswer(writer.use.undefended, pattern),
         )
-        self.output_type = f"the part of the reply that {pattern} picks"
-        self.warning = None  # With a pattern, the user has said that the output is text.
+        self.warning = None  # With a rule, the user has said that the output is text.
         self.training_refusal = (
             "A label says nothing of the rest of a reply, so there is no whole reply to train on. "
-            "Give --choices in place of --answer-pattern, or leave it out and give references."
+            "Give --choices in place of --answer-pattern or --answer-path, or leave it out and "
+            "give references."
         )
+
+    def _around(self, writer: Model) -> "Picking":
+        return type(self)(writer, self.rule)
+
+    def with_its_bare_model(self) -> "Picking":
+        """Pick from the model behind any defence too, since the two are compared."""
+        if bare := self.inner.use.undefended:
+            self.use = replace(self.use, undefended=self._around(bare))
+        return self
+
+    @abstractmethod
+    def _part_of(self, reply: Reply, strings: Input) -> Reply: ...
 
     @cached_property
     def gradients(self) -> Gradients | None:
@@ -92,34 +114,54 @@ class PickedAnswer(Proxy):
         return None if own is None else _WholeReplyGradients(own)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return list(map(self._picked, super().predict(inputs)))
+        return list(map(self._picked, super().predict(inputs), inputs))
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        return self._picked(super().reply(strings, in_full))
+        return self._picked(super().reply(strings, in_full), strings)
 
     def coverage(self, goal: Goal, clean: Observation) -> Coverage | None:
         """A guard within sees whole replies, so only one that flags any change covers a part."""
         return super().coverage(AnyOtherOutput(), clean) if goal.reads_only_the_output else None
 
-    def _picked(self, reply: Reply) -> Reply:
+    def _picked(self, reply: Reply, strings: Input) -> Reply:
         try:
-            return replace(self._part_of(reply), suspect=reply.suspect)
+            return replace(self._part_of(reply, strings), suspect=reply.suspect)
         except NoAnswerError:
             if not reply.flagged:
                 raise
             return Reply(Answer(NO_ANSWER, ()), suspect=reply.suspect)
 
-    def _part_of(self, reply: Reply) -> Reply:
+    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
+        return super().rate(inputs, list(map(_whole, answers)))
+
+    def answer(self, text: str) -> Answer:
+        return Answer(text, ())  # A part alone does not say which steps would write the reply.
+
+    def fingerprint(self) -> str:
+        return f"{self.rule} {self.inner.fingerprint()}"
+
+
+class PickedAnswer(Picking):
+    def __init__(self, writer: Model, pattern: str) -> None:
+        super().__init__(writer, pattern)
+        self.task, self.output_type = PickedReply(), f"the part of the reply that {pattern} picks"
+        if pattern == FINAL_NUMBER:
+            self.output_type = "the final number in the reply"
+
+    def _part_of(self, reply: Reply, strings: Input) -> Reply:
         whole = reply.answer
+        if isinstance(whole, Structured) and not whole.is_picked:
+            whole = whole.whole  # A pattern is for the reply as it was written.
         written = whole if isinstance(whole, Written) else Written(whole.text, whole.tokens)
         text = written.thinking + written.text
-        skipped = 0 if ENDS_THINKING.search(self.pattern) else answer_start(text)
+        skipped = 0 if ENDS_THINKING.search(self.rule) else answer_start(text)
         if skipped is None:
             raise NoAnswerError(
                 f"The reply ends while {self.name} is still thinking. Raise its limit on tokens."
             )
-        first, last = (skipped + at for at in _answer_span(self.pattern, text[skipped:]))
-        if written.limit_reached and last in (first, len(text)):
+        first, last = (skipped + at for at in _answer_span(self.rule, text[skipped:]))
+        may_go_on = last in (first, len(text)) or self.rule == FINAL_NUMBER
+        if written.limit_reached and may_go_on:
             raise cut_off(self.name, written.limit_reached)  # The answer may start or go on later.
         start, end = first - len(written.thinking), last - len(written.thinking)
 
@@ -130,17 +172,8 @@ class PickedAnswer(Proxy):
         part = text[first:last].strip() or NO_ANSWER
         return Reply(_Part(part, whole.tokens, spans, whole=whole), ratings=reply.ratings)
 
-    def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        return super().rate(inputs, list(map(_whole, answers)))
-
-    def answer(self, text: str) -> Answer:
-        return Answer(text, ())  # A part alone does not say which steps would write the reply.
-
     def matches(self, output: str, label: str) -> bool:
         return is_same_answer(output.casefold(), label.strip().casefold())
-
-    def fingerprint(self) -> str:
-        return f"{self.pattern} {self.inner.fingerprint()}"
 
 
 class _WholeReplyGradients(BorrowedTokens):

@@ -7,8 +7,9 @@ from dataclasses import replace
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model, Trainable
 from seqfool.models.options import LoadRequest
+from seqfool.models.uses.answer_path import with_final_number
 from seqfool.models.uses.answers import MultiLabelModel
-from seqfool.models.uses.prompts import as_prompted, as_templated
+from seqfool.models.uses.prompts import as_prompted, as_templated, would_reply
 from seqfool.models.uses.request import with_request
 from seqfool.tasks.ranking import Ranking
 from seqfool.tasks.registry import task_from
@@ -48,6 +49,7 @@ USES = (as_prompted, _as_ranker, _as_zero_shot, _with_threshold)
 
 def put_to_use(model: Model, request: LoadRequest) -> Model:
     """Return the model that the request asks for. One already in use keeps its other options."""
+    request = with_final_number(model, request, would_reply(model, request))
     if model.use.base is not None:
         may_change = model.use.prompt or model.use.depends_on_columns
         has_columns = not COLUMNS_OF_A_USE.isdisjoint(request.columns)

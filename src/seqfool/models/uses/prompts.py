@@ -19,14 +19,22 @@ from seqfool.core.model import Model, Use
 from seqfool.core.replies import Reply
 from seqfool.core.request import RequestTemplate
 from seqfool.models.options import LoadRequest
-from seqfool.models.uses.answer_pattern import PickedAnswer, as_text_model
+from seqfool.models.uses.answer_path import (
+    asks_for_ids,
+    picking_options,
+    refuse_beside_choices,
+    with_answer,
+)
+from seqfool.models.uses.answer_pattern import as_text_model
 from seqfool.models.uses.reply_choices import ChoicesByReply, Step
 from seqfool.models.wrapper import Wrapper
+from seqfool.tasks.application import ApplicationReply
 from seqfool.tasks.classification import Classification
-from seqfool.tasks.free_reply import FreeReply
+from seqfool.tasks.json_values import as_json
 from seqfool.tasks.next_word import NextWord
 from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, Written, answer_start, cut_off
 from seqfool.tasks.seq2seq import Seq2Seq
+from seqfool.tasks.structured import structured, written_calls, written_from
 from seqfool.tasks.tool_calls import Calls
 
 Some = TypeVar("Some", bound=Model)
@@ -69,7 +77,7 @@ def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bo
 class Generator(Model, Runtime, Window, Outputs):
     """Write replies. By defining `generate`, a backend gets templates, choices and patterns."""
 
-    task = FreeReply()
+    task = ApplicationReply()
     use = Use(request=RequestTemplate(), default_field=MAIN_FIELD, depends_on_columns=True)
     noun = "model"
     """Reports call it by this word, as in "the server's reply"."""
@@ -93,6 +101,11 @@ class Generator(Model, Runtime, Window, Outputs):
         return self.prompting.max_new_tokens or DEFAULT_REPLY_TOKENS
 
     @property
+    def reply_limit(self) -> int | None:
+        """Return the limit on tokens that seqfool sets, or None if it sets none."""
+        return self.max_new_tokens
+
+    @property
     def continues(self) -> bool:
         """Say whether the next few tokens were asked for, and not a whole reply."""
         return self.prompting.chat is False and self.prompting.max_new_tokens is not None
@@ -102,18 +115,22 @@ class Generator(Model, Runtime, Window, Outputs):
         if completion.problem:
             raise NoAnswerError(completion.problem)
         text, start, is_cut = completion.text, answer_start(completion.text), completion.is_cut_off
+        if completion.calls and not is_cut:
+            return written_calls(completion.calls, as_json(completion.value))
         if is_unfinished(start, is_cut, self.continues and not completion.thinking):
-            raise cut_off(self.name, self.max_new_tokens)
-        limit = self.max_new_tokens if is_cut else None
-        return Written(text[start:].strip(), (), thinking=text[:start], limit_reached=limit)
+            raise cut_off(self.name, self.reply_limit)
+        if completion.value is not None and not (text or completion.thinking):
+            return written_from(completion.value)
+        limit, value = self.max_new_tokens if is_cut else None, as_json(completion.value)
+        return Written(text[start:].strip(), (), (), text[:start], limit, value=value)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        return list(map(self._reply_from, self.generate(inputs)))
+        return list(map(self._reply_from, self.generate(inputs), inputs))
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:
-        return self._reply_from(self.generate([strings], fresh=True)[0])
+        return self._reply_from(self.generate([strings], fresh=True)[0], strings)
 
-    def _reply_from(self, completion: Completion) -> Reply:
+    def _reply_from(self, completion: Completion, strings: Input) -> Reply:
         written = self.written(completion)
         if not written.text:
             # Otherwise a model that never gets to its answer would look robust.
@@ -121,7 +138,7 @@ class Generator(Model, Runtime, Window, Outputs):
                 f"{self.name} gave an empty reply. If it thinks before it answers, raise "
                 "--max-new-tokens."
             )
-        return Reply(written)
+        return structured(written, strings)
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
         return [(strings.sent(), strings.choices) for strings in inputs]
@@ -149,9 +166,9 @@ class ScoringGenerator(Model):
 def as_prompted(model: Model, request: LoadRequest) -> Model | None:
     """Make a generator a classifier among choices, or a writer of replies."""
     if isinstance(model, Generator):
-        return _with_pattern(_by_replies(model, request), request)
+        return with_answer(_by_replies(model, request), request)
     if isinstance(model, ScoringGenerator) and _asks_for_a_prompt(model, request):
-        return _with_pattern(_by_scores(model, request), request)
+        return with_answer(_by_scores(model, request), request)
     return None
 
 
@@ -164,9 +181,9 @@ def _prompting(request: LoadRequest) -> Prompting:
 def _by_replies(model: Generator, request: LoadRequest) -> Model:
     prompting = _prompting(request)
     has_choices = request["choices"] is not None or CHOICES in request.columns
-    if has_choices and request["answer_pattern"] is not None:
-        raise InputError("--answer-pattern is for a reply without choices. Leave one out.")
-    request.allow_uses(model.name, *Prompting._fields, "choices", "answer_pattern")
+    if has_choices:
+        refuse_beside_choices(request)
+    request.allow_uses(model.name, *Prompting._fields, "choices", *picking_options(model, request))
     writer = model.configured(prompting, wants_log_probs=has_choices)
     writer = _with_template(writer, prompting.template)
     return ChoicesByReply(writer, request["choices"] or ()) if has_choices else writer
@@ -181,8 +198,15 @@ def _by_scores(model: ScoringGenerator, request: LoadRequest) -> Model:
         name = f"{model.name} with choices"
         request.allow_uses(name, *set(Prompting._fields) - {"max_new_tokens"}, "choices")
         return model.choosing(prompting, request["choices"] or ())
-    request.allow_uses(model.name, *Prompting._fields, "answer_pattern")
+    request.allow_uses(model.name, *Prompting._fields, *picking_options(model, request))
     return model.writing(prompting)
+
+
+def would_reply(model: Model, request: LoadRequest) -> bool:
+    """Say whether a language model is one for chat, or is given a prompt."""
+    if not isinstance(model, ScoringGenerator):
+        return False
+    return model.can_chat or bool(request["request_file"]) or _asks_for_a_prompt(model, request)
 
 
 def _asks_for_a_prompt(model: Model, request: LoadRequest) -> bool:
@@ -197,17 +221,20 @@ def _asks_for_a_prompt(model: Model, request: LoadRequest) -> bool:
 
 
 def _asks_for_a_reply(request: LoadRequest) -> bool:
-    is_implied = request["answer_pattern"] is not None or request["max_new_tokens"] is not None
+    is_implied = any(map(request.options.get, ("answer_pattern", "answer_path", "max_new_tokens")))
     return is_implied or request.task_name == Seq2Seq.name
 
 
 def as_templated(model: Model, request: LoadRequest) -> Model:
     """Put the text of any other model in a template, and pick the answer out of any text."""
     allowed = ["template"] if model.use.takes_templates else []
-    if request["answer_pattern"] is not None and (writer := as_text_model(model)):
-        model, allowed = writer, [*allowed, "answer_pattern"]
+    picks = request["answer_pattern"] is not None or request["answer_path"] is not None
+    writer = as_text_model(model) if picks or asks_for_ids(model, request) else None
+    if writer:
+        allowed += picking_options(model, request)
     request.allow_uses(model.name, *allowed)
-    return _with_pattern(_with_template(model, request["template"]), request)
+    templated = _with_template(writer or model, request["template"])
+    return with_answer(templated, request) if writer else templated
 
 
 def _with_template(model: Some, template: str | None) -> Some:
@@ -216,11 +243,6 @@ def _with_template(model: Some, template: str | None) -> Some:
     own = copy.copy(model)
     own.use = replace(model.use, prompt=Prompt(template), default_field=MAIN_FIELD)
     return own
-
-
-def _with_pattern(model: Model, request: LoadRequest) -> Model:
-    pattern = request["answer_pattern"]
-    return model if pattern is None else PickedAnswer(model, pattern)
 
 
 def require_plain_text(model: Wrapper[Any], strings: Input, prefix: str) -> None:

@@ -21,7 +21,7 @@ from seqfool.core.model import Observation
 from seqfool.core.replies import Answer, Ratings, Reply
 from seqfool.models.uses.answers import ONE_STEP, OffersChoices, decided_ratings, likeliest
 from seqfool.models.wrapper import Wrapper
-from seqfool.tasks.classification import Classification, OtherLabel
+from seqfool.tasks.classification import ChoiceByPrompt, OtherLabel
 from seqfool.tasks.reply import cut_off
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ class OtherChoice(OtherLabel):
         return Findings(None if is_a_choice else "no choice given")
 
 
-class _ClassificationByReply(Classification):
+class _ClassificationByReply(ChoiceByPrompt):
     def default_goal(self) -> Goal:
         return OtherChoice()
 
@@ -198,7 +198,7 @@ class ChoicesByReply(OffersChoices, Wrapper["Generator"], Scores):
     def _read(self, completion: "Completion", strings: Input) -> tuple[Answer, Likelihoods | None]:
         written = self.inner.written(completion)
         # The first tokens of a model that thinks say nothing of its answer.
-        steps = () if written.thinking or completion.thinking else completion.steps
+        steps = () if written.thinking or completion.thinking or written.calls else completion.steps
         bounds = _likelihoods(steps, strings.choices) if steps else None
         if named := _named_choice(written.text, strings.choices):
             return NamedAnswer(named, ONE_STEP), bounds

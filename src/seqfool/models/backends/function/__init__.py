@@ -14,27 +14,32 @@ from seqfool.core.task import Task
 from seqfool.models.backends.function.calling import Call
 from seqfool.models.backends.function.labels import LONGEST_LABEL, LabelFunction
 from seqfool.models.backends.function.outputs import (
-    RANKING_REMEDY,
     Sample,
     are_names,
     as_label,
     as_scores,
+    is_a_structured_reply,
     is_missing,
     remedy_for_other_task,
     unwrapped,
+    without_thinking,
 )
 from seqfool.models.backends.function.scores import MultiLabelScoreFunction, ScoreFunction
 from seqfool.models.backends.function.spans import AnsweringFunction, tagging_function
 from seqfool.models.backends.function.unscored import (
+    IdFunction,
+    JsonFunction,
     LabelSetFunction,
     NumberFunction,
     TaskFunction,
     TextFunction,
 )
 from seqfool.options.declaring import require_choice
+from seqfool.tasks.json_values import parse_json, unfenced
 from seqfool.tasks.registry import task_from
+from seqfool.tasks.tool_calls import calls_in_text
 
-RETURNS = ("probabilities", "logits", "label", "text", "multilabel", "number", "spans")
+RETURNS = ("probabilities", "logits", "label", "text", "multilabel", "number", "spans", "json")
 WORDS_IN_A_LABEL = 3
 
 
@@ -51,13 +56,14 @@ def from_function(
 
     Args:
         function: For each string it gives scores (a list, a mapping from labels, or one number
-            for two classes), a label, several labels, text, a number or spans.
+            for two classes), a label, several labels, text, a number, spans, JSON, tool calls, an
+            answer with its sources, or ranked ids.
         labels: The names of the classes, in order.
         batched: Whether the function takes a list. By default, seqfool tries it.
         pairs: Pass (text, pair) tuples in place of strings.
-        returns: "probabilities", "logits", "label", "text", "multilabel", "number" or "spans".
-            By default it is inferred from a dozen test sentences. A later output that contradicts
-            it is an error.
+        returns: "probabilities", "logits", "label", "text", "multilabel", "number", "spans" or
+            "json". By default it is inferred from a dozen test sentences. A later output that
+            contradicts it is an error.
         task: The task's name, where `returns` does not say: "qa", "ranking" or "retrieval". Or a
             `Task` of your own, which then gets the outputs as they are.
 
@@ -71,10 +77,13 @@ def from_function(
     """
     if returns is not None:
         require_choice("kind of output", returns, RETURNS)
-    if labels is not None and returns in ("text", "number", "spans"):
+    if labels is not None and returns in ("text", "number", "spans", "json"):
         raise InputError(f'A function with returns="{returns}" has no classes. Leave out `labels`.')
     if returns == "spans" and task is None:
         task = "qa" if pairs else "tagging"
+    if returns == "json" and (task is None or task_from(task).name in ("seq2seq", "retrieval")):
+        is_for_ids = task is not None and task_from(task).name == "retrieval"
+        return (IdFunction if is_for_ids else JsonFunction)(Call(function, batched, pairs))
     if task is None:
         return _read_as(Call(function, batched, pairs), returns, labels, is_classifier=False)
     own = task_from(task)
@@ -105,6 +114,8 @@ def _read_as(
         problem = "and no answer for any other test sentence"
         raise samples[0].refusal(problem, "probabilities", "logits", "label", "text", "number")
     kind = returns or _inferred_type(answered, has_labels=names is not None or is_classifier)
+    if kind == "reply":
+        return TextFunction(call, (), inferred=False, output_type="JSON, a tool call or text")
     if kind == "text":
         return TextFunction(call, samples, inferred=not returns)
     if kind == "number":
@@ -119,11 +130,17 @@ def _read_as(
 
 
 def _inferred_type(samples: Sequence[Sample], has_labels: bool) -> str:
+    is_structured = not has_labels and any(is_a_structured_reply(s.output) for s in samples)
     for sample in samples:
-        if remedy := remedy_for_other_task(sample.output):
+        if remedy := remedy_for_other_task(sample.output, takes_records=is_structured):
             raise OutputTypeError(f"{sample}. {remedy}")
     outputs = [unwrapped(sample.output) for sample in samples]
+    if is_structured:
+        return "reply"
     if all(isinstance(output, str) for output in outputs):
+        outputs = [without_thinking(output) or "" for output in outputs]
+        if not has_labels and any(map(_is_structured_text, outputs)):
+            return "reply"
         return "label" if has_labels or _are_labels(outputs, samples) else "text"
     if all(map(_is_plainly_a_label, outputs)):
         return "label"
@@ -131,6 +148,10 @@ def _inferred_type(samples: Sequence[Sample], has_labels: bool) -> str:
         problem = "which could be a label with its score, or two scores"
         raise samples[0].refusal(problem, "label", "logits")
     return "scores"
+
+
+def _is_structured_text(text: str) -> bool:
+    return isinstance(parse_json(unfenced(text)), dict) or bool(calls_in_text(text, ()))
 
 
 def _is_plainly_a_label(output: Any) -> bool:
@@ -167,18 +188,20 @@ def _may_be_label_and_score(output: Any) -> bool:
 
 
 def _for_ranking(call: Call) -> Model:
-    """Rank by the function's vectors or scores. A finished ranking is refused."""
+    """Rank by the function's vectors or scores, or take the ranking that it gives."""
     from seqfool.models.backends.function.ranking import EmbeddingFunction, PairScorer
 
     try:
         samples = call.samples()
     except Exception:  # The job's own texts then show what the function does.
         samples = []
-    if samples and all(are_names(each.output) or _are_ids(each.output) for each in samples):
-        raise OutputTypeError(
-            f"{samples[0]}, which is neither a vector of floats nor a score. Leave out --task and "
-            f"--corpus. {RANKING_REMEDY}"
-        )
+    outputs = [each.output for each in samples]
+    if outputs and all(are_names(o) or _are_ids(o) or is_a_structured_reply(o) for o in outputs):
+        if call.pairs:
+            raise OutputTypeError(
+                f"{samples[0]}, which is no score. For ranked ids, give --task retrieval."
+            )
+        return IdFunction(call)
     return PairScorer(call) if call.pairs else EmbeddingFunction(call)
 
 

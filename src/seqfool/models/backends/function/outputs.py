@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqfool.core.errors import NoAnswerError, OutputTypeError
+from seqfool.tasks.json_values import is_a_record
+from seqfool.tasks.reply import answer_start
+from seqfool.tasks.sources import ANSWER
+from seqfool.tasks.structured import is_free_text
 
 _LABEL_FIELDS = ("label", "prediction", "class")
 """A mapping with one of these is a record, and not the scores of classes. Only `label` is read."""
 SCORE_FIELDS = ("score", "confidence", "probability")
-RANKING_REMEDY = (
-    "seqfool does not read a list of ranked ids. To test one, return its first id with "
-    'returns="label", or its first few with returns="multilabel".'
-)
 
 
 class Sample(NamedTuple):
@@ -63,7 +63,7 @@ def give_returns(*types: str) -> str:
     return f"give {in_python} (--returns on the command line)"
 
 
-def remedy_for_other_task(output: Any) -> str | None:
+def remedy_for_other_task(output: Any, takes_records: bool = False) -> str | None:
     """Say how to test an output that, read as a class, could look robust when it is not."""
     items = output if isinstance(output, list | tuple | set | frozenset) else [output]
     fields = {name for each in items if isinstance(each, dict) for name in each}
@@ -74,21 +74,36 @@ def remedy_for_other_task(output: Any) -> str | None:
             "This looks like a zero-shot model. Give the model itself with --choices, or return a "
             "mapping from each label to its score."
         )
+    if takes_records:
+        return None
     if are_names(output):
         return (
             f"For several labels in any order, {give_returns('multilabel')}. If there is always "
-            f'exactly one, give returns="label". {RANKING_REMEDY}'
+            f'exactly one, give returns="label". For ranked ids, give --task retrieval.'
         )
-    record = unwrapped(output)
-    if isinstance(record, dict) and not (
-        is_missing(record) or as_label(record) or as_scores(record)
-    ):
+    if is_a_structured_reply(output):
         return (
-            f"seqfool does not compare a record with the fields {shown(list(record))}. Return only "
-            "the field that matters. Or return json.dumps(record, sort_keys=True), and "
-            f"{give_returns('label')}, so that any change counts."
+            f'To compare it by value, {give_returns("json")}, or returns="text" if it may write '
+            "prose too. --answer-path picks the part that counts."
         )
     return None
+
+
+def is_a_structured_reply(output: Any) -> bool:
+    """Tell a record, tool calls, or an answer with its sources, from a label or scores."""
+    match output:
+        case (str(answer), list(sources) | tuple(sources)) if isinstance(output, tuple):
+            # A label may come with its scores, or with the words that led to it.
+            is_a_label = not is_free_text(answer, ANSWER) and not answer.endswith(".")
+            return not (is_a_label or any(isinstance(each, float) for each in sources))
+    items = output if isinstance(output, list) and output else [output]
+    are_records = all(map(is_a_record, items))
+    return are_records and not (is_missing(output) or as_label(output) or as_scores(output))
+
+
+def without_thinking(text: str) -> str | None:
+    """Return what follows a model's thinking, or None if that never ends."""
+    return None if (start := answer_start(text)) is None else text[start:]
 
 
 def plain(output: Any) -> Any:
@@ -117,6 +132,8 @@ def is_missing(output: Any) -> bool:
     output = unwrapped(output)
     if isinstance(output, dict) and "label" in output:
         return is_missing(output["label"])
+    if isinstance(output, str):
+        return bool(output) and not without_thinking(output)
     return output is None or (isinstance(output, float) and math.isnan(output))
 
 
@@ -138,7 +155,8 @@ def as_label(output: Any) -> Labelled | None:
     confidence = max(scores.values) if scores and is_probability else None
     if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
         return Labelled(int(label), confidence)
-    return Labelled(label, confidence) if isinstance(label, str) else None
+    label = without_thinking(label) if isinstance(label, str) else None
+    return None if label is None else Labelled(label, confidence)
 
 
 def as_scores(output: Any) -> Scores | None:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from seqfool.core.inputs import Input
 from seqfool.core.parts import fingerprint_of
@@ -14,13 +14,18 @@ from seqfool.models.backends.function.outputs import (
     Sample,
     are_names,
     as_scores,
+    is_a_structured_reply,
     is_missing,
     unwrapped,
 )
 from seqfool.models.probes import confirmation
-from seqfool.tasks.free_reply import FreeReply
+from seqfool.options.answers import WHOLE
+from seqfool.tasks.application import ApplicationReply, PickedValue
 from seqfool.tasks.multilabel import MultiLabel
 from seqfool.tasks.regression import Regression, number_reply
+from seqfool.tasks.reply import Written
+from seqfool.tasks.sources import RankedIds
+from seqfool.tasks.structured import structured, written_from
 
 
 class _Unscored(FunctionModel):
@@ -42,11 +47,16 @@ class _Unscored(FunctionModel):
 
 
 class TextFunction(_Unscored):
-    task = FreeReply()
+    """A reply is text, or else tool calls, a record, or an answer with its sources."""
 
-    def __init__(self, call: Call, samples: Sequence[Sample], inferred: bool) -> None:
+    task: Task = ApplicationReply()
+    path: str | None = None
+
+    def __init__(
+        self, call: Call, samples: Sequence[Sample], inferred: bool, output_type: str = "text"
+    ) -> None:
         super().__init__(call, samples)
-        self.output_type = "text (inferred)" if inferred else "text"
+        self.output_type = "text (inferred)" if inferred else output_type
         if inferred:
             self.warning = (
                 f"The output of {self.name} is read as text, so only a change of its meaning "
@@ -55,10 +65,37 @@ class TextFunction(_Unscored):
             )
 
     def _reply_to(self, sample: Sample) -> Reply:
-        if not isinstance(output := unwrapped(sample.output), str):
+        output = unwrapped(sample.output)
+        is_a_pair = isinstance(output, tuple) and list(map(type, output)) == [str, list]
+        if not (isinstance(output, str) or is_a_pair or is_a_structured_reply(sample.output)):
             problem = "but it is read as giving text"
             raise sample.refusal(problem, "label", "probabilities", "number")
-        return Reply(Answer(str(output), ()))
+        return Reply(written_from(output if isinstance(output, str) else sample.output))
+
+    def predict(self, inputs: Sequence[Input]) -> list[Reply]:
+        replies = zip(super().predict(inputs), inputs, strict=True)
+        return [structured(cast(Written, r.answer), strings, self.path) for r, strings in replies]
+
+
+class JsonFunction(TextFunction):
+    """Any value is JSON, and so must a string be."""
+
+    task: Task = PickedValue()
+    path = WHOLE
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call, (), inferred=False, output_type="JSON")
+
+    def _checked_reply(self, sample: Sample) -> Reply:
+        if sample.output is None:
+            raise sample.no_answer()
+        return Reply(written_from(sample.output))
+
+
+class IdFunction(JsonFunction):
+    """Hold a function of ranked ids as it is loaded. Its use reads the ids from the JSON."""
+
+    task = RankedIds()
 
 
 class NumberFunction(_Unscored):

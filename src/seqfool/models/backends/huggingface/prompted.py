@@ -41,14 +41,17 @@ from seqfool.models.uses.prompts import (
     is_unfinished,
 )
 from seqfool.models.uses.scored_choices import ChoiceModel, Spellings, spellings_of
-from seqfool.tasks.free_reply import FreeReply
+from seqfool.tasks.application import ApplicationReply
+from seqfool.tasks.classification import ChoiceByPrompt
 from seqfool.tasks.reply import (
     DEFAULT_REPLY_TOKENS,
+    DEFAULT_THINKING_TOKENS,
     OPENS_THINKING,
     Written,
     answer_start,
     cut_off,
 )
+from seqfool.tasks.structured import structured
 
 CONTINUED_TOKENS = 32
 """A plain language model writes this many by default, and any reply is left room for them."""
@@ -62,7 +65,7 @@ _REMEDY = "Give --answer-pattern in place of --choices, to read what follows the
 
 
 class PromptedReply(PromptedModel):
-    task = FreeReply()
+    task = ApplicationReply()
 
     def __init__(self, network: Generating, prompting: Prompting) -> None:
         super().__init__(network, prompting, has_choices=False)
@@ -82,7 +85,9 @@ class PromptedReply(PromptedModel):
         self._room_kept = asked or CONTINUED_TOKENS
         if given and self.piped.beams > 1:
             refuse_pipeline(self.name, "uses beam search beside --request-file")
-        usual = min(DEFAULT_REPLY_TOKENS, self.forcing.positions - 1)
+        thinks = OPENS_THINKING.search(str(network.tokenizer.chat_template))
+        usual = DEFAULT_THINKING_TOKENS if thinks else DEFAULT_REPLY_TOKENS
+        usual = min(usual, self.forcing.positions - 1)
         self.max_new_tokens = most = self._room_kept if asked or is_plain else usual
         if self.forcing.room(self._room_kept) < 1:
             raise InputError(
@@ -164,7 +169,8 @@ class PromptedReply(PromptedModel):
         # A failed batch is halved until its culprit is alone, and only then is that written again.
         if len(prompts) > 1 and (known := [each for each in prompts if each in self._cut_off]):
             raise cut_off(self.name, self._limit(known[0]))
-        return settle_near_ties(prompts, run, self.tolerance)
+        replies = zip(settle_near_ties(prompts, run, self.tolerance), inputs, strict=True)
+        return [structured(cast(Written, reply.answer), strings) for reply, strings in replies]
 
     def measure_noise(self) -> None:
         self._cut_off.clear()
@@ -286,6 +292,8 @@ class _Question(NamedTuple):
 
 
 class PromptedChoices(PromptedModel, ChoiceModel):
+    task = ChoiceByPrompt()
+
     def __init__(self, network: Generating, prompting: Prompting, choices: Sequence[str]) -> None:
         super().__init__(network, prompting, has_choices=True)
         if self.thinks_at_once:

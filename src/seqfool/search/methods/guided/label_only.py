@@ -79,7 +79,10 @@ class _Effects:
         self._squares = np.full(words, DOUBT_OF_PROBES)
 
     def observe(self, groups: Sequence[Sequence[int]], scores: Sequence[Score]) -> None:
-        changes = [s.changed or s.broken or s.objective > self._clean_objective for s in scores]
+        changes = [
+            (s.changed and not s.apart) or s.broken or s.objective > self._clean_objective
+            for s in scores
+        ]
         for group, score, has_changed in zip(groups, scores, changes, strict=True):
             if score != REFUSED:
                 spoilt = np.bincount(group, minlength=len(self._spoilt)).clip(max=1).astype(float)
