@@ -319,3 +319,10 @@ def test_a_classifier_still_gets_typos_in_numbers_and_its_thinking_is_no_label()
 
     (result,) = seqfool.attack(model, "12", **EVERY_SWAP)
     assert (result.output, result.adversarial) == ("due", "21")
+
+
+def test_a_deployed_defence_hands_back_what_the_application_gave():
+    as_text = '{"b": 1.0, "a": 2}'
+    for model in (rag, chain, copying, solver, lambda text: as_text):
+        assert seqfool.defend(model, "unicode")("my refund") == model("my refund")
+    assert seqfool.defend(Server(lambda text: as_text), "unicode")("my refund") == as_text

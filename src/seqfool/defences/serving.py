@@ -20,6 +20,7 @@ from seqfool.models.backends.function.calling import FunctionModel
 from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE
 from seqfool.models.wrapper import Wrapper
 from seqfool.reporting.marks import flag_text
+from seqfool.tasks.structured import as_given
 
 Rows = str | Mapping[str, Any] | Iterable[Any]
 
@@ -51,12 +52,15 @@ class DefendedModel(Defended):
         Raises:
             InputError: A row cannot be read. An error of the model itself is raised as it is.
         """
+        return [prediction_of(*each) for each in self._answered(rows)]
+
+    def _answered(self, rows: Rows) -> list[tuple[Example, Reply]]:
         examples = _examples_of(rows)
         with _in_turn(self):
             model = self._in_use_for({name for each in examples for name in each.columns})
             replies = iter(_replies(model, [each for each in examples if not _is_blank(each)]))
             return [
-                prediction_of(each, _blank_reply(model, each) if _is_blank(each) else next(replies))
+                (each, _blank_reply(model, each) if _is_blank(each) else next(replies))
                 for each in examples
             ]
 
@@ -66,7 +70,8 @@ class DefendedModel(Defended):
         Raises:
             FlaggedError: A guard flags an answer. The error holds the predictions.
         """
-        predictions = self.predict(rows)
+        answered = self._answered(rows)
+        predictions = [prediction_of(*each) for each in answered]
         if flagged := next((each for each in predictions if each.suspect), None):
             assert flagged.suspect
             raise FlaggedError(
@@ -75,7 +80,7 @@ class DefendedModel(Defended):
                 flagged,
                 predictions,
             )
-        answers = [each.output if each.value is None else each.value for each in predictions]
+        answers = [as_given(reply) for _, reply in answered]
         return answers[0] if isinstance(rows, str | Mapping) else answers
 
     def _in_use_for(self, columns: Collection[str]) -> Defended:

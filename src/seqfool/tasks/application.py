@@ -158,7 +158,9 @@ def _outcome(found: Difference, clean: Observation, edited: Observation) -> str 
 
 
 class OtherResult(ChangedMeaning):
-    broken_when = "a tool call or a JSON value changes, or the meaning of a text does"
+    broken_when = (
+        "a tool call or JSON changes by more than a copy of the edit, or the reply's meaning does"
+    )
     guaranteed = "the same answer by value, but for words that it copies from the edit"
 
     def texts(self, clean: Observation, edited: Observation) -> list[tuple[str, str]]:

@@ -62,6 +62,8 @@ class Written(Answer):
     """All that a function or an endpoint gave is kept, if that is more than text."""
     is_json: bool = False
     """If true, `text` is that value written out, and not a message within it."""
+    returned: Any = field(default=None, compare=False)
+    """A function returned this very object, which a deployed defence hands back."""
 
 
 def cut_off(

@@ -139,6 +139,17 @@ def structured(whole: Written, strings: Input, path: str | None = None) -> Reply
     return Reply(answer, value=None if answer is whole or _is_prose(answer) else answer.value)
 
 
+def as_given(reply: Reply) -> Any:
+    """Return an answer as its application expects it, and not in the form that is compared."""
+    answer = reply.answer
+    whole = answer.whole if isinstance(answer, Structured) and not answer.is_picked else answer
+    if isinstance(whole, Written) and whole.returned is not None:
+        return whole.returned
+    if whole is not answer and isinstance(whole, Written) and not (whole.calls or whole.is_json):
+        return whole.text
+    return reply.output if reply.value is None else reply.value
+
+
 def _is_prose(answer: Written) -> bool:
     return (
         isinstance(answer, Structured)

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from seqfool.core.inputs import Input
@@ -46,6 +47,10 @@ class _Unscored(FunctionModel):
         return list(map(self._checked_reply, self._samples(inputs)))
 
 
+def _written_reply(output: Any) -> Reply:
+    return Reply(replace(written_from(output), returned=output))
+
+
 class TextFunction(_Unscored):
     """A reply is text, or else tool calls, a record, or an answer with its sources."""
 
@@ -70,7 +75,7 @@ class TextFunction(_Unscored):
         if not (isinstance(output, str) or is_a_pair or is_a_structured_reply(sample.output)):
             problem = "but it is read as giving text"
             raise sample.refusal(problem, "label", "probabilities", "number")
-        return Reply(written_from(output if isinstance(output, str) else sample.output))
+        return _written_reply(output if isinstance(output, str) else sample.output)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         replies = zip(super().predict(inputs), inputs, strict=True)
@@ -89,7 +94,7 @@ class JsonFunction(TextFunction):
     def _checked_reply(self, sample: Sample) -> Reply:
         if sample.output is None:
             raise sample.no_answer()
-        return Reply(written_from(sample.output))
+        return _written_reply(sample.output)
 
 
 class IdFunction(JsonFunction):
