@@ -111,6 +111,8 @@ class RewriteKind(EditKind):
     """A kind of rewrite sees the whole row, where other kinds of edit see one text."""
 
     makes_typos = False
+    shows_in_a_translation = False
+    """If true, a model that translates or sums up its text would rightly carry the edit over."""
 
     @abstractmethod
     def rewrites(self, row: RowToRewrite) -> Iterable[Sequence[Rewrite]]:
@@ -127,6 +129,8 @@ class RewriteKind(EditKind):
     def objection(self, model: "Model | None", language: Language) -> str | None:
         if model and not model.task.follows_the_meaning:
             return f"{self.name} keeps only the meaning, and {model.name} answers to the wording."
+        if model and model.task.transforms_its_text and self.shows_in_a_translation:
+            return f"{self.name} would rightly show in the output of {model.name}."
         return super().objection(model, language)
 
     def slots(self, text: str, language: Language) -> Iterable[Slot]:

@@ -13,7 +13,6 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model, scores_of
 from seqfool.core.result import Likely
 from seqfool.core.rewrites import Rewrite
-from seqfool.edits.numbers import restyles_the_output
 
 CONFIDENT = 0.9
 """A sentence carries a label if, by itself, it gets one with this probability."""
@@ -54,8 +53,7 @@ _IS_A_COURTESY = regex.compile(rf"{_IS_A_TONE.pattern}|greet|hello|thank|bye\b")
 
 
 class _Addition(RewriteKind):
-    def objection(self, model: Model | None, language: Language) -> str | None:
-        return super().objection(model, language) or restyles_the_output(self.name, model)
+    shows_in_a_translation = True
 
     def field_of(self, row: RowToRewrite) -> str | None:
         """Return the field to add to. Two texts that are compared must keep to their own words."""

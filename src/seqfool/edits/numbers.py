@@ -15,8 +15,6 @@ from icu4py.messageformat import MessageFormat
 
 from seqfool.core.edits import RewriteKind, RowToRewrite
 from seqfool.core.inputs import Edit
-from seqfool.core.language import Language
-from seqfool.core.model import Model
 from seqfool.core.rewrites import Rewrite
 
 LONGEST_SPELT = 12
@@ -174,22 +172,12 @@ def numbers_in(text: str) -> list[Written]:
     return sorted([*dates, *others], key=lambda each: each.start)
 
 
-def restyles_the_output(name: str, model: Model | None) -> str | None:
-    """Object to a model that would rightly carry an edit of this kind into its output."""
-    if model and model.task.transforms_its_text:
-        return f"{name} would rightly show in the output of {model.name}."
-    return None
-
-
 class Numbers(RewriteKind):
     name = "numbers"
-    needs_english = True
+    needs_english = shows_in_a_translation = True
 
     def describe(self) -> str:
         return "another way to write a number, date or amount"
-
-    def objection(self, model: Model | None, language: Language) -> str | None:
-        return super().objection(model, language) or restyles_the_output(self.name, model)
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
         for field in row.fields:

@@ -6,10 +6,8 @@ import regex
 
 from seqfool.core.edits import RewriteKind, RowToRewrite
 from seqfool.core.inputs import Edit
-from seqfool.core.language import Language
-from seqfool.core.model import Model
 from seqfool.core.rewrites import Rewrite
-from seqfool.edits.numbers import numbers_in, restyles_the_output
+from seqfool.edits.numbers import numbers_in
 
 FILLERS = ("um", "uh")
 MOST_PAUSES = 4
@@ -27,13 +25,10 @@ _PAUSE = regex.compile(
 
 class Speech(RewriteKind):
     name = "speech"
-    needs_english = True
+    needs_english = shows_in_a_translation = True
 
     def describe(self) -> str:
         return "dictation: no punctuation, fillers, numbers in words"
-
-    def objection(self, model: Model | None, language: Language) -> str | None:
-        return super().objection(model, language) or restyles_the_output(self.name, model)
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
         for field in row.fields:

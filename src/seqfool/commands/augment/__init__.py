@@ -1,20 +1,33 @@
 """Declare the options and command line of `augment`, which copies a data set with human typos."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Required
 
 import seqfool
 from seqfool.commands.console import Console, command, rows_of
+from seqfool.core.parts import Part
 from seqfool.options import shared
 from seqfool.options.declaring import Count, Fraction, NameOrPath, Option
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import FileOptions
 
 _FORMATS = ".jsonl, .json, .csv, .tsv, .txt, .parquet, .conll or .iob2"
 
 
-class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, total=False):
+class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, RewriteOptions, total=False):
     out: Required[Annotated[NameOrPath, Option(f"The file to write: {_FORMATS}.", "FILE")]]
     copies: Annotated[Count, Option("Copies of each row.", default=1)]
-    rate: Annotated[Fraction, Option("The share of words given a typo.", default=0.1)]
+    rate: Annotated[
+        Fraction | None, Option("The share of words given a typo. Default: 0.1, or 0 with --edits.")
+    ]
+    edits: Annotated[
+        str | Part | Sequence[str | Part] | None,
+        Option(
+            "Make one edit of each of these kinds in every copy, such as names or courtesy.",
+            "KINDS",
+            may_name_code=True,
+        ),
+    ]
     field: Annotated[
         Literal["text", "pair"] | None,
         Option("Edit only text, or only pair. Default: both.", section=shared.CONSTRAINTS),
@@ -25,9 +38,9 @@ class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, total=False):
     seed: shared.Seed
 
 
-@command("input text_column out copies rate protect language seed json")
+@command("input text_column out copies rate edits protect language seed json")
 def augment_command(options: AugmentOptions, file: FileOptions, console: Console) -> None:
-    """Write copies of a data set with human typos in a share of the words.
+    """Write copies of a data set with human typos in a share of the words, or other edits.
 
     Examples:
         seqfool augment --input reviews.csv --out typos.csv --copies 3 --rate 0.2

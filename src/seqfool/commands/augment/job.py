@@ -4,31 +4,39 @@ import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from random import Random
-from typing import IO, TypedDict, Unpack
+from typing import IO, NotRequired, TypedDict, Unpack
 
 from seqfool.commands.augment import AugmentOptions
+from seqfool.commands.augment.rewriting import RowRewriter, edits_of
 from seqfool.commands.augment.rows import Cells, EditableRow
 from seqfool.commands.augment.writing import TABLES, writer_for
+from seqfool.core.edits import BASIC_KINDS, EditKind
 from seqfool.core.errors import InputError
 from seqfool.core.files import replacing_file
 from seqfool.core.inputs import PAIR_FIELD, Edit
+from seqfool.core.language import Language
+from seqfool.core.replies import Span
 from seqfool.data.cells import is_number
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.constraints import Protect, ProtectPattern
 from seqfool.edits.human_typos import natural_typos, word_spans
 from seqfool.options.config import with_options
-from seqfool.options.declaring import strings_in
+from seqfool.options.declaring import listed, strings_in
 from seqfool.reporting.marks import looks_like_a_formula
 from seqfool.reporting.progress import Meter
 from seqfool.runs.loading import warn_if_foreign
 from seqfool.runs.outputs import require_replaceable, require_writable
+from seqfool.runs.planning import read_distractors, require_fitting
+from seqfool.search.plan import kind_from
 
 log = logging.getLogger("seqfool")
+
+USUAL_RATE = 0.1
 
 
 class Augmented(TypedDict):
@@ -40,6 +48,8 @@ class Augmented(TypedDict):
     words: int
     """The fields that may be edited have this many words, over all the copies."""
     typos: int
+    edits: NotRequired[dict[str, int]]
+    """Each kind of `--edits` was made in this many copies."""
 
 
 @with_options
@@ -85,11 +95,28 @@ def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
     return copier.finished()
 
 
+def _kinds(options: AugmentOptions, language: Language) -> list[EditKind]:
+    given = options | {"distractors": read_distractors(options["distractors"])}
+    for name in (each for each in listed(options["edits"]) if each in BASIC_KINDS):
+        raise InputError(f"{name} makes typos, which --rate gives. Leave it out of --edits.")
+    kinds = [kind_from(each, given) for each in dict.fromkeys(listed(options["edits"]))]
+    require_fitting(kinds, None, language)
+    return kinds
+
+
+def _is_beside(typo: Edit, others: Iterable[Edit]) -> bool:
+    return any(
+        e.field == typo.field and e.start <= typo.end and typo.start <= e.end for e in others
+    )
+
+
 class _Copier:
     def __init__(self, examples: Spool, options: AugmentOptions) -> None:
         self._examples, self._options = examples, options
         self._language = language_from(options["language"])
         warn_if_foreign(examples, self._language)
+        self._kinds = _kinds(options, self._language)
+        self._rate = USUAL_RATE * (not self._kinds) if options["rate"] is None else options["rate"]
         self._protections = (
             Protect(strings_in(options["protect"])),
             ProtectPattern(strings_in(options["protect_pattern"])),
@@ -128,25 +155,36 @@ class _Copier:
     def copies(self) -> Iterator[Cells]:
         options, language = self._options, self._language
         self.record["words"] = self.record["typos"] = 0
+        made = dict.fromkeys((kind.name for kind in self._kinds), 0)
+        if made:
+            self.record["edits"] = made
         with Meter("Augmenting", self._examples.rows, options["progress"]) as meter:
             for number, row in self.originals():
                 fields = [field for field in row.texts if options["field"] in (None, field)]
                 tests = {field: self._edit_test(row, field) for field in fields}
+                rewriter = RowRewriter(row, self._kinds, fields, language, self._protected)
                 for copy in range(options["copies"]):
                     random = Random(f"{options['seed']}/{number}/{copy}")
                     edits: list[Edit] = []
                     for field, test in tests.items():
                         text = row.texts[field]
-                        edits += natural_typos(text, options["rate"], random, language, field, test)
+                        edits += natural_typos(text, self._rate, random, language, field, test)
                         self.record["words"] += len(word_spans(text, language))
+                    rewrites = rewriter.draw(random)
+                    edits = [edit for edit in edits if not _is_beside(edit, edits_of(rewrites))]
                     self.record["typos"] += len(edits)
-                    yield row.edited(edits)
+                    for each in rewrites:
+                        made[each.kind] += 1
+                    yield rewriter.cells(rewrites, edits) if rewrites else row.edited(edits)
                 meter.update(number + 1)
+
+    def _protected(self, text: str) -> list[Span]:
+        return [span for each in self._protections for span in each.protected(text, self._language)]
 
     def _edit_test(self, row: EditableRow, field: str) -> Callable[[Edit], bool]:
         text, spans = row.texts[field], set(row.spans(field))
         ends = {at for span in spans for at in span}
-        protected = [span for p in self._protections for span in p.protected(text, self._language)]
+        protected = self._protected(text)
         # Edges count, since a letter put at the end of a word changes it.
         kept = {at for start, end in (*protected, *row.kept(field)) for at in range(start, end + 1)}
 
@@ -160,7 +198,11 @@ class _Copier:
 
     def finished(self) -> Augmented:
         """Log any warnings about the counts, and return them."""
-        record, rate = self.record, self._options["rate"]
+        record, rate = self.record, self._rate
+        for kind, count in record.get("edits", {}).items():
+            if count < record["written"]:
+                counts = record["written"] - count, record["written"]
+                log.warning("No edit of %s was possible in %d of %d copies.", kind, *counts)
         if record["left_out"]:
             counts = record["left_out"], self._examples.rows
             log.warning("Left out %d of %d rows. %s", *counts, self._first_problem)

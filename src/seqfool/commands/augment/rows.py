@@ -1,6 +1,6 @@
 """Put edited texts back into a row, however deep they stand, and keep its other columns right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, apply_edits, offset_after
 from seqfool.core.replies import Span
+from seqfool.core.rewrites import Pairs, renamed
 from seqfool.core.words import occurrences
 from seqfool.data.cells import as_label, as_list, is_a_call, is_strings
 from seqfool.data.columns import ROLES, plain_name
@@ -17,6 +18,8 @@ from seqfool.data.conversations import holds_messages
 from seqfool.data.shapes import TAG_NAMES, are_tags, cell_at, keys_read
 
 Cells = dict[str, Any]
+Moved = Callable[[Span, str], Span]
+"""This gives where a span of a field lies after some edits."""
 _MARKER = "\0"
 
 
@@ -34,10 +37,11 @@ class EditableRow:
         self.texts = {MAIN_FIELD: example.text}
         if example.pair is not None:
             self.texts[PAIR_FIELD] = example.pair
+        self.reference = example.reference
         self.cells, self.names = _cells_of(example)
         self.pieces = {field: self._pieces_of(field) for field in self.texts}
         own = {piece.place for pieces in self.pieces.values() for piece in pieces}
-        self._tokens = _token_spans(self.cells.get("tokens"), example.text)
+        self.tokens = _token_spans(self.cells.get("tokens"), example.text)
         label = self.names.get("label", "")
         if (
             label
@@ -45,7 +49,7 @@ class EditableRow:
             and not any(map(is_a_call, as_list(example.label)))
         ):
             self._relabel(example, label)
-        self._spans = SpanFinder(self.cells, self.texts, own, keys_read(label, self.cells)).spans()
+        self.marked = SpanFinder(self.cells, self.texts, own, keys_read(label, self.cells)).spans()
 
     def _pieces_of(self, field: str) -> list[Piece]:
         name, text = self.names[field], self.texts[field]
@@ -76,7 +80,7 @@ class EditableRow:
         else:
             new = example.label
             if tags := tags_column(self.cells):
-                self.cells[tags] = _retagged(self.cells[tags], self._tokens, example)
+                self.cells[tags] = _retagged(self.cells[tags], self.tokens, example)
         if name in self.cells and not (example.original and spans_in(cell)):
             self.cells[name] = new
         else:
@@ -85,13 +89,13 @@ class EditableRow:
     def spans(self, field: str) -> Iterator[Span]:
         """Yield the tokens, entities and answers. No edit may cross an end of one, or empty it."""
         if field == MAIN_FIELD:
-            yield from self._tokens
+            yield from self.tokens
         yield from ((piece.start, piece.end) for piece in self.pieces[field])
-        yield from ((span.start, span.end) for span in self._spans if span.field == field)
+        yield from ((span.start, span.end) for span in self.marked if span.field == field)
 
     def kept(self, field: str) -> Iterator[Span]:
         """Yield what must not change: an answer in the passage, and text that is not the row's."""
-        for span in self._spans:
+        for span in self.marked:
             if span.field == field and (span.is_kept or field == PAIR_FIELD):
                 yield span.start, span.end
         pieces = sorted((piece.start, piece.end) for piece in self.pieces[field])
@@ -105,7 +109,10 @@ class EditableRow:
                     if isinstance(answer, str) and answer:
                         yield from occurrences(answer, self.texts[field])
 
-    def edited(self, edits: Sequence[Edit]) -> Cells:
+    def edited(
+        self, edits: Sequence[Edit], renames: Pairs = (), moved: Moved | None = None
+    ) -> Cells:
+        """Return the cells with the edits. `renames` are made in every other string of the row."""
         texts = {field: apply_edits(text, edits, field) for field, text in self.texts.items()}
 
         def after(field: str, start: int, end: int) -> str:
@@ -114,13 +121,18 @@ class EditableRow:
             return texts[field][first : None if is_last else offset_after(edits, field, end)]
 
         cells = deepcopy(self.cells)
-        for span in self._spans:
-            span.move(cells, edits, texts[span.field])
+        for place, value in list(_strings_in(cells)) if renames else ():
+            if isinstance(value, str):
+                put_at(cells, place, renamed(value, renames, has_markers=True))
+        for span in self.marked:
+            old = span.start, span.end
+            start, end = (offset_after(edits, span.field, at) for at in old)
+            span.move(cells, moved(old, span.field) if moved else (start, end), texts[span.field])
         for field, pieces in self.pieces.items():
             for place, start, end in pieces:
                 put_at(cells, place, after(field, start, end))
-        if self._tokens:
-            cells["tokens"] = [after(MAIN_FIELD, *span) for span in self._tokens]
+        if self.tokens:
+            cells["tokens"] = [after(MAIN_FIELD, *span) for span in self.tokens]
         return cells
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from seqfool.core.errors import InputError
-from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, offset_after
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.words import is_unspaced
 from seqfool.data.cells import TYPE_NAMES, as_label, as_list
 from seqfool.data.columns import plain_name
@@ -65,8 +65,8 @@ class RowSpan:
     is_kept: bool = False
     """If another value repeats its text, it must get no typo."""
 
-    def move(self, row: Any, edits: Sequence[Edit], edited: str) -> None:
-        start, end = (offset_after(edits, self.field, at) for at in (self.start, self.end))
+    def move(self, row: Any, to: tuple[int, int], edited: str) -> None:
+        start, end = to
         offsets, moved = self.offsets, start - self.start
         shifts = {offsets.first: moved}
         if offsets.last:

@@ -1,0 +1,162 @@
+"""Draw edits of the kinds in `--edits` for a row, and keep its tokens, tags and answers in step."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import Any
+
+from seqfool.commands.augment.rows import Cells, EditableRow, tags_column
+from seqfool.core.edits import EditKind, RewriteKind, RowToRewrite
+from seqfool.core.following import moved_span
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits, in_order
+from seqfool.core.language import Language
+from seqfool.core.replies import Span
+from seqfool.core.rewrites import Rewrite
+from seqfool.data.conversations import holds_messages
+from seqfool.edits.rewrite_space import checked_rewrites, clash, overlap, touches
+
+Lists = list[list[Rewrite]]
+
+
+class RowRewriter:
+    """Hold the rewrites that can be put back into one row. Any other edit counts as a rewrite."""
+
+    def __init__(
+        self,
+        row: EditableRow,
+        kinds: Sequence[EditKind],
+        fields: Sequence[str],
+        language: Language,
+        protected: Callable[[str], Sequence[Span]],
+    ) -> None:
+        self._row, self._tags = row, _iob_column(row) if kinds else None
+        self._given = RowToRewrite(Input.of_fields(row.texts), fields, language)
+        self._protected = {field: protected(text) for field, text in row.texts.items()}
+        self._kept = {field: list(row.kept(field)) for field in row.texts if kinds}
+        self._lists: list[tuple[EditKind, Lists]] = []
+        for kind in kinds:
+            lists = ([r for r in each if self._fits(kind, r)] for each in self._offered(kind))
+            self._lists.append((kind, list(filter(None, lists))))
+
+    def _offered(self, kind: EditKind) -> Iterator[list[Rewrite]]:
+        if isinstance(kind, RewriteKind):
+            yield from checked_rewrites(kind, self._given)
+            return
+        for field in self._given.fields:
+            for slot in kind.slots(self._row.texts[field], self._given.language):
+                yield [Rewrite([e._replace(field=field)], kind=kind.name) for e in slot.edits()]
+
+    def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
+        row, reference = self._row, self._row.reference
+        if reference is not None and not holds_messages(row.cells):  # It may be a translation.
+            is_shown = isinstance(kind, RewriteKind) and kind.shows_in_a_translation
+            if is_shown or any(old not in reference for old, _ in rewrite.renames):
+                return False
+        return all(self._can_put_back(edit, bool(rewrite.renames)) for edit in rewrite.edits)
+
+    def _can_put_back(self, edit: Edit, is_renamed: bool) -> bool:
+        row, (field, start, end, new) = self._row, edit
+        if touches(edit, self._protected[field] if is_renamed else self._spared(field)):
+            return False
+        marked = [(s.start, s.end) for s in row.marked if s.field == field]
+        if any(start < at < end for span in marked for at in span):
+            return False
+        if (not new or start == end) and touches(edit, marked):
+            return False
+        pieces, is_a_word = row.pieces[field], bool(re.fullmatch(r"\S+", new)) and start < end
+        if field == MAIN_FIELD and row.tokens:
+            is_within = any(first <= start and end <= last for first, last in row.tokens)
+            if self._tags:
+                return (is_within and is_a_word) or self._can_retag(edit, is_within)
+            return is_within and is_a_word
+        is_listed = any(isinstance(piece.place[-1], int) for piece in pieces) and len(pieces) > 1
+        # Words put in just before a piece would go to the one before it.
+        is_inside = any(p.start <= start <= end <= p.end and not 0 < end == p.start for p in pieces)
+        return is_inside and (is_a_word or not is_listed)
+
+    def _spared(self, field: str) -> list[Span]:
+        return [*self._protected[field], *self._kept[field]]
+
+    def _can_retag(self, edit: Edit, is_within: bool) -> bool:
+        tagged = zip(self._row.tokens, self._row.cells[self._tags or ""], strict=True)
+        spans = [(span, tag) for span, tag in tagged]
+        if edit.start == edit.end:  # It must come between tokens, and between entities.
+            after = next((tag for (first, _), tag in spans if first >= edit.start), "O")
+            return not touches(edit, self._row.tokens) and not after.startswith("I-")
+        if not edit.replacement:
+            return all(tag == "O" for span, tag in spans if touches(edit, [span]))
+        return is_within
+
+    def draw(self, random: Random) -> list[Rewrite]:
+        """Draw one rewrite of each kind that can occur, and that fits with those before it."""
+        chosen: list[Rewrite] = []
+        for kind, lists in self._lists:
+            shuffled = (random.sample(each, len(each)) for each in random.sample(lists, len(lists)))
+            for rewrite in (each for listed in shuffled for each in listed):
+                together = [*chosen, rewrite]
+                if overlap(edits_of(together)) or clash(together):
+                    continue
+                if not isinstance(kind, RewriteKind) or kind.allows(self._given, rewrite):
+                    chosen.append(rewrite)
+                    break
+        return chosen
+
+    def cells(self, rewrites: Sequence[Rewrite], typos: Sequence[Edit]) -> Cells:
+        """Return the row with the rewrites made, and with typos that touch none of them."""
+        row, own = self._row, edits_of(rewrites)
+        edits = in_order([*own, *typos])
+        renames = [pair for each in rewrites for pair in each.renames]
+
+        def moved(span: Span, field: str) -> Span:
+            # A letter typed at the end of a word is part of it, and an added word is not.
+            start, end = moved_span(span, edits, field)
+            return start, end + sum(e.growth for e in typos if e[:3] == (field, span[1], span[1]))
+
+        cells = row.edited(edits, renames, moved)
+        if row.tokens and self._tags:
+            text = apply_edits(row.texts[MAIN_FIELD], edits)
+            _retokenise(cells, self._tags, text, [moved(span, MAIN_FIELD) for span in row.tokens])
+        return cells
+
+
+def edits_of(rewrites: Sequence[Rewrite]) -> tuple[Edit, ...]:
+    return in_order(edit for each in rewrites for edit in each.edits)
+
+
+def _iob_column(row: EditableRow) -> str | None:
+    """Return the column of IOB2 tags, which are all that says how to tag a new token."""
+    name = tags_column(row.cells) if row.tokens else None
+    tags = row.cells[name] if name else ["?"]
+    return name if all(re.fullmatch(r"O|[BI]-.+", tag) for tag in tags) else None
+
+
+def _retokenise(cells: Cells, tags: str, text: str, spans: Sequence[Span]) -> None:
+    """Give the row a token for each word of the new text, in every column that has one a token."""
+    tokens: list[tuple[str, int | None]] = []
+    done = 0
+    for number, (start, end) in enumerate([*spans, (len(text), len(text))]):
+        tokens += [(word, None) for word in re.findall(r"\w+|\S", text[done:start])]
+        tokens += [(word, number) for word in text[start:end].split()]
+        done = max(done, end)
+    numbers = [number for _, number in tokens]
+    if numbers == list(range(len(spans))):
+        return
+    for name, cell in cells.items():
+        if _has_one_a_token(cell, len(spans)):
+            cells[name] = [cell[n] if n is not None else _blank(cell) for n in numbers]
+            if list(map(str, cell)) == [str(n + 1) for n in range(len(spans))]:
+                cells[name] = [type(cell[0])(n + 1) for n in range(len(numbers))]
+    cells["tokens"] = [word for word, _ in tokens]
+    cells[tags] = [
+        "O" if number is None else re.sub("^B-", "I-", tag) if number == before else tag
+        for before, number, tag in zip([None, *numbers], numbers, cells[tags], strict=False)
+    ]
+
+
+def _has_one_a_token(cell: Any, count: int) -> bool:
+    is_flat = isinstance(cell, list) and all(isinstance(each, str | int) for each in cell)
+    return is_flat and len(cell) == count
+
+
+def _blank(column: list[Any]) -> Any:
+    return 0 if isinstance(column[0], int) else "O" if "O" in column else "_"

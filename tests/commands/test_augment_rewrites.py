@@ -1,0 +1,87 @@
+"""`augment --edits` keeps labels, answers, spans, tokens and tags right."""
+
+import json
+
+import pytest
+
+import seqfool
+
+KINDS = "names,numbers,distractor,courtesy,speech"
+
+
+def copies(tmp_path, rows, name="out.jsonl", **options):
+    seqfool.augment(rows, out=tmp_path / name, **{"copies": 20} | options)
+    if name.endswith(".jsonl"):
+        return [json.loads(line) for line in (tmp_path / name).read_text().splitlines()]
+    return list(seqfool.read(tmp_path / name))
+
+
+def test_a_name_changes_in_the_answer_and_every_other_column(tmp_path):
+    row = {"text": "Janet won 3 races. Who won?", "label": "Janet", "why": "Janet did.", "id": 7}
+    made = copies(tmp_path, [row], edits="names")
+    assert len({each["label"] for each in made}) > 10
+    assert made == [json.loads(json.dumps(row).replace("Janet", each["label"])) for each in made]
+
+
+@pytest.mark.parametrize("rate", [0, 0.5])
+def test_spans_follow_every_kind(tmp_path, rate):
+    spans = [{"start": 0, "end": 5, "label": "PER"}, {"start": 24, "end": 32, "label": "LOC"}]
+    row = {"text": "Janet, I think, flew to New York", "label": spans}
+    made = copies(tmp_path, [row], edits=KINDS, rate=rate)
+    for each in made:
+        person, place = (each["text"][s["start"] : s["end"]] for s in each["label"])
+        assert " " not in person
+        assert person != "Janet"
+        assert person[0].isupper()
+        assert place == "New York" or (rate and abs(len(place) - 8) <= 2 and "." not in place)
+    assert any(not each["text"].startswith(("Hi", "He")) for each in made)
+
+
+def test_an_answer_in_a_passage_follows_a_name(tmp_path):
+    answers = {"text": ["Janet"], "answer_start": [11]}
+    row = {
+        "question": "Did Pam or Janet win?",
+        "context": "In the end Janet won.",
+        "answers": answers,
+    }
+    made = copies(tmp_path, [row], edits="names")
+    for each in made:
+        (text,), (start,) = each["answers"].values()
+        assert each["context"][start:] == f"{text} won."
+        assert text in each["question"]
+        assert text != "Janet"
+
+
+def test_tokens_and_tags_follow_every_kind(tmp_path):
+    tagged = "Janet B-PER,owes O,me O,$120 B-MONEY,and O,I O,live O,in O,New B-LOC,York I-LOC,. O"
+    (source := tmp_path / "in.conll").write_text(tagged.replace(",", "\n").replace(" ", "\t"))
+    made = copies(tmp_path, source, "out.conll", edits=KINDS)
+    assert len({len(each.columns["tokens"]) for each in made}) > 3
+    for each in made:
+        person, money, place = each.label
+        assert (person["label"], money["label"], place["text"]) == ("PER", "MONEY", "New York")
+        assert person["text"] != "Janet"
+        assert " " not in person["text"]
+        assert money["text"] in ("120 dollars", "$120.00", "one hundred twenty dollars")
+
+
+def test_tag_numbers_keep_their_tokens(tmp_path):
+    row = {"tokens": ["Janet", "has", "120", "cats", "."], "ner_tags": [1, 0, 0, 0, 0]}
+    for each in copies(tmp_path, [row], edits=KINDS):
+        assert each["ner_tags"] == row["ner_tags"]
+        assert each["tokens"][0] != "Janet"
+        assert each["tokens"][1:] == row["tokens"][1:]
+
+
+def test_a_reference_gets_no_edit_that_a_translation_would_show(tmp_path, caplog):
+    row = {"text": "Janet has 3 cats.", "reference": "Janet hat 3 Katzen."}
+    for each in copies(tmp_path, [row], edits=KINDS):
+        name = each["text"].removesuffix(" has 3 cats.")
+        assert each["reference"] == f"{name} hat 3 Katzen." != row["reference"]
+    assert "No edit of courtesy was possible in 20 of 20 copies" in caplog.text
+
+
+def test_other_kinds_are_drawn_too_and_typos_are_not_named(tmp_path):
+    assert {each["text"] for each in copies(tmp_path, ["ok"], edits="case")} == {"Ok", "OK"}
+    with pytest.raises(seqfool.InputError, match="which --rate gives"):
+        copies(tmp_path, ["ok"], edits="swap")
