@@ -4,8 +4,10 @@ It reads the names of jobs from its input, and answers each with a line of JSON.
 """
 
 import gc
+import importlib
 import json
 import logging
+import pkgutil
 import string
 import sys
 import tempfile
@@ -190,7 +192,16 @@ def answer(job: Callable[[], Any]) -> dict[str, Any]:
     return found | {"cpu": time.process_time() - started}
 
 
+def import_everything() -> None:
+    """Do so before any job is timed, or a version that imports late would pay in its first job."""
+    own = [module.name for module in pkgutil.walk_packages(seqfool.__path__, "seqfool.")]
+    for name in (*own, "sacrebleu", "scipy.stats", "matplotlib.figure"):
+        if name != "seqfool.__main__":
+            importlib.import_module(name)
+
+
 def serve() -> None:
+    import_everything()
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     jobs = dict([*attacks(), *other_commands()])

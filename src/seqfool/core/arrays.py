@@ -69,6 +69,7 @@ def logit(probabilities: NDArray[Any]) -> Array:
 
 def best_first(values: NDArray[Any], count: int) -> list[int]:
     """Return the indices of the `count` largest values. Those that tie keep their order."""
-    count = min(count, len(values))
+    if len(values) <= count:
+        return list((-values).argsort(kind="stable").tolist())
     leading = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return [int(place) for place in leading[np.argsort(-values[leading], kind="stable")[:count]]]

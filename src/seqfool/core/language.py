@@ -146,7 +146,11 @@ class Language:
         return find_words(text)
 
     def count_negations(self, text: str) -> int:
-        return len(re.findall(self.negation, composed(text), re.IGNORECASE))
+        return len(self._negations.findall(composed(text)))
+
+    @cached_property
+    def _negations(self) -> re.Pattern[str]:
+        return re.compile(self.negation, re.IGNORECASE)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -75,7 +75,7 @@ class Ratings(NamedTuple):
 
     def soft_margin(self) -> Array:
         """Return a smooth minimum of each row's margins."""
-        return -logsumexp(-self.margins)
+        return self.margins.sum(-1) if self.margins.shape[-1] == 1 else -logsumexp(-self.margins)
 
 
 def padded(rows: Sequence[Array], value: float) -> Array:

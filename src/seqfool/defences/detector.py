@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,12 +61,17 @@ def _looks_like_a_typo(word: str, language: Language) -> bool:
 
 
 def _is_two_words(word: str, language: Language) -> bool:
-    common = set(language.common_words())
+    common = _common_words(language)
     cuts = ((word[:at], word[at:]) for at in range(len(word)))
     if language.code == "de":
         # German makes new words of any two nouns, but not of its stop words.
         cuts = (cut for cut in cuts if not language.stop_words().isdisjoint(cut))
     return any(first in common and second in common for first, second in cuts)
+
+
+@lru_cache(maxsize=8)
+def _common_words(language: Language) -> frozenset[str]:
+    return frozenset(language.common_words())
 
 
 class Suspect(NamedTuple):

@@ -201,9 +201,10 @@ class KeepNegations(FieldConstraint):
 
         def keeps_them(edits: Sequence[Edit]) -> bool:
             # Each edit is checked alone too, so that a negation cannot move elsewhere.
-            groups = [edits, *([edit] for edit in edits)] if len(edits) > 1 else [edits]
-            texts = (apply_edits(text, group, group[0].field) for group in groups if group)
-            return all(language.count_negations(each) == count for each in texts)
+            if len(edits) > 1 and not all(keeps_them([edit]) for edit in edits):
+                return False
+            edited = apply_edits(text, edits, edits[0].field) if edits else text
+            return language.count_negations(edited) == count
 
         return keeps_them
 

@@ -151,10 +151,10 @@ def validate(name: str, value: object, annotation: Any) -> None:
     Nothing is converted, since runs store and compare their options as they were given. A string
     in the annotation says what is expected; without one, Pydantic's error does.
     """
-    from pydantic import TypeAdapter, ValidationError  # This would slow down `--help`.
+    from pydantic import ValidationError  # This would slow down `--help`.
 
     try:
-        TypeAdapter(annotation).validate_python(value, strict=True)
+        _adapter(annotation).validate_python(value, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         context = first.get("ctx", {})
@@ -163,6 +163,13 @@ def validate(name: str, value: object, annotation: Any) -> None:
         expected = next((part for part in parts_of(annotation) if isinstance(part, str)), None)
         expected = expected or _EXPECTED.get(first["type"], "of another type").format(**context)
         raise InputError(f"{name} must be {expected}, not {reprlib.repr(value)}.") from None
+
+
+@cache
+def _adapter(annotation: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(annotation)
 
 
 def _compiles(patterns: Any) -> bool:

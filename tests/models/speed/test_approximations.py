@@ -42,7 +42,7 @@ def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(400, 300), torch.randn(1, tokens, 400, requires_grad=True)
     expected = layer(inputs)
-    with kernels.using(kind()), kernels.installed(layer):
+    with kernels.using(kind()), kernels.installed([layer]):
         assert "forward" in vars(layer)
         found = layer(inputs)
     assert torch.allclose(found, expected, atol=error)
@@ -52,7 +52,7 @@ def test_a_kernel_gives_the_layers_output_and_gradient(kind, error, tokens):
 
 def test_a_kernel_is_taken_out_even_after_an_error():
     layer = torch.nn.Linear(4, 3)
-    with pytest.raises(RuntimeError), kernels.using(kernels.OneDnn()), kernels.installed(layer):
+    with pytest.raises(RuntimeError), kernels.using(kernels.OneDnn()), kernels.installed([layer]):
         layer(torch.ones(5))
     assert "forward" not in vars(layer)
 

@@ -69,7 +69,7 @@ class ClosedSetModel(Model, Window, Outputs, Scores):
             rows = [row + forced[:-1] for row, forced in batch]
             forced = np.array([forced for _, forced in batch])
             ratings = Ratings.of(self._checked_logits(rows, forced.shape[1]), forced)
-            return [Ratings(*row) for row in zip(*ratings, strict=True)]
+            return list(map(Ratings, *ratings))
 
         pairs = list(zip(self.encode(inputs), (answer.tokens for answer in answers), strict=True))
         return Ratings.join(

@@ -4,7 +4,7 @@ A kernel stands in for a layer's `forward` only while seqfool runs it, and chang
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -42,10 +42,6 @@ def weight_of(layer: Any) -> Tensor:
     return weight if isinstance(layer, nn.Linear) else weight.T
 
 
-def _linear_layers(module: nn.Module) -> list[nn.Module]:
-    return [part for part in module.modules() if _is_plainly_linear(part)]
-
-
 def _is_plainly_linear(part: Any) -> bool:
     """Return whether `part` is a linear layer in single precision on the CPU that nothing wraps."""
     kind = type(part)
@@ -59,7 +55,7 @@ def _is_plainly_linear(part: Any) -> bool:
 
 
 def large_layers(module: nn.Module) -> list[nn.Module]:
-    return [layer for layer in _linear_layers(module) if _is_large(layer)]
+    return [part for part in module.modules() if _is_plainly_linear(part) and _is_large(part)]
 
 
 def _is_large(layer: Any) -> bool:
@@ -77,13 +73,13 @@ def using(kernel: Kernel | None) -> Iterator[None]:
 
 
 @contextmanager
-def installed(module: nn.Module) -> Iterator[None]:
-    """Run the linear layers of `module` through the kernel that `using` has chosen, if any."""
+def installed(parts: Iterable[nn.Module]) -> Iterator[None]:
+    """Run the linear layers among `parts` through the kernel that `using` has chosen, if any."""
     kernel = _KERNEL.get()
     if kernel is None or torch.is_autocast_enabled("cpu"):
         yield
         return
-    layers = _linear_layers(module)
+    layers = list(filter(_is_plainly_linear, parts))
     try:
         for layer in layers:
             vars(layer)["forward"] = partial(_run, kernel, layer)

@@ -194,7 +194,8 @@ class GapModel:
         """Run one text alone. A batch would change the last digits, and so perhaps a choice."""
         row = torch.tensor([[*self._start, *ids, *self._end]], device=self._module.device)
         places = [len(self._start) + gap for gap in gaps]
-        with locked(self), kernels.using(kernels.exact_kernel()), kernels.installed(self._module):
+        parts = self._module.modules()
+        with locked(self), kernels.using(kernels.exact_kernel()), kernels.installed(parts):
             return logits_at(self._module, places, input_ids=row)
 
 
