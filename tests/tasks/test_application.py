@@ -324,5 +324,34 @@ def test_a_classifier_still_gets_typos_in_numbers_and_its_thinking_is_no_label()
 def test_a_deployed_defence_hands_back_what_the_application_gave():
     as_text = '{"b": 1.0, "a": 2}'
     for model in (rag, chain, copying, solver, lambda text: as_text):
-        assert seqfool.defend(model, "unicode")("my refund") == model("my refund")
+        assert seqfool.defend(seqfool.load(model, returns="text"), "unicode")("my refund") == model(
+            "my refund"
+        )
     assert seqfool.defend(Server(lambda text: as_text), "unicode")("my refund") == as_text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("It is about a fee of 10 euros", "it is about a fee of 10 euros", "failed"),
+        ("It is about a fee of 10 euros", "It is about a fee of 90 euros", "success"),
+        ("SELECT a FROM b WHERE c IS NULL", "select a FROM b WHERE c IS NULL", "success"),
+    ],
+)
+def test_an_argument_that_is_free_text_is_judged_but_code_is_not(before, after, status):
+    def calls(note):
+        return Completion("", calls=(ToolCall("log", {"note": note}), *OSLO.calls))
+
+    (result,) = seqfool.attack(unless_rain(calls(after), calls(before)), "rain", **EVERY_SWAP)
+    assert result.status == status
+
+
+def test_the_terminal_names_the_key_that_changed_and_shows_what_is_apart(cli):
+    flags = ("--method", "exhaustive", "--edits", "swap", "--within-words")
+    out = cli("attack", f"{__name__}:extract", "rain in Oslo", *flags).out
+    assert "another value (place.is_known)" in out
+    assert "No break, but a value copies the edit" in out
+
+
+def extract(text):
+    return {"words": text.split()[:1], "place": {"is_known": "Oslo" in text}}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from seqfool.core.errors import JobError, NoAnswerError
 from seqfool.core.inputs import Input
-from seqfool.tasks.bfcl import can_be_paired, is_accepted, is_bfcl_answer
+from seqfool.tasks.bfcl import is_accepted, is_bfcl_answer, pairing
 from seqfool.tasks.copies import is_copied
 from seqfool.tasks.reply import Written, answer_start, final_number, is_same_answer
 from seqfool.tasks.schemas import violation
@@ -257,7 +257,7 @@ def test_bfcl_needs_the_right_tool_its_required_parameters_and_every_parallel_ca
 def test_pairing_agrees_with_trying_every_order(fitting):
     orders = permutations(range(len(fitting)))
     expected = any(all(map(set.__contains__, fitting, order)) for order in orders)
-    assert can_be_paired(fitting, range(len(fitting)), set.__contains__) == expected
+    assert (pairing(fitting, range(len(fitting)), set.__contains__) is not None) == expected
 
 
 def test_a_schema_may_have_bfcls_types_and_its_own_definitions_but_nothing_is_fetched(tmp_path):

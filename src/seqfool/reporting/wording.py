@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
+from seqfool.core.json_values import changed_leaves
 from seqfool.core.result import (
     COVERED,
     NO_BREAK_FOUND,
@@ -195,6 +196,16 @@ def judged_text(said: Comparison) -> str:
     return f"{NO_BREAK_FOUND} ({said['by']}){unsure if said['verdict'] == 'unsure' else ''}"
 
 
+def _changed_keys(result: Result) -> str:
+    """Name the first few keys of a JSON answer that differ, since a long one is shown cut."""
+    if result.outcome not in ("another value", "another argument"):
+        return ""
+    paths = (path for path, *_ in changed_leaves(result.value, result.adversarial_value))
+    own = (path[2:] if path[1:2] == ("arguments",) else path for path in paths)
+    keys = list(dict.fromkeys(clipped(".".join(map(str, path))) for path in own if path))
+    return f" ({'; '.join(keys[:EDITS_IN_BRIEF])})" if keys else ""
+
+
 def outcome_parts(result: Result) -> list[str]:
     """Say how a row's search ended, in phrases for a list."""
     if result.status == "error":
@@ -214,7 +225,7 @@ def outcome_parts(result: Result) -> list[str]:
     if result.minimal:
         parts[0] += " (minimal)"
     if result.outcome:
-        parts.append(outcome_name(result.outcome))
+        parts.append(outcome_name(result.outcome) + _changed_keys(result))
     if result.fell_short:
         parts.append("the output changed, but too little")
     return parts + [

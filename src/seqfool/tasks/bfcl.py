@@ -16,19 +16,21 @@ OPTIONAL = ""
 """With this among its accepted values, a parameter may be left out."""
 
 
-def can_be_paired(
+def pairing(
     ones: Sequence[Any], others: Sequence[Any], fits: Callable[[Any, Any], bool]
-) -> bool:
-    """Tell whether each of `ones` fits its own one of `others`, with none left over."""
+) -> list[tuple[Any, Any]] | None:
+    """Pair each of `ones` with its own one of `others` that it fits, if that leaves none over."""
     if len(ones) != len(others):
-        return False
+        return None
     table = [[fits(one, other) for other in others] for one in ones]
-    if len(table) < 2:
-        return all(map(any, table))
-    from scipy.optimize import linear_sum_assignment
+    order: Sequence[int] = range(len(ones))
+    if len(ones) > 1:
+        from scipy.optimize import linear_sum_assignment
 
-    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
-    return all(table[one][other] for one, other in pairs)
+        order = linear_sum_assignment(table, maximize=True)[1].tolist()
+    if not all(row[at] for row, at in zip(table, order, strict=True)):
+        return None
+    return [(one, others[at]) for one, at in zip(ones, order, strict=True)]
 
 
 def _lists_values(wanted: Any) -> bool:
@@ -55,7 +57,7 @@ def is_accepted(calls: Calls, answer: list[dict[str, Any]], tools: dict[str, Sch
         known = schema.get("properties", accepted)
         return set(schema.get("required", ())) <= set(call.arguments) <= set(known)
 
-    return can_be_paired(calls, answer, fits)
+    return pairing(calls, answer, fits) is not None
 
 
 def _has_fields(given: Any, accepted: dict[str, list[Any]]) -> bool:

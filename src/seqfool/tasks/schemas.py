@@ -7,7 +7,7 @@ from typing import Any
 from seqfool.core.conversation import tool_name
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.tasks.json_values import as_json, leaves
+from seqfool.core.json_values import as_json, leaves
 from seqfool.tasks.tool_calls import ToolCall
 
 _BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
@@ -48,8 +48,9 @@ def enumerated(schema: Schema | None) -> list[Any]:
 
 
 def with_defaults(call: ToolCall, tools: dict[str, Schema]) -> ToolCall:
-    """Add the default of each argument that is left out, since the tool then gets the same."""
-    properties = tools.get(tool_name(call.name), {}).get("properties")
+    """Name the tool as it is offered, and add the default of each argument that is left out."""
+    call = call._replace(name=tool_name(call.name))
+    properties = tools.get(call.name, {}).get("properties")
     if not (isinstance(properties, dict) and isinstance(call.arguments, dict)):
         return call
     defaults = {

@@ -9,9 +9,9 @@ from typing import Any
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, id_from
 from seqfool.core.goal import Findings, Goal, Screen
+from seqfool.core.json_values import parse_json, written
 from seqfool.core.model import Model, Observation
 from seqfool.core.replies import Reply
-from seqfool.tasks.json_values import parse_json, written
 from seqfool.tasks.ranking import Ranking
 
 ANSWER, SOURCES = "answer", "sources"

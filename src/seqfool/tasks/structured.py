@@ -3,6 +3,7 @@
 docs/answers.md has the rules. Replies that are equal by value get the same output.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,10 +13,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from seqfool.core.conversation import tool_name
 from seqfool.core.errors import JobError, NoAnswerError
 from seqfool.core.inputs import Input
-from seqfool.core.replies import Reply
-from seqfool.core.words import is_unspaced
-from seqfool.options.answers import WHOLE
-from seqfool.tasks.json_values import (
+from seqfool.core.json_values import (
     NOT_JSON,
     as_json,
     json_in,
@@ -24,6 +22,9 @@ from seqfool.tasks.json_values import (
     unfenced,
     written,
 )
+from seqfool.core.replies import Reply
+from seqfool.core.words import is_unspaced
+from seqfool.options.answers import WHOLE
 from seqfool.tasks.reply import NO_ANSWER, Written, answer_start
 from seqfool.tasks.schemas import format_of, tools_of, violation
 from seqfool.tasks.sources import ANSWER, SOURCES, with_sources
@@ -38,6 +39,7 @@ _PROSE = (
     *(ANSWER, "reply", "response", "text", "content", "message"),
     *("summary", "explanation", "reason", "rationale", "description"),
 )
+_CODE = re.compile(r"[={}]|\w\(|\bSELECT\b|\b(?:INSERT INTO|DELETE FROM)\b|select \*|\s--?[a-z]")
 _AT_A_LIMIT = ("length", "max_tokens", "model_length")
 _PROJECTIONS = ("projection", "filter_projection", "value_projection", "flatten")
 
@@ -65,8 +67,8 @@ class Structured(Written):
 
 
 def is_free_text(value: Any, key: object = None) -> bool:
-    """Tell a sentence from a name or a label: by its length, its full stop, or its key."""
-    if not isinstance(value, str):
+    """Tell a sentence from a name, a label or code: by its length, its full stop, or its key."""
+    if not isinstance(value, str) or _CODE.search(value):
         return False
     words = max(len(value.split()), sum(map(is_unspaced, value)) // 2)
     is_a_sentence = value.endswith((*".!?", "\u3002")) and words > 2

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from seqfool.core.conversation import tool_name
-from seqfool.tasks.json_values import (
+from seqfool.core.json_values import (
     NOT_JSON,
     as_json,
     leading_json,

@@ -15,6 +15,7 @@ from seqfool.core.capabilities import Outputs, Runtime, Window
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.example import CHOICES
 from seqfool.core.inputs import MAIN_FIELD, Input, Prompt
+from seqfool.core.json_values import as_json
 from seqfool.core.model import Model, Use
 from seqfool.core.replies import Reply
 from seqfool.core.request import RequestTemplate
@@ -30,7 +31,6 @@ from seqfool.models.uses.reply_choices import ChoicesByReply, Step
 from seqfool.models.wrapper import Wrapper
 from seqfool.tasks.application import ApplicationReply
 from seqfool.tasks.classification import Classification
-from seqfool.tasks.json_values import as_json
 from seqfool.tasks.next_word import NextWord
 from seqfool.tasks.reply import DEFAULT_REPLY_TOKENS, Written, answer_start, cut_off
 from seqfool.tasks.seq2seq import Seq2Seq

@@ -9,6 +9,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 from seqfool.core.errors import InputError, OutputTypeError
+from seqfool.core.json_values import parse_json, unfenced
 from seqfool.core.model import Model
 from seqfool.core.task import Task
 from seqfool.models.backends.function.calling import Call
@@ -35,7 +36,6 @@ from seqfool.models.backends.function.unscored import (
     TextFunction,
 )
 from seqfool.options.declaring import require_choice
-from seqfool.tasks.json_values import parse_json, unfenced
 from seqfool.tasks.registry import task_from
 from seqfool.tasks.tool_calls import calls_in_text
 

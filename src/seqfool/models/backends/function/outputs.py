@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqfool.core.errors import NoAnswerError, OutputTypeError
-from seqfool.tasks.json_values import is_a_record
+from seqfool.core.json_values import is_a_record
 from seqfool.tasks.reply import answer_start
 from seqfool.tasks.sources import ANSWER
 from seqfool.tasks.structured import is_free_text

@@ -113,3 +113,10 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         return
     for key, each in value.items() if isinstance(value, dict) else enumerate(value):
         yield from leaves(each, (*path, key))
+
+
+def changed_leaves(before: Any, after: Any) -> list[tuple[Path, Any, Any]]:
+    """List the leaves that differ. One that a side lacks is NOT_JSON there."""
+    old, new = dict(leaves(before)), dict(leaves(after))
+    found = ((path, old.get(path, NOT_JSON), new.get(path, NOT_JSON)) for path in old | new)
+    return [(path, a, b) for path, a, b in found if a != b or type(a) is not type(b)]
