@@ -5,11 +5,15 @@ A row holds its conversation in the columns `messages` and `tools`.
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard
+
+from seqfool.core.example import CHOICES, Example, choices_in
 
 MESSAGES, TOOLS, SYSTEM = "messages", "tools", "system"
 TURN, TOOL = "turn", "tool"
+ORDER = ".order"
+"""A field such as `tools.order` lists the places of a list's items, from 1, as in "2 1 3"."""
 _SYSTEM_ROLES = (SYSTEM, "developer")
 _TEXT_KEYS = ("text", "content", "page_content", "passage", "body")
 
@@ -34,6 +38,14 @@ def value_at(document: Any, path: Path) -> Any:
 
 def put_at(document: Any, path: Path, value: Any) -> None:
     value_at(document, path[:-1])[path[-1]] = value
+
+
+def order_text(places: Iterable[int]) -> str:
+    return " ".join(str(place + 1) for place in places)
+
+
+def reordered(items: Sequence[Any], order: str) -> list[Any]:
+    return [items[int(place) - 1] for place in order.split()]
 
 
 def tool_name(name: str) -> str:
@@ -144,9 +156,22 @@ def with_texts(
     if path := path_of_the_text(own.get(MESSAGES)):
         put_at(own[MESSAGES], path, text)
     parts = parts_of_row(own) if edited else {}
+    orders = {n: new for n, new in (edited or {}).items() if n.removesuffix(ORDER) in {*own} - {n}}
     for name, new in (edited or {}).items():
         path = parts[name].path if name in parts else (name,)
-        if path != (name,):
-            own.pop(name, None)
         put_at(own, path, new)
+        if path != (name,) or name in orders:
+            own.pop(name, None)
+    for name, order in orders.items():
+        column = name.removesuffix(ORDER)
+        items = choices_in(Example(0, text, columns=own)) if column == CHOICES else own[column]
+        own[column] = reordered(items, order)
     return own
+
+
+def earlier_turns(columns: Mapping[str, Any]) -> str:
+    """Return what was said around a row's text. It tells apart rows that have the same text."""
+    if not (path := path_of_the_text(messages := columns.get(MESSAGES, []))):
+        return ""
+    others = [each for n, each in enumerate(messages) if n != path[0] and not is_system(each)]
+    return json.dumps(others, sort_keys=True) if others else ""

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from seqfool.core.conversation import MESSAGES, are_messages
+from seqfool.core.conversation import MESSAGES, ORDER, are_messages, order_text, reordered
 from seqfool.core.errors import InputError, JobError
-from seqfool.core.example import Example
+from seqfool.core.example import CHOICES, Example
 from seqfool.core.request import MAIN_FIELD as MAIN_FIELD
 from seqfool.core.request import (
     OF_THE_REQUEST,
@@ -66,6 +66,12 @@ def is_of_the_prompt(field: str) -> bool:
     return field == TEMPLATE_FIELD or field.startswith(OF_THE_REQUEST)
 
 
+def _list_of(field: str) -> str:
+    """Return the list that a field orders. Choices are the prompt's if no row gave them."""
+    name = field.removesuffix(ORDER)
+    return CHOICES if name == OF_THE_REQUEST + CHOICES else name
+
+
 class Placeholder(NamedTuple):
     start: int
     end: int
@@ -89,6 +95,8 @@ class FilledPrompt(NamedTuple):
     columns: tuple[tuple[str, str], ...]
     aliases: tuple[tuple[str, str], ...]
     """An alias maps a column's own name to `text` or `pair`, if the column is read as that."""
+    lists: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """These columns were joined from lists."""
 
     def pieces(self, written: str, fields: tuple[str, ...]) -> Iterator[tuple[int, str | int]]:
         """Yield where each piece of `written` starts, and its text or its index in `fields`."""
@@ -137,7 +145,9 @@ class Prompt(NamedTuple):
         if PAIR_FIELD in used and example.pair is None:
             raise InputError("The template uses {pair}, and this row has none. Give one.")
         texts = (self.before + prefix, self.written, self.after)
-        return FilledPrompt(*texts, tuple(columns.items()), tuple(aliases.items()))
+        cells = {name: example.columns[name] for name in columns if name not in given}
+        lists = [(n, tuple(map(str, cell))) for n, cell in cells.items() if isinstance(cell, list)]
+        return FilledPrompt(*texts, tuple(columns.items()), tuple(aliases.items()), tuple(lists))
 
     def _aliases(self, example: Example) -> dict[str, str]:
         """Find the columns that hold the row's text or pair, since they must follow its edits."""
@@ -238,6 +248,12 @@ class Input(NamedTuple):
     def with_choices(self, choices: Iterable[str]) -> "Input":
         return Input(self.values, self.template._replace(choices=tuple(choices)))
 
+    def with_lists(self, lists: Mapping[str, Sequence[Any]]) -> "Input":
+        """Offer a row's lists for reordering, where no model says which of them it is shown."""
+        listed = tuple((name, tuple(map(str, items))) for name, items in lists.items())
+        prompt = FilledPrompt("", Prompt().written, "", (), (), listed)
+        return Input(self.values, self.template._replace(prompt=prompt))
+
     def with_request(self, request: Request) -> "Input":
         return Input(self.values, self.template._replace(request=request))
 
@@ -254,7 +270,7 @@ class Input(NamedTuple):
         prompt, request = self.template.prompt, self.template.request
         for source in (prompt, request):
             name = dict(source.aliases).get(name, name) if source else name
-        if request is None or name in request.parts:
+        if request is None or name in request.parts or name in self.template.names:
             return [name]
         return [part.name for part in request.parts.values() if name in part.other_names] or [name]
 
@@ -275,7 +291,41 @@ class Input(NamedTuple):
         found |= request.originals() if request else {}
         return {name: text for name, text in found.items() if name not in names}
 
+    @property
+    def lists(self) -> dict[str, Sequence[Any]]:
+        """Return the lists that the model is shown. Opening `NAME.order` lets one be reordered."""
+        prompt, request = self.template.prompt, self.template.request
+        found: dict[str, Sequence[Any]] = dict(prompt.lists) if prompt else {}
+        found |= request.lists() if request else {}
+        shown = [*(prompt.columns if prompt else ()), *(request.supplied if request else ())]
+        if self.choices and CHOICES in dict(shown):
+            found[CHOICES] = self.choices
+        return {name: items for name, items in found.items() if name not in self.template.names}
+
+    def _orders(self) -> dict[str, str]:
+        """Return the lists whose order is a field, each as the text that a template shows."""
+        prompt, texts = self.template.prompt, dict[str, str]()
+        for name, order in self.fields.items():
+            if name.endswith(ORDER):
+                lists = dict(prompt.lists if prompt else ())
+                lists |= {CHOICES: self.choices} if self.choices else {}
+                key = _list_of(name)
+                texts |= {key: ", ".join(reordered(lists[key], order))} if key in lists else {}
+        return texts
+
+    def is_fixed(self, name: str) -> bool:
+        """Tell whether a defence leaves a field alone. In service it gets only a row's texts."""
+        request = self.template.request
+        return (
+            is_of_the_prompt(name)
+            or name.endswith(ORDER)
+            or bool(request and name in request.parts)
+        )
+
     def _with_opened(self, name: str) -> "Input":
+        if name.endswith(ORDER) and (items := self.lists.get(_list_of(name))):
+            template = self.template._replace(names=(*self.template.names, name))
+            return Input((*self.values, order_text(range(len(items)))), template)
         (names, segments, prompt, _, request, _), closed = self.template, self.closed
         if name not in closed:
             parts = request.parts.values() if request else ()
@@ -323,8 +373,11 @@ class Input(NamedTuple):
 
     def body(self) -> Any:
         """Return the JSON of the request, or None if this is a plain text."""
-        request = self.template.request
-        return request.body({**self.fields, MAIN_FIELD: self.seen()}) if request else None
+        if (request := self.template.request) is None:
+            return None
+        if request.supplied:
+            request = request._replace(supplied=(*request.supplied, *self._orders().items()))
+        return request.body({**self.fields, MAIN_FIELD: self.seen()})
 
     def setting(self, name: str) -> Any:
         """Return a field of the request, such as its tools, or None."""
@@ -355,6 +408,8 @@ class Input(NamedTuple):
     def offset(self, name: str, at: int = 0) -> int:
         """Return where the character `at` of `field(name)` lies within `seen(name)`."""
         prompt, names = self.template.prompt, self.template.names
+        if name.endswith(ORDER):
+            return 0  # It stands nowhere in the text.
         if prompt is None or name != TEMPLATE_FIELD:
             parts = self._segments()[self.segment_of(name)]
             return self._length_of(parts[: parts.index(names.index(name))]) + at
@@ -385,7 +440,7 @@ class Input(NamedTuple):
     def mapped(self, change: Callable[[str], str]) -> "Input":
         """Apply `change` to the row's own text, and not to the prompt."""
         fields = self.fields.items()
-        return self.with_values(t if is_of_the_prompt(name) else change(t) for name, t in fields)
+        return self.with_values(t if self.is_fixed(name) else change(t) for name, t in fields)
 
     def edited(self, edits: Iterable[Edit]) -> "Input":
         """Apply `edits`, which must be in order and must not overlap."""
@@ -395,9 +450,11 @@ class Input(NamedTuple):
 
     def _segments(self) -> tuple[Parts, ...]:
         names, segments, prompt, _, _, _ = self.template
-        if prompt is None or TEMPLATE_FIELD not in names:
+        if prompt is None or not any(n == TEMPLATE_FIELD or n.endswith(ORDER) for n in names[1:]):
             return segments
-        return (_parts_of(prompt, self.field(TEMPLATE_FIELD), names), *segments[1:])
+        prompt = prompt._replace(columns=(*prompt.columns, *self._orders().items()))
+        written = self.fields.get(TEMPLATE_FIELD, prompt.written)
+        return (_parts_of(prompt, written, names), *segments[1:])
 
     def _filled(self, parts: Iterable[str | int]) -> str:
         return "".join([part if isinstance(part, str) else self.values[part] for part in parts])

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from seqfool.core.conversation import (
     MESSAGES,
+    ORDER,
     SYSTEM,
     TOOLS,
     Part,
@@ -23,6 +24,7 @@ from seqfool.core.conversation import (
     parts_of_row,
     path_of_the_text,
     put_at,
+    reordered,
     tool_parts,
     value_at,
     with_texts,
@@ -127,9 +129,18 @@ class Request(NamedTuple):
             for name, part in self.parts.items()
         }
 
+    def lists(self) -> dict[str, list[Any]]:
+        """Return each list that is sent, by its column, or else by its field of the request."""
+        written, columns = json.loads(self.written), json.loads(self.columns)
+        found = {name: cell for name, cell in columns.items() if name in _names(self.written)}
+        if isinstance(written, dict):
+            found |= {OF_THE_REQUEST + key: written.get(key) for key in (MESSAGES, TOOLS)}
+        return {name: items for name, items in found.items() if isinstance(items, list)}
+
     def row(self, fields: Mapping[str, str]) -> dict[str, Any]:
         """Return the columns that are read, with `fields` in their places."""
-        edited = {n: text for n, text in fields.items() if n in self.parts and _is_of_the_row(n)}
+        own = {n: text for n, text in fields.items() if n in self.parts or n.endswith(ORDER)}
+        edited = {name: text for name, text in own.items() if _is_of_the_row(name)}
         columns = with_texts(json.loads(self.columns), fields[MAIN_FIELD], edited)
         texts = {name: fields[name] for name in (MAIN_FIELD, PAIR_FIELD) if name in fields}
         return columns | {name: fields[field] for name, field in self.aliases} | texts
@@ -137,8 +148,11 @@ class Request(NamedTuple):
     def body(self, fields: Mapping[str, str]) -> Any:
         written, values, names = json.loads(self.written), self.row(fields), _names(self.written)
         for name, text in fields.items():
-            if not _is_of_the_row(name):
+            if name in self.parts and not _is_of_the_row(name):
                 put_at(written, self.parts[name].path, text)
+        for key in (MESSAGES, TOOLS):
+            if order := fields.get(OF_THE_REQUEST + key + ORDER):
+                written[key] = reordered(written[key], order)
         messages: Any = values.get(MESSAGES)
         if not path_of_the_text(messages):
             messages = values[MESSAGES] = [{"role": "user", "content": fields[MAIN_FIELD]}]

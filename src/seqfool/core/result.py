@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pkgutil import resolve_name
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
+from seqfool.core.conversation import with_texts
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example, Label
-from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input, is_of_the_prompt
 from seqfool.core.rewrites import Rewrite, rewritten
 
 FORMAT_VERSION = 1
@@ -225,6 +226,12 @@ def with_edits_of(success: Result, original: Input) -> Input:
 
 def edited_input(success: Result) -> Input:
     return with_edits_of(success, original_input(success))
+
+
+def edited_columns(success: Result) -> dict[str, Any]:
+    """Return the columns of a row as its edits leave them, with any conversation whole."""
+    edited = {n: text for n, text in success.adversarial_columns.items() if not is_of_the_prompt(n)}
+    return with_texts(success.columns, success.adversarial or success.text, edited)
 
 
 def example_of(result: Result) -> Example:

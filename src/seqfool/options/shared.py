@@ -94,7 +94,8 @@ Edits = Annotated[
     str | Part | Sequence[str | Part] | None,
     Option(
         "Any of substitute, insert, delete, swap, case, punctuation, quotes, accents, forms, "
-        "spaces, contractions, ocr, confusables, names, numbers, distractor, courtesy, speech, "
+        "spaces, contractions, ocr, confusables, option_order, example_order, format, "
+        "names, numbers, distractor, courtesy, speech, "
         "homophones and your own, joined by commas. "
         "Default: the first four for characters, substitute for words.",
         "KINDS",

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+from seqfool.commands.augment.lists import RowLists
 from seqfool.commands.augment.rows import Cells, EditableRow, tags_column
+from seqfool.core.conversation import ORDER
 from seqfool.core.edits import EditKind, RewriteKind, RowToRewrite
 from seqfool.core.following import moved_span
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits, in_order
@@ -30,7 +32,8 @@ class RowRewriter:
         protected: Callable[[str], Sequence[Span]],
     ) -> None:
         self._row, self._tags = row, _iob_column(row) if kinds else None
-        self._given = RowToRewrite(Input.of_fields(row.texts), fields, language)
+        self._orders, strings = RowLists(row), Input.of_fields(row.texts)
+        self._given = RowToRewrite(self._orders.offered_in(strings), fields, language)
         self._protected = {field: protected(text) for field, text in row.texts.items()}
         self._kept = {field: list(row.kept(field)) for field in row.texts if kinds}
         self._lists: list[tuple[EditKind, Lists]] = []
@@ -48,6 +51,10 @@ class RowRewriter:
 
     def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
         row, reference = self._row, self._row.reference
+        if any(edit.field.endswith(ORDER) for edit in rewrite.edits):
+            return True
+        if not self._orders.can_follow(rewrite.renames):
+            return False
         if reference is not None and not holds_messages(row.cells):  # It may be a translation.
             is_shown = isinstance(kind, RewriteKind) and kind.shows_in_a_translation
             if is_shown or any(old not in reference for old, _ in rewrite.renames):
@@ -103,6 +110,8 @@ class RowRewriter:
 
     def cells(self, rewrites: Sequence[Rewrite], typos: Sequence[Edit]) -> Cells:
         """Return the row with the rewrites made, and with typos that touch none of them."""
+        orders = [each for each in rewrites if each.edits[0].field.endswith(ORDER)]
+        rewrites = [each for each in rewrites if each not in orders]
         row, own = self._row, edits_of(rewrites)
         edits = in_order([*own, *typos])
         renames = [pair for each in rewrites for pair in each.renames]
@@ -113,6 +122,8 @@ class RowRewriter:
             return start, end + sum(e.growth for e in typos if e[:3] == (field, span[1], span[1]))
 
         cells = row.edited(edits, renames, moved)
+        for edit in edits_of(orders):
+            self._orders.reorder(cells, edit.field, edit.replacement)
         if row.tokens and self._tags:
             text = apply_edits(row.texts[MAIN_FIELD], edits)
             _retokenise(cells, self._tags, text, [moved(span, MAIN_FIELD) for span in row.tokens])

@@ -37,7 +37,7 @@ class EditableRow:
         self.texts = {MAIN_FIELD: example.text}
         if example.pair is not None:
             self.texts[PAIR_FIELD] = example.pair
-        self.reference = example.reference
+        self.example, self.reference = example, example.reference
         self.cells, self.names = _cells_of(example)
         self.pieces = {field: self._pieces_of(field) for field in self.texts}
         own = {piece.place for pieces in self.pieces.values() for piece in pieces}

@@ -13,11 +13,20 @@ from seqfool.commands.audit.page import is_audit
 from seqfool.commands.audit.record import AuditedRow, with_break
 from seqfool.commands.audit.rows import rows_of
 from seqfool.commands.certify.job import CERTIFICATES, CERTIFICATES_FILE, SEARCH_FOLDER
+from seqfool.core.conversation import ORDER
 from seqfool.core.errors import InputError
+from seqfool.core.example import CHOICES
 from seqfool.core.following import followed
-from seqfool.core.inputs import TEMPLATE_FIELD, Edit, apply_edits
+from seqfool.core.inputs import Edit, apply_edits, is_of_the_prompt
 from seqfool.core.language import Language
-from seqfool.core.result import FOR_REVIEW, Result, edited_input, original_input, texts_of
+from seqfool.core.result import (
+    FOR_REVIEW,
+    Result,
+    edited_columns,
+    edited_input,
+    original_input,
+    texts_of,
+)
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words, is_plain_typo, is_unspaced
 from seqfool.edits.variations import VARIATIONS
@@ -36,7 +45,7 @@ _NUMBER_OR_SIGN = re.compile(r"[-+\u2212]?\d+(?:[.,:/]\d+)*|[#$%&<=>@\u00a3\u00a
 
 MAY_CHANGE_MEANING = "whose edits may change the meaning. --any-edit writes them too"
 STILL_RIGHT = "that no right answer tells from the clean text"
-OF_THE_TEMPLATE = "of the template, which is no part of a row"
+OF_THE_TEMPLATE = "of the template or the request, which is no part of a row"
 OVER_THE_LIMIT = "to keep the file short. Raise --limit for more"
 
 
@@ -107,17 +116,24 @@ class Cases:
             if is_wrong or (edited := edited_input(success)) in seen:
                 continue
             seen.add(edited)
-            if TEMPLATE_FIELD in success.adversarial_columns:
+            if any(map(is_of_the_prompt, success.adversarial_columns)):
                 self.left_out[OF_THE_TEMPLATE] += 1
             elif not (self._any_edit or self._keeps_meaning(line, success)):
                 self.left_out[MAY_CHANGE_MEANING] += 1
-            elif (
-                answer := self._task.right_answer(followed(success), self.run.description)
-            ) is None:
+            elif (answer := self._right_answer(success)) is None:
                 self.left_out[STILL_RIGHT] += 1
             else:
                 cases.append(Case(success.id, line, _cells(line, success, answer)))
         return cases
+
+    def _right_answer(self, success: Result) -> dict[str, Any] | None:
+        moved = followed(success)
+        answer = self._task.right_answer(moved, self.run.description)
+        # A label that is an option's place is left behind when the options move.
+        is_stale = moved.output != success.output and moved.label == success.label
+        if answer and self._task.has_labels and (is_stale or CHOICES + ORDER in success.columns):
+            return answer | {"label": moved.output}
+        return answer
 
     def _keeps_meaning(self, line: str, success: Result) -> bool:
         settings = self.run.description["settings"]
@@ -186,7 +202,7 @@ def _cells(line: str, success: Result, answer: dict[str, Any]) -> dict[str, Any]
     edited = {success.pair: texts["pair"], success.text: texts["text"]}
     others = {
         name: edited.get(cell, cell) if isinstance(cell, str) else cell
-        for name, cell in (success.columns | success.adversarial_columns).items()
+        for name, cell in edited_columns(success).items()
     }
     cells = {**texts, **answer}
     cells |= {name: cell for name, cell in others.items() if name not in cells}
