@@ -300,7 +300,8 @@ def test_augment_puts_each_part_of_a_text_back(tmp_path):
     for name in ("out.jsonl", "out.csv"):
         for each in augmented(row, tmp_path, name):
             cells = each.columns
-            assert [len(cells[key].split()) for key in cells] == [2, 2, 1]
+            assert [len(cells[key].split()) for key in row] == [2, 2, 1]
+            assert list(cells) == [*row, "messages"]
             assert [cells[key] == row[key] for key in row] == [False, False, True]
     row = {"t": {"en": TEXT, "same": TEXT}}
     for name in ("dotted.jsonl", "dotted.csv"):

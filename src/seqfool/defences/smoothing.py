@@ -15,7 +15,7 @@ from annotated_types import Le
 
 from seqfool.core.capabilities import Outputs, Scores, Window
 from seqfool.core.errors import InputError
-from seqfool.core.inputs import TEMPLATE_FIELD, Input
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model
 from seqfool.core.replies import TOP, Answer, Ratings, Reply, Span
 from seqfool.core.result import Likely
@@ -82,9 +82,9 @@ class Deletion(Defence):
             )
             for row in kept
         ]
-        if TEMPLATE_FIELD not in strings.fields:
-            return copies
-        return [each.with_field(TEMPLATE_FIELD, strings.field(TEMPLATE_FIELD)) for each in copies]
+        for name in filter(strings.is_fixed, strings.fields):
+            copies = [each.with_field(name, strings.field(name)) for each in copies]
+        return copies
 
     def _joined(self, units: Iterable[str]) -> str:
         # It must depend on the kept units alone, or the certificate would not hold.

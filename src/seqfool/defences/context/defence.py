@@ -18,7 +18,7 @@ from typing import Any
 from seqfool.core.capabilities import Correcting, Likeness, Runtime
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.inputs import TEMPLATE_FIELD, Edit, Input, apply_edits
+from seqfool.core.inputs import Edit, Input, apply_edits
 from seqfool.core.language import Language
 from seqfool.core.locks import locked
 from seqfool.core.model import Model
@@ -235,7 +235,7 @@ class ContextCorrector(Cleaner, Correcting):
         """Return the likeliest corrections of all the fields together, with their weights."""
         beam: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
         for name, text in strings.fields.items():
-            is_fixed = name == TEMPLATE_FIELD
+            is_fixed = strings.is_fixed(name)
             own = [Correction(0.0, text)] if is_fixed else self._corrections(text)
             longer = [(s + each.score, (*values, each.text)) for s, values in beam for each in own]
             beam = sorted(longer, reverse=True)[: self.settings.votes]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from seqfool.core.arrays import Array
+from seqfool.core.conversation import TOOLS
 from seqfool.core.errors import InputError, NoAnswerError
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -170,7 +171,18 @@ class PromptedReply(PromptedModel):
         if len(prompts) > 1 and (known := [each for each in prompts if each in self._cut_off]):
             raise cut_off(self.name, self._limit(known[0]))
         replies = zip(settle_near_ties(prompts, run, self.tolerance), inputs, strict=True)
-        return [structured(cast(Written, reply.answer), strings) for reply, strings in replies]
+        return [
+            structured(self._with_markers(cast(Written, reply.answer), strings), strings)
+            for reply, strings in replies
+        ]
+
+    def _with_markers(self, answer: Written, strings: Input) -> Written:
+        """Keep the special tokens with which a model that has tools may mark its calls."""
+        if not strings.setting(TOOLS):
+            return answer
+        own = [token for token in answer.tokens if token not in self._stops]
+        text = self._in_full(own).removeprefix(answer.thinking)
+        return replace(answer, text=self.decoding.before_a_stop(text).strip())
 
     def measure_noise(self) -> None:
         self._cut_off.clear()
@@ -212,10 +224,11 @@ class PromptedReply(PromptedModel):
         rows = list(zip(self._prompts(inputs), (each.sample for each in inputs), strict=True))
         found = self._in_batches(rows, self._decoded, _prompt_length, _prompt_length)
         completions = []
-        for (prompt, _), (tokens, _) in zip(rows, found, strict=True):
+        for strings, (prompt, _), (tokens, _) in zip(inputs, rows, found, strict=True):
             thought, is_cut = self._thought(tokens), self._is_cut_off(prompt, tokens)
             answer = self._answer(tokens, len(tokens) if thought is None else thought)
-            completions.append(Completion(answer.text, (), is_cut, answer.thinking))
+            text = self._with_markers(answer, strings).text
+            completions.append(Completion(text, (), is_cut, answer.thinking))
         return completions
 
     def _reply(self, prompt: Ids, tokens: list[int]) -> Reply:
