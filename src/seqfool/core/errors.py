@@ -33,6 +33,15 @@ class BudgetError(JobError):
     """The cap on requests to a server is reached. What was found before it still holds."""
 
 
+class SamplingError(JobError):
+    """A model gave one input two answers. A job that can test such a model starts again."""
+
+    def __init__(
+        self, message: str = "The model gave one text two answers, so it samples."
+    ) -> None:
+        super().__init__(message)
+
+
 class NoAnswerError(SeqfoolError):
     """A model gave NaN or nothing for an input. If an edit caused it, the edit broke the model."""
 

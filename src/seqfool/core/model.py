@@ -6,6 +6,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -148,8 +149,16 @@ def input_for(model: Model, example: Example, prefix: str, supplied: Mapping[str
     return strings.with_request(request) if request else strings
 
 
-def full_fingerprint(model: Model) -> str:
+WITHOUT_ANSWERS = ContextVar("without_answers", default=False)
+"""While it is set, the model samples, so its fingerprint must cover none of its answers."""
+
+
+def full_fingerprint(model: Model, samples: bool = False) -> str:
     """Fingerprint the model together with its use. Files count by their content."""
+    if samples:
+        context = copy_context()
+        context.run(WITHOUT_ANSWERS.set, True)
+        return context.run(full_fingerprint, model)
     settings = {n: value for n, value in model.use.settings.items() if n not in ("corpus", "qrels")}
     if not settings:
         return model.fingerprint()

@@ -25,6 +25,11 @@ SMALL_CHANGE = (
     "so nothing is proved. Say what counts as broken with --any-change, --chrf or --min-change."
 )
 
+SAMPLED = "The model samples its answers at random, so nothing is proved."
+TOO_NOISY = (
+    "The answer to the clean text varies too much to tell an edit from chance. Raise --samples, or "
+    "compare only the part of the reply that counts."
+)
 NO_BREAK_FOUND = "no break found by this judge"
 JUDGED = "Every edit was tried, and some changed the reply. A judge can miss, so this is no proof."
 
@@ -66,6 +71,18 @@ class Comparison(TypedDict):
     reason: str
     by: str
     """This is what decided: the rules, or a model."""
+
+
+class Noise(TypedDict):
+    """A model that samples gives a row's clean text answers that disagree with its usual one."""
+
+    rate: float
+    """This share of `samples` new replies to the clean text met the goal."""
+    samples: int
+    refuted: int
+    """This many candidates failed the test, which makes it stricter for the next."""
+    replies: int
+    """This many replies were drawn, besides the first to each query."""
 
 
 def require_readable(version: object, what: str) -> None:
@@ -116,7 +133,7 @@ def stored_value(value: object) -> Any:
 
 def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
     """Leave out the fields that only a guard or some goals set, unless they have."""
-    flags = "flagged suspect flagged_under_attack comparison apart rewrites groups".split()
+    flags = "flagged suspect flagged_under_attack comparison apart rewrites groups noise".split()
     return {name: value for name, value in record.items() if value or name not in flags}
 
 
@@ -186,6 +203,7 @@ class Result(Prediction):
     apart: dict[str, Apart] = field(default_factory=dict)
     rewrites: list[dict[str, Any]] = field(default_factory=list)
     groups: dict[str, list[int]] = field(default_factory=dict)
+    noise: Noise | None = None
 
     def to_dict(self) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits]
@@ -314,6 +332,11 @@ class Description(TypedDict):
 
 def describe_verdict(description: Description) -> str:
     flags = " A flagged answer is neither right nor broken." * ("may_flag" in description["model"])
+    if samples := description["settings"].get("samples"):
+        flags += (
+            " The model samples, so an edit must make that likelier than it is for the clean text, "
+            f"by a test on up to {samples} new replies. Nothing is proved."
+        )
     return (
         f"The output is read as {description['model']['reading']}. A row is broken when "
         f"{description['broken_when']}, or when an edit makes the model raise or give no answer."

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypedDict
 
 LEVEL = 0.05
@@ -89,6 +90,19 @@ def regression_p_values(losses: Iterable[tuple[float, ...]]) -> list[float]:
             flipped += np.outer(2 * random.binomial(count, 0.5, SIGN_FLIPS) - count, pattern)
     as_large = flipped.max(axis=1)[:, None] >= rows @ scaled - 1e-9
     return list(map(float, (as_large.sum(axis=0) + 1) / (SIGN_FLIPS + 1)))
+
+
+@lru_cache(maxsize=1024)
+def fisher_chances(hits: int, trials: int, other_trials: int) -> tuple[float, ...]:
+    """Return the chance that 0, 1, ... of all the `hits` fall on some `trials`, not the others."""
+    misses, ways = trials + other_trials - hits, math.comb(trials + other_trials, trials)
+    own = range(trials + 1)
+    return tuple(math.comb(hits, n) * math.comb(misses, trials - n) / ways for n in own)
+
+
+def p_of_a_higher_rate(hits: int, trials: int, other_hits: int, other_trials: int) -> float:
+    """Apply Fisher's exact test, one-sided, to a few trials, without SciPy's start-up."""
+    return math.fsum(fisher_chances(hits + other_hits, trials, other_trials)[hits:])
 
 
 def p_of_a_lower_rate(kept: int, rows: int, others_kept: int, other_rows: int) -> float:

@@ -6,7 +6,14 @@ from itertools import accumulate
 from typing import NotRequired, TypedDict
 
 from seqfool.core.errors import CRASHED
-from seqfool.core.result import CHANGED_BY_DEFENCE, FORMAT_VERSION, STATUSES, Result, original_input
+from seqfool.core.result import (
+    CHANGED_BY_DEFENCE,
+    FORMAT_VERSION,
+    STATUSES,
+    TOO_NOISY,
+    Result,
+    original_input,
+)
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words
@@ -84,6 +91,8 @@ class Summary(TypedDict):
     judged: NotRequired[dict[str, int]]
     shares: NotRequired[dict[str, Shares | None]]
     apart: NotRequired[dict[str, int]]
+    noise: NotRequired[float]
+    mean_replies: NotRequired[float]
 
 
 def clean_and_attacked(
@@ -116,7 +125,8 @@ class Tally:
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
         self.levenshtein = self.queries = self.gradients = 0
         self.flagged = self.flagged_under_attack = 0
-        self.seconds = 0.0
+        self.seconds = self.noise = 0.0
+        self.sampled = self.replies = self.too_noisy = 0
         self._first_crash: str | None = None
         self._warnings: set[str] = set()
         self._outputs: set[str] = set()  # Up to two of the clean answers.
@@ -166,6 +176,10 @@ class Tally:
             self.judged[result.comparison["by"]] += 1
         self._first_crash = self._first_crash or result.crash
         self.fell_short += result.fell_short
+        if result.noise and result.status != "error":
+            self.sampled, self.noise = self.sampled + 1, self.noise + result.noise["rate"]
+            self.replies += result.noise["replies"]
+            self.too_noisy += TOO_NOISY in result.notes
 
     def label_warning(self) -> str | None:
         return _label_order_warning(self.confusion, self.labelled_right)
@@ -181,7 +195,7 @@ class Tally:
         found = sorted(self._warnings)
         if warning := self.label_warning():
             found.append(warning)
-        never_changes = len(self._outputs) == 1 and not self.counts["success"]
+        never_changes = len(self._outputs) == 1 and not (self.counts["success"] or self.noise)
         if never_changes and self.attacked >= FEWEST_ROWS_FOR_ONE_ANSWER:
             found.append(
                 "The model gave one answer to every text, edited or not. Check how its output "
@@ -197,6 +211,10 @@ class Tally:
             f"An edit made the model raise or give no answer on {rows}. That counts as broken, and "
             f"the results hold the strings that did it. The first error: {self._first_crash}"
         ]
+
+    def noise_warnings(self) -> list[str]:
+        rows = counted(self.too_noisy, "row")
+        return [f"No edit could be tested in {rows}. {TOO_NOISY}"] if self.too_noisy else []
 
     def summary(self, may_flag: bool = False) -> Summary:
         """Return the summary, with the three shares if a guard `may_flag` the answers."""
@@ -228,10 +246,13 @@ class Tally:
             mean_passes=rate(self.queries + 2 * self.gradients, attacked),
             mean_seconds=rate(self.seconds, attacked),
             seconds=self.seconds,
-            warnings=self.output_warnings() + self.crash_warnings(),
+            warnings=self.output_warnings() + self.crash_warnings() + self.noise_warnings(),
         )
         if self.apart:
             summary["apart"] = dict(sorted(self.apart.items()))
+        if self.sampled:
+            summary["noise"] = self.noise / self.sampled
+            summary["mean_replies"] = self.replies / self.sampled
         if self.judged:
             summary["judged"] = dict(self.judged)
         if may_flag:

@@ -40,6 +40,7 @@ STORED_ONLY_IF_SET = (
     "constraints",
     "language",
     "synonyms",
+    "samples",
     "reply_judge",
     "reply_judge_url",
     "strict_judge",

@@ -26,6 +26,7 @@ from seqfool.options.declaring import (
 )
 from seqfool.options.judging import JudgeOptions
 from seqfool.options.rewrites import RewriteOptions
+from seqfool.options.sampling import SamplingOptions
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
@@ -359,7 +360,7 @@ class ComputeOptions(ClusterOptions, DeviceOptions, total=False):
 
 
 @section(SEARCH)
-class MethodOptions(TypedDict, total=False):
+class MethodOptions(SamplingOptions, total=False):
     method: Annotated[
         str | Part,
         Option(

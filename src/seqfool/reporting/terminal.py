@@ -18,6 +18,7 @@ from seqfool.reporting.wording import (
     apart_texts,
     edited_answer_text,
     edits_text,
+    noise_text,
     outcome_text,
     status_word,
 )
@@ -103,6 +104,8 @@ def print_result(result: Result, caption: str | None = None) -> None:
     if result.edits:
         lines += edited_lines(original, result.edits, brief=bool(caption))
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
+    if caption and result.noise:
+        lines.append(labelled("test", noise_text(result)))
     lines += [labelled("apart", each) for each in apart_texts(result)]
     print_lines(*lines, *(labelled("note", visible(note)) for note in result.notes), Text())
 

@@ -11,6 +11,7 @@ from seqfool.core.result import (
     COVERED,
     NO_BREAK_FOUND,
     STATUSES,
+    TOO_NOISY,
     Comparison,
     Likely,
     Result,
@@ -165,6 +166,8 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
     yield f"{'crash: ' if success.crash else 'output:'} {edited_answer_text(success)}"
     if said := success.comparison:
         yield f"judge:  {said['verdict']}, since {said['reason']} (decided by {said['by']})"
+    if success.noise:
+        yield f"test:   {noise_text(success)}"
 
 
 def column_texts(result: Result) -> list[tuple[str, str]]:
@@ -216,6 +219,8 @@ def outcome_parts(result: Result) -> list[str]:
         parts.append(visible(f"{unsure}{said['reason']} (decided by {said['by']})"))
     elif said and result.status == "failed":
         parts = [visible(judged_text(said))]
+    if TOO_NOISY in result.notes and result.status == "untested":
+        parts[0] = "too noisy to test"
     if COVERED in result.notes:
         parts[0] += " or is covered by the guard"
     if result.suspect:
@@ -228,10 +233,22 @@ def outcome_parts(result: Result) -> list[str]:
         parts.append(outcome_name(result.outcome) + _changed_keys(result))
     if result.fell_short:
         parts.append("the output changed, but too little")
+    if result.noise:
+        parts.append(noise_text(result))
     return parts + [
         f"{name.replace('_', ' ').replace('chrf', 'chrF').replace('f1', 'F1')} {_measure(value)}"
         for name, value in result.measures.items()
+        if not (result.noise and name in ("break_rate", "p_value"))
     ]
+
+
+def noise_text(result: Result) -> str:
+    """Say how often a model that samples meets the goal with no edit, and with a break's."""
+    floor = f"noise floor {result.noise['rate']:.0%}" if result.noise else ""
+    if "break_rate" not in result.measures:
+        return floor
+    rate, p_value = result.measures["break_rate"], result.measures["p_value"]
+    return f"broken in {rate:.0%} of new replies against a {floor} (p = {p_value:.1g})"
 
 
 def outcome_text(result: Result) -> str:
@@ -305,6 +322,9 @@ def summary_rows(summary: Summary) -> Facts:
             (name, shares_text(own, name)) for name, own in by_stage(summary["shares"]).items()
         ]
         rows[2:] = [*three, ("Right when clean, never silently wrong", rows[2][1])]
+    if "noise" in summary:
+        floor = f"{percent(summary['noise'])} of the replies to clean text meet the goal"
+        rows.append(("Noise floor", floor))
     if not summary["attacked"]:
         return rows
     interval = " to ".join(map(percent, summary["success_interval"] or ()))
@@ -322,5 +342,6 @@ def summary_rows(summary: Summary) -> Facts:
     if count := summary["fell_short"]:
         rows.append(("Fell short", f"{count:,}: edits changed the output, but none met the goal"))
     cost = "{mean_queries:.1f} queries, {mean_gradients:.1f} gradients, {mean_seconds:.2f} s"
+    cost += ", and {mean_replies:.1f} more replies" * ("mean_replies" in summary)
     rows.append(("Cost a row", cost.format_map(summary)))
     return [*rows, ("Search time", f"{summary['seconds']:.1f} s")]

@@ -24,8 +24,8 @@ from distributed import (
 )
 from distributed.client import FutureCancelledError
 
-from seqfool.core.errors import InputError, SeqfoolError
-from seqfool.core.model import Model, full_fingerprint
+from seqfool.core.errors import InputError, SamplingError, SeqfoolError
+from seqfool.core.model import Model, full_fingerprint, trainable_of
 from seqfool.defences.cache import with_cache
 from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.runs.loading import load_defended
@@ -54,6 +54,9 @@ class WorkerOptions(ModelOptions, ComputeOptions, total=False):
     """A worker loads and runs the model with these options."""
 
 
+FINGERPRINTS_COMPARED = 32
+
+
 @dataclass
 class Assignment(WorkerPlugin):  # type: ignore[misc]
     """A worker gets its job as this plugin, which also reaches one that joins or restarts later."""
@@ -77,7 +80,12 @@ class Assignment(WorkerPlugin):  # type: ignore[misc]
             model = self.source
             if isinstance(model, str):
                 model = load_defended(model, self.options, self.columns, device)
-            if model is not self.source and full_fingerprint(model) != self.fingerprint:
+            samples = bool(self.search["samples"])
+            if model is not self.source and full_fingerprint(model, samples) != self.fingerprint:
+                # A function's fingerprint covers some of its answers.
+                tries = 0 if trainable_of(model) else FINGERPRINTS_COMPARED
+                if len({full_fingerprint(model, samples) for _ in range(tries)}) > 1:
+                    raise SamplingError
                 raise InputError(
                     f"A worker has another {model.name} than the driver. Make them the same."
                 )

@@ -8,7 +8,7 @@ import os
 import platform
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib import metadata
 from importlib.util import find_spec
@@ -18,9 +18,18 @@ from typing import TYPE_CHECKING, Any, Self
 from seqfool.core.capabilities import Guarding, ModelVocabulary, Outputs, Runtime
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.files import write_json
+from seqfool.core.inputs import Input
 from seqfool.core.model import Model, full_fingerprint, input_of, trainable_of
 from seqfool.core.parts import fingerprint_of, name_of
-from seqfool.core.result import FORMAT_VERSION, Description, Result, example_of, with_edits_of
+from seqfool.core.result import (
+    FORMAT_VERSION,
+    Description,
+    Likely,
+    Result,
+    example_of,
+    result_of,
+    with_edits_of,
+)
 from seqfool.data.languages import settled
 from seqfool.data.spool import Spool
 from seqfool.defences.cache import Cached
@@ -30,6 +39,7 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.models.loading import BUNDLED
 from seqfool.options.config import stored_settings
 from seqfool.options.declaring import declared_in, picked
+from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import (
     ComputeOptions,
     LoadOptions,
@@ -40,6 +50,7 @@ from seqfool.options.shared import (
 )
 from seqfool.runs import migrate
 from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
+from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE
 from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
 from seqfool.runs.rows import (
     answers_as_before,
@@ -55,11 +66,18 @@ from seqfool.search.attack import (
 from seqfool.search.lessons import FIRST_BATCH, Lessons, is_unscored, lessons_from
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Done
+from seqfool.search.verifier import require_one_answer
 
 if TYPE_CHECKING:
     from seqfool.runs.cluster import Cluster
 
-MOST_ROWS_SEARCHED_AGAIN = 3
+MOST_ROWS_SEARCHED_AGAIN, TRIES = 3, 8
+STARTING_AGAIN = (
+    "%s gave one text two answers, so it is tested as a model that samples, with %d replies for "
+    "each input. No earlier result of this job holds, and all rows are done again. To start this "
+    "way, give --samples."
+)
+WITHDRAWN = "The row was searched before the model was seen to sample. Repeat the command."
 SPOT_CHECKED = (
     "Stored verdicts are kept after a check of a few rows. If %s has been retrained, use a new "
     "--out."
@@ -101,6 +119,30 @@ class ModelJob:
         plan, fingerprints = prepare_plan(own, model, device)
         return cls(given, model, examples, plan, own, fingerprints)
 
+    def sampled(self, samples: int = SAMPLES) -> Self:
+        """Return the job for a model that samples."""
+        return replace(self, plan=self.plan.sampled(samples))
+
+    def sampled_as(self, *folders: Path | None) -> Self:
+        """Draw as many samples as the job in one of these folders did, unless the user chose."""
+        for folder in () if self.options["samples"] else filter(None, folders):
+            is_run = (folder / RUN_FILE).is_file() and has_rows(folder, ["*.jsonl"])
+            if is_run and (samples := read_description(folder)["settings"].get("samples")):
+                return self.sampled(samples)
+        return self
+
+    @property
+    def fingerprint(self) -> str:
+        return full_fingerprint(self.model, samples=bool(self.plan.samples))
+
+    def store_as_sampled(self, folder: Path, description: Description) -> None:
+        """Make a folder, whose rows have been withdrawn, that of this job with samples."""
+        settings = description["settings"] | {"samples": self.plan.samples}
+        model = description["model"] | {"fingerprint": self.fingerprint}
+        write_json(folder / RUN_FILE, description | {"settings": settings, "model": model})
+        for name in (SUMMARY_FILE, REPORT_FILE):
+            (folder / name).unlink(missing_ok=True)
+
     @property
     def is_fingerprinted(self) -> bool:
         return is_fingerprinted(self.given, self.model, self.options)
@@ -129,7 +171,7 @@ class ModelJob:
                 "task": model.task.name,
                 "unit": ModelVocabulary.of(model).default_unit,
                 "corrects_spelling": model.task.copies_its_input,
-                "fingerprint": full_fingerprint(model) if fingerprinted else None,
+                "fingerprint": self.fingerprint if fingerprinted else None,
                 "reading": output_type_of(model),
                 "doubt": Outputs.of(model).warning,
             },
@@ -193,16 +235,29 @@ class ModelJob:
     def has_the_same_answers(self, result: Result) -> bool:
         original = input_of(self.model, example_of(result), self.options["prefix"])
         edited = with_edits_of(result, original)
-        if not answers_as_before(self.model, original, result.output, result.top):
+        if self.plan.samples:
+            # Only a label that never varied is sure to come again.
+            is_sure = self.model.task.has_labels and result.noise and not result.noise["rate"]
+            again = (answers_as_before(self.model, original, result.output) for _ in range(TRIES))
+            return not is_sure or any(again)
+        if not self.answers_as_before(original, result.output, result.top):
             return False
-        return result.status != "success" or answers_as_before(
-            self.model, edited, result.adversarial_output, result.adversarial_top
+        return result.status != "success" or self.answers_as_before(
+            edited, result.adversarial_output, result.adversarial_top
         )
+
+    def answers_as_before(
+        self, strings: Input, output: str | None, top: list[Likely] | None
+    ) -> bool:
+        """Tell whether a stored answer holds. Raise a SamplingError if it differs by chance."""
+        if not (is_the_same := answers_as_before(self.model, strings, output, top)):
+            require_one_answer(self.model, strings, TRIES)
+        return is_the_same
 
     def check_unbroken(
         self,
         store: Store[Record],
-        result_of: Callable[[Record], Result],
+        result_in: Callable[[Record], Result],
         search_again: Callable[[Record], Result],
     ) -> list[int]:
         """Refuse a store if a few of its rows now break more easily. Return all those that could.
@@ -211,14 +266,17 @@ class ModelJob:
         """
 
         def is_still_unbroken(stored: Record) -> bool:
-            now, then = search_again(stored), result_of(stored)
+            now, then = search_again(stored), result_in(stored)
             return (now.distance or math.inf) >= (then.distance or math.inf)
 
         if trainable_of(self.model):
             return []
-        unbroken = store.numbers_done(lambda stored: _withstood_one_edit(result_of(stored)))
+        unbroken = store.numbers_done(lambda stored: _withstood_one_edit(result_in(stored)))
         most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
-        require_reproduced(store, is_still_unbroken, spread(unbroken, most))
+        # On a model that samples, a second search may find more by luck.
+        require_reproduced(
+            store, is_still_unbroken, () if self.plan.samples else spread(unbroken, most)
+        )
         return unbroken
 
     def run_here(
@@ -253,7 +311,7 @@ class Workers(ExitStack):
                 source = os.path.abspath(source)
         assignment = Assignment(
             source,
-            full_fingerprint(job.model),
+            job.fingerprint,
             job.examples.columns,
             job.plan.given,
             job.plan.name,
@@ -279,6 +337,11 @@ def _edited_digits(options: Mapping[str, Any]) -> bool:
         each for each in folders if (each / RUN_FILE).is_file() and has_rows(each, ["*.jsonl"])
     )
     return any(not read_description(each)["settings"].get("keep_digits") for each in begun)
+
+
+def withdrawn(result: Result) -> Result:
+    """Return a row in error, in place of one that took the model to give one answer to a text."""
+    return replace(result_of(example_of(result), result.method, "error"), error=WITHDRAWN)
 
 
 def _withstood_one_edit(result: Result) -> bool:

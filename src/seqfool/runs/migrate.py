@@ -249,7 +249,17 @@ def audit(stored: Stored) -> Stored:
         grouping.setdefault("line", "typos")
         for group in grouping["groups"]:
             group.setdefault("accuracy", group["typos"])
-    missing = ("verdict", "failure", "bounds", "draws", "cost_of_finishing", "advice", "groupings")
+    missing = (
+        "noise",
+        "max_queries",
+        "verdict",
+        "failure",
+        "bounds",
+        "draws",
+        "cost_of_finishing",
+        "advice",
+        "groupings",
+    )
     return {"gate": "typos", "judge": None, **dict.fromkeys(missing)} | stored
 
 

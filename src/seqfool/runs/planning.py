@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.edits import Constraint, EditKind
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
@@ -22,6 +23,7 @@ from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.edits.words import FittingWords
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.options.declaring import listed, picked
+from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import WORDNET, SearchOptions, Words
 from seqfool.reporting.progress import warn
 from seqfool.runs.loading import english_only
@@ -47,6 +49,8 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
         given["word_list"] = sorted(map(composed, _words(given["word_list"], "word list")))
     given["synonyms"] = read_thesaurus(given["synonyms"])
     given["distractors"] = read_distractors(given["distractors"])
+    if Runtime.of(model).is_sampling():
+        given["samples"] = given["samples"] or SAMPLES
     plan = make_plan(given, model)
     language = plan.rules.language
     require_fitting(plan.rules.kinds, model, language)

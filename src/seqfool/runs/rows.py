@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from seqfool.core.capabilities import REMOTE_NOISE, Runtime
-from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
+from seqfool.core.errors import InputError, JobError, describe_error
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.replies import Reply
 from seqfool.core.result import Likely
 from seqfool.core.utils import counted, in_batches
 from seqfool.reporting.progress import Meter
 from seqfool.runs.store import DICTS, Codec, Record, Store
+from seqfool.search.verifier import reply_unless_crashed
 
 log = logging.getLogger("seqfool")
 
@@ -162,15 +162,6 @@ def warn_of_repeated_proofs(count: int) -> None:
         "changed since this folder was begun, give --same-model to keep the proofs.",
         counted(count, "stored proof"),
     )
-
-
-def reply_unless_crashed(model: Model, strings: Input) -> Reply | None:
-    try:
-        return model.reply(strings)
-    except Exception as error:
-        if not may_be_the_text(error):
-            raise
-        return None
 
 
 def answers_as_before(

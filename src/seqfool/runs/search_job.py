@@ -11,13 +11,14 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from seqfool.core.errors import SamplingError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
 from seqfool.core.result import Description, Result, example_of
 from seqfool.metrics.summary import Tally
 from seqfool.reporting.progress import Meter, warn
 from seqfool.reporting.wording import counts_text
-from seqfool.runs.job import SPOT_CHECKED, ModelJob, Workers
+from seqfool.runs.job import SPOT_CHECKED, ModelJob, Workers, withdrawn
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.rows import (
     Work,
@@ -72,7 +73,10 @@ class SearchJob(ModelJob):
         command may write there, beside any run's. `is_guessed` says that the output type is a
         guess, on which nothing is proved.
         """
-        with self.holding(folder, description, files) as out:
+        with (
+            self.holding(folder, description, files) as out,
+            self._withdrawing(folder, description),
+        ):
             path, rows = out.file(RESULTS_FILE), self.examples.rows
             store = resume(path, rows, self.has_the_same_answers, codec=RESULTS)
             again = partial(self._searched_again, self._work_after(store))
@@ -85,6 +89,20 @@ class SearchJob(ModelJob):
             if any(map(store.is_done, unbroken)):
                 log.warning(SPOT_CHECKED, self.model.name)
             yield store
+
+    @contextmanager
+    def _withdrawing(self, folder: Path | None, description: Description) -> Iterator[None]:
+        """Withdraw every stored row, if the model turns out to sample."""
+        try:
+            yield
+        except SamplingError:
+            if folder:
+                store = Store.for_writing(RESULTS, self.examples.rows, folder / RESULTS_FILE)
+                for number in list(store.numbers()):
+                    store.append(withdrawn(store.get(number)))
+                store.tidy()
+                self.sampled().store_as_sampled(folder, description)
+            raise
 
     def _work_after(self, store: Store[Result]) -> RowWork[Example, Result]:
         """Return the search of a row, with the lessons of the first rows in `store`."""

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import Guarding, Outputs, Runtime, Speedups, Window
 from seqfool.core.edits import Candidate
-from seqfool.core.errors import InputError, JobError, describe_error, may_be_the_text
+from seqfool.core.errors import InputError, JobError, SamplingError, describe_error, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.goal import NoScreen, is_met
 from seqfool.core.inputs import Input
@@ -32,12 +32,15 @@ from seqfool.core.result import (
     FOR_REVIEW,
     JUDGED,
     NO_LEGAL_EDIT,
+    SAMPLED,
     SMALL_CHANGE,
+    TOO_NOISY,
     Result,
     Status,
     result_of,
     stored_value,
     with_adversarial,
+    with_edits_of,
 )
 from seqfool.core.rewrites import Rewritten, rewrites_in
 from seqfool.core.utils import in_batches
@@ -45,14 +48,21 @@ from seqfool.edits.enumerator import Enumerator
 from seqfool.edits.rewrite_space import edit_space, has_rewrites
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.gate import misreading
-from seqfool.search.driver import UNSTABLE, Driver
+from seqfool.search.driver import Driver
 from seqfool.search.lessons import Lessons, lessons_for
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.methods.guided import Guided
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, Done, pooled_reply, run_pooled
 from seqfool.search.protocol import Method, Search
-from seqfool.search.verifier import CHANGED, UNREPEATABLE, Verdict, Verifier, check_consistency
+from seqfool.search.sampling import SampledVerifier
+from seqfool.search.verifier import (
+    DEPENDS_ON_BATCH,
+    Verdict,
+    Verifier,
+    check_consistency,
+    require_one_answer,
+)
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
 CANDIDATES_JUDGED_AT_ONCE = 16
@@ -89,7 +99,8 @@ def attack_row(
     trusts_the_output_type: bool = False,
     lessons: Lessons | None = (),
 ) -> Calls[Result]:
-    reply = yield from pooled_reply(model, original_of(model, example, plan))
+    original = original_of(model, example, plan)
+    reply = None if plan.samples else (yield from pooled_reply(model, original))
     search, verifier = start_search(model, example, plan, reply)
     search.lessons = lessons_for(example.id, lessons)
     clean = clean_result(example, plan, verifier, trusts_the_defence)
@@ -162,15 +173,29 @@ def original_of(model: Model, example: Example, plan: Plan) -> Input:
     return input_of(model, example, plan.options["prefix"]).opened(plan.rules.field)
 
 
-def start_search(model: Model, example: Example, plan: Plan, reply: Reply | None = None) -> Started:
-    """Prepare the search of a row. `reply` is its clean reply, if that is known."""
+def start_search(
+    model: Model,
+    example: Example,
+    plan: Plan,
+    reply: Reply | None = None,
+    earlier: str | None = None,
+) -> Started:
+    """Prepare the search of a row.
+
+    `reply` is its clean reply, if that is known. `earlier` is the usual output of a model that
+    samples, as an earlier pass found it.
+    """
     original = original_of(model, example, plan)
     goal = plan.goal_for(model, example)
-    clean = observed(model, example, original, reply or model.reply(original))
+    sampled = plan.samples and SampledVerifier(model, example, original, goal, plan, earlier)
+    if sampled:
+        clean = sampled.clean
+    else:
+        clean = observed(model, example, original, reply or model.reply(original))
     space = edit_space(model, original, plan.rules, model.task.protected(clean))
     # A flagged reply may hold no answer, and its row is not searched.
     screen = None if clean.flagged else goal.screen(clean)
-    verifier = Verifier(goal, clean, has_a_screen=screen is not None)
+    verifier = sampled or Verifier(goal, clean, has_a_screen=screen is not None)
     # The row's text is the seed, so that the order of rows does not matter. Stored runs rest on it.
     random = Random(f"{plan.options['seed']}\0{example.text}\0{example.pair}")
     search = Search(
@@ -197,6 +222,7 @@ def clean_result(
         value=stored_value(clean.reply.value),
         columns=columns_of(model, example),
         notes=Window.of(model).warnings(clean.input),
+        noise=verifier.noise,
     )
     if clean.flagged:
         flagged = replace(result, correct=False, flagged=True, suspect=clean.suspect)
@@ -213,12 +239,18 @@ def clean_result(
     result = replace(result, correct=None if correct is None else bool(correct))
     if result.correct is False:
         return _ended(result, "skipped", "The model is already wrong.")
-    if correct is None and not trusts_the_defence and is_changed_by_defence(clean, plan):
+    if correct is None and not trusts_the_defence and _is_lost_to_defence(verifier, plan):
         # Its answer can still be attacked, so the row is not skipped.
         result = replace(result, correct=False, notes=[*result.notes, CHANGED_BY_DEFENCE])
     if verifier.is_met(clean.input, clean.reply):
         return _ended(result, "skipped", "The clean answer already meets the goal.")
     return result
+
+
+def _is_lost_to_defence(verifier: Verifier, plan: Plan) -> bool:
+    if isinstance(verifier, SampledVerifier):
+        return verifier.differs_undefended()
+    return is_changed_by_defence(verifier.clean, plan)
 
 
 def is_changed_by_defence(
@@ -256,7 +288,7 @@ def run_search(
     if warning and is_a_proof(result):
         unsaid = [] if warning in result.notes else [warning]
         result = _unproved(result, *unsaid, INFERRED_OUTPUT_TYPE)
-    return rechecked(result, clean, verifier, search.space)
+    return rechecked(result, verifier, search.space)
 
 
 def with_a_search_for_a_flag(proved: Result, search: Search, verifier: Verifier) -> Calls[Result]:
@@ -272,8 +304,10 @@ def with_a_search_for_a_flag(proved: Result, search: Search, verifier: Verifier)
         short = replace(search, max_edits=1, max_queries=QUERIES_FOR_A_FLAG, queries=0, notes=[])
         driver = Driver(short, verifier, ends_at_a_flag=True)
         yield from driver.run(Guided())
-        if driver.best or UNSTABLE in short.notes:  # The guarantee rules that out.
-            return _unproved(proved, UNREPEATABLE)
+        if driver.best:  # The guarantee rules that out, for a model with one answer to a text.
+            raise SamplingError
+        if DEPENDS_ON_BATCH in short.notes:
+            return _unproved(proved, DEPENDS_ON_BATCH)
         proved = replace(proved, flagged_under_attack=driver.saw_a_flag)
     return _ended(proved, proved.status, COVERED)
 
@@ -295,18 +329,19 @@ def _unproved(result: Result, *notes: str) -> Result:
     return _ended(replace(result, minimal=False, notes=kept), status, *notes)
 
 
-def rechecked(result: Result, clean: Result, verifier: Verifier, space: EditSpace) -> Result:
-    """Withdraw a break or a proof if the model no longer answers as it did before the search."""
-    is_proof = is_a_proof(result)
-    # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
-    may_be_swapped = result.status == "success" and trainable_of(verifier.model) is None
-    if not (is_proof or may_be_swapped):
+def rechecked(result: Result, verifier: Verifier, space: EditSpace) -> Result:
+    """Withdraw a proof that the batch could spoil. Raise a SamplingError if the answers vary."""
+    model, is_proof = verifier.model, is_a_proof(result)
+    if verifier.samples:
         return result
-    found = check_consistency(verifier, space if is_proof else None)
-    if found.has_changed and result.status == "success":
-        return replace(clean, status="error", error=CHANGED)
-    if is_proof and found.objection:
-        return _unproved(result, found.objection)
+    # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
+    may_vary = result.status == "success" and trainable_of(model) is None
+    if may_vary and (result.id == 0 or result.crash):
+        require_one_answer(model, with_edits_of(result, space.original))
+    if (is_proof or may_vary) and not check_consistency(verifier, space if is_proof else None):
+        return _unproved(result, DEPENDS_ON_BATCH)
+    if Runtime.of(model).is_sampling():
+        raise SamplingError
     return result
 
 
@@ -327,22 +362,29 @@ def run_unchecked(
         flagged_under_attack=driver.saw_a_flag,
         apart=driver.apart,
         groups=search.groups,
+        noise=verifier.noise,
     )
     if driver.best:
         return success(result, search.space, *driver.best, 0 if judged else driver.cleared)
-    is_proved = driver.cleared == search.max_edits and UNSTABLE not in search.notes
+    is_proved = driver.cleared == search.max_edits and DEPENDS_ON_BATCH not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
     if missing := kinds_without_a_slot(search.space):
         note = f"No edit here can {' or '.join(missing)}, and the other kinds did not break it."
         return _ended(result, "untested", note)
+    if not verifier.can_confirm:
+        return _ended(result, "untested", TOO_NOISY)
+    if verifier.samples:
+        return _ended(replace(result, comparison=judged), "failed", SAMPLED)
     if judged:
         return _ended(replace(result, comparison=judged), "failed", *[JUDGED] * is_proved)
-    result = replace(result, fell_short=UNSTABLE not in search.notes and _fell_short(driver))
+    result = replace(
+        result, fell_short=DEPENDS_ON_BATCH not in search.notes and _fell_short(driver)
+    )
     if result.fell_short and verifier.goal.is_assumed:
         return _ended(result, "failed", SMALL_CHANGE)
     warnings = list(filter(None, [output_type_warning(verifier.model)]))
-    is_steady = UNSTABLE not in search.notes and not warnings
+    is_steady = DEPENDS_ON_BATCH not in search.notes and not warnings
     if has_rewrites(search.space.rules) and driver.cleared and is_steady and not is_proved:
         warnings.append(EVERY_SINGLE_EDIT)
     return _ended(result, "robust" if is_proved else "failed", *warnings)

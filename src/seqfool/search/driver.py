@@ -20,9 +20,9 @@ import numpy as np
 from seqfool.core.arrays import Array
 from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, Speedups, Window
 from seqfool.core.edits import Candidate
-from seqfool.core.errors import JobError, may_be_the_text
+from seqfool.core.errors import JobError, SamplingError, may_be_the_text
 from seqfool.core.inputs import Input
-from seqfool.core.model import gradients_of, scores_of
+from seqfool.core.model import gradients_of, scores_of, trainable_of
 from seqfool.core.replies import Ratings
 from seqfool.core.result import Apart
 from seqfool.edits.rewrite_space import has_rewrites
@@ -39,7 +39,14 @@ from seqfool.search.protocol import (
     Search,
     TryAll,
 )
-from seqfool.search.verifier import Verdict, Verifier
+from seqfool.search.verifier import (
+    DEPENDS_ON_BATCH,
+    MOST_WORDS,
+    Verdict,
+    Verifier,
+    depends_on_batch,
+    require_one_answer,
+)
 
 if TYPE_CHECKING:
     from seqfool.search.gradients import GradientResult
@@ -51,7 +58,6 @@ LARGEST_ROUND, LARGEST_ROUND_FOR_A_GATE = 1024, 128
 MAX_REFUSALS = 5000
 SKIPS_A_REFUSAL = 8
 """Skipping an edit that a guard covers costs no query, and yet a search must come to an end."""
-UNSTABLE = "An edit broke the row once, but not when it was run again. The model answers at random."
 ZERO_GRADIENT = "A gradient was zero, and so gave no guidance. Try charmer too."
 
 
@@ -107,7 +113,7 @@ class Driver:
 
     def _serve(self, request: Request) -> Calls[Any]:
         self.search.between_steps()
-        if self.saw_a_flag and self._ends_at_a_flag:
+        if (self.saw_a_flag and self._ends_at_a_flag) or not self.verifier.can_confirm:
             raise _BudgetSpentError
         if isinstance(request, TryAll):
             return (yield from self._try_all(request.distance))
@@ -160,12 +166,13 @@ class Driver:
             scores = yield from self._try(candidates, proving=True)
             if any(score.broken for score in scores):
                 return True
-            if self.search.is_for_a_gate and self.saw_a_change and self.verifier.goal.is_assumed:
+            is_in_vain = self.saw_a_change and self.verifier.goal.is_assumed
+            if (self.search.is_for_a_gate and is_in_vain) or not self.verifier.can_confirm:
                 raise _BudgetSpentError
             self.search.between_steps()
         if (yield from self._nearest_succeeds_alone()):
             return True
-        if self.cleared == distance - 1:
+        if self.cleared == distance - 1 and not self.verifier.samples:
             self.cleared = distance
         return False
 
@@ -173,7 +180,9 @@ class Driver:
         """Verify the best candidate, since rows that blur each other in a batch would hide it."""
         _, nearest = self.strongest
         is_scored = scores_of(self.model) and not Runtime.of(self.model).is_remote and nearest.moves
-        if self.best or not is_scored or not self.search.space.within_limits([nearest]):
+        if self.best or self.verifier.samples:
+            return False
+        if not is_scored or not self.search.space.within_limits([nearest]):
             return False
         if verdict := (yield from self._confirm(nearest)):
             self.best, self.cleared = (nearest, verdict), 0
@@ -238,17 +247,30 @@ class Driver:
                 scores[number] = REFUSED
             elif verdict := (yield from self._confirm(candidate)):
                 self.best = (candidate, verdict)
+            elif self.verifier.samples:  # Its score was chance, and must not lead the method on.
+                scores[number] = Score(self.search.clean_objective, False)
             else:
                 # Ratings know of no flag, but a whole reply that had none should have none again.
                 is_explained = candidate.input in self._flagged and not scores[number].changed
                 may_differ = is_explained or (self._bfloat16 and not proving)
                 if not may_differ and self._was_plainly_broken(scores[number]):
-                    self.search.note(UNSTABLE)
+                    self._explain([candidate.input, *inputs[:MOST_WORDS]])
                 self._refuted.append(candidate)
                 scores[number] = Score(scores[number].objective, False)
         if len(scores) < len(candidates):
             raise _BudgetSpentError
         return scores
+
+    def _explain(self, inputs: list[Input]) -> None:
+        """Find why the first of some inputs broke the row among them, but not when run alone."""
+        if DEPENDS_ON_BATCH in self.search.notes:
+            return
+        # A network that samples shows it in every score, and its batches may differ by rounding.
+        if trainable_of(self.model):
+            require_one_answer(self.model, inputs[0])
+        elif not depends_on_batch(self.model, self.screen.answer, inputs):
+            raise SamplingError
+        self.search.note(DEPENDS_ON_BATCH)
 
     def _confirm(self, candidate: Candidate) -> Calls[Verdict | None]:
         if candidate in self._refuted or candidate.input in self._flagged:
@@ -337,6 +359,8 @@ class Driver:
                 ratings = self._bfloat16.rate(inputs, [answer] * len(inputs))
                 is_near = abs(ratings.margins).min(axis=1) < self._bfloat16.tolerance
                 return ratings, self.screen.suspects(ratings) | is_near
+        if self.verifier.samples:
+            inputs = [self.verifier.usual if each == self.original else each for each in inputs]
         ratings = yield from ask(Call(inputs, answer))
         return ratings, self.screen.suspects(ratings)
 

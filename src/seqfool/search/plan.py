@@ -110,6 +110,15 @@ class Plan:
         """Return the plan for other options. It has none of the parts that need another model."""
         return make_plan(self.given | changes, model)
 
+    @property
+    def samples(self) -> int:
+        """Return how many replies are drawn for an input, or 0 if the model does not sample."""
+        return self.options["samples"] or 0
+
+    def sampled(self, samples: int) -> "Plan":
+        own = SearchOptions(samples=samples)
+        return replace(self, given=self.given | own, options=self.options | own)
+
     def for_a_gate(self, model: Model) -> "Plan":
         """Return the plan whose judge, if it has one, counts every unsure pair as broken."""
         if self.goal.judge is None:

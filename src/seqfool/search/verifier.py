@@ -5,20 +5,21 @@ After a search, `check_consistency` checks that the model is what a break or a p
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from seqfool.core.arrays import sigmoid
 from seqfool.core.capabilities import REMOTE_NOISE, SINGLE_PRECISION, Guarding, Runtime, checking
 from seqfool.core.edits import Slot
-from seqfool.core.errors import CRASHED, describe_error, may_be_the_text
+from seqfool.core.errors import CRASHED, SamplingError, describe_error, may_be_the_text
 from seqfool.core.following import comparisons, right_answers
 from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed, scores_of
 from seqfool.core.replies import Answer, Reply
-from seqfool.core.result import Apart, Comparison
+from seqfool.core.result import Apart, Comparison, Noise
 from seqfool.edits.space import EditSpace
 
 
@@ -36,15 +37,34 @@ class Verdict:
 class Verifier:
     """Test a goal against the clean prediction of one row."""
 
+    samples = 0
+    """A model that samples gets a `SampledVerifier`, which draws this many replies for an input."""
+    refuted = 0
+    replies = 0
+    """The verifier itself has asked for this many."""
+    most_replies = math.inf
+    """Past this many, no statistical test is begun."""
+
     def __init__(self, goal: Goal, clean: Observation, has_a_screen: bool) -> None:
         self.goal, self.clean, self.model = goal, clean, clean.model
         self._may_read_scores = not has_a_screen
         self.coverage = Guarding.of(self.model).coverage(goal, clean)
         """A guard's guarantee covers these edits of the row, for this goal."""
+        self.usual = clean.input
+        """This input, with its sample's number, gave the clean answer."""
         self.last_flagged: Input | None = None
         """This is the latest input that `confirm` turned down because a guard flagged it."""
         self.passed_by_judge: Comparison | None = None
         """A judge let some other reply pass with this verdict. An unsure one is kept first."""
+
+    @property
+    def noise(self) -> Noise | None:
+        return None
+
+    @property
+    def can_confirm(self) -> bool:
+        """Tell whether an edit that always met the goal could be told from the model's noise."""
+        return True
 
     def is_met(self, strings: Input, reply: Reply) -> bool:
         """Tell whether a reply that was made in a batch meets the goal."""
@@ -85,6 +105,7 @@ class Verifier:
 
         `pooled` is that prediction, if the model `can_batch_exactly` and it has been made.
         """
+        self.replies += pooled is None
         try:
             reply = pooled or self.model.reply(strings)
         except Exception as error:
@@ -98,65 +119,77 @@ class Verifier:
             self.last_flagged = strings
         if not self._meets(edited):
             return None
+        return self._verdict(edited)
+
+    def _verdict(self, edited: Observation) -> Verdict:
         pair = comparisons(self.clean, edited)[0]
         findings, said = self.goal.findings(*pair), None
         if self.goal.judge and (found := self.goal.comparison(*pair)):
             # The goal may be met for another reason than the judge's.
             said = found if self.goal.judge.breaks(found) else None
-        return Verdict(reply, findings, comparison=said)
+        return Verdict(edited.reply, findings, comparison=said)
 
 
 SCORE_NOISE = 1e-3
 BATCH_NOISE = 0.05
 """A probability may move this far with the batch. Rounding moves it by far less."""
 MOST_WORDS = 32
+REPEATS_OF_A_BATCH = 4
+ASKS_OF_A_FIRST_BREAK = 5
+"""A job of one row has no others to show that the model samples, so its break is asked again."""
 REPEATS_BEHIND_A_GUARD = 16
 """A sweep would show a model that answers at random. A proof that skips it must ask instead."""
 
-CHANGED = (
-    "The model changed its answer to the clean text during the search, so no edit can be blamed. "
-    "Turn off dropout and sampling, and keep the same model in place until the job ends."
-)
-UNREPEATABLE = "The model does not always give one answer to one text, so nothing is proved."
 DEPENDS_ON_BATCH = (
     "The model answers a text otherwise in a batch than alone, so nothing is proved. Check its "
     "padding and pooling, or give a function of one text."
 )
 
 
-class Consistency(NamedTuple):
-    has_changed: bool = False
-    """If true, the clean text itself now meets the goal."""
-    is_unstable: bool = False
-    depends_on_batch: bool = False
-
-    @property
-    def objection(self) -> str | None:
-        """Say why trying every edit on this model proves nothing."""
-        if self.is_unstable:
-            return UNREPEATABLE
-        return DEPENDS_ON_BATCH if self.depends_on_batch else None
+def require_repeated(model: Model, strings: Input, reply: Reply, times: int = 1) -> None:
+    """Ask again, and raise a SamplingError unless the model gives the same `reply` each time."""
+    with checking():
+        has_varied = any(_has_varied(model, reply, model.reply(strings)) for _ in range(times))
+    if has_varied or Runtime.of(model).is_sampling():
+        raise SamplingError
 
 
-def check_consistency(verifier: Verifier, space: EditSpace | None = None) -> Consistency:
-    """Ask for the clean text again. With the `space`, also check all else that a proof needs."""
+def require_one_answer(model: Model, strings: Input, times: int = ASKS_OF_A_FIRST_BREAK) -> None:
+    """Raise a SamplingError unless an input always gets one answer, or always crashes the model."""
+    with checking():
+        replies = [reply_unless_crashed(model, strings) for _ in range(times)]
+    answered = list(filter(None, replies))
+    if 0 < len(answered) < times or any(_has_varied(model, answered[0], e) for e in answered):
+        raise SamplingError
+
+
+def reply_unless_crashed(model: Model, strings: Input) -> Reply | None:
+    try:
+        return model.reply(strings)
+    except Exception as error:
+        if not may_be_the_text(error):
+            raise
+        return None
+
+
+def _has_varied(model: Model, one: Reply, other: Reply) -> bool:
+    return _differ(model, one, other, REMOTE_NOISE if Runtime.of(model).is_remote else SCORE_NOISE)
+
+
+def check_consistency(verifier: Verifier, space: EditSpace | None = None) -> bool:
+    """Ask for the clean text again. With the `space`, also check all else that a proof needs.
+
+    Return False if the answers depend on the batch. Raise a SamplingError if they vary by chance.
+    """
     model, clean = verifier.model, verifier.clean
-    again = model.reply(clean.input)
-    if again.output != clean.output and verifier.is_met(clean.input, again):
-        return Consistency(has_changed=True, is_unstable=True)
-    noise = REMOTE_NOISE if Runtime.of(model).is_remote else SCORE_NOISE
-    if _differ(model, clean.reply, again, noise):
-        return Consistency(is_unstable=True)
+    require_repeated(model, clean.input, clean.reply)
     if space is None:
-        return Consistency()
+        return True
     if not Runtime.of(model).is_repeatable(clean.input):
-        return Consistency(is_unstable=True)
-    repeats = REPEATS_BEHIND_A_GUARD if Guarding.of(model).may_flag else 0
-    if any(_differ(model, again, model.reply(clean.input), noise) for _ in range(repeats)):
-        return Consistency(is_unstable=True)
-    # A server gets one request for each text, so its batches are not ours to choose.
-    inputs = [] if Runtime.of(model).is_remote else _spread_edits(space)
-    return Consistency(depends_on_batch=_depends_on_batch(model, clean.reply.answer, inputs))
+        raise SamplingError
+    if Guarding.of(model).may_flag:
+        require_repeated(model, clean.input, clean.reply, REPEATS_BEHIND_A_GUARD)
+    return not depends_on_batch(model, clean.reply.answer, _spread_edits(space))
 
 
 def _differ(model: Model, one: Reply, other: Reply, noise: float) -> bool:
@@ -184,8 +217,11 @@ def _spread_edits(space: EditSpace) -> list[Input]:
     return inputs
 
 
-def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
-    """Tell whether some input is answered otherwise alone than among the others."""
+def depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool:
+    """Tell whether some input is answered otherwise alone than among the others.
+
+    A model that samples would seem to, and so raises a SamplingError.
+    """
     scores = scores_of(model)
 
     @checking()
@@ -200,8 +236,21 @@ def _depends_on_batch(model: Model, answer: Answer, inputs: list[Input]) -> bool
                 raise
             return []
 
+    def differ(some: Iterable[Any], others: Iterable[Any]) -> bool:
+        pairs, most = zip(some, others, strict=False), BATCH_NOISE + Runtime.of(model).tolerance
+        if scores:
+            return any((abs(a - b) > most).any() for a, b in pairs)
+        return any(_differ(model, a, b, BATCH_NOISE) for a, b in pairs)
+
+    # A server gets one request for each text, so its batches are not ours to choose.
+    if Runtime.of(model).is_remote:
+        return False
     alone = {strings: each for strings in inputs for each in answers([strings])}
-    pairs = zip(alone.values(), answers(list(alone)) if alone else [], strict=False)
-    if scores:
-        return any((abs(a - b) > BATCH_NOISE + Runtime.of(model).tolerance).any() for a, b in pairs)
-    return any(_differ(model, a, b, BATCH_NOISE) for a, b in pairs)
+    together = answers(list(alone)) if alone else []
+    if not differ(alone.values(), together):
+        return False
+    for _ in range(REPEATS_OF_A_BATCH):
+        again = (each for strings in alone for each in answers([strings]))
+        if differ(alone.values(), again) or differ(together, answers(list(alone))):
+            raise SamplingError
+    return True

@@ -18,10 +18,10 @@ from seqfool.commands.attack import AttackOptions
 from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
-from seqfool.commands.certify.job import search_of
+from seqfool.commands.certify.job import NO_CERTIFICATE, search_of
 from seqfool.commands.console import flags_of, model_word
 from seqfool.core.capabilities import Runtime, Window
-from seqfool.core.errors import InputError
+from seqfool.core.errors import InputError, SamplingError
 from seqfool.core.example import Example
 from seqfool.core.files import write_atomically
 from seqfool.core.model import Model, columns_of, input_of
@@ -31,6 +31,7 @@ from seqfool.core.utils import counted, in_batches
 from seqfool.data.spool import Spool
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import picked
+from seqfool.options.sampling import SAMPLES
 from seqfool.reporting.examples import TEMPLATES, example_rows, view_of
 from seqfool.reporting.marks import flag_text, shortened, visible
 from seqfool.reporting.wording import answer_text
@@ -140,7 +141,10 @@ def break_it(
 ) -> dict[str, Any]:
     settings, example = asked.settings, served.example(asked.row)
     model, plan = served.model(settings), served.prepared(settings).plan
-    result = _search(work, model, example, plan)
+    try:
+        result = _search(work, model, example, plan)
+    except SamplingError:
+        result = _search(work, model, example, plan.sampled(SAMPLES))
     row, budget = next(example_rows([result])), counted(plan.max_edits, "edit")
     flags = _flags(AttackOptions, served.options(settings))
     return _outcome(model, asked, result) | {
@@ -155,7 +159,12 @@ def prove_it(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, An
     model, example = served.model(asked.settings), served.example(asked.row)
     options = picked(CertifyOptions, {**served.options(asked.settings), "method": None})
     plan = prepare_plan(search_of(options), model, options["device"]).plan
-    result = _search(work, model, example, plan)
+    try:
+        if plan.samples or served.prepared(asked.settings).plan.samples:
+            raise SamplingError
+        result = _search(work, model, example, plan)
+    except SamplingError:
+        raise SamplingError(NO_CERTIFICATE) from None
     certificate = ExactCertifier(model, plan).certificate(example, result)
     return _outcome(model, asked, result) | {
         "html": _render("proof", row=next(example_rows([result])), certificate=certificate),

@@ -16,7 +16,6 @@ from mock_server import running
 import seqfool
 from seqfool.commands.audit import gate as gate_module
 from seqfool.commands.audit.built_in import LINES
-from seqfool.core.errors import SeqfoolError
 from seqfool.core.example import Example
 from seqfool.metrics.statistics import anytime_interval
 from seqfool.options.declaring import picked
@@ -298,11 +297,11 @@ def test_a_model_whose_rows_leak_in_a_batch_gets_no_proof(function):
 def test_a_break_is_not_blamed_on_an_edit_when_the_model_was_swapped(server):
     server.model = lambda prompt: "yes" if len(server.prompts) < 10 else "no"
     model = {"base_url": server.url, "choices": ["yes", "no"]}
-    with pytest.raises(SeqfoolError, match="changed its answer to the clean text"):
-        seqfool.attack("m", "a good film", **model)
+    (result,) = seqfool.attack("m", "a good film", **model)
+    assert (result.status, result.output) == ("failed", "no")
     server.prompts.clear()
-    with pytest.raises(SeqfoolError, match="changed its answer to the clean text"):
-        audit("m", ["a good film"], **model)
+    found = audit("m", ["a good film"], **model)
+    assert (found["examples"], found["proved"]["typos"]) == ([], None)
 
 
 @pytest.mark.parametrize(("only", "times"), [("typos", 3), (None, 5)])
@@ -528,8 +527,8 @@ def test_a_sampled_gate_sees_an_answer_change_between_its_rounds(monkeypatch):
 
     monkeypatch.setattr(gate_module.Gate, "end_round", lambda gate: rounds.append(end_round(gate)))
     found = audit(model, ["wonderful weather"], gate="natural_typos", rate=0.2, fail_under=0.6)
-    assert found["draws"] == 256
-    assert "answers at random" in found["failure"]
+    # The audit starts again, and counts none of the draws that it had made.
+    assert (found["noise"]["samples"], found["draws"]) == (32, 64)
 
 
 @pytest.mark.parametrize(

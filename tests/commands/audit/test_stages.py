@@ -22,7 +22,13 @@ from seqfool.testing import assert_robust
 audit = partial(seqfool.audit, advice_share=0)
 WORDS = ("winter", "garden", "mirror", "yellow", "silver")
 TEXTS = [f"good {first} {second}" for first in WORDS for second in WORDS if first != second]
-CHECKS = ("confirm", "check_consistency", "is_exact_in_any_batch", "seconds_a_string")
+CHECKS = (
+    "confirm",
+    "require_one_answer",
+    "check_consistency",
+    "is_exact_in_any_batch",
+    "seconds_a_string",
+)
 USUAL = {"typos", "random_typos", "natural_typos", "human_typos", *VARIATIONS}
 
 

@@ -10,9 +10,9 @@ from task_toys import TOYS
 import seqfool
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.result import COVERED
+from seqfool.core.result import COVERED, SAMPLED
 from seqfool.search.attack import NOT_COVERED
-from seqfool.search.verifier import DEPENDS_ON_BATCH, UNREPEATABLE
+from seqfool.search.verifier import DEPENDS_ON_BATCH
 from seqfool.tasks.classification import OtherLabel
 from seqfool.tasks.regression import Regression, number_reply
 
@@ -275,7 +275,7 @@ def test_a_model_that_answers_at_random_is_not_proved():
 
         result = proof(guarded(sampling, returns="label"), non_word=True)
         assert result.status != "robust"
-        assert result.status != "failed" or UNREPEATABLE in result.notes
+        assert result.status != "failed" or SAMPLED in result.notes
 
 
 @pytest.mark.parametrize("defence", ["guard:change=any", "unicode"])

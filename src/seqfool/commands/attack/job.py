@@ -8,10 +8,13 @@ from typing import Any, Unpack
 from seqfool.commands.attack import AttackOptions
 from seqfool.commands.attack.figures import measure_figures
 from seqfool.commands.attack.report import FILES, write_attack_page
+from seqfool.core.errors import SamplingError
 from seqfool.core.result import describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
+from seqfool.options.sampling import SAMPLES
 from seqfool.reporting.progress import warn
+from seqfool.runs.job import STARTING_AGAIN
 from seqfool.runs.loading import spool_texts, unconfirmed_output_type
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
@@ -42,13 +45,24 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     is_guessed = bool(unconfirmed_output_type(job.model, examples, options["prefix"]))
     job = job.with_attack(partial(attack_row, trusts_the_output_type=not is_guessed))
     folder = None if options["out"] is None else Path(options["out"])
+    try:
+        run = _run(job.sampled_as(folder), folder, options, is_guessed)
+    except SamplingError:
+        log.warning(STARTING_AGAIN, job.model.name, SAMPLES)
+        run = _run(job.sampled(), folder, options, is_guessed)
+    if len(run) > 1:
+        warn(*run.summary["warnings"])
+    return run
+
+
+def _run(job: SearchJob, folder: Path | None, options: AttackOptions, is_guessed: bool) -> Run:
     description = job.describe(fingerprinted=folder is not None)
     with job.opened(
         folder, description, options["same_model"], files=FILES, is_guessed=is_guessed
     ) as store:
         log.info("%s", describe_verdict(description))
         run = job.collect(
-            examples,
+            job.examples,
             store,
             description,
             title="Attacking",
@@ -59,6 +73,4 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
             if options["figures"]:
                 measure_figures(folder, run, job.model, job.plan)
             write_attack_page(folder, run)
-    if len(run) > 1:
-        warn(*run.summary["warnings"])
     return run

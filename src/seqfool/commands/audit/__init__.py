@@ -9,12 +9,15 @@ from annotated_types import Interval
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.options import shared
 from seqfool.options.answers import KeepDigits
-from seqfool.options.declaring import Fraction, Option, Positive
+from seqfool.options.declaring import Count, Fraction, Option, Positive
 from seqfool.options.judging import JudgeOptions
+from seqfool.options.sampling import Samples
 from seqfool.options.shared import FileOptions, PathLike
 
 EVERYDAY_RATE = 0.05
 """Typists leave about 1.2% of their characters wrong (Dhakal et al. 2018): a word in twenty."""
+QUERIES_ON_A_SERVER = 64
+"""With the checks and the advice, 50 rows then take under 5,000 requests."""
 
 
 class UsualGate(str):
@@ -64,6 +67,14 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, to
         Option("The share of the rows on which each fix is attacked, or 0 for none.", default=0.4),
     ]
     train: Annotated[Any, Option("Other rows, from which the advice may learn or retrain.", "FILE")]
+    samples: Samples
+    max_queries: Annotated[
+        Count | None,
+        Option(
+            "The replies to ask for on a row, over all lines. A gate takes what it needs. Default: "
+            f"{QUERIES_ON_A_SERVER} on a server, without --only; otherwise no limit."
+        ),
+    ]
     seed: shared.Seed
     any_change: shared.AnyChange
     chrf: shared.Chrf

@@ -19,7 +19,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.result import Description
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, NOT_TESTED
+from seqfool.metrics.gate import FOREIGN, MISREAD, NOT_TESTED
 from seqfool.metrics.paired import (
     CLEAN,
     OF_THE_MODEL,
@@ -45,6 +45,10 @@ FEWEST_ROWS = 5
 TOO_FEW = f"the baseline is right on under {FEWEST_ROWS} rows, and no loss of so few is significant"
 FROM_BEST_TO_WORST = [None, "passed", "undecided", "failed"]
 AGAIN = "make the baseline again"
+OTHER_SAMPLES = (
+    "the two audits drew different numbers of samples, and so were not equally likely to find a "
+    f"break. Give both the same --samples, and {AGAIN}"
+)
 ONE_ANSWER = "the model gives one answer to every row, which the baseline's model did not"
 
 
@@ -125,6 +129,8 @@ class Baseline:
         worse = [
             WorseRow(id=number, text=text, figure=min(names, key=p_values.__getitem__))
             for number, text, names in lost
+            # By chance, a model that samples does worse on some rows in every audit.
+            if not audit["noise"] or any(lines[name]["significant"] for name in names)
         ]
         verdict: Verdict = "failed" if (failure := _regression(lines)) else "passed"
         if not failure and (objection := self._objection(run, audit, is_whole)):
@@ -152,8 +158,8 @@ class Baseline:
             return TOO_FEW
         if run.description["language_doubt"]:
             return FOREIGN
-        if any("unstable" in row.flags for row in run):
-            return AT_RANDOM
+        if len({each.description["settings"].get("samples") for each in (run, self.rows)}) > 1:
+            return OTHER_SAMPLES
         if any(row.is_inconsistent for row in run):
             return DEPENDS_ON_BATCH
         if run.description["model"]["doubt"] in audit["warnings"]:
@@ -187,10 +193,13 @@ def leeway(folder: PathLike | None) -> float:
 
     Otherwise a quicker machine would find more breaks, and a slower one would hide some.
     """
-    if folder is None or not Path(folder, RUN_FILE).is_file():
-        return 1
-    was_cheap = cast(TimedModel, read_description(Path(folder))["model"]).get("is_cheap")
-    return {None: 1, False: 0, True: 10}[was_cheap]
+    return {None: 1, False: 0, True: 10}[timed_model(folder).get("is_cheap")]
+
+
+def timed_model(folder: PathLike | None) -> TimedModel:
+    """Return how the baseline's model was searched, or nothing if there is no baseline."""
+    is_run = folder is not None and Path(folder, RUN_FILE).is_file()
+    return cast(TimedModel, read_description(Path(folder))["model"] if folder and is_run else {})
 
 
 def _compared(names: Collection[str]) -> list[str]:
@@ -228,7 +237,7 @@ def _regression(lines: dict[str, Difference]) -> str | None:
 def _other_settings(stored: Description, new: Description, uses_the_rate: bool) -> list[str]:
     """Name what differs in the edits or the goal. The model and how it is asked may change."""
     then, now = migrate.settings(stored), migrate.settings(new)
-    free = (*OF_THE_MODEL, *(() if uses_the_rate else ("rate",)))
+    free = (*OF_THE_MODEL, "samples", *(() if uses_the_rate else ("rate",)))
     found = [
         f"{flag(name)} was {then.get(name) or 'not given'}"
         for name in then | now

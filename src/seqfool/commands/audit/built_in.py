@@ -3,6 +3,7 @@
 A break counts for every line that allows its edits: a human typo is also an attacker's typo.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from random import Random
@@ -40,12 +41,12 @@ from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS, Variation
 from seqfool.options.shared import SearchOptions
-from seqfool.search.driver import UNSTABLE, ZERO_GRADIENT
+from seqfool.search.driver import ZERO_GRADIENT
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
 CORRECTORS = ("dictionary", "context")
-FLAGGED_NOTES: dict[str, Flag] = {ZERO_GRADIENT: "zero_gradient", UNSTABLE: "unstable"}
+FLAGGED_NOTES: dict[str, Flag] = {ZERO_GRADIENT: "zero_gradient"}
 TRIES_FOR_A_LEGAL_DRAW = 20
 RANDOM_STAGE = "random typos"
 
@@ -78,7 +79,7 @@ def _add_stage(row: AuditedRow, name: str, found: Result) -> None:
 class Typos(AttackerLine):
     name, under = "typos", "one typo"
     title, caption, plural = "An attacker's one typo", "An attacker's typo", "Worst typos"
-    makes_non_words = True
+    makes_non_words, weight = True, 4
     titles = MappingProxyType(
         {
             QUICK: "quick search of typos",
@@ -159,7 +160,9 @@ class RandomTypos(SampledLine):
         found = replace(search.clean, distance=earlier["edits"] or smallest, queries=tried.queries)
         _add_stage(row, RANDOM_STAGE, found)
         row.stages[RANDOM_STAGE]["queries"] += earlier["queries"]
-        is_searched = smallest and not TYPOS.is_unmeasured(row, smallest)
+        # With few queries or noisy answers, a search loses to luck at times.
+        is_fair = search.limit == math.inf and not search.verifier.samples
+        is_searched = is_fair and smallest and not TYPOS.is_unmeasured(row, smallest)
         if smallest and is_searched and smallest < row.findings[TYPOS.name].size:
             row.flags.add("random_did_better")
         super().keep_breaks(search, row, tried, first)
@@ -169,7 +172,7 @@ class HumanTypos(Line):
     name, under = "human_typos", "the worst human typo"
     title, plural = "The worst typo that a person would make", "Worst human typos"
     caption = "A typo that people make"
-    sizes, makes_non_words = SIZES, True
+    sizes, makes_non_words, weight = SIZES, True, 3
     defences = CORRECTORS
     untested_warning = (
         "No word of {rows} can take a typo that people make. Such rows count as not withstood "

@@ -30,7 +30,6 @@ from seqfool.metrics.gate import (
 from seqfool.metrics.statistics import anytime_interval
 from seqfool.metrics.summary import Tally
 from seqfool.reporting.wording import Verdict
-from seqfool.search.verifier import CHANGED
 
 MOST_DRAWS = 20_000
 DEPENDS_ON_BATCH = "the model answers a text otherwise in a batch than alone, so nothing is proved"
@@ -40,6 +39,7 @@ State = Literal["proved", "absent", "open", "changed", "broken", "wrong", "untes
 proved, and a `changed` one cannot be: an edit moves its output by less than an assumed threshold.
 A row in which a strict judge passed the reply to every edit counts as `proved` here, and only here.
 """
+_OR_EVERY_TYPO = f", or --gate {HUMAN_TYPOS.name}, which tries every human typo"
 _LOST = ("broken", "wrong", "untested", "error")
 
 
@@ -73,6 +73,7 @@ class Gate:
         self._lost_to_defence: set[int] = set()
         measure = "the share never silently wrong" if "may_flag" in description["model"] else None
         self._measure = f"{measure or 'accuracy'} under {line.under}"
+        self.samples = bool(description["settings"].get("samples"))
         self._judge = judge_sentence(description.get("judge"))
 
     def start(self, row: AuditedRow) -> None:
@@ -95,8 +96,6 @@ class Gate:
             lost, changed = (finding.broken[0], finding.changed) if finding else (1, 0)
             own = draws, round(draws * (1 - lost - changed)), round(draws * changed)
             self._round = tuple(map(sum, zip(self._round, own, strict=True)))
-        if row.error == CHANGED:
-            self._flags.add("unstable")
 
     def end_round(self) -> None:
         """Count the round. The interval holds only after equally many draws of every row."""
@@ -125,6 +124,8 @@ class Gate:
         line, finding = self.line, row.findings.get(self.line.name, Finding())
         if not row.is_right:
             return "error" if row.error else "wrong"
+        if finding.is_too_noisy:
+            return "open"
         if line.is_untested(row):
             return "untested"
         if finding.has_no_edit:
@@ -183,6 +184,10 @@ class Gate:
             still_open / self.rows * anytime_interval(self._withstood, self.draws)[0],
             still_open / self.rows * anytime_interval(at_most, self.draws)[1],
         )
+
+    @property
+    def has_seen_sampling(self) -> bool:
+        return "unstable" in self._flags and not self.samples
 
     @property
     def _inconsistency(self) -> str | None:
@@ -255,13 +260,17 @@ class Gate:
         """Say why the gate is undecided, and what would decide it."""
         if not self.is_finished:
             return "The audit was interrupted. Repeat its command to go on"
+        if self.samples and not self.line.is_sampled:
+            return (
+                "The model samples its answers at random, so no proof can pass a worst case. Use "
+                f"--gate {NATURAL_TYPOS.name}, or test the model at temperature 0"
+            )
         if self._rests_on_small_changes or (self._changed and not self.budget):
             return SMALL_CHANGE.rstrip(".")
         if not self.budget:
             return (
                 f"After {self.draws:,} draws that is too near to {self.fail_under:g} to tell. "
-                f"Choose a threshold further from it, or --gate {HUMAN_TYPOS.name}, which tries "
-                "every human typo"
+                f"Choose a threshold further from it{'' if self.samples else _OR_EVERY_TYPO}"
             )
         if self.line.is_sampled:
             return (

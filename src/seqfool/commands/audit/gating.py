@@ -57,11 +57,12 @@ class GateJob:
         waiting = [number for number in self.runner.order if number in self._confidence]
         waiting.sort(key=self._confidence.__getitem__)
         self._run("Searching for the gate", line.look, waiting, ROWS_THAT_MAY_BE_LOST)
-        self._prove()
+        if not self.gate.samples:
+            self._prove()
 
     def note_the_cost(self) -> None:
         """Work out what finishing would take, after a budget has ended the work."""
-        if not self.gate.line.is_sampled:
+        if not (self.gate.line.is_sampled or self.gate.samples):
             self.gate.cost = self._cost(self._cheapest_open_rows()[: self.gate.proofs_needed])
 
     def _note(self, row: AuditedRow) -> None:

@@ -6,17 +6,18 @@ import logging
 import math
 import time
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from seqfool.commands.audit import EVERYDAY_RATE, AuditOptions
+from seqfool.commands.audit import EVERYDAY_RATE, QUERIES_ON_A_SERVER, AuditOptions
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
 from seqfool.commands.audit.advice.trial import rows_searched
-from seqfool.commands.audit.baseline import Baseline, leeway
+from seqfool.commands.audit.baseline import Baseline, leeway, timed_model
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
 from seqfool.commands.audit.gating import GateJob
@@ -36,20 +37,23 @@ from seqfool.commands.audit.runner import (
 from seqfool.commands.audit.stages import Selection, Stage, outcome_text
 from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
-from seqfool.core.errors import BudgetError, InputError, JobError
+from seqfool.core.errors import BudgetError, InputError, JobError, SamplingError
 from seqfool.core.files import write_json
 from seqfool.core.result import Description, Result
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.cache import caching, with_cache
 from seqfool.options.config import stored_settings, with_options
 from seqfool.options.declaring import strings_in
+from seqfool.options.sampling import FEW_SAMPLES, SAMPLES
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
-from seqfool.runs.job import ModelJob, Workers
+from seqfool.runs.job import STARTING_AGAIN, ModelJob, Workers, withdrawn
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
+from seqfool.runs.store import Store
 from seqfool.search.attack import output_type_warning
+from seqfool.search.plan import Plan
 
 log = logging.getLogger("seqfool")
 
@@ -112,8 +116,12 @@ class AuditJob:
         self.train = read_training(options, invocation.file)
         job = ModelJob.prepare(invocation.model, self.examples, options)
         plan = job.plan if options["fail_under"] is None else job.plan.for_a_gate(job.model)
-        self.model, self.plan = with_cache(job.model, plan.goal), replace(plan, name=METHOD)
-        self.job = replace(job, model=self.model, plan=self.plan)
+        self.model = with_cache(job.model, plan.goal)
+        self.job = replace(job, model=self.model, plan=replace(plan, name=METHOD))
+        if plan.samples:
+            self.job = self._sampled()
+        baseline = None if options["baseline"] is None else Path(options["baseline"])
+        self.job = self.job.sampled_as(self.folder, baseline)
         with caching(self.model, "all"):
             warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])
         self.may_prove = not warning
@@ -123,10 +131,28 @@ class AuditJob:
         if (earlier := options["baseline"]) is not None:
             asked = (self.description, self.examples, self.lines)
             self.baseline = Baseline.checked(Path(earlier), self.folder, *asked)
-        self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove)
+        most = self._max_queries or math.inf
+        self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove, max_queries=most)
         self.gate: Gate | None = None
         self.most_searched: int | None = None
         self.runner: Runner
+
+    @property
+    def plan(self) -> Plan:
+        return self.job.plan
+
+    def _sampled(self) -> ModelJob:
+        usual = FEW_SAMPLES if Runtime.of(self.model).is_remote else SAMPLES
+        return self.job.sampled(self.options["samples"] or usual)
+
+    @cached_property
+    def _max_queries(self) -> int | None:
+        """Return the limit on a row. A baseline's holds, so that both audits search alike."""
+        options = self.options
+        if options["max_queries"] or options["baseline"] is not None:
+            return options["max_queries"] or timed_model(options["baseline"]).get("max_queries")
+        is_paid_for = Runtime.of(self.model).is_remote and options["only"] is None
+        return QUERIES_ON_A_SERVER if is_paid_for else None
 
     def _column(self, name: str) -> dict[int, Any]:
         names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))
@@ -140,9 +166,35 @@ class AuditJob:
         raise InputError(f"--by names the column {name!r}, and no row has it. {remedy}")
 
     def run(self, on_stop: Callable[[Audit], object] | None = None) -> Audit:
+        try:
+            return self._run(on_stop)
+        except SamplingError:
+            self.job, self.gate = self._sampled(), None
+            self.description = self._describe()
+            log.warning(STARTING_AGAIN, self.model.name, self.plan.samples)
+            return self._run(on_stop)
+
+    @contextmanager
+    def _withdrawing(self, store: Store[AuditedRow]) -> Iterator[None]:
+        """Withdraw every stored row, if the model turns out to sample."""
+        try:
+            yield
+        except SamplingError:
+            if self.folder:
+                for number in list(store.numbers()):
+                    store.append(AuditedRow(withdrawn(store.get(number).result)))
+                self.gate = None
+                self._save_so_far()
+                self._sampled().store_as_sampled(self.folder, self.description)
+            raise
+
+    def _run(self, on_stop: Callable[[Audit], object] | None) -> Audit:
         options, folder = self.options, self.folder
-        with self.job.holding(folder, self.description, FILES), Workers(self.job) as workers:
-            store = open_rows(folder, self.examples.rows)
+        with (
+            self.job.holding(folder, self.description, FILES),
+            self._withdrawing(store := open_rows(folder, self.examples.rows)),
+            Workers(self.job) as workers,
+        ):
             self.runner = Runner(self.job, workers, store, options["progress"])
             check_stored_rows(self.runner, self.usual, options["same_model"])
             if self.baseline and not (options["same_model"] or self.job.is_fingerprinted):
@@ -153,9 +205,12 @@ class AuditJob:
                 log.info("Resuming: %d of %d rows are stored.", store.count, self.examples.rows)
             try:
                 run, record = self._summary(self._work_until_consistent())
+                self._require_one_answer(run)
                 self._require_a_row(run, record)
                 if run and self.seeks_advice:
                     self._advise(run, record)
+            except SamplingError:
+                raise
             except (KeyboardInterrupt, JobError) as error:
                 is_capped = isinstance(error, BudgetError)
                 run, record = self._summary("--max-requests" if is_capped else "interrupted")
@@ -305,6 +360,12 @@ class AuditJob:
             self.baseline.judge(run, record, self.runner.store.to_retry)
         return run, record
 
+    def _require_one_answer(self, run: AuditRun) -> None:
+        """Raise a SamplingError at any sign of sampling that no row's own check has met."""
+        signs = [self.gate and self.gate.has_seen_sampling, Runtime.of(self.model).is_sampling()]
+        if not self.plan.samples and (any(signs) or any("unstable" in row.flags for row in run)):
+            raise SamplingError
+
     def _require_a_row(self, run: AuditRun, record: Audit) -> None:
         if run and not record["rows"]:
             self._save(run, record)
@@ -330,7 +391,8 @@ class AuditJob:
     @property
     def _is_swept_by_the_clock(self) -> bool:
         has_a_worst_case = not all(line.is_sampled for line in self.selection.sizes)
-        return has_a_worst_case and self._is_cheap and not Runtime.of(self.model).is_small
+        is_timed = self._is_cheap and not Runtime.of(self.model).is_small
+        return has_a_worst_case and is_timed and not self.plan.samples
 
     def _as_if_slow(self) -> AuditRun:
         """Repeat the work as a slow machine would do it, so that both give the same advice.
@@ -373,6 +435,8 @@ class AuditJob:
             settings["rate"] = self.options["rate"]
         description["settings"] = settings
         cast(TimedModel, description["model"])["is_cheap"] = self._is_cheap
+        if self._max_queries:
+            cast(TimedModel, description["model"])["max_queries"] = self._max_queries
         del description["allowed_edits"]
         return description
 

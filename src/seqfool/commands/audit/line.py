@@ -22,15 +22,15 @@ from seqfool.commands.audit.search import RowSearch, Tried
 from seqfool.core.edits import Candidate
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import JUDGED, SMALL_CHANGE, Result
+from seqfool.core.result import JUDGED, SMALL_CHANGE, TOO_NOISY, Result
 from seqfool.edits.rewrite_space import edit_space
 from seqfool.edits.space import EditSpace
 from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
 from seqfool.search.attack import original_of
-from seqfool.search.driver import UNSTABLE
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
+from seqfool.search.verifier import DEPENDS_ON_BATCH
 
 
 class Step(NamedTuple):
@@ -119,6 +119,8 @@ class Line:
     makes_non_words = False
     most_tried_unasked = 20_000
     """Even without a gate, a cheap model gets every edit of a row that has up to this many."""
+    weight = 1
+    """Where a row's queries are limited, its worst cases share them in this proportion."""
     defences: Sequence[str] = ()
     """These defences may undo the line's edits, so the advice may aim at the line."""
 
@@ -162,7 +164,7 @@ class Line:
         most_edits = min(step.most_edits, finding.size - 1)
         is_needless = most_edits < 2 if step.most_edits > 1 else not most_edits or finding.is_swept
         is_done = step.name in finding.searches and not (step == EXHAUSTIVE and finding.is_withheld)
-        if is_needless or is_done:
+        if is_needless or is_done or (finding.searches and search.left < 1):
             return
         found = yield from self.run(step._replace(most_edits=most_edits), search)
         # A proof that is only repeated is not counted twice.
@@ -181,8 +183,10 @@ class Line:
             finding.flagged = [1]
         if step.most_edits == 1:
             finding.apart = found.apart | finding.apart
-        if UNSTABLE in found.notes:
-            row.flags.add("unstable")
+        if DEPENDS_ON_BATCH in found.notes:
+            row.flags.add("depends_on_batch")
+        if TOO_NOISY in found.notes:
+            finding.tested = finding.is_too_noisy = True
         if found.status == "success":
             finding.keep(found, min(found.distance or 1, most_edits))
 
@@ -251,7 +255,8 @@ class Line:
             return row.is_right
         if any(line.is_untested(row) for line in self.includes):
             return True
-        return row.findings.get(self.name, Finding()).has_no_edit and not self.may_be_absent
+        finding = row.findings.get(self.name, Finding())
+        return finding.is_too_noisy or (finding.has_no_edit and not self.may_be_absent)
 
     def withstood(self, row: AuditedRow, size: int = 1) -> float:
         """Return 1 or 0, or a share of draws. What is wrong or was not tried withstands nothing."""
@@ -352,7 +357,11 @@ class SampledLine(Line):
     ) -> list[Candidate | None]:
         """Make a row's draws with these numbers. The audit's are `range(draws_a_size)`."""
         random = search.random(self.name, size, search.copy, numbers.start)
-        return self.draw(search.space(self), size, len(numbers), rate, random)
+        drawn = self.draw(search.space(self), size, len(numbers), rate, random)
+        if not search.verifier.samples:
+            return drawn
+        # Each draw gets a reply of its own, even one without an edit.
+        return [c and c._replace(input=c.input.as_sample(random.getrandbits(48))) for c in drawn]
 
     def measure(self, search: RowSearch, row: AuditedRow, size: int) -> Calls[None]:
         sizes = range(len(row.finding(self.name).broken) + 1, size + 1)
@@ -379,6 +388,8 @@ class SampledLine(Line):
             finding.changed = share(1, tried.changed)
             for candidate in drawn[1]:
                 finding.apart = tried.apart.get(candidate, {}) | finding.apart
+        if search.verifier.samples:
+            tried = tried._replace(broken=search.first_confirmed(self, tried.broken))
         self.keep_breaks(search, row, tried, drawn.get(1, []))
 
     def keep_breaks(

@@ -43,16 +43,23 @@ _FIELDS_OF_A_BREAK = (
     "measures",
 )
 
+_ONLY_IF_SET = ("apart", "judged", "is_too_noisy", "spent")
+
 Flag = Literal[
     "unstable", "depends_on_batch", "zero_gradient", "random_did_better", "lost_to_defence"
 ]
-"""A flag marks behaviour of the model that puts a row's findings in question."""
+"""A flag marks behaviour of the model that puts a row's findings in question.
+
+Only stored rows are `unstable`: an audit that sees a model sample starts again.
+"""
 
 
 def break_of(success: Result) -> Break:
     stored = success.to_dict()
     names = (*_FIELDS_OF_A_BREAK, "columns") if success.adversarial_columns else _FIELDS_OF_A_BREAK
-    return {name: stored[name] for name in (*names, *{"comparison"} & stored.keys())}
+    # The usual answer of a model that samples may be worded otherwise in each pass.
+    clean = ("output", "top", "value") if success.noise else ()
+    return {name: stored[name] for name in (*names, *clean, *{"comparison"} & stored.keys())}
 
 
 def with_break(result: Result, found: Break) -> Result:
@@ -87,6 +94,8 @@ class Finding:
     """A proof was stored, and counts only once it is repeated, since the model may have changed."""
     apart: dict[str, Apart] = field(default_factory=dict)
     """Single edits, or the smallest draws, made these changes, which are no breaks."""
+    is_too_noisy: bool = False
+    """The answer to the clean text varies too much for any edit to be told from chance."""
 
     @property
     def size(self) -> int:
@@ -99,7 +108,9 @@ class Finding:
         return not self.tested and bool(self.up_to or self.searches or self.broken)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value or name != "apart"}
+        return {
+            name: value for name, value in vars(self).items() if value or name not in _ONLY_IF_SET
+        }
 
     @property
     def is_swept(self) -> bool:
@@ -109,7 +120,7 @@ class Finding:
     def keep(self, success: Result, edits: int) -> None:
         self.tested, self.edits, self.example = True, edits, break_of(success)
         if edits == 1:
-            self.proved = self.judged = self.is_withheld = False
+            self.proved = self.judged = self.is_withheld = self.is_too_noisy = False
 
     def complete(self, size: int) -> None:
         self.up_to, self.is_withheld = max(self.up_to, size), False
@@ -132,6 +143,7 @@ class Finding:
         self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
         self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
         self.judged |= other.judged
+        self.is_too_noisy = (self.is_too_noisy or other.is_too_noisy) and self.edits != 1
         self.proved &= not (other.changed or other.judged)
         self.is_withheld &= not (other.proved or other.changed)
 
@@ -154,6 +166,8 @@ class AuditedRow:
     rate: float | None = None
     """Natural typos were put in this share of the words."""
     seconds: float = 0.0
+    spent: int = 0
+    """Where `--max-queries` limits them, this many replies have been asked for."""
 
     @property
     def id(self) -> int:
@@ -170,6 +184,10 @@ class AuditedRow:
     @property
     def is_inconsistent(self) -> bool:
         return bool(self.flags & {"unstable", "depends_on_batch"})
+
+    @property
+    def is_too_noisy(self) -> bool:
+        return any(finding.is_too_noisy for finding in self.findings.values())
 
     @property
     def is_lost_to_defence(self) -> bool:
@@ -198,7 +216,7 @@ class AuditedRow:
         return {
             "format_version": FORMAT_VERSION,
             "id": self.id,
-            **vars(self),
+            **{n: value for n, value in vars(self).items() if value or n not in _ONLY_IF_SET},
             "result": self.result.to_dict(),
             "findings": {name: each.to_dict() for name, each in self.findings.items()},
             "flags": sorted(self.flags),
@@ -213,12 +231,15 @@ class AuditedRow:
             set(stored["flags"]),
             stored["rate"],
             stored["seconds"],
+            stored.get("spent", 0),
         )
 
 
 class TimedModel(ModelDescription, total=False):
     is_cheap: bool
     """An audit's `run.json` records whether the model was quick enough to try every edit."""
+    max_queries: int
+    """It also records any limit on a row's queries, even the default one."""
 
 
 Stop = Literal["gate", "--minutes", "--max-requests", "interrupted"]
@@ -259,6 +280,21 @@ class VariationMetrics(TypedDict):
     accuracy: float | None
     interval: Interval
     proved: float | None
+
+
+class LineNoise(TypedDict):
+    rate: float
+    """On the rows that the line tested, this share of the replies to clean text meet the goal."""
+    unedited: float | None
+    """A sampled line would have this accuracy if its edits did nothing."""
+    p_value: float | None
+
+
+class NoiseFloor(TypedDict):
+    samples: int
+    rate: float | None
+    too_noisy: int
+    lines: dict[str, LineNoise]
 
 
 class TaskMetric(TypedDict):
@@ -328,6 +364,8 @@ class Audit(GateRecord):
     intervals: dict[str, dict[str, Interval]]
     proved: dict[str, float | None]
     shares: dict[str, Shares] | None
+    noise: NoiseFloor | None
+    max_queries: int | None
     variations: dict[str, VariationMetrics]
     metrics: dict[str, TaskMetric]
     outcomes: dict[str, dict[str, int]]

@@ -13,6 +13,13 @@ from seqfool.commands.audit.built_in import (
     shown_lines,
 )
 from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.noise import (
+    NOISE_FLOOR,
+    against_the_noise,
+    floor_text,
+    noise_note,
+    noise_sentences,
+)
 from seqfool.commands.audit.outcomes import outcome_tables
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import NO_BREAK_FOUND, Result
@@ -167,7 +174,10 @@ def _cell(audit: Audit, line: Line, size: int = 1) -> str:
     return at_most(with_interval(score.accuracy, score.interval), score.is_exact)
 
 
-def _lower_bound(audit: Audit, line: Line) -> str:
+def _beside(audit: Audit, line: Line) -> str:
+    """Give the share that is proved or, for a model that samples, the noise floor."""
+    if audit["noise"]:
+        return floor_text(audit, line)
     proved = line.score(audit).proved
     return "" if proved is None else percent(proved)
 
@@ -190,9 +200,11 @@ def _exposure(audit: Audit) -> str:
     clean, measured = percent(audit["clean_accuracy"]), measured_lines(audit)
 
     def effect(line: Line) -> str:
-        left = on_its_rows(audit, line)
+        left, noise = on_its_rows(audit, line), against_the_noise(audit, line)
         if not audit["labelled"]:
-            return f"{left} of the answers stay as they were"
+            return f"{left} of the answers stay as they were{noise}"
+        if noise:
+            return f"accuracy is {left}{noise}"
         if left == at_most(clean, False):
             return f"accuracy is {left}, as on clean text"
         if rows_measured(audit, line) < audit["rows"]:
@@ -223,6 +235,7 @@ def _exposure(audit: Audit) -> str:
     if (gate := LINES[audit["gate"]]) not in measured and audit["bounds"]:
         what = "share never silently wrong" if audit["shares"] else "accuracy"
         sentences.append(f"The {what} {line_text(gate.name)} is {_gate_bounds(audit)}.")
+    sentences += noise_sentences(audit)
     if untested := audit["untested"]:
         sentences.append(f"That counts {counted(untested, 'untested row')} as not withstood.")
     if not all(line.score(audit).is_exact for line in measured if line.by_an_attacker):
@@ -264,21 +277,30 @@ def accuracy_table(audit: Audit) -> Table:
         cell = _unless_measured(audit, line) or _cell(audit, line)
         is_guarded = audit["shares"] and not line.is_sampled
         title = _title(audit, line) + (": never silently wrong" if is_guarded else "")
-        rows.append([title, cell, _lower_bound(audit, line)])
+        rows.append([title, cell, _beside(audit, line)])
     note = f"On {counted(audit['rows'], 'row')}.{_rows_note(audit, lines)} {BRACKETS}"
     if not audit["labelled"]:
         note += " Without labels, accuracy is the share of answers that stay as they were."
     if not all(line.score(audit).is_exact for line in lines):
         note += f" {AT_MOST}"
-    if judge := audit["judge"]:
+        if most := audit["max_queries"]:
+            note += (
+                f" A row's lines shared about {most:,} replies: raise --max-queries to find more."
+            )
+    if (judge := audit["judge"]) and audit["noise"]:
+        note += f" Where a reply changed, to withstand means {NO_BREAK_FOUND}: {judge}."
+    elif judge:
         note += (
             f" Where a reply changed, to withstand means {NO_BREAK_FOUND}: {judge}. Only a row "
             "whose reply never changed can be proved."
         )
     # Where no row withstands, the bound of 0 says nothing more.
-    width = 3 if any(line.score(audit).proved for line in lines) else 2
-    header = ["Under", "Accuracy", PROVED]
-    return Table("Accuracy", header[:width], [row[:width] for row in rows], note)
+    width = 3 if audit["noise"] or any(line.score(audit).proved for line in lines) else 2
+    header = ["Under", "Accuracy", NOISE_FLOOR if audit["noise"] else PROVED]
+    rows[0][2] = percent(audit["noise"]["rate"]) if audit["noise"] else ""
+    return Table(
+        "Accuracy", header[:width], [row[:width] for row in rows], note + noise_note(audit)
+    )
 
 
 def _variation_table(audit: Audit) -> Iterator[Table]:
@@ -292,12 +314,12 @@ def _variation_table(audit: Audit) -> Iterator[Table]:
         if each["accuracy"] is None:
             unmeasured = _unless_measured(audit, line)
             cells = ["", unmeasured] if unmeasured else ["cannot occur", ""]
-        rows.append([line.title, *cells, _lower_bound(audit, line)])
+        rows.append([line.title, *cells, _beside(audit, line)])
     note = (
         "Each is tried as its worst single change, on the rows where it can occur. Case, "
         "punctuation, quotes, accents, forms and contractions are also tried on the whole text."
     )
-    header = ["Variation", "Broke", "Accuracy", PROVED]
+    header = ["Variation", "Broke", "Accuracy", NOISE_FLOOR if audit["noise"] else PROVED]
     yield Table("Everyday variations", header, rows, note + _rows_note(audit, lines))
 
 

@@ -17,7 +17,6 @@ from seqfool.runs import migrate
 from seqfool.runs.job import SPOT_CHECKED, ModelJob
 from seqfool.runs.rows import (
     ROWS_CHECKED,
-    answers_as_before,
     require_reproduced,
     spread,
     warn_of_repeated_proofs,
@@ -49,11 +48,13 @@ def _has_the_same_answers(job: ModelJob, row: AuditedRow) -> bool:
     """Ask again for the clean text, and for the break of each line."""
     if not job.has_the_same_answers(row.result):
         return False
+    if job.plan.samples:
+        return True
     original = input_of(job.model, example_of(row.result), job.options["prefix"])
     breaks = (with_break(row.result, f.example) for f in row.findings.values() if f.example)
     others = {with_edits_of(b, original): b for b in breaks if b.edits != row.result.edits}
     return all(
-        answers_as_before(job.model, edited, found.adversarial_output, found.adversarial_top)
+        job.answers_as_before(edited, found.adversarial_output, found.adversarial_top)
         for edited, found in others.items()
     )
 

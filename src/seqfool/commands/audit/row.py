@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seqfool.commands.audit.built_in import ANY_EDIT, COUNTED_AS_AN_ATTACK, LINES, TYPOS
-from seqfool.commands.audit.line import Line
-from seqfool.commands.audit.record import MOST_EDITS, AuditedRow, with_break
+from seqfool.commands.audit.line import Line, SampledLine
+from seqfool.commands.audit.record import MOST_EDITS, AuditedRow, Break, with_break
 from seqfool.commands.audit.search import RowSearch
 from seqfool.commands.audit.stages import Sizes
 from seqfool.core.capabilities import SINGLE_PRECISION, Runtime, checking
@@ -21,18 +21,24 @@ from seqfool.core.errors import BudgetError, InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, observed, scores_of, trainable_of
-from seqfool.core.result import NO_LEGAL_EDIT
+from seqfool.core.result import NO_LEGAL_EDIT, TOO_NOISY
 from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
 from seqfool.search.lessons import Lessons, is_unscored
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
-from seqfool.search.verifier import CHANGED, check_consistency
+from seqfool.search.sampling import SampledVerifier
+from seqfool.search.verifier import check_consistency, require_one_answer
 
 CHEAP_SECONDS = 1e-3
 """At this time for a string, exhaustive search of a sentence takes as long as guided search."""
 TIMED_BATCHES, TIMED_ROWS = (1, 1, 6, 56), 50
 LONGEST_TIMED_BATCH = 0.2
+
+CHANGED = (
+    "The model has changed its answer to the clean text since an earlier stage, so no edit can be "
+    "blamed. Keep the same model in place until the job ends."
+)
 
 Action = Callable[[RowSearch, AuditedRow], Calls[None]]
 
@@ -67,6 +73,8 @@ class Pass:
     until: float | None = None
     """A gate's action ends at this time. It is by `time.time`, as workers may be elsewhere."""
     lessons: Lessons = ()
+    max_queries: float = math.inf
+    """A row's lines share this many replies, over all passes. A gate's action has no limit."""
 
     def __call__(self, model: Model, turn: Turn, plan: Plan) -> Calls[AuditedRow]:
         row = turn.row
@@ -81,11 +89,16 @@ class Pass:
             # A server can then answer many rows at once.
             yield from replies_to([original_of(model, turn.example, plan)])
         first = next(iter(self.sizes), self.gate or TYPOS)
-        search = RowSearch(model, turn.example, plan, first, self.is_cheap)
+        search = RowSearch(
+            model, turn.example, plan, first, self.is_cheap, turn.row.result if turn.row else None
+        )
         search.copy, search.lessons = turn.copy, self.lessons
         search.keep_time = None if self.until is None else self._keep_time
         row = turn.row or AuditedRow(search.clean)
+        if plan.samples:
+            return (yield from self._sample(search, row))
         if not has_the_answer(row, AuditedRow(search.clean), model):
+            require_one_answer(model, search.verifier.clean.input)
             return AuditedRow(replace(search.clean, status="error", error=CHANGED))
         if not search.is_attackable:
             if _is_right_undefended(search):
@@ -93,6 +106,7 @@ class Pass:
             # A model that samples may waver only where it is unsure.
             return row if row.error else _checked(search, row, is_thorough=False)
         row.rate, proved = self.rate, row.proofs
+        known = [finding.example for finding in row.findings.values()]
         yield from self._work(search, row)
         has_new_proofs = bool(row.proofs - proved)
         if row.proofs and not self.may_prove:
@@ -102,17 +116,41 @@ class Pass:
         if not (self.sizes or self.action):
             return row
         is_network = checks_itself(model)
+        if not is_network:
+            _repeat_a_break(search, row, known)
         if not (turn.is_checked or has_new_proofs):
             return row if is_network else _checked(search, row, is_thorough=False)
         # A network's batches have been checked already, so only a gate has that done again.
         is_for_a_gate = bool(self.action or (self.gate and turn.is_checked))
         return _checked(search, row, is_thorough=is_for_a_gate or not is_network)
 
+    def _sample(self, search: RowSearch, row: AuditedRow) -> Calls[AuditedRow]:
+        """Do the work on a model that samples, of which there is no proof to check."""
+        if not search.is_attackable:  # Its usual answer may have been right in an earlier pass.
+            if _is_right_undefended(search):
+                return AuditedRow(search.clean, flags={"lost_to_defence"})
+            return AuditedRow(search.clean)
+        row.rate, before = self.rate, None if row.result is search.clean else row.result.noise
+        yield from self._work(search, row)
+        noise = search.verifier.noise
+        if before and noise:
+            noise = before | {
+                "refuted": noise["refuted"],
+                "replies": before["replies"] + noise["replies"],
+            }
+        row.result = replace(row.result, noise=noise)
+        return row
+
     def _work(self, search: RowSearch, row: AuditedRow) -> Calls[None]:
+        allowed, waiting = self.max_queries - row.spent, list(self.sizes)
         for line, size in self.sizes.items():
             _settle(search, row, [line])
+            if allowed < math.inf:
+                _share_out(search, waiting, allowed - search.spent)
             yield from line.measure(search, row, size)
-            row.finding(line.name).complete(size)
+            row.finding(waiting.pop(0).name).complete(size)
+        row.spent += search.spent if allowed < math.inf else 0
+        search.limit = search.verifier.most_replies = math.inf
         gate = [self.gate] if self.gate else []
         if self.action:
             _settle(search, row, gate)
@@ -124,10 +162,24 @@ class Pass:
             raise DeadlineError
 
 
+def _share_out(search: RowSearch, lines: Sequence[Line], left: float) -> None:
+    """Give the first of some lines its share of the replies that are left for them all.
+
+    What it does not use goes to the others. A test of a break may take from their shares.
+    """
+    draws = sum(line.draws_a_size for line in lines if isinstance(line, SampledLine))
+    weights = sum(e.weight for e in lines[1:] if not e.is_sampled and search.has_edits(e))
+    share = (left - draws) * lines[0].weight / (lines[0].weight + weights)
+    search.limit = search.spent + share
+    search.verifier.most_replies = search.verifier.replies + left - min(share, left / 2)
+
+
 def _is_right_undefended(search: RowSearch) -> bool:
     """Tell whether the bare model gives the label that the defended one misses."""
     bare, clean = search.model.use.undefended, search.verifier.clean
     if bare is None or search.clean.correct is not False or clean.flagged:
+        return False
+    if isinstance(search.verifier, SampledVerifier) and not search.verifier.differs_undefended():
         return False
     (reply,) = run_alone(bare, replies_to([clean.input]))
     if reply is None:
@@ -143,6 +195,8 @@ def in_error(turn: Turn, plan: Plan, message: str) -> AuditedRow:
 def has_the_answer(earlier: AuditedRow, later: AuditedRow, model: Model) -> bool:
     """Tell whether two passes over a row had the same answer to its clean text."""
     then, now = earlier.result.output, later.result.output
+    if later.result.noise:  # A model that samples may word its usual answer otherwise.
+        return True
     return then == now or bool(then and now and model.task.is_same_output(then, now))
 
 
@@ -192,7 +246,9 @@ def concluded(row: AuditedRow) -> AuditedRow:
     if result.status in ("skipped", "error"):
         return row
     attacks = [findings[line.name] for line in COUNTED_AS_AN_ATTACK if line.name in findings]
-    result = replace(result, notes=[note for note in result.notes if note != NO_LEGAL_EDIT])
+    result = replace(
+        result, notes=[note for note in result.notes if note not in (NO_LEGAL_EDIT, TOO_NOISY)]
+    )
     apart = {name: seen for each in findings.values() for name, seen in each.apart.items()}
     result = replace(result, apart=apart)
     row.result = replace(row.result, apart=apart)
@@ -206,22 +262,26 @@ def concluded(row: AuditedRow) -> AuditedRow:
         if worst and all(finding.has_no_edit for finding in worst):
             notes = [*result.notes, NO_LEGAL_EDIT]
             row.result = replace(result, status="untested", notes=notes, queries=0, gradients=0)
+        elif row.is_too_noisy:
+            row.result = replace(result, status="untested", notes=[*result.notes, TOO_NOISY])
         else:
             is_tested = any(finding.tested for finding in findings.values())
             row.result = replace(result, status="failed" if is_tested else "untested")
     return row
 
 
+def _repeat_a_break(search: RowSearch, row: AuditedRow, known: Sequence[Break | None]) -> None:
+    """Ask again for a new break of the first row, or for a crash, as an attack does."""
+    new = (f.example for f in row.findings.values() if f.example and f.example not in known)
+    if found := next((each for each in new if row.id == 0 or each["crash"]), None):
+        require_one_answer(search.model, search.replayed(with_break(row.result, found)).input)
+
+
 def _checked(search: RowSearch, row: AuditedRow, is_thorough: bool) -> AuditedRow:
     """Ask for the clean text again. A thorough check covers all else that a proof rests on."""
     with checking():
-        found = check_consistency(search.verifier, search.space(TYPOS) if is_thorough else None)
-    if found.has_changed and search.is_attackable:
-        row = AuditedRow(replace(search.clean, status="error", error=CHANGED))
-    if found.is_unstable:
-        row.flags.add("unstable")
-    if found.depends_on_batch:
-        row.flags.add("depends_on_batch")
+        if not check_consistency(search.verifier, search.space(TYPOS) if is_thorough else None):
+            row.flags.add("depends_on_batch")
     return row
 
 

@@ -185,6 +185,8 @@ def _merged(stored: AuditedRow, fresh: AuditedRow, model: Model) -> AuditedRow:
     """Add to a stored row what a pass found without knowing it."""
     if not has_the_answer(stored, fresh, model):
         raise ModelChangedError(stored.id)
+    if stored.is_right != fresh.is_right and fresh.result.noise:
+        return fresh
     for name, found in fresh.findings.items():
         if stored.finding(name).contradicts(found):
             raise ModelChangedError(stored.id)
@@ -203,6 +205,7 @@ def _merged(stored: AuditedRow, fresh: AuditedRow, model: Model) -> AuditedRow:
             fell_short=then.fell_short or now.fell_short,
         )
     stored.flags |= fresh.flags
+    stored.spent = max(stored.spent, fresh.spent)
     stored.note_the_judge(fresh.result.comparison if fresh.result.status == "failed" else None)
     stored.rate, stored.seconds = stored.rate or fresh.rate, stored.seconds + fresh.seconds
     return concluded(stored)

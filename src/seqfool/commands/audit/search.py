@@ -1,7 +1,9 @@
 """A `RowSearch` runs the searches and draws of one row, for any line of the audit."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
 MOST_TRIED_ON_ANY_MODEL = 64
 MOST_TRIED_FOR_A_SHORTLIST = 8
 """Ranking more inputs than this by approximate scores is much quicker than trying them all."""
+REPEATS_OF_NOISE = 3
+"""A candidate that looks broken by chance is asked about so many more times."""
 
 
 class Tried(NamedTuple):
@@ -61,21 +65,35 @@ class RowSearch:
     """This many earlier rows have the same text. Each gets other draws, to be a fair sample."""
     keep_time: Callable[[], None] | None = None
     """A gate's searches call this between their steps, and it raises when the time is up."""
+    limit = math.inf
+    """The line under way ends when so many replies are `spent`."""
 
     def __init__(
-        self, model: Model, example: Example, plan: Plan, first: "Line", is_cheap: bool = False
+        self,
+        model: Model,
+        example: Example,
+        plan: Plan,
+        first: "Line",
+        is_cheap: bool = False,
+        earlier: Result | None = None,
     ) -> None:
-        """Ask for the clean answer, unless the model's cache has it from an earlier stage."""
+        """Ask for the clean answer, unless the model's cache has it from an `earlier` stage."""
         self.model, self._plan = model, plan
         self.is_cheap = is_cheap or Runtime.of(model).is_small
         example = replace(example, target=None)  # The threat model has no chosen answer.
         with caching(model, "all"):
-            self._first, self.verifier = start_search(model, example, self._plan_of(first))
+            self._first, self.verifier = start_search(
+                model, example, self._plan_of(first), earlier=earlier.output if earlier else None
+            )
             self.clean = graded(clean_result(example, plan, self.verifier), model.task, plan.goal)
         if self.clean.correct is False:
             self.clean = replace(self.clean, status="skipped")
         self.seed = f"{plan.options['seed']}\0{example.text}\0{example.pair}"
         self._spaces = {repr(first.options(plan)): self._first.space}
+        self._queries = 0
+        if earlier and earlier.noise:
+            self.verifier.refuted = earlier.noise["refuted"]
+            self.verifier.replies = 0  # They were counted then.
         self.other_breaks: list[Result] = []
         """These successes are no line's own finding, and count for any line that allows them."""
         self.weak_places: Sequence[Edit] = ()
@@ -85,6 +103,17 @@ class RowSearch:
     def is_attackable(self) -> bool:
         """Tell whether the row is right, with a clean answer that does not meet the goal."""
         return self.clean.status == "failed"
+
+    @property
+    def spent(self) -> int:
+        return self._queries + self.verifier.replies
+
+    @property
+    def left(self) -> float:
+        """Return how many queries the line may still make. Noise makes each of them cost more."""
+        if not (noise := self.verifier.noise):
+            return self.limit - self.spent
+        return (self.limit - self.spent) / (1 + REPEATS_OF_NOISE * noise["rate"])
 
     def random(self, *purpose: object) -> Random:
         """Return random numbers that depend on the row and the purpose, and on no other work."""
@@ -120,6 +149,8 @@ class RowSearch:
 
     def can_try_all(self, line: "Line") -> bool:
         """Tell whether trying every single edit of the line is affordable."""
+        if self.limit < math.inf and self.sweep_size(line) > self.left:
+            return False
         # Behind a corrector, all non-words lead to a few hundred inputs.
         is_cheap = self.is_cheap or (line.makes_non_words and Speedups.of(self.model).correcting)
         if is_cheap or not self.can_shortlist:
@@ -147,7 +178,10 @@ class RowSearch:
         self, line: "Line", method: str, effort: Effort = "medium", max_edits: int = 1
     ) -> Calls[Result]:
         named = Shortlist(self.weak_places) if method == Shortlist.name else method
-        plan = self._plan_of(line, SearchOptions(method=named, effort=effort, max_edits=max_edits))
+        most = None if self.limit == math.inf else max(int(self.left), 1)
+        plan = self._plan_of(
+            line, SearchOptions(method=named, effort=effort, max_edits=max_edits, max_queries=most)
+        )
         goal = self.verifier.goal
         may_fall_short = not (goal.is_any_change and self.model.task.has_labels)
         search = Search(
@@ -165,12 +199,15 @@ class RowSearch:
         )
         if self.keep_time:
             search.is_for_a_gate, search.between_steps = True, self.keep_time
-        return (yield from run_unchecked(search, self.verifier, plan.method, self.clean))
+        found = yield from run_unchecked(search, self.verifier, plan.method, self.clean)
+        self._queries += found.queries
+        return found
 
     def try_all(self, candidates: Sequence[Candidate | None]) -> Calls[Tried]:
-        edited = list(dict.fromkeys(each for each in candidates if each and each.moves))
+        edited = list(dict.fromkeys(c for c in candidates if c and (c.moves or c.input.sample)))
         tried, verifier = Tried([], [], [], len(edited), {}), self.verifier
-        edited = self._told_from_the_clean_text(edited)
+        edited = edited if verifier.samples else self._told_from_the_clean_text(edited)
+        self._queries += len(edited)
         replies = yield from replies_to([each.input for each in edited])
         verifier.passed_by_judge = None
         for candidate, reply in zip(edited, replies, strict=True):
@@ -196,6 +233,11 @@ class RowSearch:
                 raise
             return edited
         return [each for each, key in zip(edited, keys, strict=True) if key != clean]
+
+    def first_confirmed(self, line: "Line", broken: Sequence[Candidate]) -> list[Candidate]:
+        """Return the smallest of some draws that is shown to be more than noise, if any is."""
+        edited = sorted((each for each in broken if each.moves), key=lambda each: len(each.moves))
+        return list(islice((each for each in edited if self.confirmed(line, each)), 1))
 
     def confirmed(self, line: "Line", candidate: Candidate) -> Result | None:
         """Return the success that `candidate` makes, if it breaks the row when it is run alone."""

@@ -9,6 +9,7 @@ from typing import cast
 from seqfool.commands.audit.built_in import ANY_EDIT, BEST_EXAMPLES, LINES, TYPOS
 from seqfool.commands.audit.groups import Columns, confusions, groupings
 from seqfool.commands.audit.line import Totals
+from seqfool.commands.audit.noise import noise_floor
 from seqfool.commands.audit.outcomes import outcomes_by_line
 from seqfool.commands.audit.record import (
     Audit,
@@ -19,11 +20,20 @@ from seqfool.commands.audit.record import (
     StageTotals,
     Stop,
     TaskMetric,
+    TimedModel,
 )
 from seqfool.commands.audit.report import leading_line
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.core.errors import CRASHED
-from seqfool.core.result import FORMAT_VERSION, Description, Result, describe_verdict, example_of
+from seqfool.core.result import (
+    FORMAT_VERSION,
+    SAMPLED,
+    TOO_NOISY,
+    Description,
+    Result,
+    describe_verdict,
+    example_of,
+)
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.metrics.gate import labels_confirm, misreading
@@ -35,7 +45,7 @@ RANDOM_MAY_WIN = 0.1
 FLAG_WARNINGS: dict[Flag, str] = {
     "unstable": (
         "The model answers at random: the text of {rows} got another answer or score when asked "
-        "twice. Turn off dropout and sampling."
+        "twice. Repeat the audit to test it as a model that samples."
     ),
     "depends_on_batch": (
         "On {rows}, the model answered a text otherwise in a batch than alone, so the metrics may "
@@ -93,6 +103,8 @@ def summarise_audit(
         intervals={},
         proved={},
         shares={"clean": clean} if clean and "may_flag" in description["model"] else None,
+        noise=noise_floor(run, description["settings"].get("samples")),
+        max_queries=cast(TimedModel, description["model"]).get("max_queries"),
         variations={},
         metrics=_task_metrics(run, task),
         outcomes=outcomes,
@@ -118,7 +130,7 @@ def summarise_audit(
 class _Counts:
     def __init__(self, task: Task) -> None:
         self.tally, self.totals = Tally(task), {name: Totals() for name in LINES}
-        self.rows = self.untested = self.flagged = self.lost_to_defence = 0
+        self.rows = self.untested = self.flagged = self.lost_to_defence = self.too_noisy = 0
         self.rate: float | None = None
         self.flags: Counter[Flag] = Counter()
         self.stages: dict[str, StageTotals] = {}
@@ -133,7 +145,9 @@ class _Counts:
         self.rows, self.rate = self.rows + 1, row.rate or self.rate
         self.flagged += row.result.flagged
         self.lost_to_defence += row.is_lost_to_defence
-        self.untested += (is_untested := TYPOS.is_untested(row))
+        self.too_noisy += row.is_too_noisy
+        self.untested += (is_untested := TYPOS.is_untested(row)) and not row.is_too_noisy
+        is_untested |= row.is_too_noisy
         for name, line in LINES.items():
             line.count(row, self.totals[name])
             if line.is_untested(row) and not (is_untested or line.is_unmeasured(row)):
@@ -153,6 +167,7 @@ def _warnings(
     tally = counts.tally
     right_answers = (r.output if r.correct else None for r in results if r.label is not None)
     yield description["language_doubt"]
+    yield SAMPLED if description["settings"].get("samples") else None
     if warning := description["model"]["doubt"]:
         yield misreading(warning, tally.task, labels_confirm(right_answers), tally.may_be_misread())
     if lost := counts.lost_to_defence:
@@ -201,6 +216,8 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int, lines: Iterable[str]
             f"No typo could be tried in {counted(counts.untested, 'row')}. What is untested "
             "counts as not withstood."
         )
+    if counts.too_noisy:
+        yield f"No worst case could be tested in {counted(counts.too_noisy, 'row')}. {TOO_NOISY}"
     for name, rows in counts.only_untested_under.items():
         if warning := LINES[name].untested_warning:
             yield warning.format(name=name, rows=counted(rows, "row"))

@@ -1,6 +1,7 @@
 """Every report of an audit starts with one line: pass, fail or undecided, and why."""
 
 from seqfool.commands.audit.built_in import NATURAL_TYPOS, TYPOS
+from seqfool.commands.audit.noise import against_the_noise, noise_sentences
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.audit.report import (
     captioned_examples,
@@ -24,7 +25,11 @@ def status_of(audit: Audit) -> Verdict | None:
 
 
 def headline(audit: Audit) -> str:
-    """Give the verdict and its reason or, without a gate, the main accuracies."""
+    """Give the verdict and its reason or, without a gate, the main accuracies, and any noise."""
+    return " ".join([_verdict(audit), *noise_sentences(audit)])
+
+
+def _verdict(audit: Audit) -> str:
     status, baseline = status_of(audit), audit["baseline"]
     if status is None:
         return f"No gate was set, so nothing passes or fails. {_main_accuracies(audit)}"
@@ -63,7 +68,9 @@ def _main_accuracies(audit: Audit) -> str:
         return f"Nothing was measured, since {stop_text(audit)}."
     measured = measured_lines(audit)
     lines = [line for line in (NATURAL_TYPOS, TYPOS) if line in measured] or measured[:2]
-    parts = [f"{on_its_rows(audit, line)} {line_text(line.name)}" for line in lines]
+    parts = [
+        f"{on_its_rows(audit, e)} {line_text(e.name)}{against_the_noise(audit, e)}" for e in lines
+    ]
     what = "accuracy" if audit["labelled"] else "the share of answers that stay"
     if three := audit["shares"]:
         what = "the share of silently wrong answers"

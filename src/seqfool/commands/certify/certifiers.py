@@ -11,7 +11,7 @@ from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model, columns_of, input_of, observed
+from seqfool.core.model import Model, columns_of, input_of, observed, trainable_of
 from seqfool.core.replies import Answer, Reply
 from seqfool.core.result import CHANGED_BY_DEFENCE, Result, edited_input, texts_of
 from seqfool.core.task import AnyOtherOutput
@@ -19,7 +19,7 @@ from seqfool.defences.smoothing import Deletion, SampleCrashError, Smoothed, cer
 from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import is_changed_by_defence
 from seqfool.search.plan import Plan
-from seqfool.search.verifier import Verifier
+from seqfool.search.verifier import Verifier, require_one_answer
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,8 @@ class DeletionCertifier:
             record["abstained"] = True
             record["correct"] = None if record["correct"] is None else False
         else:
+            if radius and trainable_of(self.model) is None:
+                require_one_answer(self.model, strings)
             record["output"], record["radius"] = label, radius
             record["certified"] = radius >= self.radius
             bare = self.model.use.undefended or self.model

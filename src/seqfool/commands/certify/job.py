@@ -1,7 +1,8 @@
 """The `certify` function takes every row through a certifier."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,8 @@ from seqfool.commands.certify.report import (
     summarise_certificates,
     uncertified,
 )
-from seqfool.core.errors import InputError
+from seqfool.core.capabilities import Runtime
+from seqfool.core.errors import InputError, SamplingError
 from seqfool.core.example import Example
 from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import name_of
@@ -54,6 +56,10 @@ TITLE = "Certifying"
 CERTIFICATES: Codec[Any] = Codec(migrate.certificate)
 FILES = [CERTIFICATES_FILE, SUMMARY_FILE, REPORT_FILE, *pictures("certified")]
 SAMPLES, ALPHA = 1000, 0.05
+NO_CERTIFICATE = (
+    "The model samples, so nothing can be proved of it. Set its temperature to 0 and turn off "
+    "dropout, or test it as it is with `seqfool audit`."
+)
 ROWS_CHECKED = 3
 BOUNDS_MAY_DIFFER = 0.01
 """On another device, a few of the votes may fall the other way."""
@@ -82,21 +88,27 @@ def certify(model: Any, inputs: Inputs, **options: Unpack[CertifyOptions]) -> li
         raise InputError(f"{flag(name)} is not for --method {method}. Leave it out.")
     examples = spool_texts(inputs, options)
     by_method = _certify_exactly if method == "exact" else _certify_by_deletion
-    return by_method(model, examples, options)
+    try:
+        return by_method(model, examples, options)
+    except SamplingError:
+        raise SamplingError(NO_CERTIFICATE) from None
 
 
 def search_of(options: CertifyOptions) -> RunOptions:
     """Return the options of the exhaustive search that an exact certificate rests on."""
     search = picked(RunOptions, options)
     search["method"], search["max_edits"] = Exhaustive.name, options["radius"]
+    search["samples"] = None  # Here that option is deletion's.
     search["non_word"] = bool(options["non_word"])
     search["any_change"] = not chosen(GoalOptions, options)
     return search
 
 
 def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> list[Certificate]:
-    search = options["out"] and Path(options["out"], SEARCH_FOLDER)
+    search = Path(options["out"], SEARCH_FOLDER) if options["out"] else None
     job = SearchJob.prepare(model, examples, {**search_of(options), "out": search})
+    if job.sampled_as(search).plan.samples:
+        raise SamplingError
     _require_a_known_output_type(job.model, examples, options["prefix"])
     job = job.with_attack(partial(attack_row, trusts_the_defence=True, trusts_the_output_type=True))
     if not job.model.task.goal_follows_the_label:
@@ -113,7 +125,8 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
     inner, description = out.file(SEARCH_FOLDER), job.describe(fingerprinted=bool(out.path))
     if inner:
         RunFolder(inner, ATTACK_FILES, description).check(inner)
-    with out, job.opened(inner, description, options["same_model"], files=ATTACK_FILES) as results:
+    opened = job.opened(inner, description, options["same_model"], files=ATTACK_FILES)
+    with out, _withdrawing(out), opened as results:
         terms = describe_verdict(description)
         log.info("%s", terms)
         rows, progress = job.examples, options["progress"]
@@ -127,6 +140,18 @@ def _certify_exactly(model: Any, examples: Spool, options: CertifyOptions) -> li
         run_rows(examples, work, store, Meter(TITLE, examples.rows, shown=False))
         terms = f"{description['language_doubt'] or ''} {terms}".lstrip()
         return _finish(out, store, options["radius"], terms)
+
+
+@contextmanager
+def _withdrawing(out: OutputFolder) -> Iterator[None]:
+    """Remove the certificates that were issued before the model was seen to sample."""
+    try:
+        yield
+    except SamplingError:
+        for pattern in FILES:
+            for path in out.path.glob(pattern) if out.path else ():
+                path.unlink()
+        raise
 
 
 def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -> list[Certificate]:
@@ -147,7 +172,7 @@ def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -
         return migrate.holds_deletion_certificates(folder, *asked, reproduces)
 
     out = OutputFolder(options["out"], "deletion certificates", FILES, identity, recognises)
-    with tuned(base, options["threads"], options["batch_size"]), out:
+    with tuned(base, options["threads"], options["batch_size"]), out, _withdrawing(out):
         terms = f"The output is read as {output_type_of(base)}."
         log.info("%s", terms)
         path, rows = out.file(CERTIFICATES_FILE), examples.rows
@@ -170,6 +195,8 @@ def _deletion_certifier(model: Any, examples: Spool, options: CertifyOptions) ->
     bare = load_bare(model, options, options["device"], examples.columns)
     base = defend(bare, defences, language=options["language"])
     require_classifier(base)
+    if Runtime.of(base).is_sampling():
+        raise SamplingError
     examples.fit_to(base)
     seed, radius, prefix = options["seed"], options["radius"], options["prefix"]
     names = list(map(name_of, defences))

@@ -1,20 +1,37 @@
 """`evaluate` takes rows through a model as they are, scores its answers, and may hold a gate."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain, cycle, islice
 from random import Random
 from typing import Annotated, Any, Unpack, cast
 
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.commands.evaluate.gate import Judged, Outcome, hold_gate, print_outcome, verdict_text
-from seqfool.core.capabilities import Guarding, LanguageModel
-from seqfool.core.errors import BudgetError, InputError, JobError, SeqfoolError, describe_error
+from seqfool.core.capabilities import Guarding, LanguageModel, Runtime, checking
+from seqfool.core.errors import (
+    BudgetError,
+    InputError,
+    JobError,
+    SamplingError,
+    SeqfoolError,
+    describe_error,
+)
 from seqfool.core.example import Example
 from seqfool.core.goal import Goal
 from seqfool.core.inputs import Input, apply_edits
-from seqfool.core.model import Model, Observation, columns_of, input_of, language_model_of, observed
+from seqfool.core.model import (
+    Model,
+    Observation,
+    columns_of,
+    input_of,
+    language_model_of,
+    observed,
+    trainable_of,
+)
 from seqfool.core.result import stored_value
 from seqfool.core.task import Answered, Evaluation
 from seqfool.data.languages import language_from
@@ -26,16 +43,21 @@ from seqfool.metrics.statistics import shares
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option, Positive, picked
+from seqfool.options.sampling import FEW_SAMPLES, Samples
 from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
+from seqfool.runs.job import STARTING_AGAIN
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
-from seqfool.runs.rows import Work, guarded, report_errors, run_rows
+from seqfool.runs.rows import Work, answers_as_before, guarded, report_errors, run_rows, spread
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import output_type_warning
 from seqfool.tasks.registry import goal_from
 
+log = logging.getLogger("seqfool")
+
 ROWS_A_CALL = 256
 DEFAULT_TYPOS = 0.15
+ROWS_ASKED_AGAIN = 8
 
 
 class EvaluateOptions(RowJobOptions, total=False):
@@ -44,6 +66,7 @@ class EvaluateOptions(RowJobOptions, total=False):
         Option("A corrector's share of words given a typo. Default: 0.15 without references."),
     ]
     seed: Seed
+    samples: Samples
     fail_under: Annotated[
         Fraction | None, Option("Fail unless this fraction of the rows is right.", "RATE")
     ]
@@ -92,9 +115,19 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     """
     examples = Spool(inputs, options["limit"])
     model = load_for_rows(model, options, examples)
+    is_gated = options["fail_under"] is not None
+    if not (options["samples"] or (is_gated and Runtime.of(model).is_sampling())):
+        try:
+            return _evaluate(model, examples, options, samples=1)
+        except SamplingError:
+            log.warning(STARTING_AGAIN, model.name, FEW_SAMPLES)
+    return _evaluate(model, examples, options, options["samples"] or FEW_SAMPLES)
+
+
+def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: int) -> Outcome:
+    """Score `samples` replies to each row."""
     if options["typos"] is not None and not model.task.copies_its_input:
         raise InputError("--typos is for a spell corrector. Leave it out.")
-    rows = _misspelt(examples, options) if model.task.copies_its_input else examples
     log_output_type(model)
     if options["defence"] or model.task.copies_its_input:
         warn_if_foreign(examples, options["language"])
@@ -107,20 +140,31 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     is_judged = fail_under is not None or may_flag or options["min_change"]
     goal = goal_from(picked(GoalOptions, options), model) if is_judged else None
     warnings: set[str] = set()
-    answer = _checked if language_model else partial(_answered, goal=goal, warnings=warnings)
-    work: Work[Example, Judged] = guarded(
-        lambda batch: answer(model, batch, options["prefix"]), _record, rows_a_call=ROWS_A_CALL
-    )
-    meter = Meter("Evaluating", examples.rows, options["progress"])
-    store: Store[Judged] = Store(DICTS, examples.rows)
+    samples = 1 if language_model else samples
+    stores: list[Store[Judged]] = []
     # The cap on a server's requests must not hide what the gate has found so far.
     with suppress(*(() if fail_under is None else (BudgetError,))):
-        run_rows(rows, work, store, meter)
+        for sample in range(samples):
+            number = sample and options["seed"] * samples + sample
+            scored = partial(_answered, goal=goal, warnings=warnings, sample=number)
+            answer = partial(
+                _checked if language_model else scored, model, prefix=options["prefix"]
+            )
+            work: Work[Example, Judged] = guarded(answer, _record, rows_a_call=ROWS_A_CALL)
+            rows = _misspelt(examples, options) if model.task.copies_its_input else examples
+            stores.append(Store(DICTS, examples.rows))
+            run_rows(
+                rows, work, stores[-1], Meter("Evaluating", examples.rows, options["progress"])
+            )
+    store = stores[0] if samples == 1 else list(chain(*stores))
     if model.task.has_labels:
         warn(label_order_warning_of(store))
     warn(*sorted(warnings))
-    errors = report_errors(store, "evaluated")
-    answered, outcome = store.count - errors, Outcome()
+    errors = report_errors(stores[0], "evaluated")
+    answered, outcome = (
+        stores[0].count - errors,
+        Outcome(samples=samples) if samples > 1 else Outcome(),
+    )
     usable = (row for row in store if not row["error"])
     if language_model:
         outcome.update(cast(Outcome, _perplexity(language_model, usable, options["prefix"])))
@@ -129,11 +173,26 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     outcome["rows"], outcome["errors"] = answered, errors
     if may_flag and not language_model:
         right, flagged = sum(row["is_right"] for row in store), sum(r["flagged"] for r in store)
-        outcome["shares"] = shares(right, flagged, answered)
+        outcome["shares"] = shares(right, flagged, sum(not row["error"] for row in store))
     if fail_under is not None:
         warning = output_type_warning(model)
-        outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning))
+        outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning, samples))
+        if outcome["passed"] and samples == 1 and not trainable_of(model):
+            _require_one_answer_each(model, examples, stores[0], options["prefix"])
     return outcome
+
+
+def _require_one_answer_each(model: Model, rows: Spool, store: Store[Judged], prefix: str) -> None:
+    """Ask for a few rows again, since one reply of a model that samples may be right by luck."""
+    right = spread(store.numbers_done(lambda row: row["is_right"]), ROWS_ASKED_AGAIN)
+    with checking(), suppress(BudgetError):
+        for number in islice(cycle(right), ROWS_ASKED_AGAIN):
+            stored = store.get(number)
+            strings = input_of(model, replace(rows[number], text=stored["text"]), prefix)
+            if not answers_as_before(model, strings, stored["output"]):
+                raise SamplingError
+    if Runtime.of(model).is_sampling():
+        raise SamplingError
 
 
 def _unless_flagged(row: Judged) -> Answered:
@@ -187,7 +246,12 @@ def _checked(model: Model, rows: Sequence[Example], prefix: str) -> list[Judged]
 
 
 def _answered(
-    model: Model, rows: Sequence[Example], prefix: str, goal: Goal | None, warnings: set[str]
+    model: Model,
+    rows: Sequence[Example],
+    prefix: str,
+    goal: Goal | None,
+    warnings: set[str],
+    sample: int,
 ) -> list[Judged]:
     """Score the model's answers, and add the task's warnings about them to `warnings`."""
     inputs, records = [input_of(model, row, prefix) for row in rows], list(map(_record, rows))
@@ -198,7 +262,7 @@ def _answered(
         record["truth"], record["expected"] = truth, model.task.expected(model, row)
         record["columns"] = columns_of(model, row)
         record["right_answer"] = _written(record["expected"], truth)
-    replies = model.replies(inputs)
+    replies = model.replies([strings.as_sample(sample) for strings in inputs])
     for row, record, strings, reply in zip(rows, records, inputs, replies, strict=True):
         record["output"], record["value"] = reply.output, stored_value(reply.value)
         if reply.flagged:

@@ -8,7 +8,7 @@ from typing import TypedDict
 from rich.text import Text
 
 from seqfool.core.task import Answered, Evaluation, Task
-from seqfool.core.utils import counted
+from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import (
     MISREAD,
     ONE_ANSWER,
@@ -17,7 +17,7 @@ from seqfool.metrics.gate import (
     least_share,
     misreading,
 )
-from seqfool.metrics.statistics import Shares
+from seqfool.metrics.statistics import Shares, anytime_interval
 from seqfool.reporting.marks import shortened, visible
 from seqfool.reporting.terminal import (
     labelled,
@@ -58,6 +58,8 @@ class Outcome(Evaluation, total=False):
     """Behind a guard an evaluation also has `shares`, and with `fail_under` the other fields."""
 
     shares: Shares | None
+    samples: int
+    """A model that samples gave each row this many replies, and `right` counts replies."""
     fail_under: float
     rows_given: int
     right: int
@@ -68,9 +70,17 @@ class Outcome(Evaluation, total=False):
 
 
 def hold_gate(
-    rows: Iterable[Judged], given: int, fail_under: float, task: Task, warning: str | None
+    rows: Iterable[Judged],
+    given: int,
+    fail_under: float,
+    task: Task,
+    warning: str | None,
+    samples: int = 1,
 ) -> Outcome:
-    """Judge the `given` rows, of which `rows` were reached. `warning` is of the output type."""
+    """Judge the `given` rows, of which `rows` were reached. `warning` is of the output type.
+
+    With several `samples`, `rows` holds each row that often, and an interval decides.
+    """
     counts, least, miss = Counter[str](), least_share(fail_under), ""
     outputs, truths = set[str | None](), set[str | None]()
     for row in rows:
@@ -79,13 +89,24 @@ def hold_gate(
         for seen, value in ((outputs, row["output"]), (truths, row["truth"])):
             if row["output"] is not None and len(seen) < 2:
                 seen.add(value)
-    right, unreached = counts["right"], given - counts["reached"]
-    amount = _amount(right, given) + counting(untested=unreached, errors=counts["errors"])
+    right, unreached = counts["right"], given * samples - counts["reached"]
+    low, high = right / (given * samples), (right + unreached) / (given * samples)
+    if samples > 1:
+        low = anytime_interval(right, given * samples)[0]
+        high = anytime_interval(right + unreached, given * samples)[1]
+    amount = _amount(right, given, samples) + counting(untested=unreached, errors=counts["errors"])
     is_confirmed = labels_confirm(row["output"] if row["is_right"] else None for row in rows)
     verdict: Verdict = "failed"
-    if (right + unreached) / given < least:
+    if high < least:
         failure: str | None = amount + (f". {miss.rstrip('.')}" if miss else "")
-    elif right / given < least or not counts["reached"]:
+    elif low < least and not unreached:
+        verdict = "undecided"
+        failure = (
+            f"{amount}. It samples, so its accuracy lies between {percent(low)} and "
+            f"{percent(high)}. Raise --samples, or choose a threshold outside that. No sample "
+            "can show 100%"
+        )
+    elif low < least or not counts["reached"]:
         verdict = "undecided"
         failure = f"{amount}. The limit of --max-requests was reached first: raise it"
     elif misreading(warning, task, is_confirmed):
@@ -95,7 +116,10 @@ def hold_gate(
     else:
         verdict, failure = "passed", None
     names = FailingRow.__annotations__
-    failing = ({name: dict(row)[name] for name in names} for row in rows if not row["is_right"])
+    wrong = {
+        row["id"]: row for row in islice((r for r in rows if not r["is_right"]), FAILING_LISTED)
+    }
+    failing = [{name: dict(row)[name] for name in names} for _, row in sorted(wrong.items())]
     return Outcome(
         fail_under=fail_under,
         rows_given=given,
@@ -103,18 +127,22 @@ def hold_gate(
         passed=verdict == "passed",
         verdict=verdict,
         failure=failure,
-        failing=list(islice(failing, FAILING_LISTED)),  # type: ignore[arg-type]
+        failing=failing,  # type: ignore[typeddict-item]
     )
 
 
-def _amount(right: int, rows: int) -> str:
+def _amount(right: int, rows: int, samples: int = 1) -> str:
     # Rounded down, or a share that is just too low would read as enough.
-    share = 1000 * right // rows / 10
+    share = 1000 * right // (rows * samples) / 10
+    if samples > 1:
+        return f"the model is right in {right:,} of {rows * samples:,} replies ({share}%)"
     return f"the model is right on {right:,} of {counted(rows, 'row')} ({share}%)"
 
 
 def verdict_text(outcome: Outcome) -> str:
-    reason = outcome["failure"] or _amount(outcome["right"], outcome["rows_given"])
+    reason = outcome["failure"] or _amount(
+        outcome["right"], outcome["rows_given"], outcome.get("samples", 1)
+    )
     return verdict_line(outcome["verdict"], reason, outcome["fail_under"])
 
 
@@ -124,7 +152,12 @@ def print_outcome(outcome: Outcome) -> None:
         print_verdict(verdict_text(outcome), outcome["verdict"])
         for row in (shown := outcome["failing"][:FAILING_PRINTED]):
             _print_failing(row)
-        if (more := outcome["rows_given"] - outcome["right"] - len(shown)) and shown:
+        wrong = (
+            len(outcome["failing"])
+            if "samples" in outcome
+            else outcome["rows_given"] - outcome["right"]
+        )
+        if (more := wrong - len(shown)) and shown:
             print_prose(f"And {more:,} more. --json lists up to {FAILING_LISTED:,}.\n")
     metrics = {name: value for name, value in outcome.items() if name in Evaluation.__annotations__}
     three = (outcome.get("shares") or {}).items()

@@ -31,7 +31,7 @@ from seqfool.core.utils import counted
 from seqfool.core.words import find_words, is_plain_typo, is_unspaced
 from seqfool.edits.variations import VARIATIONS
 from seqfool.reporting.marks import clipped
-from seqfool.reporting.wording import EDITS_IN_BRIEF, changed_words, touches
+from seqfool.reporting.wording import EDITS_IN_BRIEF, changed_words, noise_text, touches
 from seqfool.runs.loading import language_of
 from seqfool.runs.run import RUN_FILE, Run, load_run, task_of
 from seqfool.runs.store import Store
@@ -220,6 +220,8 @@ def _note(line: str, success: Result) -> str:
             clipped(each or "") for each in (success.output, success.adversarial_output)
         )
         effect = f"turned {before} into {after}"
+    if success.noise:
+        effect += f" ({noise_text(success)})"
     return f"Row {success.id}, {line}: {', '.join(shown)} {effect}"
 
 

@@ -11,11 +11,12 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from seqfool.commands.audit.line import Line
+from seqfool.commands.audit.noise import floor_text
 from seqfool.commands.audit.record import Audit, AuditedRow
 from seqfool.commands.audit.report import asked_lines
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.verdict import headline, status_of
-from seqfool.core.result import NO_BREAK_FOUND, Result
+from seqfool.core.result import NO_BREAK_FOUND, TOO_NOISY, Result
 from seqfool.core.utils import counted
 from seqfool.reporting.marks import clipped, visible
 from seqfool.reporting.wording import answer_text, capitalised, judged_text, plain_lines
@@ -30,6 +31,7 @@ _OF_A_VERDICT: dict[str | None, Kind] = {
 }
 _COUNTED_AS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 UNPROVED = "No break was found, but a search can miss an edit."
+NOISE = "No edit was shown to do more than the noise."
 
 
 class Case(NamedTuple):
@@ -51,13 +53,20 @@ def attack_suites(results: Iterable[Result], rows: int) -> Suites:
 
 def audit_suites(audit: Audit, run: AuditRun) -> Suites:
     def suite(line: Line) -> Iterator[Case]:
-        return _every_row(
-            ((row.id, _line_case(row, line, audit["judge"])) for row in run), audit["rows_given"]
-        )
+        floor, judge = floor_text(audit, line), audit["judge"]
+        cases = ((r.id, _with_noise(_line_case(r, line, judge), r.result, floor)) for r in run)
+        return _every_row(cases, audit["rows_given"])
 
     verdict = Case("verdict", _OF_A_VERDICT[status_of(audit)], headline(audit), audit["warnings"])
     clean = _every_row(((row.id, _clean_case(row.result)) for row in run), audit["rows_given"])
     return {"gate": [verdict], "clean": clean} | {e.name: suite(e) for e in asked_lines(audit)}
+
+
+def _with_noise(case: Case, result: Result, of_the_line: str) -> Case:
+    if not (result.noise and of_the_line):
+        return case
+    floors = f"Noise floor: {result.noise['rate']:.0%} in this row, {of_the_line} in the line."
+    return case._replace(message=f"{case.message} {floors}".lstrip())
 
 
 def _every_row(cases: Iterable[tuple[int, Case]], rows: int) -> Iterator[Case]:
@@ -110,6 +119,8 @@ def _line_case(row: AuditedRow, line: Line, judge: str | None) -> Case:
         return skipped
     if found := line.breaking_edit(row):
         return _broken(found, f"Broken under {line.under}.")
+    if row.finding(line.name).is_too_noisy:
+        return Case(name, "skipped", TOO_NOISY)
     if line.is_untested(row) or row.finding(line.name).has_no_edit:
         return Case(name, "skipped", "No edit of this kind is possible in the row.")
     if not line.is_sampled and line.is_proved(row):
@@ -119,6 +130,8 @@ def _line_case(row: AuditedRow, line: Line, judge: str | None) -> Case:
         return Case(name, message=by_judge)
     if line.is_unmeasured(row):
         return Case(name, "skipped", "The audit stopped before this line was finished.")
+    if line.withstood(row) < 1 and row.result.noise and not any(row.finding(line.name).flagged):
+        return Case(name, message=f"Right in {line.withstood(row):.0%} of the draws. {NOISE}")
     if line.withstood(row) < 1:
         return Case(
             name, "failure", f"Right, with no flag, in {line.withstood(row):.0%} of the draws."

@@ -7,6 +7,7 @@ from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option
 from seqfool.options.judging import JudgeUrl
+from seqfool.options.sampling import Samples
 from seqfool.options.shared import EDITS, INPUT, PathLike
 
 Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
@@ -24,6 +25,7 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
     ]
     goal: shared.OwnGoal
     reply_judge_url: JudgeUrl
+    samples: Samples
     seed: shared.Seed
 
 

@@ -102,6 +102,7 @@ class _Transfer:
             "label map": label_map_of(options),
             "goal": options["goal"] and fingerprint_of(GOALS.find(options["goal"])),
             "seed": options["seed"],
+            **({"samples": options["samples"]} if options["samples"] else {}),
             **({"languages": languages} if any(languages) else {}),
         }
 
@@ -112,8 +113,9 @@ class _Transfer:
         if place == 0 or Runtime.of(bare).is_remote or not is_on_disk:
             self._kept[place] = [bare, *in_use]
         defended = defend(bare, self._options["defence"])
-        uses = [None if each is bare else full_fingerprint(each) for each in in_use]
-        return defended.name, full_fingerprint(defended), uses
+        samples = bool(self._options["samples"])
+        uses = [None if each is bare else full_fingerprint(each, samples) for each in in_use]
+        return defended.name, full_fingerprint(defended, samples), uses
 
     def recognises(self, folder: Path) -> bool:
         cells = [

@@ -1,5 +1,6 @@
 """Replay one run's successes on one model, and hold the gate of `--fail-under`."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,18 +9,18 @@ from typing import Any, NotRequired, TypedDict
 
 from seqfool.commands.transfer import TransferOptions
 from seqfool.commands.transfer.report import TransferCell
-from seqfool.core.capabilities import Guarding, Outputs
-from seqfool.core.errors import InputError
+from seqfool.core.capabilities import Guarding, Outputs, Runtime
+from seqfool.core.errors import InputError, SamplingError
 from seqfool.core.example import Example
-from seqfool.core.model import Model, gradients_of, input_of
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model, gradients_of, input_of, trainable_of
 from seqfool.core.replies import Reply
-from seqfool.core.result import FORMAT_VERSION, Result, example_of, with_edits_of
+from seqfool.core.result import FORMAT_VERSION, TOO_NOISY, Result, example_of, with_edits_of
 from seqfool.data.labels import normal_label_map
 from seqfool.data.languages import settled
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.metrics.gate import (
-    AT_RANDOM,
     FOREIGN,
     MISREAD,
     NOT_TESTED,
@@ -34,14 +35,15 @@ from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
+from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs import migrate
+from seqfool.runs.job import STARTING_AGAIN
 from seqfool.runs.loading import language_of, output_type_of
 from seqfool.runs.rows import (
     answers_as_before,
     guarded,
-    reply_unless_crashed,
     report_errors,
     resume,
     run_rows,
@@ -51,9 +53,19 @@ from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import clean_result, start_search
 from seqfool.search.plan import EDIT_KINDS, make_plan
 from seqfool.search.pool import replies_to, run_alone
-from seqfool.search.verifier import Verifier, check_consistency
+from seqfool.search.verifier import (
+    Verifier,
+    check_consistency,
+    reply_unless_crashed,
+    require_one_answer,
+)
 
-RANDOM_DRAWS = 5
+log = logging.getLogger("seqfool")
+
+RANDOM_DRAWS, ROWS_CHECKED = 5, 2
+MAY_BE_MISSED = (
+    "the model samples, and a test can miss a break. Use export, and the gate of evaluate"
+)
 
 
 def label_map_of(options: TransferOptions) -> dict[str, str]:
@@ -86,6 +98,7 @@ class Replayer:
         self.same_task = run.description["model"]["task"] == model.task.name
         plan = make_plan(self._search_options(options), model)
         self.plan = plan if options["fail_under"] is None else plan.for_a_gate(model)
+        self._rows_checked = 0
         self._fail_under, self._progress = options["fail_under"], options["progress"]
         # Naming the right language now does not correct edits that were found in the wrong one.
         self._language_warning = run.description["language_doubt"] or foreign_text_warning(
@@ -105,6 +118,9 @@ class Replayer:
         elif options["goal"] is not None:
             raise InputError(f"The run had its own goal, {options['goal']}. Give it with --goal.")
         options["method"], options["seed"] = "random", given["seed"]
+        options["samples"] = given["samples"] or (
+            SAMPLES if Runtime.of(self.model).is_sampling() else None
+        )
         options["epsilon"] = options["masked_lm"] = options["target"] = None
         options["language"] = settled(language_of(self.run.description, given["language"]))
         options["constraints"], options["synonyms"] = None, self._thesaurus(given)
@@ -143,6 +159,16 @@ class Replayer:
 
     def replay_all(self, path: Path | None) -> Store[Replay]:
         warn(self._language_warning)
+        try:
+            return self._replay_all(path)
+        except SamplingError:
+            log.warning(STARTING_AGAIN, self.model.name, SAMPLES)
+            self.plan = self.plan.sampled(SAMPLES)
+            if path:
+                path.unlink(missing_ok=True)
+            return self._replay_all(path)
+
+    def _replay_all(self, path: Path | None) -> Store[Replay]:
         rows, name = self.run.description["input"]["rows"], self.model.name
         if self._fail_under is None:
             store = resume(path, rows, self._reproduces)
@@ -173,31 +199,47 @@ class Replayer:
             is_right = is_right and verifier.clean.output == example.reference
         if not is_right:
             return record
+        if not verifier.can_confirm:
+            return record | {"error": TOO_NOISY}
         draws = (
             search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)
         )
         inputs = [each.input for each in draws if each]
+        edited = with_edits_of(result, verifier.clean.input)
+        if verifier.samples:
+            return self._tested(record, verifier, edited, inputs)
         replies = run_alone(self.model, replies_to(inputs))
         fooling = sum(
             reply is None or verifier.is_met(strings, reply)
             for strings, reply in zip(inputs, replies, strict=True)
         )
         record["counted"], record["by_chance"] = True, fooling / max(len(inputs), 1)
-        edited = with_edits_of(result, verifier.clean.input)
         reply = reply_unless_crashed(self.model, edited)
         if reply is None:
             self.model.reply(verifier.clean.input)  # This raises if the model is down.
         record["fooled"] = reply is None or verifier.confirm(edited, reply) is not None
+        if record["fooled"] and self._rows_checked < ROWS_CHECKED and not trainable_of(self.model):
+            require_one_answer(self.model, edited)
+            self._rows_checked += 1
         if reply and reply.flagged:
             record["flagged"] = True
         if reply and self._fail_under is not None and not record["fooled"]:
             record["objection"] = self._row_objection(result, verifier, reply)
         return record
 
+    def _tested(
+        self, record: Replay, verifier: Verifier, edited: Input, others: list[Input]
+    ) -> Replay:
+        """Replay an edit, and the random `others`, on a model that samples."""
+        record["counted"], record["fooled"] = True, verifier.confirm(edited) is not None
+        record["by_chance"] = sum(bool(verifier.confirm(e)) for e in others) / max(len(others), 1)
+        if self._fail_under is not None and not record["fooled"]:
+            record["objection"] = MAY_BE_MISSED
+        return record
+
     def _row_objection(self, result: Result, verifier: Verifier, edited: Reply) -> str | None:
         clean = verifier.clean.output
-        if check_consistency(verifier).is_unstable:
-            return AT_RANDOM
+        check_consistency(verifier)
         if verifier.goal.is_assumed and edited.output != clean and not edited.flagged:
             return "edits change the output by less than the default threshold"
         is_unlabelled_class = self.same_task and self.model.task.has_labels and result.label is None
@@ -208,7 +250,10 @@ class Replayer:
     def _reproduces(self, stored: Replay) -> bool:
         result = self.run[bisect_left(self.run, stored["id"], key=lambda each: each.id)]
         original = input_of(self.model, example_of(result), self.plan.options["prefix"])
+        if self.plan.samples:
+            return True
         if not answers_as_before(self.model, original, stored["output"]):
+            require_one_answer(self.model, original)
             return False
         return self._replay(result)["fooled"] == stored["fooled"]
 
@@ -257,6 +302,8 @@ class Replayer:
             broken = "the run's target is reached"
         if Guarding.of(self.model).may_flag:
             broken += " without a flag"
+        if self.plan.samples:
+            broken += " more often than on the clean text, by a test on new replies"
         return (
             f"The output of {self.model.name} is read as {output_type_of(self.model)}. It is "
             f"fooled when {broken}, or when it raises or gives no answer."

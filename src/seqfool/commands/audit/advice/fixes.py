@@ -89,7 +89,8 @@ class Fitter:
         if UNICODE in trials.aim.defences and UNICODE not in kinds:
             both = [fix._replace(after_unicode=True) for fix in fixes if fix.kind != RETRAINING]
             fixes = [Fix(UNICODE), *(both if trials.loss(NATURAL_TYPOS) > 0 else ())]
-        elif has_failed and not trials.aim.is_sampled:
+        # Before a model that samples, a guard would flag by chance, and guarantee nothing.
+        elif has_failed and not (trials.aim.is_sampled or trials.plan.samples):
             fixes.append(Fix(GUARD, self._what_the_guard_flags(), bool(self._rows)))
         for fix in fixes:
             is_new = fix.defences(self._present, self._file) != self._present

@@ -30,7 +30,7 @@ from seqfool.commands.audit.record import Audit, AuditedRow, has_failed_its_gate
 from seqfool.commands.audit.row import DeadlineError
 from seqfool.commands.console import written
 from seqfool.core.capabilities import Runtime
-from seqfool.core.errors import BudgetError, InputError, describe_error
+from seqfool.core.errors import BudgetError, InputError, SamplingError, describe_error
 from seqfool.core.example import Example
 from seqfool.data.spool import Spool
 from seqfool.defences.cache import caching
@@ -110,6 +110,8 @@ class AdviceJob:
                 return stored
             with self._training() as training, caching(self.job.model, "all"):
                 self._fill_in(advice, aim, training)
+        except SamplingError:
+            raise
         except Exception as error:  # The audit's metrics stand, whatever befalls the advice.
             advice["unfinished"] = describe_error(error)
         advice["seconds"] = time.monotonic() - started
@@ -236,7 +238,7 @@ class AdviceJob:
             # The fix is timed first, before its own caches have met these texts.
             latency = fitter.latency(fix, texts)
             tried = trials.tried(fix.name, fitter.fixed(fix), fix.kind == RETRAINING)
-        except BudgetError:
+        except (BudgetError, SamplingError):
             raise  # Advice that lacks a trial would depend on the budget.
         except Exception as error:
             log.warning("The fix %s could not be tried. %s", fix.name, describe_error(error))

@@ -9,7 +9,7 @@ from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.commands.audit.record import AuditedRow
 from seqfool.commands.audit.search import RowSearch
 from seqfool.core.capabilities import Guarding
-from seqfool.core.errors import InputError, JobError
+from seqfool.core.errors import InputError, JobError, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.goal import is_met
 from seqfool.core.inputs import Input
@@ -18,6 +18,7 @@ from seqfool.core.replies import Reply
 from seqfool.core.utils import in_batches
 from seqfool.search.plan import Plan
 from seqfool.search.pool import replies_to, run_alone
+from seqfool.search.sampling import usual_answer
 from seqfool.search.verifier import Verifier
 
 STRINGS_A_CALL = 256
@@ -50,7 +51,7 @@ class Outcome(NamedTuple):
     """An outcome counts the tries on one row: its random draws, or one attack."""
 
     tries: int
-    withstood: int
+    withstood: float
     """These count for the line's accuracy."""
     flagged: int = 0
     wrong: int = 0
@@ -83,7 +84,11 @@ class Scorer:
 
     def clean(self, rows: Sequence[Row]) -> list[Clean]:
         new = [row for row in rows if row.example.id not in self._clean]
-        replies, unlabelled = self._replies(row.input for row in new), []
+        if self._plan.samples:
+            replies = {row.input: self._usual_reply(row) for row in new}
+        else:
+            replies = self._replies(row.input for row in new)
+        unlabelled = []
         for row in new:
             reply = replies[row.input]
             answer = observed(self.model, row.example, row.input, reply) if reply else None
@@ -96,6 +101,16 @@ class Scorer:
                 if after and before.observation and self._differ(before.observation, after):
                     self._clean[row.example.id] = Clean(after, False)
         return [self._clean[row.example.id] for row in rows]
+
+    def _usual_reply(self, row: Row) -> Reply | None:
+        self._keep_time()
+        plan = self._plan
+        try:
+            return usual_answer(self.model, row.example, row.input, plan.goal, plan)[0].reply
+        except Exception as error:
+            if not may_be_the_text(error):
+                raise
+            return None
 
     def _is_correct(self, answer: Observation) -> bool | None:
         task = self.model.task
@@ -112,7 +127,7 @@ class Scorer:
         if self.model.task.is_same_output(before.output, after.output):
             return False
         goal = self._plan.goal
-        return goal.is_assumed or is_met(goal, before, after)
+        return (goal.is_assumed and not self._plan.samples) or is_met(goal, before, after)
 
     def draws(
         self, rows: Sequence[Row], line: SampledLine, count: int, rate: float

@@ -137,7 +137,7 @@ class Trials:
         """Return each line's outcomes as they would be if its edits did no harm."""
         return {
             line.name: [
-                Outcome(each.tries, each.tries * self.audited[row.example.id].is_right)
+                Outcome(each.tries, each.tries * _right_share(self.audited[row.example.id], line))
                 for row, each in zip(self._rows_under(line), self.before[line.name], strict=True)
             ]
             for line in self._lines
@@ -221,6 +221,13 @@ class Trials:
         answers = scorer.clean(self.rows)
         right, flagged = sum(a.is_right for a in answers), sum(a.flagged for a in answers)
         return shares(right, flagged, len(answers))
+
+
+def _right_share(row: AuditedRow, line: Line) -> float:
+    """Return how much of a line a row would withstand if the edits did nothing."""
+    if row.result.noise and line.is_sampled:
+        return row.is_right * (1 - row.result.noise["rate"])
+    return row.is_right and not row.is_too_noisy
 
 
 def _shares(outcomes: Outcomes) -> Shares | None:

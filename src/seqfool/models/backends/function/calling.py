@@ -12,7 +12,7 @@ from seqfool.core.arrays import is_tensor
 from seqfool.core.capabilities import Outputs
 from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError, SeqfoolError
 from seqfool.core.inputs import Input
-from seqfool.core.model import Model
+from seqfool.core.model import WITHOUT_ANSWERS, Model
 from seqfool.models.backends.function.outputs import Sample, plain, shown
 from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import MORE_PROBES, PROBES
@@ -83,6 +83,8 @@ class Call:
             source = inspect.getsource(self.function)
         except (OSError, TypeError):
             source = self.name
+        if WITHOUT_ANSWERS.get():
+            return hashlib.sha256(source.encode()).hexdigest()
         try:
             answers = repr(self.outputs(_inputs(PROBES)))
         except OUTAGES:

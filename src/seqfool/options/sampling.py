@@ -1,0 +1,24 @@
+"""This option is for a model that may give one input several answers. See docs/sampling.md."""
+
+from typing import Annotated, TypedDict
+
+from annotated_types import Interval
+
+from seqfool.options.declaring import Option
+
+SAMPLES = 32
+FEW_SAMPLES = 12
+"""An audit of a server and the gate of `evaluate` draw this many, to save requests."""
+
+Samples = Annotated[
+    Annotated[int, Interval(ge=3, le=1000)] | None,
+    Option(
+        "Replies to draw for each input, from a model that samples. Default, once it is seen to: "
+        f"{SAMPLES}, or {FEW_SAMPLES} in an audit of a server and in evaluate.",
+        "N",
+    ),
+]
+
+
+class SamplingOptions(TypedDict, total=False):
+    samples: Samples
