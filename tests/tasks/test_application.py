@@ -355,3 +355,14 @@ def test_the_terminal_names_the_key_that_changed_and_shows_what_is_apart(cli):
 
 def extract(text):
     return {"words": text.split()[:1], "place": {"is_known": "Oslo" in text}}
+
+
+def test_neither_an_error_nor_a_field_beside_a_message_goes_unseen():
+    refusing = Server(lambda text: Completion("", value={"error": "bad key", "code": 7}))
+    (result,) = seqfool.attack(refusing, ["rain"], **EVERY_SWAP)
+    assert (result.status, "only an error" in result.error) == ("error", True)
+
+    def model(text):
+        return {"role": "assistant", "content": "Done.", "escalate": text != "rain"}
+
+    assert seqfool.attack(model, "rain", **EVERY_SWAP)[0].outcome == "another value"

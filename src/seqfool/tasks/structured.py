@@ -41,6 +41,14 @@ _PROSE = (
 )
 _CODE = re.compile(r"[={}]|\w\(|\bSELECT\b|\b(?:INSERT INTO|DELETE FROM)\b|select \*|\s--?[a-z]")
 _AT_A_LIMIT = ("length", "max_tokens", "model_length")
+_MESSAGE = {
+    *("role", "type", "content", "refusal", "name", "id", "model", "usage", "annotations", "audio"),
+    *(TOOL_CALLS, "function_call", "stop_reason", "stop_sequence", "container", "images", "parsed"),
+    *("additional_kwargs", "response_metadata", "usage_metadata", "invalid_tool_calls", "example"),
+    *("provider_specific_fields", "tool_name", *_THINKING),
+}
+"""A message with any other key is the application's own record, all of which counts."""
+_OF_AN_ERROR = {"error", "errors", "detail", "message", "code", "status", "type", "ok", "success"}
 _PROJECTIONS = ("projection", "filter_projection", "value_projection", "flatten")
 
 
@@ -91,6 +99,10 @@ def written_from(given: Any) -> Written:
         value = as_json(given)
     except ValueError as error:
         raise NoAnswerError(f"{error} Return plain JSON.") from None
+    is_an_error = isinstance(value, dict) and (value.get("error") or value.get("errors"))
+    if is_an_error and value.keys() <= _OF_AN_ERROR:
+        # Or an endpoint that refuses every request, with the status 200, would look robust.
+        raise NoAnswerError(f"The reply is only an error: {written(value)[:200]}")
     message = _message_in(value)
     if calls := only_calls(value) if message is None else calls_in(message):
         return written_calls(calls, value)
@@ -116,7 +128,7 @@ def _message_in(value: Any) -> dict[str, Any] | None:
             pass
         case {"message": {"role": "assistant"} as message, "model": _} as holder:
             pass
-        case {"role": "assistant"} | {"type": "ai", "content": _} if not with_sources(value):
+        case {"role": "assistant"} | {"type": "ai", "content": _} if value.keys() <= _MESSAGE:
             message = holder = value
         case _:
             return None
