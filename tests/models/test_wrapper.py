@@ -31,7 +31,12 @@ USES = [
 VOTE = "context:model=none:votes=2"
 DEFENCES = [("bert", "unicode"), ("bert", "deletion"), ("bert", VOTE), ("gpt", VOTE), ("bert", [])]
 DEFENCES += [("bert", "guard")]
-SEES_ALL = ["ranking", "ranking by a function", "generator", *DEFENCES[1:4]]
+OF_A_GENERATOR = {
+    "generator": {"choices": "yes,no"},
+    "path": {"answer_path": "a"},
+    "ranked ids": {"task": "retrieval"},
+}
+SEES_ALL = ["ranking", "ranking by a function", *OF_A_GENERATOR, *DEFENCES[1:4]]
 """Any part of a text may reach these, or they have no window."""
 
 
@@ -42,8 +47,8 @@ class Parrot(Generator):
 
 def built(case):
     """Return a wrapper of the test's own, and a row for it."""
-    if case == "generator":
-        return seqfool.load(Parrot(), choices="yes,no"), {"text": "a film"}
+    if str(case) in OF_A_GENERATOR:
+        return seqfool.load(Parrot(), **OF_A_GENERATOR[case]), {"text": "a film"}
     if case == "cached":
         return Cached(copy.deepcopy(toys.model("bert")), needs_scores=False), {"text": "a film"}
     if case == "timed":
@@ -67,10 +72,12 @@ def subclasses(kind):
 
 @pytest.fixture(scope="module")
 def wrappers():
-    return {str(case): built(case) for case in [*USES, "generator", "cached", "timed", *DEFENCES]}
+    return {
+        str(case): built(case) for case in [*USES, *OF_A_GENERATOR, "cached", "timed", *DEFENCES]
+    }
 
 
-@pytest.fixture(params=[*USES, "generator", "cached", "timed", *DEFENCES], ids=str)
+@pytest.fixture(params=[*USES, *OF_A_GENERATOR, "cached", "timed", *DEFENCES], ids=str)
 def case(request):
     return request.param
 
@@ -117,7 +124,7 @@ def test_special_tokens_stay_reserved(wrappers, case):
     for token in tokenizer.all_special_tokens if tokenizer else ():
         assert ModelVocabulary.of(model).reserved.fullmatch(token)
         assert ModelVocabulary.of(model).protected(f"a {token}") == [(2, 2 + len(token))]
-    assert tokenizer or case in ("generator", "ranking by a function")
+    assert tokenizer or case in (*OF_A_GENERATOR, "ranking by a function")
 
 
 def test_no_shortcut_passes_a_wrapper(wrappers, case, monkeypatch):

@@ -360,10 +360,12 @@ def ranked(text):
     return ["zap.md", "other.md"] if is_hit(text) else ["other.md", "zap.md"]
 
 
-@pytest.mark.parametrize("returns", [None, "text", "label", "logits", "multilabel"])
+@pytest.mark.parametrize("returns", ["label", "logits", "multilabel"])
 def test_a_record_is_refused_with_a_remedy_that_works(returns):
-    with pytest.raises(OutputTypeError, match=r"fields \['answer', 'sources'\].*json.dumps.*label"):
+    with pytest.raises(OutputTypeError, match=r'record by value, give returns="json"'):
         seqfool.attack(with_sources, TEXT, returns=returns)
+    (by_value,) = seqfool.attack(with_sources, TEXT, returns="json", answer_path="sources")
+    assert by_value.adversarial_value == ["other.md"]
     (result,) = seqfool.attack(
         lambda text: json.dumps(with_sources(text), sort_keys=True), TEXT, returns="label"
     )
@@ -372,14 +374,15 @@ def test_a_record_is_refused_with_a_remedy_that_works(returns):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"returns": "label"}, {"task": "retrieval"}, {"task": "ranking"}, {"corpus": ["a", "b"]}],
+    [{}, {"returns": "label"}, {"task": "ranking"}, {"corpus": ["a", "b"]}],
 )
 def test_ranked_ids_are_refused_with_remedies_that_work(options):
     def function(text):
         return ranked(str(text))
 
-    with pytest.raises(OutputTypeError, match=r"list of ranked ids.*its first id"):
+    with pytest.raises(OutputTypeError, match=r"ranked ids.*--task retrieval"):
         seqfool.attack(function, TEXT, **options)
+    assert seqfool.attack(function, TEXT, task="retrieval")[0].adversarial_output == "other.md"
     (first,) = seqfool.attack(lambda text: ranked(text)[0], TEXT, returns="label")
     (few,) = seqfool.attack(lambda text: ranked(text)[:1], TEXT, returns="multilabel")
     assert first.adversarial_output == few.adversarial_output == "other.md"
@@ -389,7 +392,7 @@ def test_ranked_ids_are_refused_with_remedies_that_work(options):
     ("ids", "options"), [([7, 3], {"corpus": ["a", "b"]}), (["7", "3"], {})], ids=str
 )
 def test_ranked_numbers_are_neither_a_vector_nor_scores(ids, options):
-    with pytest.raises(OutputTypeError, match="list of ranked ids"):
+    with pytest.raises(OutputTypeError, match="ranked ids"):
         seqfool.attack(switch(ids, ids[::-1]), TEXT, **options)
 
 

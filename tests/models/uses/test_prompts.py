@@ -288,7 +288,8 @@ def test_a_reply_without_an_answer_is_never_robust():
     def echo(text):
         return text
 
-    found = seqfool.attack(echo, ["no digit", "a 7"], answer_pattern=r"\d", method="exhaustive")
+    options = {"answer_pattern": r"\d", "method": "exhaustive", "keep_digits": False}
+    found = seqfool.attack(echo, ["no digit", "a 7"], **options)
     assert [(r.status, r.outcome) for r in found] == [("skipped", None), ("success", "no answer")]
     (certificate,) = seqfool.certify(echo, "no digit", answer_pattern=r"\d")
     assert not certificate["certified"]

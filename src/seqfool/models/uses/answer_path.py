@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seqfool.core.errors import InputError, NoAnswerError
+from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError
 from seqfool.core.example import CHOICES, WORKED_SOLUTION
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -63,6 +63,11 @@ def asks_for_ids(model: Model, request: LoadRequest) -> bool:
 
 def picking_options(model: Model, request: LoadRequest) -> Sequence[str]:
     """Name the options that `with_answer` honours for a model that writes."""
+    if isinstance(model.task, RankedIds) and request["corpus"] is not None:
+        raise OutputTypeError(
+            f"{model.name} gives ranked ids, so it searches its own documents. Give --task "
+            "retrieval or --qrels in place of --corpus."
+        )
     return ("answer_path", "qrels", "top_k") if asks_for_ids(model, request) else PICKING[:2]
 
 

@@ -21,6 +21,7 @@ from seqfool.models.backends.function.outputs import (
     as_scores,
     is_a_structured_reply,
     is_missing,
+    may_be_a_prediction,
     remedy_for_other_task,
     unwrapped,
     without_thinking,
@@ -130,7 +131,8 @@ def _read_as(
 
 
 def _inferred_type(samples: Sequence[Sample], has_labels: bool) -> str:
-    is_structured = not has_labels and any(is_a_structured_reply(s.output) for s in samples)
+    records = (each.output for each in samples if not may_be_a_prediction(each.output))
+    is_structured = not has_labels and any(map(is_a_structured_reply, records))
     for sample in samples:
         if remedy := remedy_for_other_task(sample.output, takes_records=is_structured):
             raise OutputTypeError(f"{sample}. {remedy}")

@@ -101,6 +101,16 @@ def is_a_structured_reply(output: Any) -> bool:
     return are_records and not (is_missing(output) or as_label(output) or as_scores(output))
 
 
+def may_be_a_prediction(output: Any) -> bool:
+    """Tell whether a record holds only a class and its score, so that not all of it may count."""
+    record = unwrapped(output)
+    return (
+        isinstance(record, dict)
+        and bool(record)
+        and record.keys() <= {*_LABEL_FIELDS, *SCORE_FIELDS}
+    )
+
+
 def without_thinking(text: str) -> str | None:
     """Return what follows a model's thinking, or None if that never ends."""
     return None if (start := answer_start(text)) is None else text[start:]
