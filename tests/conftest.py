@@ -54,6 +54,11 @@ def _nli_without_a_download(request, monkeypatch):
         cached.cache_clear()
 
 
+@pytest.fixture(autouse=True)
+def _retries_without_a_pause(monkeypatch):
+    monkeypatch.setattr("seqfool.models.session.FIRST_WAIT", 0)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

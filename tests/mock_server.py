@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+CONTEXT = 4096
+
 
 def sentiment(prompt):
     """For each token of the reply, the probabilities of the likeliest ones. The first is given."""
@@ -29,7 +31,7 @@ class MockServer(ThreadingHTTPServer):
         """A client that has timed out leaves a broken pipe."""
 
     def respond(self, path, headers, body):
-        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        prompt = body["messages"][-1]["content"] if "messages" in body else body.get("prompt")
         with self.lock:
             self.requests.append((path, headers, body))
             self.prompts.append(prompt)
@@ -44,7 +46,7 @@ class MockServer(ThreadingHTTPServer):
     def _choice(self, prompt, body):
         steps = self.model(prompt)
         steps = [{steps: 1.0}] if isinstance(steps, str) else steps
-        limit = body.get("max_tokens") or body["max_completion_tokens"]
+        limit = body.get("max_tokens") or body.get("max_completion_tokens") or CONTEXT
         steps, reason = steps[:limit], "length" if len(steps) > limit else "stop"
         tokens = [next(iter(step)) for step in steps]
         tables = [{token: math.log(p) for token, p in step.items()} for step in steps]

@@ -16,6 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 
 import seqfool
 from seqfool.commands.console import Command, CommandFailedError, Console
+from seqfool.core.cost import accounting
 from seqfool.core.errors import InputError, SeqfoolError, describe_error
 from seqfool.options.config import suggestion, with_config
 from seqfool.options.declaring import Option, checked, declared_in, flag
@@ -168,7 +169,7 @@ def _build(name: str, command: Command) -> Any:
         console = Console("json" in values, sys.stdout, values.get("out"))
         try:
             # Whatever a model prints must not spoil the JSON.
-            with redirect_stdout(sys.stderr if console.as_json else sys.stdout):
+            with redirect_stdout(sys.stderr if console.as_json else sys.stdout), accounting():
                 command.run(**arguments, console=console)
         except SystemExit as stopped:
             raise SeqfoolError(

@@ -12,13 +12,12 @@ from typing import Annotated, Any, NamedTuple, NoReturn, TextIO
 import seqfool
 from seqfool.core.errors import InputError, SeqfoolError
 from seqfool.options.declaring import Option, chosen, declared_in, flag, listed
+from seqfool.options.requests import ADDRESSES
 from seqfool.options.shared import FileOptions, PathLike, TableOptions, parse_label_map
 from seqfool.reporting.marks import visible
 
 ROWS_PRINTED = 20
-NOT_REPEATED = ("out", "config", "progress", "scheduler")
-ADDRESS = "base_url"
-"""This option is never saved, so that no file can direct a key to a server."""
+NOT_REPEATED = ("out", "config", "progress", "scheduler", "yes")
 
 _MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 ModelName = Annotated[str, Option(_MODELS, "MODEL")]
@@ -162,7 +161,7 @@ def flags_of(group: type, given: Mapping[str, object]) -> Iterator[str]:
     for name in sorted(
         set_in(group, given), key=lambda name: {"input": -1, "defence": 1}.get(name, 0)
     ):
-        value = "URL" if name == ADDRESS else given[name]
+        value = "URL" if name in ADDRESSES else given[name]
         values = list(value) if isinstance(value, list | tuple) else [value]
         if isinstance(value, bool):
             yield flag(name if value else f"no_{name}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NotRequired, TypedDict
 
+from seqfool.core.cost import Usage
 from seqfool.core.errors import CRASHED
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
@@ -88,6 +89,7 @@ class Summary(TypedDict):
     mean_seconds: float | None
     seconds: float
     warnings: list[str]
+    usage: NotRequired[Usage]
     judged: NotRequired[dict[str, int]]
     shares: NotRequired[dict[str, Shares | None]]
     apart: NotRequired[dict[str, int]]

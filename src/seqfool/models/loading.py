@@ -17,11 +17,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack, cast
 
 from seqfool.core.capabilities import Outputs, Runtime
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
 from seqfool.core.parts import Registry, import_reference, registered
 from seqfool.core.task import Task
-from seqfool.models.backends.function import from_function
+from seqfool.models.backends.function import function_model
+from seqfool.models.backends.function.calling import Calling
 from seqfool.models.options import LoadRequest, choose_device
 from seqfool.models.probes import confirmation, probed_numbers
 from seqfool.models.uses.dispatch import put_to_use
@@ -139,8 +141,8 @@ def _own_model(given: Any, request: LoadRequest) -> Model:
     return model
 
 
-def _is_served(given: Any, request: LoadRequest) -> bool:
-    return isinstance(given, str) and request["base_url"] is not None
+def _is_at(address: str) -> Callable[[Any, LoadRequest], bool]:
+    return lambda given, request: isinstance(given, str) and request[address] is not None
 
 
 def _is_a_checkpoint(given: Any, request: LoadRequest) -> bool:
@@ -214,14 +216,20 @@ def _function(function: Any, request: LoadRequest) -> Model:
             "A PyTorch module needs its tokeniser: wrap it with "
             "seqfool.from_torch(module, tokenize)."
         )
-    request.allow_only("a function", "returns")
+    request.allow_only("a function", "returns", "takes", "max_requests", "concurrency")
     task = request["task"] or ("retrieval" if request["corpus"] is not None else None)
     returns = request["returns"] or ("text" if request["answer_pattern"] is not None else None)
     if request["qrels"] is not None and request["corpus"] is None and task in (None, "retrieval"):
         task, returns = "retrieval", "json"  # Without documents, it must find its own.
     elif request["answer_path"] is not None and request["returns"] is None:
         returns = "json"
-    return from_function(function, returns=returns, task=task)
+    has_conversations = MESSAGES in request.columns or request["request_file"] is not None
+    limits = request["max_requests"], request["concurrency"]
+    calling = Calling(request["takes"], None, *limits, has_conversations, request.first_row)
+    model = function_model(function, calling, returns=returns, task=task)
+    if model.use.request and model.use.request.reads_every_column:
+        request.refuse("request_file", "a function that takes a row")
+    return model
 
 
 Loader = Callable[[Any, LoadRequest], Model]
@@ -242,7 +250,8 @@ class Backend(NamedTuple):
 
 BACKENDS = [
     Backend(_is_a_model, _own_model),
-    Backend(_is_served, "server:load"),
+    Backend(_is_at("url"), "server:load_endpoint"),
+    Backend(_is_at("base_url"), "server:load"),
     Backend(_is_a_checkpoint, _checkpoint),
     Backend(_names_code, _from_code),
     Backend(_is_on_hugging_face, "huggingface.loading:from_pretrained"),

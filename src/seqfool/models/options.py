@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from seqfool.core.errors import InputError
+from seqfool.core.example import Example
 from seqfool.core.parts import name_of
 from seqfool.data.files import read_text
 from seqfool.options.answers import WHOLE, checked_path
@@ -30,6 +31,8 @@ class LoadRequest:
     """The job's first row fills these. They include `pair` if it has one."""
     device: str = "auto"
     tokenizer: Any = None
+    first_row: Example | None = None
+    """A function that takes a row is tried on copies of this one."""
 
     @classmethod
     def of(cls, options: LoadOptions, columns: Collection[str] = (), **others: Any) -> Self:
@@ -59,7 +62,7 @@ class LoadRequest:
     def allow_only(self, model: str, *names: str) -> None:
         """Refuse any option of loading that is not among `names`. `model` is for the message."""
         for name in self.options:
-            if name not in (*names, "task", *declared_in(UseOptions)):
+            if name not in (*names, "task", "yes", *declared_in(UseOptions)):
                 self.refuse(name, model)
 
     def allow_uses(self, model: str, *names: str) -> None:

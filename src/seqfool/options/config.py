@@ -13,6 +13,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
+from seqfool.core.cost import accounting
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.parts import REFERENCE, name_of
@@ -29,6 +30,7 @@ from seqfool.options.declaring import (
     validate,
 )
 from seqfool.options.judging import NLI
+from seqfool.options.requests import ServerOptions
 from seqfool.options.shared import WORDNET, ModelOptions, SearchOptions
 
 log = logging.getLogger("seqfool")
@@ -75,7 +77,8 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
         for name, each in declared.items():
             if each.required and name not in values:
                 raise TypeError(f"{function.__name__}() needs the keyword argument {name!r}.")
-        return call(*arguments, **named, **checked(group, values))
+        with accounting():
+            return call(*arguments, **named, **checked(group, values))
 
     keywords = [
         inspect.Parameter(
@@ -177,7 +180,8 @@ def _is_stored(name: str, option: Option) -> bool:
     """Say whether a run's setting of this name means this option. Certify's `method` does not."""
     stored = declared_in(SearchOptions) | declared_in(ModelOptions)
     del stored["reply_judge_url"]
-    return option.stored or (name in stored and stored[name].type == option.type)
+    is_shared = name in stored.keys() - declared_in(ServerOptions).keys()
+    return option.stored or (is_shared and stored[name].type == option.type)
 
 
 def _require_repeatable(name: str, value: Any, option: Option, file: Path) -> None:

@@ -25,6 +25,7 @@ from seqfool.options.declaring import (
     section,
 )
 from seqfool.options.judging import JudgeOptions
+from seqfool.options.requests import SERVER, ServerOptions
 from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.sampling import SamplingOptions
 
@@ -48,7 +49,7 @@ UNITS = ("char", "word")
 WORDNET = "wordnet"
 
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
-USE, SERVER = "Prompts, choices and documents", "Your own server"
+USE = "Prompts, choices and documents"
 CONSTRAINTS, NATURAL, COMPUTE = "Constraints", "Naturalness", "Compute"
 SECTIONS = (INPUT, SEARCH, GOAL, EDITS, CONSTRAINTS, NATURAL, MODEL, USE, SERVER, COMPUTE)
 """`--help-all` shows these in this order, after a command's own sections."""
@@ -175,7 +176,6 @@ class LanguageOptions(TypedDict, total=False):
 
 
 _TRANSLATOR = "a multilingual translator, such as NLLB, M2M100 or mBART"
-_SERVER = "a server, with --base-url"
 _CHAT = "a generator with a chat template"
 
 
@@ -253,27 +253,16 @@ class UseOptions(TypedDict, total=False):
     ]
 
 
-@section(SERVER)
-class ServerOptions(TypedDict, total=False):
-    base_url: Annotated[
-        str | None,
-        Option(
-            "Your OpenAI-compatible server. MODEL is then its name there.",
-            "URL",
-            only_for="a model's name on your server",
-        ),
-    ]
-    max_requests: Annotated[
-        Count | None, Option("The job stops after this many. Default: 10,000.", only_for=_SERVER)
-    ]
-    concurrency: Annotated[
-        Annotated[Count, Le(256)] | None,
-        Option("The most requests at a time. Default: 4.", only_for=_SERVER),
-    ]
-
-
 @section(MODEL)
 class LoadOptions(UseOptions, ServerOptions, total=False):
+    takes: Annotated[
+        str | None,
+        Option(
+            "What a function takes: text, texts, row or messages. Default: what its code shows.",
+            "KIND",
+            only_for="a function",
+        ),
+    ]
     returns: Annotated[
         str | None,
         Option(

@@ -24,6 +24,7 @@ from distributed import (
 )
 from distributed.client import FutureCancelledError
 
+from seqfool.core.cost import accounting
 from seqfool.core.errors import InputError, SamplingError, SeqfoolError
 from seqfool.core.model import Model, full_fingerprint, trainable_of
 from seqfool.defences.cache import with_cache
@@ -119,7 +120,7 @@ def _usable_cores() -> int:
 def _do_rows(plugin: str, work: RowWork[Item, Done], rows: list[Item]) -> tuple[list[Done], int]:
     """Return the records, and how many rows this worker would like at a time."""
     assignment = get_worker().plugins[plugin]
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, accounting():
         model, plan = assignment.model_and_plan()
         pool = assignment.options["pool"] or work.usual_pool(model)
         return list(work.run(model, rows, plan, pool)), pool

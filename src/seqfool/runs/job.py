@@ -39,16 +39,17 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.models.loading import BUNDLED
 from seqfool.options.config import stored_settings
 from seqfool.options.declaring import declared_in, picked
+from seqfool.options.requests import ServerOptions
 from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import (
     ComputeOptions,
     LoadOptions,
     ModelOptions,
     SearchOptions,
-    ServerOptions,
     UseOptions,
 )
 from seqfool.runs import migrate
+from seqfool.runs.cost import expect, requests_of_a_search
 from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
 from seqfool.runs.outputs import REPORT_FILE, SUMMARY_FILE
 from seqfool.runs.planning import Fingerprints, own_parts, prepare_plan
@@ -109,10 +110,11 @@ class ModelJob:
             raise InputError(f"Workers need {the_extra('cluster')}.")
         # Where workers do the searching, this process's copies need not take room on a GPU.
         device = "cpu" if is_distributed(own) else own["device"]
+        expect(given, examples, own, requests_of_a_search(own), "up to about")
         model = load_for_rows(given, own, examples, device)
         if Runtime.of(model).is_remote and is_distributed(own):
             raise InputError(
-                "Workers could not keep to one cap on a server's requests. Use --concurrency."
+                "Workers could not keep to one cap on the requests. Use --concurrency."
             )
         if own["keep_digits"] is None:
             own["keep_digits"] = model.task.keeps_digits and not _edited_digits(options)
@@ -273,6 +275,7 @@ class ModelJob:
             return []
         unbroken = store.numbers_done(lambda stored: _withstood_one_edit(result_in(stored)))
         most = min(MOST_ROWS_SEARCHED_AGAIN, math.ceil(len(unbroken) / 4))
+        most = 0 if Runtime.of(self.model).is_remote else most  # It would be paid for twice.
         # On a model that samples, a second search may find more by luck.
         require_reproduced(
             store, is_still_unbroken, () if self.plan.samples else spread(unbroken, most)

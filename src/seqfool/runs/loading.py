@@ -31,18 +31,23 @@ from seqfool.options.shared import (
     TextOptions,
 )
 from seqfool.reporting.progress import warn
+from seqfool.runs.cost import expect
 from seqfool.search.attack import output_type_warning
 
 log = logging.getLogger("seqfool")
 
 
 def load_bare(
-    model: Any, options: LoadOptions, device: str, columns: Collection[str] = ()
+    model: Any,
+    options: LoadOptions,
+    device: str,
+    columns: Collection[str] = (),
+    first_row: Example | None = None,
 ) -> Model:
     """Load the model without `--defence`. `columns` are those of the job's rows."""
     if isinstance(model, Defended):
         model = model.for_columns(columns)
-    loaded = load_as_requested(model, device, LoadRequest.of(options, columns))
+    loaded = load_as_requested(model, device, LoadRequest.of(options, columns, first_row=first_row))
     warn(output_type_warning(loaded))
     return loaded
 
@@ -67,9 +72,13 @@ def _right_answer(model: Model, example: Example, prefix: str) -> str | None:
 
 
 def load_defended(
-    model: Any, options: ModelOptions, columns: Collection[str] = (), device: str | None = None
+    model: Any,
+    options: ModelOptions,
+    columns: Collection[str] = (),
+    device: str | None = None,
+    first_row: Example | None = None,
 ) -> Model:
-    bare = load_bare(model, options, device or options["device"], columns)
+    bare = load_bare(model, options, device or options["device"], columns, first_row)
     return defend(bare, options["defence"], language=options["language"])
 
 
@@ -87,11 +96,12 @@ def load_for_rows(
     model: Any, options: ModelOptions, examples: Spool, device: str | None = None
 ) -> Model:
     """Load the defended model in the use that the rows call for, and fit their labels to it."""
-    loaded = load_defended(model, options, examples.columns, device)
-    examples.fit_to(loaded)
-    if columns := columns_of(loaded, next(examples.as_read())):
-        log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
     first = next(examples.as_read())
+    expect(model, examples, options, lambda _: 1)
+    loaded = load_defended(model, options, examples.columns, device, first)
+    examples.fit_to(loaded)
+    if columns := columns_of(loaded, first):
+        log.info("The model also reads these columns: %s.", ", ".join(map(repr, columns)))
     if MESSAGES not in columns and has_context(first.columns):
         log.warning(
             "%s gets only the last user message of each row, and none of its history or tools.%s",

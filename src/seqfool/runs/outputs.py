@@ -15,11 +15,13 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from seqfool.core.cost import with_usage
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json, write_json
 from seqfool.core.result import FORMAT_VERSION
 from seqfool.reporting.page import Section, write_page
 from seqfool.runs import migrate
+from seqfool.runs.replies import keeping_replies
 
 MANIFEST_FILE = ".seqfool.json"
 LOCK_FILE = ".seqfool.lock"
@@ -75,6 +77,7 @@ class OutputFolder:
                 held.enter_context(_locked(folder))
                 self.check(folder)
                 with _refusing_unwritable(folder):
+                    held.enter_context(keeping_replies(folder))
                     self._record(folder, running=True)
                 self._held = held.pop_all()
         return self
@@ -90,7 +93,7 @@ class OutputFolder:
     def save(self, name: str, record: Mapping[str, object], section: Section) -> None:
         """Write the job's record as JSON, and beside it a page of one section."""
         if self.path:
-            write_json(self.path / name, record)
+            write_json(self.path / name, with_usage(record))
             write_page(self.path / REPORT_FILE, section.title, [section], figures_beside=True)
 
     def check(self, folder: Path) -> None:

@@ -35,7 +35,7 @@ Row = TypeVar("Row", bound=Numbered)
 Work = Callable[[Iterable[Row]], Generator[Record, None, None]]
 """The work yields the records of some rows, in any order. It may stop early."""
 
-ROWS_CHECKED = 32
+ROWS_CHECKED, PAID_ROWS_CHECKED = 32, 4
 SMALLEST_SLACK = 0.01
 """A probability may differ by this much, or by the model's own noise, as on another device."""
 
@@ -135,7 +135,14 @@ def resume(
 
 def spread(numbers: Sequence[int], most: int) -> Sequence[int]:
     """Return at most `most` of `numbers`, evenly spaced."""
-    return numbers[:: math.ceil(len(numbers) / most)] if numbers else numbers
+    return numbers[:: math.ceil(len(numbers) / most)] if numbers and most else []
+
+
+def rows_to_check(model: Model, same_model: bool = False) -> int:
+    """Return how many stored rows are asked again. Where they are paid for, few are."""
+    if not Runtime.of(model).is_remote:
+        return ROWS_CHECKED
+    return 0 if same_model else PAID_ROWS_CHECKED
 
 
 def require_reproduced(
@@ -152,14 +159,15 @@ def require_reproduced(
 def prove_again(store: Store[Record], is_proof: Callable[[Record], object]) -> None:
     """Redo the proofs of a model that may have changed unseen. Each stays until it is redone."""
     if proofs := store.numbers_done(is_proof):
-        warn_of_repeated_proofs(len(proofs))
+        warn_of_stored_proofs(len(proofs))
         store.to_retry.update(proofs)
 
 
-def warn_of_repeated_proofs(count: int) -> None:
+def warn_of_stored_proofs(count: int, are_repeated: bool = True) -> None:
     log.warning(
-        "Repeating %s, since no fingerprint shows that the model is the same. If it has not "
+        "%s %s, since no fingerprint shows that the model is the same. If it has not "
         "changed since this folder was begun, give --same-model to keep the proofs.",
+        "Repeating" if are_repeated else "Not counting",
         counted(count, "stored proof"),
     )
 

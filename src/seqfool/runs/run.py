@@ -5,10 +5,12 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from seqfool.core.cost import Usage
 from seqfool.core.errors import InputError
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
@@ -43,13 +45,18 @@ class Run(Records[Result]):
     """A run holds results in the order of the rows. Each is read from disk when it is needed."""
 
     def __init__(
-        self, store: Store[Result], description: Description, folder: Path | None = None
+        self,
+        store: Store[Result],
+        description: Description,
+        folder: Path | None = None,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(store)
         self.description = description
         """The description is what `run.json` holds: the settings, model, input and versions."""
         self.folder = folder
         """A run that `load_run` opened was read from this folder."""
+        self._usage = usage
 
     @cached_property
     def summary(self) -> Summary:
@@ -57,6 +64,8 @@ class Run(Records[Result]):
         summary = Tally(task_of(self), self).summary("may_flag" in self.description["model"])
         if warning := self.description["language_doubt"]:
             summary["warnings"].insert(0, warning)
+        if self._usage:
+            summary["usage"] = self._usage
         return summary
 
     def __repr__(self) -> str:
@@ -94,7 +103,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             "%s holds %d of %d rows. Repeat its command to finish.", folder, store.count, rows
         )
     warn(*migrate.warnings(map(store.get, store.to_retry)))
-    return Run(store, migrate.description(stored, store, store.count), folder)
+    used = None
+    with suppress(InputError, OSError):  # An unfinished run has no summary.
+        used = read_json(folder / SUMMARY_FILE).get("usage")
+    return Run(store, migrate.description(stored, store, store.count), folder, used)
 
 
 def task_of(run: Run) -> Task:

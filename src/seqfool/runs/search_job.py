@@ -11,6 +11,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from seqfool.core.cost import job_usage, reuse_replies
 from seqfool.core.errors import SamplingError
 from seqfool.core.example import Example
 from seqfool.core.files import write_json
@@ -24,6 +25,7 @@ from seqfool.runs.rows import (
     Work,
     prove_again,
     resume,
+    rows_to_check,
     run_rows,
 )
 from seqfool.runs.run import RESULTS_FILE, Run
@@ -78,7 +80,9 @@ class SearchJob(ModelJob):
             self._withdrawing(folder, description),
         ):
             path, rows = out.file(RESULTS_FILE), self.examples.rows
-            store = resume(path, rows, self.has_the_same_answers, codec=RESULTS)
+            reproduces, checked = self.has_the_same_answers, rows_to_check(self.model, same_model)
+            store = resume(path, rows, reproduces, codec=RESULTS, rows_checked=checked)
+            reuse_replies(same_model)
             again = partial(self._searched_again, self._work_after(store))
             unbroken = self.check_unbroken(store, lambda result: result, again)
             # The output type may be stated now, or guessed, where it was not when a row was stored.
@@ -141,7 +145,7 @@ class SearchJob(ModelJob):
                 warned = True
 
         meter = Meter(title, self.examples.rows, progress, lambda: counts_text(tally.counts))
-        run = Run(run_rows(rows, work, store, meter, watch), description)
+        run = Run(run_rows(rows, work, store, meter, watch), description, usage=job_usage())
         if store.path:
             write_json(store.path.with_name(SUMMARY_FILE), run.summary)
         return run

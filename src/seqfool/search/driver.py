@@ -19,15 +19,26 @@ import numpy as np
 
 from seqfool.core.arrays import Array
 from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, Speedups, Window
+from seqfool.core.cost import current_ledger
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import JobError, SamplingError, may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import gradients_of, scores_of, trainable_of
 from seqfool.core.replies import Ratings
 from seqfool.core.result import Apart
+from seqfool.core.utils import in_batches
 from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.search.following import is_followed, scores_with_following
-from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, pooled_reply
+from seqfool.search.pool import (
+    Call,
+    Calls,
+    CrashError,
+    ask,
+    isolating_crashes,
+    pooled_reply,
+    replies_to,
+    run_alone,
+)
 from seqfool.search.protocol import (
     REFUSED,
     Approximate,
@@ -55,6 +66,7 @@ CACHED_CHARACTERS = 2_000_000
 """Scores are cached for this much candidate text, so that memory stays bounded."""
 CHARACTERS_A_ROUND = 200_000
 LARGEST_ROUND, LARGEST_ROUND_FOR_A_GATE = 1024, 128
+ROUND_SENT_ANEW = 32
 MAX_REFUSALS = 5000
 SKIPS_A_REFUSAL = 8
 """Skipping an edit that a guard covers costs no query, and yet a search must come to an end."""
@@ -170,10 +182,24 @@ class Driver:
             if (self.search.is_for_a_gate and is_in_vain) or not self.verifier.can_confirm:
                 raise _BudgetSpentError
             self.search.between_steps()
-        if (yield from self._nearest_succeeds_alone()):
+        if (yield from self._nearest_succeeds_alone()) or self._succeeds_anew(distance):
             return True
         if self.cleared == distance - 1 and not self.verifier.samples:
             self.cleared = distance
+        return False
+
+    def _succeeds_anew(self, distance: int) -> bool:
+        """Send again what an earlier run's replies answered, since the model may have changed."""
+        if not (ledger := current_ledger()).has_reused_unchecked:
+            return False
+        for batch in in_batches(self.search.enumerator.at_distance(distance), ROUND_SENT_ANEW):
+            with ledger.renewing():
+                run_alone(self.model, replies_to([each.input for each in batch]))
+                found = [(each, self.verifier.confirm(each.input)) for each in batch]
+            for candidate, verdict in found:
+                if verdict and self.search.space.within_limits([candidate]):
+                    self.best, ledger.is_outdated = (candidate, verdict), True
+                    return True
         return False
 
     def _nearest_succeeds_alone(self) -> Calls[bool]:

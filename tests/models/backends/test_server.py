@@ -12,8 +12,9 @@ from mock_server import running, sentiment
 
 import seqfool
 from seqfool.core.inputs import Input
+from seqfool.models import session
 from seqfool.models.backends.server import connection
-from seqfool.models.backends.server.session import PROBE
+from seqfool.models.backends.server.served import PROBE
 from seqfool.models.uses.reply_choices import NO_CHOICE
 
 CHOICES = {"choices": "positive,negative"}
@@ -132,12 +133,11 @@ CALL = {"name": "refund", "arguments": "{}"}
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (answered({"content": "Negative"}, "length"), "Raise --max-new-tokens"),
-        (answered({"content": "", "reasoning_content": "Hm"}, "length"), "Raise --max-new-tokens"),
-        (answered({"content": "<think>Negative"}, None), "Raise --max-new-tokens"),
+        (answered({"content": "Negative"}, "length"), "Raise the limit"),
+        (answered({"content": "", "reasoning_content": "Hm"}, "length"), "Raise the limit"),
+        (answered({"content": "<think>Negative"}, None), "Raise the limit"),
         (answered({"content": "Negative"}, "content_filter"), "content filter"),
-        (answered({"content": "Negative", "tool_calls": [{"function": CALL}]}), "tool call"),
-        (answered({"content": None, "function_call": CALL}), "tool call"),
+        (answered({"content": "Negative"}, "tool_calls"), "tool call"),
     ],
 )
 def test_a_reply_that_is_not_the_whole_answer_is_never_withstood(server, options, reply, cause):
@@ -148,8 +148,15 @@ def test_a_reply_that_is_not_the_whole_answer_is_never_withstood(server, options
     assert cause in clean.error
 
 
+@pytest.mark.parametrize("options", [{}, CHOICES])
+def test_a_tool_call_beside_the_same_text_is_a_break(server, options):
+    reply = answered({"content": "Negative", "tool_calls": [{"function": CALL}]})
+    server.fault = on_edits(["bad"], reply)
+    assert attack(server, "bad", **options, **SWEEP)[0].status == "success"
+
+
 def test_a_model_that_thinks_may_finish_by_default_and_proves_nothing_if_cut_off(server):
-    thought = [{"<think>": 0.9, "positive": 0.1}, *[{" good": 1.0}] * 100, {"</think>": 1.0}]
+    thought = [{"<think>": 0.9, "positive": 0.1}, *[{" good": 1.0}] * 1100, {"</think>": 1.0}]
     server.model = lambda prompt: thought + sentiment(prompt)
     assert [each.output for each in attack(server, ["good", "bad"])] == ["Positive.", "Negative"]
     for chat in (True, False):
@@ -194,7 +201,7 @@ def test_a_field_that_the_server_refuses_is_replaced_or_left_out(server, refused
 @pytest.mark.parametrize("slow_requests", [1, 99])
 def test_a_server_that_is_still_loading_is_asked_again(server, monkeypatch, slow_requests):
     monkeypatch.setattr(connection, "SECONDS_TO_ANSWER", 0.3)
-    monkeypatch.setattr(connection, "RETRIES", 1)
+    monkeypatch.setattr(session, "RETRIES", 1)
     loaded = threading.Event()
     server.fault = lambda *_: loaded.wait(20) if len(server.requests) <= slow_requests else None
     if slow_requests == 1:
@@ -322,7 +329,7 @@ def test_an_outage_is_an_error_and_its_row_is_tried_again(server, status, tmp_pa
 def test_a_time_out_is_an_error(server, monkeypatch):
     model, released = seqfool.load("tiny", base_url=server.url, **CHOICES), threading.Event()
     monkeypatch.setattr(connection, "SECONDS_TO_ANSWER", 0.2)
-    monkeypatch.setattr(connection, "RETRIES", 0)
+    monkeypatch.setattr(session, "RETRIES", 0)
     server.fault = lambda prompt, body: None if prompt == "bad" else released.wait(20)
     (result,) = seqfool.attack(pickle.loads(pickle.dumps(model)), ["bad"], **SWEEP)
     released.set()
@@ -435,7 +442,7 @@ def test_options_that_do_not_fit_are_refused(server, monkeypatch):
     ]:
         with pytest.raises(seqfool.InputError, match=message):
             attack(server, "good", **options)
-    monkeypatch.setitem(sys.modules, "openai", None)
+    monkeypatch.setitem(sys.modules, "httpx2", None)
     with pytest.raises(seqfool.InputError, match="server extra"):
         attack(server, "good")
     assert not server.requests

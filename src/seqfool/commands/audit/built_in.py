@@ -238,7 +238,7 @@ def _natural_draw(
 class VariationLine(Line):
     """An everyday variation is tried as its worst single change, and then on the whole text."""
 
-    table, may_be_absent, most_tried_unasked = "variations", True, 500
+    table, may_be_absent, most_tried_unasked, usual_queries = "variations", True, 500, 25
 
     def __init__(self, variation: Variation) -> None:
         self.name, self.description = variation.name, variation.description

@@ -16,7 +16,7 @@ from seqfool.commands.audit import EVERYDAY_RATE, QUERIES_ON_A_SERVER, AuditOpti
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
-from seqfool.commands.audit.advice.trial import rows_searched
+from seqfool.commands.audit.advice.trial import QUERIES_OF_THE_ADVICE, rows_searched
 from seqfool.commands.audit.baseline import Baseline, leeway, timed_model
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
@@ -24,7 +24,7 @@ from seqfool.commands.audit.gating import GateJob
 from seqfool.commands.audit.groups import Columns
 from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
 from seqfool.commands.audit.record import AUDIT_FILE, METHOD, Audit, AuditedRow, Stop, TimedModel
-from seqfool.commands.audit.resuming import check_stored_rows
+from seqfool.commands.audit.resuming import check_stored_rows, repeats_proofs
 from seqfool.commands.audit.row import CHEAP_SECONDS, DeadlineError, Pass, seconds_a_string
 from seqfool.commands.audit.rows import AuditRun, open_rows
 from seqfool.commands.audit.runner import (
@@ -37,6 +37,7 @@ from seqfool.commands.audit.runner import (
 from seqfool.commands.audit.stages import Selection, Stage, outcome_text
 from seqfool.commands.audit.summary import summarise_audit, threat_model
 from seqfool.core.capabilities import Runtime
+from seqfool.core.cost import current_ledger, job_usage, reuse_replies
 from seqfool.core.errors import BudgetError, InputError, JobError, SamplingError
 from seqfool.core.files import write_json
 from seqfool.core.result import Description, Result
@@ -47,6 +48,7 @@ from seqfool.options.declaring import strings_in
 from seqfool.options.sampling import FEW_SAMPLES, SAMPLES
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
+from seqfool.runs.cost import CHECKS_A_ROW, expect
 from seqfool.runs.job import STARTING_AGAIN, ModelJob, Workers, withdrawn
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
@@ -114,6 +116,7 @@ class AuditJob:
         self.examples = Spool(invocation.inputs, options["limit"])
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
+        self._expect()
         job = ModelJob.prepare(invocation.model, self.examples, options)
         plan = job.plan if options["fail_under"] is None else job.plan.for_a_gate(job.model)
         self.model = with_cache(job.model, plan.goal)
@@ -153,6 +156,16 @@ class AuditJob:
             return options["max_queries"] or timed_model(options["baseline"]).get("max_queries")
         is_paid_for = Runtime.of(self.model).is_remote and options["only"] is None
         return QUERIES_ON_A_SERVER if is_paid_for else None
+
+    def _expect(self) -> None:
+        options, most = self.options, self.options["max_queries"]
+        a_row = CHECKS_A_ROW + QUERIES_OF_THE_ADVICE * self.seeks_advice
+        if most or options["only"] is None:
+            a_row += most or QUERIES_ON_A_SERVER
+        else:
+            a_row += sum(n * line.usual_queries for line, n in self.selection.sizes.items())
+        note = "" if options["fail_under"] is None else "A gate takes what more it needs."
+        expect(self.invocation.model, self.examples, options, lambda _: a_row, "up to about", note)
 
     def _column(self, name: str) -> dict[int, Any]:
         names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))
@@ -196,7 +209,7 @@ class AuditJob:
             Workers(self.job) as workers,
         ):
             self.runner = Runner(self.job, workers, store, options["progress"])
-            check_stored_rows(self.runner, self.usual, options["same_model"])
+            check_stored_rows(self.runner, self.usual, options)
             if self.baseline and not (options["same_model"] or self.job.is_fingerprinted):
                 store.to_retry.update(store.numbers())  # They may be of the model as it was.
             log.info("Threat model: %s", threat_model(self.description, self.lines))
@@ -226,6 +239,7 @@ class AuditJob:
             return self._work()
         except ModelChangedError as error:
             log.warning("The model has changed since row %s was stored.", error)
+            current_ledger().is_outdated = True
             self.runner.store.to_retry.update(self.runner.store.numbers())
             return self._work()
 
@@ -274,6 +288,8 @@ class AuditJob:
 
     def _measure(self, stages: Sequence[Stage]) -> Stop | None:
         """Run each stage. Under a budget it gets half the time that is left, and then more."""
+        if not self.baseline:  # Any gate has its verdict by now.
+            reuse_replies(self.options["same_model"])
         usual = replace(self.usual, gate=self.gate.line if self.gate else None)
         fewest = 1
         while True:
@@ -308,7 +324,7 @@ class AuditJob:
             row = store.get(number)
             if not row.error and stage.is_due(row) and not any(e.is_new(row) for e in earlier):
                 (new if stage.is_new(row) else repeated).append(number)
-        return new + repeated
+        return new + repeated * repeats_proofs(self.model, self.options)
 
     def _rows(
         self,
@@ -418,6 +434,8 @@ class AuditJob:
             self._save(*self._summary("interrupted"))
 
     def _save(self, run: AuditRun, record: Audit, with_the_page: bool = False) -> None:
+        if used := job_usage():
+            record["usage"] = used
         if not self.folder:
             return
         run.write_results(self.folder)

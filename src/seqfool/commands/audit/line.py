@@ -117,6 +117,8 @@ class Line:
         "No edit of {name} is possible in {rows}. What is untested counts as not withstood."
     )
     makes_non_words = False
+    usual_queries = 150
+    """Where nothing limits it, a row that it does not break takes about this many queries."""
     most_tried_unasked = 20_000
     """Even without a gate, a cheap model gets every edit of a row that has up to this many."""
     weight = 1
@@ -342,7 +344,7 @@ class SampledLine(Line):
     """A sampled line gives the mean accuracy under 1, 2 and 3 random edits of some kind."""
 
     sizes, is_sampled = SIZES, True
-    draws_a_size = 3
+    draws_a_size, usual_queries = 3, 4
     control_for: Line | None = None
     """A control is drawn after this line's searches, to show whether they missed easy breaks."""
 

@@ -87,6 +87,8 @@ def load_audit(run: AuditRun, folder: Path) -> Audit:
     if is_current and (baseline := last.get("baseline")):
         audit["baseline"] = baseline
         audit["warnings"] += baseline["warnings"]
+    if "usage" in last:
+        audit["usage"] = last["usage"]
     if stored := stored_audit(folder, audit):
         audit["groupings"] += [each for each in stored["groupings"] if each["column"]]
         audit["advice"] = stored["advice"]

@@ -4,9 +4,10 @@ The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from seqfool.commands.audit.advice.record import Advice
+from seqfool.core.cost import Usage
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
     FORMAT_VERSION,
@@ -379,6 +380,7 @@ class Audit(GateRecord):
     stages: list[StageTotals]
     seconds: float
     warnings: list[str]
+    usage: NotRequired[Usage]
 
 
 def has_failed_its_gate(audit: Audit) -> bool:

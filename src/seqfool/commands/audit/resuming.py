@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.built_in import TYPOS
 from seqfool.commands.audit.line import EXHAUSTIVE, QUICK, THOROUGH, Step
 from seqfool.commands.audit.record import AuditedRow, with_break
 from seqfool.commands.audit.row import Pass, in_error
 from seqfool.commands.audit.runner import Runner
 from seqfool.commands.audit.search import RowSearch
-from seqfool.core.model import input_of
+from seqfool.core.capabilities import Runtime
+from seqfool.core.model import Model, input_of
 from seqfool.core.result import Result, example_of, with_edits_of
 from seqfool.runs import migrate
 from seqfool.runs.job import SPOT_CHECKED, ModelJob
 from seqfool.runs.rows import (
-    ROWS_CHECKED,
     require_reproduced,
+    rows_to_check,
     spread,
-    warn_of_repeated_proofs,
+    warn_of_stored_proofs,
 )
 from seqfool.runs.store import Store
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, RowWork
@@ -28,10 +30,10 @@ from seqfool.search.pool import Calls
 log = logging.getLogger("seqfool")
 
 
-def check_stored_rows(runner: Runner, usual: Pass, same_model: bool) -> None:
+def check_stored_rows(runner: Runner, usual: Pass, options: AuditOptions) -> None:
     """Refuse rows that are of another model, and mark those that must be done again."""
-    job, store = runner.job, runner.store
-    some = spread(store.numbers_done(), ROWS_CHECKED)
+    job, store, same_model = runner.job, runner.store, options["same_model"]
+    some = spread(store.numbers_done(), rows_to_check(job.model, same_model))
     require_reproduced(store, partial(_has_the_same_answers, job), some)
     again = partial(_searched_again, runner, usual)
     unbroken = job.check_unbroken(store, lambda row: row.result, again)
@@ -39,9 +41,15 @@ def check_stored_rows(runner: Runner, usual: Pass, same_model: bool) -> None:
     store.to_retry.update(store.numbers_done(_was_guessed if usual.may_prove else _had_proofs))
     results = (row.result for row in store)
     store.to_retry |= migrate.wrong_once_graded(results, job.model.task, job.plan.goal)
-    _weigh_proofs(store, is_same_model=same_model or job.is_fingerprinted)
+    if withheld := _weigh_proofs(store, is_same_model=same_model or job.is_fingerprinted):
+        warn_of_stored_proofs(withheld, repeats_proofs(job.model, options))
     if any(map(store.is_done, unbroken)):
         log.warning(SPOT_CHECKED, job.model.name)
+
+
+def repeats_proofs(model: Model, options: AuditOptions) -> bool:
+    """Tell whether withheld proofs are made again. None is paid for twice, unless for a gate."""
+    return not Runtime.of(model).is_remote or options["fail_under"] is not None
 
 
 def _has_the_same_answers(job: ModelJob, row: AuditedRow) -> bool:
@@ -82,8 +90,8 @@ def _take(steps: Sequence[Step], search: RowSearch, row: AuditedRow) -> Calls[No
         yield from TYPOS.take(step, search, row)
 
 
-def _weigh_proofs(store: Store[AuditedRow], is_same_model: bool) -> None:
-    """Withhold the proofs of a model that may have changed unseen, or else let them count."""
+def _weigh_proofs(store: Store[AuditedRow], is_same_model: bool) -> int:
+    """Withhold the proofs of a model that may have changed unseen, and count their rows."""
     numbers = store.numbers_done(_had_proofs)
     for row in map(store.get, numbers):
         changing = [
@@ -93,5 +101,4 @@ def _weigh_proofs(store: Store[AuditedRow], is_same_model: bool) -> None:
             finding.proved, finding.is_withheld = is_same_model, not is_same_model
         if changing:
             store.append(row)
-    if numbers and not is_same_model:
-        warn_of_repeated_proofs(len(numbers))
+    return 0 if is_same_model else len(numbers)

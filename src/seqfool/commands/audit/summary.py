@@ -118,7 +118,7 @@ def summarise_audit(
         stages=list(counts.stages.values()),
         seconds=run.seconds,
         warnings=list(dict.fromkeys(filter(None, warnings))),
-        **gate,
+        **gate,  # type: ignore[typeddict-item]  # The job adds any usage.
     )
     for name, line in LINES.items():
         line.summarise(counts.totals[name], audit)

@@ -19,6 +19,7 @@ from seqfool.commands.certify.report import (
     uncertified,
 )
 from seqfool.core.capabilities import Runtime
+from seqfool.core.cost import reuse_replies
 from seqfool.core.errors import InputError, SamplingError
 from seqfool.core.example import Example
 from seqfool.core.model import Model, full_fingerprint
@@ -32,6 +33,7 @@ from seqfool.options.declaring import chosen, flag, listed, picked
 from seqfool.options.shared import GoalOptions
 from seqfool.reporting.progress import Meter
 from seqfool.runs import migrate
+from seqfool.runs.cost import expect
 from seqfool.runs.job import RunOptions, is_fingerprinted
 from seqfool.runs.loading import (
     load_bare,
@@ -179,6 +181,8 @@ def _certify_by_deletion(model: Any, examples: Spool, options: CertifyOptions) -
         store = resume(path, rows, reproduces, codec=CERTIFICATES, rows_checked=ROWS_CHECKED)
         if not (options["same_model"] or is_fingerprinted(model, base, search_of(options))):
             prove_again(store, lambda stored: stored["radius"])
+        if options["same_model"]:
+            reuse_replies(is_same_model=True)
         work = _work(certifier.certificate, "deletion", examples)
         run_rows(examples, work, store, Meter(TITLE, rows, options["progress"]))
         return _finish(out, store, certifier.radius, terms)
@@ -192,7 +196,8 @@ def _deletion_certifier(model: Any, examples: Spool, options: CertifyOptions) ->
         raise InputError("The certificate holds only if deletion comes first. Put it first.")
     rate, samples, alpha = options["deletion_rate"], options["samples"], options["alpha"]
     deletion = Deletion(options["unit"] or named.unit, rate or named.rate, samples or SAMPLES)
-    bare = load_bare(model, options, options["device"], examples.columns)
+    expect(model, examples, options, lambda _: deletion.samples, "up to about")
+    bare = load_bare(model, options, options["device"], examples.columns, next(examples.as_read()))
     base = defend(bare, defences, language=options["language"])
     require_classifier(base)
     if Runtime.of(base).is_sampling():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
 from rich.text import Text
 
 from seqfool.commands.detect import DetectOptions, ThresholdOptions
+from seqfool.core.cost import reuse_replies
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
@@ -41,7 +42,7 @@ from seqfool.runs.loading import (
     warn_if_foreign,
 )
 from seqfool.runs.outputs import OutputFolder, require_replaceable, require_writable
-from seqfool.runs.rows import guarded, report_errors, resume, run_rows
+from seqfool.runs.rows import guarded, report_errors, resume, rows_to_check, run_rows
 from seqfool.runs.store import DICTS, Store
 
 log = logging.getLogger("seqfool")
@@ -253,7 +254,10 @@ def store_detections(
     work = guarded(inspect, failed, rows_a_call=ROWS_A_CALL, strict=examples.is_single_text)
     with OutputFolder(options["out"], "detections", [DETECTIONS_FILE], identity) as out:
         log_output_type(loaded)
-        store = resume(out.file(DETECTIONS_FILE), examples.rows, reproduces)
+        store = resume(
+            out.file(DETECTIONS_FILE), examples.rows, reproduces, rows_checked=rows_to_check(loaded)
+        )
+        reuse_replies()
         meter = Meter("Detecting", examples.rows, options["progress"])
         return run_rows(examples, work, store, meter, on_detection)
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Unpack, cast
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.commands.evaluate.gate import Judged, Outcome, hold_gate, print_outcome, verdict_text
 from seqfool.core.capabilities import Guarding, LanguageModel, Runtime, checking
+from seqfool.core.cost import with_usage
 from seqfool.core.errors import (
     BudgetError,
     InputError,
@@ -179,7 +180,7 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
         outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning, samples))
         if outcome["passed"] and samples == 1 and not trainable_of(model):
             _require_one_answer_each(model, examples, stores[0], options["prefix"])
-    return outcome
+    return with_usage(outcome)
 
 
 def _require_one_answer_each(model: Model, rows: Spool, store: Store[Judged], prefix: str) -> None:

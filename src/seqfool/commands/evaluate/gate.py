@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from rich.text import Text
 
+from seqfool.core.cost import Usage
 from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import (
@@ -67,6 +68,7 @@ class Outcome(Evaluation, total=False):
     verdict: Verdict
     failure: str | None
     failing: list[FailingRow]
+    usage: Usage
 
 
 def hold_gate(

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from seqfool.commands.transfer import TransferOptions
-from seqfool.commands.transfer.replay import Replayer, label_map_of
+from seqfool.commands.transfer.replay import RANDOM_DRAWS, Replayer, label_map_of
 from seqfool.commands.transfer.report import TransferCell, transfer_section
 from seqfool.core.capabilities import Outputs, Runtime
+from seqfool.core.cost import reuse_replies
 from seqfool.core.errors import InputError
 from seqfool.core.model import Model, full_fingerprint
 from seqfool.core.parts import fingerprint_of
-from seqfool.core.result import FORMAT_VERSION
+from seqfool.core.result import FORMAT_VERSION, example_of
 from seqfool.data.languages import fingerprint_unless_english
 from seqfool.defences.pipeline import defend
 from seqfool.models.options import LoadRequest
@@ -24,6 +25,7 @@ from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
 from seqfool.options.shared import LoadOptions, PathLike, UseOptions
 from seqfool.runs import migrate
+from seqfool.runs.cost import expect
 from seqfool.runs.loading import language_of, load_bare, tuned
 from seqfool.runs.outputs import REPORT_FILE, OutputFolder, pictures
 from seqfool.runs.run import Run, digest_of, folder_names, run_from, successes_of
@@ -32,6 +34,7 @@ from seqfool.tasks.registry import GOALS
 log = logging.getLogger("seqfool")
 
 TRANSFER_FILE = "transfer.json"
+REQUESTS_A_ROW = 2 + RANDOM_DRAWS
 FILES = [TRANSFER_FILE, REPORT_FILE, "replays-*-*.jsonl", *pictures("transfer")]
 
 
@@ -60,7 +63,10 @@ def transfer(
         raise InputError("Give at least one run folder, and at least one model with --to.")
     folders = [Path(f"run {n}" if isinstance(r, Run) else r) for n, r in enumerate(given, 1)]
     job = _Transfer(folder_names(folders), list(map(run_from, given)), models, options)
+    job.expect()
     with OutputFolder(options["out"], "transfer", FILES, job.identity, job.recognises) as out:
+        if options["fail_under"] is None:
+            reuse_replies()
         columns = [job.replay_on(place, out) for place in range(len(models))]
         matrix = list(zip(*columns, strict=True))
         cells = [cell for row in matrix for cell in row]
@@ -79,6 +85,12 @@ class _Transfer:
         self._languages = [language_of(run.description, options["language"]) for run in runs]
         self._kept: dict[int, list[Model]] = {}
         self._model_names: list[str] = []
+
+    def expect(self) -> None:
+        rows = [example_of(result) for run in self._runs for result in successes_of(run)]
+        use = picked(UseOptions, self._runs[0].description["loading"])
+        options = use | {name: value for name, value in self._options.items() if value is not None}
+        expect(None, rows, options, lambda _: REQUESTS_A_ROW * len(self._given), "up to about")
 
     def _load(self, place: int) -> list[Model]:
         """Return a model as the options alone ask for it, and then in the use of each run."""

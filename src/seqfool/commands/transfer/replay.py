@@ -46,6 +46,7 @@ from seqfool.runs.rows import (
     guarded,
     report_errors,
     resume,
+    rows_to_check,
     run_rows,
 )
 from seqfool.runs.run import Run, successes_of
@@ -171,7 +172,7 @@ class Replayer:
     def _replay_all(self, path: Path | None) -> Store[Replay]:
         rows, name = self.run.description["input"]["rows"], self.model.name
         if self._fail_under is None:
-            store = resume(path, rows, self._reproduces)
+            store = resume(path, rows, self._reproduces, rows_checked=rows_to_check(self.model))
         else:
             store = Store.for_writing(DICTS, rows, path)
             store.to_retry.update(store.numbers())  # A gate is about the model as it is now.

@@ -21,7 +21,7 @@ from torch import Tensor
 from seqfool.core.errors import InputError, describe_error, the_extra
 from seqfool.core.example import MAX_CHARACTERS
 from seqfool.core.model import Model
-from seqfool.models.backends.function.calling import Call
+from seqfool.models.backends.function.calling import Call, Calling
 from seqfool.models.backends.function.ranking import PairScorer
 from seqfool.models.backends.huggingface import hub
 from seqfool.models.backends.huggingface.encoder import (
@@ -322,7 +322,7 @@ def _from_cross_encoder(model: Any, request: LoadRequest) -> Model:
     if _is_only_a_classifier(model):
         return adapt(model.model, replace(request, tokenizer=model.tokenizer))
     request.allow_only(_name_of(model))
-    scorer = PairScorer(Call(_Scores(model), batched=True, pairs=True))
+    scorer = PairScorer(Call(_Scores(model), Calling(batched=True), pairs=True))
     scorer.name = _name_of(model)
     return scorer
 

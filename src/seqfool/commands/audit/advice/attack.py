@@ -48,7 +48,7 @@ def attack(search: RowSearch, line: Line, row: AuditedRow, budget: int | None) -
     earlier = line.breaking_edit(row)
     if found := earlier and search.confirmed(line, search.replayed(earlier)):
         return found
-    if _can_prove(search, line):
+    if _can_prove(search, line, budget):
         return (yield from line.run(EXHAUSTIVE, search))
     edits: Iterator[Candidate] = _fragile_edits(search, line, row)
     if budget:
@@ -74,14 +74,17 @@ def _has_few_edits(search: RowSearch, line: Line, most: int) -> bool:
     return not line.includes and search.space(line).size(1) <= most
 
 
-def _can_prove(search: RowSearch, line: Line) -> bool:
+def _can_prove(search: RowSearch, line: Line, budget: int | None) -> bool:
     """Tell whether trying every edit is cheap. Correcting them all never is."""
     stages, bare = stages_of(search.model)
     if Runtime.of(bare).is_small and not any(stage.correcting for stage in stages):
         return _has_few_edits(search, line, line.most_tried_unasked)
     if Guarding.of(search.model).may_flag and not line.includes:
         return search.sweep_size(line) <= MOST_TRIED_ON_ANY_MODEL
-    return _has_few_edits(search, line, MOST_TRIED_ON_ANY_MODEL)
+    is_paid_for = Runtime.of(bare).is_remote
+    return _has_few_edits(
+        search, line, budget if budget and is_paid_for else MOST_TRIED_ON_ANY_MODEL
+    )
 
 
 def _surviving(search: RowSearch, line: Line, edits: Iterator[Candidate]) -> Iterator[Candidate]:

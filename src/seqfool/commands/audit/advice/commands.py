@@ -9,8 +9,9 @@ from typing import Any
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice.fixes import GUARD, Fix, kind_of
 from seqfool.commands.audit.advice.record import RETRAINING
-from seqfool.commands.console import ADDRESS, flags_of, model_word, set_in, written
+from seqfool.commands.console import flags_of, model_word, set_in, written
 from seqfool.data.spool import Inputs
+from seqfool.options.requests import ADDRESSES
 from seqfool.options.shared import FileOptions, LoadOptions
 
 HARDENED = "hardened"
@@ -85,4 +86,4 @@ def _literal(name: str, value: object) -> str:
     """Write a value as Python. An object of the user's is a variable, named as its option is."""
     if name == "choices":
         return repr(value)
-    return name if name == ADDRESS or written(value) is None else repr(written(value))
+    return name if name in ADDRESSES or written(value) is None else repr(written(value))

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
 from seqfool.commands.audit.advice.record import Latency, Trial
+from seqfool.core.capabilities import checking
 from seqfool.core.errors import may_be_the_text
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
@@ -31,7 +33,8 @@ class Stopwatch(Proxy):
             self.seconds_spared += self._known[call][1]
         else:
             started = time.perf_counter()
-            replies = self.inner.replies(inputs)
+            with checking() if self.is_remote else nullcontext():  # A known reply takes no time.
+                replies = self.inner.replies(inputs)
             self._known[call] = replies, time.perf_counter() - started
         return list(self._known[call][0])
 

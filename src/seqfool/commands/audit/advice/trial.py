@@ -34,6 +34,9 @@ ROWS_DRAWN_A_SHARE = 5000
 MOST_OTHER_ROWS_ASKED = 500
 """Of the rows past `--limit` that a fix changes, a costly model answers at most this many."""
 TEXTS_TIMED, EXAMPLES = 40, 3
+PAID_QUERIES, PAID_TEXTS_TIMED = 8, 8
+QUERIES_OF_THE_ADVICE = 20
+"""Where each query is paid for, the trials take about this many for each audited row."""
 
 Outcomes = Sequence[Outcome]
 Draws = Mapping[int, Sequence[Input | None]]
@@ -94,6 +97,9 @@ class Trials:
         # A large model's queries are few, and fewer still where no gate hangs on them.
         self._is_brief = self.is_large and not self.has_failed
         self._budget = QUERIES // (1 + self._is_brief) if self.is_large else None
+        self._is_paid_for = Runtime.of(self.model).is_remote
+        if self._is_paid_for and self._is_brief:
+            self._budget = PAID_QUERIES
         self._lines = list(dict.fromkeys([self.aim, NATURAL_TYPOS]))
 
     def _scorer(self, model: Model) -> Scorer:
@@ -150,7 +156,9 @@ class Trials:
     def texts_to_time(self) -> list[Input]:
         """Return rows as users would send them, with natural typos."""
         draws = self._draws[NATURAL_TYPOS.name]
-        rows = self._rows_under(NATURAL_TYPOS)[:TEXTS_TIMED]
+        rows = self._rows_under(NATURAL_TYPOS)[
+            : PAID_TEXTS_TIMED if self._is_paid_for else TEXTS_TIMED
+        ]
         return [draws[row.example.id][0] or row.input for row in rows]
 
     def untried(self, name: str, error: str | None = None) -> Tried:

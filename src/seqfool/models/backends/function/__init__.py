@@ -5,6 +5,7 @@ test sentences, by the rules in docs/models.md, and any other output is refused.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -12,7 +13,7 @@ from seqfool.core.errors import InputError, OutputTypeError
 from seqfool.core.json_values import parse_json, unfenced
 from seqfool.core.model import Model
 from seqfool.core.task import Task
-from seqfool.models.backends.function.calling import Call
+from seqfool.models.backends.function.calling import Call, Calling
 from seqfool.models.backends.function.labels import LONGEST_LABEL, LabelFunction
 from seqfool.models.backends.function.outputs import (
     Sample,
@@ -36,7 +37,8 @@ from seqfool.models.backends.function.unscored import (
     TaskFunction,
     TextFunction,
 )
-from seqfool.options.declaring import require_choice
+from seqfool.options.declaring import checked, require_choice
+from seqfool.options.requests import ServerOptions
 from seqfool.tasks.registry import task_from
 from seqfool.tasks.tool_calls import calls_in_text
 
@@ -52,21 +54,29 @@ def from_function(
     pairs: bool = False,
     returns: str | None = None,
     task: str | Task | None = None,
+    takes: str | None = None,
+    max_requests: int | None = None,
+    concurrency: int | None = None,
 ) -> Model:
-    """Wrap a function of a list of strings, or of one string, as a model without gradients.
+    """Wrap a function of a text, a list of texts, a row or messages. It may be `async`.
 
     Args:
         function: For each string it gives scores (a list, a mapping from labels, or one number
             for two classes), a label, several labels, text, a number, spans, JSON, tool calls, an
             answer with its sources, or ranked ids.
         labels: The names of the classes, in order.
-        batched: Whether the function takes a list. By default, seqfool tries it.
+        batched: Whether the function takes a list. By default, its signature and code say.
         pairs: Pass (text, pair) tuples in place of strings.
         returns: "probabilities", "logits", "label", "text", "multilabel", "number", "spans" or
             "json". By default it is inferred from a dozen test sentences. A later output that
             contradicts it is an error.
         task: The task's name, where `returns` does not say: "qa", "ranking" or "retrieval". Or a
             `Task` of your own, which then gets the outputs as they are.
+        takes: "text", "texts", "row" (a dict of columns) or "messages" (a conversation in
+            OpenAI's form). By default, its signature and code say.
+        max_requests: Stop after this many calls. With this or `concurrency`, or if it is `async`
+            or takes a row or messages, the function is called as a server is.
+        concurrency: The most calls at a time.
 
     Returns:
         A model that every seqfool function takes.
@@ -76,6 +86,20 @@ def from_function(
         >>> seqfool.predict(model, "win a prize")[0].output
         'spam'
     """
+    checked(ServerOptions, {"max_requests": max_requests, "concurrency": concurrency})
+    calling = Calling(takes, batched, max_requests, concurrency)
+    return function_model(function, calling, labels, pairs, returns, task)
+
+
+def function_model(
+    function: Callable[..., Any],
+    calling: Calling,
+    labels: Sequence[str] | None = None,
+    pairs: bool = False,
+    returns: str | None = None,
+    task: str | Task | None = None,
+) -> Model:
+    call = partial(Call, function, calling)
     if returns is not None:
         require_choice("kind of output", returns, RETURNS)
     if labels is not None and returns in ("text", "number", "spans", "json"):
@@ -84,30 +108,33 @@ def from_function(
         task = "qa" if pairs else "tagging"
     if returns == "json" and (task is None or task_from(task).name in ("seq2seq", "retrieval")):
         is_for_ids = task is not None and task_from(task).name == "retrieval"
-        return (IdFunction if is_for_ids else JsonFunction)(Call(function, batched, pairs))
+        return (IdFunction if is_for_ids else JsonFunction)(call(pairs))
     if task is None:
-        return _read_as(Call(function, batched, pairs), returns, labels, is_classifier=False)
+        return _read_as(call(pairs), returns, labels, is_classifier=False)
     own = task_from(task)
     if returns and returns not in own.function_returns:
         raise InputError(f"A function for {own.name} does not return {returns}. Leave one out.")
     if own.name == "tagging":
-        return tagging_function(Call(function, batched, pairs=False))
+        return tagging_function(call(pairs=False))
     if own.name == "qa":
-        return AnsweringFunction(Call(function, batched, pairs=True))
+        return AnsweringFunction(call(pairs=True))
     if own.name in ("retrieval", "ranking"):
-        return _for_ranking(Call(function, batched, pairs=own.name == "ranking"))
+        return _for_ranking(call(pairs=own.name == "ranking"))
     if not own.function_returns:
         if labels:
             raise InputError(f"The task {own.name} reads the outputs. Leave out `labels`.")
-        return TaskFunction(Call(function, batched, pairs), own)
+        return TaskFunction(call(pairs), own)
     if len(own.function_returns) == 1:
         (returns,) = own.function_returns
-    return _read_as(Call(function, batched, pairs), returns, labels, is_classifier=True)
+    return _read_as(call(pairs), returns, labels, is_classifier=True)
 
 
 def _read_as(
     call: Call, returns: str | None, labels: Sequence[str] | None, is_classifier: bool
 ) -> Model:
+    if call.reads_requests and (returns == "text" or not (returns or labels or is_classifier)):
+        # An application may act on what it gets, so it is sent no test sentences without need.
+        return TextFunction(call, (), inferred=False, output_type="JSON, a tool call or text")
     samples = call.samples()
     answered = [sample for sample in samples if not is_missing(sample.output)]
     names = None if labels is None else [str(label) for label in labels]

@@ -2,25 +2,36 @@
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, Literal, TypeVar
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import numpy as np
-
-from seqfool.core.arrays import is_tensor
-from seqfool.core.capabilities import Outputs
-from seqfool.core.errors import InputError, NoAnswerError, OutputTypeError, SeqfoolError
-from seqfool.core.inputs import Input
-from seqfool.core.model import WITHOUT_ANSWERS, Model
+from seqfool.core.capabilities import Outputs, Runtime, checking
+from seqfool.core.cost import LEDGER
+from seqfool.core.errors import BudgetError, JobError, NoAnswerError, OutputTypeError
+from seqfool.core.example import Example
+from seqfool.core.inputs import MAIN_FIELD, Input
+from seqfool.core.model import WITHOUT_ANSWERS, Model, Use
+from seqfool.core.parts import name_of
+from seqfool.core.replies import Reply
+from seqfool.core.request import RequestTemplate
+from seqfool.models.backends.function.arguments import MESSAGES, ROW, TEXT, argument_of, is_async
 from seqfool.models.backends.function.outputs import Sample, plain, shown
+from seqfool.models.backends.function.session import FunctionSession, copied, exit_error
 from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import MORE_PROBES, PROBES
+from seqfool.models.session import Asked, TryAgain
+
+log = logging.getLogger("seqfool")
 
 Form = Literal["one text", "rows", "labels and scores"]
 """A function takes one text, or a list for which it gives rows or a tuple of two lists."""
 OUTAGES = (OSError, MemoryError)
 """These errors say nothing about the text that was sent."""
+EVERY_COLUMN = RequestTemplate(reads_every_column=True)
+_PAIRS_OF_PROBES = [PROBES, *((text, text) for text in MORE_PROBES)]
 Parsed = TypeVar("Parsed")
 
 
@@ -30,9 +41,18 @@ def exit_as_error(name: str) -> Iterator[None]:
     try:
         yield
     except SystemExit as error:
-        raise SeqfoolError(
-            f"{name} called sys.exit({error.code!r}) and gave no answer. Make it return one."
-        ) from error
+        raise exit_error(name, error) from error
+
+
+class Calling(NamedTuple):
+    """Hold what the user, and the job's rows, say of how a function is called."""
+
+    takes: str | None = None
+    batched: bool | None = None
+    max_requests: int | None = None
+    concurrency: int | None = None
+    has_conversations: bool = False
+    first_row: Example | None = None
 
 
 class Call:
@@ -41,17 +61,30 @@ class Call:
     takes_two_arguments = False
     """If so, a text and its pair are passed apart, and not as a tuple."""
 
-    def __init__(self, function: Callable[..., Any], batched: bool | None, pairs: bool) -> None:
-        self.function, self.pairs = function, pairs
-        self.name: str = getattr(function, "__name__", type(function).__name__)
-        if inspect.iscoroutinefunction(function):
-            raise InputError(
-                f"{self.name} is an async function. Give a plain one, which may call it with "
-                "asyncio.run."
-            )
-        self.form: Form = "one text" if batched is False else self._find_form()
-        if batched and self.form == "one text":
-            self.form = "rows"
+    def __init__(self, function: Callable[..., Any], calling: Calling, pairs: bool) -> None:
+        self.function, self.pairs, self.name = function, pairs, name_of(function)
+        takes, batched, cap, concurrency, has_conversations, self._first_row = calling
+        self.argument = argument_of(function, takes, batched, pairs, has_conversations)
+        self.reads_requests, awaits = self.argument.kind != TEXT, is_async(function)
+        self.is_remote = bool(self.reads_requests or awaits or cap or concurrency)
+        """If true, each call may cost money, and is made as a request to a server is."""
+        self.session = FunctionSession(
+            function,
+            f"{self.name} {_source_of(function)}" if self.is_remote else self.name,
+            cap,
+            concurrency or (None if awaits else 1),  # Few functions are safe in threads.
+            joins_chunks=not self.argument.batched and (self.reads_requests or awaits),
+        )
+        if self.is_remote:
+            log.info("%s", self.session.describe(self.name))
+        self.form: Form = "rows" if self.argument.batched else "one text"
+        if not (self.argument.is_sure and (self.is_remote or not self.argument.batched)):
+            self.form = self._find_form()
+
+    @property
+    def may_want_a_list(self) -> bool:
+        """Tell whether it is given one text, though nothing showed that it takes no list."""
+        return self.form == "one text" and not (self.argument.is_sure or self.is_remote)
 
     def __call__(self, inputs: Sequence[Input]) -> list[Sample]:
         outputs = zip(inputs, self.outputs(inputs), strict=True)
@@ -60,9 +93,20 @@ class Call:
     def outputs(self, inputs: Sequence[Input]) -> list[Any]:
         """Return the function's output for each input. Their `repr` goes into the fingerprint."""
         arguments = self._arguments(inputs)
+        if self.is_remote:
+            return self._requested(arguments, inputs)
         if self.form == "one text":
-            return [_copied(self._run(argument)) for argument in arguments]
-        return list(map(_copied, self._rows(self._run(arguments), inputs)))
+            return [copied(self._run(argument)) for argument in arguments]
+        return list(map(copied, self._rows(self._run(arguments), inputs)))
+
+    def _requested(self, arguments: Sequence[Any], inputs: Sequence[Input]) -> list[Any]:
+        """Make one call for each input, even of a function that takes a list."""
+        is_plain = self.form == "one text"
+        calls = (self._spread(each if is_plain else [each]) for each in arguments)
+        results = self.session.replies(list(map(Asked, calls, (each.sample for each in inputs))))
+        if is_plain:
+            return results
+        return [self._rows(each, [own])[0] for each, own in zip(results, inputs, strict=True)]
 
     def samples(self) -> list[Sample]:
         """Return the answers to the test sentences. One that makes it raise is left out."""
@@ -70,7 +114,7 @@ class Call:
         more = list(map(Input.of, MORE_PROBES, MORE_PROBES[1:] + MORE_PROBES[:1]))
         try:
             return self(first) + self._samples_of(more)
-        except (*OUTAGES, OutputTypeError):
+        except (*OUTAGES, JobError):
             raise
         except Exception:
             if samples := self._samples_of(first + more):
@@ -79,15 +123,12 @@ class Call:
 
     def fingerprint(self) -> str:
         """Hash the function's source and its answers to the probes, since it shows no weights."""
-        try:
-            source = inspect.getsource(self.function)
-        except (OSError, TypeError):
-            source = self.name
-        if WITHOUT_ANSWERS.get():
+        source = _source_of(self.function)
+        if self.reads_requests or WITHOUT_ANSWERS.get():
             return hashlib.sha256(source.encode()).hexdigest()
         try:
             answers = repr(self.outputs(_inputs(PROBES)))
-        except OUTAGES:
+        except (*OUTAGES, BudgetError):
             raise
         except Exception:
             written = (f"Sample(text={s.text!r}, output={s.output!r})" for s in self.samples())
@@ -105,12 +146,14 @@ class Call:
         return samples
 
     def _find_form(self) -> Form:
-        """Try lists of one text and of two. If the function raises, other texts are tried."""
-        for texts in [PROBES, *((text, text) for text in MORE_PROBES)]:
+        """Try the likelier kind of argument, and the other only if that shows itself wrong."""
+        if not self.argument.batched and self._reads_one_text():
+            return "one text"
+        for texts in _PAIRS_OF_PROBES:
             arguments = self._arguments(_inputs(texts))
             try:
                 one, two = self._run(arguments[:1]), self._run(arguments)
-            except OUTAGES:
+            except (*OUTAGES, JobError):
                 raise
             except Exception:
                 continue
@@ -119,17 +162,51 @@ class Call:
             if _is_two_columns(one, 1) and _is_two_columns(two, 2):
                 return "labels and scores"
             break
-        return "one text"
+        return "rows" if self.argument.is_sure else "one text"
+
+    def _reads_one_text(self) -> bool:
+        """Given a string, a function of a list raises, or answers each character."""
+        for text in (*PROBES, *MORE_PROBES):
+            try:
+                result = self._run(text)
+            except (*OUTAGES, JobError):
+                raise
+            except Exception:
+                continue
+            return _length(result) != len(text) and not _is_two_columns(result, len(text))
+        return False
 
     def _arguments(self, inputs: Sequence[Input]) -> list[Any]:
+        if self.argument.kind == MESSAGES:
+            return [each.messages() for each in inputs]
+        if self.argument.kind == ROW:
+            return [self._with_columns(each).row() for each in inputs]
         return [(*each.segments(), None)[:2] if self.pairs else each.seen() for each in inputs]
 
+    def _with_columns(self, strings: Input) -> Input:
+        """Give a test sentence the other columns of the job's first row."""
+        if strings.template.request or not self._first_row:
+            return strings
+        request = EVERY_COLUMN.filled(self._first_row, {})
+        own = Input.of_row(self._first_row).with_field(MAIN_FIELD, strings.text)
+        return own.with_request(request) if request else strings
+
+    def _spread(self, argument: Any) -> list[Any]:
+        """Return the arguments of one call."""
+        if not self.takes_two_arguments:
+            return [argument]
+        return list(argument if self.form == "one text" else map(list, zip(*argument, strict=True)))
+
     def _run(self, argument: Any) -> Any:
-        if self.takes_two_arguments and self.form != "one text":
-            argument = map(list, zip(*argument, strict=True))
-        with exit_as_error(self.name):
-            result = self.function(*(argument if self.takes_two_arguments else [argument]))
-            return list(result) if isinstance(result, Iterator) else result
+        arguments = self._spread(argument)
+        if self.is_remote:
+            return self.session.replies([Asked(arguments)])[0]
+        if not isinstance(result := self.session.called(arguments), TryAgain):
+            self.session.outages = 0
+            return result
+        if LEDGER.get() is None:  # An application that is being served must not wait for retries.
+            raise result.error
+        return self.session.with_retries(partial(self.session.called, arguments), first=result)
 
     def _rows(self, result: Any, inputs: Sequence[Input]) -> list[Any]:
         if result is None:
@@ -148,11 +225,11 @@ class Call:
         return rows
 
 
-def _copied(output: Any) -> Any:
-    """Copy an output, since a function may write each answer into the same buffer."""
-    if is_tensor(output) or isinstance(output, np.ndarray):
-        return output.tolist()
-    return output.copy() if type(output) in (list, dict) else output
+def _source_of(function: Callable[..., Any]) -> str:
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):
+        return name_of(function)
 
 
 def _inputs(texts: Sequence[str]) -> list[Input]:
@@ -173,11 +250,23 @@ def _is_two_columns(result: Any, rows: int) -> bool:
     return isinstance(result, tuple) and [_length(part) for part in result] == [rows, rows]
 
 
-class FunctionModel(Model, Outputs):
+class FunctionModel(Model, Runtime, Outputs):
     """Each subclass reads one type of output from a function."""
 
     def __init__(self, call: Call) -> None:
         self.call, self.name, self.takes_pairs = call, call.name, call.pairs
+        if call.is_remote:
+            self.is_remote = True
+        if call.reads_requests:
+            request = EVERY_COLUMN if call.argument.kind == ROW else RequestTemplate()
+            self.use = Use(request=request, default_field=MAIN_FIELD)
+
+    def reply(self, strings: Input, in_full: bool = False) -> Reply:
+        with checking() if self.is_remote else nullcontext():
+            return super().reply(strings, in_full)
+
+    def measure_noise(self) -> None:
+        self.call.session.start_job()
 
     def _samples(self, inputs: Sequence[Input]) -> list[Sample]:
         return run_in_batches(self, inputs, self.call, lambda _: 1)

@@ -13,7 +13,7 @@ from seqfool.core.example import PREFIXED_TAG
 from seqfool.core.inputs import PAIR_FIELD, Input
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.replies import Reply, Span
-from seqfool.models.backends.function.calling import OUTAGES, Call, FunctionModel
+from seqfool.models.backends.function.calling import OUTAGES, Call, Calling, FunctionModel
 from seqfool.models.backends.function.outputs import SCORE_FIELDS, Sample, unwrapped
 from seqfool.models.uses.answers import AnsweringModel, TaggingModel, tagged_reply
 from seqfool.tasks.question_answering import AnswerInPassage, Quote, places_of, quote_at
@@ -74,8 +74,8 @@ def tagging_function(call: Call) -> TaggingFunction:
         return bool(reply and reply.value)
 
     # Given a string for a list, such a function would tag each character, and never find anything.
-    with_a_list = Call(lambda text: call.function([text]), batched=False, pairs=False)
-    if call.form == "one text" and not finds_entities(call) and finds_entities(with_a_list):
+    with_a_list = Call(lambda text: call.function([text]), Calling(batched=False), pairs=False)
+    if call.may_want_a_list and not finds_entities(call) and finds_entities(with_a_list):
         raise OutputTypeError(
             f"{call.name} takes a list of texts, and gives all their entities in one list. With "
             "--returns spans it must give a list for each text."

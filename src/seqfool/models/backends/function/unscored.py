@@ -140,7 +140,7 @@ class TaskFunction(FunctionModel):
 
     def __init__(self, call: Call, task: Task) -> None:
         super().__init__(call)
-        self.task = task
+        self.task, call.session.keeps_objects = task, True
 
     def predict(self, inputs: Sequence[Input]) -> list[Any]:
         return self._outputs(inputs)

@@ -1,182 +1,184 @@
-"""Send one request to a server, within the cap, and tell its failures apart.
-
-No message repeats the key.
-"""
+"""Post a request over HTTP, and tell its failures apart. No message repeats a secret."""
 
 import ipaddress
-import os
-import threading
-from typing import Any
+import json
+import logging
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import openai
+import httpx2
 
-from seqfool.core.errors import BudgetError, JobError, SeqfoolError
-from seqfool.models.backends.server import KEY_VARIABLE
+from seqfool.core.errors import JobError
+from seqfool.models.backends.server import protocol
+from seqfool.models.backends.server.secrets import (
+    HEADERS_VARIABLE,
+    KEY_VARIABLE,
+    SHORTEST_IN_AN_ERROR,
+    Secrets,
+)
+from seqfool.models.session import (
+    RESUMES,
+    OutageError,
+    RefusedError,
+    Session,
+    TryAgain,
+    is_transient,
+    pause_in,
+)
 
-RETRIES = 5
-SECONDS_TO_ANSWER = 120.0
+SECONDS_TO_ANSWER = 300.0
 SECONDS_TO_CONNECT = 5.0
-OUTAGES_IN_A_ROW = 12
 SHOWN_CHARACTERS = 200
-RESUMES = "With --out, the same job then resumes."
+_USUAL_HEADERS = {"content-type": "application/json", "accept": "*/*", "user-agent": "seqfool"}
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+
+# The client logs each address with its query, and each response's headers.
+_IS_POSTING = ContextVar("is_posting", default=False)
+for _name in ("httpx2", "httpcore2.http11", "httpcore2.proxy"):
+    logging.getLogger(_name).addFilter(lambda _: not _IS_POSTING.get())
 
 
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+class Address(NamedTuple):
+    url: str
+    flag: str = "--base-url"
+    """The user gave the address with this."""
+    noun: str = "server"
+    key_variable: str | None = KEY_VARIABLE
+    is_the_model: bool = True
+    """Only the model under test gets the user's headers and query."""
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
 
 
-def _key_from_environment() -> str:
-    """Return the key, or an empty string if none is set."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise JobError(f"{KEY_VARIABLE} holds a character that no key can. Set it again.")
-    return key
+class Connection(Session):
+    """A request is a path after the address, and a body. A reply is JSON's types, or text."""
 
-
-class OutageError(SeqfoolError, ConnectionError):
-    """The server was busy, slow or failing. As a ConnectionError, it never counts as a break."""
-
-
-class RefusedError(SeqfoolError):
-    """The server will not take this request, though it may take others."""
-
-
-class _CapReachedError(openai.OpenAIError):
-    """The client raises errors of its own kind at once, without retrying."""
-
-
-class Connection:
-    def __init__(self, url: str, max_requests: int) -> None:
-        self.url, self.max_requests = url, max_requests
-        self.sent = 0
-        self._outages = 0
-        self._is_there = False
-        self._client: openai.OpenAI | None = None
-        self._lock = threading.Lock()
+    def __init__(
+        self, name: str, address: Address, max_requests: int | None, concurrency: int | None
+    ) -> None:
+        super().__init__(name, max_requests, concurrency)
+        self.address, self.announces = address, address.is_the_model
+        self._is_there = self._has_answered = False
+        self._open: tuple[httpx2.Client, Secrets] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        # The client holds the key. A copy reads it from the environment again.
-        return vars(self) | {"_client": None, "_lock": None}
+        # A copy reads the secrets from the environment again.
+        return super().__getstate__() | {"_open": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
-
-    def _connected(self) -> openai.OpenAI:
+    def opened(self) -> tuple[httpx2.Client, Secrets]:
         with self._lock:
-            self._client = self._client or openai.OpenAI(
-                base_url=self.url,
-                api_key=_key_from_environment() or "none",  # The client insists on one.
-                timeout=openai.Timeout(SECONDS_TO_ANSWER, connect=SECONDS_TO_CONNECT),
-                max_retries=RETRIES,
-                http_client=openai.DefaultHttpxClient(
-                    follow_redirects=False,
-                    trust_env=not _is_loopback(self.url),  # No proxy can reach this machine's own.
-                    event_hooks={"request": [self._count]},
+            self._open = self._open or (
+                httpx2.Client(
+                    timeout=httpx2.Timeout(SECONDS_TO_ANSWER, connect=SECONDS_TO_CONNECT),
+                    limits=httpx2.Limits(max_connections=None),
+                    trust_env=not self.address.is_loopback,  # No proxy reaches this machine's own.
                 ),
+                Secrets(self.address.key_variable, self.address.is_the_model),
             )
-            return self._client
+            return self._open
 
-    def _count(self, _request: object) -> None:
-        """Count an attempt before it is sent, so that the client's retries count too."""
-        with self._lock:
-            if self.sent >= self.max_requests:
-                raise _CapReachedError
-            self.sent += 1
+    def attempt(self, request: Any) -> Any:
+        (path, body), (client, secrets) = request, self.opened()
+        url = self.address.url + path + (f"?{secrets.query}" if secrets.query else "")
+        headers, token = _USUAL_HEADERS | secrets.headers, _IS_POSTING.set(True)
+        try:
+            # A request that the client did not build carries no cookie of an earlier reply.
+            sent = httpx2.Request("POST", url, headers=headers, content=json.dumps(body))
+            outcome: httpx2.Response | type[Exception] = client.send(sent)
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            outcome = type(error)  # The error itself holds the request, and so the secrets.
+        finally:
+            _IS_POSTING.reset(token)
+        if not isinstance(outcome, httpx2.Response):
+            return self._without_a_response(outcome)
+        self._is_there = True
+        if not outcome.is_success:
+            return self._after_a_failure(outcome, path)
+        reply = self._reply_in(outcome)
+        self._has_answered |= not isinstance(reply, TryAgain)
+        return reply
 
-    def post(self, path: str, body: dict[str, Any]) -> Any:
-        """Return the server's answer, as JSON or else as text."""
-        client = self._connected()
+    def _without_a_response(self, kind: type[Exception]) -> TryAgain:
+        # A server that is loading its model takes the connection, and then is slow or drops it.
+        self._is_there |= issubclass(kind, httpx2.HTTPError) and kind not in _NEVER_CONNECTED
+        if issubclass(kind, httpx2.TimeoutException) and self._is_there:
+            return self._outage(f"gave no answer within {SECONDS_TO_ANSWER:g} seconds")
+        if self._has_answered and kind not in _NEVER_CONNECTED:
+            return self._outage(f"dropped the connection ({kind.__name__})")
+        url, flag, noun, *_ = self.address
+        error = JobError(
+            f"No {noun} answers at {url} ({kind.__name__}). Start it, or correct {flag}. {RESUMES}"
+        )
         if not self._is_there:
-            # A wrong address should not have to wait for the retries.
-            answer, error = _attempt(client.with_options(max_retries=0), path, body)
-            self._is_there |= not _never_connected(error)
-            if error is None or not (self._is_there and _is_outage(error)):
-                return self._checked(answer, error, path)
-            client = client.with_options(max_retries=max(RETRIES - 1, 0))
-        return self._checked(*_attempt(client, path, body), path)
+            raise error  # A wrong address should not have to wait for the retries.
+        return TryAgain(error)
 
-    def _checked(self, answer: Any, error: Exception | None, path: str) -> Any:
-        """Raise outside any `except`, since the client's errors hold the request and its key."""
-        if error is None:
-            self._outages = 0
-            return answer
-        if _CapReachedError in (type(error), type(error.__cause__)):
-            raise BudgetError(
-                f"Stopped at the cap of {self.max_requests:,} requests. Raise --max-requests, or "
-                f"spend fewer on a row with --max-queries. {RESUMES}"
-            )
-        if isinstance(error, openai.APITimeoutError) and self._is_there:
-            raise self.outage(f"gave no answer within {SECONDS_TO_ANSWER:g} seconds")
-        if isinstance(error, openai.APIConnectionError):
-            raise JobError(
-                f"No server answers at {self.url} ({type(error.__cause__).__name__}). Start it, "
-                f"or correct --base-url. {RESUMES}"
-            )
-        if isinstance(error, openai.APIStatusError):
-            raise self._error_for_status(error, path)
-        return None  # Its JSON is malformed, which the reader reports.
-
-    def _error_for_status(self, error: openai.APIStatusError, path: str) -> Exception:
-        status = error.status_code
+    def _after_a_failure(self, response: httpx2.Response, path: str) -> TryAgain:
+        status, (url, flag, noun, key_variable, _) = response.status_code, self.address
         if status in (401, 403):
             # Its words are left out, since servers quote a part of the key.
-            return JobError(f"The server denies access ({status}). Put its key in {KEY_VARIABLE}.")
+            place = f"key in {key_variable}" if key_variable else f"headers in {HEADERS_VARIABLE}"
+            raise JobError(f"The {noun} denies access ({status}). Put its {place}.")
         if status < 400:
-            return JobError(
-                f"The server redirects ({status}), and seqfool sends nothing to another address. "
-                "Give the final one as --base-url."
+            raise JobError(
+                f"The {noun} redirects ({status}), and seqfool sends nothing to another address. "
+                f"Give the final one as {flag}."
             )
-        said = f"{status}: {self.quoted(error.body or error.message)}"
-        if _is_outage(error):
-            return self.outage(f"kept failing ({said})")
-        if status in (400, 413, 422):
-            return RefusedError(f"The server refused the request ({said}).")
-        return JobError(
-            f"The server does not serve this at {self.url}{path} ({said}). Check that MODEL is its "
-            "name there, and that --base-url has its whole path, which usually ends in /v1."
+        said = f"{status}: {self.quoted(_parsed(response.text))}"
+        if is_transient(status):
+            return self._outage(f"kept failing ({said})", response)
+        # An endpoint that works may still find nothing for one text.
+        if status in (400, 413, 422) or (status == 404 and self._has_answered and not path):
+            raise RefusedError(f"The {noun} refused the request ({said}).")
+        remedy = f"{flag} has its whole path, and takes a POST of JSON"
+        if path:
+            remedy = (
+                f"MODEL is its name there, and that {flag} has its whole path, which usually ends "
+                "in /v1"
+            )
+        raise JobError(
+            f"The {noun} does not serve this at {url}{path} ({said}). Check that {remedy}."
         )
 
-    def outage(self, problem: str) -> SeqfoolError:
-        """Make an error for one row or, once nothing has worked for long, for the whole job."""
-        with self._lock:
-            self._outages += 1
-        message = f"The server {problem}. See its log, or lower --concurrency. {RESUMES}"
-        return OutageError(message) if self._outages < OUTAGES_IN_A_ROW else JobError(message)
+    def _reply_in(self, response: httpx2.Response) -> Any:
+        kind = response.headers.get("content-type", "").lower()
+        if kind.startswith("text/event-stream"):
+            events = [each.data for each in httpx2.EventSource(response, None) if each.data]
+            reply = protocol.joined(events, _parsed)
+        elif "ndjson" in kind or "jsonl" in kind:
+            reply = protocol.joined(list(filter(str.strip, response.text.split("\n"))), _parsed)
+        else:
+            reply = _parsed(response.text)
+        if kind.startswith("text/html") and str(reply).lstrip().lower().startswith(("<!", "<html")):
+            what = "an OpenAI-compatible server" if self.address.key_variable else "the API itself"
+            raise JobError(f"{self.address.url} gives a web page. Give the address of {what}.")
+        if (cause := protocol.why_broken_off(reply)) is not None:
+            return self._outage(f"broke off its reply ({self.quoted(cause)})", response)
+        return protocol.shortened(reply, self.opened()[1].hidden)
 
-    def quoted(self, body: object) -> str:
-        """Return the server's own words, cut short and without the key."""
-        if isinstance(body, dict):
-            body = body.get("message") or body.get("detail") or body
-        text = str(body)
-        if key := _key_from_environment():
-            text = text.replace(key, "[key]")
-        printable = "".join(each if each.isprintable() else " " for each in text)
+    def _outage(self, problem: str, response: httpx2.Response | None = None) -> TryAgain:
+        remedy = f"See its log, or lower --concurrency. {RESUMES}"
+        error = OutageError(f"The {self.address.noun} {problem}. {remedy}")
+        return TryAgain(error, pause_in(response.headers) if response else None)
+
+    def quoted(self, body: Any) -> str:
+        """Return the other side's own words, cut short and without the secrets."""
+        body = self.opened()[1].hidden(body, SHORTEST_IN_AN_ERROR)
+        for name in ("error", "message", "detail"):
+            body = body.get(name) or body if isinstance(body, dict) else body
+        printable = "".join(each if each.isprintable() else " " for each in str(body))
         return " ".join(printable.split())[:SHOWN_CHARACTERS]
 
 
-def _attempt(
-    client: openai.OpenAI, path: str, body: dict[str, Any]
-) -> tuple[Any, Exception | None]:
-    try:
-        return client.post(path, body=body, cast_to=object), None
-    except (openai.OpenAIError, ValueError) as error:
-        return None, error
-
-
-def _never_connected(error: Exception | None) -> bool:
-    """A server that is loading its model takes the connection, and then is slow or drops it."""
-    # By name, since each version of the client has its own HTTP library.
-    cause = type(error and error.__cause__).__name__
-    return cause in ("ConnectError", "ConnectTimeout", "ProxyError")
-
-
-def _is_outage(error: Exception) -> bool:
-    if isinstance(error, openai.APIConnectionError):
-        return True
-    status = getattr(error, "status_code", 0)
-    return status in (408, 409, 425, 429) or status >= 500
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text

@@ -1,0 +1,124 @@
+"""Say, before the first request, how many requests and tokens a job is expected to use."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+from seqfool.core.cost import current_ledger
+from seqfool.core.errors import InputError
+from seqfool.core.example import Example
+from seqfool.core.inputs import Input
+from seqfool.core.model import Model
+from seqfool.core.request import ROW_SETTINGS
+from seqfool.core.utils import counted
+from seqfool.data.spool import Spool
+from seqfool.edits.space import EditSpace
+from seqfool.models.options import LoadRequest
+from seqfool.models.session import estimated_tokens
+from seqfool.options.declaring import picked
+from seqfool.options.shared import LoadOptions, SearchOptions, SpaceOptions
+from seqfool.search.methods.guided.efforts import LABEL_EFFORTS
+from seqfool.search.plan import make_plan
+from seqfool.tasks.classification import Classification
+
+ROWS_MEASURED = 100
+CHECKS_A_ROW = 4
+"""A row's clean text is sent at the start, and again after a break or a proof."""
+TOKENS_OF_A_CHAT = 12
+"""A chat template adds about this many to each request."""
+EDITS_A_CHARACTER = 52
+
+RequestsARow = Callable[[Example], float]
+
+
+def expect(
+    model: Any,
+    rows: Spool | Sequence[Example],
+    options: Mapping[str, Any],
+    requests_a_row: RequestsARow,
+    bound: str = "about",
+    note: str = "",
+) -> None:
+    """Have the forecast shown if the job turns out to send requests. The first one set holds."""
+
+    def forecast() -> str:
+        count = rows.rows if isinstance(rows, Spool) else len(rows)
+        # The job may be part way through iterating over the rows.
+        some = [rows[n] for n in range(0, count, math.ceil(count / ROWS_MEASURED) or 1)]
+        if not some:
+            return ""
+        settings = model.use.settings if isinstance(model, Model) else {}
+        settings = {**settings, **LoadRequest.of(picked(LoadOptions, options)).use()}
+        each = list(map(requests_a_row, some))
+        tokens = (n * _tokens(row, settings) for n, row in zip(each, some, strict=True))
+        return (
+            f"Expect {bound} {counted(_rounded(count * fmean(each)), 'request')} for "
+            f"{counted(count, 'row')}, with about {_rounded(count * fmean(tokens)):,} tokens in "
+            f"the prompts. The replies' tokens come on top. {note}"
+        ).rstrip()
+
+    ledger = current_ledger()
+    if not (ledger.forecast or ledger.used["requests"]):
+        ledger.forecast = forecast
+
+
+def _rounded(number: float) -> int:
+    """Round up to two significant digits."""
+    unit: int = 10 ** max(len(str(int(number))) - 2, 0)
+    return math.ceil(number / unit) * unit
+
+
+def _tokens(row: Example, settings: Mapping[str, Any]) -> int:
+    fixed = [settings.get(name) for name in ("template", "system")]
+    fixed.append(settings.get("request_file") and json.dumps(settings["request_file"]))
+    written = " ".join(filter(None, fixed))
+    cells = [
+        json.dumps(cell, ensure_ascii=False) if name in ROW_SETTINGS else cell
+        for name, cell in row.columns.items()
+        if (name in ("messages", *ROW_SETTINGS) or f"{{{name}}}" in written) and cell != row.text
+    ]
+    text = None if "messages" in row.columns else row.text
+    return TOKENS_OF_A_CHAT + estimated_tokens([written, text, row.pair, cells])
+
+
+class _AnyModel(Model):
+    """A row's edits are counted on this, since a server is probed as it is loaded."""
+
+    task = Classification()
+
+    def predict(self, inputs: Sequence[Input]) -> list[Any]:
+        raise NotImplementedError
+
+
+def requests_of_a_search(options: SearchOptions) -> RequestsARow:
+    """Return the most that a row takes, which is what it takes if nothing breaks it."""
+
+    def requests(row: Example) -> float:
+        if options["max_queries"]:
+            return CHECKS_A_ROW + options["max_queries"]
+        if options["method"] == "random":
+            return CHECKS_A_ROW + 1000
+        singles, effort = _single_edits(row, options), LABEL_EFFORTS[options["effort"]]
+        if options["method"] == "exhaustive":
+            sizes = range(1, min(options["max_edits"] or 1, 4) + 1)
+            return CHECKS_A_ROW + sum(math.comb(singles, size) for size in sizes)
+        combined = effort.combinations * (options["max_edits"] != 1)
+        every = singles * effort.tries_every_edit
+        return CHECKS_A_ROW + min(effort.single_edits(singles), singles) + combined + every
+
+    return requests
+
+
+def _single_edits(row: Example, options: SearchOptions) -> int:
+    # Options that name files or other models are left out, as are the parts of a request.
+    space = {n: v for n, v in picked(SpaceOptions, options).items() if n != "field"}
+    plain = {n: v for n, v in space.items() if not isinstance(v, os.PathLike)}
+    own = {name: dict(options)[name] for name in ("unit", "language", "method")}
+    with suppress(InputError):
+        plan = make_plan(picked(SearchOptions, plain | own | {"synonyms": None}), _AnyModel())
+        return EditSpace(_AnyModel(), Input.of_row(row), plan.rules).size(1)
+    return EDITS_A_CHARACTER * len(row.text)

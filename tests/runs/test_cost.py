@@ -1,0 +1,166 @@
+"""What a job on a server costs: the forecast, the count, and the replies that a folder keeps."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from mock_server import running, sentiment
+
+import seqfool
+from seqfool.models.backends.server.served import PROBE
+from seqfool.runs.replies import REPLIES_FILE
+
+CHOICES = {"choices": "positive,negative"}
+SWEEP = {"method": "exhaustive", "edits": "delete", "figures": False}
+TEXT = "what a waste of an evening that was"
+REVIEWS = [
+    f"the {thing} was {opinion} and my {person} said so twice, didn't she?"
+    for thing in ("acting", "story", "music", "ending", "camera work")
+    for opinion in ("good", "rather good")
+    for person in ("sister", "mother", "neighbour", "teacher", "colleague")
+]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with running() as mock:
+        mock.options = {"base_url": mock.url, **CHOICES}
+        yield mock
+
+
+def stopped(command, *arguments, cap, **options):
+    with pytest.raises(seqfool.InputError, match="Stopped at the cap"):
+        command("tiny", *arguments, max_requests=cap, **options)
+
+
+def edits_sent(server, rows):
+    """Count the edited texts. Every start of a job checks the probe and the clean ones anew."""
+    return Counter(text for text in server.prompts if text not in (PROBE, *rows))
+
+
+def number_in(pattern, text):
+    return int(re.search(pattern, text)[1].replace(",", ""))
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("attack --max-queries 30", "summary.json"),
+        ("attack --method exhaustive --edits delete", "summary.json"),
+        ("audit", "audit.json"),
+        ("certify --edits delete", "summary.json"),
+        ("predict", None),
+        ("evaluate", None),
+    ],
+)
+def test_the_cost_is_shown_before_and_after_and_stored(server, cli, tmp_path, command, file):
+    rows = [json.dumps({"text": f"{TEXT} {word}", "label": "negative"}) for word in "abcde"]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(rows))
+    name, *flags = command.split()
+    flags += ["tiny", "--base-url", server.url, "--choices", "positive,negative", "--input", path]
+    server.fault = lambda *_: (401, {}, {})
+    expected = number_in(r"Expect \D+([\d,]+) requests .* tokens", cli(name, *flags).err)
+    server.requests.clear()
+    server.fault = lambda *_: None
+    done = cli(name, *flags, *(["--out", tmp_path / "out"] if file else []))
+    used = len(server.requests)
+    assert number_in(r"Used ([\d,]+) requests, with .* tokens", done.err) == used
+    assert 0.6 * expected <= used <= expected + 2  # The probe takes two.
+    if file:
+        assert json.loads((tmp_path / "out" / file).read_text())["usage"]["requests"] == used
+
+
+def test_a_local_model_has_no_cost_and_no_stored_replies(cli, tmp_path):
+    run = seqfool.attack(lambda text: "good" in text, "good", out=tmp_path, figures=False)
+    assert ("usage" in run.summary, (tmp_path / REPLIES_FILE).exists()) == (False, False)
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"key": "ab', b"\x00\xff\n[]\n"])
+def test_a_search_that_resumes_mid_row_pays_for_no_edit_twice(server, tmp_path, damage):
+    options = {**server.options, "max_queries": 60, "figures": False}
+    whole = seqfool.attack("tiny", [TEXT], **options)
+    asked = edits_sent(server, [TEXT])
+    server.prompts.clear()
+    for cap in (20, 20):
+        stopped(seqfool.attack, [TEXT], cap=cap, out=tmp_path, **options)
+        with (tmp_path / REPLIES_FILE).open("ab") as file:
+            file.write(damage)
+    run = seqfool.attack("tiny", [TEXT], out=tmp_path, **options)
+    assert edits_sent(server, [TEXT]) == asked
+    assert (run[0].status, run[0].queries) == (whole[0].status, whole[0].queries)
+    for summary in (run.summary, seqfool.load_run(tmp_path).summary):
+        assert summary["usage"]["requests"] == len(server.prompts)
+
+
+def test_an_audit_that_resumes_pays_again_only_for_its_checks(server, tmp_path):
+    rows = [f"{TEXT} {word}" for word in ("again", "indeed", "today", "sadly", "alas")]
+    whole = seqfool.audit("tiny", rows, **server.options)
+    asked = edits_sent(server, rows)
+    server.prompts.clear()
+    stopped(
+        seqfool.audit, rows, cap=whole["usage"]["requests"] - 40, out=tmp_path, **server.options
+    )
+    for _ in range(2):
+        resumed = seqfool.audit("tiny", rows, out=tmp_path, same_model=True, **server.options)
+        assert (edits_sent(server, rows), resumed["variations"]) == (asked, whole["variations"])
+    unproved = seqfool.audit("tiny", rows, out=tmp_path, **server.options)
+    assert (edits_sent(server, rows), unproved["accuracy"]) == (asked, whole["accuracy"])
+    assert any(each["proved"] for each in whole["variations"].values())
+    assert not any(each["proved"] for each in unproved["variations"].values())
+
+
+def retrained(server, on):
+    """Change the answer to texts that have been paid for, and to no other."""
+    changed = set(on) - {TEXT, PROBE}
+    server.model = lambda prompt: sentiment("good" if prompt in changed else prompt)
+
+
+@pytest.mark.parametrize("defence", [None, "unicode"])
+def test_no_proof_rests_on_the_replies_of_an_earlier_run(server, tmp_path, defence):
+    options = {**server.options, **SWEEP, "defence": defence}
+    for name in ("changed", "same"):
+        stopped(seqfool.attack, [TEXT], cap=12, out=tmp_path / name, **options)
+    paid = set(server.prompts)
+    server.prompts.clear()
+    (same,) = seqfool.attack("tiny", [TEXT], out=tmp_path / "same", same_model=True, **options)
+    assert same.status == "robust"
+    unchecked = paid - set(server.prompts)
+    assert len(unchecked) >= len(paid - {TEXT, PROBE}) - 1  # One edit is asked again, as a check.
+    retrained(server, unchecked)
+    assert (
+        seqfool.attack("tiny", [TEXT], out=tmp_path / "changed", **options)[0].status == "success"
+    )
+
+
+@pytest.mark.parametrize("same_model", [False, True])
+@pytest.mark.parametrize("gate", ["natural_typos", "case"])
+def test_no_gate_passes_on_the_replies_of_an_earlier_run(server, tmp_path, gate, same_model):
+    options = {**server.options, "only": gate, "fail_under": 0.5, "rate": 0.5, "out": tmp_path}
+    assert seqfool.audit("tiny", [TEXT], **options)["passed"]
+    for file in ("audit.jsonl", "results.jsonl"):  # As if it had been killed before the row ended.
+        (tmp_path / file).write_text("")
+    retrained(server, server.prompts)
+    assert not seqfool.audit("tiny", [TEXT], same_model=same_model, **options)["passed"]
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"), [('{"format_version": 99}\n', "Upgrade"), ("my notes\n", "Move it")]
+)
+def test_a_file_of_replies_that_cannot_be_read_is_left_alone(server, tmp_path, content, remedy):
+    (tmp_path / REPLIES_FILE).write_text(content)
+    with pytest.raises(seqfool.InputError, match=remedy):
+        seqfool.attack("tiny", [TEXT], out=tmp_path, **server.options)
+    assert Path(tmp_path, REPLIES_FILE).read_text() == content
+
+
+@pytest.mark.hub
+def test_an_audit_of_50_rows_with_its_advice_fits_in_5000_requests(server):
+    """Most rows withstand everything, and so spend their whole budget. The others need advice."""
+    server.model = lambda prompt: sentiment("" if "acting was" in prompt else "good")
+    audit = seqfool.audit("tiny", REVIEWS, max_requests=5000, **server.options)
+    assert (audit["rows"], audit["stopped"], audit["advice"]["unfinished"]) == (50, None, None)
+    assert audit["advice"]["trials"]
+    assert audit["usage"]["requests"] == len(server.requests)
