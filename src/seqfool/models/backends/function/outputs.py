@@ -83,8 +83,8 @@ def remedy_for_other_task(output: Any, takes_records: bool = False) -> str | Non
         )
     if is_a_structured_reply(output):
         return (
-            f'To compare it by value, {give_returns("json")}, or returns="text" if it may write '
-            "prose too. --answer-path picks the part that counts."
+            f'To compare this record by value, {give_returns("json")}, or returns="text" if it '
+            "may write prose too. --answer-path picks the part that counts."
         )
     return None
 
