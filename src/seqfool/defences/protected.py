@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import regex
 from rapidfuzz.distance import OSA
@@ -15,6 +16,7 @@ CLITICS = ("'s", "'re", "'ve", "'ll", "'d", "'m", "'em")
 DETACHED_NEGATIONS = ("n'", "'nt")
 """These typos of the n't of tokenised text have their apostrophe outside the word."""
 LONGEST_UNIT = 3
+_CHUNKS_KEPT, _LONGEST_CHUNK_KEPT = 4096, 40
 
 # Chinese has no spaces, so its punctuation ends a chunk too.
 _BREAKS = r"\s\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f"
@@ -71,8 +73,8 @@ def plain_words(text: str) -> list[Span]:
     return [
         (chunk.start() + start, chunk.start() + end)
         for chunk in _CHUNK.finditer(text)
-        if chunk["plain"]
-        for start, end in _in_chunk(chunk["plain"])
+        if (plain := chunk["plain"])
+        for start, end in (_in_chunk if len(plain) > _LONGEST_CHUNK_KEPT else _cached)(plain)
         if end - start > LONGEST_UNIT or not _UNIT_OR_ENDING.match(text, chunk.start() + start)
     ]
 
@@ -92,6 +94,10 @@ def _in_chunk(chunk: str) -> tuple[Span, ...]:
             is_a_clitic = follows_an_apostrophe and clitics_near(f"'{word[0]}")
             spans.append((start - 1 if is_a_clitic else start, end))
     return tuple(spans)
+
+
+_cached = lru_cache(_CHUNKS_KEPT)(_in_chunk)
+"""The edits of a text share all but one of its chunks."""
 
 
 def _is_address_or_code(chunk: str) -> bool:
