@@ -157,9 +157,17 @@ class _Vote(Cleaned):
     def __init__(self, inner: Model, cleaner: Cleaner, ballot_of: BallotOf) -> None:
         super().__init__(inner, cleaner)
         self._ballot_of = ballot_of
+        self._keyed: dict[Input, Ballot] = {}
+        """A caller of `keys` goes on to run the first input of each key, whose ballot is here."""
 
     def keys(self, inputs: Sequence[Input]) -> list[Hashable]:
-        return [tuple(self._ballot_of(strings)) for strings in inputs]
+        ballots = [tuple(self._ballot_of(strings)) for strings in inputs]
+        firsts = dict(zip(ballots[::-1], inputs[::-1], strict=True))
+        self._keyed = {strings: ballot for ballot, strings in firsts.items()}
+        return list(ballots)
+
+    def _ballots(self, inputs: Sequence[Input]) -> list[Ballot]:
+        return [self._keyed.pop(strings, ()) or self._ballot_of(strings) for strings in inputs]
 
     def warnings(self, strings: Input) -> list[str]:
         (likeliest, _), *others = self._ballot_of(strings)
@@ -201,7 +209,7 @@ class _LabelVote(_Vote):
 
     def _votes(self, inputs: Sequence[Input]) -> list[tuple[list[Reply], Ballot]]:
         """Return each input's replies and ballot. After a bare label, no others are asked for."""
-        ballots = list(map(self._ballot_of, inputs))
+        ballots = self._ballots(inputs)
         firsts = self.cache.replies([ballot[0][0] for ballot in ballots])
         rests = [b[1:] if first.top else () for b, first in zip(ballots, firsts, strict=True)]
         others = iter(self.cache.replies([strings for rest in rests for strings, _ in rest]))
@@ -252,7 +260,7 @@ class _AnswerVote(_Vote):
         self.decodes_greedily = False  # Mean ratings only rank, so every candidate is answered.
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
-        ballots = list(map(self._ballot_of, inputs))
+        ballots = self._ballots(inputs)
         replies = iter(self.cache.replies([each for ballot in ballots for each, _ in ballot]))
         return [
             self._chosen(strings, [next(replies) for _ in ballot], ballot, in_batches=True)
@@ -265,7 +273,7 @@ class _AnswerVote(_Vote):
         return self._chosen(strings, replies, ballot, in_batches=False)
 
     def rate(self, inputs: Sequence[Input], answers: Sequence[Answer]) -> Ratings:
-        ballots = list(map(self._ballot_of, inputs))
+        ballots = self._ballots(inputs)
         texts = [each for ballot in ballots for each, _ in ballot]
         repeated = [answer for ballot, answer in zip(ballots, answers, strict=True) for _ in ballot]
         rated = iter(self.cache.rate(texts, repeated))

@@ -221,6 +221,19 @@ def test_a_proof_runs_each_corrected_input_once(defence, gives_scores, monkeypat
     assert set(seen.values()) <= {1}
 
 
+def test_a_guard_s_candidates_are_each_corrected_once(monkeypatch):
+    corrected, correct = Counter(), ContextCorrector._corrections
+    monkeypatch.setattr(
+        ContextCorrector,
+        "_corrections",
+        lambda own, text: corrected.update([text]) or correct(own, text),
+    )
+    model = seqfool.defend(toys.count_good, ["guard", BY_FREQUENCY])
+    assert model.predict("a goodd flim")[0].flagged
+    assert {"a good flim", "a goodd film"} < corrected.keys()
+    assert set(corrected.values()) == {1}
+
+
 def test_a_retrained_model_is_asked_again():
     worth = {"bias": 5.0}
     model = seqfool.from_function(
