@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 import torch
 import transformers
-from common import DISTILBERT, arguments, header, rate, remembered, row, sst2_rows
+from common import DISTILBERT, TUNING_ROWS, arguments, header, rate, remembered, row, sst2_rows
 from task_cases import ranking, spans
 
 import seqfool
@@ -31,6 +31,8 @@ from seqfool.models.auxiliary import load_gap_model
 WORK = Path("build/context")
 HELD_OUT_QUERIES = 1000
 """The corrector was tuned on the queries after these."""
+SEEN_ROWS = 50
+"""One rule was fixed after these first rows of the proofs showed its fault."""
 CORRECTORS = ("context", "dictionary")
 Row = dict[str, Any]
 
@@ -118,14 +120,16 @@ def proofs(data: Path, count: int | None) -> None:
 
     rows = enumerate(sst2_rows(data)[:count])
     found = [remembered(WORK, f"proof {n}", partial(prove, each)) for n, each in rows]
-    held = [each for each in found if each["certified"]]
     header("Rows", "Right when clean", "Proved right", "Passes for a proof", "Seconds for a proof")
-    row(
-        len(found),
-        rate(sum(bool(each["correct"]) for each in found), len(found)),
-        rate(len(held), len(found)),
-        *(f"{fmean(each[key] for each in held):.0f}" for key in ("passes", "seconds") if held),
-    )
+    for skipped in (0, SEEN_ROWS) if len(found) > SEEN_ROWS else (0,):
+        own = found[skipped:]
+        held = [each for each in own if each["certified"]]
+        row(
+            f"{TUNING_ROWS + skipped + 1} to {TUNING_ROWS + len(found)}",
+            rate(sum(bool(each["correct"]) for each in own), len(own)),
+            rate(len(held), len(own)),
+            *(f"{fmean(each[k] for each in held):.0f}" for k in ("passes", "seconds") if held),
+        )
 
 
 START_UP = """

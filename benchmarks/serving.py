@@ -23,14 +23,18 @@ import seqfool
 from seqfool.core.utils import in_batches
 from seqfool.edits.languages import ENGLISH
 
-TEXTS = {
-    "unicode": 1_000_000,
-    "dictionary": 100_000,
-    "guard": 1_000_000,
-    "context": 20_000,
-    "spell-lstm": 20_000,
-    "deletion": 10_000,
+TEXTS = 1_000_000
+TYPO_EVERY = {
+    "unicode": 10,
+    "guard": 10,
+    "dictionary": 10,
+    "context": 250,
+    "spell-lstm": 100,
+    "deletion": 10,
 }
+"""One text in so many has a typo. It is rarer where it costs a pass of a network."""
+FEW_SAMPLES = {"deletion": "deletion:word:0.8:25"}
+"""No fewer samples can win a vote."""
 TYPOS = (10, 20, 40, 80)
 WORDS = 160
 WARM_UP = ["a glass of wime", "teh cra ws ovr ther"]
@@ -81,18 +85,22 @@ def misspelt(word: str, random: Random) -> str:
     return word[:at] + random.choice(ascii_lowercase) + word[at + 1 :]
 
 
-def distinct_texts() -> Iterator[str]:
-    """Yield three common words and a new number. One text in ten has a typo."""
+def distinct_texts(typo_every: int) -> Iterator[str]:
+    """Yield three common words and a new number. One text in ten has a typo or a made-up word."""
     random, words = Random(0), ENGLISH.common_words()
     for number in range(sys.maxsize):
         first, *others = random.choices(words, k=3)
-        first = first if number % 10 else misspelt(first, random)
+        if number % typo_every == 0:
+            first = misspelt(first, random)
+        elif number % 10 == 0:
+            first = "".join(random.choices(ascii_lowercase, k=8))
         yield " ".join([first, *others, f"\u2116{number}"])
 
 
 def peaks(defence: str, count: int) -> list[float]:
     """Return the peak memory after each quarter of the texts."""
-    model, texts, found = defended(defence), distinct_texts(), []
+    model = defended(FEW_SAMPLES.get(defence, defence))
+    texts, found = distinct_texts(TYPO_EVERY[defence]), []
     for _ in range(4):
         for batch in in_batches(islice(texts, count // 4), 100):
             model.predict(batch)
@@ -100,12 +108,11 @@ def peaks(defence: str, count: int) -> list[float]:
     return found
 
 
-def memory(defences: Sequence[str], most: int) -> None:
-    print("| Defence | Texts | Peak MB after a quarter | Half | Three quarters | All |")
+def memory(defences: Sequence[str], count: int) -> None:
+    print("| Defence | Texts | Typos | Peak MB after a quarter | Half | Three quarters | All |")
     for defence in defences:
-        count = min(TEXTS[defence], most)
-        cells = (f"{each:.0f}" for each in in_a_new_process(peaks, defence, count))
-        print(f"| {defence} | {count:,} | {' | '.join(cells)} |", flush=True)
+        cells = " | ".join(f"{each:.0f}" for each in in_a_new_process(peaks, defence, count))
+        print(f"| {defence} | {count:,} | {count // TYPO_EVERY[defence]:,} | {cells} |", flush=True)
 
 
 def milliseconds(defence: str, grows: bool) -> list[float]:
@@ -126,7 +133,7 @@ def milliseconds(defence: str, grows: bool) -> list[float]:
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
-def typos(defences: Sequence[str], _most: int) -> None:
+def typos(defences: Sequence[str], _count: int) -> None:
     print(f"| Defence | Text | ms with {' | '.join(map(str, TYPOS))} typos | Growth |")
     for defence in defences:
         for grows, title in ((False, f"{WORDS} words"), (True, "2 words a typo")):
@@ -139,7 +146,7 @@ if __name__ == "__main__":
     PARTS = {"memory": memory, "typos": typos}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
-    parser.add_argument("--defences", nargs="+", choices=TEXTS, default=list(TEXTS))
-    parser.add_argument("--texts", type=int, default=sys.maxsize, help="fewer, for a quick look")
+    parser.add_argument("--defences", nargs="+", choices=TYPO_EVERY, default=list(TYPO_EVERY))
+    parser.add_argument("--texts", type=int, default=TEXTS, help="fewer, for a quick look")
     given = parser.parse_args()
     PARTS[given.part](given.defences, given.texts)

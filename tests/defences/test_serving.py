@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from itertools import islice, product
 from random import Random
 
@@ -21,7 +22,8 @@ from task_toys import TOYS
 
 import seqfool
 from seqfool.core.inputs import Input
-from seqfool.defences import wrapper
+from seqfool.core.utils import in_batches
+from seqfool.defences import cleaners, protected, wrapper
 
 BLANKS = ["", " ", "\n\t\u00a0"]
 CLEANERS = ["unicode", "dictionary", "spell-lstm", "masked", ["unicode", "dictionary"]]
@@ -270,16 +272,30 @@ def test_the_cache_of_answers_is_bounded_and_ends_with_its_block(monkeypatch):
     assert cache._known is None
 
 
-@pytest.mark.parametrize("defence", ["unicode", "guard", "dictionary", SMOOTHING])
-def test_memory_stays_flat_over_new_words(defence, monkeypatch):
+@pytest.mark.parametrize(
+    "defence",
+    ["unicode", "guard", "dictionary", SMOOTHING, "spell-lstm", "{}", "{}:real=doubt"],
+)
+def test_memory_stays_flat_over_new_words(defence, named, monkeypatch):
+    """Every text has a new typo, and puts a doubtful one in a new context."""
     monkeypatch.setattr("seqfool.defences.context.candidates.WORDS_KEPT", 10)
-    model = seqfool.defend(toys.count_good, defence)
+    monkeypatch.setattr("seqfool.models.backends.huggingface.masked.MOST_NUMBERS_KEPT", 1)
+    few = lru_cache(min(protected._cached.cache_info().maxsize, 10))(protected._in_chunk)
+    monkeypatch.setattr(protected, "_cached", few)
+    monkeypatch.setattr(cleaners, "_english_rules", cache(cleaners._english_rules.__wrapped__))
+    model = seqfool.defend(toys.count_good, defence.format(named("masked")).split(","))
     words = ("w" + "".join(letters) + "derful" for letters in product("aeinorstu", repeat=3))
+    contexts = product(["cat", "film", "story", "mat", "theme", "cast", "movie", "dull"], repeat=3)
+    texts = (
+        f"good good good good good good \u2116 {word} {' '.join(context)} themr"
+        for word, context in zip(words, contexts, strict=False)
+    )
 
     def blocks_after(count):
-        for word in islice(words, count):
-            model.predict(f"good good good good good good \u2116 {word}")
+        for batch in in_batches(islice(texts, count), 50 if defence == "spell-lstm" else 1):
+            model.predict(batch)
         gc.collect()
+        sys._clear_type_cache()  # Python keeps the names of up to 4,096 attributes that were read.
         return sys.getallocatedblocks()
 
     before = blocks_after(100)
