@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import toys
-from task_toys import TOYS
+from task_toys import TOYS, prompted
 
 import seqfool
 from seqfool.commands.audit.advice.latency import Stopwatch
@@ -89,6 +89,9 @@ def input_with(model, row, **changes):
 
 def test_every_wrapper_is_tested(wrappers):
     met = {type(layer) for model, _ in wrappers.values() for layer in layers(model)}
+    # This one never repeats itself, so uses/test_local_requests.py tests what it passes on.
+    sampling = {"prompt": "{text}", "temperature": 1}
+    met.add(type(seqfool.load(prompted.chat_llama(), request_file=sampling)))
     assert {
         kind for kind in subclasses(Wrapper) if not any(issubclass(m, kind) for m in met)
     } == set()

@@ -234,7 +234,7 @@ class RequestTemplate:
         return names_in(self.written)
 
     @cached_property
-    def _needed(self) -> list[str]:
+    def needed(self) -> list[str]:
         """Return the names that every row must have a value for."""
         written = self.written
         if isinstance(written, dict):
@@ -274,7 +274,7 @@ class RequestTemplate:
         known = {*columns, *supplied, *[PAIR_FIELD] * (example.pair is not None)}
         if any(map(is_system, filter(is_message, _listed(columns.get(MESSAGES))[:1]))):
             known.add(SYSTEM)
-        for name in (name for name in self._needed if name not in known):
+        for name in (name for name in self.needed if name not in known):
             has = ", ".join(map(repr, example.columns)) or "only its text"
             raise InputError(
                 f"The request uses {{{name}}}, and this row has no such value. It has {has}. For "

@@ -47,7 +47,10 @@ _WRITTEN_MESSAGES = re.compile(
 
 def holds_messages(value: Any, depth: int = 0) -> bool:
     if isinstance(value, str):
-        return value.startswith("[") and _WRITTEN_MESSAGES.match(value[:2_000]) is not None
+        return (
+            value[:8].lstrip().startswith("[")
+            and _WRITTEN_MESSAGES.match(value[:2_000]) is not None
+        )
     if depth > _DEEPEST_MESSAGE or isinstance(value, int):
         return False
     if isinstance(value, (dict, Mapping)):
@@ -70,7 +73,7 @@ def is_a_turn(value: Any) -> bool:
     has_speaker = "role" in value and not value.keys().isdisjoint(
         ("content", "parts", "tool_calls")
     )
-    return has_speaker or ("value" in value and str(value.get("from")).lower() in _ROLES)
+    return has_speaker or ("value" in value and str(value.get("from")).strip().lower() in _ROLES)
 
 
 def _parsed(cell: Any) -> Any:
@@ -112,7 +115,7 @@ def _turns_of(cell: Any, place: Path) -> list[_Turn]:
 def _message(given: Message, number: int, open_calls: list[str]) -> tuple[Message, Path]:
     """Return a turn in OpenAI's form, and where its text stands within `given`."""
     speaker = given.get("role") or given.get("from")
-    role = _ROLES.get(str(speaker).lower(), speaker if "role" in given else None)
+    role = _ROLES.get(str(speaker).strip().lower(), speaker if "role" in given else None)
     if not isinstance(role, str):
         raise InputError(
             f"Message {number + 1} is from {str(speaker)[:30]!r}. Give it the role system, user, "

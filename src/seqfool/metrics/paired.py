@@ -1,9 +1,10 @@
 """Two runs are compared row by row. `compare` and an audit's baseline share these parts."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
-from typing import TypedDict, TypeVar
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterable
+from typing import TypedDict
 
+from seqfool.core.conversation import MESSAGES, earlier_turns
 from seqfool.core.example import Example
 from seqfool.core.result import Result
 from seqfool.metrics.statistics import LEVEL, paired_p_value, rate
@@ -12,7 +13,7 @@ CLEAN = "clean"
 OF_THE_MODEL = ("defence", "prefix", "seed")
 """Two runs may differ in these settings, and still face the same attacker."""
 
-Row = TypeVar("Row", Example, Result)
+Row = Example | Result
 Outcomes = Counter[tuple[float, float]]
 """The rows are counted by the share of a metric's edits that they withstood, before and after."""
 
@@ -32,13 +33,30 @@ class WorseRow(TypedDict):
     figure: str
 
 
-def keyed(rows: Iterable[Row]) -> Iterator[tuple[Hashable, Row]]:
-    """Give each row a key from its text, so that the order of the rows does not matter."""
-    seen: Counter[Hashable] = Counter()
-    for row in rows:
-        texts = (row.text, row.pair)
-        seen[texts] += 1
-        yield (texts, seen[texts]), row
+def paired_places(olds: Iterable[Row], news: Iterable[Row]) -> dict[int, int]:
+    """Map the place of each new row to that of the old one with its text and its history.
+
+    A result has no history if the model read none, or if the row was in error. Any then fits it.
+    """
+    waiting: defaultdict[Hashable, dict[str | None, deque[int]]] = defaultdict(dict)
+    for place, row in enumerate(olds):
+        waiting[row.text, row.pair].setdefault(_history(row), deque()).append(place)
+    found, left = {}, []
+    for place, row in enumerate(news):
+        same_text, history = waiting[row.text, row.pair], _history(row)
+        if same_text.get(history):
+            found[place] = same_text[history].popleft()
+        else:
+            left.append((place, same_text, history))
+    for place, same_text, history in left:
+        fitting = [own for other, own in same_text.items() if own and None in (history, other)]
+        if fitting:
+            found[place] = min(fitting).popleft()
+    return dict(sorted(found.items()))
+
+
+def _history(row: Row) -> str | None:
+    return earlier_turns(row.columns) if MESSAGES in row.columns else None
 
 
 def difference(table: Outcomes, p_value: float | None = None) -> Difference:

@@ -17,17 +17,9 @@ from seqfool.core.conversation import (
 )
 from seqfool.core.result import Result
 from seqfool.reporting.marks import shortened
-from seqfool.reporting.wording import column_texts
 
 
-def context_texts(result: Result) -> list[tuple[str, str]]:
-    """Return all that the model read beside the edited fields, each under its name."""
-    conversation = list(_conversation_texts(result))
-    shown = (MESSAGES, TOOLS) if are_messages(result.columns.get(MESSAGES)) else ()
-    return conversation + [each for each in column_texts(result) if each[0] not in shown]
-
-
-def _conversation_texts(result: Result) -> Iterator[tuple[str, str]]:
+def conversation_texts(result: Result) -> Iterator[tuple[str, str]]:
     """Yield each turn under the name that `--field` gives it, and then the names of the tools."""
     messages, turn, has_system = result.columns.get(MESSAGES), 0, False
     if not are_messages(messages):

@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from seqfool.core.inputs import PAIR_FIELD
 from seqfool.core.result import Likely, Result, original_input
-from seqfool.reporting.conversations import context_texts
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     answer_text,
     apart_texts,
+    column_texts,
     edited_answer_text,
     outcome_text,
     status_word,
@@ -132,7 +132,7 @@ def example_rows(
         yield {
             "result": result,
             "texts": [pieces(text, result.edits, name) for name, text in fields.items() if text],
-            "columns": [] if view and view.shows_the_pair else context_texts(result),
+            "columns": [] if view and view.shows_the_pair else column_texts(result),
             "before": answer_text(result.output, result.top, result.value),
             "after": edited_answer_text(result),
             "view": view,

@@ -9,13 +9,13 @@ from rich.text import Text
 
 from seqfool.core.inputs import Edit, Input
 from seqfool.core.result import Result, original_input
-from seqfool.reporting.conversations import context_texts
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
     Verdict,
     answer_text,
     apart_texts,
+    column_texts,
     edited_answer_text,
     edits_text,
     noise_text,
@@ -98,7 +98,7 @@ def print_result(result: Result, caption: str | None = None) -> None:
         lines = [Text.assemble(f"#{result.id} ", status, f". {caption}")]
     original = original_input(result)
     lines += input_lines(original, result.edits)
-    lines += [labelled(visible(name), text) for name, text in context_texts(result)]
+    lines += [labelled(visible(name), text) for name, text in column_texts(result)]
     if result.output is not None:
         lines.append(labelled("output", answer_text(result.output, result.top, result.value)))
     if result.edits:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from seqfool.core.conversation import MESSAGES, TOOLS, are_messages
 from seqfool.core.example import ENTITY_TYPES, IS_IMPOSSIBLE
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits
 from seqfool.core.json_values import changed_leaves
@@ -22,6 +23,7 @@ from seqfool.core.utils import counted, percent
 from seqfool.core.words import Word, find_words
 from seqfool.metrics.statistics import Shares
 from seqfool.metrics.summary import Summary
+from seqfool.reporting.conversations import conversation_texts
 from seqfool.reporting.marks import clipped, conspicuous, flag_text, shortened, visible
 
 BRACKETS = "Brackets hold 95% intervals."
@@ -159,6 +161,7 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
     original, edited = original_input(success), edited_input(success)
     for name, text in original.fields.items():
         yield f"{name + ':':<8}{shortened(text)}"
+    yield from (f"{name + ':':<7} {text}" for name, text in conversation_texts(success))
     yield f"output: {answer_text(success.output, success.top, success.value)}"
     yield f"edits:  {edits_text(original, success.edits, brief)}"
     for name in dict.fromkeys(edit.field for edit in success.edits):
@@ -172,10 +175,13 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
 
 def column_texts(result: Result) -> list[tuple[str, str]]:
     """Return the other columns that the model read, such as a row's choices."""
-    return [
+    shown = [*result.adversarial_columns, ENTITY_TYPES, IS_IMPOSSIBLE]
+    shown += [MESSAGES, TOOLS] if are_messages(result.columns.get(MESSAGES)) else []
+    return [*conversation_texts(result)] + [
         (name, shortened(" | ".join(map(str, value)) if isinstance(value, list) else str(value)))
         for name, value in result.columns.items()
-        if name not in (*result.adversarial_columns, ENTITY_TYPES, IS_IMPOSSIBLE)
+        if name not in shown
+        and not {f"{name}.1", f"{name}.2"} <= result.adversarial_columns.keys()
         and value not in (result.text, result.pair)
     ]
 

@@ -14,9 +14,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt
 
 from seqfool.core.capabilities import Outputs, Runtime
+from seqfool.core.conversation import MESSAGES, with_texts
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
-from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, TEMPLATE_FIELD, Input
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, is_of_the_prompt
 from seqfool.core.model import Model, columns_of
 from seqfool.core.parts import REFERENCE, name_of
 from seqfool.core.result import Result, edited_input, other_fields, texts_of
@@ -114,7 +115,7 @@ class ServedModel:
         self.given, self._options, self._columns, self._stack = given, options, columns, stack
         self.bare = load_bare(given, options, options["device"], columns)
         stack.enter_context(Runtime.of(self.bare).cached())
-        self._template_names = self.bare.use.prompt.names if self.bare.use.prompt else [MAIN_FIELD]
+        self._template_names = _names_read(self.bare)
         self._defences: list[Defences] = [options["defence"]] if options["defence"] else []
         self._defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
         self._defended = cache(self._defend)
@@ -153,7 +154,8 @@ class ServedModel:
             # Such a template reads the text and the pair under the names that the row lacks.
             lacking = [name for name in self._template_names if name not in row.columns]
             named = dict(zip(lacking, (row.text, row.pair), strict=False))
-        return Example(0, row.text, row.pair or None, row.label, columns={**row.columns, **named})
+        columns = with_texts({**row.columns, **named}, row.text)
+        return Example(0, row.text, row.pair or None, row.label, columns=columns)
 
     def describe_row(self, source: Example | Result, columns: Mapping[str, Any]) -> dict[str, Any]:
         """Describe a row for the page, without columns that repeat its text and would go stale."""
@@ -192,9 +194,18 @@ class ServedModel:
 
 def row_after(row: Row, edited: Input) -> dict[str, Any] | None:
     """Return the edited row, or None if the edit is in the template, which is no part of a row."""
-    if TEMPLATE_FIELD in (others := other_fields(edited)):
+    if any(map(is_of_the_prompt, others := other_fields(edited))):
         return None
-    return {**texts_of(edited), "columns": row.columns | others, "label": row.label}
+    columns = with_texts(row.columns, edited.text, others)
+    return {**texts_of(edited), "columns": columns, "label": row.label}
+
+
+def _names_read(model: Model) -> list[str]:
+    """Return the names that the model's template or request needs a row to fill."""
+    if (request := model.use.request) and request.given is not None:
+        has_the_text = not {MAIN_FIELD, MESSAGES}.isdisjoint(request.names)
+        return [*[MAIN_FIELD] * has_the_text, *request.needed]
+    return model.use.prompt.names if model.use.prompt else [MAIN_FIELD]
 
 
 def set_up(

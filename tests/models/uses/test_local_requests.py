@@ -152,3 +152,20 @@ def test_what_cannot_be_honoured_is_refused_in_one_line(fields, named):
 def test_fields_without_effect_are_taken():
     model = loaded(model="any", stream=True, n=1, user="u", top_p=0.9, temperature=0, tools=[])
     assert seqfool.predict(model, TEXTS[0])[0].output == REPLIES[0]
+
+
+def test_a_model_that_samples_keeps_its_window_and_is_never_proved():
+    greedy, model = loaded(), loaded(temperature=0.01)
+    long = input_with(model, "the film " * 100)
+    assert model.visible(long) == greedy.visible(long) != {"text": (0, len(long.text))}
+    assert model.reserved == greedy.reserved
+    options = {"edits": "delete", "alphabet": "letters", "max_edits": 1, "samples": 8}
+    (result,) = seqfool.attack(model, "good", any_change=True, **options)
+    assert result.status in ("success", "failed")
+
+
+def test_special_tokens_that_mark_a_call_are_kept():
+    model = loaded(WITH_TOOLS, tools=TOOLS)
+    answer = model.answer("<|turn|>go")
+    assert answer.text == "go"
+    assert model._with_markers(answer, input_with(model, "a")).text == "<|turn|>go"

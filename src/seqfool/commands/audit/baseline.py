@@ -27,8 +27,8 @@ from seqfool.metrics.paired import (
     Outcomes,
     WorseRow,
     difference,
-    keyed,
     p_text,
+    paired_places,
 )
 from seqfool.metrics.statistics import regression_p_values
 from seqfool.options.declaring import flag
@@ -254,10 +254,11 @@ def _paired(
     rows: AuditRun, examples: Iterable[Example], name: str, may_rename: bool
 ) -> dict[int, int]:
     """Pair the rows by their text. `may_rename` lets every label have another name."""
-    stored, ids, labels = dict(keyed(row.result for row in rows)), {}, set()
+    stored, ids, labels = dict(enumerate(row.result for row in rows)), {}, set()
+    places = paired_places(stored.values(), examples)
     remedy = f"Give the same rows, or {AGAIN}."
-    for key, example in keyed(examples):
-        if (old := stored.pop(key, None)) is None:
+    for place, example in enumerate(examples):
+        if (old := stored.pop(places.get(place, -1), None)) is None:
             raise InputError(f"{name} lacks row {example.id}, {clipped(example.text)!r}. {remedy}")
         ids[example.id] = old.id
         then, now = (

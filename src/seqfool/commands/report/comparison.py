@@ -16,8 +16,8 @@ from seqfool.metrics.paired import (
     Outcomes,
     WorseRow,
     difference,
-    keyed,
     p_text,
+    paired_places,
 )
 from seqfool.options.declaring import flag
 from seqfool.reporting.marks import clipped
@@ -63,9 +63,8 @@ def compare_runs(before: Run, after: Run) -> Comparison:
         headline = audit_page.HEADLINE if audit_page.HEADLINE in shared else [*shared, CLEAN][0]
         finished = (name for run in audits for name in audit_page.shared_metrics(run))
         left_out = [name for name in dict.fromkeys(finished) if name not in shared]
-    places = {key: place for place, (key, _) in enumerate(keyed(map(_result, olds)))}
-    keys = (key for key, _ in keyed(map(_result, news)))
-    pairs = [(places[key], place) for place, key in enumerate(keys) if key in places]
+    places = paired_places(map(_result, olds), map(_result, news))
+    pairs = [(old, new) for new, old in places.items()]
     tables: dict[str, Outcomes] = {name: Counter() for name in metrics}
     searched = {name: [False, False] for name in metrics}
     worse = []

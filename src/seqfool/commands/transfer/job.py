@@ -164,6 +164,8 @@ def _in_the_use_of(run: Run, model: Model, options: TransferOptions) -> Model:
     stored = picked(UseOptions, run.description["loading"])
     replaced = {*asked, *_ruled_out_by(asked)}
     use = {name: v for name, v in stored.items() if v is not None and name not in replaced}
+    if options["base_url"] and isinstance(body := use.get("request_file"), dict):
+        use["request_file"] = {name: v for name, v in body.items() if name != "model"}
     has_its_own = model.use.settings.keys() - asked.keys()
     if not use or has_its_own or _stands_in(model.use.base or model, stored):
         return model
@@ -187,4 +189,9 @@ def _ruled_out_by(asked: dict[str, Any]) -> list[str]:
         names.append("system")
     if "system" in asked:
         names.append("chat")
+    in_a_request = ("template", "system", "max_new_tokens", "chat")
+    if "request_file" in asked:
+        names += in_a_request
+    elif not asked.keys().isdisjoint(in_a_request[:2]):
+        names.append("request_file")
     return names

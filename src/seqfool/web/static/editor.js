@@ -4,6 +4,17 @@ import { byId, make } from "./dom.js";
 
 const isList = (value) => Array.isArray(value) && value.every((each) => typeof each === "string");
 
+// The text is the last user message, so only the turns around it are shown.
+function conversationBox(messages) {
+  if (!Array.isArray(messages) || messages.length < 2 || !messages[0]?.role) return [];
+  const asked = messages.findLastIndex((each) => each.role === "user");
+  const said = ({ content, tool_calls }) =>
+    typeof content === "string" && content ? content : JSON.stringify(tool_calls ?? content);
+  const lines = messages.map((each, n) => `${each.role}: ${n === asked ? "(the text)" : said(each)}`);
+  const box = make("textarea", { rows: 4, dir: "auto", readOnly: true, value: lines.join("\n") });
+  return [make("label", { className: "box" }, "The conversation", box)];
+}
+
 export class Editor {
   #columns = {};
   #label = null;
@@ -57,7 +68,8 @@ export class Editor {
     const editable = Object.entries(row.columns).filter(
       ([name, value]) => name !== "entity_types" && (typeof value === "string" || isList(value)),
     );
-    byId("other-columns").replaceChildren(...editable.map((column) => this.#box(...column)));
+    const boxes = editable.map((column) => this.#box(...column));
+    byId("other-columns").replaceChildren(...conversationBox(row.columns.messages), ...boxes);
     byId("undo").disabled = !this.#earlier.length;
     this.onChange();
   }
