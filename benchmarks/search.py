@@ -25,7 +25,7 @@ import seqfool
 CASES = {
     "distilbert": (DISTILBERT, sst2_rows, {}),
     "distilgpt2": (DISTILGPT2, lambda data: caption_contexts(data, 60), {}),
-    "t5-small": (T5, lambda data: captions(data, 20), {"prefix": T5_PREFIX}),
+    "t5-small": (T5, lambda data: captions(data, 20), {"prefix": T5_PREFIX, "chrf_only": True}),
     "ptb-lstm": ("ptb-lstm", lambda data: treebank_contexts(data, 100), {}),
     "spell-lstm": ("spell-lstm", lambda data: short_sentences(data, 100), {}),
 }

@@ -154,7 +154,7 @@ def generator_cases(data: Path) -> Iterator[Case]:
     off = refuted(model, "choices by cached start")
     yield "Cached start", "distilgpt2, an 8-shot prompt", job, off
     model = seqfool.load(T5, device="cpu")
-    options = {"prefix": T5_PREFIX, "effort": "low", "max_edits": 1}
+    options = {"prefix": T5_PREFIX, "chrf_only": True, "effort": "low", "max_edits": 1}
     job = partial(seqfool.attack, model, captions(data, 4), **options)
     off = patch.object(type(model), "can_batch_exactly", False)
     yield "Pooled rows", "t5-small, 4 rows", job, off

@@ -20,6 +20,7 @@ ATTACKS: dict[str, dict[str, Any]] = {
 
 def attack(rows: list[list[Any]], **options: Any) -> list[Found]:
     texts, prefix = [text for text, *_ in rows], PREFIX * (CASE == "t5-small")
+    options["chrf_only"] = CASE == "t5-small"  # The peer's goal knows no numbers or negations.
     return [
         Found(r.adversarial, r.queries + 2 * r.gradients, r.seconds)
         for r in seqfool.attack(MODEL, texts, prefix=prefix, **options)

@@ -85,6 +85,12 @@ class Noise(TypedDict):
     """This many replies were drawn, besides the first to each query."""
 
 
+def verdict_of(found: Comparison) -> str:
+    """Say why a judge holds a pair against the model, and what decided."""
+    unsure = "the judge is unsure, since " if found["verdict"] == "unsure" else ""
+    return f"{unsure}{found['reason']} (decided by {found['by']})"
+
+
 def require_readable(version: object, what: str) -> None:
     if not isinstance(version, int):
         raise InputError(f"{what} has the format version {version!r}. Restore it from a copy.")

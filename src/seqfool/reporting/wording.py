@@ -18,6 +18,7 @@ from seqfool.core.result import (
     Result,
     edited_input,
     original_input,
+    verdict_of,
 )
 from seqfool.core.utils import counted, percent
 from seqfool.core.words import Word, find_words
@@ -168,7 +169,7 @@ def plain_lines(success: Result, brief: bool = False) -> Iterator[str]:
         yield f"edited: {shortened(edited.field(name))}"
     yield f"{'crash: ' if success.crash else 'output:'} {edited_answer_text(success)}"
     if said := success.comparison:
-        yield f"judge:  {said['verdict']}, since {said['reason']} (decided by {said['by']})"
+        yield f"judge:  {verdict_of(said)}"
     if success.noise:
         yield f"test:   {noise_text(success)}"
 
@@ -221,8 +222,7 @@ def outcome_parts(result: Result) -> list[str]:
         return [visible(result.error or "")]
     parts = [_STATUSES.get(result.status) or counted(result.distance or 0, "edit")]
     if (said := result.comparison) and result.status == "success":
-        unsure = "the judge is unsure, since " if said["verdict"] == "unsure" else ""
-        parts.append(visible(f"{unsure}{said['reason']} (decided by {said['by']})"))
+        parts.append(visible(verdict_of(said)))
     elif said and result.status == "failed":
         parts = [visible(judged_text(said))]
     if TOO_NOISY in result.notes and result.status == "untested":

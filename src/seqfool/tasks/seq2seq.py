@@ -19,17 +19,20 @@ from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen, TowardsAns
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import Model, Observation, scores_of
 from seqfool.core.replies import Answer, Ratings, Reply, Span
-from seqfool.core.result import Description, Result
+from seqfool.core.result import Description, Result, verdict_of
 from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
 from seqfool.metrics.facts import changed_fact
 from seqfool.metrics.tasks import chrf, corpus_chrf
+from seqfool.tasks.judge import ReplyJudge
 
 DEFAULT_CHRF = 50.0
 LEAST_CHRF_OF_A_RIGHT_OUTPUT = 25.0
 """Unrelated sentences of one language share enough letters for a chrF of about 20."""
 MIN_CHRF = "min_chrf"
 """A row may have this column, with the least chrF of a right output."""
+SAME_MEANING = "same_meaning"
+"""If a row has true in this column, a right output must mean what its reference does."""
 PLACES_FOR_A_TARGET = 32
 LOSS_OF_A_LOST_STEP = 4.0
 """On t5-small, chrF halves when the clean output's loss is about half of this a step."""
@@ -63,6 +66,11 @@ class Seq2Seq(Task):
         return example.reference
 
     def miss(self, output: str, example: Example, goal: Goal) -> str | None:
+        if example.reference is not None and asks_for_the_meaning(example):
+            found = (goal.judge or ReplyJudge()).compare(example.reference, output, example.text)
+            if found["verdict"] == "same":
+                return None
+            return f"{MISSED}unless its output means what its reference does: {verdict_of(found)}."
         floor = example.threshold(MIN_CHRF, LEAST_CHRF_OF_A_RIGHT_OUTPUT)
         if example.reference is None or chrf(output, example.reference) >= floor:
             return None
@@ -80,6 +88,8 @@ class Seq2Seq(Task):
             own = success.value if isinstance(success.value, str) else json.dumps(success.value)
             return {"label": success.label if success.correct and success.label else own}
         clean, broken = success.output or "", success.adversarial_output
+        if success.comparison:
+            return {"reference": clean, SAME_MEANING: True}
         least = run["settings"].get("chrf") or DEFAULT_CHRF
         for reference, floor in ((success.reference or clean, least), (clean, least), (clean, 100)):
             is_missed = broken is None or chrf(broken, reference) < floor
@@ -91,6 +101,10 @@ class Seq2Seq(Task):
         rows = list(rows)
         outputs = [row["output"] or "" for row in rows]
         return Evaluation(chrf=corpus_chrf(outputs, [row["truth"] for row in rows]))
+
+
+def asks_for_the_meaning(example: Example) -> bool:
+    return str(example.column(SAME_MEANING)).lower() in ("true", "1")
 
 
 class TextGoal(Goal):

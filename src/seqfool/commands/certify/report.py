@@ -9,7 +9,15 @@ from rich.text import Text
 
 from seqfool.core.example import Example, Label
 from seqfool.core.inputs import Edit
-from seqfool.core.result import FORMAT_VERSION, NO_BREAK_FOUND, Comparison, Suspect, Texts, input_in
+from seqfool.core.result import (
+    FORMAT_VERSION,
+    NO_BREAK_FOUND,
+    Comparison,
+    Suspect,
+    Texts,
+    input_in,
+    verdict_of,
+)
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.statistics import Interval, Shares, rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
@@ -202,7 +210,7 @@ def print_certificate(record: Certificate) -> None:
     elif record.get("flagged"):
         detail = "flagged"
     elif (said := record.get("comparison")) and record["counterexample"]:
-        detail += f", since {said['reason']} (decided by {said['by']})"
+        detail += f", {verdict_of(said)}"
     elif said:
         verdict, detail = ("not certified", "bold yellow"), judged_text(said)
     lines = [Text.assemble(f"#{record['id']} ", verdict, f": {visible(detail)}")]

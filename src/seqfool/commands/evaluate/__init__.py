@@ -44,6 +44,7 @@ from seqfool.metrics.statistics import shares
 from seqfool.metrics.summary import label_order_warning_of
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Fraction, Option, Positive, picked
+from seqfool.options.judging import JudgeName, JudgeUrl
 from seqfool.options.sampling import FEW_SAMPLES, Samples
 from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
@@ -52,7 +53,9 @@ from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, answers_as_before, guarded, report_errors, run_rows, spread
 from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import output_type_warning
+from seqfool.tasks.judge import ReplyJudge
 from seqfool.tasks.registry import goal_from
+from seqfool.tasks.seq2seq import asks_for_the_meaning
 
 log = logging.getLogger("seqfool")
 
@@ -68,6 +71,8 @@ class EvaluateOptions(RowJobOptions, total=False):
     ]
     seed: Seed
     samples: Samples
+    reply_judge: JudgeName
+    reply_judge_url: JudgeUrl
     fail_under: Annotated[
         Fraction | None, Option("Fail unless this fraction of the rows is right.", "RATE")
     ]
@@ -180,6 +185,8 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
         outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning, samples))
         if outcome["passed"] and samples == 1 and not trainable_of(model):
             _require_one_answer_each(model, examples, stores[0], options["prefix"])
+        if goal and any(map(asks_for_the_meaning, examples)):
+            outcome["judge"] = (goal.judge or ReplyJudge()).describe()
     return with_usage(outcome)
 
 

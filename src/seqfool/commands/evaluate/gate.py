@@ -14,6 +14,7 @@ from seqfool.metrics.gate import (
     MISREAD,
     ONE_ANSWER,
     counting,
+    judge_sentence,
     labels_confirm,
     least_share,
     misreading,
@@ -68,6 +69,7 @@ class Outcome(Evaluation, total=False):
     verdict: Verdict
     failure: str | None
     failing: list[FailingRow]
+    judge: str
     usage: Usage
 
 
@@ -145,6 +147,7 @@ def verdict_text(outcome: Outcome) -> str:
     reason = outcome["failure"] or _amount(
         outcome["right"], outcome["rows_given"], outcome.get("samples", 1)
     )
+    reason += judge_sentence(outcome.get("judge"))
     return verdict_line(outcome["verdict"], reason, outcome["fail_under"])
 
 
