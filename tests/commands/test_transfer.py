@@ -8,6 +8,7 @@ import toys
 from sacrebleu import sentence_chrf
 
 import seqfool
+from seqfool.tasks.seq2seq import Seq2Seq
 
 ROWS = [
     {"text": text, "label": 1} for text in ("a good film", "good good", "good but dull", "so good")
@@ -101,7 +102,7 @@ def test_a_gate_asks_for_an_edited_text_once():
 
     def times_asked(**options):
         asked.clear()
-        (cell,) = seqfool.transfer(run, model, **options)
+        (cell,) = seqfool.transfer(run, model, goal=Seq2Seq().default_goal(), **options)
         return asked.count(run[0].adversarial), cell["failure"]
 
     (plain, _), (gated, failure) = times_asked(), times_asked(fail_under=1)

@@ -262,10 +262,10 @@ def test_the_summary_counts_changes_that_fell_short():
     def echo(text):
         return f"The text that you sent, which is repeated here in full for you, was: {text}"
 
-    run = seqfool.attack(echo, ["film", "book"], max_edits=1)
+    run = seqfool.attack(echo, ["film", "book"], max_edits=1, chrf_only=True)
     assert (run.summary["counts"]["failed"], run.summary["fell_short"]) == (2, 2)
     assert "changed the output, but by too little" in " ".join(
-        quick_audit(echo, ["ok"])["warnings"]
+        quick_audit(echo, ["ok"], chrf_only=True)["warnings"]
     )
     assert seqfool.attack(steady, ["a film", "a book"]).summary["fell_short"] == 0
 
@@ -312,9 +312,13 @@ def in_a_sentence(text):
     return f"I have read all {len(text) // 100} hundred letters of {text[:2]!r}, and say {verdict}."
 
 
+def reworded(text):
+    return "It is so." if "good" in text.split() else "It's so."
+
+
 @pytest.mark.parametrize(
     ("function", "stated"),
-    [(stars, {"returns": "logits"}), (in_a_sentence, {"returns": "text", "chrf": 50})],
+    [(stars, {"returns": "logits"}), (reworded, {"returns": "text"})],
 )
 def test_an_inferred_output_type_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
     rows = ["good"]
@@ -325,6 +329,12 @@ def test_an_inferred_output_type_passes_no_gate_until_it_is_stated(function, sta
     loaded = seqfool.load(function)
     assert quick_audit(loaded, rows, fail_under=0.5, **stated)["passed"]
     assert not quick_audit(loaded, rows, fail_under=0.5)["passed"]
+
+
+def test_inferred_text_that_changes_too_little_passes_no_gate_until_it_is_stated():
+    job = partial(quick_audit, in_a_sentence, ["good"], fail_under=0.5, chrf_only=True)
+    assert "misread" in job()["failure"]
+    assert job(returns="text", chrf=50)["passed"]
 
 
 @pytest.mark.parametrize("form", [dict, lambda label, score: (label, score)])

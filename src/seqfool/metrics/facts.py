@@ -37,6 +37,11 @@ LONGEST_NUMBER = 1000
 _CASES = ("", "-genitive", "-dative", "-accusative", "-locative", "-ablative")
 _GENDERS = ("", "-masculine", "-feminine", "-neuter", "-n", "-r", "-s", "-m")
 _SCALES = (100, 1000, 10**6, 10**9)
+_MORE_WORDS = {
+    "zh": {"两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8},
+    "es": {"ciento": 100},
+    "pt": {"cento": 100},
+}
 _AND = {"en": "and", "de": "und", "fr": "et", "nl": "en", "pt": "e"}
 _DAY = 24 * 3600
 _UNITS = {
@@ -122,8 +127,7 @@ def _words(code: str) -> dict[str, int]:
         for scale in _SCALES if code != "zh" else ():
             for times in (1, 2, 5) if scale > 100 else (1,):
                 words[re.split("[ \xad]", _folded(spell({"n": times * scale})))[-1]] = scale
-    chinese = {"两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8} if code == "zh" else {}
-    return words | chinese | ({"ciento": 100} if code == "es" else {})
+    return words | _MORE_WORDS.get(code, {})
 
 
 @cache

@@ -76,6 +76,8 @@ def broken_rule(clean: str, edited: str, question: str) -> str | None:
 
 
 def _broken_rules(clean: str, edited: str, question: str) -> Iterator[str]:
+    if bool(clean.strip()) != bool(edited.strip()):
+        yield "one reply is empty"
     code = language_of(clean)
     if code == "en" and is_a_refusal(clean) != is_a_refusal(edited):
         yield "a refusal became an answer" if is_a_refusal(clean) else "the answer became a refusal"

@@ -190,7 +190,9 @@ class Tally:
         """Tell whether the rows look as they would if a wrong output type hid every break."""
         if self.counts["success"] > self.outcomes[CRASHED]:
             return False
-        return len(self._outputs) == 1 if self.task.has_labels else self.fell_short > 0
+        if self.task.has_labels:
+            return len(self._outputs) == 1
+        return bool(self.fell_short or self.judged)
 
     def output_warnings(self) -> list[str]:
         """Warn of signs that the model's output, or the file's labels, are being misread."""

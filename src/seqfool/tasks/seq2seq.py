@@ -88,7 +88,7 @@ class Seq2Seq(Task):
             own = success.value if isinstance(success.value, str) else json.dumps(success.value)
             return {"label": success.label if success.correct and success.label else own}
         clean, broken = success.output or "", success.adversarial_output
-        if success.comparison:
+        if success.comparison and clean.strip():
             return {"reference": clean, SAME_MEANING: True}
         least = run["settings"].get("chrf") or DEFAULT_CHRF
         for reference, floor in ((success.reference or clean, least), (clean, least), (clean, 100)):

@@ -256,14 +256,19 @@ def promises(text):
 @pytest.mark.parametrize("gate", ["typos", "random_typos", "case"])
 def test_a_small_change_of_a_text_passes_no_gate_until_it_is_allowed(gate):
     job = partial(audit, promises, ["refund"], returns="text", gate=gate, fail_under=0.5)
-    found = job()
+    found = job(chrf_only=True)
     assert found["verdict"] == "undecided"
     assert "--any-change" in found["failure"]
-    assert (job(any_change=True)["verdict"], job(chrf=50)["verdict"]) == ("failed", "passed")
+    assert job(chrf=50, chrf_only=True)["verdict"] == "passed"
+    assert {job(**goal)["verdict"] for goal in ({}, {"any_change": True}, {"chrf": 50})} == {
+        "failed"
+    }
 
 
 def test_a_small_change_of_a_text_is_no_proof():
-    (result,) = seqfool.attack(promises, "refund", returns="text", method="exhaustive")
+    (result,) = seqfool.attack(
+        promises, "refund", returns="text", chrf_only=True, method="exhaustive"
+    )
     assert (result.status, result.fell_short) == ("failed", True)
 
 
@@ -398,7 +403,7 @@ def test_a_stored_break_of_a_function_that_was_mended_fails_no_gate(tmp_path, no
 
 def test_no_gate_passes_on_the_proof_of_an_earlier_release(tmp_path, no_page, monkeypatch):
     monkeypatch.setattr("seqfool.runs.job.is_fingerprinted", lambda *_: True)
-    job = partial(audit, promises, ["refund"], returns="text", out=tmp_path)
+    job = partial(audit, promises, ["refund"], returns="text", chrf_only=True, out=tmp_path)
     job()
     (tmp_path / "audit.jsonl").unlink()
     result = json.loads((tmp_path / "results.jsonl").read_text())
@@ -508,7 +513,7 @@ def test_a_replay_passes_no_model_whose_breaks_could_be_hidden():
     assert "misread" in failure(unlabelled, lambda text: 0.95 if "good" in text else 0.55)
     labelled = seqfool.attack(toys.count_good, [{"text": "good", "label": 1}])
     assert "labels" in failure(labelled, lambda text: "Sorry.", returns="text")
-    written = seqfool.attack(lambda text: text * 3, "refund", returns="text")
+    written = seqfool.attack(lambda text: text * 3, "refund", returns="text", chrf_only=True)
     assert "default threshold" in failure(written, promises, returns="text")
 
 
@@ -554,7 +559,7 @@ def test_a_small_change_that_takes_the_whole_text_prevents_a_variations_proof():
             + " days."
         )
 
-    found = audit(reply, ["my parcel"], gate="case", fail_under=1, returns="text")
+    found = audit(reply, ["my parcel"], gate="case", fail_under=1, returns="text", chrf_only=True)
     assert (found["verdict"], found["variations"]["case"]["proved"]) == ("undecided", None)
 
 
