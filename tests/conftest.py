@@ -50,7 +50,7 @@ class WordNli:
 def _nli_without_a_download(request, monkeypatch):
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setattr("seqfool.models.judges.load_nli", lambda name, device: WordNli())
-    for cached in (judges._nli, judge._compared):
+    for cached in (judges._nli, judges._client, judge._compared):
         cached.cache_clear()
 
 

@@ -18,10 +18,12 @@ from seqfool.edits.languages import ENGLISH
 FLAN = "google/flan-t5-base"
 TURNS = ["SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct"] * 2 + ["SmolLM2-360M-Instruct", FLAN]
 """The questions go to the models in this order."""
-RATE, TRIES, PAIRS_A_QUESTION, LONGEST_REPLY = 0.25, 6, 2, 48
+RATE = 0.45
+"""This share of the words gets a typo, unless a group has its own rate."""
+TRIES, PAIRS_A_QUESTION, LONGEST_REPLY = 6, 2, 48
 
 
-def pairs_for(model: object, question: str, random: Random) -> list[dict[str, str]]:
+def pairs_for(model: object, question: str, rate: float) -> list[dict[str, str]]:
     """Keep the first replies that are new and finished, whatever they say."""
 
     def reply(text: str) -> str | None:
@@ -29,9 +31,9 @@ def pairs_for(model: object, question: str, random: Random) -> list[dict[str, st
 
     if not (clean := reply(question)):
         return []
-    pairs, seen = [], {clean, None}
+    pairs, seen, random = [], {clean, None}, Random(question)
     for _ in range(TRIES):
-        typed = apply_edits(question, natural_typos(question, RATE, random, ENGLISH))
+        typed = apply_edits(question, natural_typos(question, rate, random, ENGLISH))
         if typed != question and (edited := reply(typed)) not in seen:
             seen.add(edited)
             pairs.append({"question": question, "typed": typed, "clean": clean, "edited": edited})
@@ -45,9 +47,11 @@ def main() -> None:
     parser.add_argument("model", choices=sorted(set(TURNS)))
     parser.add_argument("out", type=Path)
     parser.add_argument("--base-url")
+    parser.add_argument("--groups", nargs="+", help="of prompts.toml; all by default")
     given = parser.parse_args()
     groups = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text())
-    for name, group in groups.items():
+    for name in given.groups or groups:
+        group = groups[name]
         if given.model == FLAN:
             options = {"template": group["system"].strip() + "\nQuestion: {text}"}
         else:
@@ -56,7 +60,7 @@ def main() -> None:
         for number, question in enumerate(group["questions"]):
             if TURNS[number % len(TURNS)] == given.model:
                 with given.out.open("a") as out:
-                    for pair in pairs_for(model, question, Random(question)):
+                    for pair in pairs_for(model, question, group.get("rate", RATE)):
                         print(json.dumps({"group": name, "model": given.model} | pair), file=out)
 
 

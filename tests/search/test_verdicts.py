@@ -312,13 +312,13 @@ def in_a_sentence(text):
     return f"I have read all {len(text) // 100} hundred letters of {text[:2]!r}, and say {verdict}."
 
 
-def reworded(text):
-    return "It is so." if "good" in text.split() else "It's so."
+def repeated(text):
+    return f"You wrote: {text}"
 
 
 @pytest.mark.parametrize(
     ("function", "stated"),
-    [(stars, {"returns": "logits"}), (reworded, {"returns": "text"})],
+    [(stars, {"returns": "logits"}), (repeated, {"returns": "text"})],
 )
 def test_an_inferred_output_type_passes_no_gate_until_it_is_stated(function, stated, tmp_path):
     rows = ["good"]

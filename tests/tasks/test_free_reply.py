@@ -35,7 +35,7 @@ def undecided(monkeypatch):
 
     class Undecided:
         def probabilities(self, pairs):
-            return np.full((len(pairs), 3), 1 / 3)
+            return np.tile([0.4, 0.4, 0.2], (len(pairs), 1))
 
     monkeypatch.setattr("seqfool.models.judges.load_nli", lambda *_: Undecided())
 

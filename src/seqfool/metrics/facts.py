@@ -39,6 +39,7 @@ _GENDERS = ("", "-masculine", "-feminine", "-neuter", "-n", "-r", "-s", "-m")
 _SCALES = (100, 1000, 10**6, 10**9)
 _MORE_WORDS = {
     "zh": {"两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8},
+    "fr": {"quatre vingt": 80},
     "es": {"ciento": 100},
     "pt": {"cento": 100},
 }

@@ -6,19 +6,20 @@ A judge that fails raises a JobError, since any other error would be blamed on t
 import json
 import logging
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqfool.core.errors import InputError, JobError, NoAnswerError, SeqfoolError
+from seqfool.core.cost import LEDGER, Ledger
+from seqfool.core.errors import BudgetError, InputError, JobError, NoAnswerError, SeqfoolError
 from seqfool.core.inputs import Input
 from seqfool.core.result import Comparison
 from seqfool.metrics.facts import language_of
 from seqfool.metrics.tasks import chrf
 from seqfool.models.auxiliary import load_nli
 from seqfool.models.backends.server import chat_client
-from seqfool.models.session import RefusedError
+from seqfool.models.session import MAX_REQUESTS, RESUMES, RefusedError
 from seqfool.models.uses.prompts import Generator, Prompting
 from seqfool.options.judging import SERVER
 from seqfool.tasks.judge import DEFAULT_NLI, ReplyJudge
@@ -54,7 +55,7 @@ def ask_nli(judge: ReplyJudge, clean: str, edited: str, question: str) -> Compar
         return Comparison(verdict="changed", reason="one reply contradicts the other", by=by)
     if found[:, 0].min() > 0.5:
         return Comparison(verdict="same", reason="each reply entails the other", by=by)
-    if found[:, 0].max() > 0.5:
+    if found[:, 0].max() > 0.2:
         return Comparison(verdict="unsure", reason="one reply says more than the other", by=by)
     return Comparison(verdict="changed", reason="neither reply entails the other", by=by)
 
@@ -85,14 +86,16 @@ def _by_chrf(clean: str, edited: str, cause: str) -> Comparison:
 
 def ask_server(judge: ReplyJudge, clean: str, edited: str, question: str) -> Comparison:
     replies = {"question": question, "first_reply": clean, "second_reply": edited}
-    client, by = _client(judge.model.removeprefix(SERVER), judge.url), judge.model_name
+    by = judge.model_name
     try:
+        client = _client(judge.model.removeprefix(SERVER), judge.url, LEDGER.get())
         (completion,) = client.generate([Input.of(json.dumps(replies, ensure_ascii=False))])
         said = client.written(completion).text
     except (NoAnswerError, RefusedError):  # The replies may be too long for it.
         return Comparison(verdict="unsure", reason="the judge gave no verdict", by=by)
-    except JobError:
-        raise
+    except BudgetError:
+        cap = f"The judge was asked about {MAX_REQUESTS:,} replies, which is the most for one job."
+        raise BudgetError(f"{cap} {RESUMES}") from None
     except SeqfoolError as error:
         raise JobError(f"The judge at --reply-judge-url failed. {error}") from None
     found = _VERDICT.fullmatch(said)
@@ -107,8 +110,8 @@ def ask_server(judge: ReplyJudge, clean: str, edited: str, question: str) -> Com
     return Comparison(verdict="unsure", reason="it could not tell", by=by)
 
 
-@cache
-def _client(name: str, url: str) -> Generator:
-    # There is a request for each new reply, so the model's own cap bounds these too.
+@lru_cache(maxsize=1)
+def _client(name: str, url: str, _job: Ledger | None) -> Generator:
+    """Return a client for one job, and so with that job's cap on requests."""
     client = chat_client(name, url, KEY_VARIABLE, "--reply-judge-url")
     return client.configured(Prompting(system=INSTRUCTIONS), wants_log_probs=False)
