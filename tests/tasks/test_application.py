@@ -366,3 +366,11 @@ def test_neither_an_error_nor_a_field_beside_a_message_goes_unseen():
         return {"role": "assistant", "content": "Done.", "escalate": text != "rain"}
 
     assert seqfool.attack(model, "rain", **EVERY_SWAP)[0].outcome == "another value"
+
+
+def test_the_kind_numbers_still_rewrites_digits():
+    def model(text):
+        return {"has_digits": "12" in text}
+
+    (result,) = seqfool.attack(model, "send 12 euros", edits="numbers", returns="json")
+    assert (result.status, "12" in result.adversarial) == ("success", False)

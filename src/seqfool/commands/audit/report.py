@@ -33,6 +33,7 @@ from seqfool.reporting.wording import (
     Table,
     at_most,
     capitalised,
+    outcome_name,
     shares_table,
     shares_text,
     with_interval,
@@ -395,14 +396,21 @@ def _weak_spots(audit: Audit) -> Answer:
     elif not sentences:
         sentences = ["No line was measured on every row, so no groups are compared."]
     tables = [*_confusion_table(audit), *(_group_table(audit, e) for e in audit["groupings"])]
-    titles = {line.name: _title(audit, line) for line in measured_lines(audit) if line.table}
+    titles = {line.name: _title(audit, line) for line in asked_lines(audit) if line.table}
     tables[:0] = outcome_tables(audit, titles)
     return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, captioned_examples(audit))
 
 
 def captioned_examples(audit: Audit) -> list[tuple[str, Result]]:
-    found = ((LINES[each["figure"]], each["result"]) for each in audit["examples"])
-    return [(line.caption or _title(audit, line), Result.from_dict(each)) for line, each in found]
+    found = ((LINES[e["figure"]], Result.from_dict(e["result"])) for e in audit["examples"])
+    return [((line.caption or _title(audit, line)) + _how(each), each) for line, each in found]
+
+
+def _how(success: Result) -> str:
+    """Name the outcome of a structured answer, since its two outputs may not show it."""
+    is_structured = success.value is not None or success.adversarial_value is not None
+    is_named = success.outcome and is_structured and not success.crash
+    return f": {outcome_name(success.outcome or '')}" if is_named else ""
 
 
 def _weakest_group(audit: Audit) -> Iterator[str]:
