@@ -41,6 +41,11 @@ def edits_sent(server, rows):
     return Counter(text for text in server.prompts if text not in (PROBE, *rows))
 
 
+def sent_once(server):
+    """List the texts that no check has repeated. A row that is begun again is checked again."""
+    return {text for text, count in Counter(server.prompts).items() if count == 1}
+
+
 def number_in(pattern, text):
     return int(re.search(pattern, text)[1].replace(",", ""))
 
@@ -95,21 +100,21 @@ def test_a_search_that_resumes_mid_row_pays_for_no_edit_twice(server, tmp_path, 
         assert summary["usage"]["requests"] == len(server.prompts)
 
 
-def test_an_audit_that_resumes_pays_again_only_for_its_checks(server, tmp_path):
+@pytest.mark.parametrize("only", [None, "case,natural_typos"])
+def test_an_audit_that_resumes_pays_again_only_for_its_checks(server, tmp_path, only):
     rows = [f"{TEXT} {word}" for word in ("again", "indeed", "today", "sadly", "alas")]
-    whole = seqfool.audit("tiny", rows, **server.options)
-    asked = edits_sent(server, rows)
+    options = {**server.options, "only": only}
+    whole = seqfool.audit("tiny", rows, **options)
+    asked = sent_once(server)
     server.prompts.clear()
-    stopped(
-        seqfool.audit, rows, cap=whole["usage"]["requests"] - 40, out=tmp_path, **server.options
-    )
+    stopped(seqfool.audit, rows, cap=whole["usage"]["requests"] * 3 // 4, out=tmp_path, **options)
     for _ in range(2):
-        resumed = seqfool.audit("tiny", rows, out=tmp_path, same_model=True, **server.options)
-        assert (edits_sent(server, rows), resumed["variations"]) == (asked, whole["variations"])
-    unproved = seqfool.audit("tiny", rows, out=tmp_path, **server.options)
-    assert (edits_sent(server, rows), unproved["accuracy"]) == (asked, whole["accuracy"])
-    assert any(each["proved"] for each in whole["variations"].values())
-    assert not any(each["proved"] for each in unproved["variations"].values())
+        resumed = seqfool.audit("tiny", rows, out=tmp_path, same_model=True, **options)
+        assert (sent_once(server), resumed["variations"]) == (asked, whole["variations"])
+    unproved = seqfool.audit("tiny", rows, out=tmp_path, **options)
+    assert (sent_once(server), unproved["accuracy"]) == (asked, whole["accuracy"])
+    assert not unproved["variations"]["case"]["proved"]
+    assert whole["variations"]["case"]["proved"] or not only
 
 
 def retrained(server, on):

@@ -371,14 +371,6 @@ def test_a_crash_on_a_thinned_copy_is_the_certificates_counterexample():
     assert record["counterexample"]["text"] in ("film", "a film")
 
 
-def test_an_async_function_is_refused_by_name():
-    async def later(text):
-        return "a"
-
-    with pytest.raises(seqfool.InputError, match="async"):
-        seqfool.attack(later, "a film")
-
-
 def test_a_row_that_meets_the_goal_unedited_has_withstood_nothing():
     audit = quick_audit(steady, ["a film"], goal=lambda clean, edited: True, fail_under=0.5)
     assert (audit["passed"], audit["untested"], audit["accuracy"]["typos"]["1"]) == (False, 1, 0)

@@ -8,9 +8,11 @@ from typing import Any, Unpack
 from rich.text import Text as Styled
 
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
-from seqfool.core.capabilities import Window
+from seqfool.core.capabilities import Runtime, Window
 from seqfool.core.example import Example
+from seqfool.core.inputs import Input
 from seqfool.core.model import input_of
+from seqfool.core.replies import Reply
 from seqfool.core.result import Prediction, original_input, stored_value, texts_in
 from seqfool.data.spool import Inputs
 from seqfool.defences.serving import prediction_of
@@ -23,6 +25,7 @@ from seqfool.runs.loading import load_for_rows, log_output_type, spool_texts, wa
 from seqfool.runs.rows import guarded, run_rows
 from seqfool.runs.store import Codec, Store
 
+ROWS_SENT_TOGETHER = 32
 PREDICTIONS = Codec(lambda stored: Prediction(**stored), Prediction.to_dict)
 
 
@@ -71,17 +74,21 @@ def _stored_predictions(
         warn_if_foreign(examples, options["language"])
 
     def answer(rows: Sequence[Example]) -> list[Prediction]:
-        (row,) = rows
-        strings = input_of(loaded, row, options["prefix"])
-        reply = loaded.reply(strings, in_full=True)
+        inputs = [input_of(loaded, row, options["prefix"]) for row in rows]
+        replies = loaded.replies(inputs) if is_remote else [loaded.reply(inputs[0], in_full=True)]
+        return list(map(predicted, rows, inputs, replies))
+
+    def predicted(row: Example, strings: Input, reply: Reply) -> Prediction:
         notes, value = Window.of(loaded).warnings(strings), stored_value(reply.value)
-        return [replace(prediction_of(row, reply), value=value, notes=notes)]
+        return replace(prediction_of(row, reply), value=value, notes=notes)
 
     def record(row: Example, error: str | None = None) -> Prediction:
         return Prediction(id=row.id, **texts_in(row), error=error)
 
     log_output_type(loaded)
-    work = guarded(answer, record, strict=examples.is_single_text)
+    is_remote = Runtime.of(loaded).is_remote
+    together = ROWS_SENT_TOGETHER if is_remote else 1
+    work = guarded(answer, record, rows_a_call=together, strict=examples.is_single_text)
     meter = Meter("Predicting", examples.rows, options["progress"])
     return run_rows(examples, work, Store(PREDICTIONS, examples.rows), meter, on_prediction)
 

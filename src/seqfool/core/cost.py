@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypedDict, TypeVar, cast
 
-from seqfool.core.capabilities import checking
 from seqfool.core.utils import counted
 
 log = logging.getLogger("seqfool")
@@ -114,8 +113,7 @@ class Ledger:
         """Answer only with this command's own replies, and send the requests that have none."""
         self.is_renewing = True
         try:
-            with checking():
-                yield
+            yield
         finally:
             self.is_renewing = False
 

@@ -13,14 +13,16 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.request import ROW_SETTINGS
+from seqfool.core.request import ROW_SETTINGS, samples
 from seqfool.core.utils import counted
 from seqfool.data.spool import Spool
 from seqfool.edits.space import EditSpace
 from seqfool.models.options import LoadRequest
 from seqfool.models.session import estimated_tokens
 from seqfool.options.declaring import picked
+from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import LoadOptions, SearchOptions, SpaceOptions
+from seqfool.search.methods.baselines import Exhaustive, RandomEdits
 from seqfool.search.methods.guided.efforts import LABEL_EFFORTS
 from seqfool.search.plan import make_plan
 from seqfool.tasks.classification import Classification
@@ -31,6 +33,8 @@ CHECKS_A_ROW = 4
 TOKENS_OF_A_CHAT = 12
 """A chat template adds about this many to each request."""
 EDITS_A_CHARACTER = 52
+REPLIES_IF_SAMPLED = 3
+"""Testing the candidates of a noisy model takes this many replies for each query."""
 
 RequestsARow = Callable[[Example], float]
 
@@ -94,23 +98,34 @@ class _AnyModel(Model):
         raise NotImplementedError
 
 
-def requests_of_a_search(options: SearchOptions) -> RequestsARow:
+def asks_to_sample(options: Mapping[str, Any]) -> bool:
+    """Tell whether the user's own request samples. A server does unless it is told not to."""
+    asked = samples(LoadRequest.of(picked(LoadOptions, options))["request_file"])
+    is_unsaid = asked is None and options["request_file"] and options["base_url"]
+    return bool(asked or is_unsaid)
+
+
+def requests_of_a_search(options: Mapping[str, Any]) -> RequestsARow:
     """Return the most that a row takes, which is what it takes if nothing breaks it."""
 
     def requests(row: Example) -> float:
-        if options["max_queries"]:
-            return CHECKS_A_ROW + options["max_queries"]
-        if options["method"] == "random":
-            return CHECKS_A_ROW + 1000
-        singles, effort = _single_edits(row, options), LABEL_EFFORTS[options["effort"]]
-        if options["method"] == "exhaustive":
-            sizes = range(1, min(options["max_edits"] or 1, 4) + 1)
-            return CHECKS_A_ROW + sum(math.comb(singles, size) for size in sizes)
-        combined = effort.combinations * (options["max_edits"] != 1)
-        every = singles * effort.tries_every_edit
-        return CHECKS_A_ROW + min(effort.single_edits(singles), singles) + combined + every
+        queries = _queries(row, picked(SearchOptions, options))
+        if options["samples"] or asks_to_sample(options):
+            return REPLIES_IF_SAMPLED * (queries + (options["samples"] or SAMPLES))
+        return CHECKS_A_ROW + queries
 
     return requests
+
+
+def _queries(row: Example, options: SearchOptions) -> int:
+    if options["max_queries"] or options["method"] == RandomEdits.name:
+        return options["max_queries"] or RandomEdits.default_max_queries or 0
+    singles, effort = _single_edits(row, options), LABEL_EFFORTS[options["effort"]]
+    if options["method"] == Exhaustive.name:
+        sizes = range(1, min(options["max_edits"] or 1, 4) + 1)
+        return sum(math.comb(singles, size) for size in sizes)
+    combined = effort.combinations * (options["max_edits"] != 1)
+    return min(effort.single_edits(singles), singles) + combined + singles * effort.tries_every_edit
 
 
 def _single_edits(row: Example, options: SearchOptions) -> int:

@@ -18,7 +18,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqfool.core.arrays import Array
-from seqfool.core.capabilities import ApproximateScores, Bfloat16Copy, Runtime, Speedups, Window
+from seqfool.core.capabilities import (
+    ApproximateScores,
+    Bfloat16Copy,
+    Runtime,
+    Speedups,
+    Window,
+    checking,
+)
 from seqfool.core.cost import current_ledger
 from seqfool.core.edits import Candidate
 from seqfool.core.errors import JobError, SamplingError, may_be_the_text
@@ -193,7 +200,7 @@ class Driver:
         if not (ledger := current_ledger()).has_reused_unchecked:
             return False
         for batch in in_batches(self.search.enumerator.at_distance(distance), ROUND_SENT_ANEW):
-            with ledger.renewing():
+            with checking(), ledger.renewing():
                 run_alone(self.model, replies_to([each.input for each in batch]))
                 found = [(each, self.verifier.confirm(each.input)) for each in batch]
             for candidate, verdict in found:

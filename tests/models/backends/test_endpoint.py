@@ -55,6 +55,17 @@ def test_an_endpoint_gets_only_the_users_body_and_proofs_agree_with_brute_force(
         assert body == BODY | {"prompt": body["prompt"]}
 
 
+def test_an_endpoint_works_in_each_command_and_a_transfer_takes_the_runs_request(server):
+    rows, options = [{"text": "my card", "label": "cards"}], {"answer_path": "result.team"}
+    options |= server.options
+    assert seqfool.evaluate("bank", rows, fail_under=1, **options)["passed"]
+    assert not seqfool.certify("bank", rows, edits="delete", **options)[0]["certified"]
+    assert seqfool.audit("bank", rows, fail_under=0.5, **options)["verdict"] == "failed"
+    run = seqfool.attack("bank", rows, **options)
+    assert seqfool.transfer(run, "next", url=server.url, yes=True)[0]["transferred"] == 1
+    assert all(body.keys() == BODY.keys() for _, _, body in server.requests)
+
+
 @pytest.mark.parametrize("typed", [None, "", "n\n", "y\n"])
 def test_nothing_is_sent_until_the_user_agrees(server, monkeypatch, caplog, typed):
     caplog.set_level(logging.WARNING, "seqfool")

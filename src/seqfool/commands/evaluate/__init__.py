@@ -48,6 +48,7 @@ from seqfool.options.judging import JudgeName, JudgeUrl
 from seqfool.options.sampling import FEW_SAMPLES, Samples
 from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
+from seqfool.runs.cost import asks_to_sample, expect
 from seqfool.runs.job import STARTING_AGAIN
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, answers_as_before, guarded, report_errors, run_rows, spread
@@ -120,8 +121,13 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         0.5
     """
     examples = Spool(inputs, options["limit"])
-    model = load_for_rows(model, options, examples)
     is_gated = options["fail_under"] is not None
+
+    def replies_a_row(_: Example) -> int:
+        return options["samples"] or (FEW_SAMPLES if is_gated and asks_to_sample(options) else 1)
+
+    expect(model, examples, options, replies_a_row)
+    model = load_for_rows(model, options, examples)
     if not (options["samples"] or (is_gated and Runtime.of(model).is_sampling())):
         try:
             return _evaluate(model, examples, options, samples=1)

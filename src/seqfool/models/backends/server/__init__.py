@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
 from seqfool.models.backends.server.secrets import HEADERS_VARIABLE, KEY_VARIABLE, QUERY_VARIABLE
@@ -59,10 +58,8 @@ def load_endpoint(name: str, request: LoadRequest) -> Model:
     places = f"headers in {HEADERS_VARIABLE}, and a query in {QUERY_VARIABLE}"
     url = _checked_url(request["url"], "--url", "http://127.0.0.1:8000/chat", places)
     from seqfool.models.backends.server.connection import Address, Connection
-    from seqfool.models.backends.server.endpoint import NEEDS_A_REQUEST, Endpoint
+    from seqfool.models.backends.server.endpoint import Endpoint
 
-    if request["request_file"] is None and MESSAGES not in request.columns:
-        raise InputError(NEEDS_A_REQUEST)
     address = Address(url, "--url", "endpoint", key_variable=None)
     session = Connection(name, address, request["max_requests"], request["concurrency"])
     session.opened()

@@ -18,6 +18,7 @@ KEY_VARIABLE, HEADERS_VARIABLE, QUERY_VARIABLE = (
 HIDDEN = "[hidden]"
 SHORTEST_SECRET, SHORTEST_IN_AN_ERROR = 8, 3
 """A shorter value, such as a version, is hidden only after its name. It may be an answer too."""
+_BETWEEN = r"""[\\'"\s]*[:=][\\'"\s\[]*"""
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -35,7 +36,7 @@ class Secrets:
         values = {form for name, value in pairs for form in _forms(value or name)}
         self._values = sorted(values, key=lambda each: (-len(each), each))
         self._after_names = [
-            re.compile(rf"""((?i:{re.escape(n)})[\\'"\s]*[:=][\\'"\s\[]*){re.escape(v)}(?!\w)""")
+            re.compile(rf"((?:\b|\\n)(?i:{re.escape(n)}){_BETWEEN}){re.escape(v)}(?!\w)")
             for n, v in sorted(self._pairs)
         ]
 
