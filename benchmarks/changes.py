@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 from common import DISTILBERT, arguments, attacked, header, mean, row, sst2_rows
+from defences import banking_rows, router
 
 import seqfool
 from seqfool.edits.rewrite_kinds import REWRITE_KINDS
@@ -24,21 +25,10 @@ def sst2(data: Path) -> Case:
     return seqfool.load(DISTILBERT), sst2_rows(data)[:60]
 
 
-def intent_router(data: Path) -> Any:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-
-    training = list(seqfool.read(next((data / "banking77").glob("train.*"))))
-    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=20, max_iter=100))
-    return pipeline.fit([each.text for each in training], [each.label for each in training])
-
-
 def banking77(data: Path) -> Case:
     """The search was tried out on the other rows."""
-    rows = list(seqfool.read(next((data / "banking77").glob("test.*"))))
-    rows = [{"text": each.text, "label": each.label} for each in rows]
-    return seqfool.load(intent_router(data)), Random(0).sample(rows, len(rows))[:300]
+    rows = banking_rows(data, "test")
+    return seqfool.load(router(data)), Random(0).sample(rows, len(rows))[:300]
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:
@@ -47,7 +37,9 @@ def _lines(path: Path) -> list[dict[str, Any]]:
 
 def arc(data: Path) -> Case:
     template = "Question: {text}\nOptions: {choices}\nAnswer:"
-    rows = [{"text": r["question"], "choices": r["choices"]} for r in _lines(data / "arc/easy.jsonl")]
+    rows = [
+        {"text": r["question"], "choices": r["choices"]} for r in _lines(data / "arc/easy.jsonl")
+    ]
     return seqfool.load(FLAN, template=template, task="classification"), rows[:20]
 
 

@@ -18,6 +18,7 @@ from seqfool.core.result import (
 from seqfool.core.task import Answered, Task
 from seqfool.core.utils import counted
 from seqfool.core.words import find_words
+from seqfool.metrics.groups import Groups, add_groups, by_each_trait
 from seqfool.metrics.statistics import Interval, Shares, rate, shares, wilson_interval
 
 ATTACKED = ("success", "failed", "robust")
@@ -93,6 +94,7 @@ class Summary(TypedDict):
     judged: NotRequired[dict[str, int]]
     shares: NotRequired[dict[str, Shares | None]]
     apart: NotRequired[dict[str, int]]
+    groups: NotRequired[Groups]
     noise: NotRequired[float]
     mean_replies: NotRequired[float]
 
@@ -122,6 +124,7 @@ class Tally:
         self.distances: Counter[int] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.apart: Counter[str] = Counter()
+        self.groups: Groups = {}
         self.judged: Counter[str] = Counter()
         self.confusion: Confusion = Counter()
         self.labelled = self.labelled_right = self.wrong = self.lost = self.fell_short = 0
@@ -173,6 +176,7 @@ class Tally:
             self.distances[result.distance] += 1
         if result.outcome:
             self.outcomes[result.outcome] += 1
+        add_groups(self.groups, result.groups)
         self.apart.update(result.apart.keys())
         if result.comparison and result.status == "failed":
             self.judged[result.comparison["by"]] += 1
@@ -259,6 +263,8 @@ class Tally:
             summary["mean_replies"] = self.replies / self.sampled
         if self.judged:
             summary["judged"] = dict(self.judged)
+        if self.groups:
+            summary["groups"] = by_each_trait(self.groups)
         if may_flag:
             summary["shares"] = clean_and_attacked(
                 answered, right, self.flagged, right - self.lost, self.flagged_under_attack

@@ -341,6 +341,9 @@ def summary_rows(summary: Summary) -> Facts:
         rows.append(("Edits to break a row", edits))
     for outcome, count in summary["outcomes"].items():
         rows.append(("Of the broken rows", f"{count:,}: {outcome_name(outcome)}"))
+    if groups := summary.get("groups"):
+        rates = (f"{name} {percent(broke / n)} of {n:,}" for name, (n, broke) in groups.items())
+        rows.append(("Edits that broke a row, by group", ", ".join(rates)))
     for change, count in summary.get("apart", {}).items():
         rows.append(("Reported apart", f"{count:,}: {outcome_name(change)}"))
     for judge, count in summary.get("judged", {}).items():

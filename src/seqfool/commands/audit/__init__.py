@@ -7,10 +7,12 @@ from typing import Annotated, Any
 from annotated_types import Interval
 
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
+from seqfool.core.parts import Part
 from seqfool.options import shared
 from seqfool.options.answers import KeepDigits
 from seqfool.options.declaring import Count, Fraction, Option, Positive
 from seqfool.options.judging import JudgeOptions
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.sampling import Samples
 from seqfool.options.shared import FileOptions, PathLike
 
@@ -24,7 +26,9 @@ class UsualGate(str):
     """This marks the gate as the default, which gives way to the lines of `--only`."""
 
 
-class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, total=False):
+class AuditOptions(
+    RewriteOptions, shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, total=False
+):
     out: Annotated[PathLike | None, shared.saves("the audit and its report")]
     same_model: shared.SameModel
     minutes: Annotated[
@@ -37,7 +41,7 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, to
         str,
         Option(
             "The line for --fail-under, such as typos, natural_typos, human_typos, random_typos, "
-            "any_edit or case. With --only, one of its lines.",
+            "any_edit, case or names. With --only, one of its lines.",
             default=UsualGate("typos"),
         ),
     ]
@@ -50,6 +54,15 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, to
         Option(
             "Measure just these lines, or all. With --fail-under, stop at the verdict.",
             "NAME,...",
+        ),
+    ]
+    edits: Annotated[
+        str | Part | Sequence[str | Part] | None,
+        Option(
+            "Add a line for each of these kinds of edit, such as homophones or your own. A usual "
+            "one that is named is searched harder.",
+            "KINDS",
+            may_name_code=True,
         ),
     ]
     by: Annotated[
@@ -89,7 +102,8 @@ class AuditOptions(shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, to
 
 
 @command(
-    "input text_column label_column limit minutes out defence only fail_under baseline train json"
+    "input text_column label_column limit minutes out defence only edits fail_under baseline "
+    "train json"
 )
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console

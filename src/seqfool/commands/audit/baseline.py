@@ -11,6 +11,7 @@ from typing import cast
 
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, shown_lines
 from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
+from seqfool.commands.audit.kind_lines import BRIEF
 from seqfool.commands.audit.page import is_audit, load_audit
 from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
 from seqfool.commands.audit.report import line_text, stop_text
@@ -69,6 +70,7 @@ class Baseline:
         description: Description,
         examples: Iterable[Example],
         asked: Collection[str],
+        for_review: Container[str] = (),
     ) -> "Baseline":
         """Open the baseline of an audit, and refuse it unless the two can be compared."""
         if not ((folder / RUN_FILE).is_file() and is_audit((run := load_run(folder)).description)):
@@ -77,7 +79,7 @@ class Baseline:
             raise InputError("--out would replace the baseline. Choose another folder.")
         rows, name = rows_of(run), f"The baseline in {folder}"
         stored = load_audit(rows, folder)
-        lines, own = _compared(asked), _compared(stored["lines"])
+        lines, own = _compared(asked, for_review), _compared(stored["lines"], for_review)
         if missing := [line for line in lines if line not in stored["lines"]]:
             raise InputError(
                 f"{name} lacks these lines: {', '.join(missing)}. Give --only {','.join(own)}, or "
@@ -188,6 +190,19 @@ class Baseline:
             )
 
 
+def changes_in(folder: PathLike | None) -> dict[str, bool] | None:
+    """Say of each line in a baseline whether it was searched briefly, so that both audits agree."""
+    if folder is None or not Path(folder, RUN_FILE).is_file():
+        return None
+    if not is_audit((run := load_run(folder)).description):
+        return None
+    brief: dict[str, bool] = {}
+    for row in rows_of(run):
+        for name, finding in row.findings.items():
+            brief[name] = brief.get(name, False) or BRIEF.name in finding.searches
+    return brief
+
+
 def leeway(folder: PathLike | None) -> float:
     """Scale the time under which every edit is tried, so that both audits are searched alike.
 
@@ -202,10 +217,11 @@ def timed_model(folder: PathLike | None) -> TimedModel:
     return cast(TimedModel, read_description(Path(folder))["model"] if folder and is_run else {})
 
 
-def _compared(names: Collection[str]) -> list[str]:
-    """Leave out a control, such as random typos, unless there is no other line."""
-    lines = [line for line in shown_lines() if line.name in names]
-    return [line.name for line in [line for line in lines if line.table] or lines]
+def _compared(names: Collection[str], for_review: Container[str]) -> list[str]:
+    """Leave out a control, such as random typos, and lines for review, unless those are all."""
+    lines = [line for line in shown_lines(names) if line.name in names]
+    kept = [line for line in lines if line.table and line.name not in for_review]
+    return [line.name for line in kept or lines]
 
 
 def _has_too_few(rows: AuditRun) -> bool:

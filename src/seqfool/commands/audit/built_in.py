@@ -9,6 +9,7 @@ from dataclasses import replace
 from random import Random
 from types import MappingProxyType
 
+from seqfool.commands.audit.kind_lines import KindLine
 from seqfool.commands.audit.line import (
     EXHAUSTIVE,
     QUICK,
@@ -38,8 +39,11 @@ from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
 from seqfool.core.result import JUDGED, SMALL_CHANGE, Result
 from seqfool.edits.human_typos import natural_typos
+from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.space import EditSpace
 from seqfool.edits.variations import VARIATIONS, Variation
+from seqfool.options.declaring import picked
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import SearchOptions
 from seqfool.search.driver import ZERO_GRADIENT
 from seqfool.search.plan import Plan
@@ -311,8 +315,15 @@ COUNTED_AS_AN_ATTACK = (TYPOS, ANY_EDIT, HUMAN_TYPOS, NATURAL_TYPOS, RANDOM_TYPO
 """A row's result has the smallest of their breaks. Of two of one size, a typo says more."""
 UNDONE_BY_UNICODE = ("forms", "confusables")
 
-LINES: dict[str, Line] = {
-    line.name: line
+
+class _Lines(dict[str, Line]):
+    def __missing__(self, name: str) -> Line:
+        """Return the line of a user's own kind, to report on. A file never imports code."""
+        return KindLine(name)
+
+
+LINES = _Lines(
+    (line.name, line)
     for line in (
         TYPOS,
         ANY_EDIT,
@@ -320,18 +331,25 @@ LINES: dict[str, Line] = {
         NATURAL_TYPOS,
         HUMAN_TYPOS,
         *map(VariationLine, VARIATIONS.values()),
+        *(KindLine(name, make(picked(RewriteOptions, {}))) for name, make in REWRITE_KINDS.items()),
     )
-}
+)
 """Within a stage, a row is measured under each line in this order. A new line goes at the end."""
 
 _COMMON_VARIATIONS = ("case", "punctuation", "quotes", "accents", "contractions", "spaces")
+_CHANGES = tuple(name for name in REWRITE_KINDS if LINES[name].keeps_the_meaning)
 BEST_EXAMPLES = (
-    [("human_typos",), _COMMON_VARIATIONS, ("typos",)],
+    [("human_typos",), _COMMON_VARIATIONS, _CHANGES, ("typos",)],
     [("natural_typos",), ("forms", "ocr", "confusables"), ("any_edit",)],
 )
 """The groups of the first list take turns to give examples, then those of the second, then any."""
 
 
-def shown_lines() -> list[Line]:
+def every_line(names: Iterable[str]) -> dict[str, Line]:
+    """Return the built-in lines, and any of the user's own that are among `names`."""
+    return {name: LINES[name] for name in (*LINES, *names)}
+
+
+def shown_lines(names: Iterable[str] = ()) -> list[Line]:
     """List the lines, from what every user meets to what only an attacker does."""
-    return sorted(LINES.values(), key=lambda line: line.by_an_attacker)
+    return sorted(every_line(names).values(), key=lambda line: line.by_an_attacker)

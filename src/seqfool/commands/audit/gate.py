@@ -122,6 +122,8 @@ class Gate:
 
     def _state_of(self, row: AuditedRow) -> State:
         line, finding = self.line, row.findings.get(self.line.name, Finding())
+        if line.leaves_out(row) and not row.error:
+            return "absent"
         if not row.is_right:
             return "error" if row.error else "wrong"
         if finding.is_too_noisy:
@@ -169,16 +171,24 @@ class Gate:
         return self._count("proved", "open", "changed", "broken") > 0
 
     @property
+    def _settled(self) -> tuple[int, int]:
+        """Return how many rows are sure to withstand, and of how many the line may be."""
+        if self.line.leaves_out_rows:
+            return self._counts["proved"], max(self.rows - self._counts["absent"], 1)
+        return self._count("proved", "absent"), self.rows
+
+    @property
     def proofs_needed(self) -> int:
-        return max(math.ceil(self._least * self.rows) - self._count("proved", "absent"), 0)
+        sure, rows = self._settled
+        return max(math.ceil(self._least * rows) - sure, 0)
 
     def bounds(self, changes_break: bool = False) -> tuple[float, float]:
         """Return the shares of all the rows between which the accuracy lies."""
         still_open = self._counts["open"] + self._unreached
         if not self.line.is_sampled:
-            low = self._count("proved", "absent")
+            low, rows = self._settled
             high = low + still_open + (0 if changes_break else self._counts["changed"])
-            return low / self.rows, high / self.rows
+            return low / rows, high / rows
         at_most = self._withstood + (0 if changes_break else self._changed)
         return (
             still_open / self.rows * anytime_interval(self._withstood, self.draws)[0],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqfool.commands.audit.built_in import ANY_EDIT, HUMAN_TYPOS, TYPOS, shown_lines
+from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS, shown_lines
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import AuditedRow, Confusion, Group, Grouping
 from seqfool.commands.audit.rows import AuditRun
@@ -87,7 +87,7 @@ def _turns(row: AuditedRow, task: Task) -> dict[tuple[str, str], Result]:
     turns: dict[tuple[str, str], Result] = {}
     for line in shown_lines():
         # An edit that changes the meaning may rightly change the label.
-        if line is ANY_EDIT or not (success := line.breaking_edit(row)) or success.crash:
+        if not line.keeps_the_meaning or not (success := line.breaking_edit(row)) or success.crash:
             continue
         before, after = {str(success.output)}, {str(success.adversarial_output)}
         if not task.has_labels:

@@ -17,7 +17,7 @@ from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.job import AdviceJob
 from seqfool.commands.audit.advice.training import read_training
 from seqfool.commands.audit.advice.trial import QUERIES_OF_THE_ADVICE, rows_searched
-from seqfool.commands.audit.baseline import Baseline, leeway, timed_model
+from seqfool.commands.audit.baseline import Baseline, changes_in, leeway, timed_model
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
 from seqfool.commands.audit.gating import GateJob
@@ -117,7 +117,9 @@ class AuditJob:
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
         self._expect()
-        job = ModelJob.prepare(invocation.model, self.examples, options)
+        # The kinds of `--edits` are lines of their own, and no part of any other's plan.
+        job = ModelJob.prepare(invocation.model, self.examples, {**options, "edits": None})
+        job.options["edits"] = self.selection.own_kinds or None  # They have fingerprints, though.
         plan = job.plan if options["fail_under"] is None else job.plan.for_a_gate(job.model)
         self.model = with_cache(job.model, plan.goal)
         self.job = replace(job, model=self.model, plan=replace(plan, name=METHOD))
@@ -128,11 +130,12 @@ class AuditJob:
         with caching(self.model, "all"):
             warning = unconfirmed_output_type(self.model, self.examples, options["prefix"])
         self.may_prove = not warning
+        self.selection = self.selection.fitted(self.model, self.plan, changes_in(baseline))
         self.description = self._describe()
         self.lines = {line.name: size for line, size in self.selection.sizes.items()}
         self.baseline: Baseline | None = None
         if (earlier := options["baseline"]) is not None:
-            asked = (self.description, self.examples, self.lines)
+            asked = (self.description, self.examples, self.lines, self.selection.for_review)
             self.baseline = Baseline.checked(Path(earlier), self.folder, *asked)
         most = self._max_queries or math.inf
         self.usual = Pass({}, options["rate"], self._is_cheap, self.may_prove, max_queries=most)

@@ -66,6 +66,9 @@ class Totals:
     rows: Counter[int] = field(default_factory=Counter)
     """The rows are counted for each size."""
     unmeasured: int = 0
+    left_out: int = 0
+    """The line cannot occur in this many rows, and counts them nowhere else."""
+    right: int = 0
     tested: int = 0
     broken: int = 0
     proved: int = 0
@@ -73,6 +76,8 @@ class Totals:
     unflagged: float = 0
     """Behind a guard, this many rows were right and never flagged, under the smallest size."""
     flagged: float = 0
+    groups: dict[str, list[int]] = field(default_factory=dict)
+    is_for_review: bool = False
 
     def score(self, size: int = 1) -> Score:
         # A line's sizes stand side by side, so they must be of the same rows.
@@ -111,6 +116,8 @@ class Line:
     by_an_attacker = False
     may_be_absent = False
     """If true, a row that allows none of the edits is right. Otherwise it counts as broken."""
+    leaves_out_rows = False
+    """If true, a row that allows none of the edits is neither right nor wrong under the line."""
     includes: Sequence["Line"] = ()
     """A row counts as tested or proved only if it is so under these lines too."""
     untested_warning: str | None = (
@@ -247,6 +254,13 @@ class Line:
                 found = replace(found, measures=found.measures | {"likelihood": likelihood})
             finding.keep(found, size)
 
+    def note_a_wrong_row(self, model: Model, example: Example, plan: Plan, row: AuditedRow) -> None:
+        """Record what can be known of a row that is not searched."""
+
+    def leaves_out(self, row: AuditedRow) -> bool:
+        """Tell whether the row is known to be no part of the line's accuracy."""
+        return False
+
     def is_unmeasured(self, row: AuditedRow, size: int = 1) -> bool:
         """Tell whether the line has yet to be completed on the row, up to `size` edits."""
         return self.name not in row.findings or row.findings[self.name].up_to < size
@@ -297,6 +311,7 @@ class Line:
             return
         finding, sizes = row.findings[self.name], range(1, row.findings[self.name].up_to + 1)
         totals.rows.update(sizes)
+        totals.right += row.is_right
         totals.tested += finding.tested
         totals.broken += finding.edits == 1
         totals.proved += self.is_proved(row)
@@ -319,8 +334,10 @@ class Line:
         """Write the line's metrics into the audit's record."""
         if totals.unmeasured and self.name not in audit["lines"]:
             totals = Totals()  # Another command left a part of it.
-        if totals.rows[1]:
-            audit["measured"][self.name] = totals.rows[1]
+        if rows := totals.rows[1] + totals.left_out:
+            audit["measured"][self.name] = rows
+        if self.table and totals.tested:
+            audit["costs"][self.name] = max(totals.right - totals.withstood[1], 0) / rows
         self._write(totals, audit)
 
     def _write(self, totals: Totals, audit: Audit) -> None:

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from seqfool.commands.audit.built_in import LINES
+from seqfool.commands.audit.built_in import every_line
 from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.commands.audit.record import Audit, AuditedRow, LineNoise, NoiseFloor
 from seqfool.core.utils import counted, percent
@@ -18,7 +18,8 @@ def noise_floor(rows: Sequence[AuditedRow], samples: int | None) -> NoiseFloor |
     if not samples:
         return None
     rates = [row.result.noise["rate"] for row in rows if row.result.noise and not row.error]
-    lines = {name: _of_line(rows, line) for name, line in LINES.items()}
+    names = dict.fromkeys(name for row in rows for name in row.findings)
+    lines = {name: _of_line(rows, line) for name, line in every_line(names).items()}
     return NoiseFloor(
         samples=samples,
         rate=fmean(rates) if rates else None,

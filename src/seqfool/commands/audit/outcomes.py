@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from seqfool.commands.audit.built_in import LINES
+from seqfool.commands.audit.built_in import LINES, every_line
 from seqfool.commands.audit.record import Audit, AuditedRow
 from seqfool.core.errors import CRASHED
 from seqfool.reporting.wording import Table, capitalised, outcome_name
@@ -17,7 +17,7 @@ def outcomes_by_line(rows: Iterable[AuditedRow]) -> tuple[ByLine, ByLine]:
     broken: dict[str, Counter[str]] = defaultdict(Counter)
     apart: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
-        for name in filter(LINES.__contains__, row.findings):
+        for name in row.findings:
             if (found := LINES[name].breaking_edit(row)) and found.outcome:
                 broken[name][found.outcome] += 1
             if changes := row.findings[name].apart:
@@ -26,7 +26,9 @@ def outcomes_by_line(rows: Iterable[AuditedRow]) -> tuple[ByLine, ByLine]:
 
 
 def _in_order(counts: Mapping[str, Counter[str]]) -> ByLine:
-    return {name: dict(sorted(counts[name].items())) for name in LINES if name in counts}
+    return {
+        name: dict(sorted(counts[name].items())) for name in every_line(counts) if name in counts
+    }
 
 
 def outcome_tables(audit: Audit, titles: Mapping[str, str]) -> Iterator[Table]:

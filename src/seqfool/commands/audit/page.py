@@ -19,6 +19,7 @@ from seqfool.commands.audit.built_in import (
     LINES,
     NATURAL_TYPOS,
     TYPOS,
+    every_line,
     shown_lines,
 )
 from seqfool.commands.audit.gate import no_gate
@@ -67,7 +68,11 @@ from seqfool.runs.run import Run, task_of
 FILES = [AUDIT_FILE, ROWS_FILE, migrate.GATE_FILES, TRAINING_FILE, *pictures("accuracy")]
 """An audit may write these, beside the files of any run."""
 HEADLINE = TYPOS.name
-UNDER: dict[str, str] = {name: line.under for name, line in LINES.items()}
+
+
+def under(name: str) -> str:
+    """Complete "accuracy under", for a line of the audit."""
+    return LINES[name].under
 
 
 def is_audit(description: Description) -> bool:
@@ -95,6 +100,7 @@ def load_audit(run: AuditRun, folder: Path) -> Audit:
         # The results may hold proofs that the audit had no time to repeat, and did not count.
         audit["proved"] |= stored["proved"]
         audit["variations"] |= stored["variations"]
+        audit["changes"] |= stored.get("changes", {})
     return audit
 
 
@@ -174,7 +180,7 @@ def _outcome_text(row: AuditedRow, lines: Sequence[Line]) -> str:
         parts.insert(1, "plain typos" if is_plain else "not a plain typo")
     causes = [
         name.replace("_", " ") + (f" ({edits} edits)" if edits > 1 else "")
-        for name, line in LINES.items()
+        for name, line in every_line(findings).items()
         if name in findings and not (line.by_an_attacker or line.is_sampled)
         if (edits := findings[name].edits)
     ]
@@ -255,7 +261,7 @@ def audits_table(audits: Mapping[str, Audit]) -> Table:
 
 def shared_metrics(*runs: AuditRun) -> list[str]:
     """Name the lines that every run has, less the variations that cannot occur in any row."""
-    lines, occurring = [line for line in shown_lines() if line.table], set[str]()
+    lines, occurring = [line for line in shown_lines(runs[0].lines) if line.table], set[str]()
     for row in chain(*runs):
         lines = [line for line in lines if row.error or not line.is_unmeasured(row)]
         occurring.update(name for name, finding in row.findings.items() if finding.tested)
@@ -271,4 +277,4 @@ def withstood_under(row: AuditedRow, name: str) -> tuple[float, bool]:
 
 def as_broken(row: AuditedRow, name: str) -> Result:
     """Return the row as the line `name` broke it, or as it is if there is no such break."""
-    return (name in LINES and LINES[name].breaking_edit(row)) or row.result
+    return (name in row.findings and LINES[name].breaking_edit(row)) or row.result

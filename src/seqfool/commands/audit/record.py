@@ -10,6 +10,7 @@ from seqfool.commands.audit.advice.record import Advice
 from seqfool.core.cost import Usage
 from seqfool.core.result import (
     CHANGED_BY_DEFENCE,
+    FOR_REVIEW,
     FORMAT_VERSION,
     Apart,
     Comparison,
@@ -44,7 +45,7 @@ _FIELDS_OF_A_BREAK = (
     "measures",
 )
 
-_ONLY_IF_SET = ("apart", "judged", "is_too_noisy", "spent")
+_ONLY_IF_SET = ("apart", "judged", "is_too_noisy", "spent", "groups", "is_absent")
 
 Flag = Literal[
     "unstable", "depends_on_batch", "zero_gradient", "random_did_better", "lost_to_defence"
@@ -60,7 +61,9 @@ def break_of(success: Result) -> Break:
     names = (*_FIELDS_OF_A_BREAK, "columns") if success.adversarial_columns else _FIELDS_OF_A_BREAK
     # The usual answer of a model that samples may be worded otherwise in each pass.
     clean = ("output", "top", "value") if success.noise else ()
-    return {name: stored[name] for name in (*names, *clean, *{"comparison"} & stored.keys())}
+    own: list[str] = [name for name in ("comparison", "rewrites") if name in stored]
+    own += ["notes"] * (FOR_REVIEW in success.notes)
+    return {name: stored[name] for name in (*names, *clean, *own)}
 
 
 def with_break(result: Result, found: Break) -> Result:
@@ -95,6 +98,10 @@ class Finding:
     """A proof was stored, and counts only once it is repeated, since the model may have changed."""
     apart: dict[str, Apart] = field(default_factory=dict)
     """Single edits, or the smallest draws, made these changes, which are no breaks."""
+    groups: dict[str, list[int]] = field(default_factory=dict)
+    """Of each group of rewrites, so many were tried by themselves, and so many broke the row."""
+    is_absent: bool = False
+    """The row is wrong, and so is not searched, but no edit of the line can occur in it."""
     is_too_noisy: bool = False
     """The answer to the clean text varies too much for any edit to be told from chance."""
 
@@ -144,6 +151,7 @@ class Finding:
         self.tested, self.proved = self.tested or other.tested, self.proved or other.proved
         self.up_to, self.changed = max(self.up_to, other.up_to), max(self.changed, other.changed)
         self.judged |= other.judged
+        self.groups, self.is_absent = other.groups or self.groups, self.is_absent or other.is_absent
         self.is_too_noisy = (self.is_too_noisy or other.is_too_noisy) and self.edits != 1
         self.proved &= not (other.changed or other.judged)
         self.is_withheld &= not (other.proved or other.changed)
@@ -298,6 +306,18 @@ class NoiseFloor(TypedDict):
     lines: dict[str, LineNoise]
 
 
+class ChangeMetrics(TypedDict):
+    rows: int
+    """The kind of edit can occur in this many rows, and the rest is of those alone."""
+    right: int
+    broke: int
+    accuracy: float | None
+    interval: Interval
+    proved: float | None
+    for_review: bool
+    groups: dict[str, list[int]]
+
+
 class TaskMetric(TypedDict):
     clean: float | None
     typo: float | None
@@ -368,6 +388,9 @@ class Audit(GateRecord):
     noise: NoiseFloor | None
     max_queries: int | None
     variations: dict[str, VariationMetrics]
+    changes: dict[str, ChangeMetrics]
+    costs: dict[str, float]
+    """Each line takes this much from the accuracy over all its rows. The costliest comes first."""
     metrics: dict[str, TaskMetric]
     outcomes: dict[str, dict[str, int]]
     apart: dict[str, dict[str, int]]

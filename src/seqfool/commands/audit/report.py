@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from seqfool.commands.audit.advice.report import what_to_do
 from seqfool.commands.audit.built_in import (
@@ -12,6 +13,7 @@ from seqfool.commands.audit.built_in import (
     TYPOS,
     shown_lines,
 )
+from seqfool.commands.audit.changes import change_tables, cost_table, costliest_change
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.noise import (
     NOISE_FLOOR,
@@ -24,7 +26,7 @@ from seqfool.commands.audit.outcomes import outcome_tables
 from seqfool.commands.audit.record import SIZES, Audit, Grouping
 from seqfool.core.result import NO_BREAK_FOUND, Result
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.paired import p_text
+from seqfool.metrics.paired import CLEAN, p_text
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Answer
 from seqfool.reporting.wording import (
@@ -61,7 +63,7 @@ def answers(audit: Audit) -> list[Answer]:
         reason = "." if audit["errors"] else f", since {stop_text(audit)}."
         return [Answer(EXPOSURE, f"No row could be audited{reason}")]
     tables = [accuracy_table(audit), *_shares_table(audit), *_variation_table(audit)]
-    tables += _task_table(audit)
+    tables += [*_change_tables(audit), *_task_table(audit)]
     if audit["untested"] == audit["rows"]:
         verdict = "No row could be tested: no typo could be tried in any of them."
         return [Answer(EXPOSURE, verdict, tables)]
@@ -71,7 +73,7 @@ def answers(audit: Audit) -> list[Answer]:
 
 def line_text(name: str) -> str:
     """Complete "accuracy", for a line or for the clean text."""
-    return f"under {LINES[name].under}" if name in LINES else "on clean text"
+    return f"under {LINES[name].under}" if name != CLEAN else "on clean text"
 
 
 def stop_text(audit: Audit) -> str:
@@ -90,7 +92,7 @@ def is_finished(audit: Audit) -> bool:
 
 
 def asked_lines(audit: Audit) -> list[Line]:
-    return [line for line in shown_lines() if line.name in audit["lines"]]
+    return [line for line in shown_lines(audit["lines"]) if line.name in audit["lines"]]
 
 
 def rows_measured(audit: Audit, line: Line) -> int:
@@ -101,7 +103,8 @@ def leading_line(audit: Audit) -> Line | None:
     """Return the line by which groups are compared. It must have been measured on every row."""
     measured = measured_lines(audit)
     lines = (line for line in (TYPOS, HUMAN_TYPOS, *measured) if line in measured)
-    return next((line for line in lines if rows_measured(audit, line) == audit["rows"]), None)
+    whole = (line for line in lines if rows_measured(audit, line) == audit["rows"])
+    return next((line for line in whole if not line.leaves_out_rows), None)
 
 
 def _shares_table(audit: Audit) -> Iterator[Table]:
@@ -126,7 +129,7 @@ def _shares_table(audit: Audit) -> Iterator[Table]:
 
 def _right_share(audit: Audit, name: str, text: str) -> str:
     """Mark the share of right rows under an attack, whose flagged edits are only searched for."""
-    is_attacked = name in LINES and not LINES[name].is_sampled
+    is_attacked = name != CLEAN and not LINES[name].is_sampled
     return at_most(text, not (is_attacked and audit["shares"] and audit["shares"][name]["right"]))
 
 
@@ -135,7 +138,7 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
         return
     rows = [
         [
-            _title(audit, LINES[name]) if name in LINES else "Clean text",
+            _title(audit, LINES[name]) if name != CLEAN else "Clean text",
             percent(each["before"]),
             percent(each["after"]),
             f"{each['worse']:,} ({each['better']:,} better)",
@@ -162,7 +165,7 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
 
 
 def measured_lines(audit: Audit) -> list[Line]:
-    return [line for line in shown_lines() if line.score(audit).accuracy is not None]
+    return [line for line in shown_lines(audit["lines"]) if line.score(audit).accuracy is not None]
 
 
 def accuracy_text(audit: Audit, line: Line, size: int = 1) -> str:
@@ -192,7 +195,8 @@ def _title(audit: Audit, line: Line) -> str:
 
 
 def on_its_rows(audit: Audit, line: Line) -> str:
-    rows = rows_measured(audit, line)
+    own = audit["changes"].get(line.name)
+    rows = own["rows"] if own else rows_measured(audit, line)
     some = "" if rows == audit["rows"] else f" (on {rows:,} of the rows)"
     return accuracy_text(audit, line) + some
 
@@ -208,7 +212,7 @@ def _exposure(audit: Audit) -> str:
             return f"accuracy is {left}{noise}"
         if left == at_most(clean, False):
             return f"accuracy is {left}, as on clean text"
-        if rows_measured(audit, line) < audit["rows"]:
+        if rows_measured(audit, line) < audit["rows"] or line.leaves_out_rows:
             return f"accuracy is {left}"
         return f"accuracy {'stays at' if left == clean else f'goes from {clean} to'} {left}"
 
@@ -271,7 +275,7 @@ def _rows_note(audit: Audit, lines: Iterable[Line]) -> str:
 
 def accuracy_table(audit: Audit) -> Table:
     # A control is shown only where it is all that was asked for.
-    asked = [line for line in asked_lines(audit) if line.table != "variations"]
+    asked = [line for line in asked_lines(audit) if line.table not in ("variations", "changes")]
     lines = [line for line in asked if line.table] or asked
     rows = [["Clean text", with_interval(audit["clean_accuracy"], audit["clean_interval"]), ""]]
     for line in lines:
@@ -322,6 +326,12 @@ def _variation_table(audit: Audit) -> Iterator[Table]:
     )
     header = ["Variation", "Broke", "Accuracy", NOISE_FLOOR if audit["noise"] else PROVED]
     yield Table("Everyday variations", header, rows, note + _rows_note(audit, lines))
+
+
+def _change_tables(audit: Audit) -> Iterator[Table]:
+    lines = [line for line in asked_lines(audit) if line.table == "changes"]
+    beside = NOISE_FLOOR if audit["noise"] else PROVED, partial(_beside, audit)
+    return change_tables(audit, lines, partial(_cell, audit), beside, _rows_note(audit, lines))
 
 
 def _task_table(audit: Audit) -> Iterator[Table]:
@@ -387,6 +397,7 @@ def _weak_spots(audit: Audit) -> Answer:
     if worst["broke"] and LINES[name] in measured_lines(audit):
         left = on_its_rows(audit, LINES[name])
         sentences.append(f"The worst variation is {worst['description']}, which leaves {left}.")
+    sentences += costliest_change(audit)
     if words:
         named = ", ".join(f"\u201c{word}\u201d" for word, _ in words[:WORDS_NAMED])
         sentences.append(f"Most often edited: {named}.")
@@ -395,7 +406,11 @@ def _weak_spots(audit: Audit) -> Answer:
         sentences = ["No single edit that was tried broke a row." if is_tried else NOT_YET]
     elif not sentences:
         sentences = ["No line was measured on every row, so no groups are compared."]
-    tables = [*_confusion_table(audit), *(_group_table(audit, e) for e in audit["groupings"])]
+    tables = [
+        *cost_table(audit, partial(_title, audit)),
+        *_confusion_table(audit),
+        *(_group_table(audit, e) for e in audit["groupings"]),
+    ]
     titles = {line.name: _title(audit, line) for line in asked_lines(audit) if line.table}
     tables[:0] = outcome_tables(audit, titles)
     return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, captioned_examples(audit))

@@ -80,6 +80,8 @@ class Pass:
         row = turn.row
         if row is None or row.result.status != "skipped":
             row = yield from self._search(model, turn, plan)
+        for line in filter(None, [*self.sizes, self.gate] * (row.result.status == "skipped")):
+            line.note_a_wrong_row(model, turn.example, plan, row)
         for line, size in self.sizes.items() if not row.error else ():
             row.finding(line.name).complete(size)
         return concluded(row)
@@ -234,6 +236,7 @@ def _settle(search: RowSearch, row: AuditedRow, lines: Sequence[Line]) -> None:
     """Count each break of the row for those of `lines` that allow its edits."""
     examples = (finding.example for finding in row.findings.values() if finding.example)
     breaks = [*(with_break(row.result, each) for each in examples), *search.other_breaks]
+    breaks = [found for found in breaks if not found.rewrites]
     search.weak_places = [found.edits[0] for found in breaks if len(found.edits) == 1]
     for line in lines:
         for found in breaks:

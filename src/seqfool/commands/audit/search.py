@@ -13,7 +13,7 @@ from seqfool.core.errors import may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
-from seqfool.core.result import Apart, Comparison, Result
+from seqfool.core.result import Apart, Comparison, Result, with_edits_of
 from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
 from seqfool.edits.enumerator import Enumerator
@@ -137,11 +137,13 @@ class RowSearch:
 
     def replayed(self, found: Result) -> Candidate:
         edits = tuple(found.edits)
-        return Candidate(edits, edits, self._first.space.original.edited(edits))
+        original = self._first.space.original
+        edited = with_edits_of(found, original) if found.rewrites else original.edited(edits)
+        return Candidate(edits, edits, edited)
 
     def allows(self, line: "Line", found: Result) -> bool:
         """Tell whether the edits of a success are among the line's."""
-        return self.space(line).contains(self.replayed(found))
+        return not found.rewrites and self.space(line).contains(self.replayed(found))
 
     def sweep_size(self, line: "Line") -> int:
         """Return the most strings that a proof takes. It skips those that a guard covers."""
@@ -175,10 +177,17 @@ class RowSearch:
         return is_ranked and not (self.is_cheap or first.screen.goal_reads_the_text)
 
     def search(
-        self, line: "Line", method: str, effort: Effort = "medium", max_edits: int = 1
+        self,
+        line: "Line",
+        method: str,
+        effort: Effort = "medium",
+        max_edits: int = 1,
+        max_queries: int | None = None,
     ) -> Calls[Result]:
         named = Shortlist(self.weak_places) if method == Shortlist.name else method
-        most = None if self.limit == math.inf else max(int(self.left), 1)
+        most = max_queries
+        if self.limit < math.inf:
+            most = max(int(min(self.left, max_queries or math.inf)), 1)
         plan = self._plan_of(
             line, SearchOptions(method=named, effort=effort, max_edits=max_edits, max_queries=most)
         )
@@ -217,7 +226,7 @@ class RowSearch:
                 tried.broken.append(candidate)
             elif apart := verifier.set_apart(candidate.input, reply):
                 tried.apart[candidate] = apart
-            elif verifier.goal.is_assumed and reply.output != verifier.clean.output:
+            elif verifier.goal.is_assumed and verifier.has_changed(candidate.input, reply):
                 tried.changed.append(candidate)
         return tried._replace(judged=verifier.passed_by_judge)
 

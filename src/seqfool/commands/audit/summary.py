@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from seqfool.commands.audit.built_in import ANY_EDIT, BEST_EXAMPLES, LINES, TYPOS
+from seqfool.commands.audit.built_in import ANY_EDIT, BEST_EXAMPLES, LINES, TYPOS, every_line
 from seqfool.commands.audit.groups import Columns, confusions, groupings
-from seqfool.commands.audit.line import Totals
+from seqfool.commands.audit.line import Line, Totals
 from seqfool.commands.audit.noise import noise_floor
 from seqfool.commands.audit.outcomes import outcomes_by_line
 from seqfool.commands.audit.record import (
@@ -73,7 +73,7 @@ def summarise_audit(
     """Compute all but the advice. `lines` has the most edits that were asked of each line."""
     if stopped == "gate":
         run = run.with_a_gates_searches(gate["gate"])
-    counts, results, description = _Counts(task), run.results, run.description
+    counts, results, description = _Counts(task, every_line(lines)), run.results, run.description
     for row in run:
         counts.add(row)
     tally, rows = counts.tally, counts.rows
@@ -106,13 +106,15 @@ def summarise_audit(
         noise=noise_floor(run, description["settings"].get("samples")),
         max_queries=cast(TimedModel, description["model"]).get("max_queries"),
         variations={},
+        changes={},
+        costs={},
         metrics=_task_metrics(run, task),
         outcomes=outcomes,
         apart=apart,
         groupings=[],
         confusions=confusions(run, task),
         fragile_words=dict(fragile_words(results)),
-        examples=_examples(run, gate["gate"] if gate["failure"] else None),
+        examples=_examples(run, lines, gate["gate"] if gate["failure"] else None),
         baseline=None,
         advice=None,
         stages=list(counts.stages.values()),
@@ -120,16 +122,18 @@ def summarise_audit(
         warnings=list(dict.fromkeys(filter(None, warnings))),
         **gate,  # type: ignore[typeddict-item]  # The job adds any usage.
     )
-    for name, line in LINES.items():
+    for name, line in counts.lines.items():
         line.summarise(counts.totals[name], audit)
+    audit["costs"] = dict(sorted(audit["costs"].items(), key=lambda each: -each[1]))
     if leading := leading_line(audit):
         audit["groupings"] = groupings(run, task, columns or {}, leading)
     return audit
 
 
 class _Counts:
-    def __init__(self, task: Task) -> None:
-        self.tally, self.totals = Tally(task), {name: Totals() for name in LINES}
+    def __init__(self, task: Task, lines: Mapping[str, Line]) -> None:
+        self.tally, self.totals = Tally(task), {name: Totals() for name in lines}
+        self.lines = lines
         self.rows = self.untested = self.flagged = self.lost_to_defence = self.too_noisy = 0
         self.rate: float | None = None
         self.flags: Counter[Flag] = Counter()
@@ -148,7 +152,7 @@ class _Counts:
         self.too_noisy += row.is_too_noisy
         self.untested += (is_untested := TYPOS.is_untested(row)) and not row.is_too_noisy
         is_untested |= row.is_too_noisy
-        for name, line in LINES.items():
+        for name, line in self.lines.items():
             line.count(row, self.totals[name])
             if line.is_untested(row) and not (is_untested or line.is_unmeasured(row)):
                 self.only_untested_under[name] += 1
@@ -243,7 +247,7 @@ def threat_model(description: Description, lines: Mapping[str, int]) -> str:
         others = "make real words, or drop, double or swap characters"
     if description["model"]["unit"] == "word":
         others = "replace whole words"
-    asked = [LINES[name] for name in lines if name in LINES]
+    asked = [LINES[name] for name in lines]
     most = max((lines[line.name] for line in asked if not line.is_sampled), default=0)
     edits = "one edit" if most == 1 else f"up to {most} edits"
     sentences = [f"The attacker knows the model and may make {edits} to a text."]
@@ -256,6 +260,8 @@ def threat_model(description: Description, lines: Mapping[str, int]) -> str:
             f"Edits of any kind may also {others}, which can change the right answer, so they are "
             "counted apart."
         )
+    if kinds := [line.name for line in asked if line.table == "changes"]:
+        sentences.append(f"An edit may also be one change of these kinds: {', '.join(kinds)}.")
     if field := settings.get("field"):
         sentences.append(f"Only the {field} is edited.")
     if settings.get("protect") or settings.get("protect_pattern"):
@@ -302,10 +308,10 @@ def _answered(result: Result, task: Task) -> Answered:
     )
 
 
-def _examples(run: AuditRun, failed_gate: str | None) -> list[BrokenExample]:
+def _examples(run: AuditRun, lines: Iterable[str], failed_gate: str | None) -> list[BrokenExample]:
     """Choose a few broken rows, of different lines. Those that failed a gate come first."""
-    first = [[(failed_gate,)]] if failed_gate in LINES else []
-    turns: list[Sequence[Sequence[str]]] = [*first, *BEST_EXAMPLES, [tuple(LINES)]]
+    first = [[(failed_gate,)]] if failed_gate else []
+    turns: list[Sequence[Sequence[str]]] = [*first, *BEST_EXAMPLES, [tuple(every_line(lines))]]
     best: dict[Sequence[str], list[tuple[str, Result]]] = {}
     chosen: dict[int, BrokenExample] = {}
     for names in (names for groups in turns for names in [*groups] * EXAMPLES):

@@ -27,7 +27,7 @@ from seqfool.reporting.wording import Table, at_most, capitalised
 from seqfool.runs.run import Run
 
 ATTACK = "attack"
-UNDER = {CLEAN: "no edits", ATTACK: "attack", **audit_page.UNDER}
+UNDER = {CLEAN: "no edits", ATTACK: "attack"}
 """Each metric's phrase completes "accuracy under"."""
 WORSE_ON_A_PAGE, WORSE_IN_TEXT, WORSE_PRINTED, WORSE_UNFOLDED = 200, 20, 10, 5
 
@@ -186,7 +186,7 @@ def _verdict(pair: Pair) -> str:
         sentence = f"{_title(name)} {change}: {meaning} ({p_text(each['p_value'])})."
         sentences.insert(0 if name == headline else len(sentences), sentence)
     gains = [
-        UNDER[name]
+        _under(name)
         for name, each in metrics.items()
         if name != headline and each["significant"] and each["better"] > each["worse"]
     ]
@@ -223,12 +223,12 @@ def _pair_table(pair: Pair) -> Table:
 
 
 def _title(metric: str) -> str:
-    return "Clean accuracy" if metric == CLEAN else f"Accuracy under {UNDER[metric]}"
+    return "Clean accuracy" if metric == CLEAN else f"Accuracy under {_under(metric)}"
 
 
 def _lost(metric: str) -> str:
     plain = {CLEAN: "wrong on clean text", ATTACK: "not withstood"}
-    return plain.get(metric, f"not right under {UNDER[metric]}")
+    return plain.get(metric, f"not right under {_under(metric)}")
 
 
 def runs_table(runs: Mapping[str, Run]) -> Table:
@@ -240,3 +240,7 @@ def runs_table(runs: Mapping[str, Run]) -> Table:
         rows.append([name, str(summary["attacked"]), percent(summary["success_rate"]), interval])
         rows[-1] += ["n/a" if mean is None else f"{mean:.2f}" for mean in means]
     return Table("The runs compared", header, rows)
+
+
+def _under(metric: str) -> str:
+    return UNDER.get(metric) or audit_page.under(metric)

@@ -51,7 +51,9 @@ NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE
 def aim_of(audit: Audit, rows: Sequence[AuditedRow], searched: Sequence[AuditedRow]) -> Line | None:
     """Return the line whose gate failed, or else the largest loss that a fix may answer."""
     if has_failed_its_gate(audit):
-        return None if str(audit["failure"]).startswith(NO_FIX_ANSWERS) else LINES[audit["gate"]]
+        gate = LINES[audit["gate"]]
+        is_unanswered = str(audit["failure"]).startswith(NO_FIX_ANSWERS) or gate.table == "changes"
+        return None if is_unanswered else gate
 
     def outcomes(line: Line) -> list[Outcome]:
         return [Outcome(1, not line.breaking_edit(row)) for row in searched]
@@ -62,7 +64,7 @@ def aim_of(audit: Audit, rows: Sequence[AuditedRow], searched: Sequence[AuditedR
         broken = (row for row in measured if line.breaking_edit(row))
         return sum(1 - line.withstood(row) for row in broken) / (len(measured) or 1)
 
-    losing = [line for line in LINES.values() if loss(line)]
+    losing = [line for line in LINES.values() if line.table != "changes" and loss(line)]
     # An edit that may change the meaning need not be the model's fault.
     fitting = [
         line
