@@ -16,13 +16,17 @@ from seqfool.core.errors import InputError, describe_error
 from seqfool.core.example import Example
 from seqfool.core.language import Language
 from seqfool.core.model import Model, input_of
+from seqfool.core.result import texts_of
+from seqfool.core.rewrites import renamed, rewrites_in
 from seqfool.edits.languages import ENGLISH
+from seqfool.edits.rewrite_space import edit_space
+from seqfool.edits.space import EditRules
 from seqfool.models.backends.sklearn import Estimator, EstimatorClassifier
 from seqfool.training.noise import Misspeller
 
 REFITS = {"typos": "Noisy copies", "ngrams": "Character n-grams"}
 """Each way to refit has a value of `harden --method`, and a title."""
-COPIES = 4
+COPIES, EDITED_COPIES = 4, 2
 TYPO_RATE = 0.3
 NGRAM_SIZES = (2, 4)
 
@@ -72,6 +76,24 @@ def refit(
     refitted = copy.copy(model)
     refitted.estimator = pipeline
     return refitted
+
+
+def with_edited_copies(
+    model: Estimator, rows: Sequence[Example], rules: EditRules, prefix: str = "", seed: int = 0
+) -> list[Example]:
+    """Follow each row by copies of it, each with one random edit that leaves its label as it is."""
+    random, made = Random(f"{seed}/edited copies"), []
+    for row in rows:
+        space, label = edit_space(model, input_of(model, row, prefix), rules), str(row.label)
+        made.append(row)
+        # A row that allows no edit is repeated, or those that do would weigh more than it.
+        for drawn in [space.sample(1, random) for _ in range(EDITED_COPIES)]:
+            renames = (
+                [p for each in rewrites_in(drawn.input) for p in each.renames] if drawn else []
+            )
+            is_kept = renamed(label, renames, has_markers=True) == label
+            made.append(replace(row, **texts_of(drawn.input)) if drawn and is_kept else row)
+    return made
 
 
 def _require_every_class(model: EstimatorClassifier, targets: Any) -> None:

@@ -22,6 +22,7 @@ from seqfool.commands.audit.built_in import HUMAN_TYPOS, TYPOS
 from seqfool.commands.audit.gate import Gate, no_gate
 from seqfool.commands.audit.gating import GateJob
 from seqfool.commands.audit.groups import Columns
+from seqfool.commands.audit.kind_lines import KindLine
 from seqfool.commands.audit.page import FILES, ShownAudit, stored_audit, write_audit_page
 from seqfool.commands.audit.record import AUDIT_FILE, METHOD, Audit, AuditedRow, Stop, TimedModel
 from seqfool.commands.audit.resuming import check_stored_rows, repeats_proofs
@@ -396,6 +397,7 @@ class AuditJob:
         if not (stored and stored["advice"]):
             self._save(run, record | {"stopped": "interrupted"})
         rows, order = self._as_if_slow() if self._is_swept_by_the_clock else run, self.runner.order
+        kinds = [line for line in self.selection.sizes if isinstance(line, KindLine)]
         record["advice"] = AdviceJob(
             self.invocation,
             self.job,
@@ -405,7 +407,7 @@ class AuditJob:
             self.train,
             self.may_prove,
             self.deadline,
-        ).advise(stored["advice"] if stored else None)
+        ).advise(stored["advice"] if stored else None, kinds, Runtime.of(self.model).is_small)
 
     @property
     def _is_swept_by_the_clock(self) -> bool:

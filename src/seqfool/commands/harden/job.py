@@ -46,10 +46,12 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     options["defence"] = [*listed(options["defence"]), *filter(None, (s.defence for s in stages))]
     # Each kind needs other libraries, so only its own module is imported.
     if isinstance(bare, Estimator):
+        from seqfool.commands.harden.copies import harden_with_copies
         from seqfool.commands.harden.pipeline import harden_pipeline
 
         warn_if_foreign(examples, options["language"])
-        return harden_pipeline(bare, examples, options)
+        refitting = harden_with_copies if options["edits"] else harden_pipeline
+        return refitting(bare, examples, options)
     if isinstance(bare, Retriever | Similarity):
         from seqfool.commands.harden.embedding import harden_embedder
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from random import Random
 from typing import cast
 
+from seqfool.commands.audit.advice.changes import Remedies
 from seqfool.commands.audit.advice.commands import Invocation
 from seqfool.commands.audit.advice.fixes import CONTEXT, UNICODE, Fitter, Fix, is_large
 from seqfool.commands.audit.advice.latency import compare_latency
@@ -25,6 +26,7 @@ from seqfool.commands.audit.advice.training import Training, training_apart_from
 from seqfool.commands.audit.advice.trial import Trials, Tried, is_better, rows_searched
 from seqfool.commands.audit.built_in import LINES, NATURAL_TYPOS, TYPOS
 from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
+from seqfool.commands.audit.kind_lines import KindLine
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import Audit, AuditedRow, has_failed_its_gate
 from seqfool.commands.audit.row import DeadlineError
@@ -95,8 +97,28 @@ class AdviceJob:
     may_prove: bool
     deadline: float
 
-    def advise(self, stored: Advice | None) -> Advice:
-        """Seek advice. `stored` is that of an earlier audit with the same results."""
+    def advise(self, stored: Advice | None, kinds: Sequence[KindLine], is_cheap: bool) -> Advice:
+        """Seek advice. `stored` is that of an earlier audit with the same results.
+
+        `kinds` are the lines of changes that are not typos. Each that broke a row gets a remedy.
+        """
+        advice = self._against_typos(stored)
+        broken = [name for name, each in self.audit["changes"].items() if each["broke"]]
+        weak = [e for e in kinds if e.keeps_the_meaning and e.name in broken]
+        if not weak or advice["unfinished"] or (advice is stored and advice.get("remedies")):
+            return advice
+        started, job, sample = time.monotonic(), self.job, self._sample
+        rows = list(self._usable(map(job.examples.__getitem__, sample)))
+        try:
+            with self._training() as training, caching(job.model, "all"):
+                given = job.model, job.plan, rows, sample, training, is_cheap, self._keep_time
+                advice["remedies"] = list(map(Remedies(self.invocation, *given).of, weak))
+        except Exception as error:
+            log.warning("The other changes got no remedy. %s", describe_error(error))
+        advice["seconds"] += time.monotonic() - started
+        return advice
+
+    def _against_typos(self, stored: Advice | None) -> Advice:
         started, options = time.monotonic(), self.invocation.options
         advice = cast(Advice, dict.fromkeys(Advice.__annotations__))
         advice["share"], advice["seconds"], advice["trials"] = options["advice_share"], 0.0, []

@@ -76,11 +76,28 @@ class Learning(TypedDict):
     """If true, `file` holds only the rows that were learnt from."""
 
 
+class Remedy(TypedDict):
+    """A remedy answers a line of changes that are not typos. With no rows, it was not measured."""
+
+    figure: str
+    fix: str
+    rows: int
+    before: float | None
+    after: float | None
+    p_value: float | None
+    clean_before: float | None
+    clean_after: float | None
+    command: str | None
+    prompt: dict[str, str] | None
+    """Each part of the prompt that the best format changes has its new text."""
+
+
 class Advice(TypedDict):
     share: float
     seconds: float
     aim: str | None
     trials: list[Trial]
+    remedies: list[Remedy] | None
     recommended: str | None
     command: str | None
     code: str | None

@@ -14,6 +14,7 @@ from seqfool.commands.audit.advice.record import (
     Trial,
     is_shown,
 )
+from seqfool.commands.audit.advice.remedies import with_remedies
 from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.record import Audit, has_failed_its_gate
 from seqfool.core.utils import counted, percent
@@ -31,6 +32,15 @@ WORDS_AROUND, LONGEST_EXAMPLE = 6, 160
 
 
 def what_to_do(audit: Audit) -> Answer:
+    advice = audit["advice"]
+    if not (advice and (remedies := advice.get("remedies"))):
+        return _against_typos(audit)
+    is_for_a_change = has_failed_its_gate(audit) and audit["gate"] in audit["changes"]
+    has_no_other = not advice["aim"] and (is_for_a_change or not has_failed_its_gate(audit))
+    return with_remedies(Answer(QUESTION, "") if has_no_other else _against_typos(audit), remedies)
+
+
+def _against_typos(audit: Audit) -> Answer:
     advice = audit["advice"]
     if advice is None:
         return Answer(QUESTION, NOT_TRIED)

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from seqfool.commands.audit.advice.attack import attack, text_read
-from seqfool.commands.audit.line import Line, SampledLine
+from seqfool.commands.audit.line import EXHAUSTIVE, Line, SampledLine
 from seqfool.commands.audit.record import AuditedRow
 from seqfool.commands.audit.search import RowSearch
 from seqfool.core.capabilities import Guarding
@@ -75,7 +75,7 @@ class Scorer:
             found += text_read(self.model, list(batch))
         return found
 
-    def _replies(self, inputs: Iterable[Input]) -> dict[Input, Reply | None]:
+    def replies(self, inputs: Iterable[Input]) -> dict[Input, Reply | None]:
         replies: dict[Input, Reply | None] = {}
         for batch in in_batches(dict.fromkeys(inputs), STRINGS_A_CALL):
             self._keep_time()
@@ -87,7 +87,7 @@ class Scorer:
         if self._plan.samples:
             replies = {row.input: self._usual_reply(row) for row in new}
         else:
-            replies = self._replies(row.input for row in new)
+            replies = self.replies(row.input for row in new)
         unlabelled = []
         for row in new:
             reply = replies[row.input]
@@ -111,6 +111,25 @@ class Scorer:
             if not may_be_the_text(error):
                 raise
             return None
+
+    def is_as_good(self, row: Row, reply: Reply, clean: Clean) -> bool:
+        """Tell whether another reply to a row has its label or, without one, its clean answer."""
+        answer = observed(self.model, row.example, row.input, reply)
+        if (is_correct := self._is_correct(answer)) is not None:
+            return is_correct
+        return bool(clean.observation and not self._differ(clean.observation, answer))
+
+    def swept(self, rows: Sequence[Row], line: Line) -> Iterator[Outcome]:
+        """Try every single edit of a line on each row."""
+        for row, clean in zip(rows, self.clean(rows), strict=True):
+            self._keep_time()
+            if not clean.is_right:
+                yield Outcome(1, 0)
+                continue
+            search = RowSearch(self.model, row.example, self._plan, line)
+            yield Outcome(
+                1, run_alone(self.model, line.run(EXHAUSTIVE, search)).status != "success"
+            )
 
     def _is_correct(self, answer: Observation) -> bool | None:
         task = self.model.task
@@ -153,7 +172,7 @@ class Scorer:
         """Try each row's draws. One that could not be made is None, and is not withstood."""
         cleans = self.clean(rows)
         correct = (row for row, clean in zip(rows, cleans, strict=True) if clean.is_right)
-        replies = self._replies(
+        replies = self.replies(
             each for row in correct for each in draws[row.example.id] if each and each != row.input
         )
         return [
@@ -198,7 +217,7 @@ class Scorer:
                 yield Outcome(1, 0, wrong=1)
                 continue
             edited = [search.replayed(earlier).input] if earlier else []
-            replies = self._replies(edited if Guarding.of(self.model).may_flag else ()).values()
+            replies = self.replies(edited if Guarding.of(self.model).may_flag else ()).values()
             flagged = found.flagged_under_attack or any(r and r.flagged for r in replies)
             is_proved = status == "robust" and not audited[row.example.id].is_inconsistent
             yield Outcome(1, 1, flagged, is_proved=is_proved)
