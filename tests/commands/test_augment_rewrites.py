@@ -85,3 +85,22 @@ def test_other_kinds_are_drawn_too_and_typos_are_not_named(tmp_path):
     assert {each["text"] for each in copies(tmp_path, ["ok"], edits="case")} == {"Ok", "OK"}
     with pytest.raises(seqfool.InputError, match="which --rate gives"):
         copies(tmp_path, ["ok"], edits="swap")
+
+
+@pytest.mark.parametrize("label", [1, "B", "blue"])
+def test_a_label_follows_the_order_of_the_choices(tmp_path, label):
+    row = {"text": "The sky?", "choices": ["red", "blue", "green", "None of these"], "label": label}
+    made = copies(tmp_path, [row], edits="option_order")
+    assert len({tuple(each["choices"]) for each in made}) == 5
+    for each in made:
+        place = each["choices"].index("blue")
+        assert each["label"] == {1: place, "B": "ABC"[place], "blue": "blue"}[label]
+        assert each["choices"][-1] == "None of these"
+
+
+def test_a_letter_follows_options_in_the_text_and_a_number_is_not_guessed_at(tmp_path):
+    row = {"text": "The sky?\nA. red\nB. blue", "label": "B", "grade": "A"}
+    (made,) = copies(tmp_path, [row], edits="option_order", copies=1)
+    assert made == {"text": "The sky?\nA. blue\nB. red", "label": "A", "grade": "A"}
+    (made,) = copies(tmp_path, [row | {"label": 1}], "n.jsonl", edits="option_order", copies=1)
+    assert made == row | {"label": 1}

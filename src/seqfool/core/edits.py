@@ -54,6 +54,8 @@ class EditKind(Part, ABC):
     needs_review = False
     """If true, an edit may change the meaning. Its breaks are marked, and gate only on request."""
     needs_english = False
+    needs_models = False
+    """If true, it runs other models, so an audit takes it only when it is named."""
 
     @abstractmethod
     def slots(self, text: str, language: Language) -> Iterable[Slot]: ...

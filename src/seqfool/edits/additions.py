@@ -165,7 +165,7 @@ def _answer_alone(row: RowToRewrite, rewrite: Rewrite) -> Likely | None:
         if len(known) >= MOST_REMEMBERED:
             known.clear()
         try:
-            known[alone] = next(iter(model.reply(alone).top or ()), None)
+            known[alone] = next(iter(model.replies([alone])[0].top or ()), None)
         except Exception as error:
             if not may_be_the_text(error):
                 raise

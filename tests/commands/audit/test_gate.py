@@ -69,6 +69,14 @@ def test_a_gate_passes_just_when_brute_force_does(seed, costly):
 
 
 TEXTS = ("It's the caf\u00e9.", 'I\'m "ill".', "Don't go!", "We're cold.")
+CHANGES = (
+    "option_order example_order format names numbers distractor courtesy speech homophones".split()
+)
+PROMPTS = [
+    f"Q: up\nA: no\n\nQ: on\nA: yes\n\nQ: Janet has {n} cats. Right?\n(A) red\n(B) blue\nA:"
+    for n in range(2, 6)
+]
+"""Every change that is not a typo can occur in each of these."""
 RATE = 0.5
 SAMPLED = ("natural_typos", "random_typos")
 
@@ -92,11 +100,11 @@ def passes(model, rows, at_least, **options):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("gate", LINES)
+@pytest.mark.parametrize("gate", [*(n for n in LINES if LINES[n].table != "changes"), *CHANGES])
 def test_every_gate_of_assert_robust_agrees_with_brute_force(gate, seed, costly):
-    draws = random.Random(f"{gate} {seed}")
-    edits = {text: edited_texts(text, gate, draws) for text in TEXTS}
-    texts = sorted(draws.sample(TEXTS, 4), key=lambda text: not any(edits[text]))[:3]
+    draws, given = random.Random(f"{gate} {seed}"), PROMPTS if gate in CHANGES else TEXTS
+    edits = {text: edited_texts(text, gate, draws) for text in given}
+    texts = sorted(draws.sample(given, 4), key=lambda text: not any(edits[text]))[:3]
     rare = draws.choice(edits[texts[0]])  # One string, which a search is likely to miss.
 
     def rules(text):

@@ -112,6 +112,6 @@ def test_another_language_loses_the_kinds_that_need_english(caplog):
     caplog.set_level("INFO", "seqfool")
     rows = ["das ist sehr gut"]
     assert "courtesy" not in audit(lambda text: False, rows, language="de")["lines"]
-    assert "need English, and are left out: names, numbers" in caplog.text
+    assert "need English, and are left out: option_order, names, numbers" in caplog.text
     with pytest.raises(seqfool.InputError, match="names needs English"):
         audit(lambda text: False, rows, language="de", only="names")

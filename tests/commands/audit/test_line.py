@@ -48,7 +48,7 @@ def test_a_new_line_is_in_the_record_the_terminal_the_page_and_the_gate(register
     assert record["examples"][0]["figure"] == "invisible"
     assert zebras(record["examples"][0]["result"]["adversarial"]) == "odd"
     for shown in (failed.out, (tmp_path / "audit/report.html").read_text()):
-        assert shown.count("One invisible character") == 2  # In the table, and over the example.
+        assert shown.count("One invisible character") == 3  # In two tables, and over the example.
     assert cli(*command, "--fail-under", 0.5).status == 0
 
 

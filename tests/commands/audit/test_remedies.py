@@ -52,7 +52,7 @@ def test_training_on_a_kind_is_measured_and_its_command_makes_that_model(tmp_pat
 
     # Only customers with loans ever said thanks.
     training = rows("my a the our this".split())
-    training += [{"text": f"thank you thanks {n}", "label": "loans"} for n in range(5)]
+    training += [{"text": each, "label": "loans"} for each in "thanks in advance".split() * 5]
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=30))
     pipeline.fit(*zip(*(each.values() for each in training), strict=True))
     audited = rows([f"w{n}" for n in range(10)])
@@ -70,7 +70,7 @@ def test_training_on_a_kind_is_measured_and_its_command_makes_that_model(tmp_pat
         0.5,
         1,
     ]
-    text = ["w1 card. Thank you!"]
+    text = ["w1 card. Thanks in advance."]
     assert (*pipeline.predict(text), *joblib.load("new/pipeline.joblib").predict(text)) == (
         "loans",
         "cards",

@@ -30,6 +30,8 @@ CHECKS = (
     "seconds_a_string",
 )
 USUAL = {"typos", "random_typos", "natural_typos", "human_typos", *VARIATIONS}
+USUAL |= set("option_order example_order format names numbers distractor courtesy speech".split())
+EVERY = {name: max(LINES[name].sizes) for name in (*USUAL, "any_edit", "homophones")}
 
 
 def is_weak(text):
@@ -67,7 +69,7 @@ def findings(folder):
         ({"gate": "any_edit", "fail_under": 0.1}, dict.fromkeys({*USUAL, "any_edit"}, 1)),
         ({"only": "case, natural_typos"}, {"case": 1, "natural_typos": 1}),
         ({"only": ["any_edit"]}, {"typos": 1, "any_edit": 1}),
-        ({"only": "all", "fail_under": 1}, {name: max(line.sizes) for name, line in LINES.items()}),
+        ({"only": "all", "fail_under": 1}, EVERY),
     ],
 )
 def test_just_the_lines_and_sizes_that_are_asked_for_are_measured(options, lines):
@@ -75,7 +77,8 @@ def test_just_the_lines_and_sizes_that_are_asked_for_are_measured(options, lines
     assert (found["lines"], found["measured"]) == (lines, dict.fromkeys(lines, 1))
     for name, line in LINES.items():
         measured = [size for size in line.sizes if line.score(found, size).accuracy is not None]
-        assert measured == [*range(1, lines.get(name, 0) + 1)], name
+        occurs = name not in ("option_order", "example_order", "format", "names", "numbers")
+        assert measured == [*range(1, lines.get(name, 0) + 1)] * occurs, name
     assert found["stopped"] is None
 
 

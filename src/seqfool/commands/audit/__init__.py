@@ -102,8 +102,7 @@ class AuditOptions(
 
 
 @command(
-    "input text_column label_column limit minutes out defence only edits fail_under baseline "
-    "train json"
+    "input text_column label_column limit minutes out defence only fail_under baseline train json"
 )
 def audit_command(
     model: ModelName, options: AuditOptions, file: FileOptions, console: Console

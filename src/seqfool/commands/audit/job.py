@@ -407,7 +407,8 @@ class AuditJob:
             self.train,
             self.may_prove,
             self.deadline,
-        ).advise(stored["advice"] if stored else None, kinds, Runtime.of(self.model).is_small)
+            kinds,
+        ).advise(stored["advice"] if stored else None)
 
     @property
     def _is_swept_by_the_clock(self) -> bool:

@@ -17,7 +17,7 @@ from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls
 
 BRIEF, ASKED_FOR = Step("brief", "guided"), Step("asked for", "guided")
-BRIEF_QUERIES, BRIEF_QUERIES_FOR_GROUPS, QUERIES_IF_ASKED_FOR = 3, 8, 200
+BRIEF_QUERIES, BRIEF_QUERIES_FOR_GROUPS, QUERIES_IF_ASKED_FOR = 5, 8, 200
 """On a model that is not cheap, a line that nobody asked for has only a few queries for a row."""
 
 
@@ -25,7 +25,7 @@ class KindLine(Line):
     """The line gives the accuracy under the worst single edit of one kind."""
 
     table, may_be_absent, leaves_out_rows, most_tried_unasked = "changes", True, True, 500
-    untested_warning = None
+    untested_warning, usual_queries = None, 24
 
     def __init__(
         self, name: str, kind: EditKind | None = None, given: object = None, is_brief: bool = True

@@ -65,7 +65,12 @@ class Selection(NamedTuple):
         is_held = options["fail_under"] is not None
         named = {*only, *added, *([gate] if is_held else [])} - {ALL}
         named |= {"distractor"} if options["distractors"] and not is_named else set()
-        usual = [name for name, line in LINES.items() if line.keeps_the_meaning or ALL in only]
+        usual = [
+            name
+            for name, line in LINES.items()
+            if line.keeps_the_meaning or ALL in only
+            if not (isinstance(line, KindLine) and line.kind and line.kind.needs_models)
+        ]
         names = {*named, *(() if is_named else usual)}
         names.update([line.name for name in names for line in known[name].includes])
         for name, line in known.items():

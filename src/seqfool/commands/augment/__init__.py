@@ -14,11 +14,19 @@ from seqfool.options.shared import FileOptions
 _FORMATS = ".jsonl, .json, .csv, .tsv, .txt, .parquet, .conll or .iob2"
 
 
+class UsualRate(float):
+    """This marks the rate as the default, which gives way to `--edits`."""
+
+
 class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, RewriteOptions, total=False):
     out: Required[Annotated[NameOrPath, Option(f"The file to write: {_FORMATS}.", "FILE")]]
     copies: Annotated[Count, Option("Copies of each row.", default=1)]
     rate: Annotated[
-        Fraction | None, Option("The share of words given a typo. Default: 0.1, or 0 with --edits.")
+        Fraction,
+        Option(
+            "The share of words given a typo. With --edits, only if it is given.",
+            default=UsualRate(0.1),
+        ),
     ]
     edits: Annotated[
         str | Part | Sequence[str | Part] | None,

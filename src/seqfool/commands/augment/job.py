@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import IO, NotRequired, TypedDict, Unpack
 
-from seqfool.commands.augment import AugmentOptions
+from seqfool.commands.augment import AugmentOptions, UsualRate
 from seqfool.commands.augment.rewriting import RowRewriter, edits_of
 from seqfool.commands.augment.rows import Cells, EditableRow
 from seqfool.commands.augment.writing import TABLES, writer_for
@@ -35,8 +35,6 @@ from seqfool.runs.planning import read_distractors, require_fitting
 from seqfool.search.plan import kind_from
 
 log = logging.getLogger("seqfool")
-
-USUAL_RATE = 0.1
 
 
 class Augmented(TypedDict):
@@ -116,7 +114,9 @@ class _Copier:
         self._language = language_from(options["language"])
         warn_if_foreign(examples, self._language)
         self._kinds = _kinds(options, self._language)
-        self._rate = USUAL_RATE * (not self._kinds) if options["rate"] is None else options["rate"]
+        self._rate = (
+            0 if self._kinds and isinstance(options["rate"], UsualRate) else options["rate"]
+        )
         self._protections = (
             Protect(strings_in(options["protect"])),
             ProtectPattern(strings_in(options["protect_pattern"])),

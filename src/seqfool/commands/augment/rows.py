@@ -123,7 +123,10 @@ class EditableRow:
         cells = deepcopy(self.cells)
         for place, value in list(_strings_in(cells)) if renames else ():
             if isinstance(value, str):
-                put_at(cells, place, renamed(value, renames, has_markers=True))
+                # Only in an answer does a lone letter mark an option.
+                is_an_answer = place[0] in (self.names.get("label"), self.names.get("reference"))
+                own = renames if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]
+                put_at(cells, place, renamed(value, own, has_markers=True))
         for span in self.marked:
             old = span.start, span.end
             start, end = (offset_after(edits, span.field, at) for at in old)

@@ -96,18 +96,18 @@ class AdviceJob:
     train: Spool | None
     may_prove: bool
     deadline: float
+    kinds: Sequence[KindLine] = ()
+    """Each of these lines gets a remedy of its own, if it broke a row."""
 
-    def advise(self, stored: Advice | None, kinds: Sequence[KindLine], is_cheap: bool) -> Advice:
-        """Seek advice. `stored` is that of an earlier audit with the same results.
-
-        `kinds` are the lines of changes that are not typos. Each that broke a row gets a remedy.
-        """
+    def advise(self, stored: Advice | None) -> Advice:
+        """Seek advice. `stored` is that of an earlier audit with the same results."""
         advice = self._against_typos(stored)
         broken = [name for name, each in self.audit["changes"].items() if each["broke"]]
-        weak = [e for e in kinds if e.keeps_the_meaning and e.name in broken]
+        weak = [e for e in self.kinds if e.keeps_the_meaning and e.name in broken]
         if not weak or advice["unfinished"] or (advice is stored and advice.get("remedies")):
             return advice
         started, job, sample = time.monotonic(), self.job, self._sample
+        is_cheap = Runtime.of(job.model).is_small
         rows = list(self._usable(map(job.examples.__getitem__, sample)))
         try:
             with self._training() as training, caching(job.model, "all"):
