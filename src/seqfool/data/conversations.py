@@ -47,10 +47,7 @@ _WRITTEN_MESSAGES = re.compile(
 
 def holds_messages(value: Any, depth: int = 0) -> bool:
     if isinstance(value, str):
-        return (
-            value[:8].lstrip().startswith("[")
-            and _WRITTEN_MESSAGES.match(value[:2_000]) is not None
-        )
+        return "[" in value[:8] and _WRITTEN_MESSAGES.match(value[:2_000]) is not None
     if depth > _DEEPEST_MESSAGE or isinstance(value, int):
         return False
     if isinstance(value, (dict, Mapping)):

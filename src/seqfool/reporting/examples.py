@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqfool.core.inputs import PAIR_FIELD
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.result import Likely, Result, original_input
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
@@ -118,6 +118,11 @@ TEMPLATES.filters["visible"] = visible
 TEMPLATES.filters["status_word"] = status_word
 
 
+def _caption(field: str) -> list[tuple[str, str]]:
+    """Name a field that is not plainly the row's text, such as a turn or an order."""
+    return [] if field in (MAIN_FIELD, PAIR_FIELD) else [("same", f"{visible(field)}: ")]
+
+
 def example_rows(
     results: Iterable[Result],
     quality: Mapping[int, str] | None = None,
@@ -131,7 +136,11 @@ def example_rows(
             fields.pop(PAIR_FIELD, None)
         yield {
             "result": result,
-            "texts": [pieces(text, result.edits, name) for name, text in fields.items() if text],
+            "texts": [
+                [*_caption(name), *pieces(text, result.edits, name)]
+                for name, text in fields.items()
+                if text
+            ],
             "columns": [] if view and view.shows_the_pair else column_texts(result),
             "before": answer_text(result.output, result.top, result.value),
             "after": edited_answer_text(result),

@@ -5,7 +5,8 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from seqfool.commands.augment.spans import Place, SpanFinder, put_at, spans_in
+from seqfool.commands.augment.spans import Place, SpanFinder, spans_in
+from seqfool.core.conversation import put_at
 from seqfool.core.errors import InputError
 from seqfool.core.example import PREFIXED_TAG, Example, place_tokens, spans_of
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, apply_edits, offset_after

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from seqfool.core.conversation import put_at, value_at
 from seqfool.core.errors import InputError
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
 from seqfool.core.words import is_unspaced
@@ -23,16 +24,6 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 Place = tuple[str | int, ...]
 """A place is the keys and indices that lead to a value in a row."""
-
-
-def _value_at(row: Any, place: Place) -> Any:
-    for step in place:
-        row = row[step]
-    return row
-
-
-def put_at(row: Any, place: Place, value: Any) -> None:
-    _value_at(row, place[:-1])[place[-1]] = value
 
 
 def spans_in(cell: Any) -> list[Any]:
@@ -72,7 +63,7 @@ class RowSpan:
         if offsets.last:
             shifts[offsets.last] = end - self.end - (moved if offsets.is_length else 0)
         for place, shift in shifts.items():
-            old = _value_at(row, place)  # A table's offsets are strings.
+            old = value_at(row, place)  # A table's offsets are strings.
             put_at(row, place, type(old)(int(old) + shift))
         if self.quote:
             put_at(row, self.quote, edited[start:end])
@@ -120,16 +111,16 @@ class SpanFinder:
             raise _cannot_move(column)
 
     def _numbers(self, offsets: Offsets) -> tuple[int, int | None]:
-        start = int(_value_at(self.row, offsets.first))
+        start = int(value_at(self.row, offsets.first))
         if offsets.last is None:
             return start, None
-        return start, int(_value_at(self.row, offsets.last)) + offsets.is_length * start
+        return start, int(value_at(self.row, offsets.last)) + offsets.is_length * start
 
     def _strings_beside(self, offsets: Offsets) -> dict[str, str]:
         return {
             name: value
             for name, place in offsets.beside.items()
-            if isinstance(value := _value_at(self.row, place), str)
+            if isinstance(value := value_at(self.row, place), str)
             and value
             and name not in TYPE_NAMES
             and place not in self.own
@@ -166,7 +157,7 @@ class SpanFinder:
 
     def _count_tokens(self, found: list[Offsets]) -> bool:
         """Tell whether the numbers are places among the row's tokens, which no edit changes."""
-        tokens = self.row.get("tokens", _value_at(self.row, min(self.own, key=len)[:1]))
+        tokens = self.row.get("tokens", value_at(self.row, min(self.own, key=len)[:1]))
         if not isinstance(tokens, list) or all(map(self._is_at_words, found)):
             return False
         return all(max(n or 0 for n in self._numbers(each)) <= len(tokens) for each in found)

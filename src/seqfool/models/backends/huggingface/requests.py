@@ -135,8 +135,9 @@ def require_whole(name: str, body: Any, render: Callable[[Any], str]) -> None:
         calls = message.get("tool_calls")
         if calls and is_dropped(lambda own, n=number: own[MESSAGES][n].pop("tool_calls")):  # type: ignore[misc]
             refuse(name, "an earlier tool call, which its chat template leaves out")
-        if message.get("content") and is_dropped(
-            lambda own, n=number: own[MESSAGES][n].update(content="?!")  # type: ignore[misc]
+        is_said = message.get("content") and not calls  # Many templates write only the calls.
+        if is_said and is_dropped(
+            lambda own, n=number: own[MESSAGES][n].update(content="SEQFOOL")  # type: ignore[misc]
         ):
             refuse(name, f"a {message['role']} message, which its chat template leaves out")
 
