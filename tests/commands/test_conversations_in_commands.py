@@ -4,6 +4,7 @@ import json
 
 import mock_server
 import pytest
+from live_server import serving
 
 import seqfool
 from seqfool.models.uses.prompts import Completion, Generator
@@ -119,3 +120,19 @@ def test_a_transfer_sends_the_request_under_the_other_model_s_name(tmp_path):
         assert seqfool.transfer(run, "second", base_url=server.url)[0]["transferred"] == 1
     assert {body["model"] for _, _, body in server.requests} == {"second"}
     assert ROWS[0]["messages"][:-1] in [body["messages"] for _, _, body in server.requests]
+
+
+def test_the_live_page_keeps_each_row_s_conversation():
+    with serving(Assistant(), ROWS, field="system", **OPTIONS) as client:
+        rows = [each["row"] for each in client.setup["rows"]]
+        assert [client.ask("answer", row=each)["output"] for each in rows] == ["card", "loan"]
+        broken = client.ask("break", row=rows[1])["row"]
+        assert broken["columns"]["messages"][0]["content"] != "banker"
+        assert client.ask("answer", row=broken)["output"] == "lost"
+
+
+def test_certificates_tell_conversations_apart():
+    rows = [row("card"), row("card")]
+    rows[1]["messages"][1]["content"] = "please, about my card"  # So no typo in the text matters.
+    found = seqfool.certify(Assistant(), rows, edits="delete", **OPTIONS)
+    assert [each["certified"] for each in found] == [False, True]
