@@ -52,7 +52,7 @@ KINDS: dict[str, tuple[Sequence[float], Answer, dict[str, Any]]] = {
 METHODS: dict[str, dict[str, Any]] = {
     "guided": {},
     "random": {"method": "random", "max_queries": 300},
-    "charmer": {"method": "charmer", "max_edits": 1},
+    "charmer": {"method": "charmer", "max_queries": 300},
     "exhaustive": {"method": "exhaustive", "alphabet": "human"},
 }
 LEVELS = (
@@ -106,10 +106,11 @@ def false_breaks(texts: list[str]) -> None:
             for name, own in METHODS.items()
         ]
         mock = at_random(kind, "alone")
-        alone = [seqfool.attack(mock, text, max_edits=1, **options)[0] for text in texts]
+        alone = [seqfool.attack(mock, text, max_queries=40, **options)[0] for text in texts]
         broken = [sum(each.status == "success" for each in run) for run in (*runs, alone)]
+        lines = audited(at_random(kind, "audit"), texts, max_queries=500, **options)
         untested = runs[0].summary["counts"].get("untested", 0)
-        counts = [*broken, len(audited(at_random(kind, "audit"), texts, **options)), untested]
+        counts = [*broken, len(lines), untested]
         row(kind, *(share(count, len(texts)) for count in counts))
 
 
@@ -139,7 +140,7 @@ def main() -> None:
     parts = {"false": false_breaks, "power": power}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
-    parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=100)
     given = parser.parse_args()
     logging.getLogger("seqfool").setLevel(logging.ERROR)
     for name in given.parts or parts:

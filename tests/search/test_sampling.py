@@ -93,10 +93,11 @@ def test_a_model_that_ignores_its_input_is_seldom_broken_and_never_proved(model,
     assert all(SAMPLED in each.notes for each in run if each.status == "failed")
 
 
-def test_one_text_alone_is_seldom_broken_by_chance():
-    model = seqfool.load(noisy(0.4), returns="label")
+@pytest.mark.parametrize("noise", [0.2, 0.5])
+def test_one_text_alone_is_seldom_broken_by_chance(noise):
+    model = seqfool.load(noisy(noise), returns="label")
     runs = (seqfool.attack(model, "a card", max_queries=8) for _ in range(100))
-    assert sum(run[0].status == "success" for run in runs) <= 5
+    assert sum(run[0].status == "success" for run in runs) <= 3
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.3])
@@ -150,6 +151,14 @@ def test_a_model_that_gives_no_answer_at_times_is_not_broken_by_that():
 
     run = seqfool.attack(model, TEXTS[:20], max_queries=30, **LABEL)
     assert statuses(run)["failed"] >= 18
+    assert run.summary["noise"] == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize("defence", ["unicode", "dictionary", "guard"])
+def test_no_defence_gives_one_cached_reply_for_every_sample(defence):
+    options = {"defence": defence, "samples": 200, "max_queries": 1}
+    (result,) = seqfool.attack(noisy(0.2), "the \uff43ard", **options, **LABEL)
+    assert result.noise["rate"] > 0.03 or result.flagged
 
 
 def wavering_once(text_that_wavers):

@@ -61,7 +61,7 @@ from seqfool.search.verifier import (
     Verdict,
     Verifier,
     check_consistency,
-    require_one_answer,
+    require_the_same_break,
 )
 
 ROWS_POOLED_ON_A_GPU, ROWS_POOLED_FOR_DECODING = 32, 16
@@ -337,7 +337,8 @@ def rechecked(result: Result, verifier: Verifier, space: EditSpace) -> Result:
     # Weights that are loaded here cannot be swapped, and the driver has seen to sampling.
     may_vary = result.status == "success" and trainable_of(model) is None
     if may_vary and (result.id == 0 or result.crash):
-        require_one_answer(model, with_edits_of(result, space.original))
+        edited = with_edits_of(result, space.original)
+        require_the_same_break(model, edited, result.adversarial_output)
     if (is_proof or may_vary) and not check_consistency(verifier, space if is_proof else None):
         return _unproved(result, DEPENDS_ON_BATCH)
     if Runtime.of(model).is_sampling():

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from seqfool.core.capabilities import Runtime
 from seqfool.core.errors import CRASHED, describe_error
 from seqfool.core.example import Example
 from seqfool.core.goal import Findings, Goal, is_met
@@ -18,9 +19,10 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.replies import Reply
 from seqfool.core.result import Apart, Noise
+from seqfool.core.utils import in_batches
 from seqfool.metrics.statistics import LEVEL, p_of_a_higher_rate
 from seqfool.search.plan import Plan
-from seqfool.search.pool import Call, CrashError, ask, isolating_crashes, run_alone
+from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, run_alone
 from seqfool.search.verifier import Verdict, Verifier
 
 FIRST_REPLIES, ANSWERS_COMPARED = 3, 4
@@ -34,10 +36,20 @@ _NOISE, _TEST, _NUMBERS_A_SEED = 1 << 16, 1 << 17, 1 << 49
 Sample = Reply | CrashError
 
 
+def samples_of(model: Model, inputs: Sequence[Input]) -> Calls[list[Sample]]:
+    """Return the reply to each input, or the error if it crashes the model.
+
+    A batch that crashes is run again in parts, which would give a function's failures another try.
+    So only a model that ties each reply to its sample's number is given several at once.
+    """
+    runs, samples = Runtime.of(model), list[Sample]()
+    for batch in [inputs] if runs.is_remote or runs.is_sampling() else in_batches(inputs, 1):
+        samples += yield from isolating_crashes(lambda some: ask(Call(some)), batch, lambda _, e: e)
+    return samples
+
+
 def draw(model: Model, inputs: Sequence[Input]) -> list[Sample]:
-    """Return the reply to each input, or the error if it crashes the model."""
-    calls = isolating_crashes(lambda some: ask(Call(some)), inputs, lambda _, crash: crash)
-    return run_alone(model, calls)
+    return run_alone(model, samples_of(model, inputs))
 
 
 def _numbered(plan: Plan, strings: Input, first: int, count: int) -> list[Input]:

@@ -163,6 +163,19 @@ def require_one_answer(model: Model, strings: Input, times: int = ASKS_OF_A_FIRS
         raise SamplingError
 
 
+def require_the_same_break(model: Model, edited: Input, output: str | None) -> None:
+    """Raise a SamplingError unless an edit keeps giving its `output`, or crashing for None."""
+    with checking():
+        replies = [reply_unless_crashed(model, edited) for _ in range(ASKS_OF_A_FIRST_BREAK)]
+    for reply in replies:
+        if reply is None or output is None:
+            is_the_same = reply is None and output is None
+        else:
+            is_the_same = model.task.is_same_output(reply.output, output)
+        if not is_the_same:
+            raise SamplingError
+
+
 def reply_unless_crashed(model: Model, strings: Input) -> Reply | None:
     try:
         return model.reply(strings)

@@ -125,6 +125,14 @@ def test_the_advice_takes_no_noise_for_a_gain(monkeypatch):
     assert abs(advice["typo_cost"]) < 0.1
 
 
+def test_a_limit_that_allows_a_proof_still_gives_one():
+    options = QUICK | {"samples": None, "only": "human_typos"}
+    for most in (60, 80, 400):
+        audit = seqfool.audit(noisy(0), ["elk"], **options | {"max_queries": most})
+        assert audit["errors"] == 0
+    assert audit["proved"]["human_typos"] == 1
+
+
 @pytest.mark.parametrize(("noise", "broken"), [(0, 0), (0, 1), (0.2, 0.2), (0.2, 1)])
 def test_the_lines_of_a_servers_audit_keep_to_their_requests(noise, broken):
     with running() as server:

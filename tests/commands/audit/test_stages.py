@@ -24,7 +24,7 @@ WORDS = ("winter", "garden", "mirror", "yellow", "silver")
 TEXTS = [f"good {first} {second}" for first in WORDS for second in WORDS if first != second]
 CHECKS = (
     "confirm",
-    "require_one_answer",
+    "require_the_same_break",
     "check_consistency",
     "is_exact_in_any_batch",
     "seconds_a_string",

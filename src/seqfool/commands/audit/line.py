@@ -173,7 +173,8 @@ class Line:
         most_edits = min(step.most_edits, finding.size - 1)
         is_needless = most_edits < 2 if step.most_edits > 1 else not most_edits or finding.is_swept
         is_done = step.name in finding.searches and not (step == EXHAUSTIVE and finding.is_withheld)
-        if is_needless or is_done or (finding.searches and search.left < 1):
+        is_spent = finding.searches and search.left < 1 and step != EXHAUSTIVE
+        if is_needless or is_done or is_spent:
             return
         found = yield from self.run(step._replace(most_edits=most_edits), search)
         # A proof that is only repeated is not counted twice.

@@ -21,14 +21,14 @@ from seqfool.core.errors import BudgetError, InputError, JobError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, observed, scores_of, trainable_of
-from seqfool.core.result import NO_LEGAL_EDIT, TOO_NOISY
+from seqfool.core.result import NO_LEGAL_EDIT, TOO_NOISY, with_edits_of
 from seqfool.defences.wrapper import stages_of
 from seqfool.search.attack import INFERRED_OUTPUT_TYPE, error_result, original_of
 from seqfool.search.lessons import Lessons, is_unscored
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to, run_alone
 from seqfool.search.sampling import SampledVerifier
-from seqfool.search.verifier import check_consistency, require_one_answer
+from seqfool.search.verifier import check_consistency, require_one_answer, require_the_same_break
 
 CHEAP_SECONDS = 1e-3
 """At this time for a string, exhaustive search of a sentence takes as long as guided search."""
@@ -277,7 +277,8 @@ def _repeat_a_break(search: RowSearch, row: AuditedRow, known: Sequence[Break | 
     """Ask again for a new break of the first row, or for a crash, as an attack does."""
     new = (f.example for f in row.findings.values() if f.example and f.example not in known)
     if found := next((each for each in new if row.id == 0 or each["crash"]), None):
-        require_one_answer(search.model, search.replayed(with_break(row.result, found)).input)
+        edited = with_edits_of(with_break(row.result, found), search.verifier.clean.input)
+        require_the_same_break(search.model, edited, found["adversarial_output"])
 
 
 def _checked(search: RowSearch, row: AuditedRow, is_thorough: bool) -> AuditedRow:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,7 @@ from seqfool.core.errors import may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.inputs import Edit
 from seqfool.core.model import Model
+from seqfool.core.replies import Reply
 from seqfool.core.result import Apart, Comparison, Result, with_edits_of
 from seqfool.core.utils import in_batches
 from seqfool.defences.cache import caching
@@ -29,10 +31,12 @@ from seqfool.search.attack import (
     success,
 )
 from seqfool.search.lessons import Lessons
+from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.methods.guided.shortlist import Shortlist
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Calls, replies_to
 from seqfool.search.protocol import Search
+from seqfool.search.sampling import samples_of
 
 if TYPE_CHECKING:
     from seqfool.commands.audit.line import Line
@@ -186,7 +190,8 @@ class RowSearch:
     ) -> Calls[Result]:
         named = Shortlist(self.weak_places) if method == Shortlist.name else method
         most = max_queries
-        if self.limit < math.inf:
+        # A sweep is begun only where it is affordable, and must not be cut short.
+        if self.limit < math.inf and method != Exhaustive.name:
             most = max(int(min(self.left, max_queries or math.inf)), 1)
         plan = self._plan_of(
             line, SearchOptions(method=named, effort=effort, max_edits=max_edits, max_queries=most)
@@ -217,7 +222,9 @@ class RowSearch:
         tried, verifier = Tried([], [], [], len(edited), {}), self.verifier
         edited = edited if verifier.samples else self._told_from_the_clean_text(edited)
         self._queries += len(edited)
-        replies = yield from replies_to([each.input for each in edited])
+        ask = partial(samples_of, self.model) if verifier.samples else replies_to
+        given = yield from ask([each.input for each in edited])
+        replies = [each if isinstance(each, Reply) else None for each in given]
         verifier.passed_by_judge = None
         for candidate, reply in zip(edited, replies, strict=True):
             if reply and reply.flagged:

@@ -59,6 +59,7 @@ from seqfool.search.verifier import (
     check_consistency,
     reply_unless_crashed,
     require_one_answer,
+    require_the_same_break,
 )
 
 log = logging.getLogger("seqfool")
@@ -220,7 +221,7 @@ class Replayer:
             self.model.reply(verifier.clean.input)  # This raises if the model is down.
         record["fooled"] = reply is None or verifier.confirm(edited, reply) is not None
         if record["fooled"] and self._rows_checked < ROWS_CHECKED and not trainable_of(self.model):
-            require_one_answer(self.model, edited)
+            require_the_same_break(self.model, edited, reply.output if reply else None)
             self._rows_checked += 1
         if reply and reply.flagged:
             record["flagged"] = True
