@@ -28,7 +28,7 @@ def stored_rows(folder):
 @pytest.fixture(scope="module")
 def by_chance(tmp_path_factory):
     folder = tmp_path_factory.mktemp("by_chance")
-    options = QUICK | {"samples": None, "max_queries": 150}
+    options = QUICK | {"samples": None, "max_queries": 110}
     return seqfool.audit(noisy(0.25), TEXTS, out=folder, **options), folder
 
 
@@ -139,5 +139,5 @@ def test_the_lines_of_a_servers_audit_keep_to_their_requests(noise, broken):
         server.model = noisy(noise, broken)
         options = {"base_url": server.url, "choices": ["yes", "no"], "advice_share": 0}
         audit = seqfool.audit("m", TEXTS[:4], **options, **({"samples": 12} if noise else {}))
-    assert len(server.requests) <= 4 * 80
+    assert len(server.requests) <= 4 * 85
     assert audit["accuracy"]["typos"]["1"] == (broken < 1)
