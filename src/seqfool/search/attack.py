@@ -362,7 +362,7 @@ def run_unchecked(
         gradients=search.gradients,
         flagged_under_attack=driver.saw_a_flag,
         apart=driver.apart,
-        groups=search.groups,
+        groups={} if verifier.samples else search.groups,  # Noise would pass for their rates.
         noise=verifier.noise,
     )
     if driver.best:

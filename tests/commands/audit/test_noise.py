@@ -40,6 +40,8 @@ def test_all_lines_together_seldom_break_a_row_by_chance(by_chance):
     assert len(audit["examples"]) == len(broken)
     assert not any(each["proved"] for row in rows for each in row["findings"].values())
     assert all(row["result"]["noise"]["samples"] == 32 for row in rows)
+    assert audit["costs"]["natural_typos"] == 0
+    assert audit["noise"]["lines"].keys() >= audit["costs"].keys()
     natural = audit["noise"]["lines"]["natural_typos"]
     assert natural["rate"] == pytest.approx(0.25, abs=0.05)
     assert natural["p_value"] > 0.05

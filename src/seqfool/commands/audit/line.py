@@ -25,7 +25,7 @@ from seqfool.core.model import Model
 from seqfool.core.result import JUDGED, SMALL_CHANGE, TOO_NOISY, Result
 from seqfool.edits.rewrite_space import edit_space
 from seqfool.edits.space import EditSpace
-from seqfool.metrics.statistics import Interval, rate, shares, wilson_interval
+from seqfool.metrics.statistics import LEVEL, Interval, rate, shares, wilson_interval
 from seqfool.options.shared import Effort, SearchOptions
 from seqfool.search.attack import original_of
 from seqfool.search.plan import Plan
@@ -76,6 +76,7 @@ class Totals:
     unflagged: float = 0
     """Behind a guard, this many rows were right and never flagged, under the smallest size."""
     flagged: float = 0
+    lost_to_noise: float = 0
     groups: dict[str, list[int]] = field(default_factory=dict)
     is_for_review: bool = False
 
@@ -315,6 +316,9 @@ class Line:
         totals.right += row.is_right
         totals.tested += finding.tested
         totals.broken += finding.edits == 1
+        if row.result.noise and row.is_right and finding.tested:
+            noise = row.result.noise["rate"]
+            totals.lost_to_noise += noise if self.is_sampled else finding.is_too_noisy
         totals.proved += self.is_proved(row)
         totals.withstood.update({size: self.withstood(row, size) for size in sizes})
         right, flagged = self.right_and_flagged(row)
@@ -338,7 +342,10 @@ class Line:
         if rows := totals.rows[1] + totals.left_out:
             audit["measured"][self.name] = rows
         if self.table and totals.tested:
-            audit["costs"][self.name] = max(totals.right - totals.withstood[1], 0) / rows
+            lost = totals.right - totals.withstood[1] - totals.lost_to_noise
+            floor = audit["noise"]["lines"].get(self.name) if audit["noise"] else None
+            is_chance = floor and (floor["p_value"] or 0) >= LEVEL
+            audit["costs"][self.name] = 0.0 if is_chance else max(lost, 0) / rows
         self._write(totals, audit)
 
     def _write(self, totals: Totals, audit: Audit) -> None:

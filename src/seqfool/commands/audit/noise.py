@@ -1,11 +1,10 @@
 """An audit of a model that samples shows beside each line what happens with no edit at all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
 
-from seqfool.commands.audit.built_in import every_line
 from seqfool.commands.audit.line import Line, SampledLine
 from seqfool.commands.audit.record import Audit, AuditedRow, LineNoise, NoiseFloor
 from seqfool.core.utils import counted, percent
@@ -14,17 +13,18 @@ from seqfool.metrics.statistics import LEVEL, fisher_chances
 NOISE_FLOOR = "Noise floor"
 
 
-def noise_floor(rows: Sequence[AuditedRow], samples: int | None) -> NoiseFloor | None:
+def noise_floor(
+    rows: Sequence[AuditedRow], lines: Iterable[Line], samples: int | None
+) -> NoiseFloor | None:
     if not samples:
         return None
     rates = [row.result.noise["rate"] for row in rows if row.result.noise and not row.error]
-    names = dict.fromkeys(name for row in rows for name in row.findings)
-    lines = {name: _of_line(rows, line) for name, line in every_line(names).items()}
+    floors = {line.name: _of_line(rows, line) for line in lines}
     return NoiseFloor(
         samples=samples,
         rate=fmean(rates) if rates else None,
         too_noisy=sum(row.is_too_noisy for row in rows),
-        lines={name: own for name, own in lines.items() if own},
+        lines={name: own for name, own in floors.items() if own},
     )
 
 

@@ -103,7 +103,7 @@ def summarise_audit(
         intervals={},
         proved={},
         shares={"clean": clean} if clean and "may_flag" in description["model"] else None,
-        noise=noise_floor(run, description["settings"].get("samples")),
+        noise=noise_floor(run, counts.lines.values(), description["settings"].get("samples")),
         max_queries=cast(TimedModel, description["model"]).get("max_queries"),
         variations={},
         changes={},

@@ -45,6 +45,8 @@ def attack(search: RowSearch, line: Line, row: AuditedRow, budget: int | None) -
     """
     if not search.is_attackable:
         return search.clean
+    if budget:  # A model that samples is asked again about each candidate that looks broken.
+        search.verifier.most_replies = search.verifier.replies + budget
     earlier = line.breaking_edit(row)
     if found := earlier and search.confirmed(line, search.replayed(earlier)):
         return found

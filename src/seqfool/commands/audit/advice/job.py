@@ -113,6 +113,8 @@ class AdviceJob:
             with self._training() as training, caching(job.model, "all"):
                 given = job.model, job.plan, rows, sample, training, is_cheap, self._keep_time
                 advice["remedies"] = list(map(Remedies(self.invocation, *given).of, weak))
+        except SamplingError:
+            raise
         except Exception as error:
             log.warning("The other changes got no remedy. %s", describe_error(error))
         advice["seconds"] += time.monotonic() - started
