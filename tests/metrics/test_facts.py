@@ -12,7 +12,7 @@ def values(text, code):
     return [each.value for each in numbers_in(text, code)]
 
 
-@given(st.sampled_from(["en", "de", "fr", "es", "ru", "nl", "pt"]), st.integers(0, 10**7))
+@given(st.sampled_from(["en", "de", "fr", "es", "ru", "nl", "pt", "zh"]), st.integers(0, 10**7))
 def test_a_number_is_read_in_words_and_in_the_digits_of_its_language(code, number):
     for form in ("{n,spellout}", "{n,number}"):
         written = MessageFormat(form, code).format({"n": number}).replace("\xad", "")

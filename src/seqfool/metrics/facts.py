@@ -38,7 +38,7 @@ _CASES = ("", "-genitive", "-dative", "-accusative", "-locative", "-ablative")
 _GENDERS = ("", "-masculine", "-feminine", "-neuter", "-n", "-r", "-s", "-m")
 _SCALES = (100, 1000, 10**6, 10**9)
 _MORE_WORDS = {
-    "zh": {"两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8},
+    "zh": {"零": 0, "两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8},
     "fr": {"quatre vingt": 80},
     "es": {"ciento": 100},
     "pt": {"cento": 100},
@@ -125,7 +125,8 @@ def _words(code: str) -> dict[str, int]:
         spell = MessageFormat(f"{{n,spellout,%spellout-{rules}}}", code).format
         for value in (*range(100), *range(200, 1000, 100)):
             words[_folded(spell({"n": value})).replace("\xad", "")] = value
-        for scale in _SCALES if code != "zh" else ():
+        # Smaller scales go last, since "mil millones" ends in the word for a million.
+        for scale in _SCALES[::-1] if code != "zh" else ():
             for times in (1, 2, 5) if scale > 100 else (1,):
                 words[re.split("[ \xad]", _folded(spell({"n": times * scale})))[-1]] = scale
     return words | _MORE_WORDS.get(code, {})
@@ -169,6 +170,8 @@ def _composed(parts: Sequence[Fraction]) -> Iterator[Fraction]:
     """Add up "two", "hundred" and "five". Parts that make no one number, give several."""
     terms: list[Fraction] = []
     for part in parts:
+        if not part and terms and terms[-1] >= 100:
+            continue  # Chinese says a zero for a place that is skipped.
         if terms and terms[-1] < part in (*_SCALES, 10**4, 10**8):
             smaller = [each for each in terms if each < part]
             terms = [*terms[: -len(smaller)], sum(smaller) * part]
