@@ -15,6 +15,7 @@ from seqfool.core.inputs import apply_edits
 from seqfool.edits.human_typos import natural_typos
 from seqfool.edits.languages import ENGLISH
 
+GROUPS = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text())
 FLAN = "google/flan-t5-base"
 TURNS = ["SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct"] * 2 + ["SmolLM2-360M-Instruct", FLAN]
 """The questions go to the models in this order."""
@@ -42,6 +43,12 @@ def pairs_for(model: object, question: str, rate: float) -> list[dict[str, str]]
     return pairs
 
 
+def half_of(question: str) -> str:
+    """Deal the questions of each group into the two halves, by a seed."""
+    (group,) = (each["questions"] for each in GROUPS.values() if question in each["questions"])
+    return ("tuning", "test")[Random(0).sample(group, len(group)).index(question) % 2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=sorted(set(TURNS)))
@@ -49,9 +56,8 @@ def main() -> None:
     parser.add_argument("--base-url")
     parser.add_argument("--groups", nargs="+", help="of prompts.toml; all by default")
     given = parser.parse_args()
-    groups = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text())
-    for name in given.groups or groups:
-        group = groups[name]
+    for name in given.groups or GROUPS:
+        group = GROUPS[name]
         if given.model == FLAN:
             options = {"template": group["system"].strip() + "\nQuestion: {text}"}
         else:
@@ -61,7 +67,8 @@ def main() -> None:
             if TURNS[number % len(TURNS)] == given.model:
                 with given.out.open("a") as out:
                     for pair in pairs_for(model, question, group.get("rate", RATE)):
-                        print(json.dumps({"group": name, "model": given.model} | pair), file=out)
+                        origin = {"half": half_of(question), "group": name, "model": given.model}
+                        print(json.dumps(origin | pair), file=out)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ _CASES = ("", "-genitive", "-dative", "-accusative", "-locative", "-ablative")
 _GENDERS = ("", "-masculine", "-feminine", "-neuter", "-n", "-r", "-s", "-m")
 _SCALES = (100, 1000, 10**6, 10**9)
 _MORE_WORDS = {
-    "zh": {"零": 0, "两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8},
+    "zh": {"零": 0, "两": 2, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
+    | {f"一十{digit}": 10 + n for n, digit in enumerate(["", *"一二三四五六七八九"])},
     "fr": {"quatre vingt": 80},
     "es": {"ciento": 100},
     "pt": {"cento": 100},
