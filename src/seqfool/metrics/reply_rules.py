@@ -5,6 +5,7 @@ Numbers, dates and negations are read in every language of facts.py. The rest ne
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import regex
 from rapidfuzz import process
@@ -31,6 +32,8 @@ _REFUSAL = re.compile(
     r"|\b(?:does|do) not (?:say|mention|specify|contain|provide (?:\w+ )?information)"
 )
 SHORTEST_TYPO = 3
+LEAST_OVERLAP = 0.5
+"""Two sentences speak of the same thing if they share this much of their content words."""
 
 
 def words_of(text: str) -> list[str]:
@@ -81,15 +84,48 @@ def _broken_rules(clean: str, edited: str, question: str) -> Iterator[str]:
     code = language_of(clean)
     if code == "en" and is_a_refusal(clean) != is_a_refusal(edited):
         yield "a refusal became an answer" if is_a_refusal(clean) else "the answer became a refusal"
-    lost, new = numbers_lacking(clean, edited, code), numbers_lacking(edited, clean, code)
-    if lost and new:
-        yield number_reason(lost, new)
     if _is_negated(clean, edited, code):
         yield "a negation differs"
-    if code == "en":
-        gone, come = names_lacking(clean, edited), names_lacking(edited, clean)
-        if gone and come:
+    for before, after in matching_sentences(clean, edited, question):
+        lost, new = numbers_lacking(before, edited, code), numbers_lacking(after, clean, code)
+        if lost and new:
+            yield number_reason(lost, new)
+        gone, come = names_lacking(before, edited), names_lacking(after, clean)
+        if gone and come and code == "en":
             yield f"a name differs: {gone[0]} became {come[0]}"
+    # Wherever they stand, two times or two prices are likely to be of the same thing.
+    lost, new = numbers_lacking(clean, edited, code), numbers_lacking(edited, clean, code)
+    kinds = {each.unit[0]: each for each in reversed(new) if each.unit}
+    for number in lost:
+        if number.unit and number.unit[0] in kinds:
+            yield number_reason([number], [kinds[number.unit[0]]])
+
+
+def answer_in(reply: str, question: str) -> str:
+    """Return the first sentence that takes up the question, or else the whole reply."""
+    asked = content_of(question)
+    return next((each for each in sentences_of(reply) if asked & content_of(each)), reply)
+
+
+def matching_sentences(clean: str, edited: str, question: str) -> list[tuple[str, str]]:
+    """Pair the two answers, and then the changed sentences that speak of the same thing."""
+    pairs = [(answer_in(clean, question), answer_in(edited, question))]
+    before, after = (dict.fromkeys(sentences_of(each)) for each in (clean, edited))
+    topics = {each: set(filter(str.isalpha, content_of(each))) for each in before | after}
+    others = [each for each in after if each not in before]
+
+    def overlap(one: str, other: str) -> float:
+        shared = len(topics[one] & topics[other])
+        return 2 * shared / (len(topics[one]) + len(topics[other])) if topics[one] else 0
+
+    own = [each for each in before if each not in after]
+    # If all else is the same, one sentence stands for the other, whatever its words.
+    is_replaced = len(own) == len(others) == 1
+    for sentence in own if others else ():
+        nearest = max(others, key=partial(overlap, sentence))
+        if is_replaced or overlap(sentence, nearest) >= LEAST_OVERLAP:
+            pairs.append((sentence, nearest))
+    return list(dict.fromkeys(pairs))
 
 
 def is_a_refusal(reply: str) -> bool:

@@ -9,12 +9,11 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from seqfool.core.cost import LEDGER, Ledger
 from seqfool.core.errors import BudgetError, InputError, JobError, NoAnswerError, SeqfoolError
 from seqfool.core.inputs import Input
 from seqfool.core.result import Comparison
+from seqfool.metrics.entailment import by_entailment
 from seqfool.metrics.facts import language_of
 from seqfool.metrics.tasks import chrf
 from seqfool.models.auxiliary import load_nli
@@ -48,16 +47,8 @@ def ask_nli(judge: ReplyJudge, clean: str, edited: str, question: str) -> Compar
         return _by_chrf(clean, edited, "the NLI model reads only English")
     if (nli := _nli(judge.model)) is None:
         return _by_chrf(clean, edited, "the NLI model could not be loaded")
-    found, by = nli.probabilities([(clean, edited), (edited, clean)]), judge.model_name
-    if np.isnan(found).any():
-        return Comparison(verdict="unsure", reason="the replies are too long for it", by=by)
-    if found[:, 2].max() > 0.5:
-        return Comparison(verdict="changed", reason="one reply contradicts the other", by=by)
-    if found[:, 0].min() > 0.5:
-        return Comparison(verdict="same", reason="each reply entails the other", by=by)
-    if found[:, 0].max() > 0.2:
-        return Comparison(verdict="unsure", reason="one reply says more than the other", by=by)
-    return Comparison(verdict="changed", reason="neither reply entails the other", by=by)
+    verdict, reason = by_entailment(nli.probabilities, clean, edited, question)
+    return Comparison(verdict=verdict, reason=reason, by=judge.model_name)
 
 
 @cache
