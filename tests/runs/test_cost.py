@@ -73,7 +73,7 @@ def test_the_cost_is_shown_before_and_after_and_stored(server, cli, tmp_path, co
     done = cli(name, *flags, *(["--out", tmp_path / "out"] if file else []))
     used = len(server.requests)
     assert number_in(r"Used ([\d,]+) requests, with .* tokens", done.err) == used
-    assert 0.6 * expected <= used <= expected + 2  # The probe takes two.
+    assert 0.6 * expected <= used <= expected
     if file:
         assert json.loads((tmp_path / "out" / file).read_text())["usage"]["requests"] == used
 
@@ -161,7 +161,6 @@ def test_a_file_of_replies_that_cannot_be_read_is_left_alone(server, tmp_path, c
     assert Path(tmp_path, REPLIES_FILE).read_text() == content
 
 
-@pytest.mark.hub
 def test_an_audit_of_50_rows_with_its_advice_fits_in_5000_requests(server):
     """Most rows withstand everything, and so spend their whole budget. The others need advice."""
     server.model = lambda prompt: sentiment("" if "acting was" in prompt else "good")

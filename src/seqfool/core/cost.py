@@ -63,7 +63,7 @@ class StoredReplies(Protocol):
 class Ledger:
     def __init__(self) -> None:
         self.used = usage()
-        self.forecast: Callable[[], str] | None = None
+        self.forecast: Callable[[int], str] | None = None
         """This says what the job is expected to cost. It is called before the first request."""
         self.stored: StoredReplies | None = None
         self.folders: dict[object, StoredReplies] = {}
@@ -78,11 +78,11 @@ class Ledger:
         self._reused: set[str] = set()
         self._lock = threading.Lock()
 
-    def announce(self) -> str:
-        """Show the forecast, once, and return it."""
+    def announce(self, probes: int = 0) -> str:
+        """Show the forecast, once, and return it. The `probes` come on top of the rows."""
         with self._lock:
             forecast, self.forecast = self.forecast, None
-            if text := forecast() if forecast else "":
+            if text := forecast(probes) if forecast else "":
                 log.info("%s", text)
         return text
 

@@ -75,6 +75,8 @@ def pause_in(headers: Mapping[str, str]) -> float | None:
 class Session(ABC):
     """Every use of one loaded model shares its session, and so its cap."""
 
+    probes = 0
+    """This many requests find out how the model is asked and read."""
     announces = True
     """If false, the job's forecast is not about this session, as for a judge's."""
 
@@ -193,7 +195,7 @@ class Session(ABC):
 
     def _admit(self, ledger: Ledger) -> None:
         if self.announces:
-            ledger.announce()
+            ledger.announce(self.probes)
         with self._lock:
             if self.sent >= self.max_requests:
                 raise BudgetError(

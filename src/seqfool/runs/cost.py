@@ -8,6 +8,7 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
+from seqfool.core.conversation import MESSAGES
 from seqfool.core.cost import current_ledger
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
@@ -49,7 +50,7 @@ def expect(
 ) -> None:
     """Have the forecast shown if the job turns out to send requests. The first one set holds."""
 
-    def forecast() -> str:
+    def forecast(probes: int) -> str:
         count = rows.rows if isinstance(rows, Spool) else len(rows)
         # The job may be part way through iterating over the rows.
         some = [rows[n] for n in range(0, count, math.ceil(count / ROWS_MEASURED) or 1)]
@@ -59,8 +60,9 @@ def expect(
         settings = {**settings, **LoadRequest.of(picked(LoadOptions, options)).use()}
         each = list(map(requests_a_row, some))
         tokens = (n * _tokens(row, settings) for n, row in zip(each, some, strict=True))
+        requests = _rounded(probes + count * fmean(each))
         return (
-            f"Expect {bound} {counted(_rounded(count * fmean(each)), 'request')} for "
+            f"Expect {bound} {counted(requests, 'request')} for "
             f"{counted(count, 'row')}, with about {_rounded(count * fmean(tokens)):,} tokens in "
             f"the prompts. The replies' tokens come on top. {note}"
         ).rstrip()
@@ -77,16 +79,23 @@ def _rounded(number: float) -> int:
 
 
 def _tokens(row: Example, settings: Mapping[str, Any]) -> int:
-    fixed = [settings.get(name) for name in ("template", "system")]
-    fixed.append(settings.get("request_file") and json.dumps(settings["request_file"]))
-    written = " ".join(filter(None, fixed))
-    cells = [
-        json.dumps(cell, ensure_ascii=False) if name in ROW_SETTINGS else cell
+    body = settings.get("request_file")
+    fixed = [settings.get("template"), settings.get("system"), _as_read(body)]
+    written = json.dumps(fixed)
+    read = {
+        name: cell
         for name, cell in row.columns.items()
-        if (name in ("messages", *ROW_SETTINGS) or f"{{{name}}}" in written) and cell != row.text
-    ]
-    text = None if "messages" in row.columns else row.text
-    return TOKENS_OF_A_CHAT + estimated_tokens([written, text, row.pair, cells])
+        if (name in (MESSAGES, *ROW_SETTINGS) or f"{{{name}}}" in written) and cell != row.text
+    }
+    text = None if MESSAGES in read else row.text
+    return TOKENS_OF_A_CHAT + estimated_tokens([fixed, text, row.pair, _as_read(read)])
+
+
+def _as_read(fields: Any) -> Any:
+    """A model reads tools and schemas as JSON, with their keys."""
+    if not isinstance(fields, dict):
+        return fields
+    return [json.dumps(each) if name in ROW_SETTINGS else each for name, each in fields.items()]
 
 
 class _AnyModel(Model):
@@ -124,7 +133,8 @@ def _queries(row: Example, options: SearchOptions) -> int:
     if options["method"] == Exhaustive.name:
         sizes = range(1, min(options["max_edits"] or 1, 4) + 1)
         return sum(math.comb(singles, size) for size in sizes)
-    combined = effort.combinations * (options["max_edits"] != 1)
+    # Each smaller success earns another round of combinations.
+    combined = 2 * effort.combinations * (options["max_edits"] != 1)
     return min(effort.single_edits(singles), singles) + combined + singles * effort.tries_every_edit
 
 

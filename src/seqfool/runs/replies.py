@@ -14,9 +14,9 @@ from typing import Any
 
 from seqfool.core.cost import Usage, added, current_ledger, usage
 from seqfool.core.errors import InputError, JobError
+from seqfool.core.result import FORMAT_VERSION, require_readable
 
 REPLIES_FILE = "seqfool-replies.jsonl"
-VERSION = 1
 
 
 class ReplyFile:
@@ -50,11 +50,7 @@ class ReplyFile:
             version = json.loads(first_line)["format_version"]
         if not isinstance(version, int):
             raise InputError(f"{self.path} is damaged, or of something else. Move it away.")
-        if version > VERSION:
-            raise InputError(
-                f"{self.path} has format version {version}, and this seqfool reads up to "
-                f"{VERSION}. Upgrade seqfool."
-            )
+        require_readable(version, str(self.path))
 
     @property
     def used(self) -> Usage:
@@ -71,7 +67,7 @@ class ReplyFile:
         content = {"key": key, **entry, "used": added(self.used, used)}
         try:
             with self.path.open("a+b") as file:
-                start = json.dumps({"format_version": VERSION}).encode() + b"\n"
+                start = json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n"
                 if file.seek(0, os.SEEK_END):
                     file.seek(-1, os.SEEK_END)
                     start = b"" if file.read() == b"\n" else b"\n"

@@ -110,7 +110,7 @@ class Call:
 
     def samples(self) -> list[Sample]:
         """Return the answers to the test sentences. One that makes it raise is left out."""
-        first = _inputs(PROBES)
+        first, self.session.probes = _inputs(PROBES), len(PROBES + MORE_PROBES)
         more = list(map(Input.of, MORE_PROBES, MORE_PROBES[1:] + MORE_PROBES[:1]))
         try:
             return self(first) + self._samples_of(more)
@@ -147,6 +147,7 @@ class Call:
 
     def _find_form(self) -> Form:
         """Try the likelier kind of argument, and the other only if that shows itself wrong."""
+        self.session.probes = len(PROBES + MORE_PROBES)
         if not self.argument.batched and self._reads_one_text():
             return "one text"
         for texts in _PAIRS_OF_PROBES:

@@ -103,6 +103,7 @@ class Server(Connection):
         return self._probed[settings, wants_log_probs]
 
     def _probe(self, settings: Settings, wants_log_probs: bool) -> Settings:
+        self.probes = 2
         for count in ALTERNATIVES if wants_log_probs else [0]:
             asked = settings._replace(alternatives=count)
             outcome = self._reply_to_the_probe(asked)
