@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import combinations
+from random import Random
 
 import numpy as np
 import pytest
@@ -219,3 +220,39 @@ def test_what_does_not_fit_is_refused_in_a_line():
         one(translator, STORY, edits="names", method="charmer")
     with pytest.raises(seqfool.InputError, match="--non-word does not apply"):
         one(translator, STORY, edits="names", non_word=True)
+
+
+def call_of(arguments):
+    return {"tool_calls": [{"function": {"name": "pay", "arguments": json.dumps(arguments)}}]}
+
+
+@pytest.mark.parametrize("form", [dict, call_of])
+@pytest.mark.parametrize("edits", ["names", "names,numbers"])
+def test_json_and_tool_calls_follow_a_name(form, edits):
+    def extractor(name_in):
+        return seqfool.from_function(lambda t: form({"who": name_in(t), "n": 12}), returns="json")
+
+    assert one(extractor(lambda text: text.split()[0]), STORY, edits=edits).status == "robust"
+    stuck = extractor(
+        lambda text: "Janet" if "twelve" in text or edits == "names" else text.split()[0]
+    )
+    assert one(stuck, STORY, edits=edits).status == "success"
+
+
+def test_a_model_that_samples_is_held_to_the_answer_that_follows():
+    random = Random(0)
+
+    def noisy(name_in):
+        return labelled(lambda text: name_in(text) if random.random() < 0.95 else "nobody")
+
+    options = {"edits": "names", "samples": 12, "effort": "low"}
+    assert one(noisy(lambda text: text.split()[0]), STORY, **options).status == "failed"
+    assert one(noisy(lambda text: "Janet"), STORY, **options).status == "success"
+
+
+def test_a_stored_break_is_replayed_with_its_renames(tmp_path):
+    stuck, out = labelled(lambda text: "Janet"), tmp_path / "run"
+    first = one(stuck, STORY, edits="names", out=out)
+    assert one(stuck, STORY, edits="names", out=out) == first
+    models = (stuck, labelled(lambda text: text.split()[0]))
+    assert [each["transfer_rate"] for each in seqfool.transfer(out, list(models))] == [1, 0]

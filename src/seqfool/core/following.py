@@ -15,6 +15,9 @@ from seqfool.core.replies import Span
 from seqfool.core.result import Result, edited_input, texts_of
 from seqfool.core.rewrites import Pairs, Rewritten, renamed
 
+_HELD = ("value", "calls")
+"""An application's answer has these beside its text."""
+
 
 def moved_span(span: Span, edits: Sequence[Edit], field: str) -> Span:
     """Return where a span lies after the edits. Text put in at either end stays outside it."""
@@ -40,13 +43,14 @@ class _Follower:
 
     def __init__(self, strings: Rewritten, alternatives: Pairs = (), moves: bool = True) -> None:
         self.source, self._renames, self._others = strings.source, strings.renames, alternatives
-        own = (edit for each in strings.rewrites for edit in each.edits)
-        self.edits = in_order(own) if moves else ()
-        self.input = self.source.edited(self.edits)
+        own = in_order(edit for each in strings.rewrites for edit in each.edits)
+        self.edits, self.input = own if moves else (), self.source.edited(own)
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, str):
             return renamed(renamed(value, self._renames, has_markers=True), self._others)
+        if hasattr(value, "_make"):  # A named tuple, such as a tool call.
+            return value._make(map(self, value))
         if isinstance(value, list | tuple):
             return list(map(self, value)) if isinstance(value, list) else tuple(map(self, value))
         if not isinstance(value, dict):
@@ -74,16 +78,24 @@ class _Follower:
         if (output, value, label, reference) == then and not has_spans:
             return clean
         texts = texts_of(self.input if has_spans else clean.input)
-        answer = replace(clean.reply.answer, text=output)
+        answer = clean.reply.answer
+        held: dict[str, Any] = {n: self(getattr(answer, n)) for n in _HELD if hasattr(answer, n)}
+        if type(held.get("value")) is int and output.isdecimal():  # It is an option's place.
+            held["value"] = int(output)
         top = clean.top and [each | {"answer": self(each["answer"])} for each in clean.top]
         return replace(
             clean,
             **texts,
+            input=self.input,
             output=output,
             value=value,
             top=top,
             example=replace(row, **texts, label=label, reference=reference),
-            reply=replace(clean.reply, answer=answer, value=self(clean.reply.value)),
+            reply=replace(
+                clean.reply,
+                answer=replace(answer, text=output, **held),
+                value=self(clean.reply.value),
+            ),
             cache={},
         )
 

@@ -98,7 +98,7 @@ def whole(words: Iterable[str]) -> str:
     return rf"(?<!\w)(?<!\d[.,])(?:{listed})(?!\w|[.,]\d)"
 
 
-_MARKER = re.compile(r"(?<!\w)\w(?=\W*$|[.:)\]])")
+_MARKER = re.compile(r"(?<!\w)\w(?=\W*$|[.:)\]](?!\d))")
 
 
 def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
