@@ -61,10 +61,11 @@ def test_probabilities_streams_json_and_costs_are_those_of_the_model_itself(url)
 
     # seqfool's own request, after its probe.
     model = seqfool.load(
-        "smol", base_url=url, template=TEMPLATE, choices=CHOICES, max_new_tokens=99
+        "smol", base_url=url, template=TEMPLATE, choices=CHOICES, max_new_tokens=20
     )
     assert "log-probabilities" in model.output_type
     assert "gives no" not in model.output_type
+    assert not model.is_sampling()
 
     schema = {"properties": {"weather": {"type": "boolean"}}, "required": ["weather"]}
     form = {

@@ -149,6 +149,21 @@ def test_what_is_no_answer_is_an_error_with_its_cause(server, reply, cause):
     assert cause in prediction(server, reply).error
 
 
+@pytest.mark.parametrize("concurrency", [None, 3])
+def test_llama_cpp_is_asked_in_the_way_that_repeats(server, caplog, concurrency):
+    status, reply, headers = whole({"content": "Yes"})
+    server.fault = lambda *_: (status, reply | {"timings": {"cache_n": 0}}, headers)
+    model = seqfool.load("m", base_url=server.url, concurrency=concurrency)
+    seqfool.predict(model, "a")
+    assert server.requests[-1][2]["cache_prompt"] is False
+    assert (model.session.concurrency, "prompt cache" in caplog.text) == (concurrency or 1, False)
+    seqfool.predict("m", "a", base_url=server.url, request_file=BODY)
+    assert ("cache_prompt" in server.requests[-1][2], "prompt cache" in caplog.text) == (
+        False,
+        True,
+    )
+
+
 def listed(**probabilities):
     return [{"token": t, "logprob": math.log(p), "bytes": None} for t, p in probabilities.items()]
 

@@ -4,6 +4,7 @@ The user's own request is sent as it is. Otherwise a probe finds which fields th
 """
 
 import hashlib
+import logging
 import math
 import re
 from collections.abc import Sequence
@@ -19,11 +20,22 @@ from seqfool.models.backends.server.protocol import completion_in
 from seqfool.models.session import Asked, RefusedError, TryAgain
 from seqfool.models.uses.prompts import Completion, Generator, Prompting
 
+log = logging.getLogger("seqfool")
+
 PROBE = "Make up a name for a boat, and say why."
 """The probe has no one right answer, so a server that samples hardly ever repeats its reply."""
 ALTERNATIVES = (20, 5, 0)
 """Servers refuse more log-probabilities than they allow, and some refuse any."""
 CHAT, COMPLETION = "/chat/completions", "/completions"
+ONE_AT_A_TIME = (
+    "llama.cpp's replies depend on the requests beside them, so it gets one at a time. "
+    "--concurrency overrides that."
+)
+CACHE_VARIES = (
+    "llama.cpp's prompt cache can change a reply even at temperature 0. The model is then tested "
+    'as one that samples, at many times the cost. To prevent that, add "cache_prompt": false to '
+    "the request."
+)
 
 
 class Settings(NamedTuple):
@@ -38,6 +50,7 @@ class Settings(NamedTuple):
     limit_field: str = "max_tokens"
     sets_temperature: bool = True
     sets_limit: bool = True
+    avoids_cache: bool = False
 
     def after_refusal(self, message: str) -> "Settings | None":
         """Drop the field that a refusal names. Servers of reasoning models refuse these two."""
@@ -53,6 +66,7 @@ class Settings(NamedTuple):
         body: dict[str, Any] = {"model": self.model}
         body |= {self.limit_field: self.max_tokens} if self.sets_limit else {}
         body |= {"temperature": 0} if self.sets_temperature else {}
+        body |= {"cache_prompt": False} if self.avoids_cache else {}
         if not self.chat:
             wanted = {"logprobs": self.alternatives} if self.alternatives else {}
             return COMPLETION, {**body, "prompt": strings.seen(), **wanted}
@@ -65,13 +79,14 @@ class Settings(NamedTuple):
 class Server(Connection):
     """Watch a server's replies for sampling, and remember what it takes."""
 
-    has_varied = False
+    has_varied = is_llama_cpp = False
 
     def __init__(
         self, name: str, address: Address, max_requests: int | None, concurrency: int | None
     ) -> None:
         super().__init__(name, address, max_requests, concurrency)
         self._probed: dict[tuple[Settings, bool], Settings] = {}
+        self._may_slow_down = concurrency is None
 
     def attempt(self, request: Any) -> Any:
         reply = super().attempt(request)
@@ -81,7 +96,20 @@ class Server(Connection):
                 f"({self.quoted(reply or 'it is empty')}). Give the address of an "
                 "OpenAI-compatible server, which usually ends in /v1."
             )
+        if not self.is_llama_cpp and isinstance(reply, dict) and "timings" in reply:
+            self.is_llama_cpp = True
+            self._keep_repeatable(request[1])
         return reply
+
+    def _keep_repeatable(self, body: dict[str, Any]) -> None:
+        """Its rounding depends on the batch and on the cache, and tips a reply at any near-tie."""
+        if samples(body) is not False:
+            return
+        if self._may_slow_down:
+            self.concurrency = 1
+            log.info("%s", ONE_AT_A_TIME)
+        if not self.probes and body.get("cache_prompt") is not False:
+            log.warning("%s", CACHE_VARIES)
 
     def compare(self, before: Any, now: Any) -> None:
         """Note if two replies differ by more than the rounding that most servers have."""
@@ -94,7 +122,10 @@ class Server(Connection):
         self.has_varied |= has_moved or one._replace(steps=()) != other._replace(steps=())
 
     def completions(self, asked: Sequence[Asked], fresh: bool) -> list[Completion]:
-        return [completion_in(each) or Completion("") for each in self.replies(asked, fresh)]
+        # The first reply shows which server this is, and so how many it may be sent at a time.
+        alone = 0 if self._has_answered else 1
+        replies = [*self.replies(asked[:alone], fresh), *self.replies(asked[alone:], fresh)]
+        return [completion_in(each) or Completion("") for each in replies]
 
     def probed(self, settings: Settings, wants_log_probs: bool) -> Settings:
         """Return `settings` as the server takes them, with all the log-probabilities it gives."""
@@ -110,7 +141,8 @@ class Server(Connection):
             while isinstance(outcome, str) and (changed := asked.after_refusal(outcome)):
                 asked, outcome = changed, self._reply_to_the_probe(changed)
             if isinstance(outcome, Completion):
-                if asked.sets_temperature:
+                asked = asked._replace(avoids_cache=self.is_llama_cpp)
+                for _ in range(asked.sets_temperature * (1 + asked.avoids_cache)):
                     self._reply_to_the_probe(asked)
                 return asked if outcome.steps else asked._replace(alternatives=0)
         remedy = "try without --system, or with --no-chat" if settings.chat else "try with --chat"
