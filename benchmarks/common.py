@@ -21,6 +21,8 @@ T5 = "google-t5/t5-small"
 T5_PREFIX = "translate English to German: "
 MODELS, RUNS = Path("build/models"), Path("build/runs")
 TUNING_ROWS = 200
+LETTERS: dict[str, Any] = {"alphabet": "letters"}
+"""A benchmark allows any character edit, unless it names another alphabet."""
 HELD_OUT_BOOK = "prose/the-picture-of-dorian-gray_174.txt"
 
 
@@ -84,7 +86,7 @@ def bilstm(data: Path) -> str:
 
 def saved_attack(name: str, model: Any, rows: Sequence[Any], **options: Any) -> seqfool.Run:
     """Kept under build/runs, so that a benchmark resumes and others can use the run."""
-    run = seqfool.attack(model, rows, out=RUNS / name, figures=False, **options)
+    run = seqfool.attack(model, rows, out=RUNS / name, figures=False, **LETTERS | options)
     if errors := [each.error for each in run if each.error]:
         raise RuntimeError(errors[0])
     return run
@@ -126,7 +128,7 @@ def mean(results: Iterable[seqfool.Result], field: str) -> float:
 
 
 def attacked(model: Any, rows: Sequence[Any], **options: Any) -> list[seqfool.Result]:
-    run = seqfool.attack(model, rows, **options) if rows else []
+    run = seqfool.attack(model, rows, **LETTERS | options) if rows else []
     if errors := [each.error for each in run if each.error]:
         raise RuntimeError(errors[0])
     return [each for each in run if each.status != "skipped"]

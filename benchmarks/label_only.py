@@ -127,7 +127,7 @@ def compare(name: str, label: Labeller, rows: Sequence[dict[str, Any]], non_word
     )
 
     def show(title: str, **options: Any) -> list[int]:
-        run = seqfool.attack(model, right, **edits, **options)
+        run = seqfool.attack(model, right, alphabet="letters", **edits, **options)
         found = [each.status == "success" for each in run]
         assert all(
             each.first_break for each, is_found in zip(sweeps, found, strict=True) if is_found

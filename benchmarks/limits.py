@@ -124,7 +124,7 @@ def many_edits(given: argparse.Namespace, _scratch: Path) -> bool:
     for method in ("guided", "charmer", "random"):
         cells = []
         for count in counts:
-            options = ["--method", method, "--max-edits", count]
+            options = ["--method", method, "--max-edits", count, "--alphabet", "letters"]
             outcome = capped(["attack", "limits:unbreakable", "hello world", *options], given)
             cells.append(failure(outcome) or f"{outcome.records[0]['seconds']:.1f} s")
             held &= not failure(outcome)

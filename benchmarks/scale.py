@@ -13,7 +13,7 @@ from common import DISTILBERT, arguments, header, row
 
 import seqfool
 
-ATTACK = [sys.executable, "-m", "seqfool", "attack"]
+ATTACK = [sys.executable, "-m", "seqfool", "attack", "--alphabet", "letters"]
 ROWS_FOR_WORKERS = 520
 """Enough for five minutes."""
 SECONDS_A_TURN = 5

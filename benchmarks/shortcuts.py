@@ -139,7 +139,7 @@ def generator_cases(data: Path) -> Iterator[Case]:
 
     def afresh() -> None:
         model.shortcuts._confirmed.clear()
-        seqfool.attack(model, texts, effort="low")
+        seqfool.attack(model, texts, effort="low", alphabet="letters")
 
     off = patch.object(model.shortcuts, "longer_covers_shorter", False)
     yield "Fewer checks", "distilgpt2, 6 rows", afresh, off
@@ -241,11 +241,11 @@ def length(data: Path) -> None:
     for name in (DISTILBERT, DISTILGPT2, "spell-lstm", "ptb-lstm"):
         model = seqfool.load(name, device="cpu")
         predict, own, ours = plain_prediction(name, model), [], []
-        seqfool.attack(model, "warm up", max_queries=4)
+        seqfool.attack(model, "warm up", max_queries=4, alphabet="letters")
         for count in (15, 150):
             texts = [" ".join(words[at : at + count]) for at in range(0, 600, 150)]
             own.append(min(seconds(predict, texts)[0] for _ in range(2)))
-            results = seqfool.attack(model, texts[:3], max_queries=24)
+            results = seqfool.attack(model, texts[:3], max_queries=24, alphabet="letters")
             ours.append(
                 sum(r.seconds for r in results) / sum(r.queries + 2 * r.gradients for r in results)
             )

@@ -78,7 +78,8 @@ def model(name: str) -> Any:
 
 
 def attack(name: str, rows: Any = TEXTS, **options: Any) -> Any:
-    run = seqfool.attack(model(name), rows, **{"max_queries": 120, "seed": 1, **options})
+    usual = {"max_queries": 120, "seed": 1, "alphabet": "letters"}
+    run = seqfool.attack(model(name), rows, **usual | options)
     return {"results": [result.to_dict() for result in run], "summary": run.summary}
 
 
@@ -111,11 +112,12 @@ def attacks() -> Jobs:
 
 
 def saved_run() -> seqfool.Run:
-    return seqfool.attack(model("bert"), [row["text"] for row in ROWS], effort="low")
+    texts = [row["text"] for row in ROWS]
+    return seqfool.attack(model("bert"), texts, effort="low", alphabet="letters")
 
 
 def with_figures(name: str) -> Any:
-    seqfool.attack(model(name), "a good cat", out=f"figures-{name}")
+    seqfool.attack(model(name), "a good cat", alphabet="letters", out=f"figures-{name}")
     return json.loads(Path(f"figures-{name}/figures.json").read_text())
 
 

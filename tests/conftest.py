@@ -10,6 +10,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from seqfool.cli import main
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.metrics.reply_rules import words_of
 from seqfool.models import judges
 from seqfool.tasks import judge
@@ -34,6 +35,24 @@ def _temporary_cache(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _every_letter():
+    """Attack with every letter, unless a test asks for `default_alphabet`.
+
+    The toys' words are too short for human typos, so their rows would pass as untested. The jobs
+    in `released` were made with every letter too.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        usual = ModelVocabulary.default_alphabet
+        patch.setattr(ModelVocabulary, "default_alphabet", "letters")
+        yield usual
+
+
+@pytest.fixture
+def default_alphabet(_every_letter, monkeypatch):
+    monkeypatch.setattr(ModelVocabulary, "default_alphabet", _every_letter)
 
 
 class WordNli:

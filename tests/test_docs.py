@@ -12,6 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.hub
+@pytest.mark.usefixtures("default_alphabet")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_links(page, cli, tmp_path, monkeypatch):
     text = page.read_text("utf-8")

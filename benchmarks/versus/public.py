@@ -23,7 +23,7 @@ def attack(rows: list[list[Any]], **options: Any) -> list[Found]:
     options["chrf_only"] = CASE == "t5-small"  # The peer's goal knows no numbers or negations.
     return [
         Found(r.adversarial, r.queries + 2 * r.gradients, r.seconds)
-        for r in seqfool.attack(MODEL, texts, prefix=prefix, **options)
+        for r in seqfool.attack(MODEL, texts, prefix=prefix, **{"alphabet": "letters"} | options)
     ]
 
 

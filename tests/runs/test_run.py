@@ -111,6 +111,8 @@ def test_a_stopped_command_resumes(stop, tmp_path, expected, cli, monkeypatch):
         "rows.txt",
         "--method",
         "random",
+        "--alphabet",
+        "letters",
         "--out",
         "run",
     ]

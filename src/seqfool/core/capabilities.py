@@ -268,6 +268,8 @@ class ModelVocabulary(Trait):
     words: Sequence[str] = ()
     """Edits may put in these words, if the model's tokens are whole words."""
     default_unit = "char"
+    default_alphabet = "human"
+    """An attack starts from this. The two classic experiments were made with every letter."""
     reserved: re.Pattern[str] | None = None
     """This pattern matches the special tokens, which no edit may spell."""
     special_outputs: frozenset[str] = frozenset()

@@ -95,6 +95,7 @@ class Proxy(Wrapper[Model], Guarding, Scores):
         self.task, self.labels, self.output_type = inner.task, outputs.labels, outputs.output_type
         known = ModelVocabulary.of(inner)
         self.words, self.default_unit = known.words, known.default_unit
+        self.default_alphabet = known.default_alphabet
         self.special_outputs, self.gives_strings = known.special_outputs, known.gives_strings
         scores = scores_of(inner)
         self.decodes_greedily = scores.decodes_greedily if scores else True

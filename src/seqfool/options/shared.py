@@ -105,7 +105,10 @@ Edits = Annotated[
     ),
 ]
 Alphabet = Annotated[
-    str | None, Option("letters (the default), human, keyboard, ascii, homoglyph or invisible.")
+    str | None,
+    Option(
+        "letters (the default), human (attack's default), keyboard, ascii, homoglyph or invisible."
+    ),
 ]
 Synonyms = Annotated[Thesaurus | None, Option("Use synonyms, from wordnet or your file.", "TABLE")]
 Position = Annotated[int | None, Option("Edit only unit N, from 0, or from the end if N < 0.")]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from seqfool.commands.attack import AttackOptions
+from seqfool.commands.attack.alphabet import with_what_it_covers
 from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.commands.certify import CertifyOptions
 from seqfool.commands.certify.certifiers import ExactCertifier
@@ -145,6 +146,7 @@ def break_it(
         result = _search(work, model, example, plan)
     except SamplingError:
         result = _search(work, model, example, plan.sampled(SAMPLES))
+    result = with_what_it_covers(result, plan)
     row, budget = next(example_rows([result])), counted(plan.max_edits, "edit")
     flags = _flags(AttackOptions, served.options(settings))
     return _outcome(model, asked, result) | {

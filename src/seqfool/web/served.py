@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt
 
+from seqfool.commands.attack.alphabet import with_default_alphabet
 from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.conversation import MESSAGES, with_texts
 from seqfool.core.errors import InputError
@@ -40,7 +41,7 @@ Item = TypeVar("Item")
 BUNDLED = {"ptb-lstm": "no it was n't", "spell-lstm": "We walked along the rivver at nihgt."}
 DEFENCES = ("context", "guard", "guard,context", "dictionary", "unicode")
 EDITS = {
-    "Any character": SearchOptions(unit="char"),
+    "Any character": SearchOptions(unit="char", alphabet="letters"),
     "Typos that make non-words": SearchOptions(unit="char", non_word=True),
     "Human typos": SearchOptions(unit="char", alphabet="human"),
     "Neighbouring keys": SearchOptions(unit="char", alphabet="keyboard"),
@@ -143,10 +144,11 @@ class ServedModel:
         return picked(ServeOptions, {**self._options, **changes})
 
     def _prepared(self, settings: Settings) -> Prepared:
-        made = prepare_plan(self.options(settings), self.model(settings), self._options["device"])
-        if has_rewrites(made.plan.rules):
+        model = self.model(settings)
+        plan, fingerprints = prepare_plan(self.options(settings), model, self._options["device"])
+        if has_rewrites(plan.rules):
             raise InputError("The page shows edits of one place. For these --edits, use `attack`.")
-        return made
+        return Prepared(with_default_alphabet(plan, model), fingerprints)
 
     def example(self, row: Row) -> Example:
         named = {}

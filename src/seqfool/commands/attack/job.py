@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from seqfool.commands.attack import AttackOptions
+from seqfool.commands.attack.alphabet import job_with_default_alphabet, with_what_it_covers
 from seqfool.commands.attack.figures import measure_figures
 from seqfool.commands.attack.report import FILES, write_attack_page
 from seqfool.core.errors import SamplingError
-from seqfool.core.result import describe_verdict
+from seqfool.core.example import Example
+from seqfool.core.model import Model
+from seqfool.core.result import Result, describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
 from seqfool.options.sampling import SAMPLES
@@ -19,6 +22,8 @@ from seqfool.runs.loading import spool_texts, unconfirmed_output_type
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
 from seqfool.search.attack import attack_row
+from seqfool.search.plan import Plan
+from seqfool.search.pool import Calls
 
 log = logging.getLogger("seqfool")
 
@@ -40,11 +45,11 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
         ('success', 1)
     """
     examples = spool_texts(inputs, options)
-    job = SearchJob.prepare(model, examples, options)
+    folder = None if options["out"] is None else Path(options["out"])
+    job = job_with_default_alphabet(SearchJob.prepare(model, examples, options), folder)
     job.check_single_text()
     is_guessed = bool(unconfirmed_output_type(job.model, examples, options["prefix"]))
-    job = job.with_attack(partial(attack_row, trusts_the_output_type=not is_guessed))
-    folder = None if options["out"] is None else Path(options["out"])
+    job = job.with_attack(partial(_attack_row, trusts_the_output_type=not is_guessed))
     try:
         run = _run(job.sampled_as(folder), folder, options, is_guessed)
     except SamplingError:
@@ -74,3 +79,7 @@ def _run(job: SearchJob, folder: Path | None, options: AttackOptions, is_guessed
                 measure_figures(folder, run, job.model, job.plan)
             write_attack_page(folder, run)
     return run
+
+
+def _attack_row(model: Model, example: Example, plan: Plan, **keywords: Any) -> Calls[Result]:
+    return with_what_it_covers((yield from attack_row(model, example, plan, **keywords)), plan)

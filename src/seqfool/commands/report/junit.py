@@ -108,9 +108,10 @@ def _attack_case(result: Result) -> Case:
         return _broken(result, f"Broken by {counted(result.distance or 1, 'edit')}.")
     if result.status in ("untested", "skipped"):
         return Case(_name(result), "skipped", " ".join(["Not tested.", *result.notes[-1:]]))
+    said = [UNPROVED] if result.status == "failed" else []
     if result.comparison:
-        return Case(_name(result), message=f"{capitalised(judged_text(result.comparison))}.")
-    return Case(_name(result), message=UNPROVED if result.status == "failed" else "")
+        said = [f"{capitalised(judged_text(result.comparison))}."]
+    return Case(_name(result), message=" ".join([*said, *result.notes]))
 
 
 def _line_case(row: AuditedRow, line: Line, judge: str | None) -> Case:

@@ -163,6 +163,7 @@ def _correction(segments: Sequence[str], between: tuple[str, ...]) -> CorrectedT
 
 class Corrector(Network):
     task = Correction()
+    default_alphabet = "letters"
     batch_size = 192
     is_small = True
     learning_rate = 1e-4

@@ -86,7 +86,7 @@ BITS_A_LETTER = math.log2(26)
 
 class WordModel(WordLanguageModel):
     task = NextWord()
-    default_unit = "word"
+    default_unit, default_alphabet = "word", "letters"
     special_outputs = SPECIAL
     reserved = re.compile(r"<unk>|<eos>|\bN\b")
     batch_size = 256
