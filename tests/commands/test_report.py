@@ -4,6 +4,7 @@ import doctest
 import json
 import pickle
 import re
+from importlib import import_module
 from math import comb
 
 import pytest
@@ -75,9 +76,37 @@ def test_every_report_starts_with_the_comparison(versions, cli, tmp_path):
         text = (tmp_path / name).read_text()
         assert text.index("more than noise") < text.index("within the noise")
         assert "peach 9" in outcome.out
-    assert "Now not right under the worst human typo" in (tmp_path / "a.html").read_text()
+    assert "new is not right under the worst human typo" in (tmp_path / "a.html").read_text()
     (record,) = cli("report", *versions[:2], "--out", tmp_path / "b.md", "--json").records
     assert record["comparisons"] == [seqfool.compare(*versions[:2])]
+
+
+@pytest.mark.parametrize("ending", ["html", "md"])
+def test_a_report_names_the_better_model_and_shows_both_answers(versions, tmp_path, ending):
+    old, new, near = versions
+    forward, backward, level = (
+        seqfool.report(runs, tmp_path / f"{number}.{ending}").read_text()
+        for number, runs in enumerate([(old, new), (new, old), (old, near)])
+    )
+    assert "The better of the two is new." in forward
+    assert "The better of the two is new." in backward
+    assert "Neither old nor near is clearly better." in level
+    assert "Rows where new is worse than old" in forward
+    cells = re.sub(r"</td><td>| \| ", "|", forward)
+    assert "peach 9|the worst human typo|1, withstood|1 \u2192 0" in cells
+
+
+def test_a_pipeline_s_report_has_a_name_that_its_user_knows(tmp_path, monkeypatch):
+    (tmp_path / "own_router.py").write_text(
+        "from sklearn.feature_extraction.text import CountVectorizer\n"
+        "from sklearn.naive_bayes import MultinomialNB\n"
+        "from sklearn.pipeline import make_pipeline\n"
+        "model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(['good', 'bad'], [1, 0])\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    seqfool.audit("own_router:model", ["good"], out=tmp_path / "a", only="typos", advice_share=0)
+    assert "<h1>Audit of own_router:model</h1>" in (tmp_path / "a" / "report.html").read_text()
+    assert seqfool.load(import_module("own_router").model).name == "CountVectorizer + MultinomialNB"
 
 
 @pytest.mark.parametrize("name", ["notes.md", "paper.tex"])

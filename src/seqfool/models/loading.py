@@ -175,7 +175,10 @@ def _from_code(name: str, request: LoadRequest) -> Model:
         choose_device(request.device)
     factory = _FACTORY.fullmatch(name)
     found = import_reference(factory[1]) if factory else registered("models", name)
-    made = _load(found() if _is_a_factory(found) else found, replace(request, tokenizer=None))
+    given = found() if _is_a_factory(found) else found
+    made = _load(given, replace(request, tokenizer=None))
+    if _comes_from("sklearn")(given, request):
+        made.name = name  # An estimator has no name of its own.
     return _with_weights(made, factory[2] if factory else None)
 
 

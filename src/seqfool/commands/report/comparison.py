@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypedDict
 
 from seqfool.commands.audit import page as audit_page
@@ -23,12 +24,13 @@ from seqfool.options.declaring import flag
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Details, Section
 from seqfool.reporting.terminal import print_prose, print_table
-from seqfool.reporting.wording import Table, at_most, capitalised
+from seqfool.reporting.wording import Table, at_most
 from seqfool.runs.run import Run
 
 ATTACK = "attack"
 UNDER = {CLEAN: "no edits", ATTACK: "attack"}
 """Each metric's phrase completes "accuracy under"."""
+OTHER_SETTINGS = "The runs differ in"
 WORSE_ON_A_PAGE, WORSE_IN_TEXT, WORSE_PRINTED, WORSE_UNFOLDED = 200, 20, 10, 5
 
 
@@ -51,6 +53,8 @@ class Pair(NamedTuple):
     before: str
     after: str
     comparison: Comparison
+    answers: Mapping[int, tuple[str, str]] = MappingProxyType({})
+    """These are both runs' answers to the first rows that are worse, by the later run's id."""
 
 
 def compare_runs(before: Run, after: Run) -> Comparison:
@@ -91,6 +95,37 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     )
 
 
+def pair_of(names: tuple[str, str], before: Run, after: Run) -> Pair:
+    """Compare two runs, and look up what each answered on the rows where the later is worse."""
+    comparison, answers = compare_runs(before, after), {}
+    are_audits = all(audit_page.is_audit(run.description) for run in (before, after))
+    olds: Sequence[Result | AuditedRow] = rows_of(before) if are_audits else before
+    news: Sequence[Result | AuditedRow] = rows_of(after) if are_audits else after
+    lost = {row["id"]: row["figure"] for row in comparison["worse"][:WORSE_ON_A_PAGE]}
+    places = paired_places(map(_result, olds), map(_result, news)) if lost else {}
+    for place, new in enumerate(news if lost else ()):
+        if metric := lost.get(new.id):
+            answers[new.id] = _answer(olds[places[place]], metric), _answer(new, metric)
+    return Pair(*names, comparison, answers)
+
+
+def _answer(row: Result | AuditedRow, metric: str) -> str:
+    """Give a row's clean answer, and what the edits of one metric made of it."""
+    result = _result(row)
+    if result.status == "error":
+        return "an error"
+    clean = clipped(result.output or "") + " (flagged)" * result.flagged
+    if metric == CLEAN:
+        return clean
+    if _withstood(row, metric)[0] == 1:
+        return f"{clean}, withstood"
+    broken = audit_page.as_broken(row, metric) if isinstance(row, AuditedRow) else row
+    if not broken.edits:
+        return f"{clean}, not withstood"
+    edited = "a crash" if broken.crash else clipped(broken.adversarial_output or "")
+    return f"{clean} \u2192 {edited}"
+
+
 def _result(row: Result | AuditedRow) -> Result:
     return row.result if isinstance(row, AuditedRow) else row
 
@@ -124,7 +159,7 @@ def _warnings(before: Run, after: Run, paired: int, left_out: Sequence[str]) -> 
     ]
     if differing:
         found.append(
-            f"The runs differ in {', '.join(differing)}, so a difference need not be the models'."
+            f"{OTHER_SETTINGS} {', '.join(differing)}, so a difference need not be the models'."
         )
     return found
 
@@ -138,12 +173,16 @@ def pair_section(pair: Pair, after: Run, as_text: bool) -> Section:
         lost = {row["id"]: row["figure"] for row in worse[:WORSE_ON_A_PAGE]}
         rows = rows_of(after) if audit_page.is_audit(after.description) else None
         shown = [
-            (f"Now {_lost(m)}", audit_page.as_broken(rows.row(n), m) if rows else after.row(n))
+            (
+                f"{pair.after} is {_lost(m)}",
+                audit_page.as_broken(rows.row(n), m) if rows else after.row(n),
+            )
             for n, m in lost.items()
         ]
         note = f"These are the first {len(shown)}. seqfool.compare lists them all."
         section.details = Details(
-            "The rows that got worse",
+            _worse_title(pair),
+            tables=[_worse_table(pair, WORSE_ON_A_PAGE)._replace(title="Both answers", note="")],
             examples=shown,
             note=note if len(worse) > len(shown) else "",
             is_open=len(shown) <= WORSE_UNFOLDED,
@@ -160,15 +199,42 @@ def print_pair(pair: Pair) -> None:
 
 
 def _tables(pair: Pair, worse_listed: int) -> list[Table]:
-    worse = pair.comparison["worse"]
     tables = [_pair_table(pair)] if pair.comparison["rows"] else []
-    if listed := worse[:worse_listed]:
-        rows = [
-            [f"#{row['id']} {clipped(row['text'], 80)}", _lost(row["figure"])] for row in listed
-        ]
-        note = f"And {len(worse) - len(rows):,} more." if len(worse) > len(rows) else ""
-        tables.append(Table("Rows that got worse", ["Row", "It is now"], rows, note, 2))
+    if pair.comparison["worse"][:worse_listed]:
+        tables.append(_worse_table(pair, worse_listed))
     return tables
+
+
+def _worse_title(pair: Pair) -> str:
+    return f"Rows where {pair.after} is worse than {pair.before}"
+
+
+def _worse_table(pair: Pair, most: int) -> Table:
+    worse = pair.comparison["worse"]
+    rows = [
+        [
+            f"#{row['id']} {clipped(row['text'], 80)}",
+            _under(row["figure"]),
+            *pair.answers.get(row["id"], ()),
+        ]
+        for row in worse[:most]
+    ]
+    header = ["Row", "Under", *(map(clipped, (pair.before, pair.after)) if pair.answers else ())]
+    note = f"And {len(worse) - len(rows):,} more." if len(worse) > len(rows) else ""
+    return Table(_worse_title(pair), header, rows, note, len(header))
+
+
+def _the_better(pair: Pair) -> str:
+    """Name the better run, by the metrics that differ by more than noise."""
+    if any(each.startswith(OTHER_SETTINGS) for each in pair.comparison["warnings"]):
+        return "The runs differ in their settings, so neither model can be called the better."
+    figures = pair.comparison["figures"].values()
+    gains = {each["better"] > each["worse"] for each in figures if each["significant"]}
+    if not gains:
+        return f"Neither {pair.before} nor {pair.after} is clearly better."
+    if len(gains) > 1:
+        return f"Each of {pair.before} and {pair.after} is better under some edits."
+    return f"The better of the two is {pair.after if True in gains else pair.before}."
 
 
 def _verdict(pair: Pair) -> str:
@@ -191,10 +257,11 @@ def _verdict(pair: Pair) -> str:
         if name != headline and each["significant"] and each["better"] > each["worse"]
     ]
     if gains:
-        sentences.append(f"It gains more than noise under: {'; '.join(gains)}.")
+        sentences.append(f"{pair.after} gains more than noise under: {'; '.join(gains)}.")
     worse = len(comparison["worse"])
-    sentences.append(f"{capitalised(counted(worse, 'row')) if worse else 'No row'} got worse.")
-    return " ".join(sentences)
+    rows = counted(worse, "row") if worse else "no row"
+    sentences.append(f"On {rows}, {pair.after} is worse than {pair.before}.")
+    return " ".join([_the_better(pair), *sentences])
 
 
 def _sides(comparison: Comparison, name: str) -> list[str]:
@@ -216,7 +283,7 @@ def _pair_table(pair: Pair) -> Table:
     ]
     note = (
         f"On the {counted(pair.comparison['rows'], 'row')} that both have. McNemar's exact test "
-        "weighs the rows that got better against those that got worse."
+        f"weighs the rows where {pair.after} is better against those where it is worse."
     )
     header = ["", clipped(pair.before), clipped(pair.after), "Better", "Worse", "Beyond noise?"]
     return Table(f"From {pair.before} to {pair.after}", header, rows, note)

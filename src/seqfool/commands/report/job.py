@@ -12,6 +12,7 @@ from seqfool.commands.report.comparison import (
     Comparison,
     Pair,
     compare_runs,
+    pair_of,
     pair_section,
     runs_table,
 )
@@ -92,7 +93,7 @@ def write_report(folders: Sequence[Path], path: Path) -> list[Pair]:
     )
     pairs, sections = [], []
     for name, run in zip(names[1:], runs[1:], strict=True):
-        pairs.append(Pair(names[0], name, compare_runs(runs[0], run)))
+        pairs.append(pair_of((names[0], name), runs[0], run))
         sections.append(pair_section(pairs[-1], run, as_text=suffix in FORMATS))
     if suffix == JUNIT:
         suites = dict(zip(names, map(_suites, runs, folders), strict=True))

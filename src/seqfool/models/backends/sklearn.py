@@ -114,7 +114,10 @@ class Estimator(Model, Runtime, Window, Outputs):
     batch_size = 512
 
     def __init__(self, estimator: Any) -> None:
-        self.estimator, self.name = estimator, type(estimator).__name__
+        # Every pipeline is a "Pipeline", so one goes by its steps.
+        steps = [step for _, step in getattr(estimator, "steps", ()) if hasattr(step, "fit")]
+        self.name = " + ".join(type(each).__name__ for each in steps or [estimator])
+        self.estimator = estimator
         offered = (m for m in ("predict_proba", "decision_function") if hasattr(estimator, m))
         self._guide = next(offered, None)
         """The scores of this method steer the search."""
