@@ -55,7 +55,7 @@ def serving(model=None, inputs=None, **options):
             started.put(self)
             super().run(sockets)
 
-    options |= {"port": 0, "browser": False, "on_address": addresses.append}
+    options = {"port": 0, "browser": False, "on_address": addresses.append} | options
     with ThreadPoolExecutor(1) as thread:
         with mock.patch("uvicorn.Server", Stoppable):
             running = thread.submit(seqfool.serve, model, inputs, **options)

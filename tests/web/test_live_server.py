@@ -8,10 +8,12 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
 
 import pytest
 import toys
-from live_server import Client, serving
+from live_server import SECONDS, Client, serving
 from task_toys import TOYS
 
 import seqfool
@@ -24,12 +26,6 @@ MARKUP = "good <script>hacked=1</script>\u202e"
 @pytest.fixture(scope="module")
 def counter():
     with serving(toys.count_good) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def bundled():
-    with serving() as client:
         yield client
 
 
@@ -132,6 +128,51 @@ def test_the_experiments_stop_where_the_attacks_do(bundled):
     steps = bundled.ask("deepfool", text="Spellin is difficult.", offset=9)["steps"]
     is_across = [step["runner_up"]["probability"] > step["own"]["probability"] for step in steps]
     assert is_across == [False] * (len(steps) - 1) + [True]
+
+
+def test_the_commands_repeat_a_result_under_an_audit_s_settings(tmp_path, cli):
+    seqfool.audit("toys:count_good", ["a good film"], out=tmp_path, only="typos", advice_share=0)
+    with serving("toys:count_good", run=tmp_path) as client:
+        found, refuted = (client.ask(route, row=ROW) for route in ("break", "prove"))
+    (record,) = cli(*shlex.split(found["command"])[1:], "--json").records
+    assert record["adversarial"] == found["row"]["text"]
+    (record,) = cli(*shlex.split(refuted["command"])[1:], "--json").records
+    assert record["counterexample"]["text"] == refuted["row"]["text"]
+
+
+def test_requests_that_the_page_gave_up_leave_the_queue_while_a_model_is_busy():
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    def held(texts):
+        if "hold" in texts:
+            is_held.set()
+            may_go_on.wait(SECONDS)
+        return toys.count_good(texts)
+
+    with serving(held) as client, client.opened("POST", "/api/answer", {"row": {"text": "hold"}}):
+        try:
+            assert is_held.wait(SECONDS)
+            statuses = (client.status("POST", "/api/answer", {"row": ROW}) for _ in range(1000))
+            assert len(list(islice(filter((200).__eq__, statuses), 50))) == 50
+        finally:
+            may_go_on.set()
+
+
+def test_only_the_rewrites_that_fit_a_model_are_offered(counter, bundled):
+    assert "People's names" in counter.setup["models"][0]["edits"]
+    assert not any("People's names" in each["edits"] for each in bundled.setup["models"])
+
+
+def test_a_case_is_the_one_that_export_writes_and_is_saved_once(tmp_path):
+    with serving(toys.count_good, out=tmp_path) as client:
+        key = client.ask("break", row=ROW)["key"]
+        first, second = (client.ask("case", key=key) for _ in range(2))
+        (run,) = client.ask("save", keys=[key])["runs"]
+        proved = client.ask("prove", row={"text": "good good good"})["key"]
+        assert "makes no test case" in client.outcome("case", key=proved)["error"]
+    assert (first["is_new"], second["is_new"], second["cases"]) == (True, False, 1)
+    exported = seqfool.export(run["folder"], tmp_path / "exported.jsonl", any_edit=True)
+    assert Path(first["file"]).read_text() == exported.read_text() != ""
 
 
 def test_text_stays_text(counter):

@@ -166,7 +166,7 @@ def flags_of(group: type, given: Mapping[str, object]) -> Iterator[str]:
         if isinstance(value, bool):
             yield flag(name if value else f"no_{name}")
             continue
-        if name == "choices":
+        if name == "choices" or (name == "edits" and all(isinstance(v, str) for v in values)):
             values = [",".join(map(str, values))]
         elif name in ("constraints", "defence"):
             values = listed(value)

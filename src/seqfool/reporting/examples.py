@@ -136,6 +136,7 @@ def example_rows(
             fields.pop(PAIR_FIELD, None)
         yield {
             "result": result,
+            "number": f"#{result.id}",
             "texts": [
                 [*_caption(name), *pieces(text, result.edits, name)]
                 for name, text in fields.items()

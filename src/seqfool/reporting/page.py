@@ -66,6 +66,7 @@ class Section:
     quality: Facts = ()
     headline: Iterable[dict[str, Any]] = ()
     """These few examples are always on show."""
+    code: Sequence[Code] = ()
     fragile_words: Sequence[tuple[str, int]] = ()
     examples: Iterable[dict[str, Any]] | None = None
     """The reader can search these, sort them, and filter them by the statuses in `counts`."""

@@ -6,6 +6,7 @@ The routes serve only seqfool's own page, and are no public interface.
 import asyncio
 import json
 import logging
+import re
 import socket
 import webbrowser
 from collections import deque
@@ -31,9 +32,12 @@ from seqfool.reporting.examples import TEMPLATES
 from seqfool.reporting.marks import visible
 from seqfool.runs.loading import is_distributed, tuned
 from seqfool.web import ServeOptions, experiments, served
+from seqfool.web.answers import answer
 from seqfool.web.heat_map import heat_map, worst_edits
-from seqfool.web.searches import KeptResults, Stopped, Work, answer, break_it, prove_it
+from seqfool.web.saving import KeptResults
+from seqfool.web.searches import break_it, prove_it
 from seqfool.web.served import LONGEST_TEXT, ServedModel
+from seqfool.web.work import Stopped, Work
 
 log = logging.getLogger("seqfool")
 
@@ -51,6 +55,19 @@ SAFE_HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
+ANOTHER_SERVER = "The server was started again with other settings. Reload: your text is kept."
+LIMITS = {
+    ("row", "text"): f"The page takes {LONGEST_TEXT:,} characters. For more, use `seqfool attack`.",
+    ("row", "pair"): f"The page takes {LONGEST_TEXT:,} characters of a second text.",
+    (
+        "settings",
+        "max_edits",
+    ): "Most edits must be a whole number from 1 to 1,000, or be left empty.",
+    ("settings", "target"): "A target may have up to 200 characters.",
+    ("text",): "A lesson takes up to 200 characters.",
+}
+"""These say what may be typed into each of the page's boxes."""
+BOXES = {"--target": "Target", "--max-edits": "Most edits", "--effort": "Effort"}
 
 Job = Callable[[Work, Any], dict[str, Any]]
 
@@ -99,7 +116,9 @@ def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -
 
     def route(name: str, kind: type, job: Job) -> None:
         @app.post(f"/api/{name}")
-        async def respond(asked: kind) -> Response:  # type: ignore[valid-type]
+        async def respond(asked: kind, request: Request) -> Response:  # type: ignore[valid-type]
+            if request.headers.get("x-setup", setup["key"]) != setup["key"]:
+                return JSONResponse({"error": ANOTHER_SERVER}, 409)
             if len(running) >= MOST_AT_ONCE:
                 return JSONResponse({"error": "Too much is running. Stop a search, or wait."}, 429)
             work = new_work()
@@ -115,8 +134,9 @@ def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -
     route("heat", served.RowRequest, on_a_model(heat_map))
     route("edits", served.SpanRequest, on_a_model(worst_edits))
     route("break", served.RowRequest, on_a_model(partial(break_it, kept)))
-    route("prove", served.RowRequest, on_a_model(prove_it))
+    route("prove", served.RowRequest, on_a_model(partial(prove_it, kept)))
     route("save", served.SaveRequest, kept.save)
+    route("case", served.CaseRequest, kept.save_case)
     route("fgsm", served.ExperimentRequest, experiments.fgsm)
     route("deepfool", served.ExperimentRequest, experiments.deepfool)
 
@@ -126,7 +146,8 @@ def _make_app(models: Sequence[ServedModel], setup: dict[str, Any], out: Path) -
 
     @app.get("/report.css")
     async def read_report_styles() -> Response:
-        return Response(TEMPLATES.get_template("page.css").render(), media_type="text/css")
+        sheets = (TEMPLATES.get_template(name).render() for name in ("page.css", "dark.css"))
+        return Response("\n".join(sheets), media_type="text/css")
 
     app.mount("/", StaticFiles(packages=[("seqfool.web", "static")], html=True))
     return app
@@ -141,7 +162,10 @@ def _do(job: Job, work: Work, asked: Any) -> dict[str, Any]:
     except (Exception, SystemExit) as error:
         if not isinstance(error, SeqfoolError):
             log.warning("A request failed. %s", describe_error(error))
-        return {"error": visible(describe_error(error))}
+        message = re.sub(
+            r"--[\w-]+", lambda flag: BOXES.get(flag[0], flag[0]), describe_error(error)
+        )
+        return {"error": visible(message)}
     finally:
         work.end_turn()
 
@@ -165,14 +189,13 @@ class _Stream(StreamingResponse):
         try:
             await super().__call__(*connection)
         finally:
-            self._work.is_stopped = True
+            self._work.stop()
 
 
 async def _explain(_request: Request, error: Any) -> Response:
-    first = error.errors()[0]
-    message = f"The request's {'.'.join(map(str, first['loc'][1:]))} is refused: {first['msg']}."
-    if first["type"] == "string_too_long" and first["ctx"]["max_length"] == LONGEST_TEXT:
-        message = f"The page takes {LONGEST_TEXT:,} characters. For more, use `seqfool attack`."
+    place = tuple(error.errors()[0]["loc"][1:])
+    otherwise = f"The request's {'.'.join(map(str, place))} is refused. Reload the page."
+    message = LIMITS.get(place, otherwise)
     return Response(json.dumps({"error": visible(message)}), 422, media_type="application/json")
 
 

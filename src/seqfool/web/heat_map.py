@@ -1,25 +1,32 @@
-"""The heat map shows where a text is fragile, from random edits that are really tried."""
+"""The heat map shows where a text is fragile, from random edits that are really tried.
+
+A rewrite belongs to no one word, so the worst rewrites of the row are listed instead.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, zip_longest
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqfool.core.capabilities import Runtime
 from seqfool.core.edits import Candidate, Slot
-from seqfool.core.inputs import Edit
-from seqfool.core.result import stored_value
+from seqfool.core.errors import InputError
+from seqfool.core.inputs import MAIN_FIELD, Edit, Input
+from seqfool.core.result import FLAGGED, stored_value
+from seqfool.core.rewrites import Rewritten
 from seqfool.core.utils import in_batches
 from seqfool.core.words import find_words
+from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.reporting.marks import Piece, pieces, shortened, visible
 from seqfool.reporting.wording import answer_text
+from seqfool.search.attack import Started, clean_result
 from seqfool.search.driver import Driver
 from seqfool.search.protocol import REFUSED, Method, Requests, Score, Search, Try
 from seqfool.search.verifier import Verifier
-from seqfool.web.searches import Work
-from seqfool.web.served import RowRequest, ServedModel, SpanRequest, row_after
+from seqfool.web.served import Row, RowRequest, ServedModel, SpanRequest, row_after
+from seqfool.web.work import Work
 
 EDITS_TRIED, EDITS_TRIED_ON_A_SMALL_MODEL = 128, 400
 EDITS_A_ROUND = 16
@@ -44,9 +51,30 @@ class _ScoreAll(Method):
             self.scores.update(pair for pair in scored if pair[1] != REFUSED)
 
 
+class _Sample(NamedTuple):
+    scores: dict[Candidate, Score]
+    has_a_break: bool
+    """An ordinary prediction has confirmed that one of the edits breaks the row."""
+
+
+def _started(served: ServedModel, work: Work, asked: RowRequest) -> Started:
+    """Start a search, unless every edit would seem to break the row."""
+    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
+    started = work.start_search(model, example := served.example(asked.row), plan)
+    clean = clean_result(example, plan, started.verifier, trusts_the_defence=True)
+    if clean.status == "skipped":
+        reason = "The answer meets the goal without any edit."
+        if clean.correct is False:
+            reason = FLAGGED if clean.flagged else "This row is wrong without any edit."
+        raise InputError(f"{reason} So there is nothing to break.")
+    if clean.error:
+        raise InputError(clean.error)
+    return started
+
+
 def _scored_sample(
     work: Work, search: Search, verifier: Verifier, slots: Iterable[Slot]
-) -> dict[Candidate, Score]:
+) -> _Sample:
     """Score random edits of `slots`, spread evenly over their places."""
     model = verifier.model
     by_place: dict[Place, list[Slot]] = defaultdict(list)
@@ -62,8 +90,11 @@ def _scored_sample(
     method = _ScoreAll(candidates)
     search.max_edits, search.max_queries = 1, None
     work.progress = lambda: {"queries": len(method.scores), "of": len(candidates)}
-    work.run_in_steps(model, Driver(search, verifier).run(method))
-    return method.scores
+    work.run_in_steps(model, (driver := Driver(search, verifier)).run(method))
+    has_a_break, (_, strongest) = driver.best is not None, driver.strongest
+    if search.screen.decoding_is_costly and strongest.moves and not has_a_break:
+        has_a_break = verifier.confirm(strongest.input) is not None  # None has been decoded yet.
+    return _Sample(method.scores, has_a_break)
 
 
 def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
@@ -72,9 +103,10 @@ def _shuffled(search: Search, slots: list[Slot], most: int) -> list[Edit]:
 
 
 def heat_map(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, Any]:
-    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
-    search, verifier = work.start_search(model, served.example(asked.row), plan)
-    scores = _scored_sample(work, search, verifier, search.space.slots)
+    search, verifier = started = _started(served, work, asked)
+    scores, has_a_break = _scored_sample(work, search, verifier, search.space.slots)
+    if has_rewrites(search.space.rules):
+        return _worst(work, started, asked.row, scores, _whole)
     clean = search.clean_objective
     whole_way = max([-clean, 1e-9, *(score.objective - clean for score in scores.values())])
     harms: dict[Place, list[float]] = defaultdict(list)
@@ -85,7 +117,7 @@ def heat_map(served: ServedModel, work: Work, asked: RowRequest) -> dict[str, An
         for offset in range(min(start, last), max(end, min(start, last) + 1)):
             harms[name, offset].append(harm)
     texts = {name: search.space.original.field(name) for name in search.space.fields}
-    return {"tried": len(scores), "fields": _coloured(texts, harms)}
+    return {"tried": len(scores), "has_a_break": has_a_break, "fields": _coloured(texts, harms)}
 
 
 def _words(text: str) -> Iterator[range]:
@@ -132,12 +164,24 @@ def _coloured(texts: dict[str, str], harms: dict[Place, list[float]]) -> list[di
 
 
 def worst_edits(served: ServedModel, work: Work, asked: SpanRequest) -> dict[str, Any]:
-    """List the worst edits of a span. Each of them has been verified."""
-    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
-    search, verifier = work.start_search(model, served.example(asked.row), plan)
+    search, verifier = started = _started(served, work, asked)
     space = search.space
+    if has_rewrites(space.rules):
+        raise InputError("These edits belong to no one word. Reload the page.")
     slots = [slot for slot in space.slots if _touches(slot, asked, space.original.fields)]
-    scores = _scored_sample(work, search, verifier, slots)
+    sample = _scored_sample(work, search, verifier, slots)
+    return _worst(work, started, asked.row, sample.scores, _around)
+
+
+def _worst(
+    work: Work,
+    started: Started,
+    row: Row,
+    scores: Mapping[Candidate, Score],
+    show: Callable[[Input, Candidate], list[Piece]],
+) -> dict[str, Any]:
+    """List the worst of some edits. Each of them has been verified."""
+    space, verifier, model = started.search.space, started.verifier, started.verifier.model
     ranked = sorted(scores, key=lambda each: (not scores[each].broken, -scores[each].objective))
     worst = list({each.input: each for each in ranked}.values())[:EDITS_LISTED]
     edits = []
@@ -149,11 +193,11 @@ def worst_edits(served: ServedModel, work: Work, asked: SpanRequest) -> dict[str
             answer = answer_text(reply.output, reply.top, stored_value(reply.value))
         edits.append(
             {
-                "pieces": _around(space.original.field(asked.field), candidate.edits[0]),
+                "pieces": show(space.original, candidate),
                 "breaks": verdict is not None,
                 "flagged": bool(reply and reply.flagged),
                 "answer": answer,
-                "row": row_after(asked.row, candidate.input),
+                "row": row_after(row, candidate.input),
             }
         )
     edits.sort(key=lambda each: not each["breaks"])
@@ -167,8 +211,20 @@ def _touches(slot: Slot, asked: SpanRequest, fields: Mapping[str, str]) -> bool:
     return slot.field == asked.field and overlaps
 
 
-def _around(text: str, edit: Edit) -> list[Piece]:
+def _whole(original: Input, candidate: Candidate) -> list[Piece]:
+    """Show each field that a rewrite changes."""
+    source = candidate.input.source if isinstance(candidate.input, Rewritten) else original
+    shown: list[Piece] = []
+    for name in dict.fromkeys(edit.field for edit in candidate.edits):
+        caption = "\n" * bool(shown) + ("" if name == MAIN_FIELD else f"{visible(name)}: ")
+        shown += [Piece("same", caption), *pieces(source.field(name), candidate.edits, name)]
+    return shown
+
+
+def _around(original: Input, candidate: Candidate) -> list[Piece]:
     """Show the edit within the words that it touches."""
+    edit = candidate.edits[0]
+    text = original.field(edit.field)
     own = [word for word in _words(text) if word.start <= max(edit.end - 1, edit.start)]
     start = max(word.start for word in own if word.start <= edit.start)
     end = max(len(text[: own[-1].stop].rstrip()), edit.end)

@@ -3,7 +3,9 @@
 A model, a defence or a kind of edit is only picked from a list, so a request names no file.
 """
 
+import hashlib
 import heapq
+import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -22,9 +24,10 @@ from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input, is_of_the_prompt
 from seqfool.core.model import Model, columns_of
 from seqfool.core.parts import REFERENCE, name_of
 from seqfool.core.result import Result, edited_input, other_fields, texts_of
+from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs
 from seqfool.defences.pipeline import defend
-from seqfool.edits.rewrite_space import has_rewrites
+from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.config import read_config
 from seqfool.options.declaring import chosen, declared_in, listed, picked
@@ -49,7 +52,18 @@ EDITS = {
     "Everyday variations": SearchOptions(edits=",".join(VARIATIONS)),
     "Synonyms": SearchOptions(synonyms=WORDNET),
 }
+REWRITE_TITLES = {
+    "option_order": "The order of the options",
+    "example_order": "The order of the examples",
+    "format": "The format of the prompt",
+    "names": "People's names",
+    "numbers": "Numbers in another form",
+    "distractor": "An unrelated sentence",
+    "courtesy": "Greetings and thanks",
+    "speech": "Dictated speech",
+}
 REPLACED_BY_A_CHOICE = "unit edits alphabet synonyms neighbours vocabulary masked_lm non_word"
+ONLY_FOR_TYPOS = "position within_words keep_ends one_per_word"
 PLANS_KEPT, MOST_ROWS, MOST_LABELS = 16, 1000, 100
 LONGEST_TEXT = 5000
 MOST_RESULTS = 500
@@ -78,6 +92,7 @@ class Settings(Strict):
     effort: Effort | None = None
     max_edits: EditCount | None = None
     target: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    field: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
 
 class RowRequest(Strict):
@@ -95,9 +110,14 @@ class SaveRequest(Strict):
     keys: Annotated[list[str], Field(min_length=1, max_length=MOST_RESULTS)]
 
 
+class CaseRequest(Strict):
+    key: str
+
+
 class ExperimentRequest(Strict):
     text: Annotated[str, Field(max_length=200)]
-    offset: NonNegativeInt
+    offset: NonNegativeInt | None = None
+    """Without an offset, the lesson looks for a place where the attack works."""
 
 
 def entry(items: Sequence[Item], index: int) -> Item:
@@ -119,6 +139,12 @@ class ServedModel:
         self._template_names = _names_read(self.bare)
         self._defences: list[Defences] = [options["defence"]] if options["defence"] else []
         self._defences += [each for each in DEFENCES if [each] != listed(options["defence"])]
+        language = language_from(options["language"])
+        self._edits = EDITS | {
+            REWRITE_TITLES.get(name, name.capitalize()): SearchOptions(edits=name)
+            for name, make in REWRITE_KINDS.items()
+            if not make(picked(SearchOptions, {})).objection(self.bare, language)
+        }
         self._defended = cache(self._defend)
         self.prepared = lru_cache(PLANS_KEPT)(self._prepared)
 
@@ -136,18 +162,18 @@ class ServedModel:
         if settings.defence is not None:
             changes["defence"] = entry(self._defences, settings.defence)
         if settings.edits:
+            title, choice = entry(list(self._edits.items()), settings.edits - 1)
             changes |= dict.fromkeys(REPLACED_BY_A_CHOICE.split())
-            changes |= entry(list(EDITS.values()), settings.edits - 1)
+            changes |= dict.fromkeys([] if title in EDITS else ONLY_FOR_TYPOS.split())
+            changes |= choice
         if settings.target:
             changes |= dict.fromkeys(declared_in(GoalOptions)) | {"target": settings.target}
-        changes |= settings.model_dump(include={"effort", "max_edits"}, exclude_none=True)
+        changes |= settings.model_dump(include={"effort", "max_edits", "field"}, exclude_none=True)
         return picked(ServeOptions, {**self._options, **changes})
 
     def _prepared(self, settings: Settings) -> Prepared:
         model = self.model(settings)
         plan, fingerprints = prepare_plan(self.options(settings), model, self._options["device"])
-        if has_rewrites(plan.rules):
-            raise InputError("The page shows edits of one place. For these --edits, use `attack`.")
         return Prepared(with_default_alphabet(plan, model), fingerprints)
 
     def example(self, row: Row) -> Example:
@@ -184,11 +210,12 @@ class ServedModel:
             "name": visible(model.name),
             "output_type": visible(f"The output is read as {output_type_of(model)}."),
             "labels": list(Outputs.of(model).labels[:MOST_LABELS]) if model.task.has_labels else [],
-            "edits": [visible(f"Default: {plan.rules.describe()}"), *EDITS],
+            "edits": [visible(f"Default: {plan.rules.describe()}"), *self._edits],
             "defences": [visible(", ".join(map(name_of, listed(d)))) for d in self._defences],
             "defended": is_defended,
             "effort": plan.options["effort"],
             "takes_a_pair": model.takes_pairs or uses_a_pair,
+            "takes_turns": bool(model.use.request and MESSAGES in model.use.request.names),
             "needs_a_pair": uses_a_pair or PAIR_FIELD in self._columns,
             "row": rows[0]["row"] if rows else self._first_row(),
         }
@@ -237,7 +264,11 @@ def set_up(
         rows = [models[0].describe_row(each, columns_of(models[0].bare, each)) for each in usable]
         total = examples.rows
     described = [each.describe(number, rows) for number, each in enumerate(models)]
-    return models, {"models": described, "rows": rows if total > 1 or run else [], "of": total}
+    # An open tab outlives the server, and must know if the next one offers something else.
+    offered = json.dumps([{**each, "row": None} for each in described])
+    key = hashlib.sha256(offered.encode()).hexdigest()
+    rows = rows if total > 1 or run else []
+    return models, {"models": described, "rows": rows, "of": total, "key": key}
 
 
 def _model_of(run: Run) -> str:

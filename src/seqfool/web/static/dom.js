@@ -16,6 +16,20 @@ export const code = (text) => make("pre", { tabIndex: 0 }, make("code", {}, text
 export const counted = (count, one, many = `${one}s`) =>
   `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
+export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+export function button(text, onClick, className = "") {
+  const made = make("button", { className }, text);
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+export function textBox(title, value, onInput, rows = value.length > 60 ? 3 : 1) {
+  const box = make("textarea", { rows, value, dir: "auto", spellcheck: false });
+  box.addEventListener("input", () => onInput(box.value));
+  return make("label", { className: "box" }, title, box);
+}
+
 export function withEdits(pieces) {
   const tags = { same: "span", removed: "del", added: "ins" };
   const parts = pieces.map(([kind, text]) => make(tags[kind], {}, text));
@@ -23,8 +37,9 @@ export function withEdits(pieces) {
 }
 
 // One stop for the Tab key. The arrow keys move among the buttons.
-export function fillToolbar(toolbar, buttons) {
-  toolbar.replaceChildren(...buttons);
+export function fillToolbar(toolbar, all) {
+  toolbar.replaceChildren(...all);
+  const buttons = all.filter((each) => !each.disabled);
   const focusOn = (chosen) => buttons.forEach((each) => (each.tabIndex = each === chosen ? 0 : -1));
   focusOn(buttons.find((each) => each.ariaPressed === "true") ?? buttons[0]);
   buttons.forEach((button, at) => {

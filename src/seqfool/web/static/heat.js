@@ -1,13 +1,23 @@
 // The heat map, and the worst edits of the word or character that is chosen in it.
 
 import { Line } from "./api.js";
-import { about, byId, counted, fillToolbar, make, press, withEdits } from "./dom.js";
+import { about, byId, counted, fillToolbar, isSame, make, press, withEdits } from "./dom.js";
 
 const PAUSE_IN_TYPING = 350;
 const LEVELS = ["not fragile", "slightly fragile", "fairly fragile", "fragile", "most fragile"];
+// Where no edit broke the text, no word is fragile, however far it moves the score.
+const CALM_LEVELS = ["not at all", "slightly", "somewhat", "much", "most"].map((each) => `moves the score ${each}`);
+const DARKER = "Darker words move the score more. Choose a word for its worst edits.";
+
+// The map shows single edits, whatever the effort and the budget of a search.
+function forOneEdit({ row, settings }) {
+  const { effort, max_edits, ...others } = settings;
+  return { row, settings: others };
+}
 
 function cell({ text, level }, choose, ...children) {
-  const label = `${text}: ${LEVELS[level] ?? "no edit tried"}`;
+  const levels = byId("fragile").classList.contains("calm") ? CALM_LEVELS : LEVELS;
+  const label = `${text}: ${levels[level] ?? "no edit tried"}`;
   const properties = { ariaLabel: label, title: label, ariaPressed: "false" };
   const button = make("button", { ...properties, data: { level: level ?? "none" } }, ...children);
   button.addEventListener("click", () => choose(button));
@@ -18,13 +28,18 @@ export class HeatMap {
   #mapLine = new Line();
   #editsLine = new Line();
   #timer = null;
+  #drawn = null;
+  #proved = null;
 
   constructor(onEdit) {
     this.onEdit = onEdit;
   }
 
-  // `question` is the row and the settings, or null while there is no text.
-  follow(question) {
+  // `asked` is the row and the settings.
+  follow(asked, { keepsItsHeight = false } = {}) {
+    const question = asked.row.text.trim() ? forOneEdit(asked) : null;
+    byId("fragile").style.minHeight = keepsItsHeight ? `${byId("fragile").offsetHeight}px` : "";
+    this.#drawn = null;
     clearTimeout(this.#timer);
     this.#mapLine.stop();
     this.#editsLine.stop();
@@ -36,6 +51,11 @@ export class HeatMap {
     else byId("heat").replaceChildren();
   }
 
+  showProved(asked) {
+    this.#proved = forOneEdit(asked);
+    if (isSame(this.#drawn, this.#proved)) byId("heat-note").textContent = `It is proved that no single edit breaks this text. ${DARKER}`;
+  }
+
   async #draw(question) {
     const { result, error } = await this.#mapLine.ask("heat", question);
     if (error) {
@@ -43,19 +63,35 @@ export class HeatMap {
       byId("heat-note").textContent = error;
     }
     if (!result) return;
+    if (result.edits) return this.#showRewrites(result);
+    byId("fragile").classList.toggle("calm", !result.has_a_break);
     const parts = result.fields.flatMap(({ name, words }) => {
       const toolbar = make("div", { className: "cells", role: "toolbar", dir: "auto" });
       toolbar.ariaLabel = `The words of the ${name}`;
       fillToolbar(toolbar, words.map((word) => this.#word(question, name, word)));
-      return result.fields.length > 1 ? [about(name), toolbar] : [toolbar];
+      return result.fields.length > 1 || name !== "text" ? [about(name), toolbar] : [toolbar];
     });
     byId("heat").replaceChildren(...parts);
     byId("heat").inert = false;
     byId("heat").classList.remove("stale");
-    byId("heat-note").textContent = result.tried
-      ? `From ${counted(result.tried, "random edit")}. Darker words took more harm, and so did ` +
-        "underlined characters. A pale word is no proof. Choose a word for its worst edits."
-      : "None of the chosen edits is possible in this text.";
+    const tried = counted(result.tried, "random edit");
+    const note = result.has_a_break
+      ? `From ${tried}. Darker words took more harm, and so did underlined characters. ` +
+        "A pale word is no proof. Choose a word for its worst edits."
+      : `No break was found in ${tried}, which is no proof. ${DARKER}`;
+    byId("heat-note").textContent = result.tried ? note : "None of the chosen edits is possible in this text.";
+    this.#drawn = result.tried ? question : null;
+    if (this.#proved) this.showProved(this.#proved);
+  }
+
+  // A change such as another name or a greeting belongs to the whole row, and not to one word.
+  #showRewrites({ tried, edits }) {
+    byId("heat").replaceChildren();
+    byId("characters").replaceChildren();
+    byId("heat-note").textContent = edits.length ? "" : "None of the chosen edits is possible in this row.";
+    byId("edits-note").textContent = `The worst of ${counted(tried, "change")} of the row. Choose one to apply it.`;
+    byId("edit-list").replaceChildren(...edits.map((edit) => this.#edit(edit)));
+    byId("place").hidden = !edits.length;
   }
 
   #word(question, field, word) {

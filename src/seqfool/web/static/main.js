@@ -1,11 +1,12 @@
 // Each screen starts when it is first shown.
 
+import { readSetup } from "./api.js";
 import { byId } from "./dom.js";
 import { startDeepfool, startFgsm } from "./experiments.js";
 import { startTrying } from "./trying.js";
 
 const waiting = {
-  try: async () => startTrying(await (await fetch("api/setup")).json()),
+  try: async () => startTrying(await readSetup()),
   fgsm: startFgsm,
   deepfool: startDeepfool,
 };
