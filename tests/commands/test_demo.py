@@ -36,6 +36,10 @@ def test_the_demo_runs_offline_from_a_wheel(tmp_path):
     folder = tmp_path / "seqfool-demo"
     page = (folder / "report.html").read_text("utf-8")
     assert page.index("fast gradient sign") < page.index(">broken<") < page.index(">withstood<")
+    for first_screen in ("\n".join(done.stdout.splitlines()[:20]), page[: page.index("<h2>")]):
+        assert "seqfool finds the smallest edit" in first_screen
+        assert "found one slip of a key" in first_screen
+        assert "seqfool attack spell-lstm" in first_screen
     pictures = {path.stem for path in folder.glob("*.png")}
     assert pictures == {path.stem for path in folder.glob("*.svg")}
     assert len(pictures) == page.count('src="data:image/png') == 12

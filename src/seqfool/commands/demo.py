@@ -1,25 +1,34 @@
-"""`demo` runs both classic experiments on the bundled models, offline."""
+"""`demo` shows one break, and then both classic experiments on the bundled models, offline."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, NamedTuple, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
+
+from rich.text import Text
 
 from seqfool.commands.attack.drawing import KINDS, Data, figure_from
 from seqfool.commands.console import Console, command
 from seqfool.core.example import Example
 from seqfool.core.model import Model
-from seqfool.core.result import Result
+from seqfool.core.result import Result, original_input
 from seqfool.models.loading import load
 from seqfool.options.config import with_options
 from seqfool.options.declaring import Option, picked
 from seqfool.options.shared import CommandOptions, OnResult, SearchOptions
 from seqfool.reporting.examples import example_rows
-from seqfool.reporting.page import Section, has_title, write_page
+from seqfool.reporting.page import Code, Section, has_title, write_page
 from seqfool.reporting.progress import Meter
-from seqfool.reporting.terminal import print_result
+from seqfool.reporting.terminal import (
+    edited_lines,
+    input_lines,
+    labelled,
+    print_lines,
+    print_prose,
+    print_result,
+)
 from seqfool.runs.loading import limited_threads
 from seqfool.runs.outputs import REPORT_FILE, OutputFolder, pictures
 from seqfool.search.attack import attack_examples
@@ -28,6 +37,13 @@ from seqfool.search.plan import Plan, make_plan
 FOLDER = "seqfool-demo"
 CONFIDENCE_ROWS = 3
 TITLE = "Two classic attacks on text models"
+WHAT_IT_DOES = "seqfool finds the smallest edit that breaks a text model, and measures a fix."
+FIRST_MODEL, FIRST_TEXT = "spell-lstm", "I want to close my account today."
+FIRST_ATTACK = SearchOptions(alphabet="keyboard", max_edits=1)
+NEXT = (
+    Code("Try a sentence of your own", "sh", f'seqfool attack {FIRST_MODEL} "Type anything here."'),
+    Code("Then test your own model", "sh", "seqfool audit MODEL --input rows.csv"),
+)
 
 
 class Scene(NamedTuple):
@@ -108,13 +124,53 @@ class DemoOptions(CommandOptions, total=False):
 
 @command("out json")
 def demo_command(*, out: Out, options: DemoOptions, console: Console) -> None:
-    """Run the two classic experiments on the bundled models, and write a report.
+    """Break a bundled model, run the two classic experiments, and write a report.
 
     Examples:
         seqfool demo
     """
-    options["on_result"] = partial(console.show, for_a_person=print_result)
+    if not console.as_json:
+        _print_first_screen(_first_break(options.get("device") or "auto"))
+    scenes = (scene for each in EXPERIMENTS for scene in each.scenes)
+    options["on_result"] = lambda result: console.show(result, partial(_print, next(scenes)))
     console.say(f"Report: {demo(out, **options)}")
+    console.say(f"Next: {NEXT[0].text}")
+
+
+def _print(scene: Scene, result: Result) -> None:
+    print_prose(scene.title, "bold")
+    print_result(result)
+
+
+@cache
+def _first_break(device: str) -> Result:
+    model = load(FIRST_MODEL, device=device)
+    with limited_threads(1):
+        plan = _plan(FIRST_ATTACK, model)
+        (result,) = attack_examples(model, [Example(0, FIRST_TEXT)], plan, 1, strict=True)
+    return result
+
+
+def _finding(result: Result) -> str:
+    found = "one" if result.edits else "no"
+    return f"Here it attacked a spell corrector, and found {found} slip of a key that fools it."
+
+
+def _print_first_screen(result: Result) -> None:
+    original = original_input(result)
+    print_prose(WHAT_IT_DOES, "bold")
+    print_prose(f"{_finding(result)}\n")
+    print_lines(*input_lines(original, result.edits), labelled("output", result.output or ""))
+    if result.edits:
+        edited = edited_lines(original, result.edits)[1:]
+        print_lines(*edited, labelled("output", result.adversarial_output or ""))
+    for code in NEXT:
+        print_lines(Text(f"\n{code.caption}:"), Text(f"  {code.text}", "bold"))
+    print_prose("\nThe two classic experiments follow.\n")
+
+
+def _shown(result: Result, caption: str | None = None) -> list[dict[str, Any]]:
+    return [row | {"number": "", "caption": caption} for row in example_rows([result])]
 
 
 @with_options
@@ -146,7 +202,10 @@ def demo(out: str | os.PathLike[str] = FOLDER, **options: Unpack[DemoOptions]) -
         # The experiments share nothing, and PyTorch lets go of the interpreter while it computes.
         with ThreadPoolExecutor(len(models)) as threads:
             measured = list(threads.map(_measure, EXPERIMENTS, models, attempts))
-        sections = [section for own, _ in measured for section in own]
+        first = _first_break(options["device"])
+        opening = Section("", _finding(first), WHAT_IT_DOES, code=NEXT)
+        opening.headline = _shown(first, "What was typed, and what the corrector wrote")
+        sections = [opening, *(section for own, _ in measured for section in own)]
         confidence = {m.name: rows for m, (_, rows) in zip(models, measured, strict=True)}
         meter.update(len(models), "drawing")
         both = figure_from({"kind": "confidence", "groups": confidence})
@@ -185,7 +244,7 @@ def _measure(
     on_samples = compared.changed(model, method=plan.name, max_edits=1)
     more = list(attack_examples(model, samples[:CONFIDENCE_ROWS], on_samples, 1))
     sections = [
-        Section(scene.title, scene.introduction, headline=example_rows([result]))
+        Section(scene.title, scene.introduction, headline=_shown(result))
         for scene, (result, _) in zip(experiment.scenes, attempts, strict=True)
     ]
     sections[-1].figures = [figure_from(each, f"{model.name}-") for each in figures]
