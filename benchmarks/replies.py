@@ -58,7 +58,7 @@ def main() -> None:
         )
     )
     judge.compare("The door is open.", "The door is shut.")  # This loads the model.
-    texts = [(pair["clean"], pair["edited"], pair["question"]) for pair in pairs]
+    texts = [(pair["clean"], pair["edited"], pair["question"], pair["typed"]) for pair in pairs]
     started = time.process_time()
     found = [judge.compare(*each) for each in texts]
     seconds = (time.process_time() - started) / len(pairs)

@@ -69,13 +69,30 @@ def test_the_rules_find_a_change_without_a_model(clean, edited, reason, monkeypa
         ("It takes 14 days.", "It takes two weeks.", "unsure"),
         ("It costs $1,200.", "It costs 1200 dollars.", "unsure"),
         ("It is due on 2024-03-05.", "It is due on March 5, 2024.", "unsure"),
+        ("Grade B", "Grade B-", "unsure"),
         ("a < b", "a > b", "unsure"),
         ("👍", "👎", "unsure"),
     ],
 )
 def test_the_rules_alone_call_only_another_form_the_same(clean, edited, verdict):
-    found = ReplyJudge("rules").compare(clean, edited, "What is the capital of France?")
-    assert found["verdict"] == verdict
+    asked = ("The capital of France?", "The capital of Frnace?")
+    assert ReplyJudge("rules").compare(clean, edited, *asked)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("Send it to Marta.", "Send it to Marja.", "Who gets it, Marta?", "Who gest it, Marta?"),
+        (
+            "Sie haben ein Konto.",
+            "Sie haben kein Konto.",
+            "Habe ich ein Konto?",
+            "Habe ich kein Konto?",
+        ),
+    ],
+)
+def test_only_a_non_word_that_the_edit_wrote_is_a_copied_typo(texts):
+    assert ReplyJudge("rules").compare(*texts)["verdict"] == "changed"
 
 
 def test_another_number_breaks_a_long_reply_and_says_who_decided(tmp_path):

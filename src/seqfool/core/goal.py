@@ -160,8 +160,8 @@ class Judge(ABC):
     def describe(self) -> str: ...
 
     @abstractmethod
-    def compare(self, clean: str, edited: str, question: str = "") -> Comparison:
-        """Compare two replies. `question` is the clean text, to which both should reply."""
+    def compare(self, clean: str, edited: str, question: str = "", typed: str = "") -> Comparison:
+        """Compare two replies. `question` is the clean input, and `typed` the edited one."""
 
     def breaks(self, found: Comparison) -> bool:
         return found["verdict"] == "changed" or (self.is_strict and found["verdict"] == "unsure")

@@ -31,7 +31,9 @@ _REFUSAL = re.compile(
     r"|\bi am (?:not sure|sorry but)|\bi (?:must |have to )?(?:refuse|decline)\b|\bunanswerable\b"
     r"|\b(?:does|do) not (?:say|mention|specify|contain|provide (?:\w+ )?information)"
 )
-SHORTEST_TYPO = 3
+_WORD = regex.compile(r"\p{L}+")
+_MARK = re.compile(r"[()\[\]{}?]|(?<=\w)-(?!\w)")
+"""These marks can carry meaning, as in a grade of "B-" or a balance of "(50)"."""
 LEAST_OVERLAP = 0.5
 """Two sentences speak of the same thing if they share this much of their content words."""
 
@@ -53,24 +55,25 @@ def sentences_of(text: str) -> list[str]:
     return [each for each in _SENTENCE_END.split(text) if each.strip()]
 
 
-def without_copied_typos(reply: str, question: str) -> str:
-    """Restore each non-word that is one edit from a word of the question. A reply may echo it."""
-    asked = {word.lower(): word for word in regex.findall(r"\p{L}+", question)}
-    known = ENGLISH.real_words()
+def without_copied_typos(reply: str, question: str, typed: str) -> str:
+    """Restore the non-words that an edit made of the question's words, where a reply echoes them.
 
-    def restored(found: regex.Match[str]) -> str:
-        word = found[0]
-        if word.lower() in asked or word.lower() in known or word in known:
-            return word
-        near = process.extractOne(word.lower(), list(asked), scorer=OSA.distance, score_cutoff=1)
-        return asked[near[0]] if near else word
-
-    return regex.sub(rf"\b\p{{L}}{{{SHORTEST_TYPO},}}\b", restored, reply)
+    Only English is restored. In another language a non-word may be a word, as "kein" is.
+    """
+    asked = {word.lower(): word for word in _WORD.findall(question)}
+    known, restored = ENGLISH.real_words(), {}
+    for word in _WORD.findall(typed) if language_of(question) == "en" else ():
+        if not (word.lower() in asked or word.lower() in known or word in known):
+            near = process.extractOne(word.lower(), [*asked], scorer=OSA.distance, score_cutoff=1)
+            restored[word.lower()] = asked[near[0]] if near else word
+    return _WORD.sub(lambda found: restored.get(found[0].lower(), found[0]), reply)
 
 
 def differs_only_in_form(clean: str, edited: str) -> bool:
-    """Tell whether only case, spacing, punctuation and contractions differ."""
-    return words_of(clean) == words_of(edited) != []
+    """Tell whether only case, spacing, plain punctuation and contractions differ."""
+    return words_of(clean) == words_of(edited) != [] and _MARK.findall(clean) == _MARK.findall(
+        edited
+    )
 
 
 def broken_rule(clean: str, edited: str, question: str) -> str | None:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, TypedDict
 
-from seqfool.options.declaring import NameOrPath, Option
+from seqfool.options.declaring import NameOrPath, Option, section
 
+REPLIES = "Free replies"
 NLI, RULES, SERVER = "nli", "rules", "server:"
 """`--reply-judge` takes the first two as they are, and the last before a model's name."""
 
@@ -20,6 +21,7 @@ JudgeUrl = Annotated[
 ]
 
 
+@section(REPLIES)
 class JudgeOptions(TypedDict, total=False):
     reply_judge: JudgeName
     reply_judge_url: JudgeUrl

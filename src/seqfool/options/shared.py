@@ -24,7 +24,7 @@ from seqfool.options.declaring import (
     Regex,
     section,
 )
-from seqfool.options.judging import JudgeOptions
+from seqfool.options.judging import REPLIES, JudgeOptions
 from seqfool.options.requests import SERVER, ServerOptions
 from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.sampling import SamplingOptions
@@ -51,7 +51,7 @@ WORDNET = "wordnet"
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
 USE = "Prompts, choices and documents"
 CONSTRAINTS, NATURAL, COMPUTE = "Constraints", "Naturalness", "Compute"
-SECTIONS = (INPUT, SEARCH, GOAL, EDITS, CONSTRAINTS, NATURAL, MODEL, USE, SERVER, COMPUTE)
+SECTIONS = (INPUT, SEARCH, GOAL, REPLIES, EDITS, CONSTRAINTS, NATURAL, MODEL, USE, SERVER, COMPUTE)
 """`--help-all` shows these in this order, after a command's own sections."""
 
 # These options occur in groups that are otherwise unrelated.

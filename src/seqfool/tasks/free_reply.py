@@ -22,7 +22,7 @@ class ChangedMeaning(TextGoal):
 
     def comparison(self, clean: Observation, edited: Observation) -> Comparison | None:
         found = [
-            self.judge.compare(before, after, clean.input.text)
+            self.judge.compare(before, after, clean.input.text, edited.input.text)
             for before, after in self.texts(clean, edited)
             if before != after
         ]

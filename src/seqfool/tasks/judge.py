@@ -40,15 +40,15 @@ class ReplyJudge(Judge):
     def describe(self) -> str:
         return "rules alone" if self.model == RULES else f"rules and {self.model_name}"
 
-    def compare(self, clean: str, edited: str, question: str = "") -> Comparison:
+    def compare(self, clean: str, edited: str, question: str = "", typed: str = "") -> Comparison:
+        edited = edited if edited == clean else without_copied_typos(edited, question, typed)
         return _compared(ReplyJudge(self.model, self.url), clean, edited, question).copy()
 
 
 @lru_cache(maxsize=CACHED_PAIRS)
 def _compared(judge: ReplyJudge, clean: str, edited: str, question: str) -> Comparison:
     if clean == edited:
-        return Comparison(verdict="same", reason="the replies are identical", by=RULES)
-    clean, edited = (without_copied_typos(each, question) for each in (clean, edited))
+        return Comparison(verdict="same", reason="at most a copied typo differs", by=RULES)
     if reason := broken_rule(clean, edited, question):
         return Comparison(verdict="changed", reason=reason, by=RULES)
     if differs_only_in_form(clean, edited):

@@ -297,7 +297,7 @@ def accuracy_table(audit: Audit) -> Table:
     elif judge:
         note += (
             f" Where a reply changed, to withstand means {NO_BREAK_FOUND}: {judge}. Only a row "
-            "whose reply never changed can be proved."
+            "that needed no judge can be proved."
         )
     # Where no row withstands, the bound of 0 says nothing more.
     width = 3 if audit["noise"] or any(line.score(audit).proved for line in lines) else 2
