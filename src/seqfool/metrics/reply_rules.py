@@ -93,6 +93,9 @@ def _broken_rules(clean: str, edited: str, question: str) -> Iterator[str]:
         lost, new = numbers_lacking(before, edited, code), numbers_lacking(after, clean, code)
         if lost and new:
             yield number_reason(lost, new)
+        # In English the NLI model can tell "not free" from "costs money".
+        if code != "en" and bool(negations_in(before, code)) != bool(negations_in(after, code)):
+            yield "a negation differs"
         gone, come = names_lacking(before, edited), names_lacking(after, clean)
         if gone and come and code == "en":
             yield f"a name differs: {gone[0]} became {come[0]}"
