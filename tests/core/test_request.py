@@ -159,3 +159,39 @@ def test_a_model_that_takes_no_request_says_so(caplog):
         seqfool.load("spell-lstm", request_file=REQUEST)
     seqfool.predict("spell-lstm", [ROW])
     assert "only the last user message" in caplog.text
+
+
+def test_a_chat_template_and_the_braces_of_a_schema_are_sent_as_they_are():
+    fixed = {
+        "chat_template": "{{bos_token}}{% for m in messages %}{{m.content}}{% endfor %}{{text}}",
+        "tools": [tool("greet", "Fills in {{name}} or {name}.")],
+    }
+    request = {"messages": [said("user", "{text} {{name}}")], **fixed}
+    body = input_with({"text": "Hi"}, request_file=request).body()
+    assert body == {"messages": [said("user", "Hi {name}")], **fixed}
+
+
+@pytest.mark.parametrize("name", ["text", "question"])
+def test_a_message_of_the_requests_own_takes_the_place_of_just_the_rows_text(name):
+    call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    later = [said("assistant", None) | {"tool_calls": [call]}, said("tool", "In {text}.")]
+    row = {name: "Where?", "messages": [*HISTORY, said("user", "Where?"), *later]}
+    request = {"messages": ["{messages}", said("user", f"Q: {{{name}}}")]}
+    strings = input_with(row, request_file=request)
+    assert strings.messages() == [*HISTORY, said("user", "Q: Where?"), *later]
+    assert strings.opened("results").with_values(["Where?", "Out."]).messages()[-1] == said(
+        "tool", "Out."
+    )
+
+
+@pytest.mark.parametrize("field", ["tools", "account", "system"])
+def test_a_function_of_messages_is_never_robust_to_edits_that_it_does_not_get(field):
+    def assistant(messages):
+        return "Here."
+
+    request = {"messages": "{messages}", "tools": "{tools}", "user": "{account}"}
+    options = {"field": field, "method": "exhaustive", "edits": "delete", "request_file": request}
+    (result,) = seqfool.attack(assistant, [ROW], **options)
+    assert result.status == ("robust" if field == "system" else "error")
+    strings = input_of(seqfool.load(assistant, request_file=request), next(seqfool.read([ROW])))
+    assert list(strings.lists) == ["messages"]

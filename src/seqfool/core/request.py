@@ -38,8 +38,9 @@ OF_THE_REQUEST = "request."
 """The name of a part starts with this if the request holds it, and not the row."""
 ROW_SETTINGS = (TOOLS, "tool_choice", "parallel_tool_calls", "response_format")
 """A row may have these fields of a request. Where it has none, the field is left out."""
-_SCHEMAS = (TOOLS, "functions", "response_format", "chat_template", "grammar")
-"""In these fields, braces around a name that is no column are plain text."""
+_SCHEMAS = (TOOLS, "functions", "response_format", "grammar")
+"""In these fields, any braces around a name that is no column are plain text."""
+_LATER_TURNS = "turns after the text"
 _ESCAPED_OR_PLAIN = re.compile(rf"\{{({PLACEHOLDER})\}}|{PLACEHOLDER}")
 _WHOLE = re.compile(PLACEHOLDER)
 
@@ -58,11 +59,18 @@ def placeholder_spans(written: str) -> list[tuple[int, int]]:
     return [found.span() for found in _ESCAPED_OR_PLAIN.finditer(written)]
 
 
+def _is_jinja(name: str, value: Any) -> bool:
+    """Tell whether a field is a chat template, whose braces are all its own."""
+    return name == "chat_template" and _whole_name(value) is None
+
+
 def _strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings_in([each for name, each in value.items() if not _is_jinja(name, each)])
+    elif isinstance(value, list):
+        for each in value:
             yield from _strings_in(each)
 
 
@@ -83,23 +91,32 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _filled(written: Any, values: Mapping[str, Any], in_text: Mapping[str, str]) -> Any:
+def _filled(
+    written: Any, values: Mapping[str, Any], in_text: Mapping[str, str], is_a_schema: bool = False
+) -> Any:
     """Fill in `values`. Within a longer string, those of `in_text` come first."""
 
     def text_for(found: re.Match[str]) -> str:
         if found[3] in in_text:
             return in_text[found[3]]
-        return _as_text(values[found[3]]) if found[3] in values else found[1] or found[0]
+        if found[3] in values:
+            return _as_text(values[found[3]])
+        is_an_escape = found[1] and (found[2] in values or not is_a_schema)
+        return found[1] if is_an_escape else found[0]
+
+    def field(name: str, value: Any) -> Any:
+        is_within = is_a_schema or name in _SCHEMAS
+        return value if _is_jinja(name, value) else _filled(value, values, in_text, is_within)
 
     def is_left_out(each: Any) -> bool:
         return (name := _whole_name(each)) in ROW_SETTINGS and values.get(name or "") in (None, [])
 
     if isinstance(written, dict):
-        return {n: _filled(v, values, in_text) for n, v in written.items() if not is_left_out(v)}
+        return {n: field(n, v) for n, v in written.items() if not is_left_out(v)}
     if isinstance(written, list):
         items: list[Any] = []
         for each in (each for each in written if not is_left_out(each)):
-            value = _filled(each, values, in_text)
+            value = _filled(each, values, in_text, is_a_schema)
             items += value if isinstance(each, str) and isinstance(value, list) else [value]
         return items
     if (name := _whole_name(written)) is not None and name in values:
@@ -116,6 +133,8 @@ class Request(NamedTuple):
     """An alias maps a column's own name to `text` or `pair`, if the column is read as that."""
     supplied: tuple[tuple[str, str], ...] = ()
     """The model gives these texts, such as its list of choices."""
+    only_messages: bool = False
+    """The model gets no other field, so an edit there could never reach it."""
 
     @property
     def parts(self) -> Mapping[str, Part]:
@@ -132,10 +151,16 @@ class Request(NamedTuple):
     def lists(self) -> dict[str, list[Any]]:
         """Return each list that is sent, by its column, or else by its field of the request."""
         written, columns = json.loads(self.written), json.loads(self.columns)
-        found = {name: cell for name, cell in columns.items() if name in _names(self.written)}
+        written = self.reaching(written)
+        found = {name: cell for name, cell in columns.items() if name in names_in(written)}
         if isinstance(written, dict):
             found |= {OF_THE_REQUEST + key: written.get(key) for key in (MESSAGES, TOOLS)}
         return {name: items for name, items in found.items() if isinstance(items, list)}
+
+    def reaching(self, written: Any) -> Any:
+        """Return the fields of the request that the model gets."""
+        is_cut = self.only_messages and isinstance(written, dict)
+        return {MESSAGES: written.get(MESSAGES, "{messages}")} if is_cut else written
 
     def row(self, fields: Mapping[str, str]) -> dict[str, Any]:
         """Return the columns that are read, with `fields` in their places."""
@@ -156,8 +181,15 @@ class Request(NamedTuple):
         messages: Any = values.get(MESSAGES)
         if not path_of_the_text(messages):
             messages = values[MESSAGES] = [{"role": "user", "content": fields[MAIN_FIELD]}]
-        if MAIN_FIELD in names_in(_own_messages(written)):  # The request adds that turn itself.
-            del messages[last_user_turn(messages) :]
+        texts = {MAIN_FIELD, *(name for name, field in self.aliases if field == MAIN_FIELD)}
+        own = _own_messages(written)
+        if places := [n for n, each in enumerate(own) if texts.intersection(names_in(each))]:
+            # The request adds that turn itself. Tool calls and their results may follow it.
+            last = last_user_turn(messages) or 0
+            values[MESSAGES], values[_LATER_TURNS] = messages[:last], messages[last + 1 :]
+            messages = values[MESSAGES]
+            if MESSAGES in names:
+                own.insert(places[-1] + 1, f"{{{_LATER_TURNS}}}")
         if SYSTEM in names and messages and is_system(messages[0]):
             values[SYSTEM] = messages.pop(0).get("content")
         supplied = dict(self.supplied)
@@ -180,8 +212,10 @@ def _names(written: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _parts_of(request: Request) -> dict[str, Part]:
-    written, columns = json.loads(request.written), json.loads(request.columns)
+    written, columns = request.reaching(json.loads(request.written)), json.loads(request.columns)
     taken = {MAIN_FIELD, PAIR_FIELD, *dict(request.aliases), *dict(request.supplied)}
+    if request.only_messages:
+        taken |= columns.keys() - {MESSAGES, *names_in(written)}
     parts = {
         name: part for name, part in parts_of_row(columns).items() if part.path[0] not in taken
     }
@@ -220,6 +254,8 @@ class RequestTemplate:
     """Without a request of the user's, this message goes before a row's conversation."""
     reads_every_column: bool = False
     """A function that takes a row gets all of it but its right answer."""
+    only_messages: bool = False
+    """A function that takes messages gets no other field."""
 
     @cached_property
     def written(self) -> Any:
@@ -283,7 +319,8 @@ class RequestTemplate:
         if example.pair is not None and PAIR_FIELD not in used and self.given is not None:
             raise InputError("This row has a pair. Put {pair} in --request-file, or leave it out.")
         given = tuple((name, text) for name, text in supplied.items() if name in self.names)
-        return Request(self._as_json, json.dumps(columns), tuple(aliases.items()), given)
+        named = tuple(aliases.items())
+        return Request(self._as_json, json.dumps(columns), named, given, self.only_messages)
 
 
 def _withheld(example: Example) -> set[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from seqfool.core.conversation import tool_name
 from seqfool.core.example import Example
 from seqfool.core.goal import AwayFromAnswer, Findings, Goal, Screen
 from seqfool.core.json_values import (
@@ -18,7 +19,7 @@ from seqfool.core.json_values import (
     written,
 )
 from seqfool.core.model import Observation
-from seqfool.core.task import MISSED, Answered, Evaluation
+from seqfool.core.task import MISSED, UNREAD_LABEL, Answered, Evaluation
 from seqfool.metrics.tasks import chrf, corpus_chrf
 from seqfool.tasks.bfcl import is_accepted, is_bfcl_answer
 from seqfool.tasks.differences import (
@@ -81,6 +82,13 @@ def _in_one_form(output: str) -> str:
     return written(value) if isinstance(value, dict | list) else output
 
 
+def _is_blank(answer: Structured) -> bool:
+    """Tell whether a record has a place for the answer, and nothing there or beside it."""
+    record = answer.value if isinstance(answer.value, dict) else {}
+    is_all = answer.has_sources or record.keys() == {ANSWER}
+    return is_all and (record[ANSWER] is None or not str(record[ANSWER]).strip())
+
+
 def _prose_in(output: str) -> str:
     record = with_sources(parse_json(output))
     return str(record[ANSWER]) if record else output
@@ -115,10 +123,12 @@ class ApplicationReply(FreeReply):
         calls, tools = answer.calls if answer else (), tools_of(prediction.input)
         if is_bfcl_answer(right):
             return is_accepted(calls, right, tools)
-        if answer and answer.fault:
+        if answer and (answer.fault or (right is None and _is_blank(answer))):
             return False  # Even without a label, or a reply that is never usable would be robust.
         if wanted := only_calls(right):
             return _is_right(between_calls(wanted, calls, tools, NO_EDIT), prediction)
+        if isinstance(example.label, str) and (named := tool_name(example.label)) in tools:
+            return {tool_name(call.name) for call in calls} == {named}
         if (truth := self.truth(example)) is None:
             return None
         if answer is None:
@@ -126,8 +136,13 @@ class ApplicationReply(FreeReply):
         return False if calls else _is_right_json(answer, right, truth, prediction)
 
     def warnings(self, prediction: Observation) -> list[str]:
-        answer = structure_of(prediction)
-        if not (answer and answer.fault) or self.is_correct(prediction, prediction.example):
+        answer, row = structure_of(prediction), prediction.example
+        is_unread = row.label is not None and self.truth(row) is None
+        if is_unread and self.is_correct(prediction, row) is None:
+            return [UNREAD_LABEL]
+        if answer and right_value(row) is None and _is_blank(answer):
+            return [f"{MISSED}if the answer in its clean reply is empty."]
+        if not (answer and answer.fault) or self.is_correct(prediction, row):
             return []
         if answer.fault == NOTHING_FOUND:
             return [f"{MISSED}if --answer-path finds nothing in its clean reply. Check the path."]

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from seqfool.core.example import Example
 from seqfool.core.goal import Goal, Judge, Screen
 from seqfool.core.model import Observation
 from seqfool.core.result import Comparison
+from seqfool.core.task import MISSED
+from seqfool.metrics.reply_rules import broken_rule
 from seqfool.tasks.judge import ReplyJudge
-from seqfool.tasks.seq2seq import Seq2Seq, TextGoal, TextScreen
+from seqfool.tasks.seq2seq import MIN_CHRF, Seq2Seq, TextGoal, TextScreen
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,18 @@ class FreeReply(Seq2Seq):
 
     def default_goal(self) -> Goal:
         return ChangedMeaning()
+
+    def miss(self, output: str, example: Example, goal: Goal) -> str | None:
+        """Hold a reply to the judge's rules too, since chrF hardly sees "10" become "90"."""
+        if (missed := super().miss(output, example, goal)) or not (
+            goal.judge and example.reference
+        ):
+            return missed
+        if example.column(MIN_CHRF) is None and broken_rule(
+            example.reference, output, example.text
+        ):
+            return (
+                f"{MISSED}if its clean reply and its reference differ in a number, a name, a date, "
+                f"a negation or a refusal. To go by chrF alone, give the rows a {MIN_CHRF} column."
+            )
+        return None

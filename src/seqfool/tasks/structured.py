@@ -99,7 +99,9 @@ def written_from(given: Any) -> Written:
         value = as_json(given)
     except ValueError as error:
         raise NoAnswerError(f"{error} Return plain JSON.") from None
-    is_an_error = isinstance(value, dict) and (value.get("error") or value.get("errors"))
+    is_an_error = isinstance(value, dict) and (
+        value.get("error") or value.get("errors") or value.get("status") == "error"
+    )
     if is_an_error and value.keys() <= _OF_AN_ERROR:
         # Or an endpoint that refuses every request, with the status 200, would look robust.
         raise NoAnswerError(f"The reply is only an error: {written(value)[:200]}")
@@ -212,9 +214,11 @@ def _of_json(whole: Written, value: Any, strings: Input) -> Structured:
         kept = {k: v for k, v in value.items() if not (k in _THINKING and isinstance(v, str))}
         value = kept or value
     value = _comparable(value)
-    if record := with_sources(value):
-        # Chains hand the question back beside the answer.
-        asked = (strings.text, strings.seen())
+    # Chains hand the question back beside the answer, and a search may hand back only that.
+    record, asked = with_sources(value), (strings.text, strings.seen())
+    if record and record[ANSWER] in asked and record[ANSWER] == value.get("text"):
+        record = None
+    if record:
         value = {key: each for key, each in record.items() if key == ANSWER or each not in asked}
     text = value if isinstance(value, str) else written(value)
     return _as(whole, text, value, has_sources=bool(record))

@@ -223,3 +223,12 @@ def test_a_server_gets_a_rows_whole_conversation(server):
     }
     assert seqfool.predict("tiny", [row], base_url=server.url)[0].output == "Positive."
     assert server.requests[-1][2] == row | {"model": "tiny", "temperature": 0}
+
+
+@pytest.mark.parametrize(
+    "beside", [{"choices": [{"text": "Yes"}, {"text": "No"}]}, {"done": True, "response": "OK"}]
+)
+def test_all_of_a_record_counts_though_it_looks_like_a_servers_reply(server, beside):
+    server.fault = lambda prompt, _: (200, beside | {"is_lost": "lost" in prompt}, {})
+    (result,) = seqfool.attack("bank", "lost", **server.options, **SWEEP)
+    assert result.status == "success"

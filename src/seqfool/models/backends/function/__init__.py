@@ -134,6 +134,8 @@ def _read_as(
 ) -> Model:
     if call.reads_requests and (returns == "text" or not (returns or labels or is_classifier)):
         # An application may act on what it gets, so it is sent no test sentences without need.
+        if not returns and (first := call.labelled_sample()) and _is_a_short_label(first.output):
+            return LabelFunction(call, [first], None, inferred=True)
         return TextFunction(call, (), inferred=False, output_type="JSON, a tool call or text")
     samples = call.samples()
     answered = [sample for sample in samples if not is_missing(sample.output)]
@@ -177,6 +179,14 @@ def _inferred_type(samples: Sequence[Sample], has_labels: bool) -> str:
         problem = "which could be a label with its score, or two scores"
         raise samples[0].refusal(problem, "label", "logits")
     return "scores"
+
+
+def _is_a_short_label(output: Any) -> bool:
+    if not isinstance(output, str):
+        return isinstance(output, int)
+    is_a_sentence = " " in output and output.endswith((*".!?",))
+    is_short = 0 < _count_words(output) <= WORDS_IN_A_LABEL and len(output) <= LONGEST_LABEL
+    return is_short and not (is_a_sentence or _is_structured_text(output))
 
 
 def _is_structured_text(text: str) -> bool:

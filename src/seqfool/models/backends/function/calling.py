@@ -23,6 +23,7 @@ from seqfool.models.backends.function.session import FunctionSession, copied, ex
 from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import MORE_PROBES, PROBES
 from seqfool.models.session import Asked, TryAgain
+from seqfool.tasks.differences import right_value
 
 log = logging.getLogger("seqfool")
 
@@ -31,6 +32,7 @@ Form = Literal["one text", "rows", "labels and scores"]
 OUTAGES = (OSError, MemoryError)
 """These errors say nothing about the text that was sent."""
 EVERY_COLUMN = RequestTemplate(reads_every_column=True)
+ONLY_MESSAGES = RequestTemplate(only_messages=True)
 _PAIRS_OF_PROBES = [PROBES, *((text, text) for text in MORE_PROBES)]
 Parsed = TypeVar("Parsed")
 
@@ -85,6 +87,16 @@ class Call:
     def may_want_a_list(self) -> bool:
         """Tell whether it is given one text, though nothing showed that it takes no list."""
         return self.form == "one text" and not (self.argument.is_sure or self.is_remote)
+
+    def labelled_sample(self) -> Sample | None:
+        """Return the answer to the job's first row, if that has a label which is not JSON."""
+        row = self._first_row
+        if row is None or row.problem or row.label is None or right_value(row) is not None:
+            return None
+        strings, self.session.probes = Input.of_row(row), 1
+        request = (EVERY_COLUMN if self.argument.kind == ROW else ONLY_MESSAGES).filled(row, {})
+        samples = self._samples_of([strings.with_request(request) if request else strings])
+        return next(iter(samples), None)
 
     def __call__(self, inputs: Sequence[Input]) -> list[Sample]:
         outputs = zip(inputs, self.outputs(inputs), strict=True)
@@ -259,7 +271,7 @@ class FunctionModel(Model, Runtime, Outputs):
         if call.is_remote:
             self.is_remote = True
         if call.reads_requests:
-            request = EVERY_COLUMN if call.argument.kind == ROW else RequestTemplate()
+            request = EVERY_COLUMN if call.argument.kind == ROW else ONLY_MESSAGES
             self.use = Use(request=request, default_field=MAIN_FIELD)
 
     def reply(self, strings: Input, in_full: bool = False) -> Reply:

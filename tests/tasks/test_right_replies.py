@@ -1,0 +1,67 @@
+"""An application's reply that is wrong, or that says nothing, passes no gate and is not robust."""
+
+import pytest
+
+import seqfool
+from seqfool.core.task import UNREAD_LABEL
+
+SWEEP = {"method": "exhaustive", "edits": "delete"}
+REFERENCE = "Your refund will arrive in 10 days."
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_right"),
+    [
+        ("Your refund will arrive in ten days.", True),
+        ("Your refund should arrive in 10 days, thank you.", True),
+        ("Your refund will arrive in 90 days.", False),
+        ("Your refund will not arrive in 10 days.", False),
+    ],
+)
+def test_a_reply_that_plainly_differs_from_its_reference_is_wrong(reply, is_right):
+    row, options = {"text": "when", "reference": REFERENCE}, {"returns": "text", "fail_under": 1}
+    assert seqfool.evaluate(lambda _: reply, [row], **options)["passed"] is is_right
+    assert seqfool.audit(lambda _: reply, [row], only="typos", **options)["passed"] is is_right
+    assert seqfool.evaluate(lambda _: reply, [row | {"min_chrf": 50}], **options)["passed"]
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_function_of_a_row_is_held_against_the_labels(is_right):
+    def route(row):
+        return "loans" if ("loan" in row["text"]) == is_right else "cards"
+
+    rows = [{"text": "loan loan", "label": "loans"}, {"text": "card card", "label": "cards"}]
+    assert seqfool.audit(route, rows, only="typos", fail_under=1)["passed"] is is_right
+
+
+@pytest.mark.parametrize(("label", "correct"), [("block", True), ("order", False), ("sad", None)])
+def test_a_label_names_a_tool_or_else_a_warning_says_that_it_is_not_read(label, correct):
+    def assistant(messages):
+        return {"name": "block", "arguments": {}}
+
+    tools = [{"type": "function", "function": {"name": name}} for name in ("block", "order")]
+    run = seqfool.attack(assistant, [{"text": "lost", "tools": tools, "label": label}], **SWEEP)
+    assert run[0].correct is correct
+    assert (UNREAD_LABEL in run.summary["warnings"]) == (correct is None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ({"answer": " ", "sources": ["a"]}, "skipped"),
+        ({"answer": None}, "skipped"),
+        ({"status": "error", "message": "No such key."}, "error"),
+        ({"answer": 0}, "robust"),
+        ({"status": "ok"}, "robust"),
+    ],
+)
+def test_a_record_without_an_answer_is_not_robust(reply, status):
+    (result,) = seqfool.attack(lambda _: reply, ["card"], returns="json", **SWEEP)
+    assert result.status == status
+
+
+def test_the_documents_of_a_search_that_only_repeats_the_question_count():
+    def search(query):
+        return {"text": query, "documents": ["refunds" if "refund" in query else "faq"]}
+
+    assert seqfool.attack(search, "refund", **SWEEP)[0].outcome == "another value"
