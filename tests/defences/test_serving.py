@@ -300,3 +300,18 @@ def test_memory_stays_flat_over_new_words(defence, named, monkeypatch):
 
     before = blocks_after(100)
     assert blocks_after(300) - before < 200
+
+
+def test_only_the_users_own_cap_stops_a_deployed_function(monkeypatch):
+    async def router(text):
+        return "cards" if "card" in text else "other"
+
+    monkeypatch.setattr("seqfool.models.session.MAX_REQUESTS", 20)
+    texts = [f"card {number}" for number in range(30)]
+    defended = seqfool.defend(seqfool.load(router, returns="label"), "unicode")
+    assert defended(texts) == ["cards"] * 30
+    with pytest.raises(seqfool.InputError, match="Stopped at the cap of 20"):
+        seqfool.predict(defended, texts)
+    capped = seqfool.defend(seqfool.load(router, returns="label", max_requests=25), "unicode")
+    with pytest.raises(seqfool.InputError, match="Stopped at the cap of 25"):
+        capped(texts)

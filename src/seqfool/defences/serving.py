@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from seqfool.core.capabilities import Runtime
+from seqfool.core.cost import LEDGER
 from seqfool.core.errors import FlaggedError, InputError, may_be_the_text
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Input
@@ -17,6 +18,7 @@ from seqfool.data.reading import read
 from seqfool.defences.cleaned import NOTHING_LEFT
 from seqfool.defences.wrapper import Defended
 from seqfool.models.backends.function.calling import FunctionModel
+from seqfool.models.session import IS_DEPLOYED
 from seqfool.models.uses.dispatch import COLUMNS_OF_A_USE
 from seqfool.models.wrapper import Wrapper
 from seqfool.reporting.marks import flag_text
@@ -99,9 +101,11 @@ def _in_turn(model: Model) -> Iterator[None]:
         with locked(_what_runs(model)):
             yield
         return
+    token = IS_DEPLOYED.set(LEDGER.get() is None)  # A job may be testing the application.
     try:
         yield
     finally:
+        IS_DEPLOYED.reset(token)
         runtime.measure_noise()  # It forgets the server's replies, which a job would keep.
 
 

@@ -11,7 +11,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ RETRIES = 5
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 OUTAGES_IN_A_ROW = 12
 RESUMES = "With --out, the same job then resumes."
+IS_DEPLOYED = ContextVar("is_deployed", default=False)
+"""A defence is answering an application's own traffic, which no default cap may stop."""
 _TOKEN_COUNTS = (
     ("prompt_tokens", "completion_tokens"),
     ("input_tokens", "output_tokens"),
@@ -83,7 +85,7 @@ class Session(ABC):
     def __init__(self, name: str, max_requests: int | None, concurrency: int | None) -> None:
         """Stored replies are told apart by `name`."""
         self.name = name
-        self.max_requests = max_requests or MAX_REQUESTS
+        self.max_requests, self._has_own_cap = max_requests or MAX_REQUESTS, bool(max_requests)
         self.concurrency = concurrency or CONCURRENCY
         self.sent = self.outages = 0
         self._known: dict[str, Any] = {}
@@ -197,6 +199,8 @@ class Session(ABC):
         if self.announces:
             ledger.announce(self.probes)
         with self._lock:
+            if IS_DEPLOYED.get() and not self._has_own_cap:
+                return
             if self.sent >= self.max_requests:
                 raise BudgetError(
                     f"Stopped at the cap of {self.max_requests:,} requests. Raise --max-requests, "
