@@ -1,5 +1,6 @@
 """What a job on a server costs: the forecast, the count, and the replies that a folder keeps."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -168,3 +169,25 @@ def test_an_audit_of_50_rows_with_its_advice_fits_in_5000_requests(server):
     assert (audit["rows"], audit["stopped"], audit["advice"]["unfinished"]) == (50, None, None)
     assert audit["advice"]["trials"]
     assert audit["usage"]["requests"] == len(server.requests)
+
+
+def expected_in(log):
+    return int(re.findall(r"Expect \D+([\d,]+) requests", log)[-1].replace(",", ""))
+
+
+def test_the_forecast_counts_the_edits_of_the_part_that_is_named(server, caplog):
+    caplog.set_level("INFO", "seqfool")
+    request = {"messages": [{"role": "user", "content": "{passages} {text}"}], "temperature": 0}
+    rows = [{"text": "so", "passages": [TEXT, TEXT.upper()]}]
+    seqfool.attack("tiny", rows, request_file=request, field="passages", **SWEEP, **server.options)
+    assert 0.6 * expected_in(caplog.text) <= len(server.requests) <= expected_in(caplog.text)
+
+
+@pytest.mark.parametrize(("command", "options"), [(seqfool.attack, {"max_queries": 10})])
+def test_a_server_that_turns_out_to_sample_gets_a_new_forecast(server, caplog, command, options):
+    caplog.set_level("INFO", "seqfool")
+    numbers = itertools.count()
+    server.model = lambda _: f"negative. It is number {next(numbers)}."
+    rows = [{"text": f"{TEXT} {word}", "label": "negative"} for word in "ab"]
+    command("tiny", rows, **options, **server.options)
+    assert 0.1 * expected_in(caplog.text) <= len(server.requests) <= expected_in(caplog.text)

@@ -11,10 +11,10 @@ from typing import Any
 from seqfool.core.conversation import MESSAGES
 from seqfool.core.cost import current_ledger
 from seqfool.core.errors import InputError
-from seqfool.core.example import Example
+from seqfool.core.example import CHOICES, Example
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model
-from seqfool.core.request import ROW_SETTINGS, samples
+from seqfool.core.request import ROW_SETTINGS, RequestTemplate, samples
 from seqfool.core.utils import counted
 from seqfool.data.spool import Spool
 from seqfool.edits.space import EditSpace
@@ -36,6 +36,7 @@ TOKENS_OF_A_CHAT = 12
 EDITS_A_CHARACTER = 52
 REPLIES_IF_SAMPLED = 3
 """Testing the candidates of a noisy model takes this many replies for each query."""
+SINCE_IT_SAMPLES = "That is for a model that samples, in place of any earlier figure."
 
 RequestsARow = Callable[[Example], float]
 
@@ -48,7 +49,10 @@ def expect(
     bound: str = "about",
     note: str = "",
 ) -> None:
-    """Have the forecast shown if the job turns out to send requests. The first one set holds."""
+    """Have the forecast shown if the job turns out to send requests.
+
+    The first one set holds, unless a later one has the note `SINCE_IT_SAMPLES`.
+    """
 
     def forecast(probes: int) -> str:
         count = rows.rows if isinstance(rows, Spool) else len(rows)
@@ -68,7 +72,7 @@ def expect(
         ).rstrip()
 
     ledger = current_ledger()
-    if not (ledger.forecast or ledger.used["requests"]):
+    if note == SINCE_IT_SAMPLES or not (ledger.forecast or ledger.used["requests"]):
         ledger.forecast = forecast
 
 
@@ -118,7 +122,8 @@ def requests_of_a_search(options: Mapping[str, Any]) -> RequestsARow:
     """Return the most that a row takes, which is what it takes if nothing breaks it."""
 
     def requests(row: Example) -> float:
-        queries = _queries(row, picked(SearchOptions, options))
+        request = LoadRequest.of(picked(LoadOptions, options))["request_file"]
+        queries = _queries(row, picked(SearchOptions, options), request)
         if options["samples"] or asks_to_sample(options):
             return REPLIES_IF_SAMPLED * (queries + (options["samples"] or SAMPLES))
         return CHECKS_A_ROW + queries
@@ -126,10 +131,11 @@ def requests_of_a_search(options: Mapping[str, Any]) -> RequestsARow:
     return requests
 
 
-def _queries(row: Example, options: SearchOptions) -> int:
+def _queries(row: Example, options: SearchOptions, request: Any) -> int:
     if options["max_queries"] or options["method"] == RandomEdits.name:
         return options["max_queries"] or RandomEdits.default_max_queries or 0
-    singles, effort = _single_edits(row, options), LABEL_EFFORTS[options["effort"]]
+    singles = _single_edits(_edited_part(row, options["field"], request), options)
+    effort = LABEL_EFFORTS[options["effort"]]
     if options["method"] == Exhaustive.name:
         sizes = range(1, min(options["max_edits"] or 1, 4) + 1)
         return sum(math.comb(singles, size) for size in sizes)
@@ -138,8 +144,18 @@ def _queries(row: Example, options: SearchOptions) -> int:
     return min(effort.single_edits(singles), singles) + combined + singles * effort.tries_every_edit
 
 
+def _edited_part(row: Example, field: str | None, request: Any) -> Example:
+    """Return a row whose text is all that `--field` names, such as the retrieved passages."""
+    with suppress(InputError):
+        filled = RequestTemplate(request, reads_every_column=True).filled(row, {CHOICES: ""})
+        if field and filled:
+            strings = Input.of_row(row).with_request(filled).opened(field)
+            return Example(row.id, " ".join(map(strings.field, strings.fields_for(field))))
+    return row
+
+
 def _single_edits(row: Example, options: SearchOptions) -> int:
-    # Options that name files or other models are left out, as are the parts of a request.
+    # Options that name files or other models are left out.
     space = {n: v for n, v in picked(SpaceOptions, options).items() if n != "field"}
     plain = {n: v for n, v in space.items() if not isinstance(v, os.PathLike)}
     own = {name: dict(options)[name] for name in ("unit", "language", "method")}
