@@ -65,3 +65,37 @@ def test_the_documents_of_a_search_that_only_repeats_the_question_count():
         return {"text": query, "documents": ["refunds" if "refund" in query else "faq"]}
 
     assert seqfool.attack(search, "refund", **SWEEP)[0].outcome == "another value"
+
+
+def test_an_object_is_compared_by_its_fields_and_a_reused_record_as_it_was():
+    class Response:
+        def __init__(self, text):
+            self.is_lost = "lost" in text
+
+        def __repr__(self):
+            return "<Response [200]>"
+
+    state = {"ticket": {}}
+
+    def reusing(text):
+        state["ticket"]["is_lost"] = "lost" in text
+        return state
+
+    for function in (Response, reusing):
+        (result,) = seqfool.attack(function, "lost it", returns="json", takes="text", **SWEEP)
+        assert (result.status, result.outcome) == ("success", "another value")
+
+
+@pytest.mark.parametrize("pattern", [r"^\p{L}+$", r"^(?<word>\w+)$", "("])
+def test_a_schemas_pattern_is_read_as_servers_read_it(pattern):
+    def assistant(messages):
+        return {"city": "Zürich" if "to" in messages[-1]["content"] else "?"}
+
+    schema = {"properties": {"city": {"pattern": pattern}}}
+    asked = {"type": "json_schema", "json_schema": {"schema": schema}}
+    options = {"request_file": {"messages": "{messages}", "response_format": asked}, **SWEEP}
+    if pattern == "(":
+        with pytest.raises(seqfool.InputError, match="A pattern .* cannot be read"):
+            seqfool.attack(assistant, "to", **options)
+    else:
+        assert seqfool.attack(assistant, "to", **options)[0].outcome == "broken schema"

@@ -93,8 +93,8 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
     for method in ("model_dump", "_asdict"):
         if callable(getattr(value, method, None)):
             return dict(getattr(value, method)())
-    # The default `str` of an object is its address, which says nothing of its value.
-    is_plain_object = hasattr(value, "__dict__") and " at 0x" in str(value)
+    # A `str` such as an address, or `<Response [200]>`, says nothing of the object's value.
+    is_plain_object = hasattr(value, "__dict__") and re.search(r" at 0x|\A<.*>\Z", str(value))
     return vars(value) if is_plain_object else None
 
 

@@ -1,8 +1,12 @@
 """Check a reply against the JSON Schema that its request gives, for its format or for a tool."""
 
 import json
+import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
+
+import regex
 
 from seqfool.core.conversation import tool_name
 from seqfool.core.errors import JobError
@@ -70,6 +74,9 @@ def violation(value: Any, schema: Schema) -> str | None:
 
     try:
         error = best_match(_validator(json.dumps(schema)).iter_errors(value))
+    except (re.error, regex.error) as problem:
+        said = f"A pattern in the request's schema cannot be read: {problem}. Correct it."
+        raise JobError(said) from None
     except (Unresolvable, RecursionError) as problem:
         raise JobError(
             f"A $ref in the request's schema cannot be followed ({str(problem)[:80]}). seqfool "
@@ -86,13 +93,22 @@ def _validator(written: str) -> Any:
     schema = _in_standard_terms(json.loads(written))
     kind = validators.validator_for(schema, default=Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        kind.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
     except SchemaError as error:
         raise JobError(
             f"A schema in the request is no JSON Schema: at {error.json_path}, "
             f"{error.message[:120]}. Correct it."
         ) from None
+    kind = validators.extend(kind, {"pattern": _mismatches})  # type: ignore[no-untyped-call]
     return kind(schema, registry=Registry())  # An empty registry fetches no $ref.
+
+
+def _mismatches(_validator: Any, pattern: str, value: Any, _schema: Schema) -> Iterator[Exception]:
+    """A schema's patterns are JavaScript's, with classes such as `\\p{L}` that `re` lacks."""
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not regex.search(pattern, value):
+        yield ValidationError(f"It does not match {pattern}.")
 
 
 def _in_standard_terms(schema: Any) -> Any:

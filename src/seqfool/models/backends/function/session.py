@@ -108,7 +108,13 @@ def copied(output: Any) -> Any:
     """Copy an output, since a function may write each answer into the same buffer."""
     if is_tensor(output) or isinstance(output, np.ndarray):
         return output.tolist()
-    return output.copy() if type(output) in (list, dict) else output
+    if type(output) is dict:
+        return {key: _copied_within(each) for key, each in output.items()}
+    return list(map(_copied_within, output)) if type(output) is list else output
+
+
+def _copied_within(item: Any) -> Any:
+    return copied(item) if type(item) in (list, dict) else item
 
 
 def _as_an_outage(error: Exception) -> TryAgain | None:
