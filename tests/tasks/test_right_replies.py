@@ -4,6 +4,7 @@ import pytest
 
 import seqfool
 from seqfool.core.task import UNREAD_LABEL
+from seqfool.tasks.copies import is_copied
 
 SWEEP = {"method": "exhaustive", "edits": "delete"}
 REFERENCE = "Your refund will arrive in 10 days."
@@ -95,7 +96,36 @@ def test_a_schemas_pattern_is_read_as_servers_read_it(pattern):
     asked = {"type": "json_schema", "json_schema": {"schema": schema}}
     options = {"request_file": {"messages": "{messages}", "response_format": asked}, **SWEEP}
     if pattern == "(":
-        with pytest.raises(seqfool.InputError, match="A pattern .* cannot be read"):
+        with pytest.raises(seqfool.InputError, match=r"A pattern .* cannot be read"):
             seqfool.attack(assistant, "to", **options)
     else:
         assert seqfool.attack(assistant, "to", **options)[0].outcome == "broken schema"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "edited", "is_a_copy"),
+    [
+        ("Lisbon", "LISBON", "SEND ANNA SMITH TO LISBON", True),
+        ("Anna", "anna", "send anna smith to lisbon", True),
+        ("Smith", "Smiht", "Send Anan Smiht to Lisbon", True),
+        ("name:Anna Smith", "name:Anna  Smith", "Send Anna  Smith to Lisbon", True),
+        ("Anna Smith", "ANNA", "SEND ANNA SMITH TO LISBON", False),
+        ("Anna", "SMITH", "SEND ANNA SMITH TO LISBON", False),
+        ("Lisbon", "LISBON", "Send Anan Smith to Lisbon", False),
+        ("name:Anna Smith", "name: Anna Smith", "Send Anna  Smith to Lisbon", False),
+    ],
+)
+def test_a_value_may_copy_one_part_of_a_wide_edit(before, after, edited, is_a_copy):
+    assert is_copied(before, after, "Send Anna Smith to Lisbon", edited) is is_a_copy
+
+
+def test_a_break_of_a_row_that_names_its_tool_is_exported_with_the_whole_call(cli, tmp_path):
+    def assistant(messages):
+        return {"name": "block", "arguments": {"now": "urgent" in messages[-1]["content"]}}
+
+    tools = [{"type": "function", "function": {"name": "block"}}]
+    rows = [{"text": "urgent", "tools": tools, "label": "block"}]
+    seqfool.attack(assistant, rows, non_word=True, out=tmp_path / "run", figures=False)
+    cli("export", tmp_path / "run", "--out", cases := tmp_path / "cases.jsonl")
+    assert seqfool.evaluate(assistant, cases)["accuracy"] == 0
+    assert seqfool.evaluate(lambda _: assistant([{"content": "urgent"}]), cases)["accuracy"] == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import regex
@@ -20,8 +20,13 @@ class _Change(NamedTuple):
     old: str
     new: str
     right: str | None
+    pairs: frozenset[tuple[str, str]] = frozenset()
+    """These tokens were replaced one for one."""
+    is_all_pairs: bool = False
 
     def copies(self, edit: "_Change") -> bool:
+        if self.is_all_pairs and self.pairs <= edit.pairs:
+            return True  # A value may take one word of several that changed, as in upper case.
         if self.new != edit.new or self.old not in edit.old or bool(self.old) != bool(edit.old):
             return False
         if self.old and self.new:
@@ -41,15 +46,29 @@ def _changes(before: str, after: str) -> Sequence[_Change]:
     blocks = groupby(Levenshtein.opcodes(old, new), lambda block: block.tag == "equal")
     for run in (list(run) for is_equal, run in blocks if not is_equal):
         start, end = run[0].src_start, run[-1].src_end
+        pairs = (
+            (old[block.src_start + at].casefold(), new[block.dest_start + at].casefold())
+            for block in run
+            if block.tag == "replace"
+            for at in range(block.src_end - block.src_start)
+        )
         found.append(
             _Change(
                 old[start - 1].casefold() if start else None,
                 " ".join(old[start:end]).casefold(),
                 " ".join(new[run[0].dest_start : run[-1].dest_end]).casefold(),
                 old[end].casefold() if end < len(old) else None,
+                frozenset(pairs),
+                all(block.tag == "replace" for block in run),
             )
         )
     return found
+
+
+def _gaps(text: str) -> set[tuple[str, str, str]]:
+    """Return what stands between each two tokens, with both of them."""
+    tokens = pairwise(_TOKEN.finditer(text := text.casefold()))
+    return {(left[0], text[left.end() : right.start()], right[0]) for left, right in tokens}
 
 
 def is_copied(before: Any, after: Any, clean_text: str, edited_text: str) -> bool:
@@ -59,6 +78,8 @@ def is_copied(before: Any, after: Any, clean_text: str, edited_text: str) -> boo
         return False
     before, after = str(before), str(after)
     if not (own := _changes(before, after)):  # Only its spaces differ.
-        return before in clean_text and edited_text.count(after) > clean_text.count(after)
+        gaps = _gaps(after) - _gaps(before)
+        is_within = before in clean_text and edited_text.count(after) > clean_text.count(after)
+        return is_within or (bool(gaps) and gaps <= _gaps(edited_text) - _gaps(clean_text))
     edits = _changes(clean_text, edited_text)
     return all(any(map(change.copies, edits)) for change in own)

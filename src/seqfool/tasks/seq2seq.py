@@ -86,7 +86,10 @@ class Seq2Seq(Task):
             return super().right_answer(success, run)
         if success.value is not None:  # It is JSON, or calls of tools.
             own = success.value if isinstance(success.value, str) else json.dumps(success.value)
-            return {"label": success.label if success.correct and success.label else own}
+            # A label that only names a tool would not tell a break of its arguments.
+            is_whole = isinstance(success.value, str) or ("{" in own) == ("{" in str(success.label))
+            is_right = success.correct and success.label and is_whole
+            return {"label": success.label if is_right else own}
         clean, broken = success.output or "", success.adversarial_output
         if success.comparison and clean.strip():
             return {"reference": clean, SAME_MEANING: True}
