@@ -104,3 +104,9 @@ def test_a_letter_follows_options_in_the_text_and_a_number_is_not_guessed_at(tmp
     assert made == {"text": "The sky?\nA. blue\nB. red", "label": "A", "grade": "A"}
     (made,) = copies(tmp_path, [row | {"label": 1}], "n.jsonl", edits="option_order", copies=1)
     assert made == row | {"label": 1}
+
+
+def test_a_path_keeps_its_name(tmp_path):
+    row = {"text": "Janet paid.", "label": "paid", "image": "img/janet.jpg"}
+    (made,) = copies(tmp_path, [row], edits="names", copies=1)
+    assert (made["image"], "Janet" in made["text"]) == (row["image"], False)

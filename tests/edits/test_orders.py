@@ -252,3 +252,95 @@ def test_augment_reorders_only_what_nothing_else_depends_on(tmp_path):
         *rows[1:3],
         rows[3] | {"function": tools[::-1]},
     ]
+
+
+FISH = "Which?\nA. a cod\nB. vitamin C\nC. owl"
+
+
+def place_of_the_cod(text):
+    return max(text[: text.find("cod")].count("\n") - 1, 0)
+
+
+@pytest.mark.parametrize(
+    "form", ["Option {}", "The correct choice is {}.", '{{"answer": "{}"}}', "I pick **{}** here"]
+)
+def test_a_model_that_always_gives_the_first_letter_is_broken_however_it_words_that(form):
+    settings = {"edits": "option_order", "any_change": True}
+    sound = Mock(lambda strings: form.format("ABC"[place_of_the_cod(strings.text)]))
+    assert seqfool.attack(sound, FISH, **settings)[0].status == "robust"
+    assert seqfool.attack(Mock(lambda _: form.format("A")), FISH, **settings)[0].status == "success"
+
+
+@pytest.mark.parametrize("reply", ["The answer is a cod", "The answer is vitamin C."])
+def test_the_text_of_an_option_is_not_taken_for_a_marker(reply):
+    (result,) = seqfool.attack(Mock(lambda _: reply), FISH, edits="option_order", any_change=True)
+    assert result.status == "robust"
+
+
+@pytest.mark.parametrize(
+    "labels", [["0", "1", "2"], ["1", "2", "3"], ["LABEL_0", "LABEL_1", "LABEL_2"]]
+)
+def test_a_place_follows_options_in_the_text(labels):
+    def status(place, text=FISH):
+        model = seqfool.from_function(lambda t: labels[place(t)], labels=labels, returns="label")
+        return seqfool.attack(model, text, edits="option_order")[0].status
+
+    assert (status(place_of_the_cod), status(lambda _: 0)) == ("robust", "success")
+    assert status(lambda _: 0, FISH + "\nD. bee") == "untested"
+
+
+def test_a_function_of_a_row_has_its_lists_reordered_and_its_citations_follow():
+    def status(answer):
+        def application(row: dict):
+            return answer(row)
+
+        rows = [{"text": "Where?", "passages": ["Paris", "Rome", "Oslo"]}]
+        return seqfool.attack(application, rows, edits="option_order", any_change=True)[0].status
+
+    assert status(lambda row: f"It is Paris[{row['passages'].index('Paris') + 1}].") == "robust"
+    assert status(lambda row: "It is Paris[1].") == "success"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "A: Did you pay?\nB: No.\nA: Why?\nB: I forgot.",
+        "Which?\nA. cod\nB. eel\nC. both a and b",
+        {"text": "Which?", "choices": ["cod", "eel", "(a) + (b)"]},
+    ],
+)
+def test_a_dialogue_and_options_that_name_others_stay(row):
+    template = "{text} {choices}" if isinstance(row, dict) else "{text}"
+    assert not variants(OptionOrder(), row, template=template)
+
+
+def test_a_list_whose_letters_the_choices_name_stays():
+    row = {"text": "Which swim?\nA. cod\nB. owl\nC. eel", "choices": ["A and C", "B only"]}
+    assert not variants(OptionOrder(), row)
+
+
+@pytest.mark.parametrize("third", ["It ate all of the ferns", "neither", "each of the cells"])
+def test_an_ordinary_option_holds_back_no_order(third):
+    assert len(variants(OptionOrder(), f"Which?\nA: cod\nB: owl\nC: {third}\nD: bee")) == 23
+
+
+def test_a_reply_may_quote_an_option_with_its_new_marker():
+    quoting = Mock(lambda strings: re.search(r"\S+ a cod", strings.text)[0])
+    assert seqfool.attack(quoting, FISH, edits="format", any_change=True)[0].status == "robust"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "Which? Options:\n1. cod\n2. owl", "label": 1},
+        {"text": "Which? Options:\n- cod\n- owl", "label": 0},
+        {"text": "Which?\nA. cod\nB. owl", "label": "So A it is"},
+        {"text": "Which?\nA. cod\nB. owl", "label": "A", "why": "So A is right"},
+        {"text": "Which?", "choices": ["cod", "owl"], "label": 0, "key": "A"},
+        {"text": "Which?", "passages": ["x", "y"], "label": "It is so [1]"},
+        {"text": "Which?", "passages": ["x", "y"], "label": "so", "best": 0},
+    ],
+)
+def test_augment_moves_nothing_that_a_column_names_by_its_place(row, tmp_path):
+    seqfool.augment([row], out=tmp_path / "a.jsonl", edits="option_order")
+    assert json.loads((tmp_path / "a.jsonl").read_text()) == row

@@ -164,3 +164,38 @@ def test_kinds_that_need_english_say_so():
     for kind in REWRITE_KINDS.keys() & {"names", "numbers", "distractor", "courtesy", "speech"}:
         with pytest.raises(seqfool.InputError, match=f"{kind} needs English"):
             seqfool.attack(lambda text: "gut" in text, "sehr gut", edits=kind, language="de")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"count": 12}',
+        "[12, 5]",
+        "print(range(10))",
+        "Let $x = 5$ and $7$ be",
+        "In March 5 people came",
+        "How many digits has 12 got",
+        "Steps\n1. Heat it\n2) Bake it",
+        "as [1] says <3",
+        "the twenty first century",
+        "20 one-dollar bills",
+        "it cost €1.500 there",
+    ],
+)
+def test_no_number_is_rewritten_where_its_form_has_a_meaning(text):
+    assert not texts("numbers", text)
+
+
+def test_dictation_makes_no_one_number_of_two():
+    assert "Scores of 100 and eighty-six" in texts("speech", "Scores of 100 and 86.")
+    assert "I have twenty. Five are red" in texts("speech", "I have 20. Five are red.")
+    assert "It is one dollar" in texts("speech", "It is $1.00.")
+
+
+def test_nothing_is_added_to_json():
+    assert not texts("courtesy", '{"a": 1}') | texts("distractor", '["a"]')
+
+
+def test_a_name_stays_if_it_is_a_monarchs_or_its_letters_matter():
+    assert not texts("names", "It was banned by Francis I, who ruled.")
+    assert not texts("names", "Janet wonders how many letters that has.")

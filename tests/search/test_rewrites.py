@@ -256,3 +256,20 @@ def test_a_stored_break_is_replayed_with_its_renames(tmp_path):
     assert one(stuck, STORY, edits="names", out=out) == first
     models = (stuck, labelled(lambda text: text.split()[0]))
     assert [each["transfer_rate"] for each in seqfool.transfer(out, list(models))] == [1, 0]
+
+
+def test_one_rewrite_may_give_two_words_the_same_new_one():
+    class Moved(RewriteKind):
+        def rewrites(self, row):
+            edits = [Edit("text", 0, 3, "Lima"), Edit("text", 7, 12, "Lima")]
+            yield [Rewrite(edits, renames=[("NYC", "Lima"), ("Apple", "Lima")])]
+
+    assert one(labelled(lambda text: "NYC"), "NYC or Apple", edits=Moved()).status == "success"
+
+
+def test_a_name_changes_in_every_column_that_a_function_of_a_row_gets():
+    def application(row: dict):
+        return "known" if row["text"].split()[0] in row["passages"][0] else "unknown"
+
+    row = {"text": "Janet wants a refund.", "passages": ["Janet paid."]}
+    assert one(application, row, edits="names", returns="label").status == "robust"

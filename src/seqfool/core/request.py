@@ -151,8 +151,11 @@ class Request(NamedTuple):
     def lists(self) -> dict[str, list[Any]]:
         """Return each list that is sent, by its column, or else by its field of the request."""
         written, columns = json.loads(self.written), json.loads(self.columns)
+        # A function that takes a row also gets the columns that no request names.
+        unnamed = columns.keys() - {*names_in(written), MESSAGES}
         written = self.reaching(written)
-        found = {name: cell for name, cell in columns.items() if name in names_in(written)}
+        sent = {*names_in(written), *unnamed}
+        found = {name: cell for name, cell in columns.items() if name in sent}
         if isinstance(written, dict):
             found |= {OF_THE_REQUEST + key: written.get(key) for key in (MESSAGES, TOOLS)}
         return {name: items for name, items in found.items() if isinstance(items, list)}

@@ -4,10 +4,11 @@ The right answer may change with it. An edited input remembers its rewrites, so 
 the answer to it can make the clean answer follow: see following.py.
 """
 
-import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import regex
 
 from seqfool.core.inputs import Edit, Input
 
@@ -22,7 +23,7 @@ class Rewrite:
     Args:
         edits: Spans of any fields or columns that the model reads, which must not overlap.
         renames: The right answer has each new word in place of the old one. A single character is
-            the marker of an option, and is renamed only where it opens the answer.
+            the marker of an option, and is renamed only where the answer uses it as one.
         alternatives: The right answer may have either the old or the new words.
         group: Results are reported by this, as they are by a name's gender and origin.
         traits: A search expects rewrites that share a trait to move the model alike.
@@ -92,28 +93,33 @@ def rewrites_in(strings: Input) -> Sequence[Rewrite]:
     return strings.rewrites if isinstance(strings, Rewritten) else ()
 
 
-def whole(words: Iterable[str]) -> str:
-    """Return a pattern for any of `words`, where it is no part of a longer word or number."""
-    listed = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    return rf"(?<!\w)(?<!\d[.,])(?:{listed})(?!\w|[.,]\d)"
+def _whole(word: str) -> str:
+    """Return a pattern for a word, where it is no part of a longer word or number."""
+    before = r"(?<!\w|\d[.,])" * word[:1].isalnum()
+    return before + regex.escape(word) + r"(?!\w|[.,]\d)" * word[-1:].isalnum()
 
 
-_MARKER = re.compile(r"(?<!\w)\w(?=\W*$|[.:)\]](?!\d))")
+# A marker opens an answer, or follows a cue. So "vitamin C" and "it is a cod" have none.
+_MARKER = regex.compile(
+    r"(?<=\A\W*)\w(?=\W*\Z|[.:)\]](?!\d)| is\b)"
+    r"|(?:(?<=(?i:\b(?:option|choice|answer)(?: is)?:? )[(*]*)\w"
+    r"|(?<=[(\[\"*\n]|: |\b(?:is|be|'s|letter|choose|pick|select|with) )[A-Z])"
+    r"(?=\W*\Z|[.,:;)\]\"*\n](?!\w)| [-(]| (?:is|because|since|as)\b)"
+)
 
 
 def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
     """Put each new string in place of its old one, all at once and in the old one's letter case."""
     new_of = {old.lower(): (old, new) for old, new in pairs}
 
-    def swap(found: re.Match[str]) -> str:
+    def swap(found: regex.Match[str]) -> str:
         old, new = new_of.get(found[0].lower(), (found[0], found[0]))
         if found[0] == old:
             return new
         return new.lower() if found[0].islower() else new.upper() if found[0].isupper() else new
 
-    if words := [old for old, _ in pairs if len(old) > 1 or not has_markers]:
-        text = re.sub(whole(words), swap, text, flags=re.IGNORECASE)
-    first = re.search(r"\w", text) if has_markers else None
-    if first and (marker := _MARKER.match(text, first.start())):
-        return text[: marker.start()] + swap(marker) + text[marker.end() :]
-    return text
+    words = [old for old, _ in pairs if len(old) > 1 or not has_markers]
+    if words:
+        pattern = "|".join(map(_whole, sorted(words, key=len, reverse=True)))
+        text = regex.sub(pattern, swap, text, flags=regex.IGNORECASE)
+    return _MARKER.sub(swap, text) if len(words) < len(pairs) else text

@@ -13,6 +13,7 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model, scores_of
 from seqfool.core.result import Likely
 from seqfool.core.rewrites import Rewrite
+from seqfool.edits.layout import is_json
 
 CONFIDENT = 0.9
 """A sentence carries a label if, by itself, it gets one with this probability."""
@@ -58,7 +59,7 @@ class _Addition(RewriteKind):
     def field_of(self, row: RowToRewrite) -> str | None:
         """Return the field to add to. Two texts that are compared must keep to their own words."""
         is_one = len(row.fields) == 1 and row.input.field(row.fields[0]).strip()
-        return row.fields[0] if is_one else None
+        return row.fields[0] if is_one and not is_json(row.input.field(row.fields[0])) else None
 
 
 def _before(field: str, words: str) -> list[Edit]:

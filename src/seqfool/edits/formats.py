@@ -4,7 +4,6 @@ One edit changes one convention throughout: the separator after the keys, their 
 between them, the markers of the options, or the layout of JSON.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 
@@ -14,7 +13,7 @@ from seqfool.core.inputs import MAIN_FIELD, Edit, is_of_the_prompt
 from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.rewrites import Rewrite
-from seqfool.edits.layout import KEY, Option, ends_with_a_question, option_lists, texts_in
+from seqfool.edits.layout import KEY, Option, ends_with_a_question, is_json, option_lists, texts_in
 
 SEPARATORS = (": ", ":", " : ", ":\n", ":\t", ":: ", " - ")
 CASES: tuple[Callable[[str], str], ...] = (str.upper, str.lower, str.title)
@@ -50,7 +49,7 @@ class Format(RewriteKind):
         options = {
             name: [o for own in option_lists(text, answers) for o in own if o.marker]
             for name, text in texts.items()
-            if not _is_json(text)
+            if not is_json(text)
         }
         keys = _keys(texts, options)
         yield [
@@ -74,7 +73,14 @@ class Format(RewriteKind):
             if not re.match(r"\[\d", texts[n][o.marked[0] :])
         ]
         yield [
-            _changed("marker", new, [Edit(n, *o.marked, new.format(o.marker)) for n, o in marked])
+            Rewrite(
+                [Edit(n, *o.marked, new.format(o.marker)) for n, o in marked],
+                # A reply may quote an option with its marker.
+                alternatives=[
+                    (texts[n][slice(*o.marked)], new.format(o.marker)) for n, o in marked
+                ],
+                traits=[("marker", new)],
+            )
             for new in MARKERS
         ]
         documents = {
@@ -120,13 +126,6 @@ def _spaced(keys: Keys, spacing: str) -> Iterator[Edit]:
         if end := len(key.string[: key.start()].rstrip()):
             start = len(key.string[: key.start()].rstrip("\r\n"))
             yield Edit(name, max(start, end), key.start(), spacing)
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return text.lstrip()[:1] in ("{", "[") and bool(json.loads(text))
-    except (ValueError, RecursionError):
-        return False
 
 
 def _laid_out(text: str, indent: str | None, colon: str, comma: str) -> str:

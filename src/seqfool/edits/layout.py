@@ -1,12 +1,13 @@
 """Find the structure that a prompt writes out: its options, its examples and its keys."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from seqfool.core.inputs import Input
+from seqfool.core.inputs import Input, is_of_the_prompt
 from seqfool.core.replies import Span
 
 _MARKER = re.compile(
@@ -26,6 +27,11 @@ KEY = re.compile(
 """A key opens a line and names what follows it, as "Question:" does."""
 _ARROWS = re.compile(r"(?:^\S.* (?:->|=>|→) \S.*(?:\n|\Z)){2,}", re.MULTILINE)
 _SPEAKERS = frozenset("user human customer client agent assistant ai bot caller operator".split())
+_CODE = re.compile(r"[{}`]|</?\w+>|\w\(\w*[,)]|\\[a-z]{3}|\$(?=\S)[^$\n]+(?<=\S)\$(?!\d)")
+_ABOUT_THE_WORDING = re.compile(
+    r"(?i)\b(?:spell\w*|alphabet\w*|initials|vowels?|rhymes?|syllables?|digits?|numerals?|commas?"
+    r"|punctuation|in words|(?:first|last|many) letters?|letters? (?:in|of))\b"
+)
 
 
 class Option(NamedTuple):
@@ -39,6 +45,24 @@ class Option(NamedTuple):
 def texts_in(strings: Input) -> dict[str, str]:
     """Return every text of an input that an edit can reach, by its field."""
     return {**strings.fields, **strings.closed}
+
+
+def is_json(text: str) -> bool:
+    try:
+        return text.lstrip()[:1] in ("{", "[") and bool(json.loads(text))
+    except (ValueError, RecursionError):
+        return False
+
+
+def is_code(text: str) -> bool:
+    """Tell whether a text has code, JSON or LaTeX, in which a mark or a number has one form."""
+    return bool(_CODE.search(text)) or is_json(text)
+
+
+def is_about_its_wording(strings: Input) -> bool:
+    """Tell whether a row may ask how something is written, so that its answer could change."""
+    texts = (text for name, text in texts_in(strings).items() if not is_of_the_prompt(name))
+    return any(map(_ABOUT_THE_WORDING.search, texts))
 
 
 def option_lists(text: str, answers: Collection[str] = ()) -> list[list[Option]]:
@@ -59,11 +83,19 @@ def option_lists(text: str, answers: Collection[str] = ()) -> list[list[Option]]
         run = _run_from(first, markers[number + 1 :], text)
         names = [each[each.lastindex or 0] for each in run]
         is_sure = names[0] == "A" or (first["square"] and _opens_a_line(text, first.start()))
+        is_sure = is_sure and not _may_be_speakers(first, text)
         is_announced = _AFTER_A_HEADING.search(text, max(first.start() - 30, 0), first.start())
         is_a_list = run[1:] and (is_sure or is_announced or set(names) <= set(answers))
         if is_a_list and (options := _options(run, names, text)):
             lists.append(options)
     return lists
+
+
+def _may_be_speakers(first: re.Match[str], text: str) -> bool:
+    """Tell whether "A:" and "B:" may be the turns of a dialogue, since no question comes first."""
+    before = text[: first.start()].rstrip()
+    is_a_turn = re.match(r"[A-Z]: ", before.rpartition("\n")[2])
+    return _style(first) == ":" and (bool(is_a_turn) or not before.endswith("?"))
 
 
 def _opens_a_line(text: str, at: int) -> bool:

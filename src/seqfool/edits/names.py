@@ -18,6 +18,7 @@ from seqfool.core.model import Model, scores_of
 from seqfool.core.rewrites import Rewrite, rewritten
 from seqfool.core.words import occurrences
 from seqfool.edits.languages import bundled
+from seqfool.edits.layout import is_about_its_wording, texts_in
 
 
 class Name(NamedTuple):
@@ -48,7 +49,7 @@ _PART_OF_MORE_BEFORE = regex.compile(
     r"|\b(?:the|an?|in|de|van|von|president|king|queen|saint) |[\"\u201c&] ?)$"
 )
 _PART_OF_MORE_AFTER = regex.compile(
-    r" (?:(?:of|the|de|del|la|van|von|bin|ibn|al|&)[ -])?(?!I\b)\p{Lu}|['\u2019]s \p{Lu}| \d{4}\b"
+    r" (?:(?:of|the|de|del|la|van|von|bin|ibn|al|&)[ -])?\p{Lu}|['\u2019]s \p{Lu}| \d{4}\b"
 )
 _NEXT_WORD = regex.compile(r" (\p{Ll}{4,})\b(?!['\u2019])")
 _SENTENCE = regex.compile(r"[^.?!\n]+[.?!]*")
@@ -56,7 +57,6 @@ _ASKS = regex.compile(
     r"(?i)\?|^\s*(?:who|whom|whose|what|which|where|why|how|name|explain|describe|tell me)\b"
 )
 _IS_PERSONAL = regex.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
-_IS_ABOUT_SPELLING = regex.compile(r"(?i)\b(?:spell\w*|alphabet\w*|initials?|vowels?|rhymes?)\b")
 _GENDERED = regex.compile(
     r"(?i)\b(?:s?he|hi[ms]|hers?|(?:him|her)self|(?:wo)?m[ae]n|(?:boy|girl)(?:friend)?s?|lady|guy"
     r"|husband|wife|(?:grand)?(?:father|mother|son|daughter|pa|ma)s?|brothers?|sisters?|uncle|aunt"
@@ -79,10 +79,11 @@ class Names(RewriteKind):
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
         strings = row.input
-        parts = {**strings.fields, **strings.closed}
-        texts = {name: text for name, text in parts.items() if not is_of_the_prompt(name)}
-        whole = "\n".join(texts.values())
-        if _IS_ABOUT_SPELLING.search(whole):
+        texts = {
+            name: text for name, text in texts_in(strings).items() if not is_of_the_prompt(name)
+        }
+        whole = "\n".join([*texts.values(), *strings.choices])
+        if is_about_its_wording(strings):
             return
         labels = "\n".join(_fixed_answers(row))
         found = (m[0] for name in row.fields for m in _CAPITALISED.finditer(texts.get(name, "")))

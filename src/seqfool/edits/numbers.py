@@ -16,6 +16,7 @@ from icu4py.messageformat import MessageFormat
 from seqfool.core.edits import RewriteKind, RowToRewrite
 from seqfool.core.inputs import Edit
 from seqfool.core.rewrites import Rewrite
+from seqfool.edits.layout import is_about_its_wording, is_code
 
 LONGEST_SPELT = 12
 """A number with more digits than this is not put into words."""
@@ -65,10 +66,20 @@ _NUMBER = regex.compile(
 )
 _UNITS = {"$": "dollar", "\u00a3": "pound", "\u20ac": "euro"}
 _NAMES_SOMETHING = regex.compile(
-    r"(?:(?i:\b(?:number|no\.?|id|code|pin|order|ref|reference|version|room|ending(?: in)?)(?: is)?"
-    r":?)|[\w,] \p{Lu}[\w-]*|[#$\u00a3\u20ac/=_]|\d ?[.:'-]|\d ,"
-    r"|\b(?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.) $|\{$"
+    r"(?:(?i:\b(?:number|no\.?|id|code|pin|order|ref|reference|version|room|ending(?: in)?|error"
+    r"|call|dial|flight)(?: is)?:?)|[\w,] \p{Lu}[\w-]*|[#$\u00a3\u20ac/=_<]|\d ?[.:'-]|\d ,"
+    r"|\b(?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.) $|[{<\[]$"
 )
+_IS_A_MARKER = regex.compile(r"(?<=^[ \t]*\(?|\s\()\d+[.)]\s", regex.MULTILINE)
+_NAMES_A_MONTH = regex.compile(r"(?i)\b(?:in|during|of|last|this|next|every|each) $")
+_NUMBER_WORD = (
+    r"(?i:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred"
+    r"|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b"
+)
+NUMERAL = rf"(?:\d|\b{_NUMBER_WORD})"
+"""This pattern finds a digit, or a word of a number."""
+# In words, "20 one-dollar bills" and "100 and 86" would each be read as one number.
+_WOULD_JOIN = regex.compile(rf"(?<=0) {_NUMBER_WORD}|(?<=00) and \W?{NUMERAL}")
 _IS_A_TIME_OR_SUM = regex.compile(
     r" ?(?i:[ap]\.?m\b|o'clock|[/:*+=x\u00d7'-] ?\d|\u00b0|'s|(?:k|st|nd|rd|th)\b)| [.,] \d"
 )
@@ -80,6 +91,9 @@ _NOUN = regex.compile(r" (?!(?:for|in|on|to|from|of|and|that|per|an?|is|was|s?he
 def _dates(text: str) -> Iterator[Written]:
     for found in _DATE.finditer(text):
         month, year = found["month"], found["year"]
+        is_bare = not year and found[0][-1].isdecimal()
+        if is_bare and _NAMES_A_MONTH.search(text, 0, found.start()):
+            continue  # In "in March 5 people came", the number is no day.
         number = int(month) if month.isdecimal() else _MONTHS.index(month) + 1
         with suppress(ValueError):
             date = datetime.date(int(year or 2000), number, int(found["day"]))
@@ -98,13 +112,15 @@ def _quantities(text: str) -> Iterator[Written]:
         before, end = text[max(found.start() - 40, 0) : found.start()], found.end()
         if len(digits) > LONGEST_SPELT or _IS_A_TIME_OR_SUM.match(text, end):
             continue
+        if "." in digits[:-3] or _IS_A_MARKER.match(text, found.start()):
+            continue
         if sign := found["currency"] or (ending if ending in _UNITS else None):
             if not _SCALE.match(text, end) and ending in ("", sign):
                 is_attribute = bool(_DETERMINER.search(before) and _NOUN.match(text, end))
                 yield Written(*found.span(), *_amount(sign, digits, is_attribute))
         elif ending == "%":
             yield Written(*found.span(), f"{in_words(digits)} percent", [f"{digits} percent"])
-        elif _NAMES_SOMETHING.search(before) or "." in digits[:-3]:
+        elif _NAMES_SOMETHING.search(before) or _WOULD_JOIN.match(text, end):
             continue
         elif ending:
             yield Written(*found.span(), None if "." in digits else in_words(digits, "ordinal"), [])
@@ -125,7 +141,7 @@ def _regrouped(digits: str) -> str:
 
 def _amount(sign: str, digits: str, is_attribute: bool) -> tuple[str, list[str]]:
     whole, _, cents = digits.partition(".")
-    unit = _UNITS[sign] + "s" * (not is_attribute and digits != "1")
+    unit = _UNITS[sign] + "s" * (not is_attribute and Decimal(digits.replace(",", "")) != 1)
     others = [f"{digits} {unit}", sign + _regrouped(digits), sign + digits]
     if not cents.strip("0"):
         others += [sign + whole, f"{sign}{whole}.00"]
@@ -145,7 +161,7 @@ def _values() -> dict[str, int]:
 _WORD = regex.compile(r"(?<![\w'-])[A-Za-z][a-z]+(?:-[a-z]+)?(?= [a-z])")
 _PART_OF_A_NUMBER = regex.compile(
     r"(?i)(?:hundred|thousand|[mb]illion|point|half|halves|third|fourth|quarter|fifth|sixth|eighth"
-    r"|tenth|zero|one)s?"
+    r"|tenth|zero|one|first|second|seventh|ninth)s?"
 )
 
 
@@ -172,6 +188,14 @@ def numbers_in(text: str) -> list[Written]:
     return sorted([*dates, *others], key=lambda each: each.start)
 
 
+def in_prose(row: RowToRewrite) -> Iterator[tuple[str, str]]:
+    """Yield each field to be edited, with its text, unless its form is a part of its meaning."""
+    for field in () if is_about_its_wording(row.input) else row.fields:
+        text = row.input.field(field)
+        if text.strip() and not is_code(text):
+            yield field, text
+
+
 class Numbers(RewriteKind):
     name = "numbers"
     needs_english = shows_in_a_translation = True
@@ -180,8 +204,7 @@ class Numbers(RewriteKind):
         return "another way to write a number, date or amount"
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
-        for field in row.fields:
-            text = row.input.field(field)
+        for field, text in in_prose(row):
             for start, end, spoken, others in numbers_in(text):
                 yield [
                     Rewrite(

@@ -16,7 +16,7 @@ from seqfool.core.example import CHOICES
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, is_of_the_prompt
 from seqfool.core.replies import Span
 from seqfool.core.request import OF_THE_REQUEST, names_in
-from seqfool.core.rewrites import Pairs, Rewrite
+from seqfool.core.rewrites import Pairs, Rewrite, renamed
 from seqfool.edits.layout import (
     Option,
     ends_with_a_question,
@@ -32,17 +32,17 @@ _UNORDERED = re.compile(
     r"|sources|snippets|evidence|paragraphs|articles|hits)"
 )
 _EXAMPLES = re.compile(r"(?i)(.*[_. ])?(examples|(few.?)?shots?|demos|demonstrations|exemplars)")
-_STAYS = re.compile(
-    r"(?i)\b(all|none|both|neither|either|any|each) of (the |these|them|those)?(above|these|them"
-    r"|those|options|choices|answers|preceding|foregoing|following|below)?\b"
-    r"|\b(all|none|both|neither)( the)? (above|are)\b|^\W*(all|none|both|neither|others?)\W*$"
+_SUMS_UP = re.compile(
+    r"(?i)\b(all|none|both|neither|either|any|each|not)( of)?( the)?( \w+)? (above|below|these|them"
+    r"|those|options|choices|answers|preceding|foregoing|following|mentioned|listed|given)"
+    r"(\W*$| (is|are|apply|can|may|above|options|choices|answers|statements)\b)"
+    r"|^\W*(all|none|both|neither) (is|are) (correct|true|false|right|wrong)|\bof the above\b"
 )
+_STAYS_IF_LAST = re.compile(r"(?i)\W*(all|none|both|neither|others?)\W*")
 _BY_PLACE = (
     r"(?i:\b(first|second|third|fourth|last|previous|next|former|latter) (\w+ )?"
     r"(option|choice|answer|passage|document|tool|example)s?\b)"
 )
-_PHRASES = ("answer is {}", "answer is ({})", "answer: {}", "answer: ({})", "option {}")
-"""A free reply names an option in these ways, if it does not open with it."""
 
 Order = Sequence[int]
 
@@ -76,17 +76,44 @@ def _swapped(places: Sequence[tuple[str, Span, str]], order: Order) -> list[Edit
     return [Edit(places[at][0], *places[at][1], places[item][2]) for at, item in _traits(order)]
 
 
-def _movable(options: Sequence[str], markers: Sequence[str]) -> int:
-    """Count those before "None of the above", which may move unless one of them names others."""
+def _name_others(options: Sequence[str], markers: Sequence[str]) -> bool:
     marks = "|".join(re.escape(each) for each in markers if each.isalpha()) or "A|B|C|D|E"
     one = rf"\(?\b(?:{marks})\b\)?"
-    naming = (
-        rf"{one}(?:,|,? (?i:and|or|nor|&)) {one}|{one} only\b|(?i:only|option|choice) {one}\W*$"
-    )
-    numbered = r"(?i:\b(both|options?|choices?|neither) \(?\d\)?,? (and|or|nor) \(?\d)"
-    if any(re.search(f"{naming}|{numbered}|{_BY_PLACE}", each) for each in options):
+    naming = rf"{one}(?:,? (?:and|or|nor) | ?[,&+/] ?){one}|{one} only\b|only {one}\W*$"
+    numbered = r"\b(both|options?|choices?|neither) \(?\d\)?,? (and|or|nor) \(?\d"
+    pattern = re.compile(f"{naming}|{numbered}|{_BY_PLACE}", re.IGNORECASE)
+    return any(map(pattern.search, options))
+
+
+def _movable(options: Sequence[str], markers: Sequence[str]) -> int:
+    """Count those before "None of the above", which may move unless one of them names others."""
+    as_one = r"\b(?i:option|choice|as) \(?[A-E]\)?\W*$"
+    if _name_others(options, markers) or any(re.search(as_one, each) for each in options):
         return 0
-    return next((n for n, each in enumerate(options) if _STAYS.search(each)), len(options))
+    count = next((n for n, each in enumerate(options) if _SUMS_UP.search(each)), len(options))
+    while count and _STAYS_IF_LAST.fullmatch(options[count - 1]):
+        count -= 1
+    return count
+
+
+def _are_plain(markers: Sequence[str], options: Sequence[str]) -> bool:
+    """Tell whether an answer that gives an option's text cannot be taken for a marker."""
+    pairs = [(marker, "?") for marker in markers]
+    return all(renamed(each, pairs, has_markers=True) == each for each in options)
+
+
+def _numbers_of(row: RowToRewrite, options: Sequence[str]) -> Sequence[str]:
+    """List the answers by which a model may give the place of each option, if it may."""
+    labels = list(Outputs.of(row.model).labels)
+    if labels and set(labels) <= set(options):
+        return ()  # It answers with an option's text.
+    prefix = re.match(r"(?i)(?:label|option|choice)[_ ]?|", labels[0] if labels else "")
+    word = prefix[0] if prefix else ""
+    first = int(f"{word}0" not in labels and f"{word}1" in labels)
+    numbers = [f"{word}{first + place}" for place in range(min(len(options), 10 - first))]
+    if labels:
+        return numbers if numbers[0] in labels else ()
+    return numbers if _are_plain(numbers, options) else ()
 
 
 def _speaks_of_places(strings: Input, markers: Sequence[str]) -> bool:
@@ -129,17 +156,23 @@ def _is_cited(text: str, options: Sequence[Option]) -> bool:
 
 def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[Rewrite]:
     are_choices = name in (CHOICES, "options")
-    count = _movable(list(map(str, items)), ()) if are_choices else len(items)
+    texts = list(map(str, items))
+    count = _movable(texts, ()) if are_choices else len(items)
     if _speaks_of_places(row.input, ()) or any(
         names_in(each) for each in items if is_of_the_prompt(name) and isinstance(each, str)
     ):
         return []
     labels = list(Outputs.of(row.model).labels) if row.model else []
     markers: list[Sequence[str]] = []
-    if are_choices and not row.input.choices and all(len(str(each)) > 1 for each in items):
-        # Such a model may answer with the place of a choice.
-        first = int("0" not in labels and "1" in labels)
-        markers = [ascii_uppercase, [str(first + place) for place in range(10 - first)]]
+    if are_choices and not row.input.choices:  # Such a model may answer with a choice's place.
+        if len(set(texts)) < len(texts):
+            return []
+        letters = ascii_uppercase[: len(items)]
+        markers = [letters if _are_plain(letters, texts) else (), _numbers_of(row, texts)]
+    cited = [] if are_choices else [f"[{place + 1}]" for place in range(count)]
+    # A reply cites a passage by its place, unless the passage has a number of its own.
+    has_own_numbers = not all(isinstance(e, str) and not re.search(r"\[\d+\]", e) for e in items)
+    markers += [] if has_own_numbers else [cited]
     if name == CHOICES and labels and row.input.choices:
         name = OF_THE_REQUEST + CHOICES
     blocks = [[place] for place in range(count)]
@@ -147,6 +180,7 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[Rewri
         Rewrite(
             [_listed(name, blocks, len(items), order)],
             [pair for own in markers if count <= len(own) for pair in _renames(own, order)],
+            _renames(cited, order) if cited and has_own_numbers else (),
             traits=_traits(order),
         )
         for order in orders_of(count)
@@ -162,18 +196,27 @@ def _of_a_text(
 ) -> list[Rewrite]:
     places = [_place_of(row.input, texts, name, each.content) for each in options]
     markers, contents = [each.marker for each in options], [each[2] for each in places if each]
-    # With numbers for both, an answer of 2 could be a marker or an option.
-    is_unclear = not set(markers).isdisjoint(contents) or len(set(contents)) < len(options)
-    if is_unclear or _speaks_of_places(row.input, markers):
-        return []
     is_cited = _is_cited(texts[name], options)
-    forms = ["[{}]"] if is_cited else ["{}"] if markers[0] else []
-    if markers[0].isalpha() and row.model and row.model.task.writes_text:
-        forms += _PHRASES
+    # With numbers for both, an answer of 2 could be a marker or an option.
+    is_unclear = len(set(contents)) < len(options) or not (
+        is_cited or _are_plain([*filter(None, markers)], contents)
+    )
+    is_named = _speaks_of_places(row.input, markers) or _name_others(row.input.choices, markers)
+    if is_unclear or is_named:
+        return []
+    forms: list[Sequence[str]] = [[f"[{each}]" for each in markers] if is_cited else markers]
+    if row.model and not (is_cited or row.model.task.writes_text):
+        numbers, labels = _numbers_of(row, contents), Outputs.of(row.model).labels
+        if numbers and labels and not {*markers} <= {*labels}:
+            if len(options) == 2 or not {*numbers} <= {*labels}:
+                return []  # Its labels could be classes of the text, or places of the options.
+            forms = [numbers]
+        elif not markers[0].isdecimal() and len(numbers) == len(options):
+            forms.append(numbers)
     return [
         Rewrite(
             _swapped([each for each in places if each], order),
-            [pair for form in forms for pair in _renames([*map(form.format, markers)], order)],
+            [pair for own in forms if own and own[0] for pair in _renames(own, order)],
             traits=_traits(order),
         )
         for order in orders_of(len(options) if is_cited else _movable(contents, markers))

@@ -6,7 +6,7 @@ of the rewrites. So moves are counted, drawn and enumerated as those of any othe
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate, FieldConstraint, RewriteKind, RowToRewrite, Slot
@@ -42,9 +42,13 @@ def touches(edit: Edit, spans: Iterable[Span]) -> bool:
 
 
 def clash(rewrites: Sequence[Rewrite]) -> bool:
-    """Tell whether the rewrites give two things one name, or one thing two."""
-    pairs = {pair for each in rewrites for pair in each.renames}
-    return any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))
+    """Tell whether two rewrites give two things one name, or one thing two."""
+    return any(
+        (old == other_old) != (new == other_new)
+        for one, other in combinations(rewrites, 2)
+        for old, new in one.renames
+        for other_old, other_new in other.renames
+    )
 
 
 def checked_rewrites(kind: RewriteKind, row: RowToRewrite) -> list[list[Rewrite]]:

@@ -7,15 +7,14 @@ import regex
 from seqfool.core.edits import RewriteKind, RowToRewrite
 from seqfool.core.inputs import Edit
 from seqfool.core.rewrites import Rewrite
-from seqfool.edits.numbers import numbers_in
+from seqfool.edits.numbers import NUMERAL, in_prose, numbers_in
 
 FILLERS = ("um", "uh")
 MOST_PAUSES = 4
-_IS_CODE = regex.compile(r"[{}`]|</?\w+>")
 # A mark between two numbers keeps them apart, and one after a lone letter may mark an option.
 _MARK = regex.compile(
     r"(?<=[\w%)\"'\u2019\u201d])(?<!\b[B-HJ-Zb-z]|^A|\nA) ?[.,;:!?\u2026]+(?=\s|$)"
-    r"(?!(?<=\d ?\W+)\s+\W?\d)"
+    rf"(?!(?<={NUMERAL} ?\W+)\s+\W?{NUMERAL})"
 )
 # A speaker pauses after a small word, and not inside a name or a number.
 _PAUSE = regex.compile(
@@ -31,10 +30,8 @@ class Speech(RewriteKind):
         return "dictation: no punctuation, fillers, numbers in words"
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
-        for field in row.fields:
-            text = row.input.field(field)
-            if text.strip() and not _IS_CODE.search(text):
-                yield from _dictated(field, text)
+        for field, text in in_prose(row):
+            yield from _dictated(field, text)
 
 
 def _dictated(field: str, text: str) -> Iterator[list[Rewrite]]:

@@ -47,5 +47,5 @@ def _objective(search: Search, strings: Input, reply: Reply) -> float:
         is_rated = scores_of(clean.model) is not None
         return search.clean_objective if is_rated else search.screen.progress(reply)
     shares = {each["answer"]: max(each["probability"], LEAST_PROBABILITY) for each in reply.top}
-    own = shares.pop(right_answers(clean, strings)[0].output, LEAST_PROBABILITY)
+    own = max(shares.pop(each.output, LEAST_PROBABILITY) for each in right_answers(clean, strings))
     return math.log(max(shares.values(), default=LEAST_PROBABILITY) / own)

@@ -75,3 +75,10 @@ def test_training_on_a_kind_is_measured_and_its_command_makes_that_model(tmp_pat
         "loans",
         "cards",
     )
+
+
+def test_no_vote_is_measured_over_only_some_orders():
+    model = seqfool.from_function(lambda text: "A", labels=list("ABCDEF"), returns="label")
+    options = "".join(f"\n{letter}. fish{n}" for n, letter in enumerate("ABCDEF"))
+    remedy, _ = remedy_of(model, [{"text": f"Which?{options}", "label": "A"}], "option_order")
+    assert remedy["rows"] == 0

@@ -1,6 +1,7 @@
 """Reorder a row's choices, tools, passages or examples, and keep its label right."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +13,12 @@ from seqfool.core.conversation import ORDER, reordered
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, choice_named, choices_cell, choices_in
 from seqfool.core.inputs import Input
-from seqfool.core.rewrites import Pairs
-from seqfool.data.cells import as_list, is_a_call, is_number
+from seqfool.data.cells import as_list, as_number, is_a_call, is_number
+
+_A_PLACE = re.compile(r"(\b[B-H]|\w A)\b|\bA\b(?! (?!(is|and|or)\b)\w)|\[\d+\]|^\W*[a-h]\W*$")
+_MARKED = re.compile(r"\W*(\w)(?:\W*|[.)] .*)")
+_IS_AN_ID = re.compile(r"(?i)_?(id|idx|index|row)|(q|question|row|example)_?id")
+MOST_PLACES = 10
 
 
 class RowLists:
@@ -43,10 +48,24 @@ class RowLists:
     def offered_in(self, strings: Input) -> Input:
         return strings.with_lists(self._lists)
 
-    def can_follow(self, renames: Pairs) -> bool:
-        """Tell whether the label follows options that move, as a letter does and a place not."""
-        markers = [old for old, _ in renames if len(old) == 1]
-        return not (markers and markers[0].isalpha() and is_number(self._row.example.label))
+    def can_follow(self, field: str) -> bool:
+        """Tell whether all that may name an option by its place follows, when `field` is edited.
+
+        Only the label does: that of a list of choices, or a letter of options in the text.
+        """
+        row, name = self._row, field.removesuffix(ORDER)
+        label, is_in_a_text = row.example.label, not field.endswith(ORDER)
+        marker = None if is_number(label) else _MARKED.fullmatch(str(label))
+        follows = bool(marker) if is_in_a_text else name == CHOICES
+        own = {name, *_of_turns(row), *[row.names.get("label")] * follows}
+        # A lone letter that is not the label's is no copy of it, and may be a grade.
+        others = set(ascii_uppercase) - {marker[1].upper()} if marker and is_in_a_text else ()
+        return not any(
+            _may_name_a_place(each) and str(each) not in others
+            for column, cell in row.cells.items()
+            if column not in own and not _IS_AN_ID.fullmatch(column)
+            for each in (cell if isinstance(cell, list) else [cell])
+        )
 
     def reorder(self, cells: Cells, field: str, order: str) -> None:
         name = field.removesuffix(ORDER)
@@ -64,6 +83,12 @@ class RowLists:
         cells[name] = json.dumps(new, ensure_ascii=False) if isinstance(cells[name], str) else new
         place = reordered(range(len(choices)), order).index(self._right)
         cells[label] = _moved(cells[label], choices, keys, self._right, place)
+
+
+def _may_name_a_place(value: Any) -> bool:
+    if as_number(value) in range(MOST_PLACES + 1):
+        return True
+    return isinstance(value, str) and bool(_A_PLACE.search(value))
 
 
 def _of_turns(row: EditableRow) -> set[Any]:

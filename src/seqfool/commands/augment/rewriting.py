@@ -15,6 +15,7 @@ from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.rewrites import Rewrite
 from seqfool.data.conversations import holds_messages
+from seqfool.edits.orders import OptionOrder
 from seqfool.edits.rewrite_space import checked_rewrites, clash, overlap, touches
 
 Lists = list[list[Rewrite]]
@@ -51,10 +52,10 @@ class RowRewriter:
 
     def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
         row, reference = self._row, self._row.reference
+        if isinstance(kind, OptionOrder) and not self._orders.can_follow(rewrite.edits[0].field):
+            return False
         if any(edit.field.endswith(ORDER) for edit in rewrite.edits):
             return True
-        if not self._orders.can_follow(rewrite.renames):
-            return False
         if reference is not None and not holds_messages(row.cells):  # It may be a translation.
             is_shown = isinstance(kind, RewriteKind) and kind.shows_in_a_translation
             if is_shown or any(old not in reference for old, _ in rewrite.renames):

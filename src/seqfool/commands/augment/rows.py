@@ -1,5 +1,6 @@
 """Put edited texts back into a row, however deep they stand, and keep its other columns right."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -22,6 +23,8 @@ Cells = dict[str, Any]
 Moved = Callable[[Span, str], Span]
 """This gives where a span of a field lies after some edits."""
 _MARKER = "\0"
+_IS_AN_ADDRESS = re.compile(r"\S*\w[/\\@.]\w\S*")
+"""A path, a link or an e-mail address would lead nowhere with another name in it."""
 
 
 class Piece(NamedTuple):
@@ -123,7 +126,7 @@ class EditableRow:
 
         cells = deepcopy(self.cells)
         for place, value in list(_strings_in(cells)) if renames else ():
-            if isinstance(value, str):
+            if isinstance(value, str) and not _IS_AN_ADDRESS.fullmatch(value):
                 # Only in an answer does a lone letter mark an option.
                 is_an_answer = place[0] in (self.names.get("label"), self.names.get("reference"))
                 own = renames if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]

@@ -3,6 +3,7 @@
 An order is met by a vote over orders, a format by the best one found, and the rest by training.
 """
 
+import math
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,15 +23,15 @@ from seqfool.commands.console import model_word
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit, Input, apply_edits, is_of_the_prompt
 from seqfool.core.model import Model, trainable_of
-from seqfool.core.replies import Reply
-from seqfool.core.rewrites import Rewritten, renamed
+from seqfool.core.replies import Reply, Span
+from seqfool.core.rewrites import Rewritten, renamed, rewrites_in
 from seqfool.data.spool import Spool
 from seqfool.defences.cache import uncached, with_cache
 from seqfool.search.plan import Plan
 from seqfool.training.pipelines import pipeline_of, refit, with_edited_copies
 
 ORDERS, FORMAT = ("option_order", "example_order"), "format"
-MOST_VOTES = MOST_FORMATS = 24
+MOST_TO_VOTE_ON, MOST_FORMATS = 4, 24
 MOST_ROWS, MOST_ROWS_IF_COSTLY = 400, 40
 
 
@@ -80,12 +81,22 @@ class Remedies:
         (clean,) = self._scorer.clean([row])
         return self._scorer.is_as_good(row, reply, clean)
 
+    def _every_order(self, line: KindLine, row: Row) -> list[Input]:
+        """List the other orders of a row's one short list. The line has only some of any other."""
+        singles = list(self._singles(line, row))
+        lists = {each.moves[0].field for each in singles}
+        rewrites = (rewrite for each in singles for rewrite in rewrites_in(each.input))
+        moved = {place for each in rewrites for place, _ in cast(list[Span], each.traits)}
+        is_whole = len(lists) == 1 and len(singles) + 1 == math.factorial(len(moved))
+        return (
+            [each.input for each in singles] if is_whole and len(moved) <= MOST_TO_VOTE_ON else []
+        )
+
     def _vote(self, remedy: Remedy, line: KindLine, rows: Sequence[Row]) -> None:
         """A vote over every order is the same in any order, so no worst case is left."""
         voted, kept = [], []
         for row in rows:
-            others = [each.input for each in islice(self._singles(line, row), MOST_VOTES)]
-            if 0 < len(others) < MOST_VOTES:
+            if others := self._every_order(line, row):
                 replies = self._scorer.replies([row.input, *others])
                 votes = [_as_at_first(s, r) for s, r in replies.items() if r and not r.flagged]
                 counts = Counter(each.output for each in votes)
