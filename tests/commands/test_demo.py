@@ -38,7 +38,7 @@ def test_the_demo_runs_offline_from_a_wheel(tmp_path):
     assert page.index("fast gradient sign") < page.index(">broken<") < page.index(">withstood<")
     for first_screen in ("\n".join(done.stdout.splitlines()[:20]), page[: page.index("<h2>")]):
         assert "seqfool finds the smallest edit" in first_screen
-        assert "found one slip of a key" in first_screen
+        assert "found one typo that fools it" in first_screen
         assert "seqfool attack spell-lstm" in first_screen
     pictures = {path.stem for path in folder.glob("*.png")}
     assert pictures == {path.stem for path in folder.glob("*.svg")}

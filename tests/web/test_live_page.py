@@ -4,6 +4,7 @@ import json
 import shlex
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from live_server import SECONDS, serving
@@ -305,8 +306,9 @@ REQUEST = {"messages": "{messages}", "tools": "{tools}", "temperature": 0}
 
 
 @pytest.fixture(scope="module")
-def agent():
-    with serving(Agent(), [CONVERSATION], request_file=REQUEST) as client:
+def agent(tmp_path_factory):
+    out = tmp_path_factory.mktemp("agent")
+    with serving(Agent(), [CONVERSATION], request_file=REQUEST, out=out) as client:
         yield client.address
 
 
@@ -316,6 +318,11 @@ def test_a_conversation_is_edited_broken_and_continued(page, agent):
     page.find("#bare .call", "A-17")
     page.type("B-4", ".turn:last-child textarea")
     page.find("#bare .call", "B-4")
+    page.find("#break").click()
+    page.find("#search-1 .case").click()
+    file = Path(shlex.split(page.find(".saved-case pre").text)[4])
+    assert "B-4" in json.loads(file.read_text())["label"]
+    assert seqfool.predict(Agent(), file, request_file=REQUEST)[0].output == "Pardon?"
     Select(page.find("#field")).select_by_visible_text("system")
     page.find("#heat:not(.stale) button", "banker").click()
     page.find("#edit-list button", "breaks it").click()

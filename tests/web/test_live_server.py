@@ -71,6 +71,12 @@ def test_a_proof_on_foreign_text_carries_a_warning(counter):
     assert "English" in counter.ask("prove", row={"text": "это очень хороший фильм"})["html"]
 
 
+def test_foreign_text_gets_the_edits_that_attack_gives_it(counter):
+    text = "это очень хороший фильм good"
+    (result,) = seqfool.attack(toys.count_good, text)
+    assert counter.ask("break", row={"text": text})["row"]["text"] == result.adversarial
+
+
 def test_the_name_of_a_function_is_not_looked_up_as_a_model(tmp_path):
     seqfool.attack(toys.count_good, "good", out=tmp_path, figures=False)
     with pytest.raises(seqfool.InputError, match="Give it as MODEL"):

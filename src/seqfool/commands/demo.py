@@ -38,8 +38,8 @@ FOLDER = "seqfool-demo"
 CONFIDENCE_ROWS = 3
 TITLE = "Two classic attacks on text models"
 WHAT_IT_DOES = "seqfool finds the smallest edit that breaks a text model, and measures a fix."
-FIRST_MODEL, FIRST_TEXT = "spell-lstm", "I want to close my account today."
-FIRST_ATTACK = SearchOptions(alphabet="keyboard", max_edits=1)
+FIRST_MODEL, FIRST_TEXT = "spell-lstm", "Please send the money to my bank."
+FIRST_ATTACK = SearchOptions(alphabet="human", max_edits=1)
 NEXT = (
     Code("Try a sentence of your own", "sh", f'seqfool attack {FIRST_MODEL} "Type anything here."'),
     Code("Then test your own model", "sh", "seqfool audit MODEL --input rows.csv"),
@@ -153,7 +153,7 @@ def _first_break(device: str) -> Result:
 
 def _finding(result: Result) -> str:
     found = "one" if result.edits else "no"
-    return f"Here it attacked a spell corrector, and found {found} slip of a key that fools it."
+    return f"Here it attacked a spell corrector, and found {found} typo that fools it."
 
 
 def _print_first_screen(result: Result) -> None:

@@ -59,8 +59,9 @@ class _Sample(NamedTuple):
 
 def _started(served: ServedModel, work: Work, asked: RowRequest) -> Started:
     """Start a search, unless every edit would seem to break the row."""
-    model, plan = served.model(asked.settings), served.prepared(asked.settings).plan
-    started = work.start_search(model, example := served.example(asked.row), plan)
+    model, example = served.model(asked.settings), served.example(asked.row)
+    plan = served.prepared_for(asked.settings, example).plan
+    started = work.start_search(model, example, plan)
     clean = clean_result(example, plan, started.verifier, trusts_the_defence=True)
     if clean.status == "skipped":
         reason = "The answer meets the goal without any edit."

@@ -83,7 +83,8 @@ class KeptResults:
             return {"missing": missing}
         groups: dict[object, list[Kept]] = defaultdict(list)
         for kept in map(self._kept.__getitem__, dict.fromkeys(asked.keys)):
-            groups[kept.settings, kept.prepared.plan.name, kept.prepared.plan.samples].append(kept)
+            plan = kept.prepared.plan
+            groups[kept.settings, plan.name, plan.samples, plan.options["alphabet"]].append(kept)
         return {"runs": [_save(group, self._out) for group in groups.values()]}
 
     def save_case(self, _work: Work, asked: CaseRequest) -> dict[str, Any]:

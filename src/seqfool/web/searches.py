@@ -35,7 +35,7 @@ def break_it(
     results: KeptResults, served: ServedModel, work: Work, asked: RowRequest
 ) -> dict[str, Any]:
     settings, example = asked.settings, served.example(asked.row)
-    model, prepared = served.model(settings), served.prepared(settings)
+    model, prepared = served.model(settings), served.prepared_for(settings, example)
     try:
         result = _search(work, model, example, prepared.plan)
     except SamplingError:

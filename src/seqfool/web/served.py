@@ -27,6 +27,7 @@ from seqfool.core.result import Result, edited_input, other_fields, texts_of
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs
 from seqfool.defences.pipeline import defend
+from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.config import read_config
@@ -171,10 +172,16 @@ class ServedModel:
         changes |= settings.model_dump(include={"effort", "max_edits", "field"}, exclude_none=True)
         return picked(ServeOptions, {**self._options, **changes})
 
-    def _prepared(self, settings: Settings) -> Prepared:
+    def prepared_for(self, settings: Settings, example: Example) -> Prepared:
+        """Return the plan of `attack`, which makes human typos only in a language that it knows."""
+        rules = (usual := self.prepared(settings)).plan.rules
+        is_foreign = foreign_text_warning([example], 1, rules.language, rules.field)
+        return self.prepared(settings, is_foreign=True) if is_foreign else usual
+
+    def _prepared(self, settings: Settings, is_foreign: bool = False) -> Prepared:
         model = self.model(settings)
         plan, fingerprints = prepare_plan(self.options(settings), model, self._options["device"])
-        return Prepared(with_default_alphabet(plan, model), fingerprints)
+        return Prepared(plan if is_foreign else with_default_alphabet(plan, model), fingerprints)
 
     def example(self, row: Row) -> Example:
         named = {}

@@ -260,7 +260,7 @@ def _verdict(pair: Pair) -> str:
         sentences.append(f"{pair.after} gains more than noise under: {'; '.join(gains)}.")
     worse = len(comparison["worse"])
     rows = counted(worse, "row") if worse else "no row"
-    sentences.append(f"On {rows}, {pair.after} is worse than {pair.before}.")
+    sentences.append(f"{pair.after} is worse than {pair.before} on {rows}.")
     return " ".join([_the_better(pair), *sentences])
 
 

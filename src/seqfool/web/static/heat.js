@@ -7,7 +7,7 @@ const PAUSE_IN_TYPING = 350;
 const LEVELS = ["not fragile", "slightly fragile", "fairly fragile", "fragile", "most fragile"];
 // Where no edit broke the text, no word is fragile, however far it moves the score.
 const CALM_LEVELS = ["not at all", "slightly", "somewhat", "much", "most"].map((each) => `moves the score ${each}`);
-const DARKER = "Darker words move the score more. Choose a word for its worst edits.";
+const CALM_NOTE = "The stronger a word's colour, the more it moves the score. Choose a word for its worst edits.";
 
 // The map shows single edits, whatever the effort and the budget of a search.
 function forOneEdit({ row, settings }) {
@@ -53,7 +53,7 @@ export class HeatMap {
 
   showProved(asked) {
     this.#proved = forOneEdit(asked);
-    if (isSame(this.#drawn, this.#proved)) byId("heat-note").textContent = `It is proved that no single edit breaks this text. ${DARKER}`;
+    if (isSame(this.#drawn, this.#proved)) byId("heat-note").textContent = `It is proved that no single edit breaks this text. ${CALM_NOTE}`;
   }
 
   async #draw(question) {
@@ -76,9 +76,9 @@ export class HeatMap {
     byId("heat").classList.remove("stale");
     const tried = counted(result.tried, "random edit");
     const note = result.has_a_break
-      ? `From ${tried}. Darker words took more harm, and so did underlined characters. ` +
-        "A pale word is no proof. Choose a word for its worst edits."
-      : `No break was found in ${tried}, which is no proof. ${DARKER}`;
+      ? `From ${tried}. Words with more colour took more harm, and so did underlined characters. ` +
+        "A plain word is no proof. Choose a word for its worst edits."
+      : `No break was found in ${tried}, which is no proof. ${CALM_NOTE}`;
     byId("heat-note").textContent = result.tried ? note : "None of the chosen edits is possible in this text.";
     this.#drawn = result.tried ? question : null;
     if (this.#proved) this.showProved(this.#proved);

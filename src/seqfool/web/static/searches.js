@@ -19,7 +19,7 @@ function toCopy(field, text) {
 function caseNotes({ file, cases, is_new, may_change_meaning, command }) {
   const saved = `${is_new ? "Saved in" : "It is already in"} ${file}, which has ${counted(cases, "case")}.`;
   const doubt = "These edits may change the meaning. Check that the case's right answer still holds.";
-  return [...(may_change_meaning ? [warning(doubt)] : []), about(`${saved} This fails until the model gets each right:`), code(command)];
+  return [...(may_change_meaning ? [warning(doubt)] : []), about(`${saved} This command fails until the model gets every case right:`), code(command)];
 }
 
 export class Searches {
@@ -100,10 +100,10 @@ export class Searches {
       make("h3", {}, `#${number} ${route === "break" ? "Search" : "Proof"} `, make("span", { className: "about" }, result.model)),
       make("div", { innerHTML: result.html }),
       ...edited.flatMap((each) => toCopy(...each)),
+      about(result.command ? "The same from a terminal:" : "This row has other columns, so a command needs a file."),
+      result.command && code(result.command),
       actions && make("p", { className: "line" }, ...actions),
       make("div", { className: "saved-case", ariaLive: "polite" }, ...(savedCase ? caseNotes(savedCase) : [])),
-      about(result.command ? "The same from a terminal:" : "This row has other columns, so a command needs a file."),
-      result.command && make("div", { className: "command" }, code(result.command)),
     );
   }
 
