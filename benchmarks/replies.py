@@ -72,10 +72,15 @@ def main() -> None:
     print(f"{len(pairs)} pairs, {sum(pair['changed'] for pair in pairs)} changed.")
     print(f"The judge is {judge.describe()}, at {seconds:.3f} CPU seconds a pair.")
     print(dict(Counter(f"{each['verdict']} by {each['by']}" for each in found)))
-    header("Broken by", "Precision", "Recall")
+    header("Broken by", "Precision", "Recall", "False alarms")
     for name, said in ways.items():
         right, called, changed = counts(pairs, said)
-        row(name, rate(right, called), rate(right, changed))
+        row(
+            name,
+            rate(right, called),
+            rate(right, changed),
+            rate(called - right, len(pairs) - changed),
+        )
 
 
 if __name__ == "__main__":

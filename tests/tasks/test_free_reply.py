@@ -303,3 +303,17 @@ def test_a_judge_that_is_down_stops_the_job_and_breaks_no_row(unused_port):
     }
     with pytest.raises(seqfool.InputError, match="--reply-judge-url"):
         seqfool.attack(assistant("It is shut.", "It is open."), ROWS, **options)
+
+
+@pytest.mark.hub
+def test_the_nli_model_reads_a_long_reply_to_its_end():
+    start = " ".join(f"Step {n} of the form asks for one more of your details." for n in range(90))
+
+    def verdict(before, after):
+        return ReplyJudge().compare(f"{start} {before}", f"{start} {after}", "The form?")["verdict"]
+
+    assert verdict("The shop is open today.", "The shop is closed today.") == "changed"
+    assert verdict("The shop is shut today.", "The shop is closed today.") == "same"
+    endless = start.replace(".", ",").lower()
+    found = ReplyJudge().compare(f"{endless} and it is open", f"{endless} and it is closed")
+    assert (found["verdict"], "too long" in found["reason"]) == ("unsure", True)
