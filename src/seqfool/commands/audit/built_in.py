@@ -83,7 +83,7 @@ def _add_stage(row: AuditedRow, name: str, found: Result) -> None:
 class Typos(AttackerLine):
     name, under = "typos", "one typo"
     title, caption, plural = "An attacker's one typo", "An attacker's typo", "Worst typos"
-    makes_non_words, weight = True, 4
+    makes_non_words, weight = True, 8
     titles = MappingProxyType(
         {
             QUICK: "quick search of typos",
@@ -176,7 +176,7 @@ class HumanTypos(Line):
     name, under = "human_typos", "the worst human typo"
     title, plural = "The worst typo that a person would make", "Worst human typos"
     caption = "A typo that people make"
-    sizes, makes_non_words, weight = SIZES, True, 3
+    sizes, makes_non_words, weight = SIZES, True, 5
     defences = CORRECTORS
     untested_warning = (
         "No word of {rows} can take a typo that people make. Such rows count as not withstood "
