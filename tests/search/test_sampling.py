@@ -228,6 +228,17 @@ def test_a_server_that_samples_is_asked_anew_for_each_sample():
     assert run.summary["noise"] == pytest.approx(0.2, abs=0.12)
 
 
+@pytest.mark.parametrize(("temperature", "samples"), [(0, 12), (0.8, 32)])
+def test_a_server_that_only_wavers_gets_fewer_samples_and_a_remedy(temperature, samples, caplog):
+    request = {"messages": [{"role": "user", "content": "{text}"}], "temperature": temperature}
+    with running() as server:
+        server.model = noisy(0.3)
+        options = {"base_url": server.url, "choices": ["yes", "no"], "request_file": request}
+        run = seqfool.attack("m", TEXTS[:3], max_queries=6, **options)
+    assert {each.noise["samples"] for each in run} == {samples}
+    assert ("prompt cache" in caplog.text) == (temperature == 0)
+
+
 def test_a_transfer_counts_only_confirmed_breaks_and_passes_no_gate():
     run = seqfool.attack(noisy(0, 1), TEXTS[:20], max_edits=1, **LABEL)
     models = [noisy(0.3), noisy(0.2, 1)]

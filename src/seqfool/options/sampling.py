@@ -8,13 +8,13 @@ from seqfool.options.declaring import Option
 
 SAMPLES = 32
 FEW_SAMPLES = 12
-"""An audit of a server and the gate of `evaluate` draw this many, to save requests."""
+"""Where requests must be saved, this many are drawn."""
 
 Samples = Annotated[
     Annotated[int, Interval(ge=3, le=1000)] | None,
     Option(
         "Replies to draw for each input, from a model that samples. Default, once it is seen to: "
-        f"{SAMPLES}, or {FEW_SAMPLES} in an audit of a server and in evaluate.",
+        f"{SAMPLES}, or {FEW_SAMPLES} where requests must be saved.",
         "N",
     ),
 ]

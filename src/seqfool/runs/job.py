@@ -40,7 +40,6 @@ from seqfool.models.loading import BUNDLED
 from seqfool.options.config import stored_settings
 from seqfool.options.declaring import declared_in, picked
 from seqfool.options.requests import ServerOptions
-from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import (
     ComputeOptions,
     LoadOptions,
@@ -48,6 +47,7 @@ from seqfool.options.shared import (
     SearchOptions,
     UseOptions,
 )
+from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
 from seqfool.runs.cost import expect, requests_of_a_search
 from seqfool.runs.loading import is_distributed, load_for_rows, output_type_of, tuned
@@ -67,16 +67,17 @@ from seqfool.search.attack import (
 from seqfool.search.lessons import FIRST_BATCH, Lessons, is_unscored, lessons_from
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Done
+from seqfool.search.sampling import usual_samples, varies_unasked
 from seqfool.search.verifier import require_one_answer
 
 if TYPE_CHECKING:
     from seqfool.runs.cluster import Cluster
 
 MOST_ROWS_SEARCHED_AGAIN, TRIES = 3, 8
-STARTING_AGAIN = (
-    "%s gave one text two answers, so it is tested as a model that samples, with %d replies for "
-    "each input. No earlier result of this job holds, and all rows are done again. To start this "
-    "way, give --samples."
+STARTING_AGAIN = " All rows are done again. To start this way, give --samples."
+WAVERING = (
+    " A server may vary even at temperature 0, by its batches or its prompt cache. For proofs and "
+    'fewer requests, try --concurrency 1, and "cache_prompt": false for llama.cpp.'
 )
 WITHDRAWN = "The row was searched before the model was seen to sample. Repeat the command."
 SPOT_CHECKED = (
@@ -119,11 +120,13 @@ class ModelJob:
         if own["keep_digits"] is None:
             own["keep_digits"] = model.task.keeps_digits and not _edited_digits(options)
         plan, fingerprints = prepare_plan(own, model, device)
+        if plan.samples and not own["samples"] and varies_unasked(model):
+            warn_of_sampling(model, plan.samples, starts_again=False)
         return cls(given, model, examples, plan, own, fingerprints)
 
-    def sampled(self, samples: int = SAMPLES) -> Self:
+    def sampled(self, samples: int | None = None) -> Self:
         """Return the job for a model that samples."""
-        return replace(self, plan=self.plan.sampled(samples))
+        return replace(self, plan=self.plan.sampled(samples or usual_samples(self.model)))
 
     def sampled_as(self, *folders: Path | None) -> Self:
         """Draw as many samples as the job in one of these folders did, unless the user chose."""
@@ -340,6 +343,14 @@ def _edited_digits(options: Mapping[str, Any]) -> bool:
         each for each in folders if (each / RUN_FILE).is_file() and has_rows(each, ["*.jsonl"])
     )
     return any(not read_description(each)["settings"].get("keep_digits") for each in begun)
+
+
+def warn_of_sampling(model: Model, samples: int, starts_again: bool = True) -> None:
+    warn(
+        f"{model.name} does not always give one answer to one text, so it is tested as a model "
+        f"that samples, with {samples} replies for an input.{STARTING_AGAIN * starts_again}"
+        f"{WAVERING * varies_unasked(model)}"
+    )
 
 
 def withdrawn(result: Result) -> Result:

@@ -23,11 +23,11 @@ from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.edits.words import FittingWords
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.options.declaring import listed, picked
-from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import WORDNET, SearchOptions, Words
 from seqfool.reporting.progress import warn
 from seqfool.runs.loading import english_only
 from seqfool.search.plan import CONSTRAINTS, EDIT_KINDS, METHODS, Plan, make_plan
+from seqfool.search.sampling import usual_samples
 from seqfool.tasks.registry import GOALS, TASKS
 
 WORDS_A_PLACE = 20
@@ -50,7 +50,7 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
     given["synonyms"] = read_thesaurus(given["synonyms"])
     given["distractors"] = read_distractors(given["distractors"])
     if Runtime.of(model).is_sampling():
-        given["samples"] = given["samples"] or SAMPLES
+        given["samples"] = given["samples"] or usual_samples(model)
     plan = make_plan(given, model)
     language = plan.rules.language
     require_fitting(plan.rules.kinds, model, language)

@@ -18,9 +18,11 @@ from seqfool.core.goal import Findings, Goal, is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.replies import Reply
+from seqfool.core.request import samples as request_samples
 from seqfool.core.result import Apart, Noise
 from seqfool.core.utils import in_batches
 from seqfool.metrics.statistics import LEVEL, p_of_a_higher_rate
+from seqfool.options.sampling import FEW_SAMPLES, SAMPLES
 from seqfool.search.plan import Plan
 from seqfool.search.pool import Call, Calls, CrashError, ask, isolating_crashes, run_alone
 from seqfool.search.verifier import Verdict, Verifier
@@ -34,6 +36,17 @@ EVIDENCE_TO_DROP, EVIDENCE_TO_TEST = -1.0, 4.0
 _NOISE, _TEST, _NUMBERS_A_SEED = 1 << 16, 1 << 17, 1 << 49
 
 Sample = Reply | CrashError
+
+
+def varies_unasked(model: Model) -> bool:
+    """Tell whether it is a server, and no request of the user's asks it to sample."""
+    request = model.use.settings.get("request_file")
+    return Runtime.of(model).is_remote and (request is None or request_samples(request) is False)
+
+
+def usual_samples(model: Model) -> int:
+    """Return the default of `--samples`. A server that only wavers has little noise to measure."""
+    return FEW_SAMPLES if varies_unasked(model) else SAMPLES
 
 
 def samples_of(model: Model, inputs: Sequence[Input]) -> Calls[list[Sample]]:

@@ -18,13 +18,13 @@ from seqfool.core.result import Result, edited_input
 from seqfool.core.utils import counted
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import picked
-from seqfool.options.sampling import SAMPLES
 from seqfool.reporting.examples import example_rows
 from seqfool.reporting.marks import visible
 from seqfool.runs.planning import prepare_plan
 from seqfool.search.attack import clean_result, run_search
 from seqfool.search.methods.baselines import Exhaustive
 from seqfool.search.plan import Plan
+from seqfool.search.sampling import usual_samples
 from seqfool.web.answers import render
 from seqfool.web.saving import Kept, KeptResults, flags_for
 from seqfool.web.served import RowRequest, ServedModel, row_after
@@ -39,7 +39,7 @@ def break_it(
     try:
         result = _search(work, model, example, prepared.plan)
     except SamplingError:
-        prepared = prepared._replace(plan=prepared.plan.sampled(SAMPLES))
+        prepared = prepared._replace(plan=prepared.plan.sampled(usual_samples(model)))
         result = _search(work, model, example, prepared.plan)
     result = with_what_it_covers(result, prepared.plan)
     goal, budget = prepared.plan.goal.describe(), counted(prepared.plan.max_edits, "edit")

@@ -15,9 +15,8 @@ from seqfool.core.model import Model
 from seqfool.core.result import Result, describe_verdict
 from seqfool.data.spool import Inputs
 from seqfool.options.config import with_options
-from seqfool.options.sampling import SAMPLES
 from seqfool.reporting.progress import warn
-from seqfool.runs.job import STARTING_AGAIN
+from seqfool.runs.job import warn_of_sampling
 from seqfool.runs.loading import spool_texts, unconfirmed_output_type
 from seqfool.runs.run import Run
 from seqfool.runs.search_job import SearchJob
@@ -53,8 +52,9 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
     try:
         run = _run(job.sampled_as(folder), folder, options, is_guessed)
     except SamplingError:
-        log.warning(STARTING_AGAIN, job.model.name, SAMPLES)
-        run = _run(job.sampled(), folder, options, is_guessed)
+        job = job.sampled()
+        warn_of_sampling(job.model, job.plan.samples)
+        run = _run(job, folder, options, is_guessed)
     if len(run) > 1:
         warn(*run.summary["warnings"])
     return run

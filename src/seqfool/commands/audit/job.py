@@ -50,7 +50,7 @@ from seqfool.options.sampling import FEW_SAMPLES, SAMPLES
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
 from seqfool.runs.cost import CHECKS_A_ROW, expect
-from seqfool.runs.job import STARTING_AGAIN, ModelJob, Workers, withdrawn
+from seqfool.runs.job import ModelJob, Workers, warn_of_sampling, withdrawn
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
@@ -188,7 +188,7 @@ class AuditJob:
         except SamplingError:
             self.job, self.gate = self._sampled(), None
             self.description = self._describe()
-            log.warning(STARTING_AGAIN, self.model.name, self.plan.samples)
+            warn_of_sampling(self.model, self.plan.samples)
             return self._run(on_stop)
 
     @contextmanager

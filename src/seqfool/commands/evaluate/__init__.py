@@ -1,6 +1,5 @@
 """`evaluate` takes rows through a model as they are, scores its answers, and may hold a gate."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -49,7 +48,7 @@ from seqfool.options.sampling import FEW_SAMPLES, Samples
 from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs.cost import asks_to_sample, expect
-from seqfool.runs.job import STARTING_AGAIN
+from seqfool.runs.job import warn_of_sampling
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, answers_as_before, guarded, report_errors, run_rows, spread
 from seqfool.runs.store import DICTS, Store
@@ -57,8 +56,6 @@ from seqfool.search.attack import output_type_warning
 from seqfool.tasks.judge import ReplyJudge
 from seqfool.tasks.registry import goal_from
 from seqfool.tasks.seq2seq import asks_for_the_meaning
-
-log = logging.getLogger("seqfool")
 
 ROWS_A_CALL = 256
 DEFAULT_TYPOS = 0.15
@@ -132,7 +129,7 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         try:
             return _evaluate(model, examples, options, samples=1)
         except SamplingError:
-            log.warning(STARTING_AGAIN, model.name, FEW_SAMPLES)
+            warn_of_sampling(model, FEW_SAMPLES)
     return _evaluate(model, examples, options, options["samples"] or FEW_SAMPLES)
 
 

@@ -1,6 +1,5 @@
 """Replay one run's successes on one model, and hold the gate of `--fail-under`."""
 
-import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,11 +34,10 @@ from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
-from seqfool.options.sampling import SAMPLES
 from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs import migrate
-from seqfool.runs.job import STARTING_AGAIN
+from seqfool.runs.job import warn_of_sampling
 from seqfool.runs.loading import language_of, output_type_of
 from seqfool.runs.rows import (
     answers_as_before,
@@ -54,6 +52,7 @@ from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import clean_result, start_search
 from seqfool.search.plan import EDIT_KINDS, make_plan
 from seqfool.search.pool import replies_to, run_alone
+from seqfool.search.sampling import usual_samples
 from seqfool.search.verifier import (
     Verifier,
     check_consistency,
@@ -61,8 +60,6 @@ from seqfool.search.verifier import (
     require_one_answer,
     require_the_same_break,
 )
-
-log = logging.getLogger("seqfool")
 
 RANDOM_DRAWS, ROWS_CHECKED = 5, 2
 MAY_BE_MISSED = (
@@ -121,7 +118,7 @@ class Replayer:
             raise InputError(f"The run had its own goal, {options['goal']}. Give it with --goal.")
         options["method"], options["seed"] = "random", given["seed"]
         options["samples"] = given["samples"] or (
-            SAMPLES if Runtime.of(self.model).is_sampling() else None
+            usual_samples(self.model) if Runtime.of(self.model).is_sampling() else None
         )
         options["epsilon"] = options["masked_lm"] = options["target"] = None
         options["language"] = settled(language_of(self.run.description, given["language"]))
@@ -164,8 +161,8 @@ class Replayer:
         try:
             return self._replay_all(path)
         except SamplingError:
-            log.warning(STARTING_AGAIN, self.model.name, SAMPLES)
-            self.plan = self.plan.sampled(SAMPLES)
+            self.plan = self.plan.sampled(usual_samples(self.model))
+            warn_of_sampling(self.model, self.plan.samples)
             if path:
                 path.unlink(missing_ok=True)
             return self._replay_all(path)
