@@ -77,7 +77,7 @@ MOST_ROWS_SEARCHED_AGAIN, TRIES = 3, 8
 STARTING_AGAIN = " All rows are done again. To start this way, give --samples."
 WAVERING = (
     " A server may vary even at temperature 0, by its batches or its prompt cache. For proofs and "
-    'fewer requests, try --concurrency 1, and "cache_prompt": false for llama.cpp.'
+    "fewer requests, try --concurrency 1, and turn that cache off."
 )
 WITHDRAWN = "The row was searched before the model was seen to sample. Repeat the command."
 SPOT_CHECKED = (

@@ -105,6 +105,20 @@ def test_a_pass_is_withdrawn_if_a_later_line_sees_the_model_sample(tmp_path):
     assert seqfool.audit(model, ["elk", "yak"], **options)["verdict"] == "undecided"
 
 
+def test_a_row_whose_usual_answer_turns_wrong_keeps_its_draws_and_withstands_nothing(tmp_path):
+    rows = [{"text": text, "label": "yes"} for text in TEXTS[:2]]
+    options = QUICK | {"out": tmp_path, "returns": None}
+
+    def model(noise):
+        return seqfool.from_function(noisy(noise), ["yes", "no"], returns="label")
+
+    first = seqfool.audit(model(0.25), rows, only="natural_typos", **options)
+    assert first["clean_accuracy"] == 1
+    later = seqfool.audit(model(0.97), rows, only="natural_typos,typos", **options)
+    assert later["accuracy"]["natural_typos"] == first["accuracy"]["natural_typos"]
+    assert (later["accuracy"]["typos"]["1"], later["noise"]["too_noisy"]) == (0, 2)
+
+
 def test_a_baseline_tells_a_worse_model_from_noise(tmp_path):
     def verdict(model, **options):
         options = QUICK | {"only": "typos", "baseline": tmp_path} | options

@@ -128,11 +128,16 @@ class Pass:
 
     def _sample(self, search: RowSearch, row: AuditedRow) -> Calls[AuditedRow]:
         """Do the work on a model that samples, of which there is no proof to check."""
-        if not search.is_attackable:  # Its usual answer may have been right in an earlier pass.
-            if _is_right_undefended(search):
-                return AuditedRow(search.clean, flags={"lost_to_defence"})
-            return AuditedRow(search.clean)
-        row.rate, before = self.rate, None if row.result is search.clean else row.result.noise
+        before = None if row.result is search.clean else row.result.noise
+        if not search.is_attackable:
+            if not before and _is_right_undefended(search):
+                row.flags.add("lost_to_defence")
+            # If its usual answer was right in an earlier pass, the row hardly has one.
+            for line in self.sizes if before else ():
+                if line.is_unmeasured(row) and row.finding(line.name).edits != 1:
+                    row.finding(line.name).tested = row.finding(line.name).is_too_noisy = True
+            return row
+        row.rate = self.rate
         yield from self._work(search, row)
         noise = search.verifier.noise
         if before and noise:
