@@ -5,6 +5,7 @@ import json
 import pytest
 
 import seqfool
+from seqfool.edits.names import given_names
 
 KINDS = "names,numbers,distractor,courtesy,speech"
 
@@ -110,3 +111,10 @@ def test_a_path_keeps_its_name(tmp_path):
     row = {"text": "Janet paid.", "label": "paid", "image": "img/janet.jpg"}
     (made,) = copies(tmp_path, [row], edits="names", copies=1)
     assert (made["image"], "Janet" in made["text"]) == (row["image"], False)
+
+
+def test_a_name_keeps_the_gender_that_another_column_gives_it(tmp_path):
+    row = {"text": "Janet has 3 hens. How many?", "label": "3", "solution": "Count.\nShe has 3."}
+    new = {each["text"].split()[0] for each in copies(tmp_path, [row], edits="names")}
+    assert "Janet" not in new
+    assert {given_names()[name].gender for name in new} == {"female"}

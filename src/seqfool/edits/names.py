@@ -107,6 +107,12 @@ class Names(RewriteKind):
                 yield rewrites
 
 
+def fits_the_gender(rewrite: Rewrite, other_texts: str) -> bool:
+    """Tell whether a new name suits texts that the model does not read, such as a solution."""
+    genders = {given_names()[name].gender for pair in rewrite.renames for name in pair}
+    return len(genders) == 1 or not _GENDERED.search(other_texts)
+
+
 def _fixed_answers(row: RowToRewrite) -> Sequence[str]:
     """List the answers that cannot follow a name, as a row's own choices and free labels can."""
     if row.model and not row.model.task.has_labels:

@@ -15,6 +15,7 @@ from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.rewrites import Rewrite
 from seqfool.data.conversations import holds_messages
+from seqfool.edits.names import Names, fits_the_gender
 from seqfool.edits.orders import OptionOrder
 from seqfool.edits.rewrite_space import checked_rewrites, clash, overlap, touches
 
@@ -37,6 +38,7 @@ class RowRewriter:
         self._given = RowToRewrite(self._orders.offered_in(strings), fields, language)
         self._protected = {field: protected(text) for field, text in row.texts.items()}
         self._kept = {field: list(row.kept(field)) for field in row.texts if kinds}
+        self._cells_as_text = str([*row.cells.values()] if kinds else "").replace("\\n", " ")
         self._lists: list[tuple[EditKind, Lists]] = []
         for kind in kinds:
             lists = ([r for r in each if self._fits(kind, r)] for each in self._offered(kind))
@@ -53,6 +55,8 @@ class RowRewriter:
     def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
         row, reference = self._row, self._row.reference
         if isinstance(kind, OptionOrder) and not self._orders.can_follow(rewrite.edits[0].field):
+            return False
+        if isinstance(kind, Names) and not fits_the_gender(rewrite, self._cells_as_text):
             return False
         if any(edit.field.endswith(ORDER) for edit in rewrite.edits):
             return True
