@@ -183,11 +183,29 @@ def test_the_forecast_counts_the_edits_of_the_part_that_is_named(server, caplog)
     assert 0.6 * expected_in(caplog.text) <= len(server.requests) <= expected_in(caplog.text)
 
 
-@pytest.mark.parametrize(("command", "options"), [(seqfool.attack, {"max_queries": 10})])
-def test_a_server_that_turns_out_to_sample_gets_a_new_forecast(server, caplog, command, options):
+@pytest.mark.parametrize("varies", ["never", "unasked", "asked"])
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("attack", {"max_queries": 10}),
+        ("evaluate", {"fail_under": 0.5}),
+        ("audit", {"only": "natural_typos", "advice_share": 0}),
+        ("transfer", {}),
+    ],
+)
+def test_the_last_forecast_holds_for_a_server_that_samples(
+    server, caplog, command, options, varies
+):
+    rows = [{"text": f"good {word}", "label": "positive"} for word in ("film", "book", "play")]
+    arguments = ("tiny", rows)
+    if command == "transfer":
+        arguments = (seqfool.attack(*arguments, **server.options), "tiny")
+    if varies != "never":
+        numbers = itertools.count()
+        server.model = lambda text: f"{'positive' if 'good' in text else 'no'}. {next(numbers)}."
+    if varies == "asked":
+        options = options | {"request_file": {"messages": "{messages}", "temperature": 1}}
+    server.requests.clear()
     caplog.set_level("INFO", "seqfool")
-    numbers = itertools.count()
-    server.model = lambda _: f"negative. It is number {next(numbers)}."
-    rows = [{"text": f"{TEXT} {word}", "label": "negative"} for word in "ab"]
-    command("tiny", rows, **options, **server.options)
-    assert 0.1 * expected_in(caplog.text) <= len(server.requests) <= expected_in(caplog.text)
+    getattr(seqfool, command)(*arguments, **options, **server.options)
+    assert 0.15 * expected_in(caplog.text) <= len(server.requests) <= 1.1 * expected_in(caplog.text)

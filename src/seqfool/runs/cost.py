@@ -36,7 +36,7 @@ TOKENS_OF_A_CHAT = 12
 EDITS_A_CHARACTER = 52
 REPLIES_IF_SAMPLED = 3
 """Testing the candidates of a noisy model takes this many replies for each query."""
-SINCE_IT_SAMPLES = "That is for a model that samples, in place of any earlier figure."
+SINCE_IT_SAMPLES = "The model samples, so this takes the place of any earlier figure. "
 
 RequestsARow = Callable[[Example], float]
 
@@ -48,10 +48,11 @@ def expect(
     requests_a_row: RequestsARow,
     bound: str = "about",
     note: str = "",
+    is_revised: bool = False,
 ) -> None:
     """Have the forecast shown if the job turns out to send requests.
 
-    The first one set holds, unless a later one has the note `SINCE_IT_SAMPLES`.
+    The first one set holds, unless a later one `is_revised` for a model that samples unasked.
     """
 
     def forecast(probes: int) -> str:
@@ -68,11 +69,12 @@ def expect(
         return (
             f"Expect {bound} {counted(requests, 'request')} for "
             f"{counted(count, 'row')}, with about {_rounded(count * fmean(tokens)):,} tokens in "
-            f"the prompts. The replies' tokens come on top. {note}"
+            f"the prompts. The replies' tokens come on top. "
+            f"{SINCE_IT_SAMPLES * is_revised}{note}"
         ).rstrip()
 
     ledger = current_ledger()
-    if note == SINCE_IT_SAMPLES or not (ledger.forecast or ledger.used["requests"]):
+    if is_revised or not (ledger.forecast or ledger.used["requests"]):
         ledger.forecast = forecast
 
 
@@ -111,11 +113,20 @@ class _AnyModel(Model):
         raise NotImplementedError
 
 
-def asks_to_sample(options: Mapping[str, Any]) -> bool:
+def _asks_to_sample(options: Mapping[str, Any]) -> bool:
     """Tell whether the user's own request samples. A server does unless it is told not to."""
     asked = samples(LoadRequest.of(picked(LoadOptions, options))["request_file"])
     is_unsaid = asked is None and options["request_file"] and options["base_url"]
     return bool(asked or is_unsaid)
+
+
+def samples_asked(options: Mapping[str, Any], usual: int = SAMPLES) -> int:
+    """Return the samples that a job is known to draw before its model is asked, or 0."""
+    return int(options["samples"] or usual * _asks_to_sample(options))
+
+
+def requests_if_sampled(queries: int, samples: int) -> int:
+    return REPLIES_IF_SAMPLED * (queries + samples)
 
 
 def requests_of_a_search(options: Mapping[str, Any]) -> RequestsARow:
@@ -124,8 +135,8 @@ def requests_of_a_search(options: Mapping[str, Any]) -> RequestsARow:
     def requests(row: Example) -> float:
         request = LoadRequest.of(picked(LoadOptions, options))["request_file"]
         queries = _queries(row, picked(SearchOptions, options), request)
-        if options["samples"] or asks_to_sample(options):
-            return REPLIES_IF_SAMPLED * (queries + (options["samples"] or SAMPLES))
+        if drawn := samples_asked(options):
+            return requests_if_sampled(queries, drawn)
         return CHECKS_A_ROW + queries
 
     return requests

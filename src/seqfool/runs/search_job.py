@@ -19,7 +19,7 @@ from seqfool.core.result import Description, Result, example_of
 from seqfool.metrics.summary import Tally
 from seqfool.reporting.progress import Meter, warn
 from seqfool.reporting.wording import counts_text
-from seqfool.runs.cost import SINCE_IT_SAMPLES, asks_to_sample, expect, requests_of_a_search
+from seqfool.runs.cost import expect, requests_of_a_search, samples_asked
 from seqfool.runs.job import SPOT_CHECKED, ModelJob, Workers, withdrawn
 from seqfool.runs.outputs import SUMMARY_FILE
 from seqfool.runs.rows import (
@@ -76,10 +76,10 @@ class SearchJob(ModelJob):
         command may write there, beside any run's. `is_guessed` says that the output type is a
         guess, on which nothing is proved.
         """
-        if self.plan.samples and not (self.options["samples"] or asks_to_sample(self.options)):
+        if self.plan.samples and not samples_asked(self.options):
             requests = requests_of_a_search({**self.options, "samples": self.plan.samples})
             expect(
-                self.model, self.examples, self.options, requests, "up to about", SINCE_IT_SAMPLES
+                self.model, self.examples, self.options, requests, "up to about", is_revised=True
             )
         with (
             self.holding(folder, description, files) as out,

@@ -49,7 +49,7 @@ from seqfool.options.declaring import strings_in
 from seqfool.options.sampling import FEW_SAMPLES, SAMPLES
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
-from seqfool.runs.cost import CHECKS_A_ROW, expect
+from seqfool.runs.cost import CHECKS_A_ROW, expect, requests_if_sampled, samples_asked
 from seqfool.runs.job import ModelJob, Workers, warn_of_sampling, withdrawn
 from seqfool.runs.loading import tuned, unconfirmed_output_type
 from seqfool.runs.outputs import REPORT_FILE
@@ -117,7 +117,7 @@ class AuditJob:
         self.examples = Spool(invocation.inputs, options["limit"])
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
-        self._expect()
+        self._expect(samples_asked(options, FEW_SAMPLES))
         # The kinds of `--edits` are lines of their own, and no part of any other's plan.
         job = ModelJob.prepare(invocation.model, self.examples, {**options, "edits": None})
         job.options["edits"] = self.selection.own_kinds or None  # They have fingerprints, though.
@@ -161,15 +161,19 @@ class AuditJob:
         is_paid_for = Runtime.of(self.model).is_remote and options["only"] is None
         return QUERIES_ON_A_SERVER if is_paid_for else None
 
-    def _expect(self) -> None:
+    def _expect(self, samples: int, is_revised: bool = False) -> None:
         options, most = self.options, self.options["max_queries"]
         a_row = CHECKS_A_ROW + QUERIES_OF_THE_ADVICE * self.seeks_advice
         if most or options["only"] is None:
-            a_row += most or QUERIES_ON_A_SERVER
+            # The limit counts the replies that measure the noise, and does not cut them short.
+            a_row += max(most or QUERIES_ON_A_SERVER, 2 * samples)
         else:
-            a_row += sum(n * line.usual_queries for line, n in self.selection.sizes.items())
+            lines = self.selection.sizes.items()
+            queries = sum(n * line.usual_queries for line, n in lines)
+            a_row += requests_if_sampled(queries, samples) if samples else queries
         note = "" if options["fail_under"] is None else "A gate takes what more it needs."
-        expect(self.invocation.model, self.examples, options, lambda _: a_row, "up to about", note)
+        model, rows = self.invocation.model, self.examples
+        expect(model, rows, options, lambda _: a_row, "up to about", note, is_revised)
 
     def _column(self, name: str) -> dict[int, Any]:
         names = list(dict.fromkeys(each for row in self.examples.as_read() for each in row.columns))
@@ -207,6 +211,8 @@ class AuditJob:
 
     def _run(self, on_stop: Callable[[Audit], object] | None) -> Audit:
         options, folder = self.options, self.folder
+        if self.plan.samples and not samples_asked(options):
+            self._expect(self.plan.samples, is_revised=True)
         with (
             self.job.holding(folder, self.description, FILES),
             self._withdrawing(store := open_rows(folder, self.examples.rows)),

@@ -47,7 +47,7 @@ from seqfool.options.judging import JudgeName, JudgeUrl
 from seqfool.options.sampling import FEW_SAMPLES, Samples
 from seqfool.options.shared import FileOptions, GoalOptions, RowJobOptions, Seed
 from seqfool.reporting.progress import Meter, warn
-from seqfool.runs.cost import asks_to_sample, expect
+from seqfool.runs.cost import expect, samples_asked
 from seqfool.runs.job import warn_of_sampling
 from seqfool.runs.loading import load_for_rows, log_output_type, warn_if_foreign
 from seqfool.runs.rows import Work, answers_as_before, guarded, report_errors, run_rows, spread
@@ -119,18 +119,18 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
     """
     examples = Spool(inputs, options["limit"])
     is_gated = options["fail_under"] is not None
-
-    def replies_a_row(_: Example) -> int:
-        return options["samples"] or (FEW_SAMPLES if is_gated and asks_to_sample(options) else 1)
-
-    expect(model, examples, options, replies_a_row)
+    asked = samples_asked(options, FEW_SAMPLES * is_gated)
+    a_row = asked or 1 + is_gated * ROWS_ASKED_AGAIN / max(examples.rows, 1)
+    expect(model, examples, options, lambda _: a_row)
     model = load_for_rows(model, options, examples)
     if not (options["samples"] or (is_gated and Runtime.of(model).is_sampling())):
         try:
             return _evaluate(model, examples, options, samples=1)
         except SamplingError:
             warn_of_sampling(model, FEW_SAMPLES)
-    return _evaluate(model, examples, options, options["samples"] or FEW_SAMPLES)
+    if not asked:
+        expect(model, examples, options, lambda _: FEW_SAMPLES, is_revised=True)
+    return _evaluate(model, examples, options, asked or FEW_SAMPLES)
 
 
 def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: int) -> Outcome:

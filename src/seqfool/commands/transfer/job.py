@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from seqfool.commands.transfer import TransferOptions
-from seqfool.commands.transfer.replay import RANDOM_DRAWS, Replayer, label_map_of
+from seqfool.commands.transfer.replay import RANDOM_DRAWS, ROWS_CHECKED, Replayer, label_map_of
 from seqfool.commands.transfer.report import TransferCell, transfer_section
 from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.cost import reuse_replies
@@ -25,10 +25,11 @@ from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
 from seqfool.options.shared import LoadOptions, PathLike, UseOptions
 from seqfool.runs import migrate
-from seqfool.runs.cost import expect
+from seqfool.runs.cost import expect, requests_if_sampled, samples_asked
 from seqfool.runs.loading import language_of, load_bare, tuned
 from seqfool.runs.outputs import REPORT_FILE, OutputFolder, pictures
 from seqfool.runs.run import Run, digest_of, folder_names, run_from, successes_of
+from seqfool.search.verifier import ASKS_OF_A_FIRST_BREAK
 from seqfool.tasks.registry import GOALS
 
 log = logging.getLogger("seqfool")
@@ -86,11 +87,19 @@ class _Transfer:
         self._kept: dict[int, list[Model]] = {}
         self._model_names: list[str] = []
 
-    def expect(self) -> None:
+    def expect(self, found: int = 0) -> None:
+        """Forecast the job, and again once a model is `found` to need that many samples."""
         rows = [example_of(result) for run in self._runs for result in successes_of(run)]
         use = picked(UseOptions, self._runs[0].description["loading"])
         options = use | {name: value for name, value in self._options.items() if value is not None}
-        expect(None, rows, options, lambda _: REQUESTS_A_ROW * len(self._given), "up to about")
+        asked = samples_asked(dict.fromkeys(self._options) | options)
+        if found and asked:
+            return
+        a_row = REQUESTS_A_ROW + ASKS_OF_A_FIRST_BREAK * min(ROWS_CHECKED / max(len(rows), 1), 1)
+        if found or asked:
+            a_row = requests_if_sampled(REQUESTS_A_ROW, found or asked)
+        a_row *= len(self._given)
+        expect(None, rows, options, lambda _: a_row, "up to about", is_revised=bool(found))
 
     def _load(self, place: int) -> list[Model]:
         """Return a model as the options alone ask for it, and then in the use of each run."""
@@ -148,6 +157,8 @@ class _Transfer:
                 )
             model = defend(used, self._options["defence"], language=self._languages[number])
             replayer = Replayer(run, model, self._options)
+            if replayer.plan.samples:
+                self.expect(replayer.plan.samples)
             with tuned(model):
                 store = replayer.replay_all(out.file(f"replays-{number + 1}-{place + 1}.jsonl"))
             cells.append(replayer.summarise(store, self._names[number]))
