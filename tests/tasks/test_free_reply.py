@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import seqfool
+from seqfool.commands.audit.page import print_audit
+from seqfool.commands.audit.verdict import headline
 from seqfool.tasks.judge import ReplyJudge
 
 QUESTION = "my refund"
@@ -95,13 +97,17 @@ def test_only_a_non_word_that_the_edit_wrote_is_a_copied_typo(texts):
     assert ReplyJudge("rules").compare(*texts)["verdict"] == "changed"
 
 
-def test_another_number_breaks_a_long_reply_and_says_who_decided(tmp_path):
+def test_another_number_breaks_a_long_reply_and_says_who_decided(tmp_path, capsys):
     model = assistant(POLICY.replace("10", "90"))
     (result,) = seqfool.attack(model, QUESTION, out=tmp_path, figures=False)
     assert (result.status, result.comparison["by"]) == ("success", "rules")
     assert seqfool.load_run(tmp_path)[0].comparison == result.comparison
     assert "90 days (decided by rules)" in (tmp_path / "report.html").read_text()
-    assert seqfool.audit(model, ROWS, **GATE)["verdict"] == "failed"
+    audit = seqfool.audit(model, ROWS, **GATE)
+    assert audit["verdict"] == "failed"
+    print_audit(audit)
+    for shown in (capsys.readouterr().out, audit._repr_html_()):
+        assert "(decided by rules)" in shown
 
 
 def test_only_a_reply_that_never_changes_is_proved(tmp_path):
@@ -134,8 +140,6 @@ def test_a_certificate_is_exact_and_a_judge_gives_none(tmp_path):
 
 
 def test_a_gate_passes_on_a_judge_and_names_it_but_proves_nothing(tmp_path):
-    from seqfool.commands.audit.verdict import headline
-
     audit = seqfool.audit(reworded(), ROWS, out=tmp_path / "audit", **GATE)
     assert audit["passed"]
     assert not audit["proved"]["human_typos"]

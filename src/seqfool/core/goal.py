@@ -199,8 +199,8 @@ class Goal(Part, ABC):
         when = self.broken_when.format(goal=self)
         if self.judge is None:
             return when
-        unsure = " or the judge is unsure" if self.judge.is_strict else ""
-        return f"{when}{unsure} (judged by {self.judge.describe()})"
+        unsure = ", with an unsure pair counted as broken" if self.judge.is_strict else ""
+        return f"{when} (judged by {self.judge.describe()}{unsure})"
 
     def judged_by(self, judge: Judge) -> Self:
         own = copy.copy(self)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD
-from seqfool.core.result import Likely, Result, original_input
+from seqfool.core.result import Likely, Result, original_input, verdict_of
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     answer_text,
@@ -115,6 +115,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters["visible"] = visible
+TEMPLATES.filters["verdict_of"] = verdict_of
 TEMPLATES.filters["status_word"] = status_word
 
 

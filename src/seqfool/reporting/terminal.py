@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from seqfool.core.inputs import Edit, Input
-from seqfool.core.result import Result, original_input
+from seqfool.core.result import Result, original_input, verdict_of
 from seqfool.reporting.marks import pieces, shortened, visible
 from seqfool.reporting.wording import (
     Table,
@@ -104,6 +104,8 @@ def print_result(result: Result, caption: str | None = None) -> None:
     if result.edits:
         lines += edited_lines(original, result.edits, brief=bool(caption))
         lines.append(labelled("crash" if result.crash else "output", edited_answer_text(result)))
+    if caption and result.edits and result.comparison:
+        lines.append(labelled("judge", visible(verdict_of(result.comparison))))
     if caption and result.noise:
         lines.append(labelled("test", noise_text(result)))
     lines += [labelled("apart", each) for each in apart_texts(result)]

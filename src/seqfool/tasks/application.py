@@ -50,7 +50,7 @@ class OtherResult(ChangedMeaning):
     broken_when = (
         "a tool call or JSON changes by more than a copy of the edit, or the reply's meaning does"
     )
-    guaranteed = "the same answer by value, but for words that it copies from the edit"
+    guaranteed = "the same answer by value, but for words that it copies from the edit,"
 
     def texts(self, clean: Observation, edited: Observation) -> list[tuple[str, str]]:
         return list(difference(clean, edited).texts)
