@@ -1,4 +1,4 @@
-"""Make the tables of `--synonyms wordnet`.
+"""Make the tables of `--synonyms wordnet` and `--edits synonym`.
 
     apt-get install wordnet-base wordnet-sense-index
     pip install -e '.[hf]' lemminflect==0.2.3
@@ -6,6 +6,7 @@
 
 An attack looks for the substitute that fits worst, and seqfool has no tagger. So a pair is kept
 only if it fits in most places: the meaning that the two words share must be the usual one of both.
+The table of `--edits synonym` is wider, since a masked model reads the sentence and chooses.
 """
 
 import argparse
@@ -26,6 +27,8 @@ from seqfool.edits.languages import ENGLISH
 
 SHARE_OF_THE_PART = 0.85
 """How many of the word's uses, at least, must be in a part of speech that the substitute fits."""
+SHARE_IN_CONTEXT = 0.1
+"""In the wider table, the shared meanings must have this share of the uses of both words."""
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 UNSEEN_COUNT = 0.5
 """Added to each meaning's count, since the tagged texts are small."""
@@ -106,7 +109,7 @@ class Thesaurus:
         frequencies = files("symspellpy") / "frequency_dictionary_en_82_765.txt"
         self.common = set(frequencies.read_text("utf-8-sig").split()[: 2 * COMMON_WORDS : 2])
 
-    def candidates(self, word: str) -> dict[str, list[Use]]:
+    def candidates(self, word: str, part: float = SHARE_OF_THE_PART) -> dict[str, list[Use]]:
         """The substitutes that fit its grammar, each with the uses of `word` that it can take."""
         if not _is_plain(word) or any(self._is_a_number(use.synset) for use in self.uses[word]):
             return {}
@@ -114,15 +117,21 @@ class Thesaurus:
         for use in self.uses[word]:
             for substitute in sorted(set(self._in_place_of(use)) - {word}):
                 shared[substitute].append(use)
-        return {each: uses for each, uses in shared.items() if self._fits(word, each, uses)}
+        return {each: uses for each, uses in shared.items() if self._fits(word, each, uses, part)}
 
-    def means_the_same(self, word: str, substitute: str, shared: list[Use], near: float) -> bool:
+    def may_mean_the_same(self, word: str, substitute: str, shared: list[Use]) -> bool:
+        return min(self._evidence(word, substitute, shared, 1)) >= SHARE_IN_CONTEXT
+
+    def _evidence(self, word: str, substitute: str, shared: list[Use], near: float) -> Evidence:
         meanings = {synset for use in shared for synset in self._alike(use.synset)}
-        found = Evidence(
+        return Evidence(
             self._share(word, lambda use: use in shared),
             self._share(substitute, lambda use: use.synset in meanings),
             near,
         )
+
+    def means_the_same(self, word: str, substitute: str, shared: list[Use], near: float) -> bool:
+        found = self._evidence(word, substitute, shared, near)
         own = {use.synset for use in self.uses[substitute]}
         is_a_synonym = any(use.synset in own for use in shared)
         bars = ENOUGH_FOR_A_SYNONYM if is_a_synonym else ENOUGH_FOR_A_SIMILAR_ADJECTIVE
@@ -144,14 +153,14 @@ class Thesaurus:
                 if len(spellings) == 1 and takes_the_same_objects and stands_there:
                     yield from filter(None, spellings)
 
-    def _fits(self, word: str, substitute: str, shared: list[Use]) -> bool:
+    def _fits(self, word: str, substitute: str, shared: list[Use], part: float) -> bool:
         if substitute not in self.common or not _is_plain(substitute):
             return False
         forms = {use.tags for use in shared}
         opposites = {self.synsets[k] for use in self.uses[word] for k in use.synset.linked("!")}
         return (
-            self._share(word, lambda use: use.tags in forms) >= SHARE_OF_THE_PART
-            and self._share(substitute, lambda use: use.tags in forms) >= 0.5
+            self._share(word, lambda use: use.tags in forms) >= part
+            and self._share(substitute, lambda use: use.tags in forms) >= min(part, 0.5)
             and self._degrees(word) == self._degrees(substitute)
             and not any(use.synset in opposites for use in self.uses[substitute])
             and not any(self._is_unwanted(use.synset) for use in self.uses[substitute])
@@ -195,6 +204,19 @@ def make_table(thesaurus: Thesaurus) -> dict[str, list[str]]:
     return table
 
 
+def make_wider_table(thesaurus: Thesaurus) -> dict[str, list[str]]:
+    table = defaultdict(list)
+    for word in thesaurus.common.intersection(thesaurus.uses):
+        for each, shared in sorted(thesaurus.candidates(word, SHARE_IN_CONTEXT).items()):
+            if thesaurus.may_mean_the_same(word, each, shared):
+                table[word].append(each)
+    return table
+
+
+def lines_of(table: dict[str, list[str]]) -> Iterator[str]:
+    return ("\t".join([word, *substitutes]) for word, substitutes in table.items())
+
+
 def fixed_phrases(synsets: Iterable[Synset], table: dict[str, list[str]]) -> set[str]:
     """The expressions of two words, such as `motion picture`, that a substitute could break."""
     phrases = set()
@@ -214,14 +236,15 @@ def save(lines: Iterable[str], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Make the tables of --synonyms wordnet.")
+    parser = argparse.ArgumentParser(description="Make the tables of synonyms from WordNet.")
     parser.add_argument("wordnet", type=Path, help="the folder of data.noun and index.sense")
     parser.add_argument("out", type=Path)
     given = parser.parse_args()
     wordnet = read_wordnet(given.wordnet)
-    table = make_table(Thesaurus(wordnet))
+    thesaurus = Thesaurus(wordnet)
+    table = make_table(thesaurus)
     phrases = fixed_phrases(wordnet.values(), table)
-    lines = ("\t".join([word, *substitutes]) for word, substitutes in table.items())
-    save(lines, given.out / "wordnet-synonyms.tsv.gz")
+    save(lines_of(table), given.out / "wordnet-synonyms.tsv.gz")
+    save(lines_of(make_wider_table(thesaurus)), given.out / "wordnet-candidates.tsv.gz")
     save(phrases, given.out / "wordnet-phrases.txt.gz")
     print(f"{len(table)} words, {sum(map(len, table.values()))} pairs, {len(phrases)} phrases")

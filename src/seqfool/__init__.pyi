@@ -35,6 +35,7 @@ from .defences.pipeline import defend as defend
 from .models.backends.function import from_function as from_function
 from .models.backends.torch_module import from_torch as from_torch
 from .models.loading import load as load
+from .models.meaning import same_meaning as same_meaning
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .search.protocol import Method as Method

@@ -8,6 +8,7 @@ from seqfool.edits.formats import Format
 from seqfool.edits.names import Names
 from seqfool.edits.numbers import Numbers
 from seqfool.edits.orders import ExampleOrder, OptionOrder
+from seqfool.edits.rewording import Paraphrase, Synonym
 from seqfool.edits.speech import Homophones, Speech
 from seqfool.options.declaring import strings_in
 from seqfool.options.rewrites import RewriteOptions
@@ -22,5 +23,7 @@ REWRITE_KINDS: dict[str, Callable[[RewriteOptions], EditKind]] = {
     "courtesy": lambda _: Courtesy(),
     "speech": lambda _: Speech(),
     "homophones": lambda _: Homophones(),
+    "paraphrase": Paraphrase.of,
+    "synonym": lambda _: Synonym(),
 }
 """Each name maps to what makes its kind from the options. It also becomes a line of the audit."""

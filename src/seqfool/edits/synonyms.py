@@ -110,14 +110,19 @@ def _by_article(
 
 
 @cache
-def _wordnet() -> SubstituteSynonym:
-    rows = (line.split("\t") for line in bundled("wordnet-synonyms.tsv.gz").decode().splitlines())
+def _wordnet(table: str = "wordnet-synonyms.tsv.gz") -> SubstituteSynonym:
+    rows = (line.split("\t") for line in bundled(table).decode().splitlines())
     return SubstituteSynonym(
         {word: substitutes for word, *substitutes in rows},
         "synonyms from WordNet",
         keeps_names=True,
         fixed_phrases=frozenset(bundled("wordnet-phrases.txt.gz").decode().splitlines()),
     )
+
+
+def wordnet_candidates() -> SubstituteSynonym:
+    """Return the wider table. It has rarer senses too, so the sentence must choose among them."""
+    return _wordnet("wordnet-candidates.tsv.gz")
 
 
 def wordnet_fingerprint() -> str:

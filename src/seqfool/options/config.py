@@ -48,6 +48,9 @@ STORED_ONLY_IF_SET = (
     "strict_judge",
     "chrf_only",
     "distractors",
+    "paraphraser",
+    "paraphraser_url",
+    "paraphrases",
     "keep_digits",
 )
 """A hardening resumes only if all of its settings are equal, so a new option belongs here."""
@@ -179,7 +182,7 @@ def _settings_of(description: Any) -> dict[str, Any]:
 def _is_stored(name: str, option: Option) -> bool:
     """Say whether a run's setting of this name means this option. Certify's `method` does not."""
     stored = declared_in(SearchOptions) | declared_in(ModelOptions)
-    del stored["reply_judge_url"]
+    del stored["reply_judge_url"], stored["paraphraser_url"]
     is_shared = name in stored.keys() - declared_in(ServerOptions).keys()
     return option.stored or (is_shared and stored[name].type == option.type)
 
@@ -231,6 +234,8 @@ def stored_settings(options: SearchOptions, defence: shared.Defences) -> dict[st
         synonyms=stored_thesaurus(options["synonyms"]),
         reply_judge=None if stored["reply_judge"] == NLI else stored["reply_judge"],
         reply_judge_url=None,  # No file may direct a key or a reply to an address.
+        paraphraser_url=None,
+        paraphrases=stored_thesaurus(options["paraphrases"]),
     )
     return {name: v for name, v in stored.items() if v or name not in STORED_ONLY_IF_SET}
 
@@ -243,7 +248,7 @@ def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     """Undo `stored_settings`. The word lists are lost."""
     options = picked(SearchOptions, settings)
     options["vocabulary"] = options["word_list"] = options["reply_judge_url"] = None
-    options["distractors"] = None
+    options["distractors"] = options["paraphrases"] = options["paraphraser_url"] = None
     if options["synonyms"] != WORDNET:
         options["synonyms"] = None
     return options

@@ -98,7 +98,7 @@ Edits = Annotated[
         "Any of substitute, insert, delete, swap, case, punctuation, quotes, accents, forms, "
         "spaces, contractions, ocr, confusables, option_order, example_order, format, "
         "names, numbers, distractor, courtesy, speech, "
-        "homophones and your own, joined by commas. "
+        "homophones, paraphrase, synonym and your own, joined by commas. "
         "Default: the first four for characters, substitute for words.",
         "KINDS",
         may_name_code=True,

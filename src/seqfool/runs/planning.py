@@ -14,6 +14,7 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model
 from seqfool.core.words import composed
 from seqfool.data.files import read_text
+from seqfool.data.paraphrases import read_paraphrases
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences import pipeline
 from seqfool.defences.detector import Calibration
@@ -49,6 +50,7 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
         given["word_list"] = sorted(map(composed, _words(given["word_list"], "word list")))
     given["synonyms"] = read_thesaurus(given["synonyms"])
     given["distractors"] = read_distractors(given["distractors"])
+    given["paraphrases"] = read_paraphrases(given["paraphrases"])
     if Runtime.of(model).is_sampling():
         given["samples"] = given["samples"] or usual_samples(model)
     plan = make_plan(given, model)

@@ -14,6 +14,7 @@ from seqfool.core.example import Example
 from seqfool.core.model import Model
 from seqfool.core.result import Result, describe_verdict
 from seqfool.data.spool import Inputs
+from seqfool.edits.rewording import require_paraphrase
 from seqfool.options.config import with_options
 from seqfool.reporting.progress import warn
 from seqfool.runs.job import warn_of_sampling
@@ -43,6 +44,7 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
         >>> result.status, result.distance
         ('success', 1)
     """
+    require_paraphrase(options, options["edits"])
     examples = spool_texts(inputs, options)
     folder = None if options["out"] is None else Path(options["out"])
     job = job_with_default_alphabet(SearchJob.prepare(model, examples, options), folder)

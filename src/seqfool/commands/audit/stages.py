@@ -65,6 +65,8 @@ class Selection(NamedTuple):
         is_held = options["fail_under"] is not None
         named = {*only, *added, *([gate] if is_held else [])} - {ALL}
         named |= {"distractor"} if options["distractors"] and not is_named else set()
+        has_a_source = options["paraphrases"] or options["paraphraser"]
+        named |= {"paraphrase"} if has_a_source and not is_named else set()
         usual = [
             name
             for name, line in LINES.items()

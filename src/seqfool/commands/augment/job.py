@@ -25,6 +25,7 @@ from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.constraints import Protect, ProtectPattern
 from seqfool.edits.human_typos import natural_typos, word_spans
+from seqfool.edits.rewording import require_paraphrase
 from seqfool.options.config import with_options
 from seqfool.options.declaring import listed, strings_in
 from seqfool.reporting.marks import looks_like_a_formula
@@ -94,6 +95,7 @@ def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
 
 
 def _kinds(options: AugmentOptions, language: Language) -> list[EditKind]:
+    require_paraphrase(options, options["edits"])
     given = options | {"distractors": read_distractors(options["distractors"])}
     for name in (each for each in listed(options["edits"]) if each in BASIC_KINDS):
         raise InputError(f"{name} makes typos, which --rate gives. Leave it out of --edits.")

@@ -8,12 +8,12 @@ from typing import Any
 from seqfool.commands.augment.lists import RowLists
 from seqfool.commands.augment.rows import Cells, EditableRow, tags_column
 from seqfool.core.conversation import ORDER
-from seqfool.core.edits import EditKind, RewriteKind, RowToRewrite
+from seqfool.core.edits import Candidate, EditKind, RewriteKind, RowToRewrite
 from seqfool.core.following import moved_span
 from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits, in_order
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
-from seqfool.core.rewrites import Rewrite
+from seqfool.core.rewrites import Rewrite, rewritten
 from seqfool.data.conversations import holds_messages
 from seqfool.edits.names import Names, fits_the_gender
 from seqfool.edits.orders import OptionOrder
@@ -108,10 +108,18 @@ class RowRewriter:
                 together = [*chosen, rewrite]
                 if overlap(edits_of(together)) or clash(together):
                     continue
-                if not isinstance(kind, RewriteKind) or kind.allows(self._given, rewrite):
+                is_allowed = not isinstance(kind, RewriteKind) or kind.allows(self._given, rewrite)
+                if is_allowed and self._keeps_the_constraints(kind, together):
                     chosen.append(rewrite)
                     break
         return chosen
+
+    def _keeps_the_constraints(self, kind: EditKind, rewrites: Sequence[Rewrite]) -> bool:
+        if not (constraints := kind.constraints()):
+            return True
+        original, edits = self._given.input, edits_of(rewrites)
+        candidate = Candidate(edits, edits, rewritten(original, edits, rewrites))
+        return all(each.allows(original, [candidate])[0] for each in constraints)
 
     def cells(self, rewrites: Sequence[Rewrite], typos: Sequence[Edit]) -> Cells:
         """Return the row with the rewrites made, and with typos that touch none of them."""

@@ -28,6 +28,7 @@ from seqfool.core.result import describe_verdict, example_in
 from seqfool.data.spool import Inputs, Spool
 from seqfool.defences.pipeline import defence_from, defend
 from seqfool.defences.smoothing import Deletion, require_classifier
+from seqfool.edits.rewording import require_paraphrase
 from seqfool.options.config import with_options
 from seqfool.options.declaring import chosen, flag, listed, picked
 from seqfool.options.shared import GoalOptions
@@ -88,6 +89,7 @@ def certify(model: Any, inputs: Inputs, **options: Unpack[CertifyOptions]) -> li
     method = options["method"]
     for name in chosen(DeletionOptions if method == "exact" else ExactOptions, options):
         raise InputError(f"{flag(name)} is not for --method {method}. Leave it out.")
+    require_paraphrase(options, options["edits"])
     examples = spool_texts(inputs, options)
     by_method = _certify_exactly if method == "exact" else _certify_by_deletion
     try:

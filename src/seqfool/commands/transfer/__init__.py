@@ -7,6 +7,7 @@ from seqfool.commands.console import Console, RunArguments, command
 from seqfool.options import shared
 from seqfool.options.declaring import Fraction, Option
 from seqfool.options.judging import JudgeUrl
+from seqfool.options.rewrites import OwnParaphrases, ParaphraserUrl
 from seqfool.options.sampling import Samples
 from seqfool.options.shared import EDITS, INPUT, PathLike
 
@@ -23,6 +24,8 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
     synonyms: Annotated[
         shared.Thesaurus | None, Option("A run's own table, for the random control.", section=EDITS)
     ]
+    paraphrases: OwnParaphrases
+    paraphraser_url: ParaphraserUrl
     goal: shared.OwnGoal
     reply_judge_url: JudgeUrl
     samples: Samples

@@ -17,6 +17,7 @@ from seqfool.core.replies import Reply
 from seqfool.core.result import FORMAT_VERSION, TOO_NOISY, Result, example_of, with_edits_of
 from seqfool.data.labels import normal_label_map
 from seqfool.data.languages import settled
+from seqfool.data.paraphrases import read_paraphrases
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.metrics.gate import (
@@ -108,6 +109,11 @@ class Replayer:
         """Take the run's goal and edits, as far as they fit this model and need no user code."""
         options = options_of(migrate.settings(self.run.description))
         options["reply_judge_url"] = given["reply_judge_url"]
+        options["paraphraser_url"] = given["paraphraser_url"] if options["paraphraser"] else None
+        if stored := self.run.description["settings"].get("paraphrases"):
+            options["paraphrases"] = read_paraphrases(given["paraphrases"])
+            if stored_thesaurus(options["paraphrases"]) != stored:
+                raise InputError("The run had its own rewordings. Give them with --paraphrases.")
         if options["method"] == "audit":
             options["unit"] = self.run.description["model"]["unit"]
         if given["goal"] is not None or not self.same_task:

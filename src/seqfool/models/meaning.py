@@ -1,0 +1,147 @@
+"""`same_meaning` checks a rewording, first by rules and then by three small models.
+
+An NLI model alone accepts a word of the wrong sense, and similarity alone accepts an opposite. So a
+logistic regression weighs both, with the fluency of the rewording and the words that it has lost.
+"""
+
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqfool.core.errors import InputError
+from seqfool.core.utils import in_batches
+from seqfool.edits.rewording import plain_spaces, sentence_spans
+from seqfool.metrics.facts import changed_fact, language_of
+from seqfool.metrics.reply_rules import content_of, differs_only_in_form, names_lacking, words_of
+from seqfool.models.auxiliary import load_encoder, load_judge, load_nli, surprisals
+
+if TYPE_CHECKING:
+    from seqfool.models.backends.huggingface.encoder import Encoder
+
+Pair = tuple[str, str]
+
+ENCODER = "sentence-transformers/all-mpnet-base-v2"
+WEIGHTS = (0.7, 0.49, -0.12, 1.55)
+"""These weigh the columns of `evidence`. docs/rewordings.md says what they were fitted on."""
+LEAST_SCORE = 4.0
+BITS_COUNTED = (-5, 15)
+"""A rewording gains little by being more fluent than its original."""
+MOST_WORDS = 150
+PAIRS_AT_ONCE = 256
+
+
+def same_meaning(
+    originals: Iterable[str], edited: Iterable[str], *, device: str = "auto"
+) -> list[bool]:
+    """Tell whether each edited English text means what its original does.
+
+    The check is strict, so False only says that it could not tell the two are the same. It needs
+    the `hf` extra. docs/rewordings.md says how often it is right.
+
+    Args:
+        originals: Some texts.
+        edited: A rewording of each.
+        device: "auto", "cpu", "cuda" or "mps".
+
+    Returns:
+        A bool for each pair.
+
+    Example:
+        >>> seqfool.same_meaning(["It costs $20."] * 2, ["it costs $20.", "It costs $30."])
+        [True, False]
+    """
+    parts = [_changed_sentences(*pair) for pair in _paired(originals, edited)]
+    is_open = [all(map(_passes_the_rules, own)) for own in parts]
+    asked = dict.fromkeys(p for own, ok in zip(parts, is_open, strict=True) if ok for p in own)
+    kept: dict[Pair, bool] = {}
+    for batch in in_batches(asked, PAIRS_AT_ONCE):
+        kept.update(zip(batch, _by_models(batch, device), strict=True))
+    return [all(kept.get(pair, False) for pair in own) for own in parts]
+
+
+def _paired(originals: Iterable[str], edited: Iterable[str]) -> list[Pair]:
+    first, second = (
+        list(side) if isinstance(side, Iterable) and not isinstance(side, str) else [None]
+        for side in (originals, edited)
+    )
+    if len(first) != len(second) or not all(isinstance(each, str) for each in first + second):
+        raise InputError("same_meaning takes two lists of texts, of the same length.")
+    return [(str(a), str(b)) for a, b in zip(first, second, strict=True)]
+
+
+def _changed_sentences(original: str, edited: str) -> list[Pair]:
+    """Pair the sentences that differ, since the rest of a long text would hide a change."""
+    old, new = ([text[a:b] for a, b in sentence_spans(text)] for text in (original, edited))
+    pairs: list[Pair] = []
+    for _, first, last, begin, end in SequenceMatcher(None, old, new, False).get_opcodes():
+        if last - first == end - begin:
+            pairs += zip(old[first:last], new[begin:end], strict=True)
+        else:
+            pairs.append((" ".join(old[first:last]), " ".join(new[begin:end])))
+    return [(a, b) for a, b in pairs if changed_fact(a, b) or not _is_the_same(a, b)]
+
+
+def _is_the_same(original: str, edited: str) -> bool:
+    return original == edited or differs_only_in_form(original, edited)
+
+
+def _passes_the_rules(pair: Pair) -> bool:
+    original, edited = pair
+    is_readable = all(_plain(text) and len(text.split()) <= MOST_WORDS for text in pair)
+    if not is_readable or language_of(original) not in ("en", None):
+        return False
+    if {original[-1], edited[-1]} == {".", "?"} and words_of(original) == words_of(edited):
+        return False  # Only the mark tells this question from a statement.
+    has_other_names = names_lacking(original, edited) or names_lacking(edited, original)
+    return not (has_other_names or changed_fact(original, edited))
+
+
+def _by_models(pairs: Sequence[Pair], device: str) -> list[bool]:
+    return [bool(score >= LEAST_SCORE) for score in evidence(pairs, device) @ WEIGHTS]
+
+
+def evidence(pairs: Sequence[Pair], device: str) -> np.ndarray:
+    """Return four columns for each pair. A pair that the NLI model cannot read whole has a NaN.
+
+    They are the log odds of the similarity and of the weaker entailment, the bits of surprisal that
+    the rewording adds, and the similarity of the original's least matched word to any of its words.
+    """
+    plain = [(_plain(original), _plain(edited)) for original, edited in pairs]
+    entailed = load_nli(None, device).probabilities([*plain, *((b, a) for a, b in plain)])[:, 0]
+    texts = list(dict.fromkeys(text for pair in plain for text in pair))
+    read = surprisals(load_judge(None, device), texts)
+    bits = {text: sum(t.bits for t in tokens) for text, tokens in zip(texts, read, strict=True)}
+    words = {word for text in texts for word in content_of(text)}
+    by_length = sorted(words.union(texts), key=lambda each: (len(each), each))
+    vectors = dict(zip(by_length, _encoder(device).embed(by_length).numpy(), strict=True))
+
+    def least_matched(original: str, edited: str) -> float:
+        lost, others = content_of(original) - content_of(edited), content_of(edited)
+        nearest = (max((vectors[a] @ vectors[b] for b in others), default=0) for a in lost)
+        return float(min(nearest, default=1))
+
+    return np.column_stack(
+        [
+            _log_odds(np.array([vectors[a] @ vectors[b] for a, b in plain])),
+            _log_odds(entailed.reshape(2, -1).min(axis=0)),
+            np.clip([bits[b] - bits[a] for a, b in plain], *BITS_COUNTED),
+            [least_matched(*pair) for pair in plain],
+        ]
+    )
+
+
+def _plain(text: str) -> str:
+    return plain_spaces(text.lower()).rstrip(" .?!")
+
+
+def _log_odds(values: np.ndarray) -> np.ndarray:
+    inside = np.clip(values.astype(float), 1e-4, 1 - 1e-4)
+    return np.asarray(np.log(inside / (1 - inside)))
+
+
+@lru_cache(maxsize=1)
+def _encoder(device: str) -> "Encoder":
+    return load_encoder(ENCODER, device)
