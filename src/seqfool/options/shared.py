@@ -106,9 +106,7 @@ Edits = Annotated[
 ]
 Alphabet = Annotated[
     str | None,
-    Option(
-        "letters (the default), human (attack's default), keyboard, ascii, homoglyph or invisible."
-    ),
+    Option("letters, human, keyboard, ascii, homoglyph or invisible. attack's default is human."),
 ]
 Synonyms = Annotated[Thesaurus | None, Option("Use synonyms, from wordnet or your file.", "TABLE")]
 Position = Annotated[int | None, Option("Edit only unit N, from 0, or from the end if N < 0.")]
