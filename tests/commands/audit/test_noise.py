@@ -157,3 +157,10 @@ def test_the_lines_of_a_servers_audit_keep_to_their_requests(noise, broken):
         audit = seqfool.audit("m", TEXTS[:4], **options, **({"samples": 12} if noise else {}))
     assert len(server.requests) <= 4 * 85
     assert audit["accuracy"]["typos"]["1"] == (broken < 1)
+
+
+def test_an_audit_of_50_rows_that_finds_out_about_sampling_fits_in_5000_requests(monkeypatch):
+    monkeypatch.setattr("seqfool.commands.audit.advice.fixes.has_hf", lambda: False)
+    audit = seqfool.audit(noisy(0.3, 0.6), TEXTS, returns="label", concurrency=1, train=["a card"])
+    assert (audit["noise"]["samples"], len(audit["advice"]["trials"])) == (12, 2)
+    assert audit["usage"]["requests"] <= 5000
