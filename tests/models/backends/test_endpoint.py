@@ -127,6 +127,14 @@ def test_headers_and_a_query_are_sent_and_never_kept_or_shown(
     assert TOKEN.encode() not in pickle.dumps(seqfool.load("bank", **server.options))
 
 
+def test_two_answers_that_are_both_in_a_header_still_differ(server, monkeypatch):
+    monkeypatch.setenv("SEQFOOL_HEADERS", "X-Teams: payments, security")
+    server.fault = lambda prompt, _: (200, {"to": "payments" if "d" in prompt else "security"}, {})
+    (result,) = seqfool.attack("bank", "card", **server.options, **SWEEP)
+    assert (result.status, result.adversarial) == ("success", "car")
+    assert "payments" not in result.output
+
+
 def test_only_the_model_under_test_gets_the_secrets(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", TOKEN)
     monkeypatch.setenv("SEQFOOL_HEADERS", json.dumps({"X-Pin": PIN}))

@@ -34,7 +34,9 @@ class Secrets:
         pairs += [(unquote_plus(name), unquote_plus(value)) for name, value in parameters]
         self._pairs = {(name.lower(), value) for name, value in pairs if value}
         values = {form for name, value in pairs for form in _forms(value or name)}
-        self._values = sorted(values, key=lambda each: (-len(each), each))
+        longest_first = sorted(values, key=lambda each: (-len(each), each))
+        self._values = {each: f"[hidden {n}]" for n, each in enumerate(longest_first, 1)}
+        """Each has a mask of its own, or two answers that are in a header would look the same."""
         self._after_names = [
             re.compile(rf"((?:\b|\\n)(?i:{re.escape(n)}){_BETWEEN}){re.escape(v)}(?!\w)")
             for n, v in sorted(self._pairs)
@@ -53,10 +55,10 @@ class Secrets:
             }
         if not isinstance(value, str):
             is_echo = self._values and len(str(value)) >= shortest and str(value) in self._values
-            return HIDDEN if is_echo else value
-        for secret in self._values:
+            return self._values[str(value)] if is_echo else value
+        for secret, mask in self._values.items():
             if len(secret) >= shortest:
-                value = value.replace(secret, HIDDEN)
+                value = value.replace(secret, mask)
         for pattern in self._after_names:
             value = pattern.sub(rf"\1{HIDDEN}", value)
         return value.encode(errors="replace").decode()  # Half a surrogate pair could not be saved.
