@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ MAX_WORDS = 12
 MAX_CHARACTERS = 88
 MAX_WORD_LENGTH = 40
 SEGMENTS_A_PASS = 32
+SPANS_KEPT = 1 << 17
+"""These cover the longest row. A cleaner may be given a far longer text."""
 
 # A word runs over anything but spaces, control characters and non-ASCII dashes and quotes.
 _WORD = re.compile(
@@ -143,7 +145,7 @@ class CorrectedText(Answer):
         return len(self.segments) > SEGMENTS_A_PASS
 
 
-@cache
+@lru_cache(SPANS_KEPT)
 def _span_at(offset: int) -> Span:
     """Return one character's span. Without the cache, spans would take 120 bytes a character."""
     return offset, offset + 1
