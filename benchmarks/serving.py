@@ -97,10 +97,10 @@ def distinct_texts(typo_every: int) -> Iterator[str]:
         yield " ".join([first, *others, f"\u2116{number}"])
 
 
-def peaks(defence: str, count: int) -> list[float]:
+def peaks(defence: str, count: int, typo_every: int) -> list[float]:
     """Return the peak memory after each quarter of the texts."""
     model = defended(FEW_SAMPLES.get(defence, defence))
-    texts, found = distinct_texts(TYPO_EVERY[defence]), []
+    texts, found = distinct_texts(typo_every), []
     for _ in range(4):
         for batch in in_batches(islice(texts, count // 4), 100):
             model.predict(batch)
@@ -108,11 +108,13 @@ def peaks(defence: str, count: int) -> list[float]:
     return found
 
 
-def memory(defences: Sequence[str], count: int) -> None:
+def memory(defences: Sequence[str], count: int, typo_every: int | None) -> None:
     print("| Defence | Texts | Typos | Peak MB after a quarter | Half | Three quarters | All |")
     for defence in defences:
-        cells = " | ".join(f"{each:.0f}" for each in in_a_new_process(peaks, defence, count))
-        print(f"| {defence} | {count:,} | {count // TYPO_EVERY[defence]:,} | {cells} |", flush=True)
+        every = typo_every or TYPO_EVERY[defence]
+        found = in_a_new_process(peaks, defence, count, every)
+        cells = " | ".join(f"{each:.0f}" for each in found)
+        print(f"| {defence} | {count:,} | {count // every:,} | {cells} |", flush=True)
 
 
 def milliseconds(defence: str, grows: bool) -> list[float]:
@@ -133,7 +135,7 @@ def milliseconds(defence: str, grows: bool) -> list[float]:
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
-def typos(defences: Sequence[str], _count: int) -> None:
+def typos(defences: Sequence[str]) -> None:
     print(f"| Defence | Text | ms with {' | '.join(map(str, TYPOS))} typos | Growth |")
     for defence in defences:
         for grows, title in ((False, f"{WORDS} words"), (True, "2 words a typo")):
@@ -143,10 +145,13 @@ def typos(defences: Sequence[str], _count: int) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {"memory": memory, "typos": typos}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("part", choices=["memory", "typos"])
     parser.add_argument("--defences", nargs="+", choices=TYPO_EVERY, default=list(TYPO_EVERY))
     parser.add_argument("--texts", type=int, default=TEXTS, help="fewer, for a quick look")
+    parser.add_argument("--typo-every", type=int, help="one text in so many has a typo")
     given = parser.parse_args()
-    PARTS[given.part](given.defences, given.texts)
+    if given.part == "memory":
+        memory(given.defences, given.texts, given.typo_every)
+    else:
+        typos(given.defences)

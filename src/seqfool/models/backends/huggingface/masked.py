@@ -107,6 +107,9 @@ class GapModel:
         self._plain.no_padding()
         self._plain.no_truncation()
         self._plain.encode_special_tokens = True
+        # Each word that it caches between two passes fragments the heap, by about 100 kB.
+        if resize_cache := getattr(self._plain.model, "_resize_cache", None):
+            resize_cache(0)
         self._mask: int = self._tokenizer.mask_token_id
         around = self._tokenizer.encode(self._tokenizer.mask_token)
         at = around.index(self._mask)
