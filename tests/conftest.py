@@ -62,7 +62,7 @@ class WordNli:
         held = [
             set(words_of(hypothesis)) <= set(words_of(premise)) for premise, hypothesis in pairs
         ]
-        return np.array([[each, not each, 0] for each in held], dtype=float)
+        return np.array([[each, not each, 0] for each in held], dtype=float).reshape(-1, 3)
 
 
 @pytest.fixture(autouse=True)

@@ -45,7 +45,7 @@ def plain_loss(text):
 
 def test_each_measure_agrees_with_its_library(judges, tmp_path, cli):
     rows = [{"text": "the film is good", "reference": "THE FILM IS FINE"}, {"text": "he said"}]
-    run = seqfool.attack(toys.shout, rows, out=tmp_path, figures=False)
+    run = seqfool.attack(toys.shout, rows, chrf=50, out=tmp_path, figures=False)
     options = ["--judge", judges["judge"], "--encoder", judges["masked"], "--json"]
     (found,) = cli("quality", tmp_path, *options).records
     for result, row in zip(run, found["results"], strict=True):

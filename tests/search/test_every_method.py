@@ -47,6 +47,11 @@ def _long_strides(monkeypatch):
     monkeypatch.setattr(greedy, "MAX_STEPS", greedy.MAX_STEPS // 5)
 
 
+def goal(name):
+    """The toy `strings` only copies its text, so no typo changes what its reply means."""
+    return {"chrf": 50} if name == "strings" else {}
+
+
 def check(model, result, max_edits, max_queries, any_change=False):
     assert result.status != "error", result.error
     assert result.queries <= max_queries
@@ -74,7 +79,8 @@ def test_untargeted_attack_succeeds_and_holds(name, method):
     model = toys.model(name)
     max_edits = 1 if method == "exhaustive" else 10
     text = {"strings": "good", "module": "ok"}.get(name, TEXT)
-    (result,) = seqfool.attack(model, text, method=method, max_edits=max_edits, max_queries=3000)
+    options = {"method": method, "max_edits": max_edits, "max_queries": 3000} | goal(name)
+    (result,) = seqfool.attack(model, text, **options)
     assert result.status == "success"
     check(model, result, max_edits, 3000)
     assert (result.gradients > 0) == (
@@ -98,7 +104,7 @@ def test_targeted_attack_reaches_only_its_target(name, method):
 @pytest.mark.parametrize("name", toys.NAMES)
 @pytest.mark.parametrize("effort", ["low", "high", "max"])
 def test_every_effort_succeeds(name, effort):
-    (result,) = seqfool.attack(toys.model(name), TEXT, effort=effort)
+    (result,) = seqfool.attack(toys.model(name), TEXT, effort=effort, **goal(name))
     assert result.status == "success"
     check(toys.model(name), result, 10, 5000)
 
@@ -167,6 +173,7 @@ def attack_beside_a_proof(name, text, method, unit, max_queries):
     method = method if (name, method) in TABLE else "guided"
     space = {"unit": unit, "position": -1, "edits": "substitute,insert,delete,swap"}
     space |= {"vocabulary": ["the", "good", "cat"]} if unit == "word" else {"alphabet": "keyboard"}
+    space |= goal(name)
     (result,) = seqfool.attack(
         model, text, method=method, max_edits=2, max_queries=max_queries, **space
     )
@@ -222,7 +229,7 @@ def test_exhaustive_agrees_with_brute_force(name):
 @pytest.mark.parametrize("method", ["guided", "random"])
 def test_answers_do_not_depend_on_order_batch_size_or_pooling(name, method):
     model, texts = toys.model(name), [TEXT, "a bad dull story", "good", "the cat sat on a good mat"]
-    options = {"method": method, "max_queries": 16, "max_edits": 2, "seed": 3}
+    options = {"method": method, "max_queries": 16, "max_edits": 2, "seed": 3} | goal(name)
 
     def found(rows, **compute):
         results = seqfool.attack(model, rows, **options, **compute)

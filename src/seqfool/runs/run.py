@@ -182,7 +182,11 @@ def _has_run_file(folder: Path) -> bool:
 def _require_same_run(folder: Path, stored: Description, new: Description) -> None:
     migrate.require_resumable(folder, stored, new)
     settings = migrate.settings(stored)
-    found = [f"{flag(n)} was {settings.get(n)!r}" for n in _differing(settings, new["settings"])]
+    differing = _differing(settings, new["settings"])
+    if stored["model"]["task"] != new["model"]["task"]:
+        # This default follows from the task, so the task is the cause to name.
+        differing = [name for name in differing if name != "keep_digits"]
+    found = [f"{flag(name)} was {settings.get(name)!r}" for name in differing]
     if stored["model"]["fingerprint"] != new["model"]["fingerprint"]:
         is_defended = new["settings"].get("defence")
         cause = "another model" + (", or another version of its defence" if is_defended else "")

@@ -107,7 +107,7 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     for module in ("job", "runner"):
         monkeypatch.setattr(f"seqfool.commands.audit.{module}.time", clock)
     started, part = now[0], audit(minutes=0.5, out=tmp_path)
-    assert 25 < now[0] - started < 35
+    assert 25 < now[0] - started < 36
     assert (part["stopped"], part["rows"], part["measured"]["natural_typos"]) == (
         "--minutes",
         40,

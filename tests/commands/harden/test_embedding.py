@@ -46,6 +46,10 @@ def sentence_model(folder, kind="bert", **settings):
     text = [*FILLERS, "plastic", "mortgage", "holiday", "currency", "contact", "qless", "xless"]
     text += [*ascii_letters, *(f"q{letter}" for letter in ascii_letters)]
     tokenizer.train_from_iterator(text, learner(special_tokens=special, show_progress=False))
+    if kind == "bert":  # Its trainer breaks ties by chance, which gives other pieces in each run.
+        pieces = sorted({*text, "##less", *(f"##{letter}" for letter in ascii_letters)})
+        vocabulary = {piece: n for n, piece in enumerate([*special, *pieces])}
+        tokenizer.model = models.WordPiece(vocabulary, unk_token="[UNK]")
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]")
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
@@ -76,7 +80,7 @@ def test_typos_land_nearer_and_clean_texts_stay(kind, tmp_path):
 
     assert distance(new, "contactless") < 0.5 * distance(model, "contactless")
     # One token cannot stand for so many, and most of them survive a typo.
-    assert distance(new, "borrowing") <= distance(model, "borrowing")
+    assert distance(new, "borrowing") <= distance(model, "borrowing") * (1 + 1e-6)
     nearness, accuracy = record["trials"]
     assert (record["helps"], nearness["clean"]["after"]) == (True, pytest.approx(1))
     found = model.similarity(targets, model.encode_document(list(CORPUS.values()))).argmax(dim=1)

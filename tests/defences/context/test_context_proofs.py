@@ -203,7 +203,7 @@ def test_two_typos_are_proved_where_the_raw_strings_are_too_many(monkeypatch):
 @pytest.mark.parametrize("gives_scores", [True, False])
 def test_a_proof_runs_each_corrected_input_once(defence, gives_scores, monkeypatch):
     # The check of batches asks anew on purpose, and has tests of its own.
-    monkeypatch.setattr("seqfool.search.verifier._depends_on_batch", lambda *_: False)
+    monkeypatch.setattr("seqfool.search.verifier.depends_on_batch", lambda *_: False)
     seen = Counter()
 
     def counting(text):

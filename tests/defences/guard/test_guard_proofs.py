@@ -240,14 +240,15 @@ def test_a_column_of_the_template_is_swept():
 
 def test_a_pattern_around_a_guard_keeps_its_flags_and_sweeps_what_it_misses():
     def writer(text):
-        return "After long thought, my answer is " + ("no" if text == "Note on tent" else "yes")
+        return "After long thought, my answer is " + ("YES" if text == "Note on tent" else "yes")
 
-    picking = {"answer_pattern": "yes|no$"}
+    # The guard's judge passes over letter case, and the pattern's goal does not.
+    picking = {"answer_pattern": "yes|YES$"}
     strict, usual = (
         guarded(writer, each, returns="text") for each in ("guard:change=any", "guard")
     )
     (seen,) = seqfool.predict(strict, ["Note on tent"], **picking)
-    assert (seen.output, seen.flagged) == ("no", True)
+    assert (seen.output, seen.flagged) == ("YES", True)
     assert proof(strict, non_word=True, **picking).queries == 0
     for goal in ({}, {"chrf": 40}):
         assert proof(usual, non_word=True, **picking, **goal).adversarial == "Note on tent"
