@@ -343,7 +343,9 @@ def describe_verdict(description: Description) -> str:
             " The model samples, so an edit must make that likelier than it is for the clean text, "
             f"by a test on up to {samples} new replies. Nothing is proved."
         )
-    edits = f" The edits are {allowed}." if (allowed := description.get("allowed_edits")) else ""
+    edits = (
+        f" The search allows {allowed}." if (allowed := description.get("allowed_edits")) else ""
+    )
     return (
         f"The output is read as {description['model']['reading']}. A row is broken when "
         f"{description['broken_when']}, or when an edit makes the model raise or give no answer."
