@@ -24,7 +24,7 @@ ROWS_A_CALL = 5
 SENTIMENTS = {"0": "NEGATIVE", "1": "POSITIVE"}
 BREAKS_READ = {
     "default": {"DistilBERT": 50, "Router": 50},
-    "synonym": {"Router, least sure": 25, "DistilBERT, least sure": 10},
+    "synonym": {"Router, least sure": 25, "DistilBERT, least sure": 6},
     "paraphrase": {"Router, least sure": 15},
 }
 
