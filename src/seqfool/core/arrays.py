@@ -26,7 +26,8 @@ def namespace(values: Array) -> Any:
 def to_numpy(values: Array) -> NDArray[Any]:
     """Copy from any device. Half precision is widened. Double stays, since a cast could tie."""
     if is_tensor(values):
-        values = (values.float() if values.element_size() < 4 else values).numpy(force=True)
+        values = values.float() if values.element_size() < 4 else values
+        values = values.numpy(force=values.requires_grad or not values.is_cpu)  # Forcing is slow.
     return np.asarray(values)
 
 

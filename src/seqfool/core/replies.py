@@ -66,6 +66,8 @@ class Ratings(NamedTuple):
     def join(cls, rows: Sequence["Ratings"]) -> "Ratings":
         """Stack one-dimensional rows of any lengths."""
         log_probs, margins = zip(*rows, strict=True)
+        if len(set(map(len, margins))) == 1:
+            return cls(np.array(log_probs), np.array(margins))
         return cls(padded(log_probs, 0), padded(margins, CERTAIN))
 
     def split(self, lengths: Sequence[int]) -> list["Ratings"]:

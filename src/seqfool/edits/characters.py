@@ -46,7 +46,7 @@ def _has_latin(text: str) -> bool:
 
 def _letters(around: str, language: Language) -> str:
     """Return the language's letters, but Latin ones for a Latin word in Russian text, say."""
-    is_foreign = _has_latin(around) and not _has_latin(language.letters)
+    is_foreign = not _has_latin(language.letters) and _has_latin(around)
     return ascii_lowercase if is_foreign else language.letters
 
 

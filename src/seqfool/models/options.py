@@ -61,8 +61,9 @@ class LoadRequest:
 
     def allow_only(self, model: str, *names: str) -> None:
         """Refuse any option of loading that is not among `names`. `model` is for the message."""
-        for name in self.options:
-            if name not in (*names, "task", "yes", *declared_in(UseOptions)):
+        allowed = {*names, "task", "yes", *declared_in(UseOptions)}
+        for name, value in self.options.items():
+            if value is not None and name not in allowed:
                 self.refuse(name, model)
 
     def allow_uses(self, model: str, *names: str) -> None:

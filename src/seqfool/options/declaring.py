@@ -106,7 +106,7 @@ def declared_in(group: Any) -> dict[str, Option]:
 def picked(group: type[Group], given: Mapping[str, object]) -> Group:
     """Return every option of `group`, with its default where `given` has None or nothing."""
     values = {
-        name: option.default if given.get(name) is None else given[name]
+        name: option.default if (value := given.get(name)) is None else value
         for name, option in declared_in(cast(type, group)).items()
     }
     return cast(Group, values)

@@ -97,10 +97,9 @@ def learning() -> Iterator[None]:
 def eval_mode(module: nn.Module) -> Iterator[None]:
     """Run `module` with dropout off, and hand it back in the mode that each part had."""
     # Some of these settings hold for the whole process, so one thread at a time changes them.
-    with locked(torch), ExitStack() as stack:
-        parts = list(module.modules())
+    parts = list(module.modules())
+    with locked(torch), kernels.installed(parts), ExitStack() as stack:
         training = [] if _IS_LEARNING.get() else [part for part in parts if part.training]
-        stack.enter_context(kernels.installed(parts))
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             stack.enter_context(_exact_cudnn())
         if "torch._dynamo" in sys.modules:
