@@ -201,3 +201,14 @@ def test_the_real_check_tells_a_rewording_from_a_change_even_in_a_long_text():
     start = "We went out on a rainy day. " * 100
     long = seqfool.same_meaning([start + original] * 2, [start + each for each in edited])
     assert long == [True, False]
+
+
+def test_generated_paraphrases_prove_nothing_and_pass_no_gate(monkeypatch):
+    monkeypatch.setattr(rewording, "reworded", lambda kind, sentence: ("Where is my fresh card?",))
+    result = attack(max_edits=1)
+    assert (result.status, result.queries) == ("failed", 1)
+    assert attack(max_edits=1, paraphrases={TEXT: "Where is my fresh card?"}).status == "robust"
+    gate = {"edits": "paraphrase", "only": "paraphrase", "fail_under": 0.5, "returns": "label"}
+    audit = seqfool.audit(router, [TEXT], **gate)
+    assert (audit["passed"], audit["verdict"]) == (False, "undecided")
+    assert "rewordings" in audit["failure"]

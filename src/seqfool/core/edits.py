@@ -53,12 +53,18 @@ class EditKind(Part, ABC):
     """If false, a corrector's default of `--non-word` is turned off."""
     needs_review = False
     """If true, an edit may change the meaning. Its breaks are marked, and gate only on request."""
+    manner = ""
+    """This follows the kind's name in a description, once for all the kinds that share it."""
     needs_english = False
     needs_models = False
     """If true, it runs other models, so an audit takes it only when it is named."""
 
     @abstractmethod
     def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
+
+    def lists_a_sample(self) -> bool:
+        """Tell whether it offers only some of its edits, so that trying them all proves nothing."""
+        return False
 
     def puts_in(self) -> str | None:
         """Say where the new characters or words come from, for a certificate."""

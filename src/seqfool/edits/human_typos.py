@@ -334,8 +334,7 @@ class HumanTypos(EditKind):
             for typo, likelihood in _allowed_typos(text[start:end], language, [self.name]).items()
         }
 
-    def describe(self) -> str:
-        return f"{self.name} as people do"
+    manner = " as people do"
 
 
 HUMAN_KINDS = tuple(HumanTypos(name) for name in BASIC_KINDS)

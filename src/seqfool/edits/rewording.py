@@ -118,6 +118,9 @@ class Paraphrase(Rewording):
         for start, end in spans:
             yield (start, end), self.table.get(plain_spaces(text[start:end]), ())
 
+    def lists_a_sample(self) -> bool:
+        return self.table is None
+
     def describe(self) -> str:
         if self.table:
             return "paraphrase from --paraphrases"

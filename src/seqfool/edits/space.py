@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from random import Random
 
 from seqfool.core.capabilities import ModelVocabulary, Window
@@ -41,7 +41,8 @@ class EditRules:
 
     def describe(self) -> str:
         """Return a phrase such as "character edits that do not overlap (swap), where ..."."""
-        kinds = ", ".join(kind.describe() for kind in self.kinds)
+        runs = groupby(self.kinds, lambda kind: kind.manner)
+        kinds = "; ".join(", ".join(k.describe() for k in run) + manner for manner, run in runs)
         are_whole = all(isinstance(kind, RewriteKind) for kind in self.kinds)
         phrase = f"{'' if are_whole else self.noun + ' '}edits that do not overlap ({kinds})"
         if self.language is not ENGLISH:

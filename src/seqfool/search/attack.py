@@ -69,6 +69,7 @@ CANDIDATES_JUDGED_AT_ONCE = 16
 INFERRED_OUTPUT_TYPE = "Nothing is proved on a guessed reading of the output."
 QUERIES_FOR_A_FLAG = 64
 EVERY_SINGLE_EDIT = "Proved for one edit: each was tried. Several together were only searched."
+ONLY_A_SAMPLE = "Only a few generated rewordings were tried, so nothing is proved."
 NOT_COVERED = (
     "The guard's guarantee does not reach this goal, so every edit was tried. Its settings change= "
     "and chrf= say what it flags."
@@ -365,8 +366,10 @@ def run_unchecked(
         groups={} if verifier.samples else search.groups,  # Noise would pass for their rates.
         noise=verifier.noise,
     )
+    is_a_sample = any(kind.lists_a_sample() for kind in search.space.rules.kinds)
     if driver.best:
-        return success(result, search.space, *driver.best, 0 if judged else driver.cleared)
+        cleared = 0 if judged or is_a_sample else driver.cleared
+        return success(result, search.space, *driver.best, cleared)
     is_proved = driver.cleared == search.max_edits and DEPENDS_ON_BATCH not in search.notes
     if _had_no_legal_edit(driver, is_proved):
         return _ended(result, "untested", NO_LEGAL_EDIT)
@@ -377,6 +380,8 @@ def run_unchecked(
         return _ended(result, "untested", TOO_NOISY)
     if verifier.samples:
         return _ended(replace(result, comparison=judged), "failed", SAMPLED)
+    if is_a_sample:
+        return _ended(replace(result, comparison=judged), "failed", ONLY_A_SAMPLE)
     if judged:
         return _ended(replace(result, comparison=judged), "failed", *[JUDGED] * is_proved)
     result = replace(

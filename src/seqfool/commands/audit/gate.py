@@ -277,6 +277,11 @@ class Gate:
             )
         if self._rests_on_small_changes or (self._changed and not self.budget):
             return SMALL_CHANGE.rstrip(".")
+        if not (self.budget or self.line.is_sampled):
+            return (
+                "Its edits are only a sample, as generated rewordings are, so no proof can pass "
+                "it. List your own with --paraphrases"
+            )
         if not self.budget:
             return (
                 f"After {self.draws:,} draws that is too near to {self.fail_under:g} to tell. "
