@@ -18,6 +18,9 @@ from defences import banking_rows, router
 import seqfool
 from seqfool.commands.audit.built_in import LINES
 from seqfool.edits.rewrite_kinds import REWRITE_KINDS
+from seqfool.options.declaring import picked
+from seqfool.options.shared import SearchOptions
+from seqfool.search.plan import make_plan
 
 QUERIES = 16
 MOST_EDITS = {"option_order": 1, "example_order": 1, "distractor": 2, "courtesy": 2}
@@ -45,20 +48,25 @@ def arc(data: Path) -> Case:
     rows = [
         {"text": r["question"], "choices": r["choices"]} for r in _lines(data / "arc/easy.jsonl")
     ]
-    return seqfool.load(FLAN, template=ARC_TEMPLATE, task="classification"), rows[:20]
+    return seqfool.load(FLAN, template=ARC_TEMPLATE, task="classification"), rows[:10]
 
 
 def gsm8k(data: Path) -> Case:
     asking = {"template": "{text}\nAnswer with a number only.", "answer_pattern": r"^\D*(\d[\d,]*)"}
     rows = [each["question"] for each in _lines(data / "gsm8k/test.jsonl")]
-    return seqfool.load(FLAN, max_new_tokens=8, **asking), rows[:20]
+    model = seqfool.load(FLAN, max_new_tokens=8, **asking)
+    answered = [each.text for each in seqfool.predict(model, rows[:40]) if not each.error]
+    return model, answered[:10]
 
 
 def measure(name: str, model: Any, rows: list[Any]) -> None:
     kinds = [kind for kind in REWRITE_KINDS if LINES[kind].keeps_the_meaning]
     header(name, "Rows", "One draw", f"{QUERIES} draws", "Queries", "Search", "Queries")
-    occurring = []
+    occurring, examples = [], list(seqfool.read(rows))
+    plan = make_plan(picked(SearchOptions, {}), model)
     for kind in [*kinds, "all of them"]:
+        if kind in kinds and not any(LINES[kind].space(model, e, plan).slots for e in examples):
+            continue
         edits = occurring if kind not in kinds else [kind]
         most = {"max_queries": QUERIES, "max_edits": MOST_EDITS.get(kind, 3)}
         runs = [
@@ -95,12 +103,13 @@ def audit_time(data: Path, count: int | None) -> None:
 def remedies(data: Path, count: int | None) -> None:
     header("Line", "Remedy", "Rows", "Before", "After", "p", "Clean before", "Clean after")
     (intents, rows), questions = banking77(data), _lines(data / "arc/easy.jsonl")
-    labelled = [{"text": r["question"]} | r for r in questions[: count or 24]]
-    for audit in (
-        seqfool.audit(intents, rows[:count], only="distractor", train=data / "banking77/train.csv"),
-        seqfool.audit(arc(data)[0], labelled, only="option_order,format"),
+    labelled = [{"text": r["question"]} | r for r in questions[: count or 20]]
+    training = data / "banking77/train.csv"
+    for run in (
+        lambda: seqfool.audit(intents, rows[:count], only="distractor", train=training),
+        lambda: seqfool.audit(arc(data)[0], labelled, only="option_order,format"),
     ):
-        for each in audit["advice"]["remedies"] or ():
+        for each in run()["advice"]["remedies"] or ():
             names = ("before", "after", "p_value", "clean_before", "clean_after")
             row(each["figure"], each["fix"], each["rows"], *(f"{each[n] or 0:.3f}" for n in names))
 

@@ -34,7 +34,7 @@ def cost_table(audit: Audit, title: Cell) -> Iterator[Table]:
     rows = [[_marked(audit, e, title(e)), _cost_text(audit, e)] for e in _costly(audit)]
     note = "The points of accuracy that each line takes, over all the rows."
     if free := len(audit["costs"]) - len(rows):
-        note += f" Nothing was lost under the other {free}."
+        note += f" No loss was found under the other {free}."
     if rows and len(audit["costs"]) > 1:
         yield Table("What costs the most", ["Line", "Points"], rows, note)
 
