@@ -118,15 +118,18 @@ class EmbeddingDeltas:
         first, last = self._tokens.covering(slot.field, left, right)
         head, tail = text[left:start], text[end:right]
         pieces = self._model.pieces([head + each + tail for each in slot.replacements])
-        for choice, new in enumerate(pieces):
-            one_for_one = last - first == 1 == len(new) and new[0] != ids[first]
-            change = (first, last, new) if one_for_one else _difference(ids, first, last, new)
-            if change:
-                self.slots.append(slot)
-                self._choices.append(choice)
-                self._firsts.append(change[0])
-                self._lasts.append(change[1])
-                self._new_ids.append(change[2])
+        is_one, count = last - first == 1, len(self._choices)
+        for choice, piece in enumerate(pieces):
+            start, end, new = first, last, piece
+            if not (is_one and len(new) == 1 and new[0] != ids[first]):
+                if not (change := _difference(ids, first, last, new)):
+                    continue
+                start, end, new = change
+            self._choices.append(choice)
+            self._firsts.append(start)
+            self._lasts.append(end)
+            self._new_ids.append(new)
+        self.slots += [slot] * (len(self._choices) - count)
 
     def _stretched(self) -> tuple[NDArray[Any], ...]:
         """Line up each move's new tokens with its old ones.

@@ -106,12 +106,18 @@ def eval_mode(module: nn.Module) -> Iterator[None]:
             # Compiled code would pass over our hooks, and be compiled anew for many shapes.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         try:
-            for part in training:
-                part.training = False
+            _set_training(training, False)
             yield
         finally:
-            for part in training:
-                part.training = True
+            _set_training(training, True)
+
+
+def _set_training(parts: Iterable[nn.Module], mode: bool) -> None:
+    for part in parts:
+        if "training" in vars(part):
+            vars(part)["training"] = mode  # A module's own __setattr__ is slow.
+        else:  # A scripted or compiled module keeps it elsewhere.
+            part.training = mode
 
 
 def cudnn_precision_is_chosen() -> bool:
