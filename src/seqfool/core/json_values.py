@@ -14,6 +14,16 @@ NOT_JSON: Any = object()
 """A text that holds no JSON gives this, since None stands for JSON's null."""
 DEEPEST = 100
 _FENCE = re.compile(r"```[ \t]*(?:json\w*|tool_\w+)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+SCHEMA_TYPES = {
+    **dict.fromkeys(("dict", "hashmap", "hashtable", "object"), "object"),
+    **dict.fromkeys(("array", "list", "tuple", "arraylist", "queue", "stack"), "array"),
+    **dict.fromkeys(("integer", "int", "long", "short", "byte", "bigint"), "integer"),
+    **dict.fromkeys(("number", "float", "double"), "number"),
+    **dict.fromkeys(("string", "str", "char"), "string"),
+    **dict.fromkeys(("boolean", "bool"), "boolean"),
+    "null": "null",
+}
+"""BFCL names a parameter's type as Python, Java or JavaScript does. Any other takes any value."""
 
 
 def _refuse(constant: str) -> None:

@@ -25,7 +25,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.request import ROW_SETTINGS
 from seqfool.data.cells import is_strings, json_value
 from seqfool.data.columns import NO_COLUMN, USUAL_NAMES, Columns, Fields, listed, plain_name
-from seqfool.data.tools import as_tools, calls_in
+from seqfool.data.tools import as_tools, expected_calls
 
 Record = Mapping[Any, Any]
 Message = dict[str, Any]
@@ -133,7 +133,7 @@ def _message(given: Message, number: int, open_calls: list[str]) -> tuple[Messag
             inside = (key, len(parts) - 1, *["text"] * any(isinstance(p, dict) for p in parts[-1:]))
     message["role"] = role
     if role == "function_call":
-        calls = calls_in(_parsed(message.get("content")))
+        calls = expected_calls(_parsed(message.get("content")))
         open_calls[:] = [f"call_{number:02}{at:02}" for at in range(len(calls))]
         written = [
             {
@@ -326,7 +326,7 @@ class _Roles:
             if isinstance(accepted := _parsed(self.row.get("ground_truth")), list):
                 self.add("label", ("ground_truth",), accepted)
             elif expected and calls:
-                self.add("label", expected.source[:2], calls_in(calls))
+                self.add("label", expected.source[:2], expected_calls(calls))
             elif not self.has_own_text:
                 self.roles["label"] = NO_COLUMN  # A conversation's category is its topic.
         if expected and not calls and self._is_free("reference"):

@@ -8,19 +8,9 @@ from typing import Any
 from seqfool.core.conversation import tool_name
 from seqfool.core.errors import InputError
 from seqfool.core.example import id_from
+from seqfool.core.json_values import SCHEMA_TYPES
 from seqfool.data.cells import as_list
 from seqfool.data.columns import Fields
-
-_TYPES = {
-    **dict.fromkeys(("dict", "hashmap", "hashtable", "object"), "object"),
-    **dict.fromkeys(("array", "list", "tuple", "arraylist", "queue", "stack"), "array"),
-    **dict.fromkeys(("integer", "int", "long", "short", "byte", "bigint"), "integer"),
-    **dict.fromkeys(("number", "float", "double"), "number"),
-    **dict.fromkeys(("string", "str", "char"), "string"),
-    **dict.fromkeys(("boolean", "bool"), "boolean"),
-    "null": "null",
-}
-"""BFCL names a parameter's type as Python, Java or JavaScript does. Any other takes any value."""
 
 
 def as_tools(cell: Any) -> list[Any]:
@@ -57,7 +47,7 @@ def _schema(given: Any) -> Any:
         return list(map(_schema, given)) if isinstance(given, list) else given
     schema = {key: value for key, value in given.items() if key != "optional"}
     if isinstance(kind := schema.get("type"), str):
-        schema["type"] = _TYPES.get(kind.lower())
+        schema["type"] = SCHEMA_TYPES.get(kind.lower())
         if schema["type"] is None:
             del schema["type"]
     if isinstance(properties := schema.get("properties"), dict):
@@ -67,7 +57,7 @@ def _schema(given: Any) -> Any:
     return schema
 
 
-def calls_in(given: Any) -> list[dict[str, Any]]:
+def expected_calls(given: Any) -> list[dict[str, Any]]:
     """Return the name and the arguments of each call that an assistant's turn makes."""
     calls = []
     try:

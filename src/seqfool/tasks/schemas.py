@@ -11,11 +11,9 @@ import regex
 from seqfool.core.conversation import tool_name
 from seqfool.core.errors import JobError
 from seqfool.core.inputs import Input
-from seqfool.core.json_values import as_json, leaves
+from seqfool.core.json_values import SCHEMA_TYPES, as_json, leaves
 from seqfool.tasks.tool_calls import ToolCall
 
-_BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
-_TYPES = ("object", "number", "array", "string", "integer", "boolean", "null")
 _FIELDS_OF_A_SCHEMA = ("guided_json", "json_schema", "format")
 """vLLM, llama.cpp and Ollama each take a schema in one of these, besides `response_format`."""
 
@@ -122,8 +120,6 @@ def _in_standard_terms(schema: Any) -> Any:
         for key, each in schema.items()
         if not (key == "required" and isinstance(each, bool))
     }
-    if isinstance(own.get("type"), str):
-        given = own.pop("type").lower()
-        if (kind := _BFCL_TYPES.get(given, given)) in _TYPES:
-            own["type"] = list({kind, "null"}) if own.get("nullable") is True else kind
+    if isinstance(own.get("type"), str) and (kind := SCHEMA_TYPES.get(own.pop("type").lower())):
+        own["type"] = list({kind, "null"}) if own.get("nullable") is True else kind
     return own
