@@ -126,7 +126,8 @@ def retrained(server, on):
 
 @pytest.mark.parametrize("defence", [None, "unicode"])
 def test_no_proof_rests_on_the_replies_of_an_earlier_run(server, tmp_path, defence):
-    options = {**server.options, **SWEEP, "defence": defence}
+    # One at a time, so that the cap stops both runs after the same requests.
+    options = {**server.options, **SWEEP, "defence": defence, "concurrency": 1}
     for name in ("changed", "same"):
         stopped(seqfool.attack, [TEXT], cap=12, out=tmp_path / name, **options)
     paid = set(server.prompts)

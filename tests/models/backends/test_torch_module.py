@@ -15,7 +15,8 @@ from seqfool.core.inputs import Input
 from seqfool.core.model import input_of
 
 ROOT = Path(__file__).parents[3]
-SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/own_parts.py"})
+IN_THE_MANUAL = ("own_parts.py", "assistant.py")  # These are imported by pages that run.
+SCRIPTS = sorted(p for p in (ROOT / "examples").glob("*.py") if p.name not in IN_THE_MANUAL)
 
 
 @pytest.mark.parametrize("example", SCRIPTS, ids=lambda p: p.name)
