@@ -21,9 +21,18 @@ AnswerPath = Annotated[
         only_for="a model that writes a reply, or a function that returns JSON",
     ),
 ]
+"""Use it to leave out what your application ignores, such as a timestamp. It looks in the JSON that
+a model wrote, in what a function returns, or for `--url` in the whole response. Tool calls are a
+list, so `[0].name` is the first tool, and `{team: team, urgent: urgent}` picks several parts. A
+label is compared with the part, ignoring case. `harden` refuses a path.
+"""
 KeepDigits = Annotated[
     bool | None, Option("Put no typo in a number. The default for a generator or an application.")
 ]
+"""Another amount or date would change the right answer, so no typo or everyday variation then
+touches a number or the spaces beside it. Proofs and gates cover only the other edits. The kind
+`numbers` may still rewrite one.
+"""
 
 
 def checked_path(path: str | None) -> str | None:

@@ -4,6 +4,9 @@ A group of options is a TypedDict, so that an editor completes its names. Each f
 with an `Option`, and its type holds its limits, which Pydantic checks:
 
     copies: Annotated[Count, Option("Copies of each row.", default=1)]
+
+The help is for `--help`, so it is short. A docstring under the field, or under the alias that it
+uses, adds details to the manual's reference. It is Markdown.
 """
 
 import math

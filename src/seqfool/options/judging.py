@@ -16,9 +16,21 @@ JudgeName = Annotated[
         "JUDGE",
     ),
 ]
+"""The rules go first, and find another number, name, date, negation or refusal. A judge can miss,
+so a row on which a reply changed is never proved.
+
+- `nli` is `cross-encoder/nli-deberta-v3-xsmall`. It needs the `hf` extra and English, and is a
+  download of 280 MB.
+- Another NLI model is given by its name or folder.
+- `server:NAME` is a model at `--reply-judge-url`.
+- `rules` calls every pair that they leave open unsure.
+"""
 JudgeUrl = Annotated[
     str | None, Option("The OpenAI-compatible server of --reply-judge server:NAME.", "URL")
 ]
+"""Its key goes in the variable `SEQFOOL_JUDGE_KEY`. A pair takes one request, up to 10,000 a job.
+The address is not stored, so give it again to resume.
+"""
 
 
 @section(REPLIES)
@@ -28,4 +40,5 @@ class JudgeOptions(TypedDict, total=False):
     strict_judge: Annotated[
         bool, Option("A reply that the judge is unsure of is broken, as it is for any gate.")
     ]
+    """Make a baseline with it if later audits will have a gate, since both need the same judge."""
     chrf_only: Annotated[bool, Option("Go by chrF alone, even if a number or a negation changes.")]

@@ -23,6 +23,14 @@ class ServerOptions(TypedDict, total=False):
             only_for="a model's name on your server",
         ),
     ]
+    """It usually ends in `/v1`, and needs the `server` extra. There is no default address, and no
+    run stores one, so give it again to resume. Secrets come from the environment, and are never
+    saved or shown:
+
+    - `OPENAI_API_KEY` is sent as a bearer token.
+    - `SEQFOOL_HEADERS` holds a header on each line, as in `X-Api-Key: SECRET`, or a JSON object.
+    - `SEQFOOL_QUERY` holds a query, as in `api-version=2024-10-21`.
+    """
     url: Annotated[
         str | None,
         Option(
@@ -31,7 +39,12 @@ class ServerOptions(TypedDict, total=False):
             only_for="an endpoint, with any name as MODEL",
         ),
     ]
+    """It needs the `server` extra, and gets `SEQFOOL_HEADERS` and `SEQFOOL_QUERY` as `--base-url`
+    does. Rows that are conversations need no request file. An endpoint may act on what it gets, so
+    point this at a copy that is safe to test. Use `--answer-path` to leave out ids and times.
+    """
     yes: Annotated[bool, Option("Send to --url without asking first.")]
+    """Without a terminal to ask in, nothing is sent unless you give this."""
     max_requests: Annotated[
         Count | None,
         Option(
@@ -39,6 +52,9 @@ class ServerOptions(TypedDict, total=False):
             only_for=_PAID,
         ),
     ]
+    """Retries count too. At the cap the unfinished rows get no verdict, and a gate is undecided.
+    With `--out`, the same command goes on from that request.
+    """
     concurrency: Annotated[
         Annotated[Count, Le(256)] | None,
         Option(
@@ -46,3 +62,7 @@ class ServerOptions(TypedDict, total=False):
             only_for=_PAID,
         ),
     ]
+    """llama.cpp gets one by default, since its answers vary with what it serves together. With this
+    or `--max-requests`, a function is called as a server is: once for each text, with its replies
+    stored and its cost counted.
+    """

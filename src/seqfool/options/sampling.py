@@ -18,6 +18,11 @@ Samples = Annotated[
         "N",
     ),
 ]
+"""Giving it says that the model samples. So does a temperature above 0, or a second answer to one
+text, which starts the job again. A break must then beat the model's own noise by an exact test, and
+nothing is proved. More samples find weaker breaks. Requests are saved in `evaluate`, in an audit of
+a server, and for a server that was not asked to sample.
+"""
 
 
 class SamplingOptions(TypedDict, total=False):

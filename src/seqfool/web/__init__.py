@@ -20,11 +20,15 @@ ServedName = Annotated[str | None, Option("As for attack. Default: both bundled.
 
 class ServeOptions(shared.TextJobOptions, shared.SearchOptions, shared.ComputeOptions, total=False):
     run: Annotated[PathLike | None, Option("Take this run's rows, model and settings.", "DIR")]
+    """If its model is code or an object of your own, give that again as `MODEL`."""
     out: Annotated[PathLike, Option("Where the page saves runs.", "DIR", "seqfool-live")]
     port: Annotated[
         Annotated[int, Interval(ge=0, le=65535)] | None,
-        Option("Default: 8642, or a free one if that is taken. 0 takes a free one."),
+        Option("The port, or 0 for a free one. Default: 8642, if that is free."),
     ]
+    """The page is served only on 127.0.0.1, with no password, so other users of the machine can
+    reach it. For a remote machine, forward the same port with SSH.
+    """
     browser: Annotated[bool, Option("Open the page in a browser.", default=True)]
     on_address: Annotated[
         Callable[[str], object] | None,

@@ -13,6 +13,10 @@ class AttackOptions(
     shared.TextJobOptions, shared.SearchOptions, shared.ComputeOptions, total=False
 ):
     out: Annotated[PathLike | None, shared.saves("the run and its report")]
+    """The folder gets `run.json`, `results.jsonl`, `summary.json` and `report.html`. Each row is
+    saved as it is ready. The folder is refused if the model, the input or a setting has changed;
+    the options of Compute may change.
+    """
     same_model: shared.SameModel
     figures: Annotated[bool, Option("Draw the report's figures.", default=True)]
     on_result: shared.OnResult

@@ -30,13 +30,23 @@ class AuditOptions(
     RewriteOptions, shared.RowJobOptions, shared.ComputeOptions, JudgeOptions, total=False
 ):
     out: Annotated[PathLike | None, shared.saves("the audit and its report")]
+    """It is a run's folder, with `audit.json` and `audit.jsonl` too. A repeat may name further
+    lines.
+    """
     same_model: shared.SameModel
     minutes: Annotated[
         Positive | None, Option("A time budget: rows are taken at random until it is up.")
     ]
+    """Each stage gets half of the time that is left, and the advice its share. An unfinished line
+    is measured on a fair sample, and an unfinished gate is undecided.
+    """
     fail_under: Annotated[
         Fraction | None, Option("Fail unless this fraction is shown to withstand --gate.", "RATE")
     ]
+    """The exit status is 1 if the gate fails or is undecided. A search can fail a gate, but never
+    pass one: a worst case passes by trying every edit on enough rows, and natural or random typos
+    by a 95% interval. Rows that are wrong, flagged, untested or in error count against the model.
+    """
     gate: Annotated[
         str,
         Option(
@@ -45,10 +55,17 @@ class AuditOptions(
             default=UsualGate("typos"),
         ),
     ]
+    """The line is held at one edit. If `--only` leaves out `typos`, the default is its first line.
+    """
     baseline: Annotated[
         PathLike | None,
         Option("Fail if the model is significantly worse than in this earlier audit.", "RUN_DIR"),
     ]
+    """Accuracy is compared on clean text and under each line, by a paired test that fails a model
+    that is no worse at most one time in twenty. At least five rows must get worse. The baseline
+    needs the same rows, labels, goal and edits, and all of this audit's lines. The seed and the
+    defence may differ. With `--fail-under`, both must pass.
+    """
     only: Annotated[
         str | Sequence[str] | None,
         Option(
@@ -56,6 +73,20 @@ class AuditOptions(
             "NAME,...",
         ),
     ]
+    """A line is one kind of edit, with the model's accuracy under it.
+
+    - `natural_typos`: typos that people make, drawn at random in `--rate` of the words.
+    - `human_typos`: the worst one of those typos.
+    - `typos`: an attacker's worst letter inserted, deleted, replaced or swapped, leaving a
+      non-word.
+    - `random_typos`: one of the attacker's typos at random, as a control.
+    - `case`, `names` and the other everyday variations and changes in `attack --edits`: the worst
+      one edit of that kind.
+    - `any_edit`: also edits that make another real word or touch a space, which may change the
+      right answer. It runs only when it is named.
+
+    `all` adds `any_edit`, two and three edits, and natural typos at twice and three times the rate.
+    """
     edits: Annotated[
         str | Part | Sequence[str | Part] | None,
         Option(
@@ -65,10 +96,16 @@ class AuditOptions(
             may_name_code=True,
         ),
     ]
+    """`paraphrase` and `synonym` run only when they are named, and gate only as the gate's own
+    line.
+    """
     by: Annotated[
         str | Sequence[str],
         Option("Also give the metrics for each value of this column.", default=(), repeatable=True),
     ]
+    """A column of many numbers is cut into thirds. A group is marked as weaker only if that is more
+    than noise.
+    """
     rate: Annotated[
         float,
         Interval(gt=0, le=1),
@@ -79,7 +116,14 @@ class AuditOptions(
         Interval(ge=0, le=100),
         Option("The share of the rows on which each fix is attacked, or 0 for none.", default=0.4),
     ]
+    """A larger share gives the advice more rows and draws, in proportion. An audit with both
+    `--only` and `--fail-under` gives advice only with `--train`.
+    """
     train: Annotated[Any, Option("Other rows, from which the advice may learn or retrain.", "FILE")]
+    """Give the model's training rows, say. They are read as the input is, and any that holds the
+    text of an audited row is left out. The correctors and the guard then learn your words, and a
+    scikit-learn pipeline may be refitted.
+    """
     samples: Samples
     max_queries: Annotated[
         Count | None,

@@ -20,6 +20,9 @@ class UsualRate(float):
 
 class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, RewriteOptions, total=False):
     out: Required[Annotated[NameOrPath, Option(f"The file to write: {_FORMATS}.", "FILE")]]
+    """It holds the copies, and not the originals. Only JSON holds every row: a table cannot hold
+    spans or lists. A file that exists is never changed.
+    """
     copies: Annotated[Count, Option("Copies of each row.", default=1)]
     rate: Annotated[
         Fraction,
@@ -36,6 +39,7 @@ class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, RewriteOption
             may_name_code=True,
         ),
     ]
+    """Labels and spans follow the edits. A row with a reference gets only `names`."""
     field: Annotated[
         Literal["text", "pair"] | None,
         Option("Edit only text, or only pair. Default: both.", section=shared.CONSTRAINTS),

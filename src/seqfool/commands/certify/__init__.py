@@ -21,6 +21,9 @@ class DeletionOptions(TypedDict, total=False):
     deletion_rate: Annotated[
         OpenFraction | None, Option("The chance that a unit is deleted. Default: 0.8.")
     ]
+    """The radius cannot pass log 0.5 / log rate, which is 3 at the default, so raise the rate for
+    more.
+    """
     samples: Annotated[Count | None, Option("Samples for the bounds. Default: 1000.")]
     alpha: Annotated[
         OpenFraction | None, Option("The chance of a false certificate. Default: 0.05.")
@@ -34,11 +37,25 @@ class CertifyOptions(
         Literal["exact", "deletion"],
         Option("exact tries every string; deletion smooths a classifier.", default="exact"),
     ]
+    """`exact` works on any model that does not sample, and gives a proof or a counterexample. It
+    refuses more than 10 million strings a row. An output must stay exactly the same, unless
+    `--chrf`, `--min-change` or `--reply-judge` allows some change.
+
+    `deletion` certifies the classifier behind `--defence deletion`, and not the plain one. It
+    covers any word inserted, deleted or replaced, or with `--unit char` any character. A swap costs
+    two.
+    """
     radius: Annotated[
         shared.EditCount,
         Option("The edits to certify against.", default=1, flags=("--radius", "--max-edits")),
     ]
+    """Behind `--defence context`, `--radius 2 --non-word --one-per-word` makes two typos
+    affordable.
+    """
     out: Annotated[PathLike | None, shared.saves("the certificates and their plot")]
+    """The folder gets `certificates.jsonl`, and certified accuracy against radius in
+    `summary.json`.
+    """
     same_model: shared.SameModel
     unit: shared.Unit
     seed: shared.Seed

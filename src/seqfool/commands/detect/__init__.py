@@ -12,12 +12,18 @@ from seqfool.options.shared import FileOptions, PathLike
 Against = Annotated[
     Path | None, Option("Measure how well this run's successes are told from --input.", "RUN_DIR")
 ]
+"""It gives the ROC curve. Use rows that the calibration never saw. In Python, call
+`seqfool.measure_detection`.
+"""
 
 
 class ThresholdOptions(
     shared.CommandOptions, shared.LoadOptions, shared.LanguageOptions, total=False
 ):
     clean: Annotated[Any, Option("Clean text of your own, to set the threshold on.", "FILE")]
+    """It takes about 20 rows, and a few hundred are better. With neither this nor `--calibration`,
+    the threshold is an uncalibrated 45 bits.
+    """
     false_alarms: Annotated[
         OpenFraction | None, Option("The share of such text to flag. Default: 0.05.", "RATE")
     ]
@@ -29,6 +35,7 @@ class ThresholdOptions(
 
 class DetectOptions(ThresholdOptions, shared.ModelOptions, shared.TextOptions, total=False):
     out: Annotated[PathLike | None, shared.saves("the findings")]
+    """They go in `detections.jsonl`."""
 
 
 class MeasureDetectionOptions(ThresholdOptions, total=False):

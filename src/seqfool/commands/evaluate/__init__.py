@@ -74,6 +74,11 @@ class EvaluateOptions(RowJobOptions, total=False):
     fail_under: Annotated[
         Fraction | None, Option("Fail unless this fraction of the rows is right.", "RATE")
     ]
+    """It replays the cases that `export` wrote, or any labelled file, and lists the rows that are
+    not right. One that cannot be read, has no label, crashes the model or is flagged counts as
+    wrong. A number must be nearer than the row's `max_error`, and a text must reach its `min_chrf`,
+    or 25. For a model that samples, a 95% interval decides, so a rate of 1 never passes.
+    """
     min_change: Annotated[
         Positive | None,
         Option(

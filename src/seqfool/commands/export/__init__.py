@@ -29,11 +29,19 @@ COLUMNS = [*(each.name for each in fields(Result) if each.name not in _LAST), *_
 LARGEST_FIELD = 2**31 - 1
 
 Out = Annotated[Path, Option("Every result (.csv), or the breaks as test cases (.jsonl).", "FILE")]
+"""A case is an edited input with its right answer: the row's label, or else the clean answer. Cases
+also come from a folder of `certify`. A file that exists must be an unedited export of the same run.
+In CSV, text that would start a formula gets a leading `'`.
+"""
 
 
 class ExportOptions(TypedDict, total=False):
     any_edit: Annotated[bool, Option("Also write cases whose edits may change the meaning.")]
+    """Such edits make another real word, replace or drop a word, change a number, make more than
+    one edit for every three letters of a word, or are of a kind for review.
+    """
     limit: Annotated[Count, Option("The most cases to write.", default=100)]
+    """Every broken row gets one before any gets a second."""
 
 
 @with_options

@@ -16,15 +16,37 @@ HardeningMethod = Literal["aimed", "attack", "typos", "fgsm", "ngrams", "none"]
 
 class HardenOptions(shared.RowJobOptions, total=False):
     out: Required[Annotated[PathLike, shared.saves("the new model")]]
+    """A network loads from it as `MODEL` or with `from_pretrained`, and a module of your own as
+    `package.module:factory@DIR`. A scikit-learn pipeline is saved as `pipeline.joblib`. Your own
+    model is never changed.
+    """
     method: Annotated[
         HardeningMethod | None,
         Option("aimed, attack, typos, fgsm, ngrams, or none for a control. Default: by the model."),
     ]
-    steps: Annotated[
-        Count | None, Option("Default: by the model, the method and the number of rows.")
-    ]
+    """It says what a network trains on:
+
+    - `aimed`: the worst of a few edits, chosen by the gradients of earlier steps. This is the
+      default for a Hugging Face classifier under character edits.
+    - `attack`: the string nearest to success that a quick search finds. This is the default
+      otherwise.
+    - `typos`: random edits.
+    - `fgsm`: no text, but embeddings stepped by `--epsilon` along the gradient's sign.
+    - `none`: clean rows. This is the default behind `--defence deletion`, which brings its own
+      noise.
+
+    A scikit-learn pipeline is refitted with four noisy copies of each row (`typos`), or to count
+    runs of 2 to 4 characters (`ngrams`). By default both are tried, and the better is saved if it
+    gains under typos and loses at most 0.5 points on clean text. Otherwise the exit status is 1. A
+    method that you name is saved even so.
+    """
+    steps: Annotated[Count | None, Option("Batches to train on. Default: by the model and rows.")]
+    """A network gets one pass over the rows, within 30 to 300 steps, or to 1,000 with `aimed`."""
     rows_a_step: Annotated[Count, Option("The batch size.", default=16)]
-    learning_rate: Annotated[Positive | None, Option("Default: by the model and the method.")]
+    learning_rate: Annotated[
+        Positive | None, Option("The optimiser's step. Default: by the model and method.")
+    ]
+    """A Hugging Face model gets 3e-5, or 5e-5 with `aimed`. The others get 1e-4 to 2e-3."""
     epsilon: Annotated[
         Positive | None, Option("fgsm's step. Default: a fifth of a mean coordinate.")
     ]
@@ -35,12 +57,18 @@ class HardenOptions(shared.RowJobOptions, total=False):
     new_tokens: Annotated[
         Count, Option("Misspellings that an embedding model learns.", default=30_000)
     ]
+    """Each adds one embedding. No old weight changes, so your index stays valid. Raise it for a
+    large corpus.
+    """
     unit: shared.Unit
     edits: shared.Edits
     alphabet: shared.Alphabet
     synonyms: shared.Synonyms
     constraints: shared.OwnConstraints
     held_out: Annotated[Any, Option("Rows to measure on. Default: some of the input's.", "FILE")]
+    """Give rows that the model never saw. Without them, a network or an embedding model keeps up to
+    a fifth of the input from training, and a pipeline is cross-validated.
+    """
     audit_rows: Annotated[int, Ge(0), Option("Rows to audit, or 0 to measure nothing.", default=50)]
     seed: shared.Seed
     threads: shared.Threads

@@ -17,6 +17,7 @@ class TrainOptions(shared.CommandOptions, total=False):
         Any, Option("Start from this corrector, such as spell-lstm.", "MODEL", flags=("--from",))
     ]
     steps: Annotated[Count | None, Option("Batches to train on. Default: by the kind of model.")]
+    """`lm` gets 7 epochs, `corrector` 6,000 steps, and `classifier` 2 epochs."""
     seed: shared.Seed
     encoding: Annotated[
         str | None, Option("The files' encoding, if detection fails.", python_only=True)
@@ -24,6 +25,9 @@ class TrainOptions(shared.CommandOptions, total=False):
 
 
 Kind = Annotated[str, Option("lm, corrector or classifier.", "KIND")]
+"""`lm` is a word LSTM like `ptb-lstm`, on the 10,000 commonest words. `corrector` is like
+`spell-lstm`. `classifier` is a word BiLSTM of width 96.
+"""
 Data = Annotated[
     list[Path] | None,
     Option(
@@ -32,6 +36,9 @@ Data = Annotated[
         "PATH",
     ),
 ]
+"""`lm` takes a sentence on each line, and uses files with `train` and `valid` in their names as
+such. Otherwise a small share is held out for validation.
+"""
 
 
 @command("data out steps start_from text_column label_column json")

@@ -12,6 +12,10 @@ from seqfool.options.sampling import Samples
 from seqfool.options.shared import EDITS, INPUT, PathLike
 
 Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
+"""An edit counts only if the model gets its clean text right. The run's goal, prefix, template,
+choices and corpus carry over, unless you give others. The control is five draws a row of as many
+random edits.
+"""
 
 
 class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
@@ -19,7 +23,12 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
     fail_under: Annotated[
         Fraction | None, Option("Fail unless each model withstands this fraction.", "RATE")
     ]
-    prefix: Annotated[str | None, Option("In place of each run's own.", "TEXT", section=INPUT)]
+    """The fraction is of the rows that are right both clean and edited, and rows in error count
+    against it. A pass is about these edits alone, so audit a new version too.
+    """
+    prefix: Annotated[
+        str | None, Option("A prefix in place of each run's own.", "TEXT", section=INPUT)
+    ]
     label_map: shared.LabelMap
     synonyms: Annotated[
         shared.Thesaurus | None, Option("A run's own table, for the random control.", section=EDITS)
