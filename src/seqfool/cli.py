@@ -24,6 +24,7 @@ from seqfool.options.shared import SECTIONS
 
 COMMANDS = {
     "demo": ("commands.demo", "Run two classic attacks on the bundled models."),
+    "examples": ("commands.examples", "Copy the manual's example files into this folder."),
     "audit": ("commands.audit", "Find whether typos break a model, and which defence helps."),
     "attack": ("commands.attack", "Find the smallest edit that changes a model's answer."),
     "serve": ("web", "Open a local page in which to type and watch a model break."),
