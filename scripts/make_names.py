@@ -1,6 +1,7 @@
 """Write src/seqfool/assets/given-names.tsv from the lists of Faker 40.83 (`pip install faker`).
 
-Every listed name is recognised in a text. Those with an origin are also put in.
+Every listed name is recognised in a text. Those with an origin are also put in. One that is marked
+"ambiguous" is more often a surname, or is known as a celebrity's or a shop's.
 """
 
 from importlib import import_module
@@ -35,13 +36,23 @@ Kenya Krishna Leonardo Lewis Lincoln London Luther Madison Marshall May Mercedes
 Mohammad Mohammed Montana Morgan Moses Muhammad Nelson Newton Nikola Noah Norman Orlando Paris
 Phoenix Preston Rama Russell Salvador Santiago Savannah Shiva Sierra Sofia Solomon Stanley Stewart
 Stuart Sydney Troy Victoria Vincent Virginia Warren Washington Wilson
-Donald Hillary Kane Nixon Reagan Sharon Katrina Rita""".split()
+Donald Hillary Kane Nixon Reagan Sharon Katrina Rita Trinidad Lourdes Rosario Warwick Kingston
+Hudson Oni Indie Ira""".split()
+WELL_KNOWN = """Alonso Ariana Britney Fidel Harvey Hilary Khloe Kim Leigh Mario Oscar Scott Shania
+Tiffany Wendy""".split()
 
 
 def listed(locale: str, gender: str) -> set[str]:
     provider = import_module(f"faker.providers.person.{locale}").Provider
     names = getattr(provider, f"first_romanized_names_{gender}", None)
     return {name.capitalize() for name in names or getattr(provider, f"first_names_{gender}")}
+
+
+def surnames() -> set[str]:
+    """List the names that a larger share of Americans have last than have first."""
+    provider = import_module("faker.providers.person.en_US").Provider
+    first = provider.first_names
+    return {name for name, share in provider.last_names.items() if share > first.get(name, 0) / 2}
 
 
 def main() -> None:
@@ -57,7 +68,9 @@ def main() -> None:
         for gender, names in zip(genders, map(str.split, chosen), strict=True):
             assert not (missing := set(names) - listed(locale, gender)), (missing, locale)
             rows |= dict.fromkeys(names, (gender, origin))
-    OUT.write_text("".join("\t".join([name, *rows[name]]) + "\n" for name in sorted(rows)))
+    ambiguous = surnames().union(WELL_KNOWN)
+    lines = ([name, *rows[name], *["ambiguous"] * (name in ambiguous)] for name in sorted(rows))
+    OUT.write_text("".join("\t".join(line) + "\n" for line in lines))
 
 
 if __name__ == "__main__":

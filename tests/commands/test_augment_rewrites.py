@@ -5,7 +5,7 @@ import json
 import pytest
 
 import seqfool
-from seqfool.edits.names import given_names
+from seqfool.edits.people import given_names
 
 KINDS = "names,numbers,distractor,courtesy,speech"
 

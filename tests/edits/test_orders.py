@@ -202,6 +202,67 @@ def test_format_changes_one_convention_throughout_and_no_word():
     assert not variants(Format(), "Warning: the film is dull")
 
 
+def copying(strings):
+    """Reply as a language model would: with the prompt's own last keys, and then go on."""
+    prompt = "\n".join(each["content"] for each in strings.messages())
+    key = re.findall(r"(?i)final answer\W+", prompt)[-1]
+    return f"So it is.\n{key}4"
+
+
+SHOT = "Question: 1 + 1?\nSteps: Add.\nFinal answer: 2\n\n"
+
+
+@pytest.mark.parametrize(
+    ("template", "pattern"),
+    [
+        (SHOT + "Question: {text}\nSteps:", r"Final answer: (\d+)"),
+        (SHOT + "Question: {text}\nSteps:", r": (\d+)"),
+        ("Question: {text}\nFinal answer:", r"[Ff]inal\s+answer:\s*(\d+)"),
+        ("Question: {text}\nUse this format:\nFinal answer: a number", r"r: (\d+)"),
+        ("Question: {text}\nFinal answer: <number>", r"r: <(\d)"),
+    ],
+)
+def test_a_key_that_the_reply_is_read_by_keeps_its_form(template, pattern):
+    settings = {"template": template, "answer_pattern": pattern}
+    assert seqfool.attack(Mock(copying), "2 + 2?", edits="format", **settings)[0].status == "robust"
+    found = [each.seen() for each in variants(Format(), "2 + 2?", **settings)]
+    assert all(re.search("^Final answer:", each, re.MULTILINE) for each in found)
+    assert any("QUESTION: 2 + 2?" in each for each in found)
+
+
+def test_a_key_that_an_instruction_names_or_a_reply_shows_keeps_its_form():
+    template = 'Put a number after "Total:".\nQuestion: {text}\nTotal:'
+    assert all(e.seen().endswith("\nTotal:") for e in variants(Format(), "2?", template=template))
+    shown = [said("user", "Review: good"), said("assistant", "Label: yes")]
+    request = {"messages": [said("system", "Role: judge"), *shown, said("user", "Review: {text}")]}
+    found = [each.messages() for each in variants(Format(), "fine", request_file=request)]
+    assert {each[2]["content"] for each in found} == {"Label: yes"}
+    assert {"ROLE: judge", "Role - judge"} <= {each[0]["content"] for each in found}
+
+
+@pytest.mark.parametrize("stop", ["\nQ:", "\n\n", "\n", "Q"])
+def test_a_stop_string_stands_in_every_format_where_it_stood(stop):
+    prompt = "Q: 1?\nA: one\n\nQ: {text}\nA:"
+    request = {"messages": [said("user", prompt)], "options": {"stop": [stop]}}
+    found = [e.messages()[0]["content"] for e in variants(Format(), "2?", request_file=request)]
+    assert {each.count(stop) for each in found} == {prompt.count(stop)}
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ({"answer_pattern": r"\(([AB])\)"}, False),
+        ({"choices": "(A),(B)"}, False),
+        ({"template": "Reply with (A) or else (B).\n{text}"}, False),
+        ({"answer_pattern": r"(?i:answer): ([AB])"}, True),
+        ({"choices": "A,B"}, True),
+    ],
+)
+def test_markers_keep_a_form_that_the_answer_must_have(options, changes):
+    found = {each.text for each in variants(Format(), "Which?\n(A) cod\n(B) owl", **options)}
+    assert ("Which?\nA. cod\nB. owl" in found) == changes
+
+
 JSON = st.recursive(
     st.none() | st.integers() | st.text('a:,{}[]" \\\n'),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text("a:"), inner, max_size=2),

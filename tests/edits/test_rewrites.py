@@ -12,8 +12,8 @@ from seqfool.core.example import Example
 from seqfool.core.inputs import Input, Prompt
 from seqfool.core.rewrites import rewritten
 from seqfool.edits.languages import ENGLISH
-from seqfool.edits.names import given_names
 from seqfool.edits.numbers import in_words
+from seqfool.edits.people import given_names
 from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.rewrite_space import checked_rewrites
 
@@ -199,3 +199,52 @@ def test_nothing_is_added_to_json():
 def test_a_name_stays_if_it_is_a_monarchs_or_its_letters_matter():
     assert not texts("names", "It was banned by Francis I, who ruled.")
     assert not texts("names", "Janet wonders how many letters that has.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Elizabeth was born in a palace. Who was her mother?",
+        "Scott and Duncan have argued that it was a virus.",
+        "The works were donated by his daughter Isabel in 1888.",
+        "Alfred, King of England, burnt the cakes.",
+        "I want to know who David defeated.",
+        "I keep watching Rick and Morty",
+        "Harry got shot in the last movie.",
+        "She looks like Emma!",
+        "We ate at Pedro's, and left.",
+        "I flew to Helena and lost my card.",
+        "a routine by chris rock is better",
+        "i love kevin love",
+        "neither parker nor donovan is a typical lead .",
+        "how tall is james",
+        "weather in marion",
+        "can i withdraw from my ira",
+        "John went to the john.",
+    ],
+)
+def test_a_name_stays_where_the_row_may_be_about_someone_known(text):
+    assert not texts("names", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("did my payment to janet go through", "did my payment to pooja go through"),
+        ("hi my name is janet", "hi my name is pooja"),
+        ("My sister janet lost Janet's card", "My sister pooja lost Pooja's card"),
+        ("we root for ( clara ) , always", "we root for ( pooja ) , always"),
+        (
+            "lee bakes 3 pies at $4 . how much is that",
+            "pooja bakes 3 pies at $4 . how much is that",
+        ),
+    ],
+)
+def test_a_name_in_lower_case_changes_to_one_in_lower_case(text, expected):
+    assert expected in texts("names", text)
+
+
+def test_a_name_stays_if_a_choice_has_it_with_a_surname():
+    asked = Input.of("David won. Who won?")
+    assert texts("names", asked.with_choices(["David", "nobody"]))
+    assert not texts("names", asked.with_choices(["David Bowie", "nobody"]))
