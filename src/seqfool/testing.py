@@ -17,7 +17,7 @@ def assert_robust(
 ) -> Audit:
     """Audit a model, and fail unless it is shown to be right under one typo on enough of the rows.
 
-    A search alone never passes it: see docs/audit.md.
+    It holds the gate of `audit --fail-under`, which a search alone never passes.
 
     Args:
         model: A name, a folder, a function, or anything else that `load` takes or gives.

@@ -57,7 +57,7 @@ def continuous(
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict for each row. A length is Euclidean, and None where the method found no flip.
+        A dict of `StepSizes` for each row.
 
     Example:
         >>> (steps,) = seqfool.continuous("ptb-lstm", "no it was n't", position=2)

@@ -38,8 +38,7 @@ def predict(model: Any, inputs: Inputs, **options: Unpack[TextJobOptions]) -> li
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A prediction for each row. One that the model could not answer has an `error`, and
-        one that a guard does not vouch for is `flagged`.
+        A `seqfool.Prediction` for each row. One that could not be answered has an `error`.
 
     Example:
         >>> seqfool.predict("spell-lstm", "a wonderfull film")[0].output

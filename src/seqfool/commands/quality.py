@@ -55,7 +55,22 @@ class QualityOptions(CommandOptions, LanguageOptions, total=False):
 
 
 class Measures(TypedDict):
-    """These are the measures of one success, or their means. One that does not apply is None."""
+    """These are the measures of one success, or their means. One that does not apply is None.
+
+    Attributes:
+        character_distance, word_distance: Levenshtein distances from the original.
+        input_bleu, input_chrf: The edited text against the original, from 0 to 100.
+        output_bleu, output_chrf: For a written output, the new one against the clean one.
+        michel_score, michel_success: The test of Michel et al. 2019, which is passed above 1: the
+            input's chrF from 0 to 1, plus the relative fall in the output's chrF against the
+            reference. Without a reference, the clean output stands in.
+        perplexity, adversarial_perplexity, perplexity_ratio: For each token of the judge.
+        bits_per_character, adversarial_bits_per_character: The same cost, in a form that is
+            comparable between tokenisers.
+        similarity: The cosine by the encoder. It does not show that the meaning is kept.
+        plain_typo, negation_changed: Whether the edits make only non-words, and whether they add or
+            drop a negation.
+    """
 
     character_distance: float | None
     word_distance: float | None
@@ -81,7 +96,15 @@ class MeasuredRow(Measures):
 
 
 class Quality(TypedDict):
-    """The fields are described in docs/judging.md."""
+    """This record is what `quality.json` holds.
+
+    Attributes:
+        successes: How many were judged.
+        results: The `Measures` of each, with its `id` and any `error`.
+        mean: Their means, which are geometric for perplexities.
+        judge, encoder, signatures: The models that were used, and sacreBLEU's settings.
+        notes, format_version: What was left out, and the version of this record.
+    """
 
     format_version: int
     successes: int
@@ -103,7 +126,7 @@ def quality(run: Run | PathLike, **options: Unpack[QualityOptions]) -> Quality:
         run: A run, or its folder. A folder gains quality.json, and its report shows the metrics.
 
     Returns:
-        A dict with the measures of each success in `results`, and of all of them in `mean`.
+        A `Quality`: a dict with the `Measures` of each success, and their `mean`.
 
     Example:
         >>> run = seqfool.attack("spell-lstm", "a wonderful film")

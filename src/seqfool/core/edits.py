@@ -26,7 +26,11 @@ Likelihoods = Mapping[tuple[int, int, str], float]
 class Slot:
     """A slot is a span of a text, with the strings that may replace it.
 
-    A kind of your own gives only those three. The edit space fills in the rest.
+    A kind of your own gives only these three, and the edit space fills in the rest.
+
+    Attributes:
+        start, end: The span, in code points.
+        replacements: Each of these counts as one edit.
     """
 
     start: int
@@ -41,11 +45,15 @@ class Slot:
         return Edit(self.field, self.start, self.end, self.replacements[choice])
 
     def edits(self) -> list[Edit]:
+        """Return a `seqfool.Edit` for each replacement."""
         return [Edit(self.field, self.start, self.end, new) for new in self.replacements]
 
 
 class EditKind(Part, ABC):
-    """A kind of edit is one way to change a text. Each replacement counts as one edit."""
+    """A kind of edit is one way to change a text. Give one to `edits=`.
+
+    Constraints apply to its edits too, and no edit may start or end inside a grapheme.
+    """
 
     needs_unit: str | None = None
     """This `--unit` becomes the default, and any other is refused. With None, either will do."""
@@ -56,11 +64,16 @@ class EditKind(Part, ABC):
     manner = ""
     """This follows the kind's name in a description, once for all the kinds that share it."""
     needs_english = False
+    """If true, the kind is refused for any other language."""
     needs_models = False
     """If true, it runs other models, so an audit takes it only when it is named."""
 
     @abstractmethod
-    def slots(self, text: str, language: Language) -> Iterable[Slot]: ...
+    def slots(self, text: str, language: Language) -> Iterable[Slot]:
+        """Yield a `seqfool.Slot` for each place where the edit can be made.
+
+        `language.words(text)` finds the words.
+        """
 
     def lists_a_sample(self) -> bool:
         """Tell whether it offers only some of its edits, so that trying them all proves nothing."""
@@ -116,7 +129,10 @@ class RowToRewrite(NamedTuple):
 
 
 class RewriteKind(EditKind):
-    """A kind of rewrite sees the whole row, where other kinds of edit see one text."""
+    """A kind of rewrite is a `seqfool.EditKind` that sees the whole row, and not just one text.
+
+    Write one for an edit that changes several places at once, or the right answer.
+    """
 
     makes_typos = False
     shows_in_a_translation = False
@@ -124,7 +140,11 @@ class RewriteKind(EditKind):
 
     @abstractmethod
     def rewrites(self, row: RowToRewrite) -> Iterable[Sequence[Rewrite]]:
-        """Yield lists of rewrites. A candidate takes at most one from each list."""
+        """Yield lists of `seqfool.Rewrite`. A candidate takes at most one from each list.
+
+        `row` has the `Input` as `input`, the names of the `fields` to edit, the `language`, and the
+        `model` if there is one.
+        """
 
     def allows(self, row: RowToRewrite, rewrite: Rewrite) -> bool:
         """Make a costly test of a rewrite. It is made once, just before the rewrite is used."""

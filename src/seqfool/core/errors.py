@@ -49,7 +49,9 @@ class NoAnswerError(SeqfoolError):
 class FlaggedError(SeqfoolError):
     """A guard flagged an answer in a plain call, which has no place for the flag.
 
-    `prediction` is the first that was flagged, and `predictions` has one for each row of the call.
+    Attributes:
+        prediction: The first `seqfool.Prediction` that was flagged.
+        predictions: One for each row of the call.
     """
 
     def __init__(

@@ -41,6 +41,14 @@ def id_from(cell: object) -> str:
 
 @dataclass(frozen=True)
 class Example:
+    """An example is one row, as it was read.
+
+    Attributes:
+        id, text, pair, label, reference, target: Its number from 0, and the columns in those roles.
+        columns: Every column of the row by its name, as a value that JSON can hold.
+        problem: Why the row could not be read, if it could not.
+    """
+
     id: int
     text: str
     pair: str | None = None
@@ -48,9 +56,7 @@ class Example:
     reference: str | None = None
     target: str | None = None
     problem: str | None = None
-    """A row that could not be read says why here."""
     columns: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    """Every column of the row is kept by its name, as a value that JSON can hold."""
     sources: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Each role maps to the name of its column, as in {"text": "review"}."""
     ignored_label: SingleLabel | None = field(default=None, repr=False, compare=False)

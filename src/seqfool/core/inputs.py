@@ -20,7 +20,13 @@ from seqfool.core.request import PAIR_FIELD as PAIR_FIELD
 
 
 class Edit(NamedTuple):
-    """An edit replaces the code points from `start` up to `end` of a field with `replacement`."""
+    """An edit replaces a span of one of a row's texts.
+
+    Attributes:
+        field: `text`, `pair`, or any other part that `--field` can name.
+        start, end: The span, in code points of the original, without `end` itself.
+        replacement: What stands there instead.
+    """
 
     field: str
     start: int
@@ -215,8 +221,9 @@ def _parts_of(prompt: FilledPrompt, written: str, names: tuple[str, ...]) -> Par
 class Input(NamedTuple):
     """An input is one row, as a model gets it.
 
-    `text` is its main field and `fields` has them all. `segments()` gives the strings to read,
-    with any prefix or template in place.
+    Attributes:
+        text: Its main field.
+        fields: All of its fields, by name.
     """
 
     values: tuple[str, ...]
@@ -369,6 +376,7 @@ class Input(NamedTuple):
         return self.values[self.template.names.index(name)]
 
     def segments(self) -> tuple[str, ...]:
+        """Return the strings to read, with any prefix or template in place."""
         return tuple(map(self._filled, self._segments()))
 
     def body(self) -> Any:

@@ -56,20 +56,27 @@ class Use:
 
 
 class Model(Part, ABC):
-    """Turn inputs into answers. A row's answer never depends on the rows beside it.
+    """A model turns inputs into answers. A row's answer never depends on the rows beside it.
 
-    A model of your own sets `task` and defines `predict`. docs/extending.md has an example, and
-    `core/capabilities.py` has all else that a model may offer.
+    A function is enough for most models. Subclass this to keep state, or to say when the model has
+    changed. The base class also uses the names `reply`, `replies`, `batch_size` and `use`.
     """
 
     task: "Task"
+    """The name of a built-in task, as for `--task`, or a `seqfool.Task` of your own."""
     takes_pairs = False
+    """If true, an input may have a second text."""
     batch_size = 64
     use = Use()
 
     @abstractmethod
     def predict(self, inputs: Sequence[Input]) -> Sequence[Any]:
-        """Answer each input with any value that the task can show, or with a whole `Reply`."""
+        """Answer each `Input` with a value that the task can show, in the form of a result's
+        `value`.
+
+        A label must be written exactly as the data has it. To give scores, use
+        `seqfool.from_function` instead.
+        """
 
     def replies(self, inputs: Sequence[Input]) -> list[Reply]:
         """Call `predict`, check every answer, and make it a `Reply`."""
@@ -86,7 +93,11 @@ class Model(Part, ABC):
         return self.replies([strings])[0]
 
     def fingerprint(self) -> str:
-        """Return a string that changes when the model does, so that no run is resumed wrongly."""
+        """Return a string that changes when the model does, so that no run is resumed wrongly.
+
+        The default covers the class's source, and the numbers, strings and tuples that it holds. A
+        model that is read from a file must return that file's hash.
+        """
         if self.use.prompt is None:
             return fingerprint_of(self)
         own = copy.copy(self)  # Stored fingerprints count a template as two more attributes.

@@ -147,10 +147,19 @@ def _without_unset_flags(record: dict[str, Any]) -> dict[str, Any]:
 class Prediction:
     """A prediction is a model's answer to one row.
 
-    `output` is the answer as a string, and `top` the likeliest answers with their probabilities,
-    where the model gives them. `value` holds an answer that is more than a string: labels, a
-    number, spans or document ids. A row that could not be answered has an `error`. An answer that a
-    guard does not vouch for is `flagged`, and `suspect` has the word and its likeliest correction.
+    Attributes:
+        id, text, pair: The row's number from 0, its text, and any second text.
+        output: The answer, as a string.
+        value: An answer that is more than a string: labels, a number, spans, JSON or document ids.
+            A span has a `start`, an `end`, its `text` and any `label`.
+        top: The likeliest answers, if the model gives scores. Each has an `answer` and a
+            `probability`. A document also has the start of its `text` and its `score`, and its
+            probability is only a softmax of the scores.
+        flagged: Whether a guard flags the answer.
+        suspect: For a flagged answer, the `word` to blame, its `field`, `start` and `end`, and its
+            likeliest `correction`, which is None if no listed word is near.
+        notes: Any warnings about the row.
+        error: Why the row could not be answered.
     """
 
     id: int
@@ -174,7 +183,52 @@ class Prediction:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Prediction):
-    """A result is the outcome of attacking one row. The fields are described in docs/runs.md."""
+    """A result is the outcome of attacking one row, and a line of `results.jsonl`.
+
+    It has the fields of a `seqfool.Prediction`, which are about the clean text, and these. In JSON
+    it also has a `format_version`, and those from `flagged_under_attack` on are there only if set.
+
+    Attributes:
+        label, reference, target: What the row gave, with the label after `--label-map`.
+        expected: The right answer in the form of `value`, where that is more than a string.
+        correct: Whether the clean answer is right. Without a label it is None, or false if a
+            defence changes the bare model's answer.
+        status: `success` if the row was broken; `failed` if no break was found; `robust` if every
+            string within the budget was tried; `untested` if no edit was possible; `skipped` if the
+            row was already wrong or met the goal; or `error`.
+        adversarial, adversarial_pair: The edited input of a success.
+        adversarial_output, adversarial_value, adversarial_top: The answer to it.
+        columns, adversarial_columns: The other columns that the model read, such as a conversation,
+            and any that were edited.
+        edits: Each `seqfool.Edit` of the original, sorted and not overlapping. Insertions at one
+            point stand in the order listed.
+        distance: The number of edits, where a swap is one.
+        levenshtein: The distance in characters, where a swap is two.
+        minimal: Whether fewer edits are proved to fail.
+        outcome: The kind of success, such as `crashed`, `another tool`, or a corrector's
+            `survived`, `miscorrected` and `damaged`. `special` is a flip to a token such as
+            `<unk>`.
+        measures: The goal's metrics, such as `chrf`, `rank_before` and `rank_after`, or a human
+            typo's `likelihood`. A model that samples has a `break_rate` and a `p_value`.
+        crash: The model's error, if the edit made it raise or give no answer.
+        fell_short: Whether some edit changed the output, though none met the goal.
+        method: The name of the search.
+        queries, gradients, seconds: The strings scored, the backward passes and the time. The clean
+            input, the final check and strings that tokenise like an earlier one are not counted.
+        battery: In an audit, the fewest typos that broke the row (`typo_edits`), what each of the
+            `stages` of the search did, and the other lines under `everyday` and `lines`.
+        flagged_under_attack: Whether a guard flagged some edit.
+        comparison: A judge's `verdict` (`same`, `changed` or `unsure`) on the break, or else on the
+            replies that it let pass, with the `reason` and who it is `by`.
+        apart: For each change that is no break, such as `copied` or `other sources`, an edited
+            `text` and its `output`.
+        rewrites: Each `seqfool.Rewrite` among the edits, with its `kind`.
+        groups: For each group of rewrites, such as names of one origin, how many single edits were
+            tried and how many broke the row.
+        noise: For a model that samples, the `rate` at which so many `samples` of the clean text met
+            the goal, the candidates that a test `refuted`, and the `replies` drawn besides the
+            queries.
+    """
 
     label: Label | None = None
     reference: str | None = None
@@ -196,7 +250,6 @@ class Result(Prediction):
     gradients: int = 0
     seconds: float = 0.0
     battery: dict[str, Any] | None = None
-    """Nothing in seqfool reads this. It stays for programs that do: see runs/migrate.py."""
     fell_short: bool = False
     crash: str | None = None
     adversarial_value: Any = None
@@ -205,7 +258,6 @@ class Result(Prediction):
     adversarial_columns: dict[str, str] = field(default_factory=dict)
     flagged_under_attack: bool = False
     comparison: Comparison | None = None
-    """A judge said this of the break or, without one, of the replies that differed."""
     apart: dict[str, Apart] = field(default_factory=dict)
     rewrites: list[dict[str, Any]] = field(default_factory=list)
     groups: dict[str, list[int]] = field(default_factory=dict)

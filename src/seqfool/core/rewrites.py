@@ -25,7 +25,8 @@ class Rewrite:
         renames: The right answer has each new word in place of the old one. A single character is
             the marker of an option, and is renamed only where the answer uses it as one.
         alternatives: The right answer may have either the old or the new words.
-        group: Results are reported by this, as they are by a name's gender and origin.
+        group: Results are reported by this, as by a name's gender and origin. Commas part its
+            traits, as in "female, Polish".
         traits: A search expects rewrites that share a trait to move the model alike.
     """
 

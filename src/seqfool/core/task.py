@@ -74,8 +74,7 @@ class Task(Part):
     """A task says what a model's answers are, and when one is right or broken.
 
     Every method has a default: answers are shown with `str`, labels are not compared, and any
-    change breaks a row. A task of your own needs at most `show`, `is_correct` and `default_goal`.
-    docs/extending.md has an example.
+    change breaks a row. With `task=`, a function's outputs are passed to the task as they are.
     """
 
     output_type = ""
@@ -135,6 +134,7 @@ class Task(Part):
     # Attacking
 
     def default_goal(self) -> Goal | GoalFunction:
+        """Return what counts as broken: a function of the clean and the edited prediction."""
         return AnyOtherOutput()
 
     def goal_towards(self, model: Model, target: str) -> Goal:
@@ -164,7 +164,7 @@ class Task(Part):
         return None
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
-        """Return whether a clean answer is right, or None if the row cannot tell."""
+        """Return whether a clean answer is right for the `Example`, or None if it cannot tell."""
         return None
 
     def miss(self, output: str, example: Example, goal: Goal) -> str | None:

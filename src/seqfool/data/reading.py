@@ -58,8 +58,9 @@ def read(
         header: False if the first row of a table is data.
 
     Returns:
-        An iterator of examples, which any function that takes rows accepts. A row that cannot
-        be read is kept, and its `problem` says why.
+        An iterator with an `Example` for each row, which any function that takes rows accepts. A
+        row that cannot be read is kept, and its `problem` says why. Once a row has been taken, the
+        iterator's `description` says what was read.
 
     Example:
         >>> from pathlib import Path

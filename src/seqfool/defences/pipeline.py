@@ -94,7 +94,7 @@ def defend(  # type: ignore[misc]
         model: A name, a folder, a function, or anything else that `load` takes or gives.
         defence: "guard", "context", "dictionary", "unicode", "spell-lstm", "deletion", or a
             function from a string to a string. Text passes through a list of them in its order,
-            and the guard must come first.
+            and the guard must come first. `--defence` describes each, with its settings.
         device: Where a model that is given by name is loaded.
         language: That of the text, as for `attack`. Default: English.
         learn: Clean text of yours, whose names and jargon "guard", "context" and "dictionary"
@@ -102,10 +102,9 @@ def defend(  # type: ignore[misc]
         prefix: Put before every text, as by `--prefix`. No defence changes it.
 
     Returns:
-        A model that every seqfool function takes, and that threads may share. Its `predict` takes
-        texts or rows, and gives a `Prediction` for each, with the scores and any guard's flag.
-        Call it with a text or row for just the answer, or with a list for several. That raises a
-        `FlaggedError` if one is flagged. With no defence or prefix, it is the model as loaded.
+        A `DefendedModel`, which every seqfool function takes too. Call it for just the answers, or
+        use its `predict` for the scores and any guard's flag. With no defence or prefix, it is the
+        model as loaded.
 
     Example:
         >>> model = seqfool.defend(lambda text: "wonderful" in text, "dictionary")

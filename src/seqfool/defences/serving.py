@@ -28,9 +28,10 @@ Rows = str | Mapping[str, Any] | Iterable[Any]
 
 
 class DefendedModel(Defended):
-    """Stand outside all the defences, as the model that `defend` returns.
+    """This model stands outside all the defences, and is what `seqfool.defend` returns.
 
-    Its `predict` is the application's, and takes texts. Jobs reach the defences through `replies`.
+    Threads may share it, but take turns at a function or a local model. Blank text goes to the
+    model as it is, or as a full stop if the model fails on that.
     """
 
     def __init__(self, inner: Model, is_fingerprinted: bool) -> None:
@@ -49,10 +50,11 @@ class DefendedModel(Defended):
         return self.inner.replies(inputs)
 
     def predict(self, rows: Rows) -> list[Prediction]:  # type: ignore[override]
-        """Return a prediction for each text or row, with its scores and any guard's flag.
+        """Return a `seqfool.Prediction` for each text or row, with its scores and any guard's flag.
 
         Raises:
-            InputError: A row cannot be read. An error of the model itself is raised as it is.
+            InputError: A row cannot be read, as when it has over 100,000 characters. An error of
+                the model itself is raised as it is.
         """
         return [prediction_of(*each) for each in self._answered(rows)]
 

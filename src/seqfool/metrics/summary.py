@@ -68,7 +68,32 @@ def is_at_chance(confusion: Confusion, right: int, labelled: int) -> bool:
 
 
 class Summary(TypedDict):
-    """The fields are described in docs/runs.md."""
+    """A summary holds a run's metrics, and is stored as `summary.json`. Rates are from 0 to 1.
+
+    Attributes:
+        rows, labelled, attacked, counts: The rows in all, with a label, searched, and by status.
+        clean_accuracy, accuracy_under_attack: These are over the rows without an error. An untested
+            row counts as not withstood. If any row is `failed`, the second is an upper bound.
+        success_rate, success_interval: The share of the attacked rows that broke, with a 95% Wilson
+            interval.
+        success_by_edits, outcomes: That rate within one edit, two and so on, and the successes by
+            outcome.
+        fell_short: The unbroken rows on which an edit changed the output. Many may mean that the
+            goal does not fit the model.
+        mean_edits, mean_levenshtein: Means over the successes.
+        mean_queries, mean_gradients, mean_passes, mean_seconds, seconds: Means over the attacked
+            rows, and their whole time. A pass is a query, and a gradient counts as two.
+        warnings: Doubts about the run, such as labels in the wrong order.
+        usage: If any were sent, the `requests`, `prompt_tokens` and `completion_tokens`.
+            `estimated` counts the replies whose tokens were guessed from their length.
+        judged: If there are any, the rows with no break found by each judge.
+        shares: Behind a guard, the shares `right`, `flagged` and `silently_wrong`, for `clean` and
+            `under_attack`.
+        apart, groups: If there are any, the totals of those fields of the results.
+        noise, mean_replies: For a model that samples, the means of the results' `rate` and
+            `replies`.
+        format_version: The version of this record.
+    """
 
     format_version: int
     rows: int

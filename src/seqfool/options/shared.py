@@ -57,8 +57,7 @@ SECTIONS = (INPUT, SEARCH, GOAL, REPLIES, EDITS, CONSTRAINTS, NATURAL, MODEL, US
 # These options occur in groups that are otherwise unrelated.
 
 Seed = Annotated[int, Ge(0), Option("The random seed.", default=0)]
-"""A row's randomness comes from this and from the row's text, and not from its place in the file.
-"""
+"""A row's randomness comes from this and from its text, and not from its place in the file."""
 Limit = Annotated[Count | None, Option("Use only the first N rows.")]
 Prefix = Annotated[str, Option("Text put before each input, and never edited.", "TEXT", "")]
 """It is joined to the text exactly as given, so end it with a space if you want one. No defence
@@ -711,8 +710,7 @@ class EditOptions(RewriteOptions, total=False):
     position: Position
     field: Field
     neighbours: Annotated[Count | None, Option("Substitute only the N nearest words.")]
-    """They are the nearest by the model's embeddings, or with `--masked-lm` that model's likeliest.
-    """
+    """They are the nearest by the model's embeddings, or the likeliest by `--masked-lm`."""
     vocabulary: Annotated[Words | None, Option("The words that word edits may put in.")]
     """Give a file with a word on each line. The default is the model's own words, or else the
     language's 5,000 commonest.

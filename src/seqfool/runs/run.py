@@ -42,7 +42,10 @@ ROWS_IN_A_NOTEBOOK = 10
 
 
 class Run(Records[Result]):
-    """A run holds results in the order of the rows. Each is read from disk when it is needed."""
+    """A run is a sequence with a `seqfool.Result` for each row, in their order.
+
+    Each is read from disk when it is needed. A notebook shows a run with its edits marked.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class Run(Records[Result]):
 
     @cached_property
     def summary(self) -> Summary:
-        """Return the counts and rates that `summary.json` holds."""
+        """Return the run's `Summary`."""
         summary = Tally(task_of(self), self).summary("may_flag" in self.description["model"])
         if warning := self.description["language_doubt"]:
             summary["warnings"].insert(0, warning)
@@ -87,7 +90,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         folder: The `out` of `attack` or `audit`.
 
     Returns:
-        The run. Its results are read from disk as they are asked for.
+        A `seqfool.Run`. Its results are read from disk as they are asked for.
 
     Example:
         >>> _ = seqfool.attack("ptb-lstm", "no it was n't", out="run", figures=False)

@@ -157,7 +157,22 @@ class EmbeddingAttack:
 
 
 class StepSizes(TypedDict, total=False):
-    """The fields are described in docs/attacks.md. A row in error has only the first three."""
+    """These are the smallest steps of one token's embedding that flip the answer.
+
+    A length is Euclidean. It is None if there is no flip within 8 times the embedding's own length,
+    or within DeepFool's 50 steps.
+
+    Attributes:
+        id, text, error: The row. One in error has only these.
+        output: The clean answer.
+        token, offset: The token that was stepped, by default the most sensitive, and its place in
+            the text.
+        fgsm, fgsm_epsilon: The step's length along the gradient, and its epsilon.
+        fgsm_sign, fgsm_sign_epsilon: The same along the gradient's sign.
+        deepfool, deepfool_gradients: The length of DeepFool's step, and the backward passes taken.
+        cosine: The cosine between DeepFool's direction and the gradient's.
+        nearest: The distance to the nearest other symbol.
+    """
 
     id: int
     text: str

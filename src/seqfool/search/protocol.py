@@ -48,7 +48,13 @@ REFUSALS_A_QUERY = 3
 
 
 class Try(NamedTuple):
-    """Score candidates. The answer has a Score for each."""
+    """A method yields this to have candidates scored, and is sent a score for each.
+
+    A score has an `objective`, where higher is nearer to success, and says whether it is `broken`.
+
+    Attributes:
+        candidates: Edited inputs, from `search.space`.
+    """
 
     candidates: Sequence[Candidate]
     decode_above: float | None = None
@@ -98,7 +104,16 @@ Requests = Generator[Request, Any, Item]
 
 @dataclass
 class Search:
-    """A search holds all that a method may know of a row. The driver keeps the counts."""
+    """A search holds all that a method may know of a row. The driver keeps the counts.
+
+    Attributes:
+        space: The allowed edits. `space.clean` is the candidate with none. `space.slots` are all
+            the slots, and `space.open_slots(candidate)` those that a candidate leaves free.
+            `space.extensions(candidate, edits)` yields the legal candidates with one of `edits`
+            more.
+        max_edits, remaining: The most edits allowed, and the queries left: 1,000 by default.
+        random: A `random.Random` that is seeded for this row.
+    """
 
     space: EditSpace
     screen: Screen
@@ -170,7 +185,11 @@ class Search:
 
 
 class Method(Part, ABC):
-    """A method chooses which candidates to try. docs/extending.md has an example."""
+    """A method chooses which candidates to try. Give one to `method=`.
+
+    seqfool keeps the budget, checks each success on the plain model, and reports the smallest. A
+    row that your method does not break is `failed`, never `robust`.
+    """
 
     option_names: tuple[str, ...] = ()
     """A built-in method is made with these options as keywords."""
@@ -188,4 +207,4 @@ class Method(Part, ABC):
 
     @abstractmethod
     def run(self, search: Search) -> Requests[None]:
-        """Yield requests for one row. The driver keeps the smallest success among them."""
+        """Yield a `seqfool.Try` for each batch of candidates of one row's `Search`."""

@@ -37,7 +37,7 @@ def attack(model: Any, inputs: Inputs, **options: Unpack[AttackOptions]) -> Run:
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A result for each row, in their order.
+        A `seqfool.Run`, which has a `seqfool.Result` for each row, and their `summary`.
 
     Example:
         >>> (result,) = seqfool.attack("ptb-lstm", "no it was n't", max_edits=1)

@@ -55,8 +55,7 @@ class AuditOptions(
             default=UsualGate("typos"),
         ),
     ]
-    """The line is held at one edit. If `--only` leaves out `typos`, the default is its first line.
-    """
+    """It is held at one edit. If `--only` leaves out `typos`, the default is its first line."""
     baseline: Annotated[
         PathLike | None,
         Option("Fail if the model is significantly worse than in this earlier audit.", "RUN_DIR"),

@@ -70,8 +70,8 @@ def audit(model: Any, inputs: Inputs, **options: Unpack[AuditOptions]) -> Audit:
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        The metrics and the `advice`, as a dict that a notebook displays. With `fail_under` or
-        `baseline`, `verdict` is "passed", "failed" or "undecided", and `failure` says why not.
+        An `Audit`: a dict with the metrics and the `advice`, which a notebook shows as a page. With
+        `fail_under` or `baseline`, `verdict` is "passed", "failed" or "undecided".
 
     Example:
         >>> def spam(text):

@@ -72,13 +72,18 @@ def with_break(result: Result, found: Break) -> Result:
 
 @dataclass
 class Finding:
-    """A finding is what one line of the audit found in one row."""
+    """A finding is what one line of the audit found in one row.
+
+    A line of `audit.jsonl` has a row's `id`, its `result`, and its `findings` by line. If a row has
+    several lines there, the last counts.
+    """
 
     tested: bool = False
     """A row is tested if some edit of the line could be tried."""
     edits: int | None = None
     """This many edits broke the row, and no fewer were found to."""
     example: Break | None = None
+    """These fields of a result describe the smallest break."""
     proved: bool = False
     """A row is proved if every single edit was tried, and none broke the row."""
     judged: bool = False
@@ -86,6 +91,7 @@ class Finding:
     broken: list[float] = field(default_factory=list)
     """A sampled line keeps the share of its draws that broke the row, at each size."""
     queries: int = 0
+    """The line asked for this many strings."""
     up_to: int = 0
     """The line is complete on the row up to this size. A gate's work alone leaves it at 0."""
     searches: list[str] = field(default_factory=list)
@@ -362,7 +368,59 @@ class StageTotals(TypedDict):
 
 
 class Audit(GateRecord):
-    """`audit` returns this, and `audit.json` holds it. Its `figure` fields name lines."""
+    """An audit's record is what `audit.json` holds. A field named `figure` names a line.
+
+    Attributes:
+        model, threat_model, judge, warnings: As they are printed.
+        rows, rows_given, labelled, errors: The rows audited, in the input, with a label and in
+            error.
+        untested, crashed, fell_short: The rows that allow no typo, that an edit crashed, and that
+            no typo broke though edits changed the output.
+        lines, measured: For each line, the most edits asked for, and the rows on which it is
+            complete at one edit.
+        stopped: Why work was left undone: `gate`, `--minutes`, `--max-requests` or `interrupted`.
+        clean_accuracy, clean_interval: The accuracy on clean text, with a 95% Wilson interval.
+        accuracy, intervals: The same for each line, under the keys `"1"` to `"3"`: the number of
+            edits or, for `natural_typos`, the multiple of `rate`. What was not measured is None. A
+            worst case above its `proved` is an upper bound.
+        proved: Each line's lower bound under one edit, or None where no proof was affordable.
+        costs: The accuracy that each line takes over all the rows, the largest first.
+        variations: For each everyday variation, its `description`, the `rows` in which it can
+            occur, how many it `broke`, and its `accuracy`, `interval` and `proved`.
+        changes: The same for each change that is not a typo, with the rows that are `right`,
+            whether it is `for_review`, and its `groups`.
+        metrics: The task's own metrics, such as `f1`: `clean`, and with the breaking `typo` in each
+            row that has one.
+        outcomes, apart: For each line, the rows with each outcome, and with each change that is no
+            break.
+        shares: Behind a guard, the shares `right`, `flagged` and `silently_wrong`, for `clean` and
+            for each line but the variations.
+        noise: For a model that samples, the `samples`, the mean `rate` of noise, and the rows that
+            are `too_noisy`. Its `lines` have their own `rate`, and a sampled one its accuracy if
+            `unedited` and the `p_value` of its edits.
+        groupings: Each has what it goes `by`, the `line` that it compares, and `groups` with a
+            `name`, `rows`, `clean_accuracy`, `human_typos`, `typos`, that line's `accuracy` and
+            `interval`, and `is_weaker`.
+        confusions: For many classes, each `label`, what it `becomes`, in how many `rows`, and an
+            `example`.
+        fragile_words, examples: Words, with how often their edits broke a row; and some broken
+            rows, each with its `figure` and `result`.
+        advice: The `Advice`, or None.
+        gate, fail_under: The gate's line and its threshold.
+        verdict, passed, failure: `passed`, `failed` or `undecided`; whether it is the first; and
+            why not. They cover both the gate and the baseline, and are None without either.
+        bounds, draws: The gate's lower and upper bound, and for a sampled line the draws behind
+            them.
+        cost_of_finishing: For a gate that ran out of budget, the `rows` still to prove, their
+            `strings`, and the `seconds` that those would take.
+        baseline: The earlier audit's folder as `run`, this test's own `verdict` and `failure`, the
+            `rows` compared, and its `lines` and the rows that got `worse`, as in a `Comparison`.
+        stages: For each of the attacker's searches, the `rows` that it got, how many it `broke`,
+            and its `queries`.
+        rate, max_queries: Those options, as they were applied.
+        seconds, usage: The time of the searches, and any requests, as in a `Summary`.
+        format_version: The version of this record.
+    """
 
     format_version: int
     model: str
@@ -390,7 +448,6 @@ class Audit(GateRecord):
     variations: dict[str, VariationMetrics]
     changes: dict[str, ChangeMetrics]
     costs: dict[str, float]
-    """Each line takes this much from the accuracy over all its rows. The costliest comes first."""
     metrics: dict[str, TaskMetric]
     outcomes: dict[str, dict[str, int]]
     apart: dict[str, dict[str, int]]

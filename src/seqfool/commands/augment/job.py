@@ -60,7 +60,7 @@ def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
 
     Returns:
         A dict with the file `out`, and counts: the `rows` that were copied, those `left_out`, the
-        copies `written`, and their `words` and `typos`.
+        copies `written`, their `words` and `typos`, and any other `edits` by kind.
 
     Example:
         >>> rows = [{"text": "really wonderful acting throughout", "label": 1}]

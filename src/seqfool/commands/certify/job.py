@@ -77,8 +77,7 @@ def certify(model: Any, inputs: Inputs, **options: Unpack[CertifyOptions]) -> li
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict for each row. `radius` is what was proved, `certified` whether that reaches the
-        radius asked for, and `covers` says for which edits.
+        A `Certificate` for each row: a dict whose `certified` says whether the radius was proved.
 
     Example:
         >>> def mood(text):

@@ -53,7 +53,24 @@ class Counterexample(Texts):
 
 
 class Certificate(Texts):
-    """The fields are described in docs/defences.md."""
+    """A certificate says what was proved of one row. A wrong answer can be certified too.
+
+    Attributes:
+        id, text, pair, columns, label, output, notes, error: As in a `seqfool.Result`.
+        correct: Whether the answer is right. Without a label, a defended answer is compared with
+            the bare model's.
+        radius, certified: The number of edits within which the output cannot change, and whether
+            that reaches `--radius`.
+        covers: Exactly which edits, and for which model.
+        counterexample: An input that breaks the row, with its `text`, `pair`, `columns`, `edits`,
+            `output` and any `crash`.
+        untested: Whether the row allows no edit, and so is not certified.
+        bounds, abstained: For deletion, a `lower` bound on the label's share and an `upper` bound
+            on any other's, and whether the vote was too close.
+        flagged, suspect, flagged_under_attack, comparison: Behind a guard or with a judge, as in a
+            result.
+        method, format_version: `exact` or `deletion`, and the version of this record.
+    """
 
     id: int
     label: Label | None

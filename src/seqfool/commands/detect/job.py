@@ -60,7 +60,17 @@ class SuspectSpan(TypedDict):
 
 
 class Detection(Texts):
-    """The fields are described in docs/defences.md."""
+    """A detection says how suspect one text is, as it arrives and before any defence.
+
+    Attributes:
+        id, text, pair, columns, output, error: As in a `seqfool.Result`.
+        score: That of the most suspect word: its surprisal in bits, plus 20 if it looks like a
+            typo.
+        span: That word's `field`, `start`, `end` and `text`.
+        flagged, threshold, calibrated: Whether the score passes the threshold, that threshold, and
+            whether clean text set it.
+        format_version: The version of this record.
+    """
 
     id: int
     output: str | None
@@ -208,8 +218,7 @@ def detect(model: Any, inputs: Inputs, **options: Unpack[DetectOptions]) -> list
         inputs: One text, the `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict for each row, with the model's `output`, whether the text is `flagged`, and its
-        most suspect `span`.
+        A `Detection` for each row: a dict with whether it is `flagged`, and the suspect `span`.
 
     Example:
         >>> clean = ["the company said", "he said the company"]

@@ -46,7 +46,18 @@ class Roc(TypedDict):
 
 
 class DetectionMetrics(Roc):
-    """The fields are described in docs/defences.md."""
+    """These metrics say how well the detector tells a run's successes from clean rows.
+
+    Attributes:
+        clean_rows, attacked_rows: The number of each.
+        roc, auroc, caught_at_5_percent: The curve's points, the area under it, and the share of
+            attacks caught at 5% false alarms.
+        threshold, caught, false_alarms: The threshold, and the shares of attacks and of clean rows
+            that it flags.
+        caught_interval, false_alarms_interval: Their 95% intervals.
+        located: The share of suspect words that touch an edit.
+        judge, format_version: The language model, and the version of this record.
+    """
 
     format_version: int
     judge: str
@@ -65,7 +76,7 @@ def measure_detection(
         attacks: A run, or its folder.
 
     Returns:
-        The curve and its metrics, as a dict.
+        A dict of `DetectionMetrics`.
 
     Example:
         >>> rows = ["the company said", "he said the company"]

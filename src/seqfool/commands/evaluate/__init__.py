@@ -113,9 +113,7 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        The scores, with the number of `rows` that they are of, and of rows left out as `errors`.
-        A spell corrector also gets the shares of words `corrected` and `kept`. With `fail_under`,
-        `passed` is the verdict, `failure` says why not, and `failing` lists the rows.
+        An `Outcome`: a dict of metrics. With `fail_under`, `passed` is the verdict.
 
     Example:
         >>> rows = [{"text": "good", "label": 1}, {"text": "fine", "label": 1}]

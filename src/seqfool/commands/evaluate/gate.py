@@ -57,11 +57,33 @@ class FailingRow(TypedDict):
 
 
 class Outcome(Evaluation, total=False):
-    """Behind a guard an evaluation also has `shares`, and with `fail_under` the other fields."""
+    """An outcome has the metrics that fit the task, and with `fail_under` those of the gate.
+
+    Attributes:
+        rows, errors: The rows that the metrics are of, and those left out for an error.
+        accuracy: The share of rows that are right. Without labels, a language model's is of next
+            tokens.
+        perplexity, tokens: For a language model without labels.
+        chrf: For a written output, against the references, from 0 to 100.
+        corrected, kept: For a corrector, the shares of misspelt words put right and of right words
+            left alone.
+        precision, recall, f1: For several labels or for entities. In retrieval, `recall` is the
+            share of the right documents in the top K.
+        exact_match: For question answering, beside `f1`.
+        mrr: The mean reciprocal rank of the right document, within the best ten or K.
+        pearson, spearman, mean_error: For a number.
+        shares: Behind a guard, the shares `right`, `flagged` and `silently_wrong`.
+        samples: The replies that each row got from a model that samples. `right` then counts
+            replies.
+        fail_under, verdict, passed, failure, judge: As in an `Audit`.
+        right, rows_given: The rows that are right, and all the rows.
+        failing: The first 1,000 rows that are not right, each with its `id`, `text`, `pair`,
+            `right_answer`, `output`, `flagged`, `error` and `note`.
+        usage: Any requests, as in a `Summary`.
+    """
 
     shares: Shares | None
     samples: int
-    """A model that samples gave each row this many replies, and `right` counts replies."""
     fail_under: float
     rows_given: int
     right: int

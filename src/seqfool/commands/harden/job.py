@@ -26,9 +26,7 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 
     Returns:
-        A dict with the folder `out`. For a network it has the audits `before` and `after`, and
-        their `comparison`. For the others it has the `trials`, whether the new model `helps`, and
-        a `verdict`. A new scikit-learn pipeline is under `pipeline`.
+        A `Hardening`: a dict with the folder `out`, and what the new model gains and costs.
 
     Example:
         >>> rows = ["the company said", "he said the company"]

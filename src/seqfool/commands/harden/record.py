@@ -24,7 +24,20 @@ Rows = list[Example]
 
 
 class Hardening(TypedDict):
-    """A hardening records what `harden` did. A network has audits, and other models have trials."""
+    """A hardening records what `harden` did. A network has audits, and other models have trials.
+
+    Attributes:
+        out, method, steps, rows: The new model's folder, and how it was trained.
+        before, after, comparison: An `Audit` of each model, and their `Comparison`.
+        trials: For each `method`, its `metric` on so many held-out `rows`, both `clean` and with
+            `typos`. Each of those has a `before`, an `after` and the change's 95% `interval`.
+            `recovered` is the share of the typos' cost that it wins back, and it `helps` or
+            `harms`.
+        helps, verdict: Whether the new model gains without harm, or None if nothing was measured,
+            and a sentence that says so.
+        pipeline: The new scikit-learn pipeline, in Python only. It is None if no method helps.
+        notes, format_version: Any warnings, and the version of this record.
+    """
 
     format_version: int
     out: str
@@ -36,11 +49,9 @@ class Hardening(TypedDict):
     comparison: Comparison | None
     trials: NotRequired[list[Trial]]
     helps: NotRequired[bool | None]
-    """This says whether the new model gains without harm. It is None if nothing was measured."""
     verdict: NotRequired[str]
     notes: NotRequired[list[str]]
     pipeline: NotRequired[Any]
-    """Only Python gets the new scikit-learn pipeline. It is None if no method helps."""
 
 
 def refuse_options(options: HardenOptions, kind: str, *others: str) -> None:

@@ -35,14 +35,26 @@ WORSE_ON_A_PAGE, WORSE_IN_TEXT, WORSE_PRINTED, WORSE_UNFOLDED = 200, 20, 10, 5
 
 
 class Comparison(TypedDict):
-    """The fields are described in docs/comparing.md."""
+    """A comparison pairs the rows of two runs by their text, and tests each difference.
+
+    Attributes:
+        rows: How many both runs have.
+        figures: The metrics: `clean`, and `attack` or each line that both audits have finished.
+            Each has the accuracy `before` and `after`, the rows that got `better` and `worse`, the
+            `p_value` of an exact test, and whether that is `significant` at 5%.
+        searched: For each metric, whether `before` and `after` rest on a search, and so are upper
+            bounds.
+        headline: The metric that a report leads with.
+        worse: For each row that got worse, its `id` in the later run, its `text`, and as `figure`
+            the first metric that it lost.
+        warnings, format_version: As they are printed, and the version of this record.
+    """
 
     format_version: int
     rows: int
     headline: str
     figures: dict[str, Difference]
     searched: dict[str, list[bool]]
-    """Each metric has two flags, for whether `before` and `after` rest on a search."""
     worse: list[WorseRow]
     warnings: list[str]
 

@@ -58,7 +58,7 @@ def compare(before: Run | PathLike, after: Run | PathLike) -> Comparison:
         after: Another, such as that of a new version of the model.
 
     Returns:
-        A dict with a paired test of each of the `figures`, and the rows that got `worse`.
+        A `Comparison`: a dict with a paired test of each metric, and the rows that got `worse`.
 
     Example:
         >>> rows = [f"prize number {n}" for n in range(8)]

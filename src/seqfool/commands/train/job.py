@@ -63,7 +63,7 @@ def train(
             of them, or a list of either. Without it, "lm" downloads the Penn Treebank.
 
     Returns:
-        A dict with the folder `out`, the `steps` taken, and the scores on `validation` rows.
+        A dict with the `kind`, the folder `out`, the `steps` taken, and the `validation` scores.
 
     Example:
         >>> rows = [{"text": "good", "label": "up"}, {"text": "bad", "label": "down"}] * 10

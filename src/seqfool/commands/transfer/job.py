@@ -50,8 +50,7 @@ def transfer(
         to: A model, or a list of them.
 
     Returns:
-        A dict for each run and model. With `fail_under`, `passed` says whether the model
-        withstood that share of the rows.
+        A `TransferCell` for each run and model: a dict with the `transfer_rate`, and any verdict.
 
     Example:
         >>> run = seqfool.attack(lambda text: "good" in text.split(), "a good film")

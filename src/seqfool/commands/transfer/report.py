@@ -14,7 +14,20 @@ from seqfool.reporting.wording import BRACKETS, Table, shares_table, with_interv
 
 
 class TransferCell(TypedDict):
-    """A cell sums up one run on one model. Its fields are described in docs/judging.md."""
+    """A cell sums up one run's successes on one model.
+
+    Attributes:
+        run, source, model: The run, the model that it attacked, and the model that got its edits.
+        basis: What counted as fooled.
+        successes, rows, wrong, errors: The run's successes, and those that were counted, that the
+            model gets wrong on clean text, and that are in error.
+        transferred, transferred_ids: How many of the counted rows fooled the model, and which.
+        transfer_rate, transfer_interval: Their share, with a 95% interval.
+        random_rate, random_interval: The same for as many random edits.
+        accuracy: The share that the model gets right both clean and edited.
+        passed, failure: The verdict of `--fail-under`, and why it did not pass.
+        shares: Behind a guard, the shares `right`, `flagged` and `silently_wrong`.
+    """
 
     run: str
     source: str

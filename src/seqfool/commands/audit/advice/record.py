@@ -46,7 +46,25 @@ class Latency(TypedDict):
 
 
 class Trial(Gain):
-    """A trial's own gain is under the line that the advice aims at."""
+    """A trial is what one fix did. Its own gain is under the line that the advice aims at.
+
+    Attributes:
+        defence, figure, rows: The fix, the line aimed at, and the rows tried under it.
+        before, after, gained, p_value: The accuracy on those rows without and with the fix, the
+            difference, and its paired test.
+        proved_before, proved: The shares that were proved without and with the fix.
+        natural: The same fields under natural typos.
+        clean_rows, rows_changed, rows_lost, rows_won, clean_lost: The clean rows covered, what the
+            fix does to them, and the accuracy that it loses in all.
+        examples: Clean rows that it changes. Each has its `id`, its `text`, the `changed` text, the
+            answers `before` and `after`, the `outcome`, and a guard's `suspect` word.
+        shares: For a guard, the shares `right`, `flagged` and `silently_wrong`, under `clean` and
+            each line.
+        latency, cost, added_seconds: Its latency, and the median as a multiple of that with no fix
+            and less it.
+        helps, command, code, error: Whether it could be advised, how to adopt it, and why it could
+            not be tried.
+    """
 
     defence: str
     natural: Gain | None
@@ -93,6 +111,27 @@ class Remedy(TypedDict):
 
 
 class Advice(TypedDict):
+    """The advice names the fix that an audit recommends, and holds what each fix did.
+
+    Attributes:
+        aim, trials: The line that it aims at, and a `Trial` for each fix.
+        recommended, command, code: The advised fix, the command that checks or makes it, and the
+            code that serves it. They are None if none is advised.
+        remedies: For each change that is not a typo and that broke a row: its `figure`, the `fix`,
+            the `rows` tried, the accuracy `before` and `after` with its `p_value`, `clean_before`,
+            `clean_after`, and any `command` or new `prompt`.
+        typo_cost, change_nothing: The accuracy that natural typos take with no fix, and whether
+            every fix costs more.
+        latency: The `median_seconds` and `p95_seconds` of a text, with no fix.
+        lost_to_defence: The clean rows that the audit's own defence loses.
+        train: Of `--train`, the `rows` learnt from, those `left_out`, the `file` that the commands
+            name, and whether it holds no others (`is_exact`).
+        is_partial: Whether the file has rows on which the harm of some fix was not measured.
+        unfinished: Why the advice was not finished, or None.
+        share, seconds, fingerprint: `--advice-share`, the time taken, and a hash of what the advice
+            rests on.
+    """
+
     share: float
     seconds: float
     aim: str | None
@@ -102,13 +141,10 @@ class Advice(TypedDict):
     command: str | None
     code: str | None
     typo_cost: float | None
-    """Natural typos take this much from the accuracy, with no fix."""
     change_nothing: bool
     lost_to_defence: int
-    """The audit's own defence loses this many clean rows."""
     latency: Latency | None
     is_partial: bool
-    """If true, the file has rows on which the harm of some fix was not measured."""
     train: Learning | None
     unfinished: str | None
     fingerprint: str | None

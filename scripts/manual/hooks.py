@@ -1,0 +1,21 @@
+"""MkDocs calls this to fill in the two references, and to add the files outside `docs`."""
+
+from api_page import api_page, api_targets
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import Files
+from options_page import options_page
+from outside import add_outside_files
+
+GENERATED = {
+    "reference/options.md": lambda: options_page(api_targets("api.md")),
+    "reference/api.md": api_page,
+}
+MARK = "<!-- The site has the generated reference in place of what follows. -->"
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    for uri, generate in GENERATED.items():
+        page = files.src_uris[uri]
+        page.content_string = page.content_string.partition(MARK)[0] + generate()
+    add_outside_files(files, config)
+    return files
