@@ -3,7 +3,7 @@ DATA ?= data
 BIN := .venv/bin
 PEER := .venv-textattack
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: .venv/installed
 	$(BIN)/seqfool demo
@@ -14,6 +14,9 @@ test: .venv/installed-with-extras
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+docs: .venv/installed-with-docs
+	$(BIN)/mkdocs serve
 
 bench: .venv/installed-with-extras $(PEER)/installed
 	PEER_PYTHON=$(PEER)/bin/python NLTK_DATA=$${NLTK_DATA:-$(PEER)/nltk_data} \
@@ -27,9 +30,13 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
-.venv/installed-with-extras: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,languages,arrow,cluster,server,web,dev]'
+.venv/installed-with-docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[docs]'
 	touch $@ .venv/installed
+
+.venv/installed-with-extras: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[hf,languages,arrow,cluster,server,web,docs,dev]'
+	touch $@ .venv/installed .venv/installed-with-docs
 
 # torch goes first, or pip backtracks for minutes. Set NLTK_DATA if you have NLTK's stopwords and wordnet.
 $(PEER)/installed: benchmarks/textattack_requirements.txt

@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +18,7 @@ import seqfool
 from seqfool.cli import COMMANDS, JSON
 from seqfool.core.parts import Part
 from seqfool.options.declaring import Option, declared_in, flag, parts_of
-from seqfool.options.shared import SECTIONS
+from seqfool.options.shared import SECTIONS, TableOptions
 
 GENERAL = "General"
 _TYPES = {
@@ -116,31 +116,35 @@ def all_entries() -> list[Entry]:
 
 
 def targets(page: str = "", command: str = "") -> dict[str, str]:
-    """Map each flag to its entry. A shared one wins over others, but not over `command`'s own."""
-    found = {}
+    """Map each flag, alone and after a command's name, to its entry.
+
+    A flag of several meanings leads to the one that `command` takes, or else to a shared one.
+    """
+    found, meanings = {}, Counter(each.name for each in all_entries())
     for entry in sorted(all_entries(), key=lambda e: (command in e.commands, e.is_shared)):
+        is_meant = command in entry.commands or entry.is_shared or meanings[entry.name] == 1
         for spelt in (each for each in entry.spellings if each.startswith("--")):
-            for lead in ("", *entry.commands):
+            for lead in [""] * is_meant + entry.commands:
                 found[f"{lead} {spelt}".strip()] = f"{page}#{entry.anchor}"
     return found
 
 
 def _type_of(option: Option) -> str:
     """Say in words which values an option takes, with their limits."""
-    kinds, limits = [], []
+    kinds, limits = [], {}
     for part in parts_of(option.type):
         if get_origin(part) is Literal:
             kinds += [f"<code>{each}</code>" for each in get_args(part)]
         elif isinstance(origin := get_origin(part) or part, type) and origin in _TYPES:
             kinds.append(_TYPES[origin])
-        limits += [
-            f"{words} {limit:,}"
+        limits |= {
+            name: f"{words} {limit:,}"
             for name, words in _LIMITS.items()
             if (limit := getattr(part, name, None)) is not None
-        ]
+        }
     *others, last = dict.fromkeys(kinds or ["rows" if option.metavar == "FILE" else "any value"])
     listing = f"{', '.join(others)} or {last}" if others else last
-    return ", ".join([listing, *limits])
+    return ", ".join([listing, *limits.values()])
 
 
 @cache
@@ -156,6 +160,8 @@ def _entry(entry: Entry) -> str:
     if any(entry.name in _keywords(each) for each in entry.commands):
         where = "Only in Python" if option.python_only else f"In Python <code>{entry.name}=</code>"
         facts.append(f"{where}: {_type_of(option)}.")
+    elif entry.name in declared_in(TableOptions):
+        facts.append("In Python, see <code>seqfool.read</code>.")
     else:
         facts.append("Only on the command line.")
     facts += ["Required."] * option.required
