@@ -79,7 +79,7 @@ def test_actionlint_accepts_the_action_its_steps_and_the_manuals_workflow(tmp_pa
     (tmp_path / ".git").mkdir()
     (tmp_path / "seqfool").mkdir()
     shutil.copy(ROOT / "action.yml", tmp_path / "seqfool")
-    manual = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    manual = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/how-to/ci.md").read_text(), re.DOTALL)[1]
     (workflows / "manual.yml").write_text(manual)
     # actionlint reads an action's inputs and outputs, but checks steps only in a workflow.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}

@@ -27,9 +27,9 @@ EVERY_PART = {
 
 
 def test_each_example_of_the_manual_is_short():
-    page = (Path(__file__).parents[1] / "docs/extending.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/how-to/extending.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 7
+    assert len(examples) == 8
     assert max(len(example.splitlines()) for example in examples) <= 20
 
 

@@ -68,7 +68,7 @@ def test_every_model_inherits_the_traits_whose_members_it_defines():
     files = [file for folder in folders for file in sorted((ROOT / folder).rglob("*.py"))]
     sources = {str(file): file.read_text(encoding="utf-8") for file in files}
     del sources[__file__]  # Its own model does so on purpose.
-    for page in (ROOT / "docs").glob("*.md"):
+    for page in (ROOT / "docs").rglob("*.md"):
         blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
         sources[page.name] = "".join(block for block in blocks if "class " in block)
     assert "class Spam(seqfool.Model)" in sources["extending.md"]
