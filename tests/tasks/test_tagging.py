@@ -299,7 +299,7 @@ def test_a_function_that_flattens_its_list_is_refused():
     def capitals(texts):
         return [(*m.span(), "X") for text in texts for m in re.finditer(r"[A-Z]\w+", text)]
 
-    with pytest.raises(seqfool.InputError, match="a list for each text"):
+    with pytest.raises(seqfool.InputError, match=r"0 answers for 1 strings.*one for each"):
         seqfool.load(capitals, returns="spans")
 
 

@@ -111,7 +111,7 @@ def test_a_function_gets_only_the_type_that_it_takes(function, kind, returns, tm
     assert (result.output, result.adversarial_output, seen) == ("yes", "no", {kind})
 
 
-def test_a_misleading_name_costs_one_try_and_still_works():
+def test_the_code_overrules_a_misleading_name():
     for function in (lambda text: list(map(verdict, text)), lambda words: verdict(words)):  # noqa: PLW0108
         assert [each.output for each in seqfool.predict(function, ["good", "a"])] == ["yes", "no"]
 

@@ -28,7 +28,7 @@ from seqfool.models.backends.function.outputs import (
     without_thinking,
 )
 from seqfool.models.backends.function.scores import MultiLabelScoreFunction, ScoreFunction
-from seqfool.models.backends.function.spans import AnsweringFunction, tagging_function
+from seqfool.models.backends.function.spans import AnsweringFunction, TaggingFunction
 from seqfool.models.backends.function.unscored import (
     IdFunction,
     JsonFunction,
@@ -115,7 +115,7 @@ def function_model(
     if returns and returns not in own.function_returns:
         raise InputError(f"A function for {own.name} does not return {returns}. Leave one out.")
     if own.name == "tagging":
-        return tagging_function(call(pairs=False))
+        return TaggingFunction(call(pairs=False))
     if own.name == "qa":
         return AnsweringFunction(call(pairs=True))
     if own.name in ("retrieval", "ranking"):

@@ -1,34 +1,43 @@
 """Tell what a function takes from its signature and its code, without calling it.
 
-The user's word comes first, then the annotation, then how the code uses its argument, then its
-name. docs/models.md has the rules.
+The user's word comes first, then the annotation, then a use in the code that needs one type, then
+a telling name, and then weaker signs. If they leave it open, the user is asked.
 """
 
-import dis
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import is_dataclass
 from functools import partial
-from itertools import pairwise
-from types import CodeType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, is_typeddict
+from types import CodeType
+from typing import Any, NamedTuple
 
 from seqfool.core.errors import InputError
 from seqfool.core.parts import name_of
+from seqfool.models.backends.function.signatures import (
+    MESSAGES,
+    OBJECT,
+    OF_A_CHAT,
+    OF_A_ROW,
+    ROW,
+    ROWS,
+    TAKES,
+    TEXT,
+    TEXTS,
+    annotated_as,
+    hinted_by,
+    named_as,
+)
+from seqfool.models.backends.function.usage import Usage, Weight
 from seqfool.options.declaring import require_choice
 
-TEXT, TEXTS, ROW, MESSAGES = TAKES = ("text", "texts", "row", "messages")
-
-_OF_A_ROW = re.compile(r"row|record|example|payload|body|request|state")
-_OF_A_CHAT = re.compile(r"\w*(messages|msgs|history|conversation)|chat|turns|dialog(ue)?")
-_OF_A_TEXT = re.compile(
-    r"(\w*_)?(text|string|sentence|prompt|query|question|message|review|doc|document|pair)"
-)
-_OF_A_LIST = re.compile(r"\w*[^s]s|\w*(batch|list)\w*|X\w*")
 _IN_A_MESSAGE = {"role", "content", MESSAGES}
-_CALLED_ON_TEXTS = {"predict", "predict_proba", "decision_function", "transform", "encode"}
+_CHOICES = {
+    TEXT: "one text (--takes text)",
+    TEXTS: "a list of texts (--takes texts)",
+    ROW: "a dict of columns (--takes row)",
+    MESSAGES: "a conversation (--takes messages)",
+}
 
 
 class Argument(NamedTuple):
@@ -36,8 +45,15 @@ class Argument(NamedTuple):
 
     kind: str = TEXT
     batched: bool = False
-    is_sure: bool = True
-    """If false, the other of `text` and `texts` is tried once this one has failed."""
+    is_inferred: bool = False
+    """If true, only its name or weaker signs say whether it takes a text or a list."""
+
+    @property
+    def remedy(self) -> str:
+        """Return the sentences that follow a failure, which a wrong reading may have caused."""
+        given, other = ("a list", TEXT) if self.batched else ("one text", TEXTS)
+        said = f" It was given {given}. If it takes {_CHOICES[other]}, say so, or annotate it."
+        return said if self.is_inferred else ""
 
 
 def argument_of(
@@ -52,59 +68,82 @@ def argument_of(
         if pairs and takes in (ROW, MESSAGES):
             raise InputError(f"A function of pairs takes no {takes}. Leave out --takes.")
         return Argument(TEXT if takes == TEXTS else takes, takes == TEXTS or bool(batched))
-    name, annotation = _first_parameter(function)
-    kinds = set(_kinds_in(annotation, pairs))
+    name, is_its_own = _first_parameter(function)
+    kinds = annotated_as(function, name, pairs) if is_its_own else set()
     if MESSAGES in kinds and (has_conversations or TEXT not in kinds):
-        return Argument(ROW, True) if name in ("rows", "records") else Argument(MESSAGES)
-    if kinds == {"object"}:
+        return Argument(MESSAGES)
+    if kinds == {OBJECT}:
         raise InputError(
             f"{name_of(function)} takes an object of its own class. Give a function that takes a "
             "text, a dict of columns or a list of messages, and makes that object."
         )
-    if kinds == {ROW}:
-        return Argument(ROW)
+    if kinds in ({ROW}, {ROWS}):
+        return Argument(ROW, ROWS in kinds)
     if batched is not None or kinds:
         return Argument(TEXT, TEXTS in kinds if batched is None else batched)
-    if pairs:  # A tuple passes for a list of two, so only a list's answers tell them apart.
-        return Argument(TEXT, name != "pair", is_sure=name == "pair")
-    return _without_an_annotation(function, name, has_conversations)
-
-
-def _without_an_annotation(
-    function: Callable[..., Any], name: str, has_conversations: bool
-) -> Argument:
-    code = _code_of(function)
-    uses, words = set(_uses_of(name, code)), set(_words_in(code))
     is_new = is_async(function) or has_conversations
-    if ROW in uses:
-        return Argument(ROW)
-    if TEXT in uses or _OF_A_TEXT.fullmatch(name):
-        return Argument(TEXT, is_sure=TEXT in uses)
-    if _OF_A_CHAT.fullmatch(name):
-        if words & _IN_A_MESSAGE or is_new:
-            return Argument(MESSAGES)
-        if TEXTS not in uses and not words & _CALLED_ON_TEXTS:
-            raise _unclear(function, name, "a conversation", MESSAGES, "a list of texts", TEXTS)
-        return Argument(TEXT, True, is_sure=False)
-    if _OF_A_ROW.fullmatch(name) and "searched" not in uses:
-        if is_new:
-            return Argument(ROW)
-        raise _unclear(function, name, "a dict of columns", ROW, "a string", TEXT)
-    return Argument(TEXT, TEXTS in uses or bool(_OF_A_LIST.fullmatch(name)), is_sure=False)
-
-
-def _unclear(function: object, name: str, *choices: str) -> InputError:
-    return InputError(
-        "{}'s `{}` could be {} (--takes {}) or {} (--takes {}). Say which, or annotate it.".format(
-            name_of(function), name, *choices
-        )
+    evidence, is_passed_on = dict[Weight, list[set[str]]](), True
+    with suppress(Exception):  # Code that cannot be read says nothing, and the name still may.
+        usage = Usage(function, pairs and not takes_two_arguments(function))
+        evidence, is_passed_on = usage.evidence, usage.is_passed_on
+    left = _likeliest(
+        evidence, name, _named(function, name, is_new) if not pairs else named_as(name)
     )
+    if left == {MESSAGES, ROWS}:
+        left = {ROWS if re.fullmatch("rows|records|examples|batch", name) else MESSAGES}
+    if len(left) > 1 or (is_passed_on and not left):
+        choices = " or ".join(_CHOICES[kind] for kind in TAKES if kind in (left or (TEXT, TEXTS)))
+        raise InputError(
+            f"The argument of {name_of(function)} could be {choices}. Say which, or annotate it."
+        )
+    kind = next(iter(left), TEXT)
+    if kind not in (TEXT, TEXTS):
+        return Argument(ROW, True) if kind == ROWS else Argument(kind)
+    is_used = is_passed_on or bool(evidence.keys() - {Weight.RETURNED})
+    return Argument(TEXT, kind == TEXTS, is_used and {kind} not in evidence.get(Weight.NEEDED, ()))
+
+
+def _named(function: Callable[..., Any], name: str, is_new: bool) -> set[str]:
+    """Return what a name says. Unless the function `is_new`, `row` may well name a string."""
+    if OF_A_CHAT.fullmatch(name):
+        is_a_chat = is_new or _IN_A_MESSAGE & set(_words_in(_code_of(function)))
+        return {MESSAGES} if is_a_chat else {MESSAGES, TEXTS}
+    if OF_A_ROW.fullmatch(name):
+        return {ROW} if is_new else {ROW, TEXT}
+    return named_as(name)
+
+
+def _likeliest(evidence: dict[Weight, list[set[str]]], name: str, named: set[str]) -> set[str]:
+    """Let each weight of evidence choose among the kinds that the heavier ones leave."""
+    own = {Weight.NAMED: named, Weight.SUGGESTED: set() if named else hinted_by(name)}
+    left: set[str] = set()
+    for weight in Weight:
+        said = list(filter(None, [*evidence.get(weight, ()), own.get(weight)]))
+        if weight is Weight.ALLOWED and len(named) > 1:
+            break
+        if said:
+            kinds = set.intersection(*said) or set.union(*said)
+            left = left & kinds or left or kinds
+            if len(left) > 1:  # Only a name keeps a row or a conversation open beside a text.
+                left = left & {TEXT, TEXTS, *named} or left
+    return left
 
 
 def is_async(function: Callable[..., Any]) -> bool:
     own = _unwrapped(function)
     tests = (inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     return any(test(each) for test in tests for each in (function, own))
+
+
+def takes_two_arguments(function: Callable[..., Any]) -> bool:
+    """Tell whether a function of a question and a passage takes them apart."""
+    with suppress(TypeError, ValueError):  # Some built-in functions have no signature.
+        parameters = inspect.signature(function).parameters.values()
+        own = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        return len(own) > 1 and (
+            own[1].default is own[1].empty or own[1].name in ("context", "passage")
+        )
+    return False
 
 
 def _unwrapped(function: Any) -> Any:
@@ -119,57 +158,18 @@ def _code_of(function: Callable[..., Any]) -> CodeType | None:
     return code if isinstance(code, CodeType) else None
 
 
-def _first_parameter(function: Callable[..., Any]) -> tuple[str, Any]:
-    try:
-        first = next(iter(inspect.signature(function).parameters.values()))
-    except (TypeError, ValueError, StopIteration):  # Some built-in functions have no signature.
-        return "", None
-    if first.kind is first.VAR_POSITIONAL:
-        return "", None
-    with suppress(Exception):  # An annotation may name what only a type checker imports.
-        first = inspect.signature(function, eval_str=True).parameters[first.name]
-    plain = {"str": str, "list[str]": list[str], "dict": dict, "list[dict]": list[dict[str, Any]]}
-    return first.name, plain.get(str(first.annotation), first.annotation)
+def _first_parameter(function: Callable[..., Any]) -> tuple[str, bool]:
+    """Return its name, and whether its annotation holds.
 
-
-def _kinds_in(annotation: Any, pairs: bool) -> Iterator[str]:
-    origin, items = get_origin(annotation) or annotation, get_args(annotation)
-    if origin in (Union, UnionType, Annotated):
-        for each in items[:1] if origin is Annotated else items:
-            yield from _kinds_in(each, pairs)
-    elif not isinstance(origin, type):
-        return
-    elif issubclass(origin, str) or (pairs and origin is tuple):
-        yield TEXT
-    elif is_typeddict(origin) or issubclass(origin, Mapping):
-        yield from [] if pairs else [ROW]
-    elif is_dataclass(origin) or hasattr(origin, "model_validate"):
-        yield "object"
-    elif issubclass(origin, Iterable) and items:
-        inner = set(_kinds_in(items[0], pairs))
-        yield from [TEXTS] if TEXT in inner or pairs else [MESSAGES] if ROW in inner else []
-
-
-def _uses_of(name: str, code: CodeType | None) -> Iterator[str]:
-    """Yield what each use of the argument says of it, until the name is given another value."""
-    for loading, following in pairwise(dis.get_instructions(code) if code else ()):
-        if loading.argval != name or not loading.opname.endswith(("_FAST", "_DEREF", "_BORROW")):
-            continue
-        step, value = following.opname, following.argval
-        if loading.opname.startswith("STORE"):
-            return
-        if step in ("LOAD_ATTR", "LOAD_METHOD") and not hasattr(list, value):
-            yield from [TEXT] * hasattr(str, value) + [ROW] * hasattr(dict, value)
-        elif step == "DICT_MERGE" or (step == "LOAD_CONST" and _is_a_key(code, following)):
-            yield ROW
-        elif step in ("GET_ITER", "CONTAINS_OP"):
-            yield TEXTS if step == "GET_ITER" else "searched"
-
-
-def _is_a_key(code: Any, constant: dis.Instruction) -> bool:
-    after = next(each for each in dis.get_instructions(code) if each.offset > constant.offset)
-    is_a_subscript = after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
-    return isinstance(constant.argval, str) and is_a_subscript
+    A decorator that names its own parameter may take a list for a function of one text.
+    """
+    for follows in (False, True):
+        with suppress(TypeError, ValueError, StopIteration):  # There may be no signature.
+            signature = inspect.signature(function, follow_wrapped=follows)
+            first = next(iter(signature.parameters.values()))
+            if first.kind is not first.VAR_POSITIONAL:
+                return first.name, follows or not hasattr(function, "__wrapped__")
+    return "", False
 
 
 def _words_in(value: object) -> Iterator[str]:

@@ -10,16 +10,24 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from seqfool.core.capabilities import Outputs, Runtime, checking
 from seqfool.core.cost import LEDGER
-from seqfool.core.errors import BudgetError, JobError, NoAnswerError, OutputTypeError
+from seqfool.core.errors import (
+    BudgetError,
+    InputError,
+    JobError,
+    NoAnswerError,
+    OutputTypeError,
+    describe_error,
+)
 from seqfool.core.example import Example
 from seqfool.core.inputs import MAIN_FIELD, Input
 from seqfool.core.model import WITHOUT_ANSWERS, Model, Use
 from seqfool.core.parts import name_of
 from seqfool.core.replies import Reply
 from seqfool.core.request import RequestTemplate
-from seqfool.models.backends.function.arguments import MESSAGES, ROW, TEXT, argument_of, is_async
+from seqfool.models.backends.function.arguments import argument_of, is_async
 from seqfool.models.backends.function.outputs import Sample, plain, shown
 from seqfool.models.backends.function.session import FunctionSession, copied, exit_error
+from seqfool.models.backends.function.signatures import MESSAGES, ROW, TEXT
 from seqfool.models.batching import run_in_batches
 from seqfool.models.probes import MORE_PROBES, PROBES
 from seqfool.models.session import Asked, TryAgain
@@ -34,6 +42,7 @@ OUTAGES = (OSError, MemoryError)
 EVERY_COLUMN = RequestTemplate(reads_every_column=True)
 ONLY_MESSAGES = RequestTemplate(only_messages=True)
 _PAIRS_OF_PROBES = [PROBES, *((text, text) for text in MORE_PROBES)]
+SHORTEST_TELLING_TEXT = 8
 Parsed = TypeVar("Parsed")
 
 
@@ -80,13 +89,10 @@ class Call:
         if self.is_remote:
             log.info("%s", self.session.describe(self.name))
         self.form: Form = "rows" if self.argument.batched else "one text"
-        if not (self.argument.is_sure and (self.is_remote or not self.argument.batched)):
-            self.form = self._find_form()
-
-    @property
-    def may_want_a_list(self) -> bool:
-        """Tell whether it is given one text, though nothing showed that it takes no list."""
-        return self.form == "one text" and not (self.argument.is_sure or self.is_remote)
+        self._lengths: set[int] | None = set() if self.argument.is_inferred else None
+        """So far it has given an answer for each character, to texts of these lengths."""
+        if self.argument.batched and (self.argument.is_inferred or not self.is_remote):
+            self.form = self._form_of_a_list()
 
     def labelled_sample(self) -> Sample | None:
         """Return the answer to the job's first row, if that has a label which is not JSON."""
@@ -106,10 +112,25 @@ class Call:
         """Return the function's output for each input. Their `repr` goes into the fingerprint."""
         arguments = self._arguments(inputs)
         if self.is_remote:
-            return self._requested(arguments, inputs)
-        if self.form == "one text":
-            return [copied(self._run(argument)) for argument in arguments]
-        return list(map(copied, self._rows(self._run(arguments), inputs)))
+            outputs = self._requested(arguments, inputs)
+        elif self.form == "one text":
+            outputs = [copied(self._run(argument)) for argument in arguments]
+        else:
+            outputs = list(map(copied, self._rows(self._run(arguments), inputs)))
+        if self._lengths is not None and self.form == "one text" and not self.pairs:
+            self._require_one_answer(arguments, outputs)
+        return outputs
+
+    def _require_one_answer(self, texts: Sequence[str], outputs: Sequence[Any]) -> None:
+        """Given a string, a function of a list may answer each character, and not raise."""
+        for text, output in zip(texts, outputs, strict=True):
+            if len(text) != _length(output) and not _is_two_columns(output, len(text)):
+                self._lengths = None
+            elif (lengths := self._lengths) is not None and len(text) >= SHORTEST_TELLING_TEXT:
+                lengths.add(len(text))
+                if len(lengths) > 1:
+                    problem = f"{self.name} gave an answer for each character."
+                    raise OutputTypeError(problem + self.argument.remedy)
 
     def _requested(self, arguments: Sequence[Any], inputs: Sequence[Input]) -> list[Any]:
         """Make one call for each input, even of a function that takes a list."""
@@ -128,10 +149,13 @@ class Call:
             return self(first) + self._samples_of(more)
         except (*OUTAGES, JobError):
             raise
-        except Exception:
+        except Exception as error:
             if samples := self._samples_of(first + more):
                 return samples
-            raise
+            if not self.argument.is_inferred:
+                raise
+            problem = f"{self.name} failed on every test sentence ({describe_error(error)})."
+            raise InputError(problem + self.argument.remedy) from error
 
     def fingerprint(self) -> str:
         """Hash the function's source and its answers to the probes, since it shows no weights."""
@@ -157,11 +181,9 @@ class Call:
                 samples += self([strings])
         return samples
 
-    def _find_form(self) -> Form:
-        """Try the likelier kind of argument, and the other only if that shows itself wrong."""
+    def _form_of_a_list(self) -> Form:
+        """Give it a list of one text and a list of two, to see how it hands back its answers."""
         self.session.probes = len(PROBES + MORE_PROBES)
-        if not self.argument.batched and self._reads_one_text():
-            return "one text"
         for texts in _PAIRS_OF_PROBES:
             arguments = self._arguments(_inputs(texts))
             try:
@@ -170,24 +192,14 @@ class Call:
                 raise
             except Exception:
                 continue
-            if (_length(one), _length(two)) == (1, 2):
-                return "rows"
             if _is_two_columns(one, 1) and _is_two_columns(two, 2):
                 return "labels and scores"
+            if one is not None and two is not None:
+                # The two scores of one text would pass for the answers to two.
+                self._rows(one, _inputs(texts[:1]))
+                self._rows(two, _inputs(texts))
             break
-        return "rows" if self.argument.is_sure else "one text"
-
-    def _reads_one_text(self) -> bool:
-        """Given a string, a function of a list raises, or answers each character."""
-        for text in (*PROBES, *MORE_PROBES):
-            try:
-                result = self._run(text)
-            except (*OUTAGES, JobError):
-                raise
-            except Exception:
-                continue
-            return _length(result) != len(text) and not _is_two_columns(result, len(text))
-        return False
+        return "rows"
 
     def _arguments(self, inputs: Sequence[Input]) -> list[Any]:
         if self.argument.kind == MESSAGES:
@@ -224,7 +236,8 @@ class Call:
     def _rows(self, result: Any, inputs: Sequence[Input]) -> list[Any]:
         if result is None:
             raise Sample(self.name, inputs[0].seen(), None).no_answer()
-        if self.form == "labels and scores" and _is_two_columns(result, len(inputs)):
+        may_be_rows = self.form == "rows" and len(inputs) == 2
+        if _is_two_columns(result, len(inputs)) and not may_be_rows:
             labels, scores = map(plain, result)
             return [{"label": a, "score": b} for a, b in zip(labels, scores, strict=True)]
         if hasattr(result, "columns") and hasattr(result, "to_dict"):
@@ -234,6 +247,7 @@ class Call:
             raise OutputTypeError(
                 f"{self.name} gave {len(rows)} answers for {len(inputs)} strings, of which the "
                 f"first is {shown(inputs[0].seen())}. It must give one for each."
+                + self.argument.remedy
             )
         return rows
 

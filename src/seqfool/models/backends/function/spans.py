@@ -1,10 +1,8 @@
 """A function gives entities, or the answer to a question. docs/spans.md lists the forms."""
 
 import hashlib
-import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +11,8 @@ from seqfool.core.example import PREFIXED_TAG
 from seqfool.core.inputs import PAIR_FIELD, Input
 from seqfool.core.parts import fingerprint_of
 from seqfool.core.replies import Reply, Span
-from seqfool.models.backends.function.calling import OUTAGES, Call, Calling, FunctionModel
+from seqfool.models.backends.function.arguments import takes_two_arguments
+from seqfool.models.backends.function.calling import OUTAGES, Call, FunctionModel
 from seqfool.models.backends.function.outputs import SCORE_FIELDS, Sample, unwrapped
 from seqfool.models.uses.answers import AnsweringModel, TaggingModel, tagged_reply
 from seqfool.tasks.question_answering import AnswerInPassage, Quote, places_of, quote_at
@@ -68,21 +67,6 @@ class TaggingFunction(_SpanFunction, TaggingModel):
         return tagged_reply(strings, entities, confidence=confidence)
 
 
-def tagging_function(call: Call) -> TaggingFunction:
-    def finds_entities(call: Call) -> bool:
-        reply = TaggingFunction(call).probed()
-        return bool(reply and reply.value)
-
-    # Given a string for a list, such a function would tag each character, and never find anything.
-    with_a_list = Call(lambda text: call.function([text]), Calling(batched=False), pairs=False)
-    if call.may_want_a_list and not finds_entities(call) and finds_entities(with_a_list):
-        raise OutputTypeError(
-            f"{call.name} takes a list of texts, and gives all their entities in one list. With "
-            "--returns spans it must give a list for each text."
-        )
-    return TaggingFunction(call)
-
-
 def _entity(record: Any, sample: Sample) -> Entity:
     """Parse a spaCy span, a record, or a tuple of two offsets, a label and perhaps the text."""
     text = sample.text
@@ -122,12 +106,7 @@ class AnsweringFunction(_SpanFunction, AnsweringModel):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        with suppress(TypeError, ValueError):  # Some built-in functions have no signature.
-            parameters = inspect.signature(call.function).parameters.values()
-            own = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-            call.takes_two_arguments = len(own) > 1 and (
-                own[1].default is own[1].empty or own[1].name in ("context", "passage")
-            )
+        call.takes_two_arguments = takes_two_arguments(call.function)
 
     def _reply_to(self, strings: Input, sample: Sample) -> Reply:
         passage, record = strings.field(PAIR_FIELD), unwrapped(sample.output)
