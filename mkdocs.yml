@@ -23,12 +23,14 @@ theme:
     - search.highlight
     - toc.follow
   palette:
+    - media: "(prefers-color-scheme)"
+      toggle: {icon: material/brightness-auto, name: Use the light theme}
     - media: "(prefers-color-scheme: light)"
       scheme: default
-      toggle: {icon: material/weather-night, name: Use the dark theme}
+      toggle: {icon: material/weather-sunny, name: Use the dark theme}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
-      toggle: {icon: material/weather-sunny, name: Use the light theme}
+      toggle: {icon: material/weather-night, name: Follow the system}
 
 plugins:
   - search:

@@ -72,6 +72,8 @@ def linked(markdown: str, targets: Mapping[str, str]) -> str:
         target = targets.get(" ".join(words[:2])) or targets.get(words[0])
         return f"[`{code}`]({target})" if target else f"`{code}`"
 
-    pieces = re.split(r"(?ms)(^```.*?^```|^[#*][^\n]*\{#[^\n]*|<small>.*?</small>)", markdown)
+    pieces = re.split(
+        r"(?ms)(^```.*?^```|^[#*][^\n]*\{#[^\n]*|<small>.*?</small>|\]\(\S+\))", markdown
+    )
     pieces[::2] = [_CODE_OR_FLAG.sub(link, piece) for piece in pieces[::2]]
     return "".join(pieces)

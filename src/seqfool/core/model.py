@@ -63,7 +63,7 @@ class Model(Part, ABC):
     """
 
     task: "Task"
-    """The name of a built-in task, as for `--task`, or a `seqfool.Task` of your own."""
+    """Give a built-in task's name, as for `--task`, or a `seqfool.Task` of your own."""
     takes_pairs = False
     """If true, an input may have a second text."""
     batch_size = 64

@@ -63,7 +63,7 @@ class Run(Records[Result]):
 
     @cached_property
     def summary(self) -> Summary:
-        """Return the run's `Summary`."""
+        """This is the run's `Summary`, which `summary.json` holds."""
         summary = Tally(task_of(self), self).summary("may_flag" in self.description["model"])
         if warning := self.description["language_doubt"]:
             summary["warnings"].insert(0, warning)
