@@ -1,4 +1,4 @@
-"""Data, options and tables for the benchmarks. docs/performance.md says where to get the data."""
+"""Data, options and tables for the benchmarks. Their README.md says where to get the data."""
 
 import argparse
 import json
@@ -36,7 +36,7 @@ def arguments(description: str | None, parts: Sequence[str]) -> argparse.Namespa
     if unknown := set(given.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")
     if not given.data.is_dir():
-        parser.error(f"{given.data} is no folder. docs/performance.md says what it must hold")
+        parser.error(f"{given.data} is no folder. benchmarks/README.md says what it must hold")
     given.parts = given.parts or parts
     torch.set_num_threads(given.threads)
     return given

@@ -1,4 +1,4 @@
-"""The tables of docs/experiments.md."""
+"""The two classic experiments, for docs/results.md."""
 
 from collections import Counter
 from pathlib import Path

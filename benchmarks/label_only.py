@@ -1,4 +1,4 @@
-"""The search of a label-only model beside a sweep of every typo: the table of docs/attacks.md.
+"""The search of a label-only model beside a sweep of every typo, for docs/results.md.
 
 The sweeps of DistilBERT take about a quarter of an hour with bfloat16, and are kept in build/.
 """

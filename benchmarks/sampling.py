@@ -1,4 +1,4 @@
-"""False breaks, power and cost on mocks that sample: the tables of docs/sampling.md.
+"""False breaks, power and cost on mocks that sample, for docs/results.md.
 
 No data or download is needed. `--rows` sets the rows of each cell.
 """

@@ -1,4 +1,4 @@
-"""The default search beside random edits at the same budget: the table of docs/attacks.md."""
+"""The default search beside random edits at the same budget, for docs/results.md."""
 
 import math
 

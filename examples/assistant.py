@@ -1,4 +1,4 @@
-"""A bank's support assistant, with history, a tool and retrieval. docs/assistant.md audits it."""
+"""A bank's support assistant, with history, a tool and retrieval."""
 
 import re
 from functools import cache

@@ -1,4 +1,4 @@
-# Copy this job into .gitlab-ci.yml, and set its variables. docs/ci.md explains it.
+# Copy this job into .gitlab-ci.yml, and set its variables. docs/how-to/ci.md explains it.
 seqfool:
   image: python:3.12
   variables:

@@ -297,3 +297,24 @@ def test_a_template_joins_named_fields_and_no_edit_touches_it():
     tokens = gradients_of(model).tokenise(strings)
     place = tokens.places[tokens.at("text", 4)]
     assert strings.seen()[place.start : place.end] == "cat"
+
+
+@pytest.mark.parametrize(
+    ("reference", "remedy"),
+    [
+        ("no_such_folder.model:f", "Run from the folder"),
+        ("needs_a_package:f", "needs that package, so install it"),
+        ("toys:no_such_name", "Check the name"),
+    ],
+)
+def test_a_reference_that_fails_gets_the_remedy_that_fits(reference, remedy, tmp_path, monkeypatch):
+    (tmp_path / "needs_a_package.py").write_text("import no_such_package")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(seqfool.InputError, match=remedy):
+        seqfool.load(reference)
+
+
+def test_a_name_on_the_hub_is_not_called_unknown_for_want_of_the_extra(monkeypatch):
+    monkeypatch.setattr("seqfool.models.loading.find_spec", lambda _: None)
+    with pytest.raises(seqfool.InputError, match=r"^Cannot load 'a/b'\. Hugging Face models need"):
+        seqfool.load("a/b")

@@ -81,10 +81,14 @@ def import_reference(reference: str) -> Any:
         for part in attribute.split("."):
             found = getattr(found, part)
     except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"Cannot load {reference}: {error}. Run from the folder that holds the module, or put "
-            "that folder on PYTHONPATH."
-        ) from error
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module_name}.".startswith(f"{missing}."):
+            remedy = "Run from the folder that holds the module, or put that folder on PYTHONPATH"
+        elif missing:
+            remedy = "The module needs that package, so install it"
+        else:
+            remedy = "Check the name, and that Python can import the module"
+        raise InputError(f"Cannot load {reference}: {error}. {remedy}.") from error
     return found
 
 

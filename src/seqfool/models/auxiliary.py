@@ -56,7 +56,7 @@ def load_encoder(name: str | os.PathLike[str] | None, device: str) -> "Encoder":
 
 
 def load_masked(name: str, device: str) -> "MaskedModel":
-    _require_hf("--masked-lm")
+    _require_hf("A masked model")
     from seqfool.models.backends.huggingface.masked import MaskedModel
 
     return MaskedModel(name, choose_device(device))

@@ -33,6 +33,7 @@ from seqfool.tasks.registry import task_from
 from seqfool.tasks.regression import Regression
 
 BUNDLED = ("ptb-lstm", "spell-lstm")
+_NEEDS_HF = f"Hugging Face models need {the_extra('hf')}."
 KINDS_OF_NAME = (
     "MODEL is ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 )
@@ -100,6 +101,8 @@ def _load(given: Any, request: LoadRequest) -> Model:
         if backend.takes(given, request):
             return backend.loader()(given, request)
     if isinstance(given, str):
+        if "/" in given and _hint_for(given).endswith(_NEEDS_HF):
+            raise InputError(f"Cannot load {given!r}. {_NEEDS_HF}")
         raise InputError(f"Unknown model {given!r}{_hint_for(given)}")
     raise InputError(f"A {type(given).__name__} is not a model. {KINDS_OF_NAME}")
 
@@ -112,7 +115,7 @@ def _hint_for(name: str) -> str:
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
             return f": there is no such folder. {KINDS_OF_NAME}"
     if find_spec("transformers") is None:
-        return f". {KINDS_OF_NAME} Hugging Face models need {the_extra('hf')}."
+        return f". {KINDS_OF_NAME} {_NEEDS_HF}"
     return ""
 
 

@@ -1,4 +1,4 @@
-"""These options say which part of an application's reply counts. See docs/answers.md."""
+"""These options say which part of an application's reply counts."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""These options say what decides whether a written output has changed. See docs/replies.md."""
+"""These options say what decides whether a written output has changed."""
 
 from typing import Annotated, TypedDict
 

@@ -1,4 +1,4 @@
-"""These options say where requests go, and how many may be sent. See docs/servers.md."""
+"""These options say where requests go, and how many may be sent."""
 
 from typing import Annotated, TypedDict
 

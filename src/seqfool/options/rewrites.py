@@ -1,4 +1,4 @@
-"""These options belong to the kinds of edit that are not typos. docs/changes.md explains them."""
+"""These options belong to the kinds of edit that are not typos."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""This option is for a model that may give one input several answers. See docs/sampling.md."""
+"""This option is for a model that may give one input several answers."""
 
 from typing import Annotated, TypedDict
 

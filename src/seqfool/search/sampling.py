@@ -2,7 +2,7 @@
 
 A row's usual answer is chosen from a few replies, and others measure its noise. A candidate that
 looks broken is asked again until it seems to be chance or not. Only then does an exact test decide,
-on replies that no earlier step has seen. docs/sampling.md has the error rates.
+on replies that no earlier step has seen. docs/results.md has the error rates.
 """
 
 import math

@@ -1,7 +1,7 @@
 """`--method aimed` is adversarial training that spends little of its time on the search.
 
 The gradients of past steps say which tokens raise the loss. A few edits that make such tokens are
-scored, and the worst is trained on. docs/hardening.md explains it.
+scored, and the worst is trained on.
 """
 
 from bisect import bisect_right

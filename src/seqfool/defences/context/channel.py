@@ -1,7 +1,9 @@
 """The channel says how probable it is that a word is typed as a given string.
 
 A typo is either a slip of the finger, which may hit any letter, or one that people are prone to.
-The constants were fitted together with those of the priors: docs/context.md says on what.
+The constants were fitted together with those of the priors, on rows that no result reports:
+the second 1,000 search queries, SST-2's first 150 development rows, the training rows of Banking77
+and SST-2, codespell, and unlisted words from Tatoeba, WNUT-17, ARC, STS Benchmark and GSM8K.
 """
 
 import math

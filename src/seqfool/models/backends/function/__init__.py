@@ -1,7 +1,7 @@
 """Any function from strings to scores, labels, text, a number or spans can be a model.
 
 `returns` names the type of its output. Without that, the type is inferred from the answers to the
-test sentences, by the rules in docs/models.md, and any other output is refused.
+test sentences, and any other output is refused.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 """One output of a user's function is parsed as a label or as scores, or refused with a remedy.
 
-docs/models.md lists the accepted forms. Nothing else is guessed.
+The details of `--returns` list the accepted forms. Nothing else is guessed.
 """
 
 import math

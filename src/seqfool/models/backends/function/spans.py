@@ -1,4 +1,4 @@
-"""A function gives entities, or the answer to a question. docs/spans.md lists the forms."""
+"""A function gives entities, or the answer to a question."""
 
 import hashlib
 from abc import abstractmethod
