@@ -155,3 +155,16 @@ def test_a_flat_model_is_reported():
     (result,) = seqfool.attack(seqfool.from_torch(module, toys.to_bytes), "ok", method="fgsm")
     assert result.status == "failed"
     assert "gradient was zero" in result.notes[0]
+
+
+@pytest.mark.parametrize("text", ["my caf\u00e9 is", "it isn\u2019t on"])
+def test_a_continuous_attack_takes_the_chosen_letter_or_says_that_it_is_not_read(text):
+    def token_at(position):
+        try:
+            (steps,) = seqfool.continuous(toys.model("spell-lstm"), text, position=position)
+        except seqfool.InputError as error:
+            assert "reads no token there" in str(error)  # noqa: PT017
+            return None
+        return steps["token"], steps["offset"]
+
+    assert [token_at(at) for at in (4, 5, len(text) - 1)] == [None, None, (text[-1], len(text) - 1)]

@@ -67,10 +67,11 @@ class EmbeddingAttack:
         clean = search.space.clean
         self._result = take_gradient(model, self.screen.answer, search.loss_gradient(clean))
         self.tokens = self._result.tokens
-        by_token = self._result.sensitive_tokens(search.space.slots, clean)
+        read = [slot for slot in search.space.slots if self._is_read(slot.field, slot.start)]
+        by_token = self._result.sensitive_tokens(read, clean)
         token = self.tokens.at(*at) if at else next(iter(by_token), None)
         place = None if token is None else self.tokens.places[token]
-        if token is None or place is None:
+        if token is None or place is None or (at and not self._is_read(*at)):
             raise InputError("The model reads no token there. Choose another --position.")
         self.token, self._slots = token, by_token.get(token, [])
         self.text = self.tokens.input.segments()[place.segment][place.start : place.end]
@@ -79,6 +80,17 @@ class EmbeddingAttack:
         self._vectors = model.vectors(self.tokens.ids)
         self.embedding = self._vectors[token]
         self.backward_passes = 0
+
+    def _is_read(self, field: str, offset: int) -> bool:
+        """Tell whether a token holds an offset, or lies beside it with no letter in between.
+
+        A model may pass over some of a text, and the token before that is no stand-in for it.
+        """
+        token, strings = self.tokens.at(field, offset), self.tokens.input
+        if token is None or (place := self.tokens.places[token]) is None:
+            return False
+        at, seen = strings.offset(field, offset), strings.seen(field)
+        return not any(map(str.isalnum, seen[at : place.start] + seen[place.end : at + 1]))
 
     def _at_token(self, step: Tensor) -> Tensor:
         """Return an offset [token, width] that is `step` at this token and zero elsewhere."""
