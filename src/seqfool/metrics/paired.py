@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from seqfool.core.conversation import MESSAGES, earlier_turns
 from seqfool.core.example import Example
@@ -31,6 +31,8 @@ class WorseRow(TypedDict):
     id: int
     text: str
     figure: str
+    answers: NotRequired[list[str]]
+    """Against a baseline, these are its answer and the new model's, clean and edited."""
 
 
 def paired_places(olds: Iterable[Row], news: Iterable[Row]) -> dict[int, int]:

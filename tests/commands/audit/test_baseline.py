@@ -49,6 +49,9 @@ def test_a_regression_fails_with_its_line_and_rows_in_every_report(baseline, cli
     record = json.loads((out / "audit.json").read_text())["baseline"]
     assert record["lines"]["typos"]["p_value"] == pytest.approx(2**-7, abs=0.002)
     assert {row["text"] for row in record["worse"]} == {row["text"] for row in ROWS[:7]}
+    assert all(r["answers"][0].endswith("withstood") for r in record["worse"])
+    assert {r["answers"][1] for r in record["worse"]} == {"a \u2192 b", "b \u2192 a"}
+    assert "The baseline is the better of the two." in " ".join(failed.out.split())
     passed = cli("audit", f"{__name__}:sound", *options)
     assert (passed.status, passed.out[:48]) == (
         0,
@@ -62,7 +65,9 @@ def test_a_loss_within_the_noise_and_a_gain_pass_but_the_gate_still_counts(basel
     gated = seqfool.audit(fragile_on(3), ROWS, baseline=baseline, fail_under=0.9, **QUICK)
     assert (gated["verdict"], gated["baseline"]["verdict"]) == ("failed", "passed")
     seqfool.audit(worse, ROWS, out=tmp_path, **QUICK)
-    assert seqfool.audit(sound, ROWS, baseline=tmp_path, **QUICK)["passed"]
+    assert (better := seqfool.audit(sound, ROWS, baseline=tmp_path, **QUICK))["passed"]
+    assert "This model is the better of the two" in better._repr_html_()
+    assert "Neither this model nor the baseline" in near._repr_html_()
     with pytest.raises(AssertionError, match="worse than the baseline"):
         seqfool.testing.assert_robust(worse, ROWS, 0.1, baseline=baseline)
 

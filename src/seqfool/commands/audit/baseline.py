@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
-from operator import sub
+from operator import neg, sub
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +16,7 @@ from seqfool.commands.audit.page import is_audit, load_audit
 from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
 from seqfool.commands.audit.report import line_text, stop_text
 from seqfool.commands.audit.rows import AuditRun, rows_of
+from seqfool.commands.report.comparison import answer_of
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.result import Description
@@ -31,7 +32,7 @@ from seqfool.metrics.paired import (
     p_text,
     paired_places,
 )
-from seqfool.metrics.statistics import regression_p_values
+from seqfool.metrics.statistics import LEVEL, regression_p_values
 from seqfool.options.declaring import flag
 from seqfool.options.shared import PathLike
 from seqfool.reporting.marks import clipped
@@ -125,15 +126,18 @@ class Baseline:
                 tables[name][pair] += 1
             losses.append(tuple(sub(*pairs.get(name, (0, 0))) for name in tables))
             if names := [name for name, (then, now) in pairs.items() if then > now]:
-                lost.append((row.id, row.result.text, names))
+                answers = {name: [answer_of(old, name), answer_of(row, name)] for name in names}
+                lost.append((row.id, row.result.text, answers))
         p_values = dict(zip(tables, regression_p_values(losses), strict=True)) if losses else {}
         lines = {name: difference(table, p_values[name]) for name, table in tables.items() if table}
         worse = [
-            WorseRow(id=number, text=text, figure=min(names, key=p_values.__getitem__))
-            for number, text, names in lost
+            WorseRow(id=number, text=text, figure=worst, answers=answers[worst])
+            for number, text, answers in lost
+            for worst in [min(answers, key=p_values.__getitem__)]
             # By chance, a model that samples does worse on some rows in every audit.
-            if not audit["noise"] or any(lines[name]["significant"] for name in names)
+            if not audit["noise"] or any(lines[name]["significant"] for name in answers)
         ]
+        gains = regression_p_values([tuple(map(neg, each)) for each in losses]) if losses else []
         verdict: Verdict = "failed" if (failure := _regression(lines)) else "passed"
         if not failure and (objection := self._objection(run, audit, is_whole)):
             verdict = "undecided"
@@ -145,6 +149,7 @@ class Baseline:
             rows=len(losses),
             lines=lines,
             worse=sorted(worse, key=lambda row: p_values[row["figure"]]),
+            better=[name for name, p in zip(tables, gains, strict=False) if p < LEVEL],
             warnings=(warnings := [*self.warnings, *self._warnings_of_other_searches(run)]),
         )
         audit["warnings"] += warnings

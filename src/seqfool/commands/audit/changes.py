@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import Audit
-from seqfool.core.utils import percent
+from seqfool.core.utils import counted, percent
 from seqfool.reporting.wording import Table
 
 Cell = Callable[[Line], str]
@@ -34,7 +34,7 @@ def cost_table(audit: Audit, title: Cell) -> Iterator[Table]:
     rows = [[_marked(audit, e, title(e)), _cost_text(audit, e)] for e in _costly(audit)]
     note = "The points of accuracy that each line takes, over all the rows."
     if free := len(audit["costs"]) - len(rows):
-        note += f" No loss was found under the other {free}."
+        note += f" No loss was found under {counted(free, 'other line')}."
     if rows and len(audit["costs"]) > 1:
         yield Table("What costs the most", ["Line", "Points"], rows, note)
 

@@ -1,12 +1,15 @@
 """An audit counts, for each line, how its rows broke, and the changes that are reported apart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from seqfool.commands.audit.built_in import LINES, every_line
 from seqfool.commands.audit.record import Audit, AuditedRow
 from seqfool.core.errors import CRASHED
+from seqfool.core.utils import counted
 from seqfool.reporting.wording import Table, capitalised, outcome_name
+
+LINES_NAMED = 3
 
 ByLine = dict[str, dict[str, int]]
 """Each line has the number of rows for each outcome."""
@@ -31,20 +34,28 @@ def _in_order(counts: Mapping[str, Counter[str]]) -> ByLine:
     }
 
 
-def outcome_tables(audit: Audit, titles: Mapping[str, str]) -> Iterator[Table]:
-    """Show the lines that have `titles`. A crash alone gets no table, since a warning tells it."""
+def _commonest(lines: Counter[str]) -> str:
+    named = ", ".join(f"{name} ({rows:,})" for name, rows in lines.most_common(LINES_NAMED))
+    more = len(lines) - LINES_NAMED
+    return f"{named} and {counted(more, 'other line')}" if more > 0 else named
+
+
+def outcome_tables(audit: Audit, names: Sequence[str]) -> Iterator[Table]:
+    """Give each outcome one row. A crash alone gets no table, since a warning tells it."""
 
     def rows_of(counts: ByLine) -> list[list[str]]:
+        lines_of: dict[str, Counter[str]] = defaultdict(Counter)
+        for name in names:
+            for outcome, rows in counts.get(name, {}).items():
+                lines_of[outcome][name.replace("_", " ")] = rows
         return [
-            [capitalised(outcome_name(outcome)), title, f"{counts[name][outcome]:,}"]
-            for outcome in sorted({each for own in counts.values() for each in own})
-            for name, title in titles.items()
-            if outcome in counts.get(name, ())
+            [capitalised(outcome_name(outcome)), _commonest(lines), f"{lines.total():,}"]
+            for outcome, lines in sorted(lines_of.items(), key=lambda each: -each[1].total())
         ]
 
-    header, broken = ["What happened", "Under", "Rows"], audit.get("outcomes", {})
+    header, broken = ["What happened", "Most often under", "Times"], audit.get("outcomes", {})
     if any(own.keys() - {CRASHED} for own in broken.values()) and (rows := rows_of(broken)):
-        note = "A row counts once for each line, by the first break that was found."
+        note = "A row counts once for each line, by its first break. The JSON has every line."
         yield Table("How the rows broke", header, rows, note, text_columns=2)
     if rows := rows_of(audit.get("apart", {})):
         note = (

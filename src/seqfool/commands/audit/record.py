@@ -285,6 +285,8 @@ class BaselineRecord(TypedDict):
     rows: int
     lines: dict[str, Difference]
     worse: list[WorseRow]
+    better: NotRequired[list[str]]
+    """Under these lines the model is significantly better than the baseline's."""
     warnings: list[str]
 
 

@@ -23,7 +23,7 @@ from seqfool.commands.audit.noise import (
     noise_sentences,
 )
 from seqfool.commands.audit.outcomes import outcome_tables
-from seqfool.commands.audit.record import SIZES, Audit, Grouping
+from seqfool.commands.audit.record import SIZES, Audit, BaselineRecord, Grouping
 from seqfool.core.result import NO_BREAK_FOUND, Result
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.paired import CLEAN, p_text
@@ -43,6 +43,7 @@ from seqfool.reporting.wording import (
 
 EXPOSURE, WEAK_SPOTS = "Will my users hit this?", "Where is it weak?"
 BASELINE = "Is it worse than the baseline?"
+THEN, NOW = "The baseline", "This model"
 TASK_METRICS = {
     "f1": "F1",
     "exact_match": "Exact match",
@@ -150,18 +151,38 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
         f"On {counted(baseline['rows'], 'row')}, against {baseline['run']}. The paired test allows "
         "for the number of lines. An accuracy that rests on a search is an upper bound."
     )
-    header = ["Under", "Before", "Now", "Rows worse", "Beyond noise?"]
+    header = ["Under", THEN, NOW, "Rows worse", "Beyond noise?"]
     tables = [Table("Against the baseline", header, rows, note)] if rows else []
     if worse := baseline["worse"]:
         rows = [
-            [f"#{row['id']} {clipped(row['text'], 80)}", f"worse {line_text(row['figure'])}"]
+            [
+                f"#{row['id']} {clipped(row['text'], 80)}",
+                LINES[row["figure"]].under if row["figure"] != CLEAN else "no edits",
+                *row.get("answers", ()),
+            ]
             for row in worse[:WORSE_SHOWN]
         ]
+        header = ["Row", "Under", THEN, NOW][: len(rows[0])]
         note = f"And {len(worse) - len(rows):,} more." if len(worse) > len(rows) else ""
-        tables.append(Table("Rows that got worse", ["Row", "It is"], rows, note, text_columns=2))
+        title = "Rows where this model is worse than the baseline"
+        tables.append(Table(title, header, rows, note, text_columns=len(header)))
     reason = baseline["failure"] or "no line is worse by more than noise"
-    lost = f"{counted(len(worse), 'row') if worse else 'No row'} got worse."
-    yield Answer(BASELINE, f"{capitalised(reason.removeprefix('undecided: '))}. {lost}", tables)
+    sentences = [
+        *_the_better(baseline),
+        f"{capitalised(reason.removeprefix('undecided: '))}.",
+        f"This model is worse on {counted(len(worse), 'row') if worse else 'no row'}.",
+    ]
+    yield Answer(BASELINE, " ".join(sentences), tables)
+
+
+def _the_better(baseline: BaselineRecord) -> Iterator[str]:
+    gains = ", ".join(map(line_text, baseline.get("better", ())))
+    if baseline["verdict"] == "failed":
+        mixed = f"Each is better under some edits: this model gains {gains}."
+        yield mixed if gains else "The baseline is the better of the two."
+    elif baseline["verdict"] == "passed" and "better" in baseline:
+        neither = "Neither this model nor the baseline is clearly better."
+        yield f"This model is the better of the two: it gains {gains}." if gains else neither
 
 
 def measured_lines(audit: Audit) -> list[Line]:
@@ -411,8 +432,7 @@ def _weak_spots(audit: Audit) -> Answer:
         *_confusion_table(audit),
         *(_group_table(audit, e) for e in audit["groupings"]),
     ]
-    titles = {line.name: _title(audit, line) for line in asked_lines(audit) if line.table}
-    tables[:0] = outcome_tables(audit, titles)
+    tables[:0] = outcome_tables(audit, [line.name for line in asked_lines(audit) if line.table])
     return Answer(WEAK_SPOTS, " ".join(sentences), tables, words, captioned_examples(audit))
 
 

@@ -117,11 +117,11 @@ def pair_of(names: tuple[str, str], before: Run, after: Run) -> Pair:
     places = paired_places(map(_result, olds), map(_result, news)) if lost else {}
     for place, new in enumerate(news if lost else ()):
         if metric := lost.get(new.id):
-            answers[new.id] = _answer(olds[places[place]], metric), _answer(new, metric)
+            answers[new.id] = answer_of(olds[places[place]], metric), answer_of(new, metric)
     return Pair(*names, comparison, answers)
 
 
-def _answer(row: Result | AuditedRow, metric: str) -> str:
+def answer_of(row: Result | AuditedRow, metric: str) -> str:
     """Give a row's clean answer, and what the edits of one metric made of it."""
     result = _result(row)
     if result.status == "error":

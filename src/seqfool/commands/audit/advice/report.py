@@ -84,9 +84,10 @@ def _gains_of(trial: Trial) -> list[Gain]:
     return [trial, natural] if natural and natural["figure"] != trial["figure"] else [trial]
 
 
-def _effect(gain: Gain) -> str:
+def _effect(audit: Audit, gain: Gain) -> str:
     before, after, _ = as_bounds(gain)
-    return f"under {LINES[gain['figure']].under} from {before} to {after}"
+    some = "" if gain["rows"] == audit["rows"] else f" (on {gain['rows']:,} of the rows)"
+    return f"under {LINES[gain['figure']].under} from {before} to {after}{some}"
 
 
 def _in_points(share: float | None) -> str:
@@ -115,7 +116,7 @@ def _recommendation(audit: Audit, advice: Advice, best: Trial) -> Iterator[str]:
     else:
         if not is_shown(best):
             yield "No fix was shown to help there, so this one is for your users' typos."
-        effects = (_effect(gain) for gain in _gains_of(best) if is_shown(gain))
+        effects = (_effect(audit, gain) for gain in _gains_of(best) if is_shown(gain))
         yield f"It takes accuracy {', and '.join(effects)}."
         if is_shown(best) and as_bounds(best)[1] != percent(best["after"]):
             yield "That rests on a short search, and a gate may prove much less."
