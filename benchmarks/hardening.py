@@ -1,6 +1,7 @@
 """What `harden` gains against one edit, by an attack on the hardened model itself.
 
 For pipelines and embedding models, it is what `harden` gains against typos that it never saw.
+`kinds` trains DistilBERT on greetings and thanks, and tests it on others too.
 
 The parts keep their models and runs in build/hardening and build/runs, and resume.
 """
@@ -9,6 +10,7 @@ import json
 import time
 from operator import and_
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import hardening_typos
@@ -25,6 +27,7 @@ from common import (
 )
 
 import seqfool
+from seqfool.core.utils import in_batches
 
 WORK = Path("build/hardening")
 RECIPES: dict[str, dict[str, Any]] = {
@@ -43,6 +46,14 @@ WORDS_IN_A_ROW = range(8, 100)
 """SST-2's training set is mostly fragments, which one edit can empty of sentiment."""
 WORDS_IN_AN_AIMED_ROW = range(4, 15)
 """Its loss gives up on such rows, so it can use short ones, which are cheaper."""
+OTHER_COURTESIES = (
+    "Dear team, {}",
+    "Good evening! {}",
+    "{} Cheers!",
+    "{} Many thanks.",
+    "{} Best, Sam",
+)
+"""`--edits courtesy` makes none of these."""
 
 
 def base(name: str, data: Path) -> str:
@@ -116,6 +127,26 @@ def compare(name: str, methods: list[str], data: Path, count: int | None) -> Non
         row(name, method, f"{minutes:.1f}", accuracy(model, every_row), *shares)
 
 
+def kinds(data: Path, _work: Path, count: int | None) -> None:
+    """Harden with the default settings. The audits prove each row under every single courtesy."""
+    training = Random(0).sample(training_rows("distilbert", "attack", data), 480)
+    rows, folder = sst2_rows(data)[: count or 150], WORK / "distilbert-courtesy"
+    given = {"held_out": rows, "audit_rows": len(rows), "out": folder}
+    record = seqfool.harden(DISTILBERT, training, edits="courtesy", **given)
+    header("Model", "Rows", "Clean", "Worst courtesy", "Worst of 5 others")
+    for name, model in (("before", DISTILBERT), ("after", folder)):
+        loaded, audit = seqfool.load(model), record[name]
+        texts = [form.format(each["text"]) for each in rows for form in ("{}", *OTHER_COURTESIES)]
+        outputs = [each.output for each in seqfool.predict(loaded, texts)]
+        holds = [
+            all(is_right(loaded, output, each["label"]) for output in own)
+            for each, own in zip(rows, in_batches(outputs, 1 + len(OTHER_COURTESIES)), strict=True)
+        ]
+        own = (audit["clean_accuracy"], audit["changes"]["courtesy"]["accuracy"])
+        row(name, len(rows), *(rate(round(e * len(rows)), len(rows)) for e in own), share(holds))
+    print({name: each["p_value"] for name, each in record["comparison"]["figures"].items()})
+
+
 def is_right(model: seqfool.Model, output: str, label: Any) -> bool:
     return output == str(label) or (model.task.has_labels and model.matches(output, str(label)))
 
@@ -126,7 +157,11 @@ if __name__ == "__main__":
         "bilstm": ["none", "attack", "typos", "fgsm"],
         "ptb-lstm": ["none", "attack"],
     }
-    OTHERS = {"pipelines": hardening_typos.pipelines, "embeddings": hardening_typos.embeddings}
+    OTHERS = {
+        "pipelines": hardening_typos.pipelines,
+        "embeddings": hardening_typos.embeddings,
+        "kinds": kinds,
+    }
     given = arguments(__doc__, ["main", *METHODS, *OTHERS])
     WORK.mkdir(parents=True, exist_ok=True)
     for part in given.parts:

@@ -82,6 +82,19 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch, unused_port):
     assert (outcome.status, "No Dask scheduler answers" in outcome.err) == (2, True)
 
 
+def test_workers_make_the_same_rewrites(client):
+    rows = ["Janet has 12 good hens. Who is good?", "Which?\nA. good\nB. bad", "so bad"]
+    model, there = "toys:count_good", {"scheduler": client.scheduler.address}
+    options = {"edits": "names,numbers,option_order,format,distractor,courtesy,speech"}
+    options |= {"distractors": ["A bus came.", "It is good now."], "max_queries": 20}
+    runs = [toys.without_time(seqfool.attack(model, rows, **options, **p)) for p in ({}, there)]
+    assert runs[0] == runs[1]
+    assert any(each.get("rewrites") for each in runs[0])
+    lines = {"only": options["edits"], "distractors": options["distractors"], "advice_share": 0}
+    audits = [seqfool.audit(model, rows, **lines, **p)["changes"] for p in ({}, there)]
+    assert audits[0] == audits[1]
+
+
 def test_workers_audit_through_a_defence_and_keep_limits(client):
     places = ({}, {"scheduler": client.scheduler.address})
     options = {

@@ -4,7 +4,7 @@ A list is a column, the tools or messages of a request, or lines that a text wri
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from string import ascii_uppercase
 from typing import Any
@@ -25,7 +25,7 @@ from seqfool.edits.layout import (
     texts_in,
 )
 
-MOST_IN_EVERY_ORDER = 5
+MOST_IN_EVERY_ORDER, MOST_ROTATIONS = 5, 5
 _ORDERS = f"any order of up to {MOST_IN_EVERY_ORDER}, or else one moved to an end, or the reverse"
 _UNORDERED = re.compile(
     r"(?i)(.*[_. ])?(choices|options|tools|functions?|passages|documents|docs|contexts|chunks"
@@ -45,6 +45,8 @@ _BY_PLACE = (
 )
 
 Order = Sequence[int]
+Orders = Callable[[Sequence[str]], list[Order]]
+"""Such a function lists the orders to try for some items, which it is given as texts."""
 
 
 def orders_of(count: int) -> list[Order]:
@@ -58,6 +60,24 @@ def orders_of(count: int) -> list[Order]:
         found += [(*rests[item], item) for item in same]
     others = (order for order in dict.fromkeys(found) if order != same)
     return sorted(others, key=lambda order: sum(map(int.__ne__, order, same)))
+
+
+def other_orders(items: Sequence[str]) -> list[Order]:
+    return orders_of(len(items))
+
+
+def rotations(items: Sequence[str]) -> list[Order]:
+    """Sort the items and rotate them, which gives the same lists in whatever order they came."""
+    ranked = sorted(range(len(items)), key=items.__getitem__)
+    turns = range(min(len(items), MOST_ROTATIONS) if items[1:] else 0)
+    return [ranked[turn:] + ranked[:turn] for turn in turns]
+
+
+class Ordering(RewriteKind):
+    shows_in_a_translation = True
+
+    def __init__(self, orders: Orders = other_orders) -> None:
+        self.orders = orders
 
 
 def _traits(order: Order) -> list[tuple[int, int]]:
@@ -123,9 +143,9 @@ def _speaks_of_places(strings: Input, markers: Sequence[str]) -> bool:
     return re.search(f"{_BY_PLACE}|{by_marker}", strings.text) is not None
 
 
-class OptionOrder(RewriteKind):
+class OptionOrder(Ordering):
     name = "option_order"
-    needs_english = shows_in_a_translation = True
+    needs_english = True
 
     def describe(self) -> str:
         return f"the order of choices, tools or passages ({_ORDERS})"
@@ -133,7 +153,7 @@ class OptionOrder(RewriteKind):
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
         for name, items in row.input.lists.items():
             if _UNORDERED.fullmatch(name):
-                yield _of_a_list(row, name, items)
+                yield _of_a_list(row, name, items, self.orders)
         texts, answers = texts_in(row.input), [each.strip("(). ") for each in row.input.choices]
         found = [(name, own) for name in texts for own in option_lists(texts[name], answers)]
         # Earlier options belong to examples or to earlier turns, which have answers of their own.
@@ -142,7 +162,7 @@ class OptionOrder(RewriteKind):
         asked = [each for each in found if each not in passages]
         own = [each for each in asked if each[0] == MAIN_FIELD] or asked
         for name, options in (*passages[-1:], *own[-1:]):
-            yield _of_a_text(row, texts, name, options)
+            yield _of_a_text(row, texts, name, options, self.orders)
 
 
 def _asks(row: RowToRewrite, name: str) -> bool:
@@ -154,7 +174,7 @@ def _is_cited(text: str, options: Sequence[Option]) -> bool:
     return text[slice(*options[0].marked)] == "[1]"
 
 
-def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[Rewrite]:
+def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any], orders: Orders) -> list[Rewrite]:
     are_choices = name in (CHOICES, "options")
     texts = list(map(str, items))
     count = _movable(texts, ()) if are_choices else len(items)
@@ -183,7 +203,7 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[Rewri
             _renames(cited, order) if cited and has_own_numbers else (),
             traits=_traits(order),
         )
-        for order in orders_of(count)
+        for order in orders(texts[:count])
     ]
 
 
@@ -192,7 +212,7 @@ def _renames(markers: Sequence[str], order: Order) -> Pairs:
 
 
 def _of_a_text(
-    row: RowToRewrite, texts: dict[str, str], name: str, options: Sequence[Option]
+    row: RowToRewrite, texts: dict[str, str], name: str, options: Sequence[Option], orders: Orders
 ) -> list[Rewrite]:
     places = [_place_of(row.input, texts, name, each.content) for each in options]
     markers, contents = [each.marker for each in options], [each[2] for each in places if each]
@@ -219,7 +239,7 @@ def _of_a_text(
             [pair for own in forms if own and own[0] for pair in _renames(own, order)],
             traits=_traits(order),
         )
-        for order in orders_of(len(options) if is_cited else _movable(contents, markers))
+        for order in orders(contents if is_cited else contents[: _movable(contents, markers)])
     ]
 
 
@@ -238,9 +258,8 @@ def _place_of(
     return (column, (0, len(texts[column])), texts[column]) if is_a_column else None
 
 
-class ExampleOrder(RewriteKind):
+class ExampleOrder(Ordering):
     name = "example_order"
-    shows_in_a_translation = True
 
     def describe(self) -> str:
         return f"the order of few-shot examples ({_ORDERS})"
@@ -250,7 +269,7 @@ class ExampleOrder(RewriteKind):
             blocks = _examples_among(row, name, items)
             yield [
                 Rewrite([_listed(name, blocks, len(items), order)], traits=_traits(order))
-                for order in orders_of(len(blocks))
+                for order in self.orders([str([items[at] for at in block]) for block in blocks])
             ]
         for name, text in texts_in(row.input).items():
             is_a_prompt = is_of_the_prompt(name) or name == SYSTEM or _EXAMPLES.fullmatch(name)
@@ -260,9 +279,8 @@ class ExampleOrder(RewriteKind):
                     s for s in example_spans(text) if not any(s[0] <= at < s[1] for at in filled)
                 ]
                 places = [(name, span, text[slice(*span)]) for span in spans]
-                yield [
-                    Rewrite(_swapped(places, o), traits=_traits(o)) for o in orders_of(len(spans))
-                ]
+                orders = self.orders([content for *_, content in places])
+                yield [Rewrite(_swapped(places, o), traits=_traits(o)) for o in orders]
 
 
 def _examples_among(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[list[int]]:

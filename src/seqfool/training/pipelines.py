@@ -81,13 +81,14 @@ def refit(
 def with_edited_copies(
     model: Estimator, rows: Sequence[Example], rules: EditRules, prefix: str = "", seed: int = 0
 ) -> list[Example]:
-    """Follow each row by copies of it, each with one random edit that leaves its label as it is."""
+    """Follow each row by copies for each kind, each with one random edit that keeps its label."""
     random, made = Random(f"{seed}/edited copies"), []
     for row in rows:
-        space, label = edit_space(model, input_of(model, row, prefix), rules), str(row.label)
+        strings, label = input_of(model, row, prefix), str(row.label)
+        spaces = [edit_space(model, strings, replace(rules, kinds=[kind])) for kind in rules.kinds]
         made.append(row)
         # A row that allows no edit is repeated, or those that do would weigh more than it.
-        for drawn in [space.sample(1, random) for _ in range(EDITED_COPIES)]:
+        for drawn in [space.sample(1, random) for space in spaces for _ in range(EDITED_COPIES)]:
             renames = (
                 [p for each in rewrites_in(drawn.input) for p in each.renames] if drawn else []
             )

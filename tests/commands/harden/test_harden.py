@@ -187,3 +187,53 @@ def test_what_cannot_be_hardened_is_refused(tmp_path):
     with pytest.raises(seqfool.InputError, match="already holds a model"):
         seqfool.harden(toys.model("bert"), ROWS, out=tmp_path)
     assert (tmp_path / "model.safetensors").read_text() == "someone's model"
+
+
+def test_training_on_a_kind_helps_under_it_and_only_its_line_is_audited(tmp_path):
+    def rows(counts):
+        return [{"text": w * n, "label": label} for n in counts for label, w in enumerate("xz")]
+
+    quick = {"steps": 30, "rows_a_step": 4, "learning_rate": 0.03, "held_out": rows([3, 5])}
+    own = {"edits": "courtesy", "method": None}
+    control, trained = (
+        seqfool.harden("toys:bag", rows([2, 4]), out=tmp_path / name, **quick, **own | given)
+        for name, given in (("control", {"method": "none"}), ("trained", {}))
+    )
+    assert (trained["method"], list(trained["after"]["lines"])) == ("attack", ["courtesy"])
+    before, after = (
+        each["after"]["changes"]["courtesy"]["accuracy"] for each in (control, trained)
+    )
+    assert before < after == 1
+
+
+def trained_on(monkeypatch, model, rows, folder, **options):
+    """Return the text and the answer of each edited sample that one step trains on."""
+    seen, losses = [], HardeningJob._losses
+    monkeypatch.setattr(HardeningJob, "_losses", lambda j, s: seen.append(s) or losses(j, s))
+    seqfool.harden(model, rows, out=folder, **QUICK | {"steps": 1}, **options)
+    return [(strings, answer.text) for strings, answer in seen[-1]]
+
+
+@pytest.mark.parametrize("method", ["attack", "typos"])
+def test_the_answer_to_train_on_follows_the_rewrite(method, tmp_path, monkeypatch):
+    rows = [{"text": "janet is good", "reference": "so is janet"}]
+    given = {"edits": "names", "method": method}
+    ((strings, answer),) = trained_on(monkeypatch, toys.model("t5"), rows, tmp_path / "a", **given)
+    assert answer == f"so is {strings.text.split()[0]}" != rows[0]["reference"]
+    model = seqfool.load(toys.model("gpt"), template="{text}\nAnswer:", choices="A,B")
+    rows, given["edits"] = [{"text": "Which?\nA. cat\nB. mat", "label": "A"}], "option_order"
+    ((strings, answer),) = trained_on(monkeypatch, model, rows, tmp_path / "b", **given)
+    assert (strings.text, answer.strip()) == ("Which?\nA. mat\nB. cat", "B")
+
+
+def test_own_distractors_are_trained_on_and_a_kind_that_cannot_occur_is_refused(
+    tmp_path, monkeypatch
+):
+    (file := tmp_path / "own.txt").write_text("A bus came.")
+    given = {"edits": "distractor", "distractors": file}
+    samples = trained_on(monkeypatch, toys.model("bert"), LABELLED, tmp_path / "a", **given)
+    assert all("A bus came." in strings.text for strings, _ in samples)
+    with pytest.raises(seqfool.InputError, match="other --distractors"):  # It is sure of all.
+        seqfool.harden("toys:bag", LABELLED, out=tmp_path / "b", **given, **QUICK)
+    with pytest.raises(seqfool.InputError, match="allows an edit of the kind names"):
+        seqfool.harden("toys:bag", LABELLED, out=tmp_path / "b", edits="courtesy,names", **QUICK)

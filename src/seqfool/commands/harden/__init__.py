@@ -8,13 +8,14 @@ from annotated_types import Ge
 from seqfool.commands.console import Console, ModelName, command, read_file, rows_of
 from seqfool.options import shared
 from seqfool.options.declaring import Count, Option, Positive
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import FileOptions, PathLike
 
 PIPELINE_FILE = "pipeline.joblib"
 HardeningMethod = Literal["aimed", "attack", "typos", "fgsm", "ngrams", "none"]
 
 
-class HardenOptions(shared.RowJobOptions, total=False):
+class HardenOptions(RewriteOptions, shared.RowJobOptions, total=False):
     out: Required[Annotated[PathLike, shared.saves("the new model")]]
     """A network loads from it as `MODEL` or with `from_pretrained`, and a module of your own as
     `package.module:factory@DIR`. A scikit-learn pipeline is saved as `pipeline.joblib`. Your own
@@ -82,6 +83,7 @@ def harden_command(
 
     Examples:
         seqfool harden my-model --input train.csv --held-out dev.csv --out hardened
+        seqfool harden my-model --input train.csv --edits courtesy,distractor --out hardened
         seqfool harden router:pipeline --input train.csv --out hardened
     """
     from seqfool.commands.harden.job import harden

@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import joblib
 
@@ -12,7 +13,9 @@ from seqfool.commands.harden import PIPELINE_FILE, HardenOptions
 from seqfool.commands.harden.record import (
     HARDENING_FILE,
     Hardening,
+    lines_to_audit,
     refuse_options,
+    require_occurring,
     some_of,
     without,
 )
@@ -25,6 +28,7 @@ from seqfool.core.result import FORMAT_VERSION
 from seqfool.data.spool import Spool
 from seqfool.models.backends.sklearn import Estimator
 from seqfool.options.declaring import listed, picked
+from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import SearchOptions
 from seqfool.runs.outputs import REPORT_FILE, OutputFolder
 from seqfool.runs.planning import prepare_plan
@@ -35,7 +39,8 @@ METHOD = "copies"
 
 def harden_with_copies(model: Estimator, examples: Spool, options: HardenOptions) -> Hardening:
     others = ("method", "steps", "rows_a_step", "learning_rate", "new_tokens")
-    refuse_options(options | {"edits": None}, "a scikit-learn pipeline with --edits", *others)
+    used: Any = dict.fromkeys(["edits", *RewriteOptions.__annotations__])
+    refuse_options(options | used, "a scikit-learn pipeline with --edits", *others)
     if any(each in BASIC_KINDS for each in listed(options["edits"])):
         raise InputError("A pipeline is hardened against typos without --edits. Leave it out.")
     plan = prepare_plan(picked(SearchOptions, options), model, "cpu").plan
@@ -48,9 +53,11 @@ def harden_with_copies(model: Estimator, examples: Spool, options: HardenOptions
         rows, held_out = without(rows, list(spool)), list(spool)
         audited = random.sample(held_out, min(options["audit_rows"], len(held_out)))
     training, prefix, seed = without(rows, audited), options["prefix"], options["seed"]
+    require_occurring(model, training, plan.rules)
 
     def identity() -> dict[str, object]:
         settings = {"edits": names, "seed": seed, "prefix": prefix, "audited": len(audited)}
+        settings |= {"distractors": own} if (own := plan.options["distractors"]) else {}
         return {"model": full_fingerprint(model), "rows": examples.fingerprint, **settings}
 
     with OutputFolder(folder, "refitting", [HARDENING_FILE, REPORT_FILE, PIPELINE_FILE], identity):
@@ -71,8 +78,8 @@ def harden_with_copies(model: Estimator, examples: Spool, options: HardenOptions
             old = model
             if options["held_out"] is None:
                 old = refit(model, training, "none", prefix=prefix, seed=seed)
-            own = {name: options.get(name) for name in ("edits", "language", "prefix", "progress")}
-            own |= {"only": names, "advice_share": 0, "seed": seed}
+            own = {name: options.get(name) for name in ("language", "prefix", "progress", "seed")}
+            own |= lines_to_audit(options, plan.rules.kinds)
             record["before"], record["after"] = (
                 run_audit(each, audited, picked(AuditOptions, own | {"out": folder / name}))
                 for name, each in (("before", old), ("after", new))

@@ -13,16 +13,26 @@ from seqfool.commands.audit.job import run_audit
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.harden import HardeningMethod, HardenOptions
 from seqfool.commands.harden.aimed import AimedHardeningJob
-from seqfool.commands.harden.record import HARDENING_FILE, Hardening, Rows, some_of, without
+from seqfool.commands.harden.record import (
+    HARDENING_FILE,
+    Hardening,
+    Rows,
+    lines_to_audit,
+    require_occurring,
+    some_of,
+    without,
+)
 from seqfool.commands.harden.training import HardeningJob
 from seqfool.commands.report.job import write_report
 from seqfool.commands.train.job import SAVED_MODEL_FILES, fit_with_progress, training_folder
 from seqfool.core.capabilities import ModelVocabulary, Runtime
+from seqfool.core.edits import RewriteKind
 from seqfool.core.errors import InputError
 from seqfool.core.example import WORKED_SOLUTION, Example
 from seqfool.core.files import write_json
 from seqfool.core.model import Model, Trainable, gradients_of, input_of, scores_of, trainable_of
 from seqfool.core.result import FORMAT_VERSION
+from seqfool.data.paraphrases import read_paraphrases
 from seqfool.data.spool import Spool
 from seqfool.data.thesaurus import read_thesaurus
 from seqfool.defences.pipeline import defence_from, defend
@@ -34,8 +44,8 @@ from seqfool.options.declaring import chosen, listed, picked
 from seqfool.options.shared import LoadOptions, SearchOptions
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
 from seqfool.runs.outputs import REPORT_FILE
-from seqfool.runs.planning import require_fitting
-from seqfool.search.plan import make_plan
+from seqfool.runs.planning import read_distractors, require_fitting
+from seqfool.search.plan import Plan, make_plan
 from seqfool.training.trainer import STATE_FILE
 
 log = logging.getLogger("seqfool")
@@ -68,6 +78,7 @@ def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hard
     warn_if_foreign(examples, attack.rules.language)
     rows = examples.usable(partial(_require_trainable, original))
     training, audited = _split(rows, bare, options)
+    require_occurring(defended, training, attack.rules)
     with (
         torch.random.fork_rng(devices=[]),
         tuned(original, options["threads"]),
@@ -79,9 +90,9 @@ def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hard
         steps, before, after, comparison = job.steps, None, None, None
         del job  # The audits need its memory.
         if audited:
-            before = _audit(original, audited, folder / "before", options)
+            before = _audit(original, audited, folder / "before", options, attack)
             saved = _saved(original, options, examples.columns - {WORKED_SOLUTION})
-            after = _audit(saved, audited, folder / "after", options)
+            after = _audit(saved, audited, folder / "after", options, attack)
             (pair,) = write_report([folder / "before", folder / "after"], folder / REPORT_FILE)
             comparison = pair.comparison
         record = Hardening(
@@ -122,6 +133,8 @@ def _search_options(options: HardenOptions) -> SearchOptions:
     queries = AIMED_QUERIES if options["method"] == "aimed" else QUERIES_AN_EDIT * max_edits
     search["max_queries"] = options["max_queries"] or queries
     search["synonyms"] = read_thesaurus(options["synonyms"])
+    search["distractors"] = read_distractors(options["distractors"])
+    search["paraphrases"] = read_paraphrases(options["paraphrases"])
     return search
 
 
@@ -155,9 +168,11 @@ def _saved(original: Trainable, options: HardenOptions, columns: Collection[str]
     return load_bare(folder.resolve(), use, options["device"], columns)
 
 
-def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions) -> Audit:
+def _audit(model: Model, rows: Rows, out: Path, options: HardenOptions, attack: Plan) -> Audit:
     log.info("Auditing the model %s hardening.", out.name)
     kept = "defence constraints language prefix seed threads progress".split()
     given = {name: value for name, value in options.items() if name in kept}
-    own = {"out": out, "only": "all", "advice_share": 0}
+    kinds = attack.rules.kinds
+    only = kinds if all(isinstance(kind, RewriteKind) for kind in kinds) else ()
+    own = {"out": out, **lines_to_audit(options, only)}
     return run_audit(model, rows, picked(AuditOptions, given | own))

@@ -2,23 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any, NotRequired, TypedDict
 
+from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.record import Audit
 from seqfool.commands.harden import HardenOptions
 from seqfool.commands.harden.trials import Trial
 from seqfool.commands.report.comparison import Comparison
+from seqfool.core.edits import BASIC_KINDS, EditKind, RewriteKind
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.inputs import Input
-from seqfool.options.declaring import chosen, flag
+from seqfool.core.model import Model, input_of
+from seqfool.edits.rewrite_space import edit_space
+from seqfool.edits.space import EditRules
+from seqfool.options.declaring import chosen, flag, listed
+from seqfool.options.rewrites import RewriteOptions
 
 HARDENING_FILE = "harden.json"
 HELD_OUT_SHARE = 0.2
-_FOR_A_SEARCH = (
-    "defence epsilon max_edits max_queries unit edits alphabet synonyms constraints".split()
-)
+_FOR_A_SEARCH = [
+    *"defence epsilon max_edits max_queries unit edits alphabet synonyms constraints".split(),
+    *RewriteOptions.__annotations__,
+]
 
 Rows = list[Example]
 
@@ -59,6 +67,27 @@ def refuse_options(options: HardenOptions, kind: str, *others: str) -> None:
     for name in chosen(HardenOptions, options):
         if name in (*_FOR_A_SEARCH, *others) and options.get(name):
             raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
+
+
+def require_occurring(model: Model, rows: Rows, rules: EditRules) -> None:
+    """Refuse a kind of rewrite that no row allows, since training would then pass it over."""
+    for kind in (each for each in rules.kinds if isinstance(each, RewriteKind)):
+        own = replace(rules, kinds=[kind])
+        spaces = (edit_space(model, input_of(model, row), own) for row in rows)
+        if not any(next(iter(space.at_distance(1)), None) for space in spaces):
+            raise InputError(
+                f"No row to train on allows an edit of the kind {kind.name}. Leave it out, or give "
+                + ("other --distractors." if kind.name == "distractor" else "other rows.")
+            )
+
+
+def lines_to_audit(options: HardenOptions, only: Sequence[EditKind]) -> dict[str, Any]:
+    """Return the audit's options that measure `only` those kinds or, with none, every line."""
+    names = [kind.name for kind in only]
+    known = (*BASIC_KINDS, *(name for name in names if name in LINES))
+    added = [each for each in listed(options["edits"]) if each not in known]
+    sources = {name: options.get(name) for name in RewriteOptions.__annotations__}
+    return {"edits": added or None, "only": names or "all", "advice_share": 0, **sources}
 
 
 def some_of(rows: Rows, most: int, random: Random) -> Rows:

@@ -2,15 +2,17 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from seqfool.commands.audit import AuditOptions
 from seqfool.commands.audit.advice.fixes import GUARD, Fix, kind_of
 from seqfool.commands.audit.advice.record import RETRAINING
+from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.console import flags_of, model_word, set_in, written
 from seqfool.data.spool import Inputs
+from seqfool.options.declaring import listed
 from seqfool.options.requests import ADDRESSES
 from seqfool.options.shared import FileOptions, LoadOptions
 
@@ -43,6 +45,20 @@ class Invocation:
         if self.options["out"] is not None:
             words += ["--out", self._folder(fix)]
         return shlex.join(words)
+
+    def training_command(self, kinds: Sequence[str], train: str, can_train: bool) -> str:
+        """Write the command that trains on some kinds of edit, or else makes rows to train on."""
+        given: Mapping[str, object] = self.options
+        own = [each for each in listed(given["edits"]) if str(each) not in LINES]
+        edits = [name for name in kinds if name in LINES]
+        names = ["language", "seed", *["distractors"] * ("distractor" in kinds)]
+        names += [*set_in(LoadOptions, given), "prefix", "defence"] * can_train
+        kept = {name: given[name] for name in names}
+        words = ["harden", model_word(self.model)] if can_train else ["augment"]
+        words += flags_of(AuditOptions, {"edits": edits + own * (edits != list(kinds))})
+        words += ["--input", train, *flags_of(AuditOptions, kept), "--out"]
+        out = self._folder(Fix(RETRAINING)) + "-edits" if can_train else "augmented.jsonl"
+        return shlex.join(["seqfool", *words, out])
 
     def _folder(self, fix: Fix) -> str:
         """Name a folder of the fix's own, to compare with this audit's."""

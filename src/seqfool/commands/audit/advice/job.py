@@ -43,7 +43,7 @@ from seqfool.search.attack import original_of
 
 log = logging.getLogger("seqfool")
 
-VERSION = 2
+VERSION = 3
 """Raise the version when the same rows would get other advice, so that none stored is reused."""
 MOST_ROWS = 10_000
 ENOUGH_RECOVERED = 0.8
@@ -112,7 +112,7 @@ class AdviceJob:
         try:
             with self._training() as training, caching(job.model, "all"):
                 given = job.model, job.plan, rows, sample, training, is_cheap, self._keep_time
-                advice["remedies"] = list(map(Remedies(self.invocation, *given).of, weak))
+                advice["remedies"] = Remedies(self.invocation, *given).of(weak)
         except SamplingError:
             raise
         except Exception as error:

@@ -6,6 +6,8 @@ from seqfool.metrics.statistics import LEVEL, Shares
 
 RETRAINING = "harden"
 """The name of a fix starts with this if it is a retrained model, and no defence."""
+VOTE, FORMAT, TRAIN = "vote", "format", "harden"
+"""These are the remedies for changes that are not typos."""
 CLEAN = "clean"
 TRAINING_FILE = "advice-train.jsonl"
 
@@ -107,7 +109,7 @@ class Remedy(TypedDict):
     clean_after: float | None
     command: str | None
     prompt: dict[str, str] | None
-    """Each part of the prompt that the best format changes has its new text."""
+    """Each part of the prompt, or of one row, that the best format changes has its new text."""
 
 
 class Advice(TypedDict):

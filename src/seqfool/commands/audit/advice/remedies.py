@@ -2,17 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
-from seqfool.commands.audit.advice.record import Remedy
+from seqfool.commands.audit.advice.record import FORMAT, TRAIN, VOTE, Remedy
+from seqfool.core.inputs import is_of_the_prompt
+from seqfool.core.request import OF_THE_REQUEST
 from seqfool.core.utils import counted, percent
+from seqfool.edits.orders import MOST_ROTATIONS
 from seqfool.metrics.statistics import LEVEL
 from seqfool.reporting.page import Answer, Code
 from seqfool.reporting.wording import Table
 
 FIXES = {
-    "vote": "ask in every order and take the commonest answer",
-    "format": "use the best format found",
-    "harden": "train on such edits",
+    VOTE: "ask in several orders and take the commonest answer",
+    FORMAT: "use the best format found",
+    TRAIN: "train on such edits",
 }
+VOTING = f"""from collections import Counter
+
+def vote(ask, items):
+    # ask(items) shows the model that list, and gives its answer by content, not by letter.
+    # Leave an option such as "None of the above" out of items, and let ask put it last.
+    items = sorted(items, key=str)
+    turns = range(min(len(items), {MOST_ROTATIONS}))
+    return Counter(ask(items[n:] + items[:n]) for n in turns).most_common(1)[0][0]"""
 MOST_HARM = 0.01
 """A remedy is advised only if it takes no more than this from the clean accuracy."""
 
@@ -37,15 +48,32 @@ def _sentences(remedies: Sequence[Remedy]) -> Iterator[str]:
         else:
             yield f"Against {name}, it was not shown to help to {fix}, which takes {effect}."
     untried = [each for each in remedies if not each["rows"]]
-    if names := [each["figure"] for each in untried if each["fix"] != "harden"]:
+    if names := [each["figure"] for each in untried if each["fix"] != TRAIN]:
         yield (
-            f"No remedy was measured for {', '.join(names)}. Name it in --edits for that: a vote "
-            "needs up to four options, and a format needs a template and labels."
+            f"No remedy was measured for {', '.join(names)}. That needs a model that does not "
+            "sample and, to choose a format, labels."
         )
-    if names := [each["figure"] for each in untried if each["command"]]:
-        yield f"For {', '.join(names)}, the command below trains on such edits, and measures that."
-    if names := [e["figure"] for e in untried if e["fix"] == "harden" and not e["command"]]:
-        yield f"For {', '.join(names)}, seqfool augment --edits writes rows to train on."
+    if untrained := [each for each in untried if each["fix"] == TRAIN]:
+        start = f"For {', '.join(each['figure'] for each in untrained)}, no remedy was measured"
+        if (untrained[0]["command"] or "").startswith("seqfool harden"):
+            yield f"{start} yet. The command below trains on such edits, and measures the gain."
+        else:
+            yield (
+                f"{start}, since seqfool cannot train this model on them. Train it on the rows "
+                "that seqfool augment writes, and audit it with --baseline to measure the gain."
+            )
+
+
+def _code(remedies: Sequence[Remedy]) -> Iterator[Code]:
+    """Show how to apply each remedy that helps, or that is yet to be measured."""
+    useful = [each for each in remedies if _helps(each) or not each["rows"]]
+    if any(each["fix"] == VOTE for each in useful):
+        yield Code("To vote over orders, in your application", "python", VOTING)
+    for name, text in (part for each in useful for part in (each["prompt"] or {}).items()):
+        own = f"Put this in place of your {name.removeprefix(OF_THE_REQUEST)}"
+        yield Code(own if is_of_the_prompt(name) else f"Lay out each {name} so", "text", text)
+    if commands := dict.fromkeys(each["command"] for each in useful if each["command"]):
+        yield Code("To train on such edits", "sh", "\n".join(commands))
 
 
 def with_remedies(answer: Answer, remedies: Sequence[Remedy]) -> Answer:
@@ -67,16 +95,8 @@ def with_remedies(answer: Answer, remedies: Sequence[Remedy]) -> Answer:
         "list of edits, so others may gain less. A format is chosen on other rows than these."
     )
     tables = [Table("Remedies for other changes", header, rows, note, text_columns=2)] * bool(rows)
-    useful = [each for each in remedies if _helps(each) or not each["rows"]]
-    code = [
-        Code(f"The new {name}", "text", text)
-        for each in useful
-        for name, text in (each["prompt"] or {}).items()
-    ]
-    if commands := [each["command"] for each in useful if each["command"]]:
-        code.append(Code("To train on such edits", "sh", "\n".join(commands)))
     return answer._replace(
         verdict=" ".join([answer.verdict, *_sentences(remedies)]).strip(),
         tables=[*answer.tables, *tables],
-        code=[*answer.code, *code],
+        code=[*answer.code, *_code(remedies)],
     )
