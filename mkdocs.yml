@@ -32,6 +32,9 @@ theme:
       scheme: slate
       toggle: {icon: material/weather-night, name: Follow the system}
 
+extra_css: [site.css]
+extra_javascript: [site.js]
+
 plugins:
   - search:
       separator: '[\s\-_,:!=\[\]()"`/]+|\.(?!\d)'
@@ -39,6 +42,7 @@ plugins:
 markdown_extensions:
   - attr_list
   - def_list
+  - pymdownx.details
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -51,12 +55,12 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - Test your model:
-      - how-to/classifiers.md
-      - how-to/prompts.md
-      - how-to/applications.md
-      - how-to/retrieval.md
-      - how-to/spans.md
-      - how-to/generation.md
+      - A classifier: how-to/classifiers.md
+      - A prompted model: how-to/prompts.md
+      - An LLM application: how-to/applications.md
+      - Retrieval: how-to/retrieval.md
+      - Tagging and questions: how-to/spans.md
+      - Generation: how-to/generation.md
   - How to:
       - how-to/audit.md
       - how-to/ci.md

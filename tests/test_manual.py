@@ -46,7 +46,7 @@ def test_each_flag_of_a_command_leads_to_its_own_help(name, options):
     section = sections(options)[name]
     entries = dict(re.findall(r"(?ms)^#### [^\n]*\{#([\w-]+)\}$(.*?)(?=^#|\Z)", options))
     anchors = dict(re.findall(r"\[`(--[\w-]+)`\]\(#([\w-]+)\)", section))
-    anchors |= dict(re.findall(r"(?m)^#### `(--[\w-]+).*\{#([\w-]+)\}", section))
+    anchors |= dict(re.findall(r"(?m)^#### `\w+ (--[\w-]+).*\{#([\w-]+)\}", section))
 
     def plain(text):
         return re.sub(r"\]\([^)]*\)|[\[`]", "", text)

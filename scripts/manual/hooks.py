@@ -3,6 +3,7 @@
 from api_page import api_page, api_targets
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import Files
+from mkdocs.structure.pages import Page
 from options_page import options_page
 from outside import add_outside_files
 
@@ -11,6 +12,8 @@ GENERATED = {
     "reference/api.md": api_page,
 }
 MARK = "<!-- The site has the generated reference in place of what follows. -->"
+BOOSTS = {"how-to/": 3, "tutorial": 3, "reference/": 2, "architecture": 0.3, "repository/": 0.3}
+"""The search puts the pages for users before those for contributors."""
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -19,3 +22,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         page.content_string = page.content_string.partition(MARK)[0] + generate()
     add_outside_files(files, config)
     return files
+
+
+def on_page_markdown(markdown: str, page: Page, **_: object) -> None:
+    for start, boost in BOOSTS.items():
+        if page.file.src_uri.startswith(start):
+            page.meta.setdefault("search", {"boost": boost})

@@ -173,7 +173,8 @@ def _entry(entry: Entry) -> str:
             if len(others) < len(entry.commands)
             else f"For {', '.join(entry.commands)}."
         )
-    title = " ".join(filter(None, (spelt, value)))
+    owner = None if entry.is_shared else entry.commands[0]
+    title = " ".join(filter(None, (owner, spelt, value)))
     small = f"<small>{' '.join(facts)}</small>"
     return f"#### `{title}` {{#{entry.anchor}}}\n\n{option.help}\n\n{entry.details}\n\n{small}\n"
 
@@ -197,10 +198,10 @@ def _command_section(name: str) -> Iterator[str]:
         yield f"`{each.spellings[0]}`\n:   {each.option.help} {details}\n"
     if name in seqfool.__all__:
         yield f"In Python it is `seqfool.{name}`.\n"
-    yield "Shared options:\n"
+    yield '??? info "Shared options"\n'
     for topic, members in _by_topic(each for each in taken if each.is_shared).items():
         if flags := [f"`{e.spellings[0]}`" for e in members if not e.option.python_only]:
-            yield f"- {topic}: {', '.join(flags)}"
+            yield f"    - {topic}: {', '.join(flags)}"
     yield ""
     yield from (_entry(each) for each in taken if not (each.is_shared or each.is_argument))
 

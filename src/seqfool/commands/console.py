@@ -21,9 +21,9 @@ NOT_REPEATED = ("out", "config", "progress", "scheduler", "yes")
 
 _MODELS = "ptb-lstm, spell-lstm, a folder, a Hugging Face name, or package.module:factory."
 ModelName = Annotated[str, Option(_MODELS, "MODEL")]
-"""`package.module:name` names a function, a model object such as a scikit-learn pipeline, or a
-function without arguments that returns one. The module is looked for in the current folder too.
-With `--base-url`, it is the model's name on that server.
+"""The last names a function, a model object such as a scikit-learn pipeline, or a function without
+arguments that returns one. Its module is looked for in the current folder too. With `--base-url`,
+give the model's name on that server.
 """
 Text = Annotated[str | None, Option("One text, in place of --input.", "[TEXT]")]
 RunArgument = Annotated[Path, Option("A folder that attack wrote.", "RUN_DIR")]
