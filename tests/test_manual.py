@@ -51,7 +51,9 @@ def test_each_flag_of_a_command_leads_to_its_own_help(name, options):
     def plain(text):
         return re.sub(r"\]\([^)]*\)|[\[`]", "", text)
 
-    for each in typer.main.get_command(app).get_command(None, name).params:
+    command = typer.main.get_command(app).get_command(None, name)
+    assert " ".join(["seqfool", name, *command.collect_usage_pieces(None)]) in section
+    for each in command.params:
         if each.param_type_name == "argument":
             assert plain(each.help) in plain(section)
         elif each.name != "help_all":

@@ -188,7 +188,8 @@ def _by_topic(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def _command_section(name: str) -> Iterator[str]:
     taken = [each for each in all_entries() if name in each.commands]
-    arguments = [each for each in taken if each.is_argument]
+    by_name = {each.name: each for each in taken if each.is_argument}
+    arguments = [by_name[n] for n in inspect.signature(_command(name)).parameters if n in by_name]
     description, _, examples = inspect.getdoc(_command(name)).partition("\n\nExamples:\n")
     usage = ["seqfool", name, *(each.option.metavar for each in arguments), "[OPTIONS]"]
     yield f"### {name} {{#{name}}}\n\n{description}\n"

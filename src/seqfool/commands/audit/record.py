@@ -1,6 +1,6 @@
 """An audit records what each line found in each row, and sums that up in `audit.json`.
 
-The rows are stored in `audit.jsonl`. docs/audit.md describes the fields of both files.
+The rows are stored in `audit.jsonl`.
 """
 
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""An audit stores its advice in this form. docs/advice.md describes the fields."""
+"""An audit stores its advice in this form."""
 
 from typing import Literal, TypedDict
 
