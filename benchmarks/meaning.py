@@ -1,26 +1,33 @@
 """How often breaks keep the meaning, and how often `same_meaning` is right.
 
-For `paraphrase`, set PARAPHRASER_URL to a server of SmolLM2-360M-Instruct.
+The paraphrases are the default generator's, with its prompts. They are written in batches and in
+bfloat16, which is several times quicker, and kept in build/runs.
 
 A language model read each break, and meaning_labels.tsv has its verdicts. A break that has none is
 printed, to be read and added. The file names only the changed words, and no whole text.
 """
 
 import csv
-import os
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from common import DISTILBERT, arguments, header, rate, row, sst2_rows
+import torch
+import transformers
+from common import DISTILBERT, RUNS, arguments, header, rate, remembered, row, sst2_rows
 from defences import banking_rows, router
 
 import seqfool
+from seqfool.core.utils import in_batches
+from seqfool.edits.rewording import FEWEST_WORDS, MOST_WORDS, sentence_spans
+from seqfool.models import rewording
+from seqfool.options.rewrites import DEFAULT_PARAPHRASER
 from seqfool.reporting.wording import changed_words
 
 LABELS = Path(__file__).with_name("meaning_labels.tsv")
-ROWS_A_CALL = 5
+ROWS_A_CALL, PROMPTS_A_BATCH = 20, 36
 SENTIMENTS = {"0": "NEGATIVE", "1": "POSITIVE"}
 BREAKS_READ = {
     "default": {"DistilBERT": 50, "Router": 50},
@@ -50,18 +57,52 @@ def model_and_rows(name: str, data: Path) -> tuple[Any, list[dict[str, Any]]]:
     return model, rows
 
 
-def results(model: Any, rows: Sequence[Any], **options: Any) -> Iterator[seqfool.Result]:
-    for start in range(0, len(rows), ROWS_A_CALL):
-        yield from seqfool.attack(model, rows[start : start + ROWS_A_CALL], **options)
+@cache
+def generator() -> tuple[Any, Any]:
+    name = DEFAULT_PARAPHRASER
+    module = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
+    return transformers.AutoTokenizer.from_pretrained(name, padding_side="left"), module
+
+
+def paraphrases(rows: Sequence[Any]) -> dict[str, list[str]]:
+    tokenizer, module = generator()
+    sentences = {each["text"][a:b] for each in rows for a, b in sentence_spans(each["text"])}
+    replies: dict[str, list[str]] = {
+        each: [] for each in sentences if FEWEST_WORDS <= len(each.split()) <= MOST_WORDS
+    }
+    by_length = sorted(replies, key=lambda each: (len(each), each))
+    asked = [(each, prompt) for each in by_length for prompt in rewording.prompts_for(each)]
+    system = {"role": "system", "content": rewording.SYSTEM}
+    for batch in in_batches(asked, PROMPTS_A_BATCH):
+        chats = [[system, {"role": "user", "content": prompt}] for _, prompt in batch]
+        settings = {"add_generation_prompt": True, "padding": True, "return_tensors": "pt"}
+        ids = tokenizer.apply_chat_template(chats, return_dict=True, **settings)
+        # A reply that is far longer than its sentence would fail the check.
+        longest = 12 + 3 * len(tokenizer.encode(batch[-1][0])) // 2
+        written = module.generate(**ids, max_new_tokens=longest, do_sample=False)
+        for (sentence, _), reply in zip(
+            batch, written[:, ids["input_ids"].shape[1] :], strict=True
+        ):
+            if tokenizer.eos_token_id in reply:
+                replies[sentence].append(tokenizer.decode(reply, skip_special_tokens=True))
+    return {sentence: rewording.drafts_in(sentence, own) for sentence, own in replies.items()}
+
+
+def results(part: str, name: str, data: Path) -> Iterator[seqfool.Result]:
+    model, rows = model_and_rows(name, data)
+    for number, some in enumerate(in_batches(rows, ROWS_A_CALL)):
+        options: dict[str, Any] = {} if part == "default" else {"edits": part}
+        if part == "paraphrase":
+            RUNS.mkdir(parents=True, exist_ok=True)
+            title = f"Paraphrases for {name} {number}"
+            options["paraphrases"] = remembered(RUNS, title, partial(paraphrases, some))
+        yield from seqfool.attack(model, some, **options)
 
 
 def breaks(part: str, name: str, wanted: int, data: Path) -> None:
     labels = {tuple(each.values())[:-1]: each["keeps_meaning"] for each in table(LABELS)}
-    options = {} if part == "default" else {"edits": part}
-    if part == "paraphrase":
-        options |= {"paraphraser": "server:smol", "paraphraser_url": os.environ["PARAPHRASER_URL"]}
     tried = found = kept = 0
-    for number, result in enumerate(results(*model_and_rows(name, data), **options)):
+    for number, result in enumerate(results(part, name, data)):
         tried += result.status != "skipped"
         if result.status == "success":
             key = (part, name, str(number), "; ".join(changed_words(result)))

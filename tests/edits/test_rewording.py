@@ -32,7 +32,9 @@ def _models_without_a_download(request, monkeypatch):
 
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setattr(meaning, "_by_models", by_models)
-    for cached in (rewording.passing, rewording._reworded, rewording._generator):
+        monkeypatch.setattr(meaning, "load_models", lambda device: None)
+    monkeypatch.setattr(rewording, "_verdicts", {})
+    for cached in (rewording.can_check, rewording._reworded, rewording._generator):
         cached.cache_clear()
 
 
@@ -142,6 +144,88 @@ def test_a_synonym_is_inflected_fits_its_place_and_passes_the_check_with_the_oth
         for second in ("buy", "purchase")
         for third in ("a car", "an automobile")
     }
+
+
+BUYING = "They begin and it helps. The movie is cheap."
+
+
+def says_film(text):
+    return "film" in text
+
+
+def refuse(word, monkeypatch):
+    monkeypatch.setattr(meaning, "_by_models", lambda pairs, _: [word not in b for _, b in pairs])
+
+
+@pytest.mark.parametrize("options", [{"synonyms": "wordnet"}, {"method": "pwws"}])
+def test_wordnet_is_checked_by_default_and_its_breaks_are_for_review(options, monkeypatch):
+    def model(texts):
+        return [[0.5, float(says_film(text))] for text in texts]
+
+    result = attack(BUYING, model, edits=None, **options)
+    assert "film" in result.adversarial
+    assert FOR_REVIEW in result.notes
+    refuse("film", monkeypatch)
+    rewording._verdicts.clear()
+    result = attack(BUYING, model, edits=None, **options)
+    assert result.adversarial is None or "film" not in result.adversarial
+    assert result.status != "success"
+    assert "only the synonyms that pass same_meaning" in result.notes[-1]
+    unchecked = attack(BUYING, model, edits=None, **options | {"synonyms": "wordnet-unchecked"})
+    assert (unchecked.status, unchecked.notes) == ("success", [FOR_REVIEW])
+
+
+def test_a_proof_names_its_set_of_synonyms(monkeypatch):
+    refuse("film", monkeypatch)
+    (checked,) = seqfool.certify(says_film, BUYING, synonyms="wordnet")
+    (unchecked,) = seqfool.certify(says_film, BUYING, synonyms="wordnet-unchecked")
+    assert (checked["certified"], unchecked["certified"]) == (True, False)
+    assert "each synonym passes same_meaning" in checked["covers"]
+    assert "unchecked synonyms" in unchecked["covers"]
+
+
+def test_only_the_synonyms_of_a_candidate_are_checked(monkeypatch):
+    monkeypatch.setattr(meaning, "_by_models", lambda pairs, _: ["cheap" in b for _, b in pairs])
+    options = {"synonyms": "wordnet", "edits": "substitute,delete", "method": "exhaustive"}
+    result = attack("The movie is cheap", lambda t: t == "The film is", max_edits=2, **options)
+    assert result.adversarial == "The film is"
+
+
+def test_where_the_check_cannot_run_wordnet_is_unchecked_and_says_so(tmp_path, monkeypatch, caplog):
+    def fail(*given):
+        raise seqfool.InputError("No network.")
+
+    monkeypatch.setattr(meaning, "load_models", fail)
+    monkeypatch.setattr(meaning, "_by_models", fail)
+    run = seqfool.attack(says_film, BUYING, synonyms="wordnet", out=tmp_path, figures=False)
+    assert (run[0].status, run[0].notes) == ("success", [FOR_REVIEW])
+    assert run.description["settings"]["synonyms"] == "wordnet-unchecked"
+    assert "go unchecked" in caplog.text
+    with pytest.raises(seqfool.SeqfoolError, match="No network"):
+        seqfool.attack(says_film, BUYING, synonyms="wordnet-checked")
+
+
+def test_a_run_resumes_only_with_the_same_check(tmp_path, monkeypatch):
+    old, new = ({"edits": None, "out": tmp_path / name} for name in ("old", "new"))
+    first = attack(BUYING, says_film, synonyms="wordnet-unchecked", **old)
+    path = tmp_path / "old" / "run.json"
+    path.write_text(path.read_text().replace("wordnet-unchecked", "wordnet"))  # As it was released.
+    with pytest.raises(seqfool.InputError, match="Give --synonyms wordnet-unchecked to resume"):
+        attack(BUYING, says_film, synonyms="wordnet", **old)
+    assert attack(BUYING, says_film, synonyms="wordnet-unchecked", **old) == first
+    first = attack(BUYING, says_film, synonyms="wordnet", **new)
+    assert attack(BUYING, says_film, synonyms="wordnet-checked", **new) == first
+    monkeypatch.setattr(meaning, "LEAST_SCORE", 0.123)
+    with pytest.raises(seqfool.InputError, match="another version of same_meaning"):
+        attack(BUYING, says_film, synonyms="wordnet", **new)
+
+
+def test_the_control_of_a_transfer_is_checked_as_its_run_was(monkeypatch):
+    refuse("start", monkeypatch)
+    seen, run = [], seqfool.attack(says_film, BUYING, synonyms="wordnet")
+    seqfool.transfer(run, lambda text: seen.append(text) or says_film(text))
+    assert any(map(says_film, seen))
+    assert not any("start" in text for text in seen)
 
 
 def test_the_audit_shows_rewordings_for_review_and_gates_on_them_only_on_request():

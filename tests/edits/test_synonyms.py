@@ -19,7 +19,7 @@ from seqfool.edits.synonyms import article_for, synonyms_from
 TABLE = {"film": ["movie", "story"], "good": ["dull", "excellent", "fine"]}
 
 
-def strings_tried(text, synonyms="wordnet", **options):
+def strings_tried(text, synonyms="wordnet-unchecked", **options):
     """Every edited string that a model which cannot be broken is shown."""
     seen = set()
 
@@ -54,7 +54,9 @@ def test_wordnet_keeps_the_form_the_capitals_and_the_article(text, edited):
     "text", ["it is not so", "hardly ten", "to Mary Story", "Film Threat", "the special effects"]
 )
 def test_a_row_of_stop_words_negations_numbers_names_or_fixed_phrases_is_untested(text):
-    (result,) = seqfool.attack(toys.count_good, text, synonyms="wordnet", method="exhaustive")
+    (result,) = seqfool.attack(
+        toys.count_good, text, synonyms="wordnet-unchecked", method="exhaustive"
+    )
     assert (result.status, result.queries) == ("untested", 0)
 
 
@@ -264,7 +266,9 @@ def test_pwws_follows_the_paper_with_four_labels():
     assert {1, 2, 3} <= distances
 
 
-def test_pwws_takes_wordnet_by_default_and_loses_no_break_to_a_small_budget():
+def test_pwws_takes_wordnet_by_default_and_loses_no_break_to_a_small_budget(monkeypatch):
+    monkeypatch.setattr("seqfool.models.rewording.can_check", lambda: False)
+
     def says_movie(texts):
         return [[0.5, float("movie" in text)] for text in texts]
 
@@ -279,7 +283,7 @@ def test_a_synonym_breaks_distilbert_as_its_own_pipeline_confirms():
     from transformers import pipeline
 
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    (result,) = seqfool.attack(name, "The jokes are cheap.", synonyms="wordnet")
+    (result,) = seqfool.attack(name, "The jokes are cheap.", synonyms="wordnet-unchecked")
     assert result.gradients > 0
     before, after = pipeline(model=name)([result.text, result.adversarial])
     assert before["label"] != after["label"]

@@ -16,7 +16,7 @@ from seqfool.data.formats import binary_format, open_contents
 from seqfool.data.json_rows import parse
 from seqfool.data.options import Request, Unreadable
 from seqfool.data.shapes import shaped_rows
-from seqfool.options.shared import WORDNET, Thesaurus
+from seqfool.options.shared import WORDNETS, Thesaurus
 
 log = logging.getLogger("seqfool.data")
 
@@ -36,7 +36,7 @@ Entry = tuple[Any, Any]
 
 def read_thesaurus(given: Thesaurus | None) -> Thesaurus | None:
     """Return a file or a mapping as a sorted table, which is the same however it was written."""
-    if given is None or given == WORDNET:
+    if given is None or (isinstance(given, str) and given in WORDNETS):
         return given
     if isinstance(given, Mapping):
         return _table(given.items(), "--synonyms")

@@ -23,10 +23,11 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.edits.layout import option_lists
 from seqfool.edits.numbers import in_prose
 from seqfool.edits.rewrite_space import touches
-from seqfool.edits.synonyms import wordnet_candidates
+from seqfool.edits.synonyms import SubstituteSynonym, wordnet_candidates
 from seqfool.options.declaring import flag, listed
 from seqfool.options.judging import SERVER
 from seqfool.options.rewrites import DEFAULT_PARAPHRASER, RewriteOptions
+from seqfool.options.shared import WORDNET_CHECKED, WORDNET_UNCHECKED
 
 _SENTENCE = regex.compile(
     r"\S.*?(?:(?<!\b(?i:\p{L}|mrs?|ms|dr|st|vs|etc))[.!?]+[\"')\u201d\u2019]*(?=\s)|(?=\s*$))",
@@ -77,7 +78,7 @@ class Rewording(RewriteKind):
             listed = [(o.marked[0], o.content[1]) for each in option_lists(text) for o in each]
             for (start, end), drafts in self.drafts(text):
                 old = text[start:end]
-                kept = _models("passing")(old, tuple(drafts))
+                kept = _models("passing")(old, drafts)
                 made = (tuple(edits_between(name, start, old, new)) for new in kept)
                 yield [Rewrite(own) for own in made if not any(touches(e, listed) for e in own)]
 
@@ -170,15 +171,40 @@ class SameMeaning(Constraint):
     is_costly = True
 
     def allows(self, original: Input, candidates: Sequence[Candidate]) -> list[bool]:
-        return [self._allows(original, candidate) for candidate in candidates]
+        unchecked = [in_order(edits) for edits in self.unchecked(original, candidates)]
+        verdicts = [True] * len(candidates)
+        for name, text in original.fields.items():
+            edited = [apply_edits(text, edits, name) for edits in unchecked]
+            kept = {text, *_models("passing")(text, [each for each in edited if each != text])}
+            verdicts = [ok and each in kept for ok, each in zip(verdicts, edited, strict=True)]
+        return verdicts
 
-    def _allows(self, original: Input, candidate: Candidate) -> bool:
-        own = [r for r in rewrites_in(candidate.input) if r.kind in (Paraphrase.name, Synonym.name)]
-        edits = in_order(edit for each in own for edit in each.edits)
-        return len(own) < 2 or all(
-            _models("passing")(text, (apply_edits(text, edits, name),))
-            for name, text in original.fields.items()
-        )
+    def unchecked(self, original: Input, candidates: Sequence[Candidate]) -> Iterator[list[Edit]]:
+        """Yield the edits of each candidate that have yet to pass."""
+        kinds = (Paraphrase.name, Synonym.name)
+        for candidate in candidates:
+            own = [each for each in rewrites_in(candidate.input) if each.kind in kinds]
+            yield [edit for each in own for edit in each.edits] if len(own) > 1 else []
 
     def describe(self) -> str:
         return f"each {self.kind} passes same_meaning"
+
+
+@dataclass(frozen=True)
+class CheckedSynonyms(SameMeaning):
+    """The synonyms of a table must pass the check. A candidate's other edits are left out of it."""
+
+    table: SubstituteSynonym
+
+    def unchecked(self, original: Input, candidates: Sequence[Candidate]) -> Iterator[list[Edit]]:
+        offered = {
+            Edit(name, slot.start, slot.end, new)
+            for name, text in original.fields.items()
+            for slot in self.table.slots(text, ENGLISH)
+            for new in slot.replacements
+        }
+        return ([move for move in each.moves if move in offered] for each in candidates)
+
+
+def usual_wordnet() -> str:
+    return WORDNET_CHECKED if _models("can_check")() else WORDNET_UNCHECKED

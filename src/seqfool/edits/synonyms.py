@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.words import Word, plain_word
 from seqfool.edits.languages import bundled
-from seqfool.options.shared import WORDNET, Thesaurus
+from seqfool.options.shared import WORDNET_CHECKED, WORDNETS, Thesaurus
 
 _SILENT_H = re.compile(r"heir|honest|hono|hour(?!i)")
 _SOUNDS_LIKE_Y_OR_W = re.compile(
@@ -40,6 +40,7 @@ class SubstituteSynonym(EditKind):
     keeps_names: bool = False
     fixed_phrases: frozenset[str] = field(default=frozenset(), repr=False)
     """These pairs of words, such as `special effects`, are left alone."""
+    needs_review: bool = False
     name = "substitute"
 
     def slots(self, text: str, language: Language) -> Iterator[Slot]:
@@ -116,6 +117,7 @@ def _wordnet(table: str = "wordnet-synonyms.tsv.gz") -> SubstituteSynonym:
         {word: substitutes for word, *substitutes in rows},
         "synonyms from WordNet",
         keeps_names=True,
+        needs_review=True,
         fixed_phrases=frozenset(bundled("wordnet-phrases.txt.gz").decode().splitlines()),
     )
 
@@ -131,13 +133,15 @@ def wordnet_fingerprint() -> str:
 
 
 def synonyms_from(given: Thesaurus, language: Language) -> SubstituteSynonym:
-    """Return the kind of edit for WORDNET, or for a table that `read_thesaurus` has read."""
+    """Return the kind of edit for one of WORDNETS, or a table that `read_thesaurus` has read."""
     if isinstance(given, Mapping):
         return SubstituteSynonym(given, "the synonyms of --synonyms")
-    assert given == WORDNET
+    assert given in WORDNETS
     if language.code != "en":
         raise InputError(
             f"WordNet is English, and the language is {language.name}. Give a table of your own "
             "with --synonyms FILE."
         )
-    return _wordnet()
+    if given == WORDNET_CHECKED:
+        return _wordnet()
+    return replace(_wordnet(), source="unchecked synonyms from WordNet")

@@ -4,9 +4,11 @@ An NLI model alone accepts a word of the wrong sense, and similarity alone accep
 logistic regression weighs both, with the fluency of the rewording and the words that it has lost.
 """
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +18,14 @@ from seqfool.core.utils import in_batches
 from seqfool.edits.rewording import plain_spaces, sentence_spans
 from seqfool.metrics.facts import changed_fact, language_of
 from seqfool.metrics.reply_rules import content_of, differs_only_in_form, names_lacking, words_of
-from seqfool.models.auxiliary import load_encoder, load_judge, load_nli, surprisals
+from seqfool.models.auxiliary import (
+    HF_REMEDY,
+    has_hf,
+    load_encoder,
+    load_judge,
+    load_nli,
+    surprisals,
+)
 
 if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.encoder import Encoder
@@ -25,12 +34,12 @@ Pair = tuple[str, str]
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
 WEIGHTS = (0.7, 0.49, -0.12, 1.55)
-"""These weigh the columns of `evidence`. docs/rewordings.md says what they were fitted on."""
+"""These weigh the columns of `evidence`. `benchmarks/meaning.py fit` gives them."""
 LEAST_SCORE = 4.0
 BITS_COUNTED = (-5, 15)
 """A rewording gains little by being more fluent than its original."""
 MOST_WORDS = 150
-PAIRS_AT_ONCE = 256
+PAIRS_AT_ONCE, VERDICTS_KEPT = 256, 20_000
 
 
 def same_meaning(
@@ -39,7 +48,7 @@ def same_meaning(
     """Tell whether each edited English text means what its original does.
 
     The check is strict, so False only says that it could not tell the two are the same. It needs
-    the `hf` extra. docs/rewordings.md says how often it is right.
+    the `hf` extra. docs/results.md says how often it is right.
 
     Args:
         originals: Some texts.
@@ -53,13 +62,32 @@ def same_meaning(
         >>> seqfool.same_meaning(["It costs $20."] * 2, ["it costs $20.", "It costs $30."])
         [True, False]
     """
-    parts = [_changed_sentences(*pair) for pair in _paired(originals, edited)]
+    return checked(_paired(originals, edited), device, {})
+
+
+def checked(pairs: Sequence[Pair], device: str, known: dict[Pair, bool]) -> list[bool]:
+    """Check each pair of texts. `known` keeps the verdicts on recent pairs of sentences."""
+    parts = [_changed_sentences(*pair) for pair in pairs]
     is_open = [all(map(_passes_the_rules, own)) for own in parts]
-    asked = dict.fromkeys(p for own, ok in zip(parts, is_open, strict=True) if ok for p in own)
-    kept: dict[Pair, bool] = {}
-    for batch in in_batches(asked, PAIRS_AT_ONCE):
-        kept.update(zip(batch, _by_models(batch, device), strict=True))
-    return [all(kept.get(pair, False) for pair in own) for own in parts]
+    asked = (pair for own in compress(parts, is_open) for pair in own)
+    kept = {pair: known.get(pair) for pair in asked}
+    for batch in in_batches([pair for pair in kept if kept[pair] is None], PAIRS_AT_ONCE):
+        new = dict(zip(batch, _by_models(batch, device), strict=True))
+        if len(known) > VERDICTS_KEPT:
+            known.clear()
+        kept |= new
+        known |= new
+    return [all(map(kept.get, own)) for own in parts]
+
+
+def load_models(device: str) -> None:
+    if not has_hf():
+        raise InputError(f"same_meaning needs {HF_REMEDY}.")
+    _encoder(device), load_nli(None, device), load_judge(None, device)
+
+
+def fingerprint() -> str:
+    return hashlib.sha256(repr((ENCODER, WEIGHTS, LEAST_SCORE)).encode()).hexdigest()
 
 
 def _paired(originals: Iterable[str], edited: Iterable[str]) -> list[Pair]:

@@ -4,10 +4,11 @@ They run on the CPU, and each answer is kept, since a row's edits are listed mor
 that fails raises a JobError, so that the job stops and no row is blamed.
 """
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,17 @@ from seqfool.core.model import Model
 from seqfool.core.replies import Span
 from seqfool.edits.rewording import Paraphrase
 from seqfool.metrics.reply_rules import words_of
+from seqfool.models import meaning
 from seqfool.models.auxiliary import load_masked
 from seqfool.models.backends.server import chat_client
 from seqfool.models.loading import load
-from seqfool.models.meaning import same_meaning
 from seqfool.models.uses.prompts import Prompting
 from seqfool.options.judging import SERVER
 
 if TYPE_CHECKING:
     from seqfool.models.backends.huggingface.masked import MaskedModel
+
+log = logging.getLogger("seqfool")
 
 KEY_VARIABLE = "SEQFOOL_PARAPHRASER_KEY"
 MASKED_MODEL = "distilbert/distilbert-base-uncased"
@@ -41,6 +44,7 @@ PROMPTS = (
 """Each gives one rewording. They are decoded greedily, so that every run gets the same ones."""
 _QUESTION = re.compile(r"\?\W*$|^(?:how|what|when|where|which|who|why)\b", re.IGNORECASE)
 _QUOTED = re.compile('["\u201c]([^"\u201c\u201d]+)["\u201d]')
+_verdicts: dict[meaning.Pair, bool] = {}
 
 
 @contextmanager
@@ -53,10 +57,25 @@ def _stopping_the_job(what: str) -> Iterator[None]:
         raise JobError(f"{what} failed. {error}") from error
 
 
-@lru_cache(SENTENCES_KEPT)
-def passing(original: str, drafts: tuple[str, ...]) -> list[str]:
+@cache
+def can_check() -> bool:
+    """Tell whether the models of the check load. If they do not, warn once."""
+    try:
+        meaning.load_models("cpu")
+    except InputError as error:
+        log.warning(
+            "WordNet's synonyms go unchecked, so many will change the meaning. %s "
+            "--synonyms wordnet-unchecked does without the check.",
+            error,
+        )
+        return False
+    return True
+
+
+def passing(original: str, drafts: Sequence[str]) -> list[str]:
     with _stopping_the_job("The check of the meaning"):
-        return list(compress(drafts, same_meaning([original] * len(drafts), drafts, device="cpu")))
+        pairs = [(original, draft) for draft in drafts]
+        return list(compress(drafts, meaning.checked(pairs, "cpu", _verdicts)))
 
 
 @lru_cache(SENTENCES_KEPT)
@@ -84,11 +103,18 @@ def reworded(kind: Paraphrase, sentence: str) -> list[str]:
 
 @lru_cache(SENTENCES_KEPT)
 def _reworded(name: str, url: str | None, sentence: str) -> list[str]:
+    prompts = [Input.of(prompt) for prompt in prompts_for(sentence)]
+    with _stopping_the_job("--paraphraser"):
+        return drafts_in(sentence, list(_replies(_generator(name, url), prompts)))
+
+
+def prompts_for(sentence: str) -> list[str]:
     # A small model answers a question unless it is asked for another one.
     noun = "question" if _QUESTION.search(sentence) else "sentence"
-    prompts = [Input.of(prompt.format(noun=noun, sentence=sentence)) for prompt in PROMPTS]
-    with _stopping_the_job("--paraphraser"):
-        replies = list(_replies(_generator(name, url), prompts))
+    return [prompt.format(noun=noun, sentence=sentence) for prompt in PROMPTS]
+
+
+def drafts_in(sentence: str, replies: Sequence[str]) -> list[str]:
     drafts = (_written_like(sentence, reply) for reply in replies)
     return [
         each for each in dict.fromkeys(drafts) if words_of(each) not in ([], words_of(sentence))

@@ -31,7 +31,7 @@ from seqfool.options.declaring import (
 )
 from seqfool.options.judging import NLI
 from seqfool.options.requests import ServerOptions
-from seqfool.options.shared import WORDNET, ModelOptions, SearchOptions
+from seqfool.options.shared import WORDNETS, ModelOptions, SearchOptions
 
 log = logging.getLogger("seqfool")
 
@@ -249,7 +249,7 @@ def options_of(settings: Mapping[str, Any]) -> SearchOptions:
     options = picked(SearchOptions, settings)
     options["vocabulary"] = options["word_list"] = options["reply_judge_url"] = None
     options["distractors"] = options["paraphrases"] = options["paraphraser_url"] = None
-    if options["synonyms"] != WORDNET:
+    if options["synonyms"] not in WORDNETS:
         options["synonyms"] = None
     return options
 
@@ -262,7 +262,7 @@ def language_name(given: shared.GivenLanguage) -> str | None:
 
 
 def stored_thesaurus(given: shared.Thesaurus | None) -> str | None:
-    """Return WORDNET, or the checksum of a table that has been read."""
+    """Return the name of WordNet's set, or the checksum of a table that has been read."""
     if isinstance(given, Mapping):
         return _checksum(tuple("\t".join([word, *given[word]]) for word in given))
     return None if given is None else os.fspath(given)

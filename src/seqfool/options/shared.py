@@ -33,7 +33,7 @@ PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[str]
 """Words come from a file with one a line, or are given as they are."""
 Thesaurus = PathLike | Mapping[str, Sequence[str]]
-"""A thesaurus is WORDNET, a file with a word and its substitutes on each line, or a table."""
+"""A thesaurus is in WORDNETS, a file with a word and its substitutes on each line, or a table."""
 Defence = str | Part | Callable[[str], str]
 Defences = Defence | Sequence[Defence] | None
 """Text passes through the defences in this order. Names may be joined by commas."""
@@ -46,7 +46,9 @@ _Format = Annotated[str, Predicate({"", *_FORMATS.split(", ")}.__contains__), f"
 _Constraint = str | Part | Callable[[str, str], bool]
 
 UNITS = ("char", "word")
-WORDNET = "wordnet"
+WORDNET, WORDNET_CHECKED, WORDNET_UNCHECKED = "wordnet", "wordnet-checked", "wordnet-unchecked"
+WORDNETS = (WORDNET, WORDNET_CHECKED, WORDNET_UNCHECKED)
+"""A plan turns the first into one of the others, and a run stores which."""
 
 MODEL, INPUT, SEARCH, GOAL, EDITS = "Model", "Input", "Search", "Goal", "Edits"
 USE = "Prompts, choices and documents"
@@ -203,13 +205,17 @@ bundled models and their kinds, on text that is plainly in another language, and
 """
 Synonyms = Annotated[Thesaurus | None, Option("Use synonyms, from wordnet or your file.", "TABLE")]
 """It implies `--unit word`, and is refused beside `--vocabulary`, `--neighbours` or `--masked-lm`.
-Nothing checks that a word fits its sentence: `--edits synonym` does. A verdict covers only the
-table. `wordnet` is bundled, and is English.
+A verdict covers only the set that it names. WordNet's table is bundled and English, and its breaks
+are for review.
+
+- `wordnet-checked`: its synonyms that pass `seqfool.same_meaning`, which needs the `hf` extra.
+- `wordnet-unchecked`: all of them. It needs no model, and many of its breaks change the meaning.
+- `wordnet`: the first if the check's models load, and else the second, with a warning.
 
 Your file has a word and its substitutes on each line, parted by tabs, commas, semicolons or bars.
 It may also be a table with the columns `word` and `synonyms`, or JSON or a dict such as `{"good":
 ["fine", "excellent"]}`. An entry goes one way, and is not inflected. A word in lower case matches
-any capitals, and a substitute may be a phrase.
+any capitals, and a substitute may be a phrase. Your own words are not checked.
 """
 Position = Annotated[int | None, Option("Edit only unit N, from 0, or from the end if N < 0.")]
 """An insertion goes before that unit, and a swap is with the next."""

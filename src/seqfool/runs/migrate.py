@@ -23,12 +23,15 @@ from seqfool.metrics.gate import graded
 from seqfool.metrics.summary import ATTACKED
 from seqfool.options.config import default_settings
 from seqfool.options.declaring import flag
+from seqfool.options.shared import WORDNET, WORDNET_UNCHECKED
 from seqfool.tasks.registry import default_goal, stored_task
 
 Stored = dict[str, Any]
 
 UNMARKED_SUFFIXES = (".png", ".svg")
 """A folder without a manifest has no mark of seqfool's in its pictures either."""
+CHECK = "version of same_meaning"
+"""A run has this part if its edits had to pass the check."""
 _UNSTATED = "the goal in its settings is met"
 _CHRF_ALONE = "the output's chrF against the clean output falls under "
 
@@ -55,7 +58,8 @@ def settings(stored: Description) -> Stored:
 
     The description itself keeps the stored ones, since other jobs' fingerprints cover them.
     """
-    return default_settings() | stored["settings"] | dict.fromkeys(_older_goal(stored), True)
+    found = default_settings() | stored["settings"] | dict.fromkeys(_older_goal(stored), True)
+    return found | ({"synonyms": WORDNET_UNCHECKED} if found.get("synonyms") == WORDNET else {})
 
 
 def _older_goal(stored: Description) -> list[str]:
@@ -76,7 +80,15 @@ def predates_the_label_only_search(stored: Description) -> bool:
 
 
 def require_resumable(folder: Path, stored: Description, new: Description) -> None:
-    """Refuse a run whose default goal has changed, which its settings do not show."""
+    """Refuse a run whose default goal or edits have changed, though its command has not."""
+    if CHECK in new["parts"].keys() - stored["parts"].keys():
+        if settings(stored).get("synonyms") == WORDNET_UNCHECKED:
+            raise InputError(
+                f"The synonyms in {folder} were not checked by same_meaning. Give --synonyms "
+                f"{WORDNET_UNCHECKED} to resume that run, or choose another --out."
+            )
+        if stored["settings"] == new["settings"]:
+            raise InputError(f"The run in {folder} had another {CHECK}. Choose another --out.")
     if stored["broken_when"] == "the number changes" != new["broken_when"]:
         raise InputError(
             f"In {folder} any change of the number broke a row, and now it is broken when "

@@ -20,12 +20,15 @@ from seqfool.defences import pipeline
 from seqfool.defences.detector import Calibration
 from seqfool.edits.constraints import MaxPerplexityRatio, MinSimilarity, Unflagged
 from seqfool.edits.languages import ENGLISH
+from seqfool.edits.rewording import SameMeaning
 from seqfool.edits.synonyms import wordnet_fingerprint
 from seqfool.edits.words import FittingWords
+from seqfool.models import meaning
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.options.declaring import listed, picked
-from seqfool.options.shared import WORDNET, SearchOptions, Words
+from seqfool.options.shared import WORDNETS, SearchOptions, Words
 from seqfool.reporting.progress import warn
+from seqfool.runs import migrate
 from seqfool.runs.loading import english_only
 from seqfool.search.plan import CONSTRAINTS, EDIT_KINDS, METHODS, Plan, make_plan
 from seqfool.search.sampling import usual_samples
@@ -65,8 +68,10 @@ def prepare_plan(options: SearchOptions, model: Model, device: str) -> Prepared:
         fingerprints["masked language model"] = partial(_digest, masked.module)
     if language is not ENGLISH:
         fingerprints["language"] = lambda: language.fingerprint
-    if plan.options["synonyms"] == WORDNET:
+    if plan.options["synonyms"] in WORDNETS:
         fingerprints["thesaurus"] = wordnet_fingerprint
+    if any(isinstance(each, SameMeaning) for each in rules.constraints):
+        fingerprints[migrate.CHECK] = meaning.fingerprint
     return Prepared(replace(plan, rules=rules), fingerprints)
 
 

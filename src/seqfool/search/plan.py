@@ -25,6 +25,7 @@ from seqfool.core.parts import Registry, name_of
 from seqfool.data.languages import language_from, settled
 from seqfool.edits import constraints
 from seqfool.edits.characters import ALPHABETS, alphabet_in, character_kinds
+from seqfool.edits.rewording import CheckedSynonyms, usual_wordnet
 from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.space import EditRules
 from seqfool.edits.synonyms import synonyms_from
@@ -32,7 +33,7 @@ from seqfool.edits.variations import VARIATIONS
 from seqfool.edits.words import NearestWords, word_kinds
 from seqfool.options.declaring import flag, listed, require_choice, strings_in
 from seqfool.options.rewrites import RewriteOptions
-from seqfool.options.shared import WORDNET, SearchOptions
+from seqfool.options.shared import WORDNET, WORDNET_CHECKED, SearchOptions
 from seqfool.search.methods.baselines import Charmer, Exhaustive, Pwws, RandomEdits
 from seqfool.search.methods.greedy import DeepFool, DeepFoolTop5, Fgsm, FgsmSign, HotFlip
 from seqfool.search.methods.guided import Guided
@@ -186,6 +187,9 @@ def make_plan(given: SearchOptions, model: Model) -> Plan:
 
     language = language_from(options["language"])
     _check_fit(options, language, other_kinds)
+    if options["synonyms"] == WORDNET and language.code == "en":
+        options["synonyms"] = usual_wordnet()
+        given["synonyms"] = given["synonyms"] and options["synonyms"]  # Workers get the same set.
     rules = _rules(options, unit, model, language, other_kinds)
     goal = goal_from(options, model)
     return Plan(given, options, name_of(given["method"]), method, goal, rules, max_edits)
@@ -277,7 +281,8 @@ def _rules(
     else:
         basic = list(character_kinds(alphabet_in(language, options["alphabet"] or "letters")))
     if options["synonyms"]:
-        basic[BASIC_KINDS.index("substitute")] = synonyms_from(options["synonyms"], language)
+        table = synonyms_from(options["synonyms"], language)
+        basic[BASIC_KINDS.index("substitute")] = table
     kinds = [kind for kind in basic if kind.name in listed(options["edits"])] + other_kinds
 
     limits: list[Constraint | FieldConstraint] = [
@@ -288,6 +293,8 @@ def _rules(
     for own in listed(options["constraints"]):
         limits.append(CONSTRAINTS.part(own, Constraint, FunctionConstraint))
     limits += [constraint for kind in other_kinds for constraint in kind.constraints()]
+    if options["synonyms"] == WORDNET_CHECKED:
+        limits.append(CheckedSynonyms("synonym", table))
     word_source = None
     if options["neighbours"] and not options["masked_lm"]:
         gradients = gradients_of(model)

@@ -15,6 +15,7 @@ from seqfool.edits.constraints import OnePerWord
 from seqfool.edits.human_typos import HumanTypos
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import listed
+from seqfool.options.shared import WORDNET_CHECKED
 from seqfool.runs import migrate
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
 from seqfool.runs.search_job import SearchJob
@@ -26,6 +27,10 @@ HUMAN = "human"
 ONLY_HUMAN_TYPOS = (
     "This covers only the typos that people make, which leave short words, digits and spaces "
     "alone. --alphabet letters tries any character edit."
+)
+ONLY_CHECKED_SYNONYMS = (
+    "This covers only the synonyms that pass same_meaning. --synonyms wordnet-unchecked tries the "
+    "whole table."
 )
 _CHOOSING = ("alphabet", "non_word", "position", "word_list")
 _NARROWING = ("within_words", "keep_ends", "one_per_word")
@@ -62,8 +67,10 @@ def job_with_default_alphabet(job: SearchJob, folder: Path | None) -> SearchJob:
 
 
 def with_what_it_covers(result: Result, plan: Plan) -> Result:
-    """Add a note to a row that withstood some edits, if those were only human typos."""
+    """Add a note to a row that withstood some edits, if those were fewer than they might be."""
     has_withstood = result.status in ("failed", "untested") or is_a_proof(result)
     if has_withstood and any(isinstance(kind, HumanTypos) for kind in plan.rules.kinds):
         return replace(result, notes=[*result.notes, ONLY_HUMAN_TYPOS])
+    if has_withstood and plan.options["synonyms"] == WORDNET_CHECKED:
+        return replace(result, notes=[*result.notes, ONLY_CHECKED_SYNONYMS])
     return result

@@ -233,7 +233,7 @@ class HardeningJob(Job):
     def _with_typos(self, pipeline: Model, strings: Input, random: Random) -> Input:
         space = edit_space(pipeline, strings, self.attack.rules)
         drawn = space.sample(random.randint(1, self.attack.max_edits), random)
-        return drawn.input if drawn else strings
+        return drawn.input if drawn and space.within_limits([drawn]) else strings
 
     def _loss_after_fgsm(self, samples: Sequence[Sample]) -> Tensor:
         embedding = self.student.embedding

@@ -35,7 +35,7 @@ from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
-from seqfool.options.shared import WORDNET, GoalOptions, SearchOptions, Thesaurus, parse_label_map
+from seqfool.options.shared import WORDNETS, GoalOptions, SearchOptions, Thesaurus, parse_label_map
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs import migrate
 from seqfool.runs.job import warn_of_sampling
@@ -141,7 +141,7 @@ class Replayer:
     def _thesaurus(self, given: TransferOptions) -> Thesaurus | None:
         """Return the run's own table for the random control. The run has only its checksum."""
         stored: str | None = self.run.description["settings"].get("synonyms")
-        if stored in (None, WORDNET):
+        if stored in (None, *WORDNETS):
             return stored
         table = read_thesaurus(given["synonyms"])
         if stored_thesaurus(table) != stored:
@@ -209,7 +209,8 @@ class Replayer:
         draws = (
             search.space.sample(result.distance or 1, search.random) for _ in range(RANDOM_DRAWS)
         )
-        inputs = [each.input for each in draws if each]
+        drawn = list(filter(None, draws))
+        inputs = [drawn[number].input for number in search.space.within_limits(drawn)]
         edited = with_edits_of(result, verifier.clean.input)
         if verifier.samples:
             return self._tested(record, verifier, edited, inputs)
