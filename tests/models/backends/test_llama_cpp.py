@@ -23,6 +23,8 @@ def url(tmp_path, monkeypatch):
     from llama_server import convert, llama_server
 
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    # The server closes a connection after a stream, and a request that races that is sent twice.
+    monkeypatch.setenv("SEQFOOL_HEADERS", "Connection: close")
     convert(NAME, path := tmp_path / "model.gguf")
     with llama_server(path) as address:
         yield address
