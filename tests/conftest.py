@@ -1,9 +1,15 @@
+import gc
 import json
 import os
 import socket
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+# The workers fill the cores. NumPy reads this on import, and subprocesses inherit it.
+os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
+
+import httpcore2
 import numpy as np
 import pytest
 import torch
@@ -13,9 +19,12 @@ from seqfool.cli import main
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.metrics.reply_rules import words_of
 from seqfool.models import judges
+from seqfool.reporting.figures import Drawing, Figure, canvas
 from seqfool.tasks import judge
 
 torch.set_num_threads(1)
+# At Python's default of 700, a tenth of the time goes on walking the libraries and word lists.
+gc.set_threshold(50_000)
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -25,6 +34,40 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _certificates_read_once():
+    """Every HTTP client would read them again, which takes longer than a mock's whole job."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _blank_pictures():
+    """Build every figure, but save a blank one, unless a test asks for `real_pictures`."""
+    render = Figure.render
+
+    @cache
+    def blank(formats):
+        return render(Figure("blank", lambda: Drawing(canvas(1)[0], "", "")), formats)[1]
+
+    def saved_blank(figure, formats):
+        return render(figure, ())[0], blank(tuple(formats))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "render", saved_blank)
+        yield render
+
+
+@pytest.fixture
+def real_pictures(_blank_pictures, monkeypatch):
+    monkeypatch.setattr(Figure, "render", _blank_pictures)
 
 
 @pytest.fixture(scope="session", autouse=True)

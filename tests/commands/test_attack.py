@@ -5,6 +5,8 @@ import toys
 
 import seqfool
 
+pytestmark = pytest.mark.usefixtures("real_pictures")
+
 CLOSE_LOOK = {"top", "gradient", "steps", "confidence", "methods"}
 
 

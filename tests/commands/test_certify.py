@@ -36,6 +36,7 @@ def test_the_radius_is_what_was_proved():
     assert seqfool.certify(toys.count_good, rows[0])[0]["certified"]
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_a_wrong_answer_is_certified_but_not_counted(tmp_path, cli):
     rows = tmp_path / "rows.csv"
     rows.write_text("text,label\ngood a b good,1\ngood b a good,0\ngood,1\nbad,0\n")

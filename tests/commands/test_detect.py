@@ -97,6 +97,7 @@ def test_an_evading_attack_stays_under_the_threshold(tmp_path):
     assert (is_flagged(), is_flagged(evade=saved)) == (True, False)
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_the_command_calibrates_and_measures(tmp_path, cli):
     clean, saved = tmp_path / "clean.txt", tmp_path / "c.json"
     clean.write_text("\n".join(CLEAN))

@@ -187,6 +187,7 @@ def test_assert_robust_does_not_pass_on_rows_that_were_not_tested():
         assert_robust(toys.count_good, ["12 345"], at_least=0)
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_several_runs_are_compared(tmp_path, cli):
     for method in ("guided", "random"):
         rows = ["good", "so good"]

@@ -126,6 +126,7 @@ def test_a_gate_with_no_counted_row_fails(run):
     assert seqfool.transfer(run, lambda text: 0, fail_under=0)[0]["passed"] is False
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_several_runs_make_a_matrix(run, tmp_path, cli):
     old, out = Path(__file__).parents[1] / "fixtures/run-format-1", tmp_path / "matrix"
     outcome = cli(

@@ -4,11 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import seqfool
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_a_run_folder_of_format_1_opens_whole(tmp_path):
     folder = FIXTURES / "run-format-1"
     run = seqfool.load_run(folder)

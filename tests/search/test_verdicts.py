@@ -67,12 +67,6 @@ def stars(texts):
     return [5.0 if "good" in text.split() else 3.0 for text in texts]
 
 
-@pytest.fixture(autouse=True)
-def _no_pixels(monkeypatch):
-    """These tests read only the text of a page, and saving its figures is the slow part."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-
-
 @pytest.fixture
 def rows_file(tmp_path):
     def write(*rows):

@@ -8,6 +8,7 @@ import toys
 from task_toys import TOYS
 
 import seqfool
+from seqfool.reporting.figures import Figure
 from seqfool.search.plan import FOR_ANY_UNIT
 
 NEED_GRADIENTS = ["fgsm", "fgsm-sign", "deepfool", "deepfool-top5", "hotflip"]
@@ -23,10 +24,6 @@ ONE_OF_EACH_TASK = {
 }  # fmt: skip
 """Rendering figures and trying defences for an audit's advice are slow, and depend on the task."""
 assert TOYS.keys() >= ONE_OF_EACH_TASK
-
-
-def stop_rendering(monkeypatch):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 def attacked(toy, rows, **options):
@@ -83,9 +80,10 @@ def test_results_do_not_depend_on_pooling_or_on_a_copy_of_the_model(name):
 
 
 @pytest.mark.parametrize("name", TOYS)
-def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monkeypatch):
-    if name not in ONE_OF_EACH_TASK:
-        stop_rendering(monkeypatch)
+def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monkeypatch, request):
+    saved_blank = Figure.render
+    if name in ONE_OF_EACH_TASK:
+        request.getfixturevalue("real_pictures")
     toy, folder = TOYS[name], tmp_path / "run"
     options = {**toy.loading, **toy.goal, "out": folder}
     first = toys.without_time(seqfool.attack(toy.build(), toy.rows, **options))
@@ -93,7 +91,7 @@ def test_a_run_is_saved_shown_resumed_and_replayed(name, tmp_path, caplog, monke
     assert "<ins>" in (page := (folder / "report.html").read_text()) or "<del>" in page
     lines = (folder / "results.jsonl").read_text().splitlines(keepends=True)
     (folder / "results.jsonl").write_text(lines[0])
-    stop_rendering(monkeypatch)
+    monkeypatch.setattr(Figure, "render", saved_blank)
     resumed = seqfool.attack(toy.build(), toy.rows, **options, figures=False)
     assert toys.without_time(resumed) == first
     assert toys.without_time(seqfool.load_run(folder)) == first

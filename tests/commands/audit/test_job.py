@@ -125,6 +125,7 @@ def test_a_time_budget_samples_rows_and_the_audit_resumes(tmp_path, monkeypatch,
     assert "stopped after" in " ".join(least["warnings"])
 
 
+@pytest.mark.usefixtures("real_pictures")
 def test_the_gate_and_the_page(tmp_path, cli):
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in ROWS))
