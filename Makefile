@@ -3,17 +3,22 @@ DATA ?= data
 BIN := .venv/bin
 PEER := .venv-textattack
 
-.PHONY: demo test docs bench
+.PHONY: demo test lint pytest docs bench
 
 demo: .venv/installed
 	$(BIN)/seqfool demo
 
-test: .venv/installed-with-extras
+test: lint pytest
+
+lint: .venv/installed-with-extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+# Each worker keeps to neighbouring tests, which share models, until it has none left.
+pytest: .venv/installed-with-extras
+	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 docs: .venv/installed-with-docs
 	$(BIN)/mkdocs serve
