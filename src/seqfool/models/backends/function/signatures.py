@@ -19,12 +19,14 @@ _NOUNS = (
     "|tweet|email|passage|headline|ticket|line"
 )
 _OF_A_TEXT = re.compile(rf"(\w*_)?({_NOUNS}|message|msg|content|str|user_input)")
-_OF_A_LIST = re.compile(rf"(\w*_)?(({_NOUNS})s|queries|list)|(\w*_)?batch(_\w*)?|list_\w*")
+_OF_A_LIST = re.compile(
+    rf"(\w*_)?(({_NOUNS})s|queries|instances|list)|(\w*_)?batch(_\w*)?|list_\w*"
+)
 _MAY_BE_A_TEXT, _MAY_BE_A_LIST = re.compile(r"[stq]|word"), re.compile(r"\w*[^sui]s|X\w*")
 
 _OF_LIBRARIES = {
     (TEXT,): r"""(re|regex|_regex|unicodedata|html|textwrap|shlex|urllib|textblob|langdetect)\..*
-        | builtins\.(str\.(?!join|format)\w+|dict\.get|hash|int|float) | json\.loads
+        | builtins\.(str\.(?!join|format)\w+|hash|int|float) | json\.loads
         | spacy\.Language\.__call__ | nltk\.(word|sent)_tokenize | \w+\.\w+\.polarity_scores
         | (tiktoken|tokenizers)\.\w+\.encode | transformers\.\w+\.(encode|tokenize)
         | transformers\.TokenClassificationPipeline\.__call__ | langchain\w*\.\w+\.embed_query""",

@@ -74,7 +74,7 @@ class TextFunction(_Unscored):
         is_a_pair = isinstance(output, tuple) and list(map(type, output)) == [str, list]
         if not (isinstance(output, str) or is_a_pair or is_a_structured_reply(sample.output)):
             problem = "but it is read as giving text"
-            raise sample.refusal(problem, "label", "probabilities", "number")
+            raise sample.refusal(problem, "label", "probabilities", "number", "json")
         return _written_reply(output if isinstance(output, str) else sample.output)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:

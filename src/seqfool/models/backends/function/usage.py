@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import partial, reduce
+from itertools import islice
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -31,21 +32,23 @@ from seqfool.models.backends.function.signatures import (
     TEXT,
     TEXTS,
     annotated_as,
+    hinted_by,
     is_general_code,
     named_as,
     package_of,
     taken_by_a_library,
 )
 
-DEEPEST_CALL, MOST_CALLS = 8, 200
+DEEPEST_CALL, MOST_CALLS, KEYS_READ = 8, 200, 50
 _PAIR = "pair"
 _OF_A_CHARACTER = re.compile(r"is[a-z]+|lower|upper|casefold|swapcase|encode|strip")
+_OF_A_LIST = ("predict_proba", "decision_function", "join")
 _OF_ARRAYS = ("numpy.", "torch.", "scipy.", "pandas.")
 _MAKES_A_LIST = re.compile(
     r"builtins\.(list|tuple)|\w+\.(array|asarray|Series|v?stack|tensor|tqdm)"
 )
-_GIVES_ONE = re.compile(r"builtins\.(int|float|bool|any|all|min|max|round|hash|ord|str\.\w+)")
-_HAS_A_SIZE = re.compile(r"builtins\.range|\w+\.(zeros|ones|full|empty|tile)")
+_GIVES_ONE = re.compile(r"builtins\.(int|float|bool|any|all|min|max|round|hash|str\.\w+)")
+_HAS_A_SIZE = re.compile(r"builtins\.range|[\w.]+\.(zeros|ones|full|empty|tile|rand)")
 
 
 class Weight(IntEnum):
@@ -180,8 +183,16 @@ class Usage(Interpreter):
         is_an_item = value == Own(1) and not self._pairs
         self._note(value, {TEXT}, Weight.SUGGESTED if is_an_item else Weight.NEEDED)
 
+    def _note_a_key(self, value: Value, table: Any) -> None:
+        """Note a look-up. In an alphabet, an item of the argument is one of its characters."""
+        keys = [] if isinstance(table, list | tuple) else list(islice(table, KEYS_READ))
+        if value == Own(1) and 2 * sum(type(e) is str and len(e) == 1 for e in keys) > len(keys):
+            self._note(Own(), {TEXT})
+        else:
+            self._note_a_string(value)
+
     def _note_a_name(self, value: Value, name: str) -> None:
-        kinds = {MESSAGES} if name == MESSAGES else named_as(name)
+        kinds = {MESSAGES} if name == MESSAGES else named_as(name) or hinted_by(name) & {TEXT}
         is_a_pair = self._pairs and name == _PAIR
         self._note(value, {_PAIR} if is_a_pair else kinds, Weight.SUGGESTED)
 
@@ -190,6 +201,7 @@ class Usage(Interpreter):
             self.is_passed_on |= _holds_the_argument(value)
             if isinstance(value, Listed) and not value.is_a_tuple and len(value.items) == 1:
                 self._note(value, {TEXTS}, Weight.SUGGESTED)
+                self._pass_on(*value.items)
             if isinstance(value, Inner):  # It is a callback, which may use the argument.
                 self._walk(value, {})
 
@@ -197,7 +209,7 @@ class Usage(Interpreter):
         if isinstance(owner, Known):
             return _looked_up(owner.value, name)
         if owner in (Shape.ONE, Shape.ANSWERS):
-            return Shape.ONE if name == "item" else None if name == "items" else owner
+            return Shape.ONE if name in ("item", "squeeze") else None if name == "items" else owner
         if isinstance(owner, Own):
             types = {TEXT: str, TEXTS: list, ROW: dict}
             kinds = {kind for kind, own in types.items() if hasattr(own, name)}
@@ -279,7 +291,7 @@ class Usage(Interpreter):
 
     def _compared(self, name: str, one: Value, other: Value) -> Value:
         if name == "in" and _is_of(other, dict, set, frozenset, str):
-            self._note_a_string(one)
+            self._note_a_key(one, other.value)
         for own, rest in ((one, other), (other, one)):
             if _is_of(rest, str) or (own is other and name == "in" and own != Own()):
                 self._note(own, {TEXT}, Weight.SUGGESTED)
@@ -298,7 +310,7 @@ class Usage(Interpreter):
         if isinstance(container, Listed) and _is_of(key, int):
             return next(iter(container.items[key.value :]), None)
         if isinstance(container, Known) and type(container.value) in (dict, list, tuple):
-            self._note_a_string(key)
+            self._note_a_key(key, container.value)
             with suppress(AttributeError, LookupError, TypeError):
                 return Known(container.value[key.value])
             return Shape.ONE if _is_one(key) and _is_one(_item_of(container)) else None
@@ -368,7 +380,11 @@ class Usage(Interpreter):
     ) -> Value:
         """Take a call whose code is not read."""
         title, (first, *rest) = next(iter(titles), ""), arguments
-        name = title.removeprefix("builtins.")
+        is_a_pool = isinstance(callee, Member) and callee.name in ("map", "imap") and rest
+        name = "map" if is_a_pool else title.removeprefix("builtins.")
+        if name in ("dict.get", "ord"):
+            self._note_a_key(first, "a" if name == "ord" else callee.owner.value)
+            return Shape.ONE if name == "ord" else None
         if name in ("map", "filter", "zip", "enumerate", "reversed", "sorted", "iter"):
             iterated = rest if name in ("map", "filter") else arguments
             items = [self.operation("next", each) for each in iterated] or [None]
@@ -392,7 +408,9 @@ class Usage(Interpreter):
             return None
         if _HAS_A_SIZE.fullmatch(title) and any(Shape.COUNT in (e, _item_of(e)) for e in given):
             self.evidence[Weight.SUGGESTED].append({TEXTS})
-        if isinstance(callee, Member) and callee.name in ("predict_proba", "decision_function"):
+        if name == "collections.Counter":
+            self._note(first, {TEXT}, Weight.SUGGESTED)
+        if isinstance(callee, Member) and callee.name in _OF_A_LIST:
             self._note(first, {TEXTS}, Weight.SUGGESTED)
         self._pass_on(*given, getattr(callee, "owner", None))
         is_a_sum = name == "sum" and _is_one(_item_of(first))
