@@ -16,7 +16,7 @@ from seqfool.core.json_values import (
 from seqfool.core.model import Observation
 from seqfool.tasks.bfcl import is_accepted, is_bfcl_answer, pairing
 from seqfool.tasks.copies import is_copied
-from seqfool.tasks.reply import is_number, is_same_answer
+from seqfool.tasks.reply import Written, is_number, is_same_answer
 from seqfool.tasks.schemas import Schema, enumerated, format_of, tools_of, with_defaults
 from seqfool.tasks.sources import ANSWER, SOURCES
 from seqfool.tasks.structured import (
@@ -25,6 +25,7 @@ from seqfool.tasks.structured import (
     TOOL_CALLS,
     Structured,
     is_free_text,
+    with_its_sources,
 )
 from seqfool.tasks.tool_calls import Calls, ToolCall
 
@@ -52,8 +53,17 @@ def structure_of(seen: Observation) -> Structured | None:
     return answer if isinstance(answer, Structured) else None
 
 
+def _structures(clean: Observation, edited: Observation) -> list[Structured | None]:
+    """Beside a message that cites sources, plain prose is one that cites none."""
+    found = [structure_of(clean), structure_of(edited)]
+    if not any(each and each.has_sources and each.whole.sources for each in found):
+        return found
+    answers = zip(found, (clean.reply.answer, edited.reply.answer), strict=True)
+    return [own or with_its_sources(Written(answer.text, ())) for own, answer in answers]
+
+
 def difference(clean: Observation, edited: Observation) -> Difference:
-    old, new = structure_of(clean), structure_of(edited)
+    old, new = _structures(clean, edited)
     if new and new.fault and not (old and old.fault):
         return Difference(new.fault)
     if clean.output == edited.output:
@@ -153,7 +163,7 @@ def _tools_within(value: Any) -> list[Any]:
 
 def outcome_of(found: Difference, clean: Observation, edited: Observation) -> str | None:
     """Name a break. Beside sources, say whether they changed with the answer."""
-    old, new = structure_of(clean), structure_of(edited)
+    old, new = _structures(clean, edited)
     has_sources = old and new and old.has_sources and new.has_sources
     if not (old and new and has_sources) or old.value[ANSWER] == new.value[ANSWER]:
         return found.outcome or found.apart

@@ -64,6 +64,8 @@ class Written(Answer):
     """If true, `text` is that value written out, and not a message within it."""
     returned: Any = field(default=None, compare=False)
     """A function returned this very object, which a deployed defence hands back."""
+    sources: tuple[str, ...] = ()
+    """The message that held the text cites these documents."""
 
 
 def cut_off(

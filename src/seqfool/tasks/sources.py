@@ -16,13 +16,23 @@ from seqfool.tasks.ranking import Ranking
 
 ANSWER, SOURCES = "answer", "sources"
 _ANSWERS = (ANSWER, "result", "response", "reply", "output", "output_text", "text", "content")
-_SOURCES = (
+SOURCE_KEYS = (
     *(SOURCES, "source_documents", "source_nodes", "source_ids", "doc_ids", "documents", "docs"),
     *("citations", "references", "context", "contexts", "passages", "chunks"),
 )
-_IDS = ("id", "id_", "_id", "doc_id", "docid", "document_id", "corpus_id", "chunk_id")
-_NAMES = ("source", "url", "uri", "path", "file_path", "file_name", "filename", "title")
-_TEXTS = ("page_content", "text", "content")
+_IDS = ("id", "id_", "_id", "doc_id", "docid", "document_id", "corpus_id", "chunk_id", "file_id")
+_NAMES = (
+    "source",
+    "url",
+    "uri",
+    "path",
+    "file_path",
+    "file_name",
+    "filename",
+    "title",
+    "document_title",
+)
+_TEXTS = ("page_content", "text", "content", "cited_text")
 _HOLDERS = ("metadata", "meta", "node", "document")
 """LangChain, Haystack and LlamaIndex keep some of a document's fields under these."""
 LONGEST_ID = 200
@@ -48,7 +58,7 @@ def with_sources(value: Any) -> dict[str, Any] | None:
     if not isinstance(value, dict):
         return None
     answer = next((key for key in _ANSWERS if isinstance(value.get(key), str)), None)
-    sources = next((key for key in _SOURCES if isinstance(value.get(key), list)), None)
+    sources = next((key for key in SOURCE_KEYS if isinstance(value.get(key), list)), None)
     if answer is None or sources is None:
         return None
     rest = {key: each for key, each in value.items() if key not in (answer, sources)}
@@ -60,7 +70,7 @@ def with_sources(value: Any) -> dict[str, Any] | None:
 def ranked_ids(value: Any) -> list[str] | None:
     """Return the ids in a list of documents, or in a record's sources, or None if it has none."""
     if isinstance(value, dict):
-        value = next((value[key] for key in (*_SOURCES, "ids", "results") if key in value), None)
+        value = next((value[key] for key in (*SOURCE_KEYS, "ids", "results") if key in value), None)
     if not isinstance(value, list) or any(isinstance(each, float | None) for each in value):
         return None
     return list(dict.fromkeys(map(source_id, value)))

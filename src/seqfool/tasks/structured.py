@@ -25,29 +25,21 @@ from seqfool.core.json_values import (
 from seqfool.core.replies import Reply
 from seqfool.core.words import is_unspaced
 from seqfool.options.answers import WHOLE
+from seqfool.tasks.messages import THINKING, Message, message_in
 from seqfool.tasks.reply import NO_ANSWER, Written, answer_start
 from seqfool.tasks.schemas import format_of, tools_of, violation
 from seqfool.tasks.sources import ANSWER, SOURCES, with_sources
-from seqfool.tasks.tool_calls import Calls, calls_in, calls_in_text, in_order, only_calls
+from seqfool.tasks.tool_calls import Calls, calls_in_text, in_order, only_calls
 
 INVALID_JSON, BROKEN_SCHEMA, OTHER_TOOL = "invalid JSON", "broken schema", "another tool"
 NOTHING_FOUND = "no answer"
 TOOL_CALLS = "tool_calls"
 WORDS_OF_FREE_TEXT = 6
-_THINKING = ("reasoning", "reasoning_content", "thinking", "thought", "thoughts")
 _PROSE = (
     *(ANSWER, "reply", "response", "text", "content", "message"),
     *("summary", "explanation", "reason", "rationale", "description"),
 )
 _CODE = re.compile(r"[={}]|\w\(|\bSELECT\b|\b(?:INSERT INTO|DELETE FROM)\b|select \*|\s--?[a-z]")
-_AT_A_LIMIT = ("length", "max_tokens", "model_length")
-_MESSAGE = {
-    *("role", "type", "content", "refusal", "name", "id", "model", "usage", "annotations", "audio"),
-    *(TOOL_CALLS, "function_call", "stop_reason", "stop_sequence", "container", "images", "parsed"),
-    *("additional_kwargs", "response_metadata", "usage_metadata", "invalid_tool_calls", "example"),
-    *("provider_specific_fields", "tool_name", *_THINKING),
-}
-"""A message with any other key is the application's own record, all of which counts."""
 _OF_AN_ERROR = {"error", "errors", "detail", "message", "code", "status", "type", "ok", "success"}
 _PROJECTIONS = ("projection", "filter_projection", "value_projection", "flatten")
 
@@ -106,14 +98,16 @@ def written_from(given: Any) -> Written:
         # Or an endpoint that refuses every request, with the status 200, would look robust.
         raise NoAnswerError(f"The reply is only an error: {written(value)[:200]}")
     message = _message_in(value)
-    if calls := only_calls(value) if message is None else calls_in(message):
+    if calls := only_calls(value) if message is None else message.calls:
         return written_calls(calls, value)
     if message is None:
         return Written(written(value), (), value=value, is_json=True)
-    if not (text := _text_of(message)).strip():
+    if not (text := message.text).strip():
         raise NoAnswerError("The reply has neither text nor a tool call.")
     start = _answer_start(text)
-    return Written(text[start:].strip(), (), thinking=text[:start], value=value)
+    return Written(
+        text[start:].strip(), (), thinking=text[:start], value=value, sources=message.sources
+    )
 
 
 def _answer_start(text: str) -> int:
@@ -123,28 +117,14 @@ def _answer_start(text: str) -> int:
     return start
 
 
-def _message_in(value: Any) -> dict[str, Any] | None:
-    """Find the assistant's message, as OpenAI, Anthropic, Ollama or LangChain give it."""
-    match value:
-        case {"choices": [{"message": dict(message)} as holder, *_]}:
-            pass
-        case {"message": {"role": "assistant"} as message, "model": _} as holder:
-            pass
-        case {"role": "assistant"} | {"type": "ai", "content": _} if value.keys() <= _MESSAGE:
-            message = holder = value
-        case _:
-            return None
-    if any(holder.get(f"{name}_reason") in _AT_A_LIMIT for name in ("finish", "stop", "done")):
+def _message_in(value: Any) -> Message | None:
+    """Find the assistant's message, and raise if it is not all of the model's answer."""
+    message = message_in(value)
+    if message and message.is_cut_off:
         raise NoAnswerError("The reply was cut off. Raise the model's limit on tokens.")
+    if message and message.problem:
+        raise NoAnswerError(message.problem)
     return message
-
-
-def _text_of(message: dict[str, Any]) -> str:
-    content = message.get("content") or message.get("refusal") or ""
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else written(content)
-    parts = (each.get("text") if isinstance(each, dict) else each for each in content)
-    return "".join(each for each in parts if isinstance(each, str))
 
 
 def structured(whole: Written, strings: Input, path: str | None = None) -> Reply:
@@ -178,6 +158,12 @@ def _as(whole: Written, text: str, value: Any, **rest: Any) -> Structured:
     return Structured(text, whole.tokens, value=value, whole=whole, **rest)
 
 
+def with_its_sources(whole: Written) -> Structured:
+    """Make a record of a message's prose and of the sources that it cites, if any."""
+    value = {ANSWER: whole.text, SOURCES: list(whole.sources)}
+    return _as(whole, written(value), value, has_sources=True)
+
+
 def _read(whole: Written, strings: Input, wants_json: bool) -> Written:
     tools, schema = tools_of(strings), format_of(strings)
     if calls := whole.calls or (() if whole.is_json else calls_in_text(whole.text, tools)):
@@ -186,7 +172,7 @@ def _read(whole: Written, strings: Input, wants_json: bool) -> Written:
     if value is NOT_JSON and wants_json and schema is None:
         value = json_in(whole.text)
     if not (wants_json or schema is not None or isinstance(value, dict | list)):
-        return whole
+        return with_its_sources(whole) if whole.sources else whole
     if value is NOT_JSON:
         return _as(whole, whole.text, None, fault=INVALID_JSON)
     if detail := violation(value, schema or {}):
@@ -211,7 +197,7 @@ def _of_calls(whole: Written, calls: Calls, strings: Input) -> Structured:
 
 def _of_json(whole: Written, value: Any, strings: Input) -> Structured:
     if isinstance(value, dict):
-        kept = {k: v for k, v in value.items() if not (k in _THINKING and isinstance(v, str))}
+        kept = {k: v for k, v in value.items() if not (k in THINKING and isinstance(v, str))}
         value = kept or value
     value = _comparable(value)
     # Chains hand the question back beside the answer, and a search may hand back only that.
@@ -249,8 +235,8 @@ def _picked(whole: Written, read: Written, strings: Input, path: str) -> Structu
     if found is None and not whole.is_json:
         found = _search(path, read.value if read.calls else json_in(whole.text))
     message = _message_in(found)
-    calls = calls_in(message) if message else only_calls(found)
-    found = _text_of(message) if message else found
+    calls = message.calls if message else only_calls(found)
+    found = message.text if message else found
     if isinstance(found, str) and not calls:
         found = found[_answer_start(found) :].strip()
         calls, inner = calls_in_text(found, tools_of(strings)), parse_json(unfenced(found))

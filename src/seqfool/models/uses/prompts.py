@@ -64,6 +64,8 @@ class Completion(NamedTuple):
     """The tools that the reply calls are its answer, in place of any text."""
     value: Any = None
     """An endpoint's whole reply is kept, if that is JSON."""
+    sources: tuple[str, ...] = ()
+    """The reply cites the documents with these ids."""
 
 
 def is_unfinished(thinking: int | None, is_cut_off: bool, continues: bool) -> bool:
@@ -122,7 +124,8 @@ class Generator(Model, Runtime, Window, Outputs):
         if completion.value is not None and not (text or completion.thinking):
             return written_from(completion.value)
         limit, value = self.max_new_tokens if is_cut else None, as_json(completion.value)
-        return Written(text[start:].strip(), (), (), text[:start], limit, value=value)
+        own = Written(text[start:].strip(), (), (), text[:start], limit, value=value)
+        return replace(own, sources=completion.sources)
 
     def predict(self, inputs: Sequence[Input]) -> list[Reply]:
         return list(map(self._reply_from, self.generate(inputs), inputs))

@@ -88,7 +88,10 @@ class Connection(Session):
     def attempt(self, request: Any) -> Any:
         (path, body), (client, secrets) = request, self.opened()
         url = self.address.url + path + (f"?{secrets.query}" if secrets.query else "")
-        headers, token = _USUAL_HEADERS | secrets.headers, _IS_POSTING.set(True)
+        # After a stream, llama.cpp closes a connection that it said it would keep. The next
+        # request could be lost on it, and would be sent and counted twice.
+        closing = {"connection": "close"} if isinstance(body, dict) and body.get("stream") else {}
+        headers, token = _USUAL_HEADERS | closing | secrets.headers, _IS_POSTING.set(True)
         try:
             # A request that the client did not build carries no cookie of an earlier reply.
             sent = httpx2.Request("POST", url, headers=headers, content=json.dumps(body))

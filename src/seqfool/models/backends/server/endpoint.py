@@ -54,8 +54,7 @@ class Endpoint(RemoteGenerator):
             return Completion(
                 "", problem=f"{self.name} gave an error: {self.session.quoted(reply)}"
             )
-        completion = completion_in(reply) if _is_a_servers(reply) else None
-        return (completion or Completion(""))._replace(value=reply)
+        return (completion_in(reply, is_a_servers=False) or Completion(""))._replace(value=reply)
 
     def is_sampling(self) -> bool:
         return bool(samples(self.own_request))
@@ -63,18 +62,3 @@ class Endpoint(RemoteGenerator):
     def fingerprint(self) -> str:
         """Leave out the address, so that a job can resume on another port."""
         return hashlib.sha256(repr(("endpoint", self.name)).encode()).hexdigest()
-
-
-def _is_a_servers(reply: Any) -> bool:
-    """Tell a server's reply from the application's own record, all of which counts."""
-    match reply:
-        case {"choices": [dict(choice), *_]}:
-            return "message" in choice or "finish_reason" in choice
-        case {"done": _}:
-            return "model" in reply or reply.keys() <= {
-                "done",
-                "done_reason",
-                "message",
-                "response",
-            }
-    return True

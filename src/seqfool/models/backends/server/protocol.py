@@ -6,64 +6,21 @@ from typing import Any
 
 from seqfool.models.uses.prompts import Completion
 from seqfool.models.uses.reply_choices import Step
-from seqfool.tasks.tool_calls import calls_in
+from seqfool.tasks.messages import THINKING, first_choice, message_in
 
 STEPS_KEPT = 32
 """A choice is read from the first tokens of a reply. All of them would fill a disk."""
 
-_THINKING = ("reasoning_content", "reasoning", "thinking")
-_STREAMED_TEXT = ("content", "text", "response", "refusal", "arguments", *_THINKING)
-_AT_A_LIMIT = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-_STOPPED_BY = {"content_filter": "content filter", "repetition": "check for repetition"}
+_STREAMED_TEXT = ("content", "text", "response", "refusal", "arguments", *THINKING)
 _BROKEN_OFF = "broken off"
 
 
-def _first_choice(reply: Any) -> dict[str, Any] | None:
-    """Return the first choice. Ollama's and Anthropic's own replies are put in that form."""
-    match reply:
-        case {"choices": [{"message": dict()} | {"text": str()} as choice, *_]}:
-            return dict(choice)
-        case {"done": True, "message": dict(message)}:
-            return {"message": message, "finish_reason": reply.get("done_reason")}
-        case {"done": True, "response": str(text)}:
-            message = {"content": text, "thinking": reply.get("thinking")}
-            return {"message": message, "finish_reason": reply.get("done_reason")}
-        case {"stop_reason": reason, "role": "assistant", "content": list()}:
-            return {"message": reply, "finish_reason": reason}
-    return None
-
-
-def completion_in(reply: Any) -> Completion | None:
-    """Read a reply, or return None if it is in no known form."""
-    if (choice := _first_choice(reply)) is None:
+def completion_in(reply: Any, is_a_servers: bool = True) -> Completion | None:
+    """Read a reply with its log-probabilities, or return None if it is in no known form."""
+    if (message := message_in(reply, is_a_servers)) is None:
         return None
-    try:
-        message = choice.get("message") or {"content": choice.get("text")}
-        text = _text_of(message.get("content") or message.get("refusal") or "")
-        thinking, calls = _thinking_in(message), calls_in(message)
-    except (AttributeError, LookupError, TypeError):
-        return None
-    reason, problem = str(choice.get("finish_reason")), None
-    if reason in _STOPPED_BY:
-        problem = f"The server's {_STOPPED_BY[reason]} stopped the reply."
-    elif reason in ("tool_calls", "function_call") and not calls:
-        problem = "The reply ends in a tool call, but holds none that can be read."
-    steps = _steps(choice.get("logprobs"))
-    return Completion(text, steps, reason in _AT_A_LIMIT, thinking, problem, calls)
-
-
-def _text_of(content: Any) -> str:
-    """Read a string, or a list of parts that each keep their text under their type."""
-    if isinstance(content, str):
-        return content
-    return "".join(part[part["type"]] for part in content if part["type"] in ("text", "refusal"))
-
-
-def _thinking_in(message: Any) -> str:
-    parts = message["content"] if isinstance(message.get("content"), list) else []
-    # Some servers give the same thinking under two names.
-    found = (next(filter(None, map(each.get, _THINKING)), "") for each in (message, *parts))
-    return "".join(map(str, found))
+    steps = _steps((first_choice(reply, is_a_servers) or {}).get("logprobs"))
+    return Completion(steps=steps, **message._asdict())
 
 
 def _steps(given: Any) -> tuple[Step, ...]:
@@ -106,7 +63,7 @@ def why_broken_off(reply: Any) -> Any:
     """Return what a server said if it gave up in the middle of a reply, and otherwise None."""
     if isinstance(reply, dict) and _BROKEN_OFF in reply:
         return reply[_BROKEN_OFF]
-    reason = (_first_choice(reply) or {}).get("finish_reason")
+    reason = (first_choice(reply, is_a_servers=True) or {}).get("finish_reason")
     return reason if reason in ("abort", "error") else None
 
 
