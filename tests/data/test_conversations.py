@@ -162,3 +162,15 @@ def test_a_faulty_conversation_is_an_error_of_its_row(row, problem):
     bad, good = seqfool.read([row, {"messages": [USER]}])
     assert problem in bad.problem
     assert good.text == ASKED
+
+
+@pytest.mark.parametrize("turns", [1, 2])
+@pytest.mark.parametrize("layout", ["MT-Bench", "BFCL"])
+def test_one_warning_says_that_later_turns_are_left_out(layout, turns, caplog):
+    def row(count):
+        if layout == "MT-Bench":
+            return {"turns": ["Hello"] * count}
+        return {"question": [[{"role": "user", "content": "Hello"}]] * count, "function": []}
+
+    assert len(list(seqfool.read([row(1), row(turns), row(turns), row(1)]))) == 4
+    assert caplog.text.count("Only the first turn") == turns - 1

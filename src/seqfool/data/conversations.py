@@ -109,6 +109,13 @@ def _turns_of(cell: Any, place: Path) -> list[_Turn]:
     return turns
 
 
+def has_later_turns(row: Record) -> bool:
+    """Tell whether a row is MT-Bench's or BFCL's, and has turns that are left out."""
+    turns, question = (_parsed(row.get(name)) for name in ("turns", "question"))
+    is_nested = isinstance(question, list) and all(isinstance(each, list) for each in question)
+    return (is_strings(turns) and len(turns) > 1) or (is_nested and len(question) > 1)
+
+
 def _message(given: Message, number: int, open_calls: list[str]) -> tuple[Message, Path]:
     """Return a turn in OpenAI's form, and where its text stands within `given`."""
     speaker = given.get("role") or given.get("from")

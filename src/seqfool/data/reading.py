@@ -24,6 +24,7 @@ from seqfool.data.columns import (
     plain_name,
     require_likeliest_text,
 )
+from seqfool.data.conversations import has_later_turns
 from seqfool.data.formats import open_contents
 from seqfool.data.labels import normal_label_map, resolve_choice_labels, resolve_minus_one
 from seqfool.data.options import Contents, ReadOptions, Request, Unreadable
@@ -171,12 +172,27 @@ def _examples(
     if request.is_described and (description := _describe(contents, request, sample)):
         log.info("%s", description)
         request.description = description
-    examples: Iterator[Example] = map(_example, count(), chain(first, rows), repeat(columns))
+    said = _warning_of_later_turns(chain(first, rows))
+    examples: Iterator[Example] = map(_example, count(), said, repeat(columns))
     if not isinstance(first[0], Example):
         if -1 not in map(as_number, [*columns.label_map, *columns.label_map.values()]):
             examples = resolve_minus_one(examples, None if has_an_end else _ENDLESS_LOOK_AHEAD)
         examples = resolve_choice_labels(examples, request.choice_labels)
     yield from examples
+
+
+def _warning_of_later_turns(rows: Iterator[Row]) -> Iterator[Row]:
+    for row in rows:
+        is_cut = isinstance(row, Fields) and row.preset and has_later_turns(row.original or {})
+        if is_cut:
+            log.warning(
+                "Only the first turn of each row is tested, since the later ones follow a reply "
+                "that the row lacks. To test one, write the conversation up to it as `messages`."
+            )
+        yield row
+        if is_cut:
+            break
+    yield from rows
 
 
 def _sample(rows: Iterator[Row], most: int) -> list[Row]:
