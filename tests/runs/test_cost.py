@@ -210,3 +210,22 @@ def test_the_last_forecast_holds_for_a_server_that_samples(
     caplog.set_level("INFO", "seqfool")
     getattr(seqfool, command)(*arguments, **options, **server.options)
     assert 0.15 * expected_in(caplog.text) <= len(server.requests) <= 1.1 * expected_in(caplog.text)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_no_request_is_lost_on_the_connection_of_a_stream(server, stream):
+    body = {"prompt": "{text}", "temperature": 0, "stream": stream}
+    seqfool.predict("tiny", "good", base_url=server.url, request_file=body)
+    assert {headers["Connection"] == "close" for _, headers, _ in server.requests} == {stream}
+
+
+def test_a_transfer_that_finds_sampling_part_way_shows_a_new_forecast(caplog):
+    run, calls = seqfool.attack(lambda text: "good" in text, ["good"], **SWEEP), itertools.count()
+
+    async def wavering(text):
+        return text != "good" or next(calls) % 3 != 1
+
+    with caplog.at_level("INFO", "seqfool"):
+        seqfool.transfer(run, wavering, returns="label", fail_under=0.5)
+    first, second = (line for line in caplog.messages if line.startswith("Expect"))
+    assert ("The model samples" in first, "The model samples" in second) == (False, True)

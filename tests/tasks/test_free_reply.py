@@ -140,7 +140,8 @@ def test_a_certificate_is_exact_and_a_judge_gives_none(tmp_path):
 
 
 def test_a_gate_passes_on_a_judge_and_names_it_but_proves_nothing(tmp_path):
-    audit = seqfool.audit(reworded(), ROWS, out=tmp_path / "audit", **GATE)
+    rows = [{"text": text, "reference": "It is positive."} for text in ROWS]
+    audit = seqfool.audit(reworded(), rows, out=tmp_path / "audit", **GATE)
     assert audit["passed"]
     assert not audit["proved"]["human_typos"]
     assert all(part in headline(audit) for part in (NO_BREAK, audit["judge"], "unsure"))

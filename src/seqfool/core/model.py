@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor, nn
 
+    from seqfool.core.goal import Judge
     from seqfool.core.task import Task
 
 
@@ -189,6 +190,8 @@ class Observation(Prediction):
     output: str = ""
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
     """A goal may keep here what it works out once for a row."""
+    judge: "Judge | None" = field(default=None, repr=False)
+    """The job's judge compares any free text in the answer with the row's label."""
 
     def to_dict(self) -> dict[str, Any]:
         return Prediction(
@@ -202,7 +205,9 @@ class Observation(Prediction):
         ).to_dict()
 
 
-def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Observation:
+def observed(
+    model: Model, example: Example, strings: Input, reply: Reply, judge: "Judge | None" = None
+) -> Observation:
     return Observation(
         id=example.id,
         **texts_of(strings),
@@ -215,6 +220,7 @@ def observed(model: Model, example: Example, strings: Input, reply: Reply) -> Ob
         example=example,
         input=strings,
         reply=reply,
+        judge=judge,
     )
 
 

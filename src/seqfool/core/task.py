@@ -14,6 +14,8 @@ from seqfool.core.result import Description, Result
 
 MISSED = "A row counts as wrong "
 """Every reason that `Task.miss` gives starts with this."""
+LABELS_JUDGED = "Where a right answer is compared by its meaning, the judge is "
+"""A warning that starts with this names the judge."""
 UNREAD_LABEL = (
     "The labels are not compared with the replies, so a row counts as right whatever its clean "
     "reply is. If they name the answer, give --choices, --answer-path, --answer-pattern or, for a "
@@ -87,7 +89,7 @@ class Task(Part):
     """An audit uses this noun for one of `classes_in`."""
     missing_label = "It has no label. Add a label column, or name it with --label-column."
     """A row gets this error if `truth` finds no answer in it."""
-    warning_starts: tuple[str, ...] = (MISSED, UNREAD_LABEL)
+    warning_starts: tuple[str, ...] = (MISSED, UNREAD_LABEL, LABELS_JUDGED)
     """A summary repeats the notes that start with these, which come from `warnings` or `miss`."""
     function_returns: tuple[str, ...] = ()
     """These values of `returns=` fit it. With none, a function's outputs are passed as they are."""

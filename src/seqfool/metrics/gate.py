@@ -5,13 +5,17 @@ from dataclasses import replace
 
 from seqfool.core.goal import Goal
 from seqfool.core.result import Result, example_of
-from seqfool.core.task import Task
+from seqfool.core.task import LABELS_JUDGED, Task
 from seqfool.core.utils import counted
 
 FOREIGN = "the text is not in the language whose edits were tried, which --language sets"
 NOT_TESTED = "no row could be tested"
 AT_RANDOM = "the model answers at random, so no metric can be trusted"
 ONE_ANSWER = "the model gives one answer to every row, though their right answers differ"
+ONE_UNCHECKED_ANSWER = (
+    "the model gives one answer to every row, as a broken one would, and no label shows that it is "
+    "right. Add labels or references, or a row that should get another answer"
+)
 MISREAD = "the model's output may be misread, which could hide a break"
 
 
@@ -44,6 +48,43 @@ def misreading(
     return warning if looks_misread or not (task.writes_text or is_confirmed) else None
 
 
+class Answers:
+    """Watch the clean answers for a model that has only one, which no edit could then change."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._is_confirmed = task, False
+        self._outputs, self._truths, self._rows = set[str](), set[str](), set[int]()
+
+    def add(self, row: int, output: str | None, truth: str | None, is_right: bool | None) -> None:
+        """Take a row's clean answer. `is_right` is None unless it was compared with a label."""
+        self._is_confirmed |= bool(is_right)
+        is_open = is_right is None or self._task.is_graded
+        if output is None or (truth is not None and not is_open):
+            return
+        # Two of each tell all, so memory stays flat.
+        self._outputs.update([output][: 2 - len(self._outputs)])
+        self._truths.update(filter(None, [truth][: 2 - len(self._truths)]))
+        self._rows.update([row][: 2 - len(self._rows)])
+
+    @property
+    def _is_unchecked(self) -> bool:
+        """A classifier may well be given rows of one class."""
+        return not (self._is_confirmed or self._task.has_labels)
+
+    @property
+    def may_object(self) -> bool:
+        """Tell whether more rows with the same answer could raise an objection."""
+        return len(self._outputs) == 1 and (bool(self._truths) or self._is_unchecked)
+
+    @property
+    def objection(self) -> str | None:
+        if len(self._outputs) != 1 or len(self._rows) < 2:
+            return None
+        if len(self._truths) > 1:
+            return ONE_ANSWER
+        return ONE_UNCHECKED_ANSWER if self._is_unchecked else None
+
+
 def graded(result: Result, task: Task, goal: Goal) -> Result:
     """Call a number or a text right or wrong, which a plain attack leaves open."""
     example = example_of(result)
@@ -58,9 +99,14 @@ def truth_of(result: Result) -> str | None:
     return result.reference if result.label is None else str(result.label)
 
 
-def judge_sentence(judge: str | None) -> str:
-    """Write the sentence that follows a gate's reason, if a judge compared the replies."""
-    return f". The judge is {judge}, and every unsure pair counts as broken" if judge else ""
+def judge_sentence(judge: str | None, notes: Iterable[str] = ()) -> str:
+    """Write the sentence that follows a gate's reason, if a judge compared the replies.
+
+    If one only compared them with their labels, one of the `notes` names it.
+    """
+    if judge:
+        return f". The judge is {judge}, and every unsure pair counts as broken"
+    return next((f". {each.rstrip('.')}" for each in notes if each.startswith(LABELS_JUDGED)), "")
 
 
 def counting(*, wrong: int = 0, lost: int = 0, untested: int = 0, errors: int = 0) -> str:

@@ -215,7 +215,7 @@ def clean_result(
     example: Example, plan: Plan, verifier: Verifier, trusts_the_defence: bool = False
 ) -> Result:
     """Return the row before any search. It is `failed` so far, if there is anything to break."""
-    model, clean = verifier.model, verifier.clean
+    model, clean = verifier.model, replace(verifier.clean, judge=plan.goal.judge)
     result = replace(
         _given(example, plan, "failed"),
         output=clean.output,
@@ -366,9 +366,9 @@ def run_unchecked(
         groups={} if verifier.samples else search.groups,  # Noise would pass for their rates.
         noise=verifier.noise,
     )
-    is_a_sample = any(kind.lists_a_sample() for kind in search.space.rules.kinds)
+    unprovable = _why_unprovable(search, verifier)
     if driver.best:
-        cleared = 0 if judged or is_a_sample else driver.cleared
+        cleared = 0 if unprovable else driver.cleared
         return success(result, search.space, *driver.best, cleared)
     is_proved = driver.cleared == search.max_edits and DEPENDS_ON_BATCH not in search.notes
     if _had_no_legal_edit(driver, is_proved):
@@ -378,12 +378,9 @@ def run_unchecked(
         return _ended(result, "untested", note)
     if not verifier.can_confirm:
         return _ended(result, "untested", TOO_NOISY)
-    if verifier.samples:
-        return _ended(replace(result, comparison=judged), "failed", SAMPLED)
-    if is_a_sample:
-        return _ended(replace(result, comparison=judged), "failed", ONLY_A_SAMPLE)
-    if judged:
-        return _ended(replace(result, comparison=judged), "failed", *[JUDGED] * is_proved)
+    if unprovable:
+        is_untrue = unprovable == JUDGED and not is_proved  # It says that every edit was tried.
+        return _ended(replace(result, comparison=judged), "failed", *[unprovable] * (not is_untrue))
     result = replace(
         result, fell_short=DEPENDS_ON_BATCH not in search.notes and _fell_short(driver)
     )
@@ -394,6 +391,16 @@ def run_unchecked(
     if has_rewrites(search.space.rules) and driver.cleared and is_steady and not is_proved:
         warnings.append(EVERY_SINGLE_EDIT)
     return _ended(result, "robust" if is_proved else "failed", *warnings)
+
+
+def _why_unprovable(search: Search, verifier: Verifier) -> str | None:
+    """Say why trying every edit shows neither that a row is robust, nor that a break is minimal."""
+    reasons = {
+        SAMPLED: verifier.samples,
+        ONLY_A_SAMPLE: any(kind.lists_a_sample() for kind in search.space.rules.kinds),
+        JUDGED: verifier.passed_by_judge,
+    }
+    return next((note for note, holds in reasons.items() if holds), None)
 
 
 def _ended(result: Result, status: Status, *notes: str) -> Result:

@@ -34,7 +34,7 @@ from seqfool.tasks.differences import (
     structure_of,
 )
 from seqfool.tasks.free_reply import ChangedMeaning, FreeReply
-from seqfool.tasks.judge import ReplyJudge
+from seqfool.tasks.judge import judge_of, naming_the_judge
 from seqfool.tasks.reply import is_same_answer
 from seqfool.tasks.schemas import tools_of
 from seqfool.tasks.seq2seq import LEAST_CHRF_OF_A_RIGHT_OUTPUT
@@ -119,6 +119,17 @@ class ApplicationReply(FreeReply):
         return example.reference if value is None else written(value)
 
     def is_correct(self, prediction: Observation, example: Example) -> bool | None:
+        found = self._against_the_label(prediction, example)
+        if not isinstance(found, Difference):
+            return found
+        judge, question = judge_of(prediction), prediction.input.text
+        verdicts = (judge.compare(*pair, question)["verdict"] for pair in found.texts)
+        return found.outcome is None and all(each == "same" for each in verdicts)
+
+    def _against_the_label(
+        self, prediction: Observation, example: Example
+    ) -> bool | Difference | None:
+        """Return the verdict or, where free text may be left to the judge, the difference."""
         answer, right = structure_of(prediction), right_value(example)
         calls, tools = answer.calls if answer else (), tools_of(prediction.input)
         if is_bfcl_answer(right):
@@ -126,24 +137,27 @@ class ApplicationReply(FreeReply):
         if answer and (answer.fault or (right is None and _is_blank(answer))):
             return False  # Even without a label, or a reply that is never usable would be robust.
         if wanted := only_calls(right):
-            return _is_right(between_calls(wanted, calls, tools, NO_EDIT), prediction)
+            return between_calls(wanted, calls, tools, NO_EDIT)
         if isinstance(example.label, str) and (named := tool_name(example.label)) in tools:
             return {tool_name(call.name) for call in calls} == {named}
         if (truth := self.truth(example)) is None:
             return None
         if answer is None:
             return None if right is None else right == [] and bool(tools)
-        return False if calls else _is_right_json(answer, right, truth, prediction)
+        return False if calls else _against_json(answer, right, truth, prediction)
 
     def warnings(self, prediction: Observation) -> list[str]:
         answer, row = structure_of(prediction), prediction.example
+        found = self._against_the_label(prediction, row)
+        if isinstance(found, Difference) and found.texts:
+            return [naming_the_judge(prediction)]
         is_unread = row.label is not None and self.truth(row) is None
-        if is_unread and self.is_correct(prediction, row) is None:
+        if is_unread and found is None:
             return [UNREAD_LABEL]
         if answer and right_value(row) is None and _is_blank(answer):
             return [f"{MISSED}if the answer in its clean reply is empty."]
-        if not (answer and answer.fault) or self.is_correct(prediction, row):
-            return []
+        if not (answer and answer.fault) or found:
+            return super().warnings(prediction)
         if answer.fault == NOTHING_FOUND:
             return [f"{MISSED}if --answer-path finds nothing in its clean reply. Check the path."]
         detail = f" ({answer.detail})" if answer.detail else ""
@@ -177,7 +191,9 @@ class PickedValue(ApplicationReply):
         return str(example.label)
 
 
-def _is_right_json(answer: Structured, right: Any, truth: str, seen: Observation) -> bool | None:
+def _against_json(
+    answer: Structured, right: Any, truth: str, seen: Observation
+) -> bool | Difference | None:
     """Compare JSON with a label. With prose on both sides, `miss` draws the line."""
     value = answer.value
     if answer.has_sources and right is None:
@@ -195,9 +211,4 @@ def _is_right_json(answer: Structured, right: Any, truth: str, seen: Observation
     if answer.has_sources and (record := with_sources(right)):
         right = record | {SOURCES: answer.value[SOURCES]}
     is_judged = partial(is_judged_in, answer, seen.input)
-    return _is_right(between_values(right, value, is_judged, NO_EDIT), seen)
-
-
-def _is_right(found: Difference, seen: Observation) -> bool:
-    verdicts = (ReplyJudge().compare(*pair, seen.input.text)["verdict"] for pair in found.texts)
-    return found.outcome is None and all(each == "same" for each in verdicts)
+    return between_values(right, value, is_judged, NO_EDIT)

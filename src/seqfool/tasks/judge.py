@@ -6,7 +6,9 @@ from pkgutil import resolve_name
 
 from seqfool.core.errors import InputError
 from seqfool.core.goal import Judge
+from seqfool.core.model import Observation
 from seqfool.core.result import Comparison
+from seqfool.core.task import LABELS_JUDGED
 from seqfool.metrics.reply_rules import broken_rule, differs_only_in_form, without_copied_typos
 from seqfool.options.judging import NLI, RULES, SERVER, JudgeOptions
 
@@ -43,6 +45,15 @@ class ReplyJudge(Judge):
     def compare(self, clean: str, edited: str, question: str = "", typed: str = "") -> Comparison:
         edited = edited if edited == clean else without_copied_typos(edited, question, typed)
         return _compared(ReplyJudge(self.model, self.url), clean, edited, question).copy()
+
+
+def judge_of(prediction: Observation) -> Judge:
+    """Return the judge of a row's label, which is the default one if the goal has none."""
+    return prediction.judge or ReplyJudge()
+
+
+def naming_the_judge(prediction: Observation) -> str:
+    return f"{LABELS_JUDGED}{judge_of(prediction).describe()}. An unsure pair counts as wrong."
 
 
 @lru_cache(maxsize=CACHED_PAIRS)

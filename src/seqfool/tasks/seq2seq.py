@@ -24,7 +24,7 @@ from seqfool.core.task import MISSED, Answered, AnyOtherOutput, Evaluation, Task
 from seqfool.core.words import find_words, occurrences
 from seqfool.metrics.facts import changed_fact
 from seqfool.metrics.tasks import chrf, corpus_chrf
-from seqfool.tasks.judge import ReplyJudge
+from seqfool.tasks.judge import ReplyJudge, naming_the_judge
 
 DEFAULT_CHRF = 50.0
 LEAST_CHRF_OF_A_RIGHT_OUTPUT = 25.0
@@ -64,6 +64,9 @@ class Seq2Seq(Task):
 
     def truth(self, example: Example) -> str | None:
         return example.reference
+
+    def warnings(self, prediction: Observation) -> list[str]:
+        return [naming_the_judge(prediction)] if asks_for_the_meaning(prediction.example) else []
 
     def miss(self, output: str, example: Example, goal: Goal) -> str | None:
         if example.reference is not None and asks_for_the_meaning(example):

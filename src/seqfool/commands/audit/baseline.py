@@ -21,7 +21,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.result import Description
 from seqfool.core.utils import counted, percent
-from seqfool.metrics.gate import FOREIGN, MISREAD, NOT_TESTED
+from seqfool.metrics.gate import FOREIGN, MISREAD, NOT_TESTED, Answers, truth_of
 from seqfool.metrics.paired import (
     CLEAN,
     OF_THE_MODEL,
@@ -52,6 +52,10 @@ OTHER_SAMPLES = (
     f"break. Give both the same --samples, and {AGAIN}"
 )
 ONE_ANSWER = "the model gives one answer to every row, which the baseline's model did not"
+UNSURE = (
+    "the judge is unsure of replies that it was not unsure of before. Give both audits "
+    "--strict-judge, which counts those as broken"
+)
 
 
 @dataclass(frozen=True)
@@ -175,7 +179,13 @@ class Baseline:
             return NOT_TESTED
         # Without labels, such a model would be right on every row, and withstand every edit.
         now, then = ({row.result.output for row in rows} - {None} for rows in (run, self.rows))
-        return ONE_ANSWER if len(now) == 1 < len(then) else None
+        if len(now) == 1 < len(then):
+            return ONE_ANSWER
+        answers = Answers(task_of(run.results))
+        for result in (row.result for row in run):
+            answers.add(result.id, result.output, truth_of(result), result.correct)
+        is_unsure = (_is_unsure(r) > _is_unsure(self.rows.row(self.ids[r.id])) for r in run)
+        return answers.objection or (UNSURE if any(is_unsure) else None)
 
     def _warnings_of_other_searches(self, run: AuditRun) -> Iterator[str]:
         def is_exhaustive(rows: AuditRun, name: str) -> set[bool]:
@@ -193,6 +203,12 @@ class Baseline:
                 f"Only one of this audit and its baseline tried every edit under: "
                 f"{', '.join(unequal)}. A difference there may be the search's, not the model's."
             )
+
+
+def _is_unsure(row: AuditedRow) -> bool:
+    """Tell whether a judge that is not strict let a reply pass, though it was unsure of it."""
+    found = row.result.comparison
+    return row.result.status != "success" and found is not None and found["verdict"] == "unsure"
 
 
 def changes_in(folder: PathLike | None) -> dict[str, bool] | None:

@@ -20,7 +20,7 @@ from seqfool.metrics.gate import (
     FOREIGN,
     MISREAD,
     NOT_TESTED,
-    ONE_ANSWER,
+    Answers,
     counting,
     judge_sentence,
     least_share,
@@ -66,9 +66,7 @@ class Gate:
         self._may_prove, self._looks_misread = may_prove, False
         self._counts: Counter[State] = Counter()
         self._flags: set[str] = set()
-        # Up to two of each, from rows whose answers are not simply right or wrong.
-        self._answers: set[str] = set()
-        self._truths: set[str] = set()
+        self._answers = Answers(task)
         self._miss = self._error = ""
         self._lost_to_defence: set[int] = set()
         measure = "the share never silently wrong" if "may_flag" in description["model"] else None
@@ -145,11 +143,8 @@ class Gate:
         self._flags |= row.flags
         self._lost_to_defence.update([row.id] * row.is_lost_to_defence)
         self._miss = next((note for note in result.notes if note.startswith(MISSED)), self._miss)
-        truth, is_graded = truth_of(result), result.correct is None or self._task.is_graded
-        if is_graded and truth is not None and result.output is not None:
-            for seen, value in ((self._answers, result.output), (self._truths, truth)):
-                if len(seen) < 2:
-                    seen.add(value)
+        self._judge = self._judge or judge_sentence(None, result.notes)
+        self._answers.add(row.id, result.output, truth_of(result), result.correct)
         if result.error and not self._error:
             self._error = f"Row {result.id}: {result.error.rstrip('.')}"
 
@@ -213,8 +208,7 @@ class Gate:
         warning = self._description["model"]["doubt"]
         if misreading(warning, self._task, self._may_prove, self._looks_misread):
             return MISREAD
-        has_one_answer = len(self._answers) == 1 < len(self._truths)
-        return ONE_ANSWER if has_one_answer and not self._unreached else None
+        return None if self._unreached else self._answers.objection
 
     def _failure(self) -> str | None:
         if self._description["language_doubt"]:
@@ -222,7 +216,7 @@ class Gate:
         counts, (low, high) = self._counts, self.bounds()
         is_hopeless = not (self._is_tested or self._unreached)
         if is_hopeless and self.line.may_be_absent and not self._miss:
-            return f"{NOT_TESTED} under {self.line.under}"
+            return f"{NOT_TESTED} under {self.line.under}{self._judge if counts['wrong'] else ''}"
         if is_hopeless and not (counts["wrong"] and high < self._least):
             return NOT_TESTED
         if high >= self._least or self._inconsistency:
@@ -238,7 +232,7 @@ class Gate:
     def verdict(self) -> Verdict:
         if self._failure():
             return "failed"
-        may_be_constant = len(self._answers) == 1 and self._unreached
+        may_be_constant = self._answers.may_object and self._unreached
         is_shown = self._is_tested and self.bounds()[0] >= self._least and not may_be_constant
         return "passed" if is_shown else "undecided"
 

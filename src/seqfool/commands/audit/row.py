@@ -191,7 +191,7 @@ def _is_right_undefended(search: RowSearch) -> bool:
     (reply,) = run_alone(bare, replies_to([clean.input]))
     if reply is None:
         return False
-    answer = observed(bare, clean.example, clean.input, reply)
+    answer = observed(bare, clean.example, clean.input, reply, search.verifier.goal.judge)
     return bool(bare.task.is_correct(answer, clean.example))
 
 

@@ -39,8 +39,9 @@ def _verdict(audit: Audit) -> str:
         f"the model is not significantly worse than the baseline, on "
         f"{counted(baseline['rows'], 'row')} and {counted(len(baseline['lines']) - 1, 'line')}"
     )
+    judge = f". The judge is {audit['judge']}" if audit["judge"] else ""
     if audit["fail_under"] is None or audit["failure"] == reason:
-        return verdict_line(status, reason)
+        return verdict_line(status, reason + judge)
     also = "" if baseline["verdict"] == "undecided" else f" {capitalised(reason)}."
     return _of_the_gate(audit, status) + also
 
@@ -56,7 +57,7 @@ def _of_the_gate(audit: Audit, status: Verdict) -> str:
         found = f"is {amount}, as the share of rows with {NO_BREAK_FOUND} under every edit"
     else:
         found = f"is proved to be {amount}"
-    found += judge_sentence(judge)
+    found += judge_sentence(judge, audit["warnings"])
     measure = "the share never silently wrong" if audit["shares"] else "accuracy"
     return verdict_line(
         status, f"{measure} {line_text(audit['gate'])} {found}", audit["fail_under"]

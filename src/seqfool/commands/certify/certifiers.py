@@ -75,7 +75,9 @@ class ExactCertifier:
             return None
         # A result keeps only the output's string, and a task may need its value.
         strings = input_of(self.model, example, self.plan.options["prefix"])
-        clean = observed(self.model, example, strings, self.model.reply(strings))
+        clean = observed(
+            self.model, example, strings, self.model.reply(strings), self.plan.goal.judge
+        )
         if self.model.task.truth(example) is None:
             return False if is_changed_by_defence(clean, self.plan) else None
         return self.model.task.is_correct(clean, example)

@@ -33,7 +33,7 @@ from seqfool.core.model import (
     trainable_of,
 )
 from seqfool.core.result import stored_value
-from seqfool.core.task import Answered, Evaluation
+from seqfool.core.task import LABELS_JUDGED, Answered, Evaluation
 from seqfool.data.languages import language_from
 from seqfool.data.spool import Inputs, Spool
 from seqfool.edits.human_typos import natural_typos
@@ -55,11 +55,15 @@ from seqfool.runs.store import DICTS, Store
 from seqfool.search.attack import output_type_warning
 from seqfool.tasks.judge import ReplyJudge
 from seqfool.tasks.registry import goal_from
-from seqfool.tasks.seq2seq import asks_for_the_meaning
+from seqfool.tasks.seq2seq import SAME_MEANING
 
 ROWS_A_CALL = 256
 DEFAULT_TYPOS = 0.15
 ROWS_ASKED_AGAIN = 8
+JUDGE_UNUSED = (
+    "--reply-judge was asked about no row. Prose is held to its reference by chrF and the rules, "
+    f"unless the row has true in a column named {SAME_MEANING}."
+)
 
 
 class EvaluateOptions(RowJobOptions, total=False):
@@ -148,8 +152,9 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
     fail_under, may_flag = options["fail_under"], Guarding.of(model).may_flag
     is_on_text = not (has_labels or model.use.prompt or fail_under is not None)
     language_model = language_model_of(model) if is_on_text else None
+    names_a_judge = options["reply_judge"] or options["reply_judge_url"]
     # Only a gate or a guard needs a number or a text to be called right or wrong.
-    is_judged = fail_under is not None or may_flag or options["min_change"]
+    is_judged = fail_under is not None or may_flag or options["min_change"] or names_a_judge
     goal = goal_from(picked(GoalOptions, options), model) if is_judged else None
     warnings: set[str] = set()
     samples = 1 if language_model else samples
@@ -171,7 +176,9 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
     store = stores[0] if samples == 1 else list(chain(*stores))
     if model.task.has_labels:
         warn(label_order_warning_of(store))
-    warn(*sorted(warnings))
+    of_the_judge = {each for each in warnings if each.startswith(LABELS_JUDGED)}
+    warn(*sorted(warnings if fail_under is None else warnings - of_the_judge))
+    warn(JUDGE_UNUSED if names_a_judge and not of_the_judge else None)
     errors = report_errors(stores[0], "evaluated")
     answered, outcome = (
         stores[0].count - errors,
@@ -191,8 +198,8 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
         outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning, samples))
         if outcome["passed"] and samples == 1 and not trainable_of(model):
             _require_one_answer_each(model, examples, stores[0], options["prefix"])
-        if goal and any(map(asks_for_the_meaning, examples)):
-            outcome["judge"] = (goal.judge or ReplyJudge()).describe()
+    if of_the_judge:
+        outcome["judge"] = ((goal and goal.judge) or ReplyJudge()).describe()
     return with_usage(outcome)
 
 
@@ -282,7 +289,7 @@ def _answered(
         if reply.flagged:
             record["flagged"], record["correct"] = True, False
             continue
-        prediction = observed(model, row, strings, reply)
+        prediction = observed(model, row, strings, reply, goal.judge if goal else None)
         warnings.update(model.task.warnings(prediction))
         try:
             correct = model.task.is_correct(prediction, row)

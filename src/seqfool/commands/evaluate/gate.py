@@ -12,7 +12,7 @@ from seqfool.core.task import Answered, Evaluation, Task
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import (
     MISREAD,
-    ONE_ANSWER,
+    Answers,
     counting,
     judge_sentence,
     labels_confirm,
@@ -75,7 +75,8 @@ class Outcome(Evaluation, total=False):
         shares: Behind a guard, the shares `right`, `flagged` and `silently_wrong`.
         samples: The replies that each row got from a model that samples. `right` then counts
             replies.
-        fail_under, verdict, passed, failure, judge: As in an `Audit`.
+        fail_under, verdict, passed, failure: As in an `Audit`.
+        judge: What compared the meaning of some reply with its label, if anything did.
         right, rows_given: The rows that are right, and all the rows.
         failing: The first 1,000 rows that are not right, each with its `id`, `text`, `pair`,
             `right_answer`, `output`, `flagged`, `error` and `note`.
@@ -108,13 +109,11 @@ def hold_gate(
     With several `samples`, `rows` holds each row that often, and an interval decides.
     """
     counts, least, miss = Counter[str](), least_share(fail_under), ""
-    outputs, truths = set[str | None](), set[str | None]()
+    answers = Answers(task)
     for row in rows:
         counts.update(reached=1, right=int(row["is_right"]), errors=int(bool(row["error"])))
         miss = row["miss"] or miss
-        for seen, value in ((outputs, row["output"]), (truths, row["truth"])):
-            if row["output"] is not None and len(seen) < 2:
-                seen.add(value)
+        answers.add(row["id"], row["output"], row["truth"], row["is_right"])
     right, unreached = counts["right"], given * samples - counts["reached"]
     low, high = right / (given * samples), (right + unreached) / (given * samples)
     if samples > 1:
@@ -137,8 +136,8 @@ def hold_gate(
         failure = f"{amount}. The limit of --max-requests was reached first: raise it"
     elif misreading(warning, task, is_confirmed):
         failure = f"{MISREAD}. Say what it is with --returns"
-    elif task.is_graded and len(outputs) == 1 < len(truths):
-        failure = ONE_ANSWER
+    elif answers.objection:
+        failure = answers.objection
     else:
         verdict, failure = "passed", None
     names = FailingRow.__annotations__

@@ -156,10 +156,9 @@ class _Transfer:
                 )
             model = defend(used, self._options["defence"], language=self._languages[number])
             replayer = Replayer(run, model, self._options)
-            if replayer.plan.samples:
-                self.expect(replayer.plan.samples)
+            path = out.file(f"replays-{number + 1}-{place + 1}.jsonl")
             with tuned(model):
-                store = replayer.replay_all(out.file(f"replays-{number + 1}-{place + 1}.jsonl"))
+                store = replayer.replay_all(path, self.expect)
             cells.append(replayer.summarise(store, self._names[number]))
         return cells
 

@@ -1,7 +1,7 @@
 """Replay one run's successes on one model, and hold the gate of `--fail-under`."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -24,8 +24,9 @@ from seqfool.metrics.gate import (
     FOREIGN,
     MISREAD,
     NOT_TESTED,
-    ONE_ANSWER,
+    Answers,
     counting,
+    judge_sentence,
     labels_confirm,
     least_share,
     misreading,
@@ -162,13 +163,17 @@ class Replayer:
         new = self.labels.get(str(label).casefold(), label)
         return None if new == "" else new
 
-    def replay_all(self, path: Path | None) -> Store[Replay]:
+    def replay_all(self, path: Path | None, expect: Callable[[int], None]) -> Store[Replay]:
+        """`expect` revises the forecast, given the samples that a model turns out to need."""
         warn(self._language_warning)
         try:
+            if self.plan.samples:
+                expect(self.plan.samples)
             return self._replay_all(path)
         except SamplingError:
             self.plan = self.plan.sampled(usual_samples(self.model))
             warn_of_sampling(self.model, self.plan.samples)
+            expect(self.plan.samples)
             if path:
                 path.unlink(missing_ok=True)
             return self._replay_all(path)
@@ -298,6 +303,8 @@ class Replayer:
             )
         if self._fail_under is not None:
             failure = self._objection(store) or _shortfall(cell, valid, self._fail_under)
+            if failure and (judge := self.plan.goal.judge):
+                failure += judge_sentence(judge.describe())
             cell["passed"], cell["failure"] = failure is None, failure
         return cell
 
@@ -325,10 +332,15 @@ class Replayer:
                 f"the output of {self.model.name} is read as {output_type_of(self.model)}, so it "
                 "cannot be held against the run's labels"
             )
-        answers = {each["output"] for each in store} - {None}
         truths = {result.id: truth_of(result) for result in successes_of(self.run)}
-        if self.model.task.is_graded and len(answers) == 1 < len(set(truths.values()) - {None}):
-            return ONE_ANSWER
+        answers = Answers(self.model.task)
+        for each in store:
+            truth = truths[each["id"]]
+            answers.add(
+                each["id"], each["output"], truth, None if truth is None else each["counted"]
+            )
+        if answers.objection:
+            return answers.objection
         labelled = (each for each in store if truths[each["id"]] is not None)
         confirmed = labels_confirm(each["output"] if each["counted"] else None for each in labelled)
         return (

@@ -36,7 +36,15 @@ from seqfool.core.errors import BudgetError, InputError, SamplingError, describe
 from seqfool.core.example import Example
 from seqfool.data.spool import Spool
 from seqfool.defences.cache import caching
-from seqfool.metrics.gate import AT_RANDOM, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER, least_share
+from seqfool.metrics.gate import (
+    AT_RANDOM,
+    FOREIGN,
+    MISREAD,
+    NOT_TESTED,
+    ONE_ANSWER,
+    ONE_UNCHECKED_ANSWER,
+    least_share,
+)
 from seqfool.models.auxiliary import has_hf
 from seqfool.runs.job import ModelJob
 from seqfool.search.attack import original_of
@@ -47,7 +55,15 @@ VERSION = 3
 """Raise the version when the same rows would get other advice, so that none stored is reused."""
 MOST_ROWS = 10_000
 ENOUGH_RECOVERED = 0.8
-NO_FIX_ANSWERS = (AT_RANDOM, DEPENDS_ON_BATCH, FOREIGN, MISREAD, NOT_TESTED, ONE_ANSWER)
+NO_FIX_ANSWERS = (
+    AT_RANDOM,
+    DEPENDS_ON_BATCH,
+    FOREIGN,
+    MISREAD,
+    NOT_TESTED,
+    ONE_ANSWER,
+    ONE_UNCHECKED_ANSWER,
+)
 
 
 def aim_of(audit: Audit, rows: Sequence[AuditedRow], searched: Sequence[AuditedRow]) -> Line | None:

@@ -1,6 +1,7 @@
 """A model, with a fix or without, is scored on clean rows, on random draws, and under attack."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -132,7 +133,7 @@ class Scorer:
             )
 
     def _is_correct(self, answer: Observation) -> bool | None:
-        task = self.model.task
+        task, answer = self.model.task, replace(answer, judge=self._plan.goal.judge)
         try:
             if (is_correct := task.is_correct(answer, answer.example)) is not None:
                 return bool(is_correct)
