@@ -150,7 +150,9 @@ class OtherAnswer(AnyOtherOutput):
     reads_only_the_output = True
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
-        return not is_same_answer(clean.output, edited.output)
+        # A label is matched in any letter case, so an answer that is still right is no break.
+        fold = str if clean.example.label is None else str.casefold
+        return not is_same_answer(fold(clean.output), fold(edited.output))
 
     def screen(self, clean: Observation) -> Screen:
         return _AnswerScreen(clean)
