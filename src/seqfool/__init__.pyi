@@ -2,6 +2,7 @@ from . import testing as testing
 from .commands.attack.job import attack as attack
 from .commands.audit.job import audit as audit
 from .commands.augment.job import augment as augment
+from .commands.benchmark.job import benchmark as benchmark
 from .commands.certify.job import certify as certify
 from .commands.continuous import continuous as continuous
 from .commands.demo import demo as demo

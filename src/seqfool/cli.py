@@ -40,6 +40,8 @@ COMMANDS = {
     "continuous": ("commands.continuous", "Measure FGSM and DeepFool steps in embedding space."),
     "report": ("commands.report", "Write one report from saved runs, and compare them."),
     "export": ("commands.export", "Write a run's results as CSV, or its breaks as test cases."),
+    "benchmark": ("commands.benchmark", "Measure a model for the public table."),
+    "leaderboard": ("commands.benchmark", "Make the public table from such results."),
 }
 """Each command has a module that defines `NAME_command`, and a line in `seqfool --help`.
 
