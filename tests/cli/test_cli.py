@@ -129,7 +129,7 @@ def test_predict_shows_ten_words(cli):
         (["attack", "toys:count_good", CONTEXT, "--target", "7"], "labels are"),
         (["attack", "ptb-lstm", CONTEXT, "--position", "4"], "from -4 to 3"),
         (["attack", "ptb-lstm", CONTEXT, "--method", "magic"], "Choose from: guided"),
-        (["attack", "ptb-lstm", CONTEXT, "--method", "textfooler"], "docs/from-textattack.md"),
+        (["attack", "ptb-lstm", CONTEXT, "--method", "textfooler"], "page on TextAttack"),
         (["attack", "ptb-lstm", CONTEXT, "--edits", "melt"], "Unknown kind of edit"),
         (["attack", "ptb-lstm", CONTEXT, "--max-edits", "0"], "at least 1"),
         (["attack", "ptb-lstm", CONTEXT, "--epsilon", "1"], "--epsilon is the step of fgsm"),

@@ -1,6 +1,6 @@
 """Several commands share these options.
 
-A command declares its own options beside its code. docs/attacks.md explains those of a search.
+A command declares its own options beside its code.
 """
 
 import os
@@ -502,6 +502,10 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
     - `number`: one number, such as a rating.
     - `multilabel`: a list of the labels that are on, or a score for each label by itself.
     - `spans`: entities, as records with `start`, `end` and `label`.
+
+    Scores are numbers in order, a mapping from labels, or a record for each class. A label with its
+    score is `{"label": ..., "score": ...}` or a tuple, and the score only steers the search. A
+    batch is a list, generator, array, tensor, Series or DataFrame, or the tuple `(labels, scores)`.
     """
     task: Annotated[
         str | Part | None,

@@ -78,7 +78,7 @@ METHODS = Registry(
     "method",
     "methods",
     BUILT_IN_METHODS,
-    "For a recipe of TextAttack, see docs/from-textattack.md.",
+    "For a recipe of TextAttack, see the manual's page on TextAttack.",
 )
 EDIT_KINDS = Registry("kind of edit", "edits", BUILT_IN_KINDS)
 CONSTRAINTS = Registry("constraint", "constraints")

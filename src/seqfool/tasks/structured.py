@@ -1,6 +1,6 @@
 """A reply is read for what the application uses: tool calls, JSON, an answer with sources, or text.
 
-docs/answers.md has the rules. Replies that are equal by value get the same output.
+docs/reference/answers.md has the rules. Replies that are equal by value get the same output.
 """
 
 import re
