@@ -75,6 +75,13 @@ def test_one_reply_to_every_row_passes_no_gate_unless_a_label_confirms_it(reply,
     )
 
 
+@pytest.mark.parametrize("message", ["Timed out", "We are closed for today", "HTTPError"])
+def test_one_error_message_does_not_pass_for_a_class(message):
+    rows = ["refund", "branch"]
+    assert seqfool.audit(lambda _: message, rows, **GATE)["failure"] == ONE_UNCHECKED_ANSWER
+    assert seqfool.audit(lambda text: "ad" if "prize" in text else "mail", rows, **GATE)["passed"]
+
+
 def test_nor_does_it_pass_a_replay_or_a_baseline(tmp_path):
     rows = [f"card {letter}" for letter in "abcdefghijkl"]
     run = seqfool.attack(lambda text: {"n": len(text)}, rows, returns="json", **SWEEP)

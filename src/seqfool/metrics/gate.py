@@ -1,5 +1,6 @@
 """Every gate of `--fail-under` shares these rules. What was not tested counts against the model."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -17,6 +18,11 @@ ONE_UNCHECKED_ANSWER = (
     "right. Add labels or references, or a row that should get another answer"
 )
 MISREAD = "the model's output may be misread, which could hide a break"
+_A_MESSAGE = re.compile(
+    r"(\S\s+\S*){3}|[.!]$|error|exception|fail|unavailable|unauthori|timed?.?out|try again|sorry",
+    re.IGNORECASE,
+)
+"""A function that gives one such text for every test sentence is inferred to give a label."""
 
 
 def least_share(fail_under: float) -> float:
@@ -68,8 +74,9 @@ class Answers:
 
     @property
     def _is_unchecked(self) -> bool:
-        """A classifier may well be given rows of one class."""
-        return not (self._is_confirmed or self._task.has_labels)
+        """A classifier may well be given rows of one class, but a message is no class."""
+        is_a_class = self._task.has_labels and not any(map(_A_MESSAGE.search, self._outputs))
+        return not (self._is_confirmed or is_a_class)
 
     @property
     def may_object(self) -> bool:
