@@ -102,7 +102,8 @@ class GateJob:
                 waiting = [each for each in waiting if gate.states[each[1]] == "open"]
                 continue
             del waiting[: len(chosen)]
-            log.info("To pass, the gate needs %s.", cost_text(self._cost(chosen)))
+            if (cost := self._cost(chosen))["strings"]:  # A guard may cover every edit.
+                log.info("To pass, the gate needs %s.", cost_text(cost))
             self._run("Proving for the gate", line.prove, numbers, 1)
 
     def _cheapest_open_rows(self) -> list[tuple[int, int]]:
