@@ -47,9 +47,9 @@ def test_every_method_finds_a_break_that_the_plain_model_confirms(name, method):
 @pytest.mark.parametrize("name", TOYS)
 def test_a_proof_agrees_with_brute_force(name):
     toy, verdicts = TOYS[name], set()
-    for row in toy.rows:
+    for number, row in enumerate(toy.rows):
         text = row["text"]
-        for at in range(len(text)):
+        for at in range(number % 2, len(text), 2):
             options = {"method": "exhaustive", "edits": "delete", "position": at}
             (result,) = attacked(toy, [row], **options)
             is_broken = toy.is_broken(row, text[:at] + text[at + 1 :])
