@@ -126,6 +126,26 @@ def test_a_half_finished_audit_resumes(stored, tmp_path):
     assert (resumed["rows"], resumed["accuracy"]) == (fresh["rows"], fresh["accuracy"])
 
 
+@pytest.mark.parametrize("line", ["natural_typos", "random_typos"])
+def test_a_sampled_gate_keeps_a_releases_draws_and_decides_by_its_own(line, later, monkeypatch):
+    folder, file = later / "audit", later / "audit/results.jsonl"
+    rows = whole_rows(folder)
+    for found in (row["battery"] for row in rows):  # No three draws could give these shares.
+        found["random_broken"][0] = found["everyday"]["natural_broken"][0] = 0.01
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    monkeypatch.setattr("seqfool.commands.audit.job.write_audit_page", lambda *_: None)
+    options = {"gate": line, "fail_under": 0.95, "advice_share": 0}
+    fresh = seqfool.audit(models.mood, c7a5b1e.ROWS, **options)
+    for _ in range(2):
+        audit = seqfool.audit(models.mood, c7a5b1e.ROWS, **options, out=folder)
+        assert (audit["verdict"], audit["bounds"]) == (fresh["verdict"], fresh["bounds"])
+        for pair in zip(whole_rows(folder), rows, strict=True):
+            now, then = (row["battery"] for row in pair)
+            assert now["random_broken"] == then["random_broken"]
+            for name in ("natural_broken", "natural"):
+                assert_holds(now["everyday"][name], then["everyday"][name])
+
+
 def test_half_finished_exact_certificates_resume(stored, tmp_path):
     folder = stored / "exact_certificates"
     before = whole_rows(folder / "search")

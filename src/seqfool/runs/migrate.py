@@ -135,6 +135,8 @@ def certificate(stored: Stored) -> Stored:
 
 OLDER_PROOF = "of an earlier release"
 """This marks a finding's searches. Such a proof rested on fewer checks, so it passes no gate."""
+OLDER_DRAWS = "drawn by an earlier release"
+"""This marks a sampled finding's searches. Today's seeds cannot repeat its draws, so they stay."""
 GATE_FILES = "gate-*.jsonl"
 """An audit's gate kept its searches apart. They are made again, and the files are left alone."""
 
@@ -173,6 +175,7 @@ def _measured(result: Result) -> dict[str, Stored]:
     for name, each in findings.items():
         has_sizes = name in (*_ATTACKER, *_USERS) or each.get("broken")
         searches = ["exhaustive", OLDER_PROOF] if each.get("proved") else []
+        searches += [OLDER_DRAWS] if each.get("broken") else []
         findings[name] = {"up_to": most if has_sizes else 1, "searches": searches} | each
     return findings
 

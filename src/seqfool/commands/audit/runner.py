@@ -188,6 +188,8 @@ def _merged(stored: AuditedRow, fresh: AuditedRow, model: Model) -> AuditedRow:
     if stored.is_right != fresh.is_right and fresh.result.noise:
         return fresh
     for name, found in fresh.findings.items():
+        if migrate.OLDER_DRAWS in stored.finding(name).searches:
+            continue
         if stored.finding(name).contradicts(found):
             raise ModelChangedError(stored.id)
         stored.finding(name).add(found)
