@@ -20,11 +20,13 @@ import typer
 import seqfool
 import seqfool.testing
 from seqfool.cli import _repeat_to, app
+from seqfool.models.backends.huggingface import loading
 
 ROOT = Path(__file__).parents[1]
 FIRST_PAGES = [ROOT / "README.md", ROOT / "docs/tutorial.md"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FEW_ROWS = 3
+FEW_ROWS = "text,label", "the beds were very comfortable", "the sheets were stained"
+"""On these rows of the hotel's reviews, each gate has the verdict that it has on all."""
 
 
 def name_of(page):
@@ -130,7 +132,15 @@ def test_a_page_runs(page, run_page, tmp_path):
 def test_the_readme_and_the_tutorial_run_without_a_clone(run_page, tmp_path_factory, monkeypatch):
     bundled = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("wheel") / "examples")
     reviews = bundled / "hotel-reviews.csv"
-    reviews.write_bytes(b"".join(reviews.read_bytes().splitlines(keepends=True)[: 1 + FEW_ROWS]))
+    rows = reviews.read_text("utf-8").splitlines(keepends=True)
+    reviews.write_text("".join(row for row in rows if row.startswith(FEW_ROWS)), "utf-8")
     monkeypatch.setattr("seqfool.commands.examples.bundled_folder", lambda: bundled)
-    for page in filter(Path.exists, FIRST_PAGES):
-        run_page(page)
+    load, loaded = loading.from_pretrained, {}
+
+    def load_once(name, request):
+        return loaded.get(name) or loaded.setdefault(name, load(name, request))
+
+    monkeypatch.setattr(loading, "from_pretrained", load_once)
+    readme, tutorial = FIRST_PAGES
+    assert 1 in run_page(tutorial), "One of its gates fails."
+    assert run_page(readme) == [0]  # It resumes the tutorial's audit.
