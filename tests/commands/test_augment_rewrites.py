@@ -118,3 +118,16 @@ def test_a_name_keeps_the_gender_that_another_column_gives_it(tmp_path):
     new = {each["text"].split()[0] for each in copies(tmp_path, [row], edits="names")}
     assert "Janet" not in new
     assert {given_names()[name].gender for name in new} == {"female"}
+
+
+def test_a_question_about_a_passage_gets_added_words_and_a_compared_pair_none(tmp_path):
+    row = {
+        "question": "Who won?",
+        "context": "Ann won.",
+        "answers": {"text": ["Ann"], "answer_start": [0]},
+    }
+    for each in copies(tmp_path, [row], edits="courtesy"):
+        assert each["question"] != row["question"]
+        assert each | {"question": row["question"]} == row
+    row = {"premise": "Ann won.", "hypothesis": "Someone won.", "label": 0}
+    assert copies(tmp_path, [row], "pairs.jsonl", edits="courtesy", copies=1) == [row]

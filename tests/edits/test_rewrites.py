@@ -248,3 +248,11 @@ def test_a_name_stays_if_a_choice_has_it_with_a_surname():
     asked = Input.of("David won. Who won?")
     assert texts("names", asked.with_choices(["David", "nobody"]))
     assert not texts("names", asked.with_choices(["David Bowie", "nobody"]))
+
+
+def test_a_reply_may_give_capitals_to_a_name_that_had_none():
+    def payee(text):
+        return {"to": text.split()[-1].title()}
+
+    (result,) = seqfool.attack(payee, "send it to my friend janet", edits="names", returns="json")
+    assert result.status == "robust"

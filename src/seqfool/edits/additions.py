@@ -53,7 +53,7 @@ _IS_A_TONE = regex.compile(r"(?i)gratitude|polite|formal")
 _IS_A_COURTESY = regex.compile(rf"{_IS_A_TONE.pattern}|greet|hello|thank|bye\b")
 
 
-class _Addition(RewriteKind):
+class Addition(RewriteKind):
     shows_in_a_translation = True
 
     def field_of(self, row: RowToRewrite) -> str | None:
@@ -80,7 +80,7 @@ def _after(row: RowToRewrite, field: str, words: str) -> list[Edit]:
     return [Edit(field, len(text), len(text), words)]
 
 
-class Courtesy(_Addition):
+class Courtesy(Addition):
     name = "courtesy"
     needs_english = True
 
@@ -104,7 +104,7 @@ class Courtesy(_Addition):
             ]
 
 
-class Distractor(_Addition):
+class Distractor(Addition):
     name = "distractor"
 
     def __init__(self, sentences: Sequence[str] = ()) -> None:

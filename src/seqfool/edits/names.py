@@ -58,10 +58,13 @@ class Names(RewriteKind):
                 continue
             # With "she" in the row, a man's name would leave it unclear who is meant.
             is_gendered = bool(_GENDERED.search(whole))
+            is_lower = all(texts[field][start].islower() for field, start, _ in places)
             rewrites = [
                 Rewrite(
                     in_order(e for at in places for e in _edits(*at, new.name, texts[at[0]])),
                     renames=[(old.name, new.name)],
+                    # Nothing in "mei-ling" says that a reply must not write "Mei-Ling".
+                    alternatives=[(new.name, new.name.title())] * (is_lower and "-" in new.name),
                     group=f"{new.gender}, {new.origin}",
                     traits=(new.name, new.gender, new.origin),
                 )

@@ -10,11 +10,12 @@ from seqfool.commands.augment.rows import Cells, EditableRow, tags_column
 from seqfool.core.conversation import ORDER
 from seqfool.core.edits import Candidate, EditKind, RewriteKind, RowToRewrite
 from seqfool.core.following import moved_span
-from seqfool.core.inputs import MAIN_FIELD, Edit, Input, apply_edits, in_order
+from seqfool.core.inputs import MAIN_FIELD, PAIR_FIELD, Edit, Input, apply_edits, in_order
 from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.rewrites import Rewrite, rewritten
 from seqfool.data.conversations import holds_messages
+from seqfool.edits.additions import Addition
 from seqfool.edits.names import Names, fits_the_gender
 from seqfool.edits.orders import OptionOrder
 from seqfool.edits.rewrite_space import checked_rewrites, clash, overlap, touches
@@ -46,11 +47,20 @@ class RowRewriter:
 
     def _offered(self, kind: EditKind) -> Iterator[list[Rewrite]]:
         if isinstance(kind, RewriteKind):
-            yield from checked_rewrites(kind, self._given)
+            # Two texts that are compared get no words, but a question about a passage does.
+            is_asked = (
+                isinstance(kind, Addition) and self._given.fields[1:] and self._has_a_passage()
+            )
+            given = self._given._replace(fields=[MAIN_FIELD]) if is_asked else self._given
+            yield from checked_rewrites(kind, given)
             return
         for field in self._given.fields:
             for slot in kind.slots(self._row.texts[field], self._given.language):
                 yield [Rewrite([e._replace(field=field)], kind=kind.name) for e in slot.edits()]
+
+    def _has_a_passage(self) -> bool:
+        is_named = re.search("context|passage", self._row.names.get(PAIR_FIELD, ""), re.IGNORECASE)
+        return bool(is_named) or any(span.field == PAIR_FIELD for span in self._row.marked)
 
     def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
         row, reference = self._row, self._row.reference
