@@ -14,6 +14,8 @@ from task_toys.ranking import CORPUS, count_words
 
 import seqfool
 from seqfool.models.uses.prompts import Completion, Generator
+from seqfool.reporting.page import Section, write_page
+from seqfool.reporting.wording import Table
 
 PHONE = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
 
@@ -358,3 +360,15 @@ def test_every_screen_fits_a_phone_and_follows_the_theme(page, bundled, agent, t
         assert width == PHONE["width"]
         greens = [int(each.split(",")[1]) for each in colours]
         assert {green < 128 for green in greens} == {theme == "dark"}
+
+
+def test_no_table_of_a_report_is_cut_off_on_a_phone(page, tmp_path):
+    wide = Table("Wide", [f"Heading{n}" for n in range(8)], [[f"cell{n}" for n in range(8)]])
+    section = Section("", tables=[wide, Table("Narrow", ["A", "B"], [["a", "b"]])])
+    write_page(tmp_path / "a.html", "Tables", [section], figures_beside=False)
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
+    page.browser.get((tmp_path / "a.html").as_uri())
+    last = page.find(".stacked td:last-child", "cell7")
+    assert last.get_attribute("data-heading") == "Heading7"
+    assert last.rect["x"] + last.rect["width"] <= PHONE["width"]
+    page.find(".scrolls:not(.stacked) th", "B")

@@ -73,6 +73,12 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def first_few(lines: Sequence[str], most: int = 3) -> str:
+    """Join the words for some lines of an audit, and only count those past the first few."""
+    more = len(lines) - most
+    return ", ".join(lines[:most]) + (f" and {counted(more, 'other line')}" if more > 0 else "")
+
+
 def verdict_line(verdict: Verdict, reason: str, fail_under: float | None = None) -> str:
     """Give a gate's verdict and why, with its threshold after the reason's first sentence."""
     first, _, rest = reason.removeprefix("undecided: ").rstrip(".").partition(". ")

@@ -115,3 +115,12 @@ def test_another_language_loses_the_kinds_that_need_english(caplog):
     assert "need English, and are left out: option_order, names, numbers" in caplog.text
     with pytest.raises(seqfool.InputError, match="names needs English"):
         audit(lambda text: False, rows, language="de", only="names")
+
+
+def test_two_audits_are_compared_only_on_the_rows_where_a_kind_can_occur(tmp_path):
+    old, new, lines = tmp_path / "old", tmp_path / "new", "names,numbers"
+    audit(lambda text: False, PLAIN + NAMED, only=lines, out=old)
+    worse = audit(lambda text: "bill" in text, PLAIN + NAMED, only=lines, out=new, baseline=old)
+    assert worse["verdict"] == "failed"
+    for figures in (worse["baseline"]["lines"], seqfool.compare(old, new)["figures"]):
+        assert {name: each["worse"] for name, each in figures.items()} == {"clean": 5, "names": 0}

@@ -16,7 +16,7 @@ from seqfool.commands.audit.page import is_audit, load_audit
 from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
 from seqfool.commands.audit.report import line_text, stop_text
 from seqfool.commands.audit.rows import AuditRun, rows_of
-from seqfool.commands.report.comparison import answer_of
+from seqfool.commands.report.comparison import answer_of, is_left_out
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.result import Description
@@ -36,7 +36,7 @@ from seqfool.metrics.statistics import LEVEL, regression_p_values
 from seqfool.options.declaring import flag
 from seqfool.options.shared import PathLike
 from seqfool.reporting.marks import clipped
-from seqfool.reporting.wording import Verdict
+from seqfool.reporting.wording import Verdict, first_few
 from seqfool.runs import migrate
 from seqfool.runs.run import RUN_FILE, load_run, read_description, task_of
 
@@ -126,6 +126,7 @@ class Baseline:
                 continue
             pairs = {name: pair for name in tables if (pair := _withstood(old, row, name))}
             is_whole &= len(pairs) == len(tables)
+            pairs = {n: pair for n, pair in pairs.items() if not is_left_out(n, old, row)}
             for name, pair in pairs.items():
                 tables[name][pair] += 1
             losses.append(tuple(sub(*pairs.get(name, (0, 0))) for name in tables))
@@ -137,7 +138,7 @@ class Baseline:
         worse = [
             WorseRow(id=number, text=text, figure=worst, answers=answers[worst])
             for number, text, answers in lost
-            for worst in [min(answers, key=p_values.__getitem__)]
+            for worst in [CLEAN if CLEAN in answers else min(answers, key=p_values.__getitem__)]
             # By chance, a model that samples does worse on some rows in every audit.
             if not audit["noise"] or any(lines[name]["significant"] for name in answers)
         ]
@@ -264,7 +265,7 @@ def _regression(lines: dict[str, Difference]) -> str | None:
         return None
     (p_value, name), *others = fallen
     before, after = percent(lines[name]["before"]), percent(lines[name]["after"])
-    also = f". It is also worse {', '.join(line_text(n) for _, n in others)}" if others else ""
+    also = f". It is also worse {first_few([line_text(n) for _, n in others])}" if others else ""
     return (
         f"the model is significantly worse than the baseline: accuracy {line_text(name)} fell "
         f"from {before} to {after} ({p_text(p_value)}){also}"

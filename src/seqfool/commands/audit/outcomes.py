@@ -6,10 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from seqfool.commands.audit.built_in import LINES, every_line
 from seqfool.commands.audit.record import Audit, AuditedRow
 from seqfool.core.errors import CRASHED
-from seqfool.core.utils import counted
-from seqfool.reporting.wording import Table, capitalised, outcome_name
-
-LINES_NAMED = 3
+from seqfool.reporting.wording import Table, capitalised, first_few, outcome_name
 
 ByLine = dict[str, dict[str, int]]
 """Each line has the number of rows for each outcome."""
@@ -35,9 +32,7 @@ def _in_order(counts: Mapping[str, Counter[str]]) -> ByLine:
 
 
 def _commonest(lines: Counter[str]) -> str:
-    named = ", ".join(f"{name} ({rows:,})" for name, rows in lines.most_common(LINES_NAMED))
-    more = len(lines) - LINES_NAMED
-    return f"{named} and {counted(more, 'other line')}" if more > 0 else named
+    return first_few([f"{name} ({rows:,})" for name, rows in lines.most_common()])
 
 
 def outcome_tables(audit: Audit, names: Sequence[str]) -> Iterator[Table]:

@@ -35,6 +35,7 @@ from seqfool.reporting.wording import (
     Table,
     at_most,
     capitalised,
+    first_few,
     outcome_name,
     shares_table,
     shares_text,
@@ -176,7 +177,7 @@ def _against_the_baseline(audit: Audit) -> Iterator[Answer]:
 
 
 def _the_better(baseline: BaselineRecord) -> Iterator[str]:
-    gains = ", ".join(map(line_text, baseline.get("better", ())))
+    gains = first_few([line_text(name) for name in baseline.get("better", ())])
     if baseline["verdict"] == "failed":
         mixed = f"Each is better under some edits: this model gains {gains}."
         yield mixed if gains else "The baseline is the better of the two."

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple, TypedDict
 
 from seqfool.commands.audit import page as audit_page
+from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.audit.record import AuditedRow
 from seqfool.commands.audit.rows import rows_of
 from seqfool.core.result import FORMAT_VERSION, NO_LEGAL_EDIT, Result
@@ -24,7 +25,7 @@ from seqfool.options.declaring import flag
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Details, Section
 from seqfool.reporting.terminal import print_prose, print_table
-from seqfool.reporting.wording import Table, at_most
+from seqfool.reporting.wording import Table, at_most, first_few
 from seqfool.runs.run import Run
 
 ATTACK = "attack"
@@ -87,6 +88,8 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     for old, new in ((olds[first], news[second]) for first, second in pairs):
         lost = []
         for name, table in tables.items():
+            if is_left_out(name, old, new):
+                continue
             sides = _withstood(old, name), _withstood(new, name)
             then, now = (share for share, _ in sides)
             table[then, now] += 1
@@ -136,6 +139,12 @@ def answer_of(row: Result | AuditedRow, metric: str) -> str:
         return f"{clean}, not withstood"
     edited = "a crash" if broken.crash else clipped(broken.adversarial_output or "")
     return f"{clean} \u2192 {edited}"
+
+
+def is_left_out(metric: str, *rows: Result | AuditedRow) -> bool:
+    """Tell whether a kind of edit cannot occur in a row, by every audit that could answer it."""
+    answered = [row for row in rows if isinstance(row, AuditedRow) and not row.error]
+    return metric not in UNDER and bool(answered) and all(map(LINES[metric].leaves_out, answered))
 
 
 def _result(row: Result | AuditedRow) -> Result:
@@ -254,22 +263,19 @@ def _verdict(pair: Pair) -> str:
     if not comparison["rows"]:
         return f"{pair.before} and {pair.after} have no text in common, so nothing is tested."
     metrics, headline = comparison["figures"], comparison["headline"]
+    others = {n: each for n, each in metrics.items() if n != headline and each["significant"]}
+    losses = [name for name, each in others.items() if each["worse"] > each["better"]]
     sentences: list[str] = []
-    for name, each in metrics.items():
-        if name != headline and not (each["significant"] and each["worse"] > each["better"]):
-            continue
-        before, after = _sides(comparison, name)
+    for name in (headline, *losses[:1]):
+        (before, after), each = _sides(comparison, name), metrics[name]
         change = f"goes from {before} ({pair.before}) to {after} ({pair.after})"
         meaning = "more than noise" if each["significant"] else "within the noise"
-        sentence = f"{_title(name)} {change}: {meaning} ({p_text(each['p_value'])})."
-        sentences.insert(0 if name == headline else len(sentences), sentence)
-    gains = [
-        _under(name)
-        for name, each in metrics.items()
-        if name != headline and each["significant"] and each["better"] > each["worse"]
-    ]
-    if gains:
-        sentences.append(f"{pair.after} gains more than noise under: {'; '.join(gains)}.")
+        sentences.append(f"{_title(name)} {change}: {meaning} ({p_text(each['p_value'])}).")
+    gains = [name for name in others if name not in losses]
+    for verb, names in (("also loses", losses[1:]), ("gains", gains)):
+        if names:
+            under = first_few([_under(name) for name in names])
+            sentences.append(f"{pair.after} {verb} more than noise under {under}.")
     worse = len(comparison["worse"])
     rows = counted(worse, "row") if worse else "no row"
     sentences.append(f"{pair.after} is worse than {pair.before} on {rows}.")

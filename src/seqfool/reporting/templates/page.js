@@ -37,3 +37,16 @@ for (const browser of document.querySelectorAll(".browser")) {
   more.addEventListener("click", () => { limit += 100; show(); });
   show();
 }
+
+// A table that is too wide shows each row as a block, with a heading before every cell.
+const fitting = new ResizeObserver((entries) => requestAnimationFrame(() => {
+  for (const { target } of entries) {
+    target.classList.remove("stacked");
+    target.classList.toggle("stacked", target.scrollWidth > target.clientWidth);
+  }
+}));
+for (const table of document.querySelectorAll(".scrolls > table")) {
+  const headings = table.rows[0].cells;
+  for (const cell of table.querySelectorAll("td")) cell.dataset.heading = headings[cell.cellIndex]?.textContent ?? "";
+  fitting.observe(table.parentElement);
+}
