@@ -10,11 +10,13 @@ demo: .venv/installed
 
 test: lint pytest
 
+# MkDocs must not be --quiet, or it would count no warning.
 lint: .venv/installed-with-extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
 
 # Each worker keeps to neighbouring tests, which share models, until it has none left.
 pytest: .venv/installed-with-extras

@@ -122,3 +122,18 @@ def test_a_broken_link_fails_the_build(link, tmp_path):
     (tmp_path / "NEWS.md").write_text("## Old")
     with pytest.raises(Abort):
         build_site(tmp_path, f"# Home\n[link]({link})")
+
+
+def test_each_page_that_the_code_names_exists():
+    files = [ROOT / name for name in ("action.yml", "Makefile", "pyproject.toml")]
+    for folder in ("src", "scripts", "examples", "benchmarks", "tests"):
+        files += [
+            p for p in (ROOT / folder).rglob("*") if p.suffix in (".py", ".js", ".yml", ".sh")
+        ]
+    named = {
+        (page, file.name)
+        for file in files
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text("utf-8"))
+    }
+    assert named
+    assert [each for each in named if not (ROOT / each[0]).exists()] == []
