@@ -347,7 +347,7 @@ class UseOptions(TypedDict, total=False):
     """Other braces are plain text, so a prompt can show JSON. If the template has `{{`, doubled
     braces stand for single ones. `{choices}` lists the choices. Only the text is edited, unless
     `--field` says otherwise. A prompt that is too long loses the end of the row's text, and never
-    the instruction.
+    the instruction. A row that spells a special token, such as `</s>`, gets an error.
 
     For an NLI model it is the hypothesis, by default `This example is {choice}.`
     """
@@ -369,13 +369,22 @@ class UseOptions(TypedDict, total=False):
       take that place.
     - `"{messages}"` becomes the row's conversation, or one user message for a plain text.
     - `"{system}"` becomes the conversation's system message, which `{messages}` then leaves out.
-    - `"{tools}"` becomes the row's tools. If it has none, the field is left out.
+    - `"{tools}"` becomes the row's tools. If it has none, the field is left out. So are
+      `tool_choice`, `parallel_tool_calls` and `response_format`.
+
+    Within a longer string, a list gets a line for each item. If your own messages hold `{text}`,
+    `{messages}` is the turns before it. In a schema or a grammar, a name that is no column stays.
+
+    A local model honours a request's limit, `stop`, penalties, `logit_bias`, settings of sampling
+    and `chat_template_kwargs`, and is greedy without a temperature. It refuses any other field that
+    could change the answer, and a row of which its chat template would drop a part.
     """
     chat: Annotated[
         bool | None, Option("Use the chat template. The default with --template.", only_for=_CHAT)
     ]
     """The filled template is then the user's message. On a server, `--no-chat` uses `/completions`
-    in place of `/chat/completions`.
+    in place of `/chat/completions`. If a local chat template writes today's date, a run resumes
+    only on the same day.
     """
     system: Annotated[str | None, Option("A chat's system message.", "TEXT", only_for=_CHAT)]
     choices: Annotated[
@@ -390,6 +399,11 @@ class UseOptions(TypedDict, total=False):
     likeliest to start with, and a server with the one that its reply opens with. An NLI model
     answers with the choice that is most entailed, as in zero-shot classification. A local model
     that thinks before it answers needs `--answer-pattern` instead.
+
+    A local generator's score is the probability of all of a choice's tokens, added up over its
+    usual letter cases, and is not adjusted for their number. It gives no answer if no choice has a
+    real chance. With `--answer-pattern` or `--max-new-tokens`, its `choices` column is only text
+    for the template.
     """
     answer_pattern: Annotated[
         Regex[str] | None,
@@ -506,6 +520,9 @@ class LoadOptions(UseOptions, ServerOptions, total=False):
     Scores are numbers in order, a mapping from labels, or a record for each class. A label with its
     score is `{"label": ..., "score": ...}` or a tuple, and the score only steers the search. A
     batch is a list, generator, array, tensor, Series or DataFrame, or the tuple `(labels, scores)`.
+
+    With `probabilities`, a label's score is the probability of that one label. The highest score
+    wins, and the first of them wins a tie. With `multilabel`, scores outside 0 to 1 are logits.
     """
     task: Annotated[
         str | Part | None,

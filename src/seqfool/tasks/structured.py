@@ -1,6 +1,7 @@
 """A reply is read for what the application uses: tool calls, JSON, an answer with sources, or text.
 
-docs/reference/answers.md has the rules. Replies that are equal by value get the same output.
+Replies that are equal by value get the same output. One JSON object or array is always read as
+JSON, and with a path or a schema any other reply is invalid.
 """
 
 import re

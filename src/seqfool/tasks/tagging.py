@@ -1,4 +1,9 @@
-"""Tagging marks spans of a text with types, such as names or parts of speech."""
+"""Tagging marks spans of a text with types, such as names or parts of speech.
+
+Each entity is followed into the edited text. It must still be found, with its type, all of its
+letters and no other word. So "in [Paris]" may become "in [Par is]" or "[inParis]", while
+"[New York]" to "Nxw [York]" and "[Ann] [Bob]" to "[AnnBob]" are resized.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence

@@ -24,7 +24,8 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
         Fraction | None, Option("Fail unless each model withstands this fraction.", "RATE")
     ]
     """The fraction is of the rows that are right both clean and edited, and rows in error count
-    against it. A pass is about these edits alone, so audit a new version too.
+    against it. A pass is about these edits alone, so audit a new version too. A model that samples
+    cannot pass, since a test can miss a break.
     """
     prefix: Annotated[
         str | None, Option("A prefix in place of each run's own.", "TEXT", section=INPUT)

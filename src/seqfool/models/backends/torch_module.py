@@ -76,10 +76,12 @@ def from_torch(
             An encoder-decoder takes source ids and target ids, and gives logits [batch, target
             token, word].
         tokenize: A function from a text to its token ids.
-        labels: The names of the classes, in order. For a language model, its vocabulary.
+        labels: The names of the classes, in order. For a language model, its vocabulary. Without
+            them, one output may be a rating, so nothing is proved until the rows' labels settle it.
         embedding: The layer that looks the ids up. By default, the first `nn.Embedding`.
         decode: A function from a list of target ids to text. It makes the module an
-            encoder-decoder, which seqfool decodes greedily.
+            encoder-decoder, which seqfool decodes greedily, for up to 128 tokens or twice the
+            source's length. For a beam search, give a function instead.
         tokenize_target: For an encoder-decoder, a function from a text to its target ids, between
             the start token and the end token. By default it is `tokenize`.
 

@@ -64,7 +64,8 @@ def from_function(
         function: For each string it gives scores (a list, a mapping from labels, or one number
             for two classes), a label, several labels, text, a number, spans, JSON, tool calls, an
             answer with its sources, or ranked ids.
-        labels: The names of the classes, in order.
+        labels: The names of the classes, in order. Any other label then stops the job. A whole
+            number names a label, or else gives its place from 0.
         batched: Whether the function takes a list. By default, its signature and code say.
         pairs: Pass (text, pair) tuples in place of strings.
         returns: "probabilities", "logits", "label", "text", "multilabel", "number", "spans" or

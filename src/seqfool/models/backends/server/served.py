@@ -1,6 +1,7 @@
 """Generate replies on an OpenAI-compatible server, at /chat/completions or /completions.
 
 The user's own request is sent as it is. Otherwise a probe finds which fields the server takes.
+No `seed` or `n` is added: OpenAI promises nothing for a seed, and its newer models refuse `n`.
 """
 
 import hashlib
