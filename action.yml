@@ -19,7 +19,9 @@ inputs:
   defence:
     description: The defences that stand before the model, joined by commas.
   options:
-    description: Any other options of seqfool audit, one a line, as in --text-column=body.
+    description: >-
+      Any other options of seqfool audit, one a line, as in --text-column=body. No shell reads
+      them, so write no quotes.
   out:
     description: A new folder for the audit and its reports. By default it is a temporary one.
   extras:

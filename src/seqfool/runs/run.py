@@ -56,7 +56,11 @@ class Run(Records[Result]):
     ) -> None:
         super().__init__(store)
         self.description = description
-        """The description is what `run.json` holds: the settings, model, input and versions."""
+        """The description is what `run.json` holds: the `settings`, `model`, `input` and
+        `versions`. `model.reading` and `input.read_as` say how the output and the file were read,
+        and `broken_when` and `allowed_edits` what a verdict covers. `loading` has any template,
+        choices or corpus, and `first_batch` the number of rows that teach a label-only search.
+        """
         self.folder = folder
         """A run that `load_run` opened was read from this folder."""
         self._usage = usage

@@ -46,6 +46,8 @@ class AuditOptions(
     """The exit status is 1 if the gate fails or is undecided. A search can fail a gate, but never
     pass one: a worst case passes by trying every edit on enough rows, and natural or random typos
     by a 95% interval. Rows that are wrong, flagged, untested or in error count against the model.
+    The fraction is of all the rows or, for a change that is not a typo, of those where it can
+    occur. If the audit stops at the verdict, the line may have `bounds` but no accuracy.
     """
     gate: Annotated[
         str,
@@ -63,7 +65,11 @@ class AuditOptions(
     """Accuracy is compared on clean text and under each line, by a paired test that fails a model
     that is no worse at most one time in twenty. At least five rows must get worse. The baseline
     needs the same rows, labels, goal and edits, and all of this audit's lines. The seed and the
-    defence may differ. With `--fail-under`, both must pass.
+    defence may differ. With `--fail-under`, both must pass, and the audit does not stop at that
+    verdict. Without labels, it compares only how often answers stay.
+
+    Unless it has found a loss, it is undecided if it stops early, if the baseline is right on under
+    five rows, if the two audits drew different numbers of samples, or if no gate could pass.
     """
     only: Annotated[
         str | Sequence[str] | None,
@@ -117,11 +123,17 @@ class AuditOptions(
     ]
     """A larger share gives the advice more rows and draws, in proportion. An audit with both
     `--only` and `--fail-under` gives advice only with `--train`.
+
+    By default a fix meets natural typos on up to 2,000 rows, and a worst case on 20 to 60. Its harm
+    is counted on up to 10,000 clean rows of the file, also past `--limit`, except on a server.
+    `context` is added only after a failed gate or for a large model, and `guard` only after a
+    failed gate on a worst case.
     """
     train: Annotated[Any, Option("Other rows, from which the advice may learn or retrain.", "FILE")]
     """Give the model's training rows, say. They are read as the input is, and any that holds the
     text of an audited row is left out. The correctors and the guard then learn your words, and a
-    scikit-learn pipeline may be refitted.
+    scikit-learn pipeline may be refitted on up to 20,000 labelled rows. If some rows are left out,
+    the others are saved as `advice-train.jsonl` in `--out`, and the printed commands name that.
     """
     samples: Samples
     max_queries: Annotated[
@@ -131,6 +143,9 @@ class AuditOptions(
             f"{QUERIES_ON_A_SERVER} on a server, without --only; otherwise no limit."
         ),
     ]
+    """Typos and human typos get the largest shares, and what a line leaves goes to the next. Every
+    line gets at least one, so a row may take a few more. A baseline's limit is the default too.
+    """
     seed: shared.Seed
     any_change: shared.AnyChange
     chrf: shared.Chrf

@@ -1,4 +1,7 @@
-"""Split an audit's rows by class, length and the user's columns, to find where a model is weak."""
+"""Split an audit's rows by class, length and the user's columns, to find where a model is weak.
+
+A group is weaker if Fisher's exact test says so, after allowing for the number of groups.
+"""
 
 import math
 from collections import Counter, defaultdict

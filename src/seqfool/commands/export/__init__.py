@@ -32,6 +32,19 @@ Out = Annotated[Path, Option("Every result (.csv), or the breaks as test cases (
 """A case is an edited input with its right answer: the row's label, or else the clean answer. Cases
 also come from a folder of `certify`. A file that exists must be an unedited export of the same run.
 In CSV, text that would start a formula gets a leading `'`.
+
+Beside its `text`, a `note` and any other column that the model reads, a case has:
+
+- For a class, a choice, a picked answer or the next word, a `label`. So has JSON or a tool call.
+- For entities, the spans as `label`, and the `entity_types` to compare, where `[]` means all.
+- For a question, the passage as `pair`, and the answers as `label`. Only their `text` matters.
+- For retrieval or ranking, the ids of the right documents as `label`.
+- For a number, a `label`, and a `max_error` that the output must stay under.
+- For a text, a `reference`, and the `min_chrf` to reach. A corrector must give it exactly.
+- For a reply that a judge called broken, a `reference`, and `same_meaning` set to true.
+
+The clean output stands in for a label or a reference that would not tell it from the broken one. A
+row that was already wrong gives no case, and nor does a break of the template itself.
 """
 
 

@@ -9,9 +9,10 @@ from seqfool.options.declaring import Option
 Out = Annotated[
     Path, Option("A page (.html), Markdown (.md), LaTeX (.tex) or JUnit (.xml).", "FILE")
 ]
-"""The page works offline, and has every row. Markdown suits a pull request or a model card. LaTeX
-is the main table, and needs `booktabs`. JUnit has a test case for each row and line. With several
-runs, each is compared with the first. A file that exists must be a report of the same runs.
+"""The page works offline, and has up to 10,000 rows. Markdown suits a pull request or a model card.
+LaTeX is the main table, and needs `booktabs`. JUnit has a test case for each row and line. With
+several runs, each is compared with the first, and `--json` lists those records as `comparisons`. A
+file that exists must be a report of the same runs.
 """
 
 

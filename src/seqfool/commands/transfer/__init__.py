@@ -13,8 +13,9 @@ from seqfool.options.shared import EDITS, INPUT, PathLike
 
 Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
 """An edit counts only if the model gets its clean text right. The run's goal, prefix, template,
-choices and corpus carry over, unless you give others. The control is five draws a row of as many
-random edits.
+choices and corpus carry over, unless you give others. A model of another task gets its default
+goal, and no labels. The control is five draws a row of as many random edits, which ignore the
+limits on similarity and perplexity.
 """
 
 

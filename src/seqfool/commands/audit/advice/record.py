@@ -50,6 +50,10 @@ class Latency(TypedDict):
 class Trial(Gain):
     """A trial is what one fix did. Its own gain is under the line that the advice aims at.
 
+    A clean row is lost if it was right, and is wrong or flagged behind the fix. Without labels, it
+    is lost if its answer changes. An accuracy that is not proved is an upper bound, and the
+    difference of two upper bounds is no bound.
+
     Attributes:
         defence, figure, rows: The fix, the line aimed at, and the rows tried under it.
         before, after, gained, p_value: The accuracy on those rows without and with the fix, the

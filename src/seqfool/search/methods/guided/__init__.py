@@ -1,7 +1,8 @@
 """The default search is greedy: it adds the best edit until one succeeds, and then seeks fewer.
 
 Priors rank the moves, and small rounds of real queries update that ranking and decide. A model
-that gives only labels has a search of its own, in label_only.py.
+that gives only labels has a search of its own, in label_only.py. Approximate scores can mislead, so
+at low and medium effort a row that withstands many edits is searched again without them.
 """
 
 import math
