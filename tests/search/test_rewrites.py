@@ -10,9 +10,11 @@ import pytest
 
 import seqfool
 from seqfool import Edit, Rewrite, RewriteKind
+from seqfool.core.edits import Constraint
 from seqfool.core.result import FOR_REVIEW
 from seqfool.edits.additions import SENTENCES
 from seqfool.search.attack import EVERY_SINGLE_EDIT
+from seqfool.search.methods.rewrites import MOVES_AT_ONCE
 
 STORY = "Janet has 12 apples. Then Janet eats some."
 
@@ -273,3 +275,79 @@ def test_a_name_changes_in_every_column_that_a_function_of_a_row_gets():
 
     row = {"text": "Janet wants a refund.", "passages": ["Janet paid."]}
     assert one(application, row, edits="names", returns="label").status == "robust"
+
+
+class Marks(RewriteKind):
+    """Put one of some marks, such as "<2c>", before each word."""
+
+    def __init__(self, marks):
+        self.marks = marks
+
+    def rewrites(self, row):
+        for number, word in enumerate(re.finditer(r"\w+", row.input.text)):
+            at = word.start()
+            yield [Rewrite([Edit("text", at, at, f"<{number}{m}>")]) for m in self.marks]
+
+
+def marks_in(text):
+    return re.findall(r"<(\w+)>", text)
+
+
+def test_effects_that_add_up_are_learnt_from_candidates_of_several_edits():
+    def logit(text):
+        """Each of three words has one mark that counts, and a break needs all three."""
+        random = Random(text[-2:])
+        wanted = {f"{word}{random.choice('abcd')}" for word in random.sample(range(8), 3)}
+        return len(wanted.intersection(marks_in(text))) - 2.5
+
+    rows = [f"a b c d e f g {number}" for number in range(10, 22)]
+    # There are 3,584 candidates of three edits, and too few queries to try each of the 32 alone.
+    run = seqfool.attack(scored(logit), rows, edits=Marks("abcd"), max_queries=30)
+    assert [each.distance for each in run].count(3) >= 9
+
+
+def test_without_scores_the_candidates_are_more_varied_than_draws():
+    seen = []
+    model = labelled(lambda text: seen.append(text) or "same")
+    assert one(model, "a b c", edits=Marks(range(30)), max_queries=30).queries == 30
+    # As many draws of three edits would show 57 of the 90 on average, give or take 3.
+    assert len({mark for text in seen for mark in marks_in(text)}) > 57 + 2 * 3
+
+
+def test_the_largest_change_is_tried_first():
+    model = labelled(lambda text: "long" in text)
+    found = one(model, "word", edits=Marks([*"abcdefghijkl", "long" * 9]), max_queries=1)
+    assert found.status == "success"
+
+
+def test_names_leave_most_queries_to_the_other_kinds():
+    model = labelled(lambda text: sum(text.count(each) for each in SENTENCES) == 2)
+    found = one(model, STORY, edits="names,distractor,numbers,speech", max_queries=10)
+    assert found.distance == 2
+    assert sum(tried for tried, _ in found.groups.values()) == 2
+
+
+@pytest.mark.parametrize("is_costly", [False, True])
+def test_a_constraint_that_allows_only_one_edit_does_not_hide_its_break(is_costly):
+    class OnlyOne(Constraint):
+        def allows(self, original, candidates):
+            return [len(each.moves) == 1 for each in candidates]
+
+    OnlyOne.is_costly = is_costly
+    model = scored(lambda text: ("<4b>" in text) - 0.5)
+    options = {"edits": Marks("abcd"), "constraints": [OnlyOne()], "max_queries": 27}
+    assert marks_in(one(model, "a b c d e", **options).adversarial) == ["4b"]
+
+
+def test_more_edits_than_are_modelled_at_once_are_reached():
+    seen = set()
+    model = labelled(lambda text: seen.update(marks_in(text)) or "same")
+    one(model, "a " * 14, edits=Marks(range(100, 125)), max_queries=240)
+    assert 14 * 25 >= len(seen) > MOVES_AT_ONCE + 20
+
+
+def test_random_draws_keep_no_queries_for_edits_that_the_row_has_no_room_for():
+    found = one(
+        labelled(lambda text: "a"), "word", edits=Marks(range(30)), method="random", max_queries=12
+    )
+    assert found.queries == 12

@@ -6,7 +6,10 @@ of the rewrites. So moves are counted, drawn and enumerated as those of any othe
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, pairwise
+
+from rapidfuzz.distance import Levenshtein
 
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import Candidate, FieldConstraint, RewriteKind, RowToRewrite, Slot
@@ -18,6 +21,8 @@ from seqfool.core.rewrites import Rewrite, rewritten
 from seqfool.edits.space import EditRules, EditSpace
 
 Protected = Mapping[str, Sequence[Span]]
+LARGEST_EXTENT, EXTENT_OF_A_TYPO = 200, 16
+"""A typo takes a word from the model and gives it another, so it counts as about two words."""
 
 
 def edit_space(
@@ -110,6 +115,16 @@ class RewriteSpace(EditSpace):
         """Return the guess of a move's kind at how far it takes the model from `output`."""
         rewrite = self.rewrite_of(move)
         return self._lists[move.field][0].promise(self.row, rewrite, output) if rewrite else 0.0
+
+    def extent(self, move: Edit) -> int:
+        """Count the characters that a move changes in what the model reads, up to a limit."""
+        rewrite = self.rewrite_of(move)
+        if rewrite is None:
+            return EXTENT_OF_A_TYPO
+        edited = rewritten(self.original, rewrite.edits, [rewrite])
+        before, after = ((*each.segments(), each.sent()) for each in (self.original, edited))
+        distance = partial(Levenshtein.distance, score_cutoff=LARGEST_EXTENT)
+        return max(map(distance, before, after))
 
     def _leaves_alone(self, rewrite: Rewrite) -> bool:
         """Tell whether a rewrite spares what is protected. The answer may follow it, though."""

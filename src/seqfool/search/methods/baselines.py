@@ -43,9 +43,11 @@ class RandomEdits(Method):
     takes_rewrites = True
 
     def run(self, search: Search) -> Requests[None]:
-        last_fruitful = 0
-        for distance in range(1, search.max_edits + 1):
-            step = GreedyStep(search, search.space.clean, search.max_edits - distance + 1)
+        last_fruitful, most = 0, search.max_edits
+        if has_rewrites(search.space.rules):  # No queries are kept for more than the row can take.
+            most = min(most, len(search.space.slots))
+        for distance in range(1, most + 1):
+            step = GreedyStep(search, search.space.clean, most - distance + 1)
             earlier = search.work
             yield from step.try_candidates(_draws(search, distance))
             if search.work > earlier:
