@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from itertools import compress
-from typing import TYPE_CHECKING
 
 from seqfool.core.errors import InputError, JobError, NoAnswerError, SeqfoolError
 from seqfool.core.inputs import Input
@@ -19,19 +18,14 @@ from seqfool.core.replies import Span
 from seqfool.edits.rewording import Paraphrase
 from seqfool.metrics.reply_rules import words_of
 from seqfool.models import meaning
-from seqfool.models.auxiliary import load_masked
 from seqfool.models.backends.server import chat_client
 from seqfool.models.loading import load
 from seqfool.models.uses.prompts import Prompting
 from seqfool.options.judging import SERVER
 
-if TYPE_CHECKING:
-    from seqfool.models.backends.huggingface.masked import MaskedModel
-
 log = logging.getLogger("seqfool")
 
 KEY_VARIABLE = "SEQFOOL_PARAPHRASER_KEY"
-MASKED_MODEL = "distilbert/distilbert-base-uncased"
 FITTING_WORDS = 8
 SENTENCES_KEPT = 4096
 LONGEST_REPLY = 96
@@ -88,13 +82,8 @@ def fitting(sentence: str, *places: Span) -> list[set[str]]:
     shift = len(sentence) + 1
     later = [(start + shift, end + shift) for start, end in places]
     with _stopping_the_job("The masked model of --edits synonym"):
-        found = _masked().fill(f"{sentence} {sentence}", later, FITTING_WORDS)
+        found = meaning.masked_model("cpu").fill(f"{sentence} {sentence}", later, FITTING_WORDS)
     return [set(map(str.lower, words)) for words in found]
-
-
-@lru_cache(maxsize=1)
-def _masked() -> "MaskedModel":
-    return load_masked(MASKED_MODEL, "cpu")
 
 
 def reworded(kind: Paraphrase, sentence: str) -> list[str]:

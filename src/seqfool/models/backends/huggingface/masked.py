@@ -50,7 +50,7 @@ def _token_texts(tokenizer: Any, module: Any) -> list[str]:
 
 
 class MaskedModel:
-    """Propose the words that word edits put in."""
+    """Propose the words that word edits put in, or tell how well a rewording's words fit."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         tokenizer, self.module = _load_masked(name, device, "--masked-lm")
@@ -74,6 +74,25 @@ class MaskedModel:
                 found[start, end] = others[:count]
         return [found.get(span, ()) for span in spans]
 
+    def worst_new_tokens(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """Mask each token that only a pair's second text has. Return each pair's greatest loss.
+
+        The model reads the first text before the second. A loss is in nats.
+        """
+        tokenizer, rows = self.tokenizer, []
+        for number, pair in enumerate(pairs):
+            old, new = (tokenizer.encode(text, add_special_tokens=False) for text in pair)
+            seen = [*old, *new][2 - self._window :]
+            ids = [tokenizer.cls_token_id, *seen, tokenizer.sep_token_id]
+            rows += [(number, ids, at) for at, token in enumerate(seen, 1) if token not in old]
+        worst = [0.0] * len(pairs)
+        for batch in in_batches(sorted(rows, key=lambda row: len(row[1])), ROWS_A_PASS):
+            masked = [[*ids[:at], tokenizer.mask_token_id, *ids[at + 1 :]] for _, ids, at in batch]
+            logits = self._at_masks(tokenizer.pad({"input_ids": masked}, return_tensors="pt"))
+            for (number, ids, at), log_probs in zip(batch, logits.log_softmax(1), strict=True):
+                worst[number] = max(worst[number], -float(log_probs[ids[at]]))
+        return worst
+
     def _masked(self, text: str, start: int, end: int) -> str:
         mask = self.tokenizer.mask_token
         # A token takes at least a character, so the mask stays inside the window.
@@ -83,12 +102,14 @@ class MaskedModel:
             before, after = before.rstrip() + " ", " " + after.lstrip()
         return f"{before.replace(mask, '')}{mask}{after.replace(mask, '')}".strip()
 
-    @torch.no_grad()
     def _logits(self, texts: list[str]) -> Tensor:
-        """Return the logits [row, vocabulary] at each text's mask."""
-        batch = self.tokenizer(
-            texts, padding=True, truncation=True, max_length=self._window, return_tensors="pt"
-        ).to(self.module.device)
+        settings = {"padding": True, "truncation": True, "max_length": self._window}
+        return self._at_masks(self.tokenizer(texts, return_tensors="pt", **settings))
+
+    @torch.no_grad()
+    def _at_masks(self, batch: Any) -> Tensor:
+        """Return the logits [row, vocabulary] at each row's mask."""
+        batch = batch.to(self.module.device)
         is_mask = batch["input_ids"] == self.tokenizer.mask_token_id
         masks = enumerate(is_mask.long().argmax(dim=1).tolist())
         return logits_at(self.module, [row * is_mask.shape[1] + at for row, at in masks], **batch)
