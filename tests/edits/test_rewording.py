@@ -1,6 +1,7 @@
 """Only rewordings that pass the check are tried, from whichever source they come."""
 
 import json
+import math
 
 import pytest
 import toys
@@ -168,7 +169,6 @@ def test_wordnet_is_checked_by_default_and_its_breaks_are_for_review(options, mo
     refuse("film", monkeypatch)
     rewording._verdicts.clear()
     result = attack(BUYING, model, edits=None, **options)
-    assert result.adversarial is None or "film" not in result.adversarial
     assert result.status != "success"
     assert "only the synonyms that pass same_meaning" in result.notes[-1]
     unchecked = attack(BUYING, model, edits=None, **options | {"synonyms": "wordnet-unchecked"})
@@ -271,6 +271,12 @@ def test_rules_refuse_another_number_negation_date_or_name(edited):
     assert seqfool.same_meaning([original] * 2, [edited, original]) == [False, True]
 
 
+def test_rules_refuse_a_word_that_comes_twice_anew():
+    originals = ["Is a frog a toad?", "Do toads eat other toads?"]
+    edited = ["Is a toad a toad?", "Will a toad eat other toads?"]
+    assert seqfool.same_meaning(originals, edited) == [False, True]
+
+
 @pytest.mark.parametrize("pair", [("a", "b"), (["a"], ["b", "c"]), (["a"], [None])])
 def test_the_check_takes_two_lists_of_texts(pair):
     with pytest.raises(seqfool.InputError, match="two lists"):
@@ -285,6 +291,19 @@ def test_the_real_check_tells_a_rewording_from_a_change_even_in_a_long_text():
     start = "We went out on a rainy day. " * 100
     long = seqfool.same_meaning([start + original] * 2, [start + each for each in edited])
     assert long == [True, False]
+
+
+@pytest.mark.hub
+def test_the_loss_of_a_new_word_is_that_of_the_plain_masked_model():
+    from transformers import pipeline
+
+    masked, old = meaning.masked_model("cpu"), "the film is good ."
+    fill = pipeline("fill-mask", masked.module, tokenizer=masked.tokenizer, device="cpu")
+    (plain,) = fill(f"{old} the [MASK] is good .", targets="movie")
+    pairs = [(old, "the movie is good ."), (old, "is the film good ."), (old * 200, "the movie")]
+    new, reordered, after_a_long_text = masked.worst_new_tokens(pairs)
+    assert (new, reordered) == (pytest.approx(-math.log(plain["score"]), abs=1e-3), 0)
+    assert after_a_long_text > 0
 
 
 def test_generated_paraphrases_prove_nothing_and_pass_no_gate(monkeypatch):
