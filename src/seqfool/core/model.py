@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from seqfool.core.capabilities import (
     Gradients,
@@ -257,45 +257,44 @@ class Trainable(ReadsColumns, Gradients, Runtime, Window, ModelVocabulary, Outpu
     def save(self, folder: Path) -> None: ...
 
 
+Capability = TypeVar("Capability")
+
+
+def _own(model: object, capability: type[Capability]) -> Capability | None:
+    return model if isinstance(model, capability) else None
+
+
 class Delegating:
     """Offer a capability only at times, or through another object, by overriding its property."""
 
     @property
     def scores(self) -> Scores | None:
-        return self if isinstance(self, Scores) else None
+        return _own(self, Scores)
 
     @property
     def gradients(self) -> Gradients | None:
-        return self if isinstance(self, Gradients) else None
+        return _own(self, Gradients)
 
     @property
     def language_model(self) -> LanguageModel | None:
-        return self if isinstance(self, LanguageModel) else None
+        return _own(self, LanguageModel)
 
     @property
     def training(self) -> Trainable | None:
-        return self if isinstance(self, Trainable) else None
+        return _own(self, Trainable)
 
 
 def scores_of(model: object) -> Scores | None:
-    if isinstance(model, Delegating):
-        return model.scores
-    return model if isinstance(model, Scores) else None
+    return model.scores if isinstance(model, Delegating) else _own(model, Scores)
 
 
 def gradients_of(model: object) -> Gradients | None:
-    if isinstance(model, Delegating):
-        return model.gradients
-    return model if isinstance(model, Gradients) else None
+    return model.gradients if isinstance(model, Delegating) else _own(model, Gradients)
 
 
 def language_model_of(model: object) -> LanguageModel | None:
-    if isinstance(model, Delegating):
-        return model.language_model
-    return model if isinstance(model, LanguageModel) else None
+    return model.language_model if isinstance(model, Delegating) else _own(model, LanguageModel)
 
 
 def trainable_of(model: object) -> Trainable | None:
-    if isinstance(model, Delegating):
-        return model.training
-    return model if isinstance(model, Trainable) else None
+    return model.training if isinstance(model, Delegating) else _own(model, Trainable)

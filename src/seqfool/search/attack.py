@@ -269,10 +269,17 @@ def is_changed_by_defence(
         if not may_be_the_text(error):
             raise
         return False  # The defence gives an answer where there was none.
-    if bare.task.is_same_output(before.output, clean.output):
+    return answers_differ(before, clean, plan, plan.target_of(clean.example) is not None)
+
+
+def answers_differ(
+    before: Observation, after: Observation, plan: Plan, is_targeted: bool = False
+) -> bool:
+    """Tell whether a second answer to a clean row counts as another one."""
+    if after.model.task.is_same_output(before.output, after.output):
         return False
-    is_targeted = plan.target_of(clean.example) is not None
-    return is_targeted or plan.goal.is_assumed or is_met(plan.goal, before, clean)
+    any_change = is_targeted or (plan.goal.is_assumed and not plan.samples)
+    return any_change or is_met(plan.goal, before, after)
 
 
 def run_search(

@@ -12,11 +12,11 @@ from seqfool.commands.audit.search import RowSearch
 from seqfool.core.capabilities import Guarding
 from seqfool.core.errors import InputError, JobError, may_be_the_text
 from seqfool.core.example import Example
-from seqfool.core.goal import is_met
 from seqfool.core.inputs import Input
 from seqfool.core.model import Model, Observation, observed
 from seqfool.core.replies import Reply
 from seqfool.core.utils import in_batches
+from seqfool.search.attack import answers_differ
 from seqfool.search.plan import Plan
 from seqfool.search.pool import replies_to, run_alone
 from seqfool.search.sampling import usual_answer
@@ -97,9 +97,9 @@ class Scorer:
             self._clean[row.example.id] = Clean(answer, is_correct is not False)
             unlabelled += [row] * (is_correct is None)
         if self._bare:
-            for row, before in zip(unlabelled, self._bare.clean(unlabelled), strict=True):
+            for row, (before, _) in zip(unlabelled, self._bare.clean(unlabelled), strict=True):
                 after = self._clean[row.example.id].observation
-                if after and before.observation and self._differ(before.observation, after):
+                if before and after and answers_differ(before, after, self._plan):
                     self._clean[row.example.id] = Clean(after, False)
         return [self._clean[row.example.id] for row in rows]
 
@@ -118,7 +118,7 @@ class Scorer:
         answer = observed(self.model, row.example, row.input, reply)
         if (is_correct := self._is_correct(answer)) is not None:
             return is_correct
-        return bool(clean.observation and not self._differ(clean.observation, answer))
+        return bool(clean.observation and not answers_differ(clean.observation, answer, self._plan))
 
     def swept(self, rows: Sequence[Row], line: Line) -> Iterator[Outcome]:
         """Try every single edit of a line on each row."""
@@ -142,12 +142,6 @@ class Scorer:
             raise
         except InputError:
             return False  # No model can give this row's label.
-
-    def _differ(self, before: Observation, after: Observation) -> bool:
-        if self.model.task.is_same_output(before.output, after.output):
-            return False
-        goal = self._plan.goal
-        return (goal.is_assumed and not self._plan.samples) or is_met(goal, before, after)
 
     def draws(
         self, rows: Sequence[Row], line: SampledLine, count: int, rate: float
