@@ -208,7 +208,7 @@ def cleaner(
     Returns:
         A function from a text to the corrected text, or from a list of texts to a list. A model
         that reads its output answers as it does behind `defence=` with the same settings. Threads
-        may share it.
+        may share it. Behind `defence=`, a retriever's corpus is learnt, so give that as `learn`.
 
     Example:
         >>> clean = seqfool.cleaner("dictionary", learn=["Kubelet runs the pods."])

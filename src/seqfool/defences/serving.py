@@ -32,6 +32,10 @@ class DefendedModel(Defended):
 
     Threads may share it, but take turns at a function or a local model. Blank text goes to the
     model as it is, or as a full stop if the model fails on that.
+
+    A server is called by many threads at once, and has no cap on requests unless it was loaded
+    with `max_requests`. A defence of your own must itself be safe across threads. Do not attack or
+    train a model while it is serving.
     """
 
     def __init__(self, inner: Model, is_fingerprinted: bool) -> None:

@@ -228,7 +228,11 @@ def raw_offsets(raw: str, changed: str) -> Callable[[int], int]:
 
 
 class _SurrogateGradients(BorrowedTokens):
-    """Rank edits by the bare model's gradients. The defended model decides every success."""
+    """Rank edits by the bare model's gradients. The defended model decides every success.
+
+    Each edit is first cleaned as far as is cheap, so typos that a corrector restores rank low. The
+    ranking is blind to a masked model, to `spell-lstm` and to `deletion`.
+    """
 
     def __init__(self, bare: Gradients, cleaners: Sequence[Callable[[str], str]]) -> None:
         """`cleaners` are the cheap parts of the defences, in the order that text passes them."""

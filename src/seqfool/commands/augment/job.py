@@ -55,6 +55,17 @@ class Augmented(TypedDict):
 def augment(inputs: Inputs, **options: Unpack[AugmentOptions]) -> Augmented:
     """Write copies of the rows with human typos. Other columns are kept, and spans moved along.
 
+    Columns keep their names and nesting, so the file reads back with the same column options.
+    `label_map` is applied, dates become text, and binary cells are left empty. An answer in a
+    passage gets no typo. A cell such as `=1+1` is written as it is, so open the file in a
+    spreadsheet only as text.
+
+    A span is moved if it is in the label, in `entities`, `ents`, `spans` or `slots`, if it quotes
+    the text, or if it has a type and lies on whole words. Its offsets may be named like `start` and
+    `end`, `from` and `to`, or `offset` and `length`, or be a pair such as `"span": [4, 9]`. A row
+    with other numbers that seem to be offsets is left out, with a warning. `edits` can change the
+    number of tokens only where their tags are IOB2 names.
+
     Args:
         inputs: The `Path` of a file, or rows: anything that `read` takes or gives.
 

@@ -19,6 +19,20 @@ def harden(model: Any, inputs: Inputs, **options: Unpack[HardenOptions]) -> Hard
     """Train a copy of `model` against edits, and measure it before and after.
 
     It is measured on rows of `held_out`, or else on rows of `inputs` that training does not see.
+    `out` gets `harden.json` and `report.html`. The rows are held in memory.
+
+    A network learns each row's label or reference, or else the original's answer. It is audited
+    before and after, in the folders `before` and `after`. A module of your own also loads without
+    seqfool, by `load_state_dict(safetensors.torch.load_file("DIR/model.safetensors"))`.
+
+    A pipeline's copy keeps its settings. A grid search gives way to the best estimator that it
+    found, a frozen estimator is fitted anew, and sample weights are not repeated. A pipeline with a
+    lambda cannot be saved. With `edits`, it is refitted with edited copies of its rows, and saved
+    whether or not that helps.
+
+    An embedding model must be one transformer with a fast tokeniser, for a language with spaces.
+    A clean query keeps its vector unless it has one of the new misspellings. The report names
+    those, since one may be a name that your texts lack.
 
     Args:
         model: A network or an embedding model: a name, a folder, or what `load` or `from_torch`

@@ -2,6 +2,10 @@
 
 If a typo turned a listed word into an unlisted one, the clean text is among the candidates that it
 tries. So that typo cannot change the answer without a flag, whatever the model and the text.
+
+Two answers differ by the task's own goal, with the candidate in the role of the clean text. An
+answer is also flagged if the text has too many candidates, or if the model fails on one of them or
+on the text alone.
 """
 
 import hashlib
