@@ -8,7 +8,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.example import Example
 from seqfool.core.model import gradients_of
 from seqfool.data.spool import Inputs
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.config import with_options
 from seqfool.options.declaring import picked
 from seqfool.options.shared import FileOptions
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 class ContinuousOptions(shared.TextJobOptions, total=False):
-    position: shared.Position
-    unit: shared.Unit
+    position: editing.Position
+    unit: editing.Unit
     target: shared.Target
 
 

@@ -29,7 +29,8 @@ from seqfool.models.auxiliary import (
     load_judge,
 )
 from seqfool.options.config import with_options
-from seqfool.options.shared import AnyJudge, CommandOptions, Encoder, LanguageOptions, PathLike
+from seqfool.options.editing import AnyJudge, Encoder
+from seqfool.options.shared import CommandOptions, LanguageOptions, PathLike
 from seqfool.reporting.progress import Meter
 from seqfool.reporting.terminal import print_facts
 from seqfool.reporting.wording import Facts

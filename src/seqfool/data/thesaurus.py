@@ -16,7 +16,7 @@ from seqfool.data.formats import binary_format, open_contents
 from seqfool.data.json_rows import parse
 from seqfool.data.options import Request, Unreadable
 from seqfool.data.shapes import shaped_rows
-from seqfool.options.shared import WORDNETS, Thesaurus
+from seqfool.options.editing import WORDNETS, Thesaurus
 
 log = logging.getLogger("seqfool.data")
 

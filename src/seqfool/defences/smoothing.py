@@ -23,7 +23,7 @@ from seqfool.defences.cleaned import NOTHING_LEFT
 from seqfool.defences.wrapper import AnswerCache, Defence, Defended, stages_of
 from seqfool.models.backends.function.labels import LabelFunction
 from seqfool.options.declaring import Count, OpenFraction, require_choice, validate
-from seqfool.options.shared import UNITS
+from seqfool.options.editing import UNITS
 from seqfool.search.pool import replies_to, run_alone
 from seqfool.tasks.classification import ABSTAINED, Classification
 

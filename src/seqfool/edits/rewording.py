@@ -25,9 +25,9 @@ from seqfool.edits.numbers import in_prose
 from seqfool.edits.rewrite_space import touches
 from seqfool.edits.synonyms import SubstituteSynonym, wordnet_candidates
 from seqfool.options.declaring import flag, listed
+from seqfool.options.editing import WORDNET_CHECKED, WORDNET_UNCHECKED
 from seqfool.options.judging import SERVER
 from seqfool.options.rewrites import DEFAULT_PARAPHRASER, RewriteOptions
-from seqfool.options.shared import WORDNET_CHECKED, WORDNET_UNCHECKED
 
 _SENTENCE = regex.compile(
     r"\S.*?(?:(?<!\b(?i:\p{L}|mrs?|ms|dr|st|vs|etc))[.!?]+[\"')\u201d\u2019]*(?=\s)|(?=\s*$))",

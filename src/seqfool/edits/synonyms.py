@@ -12,7 +12,7 @@ from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.words import Word, plain_word
 from seqfool.edits.languages import bundled
-from seqfool.options.shared import WORDNET_CHECKED, WORDNETS, Thesaurus
+from seqfool.options.editing import WORDNET_CHECKED, WORDNETS, Thesaurus
 
 _SILENT_H = re.compile(r"heir|honest|hono|hour(?!i)")
 _SOUNDS_LIKE_Y_OR_W = re.compile(

@@ -28,7 +28,7 @@ from seqfool.models.options import LoadRequest, choose_device
 from seqfool.models.probes import confirmation, probed_numbers
 from seqfool.models.uses.dispatch import put_to_use
 from seqfool.options.config import with_options
-from seqfool.options.shared import LoadOptions
+from seqfool.options.loading import LoadOptions
 from seqfool.tasks.registry import task_from
 from seqfool.tasks.regression import Regression
 

@@ -13,7 +13,7 @@ from seqfool.core.parts import name_of
 from seqfool.data.files import read_text
 from seqfool.options.answers import WHOLE, checked_path
 from seqfool.options.declaring import declared_in, flag, listed, picked
-from seqfool.options.shared import LoadOptions, UseOptions
+from seqfool.options.loading import LoadOptions, UseOptions
 
 if TYPE_CHECKING:
     import torch

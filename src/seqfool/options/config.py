@@ -17,7 +17,7 @@ from seqfool.core.cost import accounting
 from seqfool.core.errors import InputError
 from seqfool.core.language import Language
 from seqfool.core.parts import REFERENCE, name_of
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.declaring import (
     Option,
     checked,
@@ -29,9 +29,10 @@ from seqfool.options.declaring import (
     strings_in,
     validate,
 )
+from seqfool.options.editing import WORDNETS
 from seqfool.options.judging import NLI
 from seqfool.options.requests import ServerOptions
-from seqfool.options.shared import WORDNETS, ModelOptions, SearchOptions
+from seqfool.options.shared import ModelOptions, SearchOptions
 
 log = logging.getLogger("seqfool")
 
@@ -261,7 +262,7 @@ def language_name(given: shared.GivenLanguage) -> str | None:
     return None if given in (None, "en") else str(given)
 
 
-def stored_thesaurus(given: shared.Thesaurus | None) -> str | None:
+def stored_thesaurus(given: editing.Thesaurus | None) -> str | None:
     """Return the name of WordNet's set, or the checksum of a table that has been read."""
     if isinstance(given, Mapping):
         return _checksum(tuple("\t".join([word, *given[word]]) for word in given))

@@ -21,8 +21,10 @@ from seqfool.edits.space import EditSpace
 from seqfool.models.options import LoadRequest
 from seqfool.models.session import estimated_tokens
 from seqfool.options.declaring import picked
+from seqfool.options.editing import SpaceOptions
+from seqfool.options.loading import LoadOptions
 from seqfool.options.sampling import SAMPLES
-from seqfool.options.shared import LoadOptions, SearchOptions, SpaceOptions
+from seqfool.options.shared import SearchOptions
 from seqfool.search.methods.baselines import Exhaustive, RandomEdits
 from seqfool.search.methods.guided.efforts import LABEL_EFFORTS
 from seqfool.search.plan import make_plan

@@ -39,14 +39,9 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.models.loading import BUNDLED
 from seqfool.options.config import stored_settings
 from seqfool.options.declaring import declared_in, picked
+from seqfool.options.loading import LoadOptions, UseOptions
 from seqfool.options.requests import ServerOptions
-from seqfool.options.shared import (
-    ComputeOptions,
-    LoadOptions,
-    ModelOptions,
-    SearchOptions,
-    UseOptions,
-)
+from seqfool.options.shared import ComputeOptions, ModelOptions, SearchOptions
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
 from seqfool.runs.cost import expect, requests_of_a_search

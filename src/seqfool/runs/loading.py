@@ -23,13 +23,8 @@ from seqfool.edits.languages import ENGLISH
 from seqfool.metrics.gate import labels_confirm
 from seqfool.models.loading import load_as_requested
 from seqfool.models.options import LoadRequest
-from seqfool.options.shared import (
-    ComputeOptions,
-    GivenLanguage,
-    LoadOptions,
-    ModelOptions,
-    TextOptions,
-)
+from seqfool.options.loading import LoadOptions
+from seqfool.options.shared import ComputeOptions, GivenLanguage, ModelOptions, TextOptions
 from seqfool.reporting.progress import warn
 from seqfool.runs.cost import expect
 from seqfool.search.attack import output_type_warning

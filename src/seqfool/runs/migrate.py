@@ -23,7 +23,7 @@ from seqfool.metrics.gate import graded
 from seqfool.metrics.summary import ATTACKED
 from seqfool.options.config import default_settings
 from seqfool.options.declaring import flag
-from seqfool.options.shared import WORDNET, WORDNET_UNCHECKED
+from seqfool.options.editing import WORDNET, WORDNET_UNCHECKED
 from seqfool.tasks.registry import default_goal, stored_task
 
 Stored = dict[str, Any]

@@ -26,7 +26,8 @@ from seqfool.edits.words import FittingWords
 from seqfool.models import meaning
 from seqfool.models.auxiliary import fluencies, load_encoder, load_judge, load_masked
 from seqfool.options.declaring import listed, picked
-from seqfool.options.shared import WORDNETS, SearchOptions, Words
+from seqfool.options.editing import WORDNETS, Words
+from seqfool.options.shared import SearchOptions
 from seqfool.reporting.progress import warn
 from seqfool.runs import migrate
 from seqfool.runs.loading import english_only

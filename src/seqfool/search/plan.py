@@ -32,8 +32,9 @@ from seqfool.edits.synonyms import synonyms_from
 from seqfool.edits.variations import VARIATIONS
 from seqfool.edits.words import NearestWords, word_kinds
 from seqfool.options.declaring import flag, listed, require_choice, strings_in
+from seqfool.options.editing import WORDNET, WORDNET_CHECKED
 from seqfool.options.rewrites import RewriteOptions
-from seqfool.options.shared import WORDNET, WORDNET_CHECKED, SearchOptions
+from seqfool.options.shared import SearchOptions
 from seqfool.search.methods.baselines import Charmer, Exhaustive, Pwws, RandomEdits
 from seqfool.search.methods.greedy import DeepFool, DeepFoolTop5, Fgsm, FgsmSign, HotFlip
 from seqfool.search.methods.guided import Guided

@@ -32,7 +32,8 @@ from seqfool.edits.rewrite_kinds import REWRITE_KINDS
 from seqfool.edits.variations import VARIATIONS
 from seqfool.options.config import read_config
 from seqfool.options.declaring import chosen, declared_in, listed, picked
-from seqfool.options.shared import WORDNET, Defences, EditCount, Effort, GoalOptions, SearchOptions
+from seqfool.options.editing import WORDNET
+from seqfool.options.shared import Defences, EditCount, Effort, GoalOptions, SearchOptions
 from seqfool.reporting.marks import visible
 from seqfool.reporting.wording import status_word
 from seqfool.runs.loading import load_bare, output_type_of, spool_texts

@@ -15,7 +15,7 @@ from seqfool.edits.constraints import OnePerWord
 from seqfool.edits.human_typos import HumanTypos
 from seqfool.edits.language_detection import foreign_text_warning
 from seqfool.options.declaring import listed
-from seqfool.options.shared import WORDNET_CHECKED
+from seqfool.options.editing import WORDNET_CHECKED
 from seqfool.runs import migrate
 from seqfool.runs.run import RUN_FILE, has_rows, read_description
 from seqfool.runs.search_job import SearchJob

@@ -8,7 +8,7 @@ from annotated_types import Interval
 
 from seqfool.commands.console import CommandFailedError, Console, ModelName, command, rows_of
 from seqfool.core.parts import Part
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.answers import KeepDigits
 from seqfool.options.declaring import Count, Fraction, Option, Positive
 from seqfool.options.judging import JudgeOptions
@@ -151,12 +151,12 @@ class AuditOptions(
     chrf: shared.Chrf
     min_change: shared.MinChange
     goal: shared.OwnGoal
-    field: shared.Field
-    protect: shared.Protected
-    protect_pattern: shared.ProtectedPatterns
+    field: editing.Field
+    protect: editing.Protected
+    protect_pattern: editing.ProtectedPatterns
     keep_digits: KeepDigits
-    word_list: shared.WordList
-    constraints: shared.OwnConstraints
+    word_list: editing.WordList
+    constraints: editing.OwnConstraints
 
 
 @command(

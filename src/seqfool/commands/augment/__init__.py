@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Required
 import seqfool
 from seqfool.commands.console import Console, command, rows_of
 from seqfool.core.parts import Part
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.declaring import Count, Fraction, NameOrPath, Option
 from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import FileOptions
@@ -42,10 +42,10 @@ class AugmentOptions(shared.ConfigOptions, shared.LanguageOptions, RewriteOption
     """Labels and spans follow the edits. A row with a reference gets only `names`."""
     field: Annotated[
         Literal["text", "pair"] | None,
-        Option("Edit only text, or only pair. Default: both.", section=shared.CONSTRAINTS),
+        Option("Edit only text, or only pair. Default: both.", section=editing.CONSTRAINTS),
     ]
-    protect: shared.Protected
-    protect_pattern: shared.ProtectedPatterns
+    protect: editing.Protected
+    protect_pattern: editing.ProtectedPatterns
     limit: shared.Limit
     seed: shared.Seed
 

@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal, Required
 
 import seqfool
 from seqfool.commands.console import Console, ModelName, command
-from seqfool.options import shared
+from seqfool.options import loading, shared
 from seqfool.options.answers import AnswerPath
 from seqfool.options.declaring import NotBlank, Option, section
 from seqfool.options.requests import ServerOptions
 from seqfool.options.shared import Defences, PathLike
 
 
-@section(shared.MODEL)
+@section(loading.MODEL)
 class TestedOptions(ServerOptions, total=False):
     """These say how the model is called. No option can change the rows, edits or prompts."""
 

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, TypedDict
 
 import seqfool
 from seqfool.commands.console import Console, ModelName, Text, command, text_or_rows
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.declaring import Count, OpenFraction, Option, section
 from seqfool.options.judging import JudgeOptions
 from seqfool.options.shared import FileOptions, PathLike
 
 
-class ExactOptions(shared.SpaceOptions, shared.ClusterOptions, JudgeOptions, total=False):
+class ExactOptions(editing.SpaceOptions, shared.ClusterOptions, JudgeOptions, total=False):
     chrf: shared.Chrf
     goal: shared.OwnGoal
     min_change: shared.MinChange
@@ -57,7 +57,7 @@ class CertifyOptions(
     `summary.json`.
     """
     same_model: shared.SameModel
-    unit: shared.Unit
+    unit: editing.Unit
     seed: shared.Seed
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import seqfool
 from seqfool.commands.console import Console, ModelName, Text, command, read_file, text_or_rows
-from seqfool.options import shared
+from seqfool.options import editing, loading, shared
 from seqfool.options.declaring import OpenFraction, Option, picked
 from seqfool.options.shared import FileOptions, PathLike
 
@@ -18,7 +18,7 @@ Against = Annotated[
 
 
 class ThresholdOptions(
-    shared.CommandOptions, shared.LoadOptions, shared.LanguageOptions, total=False
+    shared.CommandOptions, loading.LoadOptions, shared.LanguageOptions, total=False
 ):
     clean: Annotated[Any, Option("Clean text of your own, to set the threshold on.", "FILE")]
     """It takes about 20 rows, and a few hundred are better. With neither this nor `--calibration`,
@@ -30,7 +30,7 @@ class ThresholdOptions(
     calibration: Annotated[
         PathLike | None, Option("The saved threshold: written with --clean, else read.")
     ]
-    judge: shared.AnyJudge
+    judge: editing.AnyJudge
 
 
 class DetectOptions(ThresholdOptions, shared.ModelOptions, shared.TextOptions, total=False):

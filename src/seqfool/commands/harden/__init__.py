@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Required
 from annotated_types import Ge
 
 from seqfool.commands.console import Console, ModelName, command, read_file, rows_of
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.declaring import Count, Option, Positive
 from seqfool.options.rewrites import RewriteOptions
 from seqfool.options.shared import FileOptions, PathLike
@@ -61,11 +61,11 @@ class HardenOptions(RewriteOptions, shared.RowJobOptions, total=False):
     """Each adds one embedding. No old weight changes, so your index stays valid. Raise it for a
     large corpus.
     """
-    unit: shared.Unit
-    edits: shared.Edits
-    alphabet: shared.Alphabet
-    synonyms: shared.Synonyms
-    constraints: shared.OwnConstraints
+    unit: editing.Unit
+    edits: editing.Edits
+    alphabet: editing.Alphabet
+    synonyms: editing.Synonyms
+    constraints: editing.OwnConstraints
     held_out: Annotated[Any, Option("Rows to measure on. Default: some of the input's.", "FILE")]
     """Give rows that the model never saw. Without them, a network or an embedding model keeps up to
     a fifth of the input from training, and a pipeline is cross-validated.

@@ -41,7 +41,8 @@ from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.models.backends.checkpoint import load_checkpoint
 from seqfool.models.loading import load
 from seqfool.options.declaring import chosen, listed, picked
-from seqfool.options.shared import LoadOptions, SearchOptions
+from seqfool.options.loading import LoadOptions
+from seqfool.options.shared import SearchOptions
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
 from seqfool.runs.outputs import REPORT_FILE
 from seqfool.runs.planning import read_distractors, require_fitting

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import seqfool
 from seqfool.commands.console import Console, RunArguments, command
-from seqfool.options import shared
+from seqfool.options import editing, shared
 from seqfool.options.declaring import Fraction, Option
+from seqfool.options.editing import EDITS
 from seqfool.options.judging import JudgeUrl
 from seqfool.options.rewrites import OwnParaphrases, ParaphraserUrl
 from seqfool.options.sampling import Samples
-from seqfool.options.shared import EDITS, INPUT, PathLike
+from seqfool.options.shared import INPUT, PathLike
 
 Models = Annotated[list[str], Option("The models to replay them on.", "MODEL...")]
 """An edit counts only if the model gets its clean text right. The run's goal, prefix, template,
@@ -33,7 +34,8 @@ class TransferOptions(shared.CommandOptions, shared.ModelOptions, total=False):
     ]
     label_map: shared.LabelMap
     synonyms: Annotated[
-        shared.Thesaurus | None, Option("A run's own table, for the random control.", section=EDITS)
+        editing.Thesaurus | None,
+        Option("A run's own table, for the random control.", section=EDITS),
     ]
     paraphrases: OwnParaphrases
     paraphraser_url: ParaphraserUrl

@@ -23,7 +23,8 @@ from seqfool.models.uses.answer_pattern import takes_a_pattern
 from seqfool.models.uses.answers import entailment_among
 from seqfool.options.config import with_options
 from seqfool.options.declaring import flag, picked
-from seqfool.options.shared import LoadOptions, PathLike, UseOptions
+from seqfool.options.loading import LoadOptions, UseOptions
+from seqfool.options.shared import PathLike
 from seqfool.runs import migrate
 from seqfool.runs.cost import expect, requests_if_sampled, samples_asked
 from seqfool.runs.loading import language_of, load_bare, tuned

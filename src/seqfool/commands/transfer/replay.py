@@ -36,7 +36,8 @@ from seqfool.metrics.statistics import rate, wilson_interval
 from seqfool.metrics.summary import clean_and_attacked
 from seqfool.options.config import options_of, stored_thesaurus
 from seqfool.options.declaring import listed, picked
-from seqfool.options.shared import WORDNETS, GoalOptions, SearchOptions, Thesaurus, parse_label_map
+from seqfool.options.editing import WORDNETS, Thesaurus
+from seqfool.options.shared import GoalOptions, SearchOptions, parse_label_map
 from seqfool.reporting.progress import Meter, warn
 from seqfool.runs import migrate
 from seqfool.runs.job import warn_of_sampling

@@ -13,8 +13,9 @@ from seqfool.commands.audit.built_in import LINES
 from seqfool.commands.console import flags_of, model_word, set_in, written
 from seqfool.data.spool import Inputs
 from seqfool.options.declaring import listed
+from seqfool.options.loading import LoadOptions
 from seqfool.options.requests import ADDRESSES
-from seqfool.options.shared import FileOptions, LoadOptions
+from seqfool.options.shared import FileOptions
 
 HARDENED = "hardened"
 KEPT_FOR_RETRAINING = ("language", "prefix", "seed")
