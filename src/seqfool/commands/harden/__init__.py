@@ -83,7 +83,7 @@ def harden_command(
 
     Examples:
         seqfool harden my-model --input train.csv --held-out dev.csv --out hardened
-        seqfool harden my-model --input train.csv --edits courtesy,distractor --out hardened
+        seqfool harden my-model --input train.csv --edits courtesy --out hardened
         seqfool harden router:pipeline --input train.csv --out hardened
     """
     from seqfool.commands.harden.job import harden
