@@ -95,7 +95,8 @@ def test_the_advised_code_gives_the_measured_accuracy_in_every_order_of_a_long_l
     model = seqfool.from_function(answer, labels=list("ABCDEF"), returns="label")
     reaches, items = "ADDDEEEE", "cat dog eel fox owl".split()
     rows = [{"text": asked(r, [f"n{n}", *items]), "label": "A"} for n, r in enumerate(reaches)]
-    remedy, _ = remedy_of(model, rows, "option_order")
+    remedy, advice = remedy_of(model, rows, "option_order")
+    assert "costs 12.5 points on clean text, so it is not advised" in advice.verdict
     exec(VOTING, made := {})
 
     def is_right_in_every_order(reach):

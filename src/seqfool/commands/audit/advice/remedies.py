@@ -32,11 +32,13 @@ def _harm(remedy: Remedy) -> float:
     return (remedy["clean_before"] or 0) - (remedy["clean_after"] or 0)
 
 
-def _helps(remedy: Remedy) -> bool:
+def _gains(remedy: Remedy) -> bool:
     is_shown = remedy["p_value"] is not None and remedy["p_value"] < LEVEL
-    return (
-        is_shown and (remedy["after"] or 0) > (remedy["before"] or 0) and _harm(remedy) <= MOST_HARM
-    )
+    return is_shown and (remedy["after"] or 0) > (remedy["before"] or 0)
+
+
+def _helps(remedy: Remedy) -> bool:
+    return _gains(remedy) and _harm(remedy) <= MOST_HARM
 
 
 def _sentences(remedies: Sequence[Remedy]) -> Iterator[str]:
@@ -45,6 +47,11 @@ def _sentences(remedies: Sequence[Remedy]) -> Iterator[str]:
         effect = f"accuracy from {percent(each['before'])} to {percent(each['after'])} on {rows}"
         if _helps(each):
             yield f"Against {name}, {fix}: that takes {effect}."
+        elif _gains(each):
+            yield (
+                f"Against {name}, to {fix} takes {effect}. But it costs {100 * _harm(each):.1f} "
+                "points on clean text, so it is not advised."
+            )
         else:
             yield f"Against {name}, it was not shown to help to {fix}, which takes {effect}."
     untried = [each for each in remedies if not each["rows"]]
