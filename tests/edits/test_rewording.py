@@ -175,6 +175,13 @@ def test_wordnet_is_checked_by_default_and_its_breaks_are_for_review(options, mo
     assert (unchecked.status, unchecked.notes) == ("success", [FOR_REVIEW])
 
 
+@pytest.mark.parametrize("method", ["pwws", "guided", "exhaustive"])
+def test_a_row_none_of_whose_synonyms_passes_is_untested(method, monkeypatch):
+    refuse("film", monkeypatch)
+    options = {"edits": None, "synonyms": "wordnet", "method": method}
+    assert attack("the movie", lambda t: [0.5, len(t) / 99], **options).status == "untested"
+
+
 def test_a_proof_names_its_set_of_synonyms(monkeypatch):
     refuse("film", monkeypatch)
     (checked,) = seqfool.certify(says_film, BUYING, synonyms="wordnet")

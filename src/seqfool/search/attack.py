@@ -416,12 +416,14 @@ def _ended(result: Result, status: Status, *notes: str) -> Result:
 
 def _had_no_legal_edit(driver: Driver, is_proved: bool) -> bool:
     search, space = driver.search, driver.search.space
-    if not (driver.tried or search.enumerator.has_skipped):
-        return bool(search.refusals) or next(space.at_distance(1), None) is None
-    if not is_proved:
+    has_tried = driver.tried or search.enumerator.has_skipped
+    if not has_tried and search.refusals:
+        return True
+    if has_tried and not is_proved:
         return False
     # A proof asks the costly constraints only about its successes, and they may allow nothing.
-    every = chain.from_iterable(map(space.at_distance, range(1, search.max_edits + 1)))
+    most = search.max_edits if has_tried else 1
+    every = chain.from_iterable(map(space.at_distance, range(1, most + 1)))
     return not any(map(space.within_limits, in_batches(every, CANDIDATES_JUDGED_AT_ONCE)))
 
 
