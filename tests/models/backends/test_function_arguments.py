@@ -74,3 +74,12 @@ def test_a_text_function_that_is_named_for_a_list_is_refused_and_not_tried_again
     with pytest.raises(seqfool.InputError, match=rf"{problem}.*--takes text\).*annotate"):
         seqfool.predict(lambda texts: service.ask(texts), ["good", "a"], **options)  # noqa: PLW0108
     assert service.given == {list}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda dialogue: "refund" in dialogue, lambda lyrics: iter([0.5, lyrics.count("love")])],
+)
+def test_a_function_of_one_text_that_is_not_read_so_is_told_the_remedy(function):
+    with pytest.raises(seqfool.InputError, match=r"one text \(--takes text\)"):
+        seqfool.predict(function, "good")

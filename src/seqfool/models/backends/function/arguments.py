@@ -92,14 +92,16 @@ def argument_of(
     if left == {MESSAGES, ROWS}:
         left = {ROWS if re.fullmatch("rows|records|examples|batch", name) else MESSAGES}
     if len(left) > 1 or (is_passed_on and not left):
-        choices = " or ".join(_CHOICES[kind] for kind in TAKES if kind in (left or (TEXT, TEXTS)))
+        # A `dialogue` or a `history` may well be written out as one text.
+        kinds = left | {TEXT} if MESSAGES in left and not name.endswith("s") else left
+        choices = " or ".join(_CHOICES[kind] for kind in TAKES if kind in (kinds or (TEXT, TEXTS)))
         raise InputError(
             f"The argument of {name_of(function)} could be {choices}. Say which, or annotate it."
         )
     kind = next(iter(left), TEXT)
     if kind not in (TEXT, TEXTS):
         return Argument(ROW, True) if kind == ROWS else Argument(kind)
-    is_used = is_passed_on or bool(evidence.keys() - {Weight.RETURNED})
+    is_used = is_passed_on or kind == TEXTS or bool(evidence.keys() - {Weight.RETURNED})
     return Argument(TEXT, kind == TEXTS, is_used and {kind} not in evidence.get(Weight.NEEDED, ()))
 
 
