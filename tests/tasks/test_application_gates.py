@@ -82,6 +82,18 @@ def test_one_error_message_does_not_pass_for_a_class(message):
     assert seqfool.audit(lambda text: "ad" if "prize" in text else "mail", rows, **GATE)["passed"]
 
 
+@pytest.mark.parametrize("label", ["failed_transfer", "a transfer that came back"])
+def test_a_listed_class_is_no_error_message_whatever_its_name(label, tmp_path):
+    def intent(text):
+        return "card" if "card" in text else label
+
+    model = seqfool.from_function(intent, ["card", label])
+    rows = [f"refund {letter}" for letter in "abcdef"]
+    assert seqfool.audit(model, rows, **GATE)["passed"]
+    seqfool.audit(model, rows, only="case", out=tmp_path)
+    assert seqfool.audit(model, rows, only="case", baseline=tmp_path)["passed"]
+
+
 def test_nor_does_it_pass_a_replay_or_a_baseline(tmp_path):
     rows = [f"card {letter}" for letter in "abcdefghijkl"]
     run = seqfool.attack(lambda text: {"n": len(text)}, rows, returns="json", **SWEEP)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.goal import Goal
+from seqfool.core.model import Model
 from seqfool.core.result import Result, example_of
 from seqfool.core.task import LABELS_JUDGED, Task
 from seqfool.core.utils import counted
@@ -22,7 +24,7 @@ _A_MESSAGE = re.compile(
     r"(\S\s+\S*){3}|[.!]$|error|exception|fail|unavailable|unauthori|timed?.?out|try again|sorry",
     re.IGNORECASE,
 )
-"""A function that gives one such text for every test sentence is inferred to give a label."""
+"""A function that lists no labels may give such a text in place of one, when it is broken."""
 
 
 def least_share(fail_under: float) -> float:
@@ -57,8 +59,9 @@ def misreading(
 class Answers:
     """Watch the clean answers for a model that has only one, which no edit could then change."""
 
-    def __init__(self, task: Task) -> None:
-        self._task, self._is_confirmed = task, False
+    def __init__(self, model: Model) -> None:
+        self._task, self._is_confirmed = model.task, False
+        self._lists_its_labels = not ModelVocabulary.of(model).gives_strings
         self._outputs, self._truths, self._rows = set[str](), set[str](), set[int]()
 
     def add(self, row: int, output: str | None, truth: str | None, is_right: bool | None) -> None:
@@ -75,8 +78,8 @@ class Answers:
     @property
     def _is_unchecked(self) -> bool:
         """A classifier may well be given rows of one class, but a message is no class."""
-        is_a_class = self._task.has_labels and not any(map(_A_MESSAGE.search, self._outputs))
-        return not (self._is_confirmed or is_a_class)
+        is_a_class = self._lists_its_labels or not any(map(_A_MESSAGE.search, self._outputs))
+        return not (self._is_confirmed or (self._task.has_labels and is_a_class))
 
     @property
     def may_object(self) -> bool:

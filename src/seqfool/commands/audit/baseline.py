@@ -19,6 +19,7 @@ from seqfool.commands.audit.rows import AuditRun, rows_of
 from seqfool.commands.report.comparison import answer_of, is_left_out
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example
+from seqfool.core.model import Model
 from seqfool.core.result import Description
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import FOREIGN, MISREAD, NOT_TESTED, Answers, truth_of
@@ -111,7 +112,7 @@ class Baseline:
             log.warning("%s", warnings[0])
         return cls(folder, rows, lines, ids, warnings)
 
-    def judge(self, run: AuditRun, audit: Audit, outdated: Container[int]) -> None:
+    def judge(self, run: AuditRun, audit: Audit, outdated: Container[int], model: Model) -> None:
         """Add the comparison to the record, whose verdict then covers its gate and the baseline.
 
         The `outdated` rows were stored earlier, and have yet to be done again.
@@ -144,7 +145,7 @@ class Baseline:
         ]
         gains = regression_p_values([tuple(map(neg, each)) for each in losses]) if losses else []
         verdict: Verdict = "failed" if (failure := _regression(lines)) else "passed"
-        if not failure and (objection := self._objection(run, audit, is_whole)):
+        if not failure and (objection := self._objection(run, audit, is_whole, model)):
             verdict = "undecided"
             failure = f"undecided: the model cannot be held against the baseline, since {objection}"
         audit["baseline"] = BaselineRecord(
@@ -162,7 +163,7 @@ class Baseline:
             audit["verdict"], audit["failure"] = verdict, failure
             audit["passed"] = verdict == "passed"
 
-    def _objection(self, run: AuditRun, audit: Audit, is_whole: bool) -> str | None:
+    def _objection(self, run: AuditRun, audit: Audit, is_whole: bool, model: Model) -> str | None:
         """Say why finding no regression shows nothing."""
         if not is_whole:
             return stop_text(audit)
@@ -182,7 +183,7 @@ class Baseline:
         now, then = ({row.result.output for row in rows} - {None} for rows in (run, self.rows))
         if len(now) == 1 < len(then):
             return ONE_ANSWER
-        answers = Answers(task_of(run.results))
+        answers = Answers(model)
         for result in (row.result for row in run):
             answers.add(result.id, result.output, truth_of(result), result.correct)
         is_unsure = (_is_unsure(r) > _is_unsure(self.rows.row(self.ids[r.id])) for r in run)

@@ -12,8 +12,9 @@ from typing import Literal, cast
 from seqfool.commands.audit.built_in import HUMAN_TYPOS, NATURAL_TYPOS
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.record import AuditedRow, Cost, Finding, GateRecord, Stop
+from seqfool.core.model import Model
 from seqfool.core.result import SMALL_CHANGE, Description
-from seqfool.core.task import MISSED, Task
+from seqfool.core.task import MISSED
 from seqfool.core.utils import counted
 from seqfool.metrics.gate import (
     AT_RANDOM,
@@ -51,7 +52,7 @@ class Gate:
     """A gate holds what is known of each row so far, and says what follows from it."""
 
     def __init__(
-        self, line: Line, fail_under: float, description: Description, task: Task, may_prove: bool
+        self, line: Line, fail_under: float, description: Description, model: Model, may_prove: bool
     ) -> None:
         """`may_prove` is false if the output type is inferred, and no labels confirm it."""
         self.line, self.fail_under, self.rows = line, fail_under, description["input"]["rows"]
@@ -62,11 +63,11 @@ class Gate:
         self.budget: Stop | None = None
         """The limit of this option stopped the work."""
         self.cost: Cost | None = None
-        self._least, self._task, self._description = least_share(fail_under), task, description
+        self._least, self._description = least_share(fail_under), description
         self._may_prove, self._looks_misread = may_prove, False
         self._counts: Counter[State] = Counter()
         self._flags: set[str] = set()
-        self._answers = Answers(task)
+        self._task, self._answers = model.task, Answers(model)
         self._miss = self._error = ""
         self._lost_to_defence: set[int] = set()
         measure = "the share never silently wrong" if "may_flag" in description["model"] else None

@@ -259,8 +259,8 @@ class AuditJob:
         stages = self.selection.stages(gate_is_held=fail_under is not None)
         if fail_under is None:
             return self._measure(stages)
-        line, task = self.selection.gate, self.model.task
-        self.gate = gate = Gate(line, fail_under, self.description, task, self.may_prove)
+        line = self.selection.gate
+        self.gate = gate = Gate(line, fail_under, self.description, self.model, self.may_prove)
         # Only a fingerprint ties a stored finding to the weights that are there now.
         is_trusted = self.job.is_fingerprinted and not (line.is_sampled or self.plan.goal.judge)
         afresh = store.numbers_done(_has_older_proofs if is_trusted else None)
@@ -383,7 +383,7 @@ class AuditJob:
         verdict = gate.record() if gate else no_gate(self.selection.gate.name)
         record = summarise_audit(run, self.model.task, verdict, self.columns, self.lines, stopped)
         if self.baseline:
-            self.baseline.judge(run, record, self.runner.store.to_retry)
+            self.baseline.judge(run, record, self.runner.store.to_retry, self.model)
         return run, record
 
     def _require_one_answer(self, run: AuditRun) -> None:

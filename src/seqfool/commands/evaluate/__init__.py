@@ -195,7 +195,7 @@ def _evaluate(model: Model, examples: Spool, options: EvaluateOptions, samples: 
         outcome["shares"] = shares(right, flagged, sum(not row["error"] for row in store))
     if fail_under is not None:
         warning = output_type_warning(model)
-        outcome.update(hold_gate(store, examples.rows, fail_under, model.task, warning, samples))
+        outcome.update(hold_gate(store, examples.rows, fail_under, model, warning, samples))
         if outcome["passed"] and samples == 1 and not trainable_of(model):
             _require_one_answer_each(model, examples, stores[0], options["prefix"])
     if of_the_judge:

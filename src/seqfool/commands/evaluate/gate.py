@@ -8,7 +8,8 @@ from typing import TypedDict
 from rich.text import Text
 
 from seqfool.core.cost import Usage
-from seqfool.core.task import Answered, Evaluation, Task
+from seqfool.core.model import Model
+from seqfool.core.task import Answered, Evaluation
 from seqfool.core.utils import counted, percent
 from seqfool.metrics.gate import (
     MISREAD,
@@ -100,7 +101,7 @@ def hold_gate(
     rows: Iterable[Judged],
     given: int,
     fail_under: float,
-    task: Task,
+    model: Model,
     warning: str | None,
     samples: int = 1,
 ) -> Outcome:
@@ -109,7 +110,7 @@ def hold_gate(
     With several `samples`, `rows` holds each row that often, and an interval decides.
     """
     counts, least, miss = Counter[str](), least_share(fail_under), ""
-    answers = Answers(task)
+    answers = Answers(model)
     for row in rows:
         counts.update(reached=1, right=int(row["is_right"]), errors=int(bool(row["error"])))
         miss = row["miss"] or miss
@@ -134,7 +135,7 @@ def hold_gate(
     elif low < least or not counts["reached"]:
         verdict = "undecided"
         failure = f"{amount}. The limit of --max-requests was reached first: raise it"
-    elif misreading(warning, task, is_confirmed):
+    elif misreading(warning, model.task, is_confirmed):
         failure = f"{MISREAD}. Say what it is with --returns"
     elif answers.objection:
         failure = answers.objection

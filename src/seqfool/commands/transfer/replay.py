@@ -334,7 +334,7 @@ class Replayer:
                 "cannot be held against the run's labels"
             )
         truths = {result.id: truth_of(result) for result in successes_of(self.run)}
-        answers = Answers(self.model.task)
+        answers = Answers(self.model)
         for each in store:
             truth = truths[each["id"]]
             answers.add(
