@@ -49,7 +49,7 @@ def test_proofs_give_the_rank_names_stay_text_and_prose_is_kept(write, cli, real
     (row,) = (line for line in page.splitlines() if "script" in line)
     assert row.count("|") == 7
     assert not set(row) & set("<>[]$*")
-    assert "| 60% (50 to 69) | at most 10% (6 to 17) |" in row
+    assert "| 60% (50 to 69) | at most 10% (6 to 17) |" in row.replace("&nbsp;", " ")
     assert "old" not in page
     assert Path("page.svg").read_text().startswith("<?xml")
 

@@ -32,9 +32,9 @@ COLUMNS = {
     "worst_typo": "Worst typo (searched)",
 }
 GUARDED = (
-    "The first two columns count right answers without a flag. The last two count rows that are "
-    "right and unflagged when clean, and never silently wrong. Their flagged rows are among those, "
-    "and a search may miss some."
+    "On clean text and natural typos, a flagged answer is not counted as right. The worst cases "
+    "count the rows that are right and unflagged when clean, and never silently wrong. That "
+    "includes rows in which an edit is flagged, and a search may find only some of those."
 )
 _STYLES: dict[str, dict[str, Any]] = {
     "clean": {"marker": "|", "color": "black", "markersize": 12, "markeredgewidth": 1.5},
@@ -66,8 +66,8 @@ def _name(entry: Entry) -> str:
     return entry.model.name + " (zero-shot)" * entry.model.zero_shot
 
 
-def _line(entry: Entry) -> list[str]:
-    return [_name(entry), entry.defence or "none", *map(_cell, _scores(entry))]
+def _line(entry: Entry, start: str = "") -> list[str]:
+    return [start + _name(entry), entry.defence or "none", *map(_cell, _scores(entry))]
 
 
 def print_entry(record: Mapping[str, Any]) -> None:
@@ -78,7 +78,7 @@ def print_entry(record: Mapping[str, Any]) -> None:
         [heading, _cell(score), f"{score.queries:,}"]
         for heading, score in zip(COLUMNS.values(), _scores(entry), strict=True)
     ]
-    note = BRACKETS + f" {GUARDED.replace('columns', 'lines')}" * entry.may_flag
+    note = BRACKETS + f" {GUARDED}" * entry.may_flag
     print_table(Table(title, ["", "Accuracy", "Queries"], rows, note, text_columns=2))
 
 
@@ -120,14 +120,17 @@ def _tables(entries: Sequence[Entry]) -> Iterator[Table]:
     header = ["Model", "Defence", *COLUMNS.values()]
     for title, own in _ranked(entries).items():
         yield Table(title, header, list(map(_line, own)), text_columns=2)
-    if guarded := [[TRACKS[each.track].title, *_line(each)] for each in entries if each.may_flag]:
-        yield Table("Behind the guard", ["Track", *header], guarded, GUARDED, text_columns=3)
+    if guarded := [
+        _line(each, f"{TRACKS[each.track].title}, ") for each in entries if each.may_flag
+    ]:
+        yield Table("Behind the guard", header, guarded, GUARDED, text_columns=2)
 
 
 def _escaped(text: str) -> str:
     """Write signs as character references, which are text in every dialect of Markdown."""
     signs = r"[^\w ,.;%()/+=-]|_|(?<=www)\."
-    return re.sub(signs, lambda found: f"&#{ord(found[0])};", visible(text), flags=re.IGNORECASE)
+    text = re.sub(signs, lambda found: f"&#{ord(found[0])};", visible(text), flags=re.IGNORECASE)
+    return re.sub(r"(?<=\d) to (?=\d)", "&nbsp;to&nbsp;", text)  # An interval stays on one line.
 
 
 def markdown(entries: Sequence[Entry]) -> str:
