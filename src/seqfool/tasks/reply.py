@@ -151,7 +151,7 @@ class OtherAnswer(AnyOtherOutput):
 
     def is_met(self, clean: Observation, edited: Observation) -> bool:
         # A label is matched in any letter case, so an answer that is still right is no break.
-        fold = str if clean.example.label is None else str.casefold
+        fold = str if clean.model.task.truth(clean.example) is None else str.casefold
         return not is_same_answer(fold(clean.output), fold(edited.output))
 
     def screen(self, clean: Observation) -> Screen:

@@ -188,3 +188,15 @@ def test_numbers_are_compared_by_value(one, other, is_same):
 def test_any_of_several_labels_is_right():
     rows = [{"text": text, "label": ["Rome", "Roma"]} for text in ("roma", "Oslo")]
     assert seqfool.evaluate(lambda text: text, rows, answer_pattern=".+")["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize("column", ["label", "reference", "other"])
+def test_a_right_answer_may_change_its_letter_case(column):
+    def model(text):
+        return "It is negative" if text == "bad" else "Negative, I say"
+
+    options = {"returns": "text", "answer_pattern": "(?i)negative", "max_edits": 1, **SWEEP}
+    rows = [{"text": "bad", column: "negative"}]
+    assert seqfool.attack(model, rows, any_change=True, **options)[0].status == "success"
+    status = "success" if column == "other" else "robust"
+    assert seqfool.attack(model, rows, **options)[0].status == status
