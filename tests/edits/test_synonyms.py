@@ -209,6 +209,19 @@ def test_hardening_trains_on_the_synonyms(method, tmp_path):
     assert {each for each in seen if each.startswith("one ")} == {"one zebra", "one horse"}
 
 
+@pytest.mark.parametrize("name", ["wordnet", "wordnet-unchecked"])
+def test_a_training_that_stored_plain_wordnet_resumes(name, tmp_path, monkeypatch):
+    def harden(synonyms):
+        options = {"steps": 1, "audit_rows": 0, "method": "typos", "out": tmp_path}
+        return seqfool.harden(model, [("one movie", 1)], synonyms=synonyms, **options)
+
+    model = seqfool.from_torch(toys.Bag(classes=2), toys.to_bytes)
+    with monkeypatch.context() as patch:
+        patch.setattr("seqfool.search.plan.usual_wordnet", lambda: "wordnet")
+        first = harden("wordnet")
+    assert harden(name) == first
+
+
 @pytest.mark.parametrize("name", toys.NAMES)
 @pytest.mark.parametrize("method", ["guided", "pwws"])
 def test_a_search_finds_the_single_synonym_that_brute_force_does(name, method):

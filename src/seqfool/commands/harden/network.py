@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 
@@ -41,6 +43,7 @@ from seqfool.edits.rewrite_space import has_rewrites
 from seqfool.models.backends.checkpoint import load_checkpoint
 from seqfool.models.loading import load
 from seqfool.options.declaring import chosen, listed, picked
+from seqfool.options.editing import WORDNET, WORDNET_UNCHECKED
 from seqfool.options.loading import LoadOptions
 from seqfool.options.shared import SearchOptions
 from seqfool.runs.loading import load_bare, tuned, warn_if_foreign
@@ -72,7 +75,7 @@ def harden_network(bare: Model, examples: Spool, options: HardenOptions) -> Hard
         method = options["method"] = "attack"
     if options["epsilon"] and method != "fgsm":
         raise InputError("--epsilon is the step of fgsm. Add --method fgsm.")
-    attack = make_plan(_search_options(options), defended)
+    attack = _attack(defended, options)
     require_fitting(attack.rules.kinds, defended, attack.rules.language)
     if method == "aimed" and has_rewrites(attack.rules):
         raise InputError("--method aimed is for typos. Leave it out, or give --method attack.")
@@ -120,10 +123,25 @@ def _default_method(model: Trainable, options: HardenOptions) -> HardeningMethod
     if has_rewrites(make_plan(_search_options(options), model).rules):
         return "attack"
     # A training that was begun with `attack` resumes with it.
+    return "attack" if _begun(options).get("method") == "attack" else "aimed"
+
+
+def _begun(options: HardenOptions) -> dict[str, Any]:
+    """Return the settings of the training that `out` holds, if any."""
     state = Path(options["out"], STATE_FILE)
     if state.is_file() and (saved := load_checkpoint(state)).kind == "hardening-training":
-        return "attack" if saved.config["job"]["model"]["method"] == "attack" else "aimed"
-    return "aimed"
+        return dict(saved.config["job"]["model"])
+    return {}
+
+
+def _attack(model: Model, options: HardenOptions) -> Plan:
+    """Plan the attack. A training that has plain `wordnet` stored goes on without the check."""
+    search = _search_options(options)
+    is_wordnet = search["synonyms"] in (WORDNET, WORDNET_UNCHECKED)
+    if is_wordnet and _begun(options).get("attack", {}).get("synonyms") == WORDNET:
+        plan = make_plan(search | {"synonyms": WORDNET_UNCHECKED}, model)
+        return replace(plan, options=plan.options | {"synonyms": WORDNET})
+    return make_plan(search, model)
 
 
 def _search_options(options: HardenOptions) -> SearchOptions:
