@@ -175,6 +175,8 @@ def _build(name: str, command: Command) -> Any:
             with redirect_stdout(sys.stderr if console.as_json else sys.stdout), accounting():
                 command.run(**arguments, console=console)
         except SystemExit as stopped:
+            if isinstance(stopped.__context__, BrokenPipeError):  # Rich exits after `| head`.
+                sys.exit(1)
             raise SeqfoolError(
                 f"The model's code called sys.exit({stopped.code!r}), so nothing was tested. "
                 "Remove that call."

@@ -189,3 +189,14 @@ def test_a_file_gets_a_summary(cli, tmp_path):
     out = cli("attack", "toys:count_good", "--input", tmp_path / "a.txt").out
     for metric in ("Clean accuracy", "under attack", "95% interval", "edit budget", "queries"):
         assert metric in out
+
+
+def test_a_closed_pipe_is_not_blamed_on_the_model(cli, monkeypatch):
+    def write(console):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("rich.console.Console._write_buffer", write)
+    monkeypatch.setattr("rich.console.Console.on_broken_pipe", lambda console: sys.exit(1))
+    outcome = cli("predict", "builtins:str.isupper", "a", "--takes", "text", "--returns", "label")
+    assert outcome.status == 1
+    assert "Error" not in outcome.err

@@ -119,3 +119,9 @@ def test_many_classes_show_which_label_turns_into_which(tmp_path):
 def test_a_row_in_error_hides_no_line_from_a_comparison(tmp_path):
     seqfool.audit(mood, [*ROWS, (" ", "sad")], out=tmp_path, only="typos", advice_share=0)
     assert list(seqfool.compare(tmp_path, tmp_path)["figures"]) == ["clean", "typos"]
+
+
+def test_the_warning_of_errors_names_the_first_row_and_its_cause():
+    audit = seqfool.audit(mood, [*ROWS, ("", "sad"), (" ", "sad")], only="case", advice_share=0)
+    (warning,) = (each for each in audit["warnings"] if "2 rows gave an error" in each)
+    assert "Row 4: The text is empty." in warning

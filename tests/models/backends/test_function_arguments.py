@@ -83,3 +83,11 @@ def test_a_text_function_that_is_named_for_a_list_is_refused_and_not_tried_again
 def test_a_function_of_one_text_that_is_not_read_so_is_told_the_remedy(function):
     with pytest.raises(seqfool.InputError, match=r"one text \(--takes text\)"):
         seqfool.predict(function, "good")
+
+
+def test_a_function_of_a_message_and_a_history_is_told_to_take_one_argument():
+    def respond(message, history):
+        return [*history, message]
+
+    with pytest.raises(seqfool.InputError, match=r"'history'.*Wrap it in a function of one"):
+        seqfool.predict(respond, "good")

@@ -39,6 +39,7 @@ from seqfool.core.utils import counted
 from seqfool.metrics.gate import labels_confirm, misreading
 from seqfool.metrics.statistics import rate, shares, wilson_interval
 from seqfool.metrics.summary import Tally, fragile_words, is_at_chance
+from seqfool.reporting.marks import clipped
 
 FEWEST_ROWS, EXAMPLES = 50, 3
 RANDOM_MAY_WIN = 0.1
@@ -136,6 +137,7 @@ class _Counts:
         self.lines = lines
         self.rows = self.untested = self.flagged = self.lost_to_defence = self.too_noisy = 0
         self.rate: float | None = None
+        self.first_error = ""
         self.flags: Counter[Flag] = Counter()
         self.stages: dict[str, StageTotals] = {}
         self.only_untested_under: Counter[str] = Counter()
@@ -145,6 +147,7 @@ class _Counts:
         self.tally.add(row.result)
         self.flags.update(row.flags)
         if row.result.status == "error":
+            self.first_error = self.first_error or f"Row {row.result.id}: {row.result.error}"
             return
         self.rows, self.rate = self.rows + 1, row.rate or self.rate
         self.flagged += row.result.flagged
@@ -213,7 +216,7 @@ def _warnings_of_rows_left_out(counts: _Counts, given: int, lines: Iterable[str]
     if tally.counts["error"]:
         yield (
             f"{counted(tally.counts['error'], 'row')} gave an error. The metrics leave such rows "
-            "out, and a gate counts them as not withstood."
+            f"out, and a gate counts them as not withstood. {clipped(counts.first_error, 200)}"
         )
     if counts.untested:
         yield (

@@ -24,7 +24,7 @@ from seqfool.core.model import WITHOUT_ANSWERS, Model, Use
 from seqfool.core.parts import name_of
 from seqfool.core.replies import Reply
 from seqfool.core.request import RequestTemplate
-from seqfool.models.backends.function.arguments import argument_of, is_async
+from seqfool.models.backends.function.arguments import argument_of, is_async, takes_two_arguments
 from seqfool.models.backends.function.outputs import Sample, plain, shown
 from seqfool.models.backends.function.session import FunctionSession, copied, exit_error
 from seqfool.models.backends.function.signatures import MESSAGES, ROW, TEXT
@@ -152,6 +152,12 @@ class Call:
         except Exception as error:
             if samples := self._samples_of(first + more):
                 return samples
+            lacks_one = takes_two_arguments(self.function) and not self.takes_two_arguments
+            if lacks_one and isinstance(error, TypeError):
+                raise InputError(
+                    f"{self.name} was given one argument ({describe_error(error)}). Wrap it in a "
+                    "function of one: a text, a dict of columns or a list of messages."
+                ) from error
             if not self.argument.is_inferred:
                 raise
             problem = f"{self.name} failed on every test sentence ({describe_error(error)})."
