@@ -14,8 +14,8 @@ from seqfool.commands.audit.gate import DEPENDS_ON_BATCH
 from seqfool.commands.audit.kind_lines import BRIEF
 from seqfool.commands.audit.page import is_audit, load_audit
 from seqfool.commands.audit.record import Audit, AuditedRow, BaselineRecord, TimedModel
-from seqfool.commands.audit.report import line_text, stop_text
 from seqfool.commands.audit.rows import AuditRun, rows_of
+from seqfool.commands.audit.wording import line_text, stop_text
 from seqfool.commands.report.comparison import answer_of, is_left_out
 from seqfool.core.errors import InputError
 from seqfool.core.example import Example

@@ -36,9 +36,7 @@ from seqfool.commands.audit.record import (
 from seqfool.commands.audit.report import (
     AT_MOST,
     accuracy_table,
-    accuracy_text,
     answers,
-    asked_lines,
     edits_tables,
     lines_of_more_edits,
     stage_table,
@@ -46,6 +44,7 @@ from seqfool.commands.audit.report import (
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.summary import summarise_audit
 from seqfool.commands.audit.verdict import headline, status_of
+from seqfool.commands.audit.wording import accuracy_text, asked_lines
 from seqfool.core.files import read_json
 from seqfool.core.result import Description, Result
 from seqfool.core.utils import counted, percent

@@ -22,8 +22,8 @@ from seqfool.commands.audit.record import (
     TaskMetric,
     TimedModel,
 )
-from seqfool.commands.audit.report import leading_line
 from seqfool.commands.audit.rows import AuditRun
+from seqfool.commands.audit.wording import leading_line
 from seqfool.core.errors import CRASHED
 from seqfool.core.result import (
     FORMAT_VERSION,

@@ -3,8 +3,8 @@
 from seqfool.commands.audit.built_in import NATURAL_TYPOS, TYPOS
 from seqfool.commands.audit.noise import against_the_noise, noise_sentences
 from seqfool.commands.audit.record import Audit
-from seqfool.commands.audit.report import (
-    captioned_examples,
+from seqfool.commands.audit.weak_spots import captioned_examples
+from seqfool.commands.audit.wording import (
     is_finished,
     line_text,
     measured_lines,

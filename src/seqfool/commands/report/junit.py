@@ -13,9 +13,9 @@ from xml.etree.ElementTree import Element, SubElement
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.noise import floor_text
 from seqfool.commands.audit.record import Audit, AuditedRow
-from seqfool.commands.audit.report import asked_lines
 from seqfool.commands.audit.rows import AuditRun
 from seqfool.commands.audit.verdict import headline, status_of
+from seqfool.commands.audit.wording import asked_lines
 from seqfool.core.result import NO_BREAK_FOUND, TOO_NOISY, Result
 from seqfool.core.utils import counted
 from seqfool.reporting.marks import clipped, visible
