@@ -60,7 +60,7 @@ def can_check() -> bool:
         log.warning(
             "WordNet's synonyms go unchecked, so many will change the meaning. %s "
             "--synonyms wordnet-unchecked does without the check.",
-            error,
+            str(error).partition("\n")[0],
         )
         return False
     return True
