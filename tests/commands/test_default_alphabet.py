@@ -1,6 +1,7 @@
 """An attack's default typos keep the meaning, and nothing that proves or gates rests on them."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import toys
@@ -79,7 +80,7 @@ def test_the_classic_experiments_and_foreign_text_keep_every_letter():
 
 @pytest.mark.parametrize("name", TOYS)
 def test_every_task_takes_the_default(name):
-    toy = TOYS[name]
+    toy = replace(TOYS[name])  # A model that another test loaded keeps that test's default.
     run = seqfool.attack(toy.model, toy.rows, field="text", max_queries=20, **toy.goal)
     assert run.description["settings"]["alphabet"] == "human"
     for row, result in zip(toy.rows, run, strict=True):
