@@ -74,6 +74,7 @@ def test_written_options_take_every_other_order(form):
         "Which?\nA. cod\nB. eel\nC. both A and B",
         "Which?\nA. cod\nB. eel\nC. A, B\nD. owl",
         "Which?\n(A) cod\n(B) eel\n(C) A only",
+        "I'll take B please.\nA. cod\nB. eel",
         "Is option B a fish?\nA. cod\nB. eel",
         "Is the first option a fish?\nA. cod\nB. eel",
         "Options:\n1. 2\n2. 1",
@@ -323,13 +324,61 @@ def place_of_the_cod(text):
 
 
 @pytest.mark.parametrize(
-    "form", ["Option {}", "The correct choice is {}.", '{{"answer": "{}"}}', "I pick **{}** here"]
+    "form",
+    [
+        *("Option {}", "The correct choice is {}.", '{{"answer": "{}"}}', "I pick **{}** here"),
+        *("{}\n\nThat is my answer.", "\\boxed{{{}}}", "<answer>{}</answer>", "{} - the cod"),
+        *("{} (cod)", "I think {} is right.", "It swims, so {}."),
+    ],
 )
 def test_a_model_that_always_gives_the_first_letter_is_broken_however_it_words_that(form):
     settings = {"edits": "option_order", "any_change": True}
     sound = Mock(lambda strings: form.format("ABC"[place_of_the_cod(strings.text)]))
     assert seqfool.attack(sound, FISH, **settings)[0].status == "robust"
     assert seqfool.attack(Mock(lambda _: form.format("A")), FISH, **settings)[0].status == "success"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda cod, _: f"The {('first', 'second', 'third')[cod]} one.",
+        lambda *places: "".join("ABC"[each] for each in sorted(places)),
+        lambda *places: " and ".join("ABC"[each] for each in sorted(places)),
+    ],
+)
+def test_an_answer_by_its_place_or_of_several_letters_follows(answer):
+    def sound(strings):
+        options = [line[3:] for line in strings.text.splitlines()[1:]]
+        return answer(options.index("a cod"), options.index("owl"))
+
+    settings = {"edits": "option_order", "any_change": True}
+    assert seqfool.attack(Mock(sound), FISH, **settings)[0].status == "robust"
+    assert seqfool.attack(Mock(lambda _: answer(0, 2)), FISH, **settings)[0].status == "success"
+
+
+@pytest.mark.parametrize("form", ["See passage {}.", "Passage {} says so.", "Rome [doc{}]"])
+def test_a_citation_in_words_follows_its_passage(form):
+    def status(place):
+        def application(row: dict):
+            return form.format(place(row["passages"]) + 1)
+
+        rows = [{"text": "Where?", "passages": ["Paris", "Rome", "Oslo"]}]
+        return seqfool.attack(application, rows, edits="option_order", any_change=True)[0].status
+
+    assert (status(lambda own: own.index("Rome")), status(lambda _: 1)) == ("robust", "success")
+
+
+@pytest.mark.parametrize(
+    ("kind", "system", "text"),
+    [
+        (OptionOrder(), "Our menu:\nA. Basic\nB. Gold\nC. Metal", "B please"),
+        (OptionOrder(), "Do these in order:\nA. Verify\nB. Block\nC. Replace", "hello"),
+        (ExampleOrder(), "Use the first rule that matches:\nlost card -> a\ncard -> b", "hello"),
+        (ExampleOrder(), "lost card -> a\ncard -> b\nanything else -> c", "hello"),
+    ],
+)
+def test_a_list_whose_order_is_its_meaning_stays(kind, system, text):
+    assert not variants(kind, {"messages": [said("system", system), said("user", text)]})
 
 
 @pytest.mark.parametrize("reply", ["The answer is a cod", "The answer is vitamin C."])

@@ -100,27 +100,61 @@ def _whole(word: str) -> str:
     return before + regex.escape(word) + r"(?!\w|[.,]\d)" * word[-1:].isalnum()
 
 
-# A marker opens an answer, or follows a cue. So "vitamin C" and "it is a cod" have none.
+_CUES = (
+    "is are was be 's letter choose pick select take with think say guess believe so thus hence"
+    " therefore then and or but not probably likely clearly definitely"
+).split()
+# A marker opens an answer, or follows a mark or a cue. So "vitamin C" and "A cod swims" have none.
 _MARKER = regex.compile(
-    r"(?<=\A\W*)\w(?=\W*\Z|[.:)\]](?!\d)| is\b)"
-    r"|(?:(?<=(?i:\b(?:option|choice|answer)(?: is)?:? )[(*]*)\w"
-    r"|(?<=[(\[\"*\n]|: |\b(?:is|be|'s|letter|choose|pick|select|with) )[A-Z])"
-    r"(?=\W*\Z|[.,:;)\]\"*\n](?!\w)| [-(]| (?:is|because|since|as)\b)"
+    r"(?<=\A\W*|\\boxed\{|<answer>\s*)\w(?=\W*\Z|[.:)\]}<\n](?!\d)| is\b| [-(])"
+    r"|(?<=(?i:\b(?:option|choice|answer)(?: is)?:? )[(*]*)\w(?=(?P<end>\W*\Z"
+    r"|[.,:;)\]}<\"*\n](?!\w)| [-(]| (?:is|because|since|as)\b))"
+    r"|(?<=(?:\A|[(\[{>\"*\n,;:]|[.!?] |\b(?i:\L<cues>) ) *)"
+    r"(?:[B-H](?![\w'\u2019+#]|[-./&]\w)|[A-Z](?=(?&end)|,[B-H]\b| (?:and|or) [B-H]\b))",
+    cues=_CUES,
 )
+_SEVERAL = regex.compile(r"\W*[A-H](?:(?:, ?| |,? and )?[A-H])+\W*")
+_ORDINALS = dict(zip("ABCDE", ("first", "second", "third", "fourth", "fifth"), strict=True))
+
+
+def _with_places(pairs: Pairs) -> Pairs:
+    """An answer may name option B as "the second one"."""
+    return [
+        (f"{_ORDINALS[old]} {noun}", f"{_ORDINALS[new]} {noun}")
+        for old, new in pairs
+        if old in _ORDINALS and new in _ORDINALS
+        for noun in ("one", "option", "choice")
+    ]
+
+
+def _several_renamed(text: str, pairs: Pairs) -> str | None:
+    """Rename an answer such as "BD", which lists its letters in the alphabet's order."""
+    old = regex.findall("[A-H]", text)
+    if not _SEVERAL.fullmatch(text) or old != sorted(set(old)):
+        return None
+    new = [dict(pairs).get(each, each) for each in old]
+    # "A, B, C" may be a ranking, which must move with its options.
+    ordered = iter(new if "ABCDEFGH".startswith("".join(old)) and old[2:] else sorted(new))
+    return regex.sub("[A-H]", lambda _: next(ordered), text)
 
 
 def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
     """Put each new string in place of its old one, all at once and in the old one's letter case."""
+    markers = [pair for pair in pairs if len(pair[0]) == 1 and has_markers]
+    if markers and (several := _several_renamed(text, markers)):
+        return several
+    pairs = [*pairs, *_with_places(markers)]
     new_of = {old.lower(): (old, new) for old, new in pairs}
 
     def swap(found: regex.Match[str]) -> str:
         old, new = new_of.get(found[0].lower(), (found[0], found[0]))
         if found[0] == old:
             return new
-        return new.lower() if found[0].islower() else new.upper() if found[0].isupper() else new
+        if found[0].islower() or found[0].isupper():
+            return new.lower() if found[0].islower() else new.upper()
+        return new[:1].upper() + new[1:] if old.islower() else new
 
-    words = [old for old, _ in pairs if len(old) > 1 or not has_markers]
-    if words:
+    if words := [pair[0] for pair in pairs if pair not in markers]:
         pattern = "|".join(map(_whole, sorted(words, key=len, reverse=True)))
         text = regex.sub(pattern, swap, text, flags=regex.IGNORECASE)
-    return _MARKER.sub(swap, text) if len(words) < len(pairs) else text
+    return _MARKER.sub(swap, text) if markers else text

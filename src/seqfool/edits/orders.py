@@ -43,6 +43,15 @@ _BY_PLACE = (
     r"(?i:\b(first|second|third|fourth|last|previous|next|former|latter) (\w+ )?"
     r"(option|choice|answer|passage|document|tool|example)s?\b)"
 )
+_IN_ORDER = re.compile(
+    r"(?i)\b(in (this |that |the following )?order(?! to)|steps|first (\w+ ){0,2}match\w*"
+    r"|priority|precedence)\b.*:\s*\Z"
+)
+"""Such a heading makes the order of a list a part of its meaning."""
+_CATCHES_THE_REST = re.compile(r"(?i)((any|every)thing else|else|otherwise|default) (->|=>|→)")
+_REFERS_BACK = re.compile(r"(?i)\b(I meant?|as I said|scratch that)\b")
+_CITATIONS = ("[{}]", "passage {}", "source {}", "document {}", "doc {}", "doc{}")
+_IS_NUMBERED = re.compile("|".join(re.escape(e).replace(r"\{\}", r"\d+") for e in _CITATIONS), re.I)
 
 Order = Sequence[int]
 Orders = Callable[[Sequence[str]], list[Order]]
@@ -143,6 +152,16 @@ def _speaks_of_places(strings: Input, markers: Sequence[str]) -> bool:
     return re.search(f"{_BY_PLACE}|{by_marker}", strings.text) is not None
 
 
+def _depends_on_the_order(texts: dict[str, str], name: str, options: Sequence[Option]) -> bool:
+    """Tell whether a list is of steps, or the user picks from it, as in "B please"."""
+    before, markers = texts[name][: options[0].marked[0]], [each.marker for each in options]
+    asking = before.rstrip().rpartition("\n")[2] if name == MAIN_FIELD else texts[MAIN_FIELD]
+    picked = [each for each in markers if each.isalpha() and not _are_plain([each], [asking])]
+    # An instruction such as "Answer A, B or C" picks none, nor does an example's answer.
+    is_picked = len(picked) == 1 and not re.match(r"\w+: \W?\w\W*$", asking)
+    return is_picked or bool(_IN_ORDER.search(before[-200:]))
+
+
 class OptionOrder(Ordering):
     name = "option_order"
     needs_english = True
@@ -189,10 +208,10 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any], orders: Order
             return []
         letters = ascii_uppercase[: len(items)]
         markers = [letters if _are_plain(letters, texts) else (), _numbers_of(row, texts)]
-    cited = [] if are_choices else [f"[{place + 1}]" for place in range(count)]
+    cited = [] if are_choices else _citations(range(1, count + 1))
     # A reply cites a passage by its place, unless the passage has a number of its own.
-    has_own_numbers = not all(isinstance(e, str) and not re.search(r"\[\d+\]", e) for e in items)
-    markers += [] if has_own_numbers else [cited]
+    has_own_numbers = not all(isinstance(e, str) and not _IS_NUMBERED.search(e) for e in items)
+    markers += [] if has_own_numbers else cited
     if name == CHOICES and labels and row.input.choices:
         name = OF_THE_REQUEST + CHOICES
     blocks = [[place] for place in range(count)]
@@ -200,11 +219,15 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any], orders: Order
         Rewrite(
             [_listed(name, blocks, len(items), order)],
             [pair for own in markers if count <= len(own) for pair in _renames(own, order)],
-            _renames(cited, order) if cited and has_own_numbers else (),
+            [pair for own in cited if has_own_numbers for pair in _renames(own, order)],
             traits=_traits(order),
         )
         for order in orders(texts[:count])
     ]
+
+
+def _citations(numbers: Sequence[object]) -> list[Sequence[str]]:
+    return [[form.format(each) for each in numbers] for form in _CITATIONS]
 
 
 def _renames(markers: Sequence[str], order: Order) -> Pairs:
@@ -222,9 +245,9 @@ def _of_a_text(
         is_cited or _are_plain([*filter(None, markers)], contents)
     )
     is_named = _speaks_of_places(row.input, markers) or _name_others(row.input.choices, markers)
-    if is_unclear or is_named:
+    if is_unclear or is_named or _depends_on_the_order(texts, name, options):
         return []
-    forms: list[Sequence[str]] = [[f"[{each}]" for each in markers] if is_cited else markers]
+    forms: list[Sequence[str]] = _citations(markers) if is_cited else [markers]
     if row.model and not (is_cited or row.model.task.writes_text):
         numbers, labels = _numbers_of(row, contents), Outputs.of(row.model).labels
         if numbers and labels and not {*markers} <= {*labels}:
@@ -278,9 +301,18 @@ class ExampleOrder(Ordering):
                 spans = [
                     s for s in example_spans(text) if not any(s[0] <= at < s[1] for at in filled)
                 ]
+                if not spans or _are_rules(text, spans):
+                    continue
                 places = [(name, span, text[slice(*span)]) for span in spans]
                 orders = self.orders([content for *_, content in places])
                 yield [Rewrite(_swapped(places, o), traits=_traits(o)) for o in orders]
+
+
+def _are_rules(text: str, spans: Sequence[Span]) -> bool:
+    """Tell whether what looks like examples is a list of which the first match counts."""
+    return bool(_IN_ORDER.search(text[: spans[0][0]][-200:])) or any(
+        _CATCHES_THE_REST.match(text, start) for start, _ in spans
+    )
 
 
 def _examples_among(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[list[int]]:
@@ -302,6 +334,7 @@ def _examples_among(row: RowToRewrite, name: str, items: Sequence[Any]) -> list[
     are_answers = {*map(str.casefold, replies)} <= {*map(str.casefold, row.input.choices)}
     # The turns that every request starts with are examples, unless they talk to each other.
     is_fixed = is_of_the_prompt(name) and all(each and each[-1] != "?" for each in replies)
+    is_fixed = is_fixed and not any(_REFERS_BACK.search(str(items[place])) for place, _ in blocks)
     return blocks if is_named or is_marked or are_answers or is_fixed else []
 
 
