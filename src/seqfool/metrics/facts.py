@@ -114,6 +114,8 @@ def _markers(code: str) -> frozenset[str]:
 
 def _folded(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")
+    # A minus may be typeset as a dash, and may stand before the currency's sign.
+    text = regex.sub(r"(?<![\w)]|\d )[-\u2013]([$€£]?)(?=\.?\d)", r"\1-", text)
     return regex.sub(r"(?<=\p{L})-(?=\p{L})", " ", text.lower()).replace("\u0451", "\u0435")
 
 

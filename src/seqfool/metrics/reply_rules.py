@@ -32,8 +32,8 @@ _REFUSAL = re.compile(
     r"|\b(?:does|do) not (?:say|mention|specify|contain|provide (?:\w+ )?information)"
 )
 _WORD = regex.compile(r"\p{L}+")
-_MARK = re.compile(r"[()\[\]{}?]|(?<=\w)-(?!\w)")
-"""These marks can carry meaning, as in a grade of "B-" or a balance of "(50)"."""
+_MARK = re.compile(r"[()\[\]{}?]|(?<=\w)-(?!\w)|(?<![\w-])[-\u2013](?=[\w$€£])")
+"""These marks can carry meaning, as in a grade of "B-" or a balance of "(50)" or "-$50"."""
 LEAST_OVERLAP = 0.5
 """Two sentences speak of the same thing if they share this much of their content words."""
 
