@@ -91,6 +91,7 @@ def test_numbers_dates_and_amounts_are_written_otherwise(text, expected):
 
 def test_an_amount_before_its_noun_is_singular():
     assert "Why a five dollar fee?" in texts("numbers", "Why a $5 fee?")
+    assert "2024-05-05 suits me" in texts("numbers", "The 5th of May 2024 suits me")
 
 
 @pytest.mark.parametrize(
@@ -98,6 +99,8 @@ def test_an_amount_before_its_noun_is_singular():
     [
         "my order number is 482",
         "card 4111 1111 1111 1111",
+        "the card that ends in 4800, or ending with 3000",
+        "account 12345600, zip 90200, and my OTP is 482",
         "it was 1999",
         "at 5:30 or 6 pm",
         "add 3/4 of it",

@@ -55,7 +55,7 @@ _DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", f"(?P<month>{'|'.join(_MONTHS)
 _YEAR = r"(?P<year>[12]\d{3})"
 _ALONE = r"(?<![\w#/:.,+*^=\u2013\u2212$\u00a3\u20ac-]|\d )", r"(?![\w/*^=+\u2013-]|[.,: ]\d)"
 _DATE = regex.compile(
-    rf"{_ALONE[0]}(?:(?:{_MONTH} {_DAY}|(?P<the>the )?{_DAY} (?:of )?{_MONTH})(?:,? {_YEAR})?"
+    rf"{_ALONE[0]}(?:(?:{_MONTH} {_DAY}|(?P<the>[Tt]he )?{_DAY} (?:of )?{_MONTH})(?:,? {_YEAR})?"
     rf"|{_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)){_ALONE[1]}"
 )
 _NUMBER = regex.compile(
@@ -66,8 +66,9 @@ _NUMBER = regex.compile(
 )
 _UNITS = {"$": "dollar", "\u00a3": "pound", "\u20ac": "euro"}
 _NAMES_SOMETHING = regex.compile(
-    r"(?:(?i:\b(?:number|no\.?|id|code|pin|order|ref|reference|version|room|ending(?: in)?|error"
-    r"|call|dial|flight)(?: is)?:?)|[\w,] \p{Lu}[\w-]*|[#$\u00a3\u20ac/=_<]|\d ?[.:'-]|\d ,"
+    r"(?:(?i:\b(?:number|no\.?|id|code|pin|order|ref|reference|version|room|error|call|dial"
+    r"|end(?:s|ed|ing)?(?: in| with)|ending|flight|account|card|zip|otp|invoice|ticket|extension)"
+    r"(?: is)?:?)|[\w,] \p{Lu}[\w-]*|[#$\u00a3\u20ac/=_<]|\d ?[.:'-]|\d ,"
     r"|\b(?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.) $|[{<\[]$"
 )
 _IS_A_MARKER = regex.compile(r"(?<=^[ \t]*\(?|\s\()\d+[.)]\s", regex.MULTILINE)
@@ -100,7 +101,7 @@ def _dates(text: str) -> Iterator[Written]:
             name, day, nth = _MONTHS[number - 1], date.day, _ordinal(date.day)
             comma, plain = (f", {year}", f" {year}") if year else ("", "")
             others = [f"{name} {day}{comma}", f"{name} {nth}{comma}", f"{day} {name}{plain}"]
-            others += [f"the {nth} of {name}{plain}"] if found["the"] else []
+            others += [f"{found['the']}{nth} of {name}{plain}"] if found["the"] else []
             others += [date.isoformat()] if year else []
             spoken = f"{name} {in_words(str(day), 'ordinal')}{plain}"
             yield Written(*found.span(), spoken, others)
