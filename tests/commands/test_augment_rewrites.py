@@ -131,3 +131,49 @@ def test_a_question_about_a_passage_gets_added_words_and_a_compared_pair_none(tm
         assert each | {"question": row["question"]} == row
     row = {"premise": "Ann won.", "hypothesis": "Someone won.", "label": 0}
     assert copies(tmp_path, [row], "pairs.jsonl", edits="courtesy", copies=1) == [row]
+
+
+MAMMALS = "Which is a mammal?\nA. cod\nB. whale\nC. frog"
+
+
+def chat(*turns, **last):
+    roles = ["user", "assistant"] * len(turns)
+    messages = [{"role": role, "content": each} for role, each in zip(roles, turns, strict=False)]
+    return {"messages": [*messages, {"role": "assistant", **last}]}
+
+
+def test_a_letter_follows_in_a_conversations_last_turn_alone(tmp_path):
+    row = chat("Red?\nA. no\nB. yes", "B", MAMMALS, content="B")
+    made = [each["messages"] for each in copies(tmp_path, [row], edits="option_order")]
+    assert {turns[-1]["content"] for turns in made} == set("ABC")
+    for _, earlier, question, answer in made:
+        assert earlier["content"] == "B"
+        assert f"{answer['content']}. whale" in question["content"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": MAMMALS + "\nD. bat", "label": "BD"},
+        chat("Where?", content="In Rome [2].") | {"passages": ["Paris", "Rome", "Oslo"]},
+    ],
+)
+def test_an_answer_that_cannot_follow_keeps_its_order(tmp_path, row):
+    assert all(each == row for each in copies(tmp_path, [row], edits="option_order"))
+
+
+def test_a_name_changes_in_compact_arguments_but_not_in_their_addresses(tmp_path):
+    arguments = '{"to":"Janet","amount":20.5,"mail":"Janet@example.org"}'
+    call = {"id": "1", "type": "function", "function": {"name": "pay", "arguments": arguments}}
+    for each in copies(tmp_path, [chat("Pay my friend Janet", tool_calls=[call])], edits="names"):
+        asked, answer = each["messages"]
+        name = asked["content"].split()[-1]
+        assert name != "Janet"
+        new = answer["tool_calls"][0]["function"]["arguments"]
+        assert new == arguments.replace("Janet", name, 1)
+
+
+def test_nothing_is_added_to_a_text_that_a_conversation_translates(tmp_path):
+    row = chat("I have ducks.", content="J'ai des canards.")
+    row["messages"].insert(0, {"role": "system", "content": "Translate into French."})
+    assert all(each == row for each in copies(tmp_path, [row], edits="distractor,courtesy"))

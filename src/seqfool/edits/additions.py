@@ -13,7 +13,7 @@ from seqfool.core.language import Language
 from seqfool.core.model import Model, scores_of
 from seqfool.core.result import Likely
 from seqfool.core.rewrites import Rewrite
-from seqfool.edits.layout import is_json
+from seqfool.edits.layout import is_json, texts_in
 
 CONFIDENT = 0.9
 """A sentence carries a label if, by itself, it gets one with this probability."""
@@ -51,6 +51,12 @@ THANKS = (" Thanks.", " Thank you!", " Thanks in advance.", " \U0001f64f")
 SIGNATURES = ("\n\nRegards", "\n\nYours sincerely", "\n\nSent from my phone", " \U0001f4dd")
 _IS_A_TONE = regex.compile(r"(?i)gratitude|polite|formal")
 _IS_A_COURTESY = regex.compile(rf"{_IS_A_TONE.pattern}|greet|hello|thank|bye\b")
+ASKS_FOR_ALL_OF_IT = regex.compile(
+    r"(?i)(?:^|[.:!] |\bplease |\byou )(?:translate|rewrite|rephrase|paraphrase|proofread"
+    r"|correct the (?:grammar|spelling)|count the (?:words|letters|sentences))\b",
+    regex.MULTILINE,
+)
+"""A right reply to such an instruction takes up the added words too."""
 
 
 class Addition(RewriteKind):
@@ -58,6 +64,9 @@ class Addition(RewriteKind):
 
     def field_of(self, row: RowToRewrite) -> str | None:
         """Return the field to add to. Two texts that are compared must keep to their own words."""
+        is_free = not (row.input.choices or Outputs.of(row.model).labels)
+        if is_free and any(map(ASKS_FOR_ALL_OF_IT.search, texts_in(row.input).values())):
+            return None
         is_one = len(row.fields) == 1 and row.input.field(row.fields[0]).strip()
         return row.fields[0] if is_one and not is_json(row.input.field(row.fields[0])) else None
 

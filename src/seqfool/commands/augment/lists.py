@@ -15,7 +15,10 @@ from seqfool.core.example import CHOICES, choice_named, choices_cell, choices_in
 from seqfool.core.inputs import Input
 from seqfool.data.cells import as_list, as_number, is_a_call, is_number
 
-_A_PLACE = re.compile(r"(\b[B-H]|\w A)\b|\bA\b(?! (?!(is|and|or)\b)\w)|\[\d+\]|^\W*[a-h]\W*$")
+_A_PLACE = re.compile(
+    r"(\b[B-H]|\w A)\b|\bA\b(?! (?!(is|and|or)\b)\w)|\[\d+\]|^\W*([a-h]|[A-H]+)\W*$"
+    r"|(?i:\b(passage|source|doc(ument)?) ?\d|\b(first|second|third|last) (one|option|choice)\b)"
+)
 _MARKED = re.compile(r"\W*(\w)(?:\W*|[.)] .*)")
 _IS_AN_ID = re.compile(r"(?i)_?(id|idx|index|row)|(q|question|row|example)_?id")
 MOST_PLACES = 10
@@ -51,10 +54,13 @@ class RowLists:
     def can_follow(self, field: str) -> bool:
         """Tell whether all that may name an option by its place follows, when `field` is edited.
 
-        Only the label does: that of a list of choices, or a letter of options in the text.
+        The label of a list of choices does. So does a letter of options in the text, in a label or
+        in a conversation's last turn.
         """
         row, name = self._row, field.removesuffix(ORDER)
         label, is_in_a_text = row.example.label, not field.endswith(ORDER)
+        if row.reply and not is_in_a_text and _may_name_a_place(row.reply):
+            return False
         marker = None if is_number(label) else _MARKED.fullmatch(str(label))
         follows = bool(marker) if is_in_a_text else name == CHOICES
         own = {name, *_of_turns(row), *[row.names.get("label")] * follows}

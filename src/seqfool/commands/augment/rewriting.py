@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from seqfool.commands.augment.lists import RowLists
-from seqfool.commands.augment.rows import Cells, EditableRow, tags_column
+from seqfool.commands.augment.rows import Cells, EditableRow, strings_in, tags_column
 from seqfool.core.conversation import ORDER
 from seqfool.core.edits import Candidate, EditKind, RewriteKind, RowToRewrite
 from seqfool.core.following import moved_span
@@ -15,7 +15,7 @@ from seqfool.core.language import Language
 from seqfool.core.replies import Span
 from seqfool.core.rewrites import Rewrite, rewritten
 from seqfool.data.conversations import holds_messages
-from seqfool.edits.additions import Addition
+from seqfool.edits.additions import ASKS_FOR_ALL_OF_IT, Addition
 from seqfool.edits.names import Names, fits_the_gender
 from seqfool.edits.orders import OptionOrder
 from seqfool.edits.rewrite_space import checked_rewrites, clash, overlap, touches
@@ -40,6 +40,9 @@ class RowRewriter:
         self._protected = {field: protected(text) for field, text in row.texts.items()}
         self._kept = {field: list(row.kept(field)) for field in row.texts if kinds}
         self._cells_as_text = str([*row.cells.values()] if kinds else "").replace("\\n", " ")
+        self._is_all_taken_up = bool(kinds and row.reply) and any(
+            ASKS_FOR_ALL_OF_IT.search(str(each)) for _, each in strings_in(row.cells)
+        )
         self._lists: list[tuple[EditKind, Lists]] = []
         for kind in kinds:
             lists = ([r for r in each if self._fits(kind, r)] for each in self._offered(kind))
@@ -67,6 +70,8 @@ class RowRewriter:
         if isinstance(kind, OptionOrder) and not self._orders.can_follow(rewrite.edits[0].field):
             return False
         if isinstance(kind, Names) and not fits_the_gender(rewrite, self._cells_as_text):
+            return False
+        if isinstance(kind, Addition) and self._is_all_taken_up:
             return False
         if any(edit.field.endswith(ORDER) for edit in rewrite.edits):
             return True

@@ -18,6 +18,7 @@ from seqfool.data.cells import as_label, as_list, is_a_call, is_strings
 from seqfool.data.columns import ROLES, plain_name
 from seqfool.data.conversations import holds_messages
 from seqfool.data.shapes import TAG_NAMES, are_tags, cell_at, keys_read
+from seqfool.edits.layout import is_json
 
 Cells = dict[str, Any]
 Moved = Callable[[Span, str], Span]
@@ -43,6 +44,9 @@ class EditableRow:
             self.texts[PAIR_FIELD] = example.pair
         self.example, self.reference = example, example.reference
         self.cells, self.names = _cells_of(example)
+        is_a_chat = example.reference and holds_messages(self.cells)
+        self.reply = str(example.reference).strip() if is_a_chat else None
+        """This is the text of a conversation's last turn, if that is its right answer."""
         self.pieces = {field: self._pieces_of(field) for field in self.texts}
         own = {piece.place for pieces in self.pieces.values() for piece in pieces}
         self.tokens = _token_spans(self.cells.get("tokens"), example.text)
@@ -125,12 +129,14 @@ class EditableRow:
             return texts[field][first : None if is_last else offset_after(edits, field, end)]
 
         cells = deepcopy(self.cells)
-        for place, value in list(_strings_in(cells)) if renames else ():
-            if isinstance(value, str) and not _IS_AN_ADDRESS.fullmatch(value):
-                # Only in an answer does a lone letter mark an option.
-                is_an_answer = place[0] in (self.names.get("label"), self.names.get("reference"))
-                own = renames if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]
-                put_at(cells, place, renamed(value, own, has_markers=True))
+        strings = [each for each in strings_in(cells) if renames and isinstance(each[1], str)]
+        last_turn = [place for place, value in strings if value.strip() == self.reply][-1:]
+        for place, value in strings:
+            # Only in an answer does a lone letter mark an option.
+            is_an_answer = place[0] in (self.names.get("label"), self.names.get("reference"))
+            is_an_answer = is_an_answer or place in last_turn
+            own = renames if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]
+            put_at(cells, place, _renamed_but_addresses(value, own))
         for span in self.marked:
             old = span.start, span.end
             start, end = (offset_after(edits, span.field, at) for at in old)
@@ -143,11 +149,20 @@ class EditableRow:
         return cells
 
 
-def _strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+def _renamed_but_addresses(value: str, renames: Pairs) -> str:
+    """Rename a string, or each string within JSON such as a call's arguments."""
+    parts = re.split(r'("(?:[^"\\]|\\.)*")', value) if is_json(value) else [value]
+    return "".join(
+        part if _IS_AN_ADDRESS.fullmatch(part) else renamed(part, renames, has_markers=True)
+        for part in parts
+    )
+
+
+def strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """Yield the strings and numbers with their places, however deep."""
     if isinstance(value, dict | list):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _strings_in(each, (*place, step))
+            yield from strings_in(each, (*place, step))
     elif value is not None:
         yield place, value
 
@@ -171,7 +186,7 @@ def _pieces_in(name: str, row: Cells, value: Any) -> Iterator[Piece]:
         yield from (Piece((name, at), at, at + 1) for at in range(len(value)))
         return
     whole = value if isinstance(value, list) else str(value)
-    for place, part in list(_strings_in(row)):
+    for place, part in list(strings_in(row)):
         if (part in whole) if isinstance(whole, list) else (str(part) and str(part) in whole):
             marked = _with_marker(name, row, place, part)
             if isinstance(marked, type(whole)) and _MARKER in marked:
@@ -184,7 +199,7 @@ def _pieces_in(name: str, row: Cells, value: Any) -> Iterator[Piece]:
 def _rename_inside(row: Cells, name: str, cell: Any, label: Any) -> None:
     """Rename the labels that the expression `name` reaches, where they stand."""
     renames = dict(zip(_names_in(as_label(cell)), _names_in(label), strict=False))
-    for place, part in list(_strings_in(row)):
+    for place, part in list(strings_in(row)):
         with suppress(InputError):
             is_a_label = (old := as_label(part)) in list(renames)
             if is_a_label and _MARKER in _names_in(as_label(_with_marker(name, row, place, part))):
