@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import count
 
 import pytest
 import toys
@@ -10,6 +11,7 @@ from task_toys import TOYS
 
 import seqfool
 from seqfool.commands.attack.alphabet import ONLY_HUMAN_TYPOS
+from seqfool.core.result import TOO_NOISY
 from seqfool.core.words import is_plain_typo
 from seqfool.edits.languages import ENGLISH
 
@@ -113,3 +115,9 @@ def test_a_stored_run_resumes_with_its_own_edits(alphabet, status, tmp_path):
     resumed = seqfool.attack(dazzled, [TEXT, "so slow"], **options)
     assert [each.status for each in resumed] == [status] * 2
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["alphabet"] == alphabet
+
+
+def test_a_row_that_is_too_noisy_to_test_does_not_blame_the_typos():
+    replies = count()
+    (result,) = seqfool.attack(lambda text: f"n{next(replies)}", TEXT, samples=8, returns="label")
+    assert result.notes[-1] == TOO_NOISY

@@ -10,7 +10,7 @@ from pathlib import Path
 from seqfool.core.capabilities import ModelVocabulary
 from seqfool.core.edits import BASIC_KINDS
 from seqfool.core.model import Model
-from seqfool.core.result import Result
+from seqfool.core.result import TOO_NOISY, Result
 from seqfool.edits.constraints import OnePerWord
 from seqfool.edits.human_typos import HumanTypos
 from seqfool.edits.language_detection import foreign_text_warning
@@ -68,6 +68,8 @@ def job_with_default_alphabet(job: SearchJob, folder: Path | None) -> SearchJob:
 
 def with_what_it_covers(result: Result, plan: Plan) -> Result:
     """Add a note to a row that withstood some edits, if those were fewer than they might be."""
+    if TOO_NOISY in result.notes:
+        return result
     has_withstood = result.status in ("failed", "untested") or is_a_proof(result)
     if has_withstood and any(isinstance(kind, HumanTypos) for kind in plan.rules.kinds):
         return replace(result, notes=[*result.notes, ONLY_HUMAN_TYPOS])
