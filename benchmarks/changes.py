@@ -38,8 +38,8 @@ from seqfool.search.plan import make_plan
 QUERIES = 16
 PROMPTED = ("option_order", "example_order", "format")
 KINDS = (*PROMPTED, "names", "numbers", "distractor", "courtesy", "speech")
-ROWS = {"banking77": 300, "labels": 300, "sst2": 60}
-ROWS_FOR_FLAN = 40
+ROWS = {"banking77": 300, "labels": 300, "sst2": 100}
+ROWS_FOR_FLAN = 100
 FLAN = "google/flan-t5-small"
 LETTERS = ("A", "B", "C", "D")
 OPTIONS = "A. {A}\nB. {B}\nC. {C}\nD. {D}"
