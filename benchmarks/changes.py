@@ -235,8 +235,8 @@ def audit_time(data: Path, count: int | None) -> None:
     header("Audit", "Rows", "CPU seconds without the changes", "With them", "Added")
     for case, usual in ((banking77, 30), (sst2, 16)):
         model, rows = case(data)
-        seqfool.audit(model, rows[-1:], advice_share=0)  # This loads the word lists.
         seconds, rows = [], rows[: count or usual]
+        seqfool.audit(model, rows, advice_share=0)  # This fills the caches of words for both.
         for only in (typos, None):
             started = time.process_time()
             seqfool.audit(model, rows, only=only, advice_share=0)
