@@ -28,6 +28,7 @@ from common import (
     sst2_rows,
 )
 from hardening import RECIPES, training_rows
+from hardening_typos import accuracies, versions
 from serving import cost, unchanged
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -167,6 +168,21 @@ def table(data: Path) -> None:
         row(defence, *remembered(WORK, name, lambda d=defence: line_of(data, d, rows)))
 
 
+def fixes(data: Path) -> None:
+    """The two fixes that an audit advises for the router, on the texts of `hardening.py`."""
+    rows, pipeline = banking_rows(data, "test")[: given.rows], router(data)
+    texts, labels = ([each[name] for each in rows] for name in ("text", "label"))
+    corrected, tested = seqfool.defend(pipeline, "dictionary"), versions(data, texts)
+    hardened = seqfool.harden(pipeline, banking_rows(data, "train"), out=WORK / "hardened")
+    header("Router", "Clean", "Natural typos", "One real misspelling")
+    for name, answer in (
+        ("As it is", pipeline.predict),
+        ("`dictionary`", lambda typed: [each.output for each in corrected.predict(typed)]),
+        ("`harden`", hardened["pipeline"].predict),
+    ):
+        row(name, *(f"{each.mean():.1%}" for each in accuracies(answer, tested, labels)))
+
+
 def trained_under_deletion(data: Path) -> str:
     folder = WORK / "bilstm-none-defence"
     rows, recipe = training_rows("bilstm", "none", data), RECIPES["bilstm"]
@@ -244,7 +260,7 @@ def save_figure(name: str, draw: Callable[[], Drawing]) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {each.__name__: each for each in (table, detection, certificates)}
+    PARTS = {each.__name__: each for each in (table, fixes, detection, certificates)}
     given = arguments(__doc__, list(PARTS))
     WORK.mkdir(parents=True, exist_ok=True)
     for part in given.parts:

@@ -34,8 +34,17 @@ class Contest(NamedTuple):
     rows_a_turn: int = 10
 
 
+ON_SST2 = [
+    "DeepWordBug",
+    "low",
+    "low, as DeepWordBug",
+    "medium",
+    "random",
+    "medium, human typos",
+    "random, human typos",
+]
 CONTESTS = {
-    "deepwordbug": Contest("distilbert", 100, ["DeepWordBug", "low", "low, as DeepWordBug"]),
+    "deepwordbug": Contest("distilbert", 100, ON_SST2),
     "long": Contest("distilbert", 30, ["DeepWordBug", "low", "medium"], 3),
     "pruthi": Contest("distilbert", 50, ["Pruthi", "medium, as Pruthi"]),
     "charmer": Contest("distilbert", 30, ["charmer", "medium"]),
@@ -45,7 +54,7 @@ CONTESTS = {
 }
 OF_WORDS = ("pwws",)
 """In these contests an edit is a word changed."""
-PLOTTED = ("deepwordbug", "long", "distilgpt2", "t5-small")
+PLOTTED = "deepwordbug"
 
 Records = dict[str, list[dict[str, Any]]]
 
@@ -134,36 +143,33 @@ def print_table(name: str, records: Records) -> None:
             sum(bool(r["adversarial"]) for r in own) - len(broken),
             f"{fmean([r['edits'] for r in broken] or [0]):.2f}",
             f"{fmean(r['queries'] for r in own):.0f}",
-            f"{seconds:.2f}",
+            f"{cpu_seconds(own) / len(own):.2f}",
             f"{fmean(r['seconds'] for r in reference) / seconds:.2f}",
             f"{cpu_seconds(reference) / cpu_seconds(own):.2f}",
             f"{own[-1]['megabytes']:.0f}",
         )
 
 
-def plot(saved: dict[str, Records], path: Path) -> None:
-    figure = Figure(figsize=(11, 3.8), layout="constrained")
-    axes = dict(zip(PLOTTED, figure.subplots(1, len(PLOTTED), sharey=True), strict=True))
-    lines: dict[str, Any] = {}
-    for name, records in saved.items():
-        for attack, own in records.items():
-            times = sorted(r["seconds"] for r in own if r["holds"]) or [1]
-            rates = [sum(r["holds"] and r["seconds"] <= t for r in own) / len(own) for t in times]
-            tool_name, dashes = ("TextAttack", "--") if attack in PEERS else ("seqfool", "-")
-            label, end = f"{tool_name} {attack}", max(r["seconds"] for r in own)
-            colour = lines[label].get_color() if label in lines else f"C{len(lines)}"
-            (lines[label],) = axes[name].step(
-                [times[0], *times, end], [0, *rates, rates[-1]], dashes, where="post", color=colour
-            )
-    for name, axis in axes.items():
-        title = {"deepwordbug": "DistilBERT, SST-2", "long": "DistilBERT, long reviews"}
-        axis.set(title=title.get(name, name), xscale="log", xlabel="seconds on the row")
-        axis.set_ylim(0, 1.02)
-        axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-        axis.yaxis.set_major_formatter(PercentFormatter(1))
-        axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=5, fontsize=9)
-    axes[PLOTTED[0]].set_ylabel("rows broken within that time")
+def plot(records: Records, path: Path) -> None:
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    axis = figure.subplots()
+    for attack, own in records.items():
+        times = sorted(r["cpu_seconds"] for r in own if r["holds"]) or [1]
+        rates = [sum(r["holds"] and r["cpu_seconds"] <= t for r in own) / len(own) for t in times]
+        tool_name, dashes = ("TextAttack", "--") if attack in PEERS else ("seqfool", "-")
+        axis.step(
+            [times[0], *times, max(r["cpu_seconds"] for r in own)],
+            [0, *rates, rates[-1]],
+            ":" if attack.startswith("random") else dashes,
+            where="post",
+            label=f"{tool_name} {attack}",
+        )
+    axis.set(title="DistilBERT, SST-2", xscale="log", ylim=(0, 1.02))
+    axis.set(xlabel="CPU seconds on the row", ylabel="rows broken within that time")
+    axis.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    figure.legend(loc="outside right center", fontsize=9)
     figure.savefig(path, dpi=120)
 
 
@@ -178,7 +184,7 @@ if __name__ == "__main__":
         "Rejected",
         "Edits",
         "Passes",
-        "Seconds",
+        "CPU seconds",
         "Speed",
         "By CPU time",
         "Peak MB",
@@ -187,8 +193,5 @@ if __name__ == "__main__":
         found = contest(part, given.data, given.rows, given.threads)
         (RECORDS / f"{part}.json").write_text(json.dumps(found))
         print_table(part, found)
-    files = {name: RECORDS / f"{name}.json" for name in PLOTTED}
-    plot(
-        {n: json.loads(f.read_text()) for n, f in files.items() if f.exists()},
-        RECORDS / "success-against-time.png",
-    )
+        if part == PLOTTED:
+            plot(found, RECORDS / "success-against-time.png")

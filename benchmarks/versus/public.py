@@ -12,9 +12,14 @@ import seqfool
 torch.set_num_threads(int(sys.argv[2]))
 CASE = sys.argv[1]
 MODEL = seqfool.load(NAMES[CASE], device="cpu")
+RANDOM: dict[str, Any] = {"method": "random", "max_queries": 25}  # About DeepWordBug's mean.
 ATTACKS: dict[str, dict[str, Any]] = {
     **{effort: {"effort": effort} for effort in ("low", "medium", "high")},
     "charmer": {"method": "charmer"},
+    "random": RANDOM,
+    # With no alphabet, an attack makes human typos. So the first of these is the default attack.
+    "medium, human typos": {"alphabet": None},
+    "random, human typos": RANDOM | {"alphabet": None},
 }
 
 
