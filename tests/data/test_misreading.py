@@ -289,3 +289,26 @@ def test_a_misshapen_row_is_an_error_of_its_own(name, content, options, problem,
     bad, good = read(name, content, **options)
     assert problem in bad.problem
     assert good.problem is None
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        lambda model, rows: seqfool.testing.assert_robust(model, rows, 0.5),
+        lambda model, rows: seqfool.audit(model, rows, fail_under=0.5, only="typos"),
+        lambda model, rows: seqfool.evaluate(model, rows, fail_under=0.5),
+        lambda model, rows: seqfool.audit(model, rows, baseline="baseline"),
+    ],
+)
+@pytest.mark.parametrize("name", ["tickets.dat", "folder", "not here/my tickets.csv"])
+def test_no_gate_tests_a_files_name_in_place_of_its_rows(gate, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tickets.dat").write_text("a good film")
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(seqfool.InputError, match="give a Path"):
+        gate(lambda text: "good" in text, name)
+
+
+@pytest.mark.parametrize("rows", ["a long film", ["open tickets.csv"]])
+def test_a_gate_still_takes_one_text(rows):
+    seqfool.testing.assert_robust(lambda text: "good" in text, rows, 0.5, gate="natural_typos")

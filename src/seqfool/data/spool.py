@@ -43,10 +43,16 @@ _FINAL_ANSWER = re.compile(r"(?:^|\s)####[ \t]*([^\s#][^\n]*)\Z")
 
 
 class Spool:
-    def __init__(self, inputs: Inputs, limit: int | None = None) -> None:
+    def __init__(self, inputs: Inputs, limit: int | None = None, *, is_gated: bool = False) -> None:
         self.is_single_text = isinstance(inputs, str | Mapping)
         if isinstance(inputs, str):
             Example(0, inputs).check()
+            # pytest and CI hide the warnings of a pass, so a gate must not go on with one.
+            if is_gated and (os.path.exists(inputs) or _FILE_NAME.fullmatch(inputs.split()[-1])):
+                raise InputError(
+                    f"{inputs!r} would be tested as one text. To read that file, give a Path. "
+                    "If it is a text, put it in a list."
+                )
             if os.path.isfile(inputs) or _FILE_NAME.fullmatch(inputs):
                 log.warning("Taking %r as text. To read that file, use --input or a Path.", inputs)
             inputs = [inputs]

@@ -114,7 +114,8 @@ class AuditJob:
         self.deadline = now + seconds
         self.rows_deadline = now + seconds / (1 + options["advice_share"] * self.seeks_advice)
         self.folder = None if options["out"] is None else Path(options["out"])
-        self.examples = Spool(invocation.inputs, options["limit"])
+        is_gated = options["fail_under"] is not None or options["baseline"] is not None
+        self.examples = Spool(invocation.inputs, options["limit"], is_gated=is_gated)
         self.columns: Columns = {name: self._column(name) for name in strings_in(options["by"])}
         self.train = read_training(options, invocation.file)
         self._expect(samples_asked(options, FEW_SAMPLES))

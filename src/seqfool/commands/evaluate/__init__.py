@@ -124,8 +124,8 @@ def evaluate(model: Any, inputs: Inputs, **options: Unpack[EvaluateOptions]) -> 
         >>> seqfool.evaluate(lambda text: int("good" in text), rows)["accuracy"]
         0.5
     """
-    examples = Spool(inputs, options["limit"])
     is_gated = options["fail_under"] is not None
+    examples = Spool(inputs, options["limit"], is_gated=is_gated)
     asked = samples_asked(options, FEW_SAMPLES * is_gated)
     a_row = asked or 1 + is_gated * ROWS_ASKED_AGAIN / max(examples.rows, 1)
     expect(model, examples, options, lambda _: a_row)
