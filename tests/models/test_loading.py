@@ -276,6 +276,32 @@ def test_a_foreign_file_is_named_with_the_way_to_wrap_it(name, named, tmp_path):
         seqfool.load(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("router.py", r"as in router:NAME\."),
+        ("router.py:pipeline", r"as in router:pipeline\."),
+        ("./router.py:pipeline", r"as in router:pipeline\."),
+        ("app/router.py::pipeline", "as in router:pipeline, and put app on PYTHONPATH"),
+        ("rows.CSV", "give rows as --input"),
+    ],
+)
+def test_a_script_or_rows_are_not_called_a_damaged_model(name, remedy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for file in ("router.py", "rows.CSV"):
+        Path(file).write_text("pipeline = len")
+    with pytest.raises(seqfool.InputError, match=remedy):
+        seqfool.load(name)
+    sys.modules.pop("router", None)
+
+
+@pytest.mark.parametrize("goal", ["mine.py", "mine.py:goal", "./mine.py:goal"])
+def test_a_script_that_holds_another_part_gets_the_same_remedy(goal):
+    with pytest.raises(seqfool.InputError, match="as in mine:"):
+        seqfool.attack(lambda text: "good" in text, TEXT, goal=goal)
+
+
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
 def test_one_file_of_a_folder_points_to_the_folder(name, tmp_path):
     with pytest.raises(seqfool.InputError, match="folder"):

@@ -67,9 +67,21 @@ def _options_of(part: Any) -> object:
 
 
 REFERENCE = re.compile(r"[\w.]+:[\w.]+")
+_PYTHON_FILE = re.compile(r"(?P<path>.+)\.py(?::+(?P<name>[\w.]+))?")
 """A reference has the form `package.module:name`."""
 
 Kind = TypeVar("Kind")
+
+
+def refuse_python_file(given: str) -> None:
+    """Raise if `given` is `file.py` or `file.py:name`, which stand where a module should."""
+    if found := _PYTHON_FILE.fullmatch(given):
+        folder, module = os.path.split(found["path"])
+        where = f", and put {folder} on PYTHONPATH" if folder not in ("", ".") else ""
+        raise InputError(
+            f"Cannot load {given}. Name the module and the object in it, without .py, as in "
+            f"{module}:{found['name'] or 'NAME'}{where}."
+        )
 
 
 def import_reference(reference: str) -> Any:
@@ -83,6 +95,7 @@ def import_reference(reference: str) -> Any:
     except (ImportError, AttributeError) as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing and f"{module_name}.".startswith(f"{missing}."):
+            refuse_python_file(reference)
             remedy = "Run from the folder that holds the module, or put that folder on PYTHONPATH"
         elif missing:
             remedy = "The module needs that package, so install it"
@@ -141,6 +154,7 @@ class Registry:
             return import_reference(name)
         if (found := registered(self.group, name)) is not None:
             return found
+        refuse_python_file(name)
         names = [*self.built_in, *sorted(entry_points(group=f"seqfool.{self.group}").names)]
         choices = f"Choose from: {', '.join(names)}. Or give" if names else "Give"
         message = f"Unknown {self.what} {name!r}. {choices} yours as package.module:name."

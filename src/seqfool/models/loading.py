@@ -20,7 +20,7 @@ from seqfool.core.capabilities import Outputs, Runtime
 from seqfool.core.conversation import MESSAGES
 from seqfool.core.errors import InputError, the_extra
 from seqfool.core.model import Model
-from seqfool.core.parts import Registry, import_reference, registered
+from seqfool.core.parts import Registry, import_reference, refuse_python_file, registered
 from seqfool.core.task import Task
 from seqfool.models.backends.function import function_model
 from seqfool.models.backends.function.calling import Calling
@@ -101,6 +101,7 @@ def _load(given: Any, request: LoadRequest) -> Model:
         if backend.takes(given, request):
             return backend.loader()(given, request)
     if isinstance(given, str):
+        refuse_python_file(given)
         if "/" in given and _hint_for(given).endswith(_NEEDS_HF):
             raise InputError(f"Cannot load {given!r}. {_NEEDS_HF}")
         raise InputError(f"Unknown model {given!r}{_hint_for(given)}")

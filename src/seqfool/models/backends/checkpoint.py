@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from seqfool.core.errors import InputError
 from seqfool.core.files import write_atomically
+from seqfool.core.parts import refuse_python_file
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -117,12 +118,16 @@ _KINDS = (
     (".pt .pth .pt2 .ckpt", "a PyTorch file", _AS_A_MODULE),
     (".bin", "a file of weights from PyTorch or another library", _AS_A_MODULE),
 )
+_OF_ROWS = (".txt", ".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
 def refuse_foreign_file(file: Path) -> None:
     """Raise if `file` is of a known kind that is not seqfool's."""
     if file.name in ("config.json", "adapter_config.json"):
         raise InputError(f"{file} is one file of a Hugging Face model. Give its folder.")
+    refuse_python_file(str(file))
+    if file.suffix.lower() in _OF_ROWS:
+        raise InputError(f"{file} is not a model. Name the model first, and give rows as --input.")
     if _holds_bare_weights(file):
         raise InputError(f"{file} holds weights, and no model to put them in. {_AS_A_MODULE}")
     for suffixes, kind, remedy in _KINDS:
