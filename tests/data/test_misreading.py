@@ -312,3 +312,24 @@ def test_no_gate_tests_a_files_name_in_place_of_its_rows(gate, name, tmp_path, m
 @pytest.mark.parametrize("rows", ["a long film", ["open tickets.csv"]])
 def test_a_gate_still_takes_one_text(rows):
     seqfool.testing.assert_robust(lambda text: "good" in text, rows, 0.5, gate="natural_typos")
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy"),
+    [
+        ({"text_column": "body"}, "columns={'text': ...}"),
+        ({"label_column": "queue"}, "columns={'label': ...}"),
+        ({"columns": {"text": "body"}}, "columns=..."),
+        ({"no_header": True}, "header=False"),
+        ({"encoding": "cp1252"}, "encoding=..."),
+    ],
+)
+def test_an_option_for_reading_points_python_to_read(option, remedy):
+    with pytest.raises(seqfool.InputError, match="Unknown option") as refusal:
+        seqfool.audit(len, ["a film"], **option)
+    assert f"seqfool.read(path, {remedy})" in str(refusal.value)
+
+
+def test_an_empty_cell_is_not_blamed_on_a_missing_column(caplog):
+    seqfool.evaluate(lambda text: "good" in text, [("a good film", True), ("a film", None)])
+    assert "Row 1: It has no label. Give it one, or" in caplog.text

@@ -87,7 +87,7 @@ class Task(Part):
     """An error describes in these words what `is_answer` accepts."""
     class_noun = "Class"
     """An audit uses this noun for one of `classes_in`."""
-    missing_label = "It has no label. Add a label column, or name it with --label-column."
+    missing_label = "It has no label. Give it one, or name its column with --label-column."
     """A row gets this error if `truth` finds no answer in it."""
     warning_starts: tuple[str, ...] = (MISSED, UNREAD_LABEL, LABELS_JUDGED)
     """A summary repeats the notes that start with these, which come from `warnings` or `miss`."""

@@ -75,7 +75,8 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
     def with_checks(*arguments: Any, **given: Any) -> Returned:
         named = {each.name: given.pop(each.name) for each in own if each.name in given}
         for name in given.keys() - declared.keys():
-            remedy = suggestion(name, declared) or f"Choose from: {', '.join(declared)}."
+            remedy = _through_read(name) or suggestion(name, declared)
+            remedy = remedy or f"Choose from: {', '.join(declared)}."
             raise InputError(f"Unknown option {name!r}. {remedy}")
         values = with_config(declared, given)
         for name, each in declared.items():
@@ -96,6 +97,16 @@ def with_options(function: Callable[Parameters, Returned]) -> Callable[Parameter
     before, heading, after = (inspect.getdoc(function) or "").partition("\n\nReturns:")
     with_checks.__doc__ = f"{before}\n\n{_documented(declared)}{heading}{after}"
     return with_checks
+
+
+def _through_read(name: str) -> str | None:
+    """Say how Python gives an option for reading a file, since messages name its flag."""
+    if name not in {"columns", "header", *declared_in(shared.TableOptions)}:
+        return None
+    keyword = "header=False" if name == "no_header" else f"{name}=..."
+    if name.endswith("_column"):
+        keyword = f"columns={{{name.removesuffix('_column')!r}: ...}}"
+    return f"In Python, give the rows as seqfool.read(path, {keyword})."
 
 
 def _documented(declared: dict[str, Option]) -> str:
