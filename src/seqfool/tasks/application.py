@@ -19,7 +19,7 @@ from seqfool.core.json_values import (
     written,
 )
 from seqfool.core.model import Observation
-from seqfool.core.task import MISSED, UNREAD_LABEL, Answered, Evaluation
+from seqfool.core.task import MISSED, UNREAD_LABEL, Answered, Evaluation, Task
 from seqfool.metrics.tasks import chrf, corpus_chrf
 from seqfool.tasks.bfcl import is_accepted, is_bfcl_answer
 from seqfool.tasks.differences import (
@@ -183,7 +183,7 @@ class PickedValue(ApplicationReply):
     """A path picks the answer, so any label is compared with it."""
 
     answers = "answers"
-    missing_label = "It has no label. Add a label column, or name it with --label-column."
+    missing_label = Task.missing_label
 
     def truth(self, example: Example) -> str | None:
         if example.label is None or right_value(replace(example, reference=None)) is not None:
