@@ -32,7 +32,7 @@ SENTIMENTS = {"0": "NEGATIVE", "1": "POSITIVE"}
 BREAKS_READ = {
     "default": {"DistilBERT": 50, "Router": 50},
     "synonym": {"Router, least sure": 25, "DistilBERT, least sure": 6},
-    "paraphrase": {"Router, least sure": 15},
+    "paraphrase": {"Router, least sure": 19},
 }
 
 
