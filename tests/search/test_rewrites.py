@@ -306,6 +306,18 @@ def test_effects_that_add_up_are_learnt_from_candidates_of_several_edits():
     assert [each.distance for each in run].count(3) >= 9
 
 
+def test_edits_that_the_model_does_not_see_are_not_combined():
+    seen = []
+
+    def logit(text):
+        seen.append(marks := marks_in(text))
+        return sum(0.1 for mark in marks if mark[0] in "01") - 5
+
+    one(scored(logit), "a b c d", edits=Marks("ab"), max_queries=12)
+    combined = {frozenset(marks) for marks in seen if len(marks) > 1}
+    assert combined == {frozenset([f"0{a}", f"1{b}"]) for a in "ab" for b in "ab"}
+
+
 def test_without_scores_the_candidates_are_more_varied_than_draws():
     seen = []
     model = labelled(lambda text: seen.append(text) or "same")

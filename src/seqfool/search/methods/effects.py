@@ -15,6 +15,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqfool.core.edits import Candidate
 from seqfool.core.inputs import Edit
@@ -29,11 +30,14 @@ NOISE = 0.1
 EXPLORATION, BEAM = 1.5, 4
 EXTENT_OF_ANY_EDIT = 4
 """This is added to the characters that a move changes, since even one changes a token."""
+NO_EFFECT = 1e-3
+"""A move that gains under this share of the strongest one's is unseen, as most spacing is."""
 JITTER = 0.15
 """The prior varies by about this share, or else every row would try the same longest sentences."""
 
 Chosen = tuple[int, ...]
 """These are the numbers of some moves, in rising order."""
+Mask = NDArray[np.bool_] | bool
 
 
 def _likeness(traits: Sequence[Sequence[Hashable]]) -> Floats:
@@ -69,6 +73,7 @@ class Effects:
         self._guessed = spread * (USUAL_EFFECT + promises)
         self._seen = np.zeros(len(moves))
         self._squares, self._count = 0.0, 0
+        self._alone = np.full(len(moves), np.nan)
         self._is_legal, self._clash = np.ones(len(moves), dtype=bool), slots > 0
         # The pairs of two short lists come first, since few queries rule them all out.
         self._new_pairs = np.outer(*[spread / slots.sum(axis=0)] * 2)
@@ -102,8 +107,10 @@ class Effects:
             pairs = self._new_pairs * ~self._clash * np.outer(self._is_legal, self._is_legal)
             if pairs.any():
                 pair = tuple(sorted(divmod(int(pairs.argmax()), len(pairs))))
-                return self._most_hopeful(most, BEAM, pair)
-        return self._most_hopeful(most, BEAM)
+                return self._most_hopeful(most, BEAM, start=pair)
+        # A move that the model does not see would only repeat the candidates without it.
+        is_seen = ~(self._alone < NO_EFFECT * np.nanmax(self._alone, initial=0))
+        return self._most_hopeful(most, BEAM, is_seen) or self._most_hopeful(most, BEAM)
 
     def observe(self, candidate: Candidate, gain: float | None) -> None:
         """Learn the gains of candidates in the order of their taking. A refused one has none."""
@@ -115,6 +122,8 @@ class Effects:
             self._seen += weights * (gain - self._seen[list(chosen)].sum())
             self._squares += gain * gain / at_first
             self._count += 1
+            if len(chosen) == 1:
+                self._alone[chosen] = abs(gain)
 
     def _take(self, chosen: Chosen) -> Candidate | None:
         """Lower the doubt about a candidate before its score is in, so that a batch is varied."""
@@ -151,27 +160,31 @@ class Effects:
     def _built(self, numbers: Iterable[int]) -> Candidate | None:
         return self._space.build(self._moves[number] for number in numbers)
 
-    def _most_hopeful(self, most: int, width: int, start: Chosen = ()) -> Chosen | None:
+    def _most_hopeful(
+        self, most: int, width: int, among: Mask = True, start: Chosen = ()
+    ) -> Chosen | None:
         """Search by a beam, which is widened if it holds only candidates that have been taken."""
         mean, is_cut = self._mean(), False
         beam, bounds = [start], {start: -math.inf} if start else {}
         for _ in range(most - len(start)):
             longer: dict[Chosen, float] = {}
             for base in beam:
-                longer |= self._extensions(base, mean, width)
+                longer |= self._extensions(base, mean, width, among)
             beam = sorted(longer, key=longer.__getitem__, reverse=True)[:width]
             bounds, is_cut = bounds | longer, is_cut or len(beam) == width
         if new := [chosen for chosen in bounds if chosen not in self._taken]:
             return max(new, key=bounds.__getitem__)
-        return self._most_hopeful(most, 4 * width, start) if is_cut else None
+        return self._most_hopeful(most, 4 * width, among, start) if is_cut else None
 
-    def _extensions(self, base: Chosen, mean: Floats, count: int) -> dict[Chosen, float]:
+    def _extensions(
+        self, base: Chosen, mean: Floats, count: int, among: Mask
+    ) -> dict[Chosen, float]:
         """Give the bounds of `base` with one more move, from the highest, until `count` are new."""
         own = list(base)
         shared = self._covariance[own].sum(axis=0)
         variance = self._covariance.diagonal() + 2 * shared + shared[own].sum()
         bounds = mean + mean[own].sum() + EXPLORATION * np.sqrt(np.maximum(variance, 0))
-        free = np.flatnonzero(self._is_legal & ~self._clash[own].any(axis=0))
+        free = np.flatnonzero(self._is_legal & among & ~self._clash[own].any(axis=0))
         found = {}
         for number in free[np.argsort(-bounds[free], kind="stable")].tolist():
             found[chosen := tuple(sorted((*base, number)))] = bounds[number]
