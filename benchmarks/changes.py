@@ -230,19 +230,20 @@ def measure(cases: Sequence[Callable[..., Case]], data: Path, most: int | None) 
 
 
 def audit_time(data: Path, count: int | None) -> None:
-    """Leave the advice out, which takes as long with the new lines as without them."""
     typos = [n for n, line in LINES.items() if line.keeps_the_meaning and line.table != "changes"]
-    header("Audit", "Rows", "CPU seconds without the changes", "With them", "Added")
-    for case, usual in ((banking77, 30), (sst2, 16)):
+    header("Audit", "Advice", "CPU seconds without the changes", "With them", "Added")
+    for case in (banking77, sst2):
         model, rows = case(data)
-        seconds, rows = [], rows[: count or usual]
-        seqfool.audit(model, rows, advice_share=0)  # This fills the caches of words for both.
-        for only in (typos, None):
-            started = time.process_time()
-            seqfool.audit(model, rows, only=only, advice_share=0)
-            seconds.append(time.process_time() - started)
-        added = f"{seconds[1] / seconds[0] - 1:.0%}"
-        row(case.__name__, len(rows), *(f"{each:.1f}" for each in seconds), added)
+        rows = rows[: count or 50]
+        seqfool.audit(model, rows)  # This fills the caches of words for every run.
+        for advice, options in (("Default", {}), ("None", {"advice_share": 0})):
+            seconds = []
+            for only in (typos, None):
+                started = time.process_time()
+                seqfool.audit(model, rows, only=only, **options)
+                seconds.append(time.process_time() - started)
+            added = f"{seconds[1] / seconds[0] - 1:.0%}"
+            row(case.__name__, advice, *(f"{each:.1f}" for each in seconds), added)
 
 
 def remedies(data: Path, count: int | None) -> None:
