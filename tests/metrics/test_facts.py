@@ -79,3 +79,10 @@ def test_the_language_of_a_text(text, code):
 )
 def test_what_changes_a_translation(clean, edited, reason):
     assert changed_fact(clean, edited) == reason
+
+
+@pytest.mark.parametrize(
+    "form", ["5%{}9%", "5°{}9°", "5€{}9€", "5 a.m.{}9 p.m.", "**5 GB**{}$9", "$5+{}$9"]
+)
+def test_the_dash_of_a_range_is_no_minus(form):
+    assert [each.value for each in numbers_in(form.format("\u2013"), "en")] == [5, 9]

@@ -56,8 +56,12 @@ _UNITS = {
 _UNIT = regex.compile(r" ?(?:business |working |calendar )?(\L<units>)s?(?!\p{L})", units=_UNITS)
 _NOTHING = regex.compile("(?!)")
 _SIGN = regex.compile("([%$€£])| ([%$€£])")
+_MINUS = regex.compile(
+    r"(?<=(?:^|[\s(\[{=:|~≈<>])[*_`\"'“]{0,3})(?<!\d[%°€]? )[-\u2013]([$€£]?)(?=\.?\d)"
+)
+"""A minus may be typeset as a dash, or stand before a currency's sign. A range's dash is none."""
 _DIGITS = (
-    r"(?:(?<![\w)]|\d )-)?(?:\d{1,3}(?:[., ']\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?"
+    r"(?:(?<![\w)%°]|\d )-)?(?:\d{1,3}(?:[., ']\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?"
     r"|(?<![\w.])\.\d+)"
 )
 _NO_NUMBER = re.compile(
@@ -114,8 +118,7 @@ def _markers(code: str) -> frozenset[str]:
 
 def _folded(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")
-    # A minus may be typeset as a dash, and may stand before the currency's sign.
-    text = regex.sub(r"(?<![\w)]|\d )[-\u2013]([$€£]?)(?=\.?\d)", r"\1-", text)
+    text = _MINUS.sub(r"\1-", text)
     return regex.sub(r"(?<=\p{L})-(?=\p{L})", " ", text.lower()).replace("\u0451", "\u0435")
 
 
