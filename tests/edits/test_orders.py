@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from itertools import permutations
 
 import pytest
@@ -13,7 +14,7 @@ from seqfool.core.edits import RowToRewrite
 from seqfool.core.example import choice_named, choices_in
 from seqfool.core.inputs import Input
 from seqfool.core.model import input_of
-from seqfool.core.rewrites import rewritten
+from seqfool.core.rewrites import renamed, rewritten
 from seqfool.edits.formats import Format
 from seqfool.edits.languages import ENGLISH
 from seqfool.edits.orders import ExampleOrder, OptionOrder, orders_of
@@ -328,7 +329,12 @@ def place_of_the_cod(text):
     [
         *("Option {}", "The correct choice is {}.", '{{"answer": "{}"}}', "I pick **{}** here"),
         *("{}\n\nThat is my answer.", "\\boxed{{{}}}", "<answer>{}</answer>", "{} - the cod"),
-        *("{} (cod)", "I think {} is right.", "It swims, so {}."),
+        *(
+            "{} (cod)",
+            "I think {} is right.",
+            "It swims, so {}.",
+            "{0}. Yes, {0} seems right",
+        ),
     ],
 )
 def test_a_model_that_always_gives_the_first_letter_is_broken_however_it_words_that(form):
@@ -454,3 +460,66 @@ def test_a_reply_may_quote_an_option_with_its_new_marker():
 def test_augment_moves_nothing_that_a_column_names_by_its_place(row, tmp_path):
     seqfool.augment([row], out=tmp_path / "a.jsonl", edits="option_order")
     assert json.loads((tmp_path / "a.jsonl").read_text()) == row
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        *("Vitamins C and D help.", "It has C cells.", "It is D major, so C + 1 = 4."),
+        *("J. D. Salinger said so.", "It is the first choice of chefs.", "First one must add."),
+    ],
+)
+def test_an_explanation_keeps_the_letters_and_ordinals_that_mark_no_option(rest):
+    pairs = list(zip("ABCD", "BCDA", strict=True))
+    assert renamed(f"B. {rest}", pairs, has_markers=True) == f"C. {rest}"
+    assert renamed(f"B. {rest} I pick B here", pairs, True) == f"C. {rest} I pick C here"
+    assert renamed(f"B and C fit. {rest}", pairs, has_markers=True) == f"C and D fit. {rest}"
+
+
+@pytest.mark.parametrize("filler", [" ", "\n", "*", ". ", "A, "])
+def test_a_long_run_in_a_reply_is_renamed_quickly(filler):
+    start = time.process_time()
+    renamed(f"B{filler * 30_000}x", [("A", "B"), ("B", "A")], has_markers=True)
+    assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        *("Which of these steps comes first:", "The nurse's priority action is:", "What is P(A)?"),
+        *("Which? Answer A or B.", "Which? Give a letter, e.g. B.", 'Reply like "Answer: B".'),
+        *("Who lives with B cell lymphoma?", "Who wrote it, C. S. Lewis?", "Answer A, B or C only"),
+    ],
+)
+def test_a_question_that_only_mentions_a_letter_or_steps_is_reordered(question):
+    assert variants(OptionOrder(), f"{question}\nA. cod\nB. eel\nC. owl")
+
+
+@pytest.mark.parametrize(
+    ("heading", "moves"),
+    [
+        *(("Label each ticket's priority:", True), ("Solve it in steps, as shown:", True)),
+        *(("Rules, by priority:", False), ("Steps:", False), ("Here are the steps:", False)),
+    ],
+)
+def test_only_a_heading_about_the_list_keeps_examples_in_order(heading, moves):
+    messages = [said("system", f"{heading}\noutage -> high\ntypo -> low"), said("user", "hello")]
+    assert bool(variants(ExampleOrder(), {"messages": messages})) == moves
+
+
+def test_a_passage_that_mentions_a_document_has_no_number_of_its_own():
+    def status(reply):
+        def application(row: dict):
+            return reply(row["passages"])
+
+        rows = [{"text": "Where?", "passages": ["Paris", "Rome", "Oslo, says document 2"]}]
+        return seqfool.attack(application, rows, edits="option_order", any_change=True)[0].status
+
+    assert status(lambda _: "Rome [2]") == "success"
+    assert status(lambda own: f"Rome [{own.index('Rome') + 1}]") == "robust"
+    quoting = Mock(lambda _: "Oslo, says document 2")
+    turns = [said("system", "[1] Paris\n[2] Oslo, says document 2"), said("user", "Where?")]
+    rows = [{"messages": turns}]
+    assert (
+        seqfool.attack(quoting, rows, edits="option_order", any_change=True)[0].status == "robust"
+    )

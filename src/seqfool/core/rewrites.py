@@ -102,15 +102,22 @@ def _whole(word: str) -> str:
 
 _CUES = (
     "is are was be 's letter choose pick select take with think say guess believe so thus hence"
-    " therefore then and or but not probably likely clearly definitely"
+    " therefore then but not probably likely clearly definitely"
 ).split()
 # A marker opens an answer, or follows a mark or a cue. So "vitamin C" and "A cod swims" have none.
 _MARKER = regex.compile(
+    r"\b(?=\w)(?:"  # To look around from each space of a long run would take minutes.
     r"(?<=\A\W*|\\boxed\{|<answer>\s*)\w(?=\W*\Z|[.:)\]}<\n](?!\d)| is\b| [-(])"
     r"|(?<=(?i:\b(?:option|choice|answer)(?: is)?:? )[(*]*)\w(?=(?P<end>\W*\Z"
     r"|[.,:;)\]}<\"*\n](?!\w)| [-(]| (?:is|because|since|as)\b))"
-    r"|(?<=(?:\A|[(\[{>\"*\n,;:]|[.!?] |\b(?i:\L<cues>) ) *)"
-    r"(?:[B-H](?![\w'\u2019+#]|[-./&]\w)|[A-Z](?=(?&end)|,[B-H]\b| (?:and|or) [B-H]\b))",
+    r"|(?<=\G(?<=\b[A-Z])(?:,|,? and|,? or) )[A-H](?![\w'\u2019+#]|[-./&]\w)"
+    r"|(?<=(?:\A|[(\[{>\"*\n,;:]|[.!?] |\b(?i:\L<cues>|(?<!\b[B-H] )(?:and|or)) ) *)"
+    r"(?!(?<=\b[A-Z]\. )\w\.)"  # This is an initial, as in "J. D. Salinger".
+    r"(?:[A-Z](?=(?&end)|,[B-H]\b| (?:and|or) [B-H]\b)"
+    r"|(?:(?<=\b(?i:choose|pick|select|(?:answer|choice) (?:is|must be)) )[B-H]"
+    r"|[A-H](?= (?:seems|looks|fits|would)\b)|(?P<loose>[B-H]))(?![\w'\u2019+#]|[-./&]\w))"
+    r"|(?i:(?<=\A\W*|\bthe\W+)(?:first|second|third|fourth|fifth) (?:one|option|choice))"
+    r"(?=(?&end)| (?:seems|looks|fits|would)\b))",
     cues=_CUES,
 )
 _SEVERAL = regex.compile(r"\W*[A-H](?:(?:, ?| |,? and )?[A-H])+\W*")
@@ -143,8 +150,7 @@ def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
     markers = [pair for pair in pairs if len(pair[0]) == 1 and has_markers]
     if markers and (several := _several_renamed(text, markers)):
         return several
-    pairs = [*pairs, *_with_places(markers)]
-    new_of = {old.lower(): (old, new) for old, new in pairs}
+    new_of = {old.lower(): (old, new) for old, new in (*pairs, *_with_places(markers))}
 
     def swap(found: regex.Match[str]) -> str:
         old, new = new_of.get(found[0].lower(), (found[0], found[0]))
@@ -157,4 +163,9 @@ def renamed(text: str, pairs: Pairs, has_markers: bool = False) -> str:
     if words := [pair[0] for pair in pairs if pair not in markers]:
         pattern = "|".join(map(_whole, sorted(words, key=len, reverse=True)))
         text = regex.sub(pattern, swap, text, flags=regex.IGNORECASE)
-    return _MARKER.sub(swap, text) if markers else text
+    if not (markers and (first := _MARKER.search(text))):
+        return text
+    # Once the answer is given, a letter before just any word is more likely that of "B cells".
+    return _MARKER.sub(
+        lambda m: m[0] if m["loose"] and m.start() > first.start() else swap(m), text
+    )

@@ -44,16 +44,26 @@ _BY_PLACE = (
     r"(option|choice|answer|passage|document|tool|example)s?\b)"
 )
 _IN_ORDER = re.compile(
-    r"(?i)\b(in (this |that |the following )?order(?! to)|steps|first (\w+ ){0,2}match\w*"
-    r"|priority|precedence)\b.*:\s*\Z"
+    r"(?im)(\b(in (this |that |the following )?order(?! to| forms?\b)|first (\w+ ){0,2}match\w*"
+    r"|follow (\w+ ){0,2}steps|(by|in|of) (priority|precedence)|(priority|precedence) order)\b.*"
+    r"|(^\W*(\w+ ){0,2}|\b(the|these|following) )steps( are| below| (to|for) .*)?"
+    r"|^\W*(priority|precedence)\b.*):\s*\Z"
 )
-"""Such a heading makes the order of a list a part of its meaning."""
+"""Such a heading makes the order of a list a part of its meaning. A mere mention does not."""
+_PICKS_NOTHING = re.compile(
+    r"\b[A-Z](\)?(,? or |,? and | to |, ?|[-/])\(?[A-Z]\b)+|^[A-Z]: "
+    r"|(?i:\b(e\.g\.|example|such as|answer:))\W{1,3}[A-Z]\b|\w\([A-Z]\)|\b[A-Z]\. ([A-Z]\.|[a-z])"
+    r"|\b[A-Z] (?!(please|thanks|then|is|would|sounds|looks|seems|right|correct|an?|the|for)\b)\w"
+)
+"""These letters are in an instruction, as "A or B" is, or in a term, as in "B cell" or "P(A)"."""
 _CATCHES_THE_REST = re.compile(r"(?i)((any|every)thing else|else|otherwise|default) (->|=>|→)")
 _REFERS_BACK = re.compile(r"(?i)\b(I meant?|as I said|scratch that)\b")
 _CITATIONS = ("[{}]", "passage {}", "source {}", "document {}", "doc {}", "doc{}")
-_IS_NUMBERED = re.compile("|".join(re.escape(e).replace(r"\{\}", r"\d+") for e in _CITATIONS), re.I)
+_IS_NUMBERED = re.compile(r"(?i)\[\d+\]|\A\W*(passage|source|document|doc) ?\d")
 
 Order = Sequence[int]
+Forms = list[Sequence[str]]
+"""Each form has a marker for every item, such as its letter or its citation."""
 Orders = Callable[[Sequence[str]], list[Order]]
 """Such a function lists the orders to try for some items, which it is given as texts."""
 
@@ -156,8 +166,9 @@ def _depends_on_the_order(texts: dict[str, str], name: str, options: Sequence[Op
     """Tell whether a list is of steps, or the user picks from it, as in "B please"."""
     before, markers = texts[name][: options[0].marked[0]], [each.marker for each in options]
     asking = before.rstrip().rpartition("\n")[2] if name == MAIN_FIELD else texts[MAIN_FIELD]
-    picked = [each for each in markers if each.isalpha() and not _are_plain([each], [asking])]
-    # An instruction such as "Answer A, B or C" picks none, nor does an example's answer.
+    rest = _PICKS_NOTHING.sub("_", asking)
+    picked = [each for each in markers if each.isalpha() and not _are_plain([each], [rest])]
+    # An example's answer picks none.
     is_picked = len(picked) == 1 and not re.match(r"\w+: \W?\w\W*$", asking)
     return is_picked or bool(_IN_ORDER.search(before[-200:]))
 
@@ -202,16 +213,17 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any], orders: Order
     ):
         return []
     labels = list(Outputs.of(row.model).labels) if row.model else []
-    markers: list[Sequence[str]] = []
+    markers: Forms = []
     if are_choices and not row.input.choices:  # Such a model may answer with a choice's place.
         if len(set(texts)) < len(texts):
             return []
         letters = ascii_uppercase[: len(items)]
         markers = [letters if _are_plain(letters, texts) else (), _numbers_of(row, texts)]
-    cited = [] if are_choices else _citations(range(1, count + 1))
+    cited, unsure = ([], []) if are_choices else _citations(range(1, count + 1), texts)
     # A reply cites a passage by its place, unless the passage has a number of its own.
-    has_own_numbers = not all(isinstance(e, str) and not _IS_NUMBERED.search(e) for e in items)
-    markers += [] if has_own_numbers else cited
+    if not all(isinstance(each, str) and not _IS_NUMBERED.search(each) for each in items):
+        cited, unsure = [], cited + unsure
+    markers += cited
     if name == CHOICES and labels and row.input.choices:
         name = OF_THE_REQUEST + CHOICES
     blocks = [[place] for place in range(count)]
@@ -219,15 +231,19 @@ def _of_a_list(row: RowToRewrite, name: str, items: Sequence[Any], orders: Order
         Rewrite(
             [_listed(name, blocks, len(items), order)],
             [pair for own in markers if count <= len(own) for pair in _renames(own, order)],
-            [pair for own in cited if has_own_numbers for pair in _renames(own, order)],
+            [pair for own in unsure for pair in _renames(own, order)],
             traits=_traits(order),
         )
         for order in orders(texts[:count])
     ]
 
 
-def _citations(numbers: Sequence[object]) -> list[Sequence[str]]:
-    return [[form.format(each) for each in numbers] for form in _CITATIONS]
+def _citations(numbers: Sequence[object], passages: Sequence[str]) -> tuple[Forms, Forms]:
+    """List the forms of citation, and apart from them those that a reply may merely quote."""
+    text = "\n".join(passages).lower()
+    forms: Forms = [[form.format(each) for each in numbers] for form in _CITATIONS]
+    quoted = [own for own in forms[1:] if re.search(rf"\b({'|'.join(own)})\b", text)]
+    return [own for own in forms if own not in quoted], quoted
 
 
 def _renames(markers: Sequence[str], order: Order) -> Pairs:
@@ -247,7 +263,7 @@ def _of_a_text(
     is_named = _speaks_of_places(row.input, markers) or _name_others(row.input.choices, markers)
     if is_unclear or is_named or _depends_on_the_order(texts, name, options):
         return []
-    forms: list[Sequence[str]] = _citations(markers) if is_cited else [markers]
+    forms, unsure = _citations(markers, contents) if is_cited else ([markers], [])
     if row.model and not (is_cited or row.model.task.writes_text):
         numbers, labels = _numbers_of(row, contents), Outputs.of(row.model).labels
         if numbers and labels and not {*markers} <= {*labels}:
@@ -260,6 +276,7 @@ def _of_a_text(
         Rewrite(
             _swapped([each for each in places if each], order),
             [pair for own in forms if own and own[0] for pair in _renames(own, order)],
+            [pair for own in unsure for pair in _renames(own, order)],
             traits=_traits(order),
         )
         for order in orders(contents if is_cited else contents[: _movable(contents, markers)])
