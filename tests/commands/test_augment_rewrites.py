@@ -177,3 +177,25 @@ def test_nothing_is_added_to_a_text_that_a_conversation_translates(tmp_path):
     row = chat("I have ducks.", content="J'ai des canards.")
     row["messages"].insert(0, {"role": "system", "content": "Translate into French."})
     assert all(each == row for each in copies(tmp_path, [row], edits="distractor,courtesy"))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "B. It gets E. coli and C. difficile.",
+        "B is right, unlike C.",
+        "That would match B, then.",
+        "B/C",
+    ],
+)
+def test_a_last_turn_whose_letters_may_not_follow_keeps_its_order(tmp_path, reply):
+    row = chat(MAMMALS, content=reply)
+    assert all(each == row for each in copies(tmp_path, [row], edits="option_order"))
+
+
+def test_a_citation_follows_in_the_answer_alone(tmp_path):
+    row = chat("Who?", "Source 1 says Ann.", "[1] Paris\n[2] Rome\nWhere?", content="See source 2.")
+    row |= {"id": "doc1", "file": "doc17"}
+    for each in copies(tmp_path, [row], edits="option_order"):
+        assert (each["id"], each["messages"][:2]) == ("doc1", row["messages"][:2])
+        assert each["messages"][-1]["content"] == "See source 1."

@@ -13,11 +13,15 @@ from seqfool.core.conversation import ORDER, reordered
 from seqfool.core.errors import InputError
 from seqfool.core.example import CHOICES, choice_named, choices_cell, choices_in
 from seqfool.core.inputs import Input
+from seqfool.core.rewrites import Rewrite, renamed
 from seqfool.data.cells import as_list, as_number, is_a_call, is_number
 
+_A_LETTER = r"(?:\b[B-H]|(?<=\w )A)\b|\bA\b(?! (?!(?:is|and|or)\b)\w)"
+_ONLY_LETTERS = re.compile(r"(?:[\WA-H]|and)*")
 _A_PLACE = re.compile(
-    r"(\b[B-H]|\w A)\b|\bA\b(?! (?!(is|and|or)\b)\w)|\[\d+\]|^\W*([a-h]|[A-H]+)\W*$"
-    r"|(?i:\b(passage|source|doc(ument)?) ?\d|\b(first|second|third|last) (one|option|choice)\b)"
+    rf"{_A_LETTER}|\[\d+\]|^\W*([a-h]|[A-H]+)\W*$"
+    r"|(?i:\b(passage|source|doc(ument)?) ?(\d|10)\b"
+    r"|\b(first|second|third|last) (one|option|choice)\b)"
 )
 _MARKED = re.compile(r"\W*(\w)(?:\W*|[.)] .*)")
 _IS_AN_ID = re.compile(r"(?i)_?(id|idx|index|row)|(q|question|row|example)_?id")
@@ -72,6 +76,22 @@ class RowLists:
             if column not in own and not _IS_AN_ID.fullmatch(column)
             for each in (cell if isinstance(cell, list) else [cell])
         )
+
+    def reply_follows(self, rewrite: Rewrite) -> bool:
+        """Tell whether a last turn surely follows. Of two letters, one may be that of a vitamin."""
+        reply = self._row.reply or ""
+        if any(old in reply.lower() for old, _ in rewrite.alternatives):
+            return False
+        marker = next((old for old, _ in rewrite.renames if len(old) == 1), None)
+        if marker is None:
+            return True
+        if marker.isupper() and _ONLY_LETTERS.fullmatch(reply):
+            blanks = [(each, "?") for each in ascii_uppercase]
+            return not re.search("[A-H]", renamed(reply, blanks, has_markers=True))
+        lone = _A_LETTER if marker.isupper() else r"\b\d\b" if marker.isdigit() else r"\b[a-h]\b"
+        if len(found := re.findall(lone, reply)) != 1:
+            return not found
+        return renamed(reply, [(found[0], "?")], has_markers=True) != reply
 
     def reorder(self, cells: Cells, field: str, order: str) -> None:
         name = field.removesuffix(ORDER)

@@ -67,7 +67,9 @@ class RowRewriter:
 
     def _fits(self, kind: EditKind, rewrite: Rewrite) -> bool:
         row, reference = self._row, self._row.reference
-        if isinstance(kind, OptionOrder) and not self._orders.can_follow(rewrite.edits[0].field):
+        if isinstance(kind, OptionOrder) and not (
+            self._orders.can_follow(rewrite.edits[0].field) and self._orders.reply_follows(rewrite)
+        ):
             return False
         if isinstance(kind, Names) and not fits_the_gender(rewrite, self._cells_as_text):
             return False
@@ -142,14 +144,15 @@ class RowRewriter:
         rewrites = [each for each in rewrites if each not in orders]
         row, own = self._row, edits_of(rewrites)
         edits = in_order([*own, *typos])
-        renames = [pair for each in rewrites for pair in each.renames]
+        places = [pair for r in rewrites if r.kind == OptionOrder.name for pair in r.renames]
+        renames = [pair for each in rewrites for pair in each.renames if pair not in places]
 
         def moved(span: Span, field: str) -> Span:
             # A letter typed at the end of a word is part of it, and an added word is not.
             start, end = moved_span(span, edits, field)
             return start, end + sum(e.growth for e in typos if e[:3] == (field, span[1], span[1]))
 
-        cells = row.edited(edits, renames, moved)
+        cells = row.edited(edits, renames, moved, places)
         for edit in edits_of(orders):
             self._orders.reorder(cells, edit.field, edit.replacement)
         if row.tokens and self._tags:

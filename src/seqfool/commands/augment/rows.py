@@ -118,9 +118,16 @@ class EditableRow:
                         yield from occurrences(answer, self.texts[field])
 
     def edited(
-        self, edits: Sequence[Edit], renames: Pairs = (), moved: Moved | None = None
+        self,
+        edits: Sequence[Edit],
+        renames: Pairs = (),
+        moved: Moved | None = None,
+        places: Pairs = (),
     ) -> Cells:
-        """Return the cells with the edits. `renames` are made in every other string of the row."""
+        """Return the cells with the edits. `renames` are made in every other string of the row.
+
+        `places` rename options and citations, in its answer alone: an id "doc1" cites nothing.
+        """
         texts = {field: apply_edits(text, edits, field) for field, text in self.texts.items()}
 
         def after(field: str, start: int, end: int) -> str:
@@ -129,13 +136,14 @@ class EditableRow:
             return texts[field][first : None if is_last else offset_after(edits, field, end)]
 
         cells = deepcopy(self.cells)
-        strings = [each for each in strings_in(cells) if renames and isinstance(each[1], str)]
+        every = [*renames, *places]
+        strings = [each for each in strings_in(cells) if every and isinstance(each[1], str)]
         last_turn = [place for place, value in strings if value.strip() == self.reply][-1:]
         for place, value in strings:
             # Only in an answer does a lone letter mark an option.
             is_an_answer = place[0] in (self.names.get("label"), self.names.get("reference"))
             is_an_answer = is_an_answer or place in last_turn
-            own = renames if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]
+            own = every if is_an_answer else [pair for pair in renames if len(pair[0]) > 1]
             put_at(cells, place, _renamed_but_addresses(value, own))
         for span in self.marked:
             old = span.start, span.end
