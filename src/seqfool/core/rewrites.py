@@ -107,15 +107,20 @@ _CUES = (
 # A marker opens an answer, or follows a mark or a cue. So "vitamin C" and "A cod swims" have none.
 _MARKER = regex.compile(
     r"\b(?=\w)(?:"  # To look around from each space of a long run would take minutes.
+    # It opens the answer.
     r"(?<=\A\W*|\\boxed\{|<answer>\s*)\w(?=\W*\Z|[.:)\]}<\n](?!\d)| is\b| [-(])"
+    # It is announced, as in "option b".
     r"|(?<=(?i:\b(?:option|choice|answer)(?: is)?:? )[(*]*)\w(?=(?P<end>\W*\Z"
     r"|[.,:;)\]}<\"*\n](?!\w)| [-(]| (?:is|because|since|as)\b))"
+    # It continues a list of markers.
     r"|(?<=\G(?<=\b[A-Z])(?:,|,? and|,? or) )[A-H](?![\w'\u2019+#]|[-./&]\w)"
+    # It is a capital after a mark or a cue. One before just any word is `loose`.
     r"|(?<=(?:\A|[(\[{>\"*\n,;:]|[.!?] |\b(?i:\L<cues>|(?<!\b[B-H] )(?:and|or)) ) *)"
     r"(?!(?<=\b[A-Z]\. )\w\.)"  # This is an initial, as in "J. D. Salinger".
     r"(?:[A-Z](?=(?&end)|,[B-H]\b| (?:and|or) [B-H]\b)"
     r"|(?:(?<=\b(?i:choose|pick|select|(?:answer|choice) (?:is|must be)) )[B-H]"
     r"|[A-H](?= (?:seems|looks|fits|would)\b)|(?P<loose>[B-H]))(?![\w'\u2019+#]|[-./&]\w))"
+    # It is a place, as in "the second one".
     r"|(?i:(?<=\A\W*|\bthe\W+)(?:first|second|third|fourth|fifth) (?:one|option|choice))"
     r"(?=(?&end)| (?:seems|looks|fits|would)\b))",
     cues=_CUES,
