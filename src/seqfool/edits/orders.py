@@ -58,8 +58,9 @@ _PICKS_NOTHING = re.compile(
 """These letters are in an instruction, as "A or B" is, or in a term, as in "B cell" or "P(A)"."""
 _CATCHES_THE_REST = re.compile(r"(?i)((any|every)thing else|else|otherwise|default) (->|=>|→)")
 _REFERS_BACK = re.compile(r"(?i)\b(I meant?|as I said|scratch that)\b")
-_CITATIONS = ("[{}]", "passage {}", "source {}", "document {}", "doc {}", "doc{}")
-_IS_NUMBERED = re.compile(r"(?i)\[\d+\]|\A\W*(passage|source|document|doc) ?\d")
+CITED_AS = ("passage", "source", "document", "doc")
+_CITATIONS = ("[{}]", *(f"{word} {{}}" for word in CITED_AS), "doc{}")
+_IS_NUMBERED = re.compile(rf"(?i)\[\d+\]|\A\W*({'|'.join(CITED_AS)}) ?\d")
 
 Order = Sequence[int]
 Forms = list[Sequence[str]]

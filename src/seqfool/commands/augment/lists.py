@@ -15,12 +15,13 @@ from seqfool.core.example import CHOICES, choice_named, choices_cell, choices_in
 from seqfool.core.inputs import Input
 from seqfool.core.rewrites import Rewrite, renamed
 from seqfool.data.cells import as_list, as_number, is_a_call, is_number
+from seqfool.edits.orders import CITED_AS
 
 _A_LETTER = r"(?:\b[B-H]|(?<=\w )A)\b|\bA\b(?! (?!(?:is|and|or)\b)\w)"
 _ONLY_LETTERS = re.compile(r"(?:[\WA-H]|and)*")
 _A_PLACE = re.compile(
     rf"{_A_LETTER}|\[\d+\]|^\W*([a-h]|[A-H]+)\W*$"
-    r"|(?i:\b(passage|source|doc(ument)?) ?(\d|10)\b"
+    rf"|(?i:\b({'|'.join(CITED_AS)}) ?(\d|10)\b"
     r"|\b(first|second|third|last) (one|option|choice)\b)"
 )
 _MARKED = re.compile(r"\W*(\w)(?:\W*|[.)] .*)")
