@@ -58,12 +58,13 @@ class Format(RewriteKind):
         return super().objection(model, language)
 
     def rewrites(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
-        stops, before = _settings(row, "stop"), _stops_in(row.input, _settings(row, "stop"))
+        if not (stops := _settings(row, "stop")):
+            yield from self._layouts(row)
+            return
+        before = _stops_in(row.input, stops)
         for listed in self._layouts(row):
             edited = (rewritten(row.input, in_order(each.edits), [each]) for each in listed)
-            yield [
-                each.rewrites[0] for each in edited if not stops or _stops_in(each, stops) == before
-            ]
+            yield [each.rewrites[0] for each in edited if _stops_in(each, stops) == before]
 
     def _layouts(self, row: RowToRewrite) -> Iterator[list[Rewrite]]:
         texts, answers = texts_in(row.input), [each.strip("(). ") for each in row.input.choices]
@@ -98,6 +99,7 @@ class Format(RewriteKind):
             for o in own
             if not re.match(r"\[\d", texts[n][o.marked[0] :])
         ]
+        markers = () if _markers_are_needed(row, texts, marked, rules) else MARKERS
         yield [
             Rewrite(
                 [Edit(n, *o.marked, new.format(o.marker)) for n, o in marked],
@@ -107,8 +109,7 @@ class Format(RewriteKind):
                 ],
                 traits=[("marker", new)],
             )
-            for new in MARKERS
-            if not _markers_are_needed(row, texts, marked, rules)
+            for new in markers
         ]
         documents = {
             n: t.strip() for n, t in texts.items() if n not in options and not is_of_the_prompt(n)

@@ -102,9 +102,10 @@ def _load(given: Any, request: LoadRequest) -> Model:
             return backend.loader()(given, request)
     if isinstance(given, str):
         refuse_python_file(given)
-        if "/" in given and _hint_for(given).endswith(_NEEDS_HF):
+        hint = _hint_for(given)
+        if "/" in given and hint.endswith(_NEEDS_HF):
             raise InputError(f"Cannot load {given!r}. {_NEEDS_HF}")
-        raise InputError(f"Unknown model {given!r}{_hint_for(given)}")
+        raise InputError(f"Unknown model {given!r}{hint}")
     raise InputError(f"A {type(given).__name__} is not a model. {KINDS_OF_NAME}")
 
 

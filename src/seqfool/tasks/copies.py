@@ -82,10 +82,8 @@ def is_copied(before: Any, after: Any, clean_text: str, edited_text: str) -> boo
         is_within = before in clean_text and edited_text.count(after) > clean_text.count(after)
         return is_within or (bool(gaps) and gaps <= _gaps(edited_text) - _gaps(clean_text))
     # Words that were only added, such as thanks, belong in no value but a copy of the whole text.
-    is_whole = not _changes(after, edited_text)
-    if not is_whole and any(
-        not each.old and regex.search(r"\p{L}|\p{So}", each.new) for each in own
-    ):
+    has_added = any(not each.old and regex.search(r"\p{L}|\p{So}", each.new) for each in own)
+    if has_added and _changes(after, edited_text):
         return False
     edits = _changes(clean_text, edited_text)
     return all(any(map(change.copies, edits)) for change in own)

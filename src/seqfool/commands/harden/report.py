@@ -77,8 +77,9 @@ def save_trials(record: Hardening) -> None:
 
 def print_hardening(record: Hardening) -> None:
     for title, audit in (("Before", record["before"]), ("After", record["after"])):
-        if audit and len(accuracy_table(audit).rows) > 1:  # The comparison has the clean text too.
-            print_table(accuracy_table(audit)._replace(title=title))
+        # The comparison has the clean text too.
+        if audit and len((table := accuracy_table(audit)).rows) > 1:
+            print_table(table._replace(title=title))
     if record["comparison"]:
         print_pair(Pair("before", "after", record["comparison"]))
     for table in _tables(record):

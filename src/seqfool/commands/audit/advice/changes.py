@@ -146,10 +146,11 @@ class Remedies:
         copies = with_edited_copies(pipeline, usable, rules, prefix, seed)
         new = with_cache(refit(pipeline, copies, "none", prefix=prefix, seed=seed), self.plan.goal)
         scorer, every = Scorer(new, self.plan, self.keep_time, self._scorer), self.rows[:MOST_ROWS]
+        clean = self._clean(every), self._clean(every, scorer)
         for line, remedy in remedies.items():
             rows = self._rows_of(line)
             before, after = (list(each.swept(rows, line)) for each in (self._scorer, scorer))
-            _fill_in(remedy, before, after, self._clean(every), self._clean(every, scorer))
+            _fill_in(remedy, before, after, *clean)
 
 
 def _unmeasured(line: KindLine) -> Remedy:
