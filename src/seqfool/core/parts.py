@@ -67,8 +67,8 @@ def _options_of(part: Any) -> object:
 
 
 REFERENCE = re.compile(r"[\w.]+:[\w.]+")
-_PYTHON_FILE = re.compile(r"(?P<path>.+)\.py(?::+(?P<name>[\w.]+))?")
 """A reference has the form `package.module:name`."""
+_PYTHON_FILE = re.compile(r"(?P<path>.+)\.py(?::+(?P<name>[\w.]+))?")
 
 Kind = TypeVar("Kind")
 

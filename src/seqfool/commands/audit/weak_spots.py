@@ -4,11 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from seqfool.commands.audit.built_in import (
-    HUMAN_TYPOS,
-    LINES,
-    TYPOS,
-)
+from seqfool.commands.audit.built_in import HUMAN_TYPOS, LINES, TYPOS
 from seqfool.commands.audit.changes import cost_table, costliest_change
 from seqfool.commands.audit.line import Line
 from seqfool.commands.audit.outcomes import outcome_tables
@@ -25,13 +21,7 @@ from seqfool.core.result import Result
 from seqfool.core.utils import percent
 from seqfool.reporting.marks import clipped
 from seqfool.reporting.page import Answer
-from seqfool.reporting.wording import (
-    Table,
-    at_most,
-    capitalised,
-    outcome_name,
-    with_interval,
-)
+from seqfool.reporting.wording import Table, at_most, capitalised, outcome_name, with_interval
 
 WEAK_SPOTS = "Where is it weak?"
 NOT_YET = "No line has been measured yet."

@@ -2,23 +2,13 @@
 
 from collections.abc import Iterable
 
-from seqfool.commands.audit.built_in import (
-    HUMAN_TYPOS,
-    LINES,
-    TYPOS,
-    shown_lines,
-)
+from seqfool.commands.audit.built_in import HUMAN_TYPOS, LINES, TYPOS, shown_lines
 from seqfool.commands.audit.line import Line
-from seqfool.commands.audit.noise import (
-    floor_text,
-)
+from seqfool.commands.audit.noise import floor_text
 from seqfool.commands.audit.record import Audit
 from seqfool.core.utils import percent
 from seqfool.metrics.paired import CLEAN
-from seqfool.reporting.wording import (
-    at_most,
-    with_interval,
-)
+from seqfool.reporting.wording import at_most, with_interval
 
 
 def line_text(name: str) -> str:

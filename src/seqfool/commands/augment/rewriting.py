@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from seqfool.commands.augment.lists import RowLists
-from seqfool.commands.augment.rows import Cells, EditableRow, strings_in, tags_column
+from seqfool.commands.augment.rows import Cells, EditableRow, leaves_in, tags_column
 from seqfool.core.conversation import ORDER
 from seqfool.core.edits import Candidate, EditKind, RewriteKind, RowToRewrite
 from seqfool.core.following import moved_span
@@ -41,7 +41,7 @@ class RowRewriter:
         self._kept = {field: list(row.kept(field)) for field in row.texts if kinds}
         self._cells_as_text = str([*row.cells.values()] if kinds else "").replace("\\n", " ")
         self._is_all_taken_up = bool(kinds and row.reply) and any(
-            ASKS_FOR_ALL_OF_IT.search(str(each)) for _, each in strings_in(row.cells)
+            ASKS_FOR_ALL_OF_IT.search(str(each)) for _, each in leaves_in(row.cells)
         )
         self._lists: list[tuple[EditKind, Lists]] = []
         for kind in kinds:

@@ -137,7 +137,7 @@ class EditableRow:
 
         cells = deepcopy(self.cells)
         every = [*renames, *places]
-        strings = [each for each in strings_in(cells) if every and isinstance(each[1], str)]
+        strings = [each for each in leaves_in(cells) if every and isinstance(each[1], str)]
         last_turn = [place for place, value in strings if value.strip() == self.reply][-1:]
         for place, value in strings:
             # Only in an answer does a lone letter mark an option.
@@ -166,11 +166,11 @@ def _renamed_but_addresses(value: str, renames: Pairs) -> str:
     )
 
 
-def strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+def leaves_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """Yield the strings and numbers with their places, however deep."""
     if isinstance(value, dict | list):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(each, (*place, step))
+            yield from leaves_in(each, (*place, step))
     elif value is not None:
         yield place, value
 
@@ -194,7 +194,7 @@ def _pieces_in(name: str, row: Cells, value: Any) -> Iterator[Piece]:
         yield from (Piece((name, at), at, at + 1) for at in range(len(value)))
         return
     whole = value if isinstance(value, list) else str(value)
-    for place, part in list(strings_in(row)):
+    for place, part in list(leaves_in(row)):
         if (part in whole) if isinstance(whole, list) else (str(part) and str(part) in whole):
             marked = _with_marker(name, row, place, part)
             if isinstance(marked, type(whole)) and _MARKER in marked:
@@ -207,7 +207,7 @@ def _pieces_in(name: str, row: Cells, value: Any) -> Iterator[Piece]:
 def _rename_inside(row: Cells, name: str, cell: Any, label: Any) -> None:
     """Rename the labels that the expression `name` reaches, where they stand."""
     renames = dict(zip(_names_in(as_label(cell)), _names_in(label), strict=False))
-    for place, part in list(strings_in(row)):
+    for place, part in list(leaves_in(row)):
         with suppress(InputError):
             is_a_label = (old := as_label(part)) in list(renames)
             if is_a_label and _MARKER in _names_in(as_label(_with_marker(name, row, place, part))):
